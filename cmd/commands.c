@@ -1,0 +1,47 @@
+#include "commands.h"
+
+#include "base/signals.h"
+#include "job/check.h"
+#include "job/rollout.h"
+#include "job/survey.h"
+#include "job/verify.h"
+
+const struct command commands[COMMAND_COUNT] = {
+    [CHECK] = {"check", MANY_PLANS, "Validate plans and their key files, with no server",
+               "Lists every problem with its file and line. SQL is checked against the server by "
+               "preview and run.",
+               job_check, &check_view},
+    [PREVIEW] = {"preview", ONE_PLAN, "Show what a run would write",
+                 "Reads every row, and shows the keys of each tier and step, sample entries, the "
+                 "memory needed and "
+                 "when the keys would expire. It writes nothing, and works without a Redis.",
+                 job_preview, &preview_view},
+    [RUN] = {"run", ONE_PLAN, "Warm the cache",
+             "Writes the plan's keys, hottest first, in the steps of its rollout. The gate is "
+             "checked before each "
+             "step and after the last.",
+             job_run, &run_view},
+    [VERIFY] = {"verify", ONE_PLAN, "Compare Redis with PostgreSQL",
+                "Finds keys that are absent, differ from their row, have the wrong type or have no "
+                "TTL. Any finding exits 3.",
+                job_verify, &verify_view},
+};
+
+const struct exit_meaning exit_meanings[EXIT_MEANINGS] = {
+    {"0", "Done, and every check passed"},
+    {"1", "Failed, and a retry will not help"},
+    {"2", "The call, the plan, its SQL or a key file is wrong"},
+    {"3", "A gate or a check said no"},
+    {"4", "A server stayed unreachable, or the deadline passed: a retry may help"},
+    {"5", "Another run holds the lock"},
+    {"128+N", "Stopped by signal N"},
+};
+
+int exit_code_for(const struct error *err) {
+    static const int codes[] = {
+        [ERROR_NONE] = 1,   [ERROR_FAILED] = 1,  [ERROR_PLAN] = 2,  [ERROR_BLOCKED] = 3,
+        [ERROR_OUTAGE] = 4, [ERROR_TIMEOUT] = 4, [ERROR_LOCKED] = 5};
+    if (err == NULL)
+        return 0;
+    return err->kind == ERROR_INTERRUPTED ? 128 + signals_received() : codes[err->kind];
+}

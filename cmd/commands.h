@@ -1,0 +1,27 @@
+/* The table of commands. */
+#pragma once
+
+#include "job/session.h"
+#include "report/report.h"
+
+enum command_id { CHECK, PREVIEW, RUN, VERIFY, COMMAND_COUNT };
+enum operands { NO_PLAN, ONE_PLAN, MANY_PLANS };
+
+struct command {
+    const char *name;
+    enum operands operands;
+    const char *summary, *details;
+    bool (*job)(struct session *session, struct error *err);
+    const struct view *view;
+};
+
+extern const struct command commands[COMMAND_COUNT];
+
+struct exit_meaning {
+    const char *code, *meaning;
+};
+
+enum { EXIT_MEANINGS = 7 };
+extern const struct exit_meaning exit_meanings[EXIT_MEANINGS];
+
+int exit_code_for(const struct error *err);

@@ -1,0 +1,50 @@
+#include "help.h"
+
+enum { LINE_WIDTH = 80 };
+
+const char *help_operands(const struct command *command) {
+    return (const char *[]){"", " PLAN", " PLAN..."}[command->operands];
+}
+
+static void print_wrapped(FILE *out, const char *text) {
+    size_t column = 0;
+    for (struct slice rest = slice_of(text); rest.length > 0;) {
+        const struct slice word = slice_split(&rest, ' ');
+        const bool fits = column + 1 + word.length <= LINE_WIDTH;
+        fprintf(out, "%s%.*s", column == 0 ? "" : fits ? " " : "\n", (int)word.length, word.data);
+        column = (fits && column > 0 ? column + 1 : 0) + word.length;
+    }
+    fputc('\n', out);
+}
+
+static void print_options(FILE *out, const struct command *command) {
+    fprintf(out, "\n%s:\n", command != NULL ? "Options" : "Options of every command");
+    for (const struct option_row *option = option_rows; option < option_rows + option_row_count;
+         option++)
+        if (command != NULL ? option_applies(option, command) : option_is_common(option))
+            fprintf(out, "  --%-21s %s\n",
+                    show("%s %s", option->name, option->argument ? option->argument : "").text,
+                    option->help);
+}
+
+void help_print(FILE *out, const struct command *command) {
+    if (command != NULL) {
+        fprintf(out, "Usage: preheat %s [OPTIONS]%s\n\n%s.\n", command->name,
+                help_operands(command), command->summary);
+        print_wrapped(out, command->details);
+        print_options(out, command);
+        return;
+    }
+    fputs("Usage: preheat COMMAND [OPTIONS] [PLAN]\n\n"
+          "Warms Redis from PostgreSQL by a YAML plan, and schedules when the keys "
+          "expire.\n\nCommands:\n",
+          out);
+    for (command = commands; command < commands + COMMAND_COUNT; command++)
+        fprintf(out, "  %-15s %s\n", show("%s%s", command->name, help_operands(command)).text,
+                command->summary);
+    print_options(out, NULL);
+    fputs("\nExit codes:\n", out);
+    for (size_t i = 0; i < EXIT_MEANINGS; i++)
+        fprintf(out, "  %-6s %s\n", exit_meanings[i].code, exit_meanings[i].meaning);
+    fputs("\npreheat COMMAND --help shows a command's own options.\n", out);
+}

@@ -1,0 +1,8 @@
+#pragma once
+
+#include "options.h"
+
+/* The help of one command, or of the program if it is NULL. */
+void help_print(FILE *out, const struct command *command);
+/* " PLAN", " PLAN..." or nothing. */
+const char *help_operands(const struct command *command);

@@ -1,0 +1,64 @@
+#include "help.h"
+#include "output.h"
+
+#include "base/signals.h"
+#include "job/check.h"
+
+#include <locale.h>
+
+static bool execute(const struct call *call, const struct command *command, struct plan *plan,
+                    struct result *result, struct problems *problems, struct error *err) {
+    if (command->operands != ONE_PLAN)
+        plan_default(plan);
+    else if (!plan_load(plan, call->job.plans.at[0], problems))
+        return problems_check(problems, err);
+    struct session session = session_create(plan, &call->job, result, problems);
+    check_warnings(&session, plan);
+    const bool ok = (command->operands != ONE_PLAN || check_options(&session, err)) &&
+                    command->job(&session, err);
+    session_free(&session);
+    return ok;
+}
+
+static int run(const struct call *call, bool is_valid, struct error *err) {
+    const double started = clock_now();
+    const struct command *command = is_valid && call->dry_run ? &commands[PREVIEW] : call->command;
+    struct plan plan = {0};
+    struct result result = {0};
+    struct problems problems = {0};
+    const bool ok = is_valid && execute(call, command, &plan, &result, &problems, err);
+    signals_check(&(struct error){0}); /* the work is over, so a late signal changes nothing */
+    const int exit_code =
+        output_report(call, (struct report){.command = command != NULL ? command->name : NULL,
+                                            .view = is_valid ? command->view : NULL,
+                                            .result = &result,
+                                            .problems = &problems,
+                                            .error = ok ? NULL : err,
+                                            .seconds = clock_now() - started});
+    problems_free(&problems);
+    result_free(&result);
+    plan_free(&plan);
+    return exit_code;
+}
+
+int main(int argc, char **argv) {
+    signals_install();
+    setlocale(LC_CTYPE, "C.UTF-8");
+    struct call call;
+    struct error err = {0};
+    const bool is_valid = call_parse(&call, argc, argv, &err);
+    log_configure(call.quiet ? LOG_WARNING : call.verbose ? LOG_DEBUG : LOG_INFO, call.log_format);
+    int exit_code = 0;
+    if (argc == 1) {
+        help_print(stderr, NULL);
+        exit_code = exit_code_for(&err);
+    } else if (is_valid && call.help) {
+        help_print(stdout, call.command);
+    } else if (is_valid && call.version) {
+        puts("preheat " PREHEAT_VERSION);
+    } else {
+        exit_code = run(&call, is_valid, &err);
+    }
+    arena_free(&call.arena);
+    return exit_code;
+}

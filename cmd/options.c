@@ -1,0 +1,180 @@
+#include "options.h"
+
+#include "base/clock.h"
+
+#include <getopt.h>
+
+#define AT(member) offsetof(struct call, member)
+#define IN(command) (1U << (command))
+#define ALL ((1U << COMMAND_COUNT) - 1)
+#define WITH_PLAN (IN(PREVIEW) | IN(RUN) | IN(VERIFY))
+
+const struct option_row option_rows[] = {
+    {"dry-run", NULL, OPTION_FLAG, AT(dry_run), IN(RUN),
+     .help = "Write nothing; the same as preview"},
+    {"sample", "N", OPTION_COUNT, AT(job.sample), IN(VERIFY), .help = "Look at only N keys"},
+    {"tier", "NAME", OPTION_NAMES, AT(job.tiers), WITH_PLAN,
+     .help = "Work on this tier only; may be repeated"},
+    {"redis", "URL", OPTION_TEXT, AT(job.redis_url), ALL,
+     .help = "Redis; else PREHEAT_REDIS_URL, else the plan's"},
+    {"postgres", "URL", OPTION_TEXT, AT(job.postgres_url), ALL,
+     .help = "PostgreSQL; else PREHEAT_POSTGRES_URL, the plan's, or PG*"},
+    {"json", NULL, OPTION_FLAG, AT(json), ALL,
+     .help = "Print the result as one JSON object, also on failure"},
+    {"seed", "N", OPTION_COUNT, AT(job.seed), ALL, .help = "Make TTLs and samples repeatable",
+     .allows_zero = true},
+    {"quiet", NULL, OPTION_FLAG, AT(quiet), ALL, .help = "Print only errors and warnings"},
+    {"verbose", NULL, OPTION_FLAG, AT(verbose), ALL, .help = "Log more"},
+    {"help", NULL, OPTION_FLAG, AT(help), ALL, .help = "Show help"},
+    {"version", NULL, OPTION_FLAG, AT(version), ALL, .help = "Show the version"},
+};
+const size_t option_row_count = LENGTH(option_rows);
+
+enum { FIRST_ROW = 256, OPERAND = 1 }; /* what getopt_long returns */
+
+static void append(struct names *names, const char *text, size_t most, struct arena *arena) {
+    if (names->at == NULL)
+        names->at = arena_allocate(arena, most + 1, sizeof *names->at);
+    names->at[names->count++] = text;
+}
+
+static bool parse_shard(const char *text, struct shard *shard, struct error *err) {
+    const char *slash = strchr(text, '/');
+    struct shard parsed;
+    if (slash == NULL ||
+        !parse_count(show("%.*s", (int)(slash - text), text).text, &parsed.index, err) ||
+        !parse_count(slash + 1, &parsed.count, err) || parsed.index >= parsed.count ||
+        parsed.count > CLUSTER_SLOTS)
+        return failure(err, ERROR_PLAN, "expected I/N with I from 0 to N-1, such as 0/4, got %s",
+                       show_quoted(slice_of(text)).text);
+    *shard = parsed;
+    return true;
+}
+
+static bool store(struct call *call, const struct option_row *option, const char *text, size_t argc,
+                  struct error *err) {
+    void *target = (char *)call + option->offset;
+    switch (option->type) {
+    case OPTION_FLAG:
+        return *(bool *)target = true;
+    case OPTION_NAMES:
+        append(target, text, argc, &call->arena);
+        return true;
+    case OPTION_COUNT:
+        return parse_count(text, target, err) && (*(uint64_t *)target > 0 || option->allows_zero ||
+                                                  failure(err, ERROR_PLAN, "must be above 0"));
+    case OPTION_DURATION:
+    case OPTION_SHARE:
+        return (option->type == OPTION_SHARE ? parse_share : parse_duration)(text, target, err) &&
+               (*(double *)target > 0 || failure(err, ERROR_PLAN, "must be above 0"));
+    case OPTION_SHARD:
+        return parse_shard(text, target, err);
+    case OPTION_LOG_FORMAT:
+        *(enum log_format *)target = strcmp(text, "json") == 0 ? LOG_JSON : LOG_TEXT;
+        return strcmp(text, "json") == 0 || strcmp(text, "text") == 0 ||
+               failure(err, ERROR_PLAN, "expected text or json");
+    default:
+        *(const char **)target = text;
+        return *text != '\0' || failure(err, ERROR_PLAN, "is empty");
+    }
+}
+
+static bool find_command(struct call *call, const char *name, struct error *err) {
+    const struct command *nearest = commands;
+    for (const struct command *command = commands; command < commands + COMMAND_COUNT; command++)
+        if (strcmp(command->name, name) == 0 ||
+            text_distance(name, command->name) < text_distance(name, nearest->name))
+            nearest = command;
+    if (strcmp(nearest->name, name) == 0) {
+        call->command = nearest;
+        return true;
+    }
+    error_set(err, ERROR_PLAN, "unknown command %s", show_quoted(slice_of(name)).text);
+    return text_distance(name, nearest->name) <= 2 &&
+           failure_hint(err, "did you mean %s?", nearest->name);
+}
+
+/* Only the option's name is quoted: its value may be a secret. */
+static bool refuse_option(const char *argument, bool lacks_value, struct error *err) {
+    const struct shown name = show("%.*s", (int)strcspn(argument, "="), argument);
+    if (lacks_value)
+        return failure(err, ERROR_PLAN, "%s needs a value", name.text);
+    if (optopt >= FIRST_ROW)
+        return failure(err, ERROR_PLAN, "%s takes no value", name.text);
+    error_set(err, ERROR_PLAN, "unknown option %s",
+              optopt > 0 ? show("-%c", optopt).text : name.text);
+    for (size_t i = 0; optopt == 0 && i < option_row_count; i++)
+        if (text_distance(name.text + strlen("--"), option_rows[i].name) <= 2)
+            error_hint(err, "did you mean --%s?", option_rows[i].name);
+    return false;
+}
+
+static bool take_operand(struct call *call, const char *text, size_t argc, struct error *err) {
+    if (call->command != NULL) {
+        append(&call->job.plans, text, argc, &call->arena);
+        return true;
+    }
+    if (strcmp(text, "help") == 0)
+        return call->help = true;
+    return find_command(call, text, err);
+}
+
+static bool take(struct call *call, int code, int argc, char **argv, bool *given,
+                 struct error *err) {
+    if (code == OPERAND)
+        return take_operand(call, optarg, (size_t)argc, err);
+    if (code == 'h')
+        return call->help = true;
+    if (code < FIRST_ROW)
+        return refuse_option(argv[optind - 1], code == ':', err);
+    const struct option_row *option = &option_rows[code - FIRST_ROW];
+    given[code - FIRST_ROW] = true;
+    return store(call, option, optarg, (size_t)argc, err) || failure_in(err, "--%s", option->name);
+}
+
+static bool check_call(const struct call *call, const bool *given, struct error *err) {
+    const struct command *command = call->command;
+    if (command == NULL)
+        return failure(err, ERROR_PLAN, "no command was given");
+    for (size_t i = 0; i < option_row_count; i++)
+        if (given[i] && !option_applies(&option_rows[i], command))
+            return failure(err, ERROR_PLAN, "%s does not take --%s", command->name,
+                           option_rows[i].name);
+    const size_t plans = call->job.plans.count;
+    if (command->operands == NO_PLAN    ? plans > 0
+        : command->operands == ONE_PLAN ? plans != 1
+                                        : plans == 0)
+        return failure(
+            err, ERROR_PLAN, "%s takes %s", command->name,
+            (const char *[]){"no plan", "one plan", "one or more plans"}[command->operands]);
+    return true;
+}
+
+static const char *from_environment(const char *name) {
+    const char *value = getenv(name);
+    return value != NULL && *value != '\0' ? value : NULL;
+}
+
+bool call_parse(struct call *call, int argc, char **argv, struct error *err) {
+    *call = (struct call){.deadline_seconds = NEVER,
+                          .job = {.redis_url = from_environment("PREHEAT_REDIS_URL"),
+                                  .postgres_url = from_environment("PREHEAT_POSTGRES_URL"),
+                                  .seed = random_entropy(),
+                                  .shard = WHOLE_PLAN}};
+    struct option table[LENGTH(option_rows) + 1] = {0};
+    for (size_t i = 0; i < option_row_count; i++)
+        table[i] = (struct option){option_rows[i].name, option_rows[i].argument != NULL, NULL,
+                                   FIRST_ROW + (int)i};
+    bool given[LENGTH(option_rows)] = {0}, ok = true;
+    struct error later;
+    for (int code; (code = getopt_long(argc, argv, "-:h", table, NULL)) != -1;)
+        ok &= take(call, code, argc, argv, given, ok ? err : &later);
+    for (; optind < argc; optind++) /* after -- */
+        ok &= take_operand(call, argv[optind], (size_t)argc, ok ? err : &later);
+    ok = ok && (call->help || call->version || check_call(call, given, err));
+    if (!ok && err->hint[0] == '\0')
+        error_hint(err, "see preheat %s%s--help", call->command ? call->command->name : "",
+                   call->command ? " " : "");
+    call->job.deadline = clock_now() + call->deadline_seconds;
+    return ok;
+}

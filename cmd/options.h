@@ -1,0 +1,52 @@
+/* The table of options, and the command line that it describes. */
+#pragma once
+
+#include "commands.h"
+
+#include "base/log.h"
+
+/* Each type, and what `struct call` stores it as. */
+enum option_type {
+    OPTION_FLAG,       /* bool */
+    OPTION_TEXT,       /* const char * */
+    OPTION_FILE,       /* const char * */
+    OPTION_NAMES,      /* struct names; may be repeated */
+    OPTION_COUNT,      /* uint64_t */
+    OPTION_DURATION,   /* double */
+    OPTION_SHARE,      /* double */
+    OPTION_SHARD,      /* struct shard */
+    OPTION_LOG_FORMAT, /* enum log_format */
+};
+
+struct option_row {
+    const char *name, *argument;
+    enum option_type type;
+    size_t offset;
+    unsigned commands; /* a bit for each command_id */
+    const char *help;
+    bool allows_zero;
+};
+
+extern const struct option_row option_rows[];
+extern const size_t option_row_count;
+
+static inline bool option_applies(const struct option_row *option, const struct command *command) {
+    return (option->commands >> (command - commands) & 1) != 0;
+}
+
+static inline bool option_is_common(const struct option_row *option) {
+    return option->commands == (1U << COMMAND_COUNT) - 1;
+}
+
+struct call {
+    const struct command *command; /* NULL if none was named */
+    struct job_options job;
+    bool json, quiet, verbose, help, version, dry_run;
+    enum log_format log_format;
+    double deadline_seconds;
+    const char *junit, *metrics, *termination_log;
+    struct arena arena;
+};
+
+/* Fails with ERROR_PLAN, but reads on, so that `call` still says how to report the failure. */
+bool call_parse(struct call *call, int argc, char **argv, struct error *err);

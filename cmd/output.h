@@ -1,0 +1,7 @@
+#pragma once
+
+#include "options.h"
+
+/* Tells the outcome in every form that the call asks for. A form that cannot be written turns
+ * success into failure, so this returns the exit code. */
+int output_report(const struct call *call, struct report report);

@@ -1,0 +1,81 @@
+/* Borrowed and owned runs of bytes. Keys and values may hold any byte, so both carry a length. */
+#pragma once
+
+#include "base/memory.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+#include <sys/param.h>
+
+struct slice {
+    const char *data; /* NULL stands for SQL's NULL */
+    size_t length;
+};
+
+#define LITERAL(text) ((struct slice){(text), sizeof(text) - 1})
+
+static inline struct slice slice_of(const char *text) {
+    return (struct slice){text, strlen(text)};
+}
+
+static inline struct slice slice_from(struct slice whole, size_t offset) {
+    return (struct slice){whole.data + offset, whole.length - offset};
+}
+
+static inline bool slice_starts(struct slice whole, struct slice prefix) {
+    return whole.length >= prefix.length &&
+           (prefix.length == 0 || memcmp(whole.data, prefix.data, prefix.length) == 0);
+}
+
+static inline bool slice_equal(struct slice a, struct slice b) {
+    return a.length == b.length && slice_starts(a, b);
+}
+
+int slice_compare(struct slice a, struct slice b);
+struct slice slice_trim(struct slice text);
+/* Returns what precedes the first `separator`, or everything, and moves `rest` past it. */
+struct slice slice_split(struct slice *rest, char separator);
+uint64_t slice_hash(struct slice bytes, uint64_t seed);
+
+/* Zero is an empty buffer. */
+struct buffer {
+    char *data;
+    size_t length, capacity;
+};
+
+void buffer_grow(struct buffer *buffer, size_t extra);
+
+/* Returns room for `extra` bytes at the end; the caller adds what it used to `length`. */
+static inline char *buffer_reserve(struct buffer *buffer, size_t extra) {
+    if (buffer->data == NULL || buffer->capacity - buffer->length < extra)
+        buffer_grow(buffer, extra);
+    return buffer->data + buffer->length;
+}
+
+static inline void buffer_add(struct buffer *buffer, struct slice bytes) {
+    if (bytes.length == 0)
+        return;
+    memcpy(buffer_reserve(buffer, bytes.length), bytes.data, bytes.length);
+    buffer->length += bytes.length;
+}
+
+static inline void buffer_add_char(struct buffer *buffer, char byte) {
+    *buffer_reserve(buffer, 1) = byte;
+    buffer->length++;
+}
+
+static inline struct slice buffer_slice(const struct buffer *buffer) {
+    return (struct slice){buffer->data != NULL ? buffer->data : "", buffer->length};
+}
+
+void buffer_add_number(struct buffer *buffer, uint64_t number);
+void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2);
+/* The contents with a NUL after them, valid until the buffer changes. */
+char *buffer_text(struct buffer *buffer);
+void buffer_drop_front(struct buffer *buffer, size_t count);
+void buffer_free(struct buffer *buffer);
+
+enum { DIGITS_MAX = 20 };
+/* Spells `number` somewhere in `room`. */
+struct slice decimal(uint64_t number, char room[static DIGITS_MAX]);

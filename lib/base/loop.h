@@ -1,0 +1,58 @@
+/* The one poll loop. Job code reads top to bottom and waits with
+ *
+ *     while (!done)
+ *         if (!loop_wait(loop, NEVER, err))
+ *             return false;
+ *
+ * and every such wait keeps all sockets moving and notices signals and the deadline. */
+#pragma once
+
+#include "base/clock.h"
+#include "base/error.h"
+
+#include <poll.h>
+
+/* Background work on one socket. Its callbacks never wait. */
+struct watcher {
+    /* Fills in what to poll for, if anything, and returns when to fire regardless. */
+    double (*arm)(void *owner, struct pollfd *request);
+    void (*fire)(void *owner, short events);
+    void *owner;
+    struct watcher *next;
+};
+
+/* Background work that may wait or fail, such as reconnecting. Its failure is the failure of
+ * whichever wait it ran in. Chores do not nest. */
+struct chore {
+    double due; /* set to NEVER just before each run */
+    bool (*run)(void *owner, struct error *err);
+    void *owner;
+    struct chore *next;
+};
+
+struct loop {
+    struct watcher *watchers;
+    struct chore *chores;
+    double deadline;
+    bool in_chore;
+    bool closing; /* signals are ignored, so that the job can clean up after one */
+    struct pollfd *requests;
+    double *fire_at;
+    size_t capacity;
+};
+
+struct loop loop_create(double deadline);
+void loop_free(struct loop *loop);
+void loop_watch(struct loop *loop, struct watcher *watcher);
+void loop_unwatch(struct loop *loop, const struct watcher *watcher);
+void loop_add_chore(struct loop *loop, struct chore *chore);
+void loop_remove_chore(struct loop *loop, const struct chore *chore);
+
+/* One round: returns when anything happened, or at `until`. Fails with ERROR_INTERRUPTED, with
+ * ERROR_TIMEOUT past the deadline, or with a chore's error. */
+bool loop_wait(struct loop *loop, double until, struct error *err);
+bool loop_sleep(struct loop *loop, double seconds, struct error *err);
+/* Waits for `events` on a socket. Fails with ERROR_OUTAGE at `until`. */
+bool loop_await(struct loop *loop, int socket, short events, double until, struct error *err);
+/* From now on waits ignore signals and the job's deadline, and fail after `seconds`. */
+void loop_close_within(struct loop *loop, double seconds);

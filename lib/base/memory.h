@@ -1,0 +1,25 @@
+/* Allocation that never returns NULL, and an arena for things that are freed together. */
+#pragma once
+
+#include <stddef.h>
+#include <stdlib.h>
+
+#define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
+#define PRINTF_LIKE(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
+
+/* Returns `pointer`, or aborts if the allocation that made it failed. */
+void *must(void *pointer) __attribute__((returns_nonnull));
+void *allocate(size_t count, size_t size) __attribute__((returns_nonnull)); /* zeroed */
+
+/* Returns `array`, moved if need be, with room for element number `count`. */
+void *grow(void *array, size_t count, size_t *capacity, size_t size)
+    __attribute__((returns_nonnull));
+
+struct arena {
+    struct arena_block *blocks;
+};
+
+void *arena_allocate(struct arena *arena, size_t count, size_t size);    /* zeroed */
+char *arena_copy(struct arena *arena, const char *bytes, size_t length); /* adds a NUL */
+char *arena_printf(struct arena *arena, const char *format, ...) PRINTF_LIKE(2);
+void arena_free(struct arena *arena);

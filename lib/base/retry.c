@@ -1,0 +1,34 @@
+#include "base/retry.h"
+
+#include "base/log.h"
+#include "base/random.h"
+#include "base/text.h"
+
+static const double FIRST_DELAY = 0.05, LONGEST_DELAY = 2, SHORTEST_ATTEMPT = 0.5;
+
+bool retry_again(struct retry *retry, struct loop *loop, struct error *err) {
+    if (err->kind != ERROR_OUTAGE)
+        return false;
+    if (retry->attempts == 0)
+        retry->give_up_at = clock_now() + retry->timeout;
+    const double left = retry->give_up_at - clock_now();
+    if (left <= 0) {
+        err->kind = ERROR_TIMEOUT;
+        if (retry->timeout > 0)
+            error_hint(err, "gave up after retry.timeout, %s", show_duration(retry->timeout).text);
+        return false;
+    }
+    log_line(retry->attempts == 0 ? LOG_WARNING : LOG_DEBUG, "%s; retrying for up to %s",
+             err->message, show_duration(left).text);
+    const double ceiling = fmin(FIRST_DELAY * exp2(retry->attempts++), LONGEST_DELAY);
+    const double delay = ceiling * (0.5 + random_share(&(struct random){random_entropy()}) / 2);
+    *err = (struct error){0};
+    return loop_sleep(loop, fmin(delay, left), err);
+}
+
+double retry_attempt_end(const struct retry *retry, double seconds) {
+    const double now = clock_now();
+    if (retry->attempts == 0)
+        return now + seconds;
+    return now + fmin(seconds, fmax(retry->give_up_at - now, SHORTEST_ATTEMPT));
+}

@@ -1,0 +1,22 @@
+/* Capped, jittered back-off for one outage. */
+#pragma once
+
+#include "base/loop.h"
+
+/* Zero but for `timeout` means that there is no outage. */
+struct retry {
+    double timeout;
+    double give_up_at;
+    unsigned attempts;
+};
+
+/* Takes the failure in `err`. For an ERROR_OUTAGE with time left, waits and returns true.
+ * When the time is up, the error becomes an ERROR_TIMEOUT. */
+bool retry_again(struct retry *retry, struct loop *loop, struct error *err);
+
+static inline void retry_reset(struct retry *retry) {
+    retry->attempts = 0;
+}
+
+/* When an attempt that may take `seconds` has to end. */
+double retry_attempt_end(const struct retry *retry, double seconds);

@@ -1,0 +1,112 @@
+#include "base/spool.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+enum { READ_AHEAD = 128 * 1024, READ_NEARBY = 1024, SMALL_ENOUGH_TO_KEEP = 64 * 1024 };
+typedef uint32_t record_length;
+
+static const char *directory(void) {
+    const char *path = getenv("TMPDIR");
+    return path != NULL && *path != '\0' ? path : "/tmp";
+}
+
+static bool file_failure(const char *action, struct error *err) {
+    error_set(err, ERROR_FAILED, "cannot %s a temporary file in %s: %s", action, directory(),
+              strerror(errno));
+    return failure_hint(err, "set TMPDIR to a writable directory with room for the rows");
+}
+
+static bool create_file(struct spool *spool, struct error *err) {
+    struct buffer path = {0};
+    buffer_printf(&path, "%s/preheat.XXXXXX", directory());
+    spool->file = mkostemp(buffer_text(&path), O_CLOEXEC);
+    spool->has_file = spool->file >= 0;
+    const bool ok = (spool->has_file && unlink(path.data) == 0) || file_failure("create", err);
+    buffer_free(&path);
+    return ok;
+}
+
+static bool flush(struct spool *spool, struct error *err) {
+    if (!spool->has_file && !create_file(spool, err))
+        return false;
+    for (size_t done = 0; done < spool->tail.length;) {
+        const ssize_t written = pwrite(spool->file, spool->tail.data + done,
+                                       spool->tail.length - done, (off_t)(spool->flushed + done));
+        if (written < 0)
+            return file_failure("write", err);
+        done += (size_t)written;
+    }
+    spool->flushed += spool->tail.length;
+    spool->tail.length = 0;
+    return true;
+}
+
+char *spool_append(struct spool *spool, size_t length, struct error *err) {
+    if (spool->tail.length >= SPOOL_MEMORY && !flush(spool, err))
+        return NULL;
+    const record_length prefix = (record_length)length;
+    char *room = buffer_reserve(&spool->tail, sizeof prefix + length);
+    memcpy(room, &prefix, sizeof prefix);
+    spool->tail.length += sizeof prefix + length;
+    return room + sizeof prefix;
+}
+
+static const char *bytes_at(struct spool *spool, uint64_t offset, size_t length,
+                            struct error *err) {
+    if (offset >= spool->flushed)
+        return spool->tail.data + (offset - spool->flushed);
+    const uint64_t cache_end = spool->cached_at + spool->cache.length;
+    if (offset < spool->cached_at || offset + length > cache_end) {
+        const bool sequential = offset >= spool->cached_at && offset <= cache_end;
+        const size_t ahead = sequential ? READ_AHEAD : READ_NEARBY;
+        const size_t wanted = (size_t)MIN(MAX(length, ahead), spool->flushed - offset);
+        spool->cache.length = 0;
+        char *room = buffer_reserve(&spool->cache, wanted);
+        if (pread(spool->file, room, wanted, (off_t)offset) != (ssize_t)wanted) {
+            file_failure("read", err);
+            return NULL;
+        }
+        spool->cache.length = wanted;
+        spool->cached_at = offset;
+    }
+    return spool->cache.data + (offset - spool->cached_at);
+}
+
+bool spool_read(struct spool *spool, uint64_t *offset, struct slice *record, struct error *err) {
+    record_length length;
+    const char *prefix = bytes_at(spool, *offset, sizeof length, err);
+    if (prefix == NULL)
+        return false;
+    memcpy(&length, prefix, sizeof length);
+    *record = (struct slice){bytes_at(spool, *offset + sizeof length, length, err), length};
+    *offset += sizeof length + length;
+    return record->data != NULL;
+}
+
+bool spool_park(struct spool *spool, struct error *err) {
+    if (!spool->has_file && spool->tail.length <= SMALL_ENOUGH_TO_KEEP)
+        return true;
+    struct error no_file;
+    if (!spool->has_file && !create_file(spool, &no_file))
+        return true; /* it fits in memory, so TMPDIR is not needed */
+    if (!flush(spool, err))
+        return false;
+    buffer_free(&spool->tail);
+    buffer_free(&spool->cache);
+    return true;
+}
+
+void spool_clear(struct spool *spool) {
+    spool->tail.length = spool->cache.length = 0;
+    spool->flushed = spool->cached_at = 0;
+}
+
+void spool_free(struct spool *spool) {
+    if (spool->has_file)
+        close(spool->file);
+    buffer_free(&spool->tail);
+    buffer_free(&spool->cache);
+    *spool = (struct spool){0};
+}

@@ -1,0 +1,224 @@
+#include "base/text.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <time.h>
+#include <wchar.h>
+#include <wctype.h>
+
+struct shown show(const char *format, ...) {
+    struct shown shown;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(shown.text, sizeof shown.text, format, arguments);
+    va_end(arguments);
+    return shown;
+}
+
+struct slice text_prefix(struct slice text, size_t limit) {
+    size_t kept = MIN(text.length, limit);
+    while (kept < text.length && kept > 0 && kept + 3 > limit && (text.data[kept] & 0xc0) == 0x80)
+        kept--;
+    return (struct slice){text.data, kept};
+}
+
+struct shown show_quoted(struct slice bytes) {
+    struct buffer quoted = {0};
+    size_t kept = MIN(bytes.length, 120);
+    for (;; kept--) {
+        quoted.length = 0;
+        text_add_quoted(&quoted, text_prefix(bytes, kept));
+        if (quoted.length < 160)
+            break;
+    }
+    const struct shown shown = show("%s%s", buffer_text(&quoted), kept < bytes.length ? "..." : "");
+    buffer_free(&quoted);
+    return shown;
+}
+
+struct shown show_count(uint64_t count) {
+    char room[DIGITS_MAX];
+    const struct slice digits = decimal(count, room);
+    struct shown shown = {0};
+    for (size_t i = 0, at = 0; i < digits.length; i++) {
+        if (i > 0 && (digits.length - i) % 3 == 0)
+            shown.text[at++] = ',';
+        shown.text[at++] = digits.data[i];
+    }
+    return shown;
+}
+
+struct shown show_counted(uint64_t count, const char *noun) {
+    return show("%s %s%s", show_count(count).text, noun, count == 1 ? "" : "s");
+}
+
+struct shown show_share(double share) {
+    return show("%g%%", round(share * 1000) / 10);
+}
+
+struct shown show_size(double bytes) {
+    static const char *const units[] = {"KiB", "MiB", "GiB", "TiB"};
+    if (bytes < 1024)
+        return show("%.0f B", bytes);
+    size_t unit = 0;
+    for (bytes /= 1024; bytes >= 1024 && unit + 1 < LENGTH(units); unit++)
+        bytes /= 1024;
+    return show("%.1f %s", bytes, units[unit]);
+}
+
+struct shown show_duration(double seconds) {
+    if (seconds > 0 && seconds < 0.9995)
+        return show("%.3gms", seconds * 1000);
+    if (seconds < 60)
+        return show("%gs", round(seconds * 10) / 10);
+    static const struct {
+        uint64_t seconds;
+        char name;
+    } units[] = {{86400, 'd'}, {3600, 'h'}, {60, 'm'}, {1, 's'}};
+    struct shown shown = {0};
+    uint64_t left = (uint64_t)llround(seconds);
+    for (size_t i = 0; i < LENGTH(units); i++) {
+        if (left >= units[i].seconds)
+            shown = show("%s%" PRIu64 "%c", shown.text, left / units[i].seconds, units[i].name);
+        left %= units[i].seconds;
+    }
+    return shown;
+}
+
+struct shown show_moment(int64_t unix_time) {
+    struct shown shown = {0};
+    struct tm parts;
+    if (gmtime_r(&(time_t){unix_time}, &parts) != NULL)
+        strftime(shown.text, sizeof shown.text, "%FT%TZ", &parts);
+    return shown;
+}
+
+/* The length of the character that starts `bytes`, or 0 if there is none. */
+static size_t decode(struct slice bytes, wchar_t *character) {
+    *character = (unsigned char)bytes.data[0];
+    if (*character < 0x80)
+        return *character != 0;
+    const size_t length = mbrtowc(character, bytes.data, bytes.length, &(mbstate_t){0});
+    return length <= 4 && *character <= 0x10ffff ? length : 0;
+}
+
+bool text_is_valid(struct slice bytes) {
+    wchar_t character;
+    for (size_t length; bytes.length > 0; bytes = slice_from(bytes, length))
+        if ((length = decode(bytes, &character)) == 0)
+            return false;
+    return true;
+}
+
+static const char escaped_bytes[] = "\n\r\t\a\b", escape_letters[] = "nrtab";
+
+static void add_escaped(struct buffer *out, struct slice bytes, bool in_quotes) {
+    for (size_t length; bytes.length > 0; bytes = slice_from(bytes, length)) {
+        wchar_t character;
+        length = decode(bytes, &character);
+        /* U+FFFE and U+FFFF are UTF-8, but XML may not hold them. */
+        if (length > 0 && !iswcntrl((wint_t)character) && (character | 1) != 0xffff) {
+            if (in_quotes && (character == '"' || character == '\\'))
+                buffer_add_char(out, '\\');
+            buffer_add(out, (struct slice){bytes.data, length});
+            continue;
+        }
+        length = 1;
+        const char *known = memchr(escaped_bytes, bytes.data[0], sizeof escaped_bytes - 1);
+        if (known != NULL)
+            buffer_printf(out, "\\%c", escape_letters[known - escaped_bytes]);
+        else
+            buffer_printf(out, "\\x%02x", (unsigned char)bytes.data[0]);
+    }
+}
+
+void text_add_printable(struct buffer *out, struct slice bytes) {
+    add_escaped(out, bytes, false);
+}
+
+void text_add_quoted(struct buffer *out, struct slice bytes) {
+    buffer_add_char(out, '"');
+    add_escaped(out, bytes, true);
+    buffer_add_char(out, '"');
+}
+
+int hex_value(char digit) {
+    if (digit >= '0' && digit <= '9')
+        return digit - '0';
+    const int lower = digit | 0x20;
+    return lower >= 'a' && lower <= 'f' ? lower - 'a' + 10 : -1;
+}
+
+bool text_unquote(struct slice *rest, struct buffer *out) {
+    const char *text = rest->data;
+    for (size_t at = 1; at < rest->length; at++) {
+        char byte = text[at];
+        if (byte == '"') {
+            *rest = slice_from(*rest, at + 1);
+            return true;
+        }
+        if (byte == '\\' && at + 1 < rest->length) {
+            byte = text[++at];
+            const char *known = memchr(escape_letters, byte, sizeof escape_letters - 1);
+            if (known != NULL) {
+                byte = escaped_bytes[known - escape_letters];
+            } else if (byte == 'x' && at + 2 < rest->length && hex_value(text[at + 1]) >= 0 &&
+                       hex_value(text[at + 2]) >= 0) {
+                byte = (char)(hex_value(text[at + 1]) * 16 + hex_value(text[at + 2]));
+                at += 2;
+            }
+        }
+        buffer_add_char(out, byte);
+    }
+    return false;
+}
+
+size_t text_width(const char *text) {
+    size_t width = 0;
+    for (struct slice rest = slice_of(text); rest.length > 0;) {
+        wchar_t character;
+        const size_t length = decode(rest, &character);
+        width += (size_t)MAX(wcwidth(character), 0);
+        rest = slice_from(rest, MAX(length, 1));
+    }
+    return width;
+}
+
+size_t text_distance(const char *a, const char *b) {
+    size_t row[64];
+    const size_t width = strnlen(b, LENGTH(row) - 1), height = strnlen(a, LENGTH(row));
+    for (size_t j = 0; j <= width; j++)
+        row[j] = j;
+    for (size_t i = 0; i < height; i++) {
+        size_t diagonal = row[0]++;
+        for (size_t j = 1; j <= width; j++) {
+            const size_t replace =
+                diagonal + (tolower((unsigned char)a[i]) != tolower((unsigned char)b[j - 1]));
+            diagonal = row[j];
+            row[j] = MIN(replace, MIN(row[j], row[j - 1]) + 1);
+        }
+    }
+    return row[width];
+}
+
+/* Replaces [from, to) with at most three stars, and returns where they end. */
+static char *blot(char *from, const char *to) {
+    const size_t stars = MIN((size_t)(to - from), 3);
+    memmove(from + stars, to, strlen(to) + 1);
+    return (char *)memset(from, '*', stars) + stars;
+}
+
+void text_hide_secrets(char *text) {
+    char *scheme = strstr(text, "://");
+    const char *last_at = scheme != NULL ? strrchr(scheme, '@') : NULL;
+    if (last_at != NULL)
+        blot(scheme + 3, last_at);
+    for (char *at = text; (at = strcasestr(at, "password=")) != NULL;) {
+        at += strlen("password=");
+        const bool is_quoted = *at == '\'';
+        at = blot(at, at + is_quoted + strcspn(at + is_quoted, is_quoted ? "'" : " &\""));
+    }
+}

@@ -1,0 +1,37 @@
+/* Bytes and figures as people read them. The wide-character calls need a UTF-8 LC_CTYPE. */
+#pragma once
+
+#include "base/bytes.h"
+
+/* Short text returned by value, so that `show_count(n).text` can be a printf argument. */
+struct shown {
+    char text[192];
+};
+
+struct shown show(const char *format, ...) PRINTF_LIKE(1);
+struct shown show_quoted(struct slice bytes); /* in quotes, escaped, and cut if long */
+struct shown show_count(uint64_t count);      /* 12,408 */
+struct shown show_counted(uint64_t count, const char *noun); /* 1 key, 12,408 keys */
+struct shown show_share(double share);                       /* 41.4% */
+struct shown show_size(double bytes);                        /* 1.5 MiB */
+struct shown show_duration(double seconds);                  /* 1h12m */
+struct shown show_moment(int64_t unix_time);                 /* 2027-03-01T02:00:00Z */
+
+/* At most `limit` bytes, and no half character. */
+struct slice text_prefix(struct slice text, size_t limit);
+/* UTF-8 with no NUL. */
+bool text_is_valid(struct slice bytes);
+/* Copies `bytes`, with \n or \xNN for control characters and for what is not UTF-8. */
+void text_add_printable(struct buffer *out, struct slice bytes);
+/* The same in double quotes, with quotes and backslashes escaped too: redis-cli's spelling. */
+void text_add_quoted(struct buffer *out, struct slice bytes);
+/* Undoes text_add_quoted at the start of `rest` and moves past it. False if it is not closed. */
+bool text_unquote(struct slice *rest, struct buffer *out);
+/* The value of a hexadecimal digit, or -1. */
+int hex_value(char digit);
+/* Terminal columns that printable `text` takes. */
+size_t text_width(const char *text);
+/* Edits between two names, for "did you mean". */
+size_t text_distance(const char *a, const char *b);
+/* Overwrites what looks like a password in a URL or a connection string. */
+void text_hide_secrets(char *text);

@@ -1,0 +1,40 @@
+/* Numbers the seconds that lie outside some daily windows, so that a range of expiries can step
+ * over the windows and keep its spread. */
+#pragma once
+
+#include "base/error.h"
+
+enum { MINUTES_A_DAY = 1440 };
+
+/* Minutes after local midnight; `to` is not included, and is below `from` across midnight. */
+struct daily_window {
+    int from, to;
+};
+
+struct daily_windows {
+    struct daily_window *at;
+    size_t count;
+};
+
+bool daily_windows_cover(const struct daily_windows *windows, int minute);
+/* Fails with ERROR_PLAN unless the system knows the time zone. */
+bool timezone_check(const char *name, struct error *err);
+
+struct calendar {
+    struct daily_windows windows;
+    const char *timezone;
+    int64_t known_until, free_seconds;
+    struct free_run {
+        int64_t start, end, index;
+    } * runs;
+    size_t run_count, run_capacity;
+};
+
+/* Moments are Unix seconds from `origin` on. The windows must leave part of the day free.
+ * With windows, calls change TZ for a moment, so they belong on one thread. */
+struct calendar calendar_create(struct daily_windows windows, const char *timezone, int64_t origin);
+void calendar_free(struct calendar *calendar);
+/* The number of the first free second at or after `moment`. */
+int64_t calendar_index(struct calendar *calendar, int64_t moment);
+int64_t calendar_moment(struct calendar *calendar, int64_t index);
+bool calendar_avoids(struct calendar *calendar, int64_t moment);

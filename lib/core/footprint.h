@@ -1,0 +1,15 @@
+/* About how much of Redis's memory a key takes, with jemalloc and the default encodings. */
+#pragma once
+
+#include "core/encoder.h"
+#include "core/info.h"
+
+enum key_layout {
+    LAYOUT_CLASSIC,  /* the key, its value and two table entries are separate allocations */
+    LAYOUT_EMBEDDED, /* Redis 8.2 and Valkey 8.1 put the key and its expiry inside the value */
+};
+
+enum key_layout key_layout_of(const struct info *info);
+/* `value` is a string's bytes, or a collection's `words` in wire format. */
+size_t footprint(enum key_layout layout, enum value_format format, size_t key_length,
+                 struct slice value, size_t words);

@@ -1,0 +1,69 @@
+/* Decides whether a rollout may go on. NAN stands for a limit that is off, or a figure that was
+ * not measured. */
+#pragma once
+
+#include "base/text.h"
+
+enum health {
+    HEALTH_MEMORY,
+    HEALTH_EVICTIONS,
+    HEALTH_CLIENTS,
+    HEALTH_CPU,
+    HEALTH_LATENCY,
+    HEALTH_REPLICA_LAG,
+    HEALTH_DB_ACTIVE,
+    HEALTH_DB_TPS,
+    HEALTH_COUNT
+};
+
+enum no_traffic_policy { NO_TRAFFIC_AUTO, NO_TRAFFIC_PASS, NO_TRAFFIC_FAIL };
+
+struct gate_rule {
+    double min_coverage, min_hit_rate, max_hit_rate_drop;
+    double window, wait;
+    uint64_t min_lookups;
+    enum no_traffic_policy on_no_traffic;
+    double ceilings[HEALTH_COUNT];
+};
+
+enum gate_moment { BEFORE_FIRST_STEP, BEFORE_KEY_STEP, ALL_KEYS_WRITTEN };
+
+struct gate_context {
+    enum gate_moment moment;
+    double baseline;   /* the first hit rate that was measured */
+    double step_floor; /* the last step's own min_hit_rate */
+    bool traffic_began;
+};
+
+struct gate_reading {
+    double seconds;
+    uint64_t hits, lookups;
+    double coverage;
+    double health[HEALTH_COUNT]; /* each of the worst node */
+};
+
+enum verdict { VERDICT_PASS, VERDICT_FAIL, VERDICT_NO_TRAFFIC };
+enum objection {
+    OBJECTION_NONE,
+    OBJECTION_COVERAGE,
+    OBJECTION_HEALTH,
+    OBJECTION_TRAFFIC,
+    OBJECTION_HIT_RATE
+};
+
+struct gate_check {
+    struct gate_reading reading;
+    double hit_rate;
+    enum verdict verdict;
+    enum objection objection; /* OBJECTION_NONE lets the rollout go on */
+    struct shown reason;
+};
+
+/* The figure's name in reports; "max_" before it gives the plan's field. */
+const char *health_name(enum health health);
+struct shown health_show(enum health health, double value);
+
+bool gate_needs_hit_rate(const struct gate_rule *rule, const struct gate_context *context);
+bool gate_needs_window(const struct gate_rule *rule, const struct gate_context *context);
+struct gate_check gate_judge(const struct gate_rule *rule, const struct gate_context *context,
+                             const struct gate_reading *reading);

@@ -1,0 +1,33 @@
+/* Key templates: "product:{id}", with {{ and }} for literal braces. */
+#pragma once
+
+#include "base/bytes.h"
+#include "base/error.h"
+
+enum { TEMPLATE_MAX_NAMES = 8, TEMPLATE_MAX_PLACEHOLDERS = 16 };
+
+/* literals[0] {names[uses[0]]} literals[1] ... literals[use_count] */
+struct template {
+    const char *text;                      /* NULL if there is no template */
+    const char *names[TEMPLATE_MAX_NAMES]; /* distinct, in order of appearance */
+    size_t name_count;
+    struct slice literals[TEMPLATE_MAX_PLACEHOLDERS + 1];
+    size_t uses[TEMPLATE_MAX_PLACEHOLDERS];
+    size_t use_count;
+};
+
+enum template_match { MATCH_NONE, MATCH_ONE, MATCH_SEVERAL };
+
+/* `text` must outlive `tpl`. Fails with ERROR_PLAN. */
+bool template_parse(struct template *tpl, const char *text, struct arena *arena, struct error *err);
+/* Makes `tpl` take the same values as `key`. Fails if it uses a name that `key` lacks. */
+bool template_share_names(struct template *tpl, const struct template *key, struct error *err);
+/* `values` has one element for each name. */
+void template_render(const struct template *tpl, const struct slice *values, struct buffer *out);
+/* Takes a whole key apart. `values` point into `key`, and are set only for MATCH_ONE. */
+enum template_match template_match(const struct template *tpl, struct slice key,
+                                   struct slice *values);
+
+/* "Parts" are a key's values, each followed by a NUL, which PostgreSQL's text never holds. */
+void parts_join(const struct slice *values, size_t count, struct buffer *out);
+void parts_split(struct slice parts, size_t count, struct slice *values);

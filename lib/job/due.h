@@ -1,0 +1,10 @@
+/* Asks Redis which of a page's keys need writing. */
+#pragma once
+
+#include "job/coverage.h"
+#include "job/transfer.h"
+
+/* Marks each key KEY_UNKNOWN if it is absent, KEY_DUE, or KEY_LEFT. Those that are left join the
+ * coverage sample, as the run now counts on them. */
+bool due_screen(const struct flow *flow, struct page *page, struct schedule *schedule,
+                struct coverage *coverage, struct error *err);

@@ -1,0 +1,124 @@
+#include "job/entries.h"
+
+#include "job/spelling.h"
+#include "plan/key_list.h"
+
+#include <strings.h>
+
+struct loader {
+    struct source *source;
+    struct key_list list;
+    struct spelling spelling;
+    struct buffer spelled;
+    /* For a list that comes from SQL. */
+    size_t cells[TEMPLATE_MAX_NAMES];
+    struct spool rows;
+};
+
+bool entries_add(struct source *source, const struct slice *values, struct error *err) {
+    const struct template *key = &source->tier->key;
+    struct buffer *out = &source->scratch;
+    out->length = 0;
+    template_render(key, values, out);
+    const size_t key_length = out->length;
+    parts_join(values, key->name_count, out);
+    const struct item entry = {.kind = ITEM_ENTRY,
+                               .key = {out->data, key_length},
+                               .parts = slice_from(buffer_slice(out), key_length)};
+    return source_keep(source, &entry, err);
+}
+
+static bool take_entry(void *context, const struct slice *values, struct place place,
+                       struct error *err) {
+    struct loader *loader = context;
+    const size_t count = loader->source->tier->key.name_count;
+    if (loader->spelling.sql != NULL)
+        return spelling_add(&loader->spelling, values, place, err);
+    loader->spelled.length = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (!respell(loader->spelling.types[i], values[i], &loader->spelled, err))
+            return tier_failure(loader->source->tier, (struct place){0}, err);
+        buffer_add_char(&loader->spelled, '\0');
+    }
+    struct slice spelled[TEMPLATE_MAX_NAMES];
+    parts_split(buffer_slice(&loader->spelled), count, spelled);
+    return entries_add(loader->source, spelled, err);
+}
+
+static void forget_rows(void *context) {
+    spool_clear(&((struct loader *)context)->rows);
+}
+
+static bool keep_row(void *context, const struct slice *cells, struct error *err) {
+    struct loader *loader = context;
+    const struct template *key = &loader->source->tier->key;
+    struct item row = {.kind = ITEM_ENTRY, .key = LITERAL("")};
+    loader->spelled.length = 0;
+    for (size_t i = 0; i < key->name_count; i++) {
+        parts_join(&cells[loader->cells[i]], 1, &loader->spelled);
+        if (cells[loader->cells[i]].length == 0) {
+            row.kind = ITEM_BAD;
+            row.value = LITERAL("hot_keys.query gave a NULL or empty value");
+        }
+    }
+    row.parts = buffer_slice(&loader->spelled);
+    return item_store(&loader->rows, &row, err);
+}
+
+static bool bind_list_columns(struct loader *loader, const struct columns *columns,
+                              struct error *err) {
+    const struct template *key = &loader->source->tier->key;
+    for (size_t i = 0; i < key->name_count && (columns->count > 1 || key->name_count > 1); i++)
+        if (!columns_find(columns, key->names[i],
+                          show("the key needs {%s} from hot_keys.query", key->names[i]).text,
+                          &loader->cells[i], err))
+            return false;
+    return true;
+}
+
+/* The rows wait in a spool, since spelling them may need the connection that reads them. */
+static bool read_from_sql(struct loader *loader, struct error *err) {
+    struct source *source = loader->source;
+    const struct tier *tier = source->tier;
+    struct statement statement;
+    struct place place;
+    if (!statement_prepare(&statement, source->session, &tier->hot_keys.query, &source->arena,
+                           &place, err) ||
+        !bind_list_columns(loader, &statement.description.columns, err))
+        return tier_failure(tier, place, err);
+    struct pg_query query = {
+        .mode = PG_COPY,
+        .sql = arena_printf(&source->arena, "COPY (%s) TO STDOUT", statement.body),
+        .cell_count = statement.description.columns.count,
+        .on_start = forget_rows,
+        .on_row = keep_row,
+        .context = loader};
+    if (!pg_run(source->session->pg, &query, err))
+        return error_is_about_query(err, &query) && tier_failure(tier, place, err);
+    for (uint64_t offset = 0; offset < spool_size(&loader->rows);) {
+        struct item row;
+        struct slice values[TEMPLATE_MAX_NAMES];
+        if (!item_load(&loader->rows, &offset, &row, err))
+            return false;
+        parts_split(row.parts, tier->key.name_count, values);
+        if (row.kind == ITEM_BAD        ? !source_keep(source, &row, err)
+            : tier->key.name_count == 1 ? !key_list_take_text(&loader->list, values[0], place, err)
+                                        : !key_list_take_values(&loader->list, values, place, err))
+            return false;
+    }
+    return true;
+}
+
+bool entries_load(struct source *source, struct error *err) {
+    struct loader loader = {.source = source,
+                            .list = {source->tier, take_entry, &loader, source->session->problems}};
+    source->is_counted =
+        spelling_open(&loader.spelling, source, err) &&
+        (source->tier->hot_keys.query.text != NULL ? read_from_sql(&loader, err)
+                                                   : key_list_read(&loader.list, err)) &&
+        spelling_flush(&loader.spelling, err);
+    spelling_free(&loader.spelling);
+    buffer_free(&loader.spelled);
+    spool_free(&loader.rows);
+    return source->is_counted;
+}

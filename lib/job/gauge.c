@@ -1,0 +1,220 @@
+#include "job/gauge.h"
+
+#include "base/log.h"
+
+enum { PINGS = 10, MAX_VOID_WINDOWS = 5 };
+static const double SHORT_PING_SPAN = 0.05;
+
+static bool plan_needs_hit_rate(const struct plan *plan) {
+    struct gate_context context = {.step_floor = NAN,
+                                   .traffic_began = plan_key_steps(plan) < plan->rollout.count};
+    for (size_t i = 0; i < plan->rollout.count; i++)
+        context.step_floor = fmax(context.step_floor, plan->rollout.at[i].min_hit_rate);
+    return gate_needs_hit_rate(&plan->gate, &context);
+}
+
+static bool cannot_measure(const struct session *session, const char *what, const char *reason,
+                           struct error *err) {
+    return failure(err, session->redis_settings.proxy ? ERROR_PLAN : ERROR_FAILED,
+                   "%s cannot be measured: %s", what, reason);
+}
+
+static const char *why_no_info(const struct session *session) {
+    return session->redis_settings.proxy ? "a proxy gives no INFO"
+                                         : "Redis denies INFO, or leaves the figure out";
+}
+
+/* The part of a reading that needs only the node's own INFO. */
+static void read_node(const struct info *before, const struct info *after, double seconds,
+                      double *health) {
+    health[HEALTH_MEMORY] =
+        after->max_memory > 0 ? info_memory(after) / after->max_memory : (double)NAN;
+    health[HEALTH_CLIENTS] = after->clients;
+    health[HEALTH_REPLICA_LAG] = after->replica_lag;
+    health[HEALTH_EVICTIONS] = (after->evictions - before->evictions) / seconds;
+    health[HEALTH_CPU] = (info_cpu(after) - info_cpu(before)) / seconds;
+}
+
+static bool check_measurable(struct gauge *gauge, const struct observed *node, struct error *err) {
+    struct session *session = gauge->session;
+    const struct gate_rule *rule = &session->plan->gate;
+    if (isnan(node->info.hits) || isnan(node->info.misses)) {
+        if (plan_needs_hit_rate(session->plan))
+            return cannot_measure(session, "the live hit rate", why_no_info(session), err);
+        session_skip_check(session, show("the live hit rate: %s", why_no_info(session)).text);
+    }
+    if (node->info.run_id[0] == '\0')
+        session_skip_check(
+            session,
+            show("for restarts and flushes, beyond coverage: %s", why_no_info(session)).text);
+    double health[HEALTH_COUNT] = {0};
+    read_node(&node->info, &node->info, 1, health);
+    if (!isnan(rule->ceilings[HEALTH_MEMORY]) && node->info.max_memory == 0)
+        return failure(err, ERROR_PLAN,
+                       "gate.max_memory cannot be measured: Redis at %s has no maxmemory",
+                       address_show(node_address(node->node)).text);
+    for (enum health figure = 0; figure < HEALTH_COUNT; figure++)
+        if (!isnan(rule->ceilings[figure]) && isnan(health[figure]))
+            return cannot_measure(session, show("gate.max_%s", health_name(figure)).text,
+                                  why_no_info(session), err);
+    return true;
+}
+
+static void copy_observation(struct observation *copy, const struct observation *original) {
+    observation_free(copy);
+    *copy = *original;
+    copy->capacity = original->count;
+    copy->nodes = allocate(original->count, sizeof *copy->nodes);
+    for (size_t i = 0; i < original->count; i++)
+        copy->nodes[i] = original->nodes[i];
+}
+
+bool gauge_open(struct gauge *gauge, struct session *session, const struct coverage *coverage,
+                struct error *err) {
+    /* A lone primary's replicas may lie where we cannot reach, so try only if a limit needs them.
+     */
+    const bool with_replicas = redis_is_cluster(session->redis) ||
+                               session->redis_settings.sentinel.master != NULL ||
+                               plan_needs_hit_rate(session->plan);
+    *gauge = (struct gauge){session, coverage,
+                            .scope = with_replicas ? OBSERVE_REPLICAS_TOO : OBSERVE_PRIMARIES};
+    if (!redis_observe(session->redis, gauge->scope, &gauge->first, err))
+        return false;
+    copy_observation(&gauge->after, &gauge->first);
+    for (size_t i = 0; i < gauge->first.count; i++)
+        if (gauge->first.nodes[i].is_primary &&
+            !check_measurable(gauge, &gauge->first.nodes[i], err))
+            return false;
+    return true;
+}
+
+void gauge_close(struct gauge *gauge) {
+    observation_free(&gauge->first);
+    observation_free(&gauge->before);
+    observation_free(&gauge->after);
+}
+
+/* Waits `seconds`. If there is a limit on latency, it finds the 90th percentile meanwhile. */
+static bool wait_pinging(struct session *session, double seconds, double *latency,
+                         struct error *err) {
+    *latency = NAN;
+    if (isnan(session->plan->gate.ceilings[HEALTH_LATENCY]))
+        return loop_sleep(&session->loop, seconds, err);
+    const double started = clock_now(), span = fmax(seconds, SHORT_PING_SPAN);
+    double worst = 0;
+    *latency = 0;
+    for (int round = 1; round <= PINGS; round++) {
+        double slowest = 0, ping;
+        struct node *node;
+        for (size_t cursor = 0; (node = redis_next_primary(session->redis, &cursor)) != NULL;
+             slowest = fmax(slowest, ping))
+            if (!node_ping(node, &ping, err))
+                return false;
+        *latency = fmax(*latency, fmin(worst, slowest));
+        worst = fmax(worst, slowest);
+        if (*latency >=
+            session->redis_settings.timeout) /* frozen: more rounds would tell no more */
+            break;
+        if (!loop_sleep(&session->loop, started + span * round / PINGS - clock_now(), err))
+            return false;
+    }
+    return true;
+}
+
+static bool read_database(struct session *session, struct pg_load *load, struct error *err) {
+    const double *ceilings = session->plan->gate.ceilings;
+    *load = (struct pg_load){NAN, NAN};
+    if (isnan(ceilings[HEALTH_DB_ACTIVE]) && isnan(ceilings[HEALTH_DB_TPS]))
+        return true;
+    if (!pg_measure_load(session->pg, load, err))
+        return false;
+    if (isnan(ceilings[HEALTH_DB_ACTIVE]) || !isnan(load->active))
+        return true;
+    error_set(err, ERROR_FAILED,
+              "gate.max_db_active cannot be measured: this role cannot see other roles' sessions");
+    return failure_hint(err, "GRANT pg_read_all_stats to it");
+}
+
+/* False if a restart, a failover or CONFIG RESETSTAT came between the observations. */
+static bool read_rates(const struct observation *before, const struct observation *after,
+                       struct gate_reading *reading) {
+    bool continuous = before->count == after->count;
+    double hits = -(double)(after->own_reads.hits - before->own_reads.hits);
+    double misses = -(double)(after->own_reads.misses - before->own_reads.misses);
+    for (const struct observed *now = after->nodes; now < after->nodes + after->count; now++) {
+        const struct info *then = observation_of(before, now->node);
+        const bool continues = then != NULL && info_continues(then, &now->info);
+        continuous &= continues;
+        hits += continues ? now->info.hits - then->hits : 0;
+        misses += continues ? now->info.misses - then->misses : 0;
+        double health[HEALTH_COUNT] = {
+            [HEALTH_LATENCY] = NAN, [HEALTH_DB_ACTIVE] = NAN, [HEALTH_DB_TPS] = NAN};
+        read_node(continues ? then : &now->info, &now->info, reading->seconds, health);
+        for (enum health figure = 0; figure < HEALTH_COUNT && now->is_primary; figure++)
+            reading->health[figure] = fmax(reading->health[figure], health[figure]);
+    }
+    reading->hits = continuous ? (uint64_t)fmax(hits, 0) : 0;
+    reading->lookups = continuous ? reading->hits + (uint64_t)fmax(misses, 0) : 0;
+    return continuous;
+}
+
+static bool read_once(struct gauge *gauge, bool over_window, struct gate_reading *reading,
+                      bool *continuous, struct error *err) {
+    struct session *session = gauge->session;
+    struct pg_load load_before = {NAN, NAN}, load_after;
+    double latency;
+    if (!over_window)
+        copy_observation(&gauge->before, &gauge->after);
+    else if (!read_database(session, &load_before, err) ||
+             !redis_observe(session->redis, gauge->scope, &gauge->before, err))
+        return false;
+    if (!wait_pinging(session, over_window ? session->plan->gate.window : 0, &latency, err) ||
+        !redis_observe(session->redis, gauge->scope, &gauge->after, err) ||
+        !read_database(session, &load_after, err))
+        return false;
+    *reading = (struct gate_reading){.seconds = gauge->after.at - gauge->before.at};
+    for (enum health figure = 0; figure < HEALTH_COUNT; figure++)
+        reading->health[figure] = NAN;
+    *continuous = read_rates(&gauge->before, &gauge->after, reading) &&
+                  !(load_after.transactions < load_before.transactions);
+    reading->health[HEALTH_LATENCY] = latency;
+    reading->health[HEALTH_DB_ACTIVE] = load_after.active;
+    reading->health[HEALTH_DB_TPS] =
+        (load_after.transactions - load_before.transactions) / reading->seconds;
+    return true;
+}
+
+static bool read_coverage(struct gauge *gauge, struct gate_reading *reading, struct error *err) {
+    bool evicting = false, flushed = false;
+    for (const struct observed *now = gauge->after.nodes;
+         now < gauge->after.nodes + gauge->after.count; now++) {
+        const struct info *first = observation_of(&gauge->first, now->node);
+        const bool comparable = first != NULL && info_continues(first, &now->info);
+        evicting |= !(now->info.evictions <= (comparable ? first->evictions : 0));
+        flushed |= now->is_primary && now->info.flushes > (comparable ? first->flushes : 0);
+    }
+    struct coverage_reading coverage;
+    if (!coverage_measure(gauge->coverage, evicting, &coverage, err))
+        return false;
+    reading->coverage = coverage.share;
+    gauge->worst_tier = coverage.worst_tier;
+    gauge->was_flushed = flushed && coverage.lost_any;
+    return true;
+}
+
+bool gauge_read(struct gauge *gauge, bool over_window, struct gate_reading *reading,
+                struct error *err) {
+    for (int tries = 0; tries < MAX_VOID_WINDOWS; tries++) {
+        bool continuous;
+        if (!read_once(gauge, over_window, reading, &continuous, err))
+            return false;
+        if (gauge->after.unreachable_replicas > 0)
+            session_skip_check(gauge->session, "the reads on replicas that cannot be reached");
+        if (continuous || !over_window)
+            return read_coverage(gauge, reading, err);
+        log_line(LOG_INFO,
+                 "counters were reset or nodes changed during the window; measuring again");
+    }
+    return failure(err, ERROR_BLOCKED, "counters were reset or nodes changed in each of %d windows",
+                   MAX_VOID_WINDOWS);
+}

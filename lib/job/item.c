@@ -1,0 +1,119 @@
+#include "job/item.h"
+
+#include "core/resp.h"
+
+struct __attribute__((packed)) header {
+    uint64_t note;
+    uint32_t words, key, parts, value;
+    uint8_t kind;
+};
+
+size_t item_bytes(const struct item *item) {
+    size_t bytes = item->words == 0 ? item->value.length : 0;
+    struct slice rest = item->value;
+    for (uint32_t i = 0; i < item->words; i++)
+        bytes += resp_take(&rest).length;
+    return bytes;
+}
+
+static size_t packed_size(const struct item *item) {
+    return sizeof(struct header) + item->key.length + item->parts.length + item->value.length;
+}
+
+static char *put(char *room, struct slice bytes) {
+    return bytes.length > 0 ? mempcpy(room, bytes.data, bytes.length) : room;
+}
+
+static void pack(const struct item *item, char *room) {
+    const struct header header = {item->note,
+                                  item->words,
+                                  (uint32_t)item->key.length,
+                                  (uint32_t)item->parts.length,
+                                  (uint32_t)item->value.length,
+                                  (uint8_t)item->kind};
+    put(put(put(mempcpy(room, &header, sizeof header), item->key), item->parts), item->value);
+}
+
+static struct item unpack(const char *bytes) {
+    struct header header;
+    memcpy(&header, bytes, sizeof header);
+    const char *key = bytes + sizeof header, *parts = key + header.key,
+               *value = parts + header.parts;
+    return (struct item){.kind = header.kind,
+                         .words = header.words,
+                         .note = header.note,
+                         .key = {key, header.key},
+                         .parts = {parts, header.parts},
+                         .value = {value, header.value}};
+}
+
+bool item_store(struct spool *spool, const struct item *item, struct error *err) {
+    char *room = spool_append(spool, packed_size(item), err);
+    if (room != NULL)
+        pack(item, room);
+    return room != NULL;
+}
+
+bool item_load(struct spool *spool, uint64_t *offset, struct item *item, struct error *err) {
+    struct slice record;
+    if (!spool_read(spool, offset, &record, err))
+        return false;
+    *item = unpack(record.data);
+    return true;
+}
+
+void page_add(struct page *page, const struct item *item) {
+    page->slots = grow(page->slots, page->count, &page->capacity, sizeof *page->slots);
+    page->slots[page->count++] =
+        (struct page_slot){.offset = (uint32_t)page->bytes.length, .state = item->state};
+    pack(item, buffer_reserve(&page->bytes, packed_size(item)));
+    page->bytes.length += packed_size(item);
+}
+
+struct item page_item(const struct page *page, size_t index) {
+    struct item item = unpack(page->bytes.data + page->slots[index].offset);
+    item.state = page->slots[index].state;
+    return item;
+}
+
+static uint64_t order_of(struct slice parts, bool numeric) {
+    uint64_t order = 0;
+    if (numeric)
+        for (const char *digit = parts.data; *digit >= '0'; digit++)
+            order = order * 10 + (uint64_t)(*digit - '0');
+    else
+        for (size_t i = 0; i < sizeof order; i++)
+            order = order << 8 | (i < parts.length ? (unsigned char)parts.data[i] : 0U);
+    return order;
+}
+
+/* A radix sort: Redis has only its queue to work on while this runs, and qsort outlasts that. */
+void page_sort(struct page *page, bool numeric) {
+    uint64_t varying = 0;
+    for (size_t i = 0; i < page->count; i++) {
+        page->slots[i].order = order_of(page_item(page, i).parts, numeric);
+        varying |= page->slots[i].order ^ page->slots[0].order;
+    }
+    struct page_slot *spare = allocate(page->count, sizeof *spare);
+    for (unsigned shift = 0; shift < 64 && varying >> shift != 0; shift += 8) {
+        size_t starts[257] = {0};
+        for (size_t i = 0; i < page->count; i++)
+            starts[(page->slots[i].order >> shift & 0xff) + 1]++;
+        for (size_t digit = 1; digit < LENGTH(starts); digit++)
+            starts[digit] += starts[digit - 1];
+        for (size_t i = 0; i < page->count; i++)
+            spare[starts[page->slots[i].order >> shift & 0xff]++] = page->slots[i];
+        memcpy(page->slots, spare, page->count * sizeof *spare);
+    }
+    free(spare);
+}
+
+void page_clear(struct page *page) {
+    page->bytes.length = page->count = 0;
+}
+
+void page_free(struct page *page) {
+    buffer_free(&page->bytes);
+    free(page->slots);
+    *page = (struct page){0};
+}

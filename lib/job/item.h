@@ -1,0 +1,52 @@
+/* One key on its way from a list or a row to Redis, and the containers that carry many. */
+#pragma once
+
+#include "base/spool.h"
+
+enum item_kind {
+    ITEM_ENTRY, /* a list's entry, before its lookup */
+    ITEM_VALUE,
+    ITEM_MISSING, /* an entry with no row */
+    ITEM_BAD,     /* `value` is the reason; `key` is empty if a key column is NULL */
+};
+
+enum key_state {
+    KEY_UNKNOWN, /* absent, or not asked about */
+    KEY_DUE,     /* present, and in need of a new TTL */
+    KEY_LEFT,    /* to be left as it is */
+};
+
+struct item {
+    enum item_kind kind;
+    enum key_state state;
+    uint32_t words; /* in a collection's `value`, which is in wire format */
+    uint64_t note;  /* for whoever holds the item */
+    struct slice key, parts, value;
+};
+
+/* Items last for the call. */
+typedef bool item_handler(void *context, const struct item *item, struct error *err);
+
+/* The size of what is stored, without the wire format. */
+size_t item_bytes(const struct item *item);
+
+bool item_store(struct spool *spool, const struct item *item, struct error *err);
+bool item_load(struct spool *spool, uint64_t *offset, struct item *item, struct error *err);
+
+/* Items in memory. Zero is an empty page. */
+struct page {
+    struct buffer bytes;
+    struct page_slot {
+        uint64_t order;
+        uint32_t offset;
+        enum key_state state;
+    } * slots;
+    size_t count, capacity;
+};
+
+void page_add(struct page *page, const struct item *item);
+struct item page_item(const struct page *page, size_t index);
+/* Puts entries near their order in an index, where neighbours share the database's pages. */
+void page_sort(struct page *page, bool numeric);
+void page_clear(struct page *page);
+void page_free(struct page *page);

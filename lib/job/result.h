@@ -1,0 +1,102 @@
+/* What a command found or did. It is true at every moment, so it can be reported after any failure.
+ */
+#pragma once
+
+#include "base/number_map.h"
+#include "core/calendar.h"
+#include "core/gate.h"
+#include "core/shard.h"
+
+enum count {
+    /* These five and the pending keys add up to `planned`. */
+    COUNT_WRITTEN, /* for commands that do not write: checked, or selected */
+    COUNT_KEPT,
+    COUNT_MISSING,
+    COUNT_DUPLICATE,
+    COUNT_BAD,
+    COUNT_MARKERS,
+    COUNT_INVALIDATED,
+    COUNT_UNCHECKED,
+    COUNT_REDIS_KEYS,
+    COUNT_BYTES,
+    COUNT_ABSENT,
+    COUNT_DIFFERENT,
+    COUNT_WRONG_TYPE,
+    COUNT_NO_TTL,
+    COUNT_KINDS
+};
+
+struct tally {
+    uint64_t planned; /* so far, until it `is_known` */
+    bool is_known;
+    uint64_t counts[COUNT_KINDS];
+};
+
+uint64_t tally_pending(const struct tally *tally);
+
+enum { EXAMPLES_KEPT = 3 };
+
+struct example {
+    struct slice key, value;
+    int64_t ttl;
+    bool is_cut;
+};
+
+struct tier_result {
+    const char *name;
+    struct tally tally;
+    int64_t ttl_min, ttl_max, widened_by; /* 0 until a TTL is chosen */
+    struct example examples[EXAMPLES_KEPT];
+    size_t example_count;
+    struct daily_windows avoid;
+    const char *timezone;
+    bool failed; /* the command's error is about this tier */
+};
+
+struct step_result {
+    double keys, traffic; /* percentages; one is NAN */
+    uint64_t written;
+    bool is_checked;
+    struct gate_check gate;
+};
+
+struct node_memory {
+    const char *address, *policy;
+    double estimate, used, max; /* bytes; NAN if unknown, and `max` 0 for no limit */
+};
+
+struct checked_plan {
+    const char *file;
+    uint64_t tiers, entries, problems;
+};
+
+struct notes {
+    const char **at;
+    size_t count, capacity;
+};
+
+/* Zero is an empty result. Text lives in `arena`, or in the plan. */
+struct result {
+    const char *plan;
+    struct shard shard;
+    struct tier_result *tiers;
+    size_t tier_count;
+    struct step_result *steps;
+    size_t step_count;
+    bool has_final_gate;
+    struct gate_check final_gate;
+    struct number_map expiries; /* keys by Unix second */
+    double expiries_from;
+    double memory_estimate;
+    struct node_memory *nodes;
+    size_t node_count;
+    struct checked_plan *checked;
+    size_t checked_count;
+    struct notes warnings, not_checked, findings;
+    struct arena arena;
+};
+
+struct tally result_totals(const struct result *result);
+/* Keeps a copy, and returns false if the same text is there already. */
+bool result_note(struct result *result, struct notes *notes, const char *text);
+void result_free(struct result *result);

@@ -1,0 +1,200 @@
+#include "job/rollout.h"
+
+#include "base/log.h"
+#include "job/gauge.h"
+#include "job/survey.h"
+#include "job/writer.h"
+
+enum { MAX_REWRITES = 5 };
+static const double RECHECK_INTERVAL = 0.5;
+
+struct rollout {
+    struct session *session;
+    struct sources sources;
+    struct writer writer;
+    struct gauge gauge;
+    struct gate_context context;
+    size_t key_steps_done;
+    size_t writing; /* the key step that was begun last */
+    uint64_t known_losses;
+    int rewrites;
+};
+
+/* A step wrote what the steps before it leave of the total. */
+static void count_step(const struct rollout *rollout) {
+    struct result *result = rollout->session->result;
+    uint64_t written = result_totals(result).counts[COUNT_WRITTEN];
+    for (size_t i = 0; i < plan_key_steps(rollout->session->plan) && i < result->step_count; i++) {
+        if (i >= rollout->writing)
+            result->steps[i].written = written;
+        written -= result->steps[i].written;
+    }
+}
+
+static bool write_step(struct rollout *rollout, size_t index, struct error *err) {
+    rollout->writing = index;
+    if (!writer_write(&rollout->writer, rollout->session->result->steps[index].keys, err))
+        return false;
+    count_step(rollout);
+    return true;
+}
+
+static bool rewrite(struct rollout *rollout, struct error *err) {
+    struct session *session = rollout->session;
+    rollout->known_losses = redis_losses(session->redis);
+    if (rollout->key_steps_done == 0)
+        return true;
+    if (++rollout->rewrites > MAX_REWRITES)
+        return failure(err, ERROR_TIMEOUT, "Redis restarted or failed over more than %d times",
+                       MAX_REWRITES);
+    session_warn(session,
+                 "Redis restarted or failed over, and may have lost keys; writing them again");
+    writer_rewind(&rollout->writer);
+    for (size_t i = 0; i < rollout->key_steps_done; i++)
+        if (!write_step(rollout, i, err))
+            return false;
+    return true;
+}
+
+static bool judge_once(struct rollout *rollout, bool over_window, struct gate_check *check,
+                       struct error *err) {
+    struct session *session = rollout->session;
+    const struct gate_rule *rule = &session->plan->gate;
+    struct gate_reading reading;
+    for (;;) {
+        if (!gauge_read(&rollout->gauge, over_window, &reading, err))
+            return false;
+        if (redis_losses(session->redis) == rollout->known_losses)
+            break;
+        if (!rewrite(rollout, err))
+            return false;
+    }
+    *check = gate_judge(rule, &rollout->context, &reading);
+    if (check->objection == OBJECTION_COVERAGE && rollout->gauge.worst_tier != NULL)
+        check->reason = show("tier %s: %s", show_quoted(slice_of(rollout->gauge.worst_tier)).text,
+                             check->reason.text);
+    if (check->objection != OBJECTION_COVERAGE && rollout->gauge.was_flushed &&
+        rule->min_coverage > 0) {
+        check->verdict = VERDICT_FAIL;
+        check->objection = OBJECTION_COVERAGE;
+        check->reason =
+            show("coverage is not whole: Redis was flushed after this run began to write");
+    }
+    return true;
+}
+
+static bool block(const struct rollout *rollout, const struct gate_check *check, size_t before_step,
+                  struct error *err) {
+    const struct session *session = rollout->session;
+    const struct shown written =
+        show_counted(result_totals(session->result).counts[COUNT_WRITTEN], "key");
+    const struct buffer *example = &rollout->writer.example;
+    error_set(err, ERROR_BLOCKED, "blocked %s: %s",
+              before_step < session->plan->rollout.count
+                  ? show("before step %zu", before_step + 1).text
+                  : "after the last step",
+              check->reason.text);
+    if (check->objection == OBJECTION_HIT_RATE && example->length > 0)
+        return failure_hint(err,
+                            "does the application read keys like %s? What was written stays: %s",
+                            show_quoted(buffer_slice(example)).text, written.text);
+    if (check->objection == OBJECTION_COVERAGE)
+        return failure_hint(err, "look for evictions, a flush or mass deletions; this run wrote %s",
+                            written.text);
+    return failure_hint(
+        err, "gate.wait keeps measuring until the limits are met. What was written stays: %s",
+        written.text);
+}
+
+/* Sets `*is_checked` once `check` holds a verdict. */
+static bool pass_gate(struct rollout *rollout, size_t before_step, struct gate_check *check,
+                      bool *is_checked, struct error *err) {
+    struct session *session = rollout->session;
+    const struct plan *plan = session->plan;
+    struct gate_context *context = &rollout->context;
+    context->moment = before_step == 0                     ? BEFORE_FIRST_STEP
+                      : before_step < plan_key_steps(plan) ? BEFORE_KEY_STEP
+                                                           : ALL_KEYS_WRITTEN;
+    context->step_floor =
+        before_step > 0 ? plan->rollout.at[before_step - 1].min_hit_rate : (double)NAN;
+    const bool over_window = gate_needs_window(&plan->gate, context);
+    if (over_window)
+        log_line(LOG_INFO, "gate: measuring for %s", show_duration(plan->gate.window).text);
+    for (const double give_up_at = clock_now() + plan->gate.wait;;) {
+        if (!judge_once(rollout, over_window, check, err))
+            return false;
+        *is_checked = true;
+        if (check->objection == OBJECTION_NONE)
+            break;
+        if (check->objection == OBJECTION_COVERAGE ||
+            clock_now() >= give_up_at) /* lost keys do not come back */
+            return block(rollout, check, before_step, err);
+        if (over_window)
+            log_line(LOG_INFO, "gate: %s; waiting", check->reason.text);
+        else if (!loop_sleep(&session->loop, fmin(RECHECK_INTERVAL, give_up_at - clock_now()), err))
+            return false;
+    }
+    if (isnan(context->baseline))
+        context->baseline = check->hit_rate;
+    if (!isnan(check->hit_rate))
+        log_line(LOG_INFO, "gate: live hit rate %s", show_share(check->hit_rate).text);
+    return true;
+}
+
+static bool do_key_step(struct rollout *rollout, size_t index, struct error *err) {
+    const struct result *result = rollout->session->result;
+    /* After the first gate, which may wait, and which also shields the database from this read. */
+    if (index == 0 && !survey_before_writing(&rollout->writer.transfer, &rollout->sources,
+                                             &rollout->gauge.after, err))
+        return false;
+    if (!write_step(rollout, index, err))
+        return false;
+    rollout->key_steps_done = index + 1;
+    log_line(LOG_INFO, "step %zu of %zu: wrote %s, to reach %g%% of the plan", index + 1,
+             rollout->session->plan->rollout.count,
+             show_counted(result->steps[index].written, "key").text, result->steps[index].keys);
+    return true;
+}
+
+static bool do_steps(struct rollout *rollout, struct error *err) {
+    struct session *session = rollout->session;
+    const struct plan *plan = session->plan;
+    struct result *result = session->result;
+    result->steps = arena_allocate(&result->arena, plan->rollout.count, sizeof *result->steps);
+    for (size_t i = 0; i < plan->rollout.count; i++) {
+        const struct step *step = &plan->rollout.at[i];
+        struct step_result *done = &result->steps[result->step_count++];
+        *done = (struct step_result){.keys = step->keys, .traffic = step->traffic};
+        if (!pass_gate(rollout, i, &done->gate, &done->is_checked, err) ||
+            !do_key_step(rollout, i, err))
+            return false;
+        if (step->pause > 0)
+            log_line(LOG_INFO, "pausing for %s", show_duration(step->pause).text);
+        if (!loop_sleep(&session->loop, step->pause, err))
+            return false;
+    }
+    return pass_gate(rollout, plan->rollout.count, &result->final_gate, &result->has_final_gate,
+                     err);
+}
+
+static bool roll_out(struct rollout *rollout, struct error *err) {
+    struct session *session = rollout->session;
+    if (!session_open_redis(session, REDIS_WRITES, err) || !session_open_postgres(session, err) ||
+        !sources_open(&rollout->sources, session, err))
+        return false;
+    writer_open(&rollout->writer, session, &rollout->sources,
+                session->options->resume ? WRITE_RESUME : WRITE_ALL);
+    return gauge_open(&rollout->gauge, session, &rollout->writer.coverage, err) &&
+           do_steps(rollout, err);
+}
+
+bool job_run(struct session *session, struct error *err) {
+    struct rollout rollout = {.session = session, .context.baseline = NAN};
+    const bool ok = roll_out(&rollout, err);
+    session_settle(session);
+    count_step(&rollout);
+    gauge_close(&rollout.gauge);
+    writer_close(&rollout.writer);
+    sources_free(&rollout.sources);
+    return ok;
+}

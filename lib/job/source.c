@@ -1,0 +1,135 @@
+#include "job/source.h"
+
+#include "job/entries.h"
+
+static bool bind_columns(struct source *source, struct error *err) {
+    const struct tier *tier = source->tier;
+    const struct columns *columns = &source->statement.description.columns;
+    for (size_t i = 0; i < tier->key.name_count; i++)
+        if (!columns_find(columns, tier->key.names[i],
+                          show("the key uses {%s}", tier->key.names[i]).text, &source->key_cells[i],
+                          err))
+            return tier_failure(tier, tier->key_place, err);
+    return encoder_bind(&source->encoder, &tier->value, columns, &source->arena, err) ||
+           tier_failure(tier, tier->value_place, err);
+}
+
+static void build_sql(struct source *source) {
+    const struct encoder *encoder = &source->encoder;
+    struct buffer select = {0};
+    if (encoder->server_json_count == 0) {
+        buffer_add(&select, slice_of(source->statement.body));
+    } else {
+        buffer_add(&select, LITERAL("SELECT q.*"));
+        for (size_t i = 0; i < encoder->server_json_count; i++)
+            buffer_printf(&select, ", pg_catalog.to_json(q.c%zu)", encoder->server_json[i]);
+        buffer_add(&select, LITERAL(" FROM "));
+        statement_add_as_table(&source->statement, &select);
+    }
+    source->cell_count = source->statement.description.columns.count + encoder->server_json_count;
+    source->sql =
+        arena_printf(&source->arena, tier_has_list(source->tier) ? "%s" : "COPY (%s) TO STDOUT",
+                     buffer_text(&select));
+    buffer_free(&select);
+}
+
+static bool open_source(struct source *source, struct error *err) {
+    const struct tier *tier = source->tier;
+    struct place place;
+    if (!statement_prepare(&source->statement, source->session, &tier->query, &source->arena,
+                           &place, err))
+        return err->kind != ERROR_INTERRUPTED && tier_failure(tier, place, err);
+    if (!bind_columns(source, err))
+        return false;
+    build_sql(source);
+    return !tier_has_list(tier) || (entries_load(source, err) && spool_park(&source->items, err));
+}
+
+static bool is_selected(const struct names *selection, const char *name) {
+    for (size_t i = 0; i < selection->count; i++)
+        if (strcmp(selection->at[i], name) == 0)
+            return true;
+    return selection->count == 0;
+}
+
+bool sources_open(struct sources *sources, struct session *session, struct error *err) {
+    const struct plan *plan = session->plan;
+    struct result *result = session->result;
+    *sources = (struct sources){.at = allocate(plan->tiers.count, sizeof *sources->at)};
+    if (result->tiers == NULL)
+        result->tiers = arena_allocate(&result->arena, plan->tiers.count, sizeof *result->tiers);
+    for (size_t i = 0; i < plan->tiers.count; i++) {
+        const struct tier *tier = &plan->tiers.at[i];
+        if (!is_selected(&session->options->tiers, tier->name))
+            continue;
+        result->tiers[sources->count] = (struct tier_result){
+            .name = tier->name, .avoid = tier->ttl.avoid, .timezone = tier->ttl.timezone};
+        sources->at[sources->count++] = (struct source){.session = session, .tier = tier};
+    }
+    result->tier_count = sources->count;
+    for (size_t i = 0; i < sources->count; i++) {
+        struct source *source = &sources->at[i];
+        const size_t known_problems = session->problems->total;
+        if (!open_source(source, err)) {
+            result->tiers[i].failed = err->kind != ERROR_INTERRUPTED;
+            if (err->kind != ERROR_PLAN)
+                return false;
+            problems_add(session->problems, (struct place){0}, err);
+        }
+        result->tiers[i].failed = session->problems->total > known_problems;
+        result->tiers[i].tally =
+            (struct tally){source->count, source->is_counted && !result->tiers[i].failed, {0}};
+    }
+    return problems_check(session->problems, err);
+}
+
+void sources_free(struct sources *sources) {
+    for (size_t i = 0; i < sources->count; i++) {
+        spool_free(&sources->at[i].items);
+        buffer_free(&sources->at[i].scratch);
+        arena_free(&sources->at[i].arena);
+    }
+    free(sources->at);
+    *sources = (struct sources){0};
+}
+
+struct item source_encode(struct source *source, const struct slice *cells) {
+    const struct tier *tier = source->tier;
+    struct buffer *out = &source->scratch;
+    struct slice values[TEMPLATE_MAX_NAMES];
+    out->length = 0;
+    for (size_t i = 0; i < tier->key.name_count; i++) {
+        values[i] = cells[source->key_cells[i]];
+        if (values[i].data == NULL) {
+            buffer_printf(out, "key column %s is NULL", tier->key.names[i]);
+            return (struct item){.kind = ITEM_BAD, .key = LITERAL(""), .value = buffer_slice(out)};
+        }
+    }
+    template_render(&tier->key, values, out);
+    const size_t key_end = out->length;
+    parts_join(values, tier->key.name_count, out);
+    const size_t parts_end = out->length;
+    struct item item = {0};
+    item.kind = encoder_encode(&source->encoder, cells, out, &item.words) ? ITEM_VALUE : ITEM_BAD;
+    item.value = slice_from(buffer_slice(out), parts_end);
+    if (item.kind == ITEM_VALUE && item.value.length > tier->write.max_value_size &&
+        item_bytes(&item) > tier->write.max_value_size) {
+        out->length = parts_end;
+        buffer_printf(out, "the value has %s, which is over write.max_value_size",
+                      show_counted(item_bytes(&item), "byte").text);
+        item = (struct item){.kind = ITEM_BAD, .value = slice_from(buffer_slice(out), parts_end)};
+    }
+    item.key = (struct slice){buffer_slice(out).data, key_end};
+    item.parts = (struct slice){item.key.data + key_end, parts_end - key_end};
+    return item;
+}
+
+bool source_keep(struct source *source, const struct item *item, struct error *err) {
+    source->count += shard_owns(source->session->options->shard, item->key);
+    return item_store(&source->items, item, err);
+}
+
+bool source_failure(const struct source *source, const struct pg_query *query, struct error *err) {
+    return error_is_about_query(err, query) &&
+           tier_failure(source->tier, source->tier->query.place, err);
+}

@@ -1,0 +1,38 @@
+/* A tier that is bound to its query's columns, with its list loaded. */
+#pragma once
+
+#include "job/item.h"
+#include "job/statement.h"
+
+struct source {
+    struct session *session;
+    const struct tier *tier;
+    struct statement statement;
+    size_t key_cells[TEMPLATE_MAX_NAMES];
+    struct encoder encoder;
+    const char *sql; /* a list's lookup, or the COPY of a query tier */
+    size_t cell_count;
+    struct spool
+        items;       /* every shard's: a list's entries, or a query's rows once they are staged */
+    bool is_counted; /* `items` is complete */
+    uint64_t count;  /* of those in this shard */
+    struct buffer scratch;
+    struct arena arena;
+};
+
+struct sources {
+    struct source *at;
+    size_t count;
+};
+
+/* Prepares the tiers that the options select, and gives each its place in the result.
+ * Faults in lists go to the session's problems, and the first also to `err`. */
+bool sources_open(struct sources *sources, struct session *session, struct error *err);
+void sources_free(struct sources *sources);
+
+/* Turns a row into a value or a bad item, which lasts until the next call. */
+struct item source_encode(struct source *source, const struct slice *cells);
+/* Adds to `items`. */
+bool source_keep(struct source *source, const struct item *item, struct error *err);
+/* Names the tier in an error that `query` caused. Returns false. */
+bool source_failure(const struct source *source, const struct pg_query *query, struct error *err);

@@ -1,0 +1,28 @@
+/* The TTL schedules of a run's tiers, and the record of what they chose. */
+#pragma once
+
+#include "job/transfer.h"
+
+struct timetable {
+    struct session *session;
+    struct number_map *ledger;
+    struct tier_schedules {
+        bool is_open;
+        struct schedule values, markers;
+        struct ttl_rule marker_rule;
+    } * tiers;
+    size_t count;
+};
+
+/* Expiries are counted in `ledger`, which starts empty. */
+void timetable_open(struct timetable *timetable, struct session *session, size_t tier_count,
+                    struct number_map *ledger);
+void timetable_close(struct timetable *timetable);
+/* A tier's schedule begins when it is first asked for, after those of the tiers before it. */
+struct schedule *timetable_schedule(struct timetable *timetable, const struct flow *flow);
+bool timetable_next(struct timetable *timetable, const struct flow *flow, const struct item *item,
+                    struct expiry *expiry, struct error *err);
+
+/* Plays the whole plan's schedule through without writing, to refuse one that passes ttl.max.
+ * It counts the plan first if a limit on expiries needs that. */
+bool timetable_rehearse(struct transfer *transfer, struct error *err);

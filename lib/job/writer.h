@@ -1,0 +1,31 @@
+/* The sink that writes: it gives each key its TTL, queues its commands, and counts what Redis
+ * acknowledges. It must live until the session has settled. */
+#pragma once
+
+#include "job/coverage.h"
+#include "job/timetable.h"
+
+enum write_scope { WRITE_ALL, WRITE_RESUME, WRITE_DUE };
+
+struct writer {
+    struct session *session;
+    const struct sources *sources;
+    enum write_scope scope;
+    struct transfer transfer;
+    struct timetable timetable;
+    struct coverage coverage;
+    struct tier_writer {
+        struct writer *writer;
+        struct flow *flow;
+        struct number_map copies; /* how the copies of each key have fared so far */
+    } * tiers;
+    struct buffer name, string, example;
+};
+
+void writer_open(struct writer *writer, struct session *session, const struct sources *sources,
+                 enum write_scope scope);
+void writer_close(struct writer *writer);
+/* Writes until `percent` of the plan is done, and waits for every reply. */
+bool writer_write(struct writer *writer, double percent, struct error *err);
+/* Forgets all that was written, so that it is written again. Nothing may be in flight. */
+void writer_rewind(struct writer *writer);

@@ -1,0 +1,28 @@
+/* A YAML document as a tree with positions, with aliases and << resolved and its size bounded. */
+#pragma once
+
+#include "base/bytes.h"
+#include "plan/problems.h"
+
+enum node_kind { NODE_NULL, NODE_SCALAR, NODE_LIST, NODE_MAP };
+enum scalar_style { STYLE_ONE_LINE, STYLE_LITERAL, STYLE_FOLDED };
+
+struct node {
+    union {
+        const char *text;             /* UTF-8 with no NUL */
+        const struct node **children; /* a map's alternate key and value */
+    };
+    uint32_t count;
+    uint32_t line, column;
+    uint32_t weight; /* what it costs with its aliases written out */
+    enum node_kind kind;
+    enum scalar_style style;
+};
+
+/* Returns NULL if nothing can be read. Every fault goes to `problems`. */
+const struct node *document_parse(struct slice text, const char *file, struct arena *arena,
+                                  struct problems *problems);
+/* The value of `key`, or NULL, also if `map` is NULL or no map. */
+const struct node *node_get(const struct node *map, const char *key);
+/* A key in quotes for a message, unless it could be a stray piece of a password. */
+const char *node_key_name(const struct node *key, struct arena *arena);

@@ -1,0 +1,30 @@
+/* Reads a tier's hot keys from the plan, or from a text, CSV or TSV file. */
+#pragma once
+
+#include "plan/plan.h"
+
+enum { KEY_LIST_LINE_LIMIT = 64 * 1024 };
+
+/* Gets one value for each of the key's placeholders. A failure with ERROR_PLAN is noted as a
+ * problem at `place`, and reading goes on. */
+typedef bool entry_handler(void *context, const struct slice *values, struct place place,
+                           struct error *err);
+
+struct key_list {
+    const struct tier *tier;
+    entry_handler *handler;
+    void *context;
+    struct problems *problems;
+};
+
+/* Faults in the list go to its problems. It fails only if something else stopped it. */
+bool key_list_read(const struct key_list *list, struct error *err);
+
+/* Hands on one entry, which is a bare value or a whole key. */
+bool key_list_take_text(const struct key_list *list, struct slice text, struct place place,
+                        struct error *err);
+/* Hands on one entry that has a value for each placeholder. */
+bool key_list_take_values(const struct key_list *list, const struct slice *values,
+                          struct place place, struct error *err);
+/* Adds `key` as a line that reads back as the same entry. */
+void key_list_add_line(struct buffer *out, struct slice key);

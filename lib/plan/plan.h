@@ -1,0 +1,187 @@
+/* A plan, checked as far as can be without a server. It does not change once it is loaded. */
+#pragma once
+
+#include "core/encoder.h"
+#include "core/gate.h"
+#include "core/schedule.h"
+#include "core/template.h"
+#include "plan/document.h"
+
+/* Text that only some commands need, so that an unset variable in it is not yet an error. */
+struct setting {
+    const char *text;  /* NULL if absent or `unset` */
+    const char *unset; /* the variable that was missing */
+    struct place place;
+};
+
+struct settings {
+    struct setting *at;
+    size_t count;
+};
+
+struct params {
+    struct param {
+        const char *name;
+        struct setting value;
+    } * at;
+    size_t count;
+};
+
+struct sql_text {
+    const char *text;
+    struct place place;
+    bool keeps_lines; /* a | block: its lines are the file's */
+};
+
+struct postgres_rule {
+    struct setting url, primary_url;
+    uint64_t connections, max_rows_per_second;
+    double statement_timeout;
+    const char *timezone;
+};
+
+struct redis_rule {
+    struct setting url, password_file;
+    double timeout;
+    uint64_t max_keys_per_second;
+    struct tls_rule {
+        struct setting ca_file, cert_file, key_file, server_name;
+    } tls;
+    struct sentinel_rule {
+        struct setting master, username, password;
+        struct settings nodes;
+    } sentinel;
+    bool proxy;
+};
+
+struct retry_rule {
+    double timeout;
+};
+
+enum existing { EXISTING_OVERWRITE, EXISTING_KEEP };
+
+struct write_rule {
+    enum existing existing;
+    uint64_t batch, max_value_size, max_bad_rows;
+    bool recheck;
+    double recheck_delay;
+    struct lock_rule {
+        struct template key;
+        double ttl;
+    } rebuild_lock;
+    const char *publish;
+};
+
+struct refresh_rule {
+    struct amount ahead;
+};
+
+/* One of `keys` and `traffic` is a percentage, and the other NAN. */
+struct step {
+    double keys, traffic;
+    double pause, min_hit_rate;
+};
+
+struct hooks_rule {
+    struct settings traffic, abort;
+    double timeout;
+};
+
+struct hot_keys {
+    const struct node *entries; /* at most one of the three is set */
+    const char *file;
+    struct sql_text query;
+};
+
+struct marker_rule {
+    const char *value, *value_base64;
+    double ttl;
+    struct slice bytes; /* data is NULL for a tier without markers */
+};
+
+enum stamp_unit { STAMP_SECONDS, STAMP_MILLISECONDS };
+
+struct logical_rule {
+    bool enabled;
+    const char *data, *field;
+    enum stamp_unit unit;
+    double grace; /* NEVER for no TTL */
+};
+
+struct tier {
+    const char *name;
+    struct template key;
+    struct hot_keys hot_keys;
+    struct sql_text query;
+    struct value_rule value;
+    struct ttl_rule ttl;
+    struct write_rule write;
+    struct refresh_rule refresh;
+    bool allow_empty;
+    struct amount max_missing;
+    struct marker_rule missing;
+    uint64_t copies;
+    struct logical_rule logical_expiry;
+    struct place place, key_place, list_place, value_place, ttl_place;
+};
+
+enum bloom_backend { BLOOM_BITMAP, BLOOM_MODULE };
+
+struct bloom {
+    const char *key;
+    struct sql_text query;
+    double error_rate, ttl;
+    uint64_t capacity;
+    enum bloom_backend backend;
+    bool allow_empty;
+};
+
+struct plan {
+    const char *file, *directory;
+    uint64_t version;
+    const char *name;
+    struct params params;
+    struct postgres_rule postgres;
+    struct redis_rule redis;
+    struct retry_rule retry;
+    struct ttl_rule ttl; /* tiers hold their own merged copies of these three */
+    struct write_rule write;
+    struct refresh_rule refresh;
+    struct {
+        struct step *at;
+        size_t count;
+    } rollout;
+    struct hooks_rule hooks;
+    struct gate_rule gate;
+    struct {
+        struct tier *at;
+        size_t count;
+    } tiers;
+    struct {
+        struct bloom *at;
+        size_t count;
+    } blooms;
+    struct arena arena;
+};
+
+/* Both return false if they added to `problems`. Call plan_free either way. */
+bool plan_load(struct plan *plan, const char *file, struct problems *problems);
+bool plan_parse(struct plan *plan, const char *file, struct slice text, struct problems *problems);
+/* A plan with only the defaults, for commands that take none. */
+void plan_default(struct plan *plan);
+void plan_free(struct plan *plan);
+
+/* Sets `text`, to NULL if the plan has none. Fails with ERROR_PLAN for an unset variable. */
+bool setting_get(const struct setting *setting, const char **text, struct error *err);
+
+static inline bool tier_has_list(const struct tier *tier) {
+    return tier->hot_keys.entries || tier->hot_keys.file || tier->hot_keys.query.text;
+}
+
+static inline bool step_is_traffic(const struct step *step) {
+    return step->traffic > 0;
+}
+
+size_t plan_key_steps(const struct plan *plan);
+/* Puts the place and the tier's name before the message. Returns false. */
+bool tier_failure(const struct tier *tier, struct place place, struct error *err);

@@ -1,0 +1,235 @@
+#include "plan/reader.h"
+
+#include <ctype.h>
+#include <math.h>
+
+enum { NEAR_ENOUGH = 3 };
+
+/* The layout of every list in a plan. */
+struct list {
+    void *at;
+    size_t count;
+};
+
+void section_set_defaults(const struct section *section, void *target, struct arena *arena) {
+    for (size_t i = 0; i < section->count; i++) {
+        const struct field *field = &section->fields[i];
+        void *member = (char *)target + field->offset;
+        struct error err;
+        if (field->type == FIELD_SECTION)
+            section_set_defaults(field->section, member, arena);
+        else if (field->fallback != NULL)
+            scalar_store(field, field->fallback, member, arena, &err);
+        else if (field->type >= FIELD_DURATION && field->type <= FIELD_SIZE_CEILING)
+            *(double *)member = NAN;
+    }
+}
+
+static void report(struct reader *reader, const struct node *node, const char *path,
+                   struct error *err) {
+    if (*path != '\0')
+        error_prefix(err, "%s", path);
+    problems_add(reader->problems, reader_place(reader, node), err);
+}
+
+static bool expect(struct reader *reader, const struct node *node, enum node_kind kind,
+                   const char *path) {
+    static const char *const names[] = {"nothing", "a single value", "a list", "a map"};
+    if (node->kind == kind)
+        return true;
+    struct error err;
+    error_set(&err, ERROR_PLAN, "expected %s, got %s", *path ? names[kind] : "a plan with tiers",
+              names[node->kind]);
+    if (kind == NODE_SCALAR && node->kind != NODE_NULL)
+        error_hint(&err, "a value that begins with { or [ needs quotes");
+    else if (kind == NODE_LIST && node->kind != NODE_NULL)
+        error_hint(&err, "write [a, b], or begin each element with \"- \"");
+    report(reader, node, path, &err);
+    return false;
+}
+
+static const char *beside_plan(struct plan *plan, const char *path) {
+    const bool as_is = path[0] == '/' || path[0] == '\0' || strcmp(plan->directory, ".") == 0;
+    return as_is ? path : arena_printf(&plan->arena, "%s/%s", plan->directory, path);
+}
+
+static void read_setting(struct reader *reader, const struct node *node, struct setting *setting,
+                         const char *path) {
+    if (!expect(reader, node, NODE_SCALAR, path))
+        return;
+    *setting = (struct setting){.text = node->text, .place = reader_place(reader, node)};
+    struct error err;
+    if (expand_variables(&setting->text, &setting->unset, &reader->plan->arena, &err))
+        return;
+    setting->text = NULL;
+    if (setting->unset == NULL)
+        report(reader, node, path, &err);
+}
+
+static void read_sql(struct reader *reader, const struct node *node, struct sql_text *sql) {
+    *sql = (struct sql_text){node->text, reader_place(reader, node), node->style == STYLE_LITERAL};
+}
+
+static void read_scalar(struct reader *reader, const struct field *field, const struct node *node,
+                        void *member, const char *path) {
+    if (!expect(reader, node, NODE_SCALAR, path))
+        return;
+    if (field->type == FIELD_SQL) {
+        read_sql(reader, node, member);
+        return;
+    }
+    struct arena *arena = &reader->plan->arena;
+    const char *text = node->text, *unset;
+    struct error err;
+    if (!expand_variables(&text, &unset, arena, &err) ||
+        !scalar_store(field, field->type == FIELD_FILE ? beside_plan(reader->plan, text) : text,
+                      member, arena, &err))
+        report(reader, node, path, &err);
+}
+
+static void read_list(struct reader *reader, const struct field *field, const struct node *node,
+                      void *owner, const char *path) {
+    if (!expect(reader, node, NODE_LIST, path))
+        return;
+    if (node->count > field->most) {
+        problems_note(reader->problems, reader_place(reader, node), "%s: has over %.0f elements",
+                      path, field->most);
+        return;
+    }
+    const size_t size = field->type == FIELD_NAMES      ? sizeof(const char *)
+                        : field->type == FIELD_SETTINGS ? sizeof(struct setting)
+                                                        : field->section->size;
+    const struct list list = {arena_allocate(&reader->plan->arena, node->count + 1, size),
+                              node->count};
+    memcpy((char *)owner + field->offset, &list, sizeof list);
+    for (size_t i = 0; i < list.count; i++) {
+        void *element = (char *)list.at + i * size;
+        if (field->type == FIELD_NAMES) {
+            read_scalar(reader, &(struct field){.type = FIELD_TEXT}, node->children[i], element,
+                        path);
+        } else if (field->type == FIELD_SETTINGS) {
+            read_setting(reader, node->children[i], element, path);
+        } else {
+            section_set_defaults(field->section, element, &reader->plan->arena);
+            if (field->section->inherit != NULL)
+                field->section->inherit(element, owner);
+            section_read(reader, field->section, node->children[i], element,
+                         arena_printf(&reader->plan->arena, "%s[%zu]", path, i));
+        }
+    }
+}
+
+static void read_params(struct reader *reader, const struct node *node, struct params *params) {
+    if (!expect(reader, node, NODE_MAP, "params"))
+        return;
+    params->at = arena_allocate(&reader->plan->arena, node->count / 2, sizeof *params->at);
+    for (size_t i = 0; i < node->count; i += 2) {
+        struct param *param = &params->at[params->count++];
+        param->name = node->children[i]->text;
+        bool is_name = param->name[0] != '\0' && !isdigit((unsigned char)param->name[0]);
+        for (const char *at = param->name; *at != '\0'; at++)
+            is_name = is_name && (isalnum((unsigned char)*at) || *at == '_');
+        if (!is_name)
+            problems_note(reader->problems, reader_place(reader, node->children[i]),
+                          "params: a name has letters, digits and _, and begins with no digit");
+        read_setting(reader, node->children[i + 1], &param->value, "params");
+    }
+}
+
+static void read_hot_keys(struct reader *reader, const struct field *field, const struct node *node,
+                          struct hot_keys *hot_keys, const char *path) {
+    if (node->kind == NODE_LIST) {
+        hot_keys->entries = node;
+        return;
+    }
+    if (node->kind == NODE_MAP)
+        section_read(reader, field->section, node, hot_keys, path);
+    if (node->kind != NODE_MAP || node->count != 2)
+        problems_note(reader->problems, reader_place(reader, node),
+                      "%s: expected a list of entries, {file: PATH} or {query: SQL}", path);
+}
+
+static void read_field(struct reader *reader, const struct field *field, const struct node *node,
+                       void *owner, const char *path) {
+    void *member = (char *)owner + field->offset;
+    struct setting *setting = member;
+    switch (field->type) {
+    case FIELD_SETTING:
+    case FIELD_SETTING_FILE:
+        read_setting(reader, node, setting, path);
+        if (setting->text != NULL && setting->text[0] == '\0')
+            setting->text = NULL; /* so that ${NAME:-} makes it optional */
+        if (setting->text != NULL && field->type == FIELD_SETTING_FILE)
+            setting->text = beside_plan(reader->plan, setting->text);
+        break;
+    case FIELD_NAMES:
+    case FIELD_SETTINGS:
+    case FIELD_SECTIONS:
+        read_list(reader, field, node, owner, path);
+        break;
+    case FIELD_PARAMS:
+        read_params(reader, node, member);
+        break;
+    case FIELD_HOT_KEYS:
+        read_hot_keys(reader, field, node, member, path);
+        break;
+    case FIELD_SECTION:
+        section_read(reader, field->section, node, member, path);
+        break;
+    default:
+        read_scalar(reader, field, node, member, path);
+    }
+}
+
+static void check_key(struct reader *reader, const struct section *section, const struct node *key,
+                      const char *path) {
+    if (section == &plan_section && strncmp(key->text, "x-", 2) == 0)
+        return;
+    const char *nearest = NULL;
+    size_t best = NEAR_ENOUGH + 1;
+    struct buffer names = {0};
+    for (size_t i = 0; i < section->count; i++) {
+        const char *name = section->fields[i].name;
+        if (strcmp(name, key->text) == 0) {
+            buffer_free(&names);
+            return;
+        }
+        buffer_printf(&names, "%s%s", i > 0 ? ", " : "", name);
+        const size_t distance = text_distance(key->text, name);
+        if (distance < best && distance <= strlen(name) / 2) {
+            best = distance;
+            nearest = name;
+        }
+    }
+    struct error err;
+    error_set(&err, ERROR_PLAN, "unknown field %s", node_key_name(key, &reader->plan->arena));
+    if (nearest != NULL)
+        error_hint(&err, "did you mean %s?", nearest);
+    else
+        error_hint(&err, "the fields here are %s", buffer_text(&names));
+    buffer_free(&names);
+    report(reader, key, path, &err);
+}
+
+void section_read(struct reader *reader, const struct section *section, const struct node *node,
+                  void *target, const char *path) {
+    if (section->has_shorthand && node->kind == NODE_SCALAR) {
+        read_field(reader, &section->fields[0], node, target, path);
+        return;
+    }
+    if (!expect(reader, node, NODE_MAP, path))
+        return;
+    for (size_t i = 0; i < node->count; i += 2)
+        check_key(reader, section, node->children[i], path);
+    for (size_t i = 0; i < section->count; i++) {
+        const struct field *field = &section->fields[i];
+        const struct node *value = node_get(node, field->name);
+        if (value != NULL)
+            read_field(
+                reader, field, value, target,
+                arena_printf(&reader->plan->arena, "%s%s%s", path, *path ? "." : "", field->name));
+        else if (field->required)
+            problems_note(reader->problems, reader_place(reader, node), "%s: %s is required", path,
+                          field->name);
+    }
+}

@@ -1,0 +1,19 @@
+/* Fills a plan's structs from a document, as the table of fields directs. */
+#pragma once
+
+#include "plan/plan.h"
+#include "plan/scalars.h"
+
+struct reader {
+    struct plan *plan;
+    struct problems *problems;
+};
+
+static inline struct place reader_place(const struct reader *reader, const struct node *node) {
+    return (struct place){reader->plan->file, node->line, node->column};
+}
+
+void section_set_defaults(const struct section *section, void *target, struct arena *arena);
+/* `path` names the section in messages: "" or "ttl". Faults go to the reader's problems. */
+void section_read(struct reader *reader, const struct section *section, const struct node *node,
+                  void *target, const char *path);

@@ -1,0 +1,320 @@
+#include "plan/validate.h"
+
+#include "base/clock.h"
+#include "core/sql.h"
+#include "core/url.h"
+
+#include <openssl/evp.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+static const double LONGEST_TTL = 3650 * 86400.0;
+
+struct validator {
+    struct reader *reader;
+    struct plan *plan;
+    const struct node *root;
+};
+
+static void complain(const struct validator *validator, const struct node *node, const char *format,
+                     ...) PRINTF_LIKE(3);
+
+static void complain(const struct validator *validator, const struct node *node, const char *format,
+                     ...) {
+    struct error err = {.kind = ERROR_PLAN};
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(err.message, sizeof err.message, format, arguments);
+    va_end(arguments);
+    problems_add(validator->reader->problems, reader_place(validator->reader, node), &err);
+}
+
+static const struct node *child_or_self(const struct node *node, const char *key) {
+    const struct node *child = node_get(node, key);
+    return child != NULL ? child : node;
+}
+
+/* Where a tier's `section.field` was set: in the tier, in the plan, or nowhere (NULL). */
+static const struct node *inherited(const struct validator *validator, const struct node *tier,
+                                    const char *section, const char *field) {
+    const struct node *own = node_get(node_get(tier, section), field);
+    return own != NULL ? own : node_get(node_get(validator->root, section), field);
+}
+
+static void check_sql(const struct validator *validator, const struct node *node, size_t parameters,
+                      const char *advice) {
+    if (node == NULL || node->kind != NODE_SCALAR)
+        return;
+    const struct sql_shape shape = sql_scan(node->text);
+    if (shape.length == 0)
+        complain(validator, node, "the query is empty");
+    else if (shape.has_second_statement)
+        complain(validator, node, "the query has more than one statement");
+    else if (shape.ends_in_comment && node->style == STYLE_FOLDED)
+        complain(validator, node,
+                 "YAML joined the query's lines, so its -- comment swallows the rest; write the "
+                 "query after |");
+    else if (shape.parameters != parameters && advice != NULL)
+        complain(validator, node, "the query takes %s, but %s",
+                 show_counted(shape.parameters, "parameter").text, advice);
+}
+
+static void check_avoid(const struct validator *validator, const struct ttl_rule *ttl,
+                        const struct node *tier) {
+    const struct node *avoid = inherited(validator, tier, "ttl", "avoid");
+    const struct node *zone = inherited(validator, tier, "ttl", "timezone");
+    struct error err;
+    if (ttl->timezone != NULL && !timezone_check(ttl->timezone, &err))
+        problems_add(validator->reader->problems, reader_place(validator->reader, zone), &err);
+    if (ttl->avoid.count == 0)
+        return;
+    if (zone == NULL)
+        complain(validator, avoid, "ttl.avoid needs ttl.timezone, such as UTC or Asia/Shanghai");
+    for (size_t i = 0; i < ttl->avoid.count; i++) {
+        if (ttl->avoid.at[i].from == ttl->avoid.at[i].to) {
+            complain(validator, avoid->children[i], "ttl.avoid: from and to are the same time");
+            return;
+        }
+    }
+    int covered = 0;
+    while (covered < MINUTES_A_DAY && daily_windows_cover(&ttl->avoid, covered))
+        covered++;
+    if (covered == MINUTES_A_DAY)
+        complain(validator, avoid, "ttl.avoid covers the whole day");
+}
+
+static void check_ttl(const struct validator *validator, struct tier *tier, const struct node *node,
+                      bool sound) {
+    const struct ttl_rule *ttl = &tier->ttl;
+    const struct node *base = inherited(validator, node, "ttl", "base");
+    const struct node *min = inherited(validator, node, "ttl", "min"),
+                      *max = inherited(validator, node, "ttl", "max");
+    if (base == NULL)
+        complain(validator, node, "ttl.base is required, in the plan or in each tier");
+    if (base == NULL || !sound) /* the rest would only repeat a field's own fault */
+        return;
+    tier->ttl_place = reader_place(validator->reader, max != NULL ? max : base);
+    check_avoid(validator, ttl, node);
+    const struct ttl_range range = ttl_rule_range(ttl);
+    const struct shown longest = show_duration((double)range.high);
+    const double held = (double)ttl->hold_until - clock_unix() + (double)(range.high - range.low);
+    if (ttl->min > ttl->max)
+        complain(validator, max, "ttl.min, %s, is over ttl.max, %s", show_duration(ttl->min).text,
+                 show_duration(ttl->max).text);
+    else if (range.low > range.high)
+        complain(validator, min != NULL ? min : base,
+                 "ttl.min, %s, is over the longest TTL that ttl.base and its jitter give, %s",
+                 show_duration(ttl->min).text, longest.text);
+    else if ((double)range.high > ttl->max)
+        complain(validator, max,
+                 "ttl.base and ttl.jitter give TTLs of up to %s, which is over ttl.max, %s",
+                 longest.text, show_duration(ttl->max).text);
+    else if ((double)range.high > LONGEST_TTL)
+        complain(validator, base, "ttl.base and ttl.jitter give TTLs of over 3650d");
+    else if (held > ttl->max + 1)
+        complain(validator, max, "ttl.hold_until needs TTLs of up to %s, which is over ttl.max, %s",
+                 show_duration(held).text, show_duration(ttl->max).text);
+}
+
+static void check_value(const struct validator *validator, const struct value_rule *value,
+                        const struct node *node) {
+    enum { COLUMNS = 1, COLUMN = 2, FIELD = 4, MEMBER = 8, SCORE = 16 };
+    static const struct {
+        unsigned forms[3];
+        const char *words;
+    } formats[] = {
+        [FORMAT_JSON] = {{0, COLUMNS, COLUMNS}, "json takes only columns"},
+        [FORMAT_COLUMN] = {{COLUMN, COLUMN, COLUMN}, "column takes column: NAME, and nothing else"},
+        [FORMAT_HASH] = {{0, COLUMNS, FIELD | COLUMN},
+                         "hash takes columns, or both field and column"},
+        [FORMAT_LIST] = {{MEMBER, MEMBER, MEMBER}, "list takes member: NAME, and nothing else"},
+        [FORMAT_SET] = {{MEMBER, MEMBER, MEMBER}, "set takes member: NAME, and nothing else"},
+        [FORMAT_ZSET] = {{MEMBER | SCORE, MEMBER | SCORE, MEMBER | SCORE},
+                         "zset takes both member and score, and nothing else"},
+    };
+    const unsigned given = (value->columns.at ? COLUMNS : 0U) | (value->column ? COLUMN : 0U) |
+                           (value->field ? FIELD : 0U) | (value->member ? MEMBER : 0U) |
+                           (value->score ? SCORE : 0U);
+    const unsigned *forms = formats[value->format].forms;
+    if (given != forms[0] && given != forms[1] && given != forms[2])
+        complain(validator, node, "value: format %s", formats[value->format].words);
+    if (value->columns.at != NULL && value->columns.count == 0)
+        complain(validator, node, "value.columns is empty");
+    for (size_t i = 0; value->columns.at != NULL && i < value->columns.count; i++)
+        for (size_t j = 0; j < i; j++)
+            if (strcmp(value->columns.at[i], value->columns.at[j]) == 0)
+                complain(validator, node, "value.columns names %s twice", value->columns.at[i]);
+}
+
+static void check_marker(const struct validator *validator, struct tier *tier,
+                         const struct node *node) {
+    struct marker_rule *marker = &tier->missing;
+    if (!tier_has_list(tier) || !format_is_string(tier->value.format))
+        complain(validator, node, "missing needs hot_keys, and the json or column format");
+    if ((marker->value == NULL) == (marker->value_base64 == NULL)) {
+        complain(validator, node, "missing takes one of value and value_base64");
+    } else if (marker->value != NULL) {
+        marker->bytes = slice_of(marker->value);
+    } else {
+        const struct slice text = slice_trim(slice_of(marker->value_base64));
+        unsigned char *bytes = arena_allocate(&validator->plan->arena, text.length + 1, 1);
+        int length = EVP_DecodeBlock(bytes, (const unsigned char *)text.data, (int)text.length);
+        for (size_t end = text.length; end > 0 && text.data[end - 1] == '='; end--)
+            length--; /* OpenSSL counts the padding */
+        if (length < 0)
+            complain(validator, node, "missing.value_base64 is not base64");
+        marker->bytes = (struct slice){(const char *)bytes, (size_t)MAX(length, 0)};
+    }
+}
+
+static void check_extras(const struct validator *validator, struct tier *tier,
+                         const struct node *node) {
+    const struct node *logical = node_get(node, "logical_expiry"),
+                      *missing = node_get(node, "missing");
+    tier->logical_expiry.enabled = logical != NULL;
+    if (logical != NULL && tier->value.format != FORMAT_JSON)
+        complain(validator, logical, "logical_expiry needs value.format json");
+    if (logical != NULL && strcmp(tier->logical_expiry.data, tier->logical_expiry.field) == 0)
+        complain(validator, logical,
+                 "logical_expiry.data and logical_expiry.field are the same name");
+    if (missing != NULL)
+        check_marker(validator, tier, missing);
+    if (node_get(node, "max_missing") != NULL && !tier_has_list(tier))
+        complain(validator, node_get(node, "max_missing"), "max_missing needs hot_keys");
+
+    struct template *lock = &tier->write.rebuild_lock.key;
+    const struct node *lock_node = inherited(validator, node, "write", "rebuild_lock");
+    struct error err;
+    if (lock->text == NULL)
+        return;
+    if (strcmp(lock->text, tier->key.text) == 0 || lock->name_count < tier->key.name_count)
+        complain(validator, lock_node,
+                 "tier \"%s\": write.rebuild_lock.key must differ from the key, and use each of "
+                 "its placeholders",
+                 tier->name);
+    else if (!template_share_names(lock, &tier->key, &err))
+        complain(validator, lock_node, "tier \"%s\": write.rebuild_lock.key: %s", tier->name,
+                 err.message);
+}
+
+static void check_tier(const struct validator *validator, struct tier *tier,
+                       const struct node *node, bool sound) {
+    tier->place = reader_place(validator->reader, node);
+    tier->key_place = reader_place(validator->reader, child_or_self(node, "key"));
+    tier->list_place = reader_place(validator->reader, child_or_self(node, "hot_keys"));
+    tier->value_place = reader_place(validator->reader, child_or_self(node, "value"));
+    if (node->kind != NODE_MAP)
+        return;
+    check_ttl(validator, tier, node, sound);
+    for (const struct tier *other = validator->plan->tiers.at; other < tier && tier->name; other++)
+        if (other->name != NULL && strcmp(other->name, tier->name) == 0)
+            complain(validator, node_get(node, "name"), "two tiers are named %s",
+                     show_quoted(slice_of(tier->name)).text);
+    const struct node *hot_keys = node_get(node, "hot_keys"), *query = node_get(node, "query");
+    const size_t arrays = tier->key.name_count;
+    if (hot_keys == NULL)
+        check_sql(validator, query, 0, "a tier without hot_keys has none to give");
+    else
+        check_sql(validator, query, arrays,
+                  arrays == 0   ? NULL
+                  : arrays == 1 ? "with hot_keys it gets one array; write WHERE id = ANY($1)"
+                                : show("with hot_keys it gets %zu arrays, one for each "
+                                       "placeholder; join on unnest($1::text[], $2::text[])",
+                                       arrays)
+                                      .text);
+    check_sql(validator, node_get(hot_keys, "query"), 0, "hot_keys.query gets none");
+    if (!sound)
+        return;
+    if (hot_keys != NULL && arrays == 0)
+        complain(validator, node_get(node, "key"),
+                 "with hot_keys the key needs a placeholder, as in \"product:{id}\"");
+    if (strncmp(tier->key.text, "preheat:", strlen("preheat:")) == 0)
+        complain(validator, node_get(node, "key"),
+                 "keys that begin with preheat: are the job's own");
+    check_value(validator, &tier->value, child_or_self(node, "value"));
+    check_extras(validator, tier, node);
+}
+
+static void check_rollout(const struct validator *validator, const struct node *node) {
+    const struct plan *plan = validator->plan;
+    double keys = 0, traffic = 0;
+    for (size_t i = 0; i < plan->rollout.count; i++) {
+        const struct step *step = &plan->rollout.at[i];
+        const char *fault = NULL;
+        if (isnan(step->keys) == isnan(step->traffic))
+            fault = "a step has one of keys and traffic";
+        else if (step->keys <= keys || step->traffic <= traffic)
+            fault = "percentages are cumulative, so each must be above the one before";
+
+        else if (step_is_traffic(step) && keys < 100)
+            fault = "traffic steps come after a key step of 100%";
+        else if (step_is_traffic(step) && plan->hooks.traffic.count == 0)
+            fault = "a traffic step needs hooks.traffic";
+        if (fault != NULL) {
+            complain(validator, node->children[i], "rollout: %s", fault);
+            return;
+        }
+        keys = fmax(keys, step->keys);
+        traffic = fmax(traffic, step->traffic);
+    }
+    if (keys < 100)
+        complain(validator, node, "rollout: the last key step must be 100%%");
+}
+
+static void check_redis(const struct validator *validator) {
+    const struct redis_rule *redis = &validator->plan->redis;
+    const struct node *node = node_get(validator->root, "redis");
+    struct problems *problems = validator->reader->problems;
+    struct redis_url url;
+    struct error err;
+    if (redis->url.text != NULL &&
+        !redis_url_parse(&url, redis->url.text, &validator->plan->arena, &err)) {
+        error_prefix(&err, "redis.url");
+        problems_add(problems, redis->url.place, &err);
+    }
+    const struct node *sentinel = node_get(node, "sentinel");
+    if (sentinel != NULL && redis->proxy)
+        complain(validator, sentinel, "redis.sentinel and redis.proxy exclude each other");
+    if (sentinel != NULL && redis->sentinel.nodes.count == 0)
+        complain(validator, sentinel, "redis.sentinel.nodes is empty");
+    if (node_get(node_get(node, "tls"), "key_file") &&
+        !node_get(node_get(node, "tls"), "cert_file"))
+        complain(validator, node_get(node, "tls"), "redis.tls.key_file needs redis.tls.cert_file");
+}
+
+static void check_blooms(const struct validator *validator, const struct node *node) {
+    const struct plan *plan = validator->plan;
+    for (size_t i = 0; i < plan->blooms.count; i++) {
+        check_sql(validator, node_get(node->children[i], "query"), 0, "a filter's query gets none");
+        if (plan->redis.proxy)
+            complain(validator, node->children[i],
+                     "blooms need RENAME, which redis.proxy rules out");
+        for (size_t j = 0; j < i; j++)
+            if (strcmp(plan->blooms.at[i].key, plan->blooms.at[j].key) == 0)
+                complain(validator, node->children[i], "two filters have the key %s",
+                         plan->blooms.at[i].key);
+    }
+}
+
+void plan_validate(struct reader *reader, const struct node *root) {
+    static const struct step whole = {.keys = 100, .traffic = NAN, .min_hit_rate = NAN};
+    struct plan *plan = reader->plan;
+    const struct validator validator = {reader, plan, root};
+    const bool sound = reader->problems->total == 0;
+    const struct node *tiers = node_get(root, "tiers"), *rollout = node_get(root, "rollout");
+    for (size_t i = 0; i < plan->tiers.count; i++)
+        check_tier(&validator, &plan->tiers.at[i], tiers->children[i], sound);
+    if (rollout == NULL) {
+        plan->rollout.at =
+            memcpy(arena_allocate(&plan->arena, 1, sizeof whole), &whole, sizeof whole);
+        plan->rollout.count = 1;
+    }
+    if (!sound)
+        return;
+    if (plan->tiers.count + plan->blooms.count == 0)
+        complain(&validator, child_or_self(root, "tiers"), "the plan has no tiers");
+    if (rollout != NULL)
+        check_rollout(&validator, rollout);
+    check_redis(&validator);
+    check_blooms(&validator, node_get(root, "blooms"));
+}

@@ -1,0 +1,106 @@
+#include "postgres/catalog.h"
+
+#include "base/text.h"
+#include "core/template.h"
+
+static const double REPLAY_POLL = 0.01, ASYNC_COMMIT_DELAY = 0.7;
+
+enum column_type pg_column_type(uint32_t oid) {
+    static const struct {
+        uint32_t oid;
+        enum column_type type;
+    } known[] = {
+        {16, TYPE_BOOLEAN},  {17, TYPE_BYTES},    {19, TYPE_TEXT},        {20, TYPE_BIGINT},
+        {21, TYPE_SMALLINT}, {23, TYPE_INTEGER},  {25, TYPE_TEXT},        {114, TYPE_JSON},
+        {700, TYPE_NUMBER},  {701, TYPE_NUMBER},  {1042, TYPE_PLAIN},     {1043, TYPE_TEXT},
+        {1082, TYPE_DATE},   {1083, TYPE_PLAIN},  {1114, TYPE_TIMESTAMP}, {1184, TYPE_TIMESTAMP},
+        {1186, TYPE_PLAIN},  {1700, TYPE_NUMBER}, {2950, TYPE_UUID},      {3802, TYPE_JSON},
+    };
+    for (size_t i = 0; i < LENGTH(known); i++)
+        if (known[i].oid == oid)
+            return known[i].type;
+    return TYPE_OTHER;
+}
+
+bool pg_describe_type(struct postgres *pg, uint32_t oid, bool element, struct pg_type *type,
+                      struct arena *arena, struct error *err) {
+    static const char sql[] = "SELECT t.typcategory = 'A', t.oid, format_type(t.oid, -1), "
+                              "t.typelem, format_type(t.typelem, -1) "
+                              "FROM pg_catalog.pg_type t WHERE t.oid = $1";
+    struct buffer row = {0};
+    const bool ok = pg_fetch(pg, sql, show("%u", oid).text, 5, &row, err);
+    struct slice cells[5];
+    parts_split(buffer_slice(&row), LENGTH(cells), cells);
+    const struct slice *described = element ? &cells[3] : &cells[1];
+    *type = (struct pg_type){arena_copy(arena, described[1].data, described[1].length),
+                             pg_column_type((uint32_t)strtoul(described[0].data, NULL, 10)),
+                             slice_equal(cells[0], LITERAL("t"))};
+    buffer_free(&row);
+    return ok;
+}
+
+/* Reads one row of up to two numbers; NULL is NAN. */
+static bool fetch_figures(struct postgres *pg, const char *sql, const char *parameter, size_t count,
+                          double *figures, struct error *err) {
+    struct buffer row = {0};
+    const bool ok = pg_fetch(pg, sql, parameter, count, &row, err);
+    struct slice rest = buffer_slice(&row);
+    for (size_t i = 0; i < count; i++) {
+        const struct slice cell = slice_split(&rest, '\0');
+        figures[i] = cell.length > 0 ? strtod(cell.data, NULL) : (double)NAN;
+    }
+    buffer_free(&row);
+    return ok;
+}
+
+bool pg_measure_load(struct postgres *pg, struct pg_load *load, struct error *err) {
+    /* Another role's session shows with no backend_type unless we have pg_read_all_stats. */
+    static const char sql[] = "SELECT (SELECT CASE WHEN NOT bool_or(backend_type IS NULL AND datid "
+                              "IS NOT NULL AND usesysid IS NOT NULL)"
+                              " THEN count(*) FILTER (WHERE state = 'active' AND backend_type = "
+                              "'client backend' AND pid <> pg_backend_pid()) END"
+                              " FROM pg_catalog.pg_stat_activity),"
+                              " (SELECT xact_commit + xact_rollback FROM "
+                              "pg_catalog.pg_stat_database WHERE datname = current_database())";
+    double figures[2];
+    const bool ok = fetch_figures(pg, sql, NULL, LENGTH(figures), figures, err);
+    *load = (struct pg_load){figures[0], figures[1]};
+    return ok;
+}
+
+bool pg_is_standby(struct postgres *pg, bool *is_standby, struct error *err) {
+    double answer;
+    const bool ok = fetch_figures(pg, "SELECT pg_is_in_recovery()::int", NULL, 1, &answer, err);
+    *is_standby = answer > 0;
+    return ok;
+}
+
+/* The insert position covers asynchronous commits too, but an idle server may take many seconds
+ * to send it. Once every such commit must have been flushed, the flush position is enough. */
+bool pg_await_replay(struct postgres *standby, struct postgres *primary, struct loop *loop,
+                     double timeout, struct error *err) {
+    static const char is_replayed[] =
+        "SELECT (NOT pg_is_in_recovery() OR pg_last_wal_replay_lsn() >= $1::pg_lsn)::int";
+    struct buffer position = {0};
+    bool ok = pg_fetch(primary, "SELECT pg_current_wal_insert_lsn()", NULL, 1, &position, err);
+    const double started = clock_now();
+    bool relaxed = false;
+    double replayed = 0;
+    while (ok && (ok = fetch_figures(standby, is_replayed, position.data, 1, &replayed, err)) &&
+           !(replayed > 0)) {
+        const double waited = clock_now() - started;
+        if (!relaxed && waited > ASYNC_COMMIT_DELAY) {
+            relaxed = true;
+            ok = pg_fetch(primary, "SELECT least($1::pg_lsn, pg_current_wal_flush_lsn())",
+                          show("%s", position.data).text, 1, &position, err);
+        } else if (relaxed && waited > timeout) {
+            ok = failure(err, ERROR_TIMEOUT,
+                         "the standby has not replayed the primary's position %s after %s",
+                         position.data, show_duration(waited).text);
+        } else {
+            ok = loop_sleep(loop, REPLAY_POLL, err);
+        }
+    }
+    buffer_free(&position);
+    return ok;
+}

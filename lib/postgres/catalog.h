@@ -1,0 +1,27 @@
+/* Questions that preheat asks PostgreSQL about itself. */
+#pragma once
+
+#include "postgres/postgres.h"
+
+enum column_type pg_column_type(uint32_t oid);
+
+struct pg_type {
+    const char *name; /* ready for a cast */
+    enum column_type type;
+    bool is_array;
+};
+
+/* With `element`, describes the elements of an array type. */
+bool pg_describe_type(struct postgres *pg, uint32_t oid, bool element, struct pg_type *type,
+                      struct arena *arena, struct error *err);
+
+struct pg_load {
+    double active;       /* client connections, ours aside; NAN if the role cannot see them all */
+    double transactions; /* a counter, for this database */
+};
+
+bool pg_measure_load(struct postgres *pg, struct pg_load *load, struct error *err);
+bool pg_is_standby(struct postgres *pg, bool *is_standby, struct error *err);
+/* Waits until `standby` has replayed all that `primary` has committed by now. */
+bool pg_await_replay(struct postgres *standby, struct postgres *primary, struct loop *loop,
+                     double timeout, struct error *err);

@@ -1,0 +1,20 @@
+/* Opens libpq connections without blocking the loop, and without ever quoting their URL. */
+#pragma once
+
+#include "base/loop.h"
+#include "base/retry.h"
+
+#include <libpq-fe.h>
+
+/* Fails with ERROR_PLAN if libpq would refuse `url`, or would take part of a password for a host.
+ */
+bool pg_url_check(const char *url, struct error *err);
+
+/* A NULL `url` leaves everything to the PG* variables. Returns NULL with ERROR_OUTAGE if the
+ * server is away or full, and with ERROR_FAILED if it refused us. */
+PGconn *pg_connect(const char *url, struct loop *loop, const struct retry *retry,
+                   struct error *err);
+
+/* Closes the connection. If a statement is running, asks the server to stop it, until `give_up_at`.
+ */
+void pg_disconnect(PGconn *connection, double give_up_at);

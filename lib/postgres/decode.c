@@ -1,0 +1,98 @@
+#include "postgres/decode.h"
+
+#include "postgres/catalog.h"
+
+#include <stdio.h>
+
+size_t decode_row(const PGresult *result, struct slice *cells, size_t room) {
+    const int count = PQnfields(result);
+    for (int i = 0; i < count && (size_t)i < room; i++) {
+        const size_t length = (size_t)PQgetlength(result, 0, i);
+        const bool is_null = length == 0 && PQgetisnull(result, 0, i);
+        cells[i] = (struct slice){is_null ? NULL : PQgetvalue(result, 0, i), length};
+    }
+    return (size_t)count;
+}
+
+static struct slice unescape(char *cell, size_t length) {
+    static const char letters[] = "bfnrtv", bytes[] = "\b\f\n\r\t\v";
+    if (length == 2 && cell[0] == '\\' && cell[1] == 'N')
+        return (struct slice){0};
+    size_t kept = 0;
+    for (size_t at = 0; at < length; at++) {
+        const bool escaped = cell[at] == '\\' && at + 1 < length;
+        at += escaped;
+        const char *letter = escaped ? memchr(letters, cell[at], sizeof letters - 1) : NULL;
+        cell[kept++] = *(letter != NULL ? &bytes[letter - letters] : &cell[at]);
+    }
+    return (struct slice){cell, kept};
+}
+
+size_t decode_copy_line(char *line, size_t length, struct slice *cells, size_t room) {
+    const bool has_escapes = memchr(line, '\\', length) != NULL;
+    line[length - 1] = '\t'; /* in place of the newline, so that every cell ends alike */
+    size_t count = 0;
+    for (char *cell = line; cell < line + length; count++) {
+        const size_t cell_length = (size_t)((char *)rawmemchr(cell, '\t') - cell);
+        if (count < room)
+            cells[count] =
+                has_escapes ? unescape(cell, cell_length) : (struct slice){cell, cell_length};
+        cell += cell_length + 1;
+    }
+    return count;
+}
+
+void decode_description(const PGresult *result, struct pg_description *description) {
+    struct arena *arena = description->arena;
+    struct columns *columns = &description->columns;
+    columns->count = (size_t)PQnfields(result);
+    columns->at = arena_allocate(arena, columns->count, sizeof *columns->at);
+    for (int i = 0; i < PQnfields(result); i++)
+        columns->at[i] = (struct column){arena_printf(arena, "%s", PQfname(result, i)),
+                                         pg_column_type(PQftype(result, i)), PQftype(result, i)};
+    description->parameter_count = (size_t)PQnparams(result);
+    description->parameter_types =
+        arena_allocate(arena, description->parameter_count, sizeof(uint32_t));
+    for (int i = 0; i < PQnparams(result); i++)
+        description->parameter_types[i] = PQparamtype(result, i);
+}
+
+static enum error_kind kind_of(const char *sqlstate) {
+    static const struct {
+        const char *prefix;
+        enum error_kind kind;
+    } kinds[] = {
+        {"08", ERROR_OUTAGE},     /* connection */
+        {"40", ERROR_OUTAGE},     /* serialization, deadlock, recovery conflict */
+        {"53300", ERROR_OUTAGE},  /* too many connections */
+        {"55P03", ERROR_OUTAGE},  /* lock timeout */
+        {"57P", ERROR_OUTAGE},    /* shutdown, start-up, a killed backend */
+        {"25P03", ERROR_OUTAGE},  /* idle in transaction for too long */
+        {"57014", ERROR_TIMEOUT}, /* running the same slow query again at once would only harm */
+        {"42501", ERROR_FAILED},  /* permissions */
+        {"42", ERROR_PLAN},       {"0A", ERROR_PLAN},    {"21", ERROR_PLAN},
+        {"22", ERROR_PLAN},       {"25006", ERROR_PLAN}, {"3F", ERROR_PLAN},
+    };
+    for (size_t i = 0; i < LENGTH(kinds); i++)
+        if (slice_starts(slice_of(sqlstate), slice_of(kinds[i].prefix)))
+            return kinds[i].kind;
+    return *sqlstate == '\0' ? ERROR_OUTAGE : ERROR_FAILED; /* libpq's own errors have no state */
+}
+
+static const char *field_or(const PGresult *result, int field, const char *fallback) {
+    const char *value = PQresultErrorField(result, field);
+    return value != NULL ? value : fallback;
+}
+
+void decode_error(const PGresult *result, struct pg_query *query) {
+    snprintf(query->sqlstate, sizeof query->sqlstate, "%s", field_or(result, PG_DIAG_SQLSTATE, ""));
+    query->error_position = strtoul(field_or(result, PG_DIAG_STATEMENT_POSITION, "0"), NULL, 10);
+    const char *message = field_or(result, PG_DIAG_MESSAGE_PRIMARY, PQresultErrorMessage(result));
+    error_set(&query->error, kind_of(query->sqlstate), "PostgreSQL: %.*s",
+              (int)strcspn(message, "\n"), message);
+    error_hint(&query->error, "%s",
+               field_or(result, PG_DIAG_MESSAGE_HINT,
+                        query->error.kind == ERROR_TIMEOUT
+                            ? "postgres.statement_timeout sets how long a query may take"
+                            : ""));
+}

@@ -1,0 +1,175 @@
+#include "postgres/postgres.h"
+
+#include "base/log.h"
+#include "base/text.h"
+#include "core/template.h"
+#include "postgres/connect.h"
+#include "postgres/statement.h"
+
+static const double CANCEL_SECONDS = 0.4;
+
+struct postgres {
+    const struct pg_settings *settings;
+    struct loop *loop;
+    struct buffer begin; /* opens a transaction, and pins what text output depends on */
+    struct pg_slot *slots;
+    size_t usable; /* slots; fewer than the settings ask for if the server has no room */
+};
+
+static void add_setting(struct buffer *sql, PGconn *connection, const char *prefix,
+                        const char *name, const char *value) {
+    char *literal = must(PQescapeLiteral(connection, value, strlen(value)));
+    buffer_printf(sql, ", pg_catalog.set_config('%s%s', %s, true)", prefix, name, literal);
+    PQfreemem(literal);
+}
+
+static void build_begin(struct postgres *pg, PGconn *connection) {
+    const struct pg_settings *settings = pg->settings;
+    const struct shown timeout = show("%.0f", ceil(settings->statement_timeout * 1000));
+    const struct pg_param pinned[] = {{"statement_timeout", timeout.text},
+                                      {"TimeZone", settings->timezone},
+                                      {"DateStyle", "ISO"},
+                                      {"IntervalStyle", "postgres"},
+                                      {"bytea_output", "hex"},
+                                      {"extra_float_digits", "3"},
+                                      {"standard_conforming_strings", "on"}};
+    buffer_add(&pg->begin, LITERAL("BEGIN READ ONLY; SELECT NULL"));
+    for (size_t i = 0; i < LENGTH(pinned); i++)
+        add_setting(&pg->begin, connection, "", pinned[i].name, pinned[i].value);
+    for (size_t i = 0; i < settings->param_count; i++)
+        add_setting(&pg->begin, connection, "preheat.", settings->params[i].name,
+                    settings->params[i].value);
+}
+
+struct postgres *postgres_open(const struct pg_settings *settings, struct loop *loop,
+                               struct error *err) {
+    if (settings->url != NULL && !pg_url_check(settings->url, err))
+        return NULL;
+    PGconn *first = pg_connect(settings->url, loop, &(struct retry){0}, err);
+    if (first == NULL)
+        return NULL;
+    struct postgres *pg = allocate(1, sizeof *pg);
+    *pg = (struct postgres){.settings = settings,
+                            .loop = loop,
+                            .usable = settings->connections,
+                            .slots = allocate(settings->connections, sizeof *pg->slots)};
+    build_begin(pg, first);
+    for (size_t i = 0; i < settings->connections; i++)
+        pg_slot_watch(&pg->slots[i], loop, settings->statement_timeout);
+    pg->slots[0].connection = first;
+    return pg;
+}
+
+void postgres_close(struct postgres *pg) {
+    if (pg == NULL)
+        return;
+    const double give_up_at = clock_now() + CANCEL_SECONDS;
+    for (size_t i = 0; i < pg->settings->connections; i++) {
+        pg_slot_close(&pg->slots[i], give_up_at);
+        loop_unwatch(pg->loop, &pg->slots[i].watcher);
+        free(pg->slots[i].cells);
+    }
+    buffer_free(&pg->begin);
+    free(pg->slots);
+    free(pg);
+}
+
+static struct pg_slot *idle_slot(const struct postgres *pg) {
+    for (size_t i = 0; i < pg->usable; i++)
+        if (pg->slots[i].query == NULL)
+            return &pg->slots[i];
+    return NULL;
+}
+
+static bool try_start(struct postgres *pg, struct pg_query *query, struct error *err) {
+    struct pg_slot *slot;
+    while ((slot = idle_slot(pg)) == NULL)
+        if (!loop_wait(pg->loop, NEVER, err))
+            return false;
+    if (slot->connection == NULL)
+        slot->connection = pg_connect(pg->settings->url, pg->loop, &query->retry, err);
+    if (slot->connection != NULL) {
+        pg_slot_start(slot, query, buffer_text(&pg->begin));
+        return true;
+    }
+    if (slot == pg->slots || strstr(err->message, "too many") == NULL)
+        return false;
+    pg->usable = (size_t)(slot - pg->slots);
+    log_line(LOG_WARNING, "%s; going on with %s", err->message,
+             show_counted(pg->usable, "connection").text);
+    *err = (struct error){0};
+    return try_start(pg, query, err);
+}
+
+static bool start(struct postgres *pg, struct pg_query *query, struct error *err) {
+    while (!try_start(pg, query, err))
+        if (!retry_again(&query->retry, pg->loop, err))
+            return false;
+    return true;
+}
+
+bool pg_start(struct postgres *pg, struct pg_query *query, struct error *err) {
+    query->retry = (struct retry){.timeout = pg->settings->retry_timeout};
+    return start(pg, query, err);
+}
+
+bool pg_mend(struct postgres *pg, struct pg_query *query, struct error *err) {
+    if (query->state != PG_FAILED)
+        return true;
+    *err = query->error;
+    return retry_again(&query->retry, pg->loop, err) && start(pg, query, err);
+}
+
+bool pg_finish(struct postgres *pg, struct pg_query *query, struct error *err) {
+    while (query->state != PG_DONE) {
+        if (query->state == PG_FAILED ? !pg_mend(pg, query, err)
+                                      : !loop_wait(pg->loop, NEVER, err)) {
+            pg_abandon(pg, query);
+            return false;
+        }
+    }
+    return true;
+}
+
+bool pg_run(struct postgres *pg, struct pg_query *query, struct error *err) {
+    return pg_start(pg, query, err) && pg_finish(pg, query, err);
+}
+
+/* Whoever abandons one query is about to abandon all, so they share one wait for the server. */
+void pg_abandon(struct postgres *pg, struct pg_query *query) {
+    if (query->state != PG_RUNNING)
+        return;
+    const double give_up_at = clock_now() + CANCEL_SECONDS;
+    for (size_t i = 0; i < pg->settings->connections; i++)
+        if (pg->slots[i].query != NULL)
+            pg_slot_close(&pg->slots[i], give_up_at);
+}
+
+struct fetch {
+    struct buffer *out;
+    size_t cell_count;
+};
+
+static void forget_cells(void *context) {
+    ((struct fetch *)context)->out->length = 0;
+}
+
+static bool keep_cells(void *context, const struct slice *cells, struct error *err) {
+    (void)err;
+    const struct fetch *fetch = context;
+    parts_join(cells, fetch->cell_count, fetch->out);
+    return true;
+}
+
+bool pg_fetch(struct postgres *pg, const char *sql, const char *parameter, size_t cell_count,
+              struct buffer *out, struct error *err) {
+    struct fetch fetch = {out, cell_count};
+    struct pg_query query = {.sql = sql,
+                             .params = &parameter,
+                             .param_count = parameter != NULL,
+                             .cell_count = cell_count,
+                             .on_start = forget_cells,
+                             .on_row = keep_cells,
+                             .context = &fetch};
+    return pg_run(pg, &query, err);
+}

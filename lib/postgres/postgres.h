@@ -1,0 +1,75 @@
+/* A small pool that runs statements in the background of the loop. Each statement has a read-only
+ * transaction of its own, with local settings and no named statement, which suits PgBouncer. */
+#pragma once
+
+#include "base/retry.h"
+#include "core/columns.h"
+
+struct pg_settings {
+    const char *url; /* NULL for libpq's PG* variables */
+    const char *timezone;
+    double statement_timeout, retry_timeout;
+    size_t connections;
+    struct pg_param {
+        const char *name, *value;
+    } * params;
+    size_t param_count;
+};
+
+enum pg_mode {
+    PG_ROWS,     /* takes parameters */
+    PG_COPY,     /* `sql` is COPY ... TO STDOUT: the cheapest way to read many rows */
+    PG_DESCRIBE, /* fills `description` and runs nothing */
+};
+
+enum pg_state { PG_IDLE, PG_RUNNING, PG_DONE, PG_FAILED };
+
+struct pg_description {
+    struct arena *arena; /* where the rest is allocated */
+    struct columns columns;
+    uint32_t *parameter_types;
+    size_t parameter_count;
+};
+
+struct pg_query {
+    enum pg_mode mode;
+    const char *sql;
+    const char *const *params;
+    size_t param_count;
+    size_t cell_count; /* of each row; another number is an error */
+    struct pg_description *description;
+    /* Comes before each attempt: the rows so far were a cut-off result. May be NULL. */
+    void (*on_start)(void *context);
+    /* Cells last for the call. Neither callback may wait. */
+    bool (*on_row)(void *context, const struct slice *cells, struct error *err);
+    void *context;
+    bool paused; /* the caller's way to hold rows back */
+
+    enum pg_state state; /* only PG_DONE says that the rows are complete */
+    uint64_t rows;       /* of this attempt so far, the one being handed on included */
+    struct error error;
+    char sqlstate[6];
+    size_t error_position; /* in characters from 1, or 0 */
+    double started_at;
+    struct retry retry;
+};
+
+/* Connects at once, and does not retry that first connection. `settings` must outlive the pool. */
+struct postgres *postgres_open(const struct pg_settings *settings, struct loop *loop,
+                               struct error *err);
+/* Cancels what is still running. Takes NULL. */
+void postgres_close(struct postgres *pg);
+
+/* `query` must stay where it is until it is done, has failed, or is abandoned. */
+bool pg_start(struct postgres *pg, struct pg_query *query, struct error *err);
+/* Starts a failed query again after a back-off, or fails with its error. Else does nothing. */
+bool pg_mend(struct postgres *pg, struct pg_query *query, struct error *err);
+/* These two wait for PG_DONE, mending as needed. On failure the query is abandoned. */
+bool pg_finish(struct postgres *pg, struct pg_query *query, struct error *err);
+bool pg_run(struct postgres *pg, struct pg_query *query, struct error *err);
+void pg_abandon(struct postgres *pg, struct pg_query *query);
+
+/* Runs a query of our own, and replaces `out` with all its cells, each followed by a NUL.
+ * `parameter` is $1, or NULL. */
+bool pg_fetch(struct postgres *pg, const char *sql, const char *parameter, size_t cell_count,
+              struct buffer *out, struct error *err);

@@ -1,0 +1,192 @@
+#include "postgres/statement.h"
+
+#include "base/text.h"
+#include "postgres/connect.h"
+#include "postgres/decode.h"
+
+#include <stdio.h>
+
+enum { READS_A_TURN = 32 };
+static const double SILENCE_GRACE = 2, CONTROL_TIMEOUT = 10, CANCEL_SECONDS = 0.2;
+
+void pg_slot_close(struct pg_slot *slot, double give_up_at) {
+    if (slot->connection != NULL)
+        pg_disconnect(slot->connection, give_up_at);
+    if (slot->query != NULL) {
+        slot->query->state = PG_FAILED;
+        if (slot->query->error.kind == ERROR_NONE)
+            error_set(&slot->query->error, ERROR_OUTAGE, "PostgreSQL: the query was cancelled");
+    }
+    slot->connection = NULL;
+    slot->query = NULL;
+}
+
+static void give_up(struct pg_slot *slot) {
+    pg_slot_close(slot, clock_now() + CANCEL_SECONDS);
+}
+
+static void lose_connection(struct pg_slot *slot) {
+    const char *message = PQerrorMessage(slot->connection);
+    if (slot->query->error.kind == ERROR_NONE)
+        error_set(&slot->query->error, ERROR_OUTAGE, "PostgreSQL: %.*s",
+                  (int)strcspn(message, "\n"), message);
+    give_up(slot);
+}
+
+static void flush(struct pg_slot *slot) {
+    const int status = PQflush(slot->connection);
+    slot->must_flush = status > 0;
+    if (status < 0)
+        lose_connection(slot);
+}
+
+static void enter(struct pg_slot *slot, enum pg_phase phase, bool sent) {
+    slot->phase = phase;
+    slot->heard_at = clock_now();
+    if (sent)
+        flush(slot);
+    else
+        lose_connection(slot);
+}
+
+void pg_slot_start(struct pg_slot *slot, struct pg_query *query, const char *begin) {
+    query->state = PG_RUNNING;
+    query->error.kind = ERROR_NONE;
+    query->sqlstate[0] = '\0';
+    query->paused = false;
+    query->rows = 0;
+    query->started_at = clock_now();
+    if (query->on_start != NULL)
+        query->on_start(query->context);
+    slot->query = query;
+    slot->copying = slot->has_unread = false;
+    slot->cells = must(reallocarray(slot->cells, query->cell_count + 1, sizeof *slot->cells));
+    enter(slot, PHASE_BEGIN, PQsendQuery(slot->connection, begin));
+}
+
+/* The extended protocol takes one statement only, so user SQL cannot leave its transaction. */
+static void next_phase(struct pg_slot *slot) {
+    PGconn *connection = slot->connection;
+    struct pg_query *query = slot->query;
+    if (query->error.kind != ERROR_NONE) {
+        give_up(slot);
+    } else if (slot->phase == PHASE_BEGIN && query->mode == PG_DESCRIBE) {
+        enter(slot, PHASE_PREPARE, PQsendPrepare(connection, "", query->sql, 0, NULL));
+    } else if (slot->phase == PHASE_BEGIN) {
+        enter(slot, PHASE_STATEMENT,
+              PQsendQueryParams(connection, query->sql, (int)query->param_count, NULL,
+                                query->params, NULL, NULL, 0) &&
+                  (query->mode == PG_COPY || PQsetSingleRowMode(connection)));
+    } else if (slot->phase == PHASE_PREPARE) {
+        enter(slot, PHASE_STATEMENT, PQsendDescribePrepared(connection, ""));
+    } else if (slot->phase == PHASE_STATEMENT) {
+        enter(slot, PHASE_COMMIT, PQsendQuery(connection, "COMMIT"));
+    } else {
+        query->state = PG_DONE;
+        slot->query = NULL;
+    }
+}
+
+static void deliver(struct pg_slot *slot, size_t cell_count) {
+    struct pg_query *query = slot->query;
+    query->rows++;
+    if (cell_count != query->cell_count)
+        error_set(&query->error, ERROR_FAILED, "the query's columns changed while the job ran");
+    else if (query->on_row == NULL || query->on_row(query->context, slot->cells, &query->error))
+        return;
+    give_up(slot);
+}
+
+static void take_result(struct pg_slot *slot, const PGresult *result) {
+    struct pg_query *query = slot->query;
+    const ExecStatusType status = PQresultStatus(result);
+    if (status == PGRES_SINGLE_TUPLE)
+        deliver(slot, decode_row(result, slot->cells, query->cell_count));
+    else if (status == PGRES_COPY_OUT)
+        slot->copying = true;
+    else if (status == PGRES_FATAL_ERROR && query->error.kind == ERROR_NONE)
+        decode_error(result, query);
+    else if (slot->phase == PHASE_STATEMENT && query->mode == PG_DESCRIBE &&
+             status == PGRES_COMMAND_OK)
+        decode_description(result, query->description);
+}
+
+/* Handles one thing that libpq has received. False if there is nothing. */
+static bool step(struct pg_slot *slot) {
+    if (slot->copying) {
+        char *line = NULL;
+        const int length = PQgetCopyData(slot->connection, &line, 1);
+        if (length > 0)
+            deliver(slot,
+                    decode_copy_line(line, (size_t)length, slot->cells, slot->query->cell_count));
+        else if (length == -1)
+            slot->copying = false; /* a result follows, and says whether the rows were all */
+        else if (length < 0)
+            lose_connection(slot);
+        PQfreemem(line);
+        return length != 0;
+    }
+    if (PQisBusy(slot->connection))
+        return false;
+    PGresult *result = PQgetResult(slot->connection);
+    if (result != NULL)
+        take_result(slot, result);
+    else
+        next_phase(slot);
+    PQclear(result);
+    return true;
+}
+
+static bool drain(struct pg_slot *slot) {
+    bool moved = false;
+    while (slot->query != NULL && !slot->query->paused && step(slot))
+        moved = true;
+    slot->has_unread = slot->query != NULL && slot->query->paused;
+    return moved;
+}
+
+/* The server enforces statement_timeout; this catches a server that is frozen or cut off. */
+static double patience(const struct pg_slot *slot) {
+    const double seconds = slot->statement_timeout + SILENCE_GRACE;
+    return slot->phase == PHASE_BEGIN || slot->phase == PHASE_COMMIT
+               ? fmin(seconds, CONTROL_TIMEOUT)
+               : seconds;
+}
+
+static double arm(void *owner, struct pollfd *request) {
+    const struct pg_slot *slot = owner;
+    if (slot->query == NULL || slot->query->paused)
+        return NEVER;
+    request->fd = PQsocket(slot->connection);
+    request->events = slot->must_flush ? POLLIN | POLLOUT : POLLIN;
+    return slot->has_unread ? 0 : slot->heard_at + patience(slot);
+}
+
+static void fire(void *owner, short events) {
+    struct pg_slot *slot = owner;
+    if (slot->query == NULL)
+        return;
+    if (events == 0 && !slot->has_unread) {
+        error_set(&slot->query->error, ERROR_OUTAGE, "PostgreSQL has not answered for %s",
+                  show_duration(patience(slot)).text);
+        give_up(slot);
+        return;
+    }
+    if (slot->must_flush)
+        flush(slot);
+    drain(slot);
+    for (int reads = 0; reads < READS_A_TURN && slot->query != NULL && !slot->query->paused;
+         reads++) {
+        if (!PQconsumeInput(slot->connection))
+            lose_connection(slot);
+        else if (!drain(slot))
+            break;
+    }
+    slot->heard_at = clock_now();
+}
+
+void pg_slot_watch(struct pg_slot *slot, struct loop *loop, double statement_timeout) {
+    slot->statement_timeout = statement_timeout;
+    slot->watcher = (struct watcher){.arm = arm, .fire = fire, .owner = slot};
+    loop_watch(loop, &slot->watcher);
+}

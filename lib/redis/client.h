@@ -1,0 +1,79 @@
+/* The client's insides, shared by the files of this directory. */
+#pragma once
+
+#include "base/retry.h"
+#include "core/info.h"
+#include "redis/link.h"
+#include "redis/queue.h"
+
+struct node {
+    struct redis *redis;
+    size_t number;
+    struct address address;
+    struct link link;
+    struct link side; /* for questions that must not wait behind the queue */
+    struct queue queue;
+    struct watcher watcher;
+    double heard_at;
+    size_t replies_seen; /* to the oldest request */
+    reply *first_error;  /* among them */
+    char run_id[sizeof((struct info *)0)->run_id];
+    bool is_primary;
+    bool holds_writes;
+    bool on_probation; /* reconnected, but yet to answer well: the outage is not over */
+    bool dropped_work; /* its last connection broke with commands under way */
+    bool unreachable;  /* a replica that is not worth another try */
+};
+
+struct redis {
+    const struct redis_settings *settings;
+    struct loop *loop;
+    struct ssl_ctx_st *tls;
+    struct node **nodes;
+    size_t node_count, node_capacity, primary_count;
+    struct node *primary; /* outside a cluster */
+    uint16_t *owners;     /* in a cluster, each slot's node */
+    struct buffer command, key;
+    size_t unpolled; /* bytes queued since the loop last ran */
+
+    struct chore mend;
+    struct retry retry;
+    struct error outage, failure;
+    bool must_locate; /* ask again who the primaries are */
+    bool answered;    /* some server has, so it is worth retrying */
+    bool has_info, denies_memory;
+    bool settled;
+    double clock_offset;
+    uint64_t losses;
+    struct lookups own_reads;
+};
+
+/* pipeline.c */
+struct node *node_for(struct redis *redis, const struct address *address);
+void node_enqueue(struct node *node, const struct queued *entry, struct slice command);
+/* Closes the connection; the queue will be sent again after a back-off. */
+void node_break(struct node *node, const struct error *cause);
+void node_disconnect(struct node *node);
+/* Gives a disconnected node's requests to their keys' present owners. */
+void node_reroute(struct node *node);
+
+/* login.c */
+struct credentials {
+    struct slice user, password;
+};
+
+bool link_login(struct redis *redis, struct link *link, const struct address *address,
+                struct credentials credentials, double until, struct error *err);
+/* Opens the node's pipeline, and notices a restart. */
+bool node_connect(struct node *node, struct info *info, struct error *err);
+/* One command on the node's side link. An error reply is returned like any other. */
+reply *node_ask(struct node *node, struct slice command, double seconds, struct error *err);
+/* Puts the server's name before a message about it. Returns false. */
+bool node_failure(const struct node *node, struct error *err);
+
+/* cluster.c and sentinel.c */
+bool cluster_locate(struct redis *redis, struct error *err);
+bool sentinel_locate(struct redis *redis, struct address *primary, struct error *err);
+
+/* redis.c */
+void node_set_primary(struct node *node, bool is_primary);

@@ -1,0 +1,34 @@
+/* One non-blocking connection: a socket, perhaps TLS, and hiredis's reply parser.
+ * A lost or silent connection is an ERROR_OUTAGE. Messages do not name the server. */
+#pragma once
+
+#include "base/loop.h"
+#include "core/url.h"
+#include "redis/reply.h"
+#include "redis/tls.h"
+
+/* Zero is a closed link. */
+struct link {
+    struct redisReader *reader;
+    struct ssl_st *tls;
+    int socket;
+};
+
+static inline bool link_is_open(const struct link *link) {
+    return link->reader != NULL;
+}
+
+/* `tls` may be NULL. Tries each of the host's addresses. */
+bool link_open(struct link *link, const struct address *address, struct ssl_ctx_st *tls,
+               const char *server_name, struct loop *loop, double until, struct error *err);
+void link_close(struct link *link);
+
+/* These two never wait, and set `*count` to 0 if the socket is not ready. */
+bool link_write(struct link *link, struct slice bytes, size_t *count, struct error *err);
+bool link_read(struct link *link, size_t *count, struct error *err);
+/* Sets `*answer` to the next reply that was read, which the caller frees, or to NULL. */
+bool link_next(struct link *link, reply **answer, struct error *err);
+
+/* Sends one command and waits for its reply, which may be an error. */
+reply *link_call(struct link *link, struct slice command, struct loop *loop, double until,
+                 struct error *err);

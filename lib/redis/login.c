@@ -1,0 +1,165 @@
+/* What is said on a new connection before any work. */
+#include "core/resp.h"
+#include "redis/client.h"
+
+bool node_failure(const struct node *node, struct error *err) {
+    if (err->kind == ERROR_OUTAGE || err->kind == ERROR_FAILED)
+        error_prefix(err, "Redis at %s", address_show(&node->address).text);
+    return false;
+}
+
+/* Sends and frees `command`. Fails for the errors that no caller can live with. */
+static reply *greet(struct redis *redis, struct link *link, struct buffer *command, double until,
+                    struct error *err) {
+    reply *answer = link_call(link, buffer_slice(command), redis->loop, until, err);
+    buffer_free(command);
+    redis->answered |= answer != NULL;
+    if (reply_is_transient(answer)) {
+        error_set(err, ERROR_OUTAGE, "%s", reply_text(answer).data);
+    } else if (reply_has_code(answer, "NOAUTH")) {
+        error_set(err, ERROR_FAILED, "it requires a password, and none was given");
+    } else if (reply_has_code(answer, "DENIED")) {
+        error_set(err, ERROR_FAILED, "it is in protected mode, and takes no remote clients");
+    } else {
+        return answer;
+    }
+    reply_free(answer);
+    return NULL;
+}
+
+static bool authenticate(struct redis *redis, struct link *link, struct credentials credentials,
+                         double until, struct error *err) {
+    struct buffer command = {0};
+    if (credentials.user.data != NULL)
+        RESP(&command, LITERAL("AUTH"), credentials.user, credentials.password);
+    else if (credentials.password.data != NULL)
+        RESP(&command, LITERAL("AUTH"), credentials.password);
+    else
+        return true;
+    reply *answer = greet(redis, link, &command, until, err);
+    const bool ok = answer != NULL && !reply_is_error(answer);
+    /* The reply is not quoted: "unknown command" would repeat the password. */
+    if (reply_is_error(answer))
+        error_set(err, ERROR_FAILED,
+                  strstr(reply_text(answer).data, "without any password") != NULL
+                      ? "a password was given, but the server has none"
+                      : "authentication failed: wrong user or password (WRONGPASS)");
+    reply_free(answer);
+    return ok;
+}
+
+bool link_login(struct redis *redis, struct link *link, const struct address *address,
+                struct credentials credentials, double until, struct error *err) {
+    if (link_open(link, address, redis->tls, redis->settings->tls.server_name, redis->loop, until,
+                  err) &&
+        authenticate(redis, link, credentials, until, err))
+        return true;
+    link_close(link);
+    return false;
+}
+
+static bool node_login(struct node *node, struct link *link, double until, struct error *err) {
+    const struct redis_url *url = &node->redis->settings->url;
+    return link_login(node->redis, link, &node->address,
+                      (struct credentials){url->user, url->password}, until, err);
+}
+
+/* Error replies fail only if the command is `required`. */
+static bool say(struct redis *redis, struct link *link, const char *line, bool required,
+                struct info *info, double until, struct error *err) {
+    struct slice words[3], rest = slice_of(line);
+    size_t count = 0;
+    while (rest.length > 0 && count < LENGTH(words))
+        words[count++] = slice_split(&rest, ' ');
+    struct buffer command = {0};
+    resp_add_command(&command, words, count);
+    reply *answer = greet(redis, link, &command, until, err);
+    const bool ok = answer != NULL &&
+                    (!required || !reply_is_error(answer) ||
+                     failure(err, ERROR_FAILED, "%s failed: %s", line, reply_text(answer).data));
+    if (ok && info != NULL) {
+        redis->has_info = !reply_is_error(answer);
+        info_parse(info, reply_text(answer));
+    }
+    reply_free(answer);
+    return ok;
+}
+
+/* Without INFO, the only way to tell a cluster is to ask it for its slots. */
+static bool detect_cluster(struct redis *redis, struct link *link, struct info *info, double until,
+                           struct error *err) {
+    if (!isnan(info->cluster_enabled) || redis->owners != NULL ||
+        redis->settings->sentinel.master != NULL)
+        return true;
+    struct buffer command = {0};
+    RESP(&command, LITERAL("CLUSTER"), LITERAL("SLOTS"));
+    reply *slots = greet(redis, link, &command, until, err);
+    const bool answered = slots != NULL;
+    info->cluster_enabled = reply_count(slots) > 0;
+    reply_free(slots);
+    return answered;
+}
+
+static bool introduce(struct redis *redis, struct link *link, struct info *info, double until,
+                      struct error *err) {
+    const struct redis_settings *settings = redis->settings;
+    if (settings->url.database != 0 &&
+        !say(redis, link, show("SELECT %u", (unsigned)settings->url.database).text, true, NULL,
+             until, err))
+        return false;
+    if (settings->proxy)
+        return say(redis, link, "PING", false, NULL, until, err);
+    /* NO-TOUCH (Redis 7.2) keeps the job's work from making keys look hot. */
+    if (say(redis, link, "CLIENT SETNAME preheat", false, NULL, until, err) &&
+        (settings->plays_reader ||
+         say(redis, link, "CLIENT NO-TOUCH ON", false, NULL, until, err)) &&
+        say(redis, link, "INFO", false, info, until, err) &&
+        detect_cluster(redis, link, info, until, err))
+        return true;
+    if (err->kind == ERROR_OUTAGE && !redis->answered && clock_now() < until)
+        error_hint(err, "a server with TLS takes rediss://, and a proxy needs redis.proxy: true");
+    return false;
+}
+
+bool node_connect(struct node *node, struct info *info, struct error *err) {
+    struct redis *redis = node->redis;
+    const double until = retry_attempt_end(&redis->retry, redis->settings->timeout);
+    struct link link = {0}; /* the node's watcher must not see these replies */
+    info_parse(info, LITERAL(""));
+    if (!node_login(node, &link, until, err) || !introduce(redis, &link, info, until, err)) {
+        link_close(&link);
+        return node_failure(node, err);
+    }
+    if (!isnan(info->time_usec) && node->number == 0)
+        redis->clock_offset = info->time_usec / 1e6 - clock_unix();
+    const bool may_have_restarted =
+        info->run_id[0] != '\0' ? strcmp(info->run_id, node->run_id) != 0 : node->dropped_work;
+    redis->losses += node->holds_writes && may_have_restarted;
+    node->holds_writes &= !may_have_restarted;
+    memcpy(node->run_id, info->run_id, sizeof node->run_id);
+    node->dropped_work = false;
+    node->on_probation = node->queue.count > 0;
+    node->heard_at = clock_now();
+    node->link = link;
+    return true;
+}
+
+reply *node_ask(struct node *node, struct slice command, double seconds, struct error *err) {
+    const double until = clock_now() + seconds;
+    struct link link = node->side; /* borrowed, since a reconnect may run during the wait */
+    node->side = (struct link){0};
+    const bool was_open = link_is_open(&link);
+    reply *answer = was_open || node_login(node, &link, until, err)
+                        ? link_call(&link, command, node->redis->loop, until, err)
+                        : NULL;
+    if (answer != NULL) {
+        link_close(&node->side);
+        node->side = link;
+        return answer;
+    }
+    link_close(&link);
+    if (was_open && err->kind == ERROR_OUTAGE && clock_now() < until) /* it was closed while idle */
+        return node_ask(node, command, until - clock_now(), err);
+    node_failure(node, err);
+    return NULL;
+}

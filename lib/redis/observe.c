@@ -1,0 +1,138 @@
+#include "redis/observe.h"
+
+#include "redis/client.h"
+
+static const double PEEK_SECONDS = 1;
+#define INFO_ALL LITERAL("*2\r\n$4\r\nINFO\r\n$3\r\nall\r\n")
+
+/* A side question is not worth failing over; the pipeline will find out what is wrong. */
+static bool ask_lightly(struct node *node, struct slice command, double seconds, reply **answer,
+                        struct error *err) {
+    *answer = node_ask(node, command, seconds, err);
+    const struct redis *redis = node->redis;
+    return *answer != NULL || err->kind == ERROR_OUTAGE ||
+           (err->kind == ERROR_FAILED && !node->is_primary && redis->failure.kind == ERROR_NONE);
+}
+
+bool node_peek(struct node *node, struct info *info, struct error *err) {
+    reply *answer = NULL;
+    const bool ok = !node->redis->has_info ||
+                    ask_lightly(node, LITERAL("*1\r\n$4\r\nINFO\r\n"), PEEK_SECONDS, &answer, err);
+    info_parse(info, reply_text(answer));
+    reply_free(answer);
+    return ok;
+}
+
+bool node_ping(struct node *node, double *seconds, struct error *err) {
+    bool ok = true;
+    /* The first exchange on a new link includes connecting, so it is done twice. */
+    for (int rounds = link_is_open(&node->side) ? 1 : 2; ok && rounds > 0; rounds--) {
+        const double started = clock_now(), timeout = node->redis->settings->timeout;
+        reply *answer;
+        ok = ask_lightly(node, LITERAL("*1\r\n$4\r\nPING\r\n"), timeout, &answer, err);
+        *seconds = answer != NULL ? clock_now() - started : timeout;
+        rounds = answer != NULL ? rounds : 0;
+        reply_free(answer);
+    }
+    return ok;
+}
+
+static struct info *add_node(struct observation *observation, struct node *node) {
+    observation->nodes = grow(observation->nodes, observation->count, &observation->capacity,
+                              sizeof *observation->nodes);
+    struct observed *observed = &observation->nodes[observation->count++];
+    observed->node = node;
+    observed->is_primary = node->is_primary;
+    info_parse(&observed->info, LITERAL(""));
+    return &observed->info;
+}
+
+struct round {
+    struct observation *observation;
+    bool outdated; /* a primary has lost its role */
+};
+
+static void on_info(void *context, uint64_t index, struct slice key, const reply *answer) {
+    (void)key;
+    struct round *round = context;
+    info_parse(&round->observation->nodes[index].info, reply_text(answer));
+    round->outdated |= answer == NULL;
+}
+
+static bool observe_primaries(struct redis *redis, struct round *round, struct error *err) {
+    struct observation *observation = round->observation;
+    observation->count = observation->unreachable_replicas = 0;
+    if (!redis_drain(redis, err) || !redis_confirm_primaries(redis, err))
+        return false;
+    struct node *node;
+    for (size_t cursor = 0; (node = redis_next_primary(redis, &cursor)) != NULL;) {
+        add_node(observation, node);
+        if (!redis->has_info)
+            continue;
+        buffer_add(redis_command(redis), INFO_ALL);
+        redis_push(redis, &(struct request){.node = node,
+                                            .handler = on_info,
+                                            .context = round,
+                                            .tag = observation->count - 1,
+                                            .expected_error = ""});
+    }
+    if (!redis_drain(redis, err))
+        return false;
+    for (size_t i = 0; redis->settings->writes && i < observation->count; i++) {
+        if (strcmp(observation->nodes[i].info.role, "slave") == 0) {
+            node_set_primary(observation->nodes[i].node, false);
+            round->outdated = true;
+        }
+    }
+    return true;
+}
+
+static bool observe_replicas(struct redis *redis, struct observation *observation,
+                             struct error *err) {
+    for (size_t i = 0, primaries = observation->count; i < primaries; i++) {
+        for (size_t j = 0; j < observation->nodes[i].info.replica_count; j++) {
+            struct node *replica = node_for(redis, &observation->nodes[i].info.replicas[j]);
+            if (observation_of(observation, replica) != NULL)
+                continue;
+            struct info info = {.hits = NAN};
+            if (!replica->unreachable && !node_peek(replica, &info, err))
+                return false;
+            replica->unreachable = isnan(info.hits);
+            if (replica->unreachable)
+                observation->unreachable_replicas++;
+            else
+                *add_node(observation, replica) = info;
+        }
+    }
+    return true;
+}
+
+bool redis_observe(struct redis *redis, enum observe_scope scope, struct observation *observation,
+                   struct error *err) {
+    struct retry retry = {.timeout = redis->settings->retry_timeout};
+    for (;;) {
+        struct round round = {.observation = observation};
+        if (!observe_primaries(redis, &round, err))
+            return false;
+        if (!round.outdated)
+            break;
+        error_set(err, ERROR_OUTAGE, "a Redis primary has become a replica");
+        if (!retry_again(&retry, redis->loop, err))
+            return false;
+    }
+    observation->at = clock_now();
+    observation->own_reads = redis->own_reads;
+    return scope == OBSERVE_PRIMARIES || observe_replicas(redis, observation, err);
+}
+
+const struct info *observation_of(const struct observation *observation, const struct node *node) {
+    for (size_t i = 0; i < observation->count; i++)
+        if (observation->nodes[i].node == node)
+            return &observation->nodes[i].info;
+    return NULL;
+}
+
+void observation_free(struct observation *observation) {
+    free(observation->nodes);
+    *observation = (struct observation){0};
+}

@@ -1,0 +1,31 @@
+/* Reads the figures of every node. */
+#pragma once
+
+#include "core/info.h"
+#include "redis/redis.h"
+
+struct observation {
+    struct observed {
+        struct node *node;
+        bool is_primary;
+        struct info info;
+    } * nodes;
+    size_t count, capacity;
+    size_t unreachable_replicas;
+    double at;
+    struct lookups own_reads;
+};
+
+enum observe_scope { OBSERVE_PRIMARIES, OBSERVE_REPLICAS_TOO };
+
+/* Confirms the primaries, waits for the queues to empty, and replaces what `observation` holds.
+ * Behind a proxy, or with INFO denied, every figure is NAN. */
+bool redis_observe(struct redis *redis, enum observe_scope scope, struct observation *observation,
+                   struct error *err);
+const struct info *observation_of(const struct observation *observation, const struct node *node);
+void observation_free(struct observation *observation);
+
+/* These two go past the queue, so they work in the middle of a step. They fail only if the job
+ * must stop: a node that does not answer gives NAN figures, or its silence as the latency. */
+bool node_peek(struct node *node, struct info *info, struct error *err);
+bool node_ping(struct node *node, double *seconds, struct error *err);

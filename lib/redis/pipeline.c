@@ -1,0 +1,240 @@
+/* Moves one node's queue over its connection, and decides what each reply means. */
+#include "core/shard.h"
+#include "redis/client.h"
+
+enum { READS_A_TURN = 64, MAX_REDIRECTS = 16 };
+
+void node_disconnect(struct node *node) {
+    link_close(&node->link);
+    link_close(&node->side);
+    reply_free(node->first_error);
+    node->first_error = NULL;
+    node->replies_seen = 0;
+    node->queue.sent = 0;
+}
+
+void node_break(struct node *node, const struct error *cause) {
+    struct redis *redis = node->redis;
+    struct error named = *cause;
+    node_failure(node, &named);
+    node_disconnect(node);
+    node->dropped_work = true;
+    if (cause->kind != ERROR_OUTAGE) {
+        redis_fail(redis, &named);
+        return;
+    }
+    if (!node->on_probation)
+        retry_reset(&redis->retry);
+    redis->outage = named;
+    redis->mend.due = 0;
+}
+
+void node_enqueue(struct node *node, const struct queued *entry, struct slice command) {
+    if (node->queue.count == 0)
+        node->heard_at = clock_now();
+    queue_push(&node->queue, entry, command);
+    if (!link_is_open(&node->link))
+        node->redis->mend.due = 0;
+}
+
+/* Ends the oldest request. Takes over `answer`. */
+static void finish(struct node *node, struct queue *queue, reply *answer) {
+    struct buffer *key = &node->redis->key;
+    struct slice command;
+    const struct request request = queue_front(queue, &command).request;
+    key->length = 0; /* a copy, since the handler may add to the queue */
+    buffer_add(key, request.key);
+    queue_pop(queue);
+    if (request.handler == NULL && request.context != NULL) { /* redis_call */
+        *(reply **)request.context = answer;
+        return;
+    }
+    if (request.handler != NULL)
+        request.handler(request.context, request.tag, buffer_slice(key), answer);
+    reply_free(answer);
+}
+
+void node_reroute(struct node *node) {
+    struct queue old = node->queue;
+    node->queue = (struct queue){0};
+    while (old.count > 0) {
+        struct slice command;
+        struct queued entry = queue_front(&old, &command);
+        entry.asking = false;
+        entry.redirects = 0;
+        if (entry.request.node != NULL && !node->is_primary) {
+            finish(node, &old, NULL);
+            continue;
+        }
+        node_enqueue(entry.request.node != NULL ? node
+                                                : redis_owner(node->redis, entry.request.key),
+                     &entry, command);
+        queue_pop(&old);
+    }
+    queue_free(&old);
+}
+
+/* "MOVED 3999 host:port" or "ASK 3999 host:port"; an IPv6 host has no brackets. */
+static void redirect(struct node *node, const reply *answer) {
+    struct redis *redis = node->redis;
+    struct slice command, text = reply_text(answer);
+    struct queued entry = queue_front(&node->queue, &command);
+    entry.asking = slice_equal(slice_split(&text, ' '), LITERAL("ASK"));
+    const unsigned long slot = strtoul(slice_split(&text, ' ').data, NULL, 10);
+    const char *colon = strrchr(text.data, ':');
+    struct node *target = node;
+    if (colon != NULL && slot < CLUSTER_SLOTS) {
+        const struct address address =
+            address_announced((struct slice){text.data, (size_t)(colon - text.data)},
+                              strtol(colon + 1, NULL, 10), &node->address);
+        target = node_for(redis, &address);
+    }
+    if (target == node || ++entry.redirects > MAX_REDIRECTS) {
+        struct error err;
+        error_set(&err, ERROR_OUTAGE, "the nodes disagree about who owns slot %lu", slot);
+        node_break(node, &err);
+        return;
+    }
+    if (!entry.asking) {
+        redis->owners[slot] = (uint16_t)target->number;
+        node_set_primary(target, true);
+    }
+    node_enqueue(target, &entry, command);
+    queue_pop(&node->queue);
+}
+
+static void refuse(struct node *node, const reply *answer) {
+    struct slice command;
+    const struct slice key = queue_front(&node->queue, &command).request.key;
+    struct error err;
+    error_set(&err, ERROR_FAILED, "Redis at %s refused %s%s: %s", address_show(&node->address).text,
+              key.length > 0 ? "key " : "a command", key.length > 0 ? show_quoted(key).text : "",
+              reply_text(answer).data);
+    if (reply_has_code(answer, "OOM"))
+        error_hint(&err, "Redis is full and may not evict; raise maxmemory, or warm fewer keys");
+    else if (reply_has_code(answer, "NOPERM"))
+        error_hint(&err, "the Redis user's ACL must allow this command and key");
+    queue_pop(&node->queue);
+    redis_fail(node->redis, &err);
+}
+
+static bool is_expected(const reply *error, const char *code) {
+    return code != NULL && (*code == '\0' || reply_has_code(error, code));
+}
+
+/* Takes over `answer`, the request's last reply or the first error among its replies. */
+static void conclude(struct node *node, reply *answer) {
+    const struct request *request = &queue_at(&node->queue, 0)->request;
+    const reply *error = reply_find_error(answer);
+    struct error err;
+    if (error != NULL && reply_is_transient(error)) {
+        error_set(&err, ERROR_OUTAGE, "%s", reply_text(error).data);
+        node_break(node, &err);
+    } else if (error != NULL && node->redis->owners != NULL &&
+               (reply_has_code(error, "MOVED") || reply_has_code(error, "ASK"))) {
+        redirect(node, error);
+    } else if (error != NULL && !is_expected(error, request->expected_error)) {
+        refuse(node, error);
+    } else {
+        node->on_probation = false;
+        node->holds_writes |= request->lasting;
+        finish(node, &node->queue, answer);
+        return;
+    }
+    reply_free(answer);
+}
+
+static void take_reply(struct node *node, reply *answer) {
+    const struct queued *entry = queue_at(&node->queue, 0);
+    const bool is_last =
+        node->replies_seen++ == (size_t)entry->request.extra_replies + entry->asking;
+    if (node->first_error == NULL && (is_last || reply_is_error(answer)))
+        node->first_error = answer;
+    else
+        reply_free(answer);
+    if (!is_last)
+        return;
+    answer = node->first_error;
+    node->first_error = NULL;
+    node->replies_seen = 0;
+    conclude(node, answer);
+}
+
+static bool receive(struct node *node, struct error *err) {
+    size_t count = 1;
+    for (int reads = 0; reads < READS_A_TURN && count > 0 && link_is_open(&node->link); reads++) {
+        if (!link_read(&node->link, &count, err))
+            return false;
+        if (count > 0)
+            node->heard_at = clock_now();
+        while (link_is_open(&node->link)) {
+            reply *answer;
+            if (!link_next(&node->link, &answer, err))
+                return false;
+            if (answer == NULL)
+                break;
+            if (node->queue.sent == 0) {
+                reply_free(answer);
+                return failure(err, ERROR_OUTAGE, "it sent a reply to nothing");
+            }
+            take_reply(node, answer);
+        }
+    }
+    return true;
+}
+
+static bool may_send(const struct node *node) {
+    return link_is_open(&node->link) && queue_unsent(&node->queue).length > 0 &&
+           node->redis->failure.kind == ERROR_NONE;
+}
+
+static bool transmit(struct node *node, struct error *err) {
+    size_t count;
+    const bool oldest_is_unsent = node->queue.sent < queue_at(&node->queue, 0)->size;
+    const bool ok = link_write(&node->link, queue_unsent(&node->queue), &count, err);
+    node->queue.sent += count;
+    if (count > 0 && oldest_is_unsent) /* no reply can be due yet */
+        node->heard_at = clock_now();
+    return ok;
+}
+
+static double arm(void *owner, struct pollfd *request) {
+    const struct node *node = owner;
+    if (!link_is_open(&node->link))
+        return NEVER;
+    *request = (struct pollfd){.fd = node->link.socket,
+                               .events = may_send(node) ? POLLIN | POLLOUT : POLLIN};
+    return node->queue.count > 0 ? node->heard_at + node->redis->settings->timeout : NEVER;
+}
+
+static void fire(void *owner, short events) {
+    struct node *node = owner;
+    const double timeout = node->redis->settings->timeout;
+    struct error err;
+    bool ok = (events & ~POLLOUT) == 0 || receive(node, &err);
+    ok = ok && ((events & POLLOUT) == 0 || !may_send(node) || transmit(node, &err));
+    if (ok && node->queue.count > 0 && link_is_open(&node->link) &&
+        clock_now() >= node->heard_at + timeout)
+        ok = failure(&err, ERROR_OUTAGE, "no answer for %s (redis.timeout)",
+                     show_duration(timeout).text);
+    if (!ok && node->queue.count == 0)
+        node_disconnect(node); /* an idle connection is opened again when it is needed */
+    else if (!ok)
+        node_break(node, &err);
+}
+
+struct node *node_for(struct redis *redis, const struct address *address) {
+    for (size_t i = 0; i < redis->node_count; i++)
+        if (address_equal(&redis->nodes[i]->address, address))
+            return redis->nodes[i];
+    struct node *node = allocate(1, sizeof *node);
+    *node = (struct node){.redis = redis,
+                          .number = redis->node_count,
+                          .address = *address,
+                          .watcher = {.arm = arm, .fire = fire, .owner = node}};
+    redis->nodes =
+        grow(redis->nodes, redis->node_count, &redis->node_capacity, sizeof(struct node *));
+    redis->nodes[redis->node_count++] = node;
+    loop_watch(redis->loop, &node->watcher);
+    return node;
+}

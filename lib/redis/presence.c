@@ -1,0 +1,53 @@
+#include "redis/presence.h"
+
+#include "core/resp.h"
+#include "redis/client.h"
+
+struct probe {
+    struct redis *redis;
+    bool *present;
+};
+
+static void on_usage(void *context, uint64_t index, struct slice key, const reply *answer) {
+    (void)key;
+    const struct probe *probe = context;
+    probe->present[index] = reply_is_number(answer);
+    probe->redis->denies_memory |= reply_is_error(answer);
+}
+
+static void on_ttl(void *context, uint64_t index, struct slice key, const reply *answer) {
+    (void)key;
+    const struct probe *probe = context;
+    probe->present[index] = reply_number(answer) != -2;
+    redis_note_read(probe->redis, probe->present[index]);
+}
+
+static bool ask(struct probe *probe, const struct slice *keys, size_t from, size_t to,
+                struct error *err) {
+    struct redis *redis = probe->redis;
+    const bool silently = !redis->denies_memory && !redis->settings->proxy;
+    for (size_t i = from; i < to; i++) {
+        if (silently)
+            RESP(redis_command(redis), LITERAL("MEMORY"), LITERAL("USAGE"), keys[i],
+                 LITERAL("SAMPLES"), LITERAL("1"));
+        else
+            RESP(redis_command(redis), LITERAL("PTTL"), keys[i]);
+        const struct request request = {.key = keys[i],
+                                        .handler = silently ? on_usage : on_ttl,
+                                        .context = probe,
+                                        .tag = i,
+                                        .expected_error = silently ? "" : NULL};
+        if (!redis_send(redis, &request, err))
+            return false;
+    }
+    return redis_drain(redis, err) &&
+           (!silently || !redis->denies_memory || ask(probe, keys, from, to, err));
+}
+
+bool redis_find_present(struct redis *redis, const struct slice *keys, size_t count, bool *present,
+                        struct error *err) {
+    struct probe probe = {.redis = redis};
+    probe.present = present;
+    /* One key first, so that a denial costs the server's logs one entry and not a thousand. */
+    return ask(&probe, keys, 0, MIN(count, 1), err) && ask(&probe, keys, 1, count, err);
+}

@@ -1,0 +1,86 @@
+/* A pipelining client for one server, a Sentinel group or a cluster. It follows redirects and
+ * reconnects in the background of the loop, and sends again whatever had no reply, so every
+ * command must be safe to repeat. A lasting failure comes out of the next wait on the loop. */
+#pragma once
+
+#include "base/loop.h"
+#include "core/url.h"
+#include "redis/reply.h"
+#include "redis/tls.h"
+
+struct redis_settings {
+    struct redis_url url;
+    double timeout, retry_timeout;
+    struct tls_settings tls;
+    struct sentinel_settings {
+        const char *master; /* NULL without Sentinel */
+        struct slice user, password;
+        struct address *nodes;
+        size_t node_count;
+    } sentinel;
+    bool proxy;
+    bool writes;       /* so a replica will not do */
+    bool plays_reader; /* its reads should count as use, like an application's */
+};
+
+/* Runs inside the loop: it may call redis_push and redis_fail, but not wait. `key` lasts for the
+ * call. `answer` is NULL only if the request was for a node that is no longer a primary. */
+typedef void reply_handler(void *context, uint64_t tag, struct slice key, const reply *answer);
+
+struct request {
+    struct slice key;
+    struct node *node; /* if set, it goes there and not to the key's owner */
+    reply_handler *handler;
+    void *context;
+    uint64_t tag;
+    uint8_t extra_replies; /* MULTI ... EXEC is one request; the handler gets the last reply */
+    /* The code of the errors that the handler takes, or "" for all. Any other error reply fails
+     * the client, and names the key. */
+    const char *expected_error;
+    bool lasting; /* `context` outlives redis_settle */
+};
+
+/* Does not retry a server that cannot be reached at all. `settings` must outlive the client. */
+struct redis *redis_open(const struct redis_settings *settings, struct loop *loop,
+                         struct error *err);
+void redis_close(struct redis *redis);
+
+/* An empty buffer to build the next request's commands in. */
+struct buffer *redis_command(struct redis *redis);
+/* Queues what was built. */
+void redis_push(struct redis *redis, const struct request *request);
+/* The same, and then waits while the node's queue is full. */
+bool redis_send(struct redis *redis, const struct request *request, struct error *err);
+/* Waits for every reply. */
+bool redis_drain(struct redis *redis, struct error *err);
+/* Sends what was built and waits for the reply, which the caller frees. The request has no
+ * handler. A node that is no longer a primary is an ERROR_OUTAGE. */
+reply *redis_call(struct redis *redis, struct request request, struct error *err);
+void redis_fail(struct redis *redis, const struct error *cause);
+
+/* Must be the first wait after any failure, since handlers' contexts may be gone. Drops what was
+ * not sent, counts the replies to the rest, and turns retries off. */
+void redis_settle(struct redis *redis);
+
+/* Asks the cluster or the sentinels who the primaries are now. */
+bool redis_confirm_primaries(struct redis *redis, struct error *err);
+/* Rises whenever a restart or a failover may have undone acknowledged writes. */
+uint64_t redis_losses(const struct redis *redis);
+
+/* Walks the primaries: start with `*cursor` at 0. */
+struct node *redis_next_primary(const struct redis *redis, size_t *cursor);
+struct node *redis_owner(const struct redis *redis, struct slice key);
+const struct address *node_address(const struct node *node);
+/* Nodes keep their number, and are numbered from 0 in the order that they were met. */
+size_t node_number(const struct node *node);
+bool redis_is_cluster(const struct redis *redis);
+/* Unix time by Redis's clock, which is the one that expires keys. */
+double redis_time(const struct redis *redis);
+
+/* The job's own reads, which Redis counts like anyone's, and the hit rate must leave out. */
+struct lookups {
+    uint64_t hits, misses;
+};
+
+void redis_note_read(struct redis *redis, bool hit);
+struct lookups redis_own_reads(const struct redis *redis);

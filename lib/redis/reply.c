@@ -1,0 +1,74 @@
+#include "redis/reply.h"
+
+#include <hiredis.h>
+
+static bool is(const reply *answer, int type) {
+    return answer != NULL && answer->type == type;
+}
+
+void reply_free(reply *answer) {
+    if (answer != NULL)
+        freeReplyObject(answer);
+}
+
+bool reply_is_nil(const reply *answer) {
+    return is(answer, REDIS_REPLY_NIL);
+}
+
+bool reply_is_number(const reply *answer) {
+    return is(answer, REDIS_REPLY_INTEGER);
+}
+
+bool reply_is_error(const reply *answer) {
+    return is(answer, REDIS_REPLY_ERROR);
+}
+
+bool reply_has_code(const reply *answer, const char *code) {
+    struct slice text = reply_text(answer);
+    return reply_is_error(answer) && slice_equal(slice_split(&text, ' '), slice_of(code));
+}
+
+bool reply_is_transient(const reply *answer) {
+    static const char *const beginnings[] = {
+        "LOADING ", "BUSY ", "READONLY ", "MASTERDOWN ", "MISCONF ", "NOREPLICAS ", "CLUSTERDOWN ",
+        "TRYAGAIN ", "ERR max number of clients",
+        /* twemproxy and Envoy, when the server behind them is away */
+        "ERR Connection ", "ERR Broken pipe", "ERR Host is down", "upstream failure",
+        "no upstream host"};
+    for (size_t i = 0; reply_is_error(answer) && i < LENGTH(beginnings); i++)
+        if (slice_starts(reply_text(answer), slice_of(beginnings[i])))
+            return true;
+    return false;
+}
+
+long long reply_number(const reply *answer) {
+    return reply_is_number(answer) ? answer->integer : 0;
+}
+
+struct slice reply_text(const reply *answer) {
+    const bool has_text =
+        is(answer, REDIS_REPLY_STRING) || is(answer, REDIS_REPLY_STATUS) || reply_is_error(answer);
+    return has_text ? (struct slice){answer->str, answer->len} : LITERAL("");
+}
+
+size_t reply_count(const reply *answer) {
+    return is(answer, REDIS_REPLY_ARRAY) ? answer->elements : 0;
+}
+
+const reply *reply_at(const reply *answer, size_t index) {
+    return index < reply_count(answer) ? answer->element[index] : NULL;
+}
+
+const reply *reply_find_error(const reply *answer) {
+    for (size_t i = 0; i < reply_count(answer); i++)
+        if (reply_is_error(answer->element[i]))
+            return answer->element[i];
+    return reply_is_error(answer) ? answer : NULL;
+}
+
+const reply *reply_field(const reply *answer, const char *name) {
+    for (size_t i = 0; i + 1 < reply_count(answer); i += 2)
+        if (slice_equal(reply_text(answer->element[i]), slice_of(name)))
+            return answer->element[i + 1];
+    return NULL;
+}

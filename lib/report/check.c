@@ -1,0 +1,29 @@
+/* The report of `check`. */
+#include "report/report.h"
+#include "report/table.h"
+
+static void add_json(json_t *root, const struct report *report) {
+    json_t *plans = json_array();
+    for (size_t i = 0; i < report->result->checked_count; i++) {
+        const struct checked_plan *plan = &report->result->checked[i];
+        json_array_append_new(plans, json_pack("{so sb so so}", "file", json_from_text(plan->file),
+                                               "failed", plan->problems > 0, "tiers",
+                                               json_from_count(plan->tiers), "entries",
+                                               json_from_count(plan->entries)));
+    }
+    json_object_set_new(root, "plans", plans);
+}
+
+static void print(FILE *out, const struct report *report) {
+    for (size_t i = 0; i < report->result->checked_count; i++) {
+        const struct checked_plan *plan = &report->result->checked[i];
+        if (plan->problems > 0)
+            print_line(out, "%s: %s", plan->file, show_counted(plan->problems, "problem").text);
+        else
+            print_line(out, "%s: ok, %s, %s in lists", plan->file,
+                       show_counted(plan->tiers, "tier").text,
+                       show_counted(plan->entries, "key").text);
+    }
+}
+
+const struct view check_view = {.add_json = add_json, .print = print};

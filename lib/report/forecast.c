@@ -1,0 +1,91 @@
+#include "report/forecast.h"
+
+#include "core/histogram.h"
+#include "report/table.h"
+
+#include <time.h>
+
+enum { BAR_WIDTH = 32 };
+
+/* Sets, for each bucket, whether any part of it lies in a window that some tier avoids. */
+static void mark_avoided(const struct histogram *histogram, const struct result *result,
+                         bool *avoided) {
+    for (size_t tier = 0; tier < result->tier_count; tier++) {
+        struct calendar calendar = calendar_create(result->tiers[tier].avoid,
+                                                   result->tiers[tier].timezone, histogram->start);
+        for (size_t i = 0; i < histogram->count; i++) {
+            const int64_t start = histogram->start + (int64_t)i * histogram->width;
+            avoided[i] |= calendar_index(&calendar, start + histogram->width) -
+                              calendar_index(&calendar, start) <
+                          histogram->width;
+        }
+        calendar_free(&calendar);
+    }
+}
+
+json_t *forecast_json(const struct number_map *seconds, const struct result *result) {
+    const struct histogram histogram = histogram_of(seconds, (int64_t)result->expiries_from);
+    bool avoided[HISTOGRAM_BUCKETS] = {0};
+    mark_avoided(&histogram, result, avoided);
+    json_t *buckets = json_array();
+    for (size_t i = 0; i < histogram.count; i++)
+        json_array_append_new(
+            buckets, json_pack("{ss so sb}", "from",
+                               show_moment(histogram.start + (int64_t)i * histogram.width).text,
+                               "keys", json_from_count(histogram.keys[i]), "avoided", avoided[i]));
+    return json_pack(
+        "{so so sI so}", "peak_per_second", json_from_count(histogram.peak), "peak_at",
+        json_from_text(histogram.total > 0 ? show_moment(histogram.peak_at).text : NULL),
+        "bucket_seconds", (json_int_t)histogram.width, "buckets", buckets);
+}
+
+static struct shown show_date_and_time(int64_t moment) {
+    struct shown shown = {0};
+    struct tm parts;
+    if (gmtime_r(&(time_t){moment}, &parts) != NULL)
+        strftime(shown.text, sizeof shown.text, "%F %T", &parts);
+    return shown;
+}
+
+static void print_windows(FILE *out, const struct result *result) {
+    const struct daily_window *printed = NULL;
+    for (const struct tier_result *tier = result->tiers;
+         tier != NULL && tier < result->tiers + result->tier_count; tier++) {
+        for (size_t i = 0; i < tier->avoid.count && tier->avoid.at != printed; i++) {
+            const struct daily_window window = tier->avoid.at[i];
+            print_line(out, "  avoided: %02d:%02d to %02d:%02d %s", window.from / 60,
+                       window.from % 60, window.to / 60, window.to % 60, tier->timezone);
+        }
+        printed = tier->avoid.at;
+    }
+}
+
+void forecast_print(FILE *out, const char *title, const struct number_map *seconds,
+                    const struct result *result) {
+    const int64_t now = (int64_t)result->expiries_from;
+    const struct histogram histogram = histogram_of(seconds, now);
+    if (histogram.total == 0)
+        return;
+    bool avoided[HISTOGRAM_BUCKETS] = {0};
+    mark_avoided(&histogram, result, avoided);
+    uint64_t tallest = 1;
+    for (size_t i = 0; i < histogram.count; i++)
+        tallest = MAX(tallest, histogram.keys[i]);
+    struct table table = {.alignment = "rlrl"};
+    TABLE_ROW(&table, title, "UTC", "keys", "");
+    for (size_t i = 0; i < histogram.count; i++) {
+        const int64_t start = histogram.start + (int64_t)i * histogram.width;
+        const int length = (int)((histogram.keys[i] * BAR_WIDTH + tallest - 1) / tallest);
+        TABLE_ROW(&table, show_duration((double)(start - now)).text, show_date_and_time(start).text,
+                  show_count(histogram.keys[i]).text,
+                  show("%.*s%s", length, "################################",
+                       !avoided[i]  ? ""
+                       : length > 0 ? " (partly avoided)"
+                                    : "(avoided)")
+                      .text);
+    }
+    table_print(&table, out);
+    print_line(out, "  peak: %s a second, in %s", show_counted(histogram.peak, "key").text,
+               show_duration((double)MAX(histogram.peak_at - now, 0)).text);
+    print_windows(out, result);
+}

@@ -1,0 +1,3 @@
+sources = files(
+  'check.c', 'forecast.c', 'report.c', 'run.c', 'table.c', 'tiers.c', 'verify.c')
+needs = [job]

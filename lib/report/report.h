@@ -1,0 +1,40 @@
+/* One outcome, and the forms that it is told in. */
+#pragma once
+
+#include "job/result.h"
+#include "plan/problems.h"
+
+#include <jansson.h>
+#include <stdio.h>
+
+struct report;
+
+/* What a command adds to the parts that all reports share. */
+struct view {
+    void (*add_json)(json_t *root, const struct report *report);
+    void (*print)(FILE *out, const struct report *report);
+    bool prints_data; /* its text is the command's product, so --quiet leaves it */
+};
+
+extern const struct view check_view, preview_view, run_view, verify_view;
+
+struct report {
+    const char *command;     /* NULL if the call named none */
+    const struct view *view; /* NULL if the command never started */
+    const struct result *result;
+    const struct problems *problems;
+    const struct error *error; /* NULL on success */
+    int exit_code;
+    double seconds;
+};
+
+const char *report_status(const struct report *report);
+/* The caller owns the object. */
+json_t *report_json(const struct report *report);
+
+/* Text that is not UTF-8 is escaped; NULL is null. */
+json_t *json_from_bytes(struct slice bytes);
+json_t *json_from_text(const char *text);
+/* Null for NAN. */
+json_t *json_from_figure(double figure);
+json_t *json_from_count(uint64_t count);

@@ -1,0 +1,226 @@
+/* The reports of `run` and `preview`. */
+#include "report/forecast.h"
+#include "report/table.h"
+#include "report/tiers.h"
+
+#include <math.h>
+
+static const struct count_name run_counts[] = {
+    {"written", COUNT_WRITTEN, SHOW_ALWAYS},
+    {"kept", COUNT_KEPT, SHOW_UNLESS_ZERO},
+    {"missing", COUNT_MISSING, SHOW_UNLESS_ZERO},
+    {"duplicate", COUNT_DUPLICATE, SHOW_UNLESS_ZERO},
+    {"bad", COUNT_BAD, SHOW_UNLESS_ZERO},
+    {"markers", COUNT_MARKERS, SHOW_UNLESS_ZERO},
+    {"invalidated", COUNT_INVALIDATED, SHOW_UNLESS_ZERO},
+    {"unchecked", COUNT_UNCHECKED, SHOW_UNLESS_ZERO},
+    {"redis_keys", COUNT_REDIS_KEYS, SHOW_IN_JSON},
+    {"bytes", COUNT_BYTES, SHOW_ALWAYS},
+    {0},
+};
+
+static const struct count_name preview_counts[] = {
+    {"keys", COUNT_WRITTEN, SHOW_ALWAYS},
+    {"missing", COUNT_MISSING, SHOW_UNLESS_ZERO},
+    {"duplicate", COUNT_DUPLICATE, SHOW_UNLESS_ZERO},
+    {"bad", COUNT_BAD, SHOW_UNLESS_ZERO},
+    {"markers", COUNT_MARKERS, SHOW_UNLESS_ZERO},
+    {"redis_keys", COUNT_REDIS_KEYS, SHOW_IN_JSON},
+    {"bytes", COUNT_BYTES, SHOW_ALWAYS},
+    {0},
+};
+
+static const char *verdict_name(enum verdict verdict) {
+    return (const char *[]){"pass", "fail", "no_traffic"}[verdict];
+}
+
+static json_t *gate_json(const struct gate_check *check, bool is_checked) {
+    if (!is_checked)
+        return json_null();
+    const struct gate_reading *reading = &check->reading;
+    json_t *gate = json_pack(
+        "{ss so so so so so}", "verdict", verdict_name(check->verdict), "hit_rate",
+        json_from_figure(check->hit_rate), "lookups", json_from_count(reading->lookups), "coverage",
+        json_from_figure(reading->coverage), "seconds", json_from_figure(reading->seconds),
+        "reason", json_from_text(check->objection != OBJECTION_NONE ? check->reason.text : NULL));
+    for (enum health figure = 0; figure < HEALTH_COUNT; figure++)
+        json_object_set_new(gate, health_name(figure), json_from_figure(reading->health[figure]));
+    return gate;
+}
+
+static json_t *steps_json(const struct result *result, bool is_preview) {
+    json_t *steps = json_array();
+    for (size_t i = 0; i < result->step_count; i++) {
+        const struct step_result *step = &result->steps[i];
+        const double percent = fmax(step->keys, step->traffic);
+        json_t *object = json_pack(
+            "{so so}", isnan(step->keys) ? "traffic_percent" : "keys_percent",
+            percent == floor(percent) ? json_integer((json_int_t)percent) : json_real(percent),
+            is_preview ? "keys" : "written", json_from_count(step->written));
+        if (!is_preview)
+            json_object_set_new(object, "gate", gate_json(&step->gate, step->is_checked));
+        json_array_append_new(steps, object);
+    }
+    return steps;
+}
+
+static json_t *memory_json(const struct result *result) {
+    if (result->nodes == NULL)
+        return json_null();
+    json_t *nodes = json_array();
+    for (const struct node_memory *node = result->nodes; node < result->nodes + result->node_count;
+         node++)
+        json_array_append_new(nodes, json_pack("{so so so so so}", "address",
+                                               json_from_text(node->address), "policy",
+                                               json_from_text(node->policy), "estimated_bytes",
+                                               json_from_figure(round(node->estimate)),
+                                               "used_bytes", json_from_figure(node->used),
+                                               "max_bytes", json_from_figure(node->max)));
+    return json_pack("{so so}", "estimated_bytes",
+                     json_from_count((uint64_t)result->memory_estimate), "nodes", nodes);
+}
+
+static void add_outlook_json(json_t *root, const struct result *result) {
+    json_object_set_new(root, "expiries", forecast_json(&result->expiries, result));
+    json_object_set_new(root, "memory", memory_json(result));
+}
+
+static void add_run_json(json_t *root, const struct report *report) {
+    const struct result *result = report->result;
+    tiers_add_json(root, result, run_counts);
+    json_object_set_new(root, "steps", steps_json(result, false));
+    json_object_set_new(root, "final_gate", gate_json(&result->final_gate, result->has_final_gate));
+    add_outlook_json(root, result);
+}
+
+static void add_preview_json(json_t *root, const struct report *report) {
+    const struct result *result = report->result;
+    tiers_add_json(root, result, preview_counts);
+    for (size_t i = 0; i < result->tier_count; i++) {
+        json_t *samples = json_array();
+        for (size_t j = 0; j < result->tiers[i].example_count; j++) {
+            const struct example *example = &result->tiers[i].examples[j];
+            json_array_append_new(
+                samples, json_pack("{so so sb sI}", "key", json_from_bytes(example->key), "value",
+                                   json_from_bytes(example->value), "value_is_cut", example->is_cut,
+                                   "ttl", (json_int_t)example->ttl));
+        }
+        json_object_set_new(json_array_get(json_object_get(root, "tiers"), i), "samples", samples);
+    }
+    json_object_set_new(root, "steps", steps_json(result, true));
+    add_outlook_json(root, result);
+}
+
+static struct shown show_step(const struct step_result *step, size_t index) {
+    return show("%zu: %g%% of %s", index + 1, fmax(step->keys, step->traffic),
+                isnan(step->keys) ? "traffic" : "keys");
+}
+
+static struct shown show_measured(double share) {
+    return isnan(share) ? show("-") : show_share(share);
+}
+
+static void add_gate_cells(struct table *table, const struct gate_check *check, bool is_checked) {
+    if (!is_checked) {
+        TABLE_ROW(table, "not reached", "", "", "");
+        return;
+    }
+    TABLE_ROW(table,
+              check->objection != OBJECTION_NONE ? "BLOCKED"
+              : check->verdict == VERDICT_PASS   ? "pass"
+                                                 : "pass, no traffic",
+              show_measured(check->hit_rate).text, show_count(check->reading.lookups).text,
+              show_measured(check->reading.coverage).text);
+}
+
+static void print_steps(FILE *out, const struct result *result) {
+    if (result->step_count == 0 && !result->has_final_gate)
+        return;
+    struct table table = {.alignment = "llrrrr"};
+    TABLE_ROW(&table, "step", "gate before it", "hit rate", "lookups", "coverage", "written");
+    for (size_t i = 0; i < result->step_count; i++) {
+        const struct step_result *step = &result->steps[i];
+        table_add(&table, show_step(step, i).text);
+        add_gate_cells(&table, &step->gate, step->is_checked);
+        table_add(&table, isnan(step->keys) ? "" : show_count(step->written).text);
+    }
+    if (result->has_final_gate) {
+        table_add(&table, "end");
+        add_gate_cells(&table, &result->final_gate, true);
+        table_add(&table, "");
+    }
+    table_print(&table, out);
+}
+
+static void print_memory(FILE *out, const struct result *result) {
+    if (result->nodes == NULL)
+        return;
+    struct table table = {.alignment = "lrrrrl"};
+    TABLE_ROW(&table, "memory on", "plan needs", "in use", "maxmemory", "free", "policy");
+    if (result->node_count == 0)
+        TABLE_ROW(&table, "any Redis", show_size(result->memory_estimate).text, "?", "?", "?", "?");
+    for (const struct node_memory *node = result->nodes; node < result->nodes + result->node_count;
+         node++) {
+        const char *no_limit = isnan(node->max) ? "?" : node->max == 0 ? "no limit" : NULL;
+        TABLE_ROW(&table, node->address, show_size(node->estimate).text,
+                  isnan(node->used) ? "?" : show_size(node->used).text,
+                  no_limit ? no_limit : show_size(node->max).text,
+                  no_limit ? no_limit : show_size(fmax(node->max - node->used, 0)).text,
+                  node->policy);
+    }
+    table_print(&table, out);
+}
+
+static void print_run(FILE *out, const struct report *report) {
+    const struct result *result = report->result;
+    const uint64_t written = result_totals(result).counts[COUNT_WRITTEN];
+    print_headline(out, report, show("wrote %s", show_counted(written, "key").text).text);
+    if (result->step_count == 0 && written == 0 && report->error != NULL)
+        return;
+    tiers_print(out, result, run_counts);
+    print_steps(out, result);
+    print_memory(out, result);
+    forecast_print(out, "expire in", &result->expiries, result);
+}
+
+static void print_examples(FILE *out, const struct result *result) {
+    enum { SHOWN_BYTES = 100 };
+    struct table table = {.alignment = "lrl"};
+    TABLE_ROW(&table, "sample key", "TTL", "value");
+    for (size_t i = 0; i < result->tier_count; i++) {
+        for (size_t j = 0; j < result->tiers[i].example_count; j++) {
+            const struct example *example = &result->tiers[i].examples[j];
+            const struct slice start = text_prefix(example->value, SHOWN_BYTES);
+            struct buffer value = {0};
+            text_add_printable(&value, start);
+            buffer_add(&value, start.length < example->value.length ? LITERAL("...") : LITERAL(""));
+            TABLE_ROW(&table, show_quoted(example->key).text,
+                      show_duration((double)example->ttl).text, buffer_text(&value));
+            buffer_free(&value);
+        }
+    }
+    table_print(&table, out);
+}
+
+static void print_preview(FILE *out, const struct report *report) {
+    const struct result *result = report->result;
+    if (result->step_count == 0)
+        return;
+    print_headline(out, report,
+                   show("wrote nothing; found %s to write",
+                        show_counted(result_totals(result).counts[COUNT_WRITTEN], "key").text)
+                       .text);
+    tiers_print(out, result, preview_counts);
+    struct table steps = {.alignment = "lr"};
+    TABLE_ROW(&steps, "step", "keys");
+    for (size_t i = 0; i < result->step_count; i++)
+        TABLE_ROW(&steps, show_step(&result->steps[i], i).text,
+                  isnan(result->steps[i].keys) ? "" : show_count(result->steps[i].written).text);
+    table_print(&steps, out);
+    print_examples(out, result);
+    print_memory(out, result);
+    forecast_print(out, "expire in", &result->expiries, result);
+}
+
+const struct view run_view = {.add_json = add_run_json, .print = print_run};
+const struct view preview_view = {.add_json = add_preview_json, .print = print_preview};

@@ -1,0 +1,56 @@
+#include "report/table.h"
+
+#include "base/log.h"
+
+#include <stdarg.h>
+
+void table_add(struct table *table, const char *text) {
+    struct buffer printable = {0};
+    text_add_printable(&printable, slice_of(text));
+    table->cells = grow(table->cells, table->count, &table->capacity, sizeof *table->cells);
+    table->cells[table->count++] = arena_copy(&table->arena, printable.data, printable.length);
+    buffer_free(&printable);
+}
+
+void table_add_all(struct table *table, const char *const *texts) {
+    for (; *texts != NULL; texts++)
+        table_add(table, *texts);
+}
+
+void table_print(struct table *table, FILE *out) {
+    const size_t columns = strlen(table->alignment);
+    size_t *widths = allocate(columns, sizeof *widths);
+    for (size_t i = 0; i < table->count; i++)
+        widths[i % columns] = MAX(widths[i % columns], text_width(table->cells[i]));
+    struct buffer line = {0};
+    fputc('\n', out);
+    for (size_t i = 0; i < table->count; i++) {
+        const int padding = (int)(widths[i % columns] - text_width(table->cells[i]));
+        const bool to_right = table->alignment[i % columns] == 'r';
+        buffer_printf(&line, "  %*s%s%*s", to_right ? padding : 0, "", table->cells[i],
+                      to_right ? 0 : padding, "");
+        if ((i + 1) % columns != 0)
+            continue;
+        while (line.length > 0 && line.data[line.length - 1] == ' ')
+            line.length--;
+        fprintf(out, i < columns && stream_takes_colour(out) ? "\033[1m%s\033[0m\n" : "%s\n",
+                buffer_text(&line));
+        line.length = 0;
+    }
+    buffer_free(&line);
+    free(widths);
+    free(table->cells);
+    arena_free(&table->arena);
+}
+
+void print_line(FILE *out, const char *format, ...) {
+    char text[2048];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    struct buffer printable = {0};
+    text_add_printable(&printable, slice_of(text));
+    fprintf(out, "%s\n", buffer_text(&printable));
+    buffer_free(&printable);
+}

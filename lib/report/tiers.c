@@ -1,0 +1,98 @@
+#include "report/tiers.h"
+
+#include "base/log.h"
+#include "report/table.h"
+
+static void add_tally(json_t *object, const struct tally *tally, const struct count_name *names) {
+    json_object_set_new(object, "planned",
+                        tally->is_known ? json_from_count(tally->planned) : json_null());
+    for (; names->name != NULL; names++)
+        json_object_set_new(object, names->name, json_from_count(tally->counts[names->count]));
+    json_object_set_new(object, "pending", json_from_count(tally_pending(tally)));
+}
+
+static json_t *json_from_ttl(const struct tier_result *tier, int64_t seconds) {
+    return tier->ttl_max > 0 ? json_integer(seconds) : json_null();
+}
+
+void tiers_add_json(json_t *root, const struct result *result, const struct count_name *names) {
+    const struct tally sum = result_totals(result);
+    json_t *totals = json_object(), *tiers = json_array();
+    add_tally(totals, &sum, names);
+    for (const struct tier_result *tier = result->tiers;
+         tier != NULL && tier < result->tiers + result->tier_count; tier++) {
+        json_t *object =
+            json_pack("{so sb}", "name", json_from_text(tier->name), "failed", tier->failed);
+        add_tally(object, &tier->tally, names);
+        json_object_set_new(object, "ttl_min", json_from_ttl(tier, tier->ttl_min));
+        json_object_set_new(object, "ttl_max", json_from_ttl(tier, tier->ttl_max));
+        json_object_set_new(object, "ttl_widened_by", json_from_ttl(tier, tier->widened_by));
+        json_array_append_new(tiers, object);
+    }
+    json_object_set_new(root, "totals", totals);
+    json_object_set_new(root, "tiers", tiers);
+}
+
+static bool is_shown(const struct count_name *name, const struct tally *totals) {
+    return name->shown == SHOW_ALWAYS ||
+           (name->shown == SHOW_UNLESS_ZERO && totals->counts[name->count] > 0);
+}
+
+/* With no `tally`, the heading. */
+static void add_row(struct table *table, const char *label, const struct tally *tally,
+                    const struct tally *totals, const struct count_name *names, const char *last) {
+    TABLE_ROW(table, label,
+              tally == NULL     ? "planned"
+              : tally->is_known ? show_count(tally->planned).text
+                                : "?");
+    for (; names->name != NULL; names++)
+        if (is_shown(names, totals))
+            table_add(table, tally == NULL ? names->name
+                             : names->count == COUNT_BYTES
+                                 ? show_size((double)tally->counts[COUNT_BYTES]).text
+                                 : show_count(tally->counts[names->count]).text);
+    if (tally_pending(totals) > 0)
+        table_add(table, tally == NULL ? "pending" : show_count(tally_pending(tally)).text);
+    table_add(table, last);
+}
+
+static struct shown show_ttls(const struct tier_result *tier) {
+    if (tier->ttl_max == 0)
+        return show("%s", "");
+    const struct shown range = show("%s to %s", show_duration((double)tier->ttl_min).text,
+                                    show_duration((double)tier->ttl_max).text);
+    return tier->widened_by == 0 ? range
+                                 : show("%s (widened by %s)", range.text,
+                                        show_duration((double)tier->widened_by).text);
+}
+
+void tiers_print(FILE *out, const struct result *result, const struct count_name *names) {
+    if (result->tier_count == 0)
+        return;
+    const struct tally totals = result_totals(result);
+    bool has_ttls = false;
+    for (size_t i = 0; i < result->tier_count; i++)
+        has_ttls |= result->tiers[i].ttl_max > 0;
+    struct table table = {0};
+    add_row(&table, "tier", NULL, &totals, names, has_ttls ? "TTL" : "");
+    const struct shown alignment = show("l%.*sl", (int)table.count - 2, "rrrrrrrrrrrrrrrrrrrr");
+    table.alignment = alignment.text;
+    for (size_t i = 0; i < result->tier_count; i++)
+        add_row(&table, result->tiers[i].name, &result->tiers[i].tally, &totals, names,
+                show_ttls(&result->tiers[i]).text);
+    if (result->tier_count > 1)
+        add_row(&table, "total", &totals, &totals, names, "");
+    table_print(&table, out);
+}
+
+void print_headline(FILE *out, const struct report *report, const char *what) {
+    const struct result *result = report->result;
+    const bool coloured = stream_takes_colour(out);
+    const struct shown shard = show(" (shard %s/%s)", show_count(result->shard.index).text,
+                                    show_count(result->shard.count).text);
+    fputs(!coloured ? "" : report->error == NULL ? "\033[32m" : "\033[31m", out);
+    print_line(out, "%s%s: %s, %s in %s", result->plan != NULL ? result->plan : report->command,
+               result->shard.count > 1 ? shard.text : "", report_status(report), what,
+               show_duration(report->seconds).text);
+    fputs(coloured ? "\033[0m" : "", out);
+}

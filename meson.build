@@ -1,0 +1,19 @@
+project('preheat', 'c',
+  version: '1.0.0',
+  meson_version: '>=0.61',
+  default_options: ['c_std=c17', 'buildtype=debugoptimized', 'warning_level=3', 'b_pie=true'])
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE', '-DPREHEAT_VERSION="@0@"'.format(meson.project_version()),
+  cc.get_supported_arguments(
+    '-fstack-protector-strong', '-Wconversion', '-Wshadow', '-Wformat=2', '-Wvla', '-Wundef',
+    '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wwrite-strings', '-Wcast-qual',
+    '-Wdouble-promotion', '-Wimplicit-fallthrough',
+    # Messages and names are cut to their buffers on purpose.
+    '-Wno-format-truncation'),
+  language: 'c')
+
+subdir('lib')
+subdir('cmd')
+subdir('tests')
