@@ -12,16 +12,20 @@ static struct fingerprint fingerprint(struct slice key, uint64_t salt) {
     return (struct fingerprint){(uint8_t)hash.high64, MAX(hash.low64, 1)};
 }
 
+static size_t home_of(const struct key_segment *segment, uint64_t bits) {
+    return (size_t)((bits >> 32) * segment->capacity >> 32);
+}
+
 static uint64_t *find(const struct key_segment *segment, uint64_t bits) {
-    size_t at = (size_t)((bits >> 32) * segment->capacity >> 32);
+    size_t at = home_of(segment, bits);
     while (segment->slots[at] != 0 && segment->slots[at] != bits)
         at = at + 1 == segment->capacity ? 0 : at + 1;
     return &segment->slots[at];
 }
 
-static void enlarge(struct key_segment *segment) {
+static void enlarge(struct key_segment *segment, uint32_t capacity) {
     const struct key_segment old = *segment;
-    segment->capacity += segment->capacity / 4 + 64;
+    segment->capacity = capacity;
     segment->slots = allocate(segment->capacity, sizeof *segment->slots);
     for (size_t i = 0; i < old.capacity; i++)
         if (old.slots[i] != 0)
@@ -29,11 +33,18 @@ static void enlarge(struct key_segment *segment) {
     free(old.slots);
 }
 
+void key_set_reserve(struct key_set *set, uint64_t count) {
+    const uint32_t capacity = (uint32_t)(count * 5 / 3 / LENGTH(set->segments));
+    for (size_t i = 0; i < LENGTH(set->segments); i++)
+        if (set->segments[i].capacity < capacity)
+            enlarge(&set->segments[i], capacity);
+}
+
 bool key_set_add(struct key_set *set, struct slice key, uint64_t salt) {
     const struct fingerprint print = fingerprint(key, salt);
     struct key_segment *segment = &set->segments[print.segment];
-    if (segment->count >= segment->capacity - segment->capacity / 7)
-        enlarge(segment);
+    if (segment->count >= segment->capacity * (uint64_t)4 / 5)
+        enlarge(segment, segment->capacity + segment->capacity * 2 / 5 + 64);
     uint64_t *slot = find(segment, print.bits);
     if (*slot != 0)
         return false;
@@ -46,6 +57,13 @@ bool key_set_has(const struct key_set *set, struct slice key, uint64_t salt) {
     const struct fingerprint print = fingerprint(key, salt);
     const struct key_segment *segment = &set->segments[print.segment];
     return segment->count > 0 && *find(segment, print.bits) != 0;
+}
+
+void key_set_prefetch(const struct key_set *set, struct slice key, uint64_t salt) {
+    const struct fingerprint print = fingerprint(key, salt);
+    const struct key_segment *segment = &set->segments[print.segment];
+    if (segment->count > 0)
+        __builtin_prefetch(&segment->slots[home_of(segment, print.bits)]);
 }
 
 void key_set_free(struct key_set *set) {

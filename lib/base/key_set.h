@@ -1,4 +1,4 @@
-/* A set of keys that keeps fingerprints and not names: under 12 bytes a key, however long.
+/* A set of keys that keeps fingerprints and not names: 10 to 14 bytes a key, however long.
  * A fingerprint has 72 bits, so among 100 million keys two collide in one set of a million. */
 #pragma once
 
@@ -12,8 +12,13 @@ struct key_set {
     } segments[256];
 };
 
+/* Makes room for `count` keys in all, which spares the cost of growing. */
+void key_set_reserve(struct key_set *set, uint64_t count);
 /* A key is its bytes and a `salt`. Adding returns false if the key was there. */
 bool key_set_add(struct key_set *set, struct slice key, uint64_t salt);
 bool key_set_has(const struct key_set *set, struct slice key, uint64_t salt);
+/* Says that the key will be asked about soon. In a large set, waiting for memory is most of the
+ * cost. */
+void key_set_prefetch(const struct key_set *set, struct slice key, uint64_t salt);
 /* Leaves the set empty and usable. */
 void key_set_free(struct key_set *set);

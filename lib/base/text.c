@@ -106,6 +106,8 @@ static size_t decode(struct slice bytes, wchar_t *character) {
 }
 
 bool text_is_valid(struct slice bytes) {
+    while (bytes.length > 0 && (signed char)bytes.data[0] > 0) /* plain ASCII needs no decoding */
+        bytes = slice_from(bytes, 1);
     wchar_t character;
     for (size_t length; bytes.length > 0; bytes = slice_from(bytes, length))
         if ((length = decode(bytes, &character)) == 0)

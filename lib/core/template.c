@@ -118,6 +118,10 @@ enum template_match template_match(const struct template *tpl, struct slice key,
                                    struct slice *values) {
     if (!slice_starts(key, tpl->literals[0]))
         return MATCH_NONE;
+    if (tpl->use_count == 1 && tpl->literals[1].length == 0) { /* the usual "prefix:{id}" */
+        values[0] = slice_from(key, tpl->literals[0].length);
+        return values[0].length > 0 ? MATCH_ONE : MATCH_NONE;
+    }
     struct search search = {.tpl = tpl, .found = values};
     search_from(&search, 0, key);
     return search.matches == 0 ? MATCH_NONE : search.matches == 1 ? MATCH_ONE : MATCH_SEVERAL;

@@ -62,6 +62,10 @@ bool accounts_admit(struct flow *flow, const struct item *item) {
     return false;
 }
 
+void accounts_expect(const struct flow *flow, const struct item *item) {
+    key_set_prefetch(&flow->transfer->claims, item->key, ANY_TIER);
+}
+
 static bool count_bad(struct flow *flow, const struct item *item, struct error *err) {
     const struct tier *tier = flow->source->tier;
     const enum sink_role role = flow->transfer->sink.role;

@@ -2,7 +2,9 @@
 
 #include "core/resp.h"
 
-struct __attribute__((packed)) header {
+enum { PREFETCH_DISTANCE = 8 };
+
+struct __attribute__((packed, may_alias)) header {
     uint64_t note;
     uint32_t words, key, parts, value;
     uint8_t kind;
@@ -34,17 +36,16 @@ static void pack(const struct item *item, char *room) {
     put(put(put(mempcpy(room, &header, sizeof header), item->key), item->parts), item->value);
 }
 
-static struct item unpack(const char *bytes) {
-    struct header header;
-    memcpy(&header, bytes, sizeof header);
-    const char *key = bytes + sizeof header, *parts = key + header.key,
-               *value = parts + header.parts;
-    return (struct item){.kind = header.kind,
-                         .words = header.words,
-                         .note = header.note,
-                         .key = {key, header.key},
-                         .parts = {parts, header.parts},
-                         .value = {value, header.value}};
+/* Field by field: building the struct elsewhere and copying it stalls the processor. */
+static void unpack(const char *bytes, enum key_state state, struct item *item) {
+    const struct header *header = (const struct header *)bytes;
+    item->kind = header->kind;
+    item->state = state;
+    item->words = header->words;
+    item->note = header->note;
+    item->key = (struct slice){bytes + sizeof *header, header->key};
+    item->parts = (struct slice){item->key.data + header->key, header->parts};
+    item->value = (struct slice){item->parts.data + header->parts, header->value};
 }
 
 bool item_store(struct spool *spool, const struct item *item, struct error *err) {
@@ -58,7 +59,7 @@ bool item_load(struct spool *spool, uint64_t *offset, struct item *item, struct 
     struct slice record;
     if (!spool_read(spool, offset, &record, err))
         return false;
-    *item = unpack(record.data);
+    unpack(record.data, KEY_UNKNOWN, item);
     return true;
 }
 
@@ -71,8 +72,13 @@ void page_add(struct page *page, const struct item *item) {
 }
 
 struct item page_item(const struct page *page, size_t index) {
-    struct item item = unpack(page->bytes.data + page->slots[index].offset);
-    item.state = page->slots[index].state;
+    if (index + PREFETCH_DISTANCE < page->count) { /* a sorted page is walked all over its bytes */
+        const char *soon = page->bytes.data + page->slots[index + PREFETCH_DISTANCE].offset;
+        __builtin_prefetch(soon);
+        __builtin_prefetch(soon + sizeof(struct header) * 2);
+    }
+    struct item item;
+    unpack(page->bytes.data + page->slots[index].offset, page->slots[index].state, &item);
     return item;
 }
 

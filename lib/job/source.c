@@ -107,7 +107,9 @@ struct item source_encode(struct source *source, const struct slice *cells) {
     }
     template_render(&tier->key, values, out);
     const size_t key_end = out->length;
-    parts_join(values, tier->key.name_count, out);
+    if (tier->write.recheck ||
+        tier->write.rebuild_lock.key.text != NULL) /* nothing else needs them */
+        parts_join(values, tier->key.name_count, out);
     const size_t parts_end = out->length;
     struct item item = {0};
     item.kind = encoder_encode(&source->encoder, cells, out, &item.words) ? ITEM_VALUE : ITEM_BAD;

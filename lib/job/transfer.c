@@ -85,8 +85,11 @@ static bool fill_page(struct flow *flow, struct spool *items, uint64_t end, stru
         struct item item;
         if (!item_load(items, &flow->offset, &item, err))
             return false;
-        if (accounts_admit(flow, &item))
-            page_add(page, &item);
+        if (!accounts_admit(flow, &item))
+            continue;
+        page_add(page, &item);
+        if (item.kind == ITEM_VALUE)
+            accounts_expect(flow, &item);
     }
     return true;
 }
@@ -107,8 +110,10 @@ static void show_progress(const struct transfer *transfer) {
 static bool move_item(struct flow *flow, const struct item *item, struct lookup *lookup,
                       struct error *err) {
     struct session *session = flow->transfer->session;
-    if (lookup != NULL && item->kind == ITEM_ENTRY && item->state != KEY_LEFT)
+    if (lookup != NULL && item->kind == ITEM_ENTRY && item->state != KEY_LEFT) {
+        accounts_expect(flow, item);
         return lookup_add(lookup, item, err);
+    }
     /* One statement cannot be slowed without keeping its transaction open, so its rows are
      * read at once and released at the limit's pace. */
     return (tier_has_list(flow->source->tier) || item->state == KEY_LEFT ||
@@ -219,6 +224,10 @@ bool transfer_until(struct transfer *transfer, double percent, struct error *err
             return false;
         left = (uint64_t)ceil((double)left * percent / 100 - 1e-9);
     }
+    uint64_t known_keys = 0;
+    for (size_t i = 0; i < transfer->flow_count; i++)
+        known_keys += transfer->flows[i].result->tally.planned;
+    key_set_reserve(&transfer->claims, known_keys);
     for (struct flow *flow = transfer->flows; flow < transfer->flows + transfer->flow_count;
          flow++) {
         if (!flow->is_done && !advance(flow, left, err))
