@@ -47,7 +47,7 @@ int main(int argc, char **argv) {
     struct call call;
     struct error err = {0};
     const bool is_valid = call_parse(&call, argc, argv, &err);
-    log_configure(call.quiet ? LOG_WARNING : call.verbose ? LOG_DEBUG : LOG_INFO, call.log_format);
+    log_configure(call.quiet ? LOG_NOTICE : call.verbose ? LOG_DEBUG : LOG_INFO, call.log_format);
     int exit_code = 0;
     if (argc == 1) {
         help_print(stderr, NULL);

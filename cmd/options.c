@@ -12,6 +12,7 @@
 const struct option_row option_rows[] = {
     {"dry-run", NULL, OPTION_FLAG, AT(dry_run), IN(RUN),
      .help = "Write nothing; the same as preview"},
+    {"resume", NULL, OPTION_FLAG, AT(job.resume), IN(RUN), .help = "Leave keys that are not due"},
     {"sample", "N", OPTION_COUNT, AT(job.sample), IN(VERIFY), .help = "Look at only N keys"},
     {"tier", "NAME", OPTION_NAMES, AT(job.tiers), WITH_PLAN,
      .help = "Work on this tier only; may be repeated"},
@@ -21,6 +22,8 @@ const struct option_row option_rows[] = {
      .help = "PostgreSQL; else PREHEAT_POSTGRES_URL, the plan's, or PG*"},
     {"json", NULL, OPTION_FLAG, AT(json), ALL,
      .help = "Print the result as one JSON object, also on failure"},
+    {"deadline", "DURATION", OPTION_DURATION, AT(deadline_seconds), ALL,
+     .help = "Stop with exit 4 after this long, such as 10m"},
     {"seed", "N", OPTION_COUNT, AT(job.seed), ALL, .help = "Make TTLs and samples repeatable",
      .allows_zero = true},
     {"quiet", NULL, OPTION_FLAG, AT(quiet), ALL, .help = "Print only errors and warnings"},

@@ -46,7 +46,7 @@ static void erase_bar(void) {
 }
 
 static void write_json(enum log_level level, const char *message, const char *hint) {
-    static const char *const names[] = {"error", "warning", "info", "debug"};
+    static const char *const names[] = {"error", "warning", "info", "info", "debug"};
     json_t *line = json_pack("{ss ss ss ss*}", "time", show_moment((int64_t)clock_unix()).text,
                              "level", names[level], "message", message, "hint", hint);
     char *text = must(json_dumps(line, JSON_COMPACT));

@@ -5,7 +5,8 @@
 
 #include <stdio.h>
 
-enum log_level { LOG_ERROR, LOG_WARNING, LOG_INFO, LOG_DEBUG };
+/* A notice is as plain as LOG_INFO, but --quiet leaves it. */
+enum log_level { LOG_ERROR, LOG_WARNING, LOG_NOTICE, LOG_INFO, LOG_DEBUG };
 enum log_format { LOG_TEXT, LOG_JSON };
 
 void log_configure(enum log_level most_detailed, enum log_format format);

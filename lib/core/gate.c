@@ -30,6 +30,13 @@ struct shown health_show(enum health health, double value) {
     return figures[health].show(value);
 }
 
+struct gate_reading gate_no_reading(void) {
+    struct gate_reading reading = {.coverage = NAN};
+    for (enum health health = 0; health < HEALTH_COUNT; health++)
+        reading.health[health] = NAN;
+    return reading;
+}
+
 static bool silence_fails(const struct gate_rule *rule, const struct gate_context *context) {
     return rule->on_no_traffic == NO_TRAFFIC_FAIL ||
            (rule->on_no_traffic == NO_TRAFFIC_AUTO && context->traffic_began);

@@ -63,6 +63,8 @@ struct gate_check {
 const char *health_name(enum health health);
 struct shown health_show(enum health health, double value);
 
+/* A reading in which nothing is measured yet. */
+struct gate_reading gate_no_reading(void);
 bool gate_needs_hit_rate(const struct gate_rule *rule, const struct gate_context *context);
 bool gate_needs_window(const struct gate_rule *rule, const struct gate_context *context);
 struct gate_check gate_judge(const struct gate_rule *rule, const struct gate_context *context,

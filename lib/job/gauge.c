@@ -104,12 +104,9 @@ static bool wait_pinging(struct session *session, double seconds, double *latenc
     double worst = 0;
     *latency = 0;
     for (int round = 1; round <= PINGS; round++) {
-        double slowest = 0, ping;
-        struct node *node;
-        for (size_t cursor = 0; (node = redis_next_primary(session->redis, &cursor)) != NULL;
-             slowest = fmax(slowest, ping))
-            if (!node_ping(node, &ping, err))
-                return false;
+        double slowest;
+        if (!redis_ping(session->redis, &slowest, err))
+            return false;
         *latency = fmax(*latency, fmin(worst, slowest));
         worst = fmax(worst, slowest);
         if (*latency >=
@@ -147,11 +144,10 @@ static bool read_rates(const struct observation *before, const struct observatio
         continuous &= continues;
         hits += continues ? now->info.hits - then->hits : 0;
         misses += continues ? now->info.misses - then->misses : 0;
-        double health[HEALTH_COUNT] = {
-            [HEALTH_LATENCY] = NAN, [HEALTH_DB_ACTIVE] = NAN, [HEALTH_DB_TPS] = NAN};
-        read_node(continues ? then : &now->info, &now->info, reading->seconds, health);
+        struct gate_reading of_node = gate_no_reading();
+        read_node(continues ? then : &now->info, &now->info, reading->seconds, of_node.health);
         for (enum health figure = 0; figure < HEALTH_COUNT && now->is_primary; figure++)
-            reading->health[figure] = fmax(reading->health[figure], health[figure]);
+            reading->health[figure] = fmax(reading->health[figure], of_node.health[figure]);
     }
     reading->hits = continuous ? (uint64_t)fmax(hits, 0) : 0;
     reading->lookups = continuous ? reading->hits + (uint64_t)fmax(misses, 0) : 0;
@@ -172,9 +168,8 @@ static bool read_once(struct gauge *gauge, bool over_window, struct gate_reading
         !redis_observe(session->redis, gauge->scope, &gauge->after, err) ||
         !read_database(session, &load_after, err))
         return false;
-    *reading = (struct gate_reading){.seconds = gauge->after.at - gauge->before.at};
-    for (enum health figure = 0; figure < HEALTH_COUNT; figure++)
-        reading->health[figure] = NAN;
+    *reading = gate_no_reading();
+    reading->seconds = gauge->after.at - gauge->before.at;
     *continuous = read_rates(&gauge->before, &gauge->after, reading) &&
                   !(load_after.transactions < load_before.transactions);
     reading->health[HEALTH_LATENCY] = latency;

@@ -20,6 +20,8 @@ struct tally result_totals(const struct result *result) {
 }
 
 bool result_note(struct result *result, struct notes *notes, const char *text) {
+    if (notes->count == NOTES_KEPT) /* refresh --every runs for months */
+        return false;
     for (size_t i = 0; i < notes->count; i++)
         if (strcmp(notes->at[i], text) == 0)
             return false;

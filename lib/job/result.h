@@ -34,7 +34,7 @@ struct tally {
 
 uint64_t tally_pending(const struct tally *tally);
 
-enum { EXAMPLES_KEPT = 3 };
+enum { EXAMPLES_KEPT = 3, NOTES_KEPT = 200 };
 
 struct example {
     struct slice key, value;
@@ -97,6 +97,6 @@ struct result {
 };
 
 struct tally result_totals(const struct result *result);
-/* Keeps a copy, and returns false if the same text is there already. */
+/* Keeps a copy, and returns false if the same text is there already, or there is no room. */
 bool result_note(struct result *result, struct notes *notes, const char *text);
 void result_free(struct result *result);

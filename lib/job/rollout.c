@@ -2,8 +2,8 @@
 
 #include "base/log.h"
 #include "job/gauge.h"
+#include "job/hooks.h"
 #include "job/survey.h"
-#include "job/writer.h"
 
 enum { MAX_REWRITES = 5 };
 static const double RECHECK_INTERVAL = 0.5;
@@ -18,6 +18,8 @@ struct rollout {
     size_t writing; /* the key step that was begun last */
     uint64_t known_losses;
     int rewrites;
+    double traffic;           /* the percentage that a hook was last asked for */
+    enum log_level log_level; /* of the lines that tell its progress */
 };
 
 /* A step wrote what the steps before it leave of the total. */
@@ -33,7 +35,8 @@ static void count_step(const struct rollout *rollout) {
 
 static bool write_step(struct rollout *rollout, size_t index, struct error *err) {
     rollout->writing = index;
-    if (!writer_write(&rollout->writer, rollout->session->result->steps[index].keys, err))
+    if (!writer_write(&rollout->writer, rollout->session->result->steps[index].keys,
+                      &rollout->gauge.after, err))
         return false;
     count_step(rollout);
     return true;
@@ -106,6 +109,16 @@ static bool block(const struct rollout *rollout, const struct gate_check *check,
         written.text);
 }
 
+static void warn_of_stale_writes(const struct rollout *rollout) {
+    for (size_t i = 0; i < rollout->sources.count; i++) {
+        const struct write_rule *write = &rollout->sources.at[i].tier->write;
+        if (write->existing == EXISTING_OVERWRITE && !write->recheck)
+            session_warn(rollout->session,
+                         "Redis is serving traffic, and without write.recheck a row that changes "
+                         "during the run can leave a stale value");
+    }
+}
+
 /* Sets `*is_checked` once `check` holds a verdict. */
 static bool pass_gate(struct rollout *rollout, size_t before_step, struct gate_check *check,
                       bool *is_checked, struct error *err) {
@@ -124,6 +137,8 @@ static bool pass_gate(struct rollout *rollout, size_t before_step, struct gate_c
         if (!judge_once(rollout, over_window, check, err))
             return false;
         *is_checked = true;
+        if (check->reading.lookups > 0)
+            warn_of_stale_writes(rollout);
         if (check->objection == OBJECTION_NONE)
             break;
         if (check->objection == OBJECTION_COVERAGE ||
@@ -137,36 +152,48 @@ static bool pass_gate(struct rollout *rollout, size_t before_step, struct gate_c
     if (isnan(context->baseline))
         context->baseline = check->hit_rate;
     if (!isnan(check->hit_rate))
-        log_line(LOG_INFO, "gate: live hit rate %s", show_share(check->hit_rate).text);
+        log_line(rollout->log_level, "gate: live hit rate %s", show_share(check->hit_rate).text);
     return true;
 }
 
 static bool do_key_step(struct rollout *rollout, size_t index, struct error *err) {
     const struct result *result = rollout->session->result;
     /* After the first gate, which may wait, and which also shields the database from this read. */
-    if (index == 0 && !survey_before_writing(&rollout->writer.transfer, &rollout->sources,
-                                             &rollout->gauge.after, err))
+    const struct observation *to_fit =
+        rollout->writer.scope == WRITE_DUE ? NULL : &rollout->gauge.after;
+    if (index == 0 &&
+        !survey_before_writing(&rollout->writer.transfer, &rollout->sources, to_fit, err))
         return false;
     if (!write_step(rollout, index, err))
         return false;
     rollout->key_steps_done = index + 1;
-    log_line(LOG_INFO, "step %zu of %zu: wrote %s, to reach %g%% of the plan", index + 1,
+    log_line(rollout->log_level, "step %zu of %zu: wrote %s, to reach %g%% of the plan", index + 1,
              rollout->session->plan->rollout.count,
              show_counted(result->steps[index].written, "key").text, result->steps[index].keys);
     return true;
+}
+
+static bool do_traffic_step(struct rollout *rollout, size_t index, struct error *err) {
+    const struct plan *plan = rollout->session->plan;
+    rollout->context.traffic_began = true;
+    rollout->traffic = plan->rollout.at[index].traffic;
+    log_line(LOG_INFO, "step %zu of %zu: letting in %g%% of traffic", index + 1,
+             plan->rollout.count, rollout->traffic);
+    return hook_shift_traffic(rollout->session, rollout->traffic, err);
 }
 
 static bool do_steps(struct rollout *rollout, struct error *err) {
     struct session *session = rollout->session;
     const struct plan *plan = session->plan;
     struct result *result = session->result;
-    result->steps = arena_allocate(&result->arena, plan->rollout.count, sizeof *result->steps);
+    if (result->steps == NULL)
+        result->steps = arena_allocate(&result->arena, plan->rollout.count, sizeof *result->steps);
     for (size_t i = 0; i < plan->rollout.count; i++) {
         const struct step *step = &plan->rollout.at[i];
         struct step_result *done = &result->steps[result->step_count++];
         *done = (struct step_result){.keys = step->keys, .traffic = step->traffic};
         if (!pass_gate(rollout, i, &done->gate, &done->is_checked, err) ||
-            !do_key_step(rollout, i, err))
+            !(step_is_traffic(step) ? do_traffic_step : do_key_step)(rollout, i, err))
             return false;
         if (step->pause > 0)
             log_line(LOG_INFO, "pausing for %s", show_duration(step->pause).text);
@@ -177,24 +204,41 @@ static bool do_steps(struct rollout *rollout, struct error *err) {
                      err);
 }
 
-static bool roll_out(struct rollout *rollout, struct error *err) {
-    struct session *session = rollout->session;
-    if (!session_open_redis(session, REDIS_WRITES, err) || !session_open_postgres(session, err) ||
-        !sources_open(&rollout->sources, session, err))
-        return false;
-    writer_open(&rollout->writer, session, &rollout->sources,
-                session->options->resume ? WRITE_RESUME : WRITE_ALL);
-    return gauge_open(&rollout->gauge, session, &rollout->writer.coverage, err) &&
-           do_steps(rollout, err);
-}
-
-bool job_run(struct session *session, struct error *err) {
-    struct rollout rollout = {.session = session, .context.baseline = NAN};
-    const bool ok = roll_out(&rollout, err);
-    session_settle(session);
+bool rollout_perform(struct session *session, enum write_scope scope, struct error *err) {
+    struct rollout rollout = {.session = session,
+                              .context.baseline = NAN,
+                              .known_losses = redis_losses(session->redis),
+                              .log_level = scope == WRITE_DUE ? LOG_DEBUG : LOG_INFO};
+    session->result->step_count = 0;
+    session->result->has_final_gate = false;
+    const bool is_locked =
+        sources_open(&rollout.sources, session, err) && session_lock(session, err);
+    const bool ok = is_locked &&
+                    writer_open(&rollout.writer, session, &rollout.sources, scope, err) &&
+                    gauge_open(&rollout.gauge, session, &rollout.writer.coverage, err) &&
+                    do_steps(&rollout, err);
+    if (!ok && (is_locked || err->kind != ERROR_LOCKED))
+        session_settle(session);
     count_step(&rollout);
     gauge_close(&rollout.gauge);
     writer_close(&rollout.writer);
     sources_free(&rollout.sources);
+    if (!ok && rollout.context.traffic_began)
+        hook_abort(session, rollout.traffic);
+    return ok;
+}
+
+bool job_run(struct session *session, struct error *err) {
+    const struct job_options *options = session->options;
+    const struct plan *plan = session->plan;
+    if (plan_key_steps(plan) < plan->rollout.count &&
+        (options->shard.count > 1 || options->tiers.count > 0))
+        return failure(err, ERROR_PLAN,
+                       "%s warms only part of the plan, so it cannot be used with traffic steps",
+                       options->tiers.count > 0 ? "--tier" : "--shard");
+    const bool ok = hooks_check(plan, err) && session_open_redis(session, REDIS_WRITES, err) &&
+                    session_open_postgres(session, err) &&
+                    rollout_perform(session, options->resume ? WRITE_RESUME : WRITE_ALL, err);
+    session_settle(session);
     return ok;
 }

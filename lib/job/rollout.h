@@ -1,6 +1,10 @@
 /* `run`: the steps of a plan, with the gate between them. */
 #pragma once
 
-#include "job/session.h"
+#include "job/writer.h"
+
+/* One way through the session's plan, under its lease. It settles the session if it fails, unless
+ * that is because it never got the lease. */
+bool rollout_perform(struct session *session, enum write_scope scope, struct error *err);
 
 bool job_run(struct session *session, struct error *err);

@@ -3,9 +3,10 @@
 #include "base/lines.h"
 #include "base/log.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 
-static const double SETTLE_SECONDS = 0.6;
+static const double SETTLE_SECONDS = 0.5, FAREWELL_SECONDS = 0.4;
 enum { PASSWORD_LIMIT = 64 * 1024, SENTINEL_PORT = 26379 };
 
 struct session session_create(const struct plan *plan, const struct job_options *options,
@@ -135,13 +136,31 @@ bool session_open_postgres(struct session *session, struct error *err) {
            (session->pg = postgres_open(settings, &session->loop, err)) != NULL;
 }
 
+bool session_lock(struct session *session, struct error *err) {
+    const struct plan *plan = session->plan;
+    const struct shard shard = session->options->shard;
+    uint64_t hash = slice_hash(slice_of(plan->name), 0);
+    for (size_t i = 0; i < plan->tiers.count; i++)
+        hash = slice_hash(slice_of(plan->tiers.at[i].key.text), hash);
+    const struct shown name =
+        show("%016" PRIx64 ":%" PRIu64 "/%" PRIu64, hash, shard.index, shard.count);
+    return lease_acquire(&session->lease, session->redis, &session->loop, name.text, err);
+}
+
 void session_settle(struct session *session) {
+    if (session->loop.closing)
+        return;
     log_progress_end();
     postgres_close(session->pg);
     session->pg = NULL;
     loop_close_within(&session->loop, SETTLE_SECONDS);
-    if (session->redis != NULL)
-        redis_settle(session->redis);
+    if (session->redis == NULL)
+        return;
+    redis_settle(session->redis);
+    loop_close_within(&session->loop, FAREWELL_SECONDS);
+    struct error err;
+    if (!lease_release(&session->lease, &err))
+        log_line(LOG_INFO, "could not release the lock; it lapses within 15s");
 }
 
 bool session_pace(struct session *session, struct pacer *pacer, size_t count, struct error *err) {

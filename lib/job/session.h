@@ -6,7 +6,7 @@
 #include "job/result.h"
 #include "plan/plan.h"
 #include "postgres/postgres.h"
-#include "redis/redis.h"
+#include "redis/lease.h"
 
 struct session {
     const struct plan *plan;
@@ -20,6 +20,7 @@ struct session {
     struct pg_settings pg_settings;
     struct redis *redis;
     struct postgres *pg;
+    struct lease lease;
     struct arena arena;
 };
 
@@ -32,8 +33,11 @@ enum redis_use { REDIS_IF_GIVEN, REDIS_READS, REDIS_WRITES };
 
 bool session_open_redis(struct session *session, enum redis_use use, struct error *err);
 bool session_open_postgres(struct session *session, struct error *err);
-/* Ends the work: cancels queries, and briefly waits for the replies that are on their way. It must
- * be the first thing to wait after a failure, and the handlers of lasting requests still run. */
+/* Takes the lease of this plan and shard. */
+bool session_lock(struct session *session, struct error *err);
+/* Ends the work: cancels queries, briefly waits for the replies that are on their way, and releases
+ * the lease. It must be the first thing to wait after a failure, and the handlers of lasting
+ * requests still run. Afterwards a little time is left for the caller's own last commands. */
 void session_settle(struct session *session);
 
 /* Waits as long as a rate limit asks. */

@@ -167,3 +167,10 @@ uint8_t shape_add_write(struct buffer *out, const struct write *write) {
         add_script(out, write, lifetime, keep);
     return 0;
 }
+
+void shape_announce(const struct tier *tier, struct redis *redis, struct slice name) {
+    if (tier->write.publish == NULL)
+        return;
+    RESP(redis_command(redis), LITERAL("PUBLISH"), slice_of(tier->write.publish), name);
+    redis_push(redis, &(struct request){.key = name});
+}

@@ -3,6 +3,7 @@
 
 #include "job/item.h"
 #include "plan/plan.h"
+#include "redis/redis.h"
 
 static inline size_t shape_copies(const struct tier *tier) {
     return MAX(tier->copies, 1);
@@ -31,3 +32,6 @@ struct write {
 /* Adds commands that store the value and its TTL as one, and can be repeated. Their last reply is
  * nil if the key was kept. Returns how many replies precede that one. */
 uint8_t shape_add_write(struct buffer *out, const struct write *write);
+
+/* Queues a message that names a written or removed key, if the tier publishes those. */
+void shape_announce(const struct tier *tier, struct redis *redis, struct slice name);

@@ -15,7 +15,7 @@ union receipt {
     };
 };
 
-enum { WROTE_A_COPY = 1 << 16 };
+enum { WROTE_A_COPY = 1 << 16, COMMAND_OVERHEAD = 100 };
 
 /* Says whether the key's last copy has been answered, and then whether any was written. */
 static bool copies_are_done(struct tier_writer *tier, struct slice name, bool *wrote) {
@@ -42,6 +42,7 @@ static void on_written(void *context, uint64_t tag, struct slice name, const rep
             coverage_note(&writer->coverage, tier->flow->index, name, receipt.expires_at);
         if (writer->example.length == 0)
             buffer_add(&writer->example, name);
+        shape_announce(tier->flow->source->tier, writer->session->redis, name);
     }
     if (!copies_are_done(tier, name, &wrote))
         return;
@@ -49,6 +50,8 @@ static void on_written(void *context, uint64_t tag, struct slice name, const rep
         counts[COUNT_MARKERS] += wrote;
     else
         counts[wrote ? COUNT_WRITTEN : COUNT_KEPT]++;
+    counts[COUNT_UNCHECKED] +=
+        wrote && !receipt.is_marker && tier->flow->source->tier->write.recheck;
 }
 
 static bool write_copy(struct tier_writer *tier, const struct item *item, size_t copy,
@@ -59,6 +62,8 @@ static bool write_copy(struct tier_writer *tier, const struct item *item, size_t
                           .item = item,
                           .through_proxy = session->redis_settings.proxy};
     if (!session_pace(session, &session->key_pacer, 1, err) ||
+        !monitor_admit(&writer->monitor, item->key.length + item->value.length + COMMAND_OVERHEAD,
+                       err) ||
         !timetable_next(&writer->timetable, tier->flow, item, &write.expiry, err))
         return false;
     write.name = shape_name(write.tier, item->key, copy, &writer->name);
@@ -79,6 +84,9 @@ static bool write_copy(struct tier_writer *tier, const struct item *item, size_t
 
 static bool take(void *context, struct flow *flow, const struct item *item, struct error *err) {
     struct tier_writer *tier = &((struct writer *)context)->tiers[flow->index];
+    if (flow->source->tier->write.recheck &&
+        !recheck_note(&tier->journal, flow->source->tier, item, err))
+        return false;
     for (size_t copy = 0; copy < shape_copies(flow->source->tier); copy++)
         if (!write_copy(tier, item, copy, err))
             return false;
@@ -90,14 +98,70 @@ static bool screen(void *context, struct flow *flow, struct page *page, struct e
     const struct write_rule *rule = &flow->source->tier->write;
     const bool only_due = rule->existing == EXISTING_KEEP || writer->scope == WRITE_DUE ||
                           (writer->scope == WRITE_RESUME && !rule->recheck);
-    return !only_due || due_screen(flow, page, timetable_schedule(&writer->timetable, flow),
-                                   &writer->coverage, err);
+    if (only_due && !due_screen(flow, page, timetable_schedule(&writer->timetable, flow),
+                                &writer->coverage, err))
+        return false;
+    return rule->rebuild_lock.key.text == NULL ||
+           mutexes_take(&writer->mutexes, flow->source->tier, page, err);
+}
+
+static void on_invalidated(void *context, uint64_t copy, struct slice name, const reply *answer) {
+    (void)answer;
+    const struct tier_writer *tier = context;
+    tier->flow->result->tally.counts[COUNT_INVALIDATED] += copy == 0;
+    shape_announce(tier->flow->source->tier, tier->writer->session->redis, name);
+}
+
+static bool invalidate(void *context, const struct item *stale, struct error *err) {
+    struct tier_writer *tier = context;
+    struct writer *writer = tier->writer;
+    struct redis *redis = writer->session->redis;
+    for (size_t copy = 0; copy < shape_copies(tier->flow->source->tier); copy++) {
+        const struct slice name =
+            shape_name(tier->flow->source->tier, stale->key, copy, &writer->name);
+        coverage_leave_out(&writer->coverage, name);
+        RESP(redis_command(redis), LITERAL("DEL"), name); /* twemproxy has no UNLINK */
+        if (!redis_send(redis,
+                        &(struct request){.key = name,
+                                          .handler = on_invalidated,
+                                          .context = tier,
+                                          .tag = copy,
+                                          .lasting = true},
+                        err))
+            return false;
+    }
+    return true;
+}
+
+static bool recheck(void *context, struct flow *flow, struct error *err) {
+    struct writer *writer = context;
+    struct tier_writer *tier = &writer->tiers[flow->index];
+    struct redis *redis = writer->session->redis;
+    if (!flow->source->tier->write.recheck)
+        return true;
+    if (!redis_drain(redis, err) ||
+        !recheck_run(&writer->recheck, flow->source, &tier->journal, invalidate, tier, err) ||
+        !redis_drain(redis, err))
+        return false;
+    flow->result->tally.counts[COUNT_UNCHECKED] = 0;
+    return true;
+}
+
+/* A list is rechecked page by page, so that a stale value is not served for long. A query tier has
+ * to run its whole query, and so waits for its end. */
+static bool end_page(void *context, struct flow *flow, struct error *err) {
+    struct writer *writer = context;
+    if (writer->mutexes.taken.count > 0 &&
+        (!redis_drain(writer->session->redis, err) || !mutexes_release(&writer->mutexes, err)))
+        return false;
+    return !tier_has_list(flow->source->tier) || recheck(writer, flow, err);
 }
 
 static void begin(struct writer *writer) {
     struct session *session = writer->session;
     const size_t count = writer->sources->count;
-    const struct sink sink = {SINK_WRITES, screen, take, .context = writer, .label = "writing"};
+    const struct sink sink = {SINK_WRITES,       screen, take, end_page, recheck, .context = writer,
+                              .label = "writing"};
     transfer_open(&writer->transfer, session, writer->sources, session->result->tiers, sink);
     timetable_open(&writer->timetable, session, count, &session->result->expiries);
     coverage_open(&writer->coverage, session, count);
@@ -115,11 +179,15 @@ static void end(struct writer *writer) {
     coverage_close(&writer->coverage);
 }
 
-void writer_open(struct writer *writer, struct session *session, const struct sources *sources,
-                 enum write_scope scope) {
-    *writer = (struct writer){session, sources, scope,
+bool writer_open(struct writer *writer, struct session *session, const struct sources *sources,
+                 enum write_scope scope, struct error *err) {
+    *writer = (struct writer){session, sources, scope, .mutexes.session = session,
                               .tiers = allocate(sources->count, sizeof *writer->tiers)};
     begin(writer);
+    for (size_t i = 0; i < sources->count; i++)
+        if (sources->at[i].tier->write.recheck)
+            return recheck_open(&writer->recheck, session, err);
+    return true;
 }
 
 void writer_rewind(struct writer *writer) {
@@ -128,6 +196,12 @@ void writer_rewind(struct writer *writer) {
 }
 
 void writer_close(struct writer *writer) {
+    struct error ignored; /* after a failure; those that are left lapse by themselves */
+    mutexes_release(&writer->mutexes, &ignored);
+    mutexes_free(&writer->mutexes);
+    recheck_close(&writer->recheck);
+    for (size_t i = 0; i < writer->transfer.flow_count; i++)
+        spool_free(&writer->tiers[i].journal);
     end(writer);
     free(writer->tiers);
     buffer_free(&writer->name);
@@ -136,7 +210,9 @@ void writer_close(struct writer *writer) {
     *writer = (struct writer){0};
 }
 
-bool writer_write(struct writer *writer, double percent, struct error *err) {
+bool writer_write(struct writer *writer, double percent, const struct observation *latest,
+                  struct error *err) {
+    monitor_start(&writer->monitor, writer->session, &writer->coverage, latest);
     const bool ok =
         transfer_until(&writer->transfer, percent, err) && redis_drain(writer->session->redis, err);
     log_progress_end();

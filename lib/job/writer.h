@@ -2,7 +2,9 @@
  * acknowledges. It must live until the session has settled. */
 #pragma once
 
-#include "job/coverage.h"
+#include "job/monitor.h"
+#include "job/mutexes.h"
+#include "job/recheck.h"
 #include "job/timetable.h"
 
 enum write_scope { WRITE_ALL, WRITE_RESUME, WRITE_DUE };
@@ -14,18 +16,24 @@ struct writer {
     struct transfer transfer;
     struct timetable timetable;
     struct coverage coverage;
+    struct monitor monitor;
+    struct recheck recheck;
+    struct mutexes mutexes;
     struct tier_writer {
         struct writer *writer;
         struct flow *flow;
         struct number_map copies; /* how the copies of each key have fared so far */
+        struct spool journal;     /* what write.recheck has yet to check */
     } * tiers;
     struct buffer name, string, example;
 };
 
-void writer_open(struct writer *writer, struct session *session, const struct sources *sources,
-                 enum write_scope scope);
+/* Call writer_close even if it fails. */
+bool writer_open(struct writer *writer, struct session *session, const struct sources *sources,
+                 enum write_scope scope, struct error *err);
 void writer_close(struct writer *writer);
 /* Writes until `percent` of the plan is done, and waits for every reply. */
-bool writer_write(struct writer *writer, double percent, struct error *err);
+bool writer_write(struct writer *writer, double percent, const struct observation *latest,
+                  struct error *err);
 /* Forgets all that was written, so that it is written again. Nothing may be in flight. */
 void writer_rewind(struct writer *writer);

@@ -23,7 +23,7 @@ bool node_peek(struct node *node, struct info *info, struct error *err) {
     return ok;
 }
 
-bool node_ping(struct node *node, double *seconds, struct error *err) {
+static bool node_ping(struct node *node, double *seconds, struct error *err) {
     bool ok = true;
     /* The first exchange on a new link includes connecting, so it is done twice. */
     for (int rounds = link_is_open(&node->side) ? 1 : 2; ok && rounds > 0; rounds--) {
@@ -35,6 +35,18 @@ bool node_ping(struct node *node, double *seconds, struct error *err) {
         reply_free(answer);
     }
     return ok;
+}
+
+bool redis_ping(struct redis *redis, double *slowest, struct error *err) {
+    struct node *node;
+    *slowest = 0;
+    for (size_t cursor = 0; (node = redis_next_primary(redis, &cursor)) != NULL;) {
+        double seconds;
+        if (!node_ping(node, &seconds, err))
+            return false;
+        *slowest = fmax(*slowest, seconds);
+    }
+    return true;
 }
 
 static struct info *add_node(struct observation *observation, struct node *node) {

@@ -28,4 +28,4 @@ void observation_free(struct observation *observation);
 /* These two go past the queue, so they work in the middle of a step. They fail only if the job
  * must stop: a node that does not answer gives NAN figures, or its silence as the latency. */
 bool node_peek(struct node *node, struct info *info, struct error *err);
-bool node_ping(struct node *node, double *seconds, struct error *err);
+bool redis_ping(struct redis *redis, double *slowest, struct error *err); /* of the primaries */

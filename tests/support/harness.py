@@ -37,6 +37,12 @@ def sessions(db, condition="true"):
                                  f"AND datname = current_database() AND {condition}")]
 
 
+def rows_read(db):
+    """Rows that queries on the items table have returned. Needs the pg_stat_statements extension."""
+    return db.value("SELECT coalesce(sum(rows), 0) FROM pg_stat_statements WHERE query ~ '^(COPY .)?SELECT . FROM items' "
+                    "AND dbid = (SELECT oid FROM pg_database WHERE datname = current_database())")
+
+
 class Outcome(dict):
     """The JSON report, with the exit code and both streams."""
 

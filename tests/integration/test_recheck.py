@@ -1,0 +1,74 @@
+"""No stale value, when rows change between the job's read and its write."""
+
+import json
+import random
+
+import pytest
+from support.harness import LOOKUP, make_items, reading, rows_read, sessions, tier
+from support.servers import wait_for
+
+ROWS = 60
+KINDS = {"query": {"query": "SELECT * FROM items WHERE (SELECT held())"},
+         "list": {"query": LOOKUP + " AND (SELECT held())", "hot_keys": list(range(1, ROWS + 1))}}
+
+
+@pytest.fixture(autouse=True)
+def items(db):
+    make_items(db, ROWS)
+    db("CREATE FUNCTION held() RETURNS bool RETURN pg_advisory_xact_lock_shared(1) IS NOT NULL")
+
+
+def race(preheat, db, redis, plan, seed):
+    """Runs the plan while an application changes rows and deletes their keys during its read."""
+    chosen = random.Random(seed).sample(range(1, ROWS + 1), 8)
+    redis("FLUSHALL")
+    db("SELECT pg_advisory_lock(1)")
+    job = preheat.start("run", plan)
+    wait_for(lambda: sessions(db, "wait_event = 'advisory'"))
+    db("UPDATE items SET name = %s WHERE id = ANY(%s)", f"seed {seed}", chosen[1:])
+    db("DELETE FROM items WHERE id = %s", chosen[0])
+    redis.client.delete(*(f"item:{i}" for i in chosen))
+    db("SELECT pg_advisory_unlock(1)")
+    report = job.finish()
+    rows = dict(db("SELECT id, name FROM items"))
+    cached = [json.loads(value) for value in redis.client.mget(redis.keys())]
+    db("INSERT INTO items VALUES (%s, 'back')", chosen[0])
+    return report, sum(rows.get(value["id"]) != value["name"] for value in cached)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_recheck_closes_the_race(preheat, db, redis, kind):
+    for seed in range(12):
+        assert race(preheat, db, redis, preheat.plan(tier(**KINDS[kind])), seed)[1] == 8
+        report, stale = race(preheat, db, redis, preheat.plan(tier(**KINDS[kind]), write={"recheck": True}), -seed - 1)
+        assert stale == 0 and report.counts("written", "invalidated") == (ROWS, 8)
+        assert len(redis.keys()) == ROWS - 8 and report["final_gate"]["coverage"] == 1
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_recheck_adds_one_read(preheat, db, kind):
+    db("CREATE EXTENSION pg_stat_statements")
+    preheat("run", preheat.plan(tier(**KINDS[kind]), write={"recheck": True}, rollout=[30, 100]))
+    assert rows_read(db) == 2 * ROWS
+
+
+@pytest.mark.parametrize("fields", [{"query": "SELECT id, now() FROM items"},
+                                    {"query": "SELECT id, random() FROM items WHERE id = ANY($1)", "hot_keys": [1, 2]}])
+def test_a_value_that_never_repeats_is_reported_as_that(preheat, redis, fields):
+    assert "differ on every read" in preheat("run", preheat.plan(tier(**fields), write={"recheck": True}), expect=2)["error"]
+    assert redis.keys() == []
+
+
+def test_an_early_stop_counts_what_is_unchecked(preheat):
+    plan = preheat.plan(write={"recheck": True}, rollout=[{"keys": 50, "pause": "1m"}, 100])
+    job = preheat.start("run", plan)
+    job.await_log("pausing")
+    job.process.terminate()
+    assert job.finish(143).counts("written", "unchecked") == (30, 30)
+
+
+@pytest.mark.parametrize("write, warns", [({}, True), ({"recheck": True}, False), ({"existing": "keep"}, False)])
+def test_overwriting_under_traffic_gets_a_warning(preheat, redis, write, warns):
+    with reading(redis, ["a"] * 50):
+        report = preheat("run", preheat.plan(write=write, gate={"window": "100ms", "min_hit_rate": 0}))
+    assert any("write.recheck" in warning for warning in report["warnings"]) == warns
