@@ -17,3 +17,5 @@ add_project_arguments(
 subdir('lib')
 subdir('cmd')
 subdir('tests')
+
+install_subdir('docs', install_dir: get_option('datadir') / 'doc' / 'preheat', strip_directory: true)

@@ -1,4 +1,17 @@
-command_tables = files('commands.c', 'help.c', 'options.c')
+tables = static_library('tables', 'commands.c', 'help.c', 'options.c', dependencies: report)
 
-preheat = executable('preheat', 'main.c', 'output.c', command_tables,
-  dependencies: [job, report], install: true)
+preheat = executable('preheat', 'main.c', 'output.c',
+  link_with: tables, dependencies: report, install: true)
+
+describe = executable('describe', 'describe.c', 'schema.c', link_with: tables, dependencies: report)
+
+datadir = get_option('datadir')
+foreach form, place : {
+  'man': [get_option('mandir') / 'man1', 'preheat.1'],
+  'bash': [datadir / 'bash-completion' / 'completions', 'preheat.bash'],
+  'zsh': [datadir / 'zsh' / 'site-functions', '_preheat'],
+  'schema': [datadir / 'preheat', 'plan.schema.json'],
+}
+  custom_target(form, output: place[1], command: [describe, form], capture: true,
+    install: true, install_dir: place[0])
+endforeach

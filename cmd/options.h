@@ -24,6 +24,7 @@ struct option_row {
     size_t offset;
     unsigned commands; /* a bit for each command_id */
     const char *help;
+    const char *choices; /* for completion, with spaces between them */
     bool allows_zero;
 };
 

@@ -39,8 +39,9 @@ static json_t *gate_json(const struct gate_check *check, bool is_checked) {
         return json_null();
     const struct gate_reading *reading = &check->reading;
     json_t *gate = json_pack(
-        "{ss so so so so so}", "verdict", verdict_name(check->verdict), "hit_rate",
-        json_from_figure(check->hit_rate), "lookups", json_from_count(reading->lookups), "coverage",
+        "{ss sb so so so so so}", "verdict", verdict_name(check->verdict), "passed",
+        check->objection == OBJECTION_NONE, "hit_rate", json_from_figure(check->hit_rate),
+        "lookups", json_from_count(reading->lookups), "coverage",
         json_from_figure(reading->coverage), "seconds", json_from_figure(reading->seconds),
         "reason", json_from_text(check->objection != OBJECTION_NONE ? check->reason.text : NULL));
     for (enum health figure = 0; figure < HEALTH_COUNT; figure++)

@@ -1,0 +1,146 @@
+/* A build tool: prints the manual page, a shell's completions or the plans' JSON Schema from the
+ * tables that the program itself runs on, so that they cannot drift. */
+#include "help.h"
+#include "schema.h"
+
+#define EACH_OPTION(option)                                                                        \
+    for (const struct option_row *option = option_rows; option < option_rows + option_row_count;   \
+         option++)
+#define EACH_COMMAND(command)                                                                      \
+    for (const struct command *command = commands; command < commands + COMMAND_COUNT; command++)
+
+static void put_escaped(const char *text, const char *special) {
+    for (; *text != '\0'; text++)
+        printf(*text == '\'' && strchr(special, '\'') ? "'\\'%c"
+               : strchr(special, *text)               ? "\\%c"
+                                                      : "%c",
+               *text);
+}
+
+static void print_man_entry(const char *prefix, const char *name, const char *argument,
+                            const char *text) {
+    printf(".TP\n\\fB%s", prefix);
+    put_escaped(name, "-");
+    printf("\\fR%s%s\n", argument != NULL ? " " : "", argument != NULL ? argument : "");
+    put_escaped(text, "-");
+    puts(".");
+}
+
+static void print_man_options(const struct command *command) {
+    EACH_OPTION(option)
+    if (command == NULL ? option_is_common(option)
+                        : option_applies(option, command) && !option_is_common(option))
+        print_man_entry("\\-\\-", option->name, option->argument, option->help);
+}
+
+static void print_man(void) {
+    puts(".TH PREHEAT 1 \"\" \"preheat " PREHEAT_VERSION "\"\n.SH NAME\n"
+         "preheat \\- warm Redis from PostgreSQL, and schedule when the keys expire\n"
+         ".SH SYNOPSIS\n.B preheat\n.I COMMAND\n[\\fIOPTIONS\\fR] [\\fIPLAN\\fR]\n.SH DESCRIPTION\n"
+         "A YAML plan names tiers of keys, the SQL that gives their rows, their TTLs, and the "
+         "steps of the rollout.\n"
+         "Results go to standard output, and progress and logs to standard error.\n.SH COMMANDS");
+    EACH_COMMAND(command) {
+        printf(".SS %s%s\n%s.\n", command->name, help_operands(command), command->summary);
+        put_escaped(command->details, "-");
+        putchar('\n');
+        print_man_options(command);
+    }
+    puts(".SH OPTIONS");
+    print_man_options(NULL);
+    puts(".SH ENVIRONMENT");
+    print_man_entry("", "PREHEAT_REDIS_URL, PREHEAT_POSTGRES_URL", NULL,
+                    "The servers; a flag beats them, and they beat the plan");
+    print_man_entry("", "TMPDIR", NULL,
+                    "Where long lists and waiting rows are kept, in unlinked files");
+    print_man_entry("", "NO_COLOR", NULL, "Turns colour off");
+    puts(".SH EXIT STATUS");
+    for (size_t i = 0; i < EXIT_MEANINGS; i++)
+        print_man_entry("", exit_meanings[i].code, NULL, exit_meanings[i].meaning);
+    puts(".SH FILES\nUnder the installation prefix:");
+    print_man_entry("", "share/doc/preheat/", NULL,
+                    "The manual, with every field of a plan in plan.md");
+    print_man_entry("", "share/preheat/plan.schema.json", NULL,
+                    "A JSON Schema, with which editors complete and check plans");
+}
+
+static void print_bash(void) {
+    puts("_preheat() {\n    local word command='' words current=${COMP_WORDS[COMP_CWORD]}\n    "
+         "COMPREPLY=()\n"
+         "    case ${COMP_WORDS[COMP_CWORD - 1]} in");
+    EACH_OPTION(option) {
+        if (option->argument != NULL && option->type != OPTION_FILE)
+            printf("    --%s) mapfile -t COMPREPLY < <(compgen -W '%s' -- \"$current\"); compopt "
+                   "+o default 2>/dev/null; return ;;\n",
+                   option->name, option->choices != NULL ? option->choices : "");
+    }
+    fputs(
+        "    esac\n    for word in \"${COMP_WORDS[@]:1:COMP_CWORD-1}\"; do\n        case $word in ",
+        stdout);
+    EACH_COMMAND(command)
+    printf("%s%s", command > commands ? "|" : "", command->name);
+    puts(") command=$word; break ;; esac\n    done\n    case $command in");
+    EACH_COMMAND(command) {
+        printf("    %s) words='", command->name);
+        EACH_OPTION(option)
+        if (option_applies(option, command))
+            printf(" --%s", option->name);
+        puts("' ;;");
+    }
+    fputs("    *) words='--help --version", stdout);
+    EACH_COMMAND(command)
+    printf(" %s", command->name);
+    puts("' ;;\n    esac\n    if [[ -z $command || $current == -* ]]; then\n"
+         "        mapfile -t COMPREPLY < <(compgen -W \"$words\" -- \"$current\")\n    fi\n}\n"
+         "complete -o default -F _preheat preheat");
+}
+
+static void print_zsh_option(const struct option_row *option) {
+    printf(" \\\n    '%s--%s%s[", option->type == OPTION_NAMES ? "*" : "", option->name,
+           option->argument != NULL ? "=" : "");
+    put_escaped(option->help, "'[]:");
+    putchar(']');
+    if (option->argument != NULL)
+        printf(":%s:%s", option->argument,
+               option->type == OPTION_FILE ? "_files"
+               : option->choices != NULL   ? show("(%s)", option->choices).text
+                                           : "");
+    putchar('\'');
+}
+
+static void print_zsh(void) {
+    puts("#compdef preheat\n\nif ((CURRENT == 2)); then\n  local -a subcommands=(");
+    EACH_COMMAND(command) {
+        printf("    '%s:", command->name);
+        put_escaped(command->summary, "':");
+        puts("'");
+    }
+    puts("  )\n  _describe command subcommands\n  return\nfi\nshift words\n((CURRENT--))\ncase "
+         "$words[1] in");
+    EACH_COMMAND(command) {
+        printf("%s)\n  _arguments", command->name);
+        EACH_OPTION(option)
+        if (option_applies(option, command))
+            print_zsh_option(option);
+        if (command->operands != NO_PLAN)
+            printf(" \\\n    '%s:plan:_files'", command->operands == MANY_PLANS ? "*" : "");
+        puts(" ;;");
+    }
+    puts("esac");
+}
+
+int main(int argc, char **argv) {
+    static const struct {
+        const char *name;
+        void (*print)(void);
+    } forms[] = {
+        {"man", print_man}, {"bash", print_bash}, {"zsh", print_zsh}, {"schema", schema_print}};
+    for (size_t i = 0; argc == 2 && i < LENGTH(forms); i++) {
+        if (strcmp(argv[1], forms[i].name) == 0) {
+            forms[i].print();
+            return fflush(stdout) != 0;
+        }
+    }
+    fputs("usage: describe man|bash|zsh|schema\n", stderr);
+    return 2;
+}

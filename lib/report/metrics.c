@@ -1,0 +1,131 @@
+#include "report/metrics.h"
+
+#include "base/text.h"
+
+enum scope { OF_REPORT, OF_TIERS, OF_GATES, OF_FILTERS, OF_SCENARIOS };
+
+/* Rows with one name follow each other, and their field is their `outcome` label. */
+static const struct metric {
+    const char *name;
+    enum scope scope;
+    const char *section, *field;
+    const char *help;
+} metrics[] = {
+#define OUTCOME(field)                                                                             \
+    { "tier_keys", OF_TIERS, NULL, (field), "Keys of each tier, by what became of them." }
+    {"success", OF_REPORT, NULL, "success", "1 if the command exited 0."},
+    {"exit_code", OF_REPORT, NULL, "exit_code", "The command's exit code."},
+    {"duration_seconds", OF_REPORT, NULL, "seconds", "How long the command took."},
+    {"last_run_timestamp_seconds", OF_REPORT, NULL, "now", "When this was written."},
+    {"peak_expiries_per_second", OF_REPORT, "expiries", "peak_per_second",
+     "The most keys that expire in one second."},
+    {"estimated_memory_bytes", OF_REPORT, "memory", "estimated_bytes",
+     "Redis memory that the plan needs."},
+    {"scanned_keys", OF_REPORT, NULL, "scanned", "Keys that a scan looked at."},
+    {"keys_without_ttl", OF_REPORT, NULL, "no_ttl", "Scanned keys that never expire."},
+    OUTCOME("planned"),
+    OUTCOME("written"),
+    OUTCOME("kept"),
+    OUTCOME("missing"),
+    OUTCOME("duplicate"),
+    OUTCOME("bad"),
+    OUTCOME("pending"),
+    OUTCOME("markers"),
+    OUTCOME("invalidated"),
+    OUTCOME("unchecked"),
+    OUTCOME("checked"),
+    OUTCOME("absent"),
+    OUTCOME("different"),
+    OUTCOME("wrong_type"),
+    OUTCOME("no_ttl"),
+    OUTCOME("keys"),
+    OUTCOME("removed"),
+    {"tier_value_bytes", OF_TIERS, NULL, "bytes", "The size of each tier's values."},
+    {"gate_passed", OF_GATES, NULL, "passed", "1 if the gate let the rollout go on."},
+    {"gate_hit_ratio", OF_GATES, NULL, "hit_rate", "The live hit rate at each gate."},
+    {"gate_lookups", OF_GATES, NULL, "lookups", "Lookups behind that hit rate."},
+    {"gate_coverage_ratio", OF_GATES, NULL, "coverage",
+     "The share of this run's keys that Redis held."},
+    {"filter_items", OF_FILTERS, NULL, "items", "Ids in each Bloom filter."},
+    {"drill_unprotected_db_queries", OF_SCENARIOS, "unprotected", "db_queries",
+     "Database queries with no protection."},
+    {"drill_protected_db_queries", OF_SCENARIOS, "protected", "db_queries",
+     "Database queries with the plan's protection."},
+#undef OUTCOME
+};
+
+struct page {
+    struct buffer *out;
+    const json_t *report;
+    const char *described; /* the metric whose HELP was written last */
+};
+
+static void add_label(struct buffer *out, char before, const char *name, const char *value) {
+    buffer_printf(out, "%c%s=\"", before, name);
+    for (; value != NULL && *value != '\0'; value++) {
+        if (strchr("\\\"\n", *value) != NULL)
+            buffer_add_char(out, '\\');
+        buffer_add(out, *value == '\n' ? LITERAL("n") : (struct slice){value, 1});
+    }
+    buffer_add_char(out, '"');
+}
+
+static void add_sample(struct page *page, const struct metric *metric, const json_t *object,
+                       const char *label, const char *label_value) {
+    const json_t *value = json_object_get(
+        metric->section ? json_object_get(object, metric->section) : object, metric->field);
+    if (!json_is_number(value) && !json_is_boolean(value))
+        return;
+    struct buffer *out = page->out;
+    if (page->described == NULL || strcmp(page->described, metric->name) != 0)
+        buffer_printf(out, "# HELP preheat_%s %s\n# TYPE preheat_%s gauge\n", metric->name,
+                      metric->help, metric->name);
+    page->described = metric->name;
+    buffer_printf(out, "preheat_%s", metric->name);
+    add_label(out, '{', "command", json_string_value(json_object_get(page->report, "command")));
+    add_label(out, ',', "plan", json_string_value(json_object_get(page->report, "plan")));
+    const json_t *shard = json_object_get(json_object_get(page->report, "shard"), "index");
+    if (shard != NULL)
+        add_label(out, ',', "shard", show("%.0f", json_number_value(shard)).text);
+    if (label != NULL)
+        add_label(out, ',', label, label_value);
+    if (strcmp(metric->name, "tier_keys") == 0)
+        add_label(out, ',', "outcome", metric->field);
+    buffer_printf(out, "} %.15g\n", json_is_true(value) ? 1 : json_number_value(value));
+}
+
+static void add_metric(struct page *page, const struct metric *metric) {
+    static const struct {
+        const char *list, *label, *name_field;
+    } scopes[] = {[OF_TIERS] = {"tiers", "tier", "name"},
+                  [OF_GATES] = {"steps", "gate", NULL},
+                  [OF_FILTERS] = {"blooms", "filter", "key"},
+                  [OF_SCENARIOS] = {"scenarios", "scenario", "name"}};
+    if (metric->scope == OF_REPORT) {
+        add_sample(page, metric, page->report, NULL, NULL);
+        return;
+    }
+    const json_t *list = json_object_get(page->report, scopes[metric->scope].list);
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const json_t *part = json_array_get(list, i);
+        if (metric->scope == OF_GATES)
+            add_sample(page, metric, json_object_get(part, "gate"), "gate",
+                       show("%zu", i + 1).text);
+        else
+            add_sample(page, metric, part, scopes[metric->scope].label,
+                       json_string_value(json_object_get(part, scopes[metric->scope].name_field)));
+    }
+    if (metric->scope == OF_GATES)
+        add_sample(page, metric, json_object_get(page->report, "final_gate"), "gate", "final");
+}
+
+void metrics_render(struct buffer *out, json_t *report, double unix_time) {
+    json_t *extended = json_copy(report);
+    json_object_set_new(extended, "success",
+                        json_boolean(json_is_null(json_object_get(report, "error"))));
+    json_object_set_new(extended, "now", json_integer((json_int_t)unix_time));
+    struct page page = {.out = out, .report = extended};
+    for (size_t i = 0; i < LENGTH(metrics); i++)
+        add_metric(&page, &metrics[i]);
+    json_decref(extended);
+}

@@ -1,0 +1,83 @@
+"""The help, the manual page, the completions, the schema and the docs say what the code does."""
+
+import json
+import re
+import subprocess
+from pathlib import Path
+
+import jsonschema
+import pytest
+import yaml
+from support.harness import BINARY, tier
+
+BUILT = Path(BINARY).parent
+DOCS = Path(__file__).parents[2] / "docs"
+SCHEMA = json.loads((BUILT / "plan.schema.json").read_text())
+
+
+def help_of(*command):
+    return subprocess.run([BINARY, *command, "--help"], capture_output=True, text=True, check=True).stdout
+
+
+COMMANDS = re.findall(r"^  ([a-z]+)", help_of().split("Commands:")[1].split("\n\n")[0], re.M)
+OPTIONS = {command: set(re.findall(r"^  (--[a-z-]+)", help_of(command), re.M)) for command in COMMANDS}
+
+
+def fields(schema, path=""):
+    """Each field of the schema, by its dotted path."""
+    for branch in schema.get("anyOf", [schema]):
+        for name, field in branch.get("items", branch).get("properties", {}).items():
+            yield path + name, field
+            if not (path == "tiers." and name in ("ttl", "write", "refresh")):
+                yield from fields(field, f"{path}{name}.")
+        if "anyOf" in branch.get("items", {}):
+            yield from fields(branch["items"], path)
+
+
+def test_the_plan_reference_has_every_field_with_its_default():
+    documented = {name: default.strip(" `") for name, default in
+                  re.findall(r"^\| `([a-z_0-9.]+)` \|([^|]*)\|[^\n]*\|$", (DOCS / "plan.md").read_text(), re.M)}
+    known = dict(fields(SCHEMA))
+    sections = {name for name in known if any(other.startswith(name + ".") for other in known)}
+    assert set(known) - sections <= set(documented) <= set(known)
+    for name, field in known.items():
+        if "default" in field:
+            assert documented[name] == json.dumps(field["default"]).strip('"'), name
+
+
+def test_the_command_reference_has_every_command_and_option():
+    text = (DOCS / "commands.md").read_text()
+    assert set(re.findall(r"^\| `([a-z]+)[ `]", text, re.M)) >= set(COMMANDS)
+    assert set(re.findall(r"^\| `(--[a-z-]+)", text, re.M)) == set.union(*OPTIONS.values())
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_a_command_takes_exactly_the_options_in_its_help(offline, command):
+    for option in set.union(*OPTIONS.values()) - {"--help", "--version"}:
+        takes_value = any(re.search(f"{option} [A-Z]", help_of(other)) for other in COMMANDS if option in OPTIONS[other])
+        value = {"--shard": "0/2", "--log-format": "text", "--scenario": "outage"}.get(option, "1")
+        errors = offline(command, option, *[value] * takes_value, "a", "b", text=True, expect=2).stderr
+        assert ("does not take" not in errors) == (option in OPTIONS[command]), option
+
+
+def test_the_manual_page_and_the_completions():
+    manual = (BUILT / "preheat.1").read_text().replace("\\-", "-")
+    zsh = (BUILT / "_preheat").read_text()
+    subprocess.run(["zsh", "-n", BUILT / "_preheat"], check=True)
+    for command, options in OPTIONS.items():
+        assert f".SS {command}" in manual and all(option in manual and option in zsh for option in options)
+        script = f'source {BUILT}/preheat.bash; COMP_WORDS=(preheat {command} --); COMP_CWORD=2; _preheat; echo "${{COMPREPLY[@]}}"'
+        assert set(subprocess.run(["bash", "-c", script], capture_output=True, text=True).stdout.split()) == options
+
+
+@pytest.mark.parametrize("change, is_valid", [
+    ({"rollout": [10, "50%", {"keys": 100, "pause": "1m30s"}], "x-any": [1]}, True),
+    ({"write": {"max_value_size": "2MiB", "batch": "${B:-5}"}, "gate": {"min_hit_rate": 0.9}}, True),
+    ({"tiers": [tier(hot_keys=[1, {"id": 2}], value="json", max_missing="1%")]}, True),
+    ({"ttl": {"base": "1h", "jitter": 20}}, False), ({"ttl": {"base": "soon"}}, False), ({"rollot": []}, False),
+    ({"write": {"existing": "skip"}}, False), ({"tiers": [{"name": "a"}]}, False), ({"write": {"batch": 0}}, False),
+])
+def test_the_schema_agrees_with_check(offline, change, is_valid):
+    plan = offline.plan(**change)
+    offline("check", plan, expect=0 if is_valid else 2)
+    assert jsonschema.Draft7Validator(SCHEMA).is_valid(yaml.safe_load((offline.directory / plan).read_text())) == is_valid
