@@ -213,14 +213,26 @@ static char *blot(char *from, const char *to) {
     return (char *)memset(from, '*', stars) + stars;
 }
 
+/* As in libpq's key=value form: a value may be in quotes, and a backslash escapes any byte. */
+static const char *value_end(const char *value) {
+    const bool is_quoted = *value == '\'';
+    const char *at = value + is_quoted;
+    while (*at != '\0' && strchr(is_quoted ? "'" : " &\"", *at) == NULL)
+        at += at[0] == '\\' && at[1] != '\0' ? 2 : 1;
+    return at;
+}
+
 void text_hide_secrets(char *text) {
     char *scheme = strstr(text, "://");
     const char *last_at = scheme != NULL ? strrchr(scheme, '@') : NULL;
     if (last_at != NULL)
         blot(scheme + 3, last_at);
-    for (char *at = text; (at = strcasestr(at, "password=")) != NULL;) {
-        at += strlen("password=");
-        const bool is_quoted = *at == '\'';
-        at = blot(at, at + is_quoted + strcspn(at + is_quoted, is_quoted ? "'" : " &\""));
+    for (char *at = text; (at = strcasestr(at, "password")) != NULL;) {
+        at += strlen("password");
+        at += strspn(at, " ");
+        if (*at != '=')
+            continue;
+        at += 1 + strspn(at + 1, " ");
+        at = blot(at, value_end(at));
     }
 }
