@@ -117,6 +117,7 @@ void key_list_add_line(struct buffer *out, struct slice key) {
     const size_t start = out->length;
     text_add_printable(out, key);
     if (out->length - start != key.length || key.length == 0 || key.data[0] == '"' ||
+        slice_starts(key, LITERAL("\xef\xbb\xbf")) || /* it would pass for a BOM */
         without_comment(slice_trim(key)).length != key.length) {
         out->length = start;
         text_add_quoted(out, key);
