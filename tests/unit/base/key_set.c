@@ -1,0 +1,48 @@
+#include "base/key_set.h"
+
+#include "unit.h"
+
+enum { KEYS = 100000 };
+
+static void fill_and_probe(struct key_set *set) {
+    char room[DIGITS_MAX];
+    for (uint64_t i = 0; i < KEYS; i++)
+        assert_true(key_set_add(set, decimal(i * 2, room), 0));
+    for (uint64_t i = 0; i < KEYS * 2; i++)
+        assert_int_equal(key_set_has(set, decimal(i, room), 0), i % 2 == 0);
+    size_t bytes = 0;
+    for (size_t i = 0; i < LENGTH(set->segments); i++)
+        bytes += set->segments[i].capacity * sizeof *set->segments[i].slots;
+    assert_in_range(bytes, KEYS * 8, KEYS * 14);
+}
+
+TEST(growth_keeps_every_key_in_little_memory) {
+    struct key_set set = {0};
+    fill_and_probe(&set);
+    key_set_free(&set);
+}
+
+TEST(reserving_keeps_every_key) {
+    struct key_set set = {0};
+    assert_true(key_set_add(&set, LITERAL("early"), 0));
+    key_set_reserve(&set, KEYS);
+    fill_and_probe(&set);
+    assert_true(key_set_has(&set, LITERAL("early"), 0));
+    key_set_free(&set);
+}
+
+TEST(a_key_is_its_bytes_and_its_salt) {
+    struct key_set set = {0};
+    assert_true(key_set_add(&set, LITERAL(""), 0));
+    assert_true(key_set_add(&set, LITERAL("a"), 0));
+    assert_true(key_set_add(&set, LITERAL("a\0"), 0));
+    assert_true(key_set_add(&set, LITERAL("a"), 1));
+    assert_false(key_set_add(&set, LITERAL("a"), 1));
+    key_set_free(&set);
+    assert_false(key_set_has(&set, LITERAL("a"), 1));
+    assert_true(key_set_add(&set, LITERAL("a"), 1));
+    key_set_free(&set);
+}
+
+RUN_TESTS(CASE(growth_keeps_every_key_in_little_memory), CASE(reserving_keeps_every_key),
+          CASE(a_key_is_its_bytes_and_its_salt))
