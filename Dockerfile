@@ -1,0 +1,26 @@
+ARG BASE_IMAGE=debian:13-slim
+
+FROM ${BASE_IMAGE} AS build
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends gcc libc6-dev meson ninja-build pkgconf \
+        libcsv-dev libhiredis-dev libjansson-dev libpq-dev libssl-dev libxxhash-dev libyaml-dev
+WORKDIR /source
+COPY . .
+RUN meson setup build --prefix=/usr/local --strip -Dtests=disabled \
+    && meson install -C build --destdir /staged
+
+FROM ${BASE_IMAGE}
+# TLS needs ca-certificates, and ttl.avoid needs tzdata.
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends ca-certificates tzdata \
+        libcsv3 libhiredis1.1.0 libjansson4 libpq5 libssl3t64 libxxhash0 libyaml-0-2 \
+    && apt-get clean \
+    && rm -rf /var/lib/apt/lists/* \
+    && useradd --uid 10001 --user-group --no-create-home --shell /usr/sbin/nologin preheat
+COPY --from=build /staged /
+# Kubernetes can check runAsNonRoot only against a number.
+USER 10001:10001
+WORKDIR /plans
+# No shell in between, so that preheat itself gets SIGTERM.
+ENTRYPOINT ["/usr/local/bin/preheat"]
+CMD ["--help"]
