@@ -21,7 +21,7 @@ def main() -> int:
         for name in arguments.cases or cases.ALL:
             print(f"\n== {name}", flush=True)
             cases.ALL[name](rig)
-        return 1 if rig.missed else 0
+    return 1 if rig.missed else 0
 
 
 sys.exit(main())
