@@ -13,9 +13,9 @@ TEST(slots_are_those_of_redis) {
 }
 
 TEST(a_key_can_be_made_for_a_slot) {
-    for (uint16_t slot = 0; slot < CLUSTER_SLOTS; slot += 381) {
+    for (int slot = 0; slot < CLUSTER_SLOTS; slot += 381) {
         struct buffer key = {0};
-        cluster_key_in_slot(&key, "preheat:", slot);
+        cluster_key_in_slot(&key, "preheat:", (uint16_t)slot);
         assert_true(slice_starts(buffer_slice(&key), LITERAL("preheat:")));
         assert_int_equal(cluster_slot(buffer_slice(&key)), slot);
         buffer_free(&key);
