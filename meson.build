@@ -18,4 +18,5 @@ subdir('lib')
 subdir('cmd')
 subdir('tests')
 
+install_data('plans/bloom.lua', install_dir: get_option('datadir') / 'preheat')
 install_subdir('docs', install_dir: get_option('datadir') / 'doc' / 'preheat', strip_directory: true)

@@ -1,10 +1,17 @@
 #include "commands.h"
 
 #include "base/signals.h"
+#include "job/audit.h"
 #include "job/check.h"
+#include "job/discover.h"
+#include "job/purge.h"
+#include "job/refresh.h"
 #include "job/rollout.h"
 #include "job/survey.h"
 #include "job/verify.h"
+
+#define PLAN_IS_FOR_REDIS                                                                          \
+    "A plan is needed only for its redis section: TLS files, Sentinel or a password file."
 
 const struct command commands[COMMAND_COUNT] = {
     [CHECK] = {"check", MANY_PLANS, "Validate plans and their key files, with no server",
@@ -25,6 +32,32 @@ const struct command commands[COMMAND_COUNT] = {
                 "Finds keys that are absent, differ from their row, have the wrong type or have no "
                 "TTL. Any finding exits 3.",
                 job_verify, &verify_view},
+    [REFRESH] = {"refresh", ONE_PLAN, "Rewrite keys that are absent or soon expire",
+                 "Makes one pass, or one for each period of --every. For a hot_keys tier it reads "
+                 "only the rows of keys "
+                 "that are due. It takes no rollout steps and runs no hooks.",
+                 job_refresh, &refresh_view},
+    [PURGE] = {"purge", ONE_PLAN, "Remove the plan's keys gently",
+               "Unlinks 10,000 keys a second unless another limit is set, or with --over lets them "
+               "expire evenly. "
+               "Without --yes it only counts.",
+               job_purge, &purge_view},
+    [DISCOVER] = {"discover", OPTIONAL_PLAN, "Print the hottest keys as a hot-key list",
+                  "Ranks by OBJECT FREQ under an LFU policy, and by idle time otherwise; or counts "
+                  "the reads in a MONITOR "
+                  "capture. " PLAN_IS_FOR_REDIS,
+                  job_discover, &discover_view},
+    [AUDIT] = {"audit", OPTIONAL_PLAN, "Find expiry cliffs and other risks in any Redis",
+               "Shows when keys expire, keys with no TTL, the biggest keys, memory, evictions, the "
+               "hit rate, latency and "
+               "the slow log, with advice. " PLAN_IS_FOR_REDIS,
+               job_audit, &audit_view},
+    [RESPREAD] =
+        {"respread", OPTIONAL_PLAN, "Flatten the expiry cliffs of keys that exist",
+         "Lengthens the TTL of each key that matches, by a varying part of the jitter. It never "
+         "touches a value, "
+         "or a key that has no TTL. Without --yes it only shows the effect. " PLAN_IS_FOR_REDIS,
+         job_respread, &respread_view},
 };
 
 const struct exit_meaning exit_meanings[EXIT_MEANINGS] = {

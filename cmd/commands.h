@@ -4,8 +4,20 @@
 #include "job/session.h"
 #include "report/report.h"
 
-enum command_id { CHECK, PREVIEW, RUN, VERIFY, COMMAND_COUNT };
-enum operands { NO_PLAN, ONE_PLAN, MANY_PLANS };
+enum command_id {
+    CHECK,
+    PREVIEW,
+    RUN,
+    VERIFY,
+    REFRESH,
+    PURGE,
+    DISCOVER,
+    AUDIT,
+    RESPREAD,
+    COMMAND_COUNT
+};
+/* An optional plan gives only the way to reach Redis. */
+enum operands { OPTIONAL_PLAN, ONE_PLAN, MANY_PLANS };
 
 struct command {
     const char *name;

@@ -3,10 +3,11 @@
 #include "help.h"
 #include "schema.h"
 
-#define EACH_OPTION(option)                                                                        \
+/* Loops that declare `option` and `command`. */
+#define EACH_OPTION                                                                                \
     for (const struct option_row *option = option_rows; option < option_rows + option_row_count;   \
          option++)
-#define EACH_COMMAND(command)                                                                      \
+#define EACH_COMMAND                                                                               \
     for (const struct command *command = commands; command < commands + COMMAND_COUNT; command++)
 
 static void put_escaped(const char *text, const char *special) {
@@ -27,7 +28,7 @@ static void print_man_entry(const char *prefix, const char *name, const char *ar
 }
 
 static void print_man_options(const struct command *command) {
-    EACH_OPTION(option)
+    EACH_OPTION
     if (command == NULL ? option_is_common(option)
                         : option_applies(option, command) && !option_is_common(option))
         print_man_entry("\\-\\-", option->name, option->argument, option->help);
@@ -40,7 +41,7 @@ static void print_man(void) {
          "A YAML plan names tiers of keys, the SQL that gives their rows, their TTLs, and the "
          "steps of the rollout.\n"
          "Results go to standard output, and progress and logs to standard error.\n.SH COMMANDS");
-    EACH_COMMAND(command) {
+    EACH_COMMAND {
         printf(".SS %s%s\n%s.\n", command->name, help_operands(command), command->summary);
         put_escaped(command->details, "-");
         putchar('\n');
@@ -68,7 +69,7 @@ static void print_bash(void) {
     puts("_preheat() {\n    local word command='' words current=${COMP_WORDS[COMP_CWORD]}\n    "
          "COMPREPLY=()\n"
          "    case ${COMP_WORDS[COMP_CWORD - 1]} in");
-    EACH_OPTION(option) {
+    EACH_OPTION {
         if (option->argument != NULL && option->type != OPTION_FILE)
             printf("    --%s) mapfile -t COMPREPLY < <(compgen -W '%s' -- \"$current\"); compopt "
                    "+o default 2>/dev/null; return ;;\n",
@@ -77,18 +78,18 @@ static void print_bash(void) {
     fputs(
         "    esac\n    for word in \"${COMP_WORDS[@]:1:COMP_CWORD-1}\"; do\n        case $word in ",
         stdout);
-    EACH_COMMAND(command)
+    EACH_COMMAND
     printf("%s%s", command > commands ? "|" : "", command->name);
     puts(") command=$word; break ;; esac\n    done\n    case $command in");
-    EACH_COMMAND(command) {
+    EACH_COMMAND {
         printf("    %s) words='", command->name);
-        EACH_OPTION(option)
+        EACH_OPTION
         if (option_applies(option, command))
             printf(" --%s", option->name);
         puts("' ;;");
     }
     fputs("    *) words='--help --version", stdout);
-    EACH_COMMAND(command)
+    EACH_COMMAND
     printf(" %s", command->name);
     puts("' ;;\n    esac\n    if [[ -z $command || $current == -* ]]; then\n"
          "        mapfile -t COMPREPLY < <(compgen -W \"$words\" -- \"$current\")\n    fi\n}\n"
@@ -110,20 +111,20 @@ static void print_zsh_option(const struct option_row *option) {
 
 static void print_zsh(void) {
     puts("#compdef preheat\n\nif ((CURRENT == 2)); then\n  local -a subcommands=(");
-    EACH_COMMAND(command) {
+    EACH_COMMAND {
         printf("    '%s:", command->name);
         put_escaped(command->summary, "':");
         puts("'");
     }
     puts("  )\n  _describe command subcommands\n  return\nfi\nshift words\n((CURRENT--))\ncase "
          "$words[1] in");
-    EACH_COMMAND(command) {
+    EACH_COMMAND {
         printf("%s)\n  _arguments", command->name);
-        EACH_OPTION(option)
+        EACH_OPTION
         if (option_applies(option, command))
             print_zsh_option(option);
-        if (command->operands != NO_PLAN)
-            printf(" \\\n    '%s:plan:_files'", command->operands == MANY_PLANS ? "*" : "");
+
+        printf(" \\\n    '%s:plan:_files'", command->operands == MANY_PLANS ? "*" : "");
         puts(" ;;");
     }
     puts("esac");

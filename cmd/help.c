@@ -3,7 +3,7 @@
 enum { LINE_WIDTH = 80 };
 
 const char *help_operands(const struct command *command) {
-    return (const char *[]){"", " PLAN", " PLAN..."}[command->operands];
+    return (const char *[]){" [PLAN]", " PLAN", " PLAN..."}[command->operands];
 }
 
 static void print_wrapped(FILE *out, const char *text) {
@@ -22,7 +22,7 @@ static void print_options(FILE *out, const struct command *command) {
     for (const struct option_row *option = option_rows; option < option_rows + option_row_count;
          option++)
         if (command != NULL ? option_applies(option, command) : option_is_common(option))
-            fprintf(out, "  --%-21s %s\n",
+            fprintf(out, "  --%-25s %s\n",
                     show("%s %s", option->name, option->argument ? option->argument : "").text,
                     option->help);
 }
@@ -40,7 +40,7 @@ void help_print(FILE *out, const struct command *command) {
           "expire.\n\nCommands:\n",
           out);
     for (command = commands; command < commands + COMMAND_COUNT; command++)
-        fprintf(out, "  %-15s %s\n", show("%s%s", command->name, help_operands(command)).text,
+        fprintf(out, "  %-16s %s\n", show("%s%s", command->name, help_operands(command)).text,
                 command->summary);
     print_options(out, NULL);
     fputs("\nExit codes:\n", out);

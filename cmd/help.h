@@ -4,5 +4,5 @@
 
 /* The help of one command, or of the program if it is NULL. */
 void help_print(FILE *out, const struct command *command);
-/* " PLAN", " PLAN..." or nothing. */
+/* " PLAN", " PLAN..." or " [PLAN]". */
 const char *help_operands(const struct command *command);

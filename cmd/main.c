@@ -8,9 +8,10 @@
 
 static bool execute(const struct call *call, const struct command *command, struct plan *plan,
                     struct result *result, struct problems *problems, struct error *err) {
-    if (command->operands != ONE_PLAN)
+    if (command->operands == MANY_PLANS || call->job.plans.count == 0)
         plan_default(plan);
-    else if (!plan_load(plan, call->job.plans.at[0], problems))
+    else if (!(command->operands == ONE_PLAN ? plan_load : plan_load_servers)(
+                 plan, call->job.plans.at[0], problems))
         return problems_check(problems, err);
     struct session session = session_create(plan, &call->job, result, problems);
     check_warnings(&session, plan);
@@ -18,6 +19,22 @@ static bool execute(const struct call *call, const struct command *command, stru
                     command->job(&session, err);
     session_free(&session);
     return ok;
+}
+
+/* So that a textfile collector sees how a job that never ends is doing. */
+static void report_pass(const void *context, const struct result *result, const struct error *err,
+                        double seconds) {
+    const struct call *call = context;
+    const struct report report = {call->command->name,
+                                  call->command->view,
+                                  result,
+                                  &(struct problems){0},
+                                  err,
+                                  exit_code_for(err),
+                                  seconds};
+    struct error unwritten;
+    if (!output_files(call, &report, &unwritten))
+        log_error(&unwritten);
 }
 
 static int run(const struct call *call, bool is_valid, struct error *err) {
@@ -48,6 +65,8 @@ int main(int argc, char **argv) {
     struct error err = {0};
     const bool is_valid = call_parse(&call, argc, argv, &err);
     log_configure(call.quiet ? LOG_NOTICE : call.verbose ? LOG_DEBUG : LOG_INFO, call.log_format);
+    call.job.after_pass = report_pass;
+    call.job.context = &call;
     int exit_code = 0;
     if (argc == 1) {
         help_print(stderr, NULL);

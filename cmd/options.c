@@ -7,7 +7,8 @@
 #define AT(member) offsetof(struct call, member)
 #define IN(command) (1U << (command))
 #define ALL ((1U << COMMAND_COUNT) - 1)
-#define WITH_PLAN (IN(PREVIEW) | IN(RUN) | IN(VERIFY))
+#define WITH_PLAN (IN(PREVIEW) | IN(RUN) | IN(VERIFY) | IN(REFRESH) | IN(PURGE))
+#define SCANNING (IN(DISCOVER) | IN(AUDIT) | IN(RESPREAD))
 
 const struct option_row option_rows[] = {
     {"dry-run", NULL, OPTION_FLAG, AT(dry_run), IN(RUN),
@@ -15,7 +16,28 @@ const struct option_row option_rows[] = {
     {"resume", NULL, OPTION_FLAG, AT(job.resume), IN(RUN), .help = "Leave keys that are not due"},
     {"shard", "I/N", OPTION_SHARD, AT(job.shard), WITH_PLAN,
      .help = "Work on part I of N, counted from 0"},
-    {"sample", "N", OPTION_COUNT, AT(job.sample), IN(VERIFY), .help = "Look at only N keys"},
+    {"every", "DURATION", OPTION_DURATION, AT(job.every), IN(REFRESH),
+     .help = "Go on, with a pass this often"},
+    {"yes", NULL, OPTION_FLAG, AT(job.yes), IN(PURGE) | IN(RESPREAD), .help = "Really do it"},
+    {"over", "DURATION", OPTION_DURATION, AT(job.over), IN(PURGE),
+     .help = "Let the keys expire evenly over this long"},
+    {"again", "DURATION", OPTION_DURATION, AT(job.again), IN(PURGE),
+     .help = "Delete a second time after this long"},
+    {"match", "PATTERN", OPTION_TEXT, AT(job.match), SCANNING,
+     .help = "Only keys that match, as in SCAN"},
+    {"top", "N", OPTION_COUNT, AT(job.top), IN(DISCOVER), .help = "How many keys; 1000 by default"},
+    {"from", "FILE", OPTION_FILE, AT(job.from), IN(DISCOVER),
+     .help = "Count the reads in a MONITOR capture; - is stdin"},
+    {"jitter", "SHARE", OPTION_SHARE, AT(job.jitter), IN(RESPREAD),
+     .help = "The most to add, of what is left; 10% by default"},
+    {"sample", "N", OPTION_COUNT, AT(job.sample), IN(VERIFY) | IN(AUDIT),
+     .help = "Look at only N keys"},
+    {"window", "DURATION", OPTION_DURATION, AT(job.window), IN(AUDIT),
+     .help = "Each of ten hit-rate windows; 250ms by default"},
+    {"max-expiries-per-second", "N", OPTION_COUNT, AT(job.max_expiries_per_second), IN(AUDIT),
+     .help = "Exit 3 if more keys expire in one second"},
+    {"max-keys-per-second", "N", OPTION_COUNT, AT(job.max_keys_per_second), WITH_PLAN | SCANNING,
+     .help = "A rate limit that beats the plan's"},
     {"tier", "NAME", OPTION_NAMES, AT(job.tiers), WITH_PLAN,
      .help = "Work on this tier only; may be repeated"},
     {"redis", "URL", OPTION_TEXT, AT(job.redis_url), ALL,
@@ -153,12 +175,12 @@ static bool check_call(const struct call *call, const bool *given, struct error 
             return failure(err, ERROR_PLAN, "%s does not take --%s", command->name,
                            option_rows[i].name);
     const size_t plans = call->job.plans.count;
-    if (command->operands == NO_PLAN    ? plans > 0
-        : command->operands == ONE_PLAN ? plans != 1
-                                        : plans == 0)
-        return failure(
-            err, ERROR_PLAN, "%s takes %s", command->name,
-            (const char *[]){"no plan", "one plan", "one or more plans"}[command->operands]);
+    if (command->operands == OPTIONAL_PLAN ? plans > 1
+        : command->operands == ONE_PLAN    ? plans != 1
+                                           : plans == 0)
+        return failure(err, ERROR_PLAN, "%s takes %s", command->name,
+                       (const char *[]){"at most one plan", "one plan",
+                                        "one or more plans"}[command->operands]);
     return true;
 }
 

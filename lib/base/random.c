@@ -27,3 +27,8 @@ uint64_t random_below(struct random *random, uint64_t bound) {
 double random_share(struct random *random) {
     return (double)(random_next(random) >> 11) * 0x1p-53;
 }
+
+double golden_share(double start, uint64_t turn) {
+    const double share = start + (double)((turn * 0x9e3779b97f4a7c15) >> 11) * 0x1p-53;
+    return share < 1 ? share : share - 1;
+}

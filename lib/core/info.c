@@ -57,14 +57,18 @@ static struct slice attribute(struct slice list, const char *name) {
     return LITERAL("");
 }
 
+double info_attribute(struct slice list, const char *name) {
+    return read_figure(attribute(list, name));
+}
+
 static void read_replica(struct info *info, struct slice list, double *slowest) {
     if (!slice_equal(attribute(list, "state"), LITERAL("online")))
         return;
     /* A replica that has just synced says 0 until its first acknowledgement. */
-    const double offset = read_figure(attribute(list, "offset"));
+    const double offset = info_attribute(list, "offset");
     if (offset > 0)
         *slowest = fmin(*slowest, offset);
-    const double port = read_figure(attribute(list, "port"));
+    const double port = info_attribute(list, "port");
     if (info->replica_count < INFO_MAX_REPLICAS && port >= 1 && port <= UINT16_MAX)
         info->replicas[info->replica_count++] =
             address_announced(attribute(list, "ip"), (long long)port, &(struct address){0});
@@ -88,8 +92,7 @@ void info_parse(struct info *info, struct slice text) {
         if (slice_starts(name, LITERAL("slave")))
             read_replica(info, value, &slowest);
         if (slice_starts(name, LITERAL("cmdstat_flush")))
-            info->flushes =
-                fmax(info->flushes, 0) + fmax(read_figure(attribute(value, "calls")), 0);
+            info->flushes = fmax(info->flushes, 0) + fmax(info_attribute(value, "calls"), 0);
     }
     info->replica_lag = isnan(info->offset) ? (double)NAN : fmax(info->offset - slowest, 0);
 }

@@ -17,6 +17,8 @@ struct info {
 };
 
 void info_parse(struct info *info, struct slice text);
+/* The figure called `name` in "a=1,b=2", or NAN. */
+double info_attribute(struct slice list, const char *name);
 /* The memory that counts against maxmemory. */
 double info_memory(const struct info *info);
 /* Seconds that the main thread has run, or the whole process where that is not told. */

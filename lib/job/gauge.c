@@ -60,15 +60,6 @@ static bool check_measurable(struct gauge *gauge, const struct observed *node, s
     return true;
 }
 
-static void copy_observation(struct observation *copy, const struct observation *original) {
-    observation_free(copy);
-    *copy = *original;
-    copy->capacity = original->count;
-    copy->nodes = allocate(original->count, sizeof *copy->nodes);
-    for (size_t i = 0; i < original->count; i++)
-        copy->nodes[i] = original->nodes[i];
-}
-
 bool gauge_open(struct gauge *gauge, struct session *session, const struct coverage *coverage,
                 struct error *err) {
     /* A lone primary's replicas may lie where we cannot reach, so try only if a limit needs them.
@@ -80,7 +71,7 @@ bool gauge_open(struct gauge *gauge, struct session *session, const struct cover
                             .scope = with_replicas ? OBSERVE_REPLICAS_TOO : OBSERVE_PRIMARIES};
     if (!redis_observe(session->redis, gauge->scope, &gauge->first, err))
         return false;
-    copy_observation(&gauge->after, &gauge->first);
+    observation_copy(&gauge->after, &gauge->first);
     for (size_t i = 0; i < gauge->first.count; i++)
         if (gauge->first.nodes[i].is_primary &&
             !check_measurable(gauge, &gauge->first.nodes[i], err))
@@ -135,22 +126,18 @@ static bool read_database(struct session *session, struct pg_load *load, struct 
 /* False if a restart, a failover or CONFIG RESETSTAT came between the observations. */
 static bool read_rates(const struct observation *before, const struct observation *after,
                        struct gate_reading *reading) {
-    bool continuous = before->count == after->count;
-    double hits = -(double)(after->own_reads.hits - before->own_reads.hits);
-    double misses = -(double)(after->own_reads.misses - before->own_reads.misses);
     for (const struct observed *now = after->nodes; now < after->nodes + after->count; now++) {
         const struct info *then = observation_of(before, now->node);
         const bool continues = then != NULL && info_continues(then, &now->info);
-        continuous &= continues;
-        hits += continues ? now->info.hits - then->hits : 0;
-        misses += continues ? now->info.misses - then->misses : 0;
         struct gate_reading of_node = gate_no_reading();
         read_node(continues ? then : &now->info, &now->info, reading->seconds, of_node.health);
         for (enum health figure = 0; figure < HEALTH_COUNT && now->is_primary; figure++)
             reading->health[figure] = fmax(reading->health[figure], of_node.health[figure]);
     }
-    reading->hits = continuous ? (uint64_t)fmax(hits, 0) : 0;
-    reading->lookups = continuous ? reading->hits + (uint64_t)fmax(misses, 0) : 0;
+    struct lookups lookups;
+    const bool continuous = observation_lookups(before, after, &lookups);
+    reading->hits = lookups.hits;
+    reading->lookups = lookups.hits + lookups.misses;
     return continuous;
 }
 
@@ -160,7 +147,7 @@ static bool read_once(struct gauge *gauge, bool over_window, struct gate_reading
     struct pg_load load_before = {NAN, NAN}, load_after;
     double latency;
     if (!over_window)
-        copy_observation(&gauge->before, &gauge->after);
+        observation_copy(&gauge->before, &gauge->after);
     else if (!read_database(session, &load_before, err) ||
              !redis_observe(session->redis, gauge->scope, &gauge->before, err))
         return false;

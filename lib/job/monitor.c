@@ -8,7 +8,7 @@ static const double LAG_MARGIN = 0.75, LEAST_LAG_ALLOWANCE = 1.0 / 16;
 static const double SLOWEST_RATE = 100, BRAKING = 0.5, RECOVERY = 1.25;
 
 static double ceiling(const struct monitor *monitor, enum health figure) {
-    return monitor->session->plan->gate.ceilings[figure];
+    return monitor->session->step_rule.ceilings[figure];
 }
 
 void monitor_start(struct monitor *monitor, struct session *session,
@@ -37,7 +37,7 @@ void monitor_start(struct monitor *monitor, struct session *session,
 static bool block(const struct monitor *monitor, struct gate_reading reading, const char *tier,
                   struct error *err) {
     struct session *session = monitor->session;
-    struct gate_rule rule = session->plan->gate;
+    struct gate_rule rule = session->step_rule;
     rule.on_no_traffic = NO_TRAFFIC_PASS;
     struct gate_check *check = &session->result->final_gate;
     *check =

@@ -92,12 +92,12 @@ static bool read_again(struct source *source, struct spool *journal, struct read
     return ok;
 }
 
-static bool await_replay(struct recheck *recheck, const struct tier *tier, struct error *err) {
+bool recheck_await_replay(struct recheck *recheck, double delay, struct error *err) {
     struct session *session = recheck->session;
     if (recheck->primary != NULL)
         return pg_await_replay(session->pg, recheck->primary, &session->loop,
                                session->plan->retry.timeout, err);
-    return !recheck->is_standby || loop_sleep(&session->loop, tier->write.recheck_delay, err);
+    return !recheck->is_standby || loop_sleep(&session->loop, delay, err);
 }
 
 /* Every value changed. A third read tells a burst of updates from a query that never repeats
@@ -122,8 +122,8 @@ bool recheck_run(struct recheck *recheck, struct source *source, struct spool *j
     if (spool_size(journal) == 0)
         return true;
     struct reading reading = {.tier = source->tier};
-    bool ok =
-        await_replay(recheck, source->tier, err) && read_again(source, journal, &reading, err);
+    bool ok = recheck_await_replay(recheck, source->tier->write.recheck_delay, err) &&
+              read_again(source, journal, &reading, err);
     uint64_t fresh = 0;
     for (uint64_t offset = 0; ok && offset < spool_size(journal);) {
         struct item entry;

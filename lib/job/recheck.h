@@ -15,6 +15,9 @@ struct recheck {
 bool recheck_open(struct recheck *recheck, struct session *session, struct error *err);
 void recheck_close(struct recheck *recheck);
 
+/* On a standby, waits until it shows all that was committed by now, or else for `delay`. */
+bool recheck_await_replay(struct recheck *recheck, double delay, struct error *err);
+
 /* Notes a key, and a fingerprint of what is about to be written under it. */
 bool recheck_note(struct spool *journal, const struct tier *tier, const struct item *item,
                   struct error *err);

@@ -32,6 +32,8 @@ bool result_note(struct result *result, struct notes *notes, const char *text) {
 
 void result_free(struct result *result) {
     number_map_free(&result->expiries);
+    number_map_free(&result->keyspace.after);
+    ranking_free(&result->keyspace.ranking);
     free(result->warnings.at);
     free(result->not_checked.at);
     free(result->findings.at);

@@ -6,6 +6,7 @@
 #include "core/calendar.h"
 #include "core/gate.h"
 #include "core/shard.h"
+#include "job/keyspace.h"
 
 enum count {
     /* These five and the pending keys add up to `planned`. */
@@ -60,6 +61,16 @@ struct step_result {
     struct gate_check gate;
 };
 
+enum filter_state { FILTER_PENDING, FILTER_BUILT, FILTER_KEPT, FILTER_CHECKED, FILTER_REMOVED };
+
+struct filter_result {
+    const char *key;
+    enum filter_state state;
+    bool is_module, failed;
+    uint64_t items, capacity, bytes;
+    uint64_t hidden; /* ids that exist, and that it turns away */
+};
+
 struct node_memory {
     const char *address, *policy;
     double estimate, used, max; /* bytes; NAN if unknown, and `max` 0 for no limit */
@@ -81,6 +92,8 @@ struct result {
     struct shard shard;
     struct tier_result *tiers;
     size_t tier_count;
+    struct filter_result *filters;
+    size_t filter_count;
     struct step_result *steps;
     size_t step_count;
     bool has_final_gate;
@@ -90,6 +103,9 @@ struct result {
     double memory_estimate;
     struct node_memory *nodes;
     size_t node_count;
+    uint64_t passes, written_in_all_passes;
+    bool is_applied; /* --yes was given */
+    struct keyspace keyspace;
     struct checked_plan *checked;
     size_t checked_count;
     struct notes warnings, not_checked, findings;

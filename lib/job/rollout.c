@@ -217,7 +217,9 @@ bool rollout_perform(struct session *session, enum write_scope scope, struct err
                     writer_open(&rollout.writer, session, &rollout.sources, scope, err) &&
                     gauge_open(&rollout.gauge, session, &rollout.writer.coverage, err) &&
                     do_steps(&rollout, err);
-    if (!ok && (is_locked || err->kind != ERROR_LOCKED))
+    const bool is_refused = !ok && session->options->every > 0 &&
+                            err->kind == (is_locked ? ERROR_BLOCKED : ERROR_LOCKED);
+    if (!ok && !(is_refused && redis_drain(session->redis, err)))
         session_settle(session);
     count_step(&rollout);
     gauge_close(&rollout.gauge);

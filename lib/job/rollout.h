@@ -3,8 +3,8 @@
 
 #include "job/writer.h"
 
-/* One way through the session's plan, under its lease. It settles the session if it fails, unless
- * that is because it never got the lease. */
+/* One way through the session's plan, under its lease. It settles the session if it fails, except
+ * when a pass of refresh --every is merely refused. */
 bool rollout_perform(struct session *session, enum write_scope scope, struct error *err);
 
 bool job_run(struct session *session, struct error *err);

@@ -14,14 +14,17 @@ struct session session_create(const struct plan *plan, const struct job_options 
     const double shards = (double)options->shard.count;
     result->plan = plan->name;
     result->shard = options->shard;
-    return (struct session){.plan = plan,
+    const uint64_t keys = options->max_keys_per_second > 0 ? options->max_keys_per_second
+                                                           : plan->redis.max_keys_per_second;
+    return (struct session){.step_rule = plan->gate,
+                            .plan = plan,
                             .options = options,
                             .result = result,
                             .problems = problems,
                             .loop = loop_create(options->deadline),
                             .random = {random_mix(options->seed) + options->shard.index},
                             .row_pacer.rate = (double)plan->postgres.max_rows_per_second / shards,
-                            .key_pacer.rate = (double)plan->redis.max_keys_per_second / shards};
+                            .key_pacer.rate = (double)keys / shards};
 }
 
 void session_free(struct session *session) {
@@ -161,6 +164,11 @@ void session_settle(struct session *session) {
     struct error err;
     if (!lease_release(&session->lease, &err))
         log_line(LOG_INFO, "could not release the lock; it lapses within 15s");
+}
+
+void session_limit_keys(struct session *session, double default_rate) {
+    if (session->key_pacer.rate == 0)
+        session->key_pacer.rate = default_rate / (double)session->options->shard.count;
 }
 
 bool session_pace(struct session *session, struct pacer *pacer, size_t count, struct error *err) {

@@ -16,6 +16,7 @@ struct session {
     struct loop loop;
     struct random random;
     struct pacer row_pacer, key_pacer;
+    struct gate_rule step_rule; /* what slows or stops a step under way */
     struct redis_settings redis_settings;
     struct pg_settings pg_settings;
     struct redis *redis;
@@ -40,6 +41,9 @@ bool session_lock(struct session *session, struct error *err);
  * requests still run. Afterwards a little time is left for the caller's own last commands. */
 void session_settle(struct session *session);
 
+/* Sets the limit on keys for a command that has a default of its own. The flag and the plan beat
+ * it. */
+void session_limit_keys(struct session *session, double default_rate);
 /* Waits as long as a rate limit asks. */
 bool session_pace(struct session *session, struct pacer *pacer, size_t count, struct error *err);
 /* Unix time, by Redis's clock if there is a Redis. */

@@ -143,8 +143,10 @@ static void add_script(struct buffer *out, const struct write *write, struct lif
     resp_add(out, write->name);
     resp_add(out, slice_of(!keep ? "overwrite" : extends ? "extend" : "keep"));
     resp_add_header(out, '$', marker.length + (marker.data != NULL));
-    buffer_add(out, marker.data != NULL ? LITERAL("=") : LITERAL(""));
-    buffer_add(out, marker);
+    if (marker.data != NULL) {
+        buffer_add_char(out, '=');
+        buffer_add(out, marker);
+    }
     buffer_add(out, LITERAL("\r\n"));
     resp_add(out, lifetime.command);
     resp_add_number(out, lifetime.amount);

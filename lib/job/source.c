@@ -52,6 +52,26 @@ static bool is_selected(const struct names *selection, const char *name) {
     return selection->count == 0;
 }
 
+static bool open_filters(struct sources *sources, struct session *session, struct error *err) {
+    const struct plan *plan = session->plan;
+    struct result *result = session->result;
+    sources->filters = allocate(plan->blooms.count, sizeof *sources->filters);
+    if (result->filters == NULL)
+        result->filters =
+            arena_allocate(&result->arena, plan->blooms.count, sizeof *result->filters);
+    for (size_t i = 0; i < plan->blooms.count && session->options->tiers.count == 0; i++) {
+        if (!shard_owns(session->options->shard, slice_of(plan->blooms.at[i].key)))
+            continue;
+        struct filter *filter = &sources->filters[sources->filter_count];
+        *filter = (struct filter){session, &plan->blooms.at[i],
+                                  .result = &result->filters[sources->filter_count]};
+        result->filter_count = ++sources->filter_count;
+        if (!filter_open(filter, err))
+            return false;
+    }
+    return true;
+}
+
 bool sources_open(struct sources *sources, struct session *session, struct error *err) {
     const struct plan *plan = session->plan;
     struct result *result = session->result;
@@ -80,7 +100,7 @@ bool sources_open(struct sources *sources, struct session *session, struct error
         result->tiers[i].tally =
             (struct tally){source->count, source->is_counted && !result->tiers[i].failed, {0}};
     }
-    return problems_check(session->problems, err);
+    return problems_check(session->problems, err) && open_filters(sources, session, err);
 }
 
 void sources_free(struct sources *sources) {
@@ -89,6 +109,9 @@ void sources_free(struct sources *sources) {
         buffer_free(&sources->at[i].scratch);
         arena_free(&sources->at[i].arena);
     }
+    for (size_t i = 0; i < sources->filter_count; i++)
+        filter_free(&sources->filters[i]);
+    free(sources->filters);
     free(sources->at);
     *sources = (struct sources){0};
 }

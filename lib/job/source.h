@@ -1,8 +1,8 @@
 /* A tier that is bound to its query's columns, with its list loaded. */
 #pragma once
 
+#include "job/filter.h"
 #include "job/item.h"
-#include "job/statement.h"
 
 struct source {
     struct session *session;
@@ -23,6 +23,8 @@ struct source {
 struct sources {
     struct source *at;
     size_t count;
+    struct filter *filters; /* those of this shard; none with --tier */
+    size_t filter_count;
 };
 
 /* Prepares the tiers that the options select, and gives each its place in the result.

@@ -79,6 +79,17 @@ static void survey_close(struct survey *survey) {
     buffer_free(&survey->string);
 }
 
+static bool judge_with_filters(struct survey *survey, const struct sources *sources,
+                               struct error *err) {
+    for (struct filter *filter = sources->filters;
+         filter < sources->filters + sources->filter_count; filter++) {
+        if (!filter_size(filter, err))
+            return false;
+        fit_add(&survey->fit, filter->key, (double)filter->result->bytes);
+    }
+    return fit_judge(&survey->fit, err);
+}
+
 static bool check_fit(struct transfer *writing, const struct sources *sources,
                       const struct observation *observation, struct error *err) {
     struct session *session = writing->session;
@@ -94,7 +105,8 @@ static bool check_fit(struct transfer *writing, const struct sources *sources,
     /* The look is brief; at the limits' pace it would take as long as a small run. */
     const struct pacer rows = session->row_pacer, keys = session->key_pacer;
     session->row_pacer.rate = session->key_pacer.rate = 0;
-    const bool ok = transfer_until(&survey.transfer, 100, err) && fit_judge(&survey.fit, err);
+    const bool ok =
+        transfer_until(&survey.transfer, 100, err) && judge_with_filters(&survey, sources, err);
     session->row_pacer = rows;
     session->key_pacer = keys;
     survey_close(&survey);
@@ -143,7 +155,7 @@ bool job_preview(struct session *session, struct error *err) {
         fit_has_limit(session, &observation);
         survey_open(&survey, session, &sources, session->result->tiers, SINK_WRITES, &observation);
         ok = survey_before_writing(&survey.transfer, &sources, NULL, err) &&
-             preview_steps(&survey, err) && fit_judge(&survey.fit, err);
+             preview_steps(&survey, err) && judge_with_filters(&survey, &sources, err);
     }
     session_settle(session);
     survey_close(&survey);

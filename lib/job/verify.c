@@ -2,6 +2,7 @@
 
 #include "core/digest.h"
 #include "core/resp.h"
+#include "job/filter_verify.h"
 #include "job/shape.h"
 #include "job/transfer.h"
 
@@ -139,7 +140,7 @@ static bool share_out_sample(struct transfer *transfer, uint64_t sample, struct 
     for (size_t i = 0; i < transfer->flow_count; i++)
         transfer->flows[i].sample = 0;
     for (uint64_t left = MIN(sample, total); left > 0;) {
-        const uint64_t equal_part = MAX(left / transfer->flow_count, 1);
+        const uint64_t equal_part = MAX(left / MAX(transfer->flow_count, 1), 1);
         for (struct flow *flow = transfer->flows; flow < transfer->flows + transfer->flow_count;
              flow++) {
             const uint64_t part = MIN(MIN(equal_part, left), flow->source->count - flow->sample);
@@ -155,6 +156,10 @@ static bool judge(const struct result *result, struct error *err) {
     const uint64_t *counts = totals.counts;
     if (result->findings.count == 0)
         return true;
+    if (counts[COUNT_ABSENT] + counts[COUNT_DIFFERENT] + counts[COUNT_WRONG_TYPE] +
+            counts[COUNT_NO_TTL] ==
+        0)
+        return failure(err, ERROR_BLOCKED, "%s", result->findings.at[0]);
     error_set(err, ERROR_BLOCKED,
               "Redis does not match PostgreSQL: %s absent, %s different, %s of the wrong type, %s "
               "with no TTL",
@@ -174,8 +179,10 @@ bool job_verify(struct session *session, struct error *err) {
             &verifier.transfer, session, &sources, session->result->tiers,
             (struct sink){SINK_CHECKS, .take = take, .context = &verifier, .label = "verifying"});
         ok = (sample == 0 || share_out_sample(&verifier.transfer, sample, err)) &&
-             transfer_until(&verifier.transfer, 100, err) && redis_drain(session->redis, err) &&
-             judge(session->result, err);
+             transfer_until(&verifier.transfer, 100, err) && redis_drain(session->redis, err);
+        for (size_t i = 0; ok && i < sources.filter_count; i++)
+            ok = filter_verify(&sources.filters[i], err);
+        ok = ok && judge(session->result, err);
     }
     session_settle(session);
     transfer_close(&verifier.transfer);

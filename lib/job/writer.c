@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "core/resp.h"
 #include "job/due.h"
+#include "job/filter_build.h"
 #include "job/shape.h"
 
 /* What a write's reply needs to know, in its request's tag. */
@@ -184,10 +185,10 @@ bool writer_open(struct writer *writer, struct session *session, const struct so
     *writer = (struct writer){session, sources, scope, .mutexes.session = session,
                               .tiers = allocate(sources->count, sizeof *writer->tiers)};
     begin(writer);
+    bool reads_twice = sources->filter_count > 0;
     for (size_t i = 0; i < sources->count; i++)
-        if (sources->at[i].tier->write.recheck)
-            return recheck_open(&writer->recheck, session, err);
-    return true;
+        reads_twice |= sources->at[i].tier->write.recheck;
+    return !reads_twice || recheck_open(&writer->recheck, session, err);
 }
 
 void writer_rewind(struct writer *writer) {
@@ -213,8 +214,11 @@ void writer_close(struct writer *writer) {
 bool writer_write(struct writer *writer, double percent, const struct observation *latest,
                   struct error *err) {
     monitor_start(&writer->monitor, writer->session, &writer->coverage, latest);
-    const bool ok =
+    bool ok =
         transfer_until(&writer->transfer, percent, err) && redis_drain(writer->session->redis, err);
     log_progress_end();
+    for (size_t i = 0; ok && percent >= 100 && i < writer->sources->filter_count; i++)
+        ok = filter_build(&writer->sources->filters[i], &writer->recheck,
+                          writer->scope == WRITE_DUE, err);
     return ok;
 }

@@ -14,7 +14,8 @@ void plan_default(struct plan *plan) {
     section_set_defaults(&plan_section, plan, &plan->arena);
 }
 
-bool plan_parse(struct plan *plan, const char *file, struct slice text, struct problems *problems) {
+static bool parse(struct plan *plan, const char *file, struct slice text, bool needs_tiers,
+                  struct problems *problems) {
     const size_t known_problems = problems->total;
     plan_default(plan);
     plan->file = arena_printf(&plan->arena, "%s", file);
@@ -30,13 +31,17 @@ bool plan_parse(struct plan *plan, const char *file, struct slice text, struct p
     const struct node *root = document_parse(text, plan->file, &plan->arena, problems);
     if (root == NULL)
         return false;
-    struct reader reader = {plan, problems};
+    struct reader reader = {plan, problems, needs_tiers};
     section_read(&reader, &plan_section, root, plan, "");
     plan_validate(&reader, root);
     return problems->total == known_problems && known_problems == 0;
 }
 
-bool plan_load(struct plan *plan, const char *file, struct problems *problems) {
+bool plan_parse(struct plan *plan, const char *file, struct slice text, struct problems *problems) {
+    return parse(plan, file, text, true, problems);
+}
+
+static bool load(struct plan *plan, const char *file, bool needs_tiers, struct problems *problems) {
     *plan = (struct plan){0};
     FILE *stream = fopen(file, "re");
     char *text = must(malloc(MAX_PLAN_SIZE + 1));
@@ -49,11 +54,19 @@ bool plan_load(struct plan *plan, const char *file, struct problems *problems) {
         problems_note(problems, (struct place){.file = file},
                       "the plan is over 8 MiB; keep long lists in files");
     else
-        ok = plan_parse(plan, file, (struct slice){text, length}, problems);
+        ok = parse(plan, file, (struct slice){text, length}, needs_tiers, problems);
     if (stream != NULL)
         fclose(stream);
     free(text);
     return ok;
+}
+
+bool plan_load(struct plan *plan, const char *file, struct problems *problems) {
+    return load(plan, file, true, problems);
+}
+
+bool plan_load_servers(struct plan *plan, const char *file, struct problems *problems) {
+    return load(plan, file, false, problems);
 }
 
 void plan_free(struct plan *plan) {

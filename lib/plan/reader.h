@@ -7,6 +7,7 @@
 struct reader {
     struct plan *plan;
     struct problems *problems;
+    bool needs_tiers;
 };
 
 static inline struct place reader_place(const struct reader *reader, const struct node *node) {

@@ -177,6 +177,9 @@ static void check_extras(const struct validator *validator, struct tier *tier,
     if (logical != NULL && strcmp(tier->logical_expiry.data, tier->logical_expiry.field) == 0)
         complain(validator, logical,
                  "logical_expiry.data and logical_expiry.field are the same name");
+    if (tier->write.publish != NULL && validator->plan->redis.proxy)
+        complain(validator, inherited(validator, node, "write", "publish"),
+                 "write.publish needs PUBLISH, which redis.proxy rules out");
     if (missing != NULL)
         check_marker(validator, tier, missing);
     if (node_get(node, "max_missing") != NULL && !tier_has_list(tier))
@@ -286,9 +289,9 @@ static void check_blooms(const struct validator *validator, const struct node *n
     const struct plan *plan = validator->plan;
     for (size_t i = 0; i < plan->blooms.count; i++) {
         check_sql(validator, node_get(node->children[i], "query"), 0, "a filter's query gets none");
-        if (plan->redis.proxy)
+        if (plan->redis.proxy && plan->blooms.at[i].backend == BLOOM_MODULE)
             complain(validator, node->children[i],
-                     "blooms need RENAME, which redis.proxy rules out");
+                     "backend: module needs commands that redis.proxy rules out; use bitmap");
         for (size_t j = 0; j < i; j++)
             if (strcmp(plan->blooms.at[i].key, plan->blooms.at[j].key) == 0)
                 complain(validator, node->children[i], "two filters have the key %s",
@@ -311,7 +314,7 @@ void plan_validate(struct reader *reader, const struct node *root) {
     }
     if (!sound)
         return;
-    if (plan->tiers.count + plan->blooms.count == 0)
+    if (reader->needs_tiers && plan->tiers.count + plan->blooms.count == 0)
         complain(&validator, child_or_self(root, "tiers"), "the plan has no tiers");
     if (rollout != NULL)
         check_rollout(&validator, rollout);

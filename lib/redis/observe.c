@@ -144,6 +144,31 @@ const struct info *observation_of(const struct observation *observation, const s
     return NULL;
 }
 
+bool observation_lookups(const struct observation *before, const struct observation *after,
+                         struct lookups *lookups) {
+    double hits = -(double)(after->own_reads.hits - before->own_reads.hits);
+    double misses = -(double)(after->own_reads.misses - before->own_reads.misses);
+    *lookups = (struct lookups){0};
+    for (const struct observed *now = after->nodes; now < after->nodes + after->count; now++) {
+        const struct info *then = observation_of(before, now->node);
+        if (then == NULL || !info_continues(then, &now->info) || before->count != after->count)
+            return false;
+        hits += now->info.hits - then->hits;
+        misses += now->info.misses - then->misses;
+    }
+    *lookups = (struct lookups){(uint64_t)fmax(hits, 0), (uint64_t)fmax(misses, 0)};
+    return true;
+}
+
+void observation_copy(struct observation *copy, const struct observation *original) {
+    observation_free(copy);
+    *copy = *original;
+    copy->capacity = original->count;
+    copy->nodes = allocate(original->count, sizeof *copy->nodes);
+    for (size_t i = 0; i < original->count; i++)
+        copy->nodes[i] = original->nodes[i];
+}
+
 void observation_free(struct observation *observation) {
     free(observation->nodes);
     *observation = (struct observation){0};

@@ -23,6 +23,11 @@ enum observe_scope { OBSERVE_PRIMARIES, OBSERVE_REPLICAS_TOO };
 bool redis_observe(struct redis *redis, enum observe_scope scope, struct observation *observation,
                    struct error *err);
 const struct info *observation_of(const struct observation *observation, const struct node *node);
+/* Others' lookups between the two, on every node. False, and none, if a restart, a failover or
+ * CONFIG RESETSTAT came between. */
+bool observation_lookups(const struct observation *before, const struct observation *after,
+                         struct lookups *lookups);
+void observation_copy(struct observation *copy, const struct observation *original);
 void observation_free(struct observation *observation);
 
 /* These two go past the queue, so they work in the middle of a step. They fail only if the job

@@ -41,6 +41,11 @@ bool reply_is_transient(const reply *answer) {
     return false;
 }
 
+bool reply_denies_command(const reply *answer) {
+    return reply_has_code(answer, "NOPERM") ? strstr(reply_text(answer).data, "to access") == NULL
+                                            : reply_is_error(answer);
+}
+
 long long reply_number(const reply *answer) {
     return reply_is_number(answer) ? answer->integer : 0;
 }

@@ -14,6 +14,8 @@ bool reply_is_error(const reply *answer);
 bool reply_has_code(const reply *answer, const char *code);
 /* Whether it is an error that says "not now". */
 bool reply_is_transient(const reply *answer);
+/* Whether it refuses the command as such, and not just this key. */
+bool reply_denies_command(const reply *answer);
 long long reply_number(const reply *answer);
 struct slice reply_text(const reply *answer); /* a NUL follows it */
 size_t reply_count(const reply *answer);

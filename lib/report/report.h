@@ -16,7 +16,8 @@ struct view {
     bool prints_data; /* its text is the command's product, so --quiet leaves it */
 };
 
-extern const struct view check_view, preview_view, run_view, verify_view;
+extern const struct view check_view, preview_view, run_view, verify_view, refresh_view, purge_view,
+    discover_view, audit_view, respread_view;
 
 struct report {
     const char *command;     /* NULL if the call named none */

@@ -1,4 +1,4 @@
-/* The reports of `run` and `preview`. */
+/* The reports of `run`, `refresh` and `preview`. */
 #include "report/forecast.h"
 #include "report/table.h"
 #include "report/tiers.h"
@@ -94,6 +94,13 @@ static void add_run_json(json_t *root, const struct report *report) {
     add_outlook_json(root, result);
 }
 
+static void add_refresh_json(json_t *root, const struct report *report) {
+    add_run_json(root, report);
+    json_object_set_new(root, "passes", json_from_count(report->result->passes));
+    json_object_set_new(root, "written_in_all_passes",
+                        json_from_count(report->result->written_in_all_passes));
+}
+
 static void add_preview_json(json_t *root, const struct report *report) {
     const struct result *result = report->result;
     tiers_add_json(root, result, preview_counts);
@@ -184,6 +191,17 @@ static void print_run(FILE *out, const struct report *report) {
     forecast_print(out, "expire in", &result->expiries, result);
 }
 
+static void print_refresh(FILE *out, const struct report *report) {
+    const struct result *result = report->result;
+    print_headline(out, report,
+                   show("wrote %s%s", show_counted(result->written_in_all_passes, "key").text,
+                        result->passes > 1
+                            ? show(" over %s passes", show_count(result->passes).text).text
+                            : "")
+                       .text);
+    tiers_print(out, result, run_counts);
+}
+
 static void print_examples(FILE *out, const struct result *result) {
     enum { SHOWN_BYTES = 100 };
     struct table table = {.alignment = "lrl"};
@@ -225,3 +243,4 @@ static void print_preview(FILE *out, const struct report *report) {
 
 const struct view run_view = {.add_json = add_run_json, .print = print_run};
 const struct view preview_view = {.add_json = add_preview_json, .print = print_preview};
+const struct view refresh_view = {.add_json = add_refresh_json, .print = print_refresh};

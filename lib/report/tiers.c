@@ -15,6 +15,39 @@ static json_t *json_from_ttl(const struct tier_result *tier, int64_t seconds) {
     return tier->ttl_max > 0 ? json_integer(seconds) : json_null();
 }
 
+static const char *state_name(enum filter_state state) {
+    return (const char *[]){"pending", "built", "kept", "checked", "removed"}[state];
+}
+
+static json_t *filters_json(const struct result *result) {
+    json_t *list = json_array();
+    for (size_t i = 0; i < result->filter_count; i++) {
+        const struct filter_result *filter = &result->filters[i];
+        json_array_append_new(
+            list,
+            json_pack("{so ss ss sb so so so so}", "key", json_from_text(filter->key), "backend",
+                      filter->is_module ? "module" : "bitmap", "state", state_name(filter->state),
+                      "failed", filter->failed, "items", json_from_count(filter->items), "capacity",
+                      json_from_count(filter->capacity), "bytes", json_from_count(filter->bytes),
+                      "false_negatives", json_from_count(filter->hidden)));
+    }
+    return list;
+}
+
+static void print_filters(FILE *out, const struct result *result) {
+    if (result->filter_count == 0)
+        return;
+    struct table table = {.alignment = "llrrr"};
+    TABLE_ROW(&table, "Bloom filter", "state", "ids", "capacity", "size");
+    for (const struct filter_result *filter = result->filters;
+         filter < result->filters + result->filter_count; filter++)
+        TABLE_ROW(&table, filter->key, filter->failed ? "failed" : state_name(filter->state),
+                  show_count(filter->items).text,
+                  filter->capacity > 0 ? show_count(filter->capacity).text : "",
+                  filter->bytes > 0 ? show_size((double)filter->bytes).text : "");
+    table_print(&table, out);
+}
+
 void tiers_add_json(json_t *root, const struct result *result, const struct count_name *names) {
     const struct tally sum = result_totals(result);
     json_t *totals = json_object(), *tiers = json_array();
@@ -31,6 +64,7 @@ void tiers_add_json(json_t *root, const struct result *result, const struct coun
     }
     json_object_set_new(root, "totals", totals);
     json_object_set_new(root, "tiers", tiers);
+    json_object_set_new(root, "blooms", filters_json(result));
 }
 
 static bool is_shown(const struct count_name *name, const struct tally *totals) {
@@ -66,7 +100,7 @@ static struct shown show_ttls(const struct tier_result *tier) {
                                         show_duration((double)tier->widened_by).text);
 }
 
-void tiers_print(FILE *out, const struct result *result, const struct count_name *names) {
+static void print_tiers(FILE *out, const struct result *result, const struct count_name *names) {
     if (result->tier_count == 0)
         return;
     const struct tally totals = result_totals(result);
@@ -83,6 +117,11 @@ void tiers_print(FILE *out, const struct result *result, const struct count_name
     if (result->tier_count > 1)
         add_row(&table, "total", &totals, &totals, names, "");
     table_print(&table, out);
+}
+
+void tiers_print(FILE *out, const struct result *result, const struct count_name *names) {
+    print_tiers(out, result, names);
+    print_filters(out, result);
 }
 
 void print_headline(FILE *out, const struct report *report, const char *what) {

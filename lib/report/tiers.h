@@ -10,7 +10,7 @@ struct count_name {
     enum { SHOW_ALWAYS, SHOW_UNLESS_ZERO, SHOW_IN_JSON } shown;
 };
 
-/* Adds `totals` and `tiers`. */
+/* Adds `totals`, `tiers` and `blooms`. */
 void tiers_add_json(json_t *root, const struct result *result, const struct count_name *names);
 void tiers_print(FILE *out, const struct result *result, const struct count_name *names);
 /* "NAME: STATUS, WHAT in 1.9s" */

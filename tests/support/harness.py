@@ -15,6 +15,11 @@ TIER = {"name": "items", "key": "item:{id}", "query": "SELECT * FROM items ORDER
 LOOKUP = "SELECT * FROM items WHERE id = ANY($1)"
 
 
+def is_sanitized():
+    with open(BINARY, "rb") as binary:
+        return b"__asan_init" in binary.read()
+
+
 def tier(**fields):
     """A tier over the items table: a list tier if it has hot_keys."""
     return {**TIER, **({"query": LOOKUP} if "hot_keys" in fields else {}), **fields}
