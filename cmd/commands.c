@@ -1,6 +1,7 @@
 #include "commands.h"
 
 #include "base/signals.h"
+#include "drill/drill.h"
 #include "job/audit.h"
 #include "job/check.h"
 #include "job/discover.h"
@@ -58,6 +59,11 @@ const struct command commands[COMMAND_COUNT] = {
          "touches a value, "
          "or a key that has no TTL. Without --yes it only shows the effect. " PLAN_IS_FOR_REDIS,
          job_respread, &respread_view},
+    [DRILL] = {"drill", ONE_PLAN, "Rehearse failures, with and without the plan's protection",
+               "Plays the application against a test Redis and PostgreSQL, and counts the "
+               "database's queries. It "
+               "writes only under preheat:drill:, and removes its keys.",
+               job_drill, &drill_view},
 };
 
 const struct exit_meaning exit_meanings[EXIT_MEANINGS] = {

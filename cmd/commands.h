@@ -14,6 +14,7 @@ enum command_id {
     DISCOVER,
     AUDIT,
     RESPREAD,
+    DRILL,
     COMMAND_COUNT
 };
 /* An optional plan gives only the way to reach Redis. */

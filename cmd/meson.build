@@ -1,9 +1,9 @@
-tables = static_library('tables', 'commands.c', 'help.c', 'options.c', dependencies: report)
+tables = static_library('tables', 'commands.c', 'help.c', 'options.c', dependencies: [drill, report])
 
 preheat = executable('preheat', 'main.c', 'output.c',
-  link_with: tables, dependencies: report, install: true)
+  link_with: tables, dependencies: [drill, report], install: true)
 
-describe = executable('describe', 'describe.c', 'schema.c', link_with: tables, dependencies: report)
+describe = executable('describe', 'describe.c', 'schema.c', link_with: tables, dependencies: [drill, report])
 
 datadir = get_option('datadir')
 foreach form, place : {

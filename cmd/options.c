@@ -1,6 +1,7 @@
 #include "options.h"
 
 #include "base/clock.h"
+#include "drill/scenarios.h"
 
 #include <getopt.h>
 
@@ -38,7 +39,15 @@ const struct option_row option_rows[] = {
      .help = "Exit 3 if more keys expire in one second"},
     {"max-keys-per-second", "N", OPTION_COUNT, AT(job.max_keys_per_second), WITH_PLAN | SCANNING,
      .help = "A rate limit that beats the plan's"},
-    {"tier", "NAME", OPTION_NAMES, AT(job.tiers), WITH_PLAN,
+    {"scenario", "NAME", OPTION_NAMES, AT(job.scenarios), IN(DRILL),
+     .help = "Play this scenario only; may be repeated", .choices = SCENARIO_NAMES},
+    {"clients", "N", OPTION_COUNT, AT(job.clients), IN(DRILL),
+     .help = "Concurrent readers; 50 by default"},
+    {"duration", "DURATION", OPTION_DURATION, AT(job.duration), IN(DRILL),
+     .help = "Of each run; 3s by default"},
+    {"max-db-qps", "N", OPTION_COUNT, AT(job.max_db_qps), IN(DRILL),
+     .help = "Exit 3 if a protected run's worst second has more"},
+    {"tier", "NAME", OPTION_NAMES, AT(job.tiers), WITH_PLAN | IN(DRILL),
      .help = "Work on this tier only; may be repeated"},
     {"redis", "URL", OPTION_TEXT, AT(job.redis_url), ALL,
      .help = "Redis; else PREHEAT_REDIS_URL, else the plan's"},

@@ -103,6 +103,7 @@ static bool submit(struct lookup *lookup, struct error *err) {
     struct session *session = lookup->source->session;
     struct batch *batch = &lookup->batches[lookup->filling];
     if (batch->entries.count > 0) {
+        lookup->source->lookups++;
         arrays_close(&batch->arrays, batch->params);
         if (!session_pace(session, &session->row_pacer, batch->groups.count, err) ||
             !pg_start(session->pg, &batch->query, err))

@@ -5,4 +5,4 @@ sources = files(
   'reservoir.c', 'respread.c', 'result.c', 'rollout.c', 'scan.c', 'session.c', 'shape.c',
   'source.c', 'spelling.c', 'statement.c', 'survey.c', 'sweep.c', 'timetable.c', 'transfer.c',
   'verify.c', 'vitals.c', 'writer.c')
-needs = [plan, postgres, redis, dependency('threads')]
+needs = [plan, postgres, redis]

@@ -58,6 +58,10 @@ bool mutexes_take(struct mutexes *mutexes, const struct tier *tier, struct page 
     return redis_drain(redis, err);
 }
 
+void mutex_add_release(struct buffer *out, struct slice name, struct slice token) {
+    RESP(out, LITERAL("EVAL"), LITERAL(RELEASE_SCRIPT), LITERAL("1"), name, token);
+}
+
 static void on_released(void *context, uint64_t tag, struct slice key, const reply *answer) {
     (void)tag;
     (void)key;
@@ -75,8 +79,7 @@ bool mutexes_release(struct mutexes *mutexes, struct error *err) {
                      "lower write.batch, or add write.recheck");
     for (size_t i = 0; i < mutexes->taken.count; i++) {
         const struct slice name = page_item(&mutexes->taken, i).key;
-        RESP(redis_command(redis), LITERAL("EVAL"), LITERAL(RELEASE_SCRIPT), LITERAL("1"), name,
-             slice_of(mutexes->token.text));
+        mutex_add_release(redis_command(redis), name, slice_of(mutexes->token.text));
         if (!redis_send(redis,
                         &(struct request){.key = name, .handler = on_released, .context = redis},
                         err))

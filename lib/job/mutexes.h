@@ -19,3 +19,6 @@ bool mutexes_take(struct mutexes *mutexes, const struct tier *tier, struct page 
 /* Deletes only those that still hold our token. */
 bool mutexes_release(struct mutexes *mutexes, struct error *err);
 void mutexes_free(struct mutexes *mutexes);
+
+/* Adds the command that deletes a mutex if it holds `token`. */
+void mutex_add_release(struct buffer *out, struct slice name, struct slice token);

@@ -81,6 +81,20 @@ struct checked_plan {
     uint64_t tiers, entries, problems;
 };
 
+struct drill_run {
+    uint64_t reads, db_queries, worst_second, redis_reads, busiest_key_reads, turned_away,
+        unanswered;
+    double hit_rate, p50, p99;
+};
+
+struct scenario_result {
+    const char *name;
+    struct drill_run unprotected, protected;
+    const char *protections[3], *advice[3];
+    size_t protection_count, advice_count;
+    bool failed;
+};
+
 struct notes {
     const char **at;
     size_t count, capacity;
@@ -106,6 +120,9 @@ struct result {
     uint64_t passes, written_in_all_passes;
     bool is_applied; /* --yes was given */
     struct keyspace keyspace;
+    struct scenario_result *scenarios;
+    size_t scenario_count;
+    uint64_t warm_up_queries;
     struct checked_plan *checked;
     size_t checked_count;
     struct notes warnings, not_checked, findings;

@@ -77,6 +77,23 @@ double shape_stamp(const struct tier *tier, struct slice stored) {
     return tier->logical_expiry.unit == STAMP_SECONDS ? value : value / 1000;
 }
 
+void shape_add_read(struct buffer *out, enum value_format format, struct slice name) {
+    if (format == FORMAT_LIST)
+        RESP(out, LITERAL("LRANGE"), name, LITERAL("0"), LITERAL("-1"));
+    else if (format == FORMAT_ZSET)
+        RESP(out, LITERAL("ZRANGE"), name, LITERAL("0"), LITERAL("-1"), LITERAL("WITHSCORES"));
+    else
+        RESP(out,
+             slice_of(format == FORMAT_HASH  ? "HGETALL"
+                      : format == FORMAT_SET ? "SMEMBERS"
+                                             : "GET"),
+             name);
+}
+
+bool shape_is_absent(enum value_format format, const reply *answer) {
+    return format_is_string(format) ? reply_is_nil(answer) : reply_count(answer) == 0;
+}
+
 /* The key's own end: as an option of SET, as a command, and their argument. */
 struct lifetime {
     struct slice option, command;

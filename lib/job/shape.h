@@ -21,6 +21,10 @@ struct slice shape_unwrap(const struct tier *tier, struct slice stored, struct b
 /* The stamp of any writer's envelope as Unix seconds, or NAN. */
 double shape_stamp(const struct tier *tier, struct slice stored);
 
+/* Adds the command that reads a whole value, and tells from its reply whether there is none. */
+void shape_add_read(struct buffer *out, enum value_format format, struct slice name);
+bool shape_is_absent(enum value_format format, const reply *answer);
+
 struct write {
     const struct tier *tier;
     const struct item *item;

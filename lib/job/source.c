@@ -45,13 +45,6 @@ static bool open_source(struct source *source, struct error *err) {
     return !tier_has_list(tier) || (entries_load(source, err) && spool_park(&source->items, err));
 }
 
-static bool is_selected(const struct names *selection, const char *name) {
-    for (size_t i = 0; i < selection->count; i++)
-        if (strcmp(selection->at[i], name) == 0)
-            return true;
-    return selection->count == 0;
-}
-
 static bool open_filters(struct sources *sources, struct session *session, struct error *err) {
     const struct plan *plan = session->plan;
     struct result *result = session->result;
@@ -80,7 +73,7 @@ bool sources_open(struct sources *sources, struct session *session, struct error
         result->tiers = arena_allocate(&result->arena, plan->tiers.count, sizeof *result->tiers);
     for (size_t i = 0; i < plan->tiers.count; i++) {
         const struct tier *tier = &plan->tiers.at[i];
-        if (!is_selected(&session->options->tiers, tier->name))
+        if (!names_select(&session->options->tiers, tier->name))
             continue;
         result->tiers[sources->count] = (struct tier_result){
             .name = tier->name, .avoid = tier->ttl.avoid, .timezone = tier->ttl.timezone};

@@ -44,6 +44,7 @@ static bool choose_type(struct spelling *spelling, size_t index, struct pg_type 
         !pg_describe_type(pg, column->oid, false, type, &source->arena, err))
         return false;
     spelling->types[index] = type->type;
+    source->id_is_cast |= index == 0 && parameter_decides;
     bool many_spellings =
         type->type == TYPE_OTHER || type->type == TYPE_PLAIN || type->type == TYPE_NUMBER;
     if (type->type == TYPE_TEXT &&

@@ -51,7 +51,7 @@ static void on_value(void *context, uint64_t expected, struct slice key, const r
     flow->result->tally.counts[COUNT_REDIS_KEYS]++;
     if (reply_is_error(answer))
         find(flow, COUNT_WRONG_TYPE, key, show("is not a %s", format_redis_type(format)).text);
-    else if (format_is_string(format) ? reply_is_nil(answer) : reply_count(answer) == 0)
+    else if (shape_is_absent(format, answer))
         find(flow, COUNT_ABSENT, key, "is absent");
     else if (text.data == NULL ||
              expected !=
@@ -78,19 +78,6 @@ static void on_ttl(void *context, uint64_t tag, struct slice key, const reply *a
         find(context, COUNT_NO_TTL, key, "has no TTL");
 }
 
-static void add_read(struct buffer *out, enum value_format format, struct slice key) {
-    if (format == FORMAT_LIST)
-        RESP(out, LITERAL("LRANGE"), key, LITERAL("0"), LITERAL("-1"));
-    else if (format == FORMAT_ZSET)
-        RESP(out, LITERAL("ZRANGE"), key, LITERAL("0"), LITERAL("-1"), LITERAL("WITHSCORES"));
-    else
-        RESP(out,
-             slice_of(format == FORMAT_HASH  ? "HGETALL"
-                      : format == FORMAT_SET ? "SMEMBERS"
-                                             : "GET"),
-             key);
-}
-
 static bool check_key(struct flow *flow, const struct item *item, struct slice name,
                       uint64_t digest, struct error *err) {
     struct verifier *verifier = verifier_of(flow);
@@ -104,7 +91,7 @@ static bool check_key(struct flow *flow, const struct item *item, struct slice n
         redis_push(session->redis,
                    &(struct request){.key = name, .handler = on_ttl, .context = flow});
     }
-    add_read(redis_command(session->redis), tier->value.format, name);
+    shape_add_read(redis_command(session->redis), tier->value.format, name);
     if (!redis_send(session->redis,
                     &(struct request){.key = name,
                                       .handler = is_marker ? on_marker : on_value,

@@ -1,19 +1,11 @@
 #include "job/vitals.h"
 
+#include "base/statistics.h"
 #include "core/resp.h"
 #include "redis/observe.h"
 
 enum { WINDOWS = 10, LEAST_LOOKUPS = 20 };
 static const double DEFAULT_WINDOW = 0.25;
-
-static int ascending(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-static double percentile(double *values, size_t count, double share) {
-    qsort(values, count, sizeof *values, ascending);
-    return count > 0 ? values[(size_t)ceil(share * (double)count) - 1] : (double)NAN;
-}
 
 static double evictions_of(const struct observation *observation) {
     double evictions = 0;

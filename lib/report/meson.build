@@ -1,4 +1,4 @@
 sources = files(
-  'advice.c', 'audit.c', 'check.c', 'discover.c', 'forecast.c', 'junit.c', 'metrics.c',
-  'purge.c', 'report.c', 'run.c', 'table.c', 'tiers.c', 'verify.c')
+  'advice.c', 'audit.c', 'check.c', 'discover.c', 'drill.c', 'forecast.c', 'junit.c',
+  'metrics.c', 'purge.c', 'report.c', 'run.c', 'table.c', 'tiers.c', 'verify.c')
 needs = [job]

@@ -25,11 +25,15 @@ json_t *json_from_count(uint64_t count) {
     return json_integer((json_int_t)count);
 }
 
-static json_t *json_from_notes(const struct notes *notes) {
+json_t *json_from_texts(const char *const *texts, size_t count) {
     json_t *list = json_array();
-    for (size_t i = 0; i < notes->count; i++)
-        json_array_append_new(list, json_from_text(notes->at[i]));
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(list, json_from_text(texts[i]));
     return list;
+}
+
+static json_t *json_from_notes(const struct notes *notes) {
+    return json_from_texts(notes->at, notes->count);
 }
 
 static json_t *hint_of(const struct error *error) {

@@ -17,7 +17,7 @@ struct view {
 };
 
 extern const struct view check_view, preview_view, run_view, verify_view, refresh_view, purge_view,
-    discover_view, audit_view, respread_view;
+    discover_view, audit_view, respread_view, drill_view;
 
 struct report {
     const char *command;     /* NULL if the call named none */
@@ -36,6 +36,7 @@ json_t *report_json(const struct report *report);
 /* Text that is not UTF-8 is escaped; NULL is null. */
 json_t *json_from_bytes(struct slice bytes);
 json_t *json_from_text(const char *text);
+json_t *json_from_texts(const char *const *texts, size_t count);
 /* Null for NAN. */
 json_t *json_from_figure(double figure);
 json_t *json_from_count(uint64_t count);

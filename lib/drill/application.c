@@ -1,0 +1,184 @@
+#include "drill/services.h"
+
+#include "base/signals.h"
+#include "job/lookup.h"
+
+enum { LOCAL_ENTRIES = 32 };
+/* The local TTL bounds the harm of a message that was lost. */
+static const double LOCAL_TTL = 1, LONGEST_WAIT = 0.05, LAST_QUERY_GRACE = 0.5;
+
+void figures_add(struct figures *figures, double figure) {
+    figures->at = grow(figures->at, figures->count, &figures->capacity, sizeof figure);
+    figures->at[figures->count++] = figure;
+}
+
+bool application_open(struct application *application, struct session *session,
+                      const struct catalog *catalog, struct error *err) {
+    const size_t count = session->pg_settings.connections;
+    *application = (struct application){
+        catalog,
+        session,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .freed = PTHREAD_COND_INITIALIZER,
+        .connections = allocate(count, sizeof *application->connections),
+        .free_slots = MAX(count / 2, 1),
+        .memories = allocate(catalog->hot_count, sizeof *application->memories)};
+    while (application->connection_count < count) {
+        struct connection *connection = &application->connections[application->connection_count++];
+        struct session *own = &connection->session;
+        *own = session_create(session->plan, session->options, &connection->unused, NULL);
+        own->row_pacer.rate = own->key_pacer.rate = 0;
+        own->pg_settings = session->pg_settings;
+        own->pg_settings.connections = 1;
+        own->pg_settings.retry_timeout = 0; /* a query that ran twice would be counted once */
+        if ((own->pg = postgres_open(&own->pg_settings, &own->loop, err)) == NULL)
+            return false;
+    }
+    return true;
+}
+
+void application_close(struct application *application) {
+    for (size_t i = 0; i < application->connection_count; i++)
+        session_free(&application->connections[i].session);
+    for (size_t i = 0; i < application->catalog->hot_count; i++)
+        buffer_free(&application->memories[i].value);
+    free(application->connections);
+    free(application->memories);
+    free(application->query_times.at);
+}
+
+/* With the lock held. False once there is no point in waiting. */
+static bool await_freed(struct application *application, double until) {
+    const double now = clock_now(), wake_at = fmin(until, now + LONGEST_WAIT);
+    if (now >= until || application->has_failed || signals_received() != 0)
+        return false;
+    pthread_cond_clockwait(&application->freed, &application->lock, CLOCK_MONOTONIC,
+                           &(struct timespec){(time_t)wake_at, (long)(fmod(wake_at, 1) * 1e9)});
+    return true;
+}
+
+static struct connection *take_connection(struct application *application) {
+    struct connection *taken = NULL;
+    pthread_mutex_lock(&application->lock);
+    do {
+        for (size_t i = 0; taken == NULL && i < application->connection_count; i++)
+            if (!application->connections[i].is_taken)
+                taken = &application->connections[i];
+    } while (taken == NULL && await_freed(application, application->ends_at));
+    if (taken != NULL) {
+        taken->is_taken = true;
+        figures_add(&application->query_times, clock_now());
+    }
+    pthread_mutex_unlock(&application->lock);
+    return taken;
+}
+
+static bool keep_row(void *context, const struct item *item, struct error *err) {
+    (void)err;
+    struct client *client = context;
+    if (item->note == 0) { /* the first row wins */
+        client->value.length = 0;
+        buffer_add(&client->value, item->value);
+        client->item = (struct item){
+            .kind = item->kind, .words = item->words, .value = buffer_slice(&client->value)};
+    }
+    return true;
+}
+
+enum row database_load(struct client *client, const struct entry *entry) {
+    struct application *application = client->application;
+    struct connection *connection =
+        client->error.kind == ERROR_NONE ? take_connection(application) : NULL;
+    if (connection == NULL)
+        return ROW_UNKNOWN;
+    struct source source = *entry->source;
+    source.session = &connection->session;
+    source.scratch = (struct buffer){0};
+    source.session->loop.deadline = application->ends_at + LAST_QUERY_GRACE;
+    struct lookup *lookup = lookup_create(&source, keep_row, client);
+    struct error err;
+    const bool ok =
+        lookup_add(lookup, &(struct item){.key = entry->key, .parts = entry->parts}, &err) &&
+        lookup_flush(lookup, &err);
+    lookup_free(lookup);
+    buffer_free(&source.scratch);
+    if (!ok && clock_now() < source.session->loop.deadline) /* else the run is simply over */
+        client->error = err;
+
+    pthread_mutex_lock(&application->lock);
+    connection->is_taken = false;
+    pthread_cond_broadcast(&application->freed);
+    pthread_mutex_unlock(&application->lock);
+    return !ok || client->item.kind == ITEM_BAD ? ROW_UNKNOWN
+           : client->item.kind == ITEM_VALUE    ? ROW_FOUND
+                                                : ROW_ABSENT;
+}
+
+bool query_slot_take(struct client *client, double wait) {
+    struct application *application = client->application;
+    const double until = clock_now() + wait;
+    pthread_mutex_lock(&application->lock);
+    bool may_wait = true;
+    while (application->free_slots == 0 && may_wait)
+        may_wait = await_freed(application, until);
+    const bool taken = application->free_slots > 0;
+    application->free_slots -= taken;
+    pthread_mutex_unlock(&application->lock);
+    return taken;
+}
+
+void query_slot_return(struct client *client) {
+    struct application *application = client->application;
+    pthread_mutex_lock(&application->lock);
+    application->free_slots++;
+    pthread_cond_broadcast(&application->freed);
+    pthread_mutex_unlock(&application->lock);
+}
+
+static struct memory *memory_of(const struct application *application, const struct entry *entry) {
+    const size_t index = (size_t)(entry - application->catalog->entries);
+    return index < application->catalog->hot_count ? &application->memories[index] : NULL;
+}
+
+static bool recall(struct client *client, const struct entry *entry, bool however_old) {
+    const struct memory *memory = memory_of(client->application, entry);
+    pthread_mutex_lock(&client->application->lock);
+    const bool found =
+        memory != NULL && memory->is_known && (however_old || clock_now() < memory->local_until);
+    if (found) {
+        client->value.length = 0;
+        buffer_add(&client->value, buffer_slice(&memory->value));
+    }
+    pthread_mutex_unlock(&client->application->lock);
+    return found;
+}
+
+bool local_get(struct client *client, const struct entry *entry) {
+    return recall(client, entry, false);
+}
+
+bool last_known_get(struct client *client, const struct entry *entry) {
+    return recall(client, entry, true);
+}
+
+void remember(struct client *client, const struct entry *entry) {
+    struct application *application = client->application;
+    struct memory *memory = memory_of(application, entry);
+    if (memory == NULL)
+        return;
+    pthread_mutex_lock(&application->lock);
+    memory->value.length = 0;
+    buffer_add(&memory->value, buffer_slice(&client->value));
+    memory->is_known = true;
+    memory->local_until =
+        memory - application->memories < LOCAL_ENTRIES ? clock_now() + LOCAL_TTL : 0;
+    pthread_mutex_unlock(&application->lock);
+}
+
+void local_drop(struct application *application, struct slice name) {
+    pthread_mutex_lock(&application->lock);
+    for (size_t i = 0; i < MIN(application->catalog->hot_count, LOCAL_ENTRIES); i++)
+        if (slice_equal(name, application->catalog->entries[i].key))
+            application->memories[i].local_until = 0;
+    pthread_mutex_unlock(&application->lock);
+}

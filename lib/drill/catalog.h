@@ -1,0 +1,39 @@
+/* The keys that the drill plays with: the plan's hottest, under the drill's own prefix, and
+ * invented ids that have no row. */
+#pragma once
+
+#include "job/source.h"
+
+struct entry {
+    const struct source *source;
+    struct slice key, parts;
+    bool has_id_rule; /* the tier's real ids all pass id_is_well_formed */
+};
+
+struct catalog {
+    struct shown prefix;
+    struct sources sources;
+    const struct tier **originals;
+    struct tier *tiers;    /* what the sources go by; each run sets them as it needs */
+    struct entry *entries; /* the hot ones, hottest first; then the malformed; then the absent */
+    size_t hot_count, malformed_count, absent_count;
+    double *popularity;           /* cumulative, by Zipf's law */
+    const struct source *guarded; /* the tier that ids are invented for, or NULL */
+    struct filter *filter;        /* a filter of that tier's ids, or NULL */
+    int64_t refill_ttl;           /* of the keys that readers write */
+    struct arena arena;
+};
+
+/* Takes the session's hot-key tiers. Fails with ERROR_PLAN if there are none. */
+bool catalog_open(struct catalog *catalog, struct session *session, struct error *err);
+void catalog_free(struct catalog *catalog);
+const struct entry *catalog_pick_hot(const struct catalog *catalog, struct random *random);
+
+static inline bool entry_takes_marker(const struct entry *entry) {
+    return entry->source->tier->missing.bytes.data != NULL;
+}
+
+/* The value of the key's first placeholder. */
+struct slice entry_id(const struct entry *entry);
+/* An application's first defence: a positive number, a UUID with a version, text of sane length. */
+bool id_is_well_formed(const struct entry *entry);

@@ -1,0 +1,191 @@
+#include "drill/drill.h"
+
+#include "base/log.h"
+#include "core/resp.h"
+#include "drill/stage.h"
+#include "redis/subscriber.h"
+
+enum { DEFAULT_CLIENTS = 50, MAX_CLIENTS = 500 };
+static const double DEFAULT_SECONDS = 3, MAX_SECONDS = 300, PUBLISH_SECONDS = 0.5,
+                    CLEAR_SECONDS = 0.7;
+
+struct drill {
+    struct session *session;
+    struct catalog catalog;
+    struct crowd crowd;
+};
+
+static void on_message(void *context, struct slice name) {
+    local_drop(context, name);
+}
+
+/* The hottest key is announced as changed twice a second, as a writer would. */
+static bool play_publisher(struct drill *drill, struct application *application,
+                           const char *channel, struct error *err) {
+    struct session *session = drill->session;
+    const struct slice hottest = drill->catalog.entries[0].key;
+    const char *own_channel =
+        arena_printf(&drill->catalog.arena, "%s%s", drill->catalog.prefix.text, channel);
+    struct subscriber *subscriber =
+        subscriber_open(session->redis, slice_of(own_channel), on_message, application, err);
+    bool ok = subscriber != NULL;
+    while (ok && clock_now() + PUBLISH_SECONDS < application->ends_at &&
+           (ok = loop_sleep(&session->loop, PUBLISH_SECONDS, err))) {
+        RESP(redis_command(session->redis), LITERAL("PUBLISH"), slice_of(own_channel), hottest);
+        redis_push(session->redis, &(struct request){.key = hottest});
+        ok = redis_drain(session->redis, err);
+    }
+    subscriber_close(subscriber);
+    return ok;
+}
+
+/* The server is never touched: the readers stop calling it, and the drill's own keys go. */
+static bool play_outage(struct drill *drill, struct application *application, double seconds,
+                        struct error *err) {
+    struct session *session = drill->session;
+    if (!loop_sleep(&session->loop, seconds / 3, err))
+        return false;
+    application->cache_is_down = true;
+    const bool ok =
+        stage_clear(session, &drill->catalog, err) &&
+        loop_sleep(&session->loop, application->ends_at - seconds / 3 - clock_now(), err);
+    application->cache_is_down = false;
+    return ok;
+}
+
+static bool run_traffic(struct drill *drill, const struct staging *staging, struct drill_run *run,
+                        struct error *err) {
+    struct application application;
+    bool ok = application_open(&application, drill->session, &drill->catalog, err);
+    if (ok) {
+        ok = crowd_start(&drill->crowd, &application, &staging->traffic, err) &&
+             (staging->channel == NULL ||
+              play_publisher(drill, &application, staging->channel, err)) &&
+             (!staging->loses_cache ||
+              play_outage(drill, &application, staging->traffic.seconds, err));
+        if (!ok)
+            application.has_failed = true;
+        struct error later;
+        ok = crowd_finish(&drill->crowd, &application, run, ok ? err : &later) && ok;
+    }
+    application_close(&application);
+    return ok;
+}
+
+static bool run_scenario(struct drill *drill, enum scenario scenario,
+                         struct scenario_result *result, struct error *err) {
+    struct session *session = drill->session;
+    const double seconds =
+        session->options->duration > 0 ? session->options->duration : DEFAULT_SECONDS;
+    *result = (struct scenario_result){.name = scenario_name(scenario)};
+    for (int is_protected = 0; is_protected <= 1; is_protected++) {
+        struct staging staging = scenario_stage(scenario, is_protected, &drill->catalog, seconds);
+        staging.traffic.seed = random_mix(session->options->seed + scenario);
+        log_line(LOG_INFO, "%s, %s: %s", result->name, is_protected ? "protected" : "unprotected",
+                 show_duration(staging.traffic.seconds).text);
+        if (!stage_set(session, &drill->catalog, &staging, err) ||
+            !run_traffic(drill, &staging, is_protected ? &result->protected : &result->unprotected,
+                         err) ||
+            !stage_clear(session, &drill->catalog, err))
+            return false;
+    }
+    scenario_describe(scenario, &drill->catalog, result);
+    return true;
+}
+
+static bool run_scenarios(struct drill *drill, struct error *err) {
+    struct session *session = drill->session;
+    struct result *result = session->result;
+    result->scenarios = arena_allocate(&result->arena, SCENARIO_COUNT, sizeof *result->scenarios);
+    for (enum scenario scenario = 0; scenario < SCENARIO_COUNT; scenario++) {
+        if (!names_select(&session->options->scenarios, scenario_name(scenario)))
+            continue;
+        if (scenario == PENETRATION && drill->catalog.guarded == NULL) {
+            session_skip_check(
+                session,
+                "penetration: ids can be invented only for an integer, UUID or text column");
+            continue;
+        }
+        if (!run_scenario(drill, scenario, &result->scenarios[result->scenario_count], err))
+            return false;
+        result->scenario_count++;
+    }
+    return result->scenario_count > 0 || failure(err, ERROR_PLAN, "no scenario could be run");
+}
+
+static bool judge(struct result *result, uint64_t limit, struct error *err) {
+    bool ok = true;
+    for (size_t i = result->scenario_count; limit > 0 && i-- > 0;) {
+        struct scenario_result *scenario = &result->scenarios[i];
+        scenario->failed = scenario->protected.worst_second > limit;
+        if (scenario->failed)
+            ok = failure(err, ERROR_BLOCKED,
+                         "%s, protected, made %s database queries in its worst second, which is "
+                         "over --max-db-qps, %s",
+                         scenario->name, show_count(scenario->protected.worst_second).text,
+                         show_count(limit).text);
+    }
+    return ok;
+}
+
+static bool check_call(const struct job_options *options, struct error *err) {
+    for (size_t i = 0; i < options->scenarios.count; i++) {
+        enum scenario scenario = 0;
+        while (scenario < SCENARIO_COUNT &&
+               strcmp(scenario_name(scenario), options->scenarios.at[i]) != 0)
+            scenario++;
+        if (scenario == SCENARIO_COUNT) {
+            error_set(err, ERROR_PLAN, "unknown scenario %s",
+                      show_quoted(slice_of(options->scenarios.at[i])).text);
+            return failure_hint(err, "the scenarios are " SCENARIO_NAMES);
+        }
+    }
+    return (options->clients <= MAX_CLIENTS && options->duration <= MAX_SECONDS) ||
+           failure(err, ERROR_PLAN,
+                   "a drill has at most %d clients, and a --duration of at most 5m", MAX_CLIENTS);
+}
+
+/* The plan with only its hot-key tiers. */
+static bool narrow(struct plan *plan, struct session *session, struct error *err) {
+    *plan = *session->plan;
+    plan->tiers.at = arena_allocate(&session->arena, plan->tiers.count, sizeof *plan->tiers.at);
+    plan->tiers.count = 0;
+    for (const struct tier *tier = session->plan->tiers.at;
+         tier < session->plan->tiers.at + session->plan->tiers.count; tier++)
+        if (tier_has_list(tier) && names_select(&session->options->tiers, tier->name))
+            plan->tiers.at[plan->tiers.count++] = *tier;
+    if (plan->tiers.count > 0)
+        return true;
+    error_set(err, ERROR_PLAN, "the drill needs a tier with hot_keys, and %s has none", plan->file);
+    return failure_hint(err, "its readers look rows up by id, with a query such as: SELECT * FROM "
+                             "products WHERE id = ANY($1)");
+}
+
+bool job_drill(struct session *session, struct error *err) {
+    const struct job_options *options = session->options;
+    const struct plan *whole = session->plan;
+    struct plan plan;
+    if (!check_call(options, err) || !narrow(&plan, session, err))
+        return false;
+    session->plan = &plan;
+    session->row_pacer.rate = session->key_pacer.rate = 0;
+    struct drill drill = {.session = session};
+    const bool ok = session_open_redis(session, REDIS_WRITES, err) &&
+                    session_open_postgres(session, err) &&
+                    catalog_open(&drill.catalog, session, err) &&
+                    crowd_open(&drill.crowd, session,
+                               options->clients > 0 ? options->clients : DEFAULT_CLIENTS, err) &&
+                    run_scenarios(&drill, err);
+    session_settle(session);
+    loop_close_within(&session->loop, CLEAR_SECONDS);
+    if (!ok && session->result->scenarios != NULL &&
+        !stage_clear(session, &drill.catalog, &(struct error){0}))
+        session_warn(session, "could not remove the keys under %s; they expire within half an hour",
+                     drill.catalog.prefix.text);
+    for (size_t i = 0; i < drill.catalog.sources.count; i++)
+        session->result->warm_up_queries += drill.catalog.sources.at[i].lookups;
+    crowd_free(&drill.crowd);
+    catalog_free(&drill.catalog);
+    session->plan = whole;
+    return ok && judge(session->result, options->max_db_qps, err);
+}

@@ -1,0 +1,23 @@
+/* What happens in each scenario, with and without the plan's protection. */
+#pragma once
+
+#include "drill/traffic.h"
+
+#define SCENARIO_NAMES "cold-start stampede penetration avalanche hot-key outage"
+
+enum scenario { COLD_START, STAMPEDE, PENETRATION, AVALANCHE, HOT_KEY, OUTAGE, SCENARIO_COUNT };
+
+struct staging {
+    struct traffic traffic;
+    bool is_warmed, needs_filter;
+    const char *channel; /* on which the hottest key is dropped now and then, or NULL */
+    bool loses_cache;    /* for the middle third */
+};
+
+const char *scenario_name(enum scenario scenario);
+/* Sets the catalog's tiers for one run. `seconds` is how long a run should take. */
+struct staging scenario_stage(enum scenario scenario, bool is_protected, struct catalog *catalog,
+                              double seconds);
+/* Names the protections that were in play, and the plan's fields that would add the others. */
+void scenario_describe(enum scenario scenario, const struct catalog *catalog,
+                       struct scenario_result *result);

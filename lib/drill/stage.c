@@ -1,0 +1,91 @@
+#include "drill/stage.h"
+
+#include "base/key_set.h"
+#include "core/resp.h"
+#include "job/filter_build.h"
+#include "job/shape.h"
+#include "job/writer.h"
+
+enum { FILTER_TTL = 600 };
+
+/* A plan does not say which tier a filter is for, so see which one holds the tier's ids. */
+static bool holds_hot_ids(struct filter *filter, const struct catalog *catalog, bool *holds,
+                          struct error *err) {
+    struct key_set hot = {0};
+    size_t found = 0, wanted = 0;
+    for (size_t i = 0; i < catalog->hot_count; i++)
+        wanted += catalog->entries[i].source == catalog->guarded &&
+                  key_set_add(&hot, entry_id(&catalog->entries[i]), 0);
+    bool ok = filter_size(filter, err);
+    struct slice id;
+    for (uint64_t offset = 0; ok && offset < spool_size(&filter->ids) &&
+                              (ok = spool_read(&filter->ids, &offset, &id, err));)
+        found += key_set_has(&hot, id, 0);
+    *holds = found * 2 > wanted;
+    key_set_free(&hot);
+    return ok;
+}
+
+static bool build_filter(struct session *session, struct catalog *catalog, struct error *err) {
+    for (size_t i = 0; catalog->filter == NULL && i < catalog->sources.filter_count; i++) {
+        struct filter *filter = &catalog->sources.filters[i];
+        struct bloom *rule = arena_allocate(&catalog->arena, 1, sizeof *rule);
+        *rule = *filter->rule;
+        rule->backend = BLOOM_BITMAP;
+        rule->ttl = FILTER_TTL;
+        filter->rule = rule;
+        filter->key =
+            slice_of(arena_printf(&catalog->arena, "%s%s", catalog->prefix.text, rule->key));
+        bool holds;
+        if (!holds_hot_ids(filter, catalog, &holds, err))
+            return false;
+        catalog->filter = holds ? filter : NULL;
+    }
+    return catalog->filter == NULL ||
+           filter_build(catalog->filter, &(struct recheck){.session = session}, false, err);
+}
+
+static bool warm(struct session *session, const struct catalog *catalog, struct error *err) {
+    const struct sources tiers = {.at = catalog->sources.at, .count = catalog->sources.count};
+    struct writer writer;
+    const bool ok = writer_open(&writer, session, &tiers, WRITE_ALL, err) &&
+                    writer_write(&writer, 100, &(struct observation){0}, err) &&
+                    (result_totals(session->result).counts[COUNT_WRITTEN] > 0 ||
+                     failure(err, ERROR_BLOCKED, "none of the plan's hottest entries has a row"));
+    if (!ok)
+        session_settle(session);
+    writer_close(&writer);
+    return ok;
+}
+
+bool stage_set(struct session *session, struct catalog *catalog, const struct staging *staging,
+               struct error *err) {
+    const bool ok = (session->pg != NULL || session_open_postgres(session, err)) &&
+                    (!staging->needs_filter || build_filter(session, catalog, err)) &&
+                    (!staging->is_warmed || warm(session, catalog, err));
+    if (!ok)
+        session_settle(session);
+    postgres_close(session->pg); /* the readers get the plan's connections */
+    session->pg = NULL;
+    return ok;
+}
+
+static bool remove_key(struct redis *redis, struct slice name, struct error *err) {
+    RESP(redis_command(redis), LITERAL("DEL"), name);
+    return redis_send(redis, &(struct request){.key = name}, err);
+}
+
+bool stage_clear(struct session *session, const struct catalog *catalog, struct error *err) {
+    struct buffer name = {0};
+    const size_t count = catalog->hot_count + catalog->malformed_count + catalog->absent_count;
+    bool ok = catalog->filter == NULL || remove_key(session->redis, catalog->filter->key, err);
+    ok = ok && (count == 0 || remove_key(session->redis, mutex_name(catalog->entries, &name),
+                                         err)); /* only the hottest has one */
+    for (const struct entry *entry = catalog->entries; ok && entry < catalog->entries + count;
+         entry++)
+        for (size_t copy = 0; ok && copy < shape_copies(entry->source->tier); copy++)
+            ok = remove_key(session->redis,
+                            shape_name(entry->source->tier, entry->key, copy, &name), err);
+    buffer_free(&name);
+    return ok && redis_drain(session->redis, err);
+}
