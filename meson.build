@@ -17,6 +17,7 @@ add_project_arguments(
 subdir('lib')
 subdir('cmd')
 subdir('tests')
+subdir('tests/fuzz')
 
 install_data('plans/bloom.lua', install_dir: get_option('datadir') / 'preheat')
 install_subdir('docs', install_dir: get_option('datadir') / 'doc' / 'preheat', strip_directory: true)
