@@ -1,0 +1,98 @@
+# Warms the cache once a blue-green Rollout's new pods are ready, and before they get traffic;
+# a failure aborts the rollout. Change the image and the plan, then:
+#
+#   kubectl create secret generic preheat \
+#     --from-literal=redis-url=redis://... --from-literal=postgres-url=postgresql://...
+#   kubectl apply -f argo-rollouts.yaml
+#
+# and name the template in the Rollout:
+#
+#   strategy:
+#     blueGreen:
+#       prePromotionAnalysis:
+#         templates: [{templateName: preheat}]
+#
+# Apply a changed plan before the Rollout that needs it. The analysis is skipped on a Rollout's
+# first deployment: warm that one with job.yaml.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: preheat
+data:
+  plan.yaml: |
+    name: shop
+    ttl: {base: 1h, jitter: 20%}
+    write: {recheck: true}  # the application may change a row while it is being copied
+    rollout: [10%, 50%, 100%]
+    gate: {min_coverage: 99%}  # before promotion there may be no traffic to give a hit rate
+    tiers:
+      - name: bestsellers
+        key: "product:{id}"
+        hot_keys:
+          query: SELECT id FROM products ORDER BY sold DESC LIMIT 100000
+        query: SELECT id, name, price FROM products WHERE id = ANY($1)
+---
+apiVersion: argoproj.io/v1alpha1
+kind: AnalysisTemplate
+metadata:
+  name: preheat
+spec:
+  metrics:
+    - name: preheat
+      provider:
+        job:
+          spec:
+            backoffLimit: 3
+            activeDeadlineSeconds: 2700  # spans every try, where --deadline bounds one
+            podFailurePolicy:
+              rules:
+                # A drained or preempted pod is replaced, and uses up no retry.
+                - action: Ignore
+                  onPodConditions: [{type: DisruptionTarget, status: "True"}]
+                # 1 failed for good, 2 wrong plan, 3 a gate said no. An outage (4), a held lock (5) and
+                # a signal are retried.
+                - action: FailJob
+                  onExitCodes: {containerName: preheat, operator: In, values: [1, 2, 3]}
+            template:
+              spec:
+                restartPolicy: Never
+                automountServiceAccountToken: false
+                enableServiceLinks: false
+                securityContext:
+                  runAsNonRoot: true
+                  runAsUser: 10001
+                  runAsGroup: 10001
+                  seccompProfile: {type: RuntimeDefault}
+                containers:
+                  - name: preheat
+                    image: preheat:1.0.0
+                    args:
+                      - run
+                      - /plans/plan.yaml
+                      - --deadline=10m
+                      - --log-format=json
+                      - --termination-log=/dev/termination-log
+                    env:
+                      - name: PREHEAT_REDIS_URL
+                        valueFrom: {secretKeyRef: {name: preheat, key: redis-url}}
+                      - name: PREHEAT_POSTGRES_URL
+                        valueFrom: {secretKeyRef: {name: preheat, key: postgres-url}}
+                      - {name: TMPDIR, value: /scratch}
+                    terminationMessagePolicy: FallbackToLogsOnError
+                    # A million keys take about 41 MiB, and each further million up to 14 MiB.
+                    resources:
+                      requests: {cpu: 250m, memory: 64Mi}
+                      limits: {cpu: "1", memory: 128Mi}
+                    securityContext:
+                      allowPrivilegeEscalation: false
+                      readOnlyRootFilesystem: true
+                      capabilities: {drop: [ALL]}
+                    volumeMounts:
+                      - {name: plan, mountPath: /plans, readOnly: true}
+                      - {name: scratch, mountPath: /scratch}
+                volumes:
+                  - name: plan
+                    configMap: {name: preheat}
+                  # On disk: with medium: Memory it would count against the memory limit.
+                  - name: scratch
+                    emptyDir: {sizeLimit: 1Gi}

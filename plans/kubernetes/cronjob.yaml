@@ -1,0 +1,87 @@
+# Keeps the cache warm: each pass rewrites the keys that are absent or soon expire.
+# Change the image and the plan, then:
+#
+#   kubectl create secret generic preheat \
+#     --from-literal=redis-url=redis://... --from-literal=postgres-url=postgresql://...
+#   kubectl apply -f cronjob.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: preheat-refresh
+data:
+  plan.yaml: |
+    name: shop
+    ttl: {base: 1h, jitter: 20%}
+    write: {recheck: true}  # the application may change a row while it is being copied
+    refresh: {ahead: 20m}  # four periods, so a key outlives two passes that fail
+    tiers:
+      - name: bestsellers
+        key: "product:{id}"
+        hot_keys:
+          query: SELECT id FROM products ORDER BY sold DESC LIMIT 100000
+        query: SELECT id, name, price FROM products WHERE id = ANY($1)
+---
+apiVersion: batch/v1
+kind: CronJob
+metadata:
+  name: preheat-refresh
+spec:
+  schedule: "*/5 * * * *"
+  concurrencyPolicy: Forbid
+  startingDeadlineSeconds: 120
+  jobTemplate:
+    spec:
+      backoffLimit: 1  # the next pass is a retry too
+      activeDeadlineSeconds: 280  # ends before the next pass is due
+      podFailurePolicy:
+        rules:
+          # A drained or preempted pod is replaced, and uses up no retry.
+          - action: Ignore
+            onPodConditions: [{type: DisruptionTarget, status: "True"}]
+          # 1 failed for good, 2 wrong plan, 3 a gate said no. An outage (4), a held lock (5) and
+          # a signal are retried.
+          - action: FailJob
+            onExitCodes: {containerName: preheat, operator: In, values: [1, 2, 3]}
+      template:
+        spec:
+          restartPolicy: Never
+          automountServiceAccountToken: false
+          enableServiceLinks: false
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 10001
+            runAsGroup: 10001
+            seccompProfile: {type: RuntimeDefault}
+          containers:
+            - name: preheat
+              image: preheat:1.0.0
+              args:
+                - refresh
+                - /plans/plan.yaml
+                - --deadline=2m
+                - --log-format=json
+                - --termination-log=/dev/termination-log
+              env:
+                - name: PREHEAT_REDIS_URL
+                  valueFrom: {secretKeyRef: {name: preheat, key: redis-url}}
+                - name: PREHEAT_POSTGRES_URL
+                  valueFrom: {secretKeyRef: {name: preheat, key: postgres-url}}
+                - {name: TMPDIR, value: /scratch}
+              terminationMessagePolicy: FallbackToLogsOnError
+              # A million keys take about 41 MiB, and each further million up to 14 MiB.
+              resources:
+                requests: {cpu: 250m, memory: 64Mi}
+                limits: {cpu: "1", memory: 128Mi}
+              securityContext:
+                allowPrivilegeEscalation: false
+                readOnlyRootFilesystem: true
+                capabilities: {drop: [ALL]}
+              volumeMounts:
+                - {name: plan, mountPath: /plans, readOnly: true}
+                - {name: scratch, mountPath: /scratch}
+          volumes:
+            - name: plan
+              configMap: {name: preheat-refresh}
+            # On disk: with medium: Memory it would count against the memory limit.
+            - name: scratch
+              emptyDir: {sizeLimit: 1Gi}
