@@ -173,8 +173,12 @@ static bool read_children(struct builder *builder, struct node *node, size_t dep
             break;
         push(&children, child);
     }
-    if (ok && node->kind == NODE_MAP)
+    if (ok && node->kind == NODE_MAP) {
+        const size_t written = children.count;
         resolve_map(builder, &children);
+        /* << copies pairs, and does so again at each level of a nest of merges. */
+        ok = children.count <= written || weigh(builder, children.count - written);
+    }
     node->children = arena_allocate(builder->arena, children.count, sizeof(const struct node *));
     for (; node->count < children.count; node->count++)
         node->children[node->count] = children.at[node->count];
