@@ -20,9 +20,8 @@ struct node {
     char run_id[sizeof((struct info *)0)->run_id];
     bool is_primary;
     bool holds_writes;
-    bool on_probation; /* reconnected, but yet to answer well: the outage is not over */
-    bool dropped_work; /* its last connection broke with commands under way */
-    bool unreachable;  /* a replica that is not worth another try */
+    bool dropped_work;    /* its last connection broke with commands under way */
+    double shunned_until; /* a replica that did not answer is left alone for a while */
 };
 
 struct redis {
@@ -39,6 +38,9 @@ struct redis {
     struct chore mend;
     struct retry retry;
     struct error outage, failure;
+    /* Requests that an outage stopped at. It lasts until they are answered, since a server may take
+     * new connections and still not do the work. */
+    size_t held_up;
     bool must_locate; /* ask again who the primaries are */
     bool answered;    /* some server has, so it is worth retrying */
     bool has_info, denies_memory;

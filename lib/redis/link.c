@@ -4,6 +4,7 @@
 #include <hiredis.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
+#include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -94,6 +95,7 @@ bool link_write(struct link *link, struct slice bytes, size_t *count, struct err
         *count = (size_t)MAX(sent, 0);
         return sent >= 0 || errno == EAGAIN || errno == EINTR || system_outage(errno, err);
     }
+    ERR_clear_error(); /* libpq shares the queue, and what it leaves there would read as ours */
     for (size_t sent; *count < bytes.length; *count += sent) {
         const int result =
             SSL_write_ex(link->tls, bytes.data + *count, bytes.length - *count, &sent);
@@ -107,6 +109,7 @@ bool link_read(struct link *link, size_t *count, struct error *err) {
     char bytes[READ_SIZE];
     *count = 0;
     if (link->tls != NULL) {
+        ERR_clear_error();
         const int result = SSL_read_ex(link->tls, bytes, sizeof bytes, count);
         if (result != 1)
             return tls_explain(link->tls, result, err) != 0;

@@ -74,12 +74,16 @@ static bool say(struct redis *redis, struct link *link, const char *line, bool r
     struct buffer command = {0};
     resp_add_command(&command, words, count);
     reply *answer = greet(redis, link, &command, until, err);
-    const bool ok = answer != NULL &&
-                    (!required || !reply_is_error(answer) ||
-                     failure(err, ERROR_FAILED, "%s failed: %s", line, reply_text(answer).data));
+    bool ok = answer != NULL &&
+              (!required || !reply_is_error(answer) ||
+               failure(err, ERROR_FAILED, "%s failed: %s", line, reply_text(answer).data));
     if (ok && info != NULL) {
         redis->has_info = !reply_is_error(answer);
         info_parse(info, reply_text(answer));
+        if (strstr(reply_text(answer).data, "_mode:sentinel") != NULL) {
+            error_set(err, ERROR_FAILED, "it is a sentinel, and holds no keys");
+            ok = failure_hint(err, "name it in the plan's redis.sentinel.nodes");
+        }
     }
     reply_free(answer);
     return ok;
@@ -138,7 +142,6 @@ bool node_connect(struct node *node, struct info *info, struct error *err) {
     node->holds_writes &= !may_have_restarted;
     memcpy(node->run_id, info->run_id, sizeof node->run_id);
     node->dropped_work = false;
-    node->on_probation = node->queue.count > 0;
     node->heard_at = clock_now();
     node->link = link;
     return true;

@@ -2,7 +2,7 @@
 
 #include "redis/client.h"
 
-static const double PEEK_SECONDS = 1;
+static const double PEEK_SECONDS = 1, SHUN_SECONDS = 30;
 #define INFO_ALL LITERAL("*2\r\n$4\r\nINFO\r\n$3\r\nall\r\n")
 
 /* A side question is not worth failing over; the pipeline will find out what is wrong. */
@@ -107,10 +107,12 @@ static bool observe_replicas(struct redis *redis, struct observation *observatio
             if (observation_of(observation, replica) != NULL)
                 continue;
             struct info info = {.hits = NAN};
-            if (!replica->unreachable && !node_peek(replica, &info, err))
-                return false;
-            replica->unreachable = isnan(info.hits);
-            if (replica->unreachable)
+            if (clock_now() >= replica->shunned_until) {
+                if (!node_peek(replica, &info, err))
+                    return false;
+                replica->shunned_until = isnan(info.hits) ? clock_now() + SHUN_SECONDS : 0;
+            }
+            if (isnan(info.hits))
                 observation->unreachable_replicas++;
             else
                 *add_node(observation, replica) = info;

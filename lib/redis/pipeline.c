@@ -23,8 +23,12 @@ void node_break(struct node *node, const struct error *cause) {
         redis_fail(redis, &named);
         return;
     }
-    if (!node->on_probation)
+    if (redis->held_up == 0)
         retry_reset(&redis->retry);
+    if (node->queue.count > 0 && !queue_at(&node->queue, 0)->was_held_up) {
+        queue_at(&node->queue, 0)->was_held_up = true;
+        redis->held_up++;
+    }
     redis->outage = named;
     redis->mend.due = 0;
 }
@@ -37,6 +41,11 @@ void node_enqueue(struct node *node, const struct queued *entry, struct slice co
         node->redis->mend.due = 0;
 }
 
+static void retire(struct redis *redis, struct queue *queue) {
+    redis->held_up -= queue_at(queue, 0)->was_held_up;
+    queue_pop(queue);
+}
+
 /* Ends the oldest request. Takes over `answer`. */
 static void finish(struct node *node, struct queue *queue, reply *answer) {
     struct buffer *key = &node->redis->key;
@@ -44,7 +53,7 @@ static void finish(struct node *node, struct queue *queue, reply *answer) {
     const struct request request = queue_front(queue, &command).request;
     key->length = 0; /* a copy, since the handler may add to the queue */
     buffer_add(key, request.key);
-    queue_pop(queue);
+    retire(node->redis, queue);
     if (request.handler == NULL && request.context != NULL) { /* redis_call */
         *(reply **)request.context = answer;
         return;
@@ -103,6 +112,10 @@ static void redirect(struct node *node, const reply *answer) {
     queue_pop(&node->queue);
 }
 
+static bool is_redirect(const reply *answer) {
+    return reply_has_code(answer, "MOVED") || reply_has_code(answer, "ASK");
+}
+
 static void refuse(struct node *node, const reply *answer) {
     struct slice command;
     const struct slice key = queue_front(&node->queue, &command).request.key;
@@ -114,7 +127,11 @@ static void refuse(struct node *node, const reply *answer) {
         error_hint(&err, "Redis is full and may not evict; raise maxmemory, or warm fewer keys");
     else if (reply_has_code(answer, "NOPERM"))
         error_hint(&err, "the Redis user's ACL must allow this command and key");
-    queue_pop(&node->queue);
+    else if (is_redirect(answer))
+        error_hint(&err, node->redis->settings->proxy
+                             ? "this is a cluster node and no proxy; remove redis.proxy"
+                             : "this is a cluster node; the Redis user needs +cluster|slots");
+    retire(node->redis, &node->queue);
     redis_fail(node->redis, &err);
 }
 
@@ -130,13 +147,11 @@ static void conclude(struct node *node, reply *answer) {
     if (error != NULL && reply_is_transient(error)) {
         error_set(&err, ERROR_OUTAGE, "%s", reply_text(error).data);
         node_break(node, &err);
-    } else if (error != NULL && node->redis->owners != NULL &&
-               (reply_has_code(error, "MOVED") || reply_has_code(error, "ASK"))) {
+    } else if (error != NULL && node->redis->owners != NULL && is_redirect(error)) {
         redirect(node, error);
     } else if (error != NULL && !is_expected(error, request->expected_error)) {
         refuse(node, error);
     } else {
-        node->on_probation = false;
         node->holds_writes |= request->lasting;
         finish(node, &node->queue, answer);
         return;

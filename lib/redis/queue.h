@@ -13,7 +13,8 @@ struct queued {
     struct request request; /* its key is stored apart, so only the length counts */
     size_t size;
     uint8_t redirects;
-    bool asking; /* ASKING precedes the command, and adds a reply */
+    bool was_held_up; /* an outage stopped the queue at this entry */
+    bool asking;      /* ASKING precedes the command, and adds a reply */
 };
 
 /* Zero is an empty queue. */

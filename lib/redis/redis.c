@@ -83,7 +83,7 @@ static bool reconnect(struct redis *redis, struct error *err) {
 
 static bool mend(void *owner, struct error *err) {
     struct redis *redis = owner;
-    if (redis->outage.kind == ERROR_NONE)
+    if (redis->outage.kind == ERROR_NONE && redis->held_up == 0)
         retry_reset(&redis->retry);
     while (redis->failure.kind == ERROR_NONE) {
         if (redis->outage.kind != ERROR_NONE) {
@@ -114,6 +114,11 @@ bool redis_confirm_primaries(struct redis *redis, struct error *err) {
 
 struct redis *redis_open(const struct redis_settings *settings, struct loop *loop,
                          struct error *err) {
+    if (settings->proxy && settings->url.database != 0) {
+        error_set(err, ERROR_PLAN, "a database number needs SELECT, which redis.proxy rules out");
+        error_hint(err, "choose the database in the proxy's own configuration");
+        return NULL;
+    }
     struct redis *redis = allocate(1, sizeof *redis);
     redis->settings = settings;
     redis->loop = loop;

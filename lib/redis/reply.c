@@ -38,7 +38,8 @@ bool reply_is_transient(const reply *answer) {
     for (size_t i = 0; reply_is_error(answer) && i < LENGTH(beginnings); i++)
         if (slice_starts(reply_text(answer), slice_of(beginnings[i])))
             return true;
-    return false;
+    /* A script's key vanished from a slot that is moving; the next try is redirected. */
+    return reply_is_error(answer) && strstr(answer->str, "access a non local key") != NULL;
 }
 
 bool reply_denies_command(const reply *answer) {

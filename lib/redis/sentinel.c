@@ -1,9 +1,11 @@
 /* Asks the sentinels who the primary is. A demoted primary goes on acknowledging writes for a
  * while, and only one sentinel knows of a failover at first, so every one of them is asked. */
+#include "base/log.h"
 #include "core/resp.h"
 #include "redis/client.h"
 
-static const double ASK_SECONDS = 1;
+static const double ASK_SECONDS =
+    1; /* a sentinel that is slower is passed over, if others answer */
 
 struct opinion {
     struct address primary;
@@ -26,10 +28,10 @@ static struct address address_in(const reply *host, const reply *port,
     return address_announced(reply_text(host), strtol(reply_text(port).data, NULL, 10), sentinel);
 }
 
-static bool consult(struct redis *redis, const struct address *sentinel, struct opinion *opinion,
-                    struct error *err) {
+static bool consult(struct redis *redis, const struct address *sentinel, double seconds,
+                    struct opinion *opinion, struct error *err) {
     const struct sentinel_settings *settings = &redis->settings->sentinel;
-    const double until = clock_now() + fmin(redis->settings->timeout, ASK_SECONDS);
+    const double until = clock_now() + seconds;
     struct link link = {0};
     reply *state = NULL, *address = NULL;
     bool ok = link_login(redis, &link, sentinel,
@@ -59,14 +61,15 @@ static bool consult(struct redis *redis, const struct address *sentinel, struct 
     return ok;
 }
 
-bool sentinel_locate(struct redis *redis, struct address *primary, struct error *err) {
+static bool poll_sentinels(struct redis *redis, double seconds, struct address *primary,
+                           struct error *err) {
     const struct sentinel_settings *settings = &redis->settings->sentinel;
     struct opinion best = {.epoch = -1};
     struct error refusal = {0};
     bool reached = false;
     for (size_t i = 0; i < settings->node_count; i++) {
         struct opinion opinion;
-        if (consult(redis, &settings->nodes[i], &opinion, err)) {
+        if (consult(redis, &settings->nodes[i], seconds, &opinion, err)) {
             reached = redis->answered = true;
             if (opinion.epoch > best.epoch)
                 best = opinion;
@@ -87,4 +90,16 @@ bool sentinel_locate(struct redis *redis, struct address *primary, struct error 
         return failure_in(err, "no sentinel can be reached");
     return failure(err, ERROR_FAILED, "no sentinel knows a master named %s",
                    show_quoted(slice_of(settings->master)).text);
+}
+
+bool sentinel_locate(struct redis *redis, struct address *primary, struct error *err) {
+    const double timeout = redis->settings->timeout, started = clock_now();
+    if (poll_sentinels(redis, fmin(timeout, ASK_SECONDS), primary, err))
+        return true;
+    if (err->kind != ERROR_OUTAGE || timeout <= ASK_SECONDS || clock_now() - started < ASK_SECONDS)
+        return false;
+    log_line(LOG_DEBUG, "%s; asking again, with all of redis.timeout", err->message);
+    *err = (struct error){0};
+    return poll_sentinels(redis, retry_attempt_end(&redis->retry, timeout) - clock_now(), primary,
+                          err);
 }

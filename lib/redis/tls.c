@@ -66,6 +66,29 @@ SSL *tls_session_create(SSL_CTX *context, int socket, const char *name) {
     return session;
 }
 
+/* TLS 1.2 has no alert for a missing certificate, and says only that the handshake failed. */
+static bool is_about_our_certificate(int alert) {
+    return alert == SSL_AD_HANDSHAKE_FAILURE || alert == SSL_AD_CERTIFICATE_REQUIRED ||
+           (alert >= SSL_AD_NO_CERTIFICATE && alert <= SSL_AD_CERTIFICATE_UNKNOWN) ||
+           alert == SSL_AD_UNKNOWN_CA || alert == SSL_AD_DECRYPT_ERROR;
+}
+
+static void explain_protocol_error(struct error *err) {
+    const int alert = ERR_GET_REASON(ERR_peek_error()) - SSL_AD_REASON_OFFSET;
+    if (is_about_our_certificate(alert)) {
+        error_set(err, ERROR_FAILED, "it refused our TLS client certificate, or wants one: %s",
+                  first_reason());
+        error_hint(err, "see redis.tls.cert_file and key_file");
+    } else if (alert >= 0) {
+        error_set(err, ERROR_FAILED, "it refused the TLS connection: %s", first_reason());
+        error_hint(err, "it must offer TLS 1.2 or later, and know the host name or "
+                        "redis.tls.server_name");
+    } else {
+        error_set(err, ERROR_FAILED, "TLS failed: %s", first_reason());
+        error_hint(err, "a server without TLS takes redis://");
+    }
+}
+
 short tls_explain(const SSL *session, int result, struct error *err) {
     const int cause = SSL_get_error(session, result);
     if (cause == SSL_ERROR_WANT_READ || cause == SSL_ERROR_WANT_WRITE)
@@ -79,13 +102,7 @@ short tls_explain(const SSL *session, int result, struct error *err) {
                             ? "redis.tls.server_name sets the name to expect"
                             : "redis.tls.ca_file sets the authority to trust");
     } else if (cause == SSL_ERROR_SSL) {
-        const bool is_alert = ERR_GET_REASON(ERR_peek_error()) >= SSL_AD_REASON_OFFSET;
-        error_set(err, ERROR_FAILED,
-                  is_alert ? "it refused our TLS client certificate, or wants one: %s"
-                           : "TLS failed: %s",
-                  first_reason());
-        error_hint(err, is_alert ? "see redis.tls.cert_file and key_file"
-                                 : "a server without TLS takes redis://");
+        explain_protocol_error(err);
     } else {
         error_set(err, ERROR_OUTAGE, "%s",
                   cause == SSL_ERROR_SYSCALL && errno != 0 ? strerror(errno)

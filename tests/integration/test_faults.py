@@ -65,6 +65,13 @@ def test_an_outage_past_retry_timeout_exits_4(preheat, db, redis, harm, message)
     assert message in report["error"] and 0 < report["totals"]["written"] < 1000
 
 
+def test_a_server_that_connects_but_never_works_exits_4(preheat, db, redis):
+    job = writing(preheat, db, redis, retry={"timeout": "300ms"})
+    redis.client.config_set("min-replicas-to-write", 1)
+    report = job.finish(4)
+    assert "NOREPLICAS" in report["error"] and report.stderr.count("retrying") == 1
+
+
 def test_an_early_flush_is_noticed_however_little_it_took(preheat, db, redis):
     job = writing(preheat, db, redis, gate={"min_coverage": "10%"})
     redis("FLUSHALL")
