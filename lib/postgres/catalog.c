@@ -75,6 +75,36 @@ bool pg_is_standby(struct postgres *pg, bool *is_standby, struct error *err) {
     return ok;
 }
 
+/* Leaves `identifier` empty where the server does not tell. */
+static bool fetch_system_identifier(struct postgres *pg, struct buffer *identifier,
+                                    struct error *err) {
+    if (pg_fetch(pg, "SELECT system_identifier FROM pg_catalog.pg_control_system()", NULL, 1,
+                 identifier, err))
+        return true;
+    if (err->kind != ERROR_FAILED && err->kind != ERROR_PLAN)
+        return false;
+    *err = (struct error){0};
+    identifier->length = 0;
+    return true;
+}
+
+bool pg_check_primary(struct postgres *standby, struct postgres *primary, struct error *err) {
+    struct buffer ours = {0}, theirs = {0};
+    bool is_standby;
+    bool ok = pg_is_standby(primary, &is_standby, err) &&
+              fetch_system_identifier(standby, &ours, err) &&
+              fetch_system_identifier(primary, &theirs, err);
+    if (ok && is_standby)
+        ok = failure(err, ERROR_PLAN, "postgres.primary_url names a standby");
+    else if (ok && ours.length > 0 && theirs.length > 0 &&
+             !slice_equal(buffer_slice(&ours), buffer_slice(&theirs)))
+        ok = failure(err, ERROR_PLAN,
+                     "postgres.primary_url names a server that is not the primary of this standby");
+    buffer_free(&ours);
+    buffer_free(&theirs);
+    return ok;
+}
+
 /* The insert position covers asynchronous commits too, but an idle server may take many seconds
  * to send it. Once every such commit must have been flushed, the flush position is enough. */
 bool pg_await_replay(struct postgres *standby, struct postgres *primary, struct loop *loop,

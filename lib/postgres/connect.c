@@ -45,8 +45,8 @@ static double connect_timeout(PGconn *connection) {
 /* libpq gives no SQLSTATE for a failed connection, except inside a verbose message. */
 static void explain_refusal(PGconn *connection, struct error *err) {
     static const char *const lasting[] = {
-        ":  28",   ":  3D000",    ":  42501",        ":  55000", "authentication failed",
-        "no such", "certificate", "not support SSL", "invalid "};
+        ":  28",   ":  3D000",       ":  42501",    ":  55000",        "authentication failed",
+        "no such", "does not exist", "certificate", "not support SSL", "invalid "};
     const char *message = PQerrorMessage(connection);
     enum error_kind kind = PQconnectionNeedsPassword(connection) ? ERROR_FAILED : ERROR_OUTAGE;
     for (size_t i = 0; i < LENGTH(lasting); i++)

@@ -13,6 +13,7 @@ struct postgres {
     struct loop *loop;
     struct buffer begin; /* opens a transaction, and pins what text output depends on */
     struct pg_slot *slots;
+    bool is_utf8;
     size_t usable; /* slots; fewer than the settings ask for if the server has no room */
 };
 
@@ -53,6 +54,8 @@ struct postgres *postgres_open(const struct pg_settings *settings, struct loop *
                             .loop = loop,
                             .usable = settings->connections,
                             .slots = allocate(settings->connections, sizeof *pg->slots)};
+    const char *encoding = PQparameterStatus(first, "server_encoding");
+    pg->is_utf8 = encoding != NULL && strcmp(encoding, "UTF8") == 0;
     build_begin(pg, first);
     for (size_t i = 0; i < settings->connections; i++)
         pg_slot_watch(&pg->slots[i], loop, settings->statement_timeout);
@@ -74,11 +77,21 @@ void postgres_close(struct postgres *pg) {
     free(pg);
 }
 
+bool postgres_is_utf8(const struct postgres *pg) {
+    return pg->is_utf8;
+}
+
 static struct pg_slot *idle_slot(const struct postgres *pg) {
     for (size_t i = 0; i < pg->usable; i++)
         if (pg->slots[i].query == NULL)
             return &pg->slots[i];
     return NULL;
+}
+
+/* In the words of PostgreSQL, to a superuser and to others, and of PgBouncer. */
+static bool says_full(const char *message) {
+    return strstr(message, "too many") != NULL || strstr(message, "connection slots") != NULL ||
+           strstr(message, "no more connections") != NULL;
 }
 
 static bool try_start(struct postgres *pg, struct pg_query *query, struct error *err) {
@@ -92,7 +105,7 @@ static bool try_start(struct postgres *pg, struct pg_query *query, struct error 
         pg_slot_start(slot, query, buffer_text(&pg->begin));
         return true;
     }
-    if (slot == pg->slots || strstr(err->message, "too many") == NULL)
+    if (slot == pg->slots || !says_full(err->message))
         return false;
     pg->usable = (size_t)(slot - pg->slots);
     log_line(LOG_WARNING, "%s; going on with %s", err->message,

@@ -59,6 +59,9 @@ struct postgres *postgres_open(const struct pg_settings *settings, struct loop *
                                struct error *err);
 /* Cancels what is still running. Takes NULL. */
 void postgres_close(struct postgres *pg);
+/* Text is UTF-8 on our side in any case, but a database in another encoding cannot take all of it.
+ */
+bool postgres_is_utf8(const struct postgres *pg);
 
 /* `query` must stay where it is until it is done, has failed, or is abandoned. */
 bool pg_start(struct postgres *pg, struct pg_query *query, struct error *err);
