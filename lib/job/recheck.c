@@ -24,10 +24,8 @@ bool recheck_open(struct recheck *recheck, struct session *session, struct error
             "right only if replay lags by less than write.recheck_delay");
         return true;
     }
-    bool is_standby_too;
     recheck->primary = postgres_open(&recheck->primary_settings, &session->loop, err);
-    return recheck->primary != NULL && pg_is_standby(recheck->primary, &is_standby_too, err) &&
-           (!is_standby_too || failure(err, ERROR_PLAN, "postgres.primary_url names a standby"));
+    return recheck->primary != NULL && pg_check_primary(session->pg, recheck->primary, err);
 }
 
 void recheck_close(struct recheck *recheck) {

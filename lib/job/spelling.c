@@ -88,7 +88,8 @@ bool spelling_open(struct spelling *spelling, struct source *source, struct erro
     for (size_t i = 0; i < source->tier->key.name_count; i++) {
         if (!choose_type(spelling, i, &types[i], err))
             return false;
-        needs_server |= spelling->joins_rows || !type_is_respellable(types[i].type);
+        needs_server |= spelling->joins_rows || !type_is_respellable(types[i].type) ||
+                        (types[i].type == TYPE_TEXT && !postgres_is_utf8(source->session->pg));
     }
     if (needs_server)
         build_sql(spelling, types);
