@@ -7,16 +7,19 @@
 #include <math.h>
 
 /* For what MULTI cannot do: a condition, or a proxy.
- * ARGV: mode, "=" and the marker or nothing, expiry command, its argument, add command, words. */
+ * ARGV: mode, "=" and the marker or nothing, expiry command, its argument, add command, words.
+ * It tells its lookups, which Redis counts: minus its hits if it kept the key, else 1 for a miss
+ * or 2 for two hits. It spares DEL where it can, since a moving slot takes no new keys. */
 #define STORE_SCRIPT                                                                               \
-    "local k,a=KEYS[1],ARGV "                                                                      \
+    "local k,a,n=KEYS[1],ARGV,0 "                                                                  \
     "local function expire() if a[3]~='' then redis.call(a[3],k,a[4]) end end "                    \
-    "if a[1]~='overwrite' and redis.call('EXISTS',k)==1 "                                          \
-    "and not (a[2]~='' and redis.pcall('GET',k)==a[2]:sub(2)) then "                               \
-    "if a[1]=='extend' then expire() end return false end "                                        \
-    "expire() redis.call('DEL',k) " /* expire first: if it is denied, nothing has changed yet */   \
+    "if a[1]~='overwrite' then n=1 if redis.call('EXISTS',k)==1 then if a[2]~='' then n=2 end "    \
+    "if n==1 or redis.pcall('GET',k)~=a[2]:sub(2) then "                                           \
+    "if a[1]=='extend' then expire() end return -n end end end "                                   \
+    "expire() " /* first: if it is denied, nothing has changed yet */                              \
+    "if a[1]=='overwrite' then redis.call('DEL',k) end "                                           \
     "for i=6,#a,1000 do redis.call(a[5],k,unpack(a,i,math.min(i+999,#a))) end "                    \
-    "expire() return 1"
+    "expire() return n"
 
 struct slice shape_name(const struct tier *tier, struct slice key, size_t index,
                         struct buffer *scratch) {
@@ -185,6 +188,13 @@ uint8_t shape_add_write(struct buffer *out, const struct write *write) {
     else
         add_script(out, write, lifetime, keep);
     return 0;
+}
+
+bool shape_take_reply(struct redis *redis, const reply *answer) {
+    const long long lookups = reply_number(answer);
+    for (long long i = 0; i < MIN(llabs(lookups), 2); i++)
+        redis_note_read(redis, lookups != 1);
+    return !reply_is_nil(answer) && lookups >= 0;
 }
 
 void shape_announce(const struct tier *tier, struct redis *redis, struct slice name) {

@@ -33,9 +33,11 @@ struct write {
     bool through_proxy;
 };
 
-/* Adds commands that store the value and its TTL as one, and can be repeated. Their last reply is
- * nil if the key was kept. Returns how many replies precede that one. */
+/* Adds commands that store the value and its TTL as one, and can be repeated. Returns how many
+ * replies precede their last one. */
 uint8_t shape_add_write(struct buffer *out, const struct write *write);
+/* Whether that last reply says written, and not kept. Notes the lookups that the write made. */
+bool shape_take_reply(struct redis *redis, const reply *answer);
 
 /* Queues a message that names a written or removed key, if the tier publishes those. */
 void shape_announce(const struct tier *tier, struct redis *redis, struct slice name);

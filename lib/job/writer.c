@@ -35,7 +35,7 @@ static void on_written(void *context, uint64_t tag, struct slice name, const rep
     struct writer *writer = tier->writer;
     const union receipt receipt = {tag};
     uint64_t *counts = tier->flow->result->tally.counts;
-    bool wrote = !reply_is_nil(answer);
+    bool wrote = shape_take_reply(writer->session->redis, answer);
     if (wrote) {
         counts[COUNT_REDIS_KEYS]++;
         counts[COUNT_BYTES] += receipt.bytes;

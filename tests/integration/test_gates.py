@@ -72,6 +72,17 @@ def test_own_reads_are_left_out_when_there_is_no_window(preheat):
     assert preheat("run", preheat.plan(write={"existing": "keep"}))["final_gate"]["lookups"] == 0
 
 
+def test_the_lookups_of_its_scripts_are_left_out_too(preheat, redis):
+    redis("SETEX", "item:1", 60, "none")
+    redis("SETEX", "item:2", 60, "newer")
+    redis("HSET", "hash:1", "name", "newer")
+    redis("EXPIRE", "hash:1", 60)
+    plan = preheat.plan(tier(hot_keys=[1, 2, 3], missing={"value": "none", "ttl": "1m"}),
+                        tier(name="hashes", key="hash:{id}", value={"format": "hash"}), write={"existing": "keep"})
+    report = preheat("run", plan)
+    assert report.counts("written", "kept") == (101, 2) and report["final_gate"]["lookups"] == 0
+
+
 def test_no_traffic_can_be_a_failure(preheat, redis):
     assert "no traffic" in preheat("run", preheat.plan(gate={**GATE, "on_no_traffic": "fail"}), expect=3)["error"]
     assert redis.keys() == []
