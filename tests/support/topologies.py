@@ -136,7 +136,7 @@ class SentinelGroup(Group):
             configuration = [f"sentinel monitor {self.name} 127.0.0.1 {primary.port} {sentinels // 2 + 1}",
                              f"sentinel down-after-milliseconds {self.name} {down_after_ms}",
                              f"sentinel failover-timeout {self.name} 10000",
-                             *([f"requirepass {password}"] if password else [])]
+                             *([f"requirepass {json.dumps(password)}"] if password else [])]
             self.sentinels = [self.enter_context(Sentinel(configuration, password)) for _ in range(sentinels)]
             wait_for(lambda: all(b"ok" in sum(sentinel("REPLICAS", self.name), []) for sentinel in self.sentinels))
             on_failure.pop_all()

@@ -1,0 +1,164 @@
+"""Redis Cluster: routing, slots that move, primaries that die, and figures node by node."""
+
+import pytest
+from support.harness import Background, item_keys, make_items, tier
+from support.servers import Redis, wait_for
+from support.topologies import Cluster
+from support.tour import KEYS, tour, tour_plan
+
+PACED = {"max_keys_per_second": 1000}
+
+
+@pytest.fixture
+def start_cluster(preheat, own):
+    def start(*arguments):
+        cluster = own(Cluster(*arguments))
+        preheat.env["PREHEAT_REDIS_URL"] = cluster.url
+        return cluster
+    return start
+
+
+def errors(node, code):
+    return int(node.client.info("errorstats").get(f"errorstat_{code}", "count=0").removeprefix("count="))
+
+
+def test_every_command_from_the_url_of_a_replica(preheat, db, start_cluster):
+    cluster = start_cluster(3, 1)
+    preheat.env["PREHEAT_REDIS_URL"] = f"redis://localhost:{cluster.nodes[-1].port}"
+    assert tour(preheat, db, cluster)["not_checked"] == []
+    assert all(node.calls("setex") > 0 and errors(node, "MOVED") == 0 for node in cluster.primaries)
+
+
+def test_it_is_detected_without_info_or_announced_hosts(preheat, db, start_cluster):
+    cluster = start_cluster(3, 0, "--cluster-preferred-endpoint-type", "unknown-endpoint")
+    for node in cluster.nodes:
+        node("ACL", "SETUSER", "warmer", "on", ">secret", "~*", "+@all", "-info")
+    preheat("run", tour_plan(preheat, db), "--redis", cluster.url.replace("//", "//warmer:secret@"))
+    assert cluster.keys() == KEYS
+
+    assert "cluster mode" in preheat("run", "plan.yaml", "--redis", cluster.url + "/1", expect=1)["error"]
+    assert "redis.proxy" in preheat("run", tour_plan(preheat, db, redis={"proxy": True}), expect=1)["hint"]
+
+
+def test_a_reshard_in_mid_run(preheat, db, start_cluster):
+    cluster = start_cluster()
+    make_items(db, 500)
+    source, target = cluster.owner(cluster.slot_of("a")), cluster.owner(cluster.slot_of("b"))
+    plan = preheat.plan(tier(key="{{a}}:{id}"), tier(name="hashes", key="{{a}}:hash:{id}", value={"format": "hash"}), redis=PACED)
+    job = preheat.start("run", plan)
+    wait_for(lambda: source.calls("setex") > 10)
+    cluster.begin_move(cluster.slot_of("a"), source, target)
+    wait_for(lambda: target.calls("setex") > 10)
+    cluster.finish_move(cluster.slot_of("a"), source, target)
+    assert job.finish().counts("written") == (1000,)
+    assert errors(source, "ASK") > 0 and errors(source, "MOVED") > 0
+    assert len(target.keys()) == 1000 and source.keys() == []
+    preheat("verify", plan)
+
+
+def test_a_slot_that_stays_in_mid_migration(preheat, db, start_cluster):
+    cluster = start_cluster()
+    make_items(db, 50)
+    slot = cluster.slot_of("a")
+    source, target = cluster.owner(slot), cluster.owner(cluster.slot_of("b"))
+    keep = {"existing": "keep"}
+    plan = preheat.plan(
+        tier(name="strings", key="{{a}}:string:{id}", write={"recheck": True}),
+        tier(name="hashes", key="{{a}}:hash:{id}", value={"format": "hash"}),
+        tier(name="kept-hashes", key="{{a}}:kept:{id}", value={"format": "hash"}, write=keep),
+        tier(name="marked", key="{{a}}:marked:{id}", hot_keys=list(range(1, 51)), missing={"value": "none", "ttl": "1m"}, write=keep))
+    for i in range(1, 51, 2):  # these stay at the source, and the others are sent on with ASK
+        source("SET", f"{{a}}:string:{i}", "old")
+        source("HSET", f"{{a}}:hash:{i}", "leftover", 1)
+        source("SETEX", f"{{a}}:marked:{i}", 60, "none")
+    cluster.begin_move(slot, source, target)
+    preheat("preview", plan)
+    report = preheat("run", plan)
+    assert report.counts("written") == (200,) and report["final_gate"]["coverage"] == 1
+    assert len(source.keys()) >= 50 and len(target.keys()) >= 125 and len(cluster.keys()) == 200
+    preheat("verify", plan)
+    cluster.finish_move(slot, source, target)
+    preheat("verify", plan)
+
+
+def test_a_primary_that_dies_with_writes_its_replica_never_got(preheat, db, start_cluster):
+    cluster = start_cluster(3, 1, "--cluster-node-timeout", 1500, "--cluster-replica-validity-factor", 0)
+    make_items(db, 1000)
+    doomed, heir = cluster.nodes[0], cluster.nodes[3]  # the URL names the one that dies
+    heir("CONFIG", "SET", "masterauth", "wrong", "masteruser", "nobody")
+    doomed("CLIENT", "KILL", "TYPE", "replica")
+    job = preheat.start("run", preheat.plan(redis=PACED))
+    wait_for(lambda: doomed.calls("setex") > 20)
+    doomed.stop()
+    report = job.finish()
+    assert "writing them again" in report.stderr and report.counts("written") == (1000,)
+    assert heir in cluster.primaries and cluster.keys() == item_keys(range(1, 1001))
+    preheat("verify", "plan.yaml", "--redis", heir.url)
+
+
+def test_a_primary_that_dies_with_no_replica_exits_4(preheat, db, start_cluster):
+    cluster = start_cluster()
+    make_items(db, 1000)
+    job = preheat.start("run", preheat.plan(redis=PACED, retry={"timeout": "500ms"}))
+    wait_for(lambda: cluster.nodes[1].calls("setex") > 10)
+    cluster.nodes[1].stop()
+    assert f":{cluster.nodes[1].port}" in job.finish(4)["error"]
+
+
+def test_clusterdown_is_waited_out(preheat, db, start_cluster):
+    cluster = start_cluster()
+    make_items(db, 1000)
+    job = preheat.start("run", preheat.plan(redis=PACED))
+    wait_for(lambda: cluster.nodes[0].calls("setex") > 10)
+    cluster.nodes[0]("CLUSTER", "DELSLOTS", 0)
+    job.await_log("CLUSTERDOWN")
+    cluster.nodes[0]("CLUSTER", "ADDSLOTS", 0)
+    assert job.finish().counts("written") == (1000,) and cluster.keys() == item_keys(range(1, 1001))
+
+
+def test_a_slot_that_two_nodes_disown_exits_4(preheat, db, start_cluster):
+    cluster = start_cluster(2)
+    make_items(db, 10)
+    slot = cluster.slot_of("a")
+    source, target = cluster.owner(slot), cluster.owner(cluster.slot_of("b"))
+    source("CLUSTER", "SETSLOT", slot, "MIGRATING", cluster.id_of(target))  # and the target is not told
+    assert "disagree" in preheat("run", preheat.plan(tier(key="{{a}}:{id}"), retry={"timeout": "300ms"}), expect=4)["error"]
+
+
+def test_a_cluster_with_no_slots_says_so(preheat, db, own):
+    make_items(db, 1)
+    url = own(Redis("--cluster-enabled", "yes")).url
+    assert "no slots" in preheat("run", preheat.plan(retry={"timeout": "100ms"}), "--redis", url, expect=4)["error"]
+
+
+def test_memory_is_judged_node_by_node(preheat, db, start_cluster):
+    cluster = start_cluster(3, 0, "--maxmemory", "12mb")
+    make_items(db, 1500, 10000)
+    crowded = cluster.owner(cluster.slot_of("a"))
+    refusal = preheat("run", preheat.plan(tier(key="{{a}}:{id}")), expect=3)["error"]
+    assert "cannot fit" in refusal and f":{crowded.port}" in refusal and cluster.keys() == []
+
+    estimates = {node["address"]: node["estimated_bytes"] for node in preheat("preview", preheat.plan())["memory"]["nodes"]}
+    preheat("run", "plan.yaml")
+    for node in cluster.primaries:
+        used = sum(node.each("MEMORY USAGE", node.keys()))
+        assert estimates[f"127.0.0.1:{node.port}"] == pytest.approx(used, rel=0.1)
+
+    crowded("CONFIG", "SET", "maxmemory", "9mb")
+    for node in cluster.primaries:
+        if node is not crowded:
+            node("CONFIG", "SET", "maxmemory", "1gb")
+    assert "memory" in preheat("run", preheat.plan(gate={"max_memory": "50%"}), expect=3)["error"]
+
+
+def test_reads_on_replicas_count_in_the_hit_rate(preheat, db, start_cluster):
+    cluster = start_cluster(3, 1)
+    make_items(db, 100)
+    owner = cluster.owner(cluster.slot_of("a"))
+    replica = cluster.nodes[cluster.nodes.index(owner) + 3]
+    pipeline = replica.client.pipeline(transaction=False)
+    keys = [f"{{a}}:{i}" for i in range(1, 201)]
+    with Background(lambda: pipeline.execute_command("READONLY").mget(keys).execute(), 0.005):
+        plan = preheat.plan(tier(key="{{a}}:{id}"), gate={"window": "300ms", "min_hit_rate": "50%", "wait": "20s", "on_no_traffic": "fail"})
+        assert preheat("run", plan)["final_gate"]["hit_rate"] == 0.5
+    assert owner.client.info("stats")["keyspace_hits"] == 0
