@@ -2,6 +2,7 @@
 
 from typing import Callable
 
+from bench import topologies
 from bench.rig import Rig, commands_sql
 
 REPLAY = "redis-cli --pipe < replay.resp"
@@ -43,4 +44,5 @@ def scale(rig: Rig) -> None:
         rig.report_memory(name, contender)
 
 
-ALL: dict[str, Callable[[Rig], None]] = {"warm": warm, "scale": scale}
+ALL: dict[str, Callable[[Rig], None]] = {
+    "warm": warm, "scale": scale, "cluster": topologies.cluster, "tls": topologies.tls, "latency": topologies.latency}
