@@ -12,11 +12,12 @@ static const double RENEW_SECONDS = 3, ASK_AGAIN_SECONDS = 0.25;
  */
 #define READ_TOKEN                                                                                 \
     "local k=KEYS[1] local held=redis.pcall('INCRBY',k,0) "                                        \
-    "if type(held)~='number' then held=tonumber(redis.pcall('GET',k)) end "
+    "if type(held)~='number' then held=tonumber(redis.call('GET',k)) end "
 
-/* Taking and renewing are one, so a lease that was evicted is taken again. */
+/* Taking and renewing are one, so a lease that was evicted is taken again, and an ACL that would
+ * deny a renewal fails before the first write. */
 #define TAKE_SCRIPT                                                                                \
-    "if redis.call('SET',KEYS[1],ARGV[1],'NX','PX',ARGV[2]) then return 1 end " READ_TOKEN         \
+    "redis.call('SET',KEYS[1],ARGV[1],'NX','PX',ARGV[2]) " READ_TOKEN                              \
     "if held~=tonumber(ARGV[1]) then return 0 end return redis.call('PEXPIRE',k,ARGV[2])"
 
 /* INCRBY makes a 0 of a key that was gone. */

@@ -116,6 +116,13 @@ static bool is_redirect(const reply *answer) {
     return reply_has_code(answer, "MOVED") || reply_has_code(answer, "ASK");
 }
 
+/* Inside a script it has no code of its own, and each version words it differently. */
+static bool is_denied_by_acl(const reply *answer) {
+    const char *text = reply_text(answer).data;
+    return reply_has_code(answer, "NOPERM") || strstr(text, "ACL failure") != NULL ||
+           strstr(text, "user executing the script") != NULL;
+}
+
 static void refuse(struct node *node, const reply *answer) {
     struct slice command;
     const struct slice key = queue_front(&node->queue, &command).request.key;
@@ -125,7 +132,7 @@ static void refuse(struct node *node, const reply *answer) {
               reply_text(answer).data);
     if (reply_has_code(answer, "OOM"))
         error_hint(&err, "Redis is full and may not evict; raise maxmemory, or warm fewer keys");
-    else if (reply_has_code(answer, "NOPERM"))
+    else if (is_denied_by_acl(answer))
         error_hint(&err, "the Redis user's ACL must allow this command and key");
     else if (is_redirect(answer))
         error_hint(&err, node->redis->settings->proxy
