@@ -2,10 +2,11 @@
 
 from typing import Callable
 
-from bench import topologies
-from bench.rig import Rig, commands_sql
+from bench import control, topologies, upkeep
+from bench.rig import REPLAY, Rig, commands_sql
+from support.servers import Redis
 
-REPLAY = "redis-cli --pipe < replay.resp"
+
 
 
 def warm(rig: Rig) -> None:
@@ -44,5 +45,44 @@ def scale(rig: Rig) -> None:
         rig.report_memory(name, contender)
 
 
+def recheck(rig: Rig) -> None:
+    for name, ids in (("query", None), ("list", "ids.txt")):
+        plain = rig.preheat(f"run {rig.plan(ids)}")
+        checked = rig.preheat(f"run {rig.plan(ids, write={'recheck': True})}")
+        read = rig.preheat(f"preview {rig.plan(ids)}", flushes=False)
+        rig.race({name: plain, f"{name}, recheck": checked, f"{name}, one read (preview)": read})
+        rig.report(f"{name}: times the time without", checked.median / plain.median)
+        rig.report(f"{name}: added time, in reads", (checked.median - plain.median) / read.median)
+        rig.report_memory(f"{name}, recheck", checked)
+
+
+def hashes(rig: Rig) -> None:
+    """The replay holds the very commands that preheat sends, with a TTL of the same length."""
+    def command(*words: str) -> str:
+        return rf"E'*{len(words)}\r\n' || " + " || ".join(rf"'$' || octet_length({w}) || E'\r\n' || {w} || E'\r\n'" for w in words)
+
+    columns = ["id", "name", "price", "stock", "active", "updated_at", "description"]
+    fields = [word for column in columns for word in (f"'{column}'", f"concat({column})")]
+    commands = [command("'MULTI'"), command("'UNLINK'", "key"), command("'HSET'", "key", *fields),
+                command("'EXPIRE'", "key", "ttl"), r"E'*1\r\n$4\r\nEXEC\r'"]
+    rig.write("hashes.sql", f"SET TimeZone = 'UTC'; SELECT {' || '.join(commands)} FROM (SELECT *, 'product:' || id AS key, "
+                            "(3600 + floor(720 * random()))::int::text AS ttl FROM products OFFSET 0) AS rendered;")
+    rig.shell(f"{rig.psql} -f hashes.sql > hashes.resp")
+    replay, ours = rig.peer("redis-cli --pipe < hashes.resp"), rig.preheat(f"run {rig.plan(tier={'value': 'hash'})}")
+    rig.race({"replay of hashes": replay, "preheat, hashes": ours})
+    rig.report("times the replay's time", ours.median / replay.median, most=1.25)
+    rig.report_memory("hashes", ours)
+
+
+def limited(rig: Rig) -> None:
+    """A Redis with a maxmemory makes preheat read a query tier before it writes."""
+    with Redis("--maxmemory", "8gb") as server:
+        topologies.compare(rig, "maxmemory set", server.url, [server], "no maxmemory", rig.redis.url)
+
+
 ALL: dict[str, Callable[[Rig], None]] = {
-    "warm": warm, "scale": scale, "cluster": topologies.cluster, "tls": topologies.tls, "latency": topologies.latency}
+    "warm": warm, "scale": scale, "maxmemory": limited, "recheck": recheck, "hashes": hashes,
+    "cluster": topologies.cluster, "tls": topologies.tls, "latency": topologies.latency,
+    "pace": control.pace, "signal": control.stopping,
+    "refresh": upkeep.refresh, "audit": upkeep.audit, "discover": upkeep.discover,
+}

@@ -15,6 +15,8 @@ from typing import Any, Optional, Sequence
 
 from support.servers import Postgres, Redis, postgres_program
 
+REPLAY = "redis-cli --pipe < replay.resp"
+
 # About 208 bytes a row as JSON.
 PRODUCTS = """
 CREATE TABLE products AS
