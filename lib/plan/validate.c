@@ -276,12 +276,6 @@ static void check_redis(const struct validator *validator) {
     const struct node *sentinel = node_get(node, "sentinel");
     if (sentinel != NULL && redis->proxy)
         complain(validator, sentinel, "redis.sentinel and redis.proxy exclude each other");
-    bool publishes = false;
-    for (size_t i = 0; i < validator->plan->tiers.count; i++)
-        publishes |= validator->plan->tiers.at[i].write.publish != NULL;
-    if (publishes && redis->proxy)
-        complain(validator, node_get(node, "proxy"),
-                 "write.publish needs PUBLISH, which redis.proxy rules out");
     if (sentinel != NULL && redis->sentinel.nodes.count == 0)
         complain(validator, sentinel, "redis.sentinel.nodes is empty");
     if (node_get(node_get(node, "tls"), "key_file") &&
