@@ -14,7 +14,9 @@
     "local k,a,n=KEYS[1],ARGV,0 "                                                                  \
     "local function expire() if a[3]~='' then redis.call(a[3],k,a[4]) end end "                    \
     "if a[1]~='overwrite' then n=1 if redis.call('EXISTS',k)==1 then if a[2]~='' then n=2 end "    \
-    "if n==1 or redis.pcall('GET',k)~=a[2]:sub(2) then "                                           \
+    "local v=n==2 and redis.pcall('GET',k) "                                                       \
+    "if type(v)=='table' and not v.err:find('WRONGTYPE') then return v end "                       \
+    "if v~=a[2]:sub(2) then "                                                                      \
     "if a[1]=='extend' then expire() end return -n end end end "                                   \
     "expire() " /* first: if it is denied, nothing has changed yet */                              \
     "if a[1]=='overwrite' then redis.call('DEL',k) end "                                           \
