@@ -7,7 +7,9 @@ import pytest
 from support.harness import Background, make_items, sessions, tier
 from support.servers import Redis, wait_for
 
-SLOW_SCRIPT = "local t = redis.call('TIME') repeat local n = redis.call('TIME') until (n[1] - t[1]) * 1e6 + n[2] - t[2] > 40000"
+# It goes by CPU time, since newer servers stop the clock while a script runs.
+SLOW_SCRIPT = ("local function cpu() local s, u = redis.call('INFO', 'cpu'):match('sys:(%S+).-user:(%S+)') return s + u end "
+               "local started = cpu() repeat until cpu() - started > 0.04")
 
 
 @pytest.mark.parametrize("limit", [{"redis": {"max_keys_per_second": 1000}}, {"postgres": {"max_rows_per_second": 1000}}])
