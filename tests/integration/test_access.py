@@ -54,6 +54,7 @@ ADDITIONS = {
     "refresh with logical_expiry": (["refresh"], {"tiers": [tier(logical_expiry={"grace": "1m"})]}),
     "Writing a bitmap filter": (["run"], FILTER),
     "purge --over": (["purge", "--yes", "--over", "1m"], {}),
+    "discover under an LFU policy": (["discover"], {}),
 }
 
 
@@ -66,6 +67,7 @@ def test_the_documented_acl_is_enough_and_nothing_in_it_is_spare(preheat, db, re
     (command, *options), fields = {**COMMANDS, **ADDITIONS}[row]
     make_items(db, 5)
     redis.client.config_set("maxmemory", "1gb")
+    redis.client.config_set("maxmemory-policy", "allkeys-lfu" if "LFU" in row else "noeviction")
     plan, rules = preheat.plan(**fields), documented_rules()
     preheat("run", plan)
     warm = {key: (max(redis("PTTL", key), 0), redis("DUMP", key)) for key in redis.keys()}
@@ -144,7 +146,7 @@ def test_every_command_on_a_managed_service(preheat, db, own, by):
     else:
         server = own(Redis("--maxmemory", "1gb", *(word for name in absent for word in ("--rename-command", name, f"hidden-{name}"))))
         preheat.env["PREHEAT_REDIS_URL"] = server.url
-    report = tour(preheat, db, server)
+    report = tour(preheat, db, server, has_object=False)
     assert report["not_checked"] == [] and report["final_gate"]["lookups"] == 0
 
 

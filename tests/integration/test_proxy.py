@@ -18,7 +18,7 @@ def proxy(preheat, own):
 
 def test_every_command(preheat, db, proxy):
     report = tour(preheat, db, proxy, redis=PROXY)
-    assert all(node.keys() for node in proxy.nodes) and "retrying" not in report.stderr
+    assert all(node.calls("setex") > 0 for node in proxy.nodes) and "retrying" not in report.stderr
     for check in ("live hit rate", "fits in memory", "restarts"):
         assert any(check in line for line in report["not_checked"])
 
@@ -38,6 +38,7 @@ def test_patterns_that_need_more_than_setex(preheat, db, proxy):
 @pytest.mark.parametrize("fields, path, named", [
     ({"gate": {"min_hit_rate": 0.5}}, "", "hit rate"), ({"gate": {"max_memory": 0.5}}, "", "max_memory"),
     ({"write": {"publish": "news"}}, "", "publish"), ({}, "/1", "database"),
+    ({"blooms": [{"key": "filter", "query": "SELECT id FROM items", "backend": "module"}]}, "", "module"),
 ])
 def test_what_a_proxy_cannot_do_is_refused(preheat, db, proxy, fields, path, named):
     make_items(db, 10)

@@ -6,7 +6,7 @@ import ssl
 import pytest
 from support.harness import item_keys, make_items
 from support.servers import wait_for
-from support.topologies import Certificates, Cluster, TlsRedis
+from support.topologies import Certificates, Cluster, SentinelGroup, TlsRedis
 from support.tour import KEYS, tour, tour_plan
 
 
@@ -112,3 +112,12 @@ def test_a_cluster_that_announces_addresses_is_checked_against_server_name(prehe
     preheat("run", tour_plan(preheat, db, redis={"tls": {"ca_file": certificates.ca, "server_name": "cache.test"}}))
     assert cluster.keys() == KEYS
     preheat("verify", "plan.yaml")
+
+
+def test_sentinels_are_reached_with_the_same_settings(preheat, db, own, certificates):
+    group = own(SentinelGroup(tls=certificates))
+    preheat.env["PREHEAT_REDIS_URL"] = "rediss://unused"
+    refusal = preheat("run", tour_plan(preheat, db, redis={"sentinel": group.settings}), expect=1)["error"]
+    assert "the sentinel at" in refusal and "certificate was refused" in refusal
+    plan = tour_plan(preheat, db, redis={"sentinel": group.settings, "tls": {"ca_file": certificates.ca, "server_name": "cache.test"}})
+    assert preheat("run", plan)["not_checked"] == [] and group.keys() == KEYS

@@ -110,44 +110,58 @@ class Cluster(Group):
 
 
 class Sentinel(Server):
-    def __init__(self, configuration: Sequence[str], password: Optional[str]) -> None:
+    def __init__(self, configuration: Sequence[str], password: Optional[str], tls: Optional["Certificates"]) -> None:
         super().__init__()
-        self.address = f"127.0.0.1:{self.port}"
+        port = free_port() if tls else self.port
+        self.address = f"127.0.0.1:{port}"
         self.client = redis.Redis("127.0.0.1", self.port, password=password, socket_timeout=60)
         lines = [f"port {self.port}", "bind 127.0.0.1", *configuration]
         (self.directory / "sentinel.conf").write_text("".join(f"{line}\n" for line in lines))
-        self.launch([REDIS_SERVER, "sentinel.conf", "--sentinel"], self.accepts)
+        options = [*tls.redis_options(port), "--tls-replication", "yes"] if tls else []
+        self.launch([REDIS_SERVER, "sentinel.conf", "--sentinel", *map(str, options)], self.accepts)
 
     def __call__(self, *command: object) -> Any:
         return self.client.execute_command("SENTINEL", *command)
 
 
 class SentinelGroup(Group):
-    """A primary, a replica and their sentinels. `settings` is a plan's `redis.sentinel`."""
+    """A primary, a replica and their sentinels. `settings` is a plan's `redis.sentinel`.
+
+    With `tls`, they announce their TLS ports, and `settings` names the sentinels' own.
+    """
 
     name = "cache"
 
-    def __init__(self, sentinels: int = 1, password: Optional[str] = None, down_after_ms: int = 30000) -> None:
+    def __init__(self, sentinels: int = 1, password: Optional[str] = None, down_after_ms: int = 30000,
+                 tls: Optional["Certificates"] = None) -> None:
         super().__init__()
         with contextlib.ExitStack() as on_failure:
             on_failure.push(self)
-            primary = self.add()
-            await_sync(self.add("--replicaof", "127.0.0.1", primary.port))
-            configuration = [f"sentinel monitor {self.name} 127.0.0.1 {primary.port} {sentinels // 2 + 1}",
+            self.announced: dict[int, Redis] = {}
+            primary_port = self._add_node(tls)
+            self._add_node(tls, "--replicaof", "127.0.0.1", primary_port)
+            await_sync(self.nodes[1])
+            configuration = [f"sentinel monitor {self.name} 127.0.0.1 {primary_port} {sentinels // 2 + 1}",
                              f"sentinel down-after-milliseconds {self.name} {down_after_ms}",
                              f"sentinel failover-timeout {self.name} 10000",
                              *([f"requirepass {json.dumps(password)}"] if password else [])]
-            self.sentinels = [self.enter_context(Sentinel(configuration, password)) for _ in range(sentinels)]
+            self.sentinels = [self.enter_context(Sentinel(configuration, password, tls)) for _ in range(sentinels)]
             wait_for(lambda: all(b"ok" in sum(sentinel("REPLICAS", self.name), []) for sentinel in self.sentinels))
             on_failure.pop_all()
         self.settings = {"master": self.name, "nodes": [sentinel.address for sentinel in self.sentinels],
                          **({"password": password} if password else {})}
 
+    def _add_node(self, tls: Optional["Certificates"], *options: object) -> int:
+        port = free_port()
+        node = self.add(*options, *([*tls.redis_options(port), "--tls-replication", "yes"] if tls else []))
+        port = port if tls else node.port
+        self.announced[port] = node
+        return port
+
     @property
     def primaries(self) -> list[Redis]:
         """The one that the first sentinel names: a demoted primary takes itself for one for a while."""
-        port = int(self.sentinels[0]("GET-MASTER-ADDR-BY-NAME", self.name)[1])
-        return [node for node in self.nodes if node.port == port]
+        return [self.announced[int(self.sentinels[0]("GET-MASTER-ADDR-BY-NAME", self.name)[1])]]
 
     def fail_over(self) -> None:
         old = self.primaries

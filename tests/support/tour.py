@@ -28,8 +28,9 @@ def holder(servers, key):
     return next(node for node in getattr(servers, "primaries", [servers]) if key in node.keys())
 
 
-def tour(preheat, db, servers, **fields):
+def tour(preheat, db, servers, has_object=True, **fields):
     """Returns the report of the first run."""
+    is_proxy = fields.get("redis", {}).get("proxy")
     plan, planned = tour_plan(preheat, db, **fields), len(KEYS)
     assert preheat("preview", plan).counts("planned") == (planned,) and servers.keys() == []
     assert preheat("verify", plan, expect=3).counts("absent") == (planned - 1,)
@@ -46,4 +47,28 @@ def tour(preheat, db, servers, **fields):
     assert preheat("run", plan).counts("kept") == (2 * ROWS,)
     assert soon_due("HGET", "kept-hash:7", "name") == b"newer" and soon_due("TTL", "kept-hash:7") > 3000
     assert preheat("verify", plan, expect=3).counts("different") == (1,)
+
+    soon_due("DEL", "kept-hash:7")
+    holder(servers, b"item:7")("EXPIRE", "item:7", 100)
+    assert preheat("refresh", plan).counts("written") == (2,)
+    preheat("verify", plan)
+
+    for call, figure, expected in [(["audit", "--window", "1ms"], "scanned", planned),
+                                   (["discover"], "scanned", planned),
+                                   (["respread", "--match", "hash:*", "--yes"], "lengthened", ROWS)]:
+        if is_proxy:
+            assert "needs SCAN, which redis.proxy rules out" in preheat(*call, plan, expect=2)["error"]
+        elif call == ["discover"] and not has_object:
+            assert "--from" in preheat(*call, plan, expect=1)["hint"]
+        else:
+            assert preheat(*call, plan)[figure] == expected
+
+    preheat("purge", plan)
+    assert servers.keys() == KEYS
+    preheat("purge", plan, "--yes")
+    assert servers.keys() == []
+
+    plan = preheat.plan(tiers=[], blooms=[{"key": "filter", "query": "SELECT id FROM items"}], file="filter.yaml", **fields)
+    assert preheat("run", plan)["blooms"][0]["state"] == "built" and servers.keys() == [b"filter"]
+    preheat("verify", plan)
     return report
