@@ -31,7 +31,7 @@ def pace(rig: Rig) -> None:
         "rows, list": rig.plan("paced.txt", postgres={"max_rows_per_second": rate}),
     }.items():
         job = start(rig, plan)
-        wait_for(lambda: rig.redis.client.dbsize() > 1)
+        wait_for(lambda: bool(rig.redis.client.dbsize() > 1))
         samples = []
         while (held := rig.redis.client.dbsize()) < count and job.poll() is None:
             samples.append((time.monotonic(), held))
