@@ -92,8 +92,10 @@ static bool run_chores(struct loop *loop, struct error *err) {
 }
 
 static bool may_go_on(const struct loop *loop, struct error *err) {
-    if (!loop->closing && !signals_check(err))
-        return false;
+    /* Asked even when closing: a signal that nobody has noticed ends the job by force. */
+    struct error stop;
+    if (!signals_check(&stop) && !loop->closing)
+        return failure_from(err, &stop);
     return clock_now() < loop->deadline || failure(err, ERROR_TIMEOUT, "the deadline passed");
 }
 

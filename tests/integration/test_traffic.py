@@ -49,6 +49,14 @@ def test_a_signal_ends_the_hook_and_aborts(preheat, calls):
     assert calls()[-1] == "abort 5"
 
 
+def test_a_signal_does_not_cut_the_abort_hook_short(preheat, calls):
+    hooks = {"traffic": ["false"], "abort": ["sh", "-c", "echo began; sleep 2.5; echo ended"]}
+    job = preheat.start("run", preheat.plan(rollout=ROLLOUT, hooks=hooks))
+    job.await_log("began")
+    job.process.terminate()
+    assert "ended" in job.finish(1).stderr
+
+
 @pytest.mark.parametrize("hooks, arguments, message", [
     ({"traffic": ["./absent"]}, [], "not an executable"), ({"traffic": ["true"], "abort": ["echo hi"]}, [], "not an executable"),
     ({"traffic": "./hook"}, [], "expected a list"), ({}, [], "needs hooks.traffic"), (HOOKS, ["--tier", "items"], "traffic steps"),
