@@ -38,6 +38,9 @@ bool reply_is_transient(const reply *answer) {
     for (size_t i = 0; reply_is_error(answer) && i < LENGTH(beginnings); i++)
         if (slice_starts(reply_text(answer), slice_of(beginnings[i])))
             return true;
+    /* twemproxy, when that server closed without an error. Redis's "unknown command" goes on. */
+    if (reply_is_error(answer) && slice_equal(reply_text(answer), LITERAL("ERR unknown")))
+        return true;
     /* A script's key vanished from a slot that is moving; the next try is redirected. */
     return reply_is_error(answer) && strstr(answer->str, "access a non local key") != NULL;
 }
