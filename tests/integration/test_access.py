@@ -44,6 +44,7 @@ COMMANDS = {
     "discover": (["discover"], {}),
     "audit": (["audit", "--window", "1ms"], {}),
     "respread": (["respread", "--match", "item:*", "--yes"], {}),
+    "drill": (["drill", "--scenario", "stampede", "--duration", "100ms", "--clients", 2], {"tiers": [tier(**LISTED)]}),
 }
 ADDITIONS = {
     **{f"Writing a {kind}": (["run"], plan) for kind, plan in COLLECTIONS.items()},

@@ -36,7 +36,7 @@ def test_it_is_detected_without_info_or_announced_hosts(preheat, db, start_clust
     preheat("run", tour_plan(preheat, db), "--redis", cluster.url.replace("//", "//warmer:secret@"))
     assert cluster.keys() == KEYS
 
-    assert "cluster mode" in preheat("run", "plan.yaml", "--redis", cluster.url + "/1", expect=1)["error"]
+    assert "SELECT 1 failed" in preheat("run", "plan.yaml", "--redis", cluster.url + "/1", expect=1)["error"]
     assert "redis.proxy" in preheat("run", tour_plan(preheat, db, redis={"proxy": True}), expect=1)["hint"]
 
 

@@ -37,6 +37,7 @@ def play(preheat, plan, name, *arguments):
 def test_each_protection_helps_and_the_counts_are_postgress_own(preheat, db, redis, name, figure, factor):
     redis("SET", "item:1", "the application's")
     query = SLOW if name == "stampede" else LOOKUP
+    at_start = redis.calls("config|get")  # Valkey's script engine makes some
     report = preheat("drill", full_plan(preheat, query, range(1, 61)), "--scenario", name, *SHORT)
     (scenario,) = report["scenarios"]
     without, protected = scenario["unprotected"], scenario["protected"]
@@ -46,7 +47,7 @@ def test_each_protection_helps_and_the_counts_are_postgress_own(preheat, db, red
                      "AND dbid = (SELECT oid FROM pg_database WHERE datname = current_database())")
     assert calls == without["db_queries"] + protected["db_queries"] + report["warm_up_queries"]
     assert redis.client.dbsize() == 1 and redis("GET", "item:1") == b"the application's"
-    assert not [c for c in redis.client.info("commandstats") if "flush" in c or "config" in c]
+    assert sum(stats["calls"] for c, stats in redis.client.info("commandstats").items() if "flush" in c or "config" in c) == at_start
 
 
 def test_redis_reads_are_redis_own_count(preheat, redis):

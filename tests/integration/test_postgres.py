@@ -56,13 +56,17 @@ class Replicated:
     def __init__(self, primary, standby):
         self.primary, self.standby = primary.admin, standby.admin
 
+    def on_standby(self, sql):
+        """Tries again, since replay may cancel any statement there."""
+        wait_for(lambda: self.standby(sql))
+
     def catch_up(self):
-        self.standby("SELECT pg_wal_replay_resume()")
+        self.on_standby("SELECT pg_wal_replay_resume()")
         position = self.primary.value("SELECT pg_current_wal_flush_lsn()")
         wait_for(lambda: self.standby.value("SELECT pg_last_wal_replay_lsn() >= %s", position))
 
     def lag_behind(self, sql):
-        self.standby("SELECT pg_wal_replay_pause()")
+        self.on_standby("SELECT pg_wal_replay_pause()")
         wait_for(lambda: self.standby.value("SELECT pg_get_wal_replay_pause_state() = 'paused'"))
         self.primary(sql)
 
@@ -88,13 +92,13 @@ def test_every_command_from_a_standby(preheat, redis, pair):
 
 @pytest.mark.parametrize("fields", [{}, LISTED])
 def test_a_recovery_conflict_is_retried(preheat, redis, pair, fields):
-    pair.standby("SELECT pg_advisory_lock(1)")
+    pair.on_standby("SELECT pg_advisory_lock(1)")
     query = "SELECT * FROM items WHERE (SELECT pg_advisory_xact_lock_shared(1)) IS NOT NULL AND id " + ("= ANY($1)" if fields else "<= 50")
     job = preheat.start("run", preheat.plan(tier(**fields, query=query)))
     wait_for(lambda: sessions(pair.standby, "wait_event = 'advisory'"))
     pair.primary("BEGIN; LOCK items; UPDATE items SET name = 'new'; COMMIT")
     job.await_log("conflict with recovery")
-    pair.standby("SELECT pg_advisory_unlock(1)")
+    pair.on_standby("SELECT pg_advisory_unlock_all()")
     assert job.finish().counts("written", "duplicate") == (50, 0)
     assert json.loads(redis("GET", "item:1"))["name"] == "new"
 

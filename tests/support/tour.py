@@ -68,6 +68,10 @@ def tour(preheat, db, servers, has_object=True, **fields):
     preheat("purge", plan, "--yes")
     assert servers.keys() == []
 
+    (scenario,) = preheat("drill", plan, "--scenario", "cold-start", "--duration", "200ms", "--clients", 2)["scenarios"]
+    assert scenario["protected"]["db_queries"] < scenario["unprotected"]["db_queries"]
+    assert all(node.client.dbsize() == 0 for node in getattr(servers, "primaries", [servers]))
+
     plan = preheat.plan(tiers=[], blooms=[{"key": "filter", "query": "SELECT id FROM items"}], file="filter.yaml", **fields)
     assert preheat("run", plan)["blooms"][0]["state"] == "built" and servers.keys() == [b"filter"]
     preheat("verify", plan)
