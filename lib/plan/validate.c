@@ -178,6 +178,9 @@ static void check_extras(const struct validator *validator, struct tier *tier,
         complain(validator, logical,
                  "logical_expiry.data and logical_expiry.field are the same name");
 
+    if (tier->write.publish != NULL && validator->plan->redis.proxy)
+        complain(validator, inherited(validator, node, "write", "publish"),
+                 "write.publish needs PUBLISH, which redis.proxy rules out");
     if (missing != NULL)
         check_marker(validator, tier, missing);
     if (node_get(node, "max_missing") != NULL && !tier_has_list(tier))
