@@ -22,9 +22,9 @@ static bool is_at_least(const char *version, long major, long minor) {
 }
 
 enum key_layout key_layout_of(const struct info *info) {
-    return is_at_least(info->redis_version, 8, 2) || is_at_least(info->valkey_version, 8, 1)
-               ? LAYOUT_EMBEDDED
-               : LAYOUT_CLASSIC;
+    if (is_at_least(info->redis_version, 8, 2) || is_at_least(info->valkey_version, 8, 1))
+        return LAYOUT_EMBEDDED;
+    return is_at_least(info->redis_version, 7, 2) ? LAYOUT_SLIM_SETS : LAYOUT_CLASSIC;
 }
 
 /* jemalloc has four size classes for each doubling, and none finer than 16 bytes. */
@@ -67,9 +67,11 @@ static size_t collection_size(enum key_layout layout, enum value_format format, 
         return allocation(8 + elements * (longest < 5 ? 2 : longest < 10 ? 4 : 8));
     if (longest <= PACKED_LENGTH &&
         elements <= (format == FORMAT_HASH ? PACKED_HASH_FIELDS : PACKED_ELEMENTS) &&
-        (format != FORMAT_SET || layout == LAYOUT_EMBEDDED))
+        (format != FORMAT_SET || layout != LAYOUT_CLASSIC))
         return allocation(packed);
-    const size_t entry = layout == LAYOUT_CLASSIC ? allocation(TABLE_ENTRY) : 0;
+    const bool has_entries =
+        layout == LAYOUT_CLASSIC || (layout == LAYOUT_SLIM_SETS && format != FORMAT_SET);
+    const size_t entry = has_entries ? allocation(TABLE_ENTRY) : 0;
     return 64 + (size_t)(format == FORMAT_ZSET ? SKIP_LIST : 0) + apart +
            elements * (entry + TABLE_SLOT);
 }

@@ -5,8 +5,9 @@
 #include "core/info.h"
 
 enum key_layout {
-    LAYOUT_CLASSIC,  /* the key, its value and two table entries are separate allocations */
-    LAYOUT_EMBEDDED, /* Redis 8.2 and Valkey 8.1 put the key and its expiry inside the value */
+    LAYOUT_CLASSIC,   /* the key, its value and two table entries are separate allocations */
+    LAYOUT_SLIM_SETS, /* Redis 7.2 packs small sets, and most members of large ones need no entry */
+    LAYOUT_EMBEDDED,  /* Redis 8.2 and Valkey 8.1 put the key and its expiry inside the value */
 };
 
 enum key_layout key_layout_of(const struct info *info);

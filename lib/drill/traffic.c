@@ -7,7 +7,7 @@ static const double BEAT = 0.005, MALFORMED_SHARE = 0.3, SETTLE_SECONDS = 0.2;
 bool crowd_open(struct crowd *crowd, struct session *session, size_t count, struct error *err) {
     *crowd = (struct crowd){allocate(count, sizeof *crowd->members),
                             .settings = session->redis_settings};
-    crowd->settings.plays_reader = true;
+
     crowd->settings.retry_timeout = 0;
     while (crowd->count < count) {
         struct client *client = &crowd->members[crowd->count++].client;

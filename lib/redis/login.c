@@ -113,10 +113,10 @@ static bool introduce(struct redis *redis, struct link *link, struct info *info,
         return false;
     if (settings->proxy)
         return say(redis, link, "PING", false, NULL, until, err);
-    /* NO-TOUCH (Redis 7.2) keeps the job's work from making keys look hot. */
+    /* Never CLIENT NO-TOUCH, though it would keep our writes from making keys look hot: a client
+     * that has it crashes Redis 8.0.2 by writing to a slot that is being migrated. */
     if (say(redis, link, "CLIENT SETNAME preheat", false, NULL, until, err) &&
-        (settings->plays_reader ||
-         say(redis, link, "CLIENT NO-TOUCH ON", false, NULL, until, err)) &&
+
         say(redis, link, "INFO", false, info, until, err) &&
         detect_cluster(redis, link, info, until, err))
         return true;

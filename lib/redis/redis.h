@@ -19,8 +19,7 @@ struct redis_settings {
         size_t node_count;
     } sentinel;
     bool proxy;
-    bool writes;       /* so a replica will not do */
-    bool plays_reader; /* its reads should count as use, like an application's */
+    bool writes; /* so a replica will not do */
 };
 
 /* Runs inside the loop: it may call redis_push and redis_fail, but not wait. `key` lasts for the

@@ -19,7 +19,8 @@ def start_cluster(preheat, own):
 
 
 def errors(node, code):
-    return int(node.client.info("errorstats").get(f"errorstat_{code}", "count=0").removeprefix("count="))
+    figures = node.client.info("errorstats").get(f"errorstat_{code}", "count=0")  # newer clients parse it
+    return figures["count"] if isinstance(figures, dict) else int(figures.removeprefix("count="))
 
 
 def test_every_command_from_the_url_of_a_replica(preheat, db, start_cluster):

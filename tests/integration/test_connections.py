@@ -61,6 +61,12 @@ def test_a_slow_query_meets_the_statement_timeout(preheat):
     assert "statement timeout" in preheat("run", plan, expect=4)["error"]
 
 
+def test_no_touch_is_never_asked_for(preheat, redis):
+    """It crashes Redis 8.0.2 in a reshard. An older server refuses it, and a newer one counts it."""
+    preheat("run", preheat.plan())
+    assert redis.client.info()["total_error_replies"] == redis.calls("client|no-touch") == 0
+
+
 def test_a_denied_write_names_the_key(preheat, redis):
     redis("ACL", "SETUSER", "default", "-setex")
     report = preheat("run", preheat.plan(), expect=1)

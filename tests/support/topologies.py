@@ -239,6 +239,6 @@ class Twemproxy(Group):
             (self.proxy.directory / "pool.yml").write_text(
                 "pool:\n" + "".join(f"  {name}: {json.dumps(value)}\n" for name, value in pool.items())
                 + "  servers:\n" + "".join(f"    - 127.0.0.1:{self.add().port}:1\n" for _ in range(backends)))
-            self.proxy.launch(["/usr/sbin/nutcracker", "-c", "pool.yml", "-a", "127.0.0.1", "-s", str(free_port())],
+            self.proxy.launch(["/usr/sbin/nutcracker", "-c", "pool.yml", "-o", "log", "-a", "127.0.0.1", "-s", str(free_port())],
                               self.proxy.accepts)
             on_failure.pop_all()
