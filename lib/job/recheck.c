@@ -49,7 +49,8 @@ bool recheck_note(struct spool *journal, const struct tier *tier, const struct i
 
 struct reading {
     const struct tier *tier;
-    struct key_set seen; /* each key, salted with its fingerprint */
+    struct key_set seen;  /* each key, salted with its fingerprint */
+    struct key_set named; /* the keys that have had their first row */
     uint64_t rows, repeated;
     bool is_comparing; /* with `seen`, in place of adding to it */
 };
@@ -58,13 +59,15 @@ static void restart(void *context) {
     struct reading *reading = context;
     if (!reading->is_comparing)
         key_set_free(&reading->seen);
+    key_set_free(&reading->named);
     reading->rows = reading->repeated = 0;
 }
 
 static bool see(void *context, const struct item *item, struct error *err) {
     (void)err;
     struct reading *reading = context;
-    if (item->kind == ITEM_BAD)
+    /* The first row wins, so the one that was written may still be there, but outranked. */
+    if (item->kind == ITEM_BAD || !key_set_add(&reading->named, item->key, 0))
         return true;
     reading->rows += item->kind == ITEM_VALUE;
     if (reading->is_comparing)
@@ -133,6 +136,7 @@ bool recheck_run(struct recheck *recheck, struct source *source, struct spool *j
     }
     ok = ok && (fresh > 0 || reading.rows == 0 || check_stable(source, journal, &reading, err));
     key_set_free(&reading.seen);
+    key_set_free(&reading.named);
     spool_clear(journal);
     return ok;
 }

@@ -46,6 +46,19 @@ def test_recheck_closes_the_race(preheat, db, redis, kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+def test_a_row_that_a_newer_one_outranks_is_stale(preheat, db, redis, kind):
+    db("ALTER TABLE items DROP CONSTRAINT items_pkey")
+    latest = {**KINDS[kind], "query": KINDS[kind]["query"] + " ORDER BY name DESC"}
+    db("INSERT INTO items VALUES (8, 'an older version'); SELECT pg_advisory_lock(1)")
+    job = preheat.start("run", preheat.plan(tier(**latest), write={"recheck": True}))
+    wait_for(lambda: sessions(db, "wait_event = 'advisory'"))
+    db("INSERT INTO items VALUES (7, 'version 2')")
+    db("SELECT pg_advisory_unlock(1)")
+    assert job.finish().counts("written", "invalidated") == (ROWS, 1)
+    assert redis("GET", "item:7") is None and b"item 8" in redis("GET", "item:8")
+
+
+@pytest.mark.parametrize("kind", KINDS)
 def test_recheck_adds_one_read(preheat, db, kind):
     db("CREATE EXTENSION pg_stat_statements")
     preheat("run", preheat.plan(tier(**KINDS[kind]), write={"recheck": True}, rollout=[30, 100]))
