@@ -104,22 +104,17 @@ bool recheck_await_replay(struct recheck *recheck, double delay, struct error *e
 /* Every value changed. A third read tells a burst of updates from a query that never repeats
  * itself. */
 static bool check_stable(struct source *source, struct spool *journal, struct reading *reading,
-                         struct error *err) {
+                         bool *never_repeats, struct error *err) {
     reading->is_comparing = true;
     restart(reading);
     if (!redis_drain(source->session->redis, err) || !read_again(source, journal, reading, err))
         return false;
-    if (reading->rows == 0 || reading->repeated > 0)
-        return true;
-    error_set(err, ERROR_PLAN,
-              "its values differ on every read, so write.recheck has deleted them all");
-    error_hint(err, "take now(), random() and the like out of the value, or turn write.recheck off "
-                    "for this tier");
-    return tier_failure(source->tier, source->tier->query.place, err);
+    *never_repeats |= reading->rows > 0 && reading->repeated == 0;
+    return true;
 }
 
 bool recheck_run(struct recheck *recheck, struct source *source, struct spool *journal,
-                 item_handler *on_stale, void *context, struct error *err) {
+                 item_handler *on_stale, void *context, bool *never_repeats, struct error *err) {
     if (spool_size(journal) == 0)
         return true;
     struct reading reading = {.tier = source->tier};
@@ -134,7 +129,8 @@ bool recheck_run(struct recheck *recheck, struct source *source, struct spool *j
         else if (ok && ++fresh % ITEMS_A_POLL == 0)
             ok = loop_wait(&recheck->session->loop, 0, err);
     }
-    ok = ok && (fresh > 0 || reading.rows == 0 || check_stable(source, journal, &reading, err));
+    ok = ok && (fresh > 0 || reading.rows == 0 ||
+                check_stable(source, journal, &reading, never_repeats, err));
     key_set_free(&reading.seen);
     key_set_free(&reading.named);
     spool_clear(journal);

@@ -22,7 +22,7 @@ bool recheck_await_replay(struct recheck *recheck, double delay, struct error *e
 bool recheck_note(struct spool *journal, const struct tier *tier, const struct item *item,
                   struct error *err);
 /* Reads the journal's rows again, and hands on each key whose row has changed or vanished. Every
- * write in the journal must have been acknowledged. Fails with ERROR_PLAN, after handing the keys
- * on, if the values differ on every read. */
+ * write in the journal must have been acknowledged. Sets `*never_repeats` if all of
+ * these values differ on every read. */
 bool recheck_run(struct recheck *recheck, struct source *source, struct spool *journal,
-                 item_handler *on_stale, void *context, struct error *err);
+                 item_handler *on_stale, void *context, bool *never_repeats, struct error *err);

@@ -16,7 +16,7 @@ union receipt {
     };
 };
 
-enum { WROTE_A_COPY = 1 << 16, COMMAND_OVERHEAD = 100 };
+enum { WROTE_A_COPY = 1 << 16, COMMAND_OVERHEAD = 100, MOST_BUSY_ROWS = 20 };
 
 /* Says whether the key's last copy has been answered, and then whether any was written. */
 static bool copies_are_done(struct tier_writer *tier, struct slice name, bool *wrote) {
@@ -134,6 +134,27 @@ static bool invalidate(void *context, const struct item *stale, struct error *er
     return true;
 }
 
+/* A few busy rows can differ on every read too, and a small step or a refresh may hold no others.
+ * So the query is blamed only if no key of the tier has lasted. */
+static bool judge_repeats(const struct tier_writer *tier, struct error *err) {
+    const struct flow *flow = tier->flow;
+    const struct tier *rule = flow->source->tier;
+    const uint64_t *counts = flow->result->tally.counts;
+    if (!tier->never_repeats || (!flow->is_done && counts[COUNT_INVALIDATED] <= MOST_BUSY_ROWS))
+        return true;
+    if (counts[COUNT_WRITTEN] + counts[COUNT_KEPT] > counts[COUNT_INVALIDATED]) {
+        session_warn(tier->writer->session,
+                     "tier %s: some values differ on every read, so write.recheck has deleted them",
+                     show_quoted(slice_of(rule->name)).text);
+        return true;
+    }
+    error_set(err, ERROR_PLAN,
+              "its values differ on every read, so write.recheck has deleted them all");
+    error_hint(err, "take now(), random() and the like out of the value, or turn write.recheck off "
+                    "for this tier");
+    return tier_failure(rule, rule->query.place, err);
+}
+
 static bool recheck(void *context, struct flow *flow, struct error *err) {
     struct writer *writer = context;
     struct tier_writer *tier = &writer->tiers[flow->index];
@@ -141,11 +162,12 @@ static bool recheck(void *context, struct flow *flow, struct error *err) {
     if (!flow->source->tier->write.recheck)
         return true;
     if (!redis_drain(redis, err) ||
-        !recheck_run(&writer->recheck, flow->source, &tier->journal, invalidate, tier, err) ||
+        !recheck_run(&writer->recheck, flow->source, &tier->journal, invalidate, tier,
+                     &tier->never_repeats, err) ||
         !redis_drain(redis, err))
         return false;
     flow->result->tally.counts[COUNT_UNCHECKED] = 0;
-    return true;
+    return judge_repeats(tier, err);
 }
 
 /* A list is rechecked page by page, so that a stale value is not served for long. A query tier has
@@ -168,6 +190,7 @@ static void begin(struct writer *writer) {
     coverage_open(&writer->coverage, session, count);
     for (size_t i = 0; i < count; i++) {
         writer->tiers[i].writer = writer;
+        writer->tiers[i].never_repeats = false;
         writer->tiers[i].flow = &writer->transfer.flows[i];
     }
 }

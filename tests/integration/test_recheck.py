@@ -72,6 +72,16 @@ def test_a_value_that_never_repeats_is_reported_as_that(preheat, redis, fields):
     assert redis.keys() == []
 
 
+def test_one_busy_row_is_not_blamed_on_the_query(preheat, redis):
+    busy = tier(hot_keys=list(range(1, ROWS + 1)),
+                query="SELECT id, CASE id WHEN 1 THEN random() END AS stock FROM items WHERE id = ANY($1)")
+    plan = preheat.plan(busy, write={"recheck": True}, rollout=[1, 100])
+    assert preheat("run", plan).counts("written", "invalidated") == (ROWS, 1)
+    report = preheat("refresh", plan)
+    assert report.counts("written", "kept", "invalidated") == (1, ROWS - 1, 1)
+    assert "differ on every read" in report["warnings"][0] and len(redis.keys()) == ROWS - 1
+
+
 def test_an_early_stop_counts_what_is_unchecked(preheat):
     plan = preheat.plan(write={"recheck": True}, rollout=[{"keys": 50, "pause": "1m"}, 100])
     job = preheat.start("run", plan)
