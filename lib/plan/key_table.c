@@ -139,13 +139,23 @@ static bool bad_quote(const struct key_table *table, struct error *err) {
     return failure_at(err, table->place);
 }
 
+/* "#,id" is a header, and "# id" a comment. Spreadsheets do not quote "#1 seller" or "#N/A", so
+ * in a first column that is no part of the key, such a cell begins a row. */
+static bool is_comment(struct key_table *table, struct slice text) {
+    if (text.data[0] != '#' || (text.length > 1 && strchr(",;\t", text.data[1]) != NULL))
+        return false;
+    bool begins_row = table->has_header && text.length > 1 && text.data[1] != ' ' &&
+                      memchr(text.data, csv_get_delim(&table->parser), text.length) != NULL;
+    for (size_t i = 0; i < table->key->name_count; i++)
+        begins_row &= table->columns[i] != 0;
+    return !begins_row;
+}
+
 bool key_table_feed(struct key_table *table, struct slice line, struct place place,
                     struct error *err) {
     if (table->size == 0) { /* not inside a quoted cell */
         const struct slice text = slice_trim(line);
-        /* "#,id" is a header, and "# id" a comment. */
-        const bool numbers_rows = text.length > 1 && strchr(",;\t", text.data[1]) != NULL;
-        if (text.length == 0 || (text.data[0] == '#' && !numbers_rows))
+        if (text.length == 0 || is_comment(table, text))
             return true;
         if (!table->has_header)
             return seek_header(table, line, place, err);

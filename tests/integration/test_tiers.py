@@ -30,6 +30,8 @@ def test_an_empty_tier_blocks_unless_allowed(preheat, db, fields):
     ("k.txt", b'"3"\r+1\r2\xc2\xa0'),
     ("k.csv", b'\xef\xbb\xbfName,ID\r\n"a, ""b""\nc",3\r\n,1\r\n,\r\nx, 2 \r\n'),
     ("k.CSV", b"Hot products\n\nsep=;\nid;price\n3;1,5\n1;2\n2;3;\n"),
+    ("k.csv", b"name,id\n#1 seller,3\n# gone,4\n#note\n#N/A,1\nx,2\n"),
+    ("k.csv", b"id,name\n3,a\n#4,gone\n1,b\n2,c\n"),
     ("k.tsv", b"rank\tId\n1\t3\n\t1\n3\titem:2\n"),
 ])
 def test_lists_as_people_save_them(preheat, db, redis, name, content):
