@@ -10,6 +10,12 @@ static uint64_t own_salt(const struct flow *flow) {
     return flow->index + 1;
 }
 
+/* Without rows there is no telling which tier won a key, so each set of copies has its own claim.
+ */
+static uint64_t claim_salt(const struct flow *flow) {
+    return flow->transfer->sink.role == SINK_USES_KEYS ? flow->source->tier->copies : ANY_TIER;
+}
+
 static void count_duplicate(struct flow *flow) {
     if (flow->replayed > 0) {
         flow->replayed--;
@@ -55,7 +61,7 @@ bool accounts_admit(struct flow *flow, const struct item *item) {
     /* Only an earlier tier is worth the lookup: repeats within one are rare, and are caught later.
      */
     if (flow->index == 0 || item->kind != ITEM_ENTRY ||
-        !key_set_has(&transfer->claims, item->key, ANY_TIER))
+        !key_set_has(&transfer->claims, item->key, claim_salt(flow)))
         return true;
     count_duplicate(flow);
     flow->has_skipped = true;
@@ -120,7 +126,7 @@ bool accounts_deliver(struct flow *flow, const struct item *item, struct error *
         item->kind == ITEM_MISSING ||
         (item->kind == ITEM_BAD && (sink->role != SINK_USES_KEYS || item->key.length == 0));
     if (has_no_value ? is_repeat(flow, item)
-                     : !key_set_add(&transfer->claims, item->key, ANY_TIER)) {
+                     : !key_set_add(&transfer->claims, item->key, claim_salt(flow))) {
         count_duplicate(flow);
         return true;
     }

@@ -24,6 +24,7 @@ struct purge {
     uint64_t turns;
     struct spool removed; /* for --again; each notes its tier */
     struct page uncounted;
+    struct key_set copies; /* tiers with more and with fewer copies of a key share some */
     struct buffer name;
 };
 
@@ -81,6 +82,8 @@ static bool take(void *context, struct flow *flow, const struct item *item, stru
         const struct item name = {.key =
                                       shape_name(flow->source->tier, item->key, copy, &purge->name),
                                   .note = flow->index};
+        if (flow->source->tier->copies > 0 && !key_set_add(&purge->copies, name.key, 0))
+            continue;
         if (!options->yes)
             page_add(&purge->uncounted, &name);
         else if (!remove_key(purge, flow, name.key, FIRST_ROUND, err) ||
@@ -166,6 +169,7 @@ bool job_purge(struct session *session, struct error *err) {
     sources_free(&sources);
     spool_free(&purge.removed);
     page_free(&purge.uncounted);
+    key_set_free(&purge.copies);
     buffer_free(&purge.name);
     return ok;
 }

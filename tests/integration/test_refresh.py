@@ -115,9 +115,19 @@ def test_purge_counts_and_then_unlinks_only_the_plans_keys(preheat, db, redis):
     preheat("run", plan)
     redis("SET", "item:other", 1)
     db("DELETE FROM items WHERE id = 2")
-    assert preheat("purge", plan).counts("keys", "present") == (51, 52) and len(redis.keys()) == 53
+    assert preheat("purge", plan).counts("keys", "present") == (52, 52) and len(redis.keys()) == 53
     assert preheat("purge", plan, "--yes").counts("removed") == (52,)
-    assert redis.keys() == [b"item:other"] and redis.calls("unlink") == 54
+    assert redis.keys() == [b"item:other"] and redis.calls("unlink") == 55
+
+
+def test_purge_finds_a_key_whichever_tier_wrote_it(preheat, redis):
+    few = tier(name="few", hot_keys=[1, 2], query=LOOKUP + " AND id = 1", copies=2)
+    plan = preheat.plan(few, tier(name="many", hot_keys=[1, 2], copies=3))
+    preheat("run", plan)
+    assert redis.keys() == [b"item:1:1", b"item:1:2", b"item:2:1", b"item:2:2", b"item:2:3"]
+    assert preheat("purge", plan).counts("present") == (5,)
+    preheat("purge", plan, "--yes")
+    assert redis.keys() == []
 
 
 def test_purge_over_lets_keys_expire_evenly_and_lengthens_nothing(preheat, db, redis):
