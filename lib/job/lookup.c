@@ -18,6 +18,7 @@ struct lookup {
     struct source *source;
     item_handler *handler;
     void *context;
+    size_t most;    /* entries in a batch */
     size_t fitting; /* entries whose rows should stay in memory, going by the last batch */
     struct item entry;
     bool has_emitted; /* for `entry` */
@@ -42,6 +43,9 @@ struct lookup *lookup_create(struct source *source, item_handler *handler, void 
                  names = source->tier->key.name_count;
     struct lookup *lookup = allocate(1, sizeof *lookup + count * sizeof(struct batch));
     *lookup = (struct lookup){source, handler, context, .fitting = SIZE_MAX, .batch_count = count};
+    /* Under a rate limit batches are small, so that rows are read just before they are written. */
+    lookup->most =
+        pacer_portion(&(struct pacer){.rate = source_pace(source)}, source->tier->write.batch);
     for (struct batch *batch = lookup->batches; batch < lookup->batches + count; batch++)
         *batch = (struct batch){.source = source,
                                 .arrays.count = names,
@@ -114,7 +118,6 @@ static bool submit(struct lookup *lookup, struct error *err) {
 }
 
 bool lookup_add(struct lookup *lookup, const struct item *entry, struct error *err) {
-    const struct session *session = lookup->source->session;
     struct batch *batch = &lookup->batches[lookup->filling];
     const size_t known = batch->groups.count;
     struct item filed = *entry;
@@ -122,11 +125,7 @@ bool lookup_add(struct lookup *lookup, const struct item *entry, struct error *e
     if (filed.note == known) /* asked twice, a join would give each row twice */
         arrays_add(&batch->arrays, entry->parts);
     page_add(&batch->entries, &filed);
-    /* Under a rate limit batches are small, so that rows are read just before they are written. */
-    const size_t full =
-        pacer_portion(&session->row_pacer,
-                      pacer_portion(&session->key_pacer,
-                                    MIN(lookup->source->tier->write.batch, lookup->fitting)));
+    const size_t full = MIN(lookup->most, lookup->fitting);
     return (batch->entries.count < full && batch->entries.bytes.length < BATCH_ENTRY_BYTES) ||
            submit(lookup, err);
 }

@@ -1,6 +1,7 @@
 #include "job/source.h"
 
 #include "job/entries.h"
+#include "job/shape.h"
 
 static bool bind_columns(struct source *source, struct error *err) {
     const struct tier *tier = source->tier;
@@ -140,6 +141,12 @@ struct item source_encode(struct source *source, const struct slice *cells) {
     item.key = (struct slice){buffer_slice(out).data, key_end};
     item.parts = (struct slice){item.key.data + key_end, parts_end - key_end};
     return item;
+}
+
+double source_pace(const struct source *source) {
+    const double rows = source->session->row_pacer.rate,
+                 keys = source->session->key_pacer.rate / (double)shape_copies(source->tier);
+    return fmin(rows > 0 ? rows : NEVER, keys > 0 ? keys : NEVER);
 }
 
 bool source_keep(struct source *source, const struct item *item, struct error *err) {

@@ -36,6 +36,8 @@ void sources_free(struct sources *sources);
 
 /* Turns a row into a value or a bad item, which lasts until the next call. */
 struct item source_encode(struct source *source, const struct slice *cells);
+/* The items a second that the rate limits let through, or NEVER. */
+double source_pace(const struct source *source);
 /* Adds to `items`. */
 bool source_keep(struct source *source, const struct item *item, struct error *err);
 /* Names the tier in an error that `query` caused. Returns false. */

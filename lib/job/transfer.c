@@ -56,11 +56,6 @@ bool transfer_count(struct transfer *transfer, uint64_t *total, struct error *er
     return true;
 }
 
-static double pace_of(const struct session *session) {
-    const double rows = session->row_pacer.rate, keys = session->key_pacer.rate;
-    return fmin(rows > 0 ? rows : NEVER, keys > 0 ? keys : NEVER);
-}
-
 static size_t next_page_size(struct flow *flow) {
     const struct write_rule *write = &flow->source->tier->write;
     const bool holds_locks = write->rebuild_lock.key.text != NULL;
@@ -69,7 +64,7 @@ static size_t next_page_size(struct flow *flow) {
                           : MIN(flow->page_size * PAGE_GROWTH, LIST_PAGE_ITEMS);
     const double seconds =
         holds_locks ? fmin(PACED_PAGE_SECONDS, write->rebuild_lock.ttl / 4) : PACED_PAGE_SECONDS;
-    return (size_t)fmin((double)flow->page_size, ceil(pace_of(flow->transfer->session) * seconds));
+    return (size_t)fmin((double)flow->page_size, ceil(source_pace(flow->source) * seconds));
 }
 
 /* Takes items until the page is full, or the flow has reached position `end`. */
@@ -133,7 +128,7 @@ static bool move_page(struct flow *flow, struct lookup *lookup, struct error *er
                             source->statement.description.columns.at[source->key_cells[0]].type));
     if (sink->screen != NULL && !sink->screen(sink->context, flow, page, err))
         return false;
-    const size_t progress_every = (size_t)fmin(1024, ceil(pace_of(transfer->session) / 20));
+    const size_t progress_every = (size_t)fmin(1024, ceil(source_pace(source) / 20));
     for (size_t i = 0; i < page->count; i++) {
         const struct item item = page_item(page, i);
         if (!move_item(flow, &item, lookup, err))
@@ -186,7 +181,7 @@ static bool move_streamed(struct flow *flow, struct error *err) {
 static bool advance(struct flow *flow, uint64_t end, struct error *err) {
     struct source *source = flow->source;
     const struct sink *sink = &flow->transfer->sink;
-    if (!source->is_counted && scan_can_stream(source) && isinf(pace_of(source->session))) {
+    if (!source->is_counted && scan_can_stream(source) && isinf(source_pace(source))) {
         if (!move_streamed(flow, err))
             return false;
     } else {

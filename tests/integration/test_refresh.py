@@ -101,6 +101,15 @@ def test_mutexes_are_held_from_the_read_to_the_write_and_never_stolen(preheat, d
     assert redis.keys() == item_keys(range(2, 51)) + [b"lock:1", b"lock:2"]
 
 
+def test_under_a_rate_limit_a_page_of_copies_fits_its_mutexes(preheat, db, redis):
+    held = {**HOT, "copies": 10, "query": LOOKUP + " AND (SELECT pg_advisory_xact_lock_shared(1)) IS NOT NULL"}
+    db("SELECT pg_advisory_lock(1)")
+    preheat.start("run", preheat.plan(held, write={"rebuild_lock": {"key": "lock:{id}", "ttl": "1m"}},
+                                      redis={"max_keys_per_second": 50}))
+    wait_for(lambda: sessions(db, "wait_event = 'advisory'"))
+    assert redis.keys() == [b"lock:%d" % i for i in range(1, 6)]  # one second's worth
+
+
 def test_mutexes_are_released_after_a_signal(preheat, db, redis):
     slow = {**HOT, "query": "SELECT items.* FROM items, pg_sleep(600) WHERE id = ANY($1)"}
     job = preheat.start("run", preheat.plan(slow, write={"rebuild_lock": {"key": "lock:{id}", "ttl": "10m"}}))
