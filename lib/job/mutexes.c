@@ -33,7 +33,9 @@ bool mutexes_take(struct mutexes *mutexes, const struct tier *tier, struct page 
                   struct error *err) {
     const struct lock_rule *rule = &tier->write.rebuild_lock;
     struct redis *redis = mutexes->session->redis;
-    mutexes->token = show("preheat:%016" PRIx64, random_entropy());
+    /* One token for the whole run, so that it knows its own mutexes in a restored snapshot. */
+    if (mutexes->token.text[0] == '\0')
+        mutexes->token = show("preheat:%016" PRIx64, random_entropy());
     mutexes->page = page;
     mutexes->lapse_at = clock_now() + ceil(rule->ttl);
     for (size_t i = 0; i < page->count; i++) {

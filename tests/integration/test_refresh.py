@@ -110,6 +110,23 @@ def test_under_a_rate_limit_a_page_of_copies_fits_its_mutexes(preheat, db, redis
     assert redis.keys() == [b"lock:%d" % i for i in range(1, 6)]  # one second's worth
 
 
+def test_its_own_mutexes_that_a_snapshot_brings_back_do_not_hold_it_off(preheat, db, redis):
+    held = {**HOT, "query": LOOKUP + " AND (SELECT pg_advisory_xact_lock_shared(1)) IS NOT NULL"}
+    db("SELECT pg_advisory_lock(1)")
+    job = preheat.start("run", preheat.plan(held, write={"rebuild_lock": {"key": "lock:{id}", "ttl": "1m"}},
+                                            rollout=[10, 100]))
+    wait_for(lambda: sessions(db, "wait_event = 'advisory'"))
+    redis("SAVE")
+    # This queues behind the first step's read, and so holds up the second's.
+    db("SELECT pg_advisory_unlock(1); SELECT pg_advisory_lock(1)")
+    wait_for(lambda: redis("EXISTS", "lock:50") and sessions(db, "wait_event = 'advisory'"))
+    redis.stop()
+    redis.start()
+    db("SELECT pg_advisory_unlock(1)")
+    assert job.finish().counts("written", "kept") == (50, 0)
+    assert redis.keys() == item_keys(range(1, 51))
+
+
 def test_mutexes_are_released_after_a_signal(preheat, db, redis):
     slow = {**HOT, "query": "SELECT items.* FROM items, pg_sleep(600) WHERE id = ANY($1)"}
     job = preheat.start("run", preheat.plan(slow, write={"rebuild_lock": {"key": "lock:{id}", "ttl": "10m"}}))
