@@ -11,6 +11,7 @@ struct screening {
     struct page *page;
     struct schedule *schedule;
     struct coverage *coverage;
+    double longest_marker; /* 0 unless markers are sought */
     size_t largest_reply;
 };
 
@@ -33,6 +34,8 @@ static void on_reply(void *context, uint64_t index, struct slice name, const rep
     if (present && schedule_is_due(screening->schedule, at,
                                    amount_of(tier->refresh.ahead, tier->ttl.base), now))
         *state = KEY_DUE;
+    else if (present && at - now <= screening->longest_marker)
+        *state = *state == KEY_DUE ? KEY_DUE : KEY_BRIEF;
     else if (present && !screening->flow->is_marking)
         coverage_note(screening->coverage, screening->flow->index, name, at);
     else if (!present && *state == KEY_LEFT)
@@ -40,11 +43,16 @@ static void on_reply(void *context, uint64_t index, struct slice name, const rep
 }
 
 bool due_screen(const struct flow *flow, struct page *page, struct schedule *schedule,
-                struct coverage *coverage, struct error *err) {
+                struct coverage *coverage, bool seeks_markers, struct error *err) {
     struct session *session = flow->transfer->session;
     const struct tier *tier = flow->source->tier;
     const bool reads_values = tier->logical_expiry.enabled;
-    struct screening screening = {flow, page, schedule, coverage, 1};
+    /* Jitter at most doubles a marker's TTL. */
+    const double longest_marker =
+        seeks_markers && tier->missing.bytes.data != NULL && !flow->is_marking
+            ? 2 * tier->missing.ttl
+            : 0;
+    struct screening screening = {flow, page, schedule, coverage, longest_marker, 1};
     struct buffer scratch = {0};
     size_t until_drain = FIRST_READS;
     bool ok = true;

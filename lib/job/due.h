@@ -5,6 +5,7 @@
 #include "job/transfer.h"
 
 /* Marks each key KEY_UNKNOWN if it is absent, KEY_DUE, or KEY_LEFT. Those that are left join the
- * coverage sample, as the run now counts on them. */
+ * coverage sample, as the run now counts on them. With `seeks_markers`, a key that may be a marker
+ * is KEY_BRIEF in place of KEY_LEFT. */
 bool due_screen(const struct flow *flow, struct page *page, struct schedule *schedule,
-                struct coverage *coverage, struct error *err);
+                struct coverage *coverage, bool seeks_markers, struct error *err);

@@ -13,6 +13,7 @@ enum item_kind {
 enum key_state {
     KEY_UNKNOWN, /* absent, or not asked about */
     KEY_DUE,     /* present, and in need of a new TTL */
+    KEY_BRIEF,   /* present and not due, but short-lived enough to be a marker */
     KEY_LEFT,    /* to be left as it is */
 };
 

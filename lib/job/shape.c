@@ -183,7 +183,7 @@ uint8_t shape_add_write(struct buffer *out, const struct write *write) {
     const struct lifetime lifetime = lifetime_of(write);
     const bool keep = write->tier->write.existing == EXISTING_KEEP,
                is_string = write->item->words == 0;
-    if (is_string && !(keep && write->item->state == KEY_DUE))
+    if (is_string && !(keep && write->item->state != KEY_UNKNOWN))
         add_string(out, write, lifetime, keep);
     else if (!keep && !write->through_proxy)
         return add_transaction(out, write, lifetime);

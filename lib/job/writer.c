@@ -100,7 +100,7 @@ static bool screen(void *context, struct flow *flow, struct page *page, struct e
     const bool only_due = rule->existing == EXISTING_KEEP || writer->scope == WRITE_DUE ||
                           (writer->scope == WRITE_RESUME && !rule->recheck);
     if (only_due && !due_screen(flow, page, timetable_schedule(&writer->timetable, flow),
-                                &writer->coverage, err))
+                                &writer->coverage, writer->scope == WRITE_ALL, err))
         return false;
     return rule->rebuild_lock.key.text == NULL ||
            mutexes_take(&writer->mutexes, flow->source->tier, page, err);

@@ -138,6 +138,17 @@ def test_keep_replaces_a_marker_whose_row_has_come_and_never_stretches_one(prehe
     assert b"new" in redis("GET", "item:8") and redis("TTL", "item:9") <= 66
 
 
+def test_a_run_that_keeps_also_replaces_a_marker_that_is_not_due(preheat, db, redis):
+    make_items(db, 2)
+    plan = preheat.plan(tier(**MARKED), write={"existing": "keep"}, refresh={"ahead": "5s"})
+    preheat("run", plan)
+    db("INSERT INTO items VALUES (8, 'new')")
+    redis("EXPIRE", "item:1", 60)
+    assert preheat("run", plan).counts("written", "kept", "missing", "markers") == (1, 2, 1, 0)
+    assert b"new" in redis("GET", "item:8") and redis("TTL", "item:1") <= 60
+    preheat("verify", plan)
+
+
 def test_a_failed_or_empty_lookup_writes_no_marker(preheat, db, redis):
     make_items(db, 2)
     preheat("run", preheat.plan(tier(**MARKED, query="SELECT id, 1 / (2 - id) AS x FROM items WHERE id = ANY($1)")), expect=2)
