@@ -13,6 +13,11 @@ void check_warnings(struct session *session, const struct plan *plan) {
                 session,
                 "tier %s: missing.ttl is over 5 minutes, so a new row may stay hidden for %s",
                 name.text, show_duration(tier->missing.ttl).text);
+        if (tier->logical_expiry.enabled && tier->write.existing == EXISTING_KEEP)
+            session_warn(session,
+                         "tier %s: existing: keep leaves a value as it is, so it never renews a "
+                         "logical_expiry stamp",
+                         name.text);
         if (tier->write.rebuild_lock.key.text != NULL && !tier_has_list(tier) &&
             !tier->write.recheck)
             session_warn(

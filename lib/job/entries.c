@@ -3,8 +3,6 @@
 #include "job/spelling.h"
 #include "plan/key_list.h"
 
-#include <strings.h>
-
 struct loader {
     struct source *source;
     struct key_list list;
@@ -76,6 +74,18 @@ static bool bind_list_columns(struct loader *loader, const struct columns *colum
     return true;
 }
 
+static bool take_row(void *context, const struct item *row, struct error *err) {
+    struct loader *loader = context;
+    const struct tier *tier = loader->source->tier;
+    if (row->kind == ITEM_BAD)
+        return source_keep(loader->source, row, err);
+    struct slice values[TEMPLATE_MAX_NAMES];
+    parts_split(row->parts, tier->key.name_count, values);
+    return tier->key.name_count == 1
+               ? key_list_take_text(&loader->list, values[0], tier->hot_keys.query.place, err)
+               : key_list_take_values(&loader->list, values, tier->hot_keys.query.place, err);
+}
+
 /* The rows wait in a spool, since spelling them may need the connection that reads them. */
 static bool read_from_sql(struct loader *loader, struct error *err) {
     struct source *source = loader->source;
@@ -95,18 +105,7 @@ static bool read_from_sql(struct loader *loader, struct error *err) {
         .context = loader};
     if (!pg_run(source->session->pg, &query, err))
         return error_is_about_query(err, &query) && tier_failure(tier, place, err);
-    for (uint64_t offset = 0; offset < spool_size(&loader->rows);) {
-        struct item row;
-        struct slice values[TEMPLATE_MAX_NAMES];
-        if (!item_load(&loader->rows, &offset, &row, err))
-            return false;
-        parts_split(row.parts, tier->key.name_count, values);
-        if (row.kind == ITEM_BAD        ? !source_keep(source, &row, err)
-            : tier->key.name_count == 1 ? !key_list_take_text(&loader->list, values[0], place, err)
-                                        : !key_list_take_values(&loader->list, values, place, err))
-            return false;
-    }
-    return true;
+    return items_visit(&loader->rows, &source->session->loop, take_row, loader, err);
 }
 
 bool entries_load(struct source *source, struct error *err) {

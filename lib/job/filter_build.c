@@ -160,6 +160,7 @@ static bool build_in_module(struct build *build, struct error *err) {
     RESP(redis_command(redis), LITERAL("EVAL"), LITERAL(SWAP_SCRIPT), LITERAL("2"), aside,
          filter->key, decimal(ttl_of(filter), (char[DIGITS_MAX]){0}));
     const struct request swap = step_for(build, filter->key);
+    redis_note_read(redis, true);
     redis_push(redis, &swap);
     return read_again(build, err) && insert_all(build, filter->key, err);
 }
@@ -171,11 +172,13 @@ static bool check_due(struct filter *filter, bool *is_due, struct error *err) {
     *is_due = reply_number(left) != -1 &&
               !((double)reply_number(left) / 1000 >= filter->rule->ttl * DUE_SHARE);
     bool ok = left != NULL;
+    redis_note_read(redis, reply_number(left) != -2);
     if (ok && !*is_due && filter->rule->backend == BLOOM_BITMAP) {
         RESP(redis_command(redis), LITERAL("GETRANGE"), filter->key, LITERAL("0"), LITERAL("31"));
         ok = (header = redis_call(
                   redis, (struct request){.key = filter->key, .expected_error = "WRONGTYPE"},
                   err)) != NULL;
+        redis_note_read(redis, true);
         *is_due = !bloom_read_header(reply_text(header), &(struct bloom_shape){0});
     }
     reply_free(left);

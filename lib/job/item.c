@@ -2,7 +2,7 @@
 
 #include "core/resp.h"
 
-enum { PREFETCH_DISTANCE = 8 };
+enum { PREFETCH_DISTANCE = 8, ITEMS_A_POLL = 4096 };
 
 struct __attribute__((packed, may_alias)) header {
     uint64_t note;
@@ -60,6 +60,16 @@ bool item_load(struct spool *spool, uint64_t *offset, struct item *item, struct 
     if (!spool_read(spool, offset, &record, err))
         return false;
     unpack(record.data, KEY_UNKNOWN, item);
+    return true;
+}
+
+bool items_visit(struct spool *spool, struct loop *loop, item_handler *handler, void *context,
+                 struct error *err) {
+    struct item item;
+    for (uint64_t offset = 0, count = 1; offset < spool_size(spool); count++)
+        if (!item_load(spool, &offset, &item, err) || !handler(context, &item, err) ||
+            (count % ITEMS_A_POLL == 0 && !loop_wait(loop, 0, err)))
+            return false;
     return true;
 }
 

@@ -1,6 +1,7 @@
 /* One key on its way from a list or a row to Redis, and the containers that carry many. */
 #pragma once
 
+#include "base/loop.h"
 #include "base/spool.h"
 
 enum item_kind {
@@ -33,6 +34,10 @@ size_t item_bytes(const struct item *item);
 
 bool item_store(struct spool *spool, const struct item *item, struct error *err);
 bool item_load(struct spool *spool, uint64_t *offset, struct item *item, struct error *err);
+
+/* Hands on every item, and keeps the loop turning meanwhile. */
+bool items_visit(struct spool *spool, struct loop *loop, item_handler *handler, void *context,
+                 struct error *err);
 
 /* Items in memory. Zero is an empty page. */
 struct page {

@@ -38,21 +38,23 @@ static void on_removed(void *context, uint64_t round, struct slice name, const r
         shape_announce(flow->source->tier, session->redis, name);
 }
 
+/* Builds the command that removes a key now, or within `seconds` if those are not 0. */
+static void add_removal(struct session *session, struct slice name, double seconds) {
+    if (seconds > 0)
+        RESP(redis_command(session->redis), LITERAL("EVAL"), LITERAL(SHORTEN_SCRIPT), LITERAL("1"),
+             name, decimal((uint64_t)ceil(seconds * 1000), (char[DIGITS_MAX]){0}));
+    else
+        RESP(redis_command(session->redis),
+             session->redis_settings.proxy ? LITERAL("DEL") : LITERAL("UNLINK"), name);
+}
+
 static bool remove_key(struct purge *purge, struct flow *flow, struct slice name, enum round round,
                        struct error *err) {
     struct session *session = purge->session;
     const double over = session->options->over;
     if (!session_pace(session, &session->key_pacer, 1, err))
         return false;
-    if (over > 0) {
-        const uint64_t milliseconds =
-            (uint64_t)(golden_share(purge->phase, purge->turns++) * over * 1000) + 1;
-        RESP(redis_command(session->redis), LITERAL("EVAL"), LITERAL(SHORTEN_SCRIPT), LITERAL("1"),
-             name, decimal(milliseconds, (char[DIGITS_MAX]){0}));
-    } else {
-        RESP(redis_command(session->redis),
-             session->redis_settings.proxy ? LITERAL("DEL") : LITERAL("UNLINK"), name);
-    }
+    add_removal(session, name, (1 - golden_share(purge->phase, purge->turns++)) * over);
     return redis_send(
         session->redis,
         &(struct request){
@@ -123,7 +125,8 @@ static bool remove_filters(struct session *session, const struct sources *source
                          show_quoted(filter->key).text);
             filter->result->state = FILTER_KEPT;
         } else if (session->options->yes) {
-            RESP(redis_command(session->redis), LITERAL("DEL"), filter->key);
+            /* With --over it guards the database for as long as the keys last. */
+            add_removal(session, filter->key, session->options->over);
             redis_push(session->redis, &(struct request){.key = filter->key});
             if (!redis_drain(session->redis, err))
                 return false;

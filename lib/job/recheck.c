@@ -6,7 +6,7 @@
 #include "job/scan.h"
 #include "postgres/catalog.h"
 
-enum { NO_ROW = 1, ITEMS_A_POLL = 4096 };
+enum { NO_ROW = 1 };
 
 bool recheck_open(struct recheck *recheck, struct session *session, struct error *err) {
     *recheck = (struct recheck){session, .primary_settings = session->pg_settings};
@@ -47,41 +47,34 @@ bool recheck_note(struct spool *journal, const struct tier *tier, const struct i
     return item_store(journal, &entry, err);
 }
 
+/* One more read of the rows. Its fingerprints wait on disk, so that only one set is in memory. */
 struct reading {
     const struct tier *tier;
-    struct key_set seen;  /* each key, salted with its fingerprint */
     struct key_set named; /* the keys that have had their first row */
-    uint64_t rows, repeated;
-    bool is_comparing; /* with `seen`, in place of adding to it */
+    struct spool firsts;  /* as in a journal */
+    uint64_t rows;
 };
 
 static void restart(void *context) {
     struct reading *reading = context;
-    if (!reading->is_comparing)
-        key_set_free(&reading->seen);
     key_set_free(&reading->named);
-    reading->rows = reading->repeated = 0;
+    spool_clear(&reading->firsts);
+    reading->rows = 0;
 }
 
 static bool see(void *context, const struct item *item, struct error *err) {
-    (void)err;
     struct reading *reading = context;
     /* The first row wins, so the one that was written may still be there, but outranked. */
     if (item->kind == ITEM_BAD || !key_set_add(&reading->named, item->key, 0))
         return true;
     reading->rows += item->kind == ITEM_VALUE;
-    if (reading->is_comparing)
-        reading->repeated +=
-            key_set_has(&reading->seen, item->key, fingerprint(reading->tier, item));
-    else
-        key_set_add(&reading->seen, item->key, fingerprint(reading->tier, item));
-    return true;
+    return item_store(&reading->firsts,
+                      &(struct item){.key = item->key, .note = fingerprint(reading->tier, item)},
+                      err);
 }
 
-static bool read_again(struct source *source, struct spool *journal, struct reading *reading,
-                       struct error *err) {
-    if (!tier_has_list(source->tier))
-        return scan_all(source, see, restart, reading, err);
+static bool look_up(struct source *source, struct spool *journal, struct reading *reading,
+                    struct error *err) {
     struct lookup *lookup = lookup_create(source, see, reading);
     bool ok = true;
     for (uint64_t offset = 0; ok && offset < spool_size(journal);) {
@@ -93,24 +86,43 @@ static bool read_again(struct source *source, struct spool *journal, struct read
     return ok;
 }
 
+static bool read_again(struct source *source, struct spool *journal, struct reading *reading,
+                       struct error *err) {
+    restart(reading);
+    const bool ok = tier_has_list(source->tier) ? look_up(source, journal, reading, err)
+                                                : scan_all(source, see, restart, reading, err);
+    key_set_free(&reading->named);
+    return ok;
+}
+
+/* Each key in `seen` is salted with its fingerprint. */
+struct comparison {
+    struct key_set seen;
+    uint64_t same;
+    item_handler *on_stale; /* may be NULL */
+    void *context;
+};
+
+static bool learn(void *context, const struct item *entry, struct error *err) {
+    (void)err;
+    key_set_add(&((struct comparison *)context)->seen, entry->key, entry->note);
+    return true;
+}
+
+static bool compare(void *context, const struct item *entry, struct error *err) {
+    struct comparison *comparison = context;
+    const bool is_same = key_set_has(&comparison->seen, entry->key, entry->note);
+    comparison->same += is_same;
+    return is_same || comparison->on_stale == NULL ||
+           comparison->on_stale(comparison->context, entry, err);
+}
+
 bool recheck_await_replay(struct recheck *recheck, double delay, struct error *err) {
     struct session *session = recheck->session;
     if (recheck->primary != NULL)
         return pg_await_replay(session->pg, recheck->primary, &session->loop,
                                session->plan->retry.timeout, err);
     return !recheck->is_standby || loop_sleep(&session->loop, delay, err);
-}
-
-/* Every value changed. A third read tells a burst of updates from a query that never repeats
- * itself. */
-static bool check_stable(struct source *source, struct spool *journal, struct reading *reading,
-                         bool *never_repeats, struct error *err) {
-    reading->is_comparing = true;
-    restart(reading);
-    if (!redis_drain(source->session->redis, err) || !read_again(source, journal, reading, err))
-        return false;
-    *never_repeats |= reading->rows > 0 && reading->repeated == 0;
-    return true;
 }
 
 bool recheck_run(struct recheck *recheck, struct source *source, struct spool *journal,
@@ -120,19 +132,22 @@ bool recheck_run(struct recheck *recheck, struct source *source, struct spool *j
     struct reading reading = {.tier = source->tier};
     bool ok = recheck_await_replay(recheck, source->tier->write.recheck_delay, err) &&
               read_again(source, journal, &reading, err);
-    uint64_t fresh = 0;
-    for (uint64_t offset = 0; ok && offset < spool_size(journal);) {
-        struct item entry;
-        ok = item_load(journal, &offset, &entry, err);
-        if (ok && !key_set_has(&reading.seen, entry.key, entry.note))
-            ok = on_stale(context, &entry, err);
-        else if (ok && ++fresh % ITEMS_A_POLL == 0)
-            ok = loop_wait(&recheck->session->loop, 0, err);
+    struct loop *loop = &recheck->session->loop;
+    struct comparison comparison = {.on_stale = on_stale, .context = context};
+    key_set_reserve(&comparison.seen, reading.rows);
+    ok = ok && items_visit(&reading.firsts, loop, learn, &comparison, err) &&
+         items_visit(journal, loop, compare, &comparison, err);
+    /* If every value changed, a third read tells a burst of updates from a query that never repeats
+     * itself. */
+    if (ok && comparison.same == 0 && reading.rows > 0) {
+        comparison.on_stale = NULL;
+        ok = redis_drain(recheck->session->redis, err) &&
+             read_again(source, journal, &reading, err) &&
+             items_visit(&reading.firsts, loop, compare, &comparison, err);
+        *never_repeats |= ok && reading.rows > 0 && comparison.same == 0;
     }
-    ok = ok && (fresh > 0 || reading.rows == 0 ||
-                check_stable(source, journal, &reading, never_repeats, err));
-    key_set_free(&reading.seen);
-    key_set_free(&reading.named);
+    key_set_free(&comparison.seen);
+    spool_free(&reading.firsts);
     spool_clear(journal);
     return ok;
 }

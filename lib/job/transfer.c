@@ -193,8 +193,7 @@ static bool advance(struct flow *flow, uint64_t end, struct error *err) {
         flow->has_skipped |= flow->offset < spool_size(&source->items);
     }
     flow->is_done = true;
-    return (sink->end_tier == NULL || sink->end_tier(sink->context, flow, err)) &&
-           accounts_judge(flow, err);
+    return sink->end_tier == NULL || sink->end_tier(sink->context, flow, err);
 }
 
 static bool move_markers(struct flow *flow, struct error *err) {
@@ -212,6 +211,18 @@ static bool blame(const struct flow *flow, const struct error *err) {
     return false;
 }
 
+static bool judge(struct flow *flow, struct error *deferred, struct error *err) {
+    if (accounts_judge(flow, err))
+        return true;
+    if (err->kind != ERROR_BLOCKED || !flow->transfer->sink.defers_verdicts)
+        return false;
+    flow->result->failed = true;
+    spool_clear(&flow->missing); /* so many missing rows are not to be believed */
+    if (deferred->kind == ERROR_NONE)
+        *deferred = *err;
+    return true;
+}
+
 bool transfer_until(struct transfer *transfer, double percent, struct error *err) {
     uint64_t left = UINT64_MAX;
     if (percent < 100) {
@@ -219,13 +230,15 @@ bool transfer_until(struct transfer *transfer, double percent, struct error *err
             return false;
         left = (uint64_t)ceil((double)left * percent / 100 - 1e-9);
     }
+    struct error deferred = {0};
     uint64_t known_keys = 0;
     for (size_t i = 0; i < transfer->flow_count; i++)
         known_keys += transfer->flows[i].result->tally.planned;
     key_set_reserve(&transfer->claims, known_keys);
     for (struct flow *flow = transfer->flows; flow < transfer->flows + transfer->flow_count;
          flow++) {
-        if (!flow->is_done && !advance(flow, left, err))
+        if (!flow->is_done &&
+            !(advance(flow, left, err) && (!flow->is_done || judge(flow, &deferred, err))))
             return blame(flow, err);
         if (!flow->is_done)
             break;
@@ -234,5 +247,6 @@ bool transfer_until(struct transfer *transfer, double percent, struct error *err
     for (size_t i = 0; percent >= 100 && i < transfer->flow_count; i++)
         if (!move_markers(&transfer->flows[i], err))
             return blame(&transfer->flows[i], err);
-    return true;
+    return deferred.kind == ERROR_NONE ||
+           (redis_drain(transfer->session->redis, err) && failure_from(err, &deferred));
 }

@@ -38,7 +38,9 @@ struct sink {
     /* Follows a tier's last item. May be NULL. */
     bool (*end_tier)(void *context, struct flow *flow, struct error *err);
     void *context;
-    const char *label; /* for the progress bar */
+    bool defers_verdicts; /* a tier that is judged wanting fails the transfer only after the others
+                           */
+    const char *label;    /* for the progress bar */
 };
 
 struct transfer {

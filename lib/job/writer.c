@@ -183,7 +183,13 @@ static bool end_page(void *context, struct flow *flow, struct error *err) {
 static void begin(struct writer *writer) {
     struct session *session = writer->session;
     const size_t count = writer->sources->count;
-    const struct sink sink = {SINK_WRITES,       screen, take, end_page, recheck, .context = writer,
+    const struct sink sink = {SINK_WRITES,
+                              screen,
+                              take,
+                              end_page,
+                              recheck,
+                              .context = writer,
+                              .defers_verdicts = writer->scope == WRITE_DUE,
                               .label = "writing"};
     transfer_open(&writer->transfer, session, writer->sources, session->result->tiers, sink);
     timetable_open(&writer->timetable, session, count, &session->result->expiries);

@@ -150,7 +150,7 @@ static void print_respread(FILE *out, const struct report *report) {
     if (!found->is_done && found->lengthened == 0)
         return;
     print_headline(out, report,
-                   show("%s the TTL of %s, and left %s with none,",
+                   show("%s the TTL of %s (%s more have none)",
                         result->is_applied ? "lengthened" : "would lengthen",
                         show_counted(found->lengthened, "key").text, show_count(found->no_ttl).text)
                        .text);

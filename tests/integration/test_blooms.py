@@ -55,6 +55,9 @@ def test_sizing_ttl_and_refresh(preheat, db, redis, backend):
     assert [preheat("refresh", plan)["blooms"][0]["state"] for _ in range(2)] == ["built", "kept"]
     redis("EXPIRE", "bf", 60)
     assert preheat("refresh", plan)["blooms"][0]["state"] == "built" and 3500 < redis("TTL", "bf") <= 3600
+    assert backend == "module" or preheat("refresh", plan)["final_gate"]["lookups"] == 0
+    preheat("purge", plan, "--yes", "--over", "1m")
+    assert (0 < redis("TTL", "bf") <= 60) == (backend == "bitmap")
     preheat("purge", plan, "--yes")
     assert redis.keys() == ([b"bf"] if backend == "module" else [])
 

@@ -30,6 +30,12 @@ def test_refresh_reads_only_the_rows_that_are_due(preheat, db, redis):
     assert redis("TTL", "item:2") > 3500 > redis("TTL", "item:3")
 
 
+def test_an_empty_tier_does_not_let_the_later_ones_go_cold(preheat, redis):
+    plan = preheat.plan(tier(name="empty", hot_keys=[99], missing={"value": "-"}), HOT)
+    assert [t["failed"] for t in preheat("refresh", plan, expect=3)["tiers"]] == [True, False]
+    assert redis.keys() == item_keys(range(1, 51))
+
+
 def test_keep_extends_a_due_key_and_leaves_its_value(preheat, redis):
     redis.client.setex("item:1", 10, "newer")
     assert preheat("refresh", preheat.plan(HOT, write={"existing": "keep"})).counts("written", "kept") == (49, 1)
