@@ -9,7 +9,7 @@
  * since sorting a large page makes its lookups much cheaper. */
 enum {
     PAGE_GROWTH = 4,
-    LIST_PAGE_ITEMS = 100000,
+    LIST_PAGE_ITEMS = 64000,
     LIST_PAGE_BYTES = 5 << 20,
     ROW_PAGE_BYTES = SPOOL_MEMORY
 };

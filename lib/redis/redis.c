@@ -6,7 +6,7 @@
  * empty by half, so that both sides work in large pieces. */
 enum {
     QUEUE_BYTES = 2 << 20,
-    QUEUE_COMMANDS = 16384,
+    QUEUE_COMMANDS = 8192,
     LEAST_SHARE = 8,
     POLL_BYTES = 64 << 10,
     TLS_RECORD = 16384

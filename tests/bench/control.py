@@ -47,7 +47,7 @@ def stopping(rig: Rig) -> None:
     slow = rig.plan(tier={"query": "SELECT 1 AS id FROM pg_sleep(600)"})
 
     def is_sleeping() -> bool:
-        return bool(rig.db("SELECT FROM pg_stat_activity WHERE wait_event = 'PgSleep'"))
+        return bool(rig.db("SELECT pid FROM pg_stat_activity WHERE wait_event = 'PgSleep'"))
 
     def is_writing() -> bool:
         return bool(rig.redis.client.dbsize() > rig.rows // 10)
