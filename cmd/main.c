@@ -5,6 +5,7 @@
 #include "job/check.h"
 
 #include <locale.h>
+#include <malloc.h>
 
 static bool execute(const struct call *call, const struct command *command, struct plan *plan,
                     struct result *result, struct problems *problems, struct error *err) {
@@ -61,6 +62,9 @@ static int run(const struct call *call, bool is_valid, struct error *err) {
 int main(int argc, char **argv) {
     signals_install();
     setlocale(LC_CTYPE, "C.UTF-8");
+    /* Left to itself glibc raises this, and then large buffers leave holes in the heap as they
+     * grow. */
+    mallopt(M_MMAP_THRESHOLD, 128 * 1024);
     struct call call;
     struct error err = {0};
     const bool is_valid = call_parse(&call, argc, argv, &err);
