@@ -75,7 +75,8 @@ static bool send_bits(struct build *build, struct error *err) {
     resp_add(command, LITERAL(SET_BITS_SCRIPT));
     resp_add_number(command, 1);
     resp_add(command, build->filter->key);
-    resp_add(command, (struct slice){build->bitmap.data + BLOOM_BUILD_AT, sizeof(uint64_t)});
+    resp_add(command,
+             (struct slice){buffer_slice(&build->bitmap).data + BLOOM_BUILD_AT, sizeof(uint64_t)});
     buffer_add(command, buffer_slice(&build->bits));
     build->bits.length = build->bit_count = 0;
     redis_note_read(build->redis, true);
