@@ -16,8 +16,13 @@ add_project_arguments(
 
 subdir('lib')
 subdir('cmd')
-subdir('tests')
-subdir('tests/fuzz')
+# The image is built with no tests/ at all.
+if not get_option('tests').disabled()
+  subdir('tests')
+endif
+if not get_option('tests').disabled() or get_option('fuzz')
+  subdir('tests/fuzz')
+endif
 
 install_data('plans/bloom.lua', install_dir: get_option('datadir') / 'preheat')
 install_subdir('docs', install_dir: get_option('datadir') / 'doc' / 'preheat', strip_directory: true)

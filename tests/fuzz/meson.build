@@ -7,7 +7,6 @@ foreach name : ['info', 'key_list', 'plan', 'sql', 'template', 'url']
     executable('fuzz_' + name, name + '.c', c_args: fuzz_args, dependencies: plan,
       link_whole: fuzz_entry, link_args: '-fsanitize=fuzzer')
   else
-    static_library('fuzz_' + name, name + '.c', c_args: fuzz_args, dependencies: plan,
-      build_by_default: not get_option('tests').disabled())
+    static_library('fuzz_' + name, name + '.c', c_args: fuzz_args, dependencies: plan)
   endif
 endforeach
