@@ -62,14 +62,16 @@ double info_attribute(struct slice list, const char *name) {
 }
 
 static void read_replica(struct info *info, struct slice list, double *slowest) {
-    if (!slice_equal(attribute(list, "state"), LITERAL("online")))
-        return;
-    /* A replica that has just synced says 0 until its first acknowledgement. */
+    const struct slice state = attribute(list, "state");
+    const bool is_online = slice_equal(state, LITERAL("online"));
+    /* A replica says 0 while it syncs and loads, until its first acknowledgement. */
     const double offset = info_attribute(list, "offset");
-    if (offset > 0)
+    if (is_online && offset > 0)
         *slowest = fmin(*slowest, offset);
+    else
+        info->has_silent_replica |= state.length > 0;
     const double port = info_attribute(list, "port");
-    if (info->replica_count < INFO_MAX_REPLICAS && port >= 1 && port <= UINT16_MAX)
+    if (is_online && info->replica_count < INFO_MAX_REPLICAS && port >= 1 && port <= UINT16_MAX)
         info->replicas[info->replica_count++] =
             address_announced(attribute(list, "ip"), (long long)port, &(struct address){0});
 }
@@ -95,6 +97,13 @@ void info_parse(struct info *info, struct slice text) {
             info->flushes = fmax(info->flushes, 0) + fmax(info_attribute(value, "calls"), 0);
     }
     info->replica_lag = isnan(info->offset) ? (double)NAN : fmax(info->offset - slowest, 0);
+}
+
+void info_add_silent_lag(struct info *info, double *silent_from) {
+    if (isnan(info->offset))
+        return;
+    *silent_from = info->has_silent_replica ? fmin(*silent_from, info->offset) : (double)NAN;
+    info->replica_lag = fmax(info->replica_lag, info->offset - *silent_from);
 }
 
 double info_memory(const struct info *info) {

@@ -14,11 +14,15 @@ struct info {
     double offset, replica_lag; /* bytes; the lag is that of the slowest replica, or 0 */
     struct address replicas[INFO_MAX_REPLICAS];
     size_t replica_count;
+    bool has_silent_replica; /* one that has acknowledged nothing yet, and so has no known lag */
 };
 
 void info_parse(struct info *info, struct slice text);
 /* The figure called `name` in "a=1,b=2", or NAN. */
 double info_attribute(struct slice list, const char *name);
+/* The primary buffers all writes for a silent replica, so those since it was first seen are lag.
+ * `silent_from` carries that offset from one reading of a server to the next, and begins as NAN. */
+void info_add_silent_lag(struct info *info, double *silent_from);
 /* The memory that counts against maxmemory. */
 double info_memory(const struct info *info);
 /* Seconds that the main thread has run, or the whole process where that is not told. */

@@ -22,6 +22,7 @@ struct node {
     bool holds_writes;
     bool dropped_work;    /* its last connection broke with commands under way */
     double shunned_until; /* a replica that did not answer is left alone for a while */
+    double silent_from;   /* see info_add_silent_lag */
 };
 
 struct redis {

@@ -14,11 +14,16 @@ static bool ask_lightly(struct node *node, struct slice command, double seconds,
            (err->kind == ERROR_FAILED && !node->is_primary && redis->failure.kind == ERROR_NONE);
 }
 
+static void read_info(struct node *node, const reply *answer, struct info *info) {
+    info_parse(info, reply_text(answer));
+    info_add_silent_lag(info, &node->silent_from);
+}
+
 bool node_peek(struct node *node, struct info *info, struct error *err) {
     reply *answer = NULL;
     const bool ok = !node->redis->has_info ||
                     ask_lightly(node, LITERAL("*1\r\n$4\r\nINFO\r\n"), PEEK_SECONDS, &answer, err);
-    info_parse(info, reply_text(answer));
+    read_info(node, answer, info);
     reply_free(answer);
     return ok;
 }
@@ -67,7 +72,8 @@ struct round {
 static void on_info(void *context, uint64_t index, struct slice key, const reply *answer) {
     (void)key;
     struct round *round = context;
-    info_parse(&round->observation->nodes[index].info, reply_text(answer));
+    struct observed *observed = &round->observation->nodes[index];
+    read_info(observed->node, answer, &observed->info);
     round->outdated |= answer == NULL;
 }
 

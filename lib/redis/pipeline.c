@@ -253,6 +253,7 @@ struct node *node_for(struct redis *redis, const struct address *address) {
     *node = (struct node){.redis = redis,
                           .number = redis->node_count,
                           .address = *address,
+                          .silent_from = NAN,
                           .watcher = {.arm = arm, .fire = fire, .owner = node}};
     redis->nodes =
         grow(redis->nodes, redis->node_count, &redis->node_capacity, sizeof(struct node *));

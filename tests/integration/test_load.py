@@ -121,12 +121,15 @@ def test_latency_slows_the_writes_and_then_stops_them(preheat, db, redis):
     assert "slowing down" in report.stderr and "over max_latency" in report["error"]
 
 
-def test_a_slow_replica_slows_the_job_and_is_not_resynced(preheat, db, redis, own):
+@pytest.mark.parametrize("has_synced", [True, False])
+def test_a_slow_replica_slows_the_job_and_is_not_resynced(preheat, db, redis, own, has_synced):
     make_items(db, 15000, 2000)
     redis.client.config_set("client-output-buffer-limit", "replica 4mb 4mb 0")
+    redis.client.config_set("rdb-key-save-delay", 1_000_000)  # leaves time to freeze it in mid-sync
+    if not has_synced:
+        redis("SET", "first", 1)
     replica = own(Redis("--replicaof", "127.0.0.1", redis.port))
-    redis("SET", "first", 1)
-    wait_for(lambda: redis("SET", "first", 1) and redis("WAIT", 1, 100))
+    wait_for(lambda: redis("SET", "first", 1) and redis.client.info().get("slave0", {}).get("offset" if has_synced else "state"))
     replica.signal(signal.SIGSTOP)
     job = preheat.start("run", preheat.plan(gate={"max_replica_lag": "2MiB"}))
     job.await_log("slowing down")

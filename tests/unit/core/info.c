@@ -52,6 +52,24 @@ TEST(lag_is_that_of_the_slowest_online_replica) {
     assert_near(parsed("master_repl_offset:1000").replica_lag, 0);
 }
 
+static double lag_at(const char *state, int acknowledged, int offset, double *silent_from) {
+    struct info info = parsed(show("slave0:ip=a,port=7000,state=%s,offset=%d\n"
+                                   "slave_expires_tracked_keys:0\nmaster_repl_offset:%d",
+                                   state, acknowledged, offset)
+                                  .text);
+    info_add_silent_lag(&info, silent_from);
+    return info.replica_lag;
+}
+
+TEST(a_replica_that_syncs_lags_by_what_is_written_meanwhile) {
+    double silent_from = NAN;
+    assert_near(lag_at("wait_bgsave", 0, 1000, &silent_from), 0);
+    assert_near(lag_at("send_bulk", 0, 1200, &silent_from), 200);
+    assert_near(lag_at("online", 0, 1500, &silent_from), 500);
+    assert_near(lag_at("online", 1490, 1500, &silent_from), 10);
+    assert_near(lag_at("online", 0, 9000, &silent_from), 0);
+}
+
 TEST(a_restart_or_a_reset_voids_a_sample) {
     assert_true(continues("run_id:a\nkeyspace_hits:5", "run_id:a\nkeyspace_hits:5"));
     assert_false(continues("run_id:a\nkeyspace_hits:5", "run_id:b\nkeyspace_hits:9"));
@@ -62,4 +80,5 @@ TEST(a_restart_or_a_reset_voids_a_sample) {
 
 RUN_TESTS(CASE(fields_are_found_by_their_whole_name), CASE(what_is_absent_or_garbled_is_unknown),
           CASE(cpu_is_the_main_threads_where_told), CASE(lag_is_that_of_the_slowest_online_replica),
+          CASE(a_replica_that_syncs_lags_by_what_is_written_meanwhile),
           CASE(a_restart_or_a_reset_voids_a_sample))
