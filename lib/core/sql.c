@@ -35,6 +35,8 @@ static const char *skip_dollar(const char *at, struct sql_shape *shape) {
     if (isdigit((unsigned char)at[1])) {
         const size_t number = strtoul(at + 1, NULL, 10);
         shape->parameters = MAX(shape->parameters, number);
+        shape->parameter_uses++;
+        shape->last_parameter = (struct slice){at, (size_t)(end - at)};
         return end;
     }
     if (*end != '$')

@@ -7,6 +7,8 @@
 struct sql_shape {
     size_t length;     /* up to the end of the first statement's last token */
     size_t parameters; /* the highest $N */
+    size_t parameter_uses;
+    struct slice last_parameter;
     bool has_second_statement;
     bool ends_in_comment; /* a -- comment follows the last token */
 };

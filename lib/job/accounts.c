@@ -68,8 +68,8 @@ bool accounts_admit(struct flow *flow, const struct item *item) {
     return false;
 }
 
-void accounts_expect(const struct flow *flow, const struct item *item) {
-    key_set_prefetch(&flow->transfer->claims, item->key, ANY_TIER);
+void accounts_expect(const struct flow *flow, struct slice key) {
+    key_set_prefetch(&flow->transfer->claims, key, ANY_TIER);
 }
 
 static bool count_bad(struct flow *flow, const struct item *item, struct error *err) {

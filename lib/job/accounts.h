@@ -6,7 +6,7 @@
 /* Whether the item goes on a page: it is this shard's, in the sample, and not a known duplicate. */
 bool accounts_admit(struct flow *flow, const struct item *item);
 /* Says that the item's key will be delivered within the next few thousand. */
-void accounts_expect(const struct flow *flow, const struct item *item);
+void accounts_expect(const struct flow *flow, struct slice key);
 /* Counts the item, or gives it to the sink. Fails with ERROR_FAILED past max_bad_rows. */
 bool accounts_deliver(struct flow *flow, const struct item *item, struct error *err);
 /* The tier's query is about to give its rows again. */

@@ -1,9 +1,12 @@
 #include "job/lookup.h"
 
 #include "core/sql.h"
+#include "job/blind.h"
 #include "job/groups.h"
 
-enum { BATCH_ENTRY_BYTES = 1 << 20, BATCH_ROW_BYTES = SPOOL_MEMORY * 3 / 4 };
+enum { BATCH_ENTRY_BYTES = 1 << 20, BATCH_ROW_BYTES = SPOOL_MEMORY * 3 / 4, NOTICE_DISTANCE = 4 };
+/* Fewer or smaller batches would not repay the two queries of blind_try. */
+enum { BLIND_FROM_BATCH = 10, LARGE_BATCH = 200 };
 
 struct batch {
     struct source *source;
@@ -17,6 +20,7 @@ struct batch {
 struct lookup {
     struct source *source;
     item_handler *handler;
+    key_notice *notice;
     void *context;
     size_t most;    /* entries in a batch */
     size_t fitting; /* entries whose rows should stay in memory, going by the last batch */
@@ -42,21 +46,25 @@ struct lookup *lookup_create(struct source *source, item_handler *handler, void 
     const size_t count = source->session->pg_settings.connections,
                  names = source->tier->key.name_count;
     struct lookup *lookup = allocate(1, sizeof *lookup + count * sizeof(struct batch));
-    *lookup = (struct lookup){source, handler, context, .fitting = SIZE_MAX, .batch_count = count};
+    *lookup = (struct lookup){source, handler, .context = context, .fitting = SIZE_MAX,
+                              .batch_count = count};
     /* Under a rate limit batches are small, so that rows are read just before they are written. */
     lookup->most =
         pacer_portion(&(struct pacer){.rate = source_pace(source)}, source->tier->write.batch);
     for (struct batch *batch = lookup->batches; batch < lookup->batches + count; batch++)
         *batch = (struct batch){.source = source,
                                 .arrays.count = names,
-                                .query = {.sql = source->sql,
-                                          .params = batch->params,
+                                .query = {.params = batch->params,
                                           .param_count = names,
                                           .cell_count = source->cell_count,
                                           .on_start = forget_rows,
                                           .on_row = file_row,
                                           .context = batch}};
     return lookup;
+}
+
+void lookup_give_notice(struct lookup *lookup, key_notice *notice) {
+    lookup->notice = notice;
 }
 
 void lookup_free(struct lookup *lookup) {
@@ -84,6 +92,8 @@ static bool complete(struct lookup *lookup, struct batch *batch, struct error *e
     if (!pg_finish(lookup->source->session->pg, &batch->query, err))
         return source_failure(lookup->source, &batch->query, err);
     for (size_t i = 0; i < batch->entries.count; i++) {
+        if (lookup->notice != NULL && i + NOTICE_DISTANCE < batch->entries.count)
+            lookup->notice(lookup->context, page_item(&batch->entries, i + NOTICE_DISTANCE).key);
         lookup->entry = page_item(&batch->entries, i);
         lookup->entry.kind = ITEM_MISSING;
         lookup->has_emitted = false;
@@ -104,11 +114,17 @@ static bool complete(struct lookup *lookup, struct batch *batch, struct error *e
 
 /* Starts the batch that was being filled, and frees the next one by handing on its rows. */
 static bool submit(struct lookup *lookup, struct error *err) {
-    struct session *session = lookup->source->session;
+    struct source *source = lookup->source;
+    struct session *session = source->session;
     struct batch *batch = &lookup->batches[lookup->filling];
     if (batch->entries.count > 0) {
-        lookup->source->lookups++;
         arrays_close(&batch->arrays, batch->params);
+        source->lookups++;
+        if (batch->groups.count >= LARGE_BATCH && ++source->large_lookups == BLIND_FROM_BATCH &&
+            !blind_try(source, batch->params, err))
+            return false;
+        batch->query.sql = source->sql;
+        batch->query.param_types = source->param_types;
         if (!session_pace(session, &session->row_pacer, batch->groups.count, err) ||
             !pg_start(session->pg, &batch->query, err))
             return false;

@@ -10,5 +10,8 @@ struct lookup *lookup_create(struct source *source, item_handler *handler, void 
 /* Both may wait, and call the handler. */
 bool lookup_add(struct lookup *lookup, const struct item *entry, struct error *err);
 bool lookup_flush(struct lookup *lookup, struct error *err);
+/* `notice` then hears of most keys just before the handler gets them, to prefetch what it needs. */
+typedef void key_notice(void *context, struct slice key);
+void lookup_give_notice(struct lookup *lookup, key_notice *notice);
 /* Cancels what is running. Takes NULL. */
 void lookup_free(struct lookup *lookup);

@@ -1,5 +1,5 @@
 sources = files(
-  'accounts.c', 'audit.c', 'check.c', 'coverage.c', 'discover.c', 'due.c', 'entries.c',
+  'accounts.c', 'audit.c', 'blind.c', 'check.c', 'coverage.c', 'discover.c', 'due.c', 'entries.c',
   'filter.c', 'filter_build.c', 'filter_verify.c', 'fit.c', 'gauge.c', 'groups.c', 'hooks.c',
   'item.c', 'lookup.c', 'monitor.c', 'mutexes.c', 'purge.c', 'recheck.c', 'refresh.c',
   'reservoir.c', 'respread.c', 'result.c', 'rollout.c', 'scan.c', 'session.c', 'shape.c',

@@ -10,14 +10,15 @@ struct source {
     struct statement statement;
     size_t key_cells[TEMPLATE_MAX_NAMES];
     struct encoder encoder;
-    const char *sql; /* a list's lookup, or the COPY of a query tier */
+    const char *sql;             /* a list's lookup, or the COPY of a query tier */
+    const uint32_t *param_types; /* NULL unless `sql` no longer implies them */
     size_t cell_count;
     struct spool
-        items;        /* every shard's: a list's entries, or a query's rows once they are staged */
-    bool is_counted;  /* `items` is complete */
-    uint64_t count;   /* of those in this shard */
-    bool id_is_cast;  /* the first key column is text, but its parameter is not */
-    uint64_t lookups; /* queries so far */
+        items;       /* every shard's: a list's entries, or a query's rows once they are staged */
+    bool is_counted; /* `items` is complete */
+    uint64_t count;  /* of those in this shard */
+    bool id_is_cast; /* the first key column is text, but its parameter is not */
+    uint64_t lookups, large_lookups; /* queries so far */
     struct buffer scratch;
     struct arena arena;
 };

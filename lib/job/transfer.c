@@ -84,7 +84,7 @@ static bool fill_page(struct flow *flow, struct spool *items, uint64_t end, stru
             continue;
         page_add(page, &item);
         if (item.kind == ITEM_VALUE)
-            accounts_expect(flow, &item);
+            accounts_expect(flow, item.key);
     }
     return true;
 }
@@ -105,10 +105,8 @@ static void show_progress(const struct transfer *transfer) {
 static bool move_item(struct flow *flow, const struct item *item, struct lookup *lookup,
                       struct error *err) {
     struct session *session = flow->transfer->session;
-    if (lookup != NULL && item->kind == ITEM_ENTRY && item->state != KEY_LEFT) {
-        accounts_expect(flow, item);
+    if (lookup != NULL && item->kind == ITEM_ENTRY && item->state != KEY_LEFT)
         return lookup_add(lookup, item, err);
-    }
     /* One statement cannot be slowed without keeping its transaction open, so its rows are
      * read at once and released at the limit's pace. */
     return (tier_has_list(flow->source->tier) || item->state == KEY_LEFT ||
@@ -146,10 +144,16 @@ static bool deliver(void *context, const struct item *item, struct error *err) {
     return accounts_deliver(context, item, err);
 }
 
+static void expect(void *context, struct slice key) {
+    accounts_expect(context, key);
+}
+
 static bool move_stored(struct flow *flow, struct spool *items, uint64_t end, struct error *err) {
     const bool reads_rows =
         tier_has_list(flow->source->tier) && flow->transfer->sink.role != SINK_USES_KEYS;
     struct lookup *lookup = reads_rows ? lookup_create(flow->source, deliver, flow) : NULL;
+    if (lookup != NULL)
+        lookup_give_notice(lookup, expect);
     bool ok = true;
     while (ok && flow->position < end && flow->offset < spool_size(items))
         ok = fill_page(flow, items, end, err) && move_page(flow, lookup, err);

@@ -74,7 +74,7 @@ static void next_phase(struct pg_slot *slot) {
         enter(slot, PHASE_PREPARE, PQsendPrepare(connection, "", query->sql, 0, NULL));
     } else if (slot->phase == PHASE_BEGIN) {
         enter(slot, PHASE_STATEMENT,
-              PQsendQueryParams(connection, query->sql, (int)query->param_count, NULL,
+              PQsendQueryParams(connection, query->sql, (int)query->param_count, query->param_types,
                                 query->params, NULL, NULL, 0) &&
                   (query->mode == PG_COPY || PQsetSingleRowMode(connection)));
     } else if (slot->phase == PHASE_PREPARE) {

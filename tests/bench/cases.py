@@ -7,8 +7,6 @@ from bench.rig import REPLAY, Rig, commands_sql
 from support.servers import Redis
 
 
-
-
 def warm(rig: Rig) -> None:
     rig.write("list.sql", "CREATE TEMPORARY TABLE hot (id bigint);\n\\copy hot FROM ids.txt\n"
               + commands_sql("hot JOIN products AS p USING (id)"))

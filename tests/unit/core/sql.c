@@ -22,6 +22,9 @@ TEST(quotes_and_comments_hide_what_is_in_them) {
         const struct shown sql = show("SELECT %s, $2, $1", tokens[i]);
         const struct sql_shape shape = sql_scan(sql.text);
         assert_int_equal(shape.parameters, 2);
+        assert_int_equal(shape.parameter_uses, 2);
+        assert_ptr_equal(shape.last_parameter.data, sql.text + strlen(sql.text) - 2);
+        assert_int_equal(shape.last_parameter.length, 2);
         assert_int_equal(shape.length, strlen(sql.text));
     }
 }
