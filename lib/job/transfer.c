@@ -9,8 +9,8 @@
  * since sorting a large page makes its lookups much cheaper. */
 enum {
     PAGE_GROWTH = 4,
-    LIST_PAGE_ITEMS = 64000,
-    LIST_PAGE_BYTES = 5 << 20,
+    LIST_PAGE_ITEMS = 128000,
+    LIST_PAGE_BYTES = 6 << 20,
     ROW_PAGE_BYTES = SPOOL_MEMORY
 };
 static const double PACED_PAGE_SECONDS = 1;
