@@ -162,7 +162,8 @@ def test_a_row_that_comes_during_the_run_gets_no_marker(preheat, db, redis):
     db("SELECT pg_advisory_lock(1)")
     job = preheat.start("run", preheat.plan(tier(**MARKED), held))
     wait_for(lambda: sessions(db, "wait_event = 'advisory'"))
-    db("INSERT INTO items VALUES (8, 'new'); SELECT pg_advisory_unlock(1)")
+    db("INSERT INTO items VALUES (8, 'new')")  # on its own: an unlock does not wait for the commit
+    db("SELECT pg_advisory_unlock(1)")
     assert job.finish().counts("markers") == (1,) and redis("GET", "item:8") is None
 
 
