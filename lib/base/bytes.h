@@ -36,6 +36,8 @@ int slice_compare(struct slice a, struct slice b);
 struct slice slice_trim(struct slice text);
 /* Returns what precedes the first `separator`, or everything, and moves `rest` past it. */
 struct slice slice_split(struct slice *rest, char separator);
+/* `seed` is a constant or another hash. It must not be a small number that varies: XXH3 lets such a
+ * seed cancel against short input, so that different pairs of seed and bytes give one hash. */
 uint64_t slice_hash(struct slice bytes, uint64_t seed);
 
 /* Zero is an empty buffer. */

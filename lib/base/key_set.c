@@ -1,5 +1,7 @@
 #include "base/key_set.h"
 
+#include "base/random.h"
+
 #include <xxhash.h>
 
 struct fingerprint {
@@ -7,9 +9,12 @@ struct fingerprint {
     uint64_t bits; /* never 0, which marks a free slot */
 };
 
+/* The salt joins after hashing. As XXH3's seed, a small salt cancels against the bytes of a short
+ * key, so that "product:22345678" with salt 1 would equal "product:32345678" with salt 0. */
 static struct fingerprint fingerprint(struct slice key, uint64_t salt) {
-    const XXH128_hash_t hash = XXH3_128bits_withSeed(key.data, key.length, salt);
-    return (struct fingerprint){(uint8_t)hash.high64, MAX(hash.low64, 1)};
+    const XXH128_hash_t hash = XXH3_128bits(key.data, key.length);
+    const uint64_t bits = hash.low64 ^ random_mix(salt);
+    return (struct fingerprint){(uint8_t)hash.high64, MAX(bits, 1)};
 }
 
 static size_t home_of(const struct key_segment *segment, uint64_t bits) {

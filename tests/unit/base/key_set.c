@@ -44,5 +44,21 @@ TEST(a_key_is_its_bytes_and_its_salt) {
     key_set_free(&set);
 }
 
-RUN_TESTS(CASE(growth_keeps_every_key_in_little_memory), CASE(reserving_keeps_every_key),
+TEST(no_salt_cancels_against_a_key_of_any_length) {
+    struct key_set set = {0};
+    for (size_t length = 1; length <= 40; length++) {
+        for (size_t at = 0; at < length; at++) {
+            for (uint64_t variant = 0; variant < 8 * 8; variant++) {
+                char key[40];
+                memset(key, 'x', sizeof key);
+                key[at] = (char)('0' + variant % 8);
+                assert_true(key_set_add(&set, (struct slice){key, length}, variant / 8));
+            }
+        }
+    }
+    key_set_free(&set);
+}
+
+RUN_TESTS(CASE(no_salt_cancels_against_a_key_of_any_length),
+          CASE(growth_keeps_every_key_in_little_memory), CASE(reserving_keeps_every_key),
           CASE(a_key_is_its_bytes_and_its_salt))
