@@ -9,11 +9,33 @@ import signal
 import time
 
 import pytest
+from support import oracle
 from support.harness import make_items, sessions, tier
 from support.servers import Postgres, Redis, wait_for
 
 PACED = {"max_keys_per_second": 1000, "timeout": "1s"}
-DESTRUCTIVE = {"flush", "restart redis", "restart redis from a snapshot"}
+
+# The exits other than 0 that each fault allows. A fault may come too late to matter, so each allows 0, and
+# Redis must then hold the whole plan. Only an outage that outlasts retry.timeout allows 4.
+EXITS = {
+    "cut redis": set(),
+    "cut postgres": set(),
+    "restart redis": set(),
+    "restart redis from a snapshot": set(),
+    "restart postgres": set(),
+    "freeze redis": set(),
+    "flush": {3},
+    "SIGINT": {130},
+    "SIGTERM": {143},
+    "SIGKILL": {-signal.SIGKILL},
+    "redis stays down": {4},
+    "redis stays frozen": {4},
+    "postgres stays down": {4},
+}
+LASTING = [name for name, exits in EXITS.items() if 4 in exits]
+# A signal ends the job before other faults can show, so signals are drawn less often.
+PASSING = [name for name in EXITS if name not in LASTING for _ in range(1 if name.startswith("SIG") else 3)]
+DESTRUCTIVE = {"flush", "restart redis", "restart redis from a snapshot", "redis stays down"}
 
 
 def writing(preheat, db, redis, **fields):
@@ -107,7 +129,7 @@ def test_a_stalled_redis_does_not_hold_the_transaction_open(preheat, db, redis):
 @pytest.fixture(scope="module")
 def fragile_postgres():
     with Postgres() as server:
-        make_items(server.admin, 6000, 200)
+        make_items(server.admin, 2000, 200)
         yield server
 
 
@@ -122,46 +144,66 @@ def freeze(redis, seconds):
     redis.signal(signal.SIGCONT)
 
 
+def random_plan(chance, preheat, retry_timeout):
+    slowly = "SELECT * FROM items WHERE (id % 100 > 0 OR pg_sleep(0.005) IS NOT NULL)"
+    return {
+        "ttl": {"base": "1h"},
+        "tiers": [tier(name="hot", hot_keys=preheat.ids(chance.sample(range(1, 2100), 700)), query=slowly + " AND id = ANY($1)"),
+                  tier(name="rest", query=slowly, value={"format": chance.choice(["json", "hash"])})],
+        "rollout": [*chance.choice([[], [10, 50]]), {"keys": 100, "pause": "300ms"}],
+        "retry": {"timeout": retry_timeout},
+        "redis": {"timeout": "400ms", **chance.choice([{}, {"max_keys_per_second": 8000}])},
+        "write": {"batch": 100, "recheck": chance.random() < 0.3, "existing": chance.choice(["overwrite", "overwrite", "keep"])}}
+
+
 @pytest.mark.parametrize("seed", range(int(os.environ.get("PREHEAT_TEST_FAULT_SEEDS", 8))))
 def test_random_faults(preheat, redis, fragile_postgres, seed):
     chance, postgres = random.Random(seed), fragile_postgres
     preheat.env["PREHEAT_POSTGRES_URL"] = postgres.admin.url
-    slowly = "SELECT * FROM items WHERE (id % 200 > 0 OR pg_sleep(0.02) IS NOT NULL)"
-    plan = preheat.plan(
-        tier(name="hot", hot_keys=preheat.ids(chance.sample(range(1, 6200), 2000)), query=slowly + " AND id = ANY($1)"),
-        tier(name="rest", query=slowly, value={"format": chance.choice(["json", "hash"])}),
-        rollout=[*chance.choice([[], [10, 50]]), {"keys": 100, "pause": "300ms"}],
-        retry={"timeout": chance.choice(["20s", "20s", "100ms"])},
-        redis={"timeout": "400ms", **chance.choice([{}, {"max_keys_per_second": 8000}])},
-        write={"batch": 200, "recheck": chance.random() < 0.3, "existing": chance.choice(["overwrite", "overwrite", "keep"])})
+    is_lasting = seed % 6 == 5
+    names = [chance.choice(LASTING)] if is_lasting else chance.choices(PASSING, k=chance.randint(1, 3))
+    plan = random_plan(chance, preheat, "200ms" if is_lasting else "60s")
+    model, since = oracle.Model(plan, postgres.admin, preheat.directory), time.time()
     faults = {
         "cut redis": lambda: redis("CLIENT", "KILL", "TYPE", "normal"),
         "cut postgres": lambda: postgres.admin("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'preheat'"),
         "restart redis": lambda: restart(redis),
-        "restart redis from a snapshot": lambda: (redis("SAVE"), time.sleep(0.02), restart(redis)),
+        "restart redis from a snapshot": lambda: restart(redis),
         "restart postgres": lambda: restart(postgres),
-        "freeze": lambda: freeze(redis, chance.uniform(0.1, 0.7)),
+        "freeze redis": lambda: freeze(redis, chance.uniform(0.1, 0.6)),
         "flush": lambda: redis("FLUSHALL"),
-        "signal": lambda: job.process.send_signal(chance.choice([signal.SIGTERM, signal.SIGINT, signal.SIGKILL])),
+        "SIGINT": lambda: job.process.send_signal(signal.SIGINT),
+        "SIGTERM": lambda: job.process.send_signal(signal.SIGTERM),
+        "SIGKILL": lambda: job.process.kill(),
+        "redis stays down": redis.stop,
+        "redis stays frozen": lambda: redis.signal(signal.SIGSTOP),
+        "postgres stays down": postgres.stop,
     }
-    job = preheat.start("run", plan)
-    wait_for(lambda: redis.calls("eval"))
+    job = preheat.start("run", preheat.plan(**plan))
+    # A server that is down at the start is not waited for, so the faults begin once both have answered.
+    wait_for(lambda: job.process.poll() is not None or (redis.calls("eval") and sessions(postgres.admin, "query <> ''")))
     injected = []
-    for name in chance.choices(list(faults), k=chance.randint(1, 3)):
-        time.sleep(chance.uniform(0, 0.25))
+    for name in names:
+        if name == "restart redis from a snapshot":
+            redis("SAVE")
+        time.sleep(chance.uniform(0, 0.12))
         # No job can know of a loss that comes after its last check, so those come only before its last step ends.
         if name not in DESTRUCTIVE or (job.process.poll() is None and "reach 100%" not in job.log):
             injected.append(name)
             faults[name]()
     report = job.finish(expect=None)
     print(f"seed {seed}: {injected}: exit {report.code}")
+    for server in (redis, postgres):
+        if server.process is None:
+            server.start()
+    redis.signal(signal.SIGCONT)
 
-    keys = wait_for(lambda: [list(redis.client.scan_iter(count=10000))])[0]
-    assert -1 not in redis.each("TTL", keys)
-    held = sum(not key.startswith(b"preheat:") for key in keys)
+    assert report.code in {0}.union(*(EXITS[name] for name in injected)), report.stderr
+    held = wait_for(lambda: [oracle.read(redis)])[0]
+    oracle.assert_holds(model.keys, held, since, may_lack=model.keys if report.code else ())
+    assert -1 not in redis.each("TTL", list(redis.client.scan_iter("preheat:*", 10000)))
     if report.code == 0:
-        preheat("verify", preheat.write("calm.yaml", (preheat.directory / plan).read_text().replace("400ms", "10s")))
+        assert sum(report.counts("written", "kept")) == len(model.keys)
     elif report.code != -signal.SIGKILL:
-        assert {3: "flush" in injected, 4: True, 130: "signal" in injected, 143: "signal" in injected}.get(report.code), report
-        assert set(injected) & DESTRUCTIVE or report["totals"]["written"] <= held
-        assert held <= sum(report.counts("written", "kept", "pending")) or "writing them again" in report.stderr
+        assert set(injected) & DESTRUCTIVE or report["totals"]["written"] <= len(held)
+        assert len(held) <= sum(report.counts("written", "kept", "pending")) or "writing them again" in report.stderr
