@@ -1,0 +1,56 @@
+# The fields of report schema 1, by command. A dot leads into an object, or into the objects of a list.
+audit: [advice, advice.advice, advice.finding, advice.topic, biggest_keys, biggest_keys.bytes, biggest_keys.key, cliffs, command,
+  error, evictions, evictions.per_second, evictions.total, exit_code, expiries, expiries.bucket_seconds, expiries.buckets,
+  expiries.buckets.avoided, expiries.buckets.from, expiries.buckets.keys, expiries.peak_at, expiries.peak_per_second, findings,
+  hint, hit_rate, hit_rate.p10, hit_rate.p50, hit_rate.windows, latency, latency.commands, latency.commands.calls, latency.commands.command,
+  latency.commands.seconds, latency.max, latency.p50, memory, memory.max_bytes, memory.policy, memory.used_bytes, no_ttl,
+  not_checked, plan, problems, scale, scanned, schema, seconds, slow_log, status, warnings]
+check: [command, error, exit_code, findings, hint, not_checked, plan, plans, plans.entries, plans.failed, plans.file, plans.tiers,
+  problems, schema, seconds, status, warnings]
+discover: [command, error, exit_code, findings, hint, keys, keys.key, keys.score, not_checked, plan, problems, ranked_by,
+  scanned, schema, seconds, status, warnings]
+preview: [blooms, command, error, exit_code, expiries, expiries.bucket_seconds, expiries.buckets, expiries.buckets.avoided,
+  expiries.buckets.from, expiries.buckets.keys, expiries.peak_at, expiries.peak_per_second, findings, hint, memory, memory.estimated_bytes,
+  memory.nodes, memory.nodes.address, memory.nodes.estimated_bytes, memory.nodes.max_bytes, memory.nodes.policy, memory.nodes.used_bytes,
+  not_checked, plan, problems, schema, seconds, status, steps, steps.keys, steps.keys_percent, tiers, tiers.bad, tiers.bytes,
+  tiers.duplicate, tiers.failed, tiers.keys, tiers.markers, tiers.missing, tiers.name, tiers.pending, tiers.planned, tiers.redis_keys,
+  tiers.samples, tiers.samples.key, tiers.samples.ttl, tiers.samples.value, tiers.samples.value_is_cut, tiers.ttl_max, tiers.ttl_min,
+  tiers.ttl_widened_by, totals, totals.bad, totals.bytes, totals.duplicate, totals.keys, totals.markers, totals.missing, totals.pending,
+  totals.planned, totals.redis_keys, warnings]
+purge: [applied, blooms, command, error, exit_code, findings, hint, not_checked, plan, problems, schema, seconds, status,
+  tiers, tiers.bad, tiers.duplicate, tiers.failed, tiers.keys, tiers.name, tiers.pending, tiers.planned, tiers.present, tiers.ttl_max,
+  tiers.ttl_min, tiers.ttl_widened_by, totals, totals.bad, totals.duplicate, totals.keys, totals.pending, totals.planned,
+  totals.present, warnings]
+refresh: [blooms, command, error, exit_code, expiries, expiries.bucket_seconds, expiries.buckets, expiries.buckets.avoided,
+  expiries.buckets.from, expiries.buckets.keys, expiries.peak_at, expiries.peak_per_second, final_gate, final_gate.clients,
+  final_gate.coverage, final_gate.cpu, final_gate.db_active, final_gate.db_tps, final_gate.evictions_per_second, final_gate.hit_rate,
+  final_gate.latency, final_gate.lookups, final_gate.memory, final_gate.passed, final_gate.reason, final_gate.replica_lag,
+  final_gate.seconds, final_gate.verdict, findings, hint, memory, not_checked, passes, plan, problems, schema, seconds, status,
+  steps, steps.gate, steps.gate.clients, steps.gate.coverage, steps.gate.cpu, steps.gate.db_active, steps.gate.db_tps, steps.gate.evictions_per_second,
+  steps.gate.hit_rate, steps.gate.latency, steps.gate.lookups, steps.gate.memory, steps.gate.passed, steps.gate.reason, steps.gate.replica_lag,
+  steps.gate.seconds, steps.gate.verdict, steps.keys_percent, steps.written, tiers, tiers.bad, tiers.bytes, tiers.duplicate,
+  tiers.failed, tiers.invalidated, tiers.kept, tiers.markers, tiers.missing, tiers.name, tiers.pending, tiers.planned, tiers.redis_keys,
+  tiers.ttl_max, tiers.ttl_min, tiers.ttl_widened_by, tiers.unchecked, tiers.written, totals, totals.bad, totals.bytes, totals.duplicate,
+  totals.invalidated, totals.kept, totals.markers, totals.missing, totals.pending, totals.planned, totals.redis_keys, totals.unchecked,
+  totals.written, warnings, written_in_all_passes]
+respread: [after, after.bucket_seconds, after.buckets, after.buckets.avoided, after.buckets.from, after.buckets.keys, after.peak_at,
+  after.peak_per_second, applied, before, before.bucket_seconds, before.buckets, before.buckets.avoided, before.buckets.from,
+  before.buckets.keys, before.peak_at, before.peak_per_second, cliffs, command, error, exit_code, findings, hint, lengthened,
+  no_ttl, not_checked, plan, problems, scanned, schema, seconds, status, warnings]
+run: [blooms, command, error, exit_code, expiries, expiries.bucket_seconds, expiries.buckets, expiries.buckets.avoided, expiries.buckets.from,
+  expiries.buckets.keys, expiries.peak_at, expiries.peak_per_second, final_gate, final_gate.clients, final_gate.coverage,
+  final_gate.cpu, final_gate.db_active, final_gate.db_tps, final_gate.evictions_per_second, final_gate.hit_rate, final_gate.latency,
+  final_gate.lookups, final_gate.memory, final_gate.passed, final_gate.reason, final_gate.replica_lag, final_gate.seconds,
+  final_gate.verdict, findings, hint, memory, not_checked, plan, problems, schema, seconds, status, steps, steps.gate, steps.gate.clients,
+  steps.gate.coverage, steps.gate.cpu, steps.gate.db_active, steps.gate.db_tps, steps.gate.evictions_per_second, steps.gate.hit_rate,
+  steps.gate.latency, steps.gate.lookups, steps.gate.memory, steps.gate.passed, steps.gate.reason, steps.gate.replica_lag,
+  steps.gate.seconds, steps.gate.verdict, steps.keys_percent, steps.written, tiers, tiers.bad, tiers.bytes, tiers.duplicate,
+  tiers.failed, tiers.invalidated, tiers.kept, tiers.markers, tiers.missing, tiers.name, tiers.pending, tiers.planned, tiers.redis_keys,
+  tiers.ttl_max, tiers.ttl_min, tiers.ttl_widened_by, tiers.unchecked, tiers.written, totals, totals.bad, totals.bytes, totals.duplicate,
+  totals.invalidated, totals.kept, totals.markers, totals.missing, totals.pending, totals.planned, totals.redis_keys, totals.unchecked,
+  totals.written, warnings]
+verify: [blooms, command, error, exit_code, findings, hint, not_checked, plan, problems, schema, seconds, status, tiers, tiers.absent,
+  tiers.bad, tiers.checked, tiers.different, tiers.duplicate, tiers.failed, tiers.missing, tiers.name, tiers.no_ttl, tiers.pending,
+  tiers.planned, tiers.ttl_max, tiers.ttl_min, tiers.ttl_widened_by, tiers.wrong_type, totals, totals.absent, totals.bad,
+  totals.checked, totals.different, totals.duplicate, totals.missing, totals.no_ttl, totals.pending, totals.planned, totals.wrong_type,
+  warnings]
