@@ -42,12 +42,13 @@ def test_keep_extends_a_due_key_and_leaves_its_value(preheat, redis):
     assert redis("GET", "item:1") == b"newer" and redis("TTL", "item:1") > 3500
 
 
-def test_a_reader_sees_no_miss_over_many_lifetimes(preheat, redis):
+def test_a_reader_sees_no_miss_over_two_lifetimes(preheat, redis):
     job = preheat.start("refresh", preheat.plan(HOT, ttl={"base": "2s"}, refresh={"ahead": "75%"}), "--every", "50ms", "--metrics", "m")
     wait_for(lambda: len(redis.keys()) == 50)
-    misses, started = [], time.monotonic()
+    misses, lifetime = [], max(redis.each("PTTL", item_keys(range(1, 51))))
     with Background(lambda: misses.append(redis.client.mget(item_keys(range(1, 51))).count(None)), 0.005):
-        wait_for(lambda: time.monotonic() > started + 8)
+        redis.client.psetex("unrefreshed", 2 * lifetime, "")
+        wait_for(lambda: not redis("EXISTS", "unrefreshed") and redis.calls("setex") >= 5 * 50)
     assert "preheat_success" in (preheat.directory / "m").read_text()
     job.process.terminate()
     assert sum(misses) == 0 and job.finish(143)["written_in_all_passes"] >= 4 * 50
