@@ -78,6 +78,16 @@ char *buffer_text(struct buffer *buffer);
 void buffer_drop_front(struct buffer *buffer, size_t count);
 void buffer_free(struct buffer *buffer);
 
+/* From this size on, bytes are not copied or kept without need. */
+enum { BUFFER_LARGE = 16 << 20 };
+
+/* Empties the buffer, and gives back the memory that a very large value took. */
+static inline void buffer_reset(struct buffer *buffer) {
+    buffer->length = 0;
+    if (buffer->capacity >= BUFFER_LARGE)
+        buffer_free(buffer);
+}
+
 enum { DIGITS_MAX = 20 };
 /* Spells `number` somewhere in `room`. */
 struct slice decimal(uint64_t number, char room[static DIGITS_MAX]);

@@ -28,19 +28,36 @@ static bool create_file(struct spool *spool, struct error *err) {
     return ok;
 }
 
-static bool flush(struct spool *spool, struct error *err) {
+static bool write_out(struct spool *spool, struct slice bytes, struct error *err) {
     if (!spool->has_file && !create_file(spool, err))
         return false;
-    for (size_t done = 0; done < spool->tail.length;) {
-        const ssize_t written = pwrite(spool->file, spool->tail.data + done,
-                                       spool->tail.length - done, (off_t)(spool->flushed + done));
+    for (size_t done = 0; done < bytes.length;) {
+        const ssize_t written = pwrite(spool->file, bytes.data + done, bytes.length - done,
+                                       (off_t)(spool->flushed + done));
         if (written < 0)
             return file_failure("write", err);
         done += (size_t)written;
     }
-    spool->flushed += spool->tail.length;
+    spool->flushed += bytes.length;
+    return true;
+}
+
+static bool flush(struct spool *spool, struct error *err) {
+    if (!write_out(spool, buffer_slice(&spool->tail), err))
+        return false;
     spool->tail.length = 0;
     return true;
+}
+
+bool spool_write(struct spool *spool, const struct slice *pieces, size_t count, struct error *err) {
+    record_length prefix = 0;
+    for (size_t i = 0; i < count; i++)
+        prefix += (record_length)pieces[i].length;
+    bool ok = flush(spool, err) &&
+              write_out(spool, (struct slice){(const char *)&prefix, sizeof prefix}, err);
+    for (size_t i = 0; ok && i < count; i++)
+        ok = write_out(spool, pieces[i], err);
+    return ok;
 }
 
 char *spool_append(struct spool *spool, size_t length, struct error *err) {
@@ -62,7 +79,7 @@ static const char *bytes_at(struct spool *spool, uint64_t offset, size_t length,
         const bool sequential = offset >= spool->cached_at && offset <= cache_end;
         const size_t ahead = sequential ? READ_AHEAD : READ_NEARBY;
         const size_t wanted = (size_t)MIN(MAX(length, ahead), spool->flushed - offset);
-        spool->cache.length = 0;
+        buffer_reset(&spool->cache);
         char *room = buffer_reserve(&spool->cache, wanted);
         if (pread(spool->file, room, wanted, (off_t)offset) != (ssize_t)wanted) {
             file_failure("read", err);
@@ -98,8 +115,14 @@ bool spool_park(struct spool *spool, struct error *err) {
     return true;
 }
 
+void spool_trim(struct spool *spool) {
+    if (spool->cache.capacity >= BUFFER_LARGE)
+        buffer_free(&spool->cache);
+}
+
 void spool_clear(struct spool *spool) {
-    spool->tail.length = spool->cache.length = 0;
+    spool->tail.length = 0;
+    buffer_reset(&spool->cache);
     spool->flushed = spool->cached_at = 0;
 }
 

@@ -24,10 +24,14 @@ static inline uint64_t spool_size(const struct spool *spool) {
 
 /* Adds a record of `length` bytes, and returns them for the caller to fill at once. */
 char *spool_append(struct spool *spool, size_t length, struct error *err);
+/* Adds a record straight to the file, for one that is too large to copy. */
+bool spool_write(struct spool *spool, const struct slice *pieces, size_t count, struct error *err);
 /* Reads the record at `*offset` and moves past it. It is valid until the spool's next call. */
 bool spool_read(struct spool *spool, uint64_t *offset, struct slice *record, struct error *err);
 /* Moves everything to the file, if there is one, and frees the buffers of a spool that must wait.
  */
 bool spool_park(struct spool *spool, struct error *err);
+/* Frees the memory that reading a very large record took. */
+void spool_trim(struct spool *spool);
 void spool_clear(struct spool *spool);
 void spool_free(struct spool *spool);

@@ -15,6 +15,10 @@ const char *format_add_command(enum value_format format) {
     return (const char *[]){"SET", "SET", "HSET", "RPUSH", "SADD", "ZADD"}[format];
 }
 
+const char *format_count_command(enum value_format format) {
+    return (const char *[]){"STRLEN", "STRLEN", "HLEN", "LLEN", "SCARD", "ZCARD"}[format];
+}
+
 static struct slice make_label(const struct encoder *encoder, const char *name,
                                struct arena *arena) {
     struct buffer label = {0};
@@ -94,6 +98,26 @@ static bool is_score(struct slice cell) {
     errno = 0;
     const double score = strtod(text, &end);
     return *end == '\0' && !isnan(score) && errno == 0;
+}
+
+bool score_may_be_rounded(struct slice score) {
+    const size_t exact_digits = 15;
+    if (score.length <= exact_digits && memchr(score.data, 'e', score.length) == NULL)
+        return false;
+    char *text = must(strndup(score.data, score.length));
+    const long double size = fabsl(strtold(text, NULL));
+    free(text);
+    return size > 0x1p53L && !isinf(size);
+}
+
+size_t encoder_least_size(const struct encoder *encoder, const struct slice *cells) {
+    size_t size = 0;
+    for (size_t i = 0; i < encoder->field_count; i++) {
+        const struct encoded_column *field = &encoder->fields[i];
+        if (cells[field->cell].data != NULL)
+            size += raw_length(field->type, cells[field->cell]);
+    }
+    return size;
 }
 
 static void encode_object(const struct encoder *encoder, const struct slice *cells,

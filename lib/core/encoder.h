@@ -25,9 +25,13 @@ static inline bool value_takes_many_rows(const struct value_rule *rule) {
     return rule->member != NULL || rule->field != NULL;
 }
 
-/* Redis's name for the type, and the command that fills a collection of it. */
+/* Redis's name for the type, and the commands that fill and count a collection of it. */
 const char *format_redis_type(enum value_format format);
 const char *format_add_command(enum value_format format);
+const char *format_count_command(enum value_format format);
+
+/* Whether it lies beyond 2^53, where the doubles that Redis keeps skip whole numbers. */
+bool score_may_be_rounded(struct slice score);
 
 struct encoder {
     const struct value_rule *rule;
@@ -46,6 +50,9 @@ struct encoder {
 /* `rule` and `columns` must outlive `encoder`. Fails with ERROR_PLAN, naming the column. */
 bool encoder_bind(struct encoder *encoder, const struct value_rule *rule,
                   const struct columns *columns, struct arena *arena, struct error *err);
+
+/* The row's value has at least so many bytes. Nothing is copied to find that out. */
+size_t encoder_least_size(const struct encoder *encoder, const struct slice *cells);
 
 /* Adds a string's bytes, or the `*words` that the row gives a collection, in wire format.
  * For a bad row it returns false, and what it added is the reason. */

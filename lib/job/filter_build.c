@@ -12,7 +12,9 @@ static const double DUE_SHARE = 0.25;
     "if redis.call('GETRANGE',KEYS[1],24,31)~=ARGV[1] then return 0 end "                          \
     "for i=2,#ARGV do redis.call('SETBIT',KEYS[1],ARGV[i],1) end return 1"
 
+/* Redis checks its memory only if a script's first write could take some, hence the SET. */
 #define RESERVE_SCRIPT                                                                             \
+    "redis.call('SET',KEYS[1],'','PX',60000) "                                                     \
     "redis.call('DEL',KEYS[1]) redis.call('BF.RESERVE',KEYS[1],ARGV[1],ARGV[2]) "                  \
     "return redis.call('EXPIRE',KEYS[1],3600)"
 

@@ -88,6 +88,7 @@ void groups_forget_rows(struct groups *groups) {
 
 void groups_clear(struct groups *groups) {
     spool_clear(&groups->rows);
+    buffer_reset(&groups->merged);
     number_map_clear(&groups->numbers);
     groups->count = 0;
 }

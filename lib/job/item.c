@@ -26,13 +26,17 @@ static char *put(char *room, struct slice bytes) {
     return bytes.length > 0 ? mempcpy(room, bytes.data, bytes.length) : room;
 }
 
+static struct header header_of(const struct item *item) {
+    return (struct header){item->note,
+                           item->words,
+                           (uint32_t)item->key.length,
+                           (uint32_t)item->parts.length,
+                           (uint32_t)item->value.length,
+                           (uint8_t)item->kind};
+}
+
 static void pack(const struct item *item, char *room) {
-    const struct header header = {item->note,
-                                  item->words,
-                                  (uint32_t)item->key.length,
-                                  (uint32_t)item->parts.length,
-                                  (uint32_t)item->value.length,
-                                  (uint8_t)item->kind};
+    const struct header header = header_of(item);
     put(put(put(mempcpy(room, &header, sizeof header), item->key), item->parts), item->value);
 }
 
@@ -49,6 +53,12 @@ static void unpack(const char *bytes, enum key_state state, struct item *item) {
 }
 
 bool item_store(struct spool *spool, const struct item *item, struct error *err) {
+    if (item->value.length >= BUFFER_LARGE) {
+        const struct header header = header_of(item);
+        const struct slice pieces[] = {
+            {(const char *)&header, sizeof header}, item->key, item->parts, item->value};
+        return spool_write(spool, pieces, LENGTH(pieces), err);
+    }
     char *room = spool_append(spool, packed_size(item), err);
     if (room != NULL)
         pack(item, room);
@@ -125,7 +135,8 @@ void page_sort(struct page *page, bool numeric) {
 }
 
 void page_clear(struct page *page) {
-    page->bytes.length = page->count = 0;
+    buffer_reset(&page->bytes);
+    page->count = 0;
 }
 
 void page_free(struct page *page) {

@@ -38,8 +38,10 @@ static bool file_row(void *context, const struct slice *cells, struct error *err
     struct batch *batch = context;
     const struct item row = source_encode(batch->source, cells);
     size_t number;
-    return !groups_find(&batch->groups, row.key, &number) ||
-           groups_add(&batch->groups, number, &row, err);
+    const bool ok = !groups_find(&batch->groups, row.key, &number) ||
+                    groups_add(&batch->groups, number, &row, err);
+    buffer_reset(&batch->source->scratch);
+    return ok;
 }
 
 struct lookup *lookup_create(struct source *source, item_handler *handler, void *context) {

@@ -29,8 +29,7 @@ static void on_start(void *context) {
     scan->restart(scan->context);
 }
 
-static bool on_row(void *context, const struct slice *cells, struct error *err) {
-    struct scan *scan = context;
+static bool take_row(struct scan *scan, const struct slice *cells, struct error *err) {
     const struct tier *tier = scan->source->tier;
     const struct item item = encode_numbered(scan->source, cells, scan->query.rows);
     if (scan->query.rows % PROGRESS_ROWS == 0)
@@ -42,6 +41,13 @@ static bool on_row(void *context, const struct slice *cells, struct error *err) 
         return failure_hint(err, "put a {column} in the key, or gather the rows with json_agg");
     }
     return scan->handler(scan->context, &item, err);
+}
+
+static bool on_row(void *context, const struct slice *cells, struct error *err) {
+    struct scan *scan = context;
+    const bool ok = take_row(scan, cells, err);
+    buffer_reset(&scan->source->scratch);
+    return ok;
 }
 
 bool scan_all(struct source *source, item_handler *handler, void (*restart)(void *context),
@@ -96,6 +102,7 @@ static bool on_stream_row(void *context, const struct slice *cells, struct error
     const struct item item = encode_numbered(stream->source, cells, stream->query.rows);
     if (!source_keep(stream->source, &item, err))
         return false;
+    buffer_reset(&stream->source->scratch);
     if (!stream->spills && spool_size(&stream->source->items) >= SPOOL_MEMORY / 2) {
         stream->query.paused = true;
         stream->paused_at = clock_now();

@@ -2,24 +2,19 @@
 
 #include "core/json.h"
 #include "core/resp.h"
+#include "job/envelope.h"
 
-#include <jansson.h>
 #include <math.h>
 
 /* For what MULTI cannot do: a condition, or a proxy.
- * ARGV: mode, "=" and the marker or nothing, expiry command, its argument, add command, words.
- * It tells its lookups, which Redis counts: minus its hits if it kept the key, else 1 for a miss
- * or 2 for two hits. It spares DEL where it can, since a moving slot takes no new keys. */
+ * ARGV: those of shape_add_terms, add command, words.
+ * Redis checks its memory only at a script's first write, and only if that write could take memory,
+ * so a SET that changes nothing comes first. The expiry is next: if it is denied, nothing has
+ * changed yet. The script spares UNLINK where it can, since a moving slot takes no new keys. */
 #define STORE_SCRIPT                                                                               \
-    "local k,a,n=KEYS[1],ARGV,0 "                                                                  \
-    "local function expire() if a[3]~='' then redis.call(a[3],k,a[4]) end end "                    \
-    "if a[1]~='overwrite' then n=1 if redis.call('EXISTS',k)==1 then if a[2]~='' then n=2 end "    \
-    "local v=n==2 and redis.pcall('GET',k) "                                                       \
-    "if type(v)=='table' and not v.err:find('WRONGTYPE') then return v end "                       \
-    "if v~=a[2]:sub(2) then "                                                                      \
-    "if a[1]=='extend' then expire() end return -n end end end "                                   \
-    "expire() " /* first: if it is denied, nothing has changed yet */                              \
-    "if a[1]=='overwrite' then redis.call('DEL',k) end "                                           \
+    SHAPE_KEEP_SCRIPT                                                                              \
+    "if redis.call('SET',k,'',n==1 and 'XX' or 'NX') then redis.call('DEL',k) end expire() "       \
+    "if a[1]=='overwrite' then redis.call('UNLINK',k) end "                                        \
     "for i=6,#a,1000 do redis.call(a[5],k,unpack(a,i,math.min(i+999,#a))) end "                    \
     "expire() return n"
 
@@ -74,11 +69,7 @@ struct slice shape_unwrap(const struct tier *tier, struct slice stored, struct b
 }
 
 double shape_stamp(const struct tier *tier, struct slice stored) {
-    json_t *envelope =
-        json_loadb(stored.data, stored.length, JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, NULL);
-    const json_t *stamp = json_object_get(envelope, tier->logical_expiry.field);
-    const double value = json_is_number(stamp) ? json_number_value(stamp) : (double)NAN;
-    json_decref(envelope);
+    const double value = envelope_number(stored, slice_of(tier->logical_expiry.field));
     return tier->logical_expiry.unit == STAMP_SECONDS ? value : value / 1000;
 }
 
@@ -153,16 +144,11 @@ static uint8_t add_transaction(struct buffer *out, const struct write *write,
     return 4;
 }
 
-static void add_script(struct buffer *out, const struct write *write, struct lifetime lifetime,
-                       bool keep) {
-    const struct item *item = write->item;
+void shape_add_terms(struct buffer *out, const struct write *write) {
+    const struct lifetime lifetime = lifetime_of(write);
     const struct slice marker = write->tier->missing.bytes;
-    const bool extends = item->state == KEY_DUE && item->kind != ITEM_MISSING;
-    resp_begin(out, 9 + MAX((size_t)item->words, 1));
-    resp_add(out, LITERAL("EVAL"));
-    resp_add(out, LITERAL(STORE_SCRIPT));
-    resp_add_number(out, 1);
-    resp_add(out, write->name);
+    const bool keep = write->tier->write.existing == EXISTING_KEEP,
+               extends = write->item->state == KEY_DUE && write->item->kind != ITEM_MISSING;
     resp_add(out, slice_of(!keep ? "overwrite" : extends ? "extend" : "keep"));
     resp_add_header(out, '$', marker.length + (marker.data != NULL));
     if (marker.data != NULL) {
@@ -172,6 +158,16 @@ static void add_script(struct buffer *out, const struct write *write, struct lif
     buffer_add(out, LITERAL("\r\n"));
     resp_add(out, lifetime.command);
     resp_add_number(out, lifetime.amount);
+}
+
+static void add_script(struct buffer *out, const struct write *write) {
+    const struct item *item = write->item;
+    resp_begin(out, 5 + SHAPE_TERMS + MAX((size_t)item->words, 1));
+    resp_add(out, LITERAL("EVAL"));
+    resp_add(out, LITERAL(STORE_SCRIPT));
+    resp_add_number(out, 1);
+    resp_add(out, write->name);
+    shape_add_terms(out, write);
     resp_add(out, slice_of(format_add_command(write->tier->value.format)));
     if (item->words > 0)
         buffer_add(out, item->value);
@@ -188,7 +184,7 @@ uint8_t shape_add_write(struct buffer *out, const struct write *write) {
     else if (!keep && !write->through_proxy)
         return add_transaction(out, write, lifetime);
     else
-        add_script(out, write, lifetime, keep);
+        add_script(out, write);
     return 0;
 }
 
@@ -197,6 +193,17 @@ bool shape_take_reply(struct redis *redis, const reply *answer) {
     for (long long i = 0; i < MIN(llabs(lookups), 2); i++)
         redis_note_read(redis, lookups != 1);
     return !reply_is_nil(answer) && lookups >= 0;
+}
+
+void shape_add_removal(struct buffer *out, enum value_format format, struct slice name,
+                       bool through_proxy) {
+    if (format_is_string(format))
+        RESP(out, LITERAL("DEL"), name);
+    else if (through_proxy) /* twemproxy does not know UNLINK, but the server behind it does */
+        RESP(out, LITERAL("EVAL"), LITERAL("return redis.call('UNLINK',KEYS[1])"), LITERAL("1"),
+             name);
+    else
+        RESP(out, LITERAL("UNLINK"), name);
 }
 
 void shape_announce(const struct tier *tier, struct redis *redis, struct slice name) {

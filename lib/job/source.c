@@ -3,6 +3,9 @@
 #include "job/entries.h"
 #include "job/shape.h"
 
+/* Redis keeps a score of these types as it is. */
+enum { FLOAT4_OID = 700, FLOAT8_OID = 701 };
+
 static bool bind_columns(struct source *source, struct error *err) {
     const struct tier *tier = source->tier;
     const struct columns *columns = &source->statement.description.columns;
@@ -110,6 +113,45 @@ void sources_free(struct sources *sources) {
     *sources = (struct sources){0};
 }
 
+static void warn_of_score(struct source *source, struct slice key, const struct slice *cells) {
+    const struct encoded_column *fields = source->encoder.fields;
+    const uint32_t type = source->statement.description.columns.at[fields[0].cell].oid;
+    if (type == FLOAT4_OID || type == FLOAT8_OID || !score_may_be_rounded(cells[fields[0].cell]))
+        return;
+    source->has_large_score = true;
+    session_warn(
+        source->session,
+        "tier %s: member %s of key %s is the first with a score beyond 2^53, %s; Redis rounds "
+        "such scores, so different ones may become equal. Use smaller scores, such as "
+        "milliseconds or a rank",
+        show_quoted(slice_of(source->tier->name)).text, show_quoted(cells[fields[1].cell]).text,
+        show_quoted(key).text, show_quoted(cells[fields[0].cell]).text);
+}
+
+/* Adds the row's value to the scratch buffer, or the reason that it has none. */
+static enum item_kind add_value(struct source *source, const struct slice *cells, uint32_t *words) {
+    struct buffer *out = &source->scratch;
+    const uint64_t most = source->tier->write.max_value_size;
+    const size_t start = out->length;
+    size_t size = encoder_least_size(&source->encoder, cells);
+    const bool is_worth_copying = size <= MAX(most, SPOOL_MEMORY);
+    if (is_worth_copying) {
+        if (!encoder_encode(&source->encoder, cells, out, words))
+            return ITEM_BAD;
+        const struct slice value = slice_from(buffer_slice(out), start);
+        if (value.length <= most)
+            return ITEM_VALUE;
+        size = item_bytes(&(struct item){.words = *words, .value = value});
+        if (size <= most)
+            return ITEM_VALUE;
+    }
+    out->length = start;
+    *words = 0;
+    buffer_printf(out, "the value has %s%s, which is over write.max_value_size",
+                  is_worth_copying ? "" : "at least ", show_counted(size, "byte").text);
+    return ITEM_BAD;
+}
+
 struct item source_encode(struct source *source, const struct slice *cells) {
     const struct tier *tier = source->tier;
     struct buffer *out = &source->scratch;
@@ -129,17 +171,12 @@ struct item source_encode(struct source *source, const struct slice *cells) {
         parts_join(values, tier->key.name_count, out);
     const size_t parts_end = out->length;
     struct item item = {0};
-    item.kind = encoder_encode(&source->encoder, cells, out, &item.words) ? ITEM_VALUE : ITEM_BAD;
+    item.kind = add_value(source, cells, &item.words);
     item.value = slice_from(buffer_slice(out), parts_end);
-    if (item.kind == ITEM_VALUE && item.value.length > tier->write.max_value_size &&
-        item_bytes(&item) > tier->write.max_value_size) {
-        out->length = parts_end;
-        buffer_printf(out, "the value has %s, which is over write.max_value_size",
-                      show_counted(item_bytes(&item), "byte").text);
-        item = (struct item){.kind = ITEM_BAD, .value = slice_from(buffer_slice(out), parts_end)};
-    }
     item.key = (struct slice){buffer_slice(out).data, key_end};
     item.parts = (struct slice){item.key.data + key_end, parts_end - key_end};
+    if (tier->value.format == FORMAT_ZSET && item.kind == ITEM_VALUE && !source->has_large_score)
+        warn_of_score(source, item.key, cells);
     return item;
 }
 

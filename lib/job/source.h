@@ -18,6 +18,7 @@ struct source {
     bool is_counted; /* `items` is complete */
     uint64_t count;  /* of those in this shard */
     bool id_is_cast; /* the first key column is text, but its parameter is not */
+    bool has_large_score;            /* and a warning has named it */
     uint64_t lookups, large_lookups; /* queries so far */
     struct buffer scratch;
     struct arena arena;

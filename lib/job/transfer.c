@@ -86,6 +86,7 @@ static bool fill_page(struct flow *flow, struct spool *items, uint64_t end, stru
         if (item.kind == ITEM_VALUE)
             accounts_expect(flow, item.key);
     }
+    spool_trim(items);
     return true;
 }
 
@@ -134,6 +135,7 @@ static bool move_page(struct flow *flow, struct lookup *lookup, struct error *er
         if (i % progress_every == 0)
             show_progress(transfer);
     }
+    page_clear(page); /* a very large value must not wait there while rows are read */
     if (sink->end_page == NULL || (!write->recheck && write->rebuild_lock.key.text == NULL))
         return loop_wait(&transfer->session->loop, 0, err);
     return (lookup == NULL || lookup_flush(lookup, err)) &&

@@ -73,13 +73,15 @@ static bool write_copy(struct tier_writer *tier, const struct item *item, size_t
         .expires_at = (uint32_t)(write.expiry.at_ms / 1000),
         .bytes = (item->words > 0 ? item_bytes(item) : write.string.length) & INT32_MAX,
         .is_marker = item->kind == ITEM_MISSING};
-    const struct request request = {.key = write.name,
-                                    .handler = on_written,
-                                    .context = tier,
-                                    .tag = receipt.tag,
-                                    .lasting = true,
-                                    .extra_replies =
-                                        shape_add_write(redis_command(session->redis), &write)};
+    struct request request = {.key = write.name,
+                              .handler = on_written,
+                              .context = tier,
+                              .tag = receipt.tag,
+                              .lasting = true};
+    if (aside_is_needed(item))
+        return aside_store(&writer->aside, session->redis, &write, &request, err);
+    request.extra_replies = shape_add_write(redis_command(session->redis), &write);
+    buffer_reset(&writer->string);
     return redis_send(session->redis, &request, err);
 }
 
@@ -121,7 +123,8 @@ static bool invalidate(void *context, const struct item *stale, struct error *er
         const struct slice name =
             shape_name(tier->flow->source->tier, stale->key, copy, &writer->name);
         coverage_leave_out(&writer->coverage, name);
-        RESP(redis_command(redis), LITERAL("DEL"), name); /* twemproxy has no UNLINK */
+        shape_add_removal(redis_command(redis), tier->flow->source->tier->value.format, name,
+                          writer->session->redis_settings.proxy);
         if (!redis_send(redis,
                         &(struct request){.key = name,
                                           .handler = on_invalidated,
@@ -234,6 +237,7 @@ void writer_close(struct writer *writer) {
         spool_free(&writer->tiers[i].journal);
     end(writer);
     free(writer->tiers);
+    aside_free(&writer->aside);
     buffer_free(&writer->name);
     buffer_free(&writer->string);
     buffer_free(&writer->example);

@@ -2,6 +2,7 @@
  * acknowledges. It must live until the session has settled. */
 #pragma once
 
+#include "job/aside.h"
 #include "job/monitor.h"
 #include "job/mutexes.h"
 #include "job/recheck.h"
@@ -19,6 +20,7 @@ struct writer {
     struct monitor monitor;
     struct recheck recheck;
     struct mutexes mutexes;
+    struct aside aside;
     struct tier_writer {
         struct writer *writer;
         struct flow *flow;

@@ -59,7 +59,7 @@ void pg_slot_start(struct pg_slot *slot, struct pg_query *query, const char *beg
     if (query->on_start != NULL)
         query->on_start(query->context);
     slot->query = query;
-    slot->copying = slot->has_unread = false;
+    slot->copying = slot->has_unread = slot->took_large_row = false;
     slot->cells = must(reallocarray(slot->cells, query->cell_count + 1, sizeof *slot->cells));
     enter(slot, PHASE_BEGIN, PQsendQuery(slot->connection, begin));
 }
@@ -84,6 +84,8 @@ static void next_phase(struct pg_slot *slot) {
     } else {
         query->state = PG_DONE;
         slot->query = NULL;
+        if (slot->took_large_row)
+            give_up(slot);
     }
 }
 
@@ -100,6 +102,7 @@ static void deliver(struct pg_slot *slot, size_t cell_count) {
 static void take_result(struct pg_slot *slot, const PGresult *result) {
     struct pg_query *query = slot->query;
     const ExecStatusType status = PQresultStatus(result);
+    slot->took_large_row |= PQresultMemorySize(result) >= BUFFER_LARGE;
     if (status == PGRES_SINGLE_TUPLE)
         deliver(slot, decode_row(result, slot->cells, query->cell_count));
     else if (status == PGRES_COPY_OUT)
@@ -116,6 +119,7 @@ static bool step(struct pg_slot *slot) {
     if (slot->copying) {
         char *line = NULL;
         const int length = PQgetCopyData(slot->connection, &line, 1);
+        slot->took_large_row |= length >= BUFFER_LARGE;
         if (length > 0)
             deliver(slot,
                     decode_copy_line(line, (size_t)length, slot->cells, slot->query->cell_count));

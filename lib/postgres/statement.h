@@ -12,7 +12,8 @@ struct pg_slot {
     struct pg_query *query; /* NULL when idle */
     enum pg_phase phase;
     bool copying, must_flush;
-    bool has_unread; /* libpq holds rows that a pause left there */
+    bool has_unread;     /* libpq holds rows that a pause left there */
+    bool took_large_row; /* libpq keeps the memory for it until the connection ends */
     double heard_at, statement_timeout;
     struct slice *cells;
     struct watcher watcher;

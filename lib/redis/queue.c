@@ -26,6 +26,18 @@ void queue_push(struct queue *queue, const struct queued *entry, struct slice co
     queue->count++;
 }
 
+void queue_take_command(struct queue *queue, struct buffer *command) {
+    const struct slice earlier = fifo_contents(&queue->commands);
+    queue_at(queue, queue->count - 1)->size += command->length;
+    buffer_reserve(command, earlier.length);
+    memmove(command->data + earlier.length, command->data, command->length);
+    memcpy(command->data, earlier.data, earlier.length);
+    command->length += earlier.length;
+    buffer_free(&queue->commands.bytes);
+    queue->commands = (struct fifo){*command, 0};
+    *command = (struct buffer){0};
+}
+
 struct queued *queue_at(const struct queue *queue, size_t index) {
     return (struct queued *)(void *)(queue->entries.bytes.data + queue->entries.head) + index;
 }
@@ -44,7 +56,10 @@ void queue_pop(struct queue *queue) {
     queue->sent -= MIN(queue->sent, entry->size);
     queue->keys.head += entry->request.key.length;
     queue->entries.head += sizeof *entry;
-    queue->count--;
+    if (--queue->count == 0) {
+        buffer_reset(&queue->commands.bytes);
+        queue->commands.head = 0;
+    }
 }
 
 size_t queue_bytes(const struct queue *queue) {

@@ -25,6 +25,8 @@ struct queue {
 };
 
 void queue_push(struct queue *queue, const struct queued *entry, struct slice command);
+/* Gives the newest entry its command without a second copy, and leaves `command` empty. */
+void queue_take_command(struct queue *queue, struct buffer *command);
 /* Entry number `index`; it is valid until the queue changes. */
 struct queued *queue_at(const struct queue *queue, size_t index);
 /* The oldest entry, with its key and its command (without ASKING) pointing into the queue. */

@@ -157,8 +157,12 @@ struct buffer *redis_command(struct redis *redis) {
 
 static struct node *push(struct redis *redis, const struct request *request) {
     struct node *node = request->node != NULL ? request->node : redis_owner(redis, request->key);
-    node_enqueue(node, &(struct queued){.request = *request}, buffer_slice(&redis->command));
+    const bool is_large = redis->command.length >= BUFFER_LARGE;
     redis->unpolled += redis->command.length;
+    node_enqueue(node, &(struct queued){.request = *request},
+                 is_large ? LITERAL("") : buffer_slice(&redis->command));
+    if (is_large)
+        queue_take_command(&node->queue, &redis->command);
     return node;
 }
 

@@ -137,3 +137,25 @@ def test_a_sample_respects_which_tier_won(preheat, db):
     preheat("run", plan)
     report = preheat("verify", plan, "--sample", 40, "--seed", 1)
     assert report["tiers"][0]["checked"] == 20 and sum(report.counts("checked", "duplicate")) == 40
+
+
+@pytest.mark.parametrize("data", ["1e400", r'"\ud800"', "[" * 3000 + "]" * 3000, r'{"stamp": 1, "a": "\\\"}"}'],
+                         ids=["huge", "surrogate", "deep", "decoy"])
+def test_the_stamp_is_read_whatever_the_data_holds(preheat, redis, data):
+    plan = preheat.plan(tier(query=f"SELECT 1 AS id, '{data}'::json AS v", logical_expiry={"grace": "1m", "field": "stamp"}))
+    preheat("run", plan)
+    preheat("verify", plan)
+    assert preheat("refresh", plan).counts("written", "kept") == (0, 1)
+    for stored, written in [('{ "st\\u0061mp" : 9e12 , "data": %s}', 0), ('{"stamp": 1, "data": %s}', 1),
+                            ('{"stamp": 9e12, "data": %s', 1), ('{"data": [%s, {"stamp": 9e12}]}', 1)]:
+        redis("SET", "item:1", stored % data)
+        assert preheat("refresh", plan).counts("written") == (written,), stored
+
+
+@pytest.mark.parametrize("kind, sign, warns", [("bigint", "", True), ("numeric", "-", True), ("float8", "", False)])
+def test_the_first_score_that_redis_may_round_is_named(preheat, kind, sign, warns):
+    query = f"SELECT 7 AS id, 'm' || g AS name, {sign}(9007199254740990 + g)::{kind} AS rank FROM generate_series(1, 9) g"
+    report = preheat("run", preheat.plan(tier(query=query, value={"format": "zset", "member": "name", "score": "rank"})))
+    found = [line for line in report["warnings"] if "2^53" in line]
+    assert len(found) == warns
+    assert all(word in line for line in found for word in ('"item:7"', '"m3"', f"{sign}9007199254740993"))
