@@ -11,7 +11,7 @@ subjects = {
   'base': ['key_set', 'number_map', 'spool', 'text', 'units'],
   'core': [
     'calendar', 'columns', 'digest', 'encoder', 'gate', 'histogram', 'info', 'json', 'pacer',
-    'schedule', 'shard', 'sql', 'template', 'url'],
+    'lapse', 'room', 'schedule', 'shard', 'sql', 'template', 'url'],
   'plan': ['key_list', 'plan'],
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "core/resp.h"
+#include "core/room.h"
 
 static const double LOOK_SECONDS = 0.1, LOOKS_A_MEMORY = 50, LAG_POLL = 0.02;
 static const double LAG_MARGIN = 0.75, LEAST_LAG_ALLOWANCE = 1.0 / 16;
@@ -16,6 +17,7 @@ void monitor_start(struct monitor *monitor, struct session *session,
     *monitor = (struct monitor){session,
                                 coverage,
                                 .memory_stride = NEVER,
+                                .room_allowance = NEVER,
                                 .losses = redis_losses(session->redis),
                                 .looked_at = clock_now(),
                                 .slow_since = NEVER};
@@ -24,6 +26,9 @@ void monitor_start(struct monitor *monitor, struct session *session,
         if (!node->is_primary)
             continue;
         monitor->evictions += fmax(node->info.evictions, 0);
+        monitor->layout = key_layout_of(&node->info);
+        if (!isinf(room_left(&node->info)))
+            monitor->room_allowance = 0; /* the observation may be old */
         if (node->info.max_memory > 0)
             monitor->memory_stride =
                 fmin(monitor->memory_stride, node->info.max_memory / LOOKS_A_MEMORY);
@@ -62,6 +67,59 @@ static bool tolerate(const struct monitor *monitor, enum health figure, double v
     return block(monitor, reading, NULL, err);
 }
 
+static void limit_allowance(struct monitor *monitor, const struct info *info) {
+    monitor->room_allowance =
+        fmin(monitor->room_allowance, room_allowance(info, monitor->session->options->shard.count));
+}
+
+static bool refuse_room(const struct node *node, const struct info *info, struct slice key,
+                        struct error *err) {
+    error_set(err, ERROR_BLOCKED,
+              "stopped before Redis is full: %s uses %s of its maxmemory, %s, and may not evict, "
+              "so key %s would leave the application too little",
+              address_show(node_address(node)).text, show_size(info_memory(info)).text,
+              show_size(info->max_memory).text, show_quoted(key).text);
+    return failure_hint(
+        err, "what was written stays; warm fewer keys, pick fewer columns, or raise maxmemory");
+}
+
+/* Redis's figure is true only once it has taken all that was sent. */
+static bool renew_allowance(struct monitor *monitor, struct slice key, double bytes,
+                            struct error *err) {
+    struct redis *redis = monitor->session->redis;
+    if (!redis_drain(redis, err))
+        return false;
+    monitor->room_allowance = NEVER;
+    struct node *node;
+    for (size_t cursor = 0; (node = redis_next_primary(redis, &cursor)) != NULL;) {
+        struct info info;
+        if (!node_peek(node, &info, err))
+            return false;
+        if (node == redis_owner(redis, key) && bytes > room_left(&info))
+            return refuse_room(node, &info, key, err);
+        limit_allowance(monitor, &info);
+    }
+    return true;
+}
+
+bool monitor_claim_room(struct monitor *monitor, struct slice key, double bytes,
+                        struct error *err) {
+    if (bytes > 0 && bytes > monitor->room_allowance && !renew_allowance(monitor, key, bytes, err))
+        return false;
+    monitor->room_allowance -= bytes;
+    return true;
+}
+
+bool monitor_claim_room_for(struct monitor *monitor, const struct write *write, struct error *err) {
+    if (isinf(monitor->room_allowance))
+        return true;
+    const size_t stored = footprint(monitor->layout, write->tier->value.format, write->name.length,
+                                    write->string, write->item->words);
+    /* The value also lies in the connection's buffer, which counts against maxmemory. */
+    return monitor_claim_room(monitor, write->name, (double)(stored + write->item->value.length),
+                              err);
+}
+
 static bool watch_evictions(struct monitor *monitor, struct error *err) {
     struct redis *redis = monitor->session->redis;
     double evictions = 0;
@@ -71,6 +129,7 @@ static bool watch_evictions(struct monitor *monitor, struct error *err) {
         if (!node_peek(node, &info, err))
             return false;
         evictions += fmax(info.evictions, 0);
+        limit_allowance(monitor, &info);
     }
     const bool evicting = evictions > monitor->evictions;
     monitor->evictions = evictions;

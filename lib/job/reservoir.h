@@ -1,4 +1,4 @@
-/* An even sample of the keys that go by. */
+/* Samples of the keys that go by. */
 #pragma once
 
 #include "base/random.h"
@@ -6,7 +6,7 @@
 
 enum { RESERVOIR_SIZE = 1000 };
 
-/* Zero is empty. */
+/* Every key is as likely to be in it as any other. Zero is empty. */
 struct reservoir {
     struct sampled_key {
         struct buffer name;
@@ -22,3 +22,13 @@ void reservoir_offer(struct reservoir *reservoir, struct slice key, double figur
 bool reservoir_find_present(const struct reservoir *reservoir, struct redis *redis, bool *present,
                             struct error *err);
 void reservoir_free(struct reservoir *reservoir);
+
+/* A key's chance goes by its weight, which is its figure, so no heavy key is missed. Each key that
+ * is kept stands for its weight or for `threshold`, whichever is more. The draw is a hash of the
+ * name, so the same keys give the same sample. Zero is empty. */
+struct weighted_sample {
+    struct reservoir kept;
+    double threshold; /* 0 while every key is kept */
+};
+
+void weighted_offer(struct weighted_sample *sample, struct slice key, double weight);

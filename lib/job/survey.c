@@ -7,10 +7,11 @@
 #include "job/shape.h"
 #include "job/timetable.h"
 
-enum { LIST_SAMPLE = 2000, EXAMPLE_BYTES = 400 };
+enum { LIST_SAMPLE = 2000, SAMPLE_SEED = 1, EXAMPLE_BYTES = 400 };
 
 struct survey {
     struct session *session;
+    struct shard shard; /* this process's, even while the whole plan is looked at */
     struct transfer transfer;
     struct timetable timetable;
     struct fit fit;
@@ -48,8 +49,9 @@ static bool take(void *context, struct flow *flow, const struct item *item, stru
         write.name = shape_name(write.tier, item->key, copy, &survey->name);
         write.string = shape_string(write.tier, item, &write.expiry, &survey->string);
         fit_add(&survey->fit, write.name,
-                stands_for * (double)footprint(survey->fit.layout, write.tier->value.format,
-                                               write.name.length, write.string, item->words));
+                (double)footprint(survey->fit.layout, write.tier->value.format, write.name.length,
+                                  write.string, item->words),
+                stands_for, shard_owns(survey->shard, item->key));
         counts[COUNT_REDIS_KEYS]++;
         counts[COUNT_BYTES] += item->words > 0 ? item_bytes(item) : write.string.length;
         if (flow->result->example_count < EXAMPLES_KEPT &&
@@ -62,12 +64,13 @@ static bool take(void *context, struct flow *flow, const struct item *item, stru
 
 static void survey_open(struct survey *survey, struct session *session,
                         const struct sources *sources, struct tier_result *results,
-                        enum sink_role role, const struct observation *observation) {
-    *survey = (struct survey){.session = session};
+                        enum sink_role role, struct number_map *ledger,
+                        const struct observation *observation) {
+    *survey = (struct survey){.session = session, .shard = session->options->shard};
     const struct sink sink = {role, .take = take, .context = survey,
                               .label = role == SINK_WRITES ? "reading" : NULL};
     transfer_open(&survey->transfer, session, sources, results, sink);
-    timetable_open(&survey->timetable, session, sources->count, &session->result->expiries);
+    timetable_open(&survey->timetable, session, sources->count, ledger);
     fit_open(&survey->fit, session, observation);
 }
 
@@ -79,38 +82,85 @@ static void survey_close(struct survey *survey) {
     buffer_free(&survey->string);
 }
 
-static bool judge_with_filters(struct survey *survey, const struct sources *sources,
-                               struct error *err) {
+/* Another shard's filter counts only if the plan gives its capacity, since its query is costly. */
+static bool add_filters(struct survey *survey, const struct sources *sources, struct error *err) {
+    const struct session *session = survey->session;
     for (struct filter *filter = sources->filters;
          filter < sources->filters + sources->filter_count; filter++) {
         if (!filter_size(filter, err))
             return false;
-        fit_add(&survey->fit, filter->key, (double)filter->result->bytes);
+        fit_add(&survey->fit, filter->key, (double)filter->result->bytes, 1, true);
     }
-    return fit_judge(&survey->fit, err);
+    for (size_t i = 0; i < session->plan->blooms.count && session->options->tiers.count == 0; i++) {
+        const struct bloom *rule = &session->plan->blooms.at[i];
+        struct bloom_shape shape;
+        struct error left_to_its_shard;
+        if (!shard_owns(survey->shard, slice_of(rule->key)) && rule->capacity > 0 &&
+            bloom_shape_for(rule->capacity, rule->error_rate, &shape, &left_to_its_shard))
+            fit_add(&survey->fit, slice_of(rule->key), (double)bloom_size(shape), 1, false);
+    }
+    return true;
+}
+
+static bool count_all_shards(struct source *source, struct error *err) {
+    struct item item;
+    source->count = 0;
+    for (uint64_t offset = 0; offset < spool_size(&source->items);) {
+        if (!item_load(&source->items, &offset, &item, err))
+            return false;
+        source->count++;
+    }
+    return spool_park(&source->items, err);
+}
+
+/* Takes the keys of all shards, since they share the memory. The sample does not depend on the seed
+ * or the shard, so that every run of a plan comes to the same verdict. */
+static bool glance(struct survey *survey, const struct sources *sources, struct error *err) {
+    struct session *session = survey->session;
+    const struct job_options *options = session->options;
+    const struct random random = session->random;
+    const struct pacer rows = session->row_pacer, keys = session->key_pacer;
+    struct job_options unsharded = *options;
+    unsharded.shard = WHOLE_PLAN;
+    session->options = &unsharded;
+    session->random = (struct random){SAMPLE_SEED};
+    /* The look is brief; at the limits' pace it would take as long as a small run. */
+    session->row_pacer.rate = session->key_pacer.rate = 0;
+    uint64_t *own_counts = allocate(sources->count, sizeof *own_counts);
+    bool ok = true;
+    for (size_t i = 0; i < sources->count; i++) {
+        struct source *source = &sources->at[i];
+        own_counts[i] = source->count;
+        ok = ok && (options->shard.count == 1 || count_all_shards(source, err));
+        if (tier_has_list(source->tier) && source->count > LIST_SAMPLE)
+            survey->transfer.flows[i].sample = LIST_SAMPLE;
+    }
+    ok = ok && transfer_until(&survey->transfer, 100, err);
+    for (size_t i = 0; i < sources->count; i++)
+        sources->at[i].count = own_counts[i];
+    free(own_counts);
+    session->options = options;
+    session->random = random;
+    session->row_pacer = rows;
+    session->key_pacer = keys;
+    return ok;
 }
 
 static bool check_fit(struct transfer *writing, const struct sources *sources,
                       const struct observation *observation, struct error *err) {
-    struct session *session = writing->session;
     uint64_t total;
     if (!transfer_count(writing, &total, err))
         return false;
     struct tier_result *results = allocate(sources->count, sizeof *results);
+    struct number_map ledger = {0};
     struct survey survey;
-    survey_open(&survey, session, sources, results, SINK_GLANCES, observation);
-    for (size_t i = 0; i < sources->count; i++)
-        if (tier_has_list(sources->at[i].tier) && sources->at[i].count > LIST_SAMPLE)
-            survey.transfer.flows[i].sample = LIST_SAMPLE;
-    /* The look is brief; at the limits' pace it would take as long as a small run. */
-    const struct pacer rows = session->row_pacer, keys = session->key_pacer;
-    session->row_pacer.rate = session->key_pacer.rate = 0;
-    const bool ok =
-        transfer_until(&survey.transfer, 100, err) && judge_with_filters(&survey, sources, err);
-    session->row_pacer = rows;
-    session->key_pacer = keys;
+    survey_open(&survey, writing->session, sources, results, SINK_GLANCES, &ledger, observation);
+    bool ok = glance(&survey, sources, err) && add_filters(&survey, sources, err);
+    if (ok)
+        fit_report(&survey.fit);
+    ok = ok && fit_judge(&survey.fit, err);
     survey_close(&survey);
-    number_map_clear(&session->result->expiries);
+    number_map_free(&ledger);
     free(results);
     return ok;
 }
@@ -143,6 +193,19 @@ static bool preview_steps(struct survey *survey, struct error *err) {
     return true;
 }
 
+/* A preview has read every row of its own shard. The other shards are glanced at, as in a run. */
+static bool conclude_preview(struct survey *survey, const struct sources *sources,
+                             bool glances_at_all, struct error *err) {
+    timetable_foretell(&survey->timetable, &survey->transfer);
+    if (!add_filters(survey, sources, err))
+        return false;
+    const bool fits = glances_at_all
+                          ? check_fit(&survey->transfer, sources, survey->fit.observation, err)
+                          : fit_judge(&survey->fit, err);
+    fit_report(&survey->fit);
+    return fits;
+}
+
 bool job_preview(struct session *session, struct error *err) {
     struct sources sources = {0};
     struct observation observation = {0};
@@ -152,10 +215,15 @@ bool job_preview(struct session *session, struct error *err) {
               (session->redis == NULL ||
                redis_observe(session->redis, OBSERVE_PRIMARIES, &observation, err));
     if (ok) {
-        fit_has_limit(session, &observation);
-        survey_open(&survey, session, &sources, session->result->tiers, SINK_WRITES, &observation);
+        const bool glances_at_all =
+            fit_has_limit(session, &observation) && session->options->shard.count > 1;
+        uint64_t total;
+        survey_open(&survey, session, &sources, session->result->tiers, SINK_WRITES,
+                    &session->result->expiries, &observation);
         ok = survey_before_writing(&survey.transfer, &sources, NULL, err) &&
-             preview_steps(&survey, err) && judge_with_filters(&survey, &sources, err);
+             (!glances_at_all || transfer_count(&survey.transfer, &total, err)) &&
+             preview_steps(&survey, err) &&
+             conclude_preview(&survey, &sources, glances_at_all, err);
     }
     session_settle(session);
     survey_close(&survey);

@@ -6,7 +6,7 @@
 
 bool job_preview(struct session *session, struct error *err);
 
-/* Refuses a schedule that passes ttl.max, and a plan that cannot fit. Where Redis has a memory
- * limit, that means reading every query tier now, and a sample of every list. */
+/* Refuses a schedule that passes ttl.max, and a plan that is sure not to fit. Where Redis has a
+ * memory limit, that means reading every query tier now, and a sample of every list. */
 bool survey_before_writing(struct transfer *writing, const struct sources *sources,
                            const struct observation *observation, struct error *err);

@@ -10,8 +10,10 @@ struct timetable {
         bool is_open;
         struct schedule values, markers;
         struct ttl_rule marker_rule;
+        struct number_map lapses; /* of the values; markers are meant to be brief */
     } * tiers;
     size_t count;
+    bool foretells; /* as each tier begins, and so has been counted, until it has warned */
 };
 
 /* Expiries are counted in `ledger`, which starts empty. */
@@ -26,3 +28,8 @@ bool timetable_next(struct timetable *timetable, const struct flow *flow, const 
 /* Plays the whole plan's schedule through without writing, to refuse one that passes ttl.max.
  * It counts the plan first if a limit on expiries needs that. */
 bool timetable_rehearse(struct transfer *transfer, struct error *err);
+
+/* Warns if the rate limits make the run outlast its TTLs, going by the tiers counted so far. */
+void timetable_foretell(struct timetable *timetable, const struct transfer *transfer);
+/* Counts the keys that have expired by now in each tier's result, and warns of them. */
+void timetable_count_expired(const struct timetable *timetable, const struct transfer *transfer);

@@ -69,6 +69,8 @@ static bool write_copy(struct tier_writer *tier, const struct item *item, size_t
         return false;
     write.name = shape_name(write.tier, item->key, copy, &writer->name);
     write.string = shape_string(write.tier, item, &write.expiry, &writer->string);
+    if (!monitor_claim_room_for(&writer->monitor, &write, err))
+        return false;
     const union receipt receipt = {
         .expires_at = (uint32_t)(write.expiry.at_ms / 1000),
         .bytes = (item->words > 0 ? item_bytes(item) : write.string.length) & INT32_MAX,
@@ -196,6 +198,7 @@ static void begin(struct writer *writer) {
                               .label = "writing"};
     transfer_open(&writer->transfer, session, writer->sources, session->result->tiers, sink);
     timetable_open(&writer->timetable, session, count, &session->result->expiries);
+    writer->timetable.foretells = writer->scope == WRITE_ALL;
     coverage_open(&writer->coverage, session, count);
     for (size_t i = 0; i < count; i++) {
         writer->tiers[i].writer = writer;
@@ -232,6 +235,7 @@ void writer_close(struct writer *writer) {
     struct error ignored; /* after a failure; those that are left lapse by themselves */
     mutexes_release(&writer->mutexes, &ignored);
     mutexes_free(&writer->mutexes);
+    timetable_count_expired(&writer->timetable, &writer->transfer);
     recheck_close(&writer->recheck);
     for (size_t i = 0; i < writer->transfer.flow_count; i++)
         spool_free(&writer->tiers[i].journal);
@@ -251,7 +255,9 @@ bool writer_write(struct writer *writer, double percent, const struct observatio
         transfer_until(&writer->transfer, percent, err) && redis_drain(writer->session->redis, err);
     log_progress_end();
     for (size_t i = 0; ok && percent >= 100 && i < writer->sources->filter_count; i++)
-        ok = filter_build(&writer->sources->filters[i], &writer->recheck,
+        ok = monitor_claim_room(&writer->monitor, writer->sources->filters[i].key,
+                                (double)writer->sources->filters[i].result->bytes, err) &&
+             filter_build(&writer->sources->filters[i], &writer->recheck,
                           writer->scope == WRITE_DUE, err);
     return ok;
 }

@@ -33,6 +33,7 @@ static const struct metric {
     OUTCOME("markers"),
     OUTCOME("invalidated"),
     OUTCOME("unchecked"),
+    OUTCOME("expired"),
     OUTCOME("checked"),
     OUTCOME("absent"),
     OUTCOME("different"),

@@ -14,6 +14,7 @@ static const struct count_name run_counts[] = {
     {"markers", COUNT_MARKERS, SHOW_UNLESS_ZERO},
     {"invalidated", COUNT_INVALIDATED, SHOW_UNLESS_ZERO},
     {"unchecked", COUNT_UNCHECKED, SHOW_UNLESS_ZERO},
+    {"expired", COUNT_EXPIRED, SHOW_UNLESS_ZERO},
     {"redis_keys", COUNT_REDIS_KEYS, SHOW_IN_JSON},
     {"bytes", COUNT_BYTES, SHOW_ALWAYS},
     {0},
