@@ -15,7 +15,7 @@ from support.topologies import Cluster
 
 SEEDS = int(os.environ.get("PREHEAT_TEST_PLAN_SEEDS", 60))
 # Hash functions take another path at these lengths, so they come up more often than the rest.
-KEY_LENGTHS = [*range(1, 41), *[3, 4, 5, 6, 7, 8, 9, 16, 17] * 4]
+KEY_LENGTHS = [*range(1, 41), *[3, 4, 5, 6, 7, 8, 9, 16, 16, 17] * 6]
 ROW_VALUES = [{}, {"columns": ["label", "id"]}, {"format": "column", "column": "label"},
               {"format": "column", "column": "raw"}, {"format": "hash"}, {"format": "hash", "columns": ["note", "score"]}]
 COLLECTIONS = [{"format": "list", "member": "label"}, {"format": "set", "member": "raw"},
@@ -40,22 +40,34 @@ def shared_redis():
         yield server
 
 
-class Family:
-    """A key template and a run of ids. Tiers of one family overlap; no two families share a name."""
+def similar_ids(chance, digits):
+    """A dense run, or ids that differ from one another in only a digit or two, wherever those stand."""
+    first = chance.choice([10 ** (digits - 1), chance.randrange(10 ** (digits - 1), 10 ** digits)])
+    if digits == 1 or chance.random() < 0.4:
+        return range(first, 10 ** digits)[:chance.choice([3, 30, 100, 200])]
+    text = str(first)
+    one_digit = [f"{text[:at]}{digit}{text[at + 1:]}" for at in range(digits) for digit in range(1, 10)]
+    both_ends = [f"{head}{text[1:-1]}{tail}" for head in range(1, 10) for tail in range(10)]
+    return sorted({int(i) for i in one_digit + both_ends})
 
-    def __init__(self, chance, number):
-        self.chance, self.number = chance, number
+
+class Family:
+    """A key template and its ids. Tiers of one family overlap; no two families share a name.
+
+    Families of one `shape` have the same ids, and keys that differ in little but their first letter.
+    """
+
+    def __init__(self, shape, number):
+        self.number, chance = number, random.Random(shape)
         length = chance.choice(KEY_LENGTHS)
         digits = chance.randint(1, max(1, min(length - 1, 12)))
         self.regions = ["eu", "us"] if length - digits > 4 and chance.random() < 0.2 else ["eu"]
         room = length - digits - 3 * (len(self.regions) > 1)
         text = ("pqr"[number] + "".join(chance.choices("abcxyz_-", k=room)))[:max(room, number > 0)]
-        cut = chance.choice([len(text), len(text), chance.randint(min(1, len(text)), len(text))])
+        cut = max(number > 0, round(len(text) * chance.choice([0, 1, 1, chance.random()])))
         self.key = text[:cut] + ("{region}." if len(self.regions) > 1 else "") + "{id}" + text[cut:]
-        first = chance.choice([10 ** (digits - 1), chance.randrange(10 ** (digits - 1), 10 ** digits)])
-        step = chance.choice([1, 1, 1, 10 ** chance.randrange(digits)])
-        ids = range(first, 10 ** digits, step)[:chance.choice([3, 30, 100, 200])]
-        self.entries = [(region, i) for i in ids for region in self.regions]
+        self.entries = [(region, i) for i in similar_ids(chance, digits) for region in self.regions]
+        self.chance = chance = random.Random(f"{shape} {number}")
         self.copies = chance.choice([[None], [None], [3], [None, 2, 4]])
 
     def insert_rows(self, db, share):
@@ -107,7 +119,8 @@ class Trial:
         for node in self.nodes:
             node("FLUSHALL")
         db("TRUNCATE things RESTART IDENTITY")
-        self.families = [Family(chance, number) for number in range(chance.randint(1, 3))]
+        shapes = [chance.random(), chance.random()]
+        self.families = [Family(chance.choices(shapes, [3, 1])[0], number) for number in range(chance.randint(1, 3))]
         for family in self.families:
             family.insert_rows(db, chance.choice([0.5, 0.8, 1]))
         self.plan = {"ttl": {"base": "1h"}, "rollout": chance.choice([[100], [100], [10, 50, 100], [1, 99, 100]]),

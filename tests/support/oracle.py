@@ -16,7 +16,7 @@ import time
 from collections import Counter
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, Callable, Iterable, Mapping, NamedTuple, Optional, Union
+from typing import Any, Iterable, Mapping, NamedTuple, Optional, Union
 
 import psycopg2.extensions
 
@@ -104,10 +104,10 @@ def select(db: Database, sql: str, *parameters: object) -> tuple[list[str], list
     with db.connection.cursor() as cursor:
         types.register_type(types.new_type(tuple(types.string_types), "AS_TEXT", lambda text, _: text), cursor)
         cursor.execute(sql, parameters or None)
-        decoders: list[Callable[[str], bytes]] = [
-            (lambda text: bytes.fromhex(text[2:])) if column.type_code == BYTEA else str.encode for column in cursor.description]
+        binary = [column.type_code == BYTEA for column in cursor.description]
         return ([column.name for column in cursor.description],
-                [tuple(None if text is None else decode(text) for decode, text in zip(decoders, row)) for row in cursor])
+                [tuple(None if text is None else bytes.fromhex(text[2:]) if is_binary else text.encode()
+                       for is_binary, text in zip(binary, row)) for row in cursor])
 
 
 class Tier:
