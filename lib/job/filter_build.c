@@ -18,11 +18,13 @@ static const double DUE_SHARE = 0.25;
     "redis.call('DEL',KEYS[1]) redis.call('BF.RESERVE',KEYS[1],ARGV[1],ARGV[2]) "                  \
     "return redis.call('EXPIRE',KEYS[1],3600)"
 
-/* RENAME carries the TTL of the key that was built aside. */
+/* RENAME carries the TTL of the key that was built aside. KEYS[3] records the swap, so that a
+ * script that is sent again does not take the missing key for an eviction. */
 #define SWAP_SCRIPT                                                                                \
-    "if redis.call('EXISTS',KEYS[1])==0 then return 0 end redis.call('RENAME',KEYS[1],KEYS[2]) "   \
+    "if redis.call('EXISTS',KEYS[1])==0 then return redis.call('EXISTS',KEYS[3]) end "             \
+    "redis.call('RENAME',KEYS[1],KEYS[2]) "                                                        \
     "if ARGV[1]=='0' then redis.call('PERSIST',KEYS[2]) else "                                     \
-    "redis.call('EXPIRE',KEYS[2],ARGV[1]) end return 1"
+    "redis.call('EXPIRE',KEYS[2],ARGV[1]) end redis.call('SET',KEYS[3],1,'EX',3600) return 1"
 
 struct build {
     struct filter *filter;
@@ -146,6 +148,22 @@ static bool insert_all(struct build *build, struct slice key, struct error *err)
     return redis_drain(build->redis, err);
 }
 
+static bool swap_in(struct build *build, struct slice aside, struct error *err) {
+    struct redis *redis = build->redis;
+    const struct shown name = show("%.*s:swapped", (int)aside.length, aside.data);
+    const struct slice record = slice_of(name.text);
+    RESP(redis_command(redis), LITERAL("EVAL"), LITERAL(SWAP_SCRIPT), LITERAL("3"), aside,
+         build->filter->key, record, decimal(ttl_of(build->filter), (char[DIGITS_MAX]){0}));
+    const struct request swap = step_for(build, build->filter->key);
+    redis_note_read(redis, true);
+    redis_push(redis, &swap);
+    if (!redis_drain(redis, err))
+        return false;
+    RESP(redis_command(redis), LITERAL("DEL"), record);
+    redis_push(redis, &(struct request){.key = record});
+    return true;
+}
+
 static bool build_in_module(struct build *build, struct error *err) {
     struct filter *filter = build->filter;
     struct redis *redis = build->redis;
@@ -160,12 +178,8 @@ static bool build_in_module(struct build *build, struct error *err) {
         return false;
     if (!is_intact(build))
         return true;
-    RESP(redis_command(redis), LITERAL("EVAL"), LITERAL(SWAP_SCRIPT), LITERAL("2"), aside,
-         filter->key, decimal(ttl_of(filter), (char[DIGITS_MAX]){0}));
-    const struct request swap = step_for(build, filter->key);
-    redis_note_read(redis, true);
-    redis_push(redis, &swap);
-    return read_again(build, err) && insert_all(build, filter->key, err);
+    return swap_in(build, aside, err) && read_again(build, err) &&
+           insert_all(build, filter->key, err);
 }
 
 static bool check_due(struct filter *filter, bool *is_due, struct error *err) {

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from support.harness import Background, make_items, sessions
+from support.relay import RedisRelay
 from support.servers import Redis, wait_for
 from support.topologies import Cluster
 
@@ -91,6 +92,26 @@ def test_a_wrong_query_leaves_the_old_filter(preheat, db, redis, backend, query,
     old = redis("DUMP", "bf")
     assert preheat("run", filter_plan(preheat, backend=backend, query=query), expect=code)["blooms"][0]["failed"]
     assert redis("DUMP", "bf") == old and redis.client.dbsize() == 1
+
+
+@pytest.mark.skipif(not MODULE, reason="PREHEAT_TEST_BLOOM_MODULE is not set")
+@pytest.mark.parametrize("is_swapped", [True, False])
+def test_a_swap_that_is_sent_again_is_told_from_an_eviction(preheat, db, redis, own, is_swapped):
+    def cut(data, server):
+        db("INSERT INTO items VALUES (777)")
+        if is_swapped:
+            server.sendall(data)
+            wait_for(lambda: redis.calls("rename") == 2)
+        else:
+            redis("DEL", *redis.client.scan_iter("preheat:building:*"))
+        return False
+
+    make_items(db, 100)
+    plan = filter_plan(preheat, backend="module")
+    preheat("run", plan)
+    relay = own(RedisRelay(redis, b"RENAME", cut))
+    preheat("run", plan, "--redis", relay.url, expect=0 if is_swapped else 3)
+    assert relay.has_fired and ask(redis, "module", [1, 100, 777]) == [1, 1, is_swapped] and redis.client.dbsize() == 1
 
 
 def test_a_filter_whose_second_pass_was_cut_off_answers_maybe(preheat, db, redis):
