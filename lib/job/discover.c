@@ -11,6 +11,7 @@
 #include <fnmatch.h>
 
 enum { DEFAULT_TOP = 1000, COUNTERS_A_KEY = 10, LEAST_COUNTERS = 100000, CAPTURE_LINE = 1 << 20 };
+#define CAPTURE_HINT "--from counts the reads in a MONITOR capture instead"
 
 struct finder {
     struct session *session;
@@ -30,7 +31,7 @@ static void on_heat(void *context, uint64_t tag, struct slice key, const reply *
         struct error err;
         error_set(&err, ERROR_FAILED, "Redis cannot tell how hot a key is: %s",
                   reply_text(answer).data);
-        error_hint(&err, "--from counts the reads in a MONITOR capture instead");
+        error_hint(&err, CAPTURE_HINT);
         redis_fail(finder->session->redis, &err);
     } else if (reply_is_error(answer)) {
         session_skip_check(finder->session, "the keys that this user may not read");
@@ -64,10 +65,28 @@ static bool visit(void *context, struct slice key, struct error *err) {
         err);
 }
 
+/* Under these policies OBJECT IDLETIME answers, but counts from the last write. */
+static bool check_policy(struct redis *redis, struct error *err) {
+    struct observation primaries = {0};
+    bool ok = redis_observe(redis, OBSERVE_PRIMARIES, &primaries, err);
+    for (size_t i = 0; ok && i < primaries.count; i++) {
+        const struct observed *primary = &primaries.nodes[i];
+        if (strstr(primary->info.policy, "-lrm") == NULL)
+            continue;
+        error_set(err, ERROR_FAILED,
+                  "Redis at %s has the policy %s, which tracks writes and gives no read order",
+                  address_show(node_address(primary->node)).text, primary->info.policy);
+        ok = failure_hint(err, CAPTURE_HINT);
+    }
+    observation_free(&primaries);
+    return ok;
+}
+
 static bool ask_redis(struct session *session, struct error *err) {
     struct finder finder = {.session = session, .found = &session->result->keyspace};
     struct sweep sweep = {session, visit, &finder, .tolerates_repeats = true};
-    const bool ok = sweep_connect(session, REDIS_READS, err) && sweep_run(&sweep, err);
+    const bool ok = sweep_connect(session, REDIS_READS, err) && check_policy(session->redis, err) &&
+                    sweep_run(&sweep, err);
     session_settle(session);
     return ok;
 }

@@ -8,6 +8,7 @@ import subprocess
 import time
 
 import pytest
+from redis import ResponseError
 from support.harness import Preheat, make_items, reading, tier
 from support.servers import wait_for
 from support.topologies import Cluster
@@ -130,6 +131,17 @@ def test_discover_falls_back_on_idle_time(preheat, redis):
     assert report["ranked_by"] == "idle_time" and [entry["key"] for entry in report["keys"]] == ["a:new", "a:mid"]
     redis("ACL", "SETUSER", "default", "-object")
     assert "--from" in preheat("discover", expect=1)["hint"]
+
+
+@pytest.mark.parametrize("policy", ["allkeys-lrm", "volatile-lrm"])
+def test_discover_refuses_a_policy_that_tracks_only_writes(preheat, redis, policy):
+    try:
+        redis.client.config_set("maxmemory-policy", policy)
+    except ResponseError:
+        pytest.skip(f"this server has no {policy}")
+    redis("SET", "key", 1)
+    report = preheat("discover", expect=1)
+    assert policy in report["error"] and "no read order" in report["error"] and "--from" in report["hint"]
 
 
 def test_a_plan_reads_discovers_list_unchanged(preheat, db, redis):
