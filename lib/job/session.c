@@ -1,13 +1,12 @@
 #include "job/session.h"
 
-#include "base/lines.h"
 #include "base/log.h"
+#include "redis/password.h"
 
-#include <inttypes.h>
 #include <stdarg.h>
 
 static const double SETTLE_SECONDS = 0.5, FAREWELL_SECONDS = 0.4;
-enum { PASSWORD_LIMIT = 64 * 1024, SENTINEL_PORT = 26379 };
+enum { SENTINEL_PORT = 26379 };
 
 struct session session_create(const struct plan *plan, const struct job_options *options,
                               struct result *result, struct problems *problems) {
@@ -48,17 +47,17 @@ static bool read_password_file(struct session *session, struct redis_url *url, s
         return false;
     if (path == NULL)
         return true;
-    struct lines lines;
-    struct slice line = {0};
-    const bool ok = lines_open(&lines, path, PASSWORD_LIMIT, err) &&
-                    lines_next(&lines, &line, err) &&
-                    (line.length > 0 || failure(err, ERROR_PLAN, "%s holds no password", path));
+    struct buffer password = {0};
+    if (!password_read(path, &password, err))
+        return failure_at(err, setting->place);
     if (url->lone_userinfo)
         url->user = url->password;
-    url->password =
-        (struct slice){arena_copy(&session->arena, line.data, line.length), line.length};
-    lines_close(&lines);
-    return ok || failure_at(err, setting->place);
+    url->password = (struct slice){arena_copy(&session->arena, password.data, password.length),
+                                   password.length};
+    buffer_free(&password);
+    if (password_can_be_reread(path))
+        session->redis_settings.password_file = path;
+    return true;
 }
 
 static bool read_tls(const struct tls_rule *rule, struct redis_settings *settings,
@@ -145,9 +144,7 @@ bool session_lock(struct session *session, struct error *err) {
     uint64_t hash = slice_hash(slice_of(plan->name), 0);
     for (size_t i = 0; i < plan->tiers.count; i++)
         hash = slice_hash(slice_of(plan->tiers.at[i].key.text), hash);
-    const struct shown name =
-        show("%016" PRIx64 ":%" PRIu64 "/%" PRIu64, hash, shard.index, shard.count);
-    return lease_acquire(&session->lease, session->redis, &session->loop, name.text, err);
+    return lease_acquire(&session->lease, session->redis, &session->loop, hash, shard, err);
 }
 
 void session_settle(struct session *session) {

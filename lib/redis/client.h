@@ -33,6 +33,7 @@ struct redis {
     size_t node_count, node_capacity, primary_count;
     struct node *primary; /* outside a cluster */
     uint16_t *owners;     /* in a cluster, each slot's node */
+    bool uses_node_ips;   /* its nodes announce no host, and do not share one */
     struct buffer command, key;
     size_t unpolled; /* bytes queued since the loop last ran */
 
@@ -67,6 +68,8 @@ struct credentials {
 
 bool link_login(struct redis *redis, struct link *link, const struct address *address,
                 struct credentials credentials, double until, struct error *err);
+/* The same with the servers' credentials, as they are now. */
+bool node_login(const struct node *node, struct link *link, double until, struct error *err);
 /* Opens the node's pipeline, and notices a restart. */
 bool node_connect(struct node *node, struct info *info, struct error *err);
 /* One command on the node's side link. An error reply is returned like any other. */

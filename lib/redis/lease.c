@@ -4,6 +4,8 @@
 #include "base/random.h"
 #include "core/resp.h"
 
+#include <inttypes.h>
+
 enum { LEASE_MILLISECONDS = 15000 };
 static const double RENEW_SECONDS = 3, ASK_AGAIN_SECONDS = 0.25;
 
@@ -24,76 +26,120 @@ static const double RENEW_SECONDS = 3, ASK_AGAIN_SECONDS = 0.25;
 #define RELEASE_SCRIPT                                                                             \
     READ_TOKEN "if held==0 or held==tonumber(ARGV[1]) then redis.call('DEL',k) end"
 
-static void send_script(struct lease *lease, struct slice script, reply_handler *handler) {
-    const struct slice key = slice_of(lease->key.text);
-    RESP(redis_command(lease->redis), LITERAL("EVAL"), script, LITERAL("1"), key,
-         decimal(lease->token, (char[DIGITS_MAX]){0}),
-         decimal(LEASE_MILLISECONDS, (char[DIGITS_MAX]){0}));
-    redis_push(lease->redis, &(struct request){.key = key,
-                                               .handler = handler,
-                                               .context = handler != NULL ? lease : NULL,
-                                               .expected_error = "OOM"});
+/* A shared lock is a number too, and negative, so that it is no single holder's token. From the
+ * top, it has 20 bits for the shard count, 16 random ones, and 16 that count the holders. The first
+ * two are the group's token: a holder that finds a new one, after an eviction, counts itself again.
+ * A holder that dies leaves the count too high, and the lock then lapses after the last renewal. */
+enum { SHARD_COUNTS = (1 << 20) - 1, GROUPS = 1 << 16 };
+#define READ_GROUP READ_TOKEN "local group=math.floor(-(held or 0)/65536) "
+
+/* ARGV: the token that was joined, the TTL, and a token for a new group. */
+#define JOIN_SCRIPT                                                                                \
+    "redis.call('SET',KEYS[1],string.format('%.0f',-ARGV[3]*65536),'NX','PX',ARGV[2]) " READ_GROUP \
+    "if math.floor(group/65536)~=math.floor(ARGV[3]/65536) then return 0 end "                     \
+    "if group~=tonumber(ARGV[1]) then redis.call('INCRBY',k,-1) end "                              \
+    "redis.call('PEXPIRE',k,ARGV[2]) return group"
+
+/* Sent twice, it may free the lock early. That is like an eviction: the next renewal takes it. */
+#define LEAVE_SCRIPT                                                                               \
+    READ_GROUP                                                                                     \
+    "if held==0 then redis.call('DEL',k) elseif held and group==tonumber(ARGV[1]) then "           \
+    "if -held%65536>1 then redis.call('INCRBY',k,1) else redis.call('DEL',k) end end"
+
+static void send_script(struct lock *lock, struct slice script, reply_handler *handler) {
+    struct redis *redis = lock->lease->redis;
+    const struct slice key = slice_of(lock->key.text);
+    const uint64_t new_group =
+        (lock->sharers % SHARD_COUNTS + 1) * GROUPS + random_entropy() % GROUPS;
+    RESP(redis_command(redis), LITERAL("EVAL"), script, LITERAL("1"), key,
+         decimal(lock->token, (char[DIGITS_MAX]){0}),
+         decimal(LEASE_MILLISECONDS, (char[DIGITS_MAX]){0}),
+         decimal(new_group, (char[DIGITS_MAX]){0}));
+    redis_push(redis, &(struct request){.key = key,
+                                        .handler = handler,
+                                        .context = handler != NULL ? lock : NULL,
+                                        .expected_error = "OOM"});
 }
 
 static void on_answer(void *context, uint64_t tag, struct slice key, const reply *answer) {
     (void)tag;
     (void)key;
-    struct lease *lease = context;
-    lease->state = reply_is_error(answer)      ? LEASE_NO_ROOM
-                   : reply_number(answer) == 1 ? LEASE_HELD
-                                               : LEASE_TAKEN;
-    lease->renewal.due = clock_now() + RENEW_SECONDS;
-    if (lease->state == LEASE_TAKEN && lease->is_renewing) {
+    struct lock *lock = context;
+    lock->state = reply_is_error(answer)     ? LOCK_NO_ROOM
+                  : reply_number(answer) > 0 ? LOCK_HELD
+                                             : LOCK_TAKEN;
+    if (lock->state == LOCK_HELD && lock->sharers > 0)
+        lock->token = (uint64_t)reply_number(answer);
+    lock->renewal.due = clock_now() + RENEW_SECONDS;
+    if (lock->state == LOCK_TAKEN && lock->is_renewing) {
         struct error err;
-        error_set(&err, ERROR_LOCKED, "another run has taken over the lock %s", lease->key.text);
-        redis_fail(lease->redis, &err);
+        error_set(&err, ERROR_LOCKED, "another run has taken over the lock %s", lock->key.text);
+        redis_fail(lock->lease->redis, &err);
     }
 }
 
 static bool renew(void *owner, struct error *err) {
     (void)err;
-    send_script(owner, LITERAL(TAKE_SCRIPT), on_answer);
+    struct lock *lock = owner;
+    send_script(lock, lock->sharers > 0 ? LITERAL(JOIN_SCRIPT) : LITERAL(TAKE_SCRIPT), on_answer);
     return true;
 }
 
-bool lease_acquire(struct lease *lease, struct redis *redis, struct loop *loop, const char *name,
-                   struct error *err) {
+static bool take(struct lease *lease, uint64_t plan_hash, struct shard shard, uint64_t sharers,
+                 struct error *err) {
     const uint64_t exact_in_lua = UINT64_C(1) << 52;
-    *lease = (struct lease){redis, loop, show("preheat:lock:%s", name),
-                            .token = random_entropy() % exact_in_lua + 1,
-                            .renewal = {.run = renew, .owner = lease}};
+    struct lock *lock = &lease->locks[lease->lock_count++];
+    *lock = (struct lock){lease,
+                          show("preheat:lock:%016" PRIx64 ":%" PRIu64 "/%" PRIu64, plan_hash,
+                               shard.index, shard.count),
+                          .token = sharers > 0 ? 0 : random_entropy() % exact_in_lua + 1,
+                          .sharers = sharers, .renewal = {.run = renew, .owner = lock}};
     const double give_up_at = clock_now() + LEASE_MILLISECONDS / 1000.0 + ASK_AGAIN_SECONDS;
     for (bool is_first = true;; is_first = false) {
         const bool is_last = clock_now() > give_up_at;
-        lease->state = LEASE_ASKING;
-        if (!renew(lease, err) || !redis_drain(redis, err))
+        lock->state = LOCK_ASKING;
+        if (!renew(lock, err) || !redis_drain(lease->redis, err))
             return false;
-        if (lease->state != LEASE_TAKEN)
+        if (lock->state != LOCK_TAKEN)
             break;
         if (is_last)
             return failure(err, ERROR_LOCKED, "another run of this plan holds the lock %s",
-                           lease->key.text);
+                           lock->key.text);
         if (is_first)
             log_line(LOG_INFO, "another run holds the lock; waiting up to 15s in case it has died");
-        if (!loop_sleep(loop, ASK_AGAIN_SECONDS, err))
+        if (!loop_sleep(lease->loop, ASK_AGAIN_SECONDS, err))
             return false;
     }
-    if (lease->state == LEASE_NO_ROOM) /* so that purge can make room */
+    lock->is_renewing = true;
+    loop_add_chore(lease->loop, &lock->renewal);
+    return true;
+}
+
+bool lease_acquire(struct lease *lease, struct redis *redis, struct loop *loop, uint64_t plan_hash,
+                   struct shard shard, struct error *err) {
+    *lease = (struct lease){.redis = redis, .loop = loop};
+    if (!take(lease, plan_hash, shard, 0, err) ||
+        (shard.count > 1 && !take(lease, plan_hash, WHOLE_PLAN, shard.count, err)))
+        return false;
+    /* It goes on, so that purge can make room. */
+    if (lease->locks[0].state == LOCK_NO_ROOM || lease->locks[1].state == LOCK_NO_ROOM)
         log_line(LOG_WARNING, "Redis is too full to hold the lock; going on without it");
-    lease->is_renewing = true;
-    loop_add_chore(loop, &lease->renewal);
     return true;
 }
 
 bool lease_release(struct lease *lease, struct error *err) {
-    if (lease->is_renewing)
-        loop_remove_chore(lease->loop, &lease->renewal);
-    lease->is_renewing = false;
-    if (lease->redis == NULL || lease->state == LEASE_TAKEN)
-        return true;
-    send_script(lease, LITERAL(RELEASE_SCRIPT), NULL);
-    if (!redis_drain(lease->redis, err))
-        return false;
-    *lease = (struct lease){0};
-    return true;
+    bool has_sent = false;
+    /* The count falls at once, so that a second call does not leave a shared lock again. */
+    while (lease->lock_count > 0) {
+        struct lock *lock = &lease->locks[--lease->lock_count];
+        if (lock->is_renewing)
+            loop_remove_chore(lease->loop, &lock->renewal);
+        lock->is_renewing = false;
+        if (lock->state == LOCK_TAKEN)
+            continue;
+        send_script(lock, lock->sharers > 0 ? LITERAL(LEAVE_SCRIPT) : LITERAL(RELEASE_SCRIPT),
+                    NULL);
+        has_sent = true;
+    }
+    return !has_sent || redis_drain(lease->redis, err);
 }

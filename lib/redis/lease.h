@@ -1,22 +1,32 @@
-/* One run at a time: a key with a short TTL that its holder renews in the background. */
+/* Keeps apart the jobs that could touch the same keys, by locks with a short TTL that their holders
+ * renew in the background. A job on the whole plan holds the plan's lock. A shard holds a lock of
+ * its own, and shares the plan's with the other shards of its count. */
 #pragma once
 
+#include "core/shard.h"
 #include "redis/redis.h"
+
+struct lock {
+    struct lease *lease;
+    struct shown key;
+    uint64_t token;   /* the holder's; for a shared lock, that of the group it has joined, or 0 */
+    uint64_t sharers; /* the count of the shards that may share it, or 0 */
+    enum { LOCK_ASKING, LOCK_HELD, LOCK_TAKEN, LOCK_NO_ROOM } state;
+    bool is_renewing;
+    struct chore renewal;
+};
 
 /* Zero is a lease that was never asked for. It must not move once it has been. */
 struct lease {
     struct redis *redis;
     struct loop *loop;
-    struct shown key;
-    uint64_t token;
-    enum { LEASE_ASKING, LEASE_HELD, LEASE_TAKEN, LEASE_NO_ROOM } state;
-    bool is_renewing;
-    struct chore renewal;
+    struct lock locks[2];
+    size_t lock_count;
 };
 
 /* Waits out one lease, in case its holder has died, and then fails with ERROR_LOCKED. If another
  * run takes the lease later, that error comes out of a wait on the loop. */
-bool lease_acquire(struct lease *lease, struct redis *redis, struct loop *loop, const char *name,
-                   struct error *err);
+bool lease_acquire(struct lease *lease, struct redis *redis, struct loop *loop, uint64_t plan_hash,
+                   struct shard shard, struct error *err);
 /* Leaves a lease that another run holds by now. */
 bool lease_release(struct lease *lease, struct error *err);

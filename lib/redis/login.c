@@ -1,6 +1,7 @@
 /* What is said on a new connection before any work. */
 #include "core/resp.h"
 #include "redis/client.h"
+#include "redis/password.h"
 
 bool node_failure(const struct node *node, struct error *err) {
     if (err->kind == ERROR_OUTAGE || err->kind == ERROR_FAILED)
@@ -58,10 +59,20 @@ bool link_login(struct redis *redis, struct link *link, const struct address *ad
     return false;
 }
 
-static bool node_login(struct node *node, struct link *link, double until, struct error *err) {
-    const struct redis_url *url = &node->redis->settings->url;
-    return link_login(node->redis, link, &node->address,
-                      (struct credentials){url->user, url->password}, until, err);
+bool node_login(const struct node *node, struct link *link, double until, struct error *err) {
+    const struct redis_settings *settings = node->redis->settings;
+    struct credentials credentials = {settings->url.user, settings->url.password};
+    struct buffer password = {0};
+    if (settings->password_file != NULL) {
+        if (!password_read(settings->password_file, &password, err)) {
+            err->kind = ERROR_OUTAGE; /* it was there at the start, so it is being replaced */
+            return false;
+        }
+        credentials.password = buffer_slice(&password);
+    }
+    const bool ok = link_login(node->redis, link, &node->address, credentials, until, err);
+    buffer_free(&password);
+    return ok;
 }
 
 /* Error replies fail only if the command is `required`. */

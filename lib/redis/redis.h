@@ -10,6 +10,7 @@
 
 struct redis_settings {
     struct redis_url url;
+    const char *password_file; /* if set, it is read for each connection */
     double timeout, retry_timeout;
     struct tls_settings tls;
     struct sentinel_settings {

@@ -40,7 +40,6 @@ static void fire(void *owner, short events) {
 struct subscriber *subscriber_open(struct redis *redis, struct slice channel,
                                    void (*on_message)(void *context, struct slice message),
                                    void *context, struct error *err) {
-    const struct redis_url *url = &redis->settings->url;
     const double until = clock_now() + redis->settings->timeout;
     struct subscriber *subscriber = allocate(1, sizeof *subscriber);
     *subscriber = (struct subscriber){redis, on_message, context,
@@ -48,8 +47,7 @@ struct subscriber *subscriber_open(struct redis *redis, struct slice channel,
     struct buffer command = {0};
     RESP(&command, LITERAL("SUBSCRIBE"), channel);
     reply *answer =
-        link_login(redis, &subscriber->link, node_address(redis_owner(redis, channel)),
-                   (struct credentials){url->user, url->password}, until, err)
+        node_login(redis_owner(redis, channel), &subscriber->link, until, err)
             ? link_call(&subscriber->link, buffer_slice(&command), redis->loop, until, err)
             : NULL;
     const bool ok = answer != NULL &&

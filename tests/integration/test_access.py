@@ -1,5 +1,6 @@
 """Users, passwords, kinds of address, and servers that deny commands."""
 
+import os
 import re
 from pathlib import Path
 from urllib.parse import quote
@@ -106,6 +107,33 @@ def test_a_password_from_a_file(preheat, db, redis):
     preheat.write("secret", "wrong")
     assert "wrong user or password" in preheat("run", plan, "--redis", redis.url.replace("//", "//warmer@"), expect=1)["error"]
     assert "absent" in preheat("run", preheat.plan(redis={"password_file": "absent"}), expect=2)["error"]
+
+
+def test_a_password_file_is_read_for_each_connection(preheat, db, redis):
+    make_items(db, 10)
+    as_user(redis, "~*", "+@all")
+    plan = preheat.plan(redis={"password_file": preheat.write("secret", PASSWORD)})
+    job = preheat.start("refresh", plan, "--every", "100ms", "--verbose", "--redis", redis.url.replace("//", "//warmer@"))
+    wait_for(lambda: len(redis.keys()) == 10)
+    preheat.write("secret", "")
+    redis("ACL", "SETUSER", "warmer", "resetpass", ">rotated")
+    redis("CLIENT", "KILL", "USER", "warmer")
+    job.await_log("holds no password")
+    preheat.write("secret", "rotated")
+    redis("DEL", "item:1")
+    wait_for(lambda: redis("EXISTS", "item:1") or job.process.poll() is not None)
+    assert job.process.poll() is None, job.log
+
+
+def test_a_password_from_a_pipe_is_read_once(preheat, db, redis):
+    make_items(db, 10)
+    as_user(redis, "~*", "+@all")
+    source, sink = os.pipe()
+    os.write(sink, PASSWORD.encode())
+    os.close(sink)
+    with open(source) as stdin:
+        preheat("run", preheat.plan(redis={"password_file": "/dev/stdin"}), "--redis", redis.url.replace("//", "//warmer@"), stdin=stdin)
+    assert len(redis.keys()) == 10
 
 
 def test_a_key_outside_the_users_patterns_is_named(preheat, db, redis):
