@@ -118,9 +118,13 @@ bool redis_url_parse(struct redis_url *url, const char *text, struct arena *aren
     return rest.length == 0 || read_database(url, slice_from(rest, 3), err);
 }
 
+bool address_names_host(struct slice host) {
+    return host.length > 0 && !slice_equal(host, LITERAL("?"));
+}
+
 struct address address_announced(struct slice host, long long port, const struct address *asked) {
     struct address address = *asked;
-    if (host.length > 0 && !slice_equal(host, LITERAL("?")))
+    if (address_names_host(host))
         snprintf(address.host, sizeof address.host, "%.*s", (int)host.length, host.data);
     else if (asked->port == 0)
         snprintf(address.host, sizeof address.host, "localhost");

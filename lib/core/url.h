@@ -23,6 +23,8 @@ bool address_parse(struct address *address, struct slice text, uint16_t default_
 bool redis_url_parse(struct redis_url *url, const char *text, struct arena *arena,
                      struct error *err);
 
+/* Whether a host that a server announces is neither empty nor "?", which means unknown. */
+bool address_names_host(struct slice host);
 /* An address as a server announces it. An empty or unknown host means the host that was asked. */
 struct address address_announced(struct slice host, long long port, const struct address *asked);
 bool address_equal(const struct address *a, const struct address *b);

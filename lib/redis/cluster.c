@@ -5,24 +5,101 @@
 static const double ASK_SECONDS = 2; /* a node that is slower is passed over for the next */
 enum { UNOWNED = UINT16_MAX };
 
-/* An entry is [first slot, last slot, [host, port, ...], replicas ...]. */
+/* A node as CLUSTER SLOTS lists it: [host, port, id, [name, value, ...]]. */
+struct member {
+    struct slice host, ip, id;
+    long long port;
+};
+
+struct members {
+    struct member *at;
+    size_t count, capacity;
+};
+
+static struct member member_from(const reply *entry) {
+    return (struct member){.host = reply_text(reply_at(entry, 0)),
+                           .port = reply_number(reply_at(entry, 1)),
+                           .id = reply_text(reply_at(entry, 2)),
+                           .ip = reply_text(reply_field(reply_at(entry, 3), "ip"))};
+}
+
+static void add_once(struct members *members, struct member member) {
+    for (size_t i = 0; i < members->count; i++)
+        if (slice_equal(members->at[i].id, member.id))
+            return;
+    members->at = grow(members->at, members->count, &members->capacity, sizeof *members->at);
+    members->at[members->count++] = member;
+}
+
+/* A node without a host is meant to be reached at the host that was asked, as behind a load
+ * balancer. That cannot be so if nodes on two machines have one port, and "?" does not promise it.
+ */
+static bool needs_ips(const struct members *members) {
+    const struct member *end = members->at + members->count;
+    for (const struct member *a = members->at; a < end; a++)
+        for (const struct member *b = members->at; b < end && !address_names_host(a->host); b++)
+            if (a->ip.length > 0 && !slice_equal(a->ip, b->ip) &&
+                (a->port == b->port || slice_equal(a->host, LITERAL("?"))))
+                return true;
+    return false;
+}
+
+static struct address address_of(struct member member, const struct node *asked) {
+    const bool by_ip = asked->redis->uses_node_ips && !address_names_host(member.host);
+    return address_announced(by_ip ? member.ip : member.host, member.port, &asked->address);
+}
+
+/* Two nodes taken for one would hide the keys of the second from every scan. */
+static bool tell_apart(const struct members *members, const struct node *asked, struct error *err) {
+    const struct member *end = members->at + members->count;
+    for (const struct member *a = members->at; a < end; a++) {
+        const struct address address = address_of(*a, asked);
+        for (const struct member *b = members->at; b < end && !address_names_host(a->host); b++) {
+            if (a == b || a->port != b->port)
+                continue;
+            const struct address other = address_of(*b, asked);
+            if (!address_equal(&address, &other))
+                continue;
+            error_set(err, ERROR_FAILED,
+                      "cluster node %s announces no host, and %s is also the address of node %s",
+                      a->id.data, address_show(&address).text, b->id.data);
+            return failure_hint(
+                err, "give each node its own cluster-announce-hostname or cluster-announce-ip");
+        }
+    }
+    return true;
+}
+
+static bool settle_addresses(struct node *asked, const reply *slots, struct error *err) {
+    struct members members = {0};
+    for (size_t i = 0; i < reply_count(slots); i++)
+        for (size_t j = 2; j < reply_count(reply_at(slots, i)); j++)
+            add_once(&members, member_from(reply_at(reply_at(slots, i), j)));
+    asked->redis->uses_node_ips = members.count > 0 && needs_ips(&members);
+    const bool ok = members.count == 0 || tell_apart(&members, asked, err);
+    free(members.at);
+    return ok;
+}
+
+/* An entry is [first slot, last slot, primary, replicas ...]. */
 static bool read_owners(struct node *asked, const reply *slots, uint16_t *owners,
                         struct error *err) {
     memset(owners, 0xff, CLUSTER_SLOTS * sizeof *owners);
-    for (size_t i = 0; i < reply_count(slots); i++) {
-        const reply *range = reply_at(slots, i), *primary = reply_at(range, 2);
-        const struct address address = address_announced(
-            reply_text(reply_at(primary, 0)), reply_number(reply_at(primary, 1)), &asked->address);
-        const size_t number = node_for(asked->redis, &address)->number;
-        const long long last = MIN(reply_number(reply_at(range, 1)), CLUSTER_SLOTS - 1);
-        for (long long slot = MAX(reply_number(reply_at(range, 0)), 0); slot <= last; slot++)
-            owners[slot] = (uint16_t)number;
-    }
     if (reply_is_error(slots))
         return failure(err, reply_is_transient(slots) ? ERROR_OUTAGE : ERROR_FAILED,
                        "CLUSTER SLOTS failed: %s", reply_text(slots).data);
     if (reply_count(slots) == 0)
         return failure(err, ERROR_OUTAGE, "its cluster has no slots assigned");
+    if (!settle_addresses(asked, slots, err))
+        return false;
+    for (size_t i = 0; i < reply_count(slots); i++) {
+        const reply *range = reply_at(slots, i);
+        const struct address address = address_of(member_from(reply_at(range, 2)), asked);
+        const size_t number = node_for(asked->redis, &address)->number;
+        const long long last = MIN(reply_number(reply_at(range, 1)), CLUSTER_SLOTS - 1);
+        for (long long slot = MAX(reply_number(reply_at(range, 0)), 0); slot <= last; slot++)
+            owners[slot] = (uint16_t)number;
+    }
     return true;
 }
 

@@ -2,7 +2,12 @@
 #include "core/shard.h"
 #include "redis/client.h"
 
-enum { READS_A_TURN = 64, MAX_REDIRECTS = 16 };
+enum { READS_A_TURN = 64, MAX_REDIRECTS = 16, MAX_HANG_UPS = 4 };
+/* Neither of Redis's limits on a request's size can be set lower. */
+enum { LEAST_SIZE_LIMIT = 1000 * 1000 };
+#define SIZE_HINT                                                                                  \
+    "it is likely over proto-max-bulk-len or client-query-buffer-limit; raise that limit, or "     \
+    "store less under the key"
 
 void node_disconnect(struct node *node) {
     link_close(&node->link);
@@ -31,6 +36,36 @@ void node_break(struct node *node, const struct error *cause) {
     }
     redis->outage = named;
     redis->mend.due = 0;
+}
+
+/* The largest request that has begun to go out, if it may be over a limit of the server's. */
+static struct queued *find_oversize(const struct queue *queue, struct slice *key) {
+    struct queued *largest = NULL;
+    struct slice command;
+    const char *key_at = queue_front(queue, &command).request.key.data;
+    for (size_t i = 0, offset = 0; i < queue->count && offset < queue->sent; i++) {
+        struct queued *entry = queue_at(queue, i);
+        if (entry->size > (largest != NULL ? largest->size : LEAST_SIZE_LIMIT)) {
+            largest = entry;
+            *key = (struct slice){key_at, entry->request.key.length};
+        }
+        offset += entry->size;
+        if (entry->request.key.length > 0)
+            key_at += entry->request.key.length;
+    }
+    return largest;
+}
+
+/* Redis answers a request that is too large by closing the connection, which looks like an outage.
+ * But a server that takes each new connection, and closes it at the same request, is not away. */
+static void note_hang_up(struct node *node, struct error *cause) {
+    struct slice key;
+    struct queued *suspect = cause->kind == ERROR_OUTAGE ? find_oversize(&node->queue, &key) : NULL;
+    if (suspect == NULL || ++suspect->hang_ups < MAX_HANG_UPS)
+        return;
+    error_set(cause, ERROR_FAILED, "it closed the connection each time that key %s was sent (%s)",
+              show_quoted(key).text, show_size((double)suspect->size).text);
+    error_hint(cause, SIZE_HINT);
 }
 
 void node_enqueue(struct node *node, const struct queued *entry, struct slice command) {
@@ -93,9 +128,16 @@ static void redirect(struct node *node, const reply *answer) {
     const char *colon = strrchr(text.data, ':');
     struct node *target = node;
     if (colon != NULL && slot < CLUSTER_SLOTS) {
+        const struct slice host = {text.data, (size_t)(colon - text.data)};
+        if (redis->uses_node_ips && !address_names_host(host)) {
+            struct error err;
+            error_set(&err, ERROR_OUTAGE, "slot %lu is moving to a node that announces no host",
+                      slot);
+            node_break(node, &err);
+            return;
+        }
         const struct address address =
-            address_announced((struct slice){text.data, (size_t)(colon - text.data)},
-                              strtol(colon + 1, NULL, 10), &node->address);
+            address_announced(host, strtol(colon + 1, NULL, 10), &node->address);
         target = node_for(redis, &address);
     }
     if (target == node || ++entry.redirects > MAX_REDIRECTS) {
@@ -132,6 +174,8 @@ static void refuse(struct node *node, const reply *answer) {
               reply_text(answer).data);
     if (reply_has_code(answer, "OOM"))
         error_hint(&err, "Redis is full and may not evict; raise maxmemory, or warm fewer keys");
+    else if (strstr(reply_text(answer).data, "invalid bulk length") != NULL)
+        error_hint(&err, SIZE_HINT);
     else if (is_denied_by_acl(answer))
         error_hint(&err, "the Redis user's ACL must allow this command and key");
     else if (is_redirect(answer))
@@ -153,6 +197,8 @@ static void conclude(struct node *node, reply *answer) {
     struct error err;
     if (error != NULL && reply_is_transient(error)) {
         error_set(&err, ERROR_OUTAGE, "%s", reply_text(error).data);
+        if (reply_tells_of_hang_up(error))
+            note_hang_up(node, &err);
         node_break(node, &err);
     } else if (error != NULL && node->redis->owners != NULL && is_redirect(error)) {
         redirect(node, error);
@@ -235,6 +281,8 @@ static void fire(void *owner, short events) {
     struct error err;
     bool ok = (events & ~POLLOUT) == 0 || receive(node, &err);
     ok = ok && ((events & POLLOUT) == 0 || !may_send(node) || transmit(node, &err));
+    if (!ok && node->queue.count > 0)
+        note_hang_up(node, &err);
     if (ok && node->queue.count > 0 && link_is_open(&node->link) &&
         clock_now() >= node->heard_at + timeout)
         ok = failure(&err, ERROR_OUTAGE, "no answer for %s (redis.timeout)",

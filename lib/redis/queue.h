@@ -13,6 +13,7 @@ struct queued {
     struct request request; /* its key is stored apart, so only the length counts */
     size_t size;
     uint8_t redirects;
+    uint8_t hang_ups; /* times that the server closed the connection on it */
     bool was_held_up; /* an outage stopped the queue at this entry */
     bool asking;      /* ASKING precedes the command, and adds a reply */
 };

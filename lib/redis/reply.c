@@ -23,9 +23,37 @@ bool reply_is_error(const reply *answer) {
     return is(answer, REDIS_REPLY_ERROR);
 }
 
+/* The error inside an error. EXEC wraps the one that refused it, and Redis 6.2 wraps a script's as
+ * "ERR Error running script (call to f_1): @user_script:1: @user_script: 1: -OOM ...". */
+static struct slice cause_of(const reply *error) {
+    const struct slice aborted = LITERAL("EXECABORT Transaction discarded because of: ");
+    const struct slice place = LITERAL("@user_script:");
+    struct slice text = reply_text(error);
+    if (slice_starts(text, aborted))
+        return slice_from(text, aborted.length);
+    if (!slice_starts(text, LITERAL("ERR Error running script")))
+        return text;
+    text = slice_from(text, strcspn(text.data, "@"));
+    while (slice_starts(text, place))
+        text = slice_from(text, place.length + strspn(text.data + place.length, " 0123456789:-"));
+    return text;
+}
+
+static bool begins_with_word(struct slice text, const char *word) {
+    return slice_equal(slice_split(&text, ' '), slice_of(word));
+}
+
 bool reply_has_code(const reply *answer, const char *code) {
-    struct slice text = reply_text(answer);
-    return reply_is_error(answer) && slice_equal(slice_split(&text, ' '), slice_of(code));
+    return reply_is_error(answer) &&
+           (begins_with_word(reply_text(answer), code) || begins_with_word(cause_of(answer), code));
+}
+
+bool reply_tells_of_hang_up(const reply *answer) {
+    const struct slice text = reply_text(answer);
+    /* Redis's own "unknown command" goes on after these two words. */
+    return reply_is_error(answer) && (slice_equal(text, LITERAL("ERR unknown")) ||
+                                      slice_starts(text, LITERAL("ERR Broken pipe")) ||
+                                      slice_starts(text, LITERAL("ERR Connection reset")));
 }
 
 bool reply_is_transient(const reply *answer) {
@@ -33,13 +61,11 @@ bool reply_is_transient(const reply *answer) {
         "LOADING ", "BUSY ", "READONLY ", "MASTERDOWN ", "MISCONF ", "NOREPLICAS ", "CLUSTERDOWN ",
         "TRYAGAIN ", "ERR max number of clients",
         /* twemproxy and Envoy, when the server behind them is away */
-        "ERR Connection ", "ERR Broken pipe", "ERR Host is down", "upstream failure",
-        "no upstream host"};
+        "ERR Connection ", "ERR Host is down", "upstream failure", "no upstream host"};
     for (size_t i = 0; reply_is_error(answer) && i < LENGTH(beginnings); i++)
-        if (slice_starts(reply_text(answer), slice_of(beginnings[i])))
+        if (slice_starts(cause_of(answer), slice_of(beginnings[i])))
             return true;
-    /* twemproxy, when that server closed without an error. Redis's "unknown command" goes on. */
-    if (reply_is_error(answer) && slice_equal(reply_text(answer), LITERAL("ERR unknown")))
+    if (reply_tells_of_hang_up(answer))
         return true;
     /* A script's key vanished from a slot that is moving; the next try is redirected. */
     return reply_is_error(answer) && strstr(answer->str, "access a non local key") != NULL;

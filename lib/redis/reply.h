@@ -10,8 +10,11 @@ void reply_free(reply *answer);
 bool reply_is_nil(const reply *answer);
 bool reply_is_number(const reply *answer);
 bool reply_is_error(const reply *answer);
-/* Whether it is an error whose first word is `code`; the rest differs between servers. */
+/* Whether it is an error whose first word, or that of the error it wraps, is `code`. The rest
+ * differs between servers. */
 bool reply_has_code(const reply *answer, const char *code);
+/* Whether it is twemproxy's word that the server behind it closed the connection. */
+bool reply_tells_of_hang_up(const reply *answer);
 /* Whether it is an error that says "not now". */
 bool reply_is_transient(const reply *answer);
 /* Whether it refuses the command as such, and not just this key. */

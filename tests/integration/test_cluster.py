@@ -1,8 +1,9 @@
 """Redis Cluster: routing, slots that move, primaries that die, and figures node by node."""
 
 import pytest
+from redis import Redis as Client
 from support.harness import Background, item_keys, make_items, tier
-from support.servers import Redis, wait_for
+from support.servers import Redis, Server, free_port, wait_for
 from support.topologies import Cluster
 from support.tour import KEYS, tour, tour_plan
 
@@ -163,3 +164,42 @@ def test_reads_on_replicas_count_in_the_hit_rate(preheat, db, start_cluster):
         plan = preheat.plan(tier(key="{{a}}:{id}"), gate={"window": "300ms", "min_hit_rate": "50%", "wait": "20s", "on_no_traffic": "fail"})
         assert preheat("run", plan)["final_gate"]["hit_rate"] == 0.5
     assert owner.client.info("stats")["keyspace_hits"] == 0
+
+
+class NodeAt(Redis):
+    """A cluster node on a loopback address of its own, as if on another machine."""
+
+    def __init__(self, host, port, *options):
+        Server.__init__(self)
+        self.host, self.port, self.url = host, port, f"redis://{host}:{port}"
+        self.options = ["--bind", host, "--cluster-announce-ip", host, "--cluster-enabled", "yes", *options]
+        self.client = Client(host, port)
+        self.start()
+
+    def accepts(self):
+        return self.client.ping()
+
+
+@pytest.mark.parametrize("endpoint", ["hostname", "unknown-endpoint"])  # announced as "?" and as null
+def test_nodes_that_share_a_port_and_announce_no_host_are_all_reached(preheat, db, own, endpoint):
+    port = free_port()
+    nodes = [own(NodeAt(f"127.0.0.{i}", port, "--cluster-preferred-endpoint-type", endpoint)) for i in (1, 2)]
+    for number, node in enumerate(nodes):
+        node("CLUSTER", "ADDSLOTS", *range(8192 * number, 8192 * (number + 1)))
+    nodes[0]("CLUSTER", "MEET", nodes[1].host, port)
+    wait_for(lambda: all(b"cluster_state:ok" in node("CLUSTER", "INFO") for node in nodes))
+    preheat.env["PREHEAT_REDIS_URL"] = nodes[0].url
+    nodes[0]("SET", "b", 1)
+    nodes[1]("SET", "a", 1)
+    assert sorted(entry["key"] for entry in preheat("discover")["keys"]) == ["a", "b"]
+    preheat("audit", "--window", "1ms")
+    assert nodes[0].calls("pttl") == nodes[1].calls("pttl") == 1
+    make_items(db, 100)
+    preheat("run", preheat.plan())
+    assert sorted(nodes[0].keys() + nodes[1].keys()) == [b"a", b"b", *item_keys(range(1, 101))]
+
+
+def test_nodes_that_cannot_be_told_apart_are_named(preheat, start_cluster):
+    first, second = start_cluster(2, 0, "--cluster-preferred-endpoint-type", "unknown-endpoint").nodes
+    first.client.config_set("cluster-announce-port", second.port)
+    assert Cluster.id_of(second).decode() in preheat("audit", "--window", "1ms", expect=1)["error"]
