@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-static const double PROOF_OF_WARMING = 0.02, ROUNDING = 1e-9;
+static const double PROOF_OF_WARMING = 0.02, COVERAGE_UNDER_DELETES = 0.5, ROUNDING = 1e-9;
 
 static struct shown show_figure(double value) {
     return show("%.10g", round(value * 10) / 10);
@@ -67,6 +67,26 @@ static void object(struct gate_check *check, enum objection objection, struct sh
         check->verdict = VERDICT_FAIL;
 }
 
+bool gate_blames_deletes(const struct gate_rule *rule, const struct gate_reading *reading) {
+    return rule->allows_deletes && reading->is_undisturbed &&
+           is_below(reading->coverage, rule->min_coverage);
+}
+
+static void judge_coverage(const struct gate_rule *rule, struct gate_check *check) {
+    const double coverage = check->reading.coverage;
+    if (gate_blames_deletes(rule, &check->reading)) {
+        if (is_below(coverage, COVERAGE_UNDER_DELETES))
+            object(check, OBJECTION_COVERAGE,
+                   show("coverage %s is below %s: most keys that this run wrote have been deleted",
+                        show_share(coverage).text, show_share(COVERAGE_UNDER_DELETES).text));
+    } else if (is_below(coverage, rule->min_coverage)) {
+        object(
+            check, OBJECTION_COVERAGE,
+            show("coverage %s is below min_coverage, %s: Redis has lost keys that this run wrote",
+                 show_share(coverage).text, show_share(rule->min_coverage).text));
+    }
+}
+
 static void judge_hit_rate(const struct gate_rule *rule, const struct gate_context *context,
                            struct gate_check *check) {
     const double rate = check->hit_rate, baseline = context->baseline;
@@ -76,7 +96,7 @@ static void judge_hit_rate(const struct gate_rule *rule, const struct gate_conte
     const struct shown before =
         isnan(baseline) ? show("%s", "")
                         : show(", and was %s before warming", show_share(baseline).text);
-    if (is_below(rate, context->step_floor))
+    if (is_below(rate, context->step_floor) && !context->awaits_shards)
         object(check, OBJECTION_HIT_RATE,
                show("%s is below the step's min_hit_rate, %s", measured.text,
                     show_share(context->step_floor).text));
@@ -84,8 +104,10 @@ static void judge_hit_rate(const struct gate_rule *rule, const struct gate_conte
         object(check, OBJECTION_HIT_RATE,
                show("%s dropped by more than max_hit_rate_drop, %s%s", measured.text,
                     show_share(rule->max_hit_rate_drop).text, before.text));
+    const double proof = PROOF_OF_WARMING / (double)(context->other_shards + 1);
     const bool excused =
-        context->moment != ALL_KEYS_WRITTEN && !is_below(rate, baseline + PROOF_OF_WARMING);
+        context->awaits_shards || (context->moment != ALL_KEYS_WRITTEN &&
+                                   (context->was_warm || !is_below(rate, baseline + proof)));
     if (is_below(rate, rule->min_hit_rate) && !excused)
         object(check, OBJECTION_HIT_RATE,
                show("%s is below %s%s", measured.text, show_share(rule->min_hit_rate).text,
@@ -99,11 +121,7 @@ struct gate_check gate_judge(const struct gate_rule *rule, const struct gate_con
         .reading = *reading,
         .hit_rate = has_traffic ? (double)reading->hits / (double)reading->lookups : (double)NAN,
         .verdict = has_traffic ? VERDICT_PASS : VERDICT_NO_TRAFFIC};
-    if (is_below(reading->coverage, rule->min_coverage))
-        object(
-            &check, OBJECTION_COVERAGE,
-            show("coverage %s is below min_coverage, %s: Redis has lost keys that this run wrote",
-                 show_share(reading->coverage).text, show_share(rule->min_coverage).text));
+    judge_coverage(rule, &check);
     for (enum health health = 0; health < HEALTH_COUNT; health++)
         if (is_below(rule->ceilings[health], reading->health[health]))
             object(&check, OBJECTION_HEALTH,

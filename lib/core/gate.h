@@ -20,6 +20,7 @@ enum no_traffic_policy { NO_TRAFFIC_AUTO, NO_TRAFFIC_PASS, NO_TRAFFIC_FAIL };
 
 struct gate_rule {
     double min_coverage, min_hit_rate, max_hit_rate_drop;
+    bool allows_deletes; /* the plan leaves min_coverage to its default */
     double window, wait;
     uint64_t min_lookups;
     enum no_traffic_policy on_no_traffic;
@@ -33,12 +34,16 @@ struct gate_context {
     double baseline;   /* the first hit rate that was measured */
     double step_floor; /* the last step's own min_hit_rate */
     bool traffic_began;
+    bool was_warm;      /* the baseline already held much of what the steps so far could give */
+    bool awaits_shards; /* some other shard has yet to finish the last step */
+    uint64_t other_shards;
 };
 
 struct gate_reading {
     double seconds;
     uint64_t hits, lookups;
     double coverage;
+    bool is_undisturbed;         /* no eviction, flush, restart or failover can have taken keys */
     double health[HEALTH_COUNT]; /* each of the worst node */
 };
 
@@ -65,6 +70,8 @@ struct shown health_show(enum health health, double value);
 
 /* A reading in which nothing is measured yet. */
 struct gate_reading gate_no_reading(void);
+/* Whether coverage is short, but only the application's own deletes can be the cause. */
+bool gate_blames_deletes(const struct gate_rule *rule, const struct gate_reading *reading);
 bool gate_needs_hit_rate(const struct gate_rule *rule, const struct gate_context *context);
 bool gate_needs_window(const struct gate_rule *rule, const struct gate_context *context);
 struct gate_check gate_judge(const struct gate_rule *rule, const struct gate_context *context,

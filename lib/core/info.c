@@ -93,8 +93,12 @@ void info_parse(struct info *info, struct slice text) {
                          value.data);
         if (slice_starts(name, LITERAL("slave")))
             read_replica(info, value, &slowest);
-        if (slice_starts(name, LITERAL("cmdstat_flush")))
-            info->flushes = fmax(info->flushes, 0) + fmax(info_attribute(value, "calls"), 0);
+        const bool is_of_one_db = slice_equal(name, LITERAL("cmdstat_flushdb")) ||
+                                  slice_equal(name, LITERAL("cmdstat_swapdb"));
+        if (is_of_one_db)
+            info->db_flushes += fmax(info_attribute(value, "calls"), 0);
+        if (is_of_one_db || slice_equal(name, LITERAL("cmdstat_flushall")))
+            info->flushes += fmax(info_attribute(value, "calls"), 0);
     }
     info->replica_lag = isnan(info->offset) ? (double)NAN : fmax(info->offset - slowest, 0);
 }

@@ -8,7 +8,8 @@ enum { INFO_MAX_REPLICAS = 8 };
 struct info {
     char run_id[48], role[16], policy[32], redis_version[16], valkey_version[16];
     double cluster_enabled, loading, time_usec;
-    double hits, misses, commands, evictions, flushes;
+    double hits, misses, commands, evictions;
+    double flushes, db_flushes; /* of every kind, and those that spare other databases */
     double used_memory, uncounted_memory, max_memory;
     double clients, cpu_system, cpu_user, main_cpu_system, main_cpu_user;
     double offset, replica_lag; /* bytes; the lag is that of the slowest replica, or 0 */

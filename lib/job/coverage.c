@@ -1,6 +1,8 @@
 #include "job/coverage.h"
 
-enum { EARLIEST_KEYS = 200, ORDINARY_DELETIONS = 2 };
+#include "core/resp.h"
+
+enum { EARLIEST_KEYS = 200, FIRST_KEYS = 10, ORDINARY_DELETIONS = 2 };
 static const double EXPIRY_MARGIN = 1; /* a key's expiry is known to the second */
 
 void coverage_open(struct coverage *coverage, struct session *session, size_t tier_count) {
@@ -31,16 +33,19 @@ struct census {
     size_t held, lost;
 };
 
+static bool should_be_there(const struct coverage *coverage, const struct sampled_key *key) {
+    return key->figure > session_time(coverage->session) + EXPIRY_MARGIN &&
+           !key_set_has(&coverage->invalidated, buffer_slice(&key->name), 0);
+}
+
 static bool take_census(const struct coverage *coverage, const struct reservoir *sample,
                         struct census *census, struct error *err) {
     bool present[RESERVOIR_SIZE];
     if (!reservoir_find_present(sample, coverage->session->redis, present, err))
         return false;
-    const double now = session_time(coverage->session);
     *census = (struct census){0};
     for (size_t i = 0; i < sample->count; i++)
-        if (sample->keys[i].figure > now + EXPIRY_MARGIN &&
-            !key_set_has(&coverage->invalidated, buffer_slice(&sample->keys[i].name), 0))
+        if (should_be_there(coverage, &sample->keys[i]))
             ++*(present[i] ? &census->held : &census->lost);
     return true;
 }
@@ -68,5 +73,55 @@ bool coverage_measure(const struct coverage *coverage, bool evicting,
     if (!take_census(coverage, &coverage->earliest, &census, err))
         return false;
     reading->lost_any = all.lost + census.lost > 0;
+    return true;
+}
+
+struct inspection {
+    const struct coverage *coverage;
+    bool is_intact[EARLIEST_KEYS];
+};
+
+/* An application refills its hottest keys right after a flush, but with expiries of its own. */
+static void on_ttl(void *context, uint64_t index, struct slice name, const reply *answer) {
+    (void)name;
+    struct inspection *inspection = context;
+    const struct coverage *coverage = inspection->coverage;
+    const double left = (double)reply_number(answer) / 1000,
+                 expected = coverage->earliest.keys[index].figure - session_time(coverage->session);
+    redis_note_read(coverage->session->redis, reply_number(answer) != -2);
+    const struct plan *plan = coverage->session->plan;
+    for (const struct tier *tier = plan->tiers.at; tier < plan->tiers.at + plan->tiers.count;
+         tier++) {
+        const double grace = tier->logical_expiry.enabled ? tier->logical_expiry.grace : 0;
+        inspection->is_intact[index] |=
+            left > 0 && fabs(left - grace - expected) <= 2 * EXPIRY_MARGIN;
+    }
+}
+
+bool coverage_outlasted_flush(const struct coverage *coverage, size_t known, bool *outlasted,
+                              struct error *err) {
+    const struct reservoir *earliest = &coverage->earliest;
+    struct redis *redis = coverage->session->redis;
+    struct inspection inspection = {.coverage = coverage};
+    for (size_t i = 0; i < earliest->count; i++) {
+        const struct slice name = buffer_slice(&earliest->keys[i].name);
+        RESP(redis_command(redis), LITERAL("PTTL"), name);
+        const struct request request = {
+            .key = name, .handler = on_ttl, .context = &inspection, .tag = i};
+        if (!redis_send(redis, &request, err))
+            return false;
+    }
+    if (!redis_drain(redis, err))
+        return false;
+    size_t oldest_intact = SIZE_MAX;
+    bool has_later_loss = false;
+    for (size_t i = 0; i < earliest->count; i++)
+        if (inspection.is_intact[i])
+            oldest_intact = MIN(oldest_intact, i);
+        else
+            has_later_loss |= i > oldest_intact && should_be_there(coverage, &earliest->keys[i]);
+    /* A flush takes every key before some moment and none after it, whereas deletes are strewn. */
+    *outlasted = earliest->count == 0 || oldest_intact < MAX(known, 1) ||
+                 (oldest_intact < FIRST_KEYS && has_later_loss);
     return true;
 }

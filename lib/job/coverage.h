@@ -25,6 +25,11 @@ void coverage_close(struct coverage *coverage);
 void coverage_note(struct coverage *coverage, size_t tier, struct slice key, double expires_at);
 void coverage_leave_out(struct coverage *coverage, struct slice key);
 
+/* Finds whether this database was spared by a flush that came after the first `known` of the
+ * earliest keys were written. Their order tells only on a Redis with one primary. */
+bool coverage_outlasted_flush(const struct coverage *coverage, size_t known, bool *outlasted,
+                              struct error *err);
+
 /* The share is that of the worst tier, so that a large cold tier cannot hide the loss of a small
  * hot one. A key or two count against their tier only while Redis is `evicting`: otherwise they are
  * the application's own deletions. */

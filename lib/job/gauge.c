@@ -166,21 +166,62 @@ static bool read_once(struct gauge *gauge, bool over_window, struct gate_reading
     return true;
 }
 
-static bool read_coverage(struct gauge *gauge, struct gate_reading *reading, struct error *err) {
-    bool evicting = false, flushed = false;
+/* What has happened to Redis since the run began. */
+struct upsets {
+    bool evicted, flushed;
+    bool replaced; /* by a restart or a failover, for all that the counters can tell */
+    double db_flushes;
+};
+
+static struct upsets find_upsets(const struct gauge *gauge) {
+    const struct observation *start = &gauge->first;
+    struct upsets upsets = {0};
     for (const struct observed *now = gauge->after.nodes;
          now < gauge->after.nodes + gauge->after.count; now++) {
-        const struct info *first = observation_of(&gauge->first, now->node);
-        const bool comparable = first != NULL && info_continues(first, &now->info);
-        evicting |= !(now->info.evictions <= (comparable ? first->evictions : 0));
-        flushed |= now->is_primary && now->info.flushes > (comparable ? first->flushes : 0);
+        const struct observed *then = NULL;
+        for (size_t i = 0; i < start->count; i++)
+            if (start->nodes[i].node == now->node &&
+                info_continues(&start->nodes[i].info, &now->info))
+                then = &start->nodes[i];
+        const struct info *first = then != NULL ? &then->info : &(struct info){0};
+        upsets.evicted |= !(now->info.evictions <= first->evictions);
+        if (!now->is_primary)
+            continue;
+        const double db_flushes = now->info.db_flushes - first->db_flushes;
+        upsets.replaced |= then == NULL || !then->is_primary;
+        upsets.flushed |= now->info.flushes - first->flushes > db_flushes;
+        upsets.db_flushes += db_flushes;
     }
+    return upsets;
+}
+
+/* INFO counts FLUSHDB but does not say of which database, so the run's own keys have to tell. */
+static bool place_db_flushes(struct gauge *gauge, struct upsets *upsets, struct error *err) {
+    bool outlasted = false;
+    if (upsets->db_flushes > gauge->foreign_flushes) {
+        if (!redis_is_cluster(gauge->session->redis) &&
+            !coverage_outlasted_flush(gauge->coverage, upsets->replaced ? 0 : gauge->unflushed_keys,
+                                      &outlasted, err))
+            return false;
+        upsets->flushed |= !outlasted;
+    }
+    if (!upsets->flushed) {
+        gauge->foreign_flushes = upsets->db_flushes;
+        gauge->unflushed_keys = gauge->coverage->earliest.count;
+    }
+    return true;
+}
+
+static bool read_coverage(struct gauge *gauge, struct gate_reading *reading, struct error *err) {
+    struct upsets upsets = find_upsets(gauge);
     struct coverage_reading coverage;
-    if (!coverage_measure(gauge->coverage, evicting, &coverage, err))
+    if (!place_db_flushes(gauge, &upsets, err) ||
+        !coverage_measure(gauge->coverage, upsets.evicted, &coverage, err))
         return false;
     reading->coverage = coverage.share;
+    reading->is_undisturbed = !upsets.evicted && !upsets.flushed && !upsets.replaced;
     gauge->worst_tier = coverage.worst_tier;
-    gauge->was_flushed = flushed && coverage.lost_any;
+    gauge->was_flushed = upsets.flushed && coverage.lost_any;
     return true;
 }
 

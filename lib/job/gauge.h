@@ -12,6 +12,8 @@ struct gauge {
     struct observation first, before, after;
     const char *worst_tier; /* of the last coverage that was read */
     bool was_flushed;       /* keys are gone, and someone flushed Redis since the run began */
+    double foreign_flushes; /* those that were found to be of other databases */
+    size_t unflushed_keys;  /* the earliest keys that were there at the last reading */
 };
 
 /* Takes the first observation. Fails if the plan has a limit that this server cannot measure. */

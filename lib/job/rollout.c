@@ -3,6 +3,9 @@
 #include "base/log.h"
 #include "job/gauge.h"
 #include "job/hooks.h"
+#include "job/novelty.h"
+#include "job/scan.h"
+#include "job/siblings.h"
 #include "job/survey.h"
 
 enum { MAX_REWRITES = 5 };
@@ -14,6 +17,9 @@ struct rollout {
     struct writer writer;
     struct gauge gauge;
     struct gate_context context;
+    struct novelty novelty;
+    struct siblings siblings;
+    bool began_late; /* another shard had finished a step when the baseline was taken */
     size_t key_steps_done;
     size_t writing; /* the key step that was begun last */
     uint64_t known_losses;
@@ -42,6 +48,18 @@ static bool write_step(struct rollout *rollout, size_t index, struct error *err)
     return true;
 }
 
+/* Rows that were staged may be hours old, and the application's deletes of their keys long past. */
+static bool stage_anew(struct sources *sources, struct error *err) {
+    for (struct source *source = sources->at; source < sources->at + sources->count; source++) {
+        if (tier_has_list(source->tier) || !source->is_counted)
+            continue;
+        source->is_counted = false;
+        if (!scan_stage(source, err))
+            return false;
+    }
+    return true;
+}
+
 static bool rewrite(struct rollout *rollout, struct error *err) {
     struct session *session = rollout->session;
     rollout->known_losses = redis_losses(session->redis);
@@ -52,6 +70,8 @@ static bool rewrite(struct rollout *rollout, struct error *err) {
                        MAX_REWRITES);
     session_warn(session,
                  "Redis restarted or failed over, and may have lost keys; writing them again");
+    if (!stage_anew(&rollout->sources, err))
+        return false;
     writer_rewind(&rollout->writer);
     for (size_t i = 0; i < rollout->key_steps_done; i++)
         if (!write_step(rollout, i, err))
@@ -119,6 +139,41 @@ static void warn_of_stale_writes(const struct rollout *rollout) {
     }
 }
 
+static void warn_of_allowances(const struct rollout *rollout, const struct gate_check *check) {
+    struct session *session = rollout->session;
+    const struct gate_context *context = &rollout->context;
+    if (gate_blames_deletes(&session->plan->gate, &check->reading))
+        session_warn(session,
+                     "coverage is %s. Redis was not flushed and has evicted nothing, so the "
+                     "application has deleted these keys; set gate.min_coverage to fail on that",
+                     show_share(check->reading.coverage).text);
+    const double floor =
+        fmax(context->step_floor,
+             context->moment == ALL_KEYS_WRITTEN ? session->plan->gate.min_hit_rate : (double)NAN);
+    if (context->awaits_shards && check->hit_rate < floor)
+        session_skip_check(session, "min_hit_rate: other shards have yet to finish, and the last "
+                                    "of them will check it");
+}
+
+/* Comes before the window, all of which must lie after the other shards' writes. */
+static bool ask_siblings(struct rollout *rollout, size_t before_step, struct error *err) {
+    uint64_t done = rollout->siblings.count;
+    if (before_step > 0 && !siblings_count_done(&rollout->siblings, before_step - 1, &done, err))
+        return false;
+    rollout->context.other_shards = rollout->siblings.count;
+    rollout->context.awaits_shards = done < rollout->siblings.count;
+    return true;
+}
+
+static bool take_baseline(struct rollout *rollout, double hit_rate, struct error *err) {
+    uint64_t done;
+    if (!siblings_count_done(&rollout->siblings, 0, &done, err))
+        return false;
+    rollout->context.baseline = hit_rate;
+    rollout->began_late = done > 0;
+    return true;
+}
+
 /* Sets `*is_checked` once `check` holds a verdict. */
 static bool pass_gate(struct rollout *rollout, size_t before_step, struct gate_check *check,
                       bool *is_checked, struct error *err) {
@@ -130,6 +185,9 @@ static bool pass_gate(struct rollout *rollout, size_t before_step, struct gate_c
                                                            : ALL_KEYS_WRITTEN;
     context->step_floor =
         before_step > 0 ? plan->rollout.at[before_step - 1].min_hit_rate : (double)NAN;
+    context->was_warm = rollout->began_late || novelty_is_low(&rollout->novelty);
+    if (!ask_siblings(rollout, before_step, err))
+        return false;
     const bool over_window = gate_needs_window(&plan->gate, context);
     if (over_window)
         log_line(LOG_INFO, "gate: measuring for %s", show_duration(plan->gate.window).text);
@@ -149,11 +207,25 @@ static bool pass_gate(struct rollout *rollout, size_t before_step, struct gate_c
         else if (!loop_sleep(&session->loop, fmin(RECHECK_INTERVAL, give_up_at - clock_now()), err))
             return false;
     }
-    if (isnan(context->baseline))
-        context->baseline = check->hit_rate;
+    warn_of_allowances(rollout, check);
+    if (isnan(context->baseline) && !take_baseline(rollout, check->hit_rate, err))
+        return false;
     if (!isnan(check->hit_rate))
         log_line(rollout->log_level, "gate: live hit rate %s", show_share(check->hit_rate).text);
     return true;
+}
+
+/* Only a step after which the gate will ask for a rise of the hit rate is sampled. */
+static bool write_sampled_step(struct rollout *rollout, size_t index, struct error *err) {
+    struct session *session = rollout->session;
+    const struct step *steps = session->plan->rollout.at;
+    if (isnan(session->plan->gate.min_hit_rate) || index + 1 == plan_key_steps(session->plan))
+        return write_step(rollout, index, err);
+    uint64_t total;
+    return transfer_count(&rollout->writer.transfer, &total, err) &&
+           novelty_begin_step(&rollout->novelty, session, &rollout->sources,
+                              index > 0 ? steps[index - 1].keys : 0, steps[index].keys, err) &&
+           write_step(rollout, index, err) && novelty_end_step(&rollout->novelty, session, err);
 }
 
 static bool do_key_step(struct rollout *rollout, size_t index, struct error *err) {
@@ -164,7 +236,8 @@ static bool do_key_step(struct rollout *rollout, size_t index, struct error *err
     if (index == 0 &&
         !survey_before_writing(&rollout->writer.transfer, &rollout->sources, to_fit, err))
         return false;
-    if (!write_step(rollout, index, err))
+    if (!write_sampled_step(rollout, index, err) ||
+        !siblings_tell_done(&rollout->siblings, index, err))
         return false;
     rollout->key_steps_done = index + 1;
     log_line(rollout->log_level, "step %zu of %zu: wrote %s, to reach %g%% of the plan", index + 1,
@@ -201,7 +274,8 @@ static bool do_steps(struct rollout *rollout, struct error *err) {
             return false;
     }
     return pass_gate(rollout, plan->rollout.count, &result->final_gate, &result->has_final_gate,
-                     err);
+                     err) &&
+           (rollout->context.awaits_shards || siblings_clear(&rollout->siblings, err));
 }
 
 bool rollout_perform(struct session *session, enum write_scope scope, struct error *err) {
@@ -213,15 +287,16 @@ bool rollout_perform(struct session *session, enum write_scope scope, struct err
     session->result->has_final_gate = false;
     const bool is_locked =
         sources_open(&rollout.sources, session, err) && session_lock(session, err);
-    const bool ok = is_locked &&
-                    writer_open(&rollout.writer, session, &rollout.sources, scope, err) &&
-                    gauge_open(&rollout.gauge, session, &rollout.writer.coverage, err) &&
-                    do_steps(&rollout, err);
+    const bool ok =
+        is_locked && writer_open(&rollout.writer, session, &rollout.sources, scope, err) &&
+        gauge_open(&rollout.gauge, session, &rollout.writer.coverage, err) &&
+        siblings_open(&rollout.siblings, session, &rollout.sources, err) && do_steps(&rollout, err);
     const bool is_refused = !ok && session->options->every > 0 &&
                             err->kind == (is_locked ? ERROR_BLOCKED : ERROR_LOCKED);
     if (!ok && !(is_refused && redis_drain(session->redis, err)))
         session_settle(session);
     count_step(&rollout);
+    novelty_free(&rollout.novelty);
     gauge_close(&rollout.gauge);
     writer_close(&rollout.writer);
     sources_free(&rollout.sources);

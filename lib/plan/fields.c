@@ -157,8 +157,9 @@ static const struct section hooks_section = {FIELDS(hooks_fields)};
 
 #define OWNER gate_rule
 static const struct field gate_fields[] = {
-    ROW(min_coverage, SHARE, "The share of this run's keys that Redis must still hold",
-        .fallback = "95%"),
+    ROW(min_coverage, SHARE,
+        "The share of this run's keys that Redis must still hold. If unset, 95%, or 50% where only "
+        "the application can have deleted them"),
     ROW(window, DURATION, "How long rates are measured", .fallback = "5s", .least = 0.01),
     ROW(min_lookups, COUNT, "With fewer lookups the verdict is no_traffic", .fallback = "100"),
     ROW(on_no_traffic, CHOICE, "auto passes until a traffic step has run", .fallback = "auto",

@@ -5,9 +5,11 @@
 #include "plan/validate.h"
 
 #include <errno.h>
+#include <math.h>
 #include <stdio.h>
 
 enum { MAX_PLAN_SIZE = 8 << 20 };
+static const double DEFAULT_COVERAGE = 0.95;
 
 void plan_default(struct plan *plan) {
     *plan = (struct plan){.directory = "."};
@@ -33,6 +35,9 @@ static bool parse(struct plan *plan, const char *file, struct slice text, bool n
         return false;
     struct reader reader = {plan, problems, needs_tiers};
     section_read(&reader, &plan_section, root, plan, "");
+    plan->gate.allows_deletes = isnan(plan->gate.min_coverage);
+    if (plan->gate.allows_deletes)
+        plan->gate.min_coverage = DEFAULT_COVERAGE;
     plan_validate(&reader, root);
     return problems->total == known_problems && known_problems == 0;
 }

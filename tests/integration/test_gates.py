@@ -101,11 +101,12 @@ def test_a_counter_reset_voids_the_window(preheat, redis):
     assert "measuring again" in report.stderr and report["steps"][0]["gate"]["hit_rate"] == 1
 
 
-@pytest.mark.parametrize("harm, coverage", [(("FLUSHALL",), 0), (("DEL", *item_keys(range(1, 6))), 0.5)])
-def test_coverage_catches_lost_keys_tier_by_tier(preheat, db, redis, harm, coverage):
+@pytest.mark.parametrize("harm, gate, coverage", [(("FLUSHALL",), {}, 0), (("DEL", *item_keys(range(1, 7))), {}, 0.4),
+                                                  (("DEL", *item_keys(range(1, 4))), {"min_coverage": "95%"}, 0.7)])
+def test_coverage_catches_lost_keys_tier_by_tier(preheat, db, redis, harm, gate, coverage):
     plan = preheat.plan(tier(name="hot", hot_keys=list(range(1, 11))),
                         tier(key="cold:{id}", query="SELECT generate_series(1, 5000) AS id"),
-                        rollout=[{"keys": 50, "pause": "1s"}, 100])
+                        rollout=[{"keys": 50, "pause": "1s"}, 100], gate=gate)
     job = preheat.start("run", plan)
     job.await_log("pausing")
     assert sessions(db, "xact_start IS NOT NULL") == []
@@ -117,3 +118,90 @@ def test_coverage_catches_lost_keys_tier_by_tier(preheat, db, redis, harm, cover
 def test_keys_past_their_ttl_do_not_count_as_lost(preheat):
     report = preheat("run", preheat.plan(ttl={"base": "1s"}, rollout=[{"keys": 50, "pause": "1200ms"}, 100]))
     assert report["steps"][1]["gate"]["coverage"] is None
+
+
+def paused_at_half(preheat, **fields):
+    job = preheat.start("run", preheat.plan(rollout=[{"keys": 50, "pause": "700ms"}, 100], **fields))
+    job.await_log("pausing")
+    return job
+
+
+def test_the_applications_deletes_are_a_warning(preheat, redis):
+    job = paused_at_half(preheat)
+    redis("DEL", *item_keys(range(1, 21)))
+    report = job.finish()
+    assert report["steps"][1]["gate"]["coverage"] == 0.6 and "the application has deleted" in report["warnings"][0]
+    assert redis.keys() == item_keys(range(21, 101))
+
+
+def test_the_same_loss_fails_once_redis_has_evicted(preheat, redis):
+    redis("SET", "ballast", "x" * 4_000_000, "EX", 10)
+    job = paused_at_half(preheat)
+    redis("DEL", *item_keys(range(1, 11)))
+    redis("CONFIG", "SET", "maxmemory-policy", "volatile-ttl", "maxmemory", redis.client.info()["used_memory"] - 2_000_000)
+    assert "below min_coverage, 95%" in job.finish(3)["error"] and redis.client.info()["evicted_keys"] > 0
+
+
+@pytest.mark.parametrize("deleted", [[7], [1, 2, 30, 31, 32]])
+def test_a_flush_of_another_database_passes(preheat, redis, deleted):
+    job = paused_at_half(preheat)
+    redis.client.pipeline().execute_command("SELECT", 1).flushdb().execute_command("SELECT", 0).delete(*item_keys(deleted)).execute()
+    assert job.finish().counts("written") == (100,)
+
+
+@pytest.mark.parametrize("refilled", [0, 45])
+def test_a_flush_of_its_own_database_fails_even_if_the_application_refills_it(preheat, redis, refilled):
+    job = paused_at_half(preheat)
+    pipeline = redis.client.pipeline().flushdb()
+    for key in item_keys(range(1, refilled + 1)):
+        pipeline.setex(key, 600, "the application's")
+    pipeline.execute()
+    assert "coverage" in job.finish(3)["error"]
+
+
+@pytest.mark.parametrize("flags", [(), ("--resume",)])
+@pytest.mark.parametrize("fields", [{}, {"hot_keys": [n for i in range(1, 101) for n in (i, -i, -i - 100)]}])
+def test_a_run_that_was_stopped_at_half_finishes(preheat, redis, flags, fields):
+    gate = {**GATE, "min_hit_rate": "80%"}
+    with reading(redis, item_keys(range(1, 101))):
+        job = preheat.start("run", preheat.plan(tier(**fields), rollout=[{"keys": 50, "pause": "1m"}, 100], gate=gate))
+        job.await_log("pausing")
+        job.process.terminate()
+        job.finish(143)
+        report = preheat("run", preheat.plan(tier(**fields), rollout=[10, 50, 100], gate=gate), *flags)
+    assert [step["gate"]["hit_rate"] for step in report["steps"]] == [0.5] * 3
+    assert redis.keys() == item_keys(range(1, 101))
+
+
+def test_a_plan_that_does_not_help_is_stopped_again_once_it_adds_keys(preheat, redis):
+    plan = preheat.plan(rollout=[10, 50, 100], gate={**GATE, "min_hit_rate": 0.8})
+    with reading(redis, ["other"] * 50):
+        assert "before step 2" in preheat("run", plan, expect=3)["error"]
+        assert "before step 3" in preheat("run", plan, expect=3)["error"]
+
+
+@pytest.mark.parametrize("recheck", [True, False])
+def test_rows_are_read_anew_after_a_restart(preheat, db, redis, recheck):
+    plan = preheat.plan(rollout=[50, 100, {"traffic": 100, "pause": "1s"}], hooks={"traffic": ["true"]},
+                        write={"recheck": recheck}, gate={"window": "50ms", "on_no_traffic": "pass"})
+    job = preheat.start("run", plan)
+    job.await_log("pausing")
+    db("UPDATE items SET name = 'changed' WHERE id <= 10")
+    db("DELETE FROM items WHERE id = 100")
+    redis.stop()
+    redis.start()
+    report = job.finish()
+    assert redis.keys() == item_keys(range(1, 100)) and report.counts("written", "invalidated") == (99, 0)
+    assert all(b"changed" in value for value in redis.client.mget(item_keys(range(1, 11))))
+
+
+def test_what_is_written_again_is_rechecked(preheat, db, redis):
+    plan = preheat.plan(rollout=[50, {"keys": 100, "pause": "700ms"}], write={"recheck": True}, redis={"max_keys_per_second": 150})
+    job = preheat.start("run", plan)
+    job.await_log("pausing")
+    redis.stop()
+    redis.start()
+    wait_for(lambda: redis.calls("setex") > 0)
+    db("UPDATE items SET name = 'changed' WHERE id = 100")
+    redis("DEL", "item:100")
+    assert job.finish().counts("invalidated") == (1,) and redis.keys() == item_keys(range(1, 100))

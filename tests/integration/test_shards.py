@@ -3,7 +3,7 @@
 import collections
 
 import pytest
-from support.harness import item_keys, make_items, rows_read, tier
+from support.harness import item_keys, make_items, reading, rows_read, tier
 from support.servers import wait_for
 
 SHARDS = 4
@@ -107,3 +107,36 @@ def test_a_shard_that_does_not_exist_is_refused(preheat, shard):
 def test_traffic_steps_are_refused(preheat):
     plan = preheat.plan(rollout=[100, {"traffic": 100}], hooks={"traffic": ["true"]})
     assert "traffic steps" in preheat("run", plan, "--shard", "0/2", expect=2)["error"]
+
+
+FLOOR = {"window": "100ms", "min_lookups": 20, "min_hit_rate": "90%"}
+
+
+@pytest.mark.parametrize("rollout", [[100], [2, {"keys": 50, "min_hit_rate": "40%"}, 100]])
+def test_no_shard_fails_the_floor_for_those_that_have_yet_to_start(preheat, db, redis, rollout):
+    make_items(db, 300)
+    plan = preheat.plan(rollout=rollout, gate=FLOOR)
+    with reading(redis, item_keys(range(1, 301))):
+        reports = [preheat("run", plan, "--shard", f"{index}/3") for index in (2, 0, 1)]
+    assert ["other shards" in str(report["not_checked"]) for report in reports] == [True, True, False]
+    assert reports[-1]["final_gate"]["hit_rate"] == 1 and redis("KEYS", "preheat:*") == []
+
+
+def test_the_last_shard_to_finish_judges_the_floor(preheat, db, redis):
+    make_items(db, 300)
+    plan = preheat.plan(gate=FLOOR)
+    with reading(redis, item_keys(range(1, 601))):
+        slow = preheat.start("run", plan, "--shard", "0/2", "--max-keys-per-second", 200)
+        wait_for(redis.keys)
+        preheat("run", plan, "--shard", "1/2")
+        assert "live hit rate 50%" in slow.finish(3)["error"]
+        assert "live hit rate 50%" in preheat("run", plan, "--shard", "0/2", expect=3)["error"]
+    assert all(0 < redis("TTL", key) <= 3600 for key in redis("KEYS", "preheat:*"))
+
+
+def test_shards_that_do_not_help_are_stopped_early(preheat, db, redis):
+    make_items(db, 300)
+    plan = preheat.plan(rollout=[{"keys": 10, "pause": "700ms"}, 100], gate={**FLOOR, "window": "300ms"})
+    with reading(redis, ["other"] * 50):
+        reports = run_shards(preheat, plan, count=2, expect=None)
+    assert any("before step 2" in (report["error"] or "") for report in reports)

@@ -22,6 +22,7 @@ TEST(fields_are_found_by_their_whole_name) {
     assert_near(info.max_memory, 0);
     assert_near(info.hits, 12408);
     assert_near(info.flushes, 3);
+    assert_near(info.db_flushes, 1);
     assert_string_equal(info.policy, "allkeys-lru");
 }
 
