@@ -94,3 +94,12 @@ def test_a_filter_is_counted_once_however_many_shards(preheat, db, redis):
     redis.client.config_set("maxmemory", "3mb")
     for index in range(4):
         assert "cannot fit" in preheat("run", plan, "--shard", f"{index}/4", expect=3)["error"]
+
+
+def test_shards_that_write_at_once_stop_before_redis_is_full(preheat, db, redis):
+    make_items(db, 8000, 2000)
+    redis.client.config_set("maxmemory", "8mb")
+    plan = preheat.plan()
+    jobs = [preheat.start("refresh", plan, "--shard", f"{index}/4") for index in range(4)]
+    codes = {job.finish(None).code for job in jobs}
+    assert 3 in codes and codes <= {0, 3} and is_unharmed(redis)
