@@ -33,6 +33,9 @@ def collection(kind, **value):
 LISTED = {"hot_keys": [1, 2, 3]}
 COLLECTIONS = {"hash": collection("hash"), "list": collection("list", member="name"),
                "set": collection("set", member="name"), "zset": collection("zset", member="name", score="id")}
+LARGE = {"hash": {"field": "name", "column": "id"}, "list": {"member": "name"}, "set": {"member": "name"},
+         "zset": {"member": "name", "score": "id"}}
+MANY_ROWS = "SELECT 1 AS id, generate_series(1, 4000) AS name"
 FILTER = {"blooms": [{"key": "item:filter", "query": "SELECT id FROM items", "backend": "bitmap"}]}
 KEEP = {"write": {"existing": "keep"}}
 # For each row of the manual's tables: a call and a plan that need it.
@@ -49,6 +52,8 @@ COMMANDS = {
 }
 ADDITIONS = {
     **{f"Writing a {kind}": (["run"], plan) for kind, plan in COLLECTIONS.items()},
+    **{f"Writing a large {kind}": (["run"], {"tiers": [tier(query=MANY_ROWS, value={"format": kind, **value})]})
+       for kind, value in LARGE.items()},
     **{f"verify of a {kind}": (["verify"], plan) for kind, plan in COLLECTIONS.items()},
     "existing: keep": (["run"], {**KEEP, "tiers": [tier(**LISTED, missing={"value": "none", "ttl": "1m"})]}),
     "rebuild_lock": (["run"], {"tiers": [tier(**LISTED, write={"rebuild_lock": {"key": "item:lock:{id}", "ttl": "1m"}})]}),

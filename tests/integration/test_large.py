@@ -183,6 +183,15 @@ def test_recheck_unlinks_a_collection(preheat, redis, own, behind_proxy):
     wait_for(lambda: node.client.info()["lazyfreed_objects"] == 1, seconds=5)
 
 
+def test_purge_unlinks_a_collection_through_a_proxy(preheat, own):
+    proxy = own(Twemproxy(1))
+    plan = preheat.plan(large("set"), redis={"proxy": True})
+    preheat("run", plan, "--redis", proxy.url)
+    preheat("purge", plan, "--yes", "--redis", proxy.url)
+    assert proxy.keys() == []
+    wait_for(lambda: proxy.nodes[0].client.info()["lazyfreed_objects"] == 1, seconds=5)
+
+
 @pytest.mark.parametrize("existing", ["overwrite", "keep"])
 @pytest.mark.parametrize("members", [2, 20000])
 def test_a_full_redis_refuses_collections_through_a_proxy(preheat, own, existing, members):
