@@ -84,21 +84,25 @@ void template_render(const struct template *tpl, const struct slice *values, str
 struct search {
     const struct template *tpl;
     struct slice trial[TEMPLATE_MAX_NAMES];
-    struct slice *found;
-    size_t matches, steps;
+    reading_test *accepts;
+    void *context;
+    size_t steps;
+    bool is_found;
 };
+
+static bool is_over(const struct search *search) {
+    return search->is_found || search->steps > MATCH_STEPS;
+}
 
 /* Matches `rest` against literal number `at` and everything after it. */
 static void search_from(struct search *search, size_t at, struct slice rest) {
     const struct template *tpl = search->tpl;
-    if (++search->steps > MATCH_STEPS)
-        search->matches = 2; /* so many ways to try is ambiguous enough */
+    search->steps++;
     if (!slice_starts(rest, tpl->literals[at]))
         return;
     rest = slice_from(rest, tpl->literals[at].length);
     if (at == tpl->use_count) {
-        if (rest.length == 0 && search->matches++ == 0)
-            memcpy(search->found, search->trial, tpl->name_count * sizeof *search->found);
+        search->is_found = rest.length == 0 && search->accepts(search->context, search->trial);
         return;
     }
     struct slice *value = &search->trial[tpl->uses[at]];
@@ -107,11 +111,30 @@ static void search_from(struct search *search, size_t at, struct slice rest) {
             search_from(search, at + 1, slice_from(rest, value->length));
         return;
     }
-    for (size_t length = 1; length <= rest.length && search->matches < 2; length++) {
+    for (size_t length = 1; length <= rest.length && !is_over(search); length++) {
         *value = (struct slice){rest.data, length};
         search_from(search, at + 1, slice_from(rest, length));
     }
     value->data = NULL;
+}
+
+bool template_find(const struct template *tpl, struct slice key, reading_test *accepts,
+                   void *context) {
+    struct search search = {.tpl = tpl, .accepts = accepts, .context = context};
+    search_from(&search, 0, key);
+    return search.is_found;
+}
+
+struct readings {
+    struct slice *first;
+    size_t name_count, count;
+};
+
+static bool is_second_reading(void *context, const struct slice *values) {
+    struct readings *readings = context;
+    if (readings->count == 0)
+        memcpy(readings->first, values, readings->name_count * sizeof *values);
+    return ++readings->count == 2;
 }
 
 enum template_match template_match(const struct template *tpl, struct slice key,
@@ -122,9 +145,33 @@ enum template_match template_match(const struct template *tpl, struct slice key,
         values[0] = slice_from(key, tpl->literals[0].length);
         return values[0].length > 0 ? MATCH_ONE : MATCH_NONE;
     }
-    struct search search = {.tpl = tpl, .found = values};
+    struct readings readings = {values, tpl->name_count, 0};
+    struct search search = {.tpl = tpl, .accepts = is_second_reading, .context = &readings};
     search_from(&search, 0, key);
-    return search.matches == 0 ? MATCH_NONE : search.matches == 1 ? MATCH_ONE : MATCH_SEVERAL;
+    /* A key with so many ways to try is ambiguous enough. */
+    return is_over(&search) ? MATCH_SEVERAL : readings.count == 1 ? MATCH_ONE : MATCH_NONE;
+}
+
+struct slice copy_name(struct slice key, uint64_t copy, struct buffer *scratch) {
+    scratch->length = 0;
+    buffer_add(scratch, key);
+    buffer_add_char(scratch, ':');
+    buffer_add_number(scratch, copy);
+    return buffer_slice(scratch);
+}
+
+bool copy_name_split(struct slice *name, uint64_t copies, uint64_t *copy) {
+    const char *colon = memrchr(name->data, ':', name->length), *end = name->data + name->length;
+    if (colon == NULL || colon + 1 == end || colon[1] == '0')
+        return false;
+    *copy = 0;
+    for (const char *digit = colon + 1; digit < end; digit++) {
+        *copy = *copy * 10 + (uint64_t)(*digit - '0');
+        if (*digit < '0' || *digit > '9' || *copy > copies)
+            return false;
+    }
+    name->length = (size_t)(colon - name->data);
+    return true;
 }
 
 void parts_join(const struct slice *values, size_t count, struct buffer *out) {

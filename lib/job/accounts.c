@@ -100,8 +100,9 @@ static bool count_missing(struct flow *flow, const struct item *item, struct err
     flow->result->tally.counts[COUNT_MISSING]++;
     struct item entry = *item;
     entry.kind = ITEM_ENTRY;
-    return flow->source->tier->missing.bytes.data == NULL ||
-           item_store(&flow->missing, &entry, err);
+    const bool is_wanted =
+        flow->source->tier->missing.bytes.data != NULL || flow->transfer->sink.role == SINK_CHECKS;
+    return !is_wanted || item_store(&flow->missing, &entry, err);
 }
 
 static bool is_repeat(struct flow *flow, const struct item *item) {
@@ -121,7 +122,10 @@ bool accounts_deliver(struct flow *flow, const struct item *item, struct error *
     const bool is_from_lookup =
         tier_has_list(flow->source->tier) && item->kind != ITEM_ENTRY && item->key.length > 0;
     tally->planned += is_from_lookup && item->note > 0;
-    flow->has_rows |= item->kind != ITEM_MISSING && item->key.length > 0;
+    /* An entry whose key is kept was not looked up, so it is no proof of a row. */
+    flow->has_skipped |= item->kind == ITEM_ENTRY;
+    flow->has_rows |=
+        item->kind != ITEM_MISSING && item->kind != ITEM_ENTRY && item->key.length > 0;
     const bool has_no_value =
         item->kind == ITEM_MISSING ||
         (item->kind == ITEM_BAD && (sink->role != SINK_USES_KEYS || item->key.length == 0));
@@ -167,15 +171,21 @@ bool accounts_judge(struct flow *flow, struct error *err) {
                    entries = flow->source->count;
     if (role != SINK_WRITES && role != SINK_CHECKS)
         return true;
+    /* With every key kept, nothing was read and nothing changes, so the database is spared. */
+    if (missing == 0 && flow->result->tally.counts[COUNT_KEPT] > 0)
+        return true;
     if (!flow->has_rows && !tier->allow_empty && flow->has_skipped && tier_has_list(tier) &&
         !seek_any_row(flow, err))
         return false;
     struct error verdict;
-    if (!flow->has_rows && !tier->allow_empty) {
+    if (!tier->allow_empty && tier_has_list(tier) && spool_size(&flow->source->items) == 0) {
+        error_set(&verdict, ERROR_BLOCKED, "its list is empty");
+        error_hint(&verdict, "check what %s; allow_empty: true accepts an empty tier",
+                   tier->hot_keys.file != NULL ? show("writes %s", tier->hot_keys.file).text
+                                               : "hot_keys gives");
+    } else if (!flow->has_rows && !tier->allow_empty) {
         error_set(&verdict, ERROR_BLOCKED, "%s",
-                  !tier_has_list(tier)                    ? "the query gave no row"
-                  : spool_size(&flow->source->items) == 0 ? "its list is empty"
-                                                          : "none of its entries has a row");
+                  tier_has_list(tier) ? "none of its entries has a row" : "the query gave no row");
         error_hint(&verdict, "is this the right database? allow_empty: true accepts an empty tier");
     } else if (role == SINK_WRITES &&
                (double)missing > amount_of(tier->max_missing, (double)entries) + 1e-9) {

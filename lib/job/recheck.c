@@ -3,6 +3,7 @@
 #include "base/key_set.h"
 #include "core/digest.h"
 #include "job/lookup.h"
+#include "job/repeatable.h"
 #include "job/scan.h"
 #include "postgres/catalog.h"
 
@@ -126,11 +127,13 @@ bool recheck_await_replay(struct recheck *recheck, double delay, struct error *e
 }
 
 bool recheck_run(struct recheck *recheck, struct source *source, struct spool *journal,
-                 item_handler *on_stale, void *context, bool *never_repeats, struct error *err) {
+                 item_handler *on_stale, void *context, enum churn *churn, struct error *err) {
     if (spool_size(journal) == 0)
         return true;
     struct reading reading = {.tier = source->tier};
+    struct buffer snapshot = {0};
     bool ok = recheck_await_replay(recheck, source->tier->write.recheck_delay, err) &&
+              repeatable_note_snapshot(source, &snapshot, err) &&
               read_again(source, journal, &reading, err);
     struct loop *loop = &recheck->session->loop;
     struct comparison comparison = {.on_stale = on_stale, .context = context};
@@ -144,8 +147,13 @@ bool recheck_run(struct recheck *recheck, struct source *source, struct spool *j
         ok = redis_drain(recheck->session->redis, err) &&
              read_again(source, journal, &reading, err) &&
              items_visit(&reading.firsts, loop, compare, &comparison, err);
-        *never_repeats |= ok && reading.rows > 0 && comparison.same == 0;
     }
+    if (ok && comparison.same == 0 && reading.rows > 0) {
+        bool is_repeatable = true;
+        ok = repeatable_judge(source, buffer_slice(&snapshot), &is_repeatable, err);
+        *churn = MAX(*churn, is_repeatable ? CHURN_OF_ROWS : CHURN_OF_QUERY);
+    }
+    buffer_free(&snapshot);
     key_set_free(&comparison.seen);
     spool_free(&reading.firsts);
     spool_clear(journal);

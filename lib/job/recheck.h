@@ -21,8 +21,15 @@ bool recheck_await_replay(struct recheck *recheck, double delay, struct error *e
 /* Notes a key, and a fingerprint of what is about to be written under it. */
 bool recheck_note(struct spool *journal, const struct tier *tier, const struct item *item,
                   struct error *err);
+
+/* Ordered, so that the worst that a tier has shown can be kept. */
+enum churn {
+    CHURN_NONE,
+    CHURN_OF_ROWS,  /* every value differed on each of three reads, as the rows are busy */
+    CHURN_OF_QUERY, /* the same, but because of now() or the like */
+};
+
 /* Reads the journal's rows again, and hands on each key whose row has changed or vanished. Every
- * write in the journal must have been acknowledged. Sets `*never_repeats` if all of
- * these values differ on every read. */
+ * write in the journal must have been acknowledged. It only ever raises `*churn`. */
 bool recheck_run(struct recheck *recheck, struct source *source, struct spool *journal,
-                 item_handler *on_stale, void *context, bool *never_repeats, struct error *err);
+                 item_handler *on_stale, void *context, enum churn *churn, struct error *err);

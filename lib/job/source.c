@@ -6,6 +6,8 @@
 /* Redis keeps a score of these types as it is. */
 enum { FLOAT4_OID = 700, FLOAT8_OID = 701 };
 
+enum { POSSIBLE_CLASHES_NAMED = 3 };
+
 static bool bind_columns(struct source *source, struct error *err) {
     const struct tier *tier = source->tier;
     const struct columns *columns = &source->statement.description.columns;
@@ -14,6 +16,8 @@ static bool bind_columns(struct source *source, struct error *err) {
                           show("the key uses {%s}", tier->key.names[i]).text, &source->key_cells[i],
                           err))
             return tier_failure(tier, tier->key_place, err);
+    for (size_t i = 0; i < tier->key.name_count; i++)
+        source->form->is_integer[i] = type_is_integer(columns->at[source->key_cells[i]].type);
     return encoder_bind(&source->encoder, &tier->value, columns, &source->arena, err) ||
            tier_failure(tier, tier->value_place, err);
 }
@@ -69,6 +73,17 @@ static bool open_filters(struct sources *sources, struct session *session, struc
     return true;
 }
 
+static void open_clashes(struct sources *sources) {
+    struct key_form *forms = allocate(sources->count, sizeof *forms);
+    for (size_t i = 0; i < sources->count; i++) {
+        struct source *source = &sources->at[i];
+        forms[i] = (struct key_form){.key = &source->tier->key, .copies = source->tier->copies};
+        source->form = &forms[i];
+        source->clashes = &sources->clashes;
+    }
+    clashes_open(&sources->clashes, forms, sources->count);
+}
+
 bool sources_open(struct sources *sources, struct session *session, struct error *err) {
     const struct plan *plan = session->plan;
     struct result *result = session->result;
@@ -84,6 +99,7 @@ bool sources_open(struct sources *sources, struct session *session, struct error
         sources->at[sources->count++] = (struct source){.session = session, .tier = tier};
     }
     result->tier_count = sources->count;
+    open_clashes(sources);
     for (size_t i = 0; i < sources->count; i++) {
         struct source *source = &sources->at[i];
         const size_t known_problems = session->problems->total;
@@ -108,6 +124,8 @@ void sources_free(struct sources *sources) {
     }
     for (size_t i = 0; i < sources->filter_count; i++)
         filter_free(&sources->filters[i]);
+    clashes_close(&sources->clashes);
+    free(sources->clashes.forms);
     free(sources->filters);
     free(sources->at);
     *sources = (struct sources){0};
@@ -152,6 +170,24 @@ static enum item_kind add_value(struct source *source, const struct slice *cells
     return ITEM_BAD;
 }
 
+/* Whether other key cells have given the same name. If so, `*bad` says so. It has no key, since the
+ * key stays with the row that came first. */
+static bool find_clash(struct source *source, const struct slice *values, struct slice key,
+                       struct item *bad) {
+    struct buffer reason = {0};
+    const enum clash clash = clashes_note(source->clashes, source->form, values, key, &reason);
+    if (clash == CLASH_POSSIBLE && source->possible_clashes++ < POSSIBLE_CLASHES_NAMED)
+        session_warn(source->session, "%s; the earlier tier wins", buffer_text(&reason));
+    if (clash == CLASH_CERTAIN) {
+        source->scratch.length = 0;
+        buffer_add(&source->scratch, buffer_slice(&reason));
+        *bad = (struct item){
+            .kind = ITEM_BAD, .key = LITERAL(""), .value = buffer_slice(&source->scratch)};
+    }
+    buffer_free(&reason);
+    return clash == CLASH_CERTAIN;
+}
+
 struct item source_encode(struct source *source, const struct slice *cells) {
     const struct tier *tier = source->tier;
     struct buffer *out = &source->scratch;
@@ -166,6 +202,9 @@ struct item source_encode(struct source *source, const struct slice *cells) {
     }
     template_render(&tier->key, values, out);
     const size_t key_end = out->length;
+    struct item clash;
+    if (source->form->may_clash && find_clash(source, values, buffer_slice(out), &clash))
+        return clash;
     if (tier->write.recheck ||
         tier->write.rebuild_lock.key.text != NULL) /* nothing else needs them */
         parts_join(values, tier->key.name_count, out);
@@ -187,6 +226,12 @@ double source_pace(const struct source *source) {
 }
 
 bool source_keep(struct source *source, const struct item *item, struct error *err) {
+    struct item clash;
+    if (source->form->may_clash && item->kind == ITEM_ENTRY) {
+        struct slice values[TEMPLATE_MAX_NAMES];
+        parts_split(item->parts, source->tier->key.name_count, values);
+        item = find_clash(source, values, item->key, &clash) ? &clash : item;
+    }
     source->count += shard_owns(source->session->options->shard, item->key);
     return item_store(&source->items, item, err);
 }

@@ -1,6 +1,7 @@
 /* A tier that is bound to its query's columns, with its list loaded. */
 #pragma once
 
+#include "core/clashes.h"
 #include "job/filter.h"
 #include "job/item.h"
 
@@ -9,6 +10,9 @@ struct source {
     const struct tier *tier;
     struct statement statement;
     size_t key_cells[TEMPLATE_MAX_NAMES];
+    struct key_form *form;
+    struct clashes *clashes; /* shared by all tiers */
+    uint64_t possible_clashes;
     struct encoder encoder;
     const char *sql;             /* a list's lookup, or the COPY of a query tier */
     const uint32_t *param_types; /* NULL unless `sql` no longer implies them */
@@ -29,9 +33,11 @@ struct sources {
     size_t count;
     struct filter *filters; /* those of this shard; none with --tier */
     size_t filter_count;
+    struct clashes clashes;
 };
 
-/* Prepares the tiers that the options select, and gives each its place in the result.
+/* Prepares the tiers that the options select, and gives each its place in the result. `sources`
+ * must not move afterwards.
  * Faults in lists go to the session's problems, and the first also to `err`. */
 bool sources_open(struct sources *sources, struct session *session, struct error *err);
 void sources_free(struct sources *sources);

@@ -22,7 +22,7 @@ struct flow {
 
 enum sink_role {
     SINK_WRITES,   /* bad rows, missing rows and empty tiers are judged */
-    SINK_CHECKS,   /* only empty tiers are */
+    SINK_CHECKS,   /* only empty tiers are, and the sink gets every entry that has no row */
     SINK_GLANCES,  /* nothing is judged or logged */
     SINK_USES_KEYS /* nothing is judged, and no list's rows are read */
 };

@@ -8,6 +8,8 @@
 
 /* Replies wait in Redis's memory until we take them, so only so much is asked for at once. */
 enum { REPLY_BYTES = 4 << 20, FINDINGS_NAMED = 10 };
+/* Applications cache "no such row" too, and give that a short TTL. */
+static const long long LONGEST_NULL_MARKER_MS = 300000;
 
 struct verifier {
     struct session *session;
@@ -78,6 +80,54 @@ static void on_ttl(void *context, uint64_t tag, struct slice key, const reply *a
         find(context, COUNT_NO_TTL, key, "has no TTL");
 }
 
+static void on_ttl_without_row(void *context, uint64_t tag, struct slice key, const reply *answer) {
+    (void)tag;
+    if (reply_number(answer) == -1 || reply_number(answer) > LONGEST_NULL_MARKER_MS)
+        find(context, COUNT_DIFFERENT, key, "holds a value, but has no row");
+}
+
+/* With --tier, a tier that was left out may have the row. */
+static bool is_shared_with_other_tier(const struct session *session, const struct tier *tier) {
+    for (size_t i = 0; session->options->tiers.count > 0 && i < session->plan->tiers.count; i++) {
+        const struct tier *other = &session->plan->tiers.at[i];
+        if (!names_select(&session->options->tiers, other->name) &&
+            strcmp(other->key.text, tier->key.text) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* For a key that has no row, in a tier without markers. */
+static bool check_gone(struct flow *flow, struct slice key, struct error *err) {
+    struct verifier *verifier = verifier_of(flow);
+    struct session *session = verifier->session;
+    const struct tier *tier = flow->source->tier;
+    if (is_shared_with_other_tier(session, tier))
+        return true;
+    for (size_t copy = 0; copy < shape_copies(tier); copy++) {
+        const struct slice name = shape_name(tier, key, copy, &verifier->name);
+        if (!session_pace(session, &session->key_pacer, 1, err))
+            return false;
+        RESP(redis_command(session->redis), LITERAL("PTTL"), name);
+        if (!redis_send(
+                session->redis,
+                &(struct request){.key = name, .handler = on_ttl_without_row, .context = flow},
+                err))
+            return false;
+    }
+    return true;
+}
+
+/* A constant key is known without its rows, as a listed one is. */
+static bool check_constant_key(void *context, struct flow *flow, struct error *err) {
+    const struct verifier *verifier = context;
+    const struct template *key = &flow->source->tier->key;
+    return key->name_count > 0 || flow->has_rows ||
+           !shard_owns(verifier->session->options->shard, key->literals[0]) ||
+           key_set_has(&verifier->transfer.claims, key->literals[0], 0) ||
+           check_gone(flow, key->literals[0], err);
+}
+
 static bool check_key(struct flow *flow, const struct item *item, struct slice name,
                       uint64_t digest, struct error *err) {
     struct verifier *verifier = verifier_of(flow);
@@ -110,6 +160,8 @@ static bool check_key(struct flow *flow, const struct item *item, struct slice n
 static bool take(void *context, struct flow *flow, const struct item *item, struct error *err) {
     struct verifier *verifier = context;
     const struct tier *tier = flow->source->tier;
+    if (item->kind == ITEM_MISSING && tier->missing.bytes.data == NULL)
+        return check_gone(flow, item->key, err);
     const uint64_t digest = digest_value(tier->value.format, item->value, item->words);
     for (size_t copy = 0; copy < shape_copies(tier); copy++)
         if (!check_key(flow, item, shape_name(tier, item->key, copy, &verifier->name), digest, err))
@@ -162,9 +214,9 @@ bool job_verify(struct session *session, struct error *err) {
     bool ok = session_open_redis(session, REDIS_READS, err) &&
               session_open_postgres(session, err) && sources_open(&sources, session, err);
     if (ok) {
-        transfer_open(
-            &verifier.transfer, session, &sources, session->result->tiers,
-            (struct sink){SINK_CHECKS, .take = take, .context = &verifier, .label = "verifying"});
+        transfer_open(&verifier.transfer, session, &sources, session->result->tiers,
+                      (struct sink){SINK_CHECKS, .take = take, .end_tier = check_constant_key,
+                                    .context = &verifier, .label = "verifying"});
         ok = (sample == 0 || share_out_sample(&verifier.transfer, sample, err)) &&
              transfer_until(&verifier.transfer, 100, err) && redis_drain(session->redis, err);
         for (size_t i = 0; ok && i < sources.filter_count; i++)

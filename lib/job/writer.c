@@ -145,8 +145,16 @@ static bool judge_repeats(const struct tier_writer *tier, struct error *err) {
     const struct flow *flow = tier->flow;
     const struct tier *rule = flow->source->tier;
     const uint64_t *counts = flow->result->tally.counts;
-    if (!tier->never_repeats || (!flow->is_done && counts[COUNT_INVALIDATED] <= MOST_BUSY_ROWS))
+    if (tier->churn == CHURN_NONE ||
+        (!flow->is_done && counts[COUNT_INVALIDATED] <= MOST_BUSY_ROWS))
         return true;
+    if (tier->churn == CHURN_OF_ROWS) {
+        session_warn(tier->writer->session,
+                     "tier %s: some rows change faster than they can be read and written, so "
+                     "write.recheck has deleted their keys for the application to fill",
+                     show_quoted(slice_of(rule->name)).text);
+        return true;
+    }
     if (counts[COUNT_WRITTEN] + counts[COUNT_KEPT] > counts[COUNT_INVALIDATED]) {
         session_warn(tier->writer->session,
                      "tier %s: some values differ on every read, so write.recheck has deleted them",
@@ -167,8 +175,8 @@ static bool recheck(void *context, struct flow *flow, struct error *err) {
     if (!flow->source->tier->write.recheck)
         return true;
     if (!redis_drain(redis, err) ||
-        !recheck_run(&writer->recheck, flow->source, &tier->journal, invalidate, tier,
-                     &tier->never_repeats, err) ||
+        !recheck_run(&writer->recheck, flow->source, &tier->journal, invalidate, tier, &tier->churn,
+                     err) ||
         !redis_drain(redis, err))
         return false;
     flow->result->tally.counts[COUNT_UNCHECKED] = 0;
@@ -202,7 +210,7 @@ static void begin(struct writer *writer) {
     coverage_open(&writer->coverage, session, count);
     for (size_t i = 0; i < count; i++) {
         writer->tiers[i].writer = writer;
-        writer->tiers[i].never_repeats = false;
+        writer->tiers[i].churn = CHURN_NONE;
         writer->tiers[i].flow = &writer->transfer.flows[i];
     }
 }
@@ -221,8 +229,15 @@ bool writer_open(struct writer *writer, struct session *session, const struct so
                               .tiers = allocate(sources->count, sizeof *writer->tiers)};
     begin(writer);
     bool reads_twice = sources->filter_count > 0;
-    for (size_t i = 0; i < sources->count; i++)
-        reads_twice |= sources->at[i].tier->write.recheck;
+    for (size_t i = 0; i < sources->count; i++) {
+        const struct tier *tier = sources->at[i].tier;
+        reads_twice |= tier->write.recheck;
+        if (scope == WRITE_DUE && tier->write.existing == EXISTING_KEEP)
+            session_warn(session,
+                         "tier %s: with existing: keep, refresh extends a key's TTL and leaves its "
+                         "value, so an outdated value never expires",
+                         show_quoted(slice_of(tier->name)).text);
+    }
     return !reads_twice || recheck_open(&writer->recheck, session, err);
 }
 

@@ -26,7 +26,7 @@ struct writer {
         struct flow *flow;
         struct number_map copies; /* how the copies of each key have fared so far */
         struct spool journal;     /* what write.recheck has yet to check */
-        bool never_repeats;       /* some journal's values all differed on every read */
+        enum churn churn;
     } * tiers;
     struct buffer name, string, example;
 };
