@@ -108,7 +108,7 @@ static bool read_from_sql(struct loader *loader, struct error *err) {
     return items_visit(&loader->rows, &source->session->loop, take_row, loader, err);
 }
 
-bool entries_load(struct source *source, struct error *err) {
+static bool read_list(struct source *source, struct error *err) {
     struct loader loader = {.source = source,
                             .list = {source->tier, take_entry, &loader, source->session->problems}};
     source->is_counted =
@@ -119,5 +119,52 @@ bool entries_load(struct source *source, struct error *err) {
     spelling_free(&loader.spelling);
     buffer_free(&loader.spelled);
     spool_free(&loader.rows);
+    return source->is_counted;
+}
+
+static bool store_entry(void *context, const struct item *entry, struct error *err) {
+    return item_store(context, entry, err);
+}
+
+static bool keep_entry(void *context, const struct item *entry, struct error *err) {
+    return source_keep(context, entry, err);
+}
+
+/* The list's problems stay out of the session's, where they would end the job. */
+static bool read_faultless_list(struct source *source, struct error *err) {
+    struct session *session = source->session;
+    struct problems *of_session = session->problems, problems = {0};
+    session->problems = &problems;
+    const bool ok = read_list(source, err) && problems_check(&problems, err);
+    session->problems = of_session;
+    problems_free(&problems);
+    if (!ok || spool_size(&source->items) > 0 || source->tier->allow_empty)
+        return ok;
+    error_set(err, ERROR_PLAN, "its list is empty");
+    return tier_failure(source->tier, (struct place){0}, err);
+}
+
+bool entries_load(struct source *source, struct error *err) {
+    struct session *session = source->session;
+    struct good_lists *lists = session->good_lists;
+    if (lists == NULL)
+        return read_list(source, err);
+    struct spool *good = &lists->by_tier[source->tier - session->plan->tiers.at];
+    const bool has_good = spool_size(good) > 0;
+    if (has_good ? read_faultless_list(source, err) : read_list(source, err)) {
+        spool_clear(good);
+        return items_visit(&source->items, &session->loop, store_entry, good, err) &&
+               spool_park(good, err);
+    }
+    if (!has_good || err->kind != ERROR_PLAN)
+        return false;
+    if (lists->fault.kind == ERROR_NONE) {
+        lists->fault = *err;
+        error_prefix(&lists->fault, "used the last good list");
+    }
+    spool_clear(&source->items);
+    source->count = 0;
+    source->is_counted =
+        items_visit(good, &session->loop, keep_entry, source, err) && spool_park(good, err);
     return source->is_counted;
 }

@@ -4,7 +4,13 @@
 
 #include "job/source.h"
 
-/* Faults in single entries go to the session's problems. */
+/* For a job that reads its lists again and again: the last of each tier that had no fault. */
+struct good_lists {
+    struct spool *by_tier;
+    struct error fault; /* the first for which one of them was used instead */
+};
+
+/* Faults in single entries go to the session's problems, unless it has a good list to use. */
 bool entries_load(struct source *source, struct error *err);
 
 /* Adds an entry whose values are spelled right already. */

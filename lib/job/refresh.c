@@ -1,12 +1,17 @@
 #include "job/refresh.h"
 
 #include "base/log.h"
+#include "job/entries.h"
 #include "job/rollout.h"
 
 /* A refresh is one step, and only coverage judges it: held back by load, it would let hot keys go
  * cold just when they are needed. Latency and replica lag still slow it down. */
-static struct plan plan_of_a_pass(const struct plan *plan, struct step *whole) {
+static struct plan plan_of_a_pass(const struct plan *plan, struct step *whole,
+                                  struct arena *arena) {
     struct plan pass = *plan;
+    pass.tiers.at = arena_allocate(arena, plan->tiers.count, sizeof *pass.tiers.at);
+    for (size_t i = 0; i < plan->tiers.count; i++)
+        pass.tiers.at[i] = plan->tiers.at[i];
     *whole = (struct step){.keys = 100, .traffic = NAN, .min_hit_rate = NAN};
     pass.rollout.at = whole;
     pass.rollout.count = 1;
@@ -37,12 +42,43 @@ static bool pass(struct session *session, struct error *err) {
     return ok;
 }
 
+static bool judge_bad_rows(const struct session *session, const struct plan *given,
+                           struct error *err) {
+    struct tier_result *result = session->result->tiers;
+    for (const struct tier *tier = given->tiers.at; tier < given->tiers.at + given->tiers.count;
+         tier++) {
+        if (!names_select(&session->options->tiers, tier->name))
+            continue;
+        const uint64_t bad = result->tally.counts[COUNT_BAD];
+        if (bad > tier->write.max_bad_rows) {
+            result->failed = true;
+            error_set(err, ERROR_FAILED, "%s, and write.max_bad_rows is %s",
+                      show_counted(bad, "bad row").text, show_count(tier->write.max_bad_rows).text);
+            return tier_failure(tier, (struct place){0}, err);
+        }
+        result++;
+    }
+    return true;
+}
+
+/* After the first pass, a bad row or list fails a pass only at its end, so that the other keys
+ * stay warm. */
+static bool tolerant_pass(struct session *session, const struct plan *given, struct error *err) {
+    struct error *list_fault = &session->good_lists->fault;
+    list_fault->kind = ERROR_NONE;
+    for (size_t i = 0; session->result->passes > 0 && i < given->tiers.count; i++)
+        session->plan->tiers.at[i].write.max_bad_rows = UINT64_MAX;
+    return pass(session, err) &&
+           (list_fault->kind == ERROR_NONE || failure_from(err, list_fault)) &&
+           judge_bad_rows(session, given, err);
+}
+
 /* A pass that is refused does not end the job: the next may well be let through. */
-static bool repeat(struct session *session, struct error *err) {
+static bool repeat(struct session *session, const struct plan *given, struct error *err) {
     const struct job_options *options = session->options;
     for (double next = clock_now();;) {
         const double started = clock_now();
-        const bool ok = pass(session, err);
+        const bool ok = tolerant_pass(session, given, err);
         if (session->loop.closing)
             return false;
         const struct tally totals = result_totals(session->result);
@@ -66,14 +102,20 @@ static bool repeat(struct session *session, struct error *err) {
 bool job_refresh(struct session *session, struct error *err) {
     const struct plan *plan = session->plan;
     struct step whole;
-    const struct plan pass_plan = plan_of_a_pass(plan, &whole);
+    const struct plan pass_plan = plan_of_a_pass(plan, &whole, &session->arena);
+    struct good_lists lists = {
+        .by_tier = arena_allocate(&session->arena, plan->tiers.count, sizeof *lists.by_tier)};
+    session->good_lists = session->options->every > 0 ? &lists : NULL;
     session->plan = &pass_plan;
     if (session->options->every > 0)
         check_period(session);
     const bool ok = session_open_redis(session, REDIS_WRITES, err) &&
                     session_open_postgres(session, err) &&
-                    (session->options->every > 0 ? repeat(session, err) : pass(session, err));
+                    (session->options->every > 0 ? repeat(session, plan, err) : pass(session, err));
     session_settle(session);
     session->plan = plan;
+    session->good_lists = NULL;
+    for (size_t i = 0; i < plan->tiers.count; i++)
+        spool_free(&lists.by_tier[i]);
     return ok;
 }

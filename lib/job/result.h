@@ -99,6 +99,7 @@ struct scenario_result {
 struct notes {
     const char **at;
     size_t count, capacity;
+    struct number_map unkept; /* the hashes of those that found no room */
 };
 
 /* Zero is an empty result. Text lives in `arena`, or in the plan. */
@@ -131,6 +132,6 @@ struct result {
 };
 
 struct tally result_totals(const struct result *result);
-/* Keeps a copy, and returns false if the same text is there already, or there is no room. */
+/* Keeps a copy while there is room. Returns false if the same text was noted before. */
 bool result_note(struct result *result, struct notes *notes, const char *text);
 void result_free(struct result *result);

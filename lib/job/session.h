@@ -21,6 +21,7 @@ struct session {
     struct pg_settings pg_settings;
     struct redis *redis;
     struct postgres *pg;
+    struct good_lists *good_lists; /* NULL except in refresh --every */
     struct lease lease;
     struct arena arena;
 };

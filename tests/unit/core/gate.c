@@ -133,6 +133,28 @@ TEST(coverage_needs_no_traffic) {
         "coverage 94.9% is below min_coverage, 95%: Redis has lost keys that this run wrote");
 }
 
+TEST(deletes_may_take_half_unless_the_plan_or_redis_says_otherwise) {
+    struct scene scene = scene_at(BEFORE_KEY_STEP, OFF);
+    scene.reading.coverage = 0.5;
+    for (int bits = 0; bits < 4; bits++) {
+        scene.rule.allows_deletes = bits & 1;
+        scene.reading.is_undisturbed = bits & 2;
+        assert_int_equal(judge(scene, 0).objection,
+                         bits == 3 ? OBJECTION_NONE : OBJECTION_COVERAGE);
+    }
+    scene.reading.coverage = 0.499;
+    assert_int_equal(judge(scene, 0).objection, OBJECTION_COVERAGE);
+}
+
+TEST(keys_that_were_warm_excuse_no_final_floor) {
+    struct scene scene = scene_at(BEFORE_KEY_STEP, 0.5);
+    scene.rule.min_hit_rate = 0.8;
+    scene.context.was_warm = true;
+    assert_int_equal(judge(scene, 500).verdict, VERDICT_PASS);
+    scene.context.moment = ALL_KEYS_WRITTEN;
+    assert_int_equal(judge(scene, 500).verdict, VERDICT_FAIL);
+}
+
 TEST(each_ceiling_may_be_reached_but_not_passed) {
     const struct {
         double ceiling, over;
@@ -185,5 +207,7 @@ RUN_TESTS(CASE(a_cold_cache_passes_before_the_first_step),
           CASE(traffic_that_starts_late_gives_the_baseline),
           CASE(the_floor_is_strict_once_all_keys_are_written), CASE(a_steps_own_floor_is_strict),
           CASE(a_drop_is_in_points_below_the_baseline), CASE(too_few_lookups_give_no_rate),
-          CASE(coverage_needs_no_traffic), CASE(each_ceiling_may_be_reached_but_not_passed),
+          CASE(coverage_needs_no_traffic), CASE(keys_that_were_warm_excuse_no_final_floor),
+          CASE(deletes_may_take_half_unless_the_plan_or_redis_says_otherwise),
+          CASE(each_ceiling_may_be_reached_but_not_passed),
           CASE(only_rates_and_traffic_need_a_window))
