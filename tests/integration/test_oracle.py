@@ -15,7 +15,7 @@ from support.topologies import Cluster
 
 SEEDS = int(os.environ.get("PREHEAT_TEST_PLAN_SEEDS", 60))
 # Hash functions take another path at these lengths, so they come up more often than the rest.
-KEY_LENGTHS = [*range(1, 41), *[3, 4, 5, 6, 7, 8, 9, 16, 16, 17] * 6]
+KEY_LENGTHS = [*range(1, 41), *[3, 4, 8, 9, 16, 17] * 3, *[5, 6, 7, 8, 16] * 6]
 ROW_VALUES = [{}, {"columns": ["label", "id"]}, {"format": "column", "column": "label"},
               {"format": "column", "column": "raw"}, {"format": "hash"}, {"format": "hash", "columns": ["note", "score"]}]
 COLLECTIONS = [{"format": "list", "member": "label"}, {"format": "set", "member": "raw"},
@@ -60,11 +60,12 @@ class Family:
     def __init__(self, shape, number):
         self.number, chance = number, random.Random(shape)
         length = chance.choice(KEY_LENGTHS)
-        digits = chance.randint(1, max(1, min(length - 1, 12)))
+        most = max(1, min(length - 1, 12))
+        digits = max(chance.randint(1, most), chance.randint(1, most))
         self.regions = ["eu", "us"] if length - digits > 4 and chance.random() < 0.2 else ["eu"]
         room = length - digits - 3 * (len(self.regions) > 1)
         text = ("pqr"[number] + "".join(chance.choices("abcxyz_-", k=room)))[:max(room, number > 0)]
-        cut = max(number > 0, round(len(text) * chance.choice([0, 1, 1, chance.random()])))
+        cut = max(number > 0, round(len(text) * chance.choice([0, 1, 1, 1, 1, chance.random()])))
         self.key = text[:cut] + ("{region}." if len(self.regions) > 1 else "") + "{id}" + text[cut:]
         self.entries = [(region, i) for i in similar_ids(chance, digits) for region in self.regions]
         self.chance = chance = random.Random(f"{shape} {number}")
@@ -120,12 +121,14 @@ class Trial:
             node("FLUSHALL")
         db("TRUNCATE things RESTART IDENTITY")
         shapes = [chance.random(), chance.random()]
-        self.families = [Family(chance.choices(shapes, [3, 1])[0], number) for number in range(chance.randint(1, 3))]
+        self.families = [Family(chance.choices(shapes, [6, 1])[0], number) for number in range(chance.choice([1, 2, 2, 3]))]
         for family in self.families:
             family.insert_rows(db, chance.choice([0.5, 0.8, 1]))
+        sources = self.families + chance.choices(self.families, k=chance.randint(0, 2))
+        chance.shuffle(sources)
         self.plan = {"ttl": {"base": "1h"}, "rollout": chance.choice([[100], [100], [10, 50, 100], [1, 99, 100]]),
                      "write": {"batch": chance.choice([7, 50, 1000, 1000]), "recheck": chance.random() < 0.2},
-                     "tiers": [chance.choice(self.families).tier(f"t{i}", preheat) for i in range(chance.randint(1, 4))]}
+                     "tiers": [family.tier(f"t{i}", preheat) for i, family in enumerate(sources)]}
         self.file = preheat.plan(**self.plan)
         self.model = oracle.Model(self.plan, db, preheat.directory)
         self.held = {}
