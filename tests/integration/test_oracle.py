@@ -127,6 +127,7 @@ class Trial:
         sources = self.families + chance.choices(self.families, k=chance.randint(0, 2))
         chance.shuffle(sources)
         self.plan = {"ttl": {"base": "1h"}, "rollout": chance.choice([[100], [100], [10, 50, 100], [1, 99, 100]]),
+                     "refresh": {"ahead": "15m"},  # so that a key is due, or not, whichever tier has it
                      "write": {"batch": chance.choice([7, 50, 1000, 1000]), "recheck": chance.random() < 0.2},
                      "tiers": [family.tier(f"t{i}", preheat) for i, family in enumerate(sources)]}
         self.file = preheat.plan(**self.plan)
