@@ -58,5 +58,5 @@ bool statement_prepare(struct statement *statement, struct session *session,
 }
 
 bool error_is_about_query(const struct error *err, const struct pg_query *query) {
-    return query->state == PG_FAILED && strcmp(err->message, query->error.message) == 0;
+    return err->kind != ERROR_NONE && query->state == PG_FAILED && query->has_given_up;
 }

@@ -88,6 +88,20 @@ static bool fetch_system_identifier(struct postgres *pg, struct buffer *identifi
     return true;
 }
 
+/* Aurora's replicas share the writer's storage, and refuse the functions that give positions. */
+static bool check_positions(struct postgres *standby, struct postgres *primary, struct error *err) {
+    struct buffer position = {0};
+    const bool ok =
+        pg_fetch(standby, PG_HAS_REPLAYED, "0/0", 1, &position, err) &&
+        pg_fetch(primary, "SELECT pg_current_wal_insert_lsn()", NULL, 1, &position, err);
+    buffer_free(&position);
+    if (ok || (err->kind != ERROR_FAILED && err->kind != ERROR_PLAN))
+        return ok;
+    error_prefix(err, "postgres.primary_url needs servers that tell their WAL positions");
+    return failure_hint(err, "Aurora does not; point postgres.url at the writer, or drop "
+                             "primary_url and set write.recheck_delay above the replica's lag");
+}
+
 bool pg_check_primary(struct postgres *standby, struct postgres *primary, struct error *err) {
     struct buffer ours = {0}, theirs = {0};
     bool is_standby;
@@ -102,21 +116,20 @@ bool pg_check_primary(struct postgres *standby, struct postgres *primary, struct
                      "postgres.primary_url names a server that is not the primary of this standby");
     buffer_free(&ours);
     buffer_free(&theirs);
-    return ok;
+    return ok && check_positions(standby, primary, err);
 }
 
 /* The insert position covers asynchronous commits too, but an idle server may take many seconds
  * to send it. Once every such commit must have been flushed, the flush position is enough. */
 bool pg_await_replay(struct postgres *standby, struct postgres *primary, struct loop *loop,
                      double timeout, struct error *err) {
-    static const char is_replayed[] =
-        "SELECT (NOT pg_is_in_recovery() OR pg_last_wal_replay_lsn() >= $1::pg_lsn)::int";
+    postgres_require_replay(standby, NULL);
     struct buffer position = {0};
     bool ok = pg_fetch(primary, "SELECT pg_current_wal_insert_lsn()", NULL, 1, &position, err);
     const double started = clock_now();
     bool relaxed = false;
     double replayed = 0;
-    while (ok && (ok = fetch_figures(standby, is_replayed, position.data, 1, &replayed, err)) &&
+    while (ok && (ok = fetch_figures(standby, PG_HAS_REPLAYED, position.data, 1, &replayed, err)) &&
            !(replayed > 0)) {
         const double waited = clock_now() - started;
         if (!relaxed && waited > ASYNC_COMMIT_DELAY) {
@@ -131,6 +144,8 @@ bool pg_await_replay(struct postgres *standby, struct postgres *primary, struct 
             ok = loop_sleep(loop, REPLAY_POLL, err);
         }
     }
+    if (ok)
+        postgres_require_replay(standby, position.data);
     buffer_free(&position);
     return ok;
 }

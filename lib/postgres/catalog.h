@@ -25,6 +25,7 @@ bool pg_is_standby(struct postgres *pg, bool *is_standby, struct error *err);
 /* Fails with ERROR_PLAN if `standby` does not follow `primary`, whose positions would mean nothing.
  */
 bool pg_check_primary(struct postgres *standby, struct postgres *primary, struct error *err);
-/* Waits until `standby` has replayed all that `primary` has committed by now. */
+/* Waits until `standby` has replayed all that `primary` has committed by now. Its later
+ * statements wait for the same position, each on the server that it runs on. */
 bool pg_await_replay(struct postgres *standby, struct postgres *primary, struct loop *loop,
                      double timeout, struct error *err);

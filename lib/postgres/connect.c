@@ -1,5 +1,6 @@
 #include "postgres/connect.h"
 
+#include "base/log.h"
 #include "base/text.h"
 
 #include <fcntl.h>
@@ -66,8 +67,9 @@ static void ignore_notice(void *context, const char *message) {
     (void)message;
 }
 
-static bool finish_connecting(PGconn *connection, struct loop *loop, double until,
+static bool finish_connecting(PGconn *connection, struct loop *loop, const struct retry *retry,
                               struct error *err) {
+    const double until = retry_attempt_end(retry, connect_timeout(connection));
     PostgresPollingStatusType status =
         PQstatus(connection) == CONNECTION_BAD ? PGRES_POLLING_FAILED : PGRES_POLLING_WRITING;
     for (; status != PGRES_POLLING_OK; status = PQconnectPoll(connection)) {
@@ -84,21 +86,107 @@ static bool finish_connecting(PGconn *connection, struct loop *loop, double unti
     return true;
 }
 
-PGconn *pg_connect(const char *url, struct loop *loop, const struct retry *retry,
+/* PgBouncer gives all its refusals one SQLSTATE, so only its words tell them apart. */
+static bool says_full(const char *message) {
+    return strstr(message, ":  53300: ") != NULL ||
+           (strstr(message, ":  08P01: ") != NULL &&
+            (strstr(message, "no more connections") != NULL ||
+             strstr(message, "too many") != NULL));
+}
+
+static struct slice list_item(const char *list, size_t index) {
+    struct slice rest = slice_of(list), item = slice_split(&rest, ',');
+    while (index-- > 0)
+        item = slice_split(&rest, ',');
+    return item;
+}
+
+static size_t list_length(const char *list) {
+    size_t length = 1;
+    for (; *list != '\0'; list++)
+        length += *list == ',';
+    return length;
+}
+
+/* A list of one, such as a port that all hosts share, stays as it is. */
+static const char *list_without(const char *list, size_t index, struct arena *arena) {
+    if (list == NULL || list_length(list) == 1)
+        return list;
+    const struct slice item = list_item(list, index);
+    const char *after = item.data + item.length;
+    if (index + 1 == list_length(list))
+        return arena_copy(arena, list, (size_t)(strrchr(list, ',') - list));
+    return arena_printf(arena, "%.*s%s", (int)(item.data - list), list, after + 1);
+}
+
+/* Finds the host that `connection` is trying. False if the options name no other. */
+static bool find_host(PGconn *connection, const PQconninfoOption *options, size_t *index) {
+    const char *hosts = option_value(options, "host"),
+               *addresses = option_value(options, "hostaddr"),
+               *ports = option_value(options, "port");
+    const size_t count = MAX(list_length(hosts), list_length(addresses));
+    for (*index = 0; count > 1 && *index < count; ++*index) {
+        const struct slice address = list_item(addresses, *index),
+                           port = list_item(ports, list_length(ports) > 1 ? *index : 0);
+        if ((address.length > 0
+                 ? slice_equal(address, slice_of(PQhostaddr(connection)))
+                 : slice_equal(list_item(hosts, *index), slice_of(PQhost(connection)))) &&
+            slice_equal(port, slice_of(PQport(connection))))
+            return true;
+    }
+    return false;
+}
+
+/* libpq leaves a silent host only in its blocking calls, so this starts anew without that host.
+ * Returns NULL if there is no other. */
+static PGconn *start_with_other_hosts(PGconn *silent) {
+    PQconninfoOption *options = must(PQconninfo(silent));
+    PGconn *next = NULL;
+    size_t index, count = 0;
+    if (find_host(silent, options, &index)) {
+        while (options[count].keyword != NULL)
+            count++;
+        struct arena arena = {0};
+        const char **keywords = arena_allocate(&arena, count + 1, sizeof *keywords),
+                   **values = arena_allocate(&arena, count + 1, sizeof *values);
+        for (size_t i = 0; i < count; i++) {
+            keywords[i] = options[i].keyword;
+            const bool is_list = strcmp(keywords[i], "host") == 0 ||
+                                 strcmp(keywords[i], "hostaddr") == 0 ||
+                                 strcmp(keywords[i], "port") == 0;
+            values[i] = is_list ? list_without(options[i].val, index, &arena) : options[i].val;
+        }
+        next = must(PQconnectStartParams(keywords, values, 0));
+        arena_free(&arena);
+    }
+    PQconninfoFree(options);
+    return next;
+}
+
+PGconn *pg_connect(const char *url, struct loop *loop, const struct retry *retry, bool *is_full,
                    struct error *err) {
     const char *const keywords[] = {"dbname", "client_encoding", "fallback_application_name", NULL};
     const char *const values[] = {url, "UTF8", "preheat", NULL};
-    PGconn *connection = must(PQconnectStartParams(keywords, values, 1));
-    PQsetErrorVerbosity(connection, PQERRORS_VERBOSE);
-    PQsetNoticeProcessor(connection, ignore_notice, NULL);
-    if (!finish_connecting(connection, loop, retry_attempt_end(retry, connect_timeout(connection)),
-                           err)) {
+    for (PGconn *connection = must(PQconnectStartParams(keywords, values, 1));
+         connection != NULL;) {
+        PQsetErrorVerbosity(connection, PQERRORS_VERBOSE);
+        PQsetNoticeProcessor(connection, ignore_notice, NULL);
+        if (finish_connecting(connection, loop, retry, err)) {
+            PQsetErrorVerbosity(connection, PQERRORS_TERSE);
+            PQsetnonblocking(connection, 1);
+            return connection;
+        }
+        *is_full = says_full(PQerrorMessage(connection));
+        const bool was_silent = err->kind == ERROR_OUTAGE && PQstatus(connection) != CONNECTION_BAD;
+        PGconn *next = was_silent ? start_with_other_hosts(connection) : NULL;
         PQfinish(connection);
-        return NULL;
+        connection = next;
+        if (next != NULL) {
+            log_line(LOG_WARNING, "%s; trying the other hosts", err->message);
+            *err = (struct error){0};
+        }
     }
-    PQsetErrorVerbosity(connection, PQERRORS_TERSE);
-    PQsetnonblocking(connection, 1);
-    return connection;
+    return NULL;
 }
 
 /* PQcancel waits for the server with no timeout, so a child process does the waiting. */

@@ -11,8 +11,9 @@
 bool pg_url_check(const char *url, struct error *err);
 
 /* A NULL `url` leaves everything to the PG* variables. Returns NULL with ERROR_OUTAGE if the
- * server is away or full, and with ERROR_FAILED if it refused us. */
-PGconn *pg_connect(const char *url, struct loop *loop, const struct retry *retry,
+ * server is away or full, and with ERROR_FAILED if it refused us. Each host of a list gets
+ * its own connect_timeout. */
+PGconn *pg_connect(const char *url, struct loop *loop, const struct retry *retry, bool *is_full,
                    struct error *err);
 
 /* Closes the connection. If a statement is running, asks the server to stop it, until `give_up_at`.

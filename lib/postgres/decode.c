@@ -69,6 +69,7 @@ static enum error_kind kind_of(const char *sqlstate) {
         {"57P", ERROR_OUTAGE},    /* shutdown, start-up, a killed backend */
         {"25P03", ERROR_OUTAGE},  /* idle in transaction for too long */
         {"57014", ERROR_TIMEOUT}, /* running the same slow query again at once would only harm */
+        {"25P04", ERROR_TIMEOUT}, /* transaction_timeout, likewise */
         {"42501", ERROR_FAILED},  /* permissions */
         {"42", ERROR_PLAN},       {"0A", ERROR_PLAN},    {"21", ERROR_PLAN},
         {"22", ERROR_PLAN},       {"25006", ERROR_PLAN}, {"3F", ERROR_PLAN},
@@ -84,6 +85,15 @@ static const char *field_or(const PGresult *result, int field, const char *fallb
     return value != NULL ? value : fallback;
 }
 
+static const char *timeout_hint(const char *sqlstate) {
+    if (strcmp(sqlstate, "25P04") == 0)
+        return "the server's transaction_timeout limits how long a query may take; raise it for "
+               "this role";
+    return strcmp(sqlstate, "57014") == 0
+               ? "postgres.statement_timeout sets how long a query may take"
+               : "";
+}
+
 void decode_error(const PGresult *result, struct pg_query *query) {
     snprintf(query->sqlstate, sizeof query->sqlstate, "%s", field_or(result, PG_DIAG_SQLSTATE, ""));
     query->error_position = strtoul(field_or(result, PG_DIAG_STATEMENT_POSITION, "0"), NULL, 10);
@@ -91,8 +101,5 @@ void decode_error(const PGresult *result, struct pg_query *query) {
     error_set(&query->error, kind_of(query->sqlstate), "PostgreSQL: %.*s",
               (int)strcspn(message, "\n"), message);
     error_hint(&query->error, "%s",
-               field_or(result, PG_DIAG_MESSAGE_HINT,
-                        query->error.kind == ERROR_TIMEOUT
-                            ? "postgres.statement_timeout sets how long a query may take"
-                            : ""));
+               field_or(result, PG_DIAG_MESSAGE_HINT, timeout_hint(query->sqlstate)));
 }

@@ -6,12 +6,15 @@
 #include "postgres/connect.h"
 #include "postgres/statement.h"
 
+#include <limits.h>
+
 static const double CANCEL_SECONDS = 0.4;
 
 struct postgres {
     const struct pg_settings *settings;
     struct loop *loop;
-    struct buffer begin; /* opens a transaction, and pins what text output depends on */
+    struct buffer begin;   /* opens a transaction, and pins what text output depends on */
+    struct shown position; /* empty, or what a standby must have replayed */
     struct pg_slot *slots;
     bool is_utf8;
     size_t usable; /* slots; fewer than the settings ask for if the server has no room */
@@ -24,6 +27,21 @@ static void add_setting(struct buffer *sql, PGconn *connection, const char *pref
     PQfreemem(literal);
 }
 
+/* A server that is blocked in sending rows heeds neither statement_timeout nor a cancel request,
+ * and one that has sent them waits for COMMIT. If the link stalls, these settings make it drop the
+ * session, with its snapshot and locks. A stricter idle limit of the server's own stays. */
+static void add_stall_limits(struct postgres *pg, PGconn *connection) {
+    static const char idle[] = "idle_in_transaction_session_timeout";
+    const struct shown limit =
+        show("%.0fms", fmin(ceil(pg_silence_limit(pg->settings) * 1000), INT_MAX));
+    if (PQserverVersion(connection) >= 120000)
+        add_setting(&pg->begin, connection, "", "tcp_user_timeout", limit.text);
+    buffer_printf(&pg->begin,
+                  ", CASE WHEN pg_catalog.current_setting('%s')::interval NOT BETWEEN '1ms' AND "
+                  "'%s' THEN pg_catalog.set_config('%s', '%s', true) END",
+                  idle, limit.text, idle, limit.text);
+}
+
 static void build_begin(struct postgres *pg, PGconn *connection) {
     const struct pg_settings *settings = pg->settings;
     const struct shown timeout = show("%.0f", ceil(settings->statement_timeout * 1000));
@@ -34,9 +52,11 @@ static void build_begin(struct postgres *pg, PGconn *connection) {
                                       {"bytea_output", "hex"},
                                       {"extra_float_digits", "3"},
                                       {"standard_conforming_strings", "on"}};
-    buffer_add(&pg->begin, LITERAL("BEGIN READ ONLY; SELECT NULL"));
+    /* A stricter level would take its snapshot here, before any wait for replay. */
+    buffer_add(&pg->begin, LITERAL("BEGIN READ ONLY, ISOLATION LEVEL READ COMMITTED; SELECT NULL"));
     for (size_t i = 0; i < LENGTH(pinned); i++)
         add_setting(&pg->begin, connection, "", pinned[i].name, pinned[i].value);
+    add_stall_limits(pg, connection);
     for (size_t i = 0; i < settings->param_count; i++)
         add_setting(&pg->begin, connection, "preheat.", settings->params[i].name,
                     settings->params[i].value);
@@ -46,7 +66,7 @@ struct postgres *postgres_open(const struct pg_settings *settings, struct loop *
                                struct error *err) {
     if (settings->url != NULL && !pg_url_check(settings->url, err))
         return NULL;
-    PGconn *first = pg_connect(settings->url, loop, &(struct retry){0}, err);
+    PGconn *first = pg_connect(settings->url, loop, &(struct retry){0}, &(bool){false}, err);
     if (first == NULL)
         return NULL;
     struct postgres *pg = allocate(1, sizeof *pg);
@@ -58,7 +78,7 @@ struct postgres *postgres_open(const struct pg_settings *settings, struct loop *
     pg->is_utf8 = encoding != NULL && strcmp(encoding, "UTF8") == 0;
     build_begin(pg, first);
     for (size_t i = 0; i < settings->connections; i++)
-        pg_slot_watch(&pg->slots[i], loop, settings->statement_timeout);
+        pg_slot_watch(&pg->slots[i], loop, settings);
     pg->slots[0].connection = first;
     return pg;
 }
@@ -81,6 +101,10 @@ bool postgres_is_utf8(const struct postgres *pg) {
     return pg->is_utf8;
 }
 
+void postgres_require_replay(struct postgres *pg, const char *position) {
+    pg->position = show("%s", position != NULL ? position : "");
+}
+
 static struct pg_slot *idle_slot(const struct postgres *pg) {
     for (size_t i = 0; i < pg->usable; i++)
         if (pg->slots[i].query == NULL)
@@ -88,24 +112,19 @@ static struct pg_slot *idle_slot(const struct postgres *pg) {
     return NULL;
 }
 
-/* In the words of PostgreSQL, to a superuser and to others, and of PgBouncer. */
-static bool says_full(const char *message) {
-    return strstr(message, "too many") != NULL || strstr(message, "connection slots") != NULL ||
-           strstr(message, "no more connections") != NULL;
-}
-
 static bool try_start(struct postgres *pg, struct pg_query *query, struct error *err) {
     struct pg_slot *slot;
     while ((slot = idle_slot(pg)) == NULL)
         if (!loop_wait(pg->loop, NEVER, err))
             return false;
+    bool is_full = false;
     if (slot->connection == NULL)
-        slot->connection = pg_connect(pg->settings->url, pg->loop, &query->retry, err);
+        slot->connection = pg_connect(pg->settings->url, pg->loop, &query->retry, &is_full, err);
     if (slot->connection != NULL) {
-        pg_slot_start(slot, query, buffer_text(&pg->begin));
+        pg_slot_start(slot, query, buffer_text(&pg->begin), pg->position.text);
         return true;
     }
-    if (slot == pg->slots || !says_full(err->message))
+    if (slot == pg->slots || !is_full)
         return false;
     pg->usable = (size_t)(slot - pg->slots);
     log_line(LOG_WARNING, "%s; going on with %s", err->message,
@@ -115,6 +134,7 @@ static bool try_start(struct postgres *pg, struct pg_query *query, struct error 
 }
 
 static bool start(struct postgres *pg, struct pg_query *query, struct error *err) {
+    query->has_given_up = false;
     while (!try_start(pg, query, err))
         if (!retry_again(&query->retry, pg->loop, err))
             return false;
@@ -130,7 +150,11 @@ bool pg_mend(struct postgres *pg, struct pg_query *query, struct error *err) {
     if (query->state != PG_FAILED)
         return true;
     *err = query->error;
-    return retry_again(&query->retry, pg->loop, err) && start(pg, query, err);
+    if (retry_again(&query->retry, pg->loop, err))
+        return start(pg, query, err);
+    query->has_given_up = query->error.kind != ERROR_OUTAGE ||
+                          (err->kind == ERROR_TIMEOUT && clock_now() >= query->retry.give_up_at);
+    return false;
 }
 
 bool pg_finish(struct postgres *pg, struct pg_query *query, struct error *err) {

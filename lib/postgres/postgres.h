@@ -16,6 +16,10 @@ struct pg_settings {
     size_t param_count;
 };
 
+/* Gives 1 if the server has all that the primary had at the WAL position $1. */
+#define PG_HAS_REPLAYED                                                                            \
+    "SELECT (NOT pg_is_in_recovery() OR pg_last_wal_replay_lsn() >= $1::pg_lsn)::int"
+
 enum pg_mode {
     PG_ROWS,     /* takes parameters */
     PG_COPY,     /* `sql` is COPY ... TO STDOUT: the cheapest way to read many rows */
@@ -53,6 +57,7 @@ struct pg_query {
     size_t error_position; /* in characters from 1, or 0 */
     double started_at;
     struct retry retry;
+    bool has_given_up; /* pg_mend failed with this query's error, not with a later one */
 };
 
 /* Connects at once, and does not retry that first connection. `settings` must outlive the pool. */
@@ -63,6 +68,10 @@ void postgres_close(struct postgres *pg);
 /* Text is UTF-8 on our side in any case, but a database in another encoding cannot take all of it.
  */
 bool postgres_is_utf8(const struct postgres *pg);
+
+/* From now on, each statement first waits until its own server has replayed the WAL up to
+ * `position`, since one address may lead to several standbys. NULL ends that. */
+void postgres_require_replay(struct postgres *pg, const char *position);
 
 /* `query` must stay where it is until it is done, has failed, or is abandoned. */
 bool pg_start(struct postgres *pg, struct pg_query *query, struct error *err);

@@ -7,7 +7,8 @@
 #include <stdio.h>
 
 enum { READS_A_TURN = 32 };
-static const double SILENCE_GRACE = 2, CONTROL_TIMEOUT = 10, CANCEL_SECONDS = 0.2;
+static const double SILENCE_GRACE = 2, CONTROL_TIMEOUT = 10, CANCEL_SECONDS = 0.2,
+                    REPLAY_POLL = 0.01;
 
 void pg_slot_close(struct pg_slot *slot, double give_up_at) {
     if (slot->connection != NULL)
@@ -42,6 +43,7 @@ static void flush(struct pg_slot *slot) {
 
 static void enter(struct pg_slot *slot, enum pg_phase phase, bool sent) {
     slot->phase = phase;
+    slot->ask_again_at = NEVER;
     slot->heard_at = clock_now();
     if (sent)
         flush(slot);
@@ -49,7 +51,8 @@ static void enter(struct pg_slot *slot, enum pg_phase phase, bool sent) {
         lose_connection(slot);
 }
 
-void pg_slot_start(struct pg_slot *slot, struct pg_query *query, const char *begin) {
+void pg_slot_start(struct pg_slot *slot, struct pg_query *query, const char *begin,
+                   const char *position) {
     query->state = PG_RUNNING;
     query->error.kind = ERROR_NONE;
     query->sqlstate[0] = '\0';
@@ -60,19 +63,46 @@ void pg_slot_start(struct pg_slot *slot, struct pg_query *query, const char *beg
         query->on_start(query->context);
     slot->query = query;
     slot->copying = slot->has_unread = slot->took_large_row = false;
+    slot->position = show("%s", position);
     slot->cells = must(reallocarray(slot->cells, query->cell_count + 1, sizeof *slot->cells));
     enter(slot, PHASE_BEGIN, PQsendQuery(slot->connection, begin));
+}
+
+/* This runs inside the statement's transaction, so a pooler cannot hand it to another server. */
+static void ask_about_replay(struct pg_slot *slot) {
+    const char *const position = slot->position.text;
+    enter(slot, PHASE_REPLAY,
+          PQsendQueryParams(slot->connection, PG_HAS_REPLAYED, 1, NULL, &position, NULL, NULL, 0));
+}
+
+static void await_replay(struct pg_slot *slot) {
+    const double waited = clock_now() - slot->query->started_at;
+    if (slot->phase == PHASE_BEGIN) {
+        ask_about_replay(slot);
+    } else if (waited <= slot->settings->retry_timeout) {
+        slot->ask_again_at = clock_now() + REPLAY_POLL;
+    } else {
+        error_set(&slot->query->error, ERROR_TIMEOUT,
+                  "a standby has not replayed the primary's position %s after %s",
+                  slot->position.text, show_duration(waited).text);
+        error_hint(&slot->query->error,
+                   "postgres.url leads to several standbys, and one of them lags");
+        give_up(slot);
+    }
 }
 
 /* The extended protocol takes one statement only, so user SQL cannot leave its transaction. */
 static void next_phase(struct pg_slot *slot) {
     PGconn *connection = slot->connection;
     struct pg_query *query = slot->query;
+    const bool has_begun = slot->phase == PHASE_BEGIN || slot->phase == PHASE_REPLAY;
     if (query->error.kind != ERROR_NONE) {
         give_up(slot);
-    } else if (slot->phase == PHASE_BEGIN && query->mode == PG_DESCRIBE) {
+    } else if (slot->position.text[0] != '\0') {
+        await_replay(slot);
+    } else if (has_begun && query->mode == PG_DESCRIBE) {
         enter(slot, PHASE_PREPARE, PQsendPrepare(connection, "", query->sql, 0, NULL));
-    } else if (slot->phase == PHASE_BEGIN) {
+    } else if (has_begun) {
         enter(slot, PHASE_STATEMENT,
               PQsendQueryParams(connection, query->sql, (int)query->param_count, query->param_types,
                                 query->params, NULL, NULL, 0) &&
@@ -109,6 +139,9 @@ static void take_result(struct pg_slot *slot, const PGresult *result) {
         slot->copying = true;
     else if (status == PGRES_FATAL_ERROR && query->error.kind == ERROR_NONE)
         decode_error(result, query);
+    else if (slot->phase == PHASE_REPLAY && PQntuples(result) == 1 &&
+             *PQgetvalue(result, 0, 0) == '1')
+        slot->position.text[0] = '\0';
     else if (slot->phase == PHASE_STATEMENT && query->mode == PG_DESCRIBE &&
              status == PGRES_COMMAND_OK)
         decode_description(result, query->description);
@@ -130,7 +163,7 @@ static bool step(struct pg_slot *slot) {
         PQfreemem(line);
         return length != 0;
     }
-    if (PQisBusy(slot->connection))
+    if (slot->ask_again_at != NEVER || PQisBusy(slot->connection))
         return false;
     PGresult *result = PQgetResult(slot->connection);
     if (result != NULL)
@@ -149,18 +182,24 @@ static bool drain(struct pg_slot *slot) {
     return moved;
 }
 
+double pg_silence_limit(const struct pg_settings *settings) {
+    return settings->statement_timeout + SILENCE_GRACE;
+}
+
 /* The server enforces statement_timeout; this catches a server that is frozen or cut off. */
 static double patience(const struct pg_slot *slot) {
-    const double seconds = slot->statement_timeout + SILENCE_GRACE;
-    return slot->phase == PHASE_BEGIN || slot->phase == PHASE_COMMIT
-               ? fmin(seconds, CONTROL_TIMEOUT)
-               : seconds;
+    const double seconds = pg_silence_limit(slot->settings);
+    return slot->phase == PHASE_PREPARE || slot->phase == PHASE_STATEMENT
+               ? seconds
+               : fmin(seconds, CONTROL_TIMEOUT);
 }
 
 static double arm(void *owner, struct pollfd *request) {
     const struct pg_slot *slot = owner;
     if (slot->query == NULL || slot->query->paused)
         return NEVER;
+    if (slot->ask_again_at != NEVER)
+        return slot->ask_again_at;
     request->fd = PQsocket(slot->connection);
     request->events = slot->must_flush ? POLLIN | POLLOUT : POLLIN;
     return slot->has_unread ? 0 : slot->heard_at + patience(slot);
@@ -170,6 +209,10 @@ static void fire(void *owner, short events) {
     struct pg_slot *slot = owner;
     if (slot->query == NULL)
         return;
+    if (slot->ask_again_at != NEVER) {
+        ask_about_replay(slot);
+        return;
+    }
     if (events == 0 && !slot->has_unread) {
         error_set(&slot->query->error, ERROR_OUTAGE, "PostgreSQL has not answered for %s",
                   show_duration(patience(slot)).text);
@@ -189,8 +232,8 @@ static void fire(void *owner, short events) {
     slot->heard_at = clock_now();
 }
 
-void pg_slot_watch(struct pg_slot *slot, struct loop *loop, double statement_timeout) {
-    slot->statement_timeout = statement_timeout;
+void pg_slot_watch(struct pg_slot *slot, struct loop *loop, const struct pg_settings *settings) {
+    slot->settings = settings;
     slot->watcher = (struct watcher){.arm = arm, .fire = fire, .owner = slot};
     loop_watch(loop, &slot->watcher);
 }

@@ -1,11 +1,12 @@
 /* One connection's way through BEGIN, a statement and COMMIT, driven by the loop. */
 #pragma once
 
+#include "base/text.h"
 #include "postgres/postgres.h"
 
 #include <libpq-fe.h>
 
-enum pg_phase { PHASE_BEGIN, PHASE_PREPARE, PHASE_STATEMENT, PHASE_COMMIT };
+enum pg_phase { PHASE_BEGIN, PHASE_REPLAY, PHASE_PREPARE, PHASE_STATEMENT, PHASE_COMMIT };
 
 struct pg_slot {
     PGconn *connection;     /* NULL after any failure */
@@ -14,12 +15,20 @@ struct pg_slot {
     bool copying, must_flush;
     bool has_unread;     /* libpq holds rows that a pause left there */
     bool took_large_row; /* libpq keeps the memory for it until the connection ends */
-    double heard_at, statement_timeout;
+    double heard_at;
+    struct shown position; /* empty once the server is known to have replayed it */
+    double ask_again_at;   /* about that position; NEVER while a command is under way */
+    const struct pg_settings *settings;
     struct slice *cells;
     struct watcher watcher;
 };
 
-void pg_slot_watch(struct pg_slot *slot, struct loop *loop, double statement_timeout);
-void pg_slot_start(struct pg_slot *slot, struct pg_query *query, const char *begin);
+/* How long either side waits for the other before it takes the link for dead. */
+double pg_silence_limit(const struct pg_settings *settings);
+
+void pg_slot_watch(struct pg_slot *slot, struct loop *loop, const struct pg_settings *settings);
+/* The statement waits until the server has replayed `position`, unless that is empty. */
+void pg_slot_start(struct pg_slot *slot, struct pg_query *query, const char *begin,
+                   const char *position);
 /* A query that was running ends as PG_FAILED. */
 void pg_slot_close(struct pg_slot *slot, double give_up_at);
