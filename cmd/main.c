@@ -4,8 +4,10 @@
 #include "base/signals.h"
 #include "job/check.h"
 
+#include <fcntl.h>
 #include <locale.h>
 #include <malloc.h>
+#include <unistd.h>
 
 static bool execute(const struct call *call, const struct command *command, struct plan *plan,
                     struct result *result, struct problems *problems, struct error *err) {
@@ -59,7 +61,19 @@ static int run(const struct call *call, bool is_valid, struct error *err) {
     return exit_code;
 }
 
+/* A socket would otherwise get the number of a closed stream, and with it our output. */
+static bool open_closed_streams(void) {
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
+        if (fcntl(stream, F_GETFD) < 0 && open("/dev/null", O_RDWR) != stream)
+            return false;
+    return true;
+}
+
 int main(int argc, char **argv) {
+    if (!open_closed_streams()) {
+        perror("preheat: cannot open /dev/null in place of a closed standard stream");
+        return EXIT_FAILURE;
+    }
     signals_install();
     setlocale(LC_CTYPE, "C.UTF-8");
     /* Left to itself glibc raises this, and then large buffers leave holes in the heap as they

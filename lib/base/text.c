@@ -225,7 +225,8 @@ static const char *value_end(const char *value) {
 void text_hide_secrets(char *text) {
     char *scheme = strstr(text, "://");
     const char *last_at = scheme != NULL ? strrchr(scheme, '@') : NULL;
-    if (last_at != NULL)
+    /* A hint may speak of a scheme and of the sign @ as words of its sentence. */
+    if (last_at != NULL && !(scheme[3] == ' ' && last_at[-1] == ' ' && last_at[1] == ' '))
         blot(scheme + 3, last_at);
     for (char *at = text; (at = strcasestr(at, "password")) != NULL;) {
         at += strlen("password");

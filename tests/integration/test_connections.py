@@ -3,10 +3,11 @@
 import os
 import pty
 import signal
+import subprocess
 
 import pytest
-from support.harness import make_items, tier
-from support.servers import Postgres, Redis, free_port
+from support.harness import item_keys, make_items, sessions, tier
+from support.servers import Postgres, Redis, free_port, wait_for
 
 
 @pytest.fixture(autouse=True)
@@ -74,10 +75,34 @@ def test_a_denied_write_names_the_key(preheat, redis):
 
 
 @pytest.mark.parametrize("fields", [{}, {"hot_keys": list(range(1, 11))}])
-def test_a_query_that_fails_midway_is_never_complete(preheat, fields):
+def test_a_query_that_fails_midway_is_never_complete(preheat, redis, fields):
+    """Rows 7 to 10 exist, so a marker for one of them would take the cut-off result for the whole."""
     query = "SELECT id, 1 / (7 - id) AS x FROM items" + (" WHERE id = ANY($1)" if fields else "")
-    report = preheat("run", preheat.plan(tier(**fields, query=query)), expect=2)
-    assert "division by zero" in report["error"] and report.counts("missing") == (0,)
+    markers = {"missing": {"value": "-"}, "max_missing": "100%"} if fields else {}
+    report = preheat("run", preheat.plan(tier(**fields, **markers, query=query), rollout=["100%"]), expect=2)
+    assert "division by zero" in report["error"] and "plan.yaml:" in report["error"]
+    assert set(redis.keys()) <= set(item_keys(range(1, 7))) and report.counts("missing", "markers") == (0, 0)
+    assert report["totals"]["planned"] == (10 if fields else None)
+
+
+def test_the_hint_for_a_malformed_url_is_whole(preheat):
+    hint = preheat("run", preheat.plan(), "--postgres", "postgresql://u:p%zz@127.0.0.1/x", expect=2)["hint"]
+    assert "postgresql:// or is a key=value string; in a password, write @ as %40" in hint
+
+
+@pytest.mark.parametrize("closing", ["<&-", ">&-", "2>&-", "<&- >&- 2>&-"])
+def test_closed_standard_streams(preheat, db, redis, closing):
+    db("SELECT pg_advisory_lock(1)")
+    plan = preheat.plan(tier(query="SELECT * FROM items WHERE (SELECT pg_advisory_xact_lock_shared(1)) IS NOT NULL"))
+    job = preheat.start("run", plan, "--verbose", text=True, wrapper=["bash", "-c", f'exec "$@" {closing}', "bash"],
+                        stdin=subprocess.DEVNULL)
+    wait_for(lambda: job.process.poll() is not None or sessions(db, "wait_event = 'advisory'"))
+    streams = [os.readlink(f"/proc/{job.process.pid}/fd/{number}") for number in range(3)]
+    assert streams[0] == "/dev/null" and (streams[1] == "/dev/null") == (">&-" in closing.split())
+    assert streams[2] == ("/dev/null" if "2>&-" in closing else str(job.errors))
+    db("SELECT pg_advisory_unlock(1)")
+    job.finish()
+    assert redis.keys() == item_keys(range(1, 11)) and redis.client.info()["total_error_replies"] == 0
 
 
 @pytest.mark.parametrize("option, url, code", [
