@@ -73,6 +73,28 @@ static bool weigh(struct builder *builder, size_t weight) {
                            "long lists in files");
 }
 
+static bool is_tag(const yaml_char_t *tag, const char *name) {
+    return tag != NULL && strcmp((const char *)tag, name) == 0;
+}
+
+/* A field's type decides how its text is read, so only tags that leave the text as it is can pass.
+ */
+static bool check_tag(const struct builder *builder, const yaml_char_t *tag) {
+    static const char *const harmless[] = {
+        "!",           YAML_STR_TAG,       YAML_INT_TAG, YAML_FLOAT_TAG, YAML_BOOL_TAG,
+        YAML_NULL_TAG, YAML_TIMESTAMP_TAG, YAML_SEQ_TAG, YAML_MAP_TAG,   "tag:yaml.org,2002:merge"};
+    bool is_harmless = tag == NULL;
+    for (size_t i = 0; i < LENGTH(harmless); i++)
+        is_harmless |= is_tag(tag, harmless[i]);
+    if (is_harmless)
+        return true;
+    return refuse(
+        builder,
+        is_tag(tag, "tag:yaml.org,2002:binary")
+            ? "a plan cannot hold a !!binary value; write it as text"
+            : "a plan cannot use this YAML tag; remove it, or quote a value that begins with !");
+}
+
 static bool read_scalar(struct builder *builder, struct node *node) {
     const yaml_event_t *event = &builder->event;
     const size_t length = event->data.scalar.length;
@@ -80,9 +102,11 @@ static bool read_scalar(struct builder *builder, struct node *node) {
     node->text = arena_copy(builder->arena, (const char *)event->data.scalar.value, length);
     if (strlen(node->text) != length)
         return refuse(builder, "the value holds a NUL character");
+    const yaml_char_t *tag = event->data.scalar.tag;
+    const bool is_text = style != YAML_PLAIN_SCALAR_STYLE || is_tag(tag, YAML_STR_TAG);
     const bool is_null =
-        style == YAML_PLAIN_SCALAR_STYLE &&
-        (length == 0 || strcmp(node->text, "~") == 0 || strcmp(node->text, "null") == 0);
+        is_tag(tag, YAML_NULL_TAG) || (!is_text && (length == 0 || strcmp(node->text, "~") == 0 ||
+                                                    strcmp(node->text, "null") == 0));
     node->kind = is_null ? NODE_NULL : NODE_SCALAR;
     if (style == YAML_LITERAL_SCALAR_STYLE)
         node->style = STYLE_LITERAL;
@@ -216,7 +240,10 @@ static const struct node *read_node(struct builder *builder, size_t depth) {
     struct node *node = arena_allocate(builder->arena, 1, sizeof *node);
     *node = (struct node){
         .kind = is_map ? NODE_MAP : NODE_LIST, .line = place.line, .column = place.column};
-    if (!weigh(builder, 1) ||
+    const yaml_char_t *tag = is_scalar ? event->data.scalar.tag
+                             : is_map  ? event->data.mapping_start.tag
+                                       : event->data.sequence_start.tag;
+    if (!check_tag(builder, tag) || !weigh(builder, 1) ||
         !(is_scalar ? read_scalar(builder, node) : read_children(builder, node, depth)))
         return NULL;
     node->weight = (uint32_t)(builder->weight - weight_before);

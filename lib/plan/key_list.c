@@ -15,8 +15,8 @@ static bool note(const struct key_list *list, struct place place, struct error *
     return true;
 }
 
-bool key_list_take_values(const struct key_list *list, const struct slice *values,
-                          struct place place, struct error *err) {
+static bool hand_on(const struct key_list *list, const struct slice *values, struct place place,
+                    struct error *err) {
     for (size_t i = 0; i < list->tier->key.name_count; i++) {
         if (values[i].length == 0)
             error_set(err, ERROR_PLAN, "the entry has no value for {%s}", list->tier->key.names[i]);
@@ -25,9 +25,32 @@ bool key_list_take_values(const struct key_list *list, const struct slice *value
                       show_quoted(values[i]).text);
         else
             continue;
-        return note(list, place, err);
+        return false;
     }
-    return list->handler(list->context, values, place, err) || note(list, place, err);
+    return list->handler(list->context, values, place, err);
+}
+
+bool key_list_take_values(const struct key_list *list, const struct slice *values,
+                          struct place place, struct error *err) {
+    return hand_on(list, values, place, err) || note(list, place, err);
+}
+
+/* Takes apart the name of one of a key's copies, KEY:1 to KEY:N, as `discover` prints them. */
+static bool match_copy(const struct tier *tier, struct slice text, struct slice *values) {
+    const char *colon =
+        tier->copies > 0 && text.length > 0 ? memrchr(text.data, ':', text.length) : NULL;
+    if (colon == NULL)
+        return false;
+    const struct slice key = {text.data, (size_t)(colon - text.data)};
+    uint64_t number = 0;
+    for (size_t i = key.length + 1; i < text.length; i++) {
+        if (text.data[i] < '0' || text.data[i] > '9')
+            return false;
+        number = number * 10 + (uint64_t)(text.data[i] - '0');
+        if (number == 0 || number > tier->copies)
+            return false;
+    }
+    return number > 0 && template_match(&tier->key, key, values) == MATCH_ONE;
 }
 
 bool key_list_take_text(const struct key_list *list, struct slice text, struct place place,
@@ -35,10 +58,19 @@ bool key_list_take_text(const struct key_list *list, struct slice text, struct p
     const struct template *key = &list->tier->key;
     struct slice values[TEMPLATE_MAX_NAMES];
     const enum template_match match = template_match(key, text, values);
+    /* An id may itself end in :2, so an entry names a copy only if it cannot be a whole key. */
+    if (match == MATCH_ONE) {
+        if (hand_on(list, values, place, err))
+            return true;
+        if (err->kind != ERROR_PLAN || !match_copy(list->tier, text, values))
+            return note(list, place, err);
+        *err = (struct error){0};
+        return key_list_take_values(list, values, place, err);
+    }
+    if (match_copy(list->tier, text, values))
+        return key_list_take_values(list, values, place, err);
     if (match == MATCH_NONE && key->name_count == 1)
         return key_list_take_values(list, &text, place, err);
-    if (match == MATCH_ONE)
-        return key_list_take_values(list, values, place, err);
     error_set(err, ERROR_PLAN,
               match == MATCH_NONE ? "%s is not a whole key of the form %s"
                                   : "%s is ambiguous: it fits %s in more than one way",

@@ -3,7 +3,7 @@
 import codecs
 
 import pytest
-from support.harness import tier
+from support.harness import make_items, tier
 
 HEAD = "ttl: {base: 1h}\ntiers:\n  - name: a\n"
 PLAN = HEAD + "    key: 'k:{id}'\n    query: SELECT 1 AS id\n"
@@ -11,6 +11,10 @@ PLAN = HEAD + "    key: 'k:{id}'\n    query: SELECT 1 AS id\n"
 
 @pytest.mark.parametrize("text, message", [
     (PLAN + "rollot: [100%]\n", 'plan.yaml:6:1: unknown field "rollot"\n  hint: did you mean rollout?'),
+    (PLAN.replace("'k:{id}'", "!!binary azp7aWR9"), "plan.yaml:4:10: a plan cannot hold a !!binary value"),
+    (PLAN + "params: {sale: !env SALE}\n", "plan.yaml:6:16: a plan cannot use this YAML tag"),
+    (PLAN.replace("'k:{id}'", "!!null 'k:{id}'"), "got nothing"),
+    (PLAN + "params: !!set {a, b}\n", "plan.yaml:6:9: a plan cannot use this YAML tag"),
     (PLAN + "ttl: {base: 2h}\n", 'plan.yaml:6:1: the key "ttl" is repeated'),
     (PLAN.replace("1h", "1h, jitter: 20"), "plan.yaml:1:25: ttl.jitter: 20 could be a share or a duration\n  hint: write 20% or 20s"),
     (PLAN.replace("1h", "soon"), "plan.yaml:1:13: ttl.base: expected a duration"),
@@ -99,3 +103,27 @@ def test_help_and_version(offline):
     assert "--dry-run" in offline("run", "--help", text=True).stdout
     assert offline("--version", text=True).stdout.startswith("preheat 1.")
     assert "Usage" in offline(text=True, expect=2).stderr
+
+
+def test_tags_that_leave_a_value_as_it_is_are_accepted(preheat, redis):
+    plan = PLAN.replace("1 AS id", "1 AS id, current_setting('preheat.word') AS word")
+    preheat("run", preheat.write("plan.yaml", plan + "params: !!map {word: !!str null}\nwrite: {batch: !!int '5'}\n"))
+    assert redis("GET", "k:1") == b'{"id":1,"word":"null"}'
+
+
+@pytest.mark.parametrize("key", ["item:{id}", "item:{id}:page", "{id}"])
+def test_discovers_output_is_a_list_for_a_tier_with_copies(preheat, db, redis, key):
+    make_items(db, 10)
+    preheat("run", preheat.plan(tier(key=key, hot_keys=[1, 2, 3], copies=3)))
+    written = redis.keys()
+    found = preheat.write("hot.txt", preheat("discover", text=True).stdout)
+    redis("FLUSHALL")
+    report = preheat("run", preheat.plan(tier(key=key, hot_keys={"file": found}, copies=3)))
+    assert len(written) == 9 and redis.keys() == written and report.counts("written", "duplicate") == (3, 6)
+    assert "ids.txt:1" in preheat("run", preheat.plan(tier(key=key, hot_keys=preheat.ids([key.format(id=1) + ":4"]), copies=3)), expect=2).stderr
+
+
+def test_a_text_id_that_ends_like_a_copy_is_still_that_id(preheat, db, redis):
+    db("CREATE TABLE items AS SELECT unnest(ARRAY['a', 'a:1']) AS id")
+    preheat("run", preheat.plan(tier(hot_keys=["item:a:1"], copies=2)))
+    assert redis.keys() == [b"item:a:1:1", b"item:a:1:2"]
