@@ -112,6 +112,11 @@ static void note(struct scenario_result *result, bool has_it, const char *protec
         result->advice[result->advice_count++] = advice;
 }
 
+/* For a protection that the readers had, and that only the application's code can give. */
+static void assume(struct scenario_result *result, const char *protection) {
+    result->assumed[result->assumed_count++] = protection;
+}
+
 void scenario_describe(enum scenario scenario, const struct catalog *catalog,
                        struct scenario_result *result) {
     const struct tier *hottest = plan_tier(catalog, catalog->entries[0].source);
@@ -120,14 +125,18 @@ void scenario_describe(enum scenario scenario, const struct catalog *catalog,
         note(result, true, "the warm-up", NULL);
         break;
     case STAMPEDE:
-        note(result, true, "a mutex with a second check", NULL);
+        if (hottest->write.rebuild_lock.key.text != NULL)
+            note(result, true, "a mutex with a second check", NULL);
+        else
+            assume(result, "a mutex with a second check");
         note(result, hottest->logical_expiry.enabled, "logical expiry",
              "logical_expiry on the tier would spare readers the wait for a rebuild");
         note(result, hottest->write.rebuild_lock.key.text != NULL, NULL,
              "write.rebuild_lock would make preheat take the same mutex");
         break;
     case PENETRATION:
-        note(result, catalog->entries[catalog->hot_count].has_id_rule, "an id check", NULL);
+        if (catalog->entries[catalog->hot_count].has_id_rule)
+            assume(result, "an id check");
         note(result, catalog->filter != NULL, "the Bloom filter",
              "blooms, with a filter of this tier's ids, would turn away those that do not exist");
         note(result, plan_tier(catalog, catalog->guarded)->missing.bytes.data != NULL, "markers",
@@ -144,7 +153,7 @@ void scenario_describe(enum scenario scenario, const struct catalog *catalog,
              "write.publish would let readers keep the key in their own process");
         break;
     default:
-        note(result, true, "a cap on concurrent queries", NULL);
-        note(result, true, "last known values", NULL);
+        assume(result, "a cap on concurrent queries");
+        assume(result, "last known values");
     }
 }

@@ -92,7 +92,8 @@ struct scenario_result {
     const char *name;
     struct drill_run unprotected, protected;
     const char *protections[3], *advice[3];
-    size_t protection_count, advice_count;
+    const char *assumed[2]; /* what the protected readers had, though the plan does not show it */
+    size_t protection_count, advice_count, assumed_count;
     bool failed;
 };
 

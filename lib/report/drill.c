@@ -21,10 +21,11 @@ static void add_json(json_t *root, const struct report *report) {
         const struct scenario_result *scenario = &report->result->scenarios[i];
         json_array_append_new(
             scenarios,
-            json_pack("{ss sb so so so so}", "name", scenario->name, "failed", scenario->failed,
+            json_pack("{ss sb so so so so so}", "name", scenario->name, "failed", scenario->failed,
                       "unprotected", run_json(&scenario->unprotected), "protected",
                       run_json(&scenario->protected), "protections",
-                      json_from_texts(scenario->protections, scenario->protection_count), "advice",
+                      json_from_texts(scenario->protections, scenario->protection_count), "assumed",
+                      json_from_texts(scenario->assumed, scenario->assumed_count), "advice",
                       json_from_texts(scenario->advice, scenario->advice_count)));
     }
     json_object_set_new(root, "scenarios", scenarios);
@@ -68,6 +69,8 @@ static void print_scenario(FILE *out, const struct scenario_result *scenario) {
     for (size_t i = 0; i < scenario->protection_count; i++)
         fprintf(out, "%s%s", i > 0 ? ", " : "", scenario->protections[i]);
     fputc('\n', out);
+    for (size_t i = 0; i < scenario->assumed_count; i++)
+        print_line(out, "  assumed of your application: %s", scenario->assumed[i]);
     for (size_t i = 0; i < scenario->advice_count; i++)
         print_line(out, "  not in the plan: %s", scenario->advice[i]);
 }

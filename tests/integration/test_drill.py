@@ -64,6 +64,14 @@ def test_a_missing_protection_names_its_field(preheat, name, fields):
     assert name != "stampede" or protected["db_queries"] * 3 <= without["db_queries"], "the mutex alone helps"
 
 
+def test_a_bare_plan_is_credited_with_no_protection(preheat):
+    report = preheat("drill", preheat.plan(tier(hot_keys=[1, 2, 3])), "--duration", "100ms", "--clients", 2,
+                     "--scenario", "stampede", "--scenario", "penetration", "--scenario", "outage")
+    assert [scenario["protections"] for scenario in report["scenarios"]] == [[], [], []]
+    assert [scenario["assumed"] for scenario in report["scenarios"]] == [
+        ["a mutex with a second check"], ["an id check"], ["a cap on concurrent queries", "last known values"]]
+
+
 def test_the_limit_on_queries_and_the_connections(preheat, db):
     counts = []
     with Background(lambda: counts.append(len(sessions(db, "wait_event = 'PgSleep'"))), 0.01):
@@ -86,7 +94,7 @@ def test_a_signal_leaves_no_key(preheat, redis):
 def test_in_a_cluster(preheat, own):
     cluster = own(Cluster())
     text = preheat("drill", full_plan(preheat), *SHORT, "--scenario", "hot-key", "--scenario", "penetration", "--redis", cluster.url, text=True).stdout
-    assert "protected by an id check, the Bloom filter, markers" in text and "Redis reads" in text
+    assert "protected by the Bloom filter, markers\n  assumed of your application: an id check" in text and "Redis reads" in text
     assert [node.client.dbsize() for node in cluster.primaries] == [0, 0, 0]
 
 
