@@ -10,9 +10,9 @@ RUN meson setup build --prefix=/usr/local --strip -Dtests=disabled \
     && meson install -C build --destdir /staged
 
 FROM ${BASE_IMAGE}
-# TLS needs ca-certificates, and ttl.avoid needs tzdata.
+# TLS needs ca-certificates, and ttl.avoid needs tzdata. Names such as US/Eastern are in tzdata-legacy.
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends ca-certificates tzdata \
+    && apt-get install -y --no-install-recommends ca-certificates tzdata tzdata-legacy \
         libcsv3 libhiredis1.1.0 libjansson4 libpq5 libssl3t64 libxxhash0 libyaml-0-2 \
     && apt-get clean \
     && rm -rf /var/lib/apt/lists/* \
