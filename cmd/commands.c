@@ -1,15 +1,15 @@
 #include "commands.h"
 
 #include "base/signals.h"
+#include "commands/audit.h"
+#include "commands/check.h"
+#include "commands/discover.h"
+#include "commands/preview.h"
+#include "commands/purge.h"
+#include "commands/refresh.h"
+#include "commands/run.h"
+#include "commands/verify.h"
 #include "drill/drill.h"
-#include "job/audit.h"
-#include "job/check.h"
-#include "job/discover.h"
-#include "job/purge.h"
-#include "job/refresh.h"
-#include "job/rollout.h"
-#include "job/survey.h"
-#include "job/verify.h"
 
 #define PLAN_IS_FOR_REDIS                                                                          \
     "A plan is needed only for its redis section: TLS files, Sentinel or a password file."

@@ -1,8 +1,8 @@
 /* The table of commands. */
 #pragma once
 
-#include "job/session.h"
 #include "report/report.h"
+#include "session/session.h"
 
 enum command_id {
     CHECK,

@@ -2,7 +2,7 @@
 #include "output.h"
 
 #include "base/signals.h"
-#include "job/check.h"
+#include "commands/check.h"
 
 #include <fcntl.h>
 #include <locale.h>

@@ -1,9 +1,9 @@
-tables = static_library('tables', 'commands.c', 'help.c', 'options.c', dependencies: [drill, report])
+tables = static_library('tables', 'commands.c', 'help.c', 'options.c', dependencies: lib)
 
 preheat = executable('preheat', 'main.c', 'output.c',
-  link_with: tables, dependencies: [drill, report], install: true)
+  link_with: tables, dependencies: lib, install: true)
 
-describe = executable('describe', 'describe.c', 'schema.c', link_with: tables, dependencies: [drill, report])
+describe = executable('describe', 'describe.c', 'schema.c', link_with: tables, dependencies: lib)
 
 datadir = get_option('datadir')
 foreach form, place : {

@@ -1,11 +1,37 @@
-jansson = dependency('jansson', version: '>=2.12')
-openssl = dependency('openssl', version: '>=3.0')
+libraries = [
+  cc.find_library('m'),
+  cc.find_library('csv'),
+  dependency('hiredis', version: '>=0.14', include_type: 'system'),
+  dependency('jansson', version: '>=2.12'),
+  dependency('libpq', include_type: 'system'),
+  dependency('libxxhash'),
+  dependency('openssl', version: '>=3.0'),
+  dependency('threads'),
+  dependency('yaml-0.1'),
+]
 headers = include_directories('.')
 
-# Each layer names its `sources` and what it `needs`, and becomes a dependency of its own name.
-foreach layer : ['base', 'core', 'plan', 'postgres', 'redis', 'job', 'drill', 'report']
-  subdir(layer)
-  set_variable(layer, declare_dependency(
-    link_with: static_library(layer, sources, dependencies: needs, include_directories: headers),
-    dependencies: needs, include_directories: headers))
+# Lowest first. A folder includes only from the rows before its own, which .ci/check-includes enforces.
+rows = [
+  ['base'],
+  ['key', 'protocol', 'stats'],
+  ['item', 'sql', 'ttl', 'value'],
+  ['plan', 'postgres', 'redis'],
+  ['session'],
+  ['source', 'store'],
+  ['transfer'],
+  ['bloom', 'gate'],
+  ['write'],
+  ['commands', 'drill'],
+  ['report'],
+]
+
+# Each folder names its `sources`, and becomes a static library.
+archives = []
+foreach row : rows
+  foreach folder : row
+    subdir(folder)
+    archives += static_library(folder, sources, dependencies: libraries, include_directories: headers)
+  endforeach
 endforeach
+lib = declare_dependency(link_with: archives, dependencies: libraries, include_directories: headers)

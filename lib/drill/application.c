@@ -1,7 +1,7 @@
 #include "drill/services.h"
 
 #include "base/signals.h"
-#include "job/lookup.h"
+#include "source/list_lookup.h"
 
 enum { LOCAL_ENTRIES = 32 };
 /* The local TTL bounds the harm of a message that was lost. */

@@ -1,8 +1,8 @@
-#include "core/resp.h"
 #include "drill/bloom_script.h"
 #include "drill/services.h"
-#include "job/mutexes.h"
-#include "job/shape.h"
+#include "protocol/resp.h"
+#include "store/store.h"
+#include "write/rebuild_locks.h"
 
 static bool can_call(const struct client *client) {
     return client->error.kind == ERROR_NONE && !client->application->cache_is_down;

@@ -1,7 +1,7 @@
 #include "drill/catalog.h"
 
 #include "base/key_set.h"
-#include "job/entries.h"
+#include "source/list_entries.h"
 
 #include <inttypes.h>
 

@@ -2,7 +2,7 @@
  * invented ids that have no row. */
 #pragma once
 
-#include "job/source.h"
+#include "source/source.h"
 
 struct entry {
     const struct source *source;

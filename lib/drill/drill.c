@@ -1,8 +1,8 @@
 #include "drill/drill.h"
 
 #include "base/log.h"
-#include "core/resp.h"
 #include "drill/stage.h"
+#include "protocol/resp.h"
 #include "redis/subscriber.h"
 
 enum { DEFAULT_CLIENTS = 50, MAX_CLIENTS = 500 };

@@ -1,7 +1,7 @@
 /* `drill`: plays the application through each scenario, unprotected and protected. */
 #pragma once
 
-#include "job/session.h"
+#include "session/session.h"
 
 /* Fails with ERROR_BLOCKED if a protected run passes --max-db-qps. */
 bool job_drill(struct session *session, struct error *err);

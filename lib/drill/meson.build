@@ -1,7 +1,13 @@
 sources = files(
-  'application.c', 'cache.c', 'catalog.c', 'drill.c', 'reader.c', 'scenarios.c', 'stage.c',
-  'traffic.c')
-needs = [job, dependency('threads')]
+  'application.c',
+  'cache.c',
+  'catalog.c',
+  'drill.c',
+  'reader.c',
+  'scenarios.c',
+  'stage.c',
+  'traffic.c',
+)
 
 # The reference reader calls the very script that users get.
 script = import('fs').read(meson.project_source_root() / 'plans' / 'bloom.lua')

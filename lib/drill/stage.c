@@ -1,10 +1,10 @@
 #include "drill/stage.h"
 
 #include "base/key_set.h"
-#include "core/resp.h"
-#include "job/filter_build.h"
-#include "job/shape.h"
-#include "job/writer.h"
+#include "bloom/build.h"
+#include "protocol/resp.h"
+#include "store/store.h"
+#include "write/writer.h"
 
 enum { FILTER_TTL = 600 };
 

@@ -1,6 +1,6 @@
 #include "drill/traffic.h"
 
-#include "base/statistics.h"
+#include "stats/percentile.h"
 
 static const double BEAT = 0.005, MALFORMED_SHARE = 0.3, SETTLE_SECONDS = 0.2;
 

@@ -1,11 +1,11 @@
 /* A plan, checked as far as can be without a server. It does not change once it is loaded. */
 #pragma once
 
-#include "core/encoder.h"
-#include "core/gate.h"
-#include "core/schedule.h"
-#include "core/template.h"
+#include "gate/verdict.h"
+#include "key/template.h"
 #include "plan/document.h"
+#include "ttl/schedule.h"
+#include "value/encoder.h"
 
 /* Text that only some commands need, so that an unset variable in it is not yet an error. */
 struct setting {

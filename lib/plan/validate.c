@@ -1,8 +1,8 @@
 #include "plan/validate.h"
 
 #include "base/clock.h"
-#include "core/sql.h"
-#include "core/url.h"
+#include "protocol/url.h"
+#include "sql/lexer.h"
 
 #include <openssl/evp.h>
 #include <stdarg.h>

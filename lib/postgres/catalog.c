@@ -1,7 +1,7 @@
 #include "postgres/catalog.h"
 
 #include "base/text.h"
-#include "core/template.h"
+#include "key/template.h"
 
 static const double REPLAY_POLL = 0.01, ASYNC_COMMIT_DELAY = 0.7;
 

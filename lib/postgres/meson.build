@@ -1,3 +1,7 @@
 sources = files(
-  'catalog.c', 'connect.c', 'decode.c', 'postgres.c', 'statement.c')
-needs = [core, dependency('libpq', include_type: 'system')]
+  'catalog.c',
+  'connect.c',
+  'decode.c',
+  'postgres.c',
+  'statement.c',
+)

@@ -2,7 +2,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "core/template.h"
+#include "key/template.h"
 #include "postgres/connect.h"
 #include "postgres/statement.h"
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/retry.h"
-#include "core/columns.h"
+#include "value/columns.h"
 
 struct pg_settings {
     const char *url; /* NULL for libpq's PG* variables */

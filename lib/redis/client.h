@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/retry.h"
-#include "core/info.h"
+#include "protocol/info.h"
 #include "redis/link.h"
 #include "redis/queue.h"
 

@@ -1,5 +1,5 @@
 /* Learns which node owns each slot. */
-#include "core/shard.h"
+#include "key/shard.h"
 #include "redis/client.h"
 
 static const double ASK_SECONDS = 2; /* a node that is slower is passed over for the next */

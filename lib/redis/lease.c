@@ -2,7 +2,7 @@
 
 #include "base/log.h"
 #include "base/random.h"
-#include "core/resp.h"
+#include "protocol/resp.h"
 
 #include <inttypes.h>
 

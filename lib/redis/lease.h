@@ -3,7 +3,7 @@
  * its own, and shares the plan's with the other shards of its count. */
 #pragma once
 
-#include "core/shard.h"
+#include "key/shard.h"
 #include "redis/redis.h"
 
 struct lock {

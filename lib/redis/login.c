@@ -1,5 +1,5 @@
 /* What is said on a new connection before any work. */
-#include "core/resp.h"
+#include "protocol/resp.h"
 #include "redis/client.h"
 #include "redis/password.h"
 

@@ -1,7 +1,7 @@
 /* Reads the figures of every node. */
 #pragma once
 
-#include "core/info.h"
+#include "protocol/info.h"
 #include "redis/redis.h"
 
 struct observation {

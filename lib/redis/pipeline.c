@@ -1,5 +1,5 @@
 /* Moves one node's queue over its connection, and decides what each reply means. */
-#include "core/shard.h"
+#include "key/shard.h"
 #include "redis/client.h"
 
 enum { READS_A_TURN = 64, MAX_REDIRECTS = 16, MAX_HANG_UPS = 4 };

@@ -1,6 +1,6 @@
 #include "redis/presence.h"
 
-#include "core/resp.h"
+#include "protocol/resp.h"
 #include "redis/client.h"
 
 struct probe {

@@ -1,6 +1,6 @@
 #include "redis/client.h"
 
-#include "core/shard.h"
+#include "key/shard.h"
 
 /* Enough to keep Redis busy over a slow link while rows are being encoded. A full queue is left to
  * empty by half, so that both sides work in large pieces. */

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "base/loop.h"
-#include "core/url.h"
+#include "protocol/url.h"
 #include "redis/reply.h"
 #include "redis/tls.h"
 

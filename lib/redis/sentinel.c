@@ -1,7 +1,7 @@
 /* Asks the sentinels who the primary is. A demoted primary goes on acknowledging writes for a
  * while, and only one sentinel knows of a failover at first, so every one of them is asked. */
 #include "base/log.h"
-#include "core/resp.h"
+#include "protocol/resp.h"
 #include "redis/client.h"
 
 static const double ASK_SECONDS =

@@ -1,6 +1,6 @@
 #include "redis/subscriber.h"
 
-#include "core/resp.h"
+#include "protocol/resp.h"
 #include "redis/client.h"
 
 struct subscriber {

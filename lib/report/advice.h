@@ -1,7 +1,7 @@
 /* What to do about what `audit` found. */
 #pragma once
 
-#include "job/result.h"
+#include "session/result.h"
 
 enum topic {
     TOPIC_EXPIRIES,

@@ -1,7 +1,7 @@
 #include "report/forecast.h"
 
-#include "core/histogram.h"
 #include "report/table.h"
+#include "stats/histogram.h"
 
 #include <time.h>
 

@@ -1,8 +1,8 @@
 /* One outcome, and the forms that it is told in. */
 #pragma once
 
-#include "job/result.h"
 #include "plan/problems.h"
+#include "session/result.h"
 
 #include <jansson.h>
 #include <stdio.h>

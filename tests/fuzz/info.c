@@ -1,7 +1,7 @@
 /* The input is a reply to INFO. */
 #include "target.h"
 
-#include "core/info.h"
+#include "protocol/info.h"
 
 #include <math.h>
 

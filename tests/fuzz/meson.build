@@ -1,12 +1,12 @@
 # Without libFuzzer the targets are only compiled, so that they keep up with the code.
 fuzz_args = ['-UNDEBUG']
-fuzz_entry = static_library('fuzz_entry', 'target.c', dependencies: base)
+fuzz_entry = static_library('fuzz_entry', 'target.c', dependencies: lib)
 
 foreach name : ['info', 'key_list', 'plan', 'sql', 'template', 'url']
   if get_option('fuzz')
-    executable('fuzz_' + name, name + '.c', c_args: fuzz_args, dependencies: plan,
+    executable('fuzz_' + name, name + '.c', c_args: fuzz_args, dependencies: lib,
       link_whole: fuzz_entry, link_args: '-fsanitize=fuzzer')
   else
-    static_library('fuzz_' + name, name + '.c', c_args: fuzz_args, dependencies: plan)
+    static_library('fuzz_' + name, name + '.c', c_args: fuzz_args, dependencies: lib)
   endif
 endforeach

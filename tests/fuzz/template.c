@@ -1,7 +1,7 @@
 /* The input is a template, a line break, and a key to take apart. */
 #include "target.h"
 
-#include "core/template.h"
+#include "key/template.h"
 
 static void check_match_renders_back(const struct template *tpl, struct slice key) {
     struct slice values[TEMPLATE_MAX_NAMES];

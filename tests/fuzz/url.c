@@ -1,7 +1,7 @@
 /* The input is a Redis URL. */
 #include "target.h"
 
-#include "core/url.h"
+#include "protocol/url.h"
 
 static void check_shown_address_reads_back(const struct address *address) {
     const struct shown shown = address_show(address);

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "core/calendar.h"
+#include "ttl/calendar.h"
 
 #include <time.h>
 

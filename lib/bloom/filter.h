@@ -1,0 +1,34 @@
+/* A Bloom filter of a plan, with its query checked. */
+#pragma once
+
+#include "base/spool.h"
+#include "bloom/format.h"
+#include "source/statement.h"
+
+struct filter {
+    struct session *session;
+    const struct bloom *rule;
+    struct filter_result *result;
+    struct slice key;
+    const char *sql;
+    struct spool ids; /* each record is one, as PostgreSQL spells it */
+    uint64_t count;
+    struct bloom_shape shape;
+    bool is_sized;
+    struct arena arena;
+};
+
+/* Set the first three members. */
+bool filter_open(struct filter *filter, struct error *err);
+void filter_free(struct filter *filter);
+/* Replaces `ids` with the query's whole result. */
+bool filter_read(struct filter *filter, struct error *err);
+/* Reads the ids and chooses the shape, unless that is done. Fails with ERROR_BLOCKED if there are
+ * none: such a filter would hide every row. */
+bool filter_size(struct filter *filter, struct error *err);
+/* Sends up to a thousand ids from `*offset` on as the last words of a command that begins with
+ * `words`. */
+bool filter_send_ids(struct filter *filter, uint64_t *offset, const struct slice *words,
+                     size_t word_count, struct request request, struct error *err);
+/* Names the filter before the message. Returns false. */
+bool filter_failure(const struct filter *filter, struct error *err);

@@ -1,0 +1,6 @@
+sources = files(
+  'build.c',
+  'filter.c',
+  'format.c',
+  'verify.c',
+)

@@ -1,0 +1,6 @@
+#pragma once
+
+#include "bloom/filter.h"
+
+/* Notes a finding if the filter is absent or unfinished, or turns away an id that exists. */
+bool filter_verify(struct filter *filter, struct error *err);

@@ -1,0 +1,96 @@
+#include "commands/audit.h"
+
+#include "commands/audit_vitals.h"
+#include "protocol/resp.h"
+#include "stats/histogram.h"
+#include "store/keyspace_scan.h"
+
+enum { BIGGEST_KEYS = 10 };
+
+struct auditor {
+    struct session *session;
+    bool sizes_are_denied;
+};
+
+static void on_ttl(void *context, uint64_t tag, struct slice key, const reply *answer) {
+    (void)tag;
+    struct session *session = ((struct auditor *)context)->session;
+    struct result *result = session->result;
+    struct keyspace *found = &result->keyspace;
+    const long long left = reply_number(answer);
+    if (reply_is_error(answer))
+        session_skip_check(session, "the keys that this user may not read");
+    if (reply_is_error(answer) || left == -2)
+        return;
+    found->scanned++;
+    if (left >= 0)
+        ++*number_map_at(&result->expiries,
+                         (uint64_t)(session_time(session) + (double)left / 1000));
+    else if (found->no_ttl++ < NO_TTL_EXAMPLES)
+        found->no_ttl_examples[found->no_ttl - 1] =
+            (struct slice){arena_copy(&result->arena, key.data, key.length), key.length};
+}
+
+static void on_size(void *context, uint64_t tag, struct slice key, const reply *answer) {
+    (void)tag;
+    struct auditor *auditor = context;
+    if (reply_is_number(answer))
+        ranking_offer(&auditor->session->result->keyspace.ranking, key,
+                      (double)reply_number(answer));
+    auditor->sizes_are_denied |= reply_denies_command(answer);
+}
+
+static bool visit(void *context, struct slice key, struct error *err) {
+    struct auditor *auditor = context;
+    struct redis *redis = auditor->session->redis;
+    if (!auditor->sizes_are_denied) {
+        RESP(redis_command(redis), LITERAL("MEMORY"), LITERAL("USAGE"), key);
+        redis_push(redis,
+                   &(struct request){
+                       .key = key, .handler = on_size, .context = auditor, .expected_error = ""});
+    }
+    RESP(redis_command(redis), LITERAL("PTTL"), key);
+    return redis_send(
+        redis,
+        &(struct request){
+            .key = key, .handler = on_ttl, .context = auditor, .expected_error = "NOPERM"},
+        err);
+}
+
+static bool judge(const struct session *session, const struct sweep *sweep, struct error *err) {
+    const struct result *result = session->result;
+    const uint64_t limit = session->options->max_expiries_per_second;
+    const struct histogram histogram =
+        histogram_of(&result->expiries, (int64_t)result->expiries_from);
+    const uint64_t peak = (uint64_t)((double)histogram.peak * sweep->scale);
+    if (sweep->visited > 0 && result->keyspace.scanned == 0 && result->not_checked.count > 0)
+        return failure(err, ERROR_FAILED,
+                       "this Redis user may not read the TTL of any key that was found");
+    if (limit == 0 || peak <= limit)
+        return true;
+    error_set(err, ERROR_BLOCKED,
+              "%s%s expire in one second, at %s, which is over --max-expiries-per-second, %s",
+              sweep->scale > 1 ? "about " : "", show_counted(peak, "key").text,
+              show_moment(histogram.peak_at).text, show_count(limit).text);
+    return failure_hint(err, "preheat respread flattens it; add jitter where the keys are written");
+}
+
+bool job_audit(struct session *session, struct error *err) {
+    struct result *result = session->result;
+    struct keyspace *found = &result->keyspace;
+    struct auditor auditor = {.session = session};
+    struct sweep sweep = {session, visit, &auditor, .scale = 1};
+    found->ranking.limit = BIGGEST_KEYS;
+    /* The vitals come first, as the scan's own reads would blur them. */
+    found->is_done = sweep_connect(session, REDIS_READS, err) &&
+                     vitals_measure(session, &found->vitals, err) && sweep_run(&sweep, err);
+    session_settle(session);
+    if (auditor.sizes_are_denied)
+        session_skip_check(session, "the biggest keys: Redis denies MEMORY");
+    found->scale = sweep.scale;
+    result->expiries_from = session_time(session);
+    ranking_finish(&found->ranking);
+    found->cliff_count =
+        cliffs_find(&result->expiries, (int64_t)result->expiries_from, found->cliffs);
+    return found->is_done && judge(session, &sweep, err);
+}

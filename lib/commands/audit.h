@@ -1,0 +1,8 @@
+/* `audit` and `respread`: the expiries of keys that anyone wrote. */
+#pragma once
+
+#include "session/session.h"
+
+/* Fails with ERROR_BLOCKED past --max-expiries-per-second. */
+bool job_audit(struct session *session, struct error *err);
+bool job_respread(struct session *session, struct error *err);

@@ -1,0 +1,98 @@
+#include "commands/check.h"
+
+#include "plan/key_list.h"
+
+static const double LONG_MARKER_TTL = 300;
+
+void check_warnings(struct session *session, const struct plan *plan) {
+    for (size_t i = 0; i < plan->tiers.count; i++) {
+        const struct tier *tier = &plan->tiers.at[i];
+        const struct shown name = show_quoted(slice_of(tier->name));
+        if (tier->missing.bytes.data != NULL && tier->missing.ttl > LONG_MARKER_TTL)
+            session_warn(
+                session,
+                "tier %s: missing.ttl is over 5 minutes, so a new row may stay hidden for %s",
+                name.text, show_duration(tier->missing.ttl).text);
+        if (tier->logical_expiry.enabled && tier->write.existing == EXISTING_KEEP)
+            session_warn(session,
+                         "tier %s: existing: keep leaves a value as it is, so it never renews a "
+                         "logical_expiry stamp",
+                         name.text);
+        if (tier->write.rebuild_lock.key.text != NULL && !tier_has_list(tier) &&
+            !tier->write.recheck)
+            session_warn(
+                session,
+                "tier %s: without hot_keys its keys are not known before the read, so rebuild_lock "
+                "covers only the write; add write.recheck",
+                name.text);
+    }
+}
+
+static bool check_tier_exists(const struct plan *plan, const char *name, struct error *err) {
+    struct shown names = {0};
+    for (size_t i = 0; i < plan->tiers.count; i++) {
+        if (strcmp(plan->tiers.at[i].name, name) == 0)
+            return true;
+        names = show("%s%s%s", names.text, i > 0 ? ", " : "", plan->tiers.at[i].name);
+    }
+    error_set(err, ERROR_PLAN, "--tier: %s has no tier %s", plan->file,
+              show_quoted(slice_of(name)).text);
+    return failure_hint(err, "its tiers are %s", names.text);
+}
+
+bool check_options(const struct session *session, struct error *err) {
+    const struct names *tiers = &session->options->tiers;
+    for (size_t i = 0; i < tiers->count; i++)
+        if (!check_tier_exists(session->plan, tiers->at[i], err))
+            return false;
+    return true;
+}
+
+static bool count_entry(void *context, const struct slice *values, struct place place,
+                        struct error *err) {
+    (void)values;
+    (void)place;
+    (void)err;
+    ++*(uint64_t *)context;
+    return true;
+}
+
+/* The lists are read even if the plan has other faults, so that one call shows everything. */
+static bool check_plan(struct session *session, struct checked_plan *checked, struct error *err) {
+    struct plan plan;
+    struct problems problems = {0};
+    bool ok = true;
+    if (plan_load(&plan, checked->file, &problems))
+        check_warnings(session, &plan);
+    checked->tiers = plan.tiers.count;
+    for (size_t i = 0; ok && i < plan.tiers.count; i++) {
+        const struct tier *tier = &plan.tiers.at[i];
+        if (tier->key.name_count > 0 &&
+            (tier->hot_keys.entries != NULL || tier->hot_keys.file != NULL))
+            ok = key_list_read(&(struct key_list){tier, count_entry, &checked->entries, &problems},
+                               err);
+    }
+    checked->problems = problems.total;
+    for (size_t i = 0; i < problems.count; i++)
+        problems_add(session->problems, (struct place){0}, &problems.at[i]);
+    problems_free(&problems);
+    plan_free(&plan);
+    return ok;
+}
+
+bool job_check(struct session *session, struct error *err) {
+    const struct names *files = &session->options->plans;
+    struct result *result = session->result;
+    result->checked = arena_allocate(&result->arena, files->count, sizeof *result->checked);
+    for (size_t i = 0; i < files->count; i++) {
+        struct checked_plan *checked = &result->checked[result->checked_count++];
+        char *file = arena_printf(&result->arena, "%s", files->at[i]);
+        text_hide_secrets(file); /* in case a URL was given by mistake */
+        checked->file = files->at[i];
+        const bool ok = check_plan(session, checked, err);
+        checked->file = file;
+        if (!ok)
+            return false;
+    }
+    return problems_check(session->problems, err);
+}

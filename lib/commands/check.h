@@ -1,0 +1,12 @@
+/* What can be said about a plan with no server. */
+#pragma once
+
+#include "session/session.h"
+
+/* `check`: loads each plan and its key files. Every fault goes to the session's problems. */
+bool job_check(struct session *session, struct error *err);
+
+/* Fails with ERROR_PLAN if the options do not suit the session's plan. */
+bool check_options(const struct session *session, struct error *err);
+/* Warns of what `plan` allows but rarely means. */
+void check_warnings(struct session *session, const struct plan *plan);

@@ -1,0 +1,12 @@
+sources = files(
+  'audit.c',
+  'audit_vitals.c',
+  'check.c',
+  'discover.c',
+  'preview.c',
+  'purge.c',
+  'refresh.c',
+  'respread.c',
+  'run.c',
+  'verify.c',
+)

@@ -1,0 +1,181 @@
+#include "commands/purge.h"
+
+#include "protocol/resp.h"
+#include "redis/observe.h"
+#include "redis/presence.h"
+#include "store/store.h"
+#include "transfer/transfer.h"
+
+enum { COUNTED_AT_ONCE = 1000 };
+static const double DEFAULT_RATE = 10000;
+
+/* It never lengthens a TTL. */
+#define SHORTEN_SCRIPT                                                                             \
+    "local left=redis.call('PTTL',KEYS[1]) "                                                       \
+    "if left==-1 or left>tonumber(ARGV[1]) then redis.call('PEXPIRE',KEYS[1],ARGV[1]) end "        \
+    "return left==-2 and 0 or 1"
+
+enum round { FIRST_ROUND, SECOND_ROUND };
+
+struct purge {
+    struct session *session;
+    struct transfer transfer;
+    double phase; /* of the expiries, with --over */
+    uint64_t turns;
+    struct spool removed; /* for --again; each notes its tier */
+    struct page uncounted;
+    struct key_set copies; /* tiers with more and with fewer copies of a key share some */
+    struct buffer name;
+};
+
+static void on_removed(void *context, uint64_t round, struct slice name, const reply *answer) {
+    const struct flow *flow = context;
+    const struct session *session = flow->transfer->session;
+    if (reply_number(answer) == 0)
+        return;
+    flow->result->tally.counts[round == FIRST_ROUND ? COUNT_REDIS_KEYS : COUNT_INVALIDATED]++;
+    if (session->options->over == 0)
+        shape_announce(flow->source->tier, session->redis, name);
+}
+
+/* Builds the command that removes a key now, or within `seconds` if those are not 0. */
+static void add_removal(struct session *session, enum value_format format, struct slice name,
+                        double seconds) {
+    if (seconds > 0)
+        RESP(redis_command(session->redis), LITERAL("EVAL"), LITERAL(SHORTEN_SCRIPT), LITERAL("1"),
+             name, decimal((uint64_t)ceil(seconds * 1000), (char[DIGITS_MAX]){0}));
+    else if (session->redis_settings.proxy)
+        shape_add_removal(redis_command(session->redis), format, name, true);
+    else
+        RESP(redis_command(session->redis), LITERAL("UNLINK"), name);
+}
+
+static bool remove_key(struct purge *purge, struct flow *flow, struct slice name, enum round round,
+                       struct error *err) {
+    struct session *session = purge->session;
+    const double over = session->options->over;
+    if (!session_pace(session, &session->key_pacer, 1, err))
+        return false;
+    add_removal(session, flow->source->tier->value.format, name,
+                (1 - golden_share(purge->phase, purge->turns++)) * over);
+    return redis_send(
+        session->redis,
+        &(struct request){
+            .key = name, .handler = on_removed, .context = flow, .tag = round, .lasting = true},
+        err);
+}
+
+static bool count_present(void *context, struct flow *flow, struct error *err) {
+    struct purge *purge = context;
+    struct slice names[COUNTED_AT_ONCE] = {0};
+    bool present[COUNTED_AT_ONCE];
+    const size_t count = purge->uncounted.count;
+    for (size_t i = 0; i < count; i++)
+        names[i] = page_item(&purge->uncounted, i).key;
+    if (!redis_find_present(purge->session->redis, names, count, present, err))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        flow->result->tally.counts[COUNT_REDIS_KEYS] += present[i];
+    page_clear(&purge->uncounted);
+    return true;
+}
+
+static bool take(void *context, struct flow *flow, const struct item *item, struct error *err) {
+    struct purge *purge = context;
+    const struct job_options *options = purge->session->options;
+    for (size_t copy = 0; copy < shape_copies(flow->source->tier); copy++) {
+        const struct item name = {.key =
+                                      shape_name(flow->source->tier, item->key, copy, &purge->name),
+                                  .note = flow->index};
+        if (flow->source->tier->copies > 0 && !key_set_add(&purge->copies, name.key, 0))
+            continue;
+        if (!options->yes)
+            page_add(&purge->uncounted, &name);
+        else if (!remove_key(purge, flow, name.key, FIRST_ROUND, err) ||
+                 (options->again > 0 && !item_store(&purge->removed, &name, err)))
+            return false;
+        if (purge->uncounted.count == COUNTED_AT_ONCE && !count_present(purge, flow, err))
+            return false;
+    }
+    flow->result->tally.counts[COUNT_WRITTEN]++;
+    return true;
+}
+
+/* A reader may have refilled a key from a replica that had yet to see the change. */
+static bool remove_again(struct purge *purge, struct error *err) {
+    struct session *session = purge->session;
+    if (spool_size(&purge->removed) == 0)
+        return true;
+    bool ok = redis_drain(session->redis, err) &&
+              loop_sleep(&session->loop, session->options->again, err);
+    for (uint64_t offset = 0; ok && offset < spool_size(&purge->removed);) {
+        struct item name;
+        ok = item_load(&purge->removed, &offset, &name, err) &&
+             remove_key(purge, &purge->transfer.flows[name.note], name.key, SECOND_ROUND, err);
+    }
+    return ok;
+}
+
+/* Without its filter, a reader of the bitmap lets every id through, but BF.EXISTS turns all away.
+ */
+static bool remove_filters(struct session *session, const struct sources *sources,
+                           struct error *err) {
+    for (const struct filter *filter = sources->filters;
+         filter < sources->filters + sources->filter_count; filter++) {
+        if (filter->result->is_module) {
+            session_warn(session,
+                         "filter %s is left: without it BF.EXISTS would turn every id away",
+                         show_quoted(filter->key).text);
+            filter->result->state = FILTER_KEPT;
+        } else if (session->options->yes) {
+            /* With --over it guards the database for as long as the keys last. */
+            add_removal(session, FORMAT_COLUMN, filter->key, session->options->over);
+            redis_push(session->redis, &(struct request){.key = filter->key});
+            if (!redis_drain(session->redis, err))
+                return false;
+            filter->result->state = FILTER_REMOVED;
+        }
+    }
+    return true;
+}
+
+static bool confirm(struct session *session, struct error *err) {
+    struct observation observation = {0};
+    const bool ok = redis_observe(session->redis, OBSERVE_PRIMARIES, &observation, err);
+    observation_free(&observation);
+    return ok &&
+           (redis_losses(session->redis) == 0 ||
+            failure(
+                err, ERROR_TIMEOUT,
+                "Redis restarted or failed over, which may have brought keys back; purge again"));
+}
+
+bool job_purge(struct session *session, struct error *err) {
+    const struct job_options *options = session->options;
+    if (options->over > 0 && options->again > 0)
+        return failure(err, ERROR_PLAN,
+                       "--over deletes nothing, so it cannot be used with --again");
+    session->result->is_applied = options->yes;
+    session_limit_keys(session, options->yes ? DEFAULT_RATE : 0);
+    struct sources sources = {0};
+    struct purge purge = {.session = session, .phase = random_share(&session->random)};
+    bool ok = session_open_redis(session, options->yes ? REDIS_WRITES : REDIS_READS, err) &&
+              session_open_postgres(session, err) && sources_open(&sources, session, err) &&
+              (!options->yes || session_lock(session, err));
+    if (ok) {
+        transfer_open(&purge.transfer, session, &sources, session->result->tiers,
+                      (struct sink){SINK_USES_KEYS, .take = take, .end_tier = count_present,
+                                    .context = &purge,
+                                    .label = options->yes ? "removing" : "counting"});
+        ok = transfer_until(&purge.transfer, 100, err) && remove_again(&purge, err) &&
+             remove_filters(session, &sources, err) && confirm(session, err);
+    }
+    session_settle(session);
+    transfer_close(&purge.transfer);
+    sources_free(&sources);
+    spool_free(&purge.removed);
+    page_free(&purge.uncounted);
+    key_set_free(&purge.copies);
+    buffer_free(&purge.name);
+    return ok;
+}

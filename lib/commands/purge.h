@@ -1,0 +1,6 @@
+/* `purge`: removes a plan's keys without an avalanche. */
+#pragma once
+
+#include "session/session.h"
+
+bool job_purge(struct session *session, struct error *err);

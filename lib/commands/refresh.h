@@ -1,0 +1,6 @@
+/* `refresh`: writes the keys that are due, once or again and again. */
+#pragma once
+
+#include "session/session.h"
+
+bool job_refresh(struct session *session, struct error *err);

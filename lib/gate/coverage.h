@@ -1,0 +1,37 @@
+/* How much of what a run wrote Redis still holds. */
+#pragma once
+
+#include "base/key_set.h"
+#include "redis/key_sample.h"
+#include "session/session.h"
+
+struct coverage {
+    struct session *session;
+    struct reservoir *tiers; /* each key's figure is its expiry */
+    size_t tier_count;
+    /* The first keys that were written. An early flush takes too few for the samples to show. */
+    struct reservoir earliest;
+    struct key_set invalidated;
+};
+
+struct coverage_reading {
+    double share; /* NAN with nothing to sample */
+    bool lost_any;
+    const char *worst_tier; /* NULL if `share` is that of all tiers together */
+};
+
+void coverage_open(struct coverage *coverage, struct session *session, size_t tier_count);
+void coverage_close(struct coverage *coverage);
+void coverage_note(struct coverage *coverage, size_t tier, struct slice key, double expires_at);
+void coverage_leave_out(struct coverage *coverage, struct slice key);
+
+/* Finds whether this database was spared by a flush that came after the first `known` of the
+ * earliest keys were written. Their order tells only on a Redis with one primary. */
+bool coverage_outlasted_flush(const struct coverage *coverage, size_t known, bool *outlasted,
+                              struct error *err);
+
+/* The share is that of the worst tier, so that a large cold tier cannot hide the loss of a small
+ * hot one. A key or two count against their tier only while Redis is `evicting`: otherwise they are
+ * the application's own deletions. */
+bool coverage_measure(const struct coverage *coverage, bool evicting,
+                      struct coverage_reading *reading, struct error *err);

@@ -1,0 +1,243 @@
+#include "gate/gauge.h"
+
+#include "base/log.h"
+
+enum { PINGS = 10, MAX_VOID_WINDOWS = 5 };
+static const double SHORT_PING_SPAN = 0.05;
+
+static bool plan_needs_hit_rate(const struct plan *plan) {
+    struct gate_context context = {.step_floor = NAN,
+                                   .traffic_began = plan_key_steps(plan) < plan->rollout.count};
+    for (size_t i = 0; i < plan->rollout.count; i++)
+        context.step_floor = fmax(context.step_floor, plan->rollout.at[i].min_hit_rate);
+    return gate_needs_hit_rate(&plan->gate, &context);
+}
+
+static bool cannot_measure(const struct session *session, const char *what, const char *reason,
+                           struct error *err) {
+    return failure(err, session->redis_settings.proxy ? ERROR_PLAN : ERROR_FAILED,
+                   "%s cannot be measured: %s", what, reason);
+}
+
+static const char *why_no_info(const struct session *session) {
+    return session->redis_settings.proxy ? "a proxy gives no INFO"
+                                         : "Redis denies INFO, or leaves the figure out";
+}
+
+/* The part of a reading that needs only the node's own INFO. */
+static void read_node(const struct info *before, const struct info *after, double seconds,
+                      double *health) {
+    health[HEALTH_MEMORY] =
+        after->max_memory > 0 ? info_memory(after) / after->max_memory : (double)NAN;
+    health[HEALTH_CLIENTS] = after->clients;
+    health[HEALTH_REPLICA_LAG] = after->replica_lag;
+    health[HEALTH_EVICTIONS] = (after->evictions - before->evictions) / seconds;
+    health[HEALTH_CPU] = (info_cpu(after) - info_cpu(before)) / seconds;
+}
+
+static bool check_measurable(struct gauge *gauge, const struct observed *node, struct error *err) {
+    struct session *session = gauge->session;
+    const struct gate_rule *rule = &session->plan->gate;
+    if (isnan(node->info.hits) || isnan(node->info.misses)) {
+        if (plan_needs_hit_rate(session->plan))
+            return cannot_measure(session, "the live hit rate", why_no_info(session), err);
+        session_skip_check(session, show("the live hit rate: %s", why_no_info(session)).text);
+    }
+    if (node->info.run_id[0] == '\0')
+        session_skip_check(
+            session,
+            show("for restarts and flushes, beyond coverage: %s", why_no_info(session)).text);
+    double health[HEALTH_COUNT] = {0};
+    read_node(&node->info, &node->info, 1, health);
+    if (!isnan(rule->ceilings[HEALTH_MEMORY]) && node->info.max_memory == 0)
+        return failure(err, ERROR_PLAN,
+                       "gate.max_memory cannot be measured: Redis at %s has no maxmemory",
+                       address_show(node_address(node->node)).text);
+    for (enum health figure = 0; figure < HEALTH_COUNT; figure++)
+        if (!isnan(rule->ceilings[figure]) && isnan(health[figure]))
+            return cannot_measure(session, show("gate.max_%s", health_name(figure)).text,
+                                  why_no_info(session), err);
+    return true;
+}
+
+bool gauge_open(struct gauge *gauge, struct session *session, const struct coverage *coverage,
+                struct error *err) {
+    /* A lone primary's replicas may lie where we cannot reach, so try only if a limit needs them.
+     */
+    const bool with_replicas = redis_is_cluster(session->redis) ||
+                               session->redis_settings.sentinel.master != NULL ||
+                               plan_needs_hit_rate(session->plan);
+    *gauge = (struct gauge){session, coverage,
+                            .scope = with_replicas ? OBSERVE_REPLICAS_TOO : OBSERVE_PRIMARIES};
+    if (!redis_observe(session->redis, gauge->scope, &gauge->first, err))
+        return false;
+    observation_copy(&gauge->after, &gauge->first);
+    for (size_t i = 0; i < gauge->first.count; i++)
+        if (gauge->first.nodes[i].is_primary &&
+            !check_measurable(gauge, &gauge->first.nodes[i], err))
+            return false;
+    return true;
+}
+
+void gauge_close(struct gauge *gauge) {
+    observation_free(&gauge->first);
+    observation_free(&gauge->before);
+    observation_free(&gauge->after);
+}
+
+/* Waits `seconds`. If there is a limit on latency, it finds the 90th percentile meanwhile. */
+static bool wait_pinging(struct session *session, double seconds, double *latency,
+                         struct error *err) {
+    *latency = NAN;
+    if (isnan(session->plan->gate.ceilings[HEALTH_LATENCY]))
+        return loop_sleep(&session->loop, seconds, err);
+    const double started = clock_now(), span = fmax(seconds, SHORT_PING_SPAN);
+    double worst = 0;
+    *latency = 0;
+    for (int round = 1; round <= PINGS; round++) {
+        double slowest;
+        if (!redis_ping(session->redis, &slowest, err))
+            return false;
+        *latency = fmax(*latency, fmin(worst, slowest));
+        worst = fmax(worst, slowest);
+        if (*latency >=
+            session->redis_settings.timeout) /* frozen: more rounds would tell no more */
+            break;
+        if (!loop_sleep(&session->loop, started + span * round / PINGS - clock_now(), err))
+            return false;
+    }
+    return true;
+}
+
+static bool read_database(struct session *session, struct pg_load *load, struct error *err) {
+    const double *ceilings = session->plan->gate.ceilings;
+    *load = (struct pg_load){NAN, NAN};
+    if (isnan(ceilings[HEALTH_DB_ACTIVE]) && isnan(ceilings[HEALTH_DB_TPS]))
+        return true;
+    if (!pg_measure_load(session->pg, load, err))
+        return false;
+    if (isnan(ceilings[HEALTH_DB_ACTIVE]) || !isnan(load->active))
+        return true;
+    error_set(err, ERROR_FAILED,
+              "gate.max_db_active cannot be measured: this role cannot see other roles' sessions");
+    return failure_hint(err, "GRANT pg_read_all_stats to it");
+}
+
+/* False if a restart, a failover or CONFIG RESETSTAT came between the observations. */
+static bool read_rates(const struct observation *before, const struct observation *after,
+                       struct gate_reading *reading) {
+    for (const struct observed *now = after->nodes; now < after->nodes + after->count; now++) {
+        const struct info *then = observation_of(before, now->node);
+        const bool continues = then != NULL && info_continues(then, &now->info);
+        struct gate_reading of_node = gate_no_reading();
+        read_node(continues ? then : &now->info, &now->info, reading->seconds, of_node.health);
+        for (enum health figure = 0; figure < HEALTH_COUNT && now->is_primary; figure++)
+            reading->health[figure] = fmax(reading->health[figure], of_node.health[figure]);
+    }
+    struct lookups lookups;
+    const bool continuous = observation_lookups(before, after, &lookups);
+    reading->hits = lookups.hits;
+    reading->lookups = lookups.hits + lookups.misses;
+    return continuous;
+}
+
+static bool read_once(struct gauge *gauge, bool over_window, struct gate_reading *reading,
+                      bool *continuous, struct error *err) {
+    struct session *session = gauge->session;
+    struct pg_load load_before = {NAN, NAN}, load_after;
+    double latency;
+    if (!over_window)
+        observation_copy(&gauge->before, &gauge->after);
+    else if (!read_database(session, &load_before, err) ||
+             !redis_observe(session->redis, gauge->scope, &gauge->before, err))
+        return false;
+    if (!wait_pinging(session, over_window ? session->plan->gate.window : 0, &latency, err) ||
+        !redis_observe(session->redis, gauge->scope, &gauge->after, err) ||
+        !read_database(session, &load_after, err))
+        return false;
+    *reading = gate_no_reading();
+    reading->seconds = gauge->after.at - gauge->before.at;
+    *continuous = read_rates(&gauge->before, &gauge->after, reading) &&
+                  !(load_after.transactions < load_before.transactions);
+    reading->health[HEALTH_LATENCY] = latency;
+    reading->health[HEALTH_DB_ACTIVE] = load_after.active;
+    reading->health[HEALTH_DB_TPS] =
+        (load_after.transactions - load_before.transactions) / reading->seconds;
+    return true;
+}
+
+/* What has happened to Redis since the run began. */
+struct upsets {
+    bool evicted, flushed;
+    bool replaced; /* by a restart or a failover, for all that the counters can tell */
+    double db_flushes;
+};
+
+static struct upsets find_upsets(const struct gauge *gauge) {
+    const struct observation *start = &gauge->first;
+    struct upsets upsets = {0};
+    for (const struct observed *now = gauge->after.nodes;
+         now < gauge->after.nodes + gauge->after.count; now++) {
+        const struct observed *then = NULL;
+        for (size_t i = 0; i < start->count; i++)
+            if (start->nodes[i].node == now->node &&
+                info_continues(&start->nodes[i].info, &now->info))
+                then = &start->nodes[i];
+        const struct info *first = then != NULL ? &then->info : &(struct info){0};
+        upsets.evicted |= !(now->info.evictions <= first->evictions);
+        if (!now->is_primary)
+            continue;
+        const double db_flushes = now->info.db_flushes - first->db_flushes;
+        upsets.replaced |= then == NULL || !then->is_primary;
+        upsets.flushed |= now->info.flushes - first->flushes > db_flushes;
+        upsets.db_flushes += db_flushes;
+    }
+    return upsets;
+}
+
+/* INFO counts FLUSHDB but does not say of which database, so the run's own keys have to tell. */
+static bool place_db_flushes(struct gauge *gauge, struct upsets *upsets, struct error *err) {
+    bool outlasted = false;
+    if (upsets->db_flushes > gauge->foreign_flushes) {
+        if (!redis_is_cluster(gauge->session->redis) &&
+            !coverage_outlasted_flush(gauge->coverage, upsets->replaced ? 0 : gauge->unflushed_keys,
+                                      &outlasted, err))
+            return false;
+        upsets->flushed |= !outlasted;
+    }
+    if (!upsets->flushed) {
+        gauge->foreign_flushes = upsets->db_flushes;
+        gauge->unflushed_keys = gauge->coverage->earliest.count;
+    }
+    return true;
+}
+
+static bool read_coverage(struct gauge *gauge, struct gate_reading *reading, struct error *err) {
+    struct upsets upsets = find_upsets(gauge);
+    struct coverage_reading coverage;
+    if (!place_db_flushes(gauge, &upsets, err) ||
+        !coverage_measure(gauge->coverage, upsets.evicted, &coverage, err))
+        return false;
+    reading->coverage = coverage.share;
+    reading->is_undisturbed = !upsets.evicted && !upsets.flushed && !upsets.replaced;
+    gauge->worst_tier = coverage.worst_tier;
+    gauge->was_flushed = upsets.flushed && coverage.lost_any;
+    return true;
+}
+
+bool gauge_read(struct gauge *gauge, bool over_window, struct gate_reading *reading,
+                struct error *err) {
+    for (int tries = 0; tries < MAX_VOID_WINDOWS; tries++) {
+        bool continuous;
+        if (!read_once(gauge, over_window, reading, &continuous, err))
+            return false;
+        if (gauge->after.unreachable_replicas > 0)
+            session_skip_check(gauge->session, "the reads on replicas that cannot be reached");
+        if (continuous || !over_window)
+            return read_coverage(gauge, reading, err);
+        log_line(LOG_INFO,
+                 "counters were reset or nodes changed during the window; measuring again");
+    }
+    return failure(err, ERROR_BLOCKED, "counters were reset or nodes changed in each of %d windows",
+                   MAX_VOID_WINDOWS);
+}

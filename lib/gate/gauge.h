@@ -1,0 +1,25 @@
+/* Takes the measurements that the gate judges. */
+#pragma once
+
+#include "gate/coverage.h"
+#include "postgres/catalog.h"
+#include "redis/observe.h"
+
+struct gauge {
+    struct session *session;
+    const struct coverage *coverage;
+    enum observe_scope scope;
+    struct observation first, before, after;
+    const char *worst_tier; /* of the last coverage that was read */
+    bool was_flushed;       /* keys are gone, and someone flushed Redis since the run began */
+    double foreign_flushes; /* those that were found to be of other databases */
+    size_t unflushed_keys;  /* the earliest keys that were there at the last reading */
+};
+
+/* Takes the first observation. Fails if the plan has a limit that this server cannot measure. */
+bool gauge_open(struct gauge *gauge, struct session *session, const struct coverage *coverage,
+                struct error *err);
+void gauge_close(struct gauge *gauge);
+/* Measures rates over the gate's window, or else since the last reading. */
+bool gauge_read(struct gauge *gauge, bool over_window, struct gate_reading *reading,
+                struct error *err);

@@ -1,6 +1,0 @@
-/* `discover`: the hottest keys of a Redis, or of a MONITOR capture. */
-#pragma once
-
-#include "job/session.h"
-
-bool job_discover(struct session *session, struct error *err);

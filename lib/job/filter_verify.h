@@ -1,6 +1,0 @@
-#pragma once
-
-#include "job/filter.h"
-
-/* Notes a finding if the filter is absent or unfinished, or turns away an id that exists. */
-bool filter_verify(struct filter *filter, struct error *err);

@@ -1,6 +1,0 @@
-/* `refresh`: writes the keys that are due, once or again and again. */
-#pragma once
-
-#include "job/session.h"
-
-bool job_refresh(struct session *session, struct error *err);

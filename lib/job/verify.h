@@ -1,7 +1,0 @@
-/* `verify`: compares Redis with PostgreSQL. */
-#pragma once
-
-#include "job/session.h"
-
-/* Fails with ERROR_BLOCKED on any finding. */
-bool job_verify(struct session *session, struct error *err);

@@ -1,7 +1,0 @@
-/* How a Redis is doing as a whole, for `audit`. */
-#pragma once
-
-#include "job/session.h"
-
-/* Watches it for ten windows. What the server denies is noted as not checked. */
-bool vitals_measure(struct session *session, struct vitals *vitals, struct error *err);

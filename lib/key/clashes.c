@@ -1,0 +1,144 @@
+#include "key/clashes.h"
+
+#include "base/text.h"
+
+#include <ctype.h>
+
+enum { NAME_ALONE = 0 };
+
+/* One way that a name came about. */
+struct origin {
+    const struct key_form *form;
+    const struct slice *cells;
+    uint64_t copy; /* from 1, or 0 for a tier without copies */
+};
+
+static bool is_same_form(const struct key_form *a, const struct key_form *b) {
+    return strcmp(a->key->text, b->key->text) == 0 && (a->copies > 0) == (b->copies > 0);
+}
+
+static bool may_share_names(const struct key_form *a, const struct key_form *b) {
+    return !is_same_form(a, b) && (slice_starts(a->key->literals[0], b->key->literals[0]) ||
+                                   slice_starts(b->key->literals[0], a->key->literals[0]));
+}
+
+void clashes_open(struct clashes *clashes, struct key_form *forms, size_t count) {
+    *clashes = (struct clashes){.forms = forms, .form_count = count};
+    for (size_t i = 0; i < count; i++) {
+        forms[i].may_clash = forms[i].key->name_count > 1;
+        for (size_t j = 0; j < count; j++)
+            forms[i].may_clash |= may_share_names(&forms[i], &forms[j]);
+    }
+}
+
+void clashes_close(struct clashes *clashes) {
+    key_set_free(&clashes->names);
+    buffer_free(&clashes->scratch);
+}
+
+/* If no cell holds the first byte of a separator, each cell ends where that byte next occurs. */
+static bool has_one_reading(const struct template *key, const struct slice *cells) {
+    for (size_t use = 1; use < key->use_count; use++) {
+        if (key->literals[use].length == 0)
+            return false;
+        for (size_t i = 0; i < key->name_count; i++)
+            if (memchr(cells[i].data, key->literals[use].data[0], cells[i].length) != NULL)
+                return false;
+    }
+    return true;
+}
+
+static bool suits_types(const struct key_form *form, const struct slice *cells) {
+    for (size_t i = 0; i < form->key->name_count; i++)
+        for (size_t at = 0; form->is_integer[i] && at < cells[i].length; at++)
+            if (!isdigit((unsigned char)cells[i].data[at]) && cells[i].data[at] != '-')
+                return false;
+    return true;
+}
+
+struct search {
+    const struct clashes *clashes;
+    struct slice name;
+    struct origin origin;
+    struct slice cells[TEMPLATE_MAX_NAMES];
+    bool must_be_noted;
+};
+
+static uint64_t salt_of(const struct origin *origin) {
+    uint64_t salt = slice_hash(decimal(origin->copy, (char[DIGITS_MAX]){0}), 0);
+    for (size_t i = 0; i < origin->form->key->name_count; i++)
+        salt = slice_hash(origin->cells[i], salt);
+    return salt;
+}
+
+static bool is_sought(void *context, const struct slice *cells) {
+    struct search *search = context;
+    memcpy(search->cells, cells, search->origin.form->key->name_count * sizeof *cells);
+    return suits_types(search->origin.form, cells) &&
+           (!search->must_be_noted ||
+            key_set_has(&search->clashes->names, search->name, salt_of(&search->origin)));
+}
+
+/* Whether `form` can give the name. If so, `search->origin` says how. */
+static bool find_origin(struct search *search, const struct key_form *form) {
+    struct slice key = search->name;
+    search->origin = (struct origin){.form = form, .cells = search->cells};
+    return (form->copies == 0 || copy_name_split(&key, form->copies, &search->origin.copy)) &&
+           template_find(form->key, key, is_sought, search);
+}
+
+static bool is_ambiguous(const struct clashes *clashes, const struct origin *origin,
+                         struct slice name) {
+    if (!has_one_reading(origin->form->key, origin->cells))
+        return true;
+    struct search search = {.clashes = clashes, .name = name};
+    for (size_t i = 0; i < clashes->form_count; i++)
+        if (may_share_names(origin->form, &clashes->forms[i]) &&
+            find_origin(&search, &clashes->forms[i]))
+            return true;
+    return false;
+}
+
+static void describe(struct buffer *out, const struct origin *origin) {
+    const struct template *key = origin->form->key;
+    if (origin->copy > 0)
+        buffer_printf(out, "copy %s of ", show_count(origin->copy).text);
+    buffer_add(out, slice_of(key->text));
+    for (size_t i = 0; i < key->name_count; i++)
+        buffer_printf(out, "%s%s = %s", i == 0 ? " with " : ", ", key->names[i],
+                      show_quoted(origin->cells[i]).text);
+}
+
+static enum clash explain(const struct clashes *clashes, const struct origin *origin,
+                          struct slice name, struct buffer *reason) {
+    struct search first = {.clashes = clashes, .name = name, .must_be_noted = true};
+    bool is_found = find_origin(&first, origin->form);
+    for (size_t i = 0; !is_found && i < clashes->form_count; i++)
+        is_found = find_origin(&first, &clashes->forms[i]);
+    buffer_printf(reason, "two rows give the key %s: ", show_quoted(name).text);
+    if (is_found)
+        describe(reason, &first.origin);
+    else /* template_find gives no reading with an empty cell */
+        buffer_add(reason, LITERAL("one with an empty key cell"));
+    buffer_add(reason, LITERAL("; and "));
+    describe(reason, origin);
+    return is_found && !is_same_form(first.origin.form, origin->form) &&
+                   first.origin.copy + origin->copy == 0
+               ? CLASH_POSSIBLE
+               : CLASH_CERTAIN;
+}
+
+enum clash clashes_note(struct clashes *clashes, const struct key_form *form,
+                        const struct slice *cells, struct slice key, struct buffer *reason) {
+    for (uint64_t copy = form->copies > 0; copy <= form->copies; copy++) {
+        const struct origin origin = {form, cells, copy};
+        const struct slice name = copy > 0 ? copy_name(key, copy, &clashes->scratch) : key;
+        if (!is_ambiguous(clashes, &origin, name))
+            continue;
+        if (key_set_add(&clashes->names, name, NAME_ALONE))
+            key_set_add(&clashes->names, name, salt_of(&origin));
+        else if (!key_set_has(&clashes->names, name, salt_of(&origin)))
+            return explain(clashes, &origin, name, reason);
+    }
+    return CLASH_NONE;
+}

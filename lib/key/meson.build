@@ -1,0 +1,5 @@
+sources = files(
+  'clashes.c',
+  'shard.c',
+  'template.c',
+)

@@ -1,0 +1,187 @@
+#include "key/template.h"
+
+#include "base/text.h"
+
+enum { TEMPLATE_MAX_LENGTH = 1024, MATCH_STEPS = 1000000 };
+
+static size_t find_name(const struct template *tpl, struct slice name) {
+    size_t index = 0;
+    while (index < tpl->name_count && !slice_equal(slice_of(tpl->names[index]), name))
+        index++;
+    return index;
+}
+
+static bool add_placeholder(struct template *tpl, struct slice name, struct arena *arena,
+                            struct error *err) {
+    name = slice_trim(name);
+    if (name.length == 0)
+        return failure(err, ERROR_PLAN, "{} names no column");
+    const size_t index = find_name(tpl, name);
+    if (index == TEMPLATE_MAX_NAMES || tpl->use_count == TEMPLATE_MAX_PLACEHOLDERS)
+        return failure(err, ERROR_PLAN, "a key takes at most %d columns, in at most %d places",
+                       TEMPLATE_MAX_NAMES, TEMPLATE_MAX_PLACEHOLDERS);
+    if (index == tpl->name_count)
+        tpl->names[tpl->name_count++] = arena_copy(arena, name.data, name.length);
+    tpl->uses[tpl->use_count++] = index;
+    return true;
+}
+
+bool template_parse(struct template *tpl, const char *text, struct arena *arena,
+                    struct error *err) {
+    *tpl = (struct template){.text = text};
+    const size_t length = strlen(text);
+    if (length == 0 || length > TEMPLATE_MAX_LENGTH)
+        return failure(err, ERROR_PLAN, "a key template has 1 to %d bytes", TEMPLATE_MAX_LENGTH);
+    if (text[length - 1] == '\n') {
+        error_set(err, ERROR_PLAN, "the key ends with a line break");
+        return failure_hint(err, "put it in quotes, or use |- in place of |");
+    }
+    char *literal = arena_allocate(arena, length + 1, 1);
+    tpl->literals[0].data = literal;
+    for (const char *at = text; *at != '\0'; at++) {
+        const bool is_brace = *at == '{' || *at == '}';
+        if (!is_brace || at[1] == *at) {
+            *literal++ = *at;
+            tpl->literals[tpl->use_count].length++;
+            at += is_brace;
+            continue;
+        }
+        const struct slice name = {at + 1, strcspn(at + 1, "{}")};
+        if (*at == '}' || name.data[name.length] != '}') {
+            error_set(err, ERROR_PLAN, "%s has an unmatched %c", show_quoted(slice_of(text)).text,
+                      *at);
+            return failure_hint(err,
+                                "write {column} for a value, and {{ or }} for a literal brace");
+        }
+        if (!add_placeholder(tpl, name, arena, err))
+            return false;
+        tpl->literals[tpl->use_count].data = literal;
+        at += name.length + 1;
+    }
+    return true;
+}
+
+bool template_share_names(struct template *tpl, const struct template *key, struct error *err) {
+    for (size_t i = 0; i < tpl->use_count; i++) {
+        const char *name = tpl->names[tpl->uses[i]];
+        tpl->uses[i] = find_name(key, slice_of(name));
+        if (tpl->uses[i] == key->name_count)
+            return failure(err, ERROR_PLAN, "it uses {%s}, but the tier's key does not", name);
+    }
+    memcpy(tpl->names, key->names, sizeof tpl->names);
+    tpl->name_count = key->name_count;
+    return true;
+}
+
+void template_render(const struct template *tpl, const struct slice *values, struct buffer *out) {
+    buffer_add(out, tpl->literals[0]);
+    for (size_t i = 0; i < tpl->use_count; i++) {
+        buffer_add(out, values[tpl->uses[i]]);
+        buffer_add(out, tpl->literals[i + 1]);
+    }
+}
+
+struct search {
+    const struct template *tpl;
+    struct slice trial[TEMPLATE_MAX_NAMES];
+    reading_test *accepts;
+    void *context;
+    size_t steps;
+    bool is_found;
+};
+
+static bool is_over(const struct search *search) {
+    return search->is_found || search->steps > MATCH_STEPS;
+}
+
+/* Matches `rest` against literal number `at` and everything after it. */
+static void search_from(struct search *search, size_t at, struct slice rest) {
+    const struct template *tpl = search->tpl;
+    search->steps++;
+    if (!slice_starts(rest, tpl->literals[at]))
+        return;
+    rest = slice_from(rest, tpl->literals[at].length);
+    if (at == tpl->use_count) {
+        search->is_found = rest.length == 0 && search->accepts(search->context, search->trial);
+        return;
+    }
+    struct slice *value = &search->trial[tpl->uses[at]];
+    if (value->data != NULL) {
+        if (slice_starts(rest, *value))
+            search_from(search, at + 1, slice_from(rest, value->length));
+        return;
+    }
+    for (size_t length = 1; length <= rest.length && !is_over(search); length++) {
+        *value = (struct slice){rest.data, length};
+        search_from(search, at + 1, slice_from(rest, length));
+    }
+    value->data = NULL;
+}
+
+bool template_find(const struct template *tpl, struct slice key, reading_test *accepts,
+                   void *context) {
+    struct search search = {.tpl = tpl, .accepts = accepts, .context = context};
+    search_from(&search, 0, key);
+    return search.is_found;
+}
+
+struct readings {
+    struct slice *first;
+    size_t name_count, count;
+};
+
+static bool is_second_reading(void *context, const struct slice *values) {
+    struct readings *readings = context;
+    if (readings->count == 0)
+        memcpy(readings->first, values, readings->name_count * sizeof *values);
+    return ++readings->count == 2;
+}
+
+enum template_match template_match(const struct template *tpl, struct slice key,
+                                   struct slice *values) {
+    if (!slice_starts(key, tpl->literals[0]))
+        return MATCH_NONE;
+    if (tpl->use_count == 1 && tpl->literals[1].length == 0) { /* the usual "prefix:{id}" */
+        values[0] = slice_from(key, tpl->literals[0].length);
+        return values[0].length > 0 ? MATCH_ONE : MATCH_NONE;
+    }
+    struct readings readings = {values, tpl->name_count, 0};
+    struct search search = {.tpl = tpl, .accepts = is_second_reading, .context = &readings};
+    search_from(&search, 0, key);
+    /* A key with so many ways to try is ambiguous enough. */
+    return is_over(&search) ? MATCH_SEVERAL : readings.count == 1 ? MATCH_ONE : MATCH_NONE;
+}
+
+struct slice copy_name(struct slice key, uint64_t copy, struct buffer *scratch) {
+    scratch->length = 0;
+    buffer_add(scratch, key);
+    buffer_add_char(scratch, ':');
+    buffer_add_number(scratch, copy);
+    return buffer_slice(scratch);
+}
+
+bool copy_name_split(struct slice *name, uint64_t copies, uint64_t *copy) {
+    const char *colon = memrchr(name->data, ':', name->length), *end = name->data + name->length;
+    if (colon == NULL || colon + 1 == end || colon[1] == '0')
+        return false;
+    *copy = 0;
+    for (const char *digit = colon + 1; digit < end; digit++) {
+        *copy = *copy * 10 + (uint64_t)(*digit - '0');
+        if (*digit < '0' || *digit > '9' || *copy > copies)
+            return false;
+    }
+    name->length = (size_t)(colon - name->data);
+    return true;
+}
+
+void parts_join(const struct slice *values, size_t count, struct buffer *out) {
+    for (size_t i = 0; i < count; i++) {
+        buffer_add(out, values[i]);
+        buffer_add_char(out, '\0');
+    }
+}
+
+void parts_split(struct slice parts, size_t count, struct slice *values) {
+    for (size_t i = 0; i < count; i++)
+        values[i] = slice_split(&parts, '\0');
+}

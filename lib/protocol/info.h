@@ -1,0 +1,32 @@
+/* What Redis's INFO says. A figure that the server left out is NAN, and a word is empty. */
+#pragma once
+
+#include "protocol/url.h"
+
+enum { INFO_MAX_REPLICAS = 8 };
+
+struct info {
+    char run_id[48], role[16], policy[32], redis_version[16], valkey_version[16];
+    double cluster_enabled, loading, time_usec;
+    double hits, misses, commands, evictions;
+    double flushes, db_flushes; /* of every kind, and those that spare other databases */
+    double used_memory, uncounted_memory, max_memory;
+    double clients, cpu_system, cpu_user, main_cpu_system, main_cpu_user;
+    double offset, replica_lag; /* bytes; the lag is that of the slowest replica, or 0 */
+    struct address replicas[INFO_MAX_REPLICAS];
+    size_t replica_count;
+    bool has_silent_replica; /* one that has acknowledged nothing yet, and so has no known lag */
+};
+
+void info_parse(struct info *info, struct slice text);
+/* The figure called `name` in "a=1,b=2", or NAN. */
+double info_attribute(struct slice list, const char *name);
+/* The primary buffers all writes for a silent replica, so those since it was first seen are lag.
+ * `silent_from` carries that offset from one reading of a server to the next, and begins as NAN. */
+void info_add_silent_lag(struct info *info, double *silent_from);
+/* The memory that counts against maxmemory. */
+double info_memory(const struct info *info);
+/* Seconds that the main thread has run, or the whole process where that is not told. */
+double info_cpu(const struct info *info);
+/* Whether counters can be subtracted: no restart and no CONFIG RESETSTAT came between. */
+bool info_continues(const struct info *before, const struct info *after);

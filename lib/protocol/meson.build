@@ -1,0 +1,6 @@
+sources = files(
+  'info.c',
+  'monitor_line.c',
+  'resp.c',
+  'url.c',
+)

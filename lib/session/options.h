@@ -1,0 +1,32 @@
+/* What the caller asked for, beside the plan. Zero is "not given". */
+#pragma once
+
+#include "base/units.h"
+#include "key/shard.h"
+#include "value/encoder.h"
+
+struct result;
+
+struct job_options {
+    const char *redis_url, *postgres_url;
+    struct names plans, tiers, scenarios;
+    uint64_t seed;
+    double deadline; /* by clock_now */
+    struct shard shard;
+    bool resume, yes;
+    uint64_t sample, top, max_keys_per_second, max_expiries_per_second, clients, max_db_qps;
+    const char *match, *from;
+    double every, over, again, window, jitter, duration;
+    /* Follows each pass of refresh --every. `err` is NULL if it went well. */
+    void (*after_pass)(const void *context, const struct result *result, const struct error *err,
+                       double seconds);
+    const void *context;
+};
+
+/* Whether a repeatable option such as --tier picks `name`. With none given, it picks all. */
+static inline bool names_select(const struct names *selection, const char *name) {
+    for (size_t i = 0; i < selection->count; i++)
+        if (strcmp(selection->at[i], name) == 0)
+            return true;
+    return selection->count == 0;
+}

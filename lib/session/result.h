@@ -1,0 +1,138 @@
+/* What a command found or did. It is true at every moment, so it can be reported after any failure.
+ */
+#pragma once
+
+#include "base/number_map.h"
+#include "gate/verdict.h"
+#include "key/shard.h"
+#include "session/keyspace.h"
+#include "ttl/calendar.h"
+
+enum count {
+    /* These five and the pending keys add up to `planned`. */
+    COUNT_WRITTEN, /* for commands that do not write: checked, or selected */
+    COUNT_KEPT,
+    COUNT_MISSING,
+    COUNT_DUPLICATE,
+    COUNT_BAD,
+    COUNT_MARKERS,
+    COUNT_INVALIDATED,
+    COUNT_UNCHECKED,
+    COUNT_EXPIRED,
+    COUNT_REDIS_KEYS,
+    COUNT_BYTES,
+    COUNT_ABSENT,
+    COUNT_DIFFERENT,
+    COUNT_WRONG_TYPE,
+    COUNT_NO_TTL,
+    COUNT_KINDS
+};
+
+struct tally {
+    uint64_t planned; /* so far, until it `is_known` */
+    bool is_known;
+    uint64_t counts[COUNT_KINDS];
+};
+
+uint64_t tally_pending(const struct tally *tally);
+
+enum { EXAMPLES_KEPT = 3, NOTES_KEPT = 200 };
+
+struct example {
+    struct slice key, value;
+    int64_t ttl;
+    bool is_cut;
+};
+
+struct tier_result {
+    const char *name;
+    struct tally tally;
+    int64_t ttl_min, ttl_max, widened_by; /* 0 until a TTL is chosen */
+    struct example examples[EXAMPLES_KEPT];
+    size_t example_count;
+    struct daily_windows avoid;
+    const char *timezone;
+    bool failed; /* the command's error is about this tier */
+};
+
+struct step_result {
+    double keys, traffic; /* percentages; one is NAN */
+    uint64_t written;
+    bool is_checked;
+    struct gate_check gate;
+};
+
+enum filter_state { FILTER_PENDING, FILTER_BUILT, FILTER_KEPT, FILTER_CHECKED, FILTER_REMOVED };
+
+struct filter_result {
+    const char *key;
+    enum filter_state state;
+    bool is_module, failed;
+    uint64_t items, capacity, bytes;
+    uint64_t hidden; /* ids that exist, and that it turns away */
+};
+
+struct node_memory {
+    const char *address, *policy;
+    double estimate, used, max; /* bytes; NAN if unknown, and `max` 0 for no limit */
+};
+
+struct checked_plan {
+    const char *file;
+    uint64_t tiers, entries, problems;
+};
+
+struct drill_run {
+    uint64_t reads, db_queries, worst_second, redis_reads, busiest_key_reads, turned_away,
+        unanswered;
+    double hit_rate, p50, p99;
+};
+
+struct scenario_result {
+    const char *name;
+    struct drill_run unprotected, protected;
+    const char *protections[3], *advice[3];
+    const char *assumed[2]; /* what the protected readers had, though the plan does not show it */
+    size_t protection_count, advice_count, assumed_count;
+    bool failed;
+};
+
+struct notes {
+    const char **at;
+    size_t count, capacity;
+    struct number_map unkept; /* the hashes of those that found no room */
+};
+
+/* Zero is an empty result. Text lives in `arena`, or in the plan. */
+struct result {
+    const char *plan;
+    struct shard shard;
+    struct tier_result *tiers;
+    size_t tier_count;
+    struct filter_result *filters;
+    size_t filter_count;
+    struct step_result *steps;
+    size_t step_count;
+    bool has_final_gate;
+    struct gate_check final_gate;
+    struct number_map expiries; /* keys by Unix second */
+    double expiries_from;
+    double memory_estimate;
+    struct node_memory *nodes;
+    size_t node_count;
+    uint64_t passes, written_in_all_passes;
+    bool is_applied; /* --yes was given */
+    struct keyspace keyspace;
+    struct scenario_result *scenarios;
+    size_t scenario_count;
+    uint64_t warm_up_queries;
+    struct checked_plan *checked;
+    size_t checked_count;
+    struct notes warnings, not_checked, findings;
+    struct arena arena;
+};
+
+struct tally result_totals(const struct result *result);
+/* Keeps a copy while there is room. Returns false if the same text was noted before. */
+bool result_note(struct result *result, struct notes *notes, const char *text);
+void result_free(struct result *result);

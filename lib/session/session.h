@@ -1,0 +1,54 @@
+/* What every command works with: the plan, the loop, the servers and the result. */
+#pragma once
+
+#include "base/pacer.h"
+#include "plan/plan.h"
+#include "postgres/postgres.h"
+#include "redis/lease.h"
+#include "session/options.h"
+#include "session/result.h"
+
+struct session {
+    const struct plan *plan;
+    const struct job_options *options;
+    struct result *result;
+    struct problems *problems;
+    struct loop loop;
+    struct random random;
+    struct pacer row_pacer, key_pacer;
+    struct gate_rule step_rule; /* what slows or stops a step under way */
+    struct redis_settings redis_settings;
+    struct pg_settings pg_settings;
+    struct redis *redis;
+    struct postgres *pg;
+    struct good_lists *good_lists; /* NULL except in refresh --every */
+    struct lease lease;
+    struct arena arena;
+};
+
+/* The arguments must outlive the session, which must not move once it has connected. */
+struct session session_create(const struct plan *plan, const struct job_options *options,
+                              struct result *result, struct problems *problems);
+void session_free(struct session *session);
+
+enum redis_use { REDIS_IF_GIVEN, REDIS_READS, REDIS_WRITES };
+
+bool session_open_redis(struct session *session, enum redis_use use, struct error *err);
+bool session_open_postgres(struct session *session, struct error *err);
+/* Takes the lease of this plan and shard. */
+bool session_lock(struct session *session, struct error *err);
+/* Ends the work: cancels queries, briefly waits for the replies that are on their way, and releases
+ * the lease. It must be the first thing to wait after a failure, and the handlers of lasting
+ * requests still run. Afterwards a little time is left for the caller's own last commands. */
+void session_settle(struct session *session);
+
+/* Sets the limit on keys for a command that has a default of its own. The flag and the plan beat
+ * it. */
+void session_limit_keys(struct session *session, double default_rate);
+/* Waits as long as a rate limit asks. */
+bool session_pace(struct session *session, struct pacer *pacer, size_t count, struct error *err);
+/* Unix time, by Redis's clock if there is a Redis. */
+double session_time(const struct session *session);
+/* Both log once, and note it in the result. */
+void session_warn(struct session *session, const char *format, ...) PRINTF_LIKE(2);
+void session_skip_check(struct session *session, const char *what);

@@ -1,0 +1,156 @@
+#include "source/list_lookup.h"
+
+#include "source/list_planner.h"
+#include "source/row_groups.h"
+#include "sql/lexer.h"
+
+enum { BATCH_ENTRY_BYTES = 1 << 20, BATCH_ROW_BYTES = SPOOL_MEMORY * 3 / 4, NOTICE_DISTANCE = 4 };
+/* Fewer or smaller batches would not repay the two queries of blind_try. */
+enum { BLIND_FROM_BATCH = 10, LARGE_BATCH = 200 };
+
+struct batch {
+    struct source *source;
+    struct page entries; /* each notes its group */
+    struct groups groups;
+    struct arrays arrays;
+    const char *params[TEMPLATE_MAX_NAMES];
+    struct pg_query query;
+};
+
+struct lookup {
+    struct source *source;
+    item_handler *handler;
+    key_notice *notice;
+    void *context;
+    size_t most;    /* entries in a batch */
+    size_t fitting; /* entries whose rows should stay in memory, going by the last batch */
+    struct item entry;
+    bool has_emitted; /* for `entry` */
+    size_t filling, batch_count;
+    struct batch batches[];
+};
+
+static void forget_rows(void *context) {
+    groups_forget_rows(&((struct batch *)context)->groups);
+}
+
+static bool file_row(void *context, const struct slice *cells, struct error *err) {
+    struct batch *batch = context;
+    const struct item row = source_encode(batch->source, cells);
+    size_t number;
+    const bool ok = !groups_find(&batch->groups, row.key, &number) ||
+                    groups_add(&batch->groups, number, &row, err);
+    buffer_reset(&batch->source->scratch);
+    return ok;
+}
+
+struct lookup *lookup_create(struct source *source, item_handler *handler, void *context) {
+    const size_t count = source->session->pg_settings.connections,
+                 names = source->tier->key.name_count;
+    struct lookup *lookup = allocate(1, sizeof *lookup + count * sizeof(struct batch));
+    *lookup = (struct lookup){source, handler, .context = context, .fitting = SIZE_MAX,
+                              .batch_count = count};
+    /* Under a rate limit batches are small, so that rows are read just before they are written. */
+    lookup->most =
+        pacer_portion(&(struct pacer){.rate = source_pace(source)}, source->tier->write.batch);
+    for (struct batch *batch = lookup->batches; batch < lookup->batches + count; batch++)
+        *batch = (struct batch){.source = source,
+                                .arrays.count = names,
+                                .query = {.params = batch->params,
+                                          .param_count = names,
+                                          .cell_count = source->cell_count,
+                                          .on_start = forget_rows,
+                                          .on_row = file_row,
+                                          .context = batch}};
+    return lookup;
+}
+
+void lookup_give_notice(struct lookup *lookup, key_notice *notice) {
+    lookup->notice = notice;
+}
+
+void lookup_free(struct lookup *lookup) {
+    for (size_t i = 0; lookup != NULL && i < lookup->batch_count; i++) {
+        pg_abandon(lookup->source->session->pg, &lookup->batches[i].query);
+        page_free(&lookup->batches[i].entries);
+        groups_free(&lookup->batches[i].groups);
+        arrays_free(&lookup->batches[i].arrays);
+    }
+    free(lookup);
+}
+
+static bool emit_row(void *context, const struct item *row, struct error *err) {
+    struct lookup *lookup = context;
+    struct item item = *row;
+    item.state = lookup->entry.state;
+    item.note = lookup->has_emitted;
+    lookup->has_emitted = true;
+    return lookup->handler(lookup->context, &item, err);
+}
+
+static bool complete(struct lookup *lookup, struct batch *batch, struct error *err) {
+    if (batch->query.state == PG_IDLE)
+        return true;
+    if (!pg_finish(lookup->source->session->pg, &batch->query, err))
+        return source_failure(lookup->source, &batch->query, err);
+    for (size_t i = 0; i < batch->entries.count; i++) {
+        if (lookup->notice != NULL && i + NOTICE_DISTANCE < batch->entries.count)
+            lookup->notice(lookup->context, page_item(&batch->entries, i + NOTICE_DISTANCE).key);
+        lookup->entry = page_item(&batch->entries, i);
+        lookup->entry.kind = ITEM_MISSING;
+        lookup->has_emitted = false;
+        const size_t group = lookup->entry.note;
+        if (groups_has_rows(&batch->groups, group)
+                ? !groups_emit(&batch->groups, group, lookup->source->tier, emit_row, lookup, err)
+                : !emit_row(lookup, &lookup->entry, err))
+            return false;
+    }
+    lookup->fitting =
+        BATCH_ROW_BYTES * batch->entries.count / (spool_size(&batch->groups.rows) + 1) + 1;
+    batch->query.state = PG_IDLE;
+    page_clear(&batch->entries);
+    groups_clear(&batch->groups);
+    arrays_clear(&batch->arrays);
+    return true;
+}
+
+/* Starts the batch that was being filled, and frees the next one by handing on its rows. */
+static bool submit(struct lookup *lookup, struct error *err) {
+    struct source *source = lookup->source;
+    struct session *session = source->session;
+    struct batch *batch = &lookup->batches[lookup->filling];
+    if (batch->entries.count > 0) {
+        arrays_close(&batch->arrays, batch->params);
+        source->lookups++;
+        if (batch->groups.count >= LARGE_BATCH && ++source->large_lookups == BLIND_FROM_BATCH &&
+            !blind_try(source, batch->params, err))
+            return false;
+        batch->query.sql = source->sql;
+        batch->query.param_types = source->param_types;
+        if (!session_pace(session, &session->row_pacer, batch->groups.count, err) ||
+            !pg_start(session->pg, &batch->query, err))
+            return false;
+    }
+    lookup->filling = (lookup->filling + 1) % lookup->batch_count;
+    return complete(lookup, &lookup->batches[lookup->filling], err);
+}
+
+bool lookup_add(struct lookup *lookup, const struct item *entry, struct error *err) {
+    struct batch *batch = &lookup->batches[lookup->filling];
+    const size_t known = batch->groups.count;
+    struct item filed = *entry;
+    filed.note = groups_open(&batch->groups, entry->key);
+    if (filed.note == known) /* asked twice, a join would give each row twice */
+        arrays_add(&batch->arrays, entry->parts);
+    page_add(&batch->entries, &filed);
+    const size_t full = MIN(lookup->most, lookup->fitting);
+    return (batch->entries.count < full && batch->entries.bytes.length < BATCH_ENTRY_BYTES) ||
+           submit(lookup, err);
+}
+
+bool lookup_flush(struct lookup *lookup, struct error *err) {
+    for (size_t i = 0; i < lookup->batch_count; i++)
+        if (!submit(lookup, err))
+            return false;
+    return true;
+}

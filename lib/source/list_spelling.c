@@ -1,0 +1,192 @@
+#include "source/list_spelling.h"
+
+#include "postgres/catalog.h"
+#include "source/list_entries.h"
+#include "sql/lexer.h"
+
+static bool ignores_case(struct source *source, size_t cell, bool *ignores, struct error *err) {
+    const size_t count = source->tier->key.name_count;
+    struct buffer sql = {0};
+    buffer_printf(&sql,
+                  "SELECT FROM pg_catalog.pg_collation WHERE NOT collisdeterministic AND oid = "
+                  "pg_catalog.pg_collation_for((SELECT q.c%zu FROM ",
+                  cell);
+    statement_add_as_table(&source->statement, &sql);
+    buffer_add(&sql, LITERAL(" LIMIT 0))::regcollation"));
+    struct pg_query query = {.sql = buffer_text(&sql),
+                             .params = (const char *[TEMPLATE_MAX_NAMES]){0},
+                             .param_count = count};
+    const bool ok = pg_run(source->session->pg, &query, err);
+    *ignores = query.rows > 0;
+    buffer_free(&sql);
+    return ok;
+}
+
+/* An entry has to suit both its column and its parameter; text suits anything. */
+static bool choose_type(struct spelling *spelling, size_t index, struct pg_type *type,
+                        struct error *err) {
+    struct source *source = spelling->source;
+    struct postgres *pg = source->session->pg;
+    const struct pg_description *description = &source->statement.description;
+    const struct column *column = &description->columns.at[source->key_cells[index]];
+    if (!pg_describe_type(pg, description->parameter_types[index], true, type, &source->arena, err))
+        return false;
+    if (!type->is_array) {
+        error_set(err, ERROR_PLAN, "$%zu is a single value, but the query gets an array of entries",
+                  index + 1);
+        error_hint(err, "write %s = ANY($%zu)", column->name, index + 1);
+        return tier_failure(source->tier, source->tier->query.place, err);
+    }
+    const bool parameter_is_narrower =
+        type_is_integer(type->type) && type_is_integer(column->type) && type->type < column->type;
+    const bool parameter_decides = column->type == TYPE_TEXT && type->type != TYPE_TEXT;
+    if (!parameter_is_narrower && !parameter_decides &&
+        !pg_describe_type(pg, column->oid, false, type, &source->arena, err))
+        return false;
+    spelling->types[index] = type->type;
+    source->id_is_cast |= index == 0 && parameter_decides;
+    bool many_spellings =
+        type->type == TYPE_OTHER || type->type == TYPE_PLAIN || type->type == TYPE_NUMBER;
+    if (type->type == TYPE_TEXT &&
+        !ignores_case(source, source->key_cells[index], &many_spellings, err))
+        return false;
+    spelling->joins_rows |= many_spellings && !parameter_decides;
+    return true;
+}
+
+/* With a join, the entries are passed twice: first to the user's query, then as text. */
+static void build_sql(struct spelling *spelling, const struct pg_type *types) {
+    struct source *source = spelling->source;
+    const size_t count = source->tier->key.name_count, first = spelling->joins_rows ? count + 1 : 1;
+    struct buffer cells = {0}, arrays = {0}, names = {0}, matches = {0}, sql = {0};
+    for (size_t i = 0; i < count; i++) {
+        const struct shown cast = show("e.v%zu::%s", i, types[i].name);
+        const struct shown column = show("q.c%zu::%s", source->key_cells[i], types[i].name);
+        buffer_printf(&cells, spelling->joins_rows ? "%scoalesce(%s, %s)" : "%s%.0s%s",
+                      i > 0 ? ", " : "", column.text, cast.text);
+        buffer_printf(&arrays, "%s$%zu::text[]", i > 0 ? ", " : "", first + i);
+        buffer_printf(&names, "v%zu, ", i);
+        buffer_printf(&matches, "%s%s = %s", i > 0 ? " AND " : "", column.text, cast.text);
+    }
+    buffer_printf(&sql, "SELECT DISTINCT ON (e.n) %s FROM unnest(%s) WITH ORDINALITY AS e(%sn)",
+                  buffer_text(&cells), buffer_text(&arrays), buffer_text(&names));
+    if (spelling->joins_rows) {
+        buffer_add(&sql, LITERAL(" LEFT JOIN "));
+        statement_add_as_table(&source->statement, &sql);
+        buffer_printf(&sql, " ON %s", buffer_text(&matches));
+    }
+    spelling->sql = arena_printf(&source->arena, "%s ORDER BY e.n", buffer_text(&sql));
+    struct buffer *used[] = {&cells, &arrays, &names, &matches, &sql};
+    for (size_t i = 0; i < LENGTH(used); i++)
+        buffer_free(used[i]);
+}
+
+bool spelling_open(struct spelling *spelling, struct source *source, struct error *err) {
+    *spelling = (struct spelling){.source = source};
+    struct pg_type types[TEMPLATE_MAX_NAMES] = {0};
+    bool needs_server = false;
+    for (size_t i = 0; i < source->tier->key.name_count; i++) {
+        if (!choose_type(spelling, i, &types[i], err))
+            return false;
+        needs_server |= spelling->joins_rows || !type_is_respellable(types[i].type) ||
+                        (types[i].type == TYPE_TEXT && !postgres_is_utf8(source->session->pg));
+    }
+    if (needs_server)
+        build_sql(spelling, types);
+    return true;
+}
+
+static void forget_spelled(void *context) {
+    page_clear(&((struct spelling *)context)->spelled);
+}
+
+static void add_parts(struct spelling *spelling, struct page *page, const struct slice *values,
+                      uint64_t note) {
+    spelling->scratch.length = 0;
+    parts_join(values, spelling->source->tier->key.name_count, &spelling->scratch);
+    page_add(page, &(struct item){.note = note, .parts = buffer_slice(&spelling->scratch)});
+}
+
+static bool keep_spelled(void *context, const struct slice *cells, struct error *err) {
+    (void)err;
+    struct spelling *spelling = context;
+    add_parts(spelling, &spelling->spelled, cells, 0);
+    return true;
+}
+
+static bool ask_server(struct spelling *spelling, size_t from, size_t to, struct pg_query *query,
+                       struct error *err) {
+    const size_t count = spelling->source->tier->key.name_count;
+    struct arrays arrays = {.count = count};
+    for (size_t i = from; i < to; i++)
+        arrays_add(&arrays, page_item(&spelling->waiting, i).parts);
+    const char *params[2 * TEMPLATE_MAX_NAMES];
+    arrays_close(&arrays, params);
+    memcpy(params + count, params, count * sizeof *params);
+    *query = (struct pg_query){.sql = spelling->sql,
+                               .params = params,
+                               .param_count = spelling->joins_rows ? 2 * count : count,
+                               .cell_count = count,
+                               .on_start = forget_spelled,
+                               .on_row = keep_spelled,
+                               .context = spelling};
+    const bool ok = pg_run(spelling->source->session->pg, query, err);
+    query->params = NULL;
+    arrays_free(&arrays);
+    return ok;
+}
+
+/* The server does not say which entry it could not read, so halve the range until one is left. */
+static bool spell_range(struct spelling *spelling, size_t from, size_t to, struct error *err) {
+    struct source *source = spelling->source;
+    struct problems *problems = source->session->problems;
+    struct pg_query query;
+    if (from == to || problems->total >= PROBLEMS_KEPT / 5)
+        return true;
+    if (!ask_server(spelling, from, to, &query, err)) {
+        if (!error_is_about_query(err, &query) ||
+            (strncmp(query.sqlstate, "22", 2) != 0 && strncmp(query.sqlstate, "23", 2) != 0))
+            return source_failure(source, &query, err);
+        const size_t middle = (from + to) / 2;
+        if (middle > from)
+            return spell_range(spelling, from, middle, err) &&
+                   spell_range(spelling, middle, to, err);
+        const uint64_t note = page_item(&spelling->waiting, from).note;
+        err->kind = ERROR_PLAN;
+        tier_failure(source->tier, (struct place){0}, err);
+        problems_add(problems,
+                     (struct place){spelling->file, (uint32_t)(note >> 32), (uint32_t)note}, err);
+        return true;
+    }
+    for (size_t i = 0; i < spelling->spelled.count; i++) {
+        struct slice values[TEMPLATE_MAX_NAMES];
+        parts_split(page_item(&spelling->spelled, i).parts, source->tier->key.name_count, values);
+        if (!entries_add(source, values, err))
+            return false;
+    }
+    return true;
+}
+
+bool spelling_flush(struct spelling *spelling, struct error *err) {
+    struct session *session = spelling->source->session;
+    const size_t count = spelling->waiting.count;
+    const bool ok =
+        session_pace(session, &session->row_pacer, spelling->joins_rows ? count : 0, err) &&
+        spell_range(spelling, 0, count, err);
+    page_clear(&spelling->waiting);
+    return ok;
+}
+
+bool spelling_add(struct spelling *spelling, const struct slice *values, struct place place,
+                  struct error *err) {
+    spelling->file = place.file;
+    add_parts(spelling, &spelling->waiting, values, (uint64_t)place.line << 32 | place.column);
+    return spelling->waiting.count < spelling->source->tier->write.batch ||
+           spelling_flush(spelling, err);
+}
+
+void spelling_free(struct spelling *spelling) {
+    page_free(&spelling->waiting);
+    page_free(&spelling->spelled);
+    buffer_free(&spelling->scratch);
+}

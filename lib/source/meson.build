@@ -1,0 +1,10 @@
+sources = files(
+  'list_entries.c',
+  'list_lookup.c',
+  'list_planner.c',
+  'list_spelling.c',
+  'query_rows.c',
+  'row_groups.c',
+  'source.c',
+  'statement.c',
+)

@@ -1,0 +1,103 @@
+#include "source/row_groups.h"
+
+size_t groups_open(struct groups *groups, struct slice key) {
+    uint32_t *number = number_map_at(&groups->numbers, slice_hash(key, 0));
+    if (*number == 0) {
+        groups->last_rows =
+            grow(groups->last_rows, groups->count, &groups->capacity, sizeof *groups->last_rows);
+        groups->last_rows[groups->count++] = 0;
+        *number = (uint32_t)groups->count;
+    }
+    return *number - 1;
+}
+
+bool groups_find(const struct groups *groups, struct slice key, size_t *number) {
+    const uint32_t found = number_map_get(&groups->numbers, slice_hash(key, 0));
+    *number = (size_t)found - 1;
+    return found > 0;
+}
+
+bool groups_add(struct groups *groups, size_t number, const struct item *row, struct error *err) {
+    struct item linked = *row;
+    linked.note = groups->last_rows[number];
+    groups->last_rows[number] = spool_size(&groups->rows) + 1;
+    return item_store(&groups->rows, &linked, err);
+}
+
+bool groups_has_rows(const struct groups *groups, size_t number) {
+    return groups->last_rows[number] != 0;
+}
+
+/* Fills `chain` with the offsets of the key's rows, last first. */
+static bool follow_chain(struct groups *groups, size_t number, size_t *length, struct error *err) {
+    struct item row = {.note = groups->last_rows[number]};
+    for (*length = 0; row.note != 0; ++*length) {
+        groups->chain =
+            grow(groups->chain, *length, &groups->chain_capacity, sizeof *groups->chain);
+        groups->chain[*length] = row.note - 1;
+        if (!item_load(&groups->rows, &(uint64_t){row.note - 1}, &row, err))
+            return false;
+    }
+    return true;
+}
+
+/* `row` becomes the whole collection, or the reason that there is none. */
+static bool merge(struct groups *groups, size_t length, uint64_t max_size, struct item *row,
+                  struct error *err) {
+    groups->merged.length = 0;
+    uint32_t words = 0;
+    size_t bytes = 0;
+    while (length > 0 && bytes <= max_size) {
+        if (!item_load(&groups->rows, &groups->chain[--length], row, err))
+            return false;
+        if (row->kind == ITEM_BAD)
+            return true;
+        buffer_add(&groups->merged, row->value);
+        words += row->words;
+        bytes += item_bytes(row);
+    }
+    row->words = bytes <= max_size ? words : 0;
+    row->kind = row->words > 0 ? ITEM_VALUE : ITEM_BAD;
+    row->value = row->words > 0 ? buffer_slice(&groups->merged)
+                 : words > 0    ? LITERAL("the collection is over write.max_value_size")
+                                : LITERAL("every field is NULL, and Redis has no empty hash");
+    return true;
+}
+
+bool groups_emit(struct groups *groups, size_t number, const struct tier *tier,
+                 item_handler *handler, void *context, struct error *err) {
+    struct item row = {0};
+    size_t length;
+    if (!follow_chain(groups, number, &length, err))
+        return false;
+    if (value_takes_many_rows(&tier->value))
+        return merge(groups, length, tier->write.max_value_size, &row, err) &&
+               handler(context, &row, err);
+    while (length > 0)
+        if (!item_load(&groups->rows, &groups->chain[--length], &row, err) ||
+            !handler(context, &row, err))
+            return false;
+    return true;
+}
+
+void groups_forget_rows(struct groups *groups) {
+    spool_clear(&groups->rows);
+    for (size_t i = 0; i < groups->count; i++)
+        groups->last_rows[i] = 0;
+}
+
+void groups_clear(struct groups *groups) {
+    spool_clear(&groups->rows);
+    buffer_reset(&groups->merged);
+    number_map_clear(&groups->numbers);
+    groups->count = 0;
+}
+
+void groups_free(struct groups *groups) {
+    spool_free(&groups->rows);
+    number_map_free(&groups->numbers);
+    free(groups->last_rows);
+    free(groups->chain);
+    buffer_free(&groups->merged);
+    *groups = (struct groups){0};
+}

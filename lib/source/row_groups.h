@@ -1,0 +1,29 @@
+/* Rows filed under their key, in whatever order they arrive. Their bytes wait in a spool. */
+#pragma once
+
+#include "item/item.h"
+#include "plan/plan.h"
+
+/* Zero is empty. */
+struct groups {
+    struct spool rows;         /* each notes the offset, from 1, of the key's row before it */
+    struct number_map numbers; /* from the key's hash, counted from 1 */
+    uint64_t *last_rows;
+    size_t count, capacity;
+    uint64_t *chain;
+    size_t chain_capacity;
+    struct buffer merged;
+};
+
+/* Returns the key's number, which is the old `count` if the key is new. */
+size_t groups_open(struct groups *groups, struct slice key);
+bool groups_find(const struct groups *groups, struct slice key, size_t *number);
+bool groups_add(struct groups *groups, size_t number, const struct item *row, struct error *err);
+bool groups_has_rows(const struct groups *groups, size_t number);
+/* Hands on a key's rows in their order: merged into one item if the tier's value takes many rows,
+ * where one bad row spoils the whole. */
+bool groups_emit(struct groups *groups, size_t number, const struct tier *tier,
+                 item_handler *handler, void *context, struct error *err);
+void groups_forget_rows(struct groups *groups);
+void groups_clear(struct groups *groups);
+void groups_free(struct groups *groups);

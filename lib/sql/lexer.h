@@ -1,0 +1,28 @@
+/* Just enough of PostgreSQL's lexer to see where a statement ends, so that it can be put in
+ * parentheses, and to count its parameters with no server. */
+#pragma once
+
+#include "key/template.h"
+
+struct sql_shape {
+    size_t length;     /* up to the end of the first statement's last token */
+    size_t parameters; /* the highest $N */
+    size_t parameter_uses;
+    struct slice last_parameter;
+    bool has_second_statement;
+    bool ends_in_comment; /* a -- comment follows the last token */
+};
+
+struct sql_shape sql_scan(const char *sql);
+
+/* Parallel array parameters, one for each placeholder of a key. Set `count`; the rest is zero. */
+struct arrays {
+    size_t count;
+    struct buffer literals[TEMPLATE_MAX_NAMES];
+};
+
+void arrays_add(struct arrays *arrays, struct slice parts);
+/* Points `params` at the finished literals, until the arrays change. They must not be empty. */
+void arrays_close(struct arrays *arrays, const char **params);
+void arrays_clear(struct arrays *arrays);
+void arrays_free(struct arrays *arrays);

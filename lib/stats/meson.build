@@ -1,0 +1,6 @@
+sources = files(
+  'frequent.c',
+  'histogram.c',
+  'percentile.c',
+  'ranking.c',
+)

@@ -1,0 +1,179 @@
+#include "store/keyspace_scan.h"
+
+#include "base/key_set.h"
+#include "base/log.h"
+#include "item/item.h"
+#include "protocol/resp.h"
+#include "redis/observe.h"
+
+enum { SCAN_COUNT = 1000, MAX_WALKS = 3 };
+static const double DEFAULT_RATE = 300000;
+
+struct cursor {
+    struct node *node;
+    char position[DIGITS_MAX + 1];
+    struct page keys;
+    enum { CURSOR_WAITING, CURSOR_HAS_KEYS, CURSOR_DONE } state;
+};
+
+struct walk {
+    struct sweep *sweep;
+    struct cursor *cursors;
+    size_t cursor_count, page_size;
+    struct page taken;
+    struct key_set seen;
+    double walked, total; /* keys, matching or not */
+    bool is_cut, lost_a_node;
+};
+
+bool sweep_connect(struct session *session, enum redis_use use, struct error *err) {
+    session_limit_keys(session, DEFAULT_RATE);
+    if (session->plan->redis.proxy)
+        return failure(err, ERROR_PLAN,
+                       "this command needs SCAN, which redis.proxy rules out; point it at each "
+                       "server behind the proxy");
+    return session_open_redis(session, use, err);
+}
+
+static void on_size(void *context, uint64_t tag, struct slice key, const reply *answer) {
+    (void)tag;
+    (void)key;
+    ((struct walk *)context)->total += (double)reply_number(answer);
+}
+
+static void on_page(void *context, uint64_t index, struct slice key, const reply *answer) {
+    (void)key;
+    struct walk *walk = context;
+    struct cursor *cursor = &walk->cursors[index];
+    const reply *keys = reply_at(answer, 1);
+    walk->lost_a_node |= answer == NULL;
+    snprintf(cursor->position, sizeof cursor->position, "%s",
+             answer != NULL ? reply_text(reply_at(answer, 0)).data : "0");
+    for (size_t i = 0; i < reply_count(keys); i++)
+        page_add(&cursor->keys, &(struct item){.key = reply_text(reply_at(keys, i))});
+    cursor->state = CURSOR_HAS_KEYS;
+}
+
+static void ask_for_page(struct walk *walk, struct cursor *cursor) {
+    const struct session *session = walk->sweep->session;
+    const char *match = session->options->match;
+    RESP(redis_command(session->redis), LITERAL("SCAN"), slice_of(cursor->position),
+         LITERAL("MATCH"), slice_of(match != NULL ? match : "*"), LITERAL("COUNT"),
+         decimal(walk->page_size, (char[DIGITS_MAX]){0}));
+    redis_push(session->redis, &(struct request){.node = cursor->node,
+                                                 .handler = on_page,
+                                                 .context = walk,
+                                                 .tag = (uint64_t)(cursor - walk->cursors)});
+    cursor->state = CURSOR_WAITING;
+}
+
+/* The next page is asked for first, so that Redis walks on while this one is being visited. */
+static bool visit_page(struct walk *walk, struct cursor *cursor, struct error *err) {
+    struct sweep *sweep = walk->sweep;
+    struct session *session = sweep->session;
+    const struct page emptied = walk->taken;
+    walk->taken = cursor->keys;
+    cursor->keys = emptied;
+    page_clear(&cursor->keys);
+    const size_t count = walk->taken.count;
+    cursor->state = CURSOR_DONE;
+    if (strcmp(cursor->position, "0") != 0)
+        ask_for_page(walk, cursor);
+    /* MATCH filters after the walk, so the work is a whole page however few keys come back. */
+    const size_t walked = session->options->match != NULL && cursor->state != CURSOR_DONE
+                              ? MAX(walk->page_size, count)
+                              : count;
+    if (!session_pace(session, &session->key_pacer, walked, err))
+        return false;
+    size_t used = 0;
+    for (; used < count && !(walk->is_cut = sweep->visited >= session->options->sample &&
+                                            session->options->sample > 0);
+         used++) {
+        const struct slice key = page_item(&walk->taken, used).key;
+        if (slice_starts(key, LITERAL("preheat:")) ||
+            !(sweep->tolerates_repeats || key_set_add(&walk->seen, key, 0)))
+            continue;
+        sweep->visited++;
+        if (!sweep->visit(sweep->context, key, err))
+            return false;
+    }
+    walk->walked += used == count ? (double)walked : (double)walked * (double)used / (double)count;
+    log_progress("scanning", (uint64_t)walk->walked, (uint64_t)walk->total);
+    return true;
+}
+
+static bool walk_cursors(struct walk *walk, struct error *err) {
+    struct session *session = walk->sweep->session;
+    for (bool is_walking = true; is_walking && !walk->is_cut;) {
+        bool has_visited = is_walking = false;
+        for (struct cursor *cursor = walk->cursors;
+             cursor < walk->cursors + walk->cursor_count && !walk->is_cut; cursor++) {
+            has_visited |= cursor->state == CURSOR_HAS_KEYS;
+            if (cursor->state == CURSOR_HAS_KEYS && !visit_page(walk, cursor, err))
+                return false;
+            is_walking |= cursor->state != CURSOR_DONE;
+        }
+        if (is_walking && !has_visited && !loop_wait(&session->loop, NEVER, err))
+            return false;
+    }
+    return redis_drain(session->redis, err);
+}
+
+static bool walk_once(struct walk *walk, const struct observation *primaries, struct error *err) {
+    struct redis *redis = walk->sweep->session->redis;
+    walk->cursor_count = primaries->count;
+    walk->cursors = allocate(primaries->count, sizeof *walk->cursors);
+    walk->walked = walk->total = 0;
+    walk->lost_a_node = false;
+    for (size_t i = 0; i < primaries->count; i++) {
+        walk->cursors[i] = (struct cursor){.node = primaries->nodes[i].node, .position = "0"};
+        RESP(redis_command(redis), LITERAL("DBSIZE"));
+        redis_push(redis, &(struct request){.node = walk->cursors[i].node,
+                                            .handler = on_size,
+                                            .context = walk,
+                                            .expected_error = ""});
+        ask_for_page(walk, &walk->cursors[i]);
+    }
+    const bool ok = walk_cursors(walk, err);
+    for (size_t i = 0; i < walk->cursor_count; i++)
+        page_free(&walk->cursors[i].keys);
+    free(walk->cursors);
+    return ok;
+}
+
+static bool are_same_servers(const struct observation *before, const struct observation *after) {
+    for (size_t i = 0; i < after->count; i++) {
+        const struct info *then = observation_of(before, after->nodes[i].node);
+        if (then == NULL || strcmp(then->run_id, after->nodes[i].info.run_id) != 0)
+            return false;
+    }
+    return before->count == after->count;
+}
+
+bool sweep_run(struct sweep *sweep, struct error *err) {
+    struct session *session = sweep->session;
+    struct walk walk = {.sweep = sweep,
+                        .page_size = pacer_portion(&session->key_pacer, SCAN_COUNT)};
+    struct observation before = {0}, after = {0};
+    bool ok;
+    for (int walks = 1; (ok = redis_observe(session->redis, OBSERVE_PRIMARIES, &before, err) &&
+                              walk_once(&walk, &before, err) &&
+                              redis_observe(session->redis, OBSERVE_PRIMARIES, &after, err));
+         walks++) {
+        if (walk.is_cut || (!walk.lost_a_node && are_same_servers(&before, &after)))
+            break;
+        if (walks == MAX_WALKS) {
+            ok = failure(err, ERROR_TIMEOUT,
+                         "Redis restarted or failed over during each of %d scans", MAX_WALKS);
+            break;
+        }
+        log_line(LOG_INFO, "Redis restarted or failed over during the scan; scanning again");
+    }
+    log_progress_end();
+    sweep->scale = walk.is_cut ? fmax(walk.total / walk.walked, 1) : 1;
+    observation_free(&before);
+    observation_free(&after);
+    page_free(&walk.taken);
+    key_set_free(&walk.seen);
+    return ok;
+}

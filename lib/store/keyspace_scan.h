@@ -1,0 +1,21 @@
+/* Walks the keyspace of every primary with SCAN: pipelined, rate-limited, and without preheat's
+ * own keys. A walk that a restart or a failover may have left incomplete is made again. */
+#pragma once
+
+#include "session/session.h"
+
+struct sweep {
+    struct session *session;
+    /* May wait, and usually sends a request about the key. */
+    bool (*visit)(void *context, struct slice key, struct error *err);
+    void *context;
+    bool tolerates_repeats; /* SCAN may name a key twice; sparing the visitor that costs memory */
+
+    uint64_t visited;
+    double scale; /* how many keys each visited one stands for, if --sample cut the walk short */
+};
+
+/* Connects, with the scan's rate limit. */
+bool sweep_connect(struct session *session, enum redis_use use, struct error *err);
+/* Follows the options --match and --sample. Every reply has come when it returns. */
+bool sweep_run(struct sweep *sweep, struct error *err);

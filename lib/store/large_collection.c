@@ -1,0 +1,153 @@
+#include "store/large_collection.h"
+
+#include "base/random.h"
+#include "base/text.h"
+#include "key/shard.h"
+#include "protocol/resp.h"
+
+#include <inttypes.h>
+
+enum { STEP_WORDS = 1000, STEP_BYTES = 256 << 10, MOST_BUILDS = 3 };
+
+/* Both scripts name the real key first, since a proxy picks the server by the first key. Both are
+ * told how many members the last step left, so they notice a loss and a step that is repeated.
+ *
+ * ARGV: count command, that count, add command, words. It gives the new count, or -1 for a loss.
+ * The add is its first write, so a full Redis refuses it, and then gets its memory back. */
+#define STEP_SCRIPT                                                                                \
+    "local k,a=KEYS[2],ARGV local had,due=redis.call(a[1],k),tonumber(a[2]) "                      \
+    "if had<due then redis.call('UNLINK',k) return -1 elseif had>due then return had end "         \
+    "local added=redis.pcall(a[3],k,unpack(a,4)) local r=added "                                   \
+    "if type(r)=='number' then r=redis.pcall('EXPIRE',k,120) end "                                 \
+    "if type(r)~='number' then redis.pcall('UNLINK',k) return r end "                              \
+    "return a[3]=='RPUSH' and added or had+added"
+
+/* ARGV: those of shape_add_terms, count command, that count. It answers like a direct write, but
+ * inside an array if there is no whole collection to swap in. Whatever an ACL may deny is tried
+ * before the old value goes, which RENAME alone would free while Redis waits. */
+#define SWAP_SCRIPT                                                                                \
+    "local function swap() " SHAPE_KEEP_SCRIPT "local b=KEYS[2] "                                  \
+    "if redis.call(a[5],b)~=tonumber(a[6]) then return {n} end "                                   \
+    "redis.call('RENAME',b,b) expire() "                                                           \
+    "redis.call('UNLINK',k) redis.call('RENAME',b,k) expire() return n end "                       \
+    "local r=swap() redis.call('UNLINK',KEYS[2]) return r"
+
+static struct slice count_command(const struct write *write) {
+    return slice_of(format_count_command(write->tier->value.format));
+}
+
+/* A new name in the key's slot, with the key's own hash tag if that can be written in braces. */
+static void choose_name(struct buffer *name, struct slice key) {
+    const struct shown prefix = show("preheat:building:%" PRIx64, random_entropy());
+    struct slice tag = key;
+    slice_split(&tag, '{');
+    const char *end = memchr(tag.data, '}', tag.length);
+    name->length = 0;
+    buffer_printf(name, "%s{", prefix.text);
+    buffer_add(name, end != NULL ? (struct slice){tag.data, (size_t)(end - tag.data)} : key);
+    buffer_add_char(name, '}');
+    if (cluster_slot(buffer_slice(name)) == cluster_slot(key))
+        return;
+    name->length = 0;
+    cluster_key_in_slot(name, prefix.text, cluster_slot(key));
+}
+
+static struct buffer *begin_script(struct aside *aside, struct slice script, struct slice key,
+                                   size_t arguments) {
+    struct buffer *out = redis_command(aside->redis);
+    resp_begin(out, 5 + arguments);
+    resp_add(out, LITERAL("EVAL"));
+    resp_add(out, script);
+    resp_add_number(out, 2);
+    resp_add(out, key);
+    resp_add(out, buffer_slice(&aside->name));
+    return out;
+}
+
+/* Sends the first words of `rest`, in whole pairs, and moves past them. `*members` becomes -1
+ * after a loss. */
+static bool add_step(struct aside *aside, const struct write *write, struct slice *rest,
+                     long long *members, struct error *err) {
+    struct slice step = {rest->data, 0};
+    size_t words = 0;
+    for (; rest->length > 0 && (words % 2 == 1 || (words < STEP_WORDS && step.length < STEP_BYTES));
+         words++) {
+        resp_take(rest);
+        step.length = (size_t)(rest->data - step.data);
+    }
+    struct buffer *out = begin_script(aside, LITERAL(STEP_SCRIPT), write->name, 3 + words);
+    resp_add(out, count_command(write));
+    resp_add_number(out, (uint64_t)*members);
+    resp_add(out, slice_of(format_add_command(write->tier->value.format)));
+    buffer_add(out, step);
+    reply *answer = redis_call(aside->redis, (struct request){.key = write->name}, err);
+    if (answer == NULL)
+        return false;
+    redis_note_read(aside->redis, *members > 0 && reply_number(answer) > 0);
+    *members = reply_number(answer);
+    reply_free(answer);
+    return true;
+}
+
+static void on_swap(void *context, uint64_t tag, struct slice key, const reply *answer) {
+    struct aside *aside = context;
+    aside->is_answered = reply_is_number(answer);
+    if (!aside->is_answered) {
+        shape_take_reply(aside->redis, reply_at(answer, 0));
+        redis_note_read(aside->redis, false);
+        return;
+    }
+    if (reply_number(answer) >= 0)
+        redis_note_read(aside->redis, true);
+    aside->outcome.handler(aside->outcome.context, tag, key, answer);
+}
+
+static bool swap(struct aside *aside, const struct write *write, long long members,
+                 struct error *err) {
+    struct buffer *out = begin_script(aside, LITERAL(SWAP_SCRIPT), write->name, SHAPE_TERMS + 2);
+    shape_add_terms(out, write);
+    resp_add(out, count_command(write));
+    resp_add_number(out, (uint64_t)members);
+    struct request request = aside->outcome;
+    request.handler = on_swap;
+    request.context = aside;
+    redis_push(aside->redis, &request);
+    return redis_drain(aside->redis, err);
+}
+
+static bool build(struct aside *aside, const struct write *write, struct error *err) {
+    choose_name(&aside->name, write->name);
+    long long members = 0;
+    for (struct slice rest = write->item->value; rest.length > 0 && members >= 0;)
+        if (!add_step(aside, write, &rest, &members, err))
+            return false;
+    return members < 0 || swap(aside, write, members, err);
+}
+
+bool aside_store(struct aside *aside, struct redis *redis, const struct write *write,
+                 const struct request *outcome, struct error *err) {
+    aside->redis = redis;
+    aside->outcome = *outcome;
+    aside->is_answered = false;
+    /* A key that will probably be kept is not worth a build, so the swap is tried without one. */
+    if (write->tier->write.existing == EXISTING_KEEP && write->item->state != KEY_UNKNOWN) {
+        choose_name(&aside->name, write->name);
+        if (!swap(aside, write, 1, err))
+            return false;
+    }
+    /* A swap that is repeated finds nothing to swap in, so it too leads to another build. */
+    for (int builds = 0; builds < MOST_BUILDS && !aside->is_answered; builds++)
+        if (!build(aside, write, err))
+            return false;
+    if (aside->is_answered)
+        return true;
+    error_set(err, ERROR_BLOCKED,
+              "the new value of key %s was evicted or deleted %d times while it was being built",
+              show_quoted(write->name).text, MOST_BUILDS);
+    return failure_hint(err, "Redis needs room for the old and the new collection together; raise "
+                             "maxmemory, or make the collection smaller");
+}
+
+void aside_free(struct aside *aside) {
+    buffer_free(&aside->name);
+}

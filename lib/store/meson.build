@@ -1,0 +1,5 @@
+sources = files(
+  'keyspace_scan.c',
+  'large_collection.c',
+  'store.c',
+)

@@ -1,0 +1,4 @@
+sources = files(
+  'accounts.c',
+  'transfer.c',
+)

@@ -1,0 +1,122 @@
+#include "ttl/calendar.h"
+
+#include "base/text.h"
+
+#include <stdio.h>
+#include <time.h>
+
+enum { MINUTE = 60, DAY = 86400 };
+
+bool daily_windows_cover(const struct daily_windows *windows, int minute) {
+    for (size_t i = 0; i < windows->count; i++) {
+        const struct daily_window window = windows->at[i];
+        if (window.from < window.to ? minute >= window.from && minute < window.to
+                                    : minute >= window.from || minute < window.to)
+            return true;
+    }
+    return false;
+}
+
+/* libc takes an unknown zone for UTC without a word, so look for the zone's file. */
+bool timezone_check(const char *name, struct error *err) {
+    const char *directory = getenv("TZDIR");
+    FILE *file =
+        fopen(show("%s/%s", directory ? directory : "/usr/share/zoneinfo", name).text, "re");
+    char magic[4];
+    const bool known = file != NULL && fread(magic, sizeof magic, 1, file) == 1 &&
+                       memcmp(magic, "TZif", sizeof magic) == 0 && name[0] != '/';
+    if (file != NULL)
+        fclose(file);
+    if (known || strcmp(name, "UTC") == 0)
+        return true;
+    error_set(err, ERROR_PLAN, "unknown time zone %s", show_quoted(slice_of(name)).text);
+    return failure_hint(err,
+                        "use a name such as Europe/Berlin; the tzdata package must be installed");
+}
+
+static int64_t utc_offset(const char *timezone, int64_t moment) {
+    const char *current = getenv("TZ");
+    char *saved = current != NULL ? must(strdup(current)) : NULL;
+    setenv("TZ", timezone, 1);
+    tzset();
+    struct tm parts = {0};
+    localtime_r(&(time_t){moment}, &parts);
+    if (saved != NULL)
+        setenv("TZ", saved, 1);
+    else
+        unsetenv("TZ");
+    free(saved);
+    return parts.tm_gmtoff;
+}
+
+static void add_free_minute(struct calendar *calendar, int64_t start) {
+    if (calendar->run_count == 0 || calendar->runs[calendar->run_count - 1].end != start) {
+        calendar->runs = grow(calendar->runs, calendar->run_count, &calendar->run_capacity,
+                              sizeof *calendar->runs);
+        calendar->runs[calendar->run_count++] =
+            (struct free_run){start, start, calendar->free_seconds};
+    }
+    calendar->runs[calendar->run_count - 1].end += MINUTE;
+    calendar->free_seconds += MINUTE;
+}
+
+/* Reads the wall clock minute by minute, which is right for skipped and repeated hours too. */
+static void learn_a_day(struct calendar *calendar) {
+    const int64_t start = calendar->known_until;
+    const int64_t first_offset = utc_offset(calendar->timezone, start);
+    const bool steady = utc_offset(calendar->timezone, start + DAY) == first_offset;
+    for (int64_t moment = start; moment < start + DAY; moment += MINUTE) {
+        const int64_t local =
+            moment + (steady ? first_offset : utc_offset(calendar->timezone, moment));
+        if (!daily_windows_cover(&calendar->windows, (int)(local % DAY / MINUTE)))
+            add_free_minute(calendar, moment);
+    }
+    calendar->known_until += DAY;
+}
+
+struct calendar calendar_create(struct daily_windows windows, const char *timezone,
+                                int64_t origin) {
+    return (struct calendar){
+        .windows = windows, .timezone = timezone, .known_until = origin - origin % MINUTE};
+}
+
+void calendar_free(struct calendar *calendar) {
+    free(calendar->runs);
+    calendar->runs = NULL;
+}
+
+/* The first run that ends after `value`, which is an index or a moment. */
+static const struct free_run *find_run(struct calendar *calendar, int64_t value, bool is_index) {
+    while (calendar->run_count == 0 ||
+           (is_index ? calendar->free_seconds : calendar->runs[calendar->run_count - 1].end) <=
+               value)
+        learn_a_day(calendar);
+    size_t low = 0, high = calendar->run_count - 1;
+    while (low < high) {
+        const size_t middle = (low + high) / 2;
+        const struct free_run *run = &calendar->runs[middle];
+        if ((is_index ? run->index + run->end - run->start : run->end) <= value)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return &calendar->runs[low];
+}
+
+int64_t calendar_index(struct calendar *calendar, int64_t moment) {
+    if (calendar->windows.count == 0)
+        return moment;
+    const struct free_run *run = find_run(calendar, moment, false);
+    return run->index + MAX(moment - run->start, 0);
+}
+
+int64_t calendar_moment(struct calendar *calendar, int64_t index) {
+    if (calendar->windows.count == 0)
+        return index;
+    const struct free_run *run = find_run(calendar, index, true);
+    return run->start + index - run->index;
+}
+
+bool calendar_avoids(struct calendar *calendar, int64_t moment) {
+    return calendar_moment(calendar, calendar_index(calendar, moment)) != moment;
+}

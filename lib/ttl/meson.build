@@ -1,0 +1,6 @@
+sources = files(
+  'calendar.c',
+  'cliffs.c',
+  'expired.c',
+  'schedule.c',
+)

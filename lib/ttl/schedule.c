@@ -1,0 +1,138 @@
+#include "ttl/schedule.h"
+
+#include "base/text.h"
+
+#include <math.h>
+
+enum { STRIDES_BEFORE_SCAN = 4 };
+static const double LONGEST_AVOIDANCE = 3700 * 86400.0; /* past any TTL that a plan can ask for */
+
+struct ttl_range ttl_rule_range(const struct ttl_rule *rule) {
+    const double jitter = amount_of(rule->jitter, rule->base);
+    const double rounding = 1e-6; /* 3600 * 0.1 is not quite 360 */
+    const double low = rule->base - (rule->spread == SPREAD_UP ? 0 : jitter);
+    const double high = floor(rule->base + (rule->spread == SPREAD_DOWN ? 0 : jitter) + rounding);
+    return (struct ttl_range){
+        (int64_t)fmax(fmin(ceil(low - rounding), high), ceil(fmax(rule->min, 1))), (int64_t)high};
+}
+
+static uint64_t common_divisor(uint64_t a, uint64_t b) {
+    while (b != 0) {
+        const uint64_t remainder = a % b;
+        a = b;
+        b = remainder;
+    }
+    return a;
+}
+
+struct stride stride_create(uint64_t width, struct random *random) {
+    uint64_t step = (uint64_t)((double)width * (0.372 + 0.02 * random_share(random)));
+    while (common_divisor(step, width) != 1)
+        step++;
+    return (struct stride){width, step % width, random_below(random, width)};
+}
+
+uint64_t stride_next(struct stride *stride) {
+    stride->at += stride->step;
+    if (stride->at >= stride->width)
+        stride->at -= stride->width;
+    return stride->at;
+}
+
+/* Pinned keys expire in the middle of their second, well clear of a window's edge. */
+static int64_t first_index(struct schedule *schedule, double now) {
+    const int64_t earliest = (int64_t)ceil(now + (double)schedule->range.low - 0.5);
+    return calendar_index(&schedule->calendar, MAX(earliest, schedule->rule->hold_until));
+}
+
+/* Shards take turns at the remainder, so that their parts add up to the limit in every second. */
+static uint64_t room_at(struct schedule *schedule, int64_t index) {
+    const uint64_t limit = schedule->rule->max_expiries_per_second;
+    if (limit == 0)
+        return UINT64_MAX;
+    const uint64_t moment = (uint64_t)calendar_moment(&schedule->calendar, index);
+    const struct shard shard = schedule->shard;
+    const uint64_t part = (limit + (moment + shard.index) % shard.count) / shard.count;
+    return part - MIN(part, number_map_get(schedule->ledger, moment));
+}
+
+struct schedule schedule_create(const struct ttl_rule *rule, uint64_t keys, struct shard shard,
+                                struct number_map *ledger, struct random *random, double now) {
+    struct schedule schedule = {
+        .rule = rule,
+        .range = ttl_rule_range(rule),
+        .shard = shard,
+        .ledger = ledger,
+        .calendar = calendar_create(rule->avoid, rule->timezone, (int64_t)now - 3600)};
+    schedule.pinned = rule->avoid.count > 0 || rule->max_expiries_per_second > 0 ||
+                      (double)rule->hold_until > now + (double)schedule.range.low;
+    /* A pinned TTL has a fraction, which would take the last second past the range. */
+    const int64_t width = MAX(schedule.range.high - schedule.range.low + !schedule.pinned, 1);
+    if (rule->max_expiries_per_second > 0) {
+        const int64_t first = first_index(&schedule, now);
+        int64_t needed = 0;
+        for (uint64_t room = 0; room < keys; needed++)
+            room += room_at(&schedule, first + needed);
+        schedule.widened_by = MAX(needed - width, 0);
+    }
+    schedule.stride = stride_create((uint64_t)(width + schedule.widened_by), random);
+    return schedule;
+}
+
+void schedule_free(struct schedule *schedule) {
+    calendar_free(&schedule->calendar);
+}
+
+static bool pin(struct schedule *schedule, int64_t index, double now, struct expiry *expiry,
+                struct error *err) {
+    const struct ttl_rule *rule = schedule->rule;
+    const int64_t moment = calendar_moment(&schedule->calendar, index);
+    *expiry = (struct expiry){(int64_t)((double)moment + 0.5 - now), moment * 1000 + 500, true};
+    if (!((double)expiry->ttl > rule->max))
+        return true;
+    const double held =
+        (double)(rule->hold_until + schedule->range.high - schedule->range.low) - now;
+    const char *cause = held > rule->max ? "hold_until"
+                        : schedule->widened_by > 0 || rule->avoid.count == 0
+                            ? "max_expiries_per_second"
+                            : "avoid";
+    return failure(err, ERROR_PLAN, "ttl.%s needs TTLs of up to %s, which is over ttl.max, %s",
+                   cause, show_duration((double)expiry->ttl).text, show_duration(rule->max).text);
+}
+
+bool schedule_check(struct schedule *schedule, double now, struct error *err) {
+    struct expiry last;
+    return !schedule->pinned ||
+           pin(schedule, first_index(schedule, now) + (int64_t)schedule->stride.width - 1, now,
+               &last, err);
+}
+
+static int64_t index_with_room(struct schedule *schedule, double now) {
+    const int64_t first = first_index(schedule, now);
+    for (int tries = 0; tries < STRIDES_BEFORE_SCAN; tries++) {
+        const int64_t index = first + (int64_t)stride_next(&schedule->stride);
+        if (room_at(schedule, index) > 0)
+            return index;
+    }
+    schedule->first_open = MAX(schedule->first_open, first);
+    while (room_at(schedule, schedule->first_open) == 0)
+        schedule->first_open++;
+    return schedule->first_open;
+}
+
+bool schedule_next(struct schedule *schedule, double now, struct expiry *expiry,
+                   struct error *err) {
+    if (!schedule->pinned) {
+        const int64_t ttl = schedule->range.low + (int64_t)stride_next(&schedule->stride);
+        *expiry = (struct expiry){ttl, (int64_t)(now * 1000) + ttl * 1000, false};
+    } else if (!pin(schedule, index_with_room(schedule, now), now, expiry, err)) {
+        return false;
+    }
+    ++*number_map_at(schedule->ledger, (uint64_t)(expiry->at_ms / 1000));
+    return true;
+}
+
+bool schedule_is_due(struct schedule *schedule, double at, double ahead, double now) {
+    return at - now < ahead || at < (double)schedule->rule->hold_until ||
+           (at - now < LONGEST_AVOIDANCE && calendar_avoids(&schedule->calendar, (int64_t)at));
+}

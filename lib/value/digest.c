@@ -1,0 +1,44 @@
+#include "value/digest.h"
+
+#include "base/number_map.h"
+#include "protocol/resp.h"
+
+/* Redis spells a score in its own way. */
+static uint64_t hash_score(struct slice text, uint64_t seed) {
+    char *copy = must(strndup(text.data, text.length));
+    const double score = strtod(copy, NULL) + 0.0; /* and -0 as 0 */
+    free(copy);
+    return slice_hash((struct slice){(const char *)&score, sizeof score}, seed);
+}
+
+uint64_t digest_words(enum value_format format, const struct slice *words, size_t count) {
+    uint64_t digest = 0;
+    if (format == FORMAT_LIST) {
+        for (size_t i = 0; i < count; i++)
+            digest = slice_hash(words[i], digest + 1);
+        return digest;
+    }
+    const size_t width = format == FORMAT_SET ? 1 : 2;
+    struct number_map seen = {0};
+    for (size_t end = count; end >= width; end -= width) {
+        const struct slice *element = &words[end - width];
+        const uint64_t name = slice_hash(element[format == FORMAT_ZSET], 0);
+        if ((*number_map_at(&seen, name))++ == 0)
+            digest += format == FORMAT_SET    ? name
+                      : format == FORMAT_HASH ? slice_hash(element[1], name)
+                                              : hash_score(element[0], name);
+    }
+    number_map_free(&seen);
+    return digest;
+}
+
+uint64_t digest_value(enum value_format format, struct slice value, size_t words) {
+    if (words == 0)
+        return slice_hash(value, 0);
+    struct slice *split = allocate(words, sizeof *split);
+    for (size_t i = 0; i < words; i++)
+        split[i] = resp_take(&value);
+    const uint64_t digest = digest_words(format, split, words);
+    free(split);
+    return digest;
+}

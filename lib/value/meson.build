@@ -1,0 +1,8 @@
+sources = files(
+  'columns.c',
+  'digest.c',
+  'encoder.c',
+  'footprint.c',
+  'json.c',
+  'json_member.c',
+)

@@ -1,0 +1,33 @@
+/* Estimates whether a plan fits in each primary's memory. The monitor watches the real figure. */
+#pragma once
+
+#include "gate/free_memory.h"
+#include "redis/key_sample.h"
+#include "redis/observe.h"
+#include "session/session.h"
+#include "value/footprint.h"
+
+struct fit {
+    struct session *session;
+    const struct observation *observation;
+    enum key_layout layout;
+    double own_total; /* of this shard */
+    struct node_need {
+        struct estimate whole; /* of all shards */
+        double own;
+    } * by_node; /* in the observation's order */
+    struct weighted_sample sample;
+};
+
+/* Whether any primary has a maxmemory. Notes in the result if that cannot be known. */
+bool fit_has_limit(struct session *session, const struct observation *observation);
+
+/* `observation` has no nodes if there is no Redis. */
+void fit_open(struct fit *fit, struct session *session, const struct observation *observation);
+void fit_close(struct fit *fit);
+/* `stands_for` is 1 unless the key was sampled. It `is_own` if this shard writes it. */
+void fit_add(struct fit *fit, struct slice key, double bytes, double stands_for, bool is_own);
+/* Puts this shard's figures in the result. */
+void fit_report(const struct fit *fit);
+/* Fails with ERROR_BLOCKED if a node is sure to have no room for all that was added. */
+bool fit_judge(const struct fit *fit, struct error *err);

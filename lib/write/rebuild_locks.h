@@ -1,0 +1,24 @@
+/* The application's own per-key rebuild locks, held for one page at a time. */
+#pragma once
+
+#include "source/source.h"
+
+/* Set `session`; the rest is zero. */
+struct mutexes {
+    struct session *session;
+    struct shown token;
+    struct page taken; /* or asked for: each item's key is a mutex */
+    struct page *page;
+    double lapse_at;
+    struct buffer name;
+};
+
+/* Marks the keys whose mutex someone else holds KEY_LEFT. */
+bool mutexes_take(struct mutexes *mutexes, const struct tier *tier, struct page *page,
+                  struct error *err);
+/* Deletes only those that still hold our token. */
+bool mutexes_release(struct mutexes *mutexes, struct error *err);
+void mutexes_free(struct mutexes *mutexes);
+
+/* Adds the command that deletes a mutex if it holds `token`. */
+void mutex_add_release(struct buffer *out, struct slice name, struct slice token);

@@ -1,0 +1,161 @@
+#include "write/recheck.h"
+
+#include "base/key_set.h"
+#include "postgres/catalog.h"
+#include "source/list_lookup.h"
+#include "source/query_rows.h"
+#include "value/digest.h"
+#include "write/repeatable.h"
+
+enum { NO_ROW = 1 };
+
+bool recheck_open(struct recheck *recheck, struct session *session, struct error *err) {
+    *recheck = (struct recheck){session, .primary_settings = session->pg_settings};
+    recheck->primary_settings.connections = 1;
+    if (!pg_is_standby(session->pg, &recheck->is_standby, err))
+        return false;
+    if (!recheck->is_standby)
+        return true;
+    if (!setting_get(&session->plan->postgres.primary_url, &recheck->primary_settings.url, err))
+        return false;
+    if (recheck->primary_settings.url == NULL) {
+        session_warn(
+            session,
+            "PostgreSQL is a standby and there is no postgres.primary_url, so write.recheck is "
+            "right only if replay lags by less than write.recheck_delay");
+        return true;
+    }
+    recheck->primary = postgres_open(&recheck->primary_settings, &session->loop, err);
+    return recheck->primary != NULL && pg_check_primary(session->pg, recheck->primary, err);
+}
+
+void recheck_close(struct recheck *recheck) {
+    postgres_close(recheck->primary);
+    recheck->primary = NULL;
+}
+
+static uint64_t fingerprint(const struct tier *tier, const struct item *item) {
+    return item->kind == ITEM_MISSING ? NO_ROW
+                                      : digest_value(tier->value.format, item->value, item->words);
+}
+
+bool recheck_note(struct spool *journal, const struct tier *tier, const struct item *item,
+                  struct error *err) {
+    const struct item entry = {.kind = ITEM_ENTRY,
+                               .key = item->key,
+                               .parts = item->parts,
+                               .note = fingerprint(tier, item)};
+    return item_store(journal, &entry, err);
+}
+
+/* One more read of the rows. Its fingerprints wait on disk, so that only one set is in memory. */
+struct reading {
+    const struct tier *tier;
+    struct key_set named; /* the keys that have had their first row */
+    struct spool firsts;  /* as in a journal */
+    uint64_t rows;
+};
+
+static void restart(void *context) {
+    struct reading *reading = context;
+    key_set_free(&reading->named);
+    spool_clear(&reading->firsts);
+    reading->rows = 0;
+}
+
+static bool see(void *context, const struct item *item, struct error *err) {
+    struct reading *reading = context;
+    /* The first row wins, so the one that was written may still be there, but outranked. */
+    if (item->kind == ITEM_BAD || !key_set_add(&reading->named, item->key, 0))
+        return true;
+    reading->rows += item->kind == ITEM_VALUE;
+    return item_store(&reading->firsts,
+                      &(struct item){.key = item->key, .note = fingerprint(reading->tier, item)},
+                      err);
+}
+
+static bool look_up(struct source *source, struct spool *journal, struct reading *reading,
+                    struct error *err) {
+    struct lookup *lookup = lookup_create(source, see, reading);
+    bool ok = true;
+    for (uint64_t offset = 0; ok && offset < spool_size(journal);) {
+        struct item entry;
+        ok = item_load(journal, &offset, &entry, err) && lookup_add(lookup, &entry, err);
+    }
+    ok = ok && lookup_flush(lookup, err);
+    lookup_free(lookup);
+    return ok;
+}
+
+static bool read_again(struct source *source, struct spool *journal, struct reading *reading,
+                       struct error *err) {
+    restart(reading);
+    const bool ok = tier_has_list(source->tier) ? look_up(source, journal, reading, err)
+                                                : scan_all(source, see, restart, reading, err);
+    key_set_free(&reading->named);
+    return ok;
+}
+
+/* Each key in `seen` is salted with its fingerprint. */
+struct comparison {
+    struct key_set seen;
+    uint64_t same;
+    item_handler *on_stale; /* may be NULL */
+    void *context;
+};
+
+static bool learn(void *context, const struct item *entry, struct error *err) {
+    (void)err;
+    key_set_add(&((struct comparison *)context)->seen, entry->key, entry->note);
+    return true;
+}
+
+static bool compare(void *context, const struct item *entry, struct error *err) {
+    struct comparison *comparison = context;
+    const bool is_same = key_set_has(&comparison->seen, entry->key, entry->note);
+    comparison->same += is_same;
+    return is_same || comparison->on_stale == NULL ||
+           comparison->on_stale(comparison->context, entry, err);
+}
+
+bool recheck_await_replay(struct recheck *recheck, double delay, struct error *err) {
+    struct session *session = recheck->session;
+    if (recheck->primary != NULL)
+        return pg_await_replay(session->pg, recheck->primary, &session->loop,
+                               session->plan->retry.timeout, err);
+    return !recheck->is_standby || loop_sleep(&session->loop, delay, err);
+}
+
+bool recheck_run(struct recheck *recheck, struct source *source, struct spool *journal,
+                 item_handler *on_stale, void *context, enum churn *churn, struct error *err) {
+    if (spool_size(journal) == 0)
+        return true;
+    struct reading reading = {.tier = source->tier};
+    struct buffer snapshot = {0};
+    bool ok = recheck_await_replay(recheck, source->tier->write.recheck_delay, err) &&
+              repeatable_note_snapshot(source, &snapshot, err) &&
+              read_again(source, journal, &reading, err);
+    struct loop *loop = &recheck->session->loop;
+    struct comparison comparison = {.on_stale = on_stale, .context = context};
+    key_set_reserve(&comparison.seen, reading.rows);
+    ok = ok && items_visit(&reading.firsts, loop, learn, &comparison, err) &&
+         items_visit(journal, loop, compare, &comparison, err);
+    /* If every value changed, a third read tells a burst of updates from a query that never repeats
+     * itself. */
+    if (ok && comparison.same == 0 && reading.rows > 0) {
+        comparison.on_stale = NULL;
+        ok = redis_drain(recheck->session->redis, err) &&
+             read_again(source, journal, &reading, err) &&
+             items_visit(&reading.firsts, loop, compare, &comparison, err);
+    }
+    if (ok && comparison.same == 0 && reading.rows > 0) {
+        bool is_repeatable = true;
+        ok = repeatable_judge(source, buffer_slice(&snapshot), &is_repeatable, err);
+        *churn = MAX(*churn, is_repeatable ? CHURN_OF_ROWS : CHURN_OF_QUERY);
+    }
+    buffer_free(&snapshot);
+    key_set_free(&comparison.seen);
+    spool_free(&reading.firsts);
+    spool_clear(journal);
+    return ok;
+}

@@ -1,0 +1,35 @@
+/* Closes the race with an application that updates a row and deletes its key between our read and
+ * our write. Once Redis has acknowledged a write, either a second read sees the update, or the
+ * application's delete comes after the write. */
+#pragma once
+
+#include "source/source.h"
+
+struct recheck {
+    struct session *session;
+    bool is_standby;
+    struct pg_settings primary_settings;
+    struct postgres *primary;
+};
+
+bool recheck_open(struct recheck *recheck, struct session *session, struct error *err);
+void recheck_close(struct recheck *recheck);
+
+/* On a standby, waits until it shows all that was committed by now, or else for `delay`. */
+bool recheck_await_replay(struct recheck *recheck, double delay, struct error *err);
+
+/* Notes a key, and a fingerprint of what is about to be written under it. */
+bool recheck_note(struct spool *journal, const struct tier *tier, const struct item *item,
+                  struct error *err);
+
+/* Ordered, so that the worst that a tier has shown can be kept. */
+enum churn {
+    CHURN_NONE,
+    CHURN_OF_ROWS,  /* every value differed on each of three reads, as the rows are busy */
+    CHURN_OF_QUERY, /* the same, but because of now() or the like */
+};
+
+/* Reads the journal's rows again, and hands on each key whose row has changed or vanished. Every
+ * write in the journal must have been acknowledged. It only ever raises `*churn`. */
+bool recheck_run(struct recheck *recheck, struct source *source, struct spool *journal,
+                 item_handler *on_stale, void *context, enum churn *churn, struct error *err);

@@ -1,0 +1,143 @@
+#include "write/tier_ttls.h"
+
+#include "store/store.h"
+#include "ttl/expired.h"
+
+static const double MARKER_JITTER = 0.1;
+
+void timetable_open(struct timetable *timetable, struct session *session, size_t tier_count,
+                    struct number_map *ledger) {
+    *timetable = (struct timetable){session, ledger, allocate(tier_count, sizeof *timetable->tiers),
+                                    .count = tier_count};
+    number_map_clear(ledger);
+    session->result->expiries_from = session_time(session);
+}
+
+void timetable_close(struct timetable *timetable) {
+    for (size_t i = 0; i < timetable->count; i++) {
+        schedule_free(&timetable->tiers[i].values);
+        number_map_free(&timetable->tiers[i].lapses);
+    }
+    free(timetable->tiers);
+    *timetable = (struct timetable){0};
+}
+
+static uint64_t keys_of(const struct flow *flow) {
+    return flow->source->count * shape_copies(flow->source->tier);
+}
+
+struct schedule *timetable_schedule(struct timetable *timetable, const struct flow *flow) {
+    struct tier_schedules *schedules = &timetable->tiers[flow->index];
+    if (schedules->is_open)
+        return &schedules->values;
+    struct session *session = timetable->session;
+    const struct tier *tier = flow->source->tier;
+    const struct shard shard = session->options->shard;
+    const double now = session_time(session);
+    /* Its own stream of numbers, so that a seed gives the same TTLs whatever else was sampled. */
+    struct random random = {random_mix(session->options->seed) ^
+                            slice_hash(slice_of(tier->name), shard.index)};
+    if (timetable->foretells)
+        timetable_foretell(timetable, flow->transfer);
+    schedules->is_open = true;
+    schedules->values =
+        schedule_create(&tier->ttl, keys_of(flow), shard, timetable->ledger, &random, now);
+    schedules->marker_rule = (struct ttl_rule){
+        .base = tier->missing.ttl,
+        .min = 1,
+        .max = NAN,
+        .spread = tier->ttl.spread,
+        .jitter = {tier->ttl.jitter.is_share ? fmin(tier->ttl.jitter.value, 1) : MARKER_JITTER,
+                   true}};
+    schedules->markers =
+        schedule_create(&schedules->marker_rule, 0, shard, timetable->ledger, &random, now);
+    return &schedules->values;
+}
+
+bool timetable_next(struct timetable *timetable, const struct flow *flow, const struct item *item,
+                    struct expiry *expiry, struct error *err) {
+    struct schedule *schedule = timetable_schedule(timetable, flow);
+    const double now = session_time(timetable->session);
+    if (item->kind == ITEM_MISSING)
+        return schedule_next(&timetable->tiers[flow->index].markers, now, expiry, err);
+    if (!schedule_next(schedule, now, expiry, err))
+        return tier_failure(flow->source->tier, flow->source->tier->ttl_place, err);
+    lapse_note(&timetable->tiers[flow->index].lapses, expiry);
+    struct tier_result *result = flow->result;
+    result->ttl_min = result->ttl_max == 0 ? expiry->ttl : MIN(result->ttl_min, expiry->ttl);
+    result->ttl_max = MAX(result->ttl_max, expiry->ttl);
+    result->widened_by = schedule->widened_by;
+    return true;
+}
+
+static bool rehearse_tier(struct timetable *timetable, const struct flow *flow, bool fills_ledger,
+                          struct error *err) {
+    struct schedule *schedule = timetable_schedule(timetable, flow);
+    const double now = session_time(timetable->session);
+    struct expiry expiry;
+    bool ok = schedule_check(schedule, now, err);
+    for (uint64_t key = 0; ok && fills_ledger && key < keys_of(flow); key++)
+        ok = schedule_next(schedule, now, &expiry, err);
+    return ok || tier_failure(flow->source->tier, flow->source->tier->ttl_place, err);
+}
+
+bool timetable_rehearse(struct transfer *transfer, struct error *err) {
+    bool has_limit = false, has_max = false;
+    for (size_t i = 0; i < transfer->flow_count; i++) {
+        has_limit |= transfer->flows[i].source->tier->ttl.max_expiries_per_second > 0;
+        has_max |= !isnan(transfer->flows[i].source->tier->ttl.max);
+    }
+    uint64_t total;
+    bool ok = !has_limit || transfer_count(transfer, &total, err);
+    struct number_map ledger = {0};
+    struct timetable timetable;
+    timetable_open(&timetable, transfer->session, transfer->flow_count, &ledger);
+    for (size_t i = 0; ok && has_max && i < transfer->flow_count; i++)
+        ok = rehearse_tier(&timetable, &transfer->flows[i], has_limit, err);
+    timetable_close(&timetable);
+    number_map_free(&ledger);
+    return ok;
+}
+
+static double paced_seconds(const struct flow *flow) {
+    return (double)flow->source->count / source_pace(flow->source);
+}
+
+void timetable_foretell(struct timetable *timetable, const struct transfer *transfer) {
+    const struct flow *flows = transfer->flows;
+    double seconds = 0, expired = 0;
+    for (size_t i = 0; i < transfer->flow_count; i++)
+        seconds += paced_seconds(&flows[i]);
+    double from = timetable->session->result->expiries_from;
+    const double end = from + seconds;
+    for (size_t i = 0; seconds > 0 && i < transfer->flow_count; i++) {
+        const double to = from + paced_seconds(&flows[i]);
+        expired +=
+            lapse_forecast(&flows[i].source->tier->ttl, (double)keys_of(&flows[i]), from, to, end);
+        from = to;
+    }
+    if (expired < 1)
+        return;
+    timetable->foretells = false;
+    session_warn(timetable->session,
+                 "at its rate limit, writing every key takes %s, and about %s will have expired by "
+                 "then; raise ttl.base or the limit",
+                 show_duration(seconds).text, show_counted((uint64_t)round(expired), "key").text);
+}
+
+void timetable_count_expired(const struct timetable *timetable, const struct transfer *transfer) {
+    uint64_t total = 0;
+    for (size_t i = 0; i < timetable->count; i++) {
+        uint64_t *counts = transfer->flows[i].result->tally.counts;
+        const uint64_t lapsed =
+            lapse_count(&timetable->tiers[i].lapses, session_time(timetable->session));
+        /* A key gets its TTL before Redis has taken it. */
+        counts[COUNT_EXPIRED] = MIN(lapsed, counts[COUNT_REDIS_KEYS]);
+        total += counts[COUNT_EXPIRED];
+    }
+    if (total > 0)
+        session_warn(timetable->session,
+                     "the run outlasted its TTLs: %s that it wrote expired before it ended; raise "
+                     "ttl.base, or shorten the run",
+                     show_counted(total, "key").text);
+}

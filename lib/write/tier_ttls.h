@@ -1,0 +1,35 @@
+/* The TTL schedules of a run's tiers, and the record of what they chose. */
+#pragma once
+
+#include "transfer/transfer.h"
+
+struct timetable {
+    struct session *session;
+    struct number_map *ledger;
+    struct tier_schedules {
+        bool is_open;
+        struct schedule values, markers;
+        struct ttl_rule marker_rule;
+        struct number_map lapses; /* of the values; markers are meant to be brief */
+    } * tiers;
+    size_t count;
+    bool foretells; /* as each tier begins, and so has been counted, until it has warned */
+};
+
+/* Expiries are counted in `ledger`, which starts empty. */
+void timetable_open(struct timetable *timetable, struct session *session, size_t tier_count,
+                    struct number_map *ledger);
+void timetable_close(struct timetable *timetable);
+/* A tier's schedule begins when it is first asked for, after those of the tiers before it. */
+struct schedule *timetable_schedule(struct timetable *timetable, const struct flow *flow);
+bool timetable_next(struct timetable *timetable, const struct flow *flow, const struct item *item,
+                    struct expiry *expiry, struct error *err);
+
+/* Plays the whole plan's schedule through without writing, to refuse one that passes ttl.max.
+ * It counts the plan first if a limit on expiries needs that. */
+bool timetable_rehearse(struct transfer *transfer, struct error *err);
+
+/* Warns if the rate limits make the run outlast its TTLs, going by the tiers counted so far. */
+void timetable_foretell(struct timetable *timetable, const struct transfer *transfer);
+/* Counts the keys that have expired by now in each tier's result, and warns of them. */
+void timetable_count_expired(const struct timetable *timetable, const struct transfer *transfer);

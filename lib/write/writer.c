@@ -1,0 +1,278 @@
+#include "write/writer.h"
+
+#include "base/log.h"
+#include "bloom/build.h"
+#include "protocol/resp.h"
+#include "store/store.h"
+#include "write/due.h"
+
+/* What a write's reply needs to know, in its request's tag. */
+union receipt {
+    uint64_t tag;
+    struct {
+        uint32_t expires_at;
+        uint32_t bytes : 31;
+        uint32_t is_marker : 1;
+    };
+};
+
+enum { WROTE_A_COPY = 1 << 16, COMMAND_OVERHEAD = 100, MOST_BUSY_ROWS = 20 };
+
+/* Says whether the key's last copy has been answered, and then whether any was written. */
+static bool copies_are_done(struct tier_writer *tier, struct slice name, bool *wrote) {
+    const uint64_t copies = tier->flow->source->tier->copies;
+    if (copies == 0)
+        return true;
+    name.length = (size_t)((const char *)memrchr(name.data, ':', name.length) - name.data);
+    uint32_t *answers = number_map_at(&tier->copies, slice_hash(name, 0));
+    *answers = (*answers + 1) | (*wrote ? WROTE_A_COPY : 0U);
+    *wrote = *answers > WROTE_A_COPY;
+    return *answers % WROTE_A_COPY == copies;
+}
+
+static void on_written(void *context, uint64_t tag, struct slice name, const reply *answer) {
+    struct tier_writer *tier = context;
+    struct writer *writer = tier->writer;
+    const union receipt receipt = {tag};
+    uint64_t *counts = tier->flow->result->tally.counts;
+    bool wrote = shape_take_reply(writer->session->redis, answer);
+    if (wrote) {
+        counts[COUNT_REDIS_KEYS]++;
+        counts[COUNT_BYTES] += receipt.bytes;
+        if (!receipt.is_marker)
+            coverage_note(&writer->coverage, tier->flow->index, name, receipt.expires_at);
+        if (writer->example.length == 0)
+            buffer_add(&writer->example, name);
+        shape_announce(tier->flow->source->tier, writer->session->redis, name);
+    }
+    if (!copies_are_done(tier, name, &wrote))
+        return;
+    if (receipt.is_marker)
+        counts[COUNT_MARKERS] += wrote;
+    else
+        counts[wrote ? COUNT_WRITTEN : COUNT_KEPT]++;
+    counts[COUNT_UNCHECKED] +=
+        wrote && !receipt.is_marker && tier->flow->source->tier->write.recheck;
+}
+
+static bool write_copy(struct tier_writer *tier, const struct item *item, size_t copy,
+                       struct error *err) {
+    struct writer *writer = tier->writer;
+    struct session *session = writer->session;
+    struct write write = {.tier = tier->flow->source->tier,
+                          .item = item,
+                          .through_proxy = session->redis_settings.proxy};
+    if (!session_pace(session, &session->key_pacer, 1, err) ||
+        !monitor_admit(&writer->monitor, item->key.length + item->value.length + COMMAND_OVERHEAD,
+                       err) ||
+        !timetable_next(&writer->timetable, tier->flow, item, &write.expiry, err))
+        return false;
+    write.name = shape_name(write.tier, item->key, copy, &writer->name);
+    write.string = shape_string(write.tier, item, &write.expiry, &writer->string);
+    if (!monitor_claim_room_for(&writer->monitor, &write, err))
+        return false;
+    const union receipt receipt = {
+        .expires_at = (uint32_t)(write.expiry.at_ms / 1000),
+        .bytes = (item->words > 0 ? item_bytes(item) : write.string.length) & INT32_MAX,
+        .is_marker = item->kind == ITEM_MISSING};
+    struct request request = {.key = write.name,
+                              .handler = on_written,
+                              .context = tier,
+                              .tag = receipt.tag,
+                              .lasting = true};
+    if (aside_is_needed(item))
+        return aside_store(&writer->aside, session->redis, &write, &request, err);
+    request.extra_replies = shape_add_write(redis_command(session->redis), &write);
+    buffer_reset(&writer->string);
+    return redis_send(session->redis, &request, err);
+}
+
+static bool take(void *context, struct flow *flow, const struct item *item, struct error *err) {
+    struct tier_writer *tier = &((struct writer *)context)->tiers[flow->index];
+    if (flow->source->tier->write.recheck &&
+        !recheck_note(&tier->journal, flow->source->tier, item, err))
+        return false;
+    for (size_t copy = 0; copy < shape_copies(flow->source->tier); copy++)
+        if (!write_copy(tier, item, copy, err))
+            return false;
+    return true;
+}
+
+static bool screen(void *context, struct flow *flow, struct page *page, struct error *err) {
+    struct writer *writer = context;
+    const struct write_rule *rule = &flow->source->tier->write;
+    const bool only_due = rule->existing == EXISTING_KEEP || writer->scope == WRITE_DUE ||
+                          (writer->scope == WRITE_RESUME && !rule->recheck);
+    if (only_due && !due_screen(flow, page, timetable_schedule(&writer->timetable, flow),
+                                &writer->coverage, writer->scope == WRITE_ALL, err))
+        return false;
+    return rule->rebuild_lock.key.text == NULL ||
+           mutexes_take(&writer->mutexes, flow->source->tier, page, err);
+}
+
+static void on_invalidated(void *context, uint64_t copy, struct slice name, const reply *answer) {
+    (void)answer;
+    const struct tier_writer *tier = context;
+    tier->flow->result->tally.counts[COUNT_INVALIDATED] += copy == 0;
+    shape_announce(tier->flow->source->tier, tier->writer->session->redis, name);
+}
+
+static bool invalidate(void *context, const struct item *stale, struct error *err) {
+    struct tier_writer *tier = context;
+    struct writer *writer = tier->writer;
+    struct redis *redis = writer->session->redis;
+    for (size_t copy = 0; copy < shape_copies(tier->flow->source->tier); copy++) {
+        const struct slice name =
+            shape_name(tier->flow->source->tier, stale->key, copy, &writer->name);
+        coverage_leave_out(&writer->coverage, name);
+        shape_add_removal(redis_command(redis), tier->flow->source->tier->value.format, name,
+                          writer->session->redis_settings.proxy);
+        if (!redis_send(redis,
+                        &(struct request){.key = name,
+                                          .handler = on_invalidated,
+                                          .context = tier,
+                                          .tag = copy,
+                                          .lasting = true},
+                        err))
+            return false;
+    }
+    return true;
+}
+
+/* A few busy rows can differ on every read too, and a small step or a refresh may hold no others.
+ * So the query is blamed only if no key of the tier has lasted. */
+static bool judge_repeats(const struct tier_writer *tier, struct error *err) {
+    const struct flow *flow = tier->flow;
+    const struct tier *rule = flow->source->tier;
+    const uint64_t *counts = flow->result->tally.counts;
+    if (tier->churn == CHURN_NONE ||
+        (!flow->is_done && counts[COUNT_INVALIDATED] <= MOST_BUSY_ROWS))
+        return true;
+    if (tier->churn == CHURN_OF_ROWS) {
+        session_warn(tier->writer->session,
+                     "tier %s: some rows change faster than they can be read and written, so "
+                     "write.recheck has deleted their keys for the application to fill",
+                     show_quoted(slice_of(rule->name)).text);
+        return true;
+    }
+    if (counts[COUNT_WRITTEN] + counts[COUNT_KEPT] > counts[COUNT_INVALIDATED]) {
+        session_warn(tier->writer->session,
+                     "tier %s: some values differ on every read, so write.recheck has deleted them",
+                     show_quoted(slice_of(rule->name)).text);
+        return true;
+    }
+    error_set(err, ERROR_PLAN,
+              "its values differ on every read, so write.recheck has deleted them all");
+    error_hint(err, "take now(), random() and the like out of the value, or turn write.recheck off "
+                    "for this tier");
+    return tier_failure(rule, rule->query.place, err);
+}
+
+static bool recheck(void *context, struct flow *flow, struct error *err) {
+    struct writer *writer = context;
+    struct tier_writer *tier = &writer->tiers[flow->index];
+    struct redis *redis = writer->session->redis;
+    if (!flow->source->tier->write.recheck)
+        return true;
+    if (!redis_drain(redis, err) ||
+        !recheck_run(&writer->recheck, flow->source, &tier->journal, invalidate, tier, &tier->churn,
+                     err) ||
+        !redis_drain(redis, err))
+        return false;
+    flow->result->tally.counts[COUNT_UNCHECKED] = 0;
+    return judge_repeats(tier, err);
+}
+
+/* A list is rechecked page by page, so that a stale value is not served for long. A query tier has
+ * to run its whole query, and so waits for its end. */
+static bool end_page(void *context, struct flow *flow, struct error *err) {
+    struct writer *writer = context;
+    if (writer->mutexes.taken.count > 0 &&
+        (!redis_drain(writer->session->redis, err) || !mutexes_release(&writer->mutexes, err)))
+        return false;
+    return !tier_has_list(flow->source->tier) || recheck(writer, flow, err);
+}
+
+static void begin(struct writer *writer) {
+    struct session *session = writer->session;
+    const size_t count = writer->sources->count;
+    const struct sink sink = {SINK_WRITES,
+                              screen,
+                              take,
+                              end_page,
+                              recheck,
+                              .context = writer,
+                              .defers_verdicts = writer->scope == WRITE_DUE,
+                              .label = "writing"};
+    transfer_open(&writer->transfer, session, writer->sources, session->result->tiers, sink);
+    timetable_open(&writer->timetable, session, count, &session->result->expiries);
+    writer->timetable.foretells = writer->scope == WRITE_ALL;
+    coverage_open(&writer->coverage, session, count);
+    for (size_t i = 0; i < count; i++) {
+        writer->tiers[i].writer = writer;
+        writer->tiers[i].churn = CHURN_NONE;
+        writer->tiers[i].flow = &writer->transfer.flows[i];
+    }
+}
+
+static void end(struct writer *writer) {
+    for (size_t i = 0; i < writer->transfer.flow_count; i++)
+        number_map_free(&writer->tiers[i].copies);
+    transfer_close(&writer->transfer);
+    timetable_close(&writer->timetable);
+    coverage_close(&writer->coverage);
+}
+
+bool writer_open(struct writer *writer, struct session *session, const struct sources *sources,
+                 enum write_scope scope, struct error *err) {
+    *writer = (struct writer){session, sources, scope, .mutexes.session = session,
+                              .tiers = allocate(sources->count, sizeof *writer->tiers)};
+    begin(writer);
+    bool reads_twice = sources->filter_count > 0;
+    for (size_t i = 0; i < sources->count; i++) {
+        const struct tier *tier = sources->at[i].tier;
+        reads_twice |= tier->write.recheck;
+        if (scope == WRITE_DUE && tier->write.existing == EXISTING_KEEP)
+            session_warn(session,
+                         "tier %s: with existing: keep, refresh extends a key's TTL and leaves its "
+                         "value, so an outdated value never expires",
+                         show_quoted(slice_of(tier->name)).text);
+    }
+    return !reads_twice || recheck_open(&writer->recheck, session, err);
+}
+
+void writer_rewind(struct writer *writer) {
+    end(writer);
+    begin(writer);
+}
+
+void writer_close(struct writer *writer) {
+    struct error ignored; /* after a failure; those that are left lapse by themselves */
+    mutexes_release(&writer->mutexes, &ignored);
+    mutexes_free(&writer->mutexes);
+    timetable_count_expired(&writer->timetable, &writer->transfer);
+    recheck_close(&writer->recheck);
+    for (size_t i = 0; i < writer->transfer.flow_count; i++)
+        spool_free(&writer->tiers[i].journal);
+    end(writer);
+    free(writer->tiers);
+    aside_free(&writer->aside);
+    buffer_free(&writer->name);
+    buffer_free(&writer->string);
+    buffer_free(&writer->example);
+    *writer = (struct writer){0};
+}
+
+bool writer_write(struct writer *writer, double percent, const struct observation *latest,
+                  struct error *err) {
+    monitor_start(&writer->monitor, writer->session, &writer->coverage, latest);
+    bool ok =
+        transfer_until(&writer->transfer, percent, err) && redis_drain(writer->session->redis, err);
+    log_progress_end();
+    for (size_t i = 0; ok && percent >= 100 && i < writer->sources->filter_count; i++)
+        ok = monitor_claim_room(&writer->monitor, writer->sources->filters[i].key,
+                                (double)writer->sources->filters[i].result->bytes, err) &&
+             filter_build(&writer->sources->filters[i], &writer->recheck,
+                          writer->scope == WRITE_DUE, err);
+    return ok;
+}

@@ -1,0 +1,42 @@
+/* The sink that writes: it gives each key its TTL, queues its commands, and counts what Redis
+ * acknowledges. It must live until the session has settled. */
+#pragma once
+
+#include "gate/throttle.h"
+#include "store/large_collection.h"
+#include "write/rebuild_locks.h"
+#include "write/recheck.h"
+#include "write/tier_ttls.h"
+
+enum write_scope { WRITE_ALL, WRITE_RESUME, WRITE_DUE };
+
+struct writer {
+    struct session *session;
+    const struct sources *sources;
+    enum write_scope scope;
+    struct transfer transfer;
+    struct timetable timetable;
+    struct coverage coverage;
+    struct monitor monitor;
+    struct recheck recheck;
+    struct mutexes mutexes;
+    struct aside aside;
+    struct tier_writer {
+        struct writer *writer;
+        struct flow *flow;
+        struct number_map copies; /* how the copies of each key have fared so far */
+        struct spool journal;     /* what write.recheck has yet to check */
+        enum churn churn;
+    } * tiers;
+    struct buffer name, string, example;
+};
+
+/* Call writer_close even if it fails. */
+bool writer_open(struct writer *writer, struct session *session, const struct sources *sources,
+                 enum write_scope scope, struct error *err);
+void writer_close(struct writer *writer);
+/* Writes until `percent` of the plan is done, and waits for every reply. */
+bool writer_write(struct writer *writer, double percent, const struct observation *latest,
+                  struct error *err);
+/* Forgets all that was written, so that it is written again. Nothing may be in flight. */
+void writer_rewind(struct writer *writer);

@@ -1,0 +1,76 @@
+#include "gate/free_memory.h"
+
+#include "unit.h"
+
+#include <stdio.h>
+
+static const double MIB = 1 << 20;
+
+static struct info server(const char *policy, double used, double max) {
+    struct info info = {.used_memory = used, .uncounted_memory = NAN, .max_memory = max};
+    snprintf(info.policy, sizeof info.policy, "%s", policy);
+    return info;
+}
+
+static struct estimate sample_of(int count, double bytes, double stands_for) {
+    struct estimate estimate = {0};
+    for (int i = 0; i < count; i++)
+        estimate_add(&estimate, bytes, stands_for);
+    return estimate;
+}
+
+TEST(what_was_measured_whole_is_sure) {
+    const struct estimate estimate = sample_of(3, 900000, 1);
+    assert_near(estimate_least(&estimate), 2700000);
+}
+
+TEST(an_even_sample_is_nearly_sure) {
+    const struct estimate estimate = sample_of(2000, 100, 20);
+    assert_near(estimate.likely, 4e6);
+    assert_in_range(estimate_least(&estimate), 3700000, 3800000);
+}
+
+TEST(a_huge_value_in_a_sample_counts_once) {
+    struct estimate estimate = sample_of(1999, 100, 20);
+    estimate_add(&estimate, 900000, 20);
+    assert_near(estimate_least(&estimate), 199900 + 900000);
+}
+
+TEST(a_sampled_share_is_lowered_by_its_error) {
+    assert_near(share_least(0.5, 900), 0.45);
+    assert_near(share_least(1, 900), 1);
+    assert_near(share_least(0.001, 900), 0);
+    assert_near(share_least(1, 0), 0);
+}
+
+TEST(a_reserve_is_left_for_the_application) {
+    const struct info small = server("noeviction", MIB, 8 * MIB),
+                      middling = server("noeviction", 50 * MIB, 100 * MIB),
+                      large = server("noeviction", 0, 65536 * MIB);
+    assert_near(room_left(&small), 6.75 * MIB);
+    assert_near(room_left(&middling), 48 * MIB);
+    assert_near(room_left(&large), 65472 * MIB);
+    assert_near(room_allowance(&middling, 4), 6 * MIB);
+}
+
+TEST(only_a_redis_that_may_not_evict_runs_out_of_room) {
+    const struct info others[] = {server("allkeys-lru", 100 * MIB, 100 * MIB),
+                                  server("noeviction", MIB, 0), server("", NAN, NAN)};
+    for (size_t i = 0; i < LENGTH(others); i++) {
+        assert_true(room_left(&others[i]) > 1e18);
+        assert_true(room_judge(&others[i], 90 * MIB, 90 * MIB) <= FIT_TIGHT);
+    }
+}
+
+TEST(verdicts) {
+    const struct info info = server("noeviction", 50 * MIB, 100 * MIB);
+    assert_int_equal(room_judge(&info, 60 * MIB, 19 * MIB), FIT_AMPLE);
+    assert_int_equal(room_judge(&info, 60 * MIB, 47 * MIB), FIT_TIGHT);
+    assert_int_equal(room_judge(&info, 60 * MIB, 49 * MIB), FIT_OVER_FREE_MEMORY);
+    assert_int_equal(room_judge(&info, 101 * MIB, 0), FIT_OVER_MAXMEMORY);
+}
+
+RUN_TESTS(CASE(what_was_measured_whole_is_sure), CASE(an_even_sample_is_nearly_sure),
+          CASE(a_huge_value_in_a_sample_counts_once), CASE(a_sampled_share_is_lowered_by_its_error),
+          CASE(a_reserve_is_left_for_the_application),
+          CASE(only_a_redis_that_may_not_evict_runs_out_of_room), CASE(verdicts))

@@ -1,0 +1,32 @@
+# FOLDER/NAME.c is a program that tests lib/FOLDER.
+subjects = [
+  'base/key_set',
+  'base/number_map',
+  'base/pacer',
+  'base/spool',
+  'base/text',
+  'base/units',
+  'gate/free_memory',
+  'gate/verdict',
+  'key/shard',
+  'key/template',
+  'plan/key_list',
+  'plan/plan',
+  'protocol/info',
+  'protocol/url',
+  'sql/lexer',
+  'stats/histogram',
+  'ttl/calendar',
+  'ttl/expired',
+  'ttl/schedule',
+  'value/columns',
+  'value/digest',
+  'value/encoder',
+  'value/json',
+]
+
+foreach subject : subjects
+  folder_and_name = subject.split('/')
+  program = executable('test-' + '-'.join(folder_and_name), subject + '.c', dependencies: [lib, cmocka])
+  test(folder_and_name[1], program, suite: folder_and_name[0], timeout: 120)
+endforeach
