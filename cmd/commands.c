@@ -18,52 +18,52 @@ const struct command commands[COMMAND_COUNT] = {
     [CHECK] = {"check", MANY_PLANS, "Validate plans and their key files, with no server",
                "Lists every problem with its file and line. SQL is checked against the server by "
                "preview and run.",
-               job_check, &check_view},
+               command_check, &check_view},
     [PREVIEW] = {"preview", ONE_PLAN, "Show what a run would write",
                  "Reads every row, and shows the keys of each tier and step, sample entries, the "
                  "memory needed and "
                  "when the keys would expire. It writes nothing, and works without a Redis.",
-                 job_preview, &preview_view},
+                 command_preview, &preview_view},
     [RUN] = {"run", ONE_PLAN, "Warm the cache",
              "Writes the plan's keys, hottest first, in the steps of its rollout. The gate is "
              "checked before each "
              "step and after the last.",
-             job_run, &run_view},
+             command_run, &run_view},
     [VERIFY] = {"verify", ONE_PLAN, "Compare Redis with PostgreSQL",
                 "Finds keys that are absent, differ from their row, have the wrong type or have no "
                 "TTL. Any finding exits 3.",
-                job_verify, &verify_view},
+                command_verify, &verify_view},
     [REFRESH] = {"refresh", ONE_PLAN, "Rewrite keys that are absent or soon expire",
                  "Makes one pass, or one for each period of --every. For a hot_keys tier it reads "
                  "only the rows of keys "
                  "that are due. It takes no rollout steps and runs no hooks.",
-                 job_refresh, &refresh_view},
+                 command_refresh, &refresh_view},
     [PURGE] = {"purge", ONE_PLAN, "Remove the plan's keys gently",
                "Unlinks 10,000 keys a second unless another limit is set, or with --over lets them "
                "expire evenly. "
                "Without --yes it only counts.",
-               job_purge, &purge_view},
+               command_purge, &purge_view},
     [DISCOVER] = {"discover", OPTIONAL_PLAN, "Print the hottest keys as a hot-key list",
                   "Ranks by OBJECT FREQ under an LFU policy, and by idle time otherwise; or counts "
                   "the reads in a MONITOR "
                   "capture. " PLAN_IS_FOR_REDIS,
-                  job_discover, &discover_view},
+                  command_discover, &discover_view},
     [AUDIT] = {"audit", OPTIONAL_PLAN, "Find expiry cliffs and other risks in any Redis",
                "Shows when keys expire, keys with no TTL, the biggest keys, memory, evictions, the "
                "hit rate, latency and "
                "the slow log, with advice. " PLAN_IS_FOR_REDIS,
-               job_audit, &audit_view},
+               command_audit, &audit_view},
     [RESPREAD] =
         {"respread", OPTIONAL_PLAN, "Flatten the expiry cliffs of keys that exist",
          "Lengthens the TTL of each key that matches, by a varying part of the jitter. It never "
          "touches a value, "
          "or a key that has no TTL. Without --yes it only shows the effect. " PLAN_IS_FOR_REDIS,
-         job_respread, &respread_view},
+         command_respread, &respread_view},
     [DRILL] = {"drill", ONE_PLAN, "Rehearse failures, with and without the plan's protection",
                "Plays the application against a test Redis and PostgreSQL, and counts the "
                "database's queries. It "
                "writes only under preheat:drill:, and removes its keys.",
-               job_drill, &drill_view},
+               command_drill, &drill_view},
 };
 
 const struct exit_meaning exit_meanings[EXIT_MEANINGS] = {

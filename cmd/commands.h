@@ -24,7 +24,7 @@ struct command {
     const char *name;
     enum operands operands;
     const char *summary, *details;
-    bool (*job)(struct session *session, struct error *err);
+    bool (*perform)(struct session *session, struct error *err);
     const struct view *view;
 };
 

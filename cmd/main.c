@@ -11,15 +11,15 @@
 
 static bool execute(const struct call *call, const struct command *command, struct plan *plan,
                     struct result *result, struct problems *problems, struct error *err) {
-    if (command->operands == MANY_PLANS || call->job.plans.count == 0)
+    if (command->operands == MANY_PLANS || call->options.plans.count == 0)
         plan_default(plan);
     else if (!(command->operands == ONE_PLAN ? plan_load : plan_load_servers)(
-                 plan, call->job.plans.at[0], problems))
+                 plan, call->options.plans.at[0], problems))
         return problems_check(problems, err);
-    struct session session = session_create(plan, &call->job, result, problems);
+    struct session session = session_create(plan, &call->options, result, problems);
     check_warnings(&session, plan);
     const bool ok = (command->operands != ONE_PLAN || check_options(&session, err)) &&
-                    command->job(&session, err);
+                    command->perform(&session, err);
     session_free(&session);
     return ok;
 }
@@ -83,8 +83,8 @@ int main(int argc, char **argv) {
     struct error err = {0};
     const bool is_valid = call_parse(&call, argc, argv, &err);
     log_configure(call.quiet ? LOG_NOTICE : call.verbose ? LOG_DEBUG : LOG_INFO, call.log_format);
-    call.job.after_pass = report_pass;
-    call.job.context = &call;
+    call.options.after_pass = report_pass;
+    call.options.context = &call;
     int exit_code = 0;
     if (argc == 1) {
         help_print(stderr, NULL);

@@ -14,44 +14,46 @@
 const struct option_row option_rows[] = {
     {"dry-run", NULL, OPTION_FLAG, AT(dry_run), IN(RUN),
      .help = "Write nothing; the same as preview"},
-    {"resume", NULL, OPTION_FLAG, AT(job.resume), IN(RUN), .help = "Leave keys that are not due"},
-    {"shard", "I/N", OPTION_SHARD, AT(job.shard), WITH_PLAN,
+    {"resume", NULL, OPTION_FLAG, AT(options.resume), IN(RUN),
+     .help = "Leave keys that are not due"},
+    {"shard", "I/N", OPTION_SHARD, AT(options.shard), WITH_PLAN,
      .help = "Work on part I of N, counted from 0"},
-    {"every", "DURATION", OPTION_DURATION, AT(job.every), IN(REFRESH),
+    {"every", "DURATION", OPTION_DURATION, AT(options.every), IN(REFRESH),
      .help = "Go on, with a pass this often"},
-    {"yes", NULL, OPTION_FLAG, AT(job.yes), IN(PURGE) | IN(RESPREAD), .help = "Really do it"},
-    {"over", "DURATION", OPTION_DURATION, AT(job.over), IN(PURGE),
+    {"yes", NULL, OPTION_FLAG, AT(options.yes), IN(PURGE) | IN(RESPREAD), .help = "Really do it"},
+    {"over", "DURATION", OPTION_DURATION, AT(options.over), IN(PURGE),
      .help = "Let the keys expire evenly over this long"},
-    {"again", "DURATION", OPTION_DURATION, AT(job.again), IN(PURGE),
+    {"again", "DURATION", OPTION_DURATION, AT(options.again), IN(PURGE),
      .help = "Delete a second time after this long"},
-    {"match", "PATTERN", OPTION_TEXT, AT(job.match), SCANNING,
+    {"match", "PATTERN", OPTION_TEXT, AT(options.match), SCANNING,
      .help = "Only keys that match, as in SCAN"},
-    {"top", "N", OPTION_COUNT, AT(job.top), IN(DISCOVER), .help = "How many keys; 1000 by default"},
-    {"from", "FILE", OPTION_FILE, AT(job.from), IN(DISCOVER),
+    {"top", "N", OPTION_COUNT, AT(options.top), IN(DISCOVER),
+     .help = "How many keys; 1000 by default"},
+    {"from", "FILE", OPTION_FILE, AT(options.from), IN(DISCOVER),
      .help = "Count the reads in a MONITOR capture; - is stdin"},
-    {"jitter", "SHARE", OPTION_SHARE, AT(job.jitter), IN(RESPREAD),
+    {"jitter", "SHARE", OPTION_SHARE, AT(options.jitter), IN(RESPREAD),
      .help = "The most to add, of what is left; 10% by default"},
-    {"sample", "N", OPTION_COUNT, AT(job.sample), IN(VERIFY) | IN(AUDIT),
+    {"sample", "N", OPTION_COUNT, AT(options.sample), IN(VERIFY) | IN(AUDIT),
      .help = "Look at only N keys"},
-    {"window", "DURATION", OPTION_DURATION, AT(job.window), IN(AUDIT),
+    {"window", "DURATION", OPTION_DURATION, AT(options.window), IN(AUDIT),
      .help = "Each of ten hit-rate windows; 250ms by default"},
-    {"max-expiries-per-second", "N", OPTION_COUNT, AT(job.max_expiries_per_second), IN(AUDIT),
+    {"max-expiries-per-second", "N", OPTION_COUNT, AT(options.max_expiries_per_second), IN(AUDIT),
      .help = "Exit 3 if more keys expire in one second"},
-    {"max-keys-per-second", "N", OPTION_COUNT, AT(job.max_keys_per_second), WITH_PLAN | SCANNING,
-     .help = "A rate limit that beats the plan's"},
-    {"scenario", "NAME", OPTION_NAMES, AT(job.scenarios), IN(DRILL),
+    {"max-keys-per-second", "N", OPTION_COUNT, AT(options.max_keys_per_second),
+     WITH_PLAN | SCANNING, .help = "A rate limit that beats the plan's"},
+    {"scenario", "NAME", OPTION_NAMES, AT(options.scenarios), IN(DRILL),
      .help = "Play this scenario only; may be repeated", .choices = SCENARIO_NAMES},
-    {"clients", "N", OPTION_COUNT, AT(job.clients), IN(DRILL),
+    {"clients", "N", OPTION_COUNT, AT(options.clients), IN(DRILL),
      .help = "Concurrent readers; 50 by default"},
-    {"duration", "DURATION", OPTION_DURATION, AT(job.duration), IN(DRILL),
+    {"duration", "DURATION", OPTION_DURATION, AT(options.duration), IN(DRILL),
      .help = "Of each run; 3s by default"},
-    {"max-db-qps", "N", OPTION_COUNT, AT(job.max_db_qps), IN(DRILL),
+    {"max-db-qps", "N", OPTION_COUNT, AT(options.max_db_qps), IN(DRILL),
      .help = "Exit 3 if a protected run's worst second has more"},
-    {"tier", "NAME", OPTION_NAMES, AT(job.tiers), WITH_PLAN | IN(DRILL),
+    {"tier", "NAME", OPTION_NAMES, AT(options.tiers), WITH_PLAN | IN(DRILL),
      .help = "Work on this tier only; may be repeated"},
-    {"redis", "URL", OPTION_TEXT, AT(job.redis_url), ALL,
+    {"redis", "URL", OPTION_TEXT, AT(options.redis_url), ALL,
      .help = "Redis; else PREHEAT_REDIS_URL, else the plan's"},
-    {"postgres", "URL", OPTION_TEXT, AT(job.postgres_url), ALL,
+    {"postgres", "URL", OPTION_TEXT, AT(options.postgres_url), ALL,
      .help = "PostgreSQL; else PREHEAT_POSTGRES_URL, the plan's, or PG*"},
     {"json", NULL, OPTION_FLAG, AT(json), ALL,
      .help = "Print the result as one JSON object, also on failure"},
@@ -64,7 +66,7 @@ const struct option_row option_rows[] = {
      .choices = "text json"},
     {"deadline", "DURATION", OPTION_DURATION, AT(deadline_seconds), ALL,
      .help = "Stop with exit 4 after this long, such as 10m"},
-    {"seed", "N", OPTION_COUNT, AT(job.seed), ALL, .help = "Make TTLs and samples repeatable",
+    {"seed", "N", OPTION_COUNT, AT(options.seed), ALL, .help = "Make TTLs and samples repeatable",
      .allows_zero = true},
     {"quiet", NULL, OPTION_FLAG, AT(quiet), ALL, .help = "Print only errors and warnings"},
     {"verbose", NULL, OPTION_FLAG, AT(verbose), ALL, .help = "Log more"},
@@ -154,7 +156,7 @@ static bool refuse_option(const char *argument, bool lacks_value, struct error *
 
 static bool take_operand(struct call *call, const char *text, size_t argc, struct error *err) {
     if (call->command != NULL) {
-        append(&call->job.plans, text, argc, &call->arena);
+        append(&call->options.plans, text, argc, &call->arena);
         return true;
     }
     if (strcmp(text, "help") == 0)
@@ -183,7 +185,7 @@ static bool check_call(const struct call *call, const bool *given, struct error 
         if (given[i] && !option_applies(&option_rows[i], command))
             return failure(err, ERROR_PLAN, "%s does not take --%s", command->name,
                            option_rows[i].name);
-    const size_t plans = call->job.plans.count;
+    const size_t plans = call->options.plans.count;
     if (command->operands == OPTIONAL_PLAN ? plans > 1
         : command->operands == ONE_PLAN    ? plans != 1
                                            : plans == 0)
@@ -200,10 +202,10 @@ static const char *from_environment(const char *name) {
 
 bool call_parse(struct call *call, int argc, char **argv, struct error *err) {
     *call = (struct call){.deadline_seconds = NEVER,
-                          .job = {.redis_url = from_environment("PREHEAT_REDIS_URL"),
-                                  .postgres_url = from_environment("PREHEAT_POSTGRES_URL"),
-                                  .seed = random_entropy(),
-                                  .shard = WHOLE_PLAN}};
+                          .options = {.redis_url = from_environment("PREHEAT_REDIS_URL"),
+                                      .postgres_url = from_environment("PREHEAT_POSTGRES_URL"),
+                                      .seed = random_entropy(),
+                                      .shard = WHOLE_PLAN}};
     struct option table[LENGTH(option_rows) + 1] = {0};
     for (size_t i = 0; i < option_row_count; i++)
         table[i] = (struct option){option_rows[i].name, option_rows[i].argument != NULL, NULL,
@@ -218,6 +220,6 @@ bool call_parse(struct call *call, int argc, char **argv, struct error *err) {
     if (!ok && err->hint[0] == '\0')
         error_hint(err, "see preheat %s%s--help", call->command ? call->command->name : "",
                    call->command ? " " : "");
-    call->job.deadline = clock_now() + call->deadline_seconds;
+    call->options.deadline = clock_now() + call->deadline_seconds;
     return ok;
 }

@@ -41,7 +41,7 @@ static inline bool option_is_common(const struct option_row *option) {
 
 struct call {
     const struct command *command; /* NULL if none was named */
-    struct job_options job;
+    struct options options;
     bool json, quiet, verbose, help, version, dry_run;
     enum log_format log_format;
     double deadline_seconds;

@@ -27,7 +27,7 @@ static const double DUE_SHARE = 0.25;
     "redis.call('EXPIRE',KEYS[2],ARGV[1]) end redis.call('SET',KEYS[3],1,'EX',3600) return 1"
 
 struct build {
-    struct filter *filter;
+    struct bloom_filter *filter;
     struct redis *redis;
     struct recheck *recheck;
     uint64_t losses;
@@ -61,7 +61,7 @@ static bool is_intact(const struct build *build) {
     return !build->has_vanished && redis_losses(build->redis) == build->losses;
 }
 
-static uint64_t ttl_of(const struct filter *filter) {
+static uint64_t ttl_of(const struct bloom_filter *filter) {
     return isnan(filter->rule->ttl) ? 0 : (uint64_t)ceil(filter->rule->ttl);
 }
 
@@ -69,7 +69,7 @@ static bool read_again(struct build *build, struct error *err) {
     return redis_drain(build->redis, err) &&
            recheck_await_replay(build->recheck, build->filter->session->plan->write.recheck_delay,
                                 err) &&
-           filter_read(build->filter, err);
+           bloom_filter_read(build->filter, err);
 }
 
 static bool send_bits(struct build *build, struct error *err) {
@@ -107,7 +107,7 @@ static bool add_early_id(struct build *build, struct slice id, struct error *err
 
 static bool each_id(struct build *build, bool (*add)(struct build *, struct slice, struct error *),
                     struct error *err) {
-    struct filter *filter = build->filter;
+    struct bloom_filter *filter = build->filter;
     struct slice id;
     for (uint64_t offset = 0, count = 1; offset < spool_size(&filter->ids); count++)
         if (!spool_read(&filter->ids, &offset, &id, err) || !add(build, id, err) ||
@@ -119,7 +119,7 @@ static bool each_id(struct build *build, bool (*add)(struct build *, struct slic
 /* The filter answers "maybe" from the swap until its ready bit is set, so it never hides a row,
  * even if the job dies between the two. */
 static bool build_bitmap(struct build *build, struct error *err) {
-    struct filter *filter = build->filter;
+    struct bloom_filter *filter = build->filter;
     bloom_create(&build->bitmap, filter->shape, random_entropy());
     if (!each_id(build, add_early_id, err))
         return false;
@@ -142,8 +142,8 @@ static bool build_bitmap(struct build *build, struct error *err) {
 static bool insert_all(struct build *build, struct slice key, struct error *err) {
     const struct slice words[] = {LITERAL("BF.INSERT"), key, LITERAL("NOCREATE"), LITERAL("ITEMS")};
     for (uint64_t offset = 0; offset < spool_size(&build->filter->ids) && is_intact(build);)
-        if (!filter_send_ids(build->filter, &offset, words, LENGTH(words), step_for(build, key),
-                             err))
+        if (!bloom_filter_send_ids(build->filter, &offset, words, LENGTH(words),
+                                   step_for(build, key), err))
             return false;
     return redis_drain(build->redis, err);
 }
@@ -165,7 +165,7 @@ static bool swap_in(struct build *build, struct slice aside, struct error *err) 
 }
 
 static bool build_in_module(struct build *build, struct error *err) {
-    struct filter *filter = build->filter;
+    struct bloom_filter *filter = build->filter;
     struct redis *redis = build->redis;
     cluster_key_in_slot(&build->bits, show("preheat:building:%" PRIx64, random_entropy()).text,
                         cluster_slot(filter->key));
@@ -182,7 +182,7 @@ static bool build_in_module(struct build *build, struct error *err) {
            insert_all(build, filter->key, err);
 }
 
-static bool check_due(struct filter *filter, bool *is_due, struct error *err) {
+static bool check_due(struct bloom_filter *filter, bool *is_due, struct error *err) {
     struct redis *redis = filter->session->redis;
     RESP(redis_command(redis), LITERAL("PTTL"), filter->key);
     reply *left = redis_call(redis, (struct request){.key = filter->key}, err), *header = NULL;
@@ -203,17 +203,17 @@ static bool check_due(struct filter *filter, bool *is_due, struct error *err) {
     return ok;
 }
 
-bool filter_build(struct filter *filter, struct recheck *recheck, bool only_if_due,
-                  struct error *err) {
+bool bloom_build(struct bloom_filter *filter, struct recheck *recheck, bool only_if_due,
+                 struct error *err) {
     struct redis *redis = filter->session->redis;
     bool is_due = true;
     if (only_if_due && !check_due(filter, &is_due, err))
-        return filter_failure(filter, err);
+        return bloom_filter_failure(filter, err);
     if (!is_due) {
-        filter->result->state = FILTER_KEPT;
+        filter->result->state = BLOOM_KEPT;
         return true;
     }
-    if (!filter_size(filter, err))
+    if (!bloom_filter_size(filter, err))
         return false;
     struct build build = {filter, redis, recheck, .losses = redis_losses(redis)};
     bool ok = filter->rule->backend == BLOOM_BITMAP ? build_bitmap(&build, err)
@@ -222,8 +222,8 @@ bool filter_build(struct filter *filter, struct recheck *recheck, bool only_if_d
         ok = failure(err, ERROR_BLOCKED,
                      "it was evicted, deleted or replaced while it was being built");
     filter->result->items = filter->count;
-    filter->result->state = ok && is_intact(&build) ? FILTER_BUILT : FILTER_PENDING;
+    filter->result->state = ok && is_intact(&build) ? BLOOM_BUILT : BLOOM_PENDING;
     buffer_free(&build.bitmap);
     buffer_free(&build.bits);
-    return ok || filter_failure(filter, err);
+    return ok || bloom_filter_failure(filter, err);
 }

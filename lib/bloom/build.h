@@ -7,5 +7,5 @@
 
 /* With `only_if_due`, leaves a finished filter that is not about to expire. If Redis restarts
  * meanwhile it may succeed with the filter unfinished, so the caller checks redis_losses. */
-bool filter_build(struct filter *filter, struct recheck *recheck, bool only_if_due,
-                  struct error *err);
+bool bloom_build(struct bloom_filter *filter, struct recheck *recheck, bool only_if_due,
+                 struct error *err);

@@ -4,7 +4,7 @@
 
 enum { ROOM_TO_GROW = 2, LEAST_CAPACITY = 1000, IDS_A_COMMAND = 1000 };
 
-bool filter_failure(const struct filter *filter, struct error *err) {
+bool bloom_filter_failure(const struct bloom_filter *filter, struct error *err) {
     if (err->kind == ERROR_INTERRUPTED)
         return false;
     filter->result->failed = true;
@@ -12,7 +12,7 @@ bool filter_failure(const struct filter *filter, struct error *err) {
     return false;
 }
 
-static bool check_module(struct filter *filter, struct error *err) {
+static bool check_module(struct bloom_filter *filter, struct error *err) {
     struct redis *redis = filter->session->redis;
     RESP(redis_command(redis), LITERAL("BF.EXISTS"), filter->key, LITERAL(""));
     reply *answer =
@@ -28,37 +28,37 @@ static bool check_module(struct filter *filter, struct error *err) {
     return ok;
 }
 
-bool filter_open(struct filter *filter, struct error *err) {
+bool bloom_filter_open(struct bloom_filter *filter, struct error *err) {
     filter->key = slice_of(filter->rule->key);
-    *filter->result = (struct filter_result){.key = filter->rule->key,
-                                             .is_module = filter->rule->backend == BLOOM_MODULE};
+    *filter->result = (struct bloom_result){.key = filter->rule->key,
+                                            .is_module = filter->rule->backend == BLOOM_MODULE};
     struct statement statement;
     struct place place;
     if (!statement_prepare(&statement, filter->session, &filter->rule->query, &filter->arena,
                            &place, err) ||
         (statement.description.columns.count != 1 &&
          !failure(err, ERROR_PLAN, "its query must return one column, the ids"))) {
-        filter_failure(filter, err);
+        bloom_filter_failure(filter, err);
         return failure_at(err, place);
     }
     filter->sql = arena_printf(&filter->arena, "COPY (%s) TO STDOUT", statement.body);
     return !filter->result->is_module || filter->session->redis == NULL ||
-           check_module(filter, err) || filter_failure(filter, err);
+           check_module(filter, err) || bloom_filter_failure(filter, err);
 }
 
-void filter_free(struct filter *filter) {
+void bloom_filter_free(struct bloom_filter *filter) {
     spool_free(&filter->ids);
     arena_free(&filter->arena);
 }
 
 static void forget_ids(void *context) {
-    struct filter *filter = context;
+    struct bloom_filter *filter = context;
     spool_clear(&filter->ids);
     filter->count = 0;
 }
 
 static bool keep_id(void *context, const struct slice *cells, struct error *err) {
-    struct filter *filter = context;
+    struct bloom_filter *filter = context;
     if (cells[0].data == NULL)
         return true;
     char *room = spool_append(&filter->ids, cells[0].length, err);
@@ -68,7 +68,7 @@ static bool keep_id(void *context, const struct slice *cells, struct error *err)
     return room != NULL;
 }
 
-bool filter_read(struct filter *filter, struct error *err) {
+bool bloom_filter_read(struct bloom_filter *filter, struct error *err) {
     struct pg_query query = {.mode = PG_COPY,
                              .sql = filter->sql,
                              .cell_count = 1,
@@ -78,16 +78,16 @@ bool filter_read(struct filter *filter, struct error *err) {
     return pg_run(filter->session->pg, &query, err) && spool_park(&filter->ids, err);
 }
 
-bool filter_size(struct filter *filter, struct error *err) {
+bool bloom_filter_size(struct bloom_filter *filter, struct error *err) {
     const struct bloom *rule = filter->rule;
     if (filter->is_sized)
         return true;
-    if (!filter_read(filter, err))
-        return filter_failure(filter, err);
+    if (!bloom_filter_read(filter, err))
+        return bloom_filter_failure(filter, err);
     if (filter->count == 0 && !rule->allow_empty) {
         error_set(err, ERROR_BLOCKED, "its query gave no row, so it would turn every id away");
         error_hint(err, "is this the right database? allow_empty: true accepts it");
-        return filter_failure(filter, err);
+        return bloom_filter_failure(filter, err);
     }
     const uint64_t capacity =
         rule->capacity > 0 ? rule->capacity : MAX(filter->count * ROOM_TO_GROW, LEAST_CAPACITY);
@@ -100,11 +100,11 @@ bool filter_size(struct filter *filter, struct error *err) {
     filter->result->items = filter->count;
     filter->result->capacity = capacity;
     filter->result->bytes = bloom_size(filter->shape);
-    return filter->is_sized || filter_failure(filter, err);
+    return filter->is_sized || bloom_filter_failure(filter, err);
 }
 
-bool filter_send_ids(struct filter *filter, uint64_t *offset, const struct slice *words,
-                     size_t word_count, struct request request, struct error *err) {
+bool bloom_filter_send_ids(struct bloom_filter *filter, uint64_t *offset, const struct slice *words,
+                           size_t word_count, struct request request, struct error *err) {
     struct buffer ids = {0};
     size_t count = 0;
     bool ok = true;

@@ -5,10 +5,10 @@
 #include "bloom/format.h"
 #include "source/statement.h"
 
-struct filter {
+struct bloom_filter {
     struct session *session;
     const struct bloom *rule;
-    struct filter_result *result;
+    struct bloom_result *result;
     struct slice key;
     const char *sql;
     struct spool ids; /* each record is one, as PostgreSQL spells it */
@@ -19,16 +19,16 @@ struct filter {
 };
 
 /* Set the first three members. */
-bool filter_open(struct filter *filter, struct error *err);
-void filter_free(struct filter *filter);
+bool bloom_filter_open(struct bloom_filter *filter, struct error *err);
+void bloom_filter_free(struct bloom_filter *filter);
 /* Replaces `ids` with the query's whole result. */
-bool filter_read(struct filter *filter, struct error *err);
+bool bloom_filter_read(struct bloom_filter *filter, struct error *err);
 /* Reads the ids and chooses the shape, unless that is done. Fails with ERROR_BLOCKED if there are
  * none: such a filter would hide every row. */
-bool filter_size(struct filter *filter, struct error *err);
+bool bloom_filter_size(struct bloom_filter *filter, struct error *err);
 /* Sends up to a thousand ids from `*offset` on as the last words of a command that begins with
  * `words`. */
-bool filter_send_ids(struct filter *filter, uint64_t *offset, const struct slice *words,
-                     size_t word_count, struct request request, struct error *err);
+bool bloom_filter_send_ids(struct bloom_filter *filter, uint64_t *offset, const struct slice *words,
+                           size_t word_count, struct request request, struct error *err);
 /* Names the filter before the message. Returns false. */
-bool filter_failure(const struct filter *filter, struct error *err);
+bool bloom_filter_failure(const struct bloom_filter *filter, struct error *err);

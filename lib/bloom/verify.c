@@ -2,14 +2,14 @@
 
 #include "protocol/resp.h"
 
-static void find(struct filter *filter, const char *words) {
+static void find(struct bloom_filter *filter, const char *words) {
     struct result *result = filter->session->result;
     filter->result->failed = true;
     result_note(result, &result->findings,
                 arena_printf(&result->arena, "filter %s %s", show_quoted(filter->key).text, words));
 }
 
-static bool count_hidden_in_bitmap(struct filter *filter, struct error *err) {
+static bool count_hidden_in_bitmap(struct bloom_filter *filter, struct error *err) {
     struct redis *redis = filter->session->redis;
     RESP(redis_command(redis), LITERAL("GET"), filter->key);
     reply *answer =
@@ -32,13 +32,13 @@ static void on_answers(void *context, uint64_t tag, struct slice key, const repl
     (void)tag;
     (void)key;
     for (size_t i = 0; i < reply_count(answer); i++)
-        ((struct filter *)context)->result->hidden += reply_number(reply_at(answer, i)) == 0;
+        ((struct bloom_filter *)context)->result->hidden += reply_number(reply_at(answer, i)) == 0;
 }
 
-static bool count_hidden_in_module(struct filter *filter, struct error *err) {
+static bool count_hidden_in_module(struct bloom_filter *filter, struct error *err) {
     const struct slice words[] = {LITERAL("BF.MEXISTS"), filter->key};
     for (uint64_t offset = 0; offset < spool_size(&filter->ids);)
-        if (!filter_send_ids(
+        if (!bloom_filter_send_ids(
                 filter, &offset, words, LENGTH(words),
                 (struct request){.key = filter->key, .handler = on_answers, .context = filter},
                 err))
@@ -48,12 +48,12 @@ static bool count_hidden_in_module(struct filter *filter, struct error *err) {
 
 /* The rows are read first: an id is in the filter by the time that its row can be seen, or soon
  * after. */
-bool filter_verify(struct filter *filter, struct error *err) {
-    if (!filter_read(filter, err) ||
+bool bloom_verify(struct bloom_filter *filter, struct error *err) {
+    if (!bloom_filter_read(filter, err) ||
         !(filter->result->is_module ? count_hidden_in_module : count_hidden_in_bitmap)(filter, err))
-        return filter_failure(filter, err);
+        return bloom_filter_failure(filter, err);
     filter->result->items = filter->count;
-    filter->result->state = FILTER_CHECKED;
+    filter->result->state = BLOOM_CHECKED;
     if (filter->result->hidden > 0)
         find(
             filter,

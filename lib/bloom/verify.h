@@ -3,4 +3,4 @@
 #include "bloom/filter.h"
 
 /* Notes a finding if the filter is absent or unfinished, or turns away an id that exists. */
-bool filter_verify(struct filter *filter, struct error *err);
+bool bloom_verify(struct bloom_filter *filter, struct error *err);

@@ -57,40 +57,41 @@ static bool visit(void *context, struct slice key, struct error *err) {
         err);
 }
 
-static bool judge(const struct session *session, const struct sweep *sweep, struct error *err) {
+static bool judge(const struct session *session, const struct keyspace_scan *scan,
+                  struct error *err) {
     const struct result *result = session->result;
     const uint64_t limit = session->options->max_expiries_per_second;
     const struct histogram histogram =
         histogram_of(&result->expiries, (int64_t)result->expiries_from);
-    const uint64_t peak = (uint64_t)((double)histogram.peak * sweep->scale);
-    if (sweep->visited > 0 && result->keyspace.scanned == 0 && result->not_checked.count > 0)
+    const uint64_t peak = (uint64_t)((double)histogram.peak * scan->scale);
+    if (scan->visited > 0 && result->keyspace.scanned == 0 && result->not_checked.count > 0)
         return failure(err, ERROR_FAILED,
                        "this Redis user may not read the TTL of any key that was found");
     if (limit == 0 || peak <= limit)
         return true;
     error_set(err, ERROR_BLOCKED,
               "%s%s expire in one second, at %s, which is over --max-expiries-per-second, %s",
-              sweep->scale > 1 ? "about " : "", show_counted(peak, "key").text,
+              scan->scale > 1 ? "about " : "", show_counted(peak, "key").text,
               show_moment(histogram.peak_at).text, show_count(limit).text);
     return failure_hint(err, "preheat respread flattens it; add jitter where the keys are written");
 }
 
-bool job_audit(struct session *session, struct error *err) {
+bool command_audit(struct session *session, struct error *err) {
     struct result *result = session->result;
     struct keyspace *found = &result->keyspace;
     struct auditor auditor = {.session = session};
-    struct sweep sweep = {session, visit, &auditor, .scale = 1};
+    struct keyspace_scan scan = {session, visit, &auditor, .scale = 1};
     found->ranking.limit = BIGGEST_KEYS;
     /* The vitals come first, as the scan's own reads would blur them. */
-    found->is_done = sweep_connect(session, REDIS_READS, err) &&
-                     vitals_measure(session, &found->vitals, err) && sweep_run(&sweep, err);
+    found->is_done = keyspace_scan_connect(session, REDIS_READS, err) &&
+                     vitals_measure(session, &found->vitals, err) && keyspace_scan_run(&scan, err);
     session_settle(session);
     if (auditor.sizes_are_denied)
         session_skip_check(session, "the biggest keys: Redis denies MEMORY");
-    found->scale = sweep.scale;
+    found->scale = scan.scale;
     result->expiries_from = session_time(session);
     ranking_finish(&found->ranking);
     found->cliff_count =
         cliffs_find(&result->expiries, (int64_t)result->expiries_from, found->cliffs);
-    return found->is_done && judge(session, &sweep, err);
+    return found->is_done && judge(session, &scan, err);
 }

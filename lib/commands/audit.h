@@ -4,5 +4,5 @@
 #include "session/session.h"
 
 /* Fails with ERROR_BLOCKED past --max-expiries-per-second. */
-bool job_audit(struct session *session, struct error *err);
-bool job_respread(struct session *session, struct error *err);
+bool command_audit(struct session *session, struct error *err);
+bool command_respread(struct session *session, struct error *err);

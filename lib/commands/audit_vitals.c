@@ -114,7 +114,7 @@ static void on_slow_log(void *context, uint64_t tag, struct slice key, const rep
 
 bool vitals_measure(struct session *session, struct vitals *vitals, struct error *err) {
     struct redis *redis = session->redis;
-    struct node *node;
+    struct redis_node *node;
     for (size_t cursor = 0; (node = redis_next_primary(redis, &cursor)) != NULL;) {
         RESP(redis_command(redis), LITERAL("INFO"), LITERAL("commandstats"));
         redis_push(redis, &(struct request){.node = node,

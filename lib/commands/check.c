@@ -80,7 +80,7 @@ static bool check_plan(struct session *session, struct checked_plan *checked, st
     return ok;
 }
 
-bool job_check(struct session *session, struct error *err) {
+bool command_check(struct session *session, struct error *err) {
     const struct names *files = &session->options->plans;
     struct result *result = session->result;
     result->checked = arena_allocate(&result->arena, files->count, sizeof *result->checked);

@@ -4,7 +4,7 @@
 #include "session/session.h"
 
 /* `check`: loads each plan and its key files. Every fault goes to the session's problems. */
-bool job_check(struct session *session, struct error *err);
+bool command_check(struct session *session, struct error *err);
 
 /* Fails with ERROR_PLAN if the options do not suit the session's plan. */
 bool check_options(const struct session *session, struct error *err);

@@ -84,9 +84,9 @@ static bool check_policy(struct redis *redis, struct error *err) {
 
 static bool ask_redis(struct session *session, struct error *err) {
     struct finder finder = {.session = session, .found = &session->result->keyspace};
-    struct sweep sweep = {session, visit, &finder, .tolerates_repeats = true};
-    const bool ok = sweep_connect(session, REDIS_READS, err) && check_policy(session->redis, err) &&
-                    sweep_run(&sweep, err);
+    struct keyspace_scan scan = {session, visit, &finder, .tolerates_repeats = true};
+    const bool ok = keyspace_scan_connect(session, REDIS_READS, err) &&
+                    check_policy(session->redis, err) && keyspace_scan_run(&scan, err);
     session_settle(session);
     return ok;
 }
@@ -118,7 +118,7 @@ static bool read_capture(struct session *session, struct error *err) {
     bool ok = lines_open(&lines, session->options->from, CAPTURE_LINE, err);
     lines.cut_long = true; /* what is long is a value, and keys come first */
     while (ok && (ok = lines_next(&lines, &line, err)) && line.data != NULL) {
-        if (capture_read_line(line, &scratch, count_read, &counter))
+        if (monitor_line_read(line, &scratch, count_read, &counter))
             commands++;
         else
             others += slice_trim(line).length > 0 && !slice_equal(slice_trim(line), LITERAL("OK"));
@@ -138,7 +138,7 @@ static bool read_capture(struct session *session, struct error *err) {
     return ok;
 }
 
-bool job_discover(struct session *session, struct error *err) {
+bool command_discover(struct session *session, struct error *err) {
     struct keyspace *found = &session->result->keyspace;
     found->ranking.limit = session->options->top > 0 ? session->options->top : DEFAULT_TOP;
     found->is_done =

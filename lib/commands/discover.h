@@ -3,4 +3,4 @@
 
 #include "session/session.h"
 
-bool job_discover(struct session *session, struct error *err);
+bool command_discover(struct session *session, struct error *err);

@@ -13,7 +13,7 @@ struct survey {
     struct session *session;
     struct shard shard; /* this process's, even while the whole plan is looked at */
     struct transfer transfer;
-    struct timetable timetable;
+    struct tier_ttls tier_ttls;
     struct fit fit;
     struct buffer name, string;
 };
@@ -43,11 +43,11 @@ static bool take(void *context, struct flow *flow, const struct item *item, stru
     uint64_t *counts = flow->result->tally.counts;
     struct write write = {.tier = source->tier, .item = item};
     const double stands_for = flow->sample == UINT64_MAX ? 1 : (double)source->count / LIST_SAMPLE;
-    for (size_t copy = 0; copy < shape_copies(write.tier); copy++) {
-        if (!timetable_next(&survey->timetable, flow, item, &write.expiry, err))
+    for (size_t copy = 0; copy < tier_copies(write.tier); copy++) {
+        if (!tier_ttls_next(&survey->tier_ttls, flow, item, &write.expiry, err))
             return false;
-        write.name = shape_name(write.tier, item->key, copy, &survey->name);
-        write.string = shape_string(write.tier, item, &write.expiry, &survey->string);
+        write.name = store_name(write.tier, item->key, copy, &survey->name);
+        write.string = store_string(write.tier, item, &write.expiry, &survey->string);
         fit_add(&survey->fit, write.name,
                 (double)footprint(survey->fit.layout, write.tier->value.format, write.name.length,
                                   write.string, item->words),
@@ -70,13 +70,13 @@ static void survey_open(struct survey *survey, struct session *session,
     const struct sink sink = {role, .take = take, .context = survey,
                               .label = role == SINK_WRITES ? "reading" : NULL};
     transfer_open(&survey->transfer, session, sources, results, sink);
-    timetable_open(&survey->timetable, session, sources->count, ledger);
+    tier_ttls_open(&survey->tier_ttls, session, sources->count, ledger);
     fit_open(&survey->fit, session, observation);
 }
 
 static void survey_close(struct survey *survey) {
     transfer_close(&survey->transfer);
-    timetable_close(&survey->timetable);
+    tier_ttls_close(&survey->tier_ttls);
     fit_close(&survey->fit);
     buffer_free(&survey->name);
     buffer_free(&survey->string);
@@ -85,9 +85,9 @@ static void survey_close(struct survey *survey) {
 /* Another shard's filter counts only if the plan gives its capacity, since its query is costly. */
 static bool add_filters(struct survey *survey, const struct sources *sources, struct error *err) {
     const struct session *session = survey->session;
-    for (struct filter *filter = sources->filters;
+    for (struct bloom_filter *filter = sources->filters;
          filter < sources->filters + sources->filter_count; filter++) {
-        if (!filter_size(filter, err))
+        if (!bloom_filter_size(filter, err))
             return false;
         fit_add(&survey->fit, filter->key, (double)filter->result->bytes, 1, true);
     }
@@ -117,10 +117,10 @@ static bool count_all_shards(struct source *source, struct error *err) {
  * or the shard, so that every run of a plan comes to the same verdict. */
 static bool glance(struct survey *survey, const struct sources *sources, struct error *err) {
     struct session *session = survey->session;
-    const struct job_options *options = session->options;
+    const struct options *options = session->options;
     const struct random random = session->random;
     const struct pacer rows = session->row_pacer, keys = session->key_pacer;
-    struct job_options unsharded = *options;
+    struct options unsharded = *options;
     unsharded.shard = WHOLE_PLAN;
     session->options = &unsharded;
     session->random = (struct random){SAMPLE_SEED};
@@ -169,9 +169,9 @@ bool survey_before_writing(struct transfer *writing, const struct sources *sourc
                            const struct observation *observation, struct error *err) {
     /* A constant key with several rows is a fault of the plan, and those come before any write. */
     for (size_t i = 0; i < sources->count; i++)
-        if (sources->at[i].tier->key.name_count == 0 && !scan_stage(&sources->at[i], err))
+        if (sources->at[i].tier->key.name_count == 0 && !query_rows_stage(&sources->at[i], err))
             return false;
-    return timetable_rehearse(writing, err) &&
+    return tier_ttls_rehearse(writing, err) &&
            (observation == NULL || !fit_has_limit(writing->session, observation) ||
             check_fit(writing, sources, observation, err));
 }
@@ -196,7 +196,7 @@ static bool preview_steps(struct survey *survey, struct error *err) {
 /* A preview has read every row of its own shard. The other shards are glanced at, as in a run. */
 static bool conclude_preview(struct survey *survey, const struct sources *sources,
                              bool glances_at_all, struct error *err) {
-    timetable_foretell(&survey->timetable, &survey->transfer);
+    tier_ttls_foretell(&survey->tier_ttls, &survey->transfer);
     if (!add_filters(survey, sources, err))
         return false;
     const bool fits = glances_at_all
@@ -206,7 +206,7 @@ static bool conclude_preview(struct survey *survey, const struct sources *source
     return fits;
 }
 
-bool job_preview(struct session *session, struct error *err) {
+bool command_preview(struct session *session, struct error *err) {
     struct sources sources = {0};
     struct observation observation = {0};
     struct survey survey = {0};

@@ -4,7 +4,7 @@
 #include "redis/observe.h"
 #include "transfer/transfer.h"
 
-bool job_preview(struct session *session, struct error *err);
+bool command_preview(struct session *session, struct error *err);
 
 /* Refuses a schedule that passes ttl.max, and a plan that is sure not to fit. Where Redis has a
  * memory limit, that means reading every query tier now, and a sample of every list. */

@@ -35,7 +35,7 @@ static void on_removed(void *context, uint64_t round, struct slice name, const r
         return;
     flow->result->tally.counts[round == FIRST_ROUND ? COUNT_REDIS_KEYS : COUNT_INVALIDATED]++;
     if (session->options->over == 0)
-        shape_announce(flow->source->tier, session->redis, name);
+        store_announce(flow->source->tier, session->redis, name);
 }
 
 /* Builds the command that removes a key now, or within `seconds` if those are not 0. */
@@ -45,7 +45,7 @@ static void add_removal(struct session *session, enum value_format format, struc
         RESP(redis_command(session->redis), LITERAL("EVAL"), LITERAL(SHORTEN_SCRIPT), LITERAL("1"),
              name, decimal((uint64_t)ceil(seconds * 1000), (char[DIGITS_MAX]){0}));
     else if (session->redis_settings.proxy)
-        shape_add_removal(redis_command(session->redis), format, name, true);
+        store_add_removal(redis_command(session->redis), format, name, true);
     else
         RESP(redis_command(session->redis), LITERAL("UNLINK"), name);
 }
@@ -82,10 +82,10 @@ static bool count_present(void *context, struct flow *flow, struct error *err) {
 
 static bool take(void *context, struct flow *flow, const struct item *item, struct error *err) {
     struct purge *purge = context;
-    const struct job_options *options = purge->session->options;
-    for (size_t copy = 0; copy < shape_copies(flow->source->tier); copy++) {
+    const struct options *options = purge->session->options;
+    for (size_t copy = 0; copy < tier_copies(flow->source->tier); copy++) {
         const struct item name = {.key =
-                                      shape_name(flow->source->tier, item->key, copy, &purge->name),
+                                      store_name(flow->source->tier, item->key, copy, &purge->name),
                                   .note = flow->index};
         if (flow->source->tier->copies > 0 && !key_set_add(&purge->copies, name.key, 0))
             continue;
@@ -120,20 +120,20 @@ static bool remove_again(struct purge *purge, struct error *err) {
  */
 static bool remove_filters(struct session *session, const struct sources *sources,
                            struct error *err) {
-    for (const struct filter *filter = sources->filters;
+    for (const struct bloom_filter *filter = sources->filters;
          filter < sources->filters + sources->filter_count; filter++) {
         if (filter->result->is_module) {
             session_warn(session,
                          "filter %s is left: without it BF.EXISTS would turn every id away",
                          show_quoted(filter->key).text);
-            filter->result->state = FILTER_KEPT;
+            filter->result->state = BLOOM_KEPT;
         } else if (session->options->yes) {
             /* With --over it guards the database for as long as the keys last. */
             add_removal(session, FORMAT_COLUMN, filter->key, session->options->over);
             redis_push(session->redis, &(struct request){.key = filter->key});
             if (!redis_drain(session->redis, err))
                 return false;
-            filter->result->state = FILTER_REMOVED;
+            filter->result->state = BLOOM_REMOVED;
         }
     }
     return true;
@@ -150,8 +150,8 @@ static bool confirm(struct session *session, struct error *err) {
                 "Redis restarted or failed over, which may have brought keys back; purge again"));
 }
 
-bool job_purge(struct session *session, struct error *err) {
-    const struct job_options *options = session->options;
+bool command_purge(struct session *session, struct error *err) {
+    const struct options *options = session->options;
     if (options->over > 0 && options->again > 0)
         return failure(err, ERROR_PLAN,
                        "--over deletes nothing, so it cannot be used with --again");

@@ -3,4 +3,4 @@
 
 #include "session/session.h"
 
-bool job_purge(struct session *session, struct error *err);
+bool command_purge(struct session *session, struct error *err);

@@ -75,7 +75,7 @@ static bool tolerant_pass(struct session *session, const struct plan *given, str
 
 /* A pass that is refused does not end the job: the next may well be let through. */
 static bool repeat(struct session *session, const struct plan *given, struct error *err) {
-    const struct job_options *options = session->options;
+    const struct options *options = session->options;
     for (double next = clock_now();;) {
         const double started = clock_now();
         const bool ok = tolerant_pass(session, given, err);
@@ -99,7 +99,7 @@ static bool repeat(struct session *session, const struct plan *given, struct err
     }
 }
 
-bool job_refresh(struct session *session, struct error *err) {
+bool command_refresh(struct session *session, struct error *err) {
     const struct plan *plan = session->plan;
     struct step whole;
     const struct plan pass_plan = plan_of_a_pass(plan, &whole, &session->arena);

@@ -3,4 +3,4 @@
 
 #include "session/session.h"
 
-bool job_refresh(struct session *session, struct error *err);
+bool command_refresh(struct session *session, struct error *err);

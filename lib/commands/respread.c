@@ -65,7 +65,7 @@ static bool visit(void *context, struct slice key, struct error *err) {
                       &(struct request){.key = key, .handler = on_ttl, .context = session}, err);
 }
 
-bool job_respread(struct session *session, struct error *err) {
+bool command_respread(struct session *session, struct error *err) {
     struct result *result = session->result;
     struct keyspace *found = &result->keyspace;
     if (session->options->match == NULL) {
@@ -73,10 +73,10 @@ bool job_respread(struct session *session, struct error *err) {
         return failure_hint(err, "--match '*' takes every key, sessions and locks too");
     }
     result->is_applied = session->options->yes;
-    struct sweep sweep = {session, visit, session, .scale = 1};
+    struct keyspace_scan scan = {session, visit, session, .scale = 1};
     found->is_done =
-        sweep_connect(session, result->is_applied ? REDIS_WRITES : REDIS_READS, err) &&
-        sweep_run(&sweep, err) &&
+        keyspace_scan_connect(session, result->is_applied ? REDIS_WRITES : REDIS_READS, err) &&
+        keyspace_scan_run(&scan, err) &&
         (redis_losses(session->redis) == 0 ||
          failure(err, ERROR_TIMEOUT,
                  "Redis restarted or failed over, which may have undone some changes; audit it"));

@@ -17,8 +17,8 @@ struct rollout {
     struct writer writer;
     struct gauge gauge;
     struct gate_context context;
-    struct novelty novelty;
-    struct siblings siblings;
+    struct new_keys new_keys;
+    struct other_shards others;
     bool began_late; /* another shard had finished a step when the baseline was taken */
     size_t key_steps_done;
     size_t writing; /* the key step that was begun last */
@@ -54,7 +54,7 @@ static bool stage_anew(struct sources *sources, struct error *err) {
         if (tier_has_list(source->tier) || !source->is_counted)
             continue;
         source->is_counted = false;
-        if (!scan_stage(source, err))
+        if (!query_rows_stage(source, err))
             return false;
     }
     return true;
@@ -157,17 +157,17 @@ static void warn_of_allowances(const struct rollout *rollout, const struct gate_
 
 /* Comes before the window, all of which must lie after the other shards' writes. */
 static bool ask_siblings(struct rollout *rollout, size_t before_step, struct error *err) {
-    uint64_t done = rollout->siblings.count;
-    if (before_step > 0 && !siblings_count_done(&rollout->siblings, before_step - 1, &done, err))
+    uint64_t done = rollout->others.count;
+    if (before_step > 0 && !other_shards_count_done(&rollout->others, before_step - 1, &done, err))
         return false;
-    rollout->context.other_shards = rollout->siblings.count;
-    rollout->context.awaits_shards = done < rollout->siblings.count;
+    rollout->context.other_shards = rollout->others.count;
+    rollout->context.awaits_shards = done < rollout->others.count;
     return true;
 }
 
 static bool take_baseline(struct rollout *rollout, double hit_rate, struct error *err) {
     uint64_t done;
-    if (!siblings_count_done(&rollout->siblings, 0, &done, err))
+    if (!other_shards_count_done(&rollout->others, 0, &done, err))
         return false;
     rollout->context.baseline = hit_rate;
     rollout->began_late = done > 0;
@@ -185,7 +185,7 @@ static bool pass_gate(struct rollout *rollout, size_t before_step, struct gate_c
                                                            : ALL_KEYS_WRITTEN;
     context->step_floor =
         before_step > 0 ? plan->rollout.at[before_step - 1].min_hit_rate : (double)NAN;
-    context->was_warm = rollout->began_late || novelty_is_low(&rollout->novelty);
+    context->was_warm = rollout->began_late || new_keys_are_few(&rollout->new_keys);
     if (!ask_siblings(rollout, before_step, err))
         return false;
     const bool over_window = gate_needs_window(&plan->gate, context);
@@ -223,9 +223,9 @@ static bool write_sampled_step(struct rollout *rollout, size_t index, struct err
         return write_step(rollout, index, err);
     uint64_t total;
     return transfer_count(&rollout->writer.transfer, &total, err) &&
-           novelty_begin_step(&rollout->novelty, session, &rollout->sources,
-                              index > 0 ? steps[index - 1].keys : 0, steps[index].keys, err) &&
-           write_step(rollout, index, err) && novelty_end_step(&rollout->novelty, session, err);
+           new_keys_begin_step(&rollout->new_keys, session, &rollout->sources,
+                               index > 0 ? steps[index - 1].keys : 0, steps[index].keys, err) &&
+           write_step(rollout, index, err) && new_keys_end_step(&rollout->new_keys, session, err);
 }
 
 static bool do_key_step(struct rollout *rollout, size_t index, struct error *err) {
@@ -237,7 +237,7 @@ static bool do_key_step(struct rollout *rollout, size_t index, struct error *err
         !survey_before_writing(&rollout->writer.transfer, &rollout->sources, to_fit, err))
         return false;
     if (!write_sampled_step(rollout, index, err) ||
-        !siblings_tell_done(&rollout->siblings, index, err))
+        !other_shards_tell_done(&rollout->others, index, err))
         return false;
     rollout->key_steps_done = index + 1;
     log_line(rollout->log_level, "step %zu of %zu: wrote %s, to reach %g%% of the plan", index + 1,
@@ -275,7 +275,7 @@ static bool do_steps(struct rollout *rollout, struct error *err) {
     }
     return pass_gate(rollout, plan->rollout.count, &result->final_gate, &result->has_final_gate,
                      err) &&
-           (rollout->context.awaits_shards || siblings_clear(&rollout->siblings, err));
+           (rollout->context.awaits_shards || other_shards_clear(&rollout->others, err));
 }
 
 bool rollout_perform(struct session *session, enum write_scope scope, struct error *err) {
@@ -287,16 +287,17 @@ bool rollout_perform(struct session *session, enum write_scope scope, struct err
     session->result->has_final_gate = false;
     const bool is_locked =
         sources_open(&rollout.sources, session, err) && session_lock(session, err);
-    const bool ok =
-        is_locked && writer_open(&rollout.writer, session, &rollout.sources, scope, err) &&
-        gauge_open(&rollout.gauge, session, &rollout.writer.coverage, err) &&
-        siblings_open(&rollout.siblings, session, &rollout.sources, err) && do_steps(&rollout, err);
+    const bool ok = is_locked &&
+                    writer_open(&rollout.writer, session, &rollout.sources, scope, err) &&
+                    gauge_open(&rollout.gauge, session, &rollout.writer.coverage, err) &&
+                    other_shards_open(&rollout.others, session, &rollout.sources, err) &&
+                    do_steps(&rollout, err);
     const bool is_refused = !ok && session->options->every > 0 &&
                             err->kind == (is_locked ? ERROR_BLOCKED : ERROR_LOCKED);
     if (!ok && !(is_refused && redis_drain(session->redis, err)))
         session_settle(session);
     count_step(&rollout);
-    novelty_free(&rollout.novelty);
+    new_keys_free(&rollout.new_keys);
     gauge_close(&rollout.gauge);
     writer_close(&rollout.writer);
     sources_free(&rollout.sources);
@@ -305,8 +306,8 @@ bool rollout_perform(struct session *session, enum write_scope scope, struct err
     return ok;
 }
 
-bool job_run(struct session *session, struct error *err) {
-    const struct job_options *options = session->options;
+bool command_run(struct session *session, struct error *err) {
+    const struct options *options = session->options;
     const struct plan *plan = session->plan;
     if (plan_key_steps(plan) < plan->rollout.count &&
         (options->shard.count > 1 || options->tiers.count > 0))

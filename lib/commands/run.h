@@ -7,4 +7,4 @@
  * when a pass of refresh --every is merely refused. */
 bool rollout_perform(struct session *session, enum write_scope scope, struct error *err);
 
-bool job_run(struct session *session, struct error *err);
+bool command_run(struct session *session, struct error *err);

@@ -48,18 +48,18 @@ static void on_value(void *context, uint64_t expected, struct slice key, const r
     const enum value_format format = tier->value.format;
     const bool has_stamp = tier->logical_expiry.enabled;
     const struct slice text =
-        has_stamp ? shape_unwrap(tier, reply_text(answer), &verifier_of(flow)->scratch)
+        has_stamp ? store_unwrap(tier, reply_text(answer), &verifier_of(flow)->scratch)
                   : reply_text(answer);
     flow->result->tally.counts[COUNT_REDIS_KEYS]++;
     if (reply_is_error(answer))
         find(flow, COUNT_WRONG_TYPE, key, show("is not a %s", format_redis_type(format)).text);
-    else if (shape_is_absent(format, answer))
+    else if (store_is_absent(format, answer))
         find(flow, COUNT_ABSENT, key, "is absent");
     else if (text.data == NULL ||
              expected !=
                  (format_is_string(format) ? slice_hash(text, 0) : digest_reply(format, answer)))
         find(flow, COUNT_DIFFERENT, key, "is different from its row");
-    else if (has_stamp && !(shape_stamp(tier, reply_text(answer)) > session_time(session)))
+    else if (has_stamp && !(store_stamp(tier, reply_text(answer)) > session_time(session)))
         find(flow, COUNT_ABSENT, key, "is past its logical expiry");
 }
 
@@ -104,8 +104,8 @@ static bool check_gone(struct flow *flow, struct slice key, struct error *err) {
     const struct tier *tier = flow->source->tier;
     if (is_shared_with_other_tier(session, tier))
         return true;
-    for (size_t copy = 0; copy < shape_copies(tier); copy++) {
-        const struct slice name = shape_name(tier, key, copy, &verifier->name);
+    for (size_t copy = 0; copy < tier_copies(tier); copy++) {
+        const struct slice name = store_name(tier, key, copy, &verifier->name);
         if (!session_pace(session, &session->key_pacer, 1, err))
             return false;
         RESP(redis_command(session->redis), LITERAL("PTTL"), name);
@@ -141,7 +141,7 @@ static bool check_key(struct flow *flow, const struct item *item, struct slice n
         redis_push(session->redis,
                    &(struct request){.key = name, .handler = on_ttl, .context = flow});
     }
-    shape_add_read(redis_command(session->redis), tier->value.format, name);
+    store_add_read(redis_command(session->redis), tier->value.format, name);
     if (!redis_send(session->redis,
                     &(struct request){.key = name,
                                       .handler = is_marker ? on_marker : on_value,
@@ -163,8 +163,8 @@ static bool take(void *context, struct flow *flow, const struct item *item, stru
     if (item->kind == ITEM_MISSING && tier->missing.bytes.data == NULL)
         return check_gone(flow, item->key, err);
     const uint64_t digest = digest_value(tier->value.format, item->value, item->words);
-    for (size_t copy = 0; copy < shape_copies(tier); copy++)
-        if (!check_key(flow, item, shape_name(tier, item->key, copy, &verifier->name), digest, err))
+    for (size_t copy = 0; copy < tier_copies(tier); copy++)
+        if (!check_key(flow, item, store_name(tier, item->key, copy, &verifier->name), digest, err))
             return false;
     flow->result->tally.counts[item->kind == ITEM_MISSING ? COUNT_MARKERS : COUNT_WRITTEN]++;
     return true;
@@ -207,7 +207,7 @@ static bool judge(const struct result *result, struct error *err) {
     return failure_hint(err, "for example, %s", result->findings.at[0]);
 }
 
-bool job_verify(struct session *session, struct error *err) {
+bool command_verify(struct session *session, struct error *err) {
     struct sources sources = {0};
     struct verifier verifier = {.session = session};
     const uint64_t sample = session->options->sample;
@@ -220,7 +220,7 @@ bool job_verify(struct session *session, struct error *err) {
         ok = (sample == 0 || share_out_sample(&verifier.transfer, sample, err)) &&
              transfer_until(&verifier.transfer, 100, err) && redis_drain(session->redis, err);
         for (size_t i = 0; ok && i < sources.filter_count; i++)
-            ok = filter_verify(&sources.filters[i], err);
+            ok = bloom_verify(&sources.filters[i], err);
         ok = ok && judge(session->result, err);
     }
     session_settle(session);

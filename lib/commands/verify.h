@@ -4,4 +4,4 @@
 #include "session/session.h"
 
 /* Fails with ERROR_BLOCKED on any finding. */
-bool job_verify(struct session *session, struct error *err);
+bool command_verify(struct session *session, struct error *err);

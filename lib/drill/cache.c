@@ -22,21 +22,21 @@ enum cached cache_fetch(struct client *client, const struct entry *entry) {
     if (!can_call(client))
         return CACHE_DOWN;
     const struct tier *tier = entry->source->tier;
-    const struct slice name = shape_name(
-        tier, entry->key, random_below(&client->random, shape_copies(tier)), &client->name);
-    shape_add_read(redis_command(client->redis), tier->value.format, name);
+    const struct slice name = store_name(
+        tier, entry->key, random_below(&client->random, tier_copies(tier)), &client->name);
+    store_add_read(redis_command(client->redis), tier->value.format, name);
     reply *answer = call(client, name, 0);
     client->redis_reads++;
     ++*number_map_at(&client->reads_by_key, slice_hash(name, 0));
     enum cached found = answer == NULL                                ? CACHE_DOWN
-                        : shape_is_absent(tier->value.format, answer) ? CACHE_MISS
+                        : store_is_absent(tier->value.format, answer) ? CACHE_MISS
                                                                       : CACHE_FRESH;
     client->value.length = 0;
     buffer_add(&client->value, reply_text(answer));
     for (size_t i = 0; i < reply_count(answer); i++)
         resp_add(&client->value, reply_text(reply_at(answer, i)));
     if (found == CACHE_FRESH && tier->logical_expiry.enabled &&
-        shape_stamp(tier, reply_text(answer)) <= redis_time(client->redis))
+        store_stamp(tier, reply_text(answer)) <= redis_time(client->redis))
         found = CACHE_STALE;
     reply_free(answer);
     return found;
@@ -50,10 +50,10 @@ void cache_store(struct client *client, const struct entry *entry) {
         .item = &client->item,
         .through_proxy = client->application->session->redis_settings.proxy,
         .expiry = {ttl, (int64_t)(redis_time(client->redis) * 1000) + ttl * 1000, false}};
-    write.string = shape_string(tier, &client->item, &write.expiry, &client->scratch);
-    for (size_t copy = 0; copy < shape_copies(tier) && can_call(client); copy++) {
-        write.name = shape_name(tier, entry->key, copy, &client->name);
-        reply_free(call(client, write.name, shape_add_write(redis_command(client->redis), &write)));
+    write.string = store_string(tier, &client->item, &write.expiry, &client->scratch);
+    for (size_t copy = 0; copy < tier_copies(tier) && can_call(client); copy++) {
+        write.name = store_name(tier, entry->key, copy, &client->name);
+        reply_free(call(client, write.name, store_add_write(redis_command(client->redis), &write)));
     }
 }
 

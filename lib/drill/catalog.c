@@ -70,7 +70,7 @@ static bool adopt(struct catalog *catalog, size_t index, struct key_set *seen, s
             continue;
         parts_split(item.parts, tier->key.name_count, values);
         catalog->entries[catalog->hot_count++] = make_entry(catalog, source, values);
-        ok = entries_add(source, values, err);
+        ok = list_entries_add(source, values, err);
     }
     spool_free(&list);
     return ok;

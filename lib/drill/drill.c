@@ -128,7 +128,7 @@ static bool judge(struct result *result, uint64_t limit, struct error *err) {
     return ok;
 }
 
-static bool check_call(const struct job_options *options, struct error *err) {
+static bool check_call(const struct options *options, struct error *err) {
     for (size_t i = 0; i < options->scenarios.count; i++) {
         enum scenario scenario = 0;
         while (scenario < SCENARIO_COUNT &&
@@ -161,8 +161,8 @@ static bool narrow(struct plan *plan, struct session *session, struct error *err
                              "products WHERE id = ANY($1)");
 }
 
-bool job_drill(struct session *session, struct error *err) {
-    const struct job_options *options = session->options;
+bool command_drill(struct session *session, struct error *err) {
+    const struct options *options = session->options;
     const struct plan *whole = session->plan;
     struct plan plan;
     if (!check_call(options, err) || !narrow(&plan, session, err))

@@ -4,4 +4,4 @@
 #include "session/session.h"
 
 /* Fails with ERROR_BLOCKED if a protected run passes --max-db-qps. */
-bool job_drill(struct session *session, struct error *err);
+bool command_drill(struct session *session, struct error *err);

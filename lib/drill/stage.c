@@ -9,14 +9,14 @@
 enum { FILTER_TTL = 600 };
 
 /* A plan does not say which tier a filter is for, so see which one holds the tier's ids. */
-static bool holds_hot_ids(struct filter *filter, const struct catalog *catalog, bool *holds,
+static bool holds_hot_ids(struct bloom_filter *filter, const struct catalog *catalog, bool *holds,
                           struct error *err) {
     struct key_set hot = {0};
     size_t found = 0, wanted = 0;
     for (size_t i = 0; i < catalog->hot_count; i++)
         wanted += catalog->entries[i].source == catalog->guarded &&
                   key_set_add(&hot, entry_id(&catalog->entries[i]), 0);
-    bool ok = filter_size(filter, err);
+    bool ok = bloom_filter_size(filter, err);
     struct slice id;
     for (uint64_t offset = 0; ok && offset < spool_size(&filter->ids) &&
                               (ok = spool_read(&filter->ids, &offset, &id, err));)
@@ -28,7 +28,7 @@ static bool holds_hot_ids(struct filter *filter, const struct catalog *catalog, 
 
 static bool build_filter(struct session *session, struct catalog *catalog, struct error *err) {
     for (size_t i = 0; catalog->filter == NULL && i < catalog->sources.filter_count; i++) {
-        struct filter *filter = &catalog->sources.filters[i];
+        struct bloom_filter *filter = &catalog->sources.filters[i];
         struct bloom *rule = arena_allocate(&catalog->arena, 1, sizeof *rule);
         *rule = *filter->rule;
         rule->backend = BLOOM_BITMAP;
@@ -42,7 +42,7 @@ static bool build_filter(struct session *session, struct catalog *catalog, struc
         catalog->filter = holds ? filter : NULL;
     }
     return catalog->filter == NULL ||
-           filter_build(catalog->filter, &(struct recheck){.session = session}, false, err);
+           bloom_build(catalog->filter, &(struct recheck){.session = session}, false, err);
 }
 
 static bool warm(struct session *session, const struct catalog *catalog, struct error *err) {
@@ -83,9 +83,9 @@ bool stage_clear(struct session *session, const struct catalog *catalog, struct 
                                          err)); /* only the hottest has one */
     for (const struct entry *entry = catalog->entries; ok && entry < catalog->entries + count;
          entry++)
-        for (size_t copy = 0; ok && copy < shape_copies(entry->source->tier); copy++)
+        for (size_t copy = 0; ok && copy < tier_copies(entry->source->tier); copy++)
             ok = remove_key(session->redis,
-                            shape_name(entry->source->tier, entry->key, copy, &name), err);
+                            store_name(entry->source->tier, entry->key, copy, &name), err);
     buffer_free(&name);
     return ok && redis_drain(session->redis, err);
 }

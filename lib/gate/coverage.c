@@ -12,17 +12,17 @@ void coverage_open(struct coverage *coverage, struct session *session, size_t ti
 
 void coverage_close(struct coverage *coverage) {
     for (size_t i = 0; i < coverage->tier_count; i++)
-        reservoir_free(&coverage->tiers[i]);
+        key_sample_free(&coverage->tiers[i]);
     free(coverage->tiers);
-    reservoir_free(&coverage->earliest);
+    key_sample_free(&coverage->earliest);
     key_set_free(&coverage->invalidated);
     *coverage = (struct coverage){0};
 }
 
 void coverage_note(struct coverage *coverage, size_t tier, struct slice key, double expires_at) {
-    reservoir_offer(&coverage->tiers[tier], key, expires_at, &coverage->session->random);
+    key_sample_offer(&coverage->tiers[tier], key, expires_at, &coverage->session->random);
     if (coverage->earliest.count < EARLIEST_KEYS)
-        reservoir_offer(&coverage->earliest, key, expires_at, &coverage->session->random);
+        key_sample_offer(&coverage->earliest, key, expires_at, &coverage->session->random);
 }
 
 void coverage_leave_out(struct coverage *coverage, struct slice key) {
@@ -38,10 +38,10 @@ static bool should_be_there(const struct coverage *coverage, const struct sample
            !key_set_has(&coverage->invalidated, buffer_slice(&key->name), 0);
 }
 
-static bool take_census(const struct coverage *coverage, const struct reservoir *sample,
+static bool take_census(const struct coverage *coverage, const struct key_sample *sample,
                         struct census *census, struct error *err) {
-    bool present[RESERVOIR_SIZE];
-    if (!reservoir_find_present(sample, coverage->session->redis, present, err))
+    bool present[KEY_SAMPLE_SIZE];
+    if (!key_sample_find_present(sample, coverage->session->redis, present, err))
         return false;
     *census = (struct census){0};
     for (size_t i = 0; i < sample->count; i++)
@@ -100,7 +100,7 @@ static void on_ttl(void *context, uint64_t index, struct slice name, const reply
 
 bool coverage_outlasted_flush(const struct coverage *coverage, size_t known, bool *outlasted,
                               struct error *err) {
-    const struct reservoir *earliest = &coverage->earliest;
+    const struct key_sample *earliest = &coverage->earliest;
     struct redis *redis = coverage->session->redis;
     struct inspection inspection = {.coverage = coverage};
     for (size_t i = 0; i < earliest->count; i++) {

@@ -7,10 +7,10 @@
 
 struct coverage {
     struct session *session;
-    struct reservoir *tiers; /* each key's figure is its expiry */
+    struct key_sample *tiers; /* each key's figure is its expiry */
     size_t tier_count;
     /* The first keys that were written. An early flush takes too few for the samples to show. */
-    struct reservoir earliest;
+    struct key_sample earliest;
     struct key_set invalidated;
 };
 

@@ -5,15 +5,16 @@
 #include "source/source.h"
 
 /* Zero has seen no step. */
-struct novelty {
-    struct reservoir sample; /* of the step under way; a key's figure is 1 if it was there before */
-    double added, found;     /* estimates, over the steps so far */
+struct new_keys {
+    struct key_sample
+        sample;          /* of the step under way; a key's figure is 1 if it was there before */
+    double added, found; /* estimates, over the steps so far */
 };
 
 /* Comes before the step that goes from one percentage to the other. The sources must be counted. */
-bool novelty_begin_step(struct novelty *novelty, struct session *session,
-                        const struct sources *sources, double from, double to, struct error *err);
-bool novelty_end_step(struct novelty *novelty, struct session *session, struct error *err);
+bool new_keys_begin_step(struct new_keys *new_keys, struct session *session,
+                         const struct sources *sources, double from, double to, struct error *err);
+bool new_keys_end_step(struct new_keys *new_keys, struct session *session, struct error *err);
 /* Whether most keys of the steps so far were there already. */
-bool novelty_is_low(const struct novelty *novelty);
-void novelty_free(struct novelty *novelty);
+bool new_keys_are_few(const struct new_keys *new_keys);
+void new_keys_free(struct new_keys *new_keys);

@@ -8,15 +8,15 @@
 static const double LONGEST_TTL = 24 * 3600;
 enum { PROBES_AT_ONCE = 32 };
 
-static struct shown key_of(const struct siblings *siblings, size_t step, uint64_t shard) {
-    return show("preheat:done:%016" PRIx64 ":%zu:%" PRIu64 "/%" PRIu64, siblings->plan_hash,
-                step + 1, shard, siblings->count + 1);
+static struct shown key_of(const struct other_shards *others, size_t step, uint64_t shard) {
+    return show("preheat:done:%016" PRIx64 ":%zu:%" PRIu64 "/%" PRIu64, others->plan_hash, step + 1,
+                shard, others->count + 1);
 }
 
-static bool forget(const struct siblings *siblings, uint64_t shard, struct error *err) {
-    struct redis *redis = siblings->session->redis;
-    for (size_t step = 0; step < plan_key_steps(siblings->session->plan); step++) {
-        const struct shown key = key_of(siblings, step, shard);
+static bool forget(const struct other_shards *others, uint64_t shard, struct error *err) {
+    struct redis *redis = others->session->redis;
+    for (size_t step = 0; step < plan_key_steps(others->session->plan); step++) {
+        const struct shown key = key_of(others, step, shard);
         RESP(redis_command(redis), LITERAL("DEL"), slice_of(key.text));
         if (!redis_send(redis, &(struct request){.key = slice_of(key.text)}, err))
             return false;
@@ -35,52 +35,51 @@ static uint64_t hash_on(uint64_t hash, const char *text) {
     return random_mix(hash) ^ slice_hash(slice_of(text), 0);
 }
 
-bool siblings_open(struct siblings *siblings, struct session *session,
-                   const struct sources *sources, struct error *err) {
+bool other_shards_open(struct other_shards *others, struct session *session,
+                       const struct sources *sources, struct error *err) {
     const struct shard shard = session->options->shard;
     if (shard.count == 1 || !has_floor(session->plan))
         return true;
-    *siblings =
-        (struct siblings){session, hash_on(0, session->plan->name), shard.count - 1, LONGEST_TTL};
+    *others = (struct other_shards){session, hash_on(0, session->plan->name), shard.count - 1,
+                                    LONGEST_TTL};
     /* What was told must neither outlast the keys nor hold for a plan that has been changed. */
     for (struct source *source = sources->at; source < sources->at + sources->count; source++) {
         const struct tier *tier = source->tier;
-        siblings->plan_hash =
-            hash_on(hash_on(siblings->plan_hash, tier->key.text), tier->query.text);
+        others->plan_hash = hash_on(hash_on(others->plan_hash, tier->key.text), tier->query.text);
         if (tier_has_list(tier) && tier->hot_keys.query.text == NULL)
-            siblings->plan_hash += spool_size(&source->items);
+            others->plan_hash += spool_size(&source->items);
         if (tier->ttl.base >= 1)
-            siblings->ttl = fmin(siblings->ttl, tier->ttl.base);
+            others->ttl = fmin(others->ttl, tier->ttl.base);
     }
-    return forget(siblings, shard.index, err);
+    return forget(others, shard.index, err);
 }
 
-bool siblings_tell_done(const struct siblings *siblings, size_t step, struct error *err) {
-    if (siblings->count == 0)
+bool other_shards_tell_done(const struct other_shards *others, size_t step, struct error *err) {
+    if (others->count == 0)
         return true;
-    struct redis *redis = siblings->session->redis;
-    const struct shown key = key_of(siblings, step, siblings->session->options->shard.index);
+    struct redis *redis = others->session->redis;
+    const struct shown key = key_of(others, step, others->session->options->shard.index);
     RESP(redis_command(redis), LITERAL("SET"), slice_of(key.text), LITERAL("1"), LITERAL("EX"),
-         decimal((uint64_t)siblings->ttl, (char[DIGITS_MAX]){0}));
+         decimal((uint64_t)others->ttl, (char[DIGITS_MAX]){0}));
     return redis_send(redis, &(struct request){.key = slice_of(key.text), .expected_error = "OOM"},
                       err) &&
            redis_drain(redis, err);
 }
 
-bool siblings_count_done(const struct siblings *siblings, size_t step, uint64_t *done,
-                         struct error *err) {
+bool other_shards_count_done(const struct other_shards *others, size_t step, uint64_t *done,
+                             struct error *err) {
     *done = 0;
-    for (uint64_t asked = 0; asked < siblings->count;) {
-        const struct shard own = siblings->session->options->shard;
+    for (uint64_t asked = 0; asked < others->count;) {
+        const struct shard own = others->session->options->shard;
         struct shown keys[PROBES_AT_ONCE];
         struct slice names[PROBES_AT_ONCE];
         bool present[PROBES_AT_ONCE];
         size_t count = 0;
-        for (; count < PROBES_AT_ONCE && asked < siblings->count; count++) {
-            keys[count] = key_of(siblings, step, (own.index + ++asked) % own.count);
+        for (; count < PROBES_AT_ONCE && asked < others->count; count++) {
+            keys[count] = key_of(others, step, (own.index + ++asked) % own.count);
             names[count] = slice_of(keys[count].text);
         }
-        if (!redis_find_present(siblings->session->redis, names, count, present, err))
+        if (!redis_find_present(others->session->redis, names, count, present, err))
             return false;
         for (size_t i = 0; i < count; i++)
             *done += present[i];
@@ -88,9 +87,9 @@ bool siblings_count_done(const struct siblings *siblings, size_t step, uint64_t 
     return true;
 }
 
-bool siblings_clear(const struct siblings *siblings, struct error *err) {
-    for (uint64_t shard = 0; siblings->count > 0 && shard <= siblings->count; shard++)
-        if (!forget(siblings, shard, err))
+bool other_shards_clear(const struct other_shards *others, struct error *err) {
+    for (uint64_t shard = 0; others->count > 0 && shard <= others->count; shard++)
+        if (!forget(others, shard, err))
             return false;
     return true;
 }

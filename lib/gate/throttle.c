@@ -8,40 +8,40 @@ static const double LOOK_SECONDS = 0.1, LOOKS_A_MEMORY = 50, LAG_POLL = 0.02;
 static const double LAG_MARGIN = 0.75, LEAST_LAG_ALLOWANCE = 1.0 / 16;
 static const double SLOWEST_RATE = 100, BRAKING = 0.5, RECOVERY = 1.25;
 
-static double ceiling(const struct monitor *monitor, enum health figure) {
-    return monitor->session->step_rule.ceilings[figure];
+static double ceiling(const struct throttle *throttle, enum health figure) {
+    return throttle->session->step_rule.ceilings[figure];
 }
 
-void monitor_start(struct monitor *monitor, struct session *session,
-                   const struct coverage *coverage, const struct observation *observation) {
-    *monitor = (struct monitor){session,
-                                coverage,
-                                .memory_stride = NEVER,
-                                .room_allowance = NEVER,
-                                .losses = redis_losses(session->redis),
-                                .looked_at = clock_now(),
-                                .slow_since = NEVER};
+void throttle_start(struct throttle *throttle, struct session *session,
+                    const struct coverage *coverage, const struct observation *observation) {
+    *throttle = (struct throttle){session,
+                                  coverage,
+                                  .memory_stride = NEVER,
+                                  .room_allowance = NEVER,
+                                  .losses = redis_losses(session->redis),
+                                  .looked_at = clock_now(),
+                                  .slow_since = NEVER};
     for (const struct observed *node = observation->nodes;
          node < observation->nodes + observation->count; node++) {
         if (!node->is_primary)
             continue;
-        monitor->evictions += fmax(node->info.evictions, 0);
-        monitor->layout = key_layout_of(&node->info);
+        throttle->evictions += fmax(node->info.evictions, 0);
+        throttle->layout = key_layout_of(&node->info);
         if (!isinf(room_left(&node->info)))
-            monitor->room_allowance = 0; /* the observation may be old */
+            throttle->room_allowance = 0; /* the observation may be old */
         if (node->info.max_memory > 0)
-            monitor->memory_stride =
-                fmin(monitor->memory_stride, node->info.max_memory / LOOKS_A_MEMORY);
+            throttle->memory_stride =
+                fmin(throttle->memory_stride, node->info.max_memory / LOOKS_A_MEMORY);
     }
-    monitor->is_needed = !isinf(monitor->memory_stride) ||
-                         !isnan(ceiling(monitor, HEALTH_LATENCY)) ||
-                         !isnan(ceiling(monitor, HEALTH_REPLICA_LAG));
+    throttle->is_needed = !isinf(throttle->memory_stride) ||
+                          !isnan(ceiling(throttle, HEALTH_LATENCY)) ||
+                          !isnan(ceiling(throttle, HEALTH_REPLICA_LAG));
 }
 
 /* Ends the step as a gate would, with `reading` as the last check. */
-static bool block(const struct monitor *monitor, struct gate_reading reading, const char *tier,
+static bool block(const struct throttle *throttle, struct gate_reading reading, const char *tier,
                   struct error *err) {
-    struct session *session = monitor->session;
+    struct session *session = throttle->session;
     struct gate_rule rule = session->step_rule;
     rule.on_no_traffic = NO_TRAFFIC_PASS;
     struct gate_check *check = &session->result->final_gate;
@@ -57,22 +57,22 @@ static bool block(const struct monitor *monitor, struct gate_reading reading, co
                  : "slowing down did not help; what was written stays");
 }
 
-static bool tolerate(const struct monitor *monitor, enum health figure, double value, double since,
-                     struct error *err) {
-    const struct plan *plan = monitor->session->plan;
+static bool tolerate(const struct throttle *throttle, enum health figure, double value,
+                     double since, struct error *err) {
+    const struct plan *plan = throttle->session->plan;
     if (clock_now() - since <= fmax(plan->gate.wait, plan->retry.timeout))
         return true;
     struct gate_reading reading = gate_no_reading();
     reading.health[figure] = value;
-    return block(monitor, reading, NULL, err);
+    return block(throttle, reading, NULL, err);
 }
 
-static void limit_allowance(struct monitor *monitor, const struct info *info) {
-    monitor->room_allowance =
-        fmin(monitor->room_allowance, room_allowance(info, monitor->session->options->shard.count));
+static void limit_allowance(struct throttle *throttle, const struct info *info) {
+    throttle->room_allowance = fmin(throttle->room_allowance,
+                                    room_allowance(info, throttle->session->options->shard.count));
 }
 
-static bool refuse_room(const struct node *node, const struct info *info, struct slice key,
+static bool refuse_room(const struct redis_node *node, const struct info *info, struct slice key,
                         struct error *err) {
     error_set(err, ERROR_BLOCKED,
               "stopped before Redis is full: %s uses %s of its maxmemory, %s, and may not evict, "
@@ -84,89 +84,91 @@ static bool refuse_room(const struct node *node, const struct info *info, struct
 }
 
 /* Redis's figure is true only once it has taken all that was sent. */
-static bool renew_allowance(struct monitor *monitor, struct slice key, double bytes,
+static bool renew_allowance(struct throttle *throttle, struct slice key, double bytes,
                             struct error *err) {
-    struct redis *redis = monitor->session->redis;
+    struct redis *redis = throttle->session->redis;
     if (!redis_drain(redis, err))
         return false;
-    monitor->room_allowance = NEVER;
-    struct node *node;
+    throttle->room_allowance = NEVER;
+    struct redis_node *node;
     for (size_t cursor = 0; (node = redis_next_primary(redis, &cursor)) != NULL;) {
         struct info info;
         if (!node_peek(node, &info, err))
             return false;
         if (node == redis_owner(redis, key) && bytes > room_left(&info))
             return refuse_room(node, &info, key, err);
-        limit_allowance(monitor, &info);
+        limit_allowance(throttle, &info);
     }
     return true;
 }
 
-bool monitor_claim_room(struct monitor *monitor, struct slice key, double bytes,
-                        struct error *err) {
-    if (bytes > 0 && bytes > monitor->room_allowance && !renew_allowance(monitor, key, bytes, err))
+bool throttle_claim_room(struct throttle *throttle, struct slice key, double bytes,
+                         struct error *err) {
+    if (bytes > 0 && bytes > throttle->room_allowance &&
+        !renew_allowance(throttle, key, bytes, err))
         return false;
-    monitor->room_allowance -= bytes;
+    throttle->room_allowance -= bytes;
     return true;
 }
 
-bool monitor_claim_room_for(struct monitor *monitor, const struct write *write, struct error *err) {
-    if (isinf(monitor->room_allowance))
+bool throttle_claim_room_for(struct throttle *throttle, const struct write *write,
+                             struct error *err) {
+    if (isinf(throttle->room_allowance))
         return true;
-    const size_t stored = footprint(monitor->layout, write->tier->value.format, write->name.length,
+    const size_t stored = footprint(throttle->layout, write->tier->value.format, write->name.length,
                                     write->string, write->item->words);
     /* The value also lies in the connection's buffer, which counts against maxmemory. */
-    return monitor_claim_room(monitor, write->name, (double)(stored + write->item->value.length),
-                              err);
+    return throttle_claim_room(throttle, write->name, (double)(stored + write->item->value.length),
+                               err);
 }
 
-static bool watch_evictions(struct monitor *monitor, struct error *err) {
-    struct redis *redis = monitor->session->redis;
+static bool watch_evictions(struct throttle *throttle, struct error *err) {
+    struct redis *redis = throttle->session->redis;
     double evictions = 0;
-    struct node *node;
+    struct redis_node *node;
     for (size_t cursor = 0; (node = redis_next_primary(redis, &cursor)) != NULL;) {
         struct info info;
         if (!node_peek(node, &info, err))
             return false;
         evictions += fmax(info.evictions, 0);
-        limit_allowance(monitor, &info);
+        limit_allowance(throttle, &info);
     }
-    const bool evicting = evictions > monitor->evictions;
-    monitor->evictions = evictions;
+    const bool evicting = evictions > throttle->evictions;
+    throttle->evictions = evictions;
     struct coverage_reading coverage = {.share = NAN};
     if (evicting &&
-        (!redis_drain(redis, err) || !coverage_measure(monitor->coverage, true, &coverage, err)))
+        (!redis_drain(redis, err) || !coverage_measure(throttle->coverage, true, &coverage, err)))
         return false;
     struct gate_reading reading = gate_no_reading();
     reading.coverage = coverage.share;
     /* What a restart took is written again at the gate. */
-    return !(coverage.share < monitor->session->plan->gate.min_coverage - 1e-9) ||
-           redis_losses(redis) != monitor->losses ||
-           block(monitor, reading, coverage.worst_tier, err);
+    return !(coverage.share < throttle->session->plan->gate.min_coverage - 1e-9) ||
+           redis_losses(redis) != throttle->losses ||
+           block(throttle, reading, coverage.worst_tier, err);
 }
 
 /* Halves the rate while Redis is slow, and wins it back gradually. */
-static bool watch_latency(struct monitor *monitor, struct error *err) {
-    const double rate = (double)monitor->keys / (clock_now() - monitor->looked_at);
+static bool watch_latency(struct throttle *throttle, struct error *err) {
+    const double rate = (double)throttle->keys / (clock_now() - throttle->looked_at);
     double latency;
-    if (!redis_ping(monitor->session->redis, &latency, err))
+    if (!redis_ping(throttle->session->redis, &latency, err))
         return false;
-    struct pacer *brake = &monitor->brake;
-    if (latency <= ceiling(monitor, HEALTH_LATENCY)) {
-        monitor->slow_since = NEVER;
+    struct pacer *brake = &throttle->brake;
+    if (latency <= ceiling(throttle, HEALTH_LATENCY)) {
+        throttle->slow_since = NEVER;
         brake->rate = brake->rate > rate * 4 ? 0 : brake->rate * RECOVERY;
         return true;
     }
     if (brake->rate == 0)
         log_line(LOG_INFO, "Redis's latency is %s; slowing down", show_duration(latency).text);
     brake->rate = fmax(fmin(rate, brake->rate > 0 ? brake->rate : rate) * BRAKING, SLOWEST_RATE);
-    monitor->slow_since = fmin(monitor->slow_since, clock_now());
-    return tolerate(monitor, HEALTH_LATENCY, latency, monitor->slow_since, err);
+    throttle->slow_since = fmin(throttle->slow_since, clock_now());
+    return tolerate(throttle, HEALTH_LATENCY, latency, throttle->slow_since, err);
 }
 
 /* Replicas report only once a second unless WAIT asks them. */
 static bool measure_lag(struct redis *redis, double *lag, struct error *err) {
-    struct node *node;
+    struct redis_node *node;
     *lag = 0;
     for (size_t cursor = 0; (node = redis_next_primary(redis, &cursor)) != NULL;) {
         struct info info;
@@ -186,41 +188,41 @@ static bool measure_lag(struct redis *redis, double *lag, struct error *err) {
 
 /* Writes only as many bytes as the replicas can fall behind by, so the limit is not passed at all.
  */
-static bool await_replicas(struct monitor *monitor, struct error *err) {
-    const double limit = ceiling(monitor, HEALTH_REPLICA_LAG), started = clock_now();
-    for (double lag; measure_lag(monitor->session->redis, &lag, err);) {
+static bool await_replicas(struct throttle *throttle, struct error *err) {
+    const double limit = ceiling(throttle, HEALTH_REPLICA_LAG), started = clock_now();
+    for (double lag; measure_lag(throttle->session->redis, &lag, err);) {
         if (lag <= limit * (1 - LEAST_LAG_ALLOWANCE) ||
             (lag <= limit && clock_now() - started > 1)) {
-            monitor->lag_allowance =
+            throttle->lag_allowance =
                 fmax(limit * LAG_MARGIN - lag, limit * LEAST_LAG_ALLOWANCE / 2);
             return true;
         }
-        if (!monitor->has_lagged)
+        if (!throttle->has_lagged)
             log_line(LOG_INFO, "a replica is %s behind; slowing down", show_size(lag).text);
-        monitor->has_lagged = true;
-        if ((lag > limit && !tolerate(monitor, HEALTH_REPLICA_LAG, lag, started, err)) ||
-            !loop_sleep(&monitor->session->loop, LAG_POLL, err))
+        throttle->has_lagged = true;
+        if ((lag > limit && !tolerate(throttle, HEALTH_REPLICA_LAG, lag, started, err)) ||
+            !loop_sleep(&throttle->session->loop, LAG_POLL, err))
             return false;
     }
     return false;
 }
 
-bool monitor_admit(struct monitor *monitor, size_t bytes, struct error *err) {
-    if (!monitor->is_needed)
+bool throttle_admit(struct throttle *throttle, size_t bytes, struct error *err) {
+    if (!throttle->is_needed)
         return true;
-    if (!isnan(ceiling(monitor, HEALTH_REPLICA_LAG)) && monitor->lag_allowance < (double)bytes &&
-        !await_replicas(monitor, err))
+    if (!isnan(ceiling(throttle, HEALTH_REPLICA_LAG)) && throttle->lag_allowance < (double)bytes &&
+        !await_replicas(throttle, err))
         return false;
-    monitor->lag_allowance -= (double)bytes;
-    monitor->bytes += bytes;
-    monitor->keys++;
-    if ((double)monitor->bytes >= monitor->memory_stride ||
-        clock_now() - monitor->looked_at >= LOOK_SECONDS) {
-        if ((!isnan(ceiling(monitor, HEALTH_LATENCY)) && !watch_latency(monitor, err)) ||
-            (!isinf(monitor->memory_stride) && !watch_evictions(monitor, err)))
+    throttle->lag_allowance -= (double)bytes;
+    throttle->bytes += bytes;
+    throttle->keys++;
+    if ((double)throttle->bytes >= throttle->memory_stride ||
+        clock_now() - throttle->looked_at >= LOOK_SECONDS) {
+        if ((!isnan(ceiling(throttle, HEALTH_LATENCY)) && !watch_latency(throttle, err)) ||
+            (!isinf(throttle->memory_stride) && !watch_evictions(throttle, err)))
             return false;
-        monitor->looked_at = clock_now();
-        monitor->keys = monitor->bytes = 0;
+        throttle->looked_at = clock_now();
+        throttle->keys = throttle->bytes = 0;
     }
-    return session_pace(monitor->session, &monitor->brake, 1, err);
+    return session_pace(throttle->session, &throttle->brake, 1, err);
 }

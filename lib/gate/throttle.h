@@ -8,7 +8,7 @@
 #include "store/store.h"
 #include "value/footprint.h"
 
-struct monitor {
+struct throttle {
     struct session *session;
     const struct coverage *coverage;
     bool is_needed, has_lagged;
@@ -25,13 +25,15 @@ struct monitor {
 };
 
 /* Comes before each step, with the gate's last observation. */
-void monitor_start(struct monitor *monitor, struct session *session,
-                   const struct coverage *coverage, const struct observation *observation);
+void throttle_start(struct throttle *throttle, struct session *session,
+                    const struct coverage *coverage, const struct observation *observation);
 /* Comes before each write, and may wait. Fails with ERROR_BLOCKED if keys are being evicted, or
  * if slowing down has not helped for gate.wait or retry.timeout, whichever is longer. */
-bool monitor_admit(struct monitor *monitor, size_t bytes, struct error *err);
+bool throttle_admit(struct throttle *throttle, size_t bytes, struct error *err);
 /* Comes before a write that takes `bytes` of memory. Fails with ERROR_BLOCKED if the key's primary
  * may not evict, and would be left with too little for the application. */
-bool monitor_claim_room(struct monitor *monitor, struct slice key, double bytes, struct error *err);
+bool throttle_claim_room(struct throttle *throttle, struct slice key, double bytes,
+                         struct error *err);
 /* The same for a tier's key, whose name and string are set. */
-bool monitor_claim_room_for(struct monitor *monitor, const struct write *write, struct error *err);
+bool throttle_claim_room_for(struct throttle *throttle, const struct write *write,
+                             struct error *err);

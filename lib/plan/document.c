@@ -8,7 +8,7 @@
 enum { MAX_DEPTH = 32, MAX_KEYS = 1000, MAX_WEIGHT = 2000000, BYTES_A_WEIGHT = 16 };
 
 struct nodes {
-    const struct node **at;
+    const struct plan_node **at;
     size_t count, capacity;
 };
 
@@ -24,8 +24,8 @@ struct builder {
     size_t weight;
 };
 
-static void push(struct nodes *nodes, const struct node *node) {
-    nodes->at = grow(nodes->at, nodes->count, &nodes->capacity, sizeof(const struct node *));
+static void push(struct nodes *nodes, const struct plan_node *node) {
+    nodes->at = grow(nodes->at, nodes->count, &nodes->capacity, sizeof(const struct plan_node *));
     nodes->at[nodes->count++] = node;
 }
 
@@ -95,7 +95,7 @@ static bool check_tag(const struct builder *builder, const yaml_char_t *tag) {
             : "a plan cannot use this YAML tag; remove it, or quote a value that begins with !");
 }
 
-static bool read_scalar(struct builder *builder, struct node *node) {
+static bool read_scalar(struct builder *builder, struct plan_node *node) {
     const yaml_event_t *event = &builder->event;
     const size_t length = event->data.scalar.length;
     const yaml_scalar_style_t style = event->data.scalar.style;
@@ -116,19 +116,19 @@ static bool read_scalar(struct builder *builder, struct node *node) {
     return weigh(builder, length / BYTES_A_WEIGHT);
 }
 
-static const struct node *find_value(const struct node *const *pairs, size_t count,
-                                     const char *key) {
+static const struct plan_node *find_value(const struct plan_node *const *pairs, size_t count,
+                                          const char *key) {
     for (size_t i = 0; i + 1 < count; i += 2)
         if (strcmp(pairs[i]->text, key) == 0)
             return pairs[i + 1];
     return NULL;
 }
 
-const struct node *node_get(const struct node *map, const char *key) {
+const struct plan_node *node_get(const struct plan_node *map, const char *key) {
     return map != NULL && map->kind == NODE_MAP ? find_value(map->children, map->count, key) : NULL;
 }
 
-const char *node_key_name(const struct node *key, struct arena *arena) {
+const char *node_key_name(const struct plan_node *key, struct arena *arena) {
     const bool is_plain = strpbrk(key->text, "@/=") == NULL;
     return is_plain ? arena_printf(arena, "%s", show_quoted(slice_of(key->text)).text) : "here";
 }
@@ -138,8 +138,8 @@ struct map_builder {
     struct number_map seen;
 };
 
-static bool add_new_pair(struct map_builder *map, const struct node *key,
-                         const struct node *value) {
+static bool add_new_pair(struct map_builder *map, const struct plan_node *key,
+                         const struct plan_node *value) {
     if ((*number_map_at(&map->seen, slice_hash(slice_of(key->text), 0)))++ > 0)
         return false;
     push(&map->pairs, key);
@@ -148,7 +148,7 @@ static bool add_new_pair(struct map_builder *map, const struct node *key,
 }
 
 static void merge(const struct builder *builder, struct map_builder *map,
-                  const struct node *source) {
+                  const struct plan_node *source) {
     if (source->kind == NODE_LIST)
         for (size_t i = 0; i < source->count; i++)
             merge(builder, map, source->children[i]);
@@ -165,7 +165,7 @@ static void merge(const struct builder *builder, struct map_builder *map,
 static void resolve_map(const struct builder *builder, struct nodes *children) {
     struct map_builder map = {0};
     for (size_t i = 0; i + 1 < children->count; i += 2) {
-        const struct node *key = children->at[i];
+        const struct plan_node *key = children->at[i];
         const struct place place = {builder->file, key->line, key->column};
         if (key->kind == NODE_LIST || key->kind == NODE_MAP)
             problems_note(builder->problems, place, "a value that begins with { or [ needs quotes");
@@ -181,16 +181,16 @@ static void resolve_map(const struct builder *builder, struct nodes *children) {
     *children = map.pairs;
 }
 
-static const struct node *read_node(struct builder *builder, size_t depth);
+static const struct plan_node *read_node(struct builder *builder, size_t depth);
 
-static bool read_children(struct builder *builder, struct node *node, size_t depth) {
+static bool read_children(struct builder *builder, struct plan_node *node, size_t depth) {
     if (depth == MAX_DEPTH)
         return refuse(builder, "the plan is nested deeper than 32 levels");
     struct nodes children = {0};
     bool ok;
     while ((ok = advance(builder)) && builder->event.type != YAML_SEQUENCE_END_EVENT &&
            builder->event.type != YAML_MAPPING_END_EVENT) {
-        const struct node *child = read_node(builder, depth + 1);
+        const struct plan_node *child = read_node(builder, depth + 1);
         ok = child != NULL && (node->kind == NODE_LIST || children.count / 2 < MAX_KEYS ||
                                refuse(builder, "a map has at most 1,000 keys"));
         if (!ok)
@@ -203,7 +203,8 @@ static bool read_children(struct builder *builder, struct node *node, size_t dep
         /* << copies pairs, and does so again at each level of a nest of merges. */
         ok = children.count <= written || weigh(builder, children.count - written);
     }
-    node->children = arena_allocate(builder->arena, children.count, sizeof(const struct node *));
+    node->children =
+        arena_allocate(builder->arena, children.count, sizeof(const struct plan_node *));
     for (; node->count < children.count; node->count++)
         node->children[node->count] = children.at[node->count];
     free(children.at);
@@ -214,7 +215,7 @@ static uint64_t anchor_hash(const yaml_char_t *name) {
     return name != NULL ? slice_hash(slice_of((const char *)name), 0) | 1 : 0;
 }
 
-static const struct node *read_alias(struct builder *builder) {
+static const struct plan_node *read_alias(struct builder *builder) {
     const uint32_t number =
         number_map_get(&builder->anchor_numbers, anchor_hash(builder->event.data.alias.anchor));
     if (number == 0) {
@@ -222,11 +223,11 @@ static const struct node *read_alias(struct builder *builder) {
                "this alias has no finished anchor before it; quote a value that begins with *");
         return NULL;
     }
-    const struct node *target = builder->anchors.at[number - 1];
+    const struct plan_node *target = builder->anchors.at[number - 1];
     return weigh(builder, target->weight) ? target : NULL;
 }
 
-static const struct node *read_node(struct builder *builder, size_t depth) {
+static const struct plan_node *read_node(struct builder *builder, size_t depth) {
     const yaml_event_t *event = &builder->event;
     if (event->type == YAML_ALIAS_EVENT)
         return read_alias(builder);
@@ -237,8 +238,8 @@ static const struct node *read_node(struct builder *builder, size_t depth) {
                                                   : event->data.sequence_start.anchor);
     const struct place place = place_of(builder, event->start_mark);
     const size_t weight_before = builder->weight;
-    struct node *node = arena_allocate(builder->arena, 1, sizeof *node);
-    *node = (struct node){
+    struct plan_node *node = arena_allocate(builder->arena, 1, sizeof *node);
+    *node = (struct plan_node){
         .kind = is_map ? NODE_MAP : NODE_LIST, .line = place.line, .column = place.column};
     const yaml_char_t *tag = is_scalar ? event->data.scalar.tag
                              : is_map  ? event->data.mapping_start.tag
@@ -254,8 +255,8 @@ static const struct node *read_node(struct builder *builder, size_t depth) {
     return node;
 }
 
-static const struct node *read_stream(struct builder *builder) {
-    const struct node *root = NULL;
+static const struct plan_node *read_stream(struct builder *builder) {
+    const struct plan_node *root = NULL;
     while (advance(builder)) {
         if (builder->event.type == YAML_STREAM_END_EVENT) {
             if (root == NULL)
@@ -265,7 +266,7 @@ static const struct node *read_stream(struct builder *builder) {
         }
         if (builder->event.type != YAML_DOCUMENT_START_EVENT)
             continue;
-        const struct node *document = advance(builder) ? read_node(builder, 0) : NULL;
+        const struct plan_node *document = advance(builder) ? read_node(builder, 0) : NULL;
         if (document == NULL)
             break;
         if (document->kind == NODE_NULL)
@@ -281,13 +282,13 @@ static const struct node *read_stream(struct builder *builder) {
     return NULL;
 }
 
-const struct node *document_parse(struct slice text, const char *file, struct arena *arena,
-                                  struct problems *problems) {
+const struct plan_node *document_parse(struct slice text, const char *file, struct arena *arena,
+                                       struct problems *problems) {
     struct builder builder = {.text = text, .file = file, .arena = arena, .problems = problems};
     if (!yaml_parser_initialize(&builder.parser))
         must(NULL);
     yaml_parser_set_input_string(&builder.parser, (const unsigned char *)text.data, text.length);
-    const struct node *root = read_stream(&builder);
+    const struct plan_node *root = read_stream(&builder);
     yaml_event_delete(&builder.event);
     yaml_parser_delete(&builder.parser);
     free(builder.anchors.at);

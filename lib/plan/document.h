@@ -7,10 +7,10 @@
 enum node_kind { NODE_NULL, NODE_SCALAR, NODE_LIST, NODE_MAP };
 enum scalar_style { STYLE_ONE_LINE, STYLE_LITERAL, STYLE_FOLDED };
 
-struct node {
+struct plan_node {
     union {
-        const char *text;             /* UTF-8 with no NUL */
-        const struct node **children; /* a map's alternate key and value */
+        const char *text;                  /* UTF-8 with no NUL */
+        const struct plan_node **children; /* a map's alternate key and value */
     };
     uint32_t count;
     uint32_t line, column;
@@ -20,9 +20,9 @@ struct node {
 };
 
 /* Returns NULL if nothing can be read. Every fault goes to `problems`. */
-const struct node *document_parse(struct slice text, const char *file, struct arena *arena,
-                                  struct problems *problems);
+const struct plan_node *document_parse(struct slice text, const char *file, struct arena *arena,
+                                       struct problems *problems);
 /* The value of `key`, or NULL, also if `map` is NULL or no map. */
-const struct node *node_get(const struct node *map, const char *key);
+const struct plan_node *node_get(const struct plan_node *map, const char *key);
 /* A key in quotes for a message, unless it could be a stray piece of a password. */
-const char *node_key_name(const struct node *key, struct arena *arena);
+const char *node_key_name(const struct plan_node *key, struct arena *arena);

@@ -79,7 +79,7 @@ bool key_list_take_text(const struct key_list *list, struct slice text, struct p
     return note(list, place, err);
 }
 
-static bool inline_text(const struct node *node, struct slice *text, struct arena *arena,
+static bool inline_text(const struct plan_node *node, struct slice *text, struct arena *arena,
                         struct error *err) {
     if (node->kind != NODE_SCALAR)
         return failure(err, ERROR_PLAN,
@@ -91,10 +91,10 @@ static bool inline_text(const struct node *node, struct slice *text, struct aren
     return true;
 }
 
-static bool inline_values(const struct template *key, const struct node *map, struct slice *values,
-                          struct arena *arena, struct error *err) {
+static bool inline_values(const struct template *key, const struct plan_node *map,
+                          struct slice *values, struct arena *arena, struct error *err) {
     for (size_t i = 0; i < key->name_count; i++) {
-        const struct node *value = node_get(map, key->names[i]);
+        const struct plan_node *value = node_get(map, key->names[i]);
         if (value == NULL)
             return failure(err, ERROR_PLAN, "the entry has no value for {%s}", key->names[i]);
         if (!inline_text(value, &values[i], arena, err))
@@ -105,11 +105,11 @@ static bool inline_values(const struct template *key, const struct node *map, st
 }
 
 static bool read_inline(const struct key_list *list, struct error *err) {
-    const struct node *entries = list->tier->hot_keys.entries;
+    const struct plan_node *entries = list->tier->hot_keys.entries;
     struct arena arena = {0};
     bool ok = true;
     for (size_t i = 0; ok && i < entries->count; i++) {
-        const struct node *entry = entries->children[i];
+        const struct plan_node *entry = entries->children[i];
         const struct place place = {list->tier->place.file, entry->line, entry->column};
         struct slice values[TEMPLATE_MAX_NAMES] = {0};
         if (entry->kind == NODE_MAP ? !inline_values(&list->tier->key, entry, values, &arena, err)

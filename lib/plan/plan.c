@@ -30,7 +30,7 @@ static bool parse(struct plan *plan, const char *file, struct slice text, bool n
     plan->name = arena_copy(&plan->arena, name.data, name.length);
     buffer_free(&name);
 
-    const struct node *root = document_parse(text, plan->file, &plan->arena, problems);
+    const struct plan_node *root = document_parse(text, plan->file, &plan->arena, problems);
     if (root == NULL)
         return false;
     struct reader reader = {plan, problems, needs_tiers};

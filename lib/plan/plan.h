@@ -88,7 +88,7 @@ struct hooks_rule {
 };
 
 struct hot_keys {
-    const struct node *entries; /* at most one of the three is set */
+    const struct plan_node *entries; /* at most one of the three is set */
     const char *file;
     struct sql_text query;
 };

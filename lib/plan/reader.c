@@ -25,14 +25,14 @@ void section_set_defaults(const struct section *section, void *target, struct ar
     }
 }
 
-static void report(struct reader *reader, const struct node *node, const char *path,
+static void report(struct reader *reader, const struct plan_node *node, const char *path,
                    struct error *err) {
     if (*path != '\0')
         error_prefix(err, "%s", path);
     problems_add(reader->problems, reader_place(reader, node), err);
 }
 
-static bool expect(struct reader *reader, const struct node *node, enum node_kind kind,
+static bool expect(struct reader *reader, const struct plan_node *node, enum node_kind kind,
                    const char *path) {
     static const char *const names[] = {"nothing", "a single value", "a list", "a map"};
     if (node->kind == kind)
@@ -53,8 +53,8 @@ static const char *beside_plan(struct plan *plan, const char *path) {
     return as_is ? path : arena_printf(&plan->arena, "%s/%s", plan->directory, path);
 }
 
-static void read_setting(struct reader *reader, const struct node *node, struct setting *setting,
-                         const char *path) {
+static void read_setting(struct reader *reader, const struct plan_node *node,
+                         struct setting *setting, const char *path) {
     if (!expect(reader, node, NODE_SCALAR, path))
         return;
     *setting = (struct setting){.text = node->text, .place = reader_place(reader, node)};
@@ -66,12 +66,12 @@ static void read_setting(struct reader *reader, const struct node *node, struct 
         report(reader, node, path, &err);
 }
 
-static void read_sql(struct reader *reader, const struct node *node, struct sql_text *sql) {
+static void read_sql(struct reader *reader, const struct plan_node *node, struct sql_text *sql) {
     *sql = (struct sql_text){node->text, reader_place(reader, node), node->style == STYLE_LITERAL};
 }
 
-static void read_scalar(struct reader *reader, const struct field *field, const struct node *node,
-                        void *member, const char *path) {
+static void read_scalar(struct reader *reader, const struct field *field,
+                        const struct plan_node *node, void *member, const char *path) {
     if (!expect(reader, node, NODE_SCALAR, path))
         return;
     if (field->type == FIELD_SQL) {
@@ -87,8 +87,8 @@ static void read_scalar(struct reader *reader, const struct field *field, const 
         report(reader, node, path, &err);
 }
 
-static void read_list(struct reader *reader, const struct field *field, const struct node *node,
-                      void *owner, const char *path) {
+static void read_list(struct reader *reader, const struct field *field,
+                      const struct plan_node *node, void *owner, const char *path) {
     if (!expect(reader, node, NODE_LIST, path))
         return;
     if (node->count > field->most) {
@@ -119,7 +119,8 @@ static void read_list(struct reader *reader, const struct field *field, const st
     }
 }
 
-static void read_params(struct reader *reader, const struct node *node, struct params *params) {
+static void read_params(struct reader *reader, const struct plan_node *node,
+                        struct params *params) {
     if (!expect(reader, node, NODE_MAP, "params"))
         return;
     params->at = arena_allocate(&reader->plan->arena, node->count / 2, sizeof *params->at);
@@ -136,8 +137,9 @@ static void read_params(struct reader *reader, const struct node *node, struct p
     }
 }
 
-static void read_hot_keys(struct reader *reader, const struct field *field, const struct node *node,
-                          struct hot_keys *hot_keys, const char *path) {
+static void read_hot_keys(struct reader *reader, const struct field *field,
+                          const struct plan_node *node, struct hot_keys *hot_keys,
+                          const char *path) {
     if (node->kind == NODE_LIST) {
         hot_keys->entries = node;
         return;
@@ -149,8 +151,8 @@ static void read_hot_keys(struct reader *reader, const struct field *field, cons
                       "%s: expected a list of entries, {file: PATH} or {query: SQL}", path);
 }
 
-static void read_field(struct reader *reader, const struct field *field, const struct node *node,
-                       void *owner, const char *path) {
+static void read_field(struct reader *reader, const struct field *field,
+                       const struct plan_node *node, void *owner, const char *path) {
     void *member = (char *)owner + field->offset;
     struct setting *setting = member;
     switch (field->type) {
@@ -181,8 +183,8 @@ static void read_field(struct reader *reader, const struct field *field, const s
     }
 }
 
-static void check_key(struct reader *reader, const struct section *section, const struct node *key,
-                      const char *path) {
+static void check_key(struct reader *reader, const struct section *section,
+                      const struct plan_node *key, const char *path) {
     if (section == &plan_section && strncmp(key->text, "x-", 2) == 0)
         return;
     const char *nearest = NULL;
@@ -211,8 +213,8 @@ static void check_key(struct reader *reader, const struct section *section, cons
     report(reader, key, path, &err);
 }
 
-void section_read(struct reader *reader, const struct section *section, const struct node *node,
-                  void *target, const char *path) {
+void section_read(struct reader *reader, const struct section *section,
+                  const struct plan_node *node, void *target, const char *path) {
     if (section->has_shorthand && node->kind == NODE_SCALAR) {
         read_field(reader, &section->fields[0], node, target, path);
         return;
@@ -223,7 +225,7 @@ void section_read(struct reader *reader, const struct section *section, const st
         check_key(reader, section, node->children[i], path);
     for (size_t i = 0; i < section->count; i++) {
         const struct field *field = &section->fields[i];
-        const struct node *value = node_get(node, field->name);
+        const struct plan_node *value = node_get(node, field->name);
         if (value != NULL)
             read_field(
                 reader, field, value, target,

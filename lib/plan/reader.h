@@ -10,11 +10,11 @@ struct reader {
     bool needs_tiers;
 };
 
-static inline struct place reader_place(const struct reader *reader, const struct node *node) {
+static inline struct place reader_place(const struct reader *reader, const struct plan_node *node) {
     return (struct place){reader->plan->file, node->line, node->column};
 }
 
 void section_set_defaults(const struct section *section, void *target, struct arena *arena);
 /* `path` names the section in messages: "" or "ttl". Faults go to the reader's problems. */
-void section_read(struct reader *reader, const struct section *section, const struct node *node,
-                  void *target, const char *path);
+void section_read(struct reader *reader, const struct section *section,
+                  const struct plan_node *node, void *target, const char *path);

@@ -13,14 +13,14 @@ static const double LONGEST_TTL = 3650 * 86400.0;
 struct validator {
     struct reader *reader;
     struct plan *plan;
-    const struct node *root;
+    const struct plan_node *root;
 };
 
-static void complain(const struct validator *validator, const struct node *node, const char *format,
-                     ...) PRINTF_LIKE(3);
+static void complain(const struct validator *validator, const struct plan_node *node,
+                     const char *format, ...) PRINTF_LIKE(3);
 
-static void complain(const struct validator *validator, const struct node *node, const char *format,
-                     ...) {
+static void complain(const struct validator *validator, const struct plan_node *node,
+                     const char *format, ...) {
     struct error err = {.kind = ERROR_PLAN};
     va_list arguments;
     va_start(arguments, format);
@@ -29,20 +29,21 @@ static void complain(const struct validator *validator, const struct node *node,
     problems_add(validator->reader->problems, reader_place(validator->reader, node), &err);
 }
 
-static const struct node *child_or_self(const struct node *node, const char *key) {
-    const struct node *child = node_get(node, key);
+static const struct plan_node *child_or_self(const struct plan_node *node, const char *key) {
+    const struct plan_node *child = node_get(node, key);
     return child != NULL ? child : node;
 }
 
 /* Where a tier's `section.field` was set: in the tier, in the plan, or nowhere (NULL). */
-static const struct node *inherited(const struct validator *validator, const struct node *tier,
-                                    const char *section, const char *field) {
-    const struct node *own = node_get(node_get(tier, section), field);
+static const struct plan_node *inherited(const struct validator *validator,
+                                         const struct plan_node *tier, const char *section,
+                                         const char *field) {
+    const struct plan_node *own = node_get(node_get(tier, section), field);
     return own != NULL ? own : node_get(node_get(validator->root, section), field);
 }
 
-static void check_sql(const struct validator *validator, const struct node *node, size_t parameters,
-                      const char *advice) {
+static void check_sql(const struct validator *validator, const struct plan_node *node,
+                      size_t parameters, const char *advice) {
     if (node == NULL || node->kind != NODE_SCALAR)
         return;
     const struct sql_shape shape = sql_scan(node->text);
@@ -60,9 +61,9 @@ static void check_sql(const struct validator *validator, const struct node *node
 }
 
 static void check_avoid(const struct validator *validator, const struct ttl_rule *ttl,
-                        const struct node *tier) {
-    const struct node *avoid = inherited(validator, tier, "ttl", "avoid");
-    const struct node *zone = inherited(validator, tier, "ttl", "timezone");
+                        const struct plan_node *tier) {
+    const struct plan_node *avoid = inherited(validator, tier, "ttl", "avoid");
+    const struct plan_node *zone = inherited(validator, tier, "ttl", "timezone");
     struct error err;
     if (ttl->timezone != NULL && !timezone_check(ttl->timezone, &err))
         problems_add(validator->reader->problems, reader_place(validator->reader, zone), &err);
@@ -83,12 +84,12 @@ static void check_avoid(const struct validator *validator, const struct ttl_rule
         complain(validator, avoid, "ttl.avoid covers the whole day");
 }
 
-static void check_ttl(const struct validator *validator, struct tier *tier, const struct node *node,
-                      bool sound) {
+static void check_ttl(const struct validator *validator, struct tier *tier,
+                      const struct plan_node *node, bool sound) {
     const struct ttl_rule *ttl = &tier->ttl;
-    const struct node *base = inherited(validator, node, "ttl", "base");
-    const struct node *min = inherited(validator, node, "ttl", "min"),
-                      *max = inherited(validator, node, "ttl", "max");
+    const struct plan_node *base = inherited(validator, node, "ttl", "base");
+    const struct plan_node *min = inherited(validator, node, "ttl", "min"),
+                           *max = inherited(validator, node, "ttl", "max");
     if (base == NULL)
         complain(validator, node, "ttl.base is required, in the plan or in each tier");
     if (base == NULL || !sound) /* the rest would only repeat a field's own fault */
@@ -117,7 +118,7 @@ static void check_ttl(const struct validator *validator, struct tier *tier, cons
 }
 
 static void check_value(const struct validator *validator, const struct value_rule *value,
-                        const struct node *node) {
+                        const struct plan_node *node) {
     enum { COLUMNS = 1, COLUMN = 2, FIELD = 4, MEMBER = 8, SCORE = 16 };
     static const struct {
         unsigned forms[3];
@@ -147,7 +148,7 @@ static void check_value(const struct validator *validator, const struct value_ru
 }
 
 static void check_marker(const struct validator *validator, struct tier *tier,
-                         const struct node *node) {
+                         const struct plan_node *node) {
     struct marker_rule *marker = &tier->missing;
     if (!tier_has_list(tier) || !format_is_string(tier->value.format))
         complain(validator, node, "missing needs hot_keys, and the json or column format");
@@ -168,9 +169,9 @@ static void check_marker(const struct validator *validator, struct tier *tier,
 }
 
 static void check_extras(const struct validator *validator, struct tier *tier,
-                         const struct node *node) {
-    const struct node *logical = node_get(node, "logical_expiry"),
-                      *missing = node_get(node, "missing");
+                         const struct plan_node *node) {
+    const struct plan_node *logical = node_get(node, "logical_expiry"),
+                           *missing = node_get(node, "missing");
     tier->logical_expiry.enabled = logical != NULL;
     if (logical != NULL && tier->value.format != FORMAT_JSON)
         complain(validator, logical, "logical_expiry needs value.format json");
@@ -187,7 +188,7 @@ static void check_extras(const struct validator *validator, struct tier *tier,
         complain(validator, node_get(node, "max_missing"), "max_missing needs hot_keys");
 
     struct template *lock = &tier->write.rebuild_lock.key;
-    const struct node *lock_node = inherited(validator, node, "write", "rebuild_lock");
+    const struct plan_node *lock_node = inherited(validator, node, "write", "rebuild_lock");
     struct error err;
     if (lock->text == NULL)
         return;
@@ -202,7 +203,7 @@ static void check_extras(const struct validator *validator, struct tier *tier,
 }
 
 static void check_tier(const struct validator *validator, struct tier *tier,
-                       const struct node *node, bool sound) {
+                       const struct plan_node *node, bool sound) {
     tier->place = reader_place(validator->reader, node);
     tier->key_place = reader_place(validator->reader, child_or_self(node, "key"));
     tier->list_place = reader_place(validator->reader, child_or_self(node, "hot_keys"));
@@ -214,7 +215,7 @@ static void check_tier(const struct validator *validator, struct tier *tier,
         if (other->name != NULL && strcmp(other->name, tier->name) == 0)
             complain(validator, node_get(node, "name"), "two tiers are named %s",
                      show_quoted(slice_of(tier->name)).text);
-    const struct node *hot_keys = node_get(node, "hot_keys"), *query = node_get(node, "query");
+    const struct plan_node *hot_keys = node_get(node, "hot_keys"), *query = node_get(node, "query");
     const size_t arrays = tier->key.name_count;
     if (hot_keys == NULL)
         check_sql(validator, query, 0, "a tier without hot_keys has none to give");
@@ -239,7 +240,7 @@ static void check_tier(const struct validator *validator, struct tier *tier,
     check_extras(validator, tier, node);
 }
 
-static void check_rollout(const struct validator *validator, const struct node *node) {
+static void check_rollout(const struct validator *validator, const struct plan_node *node) {
     const struct plan *plan = validator->plan;
     double keys = 0, traffic = 0;
     for (size_t i = 0; i < plan->rollout.count; i++) {
@@ -267,7 +268,7 @@ static void check_rollout(const struct validator *validator, const struct node *
 
 static void check_redis(const struct validator *validator) {
     const struct redis_rule *redis = &validator->plan->redis;
-    const struct node *node = node_get(validator->root, "redis");
+    const struct plan_node *node = node_get(validator->root, "redis");
     struct problems *problems = validator->reader->problems;
     struct redis_url url;
     struct error err;
@@ -276,7 +277,7 @@ static void check_redis(const struct validator *validator) {
         error_prefix(&err, "redis.url");
         problems_add(problems, redis->url.place, &err);
     }
-    const struct node *sentinel = node_get(node, "sentinel");
+    const struct plan_node *sentinel = node_get(node, "sentinel");
     if (sentinel != NULL && redis->proxy)
         complain(validator, sentinel, "redis.sentinel and redis.proxy exclude each other");
     if (sentinel != NULL && redis->sentinel.nodes.count == 0)
@@ -286,7 +287,7 @@ static void check_redis(const struct validator *validator) {
         complain(validator, node_get(node, "tls"), "redis.tls.key_file needs redis.tls.cert_file");
 }
 
-static void check_blooms(const struct validator *validator, const struct node *node) {
+static void check_blooms(const struct validator *validator, const struct plan_node *node) {
     const struct plan *plan = validator->plan;
     for (size_t i = 0; i < plan->blooms.count; i++) {
         check_sql(validator, node_get(node->children[i], "query"), 0, "a filter's query gets none");
@@ -300,12 +301,12 @@ static void check_blooms(const struct validator *validator, const struct node *n
     }
 }
 
-void plan_validate(struct reader *reader, const struct node *root) {
+void plan_validate(struct reader *reader, const struct plan_node *root) {
     static const struct step whole = {.keys = 100, .traffic = NAN, .min_hit_rate = NAN};
     struct plan *plan = reader->plan;
     const struct validator validator = {reader, plan, root};
     const bool sound = reader->problems->total == 0;
-    const struct node *tiers = node_get(root, "tiers"), *rollout = node_get(root, "rollout");
+    const struct plan_node *tiers = node_get(root, "tiers"), *rollout = node_get(root, "rollout");
     for (size_t i = 0; i < plan->tiers.count; i++)
         check_tier(&validator, &plan->tiers.at[i], tiers->children[i], sound);
     if (rollout == NULL) {

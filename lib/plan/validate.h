@@ -4,4 +4,4 @@
 #include "plan/reader.h"
 
 /* Also fills in what follows from the fields: places, the default rollout, decoded markers. */
-void plan_validate(struct reader *reader, const struct node *root);
+void plan_validate(struct reader *reader, const struct plan_node *root);

@@ -66,7 +66,7 @@ static bool take_word(struct slice *rest, struct buffer *word) {
 }
 
 /* 1700000000.123456 [0 127.0.0.1:50000] "get" "key" */
-bool capture_read_line(struct slice line, struct buffer *scratch,
+bool monitor_line_read(struct slice line, struct buffer *scratch,
                        void (*on_read)(void *context, struct slice key), void *context) {
     const char *client_end = memmem(line.data, line.length, "] \"", 3);
     if (client_end == NULL)

@@ -5,5 +5,5 @@
 
 /* Calls `on_read` with each key that the line's command reads; a NUL follows the key. Commands
  * that only inspect a key, such as TTL, are no reads. False if the line is not MONITOR's. */
-bool capture_read_line(struct slice line, struct buffer *scratch,
+bool monitor_line_read(struct slice line, struct buffer *scratch,
                        void (*on_read)(void *context, struct slice key), void *context);

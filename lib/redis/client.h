@@ -6,7 +6,7 @@
 #include "redis/link.h"
 #include "redis/queue.h"
 
-struct node {
+struct redis_node {
     struct redis *redis;
     size_t number;
     struct address address;
@@ -29,11 +29,11 @@ struct redis {
     const struct redis_settings *settings;
     struct loop *loop;
     struct ssl_ctx_st *tls;
-    struct node **nodes;
+    struct redis_node **nodes;
     size_t node_count, node_capacity, primary_count;
-    struct node *primary; /* outside a cluster */
-    uint16_t *owners;     /* in a cluster, each slot's node */
-    bool uses_node_ips;   /* its nodes announce no host, and do not share one */
+    struct redis_node *primary; /* outside a cluster */
+    uint16_t *owners;           /* in a cluster, each slot's node */
+    bool uses_node_ips;         /* its nodes announce no host, and do not share one */
     struct buffer command, key;
     size_t unpolled; /* bytes queued since the loop last ran */
 
@@ -53,13 +53,13 @@ struct redis {
 };
 
 /* pipeline.c */
-struct node *node_for(struct redis *redis, const struct address *address);
-void node_enqueue(struct node *node, const struct queued *entry, struct slice command);
+struct redis_node *node_for(struct redis *redis, const struct address *address);
+void node_enqueue(struct redis_node *node, const struct queued *entry, struct slice command);
 /* Closes the connection; the queue will be sent again after a back-off. */
-void node_break(struct node *node, const struct error *cause);
-void node_disconnect(struct node *node);
+void node_break(struct redis_node *node, const struct error *cause);
+void node_disconnect(struct redis_node *node);
 /* Gives a disconnected node's requests to their keys' present owners. */
-void node_reroute(struct node *node);
+void node_reroute(struct redis_node *node);
 
 /* login.c */
 struct credentials {
@@ -69,17 +69,17 @@ struct credentials {
 bool link_login(struct redis *redis, struct link *link, const struct address *address,
                 struct credentials credentials, double until, struct error *err);
 /* The same with the servers' credentials, as they are now. */
-bool node_login(const struct node *node, struct link *link, double until, struct error *err);
+bool node_login(const struct redis_node *node, struct link *link, double until, struct error *err);
 /* Opens the node's pipeline, and notices a restart. */
-bool node_connect(struct node *node, struct info *info, struct error *err);
+bool node_connect(struct redis_node *node, struct info *info, struct error *err);
 /* One command on the node's side link. An error reply is returned like any other. */
-reply *node_ask(struct node *node, struct slice command, double seconds, struct error *err);
+reply *node_ask(struct redis_node *node, struct slice command, double seconds, struct error *err);
 /* Puts the server's name before a message about it. Returns false. */
-bool node_failure(const struct node *node, struct error *err);
+bool node_failure(const struct redis_node *node, struct error *err);
 
 /* cluster.c and sentinel.c */
 bool cluster_locate(struct redis *redis, struct error *err);
 bool sentinel_locate(struct redis *redis, struct address *primary, struct error *err);
 
 /* redis.c */
-void node_set_primary(struct node *node, bool is_primary);
+void node_set_primary(struct redis_node *node, bool is_primary);

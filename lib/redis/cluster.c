@@ -44,13 +44,14 @@ static bool needs_ips(const struct members *members) {
     return false;
 }
 
-static struct address address_of(struct member member, const struct node *asked) {
+static struct address address_of(struct member member, const struct redis_node *asked) {
     const bool by_ip = asked->redis->uses_node_ips && !address_names_host(member.host);
     return address_announced(by_ip ? member.ip : member.host, member.port, &asked->address);
 }
 
 /* Two nodes taken for one would hide the keys of the second from every scan. */
-static bool tell_apart(const struct members *members, const struct node *asked, struct error *err) {
+static bool tell_apart(const struct members *members, const struct redis_node *asked,
+                       struct error *err) {
     const struct member *end = members->at + members->count;
     for (const struct member *a = members->at; a < end; a++) {
         const struct address address = address_of(*a, asked);
@@ -70,7 +71,7 @@ static bool tell_apart(const struct members *members, const struct node *asked, 
     return true;
 }
 
-static bool settle_addresses(struct node *asked, const reply *slots, struct error *err) {
+static bool settle_addresses(struct redis_node *asked, const reply *slots, struct error *err) {
     struct members members = {0};
     for (size_t i = 0; i < reply_count(slots); i++)
         for (size_t j = 2; j < reply_count(reply_at(slots, i)); j++)
@@ -82,7 +83,7 @@ static bool settle_addresses(struct node *asked, const reply *slots, struct erro
 }
 
 /* An entry is [first slot, last slot, primary, replicas ...]. */
-static bool read_owners(struct node *asked, const reply *slots, uint16_t *owners,
+static bool read_owners(struct redis_node *asked, const reply *slots, uint16_t *owners,
                         struct error *err) {
     memset(owners, 0xff, CLUSTER_SLOTS * sizeof *owners);
     if (reply_is_error(slots))
@@ -117,7 +118,7 @@ static void adopt(struct redis *redis, const uint16_t *owners) {
     free(owns);
 }
 
-static bool ask(struct node *node, struct error *err) {
+static bool ask(struct redis_node *node, struct error *err) {
     uint16_t owners[CLUSTER_SLOTS];
     reply *slots = node_ask(node, LITERAL("*2\r\n$7\r\nCLUSTER\r\n$5\r\nSLOTS\r\n"),
                             fmin(node->redis->settings->timeout, ASK_SECONDS), err);

@@ -6,36 +6,36 @@
 
 static const double THRESHOLD_GROWTH = 1.25;
 
-void reservoir_offer(struct reservoir *reservoir, struct slice key, double figure,
-                     struct random *random) {
-    size_t slot = reservoir->count;
-    reservoir->seen++;
-    if (reservoir->count < RESERVOIR_SIZE) {
-        reservoir->keys =
-            grow(reservoir->keys, slot, &reservoir->capacity, sizeof *reservoir->keys);
-        reservoir->keys[reservoir->count++] = (struct sampled_key){0};
-    } else if ((slot = (size_t)(random_share(random) * (double)reservoir->seen)) >=
-               RESERVOIR_SIZE) {
+void key_sample_offer(struct key_sample *key_sample, struct slice key, double figure,
+                      struct random *random) {
+    size_t slot = key_sample->count;
+    key_sample->seen++;
+    if (key_sample->count < KEY_SAMPLE_SIZE) {
+        key_sample->keys =
+            grow(key_sample->keys, slot, &key_sample->capacity, sizeof *key_sample->keys);
+        key_sample->keys[key_sample->count++] = (struct sampled_key){0};
+    } else if ((slot = (size_t)(random_share(random) * (double)key_sample->seen)) >=
+               KEY_SAMPLE_SIZE) {
         return;
     }
-    reservoir->keys[slot].name.length = 0;
-    buffer_add(&reservoir->keys[slot].name, key);
-    reservoir->keys[slot].figure = figure;
+    key_sample->keys[slot].name.length = 0;
+    buffer_add(&key_sample->keys[slot].name, key);
+    key_sample->keys[slot].figure = figure;
 }
 
-bool reservoir_find_present(const struct reservoir *reservoir, struct redis *redis, bool *present,
-                            struct error *err) {
-    struct slice names[RESERVOIR_SIZE] = {0};
-    for (size_t i = 0; i < reservoir->count; i++)
-        names[i] = buffer_slice(&reservoir->keys[i].name);
-    return redis_find_present(redis, names, reservoir->count, present, err);
+bool key_sample_find_present(const struct key_sample *key_sample, struct redis *redis,
+                             bool *present, struct error *err) {
+    struct slice names[KEY_SAMPLE_SIZE] = {0};
+    for (size_t i = 0; i < key_sample->count; i++)
+        names[i] = buffer_slice(&key_sample->keys[i].name);
+    return redis_find_present(redis, names, key_sample->count, present, err);
 }
 
-void reservoir_free(struct reservoir *reservoir) {
-    for (size_t i = 0; i < reservoir->count; i++)
-        buffer_free(&reservoir->keys[i].name);
-    free(reservoir->keys);
-    *reservoir = (struct reservoir){0};
+void key_sample_free(struct key_sample *key_sample) {
+    for (size_t i = 0; i < key_sample->count; i++)
+        buffer_free(&key_sample->keys[i].name);
+    free(key_sample->keys);
+    *key_sample = (struct key_sample){0};
 }
 
 static bool is_drawn(const struct weighted_sample *sample, struct slice key, double weight) {
@@ -45,7 +45,7 @@ static bool is_drawn(const struct weighted_sample *sample, struct slice key, dou
 }
 
 static void raise_threshold(struct weighted_sample *sample) {
-    struct reservoir *kept = &sample->kept;
+    struct key_sample *kept = &sample->kept;
     sample->threshold = fmax(sample->threshold * THRESHOLD_GROWTH, 1);
     for (size_t i = kept->count; i-- > 0;)
         if (!is_drawn(sample, buffer_slice(&kept->keys[i].name), kept->keys[i].figure)) {
@@ -55,12 +55,12 @@ static void raise_threshold(struct weighted_sample *sample) {
 }
 
 void weighted_offer(struct weighted_sample *sample, struct slice key, double weight) {
-    struct reservoir *kept = &sample->kept;
+    struct key_sample *kept = &sample->kept;
     if (!is_drawn(sample, key, weight))
         return;
     kept->keys = grow(kept->keys, kept->count, &kept->capacity, sizeof *kept->keys);
     kept->keys[kept->count] = (struct sampled_key){.figure = weight};
     buffer_add(&kept->keys[kept->count++].name, key);
-    while (kept->count > RESERVOIR_SIZE)
+    while (kept->count > KEY_SAMPLE_SIZE)
         raise_threshold(sample);
 }

@@ -4,10 +4,10 @@
 #include "base/random.h"
 #include "redis/redis.h"
 
-enum { RESERVOIR_SIZE = 1000 };
+enum { KEY_SAMPLE_SIZE = 1000 };
 
 /* Every key is as likely to be in it as any other. Zero is empty. */
-struct reservoir {
+struct key_sample {
     struct sampled_key {
         struct buffer name;
         double figure; /* whatever the owner wants to remember of it */
@@ -16,18 +16,18 @@ struct reservoir {
     uint64_t seen;
 };
 
-void reservoir_offer(struct reservoir *reservoir, struct slice key, double figure,
-                     struct random *random);
+void key_sample_offer(struct key_sample *key_sample, struct slice key, double figure,
+                      struct random *random);
 /* Sets `present[i]` for each sampled key. */
-bool reservoir_find_present(const struct reservoir *reservoir, struct redis *redis, bool *present,
-                            struct error *err);
-void reservoir_free(struct reservoir *reservoir);
+bool key_sample_find_present(const struct key_sample *key_sample, struct redis *redis,
+                             bool *present, struct error *err);
+void key_sample_free(struct key_sample *key_sample);
 
 /* A key's chance goes by its weight, which is its figure, so no heavy key is missed. Each key that
  * is kept stands for its weight or for `threshold`, whichever is more. The draw is a hash of the
  * name, so the same keys give the same sample. Zero is empty. */
 struct weighted_sample {
-    struct reservoir kept;
+    struct key_sample kept;
     double threshold; /* 0 while every key is kept */
 };
 

@@ -3,7 +3,7 @@
 #include "redis/client.h"
 #include "redis/password.h"
 
-bool node_failure(const struct node *node, struct error *err) {
+bool node_failure(const struct redis_node *node, struct error *err) {
     if (err->kind == ERROR_OUTAGE || err->kind == ERROR_FAILED)
         error_prefix(err, "Redis at %s", address_show(&node->address).text);
     return false;
@@ -59,7 +59,7 @@ bool link_login(struct redis *redis, struct link *link, const struct address *ad
     return false;
 }
 
-bool node_login(const struct node *node, struct link *link, double until, struct error *err) {
+bool node_login(const struct redis_node *node, struct link *link, double until, struct error *err) {
     const struct redis_settings *settings = node->redis->settings;
     struct credentials credentials = {settings->url.user, settings->url.password};
     struct buffer password = {0};
@@ -136,7 +136,7 @@ static bool introduce(struct redis *redis, struct link *link, struct info *info,
     return false;
 }
 
-bool node_connect(struct node *node, struct info *info, struct error *err) {
+bool node_connect(struct redis_node *node, struct info *info, struct error *err) {
     struct redis *redis = node->redis;
     const double until = retry_attempt_end(&redis->retry, redis->settings->timeout);
     struct link link = {0}; /* the node's watcher must not see these replies */
@@ -158,7 +158,7 @@ bool node_connect(struct node *node, struct info *info, struct error *err) {
     return true;
 }
 
-reply *node_ask(struct node *node, struct slice command, double seconds, struct error *err) {
+reply *node_ask(struct redis_node *node, struct slice command, double seconds, struct error *err) {
     const double until = clock_now() + seconds;
     struct link link = node->side; /* borrowed, since a reconnect may run during the wait */
     node->side = (struct link){0};

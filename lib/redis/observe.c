@@ -6,20 +6,20 @@ static const double PEEK_SECONDS = 1, SHUN_SECONDS = 30;
 #define INFO_ALL LITERAL("*2\r\n$4\r\nINFO\r\n$3\r\nall\r\n")
 
 /* A side question is not worth failing over; the pipeline will find out what is wrong. */
-static bool ask_lightly(struct node *node, struct slice command, double seconds, reply **answer,
-                        struct error *err) {
+static bool ask_lightly(struct redis_node *node, struct slice command, double seconds,
+                        reply **answer, struct error *err) {
     *answer = node_ask(node, command, seconds, err);
     const struct redis *redis = node->redis;
     return *answer != NULL || err->kind == ERROR_OUTAGE ||
            (err->kind == ERROR_FAILED && !node->is_primary && redis->failure.kind == ERROR_NONE);
 }
 
-static void read_info(struct node *node, const reply *answer, struct info *info) {
+static void read_info(struct redis_node *node, const reply *answer, struct info *info) {
     info_parse(info, reply_text(answer));
     info_add_silent_lag(info, &node->silent_from);
 }
 
-bool node_peek(struct node *node, struct info *info, struct error *err) {
+bool node_peek(struct redis_node *node, struct info *info, struct error *err) {
     reply *answer = NULL;
     const bool ok = !node->redis->has_info ||
                     ask_lightly(node, LITERAL("*1\r\n$4\r\nINFO\r\n"), PEEK_SECONDS, &answer, err);
@@ -28,7 +28,7 @@ bool node_peek(struct node *node, struct info *info, struct error *err) {
     return ok;
 }
 
-static bool node_ping(struct node *node, double *seconds, struct error *err) {
+static bool node_ping(struct redis_node *node, double *seconds, struct error *err) {
     bool ok = true;
     /* The first exchange on a new link includes connecting, so it is done twice. */
     for (int rounds = link_is_open(&node->side) ? 1 : 2; ok && rounds > 0; rounds--) {
@@ -43,7 +43,7 @@ static bool node_ping(struct node *node, double *seconds, struct error *err) {
 }
 
 bool redis_ping(struct redis *redis, double *slowest, struct error *err) {
-    struct node *node;
+    struct redis_node *node;
     *slowest = 0;
     for (size_t cursor = 0; (node = redis_next_primary(redis, &cursor)) != NULL;) {
         double seconds;
@@ -54,7 +54,7 @@ bool redis_ping(struct redis *redis, double *slowest, struct error *err) {
     return true;
 }
 
-static struct info *add_node(struct observation *observation, struct node *node) {
+static struct info *add_node(struct observation *observation, struct redis_node *node) {
     observation->nodes = grow(observation->nodes, observation->count, &observation->capacity,
                               sizeof *observation->nodes);
     struct observed *observed = &observation->nodes[observation->count++];
@@ -82,7 +82,7 @@ static bool observe_primaries(struct redis *redis, struct round *round, struct e
     observation->count = observation->unreachable_replicas = 0;
     if (!redis_drain(redis, err) || !redis_confirm_primaries(redis, err))
         return false;
-    struct node *node;
+    struct redis_node *node;
     for (size_t cursor = 0; (node = redis_next_primary(redis, &cursor)) != NULL;) {
         add_node(observation, node);
         if (!redis->has_info)
@@ -109,7 +109,7 @@ static bool observe_replicas(struct redis *redis, struct observation *observatio
                              struct error *err) {
     for (size_t i = 0, primaries = observation->count; i < primaries; i++) {
         for (size_t j = 0; j < observation->nodes[i].info.replica_count; j++) {
-            struct node *replica = node_for(redis, &observation->nodes[i].info.replicas[j]);
+            struct redis_node *replica = node_for(redis, &observation->nodes[i].info.replicas[j]);
             if (observation_of(observation, replica) != NULL)
                 continue;
             struct info info = {.hits = NAN};
@@ -145,7 +145,8 @@ bool redis_observe(struct redis *redis, enum observe_scope scope, struct observa
     return scope == OBSERVE_PRIMARIES || observe_replicas(redis, observation, err);
 }
 
-const struct info *observation_of(const struct observation *observation, const struct node *node) {
+const struct info *observation_of(const struct observation *observation,
+                                  const struct redis_node *node) {
     for (size_t i = 0; i < observation->count; i++)
         if (observation->nodes[i].node == node)
             return &observation->nodes[i].info;

@@ -6,7 +6,7 @@
 
 struct observation {
     struct observed {
-        struct node *node;
+        struct redis_node *node;
         bool is_primary;
         struct info info;
     } * nodes;
@@ -22,7 +22,8 @@ enum observe_scope { OBSERVE_PRIMARIES, OBSERVE_REPLICAS_TOO };
  * Behind a proxy, or with INFO denied, every figure is NAN. */
 bool redis_observe(struct redis *redis, enum observe_scope scope, struct observation *observation,
                    struct error *err);
-const struct info *observation_of(const struct observation *observation, const struct node *node);
+const struct info *observation_of(const struct observation *observation,
+                                  const struct redis_node *node);
 /* Others' lookups between the two, on every node. False, and none, if a restart, a failover or
  * CONFIG RESETSTAT came between. */
 bool observation_lookups(const struct observation *before, const struct observation *after,
@@ -32,5 +33,5 @@ void observation_free(struct observation *observation);
 
 /* These two go past the queue, so they work in the middle of a step. They fail only if the job
  * must stop: a node that does not answer gives NAN figures, or its silence as the latency. */
-bool node_peek(struct node *node, struct info *info, struct error *err);
+bool node_peek(struct redis_node *node, struct info *info, struct error *err);
 bool redis_ping(struct redis *redis, double *slowest, struct error *err); /* of the primaries */

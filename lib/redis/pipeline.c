@@ -9,7 +9,7 @@ enum { LEAST_SIZE_LIMIT = 1000 * 1000 };
     "it is likely over proto-max-bulk-len or client-query-buffer-limit; raise that limit, or "     \
     "store less under the key"
 
-void node_disconnect(struct node *node) {
+void node_disconnect(struct redis_node *node) {
     link_close(&node->link);
     link_close(&node->side);
     reply_free(node->first_error);
@@ -18,7 +18,7 @@ void node_disconnect(struct node *node) {
     node->queue.sent = 0;
 }
 
-void node_break(struct node *node, const struct error *cause) {
+void node_break(struct redis_node *node, const struct error *cause) {
     struct redis *redis = node->redis;
     struct error named = *cause;
     node_failure(node, &named);
@@ -58,7 +58,7 @@ static struct queued *find_oversize(const struct queue *queue, struct slice *key
 
 /* Redis answers a request that is too large by closing the connection, which looks like an outage.
  * But a server that takes each new connection, and closes it at the same request, is not away. */
-static void note_hang_up(struct node *node, struct error *cause) {
+static void note_hang_up(struct redis_node *node, struct error *cause) {
     struct slice key;
     struct queued *suspect = cause->kind == ERROR_OUTAGE ? find_oversize(&node->queue, &key) : NULL;
     if (suspect == NULL || ++suspect->hang_ups < MAX_HANG_UPS)
@@ -68,7 +68,7 @@ static void note_hang_up(struct node *node, struct error *cause) {
     error_hint(cause, SIZE_HINT);
 }
 
-void node_enqueue(struct node *node, const struct queued *entry, struct slice command) {
+void node_enqueue(struct redis_node *node, const struct queued *entry, struct slice command) {
     if (node->queue.count == 0)
         node->heard_at = clock_now();
     queue_push(&node->queue, entry, command);
@@ -82,7 +82,7 @@ static void retire(struct redis *redis, struct queue *queue) {
 }
 
 /* Ends the oldest request. Takes over `answer`. */
-static void finish(struct node *node, struct queue *queue, reply *answer) {
+static void finish(struct redis_node *node, struct queue *queue, reply *answer) {
     struct buffer *key = &node->redis->key;
     struct slice command;
     const struct request request = queue_front(queue, &command).request;
@@ -98,7 +98,7 @@ static void finish(struct node *node, struct queue *queue, reply *answer) {
     reply_free(answer);
 }
 
-void node_reroute(struct node *node) {
+void node_reroute(struct redis_node *node) {
     struct queue old = node->queue;
     node->queue = (struct queue){0};
     while (old.count > 0) {
@@ -119,14 +119,14 @@ void node_reroute(struct node *node) {
 }
 
 /* "MOVED 3999 host:port" or "ASK 3999 host:port"; an IPv6 host has no brackets. */
-static void redirect(struct node *node, const reply *answer) {
+static void redirect(struct redis_node *node, const reply *answer) {
     struct redis *redis = node->redis;
     struct slice command, text = reply_text(answer);
     struct queued entry = queue_front(&node->queue, &command);
     entry.asking = slice_equal(slice_split(&text, ' '), LITERAL("ASK"));
     const unsigned long slot = strtoul(slice_split(&text, ' ').data, NULL, 10);
     const char *colon = strrchr(text.data, ':');
-    struct node *target = node;
+    struct redis_node *target = node;
     if (colon != NULL && slot < CLUSTER_SLOTS) {
         const struct slice host = {text.data, (size_t)(colon - text.data)};
         if (redis->uses_node_ips && !address_names_host(host)) {
@@ -165,7 +165,7 @@ static bool is_denied_by_acl(const reply *answer) {
            strstr(text, "user executing the script") != NULL;
 }
 
-static void refuse(struct node *node, const reply *answer) {
+static void refuse(struct redis_node *node, const reply *answer) {
     struct slice command;
     const struct slice key = queue_front(&node->queue, &command).request.key;
     struct error err;
@@ -191,7 +191,7 @@ static bool is_expected(const reply *error, const char *code) {
 }
 
 /* Takes over `answer`, the request's last reply or the first error among its replies. */
-static void conclude(struct node *node, reply *answer) {
+static void conclude(struct redis_node *node, reply *answer) {
     const struct request *request = &queue_at(&node->queue, 0)->request;
     const reply *error = reply_find_error(answer);
     struct error err;
@@ -212,7 +212,7 @@ static void conclude(struct node *node, reply *answer) {
     reply_free(answer);
 }
 
-static void take_reply(struct node *node, reply *answer) {
+static void take_reply(struct redis_node *node, reply *answer) {
     const struct queued *entry = queue_at(&node->queue, 0);
     const bool is_last =
         node->replies_seen++ == (size_t)entry->request.extra_replies + entry->asking;
@@ -228,7 +228,7 @@ static void take_reply(struct node *node, reply *answer) {
     conclude(node, answer);
 }
 
-static bool receive(struct node *node, struct error *err) {
+static bool receive(struct redis_node *node, struct error *err) {
     size_t count = 1;
     for (int reads = 0; reads < READS_A_TURN && count > 0 && link_is_open(&node->link); reads++) {
         if (!link_read(&node->link, &count, err))
@@ -251,12 +251,12 @@ static bool receive(struct node *node, struct error *err) {
     return true;
 }
 
-static bool may_send(const struct node *node) {
+static bool may_send(const struct redis_node *node) {
     return link_is_open(&node->link) && queue_unsent(&node->queue).length > 0 &&
            node->redis->failure.kind == ERROR_NONE;
 }
 
-static bool transmit(struct node *node, struct error *err) {
+static bool transmit(struct redis_node *node, struct error *err) {
     size_t count;
     const bool oldest_is_unsent = node->queue.sent < queue_at(&node->queue, 0)->size;
     const bool ok = link_write(&node->link, queue_unsent(&node->queue), &count, err);
@@ -267,7 +267,7 @@ static bool transmit(struct node *node, struct error *err) {
 }
 
 static double arm(void *owner, struct pollfd *request) {
-    const struct node *node = owner;
+    const struct redis_node *node = owner;
     if (!link_is_open(&node->link))
         return NEVER;
     *request = (struct pollfd){.fd = node->link.socket,
@@ -276,7 +276,7 @@ static double arm(void *owner, struct pollfd *request) {
 }
 
 static void fire(void *owner, short events) {
-    struct node *node = owner;
+    struct redis_node *node = owner;
     const double timeout = node->redis->settings->timeout;
     struct error err;
     bool ok = (events & ~POLLOUT) == 0 || receive(node, &err);
@@ -293,18 +293,18 @@ static void fire(void *owner, short events) {
         node_break(node, &err);
 }
 
-struct node *node_for(struct redis *redis, const struct address *address) {
+struct redis_node *node_for(struct redis *redis, const struct address *address) {
     for (size_t i = 0; i < redis->node_count; i++)
         if (address_equal(&redis->nodes[i]->address, address))
             return redis->nodes[i];
-    struct node *node = allocate(1, sizeof *node);
-    *node = (struct node){.redis = redis,
-                          .number = redis->node_count,
-                          .address = *address,
-                          .silent_from = NAN,
-                          .watcher = {.arm = arm, .fire = fire, .owner = node}};
+    struct redis_node *node = allocate(1, sizeof *node);
+    *node = (struct redis_node){.redis = redis,
+                                .number = redis->node_count,
+                                .address = *address,
+                                .silent_from = NAN,
+                                .watcher = {.arm = arm, .fire = fire, .owner = node}};
     redis->nodes =
-        grow(redis->nodes, redis->node_count, &redis->node_capacity, sizeof(struct node *));
+        grow(redis->nodes, redis->node_count, &redis->node_capacity, sizeof(struct redis_node *));
     redis->nodes[redis->node_count++] = node;
     loop_watch(redis->loop, &node->watcher);
     return node;

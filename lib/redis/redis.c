@@ -12,7 +12,7 @@ enum {
     TLS_RECORD = 16384
 };
 
-void node_set_primary(struct node *node, bool is_primary) {
+void node_set_primary(struct redis_node *node, bool is_primary) {
     struct redis *redis = node->redis;
     if (node->is_primary && !is_primary) {
         redis->losses += node->holds_writes;
@@ -24,7 +24,7 @@ void node_set_primary(struct node *node, bool is_primary) {
 }
 
 static void choose_primary(struct redis *redis, const struct address *address) {
-    struct node *node = node_for(redis, address);
+    struct redis_node *node = node_for(redis, address);
     if (redis->primary != NULL && redis->primary != node)
         node_set_primary(redis->primary, false);
     node_set_primary(node, true);
@@ -46,7 +46,7 @@ static bool locate(struct redis *redis, struct error *err) {
     return true;
 }
 
-static bool connect_node(struct node *node, struct error *err) {
+static bool connect_node(struct redis_node *node, struct error *err) {
     struct redis *redis = node->redis;
     const bool is_first = redis->node_count == 1 && node->heard_at == 0;
     struct info info;
@@ -71,7 +71,7 @@ static bool reconnect(struct redis *redis, struct error *err) {
         if (redis->must_locate && !locate(redis, err))
             return false;
         for (size_t i = 0; i < redis->node_count && !redis->must_locate; i++) {
-            struct node *node = redis->nodes[i];
+            struct redis_node *node = redis->nodes[i];
             const bool is_needed =
                 node->queue.count > 0 || (node->is_primary && node->heard_at == 0);
             if (is_needed && !link_is_open(&node->link) && !connect_node(node, err))
@@ -155,8 +155,9 @@ struct buffer *redis_command(struct redis *redis) {
     return &redis->command;
 }
 
-static struct node *push(struct redis *redis, const struct request *request) {
-    struct node *node = request->node != NULL ? request->node : redis_owner(redis, request->key);
+static struct redis_node *push(struct redis *redis, const struct request *request) {
+    struct redis_node *node =
+        request->node != NULL ? request->node : redis_owner(redis, request->key);
     const bool is_large = redis->command.length >= BUFFER_LARGE;
     redis->unpolled += redis->command.length;
     node_enqueue(node, &(struct queued){.request = *request},
@@ -170,14 +171,14 @@ void redis_push(struct redis *redis, const struct request *request) {
     push(redis, request);
 }
 
-static bool holds_over(const struct node *node, size_t divisor) {
+static bool holds_over(const struct redis_node *node, size_t divisor) {
     const size_t share = MIN(MAX(node->redis->primary_count, 1), LEAST_SHARE) * divisor;
     return queue_bytes(&node->queue) > QUEUE_BYTES / share ||
            node->queue.count > QUEUE_COMMANDS / share;
 }
 
 bool redis_send(struct redis *redis, const struct request *request, struct error *err) {
-    const struct node *node = push(redis, request);
+    const struct redis_node *node = push(redis, request);
     if (redis->unpolled < POLL_BYTES)
         return true;
     redis->unpolled = 0;
@@ -229,7 +230,7 @@ void redis_settle(struct redis *redis) {
     redis->must_locate = false;
     redis->mend.due = NEVER;
     for (size_t i = 0; i < redis->node_count; i++) {
-        struct node *node = redis->nodes[i];
+        struct redis_node *node = redis->nodes[i];
         /* OpenSSL may hold a record that it has taken but not yet sent. */
         queue_drop_unsent(&node->queue, node->link.tls != NULL ? TLS_RECORD : 0);
         for (size_t at = 0; at < node->queue.count; at++) {
@@ -248,22 +249,22 @@ uint64_t redis_losses(const struct redis *redis) {
     return redis->losses;
 }
 
-struct node *redis_next_primary(const struct redis *redis, size_t *cursor) {
+struct redis_node *redis_next_primary(const struct redis *redis, size_t *cursor) {
     while (*cursor < redis->node_count)
         if (redis->nodes[(*cursor)++]->is_primary)
             return redis->nodes[*cursor - 1];
     return NULL;
 }
 
-struct node *redis_owner(const struct redis *redis, struct slice key) {
+struct redis_node *redis_owner(const struct redis *redis, struct slice key) {
     return redis->owners != NULL ? redis->nodes[redis->owners[cluster_slot(key)]] : redis->primary;
 }
 
-const struct address *node_address(const struct node *node) {
+const struct address *node_address(const struct redis_node *node) {
     return &node->address;
 }
 
-size_t node_number(const struct node *node) {
+size_t node_number(const struct redis_node *node) {
     return node->number;
 }
 

@@ -29,7 +29,7 @@ typedef void reply_handler(void *context, uint64_t tag, struct slice key, const 
 
 struct request {
     struct slice key;
-    struct node *node; /* if set, it goes there and not to the key's owner */
+    struct redis_node *node; /* if set, it goes there and not to the key's owner */
     reply_handler *handler;
     void *context;
     uint64_t tag;
@@ -68,11 +68,11 @@ bool redis_confirm_primaries(struct redis *redis, struct error *err);
 uint64_t redis_losses(const struct redis *redis);
 
 /* Walks the primaries: start with `*cursor` at 0. */
-struct node *redis_next_primary(const struct redis *redis, size_t *cursor);
-struct node *redis_owner(const struct redis *redis, struct slice key);
-const struct address *node_address(const struct node *node);
+struct redis_node *redis_next_primary(const struct redis *redis, size_t *cursor);
+struct redis_node *redis_owner(const struct redis *redis, struct slice key);
+const struct address *node_address(const struct redis_node *node);
 /* Nodes keep their number, and are numbered from 0 in the order that they were met. */
-size_t node_number(const struct node *node);
+size_t node_number(const struct redis_node *node);
 bool redis_is_cluster(const struct redis *redis);
 /* Unix time by Redis's clock, which is the one that expires keys. */
 double redis_time(const struct redis *redis);

@@ -15,14 +15,14 @@ static json_t *json_from_ttl(const struct tier_result *tier, int64_t seconds) {
     return tier->ttl_max > 0 ? json_integer(seconds) : json_null();
 }
 
-static const char *state_name(enum filter_state state) {
+static const char *state_name(enum bloom_state state) {
     return (const char *[]){"pending", "built", "kept", "checked", "removed"}[state];
 }
 
 static json_t *filters_json(const struct result *result) {
     json_t *list = json_array();
     for (size_t i = 0; i < result->filter_count; i++) {
-        const struct filter_result *filter = &result->filters[i];
+        const struct bloom_result *filter = &result->filters[i];
         json_array_append_new(
             list,
             json_pack("{so ss ss sb so so so so}", "key", json_from_text(filter->key), "backend",
@@ -39,7 +39,7 @@ static void print_filters(FILE *out, const struct result *result) {
         return;
     struct table table = {.alignment = "llrrr"};
     TABLE_ROW(&table, "Bloom filter", "state", "ids", "capacity", "size");
-    for (const struct filter_result *filter = result->filters;
+    for (const struct bloom_result *filter = result->filters;
          filter < result->filters + result->filter_count; filter++)
         TABLE_ROW(&table, filter->key, filter->failed ? "failed" : state_name(filter->state),
                   show_count(filter->items).text,

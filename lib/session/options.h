@@ -7,7 +7,7 @@
 
 struct result;
 
-struct job_options {
+struct options {
     const char *redis_url, *postgres_url;
     struct names plans, tiers, scenarios;
     uint64_t seed;

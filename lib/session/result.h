@@ -62,11 +62,11 @@ struct step_result {
     struct gate_check gate;
 };
 
-enum filter_state { FILTER_PENDING, FILTER_BUILT, FILTER_KEPT, FILTER_CHECKED, FILTER_REMOVED };
+enum bloom_state { BLOOM_PENDING, BLOOM_BUILT, BLOOM_KEPT, BLOOM_CHECKED, BLOOM_REMOVED };
 
-struct filter_result {
+struct bloom_result {
     const char *key;
-    enum filter_state state;
+    enum bloom_state state;
     bool is_module, failed;
     uint64_t items, capacity, bytes;
     uint64_t hidden; /* ids that exist, and that it turns away */
@@ -109,7 +109,7 @@ struct result {
     struct shard shard;
     struct tier_result *tiers;
     size_t tier_count;
-    struct filter_result *filters;
+    struct bloom_result *filters;
     size_t filter_count;
     struct step_result *steps;
     size_t step_count;

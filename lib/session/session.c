@@ -8,7 +8,7 @@
 static const double SETTLE_SECONDS = 0.5, FAREWELL_SECONDS = 0.4;
 enum { SENTINEL_PORT = 26379 };
 
-struct session session_create(const struct plan *plan, const struct job_options *options,
+struct session session_create(const struct plan *plan, const struct options *options,
                               struct result *result, struct problems *problems) {
     const double shards = (double)options->shard.count;
     result->plan = plan->name;

@@ -10,7 +10,7 @@
 
 struct session {
     const struct plan *plan;
-    const struct job_options *options;
+    const struct options *options;
     struct result *result;
     struct problems *problems;
     struct loop loop;
@@ -27,7 +27,7 @@ struct session {
 };
 
 /* The arguments must outlive the session, which must not move once it has connected. */
-struct session session_create(const struct plan *plan, const struct job_options *options,
+struct session session_create(const struct plan *plan, const struct options *options,
                               struct result *result, struct problems *problems);
 void session_free(struct session *session);
 

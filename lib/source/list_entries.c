@@ -13,7 +13,7 @@ struct loader {
     struct spool rows;
 };
 
-bool entries_add(struct source *source, const struct slice *values, struct error *err) {
+bool list_entries_add(struct source *source, const struct slice *values, struct error *err) {
     const struct template *key = &source->tier->key;
     struct buffer *out = &source->scratch;
     out->length = 0;
@@ -40,7 +40,7 @@ static bool take_entry(void *context, const struct slice *values, struct place p
     }
     struct slice spelled[TEMPLATE_MAX_NAMES];
     parts_split(buffer_slice(&loader->spelled), count, spelled);
-    return entries_add(loader->source, spelled, err);
+    return list_entries_add(loader->source, spelled, err);
 }
 
 static void forget_rows(void *context) {
@@ -144,7 +144,7 @@ static bool read_faultless_list(struct source *source, struct error *err) {
     return tier_failure(source->tier, (struct place){0}, err);
 }
 
-bool entries_load(struct source *source, struct error *err) {
+bool list_entries_load(struct source *source, struct error *err) {
     struct session *session = source->session;
     struct good_lists *lists = session->good_lists;
     if (lists == NULL)

@@ -5,8 +5,8 @@
 #include "sql/lexer.h"
 
 enum { BATCH_ENTRY_BYTES = 1 << 20, BATCH_ROW_BYTES = SPOOL_MEMORY * 3 / 4, NOTICE_DISTANCE = 4 };
-/* Fewer or smaller batches would not repay the two queries of blind_try. */
-enum { BLIND_FROM_BATCH = 10, LARGE_BATCH = 200 };
+/* Fewer or smaller batches would not repay the two queries of hide_array_from_planner. */
+enum { HIDE_ARRAY_FROM_BATCH = 10, LARGE_BATCH = 200 };
 
 struct batch {
     struct source *source;
@@ -122,8 +122,9 @@ static bool submit(struct lookup *lookup, struct error *err) {
     if (batch->entries.count > 0) {
         arrays_close(&batch->arrays, batch->params);
         source->lookups++;
-        if (batch->groups.count >= LARGE_BATCH && ++source->large_lookups == BLIND_FROM_BATCH &&
-            !blind_try(source, batch->params, err))
+        if (batch->groups.count >= LARGE_BATCH &&
+            ++source->large_lookups == HIDE_ARRAY_FROM_BATCH &&
+            !hide_array_from_planner(source, batch->params, err))
             return false;
         batch->query.sql = source->sql;
         batch->query.param_types = source->param_types;

@@ -32,29 +32,29 @@ static bool explain(struct source *source, const char *sql, const char *const *p
     return pg_run(source->session->pg, &query, err);
 }
 
-static bool is_same_index_scan(struct slice seeing, struct slice blind) {
-    const struct slice top = slice_split(&blind, '\0'),
-                       condition = slice_trim(slice_split(&blind, '\0'));
-    return slice_equal(top, slice_split(&seeing, '\0')) && slice_starts(top, LITERAL("Index ")) &&
+static bool is_same_index_scan(struct slice visible, struct slice hidden) {
+    const struct slice top = slice_split(&hidden, '\0'),
+                       condition = slice_trim(slice_split(&hidden, '\0'));
+    return slice_equal(top, slice_split(&visible, '\0')) && slice_starts(top, LITERAL("Index ")) &&
            slice_starts(condition, LITERAL("Index Cond:")) &&
            strstr(condition.data, "COALESCE(") != NULL;
 }
 
-bool blind_try(struct source *source, const char *const *params, struct error *err) {
+bool hide_array_from_planner(struct source *source, const char *const *params, struct error *err) {
     const struct sql_shape shape = sql_scan(source->sql);
     if (shape.parameter_uses != 1)
         return true;
     const char *sql = hide_parameter(source->sql, shape.last_parameter, &source->arena);
-    struct buffer seeing = {0}, blind = {0};
+    struct buffer visible = {0}, hidden = {0};
     struct error fault;
-    const bool explained = explain(source, source->sql, params, &seeing, &fault) &&
-                           explain(source, sql, params, &blind, &fault);
-    if (explained && is_same_index_scan(buffer_slice(&seeing), buffer_slice(&blind))) {
+    const bool explained = explain(source, source->sql, params, &visible, &fault) &&
+                           explain(source, sql, params, &hidden, &fault);
+    if (explained && is_same_index_scan(buffer_slice(&visible), buffer_slice(&hidden))) {
         source->sql = sql;
         source->param_types = source->statement.description.parameter_types;
     }
-    buffer_free(&seeing);
-    buffer_free(&blind);
+    buffer_free(&visible);
+    buffer_free(&hidden);
     /* A subquery is not allowed everywhere that a parameter is. */
     return explained || fault.kind == ERROR_PLAN || failure_from(err, &fault);
 }

@@ -4,7 +4,7 @@
 
 #include "source/source.h"
 
-/* Replaces `source->sql` with its blind form, if that is planned as one index scan, and as the same
- * one that a batch with `params` gets. Anything else, such as a join or a partitioned table, may
- * need the entries for a good plan, and is left alone. */
-bool blind_try(struct source *source, const char *const *params, struct error *err);
+/* Replaces `source->sql` with its hidden form, if that is planned as one index scan, and as the
+ * same one that a batch with `params` gets. Anything else, such as a join or a partitioned table,
+ * may need the entries for a good plan, and is left alone. */
+bool hide_array_from_planner(struct source *source, const char *const *params, struct error *err);

@@ -161,7 +161,7 @@ static bool spell_range(struct spelling *spelling, size_t from, size_t to, struc
     for (size_t i = 0; i < spelling->spelled.count; i++) {
         struct slice values[TEMPLATE_MAX_NAMES];
         parts_split(page_item(&spelling->spelled, i).parts, source->tier->key.name_count, values);
-        if (!entries_add(source, values, err))
+        if (!list_entries_add(source, values, err))
             return false;
     }
     return true;

@@ -14,7 +14,7 @@ static struct item encode_numbered(struct source *source, const struct slice *ce
     return item;
 }
 
-struct scan {
+struct query_read {
     struct source *source;
     item_handler *handler;
     void (*restart)(void *context);
@@ -24,12 +24,12 @@ struct scan {
 };
 
 static void on_start(void *context) {
-    struct scan *scan = context;
+    struct query_read *scan = context;
     groups_clear(&scan->groups);
     scan->restart(scan->context);
 }
 
-static bool take_row(struct scan *scan, const struct slice *cells, struct error *err) {
+static bool take_row(struct query_read *scan, const struct slice *cells, struct error *err) {
     const struct tier *tier = scan->source->tier;
     const struct item item = encode_numbered(scan->source, cells, scan->query.rows);
     if (scan->query.rows % PROGRESS_ROWS == 0)
@@ -44,22 +44,22 @@ static bool take_row(struct scan *scan, const struct slice *cells, struct error 
 }
 
 static bool on_row(void *context, const struct slice *cells, struct error *err) {
-    struct scan *scan = context;
+    struct query_read *scan = context;
     const bool ok = take_row(scan, cells, err);
     buffer_reset(&scan->source->scratch);
     return ok;
 }
 
-bool scan_all(struct source *source, item_handler *handler, void (*restart)(void *context),
-              void *context, struct error *err) {
+bool query_rows_all(struct source *source, item_handler *handler, void (*restart)(void *context),
+                    void *context, struct error *err) {
     struct session *session = source->session;
-    struct scan scan = {source, handler, restart, context,
-                        .query = {.mode = PG_COPY,
-                                  .sql = source->sql,
-                                  .cell_count = source->cell_count,
-                                  .on_start = on_start,
-                                  .on_row = on_row,
-                                  .context = &scan}};
+    struct query_read scan = {source, handler, restart, context,
+                              .query = {.mode = PG_COPY,
+                                        .sql = source->sql,
+                                        .cell_count = source->cell_count,
+                                        .on_start = on_start,
+                                        .on_row = on_row,
+                                        .context = &scan}};
     bool ok = pg_run(session->pg, &scan.query, err) || source_failure(source, &scan.query, err);
     for (size_t i = 0; ok && i < scan.groups.count; i++)
         ok = groups_emit(&scan.groups, i, source->tier, handler, context, err) &&
@@ -80,14 +80,14 @@ static bool keep_item(void *context, const struct item *item, struct error *err)
     return source_keep(context, item, err);
 }
 
-bool scan_stage(struct source *source, struct error *err) {
+bool query_rows_stage(struct source *source, struct error *err) {
     if (!source->is_counted)
-        source->is_counted = scan_all(source, keep_item, forget_items, source, err) &&
+        source->is_counted = query_rows_all(source, keep_item, forget_items, source, err) &&
                              spool_park(&source->items, err);
     return source->is_counted;
 }
 
-bool scan_can_stream(const struct source *source) {
+bool query_rows_can_stream(const struct source *source) {
     return source->tier->key.name_count > 0 && !value_takes_many_rows(&source->tier->value);
 }
 
@@ -111,7 +111,7 @@ static bool on_stream_row(void *context, const struct slice *cells, struct error
 }
 
 /* statement_timeout also counts the time that the server waits for us. */
-static double arm_impatience(void *owner, struct pollfd *request) {
+static double stall_deadline(void *owner, struct pollfd *request) {
     (void)request;
     const struct stream *stream = owner;
     const double hold =
@@ -121,7 +121,7 @@ static double arm_impatience(void *owner, struct pollfd *request) {
                : NEVER;
 }
 
-static void fire_impatience(void *owner, short events) {
+static void spool_after_stall(void *owner, short events) {
     (void)events;
     struct stream *stream = owner;
     stream->spills = true;
@@ -137,8 +137,8 @@ bool stream_start(struct stream *stream, struct source *source, struct error *er
                   .on_start = on_stream_start,
                   .on_row = on_stream_row,
                   .context = stream},
-        .impatience = {.arm = arm_impatience, .fire = fire_impatience, .owner = stream}};
-    loop_watch(&source->session->loop, &stream->impatience);
+        .stall_timer = {.arm = stall_deadline, .fire = spool_after_stall, .owner = stream}};
+    loop_watch(&source->session->loop, &stream->stall_timer);
     return pg_start(source->session->pg, &stream->query, err);
 }
 
@@ -170,5 +170,5 @@ void stream_release(struct stream *stream, uint64_t *offset) {
 void stream_close(struct stream *stream) {
     struct session *session = stream->source->session;
     pg_abandon(session->pg, &stream->query);
-    loop_unwatch(&session->loop, &stream->impatience);
+    loop_unwatch(&session->loop, &stream->stall_timer);
 }

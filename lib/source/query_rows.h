@@ -5,19 +5,19 @@
 
 /* Reads the whole query, and hands on each key's item. `restart` says that the items so far were a
  * cut-off result. Neither callback may wait. */
-bool scan_all(struct source *source, item_handler *handler, void (*restart)(void *context),
-              void *context, struct error *err);
+bool query_rows_all(struct source *source, item_handler *handler, void (*restart)(void *context),
+                    void *context, struct error *err);
 /* Reads the rows into the source's items, unless they are there already. */
-bool scan_stage(struct source *source, struct error *err);
+bool query_rows_stage(struct source *source, struct error *err);
 /* Whether items can be used before the query has ended. */
-bool scan_can_stream(const struct source *source);
+bool query_rows_can_stream(const struct source *source);
 
 /* A query that fills the source's items in the background while they are being used. It waits for
  * its reader, but not for long: the transaction must end soon, so then the rows go to disk. */
 struct stream {
     struct source *source;
     struct pg_query query;
-    struct watcher impatience;
+    struct watcher stall_timer;
     double paused_at;
     bool spills;
 };

@@ -50,7 +50,8 @@ static bool open_source(struct source *source, struct error *err) {
     if (!bind_columns(source, err))
         return false;
     build_sql(source);
-    return !tier_has_list(tier) || (entries_load(source, err) && spool_park(&source->items, err));
+    return !tier_has_list(tier) ||
+           (list_entries_load(source, err) && spool_park(&source->items, err));
 }
 
 static bool open_filters(struct sources *sources, struct session *session, struct error *err) {
@@ -63,11 +64,11 @@ static bool open_filters(struct sources *sources, struct session *session, struc
     for (size_t i = 0; i < plan->blooms.count && session->options->tiers.count == 0; i++) {
         if (!shard_owns(session->options->shard, slice_of(plan->blooms.at[i].key)))
             continue;
-        struct filter *filter = &sources->filters[sources->filter_count];
-        *filter = (struct filter){session, &plan->blooms.at[i],
-                                  .result = &result->filters[sources->filter_count]};
+        struct bloom_filter *filter = &sources->filters[sources->filter_count];
+        *filter = (struct bloom_filter){session, &plan->blooms.at[i],
+                                        .result = &result->filters[sources->filter_count]};
         result->filter_count = ++sources->filter_count;
-        if (!filter_open(filter, err))
+        if (!bloom_filter_open(filter, err))
             return false;
     }
     return true;
@@ -123,7 +124,7 @@ void sources_free(struct sources *sources) {
         arena_free(&sources->at[i].arena);
     }
     for (size_t i = 0; i < sources->filter_count; i++)
-        filter_free(&sources->filters[i]);
+        bloom_filter_free(&sources->filters[i]);
     clashes_close(&sources->clashes);
     free(sources->clashes.forms);
     free(sources->filters);
@@ -221,7 +222,7 @@ struct item source_encode(struct source *source, const struct slice *cells) {
 
 double source_pace(const struct source *source) {
     const double rows = source->session->row_pacer.rate,
-                 keys = source->session->key_pacer.rate / (double)shape_copies(source->tier);
+                 keys = source->session->key_pacer.rate / (double)tier_copies(source->tier);
     return fmin(rows > 0 ? rows : NEVER, keys > 0 ? keys : NEVER);
 }
 

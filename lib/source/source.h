@@ -31,7 +31,7 @@ struct source {
 struct sources {
     struct source *at;
     size_t count;
-    struct filter *filters; /* those of this shard; none with --tier */
+    struct bloom_filter *filters; /* those of this shard; none with --tier */
     size_t filter_count;
     struct clashes clashes;
 };

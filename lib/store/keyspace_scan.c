@@ -10,14 +10,14 @@ enum { SCAN_COUNT = 1000, MAX_WALKS = 3 };
 static const double DEFAULT_RATE = 300000;
 
 struct cursor {
-    struct node *node;
+    struct redis_node *node;
     char position[DIGITS_MAX + 1];
     struct page keys;
     enum { CURSOR_WAITING, CURSOR_HAS_KEYS, CURSOR_DONE } state;
 };
 
 struct walk {
-    struct sweep *sweep;
+    struct keyspace_scan *scan;
     struct cursor *cursors;
     size_t cursor_count, page_size;
     struct page taken;
@@ -26,7 +26,7 @@ struct walk {
     bool is_cut, lost_a_node;
 };
 
-bool sweep_connect(struct session *session, enum redis_use use, struct error *err) {
+bool keyspace_scan_connect(struct session *session, enum redis_use use, struct error *err) {
     session_limit_keys(session, DEFAULT_RATE);
     if (session->plan->redis.proxy)
         return failure(err, ERROR_PLAN,
@@ -55,7 +55,7 @@ static void on_page(void *context, uint64_t index, struct slice key, const reply
 }
 
 static void ask_for_page(struct walk *walk, struct cursor *cursor) {
-    const struct session *session = walk->sweep->session;
+    const struct session *session = walk->scan->session;
     const char *match = session->options->match;
     RESP(redis_command(session->redis), LITERAL("SCAN"), slice_of(cursor->position),
          LITERAL("MATCH"), slice_of(match != NULL ? match : "*"), LITERAL("COUNT"),
@@ -69,8 +69,8 @@ static void ask_for_page(struct walk *walk, struct cursor *cursor) {
 
 /* The next page is asked for first, so that Redis walks on while this one is being visited. */
 static bool visit_page(struct walk *walk, struct cursor *cursor, struct error *err) {
-    struct sweep *sweep = walk->sweep;
-    struct session *session = sweep->session;
+    struct keyspace_scan *scan = walk->scan;
+    struct session *session = scan->session;
     const struct page emptied = walk->taken;
     walk->taken = cursor->keys;
     cursor->keys = emptied;
@@ -86,15 +86,15 @@ static bool visit_page(struct walk *walk, struct cursor *cursor, struct error *e
     if (!session_pace(session, &session->key_pacer, walked, err))
         return false;
     size_t used = 0;
-    for (; used < count && !(walk->is_cut = sweep->visited >= session->options->sample &&
+    for (; used < count && !(walk->is_cut = scan->visited >= session->options->sample &&
                                             session->options->sample > 0);
          used++) {
         const struct slice key = page_item(&walk->taken, used).key;
         if (slice_starts(key, LITERAL("preheat:")) ||
-            !(sweep->tolerates_repeats || key_set_add(&walk->seen, key, 0)))
+            !(scan->tolerates_repeats || key_set_add(&walk->seen, key, 0)))
             continue;
-        sweep->visited++;
-        if (!sweep->visit(sweep->context, key, err))
+        scan->visited++;
+        if (!scan->visit(scan->context, key, err))
             return false;
     }
     walk->walked += used == count ? (double)walked : (double)walked * (double)used / (double)count;
@@ -103,7 +103,7 @@ static bool visit_page(struct walk *walk, struct cursor *cursor, struct error *e
 }
 
 static bool walk_cursors(struct walk *walk, struct error *err) {
-    struct session *session = walk->sweep->session;
+    struct session *session = walk->scan->session;
     for (bool is_walking = true; is_walking && !walk->is_cut;) {
         bool has_visited = is_walking = false;
         for (struct cursor *cursor = walk->cursors;
@@ -120,7 +120,7 @@ static bool walk_cursors(struct walk *walk, struct error *err) {
 }
 
 static bool walk_once(struct walk *walk, const struct observation *primaries, struct error *err) {
-    struct redis *redis = walk->sweep->session->redis;
+    struct redis *redis = walk->scan->session->redis;
     walk->cursor_count = primaries->count;
     walk->cursors = allocate(primaries->count, sizeof *walk->cursors);
     walk->walked = walk->total = 0;
@@ -150,10 +150,9 @@ static bool are_same_servers(const struct observation *before, const struct obse
     return before->count == after->count;
 }
 
-bool sweep_run(struct sweep *sweep, struct error *err) {
-    struct session *session = sweep->session;
-    struct walk walk = {.sweep = sweep,
-                        .page_size = pacer_portion(&session->key_pacer, SCAN_COUNT)};
+bool keyspace_scan_run(struct keyspace_scan *scan, struct error *err) {
+    struct session *session = scan->session;
+    struct walk walk = {.scan = scan, .page_size = pacer_portion(&session->key_pacer, SCAN_COUNT)};
     struct observation before = {0}, after = {0};
     bool ok;
     for (int walks = 1; (ok = redis_observe(session->redis, OBSERVE_PRIMARIES, &before, err) &&
@@ -170,7 +169,7 @@ bool sweep_run(struct sweep *sweep, struct error *err) {
         log_line(LOG_INFO, "Redis restarted or failed over during the scan; scanning again");
     }
     log_progress_end();
-    sweep->scale = walk.is_cut ? fmax(walk.total / walk.walked, 1) : 1;
+    scan->scale = walk.is_cut ? fmax(walk.total / walk.walked, 1) : 1;
     observation_free(&before);
     observation_free(&after);
     page_free(&walk.taken);

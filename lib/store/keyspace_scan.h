@@ -4,7 +4,7 @@
 
 #include "session/session.h"
 
-struct sweep {
+struct keyspace_scan {
     struct session *session;
     /* May wait, and usually sends a request about the key. */
     bool (*visit)(void *context, struct slice key, struct error *err);
@@ -16,6 +16,6 @@ struct sweep {
 };
 
 /* Connects, with the scan's rate limit. */
-bool sweep_connect(struct session *session, enum redis_use use, struct error *err);
+bool keyspace_scan_connect(struct session *session, enum redis_use use, struct error *err);
 /* Follows the options --match and --sample. Every reply has come when it returns. */
-bool sweep_run(struct sweep *sweep, struct error *err);
+bool keyspace_scan_run(struct keyspace_scan *scan, struct error *err);

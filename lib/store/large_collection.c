@@ -22,11 +22,11 @@ enum { STEP_WORDS = 1000, STEP_BYTES = 256 << 10, MOST_BUILDS = 3 };
     "if type(r)~='number' then redis.pcall('UNLINK',k) return r end "                              \
     "return a[3]=='RPUSH' and added or had+added"
 
-/* ARGV: those of shape_add_terms, count command, that count. It answers like a direct write, but
+/* ARGV: those of store_add_terms, count command, that count. It answers like a direct write, but
  * inside an array if there is no whole collection to swap in. Whatever an ACL may deny is tried
  * before the old value goes, which RENAME alone would free while Redis waits. */
 #define SWAP_SCRIPT                                                                                \
-    "local function swap() " SHAPE_KEEP_SCRIPT "local b=KEYS[2] "                                  \
+    "local function swap() " STORE_KEEP_SCRIPT "local b=KEYS[2] "                                  \
     "if redis.call(a[5],b)~=tonumber(a[6]) then return {n} end "                                   \
     "redis.call('RENAME',b,b) expire() "                                                           \
     "redis.call('UNLINK',k) redis.call('RENAME',b,k) expire() return n end "                       \
@@ -52,8 +52,8 @@ static void choose_name(struct buffer *name, struct slice key) {
     cluster_key_in_slot(name, prefix.text, cluster_slot(key));
 }
 
-static struct buffer *begin_script(struct aside *aside, struct slice script, struct slice key,
-                                   size_t arguments) {
+static struct buffer *begin_script(struct large_collection *aside, struct slice script,
+                                   struct slice key, size_t arguments) {
     struct buffer *out = redis_command(aside->redis);
     resp_begin(out, 5 + arguments);
     resp_add(out, LITERAL("EVAL"));
@@ -66,7 +66,7 @@ static struct buffer *begin_script(struct aside *aside, struct slice script, str
 
 /* Sends the first words of `rest`, in whole pairs, and moves past them. `*members` becomes -1
  * after a loss. */
-static bool add_step(struct aside *aside, const struct write *write, struct slice *rest,
+static bool add_step(struct large_collection *aside, const struct write *write, struct slice *rest,
                      long long *members, struct error *err) {
     struct slice step = {rest->data, 0};
     size_t words = 0;
@@ -90,10 +90,10 @@ static bool add_step(struct aside *aside, const struct write *write, struct slic
 }
 
 static void on_swap(void *context, uint64_t tag, struct slice key, const reply *answer) {
-    struct aside *aside = context;
+    struct large_collection *aside = context;
     aside->is_answered = reply_is_number(answer);
     if (!aside->is_answered) {
-        shape_take_reply(aside->redis, reply_at(answer, 0));
+        store_take_reply(aside->redis, reply_at(answer, 0));
         redis_note_read(aside->redis, false);
         return;
     }
@@ -102,10 +102,10 @@ static void on_swap(void *context, uint64_t tag, struct slice key, const reply *
     aside->outcome.handler(aside->outcome.context, tag, key, answer);
 }
 
-static bool swap(struct aside *aside, const struct write *write, long long members,
+static bool swap(struct large_collection *aside, const struct write *write, long long members,
                  struct error *err) {
-    struct buffer *out = begin_script(aside, LITERAL(SWAP_SCRIPT), write->name, SHAPE_TERMS + 2);
-    shape_add_terms(out, write);
+    struct buffer *out = begin_script(aside, LITERAL(SWAP_SCRIPT), write->name, STORE_TERMS + 2);
+    store_add_terms(out, write);
     resp_add(out, count_command(write));
     resp_add_number(out, (uint64_t)members);
     struct request request = aside->outcome;
@@ -115,7 +115,7 @@ static bool swap(struct aside *aside, const struct write *write, long long membe
     return redis_drain(aside->redis, err);
 }
 
-static bool build(struct aside *aside, const struct write *write, struct error *err) {
+static bool build(struct large_collection *aside, const struct write *write, struct error *err) {
     choose_name(&aside->name, write->name);
     long long members = 0;
     for (struct slice rest = write->item->value; rest.length > 0 && members >= 0;)
@@ -124,8 +124,9 @@ static bool build(struct aside *aside, const struct write *write, struct error *
     return members < 0 || swap(aside, write, members, err);
 }
 
-bool aside_store(struct aside *aside, struct redis *redis, const struct write *write,
-                 const struct request *outcome, struct error *err) {
+bool large_collection_store(struct large_collection *aside, struct redis *redis,
+                            const struct write *write, const struct request *outcome,
+                            struct error *err) {
     aside->redis = redis;
     aside->outcome = *outcome;
     aside->is_answered = false;
@@ -148,6 +149,6 @@ bool aside_store(struct aside *aside, struct redis *redis, const struct write *w
                              "maxmemory, or make the collection smaller");
 }
 
-void aside_free(struct aside *aside) {
+void large_collection_free(struct large_collection *aside) {
     buffer_free(&aside->name);
 }

@@ -5,7 +5,7 @@
 #include "store/store.h"
 
 /* Zero is ready for use. It must live until the client has settled. */
-struct aside {
+struct large_collection {
     struct redis *redis;
     struct request outcome;
     struct buffer name;
@@ -15,12 +15,13 @@ struct aside {
 /* ElastiCache Serverless takes 3,999 arguments, and a write adds a few of its own. */
 enum { ASIDE_FROM_WORDS = 3900, ASIDE_FROM_BYTES = 2 << 20 };
 
-static inline bool aside_is_needed(const struct item *item) {
+static inline bool large_collection_is_needed(const struct item *item) {
     return item->words > ASIDE_FROM_WORDS ||
            (item->words > 2 && item->value.length > ASIDE_FROM_BYTES);
 }
 
-/* Waits until it is done. The handler of `outcome` gets a reply for shape_take_reply. */
-bool aside_store(struct aside *aside, struct redis *redis, const struct write *write,
-                 const struct request *outcome, struct error *err);
-void aside_free(struct aside *aside);
+/* Waits until it is done. The handler of `outcome` gets a reply for store_take_reply. */
+bool large_collection_store(struct large_collection *aside, struct redis *redis,
+                            const struct write *write, const struct request *outcome,
+                            struct error *err);
+void large_collection_free(struct large_collection *aside);

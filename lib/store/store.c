@@ -7,18 +7,18 @@
 #include <math.h>
 
 /* For what MULTI cannot do: a condition, or a proxy.
- * ARGV: those of shape_add_terms, add command, words.
+ * ARGV: those of store_add_terms, add command, words.
  * Redis checks its memory only at a script's first write, and only if that write could take memory,
  * so a SET that changes nothing comes first. The expiry is next: if it is denied, nothing has
  * changed yet. The script spares UNLINK where it can, since a moving slot takes no new keys. */
 #define STORE_SCRIPT                                                                               \
-    SHAPE_KEEP_SCRIPT                                                                              \
+    STORE_KEEP_SCRIPT                                                                              \
     "if redis.call('SET',k,'',n==1 and 'XX' or 'NX') then redis.call('DEL',k) end expire() "       \
     "if a[1]=='overwrite' then redis.call('UNLINK',k) end "                                        \
     "for i=6,#a,1000 do redis.call(a[5],k,unpack(a,i,math.min(i+999,#a))) end "                    \
     "expire() return n"
 
-struct slice shape_name(const struct tier *tier, struct slice key, size_t index,
+struct slice store_name(const struct tier *tier, struct slice key, size_t index,
                         struct buffer *scratch) {
     if (tier->copies == 0)
         return key;
@@ -35,7 +35,7 @@ static void add_label(struct buffer *out, char before, const char *name) {
     buffer_add_char(out, ':');
 }
 
-struct slice shape_string(const struct tier *tier, const struct item *item,
+struct slice store_string(const struct tier *tier, const struct item *item,
                           const struct expiry *expiry, struct buffer *scratch) {
     const struct logical_rule *logical = &tier->logical_expiry;
     if (item->kind == ITEM_MISSING)
@@ -52,7 +52,7 @@ struct slice shape_string(const struct tier *tier, const struct item *item,
     return buffer_slice(scratch);
 }
 
-struct slice shape_unwrap(const struct tier *tier, struct slice stored, struct buffer *scratch) {
+struct slice store_unwrap(const struct tier *tier, struct slice stored, struct buffer *scratch) {
     scratch->length = 0;
     add_label(scratch, '{', tier->logical_expiry.data);
     if (!slice_starts(stored, buffer_slice(scratch)))
@@ -68,12 +68,12 @@ struct slice shape_unwrap(const struct tier *tier, struct slice stored, struct b
     return (struct slice){stored.data, end - scratch->length};
 }
 
-double shape_stamp(const struct tier *tier, struct slice stored) {
-    const double value = envelope_number(stored, slice_of(tier->logical_expiry.field));
+double store_stamp(const struct tier *tier, struct slice stored) {
+    const double value = json_member_number(stored, slice_of(tier->logical_expiry.field));
     return tier->logical_expiry.unit == STAMP_SECONDS ? value : value / 1000;
 }
 
-void shape_add_read(struct buffer *out, enum value_format format, struct slice name) {
+void store_add_read(struct buffer *out, enum value_format format, struct slice name) {
     if (format == FORMAT_LIST)
         RESP(out, LITERAL("LRANGE"), name, LITERAL("0"), LITERAL("-1"));
     else if (format == FORMAT_ZSET)
@@ -86,7 +86,7 @@ void shape_add_read(struct buffer *out, enum value_format format, struct slice n
              name);
 }
 
-bool shape_is_absent(enum value_format format, const reply *answer) {
+bool store_is_absent(enum value_format format, const reply *answer) {
     return format_is_string(format) ? reply_is_nil(answer) : reply_count(answer) == 0;
 }
 
@@ -144,7 +144,7 @@ static uint8_t add_transaction(struct buffer *out, const struct write *write,
     return 4;
 }
 
-void shape_add_terms(struct buffer *out, const struct write *write) {
+void store_add_terms(struct buffer *out, const struct write *write) {
     const struct lifetime lifetime = lifetime_of(write);
     const struct slice marker = write->tier->missing.bytes;
     const bool keep = write->tier->write.existing == EXISTING_KEEP,
@@ -162,12 +162,12 @@ void shape_add_terms(struct buffer *out, const struct write *write) {
 
 static void add_script(struct buffer *out, const struct write *write) {
     const struct item *item = write->item;
-    resp_begin(out, 5 + SHAPE_TERMS + MAX((size_t)item->words, 1));
+    resp_begin(out, 5 + STORE_TERMS + MAX((size_t)item->words, 1));
     resp_add(out, LITERAL("EVAL"));
     resp_add(out, LITERAL(STORE_SCRIPT));
     resp_add_number(out, 1);
     resp_add(out, write->name);
-    shape_add_terms(out, write);
+    store_add_terms(out, write);
     resp_add(out, slice_of(format_add_command(write->tier->value.format)));
     if (item->words > 0)
         buffer_add(out, item->value);
@@ -175,7 +175,7 @@ static void add_script(struct buffer *out, const struct write *write) {
         resp_add(out, write->string);
 }
 
-uint8_t shape_add_write(struct buffer *out, const struct write *write) {
+uint8_t store_add_write(struct buffer *out, const struct write *write) {
     const struct lifetime lifetime = lifetime_of(write);
     const bool keep = write->tier->write.existing == EXISTING_KEEP,
                is_string = write->item->words == 0;
@@ -188,14 +188,14 @@ uint8_t shape_add_write(struct buffer *out, const struct write *write) {
     return 0;
 }
 
-bool shape_take_reply(struct redis *redis, const reply *answer) {
+bool store_take_reply(struct redis *redis, const reply *answer) {
     const long long lookups = reply_number(answer);
     for (long long i = 0; i < MIN(llabs(lookups), 2); i++)
         redis_note_read(redis, lookups != 1);
     return !reply_is_nil(answer) && lookups >= 0;
 }
 
-void shape_add_removal(struct buffer *out, enum value_format format, struct slice name,
+void store_add_removal(struct buffer *out, enum value_format format, struct slice name,
                        bool through_proxy) {
     if (format_is_string(format))
         RESP(out, LITERAL("DEL"), name);
@@ -206,7 +206,7 @@ void shape_add_removal(struct buffer *out, enum value_format format, struct slic
         RESP(out, LITERAL("UNLINK"), name);
 }
 
-void shape_announce(const struct tier *tier, struct redis *redis, struct slice name) {
+void store_announce(const struct tier *tier, struct redis *redis, struct slice name) {
     if (tier->write.publish == NULL)
         return;
     RESP(redis_command(redis), LITERAL("PUBLISH"), slice_of(tier->write.publish), name);

@@ -5,25 +5,25 @@
 #include "plan/plan.h"
 #include "redis/redis.h"
 
-static inline size_t shape_copies(const struct tier *tier) {
+static inline size_t tier_copies(const struct tier *tier) {
     return MAX(tier->copies, 1);
 }
 
 /* The name of copy number `index`, from 0: `key` itself for a tier without copies. */
-struct slice shape_name(const struct tier *tier, struct slice key, size_t index,
+struct slice store_name(const struct tier *tier, struct slice key, size_t index,
                         struct buffer *scratch);
 
 /* The bytes that a string key gets: the value, its marker, or the value with its stamp. */
-struct slice shape_string(const struct tier *tier, const struct item *item,
+struct slice store_string(const struct tier *tier, const struct item *item,
                           const struct expiry *expiry, struct buffer *scratch);
-/* The value inside an envelope that shape_string made; its data is NULL for anything else. */
-struct slice shape_unwrap(const struct tier *tier, struct slice stored, struct buffer *scratch);
+/* The value inside an envelope that store_string made; its data is NULL for anything else. */
+struct slice store_unwrap(const struct tier *tier, struct slice stored, struct buffer *scratch);
 /* The stamp of any writer's envelope as Unix seconds, or NAN. */
-double shape_stamp(const struct tier *tier, struct slice stored);
+double store_stamp(const struct tier *tier, struct slice stored);
 
 /* Adds the command that reads a whole value, and tells from its reply whether there is none. */
-void shape_add_read(struct buffer *out, enum value_format format, struct slice name);
-bool shape_is_absent(enum value_format format, const reply *answer);
+void store_add_read(struct buffer *out, enum value_format format, struct slice name);
+bool store_is_absent(enum value_format format, const reply *answer);
 
 struct write {
     const struct tier *tier;
@@ -35,18 +35,18 @@ struct write {
 
 /* Adds commands that store the value and its TTL as one, and can be repeated. Returns how many
  * replies precede their last one. */
-uint8_t shape_add_write(struct buffer *out, const struct write *write);
+uint8_t store_add_write(struct buffer *out, const struct write *write);
 /* Whether that last reply says written, and not kept. Notes the lookups that the write made. */
-bool shape_take_reply(struct redis *redis, const reply *answer);
+bool store_take_reply(struct redis *redis, const reply *answer);
 
 /* Adds a script's first arguments: the mode, "=" and the marker or nothing, the expiry command, and
  * its argument. */
-enum { SHAPE_TERMS = 4 };
-void shape_add_terms(struct buffer *out, const struct write *write);
+enum { STORE_TERMS = 4 };
+void store_add_terms(struct buffer *out, const struct write *write);
 
 /* Begins a script that takes those, and returns if KEYS[1] is to be kept. `n` tells its lookups,
  * which Redis counts: minus its hits if it kept the key, else 1 for a miss or 2 for two hits. */
-#define SHAPE_KEEP_SCRIPT                                                                          \
+#define STORE_KEEP_SCRIPT                                                                          \
     "local k,a,n=KEYS[1],ARGV,0 "                                                                  \
     "local function expire() if a[3]~='' then redis.call(a[3],k,a[4]) end end "                    \
     "if a[1]~='overwrite' then n=1 if redis.call('EXISTS',k)==1 then if a[2]~='' then n=2 end "    \
@@ -56,8 +56,8 @@ void shape_add_terms(struct buffer *out, const struct write *write);
     "if a[1]=='extend' then expire() end return -n end end end "
 
 /* Adds the command that removes a key. Redis frees a collection in the background. */
-void shape_add_removal(struct buffer *out, enum value_format format, struct slice name,
+void store_add_removal(struct buffer *out, enum value_format format, struct slice name,
                        bool through_proxy);
 
 /* Queues a message that names a written or removed key, if the tier publishes those. */
-void shape_announce(const struct tier *tier, struct redis *redis, struct slice name);
+void store_announce(const struct tier *tier, struct redis *redis, struct slice name);

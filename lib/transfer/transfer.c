@@ -40,7 +40,7 @@ static bool stage(struct flow *flow, struct error *err) {
     struct tally *tally = &flow->result->tally;
     if (tally->is_known)
         return true;
-    tally->is_known = scan_stage(flow->source, err);
+    tally->is_known = query_rows_stage(flow->source, err);
     tally->planned = tally->is_known ? flow->source->count : 0;
     flow->result->failed = !tally->is_known && err->kind != ERROR_INTERRUPTED;
     return tally->is_known;
@@ -187,7 +187,7 @@ static bool move_streamed(struct flow *flow, struct error *err) {
 static bool advance(struct flow *flow, uint64_t end, struct error *err) {
     struct source *source = flow->source;
     const struct sink *sink = &flow->transfer->sink;
-    if (!source->is_counted && scan_can_stream(source) && isinf(source_pace(source))) {
+    if (!source->is_counted && query_rows_can_stream(source) && isinf(source_pace(source))) {
         if (!move_streamed(flow, err))
             return false;
     } else {

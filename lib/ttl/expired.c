@@ -4,8 +4,8 @@
 
 enum { FORECAST_PARTS = 1000, GRAINS_A_TTL = 256 };
 
-double lapse_forecast(const struct ttl_rule *rule, double keys, double from, double to,
-                      double end) {
+double expired_forecast(const struct ttl_rule *rule, double keys, double from, double to,
+                        double end) {
     const struct ttl_range range = ttl_rule_range(rule);
     double width = (double)(range.high - range.low + 1), shares = 0;
     if (rule->max_expiries_per_second > 0)
@@ -18,13 +18,13 @@ double lapse_forecast(const struct ttl_rule *rule, double keys, double from, dou
     return keys * shares / FORECAST_PARTS;
 }
 
-void lapse_note(struct number_map *lapses, const struct expiry *expiry) {
+void expired_note(struct number_map *lapses, const struct expiry *expiry) {
     const uint64_t grain_ms = (uint64_t)expiry->ttl * 1000 / GRAINS_A_TTL;
     const uint64_t low_bits = (UINT64_MAX >> 1) >> __builtin_clzll(grain_ms | 1);
     ++*number_map_at(lapses, (uint64_t)expiry->at_ms | low_bits);
 }
 
-uint64_t lapse_count(const struct number_map *lapses, double now) {
+uint64_t expired_count(const struct number_map *lapses, double now) {
     uint64_t count = 0;
     for (size_t slot = 0; slot < lapses->capacity; slot++)
         if (lapses->values[slot] > 0 && (double)lapses->keys[slot] < now * 1000)

@@ -5,8 +5,9 @@
 
 /* Of `keys` that are written evenly from `from` to `to`, those that will have expired at `end`.
  * Times are Unix seconds. Daily windows are left out. */
-double lapse_forecast(const struct ttl_rule *rule, double keys, double from, double to, double end);
+double expired_forecast(const struct ttl_rule *rule, double keys, double from, double to,
+                        double end);
 
 /* Notes an expiry, later by at most 1/256 of its TTL, which keeps `lapses` small. */
-void lapse_note(struct number_map *lapses, const struct expiry *expiry);
-uint64_t lapse_count(const struct number_map *lapses, double now);
+void expired_note(struct number_map *lapses, const struct expiry *expiry);
+uint64_t expired_count(const struct number_map *lapses, double now);

@@ -31,7 +31,7 @@ static double number_at(struct slice text) {
     return number;
 }
 
-double envelope_number(struct slice json, struct slice name) {
+double json_member_number(struct slice json, struct slice name) {
     json = slice_trim(json);
     if (!slice_starts(json, LITERAL("{")))
         return NAN;

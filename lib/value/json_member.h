@@ -5,4 +5,4 @@
 #include "base/bytes.h"
 
 /* The number that the outermost object has under `name`, or NAN. */
-double envelope_number(struct slice json, struct slice name);
+double json_member_number(struct slice json, struct slice name);

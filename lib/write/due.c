@@ -18,7 +18,7 @@ struct screening {
 static double expiry_in(const struct tier *tier, const reply *answer, double now) {
     if (!tier->logical_expiry.enabled)
         return reply_number(answer) == -1 ? NEVER : now + (double)reply_number(answer) / 1000;
-    const double stamp = shape_stamp(tier, reply_text(answer));
+    const double stamp = store_stamp(tier, reply_text(answer));
     return isnan(stamp) ? now : stamp;
 }
 
@@ -61,8 +61,8 @@ bool due_screen(const struct flow *flow, struct page *page, struct schedule *sch
         if (item.kind == ITEM_BAD)
             continue;
         page->slots[i].state = KEY_LEFT;
-        for (size_t copy = 0; ok && copy < shape_copies(tier); copy++) {
-            const struct slice name = shape_name(tier, item.key, copy, &scratch);
+        for (size_t copy = 0; ok && copy < tier_copies(tier); copy++) {
+            const struct slice name = store_name(tier, item.key, copy, &scratch);
             RESP(redis_command(session->redis), reads_values ? LITERAL("GET") : LITERAL("PTTL"),
                  name);
             ok = redis_send(session->redis,

@@ -23,7 +23,7 @@ void fit_open(struct fit *fit, struct session *session, const struct observation
 
 void fit_close(struct fit *fit) {
     free(fit->by_node);
-    reservoir_free(&fit->sample.kept);
+    key_sample_free(&fit->sample.kept);
 }
 
 void fit_add(struct fit *fit, struct slice key, double bytes, double stands_for, bool is_own) {
@@ -31,7 +31,7 @@ void fit_add(struct fit *fit, struct slice key, double bytes, double stands_for,
     fit->own_total += own;
     if (fit->observation->count == 0)
         return;
-    const struct node *owner = redis_owner(fit->session->redis, key);
+    const struct redis_node *owner = redis_owner(fit->session->redis, key);
     for (size_t i = 0; i < fit->observation->count; i++)
         if (fit->observation->nodes[i].node == owner) {
             estimate_add(&fit->by_node[i].whole, bytes, stands_for);
@@ -59,8 +59,8 @@ void fit_report(const struct fit *fit) {
  * has written need none. */
 static bool measure_absence(const struct fit *fit, double *share, struct error *err) {
     const struct weighted_sample *sample = &fit->sample;
-    bool present[RESERVOIR_SIZE];
-    if (!reservoir_find_present(&sample->kept, fit->session->redis, present, err))
+    bool present[KEY_SAMPLE_SIZE];
+    if (!key_sample_find_present(&sample->kept, fit->session->redis, present, err))
         return false;
     double absent = 0, all = 0;
     for (size_t i = 0; i < sample->kept.count; i++) {

@@ -9,51 +9,50 @@
 
 static void on_holder(void *context, uint64_t index, struct slice key, const reply *answer) {
     (void)key;
-    struct mutexes *mutexes = context;
-    redis_note_read(mutexes->session->redis, !reply_is_nil(answer));
-    if (!slice_equal(reply_text(answer), slice_of(mutexes->token.text)))
-        mutexes->page->slots[index].state = KEY_LEFT;
+    struct rebuild_locks *locks = context;
+    redis_note_read(locks->session->redis, !reply_is_nil(answer));
+    if (!slice_equal(reply_text(answer), slice_of(locks->token.text)))
+        locks->page->slots[index].state = KEY_LEFT;
 }
 
 /* A refusal may be of our own making, if the command was sent twice. */
 static void on_attempt(void *context, uint64_t index, struct slice key, const reply *answer) {
-    struct mutexes *mutexes = context;
-    struct redis *redis = mutexes->session->redis;
+    struct rebuild_locks *locks = context;
+    struct redis *redis = locks->session->redis;
     if (!reply_is_nil(answer))
         return;
     RESP(redis_command(redis), LITERAL("GET"), key);
     redis_push(redis, &(struct request){.key = key,
                                         .handler = on_holder,
-                                        .context = mutexes,
+                                        .context = locks,
                                         .tag = index,
                                         .expected_error = "WRONGTYPE"});
 }
 
-bool mutexes_take(struct mutexes *mutexes, const struct tier *tier, struct page *page,
-                  struct error *err) {
+bool rebuild_locks_take(struct rebuild_locks *locks, const struct tier *tier, struct page *page,
+                        struct error *err) {
     const struct lock_rule *rule = &tier->write.rebuild_lock;
-    struct redis *redis = mutexes->session->redis;
+    struct redis *redis = locks->session->redis;
     /* One token for the whole run, so that it knows its own mutexes in a restored snapshot. */
-    if (mutexes->token.text[0] == '\0')
-        mutexes->token = show("preheat:%016" PRIx64, random_entropy());
-    mutexes->page = page;
-    mutexes->lapse_at = clock_now() + ceil(rule->ttl);
+    if (locks->token.text[0] == '\0')
+        locks->token = show("preheat:%016" PRIx64, random_entropy());
+    locks->page = page;
+    locks->lapse_at = clock_now() + ceil(rule->ttl);
     for (size_t i = 0; i < page->count; i++) {
         const struct item item = page_item(page, i);
         if (item.kind == ITEM_BAD || item.state == KEY_LEFT)
             continue;
         struct slice values[TEMPLATE_MAX_NAMES];
         parts_split(item.parts, rule->key.name_count, values);
-        mutexes->name.length = 0;
-        template_render(&rule->key, values, &mutexes->name);
-        const struct slice name = buffer_slice(&mutexes->name);
-        page_add(&mutexes->taken, &(struct item){.key = name});
-        RESP(redis_command(redis), LITERAL("SET"), name, slice_of(mutexes->token.text),
-             LITERAL("NX"), LITERAL("EX"),
-             decimal((uint64_t)ceil(rule->ttl), (char[DIGITS_MAX]){0}));
+        locks->name.length = 0;
+        template_render(&rule->key, values, &locks->name);
+        const struct slice name = buffer_slice(&locks->name);
+        page_add(&locks->taken, &(struct item){.key = name});
+        RESP(redis_command(redis), LITERAL("SET"), name, slice_of(locks->token.text), LITERAL("NX"),
+             LITERAL("EX"), decimal((uint64_t)ceil(rule->ttl), (char[DIGITS_MAX]){0}));
         if (!redis_send(
                 redis,
-                &(struct request){.key = name, .handler = on_attempt, .context = mutexes, .tag = i},
+                &(struct request){.key = name, .handler = on_attempt, .context = locks, .tag = i},
                 err))
             return false;
     }
@@ -71,17 +70,17 @@ static void on_released(void *context, uint64_t tag, struct slice key, const rep
     redis_note_read(context, true);
 }
 
-bool mutexes_release(struct mutexes *mutexes, struct error *err) {
-    if (mutexes->taken.count == 0)
+bool rebuild_locks_release(struct rebuild_locks *locks, struct error *err) {
+    if (locks->taken.count == 0)
         return true;
-    struct redis *redis = mutexes->session->redis;
-    if (clock_now() > mutexes->lapse_at)
-        session_warn(mutexes->session,
+    struct redis *redis = locks->session->redis;
+    if (clock_now() > locks->lapse_at)
+        session_warn(locks->session,
                      "a batch took longer than rebuild_lock.ttl, so its mutexes lapsed; "
                      "lower write.batch, or add write.recheck");
-    for (size_t i = 0; i < mutexes->taken.count; i++) {
-        const struct slice name = page_item(&mutexes->taken, i).key;
-        mutex_add_release(redis_command(redis), name, slice_of(mutexes->token.text));
+    for (size_t i = 0; i < locks->taken.count; i++) {
+        const struct slice name = page_item(&locks->taken, i).key;
+        mutex_add_release(redis_command(redis), name, slice_of(locks->token.text));
         if (!redis_send(redis,
                         &(struct request){.key = name, .handler = on_released, .context = redis},
                         err))
@@ -89,11 +88,11 @@ bool mutexes_release(struct mutexes *mutexes, struct error *err) {
     }
     if (!redis_drain(redis, err))
         return false;
-    page_clear(&mutexes->taken);
+    page_clear(&locks->taken);
     return true;
 }
 
-void mutexes_free(struct mutexes *mutexes) {
-    page_free(&mutexes->taken);
-    buffer_free(&mutexes->name);
+void rebuild_locks_free(struct rebuild_locks *locks) {
+    page_free(&locks->taken);
+    buffer_free(&locks->name);
 }

@@ -4,7 +4,7 @@
 #include "source/source.h"
 
 /* Set `session`; the rest is zero. */
-struct mutexes {
+struct rebuild_locks {
     struct session *session;
     struct shown token;
     struct page taken; /* or asked for: each item's key is a mutex */
@@ -14,11 +14,11 @@ struct mutexes {
 };
 
 /* Marks the keys whose mutex someone else holds KEY_LEFT. */
-bool mutexes_take(struct mutexes *mutexes, const struct tier *tier, struct page *page,
-                  struct error *err);
+bool rebuild_locks_take(struct rebuild_locks *locks, const struct tier *tier, struct page *page,
+                        struct error *err);
 /* Deletes only those that still hold our token. */
-bool mutexes_release(struct mutexes *mutexes, struct error *err);
-void mutexes_free(struct mutexes *mutexes);
+bool rebuild_locks_release(struct rebuild_locks *locks, struct error *err);
+void rebuild_locks_free(struct rebuild_locks *locks);
 
 /* Adds the command that deletes a mutex if it holds `token`. */
 void mutex_add_release(struct buffer *out, struct slice name, struct slice token);

@@ -90,8 +90,9 @@ static bool look_up(struct source *source, struct spool *journal, struct reading
 static bool read_again(struct source *source, struct spool *journal, struct reading *reading,
                        struct error *err) {
     restart(reading);
-    const bool ok = tier_has_list(source->tier) ? look_up(source, journal, reading, err)
-                                                : scan_all(source, see, restart, reading, err);
+    const bool ok = tier_has_list(source->tier)
+                        ? look_up(source, journal, reading, err)
+                        : query_rows_all(source, see, restart, reading, err);
     key_set_free(&reading->named);
     return ok;
 }

@@ -5,43 +5,43 @@
 
 static const double MARKER_JITTER = 0.1;
 
-void timetable_open(struct timetable *timetable, struct session *session, size_t tier_count,
+void tier_ttls_open(struct tier_ttls *tier_ttls, struct session *session, size_t tier_count,
                     struct number_map *ledger) {
-    *timetable = (struct timetable){session, ledger, allocate(tier_count, sizeof *timetable->tiers),
+    *tier_ttls = (struct tier_ttls){session, ledger, allocate(tier_count, sizeof *tier_ttls->tiers),
                                     .count = tier_count};
     number_map_clear(ledger);
     session->result->expiries_from = session_time(session);
 }
 
-void timetable_close(struct timetable *timetable) {
-    for (size_t i = 0; i < timetable->count; i++) {
-        schedule_free(&timetable->tiers[i].values);
-        number_map_free(&timetable->tiers[i].lapses);
+void tier_ttls_close(struct tier_ttls *tier_ttls) {
+    for (size_t i = 0; i < tier_ttls->count; i++) {
+        schedule_free(&tier_ttls->tiers[i].values);
+        number_map_free(&tier_ttls->tiers[i].lapses);
     }
-    free(timetable->tiers);
-    *timetable = (struct timetable){0};
+    free(tier_ttls->tiers);
+    *tier_ttls = (struct tier_ttls){0};
 }
 
 static uint64_t keys_of(const struct flow *flow) {
-    return flow->source->count * shape_copies(flow->source->tier);
+    return flow->source->count * tier_copies(flow->source->tier);
 }
 
-struct schedule *timetable_schedule(struct timetable *timetable, const struct flow *flow) {
-    struct tier_schedules *schedules = &timetable->tiers[flow->index];
+struct schedule *tier_ttls_schedule(struct tier_ttls *tier_ttls, const struct flow *flow) {
+    struct tier_schedules *schedules = &tier_ttls->tiers[flow->index];
     if (schedules->is_open)
         return &schedules->values;
-    struct session *session = timetable->session;
+    struct session *session = tier_ttls->session;
     const struct tier *tier = flow->source->tier;
     const struct shard shard = session->options->shard;
     const double now = session_time(session);
     /* Its own stream of numbers, so that a seed gives the same TTLs whatever else was sampled. */
     struct random random = {random_mix(session->options->seed) ^
                             slice_hash(slice_of(tier->name), shard.index)};
-    if (timetable->foretells)
-        timetable_foretell(timetable, flow->transfer);
+    if (tier_ttls->foretells)
+        tier_ttls_foretell(tier_ttls, flow->transfer);
     schedules->is_open = true;
     schedules->values =
-        schedule_create(&tier->ttl, keys_of(flow), shard, timetable->ledger, &random, now);
+        schedule_create(&tier->ttl, keys_of(flow), shard, tier_ttls->ledger, &random, now);
     schedules->marker_rule = (struct ttl_rule){
         .base = tier->missing.ttl,
         .min = 1,
@@ -50,19 +50,19 @@ struct schedule *timetable_schedule(struct timetable *timetable, const struct fl
         .jitter = {tier->ttl.jitter.is_share ? fmin(tier->ttl.jitter.value, 1) : MARKER_JITTER,
                    true}};
     schedules->markers =
-        schedule_create(&schedules->marker_rule, 0, shard, timetable->ledger, &random, now);
+        schedule_create(&schedules->marker_rule, 0, shard, tier_ttls->ledger, &random, now);
     return &schedules->values;
 }
 
-bool timetable_next(struct timetable *timetable, const struct flow *flow, const struct item *item,
+bool tier_ttls_next(struct tier_ttls *tier_ttls, const struct flow *flow, const struct item *item,
                     struct expiry *expiry, struct error *err) {
-    struct schedule *schedule = timetable_schedule(timetable, flow);
-    const double now = session_time(timetable->session);
+    struct schedule *schedule = tier_ttls_schedule(tier_ttls, flow);
+    const double now = session_time(tier_ttls->session);
     if (item->kind == ITEM_MISSING)
-        return schedule_next(&timetable->tiers[flow->index].markers, now, expiry, err);
+        return schedule_next(&tier_ttls->tiers[flow->index].markers, now, expiry, err);
     if (!schedule_next(schedule, now, expiry, err))
         return tier_failure(flow->source->tier, flow->source->tier->ttl_place, err);
-    lapse_note(&timetable->tiers[flow->index].lapses, expiry);
+    expired_note(&tier_ttls->tiers[flow->index].lapses, expiry);
     struct tier_result *result = flow->result;
     result->ttl_min = result->ttl_max == 0 ? expiry->ttl : MIN(result->ttl_min, expiry->ttl);
     result->ttl_max = MAX(result->ttl_max, expiry->ttl);
@@ -70,10 +70,10 @@ bool timetable_next(struct timetable *timetable, const struct flow *flow, const 
     return true;
 }
 
-static bool rehearse_tier(struct timetable *timetable, const struct flow *flow, bool fills_ledger,
+static bool rehearse_tier(struct tier_ttls *tier_ttls, const struct flow *flow, bool fills_ledger,
                           struct error *err) {
-    struct schedule *schedule = timetable_schedule(timetable, flow);
-    const double now = session_time(timetable->session);
+    struct schedule *schedule = tier_ttls_schedule(tier_ttls, flow);
+    const double now = session_time(tier_ttls->session);
     struct expiry expiry;
     bool ok = schedule_check(schedule, now, err);
     for (uint64_t key = 0; ok && fills_ledger && key < keys_of(flow); key++)
@@ -81,7 +81,7 @@ static bool rehearse_tier(struct timetable *timetable, const struct flow *flow, 
     return ok || tier_failure(flow->source->tier, flow->source->tier->ttl_place, err);
 }
 
-bool timetable_rehearse(struct transfer *transfer, struct error *err) {
+bool tier_ttls_rehearse(struct transfer *transfer, struct error *err) {
     bool has_limit = false, has_max = false;
     for (size_t i = 0; i < transfer->flow_count; i++) {
         has_limit |= transfer->flows[i].source->tier->ttl.max_expiries_per_second > 0;
@@ -90,11 +90,11 @@ bool timetable_rehearse(struct transfer *transfer, struct error *err) {
     uint64_t total;
     bool ok = !has_limit || transfer_count(transfer, &total, err);
     struct number_map ledger = {0};
-    struct timetable timetable;
-    timetable_open(&timetable, transfer->session, transfer->flow_count, &ledger);
+    struct tier_ttls tier_ttls;
+    tier_ttls_open(&tier_ttls, transfer->session, transfer->flow_count, &ledger);
     for (size_t i = 0; ok && has_max && i < transfer->flow_count; i++)
-        ok = rehearse_tier(&timetable, &transfer->flows[i], has_limit, err);
-    timetable_close(&timetable);
+        ok = rehearse_tier(&tier_ttls, &transfer->flows[i], has_limit, err);
+    tier_ttls_close(&tier_ttls);
     number_map_free(&ledger);
     return ok;
 }
@@ -103,40 +103,40 @@ static double paced_seconds(const struct flow *flow) {
     return (double)flow->source->count / source_pace(flow->source);
 }
 
-void timetable_foretell(struct timetable *timetable, const struct transfer *transfer) {
+void tier_ttls_foretell(struct tier_ttls *tier_ttls, const struct transfer *transfer) {
     const struct flow *flows = transfer->flows;
     double seconds = 0, expired = 0;
     for (size_t i = 0; i < transfer->flow_count; i++)
         seconds += paced_seconds(&flows[i]);
-    double from = timetable->session->result->expiries_from;
+    double from = tier_ttls->session->result->expiries_from;
     const double end = from + seconds;
     for (size_t i = 0; seconds > 0 && i < transfer->flow_count; i++) {
         const double to = from + paced_seconds(&flows[i]);
-        expired +=
-            lapse_forecast(&flows[i].source->tier->ttl, (double)keys_of(&flows[i]), from, to, end);
+        expired += expired_forecast(&flows[i].source->tier->ttl, (double)keys_of(&flows[i]), from,
+                                    to, end);
         from = to;
     }
     if (expired < 1)
         return;
-    timetable->foretells = false;
-    session_warn(timetable->session,
+    tier_ttls->foretells = false;
+    session_warn(tier_ttls->session,
                  "at its rate limit, writing every key takes %s, and about %s will have expired by "
                  "then; raise ttl.base or the limit",
                  show_duration(seconds).text, show_counted((uint64_t)round(expired), "key").text);
 }
 
-void timetable_count_expired(const struct timetable *timetable, const struct transfer *transfer) {
+void tier_ttls_count_expired(const struct tier_ttls *tier_ttls, const struct transfer *transfer) {
     uint64_t total = 0;
-    for (size_t i = 0; i < timetable->count; i++) {
+    for (size_t i = 0; i < tier_ttls->count; i++) {
         uint64_t *counts = transfer->flows[i].result->tally.counts;
         const uint64_t lapsed =
-            lapse_count(&timetable->tiers[i].lapses, session_time(timetable->session));
+            expired_count(&tier_ttls->tiers[i].lapses, session_time(tier_ttls->session));
         /* A key gets its TTL before Redis has taken it. */
         counts[COUNT_EXPIRED] = MIN(lapsed, counts[COUNT_REDIS_KEYS]);
         total += counts[COUNT_EXPIRED];
     }
     if (total > 0)
-        session_warn(timetable->session,
+        session_warn(tier_ttls->session,
                      "the run outlasted its TTLs: %s that it wrote expired before it ended; raise "
                      "ttl.base, or shorten the run",
                      show_counted(total, "key").text);

@@ -3,7 +3,7 @@
 
 #include "transfer/transfer.h"
 
-struct timetable {
+struct tier_ttls {
     struct session *session;
     struct number_map *ledger;
     struct tier_schedules {
@@ -17,19 +17,19 @@ struct timetable {
 };
 
 /* Expiries are counted in `ledger`, which starts empty. */
-void timetable_open(struct timetable *timetable, struct session *session, size_t tier_count,
+void tier_ttls_open(struct tier_ttls *tier_ttls, struct session *session, size_t tier_count,
                     struct number_map *ledger);
-void timetable_close(struct timetable *timetable);
+void tier_ttls_close(struct tier_ttls *tier_ttls);
 /* A tier's schedule begins when it is first asked for, after those of the tiers before it. */
-struct schedule *timetable_schedule(struct timetable *timetable, const struct flow *flow);
-bool timetable_next(struct timetable *timetable, const struct flow *flow, const struct item *item,
+struct schedule *tier_ttls_schedule(struct tier_ttls *tier_ttls, const struct flow *flow);
+bool tier_ttls_next(struct tier_ttls *tier_ttls, const struct flow *flow, const struct item *item,
                     struct expiry *expiry, struct error *err);
 
 /* Plays the whole plan's schedule through without writing, to refuse one that passes ttl.max.
  * It counts the plan first if a limit on expiries needs that. */
-bool timetable_rehearse(struct transfer *transfer, struct error *err);
+bool tier_ttls_rehearse(struct transfer *transfer, struct error *err);
 
 /* Warns if the rate limits make the run outlast its TTLs, going by the tiers counted so far. */
-void timetable_foretell(struct timetable *timetable, const struct transfer *transfer);
+void tier_ttls_foretell(struct tier_ttls *tier_ttls, const struct transfer *transfer);
 /* Counts the keys that have expired by now in each tier's result, and warns of them. */
-void timetable_count_expired(const struct timetable *timetable, const struct transfer *transfer);
+void tier_ttls_count_expired(const struct tier_ttls *tier_ttls, const struct transfer *transfer);

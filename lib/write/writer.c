@@ -35,7 +35,7 @@ static void on_written(void *context, uint64_t tag, struct slice name, const rep
     struct writer *writer = tier->writer;
     const union receipt receipt = {tag};
     uint64_t *counts = tier->flow->result->tally.counts;
-    bool wrote = shape_take_reply(writer->session->redis, answer);
+    bool wrote = store_take_reply(writer->session->redis, answer);
     if (wrote) {
         counts[COUNT_REDIS_KEYS]++;
         counts[COUNT_BYTES] += receipt.bytes;
@@ -43,7 +43,7 @@ static void on_written(void *context, uint64_t tag, struct slice name, const rep
             coverage_note(&writer->coverage, tier->flow->index, name, receipt.expires_at);
         if (writer->example.length == 0)
             buffer_add(&writer->example, name);
-        shape_announce(tier->flow->source->tier, writer->session->redis, name);
+        store_announce(tier->flow->source->tier, writer->session->redis, name);
     }
     if (!copies_are_done(tier, name, &wrote))
         return;
@@ -63,13 +63,13 @@ static bool write_copy(struct tier_writer *tier, const struct item *item, size_t
                           .item = item,
                           .through_proxy = session->redis_settings.proxy};
     if (!session_pace(session, &session->key_pacer, 1, err) ||
-        !monitor_admit(&writer->monitor, item->key.length + item->value.length + COMMAND_OVERHEAD,
-                       err) ||
-        !timetable_next(&writer->timetable, tier->flow, item, &write.expiry, err))
+        !throttle_admit(&writer->throttle, item->key.length + item->value.length + COMMAND_OVERHEAD,
+                        err) ||
+        !tier_ttls_next(&writer->tier_ttls, tier->flow, item, &write.expiry, err))
         return false;
-    write.name = shape_name(write.tier, item->key, copy, &writer->name);
-    write.string = shape_string(write.tier, item, &write.expiry, &writer->string);
-    if (!monitor_claim_room_for(&writer->monitor, &write, err))
+    write.name = store_name(write.tier, item->key, copy, &writer->name);
+    write.string = store_string(write.tier, item, &write.expiry, &writer->string);
+    if (!throttle_claim_room_for(&writer->throttle, &write, err))
         return false;
     const union receipt receipt = {
         .expires_at = (uint32_t)(write.expiry.at_ms / 1000),
@@ -80,9 +80,9 @@ static bool write_copy(struct tier_writer *tier, const struct item *item, size_t
                               .context = tier,
                               .tag = receipt.tag,
                               .lasting = true};
-    if (aside_is_needed(item))
-        return aside_store(&writer->aside, session->redis, &write, &request, err);
-    request.extra_replies = shape_add_write(redis_command(session->redis), &write);
+    if (large_collection_is_needed(item))
+        return large_collection_store(&writer->aside, session->redis, &write, &request, err);
+    request.extra_replies = store_add_write(redis_command(session->redis), &write);
     buffer_reset(&writer->string);
     return redis_send(session->redis, &request, err);
 }
@@ -92,7 +92,7 @@ static bool take(void *context, struct flow *flow, const struct item *item, stru
     if (flow->source->tier->write.recheck &&
         !recheck_note(&tier->journal, flow->source->tier, item, err))
         return false;
-    for (size_t copy = 0; copy < shape_copies(flow->source->tier); copy++)
+    for (size_t copy = 0; copy < tier_copies(flow->source->tier); copy++)
         if (!write_copy(tier, item, copy, err))
             return false;
     return true;
@@ -103,29 +103,29 @@ static bool screen(void *context, struct flow *flow, struct page *page, struct e
     const struct write_rule *rule = &flow->source->tier->write;
     const bool only_due = rule->existing == EXISTING_KEEP || writer->scope == WRITE_DUE ||
                           (writer->scope == WRITE_RESUME && !rule->recheck);
-    if (only_due && !due_screen(flow, page, timetable_schedule(&writer->timetable, flow),
+    if (only_due && !due_screen(flow, page, tier_ttls_schedule(&writer->tier_ttls, flow),
                                 &writer->coverage, writer->scope == WRITE_ALL, err))
         return false;
     return rule->rebuild_lock.key.text == NULL ||
-           mutexes_take(&writer->mutexes, flow->source->tier, page, err);
+           rebuild_locks_take(&writer->locks, flow->source->tier, page, err);
 }
 
 static void on_invalidated(void *context, uint64_t copy, struct slice name, const reply *answer) {
     (void)answer;
     const struct tier_writer *tier = context;
     tier->flow->result->tally.counts[COUNT_INVALIDATED] += copy == 0;
-    shape_announce(tier->flow->source->tier, tier->writer->session->redis, name);
+    store_announce(tier->flow->source->tier, tier->writer->session->redis, name);
 }
 
 static bool invalidate(void *context, const struct item *stale, struct error *err) {
     struct tier_writer *tier = context;
     struct writer *writer = tier->writer;
     struct redis *redis = writer->session->redis;
-    for (size_t copy = 0; copy < shape_copies(tier->flow->source->tier); copy++) {
+    for (size_t copy = 0; copy < tier_copies(tier->flow->source->tier); copy++) {
         const struct slice name =
-            shape_name(tier->flow->source->tier, stale->key, copy, &writer->name);
+            store_name(tier->flow->source->tier, stale->key, copy, &writer->name);
         coverage_leave_out(&writer->coverage, name);
-        shape_add_removal(redis_command(redis), tier->flow->source->tier->value.format, name,
+        store_add_removal(redis_command(redis), tier->flow->source->tier->value.format, name,
                           writer->session->redis_settings.proxy);
         if (!redis_send(redis,
                         &(struct request){.key = name,
@@ -187,8 +187,8 @@ static bool recheck(void *context, struct flow *flow, struct error *err) {
  * to run its whole query, and so waits for its end. */
 static bool end_page(void *context, struct flow *flow, struct error *err) {
     struct writer *writer = context;
-    if (writer->mutexes.taken.count > 0 &&
-        (!redis_drain(writer->session->redis, err) || !mutexes_release(&writer->mutexes, err)))
+    if (writer->locks.taken.count > 0 &&
+        (!redis_drain(writer->session->redis, err) || !rebuild_locks_release(&writer->locks, err)))
         return false;
     return !tier_has_list(flow->source->tier) || recheck(writer, flow, err);
 }
@@ -205,8 +205,8 @@ static void begin(struct writer *writer) {
                               .defers_verdicts = writer->scope == WRITE_DUE,
                               .label = "writing"};
     transfer_open(&writer->transfer, session, writer->sources, session->result->tiers, sink);
-    timetable_open(&writer->timetable, session, count, &session->result->expiries);
-    writer->timetable.foretells = writer->scope == WRITE_ALL;
+    tier_ttls_open(&writer->tier_ttls, session, count, &session->result->expiries);
+    writer->tier_ttls.foretells = writer->scope == WRITE_ALL;
     coverage_open(&writer->coverage, session, count);
     for (size_t i = 0; i < count; i++) {
         writer->tiers[i].writer = writer;
@@ -219,13 +219,13 @@ static void end(struct writer *writer) {
     for (size_t i = 0; i < writer->transfer.flow_count; i++)
         number_map_free(&writer->tiers[i].copies);
     transfer_close(&writer->transfer);
-    timetable_close(&writer->timetable);
+    tier_ttls_close(&writer->tier_ttls);
     coverage_close(&writer->coverage);
 }
 
 bool writer_open(struct writer *writer, struct session *session, const struct sources *sources,
                  enum write_scope scope, struct error *err) {
-    *writer = (struct writer){session, sources, scope, .mutexes.session = session,
+    *writer = (struct writer){session, sources, scope, .locks.session = session,
                               .tiers = allocate(sources->count, sizeof *writer->tiers)};
     begin(writer);
     bool reads_twice = sources->filter_count > 0;
@@ -248,15 +248,15 @@ void writer_rewind(struct writer *writer) {
 
 void writer_close(struct writer *writer) {
     struct error ignored; /* after a failure; those that are left lapse by themselves */
-    mutexes_release(&writer->mutexes, &ignored);
-    mutexes_free(&writer->mutexes);
-    timetable_count_expired(&writer->timetable, &writer->transfer);
+    rebuild_locks_release(&writer->locks, &ignored);
+    rebuild_locks_free(&writer->locks);
+    tier_ttls_count_expired(&writer->tier_ttls, &writer->transfer);
     recheck_close(&writer->recheck);
     for (size_t i = 0; i < writer->transfer.flow_count; i++)
         spool_free(&writer->tiers[i].journal);
     end(writer);
     free(writer->tiers);
-    aside_free(&writer->aside);
+    large_collection_free(&writer->aside);
     buffer_free(&writer->name);
     buffer_free(&writer->string);
     buffer_free(&writer->example);
@@ -265,14 +265,14 @@ void writer_close(struct writer *writer) {
 
 bool writer_write(struct writer *writer, double percent, const struct observation *latest,
                   struct error *err) {
-    monitor_start(&writer->monitor, writer->session, &writer->coverage, latest);
+    throttle_start(&writer->throttle, writer->session, &writer->coverage, latest);
     bool ok =
         transfer_until(&writer->transfer, percent, err) && redis_drain(writer->session->redis, err);
     log_progress_end();
     for (size_t i = 0; ok && percent >= 100 && i < writer->sources->filter_count; i++)
-        ok = monitor_claim_room(&writer->monitor, writer->sources->filters[i].key,
-                                (double)writer->sources->filters[i].result->bytes, err) &&
-             filter_build(&writer->sources->filters[i], &writer->recheck,
-                          writer->scope == WRITE_DUE, err);
+        ok = throttle_claim_room(&writer->throttle, writer->sources->filters[i].key,
+                                 (double)writer->sources->filters[i].result->bytes, err) &&
+             bloom_build(&writer->sources->filters[i], &writer->recheck, writer->scope == WRITE_DUE,
+                         err);
     return ok;
 }

@@ -15,12 +15,12 @@ struct writer {
     const struct sources *sources;
     enum write_scope scope;
     struct transfer transfer;
-    struct timetable timetable;
+    struct tier_ttls tier_ttls;
     struct coverage coverage;
-    struct monitor monitor;
+    struct throttle throttle;
     struct recheck recheck;
-    struct mutexes mutexes;
-    struct aside aside;
+    struct rebuild_locks locks;
+    struct large_collection aside;
     struct tier_writer {
         struct writer *writer;
         struct flow *flow;
