@@ -29,7 +29,7 @@ static const double DUE_SHARE = 0.25;
 struct build {
     struct bloom_filter *filter;
     struct redis *redis;
-    struct recheck *recheck;
+    struct standby *standby;
     uint64_t losses;
     bool has_vanished;
     struct buffer bitmap, bits;
@@ -67,7 +67,7 @@ static uint64_t ttl_of(const struct bloom_filter *filter) {
 
 static bool read_again(struct build *build, struct error *err) {
     return redis_drain(build->redis, err) &&
-           recheck_await_replay(build->recheck, build->filter->session->plan->write.recheck_delay,
+           standby_await_replay(build->standby, build->filter->session->plan->write.recheck_delay,
                                 err) &&
            bloom_filter_read(build->filter, err);
 }
@@ -203,7 +203,7 @@ static bool check_due(struct bloom_filter *filter, bool *is_due, struct error *e
     return ok;
 }
 
-bool bloom_build(struct bloom_filter *filter, struct recheck *recheck, bool only_if_due,
+bool bloom_build(struct bloom_filter *filter, struct standby *standby, bool only_if_due,
                  struct error *err) {
     struct redis *redis = filter->session->redis;
     bool is_due = true;
@@ -215,7 +215,7 @@ bool bloom_build(struct bloom_filter *filter, struct recheck *recheck, bool only
     }
     if (!bloom_filter_size(filter, err))
         return false;
-    struct build build = {filter, redis, recheck, .losses = redis_losses(redis)};
+    struct build build = {filter, redis, standby, .losses = redis_losses(redis)};
     bool ok = filter->rule->backend == BLOOM_BITMAP ? build_bitmap(&build, err)
                                                     : build_in_module(&build, err);
     if (ok && build.has_vanished && redis_losses(redis) == build.losses)

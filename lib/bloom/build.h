@@ -3,9 +3,9 @@
 #pragma once
 
 #include "bloom/filter.h"
-#include "write/recheck.h"
+#include "session/standby.h"
 
 /* With `only_if_due`, leaves a finished filter that is not about to expire. If Redis restarts
  * meanwhile it may succeed with the filter unfinished, so the caller checks redis_losses. */
-bool bloom_build(struct bloom_filter *filter, struct recheck *recheck, bool only_if_due,
+bool bloom_build(struct bloom_filter *filter, struct standby *standby, bool only_if_due,
                  struct error *err);

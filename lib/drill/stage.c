@@ -42,7 +42,7 @@ static bool build_filter(struct session *session, struct catalog *catalog, struc
         catalog->filter = holds ? filter : NULL;
     }
     return catalog->filter == NULL ||
-           bloom_build(catalog->filter, &(struct recheck){.session = session}, false, err);
+           bloom_build(catalog->filter, &(struct standby){.session = session}, false, err);
 }
 
 static bool warm(struct session *session, const struct catalog *catalog, struct error *err) {

@@ -3,29 +3,7 @@
 #pragma once
 
 #include "base/text.h"
-
-enum health {
-    HEALTH_MEMORY,
-    HEALTH_EVICTIONS,
-    HEALTH_CLIENTS,
-    HEALTH_CPU,
-    HEALTH_LATENCY,
-    HEALTH_REPLICA_LAG,
-    HEALTH_DB_ACTIVE,
-    HEALTH_DB_TPS,
-    HEALTH_COUNT
-};
-
-enum no_traffic_policy { NO_TRAFFIC_AUTO, NO_TRAFFIC_PASS, NO_TRAFFIC_FAIL };
-
-struct gate_rule {
-    double min_coverage, min_hit_rate, max_hit_rate_drop;
-    bool allows_deletes; /* the plan leaves min_coverage to its default */
-    double window, wait;
-    uint64_t min_lookups;
-    enum no_traffic_policy on_no_traffic;
-    double ceilings[HEALTH_COUNT];
-};
+#include "plan/gate_rule.h"
 
 enum gate_moment { BEFORE_FIRST_STEP, BEFORE_KEY_STEP, ALL_KEYS_WRITTEN };
 

@@ -1,9 +1,10 @@
 /* A plan, checked as far as can be without a server. It does not change once it is loaded. */
 #pragma once
 
-#include "gate/verdict.h"
+#include "base/text.h"
 #include "key/template.h"
 #include "plan/document.h"
+#include "plan/gate_rule.h"
 #include "ttl/schedule.h"
 #include "value/encoder.h"
 
@@ -178,6 +179,10 @@ bool setting_get(const struct setting *setting, const char **text, struct error 
 
 static inline bool tier_has_list(const struct tier *tier) {
     return tier->hot_keys.entries || tier->hot_keys.file || tier->hot_keys.query.text;
+}
+
+static inline size_t tier_copies(const struct tier *tier) {
+    return MAX(tier->copies, 1);
 }
 
 static inline bool step_is_traffic(const struct step *step) {

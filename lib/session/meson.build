@@ -1,4 +1,5 @@
 sources = files(
   'result.c',
   'session.c',
+  'standby.c',
 )

@@ -1,7 +1,6 @@
 #include "source/source.h"
 
 #include "source/list_entries.h"
-#include "store/store.h"
 
 /* Redis keeps a score of these types as it is. */
 enum { FLOAT4_OID = 700, FLOAT8_OID = 701 };

@@ -5,10 +5,6 @@
 #include "plan/plan.h"
 #include "redis/redis.h"
 
-static inline size_t tier_copies(const struct tier *tier) {
-    return MAX(tier->copies, 1);
-}
-
 /* The name of copy number `index`, from 0: `key` itself for a tier without copies. */
 struct slice store_name(const struct tier *tier, struct slice key, size_t index,
                         struct buffer *scratch);

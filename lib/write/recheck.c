@@ -1,38 +1,12 @@
 #include "write/recheck.h"
 
 #include "base/key_set.h"
-#include "postgres/catalog.h"
 #include "source/list_lookup.h"
 #include "source/query_rows.h"
 #include "value/digest.h"
 #include "write/repeatable.h"
 
 enum { NO_ROW = 1 };
-
-bool recheck_open(struct recheck *recheck, struct session *session, struct error *err) {
-    *recheck = (struct recheck){session, .primary_settings = session->pg_settings};
-    recheck->primary_settings.connections = 1;
-    if (!pg_is_standby(session->pg, &recheck->is_standby, err))
-        return false;
-    if (!recheck->is_standby)
-        return true;
-    if (!setting_get(&session->plan->postgres.primary_url, &recheck->primary_settings.url, err))
-        return false;
-    if (recheck->primary_settings.url == NULL) {
-        session_warn(
-            session,
-            "PostgreSQL is a standby and there is no postgres.primary_url, so write.recheck is "
-            "right only if replay lags by less than write.recheck_delay");
-        return true;
-    }
-    recheck->primary = postgres_open(&recheck->primary_settings, &session->loop, err);
-    return recheck->primary != NULL && pg_check_primary(session->pg, recheck->primary, err);
-}
-
-void recheck_close(struct recheck *recheck) {
-    postgres_close(recheck->primary);
-    recheck->primary = NULL;
-}
 
 static uint64_t fingerprint(const struct tier *tier, const struct item *item) {
     return item->kind == ITEM_MISSING ? NO_ROW
@@ -119,24 +93,16 @@ static bool compare(void *context, const struct item *entry, struct error *err) 
            comparison->on_stale(comparison->context, entry, err);
 }
 
-bool recheck_await_replay(struct recheck *recheck, double delay, struct error *err) {
-    struct session *session = recheck->session;
-    if (recheck->primary != NULL)
-        return pg_await_replay(session->pg, recheck->primary, &session->loop,
-                               session->plan->retry.timeout, err);
-    return !recheck->is_standby || loop_sleep(&session->loop, delay, err);
-}
-
-bool recheck_run(struct recheck *recheck, struct source *source, struct spool *journal,
+bool recheck_run(struct standby *standby, struct source *source, struct spool *journal,
                  item_handler *on_stale, void *context, enum churn *churn, struct error *err) {
     if (spool_size(journal) == 0)
         return true;
     struct reading reading = {.tier = source->tier};
     struct buffer snapshot = {0};
-    bool ok = recheck_await_replay(recheck, source->tier->write.recheck_delay, err) &&
+    bool ok = standby_await_replay(standby, source->tier->write.recheck_delay, err) &&
               repeatable_note_snapshot(source, &snapshot, err) &&
               read_again(source, journal, &reading, err);
-    struct loop *loop = &recheck->session->loop;
+    struct loop *loop = &standby->session->loop;
     struct comparison comparison = {.on_stale = on_stale, .context = context};
     key_set_reserve(&comparison.seen, reading.rows);
     ok = ok && items_visit(&reading.firsts, loop, learn, &comparison, err) &&
@@ -145,7 +111,7 @@ bool recheck_run(struct recheck *recheck, struct source *source, struct spool *j
      * itself. */
     if (ok && comparison.same == 0 && reading.rows > 0) {
         comparison.on_stale = NULL;
-        ok = redis_drain(recheck->session->redis, err) &&
+        ok = redis_drain(standby->session->redis, err) &&
              read_again(source, journal, &reading, err) &&
              items_visit(&reading.firsts, loop, compare, &comparison, err);
     }

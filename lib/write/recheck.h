@@ -3,20 +3,8 @@
  * application's delete comes after the write. */
 #pragma once
 
+#include "session/standby.h"
 #include "source/source.h"
-
-struct recheck {
-    struct session *session;
-    bool is_standby;
-    struct pg_settings primary_settings;
-    struct postgres *primary;
-};
-
-bool recheck_open(struct recheck *recheck, struct session *session, struct error *err);
-void recheck_close(struct recheck *recheck);
-
-/* On a standby, waits until it shows all that was committed by now, or else for `delay`. */
-bool recheck_await_replay(struct recheck *recheck, double delay, struct error *err);
 
 /* Notes a key, and a fingerprint of what is about to be written under it. */
 bool recheck_note(struct spool *journal, const struct tier *tier, const struct item *item,
@@ -31,5 +19,5 @@ enum churn {
 
 /* Reads the journal's rows again, and hands on each key whose row has changed or vanished. Every
  * write in the journal must have been acknowledged. It only ever raises `*churn`. */
-bool recheck_run(struct recheck *recheck, struct source *source, struct spool *journal,
+bool recheck_run(struct standby *standby, struct source *source, struct spool *journal,
                  item_handler *on_stale, void *context, enum churn *churn, struct error *err);

@@ -175,7 +175,7 @@ static bool recheck(void *context, struct flow *flow, struct error *err) {
     if (!flow->source->tier->write.recheck)
         return true;
     if (!redis_drain(redis, err) ||
-        !recheck_run(&writer->recheck, flow->source, &tier->journal, invalidate, tier, &tier->churn,
+        !recheck_run(&writer->standby, flow->source, &tier->journal, invalidate, tier, &tier->churn,
                      err) ||
         !redis_drain(redis, err))
         return false;
@@ -238,7 +238,7 @@ bool writer_open(struct writer *writer, struct session *session, const struct so
                          "value, so an outdated value never expires",
                          show_quoted(slice_of(tier->name)).text);
     }
-    return !reads_twice || recheck_open(&writer->recheck, session, err);
+    return !reads_twice || standby_open(&writer->standby, session, err);
 }
 
 void writer_rewind(struct writer *writer) {
@@ -251,7 +251,7 @@ void writer_close(struct writer *writer) {
     rebuild_locks_release(&writer->locks, &ignored);
     rebuild_locks_free(&writer->locks);
     tier_ttls_count_expired(&writer->tier_ttls, &writer->transfer);
-    recheck_close(&writer->recheck);
+    standby_close(&writer->standby);
     for (size_t i = 0; i < writer->transfer.flow_count; i++)
         spool_free(&writer->tiers[i].journal);
     end(writer);
@@ -272,7 +272,7 @@ bool writer_write(struct writer *writer, double percent, const struct observatio
     for (size_t i = 0; ok && percent >= 100 && i < writer->sources->filter_count; i++)
         ok = throttle_claim_room(&writer->throttle, writer->sources->filters[i].key,
                                  (double)writer->sources->filters[i].result->bytes, err) &&
-             bloom_build(&writer->sources->filters[i], &writer->recheck, writer->scope == WRITE_DUE,
+             bloom_build(&writer->sources->filters[i], &writer->standby, writer->scope == WRITE_DUE,
                          err);
     return ok;
 }

@@ -18,7 +18,7 @@ struct writer {
     struct tier_ttls tier_ttls;
     struct coverage coverage;
     struct throttle throttle;
-    struct recheck recheck;
+    struct standby standby;
     struct rebuild_locks locks;
     struct large_collection aside;
     struct tier_writer {
