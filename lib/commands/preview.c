@@ -49,7 +49,7 @@ static bool take(void *context, struct flow *flow, const struct item *item, stru
         write.name = store_name(write.tier, item->key, copy, &survey->name);
         write.string = store_string(write.tier, item, &write.expiry, &survey->string);
         fit_add(&survey->fit, write.name,
-                (double)footprint(survey->fit.layout, write.tier->value.format, write.name.length,
+                (double)footprint(survey->fit.layout, write.tier->value.type, write.name.length,
                                   write.string, item->words),
                 stands_for, shard_owns(survey->shard, item->key));
         counts[COUNT_REDIS_KEYS]++;

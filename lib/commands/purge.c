@@ -39,13 +39,13 @@ static void on_removed(void *context, uint64_t round, struct slice name, const r
 }
 
 /* Builds the command that removes a key now, or within `seconds` if those are not 0. */
-static void add_removal(struct session *session, enum value_format format, struct slice name,
+static void add_removal(struct session *session, enum stored_type type, struct slice name,
                         double seconds) {
     if (seconds > 0)
         RESP(redis_command(session->redis), LITERAL("EVAL"), LITERAL(SHORTEN_SCRIPT), LITERAL("1"),
              name, decimal((uint64_t)ceil(seconds * 1000), (char[DIGITS_MAX]){0}));
     else if (session->redis_settings.proxy)
-        store_add_removal(redis_command(session->redis), format, name, true);
+        store_add_removal(redis_command(session->redis), type, name, true);
     else
         RESP(redis_command(session->redis), LITERAL("UNLINK"), name);
 }
@@ -56,7 +56,7 @@ static bool remove_key(struct purge *purge, struct flow *flow, struct slice name
     const double over = session->options->over;
     if (!session_pace(session, &session->key_pacer, 1, err))
         return false;
-    add_removal(session, flow->source->tier->value.format, name,
+    add_removal(session, flow->source->tier->value.type, name,
                 (1 - golden_share(purge->phase, purge->turns++)) * over);
     return redis_send(
         session->redis,
@@ -129,7 +129,7 @@ static bool remove_filters(struct session *session, const struct sources *source
             filter->result->state = BLOOM_KEPT;
         } else if (session->options->yes) {
             /* With --over it guards the database for as long as the keys last. */
-            add_removal(session, FORMAT_COLUMN, filter->key, session->options->over);
+            add_removal(session, STORED_STRING, filter->key, session->options->over);
             redis_push(session->redis, &(struct request){.key = filter->key});
             if (!redis_drain(session->redis, err))
                 return false;

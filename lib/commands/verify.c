@@ -30,13 +30,13 @@ static void find(const struct flow *flow, enum count finding, struct slice key, 
                     arena_printf(&result->arena, "%s %s", show_quoted(key).text, words));
 }
 
-static uint64_t digest_reply(enum value_format format, const reply *answer) {
+static uint64_t digest_reply(enum stored_type type, const reply *answer) {
     const size_t count = reply_count(answer);
     struct slice *words = allocate(count, sizeof *words);
     for (size_t i = 0; i < count;
          i++) /* ZRANGE gives member and score, and ZADD takes the reverse */
-        words[i] = reply_text(reply_at(answer, format == FORMAT_ZSET ? i ^ 1 : i));
-    const uint64_t digest = digest_words(format, words, count);
+        words[i] = reply_text(reply_at(answer, type == STORED_ZSET ? i ^ 1 : i));
+    const uint64_t digest = digest_words(type, words, count);
     free(words);
     return digest;
 }
@@ -45,19 +45,18 @@ static void on_value(void *context, uint64_t expected, struct slice key, const r
     const struct flow *flow = context;
     const struct tier *tier = flow->source->tier;
     struct session *session = flow->transfer->session;
-    const enum value_format format = tier->value.format;
+    const enum stored_type type = tier->value.type;
     const bool has_stamp = tier->logical_expiry.enabled;
     const struct slice text =
         has_stamp ? store_unwrap(tier, reply_text(answer), &verifier_of(flow)->scratch)
                   : reply_text(answer);
     flow->result->tally.counts[COUNT_REDIS_KEYS]++;
     if (reply_is_error(answer))
-        find(flow, COUNT_WRONG_TYPE, key, show("is not a %s", format_redis_type(format)).text);
-    else if (store_is_absent(format, answer))
+        find(flow, COUNT_WRONG_TYPE, key, show("is not a %s", stored_type_name(type)).text);
+    else if (store_is_absent(type, answer))
         find(flow, COUNT_ABSENT, key, "is absent");
     else if (text.data == NULL ||
-             expected !=
-                 (format_is_string(format) ? slice_hash(text, 0) : digest_reply(format, answer)))
+             expected != (type == STORED_STRING ? slice_hash(text, 0) : digest_reply(type, answer)))
         find(flow, COUNT_DIFFERENT, key, "is different from its row");
     else if (has_stamp && !(store_stamp(tier, reply_text(answer)) > session_time(session)))
         find(flow, COUNT_ABSENT, key, "is past its logical expiry");
@@ -141,7 +140,7 @@ static bool check_key(struct flow *flow, const struct item *item, struct slice n
         redis_push(session->redis,
                    &(struct request){.key = name, .handler = on_ttl, .context = flow});
     }
-    store_add_read(redis_command(session->redis), tier->value.format, name);
+    store_add_read(redis_command(session->redis), tier->value.type, name);
     if (!redis_send(session->redis,
                     &(struct request){.key = name,
                                       .handler = is_marker ? on_marker : on_value,
@@ -162,7 +161,7 @@ static bool take(void *context, struct flow *flow, const struct item *item, stru
     const struct tier *tier = flow->source->tier;
     if (item->kind == ITEM_MISSING && tier->missing.bytes.data == NULL)
         return check_gone(flow, item->key, err);
-    const uint64_t digest = digest_value(tier->value.format, item->value, item->words);
+    const uint64_t digest = digest_value(tier->value.type, item->value, item->words);
     for (size_t copy = 0; copy < tier_copies(tier); copy++)
         if (!check_key(flow, item, store_name(tier, item->key, copy, &verifier->name), digest, err))
             return false;

@@ -24,13 +24,13 @@ enum cached cache_fetch(struct client *client, const struct entry *entry) {
     const struct tier *tier = entry->source->tier;
     const struct slice name = store_name(
         tier, entry->key, random_below(&client->random, tier_copies(tier)), &client->name);
-    store_add_read(redis_command(client->redis), tier->value.format, name);
+    store_add_read(redis_command(client->redis), tier->value.type, name);
     reply *answer = call(client, name, 0);
     client->redis_reads++;
     ++*number_map_at(&client->reads_by_key, slice_hash(name, 0));
-    enum cached found = answer == NULL                                ? CACHE_DOWN
-                        : store_is_absent(tier->value.format, answer) ? CACHE_MISS
-                                                                      : CACHE_FRESH;
+    enum cached found = answer == NULL                              ? CACHE_DOWN
+                        : store_is_absent(tier->value.type, answer) ? CACHE_MISS
+                                                                    : CACHE_FRESH;
     client->value.length = 0;
     buffer_add(&client->value, reply_text(answer));
     for (size_t i = 0; i < reply_count(answer); i++)

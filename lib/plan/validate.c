@@ -150,7 +150,7 @@ static void check_value(const struct validator *validator, const struct value_ru
 static void check_marker(const struct validator *validator, struct tier *tier,
                          const struct plan_node *node) {
     struct marker_rule *marker = &tier->missing;
-    if (!tier_has_list(tier) || !format_is_string(tier->value.format))
+    if (!tier_has_list(tier) || tier->value.type != STORED_STRING)
         complain(validator, node, "missing needs hot_keys, and the json or column format");
     if ((marker->value == NULL) == (marker->value_base64 == NULL)) {
         complain(validator, node, "missing takes one of value and value_base64");
@@ -210,6 +210,7 @@ static void check_tier(const struct validator *validator, struct tier *tier,
     tier->value_place = reader_place(validator->reader, child_or_self(node, "value"));
     if (node->kind != NODE_MAP)
         return;
+    tier->value.type = codecs[tier->value.format].type;
     check_ttl(validator, tier, node, sound);
     for (const struct tier *other = validator->plan->tiers.at; other < tier && tier->name; other++)
         if (other->name != NULL && strcmp(other->name, tier->name) == 0)

@@ -214,7 +214,7 @@ struct item source_encode(struct source *source, const struct slice *cells) {
     item.value = slice_from(buffer_slice(out), parts_end);
     item.key = (struct slice){buffer_slice(out).data, key_end};
     item.parts = (struct slice){item.key.data + key_end, parts_end - key_end};
-    if (tier->value.format == FORMAT_ZSET && item.kind == ITEM_VALUE && !source->has_large_score)
+    if (tier->value.type == STORED_ZSET && item.kind == ITEM_VALUE && !source->has_large_score)
         warn_of_score(source, item.key, cells);
     return item;
 }

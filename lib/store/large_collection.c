@@ -33,7 +33,7 @@ enum { STEP_WORDS = 1000, STEP_BYTES = 256 << 10, MOST_BUILDS = 3 };
     "local r=swap() redis.call('UNLINK',KEYS[2]) return r"
 
 static struct slice count_command(const struct write *write) {
-    return slice_of(format_count_command(write->tier->value.format));
+    return slice_of(stored_count_command(write->tier->value.type));
 }
 
 /* A new name in the key's slot, with the key's own hash tag if that can be written in braces. */
@@ -78,7 +78,7 @@ static bool add_step(struct large_collection *aside, const struct write *write, 
     struct buffer *out = begin_script(aside, LITERAL(STEP_SCRIPT), write->name, 3 + words);
     resp_add(out, count_command(write));
     resp_add_number(out, (uint64_t)*members);
-    resp_add(out, slice_of(format_add_command(write->tier->value.format)));
+    resp_add(out, slice_of(stored_add_command(write->tier->value.type)));
     buffer_add(out, step);
     reply *answer = redis_call(aside->redis, (struct request){.key = write->name}, err);
     if (answer == NULL)

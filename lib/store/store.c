@@ -73,21 +73,21 @@ double store_stamp(const struct tier *tier, struct slice stored) {
     return tier->logical_expiry.unit == STAMP_SECONDS ? value : value / 1000;
 }
 
-void store_add_read(struct buffer *out, enum value_format format, struct slice name) {
-    if (format == FORMAT_LIST)
+void store_add_read(struct buffer *out, enum stored_type type, struct slice name) {
+    if (type == STORED_LIST)
         RESP(out, LITERAL("LRANGE"), name, LITERAL("0"), LITERAL("-1"));
-    else if (format == FORMAT_ZSET)
+    else if (type == STORED_ZSET)
         RESP(out, LITERAL("ZRANGE"), name, LITERAL("0"), LITERAL("-1"), LITERAL("WITHSCORES"));
     else
         RESP(out,
-             slice_of(format == FORMAT_HASH  ? "HGETALL"
-                      : format == FORMAT_SET ? "SMEMBERS"
-                                             : "GET"),
+             slice_of(type == STORED_HASH  ? "HGETALL"
+                      : type == STORED_SET ? "SMEMBERS"
+                                           : "GET"),
              name);
 }
 
-bool store_is_absent(enum value_format format, const reply *answer) {
-    return format_is_string(format) ? reply_is_nil(answer) : reply_count(answer) == 0;
+bool store_is_absent(enum stored_type type, const reply *answer) {
+    return type == STORED_STRING ? reply_is_nil(answer) : reply_count(answer) == 0;
 }
 
 /* The key's own end: as an option of SET, as a command, and their argument. */
@@ -136,7 +136,7 @@ static uint8_t add_transaction(struct buffer *out, const struct write *write,
     buffer_add(out, LITERAL("*1\r\n$5\r\nMULTI\r\n"));
     RESP(out, LITERAL("UNLINK"), write->name);
     resp_begin(out, 2 + (size_t)write->item->words);
-    resp_add(out, slice_of(format_add_command(write->tier->value.format)));
+    resp_add(out, slice_of(stored_add_command(write->tier->value.type)));
     resp_add(out, write->name);
     buffer_add(out, write->item->value);
     RESP(out, lifetime.command, write->name, decimal(lifetime.amount, (char[DIGITS_MAX]){0}));
@@ -168,7 +168,7 @@ static void add_script(struct buffer *out, const struct write *write) {
     resp_add_number(out, 1);
     resp_add(out, write->name);
     store_add_terms(out, write);
-    resp_add(out, slice_of(format_add_command(write->tier->value.format)));
+    resp_add(out, slice_of(stored_add_command(write->tier->value.type)));
     if (item->words > 0)
         buffer_add(out, item->value);
     else
@@ -195,9 +195,9 @@ bool store_take_reply(struct redis *redis, const reply *answer) {
     return !reply_is_nil(answer) && lookups >= 0;
 }
 
-void store_add_removal(struct buffer *out, enum value_format format, struct slice name,
+void store_add_removal(struct buffer *out, enum stored_type type, struct slice name,
                        bool through_proxy) {
-    if (format_is_string(format))
+    if (type == STORED_STRING)
         RESP(out, LITERAL("DEL"), name);
     else if (through_proxy) /* twemproxy does not know UNLINK, but the server behind it does */
         RESP(out, LITERAL("EVAL"), LITERAL("return redis.call('UNLINK',KEYS[1])"), LITERAL("1"),

@@ -18,8 +18,8 @@ struct slice store_unwrap(const struct tier *tier, struct slice stored, struct b
 double store_stamp(const struct tier *tier, struct slice stored);
 
 /* Adds the command that reads a whole value, and tells from its reply whether there is none. */
-void store_add_read(struct buffer *out, enum value_format format, struct slice name);
-bool store_is_absent(enum value_format format, const reply *answer);
+void store_add_read(struct buffer *out, enum stored_type type, struct slice name);
+bool store_is_absent(enum stored_type type, const reply *answer);
 
 struct write {
     const struct tier *tier;
@@ -52,7 +52,7 @@ void store_add_terms(struct buffer *out, const struct write *write);
     "if a[1]=='extend' then expire() end return -n end end end "
 
 /* Adds the command that removes a key. Redis frees a collection in the background. */
-void store_add_removal(struct buffer *out, enum value_format format, struct slice name,
+void store_add_removal(struct buffer *out, enum stored_type type, struct slice name,
                        bool through_proxy);
 
 /* Queues a message that names a written or removed key, if the tier publishes those. */

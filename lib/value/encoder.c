@@ -7,18 +7,6 @@
 #include <errno.h>
 #include <math.h>
 
-const char *format_redis_type(enum value_format format) {
-    return (const char *[]){"string", "string", "hash", "list", "set", "zset"}[format];
-}
-
-const char *format_add_command(enum value_format format) {
-    return (const char *[]){"SET", "SET", "HSET", "RPUSH", "SADD", "ZADD"}[format];
-}
-
-const char *format_count_command(enum value_format format) {
-    return (const char *[]){"STRLEN", "STRLEN", "HLEN", "LLEN", "SCARD", "ZCARD"}[format];
-}
-
 static struct slice make_label(const struct encoder *encoder, const char *name,
                                struct arena *arena) {
     struct buffer label = {0};
@@ -120,8 +108,9 @@ size_t encoder_least_size(const struct encoder *encoder, const struct slice *cel
     return size;
 }
 
-static void encode_object(const struct encoder *encoder, const struct slice *cells,
-                          struct buffer *out) {
+static bool encode_object(const struct encoder *encoder, const struct slice *cells,
+                          struct buffer *out, uint32_t *words) {
+    *words = 0;
     buffer_add_char(out, '{');
     for (size_t i = 0; i < encoder->field_count; i++) {
         const struct encoded_column *field = &encoder->fields[i];
@@ -129,10 +118,51 @@ static void encode_object(const struct encoder *encoder, const struct slice *cel
         json_add_cell(out, field->type, cells[field->cell]);
     }
     buffer_add_char(out, '}');
+    return true;
 }
 
+/* If one of the first `count` fields is NULL, adds that as the reason for a bad row. */
+static bool has_no_null(const struct encoder *encoder, size_t count, const struct slice *cells,
+                        struct buffer *out) {
+    for (size_t i = 0; i < count; i++) {
+        if (cells[encoder->fields[i].cell].data == NULL) {
+            buffer_printf(out, "column %s is NULL", encoder->fields[i].name);
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool encode_column(const struct encoder *encoder, const struct slice *cells,
+                          struct buffer *out, uint32_t *words) {
+    *words = 0;
+    if (!has_no_null(encoder, 1, cells, out))
+        return false;
+    add_raw(out, encoder->fields[0].type, cells[encoder->fields[0].cell]);
+    return true;
+}
+
+static bool encode_member(const struct encoder *encoder, const struct slice *cells,
+                          struct buffer *out, uint32_t *words) {
+    if (!has_no_null(encoder, encoder->field_count, cells, out))
+        return false;
+    const struct encoded_column *fields = encoder->fields;
+    if (encoder->rule->score != NULL && !is_score(cells[fields[0].cell])) {
+        buffer_printf(out, "score %s is not a number", show_quoted(cells[fields[0].cell]).text);
+        return false;
+    }
+    for (; *words < encoder->field_count; ++*words)
+        add_word(out, fields[*words].type, cells[fields[*words].cell]);
+    return true;
+}
+
+/* A hash leaves out the fields whose value is NULL. */
 static bool encode_hash(const struct encoder *encoder, const struct slice *cells,
                         struct buffer *out, uint32_t *words) {
+    if (encoder->rule->field != NULL)
+        return cells[encoder->fields[1].cell].data == NULL
+                   ? has_no_null(encoder, 1, cells, out)
+                   : encode_member(encoder, cells, out, words);
     for (size_t i = 0; i < encoder->field_count; i++) {
         const struct encoded_column *field = &encoder->fields[i];
         if (cells[field->cell].data == NULL)
@@ -146,34 +176,17 @@ static bool encode_hash(const struct encoder *encoder, const struct slice *cells
     return *words > 0;
 }
 
+const struct codec codecs[] = {
+    [FORMAT_JSON] = {STORED_STRING, encode_object},
+    [FORMAT_COLUMN] = {STORED_STRING, encode_column},
+    [FORMAT_HASH] = {STORED_HASH, encode_hash},
+    [FORMAT_LIST] = {STORED_LIST, encode_member},
+    [FORMAT_SET] = {STORED_SET, encode_member},
+    [FORMAT_ZSET] = {STORED_ZSET, encode_member},
+};
+
 bool encoder_encode(const struct encoder *encoder, const struct slice *cells, struct buffer *out,
                     uint32_t *words) {
-    const enum value_format format = encoder->rule->format;
-    const struct encoded_column *fields = encoder->fields;
     *words = 0;
-    if (format == FORMAT_JSON) {
-        encode_object(encoder, cells, out);
-        return true;
-    }
-    if (format == FORMAT_HASH && encoder->rule->field == NULL)
-        return encode_hash(encoder, cells, out, words);
-    for (size_t i = 0; i < encoder->field_count; i++) {
-        if (cells[fields[i].cell].data != NULL)
-            continue;
-        if (format == FORMAT_HASH && i == 1)
-            return true; /* a hash leaves NULLs out */
-        buffer_printf(out, "column %s is NULL", fields[i].name);
-        return false;
-    }
-    if (format == FORMAT_COLUMN) {
-        add_raw(out, fields[0].type, cells[fields[0].cell]);
-        return true;
-    }
-    if (format == FORMAT_ZSET && !is_score(cells[fields[0].cell])) {
-        buffer_printf(out, "score %s is not a number", show_quoted(cells[fields[0].cell]).text);
-        return false;
-    }
-    for (; *words < encoder->field_count; ++*words)
-        add_word(out, fields[*words].type, cells[fields[*words].cell]);
-    return true;
+    return codecs[encoder->rule->format].encode(encoder, cells, out, words);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "value/columns.h"
+#include "value/stored_type.h"
 
 enum value_format { FORMAT_JSON, FORMAT_COLUMN, FORMAT_HASH, FORMAT_LIST, FORMAT_SET, FORMAT_ZSET };
 
@@ -12,25 +13,17 @@ struct names {
 
 struct value_rule {
     enum value_format format;
+    enum stored_type type; /* follows from the format */
     struct names columns;
     const char *column, *field, *member, *score;
 };
-
-static inline bool format_is_string(enum value_format format) {
-    return format == FORMAT_JSON || format == FORMAT_COLUMN;
-}
 
 /* Whether the rows of one key make one value together. */
 static inline bool value_takes_many_rows(const struct value_rule *rule) {
     return rule->member != NULL || rule->field != NULL;
 }
 
-/* Redis's name for the type, and the commands that fill and count a collection of it. */
-const char *format_redis_type(enum value_format format);
-const char *format_add_command(enum value_format format);
-const char *format_count_command(enum value_format format);
-
-/* Whether it lies beyond 2^53, where the doubles that Redis keeps skip whole numbers. */
+/* Whether a score lies beyond 2^53, where the doubles that Redis keeps skip whole numbers. */
 bool score_may_be_rounded(struct slice score);
 
 struct encoder {
@@ -46,6 +39,15 @@ struct encoder {
     size_t *server_json;
     size_t server_json_count;
 };
+
+/* How one value.format is written, and which Redis type holds the result. */
+struct codec {
+    enum stored_type type;
+    bool (*encode)(const struct encoder *encoder, const struct slice *cells, struct buffer *out,
+                   uint32_t *words);
+};
+
+extern const struct codec codecs[]; /* by enum value_format */
 
 /* `rule` and `columns` must outlive `encoder`. Fails with ERROR_PLAN, naming the column. */
 bool encoder_bind(struct encoder *encoder, const struct value_rule *rule,

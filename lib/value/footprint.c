@@ -46,9 +46,9 @@ static bool is_integer(struct slice text) {
     return text.length > 0 && text.length < 19 && (text.data[0] != '0' || text.length == 1);
 }
 
-static size_t collection_size(enum key_layout layout, enum value_format format, struct slice value,
+static size_t collection_size(enum key_layout layout, enum stored_type type, struct slice value,
                               size_t words) {
-    const size_t elements = format == FORMAT_HASH || format == FORMAT_ZSET ? words / 2 : words;
+    const size_t elements = type == STORED_HASH || type == STORED_ZSET ? words / 2 : words;
     size_t packed = 7, apart = 0, longest = 0;
     bool all_integers = true;
     for (size_t i = 0; i < words; i++) {
@@ -57,30 +57,30 @@ static size_t collection_size(enum key_layout layout, enum value_format format, 
         all_integers &= integer;
         longest = MAX(longest, word.length);
         packed += integer ? 2 + word.length * 2 / 5 : word.length + (word.length < 64 ? 2 : 4);
-        apart += format == FORMAT_ZSET && i % 2 == 0 ? SKIP_LIST_NODE
-                                                     : allocation(string_size(word.length));
+        apart += type == STORED_ZSET && i % 2 == 0 ? SKIP_LIST_NODE
+                                                   : allocation(string_size(word.length));
     }
-    if (format == FORMAT_LIST)
+    if (type == STORED_LIST)
         return (layout == LAYOUT_CLASSIC ? LIST_HEAD : 0) +
                (packed < 8192 ? allocation(packed) : packed + packed / 32);
-    if (format == FORMAT_SET && all_integers && elements <= PACKED_HASH_FIELDS)
+    if (type == STORED_SET && all_integers && elements <= PACKED_HASH_FIELDS)
         return allocation(8 + elements * (longest < 5 ? 2 : longest < 10 ? 4 : 8));
     if (longest <= PACKED_LENGTH &&
-        elements <= (format == FORMAT_HASH ? PACKED_HASH_FIELDS : PACKED_ELEMENTS) &&
-        (format != FORMAT_SET || layout != LAYOUT_CLASSIC))
+        elements <= (type == STORED_HASH ? PACKED_HASH_FIELDS : PACKED_ELEMENTS) &&
+        (type != STORED_SET || layout != LAYOUT_CLASSIC))
         return allocation(packed);
     const bool has_entries =
-        layout == LAYOUT_CLASSIC || (layout == LAYOUT_SLIM_SETS && format != FORMAT_SET);
+        layout == LAYOUT_CLASSIC || (layout == LAYOUT_SLIM_SETS && type != STORED_SET);
     const size_t entry = has_entries ? allocation(TABLE_ENTRY) : 0;
-    return 64 + (size_t)(format == FORMAT_ZSET ? SKIP_LIST : 0) + apart +
+    return 64 + (size_t)(type == STORED_ZSET ? SKIP_LIST : 0) + apart +
            elements * (entry + TABLE_SLOT);
 }
 
-size_t footprint(enum key_layout layout, enum value_format format, size_t key_length,
+size_t footprint(enum key_layout layout, enum stored_type type, size_t key_length,
                  struct slice value, size_t words) {
     const bool embeds = words == 0 && value.length <= EMBEDDED_STRING;
     const size_t inside = embeds && !is_integer(value) ? value.length + 4 : 0;
-    const size_t outside = words > 0 ? collection_size(layout, format, value, words)
+    const size_t outside = words > 0 ? collection_size(layout, type, value, words)
                            : embeds  ? 0
                                      : allocation(string_size(value.length));
     if (layout == LAYOUT_EMBEDDED)

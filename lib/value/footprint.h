@@ -1,8 +1,9 @@
 /* About how much of Redis's memory a key takes, with jemalloc and the default encodings. */
 #pragma once
 
+#include "base/bytes.h"
 #include "protocol/info.h"
-#include "value/encoder.h"
+#include "value/stored_type.h"
 
 enum key_layout {
     LAYOUT_CLASSIC,   /* the key, its value and two table entries are separate allocations */
@@ -12,5 +13,5 @@ enum key_layout {
 
 enum key_layout key_layout_of(const struct info *info);
 /* `value` is a string's bytes, or a collection's `words` in wire format. */
-size_t footprint(enum key_layout layout, enum value_format format, size_t key_length,
+size_t footprint(enum key_layout layout, enum stored_type type, size_t key_length,
                  struct slice value, size_t words);

@@ -10,7 +10,7 @@ enum { NO_ROW = 1 };
 
 static uint64_t fingerprint(const struct tier *tier, const struct item *item) {
     return item->kind == ITEM_MISSING ? NO_ROW
-                                      : digest_value(tier->value.format, item->value, item->words);
+                                      : digest_value(tier->value.type, item->value, item->words);
 }
 
 bool recheck_note(struct spool *journal, const struct tier *tier, const struct item *item,

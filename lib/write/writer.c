@@ -125,7 +125,7 @@ static bool invalidate(void *context, const struct item *stale, struct error *er
         const struct slice name =
             store_name(tier->flow->source->tier, stale->key, copy, &writer->name);
         coverage_leave_out(&writer->coverage, name);
-        store_add_removal(redis_command(redis), tier->flow->source->tier->value.format, name,
+        store_add_removal(redis_command(redis), tier->flow->source->tier->value.type, name,
                           writer->session->redis_settings.proxy);
         if (!redis_send(redis,
                         &(struct request){.key = name,
