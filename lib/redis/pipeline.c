@@ -176,6 +176,9 @@ static void refuse(struct redis_node *node, const reply *answer) {
         error_hint(&err, "Redis is full and may not evict; raise maxmemory, or warm fewer keys");
     else if (strstr(reply_text(answer).data, "invalid bulk length") != NULL)
         error_hint(&err, SIZE_HINT);
+    else if (slice_equal(reply_text(answer), LITERAL("ERR Invalid argument")))
+        error_hint(&err, "twemproxy hides the cause: Redis may be full, or the value may be over "
+                         "proto-max-bulk-len or client-query-buffer-limit");
     else if (is_denied_by_acl(answer))
         error_hint(&err, "the Redis user's ACL must allow this command and key");
     else if (is_redirect(answer))

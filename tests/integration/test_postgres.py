@@ -107,8 +107,8 @@ def test_a_recovery_conflict_is_retried(preheat, redis, pair, fields):
 def test_recheck_waits_for_the_primarys_position(preheat, redis, pair, fields):
     pair.lag_behind("UPDATE items SET name = 'new' WHERE id <= 5")
     job = preheat.start("run", preheat.plan(tier(**fields), write={"recheck": True}, postgres={"primary_url": pair.primary.url}))
-    wait_for(lambda: sessions(pair.standby, "query LIKE '%replay_lsn%'"), every=0)
-    assert len(redis.keys()) == 50
+    # The standby is also asked for its position before the first write.
+    wait_for(lambda: len(redis.keys()) == 50 and sessions(pair.standby, "query LIKE '%replay_lsn%'"), every=0)
     pair.catch_up()
     assert job.finish().counts("written", "invalidated") == (50, 5) and redis.keys() == item_keys(range(6, 51))
 

@@ -56,7 +56,7 @@ def test_a_value_over_a_limit_of_redis_is_named(preheat, db, redis, own, limit, 
     server.client.config_set(limit, "2mb")
     plan = preheat.plan(redis={"proxy": proxy}, retry={"timeout": "5s"}, write={"max_value_size": "20MB"})
     report = preheat("run", plan, "--redis", target.url, expect=1)
-    assert '"item:50"' in report["error"] and limit in report["hint"]
+    assert '"item:50"' in report["error"] and limit in (report["hint"] or ""), report["error"]
 
 
 def test_one_cut_during_a_large_value_is_an_outage(preheat, db, redis, own):
