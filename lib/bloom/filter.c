@@ -28,7 +28,7 @@ static bool check_module(struct bloom_filter *filter, struct error *err) {
     return ok;
 }
 
-bool bloom_filter_open(struct bloom_filter *filter, struct error *err) {
+static bool open_filter(struct bloom_filter *filter, struct error *err) {
     filter->key = slice_of(filter->rule->key);
     *filter->result = (struct bloom_result){.key = filter->rule->key,
                                             .is_module = filter->rule->backend == BLOOM_MODULE};
@@ -46,9 +46,33 @@ bool bloom_filter_open(struct bloom_filter *filter, struct error *err) {
            check_module(filter, err) || bloom_filter_failure(filter, err);
 }
 
-void bloom_filter_free(struct bloom_filter *filter) {
-    spool_free(&filter->ids);
-    arena_free(&filter->arena);
+bool bloom_filters_open(struct bloom_filters *filters, struct session *session, struct error *err) {
+    const struct plan *plan = session->plan;
+    struct result *result = session->result;
+    *filters = (struct bloom_filters){.at = allocate(plan->blooms.count, sizeof *filters->at)};
+    if (result->filters == NULL)
+        result->filters =
+            arena_allocate(&result->arena, plan->blooms.count, sizeof *result->filters);
+    for (size_t i = 0; i < plan->blooms.count && session->options->tiers.count == 0; i++) {
+        if (!shard_owns(session->options->shard, slice_of(plan->blooms.at[i].key)))
+            continue;
+        struct bloom_filter *filter = &filters->at[filters->count];
+        *filter = (struct bloom_filter){session, &plan->blooms.at[i],
+                                        .result = &result->filters[filters->count]};
+        result->filter_count = ++filters->count;
+        if (!open_filter(filter, err))
+            return false;
+    }
+    return true;
+}
+
+void bloom_filters_free(struct bloom_filters *filters) {
+    for (size_t i = 0; i < filters->count; i++) {
+        spool_free(&filters->at[i].ids);
+        arena_free(&filters->at[i].arena);
+    }
+    free(filters->at);
+    *filters = (struct bloom_filters){0};
 }
 
 static void forget_ids(void *context) {

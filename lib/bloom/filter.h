@@ -18,9 +18,16 @@ struct bloom_filter {
     struct arena arena;
 };
 
-/* Set the first three members. */
-bool bloom_filter_open(struct bloom_filter *filter, struct error *err);
-void bloom_filter_free(struct bloom_filter *filter);
+/* The plan's filters that belong to this shard. With --tier there are none. */
+struct bloom_filters {
+    struct bloom_filter *at;
+    size_t count;
+};
+
+/* Checks each filter's query, and gives it a place in the result. Free them even if it fails. */
+bool bloom_filters_open(struct bloom_filters *filters, struct session *session, struct error *err);
+void bloom_filters_free(struct bloom_filters *filters);
+
 /* Replaces `ids` with the query's whole result. */
 bool bloom_filter_read(struct bloom_filter *filter, struct error *err);
 /* Reads the ids and chooses the shape, unless that is done. Fails with ERROR_BLOCKED if there are

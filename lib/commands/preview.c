@@ -83,10 +83,11 @@ static void survey_close(struct survey *survey) {
 }
 
 /* Another shard's filter counts only if the plan gives its capacity, since its query is costly. */
-static bool add_filters(struct survey *survey, const struct sources *sources, struct error *err) {
+static bool add_filters(struct survey *survey, const struct bloom_filters *filters,
+                        struct error *err) {
     const struct session *session = survey->session;
-    for (struct bloom_filter *filter = sources->filters;
-         filter < sources->filters + sources->filter_count; filter++) {
+    for (struct bloom_filter *filter = filters->at; filter < filters->at + filters->count;
+         filter++) {
         if (!bloom_filter_size(filter, err))
             return false;
         fit_add(&survey->fit, filter->key, (double)filter->result->bytes, 1, true);
@@ -147,7 +148,8 @@ static bool glance(struct survey *survey, const struct sources *sources, struct 
 }
 
 static bool check_fit(struct transfer *writing, const struct sources *sources,
-                      const struct observation *observation, struct error *err) {
+                      const struct bloom_filters *filters, const struct observation *observation,
+                      struct error *err) {
     uint64_t total;
     if (!transfer_count(writing, &total, err))
         return false;
@@ -155,7 +157,7 @@ static bool check_fit(struct transfer *writing, const struct sources *sources,
     struct number_map ledger = {0};
     struct survey survey;
     survey_open(&survey, writing->session, sources, results, SINK_GLANCES, &ledger, observation);
-    bool ok = glance(&survey, sources, err) && add_filters(&survey, sources, err);
+    bool ok = glance(&survey, sources, err) && add_filters(&survey, filters, err);
     if (ok)
         fit_report(&survey.fit);
     ok = ok && fit_judge(&survey.fit, err);
@@ -166,6 +168,7 @@ static bool check_fit(struct transfer *writing, const struct sources *sources,
 }
 
 bool survey_before_writing(struct transfer *writing, const struct sources *sources,
+                           const struct bloom_filters *filters,
                            const struct observation *observation, struct error *err) {
     /* A constant key with several rows is a fault of the plan, and those come before any write. */
     for (size_t i = 0; i < sources->count; i++)
@@ -173,7 +176,7 @@ bool survey_before_writing(struct transfer *writing, const struct sources *sourc
             return false;
     return tier_ttls_rehearse(writing, err) &&
            (observation == NULL || !fit_has_limit(writing->session, observation) ||
-            check_fit(writing, sources, observation, err));
+            check_fit(writing, sources, filters, observation, err));
 }
 
 static bool preview_steps(struct survey *survey, struct error *err) {
@@ -195,23 +198,26 @@ static bool preview_steps(struct survey *survey, struct error *err) {
 
 /* A preview has read every row of its own shard. The other shards are glanced at, as in a run. */
 static bool conclude_preview(struct survey *survey, const struct sources *sources,
-                             bool glances_at_all, struct error *err) {
+                             const struct bloom_filters *filters, bool glances_at_all,
+                             struct error *err) {
     tier_ttls_foretell(&survey->tier_ttls, &survey->transfer);
-    if (!add_filters(survey, sources, err))
+    if (!add_filters(survey, filters, err))
         return false;
-    const bool fits = glances_at_all
-                          ? check_fit(&survey->transfer, sources, survey->fit.observation, err)
-                          : fit_judge(&survey->fit, err);
+    const bool fits = glances_at_all ? check_fit(&survey->transfer, sources, filters,
+                                                 survey->fit.observation, err)
+                                     : fit_judge(&survey->fit, err);
     fit_report(&survey->fit);
     return fits;
 }
 
 bool command_preview(struct session *session, struct error *err) {
     struct sources sources = {0};
+    struct bloom_filters filters = {0};
     struct observation observation = {0};
     struct survey survey = {0};
     bool ok = session_open_redis(session, REDIS_IF_GIVEN, err) &&
               session_open_postgres(session, err) && sources_open(&sources, session, err) &&
+              bloom_filters_open(&filters, session, err) &&
               (session->redis == NULL ||
                redis_observe(session->redis, OBSERVE_PRIMARIES, &observation, err));
     if (ok) {
@@ -220,14 +226,15 @@ bool command_preview(struct session *session, struct error *err) {
         uint64_t total;
         survey_open(&survey, session, &sources, session->result->tiers, SINK_WRITES,
                     &session->result->expiries, &observation);
-        ok = survey_before_writing(&survey.transfer, &sources, NULL, err) &&
+        ok = survey_before_writing(&survey.transfer, &sources, &filters, NULL, err) &&
              (!glances_at_all || transfer_count(&survey.transfer, &total, err)) &&
              preview_steps(&survey, err) &&
-             conclude_preview(&survey, &sources, glances_at_all, err);
+             conclude_preview(&survey, &sources, &filters, glances_at_all, err);
     }
     session_settle(session);
     survey_close(&survey);
     observation_free(&observation);
     sources_free(&sources);
+    bloom_filters_free(&filters);
     return ok;
 }

@@ -1,5 +1,6 @@
 #include "commands/purge.h"
 
+#include "bloom/filter.h"
 #include "protocol/resp.h"
 #include "redis/observe.h"
 #include "redis/presence.h"
@@ -118,10 +119,10 @@ static bool remove_again(struct purge *purge, struct error *err) {
 
 /* Without its filter, a reader of the bitmap lets every id through, but BF.EXISTS turns all away.
  */
-static bool remove_filters(struct session *session, const struct sources *sources,
+static bool remove_filters(struct session *session, const struct bloom_filters *filters,
                            struct error *err) {
-    for (const struct bloom_filter *filter = sources->filters;
-         filter < sources->filters + sources->filter_count; filter++) {
+    for (const struct bloom_filter *filter = filters->at; filter < filters->at + filters->count;
+         filter++) {
         if (filter->result->is_module) {
             session_warn(session,
                          "filter %s is left: without it BF.EXISTS would turn every id away",
@@ -158,9 +159,11 @@ bool command_purge(struct session *session, struct error *err) {
     session->result->is_applied = options->yes;
     session_limit_keys(session, options->yes ? DEFAULT_RATE : 0);
     struct sources sources = {0};
+    struct bloom_filters filters = {0};
     struct purge purge = {.session = session, .phase = random_share(&session->random)};
     bool ok = session_open_redis(session, options->yes ? REDIS_WRITES : REDIS_READS, err) &&
               session_open_postgres(session, err) && sources_open(&sources, session, err) &&
+              bloom_filters_open(&filters, session, err) &&
               (!options->yes || session_lock(session, err));
     if (ok) {
         transfer_open(&purge.transfer, session, &sources, session->result->tiers,
@@ -168,11 +171,12 @@ bool command_purge(struct session *session, struct error *err) {
                                     .context = &purge,
                                     .label = options->yes ? "removing" : "counting"});
         ok = transfer_until(&purge.transfer, 100, err) && remove_again(&purge, err) &&
-             remove_filters(session, &sources, err) && confirm(session, err);
+             remove_filters(session, &filters, err) && confirm(session, err);
     }
     session_settle(session);
     transfer_close(&purge.transfer);
     sources_free(&sources);
+    bloom_filters_free(&filters);
     spool_free(&purge.removed);
     page_free(&purge.uncounted);
     key_set_free(&purge.copies);

@@ -14,6 +14,7 @@ static const double RECHECK_INTERVAL = 0.5;
 struct rollout {
     struct session *session;
     struct sources sources;
+    struct bloom_filters filters;
     struct writer writer;
     struct gauge gauge;
     struct gate_context context;
@@ -233,8 +234,8 @@ static bool do_key_step(struct rollout *rollout, size_t index, struct error *err
     /* After the first gate, which may wait, and which also shields the database from this read. */
     const struct observation *to_fit =
         rollout->writer.scope == WRITE_DUE ? NULL : &rollout->gauge.after;
-    if (index == 0 &&
-        !survey_before_writing(&rollout->writer.transfer, &rollout->sources, to_fit, err))
+    if (index == 0 && !survey_before_writing(&rollout->writer.transfer, &rollout->sources,
+                                             &rollout->filters, to_fit, err))
         return false;
     if (!write_sampled_step(rollout, index, err) ||
         !other_shards_tell_done(&rollout->others, index, err))
@@ -285,13 +286,15 @@ bool rollout_perform(struct session *session, enum write_scope scope, struct err
                               .log_level = scope == WRITE_DUE ? LOG_DEBUG : LOG_INFO};
     session->result->step_count = 0;
     session->result->has_final_gate = false;
-    const bool is_locked =
-        sources_open(&rollout.sources, session, err) && session_lock(session, err);
-    const bool ok = is_locked &&
-                    writer_open(&rollout.writer, session, &rollout.sources, scope, err) &&
-                    gauge_open(&rollout.gauge, session, &rollout.writer.coverage, err) &&
-                    other_shards_open(&rollout.others, session, &rollout.sources, err) &&
-                    do_steps(&rollout, err);
+    const bool is_locked = sources_open(&rollout.sources, session, err) &&
+                           bloom_filters_open(&rollout.filters, session, err) &&
+                           session_lock(session, err);
+    const bool ok =
+        is_locked &&
+        writer_open(&rollout.writer, session, &rollout.sources, rollout.filters, scope, err) &&
+        gauge_open(&rollout.gauge, session, &rollout.writer.coverage, err) &&
+        other_shards_open(&rollout.others, session, &rollout.sources, err) &&
+        do_steps(&rollout, err);
     const bool is_refused = !ok && session->options->every > 0 &&
                             err->kind == (is_locked ? ERROR_BLOCKED : ERROR_LOCKED);
     if (!ok && !(is_refused && redis_drain(session->redis, err)))
@@ -301,6 +304,7 @@ bool rollout_perform(struct session *session, enum write_scope scope, struct err
     gauge_close(&rollout.gauge);
     writer_close(&rollout.writer);
     sources_free(&rollout.sources);
+    bloom_filters_free(&rollout.filters);
     if (!ok && rollout.context.traffic_began)
         hook_abort(session, rollout.traffic);
     return ok;

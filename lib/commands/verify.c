@@ -208,23 +208,26 @@ static bool judge(const struct result *result, struct error *err) {
 
 bool command_verify(struct session *session, struct error *err) {
     struct sources sources = {0};
+    struct bloom_filters filters = {0};
     struct verifier verifier = {.session = session};
     const uint64_t sample = session->options->sample;
     bool ok = session_open_redis(session, REDIS_READS, err) &&
-              session_open_postgres(session, err) && sources_open(&sources, session, err);
+              session_open_postgres(session, err) && sources_open(&sources, session, err) &&
+              bloom_filters_open(&filters, session, err);
     if (ok) {
         transfer_open(&verifier.transfer, session, &sources, session->result->tiers,
                       (struct sink){SINK_CHECKS, .take = take, .end_tier = check_constant_key,
                                     .context = &verifier, .label = "verifying"});
         ok = (sample == 0 || share_out_sample(&verifier.transfer, sample, err)) &&
              transfer_until(&verifier.transfer, 100, err) && redis_drain(session->redis, err);
-        for (size_t i = 0; ok && i < sources.filter_count; i++)
-            ok = bloom_verify(&sources.filters[i], err);
+        for (size_t i = 0; ok && i < filters.count; i++)
+            ok = bloom_verify(&filters.at[i], err);
         ok = ok && judge(session->result, err);
     }
     session_settle(session);
     transfer_close(&verifier.transfer);
     sources_free(&sources);
+    bloom_filters_free(&filters);
     buffer_free(&verifier.name);
     buffer_free(&verifier.scratch);
     return ok;

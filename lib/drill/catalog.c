@@ -113,7 +113,8 @@ static void invent_ids(struct catalog *catalog) {
 bool catalog_open(struct catalog *catalog, struct session *session, struct error *err) {
     *catalog = (struct catalog){
         .prefix = show("preheat:drill:%08" PRIx32 ":", (uint32_t)random_entropy())};
-    if (!sources_open(&catalog->sources, session, err))
+    if (!sources_open(&catalog->sources, session, err) ||
+        !bloom_filters_open(&catalog->filters, session, err))
         return false;
     struct arena *arena = &catalog->arena;
     catalog->tiers = arena_allocate(arena, catalog->sources.count, sizeof *catalog->tiers);
@@ -137,6 +138,7 @@ bool catalog_open(struct catalog *catalog, struct session *session, struct error
 
 void catalog_free(struct catalog *catalog) {
     sources_free(&catalog->sources);
+    bloom_filters_free(&catalog->filters);
     arena_free(&catalog->arena);
 }
 

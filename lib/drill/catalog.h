@@ -2,6 +2,7 @@
  * invented ids that have no row. */
 #pragma once
 
+#include "bloom/filter.h"
 #include "source/source.h"
 
 struct entry {
@@ -13,6 +14,7 @@ struct entry {
 struct catalog {
     struct shown prefix;
     struct sources sources;
+    struct bloom_filters filters;
     const struct tier **originals;
     struct tier *tiers;    /* what the sources go by; each run sets them as it needs */
     struct entry *entries; /* the hot ones, hottest first; then the malformed; then the absent */

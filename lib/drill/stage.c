@@ -27,8 +27,8 @@ static bool holds_hot_ids(struct bloom_filter *filter, const struct catalog *cat
 }
 
 static bool build_filter(struct session *session, struct catalog *catalog, struct error *err) {
-    for (size_t i = 0; catalog->filter == NULL && i < catalog->sources.filter_count; i++) {
-        struct bloom_filter *filter = &catalog->sources.filters[i];
+    for (size_t i = 0; catalog->filter == NULL && i < catalog->filters.count; i++) {
+        struct bloom_filter *filter = &catalog->filters.at[i];
         struct bloom *rule = arena_allocate(&catalog->arena, 1, sizeof *rule);
         *rule = *filter->rule;
         rule->backend = BLOOM_BITMAP;
@@ -46,9 +46,9 @@ static bool build_filter(struct session *session, struct catalog *catalog, struc
 }
 
 static bool warm(struct session *session, const struct catalog *catalog, struct error *err) {
-    const struct sources tiers = {.at = catalog->sources.at, .count = catalog->sources.count};
     struct writer writer;
-    const bool ok = writer_open(&writer, session, &tiers, WRITE_ALL, err) &&
+    const bool ok = writer_open(&writer, session, &catalog->sources, (struct bloom_filters){0},
+                                WRITE_ALL, err) &&
                     writer_write(&writer, 100, &(struct observation){0}, err) &&
                     (result_totals(session->result).counts[COUNT_WRITTEN] > 0 ||
                      failure(err, ERROR_BLOCKED, "none of the plan's hottest entries has a row"));

@@ -53,26 +53,6 @@ static bool open_source(struct source *source, struct error *err) {
            (list_entries_load(source, err) && spool_park(&source->items, err));
 }
 
-static bool open_filters(struct sources *sources, struct session *session, struct error *err) {
-    const struct plan *plan = session->plan;
-    struct result *result = session->result;
-    sources->filters = allocate(plan->blooms.count, sizeof *sources->filters);
-    if (result->filters == NULL)
-        result->filters =
-            arena_allocate(&result->arena, plan->blooms.count, sizeof *result->filters);
-    for (size_t i = 0; i < plan->blooms.count && session->options->tiers.count == 0; i++) {
-        if (!shard_owns(session->options->shard, slice_of(plan->blooms.at[i].key)))
-            continue;
-        struct bloom_filter *filter = &sources->filters[sources->filter_count];
-        *filter = (struct bloom_filter){session, &plan->blooms.at[i],
-                                        .result = &result->filters[sources->filter_count]};
-        result->filter_count = ++sources->filter_count;
-        if (!bloom_filter_open(filter, err))
-            return false;
-    }
-    return true;
-}
-
 static void open_clashes(struct sources *sources) {
     struct key_form *forms = allocate(sources->count, sizeof *forms);
     for (size_t i = 0; i < sources->count; i++) {
@@ -113,7 +93,7 @@ bool sources_open(struct sources *sources, struct session *session, struct error
         result->tiers[i].tally =
             (struct tally){source->count, source->is_counted && !result->tiers[i].failed, {0}};
     }
-    return problems_check(session->problems, err) && open_filters(sources, session, err);
+    return problems_check(session->problems, err);
 }
 
 void sources_free(struct sources *sources) {
@@ -122,11 +102,8 @@ void sources_free(struct sources *sources) {
         buffer_free(&sources->at[i].scratch);
         arena_free(&sources->at[i].arena);
     }
-    for (size_t i = 0; i < sources->filter_count; i++)
-        bloom_filter_free(&sources->filters[i]);
     clashes_close(&sources->clashes);
     free(sources->clashes.forms);
-    free(sources->filters);
     free(sources->at);
     *sources = (struct sources){0};
 }

@@ -1,9 +1,9 @@
 /* A tier that is bound to its query's columns, with its list loaded. */
 #pragma once
 
-#include "bloom/filter.h"
 #include "item/item.h"
 #include "key/clashes.h"
+#include "source/statement.h"
 
 struct source {
     struct session *session;
@@ -31,8 +31,6 @@ struct source {
 struct sources {
     struct source *at;
     size_t count;
-    struct bloom_filter *filters; /* those of this shard; none with --tier */
-    size_t filter_count;
     struct clashes clashes;
 };
 

@@ -224,11 +224,15 @@ static void end(struct writer *writer) {
 }
 
 bool writer_open(struct writer *writer, struct session *session, const struct sources *sources,
-                 enum write_scope scope, struct error *err) {
-    *writer = (struct writer){session, sources, scope, .locks.session = session,
+                 struct bloom_filters filters, enum write_scope scope, struct error *err) {
+    *writer = (struct writer){session,
+                              sources,
+                              scope,
+                              filters,
+                              .locks.session = session,
                               .tiers = allocate(sources->count, sizeof *writer->tiers)};
     begin(writer);
-    bool reads_twice = sources->filter_count > 0;
+    bool reads_twice = filters.count > 0;
     for (size_t i = 0; i < sources->count; i++) {
         const struct tier *tier = sources->at[i].tier;
         reads_twice |= tier->write.recheck;
@@ -269,10 +273,9 @@ bool writer_write(struct writer *writer, double percent, const struct observatio
     bool ok =
         transfer_until(&writer->transfer, percent, err) && redis_drain(writer->session->redis, err);
     log_progress_end();
-    for (size_t i = 0; ok && percent >= 100 && i < writer->sources->filter_count; i++)
-        ok = throttle_claim_room(&writer->throttle, writer->sources->filters[i].key,
-                                 (double)writer->sources->filters[i].result->bytes, err) &&
-             bloom_build(&writer->sources->filters[i], &writer->standby, writer->scope == WRITE_DUE,
-                         err);
+    for (size_t i = 0; ok && percent >= 100 && i < writer->filters.count; i++)
+        ok = throttle_claim_room(&writer->throttle, writer->filters.at[i].key,
+                                 (double)writer->filters.at[i].result->bytes, err) &&
+             bloom_build(&writer->filters.at[i], &writer->standby, writer->scope == WRITE_DUE, err);
     return ok;
 }

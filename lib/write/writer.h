@@ -2,6 +2,7 @@
  * acknowledges. It must live until the session has settled. */
 #pragma once
 
+#include "bloom/filter.h"
 #include "gate/throttle.h"
 #include "store/large_collection.h"
 #include "write/rebuild_locks.h"
@@ -14,6 +15,7 @@ struct writer {
     struct session *session;
     const struct sources *sources;
     enum write_scope scope;
+    struct bloom_filters filters;
     struct transfer transfer;
     struct tier_ttls tier_ttls;
     struct coverage coverage;
@@ -33,7 +35,7 @@ struct writer {
 
 /* Call writer_close even if it fails. */
 bool writer_open(struct writer *writer, struct session *session, const struct sources *sources,
-                 enum write_scope scope, struct error *err);
+                 struct bloom_filters filters, enum write_scope scope, struct error *err);
 void writer_close(struct writer *writer);
 /* Writes until `percent` of the plan is done, and waits for every reply. */
 bool writer_write(struct writer *writer, double percent, const struct observation *latest,
