@@ -7,6 +7,7 @@
 #include "commands/preview.h"
 #include "commands/purge.h"
 #include "commands/refresh.h"
+#include "commands/respread.h"
 #include "commands/run.h"
 #include "commands/verify.h"
 #include "drill/drill.h"
@@ -18,52 +19,53 @@ const struct command commands[COMMAND_COUNT] = {
     [CHECK] = {"check", MANY_PLANS, "Validate plans and their key files, with no server",
                "Lists every problem with its file and line. SQL is checked against the server by "
                "preview and run.",
-               command_check, &check_view},
+               command_check, &check_view, sizeof(struct check_result), NULL},
     [PREVIEW] = {"preview", ONE_PLAN, "Show what a run would write",
                  "Reads every row, and shows the keys of each tier and step, sample entries, the "
                  "memory needed and "
                  "when the keys would expire. It writes nothing, and works without a Redis.",
-                 command_preview, &preview_view},
+                 command_preview, &preview_view, 0, NULL},
     [RUN] = {"run", ONE_PLAN, "Warm the cache",
              "Writes the plan's keys, hottest first, in the steps of its rollout. The gate is "
              "checked before each "
              "step and after the last.",
-             command_run, &run_view},
+             command_run, &run_view, 0, NULL},
     [VERIFY] = {"verify", ONE_PLAN, "Compare Redis with PostgreSQL",
                 "Finds keys that are absent, differ from their row, have the wrong type or have no "
                 "TTL. Any finding exits 3.",
-                command_verify, &verify_view},
+                command_verify, &verify_view, 0, NULL},
     [REFRESH] = {"refresh", ONE_PLAN, "Rewrite keys that are absent or soon expire",
                  "Makes one pass, or one for each period of --every. For a hot_keys tier it reads "
                  "only the rows of keys "
                  "that are due. It takes no rollout steps and runs no hooks.",
-                 command_refresh, &refresh_view},
+                 command_refresh, &refresh_view, 0, NULL},
     [PURGE] = {"purge", ONE_PLAN, "Remove the plan's keys gently",
                "Unlinks 10,000 keys a second unless another limit is set, or with --over lets them "
                "expire evenly. "
                "Without --yes it only counts.",
-               command_purge, &purge_view},
+               command_purge, &purge_view, 0, NULL},
     [DISCOVER] = {"discover", OPTIONAL_PLAN, "Print the hottest keys as a hot-key list",
                   "Ranks by OBJECT FREQ under an LFU policy, and by idle time otherwise; or counts "
                   "the reads in a MONITOR "
                   "capture. " PLAN_IS_FOR_REDIS,
-                  command_discover, &discover_view},
+                  command_discover, &discover_view, sizeof(struct discover_result),
+                  discover_result_free},
     [AUDIT] = {"audit", OPTIONAL_PLAN, "Find expiry cliffs and other risks in any Redis",
                "Shows when keys expire, keys with no TTL, the biggest keys, memory, evictions, the "
                "hit rate, latency and "
                "the slow log, with advice. " PLAN_IS_FOR_REDIS,
-               command_audit, &audit_view},
+               command_audit, &audit_view, sizeof(struct audit_result), audit_result_free},
     [RESPREAD] =
         {"respread", OPTIONAL_PLAN, "Flatten the expiry cliffs of keys that exist",
          "Lengthens the TTL of each key that matches, by a varying part of the jitter. It never "
          "touches a value, "
          "or a key that has no TTL. Without --yes it only shows the effect. " PLAN_IS_FOR_REDIS,
-         command_respread, &respread_view},
+         command_respread, &respread_view, sizeof(struct respread_result), respread_result_free},
     [DRILL] = {"drill", ONE_PLAN, "Rehearse failures, with and without the plan's protection",
                "Plays the application against a test Redis and PostgreSQL, and counts the "
                "database's queries. It "
                "writes only under preheat:drill:, and removes its keys.",
-               command_drill, &drill_view},
+               command_drill, &drill_view, sizeof(struct drill_result), NULL},
 };
 
 const struct exit_meaning exit_meanings[EXIT_MEANINGS] = {

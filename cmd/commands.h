@@ -26,6 +26,9 @@ struct command {
     const char *summary, *details;
     bool (*perform)(struct session *session, struct error *err);
     const struct view *view;
+    /* `perform` and `view` find this many zeroed bytes at `result->own`. */
+    size_t result_size;
+    void (*free_result)(void *own); /* NULL if the result's arena holds all of it */
 };
 
 extern const struct command commands[COMMAND_COUNT];

@@ -45,6 +45,8 @@ static int run(const struct call *call, bool is_valid, struct error *err) {
     const struct command *command = is_valid && call->dry_run ? &commands[PREVIEW] : call->command;
     struct plan plan = {0};
     struct result result = {0};
+    if (is_valid)
+        result.own = arena_allocate(&result.arena, 1, command->result_size);
     struct problems problems = {0};
     const bool ok = is_valid && execute(call, command, &plan, &result, &problems, err);
     signals_check(&(struct error){0}); /* the work is over, so a late signal changes nothing */
@@ -56,6 +58,8 @@ static int run(const struct call *call, bool is_valid, struct error *err) {
                                             .error = ok ? NULL : err,
                                             .seconds = clock_now() - started});
     problems_free(&problems);
+    if (is_valid && command->free_result != NULL)
+        command->free_result(result.own);
     result_free(&result);
     plan_free(&plan);
     return exit_code;

@@ -1,6 +1,5 @@
 #include "commands/audit.h"
 
-#include "commands/audit_vitals.h"
 #include "protocol/resp.h"
 #include "stats/histogram.h"
 #include "store/keyspace_scan.h"
@@ -16,7 +15,7 @@ static void on_ttl(void *context, uint64_t tag, struct slice key, const reply *a
     (void)tag;
     struct session *session = ((struct auditor *)context)->session;
     struct result *result = session->result;
-    struct keyspace *found = &result->keyspace;
+    struct audit_result *found = result->own;
     const long long left = reply_number(answer);
     if (reply_is_error(answer))
         session_skip_check(session, "the keys that this user may not read");
@@ -26,17 +25,17 @@ static void on_ttl(void *context, uint64_t tag, struct slice key, const reply *a
     if (left >= 0)
         ++*number_map_at(&result->expiries,
                          (uint64_t)(session_time(session) + (double)left / 1000));
-    else if (found->no_ttl++ < NO_TTL_EXAMPLES)
-        found->no_ttl_examples[found->no_ttl - 1] =
+    else if (found->no_ttl++ == 0)
+        found->no_ttl_example =
             (struct slice){arena_copy(&result->arena, key.data, key.length), key.length};
 }
 
 static void on_size(void *context, uint64_t tag, struct slice key, const reply *answer) {
     (void)tag;
     struct auditor *auditor = context;
+    struct audit_result *found = auditor->session->result->own;
     if (reply_is_number(answer))
-        ranking_offer(&auditor->session->result->keyspace.ranking, key,
-                      (double)reply_number(answer));
+        ranking_offer(&found->biggest, key, (double)reply_number(answer));
     auditor->sizes_are_denied |= reply_denies_command(answer);
 }
 
@@ -60,11 +59,12 @@ static bool visit(void *context, struct slice key, struct error *err) {
 static bool judge(const struct session *session, const struct keyspace_scan *scan,
                   struct error *err) {
     const struct result *result = session->result;
+    const struct audit_result *found = result->own;
     const uint64_t limit = session->options->max_expiries_per_second;
     const struct histogram histogram =
         histogram_of(&result->expiries, (int64_t)result->expiries_from);
     const uint64_t peak = (uint64_t)((double)histogram.peak * scan->scale);
-    if (scan->visited > 0 && result->keyspace.scanned == 0 && result->not_checked.count > 0)
+    if (scan->visited > 0 && found->scanned == 0 && result->not_checked.count > 0)
         return failure(err, ERROR_FAILED,
                        "this Redis user may not read the TTL of any key that was found");
     if (limit == 0 || peak <= limit)
@@ -76,13 +76,17 @@ static bool judge(const struct session *session, const struct keyspace_scan *sca
     return failure_hint(err, "preheat respread flattens it; add jitter where the keys are written");
 }
 
+void audit_result_free(void *own) {
+    ranking_free(&((struct audit_result *)own)->biggest);
+}
+
 bool command_audit(struct session *session, struct error *err) {
     struct result *result = session->result;
-    struct keyspace *found = &result->keyspace;
+    struct audit_result *found = result->own;
     struct auditor auditor = {.session = session};
     struct keyspace_scan scan = {session, visit, &auditor, .scale = 1};
-    found->ranking.limit = BIGGEST_KEYS;
-    /* The vitals come first, as the scan's own reads would blur them. */
+    found->biggest.limit = BIGGEST_KEYS;
+    /* The vitals come first, because the scan's own reads would count towards them. */
     found->is_done = keyspace_scan_connect(session, REDIS_READS, err) &&
                      vitals_measure(session, &found->vitals, err) && keyspace_scan_run(&scan, err);
     session_settle(session);
@@ -90,7 +94,7 @@ bool command_audit(struct session *session, struct error *err) {
         session_skip_check(session, "the biggest keys: Redis denies MEMORY");
     found->scale = scan.scale;
     result->expiries_from = session_time(session);
-    ranking_finish(&found->ranking);
+    ranking_finish(&found->biggest);
     found->cliff_count =
         cliffs_find(&result->expiries, (int64_t)result->expiries_from, found->cliffs);
     return found->is_done && judge(session, &scan, err);

@@ -1,8 +1,21 @@
-/* `audit` and `respread`: the expiries of keys that anyone wrote. */
+/* `audit`: finds expiry cliffs and other risks in any Redis, whoever wrote its keys. */
 #pragma once
 
-#include "session/session.h"
+#include "commands/audit_vitals.h"
+#include "stats/ranking.h"
+#include "ttl/cliffs.h"
+
+struct audit_result {
+    bool is_done;
+    uint64_t scanned, no_ttl;
+    double scale; /* with --sample, how many keys each scanned one stands for */
+    struct slice no_ttl_example;
+    struct cliff cliffs[CLIFFS_KEPT];
+    size_t cliff_count;
+    struct ranking biggest;
+    struct vitals vitals;
+};
 
 /* Fails with ERROR_BLOCKED past --max-expiries-per-second. */
 bool command_audit(struct session *session, struct error *err);
-bool command_respread(struct session *session, struct error *err);
+void audit_result_free(void *own);

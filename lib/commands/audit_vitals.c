@@ -1,5 +1,6 @@
 #include "commands/audit_vitals.h"
 
+#include "commands/audit.h"
 #include "protocol/resp.h"
 #include "redis/observe.h"
 #include "stats/percentile.h"
@@ -82,7 +83,7 @@ static void on_command_stats(void *context, uint64_t tag, struct slice key, cons
     (void)tag;
     (void)key;
     struct result *result = ((struct session *)context)->result;
-    struct vitals *vitals = &result->keyspace.vitals;
+    struct vitals *vitals = &((struct audit_result *)result->own)->vitals;
     for (struct slice rest = reply_text(answer); rest.length > 0;) {
         struct slice figures = slice_split(&rest, '\n');
         const struct slice name = slice_split(&figures, ':');
@@ -100,7 +101,7 @@ static void on_slow_log(void *context, uint64_t tag, struct slice key, const rep
     (void)tag;
     (void)key;
     struct session *session = context;
-    struct vitals *vitals = &session->result->keyspace.vitals;
+    struct vitals *vitals = &((struct audit_result *)session->result->own)->vitals;
     if (reply_is_error(answer))
         session_skip_check(session, "the slow log: Redis denies SLOWLOG");
     for (size_t i = 0; i < reply_count(answer); i++) {

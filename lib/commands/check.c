@@ -83,9 +83,10 @@ static bool check_plan(struct session *session, struct checked_plan *checked, st
 bool command_check(struct session *session, struct error *err) {
     const struct names *files = &session->options->plans;
     struct result *result = session->result;
-    result->checked = arena_allocate(&result->arena, files->count, sizeof *result->checked);
+    struct check_result *own = result->own;
+    own->plans = arena_allocate(&result->arena, files->count, sizeof *own->plans);
     for (size_t i = 0; i < files->count; i++) {
-        struct checked_plan *checked = &result->checked[result->checked_count++];
+        struct checked_plan *checked = &own->plans[own->count++];
         char *file = arena_printf(&result->arena, "%s", files->at[i]);
         text_hide_secrets(file); /* in case a URL was given by mistake */
         checked->file = files->at[i];

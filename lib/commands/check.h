@@ -3,6 +3,16 @@
 
 #include "session/session.h"
 
+struct checked_plan {
+    const char *file;
+    uint64_t tiers, entries, problems;
+};
+
+struct check_result {
+    struct checked_plan *plans;
+    size_t count;
+};
+
 /* `check`: loads each plan and its key files. Every fault goes to the session's problems. */
 bool command_check(struct session *session, struct error *err);
 

@@ -13,9 +13,14 @@
 enum { DEFAULT_TOP = 1000, COUNTERS_A_KEY = 10, LEAST_COUNTERS = 100000, CAPTURE_LINE = 1 << 20 };
 #define CAPTURE_HINT "--from counts the reads in a MONITOR capture instead"
 
+static const char *const HOTNESS_WORDS[] = {"access frequency (OBJECT FREQ)",
+                                            "idle time (OBJECT IDLETIME), as the eviction policy "
+                                            "is not LFU: that shows what was read last, not most",
+                                            "the reads in the capture"};
+
 struct finder {
     struct session *session;
-    struct keyspace *found;
+    struct discover_result *found;
     bool is_decided; /* which of OBJECT FREQ and OBJECT IDLETIME the server answers */
 };
 
@@ -83,7 +88,7 @@ static bool check_policy(struct redis *redis, struct error *err) {
 }
 
 static bool ask_redis(struct session *session, struct error *err) {
-    struct finder finder = {.session = session, .found = &session->result->keyspace};
+    struct finder finder = {.session = session, .found = session->result->own};
     struct keyspace_scan scan = {session, visit, &finder, .tolerates_repeats = true};
     const bool ok = keyspace_scan_connect(session, REDIS_READS, err) &&
                     check_policy(session->redis, err) && keyspace_scan_run(&scan, err);
@@ -93,7 +98,7 @@ static bool ask_redis(struct session *session, struct error *err) {
 
 struct counter {
     const char *match;
-    struct keyspace *found;
+    struct discover_result *found;
     struct frequent frequent;
 };
 
@@ -107,7 +112,7 @@ static void count_read(void *context, struct slice key) {
 }
 
 static bool read_capture(struct session *session, struct error *err) {
-    struct keyspace *found = &session->result->keyspace;
+    struct discover_result *found = session->result->own;
     struct counter counter = {session->options->match, found,
                               .frequent.limit =
                                   MAX(found->ranking.limit * COUNTERS_A_KEY, LEAST_COUNTERS)};
@@ -116,7 +121,7 @@ static bool read_capture(struct session *session, struct error *err) {
     struct slice line;
     uint64_t commands = 0, others = 0;
     bool ok = lines_open(&lines, session->options->from, CAPTURE_LINE, err);
-    lines.cut_long = true; /* what is long is a value, and keys come first */
+    lines.cut_long = true; /* only the end of a value is lost, as keys come first */
     while (ok && (ok = lines_next(&lines, &line, err)) && line.data != NULL) {
         if (monitor_line_read(line, &scratch, count_read, &counter))
             commands++;
@@ -138,8 +143,12 @@ static bool read_capture(struct session *session, struct error *err) {
     return ok;
 }
 
+void discover_result_free(void *own) {
+    ranking_free(&((struct discover_result *)own)->ranking);
+}
+
 bool command_discover(struct session *session, struct error *err) {
-    struct keyspace *found = &session->result->keyspace;
+    struct discover_result *found = session->result->own;
     found->ranking.limit = session->options->top > 0 ? session->options->top : DEFAULT_TOP;
     found->is_done =
         session->options->from != NULL ? read_capture(session, err) : ask_redis(session, err);
@@ -147,6 +156,6 @@ bool command_discover(struct session *session, struct error *err) {
     if (found->is_done && found->ranking.count == 0)
         session_warn(session, "no key was found");
     else if (found->is_done)
-        log_line(LOG_INFO, "ranked by %s", hotness_words(found->hotness));
+        log_line(LOG_INFO, "ranked by %s", HOTNESS_WORDS[found->hotness]);
     return found->is_done;
 }

@@ -1,4 +1,4 @@
-#include "commands/audit.h"
+#include "commands/respread.h"
 
 #include "protocol/resp.h"
 #include "store/keyspace_scan.h"
@@ -15,8 +15,8 @@ static const double DEFAULT_JITTER = 0.1;
     "redis.call('PEXPIRE',KEYS[1],string.format('%.0f',left)) return left"
 
 static void count_after(struct session *session, double left_ms) {
-    ++*number_map_at(&session->result->keyspace.after,
-                     (uint64_t)(session_time(session) + left_ms / 1000));
+    struct respread_result *found = session->result->own;
+    ++*number_map_at(&found->after, (uint64_t)(session_time(session) + left_ms / 1000));
 }
 
 static void on_lengthened(void *context, uint64_t tag, struct slice key, const reply *answer) {
@@ -25,20 +25,20 @@ static void on_lengthened(void *context, uint64_t tag, struct slice key, const r
     struct session *session = context;
     if (reply_number(answer) <= 0)
         return;
-    session->result->keyspace.lengthened++;
+    ((struct respread_result *)session->result->own)->lengthened++;
     count_after(session, (double)reply_number(answer));
 }
 
 static void on_ttl(void *context, uint64_t tag, struct slice key, const reply *answer) {
     (void)tag;
     struct session *session = context;
-    struct keyspace *found = &session->result->keyspace;
+    struct respread_result *found = session->result->own;
     const long long left = reply_number(answer);
     found->scanned += left != -2;
     found->no_ttl += left == -1;
     if (left <= 0)
         return;
-    /* The keys of each second take turns along one sequence, so each cliff is spread evenly. */
+    /* Keys that expire in the same second get successive points of an evenly spread sequence. */
     const uint64_t second = (uint64_t)(session_time(session) + (double)left / 1000);
     const uint32_t turn = (*number_map_at(&session->result->expiries, second))++;
     const double jitter = session->options->jitter > 0 ? session->options->jitter : DEFAULT_JITTER;
@@ -65,24 +65,27 @@ static bool visit(void *context, struct slice key, struct error *err) {
                       &(struct request){.key = key, .handler = on_ttl, .context = session}, err);
 }
 
+void respread_result_free(void *own) {
+    number_map_free(&((struct respread_result *)own)->after);
+}
+
 bool command_respread(struct session *session, struct error *err) {
     struct result *result = session->result;
-    struct keyspace *found = &result->keyspace;
+    struct respread_result *found = result->own;
     if (session->options->match == NULL) {
         error_set(err, ERROR_PLAN, "respread needs --match");
         return failure_hint(err, "--match '*' takes every key, sessions and locks too");
     }
-    result->is_applied = session->options->yes;
+    found->is_applied = session->options->yes;
     struct keyspace_scan scan = {session, visit, session, .scale = 1};
     found->is_done =
-        keyspace_scan_connect(session, result->is_applied ? REDIS_WRITES : REDIS_READS, err) &&
+        keyspace_scan_connect(session, found->is_applied ? REDIS_WRITES : REDIS_READS, err) &&
         keyspace_scan_run(&scan, err) &&
         (redis_losses(session->redis) == 0 ||
          failure(err, ERROR_TIMEOUT,
                  "Redis restarted or failed over, which may have undone some changes; audit it"));
     session_settle(session);
     result->expiries_from = session_time(session);
-    found->scale = 1;
     found->cliff_count =
         cliffs_find(&result->expiries, (int64_t)result->expiries_from, found->cliffs);
     return found->is_done;

@@ -95,8 +95,9 @@ static bool run_scenario(struct drill *drill, enum scenario scenario,
 
 static bool run_scenarios(struct drill *drill, struct error *err) {
     struct session *session = drill->session;
-    struct result *result = session->result;
-    result->scenarios = arena_allocate(&result->arena, SCENARIO_COUNT, sizeof *result->scenarios);
+    struct drill_result *result = session->result->own;
+    result->scenarios =
+        arena_allocate(&session->result->arena, SCENARIO_COUNT, sizeof *result->scenarios);
     for (enum scenario scenario = 0; scenario < SCENARIO_COUNT; scenario++) {
         if (!names_select(&session->options->scenarios, scenario_name(scenario)))
             continue;
@@ -113,7 +114,7 @@ static bool run_scenarios(struct drill *drill, struct error *err) {
     return result->scenario_count > 0 || failure(err, ERROR_PLAN, "no scenario could be run");
 }
 
-static bool judge(struct result *result, uint64_t limit, struct error *err) {
+static bool judge(struct drill_result *result, uint64_t limit, struct error *err) {
     bool ok = true;
     for (size_t i = result->scenario_count; limit > 0 && i-- > 0;) {
         struct scenario_result *scenario = &result->scenarios[i];
@@ -163,6 +164,7 @@ static bool narrow(struct plan *plan, struct session *session, struct error *err
 
 bool command_drill(struct session *session, struct error *err) {
     const struct options *options = session->options;
+    struct drill_result *result = session->result->own;
     const struct plan *whole = session->plan;
     struct plan plan;
     if (!check_call(options, err) || !narrow(&plan, session, err))
@@ -178,14 +180,14 @@ bool command_drill(struct session *session, struct error *err) {
                     run_scenarios(&drill, err);
     session_settle(session);
     loop_close_within(&session->loop, CLEAR_SECONDS);
-    if (!ok && session->result->scenarios != NULL &&
+    if (!ok && result->scenarios != NULL &&
         !stage_clear(session, &drill.catalog, &(struct error){0}))
         session_warn(session, "could not remove the keys under %s; they expire within half an hour",
                      drill.catalog.prefix.text);
     for (size_t i = 0; i < drill.catalog.sources.count; i++)
-        session->result->warm_up_queries += drill.catalog.sources.at[i].lookups;
+        result->warm_up_queries += drill.catalog.sources.at[i].lookups;
     crowd_free(&drill.crowd);
     catalog_free(&drill.catalog);
     session->plan = whole;
-    return ok && judge(session->result, options->max_db_qps, err);
+    return ok && judge(result, options->max_db_qps, err);
 }

@@ -1,6 +1,7 @@
 /* Concurrent clients that read on a steady beat, and what they measured. */
 #pragma once
 
+#include "drill/drill.h"
 #include "drill/reader.h"
 
 struct traffic {

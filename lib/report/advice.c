@@ -4,13 +4,13 @@
 
 static const double BIG_KEY = 1 << 20, FULL_MEMORY = 0.7, LOW_HIT_RATE = 0.8, SLOW_PING = 0.01;
 
-static struct shown show_keys(const struct keyspace *found, uint64_t keys) {
+static struct shown show_keys(const struct audit_result *found, uint64_t keys) {
     return show("%s%s", found->scale > 1 ? "about " : "",
                 show_counted((uint64_t)((double)keys * found->scale), "key").text);
 }
 
 static struct advice on_expiries(const struct result *result) {
-    const struct keyspace *found = &result->keyspace;
+    const struct audit_result *found = result->own;
     if (found->cliff_count == 0)
         return (struct advice){"expiries", show("no cliff"), NULL};
     return (struct advice){
@@ -22,12 +22,12 @@ static struct advice on_expiries(const struct result *result) {
         "flatten with preheat respread --match PATTERN, and add jitter where the keys are written"};
 }
 
-static struct advice on_no_ttl(const struct keyspace *found) {
+static struct advice on_no_ttl(const struct audit_result *found) {
     if (found->no_ttl == 0)
         return (struct advice){"no TTL", show("every key has one"), NULL};
     return (struct advice){"no TTL",
                            show("%s, such as %s", show_keys(found, found->no_ttl).text,
-                                show_quoted(found->no_ttl_examples[0]).text),
+                                show_quoted(found->no_ttl_example).text),
                            "a cached value needs a TTL, or it stays stale for good and no "
                            "volatile-* policy can evict it"};
 }
@@ -106,14 +106,14 @@ static struct advice on_slow_log(const struct vitals *vitals) {
 }
 
 struct advice advice_on(enum topic topic, const struct result *result) {
-    const struct keyspace *found = &result->keyspace;
+    const struct audit_result *found = result->own;
     switch (topic) {
     case TOPIC_EXPIRIES:
         return on_expiries(result);
     case TOPIC_NO_TTL:
         return on_no_ttl(found);
     case TOPIC_BIGGEST:
-        return on_biggest(&found->ranking);
+        return on_biggest(&found->biggest);
     case TOPIC_MEMORY:
         return on_memory(&found->vitals);
     case TOPIC_EVICTIONS:

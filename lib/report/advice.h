@@ -1,7 +1,7 @@
 /* What to do about what `audit` found. */
 #pragma once
 
-#include "session/result.h"
+#include "commands/audit.h"
 
 enum topic {
     TOPIC_EXPIRIES,

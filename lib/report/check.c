@@ -1,11 +1,13 @@
 /* The report of `check`. */
+#include "commands/check.h"
 #include "report/report.h"
 #include "report/table.h"
 
 static void add_json(json_t *root, const struct report *report) {
+    const struct check_result *own = report->result->own;
     json_t *plans = json_array();
-    for (size_t i = 0; i < report->result->checked_count; i++) {
-        const struct checked_plan *plan = &report->result->checked[i];
+    for (size_t i = 0; i < own->count; i++) {
+        const struct checked_plan *plan = &own->plans[i];
         json_array_append_new(plans, json_pack("{so sb so so}", "file", json_from_text(plan->file),
                                                "failed", plan->problems > 0, "tiers",
                                                json_from_count(plan->tiers), "entries",
@@ -15,8 +17,9 @@ static void add_json(json_t *root, const struct report *report) {
 }
 
 static void print(FILE *out, const struct report *report) {
-    for (size_t i = 0; i < report->result->checked_count; i++) {
-        const struct checked_plan *plan = &report->result->checked[i];
+    const struct check_result *own = report->result->own;
+    for (size_t i = 0; i < own->count; i++) {
+        const struct checked_plan *plan = &own->plans[i];
         if (plan->problems > 0)
             print_line(out, "%s: %s", plan->file, show_counted(plan->problems, "problem").text);
         else

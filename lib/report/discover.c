@@ -1,4 +1,5 @@
 /* The report of `discover`: its text is a hot-key list. */
+#include "commands/discover.h"
 #include "plan/key_list.h"
 #include "report/report.h"
 
@@ -6,7 +7,7 @@
 
 static void add_json(json_t *root, const struct report *report) {
     static const char *const methods[] = {"frequency", "idle_time", "reads"};
-    const struct keyspace *found = &report->result->keyspace;
+    const struct discover_result *found = report->result->own;
     if (!found->is_done)
         return;
     json_t *keys = json_array();
@@ -20,7 +21,7 @@ static void add_json(json_t *root, const struct report *report) {
 }
 
 static void print(FILE *out, const struct report *report) {
-    const struct keyspace *found = &report->result->keyspace;
+    const struct discover_result *found = report->result->own;
     struct buffer line = {0};
     for (size_t i = 0; found->is_done && i < found->ranking.count; i++) {
         line.length = 0;

@@ -1,4 +1,5 @@
 /* The report of `drill`. */
+#include "drill/drill.h"
 #include "report/table.h"
 #include "report/tiers.h"
 
@@ -16,9 +17,10 @@ static json_t *run_json(const struct drill_run *run) {
 }
 
 static void add_json(json_t *root, const struct report *report) {
+    const struct drill_result *result = report->result->own;
     json_t *scenarios = json_array();
-    for (size_t i = 0; i < report->result->scenario_count; i++) {
-        const struct scenario_result *scenario = &report->result->scenarios[i];
+    for (size_t i = 0; i < result->scenario_count; i++) {
+        const struct scenario_result *scenario = &result->scenarios[i];
         json_array_append_new(
             scenarios,
             json_pack("{ss sb so so so so so}", "name", scenario->name, "failed", scenario->failed,
@@ -29,7 +31,7 @@ static void add_json(json_t *root, const struct report *report) {
                       json_from_texts(scenario->advice, scenario->advice_count)));
     }
     json_object_set_new(root, "scenarios", scenarios);
-    json_object_set_new(root, "warm_up_queries", json_from_count(report->result->warm_up_queries));
+    json_object_set_new(root, "warm_up_queries", json_from_count(result->warm_up_queries));
 }
 
 static void add_counts(struct table *table, const char *label, uint64_t unprotected,
@@ -76,7 +78,7 @@ static void print_scenario(FILE *out, const struct scenario_result *scenario) {
 }
 
 static void print(FILE *out, const struct report *report) {
-    const struct result *result = report->result;
+    const struct drill_result *result = report->result->own;
     if (result->scenario_count > 0)
         print_headline(
             out, report,

@@ -3,6 +3,7 @@
 #include "report/table.h"
 #include "stats/histogram.h"
 
+#include <math.h>
 #include <time.h>
 
 enum { BAR_WIDTH = 32 };
@@ -88,4 +89,29 @@ void forecast_print(FILE *out, const char *title, const struct number_map *secon
     print_line(out, "  peak: %s a second, in %s", show_counted(histogram.peak, "key").text,
                show_duration((double)MAX(histogram.peak_at - now, 0)).text);
     print_windows(out, result);
+}
+
+json_t *cliffs_json(const struct cliff *found, size_t count, const struct result *result) {
+    json_t *cliffs = json_array();
+    for (const struct cliff *cliff = found; cliff < found + count; cliff++)
+        json_array_append_new(
+            cliffs,
+            json_pack("{ss sI sI so so}", "at", show_moment(cliff->start).text, "in_seconds",
+                      (json_int_t)(cliff->start - (int64_t)result->expiries_from), "seconds",
+                      (json_int_t)cliff->seconds, "keys", json_from_count(cliff->keys),
+                      "peak_per_second", json_from_count(cliff->peak)));
+    return cliffs;
+}
+
+void cliffs_print(FILE *out, const struct cliff *found, size_t count, const struct result *result) {
+    if (count == 0)
+        return;
+    struct table table = {.alignment = "rlrrr"};
+    TABLE_ROW(&table, "cliff in", "at", "keys", "over", "peak a second");
+    for (const struct cliff *cliff = found; cliff < found + count; cliff++)
+        TABLE_ROW(&table,
+                  show_duration(fmax((double)cliff->start - floor(result->expiries_from), 0)).text,
+                  show_moment(cliff->start).text, show_count(cliff->keys).text,
+                  show_duration((double)cliff->seconds).text, show_count(cliff->peak).text);
+    table_print(&table, out);
 }

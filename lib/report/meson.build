@@ -9,6 +9,7 @@ sources = files(
   'metrics.c',
   'purge.c',
   'report.c',
+  'respread.c',
   'run.c',
   'table.c',
   'tiers.c',

@@ -50,8 +50,6 @@ bool result_note(struct result *result, struct notes *notes, const char *text) {
 
 void result_free(struct result *result) {
     number_map_free(&result->expiries);
-    number_map_free(&result->keyspace.after);
-    ranking_free(&result->keyspace.ranking);
     notes_free(&result->warnings);
     notes_free(&result->not_checked);
     notes_free(&result->findings);

@@ -5,7 +5,6 @@
 #include "base/number_map.h"
 #include "gate/verdict.h"
 #include "key/shard.h"
-#include "session/keyspace.h"
 #include "ttl/calendar.h"
 
 enum count {
@@ -77,26 +76,6 @@ struct node_memory {
     double estimate, used, max; /* bytes; NAN if unknown, and `max` 0 for no limit */
 };
 
-struct checked_plan {
-    const char *file;
-    uint64_t tiers, entries, problems;
-};
-
-struct drill_run {
-    uint64_t reads, db_queries, worst_second, redis_reads, busiest_key_reads, turned_away,
-        unanswered;
-    double hit_rate, p50, p99;
-};
-
-struct scenario_result {
-    const char *name;
-    struct drill_run unprotected, protected;
-    const char *protections[3], *advice[3];
-    const char *assumed[2]; /* what the protected readers had, though the plan does not show it */
-    size_t protection_count, advice_count, assumed_count;
-    bool failed;
-};
-
 struct notes {
     const char **at;
     size_t count, capacity;
@@ -105,6 +84,7 @@ struct notes {
 
 /* Zero is an empty result. Text lives in `arena`, or in the plan. */
 struct result {
+    void *own; /* the running command's own result, such as a struct audit_result */
     const char *plan;
     struct shard shard;
     struct tier_result *tiers;
@@ -122,12 +102,6 @@ struct result {
     size_t node_count;
     uint64_t passes, written_in_all_passes;
     bool is_applied; /* --yes was given */
-    struct keyspace keyspace;
-    struct scenario_result *scenarios;
-    size_t scenario_count;
-    uint64_t warm_up_queries;
-    struct checked_plan *checked;
-    size_t checked_count;
     struct notes warnings, not_checked, findings;
     struct arena arena;
 };
