@@ -24,12 +24,12 @@ const struct command commands[COMMAND_COUNT] = {
                  "Reads every row, and shows the keys of each tier and step, sample entries, the "
                  "memory needed and "
                  "when the keys would expire. It writes nothing, and works without a Redis.",
-                 command_preview, &preview_view, 0, NULL},
+                 command_preview, &preview_view, sizeof(struct rollout_result), NULL},
     [RUN] = {"run", ONE_PLAN, "Warm the cache",
              "Writes the plan's keys, hottest first, in the steps of its rollout. The gate is "
              "checked before each "
              "step and after the last.",
-             command_run, &run_view, 0, NULL},
+             command_run, &run_view, sizeof(struct rollout_result), NULL},
     [VERIFY] = {"verify", ONE_PLAN, "Compare Redis with PostgreSQL",
                 "Finds keys that are absent, differ from their row, have the wrong type or have no "
                 "TTL. Any finding exits 3.",
@@ -38,12 +38,12 @@ const struct command commands[COMMAND_COUNT] = {
                  "Makes one pass, or one for each period of --every. For a hot_keys tier it reads "
                  "only the rows of keys "
                  "that are due. It takes no rollout steps and runs no hooks.",
-                 command_refresh, &refresh_view, 0, NULL},
+                 command_refresh, &refresh_view, sizeof(struct refresh_result), NULL},
     [PURGE] = {"purge", ONE_PLAN, "Remove the plan's keys gently",
                "Unlinks 10,000 keys a second unless another limit is set, or with --over lets them "
                "expire evenly. "
                "Without --yes it only counts.",
-               command_purge, &purge_view, 0, NULL},
+               command_purge, &purge_view, sizeof(struct purge_result), NULL},
     [DISCOVER] = {"discover", OPTIONAL_PLAN, "Print the hottest keys as a hot-key list",
                   "Ranks by OBJECT FREQ under an LFU policy, and by idle time otherwise; or counts "
                   "the reads in a MONITOR "

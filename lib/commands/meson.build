@@ -7,6 +7,7 @@ sources = files(
   'purge.c',
   'refresh.c',
   'respread.c',
+  'rollout.c',
   'run.c',
   'verify.c',
 )

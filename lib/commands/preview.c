@@ -1,5 +1,6 @@
 #include "commands/preview.h"
 
+#include "commands/rollout.h"
 #include "protocol/resp.h"
 #include "source/query_rows.h"
 #include "store/store.h"
@@ -182,12 +183,13 @@ bool survey_before_writing(struct transfer *writing, const struct sources *sourc
 static bool preview_steps(struct survey *survey, struct error *err) {
     const struct plan *plan = survey->session->plan;
     struct result *result = survey->session->result;
-    result->steps = arena_allocate(&result->arena, plan->rollout.count, sizeof *result->steps);
+    struct rollout_result *own = result->own;
+    own->steps = arena_allocate(&result->arena, plan->rollout.count, sizeof *own->steps);
     for (size_t i = 0; i < plan->rollout.count; i++) {
         const struct step *step = &plan->rollout.at[i];
         const uint64_t before = result_totals(result).counts[COUNT_WRITTEN];
         const bool ok = step_is_traffic(step) || transfer_until(&survey->transfer, step->keys, err);
-        result->steps[result->step_count++] =
+        own->steps[own->step_count++] =
             (struct step_result){step->keys, step->traffic,
                                  .written = result_totals(result).counts[COUNT_WRITTEN] - before};
         if (!ok)

@@ -156,7 +156,7 @@ bool command_purge(struct session *session, struct error *err) {
     if (options->over > 0 && options->again > 0)
         return failure(err, ERROR_PLAN,
                        "--over deletes nothing, so it cannot be used with --again");
-    session->result->is_applied = options->yes;
+    ((struct purge_result *)session->result->own)->is_applied = options->yes;
     session_limit_keys(session, options->yes ? DEFAULT_RATE : 0);
     struct sources sources = {0};
     struct bloom_filters filters = {0};

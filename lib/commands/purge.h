@@ -3,4 +3,8 @@
 
 #include "session/session.h"
 
+struct purge_result {
+    bool is_applied; /* --yes was given */
+};
+
 bool command_purge(struct session *session, struct error *err);

@@ -1,26 +1,7 @@
 #include "commands/refresh.h"
 
 #include "base/log.h"
-#include "commands/run.h"
 #include "source/list_entries.h"
-
-/* A refresh is one step, and only coverage judges it: held back by load, it would let hot keys go
- * cold just when they are needed. Latency and replica lag still slow it down. */
-static struct plan plan_of_a_pass(const struct plan *plan, struct step *whole,
-                                  struct arena *arena) {
-    struct plan pass = *plan;
-    pass.tiers.at = arena_allocate(arena, plan->tiers.count, sizeof *pass.tiers.at);
-    for (size_t i = 0; i < plan->tiers.count; i++)
-        pass.tiers.at[i] = plan->tiers.at[i];
-    *whole = (struct step){.keys = 100, .traffic = NAN, .min_hit_rate = NAN};
-    pass.rollout.at = whole;
-    pass.rollout.count = 1;
-    pass.gate.min_hit_rate = pass.gate.max_hit_rate_drop = NAN;
-    pass.gate.on_no_traffic = NO_TRAFFIC_PASS;
-    for (enum health figure = 0; figure < HEALTH_COUNT; figure++)
-        pass.gate.ceilings[figure] = NAN;
-    return pass;
-}
 
 static void check_period(struct session *session) {
     for (size_t i = 0; i < session->plan->tiers.count; i++) {
@@ -34,18 +15,28 @@ static void check_period(struct session *session) {
     }
 }
 
+/* A pass is one step, and only coverage can block it: if load held it back, hot keys would expire
+ * just when they are needed. Latency and replica lag still slow it down. */
 static bool pass(struct session *session, struct error *err) {
-    struct result *result = session->result;
-    const bool ok = rollout_perform(session, WRITE_DUE, err);
+    struct refresh_result *result = session->result->own;
+    const struct step all_keys = {.keys = 100, .traffic = NAN, .min_hit_rate = NAN};
+    struct rollout_rule rule = {&all_keys, 1,
+                                1,         session->plan->gate,
+                                WRITE_DUE, .ignores_max_bad_rows = result->passes > 0};
+    rule.gate.min_hit_rate = rule.gate.max_hit_rate_drop = NAN;
+    rule.gate.on_no_traffic = NO_TRAFFIC_PASS;
+    for (enum health figure = 0; figure < HEALTH_COUNT; figure++)
+        rule.gate.ceilings[figure] = NAN;
+    const bool ok = rollout_perform(session, &rule, &result->last_pass, err);
     result->passes++;
-    result->written_in_all_passes += result_totals(result).counts[COUNT_WRITTEN];
+    result->written_in_all_passes += result_totals(session->result).counts[COUNT_WRITTEN];
     return ok;
 }
 
-static bool judge_bad_rows(const struct session *session, const struct plan *given,
-                           struct error *err) {
+static bool judge_bad_rows(const struct session *session, struct error *err) {
+    const struct plan *plan = session->plan;
     struct tier_result *result = session->result->tiers;
-    for (const struct tier *tier = given->tiers.at; tier < given->tiers.at + given->tiers.count;
+    for (const struct tier *tier = plan->tiers.at; tier < plan->tiers.at + plan->tiers.count;
          tier++) {
         if (!names_select(&session->options->tiers, tier->name))
             continue;
@@ -63,29 +54,28 @@ static bool judge_bad_rows(const struct session *session, const struct plan *giv
 
 /* After the first pass, a bad row or list fails a pass only at its end, so that the other keys
  * stay warm. */
-static bool tolerant_pass(struct session *session, const struct plan *given, struct error *err) {
+static bool tolerant_pass(struct session *session, struct error *err) {
     struct error *list_fault = &session->good_lists->fault;
     list_fault->kind = ERROR_NONE;
-    for (size_t i = 0; session->result->passes > 0 && i < given->tiers.count; i++)
-        session->plan->tiers.at[i].write.max_bad_rows = UINT64_MAX;
     return pass(session, err) &&
            (list_fault->kind == ERROR_NONE || failure_from(err, list_fault)) &&
-           judge_bad_rows(session, given, err);
+           judge_bad_rows(session, err);
 }
 
 /* A pass that is refused does not end the job: the next may well be let through. */
-static bool repeat(struct session *session, const struct plan *given, struct error *err) {
+static bool repeat(struct session *session, struct error *err) {
     const struct options *options = session->options;
+    const struct refresh_result *result = session->result->own;
     for (double next = clock_now();;) {
         const double started = clock_now();
-        const bool ok = tolerant_pass(session, given, err);
+        const bool ok = tolerant_pass(session, err);
         if (session->loop.closing)
             return false;
         const struct tally totals = result_totals(session->result);
         if (ok)
             log_line(totals.counts[COUNT_WRITTEN] > 0 && options->every >= 10 ? LOG_INFO
                                                                               : LOG_DEBUG,
-                     "pass %s: wrote %s of %s", show_count(session->result->passes).text,
+                     "pass %s: wrote %s of %s", show_count(result->passes).text,
                      show_count(totals.counts[COUNT_WRITTEN]).text,
                      show_counted(totals.planned, "key").text);
         else
@@ -100,22 +90,18 @@ static bool repeat(struct session *session, const struct plan *given, struct err
 }
 
 bool command_refresh(struct session *session, struct error *err) {
-    const struct plan *plan = session->plan;
-    struct step whole;
-    const struct plan pass_plan = plan_of_a_pass(plan, &whole, &session->arena);
-    struct good_lists lists = {
-        .by_tier = arena_allocate(&session->arena, plan->tiers.count, sizeof *lists.by_tier)};
-    session->good_lists = session->options->every > 0 ? &lists : NULL;
-    session->plan = &pass_plan;
-    if (session->options->every > 0)
+    const size_t tier_count = session->plan->tiers.count;
+    const bool repeats = session->options->every > 0;
+    if (repeats) {
+        session->good_lists = arena_allocate(&session->arena, 1, sizeof *session->good_lists);
+        session->good_lists->by_tier =
+            arena_allocate(&session->arena, tier_count, sizeof(struct spool));
         check_period(session);
+    }
     const bool ok = session_open_redis(session, REDIS_WRITES, err) &&
-                    session_open_postgres(session, err) &&
-                    (session->options->every > 0 ? repeat(session, plan, err) : pass(session, err));
+                    session_open_postgres(session, err) && (repeats ? repeat : pass)(session, err);
     session_settle(session);
-    session->plan = plan;
-    session->good_lists = NULL;
-    for (size_t i = 0; i < plan->tiers.count; i++)
-        spool_free(&lists.by_tier[i]);
+    for (size_t i = 0; repeats && i < tier_count; i++)
+        spool_free(&session->good_lists->by_tier[i]);
     return ok;
 }

@@ -1,6 +1,11 @@
 /* `refresh`: writes the keys that are due, once or again and again. */
 #pragma once
 
-#include "session/session.h"
+#include "commands/rollout.h"
+
+struct refresh_result {
+    struct rollout_result last_pass;
+    uint64_t passes, written_in_all_passes;
+};
 
 bool command_refresh(struct session *session, struct error *err);

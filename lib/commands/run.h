@@ -1,10 +1,7 @@
-/* `run`: the steps of a plan, with the gate between them. */
+/* `run`: warms the cache in the steps of the plan's rollout. */
 #pragma once
 
-#include "write/writer.h"
+#include "commands/rollout.h"
 
-/* One way through the session's plan, under its lease. It settles the session if it fails, except
- * when a pass of refresh --every is merely refused. */
-bool rollout_perform(struct session *session, enum write_scope scope, struct error *err);
-
+/* Its own result is a struct rollout_result. */
 bool command_run(struct session *session, struct error *err);

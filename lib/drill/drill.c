@@ -146,7 +146,7 @@ static bool check_call(const struct options *options, struct error *err) {
                    "a drill has at most %d clients, and a --duration of at most 5m", MAX_CLIENTS);
 }
 
-/* The plan with only its hot-key tiers. */
+/* Copies the plan with only the selected tiers that have hot_keys. */
 static bool narrow(struct plan *plan, struct session *session, struct error *err) {
     *plan = *session->plan;
     plan->tiers.at = arena_allocate(&session->arena, plan->tiers.count, sizeof *plan->tiers.at);
@@ -162,15 +162,9 @@ static bool narrow(struct plan *plan, struct session *session, struct error *err
                              "products WHERE id = ANY($1)");
 }
 
-bool command_drill(struct session *session, struct error *err) {
+static bool play(struct session *session, struct error *err) {
     const struct options *options = session->options;
     struct drill_result *result = session->result->own;
-    const struct plan *whole = session->plan;
-    struct plan plan;
-    if (!check_call(options, err) || !narrow(&plan, session, err))
-        return false;
-    session->plan = &plan;
-    session->row_pacer.rate = session->key_pacer.rate = 0;
     struct drill drill = {.session = session};
     const bool ok = session_open_redis(session, REDIS_WRITES, err) &&
                     session_open_postgres(session, err) &&
@@ -188,6 +182,18 @@ bool command_drill(struct session *session, struct error *err) {
         result->warm_up_queries += drill.catalog.sources.at[i].lookups;
     crowd_free(&drill.crowd);
     catalog_free(&drill.catalog);
-    session->plan = whole;
     return ok && judge(result, options->max_db_qps, err);
+}
+
+/* The drill has a session of its own, with fewer tiers than the plan and no rate limits. */
+bool command_drill(struct session *session, struct error *err) {
+    struct plan plan;
+    if (!check_call(session->options, err) || !narrow(&plan, session, err))
+        return false;
+    struct session own =
+        session_create(&plan, session->options, session->result, session->problems);
+    own.row_pacer.rate = own.key_pacer.rate = 0;
+    const bool ok = play(&own, err);
+    session_free(&own);
+    return ok;
 }

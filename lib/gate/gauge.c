@@ -5,14 +5,6 @@
 enum { PINGS = 10, MAX_VOID_WINDOWS = 5 };
 static const double SHORT_PING_SPAN = 0.05;
 
-static bool plan_needs_hit_rate(const struct plan *plan) {
-    struct gate_context context = {.step_floor = NAN,
-                                   .traffic_began = plan_key_steps(plan) < plan->rollout.count};
-    for (size_t i = 0; i < plan->rollout.count; i++)
-        context.step_floor = fmax(context.step_floor, plan->rollout.at[i].min_hit_rate);
-    return gate_needs_hit_rate(&plan->gate, &context);
-}
-
 static bool cannot_measure(const struct session *session, const char *what, const char *reason,
                            struct error *err) {
     return failure(err, session->redis_settings.proxy ? ERROR_PLAN : ERROR_FAILED,
@@ -37,9 +29,9 @@ static void read_node(const struct info *before, const struct info *after, doubl
 
 static bool check_measurable(struct gauge *gauge, const struct observed *node, struct error *err) {
     struct session *session = gauge->session;
-    const struct gate_rule *rule = &session->plan->gate;
+    const struct gate_rule *rule = gauge->rule;
     if (isnan(node->info.hits) || isnan(node->info.misses)) {
-        if (plan_needs_hit_rate(session->plan))
+        if (gauge->needs_hit_rate)
             return cannot_measure(session, "the live hit rate", why_no_info(session), err);
         session_skip_check(session, show("the live hit rate: %s", why_no_info(session)).text);
     }
@@ -61,13 +53,12 @@ static bool check_measurable(struct gauge *gauge, const struct observed *node, s
 }
 
 bool gauge_open(struct gauge *gauge, struct session *session, const struct coverage *coverage,
-                struct error *err) {
+                const struct gate_rule *rule, bool needs_hit_rate, struct error *err) {
     /* A lone primary's replicas may lie where we cannot reach, so try only if a limit needs them.
      */
     const bool with_replicas = redis_is_cluster(session->redis) ||
-                               session->redis_settings.sentinel.master != NULL ||
-                               plan_needs_hit_rate(session->plan);
-    *gauge = (struct gauge){session, coverage,
+                               session->redis_settings.sentinel.master != NULL || needs_hit_rate;
+    *gauge = (struct gauge){session, coverage, rule, needs_hit_rate,
                             .scope = with_replicas ? OBSERVE_REPLICAS_TOO : OBSERVE_PRIMARIES};
     if (!redis_observe(session->redis, gauge->scope, &gauge->first, err))
         return false;
@@ -86,10 +77,11 @@ void gauge_close(struct gauge *gauge) {
 }
 
 /* Waits `seconds`. If there is a limit on latency, it finds the 90th percentile meanwhile. */
-static bool wait_pinging(struct session *session, double seconds, double *latency,
+static bool wait_pinging(const struct gauge *gauge, double seconds, double *latency,
                          struct error *err) {
+    struct session *session = gauge->session;
     *latency = NAN;
-    if (isnan(session->plan->gate.ceilings[HEALTH_LATENCY]))
+    if (isnan(gauge->rule->ceilings[HEALTH_LATENCY]))
         return loop_sleep(&session->loop, seconds, err);
     const double started = clock_now(), span = fmax(seconds, SHORT_PING_SPAN);
     double worst = 0;
@@ -109,12 +101,12 @@ static bool wait_pinging(struct session *session, double seconds, double *latenc
     return true;
 }
 
-static bool read_database(struct session *session, struct pg_load *load, struct error *err) {
-    const double *ceilings = session->plan->gate.ceilings;
+static bool read_database(const struct gauge *gauge, struct pg_load *load, struct error *err) {
+    const double *ceilings = gauge->rule->ceilings;
     *load = (struct pg_load){NAN, NAN};
     if (isnan(ceilings[HEALTH_DB_ACTIVE]) && isnan(ceilings[HEALTH_DB_TPS]))
         return true;
-    if (!pg_measure_load(session->pg, load, err))
+    if (!pg_measure_load(gauge->session->pg, load, err))
         return false;
     if (isnan(ceilings[HEALTH_DB_ACTIVE]) || !isnan(load->active))
         return true;
@@ -148,12 +140,12 @@ static bool read_once(struct gauge *gauge, bool over_window, struct gate_reading
     double latency;
     if (!over_window)
         observation_copy(&gauge->before, &gauge->after);
-    else if (!read_database(session, &load_before, err) ||
+    else if (!read_database(gauge, &load_before, err) ||
              !redis_observe(session->redis, gauge->scope, &gauge->before, err))
         return false;
-    if (!wait_pinging(session, over_window ? session->plan->gate.window : 0, &latency, err) ||
+    if (!wait_pinging(gauge, over_window ? gauge->rule->window : 0, &latency, err) ||
         !redis_observe(session->redis, gauge->scope, &gauge->after, err) ||
-        !read_database(session, &load_after, err))
+        !read_database(gauge, &load_after, err))
         return false;
     *reading = gate_no_reading();
     reading->seconds = gauge->after.at - gauge->before.at;

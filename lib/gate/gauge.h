@@ -2,12 +2,15 @@
 #pragma once
 
 #include "gate/coverage.h"
+#include "gate/verdict.h"
 #include "postgres/catalog.h"
 #include "redis/observe.h"
 
 struct gauge {
     struct session *session;
     const struct coverage *coverage;
+    const struct gate_rule *rule;
+    bool needs_hit_rate;
     enum observe_scope scope;
     struct observation first, before, after;
     const char *worst_tier; /* of the last coverage that was read */
@@ -18,7 +21,7 @@ struct gauge {
 
 /* Takes the first observation. Fails if the plan has a limit that this server cannot measure. */
 bool gauge_open(struct gauge *gauge, struct session *session, const struct coverage *coverage,
-                struct error *err);
+                const struct gate_rule *rule, bool needs_hit_rate, struct error *err);
 void gauge_close(struct gauge *gauge);
 /* Measures rates over the gate's window, or else since the last reading. */
 bool gauge_read(struct gauge *gauge, bool over_window, struct gate_reading *reading,

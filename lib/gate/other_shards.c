@@ -24,13 +24,6 @@ static bool forget(const struct other_shards *others, uint64_t shard, struct err
     return redis_drain(redis, err);
 }
 
-static bool has_floor(const struct plan *plan) {
-    double floor = plan->gate.min_hit_rate;
-    for (size_t i = 0; i < plan->rollout.count; i++)
-        floor = fmax(floor, plan->rollout.at[i].min_hit_rate);
-    return !isnan(floor);
-}
-
 static uint64_t hash_on(uint64_t hash, const char *text) {
     return random_mix(hash) ^ slice_hash(slice_of(text), 0);
 }
@@ -38,7 +31,7 @@ static uint64_t hash_on(uint64_t hash, const char *text) {
 bool other_shards_open(struct other_shards *others, struct session *session,
                        const struct sources *sources, struct error *err) {
     const struct shard shard = session->options->shard;
-    if (shard.count == 1 || !has_floor(session->plan))
+    if (shard.count == 1)
         return true;
     *others = (struct other_shards){session, hash_on(0, session->plan->name), shard.count - 1,
                                     LONGEST_TTL};

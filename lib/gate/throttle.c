@@ -9,7 +9,7 @@ static const double LAG_MARGIN = 0.75, LEAST_LAG_ALLOWANCE = 1.0 / 16;
 static const double SLOWEST_RATE = 100, BRAKING = 0.5, RECOVERY = 1.25;
 
 static double ceiling(const struct throttle *throttle, enum health figure) {
-    return throttle->session->step_rule.ceilings[figure];
+    return throttle->session->plan->gate.ceilings[figure];
 }
 
 void throttle_start(struct throttle *throttle, struct session *session,
@@ -39,15 +39,15 @@ void throttle_start(struct throttle *throttle, struct session *session,
 }
 
 /* Ends the step as a gate would, with `reading` as the last check. */
-static bool block(const struct throttle *throttle, struct gate_reading reading, const char *tier,
+static bool block(struct throttle *throttle, struct gate_reading reading, const char *tier,
                   struct error *err) {
     struct session *session = throttle->session;
-    struct gate_rule rule = session->step_rule;
+    struct gate_rule rule = session->plan->gate;
     rule.on_no_traffic = NO_TRAFFIC_PASS;
-    struct gate_check *check = &session->result->final_gate;
+    struct gate_check *check = &throttle->last_check;
     *check =
         gate_judge(&rule, &(struct gate_context){.baseline = NAN, .step_floor = NAN}, &reading);
-    session->result->has_final_gate = true;
+    throttle->has_blocked = true;
     error_set(err, ERROR_BLOCKED, "blocked in the middle of a step: %s%s",
               tier != NULL ? show("tier %s: ", show_quoted(slice_of(tier)).text).text : "",
               check->reason.text);
@@ -57,8 +57,8 @@ static bool block(const struct throttle *throttle, struct gate_reading reading, 
                  : "slowing down did not help; what was written stays");
 }
 
-static bool tolerate(const struct throttle *throttle, enum health figure, double value,
-                     double since, struct error *err) {
+static bool tolerate(struct throttle *throttle, enum health figure, double value, double since,
+                     struct error *err) {
     const struct plan *plan = throttle->session->plan;
     if (clock_now() - since <= fmax(plan->gate.wait, plan->retry.timeout))
         return true;

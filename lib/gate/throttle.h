@@ -4,6 +4,7 @@
 #pragma once
 
 #include "gate/coverage.h"
+#include "gate/verdict.h"
 #include "redis/observe.h"
 #include "store/store.h"
 #include "value/footprint.h"
@@ -22,6 +23,8 @@ struct throttle {
     double lag_allowance; /* bytes that may be written before the replicas are asked again */
     struct pacer brake;
     double slow_since;
+    bool has_blocked;
+    struct gate_check last_check; /* why it ended the step, if it has */
 };
 
 /* Comes before each step, with the gate's last observation. */

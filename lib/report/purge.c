@@ -1,6 +1,11 @@
 /* The report of `purge`. */
+#include "commands/purge.h"
 #include "report/table.h"
 #include "report/tiers.h"
+
+static bool is_applied(const struct result *result) {
+    return ((const struct purge_result *)result->own)->is_applied;
+}
 
 static const struct count_name *counts_of(const struct result *result) {
     static const struct count_name counted[] = {{"keys", COUNT_WRITTEN, SHOW_ALWAYS},
@@ -15,11 +20,11 @@ static const struct count_name *counts_of(const struct result *result) {
         {"duplicate", COUNT_DUPLICATE, SHOW_UNLESS_ZERO},
         {"bad", COUNT_BAD, SHOW_UNLESS_ZERO},
         {0}};
-    return result->is_applied ? removed : counted;
+    return is_applied(result) ? removed : counted;
 }
 
 static void add_json(json_t *root, const struct report *report) {
-    json_object_set_new(root, "applied", json_boolean(report->result->is_applied));
+    json_object_set_new(root, "applied", json_boolean(is_applied(report->result)));
     tiers_add_json(root, report->result, counts_of(report->result));
 }
 
@@ -30,11 +35,11 @@ static void print(FILE *out, const struct report *report) {
         return;
     print_headline(
         out, report,
-        show(result->is_applied ? "removed or set to expire %s" : "removed nothing; found %s",
+        show(is_applied(result) ? "removed or set to expire %s" : "removed nothing; found %s",
              show_counted(keys, "key").text)
             .text);
     tiers_print(out, result, counts_of(result));
-    if (!result->is_applied)
+    if (!is_applied(result))
         fputs("\nAdd --yes to remove them.\n", out);
 }
 

@@ -1,6 +1,7 @@
 /* One outcome, and the forms that it is told in. */
 #pragma once
 
+#include "base/text.h"
 #include "plan/problems.h"
 #include "session/result.h"
 

@@ -1,4 +1,5 @@
 /* The reports of `run`, `refresh` and `preview`. */
+#include "commands/refresh.h"
 #include "report/forecast.h"
 #include "report/table.h"
 #include "report/tiers.h"
@@ -50,7 +51,7 @@ static json_t *gate_json(const struct gate_check *check, bool is_checked) {
     return gate;
 }
 
-static json_t *steps_json(const struct result *result, bool is_preview) {
+static json_t *steps_json(const struct rollout_result *result, bool is_preview) {
     json_t *steps = json_array();
     for (size_t i = 0; i < result->step_count; i++) {
         const struct step_result *step = &result->steps[i];
@@ -87,19 +88,23 @@ static void add_outlook_json(json_t *root, const struct result *result) {
     json_object_set_new(root, "memory", memory_json(result));
 }
 
-static void add_run_json(json_t *root, const struct report *report) {
-    const struct result *result = report->result;
+static void add_rollout_json(json_t *root, const struct result *result,
+                             const struct rollout_result *own) {
     tiers_add_json(root, result, run_counts);
-    json_object_set_new(root, "steps", steps_json(result, false));
-    json_object_set_new(root, "final_gate", gate_json(&result->final_gate, result->has_final_gate));
+    json_object_set_new(root, "steps", steps_json(own, false));
+    json_object_set_new(root, "final_gate", gate_json(&own->final_gate, own->has_final_gate));
     add_outlook_json(root, result);
 }
 
+static void add_run_json(json_t *root, const struct report *report) {
+    add_rollout_json(root, report->result, report->result->own);
+}
+
 static void add_refresh_json(json_t *root, const struct report *report) {
-    add_run_json(root, report);
-    json_object_set_new(root, "passes", json_from_count(report->result->passes));
-    json_object_set_new(root, "written_in_all_passes",
-                        json_from_count(report->result->written_in_all_passes));
+    const struct refresh_result *own = report->result->own;
+    add_rollout_json(root, report->result, &own->last_pass);
+    json_object_set_new(root, "passes", json_from_count(own->passes));
+    json_object_set_new(root, "written_in_all_passes", json_from_count(own->written_in_all_passes));
 }
 
 static void add_preview_json(json_t *root, const struct report *report) {
@@ -116,7 +121,7 @@ static void add_preview_json(json_t *root, const struct report *report) {
         }
         json_object_set_new(json_array_get(json_object_get(root, "tiers"), i), "samples", samples);
     }
-    json_object_set_new(root, "steps", steps_json(result, true));
+    json_object_set_new(root, "steps", steps_json(result->own, true));
     add_outlook_json(root, result);
 }
 
@@ -142,7 +147,7 @@ static void add_gate_cells(struct table *table, const struct gate_check *check, 
               show_measured(check->reading.coverage).text);
 }
 
-static void print_steps(FILE *out, const struct result *result) {
+static void print_steps(FILE *out, const struct rollout_result *result) {
     if (result->step_count == 0 && !result->has_final_gate)
         return;
     struct table table = {.alignment = "llrrrr"};
@@ -182,24 +187,25 @@ static void print_memory(FILE *out, const struct result *result) {
 
 static void print_run(FILE *out, const struct report *report) {
     const struct result *result = report->result;
+    const struct rollout_result *own = result->own;
     const uint64_t written = result_totals(result).counts[COUNT_WRITTEN];
     print_headline(out, report, show("wrote %s", show_counted(written, "key").text).text);
-    if (result->step_count == 0 && written == 0 && report->error != NULL)
+    if (own->step_count == 0 && written == 0 && report->error != NULL)
         return;
     tiers_print(out, result, run_counts);
-    print_steps(out, result);
+    print_steps(out, own);
     print_memory(out, result);
     forecast_print(out, "expire in", &result->expiries, result);
 }
 
 static void print_refresh(FILE *out, const struct report *report) {
     const struct result *result = report->result;
-    print_headline(out, report,
-                   show("wrote %s%s", show_counted(result->written_in_all_passes, "key").text,
-                        result->passes > 1
-                            ? show(" over %s passes", show_count(result->passes).text).text
-                            : "")
-                       .text);
+    const struct refresh_result *own = result->own;
+    print_headline(
+        out, report,
+        show("wrote %s%s", show_counted(own->written_in_all_passes, "key").text,
+             own->passes > 1 ? show(" over %s passes", show_count(own->passes).text).text : "")
+            .text);
     tiers_print(out, result, run_counts);
 }
 
@@ -224,7 +230,8 @@ static void print_examples(FILE *out, const struct result *result) {
 
 static void print_preview(FILE *out, const struct report *report) {
     const struct result *result = report->result;
-    if (result->step_count == 0)
+    const struct rollout_result *own = result->own;
+    if (own->step_count == 0)
         return;
     print_headline(out, report,
                    show("wrote nothing; found %s to write",
@@ -233,9 +240,9 @@ static void print_preview(FILE *out, const struct report *report) {
     tiers_print(out, result, preview_counts);
     struct table steps = {.alignment = "lr"};
     TABLE_ROW(&steps, "step", "keys");
-    for (size_t i = 0; i < result->step_count; i++)
-        TABLE_ROW(&steps, show_step(&result->steps[i], i).text,
-                  isnan(result->steps[i].keys) ? "" : show_count(result->steps[i].written).text);
+    for (size_t i = 0; i < own->step_count; i++)
+        TABLE_ROW(&steps, show_step(&own->steps[i], i).text,
+                  isnan(own->steps[i].keys) ? "" : show_count(own->steps[i].written).text);
     table_print(&steps, out);
     print_examples(out, result);
     print_memory(out, result);

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "base/number_map.h"
-#include "gate/verdict.h"
 #include "key/shard.h"
 #include "ttl/calendar.h"
 
@@ -54,13 +53,6 @@ struct tier_result {
     bool failed; /* the command's error is about this tier */
 };
 
-struct step_result {
-    double keys, traffic; /* percentages; one is NAN */
-    uint64_t written;
-    bool is_checked;
-    struct gate_check gate;
-};
-
 enum bloom_state { BLOOM_PENDING, BLOOM_BUILT, BLOOM_KEPT, BLOOM_CHECKED, BLOOM_REMOVED };
 
 struct bloom_result {
@@ -91,17 +83,11 @@ struct result {
     size_t tier_count;
     struct bloom_result *filters;
     size_t filter_count;
-    struct step_result *steps;
-    size_t step_count;
-    bool has_final_gate;
-    struct gate_check final_gate;
     struct number_map expiries; /* keys by Unix second */
     double expiries_from;
     double memory_estimate;
     struct node_memory *nodes;
     size_t node_count;
-    uint64_t passes, written_in_all_passes;
-    bool is_applied; /* --yes was given */
     struct notes warnings, not_checked, findings;
     struct arena arena;
 };

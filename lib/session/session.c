@@ -15,8 +15,7 @@ struct session session_create(const struct plan *plan, const struct options *opt
     result->shard = options->shard;
     const uint64_t keys = options->max_keys_per_second > 0 ? options->max_keys_per_second
                                                            : plan->redis.max_keys_per_second;
-    return (struct session){.step_rule = plan->gate,
-                            .plan = plan,
+    return (struct session){.plan = plan,
                             .options = options,
                             .result = result,
                             .problems = problems,

@@ -16,7 +16,6 @@ struct session {
     struct loop loop;
     struct random random;
     struct pacer row_pacer, key_pacer;
-    struct gate_rule step_rule; /* what slows or stops a step under way */
     struct redis_settings redis_settings;
     struct pg_settings pg_settings;
     struct redis *redis;
