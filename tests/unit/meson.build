@@ -14,6 +14,7 @@ subjects = [
   'plan/plan',
   'protocol/info',
   'protocol/url',
+  'report/render',
   'sql/lexer',
   'stats/histogram',
   'ttl/calendar',
