@@ -24,7 +24,7 @@ static bool execute(const struct call *call, const struct command *command, stru
     return ok;
 }
 
-/* So that a textfile collector sees how a job that never ends is doing. */
+/* Rewrites the report files after each pass, so that refresh --every can be monitored. */
 static void report_pass(const void *context, const struct result *result, const struct error *err,
                         double seconds) {
     const struct call *call = context;
@@ -80,8 +80,8 @@ int main(int argc, char **argv) {
     }
     signals_install();
     setlocale(LC_CTYPE, "C.UTF-8");
-    /* Left to itself glibc raises this, and then large buffers leave holes in the heap as they
-     * grow. */
+    /* Unless it is set, glibc raises this threshold, and then large buffers leave holes in the heap
+     * as they grow. */
     mallopt(M_MMAP_THRESHOLD, 128 * 1024);
     struct call call;
     struct error err = {0};

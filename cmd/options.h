@@ -49,5 +49,5 @@ struct call {
     struct arena arena;
 };
 
-/* Fails with ERROR_PLAN, but reads on, so that `call` still says how to report the failure. */
+/* Fails with ERROR_PLAN, but parses the rest, so that --json and the like apply to the error. */
 bool call_parse(struct call *call, int argc, char **argv, struct error *err);

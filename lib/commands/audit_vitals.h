@@ -1,4 +1,4 @@
-/* How a Redis is doing as a whole, for `audit`. */
+/* Measures a Redis's memory, evictions, hit rate, latency and slow commands, for `audit`. */
 #pragma once
 
 #include "session/session.h"

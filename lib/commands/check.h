@@ -1,4 +1,4 @@
-/* What can be said about a plan with no server. */
+/* The checks of a plan that need no server. */
 #pragma once
 
 #include "session/session.h"
@@ -18,5 +18,5 @@ bool command_check(struct session *session, struct error *err);
 
 /* Fails with ERROR_PLAN if the options do not suit the session's plan. */
 bool check_options(const struct session *session, struct error *err);
-/* Warns of what `plan` allows but rarely means. */
+/* Warns of settings that are valid but probably mistakes. */
 void check_warnings(struct session *session, const struct plan *plan);

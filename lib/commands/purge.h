@@ -1,4 +1,4 @@
-/* `purge`: removes a plan's keys without an avalanche. */
+/* `purge`: removes a plan's keys gradually, so that the misses do not flood the database. */
 #pragma once
 
 #include "session/session.h"

@@ -1,4 +1,4 @@
-/* `refresh`: writes the keys that are due, once or again and again. */
+/* `refresh`: rewrites the keys that are absent or soon expire, once or at each --every. */
 #pragma once
 
 #include "commands/rollout.h"

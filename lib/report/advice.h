@@ -1,4 +1,4 @@
-/* What to do about what `audit` found. */
+/* The findings of `audit` in words, each with advice. */
 #pragma once
 
 #include "commands/audit.h"

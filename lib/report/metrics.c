@@ -4,7 +4,7 @@
 
 enum scope { OF_REPORT, OF_TIERS, OF_GATES, OF_FILTERS, OF_SCENARIOS };
 
-/* Rows with one name follow each other, and their field is their `outcome` label. */
+/* Rows with the same name must be adjacent. For tier_keys, `field` is also the `outcome` label. */
 static const struct metric {
     const char *name;
     enum scope scope;

@@ -1,4 +1,4 @@
-/* One outcome, and the forms that it is told in. */
+/* A command's outcome as text or JSON. JUnit and metrics are made from the JSON. */
 #pragma once
 
 #include "base/text.h"
@@ -14,7 +14,7 @@ struct report;
 struct view {
     void (*add_json)(json_t *root, const struct report *report);
     void (*print)(FILE *out, const struct report *report);
-    bool prints_data; /* its text is the command's product, so --quiet leaves it */
+    bool prints_data; /* its text is data for other tools, so --quiet still prints it */
 };
 
 extern const struct view check_view, preview_view, run_view, verify_view, refresh_view, purge_view,
@@ -34,7 +34,7 @@ const char *report_status(const struct report *report);
 /* The caller owns the object. */
 json_t *report_json(const struct report *report);
 
-/* Text that is not UTF-8 is escaped; NULL is null. */
+/* Text that is not UTF-8 is escaped. A NULL pointer gives JSON's null. */
 json_t *json_from_bytes(struct slice bytes);
 json_t *json_from_text(const char *text);
 json_t *json_from_texts(const char *const *texts, size_t count);

@@ -72,7 +72,7 @@ static bool is_shown(const struct count_name *name, const struct tally *totals) 
            (name->shown == SHOW_UNLESS_ZERO && totals->counts[name->count] > 0);
 }
 
-/* With no `tally`, the heading. */
+/* Adds the row of headings if `tally` is NULL. */
 static void add_row(struct table *table, const char *label, const struct tally *tally,
                     const struct tally *totals, const struct count_name *names, const char *last) {
     TABLE_ROW(table, label,

@@ -1,4 +1,4 @@
-/* What the caller asked for, beside the plan. Zero is "not given". */
+/* The options from the command line. Zero means that an option was not given. */
 #pragma once
 
 #include "base/units.h"
@@ -17,7 +17,7 @@ struct options {
     uint64_t sample, top, max_keys_per_second, max_expiries_per_second, clients, max_db_qps;
     const char *match, *from;
     double every, over, again, window, jitter, duration;
-    /* Follows each pass of refresh --every. `err` is NULL if it went well. */
+    /* Called after each pass of refresh --every. `err` is NULL if it went well. */
     void (*after_pass)(const void *context, const struct result *result, const struct error *err,
                        double seconds);
     const void *context;

@@ -21,8 +21,8 @@ struct tally result_totals(const struct result *result) {
     return totals;
 }
 
-/* refresh --every runs for months, so these are known only by their hashes, and not for ever. */
-static bool is_new_beyond_room(struct notes *notes, const char *text) {
+/* refresh --every runs for months, so later notes leave only a hash, in a set of bounded size. */
+static bool is_new_by_hash(struct notes *notes, const char *text) {
     const uint64_t hash = slice_hash(slice_of(text), 0);
     if (number_map_get(&notes->unkept, hash) > 0)
         return false;
@@ -42,7 +42,7 @@ bool result_note(struct result *result, struct notes *notes, const char *text) {
         if (strcmp(notes->at[i], text) == 0)
             return false;
     if (notes->count == NOTES_KEPT)
-        return is_new_beyond_room(notes, text);
+        return is_new_by_hash(notes, text);
     notes->at = grow(notes->at, notes->count, &notes->capacity, sizeof *notes->at);
     notes->at[notes->count++] = arena_copy(&result->arena, text, strlen(text));
     return true;

@@ -1,5 +1,4 @@
-/* What a command found or did. It is true at every moment, so it can be reported after any failure.
- */
+/* What a command found or did. It is kept up to date, so it can be reported after any failure. */
 #pragma once
 
 #include "base/number_map.h"
@@ -27,7 +26,7 @@ enum count {
 };
 
 struct tally {
-    uint64_t planned; /* so far, until it `is_known` */
+    uint64_t planned; /* only those seen so far, until `is_known` is set */
     bool is_known;
     uint64_t counts[COUNT_KINDS];
 };
@@ -60,7 +59,7 @@ struct bloom_result {
     enum bloom_state state;
     bool is_module, failed;
     uint64_t items, capacity, bytes;
-    uint64_t hidden; /* ids that exist, and that it turns away */
+    uint64_t hidden; /* false negatives: ids that have a row but are not in the filter */
 };
 
 struct node_memory {
@@ -71,7 +70,7 @@ struct node_memory {
 struct notes {
     const char **at;
     size_t count, capacity;
-    struct number_map unkept; /* the hashes of those that found no room */
+    struct number_map unkept; /* hashes of the notes after the first NOTES_KEPT */
 };
 
 /* Zero is an empty result. Text lives in `arena`, or in the plan. */
@@ -84,7 +83,7 @@ struct result {
     struct bloom_result *filters;
     size_t filter_count;
     struct number_map expiries; /* keys by Unix second */
-    double expiries_from;
+    double expiries_from;       /* the Unix time that reports count from */
     double memory_estimate;
     struct node_memory *nodes;
     size_t node_count;
@@ -93,6 +92,6 @@ struct result {
 };
 
 struct tally result_totals(const struct result *result);
-/* Keeps a copy while there is room. Returns false if the same text was noted before. */
+/* Copies the text, for the first NOTES_KEPT notes. Returns false if it was noted before. */
 bool result_note(struct result *result, struct notes *notes, const char *text);
 void result_free(struct result *result);

@@ -5,7 +5,7 @@
 
 #include <stdarg.h>
 
-static const double SETTLE_SECONDS = 0.5, FAREWELL_SECONDS = 0.4;
+static const double SETTLE_SECONDS = 0.5, CLEANUP_SECONDS = 0.4;
 enum { SENTINEL_PORT = 26379 };
 
 struct session session_create(const struct plan *plan, const struct options *options,
@@ -156,7 +156,7 @@ void session_settle(struct session *session) {
     if (session->redis == NULL)
         return;
     redis_settle(session->redis);
-    loop_close_within(&session->loop, FAREWELL_SECONDS);
+    loop_close_within(&session->loop, CLEANUP_SECONDS);
     struct error err;
     if (!lease_release(&session->lease, &err))
         log_line(LOG_INFO, "could not release the lock; it lapses within 15s");

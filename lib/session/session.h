@@ -34,20 +34,19 @@ enum redis_use { REDIS_IF_GIVEN, REDIS_READS, REDIS_WRITES };
 
 bool session_open_redis(struct session *session, enum redis_use use, struct error *err);
 bool session_open_postgres(struct session *session, struct error *err);
-/* Takes the lease of this plan and shard. */
+/* Takes the lock in Redis that keeps out other runs of this plan and shard. */
 bool session_lock(struct session *session, struct error *err);
-/* Ends the work: cancels queries, briefly waits for the replies that are on their way, and releases
- * the lease. It must be the first thing to wait after a failure, and the handlers of lasting
- * requests still run. Afterwards a little time is left for the caller's own last commands. */
+/* Ends the work: cancels queries, waits briefly for outstanding replies, and releases the lock.
+ * After a failure, call it before any other function that waits. The handlers of requests marked
+ * `lasting` still run. The caller then has a moment left to send commands that clean up. */
 void session_settle(struct session *session);
 
-/* Sets the limit on keys for a command that has a default of its own. The flag and the plan beat
- * it. */
+/* Limits the keys a second to `default_rate`, unless the flag or the plan has set a limit. */
 void session_limit_keys(struct session *session, double default_rate);
-/* Waits as long as a rate limit asks. */
+/* Waits until the pacer's rate allows `count` more rows or keys. */
 bool session_pace(struct session *session, struct pacer *pacer, size_t count, struct error *err);
 /* Unix time, by Redis's clock if there is a Redis. */
 double session_time(const struct session *session);
-/* Both log once, and note it in the result. */
+/* Each logs its text and adds it to the result, unless the same text was given before. */
 void session_warn(struct session *session, const char *format, ...) PRINTF_LIKE(2);
 void session_skip_check(struct session *session, const char *what);

@@ -7,7 +7,7 @@ bool standby_open(struct standby *standby, struct session *session, struct error
     standby->primary_settings.connections = 1;
     if (!pg_is_standby(session->pg, &standby->is_standby, err))
         return false;
-    /* One address may stand for the primary and its standbys, so a primary_url always counts. */
+    /* One address may lead to the primary now and a standby later, so always use primary_url. */
     if (!standby->is_standby && session->plan->postgres.primary_url.text == NULL)
         return true;
     if (!setting_get(&session->plan->postgres.primary_url, &standby->primary_settings.url, err))

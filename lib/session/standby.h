@@ -1,5 +1,5 @@
-/* Makes a second read of the rows see what was committed before it, also where the session's
- * PostgreSQL is a standby. */
+/* Waits for a PostgreSQL standby to catch up with its primary, so that a second read of the rows
+ * sees everything that was committed before it. */
 #pragma once
 
 #include "session/session.h"
