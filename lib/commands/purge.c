@@ -5,7 +5,7 @@
 #include "redis/observe.h"
 #include "redis/presence.h"
 #include "store/store.h"
-#include "transfer/transfer.h"
+#include "transfer/judges.h"
 
 enum { COUNTED_AT_ONCE = 1000 };
 static const double DEFAULT_RATE = 10000;
@@ -23,7 +23,7 @@ struct purge {
     struct transfer transfer;
     double phase; /* of the expiries, with --over */
     uint64_t turns;
-    struct spool removed; /* for --again; each notes its tier */
+    struct spool removed; /* for --again */
     struct page uncounted;
     struct key_set copies; /* tiers with more and with fewer copies of a key share some */
     struct buffer name;
@@ -87,7 +87,7 @@ static bool take(void *context, struct flow *flow, const struct item *item, stru
     for (size_t copy = 0; copy < tier_copies(flow->source->tier); copy++) {
         const struct item name = {.key =
                                       store_name(flow->source->tier, item->key, copy, &purge->name),
-                                  .note = flow->index};
+                                  .tier_index = flow->index};
         if (flow->source->tier->copies > 0 && !key_set_add(&purge->copies, name.key, 0))
             continue;
         if (!options->yes)
@@ -111,8 +111,9 @@ static bool remove_again(struct purge *purge, struct error *err) {
               loop_sleep(&session->loop, session->options->again, err);
     for (uint64_t offset = 0; ok && offset < spool_size(&purge->removed);) {
         struct item name;
-        ok = item_load(&purge->removed, &offset, &name, err) &&
-             remove_key(purge, &purge->transfer.flows[name.note], name.key, SECOND_ROUND, err);
+        ok =
+            item_load(&purge->removed, &offset, &name, err) &&
+            remove_key(purge, &purge->transfer.flows[name.tier_index], name.key, SECOND_ROUND, err);
     }
     return ok;
 }
@@ -167,7 +168,10 @@ bool command_purge(struct session *session, struct error *err) {
               (!options->yes || session_lock(session, err));
     if (ok) {
         transfer_open(&purge.transfer, session, &sources, session->result->tiers,
-                      (struct sink){SINK_USES_KEYS, .take = take, .end_tier = count_present,
+                      (struct sink){.needs_only_keys = true,
+                                    .judge_bad_row = warn_of_bad_row,
+                                    .take = take,
+                                    .end_tier = count_present,
                                     .context = &purge,
                                     .label = options->yes ? "removing" : "counting"});
         ok = transfer_until(&purge.transfer, 100, err) && remove_again(&purge, err) &&

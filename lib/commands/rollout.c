@@ -1,12 +1,11 @@
 #include "commands/rollout.h"
 
 #include "base/log.h"
-#include "commands/preview.h"
 #include "gate/gauge.h"
 #include "gate/hooks.h"
 #include "gate/new_keys.h"
 #include "gate/other_shards.h"
-#include "source/query_rows.h"
+#include "write/dry_run.h"
 
 enum { MAX_REWRITES = 5 };
 static const double RECHECK_INTERVAL = 0.5;
@@ -54,10 +53,10 @@ static bool write_step(struct rollout *rollout, size_t index, struct error *err)
 /* Rows that were staged may be hours old, and the application's deletes of their keys long past. */
 static bool stage_anew(struct sources *sources, struct error *err) {
     for (struct source *source = sources->at; source < sources->at + sources->count; source++) {
-        if (tier_has_list(source->tier) || !source->is_counted)
+        if (source->kind->has_entries || !source->is_counted)
             continue;
         source->is_counted = false;
-        if (!query_rows_stage(source, err))
+        if (!source_count(source, err))
             return false;
     }
     return true;
@@ -235,8 +234,8 @@ static bool do_key_step(struct rollout *rollout, size_t index, struct error *err
     /* After the first gate, which may wait, and which also shields the database from this read. */
     const struct observation *to_fit =
         rollout->writer.scope == WRITE_DUE ? NULL : &rollout->gauge.after;
-    if (index == 0 && !survey_before_writing(&rollout->writer.transfer, &rollout->sources,
-                                             &rollout->filters, to_fit, err))
+    if (index == 0 && !dry_run_before_writing(&rollout->writer.transfer, &rollout->sources,
+                                              &rollout->filters, to_fit, err))
         return false;
     if (!write_sampled_step(rollout, index, err) ||
         !other_shards_tell_done(&rollout->others, index, err))

@@ -3,7 +3,7 @@
 #include "bloom/verify.h"
 #include "protocol/resp.h"
 #include "store/store.h"
-#include "transfer/transfer.h"
+#include "transfer/judges.h"
 #include "value/digest.h"
 
 /* Replies wait in Redis's memory until we take them, so only so much is asked for at once. */
@@ -216,8 +216,13 @@ bool command_verify(struct session *session, struct error *err) {
               bloom_filters_open(&filters, session, err);
     if (ok) {
         transfer_open(&verifier.transfer, session, &sources, session->result->tiers,
-                      (struct sink){SINK_CHECKS, .take = take, .end_tier = check_constant_key,
-                                    .context = &verifier, .label = "verifying"});
+                      (struct sink){.takes_missing = true,
+                                    .judge_bad_row = warn_of_bad_row,
+                                    .judge_tier = refuse_empty,
+                                    .take = take,
+                                    .end_tier = check_constant_key,
+                                    .context = &verifier,
+                                    .label = "verifying"});
         ok = (sample == 0 || share_out_sample(&verifier.transfer, sample, err)) &&
              transfer_until(&verifier.transfer, 100, err) && redis_drain(session->redis, err);
         for (size_t i = 0; ok && i < filters.count; i++)

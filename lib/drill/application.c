@@ -1,7 +1,6 @@
 #include "drill/services.h"
 
 #include "base/signals.h"
-#include "source/list_lookup.h"
 
 enum { LOCAL_ENTRIES = 32 };
 /* The local TTL bounds the harm of a message that was lost. */
@@ -76,7 +75,7 @@ static struct connection *take_connection(struct application *application) {
 static bool keep_row(void *context, const struct item *item, struct error *err) {
     (void)err;
     struct client *client = context;
-    if (item->note == 0) { /* the first row wins */
+    if (item->earlier_rows == 0) { /* the first row wins */
         client->value.length = 0;
         buffer_add(&client->value, item->value);
         client->item = (struct item){
@@ -95,12 +94,13 @@ enum row database_load(struct client *client, const struct entry *entry) {
     source.session = &connection->session;
     source.scratch = (struct buffer){0};
     source.session->loop.deadline = application->ends_at + LAST_QUERY_GRACE;
-    struct lookup *lookup = lookup_create(&source, keep_row, client);
+    struct lookup *lookup =
+        source.kind->lookup_open(&source, SESSION_PACERS(source.session), keep_row, NULL, client);
     struct error err;
-    const bool ok =
-        lookup_add(lookup, &(struct item){.key = entry->key, .parts = entry->parts}, &err) &&
-        lookup_flush(lookup, &err);
-    lookup_free(lookup);
+    const bool ok = source.kind->lookup_add(
+                        lookup, &(struct item){.key = entry->key, .parts = entry->parts}, &err) &&
+                    source.kind->lookup_flush(lookup, &err);
+    source.kind->lookup_close(lookup);
     buffer_free(&source.scratch);
     if (!ok && clock_now() < source.session->loop.deadline) /* else the run is simply over */
         client->error = err;

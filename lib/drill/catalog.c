@@ -59,7 +59,7 @@ static bool adopt(struct catalog *catalog, size_t index, struct key_set *seen, s
     source->tier = tier;
     struct spool list = source->items;
     source->items = (struct spool){0};
-    source->count = 0;
+    source->count = source->total = 0;
     bool ok = true;
     for (uint64_t offset = 0;
          ok && offset < spool_size(&list) && catalog->hot_count < HOT_ENTRIES;) {

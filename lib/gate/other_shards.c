@@ -39,7 +39,7 @@ bool other_shards_open(struct other_shards *others, struct session *session,
     for (struct source *source = sources->at; source < sources->at + sources->count; source++) {
         const struct tier *tier = source->tier;
         others->plan_hash = hash_on(hash_on(others->plan_hash, tier->key.text), tier->query.text);
-        if (tier_has_list(tier) && tier->hot_keys.query.text == NULL)
+        if (source->kind->has_entries && tier->hot_keys.query.text == NULL)
             others->plan_hash += spool_size(&source->items);
         if (tier->ttl.base >= 1)
             others->ttl = fmin(others->ttl, tier->ttl.base);

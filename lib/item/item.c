@@ -5,7 +5,7 @@
 enum { PREFETCH_DISTANCE = 8, ITEMS_A_POLL = 4096 };
 
 struct __attribute__((packed, may_alias)) header {
-    uint64_t note;
+    uint64_t any;
     uint32_t words, key, parts, value;
     uint8_t kind;
 };
@@ -27,7 +27,7 @@ static char *put(char *room, struct slice bytes) {
 }
 
 static struct header header_of(const struct item *item) {
-    return (struct header){item->note,
+    return (struct header){item->any,
                            item->words,
                            (uint32_t)item->key.length,
                            (uint32_t)item->parts.length,
@@ -46,7 +46,7 @@ static void unpack(const char *bytes, enum key_state state, struct item *item) {
     item->kind = header->kind;
     item->state = state;
     item->words = header->words;
-    item->note = header->note;
+    item->any = header->any;
     item->key = (struct slice){bytes + sizeof *header, header->key};
     item->parts = (struct slice){item->key.data + header->key, header->parts};
     item->value = (struct slice){item->parts.data + header->parts, header->value};
@@ -92,7 +92,7 @@ void page_add(struct page *page, const struct item *item) {
 }
 
 struct item page_item(const struct page *page, size_t index) {
-    if (index + PREFETCH_DISTANCE < page->count) { /* a sorted page is walked all over its bytes */
+    if (index + PREFETCH_DISTANCE < page->count) { /* a sorted page is not read in byte order */
         const char *soon = page->bytes.data + page->slots[index + PREFETCH_DISTANCE].offset;
         __builtin_prefetch(soon);
         __builtin_prefetch(soon + sizeof(struct header) * 2);
@@ -113,7 +113,7 @@ static uint64_t order_of(struct slice parts, bool numeric) {
     return order;
 }
 
-/* A radix sort: Redis has only its queue to work on while this runs, and qsort outlasts that. */
+/* A radix sort: nothing is sent during the sort, and qsort is so slow that Redis would idle. */
 void page_sort(struct page *page, bool numeric) {
     uint64_t varying = 0;
     for (size_t i = 0; i < page->count; i++) {

@@ -14,19 +14,30 @@ enum item_kind {
 enum key_state {
     KEY_UNKNOWN, /* absent, or not asked about */
     KEY_DUE,     /* present, and in need of a new TTL */
-    KEY_BRIEF,   /* present and not due, but short-lived enough to be a marker */
+    KEY_BRIEF,   /* present and not due, but with a TTL so short that it may be a marker */
     KEY_LEFT,    /* to be left as it is */
 };
 
 struct item {
     enum item_kind kind;
     enum key_state state;
-    uint32_t words; /* in a collection's `value`, which is in wire format */
-    uint64_t note;  /* for whoever holds the item */
-    struct slice key, parts, value;
+    uint32_t words;            /* in a collection's `value`, which is in wire format */
+    union {                    /* an item needs only one of these at a time */
+        uint64_t any;          /* for code that only copies it */
+        uint64_t row_number;   /* in a query tier's result, from 1 */
+        uint64_t earlier_rows; /* how many rows a lookup has already given for the same entry */
+        uint64_t group;        /* where a lookup files the entry's rows */
+        uint64_t previous_row; /* within its group */
+        uint64_t fingerprint;  /* of the value, for write.recheck */
+        uint64_t tier_index;
+        struct {
+            uint32_t line, column; /* of an entry in its list */
+        };
+    };
+    struct slice key, parts, value; /* `parts` holds the values of the key's placeholders */
 };
 
-/* Items last for the call. */
+/* The item is valid only during the call. */
 typedef bool item_handler(void *context, const struct item *item, struct error *err);
 
 /* The size of what is stored, without the wire format. */
@@ -35,7 +46,7 @@ size_t item_bytes(const struct item *item);
 bool item_store(struct spool *spool, const struct item *item, struct error *err);
 bool item_load(struct spool *spool, uint64_t *offset, struct item *item, struct error *err);
 
-/* Hands on every item, and keeps the loop turning meanwhile. */
+/* Calls `handler` for every item, and serves the event loop now and then. */
 bool items_visit(struct spool *spool, struct loop *loop, item_handler *handler, void *context,
                  struct error *err);
 
@@ -52,7 +63,7 @@ struct page {
 
 void page_add(struct page *page, const struct item *item);
 struct item page_item(const struct page *page, size_t index);
-/* Puts entries near their order in an index, where neighbours share the database's pages. */
+/* Sorts entries roughly as an index does, so that a lookup reads fewer of the database's pages. */
 void page_sort(struct page *page, bool numeric);
 void page_clear(struct page *page);
 void page_free(struct page *page);

@@ -126,10 +126,6 @@ static bool store_entry(void *context, const struct item *entry, struct error *e
     return item_store(context, entry, err);
 }
 
-static bool keep_entry(void *context, const struct item *entry, struct error *err) {
-    return source_keep(context, entry, err);
-}
-
 /* The list's problems stay out of the session's, where they would end the job. */
 static bool read_faultless_list(struct source *source, struct error *err) {
     struct session *session = source->session;
@@ -162,9 +158,8 @@ bool list_entries_load(struct source *source, struct error *err) {
         lists->fault = *err;
         error_prefix(&lists->fault, "used the last good list");
     }
-    spool_clear(&source->items);
-    source->count = 0;
+    source_forget_items(source);
     source->is_counted =
-        items_visit(good, &session->loop, keep_entry, source, err) && spool_park(good, err);
+        items_visit(good, &session->loop, source_keep, source, err) && spool_park(good, err);
     return source->is_counted;
 }

@@ -1,7 +1,10 @@
-#include "source/list_lookup.h"
-
+/* The source of a tier that has a list. It reads the entries' rows in batches, on every connection
+ * at once. A batch is handed on only when its query has succeeded, so a cut-off result is never
+ * mistaken for missing rows. */
+#include "source/list_entries.h"
 #include "source/list_planner.h"
 #include "source/row_groups.h"
+#include "source/row_item.h"
 #include "sql/lexer.h"
 
 enum { BATCH_ENTRY_BYTES = 1 << 20, BATCH_ROW_BYTES = SPOOL_MEMORY * 3 / 4, NOTICE_DISTANCE = 4 };
@@ -10,7 +13,7 @@ enum { HIDE_ARRAY_FROM_BATCH = 10, LARGE_BATCH = 200 };
 
 struct batch {
     struct source *source;
-    struct page entries; /* each notes its group */
+    struct page entries;
     struct groups groups;
     struct arrays arrays;
     const char *params[TEMPLATE_MAX_NAMES];
@@ -19,13 +22,14 @@ struct batch {
 
 struct lookup {
     struct source *source;
+    struct pacer *row_pacer;
     item_handler *handler;
     key_notice *notice;
     void *context;
     size_t most;    /* entries in a batch */
     size_t fitting; /* entries whose rows should stay in memory, going by the last batch */
     struct item entry;
-    bool has_emitted; /* for `entry` */
+    uint64_t emitted; /* rows of `entry` */
     size_t filling, batch_count;
     struct batch batches[];
 };
@@ -36,7 +40,7 @@ static void forget_rows(void *context) {
 
 static bool file_row(void *context, const struct slice *cells, struct error *err) {
     struct batch *batch = context;
-    const struct item row = source_encode(batch->source, cells);
+    const struct item row = row_item(batch->source, cells);
     size_t number;
     const bool ok = !groups_find(&batch->groups, row.key, &number) ||
                     groups_add(&batch->groups, number, &row, err);
@@ -44,15 +48,16 @@ static bool file_row(void *context, const struct slice *cells, struct error *err
     return ok;
 }
 
-struct lookup *lookup_create(struct source *source, item_handler *handler, void *context) {
+static struct lookup *lookup_open(struct source *source, struct pacers pacers,
+                                  item_handler *handler, key_notice *notice, void *context) {
     const size_t count = source->session->pg_settings.connections,
                  names = source->tier->key.name_count;
     struct lookup *lookup = allocate(1, sizeof *lookup + count * sizeof(struct batch));
-    *lookup = (struct lookup){source, handler, .context = context, .fitting = SIZE_MAX,
-                              .batch_count = count};
+    *lookup = (struct lookup){
+        source, pacers.rows, handler, notice, context, .fitting = SIZE_MAX, .batch_count = count};
     /* Under a rate limit batches are small, so that rows are read just before they are written. */
-    lookup->most =
-        pacer_portion(&(struct pacer){.rate = source_pace(source)}, source->tier->write.batch);
+    lookup->most = pacer_portion(&(struct pacer){.rate = source_pace(source, pacers)},
+                                 source->tier->write.batch);
     for (struct batch *batch = lookup->batches; batch < lookup->batches + count; batch++)
         *batch = (struct batch){.source = source,
                                 .arrays.count = names,
@@ -65,12 +70,8 @@ struct lookup *lookup_create(struct source *source, item_handler *handler, void 
     return lookup;
 }
 
-void lookup_give_notice(struct lookup *lookup, key_notice *notice) {
-    lookup->notice = notice;
-}
-
-void lookup_free(struct lookup *lookup) {
-    for (size_t i = 0; lookup != NULL && i < lookup->batch_count; i++) {
+static void lookup_close(struct lookup *lookup) {
+    for (size_t i = 0; i < lookup->batch_count; i++) {
         pg_abandon(lookup->source->session->pg, &lookup->batches[i].query);
         page_free(&lookup->batches[i].entries);
         groups_free(&lookup->batches[i].groups);
@@ -83,8 +84,7 @@ static bool emit_row(void *context, const struct item *row, struct error *err) {
     struct lookup *lookup = context;
     struct item item = *row;
     item.state = lookup->entry.state;
-    item.note = lookup->has_emitted;
-    lookup->has_emitted = true;
+    item.earlier_rows = lookup->emitted++;
     return lookup->handler(lookup->context, &item, err);
 }
 
@@ -98,8 +98,8 @@ static bool complete(struct lookup *lookup, struct batch *batch, struct error *e
             lookup->notice(lookup->context, page_item(&batch->entries, i + NOTICE_DISTANCE).key);
         lookup->entry = page_item(&batch->entries, i);
         lookup->entry.kind = ITEM_MISSING;
-        lookup->has_emitted = false;
-        const size_t group = lookup->entry.note;
+        lookup->emitted = 0;
+        const size_t group = lookup->entry.group;
         if (groups_has_rows(&batch->groups, group)
                 ? !groups_emit(&batch->groups, group, lookup->source->tier, emit_row, lookup, err)
                 : !emit_row(lookup, &lookup->entry, err))
@@ -128,7 +128,7 @@ static bool submit(struct lookup *lookup, struct error *err) {
             return false;
         batch->query.sql = source->sql;
         batch->query.param_types = source->param_types;
-        if (!session_pace(session, &session->row_pacer, batch->groups.count, err) ||
+        if (!session_pace(session, lookup->row_pacer, batch->groups.count, err) ||
             !pg_start(session->pg, &batch->query, err))
             return false;
     }
@@ -136,12 +136,12 @@ static bool submit(struct lookup *lookup, struct error *err) {
     return complete(lookup, &lookup->batches[lookup->filling], err);
 }
 
-bool lookup_add(struct lookup *lookup, const struct item *entry, struct error *err) {
+static bool lookup_add(struct lookup *lookup, const struct item *entry, struct error *err) {
     struct batch *batch = &lookup->batches[lookup->filling];
     const size_t known = batch->groups.count;
     struct item filed = *entry;
-    filed.note = groups_open(&batch->groups, entry->key);
-    if (filed.note == known) /* asked twice, a join would give each row twice */
+    filed.group = groups_open(&batch->groups, entry->key);
+    if (filed.group == known) /* ask once, or a join would give each row twice */
         arrays_add(&batch->arrays, entry->parts);
     page_add(&batch->entries, &filed);
     const size_t full = MIN(lookup->most, lookup->fitting);
@@ -149,9 +149,32 @@ bool lookup_add(struct lookup *lookup, const struct item *entry, struct error *e
            submit(lookup, err);
 }
 
-bool lookup_flush(struct lookup *lookup, struct error *err) {
+static bool lookup_flush(struct lookup *lookup, struct error *err) {
     for (size_t i = 0; i < lookup->batch_count; i++)
         if (!submit(lookup, err))
             return false;
     return true;
 }
+
+static bool read_rows(struct source *source, struct spool *entries, item_handler *handler,
+                      void (*restart)(void *context), void *context, struct error *err) {
+    (void)restart;
+    struct lookup *lookup =
+        lookup_open(source, SESSION_PACERS(source->session), handler, NULL, context);
+    bool ok = true;
+    for (uint64_t offset = 0; ok && offset < spool_size(entries);) {
+        struct item entry;
+        ok = item_load(entries, &offset, &entry, err) && lookup_add(lookup, &entry, err);
+    }
+    ok = ok && lookup_flush(lookup, err);
+    lookup_close(lookup);
+    return ok;
+}
+
+static bool load(struct source *source, struct error *err) {
+    return row_item_bind(source, err) && list_entries_load(source, err) &&
+           spool_park(&source->items, err);
+}
+
+const struct source_kind list_source = {true,        load,       read_rows,    NULL,
+                                        lookup_open, lookup_add, lookup_flush, lookup_close};

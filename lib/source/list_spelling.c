@@ -101,16 +101,18 @@ static void forget_spelled(void *context) {
 }
 
 static void add_parts(struct spelling *spelling, struct page *page, const struct slice *values,
-                      uint64_t note) {
+                      struct place place) {
     spelling->scratch.length = 0;
     parts_join(values, spelling->source->tier->key.name_count, &spelling->scratch);
-    page_add(page, &(struct item){.note = note, .parts = buffer_slice(&spelling->scratch)});
+    page_add(page, &(struct item){.line = place.line,
+                                  .column = place.column,
+                                  .parts = buffer_slice(&spelling->scratch)});
 }
 
 static bool keep_spelled(void *context, const struct slice *cells, struct error *err) {
     (void)err;
     struct spelling *spelling = context;
-    add_parts(spelling, &spelling->spelled, cells, 0);
+    add_parts(spelling, &spelling->spelled, cells, (struct place){0});
     return true;
 }
 
@@ -151,11 +153,10 @@ static bool spell_range(struct spelling *spelling, size_t from, size_t to, struc
         if (middle > from)
             return spell_range(spelling, from, middle, err) &&
                    spell_range(spelling, middle, to, err);
-        const uint64_t note = page_item(&spelling->waiting, from).note;
+        const struct item entry = page_item(&spelling->waiting, from);
         err->kind = ERROR_PLAN;
         tier_failure(source->tier, (struct place){0}, err);
-        problems_add(problems,
-                     (struct place){spelling->file, (uint32_t)(note >> 32), (uint32_t)note}, err);
+        problems_add(problems, (struct place){spelling->file, entry.line, entry.column}, err);
         return true;
     }
     for (size_t i = 0; i < spelling->spelled.count; i++) {
@@ -180,7 +181,7 @@ bool spelling_flush(struct spelling *spelling, struct error *err) {
 bool spelling_add(struct spelling *spelling, const struct slice *values, struct place place,
                   struct error *err) {
     spelling->file = place.file;
-    add_parts(spelling, &spelling->waiting, values, (uint64_t)place.line << 32 | place.column);
+    add_parts(spelling, &spelling->waiting, values, place);
     return spelling->waiting.count < spelling->source->tier->write.batch ||
            spelling_flush(spelling, err);
 }

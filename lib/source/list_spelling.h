@@ -1,6 +1,6 @@
-/* Decides who spells a tier's entries: we do for integers, text and UUIDs, and the server for the
- * rest. Where equal values can be spelled in several ways (citext, numeric, char(n), a collation
- * that ignores case), the spelling that counts is the row's, so the server looks that up. */
+/* Converts list entries to PostgreSQL's text form, so that `007` and `7` give one key. Integers,
+ * text and UUIDs are converted here, and other types by the server. Where equal values can differ
+ * in text (citext, numeric, char(n), a collation that ignores case), the row's text is used. */
 #pragma once
 
 #include "source/source.h"
@@ -8,9 +8,9 @@
 struct spelling {
     struct source *source;
     enum column_type types[TEMPLATE_MAX_NAMES];
-    const char *sql; /* NULL if we spell them ourselves */
+    const char *sql; /* NULL if the server is not needed */
     bool joins_rows;
-    struct page waiting; /* each notes its line and column */
+    struct page waiting;
     const char *file;
     struct page spelled;
     struct buffer scratch;

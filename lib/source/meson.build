@@ -5,6 +5,7 @@ sources = files(
   'list_spelling.c',
   'query_rows.c',
   'row_groups.c',
+  'row_item.c',
   'source.c',
   'statement.c',
 )

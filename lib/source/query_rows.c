@@ -1,7 +1,7 @@
-#include "source/query_rows.h"
-
+/* The source of a tier that has no list: one COPY of its whole query. */
 #include "base/log.h"
 #include "source/row_groups.h"
+#include "source/row_item.h"
 
 enum { PROGRESS_ROWS = 4096 };
 static const double LONGEST_PAUSE = 1, LONGEST_HOLD = 30;
@@ -9,8 +9,8 @@ static const double LONGEST_PAUSE = 1, LONGEST_HOLD = 30;
 /* A row with no key can only be named by its number. */
 static struct item encode_numbered(struct source *source, const struct slice *cells,
                                    uint64_t number) {
-    struct item item = source_encode(source, cells);
-    item.note = number;
+    struct item item = row_item(source, cells);
+    item.row_number = number;
     return item;
 }
 
@@ -50,8 +50,9 @@ static bool on_row(void *context, const struct slice *cells, struct error *err) 
     return ok;
 }
 
-bool query_rows_all(struct source *source, item_handler *handler, void (*restart)(void *context),
-                    void *context, struct error *err) {
+static bool read_rows(struct source *source, struct spool *entries, item_handler *handler,
+                      void (*restart)(void *context), void *context, struct error *err) {
+    (void)entries;
     struct session *session = source->session;
     struct query_read scan = {source, handler, restart, context,
                               .query = {.mode = PG_COPY,
@@ -70,30 +71,19 @@ bool query_rows_all(struct source *source, item_handler *handler, void (*restart
     return ok;
 }
 
-static void forget_items(void *context) {
-    struct source *source = context;
-    spool_clear(&source->items);
-    source->count = 0;
-}
-
-static bool keep_item(void *context, const struct item *item, struct error *err) {
-    return source_keep(context, item, err);
-}
-
-bool query_rows_stage(struct source *source, struct error *err) {
-    if (!source->is_counted)
-        source->is_counted = query_rows_all(source, keep_item, forget_items, source, err) &&
-                             spool_park(&source->items, err);
-    return source->is_counted;
-}
-
-bool query_rows_can_stream(const struct source *source) {
-    return source->tier->key.name_count > 0 && !value_takes_many_rows(&source->tier->value);
-}
+/* A query that fills the source's items while they are being used. It pauses for a slow reader, but
+ * only briefly, as its transaction must end soon. After that the remaining rows go to disk. */
+struct stream {
+    struct source *source;
+    struct pg_query query;
+    struct watcher stall_timer;
+    double paused_at;
+    bool spills;
+};
 
 static void on_stream_start(void *context) {
     struct stream *stream = context;
-    forget_items(stream->source);
+    source_forget_items(stream->source);
     stream->spills = false;
 }
 
@@ -128,21 +118,10 @@ static void spool_after_stall(void *owner, short events) {
     stream->query.paused = false;
 }
 
-bool stream_start(struct stream *stream, struct source *source, struct error *err) {
-    *stream = (struct stream){
-        .source = source,
-        .query = {.mode = PG_COPY,
-                  .sql = source->sql,
-                  .cell_count = source->cell_count,
-                  .on_start = on_stream_start,
-                  .on_row = on_stream_row,
-                  .context = stream},
-        .stall_timer = {.arm = stall_deadline, .fire = spool_after_stall, .owner = stream}};
-    loop_watch(&source->session->loop, &stream->stall_timer);
-    return pg_start(source->session->pg, &stream->query, err);
-}
-
-bool stream_await(struct stream *stream, uint64_t *offset, bool *restarted, struct error *err) {
+/* Waits until there are items at `*offset`, or the query is done. After an outage it starts the
+ * query again from its first row, and sets `*restarted`. */
+static bool await_items(struct stream *stream, uint64_t *offset, bool *restarted,
+                        struct error *err) {
     struct session *session = stream->source->session;
     *restarted = false;
     while (stream->query.state == PG_FAILED ||
@@ -159,16 +138,45 @@ bool stream_await(struct stream *stream, uint64_t *offset, bool *restarted, stru
     return true;
 }
 
-void stream_release(struct stream *stream, uint64_t *offset) {
-    if (*offset < spool_size(&stream->source->items))
-        return;
-    spool_clear(&stream->source->items);
-    *offset = 0;
-    stream->query.paused = false;
+static bool stream_rows(struct source *source, struct stream_reader reader, struct error *err) {
+    struct session *session = source->session;
+    struct stream stream = {
+        .source = source,
+        .query = {.mode = PG_COPY,
+                  .sql = source->sql,
+                  .cell_count = source->cell_count,
+                  .on_start = on_stream_start,
+                  .on_row = on_stream_row,
+                  .context = &stream},
+        .stall_timer = {.arm = stall_deadline, .fire = spool_after_stall, .owner = &stream}};
+    loop_watch(&session->loop, &stream.stall_timer);
+    bool ok = pg_start(session->pg, &stream.query, err), restarted;
+    while (ok && (ok = await_items(&stream, reader.offset, &restarted, err))) {
+        if (restarted)
+            reader.restart(reader.context);
+        if (*reader.offset == spool_size(&source->items))
+            break;
+        ok = reader.take(reader.context, err);
+        if (*reader.offset >= spool_size(&source->items)) {
+            spool_clear(&source->items);
+            *reader.offset = 0;
+            stream.query.paused = false;
+        }
+        ok = ok && reader.use(reader.context, err);
+    }
+    pg_abandon(session->pg, &stream.query);
+    loop_unwatch(&session->loop, &stream.stall_timer);
+    spool_free(&source->items);
+    return ok;
 }
 
-void stream_close(struct stream *stream) {
-    struct session *session = stream->source->session;
-    pg_abandon(session->pg, &stream->query);
-    loop_unwatch(&session->loop, &stream->stall_timer);
+static bool load(struct source *source, struct error *err) {
+    const struct tier *tier = source->tier;
+    if (!row_item_bind(source, err))
+        return false;
+    source->sql = arena_printf(&source->arena, "COPY (%s) TO STDOUT", source->sql);
+    source->can_stream = tier->key.name_count > 0 && !value_takes_many_rows(&tier->value);
+    return true;
 }
+
+const struct source_kind query_source = {.load = load, .read = read_rows, .stream = stream_rows};

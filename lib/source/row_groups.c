@@ -19,7 +19,7 @@ bool groups_find(const struct groups *groups, struct slice key, size_t *number) 
 
 bool groups_add(struct groups *groups, size_t number, const struct item *row, struct error *err) {
     struct item linked = *row;
-    linked.note = groups->last_rows[number];
+    linked.previous_row = groups->last_rows[number];
     groups->last_rows[number] = spool_size(&groups->rows) + 1;
     return item_store(&groups->rows, &linked, err);
 }
@@ -30,12 +30,12 @@ bool groups_has_rows(const struct groups *groups, size_t number) {
 
 /* Fills `chain` with the offsets of the key's rows, last first. */
 static bool follow_chain(struct groups *groups, size_t number, size_t *length, struct error *err) {
-    struct item row = {.note = groups->last_rows[number]};
-    for (*length = 0; row.note != 0; ++*length) {
+    struct item row = {.previous_row = groups->last_rows[number]};
+    for (*length = 0; row.previous_row != 0; ++*length) {
         groups->chain =
             grow(groups->chain, *length, &groups->chain_capacity, sizeof *groups->chain);
-        groups->chain[*length] = row.note - 1;
-        if (!item_load(&groups->rows, &(uint64_t){row.note - 1}, &row, err))
+        groups->chain[*length] = row.previous_row - 1;
+        if (!item_load(&groups->rows, &(uint64_t){row.previous_row - 1}, &row, err))
             return false;
     }
     return true;

@@ -6,7 +6,7 @@
 
 /* Zero is empty. */
 struct groups {
-    struct spool rows;         /* each notes the offset, from 1, of the key's row before it */
+    struct spool rows;         /* `previous_row` is an offset here plus 1, or 0 for a key's first */
     struct number_map numbers; /* from the key's hash, counted from 1 */
     uint64_t *last_rows;
     size_t count, capacity;

@@ -1,57 +1,6 @@
 #include "source/source.h"
 
-#include "source/list_entries.h"
-
-/* Redis keeps a score of these types as it is. */
-enum { FLOAT4_OID = 700, FLOAT8_OID = 701 };
-
 enum { POSSIBLE_CLASHES_NAMED = 3 };
-
-static bool bind_columns(struct source *source, struct error *err) {
-    const struct tier *tier = source->tier;
-    const struct columns *columns = &source->statement.description.columns;
-    for (size_t i = 0; i < tier->key.name_count; i++)
-        if (!columns_find(columns, tier->key.names[i],
-                          show("the key uses {%s}", tier->key.names[i]).text, &source->key_cells[i],
-                          err))
-            return tier_failure(tier, tier->key_place, err);
-    for (size_t i = 0; i < tier->key.name_count; i++)
-        source->form->is_integer[i] = type_is_integer(columns->at[source->key_cells[i]].type);
-    return encoder_bind(&source->encoder, &tier->value, columns, &source->arena, err) ||
-           tier_failure(tier, tier->value_place, err);
-}
-
-static void build_sql(struct source *source) {
-    const struct encoder *encoder = &source->encoder;
-    struct buffer select = {0};
-    if (encoder->server_json_count == 0) {
-        buffer_add(&select, slice_of(source->statement.body));
-    } else {
-        buffer_add(&select, LITERAL("SELECT q.*"));
-        for (size_t i = 0; i < encoder->server_json_count; i++)
-            buffer_printf(&select, ", pg_catalog.to_json(q.c%zu)", encoder->server_json[i]);
-        buffer_add(&select, LITERAL(" FROM "));
-        statement_add_as_table(&source->statement, &select);
-    }
-    source->cell_count = source->statement.description.columns.count + encoder->server_json_count;
-    source->sql =
-        arena_printf(&source->arena, tier_has_list(source->tier) ? "%s" : "COPY (%s) TO STDOUT",
-                     buffer_text(&select));
-    buffer_free(&select);
-}
-
-static bool open_source(struct source *source, struct error *err) {
-    const struct tier *tier = source->tier;
-    struct place place;
-    if (!statement_prepare(&source->statement, source->session, &tier->query, &source->arena,
-                           &place, err))
-        return err->kind != ERROR_INTERRUPTED && tier_failure(tier, place, err);
-    if (!bind_columns(source, err))
-        return false;
-    build_sql(source);
-    return !tier_has_list(tier) ||
-           (list_entries_load(source, err) && spool_park(&source->items, err));
-}
 
 static void open_clashes(struct sources *sources) {
     struct key_form *forms = allocate(sources->count, sizeof *forms);
@@ -76,14 +25,15 @@ bool sources_open(struct sources *sources, struct session *session, struct error
             continue;
         result->tiers[sources->count] = (struct tier_result){
             .name = tier->name, .avoid = tier->ttl.avoid, .timezone = tier->ttl.timezone};
-        sources->at[sources->count++] = (struct source){.session = session, .tier = tier};
+        sources->at[sources->count++] = (struct source){
+            session, tier, .kind = tier_has_list(tier) ? &list_source : &query_source};
     }
     result->tier_count = sources->count;
     open_clashes(sources);
     for (size_t i = 0; i < sources->count; i++) {
         struct source *source = &sources->at[i];
         const size_t known_problems = session->problems->total;
-        if (!open_source(source, err)) {
+        if (!source->kind->load(source, err)) {
             result->tiers[i].failed = err->kind != ERROR_INTERRUPTED;
             if (err->kind != ERROR_PLAN)
                 return false;
@@ -108,48 +58,7 @@ void sources_free(struct sources *sources) {
     *sources = (struct sources){0};
 }
 
-static void warn_of_score(struct source *source, struct slice key, const struct slice *cells) {
-    const struct encoded_column *fields = source->encoder.fields;
-    const uint32_t type = source->statement.description.columns.at[fields[0].cell].oid;
-    if (type == FLOAT4_OID || type == FLOAT8_OID || !score_may_be_rounded(cells[fields[0].cell]))
-        return;
-    source->has_large_score = true;
-    session_warn(
-        source->session,
-        "tier %s: member %s of key %s is the first with a score beyond 2^53, %s; Redis rounds "
-        "such scores, so different ones may become equal. Use smaller scores, such as "
-        "milliseconds or a rank",
-        show_quoted(slice_of(source->tier->name)).text, show_quoted(cells[fields[1].cell]).text,
-        show_quoted(key).text, show_quoted(cells[fields[0].cell]).text);
-}
-
-/* Adds the row's value to the scratch buffer, or the reason that it has none. */
-static enum item_kind add_value(struct source *source, const struct slice *cells, uint32_t *words) {
-    struct buffer *out = &source->scratch;
-    const uint64_t most = source->tier->write.max_value_size;
-    const size_t start = out->length;
-    size_t size = encoder_least_size(&source->encoder, cells);
-    const bool is_worth_copying = size <= MAX(most, SPOOL_MEMORY);
-    if (is_worth_copying) {
-        if (!encoder_encode(&source->encoder, cells, out, words))
-            return ITEM_BAD;
-        const struct slice value = slice_from(buffer_slice(out), start);
-        if (value.length <= most)
-            return ITEM_VALUE;
-        size = item_bytes(&(struct item){.words = *words, .value = value});
-        if (size <= most)
-            return ITEM_VALUE;
-    }
-    out->length = start;
-    *words = 0;
-    buffer_printf(out, "the value has %s%s, which is over write.max_value_size",
-                  is_worth_copying ? "" : "at least ", show_counted(size, "byte").text);
-    return ITEM_BAD;
-}
-
-/* Whether other key cells have given the same name. If so, `*bad` says so. It has no key, since the
- * key stays with the row that came first. */
-static bool find_clash(struct source *source, const struct slice *values, struct slice key,
+bool source_find_clash(struct source *source, const struct slice *values, struct slice key,
                        struct item *bad) {
     struct buffer reason = {0};
     const enum clash clash = clashes_note(source->clashes, source->form, values, key, &reason);
@@ -165,52 +74,37 @@ static bool find_clash(struct source *source, const struct slice *values, struct
     return clash == CLASH_CERTAIN;
 }
 
-struct item source_encode(struct source *source, const struct slice *cells) {
-    const struct tier *tier = source->tier;
-    struct buffer *out = &source->scratch;
-    struct slice values[TEMPLATE_MAX_NAMES];
-    out->length = 0;
-    for (size_t i = 0; i < tier->key.name_count; i++) {
-        values[i] = cells[source->key_cells[i]];
-        if (values[i].data == NULL) {
-            buffer_printf(out, "key column %s is NULL", tier->key.names[i]);
-            return (struct item){.kind = ITEM_BAD, .key = LITERAL(""), .value = buffer_slice(out)};
-        }
-    }
-    template_render(&tier->key, values, out);
-    const size_t key_end = out->length;
-    struct item clash;
-    if (source->form->may_clash && find_clash(source, values, buffer_slice(out), &clash))
-        return clash;
-    if (tier->write.recheck ||
-        tier->write.rebuild_lock.key.text != NULL) /* nothing else needs them */
-        parts_join(values, tier->key.name_count, out);
-    const size_t parts_end = out->length;
-    struct item item = {0};
-    item.kind = add_value(source, cells, &item.words);
-    item.value = slice_from(buffer_slice(out), parts_end);
-    item.key = (struct slice){buffer_slice(out).data, key_end};
-    item.parts = (struct slice){item.key.data + key_end, parts_end - key_end};
-    if (tier->value.type == STORED_ZSET && item.kind == ITEM_VALUE && !source->has_large_score)
-        warn_of_score(source, item.key, cells);
-    return item;
-}
-
-double source_pace(const struct source *source) {
-    const double rows = source->session->row_pacer.rate,
-                 keys = source->session->key_pacer.rate / (double)tier_copies(source->tier);
+double source_pace(const struct source *source, struct pacers pacers) {
+    const double rows = pacers.rows->rate,
+                 keys = pacers.keys->rate / (double)tier_copies(source->tier);
     return fmin(rows > 0 ? rows : NEVER, keys > 0 ? keys : NEVER);
 }
 
-bool source_keep(struct source *source, const struct item *item, struct error *err) {
+bool source_keep(void *context, const struct item *item, struct error *err) {
+    struct source *source = context;
     struct item clash;
     if (source->form->may_clash && item->kind == ITEM_ENTRY) {
         struct slice values[TEMPLATE_MAX_NAMES];
         parts_split(item->parts, source->tier->key.name_count, values);
-        item = find_clash(source, values, item->key, &clash) ? &clash : item;
+        item = source_find_clash(source, values, item->key, &clash) ? &clash : item;
     }
+    source->total++;
     source->count += shard_owns(source->session->options->shard, item->key);
     return item_store(&source->items, item, err);
+}
+
+void source_forget_items(void *context) {
+    struct source *source = context;
+    spool_clear(&source->items);
+    source->count = source->total = 0;
+}
+
+bool source_count(struct source *source, struct error *err) {
+    if (!source->is_counted) /* a kind that has entries is counted when it is loaded */
+        source->is_counted =
+            source->kind->read(source, NULL, source_keep, source_forget_items, source, err) &&
+            spool_park(&source->items, err);
+    return source->is_counted;
 }
 
 bool source_failure(const struct source *source, const struct pg_query *query, struct error *err) {

@@ -1,13 +1,59 @@
-/* A tier that is bound to its query's columns, with its list loaded. */
+/* Where a tier's items come from. Each kind of source is a table of operations. */
 #pragma once
 
 #include "item/item.h"
 #include "key/clashes.h"
 #include "source/statement.h"
 
+struct source;
+struct lookup;
+
+/* The rate limits that a read obeys. */
+struct pacers {
+    struct pacer *rows;
+    const struct pacer *keys;
+};
+
+#define SESSION_PACERS(session) ((struct pacers){&(session)->row_pacer, &(session)->key_pacer})
+
+struct stream_reader {
+    uint64_t *offset;                               /* of the next of the source's `items` */
+    bool (*take)(void *context, struct error *err); /* copies some items, and moves `*offset` on */
+    bool (*use)(void *context, struct error *err);  /* follows each `take`, and may wait */
+    void (*restart)(void *context);                 /* the items begin again, after an outage */
+    void *context;
+};
+
+/* Is told of a key just before the handler gets it, to prefetch what the handler needs. */
+typedef void key_notice(void *context, struct slice key);
+
+struct source_kind {
+    /* Whether keys are known before their rows. If so, `items` holds entries, which are looked up.
+     */
+    bool has_entries;
+    /* Checks the tier against its server, and loads its entries if it has any. */
+    bool (*load)(struct source *source, struct error *err);
+    /* Reads the rows of `entries`, or all rows if the kind has no entries. `restart` says that the
+     * items so far were a cut-off result. Neither callback may wait. */
+    bool (*read)(struct source *source, struct spool *entries, item_handler *handler,
+                 void (*restart)(void *context), void *context, struct error *err);
+    /* Hands on all items while they are being read. Only for a source that `can_stream`. */
+    bool (*stream)(struct source *source, struct stream_reader reader, struct error *err);
+    /* Only with `has_entries`. `handler` gets each entry's value, bad row or absence, in the order
+     * of the entries. `notice` may be NULL. Adding and flushing may wait, and call the handler. */
+    struct lookup *(*lookup_open)(struct source *source, struct pacers pacers,
+                                  item_handler *handler, key_notice *notice, void *context);
+    bool (*lookup_add)(struct lookup *lookup, const struct item *entry, struct error *err);
+    bool (*lookup_flush)(struct lookup *lookup, struct error *err);
+    void (*lookup_close)(struct lookup *lookup); /* cancels what is running */
+};
+
+extern const struct source_kind list_source, query_source;
+
 struct source {
     struct session *session;
     const struct tier *tier;
+    const struct source_kind *kind;
     struct statement statement;
     size_t key_cells[TEMPLATE_MAX_NAMES];
     struct key_form *form;
@@ -15,14 +61,15 @@ struct source {
     uint64_t possible_clashes;
     struct encoder encoder;
     const char *sql;             /* a list's lookup, or the COPY of a query tier */
-    const uint32_t *param_types; /* NULL unless `sql` no longer implies them */
+    const uint32_t *param_types; /* set if the server cannot infer them from `sql` */
     size_t cell_count;
     struct spool
-        items;       /* every shard's: a list's entries, or a query's rows once they are staged */
+        items;       /* of all shards: a list's entries, or a query's rows once they are counted */
     bool is_counted; /* `items` is complete */
-    uint64_t count;  /* of those in this shard */
-    bool id_is_cast; /* the first key column is text, but its parameter is not */
-    bool has_large_score;            /* and a warning has named it */
+    bool can_stream; /* items can be used before the last one is read */
+    uint64_t count, total;           /* of the items: this shard's, and all */
+    bool id_is_cast;                 /* the first key column is text, but its parameter is not */
+    bool has_large_score;            /* a warning has named a score that Redis will round */
     uint64_t lookups, large_lookups; /* queries so far */
     struct buffer scratch;
     struct arena arena;
@@ -40,11 +87,16 @@ struct sources {
 bool sources_open(struct sources *sources, struct session *session, struct error *err);
 void sources_free(struct sources *sources);
 
-/* Turns a row into a value or a bad item, which lasts until the next call. */
-struct item source_encode(struct source *source, const struct slice *cells);
+/* Reads all items into `items`, unless they are there already. */
+bool source_count(struct source *source, struct error *err);
+/* Add to `items`, and empty it. `context` is the source, so that they can serve as callbacks. */
+bool source_keep(void *context, const struct item *item, struct error *err);
+void source_forget_items(void *context);
+/* Whether other placeholder values have given the same key. If so, `*bad` becomes a bad row that
+ * says so. That row has no key, since the key belongs to the row that came first. */
+bool source_find_clash(struct source *source, const struct slice *values, struct slice key,
+                       struct item *bad);
 /* The items a second that the rate limits let through, or NEVER. */
-double source_pace(const struct source *source);
-/* Adds to `items`. */
-bool source_keep(struct source *source, const struct item *item, struct error *err);
+double source_pace(const struct source *source, struct pacers pacers);
 /* Names the tier in an error that `query` caused. Returns false. */
 bool source_failure(const struct source *source, const struct pg_query *query, struct error *err);

@@ -1,4 +1,5 @@
 sources = files(
   'accounts.c',
+  'judges.c',
   'transfer.c',
 )

@@ -1,8 +1,6 @@
 #include "transfer/transfer.h"
 
 #include "base/log.h"
-#include "source/list_lookup.h"
-#include "source/query_rows.h"
 #include "transfer/accounts.h"
 
 /* A list's pages begin with one batch, so that the hottest keys go first and at once. They grow,
@@ -17,8 +15,11 @@ static const double PACED_PAGE_SECONDS = 1;
 
 void transfer_open(struct transfer *transfer, struct session *session,
                    const struct sources *sources, struct tier_result *results, struct sink sink) {
-    *transfer = (struct transfer){session, sink, allocate(sources->count, sizeof(struct flow)),
-                                  .flow_count = sources->count};
+    const struct transfer_settings settings = {session->options->shard, SESSION_PACERS(session),
+                                               &session->random};
+    *transfer =
+        (struct transfer){session, sink, settings, allocate(sources->count, sizeof(struct flow)),
+                          .flow_count = sources->count};
     for (size_t i = 0; i < sources->count; i++) {
         struct source *source = &sources->at[i];
         results[i].tally = (struct tally){.planned = source->is_counted ? source->count : 0,
@@ -40,8 +41,8 @@ static bool stage(struct flow *flow, struct error *err) {
     struct tally *tally = &flow->result->tally;
     if (tally->is_known)
         return true;
-    tally->is_known = query_rows_stage(flow->source, err);
-    tally->planned = tally->is_known ? flow->source->count : 0;
+    tally->is_known = source_count(flow->source, err);
+    tally->planned = tally->is_known ? flow_size(flow) : 0;
     flow->result->failed = !tally->is_known && err->kind != ERROR_INTERRUPTED;
     return tally->is_known;
 }
@@ -51,9 +52,13 @@ bool transfer_count(struct transfer *transfer, uint64_t *total, struct error *er
     for (size_t i = 0; i < transfer->flow_count; i++) {
         if (!stage(&transfer->flows[i], err))
             return false;
-        *total += transfer->flows[i].source->count;
+        *total += flow_size(&transfer->flows[i]);
     }
     return true;
+}
+
+static double pace_of(const struct flow *flow) {
+    return source_pace(flow->source, flow->transfer->settings.pacers);
 }
 
 static size_t next_page_size(struct flow *flow) {
@@ -64,14 +69,14 @@ static size_t next_page_size(struct flow *flow) {
                           : MIN(flow->page_size * PAGE_GROWTH, LIST_PAGE_ITEMS);
     const double seconds =
         holds_locks ? fmin(PACED_PAGE_SECONDS, write->rebuild_lock.ttl / 4) : PACED_PAGE_SECONDS;
-    return (size_t)fmin((double)flow->page_size, ceil(source_pace(flow->source) * seconds));
+    return (size_t)fmin((double)flow->page_size, ceil(pace_of(flow) * seconds));
 }
 
 /* Takes items until the page is full, or the flow has reached position `end`. */
 static bool fill_page(struct flow *flow, struct spool *items, uint64_t end, struct error *err) {
     struct page *page = &flow->transfer->page;
     const size_t size = next_page_size(flow);
-    const size_t bytes = tier_has_list(flow->source->tier) ? LIST_PAGE_BYTES : ROW_PAGE_BYTES;
+    const size_t bytes = flow->source->kind->has_entries ? LIST_PAGE_BYTES : ROW_PAGE_BYTES;
     page_clear(page);
     for (size_t seen = 0;
          seen < LIST_PAGE_ITEMS && page->count < size && page->bytes.length < bytes &&
@@ -105,14 +110,13 @@ static void show_progress(const struct transfer *transfer) {
 
 static bool move_item(struct flow *flow, const struct item *item, struct lookup *lookup,
                       struct error *err) {
-    struct session *session = flow->transfer->session;
+    const struct transfer *transfer = flow->transfer;
     if (lookup != NULL && item->kind == ITEM_ENTRY && item->state != KEY_LEFT)
-        return lookup_add(lookup, item, err);
+        return flow->source->kind->lookup_add(lookup, item, err);
     /* One statement cannot be slowed without keeping its transaction open, so its rows are
      * read at once and released at the limit's pace. */
-    return (tier_has_list(flow->source->tier) || item->state == KEY_LEFT ||
-            flow->transfer->sink.role == SINK_GLANCES ||
-            session_pace(session, &session->row_pacer, 1, err)) &&
+    return (flow->source->kind->has_entries || item->state == KEY_LEFT ||
+            session_pace(transfer->session, transfer->settings.pacers.rows, 1, err)) &&
            accounts_deliver(flow, item, err);
 }
 
@@ -123,11 +127,10 @@ static bool move_page(struct flow *flow, struct lookup *lookup, struct error *er
     const struct write_rule *write = &source->tier->write;
     struct page *page = &transfer->page;
     if (lookup != NULL && page->count > write->batch)
-        page_sort(page, type_is_integer(
-                            source->statement.description.columns.at[source->key_cells[0]].type));
+        page_sort(page, source->form->is_integer[0]);
     if (sink->screen != NULL && !sink->screen(sink->context, flow, page, err))
         return false;
-    const size_t progress_every = (size_t)fmin(1024, ceil(source_pace(source) / 20));
+    const size_t progress_every = (size_t)fmin(1024, ceil(pace_of(flow) / 20));
     for (size_t i = 0; i < page->count; i++) {
         const struct item item = page_item(page, i);
         if (!move_item(flow, &item, lookup, err))
@@ -138,66 +141,51 @@ static bool move_page(struct flow *flow, struct lookup *lookup, struct error *er
     page_clear(page); /* a very large value must not wait there while rows are read */
     if (sink->end_page == NULL || (!write->recheck && write->rebuild_lock.key.text == NULL))
         return loop_wait(&transfer->session->loop, 0, err);
-    return (lookup == NULL || lookup_flush(lookup, err)) &&
+    return (lookup == NULL || source->kind->lookup_flush(lookup, err)) &&
            sink->end_page(sink->context, flow, err);
 }
 
-static bool deliver(void *context, const struct item *item, struct error *err) {
-    return accounts_deliver(context, item, err);
-}
-
-static void expect(void *context, struct slice key) {
-    accounts_expect(context, key);
-}
-
 static bool move_stored(struct flow *flow, struct spool *items, uint64_t end, struct error *err) {
-    const bool reads_rows =
-        tier_has_list(flow->source->tier) && flow->transfer->sink.role != SINK_USES_KEYS;
-    struct lookup *lookup = reads_rows ? lookup_create(flow->source, deliver, flow) : NULL;
-    if (lookup != NULL)
-        lookup_give_notice(lookup, expect);
+    const struct source_kind *kind = flow->source->kind;
+    struct lookup *lookup = NULL;
+    if (kind->has_entries && !flow->transfer->sink.needs_only_keys)
+        lookup = kind->lookup_open(flow->source, flow->transfer->settings.pacers, accounts_deliver,
+                                   accounts_expect, flow);
     bool ok = true;
     while (ok && flow->position < end && flow->offset < spool_size(items))
         ok = fill_page(flow, items, end, err) && move_page(flow, lookup, err);
-    ok = ok && (lookup == NULL || lookup_flush(lookup, err));
-    lookup_free(lookup);
+    ok = ok && (lookup == NULL || kind->lookup_flush(lookup, err));
+    if (lookup != NULL)
+        kind->lookup_close(lookup);
     return ok && spool_park(items, err);
 }
 
-static bool move_streamed(struct flow *flow, struct error *err) {
-    struct stream stream;
-    struct spool *items = &flow->source->items;
-    bool ok = stream_start(&stream, flow->source, err), restarted;
-    while (ok && (ok = stream_await(&stream, &flow->offset, &restarted, err))) {
-        if (restarted)
-            accounts_restart(flow);
-        if (flow->offset == spool_size(items))
-            break;
-        ok = fill_page(flow, items, UINT64_MAX, err);
-        stream_release(&stream, &flow->offset);
-        ok = ok && move_page(flow, NULL, err);
-    }
-    flow->has_rows = stream.query.rows > 0;
-    flow->result->tally.is_known = ok;
-    stream_close(&stream);
-    spool_free(items);
-    return ok;
+static bool take_streamed(void *context, struct error *err) {
+    struct flow *flow = context;
+    return fill_page(flow, &flow->source->items, UINT64_MAX, err);
+}
+
+static bool move_streamed(void *context, struct error *err) {
+    return move_page(context, NULL, err);
 }
 
 static bool advance(struct flow *flow, uint64_t end, struct error *err) {
     struct source *source = flow->source;
     const struct sink *sink = &flow->transfer->sink;
-    if (!source->is_counted && query_rows_can_stream(source) && isinf(source_pace(source))) {
-        if (!move_streamed(flow, err))
+    if (!source->is_counted && source->can_stream && isinf(pace_of(flow))) {
+        const struct stream_reader reader = {&flow->offset, take_streamed, move_streamed,
+                                             accounts_restart, flow};
+        flow->result->tally.is_known = source->kind->stream(source, reader, err);
+        if (!flow->result->tally.is_known)
             return false;
     } else {
         if (!stage(flow, err) || !move_stored(flow, &source->items, end, err))
             return false;
-        if (flow->position < source->count)
+        if (flow->position < flow_size(flow))
             return true;
-        flow->has_rows |= !tier_has_list(source->tier) && spool_size(&source->items) > 0;
         flow->has_skipped |= flow->offset < spool_size(&source->items);
     }
+    flow->has_rows |= !source->kind->has_entries && source->total > 0;
     flow->is_done = true;
     return sink->end_tier == NULL || sink->end_tier(sink->context, flow, err);
 }
@@ -218,12 +206,13 @@ static bool blame(const struct flow *flow, const struct error *err) {
 }
 
 static bool judge(struct flow *flow, struct error *deferred, struct error *err) {
-    if (accounts_judge(flow, err))
+    const struct sink *sink = &flow->transfer->sink;
+    if (sink->judge_tier == NULL || sink->judge_tier(flow, err))
         return true;
-    if (err->kind != ERROR_BLOCKED || !flow->transfer->sink.defers_verdicts)
+    if (err->kind != ERROR_BLOCKED || !sink->defers_verdicts)
         return false;
     flow->result->failed = true;
-    spool_clear(&flow->missing); /* so many missing rows are not to be believed */
+    spool_clear(&flow->missing); /* write no markers, as the database may be the wrong one */
     if (deferred->kind == ERROR_NONE)
         *deferred = *err;
     return true;

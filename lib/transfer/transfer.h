@@ -1,5 +1,5 @@
-/* The one transfer loop: list or rows, page by page, to a sink. It keeps the accounts that all
- * commands share: shards, duplicates, missing and bad rows, empty tiers. */
+/* The one transfer loop, which moves each source's items to a sink, page by page. It counts
+ * duplicates and missing and bad rows; each command chooses how those counts are judged. */
 #pragma once
 
 #include "base/key_set.h"
@@ -16,19 +16,13 @@ struct flow {
     uint64_t claimed;          /* keys that this tier was first to name */
     uint64_t replayed;         /* of those, how many a restarted query has yet to name again */
     size_t page_size;
-    bool has_rows, has_skipped, is_done, is_marking;
+    bool has_rows, is_done;
+    bool has_skipped;     /* some entries were not looked up, so they may have a row */
+    bool is_marking;      /* the last pass, over `missing`, has begun */
     struct spool missing; /* entries that await their marker */
 };
 
-enum sink_role {
-    SINK_WRITES,   /* bad rows, missing rows and empty tiers are judged */
-    SINK_CHECKS,   /* only empty tiers are, and the sink gets every entry that has no row */
-    SINK_GLANCES,  /* nothing is judged or logged */
-    SINK_USES_KEYS /* nothing is judged, and no list's rows are read */
-};
-
 struct sink {
-    enum sink_role role;
     /* Sets the state of a page's keys before their rows are read. May be NULL. */
     bool (*screen)(void *context, struct flow *flow, struct page *page, struct error *err);
     /* Gets each key once, and counts it as written or kept. ITEM_MISSING asks for a marker. */
@@ -37,20 +31,37 @@ struct sink {
     bool (*end_page)(void *context, struct flow *flow, struct error *err);
     /* Follows a tier's last item. May be NULL. */
     bool (*end_tier)(void *context, struct flow *flow, struct error *err);
+    /* Fail if a bad row, or a tier that has ended, is unacceptable (judges.h). Both may be NULL. */
+    bool (*judge_bad_row)(struct flow *flow, const struct item *item, struct error *err);
+    bool (*judge_tier)(struct flow *flow, struct error *err);
     void *context;
-    bool defers_verdicts; /* a tier that is judged wanting fails the transfer only after the others
-                           */
+    bool defers_verdicts; /* a tier that `judge_tier` blocks does not stop the later tiers */
+    bool needs_only_keys; /* entries are not looked up, and a bad row's key is taken too */
+    bool takes_missing;   /* it gets entries that have no row even if the tier has no marker */
     const char *label;    /* for the progress bar */
+};
+
+struct transfer_settings {
+    struct shard shard; /* the session's, or WHOLE_PLAN */
+    struct pacers pacers;
+    struct random *random; /* chooses samples */
 };
 
 struct transfer {
     struct session *session;
     struct sink sink;
+    struct transfer_settings
+        settings; /* the session's, unless they are changed before the first item */
     struct flow *flows;
     size_t flow_count;
-    struct key_set claims;
+    struct key_set claims; /* the keys that a tier has named, to find duplicates */
     struct page page;
 };
+
+/* The number of the tier's items that are in the transfer's shard. */
+static inline uint64_t flow_size(const struct flow *flow) {
+    return flow->transfer->settings.shard.count == 1 ? flow->source->total : flow->source->count;
+}
 
 /* `results` has an element for each source, whose counts start again from zero. */
 void transfer_open(struct transfer *transfer, struct session *session,

@@ -1,4 +1,5 @@
 sources = files(
+  'dry_run.c',
   'due.c',
   'fit.c',
   'rebuild_locks.c',

@@ -1,8 +1,6 @@
 #include "write/recheck.h"
 
 #include "base/key_set.h"
-#include "source/list_lookup.h"
-#include "source/query_rows.h"
 #include "value/digest.h"
 #include "write/repeatable.h"
 
@@ -18,7 +16,7 @@ bool recheck_note(struct spool *journal, const struct tier *tier, const struct i
     const struct item entry = {.kind = ITEM_ENTRY,
                                .key = item->key,
                                .parts = item->parts,
-                               .note = fingerprint(tier, item)};
+                               .fingerprint = fingerprint(tier, item)};
     return item_store(journal, &entry, err);
 }
 
@@ -39,34 +37,20 @@ static void restart(void *context) {
 
 static bool see(void *context, const struct item *item, struct error *err) {
     struct reading *reading = context;
-    /* The first row wins, so the one that was written may still be there, but outranked. */
+    /* Only a key's first row counts: the row that was written is stale if another now precedes it.
+     */
     if (item->kind == ITEM_BAD || !key_set_add(&reading->named, item->key, 0))
         return true;
     reading->rows += item->kind == ITEM_VALUE;
-    return item_store(&reading->firsts,
-                      &(struct item){.key = item->key, .note = fingerprint(reading->tier, item)},
-                      err);
-}
-
-static bool look_up(struct source *source, struct spool *journal, struct reading *reading,
-                    struct error *err) {
-    struct lookup *lookup = lookup_create(source, see, reading);
-    bool ok = true;
-    for (uint64_t offset = 0; ok && offset < spool_size(journal);) {
-        struct item entry;
-        ok = item_load(journal, &offset, &entry, err) && lookup_add(lookup, &entry, err);
-    }
-    ok = ok && lookup_flush(lookup, err);
-    lookup_free(lookup);
-    return ok;
+    return item_store(
+        &reading->firsts,
+        &(struct item){.key = item->key, .fingerprint = fingerprint(reading->tier, item)}, err);
 }
 
 static bool read_again(struct source *source, struct spool *journal, struct reading *reading,
                        struct error *err) {
     restart(reading);
-    const bool ok = tier_has_list(source->tier)
-                        ? look_up(source, journal, reading, err)
-                        : query_rows_all(source, see, restart, reading, err);
+    const bool ok = source->kind->read(source, journal, see, restart, reading, err);
     key_set_free(&reading->named);
     return ok;
 }
@@ -81,13 +65,13 @@ struct comparison {
 
 static bool learn(void *context, const struct item *entry, struct error *err) {
     (void)err;
-    key_set_add(&((struct comparison *)context)->seen, entry->key, entry->note);
+    key_set_add(&((struct comparison *)context)->seen, entry->key, entry->fingerprint);
     return true;
 }
 
 static bool compare(void *context, const struct item *entry, struct error *err) {
     struct comparison *comparison = context;
-    const bool is_same = key_set_has(&comparison->seen, entry->key, entry->note);
+    const bool is_same = key_set_has(&comparison->seen, entry->key, entry->fingerprint);
     comparison->same += is_same;
     return is_same || comparison->on_stale == NULL ||
            comparison->on_stale(comparison->context, entry, err);

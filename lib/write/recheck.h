@@ -18,6 +18,6 @@ enum churn {
 };
 
 /* Reads the journal's rows again, and hands on each key whose row has changed or vanished. Every
- * write in the journal must have been acknowledged. It only ever raises `*churn`. */
+ * write in the journal must have been acknowledged. It never lowers `*churn`. */
 bool recheck_run(struct standby *standby, struct source *source, struct spool *journal,
                  item_handler *on_stale, void *context, enum churn *churn, struct error *err);

@@ -23,7 +23,7 @@ void tier_ttls_close(struct tier_ttls *tier_ttls) {
 }
 
 static uint64_t keys_of(const struct flow *flow) {
-    return flow->source->count * tier_copies(flow->source->tier);
+    return flow_size(flow) * tier_copies(flow->source->tier);
 }
 
 struct schedule *tier_ttls_schedule(struct tier_ttls *tier_ttls, const struct flow *flow) {
@@ -32,7 +32,7 @@ struct schedule *tier_ttls_schedule(struct tier_ttls *tier_ttls, const struct fl
         return &schedules->values;
     struct session *session = tier_ttls->session;
     const struct tier *tier = flow->source->tier;
-    const struct shard shard = session->options->shard;
+    const struct shard shard = flow->transfer->settings.shard;
     const double now = session_time(session);
     /* Its own stream of numbers, so that a seed gives the same TTLs whatever else was sampled. */
     struct random random = {random_mix(session->options->seed) ^
@@ -100,7 +100,7 @@ bool tier_ttls_rehearse(struct transfer *transfer, struct error *err) {
 }
 
 static double paced_seconds(const struct flow *flow) {
-    return (double)flow->source->count / source_pace(flow->source);
+    return (double)flow_size(flow) / source_pace(flow->source, flow->transfer->settings.pacers);
 }
 
 void tier_ttls_foretell(struct tier_ttls *tier_ttls, const struct transfer *transfer) {

@@ -10,10 +10,10 @@ struct tier_ttls {
         bool is_open;
         struct schedule values, markers;
         struct ttl_rule marker_rule;
-        struct number_map lapses; /* of the values; markers are meant to be brief */
+        struct number_map lapses; /* when values expire; markers are left out */
     } * tiers;
     size_t count;
-    bool foretells; /* as each tier begins, and so has been counted, until it has warned */
+    bool foretells; /* tier_ttls_foretell is called as each tier begins, until it warns */
 };
 
 /* Expiries are counted in `ledger`, which starts empty. */

@@ -4,6 +4,7 @@
 #include "bloom/build.h"
 #include "protocol/resp.h"
 #include "store/store.h"
+#include "transfer/judges.h"
 #include "write/due.h"
 
 /* What a write's reply needs to know, in its request's tag. */
@@ -190,17 +191,18 @@ static bool end_page(void *context, struct flow *flow, struct error *err) {
     if (writer->locks.taken.count > 0 &&
         (!redis_drain(writer->session->redis, err) || !rebuild_locks_release(&writer->locks, err)))
         return false;
-    return !tier_has_list(flow->source->tier) || recheck(writer, flow, err);
+    return !flow->source->kind->has_entries || recheck(writer, flow, err);
 }
 
 static void begin(struct writer *writer) {
     struct session *session = writer->session;
     const size_t count = writer->sources->count;
-    const struct sink sink = {SINK_WRITES,
-                              screen,
+    const struct sink sink = {screen,
                               take,
                               end_page,
                               recheck,
+                              limit_bad_rows,
+                              refuse_empty_or_missing,
                               .context = writer,
                               .defers_verdicts = writer->scope == WRITE_DUE,
                               .label = "writing"};

@@ -1,0 +1,15 @@
+/* The rules by which a command may judge a transfer's counts. */
+#pragma once
+
+#include "transfer/transfer.h"
+
+/* These do no I/O, and fail with ERROR_BLOCKED. A tier is empty only if no shard has a row. */
+bool judge_emptiness(const struct source *source, bool has_rows, struct error *err);
+bool judge_missing(const struct tier *tier, uint64_t missing, uint64_t entries, struct error *err);
+
+/* For a sink's `judge_bad_row`. Both warn of the first 20; the second fails past max_bad_rows. */
+bool warn_of_bad_row(struct flow *flow, const struct item *item, struct error *err);
+bool limit_bad_rows(struct flow *flow, const struct item *item, struct error *err);
+/* For a sink's `judge_tier`. Before they fail, they wait for the replies that Redis owes. */
+bool refuse_empty(struct flow *flow, struct error *err);
+bool refuse_empty_or_missing(struct flow *flow, struct error *err);

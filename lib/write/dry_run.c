@@ -1,0 +1,136 @@
+#include "write/dry_run.h"
+
+#include "protocol/resp.h"
+#include "store/store.h"
+
+enum { LIST_SAMPLE = 2000, SAMPLE_SEED = 1, EXAMPLE_BYTES = 400 };
+
+static void keep_example(struct dry_run *dry_run, struct tier_result *result,
+                         const struct write *write) {
+    struct arena *arena = &dry_run->session->result->arena;
+    struct buffer text = {0};
+    struct slice words = write->item->value;
+    for (uint32_t i = 0; i < write->item->words && text.length < EXAMPLE_BYTES; i++) {
+        buffer_add(&text, i > 0 ? LITERAL(" ") : LITERAL(""));
+        text_add_quoted(&text, resp_take(&words));
+    }
+    const struct slice value = write->item->words > 0 ? buffer_slice(&text) : write->string;
+    const size_t kept = text_prefix(value, EXAMPLE_BYTES).length;
+    result->examples[result->example_count++] = (struct example){
+        {arena_copy(arena, write->name.data, write->name.length), write->name.length},
+        {arena_copy(arena, value.data, kept), kept},
+        write->expiry.ttl,
+        kept < value.length};
+    buffer_free(&text);
+}
+
+static bool take(void *context, struct flow *flow, const struct item *item, struct error *err) {
+    struct dry_run *dry_run = context;
+    const struct source *source = flow->source;
+    uint64_t *counts = flow->result->tally.counts;
+    struct write write = {.tier = source->tier, .item = item};
+    const double stands_for =
+        flow->sample == UINT64_MAX ? 1 : (double)flow_size(flow) / LIST_SAMPLE;
+    for (size_t copy = 0; copy < tier_copies(write.tier); copy++) {
+        if (!tier_ttls_next(&dry_run->tier_ttls, flow, item, &write.expiry, err))
+            return false;
+        write.name = store_name(write.tier, item->key, copy, &dry_run->name);
+        write.string = store_string(write.tier, item, &write.expiry, &dry_run->string);
+        fit_add(&dry_run->fit, write.name,
+                (double)footprint(dry_run->fit.layout, write.tier->value.type, write.name.length,
+                                  write.string, item->words),
+                stands_for, shard_owns(dry_run->session->options->shard, item->key));
+        counts[COUNT_REDIS_KEYS]++;
+        counts[COUNT_BYTES] += item->words > 0 ? item_bytes(item) : write.string.length;
+        if (flow->result->example_count < EXAMPLES_KEPT && dry_run->keeps_examples)
+            keep_example(dry_run, flow->result, &write);
+    }
+    counts[item->kind == ITEM_MISSING ? COUNT_MARKERS : COUNT_WRITTEN]++;
+    return true;
+}
+
+void dry_run_open(struct dry_run *dry_run, struct session *session, const struct sources *sources,
+                  struct tier_result *results, struct sink sink, struct number_map *ledger,
+                  const struct observation *observation) {
+    *dry_run = (struct dry_run){.session = session};
+    sink.take = take;
+    sink.context = dry_run;
+    transfer_open(&dry_run->transfer, session, sources, results, sink);
+    tier_ttls_open(&dry_run->tier_ttls, session, sources->count, ledger);
+    fit_open(&dry_run->fit, session, observation);
+}
+
+void dry_run_close(struct dry_run *dry_run) {
+    transfer_close(&dry_run->transfer);
+    tier_ttls_close(&dry_run->tier_ttls);
+    fit_close(&dry_run->fit);
+    buffer_free(&dry_run->name);
+    buffer_free(&dry_run->string);
+}
+
+/* Another shard's filter counts only if the plan gives its capacity, since its query is costly. */
+bool dry_run_add_filters(struct dry_run *dry_run, const struct bloom_filters *filters,
+                         struct error *err) {
+    const struct session *session = dry_run->session;
+    for (struct bloom_filter *filter = filters->at; filter < filters->at + filters->count;
+         filter++) {
+        if (!bloom_filter_size(filter, err))
+            return false;
+        fit_add(&dry_run->fit, filter->key, (double)filter->result->bytes, 1, true);
+    }
+    for (size_t i = 0; i < session->plan->blooms.count && session->options->tiers.count == 0; i++) {
+        const struct bloom *rule = &session->plan->blooms.at[i];
+        struct bloom_shape shape;
+        struct error left_to_its_shard;
+        if (!shard_owns(session->options->shard, slice_of(rule->key)) && rule->capacity > 0 &&
+            bloom_shape_for(rule->capacity, rule->error_rate, &shape, &left_to_its_shard))
+            fit_add(&dry_run->fit, slice_of(rule->key), (double)bloom_size(shape), 1, false);
+    }
+    return true;
+}
+
+/* Takes the keys of all shards, since they share the memory. The sample does not depend on the seed
+ * or the shard, so that every run of a plan comes to the same verdict. Rate limits are ignored: at
+ * their pace the sample would take as long as a small run. */
+static bool measure_sample(struct transfer *transfer, struct error *err) {
+    struct pacer unlimited = {0};
+    struct random random = {SAMPLE_SEED};
+    transfer->settings = (struct transfer_settings){WHOLE_PLAN, {&unlimited, &unlimited}, &random};
+    for (struct flow *flow = transfer->flows; flow < transfer->flows + transfer->flow_count; flow++)
+        if (flow->source->kind->has_entries && flow_size(flow) > LIST_SAMPLE)
+            flow->sample = LIST_SAMPLE;
+    return transfer_until(transfer, 100, err);
+}
+
+bool dry_run_check_fit(struct transfer *writing, const struct sources *sources,
+                       const struct bloom_filters *filters, const struct observation *observation,
+                       struct error *err) {
+    uint64_t total;
+    if (!transfer_count(writing, &total, err))
+        return false;
+    struct tier_result *results = allocate(sources->count, sizeof *results);
+    struct number_map ledger = {0};
+    struct dry_run dry_run;
+    dry_run_open(&dry_run, writing->session, sources, results, (struct sink){0}, &ledger,
+                 observation);
+    bool ok = measure_sample(&dry_run.transfer, err) && dry_run_add_filters(&dry_run, filters, err);
+    if (ok)
+        fit_report(&dry_run.fit);
+    ok = ok && fit_judge(&dry_run.fit, err);
+    dry_run_close(&dry_run);
+    number_map_free(&ledger);
+    free(results);
+    return ok;
+}
+
+bool dry_run_before_writing(struct transfer *writing, const struct sources *sources,
+                            const struct bloom_filters *filters,
+                            const struct observation *observation, struct error *err) {
+    /* A constant key with several rows is a fault of the plan, and those come before any write. */
+    for (size_t i = 0; i < sources->count; i++)
+        if (sources->at[i].tier->key.name_count == 0 && !source_count(&sources->at[i], err))
+            return false;
+    return tier_ttls_rehearse(writing, err) &&
+           (observation == NULL || !fit_has_limit(writing->session, observation) ||
+            dry_run_check_fit(writing, sources, filters, observation, err));
+}

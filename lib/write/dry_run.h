@@ -1,0 +1,33 @@
+/* Measures what a run would write, without writing it: for `preview`, and before a first write. */
+#pragma once
+
+#include "bloom/filter.h"
+#include "write/fit.h"
+#include "write/tier_ttls.h"
+
+struct dry_run {
+    struct session *session;
+    bool keeps_examples;
+    struct transfer transfer;
+    struct tier_ttls tier_ttls;
+    struct fit fit;
+    struct buffer name, string;
+};
+
+/* `sink` gives the judges and the label. */
+void dry_run_open(struct dry_run *dry_run, struct session *session, const struct sources *sources,
+                  struct tier_result *results, struct sink sink, struct number_map *ledger,
+                  const struct observation *observation);
+void dry_run_close(struct dry_run *dry_run);
+bool dry_run_add_filters(struct dry_run *dry_run, const struct bloom_filters *filters,
+                         struct error *err);
+
+/* Refuses a plan that is sure not to fit. Reads every query tier, and a sample of every list. */
+bool dry_run_check_fit(struct transfer *writing, const struct sources *sources,
+                       const struct bloom_filters *filters, const struct observation *observation,
+                       struct error *err);
+/* Refuses a schedule that passes ttl.max. With an `observation` of a memory limit, checks the fit.
+ */
+bool dry_run_before_writing(struct transfer *writing, const struct sources *sources,
+                            const struct bloom_filters *filters,
+                            const struct observation *observation, struct error *err);
