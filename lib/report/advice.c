@@ -105,24 +105,10 @@ static struct advice on_slow_log(const struct vitals *vitals) {
                            "whole-collection reads with scans"};
 }
 
-struct advice advice_on(enum topic topic, const struct result *result) {
+struct all_advice advice_for(const struct result *result) {
     const struct audit_result *found = result->own;
-    switch (topic) {
-    case TOPIC_EXPIRIES:
-        return on_expiries(result);
-    case TOPIC_NO_TTL:
-        return on_no_ttl(found);
-    case TOPIC_BIGGEST:
-        return on_biggest(&found->biggest);
-    case TOPIC_MEMORY:
-        return on_memory(&found->vitals);
-    case TOPIC_EVICTIONS:
-        return on_evictions(&found->vitals);
-    case TOPIC_HIT_RATE:
-        return on_hit_rate(&found->vitals);
-    case TOPIC_LATENCY:
-        return on_latency(&found->vitals);
-    default:
-        return on_slow_log(&found->vitals);
-    }
+    const struct vitals *vitals = &found->vitals;
+    return (struct all_advice){{on_expiries(result), on_no_ttl(found), on_biggest(&found->biggest),
+                                on_memory(vitals), on_evictions(vitals), on_hit_rate(vitals),
+                                on_latency(vitals), on_slow_log(vitals)}};
 }

@@ -50,11 +50,11 @@ static void add_audit_json(json_t *root, const struct report *report) {
                                "bytes", json_from_count((uint64_t)found->biggest.at[i].score)));
     json_object_set_new(root, "biggest_keys", biggest);
     add_vitals_json(root, &found->vitals);
-    for (enum topic topic = 0; topic < TOPIC_COUNT; topic++) {
-        const struct advice given = advice_on(topic, result);
-        json_array_append_new(advice, json_pack("{ss so so}", "topic", given.topic, "finding",
-                                                json_from_text(given.finding.text), "advice",
-                                                json_from_text(given.action)));
+    const struct all_advice all = advice_for(result);
+    for (const struct advice *given = all.on; given < all.on + LENGTH(all.on); given++) {
+        json_array_append_new(advice, json_pack("{ss so so}", "topic", given->topic, "finding",
+                                                json_from_text(given->finding.text), "advice",
+                                                json_from_text(given->action)));
     }
     json_object_set_new(root, "advice", advice);
 }
@@ -92,11 +92,11 @@ static void print_audit(FILE *out, const struct report *report) {
                        .text);
     struct table table = {.alignment = "ll"};
     TABLE_ROW(&table, "topic", "finding");
-    for (enum topic topic = 0; topic < TOPIC_COUNT; topic++) {
-        const struct advice given = advice_on(topic, result);
-        TABLE_ROW(&table, given.topic, given.finding.text);
-        if (given.action != NULL)
-            TABLE_ROW(&table, "", show("advice: %s", given.action).text);
+    const struct all_advice all = advice_for(result);
+    for (const struct advice *given = all.on; given < all.on + LENGTH(all.on); given++) {
+        TABLE_ROW(&table, given->topic, given->finding.text);
+        if (given->action != NULL)
+            TABLE_ROW(&table, "", show("advice: %s", given->action).text);
     }
     table_print(&table, out);
     forecast_print(out, "expire in", &result->expiries, result);

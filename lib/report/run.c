@@ -32,16 +32,14 @@ static const struct count_name preview_counts[] = {
     {0},
 };
 
-static const char *verdict_name(enum verdict verdict) {
-    return (const char *[]){"pass", "fail", "no_traffic"}[verdict];
-}
+static const char *const verdict_names[] = {"pass", "fail", "no_traffic"};
 
 static json_t *gate_json(const struct gate_check *check, bool is_checked) {
     if (!is_checked)
         return json_null();
     const struct gate_reading *reading = &check->reading;
     json_t *gate = json_pack(
-        "{ss sb so so so so so}", "verdict", verdict_name(check->verdict), "passed",
+        "{ss sb so so so so so}", "verdict", verdict_names[check->verdict], "passed",
         check->objection == OBJECTION_NONE, "hit_rate", json_from_figure(check->hit_rate),
         "lookups", json_from_count(reading->lookups), "coverage",
         json_from_figure(reading->coverage), "seconds", json_from_figure(reading->seconds),
