@@ -17,6 +17,8 @@ subjects = [
   'report/render',
   'sql/lexer',
   'stats/histogram',
+  'transfer/accounts',
+  'transfer/judges',
   'ttl/calendar',
   'ttl/expired',
   'ttl/schedule',
