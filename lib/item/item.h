@@ -24,7 +24,7 @@ struct item {
     uint32_t words;            /* in a collection's `value`, which is in wire format */
     union {                    /* an item needs only one of these at a time */
         uint64_t any;          /* for code that only copies it */
-        uint64_t row_number;   /* in a query tier's result, from 1 */
+        uint64_t row_number;   /* in a query's result, from 1; names a row with no key */
         uint64_t earlier_rows; /* how many rows a lookup has already given for the same entry */
         uint64_t group;        /* where a lookup files the entry's rows */
         uint64_t previous_row; /* within its group */

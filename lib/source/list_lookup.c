@@ -8,7 +8,7 @@
 #include "sql/lexer.h"
 
 enum { BATCH_ENTRY_BYTES = 1 << 20, BATCH_ROW_BYTES = SPOOL_MEMORY * 3 / 4, NOTICE_DISTANCE = 4 };
-/* Fewer or smaller batches would not repay the two queries of hide_array_from_planner. */
+/* hide_array_from_planner costs two queries, so it waits for the 10th batch of 200 or more. */
 enum { HIDE_ARRAY_FROM_BATCH = 10, LARGE_BATCH = 200 };
 
 struct batch {

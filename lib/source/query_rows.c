@@ -6,14 +6,6 @@
 enum { PROGRESS_ROWS = 4096 };
 static const double LONGEST_PAUSE = 1, LONGEST_HOLD = 30;
 
-/* A row with no key can only be named by its number. */
-static struct item encode_numbered(struct source *source, const struct slice *cells,
-                                   uint64_t number) {
-    struct item item = row_item(source, cells);
-    item.row_number = number;
-    return item;
-}
-
 struct query_read {
     struct source *source;
     item_handler *handler;
@@ -24,29 +16,30 @@ struct query_read {
 };
 
 static void on_start(void *context) {
-    struct query_read *scan = context;
-    groups_clear(&scan->groups);
-    scan->restart(scan->context);
+    struct query_read *reading = context;
+    groups_clear(&reading->groups);
+    reading->restart(reading->context);
 }
 
-static bool take_row(struct query_read *scan, const struct slice *cells, struct error *err) {
-    const struct tier *tier = scan->source->tier;
-    const struct item item = encode_numbered(scan->source, cells, scan->query.rows);
-    if (scan->query.rows % PROGRESS_ROWS == 0)
-        log_progress("reading", scan->query.rows, 0);
+static bool take_row(struct query_read *reading, const struct slice *cells, struct error *err) {
+    const struct tier *tier = reading->source->tier;
+    struct item item = row_item(reading->source, cells);
+    item.row_number = reading->query.rows;
+    if (reading->query.rows % PROGRESS_ROWS == 0)
+        log_progress("reading", reading->query.rows, 0);
     if (value_takes_many_rows(&tier->value) && item.key.length > 0)
-        return groups_add(&scan->groups, groups_open(&scan->groups, item.key), &item, err);
-    if (tier->key.name_count == 0 && scan->query.rows > 1) {
+        return groups_add(&reading->groups, groups_open(&reading->groups, item.key), &item, err);
+    if (tier->key.name_count == 0 && reading->query.rows > 1) {
         error_set(err, ERROR_PLAN, "the key is constant, but the query gives several rows");
         return failure_hint(err, "put a {column} in the key, or gather the rows with json_agg");
     }
-    return scan->handler(scan->context, &item, err);
+    return reading->handler(reading->context, &item, err);
 }
 
 static bool on_row(void *context, const struct slice *cells, struct error *err) {
-    struct query_read *scan = context;
-    const bool ok = take_row(scan, cells, err);
-    buffer_reset(&scan->source->scratch);
+    struct query_read *reading = context;
+    const bool ok = take_row(reading, cells, err);
+    buffer_reset(&reading->source->scratch);
     return ok;
 }
 
@@ -54,19 +47,20 @@ static bool read_rows(struct source *source, struct spool *entries, item_handler
                       void (*restart)(void *context), void *context, struct error *err) {
     (void)entries;
     struct session *session = source->session;
-    struct query_read scan = {source, handler, restart, context,
-                              .query = {.mode = PG_COPY,
-                                        .sql = source->sql,
-                                        .cell_count = source->cell_count,
-                                        .on_start = on_start,
-                                        .on_row = on_row,
-                                        .context = &scan}};
-    bool ok = pg_run(session->pg, &scan.query, err) || source_failure(source, &scan.query, err);
-    for (size_t i = 0; ok && i < scan.groups.count; i++)
-        ok = groups_emit(&scan.groups, i, source->tier, handler, context, err) &&
+    struct query_read reading = {source, handler, restart, context,
+                                 .query = {.mode = PG_COPY,
+                                           .sql = source->sql,
+                                           .cell_count = source->cell_count,
+                                           .on_start = on_start,
+                                           .on_row = on_row,
+                                           .context = &reading}};
+    bool ok =
+        pg_run(session->pg, &reading.query, err) || source_failure(source, &reading.query, err);
+    for (size_t i = 0; ok && i < reading.groups.count; i++)
+        ok = groups_emit(&reading.groups, i, source->tier, handler, context, err) &&
              (i % PROGRESS_ROWS != 0 || loop_wait(&session->loop, 0, err));
-    groups_free(&scan.groups);
-    if (scan.query.rows >= PROGRESS_ROWS)
+    groups_free(&reading.groups);
+    if (reading.query.rows >= PROGRESS_ROWS)
         log_progress_end();
     return ok;
 }
@@ -89,7 +83,8 @@ static void on_stream_start(void *context) {
 
 static bool on_stream_row(void *context, const struct slice *cells, struct error *err) {
     struct stream *stream = context;
-    const struct item item = encode_numbered(stream->source, cells, stream->query.rows);
+    struct item item = row_item(stream->source, cells);
+    item.row_number = stream->query.rows;
     if (!source_keep(stream->source, &item, err))
         return false;
     buffer_reset(&stream->source->scratch);

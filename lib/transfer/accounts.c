@@ -30,7 +30,7 @@ void accounts_restart(void *context) {
     tally->counts[COUNT_DUPLICATE] = tally->counts[COUNT_BAD] = 0;
 }
 
-/* Selection sampling: exactly `sample` of the rest, each as likely as any other. */
+/* Chooses exactly `sample` of the remaining items, each as likely as any other. */
 static bool is_sampled(struct flow *flow) {
     if (flow->sample == UINT64_MAX)
         return true;
@@ -105,7 +105,7 @@ bool accounts_deliver(void *context, const struct item *item, struct error *err)
     const bool is_from_lookup =
         flow->source->kind->has_entries && item->kind != ITEM_ENTRY && item->key.length > 0;
     tally->planned += is_from_lookup && item->earlier_rows > 0;
-    /* An entry whose key is kept was not looked up, so it is no proof of a row. */
+    /* An item that is still an entry was not looked up, so it does not show that a row exists. */
     flow->has_skipped |= item->kind == ITEM_ENTRY;
     flow->has_rows |=
         item->kind != ITEM_MISSING && item->kind != ITEM_ENTRY && item->key.length > 0;

@@ -5,7 +5,7 @@
 #include "base/key_set.h"
 #include "source/source.h"
 
-/* One tier's way through a transfer. */
+/* One tier's progress in a transfer. */
 struct flow {
     struct transfer *transfer;
     size_t index;
@@ -19,7 +19,7 @@ struct flow {
     bool has_rows, is_done;
     bool has_skipped;     /* some entries were not looked up, so they may have a row */
     bool is_marking;      /* the last pass, over `missing`, has begun */
-    struct spool missing; /* entries that await their marker */
+    struct spool missing; /* entries that had no row, for the last pass */
 };
 
 struct sink {

@@ -10,7 +10,7 @@
 bool recheck_note(struct spool *journal, const struct tier *tier, const struct item *item,
                   struct error *err);
 
-/* Ordered, so that the worst that a tier has shown can be kept. */
+/* Why a tier's values keep changing, from the mildest cause to the worst. */
 enum churn {
     CHURN_NONE,
     CHURN_OF_ROWS,  /* every value differed on each of three reads, as the rows are busy */

@@ -20,7 +20,7 @@ static bool read_plan_line(void *context, const struct slice *cells, struct erro
     return true;
 }
 
-/* The plan, unlike the query's text, has its views and simple functions written out. */
+/* EXPLAIN, unlike the query's text, shows what its views and simple functions contain. */
 static bool inspect_plan(struct source *source, bool *is_repeatable, struct error *err) {
     const size_t count = source->statement.description.parameter_count;
     const char *params[TEMPLATE_MAX_NAMES] = {0};

@@ -34,7 +34,7 @@ struct schedule *tier_ttls_schedule(struct tier_ttls *tier_ttls, const struct fl
     const struct tier *tier = flow->source->tier;
     const struct shard shard = flow->transfer->settings.shard;
     const double now = session_time(session);
-    /* Its own stream of numbers, so that a seed gives the same TTLs whatever else was sampled. */
+    /* Not the session's random state, so that a seed gives the same TTLs whatever was sampled. */
     struct random random = {random_mix(session->options->seed) ^
                             slice_hash(slice_of(tier->name), shard.index)};
     if (tier_ttls->foretells)
