@@ -10,7 +10,7 @@
 enum { COUNTED_AT_ONCE = 1000 };
 static const double DEFAULT_RATE = 10000;
 
-/* It never lengthens a TTL. */
+/* Shortens a TTL to ARGV[1] milliseconds, and never lengthens one. */
 #define SHORTEN_SCRIPT                                                                             \
     "local left=redis.call('PTTL',KEYS[1]) "                                                       \
     "if left==-1 or left>tonumber(ARGV[1]) then redis.call('PEXPIRE',KEYS[1],ARGV[1]) end "        \
@@ -25,7 +25,7 @@ struct purge {
     uint64_t turns;
     struct spool removed; /* for --again */
     struct page uncounted;
-    struct key_set copies; /* tiers with more and with fewer copies of a key share some */
+    struct key_set copies; /* two tiers with the same key can share names of copies */
     struct buffer name;
 };
 
@@ -118,7 +118,8 @@ static bool remove_again(struct purge *purge, struct error *err) {
     return ok;
 }
 
-/* Without its filter, a reader of the bitmap lets every id through, but BF.EXISTS turns all away.
+/* Once a filter is removed, a reader of a bitmap lets every id through, but BF.EXISTS rejects every
+ * id.
  */
 static bool remove_filters(struct session *session, const struct bloom_filters *filters,
                            struct error *err) {

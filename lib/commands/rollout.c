@@ -157,7 +157,7 @@ static void warn_of_allowances(const struct rollout *rollout, const struct gate_
                                     "of them will check it");
 }
 
-/* Comes before the window, all of which must lie after the other shards' writes. */
+/* Call it before measuring: the whole window must come after the other shards' writes. */
 static bool ask_other_shards(struct rollout *rollout, size_t before_step, struct error *err) {
     uint64_t done = rollout->others.count;
     if (before_step > 0 && !other_shards_count_done(&rollout->others, before_step - 1, &done, err))

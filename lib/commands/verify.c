@@ -62,7 +62,7 @@ static void on_value(void *context, uint64_t expected, struct slice key, const r
         find(flow, COUNT_ABSENT, key, "is past its logical expiry");
 }
 
-/* A marker is short-lived, so it may be gone. A value in its place is that of a deleted row. */
+/* A marker may have expired, which is fine. A value in its place belongs to a deleted row. */
 static void on_marker(void *context, uint64_t tag, struct slice key, const reply *answer) {
     (void)tag;
     const struct flow *flow = context;
@@ -169,8 +169,8 @@ static bool take(void *context, struct flow *flow, const struct item *item, stru
     return true;
 }
 
-/* Tiers get equal parts, so that a small hot one is not drowned; what one cannot use goes to the
- * rest. */
+/* Tiers get equal parts, of the sample, so that a small hot tier is still checked. What one tier
+ * cannot use goes to the others. */
 static bool share_out_sample(struct transfer *transfer, uint64_t sample, struct error *err) {
     uint64_t total;
     if (!transfer_count(transfer, &total, err))

@@ -1,9 +1,9 @@
-#include "drill/services.h"
+#include "drill/client.h"
 
 #include "base/signals.h"
 
 enum { LOCAL_ENTRIES = 32 };
-/* The local TTL bounds the harm of a message that was lost. */
+/* If an invalidation message is lost, the local copy is stale for at most its TTL. */
 static const double LOCAL_TTL = 1, LONGEST_WAIT = 0.05, LAST_QUERY_GRACE = 0.5;
 
 void figures_add(struct figures *figures, double figure) {
@@ -12,16 +12,16 @@ void figures_add(struct figures *figures, double figure) {
 }
 
 bool application_open(struct application *application, struct session *session,
-                      const struct catalog *catalog, struct error *err) {
+                      const struct drill_keys *keys, struct error *err) {
     const size_t count = session->pg_settings.connections;
-    *application = (struct application){
-        catalog,
-        session,
-        .lock = PTHREAD_MUTEX_INITIALIZER,
-        .freed = PTHREAD_COND_INITIALIZER,
-        .connections = allocate(count, sizeof *application->connections),
-        .free_slots = MAX(count / 2, 1),
-        .memories = allocate(catalog->hot_count, sizeof *application->memories)};
+    *application =
+        (struct application){keys,
+                             session,
+                             .lock = PTHREAD_MUTEX_INITIALIZER,
+                             .freed = PTHREAD_COND_INITIALIZER,
+                             .connections = allocate(count, sizeof *application->connections),
+                             .free_slots = MAX(count / 2, 1),
+                             .memories = allocate(keys->hot_count, sizeof *application->memories)};
     while (application->connection_count < count) {
         struct connection *connection = &application->connections[application->connection_count++];
         struct session *own = &connection->session;
@@ -39,14 +39,14 @@ bool application_open(struct application *application, struct session *session,
 void application_close(struct application *application) {
     for (size_t i = 0; i < application->connection_count; i++)
         session_free(&application->connections[i].session);
-    for (size_t i = 0; i < application->catalog->hot_count; i++)
+    for (size_t i = 0; i < application->keys->hot_count; i++)
         buffer_free(&application->memories[i].value);
     free(application->connections);
     free(application->memories);
     free(application->query_times.at);
 }
 
-/* With the lock held. False once there is no point in waiting. */
+/* Call it with the lock held. Returns false once there is no point in waiting. */
 static bool await_freed(struct application *application, double until) {
     const double now = clock_now(), wake_at = fmin(until, now + LONGEST_WAIT);
     if (now >= until || application->has_failed || signals_received() != 0)
@@ -136,8 +136,8 @@ void query_slot_return(struct client *client) {
 }
 
 static struct memory *memory_of(const struct application *application, const struct entry *entry) {
-    const size_t index = (size_t)(entry - application->catalog->entries);
-    return index < application->catalog->hot_count ? &application->memories[index] : NULL;
+    const size_t index = (size_t)(entry - application->keys->entries);
+    return index < application->keys->hot_count ? &application->memories[index] : NULL;
 }
 
 static bool recall(struct client *client, const struct entry *entry, bool however_old) {
@@ -177,8 +177,8 @@ void remember(struct client *client, const struct entry *entry) {
 
 void local_drop(struct application *application, struct slice name) {
     pthread_mutex_lock(&application->lock);
-    for (size_t i = 0; i < MIN(application->catalog->hot_count, LOCAL_ENTRIES); i++)
-        if (slice_equal(name, application->catalog->entries[i].key))
+    for (size_t i = 0; i < MIN(application->keys->hot_count, LOCAL_ENTRIES); i++)
+        if (slice_equal(name, application->keys->entries[i].key))
             application->memories[i].local_until = 0;
     pthread_mutex_unlock(&application->lock);
 }

@@ -1,5 +1,5 @@
 #include "drill/bloom_script.h"
-#include "drill/services.h"
+#include "drill/client.h"
 #include "protocol/resp.h"
 #include "store/store.h"
 #include "write/rebuild_locks.h"
@@ -44,7 +44,7 @@ enum cached cache_fetch(struct client *client, const struct entry *entry) {
 
 void cache_store(struct client *client, const struct entry *entry) {
     const struct tier *tier = entry->source->tier;
-    const int64_t ttl = client->application->catalog->refill_ttl;
+    const int64_t ttl = client->application->keys->refill_ttl;
     struct write write = {
         .tier = tier,
         .item = &client->item,
@@ -90,12 +90,12 @@ void mutex_release(struct client *client, const struct entry *entry) {
 }
 
 bool bloom_may_hold(struct client *client, const struct entry *entry) {
-    const struct catalog *catalog = client->application->catalog;
-    if (!can_call(client) || catalog->filter == NULL || entry->source != catalog->guarded)
+    const struct drill_keys *keys = client->application->keys;
+    if (!can_call(client) || keys->filter == NULL || entry->source != keys->guarded)
         return true;
     RESP(redis_command(client->redis), LITERAL("EVAL"), LITERAL(BLOOM_SCRIPT), LITERAL("1"),
-         catalog->filter->key, LITERAL("check"), entry_id(entry));
-    reply *answer = call(client, catalog->filter->key, 0);
+         keys->filter->key, LITERAL("check"), entry_id(entry));
+    reply *answer = call(client, keys->filter->key, 0);
     client->redis_reads++;
     const bool may_hold = answer == NULL || reply_number(answer) == 1;
     reply_free(answer);

@@ -1,7 +1,7 @@
 #include "drill/drill.h"
 
 #include "base/log.h"
-#include "drill/stage.h"
+#include "drill/redis_setup.h"
 #include "protocol/resp.h"
 #include "redis/subscriber.h"
 
@@ -11,8 +11,8 @@ static const double DEFAULT_SECONDS = 3, MAX_SECONDS = 300, PUBLISH_SECONDS = 0.
 
 struct drill {
     struct session *session;
-    struct catalog catalog;
-    struct crowd crowd;
+    struct drill_keys keys;
+    struct readers readers;
 };
 
 static void on_message(void *context, struct slice name) {
@@ -23,9 +23,9 @@ static void on_message(void *context, struct slice name) {
 static bool play_publisher(struct drill *drill, struct application *application,
                            const char *channel, struct error *err) {
     struct session *session = drill->session;
-    const struct slice hottest = drill->catalog.entries[0].key;
+    const struct slice hottest = drill->keys.entries[0].key;
     const char *own_channel =
-        arena_printf(&drill->catalog.arena, "%s%s", drill->catalog.prefix.text, channel);
+        arena_printf(&drill->keys.arena, "%s%s", drill->keys.prefix.text, channel);
     struct subscriber *subscriber =
         subscriber_open(session->redis, slice_of(own_channel), on_message, application, err);
     bool ok = subscriber != NULL;
@@ -39,7 +39,7 @@ static bool play_publisher(struct drill *drill, struct application *application,
     return ok;
 }
 
-/* The server is never touched: the readers stop calling it, and the drill's own keys go. */
+/* Redis is not stopped: the readers stop calling it, and the drill's own keys are removed. */
 static bool play_outage(struct drill *drill, struct application *application, double seconds,
                         struct error *err) {
     struct session *session = drill->session;
@@ -47,26 +47,24 @@ static bool play_outage(struct drill *drill, struct application *application, do
         return false;
     application->cache_is_down = true;
     const bool ok =
-        stage_clear(session, &drill->catalog, err) &&
+        setup_remove_keys(session, &drill->keys, err) &&
         loop_sleep(&session->loop, application->ends_at - seconds / 3 - clock_now(), err);
     application->cache_is_down = false;
     return ok;
 }
 
-static bool run_traffic(struct drill *drill, const struct staging *staging, struct drill_run *run,
+static bool run_traffic(struct drill *drill, const struct run_setup *setup, struct drill_run *run,
                         struct error *err) {
     struct application application;
-    bool ok = application_open(&application, drill->session, &drill->catalog, err);
+    bool ok = application_open(&application, drill->session, &drill->keys, err);
     if (ok) {
-        ok = crowd_start(&drill->crowd, &application, &staging->traffic, err) &&
-             (staging->channel == NULL ||
-              play_publisher(drill, &application, staging->channel, err)) &&
-             (!staging->loses_cache ||
-              play_outage(drill, &application, staging->traffic.seconds, err));
+        ok = readers_start(&drill->readers, &application, &setup->traffic, err) &&
+             (setup->channel == NULL || play_publisher(drill, &application, setup->channel, err)) &&
+             (!setup->loses_cache || play_outage(drill, &application, setup->traffic.seconds, err));
         if (!ok)
             application.has_failed = true;
         struct error later;
-        ok = crowd_finish(&drill->crowd, &application, run, ok ? err : &later) && ok;
+        ok = readers_finish(&drill->readers, &application, run, ok ? err : &later) && ok;
     }
     application_close(&application);
     return ok;
@@ -79,17 +77,17 @@ static bool run_scenario(struct drill *drill, enum scenario scenario,
         session->options->duration > 0 ? session->options->duration : DEFAULT_SECONDS;
     *result = (struct scenario_result){.name = scenario_name(scenario)};
     for (int is_protected = 0; is_protected <= 1; is_protected++) {
-        struct staging staging = scenario_stage(scenario, is_protected, &drill->catalog, seconds);
-        staging.traffic.seed = random_mix(session->options->seed + scenario);
+        struct run_setup setup = scenario_prepare(scenario, is_protected, &drill->keys, seconds);
+        setup.traffic.seed = random_mix(session->options->seed + scenario);
         log_line(LOG_INFO, "%s, %s: %s", result->name, is_protected ? "protected" : "unprotected",
-                 show_duration(staging.traffic.seconds).text);
-        if (!stage_set(session, &drill->catalog, &staging, err) ||
-            !run_traffic(drill, &staging, is_protected ? &result->protected : &result->unprotected,
+                 show_duration(setup.traffic.seconds).text);
+        if (!setup_write_keys(session, &drill->keys, &setup, err) ||
+            !run_traffic(drill, &setup, is_protected ? &result->protected : &result->unprotected,
                          err) ||
-            !stage_clear(session, &drill->catalog, err))
+            !setup_remove_keys(session, &drill->keys, err))
             return false;
     }
-    scenario_describe(scenario, &drill->catalog, result);
+    scenario_describe(scenario, &drill->keys, result);
     return true;
 }
 
@@ -101,7 +99,7 @@ static bool run_scenarios(struct drill *drill, struct error *err) {
     for (enum scenario scenario = 0; scenario < SCENARIO_COUNT; scenario++) {
         if (!names_select(&session->options->scenarios, scenario_name(scenario)))
             continue;
-        if (scenario == PENETRATION && drill->catalog.guarded == NULL) {
+        if (scenario == PENETRATION && drill->keys.guarded == NULL) {
             session_skip_check(
                 session,
                 "penetration: ids can be invented only for an integer, UUID or text column");
@@ -168,20 +166,20 @@ static bool play(struct session *session, struct error *err) {
     struct drill drill = {.session = session};
     const bool ok = session_open_redis(session, REDIS_WRITES, err) &&
                     session_open_postgres(session, err) &&
-                    catalog_open(&drill.catalog, session, err) &&
-                    crowd_open(&drill.crowd, session,
-                               options->clients > 0 ? options->clients : DEFAULT_CLIENTS, err) &&
+                    drill_keys_open(&drill.keys, session, err) &&
+                    readers_open(&drill.readers, session,
+                                 options->clients > 0 ? options->clients : DEFAULT_CLIENTS, err) &&
                     run_scenarios(&drill, err);
     session_settle(session);
     loop_close_within(&session->loop, CLEAR_SECONDS);
     if (!ok && result->scenarios != NULL &&
-        !stage_clear(session, &drill.catalog, &(struct error){0}))
+        !setup_remove_keys(session, &drill.keys, &(struct error){0}))
         session_warn(session, "could not remove the keys under %s; they expire within half an hour",
-                     drill.catalog.prefix.text);
-    for (size_t i = 0; i < drill.catalog.sources.count; i++)
-        result->warm_up_queries += drill.catalog.sources.at[i].lookups;
-    crowd_free(&drill.crowd);
-    catalog_free(&drill.catalog);
+                     drill.keys.prefix.text);
+    for (size_t i = 0; i < drill.keys.sources.count; i++)
+        result->warm_up_queries += drill.keys.sources.at[i].lookups;
+    readers_free(&drill.readers);
+    drill_keys_free(&drill.keys);
     return ok && judge(result, options->max_db_qps, err);
 }
 

@@ -1,11 +1,11 @@
 sources = files(
   'application.c',
   'cache.c',
-  'catalog.c',
   'drill.c',
+  'drill_keys.c',
   'reader.c',
+  'redis_setup.c',
   'scenarios.c',
-  'stage.c',
   'traffic.c',
 )
 

@@ -1,8 +1,8 @@
 /* A cache-aside reader with every protection that the drill measures. It is meant to be read:
- * reader.c is the read path that an application needs, and services.h is what it stands on. */
+ * reader.c is the read path that an application needs, and client.h declares what it calls. */
 #pragma once
 
-#include "drill/services.h"
+#include "drill/client.h"
 
 struct protections {
     bool id_check;     /* turn away ids that cannot be right */
@@ -17,7 +17,7 @@ enum answer {
     ANSWER_LOADED,      /* the cache missed, and this caller or another loaded the row */
     ANSWER_LAST_KNOWN,  /* the cache missed, and an old value stood in */
     ANSWER_TURNED_AWAY, /* the id is known not to exist */
-    ANSWER_NONE,        /* shed, to spare the database */
+    ANSWER_NONE,        /* refused, to spare the database */
 };
 
 /* Leaves the value, if there is one, in `client->value`. */

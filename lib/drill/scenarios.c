@@ -9,18 +9,17 @@ const char *scenario_name(enum scenario scenario) {
                             "avalanche",  "hot-key",  "outage"}[scenario];
 }
 
-static size_t tier_index(const struct catalog *catalog, const struct source *source) {
-    return (size_t)(source - catalog->sources.at);
+static size_t tier_index(const struct drill_keys *keys, const struct source *source) {
+    return (size_t)(source - keys->sources.at);
 }
 
-static const struct tier *plan_tier(const struct catalog *catalog, const struct source *source) {
-    return catalog->originals[tier_index(catalog, source)];
+static const struct tier *plan_tier(const struct drill_keys *keys, const struct source *source) {
+    return keys->originals[tier_index(keys, source)];
 }
 
-/* Plain keys with one TTL: every protection starts off. */
-static void strip(struct catalog *catalog, double ttl) {
-    for (struct tier *tier = catalog->tiers; tier < catalog->tiers + catalog->sources.count;
-         tier++) {
+/* Makes every tier write plain keys that all have the same TTL. */
+static void remove_protections(struct drill_keys *keys, double ttl) {
+    for (struct tier *tier = keys->tiers; tier < keys->tiers + keys->sources.count; tier++) {
         tier->ttl = (struct ttl_rule){.base = ttl, .min = 1, .max = NAN};
         tier->write = (struct write_rule){.batch = tier->write.batch,
                                           .max_value_size = tier->write.max_value_size,
@@ -34,9 +33,9 @@ static void strip(struct catalog *catalog, double ttl) {
     }
 }
 
-static void use_markers(struct catalog *catalog, const struct source *source) {
-    struct tier *tier = &catalog->tiers[tier_index(catalog, source)];
-    tier->missing.bytes = plan_tier(catalog, source)->missing.bytes;
+static void use_markers(struct drill_keys *keys, const struct source *source) {
+    struct tier *tier = &keys->tiers[tier_index(keys, source)];
+    tier->missing.bytes = plan_tier(keys, source)->missing.bytes;
     tier->missing.ttl = DRILL_TTL;
 }
 
@@ -45,62 +44,62 @@ static double spread_of(const struct tier *tier) {
     return (double)(range.high - range.low);
 }
 
-/* The shortened clock skips to just before the first expiry, and squeezes the jitter into a few
- * seconds. */
-static void stage_avalanche(struct catalog *catalog, struct staging *staging, bool is_protected) {
-    const double longest_spread = ceil(staging->traffic.seconds * SPREAD_A_RUN);
-    strip(catalog, AVALANCHE_TTL);
-    for (size_t i = 0; is_protected && i < catalog->sources.count; i++)
-        catalog->tiers[i].ttl.jitter.value = fmin(spread_of(catalog->originals[i]), longest_spread);
-    staging->traffic.seconds = AVALANCHE_TTL + longest_spread + 1;
+/* Real TTLs are too long to wait for, so keys live for 2 seconds plus the plan's jitter, which is
+ * capped at 4/3 of --duration. */
+static void prepare_avalanche(struct drill_keys *keys, struct run_setup *setup, bool is_protected) {
+    const double longest_spread = ceil(setup->traffic.seconds * SPREAD_A_RUN);
+    remove_protections(keys, AVALANCHE_TTL);
+    for (size_t i = 0; is_protected && i < keys->sources.count; i++)
+        keys->tiers[i].ttl.jitter.value = fmin(spread_of(keys->originals[i]), longest_spread);
+    setup->traffic.seconds = AVALANCHE_TTL + longest_spread + 1;
 }
 
-static void protect(enum scenario scenario, struct catalog *catalog, struct staging *staging) {
-    struct protections *with = &staging->traffic.protections;
-    const struct source *hottest = catalog->entries[0].source;
-    struct tier *tier = &catalog->tiers[tier_index(catalog, hottest)];
+static void protect(enum scenario scenario, struct drill_keys *keys, struct run_setup *setup) {
+    struct protections *with = &setup->traffic.protections;
+    const struct source *hottest = keys->entries[0].source;
+    struct tier *tier = &keys->tiers[tier_index(keys, hottest)];
     switch (scenario) {
     case COLD_START:
-        staging->is_warmed = true;
-        for (size_t i = 0; i < catalog->sources.count; i++)
-            use_markers(catalog, &catalog->sources.at[i]);
+        setup->is_warmed = true;
+        for (size_t i = 0; i < keys->sources.count; i++)
+            use_markers(keys, &keys->sources.at[i]);
         break;
     case STAMPEDE:
         with->mutex = true;
-        tier->logical_expiry.enabled = plan_tier(catalog, hottest)->logical_expiry.enabled;
+        tier->logical_expiry.enabled = plan_tier(keys, hottest)->logical_expiry.enabled;
         break;
     case PENETRATION:
-        with->id_check = with->bloom_filter = staging->needs_filter = true;
-        use_markers(catalog, catalog->guarded);
+        with->id_check = with->bloom_filter = setup->needs_filter = true;
+        use_markers(keys, keys->guarded);
         break;
     case HOT_KEY:
-        tier->copies = MIN(plan_tier(catalog, hottest)->copies, MAX_COPIES);
-        staging->channel = plan_tier(catalog, hottest)->write.publish;
-        with->local_cache = staging->channel != NULL;
+        tier->copies = MIN(plan_tier(keys, hottest)->copies, MAX_COPIES);
+        setup->channel = plan_tier(keys, hottest)->write.publish;
+        with->local_cache = setup->channel != NULL;
         break;
     default:
         with->degrades = scenario == OUTAGE;
     }
 }
 
-struct staging scenario_stage(enum scenario scenario, bool is_protected, struct catalog *catalog,
-                              double seconds) {
-    struct staging staging = {.traffic = {.seconds = seconds,
+struct run_setup scenario_prepare(enum scenario scenario, bool is_protected,
+                                  struct drill_keys *keys, double seconds) {
+    struct run_setup setup = {.traffic = {.seconds = seconds,
                                           .bogus_share = scenario == PENETRATION ? BOGUS_SHARE : 0,
                                           .hottest_share = scenario == STAMPEDE  ? 1
                                                            : scenario == HOT_KEY ? HOT_KEY_SHARE
                                                                                  : 0},
                               .is_warmed = scenario != COLD_START,
                               .loses_cache = scenario == OUTAGE};
-    catalog->refill_ttl = scenario == STAMPEDE ? STAMPEDE_TTL : DRILL_TTL;
-    strip(catalog, (double)catalog->refill_ttl);
+    keys->refill_ttl = scenario == STAMPEDE ? STAMPEDE_TTL : DRILL_TTL;
+    remove_protections(keys, (double)keys->refill_ttl);
     if (scenario == STAMPEDE)
-        staging.traffic.seconds = fmax(seconds, STAMPEDE_TTL) + STAMPEDE_TTL / 2.0;
+        setup.traffic.seconds = fmax(seconds, STAMPEDE_TTL) + STAMPEDE_TTL / 2.0;
     if (scenario == AVALANCHE)
-        stage_avalanche(catalog, &staging, is_protected);
+        prepare_avalanche(keys, &setup, is_protected);
     if (is_protected)
-        protect(scenario, catalog, &staging);
-    return staging;
+        protect(scenario, keys, &setup);
+    return setup;
 }
 
 /* `advice` is what to say if the plan lacks it. */
@@ -117,9 +116,9 @@ static void assume(struct scenario_result *result, const char *protection) {
     result->assumed[result->assumed_count++] = protection;
 }
 
-void scenario_describe(enum scenario scenario, const struct catalog *catalog,
+void scenario_describe(enum scenario scenario, const struct drill_keys *keys,
                        struct scenario_result *result) {
-    const struct tier *hottest = plan_tier(catalog, catalog->entries[0].source);
+    const struct tier *hottest = plan_tier(keys, keys->entries[0].source);
     switch (scenario) {
     case COLD_START:
         note(result, true, "the warm-up", NULL);
@@ -135,11 +134,11 @@ void scenario_describe(enum scenario scenario, const struct catalog *catalog,
              "write.rebuild_lock would make preheat take the same mutex");
         break;
     case PENETRATION:
-        if (catalog->entries[catalog->hot_count].has_id_rule)
+        if (keys->entries[keys->hot_count].has_id_rule)
             assume(result, "an id check");
-        note(result, catalog->filter != NULL, "the Bloom filter",
+        note(result, keys->filter != NULL, "the Bloom filter",
              "blooms, with a filter of this tier's ids, would turn away those that do not exist");
-        note(result, plan_tier(catalog, catalog->guarded)->missing.bytes.data != NULL, "markers",
+        note(result, plan_tier(keys, keys->guarded)->missing.bytes.data != NULL, "markers",
              "missing on the tier would answer a repeated absent id from the cache");
         break;
     case AVALANCHE:

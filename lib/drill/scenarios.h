@@ -7,7 +7,7 @@
 
 enum scenario { COLD_START, STAMPEDE, PENETRATION, AVALANCHE, HOT_KEY, OUTAGE, SCENARIO_COUNT };
 
-struct staging {
+struct run_setup {
     struct traffic traffic;
     bool is_warmed, needs_filter;
     const char *channel; /* on which the hottest key is dropped now and then, or NULL */
@@ -15,9 +15,9 @@ struct staging {
 };
 
 const char *scenario_name(enum scenario scenario);
-/* Sets the catalog's tiers for one run. `seconds` is how long a run should take. */
-struct staging scenario_stage(enum scenario scenario, bool is_protected, struct catalog *catalog,
-                              double seconds);
+/* Sets the tiers of `keys` for one run. `seconds` is how long a run should take. */
+struct run_setup scenario_prepare(enum scenario scenario, bool is_protected,
+                                  struct drill_keys *keys, double seconds);
 /* Names the protections that were in play, and the plan's fields that would add the others. */
-void scenario_describe(enum scenario scenario, const struct catalog *catalog,
+void scenario_describe(enum scenario scenario, const struct drill_keys *keys,
                        struct scenario_result *result);

@@ -1,4 +1,4 @@
-/* Concurrent clients that read on a steady beat, and what they measured. */
+/* Concurrent clients that read at a steady rate, and what they measured. */
 #pragma once
 
 #include "drill/drill.h"
@@ -11,8 +11,8 @@ struct traffic {
     uint64_t seed;
 };
 
-struct crowd {
-    struct member {
+struct readers {
+    struct reader {
         struct client client;
         const struct traffic *traffic;
         pthread_t thread;
@@ -21,17 +21,18 @@ struct crowd {
         struct random choices;
         struct figures latencies;
         uint64_t answers[ANSWER_NONE + 1];
-    } * members;
+    } * at;
     size_t count;
     struct redis_settings settings;
 };
 
-/* Connects each client to Redis. Call crowd_free even if it fails. */
-bool crowd_open(struct crowd *crowd, struct session *session, size_t count, struct error *err);
-void crowd_free(struct crowd *crowd);
-/* The clients read on their own threads until crowd_finish, which must follow. The same seed gives
- * each the same reads. */
-bool crowd_start(struct crowd *crowd, struct application *application,
-                 const struct traffic *traffic, struct error *err);
-bool crowd_finish(struct crowd *crowd, struct application *application, struct drill_run *run,
+/* Connects each client to Redis. Call readers_free even if it fails. */
+bool readers_open(struct readers *readers, struct session *session, size_t count,
                   struct error *err);
+void readers_free(struct readers *readers);
+/* The clients read on their own threads until readers_finish, which must follow. The same seed
+ * gives each the same reads. */
+bool readers_start(struct readers *readers, struct application *application,
+                   const struct traffic *traffic, struct error *err);
+bool readers_finish(struct readers *readers, struct application *application, struct drill_run *run,
+                    struct error *err);

@@ -1,4 +1,4 @@
-#include "drill/catalog.h"
+#include "drill/drill_keys.h"
 
 #include "base/key_set.h"
 #include "source/list_entries.h"
@@ -31,45 +31,45 @@ bool id_is_well_formed(const struct entry *entry) {
     return !entry->has_id_rule || looks_right(id_type(entry->source), entry_id(entry));
 }
 
-static struct slice keep(struct catalog *catalog, struct slice bytes) {
-    return (struct slice){arena_copy(&catalog->arena, bytes.data, bytes.length), bytes.length};
+static struct slice keep(struct drill_keys *keys, struct slice bytes) {
+    return (struct slice){arena_copy(&keys->arena, bytes.data, bytes.length), bytes.length};
 }
 
-static struct entry make_entry(struct catalog *catalog, const struct source *source,
+static struct entry make_entry(struct drill_keys *keys, const struct source *source,
                                const struct slice *values) {
     struct buffer key = {0}, parts = {0};
     template_render(&source->tier->key, values, &key);
     parts_join(values, source->tier->key.name_count, &parts);
-    const struct entry entry = {source, keep(catalog, buffer_slice(&key)),
-                                keep(catalog, buffer_slice(&parts)), false};
+    const struct entry entry = {source, keep(keys, buffer_slice(&key)),
+                                keep(keys, buffer_slice(&parts)), false};
     buffer_free(&key);
     buffer_free(&parts);
     return entry;
 }
 
-/* The list was read with the plan's own template; from here on the tier has the drill's. */
-static bool adopt(struct catalog *catalog, size_t index, struct key_set *seen, struct error *err) {
-    struct source *source = &catalog->sources.at[index];
-    struct tier *tier = &catalog->tiers[index];
-    catalog->originals[index] = source->tier;
+/* Keeps the hottest entries of a tier's list, and puts the drill's prefix before its keys. */
+static bool take_hot_entries(struct drill_keys *keys, size_t index, struct key_set *seen,
+                             struct error *err) {
+    struct source *source = &keys->sources.at[index];
+    struct tier *tier = &keys->tiers[index];
+    keys->originals[index] = source->tier;
     *tier = *source->tier;
     tier->key.literals[0] =
-        slice_of(arena_printf(&catalog->arena, "%s%.*s", catalog->prefix.text,
+        slice_of(arena_printf(&keys->arena, "%s%.*s", keys->prefix.text,
                               (int)tier->key.literals[0].length, tier->key.literals[0].data));
     source->tier = tier;
     struct spool list = source->items;
     source->items = (struct spool){0};
     source->count = source->total = 0;
     bool ok = true;
-    for (uint64_t offset = 0;
-         ok && offset < spool_size(&list) && catalog->hot_count < HOT_ENTRIES;) {
+    for (uint64_t offset = 0; ok && offset < spool_size(&list) && keys->hot_count < HOT_ENTRIES;) {
         struct item item;
         struct slice values[TEMPLATE_MAX_NAMES];
         if (!(ok = item_load(&list, &offset, &item, err)) || item.kind != ITEM_ENTRY ||
             !key_set_add(seen, item.key, 0))
             continue;
         parts_split(item.parts, tier->key.name_count, values);
-        catalog->entries[catalog->hot_count++] = make_entry(catalog, source, values);
+        keys->entries[keys->hot_count++] = make_entry(keys, source, values);
         ok = list_entries_add(source, values, err);
     }
     spool_free(&list);
@@ -86,71 +86,71 @@ static struct shown invent_id(enum column_type type, size_t number, bool is_malf
     return show(is_malformed ? "%0150zu" : "%zu", (size_t)largest - number);
 }
 
-static void invent_ids(struct catalog *catalog) {
-    const struct entry *model = catalog->entries, *const end = model + catalog->hot_count;
+static void invent_ids(struct drill_keys *keys) {
+    const struct entry *model = keys->entries, *const end = model + keys->hot_count;
     while (model < end && !type_is_respellable(id_type(model->source)))
         model++;
     if (model == end)
         return;
-    const struct source *source = catalog->guarded = model->source;
+    const struct source *source = keys->guarded = model->source;
     bool has_id_rule = true;
     for (const struct entry *entry = model; entry < end && entry->source == source; entry++)
         has_id_rule &= looks_right(id_type(source), entry_id(entry));
     /* Text that the query casts to a number would make it fail. */
-    catalog->malformed_count = source->id_is_cast ? 0 : MALFORMED_IDS;
-    catalog->absent_count = ABSENT_IDS;
-    for (size_t i = 0; i < catalog->malformed_count + ABSENT_IDS; i++) {
+    keys->malformed_count = source->id_is_cast ? 0 : MALFORMED_IDS;
+    keys->absent_count = ABSENT_IDS;
+    for (size_t i = 0; i < keys->malformed_count + ABSENT_IDS; i++) {
         struct slice values[TEMPLATE_MAX_NAMES];
-        const struct shown id = invent_id(id_type(source), i, i < catalog->malformed_count);
+        const struct shown id = invent_id(id_type(source), i, i < keys->malformed_count);
         parts_split(model->parts, source->tier->key.name_count, values);
         values[0] = slice_of(id.text);
-        catalog->entries[catalog->hot_count + i] = make_entry(catalog, source, values);
+        keys->entries[keys->hot_count + i] = make_entry(keys, source, values);
     }
-    for (size_t i = 0; i < catalog->hot_count + catalog->malformed_count + ABSENT_IDS; i++)
-        catalog->entries[i].has_id_rule = has_id_rule && catalog->entries[i].source == source;
+    for (size_t i = 0; i < keys->hot_count + keys->malformed_count + ABSENT_IDS; i++)
+        keys->entries[i].has_id_rule = has_id_rule && keys->entries[i].source == source;
 }
 
-bool catalog_open(struct catalog *catalog, struct session *session, struct error *err) {
-    *catalog = (struct catalog){
+bool drill_keys_open(struct drill_keys *keys, struct session *session, struct error *err) {
+    *keys = (struct drill_keys){
         .prefix = show("preheat:drill:%08" PRIx32 ":", (uint32_t)random_entropy())};
-    if (!sources_open(&catalog->sources, session, err) ||
-        !bloom_filters_open(&catalog->filters, session, err))
+    if (!sources_open(&keys->sources, session, err) ||
+        !bloom_filters_open(&keys->filters, session, err))
         return false;
-    struct arena *arena = &catalog->arena;
-    catalog->tiers = arena_allocate(arena, catalog->sources.count, sizeof *catalog->tiers);
-    catalog->originals = arena_allocate(arena, catalog->sources.count, sizeof(const struct tier *));
-    catalog->entries =
-        arena_allocate(arena, HOT_ENTRIES + MALFORMED_IDS + ABSENT_IDS, sizeof *catalog->entries);
+    struct arena *arena = &keys->arena;
+    keys->tiers = arena_allocate(arena, keys->sources.count, sizeof *keys->tiers);
+    keys->originals = arena_allocate(arena, keys->sources.count, sizeof(const struct tier *));
+    keys->entries =
+        arena_allocate(arena, HOT_ENTRIES + MALFORMED_IDS + ABSENT_IDS, sizeof *keys->entries);
     struct key_set seen = {0};
     bool ok = true;
-    for (size_t i = 0; ok && i < catalog->sources.count; i++)
-        ok = adopt(catalog, i, &seen, err);
+    for (size_t i = 0; ok && i < keys->sources.count; i++)
+        ok = take_hot_entries(keys, i, &seen, err);
     key_set_free(&seen);
-    catalog->popularity = arena_allocate(arena, catalog->hot_count, sizeof *catalog->popularity);
-    for (size_t rank = 0; rank < catalog->hot_count; rank++)
-        catalog->popularity[rank] =
-            (rank > 0 ? catalog->popularity[rank - 1] : 0) + 1 / (double)(rank + 1);
-    invent_ids(catalog);
-    return ok && (catalog->hot_count > 0 ||
+    keys->popularity = arena_allocate(arena, keys->hot_count, sizeof *keys->popularity);
+    for (size_t rank = 0; rank < keys->hot_count; rank++)
+        keys->popularity[rank] =
+            (rank > 0 ? keys->popularity[rank - 1] : 0) + 1 / (double)(rank + 1);
+    invent_ids(keys);
+    return ok && (keys->hot_count > 0 ||
                   failure(err, ERROR_PLAN,
                           "the drill reads a plan's hot_keys, and these lists are empty"));
 }
 
-void catalog_free(struct catalog *catalog) {
-    sources_free(&catalog->sources);
-    bloom_filters_free(&catalog->filters);
-    arena_free(&catalog->arena);
+void drill_keys_free(struct drill_keys *keys) {
+    sources_free(&keys->sources);
+    bloom_filters_free(&keys->filters);
+    arena_free(&keys->arena);
 }
 
-const struct entry *catalog_pick_hot(const struct catalog *catalog, struct random *random) {
-    const double point = random_share(random) * catalog->popularity[catalog->hot_count - 1];
+const struct entry *drill_keys_pick_hot(const struct drill_keys *keys, struct random *random) {
+    const double point = random_share(random) * keys->popularity[keys->hot_count - 1];
     size_t low = 0;
-    for (size_t high = catalog->hot_count - 1; low < high;) {
+    for (size_t high = keys->hot_count - 1; low < high;) {
         const size_t middle = (low + high) / 2;
-        if (catalog->popularity[middle] <= point)
+        if (keys->popularity[middle] <= point)
             low = middle + 1;
         else
             high = middle;
     }
-    return &catalog->entries[low];
+    return &keys->entries[low];
 }

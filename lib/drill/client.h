@@ -1,9 +1,9 @@
-/* What the drill's reader stands on: Redis, a pool of database connections, and the memory that
+/* What the drill's reader calls: Redis, a pool of database connections, and the memory that
  * the threads of one process share. Every request is real, and is counted here. After a failure
  * a client's calls do nothing, and `error` says why. */
 #pragma once
 
-#include "drill/catalog.h"
+#include "drill/drill_keys.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -17,7 +17,7 @@ void figures_add(struct figures *figures, double figure);
 
 /* What the clients share. */
 struct application {
-    const struct catalog *catalog;
+    const struct drill_keys *keys;
     struct session *session;
     double ends_at;
     atomic_bool cache_is_down, has_failed;
@@ -37,7 +37,7 @@ struct application {
     } * memories; /* one for each hot entry */
 };
 
-/* One thread's own. */
+/* What each thread has to itself. */
 struct client {
     struct application *application;
     struct loop loop;
@@ -75,5 +75,5 @@ void local_drop(struct application *application, struct slice name);
 
 /* Opens as many connections as the plan allows. Call application_close even if it fails. */
 bool application_open(struct application *application, struct session *session,
-                      const struct catalog *catalog, struct error *err);
+                      const struct drill_keys *keys, struct error *err);
 void application_close(struct application *application);

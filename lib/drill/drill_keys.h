@@ -1,4 +1,4 @@
-/* The keys that the drill plays with: the plan's hottest, under the drill's own prefix, and
+/* The keys that the drill reads: the plan's hottest, under the drill's own prefix, and
  * invented ids that have no row. */
 #pragma once
 
@@ -11,12 +11,12 @@ struct entry {
     bool has_id_rule; /* the tier's real ids all pass id_is_well_formed */
 };
 
-struct catalog {
+struct drill_keys {
     struct shown prefix;
     struct sources sources;
     struct bloom_filters filters;
     const struct tier **originals;
-    struct tier *tiers;    /* what the sources go by; each run sets them as it needs */
+    struct tier *tiers;    /* copies of `originals`, which each run changes */
     struct entry *entries; /* the hot ones, hottest first; then the malformed; then the absent */
     size_t hot_count, malformed_count, absent_count;
     double *popularity;           /* cumulative, by Zipf's law */
@@ -27,9 +27,9 @@ struct catalog {
 };
 
 /* Takes the session's hot-key tiers. Fails with ERROR_PLAN if there are none. */
-bool catalog_open(struct catalog *catalog, struct session *session, struct error *err);
-void catalog_free(struct catalog *catalog);
-const struct entry *catalog_pick_hot(const struct catalog *catalog, struct random *random);
+bool drill_keys_open(struct drill_keys *keys, struct session *session, struct error *err);
+void drill_keys_free(struct drill_keys *keys);
+const struct entry *drill_keys_pick_hot(const struct drill_keys *keys, struct random *random);
 
 static inline bool entry_takes_marker(const struct entry *entry) {
     return entry->source->tier->missing.bytes.data != NULL;

@@ -1,0 +1,12 @@
+/* Sets Redis up for one run of a scenario, and clears it again. */
+#pragma once
+
+#include "drill/scenarios.h"
+
+/* Warms the keys with the same writer as `run`, and builds the plan's filter, as `setup`
+ * asks. It uses the session's database connections, and closes them. Settles the session if it
+ * fails. */
+bool setup_write_keys(struct session *session, struct drill_keys *keys,
+                      const struct run_setup *setup, struct error *err);
+/* Removes every key that the run can have written. */
+bool setup_remove_keys(struct session *session, const struct drill_keys *keys, struct error *err);
