@@ -85,9 +85,9 @@ static bool take(void *context, struct flow *flow, const struct item *item, stru
     struct purge *purge = context;
     const struct options *options = purge->session->options;
     for (size_t copy = 0; copy < tier_copies(flow->source->tier); copy++) {
-        const struct item name = {.key =
-                                      store_name(flow->source->tier, item->key, copy, &purge->name),
-                                  .tier_index = flow->index};
+        const struct item name = {
+            .key = key_copy_name(item->key, flow->source->tier->copies, copy, &purge->name),
+            .tier_index = flow->index};
         if (flow->source->tier->copies > 0 && !key_set_add(&purge->copies, name.key, 0))
             continue;
         if (!options->yes)

@@ -104,7 +104,7 @@ static bool check_gone(struct flow *flow, struct slice key, struct error *err) {
     if (is_shared_with_other_tier(session, tier))
         return true;
     for (size_t copy = 0; copy < tier_copies(tier); copy++) {
-        const struct slice name = store_name(tier, key, copy, &verifier->name);
+        const struct slice name = key_copy_name(key, tier->copies, copy, &verifier->name);
         if (!session_pace(session, &session->key_pacer, 1, err))
             return false;
         RESP(redis_command(session->redis), LITERAL("PTTL"), name);
@@ -163,7 +163,8 @@ static bool take(void *context, struct flow *flow, const struct item *item, stru
         return check_gone(flow, item->key, err);
     const uint64_t digest = digest_value(tier->value.type, item->value, item->words);
     for (size_t copy = 0; copy < tier_copies(tier); copy++)
-        if (!check_key(flow, item, store_name(tier, item->key, copy, &verifier->name), digest, err))
+        if (!check_key(flow, item, key_copy_name(item->key, tier->copies, copy, &verifier->name),
+                       digest, err))
             return false;
     flow->result->tally.counts[item->kind == ITEM_MISSING ? COUNT_MARKERS : COUNT_WRITTEN]++;
     return true;

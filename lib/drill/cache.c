@@ -22,8 +22,8 @@ enum cached cache_fetch(struct client *client, const struct entry *entry) {
     if (!can_call(client))
         return CACHE_DOWN;
     const struct tier *tier = entry->source->tier;
-    const struct slice name = store_name(
-        tier, entry->key, random_below(&client->random, tier_copies(tier)), &client->name);
+    const struct slice name = key_copy_name(
+        entry->key, tier->copies, random_below(&client->random, tier_copies(tier)), &client->name);
     store_add_read(redis_command(client->redis), tier->value.type, name);
     reply *answer = call(client, name, 0);
     client->redis_reads++;
@@ -52,7 +52,7 @@ void cache_store(struct client *client, const struct entry *entry) {
         .expiry = {ttl, (int64_t)(redis_time(client->redis) * 1000) + ttl * 1000, false}};
     write.string = store_string(tier, &client->item, &write.expiry, &client->scratch);
     for (size_t copy = 0; copy < tier_copies(tier) && can_call(client); copy++) {
-        write.name = store_name(tier, entry->key, copy, &client->name);
+        write.name = key_copy_name(entry->key, tier->copies, copy, &client->name);
         reply_free(call(client, write.name, store_add_write(redis_command(client->redis), &write)));
     }
 }

@@ -38,7 +38,7 @@ static struct slice keep(struct drill_keys *keys, struct slice bytes) {
 static struct entry make_entry(struct drill_keys *keys, const struct source *source,
                                const struct slice *values) {
     struct buffer key = {0}, parts = {0};
-    template_render(&source->tier->key, values, &key);
+    key_name(&source->tier->key, values, &key);
     parts_join(values, source->tier->key.name_count, &parts);
     const struct entry entry = {source, keep(keys, buffer_slice(&key)),
                                 keep(keys, buffer_slice(&parts)), false};

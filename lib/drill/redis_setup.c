@@ -83,7 +83,8 @@ bool setup_remove_keys(struct session *session, const struct drill_keys *keys, s
     for (const struct entry *entry = keys->entries; ok && entry < keys->entries + count; entry++)
         for (size_t copy = 0; ok && copy < tier_copies(entry->source->tier); copy++)
             ok = remove_key(session->redis,
-                            store_name(entry->source->tier, entry->key, copy, &name), err);
+                            key_copy_name(entry->key, entry->source->tier->copies, copy, &name),
+                            err);
     buffer_free(&name);
     return ok && redis_drain(session->redis, err);
 }

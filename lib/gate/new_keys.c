@@ -17,9 +17,10 @@ static bool offer(void *context, const struct item *item, struct error *err) {
         return true;
     const double position = sampling->position++;
     if (position >= sampling->from && position < sampling->to && item->kind != ITEM_BAD)
-        key_sample_offer(sampling->sample,
-                         store_name(sampling->source->tier, item->key, 0, &sampling->name), 0,
-                         &session->random);
+        key_sample_offer(
+            sampling->sample,
+            key_copy_name(item->key, sampling->source->tier->copies, 0, &sampling->name), 0,
+            &session->random);
     return true;
 }
 

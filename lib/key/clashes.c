@@ -83,7 +83,7 @@ static bool is_sought(void *context, const struct slice *cells) {
 static bool find_origin(struct search *search, const struct key_form *form) {
     struct slice key = search->name;
     search->origin = (struct origin){.form = form, .cells = search->cells};
-    return (form->copies == 0 || copy_name_split(&key, form->copies, &search->origin.copy)) &&
+    return key_copy_split(&key, form->copies, &search->origin.copy) &&
            template_find(form->key, key, is_sought, search);
 }
 
@@ -132,7 +132,7 @@ enum clash clashes_note(struct clashes *clashes, const struct key_form *form,
                         const struct slice *cells, struct slice key, struct buffer *reason) {
     for (uint64_t copy = form->copies > 0; copy <= form->copies; copy++) {
         const struct origin origin = {form, cells, copy};
-        const struct slice name = copy > 0 ? copy_name(key, copy, &clashes->scratch) : key;
+        const struct slice name = key_copy_name(key, form->copies, copy - 1, &clashes->scratch);
         if (!is_ambiguous(clashes, &origin, name))
             continue;
         if (key_set_add(&clashes->names, name, NAME_ALONE))

@@ -152,28 +152,6 @@ enum template_match template_match(const struct template *tpl, struct slice key,
     return is_over(&search) ? MATCH_SEVERAL : readings.count == 1 ? MATCH_ONE : MATCH_NONE;
 }
 
-struct slice copy_name(struct slice key, uint64_t copy, struct buffer *scratch) {
-    scratch->length = 0;
-    buffer_add(scratch, key);
-    buffer_add_char(scratch, ':');
-    buffer_add_number(scratch, copy);
-    return buffer_slice(scratch);
-}
-
-bool copy_name_split(struct slice *name, uint64_t copies, uint64_t *copy) {
-    const char *colon = memrchr(name->data, ':', name->length), *end = name->data + name->length;
-    if (colon == NULL || colon + 1 == end || colon[1] == '0')
-        return false;
-    *copy = 0;
-    for (const char *digit = colon + 1; digit < end; digit++) {
-        *copy = *copy * 10 + (uint64_t)(*digit - '0');
-        if (*digit < '0' || *digit > '9' || *copy > copies)
-            return false;
-    }
-    name->length = (size_t)(colon - name->data);
-    return true;
-}
-
 void parts_join(const struct slice *values, size_t count, struct buffer *out) {
     for (size_t i = 0; i < count; i++) {
         buffer_add(out, values[i]);

@@ -33,11 +33,6 @@ typedef bool reading_test(void *context, const struct slice *values);
 bool template_find(const struct template *tpl, struct slice key, reading_test *accepts,
                    void *context);
 
-/* "KEY:COPY", where copies are numbered from 1. */
-struct slice copy_name(struct slice key, uint64_t copy, struct buffer *scratch);
-/* Shortens the name of one of `copies` copies to its key. False if it is no such name. */
-bool copy_name_split(struct slice *name, uint64_t copies, uint64_t *copy);
-
 /* "Parts" are a key's values, each followed by a NUL, which PostgreSQL's text never holds. */
 void parts_join(const struct slice *values, size_t count, struct buffer *out);
 void parts_split(struct slice parts, size_t count, struct slice *values);

@@ -37,27 +37,14 @@ bool key_list_take_values(const struct key_list *list, const struct slice *value
 
 /* Takes apart the name of one of a key's copies, KEY:1 to KEY:N, as `discover` prints them. */
 static bool match_copy(const struct tier *tier, struct slice text, struct slice *values) {
-    const char *colon =
-        tier->copies > 0 && text.length > 0 ? memrchr(text.data, ':', text.length) : NULL;
-    if (colon == NULL)
-        return false;
-    const struct slice key = {text.data, (size_t)(colon - text.data)};
-    uint64_t number = 0;
-    for (size_t i = key.length + 1; i < text.length; i++) {
-        if (text.data[i] < '0' || text.data[i] > '9')
-            return false;
-        number = number * 10 + (uint64_t)(text.data[i] - '0');
-        if (number == 0 || number > tier->copies)
-            return false;
-    }
-    return number > 0 && template_match(&tier->key, key, values) == MATCH_ONE;
+    return tier->copies > 0 && key_name_cells(&tier->key, tier->copies, text, values) == MATCH_ONE;
 }
 
 bool key_list_take_text(const struct key_list *list, struct slice text, struct place place,
                         struct error *err) {
     const struct template *key = &list->tier->key;
     struct slice values[TEMPLATE_MAX_NAMES];
-    const enum template_match match = template_match(key, text, values);
+    const enum template_match match = key_name_cells(key, 0, text, values);
     /* An id may itself end in :2, so an entry names a copy only if it cannot be a whole key. */
     if (match == MATCH_ONE) {
         if (hand_on(list, values, place, err))

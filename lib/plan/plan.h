@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/text.h"
-#include "key/template.h"
+#include "key/name.h"
 #include "plan/document.h"
 #include "plan/gate_rule.h"
 #include "ttl/schedule.h"

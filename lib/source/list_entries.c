@@ -17,7 +17,7 @@ bool list_entries_add(struct source *source, const struct slice *values, struct 
     const struct template *key = &source->tier->key;
     struct buffer *out = &source->scratch;
     out->length = 0;
-    template_render(key, values, out);
+    key_name(key, values, out);
     const size_t key_length = out->length;
     parts_join(values, key->name_count, out);
     const struct item entry = {.kind = ITEM_ENTRY,

@@ -96,7 +96,7 @@ struct item row_item(struct source *source, const struct slice *cells) {
             return (struct item){.kind = ITEM_BAD, .key = LITERAL(""), .value = buffer_slice(out)};
         }
     }
-    template_render(&tier->key, values, out);
+    key_name(&tier->key, values, out);
     const size_t key_end = out->length;
     struct item clash;
     if (source->form->may_clash && source_find_clash(source, values, buffer_slice(out), &clash))

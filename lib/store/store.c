@@ -18,17 +18,6 @@
     "for i=6,#a,1000 do redis.call(a[5],k,unpack(a,i,math.min(i+999,#a))) end "                    \
     "expire() return n"
 
-struct slice store_name(const struct tier *tier, struct slice key, size_t index,
-                        struct buffer *scratch) {
-    if (tier->copies == 0)
-        return key;
-    scratch->length = 0;
-    buffer_add(scratch, key);
-    buffer_add_char(scratch, ':');
-    buffer_add_number(scratch, index + 1);
-    return buffer_slice(scratch);
-}
-
 static void add_label(struct buffer *out, char before, const char *name) {
     buffer_add_char(out, before);
     json_add_string(out, slice_of(name));

@@ -5,10 +5,6 @@
 #include "plan/plan.h"
 #include "redis/redis.h"
 
-/* The name of copy number `index`, from 0: `key` itself for a tier without copies. */
-struct slice store_name(const struct tier *tier, struct slice key, size_t index,
-                        struct buffer *scratch);
-
 /* The bytes that a string key gets: the value, its marker, or the value with its stamp. */
 struct slice store_string(const struct tier *tier, const struct item *item,
                           const struct expiry *expiry, struct buffer *scratch);

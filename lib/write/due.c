@@ -62,7 +62,7 @@ bool due_screen(const struct flow *flow, struct page *page, struct schedule *sch
             continue;
         page->slots[i].state = KEY_LEFT;
         for (size_t copy = 0; ok && copy < tier_copies(tier); copy++) {
-            const struct slice name = store_name(tier, item.key, copy, &scratch);
+            const struct slice name = key_copy_name(item.key, tier->copies, copy, &scratch);
             RESP(redis_command(session->redis), reads_values ? LITERAL("GET") : LITERAL("PTTL"),
                  name);
             ok = redis_send(session->redis,

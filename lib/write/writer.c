@@ -24,7 +24,8 @@ static bool copies_are_done(struct tier_writer *tier, struct slice name, bool *w
     const uint64_t copies = tier->flow->source->tier->copies;
     if (copies == 0)
         return true;
-    name.length = (size_t)((const char *)memrchr(name.data, ':', name.length) - name.data);
+    uint64_t copy;
+    key_copy_split(&name, copies, &copy);
     uint32_t *answers = number_map_at(&tier->copies, slice_hash(name, 0));
     *answers = (*answers + 1) | (*wrote ? WROTE_A_COPY : 0U);
     *wrote = *answers > WROTE_A_COPY;
@@ -68,7 +69,7 @@ static bool write_copy(struct tier_writer *tier, const struct item *item, size_t
                         err) ||
         !tier_ttls_next(&writer->tier_ttls, tier->flow, item, &write.expiry, err))
         return false;
-    write.name = store_name(write.tier, item->key, copy, &writer->name);
+    write.name = key_copy_name(item->key, write.tier->copies, copy, &writer->name);
     write.string = store_string(write.tier, item, &write.expiry, &writer->string);
     if (!throttle_claim_room_for(&writer->throttle, &write, err))
         return false;
@@ -124,7 +125,7 @@ static bool invalidate(void *context, const struct item *stale, struct error *er
     struct redis *redis = writer->session->redis;
     for (size_t copy = 0; copy < tier_copies(tier->flow->source->tier); copy++) {
         const struct slice name =
-            store_name(tier->flow->source->tier, stale->key, copy, &writer->name);
+            key_copy_name(stale->key, tier->flow->source->tier->copies, copy, &writer->name);
         coverage_leave_out(&writer->coverage, name);
         store_add_removal(redis_command(redis), tier->flow->source->tier->value.type, name,
                           writer->session->redis_settings.proxy);

@@ -8,6 +8,8 @@ subjects = [
   'base/units',
   'gate/free_memory',
   'gate/verdict',
+  'key/clashes',
+  'key/name',
   'key/shard',
   'key/template',
   'plan/key_list',
