@@ -1,7 +1,6 @@
 #include "commands/verify.h"
 
 #include "bloom/verify.h"
-#include "protocol/resp.h"
 #include "store/store.h"
 #include "transfer/judges.h"
 #include "value/digest.h"
@@ -14,7 +13,7 @@ static const long long LONGEST_NULL_MARKER_MS = 300000;
 struct verifier {
     struct session *session;
     struct transfer transfer;
-    size_t asked_bytes;
+    size_t asked_bytes, value_bytes; /* since the last drain; of the key that is being read */
     struct buffer name, scratch;
 };
 
@@ -48,7 +47,7 @@ static void on_value(void *context, uint64_t expected, struct slice key, const r
     const enum stored_type type = tier->value.type;
     const bool has_stamp = tier->logical_expiry.enabled;
     const struct slice text =
-        has_stamp ? store_unwrap(tier, reply_text(answer), &verifier_of(flow)->scratch)
+        has_stamp ? envelope_unwrap(tier, reply_text(answer), &verifier_of(flow)->scratch)
                   : reply_text(answer);
     flow->result->tally.counts[COUNT_REDIS_KEYS]++;
     if (reply_is_error(answer))
@@ -58,7 +57,7 @@ static void on_value(void *context, uint64_t expected, struct slice key, const r
     else if (text.data == NULL ||
              expected != (type == STORED_STRING ? slice_hash(text, 0) : digest_reply(type, answer)))
         find(flow, COUNT_DIFFERENT, key, "is different from its row");
-    else if (has_stamp && !(store_stamp(tier, reply_text(answer)) > session_time(session)))
+    else if (has_stamp && !(envelope_stamp(tier, reply_text(answer)) > session_time(session)))
         find(flow, COUNT_ABSENT, key, "is past its logical expiry");
 }
 
@@ -96,25 +95,27 @@ static bool is_shared_with_other_tier(const struct session *session, const struc
     return false;
 }
 
+static bool pace(void *context, struct slice name, struct error *err) {
+    (void)name;
+    struct session *session = verifier_of(context)->session;
+    return session_pace(session, &session->key_pacer, 1, err);
+}
+
+static struct store_call call_for(struct flow *flow, struct slice key, reply_handler *handler) {
+    struct verifier *verifier = verifier_of(flow);
+    return (struct store_call){verifier->session->redis,
+                               flow->source->tier,
+                               key,
+                               &verifier->name,
+                               {.handler = handler, .context = flow},
+                               pace};
+}
+
 /* For a key that has no row, in a tier without markers. */
 static bool check_gone(struct flow *flow, struct slice key, struct error *err) {
-    struct verifier *verifier = verifier_of(flow);
-    struct session *session = verifier->session;
-    const struct tier *tier = flow->source->tier;
-    if (is_shared_with_other_tier(session, tier))
-        return true;
-    for (size_t copy = 0; copy < tier_copies(tier); copy++) {
-        const struct slice name = key_copy_name(key, tier->copies, copy, &verifier->name);
-        if (!session_pace(session, &session->key_pacer, 1, err))
-            return false;
-        RESP(redis_command(session->redis), LITERAL("PTTL"), name);
-        if (!redis_send(
-                session->redis,
-                &(struct request){.key = name, .handler = on_ttl_without_row, .context = flow},
-                err))
-            return false;
-    }
-    return true;
+    const struct store_call call = call_for(flow, key, on_ttl_without_row);
+    return is_shared_with_other_tier(verifier_of(flow)->session, call.tier) ||
+           store_ttl(&call, err);
 }
 
 /* A constant key is known without its rows, as a listed one is. */
@@ -127,33 +128,15 @@ static bool check_constant_key(void *context, struct flow *flow, struct error *e
            check_gone(flow, key->literals[0], err);
 }
 
-static bool check_key(struct flow *flow, const struct item *item, struct slice name,
-                      uint64_t digest, struct error *err) {
-    struct verifier *verifier = verifier_of(flow);
-    struct session *session = verifier->session;
-    const struct tier *tier = flow->source->tier;
-    const bool is_marker = item->kind == ITEM_MISSING;
-    if (!session_pace(session, &session->key_pacer, 1, err))
-        return false;
-    if (is_marker || !tier->logical_expiry.enabled || !isinf(tier->logical_expiry.grace)) {
-        RESP(redis_command(session->redis), LITERAL("PTTL"), name);
-        redis_push(session->redis,
-                   &(struct request){.key = name, .handler = on_ttl, .context = flow});
+static bool before_read(void *context, struct slice name, struct error *err) {
+    struct verifier *verifier = verifier_of(context);
+    if (verifier->asked_bytes >= REPLY_BYTES) {
+        verifier->asked_bytes = 0;
+        if (!redis_drain(verifier->session->redis, err))
+            return false;
     }
-    store_add_read(redis_command(session->redis), tier->value.type, name);
-    if (!redis_send(session->redis,
-                    &(struct request){.key = name,
-                                      .handler = is_marker ? on_marker : on_value,
-                                      .context = flow,
-                                      .tag = digest,
-                                      .expected_error = "WRONGTYPE"},
-                    err))
-        return false;
-    verifier->asked_bytes += item->value.length;
-    if (verifier->asked_bytes < REPLY_BYTES)
-        return true;
-    verifier->asked_bytes = 0;
-    return redis_drain(session->redis, err);
+    verifier->asked_bytes += verifier->value_bytes;
+    return pace(context, name, err);
 }
 
 static bool take(void *context, struct flow *flow, const struct item *item, struct error *err) {
@@ -161,11 +144,18 @@ static bool take(void *context, struct flow *flow, const struct item *item, stru
     const struct tier *tier = flow->source->tier;
     if (item->kind == ITEM_MISSING && tier->missing.bytes.data == NULL)
         return check_gone(flow, item->key, err);
-    const uint64_t digest = digest_value(tier->value.type, item->value, item->words);
-    for (size_t copy = 0; copy < tier_copies(tier); copy++)
-        if (!check_key(flow, item, key_copy_name(item->key, tier->copies, copy, &verifier->name),
-                       digest, err))
-            return false;
+    const bool is_marker = item->kind == ITEM_MISSING;
+    const bool expires =
+        is_marker || !tier->logical_expiry.enabled || !isinf(tier->logical_expiry.grace);
+    struct store_call ttl = call_for(flow, item->key, on_ttl),
+                      read = call_for(flow, item->key, is_marker ? on_marker : on_value);
+    ttl.before_copy = NULL; /* the read pays the rate limit for both */
+    read.before_copy = before_read;
+    read.request.tag = digest_value(tier->value.type, item->value, item->words);
+    read.request.expected_error = "WRONGTYPE";
+    verifier->value_bytes = item->value.length;
+    if ((expires && !store_ttl(&ttl, err)) || !store_read(&read, err))
+        return false;
     flow->result->tally.counts[item->kind == ITEM_MISSING ? COUNT_MARKERS : COUNT_WRITTEN]++;
     return true;
 }

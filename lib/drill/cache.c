@@ -36,7 +36,7 @@ enum cached cache_fetch(struct client *client, const struct entry *entry) {
     for (size_t i = 0; i < reply_count(answer); i++)
         resp_add(&client->value, reply_text(reply_at(answer, i)));
     if (found == CACHE_FRESH && tier->logical_expiry.enabled &&
-        store_stamp(tier, reply_text(answer)) <= redis_time(client->redis))
+        envelope_stamp(tier, reply_text(answer)) <= redis_time(client->redis))
         found = CACHE_STALE;
     reply_free(answer);
     return found;
@@ -50,7 +50,7 @@ void cache_store(struct client *client, const struct entry *entry) {
         .item = &client->item,
         .through_proxy = client->application->session->redis_settings.proxy,
         .expiry = {ttl, (int64_t)(redis_time(client->redis) * 1000) + ttl * 1000, false}};
-    write.string = store_string(tier, &client->item, &write.expiry, &client->scratch);
+    write.string = envelope_wrap(tier, &client->item, &write.expiry, &client->scratch);
     for (size_t copy = 0; copy < tier_copies(tier) && can_call(client); copy++) {
         write.name = key_copy_name(entry->key, tier->copies, copy, &client->name);
         reply_free(call(client, write.name, store_add_write(redis_command(client->redis), &write)));

@@ -1,4 +1,5 @@
 sources = files(
+  'envelope.c',
   'keyspace_scan.c',
   'large_collection.c',
   'store.c',

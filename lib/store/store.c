@@ -1,8 +1,7 @@
 #include "store/store.h"
 
 #include "protocol/resp.h"
-#include "value/json.h"
-#include "value/json_member.h"
+#include "store/large_collection.h"
 
 #include <math.h>
 
@@ -17,50 +16,6 @@
     "if a[1]=='overwrite' then redis.call('UNLINK',k) end "                                        \
     "for i=6,#a,1000 do redis.call(a[5],k,unpack(a,i,math.min(i+999,#a))) end "                    \
     "expire() return n"
-
-static void add_label(struct buffer *out, char before, const char *name) {
-    buffer_add_char(out, before);
-    json_add_string(out, slice_of(name));
-    buffer_add_char(out, ':');
-}
-
-struct slice store_string(const struct tier *tier, const struct item *item,
-                          const struct expiry *expiry, struct buffer *scratch) {
-    const struct logical_rule *logical = &tier->logical_expiry;
-    if (item->kind == ITEM_MISSING)
-        return tier->missing.bytes;
-    if (!logical->enabled)
-        return item->value;
-    scratch->length = 0;
-    add_label(scratch, '{', logical->data);
-    buffer_add(scratch, item->value);
-    add_label(scratch, ',', logical->field);
-    buffer_add_number(scratch,
-                      (uint64_t)expiry->at_ms / (logical->unit == STAMP_SECONDS ? 1000 : 1));
-    buffer_add_char(scratch, '}');
-    return buffer_slice(scratch);
-}
-
-struct slice store_unwrap(const struct tier *tier, struct slice stored, struct buffer *scratch) {
-    scratch->length = 0;
-    add_label(scratch, '{', tier->logical_expiry.data);
-    if (!slice_starts(stored, buffer_slice(scratch)))
-        return (struct slice){0};
-    stored = slice_from(stored, scratch->length);
-    scratch->length = 0;
-    add_label(scratch, ',', tier->logical_expiry.field);
-    const char *colon = memrchr(stored.data, ':', stored.length);
-    const size_t end = colon != NULL ? (size_t)(colon - stored.data) + 1 : 0;
-    if (end < scratch->length ||
-        !slice_starts(slice_from(stored, end - scratch->length), buffer_slice(scratch)))
-        return (struct slice){0};
-    return (struct slice){stored.data, end - scratch->length};
-}
-
-double store_stamp(const struct tier *tier, struct slice stored) {
-    const double value = json_member_number(stored, slice_of(tier->logical_expiry.field));
-    return tier->logical_expiry.unit == STAMP_SECONDS ? value : value / 1000;
-}
 
 void store_add_read(struct buffer *out, enum stored_type type, struct slice name) {
     if (type == STORED_LIST)
@@ -200,4 +155,84 @@ void store_announce(const struct tier *tier, struct redis *redis, struct slice n
         return;
     RESP(redis_command(redis), LITERAL("PUBLISH"), slice_of(tier->write.publish), name);
     redis_push(redis, &(struct request){.key = name});
+}
+
+static bool begin_copy(const struct store_call *call, size_t copy, struct request *request,
+                       struct error *err) {
+    *request = call->request;
+    request->key = key_copy_name(call->key, call->tier->copies, copy, call->scratch);
+    return call->before_copy == NULL || call->before_copy(request->context, request->key, err);
+}
+
+enum operation { READ, TTL, DELETE, DELETE_THROUGH_PROXY };
+
+static bool send_to_copies(const struct store_call *call, enum operation operation,
+                           struct error *err) {
+    const enum stored_type type = call->tier->value.type;
+    for (size_t copy = 0; copy < tier_copies(call->tier); copy++) {
+        struct request request;
+        if (!begin_copy(call, copy, &request, err))
+            return false;
+        struct buffer *out = redis_command(call->redis);
+        if (operation == READ)
+            store_add_read(out, type, request.key);
+        else if (operation == TTL)
+            RESP(out, LITERAL("PTTL"), request.key);
+        else
+            store_add_removal(out, type, request.key, operation == DELETE_THROUGH_PROXY);
+        if (!redis_send(call->redis, &request, err))
+            return false;
+    }
+    return true;
+}
+
+bool store_read(const struct store_call *call, struct error *err) {
+    return send_to_copies(call, READ, err);
+}
+
+bool store_ttl(const struct store_call *call, struct error *err) {
+    return send_to_copies(call, TTL, err);
+}
+
+bool store_delete(const struct store_call *call, bool through_proxy, struct error *err) {
+    return send_to_copies(call, through_proxy ? DELETE_THROUGH_PROXY : DELETE, err);
+}
+
+bool store_put(const struct store_call *call, struct write *write, write_preparer *prepare,
+               struct large_collection *large, struct error *err) {
+    bool ok = true;
+    for (size_t copy = 0; ok && copy < tier_copies(call->tier); copy++) {
+        struct request request;
+        ok = begin_copy(call, copy, &request, err);
+        write->name = request.key;
+        if (!ok || !prepare(write, &request, err))
+            return false;
+        if (large_collection_is_needed(write->item)) {
+            ok = large_collection_store(large, call->redis, write, &request, err);
+        } else {
+            request.extra_replies = store_add_write(redis_command(call->redis), write);
+            ok = redis_send(call->redis, &request, err);
+        }
+    }
+    return ok;
+}
+
+bool store_take_put(struct redis *redis, const struct tier *tier, struct slice name,
+                    const reply *answer) {
+    const bool wrote = store_take_reply(redis, answer);
+    if (wrote)
+        store_announce(tier, redis, name);
+    return wrote;
+}
+
+double store_take_expiry(struct redis *redis, const struct tier *tier, const reply *answer,
+                         double now) {
+    const bool is_present = !reply_is_nil(answer) && reply_number(answer) != -2;
+    redis_note_read(redis, is_present);
+    if (!is_present)
+        return NAN;
+    if (!tier->logical_expiry.enabled)
+        return reply_number(answer) == -1 ? NEVER : now + (double)reply_number(answer) / 1000;
+    const double stamp = envelope_stamp(tier, reply_text(answer));
+    return isnan(stamp) ? now : stamp;
 }

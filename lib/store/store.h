@@ -1,17 +1,8 @@
 /* How a tier's item lies in Redis: under which names, with which envelope, by which commands. */
 #pragma once
 
-#include "item/item.h"
-#include "plan/plan.h"
 #include "redis/redis.h"
-
-/* The bytes that a string key gets: the value, its marker, or the value with its stamp. */
-struct slice store_string(const struct tier *tier, const struct item *item,
-                          const struct expiry *expiry, struct buffer *scratch);
-/* The value inside an envelope that store_string made; its data is NULL for anything else. */
-struct slice store_unwrap(const struct tier *tier, struct slice stored, struct buffer *scratch);
-/* The stamp of any writer's envelope as Unix seconds, or NAN. */
-double store_stamp(const struct tier *tier, struct slice stored);
+#include "store/envelope.h"
 
 /* Adds the command that reads a whole value, and tells from its reply whether there is none. */
 void store_add_read(struct buffer *out, enum stored_type type, struct slice name);
@@ -24,6 +15,33 @@ struct write {
     struct expiry expiry;
     bool through_proxy;
 };
+
+/* One operation on every copy of a key. The functions below queue it, and do not await replies. */
+struct store_call {
+    struct redis *redis;
+    const struct tier *tier;
+    struct slice key;
+    struct buffer *scratch;
+    struct request request; /* sent for each copy, with the copy's name as its key */
+    /* Optional. Runs before each copy with the request's context, and may wait. */
+    bool (*before_copy)(void *context, struct slice name, struct error *err);
+};
+
+bool store_read(const struct store_call *call, struct error *err);
+bool store_ttl(const struct store_call *call, struct error *err);
+bool store_delete(const struct store_call *call, bool through_proxy, struct error *err);
+/* `prepare` completes each copy's write and request. A large collection is built through `large`,
+ * and is the one write that is awaited. The handler passes each reply to store_take_put. */
+typedef bool write_preparer(struct write *write, struct request *request, struct error *err);
+struct large_collection;
+bool store_put(const struct store_call *call, struct write *write, write_preparer *prepare,
+               struct large_collection *large, struct error *err);
+/* Whether the copy was written. If so, it is published. The write's own reads are counted. */
+bool store_take_put(struct redis *redis, const struct tier *tier, struct slice name,
+                    const reply *answer);
+/* When a copy expires, by its stamp or else its TTL; NAN if it is absent. The read is counted. */
+double store_take_expiry(struct redis *redis, const struct tier *tier, const reply *answer,
+                         double now);
 
 /* Adds commands that store the value and its TTL as one, and can be repeated. Returns how many
  * replies precede their last one. */

@@ -35,7 +35,7 @@ static bool take(void *context, struct flow *flow, const struct item *item, stru
         if (!tier_ttls_next(&dry_run->tier_ttls, flow, item, &write.expiry, err))
             return false;
         write.name = key_copy_name(item->key, write.tier->copies, copy, &dry_run->name);
-        write.string = store_string(write.tier, item, &write.expiry, &dry_run->string);
+        write.string = envelope_wrap(write.tier, item, &write.expiry, &dry_run->string);
         fit_add(&dry_run->fit, write.name,
                 (double)footprint(dry_run->fit.layout, write.tier->value.type, write.name.length,
                                   write.string, item->words),

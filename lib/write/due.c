@@ -1,6 +1,5 @@
 #include "write/due.h"
 
-#include "protocol/resp.h"
 #include "store/store.h"
 
 /* Stamps are read with their values, which wait in Redis's memory until we take them. */
@@ -12,34 +11,45 @@ struct screening {
     struct schedule *schedule;
     struct coverage *coverage;
     double longest_marker; /* 0 unless markers are sought */
-    size_t largest_reply;
+    size_t largest_reply, reads_left;
 };
 
-static double expiry_in(const struct tier *tier, const reply *answer, double now) {
-    if (!tier->logical_expiry.enabled)
-        return reply_number(answer) == -1 ? NEVER : now + (double)reply_number(answer) / 1000;
-    const double stamp = store_stamp(tier, reply_text(answer));
-    return isnan(stamp) ? now : stamp;
+enum key_state due_state(struct schedule *schedule, double expires_at, double ahead,
+                         double longest_marker, double now) {
+    if (isnan(expires_at))
+        return KEY_UNKNOWN;
+    if (schedule_is_due(schedule, expires_at, ahead, now))
+        return KEY_DUE;
+    return expires_at - now <= longest_marker ? KEY_BRIEF : KEY_LEFT;
+}
+
+enum key_state due_merge(enum key_state key, enum key_state copy) {
+    return key == KEY_LEFT || copy == KEY_DUE || (copy == KEY_BRIEF && key != KEY_DUE) ? copy : key;
 }
 
 static void on_reply(void *context, uint64_t index, struct slice name, const reply *answer) {
     struct screening *screening = context;
     const struct tier *tier = screening->flow->source->tier;
     struct session *session = screening->flow->transfer->session;
-    enum key_state *state = &screening->page->slots[index].state;
-    const bool present = !reply_is_nil(answer) && reply_number(answer) != -2;
-    const double now = session_time(session), at = expiry_in(tier, answer, now);
-    redis_note_read(session->redis, present);
+    const double now = session_time(session),
+                 at = store_take_expiry(session->redis, tier, answer, now);
+    const enum key_state copy =
+        due_state(screening->schedule, at, amount_of(tier->refresh.ahead, tier->ttl.base),
+                  screening->longest_marker, now);
+    screening->page->slots[index].state = due_merge(screening->page->slots[index].state, copy);
     screening->largest_reply = MAX(screening->largest_reply, reply_text(answer).length);
-    if (present && schedule_is_due(screening->schedule, at,
-                                   amount_of(tier->refresh.ahead, tier->ttl.base), now))
-        *state = KEY_DUE;
-    else if (present && at - now <= screening->longest_marker)
-        *state = *state == KEY_DUE ? KEY_DUE : KEY_BRIEF;
-    else if (present && !screening->flow->is_marking)
+    if (copy == KEY_LEFT && !screening->flow->is_marking)
         coverage_note(screening->coverage, screening->flow->index, name, at);
-    else if (!present && *state == KEY_LEFT)
-        *state = KEY_UNKNOWN;
+}
+
+static bool limit_unread_replies(void *context, struct slice name, struct error *err) {
+    (void)name;
+    struct screening *screening = context;
+    if (screening->reads_left-- > 0)
+        return true;
+    const bool ok = redis_drain(screening->flow->transfer->session->redis, err);
+    screening->reads_left = REPLY_BYTES / MAX(screening->largest_reply, 1024);
+    return ok;
 }
 
 bool due_screen(const struct flow *flow, struct page *page, struct schedule *schedule,
@@ -52,31 +62,21 @@ bool due_screen(const struct flow *flow, struct page *page, struct schedule *sch
         seeks_markers && tier->missing.bytes.data != NULL && !flow->is_marking
             ? 2 * tier->missing.ttl
             : 0;
-    struct screening screening = {flow, page, schedule, coverage, longest_marker, 1};
+    struct screening screening = {flow, page, schedule, coverage, longest_marker, 1, FIRST_READS};
     struct buffer scratch = {0};
-    size_t until_drain = FIRST_READS;
+    struct store_call call = {
+        session->redis, tier, .scratch = &scratch,
+        .request = {.handler = on_reply, .context = &screening, .expected_error = "WRONGTYPE"},
+        .before_copy = reads_values ? limit_unread_replies : NULL};
     bool ok = true;
     for (size_t i = 0; ok && i < page->count; i++) {
         const struct item item = page_item(page, i);
         if (item.kind == ITEM_BAD)
             continue;
         page->slots[i].state = KEY_LEFT;
-        for (size_t copy = 0; ok && copy < tier_copies(tier); copy++) {
-            const struct slice name = key_copy_name(item.key, tier->copies, copy, &scratch);
-            RESP(redis_command(session->redis), reads_values ? LITERAL("GET") : LITERAL("PTTL"),
-                 name);
-            ok = redis_send(session->redis,
-                            &(struct request){.key = name,
-                                              .handler = on_reply,
-                                              .context = &screening,
-                                              .tag = i,
-                                              .expected_error = "WRONGTYPE"},
-                            err);
-            if (ok && reads_values && --until_drain == 0) {
-                ok = redis_drain(session->redis, err);
-                until_drain = REPLY_BYTES / MAX(screening.largest_reply, 1024) + 1;
-            }
-        }
+        call.key = item.key;
+        call.request.tag = i;
+        ok = reads_values ? store_read(&call, err) : store_ttl(&call, err);
     }
     buffer_free(&scratch);
     return ok && redis_drain(session->redis, err);

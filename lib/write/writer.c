@@ -37,7 +37,7 @@ static void on_written(void *context, uint64_t tag, struct slice name, const rep
     struct writer *writer = tier->writer;
     const union receipt receipt = {tag};
     uint64_t *counts = tier->flow->result->tally.counts;
-    bool wrote = store_take_reply(writer->session->redis, answer);
+    bool wrote = store_take_put(writer->session->redis, tier->flow->source->tier, name, answer);
     if (wrote) {
         counts[COUNT_REDIS_KEYS]++;
         counts[COUNT_BYTES] += receipt.bytes;
@@ -45,7 +45,6 @@ static void on_written(void *context, uint64_t tag, struct slice name, const rep
             coverage_note(&writer->coverage, tier->flow->index, name, receipt.expires_at);
         if (writer->example.length == 0)
             buffer_add(&writer->example, name);
-        store_announce(tier->flow->source->tier, writer->session->redis, name);
     }
     if (!copies_are_done(tier, name, &wrote))
         return;
@@ -57,47 +56,42 @@ static void on_written(void *context, uint64_t tag, struct slice name, const rep
         wrote && !receipt.is_marker && tier->flow->source->tier->write.recheck;
 }
 
-static bool write_copy(struct tier_writer *tier, const struct item *item, size_t copy,
-                       struct error *err) {
+static struct store_call call_for(struct tier_writer *tier, struct slice key,
+                                  reply_handler *handler) {
+    return (struct store_call){tier->writer->session->redis, tier->flow->source->tier, key,
+                               &tier->writer->name,
+                               .request = {.handler = handler, .context = tier, .lasting = true}};
+}
+
+/* Waits for the rate limit and the throttle, and then gives the copy its TTL and its envelope. */
+static bool prepare_write(struct write *write, struct request *request, struct error *err) {
+    struct tier_writer *tier = request->context;
     struct writer *writer = tier->writer;
-    struct session *session = writer->session;
-    struct write write = {.tier = tier->flow->source->tier,
-                          .item = item,
-                          .through_proxy = session->redis_settings.proxy};
-    if (!session_pace(session, &session->key_pacer, 1, err) ||
+    const struct item *item = write->item;
+    if (!session_pace(writer->session, &writer->session->key_pacer, 1, err) ||
         !throttle_admit(&writer->throttle, item->key.length + item->value.length + COMMAND_OVERHEAD,
                         err) ||
-        !tier_ttls_next(&writer->tier_ttls, tier->flow, item, &write.expiry, err))
+        !tier_ttls_next(&writer->tier_ttls, tier->flow, item, &write->expiry, err))
         return false;
-    write.name = key_copy_name(item->key, write.tier->copies, copy, &writer->name);
-    write.string = store_string(write.tier, item, &write.expiry, &writer->string);
-    if (!throttle_claim_room_for(&writer->throttle, &write, err))
-        return false;
+    write->string = envelope_wrap(write->tier, item, &write->expiry, &writer->string);
     const union receipt receipt = {
-        .expires_at = (uint32_t)(write.expiry.at_ms / 1000),
-        .bytes = (item->words > 0 ? item_bytes(item) : write.string.length) & INT32_MAX,
+        .expires_at = (uint32_t)(write->expiry.at_ms / 1000),
+        .bytes = (item->words > 0 ? item_bytes(item) : write->string.length) & INT32_MAX,
         .is_marker = item->kind == ITEM_MISSING};
-    struct request request = {.key = write.name,
-                              .handler = on_written,
-                              .context = tier,
-                              .tag = receipt.tag,
-                              .lasting = true};
-    if (large_collection_is_needed(item))
-        return large_collection_store(&writer->aside, session->redis, &write, &request, err);
-    request.extra_replies = store_add_write(redis_command(session->redis), &write);
-    buffer_reset(&writer->string);
-    return redis_send(session->redis, &request, err);
+    request->tag = receipt.tag;
+    return throttle_claim_room_for(&writer->throttle, write, err);
 }
 
 static bool take(void *context, struct flow *flow, const struct item *item, struct error *err) {
-    struct tier_writer *tier = &((struct writer *)context)->tiers[flow->index];
-    if (flow->source->tier->write.recheck &&
-        !recheck_note(&tier->journal, flow->source->tier, item, err))
-        return false;
-    for (size_t copy = 0; copy < tier_copies(flow->source->tier); copy++)
-        if (!write_copy(tier, item, copy, err))
-            return false;
-    return true;
+    struct writer *writer = context;
+    struct tier_writer *tier = &writer->tiers[flow->index];
+    const struct store_call call = call_for(tier, item->key, on_written);
+    struct write write = {call.tier, item, .through_proxy = writer->session->redis_settings.proxy};
+    const bool ok =
+        (!call.tier->write.recheck || recheck_note(&tier->journal, call.tier, item, err)) &&
+        store_put(&call, &write, prepare_write, &writer->aside, err);
+    buffer_reset(&writer->string);
+    return ok;
 }
 
 static bool screen(void *context, struct flow *flow, struct page *page, struct error *err) {
@@ -112,33 +106,28 @@ static bool screen(void *context, struct flow *flow, struct page *page, struct e
            rebuild_locks_take(&writer->locks, flow->source->tier, page, err);
 }
 
-static void on_invalidated(void *context, uint64_t copy, struct slice name, const reply *answer) {
+static void on_invalidated(void *context, uint64_t tag, struct slice name, const reply *answer) {
+    (void)tag;
     (void)answer;
     const struct tier_writer *tier = context;
-    tier->flow->result->tally.counts[COUNT_INVALIDATED] += copy == 0;
-    store_announce(tier->flow->source->tier, tier->writer->session->redis, name);
+    const struct tier *rule = tier->flow->source->tier;
+    uint64_t copy;
+    store_announce(rule, tier->writer->session->redis, name);
+    key_copy_split(&name, rule->copies, &copy);
+    tier->flow->result->tally.counts[COUNT_INVALIDATED] += copy <= 1; /* once for each key */
+}
+
+static bool leave_out_of_coverage(void *context, struct slice name, struct error *err) {
+    (void)err;
+    coverage_leave_out(&((struct tier_writer *)context)->writer->coverage, name);
+    return true;
 }
 
 static bool invalidate(void *context, const struct item *stale, struct error *err) {
     struct tier_writer *tier = context;
-    struct writer *writer = tier->writer;
-    struct redis *redis = writer->session->redis;
-    for (size_t copy = 0; copy < tier_copies(tier->flow->source->tier); copy++) {
-        const struct slice name =
-            key_copy_name(stale->key, tier->flow->source->tier->copies, copy, &writer->name);
-        coverage_leave_out(&writer->coverage, name);
-        store_add_removal(redis_command(redis), tier->flow->source->tier->value.type, name,
-                          writer->session->redis_settings.proxy);
-        if (!redis_send(redis,
-                        &(struct request){.key = name,
-                                          .handler = on_invalidated,
-                                          .context = tier,
-                                          .tag = copy,
-                                          .lasting = true},
-                        err))
-            return false;
-    }
-    return true;
+    struct store_call call = call_for(tier, stale->key, on_invalidated);
+    call.before_copy = leave_out_of_coverage;
+    return store_delete(&call, tier->writer->session->redis_settings.proxy, err);
 }
 
 /* A few busy rows can differ on every read too, and a small step or a refresh may hold no others.

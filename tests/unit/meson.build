@@ -28,6 +28,7 @@ subjects = [
   'value/digest',
   'value/encoder',
   'value/json',
+  'write/due',
 ]
 
 foreach subject : subjects

@@ -1,0 +1,48 @@
+#include "store/envelope.h"
+
+#include "value/json.h"
+#include "value/json_member.h"
+
+static void add_label(struct buffer *out, char before, const char *name) {
+    buffer_add_char(out, before);
+    json_add_string(out, slice_of(name));
+    buffer_add_char(out, ':');
+}
+
+struct slice envelope_wrap(const struct tier *tier, const struct item *item,
+                           const struct expiry *expiry, struct buffer *scratch) {
+    const struct logical_rule *logical = &tier->logical_expiry;
+    if (item->kind == ITEM_MISSING)
+        return tier->missing.bytes;
+    if (!logical->enabled)
+        return item->value;
+    scratch->length = 0;
+    add_label(scratch, '{', logical->data);
+    buffer_add(scratch, item->value);
+    add_label(scratch, ',', logical->field);
+    buffer_add_number(scratch,
+                      (uint64_t)expiry->at_ms / (logical->unit == STAMP_SECONDS ? 1000 : 1));
+    buffer_add_char(scratch, '}');
+    return buffer_slice(scratch);
+}
+
+struct slice envelope_unwrap(const struct tier *tier, struct slice stored, struct buffer *scratch) {
+    scratch->length = 0;
+    add_label(scratch, '{', tier->logical_expiry.data);
+    if (!slice_starts(stored, buffer_slice(scratch)))
+        return (struct slice){0};
+    stored = slice_from(stored, scratch->length);
+    scratch->length = 0;
+    add_label(scratch, ',', tier->logical_expiry.field);
+    const char *colon = memrchr(stored.data, ':', stored.length);
+    const size_t end = colon != NULL ? (size_t)(colon - stored.data) + 1 : 0;
+    if (end < scratch->length ||
+        !slice_starts(slice_from(stored, end - scratch->length), buffer_slice(scratch)))
+        return (struct slice){0};
+    return (struct slice){stored.data, end - scratch->length};
+}
+
+double envelope_stamp(const struct tier *tier, struct slice stored) {
+    const double value = json_member_number(stored, slice_of(tier->logical_expiry.field));
+    return tier->logical_expiry.unit == STAMP_SECONDS ? value : value / 1000;
+}

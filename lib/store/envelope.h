@@ -1,0 +1,13 @@
+/* What goes around a value once its TTL is chosen: {"data": VALUE, "expires": STAMP}. */
+#pragma once
+
+#include "item/item.h"
+#include "plan/plan.h"
+
+/* The bytes that a string key gets: the value, its marker, or the value with its stamp. */
+struct slice envelope_wrap(const struct tier *tier, const struct item *item,
+                           const struct expiry *expiry, struct buffer *scratch);
+/* The value inside an envelope that envelope_wrap made; its data is NULL for anything else. */
+struct slice envelope_unwrap(const struct tier *tier, struct slice stored, struct buffer *scratch);
+/* The stamp of any writer's envelope as Unix seconds, or NAN. */
+double envelope_stamp(const struct tier *tier, struct slice stored);
