@@ -6,7 +6,7 @@
 
 enum { NAME_ALONE = 0 };
 
-/* One way that a name came about. */
+/* The template, cells and copy number that gave a name. */
 struct origin {
     const struct key_form *form;
     const struct slice *cells;

@@ -17,7 +17,7 @@ struct key_form {
 struct clashes {
     struct key_form *forms;
     size_t form_count;
-    struct key_set names; /* each name alone, and salted with the cells that it came from */
+    struct key_set names; /* holds each name twice: alone, and with a hash of its cells */
     struct buffer scratch;
 };
 

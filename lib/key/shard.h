@@ -11,7 +11,7 @@ struct shard {
 
 #define WHOLE_PLAN ((struct shard){0, 1})
 
-/* XXH3's output is fixed for good, so shards of different releases agree. */
+/* XXH3's output never changes, so different releases give a key to the same shard. */
 static inline bool shard_owns(struct shard shard, struct slice key) {
     return shard.count == 1 || slice_hash(key, 0) % shard.count == shard.index;
 }

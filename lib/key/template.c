@@ -148,7 +148,7 @@ enum template_match template_match(const struct template *tpl, struct slice key,
     struct readings readings = {values, tpl->name_count, 0};
     struct search search = {.tpl = tpl, .accepts = is_second_reading, .context = &readings};
     search_from(&search, 0, key);
-    /* A key with so many ways to try is ambiguous enough. */
+    /* A search that reaches MATCH_STEPS counts as ambiguous. */
     return is_over(&search) ? MATCH_SEVERAL : readings.count == 1 ? MATCH_ONE : MATCH_NONE;
 }
 

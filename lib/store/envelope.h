@@ -4,10 +4,10 @@
 #include "item/item.h"
 #include "plan/plan.h"
 
-/* The bytes that a string key gets: the value, its marker, or the value with its stamp. */
+/* The bytes to store: the missing marker, the value in its envelope, or the bare value. */
 struct slice envelope_wrap(const struct tier *tier, const struct item *item,
                            const struct expiry *expiry, struct buffer *scratch);
 /* The value inside an envelope that envelope_wrap made; its data is NULL for anything else. */
 struct slice envelope_unwrap(const struct tier *tier, struct slice stored, struct buffer *scratch);
-/* The stamp of any writer's envelope as Unix seconds, or NAN. */
+/* The expiry stamp as Unix seconds, or NAN. It also reads the application's own envelopes. */
 double envelope_stamp(const struct tier *tier, struct slice stored);

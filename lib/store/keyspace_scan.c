@@ -79,7 +79,7 @@ static bool visit_page(struct walk *walk, struct cursor *cursor, struct error *e
     cursor->state = CURSOR_DONE;
     if (strcmp(cursor->position, "0") != 0)
         ask_for_page(walk, cursor);
-    /* MATCH filters after the walk, so the work is a whole page however few keys come back. */
+    /* Redis applies MATCH after it has read a page, so the rate limit counts the whole page. */
     const size_t walked = session->options->match != NULL && cursor->state != CURSOR_DONE
                               ? MAX(walk->page_size, count)
                               : count;

@@ -9,7 +9,7 @@ struct keyspace_scan {
     /* May wait, and usually sends a request about the key. */
     bool (*visit)(void *context, struct slice key, struct error *err);
     void *context;
-    bool tolerates_repeats; /* SCAN may name a key twice; sparing the visitor that costs memory */
+    bool tolerates_repeats; /* SCAN may give a key twice; hiding the repeats costs memory */
 
     uint64_t visited;
     double scale; /* how many keys each visited one stands for, if --sample cut the walk short */

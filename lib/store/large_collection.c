@@ -9,11 +9,12 @@
 
 enum { STEP_WORDS = 1000, STEP_BYTES = 256 << 10, MOST_BUILDS = 3 };
 
-/* Both scripts name the real key first, since a proxy picks the server by the first key. Both are
- * told how many members the last step left, so they notice a loss and a step that is repeated.
- *
- * ARGV: count command, that count, add command, words. It gives the new count, or -1 for a loss.
- * The add is its first write, so a full Redis refuses it, and then gets its memory back. */
+/* Both scripts take the real key as KEYS[1], since a proxy picks the server by the first key, and
+ * the temporary key as KEYS[2].
+ * This one adds members to the temporary key, gives it 120 seconds to live, and returns its size.
+ * ARGV: the command that counts, the expected size, the command that adds, and its arguments. A
+ * smaller size means that the key was evicted (it returns -1); a larger one, that this step has run
+ * before. If the add fails, as on a full Redis, the temporary key is removed. */
 #define STEP_SCRIPT                                                                                \
     "local k,a=KEYS[2],ARGV local had,due=redis.call(a[1],k),tonumber(a[2]) "                      \
     "if had<due then redis.call('UNLINK',k) return -1 elseif had>due then return had end "         \
@@ -22,9 +23,10 @@ enum { STEP_WORDS = 1000, STEP_BYTES = 256 << 10, MOST_BUILDS = 3 };
     "if type(r)~='number' then redis.pcall('UNLINK',k) return r end "                              \
     "return a[3]=='RPUSH' and added or had+added"
 
-/* ARGV: those of store_add_terms, count command, that count. It answers like a direct write, but
- * inside an array if there is no whole collection to swap in. Whatever an ACL may deny is tried
- * before the old value goes, which RENAME alone would free while Redis waits. */
+/* Renames the temporary key to the real one, and sets its TTL. ARGV: those of store_add_terms, the
+ * command that counts, and the expected size. It answers like a direct write, but inside an array
+ * if the size is wrong. RENAME and the expiry are tried first, so that an ACL that denies them
+ * costs no data. UNLINK frees the old value in the background; RENAME alone would block Redis. */
 #define SWAP_SCRIPT                                                                                \
     "local function swap() " STORE_KEEP_SCRIPT "local b=KEYS[2] "                                  \
     "if redis.call(a[5],b)~=tonumber(a[6]) then return {n} end "                                   \
@@ -36,7 +38,7 @@ static struct slice count_command(const struct write *write) {
     return slice_of(stored_count_command(write->tier->value.type));
 }
 
-/* A new name in the key's slot, with the key's own hash tag if that can be written in braces. */
+/* Chooses a temporary name in the key's cluster slot, by the key's hash tag where possible. */
 static void choose_name(struct buffer *name, struct slice key) {
     const struct shown prefix = show("preheat:building:%" PRIx64, random_entropy());
     struct slice tag = key;
@@ -64,8 +66,8 @@ static struct buffer *begin_script(struct large_collection *aside, struct slice 
     return out;
 }
 
-/* Sends the first words of `rest`, in whole pairs, and moves past them. `*members` becomes -1
- * after a loss. */
+/* Sends the first words of `rest`, in whole pairs, and moves past them. `*members` becomes -1 if
+ * the temporary key was evicted. */
 static bool add_step(struct large_collection *aside, const struct write *write, struct slice *rest,
                      long long *members, struct error *err) {
     struct slice step = {rest->data, 0};

@@ -1,10 +1,10 @@
-/* Stores a collection that is too large for one command: it is built under another name in bounded
- * steps, and then takes the key's place at once. */
+/* Stores a collection that is too large for one command. It is built under a temporary name in
+ * small steps, and then renamed, so readers never see a part of it. */
 #pragma once
 
 #include "store/store.h"
 
-/* Zero is ready for use. It must live until the client has settled. */
+/* A zeroed struct is ready for use. It must live until redis_settle has returned. */
 struct large_collection {
     struct redis *redis;
     struct request outcome;

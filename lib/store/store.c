@@ -5,11 +5,11 @@
 
 #include <math.h>
 
-/* For what MULTI cannot do: a condition, or a proxy.
- * ARGV: those of store_add_terms, add command, words.
+/* Stores a value and its TTL where MULTI will not do: under a condition, or through a proxy.
+ * ARGV: those of store_add_terms, the command that adds (such as HSET), and its arguments.
  * Redis checks its memory only at a script's first write, and only if that write could take memory,
- * so a SET that changes nothing comes first. The expiry is next: if it is denied, nothing has
- * changed yet. The script spares UNLINK where it can, since a moving slot takes no new keys. */
+ * so a trial SET comes first. The expiry is next: if an ACL denies it, nothing has changed yet.
+ * UNLINK runs only to overwrite, since a migrating cluster slot takes no new keys. */
 #define STORE_SCRIPT                                                                               \
     STORE_KEEP_SCRIPT                                                                              \
     "if redis.call('SET',k,'',n==1 and 'XX' or 'NX') then redis.call('DEL',k) end expire() "       \
@@ -34,7 +34,7 @@ bool store_is_absent(enum stored_type type, const reply *answer) {
     return type == STORED_STRING ? reply_is_nil(answer) : reply_count(answer) == 0;
 }
 
-/* The key's own end: as an option of SET, as a command, and their argument. */
+/* How a key's expiry is set: by an option of SET or by a command. Both take `amount`. */
 struct lifetime {
     struct slice option, command;
     uint64_t amount;

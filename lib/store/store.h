@@ -1,4 +1,4 @@
-/* How a tier's item lies in Redis: under which names, with which envelope, by which commands. */
+/* Reads, writes and deletes a tier's keys in Redis, with all their copies. */
 #pragma once
 
 #include "redis/redis.h"
@@ -43,19 +43,21 @@ bool store_take_put(struct redis *redis, const struct tier *tier, struct slice n
 double store_take_expiry(struct redis *redis, const struct tier *tier, const reply *answer,
                          double now);
 
-/* Adds commands that store the value and its TTL as one, and can be repeated. Returns how many
- * replies precede their last one. */
+/* Adds commands that store the value and its TTL atomically, and are safe to repeat. Returns how
+ * many replies come before the last one. */
 uint8_t store_add_write(struct buffer *out, const struct write *write);
-/* Whether that last reply says written, and not kept. Notes the lookups that the write made. */
+/* Whether that last reply says that the key was written. Counts the reads that the write made. */
 bool store_take_reply(struct redis *redis, const reply *answer);
 
-/* Adds a script's first arguments: the mode, "=" and the marker or nothing, the expiry command, and
- * its argument. */
+/* Adds a script's first four arguments: the mode (overwrite, keep or extend); "=" and the tier's
+ * missing marker, or "" if it has none; the expiry command; and that command's argument. */
 enum { STORE_TERMS = 4 };
 void store_add_terms(struct buffer *out, const struct write *write);
 
-/* Begins a script that takes those, and returns if KEYS[1] is to be kept. `n` tells its lookups,
- * which Redis counts: minus its hits if it kept the key, else 1 for a miss or 2 for two hits. */
+/* Begins a script that takes those arguments. Unless the mode is overwrite, it returns early if
+ * KEYS[1] holds anything but the marker; extend renews the TTL first. The answer `n` tells us the
+ * reads that Redis counted: -1 or -2 is a kept key with that many hits; for a written key, 0 is no
+ * read, 1 is a miss, and 2 is two hits. */
 #define STORE_KEEP_SCRIPT                                                                          \
     "local k,a,n=KEYS[1],ARGV,0 "                                                                  \
     "local function expire() if a[3]~='' then redis.call(a[3],k,a[4]) end end "                    \

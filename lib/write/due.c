@@ -2,7 +2,8 @@
 
 #include "store/store.h"
 
-/* Stamps are read with their values, which wait in Redis's memory until we take them. */
+/* Reading a stamp fetches the whole value, and unread replies use Redis's memory, so few are
+ * sent. */
 enum { REPLY_BYTES = 4 << 20, FIRST_READS = 16 };
 
 struct screening {

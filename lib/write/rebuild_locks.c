@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 
+/* Deletes the lock KEYS[1] only if it still holds the token ARGV[1]. */
 #define RELEASE_SCRIPT                                                                             \
     "if redis.pcall('GET',KEYS[1])==ARGV[1] then return redis.call('DEL',KEYS[1]) end return 0"
 
@@ -15,7 +16,7 @@ static void on_holder(void *context, uint64_t index, struct slice key, const rep
         locks->page->slots[index].state = KEY_LEFT;
 }
 
-/* A refusal may be of our own making, if the command was sent twice. */
+/* If SET NX was sent twice after a reconnect, the holder may be this run, so ask who it is. */
 static void on_attempt(void *context, uint64_t index, struct slice key, const reply *answer) {
     struct rebuild_locks *locks = context;
     struct redis *redis = locks->session->redis;
@@ -33,7 +34,7 @@ bool rebuild_locks_take(struct rebuild_locks *locks, const struct tier *tier, st
                         struct error *err) {
     const struct lock_rule *rule = &tier->write.rebuild_lock;
     struct redis *redis = locks->session->redis;
-    /* One token for the whole run, so that it knows its own mutexes in a restored snapshot. */
+    /* One token for the whole run, so that it knows its own locks in a restored snapshot. */
     if (locks->token.text[0] == '\0')
         locks->token = show("preheat:%016" PRIx64, random_entropy());
     locks->page = page;

@@ -7,13 +7,13 @@
 struct rebuild_locks {
     struct session *session;
     struct shown token;
-    struct page taken; /* or asked for: each item's key is a mutex */
+    struct page taken; /* the names of the locks that were asked for, granted or not */
     struct page *page;
     double lapse_at;
     struct buffer name;
 };
 
-/* Marks the keys whose mutex someone else holds KEY_LEFT. */
+/* Takes each key's lock. A key whose lock someone else holds becomes KEY_LEFT. */
 bool rebuild_locks_take(struct rebuild_locks *locks, const struct tier *tier, struct page *page,
                         struct error *err);
 /* Deletes only those that still hold our token. */

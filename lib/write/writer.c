@@ -7,7 +7,7 @@
 #include "transfer/judges.h"
 #include "write/due.h"
 
-/* What a write's reply needs to know, in its request's tag. */
+/* What on_written needs to know about a write, packed into the request's tag. */
 union receipt {
     uint64_t tag;
     struct {
@@ -19,7 +19,7 @@ union receipt {
 
 enum { WROTE_A_COPY = 1 << 16, COMMAND_OVERHEAD = 100, MOST_BUSY_ROWS = 20 };
 
-/* Says whether the key's last copy has been answered, and then whether any was written. */
+/* Whether all of the key's copies have been answered. `*wrote` becomes whether any was written. */
 static bool copies_are_done(struct tier_writer *tier, struct slice name, bool *wrote) {
     const uint64_t copies = tier->flow->source->tier->copies;
     if (copies == 0)
@@ -130,8 +130,8 @@ static bool invalidate(void *context, const struct item *stale, struct error *er
     return store_delete(&call, tier->writer->session->redis_settings.proxy, err);
 }
 
-/* A few busy rows can differ on every read too, and a small step or a refresh may hold no others.
- * So the query is blamed only if no key of the tier has lasted. */
+/* Values that differ on every read come from a query with now() or the like, or from a few busy
+ * rows. So the tier fails only if write.recheck has deleted every key that it had. */
 static bool judge_repeats(const struct tier_writer *tier, struct error *err) {
     const struct flow *flow = tier->flow;
     const struct tier *rule = flow->source->tier;
