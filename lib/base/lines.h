@@ -1,5 +1,4 @@
-/* Reads a text file line by line in bounded memory. LF, CRLF and CR end a line; a BOM is skipped.
- */
+/* Reads a text file by lines in bounded memory. LF, CRLF and CR end a line; a BOM is skipped. */
 #pragma once
 
 #include "base/bytes.h"

@@ -92,7 +92,7 @@ static bool run_chores(struct loop *loop, struct error *err) {
 }
 
 static bool may_go_on(const struct loop *loop, struct error *err) {
-    /* Asked even when closing: a signal that nobody has noticed ends the job by force. */
+    /* Checked even when closing, since a signal that is never checked ends the job by force. */
     struct error stop;
     if (!signals_check(&stop) && !loop->closing)
         return failure_from(err, &stop);

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-/* A late wake-up is made good, but a pause earns no burst. */
+/* After a late wake-up the pacer catches up by at most CATCH_UP seconds, to avoid a burst. */
 static const double CATCH_UP = 0.05, SHORTEST_WAIT = 0.002, PORTION_SECONDS = 0.025;
 
 double pacer_take(struct pacer *pacer, double count, double now) {

@@ -5,7 +5,7 @@
 
 struct pacer {
     double rate; /* a second; 0 is no limit */
-    double next; /* when the work that was let through so far is paid for */
+    double next; /* when the units taken so far will have been used up at that rate */
 };
 
 /* Books `count` units, and returns how many seconds to wait before doing them. */

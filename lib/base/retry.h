@@ -3,7 +3,7 @@
 
 #include "base/loop.h"
 
-/* Zero but for `timeout` means that there is no outage. */
+/* Set `timeout` and leave the rest zero, which means that no outage has begun. */
 struct retry {
     double timeout;
     double give_up_at;

@@ -15,7 +15,7 @@ static void on_stop(int number) {
     int none = 0;
     if (!atomic_compare_exchange_strong(&received, &none, number))
         return;
-    /* A name lookup cannot be woken. If nobody notices the signal, the alarm ends the job. */
+    /* A DNS lookup cannot be interrupted. If the job does not react, the alarm ends it. */
     alarm(UNNOTICED_SECONDS);
     if (write(wake_pipe[1], "", 1) != 1)
         _exit(128 + number);

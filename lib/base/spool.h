@@ -28,8 +28,7 @@ char *spool_append(struct spool *spool, size_t length, struct error *err);
 bool spool_write(struct spool *spool, const struct slice *pieces, size_t count, struct error *err);
 /* Reads the record at `*offset` and moves past it. It is valid until the spool's next call. */
 bool spool_read(struct spool *spool, uint64_t *offset, struct slice *record, struct error *err);
-/* Moves everything to the file, if there is one, and frees the buffers of a spool that must wait.
- */
+/* Frees the buffers of a spool that will be idle, by moving them to its file if it has one. */
 bool spool_park(struct spool *spool, struct error *err);
 /* Frees the memory that reading a very large record took. */
 void spool_trim(struct spool *spool);

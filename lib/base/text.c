@@ -207,7 +207,7 @@ size_t text_distance(const char *a, const char *b) {
 }
 
 /* Replaces [from, to) with at most three stars, and returns where they end. */
-static char *blot(char *from, const char *to) {
+static char *replace_with_stars(char *from, const char *to) {
     const size_t stars = MIN((size_t)(to - from), 3);
     memmove(from + stars, to, strlen(to) + 1);
     return (char *)memset(from, '*', stars) + stars;
@@ -225,15 +225,15 @@ static const char *value_end(const char *value) {
 void text_hide_secrets(char *text) {
     char *scheme = strstr(text, "://");
     const char *last_at = scheme != NULL ? strrchr(scheme, '@') : NULL;
-    /* A hint may speak of a scheme and of the sign @ as words of its sentence. */
+    /* Leave prose alone, such as "begins with postgresql:// ... write @ as %40". */
     if (last_at != NULL && !(scheme[3] == ' ' && last_at[-1] == ' ' && last_at[1] == ' '))
-        blot(scheme + 3, last_at);
+        replace_with_stars(scheme + 3, last_at);
     for (char *at = text; (at = strcasestr(at, "password")) != NULL;) {
         at += strlen("password");
         at += strspn(at, " ");
         if (*at != '=')
             continue;
         at += 1 + strspn(at + 1, " ");
-        at = blot(at, value_end(at));
+        at = replace_with_stars(at, value_end(at));
     }
 }

@@ -17,8 +17,7 @@ static bool expected(const char *what, const char *text, struct error *err) {
     return failure(err, ERROR_PLAN, "expected %s, got %s", what, show_quoted(slice_of(text)).text);
 }
 
-/* Reads a plain decimal and the spaces after it. strtod alone would take "nan", "0x1p3" and "-1".
- */
+/* Reads a plain decimal and the spaces after it. strtod alone would take "nan", "0x1p3" or "-1". */
 static bool take_number(const char **text, double *number) {
     char digits[32];
     size_t length = 0;

@@ -22,8 +22,7 @@ struct pg_load {
 
 bool pg_measure_load(struct postgres *pg, struct pg_load *load, struct error *err);
 bool pg_is_standby(struct postgres *pg, bool *is_standby, struct error *err);
-/* Fails with ERROR_PLAN if `standby` does not follow `primary`, whose positions would mean nothing.
- */
+/* Fails with ERROR_PLAN if `standby` does not replicate from `primary`. */
 bool pg_check_primary(struct postgres *standby, struct postgres *primary, struct error *err);
 /* Waits until `standby` has replayed all that `primary` has committed by now. Its later
  * statements wait for the same position, each on the server that it runs on. */

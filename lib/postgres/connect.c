@@ -137,8 +137,8 @@ static bool find_host(PGconn *connection, const PQconninfoOption *options, size_
     return false;
 }
 
-/* libpq leaves a silent host only in its blocking calls, so this starts anew without that host.
- * Returns NULL if there is no other. */
+/* libpq moves on from a silent host only in its blocking calls, so this starts a new connection
+ * without that host. Returns NULL if there is no other host. */
 static PGconn *start_with_other_hosts(PGconn *silent) {
     PQconninfoOption *options = must(PQconninfo(silent));
     PGconn *next = NULL;

@@ -6,8 +6,7 @@
 
 #include <libpq-fe.h>
 
-/* Fails with ERROR_PLAN if libpq would refuse `url`, or would take part of a password for a host.
- */
+/* Fails with ERROR_PLAN if libpq would refuse `url`, or read part of a password as the host. */
 bool pg_url_check(const char *url, struct error *err);
 
 /* A NULL `url` leaves everything to the PG* variables. Returns NULL with ERROR_OUTAGE if the
@@ -16,6 +15,5 @@ bool pg_url_check(const char *url, struct error *err);
 PGconn *pg_connect(const char *url, struct loop *loop, const struct retry *retry, bool *is_full,
                    struct error *err);
 
-/* Closes the connection. If a statement is running, asks the server to stop it, until `give_up_at`.
- */
+/* Closes the connection, after trying until `give_up_at` to cancel a running statement. */
 void pg_disconnect(PGconn *connection, double give_up_at);

@@ -57,7 +57,7 @@ void decode_description(const PGresult *result, struct pg_description *descripti
         description->parameter_types[i] = PQparamtype(result, i);
 }
 
-static enum error_kind kind_of(const char *sqlstate) {
+enum error_kind decode_sqlstate(const char *sqlstate) {
     static const struct {
         const char *prefix;
         enum error_kind kind;
@@ -98,7 +98,7 @@ void decode_error(const PGresult *result, struct pg_query *query) {
     snprintf(query->sqlstate, sizeof query->sqlstate, "%s", field_or(result, PG_DIAG_SQLSTATE, ""));
     query->error_position = strtoul(field_or(result, PG_DIAG_STATEMENT_POSITION, "0"), NULL, 10);
     const char *message = field_or(result, PG_DIAG_MESSAGE_PRIMARY, PQresultErrorMessage(result));
-    error_set(&query->error, kind_of(query->sqlstate), "PostgreSQL: %.*s",
+    error_set(&query->error, decode_sqlstate(query->sqlstate), "PostgreSQL: %.*s",
               (int)strcspn(message, "\n"), message);
     error_hint(&query->error, "%s",
                field_or(result, PG_DIAG_MESSAGE_HINT, timeout_hint(query->sqlstate)));

@@ -2,6 +2,6 @@ sources = files(
   'catalog.c',
   'connect.c',
   'decode.c',
+  'pool_slot.c',
   'postgres.c',
-  'statement.c',
 )

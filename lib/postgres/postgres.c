@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "key/template.h"
 #include "postgres/connect.h"
-#include "postgres/statement.h"
+#include "postgres/pool_slot.h"
 
 #include <limits.h>
 
@@ -172,7 +172,7 @@ bool pg_run(struct postgres *pg, struct pg_query *query, struct error *err) {
     return pg_start(pg, query, err) && pg_finish(pg, query, err);
 }
 
-/* Whoever abandons one query is about to abandon all, so they share one wait for the server. */
+/* Cancels every running query, since a caller that abandons one is about to abandon them all. */
 void pg_abandon(struct postgres *pg, struct pg_query *query) {
     if (query->state != PG_RUNNING)
         return;

@@ -43,7 +43,7 @@ struct pg_query {
     size_t param_count;
     size_t cell_count; /* of each row; another number is an error */
     struct pg_description *description;
-    /* Comes before each attempt: the rows so far were a cut-off result. May be NULL. */
+    /* Called before each attempt, to discard the rows of an attempt that failed. May be NULL. */
     void (*on_start)(void *context);
     /* Cells last for the call. Neither callback may wait. */
     bool (*on_row)(void *context, const struct slice *cells, struct error *err);
@@ -65,8 +65,7 @@ struct postgres *postgres_open(const struct pg_settings *settings, struct loop *
                                struct error *err);
 /* Cancels what is still running. Takes NULL. */
 void postgres_close(struct postgres *pg);
-/* Text is UTF-8 on our side in any case, but a database in another encoding cannot take all of it.
- */
+/* Whether the database is UTF-8. One in another encoding cannot take every character we send. */
 bool postgres_is_utf8(const struct postgres *pg);
 
 /* From now on, each statement first waits until its own server has replayed the WAL up to
@@ -77,7 +76,7 @@ void postgres_require_replay(struct postgres *pg, const char *position);
 bool pg_start(struct postgres *pg, struct pg_query *query, struct error *err);
 /* Starts a failed query again after a back-off, or fails with its error. Else does nothing. */
 bool pg_mend(struct postgres *pg, struct pg_query *query, struct error *err);
-/* These two wait for PG_DONE, mending as needed. On failure the query is abandoned. */
+/* These two wait for PG_DONE, retrying as needed. On failure the query is abandoned. */
 bool pg_finish(struct postgres *pg, struct pg_query *query, struct error *err);
 bool pg_run(struct postgres *pg, struct pg_query *query, struct error *err);
 void pg_abandon(struct postgres *pg, struct pg_query *query);

@@ -21,8 +21,8 @@ struct info {
 void info_parse(struct info *info, struct slice text);
 /* The figure called `name` in "a=1,b=2", or NAN. */
 double info_attribute(struct slice list, const char *name);
-/* The primary buffers all writes for a silent replica, so those since it was first seen are lag.
- * `silent_from` carries that offset from one reading of a server to the next, and begins as NAN. */
+/* Counts as lag all that was written since a replica was first seen to have acknowledged nothing.
+ * `silent_from` keeps that offset between readings of one server, and begins as NAN. */
 void info_add_silent_lag(struct info *info, double *silent_from);
 /* The memory that counts against maxmemory. */
 double info_memory(const struct info *info);

@@ -8,7 +8,7 @@
 
 struct redis_node {
     struct redis *redis;
-    size_t number;
+    size_t number; /* its index in redis->nodes, which never changes */
     struct address address;
     struct link link;
     struct link side; /* for questions that must not wait behind the queue */
@@ -21,7 +21,7 @@ struct redis_node {
     bool is_primary;
     bool holds_writes;
     bool dropped_work;    /* its last connection broke with commands under way */
-    double shunned_until; /* a replica that did not answer is left alone for a while */
+    double skipped_until; /* a replica that did not answer is left alone for a while */
     double silent_from;   /* see info_add_silent_lag */
 };
 
@@ -40,11 +40,11 @@ struct redis {
     struct chore mend;
     struct retry retry;
     struct error outage, failure;
-    /* Requests that an outage stopped at. It lasts until they are answered, since a server may take
-     * new connections and still not do the work. */
+    /* How many requests an outage stopped at. The outage lasts until they are answered, since a
+     * server may accept new connections and still not run commands. */
     size_t held_up;
     bool must_locate; /* ask again who the primaries are */
-    bool answered;    /* some server has, so it is worth retrying */
+    bool answered;    /* a server has answered once, so retrying is worthwhile */
     bool has_info, denies_memory;
     bool settled;
     double clock_offset;

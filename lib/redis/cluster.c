@@ -31,9 +31,8 @@ static void add_once(struct members *members, struct member member) {
     members->at[members->count++] = member;
 }
 
-/* A node without a host is meant to be reached at the host that was asked, as behind a load
- * balancer. That cannot be so if nodes on two machines have one port, and "?" does not promise it.
- */
+/* Whether nodes that announce no host must be reached by IP. They normally share the host that was
+ * asked, as behind a load balancer, but not if two IPs have one port or the host is "?". */
 static bool needs_ips(const struct members *members) {
     const struct member *end = members->at + members->count;
     for (const struct member *a = members->at; a < end; a++)
@@ -49,9 +48,9 @@ static struct address address_of(struct member member, const struct redis_node *
     return address_announced(by_ip ? member.ip : member.host, member.port, &asked->address);
 }
 
-/* Two nodes taken for one would hide the keys of the second from every scan. */
-static bool tell_apart(const struct members *members, const struct redis_node *asked,
-                       struct error *err) {
+/* If two nodes had the same address, every scan would miss the keys of the second. */
+static bool check_addresses_differ(const struct members *members, const struct redis_node *asked,
+                                   struct error *err) {
     const struct member *end = members->at + members->count;
     for (const struct member *a = members->at; a < end; a++) {
         const struct address address = address_of(*a, asked);
@@ -71,13 +70,13 @@ static bool tell_apart(const struct members *members, const struct redis_node *a
     return true;
 }
 
-static bool settle_addresses(struct redis_node *asked, const reply *slots, struct error *err) {
+static bool choose_addresses(struct redis_node *asked, const reply *slots, struct error *err) {
     struct members members = {0};
     for (size_t i = 0; i < reply_count(slots); i++)
         for (size_t j = 2; j < reply_count(reply_at(slots, i)); j++)
             add_once(&members, member_from(reply_at(reply_at(slots, i), j)));
     asked->redis->uses_node_ips = members.count > 0 && needs_ips(&members);
-    const bool ok = members.count == 0 || tell_apart(&members, asked, err);
+    const bool ok = members.count == 0 || check_addresses_differ(&members, asked, err);
     free(members.at);
     return ok;
 }
@@ -91,7 +90,7 @@ static bool read_owners(struct redis_node *asked, const reply *slots, uint16_t *
                        "CLUSTER SLOTS failed: %s", reply_text(slots).data);
     if (reply_count(slots) == 0)
         return failure(err, ERROR_OUTAGE, "its cluster has no slots assigned");
-    if (!settle_addresses(asked, slots, err))
+    if (!choose_addresses(asked, slots, err))
         return false;
     for (size_t i = 0; i < reply_count(slots); i++) {
         const reply *range = reply_at(slots, i);
@@ -104,7 +103,7 @@ static bool read_owners(struct redis_node *asked, const reply *slots, uint16_t *
     return true;
 }
 
-static void adopt(struct redis *redis, const uint16_t *owners) {
+static void set_owners(struct redis *redis, const uint16_t *owners) {
     bool *owns = allocate(redis->node_count, sizeof *owns);
     size_t any_owner = 0;
     for (size_t slot = 0; slot < CLUSTER_SLOTS; slot++)
@@ -126,7 +125,7 @@ static bool ask(struct redis_node *node, struct error *err) {
         slots != NULL && (read_owners(node, slots, owners, err) || node_failure(node, err));
     reply_free(slots);
     if (ok)
-        adopt(node->redis, owners);
+        set_owners(node->redis, owners);
     return ok;
 }
 

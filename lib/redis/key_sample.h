@@ -1,4 +1,4 @@
-/* Samples of the keys that go by. */
+/* Random samples, of bounded size, from a stream of keys. */
 #pragma once
 
 #include "base/random.h"
@@ -23,9 +23,9 @@ bool key_sample_find_present(const struct key_sample *key_sample, struct redis *
                              bool *present, struct error *err);
 void key_sample_free(struct key_sample *key_sample);
 
-/* A key's chance goes by its weight, which is its figure, so no heavy key is missed. Each key that
- * is kept stands for its weight or for `threshold`, whichever is more. The draw is a hash of the
- * name, so the same keys give the same sample. Zero is empty. */
+/* Keeps a key with the chance weight / threshold: at a threshold of 100, a key of weight 500
+ * always, and one of weight 10 one time in ten. A kept key stands for its weight (its `figure`) or
+ * for the threshold, whichever is more. The same keys give the same sample. Zero is empty. */
 struct weighted_sample {
     struct key_sample kept;
     double threshold; /* 0 while every key is kept */

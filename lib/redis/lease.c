@@ -16,13 +16,13 @@ static const double RENEW_SECONDS = 3, ASK_AGAIN_SECONDS = 0.25;
     "local k=KEYS[1] local held=redis.pcall('INCRBY',k,0) "                                        \
     "if type(held)~='number' then held=tonumber(redis.call('GET',k)) end "
 
-/* Taking and renewing are one, so a lease that was evicted is taken again, and an ACL that would
- * deny a renewal fails before the first write. */
+/* One script both takes and renews the lock. So an evicted lock is taken again, and an ACL that
+ * would deny a renewal fails the job before its first write. */
 #define TAKE_SCRIPT                                                                                \
     "redis.call('SET',KEYS[1],ARGV[1],'NX','PX',ARGV[2]) " READ_TOKEN                              \
     "if held~=tonumber(ARGV[1]) then return 0 end return redis.call('PEXPIRE',k,ARGV[2])"
 
-/* INCRBY makes a 0 of a key that was gone. */
+/* If the key was gone, READ_TOKEN has created it as 0, and that must be deleted too. */
 #define RELEASE_SCRIPT                                                                             \
     READ_TOKEN "if held==0 or held==tonumber(ARGV[1]) then redis.call('DEL',k) end"
 
@@ -40,7 +40,8 @@ enum { SHARD_COUNTS = (1 << 20) - 1, GROUPS = 1 << 16 };
     "if group~=tonumber(ARGV[1]) then redis.call('INCRBY',k,-1) end "                              \
     "redis.call('PEXPIRE',k,ARGV[2]) return group"
 
-/* Sent twice, it may free the lock early. That is like an eviction: the next renewal takes it. */
+/* If sent twice, this may free the lock early. As after an eviction, the next renewal retakes
+ * it. */
 #define LEAVE_SCRIPT                                                                               \
     READ_GROUP                                                                                     \
     "if held==0 then redis.call('DEL',k) elseif held and group==tonumber(ARGV[1]) then "           \
@@ -121,7 +122,7 @@ bool lease_acquire(struct lease *lease, struct redis *redis, struct loop *loop, 
     if (!take(lease, plan_hash, shard, 0, err) ||
         (shard.count > 1 && !take(lease, plan_hash, WHOLE_PLAN, shard.count, err)))
         return false;
-    /* It goes on, so that purge can make room. */
+    /* The job goes on without the lock, so that purge can make room in a full Redis. */
     if (lease->locks[0].state == LOCK_NO_ROOM || lease->locks[1].state == LOCK_NO_ROOM)
         log_line(LOG_WARNING, "Redis is too full to hold the lock; going on without it");
     return true;

@@ -24,9 +24,9 @@ struct lease {
     size_t lock_count;
 };
 
-/* Waits out one lease, in case its holder has died, and then fails with ERROR_LOCKED. If another
- * run takes the lease later, that error comes out of a wait on the loop. */
+/* If another run holds the lock, waits 15 seconds in case that run has died, and then fails with
+ * ERROR_LOCKED. If the lock is lost later, the same error comes out of a wait on the loop. */
 bool lease_acquire(struct lease *lease, struct redis *redis, struct loop *loop, uint64_t plan_hash,
                    struct shard shard, struct error *err);
-/* Leaves a lease that another run holds by now. */
+/* Does not delete a lock that another run has taken over. */
 bool lease_release(struct lease *lease, struct error *err);

@@ -1,4 +1,4 @@
-/* What is said on a new connection before any work. */
+/* Logs in and sets up a new connection. */
 #include "protocol/resp.h"
 #include "redis/client.h"
 #include "redis/password.h"
@@ -10,8 +10,8 @@ bool node_failure(const struct redis_node *node, struct error *err) {
 }
 
 /* Sends and frees `command`. Fails for the errors that no caller can live with. */
-static reply *greet(struct redis *redis, struct link *link, struct buffer *command, double until,
-                    struct error *err) {
+static reply *call_at_login(struct redis *redis, struct link *link, struct buffer *command,
+                            double until, struct error *err) {
     reply *answer = link_call(link, buffer_slice(command), redis->loop, until, err);
     buffer_free(command);
     redis->answered |= answer != NULL;
@@ -37,7 +37,7 @@ static bool authenticate(struct redis *redis, struct link *link, struct credenti
         RESP(&command, LITERAL("AUTH"), credentials.password);
     else
         return true;
-    reply *answer = greet(redis, link, &command, until, err);
+    reply *answer = call_at_login(redis, link, &command, until, err);
     const bool ok = answer != NULL && !reply_is_error(answer);
     /* The reply is not quoted: "unknown command" would repeat the password. */
     if (reply_is_error(answer))
@@ -75,16 +75,16 @@ bool node_login(const struct redis_node *node, struct link *link, double until, 
     return ok;
 }
 
-/* Error replies fail only if the command is `required`. */
-static bool say(struct redis *redis, struct link *link, const char *line, bool required,
-                struct info *info, double until, struct error *err) {
+/* Sends the words of `line`. An error reply is a failure only if the command is `required`. */
+static bool send_setup_command(struct redis *redis, struct link *link, const char *line,
+                               bool required, struct info *info, double until, struct error *err) {
     struct slice words[3], rest = slice_of(line);
     size_t count = 0;
     while (rest.length > 0 && count < LENGTH(words))
         words[count++] = slice_split(&rest, ' ');
     struct buffer command = {0};
     resp_add_command(&command, words, count);
-    reply *answer = greet(redis, link, &command, until, err);
+    reply *answer = call_at_login(redis, link, &command, until, err);
     bool ok = answer != NULL &&
               (!required || !reply_is_error(answer) ||
                failure(err, ERROR_FAILED, "%s failed: %s", line, reply_text(answer).data));
@@ -108,27 +108,26 @@ static bool detect_cluster(struct redis *redis, struct link *link, struct info *
         return true;
     struct buffer command = {0};
     RESP(&command, LITERAL("CLUSTER"), LITERAL("SLOTS"));
-    reply *slots = greet(redis, link, &command, until, err);
+    reply *slots = call_at_login(redis, link, &command, until, err);
     const bool answered = slots != NULL;
     info->cluster_enabled = reply_count(slots) > 0;
     reply_free(slots);
     return answered;
 }
 
-static bool introduce(struct redis *redis, struct link *link, struct info *info, double until,
-                      struct error *err) {
+static bool set_up_connection(struct redis *redis, struct link *link, struct info *info,
+                              double until, struct error *err) {
     const struct redis_settings *settings = redis->settings;
     if (settings->url.database != 0 &&
-        !say(redis, link, show("SELECT %u", (unsigned)settings->url.database).text, true, NULL,
-             until, err))
+        !send_setup_command(redis, link, show("SELECT %u", (unsigned)settings->url.database).text,
+                            true, NULL, until, err))
         return false;
     if (settings->proxy)
-        return say(redis, link, "PING", false, NULL, until, err);
+        return send_setup_command(redis, link, "PING", false, NULL, until, err);
     /* Never CLIENT NO-TOUCH, though it would keep our writes from making keys look hot: a client
      * that has it crashes Redis 8.0.2 by writing to a slot that is being migrated. */
-    if (say(redis, link, "CLIENT SETNAME preheat", false, NULL, until, err) &&
-
-        say(redis, link, "INFO", false, info, until, err) &&
+    if (send_setup_command(redis, link, "CLIENT SETNAME preheat", false, NULL, until, err) &&
+        send_setup_command(redis, link, "INFO", false, info, until, err) &&
         detect_cluster(redis, link, info, until, err))
         return true;
     if (err->kind == ERROR_OUTAGE && !redis->answered && clock_now() < until)
@@ -141,7 +140,8 @@ bool node_connect(struct redis_node *node, struct info *info, struct error *err)
     const double until = retry_attempt_end(&redis->retry, redis->settings->timeout);
     struct link link = {0}; /* the node's watcher must not see these replies */
     info_parse(info, LITERAL(""));
-    if (!node_login(node, &link, until, err) || !introduce(redis, &link, info, until, err)) {
+    if (!node_login(node, &link, until, err) ||
+        !set_up_connection(redis, &link, info, until, err)) {
         link_close(&link);
         return node_failure(node, err);
     }

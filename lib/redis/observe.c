@@ -2,12 +2,12 @@
 
 #include "redis/client.h"
 
-static const double PEEK_SECONDS = 1, SHUN_SECONDS = 30;
+static const double PEEK_SECONDS = 1, SKIP_SECONDS = 30;
 #define INFO_ALL LITERAL("*2\r\n$4\r\nINFO\r\n$3\r\nall\r\n")
 
-/* A side question is not worth failing over; the pipeline will find out what is wrong. */
-static bool ask_lightly(struct redis_node *node, struct slice command, double seconds,
-                        reply **answer, struct error *err) {
+/* An unreachable node gives a NULL answer and no failure: the pipeline deals with outages. */
+static bool ask_if_reachable(struct redis_node *node, struct slice command, double seconds,
+                             reply **answer, struct error *err) {
     *answer = node_ask(node, command, seconds, err);
     const struct redis *redis = node->redis;
     return *answer != NULL || err->kind == ERROR_OUTAGE ||
@@ -21,8 +21,9 @@ static void read_info(struct redis_node *node, const reply *answer, struct info 
 
 bool node_peek(struct redis_node *node, struct info *info, struct error *err) {
     reply *answer = NULL;
-    const bool ok = !node->redis->has_info ||
-                    ask_lightly(node, LITERAL("*1\r\n$4\r\nINFO\r\n"), PEEK_SECONDS, &answer, err);
+    const bool ok =
+        !node->redis->has_info ||
+        ask_if_reachable(node, LITERAL("*1\r\n$4\r\nINFO\r\n"), PEEK_SECONDS, &answer, err);
     read_info(node, answer, info);
     reply_free(answer);
     return ok;
@@ -34,7 +35,7 @@ static bool node_ping(struct redis_node *node, double *seconds, struct error *er
     for (int rounds = link_is_open(&node->side) ? 1 : 2; ok && rounds > 0; rounds--) {
         const double started = clock_now(), timeout = node->redis->settings->timeout;
         reply *answer;
-        ok = ask_lightly(node, LITERAL("*1\r\n$4\r\nPING\r\n"), timeout, &answer, err);
+        ok = ask_if_reachable(node, LITERAL("*1\r\n$4\r\nPING\r\n"), timeout, &answer, err);
         *seconds = answer != NULL ? clock_now() - started : timeout;
         rounds = answer != NULL ? rounds : 0;
         reply_free(answer);
@@ -113,10 +114,10 @@ static bool observe_replicas(struct redis *redis, struct observation *observatio
             if (observation_of(observation, replica) != NULL)
                 continue;
             struct info info = {.hits = NAN};
-            if (clock_now() >= replica->shunned_until) {
+            if (clock_now() >= replica->skipped_until) {
                 if (!node_peek(replica, &info, err))
                     return false;
-                replica->shunned_until = isnan(info.hits) ? clock_now() + SHUN_SECONDS : 0;
+                replica->skipped_until = isnan(info.hits) ? clock_now() + SKIP_SECONDS : 0;
             }
             if (isnan(info.hits))
                 observation->unreachable_replicas++;

@@ -24,14 +24,14 @@ bool redis_observe(struct redis *redis, enum observe_scope scope, struct observa
                    struct error *err);
 const struct info *observation_of(const struct observation *observation,
                                   const struct redis_node *node);
-/* Others' lookups between the two, on every node. False, and none, if a restart, a failover or
- * CONFIG RESETSTAT came between. */
+/* Counts other clients' hits and misses between the two observations, on all nodes. Returns false
+ * and zero counts if a restart, a failover or CONFIG RESETSTAT came between. */
 bool observation_lookups(const struct observation *before, const struct observation *after,
                          struct lookups *lookups);
 void observation_copy(struct observation *copy, const struct observation *original);
 void observation_free(struct observation *observation);
 
-/* These two go past the queue, so they work in the middle of a step. They fail only if the job
- * must stop: a node that does not answer gives NAN figures, or its silence as the latency. */
+/* These two use a second connection, so they do not wait behind queued writes. They fail only if
+ * the job must stop. A silent node gives NAN figures, or redis.timeout as its latency. */
 bool node_peek(struct redis_node *node, struct info *info, struct error *err);
 bool redis_ping(struct redis *redis, double *slowest, struct error *err); /* of the primaries */

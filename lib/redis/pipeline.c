@@ -1,13 +1,10 @@
-/* Moves one node's queue over its connection, and decides what each reply means. */
+/* Sends one node's queued commands over its connection, and acts on each reply. */
 #include "key/shard.h"
 #include "redis/client.h"
 
 enum { READS_A_TURN = 64, MAX_REDIRECTS = 16, MAX_HANG_UPS = 4 };
 /* Neither of Redis's limits on a request's size can be set lower. */
 enum { LEAST_SIZE_LIMIT = 1000 * 1000 };
-#define SIZE_HINT                                                                                  \
-    "it is likely over proto-max-bulk-len or client-query-buffer-limit; raise that limit, or "     \
-    "store less under the key"
 
 void node_disconnect(struct redis_node *node) {
     link_close(&node->link);
@@ -56,8 +53,8 @@ static struct queued *find_oversize(const struct queue *queue, struct slice *key
     return largest;
 }
 
-/* Redis answers a request that is too large by closing the connection, which looks like an outage.
- * But a server that takes each new connection, and closes it at the same request, is not away. */
+/* Redis closes the connection on a request that is too large, which looks like an outage. If that
+ * happens MAX_HANG_UPS times to the same large request, the request is blamed and the job fails. */
 static void note_hang_up(struct redis_node *node, struct error *cause) {
     struct slice key;
     struct queued *suspect = cause->kind == ERROR_OUTAGE ? find_oversize(&node->queue, &key) : NULL;
@@ -65,7 +62,7 @@ static void note_hang_up(struct redis_node *node, struct error *cause) {
         return;
     error_set(cause, ERROR_FAILED, "it closed the connection each time that key %s was sent (%s)",
               show_quoted(key).text, show_size((double)suspect->size).text);
-    error_hint(cause, SIZE_HINT);
+    error_hint(cause, OVERSIZE_HINT);
 }
 
 void node_enqueue(struct redis_node *node, const struct queued *entry, struct slice command) {
@@ -76,7 +73,7 @@ void node_enqueue(struct redis_node *node, const struct queued *entry, struct sl
         node->redis->mend.due = 0;
 }
 
-static void retire(struct redis *redis, struct queue *queue) {
+static void remove_oldest(struct redis *redis, struct queue *queue) {
     redis->held_up -= queue_at(queue, 0)->was_held_up;
     queue_pop(queue);
 }
@@ -88,7 +85,7 @@ static void finish(struct redis_node *node, struct queue *queue, reply *answer) 
     const struct request request = queue_front(queue, &command).request;
     key->length = 0; /* a copy, since the handler may add to the queue */
     buffer_add(key, request.key);
-    retire(node->redis, queue);
+    remove_oldest(node->redis, queue);
     if (request.handler == NULL && request.context != NULL) { /* redis_call */
         *(reply **)request.context = answer;
         return;
@@ -118,51 +115,30 @@ void node_reroute(struct redis_node *node) {
     queue_free(&old);
 }
 
-/* "MOVED 3999 host:port" or "ASK 3999 host:port"; an IPv6 host has no brackets. */
-static void redirect(struct redis_node *node, const reply *answer) {
+static void follow_redirect(struct redis_node *node, struct redirect to) {
     struct redis *redis = node->redis;
-    struct slice command, text = reply_text(answer);
+    struct slice command;
     struct queued entry = queue_front(&node->queue, &command);
-    entry.asking = slice_equal(slice_split(&text, ' '), LITERAL("ASK"));
-    const unsigned long slot = strtoul(slice_split(&text, ' ').data, NULL, 10);
-    const char *colon = strrchr(text.data, ':');
-    struct redis_node *target = node;
-    if (colon != NULL && slot < CLUSTER_SLOTS) {
-        const struct slice host = {text.data, (size_t)(colon - text.data)};
-        if (redis->uses_node_ips && !address_names_host(host)) {
-            struct error err;
-            error_set(&err, ERROR_OUTAGE, "slot %lu is moving to a node that announces no host",
-                      slot);
-            node_break(node, &err);
-            return;
-        }
-        const struct address address =
-            address_announced(host, strtol(colon + 1, NULL, 10), &node->address);
-        target = node_for(redis, &address);
-    }
+    entry.asking = to.is_ask;
+    const bool is_valid = to.host.data != NULL && to.slot < CLUSTER_SLOTS;
+    const bool lacks_host = is_valid && redis->uses_node_ips && !address_names_host(to.host);
+    const struct address address = address_announced(to.host, to.port, &node->address);
+    struct redis_node *target = is_valid && !lacks_host ? node_for(redis, &address) : node;
     if (target == node || ++entry.redirects > MAX_REDIRECTS) {
         struct error err;
-        error_set(&err, ERROR_OUTAGE, "the nodes disagree about who owns slot %lu", slot);
+        error_set(&err, ERROR_OUTAGE,
+                  lacks_host ? "slot %lu is moving to a node that announces no host"
+                             : "the nodes disagree about who owns slot %lu",
+                  to.slot);
         node_break(node, &err);
         return;
     }
     if (!entry.asking) {
-        redis->owners[slot] = (uint16_t)target->number;
+        redis->owners[to.slot] = (uint16_t)target->number;
         node_set_primary(target, true);
     }
     node_enqueue(target, &entry, command);
     queue_pop(&node->queue);
-}
-
-static bool is_redirect(const reply *answer) {
-    return reply_has_code(answer, "MOVED") || reply_has_code(answer, "ASK");
-}
-
-/* Inside a script it has no code of its own, and each version words it differently. */
-static bool is_denied_by_acl(const reply *answer) {
-    const char *text = reply_text(answer).data;
-    return reply_has_code(answer, "NOPERM") || strstr(text, "ACL failure") != NULL ||
-           strstr(text, "user executing the script") != NULL;
 }
 
 static void refuse(struct redis_node *node, const reply *answer) {
@@ -172,20 +148,8 @@ static void refuse(struct redis_node *node, const reply *answer) {
     error_set(&err, ERROR_FAILED, "Redis at %s refused %s%s: %s", address_show(&node->address).text,
               key.length > 0 ? "key " : "a command", key.length > 0 ? show_quoted(key).text : "",
               reply_text(answer).data);
-    if (reply_has_code(answer, "OOM"))
-        error_hint(&err, "Redis is full and may not evict; raise maxmemory, or warm fewer keys");
-    else if (strstr(reply_text(answer).data, "invalid bulk length") != NULL)
-        error_hint(&err, SIZE_HINT);
-    else if (slice_equal(reply_text(answer), LITERAL("ERR Invalid argument")))
-        error_hint(&err, "twemproxy hides the cause: Redis may be full, or the value may be over "
-                         "proto-max-bulk-len or client-query-buffer-limit");
-    else if (is_denied_by_acl(answer))
-        error_hint(&err, "the Redis user's ACL must allow this command and key");
-    else if (is_redirect(answer))
-        error_hint(&err, node->redis->settings->proxy
-                             ? "this is a cluster node and no proxy; remove redis.proxy"
-                             : "this is a cluster node; the Redis user needs +cluster|slots");
-    retire(node->redis, &node->queue);
+    error_hint(&err, "%s", reply_hint(answer, node->redis->settings->proxy));
+    remove_oldest(node->redis, &node->queue);
     redis_fail(node->redis, &err);
 }
 
@@ -203,8 +167,8 @@ static void conclude(struct redis_node *node, reply *answer) {
         if (reply_tells_of_hang_up(error))
             note_hang_up(node, &err);
         node_break(node, &err);
-    } else if (error != NULL && node->redis->owners != NULL && is_redirect(error)) {
-        redirect(node, error);
+    } else if (error != NULL && node->redis->owners != NULL && reply_is_redirect(error)) {
+        follow_redirect(node, reply_redirect(error));
     } else if (error != NULL && !is_expected(error, request->expected_error)) {
         refuse(node, error);
     } else {

@@ -141,8 +141,7 @@ void redis_close(struct redis *redis) {
         free(redis->nodes[i]);
     }
     loop_remove_chore(redis->loop, &redis->mend);
-    if (redis->tls != NULL)
-        tls_context_free(redis->tls);
+    tls_context_free(redis->tls);
     buffer_free(&redis->command);
     buffer_free(&redis->key);
     free(redis->nodes);
@@ -155,7 +154,7 @@ struct buffer *redis_command(struct redis *redis) {
     return &redis->command;
 }
 
-static struct redis_node *push(struct redis *redis, const struct request *request) {
+struct redis_node *redis_push(struct redis *redis, const struct request *request) {
     struct redis_node *node =
         request->node != NULL ? request->node : redis_owner(redis, request->key);
     const bool is_large = redis->command.length >= BUFFER_LARGE;
@@ -167,10 +166,6 @@ static struct redis_node *push(struct redis *redis, const struct request *reques
     return node;
 }
 
-void redis_push(struct redis *redis, const struct request *request) {
-    push(redis, request);
-}
-
 static bool holds_over(const struct redis_node *node, size_t divisor) {
     const size_t share = MIN(MAX(node->redis->primary_count, 1), LEAST_SHARE) * divisor;
     return queue_bytes(&node->queue) > QUEUE_BYTES / share ||
@@ -178,7 +173,7 @@ static bool holds_over(const struct redis_node *node, size_t divisor) {
 }
 
 bool redis_send(struct redis *redis, const struct request *request, struct error *err) {
-    const struct redis_node *node = push(redis, request);
+    const struct redis_node *node = redis_push(redis, request);
     if (redis->unpolled < POLL_BYTES)
         return true;
     redis->unpolled = 0;
@@ -207,7 +202,7 @@ bool redis_drain(struct redis *redis, struct error *err) {
 reply *redis_call(struct redis *redis, struct request request, struct error *err) {
     reply *answer = NULL;
     request.context = &answer;
-    push(redis, &request);
+    redis_push(redis, &request);
     if (!redis_drain(redis, err)) {
         reply_free(answer);
         return NULL;
@@ -262,10 +257,6 @@ struct redis_node *redis_owner(const struct redis *redis, struct slice key) {
 
 const struct address *node_address(const struct redis_node *node) {
     return &node->address;
-}
-
-size_t node_number(const struct redis_node *node) {
-    return node->number;
 }
 
 bool redis_is_cluster(const struct redis *redis) {

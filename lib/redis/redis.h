@@ -47,8 +47,8 @@ void redis_close(struct redis *redis);
 
 /* An empty buffer to build the next request's commands in. */
 struct buffer *redis_command(struct redis *redis);
-/* Queues what was built. */
-void redis_push(struct redis *redis, const struct request *request);
+/* Queues what was built, and returns the node that it will go to. */
+struct redis_node *redis_push(struct redis *redis, const struct request *request);
 /* The same, and then waits while the node's queue is full. */
 bool redis_send(struct redis *redis, const struct request *request, struct error *err);
 /* Waits for every reply. */
@@ -58,8 +58,8 @@ bool redis_drain(struct redis *redis, struct error *err);
 reply *redis_call(struct redis *redis, struct request request, struct error *err);
 void redis_fail(struct redis *redis, const struct error *cause);
 
-/* Must be the first wait after any failure, since handlers' contexts may be gone. Drops what was
- * not sent, counts the replies to the rest, and turns retries off. */
+/* Call this after any failure, before any other wait, since handlers' contexts may be freed by
+ * then. It drops unsent requests, waits for the replies to the rest, and turns retries off. */
 void redis_settle(struct redis *redis);
 
 /* Asks the cluster or the sentinels who the primaries are now. */
@@ -71,13 +71,11 @@ uint64_t redis_losses(const struct redis *redis);
 struct redis_node *redis_next_primary(const struct redis *redis, size_t *cursor);
 struct redis_node *redis_owner(const struct redis *redis, struct slice key);
 const struct address *node_address(const struct redis_node *node);
-/* Nodes keep their number, and are numbered from 0 in the order that they were met. */
-size_t node_number(const struct redis_node *node);
 bool redis_is_cluster(const struct redis *redis);
 /* Unix time by Redis's clock, which is the one that expires keys. */
 double redis_time(const struct redis *redis);
 
-/* The job's own reads, which Redis counts like anyone's, and the hit rate must leave out. */
+/* The job's own reads. Redis counts them like any client's, so the hit rate subtracts them. */
 struct lookups {
     uint64_t hits, misses;
 };

@@ -7,8 +7,7 @@ static bool is(const reply *answer, int type) {
 }
 
 void reply_free(reply *answer) {
-    if (answer != NULL)
-        freeReplyObject(answer);
+    freeReplyObject(answer);
 }
 
 bool reply_is_nil(const reply *answer) {
@@ -65,15 +64,49 @@ bool reply_is_transient(const reply *answer) {
     for (size_t i = 0; reply_is_error(answer) && i < LENGTH(beginnings); i++)
         if (slice_starts(cause_of(answer), slice_of(beginnings[i])))
             return true;
-    if (reply_tells_of_hang_up(answer))
-        return true;
     /* A script's key vanished from a slot that is moving; the next try is redirected. */
-    return reply_is_error(answer) && strstr(answer->str, "access a non local key") != NULL;
+    return reply_tells_of_hang_up(answer) ||
+           (reply_is_error(answer) && strstr(answer->str, "access a non local key") != NULL);
 }
 
 bool reply_denies_command(const reply *answer) {
     return reply_has_code(answer, "NOPERM") ? strstr(reply_text(answer).data, "to access") == NULL
                                             : reply_is_error(answer);
+}
+
+bool reply_is_redirect(const reply *answer) {
+    return reply_has_code(answer, "MOVED") || reply_has_code(answer, "ASK");
+}
+
+struct redirect reply_redirect(const reply *answer) {
+    struct slice text = reply_text(answer);
+    struct redirect to = {.is_ask = slice_equal(slice_split(&text, ' '), LITERAL("ASK"))};
+    to.slot = strtoul(slice_split(&text, ' ').data, NULL, 10);
+    const char *colon = strrchr(text.data, ':');
+    if (colon != NULL) {
+        to.host = (struct slice){text.data, (size_t)(colon - text.data)};
+        to.port = strtol(colon + 1, NULL, 10);
+    }
+    return to;
+}
+
+const char *reply_hint(const reply *error, bool has_proxy) {
+    const char *text = reply_text(error).data;
+    if (reply_has_code(error, "OOM"))
+        return "Redis is full and may not evict; raise maxmemory, or warm fewer keys";
+    if (strstr(text, "invalid bulk length") != NULL)
+        return OVERSIZE_HINT;
+    if (strcmp(text, "ERR Invalid argument") == 0)
+        return "twemproxy hides the cause: Redis may be full, or the value may be over "
+               "proto-max-bulk-len or client-query-buffer-limit";
+    /* Inside a script a denial has no error code, and each version words it differently. */
+    if (reply_has_code(error, "NOPERM") || strstr(text, "ACL failure") != NULL ||
+        strstr(text, "user executing the script") != NULL)
+        return "the Redis user's ACL must allow this command and key";
+    if (!reply_is_redirect(error))
+        return "";
+    return has_proxy ? "this is a cluster node and no proxy; remove redis.proxy"
+                     : "this is a cluster node; the Redis user needs +cluster|slots";
 }
 
 long long reply_number(const reply *answer) {

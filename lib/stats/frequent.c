@@ -7,7 +7,7 @@ static int by_height(const void *a, const void *b) {
 }
 
 /* Lowers every counter by the median, and drops those that reach zero: at least half of them. */
-static void cut(struct frequent *frequent) {
+static void drop_rare_keys(struct frequent *frequent) {
     qsort(frequent->counters, frequent->count, sizeof *frequent->counters, by_height);
     const uint64_t median = frequent->counters[frequent->count / 2].height;
     while (frequent->count > 0 && frequent->counters[frequent->count - 1].height <= median)
@@ -22,7 +22,7 @@ static void cut(struct frequent *frequent) {
 
 void frequent_count(struct frequent *frequent, struct slice key) {
     if (frequent->count == frequent->limit)
-        cut(frequent);
+        drop_rare_keys(frequent);
     uint32_t *number = number_map_at(&frequent->numbers, slice_hash(key, 0));
     if (*number == 0) {
         frequent->counters = grow(frequent->counters, frequent->count, &frequent->capacity,

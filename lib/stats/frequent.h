@@ -12,7 +12,7 @@ struct frequent {
     struct key_counter {
         struct buffer key;
         uint64_t reads;  /* since the key was last let in */
-        uint64_t height; /* the same, less what each cut took */
+        uint64_t height; /* `reads`, less the medians that were subtracted */
     } * counters;
     size_t count, capacity;
     struct number_map numbers;

@@ -61,7 +61,7 @@ static void add_free_minute(struct calendar *calendar, int64_t start) {
 }
 
 /* Reads the wall clock minute by minute, which is right for skipped and repeated hours too. */
-static void learn_a_day(struct calendar *calendar) {
+static void index_next_day(struct calendar *calendar) {
     const int64_t start = calendar->known_until;
     const int64_t first_offset = utc_offset(calendar->timezone, start);
     const bool steady = utc_offset(calendar->timezone, start + DAY) == first_offset;
@@ -90,7 +90,7 @@ static const struct free_run *find_run(struct calendar *calendar, int64_t value,
     while (calendar->run_count == 0 ||
            (is_index ? calendar->free_seconds : calendar->runs[calendar->run_count - 1].end) <=
                value)
-        learn_a_day(calendar);
+        index_next_day(calendar);
     size_t low = 0, high = calendar->run_count - 1;
     while (low < high) {
         const size_t middle = (low + high) / 2;

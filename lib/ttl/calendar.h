@@ -1,5 +1,5 @@
-/* Numbers the seconds that lie outside some daily windows, so that a range of expiries can step
- * over the windows and keep its spread. */
+/* Numbers the seconds outside some daily windows, so that expiries can be spread evenly over them.
+ * With a window from 09:00 to 10:00, if 08:59:59 is number 7, then 10:00:00 is number 8. */
 #pragma once
 
 #include "base/error.h"

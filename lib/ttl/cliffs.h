@@ -10,7 +10,7 @@ struct cliff {
     uint64_t keys, peak;
 };
 
-/* A second is part of a cliff if at least 20 keys expire in it, and that is over four times what
- * a 10% jitter around it would give. Keeps the largest, first, and returns how many those are. */
+/* A second is part of a cliff if at least 20 keys expire in it, and that is over four times what a
+ * 10% jitter around it would give. Stores the largest cliffs first, and returns their number. */
 size_t cliffs_find(const struct number_map *seconds, int64_t now,
                    struct cliff cliffs[static CLIFFS_KEPT]);

@@ -18,16 +18,16 @@ double expired_forecast(const struct ttl_rule *rule, double keys, double from, d
     return keys * shares / FORECAST_PARTS;
 }
 
-void expired_note(struct number_map *lapses, const struct expiry *expiry) {
+void expired_note(struct number_map *expiries, const struct expiry *expiry) {
     const uint64_t grain_ms = (uint64_t)expiry->ttl * 1000 / GRAINS_A_TTL;
     const uint64_t low_bits = (UINT64_MAX >> 1) >> __builtin_clzll(grain_ms | 1);
-    ++*number_map_at(lapses, (uint64_t)expiry->at_ms | low_bits);
+    ++*number_map_at(expiries, (uint64_t)expiry->at_ms | low_bits);
 }
 
-uint64_t expired_count(const struct number_map *lapses, double now) {
+uint64_t expired_count(const struct number_map *expiries, double now) {
     uint64_t count = 0;
-    for (size_t slot = 0; slot < lapses->capacity; slot++)
-        if (lapses->values[slot] > 0 && (double)lapses->keys[slot] < now * 1000)
-            count += lapses->values[slot];
+    for (size_t slot = 0; slot < expiries->capacity; slot++)
+        if (expiries->values[slot] > 0 && (double)expiries->keys[slot] < now * 1000)
+            count += expiries->values[slot];
     return count;
 }

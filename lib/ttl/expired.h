@@ -1,4 +1,4 @@
-/* How many of a run's keys expire before the run ends: foretold, and counted. */
+/* Predicts and counts how many of a run's keys expire before the run ends. */
 #pragma once
 
 #include "ttl/schedule.h"
@@ -8,6 +8,6 @@
 double expired_forecast(const struct ttl_rule *rule, double keys, double from, double to,
                         double end);
 
-/* Notes an expiry, later by at most 1/256 of its TTL, which keeps `lapses` small. */
-void expired_note(struct number_map *lapses, const struct expiry *expiry);
-uint64_t expired_count(const struct number_map *lapses, double now);
+/* Counts an expiry in the map, rounded up by at most 1/256 of its TTL to keep the map small. */
+void expired_note(struct number_map *expiries, const struct expiry *expiry);
+uint64_t expired_count(const struct number_map *expiries, double now);

@@ -45,7 +45,7 @@ static int64_t first_index(struct schedule *schedule, double now) {
     return calendar_index(&schedule->calendar, MAX(earliest, schedule->rule->hold_until));
 }
 
-/* Shards take turns at the remainder, so that their parts add up to the limit in every second. */
+/* This shard's part of the limit. With 10 a second and 3 shards, each in turn gets 4, not 3. */
 static uint64_t room_at(struct schedule *schedule, int64_t index) {
     const uint64_t limit = schedule->rule->max_expiries_per_second;
     if (limit == 0)

@@ -42,7 +42,7 @@ struct schedule {
     struct number_map *ledger; /* expiries in each second, shared by a run's tiers */
     struct calendar calendar;
     struct stride stride;
-    bool pinned;        /* a rule speaks of moments, so keys get a moment and not a duration */
+    bool pinned;        /* a rule names times, so keys expire at a time, not after a TTL */
     int64_t widened_by; /* seconds */
     int64_t first_open; /* no calendar index below this has room */
 };

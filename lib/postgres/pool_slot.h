@@ -1,4 +1,4 @@
-/* One connection's way through BEGIN, a statement and COMMIT, driven by the loop. */
+/* One connection of the pool. The loop takes it through BEGIN, one statement and COMMIT. */
 #pragma once
 
 #include "base/text.h"

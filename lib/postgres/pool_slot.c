@@ -1,6 +1,5 @@
-#include "postgres/statement.h"
+#include "postgres/pool_slot.h"
 
-#include "base/text.h"
 #include "postgres/connect.h"
 #include "postgres/decode.h"
 
@@ -187,7 +186,7 @@ double pg_silence_limit(const struct pg_settings *settings) {
 }
 
 /* The server enforces statement_timeout; this catches a server that is frozen or cut off. */
-static double patience(const struct pg_slot *slot) {
+static double answer_timeout(const struct pg_slot *slot) {
     const double seconds = pg_silence_limit(slot->settings);
     return slot->phase == PHASE_PREPARE || slot->phase == PHASE_STATEMENT
                ? seconds
@@ -202,7 +201,7 @@ static double arm(void *owner, struct pollfd *request) {
         return slot->ask_again_at;
     request->fd = PQsocket(slot->connection);
     request->events = slot->must_flush ? POLLIN | POLLOUT : POLLIN;
-    return slot->has_unread ? 0 : slot->heard_at + patience(slot);
+    return slot->has_unread ? 0 : slot->heard_at + answer_timeout(slot);
 }
 
 static void fire(void *owner, short events) {
@@ -215,7 +214,7 @@ static void fire(void *owner, short events) {
     }
     if (events == 0 && !slot->has_unread) {
         error_set(&slot->query->error, ERROR_OUTAGE, "PostgreSQL has not answered for %s",
-                  show_duration(patience(slot)).text);
+                  show_duration(answer_timeout(slot)).text);
         give_up(slot);
         return;
     }
