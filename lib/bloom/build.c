@@ -7,7 +7,7 @@
 enum { IDS_A_POLL = 8192, BITS_A_SCRIPT = 2000 };
 static const double DUE_SHARE = 0.25;
 
-/* A plain SETBIT would make a stump of a filter that was evicted. ARGV: the build, then bits. */
+/* A plain SETBIT would recreate part of an evicted filter. ARGV: the build's id, then bits. */
 #define SET_BITS_SCRIPT                                                                            \
     "if redis.call('GETRANGE',KEYS[1],24,31)~=ARGV[1] then return 0 end "                          \
     "for i=2,#ARGV do redis.call('SETBIT',KEYS[1],ARGV[i],1) end return 1"

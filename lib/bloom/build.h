@@ -1,5 +1,5 @@
-/* Puts a Bloom filter in Redis: built aside, swapped in whole, and then given a second read of its
- * rows, since what the application added to the old filter meanwhile went with it. */
+/* Builds a Bloom filter under a temporary key and renames it into place. It then reads the rows
+ * again, since ids that the application added to the old filter meanwhile were lost with it. */
 #pragma once
 
 #include "bloom/filter.h"

@@ -6,7 +6,7 @@
 #include <openssl/sha.h>
 
 enum { VERSION = 1, VERSION_AT = 4, HASHES_AT = 6, BITS_AT = 8, CAPACITY_AT = 16, HASH_BYTES = 6 };
-/* Small filters get more than the formula's share, since double hashing is weak in them. */
+/* Small filters get more bits than the formula gives, since double hashing is weak in them. */
 static const double LEAST_BITS = 8192, MOST_BITS = 0x1p31, MARGIN = 1.02;
 
 bool bloom_shape_for(uint64_t capacity, double error_rate, struct bloom_shape *shape,

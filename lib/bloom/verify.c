@@ -46,7 +46,7 @@ static bool count_hidden_in_module(struct bloom_filter *filter, struct error *er
     return redis_drain(filter->session->redis, err);
 }
 
-/* The rows are read first: an id is in the filter by the time that its row can be seen, or soon
+/* Rows are read before the filter, since an id is added by the time its row shows, or soon
  * after. */
 bool bloom_verify(struct bloom_filter *filter, struct error *err) {
     if (!bloom_filter_read(filter, err) ||

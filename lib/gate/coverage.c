@@ -29,51 +29,54 @@ void coverage_leave_out(struct coverage *coverage, struct slice key) {
     key_set_add(&coverage->invalidated, key, 0);
 }
 
-struct census {
-    size_t held, lost;
-};
-
 static bool should_be_there(const struct coverage *coverage, const struct sampled_key *key) {
     return key->figure > session_time(coverage->session) + EXPIRY_MARGIN &&
            !key_set_has(&coverage->invalidated, buffer_slice(&key->name), 0);
 }
 
-static bool take_census(const struct coverage *coverage, const struct key_sample *sample,
-                        struct census *census, struct error *err) {
+static bool count_keys(const struct coverage *coverage, const struct key_sample *sample,
+                       struct coverage_counts *counts, struct error *err) {
     bool present[KEY_SAMPLE_SIZE];
     if (!key_sample_find_present(sample, coverage->session->redis, present, err))
         return false;
-    *census = (struct census){0};
     for (size_t i = 0; i < sample->count; i++)
         if (should_be_there(coverage, &sample->keys[i]))
-            ++*(present[i] ? &census->held : &census->lost);
+            ++*(present[i] ? &counts->held : &counts->lost);
     return true;
 }
 
-static double share_of(struct census census) {
-    return census.held + census.lost > 0 ? (double)census.held / (double)(census.held + census.lost)
-                                         : (double)NAN;
+static double share_held(size_t held, size_t lost) {
+    return held + lost > 0 ? (double)held / (double)(held + lost) : (double)NAN;
+}
+
+struct coverage_reading coverage_from_counts(const struct coverage_counts *tiers, size_t count,
+                                             bool evicting) {
+    struct coverage_reading worst = {.share = INFINITY};
+    size_t held = 0, lost = 0;
+    for (const struct coverage_counts *tier = tiers; tier < tiers + count; tier++) {
+        held += tier->held;
+        lost += tier->lost;
+        const double share = share_held(tier->held, tier->lost);
+        if (tier->lost > (evicting ? 0 : ORDINARY_DELETIONS) && share < worst.share)
+            worst = (struct coverage_reading){share, .lost_any = true, .worst_tier = tier->name};
+    }
+    const struct coverage_reading overall = {share_held(held, lost), .lost_any = lost > 0};
+    return worst.share <= overall.share ? worst : overall;
 }
 
 bool coverage_measure(const struct coverage *coverage, bool evicting,
                       struct coverage_reading *reading, struct error *err) {
-    *reading = (struct coverage_reading){.share = INFINITY};
-    struct census all = {0}, census;
-    for (size_t i = 0; i < coverage->tier_count; i++) {
-        if (!take_census(coverage, &coverage->tiers[i], &census, err))
-            return false;
-        all.held += census.held;
-        all.lost += census.lost;
-        if (census.lost > (evicting ? 0 : ORDINARY_DELETIONS) && share_of(census) < reading->share)
-            *reading = (struct coverage_reading){
-                share_of(census), .worst_tier = coverage->session->result->tiers[i].name};
+    struct coverage_counts *tiers = allocate(coverage->tier_count, sizeof *tiers), earliest = {0};
+    bool ok = true;
+    for (size_t i = 0; ok && i < coverage->tier_count; i++) {
+        tiers[i].name = coverage->session->result->tiers[i].name;
+        ok = count_keys(coverage, &coverage->tiers[i], &tiers[i], err);
     }
-    if (!(reading->share <= share_of(all)))
-        *reading = (struct coverage_reading){.share = share_of(all)};
-    if (!take_census(coverage, &coverage->earliest, &census, err))
-        return false;
-    reading->lost_any = all.lost + census.lost > 0;
-    return true;
+    ok = ok && count_keys(coverage, &coverage->earliest, &earliest, err);
+    *reading = coverage_from_counts(tiers, coverage->tier_count, evicting);
+    reading->lost_any |= earliest.lost > 0;
+    free(tiers);
+    return ok;
 }
 
 struct inspection {
@@ -81,7 +84,7 @@ struct inspection {
     bool is_intact[EARLIEST_KEYS];
 };
 
-/* An application refills its hottest keys right after a flush, but with expiries of its own. */
+/* A key is still ours only if its expiry is: the application may have refilled it after a flush. */
 static void on_ttl(void *context, uint64_t index, struct slice name, const reply *answer) {
     (void)name;
     struct inspection *inspection = context;
@@ -120,7 +123,7 @@ bool coverage_outlasted_flush(const struct coverage *coverage, size_t known, boo
             oldest_intact = MIN(oldest_intact, i);
         else
             has_later_loss |= i > oldest_intact && should_be_there(coverage, &earliest->keys[i]);
-    /* A flush takes every key before some moment and none after it, whereas deletes are strewn. */
+    /* A flush removes all keys written before some moment, whereas deletes leave scattered gaps. */
     *outlasted = earliest->count == 0 || oldest_intact < MAX(known, 1) ||
                  (oldest_intact < FIRST_KEYS && has_later_loss);
     return true;

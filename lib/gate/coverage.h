@@ -14,6 +14,11 @@ struct coverage {
     struct key_set invalidated;
 };
 
+struct coverage_counts {
+    const char *name; /* of the tier */
+    size_t held, lost;
+};
+
 struct coverage_reading {
     double share; /* NAN with nothing to sample */
     bool lost_any;
@@ -25,13 +30,16 @@ void coverage_close(struct coverage *coverage);
 void coverage_note(struct coverage *coverage, size_t tier, struct slice key, double expires_at);
 void coverage_leave_out(struct coverage *coverage, struct slice key);
 
-/* Finds whether this database was spared by a flush that came after the first `known` of the
- * earliest keys were written. Their order tells only on a Redis with one primary. */
+/* Finds whether a FLUSHDB was of another database. The first `known` of the earliest keys were
+ * written before it. This relies on the order of writes, so it works only with one primary. */
 bool coverage_outlasted_flush(const struct coverage *coverage, size_t known, bool *outlasted,
                               struct error *err);
 
-/* The share is that of the worst tier, so that a large cold tier cannot hide the loss of a small
- * hot one. A key or two count against their tier only while Redis is `evicting`: otherwise they are
- * the application's own deletions. */
+/* Gives the share of the worst tier, so that a large cold tier cannot hide the loss of a small hot
+ * one. Unless Redis is `evicting`, one or two lost keys may be the application's own deletes, and
+ * count only in the total. Tiers that hold 8 of 10 and 990 of 990 give 99.8%, or 80% if
+ * evicting. */
+struct coverage_reading coverage_from_counts(const struct coverage_counts *tiers, size_t count,
+                                             bool evicting);
 bool coverage_measure(const struct coverage *coverage, bool evicting,
                       struct coverage_reading *reading, struct error *err);

@@ -9,7 +9,7 @@ struct estimate {
 };
 
 void estimate_add(struct estimate *estimate, double bytes, double stands_for);
-/* What the sum is sure to reach. A few huge values in a sample count only for themselves. */
+/* A lower bound for the sum. A few huge values in a sample are not scaled up. */
 double estimate_least(const struct estimate *estimate);
 /* The same for a share that was seen in a sample of `count`. */
 double share_least(double share, size_t count);

@@ -2,18 +2,17 @@
 
 #include "base/log.h"
 
-enum { PINGS = 10, MAX_VOID_WINDOWS = 5 };
+enum { PINGS = 10, MAX_WINDOW_TRIES = 5 };
 static const double SHORT_PING_SPAN = 0.05;
-
-static bool cannot_measure(const struct session *session, const char *what, const char *reason,
-                           struct error *err) {
-    return failure(err, session->redis_settings.proxy ? ERROR_PLAN : ERROR_FAILED,
-                   "%s cannot be measured: %s", what, reason);
-}
 
 static const char *why_no_info(const struct session *session) {
     return session->redis_settings.proxy ? "a proxy gives no INFO"
                                          : "Redis denies INFO, or leaves the figure out";
+}
+
+static bool cannot_measure(const struct session *session, const char *what, struct error *err) {
+    return failure(err, session->redis_settings.proxy ? ERROR_PLAN : ERROR_FAILED,
+                   "%s cannot be measured: %s", what, why_no_info(session));
 }
 
 /* The part of a reading that needs only the node's own INFO. */
@@ -32,7 +31,7 @@ static bool check_measurable(struct gauge *gauge, const struct observed *node, s
     const struct gate_rule *rule = gauge->rule;
     if (isnan(node->info.hits) || isnan(node->info.misses)) {
         if (gauge->needs_hit_rate)
-            return cannot_measure(session, "the live hit rate", why_no_info(session), err);
+            return cannot_measure(session, "the live hit rate", err);
         session_skip_check(session, show("the live hit rate: %s", why_no_info(session)).text);
     }
     if (node->info.run_id[0] == '\0')
@@ -47,15 +46,13 @@ static bool check_measurable(struct gauge *gauge, const struct observed *node, s
                        address_show(node_address(node->node)).text);
     for (enum health figure = 0; figure < HEALTH_COUNT; figure++)
         if (!isnan(rule->ceilings[figure]) && isnan(health[figure]))
-            return cannot_measure(session, show("gate.max_%s", health_name(figure)).text,
-                                  why_no_info(session), err);
+            return cannot_measure(session, show("gate.max_%s", health_name(figure)).text, err);
     return true;
 }
 
 bool gauge_open(struct gauge *gauge, struct session *session, const struct coverage *coverage,
                 const struct gate_rule *rule, bool needs_hit_rate, struct error *err) {
-    /* A lone primary's replicas may lie where we cannot reach, so try only if a limit needs them.
-     */
+    /* A standalone server's replicas may be unreachable, so ask them only for the hit rate. */
     const bool with_replicas = redis_is_cluster(session->redis) ||
                                session->redis_settings.sentinel.master != NULL || needs_hit_rate;
     *gauge = (struct gauge){session, coverage, rule, needs_hit_rate,
@@ -92,8 +89,7 @@ static bool wait_pinging(const struct gauge *gauge, double seconds, double *late
             return false;
         *latency = fmax(*latency, fmin(worst, slowest));
         worst = fmax(worst, slowest);
-        if (*latency >=
-            session->redis_settings.timeout) /* frozen: more rounds would tell no more */
+        if (*latency >= session->redis_settings.timeout) /* Redis is frozen */
             break;
         if (!loop_sleep(&session->loop, started + span * round / PINGS - clock_now(), err))
             return false;
@@ -159,15 +155,15 @@ static bool read_once(struct gauge *gauge, bool over_window, struct gate_reading
 }
 
 /* What has happened to Redis since the run began. */
-struct upsets {
+struct changes {
     bool evicted, flushed;
     bool replaced; /* by a restart or a failover, for all that the counters can tell */
     double db_flushes;
 };
 
-static struct upsets find_upsets(const struct gauge *gauge) {
+static struct changes find_changes(const struct gauge *gauge) {
     const struct observation *start = &gauge->first;
-    struct upsets upsets = {0};
+    struct changes changes = {0};
     for (const struct observed *now = gauge->after.nodes;
          now < gauge->after.nodes + gauge->after.count; now++) {
         const struct observed *then = NULL;
@@ -176,50 +172,50 @@ static struct upsets find_upsets(const struct gauge *gauge) {
                 info_continues(&start->nodes[i].info, &now->info))
                 then = &start->nodes[i];
         const struct info *first = then != NULL ? &then->info : &(struct info){0};
-        upsets.evicted |= !(now->info.evictions <= first->evictions);
+        changes.evicted |= !(now->info.evictions <= first->evictions);
         if (!now->is_primary)
             continue;
         const double db_flushes = now->info.db_flushes - first->db_flushes;
-        upsets.replaced |= then == NULL || !then->is_primary;
-        upsets.flushed |= now->info.flushes - first->flushes > db_flushes;
-        upsets.db_flushes += db_flushes;
+        changes.replaced |= then == NULL || !then->is_primary;
+        changes.flushed |= now->info.flushes - first->flushes > db_flushes;
+        changes.db_flushes += db_flushes;
     }
-    return upsets;
+    return changes;
 }
 
 /* INFO counts FLUSHDB but does not say of which database, so the run's own keys have to tell. */
-static bool place_db_flushes(struct gauge *gauge, struct upsets *upsets, struct error *err) {
+static bool attribute_db_flushes(struct gauge *gauge, struct changes *changes, struct error *err) {
     bool outlasted = false;
-    if (upsets->db_flushes > gauge->foreign_flushes) {
+    if (changes->db_flushes > gauge->foreign_flushes) {
         if (!redis_is_cluster(gauge->session->redis) &&
-            !coverage_outlasted_flush(gauge->coverage, upsets->replaced ? 0 : gauge->unflushed_keys,
-                                      &outlasted, err))
+            !coverage_outlasted_flush(
+                gauge->coverage, changes->replaced ? 0 : gauge->unflushed_keys, &outlasted, err))
             return false;
-        upsets->flushed |= !outlasted;
+        changes->flushed |= !outlasted;
     }
-    if (!upsets->flushed) {
-        gauge->foreign_flushes = upsets->db_flushes;
+    if (!changes->flushed) {
+        gauge->foreign_flushes = changes->db_flushes;
         gauge->unflushed_keys = gauge->coverage->earliest.count;
     }
     return true;
 }
 
 static bool read_coverage(struct gauge *gauge, struct gate_reading *reading, struct error *err) {
-    struct upsets upsets = find_upsets(gauge);
+    struct changes changes = find_changes(gauge);
     struct coverage_reading coverage;
-    if (!place_db_flushes(gauge, &upsets, err) ||
-        !coverage_measure(gauge->coverage, upsets.evicted, &coverage, err))
+    if (!attribute_db_flushes(gauge, &changes, err) ||
+        !coverage_measure(gauge->coverage, changes.evicted, &coverage, err))
         return false;
     reading->coverage = coverage.share;
-    reading->is_undisturbed = !upsets.evicted && !upsets.flushed && !upsets.replaced;
+    reading->is_undisturbed = !changes.evicted && !changes.flushed && !changes.replaced;
     gauge->worst_tier = coverage.worst_tier;
-    gauge->was_flushed = upsets.flushed && coverage.lost_any;
+    gauge->was_flushed = changes.flushed && coverage.lost_any;
     return true;
 }
 
 bool gauge_read(struct gauge *gauge, bool over_window, struct gate_reading *reading,
                 struct error *err) {
-    for (int tries = 0; tries < MAX_VOID_WINDOWS; tries++) {
+    for (int tries = 0; tries < MAX_WINDOW_TRIES; tries++) {
         bool continuous;
         if (!read_once(gauge, over_window, reading, &continuous, err))
             return false;
@@ -231,5 +227,5 @@ bool gauge_read(struct gauge *gauge, bool over_window, struct gate_reading *read
                  "counters were reset or nodes changed during the window; measuring again");
     }
     return failure(err, ERROR_BLOCKED, "counters were reset or nodes changed in each of %d windows",
-                   MAX_VOID_WINDOWS);
+                   MAX_WINDOW_TRIES);
 }

@@ -35,7 +35,7 @@ bool other_shards_open(struct other_shards *others, struct session *session,
         return true;
     *others = (struct other_shards){session, hash_on(0, session->plan->name), shard.count - 1,
                                     LONGEST_TTL};
-    /* What was told must neither outlast the keys nor hold for a plan that has been changed. */
+    /* Progress keys must not outlive the warmed keys, or count for a plan that has changed. */
     for (struct source *source = sources->at; source < sources->at + sources->count; source++) {
         const struct tier *tier = source->tier;
         others->plan_hash = hash_on(hash_on(others->plan_hash, tier->key.text), tier->query.text);

@@ -1,6 +1,5 @@
-/* Tells the shards of a plan how far the others are. The hit rate is the work of them all, so only
- * the last to finish a step can hold it against a floor. Each leaves a key for each step it ends.
- */
+/* Lets shards see each other's progress: each writes a key for every step that it finishes. All
+ * shards add to the hit rate, so only the last to finish a step checks it against a minimum. */
 #pragma once
 
 #include "source/source.h"
@@ -12,7 +11,7 @@ struct other_shards {
     double ttl;
 };
 
-/* Also takes back what an earlier run of this shard has told. */
+/* Also deletes the progress keys that an earlier run of this shard left. */
 bool other_shards_open(struct other_shards *others, struct session *session,
                        const struct sources *sources, struct error *err);
 bool other_shards_tell_done(const struct other_shards *others, size_t step, struct error *err);

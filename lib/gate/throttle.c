@@ -4,9 +4,9 @@
 #include "gate/free_memory.h"
 #include "protocol/resp.h"
 
-static const double LOOK_SECONDS = 0.1, LOOKS_A_MEMORY = 50, LAG_POLL = 0.02;
+static const double LOOK_SECONDS = 0.1, LOOKS_PER_MAXMEMORY = 50, LAG_POLL = 0.02;
 static const double LAG_MARGIN = 0.75, LEAST_LAG_ALLOWANCE = 1.0 / 16;
-static const double SLOWEST_RATE = 100, BRAKING = 0.5, RECOVERY = 1.25;
+static const double SLOWEST_RATE = 100, SLOWDOWN = 0.5, RECOVERY = 1.25;
 
 static double ceiling(const struct throttle *throttle, enum health figure) {
     return throttle->session->plan->gate.ceilings[figure];
@@ -31,7 +31,7 @@ void throttle_start(struct throttle *throttle, struct session *session,
             throttle->room_allowance = 0; /* the observation may be old */
         if (node->info.max_memory > 0)
             throttle->memory_stride =
-                fmin(throttle->memory_stride, node->info.max_memory / LOOKS_A_MEMORY);
+                fmin(throttle->memory_stride, node->info.max_memory / LOOKS_PER_MAXMEMORY);
     }
     throttle->is_needed = !isinf(throttle->memory_stride) ||
                           !isnan(ceiling(throttle, HEALTH_LATENCY)) ||
@@ -57,8 +57,8 @@ static bool block(struct throttle *throttle, struct gate_reading reading, const 
                  : "slowing down did not help; what was written stays");
 }
 
-static bool tolerate(struct throttle *throttle, enum health figure, double value, double since,
-                     struct error *err) {
+static bool block_if_too_long(struct throttle *throttle, enum health figure, double value,
+                              double since, struct error *err) {
     const struct plan *plan = throttle->session->plan;
     if (clock_now() - since <= fmax(plan->gate.wait, plan->retry.timeout))
         return true;
@@ -141,7 +141,7 @@ static bool watch_evictions(struct throttle *throttle, struct error *err) {
         return false;
     struct gate_reading reading = gate_no_reading();
     reading.coverage = coverage.share;
-    /* What a restart took is written again at the gate. */
+    /* Keys lost to a restart do not block here, since the gate writes them again. */
     return !(coverage.share < throttle->session->plan->gate.min_coverage - 1e-9) ||
            redis_losses(redis) != throttle->losses ||
            block(throttle, reading, coverage.worst_tier, err);
@@ -161,9 +161,9 @@ static bool watch_latency(struct throttle *throttle, struct error *err) {
     }
     if (brake->rate == 0)
         log_line(LOG_INFO, "Redis's latency is %s; slowing down", show_duration(latency).text);
-    brake->rate = fmax(fmin(rate, brake->rate > 0 ? brake->rate : rate) * BRAKING, SLOWEST_RATE);
+    brake->rate = fmax(fmin(rate, brake->rate > 0 ? brake->rate : rate) * SLOWDOWN, SLOWEST_RATE);
     throttle->slow_since = fmin(throttle->slow_since, clock_now());
-    return tolerate(throttle, HEALTH_LATENCY, latency, throttle->slow_since, err);
+    return block_if_too_long(throttle, HEALTH_LATENCY, latency, throttle->slow_since, err);
 }
 
 /* Replicas report only once a second unless WAIT asks them. */
@@ -186,8 +186,7 @@ static bool measure_lag(struct redis *redis, double *lag, struct error *err) {
     return true;
 }
 
-/* Writes only as many bytes as the replicas can fall behind by, so the limit is not passed at all.
- */
+/* Waits for the replicas, then allows only as many bytes as keep their lag under the limit. */
 static bool await_replicas(struct throttle *throttle, struct error *err) {
     const double limit = ceiling(throttle, HEALTH_REPLICA_LAG), started = clock_now();
     for (double lag; measure_lag(throttle->session->redis, &lag, err);) {
@@ -200,7 +199,7 @@ static bool await_replicas(struct throttle *throttle, struct error *err) {
         if (!throttle->has_lagged)
             log_line(LOG_INFO, "a replica is %s behind; slowing down", show_size(lag).text);
         throttle->has_lagged = true;
-        if ((lag > limit && !tolerate(throttle, HEALTH_REPLICA_LAG, lag, started, err)) ||
+        if ((lag > limit && !block_if_too_long(throttle, HEALTH_REPLICA_LAG, lag, started, err)) ||
             !loop_sleep(&throttle->session->loop, LAG_POLL, err))
             return false;
     }

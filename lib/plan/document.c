@@ -77,8 +77,7 @@ static bool is_tag(const yaml_char_t *tag, const char *name) {
     return tag != NULL && strcmp((const char *)tag, name) == 0;
 }
 
-/* A field's type decides how its text is read, so only tags that leave the text as it is can pass.
- */
+/* A field's type decides how its text is read, so only tags that do not change it are allowed. */
 static bool check_tag(const struct builder *builder, const yaml_char_t *tag) {
     static const char *const harmless[] = {
         "!",           YAML_STR_TAG,       YAML_INT_TAG, YAML_FLOAT_TAG, YAML_BOOL_TAG,

@@ -14,7 +14,7 @@ struct plan_node {
     };
     uint32_t count;
     uint32_t line, column;
-    uint32_t weight; /* what it costs with its aliases written out */
+    uint32_t weight; /* its size with aliases expanded */
     enum node_kind kind;
     enum scalar_style style;
 };

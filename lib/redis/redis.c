@@ -23,22 +23,19 @@ void node_set_primary(struct redis_node *node, bool is_primary) {
     node->is_primary = is_primary;
 }
 
-static void choose_primary(struct redis *redis, const struct address *address) {
-    struct redis_node *node = node_for(redis, address);
-    if (redis->primary != NULL && redis->primary != node)
-        node_set_primary(redis->primary, false);
-    node_set_primary(node, true);
-    redis->primary = node;
-}
-
 static bool locate(struct redis *redis, struct error *err) {
     struct address address = redis->settings->url.address;
     if (redis->owners != NULL
             ? !cluster_locate(redis, err)
             : redis->settings->sentinel.master != NULL && !sentinel_locate(redis, &address, err))
         return false;
-    if (redis->owners == NULL)
-        choose_primary(redis, &address);
+    if (redis->owners == NULL) {
+        struct redis_node *node = node_for(redis, &address);
+        if (redis->primary != NULL && redis->primary != node)
+            node_set_primary(redis->primary, false);
+        node_set_primary(node, true);
+        redis->primary = node;
+    }
     for (size_t i = 0; i < redis->node_count; i++)
         if (!link_is_open(&redis->nodes[i]->link))
             node_reroute(redis->nodes[i]);

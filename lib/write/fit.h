@@ -1,4 +1,4 @@
-/* Estimates whether a plan fits in each primary's memory. The monitor watches the real figure. */
+/* Estimates whether a plan fits in each primary's memory. gate/throttle watches the real use. */
 #pragma once
 
 #include "gate/free_memory.h"
@@ -25,7 +25,7 @@ bool fit_has_limit(struct session *session, const struct observation *observatio
 /* `observation` has no nodes if there is no Redis. */
 void fit_open(struct fit *fit, struct session *session, const struct observation *observation);
 void fit_close(struct fit *fit);
-/* `stands_for` is 1 unless the key was sampled. It `is_own` if this shard writes it. */
+/* `stands_for` is 1, or 20 if one key in 20 was sampled. `is_own`: this shard writes the key. */
 void fit_add(struct fit *fit, struct slice key, double bytes, double stands_for, bool is_own);
 /* Puts this shard's figures in the result. */
 void fit_report(const struct fit *fit);

@@ -6,6 +6,7 @@ subjects = [
   'base/spool',
   'base/text',
   'base/units',
+  'gate/coverage',
   'gate/free_memory',
   'gate/verdict',
   'key/clashes',
