@@ -8,3 +8,8 @@ sources = files(
   'scenarios.c',
   'traffic.c',
 )
+
+# The reference reader calls the very script that users get.
+script = import('fs').read(meson.project_source_root() / 'plans' / 'bloom.lua')
+configure_file(output: 'bloom_script.h', configuration: {
+  'BLOOM_SCRIPT': '"' + script.replace('\\', '\\\\').replace('"', '\\"').replace('\n', '\\n') + '"'})
