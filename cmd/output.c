@@ -1,8 +1,6 @@
 #include "output.h"
 
 #include "base/files.h"
-#include "report/junit.h"
-#include "report/metrics.h"
 
 #include <errno.h>
 

@@ -6,14 +6,9 @@
 
 enum { BIGGEST_KEYS = 10 };
 
-struct auditor {
-    struct session *session;
-    bool sizes_are_denied;
-};
-
 static void on_ttl(void *context, uint64_t tag, struct slice key, const reply *answer) {
     (void)tag;
-    struct session *session = ((struct auditor *)context)->session;
+    struct session *session = context;
     struct result *result = session->result;
     struct audit_result *found = result->own;
     const long long left = reply_number(answer);
@@ -32,27 +27,27 @@ static void on_ttl(void *context, uint64_t tag, struct slice key, const reply *a
 
 static void on_size(void *context, uint64_t tag, struct slice key, const reply *answer) {
     (void)tag;
-    struct auditor *auditor = context;
-    struct audit_result *found = auditor->session->result->own;
+    struct audit_result *found = context;
     if (reply_is_number(answer))
         ranking_offer(&found->biggest, key, (double)reply_number(answer));
-    auditor->sizes_are_denied |= reply_denies_command(answer);
+    found->sizes_are_denied |= reply_denies_command(answer);
 }
 
 static bool visit(void *context, struct slice key, struct error *err) {
-    struct auditor *auditor = context;
-    struct redis *redis = auditor->session->redis;
-    if (!auditor->sizes_are_denied) {
+    struct session *session = context;
+    struct audit_result *found = session->result->own;
+    struct redis *redis = session->redis;
+    if (!found->sizes_are_denied) {
         RESP(redis_command(redis), LITERAL("MEMORY"), LITERAL("USAGE"), key);
         redis_push(redis,
                    &(struct request){
-                       .key = key, .handler = on_size, .context = auditor, .expected_error = ""});
+                       .key = key, .handler = on_size, .context = found, .expected_error = ""});
     }
     RESP(redis_command(redis), LITERAL("PTTL"), key);
     return redis_send(
         redis,
         &(struct request){
-            .key = key, .handler = on_ttl, .context = auditor, .expected_error = "NOPERM"},
+            .key = key, .handler = on_ttl, .context = session, .expected_error = "NOPERM"},
         err);
 }
 
@@ -83,14 +78,13 @@ void audit_result_free(void *own) {
 bool command_audit(struct session *session, struct error *err) {
     struct result *result = session->result;
     struct audit_result *found = result->own;
-    struct auditor auditor = {.session = session};
-    struct keyspace_scan scan = {session, visit, &auditor, .scale = 1};
+    struct keyspace_scan scan = {session, visit, session, .scale = 1};
     found->biggest.limit = BIGGEST_KEYS;
     /* The vitals come first, because the scan's own reads would count towards them. */
     found->is_done = keyspace_scan_connect(session, REDIS_READS, err) &&
                      vitals_measure(session, &found->vitals, err) && keyspace_scan_run(&scan, err);
     session_settle(session);
-    if (auditor.sizes_are_denied)
+    if (found->sizes_are_denied)
         session_skip_check(session, "the biggest keys: Redis denies MEMORY");
     found->scale = scan.scale;
     result->expiries_from = session_time(session);

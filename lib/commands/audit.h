@@ -6,7 +6,7 @@
 #include "ttl/cliffs.h"
 
 struct audit_result {
-    bool is_done;
+    bool is_done, sizes_are_denied;
     uint64_t scanned, no_ttl;
     double scale; /* with --sample, how many keys each scanned one stands for */
     struct slice no_ttl_example;

@@ -117,16 +117,13 @@ bool vitals_measure(struct session *session, struct vitals *vitals, struct error
     struct redis *redis = session->redis;
     struct redis_node *node;
     for (size_t cursor = 0; (node = redis_next_primary(redis, &cursor)) != NULL;) {
+        struct request request = {
+            .node = node, .handler = on_command_stats, .context = session, .expected_error = ""};
         RESP(redis_command(redis), LITERAL("INFO"), LITERAL("commandstats"));
-        redis_push(redis, &(struct request){.node = node,
-                                            .handler = on_command_stats,
-                                            .context = session,
-                                            .expected_error = ""});
+        redis_push(redis, &request);
+        request.handler = on_slow_log;
         RESP(redis_command(redis), LITERAL("SLOWLOG"), LITERAL("GET"), LITERAL("128"));
-        redis_push(redis, &(struct request){.node = node,
-                                            .handler = on_slow_log,
-                                            .context = session,
-                                            .expected_error = ""});
+        redis_push(redis, &request);
     }
     struct observation before = {0}, after = {0};
     const bool ok = watch(session, &before, &after, vitals, err);

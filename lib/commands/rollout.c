@@ -167,15 +167,6 @@ static bool ask_other_shards(struct rollout *rollout, size_t before_step, struct
     return true;
 }
 
-static bool take_baseline(struct rollout *rollout, double hit_rate, struct error *err) {
-    uint64_t done;
-    if (!other_shards_count_done(&rollout->others, 0, &done, err))
-        return false;
-    rollout->context.baseline = hit_rate;
-    rollout->began_late = done > 0;
-    return true;
-}
-
 /* Sets `*is_checked` once `check` holds a verdict. */
 static bool pass_gate(struct rollout *rollout, size_t before_step, struct gate_check *check,
                       bool *is_checked, struct error *err) {
@@ -209,8 +200,13 @@ static bool pass_gate(struct rollout *rollout, size_t before_step, struct gate_c
             return false;
     }
     warn_of_allowances(rollout, check);
-    if (isnan(context->baseline) && !take_baseline(rollout, check->hit_rate, err))
-        return false;
+    if (isnan(context->baseline)) {
+        uint64_t done;
+        if (!other_shards_count_done(&rollout->others, 0, &done, err))
+            return false;
+        context->baseline = check->hit_rate;
+        rollout->began_late = done > 0;
+    }
     if (!isnan(check->hit_rate))
         log_line(rollout->log_level, "gate: live hit rate %s", show_share(check->hit_rate).text);
     return true;
@@ -293,18 +289,6 @@ static bool open_gate(struct rollout *rollout, struct error *err) {
             other_shards_open(&rollout->others, rollout->session, &rollout->sources, err));
 }
 
-/* Points the sources at copies of their tiers that allow any number of bad rows. The caller frees
- * the copies. */
-static struct tier *allow_bad_rows(struct sources *sources) {
-    struct tier *tiers = allocate(sources->count, sizeof *tiers);
-    for (size_t i = 0; i < sources->count; i++) {
-        tiers[i] = *sources->at[i].tier;
-        tiers[i].write.max_bad_rows = UINT64_MAX;
-        sources->at[i].tier = &tiers[i];
-    }
-    return tiers;
-}
-
 bool rollout_perform(struct session *session, const struct rollout_rule *rule,
                      struct rollout_result *result, struct error *err) {
     struct rollout rollout = {session,
@@ -318,11 +302,9 @@ bool rollout_perform(struct session *session, const struct rollout_rule *rule,
     const bool is_locked = sources_open(&rollout.sources, session, err) &&
                            bloom_filters_open(&rollout.filters, session, err) &&
                            session_lock(session, err);
-    struct tier *lenient =
-        is_locked && rule->ignores_max_bad_rows ? allow_bad_rows(&rollout.sources) : NULL;
     const bool ok = is_locked &&
                     writer_open(&rollout.writer, session, &rollout.sources, rollout.filters,
-                                rule->scope, err) &&
+                                rule->scope, rule->ignores_max_bad_rows, err) &&
                     open_gate(&rollout, err) && do_steps(&rollout, err);
     const bool is_refused = !ok && session->options->every > 0 &&
                             err->kind == (is_locked ? ERROR_BLOCKED : ERROR_LOCKED);
@@ -337,7 +319,6 @@ bool rollout_perform(struct session *session, const struct rollout_rule *rule,
     gauge_close(&rollout.gauge);
     writer_close(&rollout.writer);
     sources_free(&rollout.sources);
-    free(lenient);
     bloom_filters_free(&rollout.filters);
     if (!ok && rollout.context.traffic_began)
         hook_abort(session, rollout.traffic);

@@ -156,7 +156,7 @@ static bool take(void *context, struct flow *flow, const struct item *item, stru
     verifier->value_bytes = item->value.length;
     if ((expires && !store_ttl(&ttl, err)) || !store_read(&read, err))
         return false;
-    flow->result->tally.counts[item->kind == ITEM_MISSING ? COUNT_MARKERS : COUNT_WRITTEN]++;
+    flow->result->tally.counts[is_marker ? COUNT_MARKERS : COUNT_WRITTEN]++;
     return true;
 }
 

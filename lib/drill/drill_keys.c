@@ -52,7 +52,6 @@ static bool take_hot_entries(struct drill_keys *keys, size_t index, struct key_s
                              struct error *err) {
     struct source *source = &keys->sources.at[index];
     struct tier *tier = &keys->tiers[index];
-    keys->originals[index] = source->tier;
     *tier = *source->tier;
     tier->key.literals[0] =
         slice_of(arena_printf(&keys->arena, "%s%.*s", keys->prefix.text,
@@ -118,7 +117,7 @@ bool drill_keys_open(struct drill_keys *keys, struct session *session, struct er
         return false;
     struct arena *arena = &keys->arena;
     keys->tiers = arena_allocate(arena, keys->sources.count, sizeof *keys->tiers);
-    keys->originals = arena_allocate(arena, keys->sources.count, sizeof(const struct tier *));
+    keys->originals = session->plan->tiers.at;
     keys->entries =
         arena_allocate(arena, HOT_ENTRIES + MALFORMED_IDS + ABSENT_IDS, sizeof *keys->entries);
     struct key_set seen = {0};

@@ -15,7 +15,7 @@ struct drill_keys {
     struct shown prefix;
     struct sources sources;
     struct bloom_filters filters;
-    const struct tier **originals;
+    const struct tier *originals;
     struct tier *tiers;    /* copies of `originals`, which each run changes */
     struct entry *entries; /* the hot ones, hottest first; then the malformed; then the absent */
     size_t hot_count, malformed_count, absent_count;

@@ -46,11 +46,11 @@ static bool build_filter(struct session *session, struct drill_keys *keys, struc
 
 static bool warm(struct session *session, const struct drill_keys *keys, struct error *err) {
     struct writer writer;
-    const bool ok =
-        writer_open(&writer, session, &keys->sources, (struct bloom_filters){0}, WRITE_ALL, err) &&
-        writer_write(&writer, 100, &(struct observation){0}, err) &&
-        (result_totals(session->result).counts[COUNT_WRITTEN] > 0 ||
-         failure(err, ERROR_BLOCKED, "none of the plan's hottest entries has a row"));
+    const bool ok = writer_open(&writer, session, &keys->sources, (struct bloom_filters){0},
+                                WRITE_ALL, false, err) &&
+                    writer_write(&writer, 100, &(struct observation){0}, err) &&
+                    (result_totals(session->result).counts[COUNT_WRITTEN] > 0 ||
+                     failure(err, ERROR_BLOCKED, "none of the plan's hottest entries has a row"));
     if (!ok)
         session_settle(session);
     writer_close(&writer);

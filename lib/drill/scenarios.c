@@ -9,12 +9,8 @@ const char *scenario_name(enum scenario scenario) {
                             "avalanche",  "hot-key",  "outage"}[scenario];
 }
 
-static size_t tier_index(const struct drill_keys *keys, const struct source *source) {
-    return (size_t)(source - keys->sources.at);
-}
-
 static const struct tier *plan_tier(const struct drill_keys *keys, const struct source *source) {
-    return keys->originals[tier_index(keys, source)];
+    return &keys->originals[source - keys->sources.at];
 }
 
 /* Makes every tier write plain keys that all have the same TTL. */
@@ -34,7 +30,7 @@ static void remove_protections(struct drill_keys *keys, double ttl) {
 }
 
 static void use_markers(struct drill_keys *keys, const struct source *source) {
-    struct tier *tier = &keys->tiers[tier_index(keys, source)];
+    struct tier *tier = &keys->tiers[source - keys->sources.at];
     tier->missing.bytes = plan_tier(keys, source)->missing.bytes;
     tier->missing.ttl = DRILL_TTL;
 }
@@ -50,14 +46,14 @@ static void prepare_avalanche(struct drill_keys *keys, struct run_setup *setup, 
     const double longest_spread = ceil(setup->traffic.seconds * SPREAD_A_RUN);
     remove_protections(keys, AVALANCHE_TTL);
     for (size_t i = 0; is_protected && i < keys->sources.count; i++)
-        keys->tiers[i].ttl.jitter.value = fmin(spread_of(keys->originals[i]), longest_spread);
+        keys->tiers[i].ttl.jitter.value = fmin(spread_of(&keys->originals[i]), longest_spread);
     setup->traffic.seconds = AVALANCHE_TTL + longest_spread + 1;
 }
 
 static void protect(enum scenario scenario, struct drill_keys *keys, struct run_setup *setup) {
     struct protections *with = &setup->traffic.protections;
     const struct source *hottest = keys->entries[0].source;
-    struct tier *tier = &keys->tiers[tier_index(keys, hottest)];
+    struct tier *tier = &keys->tiers[hottest - keys->sources.at];
     switch (scenario) {
     case COLD_START:
         setup->is_warmed = true;

@@ -84,12 +84,10 @@ static void print_audit(FILE *out, const struct report *report) {
     const struct audit_result *found = result->own;
     if (!found->is_done)
         return;
-    print_headline(out, report,
-                   show("scanned %s%s", show_counted(found->scanned, "key").text,
-                        found->scale > 1
-                            ? show(" (1 in %.3g; the tables count these alone)", found->scale).text
-                            : "")
-                       .text);
+    print_headline(out, report, "scanned %s%s", show_counted(found->scanned, "key").text,
+                   found->scale > 1
+                       ? show(" (1 in %.3g; the tables count these alone)", found->scale).text
+                       : "");
     struct table table = {.alignment = "ll"};
     TABLE_ROW(&table, "topic", "finding");
     const struct all_advice all = advice_for(result);

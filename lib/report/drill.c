@@ -80,9 +80,8 @@ static void print_scenario(FILE *out, const struct scenario_result *scenario) {
 static void print(FILE *out, const struct report *report) {
     const struct drill_result *result = report->result->own;
     if (result->scenario_count > 0)
-        print_headline(
-            out, report,
-            show("played %s", show_counted(result->scenario_count, "scenario").text).text);
+        print_headline(out, report, "played %s",
+                       show_counted(result->scenario_count, "scenario").text);
     for (size_t i = 0; i < result->scenario_count; i++)
         print_scenario(out, &result->scenarios[i]);
 }

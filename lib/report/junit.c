@@ -1,6 +1,4 @@
-#include "report/junit.h"
-
-#include "base/text.h"
+#include "report/report.h"
 
 struct suite {
     const json_t *report;

@@ -1,6 +1,4 @@
-#include "report/metrics.h"
-
-#include "base/text.h"
+#include "report/report.h"
 
 enum scope { OF_REPORT, OF_TIERS, OF_GATES, OF_FILTERS, OF_SCENARIOS };
 

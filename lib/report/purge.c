@@ -33,11 +33,9 @@ static void print(FILE *out, const struct report *report) {
     const uint64_t keys = result_totals(result).counts[COUNT_REDIS_KEYS];
     if (keys == 0 && report->error != NULL)
         return;
-    print_headline(
-        out, report,
-        show(is_applied(result) ? "removed or set to expire %s" : "removed nothing; found %s",
-             show_counted(keys, "key").text)
-            .text);
+    print_headline(out, report,
+                   is_applied(result) ? "removed or set to expire %s" : "removed nothing; found %s",
+                   show_counted(keys, "key").text);
     tiers_print(out, result, counts_of(result));
     if (!is_applied(result))
         fputs("\nAdd --yes to remove them.\n", out);

@@ -33,6 +33,12 @@ struct report {
 const char *report_status(const struct report *report);
 /* The caller owns the object. */
 json_t *report_json(const struct report *report);
+/* A JSON report in Prometheus's text format. Every metric is a gauge with no timestamp, as the
+ * textfile collector and the Pushgateway want. */
+void metrics_render(struct buffer *out, json_t *report, double unix_time);
+/* A JSON report as JUnit XML: a case for each plan, tier, filter, gate and scenario, and one for
+ * the command as a whole, so that every failure shows as a failed case. */
+void junit_render(struct buffer *out, const json_t *report);
 
 /* Text that is not UTF-8 is escaped. A NULL pointer gives JSON's null. */
 json_t *json_from_bytes(struct slice bytes);

@@ -20,11 +20,9 @@ static void print(FILE *out, const struct report *report) {
     const struct respread_result *found = result->own;
     if (!found->is_done && found->lengthened == 0)
         return;
-    print_headline(out, report,
-                   show("%s the TTL of %s (%s more have none)",
-                        found->is_applied ? "lengthened" : "would lengthen",
-                        show_counted(found->lengthened, "key").text, show_count(found->no_ttl).text)
-                       .text);
+    print_headline(out, report, "%s the TTL of %s (%s more have none)",
+                   found->is_applied ? "lengthened" : "would lengthen",
+                   show_counted(found->lengthened, "key").text, show_count(found->no_ttl).text);
     cliffs_print(out, found->cliffs, found->cliff_count, result);
     forecast_print(out, "before: expire in", &result->expiries, result);
     forecast_print(out, "after: expire in", &found->after, result);

@@ -132,17 +132,17 @@ static struct shown show_measured(double share) {
     return isnan(share) ? show("-") : show_share(share);
 }
 
-static void add_gate_cells(struct table *table, const struct gate_check *check, bool is_checked) {
-    if (!is_checked) {
-        TABLE_ROW(table, "not reached", "", "", "");
-        return;
-    }
-    TABLE_ROW(table,
-              check->objection != OBJECTION_NONE ? "BLOCKED"
-              : check->verdict == VERDICT_PASS   ? "pass"
-                                                 : "pass, no traffic",
-              show_measured(check->hit_rate).text, show_count(check->reading.lookups).text,
-              show_measured(check->reading.coverage).text);
+static void add_step_row(struct table *table, const char *step, const struct gate_check *check,
+                         bool is_checked, const char *written) {
+    if (!is_checked)
+        TABLE_ROW(table, step, "not reached", "", "", "", written);
+    else
+        TABLE_ROW(table, step,
+                  check->objection != OBJECTION_NONE ? "BLOCKED"
+                  : check->verdict == VERDICT_PASS   ? "pass"
+                                                     : "pass, no traffic",
+                  show_measured(check->hit_rate).text, show_count(check->reading.lookups).text,
+                  show_measured(check->reading.coverage).text, written);
 }
 
 static void print_steps(FILE *out, const struct rollout_result *result) {
@@ -152,15 +152,11 @@ static void print_steps(FILE *out, const struct rollout_result *result) {
     TABLE_ROW(&table, "step", "gate before it", "hit rate", "lookups", "coverage", "written");
     for (size_t i = 0; i < result->step_count; i++) {
         const struct step_result *step = &result->steps[i];
-        table_add(&table, show_step(step, i).text);
-        add_gate_cells(&table, &step->gate, step->is_checked);
-        table_add(&table, isnan(step->keys) ? "" : show_count(step->written).text);
+        add_step_row(&table, show_step(step, i).text, &step->gate, step->is_checked,
+                     isnan(step->keys) ? "" : show_count(step->written).text);
     }
-    if (result->has_final_gate) {
-        table_add(&table, "end");
-        add_gate_cells(&table, &result->final_gate, true);
-        table_add(&table, "");
-    }
+    if (result->has_final_gate)
+        add_step_row(&table, "end", &result->final_gate, true, "");
     table_print(&table, out);
 }
 
@@ -187,7 +183,7 @@ static void print_run(FILE *out, const struct report *report) {
     const struct result *result = report->result;
     const struct rollout_result *own = result->own;
     const uint64_t written = result_totals(result).counts[COUNT_WRITTEN];
-    print_headline(out, report, show("wrote %s", show_counted(written, "key").text).text);
+    print_headline(out, report, "wrote %s", show_counted(written, "key").text);
     if (own->step_count == 0 && written == 0 && report->error != NULL)
         return;
     tiers_print(out, result, run_counts);
@@ -199,11 +195,9 @@ static void print_run(FILE *out, const struct report *report) {
 static void print_refresh(FILE *out, const struct report *report) {
     const struct result *result = report->result;
     const struct refresh_result *own = result->own;
-    print_headline(
-        out, report,
-        show("wrote %s%s", show_counted(own->written_in_all_passes, "key").text,
-             own->passes > 1 ? show(" over %s passes", show_count(own->passes).text).text : "")
-            .text);
+    print_headline(out, report, "wrote %s%s", show_counted(own->written_in_all_passes, "key").text,
+                   own->passes > 1 ? show(" over %s passes", show_count(own->passes).text).text
+                                   : "");
     tiers_print(out, result, run_counts);
 }
 
@@ -231,10 +225,8 @@ static void print_preview(FILE *out, const struct report *report) {
     const struct rollout_result *own = result->own;
     if (own->step_count == 0)
         return;
-    print_headline(out, report,
-                   show("wrote nothing; found %s to write",
-                        show_counted(result_totals(result).counts[COUNT_WRITTEN], "key").text)
-                       .text);
+    print_headline(out, report, "wrote nothing; found %s to write",
+                   show_counted(result_totals(result).counts[COUNT_WRITTEN], "key").text);
     tiers_print(out, result, preview_counts);
     struct table steps = {.alignment = "lr"};
     TABLE_ROW(&steps, "step", "keys");

@@ -4,17 +4,15 @@
 
 #include <stdarg.h>
 
-void table_add(struct table *table, const char *text) {
-    struct buffer printable = {0};
-    text_add_printable(&printable, slice_of(text));
-    table->cells = grow(table->cells, table->count, &table->capacity, sizeof *table->cells);
-    table->cells[table->count++] = arena_copy(&table->arena, printable.data, printable.length);
-    buffer_free(&printable);
-}
-
 void table_add_all(struct table *table, const char *const *texts) {
-    for (; *texts != NULL; texts++)
-        table_add(table, *texts);
+    struct buffer printable = {0};
+    for (; *texts != NULL; texts++) {
+        printable.length = 0;
+        text_add_printable(&printable, slice_of(*texts));
+        table->cells = grow(table->cells, table->count, &table->capacity, sizeof *table->cells);
+        table->cells[table->count++] = arena_copy(&table->arena, printable.data, printable.length);
+    }
+    buffer_free(&printable);
 }
 
 void table_print(struct table *table, FILE *out) {

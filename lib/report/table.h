@@ -14,7 +14,6 @@ struct table {
 };
 
 /* Cells fill the table row by row. */
-void table_add(struct table *table, const char *text);
 void table_add_all(struct table *table, const char *const *texts);
 #define TABLE_ROW(table, ...) table_add_all((table), (const char *const[]){__VA_ARGS__, NULL})
 /* Prints it after a blank line, with its first row as the heading, and frees it. */

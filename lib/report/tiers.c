@@ -3,6 +3,8 @@
 #include "base/log.h"
 #include "report/table.h"
 
+#include <stdarg.h>
+
 static void add_tally(json_t *object, const struct tally *tally, const struct count_name *names) {
     json_object_set_new(object, "planned",
                         tally->is_known ? json_from_count(tally->planned) : json_null());
@@ -81,13 +83,13 @@ static void add_row(struct table *table, const char *label, const struct tally *
                                 : "?");
     for (; names->name != NULL; names++)
         if (is_shown(names, totals))
-            table_add(table, tally == NULL ? names->name
+            TABLE_ROW(table, tally == NULL ? names->name
                              : names->count == COUNT_BYTES
                                  ? show_size((double)tally->counts[COUNT_BYTES]).text
                                  : show_count(tally->counts[names->count]).text);
     if (tally_pending(totals) > 0)
-        table_add(table, tally == NULL ? "pending" : show_count(tally_pending(tally)).text);
-    table_add(table, last);
+        TABLE_ROW(table, tally == NULL ? "pending" : show_count(tally_pending(tally)).text);
+    TABLE_ROW(table, last);
 }
 
 static struct shown show_ttls(const struct tier_result *tier) {
@@ -124,14 +126,19 @@ void tiers_print(FILE *out, const struct result *result, const struct count_name
     print_filters(out, result);
 }
 
-void print_headline(FILE *out, const struct report *report, const char *what) {
+void print_headline(FILE *out, const struct report *report, const char *format, ...) {
+    struct shown what;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(what.text, sizeof what.text, format, arguments);
+    va_end(arguments);
     const struct result *result = report->result;
     const bool coloured = stream_takes_colour(out);
     const struct shown shard = show(" (shard %s/%s)", show_count(result->shard.index).text,
                                     show_count(result->shard.count).text);
     fputs(!coloured ? "" : report->error == NULL ? "\033[32m" : "\033[31m", out);
     print_line(out, "%s%s: %s, %s in %s", result->plan != NULL ? result->plan : report->command,
-               result->shard.count > 1 ? shard.text : "", report_status(report), what,
+               result->shard.count > 1 ? shard.text : "", report_status(report), what.text,
                show_duration(report->seconds).text);
     fputs(coloured ? "\033[0m" : "", out);
 }

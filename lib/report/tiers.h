@@ -14,4 +14,4 @@ struct count_name {
 void tiers_add_json(json_t *root, const struct result *result, const struct count_name *names);
 void tiers_print(FILE *out, const struct result *result, const struct count_name *names);
 /* "NAME: STATUS, WHAT in 1.9s" */
-void print_headline(FILE *out, const struct report *report, const char *what);
+void print_headline(FILE *out, const struct report *report, const char *format, ...) PRINTF_LIKE(3);

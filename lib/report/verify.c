@@ -23,7 +23,7 @@ static void print(FILE *out, const struct report *report) {
     const uint64_t checked = result_totals(result).counts[COUNT_WRITTEN];
     if (checked == 0 && report->error != NULL && result->findings.count == 0)
         return;
-    print_headline(out, report, show("checked %s", show_counted(checked, "key").text).text);
+    print_headline(out, report, "checked %s", show_counted(checked, "key").text);
     tiers_print(out, result, counts);
     for (size_t i = 0; i < result->findings.count; i++) {
         fputs(i == 0 ? "\n" : "", out);

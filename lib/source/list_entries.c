@@ -108,11 +108,11 @@ static bool read_from_sql(struct loader *loader, struct error *err) {
     return items_visit(&loader->rows, &source->session->loop, take_row, loader, err);
 }
 
-static bool read_list(struct source *source, struct error *err) {
+static bool read_list(struct source *source, struct problems *problems, struct error *err) {
     struct loader loader = {.source = source,
-                            .list = {source->tier, take_entry, &loader, source->session->problems}};
+                            .list = {source->tier, take_entry, &loader, problems}};
     source->is_counted =
-        spelling_open(&loader.spelling, source, err) &&
+        spelling_open(&loader.spelling, source, problems, err) &&
         (source->tier->hot_keys.query.text != NULL ? read_from_sql(&loader, err)
                                                    : key_list_read(&loader.list, err)) &&
         spelling_flush(&loader.spelling, err);
@@ -128,11 +128,8 @@ static bool store_entry(void *context, const struct item *entry, struct error *e
 
 /* The list's problems stay out of the session's, where they would end the job. */
 static bool read_faultless_list(struct source *source, struct error *err) {
-    struct session *session = source->session;
-    struct problems *of_session = session->problems, problems = {0};
-    session->problems = &problems;
-    const bool ok = read_list(source, err) && problems_check(&problems, err);
-    session->problems = of_session;
+    struct problems problems = {0};
+    const bool ok = read_list(source, &problems, err) && problems_check(&problems, err);
     problems_free(&problems);
     if (!ok || spool_size(&source->items) > 0 || source->tier->allow_empty)
         return ok;
@@ -144,10 +141,10 @@ bool list_entries_load(struct source *source, struct error *err) {
     struct session *session = source->session;
     struct good_lists *lists = session->good_lists;
     if (lists == NULL)
-        return read_list(source, err);
+        return read_list(source, session->problems, err);
     struct spool *good = &lists->by_tier[source->tier - session->plan->tiers.at];
     const bool has_good = spool_size(good) > 0;
-    if (has_good ? read_faultless_list(source, err) : read_list(source, err)) {
+    if (has_good ? read_faultless_list(source, err) : read_list(source, session->problems, err)) {
         spool_clear(good);
         return items_visit(&source->items, &session->loop, store_entry, good, err) &&
                spool_park(good, err);

@@ -81,8 +81,9 @@ static void build_sql(struct spelling *spelling, const struct pg_type *types) {
         buffer_free(used[i]);
 }
 
-bool spelling_open(struct spelling *spelling, struct source *source, struct error *err) {
-    *spelling = (struct spelling){.source = source};
+bool spelling_open(struct spelling *spelling, struct source *source, struct problems *problems,
+                   struct error *err) {
+    *spelling = (struct spelling){.source = source, .problems = problems};
     struct pg_type types[TEMPLATE_MAX_NAMES] = {0};
     bool needs_server = false;
     for (size_t i = 0; i < source->tier->key.name_count; i++) {
@@ -141,9 +142,8 @@ static bool ask_server(struct spelling *spelling, size_t from, size_t to, struct
 /* The server does not say which entry it could not read, so halve the range until one is left. */
 static bool spell_range(struct spelling *spelling, size_t from, size_t to, struct error *err) {
     struct source *source = spelling->source;
-    struct problems *problems = source->session->problems;
     struct pg_query query;
-    if (from == to || problems->total >= PROBLEMS_KEPT / 5)
+    if (from == to || spelling->problems->total >= PROBLEMS_KEPT / 5)
         return true;
     if (!ask_server(spelling, from, to, &query, err)) {
         if (!error_is_about_query(err, &query) ||
@@ -156,7 +156,8 @@ static bool spell_range(struct spelling *spelling, size_t from, size_t to, struc
         const struct item entry = page_item(&spelling->waiting, from);
         err->kind = ERROR_PLAN;
         tier_failure(source->tier, (struct place){0}, err);
-        problems_add(problems, (struct place){spelling->file, entry.line, entry.column}, err);
+        problems_add(spelling->problems, (struct place){spelling->file, entry.line, entry.column},
+                     err);
         return true;
     }
     for (size_t i = 0; i < spelling->spelled.count; i++) {

@@ -7,6 +7,7 @@
 
 struct spelling {
     struct source *source;
+    struct problems *problems;
     enum column_type types[TEMPLATE_MAX_NAMES];
     const char *sql; /* NULL if the server is not needed */
     bool joins_rows;
@@ -17,7 +18,8 @@ struct spelling {
 };
 
 /* Also checks that the query's parameters are arrays. */
-bool spelling_open(struct spelling *spelling, struct source *source, struct error *err);
+bool spelling_open(struct spelling *spelling, struct source *source, struct problems *problems,
+                   struct error *err);
 /* Entries reach the source in their order, by the time that spelling_flush returns. */
 bool spelling_add(struct spelling *spelling, const struct slice *values, struct place place,
                   struct error *err);

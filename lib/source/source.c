@@ -2,21 +2,11 @@
 
 enum { POSSIBLE_CLASHES_NAMED = 3 };
 
-static void open_clashes(struct sources *sources) {
-    struct key_form *forms = allocate(sources->count, sizeof *forms);
-    for (size_t i = 0; i < sources->count; i++) {
-        struct source *source = &sources->at[i];
-        forms[i] = (struct key_form){.key = &source->tier->key, .copies = source->tier->copies};
-        source->form = &forms[i];
-        source->clashes = &sources->clashes;
-    }
-    clashes_open(&sources->clashes, forms, sources->count);
-}
-
 bool sources_open(struct sources *sources, struct session *session, struct error *err) {
     const struct plan *plan = session->plan;
     struct result *result = session->result;
     *sources = (struct sources){.at = allocate(plan->tiers.count, sizeof *sources->at)};
+    struct key_form *forms = allocate(plan->tiers.count, sizeof *forms);
     if (result->tiers == NULL)
         result->tiers = arena_allocate(&result->arena, plan->tiers.count, sizeof *result->tiers);
     for (size_t i = 0; i < plan->tiers.count; i++) {
@@ -25,11 +15,14 @@ bool sources_open(struct sources *sources, struct session *session, struct error
             continue;
         result->tiers[sources->count] = (struct tier_result){
             .name = tier->name, .avoid = tier->ttl.avoid, .timezone = tier->ttl.timezone};
+        struct key_form *form = &forms[sources->count];
+        *form = (struct key_form){.key = &tier->key, .copies = tier->copies};
         sources->at[sources->count++] = (struct source){
-            session, tier, .kind = tier_has_list(tier) ? &list_source : &query_source};
+            session, tier, .kind = tier_has_list(tier) ? &list_source : &query_source, .form = form,
+            .clashes = &sources->clashes};
     }
     result->tier_count = sources->count;
-    open_clashes(sources);
+    clashes_open(&sources->clashes, forms, sources->count);
     for (size_t i = 0; i < sources->count; i++) {
         struct source *source = &sources->at[i];
         const size_t known_problems = session->problems->total;

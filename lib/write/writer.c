@@ -139,17 +139,13 @@ static bool judge_repeats(const struct tier_writer *tier, struct error *err) {
     if (tier->churn == CHURN_NONE ||
         (!flow->is_done && counts[COUNT_INVALIDATED] <= MOST_BUSY_ROWS))
         return true;
-    if (tier->churn == CHURN_OF_ROWS) {
-        session_warn(tier->writer->session,
-                     "tier %s: some rows change faster than they can be read and written, so "
-                     "write.recheck has deleted their keys for the application to fill",
-                     show_quoted(slice_of(rule->name)).text);
-        return true;
-    }
-    if (counts[COUNT_WRITTEN] + counts[COUNT_KEPT] > counts[COUNT_INVALIDATED]) {
-        session_warn(tier->writer->session,
-                     "tier %s: some values differ on every read, so write.recheck has deleted them",
-                     show_quoted(slice_of(rule->name)).text);
+    if (tier->churn == CHURN_OF_ROWS ||
+        counts[COUNT_WRITTEN] + counts[COUNT_KEPT] > counts[COUNT_INVALIDATED]) {
+        session_warn(tier->writer->session, "tier %s: %s", show_quoted(slice_of(rule->name)).text,
+                     tier->churn == CHURN_OF_ROWS
+                         ? "some rows change faster than they can be read and written, so "
+                           "write.recheck has deleted their keys for the application to fill"
+                         : "some values differ on every read, so write.recheck has deleted them");
         return true;
     }
     error_set(err, ERROR_PLAN,
@@ -191,7 +187,7 @@ static void begin(struct writer *writer) {
                               take,
                               end_page,
                               recheck,
-                              limit_bad_rows,
+                              writer->ignores_max_bad_rows ? warn_of_bad_row : limit_bad_rows,
                               refuse_empty_or_missing,
                               .context = writer,
                               .defers_verdicts = writer->scope == WRITE_DUE,
@@ -216,11 +212,13 @@ static void end(struct writer *writer) {
 }
 
 bool writer_open(struct writer *writer, struct session *session, const struct sources *sources,
-                 struct bloom_filters filters, enum write_scope scope, struct error *err) {
+                 struct bloom_filters filters, enum write_scope scope, bool ignores_max_bad_rows,
+                 struct error *err) {
     *writer = (struct writer){session,
                               sources,
                               scope,
                               filters,
+                              ignores_max_bad_rows,
                               .locks.session = session,
                               .tiers = allocate(sources->count, sizeof *writer->tiers)};
     begin(writer);

@@ -16,6 +16,7 @@ struct writer {
     const struct sources *sources;
     enum write_scope scope;
     struct bloom_filters filters;
+    bool ignores_max_bad_rows;
     struct transfer transfer;
     struct tier_ttls tier_ttls;
     struct coverage coverage;
@@ -35,7 +36,8 @@ struct writer {
 
 /* Call writer_close even if it fails. */
 bool writer_open(struct writer *writer, struct session *session, const struct sources *sources,
-                 struct bloom_filters filters, enum write_scope scope, struct error *err);
+                 struct bloom_filters filters, enum write_scope scope, bool ignores_max_bad_rows,
+                 struct error *err);
 void writer_close(struct writer *writer);
 /* Writes until `percent` of the plan is done, and waits for every reply. */
 bool writer_write(struct writer *writer, double percent, const struct observation *latest,

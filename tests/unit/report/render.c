@@ -1,7 +1,5 @@
 /* One hand-built result of `run` in every form, with text that tries to break out of each. */
 #include "commands/rollout.h"
-#include "report/junit.h"
-#include "report/metrics.h"
 #include "report/report.h"
 
 #include "unit.h"
