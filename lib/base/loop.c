@@ -5,10 +5,6 @@
 
 #include <errno.h>
 
-struct loop loop_create(double deadline) {
-    return (struct loop){.deadline = deadline};
-}
-
 void loop_free(struct loop *loop) {
     free(loop->requests);
     free(loop->fire_at);

@@ -30,6 +30,7 @@ struct chore {
     struct chore *next;
 };
 
+/* Set `deadline`; the rest is zero. */
 struct loop {
     struct watcher *watchers;
     struct chore *chores;
@@ -41,7 +42,6 @@ struct loop {
     size_t capacity;
 };
 
-struct loop loop_create(double deadline);
 void loop_free(struct loop *loop);
 void loop_watch(struct loop *loop, struct watcher *watcher);
 void loop_unwatch(struct loop *loop, const struct watcher *watcher);

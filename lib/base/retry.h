@@ -14,9 +14,5 @@ struct retry {
  * When the time is up, the error becomes an ERROR_TIMEOUT. */
 bool retry_again(struct retry *retry, struct loop *loop, struct error *err);
 
-static inline void retry_reset(struct retry *retry) {
-    retry->attempts = 0;
-}
-
 /* When an attempt that may take `seconds` has to end. */
 double retry_attempt_end(const struct retry *retry, double seconds);

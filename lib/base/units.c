@@ -3,7 +3,6 @@
 #include "base/text.h"
 
 #include <ctype.h>
-#include <math.h>
 #include <strings.h>
 
 struct unit {

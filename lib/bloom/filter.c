@@ -8,8 +8,7 @@ bool bloom_filter_failure(const struct bloom_filter *filter, struct error *err) 
     if (err->kind == ERROR_INTERRUPTED)
         return false;
     filter->result->failed = true;
-    error_prefix(err, "filter %s", show_quoted(filter->key).text);
-    return false;
+    return failure_in(err, "filter %s", show_quoted(filter->key).text);
 }
 
 static bool check_module(struct bloom_filter *filter, struct error *err) {

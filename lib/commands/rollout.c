@@ -315,7 +315,7 @@ bool rollout_perform(struct session *session, const struct rollout_rule *rule,
         result->final_gate = rollout.writer.throttle.last_check;
         result->has_final_gate = true;
     }
-    new_keys_free(&rollout.new_keys);
+    key_sample_free(&rollout.new_keys.sample);
     gauge_close(&rollout.gauge);
     writer_close(&rollout.writer);
     sources_free(&rollout.sources);

@@ -12,7 +12,7 @@ bool readers_open(struct readers *readers, struct session *session, size_t count
     readers->settings.retry_timeout = 0;
     while (readers->count < count) {
         struct client *client = &readers->at[readers->count++].client;
-        client->loop = loop_create(session->options->deadline);
+        client->loop = (struct loop){.deadline = session->options->deadline};
         if ((client->redis = redis_open(&readers->settings, &client->loop, err)) == NULL)
             return false;
     }

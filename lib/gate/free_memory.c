@@ -1,7 +1,6 @@
 #include "gate/free_memory.h"
 
 #include <math.h>
-#include <string.h>
 
 static const double STANDARD_ERRORS = 3, TIGHT_SHARE = 0.7;
 static const double RESERVE_SHARE = 0.02, LEAST_RESERVE = 256 << 10, MOST_RESERVE = 64 << 20;

@@ -174,8 +174,7 @@ void hook_abort(struct session *session, double percent) {
         session_warn(session, "traffic may stay at %g%%: the plan has no hooks.abort", percent);
         return;
     }
-    struct loop loop = loop_create(NEVER);
-    loop_close_within(&loop, NEVER);
+    struct loop loop = {.deadline = NEVER, .closing = true};
     struct error err;
     log_line(LOG_INFO, "running hooks.abort");
     if (!run_hook("hooks.abort", plan, &plan->hooks.abort, percent, &loop, &err))

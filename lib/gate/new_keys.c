@@ -65,7 +65,3 @@ bool new_keys_end_step(struct new_keys *new_keys, struct session *session, struc
 bool new_keys_are_few(const struct new_keys *new_keys) {
     return new_keys->found > 0 && new_keys->found >= new_keys->added;
 }
-
-void new_keys_free(struct new_keys *new_keys) {
-    key_sample_free(&new_keys->sample);
-}

@@ -4,7 +4,7 @@
 #include "redis/key_sample.h"
 #include "source/source.h"
 
-/* Zero has seen no step. */
+/* Zero has seen no step. The owner frees `sample`. */
 struct new_keys {
     struct key_sample
         sample;          /* of the step under way; a key's figure is 1 if it was there before */
@@ -17,4 +17,3 @@ bool new_keys_begin_step(struct new_keys *new_keys, struct session *session,
 bool new_keys_end_step(struct new_keys *new_keys, struct session *session, struct error *err);
 /* Whether most keys of the steps so far were there already. */
 bool new_keys_are_few(const struct new_keys *new_keys);
-void new_keys_free(struct new_keys *new_keys);

@@ -26,10 +26,6 @@ const char *health_name(enum health health) {
     return figures[health].name;
 }
 
-struct shown health_show(enum health health, double value) {
-    return figures[health].show(value);
-}
-
 struct gate_reading gate_no_reading(void) {
     struct gate_reading reading = {.coverage = NAN};
     for (enum health health = 0; health < HEALTH_COUNT; health++)
@@ -126,8 +122,8 @@ struct gate_check gate_judge(const struct gate_rule *rule, const struct gate_con
         if (is_below(rule->ceilings[health], reading->health[health]))
             object(&check, OBJECTION_HEALTH,
                    show("%s, %s, is over max_%s, %s", figures[health].words,
-                        health_show(health, reading->health[health]).text, health_name(health),
-                        health_show(health, rule->ceilings[health]).text));
+                        figures[health].show(reading->health[health]).text, health_name(health),
+                        figures[health].show(rule->ceilings[health]).text));
     if (has_traffic)
         judge_hit_rate(rule, context, &check);
     else if (silence_fails(rule, context))

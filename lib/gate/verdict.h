@@ -44,7 +44,6 @@ struct gate_check {
 
 /* The figure's name in reports; "max_" before it gives the plan's field. */
 const char *health_name(enum health health);
-struct shown health_show(enum health health, double value);
 
 /* A reading in which nothing is measured yet. */
 struct gate_reading gate_no_reading(void);

@@ -85,21 +85,17 @@ static const char *field_or(const PGresult *result, int field, const char *fallb
     return value != NULL ? value : fallback;
 }
 
-static const char *timeout_hint(const char *sqlstate) {
-    if (strcmp(sqlstate, "25P04") == 0)
-        return "the server's transaction_timeout limits how long a query may take; raise it for "
-               "this role";
-    return strcmp(sqlstate, "57014") == 0
-               ? "postgres.statement_timeout sets how long a query may take"
-               : "";
-}
-
 void decode_error(const PGresult *result, struct pg_query *query) {
     snprintf(query->sqlstate, sizeof query->sqlstate, "%s", field_or(result, PG_DIAG_SQLSTATE, ""));
     query->error_position = strtoul(field_or(result, PG_DIAG_STATEMENT_POSITION, "0"), NULL, 10);
     const char *message = field_or(result, PG_DIAG_MESSAGE_PRIMARY, PQresultErrorMessage(result));
     error_set(&query->error, decode_sqlstate(query->sqlstate), "PostgreSQL: %.*s",
               (int)strcspn(message, "\n"), message);
-    error_hint(&query->error, "%s",
-               field_or(result, PG_DIAG_MESSAGE_HINT, timeout_hint(query->sqlstate)));
+    const char *hint = "";
+    if (strcmp(query->sqlstate, "25P04") == 0)
+        hint = "the server's transaction_timeout limits how long a query may take; raise it for "
+               "this role";
+    else if (strcmp(query->sqlstate, "57014") == 0)
+        hint = "postgres.statement_timeout sets how long a query may take";
+    error_hint(&query->error, "%s", field_or(result, PG_DIAG_MESSAGE_HINT, hint));
 }

@@ -3,8 +3,6 @@
 #include "postgres/connect.h"
 #include "postgres/decode.h"
 
-#include <stdio.h>
-
 enum { READS_A_TURN = 32 };
 static const double SILENCE_GRACE = 2, CONTROL_TIMEOUT = 10, CANCEL_SECONDS = 0.2,
                     REPLAY_POLL = 0.01;

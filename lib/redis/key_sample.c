@@ -2,8 +2,6 @@
 
 #include "redis/presence.h"
 
-#include <math.h>
-
 static const double THRESHOLD_GROWTH = 1.25;
 
 void key_sample_offer(struct key_sample *key_sample, struct slice key, double figure,

@@ -1,7 +1,21 @@
 /* Logs in and sets up a new connection. */
+#include "base/lines.h"
 #include "protocol/resp.h"
 #include "redis/client.h"
-#include "redis/password.h"
+
+enum { PASSWORD_LIMIT = 64 * 1024 };
+
+bool password_read(const char *path, struct buffer *password, struct error *err) {
+    struct lines lines;
+    struct slice line = {0};
+    const bool ok = lines_open(&lines, path, PASSWORD_LIMIT, err) &&
+                    lines_next(&lines, &line, err) &&
+                    (line.length > 0 || failure(err, ERROR_PLAN, "%s holds no password", path));
+    if (ok)
+        buffer_add(password, line);
+    lines_close(&lines);
+    return ok;
+}
 
 bool node_failure(const struct redis_node *node, struct error *err) {
     if (err->kind == ERROR_OUTAGE || err->kind == ERROR_FAILED)

@@ -5,7 +5,6 @@ sources = files(
   'link.c',
   'login.c',
   'observe.c',
-  'password.c',
   'pipeline.c',
   'presence.c',
   'queue.c',

@@ -29,27 +29,21 @@ bool node_peek(struct redis_node *node, struct info *info, struct error *err) {
     return ok;
 }
 
-static bool node_ping(struct redis_node *node, double *seconds, struct error *err) {
-    bool ok = true;
-    /* The first exchange on a new link includes connecting, so it is done twice. */
-    for (int rounds = link_is_open(&node->side) ? 1 : 2; ok && rounds > 0; rounds--) {
-        const double started = clock_now(), timeout = node->redis->settings->timeout;
-        reply *answer;
-        ok = ask_if_reachable(node, LITERAL("*1\r\n$4\r\nPING\r\n"), timeout, &answer, err);
-        *seconds = answer != NULL ? clock_now() - started : timeout;
-        rounds = answer != NULL ? rounds : 0;
-        reply_free(answer);
-    }
-    return ok;
-}
-
 bool redis_ping(struct redis *redis, double *slowest, struct error *err) {
     struct redis_node *node;
     *slowest = 0;
     for (size_t cursor = 0; (node = redis_next_primary(redis, &cursor)) != NULL;) {
-        double seconds;
-        if (!node_ping(node, &seconds, err))
-            return false;
+        double seconds = 0;
+        /* The first exchange on a new link includes connecting, so it is done twice. */
+        for (int rounds = link_is_open(&node->side) ? 1 : 2; rounds > 0; rounds--) {
+            const double started = clock_now(), timeout = redis->settings->timeout;
+            reply *answer;
+            if (!ask_if_reachable(node, LITERAL("*1\r\n$4\r\nPING\r\n"), timeout, &answer, err))
+                return false;
+            seconds = answer != NULL ? clock_now() - started : timeout;
+            rounds = answer != NULL ? rounds : 0;
+            reply_free(answer);
+        }
         *slowest = fmax(*slowest, seconds);
     }
     return true;

@@ -26,7 +26,7 @@ void node_break(struct redis_node *node, const struct error *cause) {
         return;
     }
     if (redis->held_up == 0)
-        retry_reset(&redis->retry);
+        redis->retry.attempts = 0;
     if (node->queue.count > 0 && !queue_at(&node->queue, 0)->was_held_up) {
         queue_at(&node->queue, 0)->was_held_up = true;
         redis->held_up++;

@@ -81,7 +81,7 @@ static bool reconnect(struct redis *redis, struct error *err) {
 static bool mend(void *owner, struct error *err) {
     struct redis *redis = owner;
     if (redis->outage.kind == ERROR_NONE && redis->held_up == 0)
-        retry_reset(&redis->retry);
+        redis->retry.attempts = 0;
     while (redis->failure.kind == ERROR_NONE) {
         if (redis->outage.kind != ERROR_NONE) {
             *err = redis->outage;
@@ -266,8 +266,4 @@ double redis_time(const struct redis *redis) {
 
 void redis_note_read(struct redis *redis, bool hit) {
     ++*(hit ? &redis->own_reads.hits : &redis->own_reads.misses);
-}
-
-struct lookups redis_own_reads(const struct redis *redis) {
-    return redis->own_reads;
 }

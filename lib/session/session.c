@@ -1,9 +1,9 @@
 #include "session/session.h"
 
 #include "base/log.h"
-#include "redis/password.h"
 
 #include <stdarg.h>
+#include <sys/stat.h>
 
 static const double SETTLE_SECONDS = 0.5, CLEANUP_SECONDS = 0.4;
 enum { SENTINEL_PORT = 26379 };
@@ -19,7 +19,7 @@ struct session session_create(const struct plan *plan, const struct options *opt
                             .options = options,
                             .result = result,
                             .problems = problems,
-                            .loop = loop_create(options->deadline),
+                            .loop.deadline = options->deadline,
                             .random = {random_mix(options->seed) + options->shard.index},
                             .row_pacer.rate = (double)plan->postgres.max_rows_per_second / shards,
                             .key_pacer.rate = (double)keys / shards};
@@ -54,7 +54,8 @@ static bool read_password_file(struct session *session, struct redis_url *url, s
     url->password = (struct slice){arena_copy(&session->arena, password.data, password.length),
                                    password.length};
     buffer_free(&password);
-    if (password_can_be_reread(path))
+    struct stat status;
+    if (stat(path, &status) == 0 && S_ISREG(status.st_mode)) /* a pipe can be read only once */
         session->redis_settings.password_file = path;
     return true;
 }
