@@ -3,7 +3,6 @@
 #include "base/key_set.h"
 #include "bloom/build.h"
 #include "protocol/resp.h"
-#include "store/store.h"
 #include "write/writer.h"
 
 enum { FILTER_TTL = 600 };
