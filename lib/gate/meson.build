@@ -1,7 +1,7 @@
 sources = files(
   'coverage.c',
-  'free_memory.c',
   'gauge.c',
+  'headroom.c',
   'hooks.c',
   'new_keys.c',
   'other_shards.c',

@@ -1,7 +1,7 @@
 #include "gate/throttle.h"
 
 #include "base/log.h"
-#include "gate/free_memory.h"
+#include "gate/headroom.h"
 #include "protocol/resp.h"
 
 static const double LOOK_SECONDS = 0.1, LOOKS_PER_MAXMEMORY = 50, LAG_POLL = 0.02;

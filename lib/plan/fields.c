@@ -22,7 +22,7 @@
 #define OWNER postgres_rule
 static const struct field postgres_fields[] = {
     ROW(url, SETTING, "A libpq URI or key=value string"),
-    ROW(primary_url, SETTING, "The primary, when url is a standby; used by write.recheck"),
+    ROW(primary_url, SETTING, "The primary, when url may be a standby; write.recheck waits for it"),
     ROW(connections, COUNT, "The most connections that are open at once", .fallback = "2",
         .least = 1, .most = 64),
     ROW(statement_timeout, DURATION, "The longest that one query may take", .fallback = "5m",

@@ -77,7 +77,7 @@ reply *node_ask(struct redis_node *node, struct slice command, double seconds, s
 /* Puts the server's name before a message about it. Returns false. */
 bool node_failure(const struct redis_node *node, struct error *err);
 
-/* cluster.c and sentinel.c */
+/* slot_owners.c and sentinel.c */
 bool cluster_locate(struct redis *redis, struct error *err);
 bool sentinel_locate(struct redis *redis, struct address *primary, struct error *err);
 

@@ -1,5 +1,4 @@
 sources = files(
-  'cluster.c',
   'key_sample.c',
   'lease.c',
   'link.c',
@@ -11,6 +10,7 @@ sources = files(
   'redis.c',
   'reply.c',
   'sentinel.c',
+  'slot_owners.c',
   'subscriber.c',
   'tls.c',
 )

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bloom/filter.h"
-#include "write/fit.h"
+#include "write/memory_fit.h"
 #include "write/tier_ttls.h"
 
 struct dry_run {

@@ -1,7 +1,7 @@
 sources = files(
   'dry_run.c',
   'due.c',
-  'fit.c',
+  'memory_fit.c',
   'rebuild_locks.c',
   'recheck.c',
   'repeatable.c',

@@ -7,7 +7,7 @@ subjects = [
   'base/text',
   'base/units',
   'gate/coverage',
-  'gate/free_memory',
+  'gate/headroom',
   'gate/verdict',
   'key/clashes',
   'key/name',

@@ -1,7 +1,7 @@
 /* Estimates whether a plan fits in each primary's memory. gate/throttle watches the real use. */
 #pragma once
 
-#include "gate/free_memory.h"
+#include "gate/headroom.h"
 #include "redis/key_sample.h"
 #include "redis/observe.h"
 #include "session/session.h"

@@ -1,4 +1,4 @@
-#include "gate/free_memory.h"
+#include "gate/headroom.h"
 
 #include "unit.h"
 

@@ -1,4 +1,4 @@
-#include "write/fit.h"
+#include "write/memory_fit.h"
 
 bool fit_has_limit(struct session *session, const struct observation *observation) {
     bool has_limit = false, is_known = observation->count > 0;
