@@ -87,7 +87,7 @@ static json_t *type_schema(const struct field *field) {
     case FIELD_SECTIONS:
         return list_of(section_schema(field->section));
     default:
-        return scalar();
+        return field->takes_null ? either(scalar(), json_pack("{ss}", "type", "null")) : scalar();
     }
 }
 

@@ -3,11 +3,15 @@ libraries = [
   cc.find_library('csv'),
   dependency('hiredis', version: '>=0.14', include_type: 'system'),
   dependency('jansson', version: '>=2.12'),
+  dependency('liblz4'),
   dependency('libpq', include_type: 'system'),
   dependency('libxxhash'),
+  dependency('libzstd'),
+  dependency('msgpack', 'msgpack-c'),
   dependency('openssl', version: '>=3.0'),
   dependency('threads'),
   dependency('yaml-0.1'),
+  dependency('zlib'),
 ]
 headers = include_directories('.')
 

@@ -32,6 +32,11 @@ static inline bool slice_equal(struct slice a, struct slice b) {
     return a.length == b.length && slice_starts(a, b);
 }
 
+/* A copy, with a NUL after it. */
+static inline struct slice arena_slice(struct arena *arena, struct slice bytes) {
+    return (struct slice){arena_copy(arena, bytes.data, bytes.length), bytes.length};
+}
+
 int slice_compare(struct slice a, struct slice b);
 struct slice slice_trim(struct slice text);
 /* Returns what precedes the first `separator`, or everything, and moves `rest` past it. */

@@ -64,6 +64,16 @@ char *arena_printf(struct arena *arena, const char *format, ...) {
     return copy;
 }
 
+void arena_clear(struct arena *arena) {
+    struct arena_block *block = arena->blocks;
+    if (block == NULL || block->next != NULL || block->size > BLOCK_SIZE) {
+        arena_free(arena);
+        return;
+    }
+    memset(block->bytes, 0, block->used);
+    block->used = 0;
+}
+
 void arena_free(struct arena *arena) {
     while (arena->blocks != NULL) {
         struct arena_block *next = arena->blocks->next;

@@ -22,4 +22,6 @@ struct arena {
 void *arena_allocate(struct arena *arena, size_t count, size_t size);    /* zeroed */
 char *arena_copy(struct arena *arena, const char *bytes, size_t length); /* adds a NUL */
 char *arena_printf(struct arena *arena, const char *format, ...) PRINTF_LIKE(2);
+/* Frees all that was allocated, but keeps a block for what comes next. */
+void arena_clear(struct arena *arena);
 void arena_free(struct arena *arena);

@@ -147,6 +147,13 @@ void text_add_quoted(struct buffer *out, struct slice bytes) {
     buffer_add_char(out, '"');
 }
 
+void text_add_hex(struct buffer *out, struct slice bytes) {
+    for (size_t i = 0; i < bytes.length; i++) {
+        buffer_add_char(out, "0123456789abcdef"[(unsigned char)bytes.data[i] >> 4]);
+        buffer_add_char(out, "0123456789abcdef"[bytes.data[i] & 0xf]);
+    }
+}
+
 int hex_value(char digit) {
     if (digit >= '0' && digit <= '9')
         return digit - '0';

@@ -27,6 +27,8 @@ void text_add_printable(struct buffer *out, struct slice bytes);
 void text_add_quoted(struct buffer *out, struct slice bytes);
 /* Undoes text_add_quoted at the start of `rest` and moves past it. False if it is not closed. */
 bool text_unquote(struct slice *rest, struct buffer *out);
+/* Adds two lower-case digits for each byte. */
+void text_add_hex(struct buffer *out, struct slice bytes);
 /* The value of a hexadecimal digit, or -1. */
 int hex_value(char digit);
 /* Terminal columns that printable `text` takes. */

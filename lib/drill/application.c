@@ -93,6 +93,7 @@ enum row database_load(struct client *client, const struct entry *entry) {
     struct source source = *entry->source;
     source.session = &connection->session;
     source.scratch = (struct buffer){0};
+    source.encoder.row_arena = (struct arena){0};
     source.session->loop.deadline = application->ends_at + LAST_QUERY_GRACE;
     struct lookup *lookup =
         source.kind->lookup_open(&source, SESSION_PACERS(source.session), keep_row, NULL, client);
@@ -102,6 +103,7 @@ enum row database_load(struct client *client, const struct entry *entry) {
                     source.kind->lookup_flush(lookup, &err);
     source.kind->lookup_close(lookup);
     buffer_free(&source.scratch);
+    encoder_free(&source.encoder);
     if (!ok && clock_now() < source.session->loop.deadline) /* else the run is simply over */
         client->error = err;
 

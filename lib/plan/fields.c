@@ -191,20 +191,42 @@ static const struct section hot_keys_section = {FIELDS(hot_keys_fields)};
 
 #define OWNER value_rule
 static const struct field value_fields[] = {
-    ROW(format, CHOICE, "What a row becomes", .fallback = "json",
-        CHOICES("json", "column", "hash", "list", "set", "zset")),
-    ROW(columns, NAMES, "The columns of a json or hash value; else all", .most = 1664),
-    ROW(column, TEXT, "The column that holds a column value, or each field's value"),
+    ROW(format, CHOICE, "What a row becomes; else the framework's own format, or json",
+        .choices = format_names),
+    ROW(columns, NAMES, "The columns that the value has; else all", .most = 1664),
+    ROW(column, TEXT, "The one column that is the value, or each hash field's value"),
     ROW(field, TEXT, "The column that names a hash's field, one a row"),
     ROW(member, TEXT, "The column that holds a list, set or zset member"),
     ROW(score, TEXT, "The column that holds a zset score"),
+    ROW(names, CHOICE, "How the columns' names are spelled in the value", .fallback = "as_is",
+        .choices = naming_names),
+    ROW(types, CHOICE, "The driver whose numbers, times and bytes the value has",
+        .choices = driver_names),
+    ROW(rows, CHOICE, "Whether the value is one row, or a list of all the key's rows",
+        .fallback = "one", CHOICES("one", "many")),
+    {.name = "class",
+     .type = FIELD_TEXT,
+     .offset = offsetof(struct value_rule, class_name),
+     .help = "The class of the object that a row becomes"},
+    ROW(compress, CHOICE, "How the value is compressed", .fallback = "none",
+        .choices = compression_names),
 };
 static const struct section value_section = {FIELDS(value_fields), .has_shorthand = true};
 #undef OWNER
 
+#define OWNER cache_rule
+static const struct field cache_fields[] = {
+    ROW(framework, CHOICE, "The cache library that reads the keys", .fallback = "none",
+        .choices = framework_names),
+    ROW(prefix, BYTES, "The prefix or namespace in the library's own settings"),
+    ROW(version, TEXT, "Django's key version, or the major version of Laravel or Keyv"),
+};
+static const struct section cache_section = {FIELDS(cache_fields), .has_shorthand = true};
+#undef OWNER
+
 #define OWNER marker_rule
 static const struct field marker_fields[] = {
-    ROW(value, BYTES, "The marker"),
+    ROW(value, BYTES, "The marker: a string, or null", .takes_null = true),
     ROW(value_base64, TEXT, "The marker, if it is binary"),
     ROW(ttl, DURATION, "The marker's TTL before jitter", .fallback = "60s", .least = 1),
 };
@@ -237,6 +259,7 @@ static const struct field tier_fields[] = {
     ROW(hot_keys, HOT_KEYS, "What to warm, hottest first: a list, a file or a query",
         .section = &hot_keys_section),
     ROW(query, SQL, "The rows; with hot_keys, those of the arrays $1, $2, ...", .required = true),
+    ROW(cache, SECTION, "Replaces the plan's cache", .section = &cache_section),
     ROW(value, SECTION, "What is stored", .section = &value_section),
     ROW(ttl, SECTION, "Overrides the plan's ttl, field by field", .section = &ttl_section),
     ROW(write, SECTION, "Overrides the plan's write, field by field", .section = &write_section),
@@ -276,6 +299,7 @@ static const struct field plan_fields[] = {
     ROW(postgres, SECTION, "The database", .section = &postgres_section),
     ROW(redis, SECTION, "The cache", .section = &redis_section),
     ROW(retry, SECTION, "Outages", .section = &retry_section),
+    ROW(cache, SECTION, "The application's cache library", .section = &cache_section),
     ROW(ttl, SECTION, "When keys expire", .section = &ttl_section),
     ROW(write, SECTION, "How keys are written", .section = &write_section),
     ROW(refresh, SECTION, "When a key is due", .section = &refresh_section),

@@ -41,7 +41,7 @@ struct field {
     size_t offset;
     const char *help;
     const char *fallback; /* the default, as a plan would spell it */
-    bool required;
+    bool required, takes_null;
     double least, most; /* `most` 0 is no bound; it also bounds a list's length */
     const char *const *choices;
     const struct section *section;

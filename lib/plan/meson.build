@@ -8,4 +8,5 @@ sources = files(
   'reader.c',
   'scalars.c',
   'validate.c',
+  'validate_value.c',
 )

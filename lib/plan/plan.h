@@ -114,6 +114,7 @@ struct tier {
     struct template key;
     struct hot_keys hot_keys;
     struct sql_text query;
+    struct cache_rule cache;
     struct value_rule value;
     struct ttl_rule ttl;
     struct write_rule write;
@@ -145,6 +146,7 @@ struct plan {
     struct postgres_rule postgres;
     struct redis_rule redis;
     struct retry_rule retry;
+    struct cache_rule cache;
     struct ttl_rule ttl; /* tiers hold their own merged copies of these three */
     struct write_rule write;
     struct refresh_rule refresh;

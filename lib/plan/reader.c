@@ -72,7 +72,7 @@ static void read_sql(struct reader *reader, const struct plan_node *node, struct
 
 static void read_scalar(struct reader *reader, const struct field *field,
                         const struct plan_node *node, void *member, const char *path) {
-    if (!expect(reader, node, NODE_SCALAR, path))
+    if (!(field->takes_null && node->kind == NODE_NULL) && !expect(reader, node, NODE_SCALAR, path))
         return;
     if (field->type == FIELD_SQL) {
         read_sql(reader, node, member);

@@ -1,10 +1,10 @@
 #include "plan/validate.h"
 
 #include "base/clock.h"
+#include "plan/validate_value.h"
 #include "protocol/url.h"
 #include "sql/lexer.h"
 
-#include <openssl/evp.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -117,61 +117,9 @@ static void check_ttl(const struct validator *validator, struct tier *tier,
                  show_duration(held).text, show_duration(ttl->max).text);
 }
 
-static void check_value(const struct validator *validator, const struct value_rule *value,
-                        const struct plan_node *node) {
-    enum { COLUMNS = 1, COLUMN = 2, FIELD = 4, MEMBER = 8, SCORE = 16 };
-    static const struct {
-        unsigned forms[3];
-        const char *words;
-    } formats[] = {
-        [FORMAT_JSON] = {{0, COLUMNS, COLUMNS}, "json takes only columns"},
-        [FORMAT_COLUMN] = {{COLUMN, COLUMN, COLUMN}, "column takes column: NAME, and nothing else"},
-        [FORMAT_HASH] = {{0, COLUMNS, FIELD | COLUMN},
-                         "hash takes columns, or both field and column"},
-        [FORMAT_LIST] = {{MEMBER, MEMBER, MEMBER}, "list takes member: NAME, and nothing else"},
-        [FORMAT_SET] = {{MEMBER, MEMBER, MEMBER}, "set takes member: NAME, and nothing else"},
-        [FORMAT_ZSET] = {{MEMBER | SCORE, MEMBER | SCORE, MEMBER | SCORE},
-                         "zset takes both member and score, and nothing else"},
-    };
-    const unsigned given = (value->columns.at ? COLUMNS : 0U) | (value->column ? COLUMN : 0U) |
-                           (value->field ? FIELD : 0U) | (value->member ? MEMBER : 0U) |
-                           (value->score ? SCORE : 0U);
-    const unsigned *forms = formats[value->format].forms;
-    if (given != forms[0] && given != forms[1] && given != forms[2])
-        complain(validator, node, "value: format %s", formats[value->format].words);
-    if (value->columns.at != NULL && value->columns.count == 0)
-        complain(validator, node, "value.columns is empty");
-    for (size_t i = 0; value->columns.at != NULL && i < value->columns.count; i++)
-        for (size_t j = 0; j < i; j++)
-            if (strcmp(value->columns.at[i], value->columns.at[j]) == 0)
-                complain(validator, node, "value.columns names %s twice", value->columns.at[i]);
-}
-
-static void check_marker(const struct validator *validator, struct tier *tier,
-                         const struct plan_node *node) {
-    struct marker_rule *marker = &tier->missing;
-    if (!tier_has_list(tier) || tier->value.type != STORED_STRING)
-        complain(validator, node, "missing needs hot_keys, and the json or column format");
-    if ((marker->value == NULL) == (marker->value_base64 == NULL)) {
-        complain(validator, node, "missing takes one of value and value_base64");
-    } else if (marker->value != NULL) {
-        marker->bytes = slice_of(marker->value);
-    } else {
-        const struct slice text = slice_trim(slice_of(marker->value_base64));
-        unsigned char *bytes = arena_allocate(&validator->plan->arena, text.length + 1, 1);
-        int length = EVP_DecodeBlock(bytes, (const unsigned char *)text.data, (int)text.length);
-        for (size_t end = text.length; end > 0 && text.data[end - 1] == '='; end--)
-            length--; /* OpenSSL counts the padding */
-        if (length < 0)
-            complain(validator, node, "missing.value_base64 is not base64");
-        marker->bytes = (struct slice){(const char *)bytes, (size_t)MAX(length, 0)};
-    }
-}
-
 static void check_extras(const struct validator *validator, struct tier *tier,
                          const struct plan_node *node) {
-    const struct plan_node *logical = node_get(node, "logical_expiry"),
-                           *missing = node_get(node, "missing");
+    const struct plan_node *logical = node_get(node, "logical_expiry");
     tier->logical_expiry.enabled = logical != NULL;
     if (logical != NULL && tier->value.format != FORMAT_JSON)
         complain(validator, logical, "logical_expiry needs value.format json");
@@ -182,8 +130,6 @@ static void check_extras(const struct validator *validator, struct tier *tier,
     if (tier->write.publish != NULL && validator->plan->redis.proxy)
         complain(validator, inherited(validator, node, "write", "publish"),
                  "write.publish needs PUBLISH, which redis.proxy rules out");
-    if (missing != NULL)
-        check_marker(validator, tier, missing);
     if (node_get(node, "max_missing") != NULL && !tier_has_list(tier))
         complain(validator, node_get(node, "max_missing"), "max_missing needs hot_keys");
 
@@ -210,7 +156,6 @@ static void check_tier(const struct validator *validator, struct tier *tier,
     tier->value_place = reader_place(validator->reader, child_or_self(node, "value"));
     if (node->kind != NODE_MAP)
         return;
-    tier->value.type = codecs[tier->value.format].type;
     check_ttl(validator, tier, node, sound);
     for (const struct tier *other = validator->plan->tiers.at; other < tier && tier->name; other++)
         if (other->name != NULL && strcmp(other->name, tier->name) == 0)
@@ -237,7 +182,9 @@ static void check_tier(const struct validator *validator, struct tier *tier,
     if (strncmp(tier->key.text, "preheat:", strlen("preheat:")) == 0)
         complain(validator, node_get(node, "key"),
                  "keys that begin with preheat: are the job's own");
-    check_value(validator, &tier->value, child_or_self(node, "value"));
+    if (node_get(node, "cache") == NULL)
+        tier->cache = validator->plan->cache;
+    validate_value(validator->reader, tier, node);
     check_extras(validator, tier, node);
 }
 

@@ -43,6 +43,7 @@ void sources_free(struct sources *sources) {
     for (size_t i = 0; i < sources->count; i++) {
         spool_free(&sources->at[i].items);
         buffer_free(&sources->at[i].scratch);
+        encoder_free(&sources->at[i].encoder);
         arena_free(&sources->at[i].arena);
     }
     clashes_close(&sources->clashes);

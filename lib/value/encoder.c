@@ -2,23 +2,26 @@
 
 #include "base/text.h"
 #include "protocol/resp.h"
+#include "value/codec.h"
+#include "value/compress.h"
 #include "value/json.h"
+#include "value/naming.h"
 
 #include <errno.h>
 #include <math.h>
 
-static struct slice make_label(const struct encoder *encoder, const char *name,
+static struct slice make_label(const struct encoder *encoder, struct slice name,
                                struct arena *arena) {
     struct buffer label = {0};
     if (encoder->rule->format == FORMAT_JSON) {
         if (encoder->field_count > 0)
             buffer_add_char(&label, ',');
-        json_add_string(&label, slice_of(name));
+        json_add_string(&label, name);
         buffer_add_char(&label, ':');
     } else {
-        resp_add(&label, slice_of(name));
+        resp_add(&label, name);
     }
-    const struct slice kept = {arena_copy(arena, label.data, label.length), label.length};
+    const struct slice kept = arena_slice(arena, buffer_slice(&label));
     buffer_free(&label);
     return kept;
 }
@@ -28,11 +31,25 @@ static bool add_field(struct encoder *encoder, const char *name, const struct co
     size_t index;
     if (!columns_find(columns, name, show("the value uses %s", name).text, &index, err))
         return false;
-    struct encoded_column field = {index, columns->at[index].type, name,
-                                   make_label(encoder, name, arena)};
-    if (encoder->rule->format == FORMAT_JSON && field.type == TYPE_OTHER) {
+    const struct value_rule *rule = encoder->rule;
+    const struct slice renamed = naming_apply(rule->names, name, arena);
+    for (size_t i = 0; rule->names != NAMES_AS_IS && i < encoder->field_count; i++)
+        if (slice_equal(encoder->fields[i].name_in_value.text, renamed))
+            return failure(err, ERROR_PLAN, "value.names gives both %s and %s the name %s",
+                           encoder->fields[i].name, name, show_quoted(renamed).text);
+    struct encoded_column field = {
+        .cell = index,
+        .type = columns->at[index].type,
+        .name = name,
+        .label = make_label(encoder, renamed, arena),
+        .name_in_value = {rule->names == NAMES_SYMBOLS ? DATUM_SYMBOL : DATUM_TEXT,
+                          .text = renamed},
+        .reading = cell_rule_for(drivers[rule->types], columns->at[index].oid)};
+    if (codecs[rule->format].write != NULL && rule->types == DRIVER_POSTGRES &&
+        field.type == TYPE_OTHER) {
         field.cell = columns->count + encoder->server_json_count;
         field.type = TYPE_JSON;
+        field.reading = (struct cell_rule){.read = cell_as_json};
         encoder->server_json[encoder->server_json_count++] = index;
     }
     encoder->fields[encoder->field_count++] = field;
@@ -57,6 +74,10 @@ bool encoder_bind(struct encoder *encoder, const struct value_rule *rule,
         if (!add_field(encoder, columns->at[i].name, columns, arena, err))
             return false;
     return true;
+}
+
+void encoder_free(struct encoder *encoder) {
+    arena_free(&encoder->row_arena);
 }
 
 static size_t raw_length(enum column_type type, struct slice cell) {
@@ -100,7 +121,9 @@ bool score_may_be_rounded(struct slice score) {
 
 size_t encoder_least_size(const struct encoder *encoder, const struct slice *cells) {
     size_t size = 0;
-    for (size_t i = 0; i < encoder->field_count; i++) {
+    const bool may_shrink =
+        encoder->rule->compress != COMPRESS_NONE || encoder->rule->command.count > 0;
+    for (size_t i = 0; !may_shrink && i < encoder->field_count; i++) {
         const struct encoded_column *field = &encoder->fields[i];
         if (cells[field->cell].data != NULL)
             size += raw_length(field->type, cells[field->cell]);
@@ -108,9 +131,14 @@ size_t encoder_least_size(const struct encoder *encoder, const struct slice *cel
     return size;
 }
 
-static bool encode_object(const struct encoder *encoder, const struct slice *cells,
-                          struct buffer *out, uint32_t *words) {
-    *words = 0;
+/* PostgreSQL's own JSON is copied from the cells' text, with no datum in between. */
+static bool is_plain_json(const struct value_rule *rule) {
+    return rule->format == FORMAT_JSON && rule->types == DRIVER_POSTGRES && rule->column == NULL &&
+           rule->compress == COMPRESS_NONE && rule->cache.framework == FRAMEWORK_NONE;
+}
+
+static void encode_plain_json(const struct encoder *encoder, const struct slice *cells,
+                              struct buffer *out) {
     buffer_add_char(out, '{');
     for (size_t i = 0; i < encoder->field_count; i++) {
         const struct encoded_column *field = &encoder->fields[i];
@@ -118,7 +146,55 @@ static bool encode_object(const struct encoder *encoder, const struct slice *cel
         json_add_cell(out, field->type, cells[field->cell]);
     }
     buffer_add_char(out, '}');
+}
+
+bool encoder_read_row(const struct encoder *encoder, const struct slice *cells, struct arena *arena,
+                      struct datum *row, struct error *why) {
+    const char *class_name = encoder->rule->class_name;
+    struct datum *items = arena_allocate(arena, 2 * encoder->field_count, sizeof *items);
+    for (size_t i = 0; i < encoder->field_count; i++) {
+        const struct encoded_column *field = &encoder->fields[i];
+        items[2 * i] = field->name_in_value;
+        if (!cell_read(field->reading, cells[field->cell], arena, &items[2 * i + 1], why))
+            return failure_in(why, "column %s", field->name);
+    }
+    *row = encoder->rule->column != NULL
+               ? items[1]
+               : (struct datum){.kind = DATUM_MAP,
+                                .text = slice_of(class_name != NULL ? class_name : ""),
+                                .items = items,
+                                .count = 2 * encoder->field_count};
     return true;
+}
+
+/* A format's writer sees no column names, so the cell that it refuses is sought one by one. */
+static void name_refused_column(const struct encoder *encoder, const struct datum *row,
+                                struct error *why) {
+    struct buffer trial = {0};
+    struct error reason;
+    for (size_t i = 0; i < encoder->field_count; i++) {
+        const struct datum *cell = encoder->rule->column != NULL ? row : &row->items[2 * i + 1];
+        if (!codec_write(encoder->rule, cell, &trial, &reason)) {
+            error_prefix(why, "column %s", encoder->fields[i].name);
+            break;
+        }
+    }
+    buffer_free(&trial);
+}
+
+static bool encode_datum(struct encoder *encoder, const struct slice *cells, struct buffer *out) {
+    const size_t start = out->length;
+    struct datum row;
+    struct error why;
+    arena_clear(&encoder->row_arena);
+    if (encoder_read_row(encoder, cells, &encoder->row_arena, &row, &why)) {
+        if (value_write(encoder->rule, &row, out, &why))
+            return true;
+        name_refused_column(encoder, &row, &why);
+    }
+    out->length = start;
+    buffer_add(out, slice_of(why.message));
+    return false;
 }
 
 /* If one of the first `count` fields is NULL, adds that as the reason for a bad row. */
@@ -134,11 +210,12 @@ static bool has_no_null(const struct encoder *encoder, size_t count, const struc
 }
 
 static bool encode_column(const struct encoder *encoder, const struct slice *cells,
-                          struct buffer *out, uint32_t *words) {
-    *words = 0;
+                          struct buffer *out) {
     if (!has_no_null(encoder, 1, cells, out))
         return false;
+    const size_t start = out->length;
     add_raw(out, encoder->fields[0].type, cells[encoder->fields[0].cell]);
+    compress_tail(encoder->rule->compress, out, start);
     return true;
 }
 
@@ -176,17 +253,17 @@ static bool encode_hash(const struct encoder *encoder, const struct slice *cells
     return *words > 0;
 }
 
-const struct codec codecs[] = {
-    [FORMAT_JSON] = {STORED_STRING, encode_object},
-    [FORMAT_COLUMN] = {STORED_STRING, encode_column},
-    [FORMAT_HASH] = {STORED_HASH, encode_hash},
-    [FORMAT_LIST] = {STORED_LIST, encode_member},
-    [FORMAT_SET] = {STORED_SET, encode_member},
-    [FORMAT_ZSET] = {STORED_ZSET, encode_member},
-};
-
-bool encoder_encode(const struct encoder *encoder, const struct slice *cells, struct buffer *out,
+bool encoder_encode(struct encoder *encoder, const struct slice *cells, struct buffer *out,
                     uint32_t *words) {
+    const struct value_rule *rule = encoder->rule;
     *words = 0;
-    return codecs[encoder->rule->format].encode(encoder, cells, out, words);
+    if (is_plain_json(rule)) {
+        encode_plain_json(encoder, cells, out);
+        return true;
+    }
+    if (codecs[rule->format].write != NULL)
+        return encode_datum(encoder, cells, out);
+    return rule->format == FORMAT_COLUMN ? encode_column(encoder, cells, out)
+           : rule->format == FORMAT_HASH ? encode_hash(encoder, cells, out, words)
+                                         : encode_member(encoder, cells, out, words);
 }

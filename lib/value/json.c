@@ -41,8 +41,7 @@ void json_add_string(struct buffer *out, struct slice text) {
 }
 
 /* "2026-01-01 00:00:07+00 BC" becomes "2026-01-01T00:00:07+00:00 BC". */
-static void add_timestamp(struct buffer *out, struct slice cell) {
-    buffer_add_char(out, '"');
+void json_add_timestamp(struct buffer *out, struct slice cell) {
     buffer_add(out, slice_split(&cell, ' '));
     if (cell.length > 0) {
         const struct slice time = slice_split(&cell, ' ');
@@ -54,6 +53,11 @@ static void add_timestamp(struct buffer *out, struct slice cell) {
         if (cell.length > 0)
             buffer_add(out, LITERAL(" BC"));
     }
+}
+
+static void add_timestamp(struct buffer *out, struct slice cell) {
+    buffer_add_char(out, '"');
+    json_add_timestamp(out, cell);
     buffer_add_char(out, '"');
 }
 

@@ -4,5 +4,7 @@
 #include "value/columns.h"
 
 void json_add_string(struct buffer *out, struct slice text);
+/* Without its quotes. */
+void json_add_timestamp(struct buffer *out, struct slice cell);
 /* Needs DateStyle ISO. `type` is not TYPE_OTHER. */
 void json_add_cell(struct buffer *out, enum column_type type, struct slice cell);

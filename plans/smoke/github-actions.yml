@@ -33,6 +33,7 @@ jobs:
           sudo apt-get update
           sudo apt-get install -y --no-install-recommends gcc libc6-dev meson pkgconf \
             libcsv-dev libhiredis-dev libjansson-dev libpq-dev libssl-dev libxxhash-dev \
+            liblz4-dev libmsgpack-dev libzstd-dev zlib1g-dev \
             libyaml-dev postgresql-client
           git clone --depth 1 "${PREHEAT_GIT_URL:?}" "$RUNNER_TEMP/preheat"
           cd "$RUNNER_TEMP/preheat"

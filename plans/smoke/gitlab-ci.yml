@@ -15,6 +15,7 @@ cache-smoke:
     - >-
       apt-get install -y --no-install-recommends ca-certificates git gcc libc6-dev meson pkgconf
       libcsv-dev libhiredis-dev libjansson-dev libpq-dev libssl-dev libxxhash-dev libyaml-dev
+      liblz4-dev libmsgpack-dev libzstd-dev zlib1g-dev
       postgresql-client tzdata
     - git clone --depth 1 "${PREHEAT_GIT_URL:?}" /tmp/preheat
     - meson setup /tmp/preheat/build /tmp/preheat -Dtests=disabled

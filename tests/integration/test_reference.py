@@ -28,7 +28,7 @@ def fields(schema, path=""):
     for branch in schema.get("anyOf", [schema]):
         for name, field in branch.get("items", branch).get("properties", {}).items():
             yield path + name, field
-            if not (path == "tiers." and name in ("ttl", "write", "refresh")):
+            if not (path == "tiers." and name in ("ttl", "write", "refresh", "cache")):
                 yield from fields(field, f"{path}{name}.")
         if "anyOf" in branch.get("items", {}):
             yield from fields(branch["items"], path)

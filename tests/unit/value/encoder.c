@@ -32,6 +32,7 @@ static struct shown encoded(const struct value_rule *rule, const char *name) {
     }
     shown = show("%s%.*s", shown.text, (int)rest.length, rest.data);
     buffer_free(&out);
+    encoder_free(&encoder);
     return shown;
 }
 

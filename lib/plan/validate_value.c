@@ -1,0 +1,170 @@
+#include "plan/validate_value.h"
+
+#include "value/codec.h"
+#include "value/compress.h"
+#include "value/driver.h"
+
+#include <openssl/evp.h>
+
+/* "json, pickle or php" */
+static struct shown show_set(const char *const *names, unsigned set) {
+    struct shown listed = {0};
+    for (unsigned i = 0; names[i] != NULL; i++)
+        if ((set & ONE_OF(i)) != 0)
+            listed = show("%s%s%s", listed.text,
+                          listed.text[0] == '\0' ? ""
+                          : set >> i > 1         ? ", "
+                                                 : " or ",
+                          names[i]);
+    return listed;
+}
+
+static bool check_columns(const struct value_rule *value, struct error *err) {
+    enum { COLUMNS = 1, COLUMN = 2, FIELD = 4, MEMBER = 8, SCORE = 16 };
+    static const struct forms {
+        unsigned allowed[3];
+        const char *words;
+    } of_datums = {{0, COLUMNS, COLUMN}, "takes only columns, or one column"},
+      of_cells[FORMAT_COUNT] = {
+          [FORMAT_COLUMN] = {{COLUMN, COLUMN, COLUMN}, "takes column: NAME, and nothing else"},
+          [FORMAT_HASH] = {{0, COLUMNS, FIELD | COLUMN}, "takes columns, or both field and column"},
+          [FORMAT_LIST] = {{MEMBER, MEMBER, MEMBER}, "takes member: NAME, and nothing else"},
+          [FORMAT_SET] = {{MEMBER, MEMBER, MEMBER}, "takes member: NAME, and nothing else"},
+          [FORMAT_ZSET] = {{MEMBER | SCORE, MEMBER | SCORE, MEMBER | SCORE},
+                           "takes both member and score, and nothing else"}};
+    const struct forms *forms =
+        codecs[value->format].write != NULL ? &of_datums : &of_cells[value->format];
+    const unsigned given = (value->columns.at ? COLUMNS : 0U) | (value->column ? COLUMN : 0U) |
+                           (value->field ? FIELD : 0U) | (value->member ? MEMBER : 0U) |
+                           (value->score ? SCORE : 0U);
+    if (given != forms->allowed[0] && given != forms->allowed[1] && given != forms->allowed[2])
+        return failure(err, ERROR_PLAN, "value: format %s %s", format_names[value->format],
+                       forms->words);
+    if (value->columns.at != NULL && value->columns.count == 0)
+        return failure(err, ERROR_PLAN, "value.columns is empty");
+    for (size_t i = 0; value->columns.at != NULL && i < value->columns.count; i++)
+        for (size_t j = 0; j < i; j++)
+            if (strcmp(value->columns.at[i], value->columns.at[j]) == 0)
+                return failure(err, ERROR_PLAN, "value.columns names %s twice",
+                               value->columns.at[i]);
+    return true;
+}
+
+static bool check_format(const struct value_rule *value, const struct plan_node *node,
+                         struct error *err) {
+    const struct codec *codec = &codecs[value->format];
+    const char *format = format_names[value->format];
+    const bool has_names = value->column == NULL && value->member == NULL;
+    const char *useless = codec->write == NULL && node_get(node, "types") != NULL ? "types"
+                          : codec->write == NULL && value->rows == ROWS_MANY      ? "rows"
+                          : codec->type != STORED_STRING && value->compress != COMPRESS_NONE
+                              ? "compress"
+                              : NULL;
+    if (useless != NULL)
+        return failure(err, ERROR_PLAN, "value: format %s takes no %s", format, useless);
+    if (!has_names && (value->names != NAMES_AS_IS || value->class_name != NULL))
+        return failure(err, ERROR_PLAN, "value: names and class need a value that has fields");
+    if (value->names == NAMES_SYMBOLS && value->format != FORMAT_MARSHAL)
+        return failure(err, ERROR_PLAN, "value: only format marshal has symbols");
+    if (value->class_name != NULL && !codec->carries_class &&
+        value->cache.framework != FRAMEWORK_SPRING)
+        return failure(err, ERROR_PLAN, "value: format %s carries no class", format);
+    const unsigned formats = drivers[value->types]->formats;
+    return codec->write == NULL || (formats & ONE_OF(value->format)) != 0 ||
+           failure(err, ERROR_PLAN, "value: format %s cannot hold the types of %s, which need %s",
+                   format, driver_names[value->types], show_set(format_names, formats).text);
+}
+
+static bool check_framework(struct value_rule *value, struct error *err) {
+    const struct framework *framework = frameworks[value->cache.framework];
+    const char *name = framework_names[value->cache.framework];
+    const unsigned formats = ONE_OF(framework->format) | framework->other_formats;
+    if ((formats & ONE_OF(value->format)) == 0) {
+        error_set(err, ERROR_PLAN, "%s cannot read format %s, only %s", name,
+                  format_names[value->format], show_set(format_names, formats).text);
+        return failure_hint(err, "give the tier cache: none if the application reads these keys "
+                                 "with its own Redis client");
+    }
+    if (value->compress != COMPRESS_NONE &&
+        (framework->compressions & ONE_OF(value->compress)) == 0)
+        return failure(err, ERROR_PLAN, "%s cannot read compress: %s, only %s", name,
+                       compression_names[value->compress],
+                       show_set(compression_names, framework->compressions | 1).text);
+    return framework->check == NULL || framework->check(value, err);
+}
+
+static void choose_defaults(struct value_rule *value, const struct plan_node *node) {
+    const struct framework *framework = frameworks[value->cache.framework];
+    if (node == NULL || (node->kind == NODE_MAP && node_get(node, "format") == NULL))
+        value->format = framework->format;
+    if (node_get(node, "types") == NULL) {
+        const bool suits = value->cache.framework != FRAMEWORK_NONE &&
+                           (drivers[framework->types]->formats & ONE_OF(value->format)) != 0;
+        value->types = suits ? framework->types : codecs[value->format].types;
+    }
+    value->type = codecs[value->format].type;
+}
+
+static bool decode_base64(struct marker_rule *marker, struct arena *arena, struct error *err) {
+    const struct slice text = slice_trim(slice_of(marker->value_base64));
+    unsigned char *bytes = arena_allocate(arena, text.length + 1, 1);
+    int length = EVP_DecodeBlock(bytes, (const unsigned char *)text.data, (int)text.length);
+    for (size_t end = text.length; end > 0 && text.data[end - 1] == '='; end--)
+        length--; /* OpenSSL counts the padding */
+    marker->bytes = (struct slice){(const char *)bytes, (size_t)MAX(length, 0)};
+    return length >= 0 || failure(err, ERROR_PLAN, "missing.value_base64 is not base64");
+}
+
+/* An application that unpacks every value would fail on bare text, so there the marker is written
+ * like any string. */
+static bool make_marker(struct tier *tier, const struct plan_node *node, struct arena *arena,
+                        struct error *err) {
+    struct marker_rule *marker = &tier->missing;
+    const struct value_rule *value = &tier->value;
+    if (!tier_has_list(tier) || codecs[value->format].type != STORED_STRING)
+        return failure(err, ERROR_PLAN,
+                       "missing needs hot_keys, and a format that is stored as a string");
+    if ((marker->value == NULL) == (marker->value_base64 == NULL))
+        return failure(err, ERROR_PLAN, "missing takes one of value and value_base64");
+    if (marker->value == NULL)
+        return decode_base64(marker, arena, err);
+    const bool is_null = node_get(node, "value")->kind == NODE_NULL;
+    if (is_null && value->format == FORMAT_COLUMN)
+        return failure(err, ERROR_PLAN, "format column has no null; write \"null\" for that text");
+    struct buffer bytes = {0};
+    bool ok = true;
+    if (!is_null && value->format <= FORMAT_COLUMN && value->cache.framework == FRAMEWORK_NONE) {
+        buffer_add(&bytes, slice_of(marker->value));
+        compress_tail(value->compress, &bytes, 0);
+    } else {
+        const struct datum datum =
+            is_null ? (struct datum){0} : datum_text(slice_of(marker->value));
+        ok = value_write(value, &datum, &bytes, err);
+    }
+    marker->bytes = arena_slice(arena, buffer_slice(&bytes));
+    buffer_free(&bytes);
+    return ok;
+}
+
+void validate_value(struct reader *reader, struct tier *tier, const struct plan_node *node) {
+    const struct plan_node *value = node_get(node, "value"), *missing = node_get(node, "missing");
+    struct error err;
+    tier->value.cache = tier->cache;
+    if (frameworks[tier->cache.framework] == NULL || drivers[tier->value.types] == NULL ||
+        (tier->value.format > FORMAT_ZSET && codecs[tier->value.format].write == NULL)) {
+        error_set(&err, ERROR_PLAN, "this framework, format or driver is not built");
+        problems_add(reader->problems, reader_place(reader, node), &err);
+        return;
+    }
+    choose_defaults(&tier->value, value);
+    const struct plan_node *faulty = NULL;
+    if (!check_framework(&tier->value, &err) || !check_columns(&tier->value, &err) ||
+        !check_format(&tier->value, value, &err))
+        faulty = value != NULL ? value : node;
+    else if (missing != NULL && !make_marker(tier, missing, &reader->plan->arena, &err))
+        faulty = missing;
+    if (faulty == NULL)
+        return;
+    err.kind = ERROR_PLAN;
+    problems_add(reader->problems, reader_place(reader, faulty), &err);
+}

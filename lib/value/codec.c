@@ -1,0 +1,50 @@
+#include "value/codec.h"
+
+#include "value/compress.h"
+#include "value/formats/json.h"
+
+const struct codec codecs[FORMAT_COUNT] = {
+    [FORMAT_JSON] = {STORED_STRING, json_write, json_read, DRIVER_POSTGRES},
+    [FORMAT_COLUMN] = {STORED_STRING},
+    [FORMAT_HASH] = {STORED_HASH},
+    [FORMAT_LIST] = {STORED_LIST},
+    [FORMAT_SET] = {STORED_SET},
+    [FORMAT_ZSET] = {STORED_ZSET},
+};
+
+static const struct framework no_framework = {.other_formats = ~0U, .compressions = ~0U};
+
+const struct framework *const frameworks[FRAMEWORK_COUNT] = {
+    [FRAMEWORK_NONE] = &no_framework,
+};
+
+bool codec_write(const struct value_rule *rule, const struct datum *datum, struct buffer *out,
+                 struct error *why) {
+    const size_t start = out->length;
+    if (!codecs[rule->format].write(datum, out, why))
+        return false;
+    compress_tail(rule->compress, out, start);
+    return true;
+}
+
+bool codec_read(const struct value_rule *rule, struct slice bytes, struct arena *arena,
+                struct datum *out) {
+    struct decoder decoder = {.rest = bytes, .arena = arena};
+    const enum compression kind = compression_of(bytes);
+    if (kind != COMPRESS_NONE)
+        decompress(kind, bytes, arena, &decoder.rest); /* else the mark was chance */
+    return codecs[rule->format].read(&decoder, out) && decoder.rest.length == 0 &&
+           datum_is_bounded(out);
+}
+
+bool value_write(const struct value_rule *rule, const struct datum *datum, struct buffer *out,
+                 struct error *why) {
+    const struct framework *framework = frameworks[rule->cache.framework];
+    return (framework->write != NULL ? framework->write : codec_write)(rule, datum, out, why);
+}
+
+bool value_read(const struct value_rule *rule, struct slice stored, struct arena *arena,
+                struct datum *out) {
+    const struct framework *framework = frameworks[rule->cache.framework];
+    return (framework->read != NULL ? framework->read : codec_read)(rule, stored, arena, out);
+}

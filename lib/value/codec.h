@@ -1,0 +1,55 @@
+/* From a datum to the bytes that an application's cache library reads, and back. A format writes
+ * the datum, value.compress packs that, and the framework puts its own marks around it. */
+#pragma once
+
+#include "base/error.h"
+#include "value/decoder.h"
+#include "value/rule.h"
+
+/* Adds to `out`. It fails, with the reason in `why`, rather than write a changed value. */
+typedef bool datum_writer(const struct datum *datum, struct buffer *out, struct error *why);
+/* False unless the bytes are of this format. It may leave some unread. */
+typedef bool datum_reader(struct decoder *decoder, struct datum *out);
+
+/* One value.format. */
+struct codec {
+    enum stored_type type;
+    datum_writer *write; /* NULL where Redis gets the cells as they are: column, hash, list, ... */
+    datum_reader *read;
+    enum driver_id types; /* unless the plan or its framework names others */
+    bool carries_class;
+};
+
+/* One value of `cache`. */
+struct framework {
+    /* Adds what the library puts before the application's key. Fails with ERROR_PLAN if the rule
+     * lacks something that it needs, or sets something that it has no use for. */
+    bool (*add_prefix)(const struct cache_rule *rule, struct buffer *out, struct error *err);
+    enum value_format format;             /* its own */
+    enum driver_id types;                 /* those of its usual driver */
+    unsigned other_formats, compressions; /* that it can be set up to read: ONE_OF each */
+    /* May be NULL. Fails with ERROR_PLAN for any other setting that cannot work, and may change
+     * what follows from the settings. */
+    bool (*check)(struct value_rule *rule, struct error *err);
+    /* NULL where these would be codec_write and codec_read. */
+    bool (*write)(const struct value_rule *rule, const struct datum *datum, struct buffer *out,
+                  struct error *why);
+    bool (*read)(const struct value_rule *rule, struct slice stored, struct arena *arena,
+                 struct datum *out);
+};
+
+extern const struct codec codecs[FORMAT_COUNT];
+extern const struct framework *const frameworks[FRAMEWORK_COUNT];
+
+/* The format and the compression alone. Reading takes any compression or none, as libraries
+ * compress only large values, and is false if bytes are left over. */
+bool codec_write(const struct value_rule *rule, const struct datum *datum, struct buffer *out,
+                 struct error *why);
+bool codec_read(const struct value_rule *rule, struct slice bytes, struct arena *arena,
+                struct datum *out);
+
+/* The same with the framework's marks: the whole of what Redis holds. */
+bool value_write(const struct value_rule *rule, const struct datum *datum, struct buffer *out,
+                 struct error *why);
+bool value_read(const struct value_rule *rule, struct slice stored, struct arena *arena,
+                struct datum *out);

@@ -1,0 +1,14 @@
+/* value.compress. Each kind is its library's usual container, which begins with a mark of its own:
+ * zlib and gzip streams, and Zstandard and LZ4 frames. */
+#pragma once
+
+#include "value/decoder.h"
+#include "value/rule.h"
+
+/* Replaces the bytes of `out` from `start` on with their compressed form. */
+void compress_tail(enum compression kind, struct buffer *out, size_t start);
+/* The kind whose mark `bytes` begin with, or COMPRESS_NONE. */
+enum compression compression_of(struct slice bytes);
+/* False if the bytes are damaged, or would grow past DECODE_MAX_BYTES. */
+bool decompress(enum compression kind, struct slice bytes, struct arena *arena,
+                struct slice *plain);

@@ -1,0 +1,64 @@
+/* A value as an application sees it, in no particular language: what a row becomes before a format
+ * writes it, and what a stored value becomes when it is read back. A datum owns nothing; its bytes
+ * and items lie in an arena or in the input. */
+#pragma once
+
+#include "base/bytes.h"
+
+enum datum_kind {
+    DATUM_NULL,
+    DATUM_BOOLEAN,
+    DATUM_INTEGER,   /* `text` has its digits, however many, after an optional minus */
+    DATUM_FLOAT,     /* `real`; `text` is its spelling, or empty where a format has none */
+    DATUM_DECIMAL,   /* `text`, such as 4.50, 1E+3, NaN or -Infinity */
+    DATUM_TEXT,      /* `text`, in UTF-8 */
+    DATUM_SYMBOL,    /* `text`: Ruby's :name */
+    DATUM_BYTES,     /* `text` */
+    DATUM_UUID,      /* `text` has its 16 bytes */
+    DATUM_DATE,      /* `micros` of its midnight, since 1970 */
+    DATUM_TIME,      /* `micros` since midnight */
+    DATUM_TIMESTAMP, /* `micros` since 1970 on a wall clock with no zone */
+    DATUM_INSTANT,   /* `micros` since 1970 in UTC, shown at `offset` */
+    DATUM_INTERVAL,  /* `micros`, `days` and `months` */
+    DATUM_LIST,      /* `items`; `text` names its class, or is empty for the usual one */
+    DATUM_MAP,       /* `items` alternate name and value; `text` as for a list */
+};
+
+struct datum {
+    enum datum_kind kind;
+    uint8_t bits; /* of an integer or a float, for languages with several widths; else 0 */
+    struct slice text;
+    union {
+        bool truth;
+        double real;
+        struct {
+            int64_t micros;
+            union {
+                int32_t offset; /* seconds east of UTC */
+                int32_t days;
+            };
+            int32_t months;
+        };
+        struct {
+            struct datum *items;
+            size_t count;
+        };
+    };
+};
+
+static inline struct datum datum_text(struct slice text) {
+    return (struct datum){.kind = DATUM_TEXT, .text = text};
+}
+
+struct datum datum_integer(int64_t number, struct arena *arena);
+/* False if the integer needs more than 64 bits. */
+bool datum_as_int64(const struct datum *integer, int64_t *number);
+/* Adds to a list or a map that began empty and has only ever grown by this call. */
+void datum_append(struct datum *container, struct datum item, struct arena *arena);
+/* The value under a name that is text or a symbol, or NULL, also if `map` is no map. */
+const struct datum *datum_get(const struct datum *map, struct slice name);
+/* "an integer", "a list": for messages. */
+const char *datum_kind_name(enum datum_kind kind);
+/* Adds it for people to read: as JSON where JSON has the type, and else as in decimal(4.50),
+ * :symbol, instant(2026-01-01T00:00:00Z) or Product{"id": 7}. */
+void datum_show(struct buffer *out, const struct datum *datum);

@@ -1,0 +1,58 @@
+/* value.types: what one database driver makes of each of PostgreSQL's types. */
+#pragma once
+
+#include "base/error.h"
+#include "value/datum.h"
+#include "value/rule.h"
+
+enum cell_type {
+    CELL_TEXT, /* and every type that is not listed */
+    CELL_BOOLEAN,
+    CELL_INT2,
+    CELL_INT4,
+    CELL_INT8,
+    CELL_FLOAT4,
+    CELL_FLOAT8,
+    CELL_NUMERIC,
+    CELL_UUID,
+    CELL_BYTEA,
+    CELL_DATE,
+    CELL_TIME,
+    CELL_TIMESTAMP,
+    CELL_TIMESTAMPTZ,
+    CELL_INTERVAL,
+    CELL_JSON,
+    CELL_TYPES
+};
+
+/* Turns PostgreSQL's text, which is not NULL, into a datum that may point into it. `*out` comes as
+ * zero but for `bits`. A cell that the driver's type cannot hold fails, and `why` says so. */
+typedef bool cell_reader(struct slice text, struct arena *arena, struct datum *out,
+                         struct error *why);
+
+struct driver {
+    unsigned formats;                 /* that can write all that it gives: ONE_OF each */
+    cell_reader *readers[CELL_TYPES]; /* NULL leaves PostgreSQL's text */
+    /* For an array's elements, where the driver treats them differently. */
+    cell_reader *element_readers[CELL_TYPES];
+    bool leaves_arrays; /* as PostgreSQL's text, such as {1,2} */
+};
+
+extern const struct driver *const drivers[DRIVER_COUNT];
+
+/* The readers that most drivers share. Dates before Christ and infinite ones fail. */
+cell_reader cell_as_boolean, cell_as_integer, cell_as_float, cell_as_decimal, cell_as_uuid,
+    cell_as_bytes, cell_as_date, cell_as_time, cell_as_timestamp, cell_as_instant, cell_as_interval,
+    cell_as_json;
+
+/* How one column is read. */
+struct cell_rule {
+    cell_reader *read;
+    uint8_t bits;
+    bool is_array;
+};
+
+struct cell_rule cell_rule_for(const struct driver *driver, uint32_t oid);
+/* Also takes NULL, and arrays of any number of dimensions. */
+bool cell_read(struct cell_rule rule, struct slice text, struct arena *arena, struct datum *out,
+               struct error *why);

@@ -1,0 +1,38 @@
+/* The types of PostgreSQL's own to_json. The server converts those that are not listed here. */
+#include "value/driver.h"
+#include "value/json.h"
+
+#include <ctype.h>
+
+/* NaN and Infinity end in a letter, and are strings. */
+static bool read_number(struct slice text, struct arena *arena, struct datum *out,
+                        struct error *why) {
+    if (isdigit((unsigned char)text.data[text.length - 1]))
+        return cell_as_json(text, arena, out, why);
+    *out = datum_text(text);
+    return true;
+}
+
+static bool read_timestamp(struct slice text, struct arena *arena, struct datum *out,
+                           struct error *why) {
+    (void)why;
+    struct buffer spelled = {0};
+    json_add_timestamp(&spelled, text);
+    *out = datum_text(arena_slice(arena, buffer_slice(&spelled)));
+    buffer_free(&spelled);
+    return true;
+}
+
+const struct driver postgres_driver = {.formats = ONE_OF(FORMAT_JSON) | ONE_OF(FORMAT_PICKLE) |
+                                                  ONE_OF(FORMAT_MARSHAL) | ONE_OF(FORMAT_PHP) |
+                                                  ONE_OF(FORMAT_MSGPACK) | ONE_OF(FORMAT_JAVA),
+                                       .readers = {[CELL_BOOLEAN] = cell_as_boolean,
+                                                   [CELL_INT2] = cell_as_integer,
+                                                   [CELL_INT4] = cell_as_integer,
+                                                   [CELL_INT8] = cell_as_integer,
+                                                   [CELL_FLOAT4] = read_number,
+                                                   [CELL_FLOAT8] = read_number,
+                                                   [CELL_NUMERIC] = read_number,
+                                                   [CELL_TIMESTAMP] = read_timestamp,
+                                                   [CELL_TIMESTAMPTZ] = read_timestamp,
+                                                   [CELL_JSON] = cell_as_json}};

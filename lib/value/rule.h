@@ -1,0 +1,91 @@
+/* A tier's `value` and `cache` sections: what a row becomes, and for which reader. */
+#pragma once
+
+#include "value/stored_type.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* Each of these enums is in the order of its field's choices in plan/fields.c. */
+enum value_format {
+    FORMAT_JSON,
+    FORMAT_COLUMN,
+    FORMAT_HASH,
+    FORMAT_LIST,
+    FORMAT_SET,
+    FORMAT_ZSET,
+    FORMAT_PICKLE,
+    FORMAT_MARSHAL,
+    FORMAT_PHP,
+    FORMAT_MSGPACK,
+    FORMAT_JAVA,
+    FORMAT_COUNT
+};
+
+enum driver_id {
+    DRIVER_POSTGRES,
+    DRIVER_PSYCOPG,
+    DRIVER_RUBY_PG,
+    DRIVER_PDO,
+    DRIVER_JDBC,
+    DRIVER_NODE_PG,
+    DRIVER_PGX,
+    DRIVER_NPGSQL,
+    DRIVER_COUNT
+};
+
+enum framework_id {
+    FRAMEWORK_NONE,
+    FRAMEWORK_DJANGO,
+    FRAMEWORK_FLASK,
+    FRAMEWORK_RAILS,
+    FRAMEWORK_LARAVEL,
+    FRAMEWORK_SYMFONY,
+    FRAMEWORK_SPRING,
+    FRAMEWORK_KEYV,
+    FRAMEWORK_GO_REDIS_CACHE,
+    FRAMEWORK_ASPNET,
+    FRAMEWORK_COUNT
+};
+
+enum naming { NAMES_AS_IS, NAMES_CAMEL_CASE, NAMES_PASCAL_CASE, NAMES_SYMBOLS, NAMES_COUNT };
+enum row_count { ROWS_ONE, ROWS_MANY };
+enum compression { COMPRESS_NONE, COMPRESS_ZLIB, COMPRESS_GZIP, COMPRESS_ZSTD, COMPRESS_LZ4 };
+
+/* The plan's words for each; they end with NULL. */
+extern const char *const format_names[], *const driver_names[], *const framework_names[],
+                                                                    *const naming_names[],
+                                                                        *const compression_names[];
+
+/* For sets of the enums above. */
+#define ONE_OF(member) (1U << (member))
+
+struct names {
+    const char **at; /* ends with NULL */
+    size_t count;
+};
+
+struct cache_rule {
+    enum framework_id framework;
+    const char *prefix, *version; /* NULL leaves the framework's default */
+};
+
+struct value_rule {
+    enum value_format format;
+    struct names columns;
+    const char *column, *field, *member, *score;
+    enum naming names;
+    enum driver_id types;
+    enum row_count rows;
+    const char *class_name;
+    enum compression compress;
+    struct names command;
+    /* These follow from the rest of the tier. */
+    enum stored_type type;
+    struct cache_rule cache;
+};
+
+/* Whether the rows of one key make one value together. */
+static inline bool value_takes_many_rows(const struct value_rule *rule) {
+    return rule->member != NULL || rule->field != NULL || rule->rows == ROWS_MANY;
+}
