@@ -28,7 +28,7 @@ static bool add_placeholder(struct template *tpl, struct slice name, struct aren
 
 bool template_parse(struct template *tpl, const char *text, struct arena *arena,
                     struct error *err) {
-    *tpl = (struct template){.text = text};
+    *tpl = (struct template){.text = text, .application_text = text};
     const size_t length = strlen(text);
     if (length == 0 || length > TEMPLATE_MAX_LENGTH)
         return failure(err, ERROR_PLAN, "a key template has 1 to %d bytes", TEMPLATE_MAX_LENGTH);
@@ -59,6 +59,23 @@ bool template_parse(struct template *tpl, const char *text, struct arena *arena,
         at += name.length + 1;
     }
     return true;
+}
+
+void template_add_prefix(struct template *tpl, struct slice prefix, struct arena *arena) {
+    struct buffer joined = {0};
+    for (size_t i = 0; i < prefix.length; i++) {
+        if (prefix.data[i] == '{' || prefix.data[i] == '}')
+            buffer_add_char(&joined, prefix.data[i]);
+        buffer_add_char(&joined, prefix.data[i]);
+    }
+    buffer_add(&joined, slice_of(tpl->text));
+    tpl->text = arena_copy(arena, joined.data, joined.length);
+    joined.length = 0;
+    buffer_add(&joined, prefix);
+    buffer_add(&joined, tpl->literals[0]);
+    tpl->literals[0] = arena_slice(arena, buffer_slice(&joined));
+    tpl->prefix_length += prefix.length;
+    buffer_free(&joined);
 }
 
 bool template_share_names(struct template *tpl, const struct template *key, struct error *err) {

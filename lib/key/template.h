@@ -9,6 +9,8 @@ enum { TEMPLATE_MAX_NAMES = 8, TEMPLATE_MAX_PLACEHOLDERS = 16 };
 /* literals[0] {names[uses[0]]} literals[1] ... literals[use_count] */
 struct template {
     const char *text;                      /* NULL if there is no template */
+    const char *application_text;          /* `text` without a framework's prefix */
+    size_t prefix_length;                  /* how much of each key is that prefix */
     const char *names[TEMPLATE_MAX_NAMES]; /* distinct, in order of appearance */
     size_t name_count;
     struct slice literals[TEMPLATE_MAX_PLACEHOLDERS + 1];
@@ -20,6 +22,8 @@ enum template_match { MATCH_NONE, MATCH_ONE, MATCH_SEVERAL };
 
 /* `text` must outlive `tpl`. Fails with ERROR_PLAN. */
 bool template_parse(struct template *tpl, const char *text, struct arena *arena, struct error *err);
+/* Puts a framework's prefix before every key. Braces in it are literal. */
+void template_add_prefix(struct template *tpl, struct slice prefix, struct arena *arena);
 /* Makes `tpl` take the same values as `key`. Fails if it uses a name that `key` lacks. */
 bool template_share_names(struct template *tpl, const struct template *key, struct error *err);
 /* `values` has one element for each name. */

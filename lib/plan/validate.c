@@ -4,6 +4,7 @@
 #include "plan/validate_value.h"
 #include "protocol/url.h"
 #include "sql/lexer.h"
+#include "value/codec.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -148,6 +149,29 @@ static void check_extras(const struct validator *validator, struct tier *tier,
                  err.message);
 }
 
+/* From here on the tier's templates give whole keys, as Redis holds them. */
+static bool add_prefix(const struct validator *validator, struct tier *tier,
+                       const struct plan_node *node) {
+    const struct framework *framework = frameworks[tier->cache.framework];
+    if (framework == NULL || framework->add_prefix == NULL)
+        return true;
+    struct buffer prefix = {0};
+    struct error err;
+    const bool ok = framework->add_prefix(&tier->cache, &prefix, &err);
+    if (!ok) {
+        const struct plan_node *owner = node_get(node, "cache") != NULL ? node : validator->root;
+        problems_add(validator->reader->problems,
+                     reader_place(validator->reader, child_or_self(owner, "cache")), &err);
+    } else if (prefix.length > 0) {
+        struct template *lock = &tier->write.rebuild_lock.key;
+        template_add_prefix(&tier->key, buffer_slice(&prefix), &validator->plan->arena);
+        if (lock->text != NULL)
+            template_add_prefix(lock, buffer_slice(&prefix), &validator->plan->arena);
+    }
+    buffer_free(&prefix);
+    return ok;
+}
+
 static void check_tier(const struct validator *validator, struct tier *tier,
                        const struct plan_node *node, bool sound) {
     tier->place = reader_place(validator->reader, node);
@@ -179,11 +203,13 @@ static void check_tier(const struct validator *validator, struct tier *tier,
     if (hot_keys != NULL && arrays == 0)
         complain(validator, node_get(node, "key"),
                  "with hot_keys the key needs a placeholder, as in \"product:{id}\"");
+    if (node_get(node, "cache") == NULL)
+        tier->cache = validator->plan->cache;
+    if (!add_prefix(validator, tier, node))
+        return;
     if (strncmp(tier->key.text, "preheat:", strlen("preheat:")) == 0)
         complain(validator, node_get(node, "key"),
                  "keys that begin with preheat: are the job's own");
-    if (node_get(node, "cache") == NULL)
-        tier->cache = validator->plan->cache;
     validate_value(validator->reader, tier, node);
     check_extras(validator, tier, node);
 }
