@@ -3,6 +3,7 @@
 #include "value/codec.h"
 #include "value/compress.h"
 #include "value/driver.h"
+#include "value/formats/marshal.h"
 
 #include <openssl/evp.h>
 
@@ -50,6 +51,16 @@ static bool check_columns(const struct value_rule *value, struct error *err) {
     return true;
 }
 
+static bool check_ruby_class(const struct value_rule *value, struct error *err) {
+    if (value->names == NAMES_SYMBOLS)
+        return failure(err, ERROR_PLAN,
+                       "value: only a plain Hash has symbols as names; leave out class or names");
+    return marshal_is_class_name(value->class_name) ||
+           failure(err, ERROR_PLAN,
+                   "value.class must name a Ruby class such as Shop::Product; leave it out for a "
+                   "plain Hash");
+}
+
 static bool check_format(const struct value_rule *value, const struct plan_node *node,
                          struct error *err) {
     const struct codec *codec = &codecs[value->format];
@@ -69,6 +80,9 @@ static bool check_format(const struct value_rule *value, const struct plan_node 
     if (value->class_name != NULL && !codec->carries_class &&
         value->cache.framework != FRAMEWORK_SPRING)
         return failure(err, ERROR_PLAN, "value: format %s carries no class", format);
+    if (value->class_name != NULL && value->format == FORMAT_MARSHAL &&
+        !check_ruby_class(value, err))
+        return false;
     const unsigned formats = drivers[value->types]->formats;
     return codec->write == NULL || (formats & ONE_OF(value->format)) != 0 ||
            failure(err, ERROR_PLAN, "value: format %s cannot hold the types of %s, which need %s",

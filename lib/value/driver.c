@@ -2,10 +2,11 @@
 
 #include "value/decoder.h"
 
-extern const struct driver postgres_driver;
+extern const struct driver postgres_driver, ruby_pg_driver;
 
 const struct driver *const drivers[DRIVER_COUNT] = {
     [DRIVER_POSTGRES] = &postgres_driver,
+    [DRIVER_RUBY_PG] = &ruby_pg_driver,
 };
 
 static const struct {

@@ -1,0 +1,51 @@
+/* What Active Record's `attributes` holds for a row, in an application whose time zone is UTC. */
+#include "value/civil_time.h"
+#include "value/driver.h"
+
+#include <math.h>
+
+/* An infinite date or time is a Float. */
+static bool read_infinity(struct slice text, struct datum *out) {
+    const bool is_past = slice_equal(text, LITERAL("-infinity"));
+    if (!is_past && !slice_equal(text, LITERAL("infinity")))
+        return false;
+    *out = (struct datum){.kind = DATUM_FLOAT, .real = is_past ? -INFINITY : INFINITY};
+    return true;
+}
+
+static bool read_date(struct slice text, struct arena *arena, struct datum *out,
+                      struct error *why) {
+    return read_infinity(text, out) || cell_as_date(text, arena, out, why);
+}
+
+/* A timestamp without a zone counts as UTC. */
+static bool read_instant(struct slice text, struct arena *arena, struct datum *out,
+                         struct error *why) {
+    return read_infinity(text, out) || cell_as_instant(text, arena, out, why);
+}
+
+/* Ruby has no time of day, so Active Record puts it on the first day of 2000. */
+static bool read_time(struct slice text, struct arena *arena, struct datum *out,
+                      struct error *why) {
+    if (!cell_as_time(text, arena, out, why))
+        return false;
+    out->kind = DATUM_INSTANT;
+    out->micros += civil_to_micros((struct civil_time){.year = 2000, .month = 1, .day = 1});
+    return true;
+}
+
+const struct driver ruby_pg_driver = {.formats = ONE_OF(FORMAT_MARSHAL),
+                                      .readers = {[CELL_BOOLEAN] = cell_as_boolean,
+                                                  [CELL_INT2] = cell_as_integer,
+                                                  [CELL_INT4] = cell_as_integer,
+                                                  [CELL_INT8] = cell_as_integer,
+                                                  [CELL_FLOAT4] = cell_as_float,
+                                                  [CELL_FLOAT8] = cell_as_float,
+                                                  [CELL_NUMERIC] = cell_as_decimal,
+                                                  [CELL_BYTEA] = cell_as_bytes,
+                                                  [CELL_DATE] = read_date,
+                                                  [CELL_TIME] = read_time,
+                                                  [CELL_TIMESTAMP] = read_instant,
+                                                  [CELL_TIMESTAMPTZ] = read_instant,
+                                                  [CELL_INTERVAL] = cell_as_interval,
+                                                  [CELL_JSON] = cell_as_json}};

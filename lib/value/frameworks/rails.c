@@ -1,0 +1,100 @@
+/* Rails' RedisCacheStore. Values are written as a marshalled Entry, which is the format of 6.1 and
+ * the only one that every version reads. The Entry has no expiry and no version, so Redis alone
+ * expires it, and it matches any version that the application asks for. */
+#include "value/codec.h"
+#include "value/compress.h"
+#include "value/formats/marshal.h"
+
+#define ENTRY_CLASS "ActiveSupport::Cache::Entry"
+
+static bool add_prefix(const struct cache_rule *rule, struct buffer *out, struct error *err) {
+    if (rule->version != NULL)
+        return failure(err, ERROR_PLAN,
+                       "rails takes no version, as a warmed entry matches every version");
+    if (rule->prefix != NULL && rule->prefix[0] != '\0')
+        buffer_printf(out, "%s:", rule->prefix);
+    return true;
+}
+
+static bool write_entry(const struct value_rule *rule, const struct datum *datum,
+                        struct buffer *out, struct error *why) {
+    struct datum fields[] = {datum_text(LITERAL("value")),
+                             *datum,
+                             datum_text(LITERAL("compressed")),
+                             {.kind = DATUM_BOOLEAN, .truth = true}};
+    struct datum entry = {.kind = DATUM_MAP, .text = LITERAL(ENTRY_CLASS), .items = fields};
+    if (rule->compress == COMPRESS_NONE) {
+        entry.count = 2;
+        return marshal_write(&entry, out, why);
+    }
+    struct buffer packed = {0};
+    bool ok = codec_write(rule, datum, &packed, why);
+    fields[1] = (struct datum){.kind = DATUM_BYTES, .text = buffer_slice(&packed)};
+    entry.count = LENGTH(fields);
+    ok = ok && marshal_write(&entry, out, why);
+    buffer_free(&packed);
+    return ok;
+}
+
+static bool read_6_1(const struct value_rule *rule, struct slice stored, struct arena *arena,
+                     struct datum *out) {
+    struct datum entry;
+    if (!slice_starts(stored, LITERAL(MARSHAL_SIGNATURE)) ||
+        !codec_read(rule, stored, arena, &entry) || !slice_equal(entry.text, LITERAL(ENTRY_CLASS)))
+        return false;
+    const struct datum *value = datum_get(&entry, LITERAL("value"));
+    if (value == NULL)
+        return false;
+    *out = *value;
+    return datum_get(&entry, LITERAL("compressed")) == NULL ||
+           (value->kind == DATUM_BYTES && codec_read(rule, value->text, arena, out));
+}
+
+/* An Array of the value, its expiry and its version, without the nils at its end. */
+static bool read_7_0(const struct value_rule *rule, struct slice bytes, struct arena *arena,
+                     struct datum *out) {
+    struct datum members;
+    if (!codec_read(rule, bytes, arena, &members) || members.kind != DATUM_LIST ||
+        members.count > 3)
+        return false;
+    *out = members.count > 0 ? members.items[0] : (struct datum){0};
+    return true;
+}
+
+/* A type, the expiry, the version with its length, and the value. A String is stored bare. */
+static bool read_7_1(const struct value_rule *rule, struct decoder *header, struct datum *out) {
+    enum { OBJECT = 1, UTF_8, BINARY, ASCII, COMPRESSED = 0x80 };
+    uint64_t type, version_length;
+    struct slice skipped;
+    if (!decoder_take_little_endian(header, 1, &type) ||
+        !decoder_take(header, sizeof(double), &skipped) ||
+        !decoder_take_little_endian(header, 4, &version_length) ||
+        (version_length <= INT32_MAX && !decoder_take(header, version_length, &skipped)))
+        return false;
+    struct slice payload = header->rest;
+    if ((type & COMPRESSED) != 0 &&
+        !decompress(COMPRESS_ZLIB, header->rest, header->arena, &payload))
+        return false;
+    type &= COMPRESSED - 1;
+    if (type == OBJECT)
+        return codec_read(rule, payload, header->arena, out);
+    *out = (struct datum){.kind = type == BINARY ? DATUM_BYTES : DATUM_TEXT, .text = payload};
+    return type >= UTF_8 && type <= ASCII;
+}
+
+static bool read_entry(const struct value_rule *rule, struct slice stored, struct arena *arena,
+                       struct datum *out) {
+    struct decoder marks = {.rest = stored, .arena = arena};
+    if (decoder_accept(&marks, LITERAL("\x00\x11")))
+        return read_7_1(rule, &marks, out);
+    if (decoder_accept(&marks, LITERAL("\x00")) || decoder_accept(&marks, LITERAL("\x01")))
+        return read_7_0(rule, marks.rest, arena, out);
+    return read_6_1(rule, stored, arena, out);
+}
+
+const struct framework rails_framework = {.add_prefix = add_prefix,
+                                          .format = FORMAT_MARSHAL,
+                                          .types = DRIVER_RUBY_PG,
+                                          .compressions = ONE_OF(COMPRESS_ZLIB),
+                                          .write = write_entry,
+                                          .read = read_entry};
