@@ -47,6 +47,7 @@ static void unpack(const char *bytes, enum key_state state, struct item *item) {
     item->state = state;
     item->words = header->words;
     item->any = header->any;
+    item->row_digest = 0;
     item->key = (struct slice){bytes + sizeof *header, header->key};
     item->parts = (struct slice){item->key.data + header->key, header->parts};
     item->value = (struct slice){item->parts.data + header->parts, header->value};

@@ -18,6 +18,8 @@ enum key_state {
     KEY_LEFT,    /* to be left as it is */
 };
 
+enum { DIGEST_OF_NO_ROW = 1 };
+
 struct item {
     enum item_kind kind;
     enum key_state state;
@@ -34,6 +36,8 @@ struct item {
             uint32_t line, column; /* of an entry in its list */
         };
     };
+    /* Stands for the row in write.recheck where `value` cannot; else 0. It is not stored. */
+    uint64_t row_digest;
     struct slice key, parts, value; /* `parts` holds the values of the key's placeholders */
 };
 

@@ -101,7 +101,7 @@ static bool complete(struct lookup *lookup, struct batch *batch, struct error *e
         lookup->emitted = 0;
         const size_t group = lookup->entry.group;
         if (groups_has_rows(&batch->groups, group)
-                ? !groups_emit(&batch->groups, group, lookup->source->tier, emit_row, lookup, err)
+                ? !groups_emit(&batch->groups, group, lookup->source, emit_row, lookup, err)
                 : !emit_row(lookup, &lookup->entry, err))
             return false;
     }

@@ -43,6 +43,17 @@ static bool on_row(void *context, const struct slice *cells, struct error *err) 
     return ok;
 }
 
+/* A constant key is known without its rows. Unless the tier may be empty, it fails instead. */
+static bool emit_empty_list(const struct source *source, item_handler *handler, void *context,
+                            struct error *err) {
+    const struct tier *tier = source->tier;
+    if (!source_fills_empty_lists(source) || tier->key.name_count > 0 || !tier->allow_empty)
+        return true;
+    struct item item = source->empty_list;
+    item.key = tier->key.literals[0];
+    return handler(context, &item, err);
+}
+
 static bool read_rows(struct source *source, struct spool *entries, item_handler *handler,
                       void (*restart)(void *context), void *context, struct error *err) {
     (void)entries;
@@ -57,8 +68,9 @@ static bool read_rows(struct source *source, struct spool *entries, item_handler
     bool ok =
         pg_run(session->pg, &reading.query, err) || source_failure(source, &reading.query, err);
     for (size_t i = 0; ok && i < reading.groups.count; i++)
-        ok = groups_emit(&reading.groups, i, source->tier, handler, context, err) &&
+        ok = groups_emit(&reading.groups, i, source, handler, context, err) &&
              (i % PROGRESS_ROWS != 0 || loop_wait(&session->loop, 0, err));
+    ok = ok && (reading.query.rows > 0 || emit_empty_list(source, handler, context, err));
     groups_free(&reading.groups);
     if (reading.query.rows >= PROGRESS_ROWS)
         log_progress_end();

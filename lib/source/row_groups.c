@@ -1,5 +1,7 @@
 #include "source/row_groups.h"
 
+#include "source/row_item.h"
+
 size_t groups_open(struct groups *groups, struct slice key) {
     uint32_t *number = number_map_at(&groups->numbers, slice_hash(key, 0));
     if (*number == 0) {
@@ -41,13 +43,15 @@ static bool follow_chain(struct groups *groups, size_t number, size_t *length, s
     return true;
 }
 
-/* `row` becomes the whole collection, or the reason that there is none. */
-static bool merge(struct groups *groups, size_t length, uint64_t max_size, struct item *row,
+/* `row` becomes all the rows' values, one after another, or the reason that the key has none. */
+static bool merge(struct groups *groups, size_t length, const struct tier *tier, struct item *row,
                   struct error *err) {
+    const bool is_list = tier->value.rows == ROWS_MANY;
+    const uint64_t most = is_list ? row_item_most_raw_bytes(tier) : tier->write.max_value_size;
     groups->merged.length = 0;
     uint32_t words = 0;
     size_t bytes = 0;
-    while (length > 0 && bytes <= max_size) {
+    while (length > 0 && bytes <= most) {
         if (!item_load(&groups->rows, &groups->chain[--length], row, err))
             return false;
         if (row->kind == ITEM_BAD)
@@ -56,23 +60,31 @@ static bool merge(struct groups *groups, size_t length, uint64_t max_size, struc
         words += row->words;
         bytes += item_bytes(row);
     }
-    row->words = bytes <= max_size ? words : 0;
-    row->kind = row->words > 0 ? ITEM_VALUE : ITEM_BAD;
-    row->value = row->words > 0 ? buffer_slice(&groups->merged)
-                 : words > 0    ? LITERAL("the collection is over write.max_value_size")
-                                : LITERAL("every field is NULL, and Redis has no empty hash");
+    const char *fault = bytes > most ? (is_list ? "the key's rows are far over write.max_value_size"
+                                                : "the collection is over write.max_value_size")
+                        : words == 0 && !is_list
+                            ? "every field is NULL, and Redis has no empty hash"
+                            : NULL;
+    row->kind = fault == NULL ? ITEM_VALUE : ITEM_BAD;
+    row->words = fault == NULL ? words : 0;
+    row->value = fault == NULL ? buffer_slice(&groups->merged) : slice_of(fault);
     return true;
 }
 
-bool groups_emit(struct groups *groups, size_t number, const struct tier *tier,
-                 item_handler *handler, void *context, struct error *err) {
+bool groups_emit(struct groups *groups, size_t number, struct source *source, item_handler *handler,
+                 void *context, struct error *err) {
+    const struct tier *tier = source->tier;
     struct item row = {0};
     size_t length;
     if (!follow_chain(groups, number, &length, err))
         return false;
-    if (value_takes_many_rows(&tier->value))
-        return merge(groups, length, tier->write.max_value_size, &row, err) &&
-               handler(context, &row, err);
+    if (value_takes_many_rows(&tier->value)) {
+        if (!merge(groups, length, tier, &row, err))
+            return false;
+        if (tier->value.rows == ROWS_MANY && row.kind == ITEM_VALUE)
+            row_item_encode_list(source, &row, &groups->encoded);
+        return handler(context, &row, err);
+    }
     while (length > 0)
         if (!item_load(&groups->rows, &groups->chain[--length], &row, err) ||
             !handler(context, &row, err))
@@ -89,6 +101,7 @@ void groups_forget_rows(struct groups *groups) {
 void groups_clear(struct groups *groups) {
     spool_clear(&groups->rows);
     buffer_reset(&groups->merged);
+    buffer_reset(&groups->encoded);
     number_map_clear(&groups->numbers);
     groups->count = 0;
 }
@@ -99,5 +112,6 @@ void groups_free(struct groups *groups) {
     free(groups->last_rows);
     free(groups->chain);
     buffer_free(&groups->merged);
+    buffer_free(&groups->encoded);
     *groups = (struct groups){0};
 }

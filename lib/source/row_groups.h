@@ -1,8 +1,7 @@
 /* Rows filed under their key, in whatever order they arrive. Their bytes wait in a spool. */
 #pragma once
 
-#include "item/item.h"
-#include "plan/plan.h"
+#include "source/source.h"
 
 /* Zero is empty. */
 struct groups {
@@ -12,7 +11,7 @@ struct groups {
     size_t count, capacity;
     uint64_t *chain;
     size_t chain_capacity;
-    struct buffer merged;
+    struct buffer merged, encoded;
 };
 
 /* Returns the key's number, which is the old `count` if the key is new. */
@@ -22,8 +21,8 @@ bool groups_add(struct groups *groups, size_t number, const struct item *row, st
 bool groups_has_rows(const struct groups *groups, size_t number);
 /* Hands on a key's rows in their order: merged into one item if the tier's value takes many rows,
  * where one bad row spoils the whole. */
-bool groups_emit(struct groups *groups, size_t number, const struct tier *tier,
-                 item_handler *handler, void *context, struct error *err);
+bool groups_emit(struct groups *groups, size_t number, struct source *source, item_handler *handler,
+                 void *context, struct error *err);
 void groups_forget_rows(struct groups *groups);
 void groups_clear(struct groups *groups);
 void groups_free(struct groups *groups);

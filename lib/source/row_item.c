@@ -2,6 +2,8 @@
 
 /* Redis keeps a score of these types as it is. */
 enum { FLOAT4_OID = 700, FLOAT8_OID = 701 };
+/* How many times larger than their value the rows behind it may be. */
+enum { RAW_FACTOR = 8, COMPRESSED_RAW_FACTOR = 64, MOST_RAW_BYTES = 1 << 30 };
 
 static bool bind_columns(struct source *source, struct error *err) {
     const struct tier *tier = source->tier;
@@ -34,6 +36,14 @@ static void build_sql(struct source *source) {
     buffer_free(&select);
 }
 
+static void encode_empty_list(struct source *source) {
+    struct buffer bytes = {0};
+    source->empty_list.value = LITERAL("");
+    row_item_encode_list(source, &source->empty_list, &bytes);
+    source->empty_list.value = arena_slice(&source->arena, source->empty_list.value);
+    buffer_free(&bytes);
+}
+
 bool row_item_bind(struct source *source, struct error *err) {
     struct place place;
     if (!statement_prepare(&source->statement, source->session, &source->tier->query,
@@ -42,6 +52,8 @@ bool row_item_bind(struct source *source, struct error *err) {
     if (!bind_columns(source, err))
         return false;
     build_sql(source);
+    if (source->tier->value.rows == ROWS_MANY)
+        encode_empty_list(source);
     return true;
 }
 
@@ -60,28 +72,49 @@ static void warn_of_score(struct source *source, struct slice key, const struct 
         show_quoted(key).text, show_quoted(cells[fields[0].cell]).text);
 }
 
+static enum item_kind refuse_size(size_t size, bool is_exact, size_t start, struct buffer *out) {
+    out->length = start;
+    buffer_printf(out, "the value has %s%s, which is over write.max_value_size",
+                  is_exact ? "" : "at least ", show_counted(size, "byte").text);
+    return ITEM_BAD;
+}
+
 /* Adds the row's value to the scratch buffer, or the reason that it has none. */
 static enum item_kind add_value(struct source *source, const struct slice *cells, uint32_t *words) {
     struct buffer *out = &source->scratch;
     const uint64_t most = source->tier->write.max_value_size;
     const size_t start = out->length;
     size_t size = encoder_least_size(&source->encoder, cells);
-    const bool is_worth_copying = size <= MAX(most, SPOOL_MEMORY);
-    if (is_worth_copying) {
-        if (!encoder_encode(&source->encoder, cells, out, words))
-            return ITEM_BAD;
-        const struct slice value = slice_from(buffer_slice(out), start);
-        if (value.length <= most)
-            return ITEM_VALUE;
-        size = item_bytes(&(struct item){.words = *words, .value = value});
-        if (size <= most)
-            return ITEM_VALUE;
+    if (size > MAX(most, SPOOL_MEMORY))
+        return refuse_size(size, false, start, out);
+    if (source->tier->value.rows == ROWS_MANY) {
+        encoder_pack_row(&source->encoder, cells, out);
+        return ITEM_VALUE;
     }
-    out->length = start;
+    if (!encoder_encode(&source->encoder, cells, out, words))
+        return ITEM_BAD;
+    const struct slice value = slice_from(buffer_slice(out), start);
+    size = value.length <= most ? value.length
+                                : item_bytes(&(struct item){.words = *words, .value = value});
+    if (size <= most)
+        return ITEM_VALUE;
     *words = 0;
-    buffer_printf(out, "the value has %s%s, which is over write.max_value_size",
-                  is_worth_copying ? "" : "at least ", show_counted(size, "byte").text);
-    return ITEM_BAD;
+    return refuse_size(size, true, start, out);
+}
+
+uint64_t row_item_most_raw_bytes(const struct tier *tier) {
+    const uint64_t factor =
+        tier->value.compress != COMPRESS_NONE ? COMPRESSED_RAW_FACTOR : RAW_FACTOR;
+    return MIN(MAX(tier->write.max_value_size, SPOOL_MEMORY) * factor, MOST_RAW_BYTES);
+}
+
+void row_item_encode_list(struct source *source, struct item *item, struct buffer *out) {
+    out->length = 0;
+    item->kind = !encoder_encode_list(&source->encoder, item->value, out) ? ITEM_BAD
+                 : out->length > source->tier->write.max_value_size
+                     ? refuse_size(out->length, true, 0, out)
+                     : ITEM_VALUE;
+    item->value = buffer_slice(out);
 }
 
 struct item row_item(struct source *source, const struct slice *cells) {

@@ -60,6 +60,7 @@ struct source {
     struct clashes *clashes; /* shared by all tiers */
     uint64_t possible_clashes;
     struct encoder encoder;
+    struct item empty_list;      /* the kind and value of a key with no rows, under `rows: many` */
     const char *sql;             /* a list's lookup, or the COPY of a query tier */
     const uint32_t *param_types; /* set if the server cannot infer them from `sql` */
     size_t cell_count;
@@ -86,6 +87,11 @@ struct sources {
  * Faults in lists go to the session's problems, and the first also to `err`. */
 bool sources_open(struct sources *sources, struct session *session, struct error *err);
 void sources_free(struct sources *sources);
+
+/* Whether an entry that has no row gets `empty_list`. A marker takes precedence. */
+static inline bool source_fills_empty_lists(const struct source *source) {
+    return source->tier->value.rows == ROWS_MANY && source->tier->missing.bytes.data == NULL;
+}
 
 /* Reads all items into `items`, unless they are there already. */
 bool source_count(struct source *source, struct error *err);

@@ -82,8 +82,9 @@ static bool count_missing(struct flow *flow, const struct item *item, struct err
     flow->result->tally.counts[COUNT_MISSING]++;
     struct item entry = *item;
     entry.kind = ITEM_ENTRY;
-    const bool is_wanted =
-        flow->source->tier->missing.bytes.data != NULL || flow->transfer->sink.takes_missing;
+    const bool is_wanted = flow->source->tier->missing.bytes.data != NULL ||
+                           source_fills_empty_lists(flow->source) ||
+                           flow->transfer->sink.takes_missing;
     return !is_wanted || item_store(&flow->missing, &entry, err);
 }
 
@@ -94,11 +95,27 @@ static bool is_repeat(struct flow *flow, const struct item *item) {
             (flow->source->kind->has_entries && !key_set_add(claims, item->key, own_salt(flow))));
 }
 
+/* The entry was counted as missing. It gets its empty list after all, or the rows that came since.
+ */
+static bool deliver_held_list(struct flow *flow, const struct item *item, struct error *err) {
+    const struct sink *sink = &flow->transfer->sink;
+    uint64_t *counts = flow->result->tally.counts;
+    if (!key_set_add(&flow->transfer->claims, item->key, ANY_TIER))
+        return true;
+    counts[COUNT_MISSING]--;
+    if (item->kind == ITEM_BAD)
+        return count_bad(flow, item, err);
+    counts[COUNT_KEPT] += item->state == KEY_LEFT;
+    return item->state == KEY_LEFT || sink->take(sink->context, flow, item, err);
+}
+
 bool accounts_deliver(void *context, const struct item *item, struct error *err) {
     struct flow *flow = context;
     struct transfer *transfer = flow->transfer;
     const struct sink *sink = &transfer->sink;
     struct tally *tally = &flow->result->tally;
+    if (flow->is_marking && source_fills_empty_lists(flow->source))
+        return deliver_held_list(flow, item, err);
     if (flow->is_marking)
         return item->kind != ITEM_MISSING || !key_set_add(&transfer->claims, item->key, ANY_TIER) ||
                sink->take(sink->context, flow, item, err);

@@ -108,6 +108,19 @@ static void show_progress(const struct transfer *transfer) {
         log_progress(transfer->sink.label, planned - pending, is_known ? planned : 0);
 }
 
+/* Empty lists wait for the last pass, as markers do, so that the tier is judged first. */
+static bool deliver(void *context, const struct item *item, struct error *err) {
+    struct flow *flow = context;
+    const struct source *source = flow->source;
+    if (!flow->is_marking || item->kind != ITEM_MISSING || !source_fills_empty_lists(source))
+        return accounts_deliver(flow, item, err);
+    struct item empty = *item;
+    empty.kind = source->empty_list.kind;
+    empty.value = source->empty_list.value;
+    empty.row_digest = DIGEST_OF_NO_ROW;
+    return accounts_deliver(flow, &empty, err);
+}
+
 static bool move_item(struct flow *flow, const struct item *item, struct lookup *lookup,
                       struct error *err) {
     const struct transfer *transfer = flow->transfer;
@@ -117,7 +130,7 @@ static bool move_item(struct flow *flow, const struct item *item, struct lookup 
      * read at once and released at the limit's pace. */
     return (flow->source->kind->has_entries || item->state == KEY_LEFT ||
             session_pace(transfer->session, transfer->settings.pacers.rows, 1, err)) &&
-           accounts_deliver(flow, item, err);
+           deliver(flow, item, err);
 }
 
 static bool move_page(struct flow *flow, struct lookup *lookup, struct error *err) {
@@ -149,7 +162,7 @@ static bool move_stored(struct flow *flow, struct spool *items, uint64_t end, st
     const struct source_kind *kind = flow->source->kind;
     struct lookup *lookup = NULL;
     if (kind->has_entries && !flow->transfer->sink.needs_only_keys)
-        lookup = kind->lookup_open(flow->source, flow->transfer->settings.pacers, accounts_deliver,
+        lookup = kind->lookup_open(flow->source, flow->transfer->settings.pacers, deliver,
                                    accounts_expect, flow);
     bool ok = true;
     while (ok && flow->position < end && flow->offset < spool_size(items))

@@ -3,12 +3,9 @@
 #include "base/text.h"
 #include "protocol/resp.h"
 #include "value/codec.h"
-#include "value/compress.h"
 #include "value/json.h"
 #include "value/naming.h"
-
-#include <errno.h>
-#include <math.h>
+#include "value/raw_cells.h"
 
 static struct slice make_label(const struct encoder *encoder, struct slice name,
                                struct arena *arena) {
@@ -53,6 +50,7 @@ static bool add_field(struct encoder *encoder, const char *name, const struct co
         encoder->server_json[encoder->server_json_count++] = index;
     }
     encoder->fields[encoder->field_count++] = field;
+    encoder->cell_count = MAX(encoder->cell_count, field.cell + 1);
     return true;
 }
 
@@ -78,45 +76,6 @@ bool encoder_bind(struct encoder *encoder, const struct value_rule *rule,
 
 void encoder_free(struct encoder *encoder) {
     arena_free(&encoder->row_arena);
-}
-
-static size_t raw_length(enum column_type type, struct slice cell) {
-    return type == TYPE_BYTES ? (cell.length - strlen("\\x")) / 2 : cell.length;
-}
-
-static void add_raw(struct buffer *out, enum column_type type, struct slice cell) {
-    if (type != TYPE_BYTES) {
-        buffer_add(out, cell);
-        return;
-    }
-    for (size_t at = strlen("\\x"); at + 1 < cell.length; at += 2)
-        buffer_add_char(out, (char)(hex_value(cell.data[at]) * 16 + hex_value(cell.data[at + 1])));
-}
-
-static void add_word(struct buffer *out, enum column_type type, struct slice cell) {
-    resp_add_header(out, '$', raw_length(type, cell));
-    add_raw(out, type, cell);
-    buffer_add(out, LITERAL("\r\n"));
-}
-
-static bool is_score(struct slice cell) {
-    char text[400] = {0}, *end;
-    if (cell.length == 0 || cell.length >= sizeof text || slice_trim(cell).length != cell.length)
-        return false;
-    memcpy(text, cell.data, cell.length);
-    errno = 0;
-    const double score = strtod(text, &end);
-    return *end == '\0' && !isnan(score) && errno == 0;
-}
-
-bool score_may_be_rounded(struct slice score) {
-    const size_t exact_digits = 15;
-    if (score.length <= exact_digits && memchr(score.data, 'e', score.length) == NULL)
-        return false;
-    char *text = must(strndup(score.data, score.length));
-    const long double size = fabsl(strtold(text, NULL));
-    free(text);
-    return size > 0x1p53L && !isinf(size);
 }
 
 size_t encoder_least_size(const struct encoder *encoder, const struct slice *cells) {
@@ -168,18 +127,27 @@ bool encoder_read_row(const struct encoder *encoder, const struct slice *cells, 
 }
 
 /* A format's writer sees no column names, so the cell that it refuses is sought one by one. */
-static void name_refused_column(const struct encoder *encoder, const struct datum *row,
+static bool name_refused_column(const struct encoder *encoder, const struct datum *row,
                                 struct error *why) {
     struct buffer trial = {0};
     struct error reason;
-    for (size_t i = 0; i < encoder->field_count; i++) {
+    bool is_found = false;
+    for (size_t i = 0; !is_found && i < encoder->field_count; i++) {
         const struct datum *cell = encoder->rule->column != NULL ? row : &row->items[2 * i + 1];
-        if (!codec_write(encoder->rule, cell, &trial, &reason)) {
+        trial.length = 0;
+        is_found = !codecs[encoder->rule->format].write(cell, &trial, &reason);
+        if (is_found)
             error_prefix(why, "column %s", encoder->fields[i].name);
-            break;
-        }
     }
     buffer_free(&trial);
+    return is_found;
+}
+
+/* Puts the reason in place of what was written from `start` on. Returns false. */
+static bool give_reason(const struct error *why, size_t start, struct buffer *out) {
+    out->length = start;
+    buffer_add(out, slice_of(why->message));
+    return false;
 }
 
 static bool encode_datum(struct encoder *encoder, const struct slice *cells, struct buffer *out) {
@@ -192,65 +160,7 @@ static bool encode_datum(struct encoder *encoder, const struct slice *cells, str
             return true;
         name_refused_column(encoder, &row, &why);
     }
-    out->length = start;
-    buffer_add(out, slice_of(why.message));
-    return false;
-}
-
-/* If one of the first `count` fields is NULL, adds that as the reason for a bad row. */
-static bool has_no_null(const struct encoder *encoder, size_t count, const struct slice *cells,
-                        struct buffer *out) {
-    for (size_t i = 0; i < count; i++) {
-        if (cells[encoder->fields[i].cell].data == NULL) {
-            buffer_printf(out, "column %s is NULL", encoder->fields[i].name);
-            return false;
-        }
-    }
-    return true;
-}
-
-static bool encode_column(const struct encoder *encoder, const struct slice *cells,
-                          struct buffer *out) {
-    if (!has_no_null(encoder, 1, cells, out))
-        return false;
-    const size_t start = out->length;
-    add_raw(out, encoder->fields[0].type, cells[encoder->fields[0].cell]);
-    compress_tail(encoder->rule->compress, out, start);
-    return true;
-}
-
-static bool encode_member(const struct encoder *encoder, const struct slice *cells,
-                          struct buffer *out, uint32_t *words) {
-    if (!has_no_null(encoder, encoder->field_count, cells, out))
-        return false;
-    const struct encoded_column *fields = encoder->fields;
-    if (encoder->rule->score != NULL && !is_score(cells[fields[0].cell])) {
-        buffer_printf(out, "score %s is not a number", show_quoted(cells[fields[0].cell]).text);
-        return false;
-    }
-    for (; *words < encoder->field_count; ++*words)
-        add_word(out, fields[*words].type, cells[fields[*words].cell]);
-    return true;
-}
-
-/* A hash leaves out the fields whose value is NULL. */
-static bool encode_hash(const struct encoder *encoder, const struct slice *cells,
-                        struct buffer *out, uint32_t *words) {
-    if (encoder->rule->field != NULL)
-        return cells[encoder->fields[1].cell].data == NULL
-                   ? has_no_null(encoder, 1, cells, out)
-                   : encode_member(encoder, cells, out, words);
-    for (size_t i = 0; i < encoder->field_count; i++) {
-        const struct encoded_column *field = &encoder->fields[i];
-        if (cells[field->cell].data == NULL)
-            continue;
-        buffer_add(out, field->label);
-        add_word(out, field->type, cells[field->cell]);
-        *words += 2;
-    }
-    if (*words == 0)
-        buffer_add(out, LITERAL("every field is NULL, and Redis has no empty hash"));
-    return *words > 0;
+    return give_reason(&why, start, out);
 }
 
 bool encoder_encode(struct encoder *encoder, const struct slice *cells, struct buffer *out,
@@ -263,7 +173,68 @@ bool encoder_encode(struct encoder *encoder, const struct slice *cells, struct b
     }
     if (codecs[rule->format].write != NULL)
         return encode_datum(encoder, cells, out);
-    return rule->format == FORMAT_COLUMN ? encode_column(encoder, cells, out)
-           : rule->format == FORMAT_HASH ? encode_hash(encoder, cells, out, words)
-                                         : encode_member(encoder, cells, out, words);
+    return raw_cells_encode(encoder, cells, out, words);
+}
+
+static const uint32_t NULL_CELL = UINT32_MAX;
+
+/* Each cell is its length, its bytes and a NUL. */
+void encoder_pack_row(const struct encoder *encoder, const struct slice *cells,
+                      struct buffer *out) {
+    for (size_t i = 0; i < encoder->field_count; i++) {
+        const struct slice cell = cells[encoder->fields[i].cell];
+        const uint32_t length = cell.data != NULL ? (uint32_t)cell.length : NULL_CELL;
+        buffer_add(out, (struct slice){(const char *)&length, sizeof length});
+        if (cell.data != NULL) {
+            buffer_add(out, cell);
+            buffer_add_char(out, '\0');
+        }
+    }
+}
+
+static void unpack_row(const struct encoder *encoder, struct slice *rest, struct slice *cells) {
+    for (size_t i = 0; i < encoder->field_count; i++) {
+        uint32_t length;
+        memcpy(&length, rest->data, sizeof length);
+        *rest = slice_from(*rest, sizeof length);
+        cells[encoder->fields[i].cell] =
+            length != NULL_CELL ? (struct slice){rest->data, length} : (struct slice){0};
+        *rest = slice_from(*rest, length != NULL_CELL ? (size_t)length + 1 : 0);
+    }
+}
+
+static bool write_list(struct encoder *encoder, struct slice packed, struct slice *cells,
+                       struct buffer *out, struct error *why) {
+    struct arena *arena = &encoder->row_arena;
+    struct datum list = {.kind = DATUM_LIST}, row;
+    while (packed.length > 0) {
+        unpack_row(encoder, &packed, cells);
+        if (!encoder_read_row(encoder, cells, arena, &row, why))
+            return failure_in(why, "row %zu", list.count + 1);
+        datum_append(&list, row, arena);
+    }
+    if (value_write(encoder->rule, &list, out, why))
+        return true;
+    for (size_t i = 0; i < list.count; i++)
+        if (name_refused_column(encoder, &list.items[i], why))
+            return failure_in(why, "row %zu", i + 1);
+    return false;
+}
+
+bool encoder_encode_list(struct encoder *encoder, struct slice packed, struct buffer *out) {
+    const size_t start = out->length;
+    arena_clear(&encoder->row_arena);
+    struct slice *cells = arena_allocate(&encoder->row_arena, encoder->cell_count, sizeof *cells);
+    if (is_plain_json(encoder->rule)) {
+        buffer_add_char(out, '[');
+        while (packed.length > 0) {
+            unpack_row(encoder, &packed, cells);
+            encode_plain_json(encoder, cells, out);
+            buffer_add(out, packed.length > 0 ? LITERAL(",") : LITERAL(""));
+        }
+        buffer_add_char(out, ']');
+        return true;
+    }
+    struct error why;
+    return write_list(encoder, packed, cells, out, &why) || give_reason(&why, start, out);
 }

@@ -18,6 +18,7 @@ struct encoder {
         struct cell_rule reading;
     } * fields;
     size_t field_count;
+    size_t cell_count; /* every field's `cell` is below this */
     /* Columns that the server must turn into JSON. Each row has their to_json as extra cells. */
     size_t *server_json;
     size_t server_json_count;
@@ -40,3 +41,8 @@ size_t encoder_least_size(const struct encoder *encoder, const struct slice *cel
  * For a bad row it returns false, and what it added is the reason. */
 bool encoder_encode(struct encoder *encoder, const struct slice *cells, struct buffer *out,
                     uint32_t *words);
+
+/* For `rows: many`. A row's cells wait in packed form until all rows of their key have come. The
+ * packed rows, one after another, then become one list, or a reason as above. */
+void encoder_pack_row(const struct encoder *encoder, const struct slice *cells, struct buffer *out);
+bool encoder_encode_list(struct encoder *encoder, struct slice packed, struct buffer *out);

@@ -20,5 +20,6 @@ sources = files(
   'json.c',
   'json_member.c',
   'naming.c',
+  'raw_cells.c',
   'rule.c',
 )

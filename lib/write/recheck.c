@@ -4,10 +4,10 @@
 #include "value/digest.h"
 #include "write/repeatable.h"
 
-enum { NO_ROW = 1 };
-
 static uint64_t fingerprint(const struct tier *tier, const struct item *item) {
-    return item->kind == ITEM_MISSING ? NO_ROW
+    if (item->row_digest != 0)
+        return item->row_digest;
+    return item->kind == ITEM_MISSING ? DIGEST_OF_NO_ROW
                                       : digest_value(tier->value.type, item->value, item->words);
 }
 
