@@ -32,6 +32,7 @@ subjects = [
   'value/digest',
   'value/encoder',
   'value/json',
+  'value/marshal',
   'write/due',
 ]
 
