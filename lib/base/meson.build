@@ -14,5 +14,6 @@ sources = files(
   'signals.c',
   'spool.c',
   'text.c',
+  'timezone.c',
   'units.c',
 )

@@ -1,6 +1,7 @@
 #include "plan/validate.h"
 
 #include "base/clock.h"
+#include "base/timezone.h"
 #include "plan/validate_value.h"
 #include "protocol/url.h"
 #include "sql/lexer.h"

@@ -1,9 +1,8 @@
 #include "ttl/calendar.h"
 
-#include "base/text.h"
+#include "base/timezone.h"
 
-#include <stdio.h>
-#include <time.h>
+#include <sys/param.h>
 
 enum { MINUTE = 60, DAY = 86400 };
 
@@ -15,38 +14,6 @@ bool daily_windows_cover(const struct daily_windows *windows, int minute) {
             return true;
     }
     return false;
-}
-
-/* libc takes an unknown zone for UTC without a word, so look for the zone's file. */
-bool timezone_check(const char *name, struct error *err) {
-    const char *directory = getenv("TZDIR");
-    FILE *file =
-        fopen(show("%s/%s", directory ? directory : "/usr/share/zoneinfo", name).text, "re");
-    char magic[4];
-    const bool known = file != NULL && fread(magic, sizeof magic, 1, file) == 1 &&
-                       memcmp(magic, "TZif", sizeof magic) == 0 && name[0] != '/';
-    if (file != NULL)
-        fclose(file);
-    if (known || strcmp(name, "UTC") == 0)
-        return true;
-    error_set(err, ERROR_PLAN, "unknown time zone %s", show_quoted(slice_of(name)).text);
-    return failure_hint(err,
-                        "use a name such as Europe/Berlin; the tzdata package must be installed");
-}
-
-static int64_t utc_offset(const char *timezone, int64_t moment) {
-    const char *current = getenv("TZ");
-    char *saved = current != NULL ? must(strdup(current)) : NULL;
-    setenv("TZ", timezone, 1);
-    tzset();
-    struct tm parts = {0};
-    localtime_r(&(time_t){moment}, &parts);
-    if (saved != NULL)
-        setenv("TZ", saved, 1);
-    else
-        unsetenv("TZ");
-    free(saved);
-    return parts.tm_gmtoff;
 }
 
 static void add_free_minute(struct calendar *calendar, int64_t start) {
@@ -63,11 +30,11 @@ static void add_free_minute(struct calendar *calendar, int64_t start) {
 /* Reads the wall clock minute by minute, which is right for skipped and repeated hours too. */
 static void index_next_day(struct calendar *calendar) {
     const int64_t start = calendar->known_until;
-    const int64_t first_offset = utc_offset(calendar->timezone, start);
-    const bool steady = utc_offset(calendar->timezone, start + DAY) == first_offset;
+    const int64_t first_offset = timezone_offset(calendar->timezone, start);
+    const bool steady = timezone_offset(calendar->timezone, start + DAY) == first_offset;
     for (int64_t moment = start; moment < start + DAY; moment += MINUTE) {
         const int64_t local =
-            moment + (steady ? first_offset : utc_offset(calendar->timezone, moment));
+            moment + (steady ? first_offset : timezone_offset(calendar->timezone, moment));
         if (!daily_windows_cover(&calendar->windows, (int)(local % DAY / MINUTE)))
             add_free_minute(calendar, moment);
     }

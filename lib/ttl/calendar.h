@@ -17,8 +17,6 @@ struct daily_windows {
 };
 
 bool daily_windows_cover(const struct daily_windows *windows, int minute);
-/* Fails with ERROR_PLAN unless the system knows the time zone. */
-bool timezone_check(const char *name, struct error *err);
 
 struct calendar {
     struct daily_windows windows;

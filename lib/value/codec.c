@@ -3,6 +3,7 @@
 #include "value/compress.h"
 #include "value/formats/json.h"
 #include "value/formats/marshal.h"
+#include "value/formats/pickle.h"
 
 const struct codec codecs[FORMAT_COUNT] = {
     [FORMAT_JSON] = {STORED_STRING, json_write, json_read, DRIVER_POSTGRES},
@@ -12,15 +13,19 @@ const struct codec codecs[FORMAT_COUNT] = {
     [FORMAT_SET] = {STORED_SET},
     [FORMAT_ZSET] = {STORED_ZSET},
     [FORMAT_MARSHAL] = {STORED_STRING, marshal_write, marshal_read, DRIVER_RUBY_PG, true},
+    [FORMAT_PICKLE] = {STORED_STRING, pickle_write, pickle_read, DRIVER_PSYCOPG, true},
 };
 
 extern const struct framework rails_framework;
 
+extern const struct framework django_framework, flask_framework;
 static const struct framework no_framework = {.other_formats = ~0U, .compressions = ~0U};
 
 const struct framework *const frameworks[FRAMEWORK_COUNT] = {
     [FRAMEWORK_NONE] = &no_framework,
     [FRAMEWORK_RAILS] = &rails_framework,
+    [FRAMEWORK_DJANGO] = &django_framework,
+    [FRAMEWORK_FLASK] = &flask_framework,
 };
 
 bool codec_write(const struct value_rule *rule, const struct datum *datum, struct buffer *out,

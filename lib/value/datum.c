@@ -12,6 +12,15 @@ struct datum datum_integer(int64_t number, struct arena *arena) {
                           .text = slice_of(arena_printf(arena, "%" PRId64, number))};
 }
 
+bool datum_from_digits(struct slice text, struct datum *integer) {
+    const size_t first = slice_starts(text, LITERAL("-"));
+    for (size_t i = first; i < text.length; i++)
+        if (text.data[i] < '0' || text.data[i] > '9')
+            return false;
+    *integer = (struct datum){.kind = DATUM_INTEGER, .text = text};
+    return text.length > first;
+}
+
 bool datum_as_int64(const struct datum *integer, int64_t *number) {
     const bool is_negative = slice_starts(integer->text, LITERAL("-"));
     *number = 0;

@@ -51,6 +51,8 @@ static inline struct datum datum_text(struct slice text) {
 }
 
 struct datum datum_integer(int64_t number, struct arena *arena);
+/* False unless all of `text` is digits, after an optional minus. */
+bool datum_from_digits(struct slice text, struct datum *integer);
 /* False if the integer needs more than 64 bits. */
 bool datum_as_int64(const struct datum *integer, int64_t *number);
 /* Adds to a list or a map that began empty and has only ever grown by this call. */

@@ -1,3 +1,4 @@
+#include "base/timezone.h"
 #include "unit.h"
 #include "wall_clock.h"
 

@@ -1,0 +1,143 @@
+/* Django's own RedisCache and django-redis. Both keep an integer as its digits, so that INCR works
+ * on it. Only django-redis comes with compressors, and with serializers other than pickle. */
+#include "base/text.h"
+#include "value/civil_time.h"
+#include "value/codec.h"
+#include "value/compress.h"
+#include "value/formats/json.h"
+#include "value/formats/pickle.h"
+
+static bool add_prefix(const struct cache_rule *rule, struct buffer *out, struct error *err) {
+    (void)err;
+    buffer_printf(out, "%s:%s:", rule->prefix != NULL ? rule->prefix : "",
+                  rule->version != NULL ? rule->version : "1");
+    return true;
+}
+
+static void add_uuid(struct buffer *out, struct slice bytes) {
+    static const size_t groups[] = {4, 2, 2, 2, 6};
+    for (size_t i = 0; i < LENGTH(groups); bytes = slice_from(bytes, groups[i++])) {
+        buffer_add(out, i > 0 ? LITERAL("-") : LITERAL(""));
+        text_add_hex(out, (struct slice){bytes.data, groups[i]});
+    }
+}
+
+/* ISO 8601, cut to milliseconds. Django's connections are in UTC. */
+static bool write_moment(const struct datum *moment, struct buffer *out, struct error *why) {
+    const struct civil_time time = civil_from_micros(moment->micros);
+    if (moment->kind != DATUM_TIME)
+        civil_add_date(out, time);
+    if (moment->kind >= DATUM_TIMESTAMP)
+        buffer_add_char(out, 'T');
+    if (moment->kind != DATUM_DATE)
+        civil_add_clock(out, time, time.micro > 0 ? 3 : 0);
+    if (moment->kind == DATUM_INSTANT)
+        buffer_add_char(out, 'Z');
+    return pickle_check_year(time.year, why);
+}
+
+/* "-P2DT03H00M00.500000S". The driver leaves less than a day in `micros`, and never less than 0. */
+static void add_duration(struct buffer *out, const struct datum *interval) {
+    const bool is_negative = interval->days < 0, borrows = is_negative && interval->micros > 0;
+    const struct civil_time time =
+        civil_from_micros(borrows ? MICROS_A_DAY - interval->micros : interval->micros);
+    buffer_printf(out, "%sP%dDT%02dH%02dM%02d", is_negative ? "-" : "",
+                  abs(interval->days) - borrows, time.hour, time.minute, time.second);
+    if (time.micro > 0)
+        buffer_printf(out, ".%06d", time.micro);
+    buffer_add_char(out, 'S');
+}
+
+/* Python spells 0.00000015 as 1.5E-7, and 0.00000000 as 0E-8. */
+static void add_decimal(struct buffer *out, struct slice text) {
+    struct decoder number = {.rest = text};
+    const bool is_negative = decoder_accept(&number, LITERAL("-"));
+    size_t exponent = 7;
+    if (!decoder_accept(&number, LITERAL("0.000000")) || number.rest.length == 0) {
+        buffer_add(out, text);
+        return;
+    }
+    while (number.rest.length > 1 && decoder_accept(&number, LITERAL("0")))
+        exponent++;
+    buffer_printf(out, "%s%c%s%.*sE-%zu", is_negative ? "-" : "", number.rest.data[0],
+                  number.rest.length > 1 ? "." : "", (int)number.rest.length - 1,
+                  number.rest.data + 1, exponent);
+}
+
+/* As DjangoJSONEncoder does, which makes a string of each type that JSON lacks, except bytes. */
+static bool write_json(const struct datum *datum, struct buffer *out, struct error *why) {
+    bool ok = true;
+    if (datum->kind >= DATUM_LIST) {
+        const bool is_map = datum->kind == DATUM_MAP;
+        buffer_add_char(out, is_map ? '{' : '[');
+        for (size_t i = 0; ok && i < datum->count; i++) {
+            if (i > 0)
+                buffer_add_char(out, is_map && i % 2 == 1 ? ':' : ',');
+            ok = write_json(&datum->items[i], out, why);
+        }
+        buffer_add_char(out, is_map ? '}' : ']');
+        return ok;
+    }
+    if (datum->kind != DATUM_DECIMAL && datum->kind < DATUM_UUID)
+        return json_write(datum, out, why);
+    buffer_add_char(out, '"');
+    if (datum->kind == DATUM_DECIMAL)
+        add_decimal(out, datum->text);
+    else if (datum->kind == DATUM_UUID)
+        add_uuid(out, datum->text);
+    else if (datum->kind == DATUM_INTERVAL)
+        add_duration(out, datum);
+    else
+        ok = write_moment(datum, out, why);
+    buffer_add_char(out, '"');
+    return ok;
+}
+
+static bool check_packable(const struct datum *datum, struct error *why) {
+    for (size_t i = 0; datum->kind >= DATUM_LIST && i < datum->count; i++)
+        if (!check_packable(&datum->items[i], why))
+            return false;
+    return (datum->kind != DATUM_DECIMAL && datum->kind < DATUM_UUID) ||
+           datum->kind >= DATUM_LIST ||
+           failure(why, ERROR_FAILED,
+                   "django-redis cannot keep %s in MessagePack; cast it in the query",
+                   datum_kind_name(datum->kind));
+}
+
+static bool write_value(const struct value_rule *rule, const struct datum *datum,
+                        struct buffer *out, struct error *why) {
+    const size_t start = out->length;
+    if (datum->kind == DATUM_INTEGER) {
+        buffer_add(out, datum->text);
+        return true;
+    }
+    if (rule->format != FORMAT_JSON)
+        return (rule->format != FORMAT_MSGPACK || check_packable(datum, why)) &&
+               codec_write(rule, datum, out, why);
+    if (!write_json(datum, out, why))
+        return false;
+    compress_tail(rule->compress, out, start);
+    return true;
+}
+
+static bool read_value(const struct value_rule *rule, struct slice stored, struct arena *arena,
+                       struct datum *out) {
+    return datum_from_digits(stored, out) || codec_read(rule, stored, arena, out);
+}
+
+static bool check(struct value_rule *rule, struct error *err) {
+    return rule->types == DRIVER_PSYCOPG || rule->types == DRIVER_POSTGRES ||
+           failure(err, ERROR_PLAN, "django takes the types of psycopg or postgres, not of %s",
+                   driver_names[rule->types]);
+}
+
+const struct framework django_framework = {
+    .add_prefix = add_prefix,
+    .format = FORMAT_PICKLE,
+    .types = DRIVER_PSYCOPG,
+    .other_formats = ONE_OF(FORMAT_JSON) | ONE_OF(FORMAT_MSGPACK),
+    .compressions = ONE_OF(COMPRESS_ZLIB) | ONE_OF(COMPRESS_GZIP) | ONE_OF(COMPRESS_ZSTD) |
+                    ONE_OF(COMPRESS_LZ4),
+    .check = check,
+    .write = write_value,
+    .read = read_value};
