@@ -3,6 +3,7 @@
 #include "value/compress.h"
 #include "value/formats/json.h"
 #include "value/formats/marshal.h"
+#include "value/formats/php.h"
 #include "value/formats/pickle.h"
 
 const struct codec codecs[FORMAT_COUNT] = {
@@ -14,18 +15,18 @@ const struct codec codecs[FORMAT_COUNT] = {
     [FORMAT_ZSET] = {STORED_ZSET},
     [FORMAT_MARSHAL] = {STORED_STRING, marshal_write, marshal_read, DRIVER_RUBY_PG, true},
     [FORMAT_PICKLE] = {STORED_STRING, pickle_write, pickle_read, DRIVER_PSYCOPG, true},
+    [FORMAT_PHP] = {STORED_STRING, php_write, php_read, DRIVER_PDO, .carries_class = true},
 };
 
-extern const struct framework rails_framework;
+extern const struct framework laravel_framework, symfony_framework, rails_framework;
 
 extern const struct framework django_framework, flask_framework;
 static const struct framework no_framework = {.other_formats = ~0U, .compressions = ~0U};
 
 const struct framework *const frameworks[FRAMEWORK_COUNT] = {
-    [FRAMEWORK_NONE] = &no_framework,
-    [FRAMEWORK_RAILS] = &rails_framework,
-    [FRAMEWORK_DJANGO] = &django_framework,
-    [FRAMEWORK_FLASK] = &flask_framework,
+    [FRAMEWORK_NONE] = &no_framework,         [FRAMEWORK_RAILS] = &rails_framework,
+    [FRAMEWORK_DJANGO] = &django_framework,   [FRAMEWORK_FLASK] = &flask_framework,
+    [FRAMEWORK_LARAVEL] = &laravel_framework, [FRAMEWORK_SYMFONY] = &symfony_framework,
 };
 
 bool codec_write(const struct value_rule *rule, const struct datum *datum, struct buffer *out,

@@ -69,9 +69,9 @@ enum compression compression_of(struct slice bytes) {
     return is_zlib ? COMPRESS_ZLIB : COMPRESS_NONE;
 }
 
-static bool inflate_all(struct slice bytes, struct buffer *plain) {
+static bool inflate_all(int window_bits, struct slice bytes, struct buffer *plain) {
     z_stream stream = {.next_in = (const Bytef *)bytes.data, .avail_in = (uInt)bytes.length};
-    int status = inflateInit2(&stream, MAX_WBITS + EITHER_WRAPPER);
+    int status = inflateInit2(&stream, window_bits);
     while (status == Z_OK && plain->length <= DECODE_MAX_BYTES) {
         stream.next_out = (Bytef *)buffer_reserve(plain, STEP);
         stream.avail_out = STEP;
@@ -113,14 +113,23 @@ static bool unlz4_all(struct slice bytes, struct buffer *plain) {
     return status == 0;
 }
 
+static bool hand_over(bool ok, struct buffer *whole, struct arena *arena, struct slice *plain) {
+    if (ok)
+        *plain = arena_slice(arena, buffer_slice(whole));
+    buffer_free(whole);
+    return ok;
+}
+
 bool decompress(enum compression kind, struct slice bytes, struct arena *arena,
                 struct slice *plain) {
     struct buffer whole = {0};
-    const bool ok = (kind == COMPRESS_ZSTD  ? unzstd_all
-                     : kind == COMPRESS_LZ4 ? unlz4_all
-                                            : inflate_all)(bytes, &whole);
-    if (ok)
-        *plain = arena_slice(arena, buffer_slice(&whole));
-    buffer_free(&whole);
-    return ok;
+    const bool ok = kind == COMPRESS_ZSTD  ? unzstd_all(bytes, &whole)
+                    : kind == COMPRESS_LZ4 ? unlz4_all(bytes, &whole)
+                                           : inflate_all(MAX_WBITS + EITHER_WRAPPER, bytes, &whole);
+    return hand_over(ok, &whole, arena, plain);
+}
+
+bool decompress_bare_deflate(struct slice bytes, struct arena *arena, struct slice *plain) {
+    struct buffer whole = {0};
+    return hand_over(inflate_all(-MAX_WBITS, bytes, &whole), &whole, arena, plain);
 }

@@ -12,3 +12,5 @@ enum compression compression_of(struct slice bytes);
 /* False if the bytes are damaged, or would grow past DECODE_MAX_BYTES. */
 bool decompress(enum compression kind, struct slice bytes, struct arena *arena,
                 struct slice *plain);
+/* The same for a deflate stream with no container, and so with no mark. */
+bool decompress_bare_deflate(struct slice bytes, struct arena *arena, struct slice *plain);

@@ -2,12 +2,13 @@
 
 #include "value/decoder.h"
 
-extern const struct driver postgres_driver, psycopg_driver, ruby_pg_driver;
+extern const struct driver pdo_driver, postgres_driver, psycopg_driver, ruby_pg_driver;
 
 const struct driver *const drivers[DRIVER_COUNT] = {
     [DRIVER_POSTGRES] = &postgres_driver,
     [DRIVER_RUBY_PG] = &ruby_pg_driver,
     [DRIVER_PSYCOPG] = &psycopg_driver,
+    [DRIVER_PDO] = &pdo_driver,
 };
 
 static const struct {

@@ -1,0 +1,19 @@
+/* PHP's serialize() to and from a datum. */
+#pragma once
+
+#include "base/error.h"
+#include "value/decoder.h"
+
+/* A map with a class is an object, and any other map or list an array. */
+bool php_write(const struct datum *datum, struct buffer *out, struct error *why);
+/* PHP has one type where a datum has two: a string is text if it is UTF-8 and else bytes, and an
+ * array is a list if its keys count from 0 and else a map. Private and protected fields have their
+ * plain names, and an enum's case is a symbol. A value that contains itself is refused. */
+bool php_read(struct decoder *decoder, struct datum *out);
+
+/* Whether unserialize() takes this as the name of a class. */
+bool php_is_class_name(struct slice name);
+/* Whether PHP turns this array key into an integer, as it does "7" but not "07". */
+bool php_is_integer_key(struct slice key);
+/* Whether this is a decimal number, such as 7, -.5 or 1.0E+25, with no spaces around it. */
+bool php_is_number(struct slice text);

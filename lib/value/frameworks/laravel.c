@@ -1,0 +1,63 @@
+/* Laravel's Redis store. */
+#include "base/text.h"
+#include "value/codec.h"
+#include "value/formats/php.h"
+
+/* The connection's prefix and the cache's, as a fresh application of each version has them. */
+static const struct {
+    const char *version, *prefix;
+} forms[] = {
+    {"6", "laravel_database_laravel_cache:"},   {"7", "laravel_database_laravel_cache:"},
+    {"8", "laravel_database_laravel_cache:"},   {"9", "laravel_database_laravel_cache_:"},
+    {"10", "laravel_database_laravel_cache_:"}, {"11", "laravel_database_"},
+    {"12", "laravel-database-laravel-cache-"},  {"13", "laravel-database-laravel-cache-"},
+};
+
+static bool add_prefix(const struct cache_rule *rule, struct buffer *out, struct error *err) {
+    if (rule->prefix != NULL && rule->version != NULL)
+        return failure(err, ERROR_PLAN,
+                       "laravel takes cache.prefix or cache.version, not both: the prefix is all "
+                       "that stands before the key, and the version only chooses a default one");
+    if (rule->prefix != NULL) {
+        buffer_add(out, slice_of(rule->prefix));
+        return true;
+    }
+    const char *newest = forms[LENGTH(forms) - 1].version;
+    const char *version = rule->version != NULL ? rule->version : newest;
+    for (size_t i = 0; i < LENGTH(forms); i++) {
+        if (strcmp(forms[i].version, version) == 0) {
+            buffer_add(out, slice_of(forms[i].prefix));
+            return true;
+        }
+    }
+    error_set(err, ERROR_PLAN,
+              "cache.version is %s, but laravel takes a major version from %s to %s",
+              show_quoted(slice_of(version)).text, forms[0].version, newest);
+    return failure_hint(err,
+                        "for another version, set cache.prefix to all that stands before the key");
+}
+
+/* A number, or a string that spells one, is stored bare so that INCRBY works on it. */
+static bool write_value(const struct value_rule *rule, const struct datum *datum,
+                        struct buffer *out, struct error *why) {
+    const bool may_be_bare =
+        datum->kind == DATUM_INTEGER || datum->kind == DATUM_FLOAT || datum->kind == DATUM_TEXT;
+    if (!may_be_bare || !php_is_number(datum->text))
+        return codec_write(rule, datum, out, why);
+    buffer_add(out, datum->text);
+    return true;
+}
+
+/* Laravel gives a bare number to the application as a string. */
+static bool read_value(const struct value_rule *rule, struct slice stored, struct arena *arena,
+                       struct datum *out) {
+    *out = datum_text(stored);
+    return php_is_number(slice_trim(stored)) || codec_read(rule, stored, arena, out);
+}
+
+const struct framework laravel_framework = {.add_prefix = add_prefix,
+                                            .format = FORMAT_PHP,
+                                            .types = DRIVER_PDO,
+                                            .database = 1,
+                                            .write = write_value,
+                                            .read = read_value};
