@@ -69,6 +69,20 @@ void respread_result_free(void *own) {
     number_map_free(&((struct respread_result *)own)->after);
 }
 
+static bool check_no_keyv(const struct plan *plan, struct error *err) {
+    for (size_t i = 0; i < plan->tiers.count; i++) {
+        if (plan->tiers.at[i].cache.framework != FRAMEWORK_KEYV)
+            continue;
+        error_set(
+            err, ERROR_PLAN,
+            "tier %s: Keyv expires a key by the stamp in its value, which respread leaves as it is",
+            show_quoted(slice_of(plan->tiers.at[i].name)).text);
+        return failure_hint(err, "preheat run writes these keys again with spread TTLs; for other "
+                                 "keys, leave the plan out");
+    }
+    return true;
+}
+
 bool command_respread(struct session *session, struct error *err) {
     struct result *result = session->result;
     struct respread_result *found = result->own;
@@ -76,6 +90,8 @@ bool command_respread(struct session *session, struct error *err) {
         error_set(err, ERROR_PLAN, "respread needs --match");
         return failure_hint(err, "--match '*' takes every key, sessions and locks too");
     }
+    if (!check_no_keyv(session->plan, err))
+        return false;
     found->is_applied = session->options->yes;
     struct keyspace_scan scan = {session, visit, session, .scale = 1};
     found->is_done =

@@ -45,7 +45,7 @@ static void on_value(void *context, uint64_t expected, struct slice key, const r
     const struct tier *tier = flow->source->tier;
     struct session *session = flow->transfer->session;
     const enum stored_type type = tier->value.type;
-    const bool has_stamp = tier->logical_expiry.enabled;
+    const bool has_stamp = envelope_has_stamp(tier);
     const struct slice text =
         has_stamp ? envelope_unwrap(tier, reply_text(answer), &verifier_of(flow)->scratch)
                   : reply_text(answer);
@@ -67,8 +67,8 @@ static void on_marker(void *context, uint64_t tag, struct slice key, const reply
     const struct flow *flow = context;
     if (reply_is_error(answer))
         find(flow, COUNT_WRONG_TYPE, key, "is not a string");
-    else if (!reply_is_nil(answer) &&
-             !slice_equal(reply_text(answer), flow->source->tier->missing.bytes))
+    else if (!reply_is_nil(answer) && !envelope_is_marker(flow->source->tier, reply_text(answer),
+                                                          &verifier_of(flow)->scratch))
         find(flow, COUNT_DIFFERENT, key, "holds a value, but has no row");
 }
 

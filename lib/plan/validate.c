@@ -6,6 +6,7 @@
 #include "protocol/url.h"
 #include "sql/lexer.h"
 #include "value/codec.h"
+#include "value/frameworks/keyv.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -173,6 +174,22 @@ static bool add_prefix(const struct validator *validator, struct tier *tier,
     return ok;
 }
 
+static void check_keyv(const struct validator *validator, const struct tier *tier,
+                       const struct plan_node *node) {
+    if (tier->logical_expiry.enabled)
+        complain(validator, node_get(node, "logical_expiry"),
+                 "keyv has an expiry stamp of its own, so remove logical_expiry");
+    if (tier->write.existing == EXISTING_KEEP)
+        complain(validator, inherited(validator, node, "write", "existing"),
+                 "existing: keep cannot extend a key, since keyv expires it by the stamp in its "
+                 "value; use overwrite with write.recheck");
+    const struct slice repeated = keyv_repeated_namespace(&tier->cache, tier->key.literals[0]);
+    if (repeated.length > 0)
+        complain(validator, node_get(node, "key"),
+                 "Keyv 5 takes %s at the start of a key for its namespace, so leave that out here",
+                 show_quoted(repeated).text);
+}
+
 static void check_tier(const struct validator *validator, struct tier *tier,
                        const struct plan_node *node, bool sound) {
     tier->place = reader_place(validator->reader, node);
@@ -213,6 +230,8 @@ static void check_tier(const struct validator *validator, struct tier *tier,
                  "keys that begin with preheat: are the job's own");
     validate_value(validator->reader, tier, node);
     check_extras(validator, tier, node);
+    if (tier->cache.framework == FRAMEWORK_KEYV)
+        check_keyv(validator, tier, node);
 }
 
 static void check_rollout(const struct validator *validator, const struct plan_node *node) {

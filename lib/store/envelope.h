@@ -1,13 +1,20 @@
-/* What goes around a value once its TTL is chosen: {"data": VALUE, "expires": STAMP}. */
+/* What goes around a value once its TTL is chosen: logical_expiry's
+ * {"data": VALUE, "expires": STAMP}, or the stamp in Keyv's entry. */
 #pragma once
 
 #include "item/item.h"
 #include "plan/plan.h"
 
+/* Whether the application goes by a stamp inside the value, whatever the key's TTL says. */
+static inline bool envelope_has_stamp(const struct tier *tier) {
+    return tier->logical_expiry.enabled || tier->cache.framework == FRAMEWORK_KEYV;
+}
+
 /* The bytes to store: the missing marker, the value in its envelope, or the bare value. */
 struct slice envelope_wrap(const struct tier *tier, const struct item *item,
                            const struct expiry *expiry, struct buffer *scratch);
-/* The value inside an envelope that envelope_wrap made; its data is NULL for anything else. */
+/* The value that envelope_wrap was given; its data is NULL if the envelope is missing. */
 struct slice envelope_unwrap(const struct tier *tier, struct slice stored, struct buffer *scratch);
-/* The expiry stamp as Unix seconds, or NAN. It also reads the application's own envelopes. */
+bool envelope_is_marker(const struct tier *tier, struct slice stored, struct buffer *scratch);
+/* The expiry stamp as Unix seconds, NEVER or NAN. It also reads the application's own envelopes. */
 double envelope_stamp(const struct tier *tier, struct slice stored);

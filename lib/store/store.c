@@ -231,7 +231,7 @@ double store_take_expiry(struct redis *redis, const struct tier *tier, const rep
     redis_note_read(redis, is_present);
     if (!is_present)
         return NAN;
-    if (!tier->logical_expiry.enabled)
+    if (!envelope_has_stamp(tier))
         return reply_number(answer) == -1 ? NEVER : now + (double)reply_number(answer) / 1000;
     const double stamp = envelope_stamp(tier, reply_text(answer));
     return isnan(stamp) ? now : stamp;

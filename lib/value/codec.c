@@ -21,12 +21,14 @@ const struct codec codecs[FORMAT_COUNT] = {
 extern const struct framework laravel_framework, symfony_framework, rails_framework;
 
 extern const struct framework django_framework, flask_framework;
+extern const struct framework keyv_framework;
 static const struct framework no_framework = {.other_formats = ~0U, .compressions = ~0U};
 
 const struct framework *const frameworks[FRAMEWORK_COUNT] = {
     [FRAMEWORK_NONE] = &no_framework,         [FRAMEWORK_RAILS] = &rails_framework,
     [FRAMEWORK_DJANGO] = &django_framework,   [FRAMEWORK_FLASK] = &flask_framework,
     [FRAMEWORK_LARAVEL] = &laravel_framework, [FRAMEWORK_SYMFONY] = &symfony_framework,
+    [FRAMEWORK_KEYV] = &keyv_framework,
 };
 
 bool codec_write(const struct value_rule *rule, const struct datum *datum, struct buffer *out,

@@ -2,13 +2,13 @@
 
 #include "value/decoder.h"
 
+extern const struct driver node_pg_driver;
 extern const struct driver pdo_driver, postgres_driver, psycopg_driver, ruby_pg_driver;
 
 const struct driver *const drivers[DRIVER_COUNT] = {
-    [DRIVER_POSTGRES] = &postgres_driver,
-    [DRIVER_RUBY_PG] = &ruby_pg_driver,
-    [DRIVER_PSYCOPG] = &psycopg_driver,
-    [DRIVER_PDO] = &pdo_driver,
+    [DRIVER_POSTGRES] = &postgres_driver, [DRIVER_RUBY_PG] = &ruby_pg_driver,
+    [DRIVER_PSYCOPG] = &psycopg_driver,   [DRIVER_PDO] = &pdo_driver,
+    [DRIVER_NODE_PG] = &node_pg_driver,
 };
 
 static const struct {
@@ -29,6 +29,9 @@ static const struct {
 };
 
 struct cell_rule cell_rule_for(const struct driver *driver, uint32_t oid) {
+    for (const struct own_type *own = driver->own_types; own != NULL && own->oid != 0; own++)
+        if (own->oid == oid)
+            return own->rule;
     for (size_t i = 0; i < LENGTH(known_types); i++) {
         const enum cell_type type = known_types[i].type;
         const bool is_array = oid == known_types[i].array_oid && !driver->leaves_arrays;

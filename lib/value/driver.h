@@ -30,12 +30,26 @@ enum cell_type {
 typedef bool cell_reader(struct slice text, struct arena *arena, struct datum *out,
                          struct error *why);
 
+/* How one column is read. */
+struct cell_rule {
+    cell_reader *read;
+    uint8_t bits;
+    bool is_array;
+};
+
+/* A type that one driver alone reads in a way of its own. */
+struct own_type {
+    uint32_t oid;
+    struct cell_rule rule;
+};
+
 struct driver {
     unsigned formats;                 /* that can write all that it gives: ONE_OF each */
     cell_reader *readers[CELL_TYPES]; /* NULL leaves PostgreSQL's text */
     /* For an array's elements, where the driver treats them differently. */
     cell_reader *element_readers[CELL_TYPES];
-    bool leaves_arrays; /* as PostgreSQL's text, such as {1,2} */
+    bool leaves_arrays;               /* as PostgreSQL's text, such as {1,2} */
+    const struct own_type *own_types; /* may be NULL; ends with oid 0 */
 };
 
 extern const struct driver *const drivers[DRIVER_COUNT];
@@ -44,13 +58,6 @@ extern const struct driver *const drivers[DRIVER_COUNT];
 cell_reader cell_as_boolean, cell_as_integer, cell_as_float, cell_as_decimal, cell_as_uuid,
     cell_as_bytes, cell_as_date, cell_as_time, cell_as_timestamp, cell_as_instant, cell_as_interval,
     cell_as_json;
-
-/* How one column is read. */
-struct cell_rule {
-    cell_reader *read;
-    uint8_t bits;
-    bool is_array;
-};
 
 struct cell_rule cell_rule_for(const struct driver *driver, uint32_t oid);
 /* Also takes NULL, and arrays of any number of dimensions. */

@@ -57,7 +57,7 @@ bool due_screen(const struct flow *flow, struct page *page, struct schedule *sch
                 struct coverage *coverage, bool seeks_markers, struct error *err) {
     struct session *session = flow->transfer->session;
     const struct tier *tier = flow->source->tier;
-    const bool reads_values = tier->logical_expiry.enabled;
+    const bool reads_values = envelope_has_stamp(tier);
     /* Jitter at most doubles a marker's TTL. */
     const double longest_marker =
         seeks_markers && tier->missing.bytes.data != NULL && !flow->is_marking

@@ -7,54 +7,88 @@
 #include <jansson.h>
 #include <math.h>
 
-static bool write_items(const struct datum *datum, struct buffer *out, struct error *why) {
+bool json_write_items(const struct datum *datum, datum_writer *write_item, struct buffer *out,
+                      struct error *why) {
     const bool is_map = datum->kind == DATUM_MAP;
     buffer_add_char(out, is_map ? '{' : '[');
-    for (size_t i = 0; i < datum->count; i++) {
+    for (size_t i = 0; i < datum->count; i += is_map ? 2 : 1) {
+        const struct datum *item = &datum->items[i];
         if (i > 0)
-            buffer_add_char(out, is_map && i % 2 == 1 ? ':' : ',');
-        if (!json_write(&datum->items[i], out, why))
+            buffer_add_char(out, ',');
+        if (is_map) {
+            if (item->kind != DATUM_TEXT)
+                return failure(why, ERROR_FAILED, "JSON cannot name a field with %s",
+                               datum_kind_name(item->kind));
+            json_add_string(out, item++->text);
+            buffer_add_char(out, ':');
+        }
+        if (!write_item(item, out, why))
             return false;
     }
     buffer_add_char(out, is_map ? '}' : ']');
     return true;
 }
 
+/* NaN and Infinity are spelled with a letter at the end. */
+static bool write_number(const struct datum *number, struct buffer *out, struct error *why) {
+    const struct slice text = number->text;
+    if (text.length > 0 && isdigit((unsigned char)text.data[text.length - 1]))
+        buffer_add(out, text);
+    else if (text.length == 0 && isfinite(number->real))
+        datum_show(out, number);
+    else
+        return failure(why, ERROR_FAILED, "JSON cannot hold NaN or an infinite number");
+    return true;
+}
+
+static void add_node_buffer(struct buffer *out, struct slice bytes) {
+    buffer_add(out, LITERAL("{\"type\":\"Buffer\",\"data\":["));
+    for (size_t i = 0; i < bytes.length; i++) {
+        if (i > 0)
+            buffer_add_char(out, ',');
+        buffer_add_number(out, (unsigned char)bytes.data[i]);
+    }
+    buffer_add(out, LITERAL("]}"));
+}
+
 bool json_write(const struct datum *datum, struct buffer *out, struct error *why) {
     switch (datum->kind) {
+    case DATUM_NULL:
+        buffer_add(out, LITERAL("null"));
+        return true;
+    case DATUM_BOOLEAN:
+        buffer_add(out, datum->truth ? LITERAL("true") : LITERAL("false"));
+        return true;
     case DATUM_TEXT:
         json_add_string(out, datum->text);
+        return true;
+    case DATUM_BYTES:
+        add_node_buffer(out, datum->text);
         return true;
     case DATUM_INTEGER:
     case DATUM_FLOAT:
     case DATUM_DECIMAL:
-        if (datum->text.length == 0 && isfinite(datum->real))
-            break;
-        buffer_add(out, datum->text);
-        return isdigit((unsigned char)out->data[out->length - 1]) && datum->text.length > 0
-                   ? true
-                   : failure(why, ERROR_FAILED, "JSON cannot hold NaN or an infinite number");
+        return write_number(datum, out, why);
     case DATUM_LIST:
     case DATUM_MAP:
-        return write_items(datum, out, why);
-    case DATUM_NULL:
-    case DATUM_BOOLEAN:
-        break;
+        return json_write_items(datum, json_write, out, why);
     default:
         return failure(why, ERROR_FAILED, "JSON cannot hold %s", datum_kind_name(datum->kind));
     }
-    datum_show(out, datum);
-    return true;
 }
 
 static void skip_spaces(struct decoder *decoder) {
-    while (decoder->rest.length > 0 && memchr(" \t\r\n", decoder->rest.data[0], 4) != NULL)
+    while (decoder->rest.length > 0 && decoder->rest.data[0] <= ' ' &&
+           memchr(" \t\r\n", decoder->rest.data[0], 4) != NULL)
         decoder->rest = slice_from(decoder->rest, 1);
 }
 
 static bool accept_mark(struct decoder *decoder, char mark) {
     skip_spaces(decoder);
-    return decoder_accept(decoder, (struct slice){&mark, 1});
+    if (decoder->rest.length == 0 || decoder->rest.data[0] != mark)
+        return false;
+    decoder->rest = slice_from(decoder->rest, 1);
+    return true;
 }
 
 /* The opening quote has been read. */
@@ -63,6 +97,8 @@ static bool read_string(struct decoder *decoder, struct datum *out) {
     size_t end = 0;
     bool has_escapes = false;
     for (; end < rest.length && rest.data[end] != '"'; end++) {
+        if ((unsigned char)rest.data[end] < ' ')
+            return false;
         has_escapes |= rest.data[end] == '\\';
         end += rest.data[end] == '\\';
     }

@@ -1,0 +1,127 @@
+/* Keyv with @keyv/redis, and cache-manager, which is built on them. */
+#include "value/frameworks/keyv.h"
+
+#include "base/text.h"
+#include "value/formats/json.h"
+#include "value/json.h"
+
+#include <openssl/evp.h>
+
+#define BYTES_MARK ":base64:"
+#define BIGINT_MARK ":bigint:"
+
+static bool is_version(const struct cache_rule *rule, const char *version) {
+    return strcmp(rule->version != NULL ? rule->version : "6", version) == 0;
+}
+
+static const char *namespace_of(const struct cache_rule *rule) {
+    return rule->prefix != NULL ? rule->prefix : is_version(rule, "6") ? "" : "keyv";
+}
+
+static bool add_prefix(const struct cache_rule *rule, struct buffer *out, struct error *err) {
+    const char *namespace = namespace_of(rule);
+    if (is_version(rule, "4"))
+        buffer_printf(out, "%s:", namespace);
+    else if (!is_version(rule, "5") && !is_version(rule, "6"))
+        return failure(err, ERROR_PLAN, "cache.version is Keyv's major version: 4, 5 or 6, not %s",
+                       show_quoted(slice_of(rule->version)).text);
+    else if (namespace[0] != '\0' && is_version(rule, "5"))
+        buffer_printf(out, "%s::%s:", namespace, namespace);
+    else if (namespace[0] != '\0')
+        buffer_printf(out, "%s::", namespace);
+    return true;
+}
+
+struct slice keyv_repeated_namespace(const struct cache_rule *rule, struct slice whole_key) {
+    const size_t length = strlen(namespace_of(rule));
+    if (!is_version(rule, "5") || length == 0)
+        return LITERAL("");
+    const struct slice inner = slice_from(whole_key, length + strlen("::")),
+                       namespace = {inner.data, length + strlen(":")};
+    return slice_starts(slice_from(inner, namespace.length), namespace) ? namespace : LITERAL("");
+}
+
+static void add_bytes(struct buffer *out, struct slice bytes) {
+    buffer_add(out, LITERAL("\"" BYTES_MARK));
+    unsigned char *room = (unsigned char *)buffer_reserve(out, howmany(bytes.length, 3) * 4 + 1);
+    out->length +=
+        (size_t)EVP_EncodeBlock(room, (const unsigned char *)bytes.data, (int)bytes.length);
+    buffer_add_char(out, '"');
+}
+
+/* A colon begins Keyv's own marks, so a string that begins with one gets another. */
+static bool write_marked(const struct datum *datum, struct buffer *out, struct error *why) {
+    if (datum->kind == DATUM_LIST || datum->kind == DATUM_MAP)
+        return json_write_items(datum, write_marked, out, why);
+    if (datum->kind == DATUM_BYTES) {
+        add_bytes(out, datum->text);
+    } else if (datum->kind == DATUM_TEXT && slice_starts(datum->text, LITERAL(":"))) {
+        buffer_add_char(out, '"');
+        const size_t second_quote = out->length;
+        json_add_string(out, datum->text);
+        out->data[second_quote] = ':';
+    } else {
+        return json_write(datum, out, why);
+    }
+    return true;
+}
+
+static bool write_entry(const struct value_rule *rule, const struct datum *datum,
+                        struct buffer *out, struct error *why) {
+    (void)rule;
+    buffer_add(out, LITERAL(KEYV_OPENING));
+    if (!write_marked(datum, out, why))
+        return false;
+    buffer_add_char(out, '}');
+    return true;
+}
+
+static bool read_bytes(struct slice text, struct arena *arena, struct datum *out) {
+    unsigned char *bytes = arena_allocate(arena, text.length + 1, 1);
+    int length = EVP_DecodeBlock(bytes, (const unsigned char *)text.data, (int)text.length);
+    for (size_t end = text.length; end > 0 && text.data[end - 1] == '='; end--)
+        length--; /* OpenSSL counts the padding */
+    *out = (struct datum){DATUM_BYTES, .text = {(const char *)bytes, (size_t)MAX(length, 0)}};
+    return length >= 0;
+}
+
+static bool read_bigint(struct slice text, struct arena *arena, struct datum *out) {
+    struct decoder digits = {.rest = text, .arena = arena};
+    return json_read(&digits, out) && digits.rest.length == 0 && out->kind == DATUM_INTEGER;
+}
+
+static bool read_marks(struct datum *datum, struct arena *arena) {
+    const bool is_map = datum->kind == DATUM_MAP;
+    for (size_t i = is_map; datum->kind >= DATUM_LIST && i < datum->count; i += is_map ? 2 : 1)
+        if (!read_marks(&datum->items[i], arena))
+            return false;
+    if (datum->kind != DATUM_TEXT)
+        return true;
+    struct decoder text = {.rest = datum->text};
+    if (decoder_accept(&text, LITERAL(BYTES_MARK)))
+        return read_bytes(text.rest, arena, datum);
+    if (decoder_accept(&text, LITERAL(BIGINT_MARK)))
+        return read_bigint(text.rest, arena, datum);
+    decoder_accept(&text, LITERAL(":"));
+    datum->text = text.rest;
+    return true;
+}
+
+static bool read_entry(const struct value_rule *rule, struct slice stored, struct arena *arena,
+                       struct datum *out) {
+    struct datum entry;
+    if (!codec_read(rule, stored, arena, &entry))
+        return false;
+    const struct datum *value = datum_get(&entry, LITERAL("value"));
+    const bool has_stamp = datum_get(&entry, LITERAL("expires")) != NULL;
+    if (value == NULL || entry.count != (has_stamp ? 4 : 2))
+        return false;
+    *out = *value;
+    return read_marks(out, arena);
+}
+
+const struct framework keyv_framework = {.add_prefix = add_prefix,
+                                         .format = FORMAT_JSON,
+                                         .types = DRIVER_NODE_PG,
+                                         .write = write_entry,
+                                         .read = read_entry};
