@@ -33,6 +33,7 @@ subjects = [
   'value/encoder',
   'value/json',
   'value/marshal',
+  'value/php',
   'write/due',
 ]
 
