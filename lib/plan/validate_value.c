@@ -61,6 +61,12 @@ static bool check_ruby_class(const struct value_rule *value, struct error *err) 
                    "plain Hash");
 }
 
+/* Spring's JSON names each value's class, so it holds JDBC's types as plain JSON cannot. */
+static unsigned formats_for(const struct value_rule *value, enum driver_id types) {
+    const bool is_typed = value->cache.framework == FRAMEWORK_SPRING && types == DRIVER_JDBC;
+    return drivers[types]->formats | (is_typed ? ONE_OF(FORMAT_JSON) : 0);
+}
+
 static bool check_format(const struct value_rule *value, const struct plan_node *node,
                          struct error *err) {
     const struct codec *codec = &codecs[value->format];
@@ -83,7 +89,7 @@ static bool check_format(const struct value_rule *value, const struct plan_node 
     if (value->class_name != NULL && value->format == FORMAT_MARSHAL &&
         !check_ruby_class(value, err))
         return false;
-    const unsigned formats = drivers[value->types]->formats;
+    const unsigned formats = formats_for(value, value->types);
     return codec->write == NULL || (formats & ONE_OF(value->format)) != 0 ||
            failure(err, ERROR_PLAN, "value: format %s cannot hold the types of %s, which need %s",
                    format, driver_names[value->types], show_set(format_names, formats).text);
@@ -113,7 +119,7 @@ static void choose_defaults(struct value_rule *value, const struct plan_node *no
         value->format = framework->format;
     if (node_get(node, "types") == NULL) {
         const bool suits = value->cache.framework != FRAMEWORK_NONE &&
-                           (drivers[framework->types]->formats & ONE_OF(value->format)) != 0;
+                           (formats_for(value, framework->types) & ONE_OF(value->format)) != 0;
         value->types = suits ? framework->types : codecs[value->format].types;
     }
     value->type = codecs[value->format].type;

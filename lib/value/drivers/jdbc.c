@@ -1,0 +1,67 @@
+/* What ResultSet.getObject gives with PostgreSQL's JDBC driver, in a JVM whose zone is UTC. The
+ * driver's own classes are left out: PgArray is not serializable, and the serial versions of
+ * PGobject and PGInterval change between releases. */
+#include "value/civil_time.h"
+#include "value/driver.h"
+
+static bool read_smallint(struct slice text, struct arena *arena, struct datum *out,
+                          struct error *why) {
+    out->bits = 32;
+    return cell_as_integer(text, arena, out, why);
+}
+
+/* Rounding to a double first would now and then give the float next to the right one. */
+static bool read_real(struct slice text, struct arena *arena, struct datum *out,
+                      struct error *why) {
+    (void)why;
+    out->kind = DATUM_FLOAT;
+    out->text = text;
+    out->real = (double)strtof(arena_slice(arena, text).data, NULL);
+    return true;
+}
+
+/* NaN and Infinity end in a letter, and are doubles. */
+static bool read_numeric(struct slice text, struct arena *arena, struct datum *out,
+                         struct error *why) {
+    const bool is_finite = text.data[text.length - 1] <= '9';
+    return (is_finite ? cell_as_decimal : cell_as_float)(text, arena, out, why);
+}
+
+/* A java.util.Date takes the days before 15 October 1582 to be of the Julian calendar. */
+static bool to_java_calendar(struct datum *moment) {
+    const int64_t first_gregorian = -141427 * MICROS_A_DAY;
+    const int64_t local = moment->micros + moment->offset * MICROS_A_SECOND;
+    if (local < first_gregorian) {
+        const struct civil_time time = civil_from_micros(local);
+        const int year = time.year - (time.month <= 2);
+        moment->micros += (year / 100 - year / 400 - 2) * MICROS_A_DAY;
+    }
+    return true;
+}
+
+static bool read_date(struct slice text, struct arena *arena, struct datum *out,
+                      struct error *why) {
+    return cell_as_date(text, arena, out, why) && to_java_calendar(out);
+}
+
+static bool read_timestamp(struct slice text, struct arena *arena, struct datum *out,
+                           struct error *why) {
+    return cell_as_instant(text, arena, out, why) && to_java_calendar(out);
+}
+
+const struct driver jdbc_driver = {
+    .formats = ONE_OF(FORMAT_JAVA),
+    .readers = {[CELL_BOOLEAN] = cell_as_boolean,
+                [CELL_INT2] = read_smallint,
+                [CELL_INT4] = cell_as_integer,
+                [CELL_INT8] = cell_as_integer,
+                [CELL_FLOAT4] = read_real,
+                [CELL_FLOAT8] = cell_as_float,
+                [CELL_NUMERIC] = read_numeric,
+                [CELL_UUID] = cell_as_uuid,
+                [CELL_BYTEA] = cell_as_bytes,
+                [CELL_DATE] = read_date,
+                [CELL_TIME] = cell_as_time,
+                [CELL_TIMESTAMP] = read_timestamp,
+                [CELL_TIMESTAMPTZ] = read_timestamp},
+    .element_readers = {[CELL_INT2] = cell_as_integer, [CELL_NUMERIC] = cell_as_decimal}};

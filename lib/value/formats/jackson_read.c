@@ -1,0 +1,133 @@
+#include "base/text.h"
+#include "value/driver.h"
+#include "value/formats/jackson.h"
+#include "value/formats/json.h"
+
+#include <openssl/evp.h>
+
+static const struct known_class {
+    const char *name;
+    enum datum_kind kind;
+    uint8_t bits;
+} known_classes[] = {
+    {"java.lang.Short", DATUM_INTEGER, 16},
+    {"java.lang.Long", DATUM_INTEGER, 64},
+    {"java.math.BigInteger", DATUM_INTEGER, 0},
+    {"java.lang.Float", DATUM_FLOAT, 32},
+    {"java.lang.Double", DATUM_FLOAT, 64},
+    {"java.math.BigDecimal", DATUM_DECIMAL, 0},
+    {"[B", DATUM_BYTES, 0},
+    {"java.util.UUID", DATUM_UUID, 0},
+    {"java.sql.Date", DATUM_DATE, 0},
+    {"java.sql.Time", DATUM_TIME, 0},
+    {"java.sql.Timestamp", DATUM_INSTANT, 0},
+    {"java.util.Date", DATUM_INSTANT, 0},
+    {"java.util.ArrayList", DATUM_LIST, 0},
+    {"java.util.LinkedList", DATUM_LIST, 0},
+    {"java.util.Arrays$ArrayList", DATUM_LIST, 0},
+    {"java.util.HashMap", DATUM_MAP, 0},
+    {"java.util.LinkedHashMap", DATUM_MAP, 0},
+    {"java.util.TreeMap", DATUM_MAP, 0},
+    {"org.springframework.util.LinkedCaseInsensitiveMap", DATUM_MAP, 0},
+};
+
+/* An unknown class has the kind DATUM_NULL. */
+static struct known_class find_class(struct slice name) {
+    for (size_t i = 0; i < LENGTH(known_classes); i++)
+        if (slice_equal(name, slice_of(known_classes[i].name)))
+            return known_classes[i];
+    return (struct known_class){0};
+}
+
+/* In `shape`, a 9 stands for any decimal digit and an f for any hexadecimal one. */
+static bool has_shape(const struct datum *text, const char *shape) {
+    bool fits = text->kind == DATUM_TEXT && text->text.length == strlen(shape);
+    for (size_t i = 0; fits && shape[i] != '\0'; i++) {
+        const int digit = hex_value(text->text.data[i]);
+        fits = shape[i] == 'f'   ? digit >= 0
+               : shape[i] == '9' ? digit >= 0 && digit <= 9
+                                 : shape[i] == text->text.data[i];
+    }
+    return fits;
+}
+
+static bool from_base64(struct slice text, struct arena *arena, struct slice *out) {
+    unsigned char *bytes = arena_allocate(arena, text.length + 1, 1);
+    int length = EVP_DecodeBlock(bytes, (const unsigned char *)text.data, (int)text.length);
+    for (size_t end = text.length; end > 0 && text.data[end - 1] == '='; end--)
+        length--; /* OpenSSL counts the padding */
+    *out = (struct slice){(const char *)bytes, (size_t)MAX(length, 0)};
+    return length >= 0;
+}
+
+/* False unless `bare` is spelled as Jackson spells that class. */
+static bool read_scalar(struct known_class class, const struct datum *bare, struct arena *arena,
+                        struct datum *out) {
+    const bool is_number = bare->kind == DATUM_INTEGER || bare->kind == DATUM_FLOAT;
+    struct error ignored;
+    int64_t millis;
+    *out = (struct datum){.kind = class.kind, .bits = class.bits};
+    switch (class.kind) {
+    case DATUM_INTEGER:
+    case DATUM_DECIMAL:
+        out->text = bare->text;
+        return class.kind == DATUM_DECIMAL ? is_number : bare->kind == DATUM_INTEGER;
+    case DATUM_FLOAT:
+        return (is_number || bare->kind == DATUM_TEXT) &&
+               cell_as_float(bare->text, arena, out, &ignored);
+    case DATUM_BYTES:
+        return bare->kind == DATUM_TEXT && from_base64(bare->text, arena, &out->text);
+    case DATUM_UUID:
+        return has_shape(bare, "ffffffff-ffff-ffff-ffff-ffffffffffff") &&
+               cell_as_uuid(bare->text, arena, out, &ignored);
+    case DATUM_TIME:
+        return has_shape(bare, "99:99:99") && cell_as_time(bare->text, arena, out, &ignored);
+    case DATUM_DATE:
+    case DATUM_INSTANT:
+        return bare->kind == DATUM_INTEGER && datum_as_int64(bare, &millis) &&
+               !__builtin_mul_overflow(millis, 1000, &out->micros);
+    default:
+        return false;
+    }
+}
+
+static bool is_wrapper(const struct datum *list) {
+    if (list->count != 2 || list->items[0].kind != DATUM_TEXT)
+        return false;
+    const struct slice name = list->items[0].text;
+    return slice_starts(name, LITERAL("[")) || memchr(name.data, '.', name.length) != NULL;
+}
+
+/* Turns the class names in plain JSON into types. A field of a class may be an array or an object
+ * that names none, as its declaration tells the type. */
+static bool apply_types(struct datum *datum, bool is_declared, struct arena *arena) {
+    if (datum->kind == DATUM_LIST && is_wrapper(datum)) {
+        struct datum *pair = datum->items;
+        const struct known_class class = find_class(pair[0].text);
+        if (pair[1].kind == DATUM_LIST) {
+            *datum = pair[1];
+            datum->text = class.kind == DATUM_LIST ? LITERAL("") : pair[0].text;
+        } else if (!read_scalar(class, &pair[1], arena, datum)) {
+            *datum = (struct datum){DATUM_MAP, .text = pair[0].text, .items = pair, .count = 2};
+            pair[0] = datum_text(LITERAL("@data"));
+            return true;
+        }
+    } else if (datum->kind == DATUM_MAP && datum->count > 0 &&
+               slice_equal(datum->items[0].text, LITERAL("@class")) &&
+               datum->items[1].kind == DATUM_TEXT) {
+        is_declared = find_class(datum->items[1].text).kind != DATUM_MAP;
+        datum->text = is_declared ? datum->items[1].text : LITERAL("");
+        datum->items += 2;
+        datum->count -= 2;
+    } else if (datum->kind >= DATUM_LIST && !is_declared) {
+        return false;
+    }
+    for (size_t i = 0; datum->kind >= DATUM_LIST && i < datum->count; i++)
+        if (!apply_types(&datum->items[i], is_declared || datum->text.length > 0, arena))
+            return false;
+    return true;
+}
+
+bool jackson_read(struct decoder *decoder, struct datum *out) {
+    return json_read(decoder, out) && apply_types(out, false, decoder->arena);
+}

@@ -1,0 +1,284 @@
+#include "value/civil_time.h"
+#include "value/formats/java.h"
+#include "value/formats/java_stream.h"
+
+#include <ctype.h>
+#include <endian.h>
+#include <openssl/bn.h>
+
+enum java_class {
+    NO_CLASS,
+    BOOLEAN,
+    SHORT,
+    INTEGER,
+    LONG,
+    FLOAT,
+    DOUBLE,
+    BIG_INTEGER,
+    BIG_DECIMAL,
+    BYTE_ARRAY,
+    UUID,
+    DATE,
+    SQL_DATE,
+    SQL_TIME,
+    SQL_TIMESTAMP,
+    ARRAY_LIST,
+    HASH_MAP,
+    LINKED_HASH_MAP,
+    CLASS_COUNT
+};
+
+/* Every value repeats the descriptions of its classes, which are most of its bytes. So these leave
+ * out what Java's rules for evolving classes let a stream lack: the superclass Number, and fields
+ * that a reader ignores or that have their default. `layout` is the flags, the count of fields, and
+ * each field's type and name. */
+#define TEXT(text)                                                                                 \
+    { (text), sizeof(text) - 1 }
+static const struct description {
+    struct slice name;
+    int64_t serial_version;
+    struct slice layout;
+    enum java_class parent;
+    uint8_t type_names; /* strings in `layout`, each of which takes a handle */
+} descriptions[CLASS_COUNT] = {
+    [BOOLEAN] = {TEXT("java.lang.Boolean"), -3665804199014368530, TEXT("\2\0\1Z\0\5value")},
+    [SHORT] = {TEXT("java.lang.Short"), 7515723908773894738, TEXT("\2\0\1S\0\5value")},
+    [INTEGER] = {TEXT("java.lang.Integer"), 1360826667806852920, TEXT("\2\0\1I\0\5value")},
+    [LONG] = {TEXT("java.lang.Long"), 4290774380558885855, TEXT("\2\0\1J\0\5value")},
+    [FLOAT] = {TEXT("java.lang.Float"), -2671257302660747028, TEXT("\2\0\1F\0\5value")},
+    [DOUBLE] = {TEXT("java.lang.Double"), -9172774392245257468, TEXT("\2\0\1D\0\5value")},
+    [BIG_INTEGER] = {TEXT("java.math.BigInteger"), -8287574255936472291,
+                     TEXT("\2\0\2I\0\6signum[\0\11magnitudet\0\2[B"), .type_names = 1},
+    [BIG_DECIMAL] = {TEXT("java.math.BigDecimal"), 6108874887143696463,
+                     TEXT("\2\0\2I\0\5scaleL\0\6intValt\0\26Ljava/math/BigInteger;"),
+                     .type_names = 1},
+    [BYTE_ARRAY] = {TEXT("[B"), -5984413125824719648, TEXT("\2\0\0")},
+    [UUID] = {TEXT("java.util.UUID"), -4856846361193249489,
+              TEXT("\2\0\2J\0\14leastSigBitsJ\0\13mostSigBits")},
+    [DATE] = {TEXT("java.util.Date"), 7523967970034938905, TEXT("\3\0\0")},
+    [SQL_DATE] = {TEXT("java.sql.Date"), 1511598038487230103, TEXT("\2\0\0"), DATE},
+    [SQL_TIME] = {TEXT("java.sql.Time"), 8397324403548013681, TEXT("\2\0\0"), DATE},
+    [SQL_TIMESTAMP] = {TEXT("java.sql.Timestamp"), 2745179027874758501, TEXT("\2\0\1I\0\5nanos"),
+                       DATE},
+    [ARRAY_LIST] = {TEXT("java.util.ArrayList"), 8683452581122892189, TEXT("\3\0\1I\0\4size")},
+    [HASH_MAP] = {TEXT("java.util.HashMap"), 362498820763181265, TEXT("\3\0\1F\0\12loadFactor")},
+    [LINKED_HASH_MAP] = {TEXT("java.util.LinkedHashMap"), 3801124242820219131, TEXT("\2\0\0"),
+                         HASH_MAP},
+};
+
+struct writer {
+    struct buffer *out;
+    uint32_t next_handle, handles[CLASS_COUNT]; /* 0 until the class has been described */
+};
+
+static inline void add_number(struct buffer *out, uint64_t number, size_t length) {
+    const uint64_t bytes = htobe64(number << (64 - 8 * length));
+    memcpy(buffer_reserve(out, sizeof bytes), &bytes, sizeof bytes);
+    out->length += length;
+}
+
+static inline void add_tagged(struct buffer *out, enum java_tag tag, uint64_t number,
+                              size_t length) {
+    add_number(out, (uint64_t)tag << 8 * length | number, 1 + length);
+}
+
+static void begin(struct writer *writer, enum java_tag tag, enum java_class class) {
+    struct buffer *out = writer->out;
+    buffer_add_char(out, (char)tag);
+    for (; class != NO_CLASS && writer->handles[class] == 0; class = descriptions[class].parent) {
+        const struct description *description = &descriptions[class];
+        add_tagged(out, TC_CLASSDESC, description->name.length, 2);
+        buffer_add(out, description->name);
+        add_number(out, (uint64_t)description->serial_version, 8);
+        buffer_add(out, description->layout);
+        buffer_add_char(out, TC_ENDBLOCKDATA);
+        writer->handles[class] = writer->next_handle;
+        writer->next_handle += 1U + description->type_names;
+    }
+    if (class == NO_CLASS)
+        buffer_add_char(out, TC_NULL);
+    else
+        add_tagged(out, TC_REFERENCE, writer->handles[class], 4);
+    writer->next_handle++;
+}
+
+static void write_text(struct writer *writer, struct slice text) {
+    const size_t length = java_text_length(text);
+    if (length <= UINT16_MAX) {
+        add_tagged(writer->out, TC_STRING, length, 2);
+    } else {
+        buffer_add_char(writer->out, TC_LONGSTRING);
+        add_number(writer->out, length, 8);
+    }
+    if (length == text.length)
+        buffer_add(writer->out, text);
+    else
+        java_text_add(writer->out, text);
+    writer->next_handle++;
+}
+
+static void add_long_magnitude(struct buffer *out, struct slice number) {
+    struct buffer digits = {0};
+    for (size_t i = 0; i < number.length; i++)
+        if (isdigit((unsigned char)number.data[i]))
+            buffer_add_char(&digits, number.data[i]);
+    BIGNUM *magnitude = NULL;
+    BN_dec2bn(&magnitude, buffer_text(&digits));
+    const size_t length = (size_t)BN_num_bytes(must(magnitude));
+    add_number(out, length, 4);
+    BN_bn2bin(magnitude, (unsigned char *)buffer_reserve(out, length));
+    out->length += length;
+    BN_free(magnitude);
+    buffer_free(&digits);
+}
+
+/* A point among the digits is passed over. */
+static void write_big_integer(struct writer *writer, struct slice number) {
+    uint64_t magnitude = 0;
+    bool is_long = false;
+    for (size_t i = 0; i < number.length && !is_long; i++)
+        if (number.data[i] >= '0')
+            is_long = __builtin_mul_overflow(magnitude, 10, &magnitude) ||
+                      __builtin_add_overflow(magnitude, number.data[i] - '0', &magnitude);
+    const int sign = !is_long && magnitude == 0 ? 0 : number.data[0] == '-' ? -1 : 1;
+    begin(writer, TC_OBJECT, BIG_INTEGER);
+    add_number(writer->out, (uint32_t)sign, 4);
+    begin(writer, TC_ARRAY, BYTE_ARRAY);
+    if (is_long) {
+        add_long_magnitude(writer->out, number);
+        return;
+    }
+    const size_t length = magnitude == 0 ? 0 : 8 - (size_t)__builtin_clzll(magnitude) / 8;
+    add_number(writer->out, length, 4);
+    if (length > 0)
+        add_number(writer->out, magnitude, length);
+}
+
+static bool write_decimal(struct writer *writer, struct slice number, struct error *why) {
+    size_t scale = 0;
+    for (size_t i = 0; i < number.length; i++) {
+        if (number.data[i] > '9')
+            return failure(why, ERROR_FAILED, "a BigDecimal cannot hold %.*s", (int)number.length,
+                           number.data);
+        if (number.data[i] == '.')
+            scale = number.length - i - 1;
+    }
+    begin(writer, TC_OBJECT, BIG_DECIMAL);
+    add_number(writer->out, scale, 4);
+    write_big_integer(writer, number);
+    return true;
+}
+
+unsigned java_integer_bits(const struct datum *integer, int64_t *number) {
+    if (!datum_as_int64(integer, number))
+        return 0;
+    if (integer->bits == 16 && *number == (int16_t)*number)
+        return 16;
+    return integer->bits < 64 && *number == (int32_t)*number ? 32 : 64;
+}
+
+static void write_integer(struct writer *writer, const struct datum *integer) {
+    int64_t number;
+    const unsigned bits = java_integer_bits(integer, &number);
+    if (bits == 0) {
+        write_big_integer(writer, integer->text);
+        return;
+    }
+    begin(writer, TC_OBJECT, bits == 16 ? SHORT : bits == 32 ? INTEGER : LONG);
+    add_number(writer->out, (uint64_t)number, bits / 8);
+}
+
+static void write_float(struct writer *writer, const struct datum *datum) {
+    const union {
+        float real;
+        uint32_t bits;
+    } narrow = {(float)datum->real};
+    uint64_t wide;
+    memcpy(&wide, &datum->real, sizeof wide);
+    begin(writer, TC_OBJECT, datum->bits == 32 ? FLOAT : DOUBLE);
+    add_number(writer->out, datum->bits == 32 ? narrow.bits : wide, datum->bits == 32 ? 4 : 8);
+}
+
+/* A Timestamp keeps whole seconds in its Date, and the rest as nanoseconds. */
+static void write_time(struct writer *writer, enum java_class class, int64_t micros) {
+    const int64_t unit = class == SQL_TIMESTAMP ? MICROS_A_SECOND : 1000;
+    const int64_t whole = floor_divide(micros, unit) * unit;
+    begin(writer, TC_OBJECT, class);
+    add_tagged(writer->out, TC_BLOCKDATA, 8, 1);
+    add_number(writer->out, (uint64_t)(whole / 1000), 8);
+    buffer_add_char(writer->out, TC_ENDBLOCKDATA);
+    if (class == SQL_TIMESTAMP)
+        add_number(writer->out, (uint64_t)(micros - whole) * 1000, 4);
+}
+
+static bool write_value(struct writer *writer, const struct datum *datum, struct error *why);
+
+static bool write_items(struct writer *writer, const struct datum *datum, struct error *why) {
+    if (datum->kind == DATUM_MAP) {
+        begin(writer, TC_OBJECT, LINKED_HASH_MAP);
+        /* A load factor of 0.75, and a block of 16 buckets and the size. */
+        buffer_add(writer->out, LITERAL("\x3f\x40\0\0\x77\x08\0\0\0\x10"));
+        add_number(writer->out, datum->count / 2, 4);
+    } else {
+        begin(writer, TC_OBJECT, ARRAY_LIST);
+        add_number(writer->out, datum->count, 4);
+        add_tagged(writer->out, TC_BLOCKDATA, 4, 1);
+        add_number(writer->out, datum->count, 4);
+    }
+    for (size_t i = 0; i < datum->count; i++)
+        if (!write_value(writer, &datum->items[i], why))
+            return false;
+    buffer_add_char(writer->out, TC_ENDBLOCKDATA);
+    return true;
+}
+
+static bool write_value(struct writer *writer, const struct datum *datum, struct error *why) {
+    switch (datum->kind) {
+    case DATUM_NULL:
+        buffer_add_char(writer->out, TC_NULL);
+        return true;
+    case DATUM_BOOLEAN:
+        begin(writer, TC_OBJECT, BOOLEAN);
+        buffer_add_char(writer->out, (char)datum->truth);
+        return true;
+    case DATUM_INTEGER:
+        write_integer(writer, datum);
+        return true;
+    case DATUM_FLOAT:
+        write_float(writer, datum);
+        return true;
+    case DATUM_DECIMAL:
+        return write_decimal(writer, datum->text, why);
+    case DATUM_TEXT:
+        write_text(writer, datum->text);
+        return true;
+    case DATUM_BYTES:
+        begin(writer, TC_ARRAY, BYTE_ARRAY);
+        add_number(writer->out, datum->text.length, 4);
+        buffer_add(writer->out, datum->text);
+        return true;
+    case DATUM_UUID:
+        begin(writer, TC_OBJECT, UUID);
+        buffer_add(writer->out, slice_from(datum->text, 8));
+        buffer_add(writer->out, (struct slice){datum->text.data, 8});
+        return true;
+    case DATUM_DATE:
+    case DATUM_TIME:
+        write_time(writer, datum->kind == DATUM_DATE ? SQL_DATE : SQL_TIME, datum->micros);
+        return true;
+    case DATUM_INSTANT:
+        write_time(writer, SQL_TIMESTAMP, datum->micros);
+        return true;
+    case DATUM_LIST:
+    case DATUM_MAP:
+        return write_items(writer, datum, why);
+    default:
+        return failure(why, ERROR_FAILED, "format java cannot hold %s",
+                       datum_kind_name(datum->kind));
+    }
+}
+
+bool java_write(const struct datum *datum, struct buffer *out, struct error *why) {
+    buffer_add(out, JAVA_HEADER);
+    return write_value(&(struct writer){.out = out, .next_handle = JAVA_FIRST_HANDLE}, datum, why);
+}
