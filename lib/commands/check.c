@@ -8,6 +8,12 @@ void check_warnings(struct session *session, const struct plan *plan) {
     for (size_t i = 0; i < plan->tiers.count; i++) {
         const struct tier *tier = &plan->tiers.at[i];
         const struct shown name = show_quoted(slice_of(tier->name));
+        for (size_t j = 0; j < tier->key.name_count; j++)
+            if (strchr(tier->key.names[j], '|') != NULL)
+                session_warn(session,
+                             "tier %s: %s is taken as a column's name, since the filters "
+                             "are " KEY_FILTER_WORDS,
+                             name.text, show_quoted(slice_of(tier->key.names[j])).text);
         if (tier->missing.bytes.data != NULL && tier->missing.ttl > LONG_MARKER_TTL)
             session_warn(
                 session,

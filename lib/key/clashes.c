@@ -6,10 +6,10 @@
 
 enum { NAME_ALONE = 0 };
 
-/* The template, cells and copy number that gave a name. */
+/* The template, pieces and copy number that gave a name. */
 struct origin {
     const struct key_form *form;
-    const struct slice *cells;
+    const struct slice *pieces;
     uint64_t copy; /* from 1, or 0 for a tier without copies */
 };
 
@@ -33,26 +33,32 @@ void clashes_open(struct clashes *clashes, struct key_form *forms, size_t count)
 
 void clashes_close(struct clashes *clashes) {
     key_set_free(&clashes->names);
+    key_set_free(&clashes->lowered);
     buffer_free(&clashes->scratch);
+    buffer_free(&clashes->pieces);
 }
 
-/* If no cell holds the first byte of a separator, each cell ends where that byte next occurs. */
-static bool has_one_reading(const struct template *key, const struct slice *cells) {
+/* If no piece holds the first byte of a separator, each piece ends where that byte next occurs. */
+static bool has_one_reading(const struct template *key, const struct slice *pieces) {
     for (size_t use = 1; use < key->use_count; use++) {
         if (key->literals[use].length == 0)
             return false;
-        for (size_t i = 0; i < key->name_count; i++)
-            if (memchr(cells[i].data, key->literals[use].data[0], cells[i].length) != NULL)
+        for (size_t i = 0; i < key->placeholder_count; i++)
+            if (memchr(pieces[i].data, key->literals[use].data[0], pieces[i].length) != NULL)
                 return false;
     }
     return true;
 }
 
-static bool suits_types(const struct key_form *form, const struct slice *cells) {
-    for (size_t i = 0; i < form->key->name_count; i++)
-        for (size_t at = 0; form->is_integer[i] && at < cells[i].length; at++)
-            if (!isdigit((unsigned char)cells[i].data[at]) && cells[i].data[at] != '-')
+static bool suits_types(const struct key_form *form, const struct slice *pieces) {
+    for (size_t i = 0; i < form->key->placeholder_count; i++) {
+        const struct placeholder *placeholder = &form->key->placeholders[i];
+        const bool is_integer =
+            form->is_integer[placeholder->name] && placeholder->filters.digest_length == 0;
+        for (size_t at = 0; is_integer && at < pieces[i].length; at++)
+            if (!isdigit((unsigned char)pieces[i].data[at]) && pieces[i].data[at] != '-')
                 return false;
+    }
     return true;
 }
 
@@ -60,21 +66,21 @@ struct search {
     const struct clashes *clashes;
     struct slice name;
     struct origin origin;
-    struct slice cells[TEMPLATE_MAX_NAMES];
+    struct slice pieces[TEMPLATE_MAX_NAMES];
     bool must_be_noted;
 };
 
 static uint64_t salt_of(const struct origin *origin) {
     uint64_t salt = slice_hash(decimal(origin->copy, (char[DIGITS_MAX]){0}), 0);
-    for (size_t i = 0; i < origin->form->key->name_count; i++)
-        salt = slice_hash(origin->cells[i], salt);
+    for (size_t i = 0; i < origin->form->key->placeholder_count; i++)
+        salt = slice_hash(origin->pieces[i], salt);
     return salt;
 }
 
-static bool is_sought(void *context, const struct slice *cells) {
+static bool is_sought(void *context, const struct slice *pieces) {
     struct search *search = context;
-    memcpy(search->cells, cells, search->origin.form->key->name_count * sizeof *cells);
-    return suits_types(search->origin.form, cells) &&
+    memcpy(search->pieces, pieces, search->origin.form->key->placeholder_count * sizeof *pieces);
+    return suits_types(search->origin.form, pieces) &&
            (!search->must_be_noted ||
             key_set_has(&search->clashes->names, search->name, salt_of(&search->origin)));
 }
@@ -82,14 +88,14 @@ static bool is_sought(void *context, const struct slice *cells) {
 /* Whether `form` can give the name. If so, `search->origin` says how. */
 static bool find_origin(struct search *search, const struct key_form *form) {
     struct slice key = search->name;
-    search->origin = (struct origin){.form = form, .cells = search->cells};
+    search->origin = (struct origin){.form = form, .pieces = search->pieces};
     return key_copy_split(&key, form->copies, &search->origin.copy) &&
            template_find(form->key, key, is_sought, search);
 }
 
 static bool is_ambiguous(const struct clashes *clashes, const struct origin *origin,
                          struct slice name) {
-    if (!has_one_reading(origin->form->key, origin->cells))
+    if (!has_one_reading(origin->form->key, origin->pieces))
         return true;
     struct search search = {.clashes = clashes, .name = name};
     for (size_t i = 0; i < clashes->form_count; i++)
@@ -104,9 +110,9 @@ static void describe(struct buffer *out, const struct origin *origin) {
     if (origin->copy > 0)
         buffer_printf(out, "copy %s of ", show_count(origin->copy).text);
     buffer_add(out, slice_of(key->text));
-    for (size_t i = 0; i < key->name_count; i++)
-        buffer_printf(out, "%s%s = %s", i == 0 ? " with " : ", ", key->names[i],
-                      show_quoted(origin->cells[i]).text);
+    for (size_t i = 0; i < key->placeholder_count; i++)
+        buffer_printf(out, "%s%s = %s", i == 0 ? " with " : ", ", key->placeholders[i].text,
+                      show_quoted(origin->pieces[i]).text);
 }
 
 static enum clash explain(const struct clashes *clashes, const struct origin *origin,
@@ -128,10 +134,10 @@ static enum clash explain(const struct clashes *clashes, const struct origin *or
                : CLASH_CERTAIN;
 }
 
-enum clash clashes_note(struct clashes *clashes, const struct key_form *form,
-                        const struct slice *cells, struct slice key, struct buffer *reason) {
+static enum clash note_pieces(struct clashes *clashes, const struct key_form *form,
+                              const struct slice *pieces, struct slice key, struct buffer *reason) {
     for (uint64_t copy = form->copies > 0; copy <= form->copies; copy++) {
-        const struct origin origin = {form, cells, copy};
+        const struct origin origin = {form, pieces, copy};
         const struct slice name = key_copy_name(key, form->copies, copy - 1, &clashes->scratch);
         if (!is_ambiguous(clashes, &origin, name))
             continue;
@@ -141,4 +147,38 @@ enum clash clashes_note(struct clashes *clashes, const struct key_form *form,
             return explain(clashes, &origin, name, reason);
     }
     return CLASH_NONE;
+}
+
+enum clash clashes_note(struct clashes *clashes, const struct key_form *form,
+                        const struct slice *cells, struct slice key, struct buffer *reason) {
+    const struct template *tpl = form->key;
+    if (!tpl->has_filters)
+        return note_pieces(clashes, form, cells, key, reason);
+    clashes->pieces.length = 0;
+    for (size_t i = 0; i < tpl->placeholder_count; i++) {
+        key_filters_apply(&tpl->placeholders[i].filters, cells[tpl->placeholders[i].name],
+                          &clashes->pieces);
+        buffer_add_char(&clashes->pieces, '\0');
+    }
+    struct slice pieces[TEMPLATE_MAX_NAMES];
+    parts_split(buffer_slice(&clashes->pieces), tpl->placeholder_count, pieces);
+    return note_pieces(clashes, form, pieces, key, reason);
+}
+
+bool clashes_note_case(struct clashes *clashes, const struct template *tpl,
+                       const struct slice *cells, struct slice key, struct buffer *reason) {
+    const uint64_t alone = slice_hash(slice_of(tpl->text), 0);
+    uint64_t spelled = alone;
+    for (size_t i = 0; i < tpl->name_count; i++)
+        spelled = slice_hash(cells[i], spelled);
+    if (key_set_add(&clashes->lowered, key, alone))
+        key_set_add(&clashes->lowered, key, spelled);
+    if (key_set_has(&clashes->lowered, key, spelled))
+        return false;
+    buffer_printf(reason, "two rows give the key %s: %s", show_quoted(key).text, tpl->text);
+    for (size_t i = 0; i < tpl->name_count; i++)
+        buffer_printf(reason, "%s%s = %s", i == 0 ? " with " : ", ", tpl->names[i],
+                      show_quoted(cells[i]).text);
+    buffer_add(reason, LITERAL("; and an earlier row that differs from it in letter case"));
+    return true;
 }

@@ -17,8 +17,9 @@ struct key_form {
 struct clashes {
     struct key_form *forms;
     size_t form_count;
-    struct key_set names; /* holds each name twice: alone, and with a hash of its cells */
-    struct buffer scratch;
+    struct key_set names;   /* holds each name twice: alone, and with a hash of its pieces */
+    struct key_set lowered; /* likewise each key that `lower` had a part in, with its cells */
+    struct buffer scratch, pieces;
 };
 
 enum clash {
@@ -36,3 +37,7 @@ void clashes_close(struct clashes *clashes);
  * sentence that shows both to `reason`. The same cells may be noted any number of times. */
 enum clash clashes_note(struct clashes *clashes, const struct key_form *form,
                         const struct slice *cells, struct slice key, struct buffer *reason);
+/* The same for rows that only `lower` makes one; true if this is the second. A list's entries are
+ * not noted here, since an entry may be spelled otherwise than its row. */
+bool clashes_note_case(struct clashes *clashes, const struct template *tpl,
+                       const struct slice *cells, struct slice key, struct buffer *reason);

@@ -1,5 +1,6 @@
 sources = files(
   'clashes.c',
+  'filter.c',
   'name.c',
   'shard.c',
   'template.c',

@@ -15,10 +15,45 @@ struct slice key_copy_name(struct slice key, uint64_t copies, size_t index,
     return buffer_slice(scratch);
 }
 
-enum template_match key_name_cells(const struct template *tpl, uint64_t copies, struct slice name,
-                                   struct slice *cells) {
+enum template_match key_name_pieces(const struct template *tpl, uint64_t copies, struct slice name,
+                                    struct slice *pieces) {
     uint64_t copy;
-    return key_copy_split(&name, copies, &copy) ? template_match(tpl, name, cells) : MATCH_NONE;
+    return key_copy_split(&name, copies, &copy) ? template_match(tpl, name, pieces) : MATCH_NONE;
+}
+
+/* The placeholder that keeps the most of a column, or NULL if each is a digest. */
+static const struct placeholder *plainest(const struct template *tpl, size_t name) {
+    const struct placeholder *best = NULL;
+    for (const struct placeholder *at = tpl->placeholders;
+         at < tpl->placeholders + tpl->placeholder_count; at++)
+        if (at->name == name && at->filters.digest_length == 0 &&
+            (best == NULL || best->filters.lowers))
+            best = at;
+    return best;
+}
+
+enum recovery key_recover_cells(const struct template *tpl, const struct slice *pieces,
+                                struct slice *cells, struct buffer *scratch) {
+    size_t starts[TEMPLATE_MAX_NAMES + 1] = {0};
+    scratch->length = 0;
+    for (size_t i = 0; i < tpl->name_count; i++) {
+        const struct placeholder *from = plainest(tpl, i);
+        if (from == NULL)
+            return RECOVERY_HASHED;
+        key_filters_undo(&from->filters, pieces[from - tpl->placeholders], scratch);
+        starts[i + 1] = scratch->length;
+    }
+    for (size_t i = 0; i < tpl->name_count; i++)
+        cells[i] = (struct slice){scratch->data + starts[i], starts[i + 1] - starts[i]};
+    struct buffer again = {0};
+    bool is_same = true;
+    for (size_t i = 0; is_same && i < tpl->placeholder_count; i++) {
+        again.length = 0;
+        key_filters_apply(&tpl->placeholders[i].filters, cells[tpl->placeholders[i].name], &again);
+        is_same = slice_equal(buffer_slice(&again), pieces[i]);
+    }
+    buffer_free(&again);
+    return is_same ? RECOVERED : RECOVERY_MISSPELT;
 }
 
 bool key_copy_split(struct slice *name, uint64_t copies, uint64_t *copy) {

@@ -11,18 +11,35 @@ static size_t find_name(const struct template *tpl, struct slice name) {
     return index;
 }
 
-static bool add_placeholder(struct template *tpl, struct slice name, struct arena *arena,
+static size_t find_placeholder(const struct template *tpl, const struct placeholder *sought) {
+    size_t index = 0;
+    while (index < tpl->placeholder_count &&
+           (tpl->placeholders[index].name != sought->name ||
+            !key_filters_equal(&tpl->placeholders[index].filters, &sought->filters)))
+        index++;
+    return index;
+}
+
+static bool add_placeholder(struct template *tpl, struct slice text, struct arena *arena,
                             struct error *err) {
-    name = slice_trim(name);
+    struct placeholder added = {.text = arena_slice(arena, slice_trim(text)).data};
+    struct slice name = text;
+    if (!key_filters_parse(&added.filters, &name, err))
+        return false;
     if (name.length == 0)
-        return failure(err, ERROR_PLAN, "{} names no column");
-    const size_t index = find_name(tpl, name);
+        return failure(err, ERROR_PLAN, "{%s} names no column", added.text);
+    added.name = find_name(tpl, name);
+    const size_t index = find_placeholder(tpl, &added);
     if (index == TEMPLATE_MAX_NAMES || tpl->use_count == TEMPLATE_MAX_PLACEHOLDERS)
         return failure(err, ERROR_PLAN, "a key takes at most %d columns, in at most %d places",
                        TEMPLATE_MAX_NAMES, TEMPLATE_MAX_PLACEHOLDERS);
-    if (index == tpl->name_count)
+    if (added.name == tpl->name_count)
         tpl->names[tpl->name_count++] = arena_copy(arena, name.data, name.length);
+    if (index == tpl->placeholder_count)
+        tpl->placeholders[tpl->placeholder_count++] = added;
     tpl->uses[tpl->use_count++] = index;
+    tpl->has_filters |= added.filters.count > 0;
+    tpl->lowers |= added.filters.lowers;
     return true;
 }
 
@@ -79,10 +96,10 @@ void template_add_prefix(struct template *tpl, struct slice prefix, struct arena
 }
 
 bool template_share_names(struct template *tpl, const struct template *key, struct error *err) {
-    for (size_t i = 0; i < tpl->use_count; i++) {
-        const char *name = tpl->names[tpl->uses[i]];
-        tpl->uses[i] = find_name(key, slice_of(name));
-        if (tpl->uses[i] == key->name_count)
+    for (size_t i = 0; i < tpl->placeholder_count; i++) {
+        const char *name = tpl->names[tpl->placeholders[i].name];
+        tpl->placeholders[i].name = find_name(key, slice_of(name));
+        if (tpl->placeholders[i].name == key->name_count)
             return failure(err, ERROR_PLAN, "it uses {%s}, but the tier's key does not", name);
     }
     memcpy(tpl->names, key->names, sizeof tpl->names);
@@ -93,7 +110,11 @@ bool template_share_names(struct template *tpl, const struct template *key, stru
 void template_render(const struct template *tpl, const struct slice *values, struct buffer *out) {
     buffer_add(out, tpl->literals[0]);
     for (size_t i = 0; i < tpl->use_count; i++) {
-        buffer_add(out, values[tpl->uses[i]]);
+        const struct placeholder *placeholder = &tpl->placeholders[tpl->uses[i]];
+        if (tpl->has_filters)
+            key_filters_apply(&placeholder->filters, values[placeholder->name], out);
+        else
+            buffer_add(out, values[placeholder->name]);
         buffer_add(out, tpl->literals[i + 1]);
     }
 }
@@ -122,17 +143,20 @@ static void search_from(struct search *search, size_t at, struct slice rest) {
         search->is_found = rest.length == 0 && search->accepts(search->context, search->trial);
         return;
     }
-    struct slice *value = &search->trial[tpl->uses[at]];
-    if (value->data != NULL) {
-        if (slice_starts(rest, *value))
-            search_from(search, at + 1, slice_from(rest, value->length));
+    struct slice *piece = &search->trial[tpl->uses[at]];
+    if (piece->data != NULL) {
+        if (slice_starts(rest, *piece))
+            search_from(search, at + 1, slice_from(rest, piece->length));
         return;
     }
-    for (size_t length = 1; length <= rest.length && !is_over(search); length++) {
-        *value = (struct slice){rest.data, length};
+    const struct key_filters *filters = &tpl->placeholders[tpl->uses[at]].filters;
+    const size_t longest = key_filters_span(filters, rest);
+    for (size_t length = MAX(filters->digest_length, 1); length <= longest && !is_over(search);
+         length++) {
+        *piece = (struct slice){rest.data, length};
         search_from(search, at + 1, slice_from(rest, length));
     }
-    value->data = NULL;
+    piece->data = NULL;
 }
 
 bool template_find(const struct template *tpl, struct slice key, reading_test *accepts,
@@ -144,25 +168,26 @@ bool template_find(const struct template *tpl, struct slice key, reading_test *a
 
 struct readings {
     struct slice *first;
-    size_t name_count, count;
+    size_t piece_count, count;
 };
 
-static bool is_second_reading(void *context, const struct slice *values) {
+static bool is_second_reading(void *context, const struct slice *pieces) {
     struct readings *readings = context;
     if (readings->count == 0)
-        memcpy(readings->first, values, readings->name_count * sizeof *values);
+        memcpy(readings->first, pieces, readings->piece_count * sizeof *pieces);
     return ++readings->count == 2;
 }
 
 enum template_match template_match(const struct template *tpl, struct slice key,
-                                   struct slice *values) {
+                                   struct slice *pieces) {
     if (!slice_starts(key, tpl->literals[0]))
         return MATCH_NONE;
-    if (tpl->use_count == 1 && tpl->literals[1].length == 0) { /* the usual "prefix:{id}" */
-        values[0] = slice_from(key, tpl->literals[0].length);
-        return values[0].length > 0 ? MATCH_ONE : MATCH_NONE;
+    /* The usual "prefix:{id}" needs no search. */
+    if (tpl->use_count == 1 && tpl->literals[1].length == 0 && !tpl->has_filters) {
+        pieces[0] = slice_from(key, tpl->literals[0].length);
+        return pieces[0].length > 0 ? MATCH_ONE : MATCH_NONE;
     }
-    struct readings readings = {values, tpl->name_count, 0};
+    struct readings readings = {pieces, tpl->placeholder_count, 0};
     struct search search = {.tpl = tpl, .accepts = is_second_reading, .context = &readings};
     search_from(&search, 0, key);
     /* A search that reaches MATCH_STEPS counts as ambiguous. */

@@ -1,18 +1,28 @@
-/* Key templates: "product:{id}", with {{ and }} for literal braces. */
+/* Key templates: "product:{id}" or "user:{email|md5}", with {{ and }} for literal braces. */
 #pragma once
 
-#include "base/bytes.h"
-#include "base/error.h"
+#include "key/filter.h"
 
 enum { TEMPLATE_MAX_NAMES = 8, TEMPLATE_MAX_PLACEHOLDERS = 16 };
 
-/* literals[0] {names[uses[0]]} literals[1] ... literals[use_count] */
+/* A column with its filters. What it puts into a key is a "piece". */
+struct placeholder {
+    const char *text; /* between the braces */
+    size_t name;
+    struct key_filters filters;
+};
+
+/* literals[0] {placeholders[uses[0]]} literals[1] ... literals[use_count] */
 struct template {
     const char *text;                      /* NULL if there is no template */
     const char *application_text;          /* `text` without a framework's prefix */
     size_t prefix_length;                  /* how much of each key is that prefix */
     const char *names[TEMPLATE_MAX_NAMES]; /* distinct, in order of appearance */
     size_t name_count;
+    struct placeholder placeholders[TEMPLATE_MAX_NAMES]; /* distinct, in order of appearance */
+    size_t placeholder_count;
+    bool has_filters; /* if not, placeholders are numbered as names are, and pieces are values */
+    bool lowers;      /* so different values may give one key */
     struct slice literals[TEMPLATE_MAX_PLACEHOLDERS + 1];
     size_t uses[TEMPLATE_MAX_PLACEHOLDERS];
     size_t use_count;
@@ -28,12 +38,13 @@ void template_add_prefix(struct template *tpl, struct slice prefix, struct arena
 bool template_share_names(struct template *tpl, const struct template *key, struct error *err);
 /* `values` has one element for each name. */
 void template_render(const struct template *tpl, const struct slice *values, struct buffer *out);
-/* Takes a whole key apart. `values` point into `key`, and are set only for MATCH_ONE. */
+/* Takes a whole key apart, into one piece for each placeholder. `pieces` point into `key`, and are
+ * valid only for MATCH_ONE. */
 enum template_match template_match(const struct template *tpl, struct slice key,
-                                   struct slice *values);
+                                   struct slice *pieces);
 
-/* Tries each way to take `key` apart, until `accepts` says yes. No value is empty. */
-typedef bool reading_test(void *context, const struct slice *values);
+/* Tries each way to take `key` apart, until `accepts` says yes. No piece is empty. */
+typedef bool reading_test(void *context, const struct slice *pieces);
 bool template_find(const struct template *tpl, struct slice key, reading_test *accepts,
                    void *context);
 

@@ -6,66 +6,6 @@
 
 #include <strings.h>
 
-/* Turns a fault of the list into a problem, so that reading can go on. */
-static bool note(const struct key_list *list, struct place place, struct error *err) {
-    if (err->kind != ERROR_PLAN)
-        return false;
-    problems_add(list->problems, place, err);
-    *err = (struct error){0};
-    return true;
-}
-
-static bool hand_on(const struct key_list *list, const struct slice *values, struct place place,
-                    struct error *err) {
-    for (size_t i = 0; i < list->tier->key.name_count; i++) {
-        if (values[i].length == 0)
-            error_set(err, ERROR_PLAN, "the entry has no value for {%s}", list->tier->key.names[i]);
-        else if (!text_is_valid(values[i]))
-            error_set(err, ERROR_PLAN, "%s is not UTF-8; save the file as UTF-8",
-                      show_quoted(values[i]).text);
-        else
-            continue;
-        return false;
-    }
-    return list->handler(list->context, values, place, err);
-}
-
-bool key_list_take_values(const struct key_list *list, const struct slice *values,
-                          struct place place, struct error *err) {
-    return hand_on(list, values, place, err) || note(list, place, err);
-}
-
-/* Takes apart the name of one of a key's copies, KEY:1 to KEY:N, as `discover` prints them. */
-static bool match_copy(const struct tier *tier, struct slice text, struct slice *values) {
-    return tier->copies > 0 && key_name_cells(&tier->key, tier->copies, text, values) == MATCH_ONE;
-}
-
-bool key_list_take_text(const struct key_list *list, struct slice text, struct place place,
-                        struct error *err) {
-    const struct template *key = &list->tier->key;
-    struct slice values[TEMPLATE_MAX_NAMES];
-    const enum template_match match = key_name_cells(key, 0, text, values);
-    /* An id may itself end in :2, so an entry names a copy only if it cannot be a whole key. */
-    if (match == MATCH_ONE) {
-        if (hand_on(list, values, place, err))
-            return true;
-        if (err->kind != ERROR_PLAN || !match_copy(list->tier, text, values))
-            return note(list, place, err);
-        *err = (struct error){0};
-        return key_list_take_values(list, values, place, err);
-    }
-    if (match_copy(list->tier, text, values))
-        return key_list_take_values(list, values, place, err);
-    if (match == MATCH_NONE && key->name_count == 1)
-        return key_list_take_values(list, &text, place, err);
-    error_set(err, ERROR_PLAN,
-              match == MATCH_NONE ? "%s is not a whole key of the form %s"
-                                  : "%s is ambiguous: it fits %s in more than one way",
-              show_quoted(text).text, key->text);
-    error_hint(err, "a CSV file, or a map in the plan, gives each placeholder its own value");
-    return note(list, place, err);
-}
-
 static bool inline_text(const struct plan_node *node, struct slice *text, struct arena *arena,
                         struct error *err) {
     if (node->kind != NODE_SCALAR)
@@ -101,7 +41,7 @@ static bool read_inline(const struct key_list *list, struct error *err) {
         struct slice values[TEMPLATE_MAX_NAMES] = {0};
         if (entry->kind == NODE_MAP ? !inline_values(&list->tier->key, entry, values, &arena, err)
                                     : !inline_text(entry, values, &arena, err))
-            ok = note(list, place, err);
+            ok = key_list_note(list, place, err);
         else if (entry->kind == NODE_MAP)
             ok = key_list_take_values(list, values, place, err);
         else
@@ -129,7 +69,7 @@ static bool take_line(const struct key_list *list, struct slice line, struct pla
     if (text_unquote(&line, unquoted) && without_comment(slice_trim(line)).length == 0)
         return key_list_take_text(list, buffer_slice(unquoted), place, err);
     error_set(err, ERROR_PLAN, "a line that begins with a quote must be one quoted entry");
-    return note(list, place, err);
+    return key_list_note(list, place, err);
 }
 
 void key_list_add_line(struct buffer *out, struct slice key) {
@@ -171,7 +111,7 @@ static bool read_file(const struct key_list *list, struct lines *lines, struct e
     ok = ok && (table == NULL || line.data != NULL || key_table_finish(table, err));
     key_table_free(table);
     buffer_free(&scratch);
-    return ok || note(list, (struct place){0}, err);
+    return ok || key_list_note(list, (struct place){0}, err);
 }
 
 bool key_list_read(const struct key_list *list, struct error *err) {
@@ -180,7 +120,7 @@ bool key_list_read(const struct key_list *list, struct error *err) {
         return read_inline(list, err);
     struct lines lines;
     if (!lines_open(&lines, hot_keys->file, KEY_LIST_LINE_LIMIT, err))
-        return note(list, list->tier->list_place, err);
+        return key_list_note(list, list->tier->list_place, err);
     const bool ok = read_file(list, &lines, err);
     lines_close(&lines);
     return ok;

@@ -20,7 +20,9 @@ struct key_list {
 /* Faults in the list go to its problems. It fails only if something else stopped it. */
 bool key_list_read(const struct key_list *list, struct error *err);
 
-/* Hands on one entry, which is a bare value or a whole key. */
+/* Turns a fault of the list into a problem, so that reading can go on. False for other errors. */
+bool key_list_note(const struct key_list *list, struct place place, struct error *err);
+/* Hands on one entry: a bare value, or a key with or without its framework's prefix. */
 bool key_list_take_text(const struct key_list *list, struct slice text, struct place place,
                         struct error *err);
 /* Hands on one entry that has a value for each placeholder. */

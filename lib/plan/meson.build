@@ -1,6 +1,7 @@
 sources = files(
   'document.c',
   'fields.c',
+  'key_entry.c',
   'key_list.c',
   'key_table.c',
   'plan.c',

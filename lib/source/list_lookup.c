@@ -42,8 +42,9 @@ static bool file_row(void *context, const struct slice *cells, struct error *err
     struct batch *batch = context;
     const struct item row = row_item(batch->source, cells);
     size_t number;
-    const bool ok = !groups_find(&batch->groups, row.key, &number) ||
-                    groups_add(&batch->groups, number, &row, err);
+    const struct slice key = row.key.length > 0 ? row.key : row.parts; /* see find_case_clash */
+    const bool ok =
+        !groups_find(&batch->groups, key, &number) || groups_add(&batch->groups, number, &row, err);
     buffer_reset(&batch->source->scratch);
     return ok;
 }
@@ -84,6 +85,8 @@ static bool emit_row(void *context, const struct item *row, struct error *err) {
     struct lookup *lookup = context;
     struct item item = *row;
     item.state = lookup->entry.state;
+    if (lookup->source->tier->key.lowers) /* the row's own spelling may not find it again */
+        item.parts = lookup->entry.parts;
     item.earlier_rows = lookup->emitted++;
     return lookup->handler(lookup->context, &item, err);
 }
@@ -136,7 +139,20 @@ static bool submit(struct lookup *lookup, struct error *err) {
     return complete(lookup, &lookup->batches[lookup->filling], err);
 }
 
+static bool has_other_spelling(const struct batch *batch, const struct item *entry) {
+    size_t group;
+    if (!batch->source->tier->key.lowers || !groups_find(&batch->groups, entry->key, &group))
+        return false;
+    size_t first = group;
+    while (page_item(&batch->entries, first).group != group)
+        first++;
+    return !slice_equal(page_item(&batch->entries, first).parts, entry->parts);
+}
+
 static bool lookup_add(struct lookup *lookup, const struct item *entry, struct error *err) {
+    /* A batch asks for each key once, but "Bob" may have no row while "bob" has one. */
+    if (has_other_spelling(&lookup->batches[lookup->filling], entry) && !submit(lookup, err))
+        return false;
     struct batch *batch = &lookup->batches[lookup->filling];
     const size_t known = batch->groups.count;
     struct item filed = *entry;

@@ -5,14 +5,36 @@ enum { FLOAT4_OID = 700, FLOAT8_OID = 701 };
 /* How many times larger than their value the rows behind it may be. */
 enum { RAW_FACTOR = 8, COMPRESSED_RAW_FACTOR = 64, MOST_RAW_BYTES = 1 << 30 };
 
+/* A column's name may hold a bar, so {a|md5} could mean the column "a|md5". */
+static bool check_filters(const struct template *key, const struct columns *columns,
+                          struct error *err) {
+    for (size_t i = 0; i < key->placeholder_count; i++) {
+        const struct placeholder *placeholder = &key->placeholders[i];
+        for (size_t j = 0; placeholder->filters.count > 0 && j < columns->count; j++) {
+            if (strcmp(columns->at[j].name, placeholder->text) == 0) {
+                error_set(err, ERROR_PLAN, "{%s} ends in a filter, but it is a column's name too",
+                          placeholder->text);
+                return failure_hint(err, "rename the column with AS");
+            }
+        }
+    }
+    return true;
+}
+
 static bool bind_columns(struct source *source, struct error *err) {
     const struct tier *tier = source->tier;
     const struct columns *columns = &source->statement.description.columns;
-    for (size_t i = 0; i < tier->key.name_count; i++)
-        if (!columns_find(columns, tier->key.names[i],
-                          show("the key uses {%s}", tier->key.names[i]).text, &source->key_cells[i],
-                          err))
-            return tier_failure(tier, tier->key_place, err);
+    if (!check_filters(&tier->key, columns, err))
+        return tier_failure(tier, tier->key_place, err);
+    for (size_t i = 0; i < tier->key.name_count; i++) {
+        if (columns_find(columns, tier->key.names[i],
+                         show("the key uses {%s}", tier->key.names[i]).text, &source->key_cells[i],
+                         err))
+            continue;
+        if (strchr(tier->key.names[i], '|') != NULL)
+            error_hint(err, "the filters are " KEY_FILTER_WORDS);
+        return tier_failure(tier, tier->key_place, err);
+    }
     for (size_t i = 0; i < tier->key.name_count; i++)
         source->form->is_integer[i] = type_is_integer(columns->at[source->key_cells[i]].type);
     return encoder_bind(&source->encoder, &tier->value, columns, &source->arena, err) ||
@@ -117,6 +139,22 @@ void row_item_encode_list(struct source *source, struct item *item, struct buffe
     item->value = buffer_slice(out);
 }
 
+/* The scratch buffer holds the key. The bad row has none, or it would count as a mere duplicate;
+ * its parts say which it wanted. */
+static bool find_case_clash(struct source *source, const struct slice *values, struct item *bad) {
+    struct buffer *out = &source->scratch, reason = {0};
+    const size_t key_end = out->length;
+    if (!clashes_note_case(source->clashes, &source->tier->key, values, buffer_slice(out), &reason))
+        return false;
+    buffer_add(out, buffer_slice(&reason));
+    buffer_free(&reason);
+    *bad = (struct item){.kind = ITEM_BAD,
+                         .key = LITERAL(""),
+                         .parts = {out->data, key_end},
+                         .value = slice_from(buffer_slice(out), key_end)};
+    return true;
+}
+
 struct item row_item(struct source *source, const struct slice *cells) {
     const struct tier *tier = source->tier;
     struct buffer *out = &source->scratch;
@@ -133,6 +171,9 @@ struct item row_item(struct source *source, const struct slice *cells) {
     const size_t key_end = out->length;
     struct item clash;
     if (source->form->may_clash && source_find_clash(source, values, buffer_slice(out), &clash))
+        return clash;
+    if (tier->key.lowers && !value_takes_many_rows(&tier->value) &&
+        find_case_clash(source, values, &clash))
         return clash;
     if (tier->write.recheck ||
         tier->write.rebuild_lock.key.text != NULL) /* nothing else needs them */

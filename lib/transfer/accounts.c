@@ -119,9 +119,8 @@ bool accounts_deliver(void *context, const struct item *item, struct error *err)
     if (flow->is_marking)
         return item->kind != ITEM_MISSING || !key_set_add(&transfer->claims, item->key, ANY_TIER) ||
                sink->take(sink->context, flow, item, err);
-    const bool is_from_lookup =
-        flow->source->kind->has_entries && item->kind != ITEM_ENTRY && item->key.length > 0;
-    tally->planned += is_from_lookup && item->earlier_rows > 0;
+    tally->planned +=
+        flow->source->kind->has_entries && item->kind != ITEM_ENTRY && item->earlier_rows > 0;
     /* An item that is still an entry was not looked up, so it does not show that a row exists. */
     flow->has_skipped |= item->kind == ITEM_ENTRY;
     flow->has_rows |=

@@ -1,15 +1,20 @@
 /* The input is a template, a line break, and a key to take apart. */
 #include "target.h"
 
-#include "key/template.h"
+#include "key/name.h"
 
 static void check_match_renders_back(const struct template *tpl, struct slice key) {
-    struct slice values[TEMPLATE_MAX_NAMES];
-    if (template_match(tpl, key, values) != MATCH_ONE)
+    struct slice pieces[TEMPLATE_MAX_NAMES], values[TEMPLATE_MAX_NAMES];
+    if (template_match(tpl, key, pieces) != MATCH_ONE)
         return;
-    struct buffer rendered = {0};
-    template_render(tpl, values, &rendered);
-    assert(slice_equal(buffer_slice(&rendered), key));
+    struct buffer scratch = {0}, rendered = {0};
+    if (key_recover_cells(tpl, pieces, values, &scratch) == RECOVERED) {
+        template_render(tpl, values, &rendered);
+        assert(slice_equal(buffer_slice(&rendered), key));
+    } else {
+        assert(tpl->has_filters);
+    }
+    buffer_free(&scratch);
     buffer_free(&rendered);
 }
 

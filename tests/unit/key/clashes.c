@@ -55,5 +55,24 @@ TEST(two_templates_may_mean_one_row) {
     assert_int_equal(note(1, "acme", "7"), CLASH_POSSIBLE);
 }
 
-RUN_TESTS(CASE(a_separator_in_a_cell_can_clash), CASE(a_copy_can_clash_with_another_tier),
+TEST(a_filter_can_hide_the_separator) {
+    open_tiers("c:{a|urlencode}:{b|md5}", 0, "d:{a|lower}:{b}");
+    assert_int_equal(note(0, "x:y", "z"), CLASH_NONE);
+    assert_int_equal(note(0, "x", "y:z"), CLASH_NONE);
+    assert_int_equal(note(1, "X:y", "z"), CLASH_NONE);
+    assert_int_equal(note(1, "x:Y", "z"), CLASH_NONE); /* that is for clashes_note_case */
+    assert_int_equal(note(1, "x", "y:z"), CLASH_CERTAIN);
+}
+
+TEST(lower_can_make_two_rows_one) {
+    open_tiers("u:{a|lower}", 0, "p:{id}");
+    const char *const rows[] = {"Bob", "Bob", "bob"};
+    for (size_t i = 0; i < LENGTH(rows); i++)
+        assert_int_equal(clashes_note_case(&clashes, &templates[0], SLICES(slice_of(rows[i])),
+                                           LITERAL("u:bob"), &reason),
+                         i == 2);
+}
+
+RUN_TESTS(CASE(a_filter_can_hide_the_separator), CASE(lower_can_make_two_rows_one),
+          CASE(a_separator_in_a_cell_can_clash), CASE(a_copy_can_clash_with_another_tier),
           CASE(two_templates_may_mean_one_row))

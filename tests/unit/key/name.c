@@ -24,9 +24,9 @@ TEST(copies_are_numbered_from_one) {
 TEST(only_a_tier_with_copies_has_a_suffix) {
     const struct template tpl = parsed("p:{id}");
     struct slice id;
-    assert_int_equal(key_name_cells(&tpl, 12, LITERAL("p:7:12"), &id), MATCH_ONE);
+    assert_int_equal(key_name_pieces(&tpl, 12, LITERAL("p:7:12"), &id), MATCH_ONE);
     assert_slice(id, "7");
-    assert_int_equal(key_name_cells(&tpl, 0, LITERAL("p:7:12"), &id), MATCH_ONE);
+    assert_int_equal(key_name_pieces(&tpl, 0, LITERAL("p:7:12"), &id), MATCH_ONE);
     assert_slice(id, "7:12");
 }
 
@@ -36,7 +36,7 @@ TEST(other_names_are_refused) {
                            "p:7:01", "p:7:13", "p:7:1x", "q:7:1", "p:7:18446744073709551617"};
     struct slice id;
     for (size_t i = 0; i < sizeof names / sizeof *names; i++)
-        assert_int_equal(key_name_cells(&tpl, 12, slice_of(names[i]), &id), MATCH_NONE);
+        assert_int_equal(key_name_pieces(&tpl, 12, slice_of(names[i]), &id), MATCH_NONE);
 }
 
 RUN_TESTS(CASE(copies_are_numbered_from_one), CASE(only_a_tier_with_copies_has_a_suffix),

@@ -39,6 +39,8 @@ TEST(faults_are_named) {
         {"a:{id", "\"a:{id\" has an unmatched {"},
         {"a:id}", "\"a:id}\" has an unmatched }"},
         {"a:{}", "{} names no column"},
+        {"a:{|md5}", "{|md5} names no column"},
+        {"{a|md5|md5|md5|md5|md5}", "a placeholder takes at most 4 filters"},
         {"a:{id}\n", "the key ends with a line break"},
         {"{a}{b}{c}{d}{e}{f}{g}{h}{i}", "a key takes at most 8 columns, in at most 16 places"},
         {"{a}{a}{a}{a}{a}{a}{a}{a}{a}{a}{a}{a}{a}{a}{a}{a}{a}",
@@ -62,6 +64,46 @@ TEST(whole_keys_come_apart) {
     assert_int_equal(match("{id}:{id}", "1:2", values), MATCH_NONE);
     assert_int_equal(match("p:{id}", "p:", values), MATCH_NONE);
     assert_int_equal(match("p:{id}:x", "p:42:y", values), MATCH_NONE);
+}
+
+TEST(filters_apply_from_left_to_right) {
+    const char *const cases[][3] = {
+        {"{a|md5}", "abc", "900150983cd24fb0d6963f7d28e17f72"},
+        {"{a | lower | md5}", "AbC", "900150983cd24fb0d6963f7d28e17f72"},
+        {"{a|md5}", "", "d41d8cd98f00b204e9800998ecf8427e"},
+        {"{a|sha1}", "abc", "a9993e364706816aba3e25717850c26c9cd0d89d"},
+        {"{a|sha256}", "abc", "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"},
+        {"{a|lower}", "ÄȺΩß\xff\xc3", "äⱥωß\xff\xc3"},
+        {"{a|lower}", "İΟΣ", "iοσ"},
+        {"{a|urlencode}", "a-._~ +/*é", "a-._~%20%2B%2F%2A%C3%A9"},
+        {"{a|lower|urlencode}:{a|urlencode|lower}:{a}", "A/", "a%2F:a%2f:A/"},
+    };
+    for (size_t i = 0; i < LENGTH(cases); i++)
+        expect_key(parsed(cases[i][0]), SLICES(slice_of(cases[i][1])), cases[i][2]);
+}
+
+TEST(a_bar_without_a_filter_is_part_of_the_name) {
+    assert_string_equal(parsed("{a|b}").names[0], "a|b");
+    assert_string_equal(parsed("{a|md5|b|lower}").names[0], "a|md5|b");
+    assert_string_equal(parsed("{md5}").names[0], "md5");
+}
+
+TEST(filters_narrow_the_readings_of_a_key) {
+    struct slice pieces[TEMPLATE_MAX_NAMES];
+    assert_int_equal(match("{a|urlencode}:{b}", "x%3A:y:z", pieces), MATCH_ONE);
+    assert_slice(pieces[1], "y:z");
+    assert_int_equal(match("{a|md5}{b}", "900150983cd24fb0d6963f7d28e17f7212", pieces), MATCH_ONE);
+    assert_slice(pieces[1], "12");
+    assert_int_equal(match("p:{a|md5}", "p:9001", pieces), MATCH_NONE);
+}
+
+TEST(braces_in_a_prefix_are_literal) {
+    struct template tpl = parsed("p:{id}");
+    template_add_prefix(&tpl, LITERAL("{shop}:"), &arena);
+    expect_key(tpl, SLICES(LITERAL("7")), "{shop}:p:7");
+    expect_key(parsed(tpl.text), SLICES(LITERAL("7")), "{shop}:p:7");
+    assert_string_equal(tpl.application_text, "p:{id}");
+    assert_int_equal(tpl.prefix_length, 7);
 }
 
 TEST(a_hopeless_search_gives_up) {
@@ -92,5 +134,7 @@ TEST(parts_keep_empty_values) {
 }
 
 RUN_TESTS(CASE(values_fill_the_placeholders), CASE(faults_are_named), CASE(whole_keys_come_apart),
+          CASE(filters_apply_from_left_to_right), CASE(a_bar_without_a_filter_is_part_of_the_name),
+          CASE(filters_narrow_the_readings_of_a_key), CASE(braces_in_a_prefix_are_literal),
           CASE(a_hopeless_search_gives_up), CASE(a_lock_takes_the_values_of_its_key),
           CASE(parts_keep_empty_values))
