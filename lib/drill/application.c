@@ -94,6 +94,10 @@ enum row database_load(struct client *client, const struct entry *entry) {
     source.session = &connection->session;
     source.scratch = (struct buffer){0};
     source.encoder.row_arena = (struct arena){0};
+    /* Threads must not share what is noted of clashes. */
+    struct clashes clashes = {.forms = source.clashes->forms,
+                              .form_count = source.clashes->form_count};
+    source.clashes = &clashes;
     source.session->loop.deadline = application->ends_at + LAST_QUERY_GRACE;
     struct lookup *lookup =
         source.kind->lookup_open(&source, SESSION_PACERS(source.session), keep_row, NULL, client);
@@ -102,6 +106,7 @@ enum row database_load(struct client *client, const struct entry *entry) {
                         lookup, &(struct item){.key = entry->key, .parts = entry->parts}, &err) &&
                     source.kind->lookup_flush(lookup, &err);
     source.kind->lookup_close(lookup);
+    clashes_close(&clashes);
     buffer_free(&source.scratch);
     encoder_free(&source.encoder);
     if (!ok && clock_now() < source.session->loop.deadline) /* else the run is simply over */
