@@ -4,6 +4,7 @@
 #include "value/compress.h"
 #include "value/driver.h"
 #include "value/formats/marshal.h"
+#include "value/formats/pickle.h"
 
 #include <openssl/evp.h>
 
@@ -61,8 +62,11 @@ static bool check_ruby_class(const struct value_rule *value, struct error *err) 
                    "plain Hash");
 }
 
-/* Spring's JSON names each value's class, so it holds JDBC's types as plain JSON cannot. */
+/* Spring's JSON names each value's class, so it holds JDBC's types as plain JSON cannot.
+ * Django fits psycopg's types to each of its formats. */
 static unsigned formats_for(const struct value_rule *value, enum driver_id types) {
+    if (value->cache.framework == FRAMEWORK_DJANGO && types == DRIVER_PSYCOPG)
+        return drivers[types]->formats | frameworks[FRAMEWORK_DJANGO]->other_formats;
     const bool is_typed = value->cache.framework == FRAMEWORK_SPRING && types == DRIVER_JDBC;
     return drivers[types]->formats | (is_typed ? ONE_OF(FORMAT_JSON) : 0);
 }
@@ -88,6 +92,9 @@ static bool check_format(const struct value_rule *value, const struct plan_node 
         return failure(err, ERROR_PLAN, "value: format %s carries no class", format);
     if (value->class_name != NULL && value->format == FORMAT_MARSHAL &&
         !check_ruby_class(value, err))
+        return false;
+    if (value->class_name != NULL && value->format == FORMAT_PICKLE &&
+        !pickle_check_class(value->class_name, err))
         return false;
     const unsigned formats = formats_for(value, value->types);
     return codec->write == NULL || (formats & ONE_OF(value->format)) != 0 ||

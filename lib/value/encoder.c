@@ -135,7 +135,7 @@ static bool name_refused_column(const struct encoder *encoder, const struct datu
     for (size_t i = 0; !is_found && i < encoder->field_count; i++) {
         const struct datum *cell = encoder->rule->column != NULL ? row : &row->items[2 * i + 1];
         trial.length = 0;
-        is_found = !codecs[encoder->rule->format].write(cell, &trial, &reason);
+        is_found = !value_write(encoder->rule, cell, &trial, &reason);
         if (is_found)
             error_prefix(why, "column %s", encoder->fields[i].name);
     }

@@ -36,9 +36,7 @@ static bool read_interval(struct slice text, struct arena *arena, struct datum *
            failure(why, ERROR_FAILED, "Python's timedelta cannot hold %s", show_quoted(text).text);
 }
 
-/* As in Python, JSON and MessagePack take some of these types and fail on the others. */
-const struct driver psycopg_driver = {.formats = ONE_OF(FORMAT_PICKLE) | ONE_OF(FORMAT_JSON) |
-                                                 ONE_OF(FORMAT_MSGPACK),
+const struct driver psycopg_driver = {.formats = ONE_OF(FORMAT_PICKLE),
                                       .readers = {[CELL_BOOLEAN] = cell_as_boolean,
                                                   [CELL_INT2] = read_integer,
                                                   [CELL_INT4] = read_integer,

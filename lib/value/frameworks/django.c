@@ -67,17 +67,11 @@ static void add_decimal(struct buffer *out, struct slice text) {
 /* As DjangoJSONEncoder does, which makes a string of each type that JSON lacks, except bytes. */
 static bool write_json(const struct datum *datum, struct buffer *out, struct error *why) {
     bool ok = true;
-    if (datum->kind >= DATUM_LIST) {
-        const bool is_map = datum->kind == DATUM_MAP;
-        buffer_add_char(out, is_map ? '{' : '[');
-        for (size_t i = 0; ok && i < datum->count; i++) {
-            if (i > 0)
-                buffer_add_char(out, is_map && i % 2 == 1 ? ':' : ',');
-            ok = write_json(&datum->items[i], out, why);
-        }
-        buffer_add_char(out, is_map ? '}' : ']');
-        return ok;
-    }
+    if (datum->kind >= DATUM_LIST)
+        return json_write_items(datum, write_json, out, why);
+    if (datum->kind == DATUM_BYTES)
+        return failure(why, ERROR_FAILED,
+                       "Django's JSON cannot hold bytes; encode them in the query");
     if (datum->kind != DATUM_DECIMAL && datum->kind < DATUM_UUID)
         return json_write(datum, out, why);
     buffer_add_char(out, '"');
