@@ -32,6 +32,7 @@ subjects = [
   'value/digest',
   'value/encoder',
   'value/json',
+  'value/json_format',
   'value/marshal',
   'value/php',
   'write/due',
