@@ -31,6 +31,7 @@ subjects = [
   'value/columns',
   'value/digest',
   'value/encoder',
+  'value/java',
   'value/json',
   'value/json_format',
   'value/marshal',
