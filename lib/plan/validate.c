@@ -120,12 +120,35 @@ static void check_ttl(const struct validator *validator, struct tier *tier,
                  show_duration(held).text, show_duration(ttl->max).text);
 }
 
+/* The stamp goes around the stored bytes, so they must be the row's JSON and nothing more. */
+static void check_stampable(const struct validator *validator, const struct tier *tier,
+                            const struct plan_node *logical) {
+    const enum framework_id framework = tier->cache.framework;
+    if (framework == FRAMEWORK_KEYV)
+        complain(validator, logical,
+                 "keyv has an expiry stamp of its own, so remove logical_expiry");
+    else if (framework != FRAMEWORK_NONE && framework != FRAMEWORK_DJANGO)
+        complain(validator, logical,
+                 "%s cannot read a value that logical_expiry wraps; remove it, or give the tier "
+                 "cache: none",
+                 framework_names[framework]);
+    else if (tier->value.command.count > 0)
+        complain(
+            validator, logical,
+            "logical_expiry cannot wrap what value.command answers; let the command add the stamp");
+    else if (tier->value.format != FORMAT_JSON)
+        complain(validator, logical, "logical_expiry needs value.format json");
+    else if (tier->value.compress != COMPRESS_NONE)
+        complain(validator, logical,
+                 "logical_expiry cannot wrap a compressed value; remove it or value.compress");
+}
+
 static void check_extras(const struct validator *validator, struct tier *tier,
                          const struct plan_node *node) {
     const struct plan_node *logical = node_get(node, "logical_expiry");
     tier->logical_expiry.enabled = logical != NULL;
-    if (logical != NULL && tier->value.format != FORMAT_JSON)
-        complain(validator, logical, "logical_expiry needs value.format json");
+    if (logical != NULL)
+        check_stampable(validator, tier, logical);
     if (logical != NULL && strcmp(tier->logical_expiry.data, tier->logical_expiry.field) == 0)
         complain(validator, logical,
                  "logical_expiry.data and logical_expiry.field are the same name");
@@ -176,9 +199,6 @@ static bool add_prefix(const struct validator *validator, struct tier *tier,
 
 static void check_keyv(const struct validator *validator, const struct tier *tier,
                        const struct plan_node *node) {
-    if (tier->logical_expiry.enabled)
-        complain(validator, node_get(node, "logical_expiry"),
-                 "keyv has an expiry stamp of its own, so remove logical_expiry");
     if (tier->write.existing == EXISTING_KEEP)
         complain(validator, inherited(validator, node, "write", "existing"),
                  "existing: keep cannot extend a key, since keyv expires it by the stamp in its "
