@@ -12,11 +12,12 @@ struct writer {
     struct buffer *out;
     struct error *why;
     size_t symbol_count;
+    char utf8_mark[4];     /* as it is repeated, once E has a one-byte link; else zero */
     struct slice *symbols; /* the first LINKED_SYMBOLS; later ones are spelled out each time */
 };
 
 /* Marshal's packed number: one byte if it is small, else a count and that many bytes. */
-static size_t pack_long(char room[static LONG_ROOM], int64_t number) {
+static inline size_t pack_long(char room[static LONG_ROOM], int64_t number) {
     if (number > -124 && number < 123) {
         room[0] = (char)(number == 0 ? 0 : number > 0 ? number + 5 : number - 5);
         return 1;
@@ -48,9 +49,10 @@ static void add_utf8_mark(struct writer *writer);
 
 /* `sigil` is "@" for an instance variable, and else empty. */
 static void spell_symbol(struct writer *writer, struct slice sigil, struct slice name) {
-    bool is_ascii = true;
+    unsigned char all_bits = 0;
     for (size_t i = 0; i < name.length; i++)
-        is_ascii &= isascii(name.data[i]);
+        all_bits |= (unsigned char)name.data[i];
+    const bool is_ascii = isascii(all_bits);
     if (!is_ascii)
         buffer_add_char(writer->out, 'I');
     add_tagged(writer->out, ':', (int64_t)(sigil.length + name.length));
@@ -73,21 +75,33 @@ static inline void add_symbol(struct writer *writer, struct slice name) {
     spell_symbol(writer, LITERAL(""), name);
 }
 
-static void add_class(struct writer *writer, char tag, struct slice name) {
+static inline void add_class(struct writer *writer, char tag, struct slice name) {
     buffer_add_char(writer->out, tag);
     add_symbol(writer, name);
 }
 
 /* One instance variable, E, which is true for UTF-8. */
 static void add_utf8_mark(struct writer *writer) {
-    buffer_add_char(writer->out, '\x06');
+    struct buffer *out = writer->out;
+    if (writer->utf8_mark[0] != 0) {
+        buffer_add(out, (struct slice){writer->utf8_mark, sizeof writer->utf8_mark});
+        return;
+    }
+    const size_t start = out->length;
+    buffer_add_char(out, '\x06');
     add_symbol(writer, LITERAL("E"));
-    buffer_add_char(writer->out, 'T');
+    buffer_add_char(out, 'T');
+    if (out->length - start == sizeof writer->utf8_mark)
+        memcpy(writer->utf8_mark, out->data + start, sizeof writer->utf8_mark);
 }
 
-static void add_text(struct writer *writer, struct slice text) {
-    buffer_add_char(writer->out, 'I');
-    add_bytes(writer->out, '"', text);
+static inline void add_text(struct writer *writer, struct slice text) {
+    char *room = buffer_reserve(writer->out, 2 + LONG_ROOM);
+    room[0] = 'I';
+    room[1] = '"';
+    const size_t head = 2 + pack_long(room + 2, (int64_t)text.length);
+    writer->out->length += head;
+    buffer_add(writer->out, text);
     add_utf8_mark(writer);
 }
 

@@ -90,6 +90,17 @@ def test_marshal_without_the_framework(preheat, wide, ruby):
     assert ruby("Marshal.load(cache.redis.get('product:1'))") == ruby("Product.find(1).attributes")
 
 
+def test_many_rows_are_an_array(preheat, db, ruby):
+    """With more than 64 names, some symbols are links and some are spelled out again."""
+    columns = ", ".join(f"now() AS c{number}" for number in range(70))
+    db(f"CREATE TABLE products AS SELECT id, 1 AS shop, {columns}, 1.5 AS price FROM generate_series(1, 3) id")
+    listed = products(key="shop:{shop}", query="SELECT * FROM products WHERE shop = ANY($1) ORDER BY shop, id",
+                      hot_keys=preheat.ids([1, 2]), value={"rows": "many", "names": "symbols"})
+    preheat("run", preheat.plan(listed, cache="rails"))
+    assert ruby("[cache.read('shop:1'), cache.read('shop:2')]") == ruby(
+        "[Product.order(:id).map { _1.attributes.symbolize_keys }, []]")
+
+
 def test_a_null_marker_is_a_hit(preheat, wide, ruby):
     listed = products(query="SELECT * FROM products WHERE id = ANY($1)", hot_keys=preheat.ids([1, 9]),
                       missing={"value": None, "ttl": "1m"})
