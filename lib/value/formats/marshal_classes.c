@@ -191,3 +191,15 @@ void marshal_simplify(struct datum *object, struct arena *arena) {
     if (read_known(object, arena, &plain))
         *object = plain;
 }
+
+bool marshal_is_class_name(const char *name) {
+    if (strcmp(name, "Hash") == 0)
+        return false;
+    for (; isupper((unsigned char)*name); name += strlen("::")) {
+        while (isalnum((unsigned char)*name) || *name == '_')
+            name++;
+        if (strncmp(name, "::", strlen("::")) != 0)
+            return *name == '\0';
+    }
+    return false;
+}

@@ -314,15 +314,3 @@ bool marshal_write(const struct datum *datum, struct buffer *out, struct error *
     buffer_add(out, LITERAL(MARSHAL_SIGNATURE));
     return write_value(&(struct writer){.out = out, .why = why, .symbols = symbols}, datum);
 }
-
-bool marshal_is_class_name(const char *name) {
-    if (strcmp(name, "Hash") == 0)
-        return false;
-    for (; isupper((unsigned char)*name); name += strlen("::")) {
-        while (isalnum((unsigned char)*name) || *name == '_')
-            name++;
-        if (strncmp(name, "::", strlen("::")) != 0)
-            return *name == '\0';
-    }
-    return false;
-}
