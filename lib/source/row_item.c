@@ -1,5 +1,7 @@
 #include "source/row_item.h"
 
+#include "value/codec.h"
+
 /* Redis keeps a score of these types as it is. */
 enum { FLOAT4_OID = 700, FLOAT8_OID = 701 };
 /* How many times larger than their value the rows behind it may be. */
@@ -155,6 +157,18 @@ static bool find_case_clash(struct source *source, const struct slice *values, s
     return true;
 }
 
+/* If the framework would shorten the key, and so look elsewhere, adds that as the reason. */
+static bool key_is_readable(const struct tier *tier, size_t length, struct buffer *out) {
+    const size_t most = frameworks[tier->cache.framework]->longest_key;
+    if (most == 0 || length <= most)
+        return true;
+    buffer_printf(out,
+                  "%s shortens keys of more than %s, and would not find this one; use a filter "
+                  "such as sha256 in the key, here and in the application",
+                  framework_names[tier->cache.framework], show_counted(most, "byte").text);
+    return false;
+}
+
 struct item row_item(struct source *source, const struct slice *cells) {
     const struct tier *tier = source->tier;
     struct buffer *out = &source->scratch;
@@ -180,7 +194,8 @@ struct item row_item(struct source *source, const struct slice *cells) {
         parts_join(values, tier->key.name_count, out);
     const size_t parts_end = out->length;
     struct item item = {0};
-    item.kind = add_value(source, cells, &item.words);
+    item.kind =
+        key_is_readable(tier, key_end, out) ? add_value(source, cells, &item.words) : ITEM_BAD;
     item.value = slice_from(buffer_slice(out), parts_end);
     item.key = (struct slice){buffer_slice(out).data, key_end};
     item.parts = (struct slice){item.key.data + key_end, parts_end - key_end};

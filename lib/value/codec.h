@@ -29,7 +29,8 @@ struct framework {
     enum driver_id types;                 /* those of its usual driver */
     unsigned other_formats, compressions; /* that it can be set up to read: ONE_OF each */
     const char *refused_in_keys;          /* characters, or NULL */
-    unsigned database; /* the Redis database that it uses unless told otherwise */
+    size_t longest_key; /* that it leaves as it is, in bytes; 0 if it shortens none */
+    unsigned database;  /* the Redis database that it uses unless told otherwise */
     /* May be NULL. Fails with ERROR_PLAN for any other setting that cannot work, and may change
      * what follows from the settings. */
     bool (*check)(struct value_rule *rule, struct error *err);

@@ -37,7 +37,7 @@ static void spell_decimal(struct buffer *out, struct slice digits, long point) {
     for (long at = MIN(point - 1, 0); at < MAX(length, point); at++) {
         if (at == point)
             buffer_add_char(out, '.');
-        buffer_add_char(out, at >= 0 && at < length ? digits.data[at] : '0');
+        buffer_add_char(out, (char)(at >= 0 && at < length ? digits.data[at] : '0'));
     }
 }
 

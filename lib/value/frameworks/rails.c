@@ -96,5 +96,6 @@ const struct framework rails_framework = {.add_prefix = add_prefix,
                                           .format = FORMAT_MARSHAL,
                                           .types = DRIVER_RUBY_PG,
                                           .compressions = ONE_OF(COMPRESS_ZLIB),
+                                          .longest_key = 1024,
                                           .write = write_entry,
                                           .read = read_entry};

@@ -116,6 +116,16 @@ def test_a_day_that_ruby_lacks_is_a_bad_row(preheat, redis):
     assert not redis.client.exists("product:1")
 
 
+def test_a_key_that_rails_would_shorten_is_a_bad_row(preheat, redis, ruby):
+    preheat("run", preheat.plan(products(query="SELECT repeat('x', 1016) AS id"), cache="rails"))
+    outcome = preheat("run", preheat.plan(products(query="SELECT repeat('x', 1017) AS id"), cache="rails"),
+                      expect=None)
+    assert outcome.code != 0
+    assert "rails shortens keys of more than 1,024 bytes" in outcome.stdout + outcome.stderr
+    assert [len(key) for key in redis.client.keys("product:*")] == [1024]
+    assert ruby("cache.read('product:' + 'x' * 1016)") == ruby("{'id' => 'x' * 1016}")
+
+
 @pytest.mark.parametrize("cache, value, words", [
     ({"framework": "rails", "version": 2}, {}, "rails takes no version"),
     ("rails", {"compress": "gzip"}, "rails cannot read compress: gzip"),
