@@ -56,7 +56,8 @@ TEST(the_writer_refuses_what_json_would_change) {
     assert_shown(written((struct datum){DATUM_FLOAT, .real = NAN}),
                  "JSON cannot hold NaN or an infinite number");
     assert_shown(written((struct datum){.kind = DATUM_DATE}), "JSON cannot hold a date");
-    assert_shown(written((struct datum){DATUM_MAP, .items = (struct datum[2]){0}, .count = 2}),
+    assert_shown(written((struct datum){DATUM_MAP, .items = (struct datum[2]){{.kind = DATUM_NULL}},
+                                        .count = 2}),
                  "JSON cannot name a field with null");
 }
 
