@@ -4,6 +4,19 @@
 
 static const double LONG_MARKER_TTL = 300;
 
+static void warn_of_laravel(struct session *session, const struct tier *tier, const char *name) {
+    if (tier->cache.prefix == NULL && tier->cache.version == NULL)
+        session_warn(session,
+                     "tier %s: Laravel's prefix depends on its version and APP_NAME, so the key %s "
+                     "is a guess; set cache.prefix or cache.version",
+                     name, show_quoted(slice_of(tier->key.text)).text);
+    if (slice_equal(tier->missing.bytes, LITERAL("N;")))
+        session_warn(session,
+                     "tier %s: Laravel takes a cached null for a miss, so a null marker does not "
+                     "spare the database; give missing.value a text",
+                     name);
+}
+
 void check_warnings(struct session *session, const struct plan *plan) {
     for (size_t i = 0; i < plan->tiers.count; i++) {
         const struct tier *tier = &plan->tiers.at[i];
@@ -19,6 +32,8 @@ void check_warnings(struct session *session, const struct plan *plan) {
                 session,
                 "tier %s: missing.ttl is over 5 minutes, so a new row may stay hidden for %s",
                 name.text, show_duration(tier->missing.ttl).text);
+        if (tier->cache.framework == FRAMEWORK_LARAVEL)
+            warn_of_laravel(session, tier, name.text);
         if (tier->logical_expiry.enabled && tier->write.existing == EXISTING_KEEP)
             session_warn(session,
                          "tier %s: existing: keep leaves a value as it is, so it never renews a "
