@@ -174,12 +174,34 @@ static void check_extras(const struct validator *validator, struct tier *tier,
                  err.message);
 }
 
+static void check_key_characters(const struct validator *validator, const struct tier *tier,
+                                 const struct plan_node *node, const char *refused) {
+    const char *framework = framework_names[tier->cache.framework];
+    if (tier->copies > 0 && strchr(refused, ':') != NULL)
+        complain(validator, node_get(node, "copies"),
+                 "copies adds a colon to each key, which %s refuses", framework);
+    for (size_t i = 0; i <= tier->key.use_count; i++) {
+        const struct slice literal = tier->key.literals[i];
+        for (size_t at = 0; at < literal.length; at++) {
+            if (strchr(refused, literal.data[at]) != NULL) {
+                complain(validator, node_get(node, "key"),
+                         "%s refuses keys with any of %s in them; write the key as the application "
+                         "does, and its namespace as cache.prefix",
+                         framework, refused);
+                return;
+            }
+        }
+    }
+}
+
 /* From here on the tier's templates give whole keys, as Redis holds them. */
 static bool add_prefix(const struct validator *validator, struct tier *tier,
                        const struct plan_node *node) {
     const struct framework *framework = frameworks[tier->cache.framework];
     if (framework == NULL || framework->add_prefix == NULL)
         return true;
+    if (framework->refused_in_keys != NULL)
+        check_key_characters(validator, tier, node, framework->refused_in_keys);
     struct buffer prefix = {0};
     struct error err;
     const bool ok = framework->add_prefix(&tier->cache, &prefix, &err);
