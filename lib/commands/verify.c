@@ -55,7 +55,7 @@ static void on_value(void *context, uint64_t expected, struct slice key, const r
     else if (store_is_absent(type, answer))
         find(flow, COUNT_ABSENT, key, "is absent");
     else if (text.data == NULL ||
-             expected != (type == STORED_STRING ? slice_hash(text, 0) : digest_reply(type, answer)))
+             expected != (stored_is_bytes(type) ? slice_hash(text, 0) : digest_reply(type, answer)))
         find(flow, COUNT_DIFFERENT, key, "is different from its row");
     else if (has_stamp && !(envelope_stamp(tier, reply_text(answer)) > session_time(session)))
         find(flow, COUNT_ABSENT, key, "is past its logical expiry");
@@ -66,7 +66,8 @@ static void on_marker(void *context, uint64_t tag, struct slice key, const reply
     (void)tag;
     const struct flow *flow = context;
     if (reply_is_error(answer))
-        find(flow, COUNT_WRONG_TYPE, key, "is not a string");
+        find(flow, COUNT_WRONG_TYPE, key,
+             show("is not a %s", stored_type_name(flow->source->tier->value.type)).text);
     else if (!reply_is_nil(answer) && !envelope_is_marker(flow->source->tier, reply_text(answer),
                                                           &verifier_of(flow)->scratch))
         find(flow, COUNT_DIFFERENT, key, "holds a value, but has no row");

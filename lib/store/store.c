@@ -22,6 +22,8 @@ void store_add_read(struct buffer *out, enum stored_type type, struct slice name
         RESP(out, LITERAL("LRANGE"), name, LITERAL("0"), LITERAL("-1"));
     else if (type == STORED_ZSET)
         RESP(out, LITERAL("ZRANGE"), name, LITERAL("0"), LITERAL("-1"), LITERAL("WITHSCORES"));
+    else if (type == STORED_DATA_FIELD)
+        RESP(out, LITERAL("HGET"), name, LITERAL("data"));
     else
         RESP(out,
              slice_of(type == STORED_HASH  ? "HGETALL"
@@ -31,7 +33,7 @@ void store_add_read(struct buffer *out, enum stored_type type, struct slice name
 }
 
 bool store_is_absent(enum stored_type type, const reply *answer) {
-    return type == STORED_STRING ? reply_is_nil(answer) : reply_count(answer) == 0;
+    return stored_is_bytes(type) ? reply_is_nil(answer) : reply_count(answer) == 0;
 }
 
 /* How a key's expiry is set: by an option of SET or by a command. Both take `amount`. */
@@ -75,14 +77,30 @@ static void add_string(struct buffer *out, const struct write *write, struct lif
     }
 }
 
+static size_t count_contents(const struct write *write) {
+    return write->tier->value.type == STORED_DATA_FIELD ? 6 : MAX((size_t)write->item->words, 1);
+}
+
+/* What follows the key in the command that adds. To ASP.NET, -1 means no expiry of its own, so
+ * that the key's TTL alone counts. */
+static void add_contents(struct buffer *out, const struct write *write) {
+    if (write->tier->value.type == STORED_DATA_FIELD)
+        buffer_add(out, LITERAL("$6\r\nabsexp\r\n$2\r\n-1\r\n$6\r\nsldexp\r\n$2\r\n-1\r\n"
+                                "$4\r\ndata\r\n"));
+    if (write->item->words > 0)
+        buffer_add(out, write->item->value);
+    else
+        resp_add(out, write->string);
+}
+
 static uint8_t add_transaction(struct buffer *out, const struct write *write,
                                struct lifetime lifetime) {
     buffer_add(out, LITERAL("*1\r\n$5\r\nMULTI\r\n"));
     RESP(out, LITERAL("UNLINK"), write->name);
-    resp_begin(out, 2 + (size_t)write->item->words);
+    resp_begin(out, 2 + count_contents(write));
     resp_add(out, slice_of(stored_add_command(write->tier->value.type)));
     resp_add(out, write->name);
-    buffer_add(out, write->item->value);
+    add_contents(out, write);
     RESP(out, lifetime.command, write->name, decimal(lifetime.amount, (char[DIGITS_MAX]){0}));
     buffer_add(out, LITERAL("*1\r\n$4\r\nEXEC\r\n"));
     return 4;
@@ -96,7 +114,7 @@ void store_add_terms(struct buffer *out, const struct write *write) {
     resp_add(out, slice_of(!keep ? "overwrite" : extends ? "extend" : "keep"));
     resp_add_header(out, '$', marker.length + (marker.data != NULL));
     if (marker.data != NULL) {
-        buffer_add_char(out, '=');
+        buffer_add_char(out, write->tier->value.type == STORED_DATA_FIELD ? '#' : '=');
         buffer_add(out, marker);
     }
     buffer_add(out, LITERAL("\r\n"));
@@ -105,27 +123,23 @@ void store_add_terms(struct buffer *out, const struct write *write) {
 }
 
 static void add_script(struct buffer *out, const struct write *write) {
-    const struct item *item = write->item;
-    resp_begin(out, 5 + STORE_TERMS + MAX((size_t)item->words, 1));
+    resp_begin(out, 5 + STORE_TERMS + count_contents(write));
     resp_add(out, LITERAL("EVAL"));
     resp_add(out, LITERAL(STORE_SCRIPT));
     resp_add_number(out, 1);
     resp_add(out, write->name);
     store_add_terms(out, write);
     resp_add(out, slice_of(stored_add_command(write->tier->value.type)));
-    if (item->words > 0)
-        buffer_add(out, item->value);
-    else
-        resp_add(out, write->string);
+    add_contents(out, write);
 }
 
 uint8_t store_add_write(struct buffer *out, const struct write *write) {
     const struct lifetime lifetime = lifetime_of(write);
     const bool keep = write->tier->write.existing == EXISTING_KEEP,
-               is_string = write->item->words == 0;
+               is_string = write->item->words == 0 && write->tier->value.type != STORED_DATA_FIELD;
     if (is_string && !(keep && write->item->state != KEY_UNKNOWN))
         add_string(out, write, lifetime, keep);
-    else if (!keep && !write->through_proxy)
+    else if (!keep && !write->through_proxy && lifetime.command.length > 0)
         return add_transaction(out, write, lifetime);
     else
         add_script(out, write);

@@ -49,8 +49,9 @@ uint8_t store_add_write(struct buffer *out, const struct write *write);
 /* Whether that last reply says that the key was written. Counts the reads that the write made. */
 bool store_take_reply(struct redis *redis, const reply *answer);
 
-/* Adds a script's first four arguments: the mode (overwrite, keep or extend); "=" and the tier's
- * missing marker, or "" if it has none; the expiry command; and that command's argument. */
+/* Adds a script's first four arguments: the mode (overwrite, keep or extend); the tier's missing
+ * marker after "=", or after "#" if it lies in a hash's `data`, or "" if there is none; the expiry
+ * command; and that command's argument. */
 enum { STORE_TERMS = 4 };
 void store_add_terms(struct buffer *out, const struct write *write);
 
@@ -62,7 +63,7 @@ void store_add_terms(struct buffer *out, const struct write *write);
     "local k,a,n=KEYS[1],ARGV,0 "                                                                  \
     "local function expire() if a[3]~='' then redis.call(a[3],k,a[4]) end end "                    \
     "if a[1]~='overwrite' then n=1 if redis.call('EXISTS',k)==1 then if a[2]~='' then n=2 end "    \
-    "local v=n==2 and redis.pcall('GET',k) "                                                       \
+    "local v=n==2 and redis.pcall(unpack(a[2]:sub(1,1)=='#' and {'HGET',k,'data'} or {'GET',k})) " \
     "if type(v)=='table' and not v.err:find('WRONGTYPE') then return v end "                       \
     "if v~=a[2]:sub(2) then "                                                                      \
     "if a[1]=='extend' then expire() end return -n end end end "

@@ -4,6 +4,7 @@
 #include "value/formats/java.h"
 #include "value/formats/json.h"
 #include "value/formats/marshal.h"
+#include "value/formats/msgpack.h"
 #include "value/formats/php.h"
 #include "value/formats/pickle.h"
 
@@ -14,23 +15,31 @@ const struct codec codecs[FORMAT_COUNT] = {
     [FORMAT_LIST] = {STORED_LIST},
     [FORMAT_SET] = {STORED_SET},
     [FORMAT_ZSET] = {STORED_ZSET},
+    [FORMAT_MSGPACK] = {STORED_STRING, msgpack_write, msgpack_read, DRIVER_PGX},
     [FORMAT_MARSHAL] = {STORED_STRING, marshal_write, marshal_read, DRIVER_RUBY_PG, true},
     [FORMAT_PICKLE] = {STORED_STRING, pickle_write, pickle_read, DRIVER_PSYCOPG, true},
     [FORMAT_PHP] = {STORED_STRING, php_write, php_read, DRIVER_PDO, .carries_class = true},
     [FORMAT_JAVA] = {STORED_STRING, java_write, java_read, DRIVER_JDBC},
 };
 
-extern const struct framework laravel_framework, symfony_framework, rails_framework;
+extern const struct framework laravel_framework, symfony_framework, rails_framework,
+    go_redis_cache_framework, aspnet_framework;
 
 extern const struct framework django_framework, flask_framework;
 extern const struct framework keyv_framework, spring_framework;
 static const struct framework no_framework = {.other_formats = ~0U, .compressions = ~0U};
 
 const struct framework *const frameworks[FRAMEWORK_COUNT] = {
-    [FRAMEWORK_NONE] = &no_framework,         [FRAMEWORK_RAILS] = &rails_framework,
-    [FRAMEWORK_DJANGO] = &django_framework,   [FRAMEWORK_FLASK] = &flask_framework,
-    [FRAMEWORK_LARAVEL] = &laravel_framework, [FRAMEWORK_SYMFONY] = &symfony_framework,
-    [FRAMEWORK_KEYV] = &keyv_framework,       [FRAMEWORK_SPRING] = &spring_framework,
+    [FRAMEWORK_NONE] = &no_framework,
+    [FRAMEWORK_RAILS] = &rails_framework,
+    [FRAMEWORK_DJANGO] = &django_framework,
+    [FRAMEWORK_FLASK] = &flask_framework,
+    [FRAMEWORK_LARAVEL] = &laravel_framework,
+    [FRAMEWORK_SYMFONY] = &symfony_framework,
+    [FRAMEWORK_KEYV] = &keyv_framework,
+    [FRAMEWORK_SPRING] = &spring_framework,
+    [FRAMEWORK_GO_REDIS_CACHE] = &go_redis_cache_framework,
+    [FRAMEWORK_ASPNET] = &aspnet_framework,
 };
 
 bool codec_write(const struct value_rule *rule, const struct datum *datum, struct buffer *out,

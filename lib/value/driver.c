@@ -2,13 +2,14 @@
 
 #include "value/decoder.h"
 
-extern const struct driver jdbc_driver, node_pg_driver;
+extern const struct driver jdbc_driver, node_pg_driver, pgx_driver, npgsql_driver;
 extern const struct driver pdo_driver, postgres_driver, psycopg_driver, ruby_pg_driver;
 
 const struct driver *const drivers[DRIVER_COUNT] = {
     [DRIVER_POSTGRES] = &postgres_driver, [DRIVER_RUBY_PG] = &ruby_pg_driver,
     [DRIVER_PSYCOPG] = &psycopg_driver,   [DRIVER_PDO] = &pdo_driver,
     [DRIVER_NODE_PG] = &node_pg_driver,   [DRIVER_JDBC] = &jdbc_driver,
+    [DRIVER_PGX] = &pgx_driver,           [DRIVER_NPGSQL] = &npgsql_driver,
 };
 
 static const struct {

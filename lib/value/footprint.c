@@ -76,13 +76,22 @@ static size_t collection_size(enum key_layout layout, enum stored_type type, str
            elements * (entry + TABLE_SLOT);
 }
 
+/* A short value is packed with the two expiries. A longer one makes a table of the three fields. */
+static size_t data_field_size(enum key_layout layout, size_t length) {
+    const size_t entry = layout == LAYOUT_EMBEDDED ? 0 : allocation(TABLE_ENTRY);
+    return length <= PACKED_LENGTH ? allocation(38 + length)
+                                   : 64 + 5 * allocation(8) + 3 * (entry + TABLE_SLOT) +
+                                         allocation(string_size(length));
+}
+
 size_t footprint(enum key_layout layout, enum stored_type type, size_t key_length,
                  struct slice value, size_t words) {
-    const bool embeds = words == 0 && value.length <= EMBEDDED_STRING;
+    const bool embeds = words == 0 && type != STORED_DATA_FIELD && value.length <= EMBEDDED_STRING;
     const size_t inside = embeds && !is_integer(value) ? value.length + 4 : 0;
-    const size_t outside = words > 0 ? collection_size(layout, type, value, words)
-                           : embeds  ? 0
-                                     : allocation(string_size(value.length));
+    const size_t outside = words > 0                   ? collection_size(layout, type, value, words)
+                           : type == STORED_DATA_FIELD ? data_field_size(layout, value.length)
+                           : embeds                    ? 0
+                                                       : allocation(string_size(value.length));
     if (layout == LAYOUT_EMBEDDED)
         return 2 * (size_t)(TABLE_SLOT + 2) +
                allocation(OBJECT + 9 + string_size(key_length) + inside) + outside;
