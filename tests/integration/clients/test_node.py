@@ -95,6 +95,16 @@ def test_verify_accepts_what_keyv_wrote(preheat, db, node, version):
     assert "1 different" in preheat("verify", plan, expect=3)["error"]
 
 
+def test_keyv_reads_a_list_of_rows(preheat, db, node):
+    db(WIDE_ROWS)
+    query = "SELECT 1 AS shelf, * FROM wide WHERE 1 = ANY($1::int[]) ORDER BY id"
+    preheat("run", preheat.plan(tier(key="shelf:{shelf}", query=query, hot_keys=preheat.ids([1, 2]),
+                                     value={"rows": "many"}), cache="keyv"))
+    rows, read = node({"do": "query", "sql": query.replace("$1", "'{1}'")},
+                      {"do": "get", "version": 6, "keys": ["shelf:1", "shelf:2"]})
+    assert read == [f"[{','.join(rows)}]", "[]"]
+
+
 def test_the_recipe(preheat, db, node):
     db("CREATE TABLE products AS SELECT 7::bigint AS id, 'Tea' AS name, 4.50 AS unit_price")
     assert yaml.safe_load(recipe("Keyv"))["cache"]["version"] == 5
