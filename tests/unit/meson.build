@@ -36,6 +36,7 @@ subjects = [
   'value/json_format',
   'value/marshal',
   'value/php',
+  'value/pickle',
   'write/due',
 ]
 
