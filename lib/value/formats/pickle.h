@@ -11,6 +11,8 @@ enum { PICKLE_MAX_DAYS = 999999999 };
 
 /* Whether a pickle can name this class: it is spelled as in shop.types.Product. */
 bool pickle_check_class(const char *name, struct error *err);
+/* Whether Python reads an integer of this length. */
+bool pickle_check_digits(struct slice digits, struct error *why);
 /* Whether Python has dates in this year. */
 bool pickle_check_year(int year, struct error *why);
 /* Protocol 3, which every Python 3 reads. A map with a class is an instance of it whose __dict__

@@ -42,11 +42,16 @@ static void add_int64(struct buffer *out, int64_t number) {
     }
 }
 
+bool pickle_check_digits(struct slice digits, struct error *why) {
+    return digits.length <= PICKLE_MAX_DIGITS ||
+           failure(why, ERROR_FAILED, "Python reads no integer of more than %d digits",
+                   PICKLE_MAX_DIGITS);
+}
+
 /* Two's complement, least byte first. */
 static bool write_long(struct slice digits, struct buffer *out, struct error *why) {
-    if (digits.length > PICKLE_MAX_DIGITS)
-        return failure(why, ERROR_FAILED, "Python reads no integer of more than %d digits",
-                       PICKLE_MAX_DIGITS);
+    if (!pickle_check_digits(digits, why))
+        return false;
     char *text = must(strndup(digits.data, digits.length));
     BIGNUM *number = NULL;
     BN_dec2bn(&number, text);

@@ -69,6 +69,8 @@ static bool write_json(const struct datum *datum, struct buffer *out, struct err
     bool ok = true;
     if (datum->kind >= DATUM_LIST)
         return json_write_items(datum, write_json, out, why);
+    if (datum->kind == DATUM_INTEGER && !pickle_check_digits(datum->text, why))
+        return false;
     if (datum->kind == DATUM_BYTES)
         return failure(why, ERROR_FAILED,
                        "Django's JSON cannot hold bytes; encode them in the query");
@@ -103,7 +105,7 @@ static bool write_value(const struct value_rule *rule, const struct datum *datum
     const size_t start = out->length;
     if (datum->kind == DATUM_INTEGER) {
         buffer_add(out, datum->text);
-        return true;
+        return pickle_check_digits(datum->text, why);
     }
     if (rule->format != FORMAT_JSON)
         return (rule->format != FORMAT_MSGPACK || check_packable(datum, why)) &&

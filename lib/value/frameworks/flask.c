@@ -1,5 +1,6 @@
 /* Flask-Caching, through cachelib: an integer is its digits, and all else is "!" and a pickle. */
 #include "value/codec.h"
+#include "value/formats/pickle.h"
 
 static bool add_prefix(const struct cache_rule *rule, struct buffer *out, struct error *err) {
     buffer_add(out, slice_of(rule->prefix != NULL ? rule->prefix : "flask_cache_"));
@@ -10,7 +11,8 @@ static bool add_prefix(const struct cache_rule *rule, struct buffer *out, struct
 static bool write_value(const struct value_rule *rule, const struct datum *datum,
                         struct buffer *out, struct error *why) {
     buffer_add(out, datum->kind == DATUM_INTEGER ? datum->text : LITERAL("!"));
-    return datum->kind == DATUM_INTEGER || codec_write(rule, datum, out, why);
+    return datum->kind == DATUM_INTEGER ? pickle_check_digits(datum->text, why)
+                                        : codec_write(rule, datum, out, why);
 }
 
 static bool read_value(const struct value_rule *rule, struct slice stored, struct arena *arena,
