@@ -180,18 +180,8 @@ static bool build(struct machine *machine) {
            pickle_set_state(machine->decoder, top(machine), *state);
 }
 
-static bool step(struct machine *machine, enum pickle_opcode opcode) {
-    uint64_t frame;
+static bool push_scalar(struct machine *machine, enum pickle_opcode opcode) {
     switch (opcode) {
-    case OP_FRAME:
-        return decoder_take_little_endian(machine->decoder, sizeof frame, &frame) &&
-               frame <= machine->decoder->rest.length;
-    case OP_MARK:
-        return refer(&machine->stack, NULL);
-    case OP_POP:
-        return pop(machine) != NULL;
-    case OP_POP_MARK:
-        return pop_items(machine, TO_MARK, &(struct references){0});
     case OP_NONE:
         return push(machine, (struct datum){0});
     case OP_NEWTRUE:
@@ -219,6 +209,23 @@ static bool step(struct machine *machine, enum pickle_opcode opcode) {
     case OP_BINBYTES8:
     case OP_BYTEARRAY8:
         return push_sized(machine, opcode == OP_BINUNICODE8 ? DATUM_TEXT : DATUM_BYTES, 8);
+    default:
+        return false;
+    }
+}
+
+static bool step(struct machine *machine, enum pickle_opcode opcode) {
+    uint64_t frame;
+    switch (opcode) {
+    case OP_FRAME:
+        return decoder_take_little_endian(machine->decoder, sizeof frame, &frame) &&
+               frame <= machine->decoder->rest.length;
+    case OP_MARK:
+        return refer(&machine->stack, NULL);
+    case OP_POP:
+        return pop(machine) != NULL;
+    case OP_POP_MARK:
+        return pop_items(machine, TO_MARK, &(struct references){0});
     case OP_EMPTY_DICT:
     case OP_EMPTY_LIST:
         return push(machine,
@@ -261,7 +268,7 @@ static bool step(struct machine *machine, enum pickle_opcode opcode) {
     case OP_BUILD:
         return build(machine);
     default:
-        return false;
+        return push_scalar(machine, opcode);
     }
 }
 
