@@ -1,5 +1,7 @@
 sources = files(
+  'base64.c',
   'bytes.c',
+  'child.c',
   'error.c',
   'files.c',
   'key_set.c',

@@ -84,6 +84,20 @@ static bool keep_row(void *context, const struct item *item, struct error *err) 
     return true;
 }
 
+/* Every client shares the tier's one value.command, and waits for its turn. */
+static bool encode_row(struct client *client, const struct entry *entry, struct loop *loop,
+                       struct error *err) {
+    struct value_command *command = entry->source->command;
+    if (command == NULL || client->item.kind != ITEM_VALUE)
+        return true;
+    struct item row = client->item;
+    row.key = entry->key;
+    value_command_begin(command, loop, keep_row, client);
+    const bool ok = value_command_add(command, &row, err) && value_command_flush(command, err);
+    value_command_end(command);
+    return ok;
+}
+
 enum row database_load(struct client *client, const struct entry *entry) {
     struct application *application = client->application;
     struct connection *connection =
@@ -104,7 +118,8 @@ enum row database_load(struct client *client, const struct entry *entry) {
     struct error err;
     const bool ok = source.kind->lookup_add(
                         lookup, &(struct item){.key = entry->key, .parts = entry->parts}, &err) &&
-                    source.kind->lookup_flush(lookup, &err);
+                    source.kind->lookup_flush(lookup, &err) &&
+                    encode_row(client, entry, &source.session->loop, &err);
     source.kind->lookup_close(lookup);
     clashes_close(&clashes);
     buffer_free(&source.scratch);

@@ -210,6 +210,7 @@ static const struct field value_fields[] = {
      .help = "The class of the object that a row becomes"},
     ROW(compress, CHOICE, "How the value is compressed", .fallback = "none",
         .choices = compression_names),
+    ROW(command, NAMES, "A program and its arguments: the application's own encoder", .most = 256),
 };
 static const struct section value_section = {FIELDS(value_fields), .has_shorthand = true};
 #undef OWNER

@@ -1,12 +1,11 @@
 #include "plan/validate_value.h"
 
+#include "base/base64.h"
 #include "value/codec.h"
 #include "value/compress.h"
 #include "value/driver.h"
 #include "value/formats/marshal.h"
 #include "value/formats/pickle.h"
-
-#include <openssl/evp.h>
 
 /* "json, pickle or php" */
 static struct shown show_set(const char *const *names, unsigned set) {
@@ -120,6 +119,27 @@ static bool check_framework(struct value_rule *value, struct error *err) {
     return framework->check == NULL || framework->check(value, err);
 }
 
+static bool check_command(struct value_rule *value, const struct plan_node *tier,
+                          struct error *err) {
+    const struct plan_node *node = node_get(tier, "value");
+    for (size_t i = 0; i < node->count; i += 2) {
+        const char *name = node->children[i]->text;
+        if (strcmp(name, "command") != 0 && strcmp(name, "columns") != 0 &&
+            strcmp(name, "rows") != 0)
+            return failure(err, ERROR_PLAN,
+                           "value: command makes the whole value, so it takes no %s; only columns "
+                           "and rows go with it",
+                           name);
+    }
+    if (value->command.count == 0)
+        return failure(err, ERROR_PLAN, "value.command is empty");
+    if (node_get(tier, "logical_expiry") != NULL)
+        return failure(err, ERROR_PLAN, "logical_expiry cannot wrap what value.command makes");
+    /* The framework still decides how Redis holds the value. What it asks of a format is moot. */
+    check_framework(value, &(struct error){0});
+    return check_columns(value, err);
+}
+
 static void choose_defaults(struct value_rule *value, const struct plan_node *node) {
     const struct framework *framework = frameworks[value->cache.framework];
     if (node == NULL || (node->kind == NODE_MAP && node_get(node, "format") == NULL))
@@ -133,13 +153,11 @@ static void choose_defaults(struct value_rule *value, const struct plan_node *no
 }
 
 static bool decode_base64(struct marker_rule *marker, struct arena *arena, struct error *err) {
-    const struct slice text = slice_trim(slice_of(marker->value_base64));
-    unsigned char *bytes = arena_allocate(arena, text.length + 1, 1);
-    int length = EVP_DecodeBlock(bytes, (const unsigned char *)text.data, (int)text.length);
-    for (size_t end = text.length; end > 0 && text.data[end - 1] == '='; end--)
-        length--; /* OpenSSL counts the padding */
-    marker->bytes = (struct slice){(const char *)bytes, (size_t)MAX(length, 0)};
-    return length >= 0 || failure(err, ERROR_PLAN, "missing.value_base64 is not base64");
+    struct buffer bytes = {0};
+    const bool ok = base64_decode(slice_of(marker->value_base64), &bytes);
+    marker->bytes = arena_slice(arena, buffer_slice(&bytes));
+    buffer_free(&bytes);
+    return ok || failure(err, ERROR_PLAN, "missing.value_base64 is not base64");
 }
 
 /* An application that unpacks every value would fail on bare text, so there the marker is written
@@ -185,8 +203,12 @@ void validate_value(struct reader *reader, struct tier *tier, const struct plan_
     }
     choose_defaults(&tier->value, value);
     const struct plan_node *faulty = NULL;
-    if (!check_framework(&tier->value, &err) || !check_columns(&tier->value, &err) ||
-        !check_format(&tier->value, value, &err))
+    const bool is_sound = tier->value.command.at != NULL
+                              ? check_command(&tier->value, node, &err)
+                              : check_framework(&tier->value, &err) &&
+                                    check_columns(&tier->value, &err) &&
+                                    check_format(&tier->value, value, &err);
+    if (!is_sound)
         faulty = value != NULL ? value : node;
     else if (missing != NULL && !make_marker(tier, missing, &reader->plan->arena, &err))
         faulty = missing;

@@ -1,4 +1,5 @@
 sources = files(
+  'line_exchange.c',
   'list_entries.c',
   'list_lookup.c',
   'list_planner.c',
@@ -8,4 +9,5 @@ sources = files(
   'row_item.c',
   'source.c',
   'statement.c',
+  'value_command.c',
 )

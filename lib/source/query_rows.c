@@ -159,9 +159,8 @@ static bool stream_rows(struct source *source, struct stream_reader reader, stru
     loop_watch(&session->loop, &stream.stall_timer);
     bool ok = pg_start(session->pg, &stream.query, err), restarted;
     while (ok && (ok = await_items(&stream, reader.offset, &restarted, err))) {
-        if (restarted)
-            reader.restart(reader.context);
-        if (*reader.offset == spool_size(&source->items))
+        ok = !restarted || reader.restart(reader.context, err);
+        if (!ok || *reader.offset == spool_size(&source->items))
             break;
         ok = reader.take(reader.context, err);
         if (*reader.offset >= spool_size(&source->items)) {

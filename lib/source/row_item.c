@@ -96,6 +96,12 @@ static void warn_of_score(struct source *source, struct slice key, const struct 
         show_quoted(key).text, show_quoted(cells[fields[0].cell]).text);
 }
 
+/* With value.command, the value here is only the row that the command will get. */
+static uint64_t most_value_bytes(const struct tier *tier) {
+    return tier->value.command.count > 0 ? row_item_most_raw_bytes(tier)
+                                         : tier->write.max_value_size;
+}
+
 static enum item_kind refuse_size(size_t size, bool is_exact, size_t start, struct buffer *out) {
     out->length = start;
     buffer_printf(out, "the value has %s%s, which is over write.max_value_size",
@@ -106,7 +112,7 @@ static enum item_kind refuse_size(size_t size, bool is_exact, size_t start, stru
 /* Adds the row's value to the scratch buffer, or the reason that it has none. */
 static enum item_kind add_value(struct source *source, const struct slice *cells, uint32_t *words) {
     struct buffer *out = &source->scratch;
-    const uint64_t most = source->tier->write.max_value_size;
+    const uint64_t most = most_value_bytes(source->tier);
     const size_t start = out->length;
     size_t size = encoder_least_size(&source->encoder, cells);
     if (size > MAX(most, SPOOL_MEMORY))
@@ -127,15 +133,14 @@ static enum item_kind add_value(struct source *source, const struct slice *cells
 }
 
 uint64_t row_item_most_raw_bytes(const struct tier *tier) {
-    const uint64_t factor =
-        tier->value.compress != COMPRESS_NONE ? COMPRESSED_RAW_FACTOR : RAW_FACTOR;
+    const uint64_t factor = value_may_shrink(&tier->value) ? COMPRESSED_RAW_FACTOR : RAW_FACTOR;
     return MIN(MAX(tier->write.max_value_size, SPOOL_MEMORY) * factor, MOST_RAW_BYTES);
 }
 
 void row_item_encode_list(struct source *source, struct item *item, struct buffer *out) {
     out->length = 0;
     item->kind = !encoder_encode_list(&source->encoder, item->value, out) ? ITEM_BAD
-                 : out->length > source->tier->write.max_value_size
+                 : out->length > most_value_bytes(source->tier)
                      ? refuse_size(out->length, true, 0, out)
                      : ITEM_VALUE;
     item->value = buffer_slice(out);

@@ -26,6 +26,8 @@ bool sources_open(struct sources *sources, struct session *session, struct error
     for (size_t i = 0; i < sources->count; i++) {
         struct source *source = &sources->at[i];
         const size_t known_problems = session->problems->total;
+        if (source->tier->value.command.count > 0)
+            source->command = value_command_create(plan, source->tier);
         if (!source->kind->load(source, err)) {
             result->tiers[i].failed = err->kind != ERROR_INTERRUPTED;
             if (err->kind != ERROR_PLAN)
@@ -43,6 +45,7 @@ void sources_free(struct sources *sources) {
     for (size_t i = 0; i < sources->count; i++) {
         spool_free(&sources->at[i].items);
         buffer_free(&sources->at[i].scratch);
+        value_command_free(sources->at[i].command);
         encoder_free(&sources->at[i].encoder);
         arena_free(&sources->at[i].arena);
     }

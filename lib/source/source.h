@@ -4,6 +4,7 @@
 #include "item/item.h"
 #include "key/clashes.h"
 #include "source/statement.h"
+#include "source/value_command.h"
 
 struct source;
 struct lookup;
@@ -20,7 +21,7 @@ struct stream_reader {
     uint64_t *offset;                               /* of the next of the source's `items` */
     bool (*take)(void *context, struct error *err); /* copies some items, and moves `*offset` on */
     bool (*use)(void *context, struct error *err);  /* follows each `take`, and may wait */
-    void (*restart)(void *context);                 /* the items begin again, after an outage */
+    bool (*restart)(void *context, struct error *err); /* they begin again, after an outage */
     void *context;
 };
 
@@ -60,6 +61,7 @@ struct source {
     struct clashes *clashes; /* shared by all tiers */
     uint64_t possible_clashes;
     struct encoder encoder;
+    struct value_command *command; /* NULL without value.command */
     struct item empty_list;      /* the kind and value of a key with no rows, under `rows: many` */
     const char *sql;             /* a list's lookup, or the COPY of a query tier */
     const uint32_t *param_types; /* set if the server cannot infer them from `sql` */

@@ -1,5 +1,6 @@
 sources = files(
   'accounts.c',
+  'delivery.c',
   'judges.c',
   'transfer.c',
 )

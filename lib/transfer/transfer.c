@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "transfer/accounts.h"
+#include "transfer/delivery.h"
 
 /* A list's pages begin with one batch, so that the hottest keys go first and at once. They grow,
  * since sorting a large page makes its lookups much cheaper. */
@@ -108,19 +109,6 @@ static void show_progress(const struct transfer *transfer) {
         log_progress(transfer->sink.label, planned - pending, is_known ? planned : 0);
 }
 
-/* Empty lists wait for the last pass, as markers do, so that the tier is judged first. */
-static bool deliver(void *context, const struct item *item, struct error *err) {
-    struct flow *flow = context;
-    const struct source *source = flow->source;
-    if (!flow->is_marking || item->kind != ITEM_MISSING || !source_fills_empty_lists(source))
-        return accounts_deliver(flow, item, err);
-    struct item empty = *item;
-    empty.kind = source->empty_list.kind;
-    empty.value = source->empty_list.value;
-    empty.row_digest = DIGEST_OF_NO_ROW;
-    return accounts_deliver(flow, &empty, err);
-}
-
 static bool move_item(struct flow *flow, const struct item *item, struct lookup *lookup,
                       struct error *err) {
     const struct transfer *transfer = flow->transfer;
@@ -130,7 +118,7 @@ static bool move_item(struct flow *flow, const struct item *item, struct lookup 
      * read at once and released at the limit's pace. */
     return (flow->source->kind->has_entries || item->state == KEY_LEFT ||
             session_pace(transfer->session, transfer->settings.pacers.rows, 1, err)) &&
-           deliver(flow, item, err);
+           delivery_add(flow, item, err);
 }
 
 static bool move_page(struct flow *flow, struct lookup *lookup, struct error *err) {
@@ -155,19 +143,21 @@ static bool move_page(struct flow *flow, struct lookup *lookup, struct error *er
     if (sink->end_page == NULL || (!write->recheck && write->rebuild_lock.key.text == NULL))
         return loop_wait(&transfer->session->loop, 0, err);
     return (lookup == NULL || source->kind->lookup_flush(lookup, err)) &&
-           sink->end_page(sink->context, flow, err);
+           delivery_flush(flow, err) && sink->end_page(sink->context, flow, err);
 }
 
 static bool move_stored(struct flow *flow, struct spool *items, uint64_t end, struct error *err) {
     const struct source_kind *kind = flow->source->kind;
     struct lookup *lookup = NULL;
     if (kind->has_entries && !flow->transfer->sink.needs_only_keys)
-        lookup = kind->lookup_open(flow->source, flow->transfer->settings.pacers, deliver,
+        lookup = kind->lookup_open(flow->source, flow->transfer->settings.pacers, delivery_add,
                                    accounts_expect, flow);
+    delivery_begin(flow);
     bool ok = true;
     while (ok && flow->position < end && flow->offset < spool_size(items))
         ok = fill_page(flow, items, end, err) && move_page(flow, lookup, err);
-    ok = ok && (lookup == NULL || kind->lookup_flush(lookup, err));
+    ok = ok && (lookup == NULL || kind->lookup_flush(lookup, err)) && delivery_flush(flow, err);
+    delivery_end(flow);
     if (lookup != NULL)
         kind->lookup_close(lookup);
     return ok && spool_park(items, err);
@@ -182,13 +172,23 @@ static bool move_streamed(void *context, struct error *err) {
     return move_page(context, NULL, err);
 }
 
+static bool restart_streamed(void *context, struct error *err) {
+    if (!delivery_flush(context, err))
+        return false;
+    accounts_restart(context);
+    return true;
+}
+
 static bool advance(struct flow *flow, uint64_t end, struct error *err) {
     struct source *source = flow->source;
     const struct sink *sink = &flow->transfer->sink;
     if (!source->is_counted && source->can_stream && isinf(pace_of(flow))) {
         const struct stream_reader reader = {&flow->offset, take_streamed, move_streamed,
-                                             accounts_restart, flow};
-        flow->result->tally.is_known = source->kind->stream(source, reader, err);
+                                             restart_streamed, flow};
+        delivery_begin(flow);
+        flow->result->tally.is_known =
+            source->kind->stream(source, reader, err) && delivery_flush(flow, err);
+        delivery_end(flow);
         if (!flow->result->tally.is_known)
             return false;
     } else {
@@ -232,6 +232,9 @@ static bool judge(struct flow *flow, struct error *deferred, struct error *err) 
 }
 
 bool transfer_until(struct transfer *transfer, double percent, struct error *err) {
+    for (size_t i = 0; i < transfer->flow_count; i++)
+        if (!delivery_check(&transfer->flows[i], err))
+            return blame(&transfer->flows[i], err);
     uint64_t left = UINT64_MAX;
     if (percent < 100) {
         if (!transfer_count(transfer, &left, err))

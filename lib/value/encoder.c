@@ -54,8 +54,18 @@ static bool add_field(struct encoder *encoder, const char *name, const struct co
     return true;
 }
 
+static const struct value_rule *rule_of_request(const struct value_rule *rule,
+                                                struct arena *arena) {
+    struct value_rule *json = arena_allocate(arena, 1, sizeof *json);
+    *json = (struct value_rule){FORMAT_JSON, rule->columns, .types = DRIVER_POSTGRES,
+                                .rows = rule->rows, .command = rule->command};
+    return json;
+}
+
 bool encoder_bind(struct encoder *encoder, const struct value_rule *rule,
                   const struct columns *columns, struct arena *arena, struct error *err) {
+    if (rule->command.count > 0)
+        rule = rule_of_request(rule, arena);
     const char *single[] = {rule->field, rule->column, rule->score, rule->member}; /* wire order */
     const size_t most = MAX(columns->count, rule->columns.count) + LENGTH(single);
     *encoder = (struct encoder){.rule = rule,
@@ -80,8 +90,7 @@ void encoder_free(struct encoder *encoder) {
 
 size_t encoder_least_size(const struct encoder *encoder, const struct slice *cells) {
     size_t size = 0;
-    const bool may_shrink =
-        encoder->rule->compress != COMPRESS_NONE || encoder->rule->command.count > 0;
+    const bool may_shrink = value_may_shrink(encoder->rule);
     for (size_t i = 0; !may_shrink && i < encoder->field_count; i++) {
         const struct encoded_column *field = &encoder->fields[i];
         if (cells[field->cell].data != NULL)

@@ -25,7 +25,8 @@ struct encoder {
     struct arena row_arena; /* holds the datum of the row that was encoded last */
 };
 
-/* `rule` and `columns` must outlive `encoder`. Fails with ERROR_PLAN, naming the column. */
+/* `rule` and `columns` must outlive `encoder`. Fails with ERROR_PLAN, naming the column. With
+ * value.command, it encodes the JSON that the command gets. */
 bool encoder_bind(struct encoder *encoder, const struct value_rule *rule,
                   const struct columns *columns, struct arena *arena, struct error *err);
 void encoder_free(struct encoder *encoder);
@@ -33,6 +34,11 @@ void encoder_free(struct encoder *encoder);
 /* The row as its driver gives it: a map, or the one cell of value.column. */
 bool encoder_read_row(const struct encoder *encoder, const struct slice *cells, struct arena *arena,
                       struct datum *row, struct error *why);
+
+/* Whether a value can be much smaller than its row. */
+static inline bool value_may_shrink(const struct value_rule *rule) {
+    return rule->compress != COMPRESS_NONE || rule->command.count > 0;
+}
 
 /* The row's value has at least so many bytes. Nothing is copied to find that out. */
 size_t encoder_least_size(const struct encoder *encoder, const struct slice *cells);

@@ -89,6 +89,11 @@ bool dry_run_add_filters(struct dry_run *dry_run, const struct bloom_filters *fi
     return true;
 }
 
+/* A query's rows are at hand by now, unless a command has yet to encode them. */
+static bool is_costly_to_read(const struct source *source) {
+    return source->kind->has_entries || source->command != NULL;
+}
+
 /* Takes the keys of all shards, since they share the memory. The sample does not depend on the seed
  * or the shard, so that every run of a plan comes to the same verdict. Rate limits are ignored: at
  * their pace the sample would take as long as a small run. */
@@ -97,7 +102,7 @@ static bool measure_sample(struct transfer *transfer, struct error *err) {
     struct random random = {SAMPLE_SEED};
     transfer->settings = (struct transfer_settings){WHOLE_PLAN, {&unlimited, &unlimited}, &random};
     for (struct flow *flow = transfer->flows; flow < transfer->flows + transfer->flow_count; flow++)
-        if (flow->source->kind->has_entries && flow_size(flow) > LIST_SAMPLE)
+        if (is_costly_to_read(flow->source) && flow_size(flow) > LIST_SAMPLE)
             flow->sample = LIST_SAMPLE;
     return transfer_until(transfer, 100, err);
 }
