@@ -1,0 +1,1 @@
+"""A Django application over the table of wide rows."""
