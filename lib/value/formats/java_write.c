@@ -82,18 +82,26 @@ static inline void add_tagged(struct buffer *out, enum java_tag tag, uint64_t nu
     add_number(out, (uint64_t)tag << 8 * length | number, 1 + length);
 }
 
+static void add_description(struct buffer *out, const struct description *description) {
+    const struct slice name = description->name, layout = description->layout;
+    const char head[] = {TC_CLASSDESC, 0, (char)name.length};
+    const uint64_t version = htobe64((uint64_t)description->serial_version);
+    const size_t length = sizeof head + name.length + sizeof version + layout.length + 1;
+    char *at = mempcpy(buffer_reserve(out, length), head, sizeof head);
+    at = mempcpy(at, name.data, name.length);
+    at = mempcpy(at, &version, sizeof version);
+    at = mempcpy(at, layout.data, layout.length);
+    *at = TC_ENDBLOCKDATA;
+    out->length += length;
+}
+
 static void begin(struct writer *writer, enum java_tag tag, enum java_class class) {
     struct buffer *out = writer->out;
     buffer_add_char(out, (char)tag);
     for (; class != NO_CLASS && writer->handles[class] == 0; class = descriptions[class].parent) {
-        const struct description *description = &descriptions[class];
-        add_tagged(out, TC_CLASSDESC, description->name.length, 2);
-        buffer_add(out, description->name);
-        add_number(out, (uint64_t)description->serial_version, 8);
-        buffer_add(out, description->layout);
-        buffer_add_char(out, TC_ENDBLOCKDATA);
+        add_description(out, &descriptions[class]);
         writer->handles[class] = writer->next_handle;
-        writer->next_handle += 1U + description->type_names;
+        writer->next_handle += 1U + descriptions[class].type_names;
     }
     if (class == NO_CLASS)
         buffer_add_char(out, TC_NULL);
