@@ -77,9 +77,12 @@ bool json_write(const struct datum *datum, struct buffer *out, struct error *why
     }
 }
 
+static bool is_space(char byte) {
+    return byte == ' ' || byte == '\t' || byte == '\r' || byte == '\n';
+}
+
 static void skip_spaces(struct decoder *decoder) {
-    while (decoder->rest.length > 0 && decoder->rest.data[0] <= ' ' &&
-           memchr(" \t\r\n", decoder->rest.data[0], 4) != NULL)
+    while (decoder->rest.length > 0 && is_space(decoder->rest.data[0]))
         decoder->rest = slice_from(decoder->rest, 1);
 }
 
