@@ -1,9 +1,8 @@
+#include "base/base64.h"
 #include "base/text.h"
 #include "value/driver.h"
 #include "value/formats/jackson.h"
 #include "value/formats/json.h"
-
-#include <openssl/evp.h>
 
 static const struct known_class {
     const char *name;
@@ -52,12 +51,11 @@ static bool has_shape(const struct datum *text, const char *shape) {
 }
 
 static bool from_base64(struct slice text, struct arena *arena, struct slice *out) {
-    unsigned char *bytes = arena_allocate(arena, text.length + 1, 1);
-    int length = EVP_DecodeBlock(bytes, (const unsigned char *)text.data, (int)text.length);
-    for (size_t end = text.length; end > 0 && text.data[end - 1] == '='; end--)
-        length--; /* OpenSSL counts the padding */
-    *out = (struct slice){(const char *)bytes, (size_t)MAX(length, 0)};
-    return length >= 0;
+    struct buffer bytes = {0};
+    const bool ok = base64_decode(text, &bytes);
+    *out = arena_slice(arena, buffer_slice(&bytes));
+    buffer_free(&bytes);
+    return ok;
 }
 
 /* False unless `bare` is spelled as Jackson spells that class. */
