@@ -5,6 +5,7 @@
 #include "value/compress.h"
 #include "value/driver.h"
 #include "value/formats/marshal.h"
+#include "value/formats/php.h"
 #include "value/formats/pickle.h"
 
 /* "json, pickle or php" */
@@ -89,6 +90,11 @@ static bool check_format(const struct value_rule *value, const struct plan_node 
     if (value->class_name != NULL && !codec->carries_class &&
         value->cache.framework != FRAMEWORK_SPRING)
         return failure(err, ERROR_PLAN, "value: format %s carries no class", format);
+    if (value->class_name != NULL && value->format == FORMAT_PHP &&
+        !php_is_class_name(slice_of(value->class_name)))
+        return failure(err, ERROR_PLAN,
+                       "value.class is not a PHP class name; write it as in App\\Product, with no "
+                       "backslash in front");
     if (value->class_name != NULL && value->format == FORMAT_MARSHAL &&
         !check_ruby_class(value, err))
         return false;
