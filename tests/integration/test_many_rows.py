@@ -1,6 +1,7 @@
 """value.rows: many, where a key's rows become one list."""
 
 import json
+import pickle
 import zlib
 
 import pytest
@@ -75,3 +76,10 @@ def test_the_size_limit_is_for_the_whole_list(preheat, db, redis):
     assert outcome.counts("written", "bad") == (2, 2)
     assert '"cart:2": the value has' in outcome.stderr and '"cart:4": the key\'s rows are far over' in outcome.stderr
     assert sorted(redis.client.keys("cart:*")) == [b"cart:1", b"cart:3"]
+
+
+def test_a_cell_that_the_format_cannot_hold_is_named_with_its_row(preheat, redis):
+    query = "SELECT cart, CASE n WHEN 4 THEN date 'infinity' END AS due FROM lines WHERE cart = ANY($1) ORDER BY n"
+    plan = preheat.plan(carts(query=query, value={"rows": "many", "format": "pickle"}), write={"max_bad_rows": 1})
+    assert '"cart:1": row 2: column due' in preheat("run", plan).stderr
+    assert [pickle.loads(redis.client.get(key)) for key in ("cart:2", "cart:3")] == [[{"cart": 2, "due": None}] * 4, []]

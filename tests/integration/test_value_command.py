@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support.harness import make_items, tier
+from support.harness import make_items, sessions, tier
 from support.servers import wait_for
 
 ENCODER = """
@@ -69,6 +69,28 @@ def test_recheck_compares_rows_and_not_the_encoders_bytes(preheat, db, redis, fi
     preheat.write("go", "")
     assert job.finish().counts("written", "invalidated") == (3, 1)
     assert sorted(redis.client.keys("item:*")) == [b"item:1", b"item:3"]
+
+
+def test_the_drills_clients_share_one_encoder(preheat, db):
+    make_items(db, 20)
+    value = command(preheat, 'print(key, file=open("asked", "a"), flush=True)')
+    plan = preheat.plan(tier(hot_keys=list(range(1, 21)), value=value))
+    report = preheat("drill", plan, "--scenario", "cold-start", "--duration", "1s", "--clients", 4, "--seed", 1)
+    assert report["scenarios"][0]["unprotected"]["db_queries"] > 0
+    assert len((preheat.directory / "asked").read_text().split()) > 20  # the warm-up's, and the clients' misses
+    assert len(starts(preheat)) == 1 and not is_running(preheat)
+
+
+def test_a_query_that_starts_again_keeps_the_counts_and_the_encoder(preheat, db, redis):
+    make_items(db, 3000, padding=200)
+    db("CREATE TABLE gate AS SELECT true AS is_shut")
+    query = "SELECT * FROM items WHERE id <> 2900 OR (SELECT pg_sleep(60 * is_shut::int) IS NOT NULL FROM gate)"
+    job = preheat.start("run", preheat.plan(tier(query=query, value=command(preheat))))
+    wait_for(lambda: starts(preheat) and sessions(db, "wait_event = 'PgSleep'"))
+    db("UPDATE gate SET is_shut = false")
+    db("SELECT pg_terminate_backend(%s)", sessions(db, "wait_event = 'PgSleep'")[0])
+    assert job.finish().counts("planned", "written", "duplicate") == (3000, 3000, 0)
+    assert len(redis.client.keys("item:*")) == 3000 and len(starts(preheat)) == 1
 
 
 def test_an_error_or_a_large_value_is_a_bad_row(preheat, db, redis):
