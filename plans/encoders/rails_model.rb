@@ -5,7 +5,6 @@
 # The model reads its columns from the application's database once, and no row.
 
 require "json"
-require "time"
 
 module PreheatEncoder
   # A JSON number as it was spelled, so that a numeric loses no digit.
@@ -47,7 +46,6 @@ module PreheatEncoder
 
       case column&.type
       when :json, :jsonb then column.array? ? JSON.parse(JSON.generate(cell)) : JSON.generate(cell)
-      when :datetime, :timestamptz then cell.match?(/[+-]\d\d:\d\d\z/) ? Time.iso8601(cell).utc : cell
       when :interval then iso8601_interval(cell)
       else cell.is_a?(Number) ? cell.text : cell
       end
