@@ -55,7 +55,7 @@ static bool hand_on_pieces(const struct key_list *list, const struct named_key *
                            const struct slice *pieces, struct error *err) {
     if (!entry->key->has_filters)
         return hand_on(list, pieces, entry->place, err);
-    struct slice values[TEMPLATE_MAX_NAMES];
+    struct slice values[TEMPLATE_MAX_NAMES] = {0};
     struct buffer scratch = {0};
     const enum recovery recovery = key_recover_cells(entry->key, pieces, values, &scratch);
     bool ok = false;

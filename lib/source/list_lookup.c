@@ -141,7 +141,7 @@ static bool submit(struct lookup *lookup, struct error *err) {
 
 static bool has_other_spelling(const struct batch *batch, const struct item *entry) {
     size_t group;
-    if (!batch->source->tier->key.lowers || !groups_find(&batch->groups, entry->key, &group))
+    if (!groups_find(&batch->groups, entry->key, &group))
         return false;
     size_t first = group;
     while (page_item(&batch->entries, first).group != group)
@@ -151,7 +151,8 @@ static bool has_other_spelling(const struct batch *batch, const struct item *ent
 
 static bool lookup_add(struct lookup *lookup, const struct item *entry, struct error *err) {
     /* A batch asks for each key once, but "Bob" may have no row while "bob" has one. */
-    if (has_other_spelling(&lookup->batches[lookup->filling], entry) && !submit(lookup, err))
+    if (lookup->source->tier->key.lowers &&
+        has_other_spelling(&lookup->batches[lookup->filling], entry) && !submit(lookup, err))
         return false;
     struct batch *batch = &lookup->batches[lookup->filling];
     const size_t known = batch->groups.count;
