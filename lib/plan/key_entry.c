@@ -62,7 +62,8 @@ static bool hand_on_pieces(const struct key_list *list, const struct named_key *
     if (recovery == RECOVERED) {
         ok = hand_on(list, values, entry->place, err);
     } else if (is_lone_placeholder(entry->key)) {
-        ok = hand_on(list, &entry->text, entry->place, err);
+        values[0] = entry->text;
+        ok = hand_on(list, values, entry->place, err);
     } else if (recovery == RECOVERY_MISSPELT) {
         refuse_spelling(entry, err);
     } else {

@@ -9,5 +9,7 @@ sources = files(
   'reader.c',
   'scalars.c',
   'validate.c',
+  'validate_framework.c',
   'validate_value.c',
+  'validator.c',
 )

@@ -2,48 +2,12 @@
 
 #include "base/clock.h"
 #include "base/timezone.h"
+#include "plan/validate_framework.h"
 #include "plan/validate_value.h"
 #include "protocol/url.h"
 #include "sql/lexer.h"
-#include "value/codec.h"
-#include "value/frameworks/keyv.h"
-
-#include <stdarg.h>
-#include <stdio.h>
 
 static const double LONGEST_TTL = 3650 * 86400.0;
-
-struct validator {
-    struct reader *reader;
-    struct plan *plan;
-    const struct plan_node *root;
-};
-
-static void complain(const struct validator *validator, const struct plan_node *node,
-                     const char *format, ...) PRINTF_LIKE(3);
-
-static void complain(const struct validator *validator, const struct plan_node *node,
-                     const char *format, ...) {
-    struct error err = {.kind = ERROR_PLAN};
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(err.message, sizeof err.message, format, arguments);
-    va_end(arguments);
-    problems_add(validator->reader->problems, reader_place(validator->reader, node), &err);
-}
-
-static const struct plan_node *child_or_self(const struct plan_node *node, const char *key) {
-    const struct plan_node *child = node_get(node, key);
-    return child != NULL ? child : node;
-}
-
-/* Where a tier's `section.field` was set: in the tier, in the plan, or nowhere (NULL). */
-static const struct plan_node *inherited(const struct validator *validator,
-                                         const struct plan_node *tier, const char *section,
-                                         const char *field) {
-    const struct plan_node *own = node_get(node_get(tier, section), field);
-    return own != NULL ? own : node_get(node_get(validator->root, section), field);
-}
 
 static void check_sql(const struct validator *validator, const struct plan_node *node,
                       size_t parameters, const char *advice) {
@@ -120,29 +84,6 @@ static void check_ttl(const struct validator *validator, struct tier *tier,
                  show_duration(held).text, show_duration(ttl->max).text);
 }
 
-/* The stamp goes around the stored bytes, so they must be the row's JSON and nothing more. */
-static void check_stampable(const struct validator *validator, const struct tier *tier,
-                            const struct plan_node *logical) {
-    const enum framework_id framework = tier->cache.framework;
-    if (framework == FRAMEWORK_KEYV)
-        complain(validator, logical,
-                 "keyv has an expiry stamp of its own, so remove logical_expiry");
-    else if (framework != FRAMEWORK_NONE && framework != FRAMEWORK_DJANGO)
-        complain(validator, logical,
-                 "%s cannot read a value that logical_expiry wraps; remove it, or give the tier "
-                 "cache: none",
-                 framework_names[framework]);
-    else if (tier->value.command.count > 0)
-        complain(
-            validator, logical,
-            "logical_expiry cannot wrap what value.command answers; let the command add the stamp");
-    else if (tier->value.format != FORMAT_JSON)
-        complain(validator, logical, "logical_expiry needs value.format json");
-    else if (tier->value.compress != COMPRESS_NONE)
-        complain(validator, logical,
-                 "logical_expiry cannot wrap a compressed value; remove it or value.compress");
-}
-
 static void check_extras(const struct validator *validator, struct tier *tier,
                          const struct plan_node *node) {
     const struct plan_node *logical = node_get(node, "logical_expiry");
@@ -172,64 +113,6 @@ static void check_extras(const struct validator *validator, struct tier *tier,
     else if (!template_share_names(lock, &tier->key, &err))
         complain(validator, lock_node, "tier \"%s\": write.rebuild_lock.key: %s", tier->name,
                  err.message);
-}
-
-static void check_key_characters(const struct validator *validator, const struct tier *tier,
-                                 const struct plan_node *node, const char *refused) {
-    const char *framework = framework_names[tier->cache.framework];
-    if (tier->copies > 0 && strchr(refused, ':') != NULL)
-        complain(validator, node_get(node, "copies"),
-                 "copies adds a colon to each key, which %s refuses", framework);
-    for (size_t i = 0; i <= tier->key.use_count; i++) {
-        const struct slice literal = tier->key.literals[i];
-        for (size_t at = 0; at < literal.length; at++) {
-            if (strchr(refused, literal.data[at]) != NULL) {
-                complain(validator, node_get(node, "key"),
-                         "%s refuses keys with any of %s in them; write the key as the application "
-                         "does, and its namespace as cache.prefix",
-                         framework, refused);
-                return;
-            }
-        }
-    }
-}
-
-/* From here on the tier's templates give whole keys, as Redis holds them. */
-static bool add_prefix(const struct validator *validator, struct tier *tier,
-                       const struct plan_node *node) {
-    const struct framework *framework = frameworks[tier->cache.framework];
-    if (framework == NULL || framework->add_prefix == NULL)
-        return true;
-    if (framework->refused_in_keys != NULL)
-        check_key_characters(validator, tier, node, framework->refused_in_keys);
-    struct buffer prefix = {0};
-    struct error err;
-    const bool ok = framework->add_prefix(&tier->cache, &prefix, &err);
-    if (!ok) {
-        const struct plan_node *owner = node_get(node, "cache") != NULL ? node : validator->root;
-        problems_add(validator->reader->problems,
-                     reader_place(validator->reader, child_or_self(owner, "cache")), &err);
-    } else if (prefix.length > 0) {
-        struct template *lock = &tier->write.rebuild_lock.key;
-        template_add_prefix(&tier->key, buffer_slice(&prefix), &validator->plan->arena);
-        if (lock->text != NULL)
-            template_add_prefix(lock, buffer_slice(&prefix), &validator->plan->arena);
-    }
-    buffer_free(&prefix);
-    return ok;
-}
-
-static void check_keyv(const struct validator *validator, const struct tier *tier,
-                       const struct plan_node *node) {
-    if (tier->write.existing == EXISTING_KEEP)
-        complain(validator, inherited(validator, node, "write", "existing"),
-                 "existing: keep cannot extend a key, since keyv expires it by the stamp in its "
-                 "value; use overwrite with write.recheck");
-    const struct slice repeated = keyv_repeated_namespace(&tier->cache, tier->key.literals[0]);
-    if (repeated.length > 0)
-        complain(validator, node_get(node, "key"),
-                 "Keyv 5 takes %s at the start of a key for its namespace, so leave that out here",
-                 show_quoted(repeated).text);
 }
 
 static void check_tier(const struct validator *validator, struct tier *tier,
@@ -265,7 +148,7 @@ static void check_tier(const struct validator *validator, struct tier *tier,
                  "with hot_keys the key needs a placeholder, as in \"product:{id}\"");
     if (node_get(node, "cache") == NULL)
         tier->cache = validator->plan->cache;
-    if (!add_prefix(validator, tier, node))
+    if (!apply_key_form(validator, tier, node))
         return;
     if (strncmp(tier->key.text, "preheat:", strlen("preheat:")) == 0)
         complain(validator, node_get(node, "key"),
