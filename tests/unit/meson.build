@@ -35,6 +35,7 @@ subjects = [
   'value/json',
   'value/json_format',
   'value/marshal',
+  'value/msgpack',
   'value/php',
   'value/pickle',
   'write/due',
