@@ -75,13 +75,11 @@ static int spawn(pid_t *pid, const char *const *arguments, const char *directory
     /* A group of its own, so that a timeout ends its children too. */
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGDEF |
                                               POSIX_SPAWN_SETSIGMASK);
-    const union {
-        const char *const *given;
-        char *const *unqualified; /* as posix_spawnp declares them; it changes nothing */
-    } words = {arguments};
-    const int fault = arguments[0] != NULL ? posix_spawnp(pid, arguments[0], &actions, &attributes,
-                                                          words.unqualified, environ)
-                                           : ENOENT;
+    char *const *words; /* posix_spawnp changes none, although it does not declare that */
+    memcpy(&words, &arguments, sizeof words);
+    const int fault = words[0] != NULL
+                          ? posix_spawnp(pid, words[0], &actions, &attributes, words, environ)
+                          : ENOENT;
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     return fault;

@@ -129,6 +129,13 @@ def test_a_signal_ends_the_encoder(preheat, db):
     assert not is_running(preheat)
 
 
+def test_the_deadline_ends_the_encoder(preheat, db):
+    make_items(db, 1)
+    plan = preheat.plan(tier(value=command(preheat, "time.sleep(60)")))
+    assert "deadline" in preheat("run", plan, "--deadline", "500ms", expect=4)["error"]
+    assert not is_running(preheat)
+
+
 def test_a_missing_program_is_found_before_the_first_write(preheat, db, redis):
     make_items(db, 1)
     plan = preheat.plan(tier(), tier(name="later", key="later:{id}", value={"command": ["./absent"]}))
