@@ -139,7 +139,7 @@ uint8_t store_add_write(struct buffer *out, const struct write *write) {
                is_string = write->item->words == 0 && write->tier->value.type != STORED_DATA_FIELD;
     if (is_string && !(keep && write->item->state != KEY_UNKNOWN))
         add_string(out, write, lifetime, keep);
-    else if (!keep && !write->through_proxy && lifetime.command.length > 0)
+    else if (!keep && !write->through_proxy)
         return add_transaction(out, write, lifetime);
     else
         add_script(out, write);
