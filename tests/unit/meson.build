@@ -11,6 +11,7 @@ subjects = [
   'gate/verdict',
   'key/clashes',
   'key/name',
+  'key/patterns',
   'key/shard',
   'key/template',
   'plan/key_list',
