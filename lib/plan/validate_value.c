@@ -201,12 +201,6 @@ void validate_value(struct reader *reader, struct tier *tier, const struct plan_
     const struct plan_node *value = node_get(node, "value"), *missing = node_get(node, "missing");
     struct error err;
     tier->value.cache = tier->cache;
-    if (frameworks[tier->cache.framework] == NULL || drivers[tier->value.types] == NULL ||
-        (tier->value.format > FORMAT_ZSET && codecs[tier->value.format].write == NULL)) {
-        error_set(&err, ERROR_PLAN, "this framework, format or driver is not built");
-        problems_add(reader->problems, reader_place(reader, node), &err);
-        return;
-    }
     choose_defaults(&tier->value, value);
     const struct plan_node *faulty = NULL;
     const bool is_sound = tier->value.command.at != NULL

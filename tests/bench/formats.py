@@ -5,7 +5,7 @@ from typing import Any
 from bench.rig import Rig
 
 FORMATS: dict[str, dict[str, Any]] = {
-    "pickle": {"cache": "django"}, "marshal": {"cache": "rails"}, "php": {"cache": "laravel"},
+    "pickle": {"cache": "django"}, "marshal": {"cache": "rails"}, "php": {"value": "php"},
     "java": {"cache": {"framework": "spring", "prefix": "products"}}, "msgpack": {"cache": "go-redis-cache"},
     "json of node-pg": {"value": {"types": "node-pg", "names": "camelCase"}}}
 
