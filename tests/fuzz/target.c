@@ -1,5 +1,7 @@
 #include "target.h"
 
+#include "value/codec.h"
+
 #include <locale.h>
 
 int LLVMFuzzerInitialize(int *argc, char ***argv);
@@ -19,4 +21,22 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
 
 char *exact_text(struct slice bytes) {
     return must(strndup(bytes.data, bytes.length));
+}
+
+void fuzz_stored_value(enum value_format format, struct slice input) {
+    for (enum framework_id id = FRAMEWORK_NONE; id < FRAMEWORK_COUNT; id++) {
+        if (((ONE_OF(frameworks[id]->format) | frameworks[id]->other_formats) & ONE_OF(format)) ==
+            0)
+            continue;
+        const struct value_rule rule = {.format = format, .cache.framework = id};
+        struct arena arena = {0};
+        struct buffer shown = {0};
+        struct datum datum;
+        if (value_read(&rule, input, &arena, &datum)) {
+            datum_show(&shown, &datum);
+            assert(shown.length > 0);
+        }
+        buffer_free(&shown);
+        arena_free(&arena);
+    }
 }

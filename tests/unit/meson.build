@@ -32,6 +32,7 @@ subjects = [
   'value/columns',
   'value/digest',
   'value/encoder',
+  'value/igbinary',
   'value/java',
   'value/json',
   'value/json_format',

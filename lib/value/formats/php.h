@@ -10,6 +10,8 @@ bool php_write(const struct datum *datum, struct buffer *out, struct error *why)
  * array is a list if its keys count from 0 and else a map. Private and protected fields have their
  * plain names, and an enum's case is a symbol. A value that contains itself is refused. */
 bool php_read(struct decoder *decoder, struct datum *out);
+/* The same value in the form of the igbinary extension. php_read takes that form too. */
+bool php_read_igbinary(struct decoder *decoder, struct datum *out);
 
 /* Whether unserialize() takes this as the name of a class. */
 bool php_is_class_name(struct slice name);

@@ -1,26 +1,13 @@
 #include "base/text.h"
 #include "value/formats/php.h"
-
-/* PHP numbers the values from 1 as they begin, and a reference names one by that number. */
-struct slot {
-    struct datum value;
-    bool is_whole;
-};
+#include "value/formats/php_values.h"
 
 struct php_reader {
     struct decoder *in;
-    struct buffer slots;
+    struct php_slots slots; /* every value has one, and a reference counts them from 1 */
     /* A class's own format may number values that are not seen here, so later numbers are lost. */
     size_t last_known;
 };
-
-static struct slot *slot_at(const struct php_reader *reader, size_t number) {
-    return (struct slot *)(void *)reader->slots.data + (number - 1);
-}
-
-static size_t slot_count(const struct php_reader *reader) {
-    return reader->slots.length / sizeof(struct slot);
-}
 
 static bool take_until(struct decoder *in, char end, struct slice *word) {
     const size_t before = in->rest.length;
@@ -45,10 +32,6 @@ static bool take_quoted(struct decoder *in, char after, struct slice *bytes) {
     return take_size(in, ':', &length) && decoder_accept(in, LITERAL("\"")) &&
            decoder_take(in, length, bytes) && decoder_accept(in, LITERAL("\"")) &&
            decoder_accept(in, (struct slice){&after, 1});
-}
-
-static struct datum string_of(struct slice bytes) {
-    return (struct datum){.kind = text_is_valid(bytes) ? DATUM_TEXT : DATUM_BYTES, .text = bytes};
 }
 
 static bool read_integer(struct decoder *in, struct datum *out) {
@@ -76,14 +59,7 @@ static bool read_key(struct decoder *in, bool of_object, struct datum *out) {
     struct slice name;
     if (!decoder_accept(in, LITERAL("s:")) || !take_quoted(in, ';', &name))
         return false;
-    /* A protected field has NUL, * and NUL before its name, and a private one its class for *. */
-    const char *mark_end = of_object && name.length > 2 && name.data[0] == '\0'
-                               ? memchr(name.data + 1, '\0', name.length - 1)
-                               : NULL;
-    *out =
-        string_of(mark_end != NULL ? slice_from(name, (size_t)(mark_end + 1 - name.data)) : name);
-    if (!of_object && php_is_integer_key(name))
-        out->kind = DATUM_INTEGER;
+    *out = php_key(name, of_object);
     return true;
 }
 
@@ -103,37 +79,22 @@ static bool read_pairs(struct php_reader *reader, struct datum *map) {
     return decoder_accept(in, LITERAL("}"));
 }
 
-static void make_list_if_counted(struct datum *array) {
-    const size_t count = array->count / 2;
-    char room[DIGITS_MAX];
-    for (size_t i = 0; i < count; i++)
-        if (!slice_equal(array->items[2 * i].text, decimal(i, room)))
-            return;
-    for (size_t i = 0; i < count; i++)
-        array->items[i] = array->items[2 * i + 1];
-    array->kind = DATUM_LIST;
-    array->count = count;
-}
-
 /* Only the class can read what its serialize() method made, so that stays one string. */
 static bool read_own_format(struct php_reader *reader, struct datum *object) {
     struct decoder *in = reader->in;
     size_t length;
     struct slice bytes;
-    reader->last_known = MIN(reader->last_known, slot_count(reader));
+    reader->last_known = MIN(reader->last_known, reader->slots.count);
     return take_size(in, ':', &length) && decoder_accept(in, LITERAL("{")) &&
            decoder_take(in, length, &bytes) && decoder_accept(in, LITERAL("}")) &&
            decoder_append(in, object, datum_text(LITERAL("serialized"))) &&
-           decoder_append(in, object, string_of(bytes));
+           decoder_append(in, object, php_string(bytes));
 }
 
 static bool read_reference(struct php_reader *reader, struct datum *out) {
     size_t number;
-    if (!take_size(reader->in, ';', &number) || number == 0 ||
-        number > MIN(slot_count(reader), reader->last_known))
-        return false;
-    *out = slot_at(reader, number)->value;
-    return slot_at(reader, number)->is_whole;
+    return take_size(reader->in, ';', &number) && number > 0 && number <= reader->last_known &&
+           php_slots_get(&reader->slots, number - 1, out);
 }
 
 static bool read_tagged(struct php_reader *reader, struct datum *out) {
@@ -155,7 +116,7 @@ static bool read_tagged(struct php_reader *reader, struct datum *out) {
     case 's':
         if (!take_quoted(in, ';', &bytes))
             return false;
-        *out = string_of(bytes);
+        *out = php_string(bytes);
         return true;
     case 'E':
         out->kind = DATUM_SYMBOL;
@@ -164,7 +125,7 @@ static bool read_tagged(struct php_reader *reader, struct datum *out) {
         out->kind = DATUM_MAP;
         if (!read_pairs(reader, out))
             return false;
-        make_list_if_counted(out);
+        php_make_list_if_counted(out);
         return true;
     case 'O':
     case 'C':
@@ -181,19 +142,18 @@ static bool read_tagged(struct php_reader *reader, struct datum *out) {
 static bool read_value(struct php_reader *reader, struct datum *out) {
     if (decoder_accept(reader->in, LITERAL("R:"))) /* the one kind that gets no number */
         return read_reference(reader, out);
-    buffer_reserve(&reader->slots, sizeof(struct slot));
-    reader->slots.length += sizeof(struct slot);
-    const size_t number = slot_count(reader);
-    *slot_at(reader, number) = (struct slot){0};
+    const size_t number = php_slots_open(&reader->slots);
     if (!read_tagged(reader, out))
         return false;
-    *slot_at(reader, number) = (struct slot){*out, true};
+    php_slots_fill(&reader->slots, number, *out);
     return true;
 }
 
 bool php_read(struct decoder *decoder, struct datum *out) {
+    if (slice_starts(decoder->rest, LITERAL("\0")))
+        return php_read_igbinary(decoder, out);
     struct php_reader reader = {.in = decoder, .last_known = SIZE_MAX};
     const bool ok = read_value(&reader, out);
-    buffer_free(&reader.slots);
+    buffer_free(&reader.slots.all);
     return ok;
 }
