@@ -5,6 +5,7 @@ sources = files(
   'compress.c',
   'datum.c',
   'decoder.c',
+  'difference.c',
   'digest.c',
   'driver.c',
   'drivers/cells.c',
@@ -54,4 +55,5 @@ sources = files(
   'raw_cells.c',
   'rule.c',
   's2.c',
+  'spelling.c',
 )

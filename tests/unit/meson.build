@@ -30,6 +30,7 @@ subjects = [
   'ttl/expired',
   'ttl/schedule',
   'value/columns',
+  'value/difference',
   'value/digest',
   'value/encoder',
   'value/igbinary',

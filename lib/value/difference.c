@@ -1,0 +1,289 @@
+#include "value/difference.h"
+
+#include "base/number_map.h"
+#include "base/text.h"
+#include "value/spelling.h"
+
+#include <math.h>
+
+enum { SHOWN_BYTES = 80, DOUBLE_DIGITS = 17 };
+
+/* What a datum stands for, which says how much of it a changed row can change. */
+enum level { LEVEL_ROW, LEVEL_COLUMN, LEVEL_DOCUMENT };
+
+/* The way from the top to a datum. It is spelled out only for a field that is kept. */
+struct step {
+    const struct step *parent;
+    const struct datum *name; /* NULL in a list */
+    size_t index;
+};
+
+struct walk {
+    struct difference *found;
+    struct arena *arena;
+};
+
+static bool is_name(const struct datum *datum) {
+    return datum->kind == DATUM_TEXT || datum->kind == DATUM_SYMBOL;
+}
+
+static const char *keep_start(struct buffer *text, struct arena *arena) {
+    const struct slice start = text_prefix(buffer_slice(text), SHOWN_BYTES);
+    const char *kept = arena_printf(arena, "%.*s%s", (int)start.length, start.data,
+                                    start.length < text->length ? "..." : "");
+    buffer_free(text);
+    return kept;
+}
+
+static void add_path(struct buffer *out, const struct step *step) {
+    if (step == NULL)
+        return;
+    add_path(out, step->parent);
+    if (step->name == NULL) {
+        buffer_printf(out, "[%zu]", step->index);
+        return;
+    }
+    buffer_add(out, step->parent != NULL ? LITERAL(".") : LITERAL(""));
+    if (is_name(step->name) && step->name->text.length > 0)
+        text_add_printable(out, step->name->text);
+    else
+        datum_show(out, step->name);
+}
+
+static void note(struct walk *walk, const struct step *step, enum difference_cause cause,
+                 const struct datum *app, const struct datum *plan) {
+    struct difference *found = walk->found;
+    const enum difference_kind kind = cause == CAUSE_DATA        ? DIFFERENCE_CHANGED
+                                      : cause == CAUSE_ONLY_PLAN ? DIFFERENCE_WIDER
+                                                                 : DIFFERENCE_INCOMPATIBLE;
+    found->kind = MAX(found->kind, kind);
+    found->total++;
+    size_t place = found->count;
+    while (place > 0 && found->fields[place - 1].kind < kind)
+        place--;
+    if (place == DIFFERENCE_FIELDS_KEPT)
+        return;
+    found->count = MIN(found->count + 1, (size_t)DIFFERENCE_FIELDS_KEPT);
+    for (size_t i = found->count - 1; i > place; i--)
+        found->fields[i] = found->fields[i - 1];
+    struct buffer path = {0};
+    add_path(&path, step);
+    found->fields[place] =
+        (struct field_difference){keep_start(&path, walk->arena), kind, cause, app, plan};
+}
+
+static bool is_number(const struct datum *datum) {
+    return datum->kind == DATUM_INTEGER || datum->kind == DATUM_FLOAT;
+}
+
+static bool is_container(const struct datum *datum) {
+    return datum->kind == DATUM_LIST || datum->kind == DATUM_MAP;
+}
+
+static bool is_json_type(const struct datum *datum) {
+    return is_number(datum) || is_container(datum) || datum->kind == DATUM_BOOLEAN ||
+           datum->kind == DATUM_TEXT;
+}
+
+static bool is_same_type(const struct datum *a, const struct datum *b) {
+    if (!is_number(a) || !is_number(b))
+        return a->kind == b->kind;
+    /* A format that spells its floats, as JSON does, may spell a whole one as an integer. */
+    if (a->kind != b->kind)
+        return a->text.length > 0 && b->text.length > 0;
+    return a->bits == b->bits || a->bits == 0 || b->bits == 0;
+}
+
+static double real_of(const struct datum *number) {
+    if (number->kind == DATUM_FLOAT)
+        return number->real;
+    char *copy = must(strndup(number->text.data, number->text.length));
+    const double real = strtod(copy, NULL);
+    free(copy);
+    return real;
+}
+
+static bool is_same_number(const struct datum *a, const struct datum *b) {
+    const bool is_exact = (a->kind != DATUM_FLOAT && b->kind != DATUM_FLOAT) ||
+                          MIN(spelling_significant_digits(a->text),
+                              spelling_significant_digits(b->text)) > DOUBLE_DIGITS;
+    if (is_exact)
+        return slice_equal(a->text, b->text) || spelling_same_number(a->text, b->text);
+    const double x = real_of(a), y = real_of(b);
+    return x == y || (isnan(x) && isnan(y));
+}
+
+/* For two scalars of one type. */
+static bool is_same_value(const struct datum *a, const struct datum *b) {
+    switch (a->kind) {
+    case DATUM_BOOLEAN:
+        return a->truth == b->truth;
+    case DATUM_INTEGER:
+    case DATUM_FLOAT:
+    case DATUM_DECIMAL:
+        return is_same_number(a, b);
+    case DATUM_DATE:
+    case DATUM_TIME:
+    case DATUM_TIMESTAMP:
+    case DATUM_INSTANT:
+        return a->micros == b->micros;
+    case DATUM_INTERVAL:
+        return a->micros == b->micros && a->days == b->days && a->months == b->months;
+    default:
+        return slice_equal(a->text, b->text);
+    }
+}
+
+static enum difference_cause cause_of_other_type(const struct datum *app, const struct datum *plan,
+                                                 enum level level) {
+    if (level == LEVEL_DOCUMENT && is_json_type(app) && is_json_type(plan))
+        return CAUSE_DATA;
+    /* A JSON column may hold either, and to PHP an empty list and an empty map are one thing. */
+    if (is_container(app) && is_container(plan) &&
+        (level == LEVEL_COLUMN || app->count == 0 || plan->count == 0))
+        return CAUSE_DATA;
+    const struct datum *text = app->kind == DATUM_TEXT ? app : plan,
+                       *other = text == app ? plan : app;
+    if (text->kind != DATUM_TEXT || !is_number(other))
+        return CAUSE_TYPE;
+    /* JSON has no other way to hold these three. */
+    if (slice_equal(text->text, LITERAL("NaN")) || slice_equal(text->text, LITERAL("Infinity")) ||
+        slice_equal(text->text, LITERAL("-Infinity")))
+        return CAUSE_DATA;
+    return spelling_same_number(text->text, text->text) ? CAUSE_SPELLING : CAUSE_TYPE;
+}
+
+static void compare(struct walk *walk, const struct step *step, const struct datum *app,
+                    const struct datum *plan, enum level level);
+
+/* An array column's elements have one type, and a JSON column's need not. */
+static bool is_uniform(const struct datum *list) {
+    const struct datum *first = NULL;
+    for (size_t i = 0; i < list->count; i++) {
+        if (list->items[i].kind == DATUM_NULL)
+            continue;
+        first = first != NULL ? first : &list->items[i];
+        if (!is_same_type(first, &list->items[i]))
+            return false;
+    }
+    return true;
+}
+
+static void compare_lists(struct walk *walk, const struct step *step, const struct datum *app,
+                          const struct datum *plan, enum level level) {
+    if (level == LEVEL_COLUMN && !(is_uniform(app) && is_uniform(plan)))
+        level = LEVEL_DOCUMENT;
+    for (size_t i = 0; i < MAX(app->count, plan->count); i++) {
+        const struct step next = {step, NULL, i};
+        if (i >= app->count)
+            note(walk, &next, CAUSE_DATA, NULL, &plan->items[i]);
+        else if (i >= plan->count)
+            note(walk, &next, CAUSE_DATA, &app->items[i], NULL);
+        else
+            compare(walk, &next, &app->items[i], &plan->items[i], level);
+    }
+}
+
+/* A symbol, a string and an integer that read alike get one hash, so that they meet. */
+static uint64_t hash_name(const struct datum *name) {
+    if (is_name(name) || name->kind == DATUM_INTEGER || name->kind == DATUM_BYTES)
+        return slice_hash(name->text, 0);
+    struct buffer shown = {0};
+    datum_show(&shown, name);
+    const uint64_t hash = slice_hash(buffer_slice(&shown), 0);
+    buffer_free(&shown);
+    return hash;
+}
+
+/* Gives each name the place of its value. Of two equal names the last counts, as for any reader. */
+static struct number_map index_names(const struct datum *map) {
+    struct number_map places = {0};
+    for (size_t i = 1; i < map->count; i += 2)
+        *number_map_at(&places, hash_name(&map->items[i - 1])) = (uint32_t)i;
+    return places;
+}
+
+static void compare_maps(struct walk *walk, const struct step *step, const struct datum *app,
+                         const struct datum *plan, enum level level) {
+    const bool is_row = level == LEVEL_ROW;
+    struct number_map in_app = index_names(app), in_plan = index_names(plan);
+    for (size_t i = 1; i < app->count; i += 2) {
+        const struct step next = {step, &app->items[i - 1], 0};
+        const uint64_t hash = hash_name(next.name);
+        const size_t place = number_map_get(&in_plan, hash);
+        if (number_map_get(&in_app, hash) != i)
+            continue;
+        if (place == 0) {
+            note(walk, &next, is_row ? CAUSE_ONLY_APP : CAUSE_DATA, &app->items[i], NULL);
+            continue;
+        }
+        if (next.name->kind != plan->items[place - 1].kind)
+            note(walk, &next, CAUSE_NAME_TYPE, next.name, &plan->items[place - 1]);
+        compare(walk, &next, &app->items[i], &plan->items[place],
+                is_row ? LEVEL_COLUMN : LEVEL_DOCUMENT);
+    }
+    for (size_t i = 1; i < plan->count; i += 2)
+        if (number_map_get(&in_app, hash_name(&plan->items[i - 1])) == 0)
+            note(walk, &(struct step){step, &plan->items[i - 1], 0},
+                 is_row ? CAUSE_ONLY_PLAN : CAUSE_DATA, NULL, &plan->items[i]);
+    number_map_free(&in_app);
+    number_map_free(&in_plan);
+}
+
+static void compare(struct walk *walk, const struct step *step, const struct datum *app,
+                    const struct datum *plan, enum level level) {
+    if (app->kind == DATUM_NULL || plan->kind == DATUM_NULL) {
+        if (app->kind != plan->kind)
+            note(walk, step, CAUSE_DATA, app, plan);
+    } else if (!is_same_type(app, plan) &&
+               !(level == LEVEL_DOCUMENT && is_number(app) && is_number(plan))) {
+        note(walk, step, cause_of_other_type(app, plan, level), app, plan);
+    } else if (is_container(app)) {
+        if (!slice_equal(app->text, plan->text))
+            note(walk, step, CAUSE_CLASS, app, plan);
+        (app->kind == DATUM_MAP ? compare_maps : compare_lists)(walk, step, app, plan, level);
+    } else if (!is_same_value(app, plan)) {
+        const bool is_respelled = level != LEVEL_DOCUMENT && app->kind == DATUM_TEXT &&
+                                  spelling_differs(app->text, plan->text);
+        note(walk, step, is_respelled ? CAUSE_SPELLING : CAUSE_DATA, app, plan);
+    }
+}
+
+struct difference difference_between(const struct datum *app, const struct datum *plan,
+                                     struct arena *arena) {
+    struct difference found = {0};
+    compare(&(struct walk){&found, arena}, NULL, app, plan, LEVEL_ROW);
+    return found;
+}
+
+const char *difference_kind_name(enum difference_kind kind) {
+    return (const char *[]){"same", "changed", "wider", "incompatible"}[kind];
+}
+
+const char *difference_show(const struct datum *side, struct arena *arena) {
+    if (side == NULL)
+        return "nothing";
+    struct buffer text = {0};
+    datum_show(&text, side);
+    return keep_start(&text, arena);
+}
+
+static const char *show_side(const struct field_difference *field, const struct datum *side,
+                             struct arena *arena) {
+    if (side == NULL)
+        return "absent";
+    if (field->cause == CAUSE_CLASS && side->text.length > 0)
+        return arena_printf(arena, "of class %s", show_quoted(side->text).text);
+    if (field->cause == CAUSE_CLASS)
+        return side->kind == DATUM_MAP ? "a plain map" : "a plain list";
+    const char *shown = difference_show(side, arena);
+    if (field->cause == CAUSE_TYPE && field->app->kind == field->plan->kind)
+        return arena_printf(arena, "%s (%d bits)", shown, side->bits);
+    return field->cause == CAUSE_NAME_TYPE ? arena_printf(arena, "named %s", shown) : shown;
+}
+
+const char *difference_describe(const struct field_difference *field, struct arena *arena) {
+    return arena_printf(arena, "%s is %s in Redis and %s in the plan",
+                        field->path[0] != '\0' ? field->path : "the value",
+                        show_side(field, field->app, arena), show_side(field, field->plan, arena));
+}
