@@ -2,6 +2,7 @@ sources = files(
   'advice.c',
   'audit.c',
   'check.c',
+  'comparison.c',
   'discover.c',
   'drill.c',
   'forecast.c',

@@ -40,6 +40,9 @@ static const struct metric {
     OUTCOME("keys"),
     OUTCOME("removed"),
     {"tier_value_bytes", OF_TIERS, NULL, "bytes", "The size of each tier's values."},
+    {"tier_compare", OF_TIERS, "compare", "finding",
+     "1, with what the comparison found as a label."},
+    {"tier_compared_keys", OF_TIERS, "compare", "sampled", "Keys behind that finding."},
     {"gate_passed", OF_GATES, NULL, "passed", "1 if the gate let the rollout go on."},
     {"gate_hit_ratio", OF_GATES, NULL, "hit_rate", "The live hit rate at each gate."},
     {"gate_lookups", OF_GATES, NULL, "lookups", "Lookups behind that hit rate."},
@@ -73,7 +76,7 @@ static void add_sample(struct page *page, const struct metric *metric, const jso
                        const char *label, const char *label_value) {
     const json_t *value = json_object_get(
         metric->section ? json_object_get(object, metric->section) : object, metric->field);
-    if (!json_is_number(value) && !json_is_boolean(value))
+    if (!json_is_number(value) && !json_is_boolean(value) && !json_is_string(value))
         return;
     struct buffer *out = page->out;
     if (page->described == NULL || strcmp(page->described, metric->name) != 0)
@@ -90,7 +93,10 @@ static void add_sample(struct page *page, const struct metric *metric, const jso
         add_label(out, ',', label, label_value);
     if (strcmp(metric->name, "tier_keys") == 0)
         add_label(out, ',', "outcome", metric->field);
-    buffer_printf(out, "} %.15g\n", json_is_true(value) ? 1 : json_number_value(value));
+    if (json_is_string(value))
+        add_label(out, ',', metric->field, json_string_value(value));
+    buffer_printf(out, "} %.15g\n",
+                  json_is_true(value) || json_is_string(value) ? 1 : json_number_value(value));
 }
 
 static void add_metric(struct page *page, const struct metric *metric) {

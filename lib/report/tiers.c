@@ -1,6 +1,7 @@
 #include "report/tiers.h"
 
 #include "base/log.h"
+#include "report/comparison.h"
 #include "report/table.h"
 
 #include <stdarg.h>
@@ -62,6 +63,8 @@ void tiers_add_json(json_t *root, const struct result *result, const struct coun
         json_object_set_new(object, "ttl_min", json_from_ttl(tier, tier->ttl_min));
         json_object_set_new(object, "ttl_max", json_from_ttl(tier, tier->ttl_max));
         json_object_set_new(object, "ttl_widened_by", json_from_ttl(tier, tier->widened_by));
+        if (tier->comparison.finding != FINDING_NONE)
+            json_object_set_new(object, "compare", comparison_json(&tier->comparison));
         json_array_append_new(tiers, object);
     }
     json_object_set_new(root, "totals", totals);
@@ -124,6 +127,7 @@ static void print_tiers(FILE *out, const struct result *result, const struct cou
 void tiers_print(FILE *out, const struct result *result, const struct count_name *names) {
     print_tiers(out, result, names);
     print_filters(out, result);
+    comparisons_print(out, result);
 }
 
 void print_headline(FILE *out, const struct report *report, const char *format, ...) {

@@ -8,7 +8,7 @@
 struct result;
 
 struct options {
-    const char *redis_url, *postgres_url;
+    const char *redis_url, *postgres_url, *compare_with;
     struct names plans, tiers, scenarios;
     uint64_t seed;
     double deadline; /* by clock_now */

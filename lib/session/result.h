@@ -3,6 +3,7 @@
 
 #include "base/number_map.h"
 #include "key/shard.h"
+#include "session/comparison.h"
 #include "ttl/calendar.h"
 
 enum count {
@@ -49,6 +50,7 @@ struct tier_result {
     size_t example_count;
     struct daily_windows avoid;
     const char *timezone;
+    struct comparison comparison;
     bool failed; /* the command's error is about this tier */
 };
 

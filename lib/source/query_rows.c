@@ -1,10 +1,12 @@
 /* The source of a tier that has no list: one COPY of its whole query. */
+#include "source/query_rows.h"
+
 #include "base/log.h"
 #include "source/row_groups.h"
 #include "source/row_item.h"
 
 enum { PROGRESS_ROWS = 4096 };
-static const double LONGEST_PAUSE = 1, LONGEST_HOLD = 30;
+static const double LONGEST_PAUSE = 1, LONGEST_HOLD = 30, LONGEST_PEEK = 0.2;
 
 struct query_read {
     struct source *source;
@@ -85,6 +87,7 @@ struct stream {
     struct watcher stall_timer;
     double paused_at;
     bool spills;
+    bool is_staged; /* nobody reads before the last row, so it never pauses */
 };
 
 static void on_stream_start(void *context) {
@@ -100,7 +103,8 @@ static bool on_stream_row(void *context, const struct slice *cells, struct error
     if (!source_keep(stream->source, &item, err))
         return false;
     buffer_reset(&stream->source->scratch);
-    if (!stream->spills && spool_size(&stream->source->items) >= SPOOL_MEMORY / 2) {
+    if (!stream->spills && !stream->is_staged &&
+        spool_size(&stream->source->items) >= SPOOL_MEMORY / 2) {
         stream->query.paused = true;
         stream->paused_at = clock_now();
     }
@@ -145,20 +149,68 @@ static bool await_items(struct stream *stream, uint64_t *offset, bool *restarted
     return true;
 }
 
-static bool stream_rows(struct source *source, struct stream_reader reader, struct error *err) {
-    struct session *session = source->session;
-    struct stream stream = {
+/* Starts the query, unless query_rows_peek has done so. */
+static bool begin_stream(struct source *source, struct error *err) {
+    struct stream *stream = source->stream;
+    if (stream != NULL && stream->query.state != PG_IDLE)
+        return true;
+    query_rows_stop(source);
+    stream = source->stream = allocate(1, sizeof *stream);
+    *stream = (struct stream){
         .source = source,
         .query = {.mode = PG_COPY,
                   .sql = source->sql,
                   .cell_count = source->cell_count,
                   .on_start = on_stream_start,
                   .on_row = on_stream_row,
-                  .context = &stream},
-        .stall_timer = {.arm = stall_deadline, .fire = spool_after_stall, .owner = &stream}};
-    loop_watch(&session->loop, &stream.stall_timer);
-    bool ok = pg_start(session->pg, &stream.query, err), restarted;
-    while (ok && (ok = await_items(&stream, reader.offset, &restarted, err))) {
+                  .context = stream},
+        .stall_timer = {.arm = stall_deadline, .fire = spool_after_stall, .owner = stream}};
+    loop_watch(&source->session->loop, &stream->stall_timer);
+    return pg_start(source->session->pg, &stream->query, err);
+}
+
+void query_rows_stop(struct source *source) {
+    struct session *session = source->session;
+    if (source->stream == NULL)
+        return;
+    if (session->pg != NULL)
+        pg_abandon(session->pg, &source->stream->query);
+    loop_unwatch(&session->loop, &source->stream->stall_timer);
+    free(source->stream);
+    source->stream = NULL;
+}
+
+bool query_rows_peek(struct source *source, uint64_t rows, bool *is_whole, struct error *err) {
+    if (!begin_stream(source, err))
+        return false;
+    const struct pg_query *query = &source->stream->query;
+    double until = NEVER;
+    while (query->state == PG_RUNNING && !query->paused && query->rows < rows &&
+           clock_now() < until) {
+        if (query->rows > 0)
+            until = fmin(until, clock_now() + LONGEST_PEEK);
+        if (!loop_wait(&source->session->loop, until, err))
+            return false;
+    }
+    *is_whole = query->state == PG_DONE;
+    return true;
+}
+
+bool query_rows_finish(struct source *source, struct error *err) {
+    bool ok = begin_stream(source, err);
+    struct stream *stream = source->stream;
+    stream->is_staged = true;
+    stream->query.paused = false;
+    ok = (ok && pg_finish(source->session->pg, &stream->query, err)) ||
+         source_failure(source, &stream->query, err);
+    query_rows_stop(source);
+    return ok;
+}
+
+static bool stream_rows(struct source *source, struct stream_reader reader, struct error *err) {
+    bool ok = begin_stream(source, err), restarted;
+    struct stream *stream = source->stream;
+    while (ok && (ok = await_items(stream, reader.offset, &restarted, err))) {
         ok = !restarted || reader.restart(reader.context, err);
         if (!ok || *reader.offset == spool_size(&source->items))
             break;
@@ -166,12 +218,11 @@ static bool stream_rows(struct source *source, struct stream_reader reader, stru
         if (*reader.offset >= spool_size(&source->items)) {
             spool_clear(&source->items);
             *reader.offset = 0;
-            stream.query.paused = false;
+            stream->query.paused = false;
         }
         ok = ok && reader.use(reader.context, err);
     }
-    pg_abandon(session->pg, &stream.query);
-    loop_unwatch(&session->loop, &stream.stall_timer);
+    query_rows_stop(source);
     spool_free(&source->items);
     return ok;
 }
@@ -180,6 +231,7 @@ static bool load(struct source *source, struct error *err) {
     const struct tier *tier = source->tier;
     if (!row_item_bind(source, err))
         return false;
+    source->select = source->sql;
     source->sql = arena_printf(&source->arena, "COPY (%s) TO STDOUT", source->sql);
     source->can_stream = tier->key.name_count > 0 && !value_takes_many_rows(&tier->value);
     return true;

@@ -1,5 +1,7 @@
 #include "source/source.h"
 
+#include "source/query_rows.h"
+
 enum { POSSIBLE_CLASHES_NAMED = 3 };
 
 bool sources_open(struct sources *sources, struct session *session, struct error *err) {
@@ -13,8 +15,12 @@ bool sources_open(struct sources *sources, struct session *session, struct error
         const struct tier *tier = &plan->tiers.at[i];
         if (!names_select(&session->options->tiers, tier->name))
             continue;
-        result->tiers[sources->count] = (struct tier_result){
-            .name = tier->name, .avoid = tier->ttl.avoid, .timezone = tier->ttl.timezone};
+        /* The later passes of refresh keep what the first one compared. */
+        const struct comparison comparison = result->tiers[sources->count].comparison;
+        result->tiers[sources->count] = (struct tier_result){.comparison = comparison,
+                                                             .name = tier->name,
+                                                             .avoid = tier->ttl.avoid,
+                                                             .timezone = tier->ttl.timezone};
         struct key_form *form = &forms[sources->count];
         *form = (struct key_form){.key = &tier->key, .copies = tier->copies};
         sources->at[sources->count++] = (struct source){
@@ -43,6 +49,7 @@ bool sources_open(struct sources *sources, struct session *session, struct error
 
 void sources_free(struct sources *sources) {
     for (size_t i = 0; i < sources->count; i++) {
+        query_rows_stop(&sources->at[i]);
         spool_free(&sources->at[i].items);
         buffer_free(&sources->at[i].scratch);
         value_command_free(sources->at[i].command);
@@ -99,7 +106,9 @@ void source_forget_items(void *context) {
 bool source_count(struct source *source, struct error *err) {
     if (!source->is_counted) /* a kind that has entries is counted when it is loaded */
         source->is_counted =
-            source->kind->read(source, NULL, source_keep, source_forget_items, source, err) &&
+            (source->stream != NULL ? query_rows_finish(source, err)
+                                    : source->kind->read(source, NULL, source_keep,
+                                                         source_forget_items, source, err)) &&
             spool_park(&source->items, err);
     return source->is_counted;
 }

@@ -56,7 +56,7 @@ static bool read_again(struct source *source, struct spool *journal, struct read
 }
 
 /* Each key in `seen` is salted with its fingerprint. */
-struct comparison {
+struct rereading {
     struct key_set seen;
     uint64_t same;
     item_handler *on_stale; /* may be NULL */
@@ -65,12 +65,12 @@ struct comparison {
 
 static bool learn(void *context, const struct item *entry, struct error *err) {
     (void)err;
-    key_set_add(&((struct comparison *)context)->seen, entry->key, entry->fingerprint);
+    key_set_add(&((struct rereading *)context)->seen, entry->key, entry->fingerprint);
     return true;
 }
 
 static bool compare(void *context, const struct item *entry, struct error *err) {
-    struct comparison *comparison = context;
+    struct rereading *comparison = context;
     const bool is_same = key_set_has(&comparison->seen, entry->key, entry->fingerprint);
     comparison->same += is_same;
     return is_same || comparison->on_stale == NULL ||
@@ -87,7 +87,7 @@ bool recheck_run(struct standby *standby, struct source *source, struct spool *j
               repeatable_note_snapshot(source, &snapshot, err) &&
               read_again(source, journal, &reading, err);
     struct loop *loop = &standby->session->loop;
-    struct comparison comparison = {.on_stale = on_stale, .context = context};
+    struct rereading comparison = {.on_stale = on_stale, .context = context};
     key_set_reserve(&comparison.seen, reading.rows);
     ok = ok && items_visit(&reading.firsts, loop, learn, &comparison, err) &&
          items_visit(journal, loop, compare, &comparison, err);

@@ -1,0 +1,13 @@
+/* A look at a query tier's first rows that costs no second query. Only for a source that
+ * `can_stream`. */
+#pragma once
+
+#include "source/source.h"
+
+/* Starts the query, and waits until about `rows` rows are in the source's items. Streaming or
+ * counting the source goes on from there, and reports the query's failure if it has one. */
+bool query_rows_peek(struct source *source, uint64_t rows, bool *is_whole, struct error *err);
+/* Reads the rest into the items. */
+bool query_rows_finish(struct source *source, struct error *err);
+/* Cancels the query if it is still running. Takes any source. */
+void query_rows_stop(struct source *source);
