@@ -24,6 +24,7 @@ static bool pass(struct session *session, struct error *err) {
                                 1,         session->plan->gate,
                                 WRITE_DUE, .ignores_max_bad_rows = result->passes > 0};
     rule.gate.min_hit_rate = rule.gate.max_hit_rate_drop = NAN;
+    rule.gate.scope = SCOPE_SERVER;
     rule.gate.on_no_traffic = NO_TRAFFIC_PASS;
     for (enum health figure = 0; figure < HEALTH_COUNT; figure++)
         rule.gate.ceilings[figure] = NAN;

@@ -1,6 +1,7 @@
 #include "gate/gauge.h"
 
 #include "base/log.h"
+#include "gate/plan_reads.h"
 
 enum { PINGS = 10, MAX_WINDOW_TRIES = 5 };
 static const double SHORT_PING_SPAN = 0.05;
@@ -29,7 +30,14 @@ static void read_node(const struct info *before, const struct info *after, doubl
 static bool check_measurable(struct gauge *gauge, const struct observed *node, struct error *err) {
     struct session *session = gauge->session;
     const struct gate_rule *rule = gauge->rule;
-    if (isnan(node->info.hits) || isnan(node->info.misses)) {
+    if (rule->scope == SCOPE_PLAN && session->redis_settings.proxy) {
+        error_set(err, ERROR_PLAN, "gate.scope: plan cannot be measured: a proxy gives no MONITOR");
+        return failure_hint(err,
+                            "leave it out; hooks.check can ask the application for its hit rate");
+    }
+    if (rule->scope == SCOPE_PLAN && isnan(node->info.hits)) {
+        session_skip_check(session, show("the reads on replicas: %s", why_no_info(session)).text);
+    } else if (isnan(node->info.hits) || isnan(node->info.misses)) {
         if (gauge->needs_hit_rate)
             return cannot_measure(session, "the live hit rate", err);
         session_skip_check(session, show("the live hit rate: %s", why_no_info(session)).text);
@@ -129,24 +137,70 @@ static bool read_rates(const struct observation *before, const struct observatio
     return continuous;
 }
 
+/* Waits out the window, and samples the plan's reads meanwhile if the gate asks for them. */
+static bool wait_sampling(const struct gauge *gauge, double seconds, double *latency,
+                          struct plan_sample *sample, struct error *err) {
+    if (gauge->rule->scope == SCOPE_SERVER)
+        return wait_pinging(gauge, seconds, latency, err);
+    struct plan_reads *reads = plan_reads_begin(gauge->session, &gauge->before, err);
+    const bool ok = reads != NULL && wait_pinging(gauge, seconds, latency, err) &&
+                    plan_reads_end(reads, sample, err);
+    plan_reads_free(reads);
+    return ok;
+}
+
+/* MONITOR leaves two cases open, and the server's counters narrow them. A write after a hit is a
+ * fill if the key was evicted, and a write after a key's first read is no fill if nothing missed.
+ */
+static void take_sample(const struct gauge *gauge, const struct plan_sample *sample,
+                        struct gate_reading *reading) {
+    double evictions = 0, server_misses = 0;
+    for (size_t i = 0; i < gauge->after.count; i++) {
+        const struct observed *now = &gauge->after.nodes[i];
+        const struct info *then = observation_of(&gauge->before, now->node);
+        evictions += then != NULL ? now->info.evictions - then->evictions : 0;
+        server_misses += then != NULL ? now->info.misses - then->misses : 0;
+    }
+    const struct read_counts *counts = &sample->counts;
+    const double evicted = fmin((double)counts->rewritten, fmax(evictions, 0));
+    const double misses = fmax(fmin((double)counts->misses + evicted, server_misses), 0);
+    reading->scope = SCOPE_PLAN;
+    reading->lookups = counts->hits + counts->misses;
+    reading->hits = reading->lookups - MIN((uint64_t)misses, reading->lookups);
+    reading->other_reads = sample->other_reads;
+    reading->other_patterns = sample->other_patterns;
+}
+
+/* Sets `*spoiled_by` if the window has to be measured again. */
 static bool read_once(struct gauge *gauge, bool over_window, struct gate_reading *reading,
-                      bool *continuous, struct error *err) {
+                      const char **spoiled_by, struct error *err) {
     struct session *session = gauge->session;
     struct pg_load load_before = {NAN, NAN}, load_after;
+    struct plan_sample sample = {0};
     double latency;
     if (!over_window)
         observation_copy(&gauge->before, &gauge->after);
     else if (!read_database(gauge, &load_before, err) ||
              !redis_observe(session->redis, gauge->scope, &gauge->before, err))
         return false;
-    if (!wait_pinging(gauge, over_window ? gauge->rule->window : 0, &latency, err) ||
+    if (!wait_sampling(gauge, over_window ? gauge->rule->window : 0, &latency, &sample, err) ||
         !redis_observe(session->redis, gauge->scope, &gauge->after, err) ||
         !read_database(gauge, &load_after, err))
         return false;
     *reading = gate_no_reading();
     reading->seconds = gauge->after.at - gauge->before.at;
-    *continuous = read_rates(&gauge->before, &gauge->after, reading) &&
-                  !(load_after.transactions < load_before.transactions);
+    const bool continuous = read_rates(&gauge->before, &gauge->after, reading) &&
+                            !(load_after.transactions < load_before.transactions);
+    *spoiled_by = continuous ? NULL : "counters were reset or nodes changed";
+    if (gauge->rule->scope == SCOPE_PLAN)
+        take_sample(gauge, &sample, reading);
+    if (continuous && sample.cut_short_by != NULL) {
+        if (reading->lookups < MAX(gauge->rule->min_lookups, 1))
+            *spoiled_by = sample.cut_short_by;
+        else
+            log_line(LOG_INFO, "gate: the sample ended after %s, since %s",
+                     show_duration(sample.seconds).text, sample.cut_short_by);
+    }
     reading->health[HEALTH_LATENCY] = latency;
     reading->health[HEALTH_DB_ACTIVE] = load_after.active;
     reading->health[HEALTH_DB_TPS] =
@@ -215,17 +269,15 @@ static bool read_coverage(struct gauge *gauge, struct gate_reading *reading, str
 
 bool gauge_read(struct gauge *gauge, bool over_window, struct gate_reading *reading,
                 struct error *err) {
+    const char *spoiled_by = NULL;
     for (int tries = 0; tries < MAX_WINDOW_TRIES; tries++) {
-        bool continuous;
-        if (!read_once(gauge, over_window, reading, &continuous, err))
+        if (!read_once(gauge, over_window, reading, &spoiled_by, err))
             return false;
         if (gauge->after.unreachable_replicas > 0)
             session_skip_check(gauge->session, "the reads on replicas that cannot be reached");
-        if (continuous || !over_window)
+        if (spoiled_by == NULL || !over_window)
             return read_coverage(gauge, reading, err);
-        log_line(LOG_INFO,
-                 "counters were reset or nodes changed during the window; measuring again");
+        log_line(LOG_INFO, "%s during the window; measuring again", spoiled_by);
     }
-    return failure(err, ERROR_BLOCKED, "counters were reset or nodes changed in each of %d windows",
-                   MAX_WINDOW_TRIES);
+    return failure(err, ERROR_BLOCKED, "%s in each of %d windows", spoiled_by, MAX_WINDOW_TRIES);
 }

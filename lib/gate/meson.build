@@ -3,8 +3,10 @@ sources = files(
   'gauge.c',
   'headroom.c',
   'hooks.c',
+  'key_history.c',
   'new_keys.c',
   'other_shards.c',
+  'plan_reads.c',
   'throttle.c',
   'verdict.c',
 )

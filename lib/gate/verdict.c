@@ -39,8 +39,9 @@ static bool silence_fails(const struct gate_rule *rule, const struct gate_contex
 }
 
 bool gate_needs_hit_rate(const struct gate_rule *rule, const struct gate_context *context) {
-    return !isnan(rule->min_hit_rate) || !isnan(rule->max_hit_rate_drop) ||
-           !isnan(context->step_floor) || silence_fails(rule, context);
+    return rule->scope == SCOPE_PLAN || !isnan(rule->min_hit_rate) ||
+           !isnan(rule->max_hit_rate_drop) || !isnan(context->step_floor) ||
+           silence_fails(rule, context);
 }
 
 bool gate_needs_window(const struct gate_rule *rule, const struct gate_context *context) {
@@ -86,7 +87,8 @@ static void judge_coverage(const struct gate_rule *rule, struct gate_check *chec
 static void judge_hit_rate(const struct gate_rule *rule, const struct gate_context *context,
                            struct gate_check *check) {
     const double rate = check->hit_rate, baseline = context->baseline;
-    const struct shown measured = show("live hit rate %s over %s (%s)", show_share(rate).text,
+    const struct shown measured = show("live hit rate %s%s over %s (%s)", show_share(rate).text,
+                                       rule->scope == SCOPE_PLAN ? " on the plan's keys" : "",
                                        show_duration(check->reading.seconds).text,
                                        show_counted(check->reading.lookups, "lookup").text);
     const struct shown before =
@@ -110,6 +112,21 @@ static void judge_hit_rate(const struct gate_rule *rule, const struct gate_conte
                     before.text));
 }
 
+bool gate_sees_only_other_keys(const struct gate_rule *rule, const struct gate_reading *reading) {
+    return reading->other_reads >= MAX(rule->min_lookups, 1);
+}
+
+struct shown gate_show_other_keys(const struct gate_reading *reading) {
+    return show("none of %s was of the plan's keys; clients read %s",
+                show_counted(reading->other_reads, "read").text, reading->other_patterns.text);
+}
+
+/* Until a traffic step has let the application in, only Redis's other users are to be seen. */
+static bool expects_application(const struct gate_rule *rule, const struct gate_context *context) {
+    return silence_fails(rule, context) ||
+           (rule->on_no_traffic == NO_TRAFFIC_AUTO && !context->has_traffic_steps);
+}
+
 struct gate_check gate_judge(const struct gate_rule *rule, const struct gate_context *context,
                              const struct gate_reading *reading) {
     const bool has_traffic = reading->lookups >= MAX(rule->min_lookups, 1);
@@ -126,6 +143,8 @@ struct gate_check gate_judge(const struct gate_rule *rule, const struct gate_con
                         figures[health].show(rule->ceilings[health]).text));
     if (has_traffic)
         judge_hit_rate(rule, context, &check);
+    else if (gate_sees_only_other_keys(rule, reading) && expects_application(rule, context))
+        object(&check, OBJECTION_OTHER_KEYS, gate_show_other_keys(reading));
     else if (silence_fails(rule, context))
         object(&check, OBJECTION_TRAFFIC,
                show("no traffic: %s over %s, and min_lookups is %s",

@@ -12,6 +12,7 @@ struct gate_context {
     double baseline;   /* the first hit rate that was measured */
     double step_floor; /* the last step's own min_hit_rate */
     bool traffic_began;
+    bool has_traffic_steps;
     bool was_warm;      /* the baseline already held much of what the steps so far could give */
     bool awaits_shards; /* some other shard has yet to finish the last step */
     uint64_t other_shards;
@@ -19,7 +20,10 @@ struct gate_context {
 
 struct gate_reading {
     double seconds;
+    enum gate_scope scope;
     uint64_t hits, lookups;
+    uint64_t other_reads;        /* with SCOPE_PLAN, if there was no read of the plan's keys */
+    struct shown other_patterns; /* the commonest among those */
     double coverage;
     bool is_undisturbed;         /* no eviction, flush, restart or failover can have taken keys */
     double health[HEALTH_COUNT]; /* each of the worst node */
@@ -31,7 +35,8 @@ enum objection {
     OBJECTION_COVERAGE,
     OBJECTION_HEALTH,
     OBJECTION_TRAFFIC,
-    OBJECTION_HIT_RATE
+    OBJECTION_HIT_RATE,
+    OBJECTION_OTHER_KEYS
 };
 
 struct gate_check {
@@ -49,6 +54,9 @@ const char *health_name(enum health health);
 struct gate_reading gate_no_reading(void);
 /* Whether coverage is short, but only the application's own deletes can be the cause. */
 bool gate_blames_deletes(const struct gate_rule *rule, const struct gate_reading *reading);
+/* Whether there was enough traffic to judge, but none of it on the plan's keys. */
+bool gate_sees_only_other_keys(const struct gate_rule *rule, const struct gate_reading *reading);
+struct shown gate_show_other_keys(const struct gate_reading *reading);
 bool gate_needs_hit_rate(const struct gate_rule *rule, const struct gate_context *context);
 bool gate_needs_window(const struct gate_rule *rule, const struct gate_context *context);
 struct gate_check gate_judge(const struct gate_rule *rule, const struct gate_context *context,

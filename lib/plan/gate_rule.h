@@ -18,7 +18,10 @@ enum health {
 
 enum no_traffic_policy { NO_TRAFFIC_AUTO, NO_TRAFFIC_PASS, NO_TRAFFIC_FAIL };
 
+enum gate_scope { SCOPE_SERVER, SCOPE_PLAN }; /* whose reads make the hit rate */
+
 struct gate_rule {
+    enum gate_scope scope;
     double min_coverage, min_hit_rate, max_hit_rate_drop;
     bool allows_deletes; /* the plan leaves min_coverage to its default */
     double window, wait;

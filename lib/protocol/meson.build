@@ -1,6 +1,7 @@
 sources = files(
   'info.c',
   'monitor_line.c',
+  'monitor_stream.c',
   'resp.c',
   'url.c',
 )

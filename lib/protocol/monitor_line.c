@@ -4,8 +4,7 @@
 
 #include <strings.h>
 
-/* How many of a command's first arguments are keys that it reads. */
-static size_t keys_read_by(const char *command) {
+size_t monitor_keys_read_by(const char *command) {
     static const char *const of_one[] = {"get",
                                          "hget",
                                          "hgetall",
@@ -74,8 +73,8 @@ bool monitor_line_read(struct slice line, struct buffer *scratch,
     struct slice rest = slice_from(line, (size_t)(client_end - line.data) + 1);
     if (!take_word(&rest, scratch))
         return false;
-    for (size_t keys = keys_read_by(buffer_text(scratch)); keys > 0 && take_word(&rest, scratch);
-         keys--)
+    for (size_t keys = monitor_keys_read_by(buffer_text(scratch));
+         keys > 0 && take_word(&rest, scratch); keys--)
         on_read(context, (struct slice){buffer_text(scratch), scratch->length});
     return true;
 }

@@ -9,8 +9,6 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-enum { READ_SIZE = 16384 }; /* a whole TLS record; more would slow hiredis's parser */
-
 static bool system_outage(int number, struct error *err) {
     return failure(err, number == EACCES ? ERROR_FAILED : ERROR_OUTAGE, "%s", strerror(number));
 }
@@ -105,22 +103,29 @@ bool link_write(struct link *link, struct slice bytes, size_t *count, struct err
     return true;
 }
 
-bool link_read(struct link *link, size_t *count, struct error *err) {
-    char bytes[READ_SIZE];
+bool link_receive(struct link *link, char bytes[static LINK_READ_SIZE], size_t *count,
+                  struct error *err) {
     *count = 0;
     if (link->tls != NULL) {
         ERR_clear_error();
-        const int result = SSL_read_ex(link->tls, bytes, sizeof bytes, count);
+        const int result = SSL_read_ex(link->tls, bytes, LINK_READ_SIZE, count);
         if (result != 1)
             return tls_explain(link->tls, result, err) != 0;
     } else {
-        const ssize_t received = recv(link->socket, bytes, sizeof bytes, 0);
+        const ssize_t received = recv(link->socket, bytes, LINK_READ_SIZE, 0);
         if (received == 0)
             return failure(err, ERROR_OUTAGE, "it closed the connection");
         if (received < 0)
             return errno == EAGAIN || errno == EINTR || system_outage(errno, err);
         *count = (size_t)received;
     }
+    return true;
+}
+
+bool link_read(struct link *link, size_t *count, struct error *err) {
+    char bytes[LINK_READ_SIZE];
+    if (!link_receive(link, bytes, count, err))
+        return false;
     return redisReaderFeed(link->reader, bytes, *count) == REDIS_OK ||
            failure(err, ERROR_FAILED, "%s", link->reader->errstr);
 }

@@ -7,6 +7,8 @@
 #include "redis/reply.h"
 #include "redis/tls.h"
 
+enum { LINK_READ_SIZE = 16384 }; /* a whole TLS record; more would slow hiredis's parser */
+
 /* Zero is a closed link. */
 struct link {
     struct redisReader *reader;
@@ -23,9 +25,12 @@ bool link_open(struct link *link, const struct address *address, struct ssl_ctx_
                const char *server_name, struct loop *loop, double until, struct error *err);
 void link_close(struct link *link);
 
-/* These two never wait, and set `*count` to 0 if the socket is not ready. */
+/* These three never wait, and set `*count` to 0 if the socket is not ready. */
 bool link_write(struct link *link, struct slice bytes, size_t *count, struct error *err);
 bool link_read(struct link *link, size_t *count, struct error *err);
+/* Gives the bytes to the caller, and not to the parser. */
+bool link_receive(struct link *link, char bytes[static LINK_READ_SIZE], size_t *count,
+                  struct error *err);
 /* Sets `*answer` to the next reply that was read, which the caller frees, or to NULL. */
 bool link_next(struct link *link, reply **answer, struct error *err);
 

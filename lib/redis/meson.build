@@ -3,6 +3,7 @@ sources = files(
   'lease.c',
   'link.c',
   'login.c',
+  'monitor.c',
   'observe.c',
   'pipeline.c',
   'presence.c',

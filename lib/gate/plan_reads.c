@@ -1,0 +1,272 @@
+#include "gate/plan_reads.h"
+
+#include "base/number_map.h"
+#include "key/patterns.h"
+#include "redis/monitor.h"
+
+enum { MAX_READS = 20000, MAX_EVENTS = 10 * MAX_READS, SHOWN_PATTERNS = 3, PATTERN_WIDTH = 36 };
+static const double PROBE_WAIT = 2;
+
+/* A replica's stream has the primary's writes too, so each node's keys are judged by themselves. */
+struct watched_node {
+    struct plan_reads *reads;
+    struct monitor *monitor;
+    struct number_map keys; /* from the hash of a key that was read to its number, from 1 */
+};
+
+struct plan_reads {
+    struct session *session;
+    struct watched_node *nodes;
+    size_t node_count;
+    struct watcher watcher;
+    enum { STARTING, COUNTING, AWAITING_PROBES, STOPPED } phase;
+    double began_at, ended_at;
+    const char *cut_short_by;
+
+    struct key_history history;
+    uint64_t read_count, wanted_reads, other_reads;
+    struct patterns others;
+
+    uint32_t *coming; /* for each key, the probe that the stream has yet to show, from 1 */
+    size_t key_count, key_capacity;
+    double *ttls;     /* for each probe, its answer */
+    uint32_t *probed; /* and its key */
+    size_t probe_count, ttl_capacity, probed_capacity;
+    size_t awaited; /* answers, and appearances in the stream */
+};
+
+/* A rebuild lock often matches its tier's template too, as product:7:lock does product:{id}. */
+static bool is_of_plan(const struct plan *plan, struct slice key) {
+    struct slice pieces[TEMPLATE_MAX_NAMES];
+    for (const struct tier *tier = plan->tiers.at; tier < plan->tiers.at + plan->tiers.count;
+         tier++) {
+        const struct template *lock = &tier->write.rebuild_lock.key;
+        if (key_name_pieces(&tier->key, tier->copies, key, pieces) != MATCH_NONE &&
+            (lock->text == NULL || template_match(lock, key, pieces) == MATCH_NONE))
+            return true;
+    }
+    return false;
+}
+
+static void stop_counting(struct plan_reads *reads) {
+    if (reads->phase > COUNTING)
+        return;
+    reads->phase = AWAITING_PROBES;
+    reads->ended_at = clock_now();
+}
+
+static void probe(struct watched_node *node, uint32_t key, struct slice name) {
+    struct plan_reads *reads = node->reads;
+    if (reads->coming[key] != 0)
+        return;
+    const size_t number = reads->probe_count++;
+    reads->ttls = grow(reads->ttls, number, &reads->ttl_capacity, sizeof *reads->ttls);
+    reads->probed = grow(reads->probed, number, &reads->probed_capacity, sizeof *reads->probed);
+    reads->ttls[number] = NAN;
+    reads->probed[number] = key;
+    reads->coming[key] = (uint32_t)number + 1;
+    reads->awaited += 2;
+    monitor_probe(node->monitor, name, (uint32_t)number);
+}
+
+static void on_answer(void *context, uint32_t number, double ttl) {
+    struct plan_reads *reads = ((struct watched_node *)context)->reads;
+    uint32_t *coming = &reads->coming[reads->probed[number]];
+    reads->ttls[number] = ttl;
+    reads->awaited--;
+    if (isnan(ttl) && *coming == number + 1) { /* MONITOR leaves out what Redis refuses */
+        *coming = 0;
+        reads->awaited--;
+    }
+}
+
+static void take_read(struct watched_node *node, const struct monitor_event *event) {
+    struct plan_reads *reads = node->reads;
+    if (reads->phase != COUNTING || slice_starts(event->key, LITERAL("preheat:")))
+        return;
+    if (!is_of_plan(reads->session->plan, event->key)) {
+        if (reads->read_count == 0 && reads->other_reads++ < reads->wanted_reads)
+            patterns_add(&reads->others, event->key);
+        return;
+    }
+    uint32_t *number = number_map_at(&node->keys, slice_hash(event->key, 0));
+    if (*number == 0) {
+        reads->coming =
+            grow(reads->coming, reads->key_count, &reads->key_capacity, sizeof *reads->coming);
+        reads->coming[reads->key_count] = 0;
+        *number = (uint32_t)++reads->key_count;
+        probe(node, *number - 1, event->key);
+    }
+    key_history_add(&reads->history,
+                    (struct key_event){MONITOR_READ, *number - 1, .at = event->at});
+    reads->read_count++;
+}
+
+/* Only the keys that were read are followed. A change to one calls for another probe, for its TTL.
+ */
+static void take_change(struct watched_node *node, const struct monitor_event *event) {
+    struct plan_reads *reads = node->reads;
+    const uint32_t number = number_map_get(&node->keys, slice_hash(event->key, 0));
+    if (number == 0)
+        return;
+    struct key_event change = {event->action, number - 1, .at = event->at};
+    uint32_t *coming = &reads->coming[change.key];
+    if (event->action == MONITOR_PTTL) {
+        if (*coming == 0)
+            return;
+        change.probe = *coming - 1;
+        *coming = 0;
+        reads->awaited--;
+    } else if (reads->phase != COUNTING && *coming == 0) {
+        return;
+    } else if (event->action != MONITOR_DELETE) {
+        probe(node, change.key, event->key);
+    }
+    key_history_add(&reads->history, change);
+}
+
+static void on_event(void *context, const struct monitor_event *event) {
+    struct watched_node *node = context;
+    struct plan_reads *reads = node->reads;
+    if (reads->cut_short_by != NULL)
+        return;
+    if (event->action == MONITOR_FLUSH)
+        reads->cut_short_by = "Redis was flushed";
+    else if (event->action == MONITOR_READ)
+        take_read(node, event);
+    else
+        take_change(node, event);
+    if (reads->read_count >= reads->wanted_reads ||
+        reads->history.count - reads->read_count >= MAX_EVENTS)
+        stop_counting(reads);
+}
+
+static const char *find_trouble(const struct plan_reads *reads) {
+    for (size_t i = 0; reads->cut_short_by == NULL && i < reads->node_count; i++) {
+        const enum monitor_state state = monitor_state(reads->nodes[i].monitor);
+        if (state != MONITOR_RUNNING)
+            return state == MONITOR_BEHIND ? "MONITOR's backlog grew"
+                                           : "MONITOR's connection was lost";
+    }
+    return reads->cut_short_by;
+}
+
+static double when_to_stop(void *owner, struct pollfd *request) {
+    (void)request;
+    const struct plan_reads *reads = owner;
+    if (reads->phase == STOPPED)
+        return NEVER;
+    if (find_trouble(reads) != NULL)
+        return 0;
+    if (reads->phase != AWAITING_PROBES)
+        return NEVER;
+    return reads->awaited == 0 ? 0 : reads->ended_at + PROBE_WAIT;
+}
+
+static void stop(void *owner, short events) {
+    (void)events;
+    struct plan_reads *reads = owner;
+    reads->cut_short_by = find_trouble(reads);
+    stop_counting(reads);
+    reads->phase = STOPPED;
+    for (size_t i = 0; i < reads->node_count; i++)
+        monitor_stop(reads->nodes[i].monitor);
+}
+
+static bool watch(struct plan_reads *reads, const struct observed *observed, struct error *err) {
+    struct session *session = reads->session;
+    struct watched_node *node = &reads->nodes[reads->node_count];
+    node->reads = reads;
+    node->monitor =
+        monitor_open(observed->node, (struct monitor_handlers){on_event, on_answer, node}, err);
+    if (node->monitor != NULL) {
+        reads->node_count++;
+        if (!monitor_knows_clients(node->monitor) && session->options->shard.count > 1)
+            session_skip_check(session,
+                               "which reads are the other shards': Redis denies CLIENT LIST");
+        return true;
+    }
+    if (err->kind == ERROR_FAILED) {
+        error_prefix(err, "gate.scope: plan cannot be measured");
+        error_hint(
+            err,
+            "grant +monitor +ping +pttl, and on a cluster +readonly; or use gate.scope: server");
+    }
+    if (err->kind != ERROR_OUTAGE)
+        return false;
+    if (observed->is_primary)
+        reads->cut_short_by = "a primary did not answer MONITOR";
+    else
+        session_skip_check(session, "the reads on replicas that cannot be reached");
+    return true;
+}
+
+struct plan_reads *plan_reads_begin(struct session *session, const struct observation *nodes,
+                                    struct error *err) {
+    struct plan_reads *reads = allocate(1, sizeof *reads);
+    *reads =
+        (struct plan_reads){.session = session,
+                            .nodes = allocate(nodes->count, sizeof *reads->nodes),
+                            .watcher = {.arm = when_to_stop, .fire = stop, .owner = reads},
+                            /* Twice min_lookups leaves room for reads that cannot be judged. */
+                            .wanted_reads = MAX(MAX_READS, 2 * session->plan->gate.min_lookups)};
+    for (size_t i = 0; i < nodes->count; i++) {
+        if (!watch(reads, &nodes->nodes[i], err)) {
+            plan_reads_free(reads);
+            return NULL;
+        }
+    }
+    reads->phase = COUNTING;
+    reads->began_at = clock_now();
+    loop_watch(&session->loop, &reads->watcher);
+    return reads;
+}
+
+static struct shown show_commonest(struct patterns *patterns) {
+    struct arena arena = {0};
+    struct buffer text = {0};
+    size_t count;
+    const struct pattern *list = patterns_list(patterns, &arena, &count);
+    for (size_t i = 0; i < MIN(count, SHOWN_PATTERNS); i++) {
+        buffer_add(&text, slice_of(i > 0 ? ", " : ""));
+        text_add_quoted(&text, text_prefix(list[i].glob, PATTERN_WIDTH));
+    }
+    const struct shown shown = show("%s", buffer_text(&text));
+    buffer_free(&text);
+    arena_free(&arena);
+    return shown;
+}
+
+bool plan_reads_end(struct plan_reads *reads, struct plan_sample *sample, struct error *err) {
+    stop_counting(reads);
+    while (reads->phase != STOPPED)
+        if (!loop_wait(&reads->session->loop, NEVER, err))
+            return false;
+    *sample = (struct plan_sample){.counts = key_history_judge(&reads->history, reads->ttls),
+                                   .seconds = reads->ended_at - reads->began_at,
+                                   .cut_short_by = reads->cut_short_by};
+    if (reads->awaited > 0 && sample->cut_short_by == NULL)
+        sample->cut_short_by = "Redis was slow to answer the probes";
+    if (reads->read_count == 0) {
+        sample->other_reads = reads->other_reads;
+        sample->other_patterns = show_commonest(&reads->others);
+    }
+    return true;
+}
+
+void plan_reads_free(struct plan_reads *reads) {
+    if (reads == NULL)
+        return;
+    loop_unwatch(&reads->session->loop, &reads->watcher);
+    for (size_t i = 0; i < reads->node_count; i++) {
+        monitor_free(reads->nodes[i].monitor);
+        number_map_free(&reads->nodes[i].keys);
+    }
+    key_history_free(&reads->history);
+    patterns_free(&reads->others, NULL);
+    free(reads->nodes);
+    free(reads->coming);
+    free(reads->ttls);
+    free(reads->probed);
+    free(reads);
+}

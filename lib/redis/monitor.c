@@ -1,0 +1,285 @@
+#include "redis/monitor.h"
+
+#include "base/number_map.h"
+#include "base/text.h"
+#include "protocol/resp.h"
+#include "redis/client.h"
+
+#include <unistd.h>
+
+enum { READS_PER_ROUND = 16, MAX_BACKLOG = 8 << 20 };
+static const double MAX_LAG = 2;
+
+struct monitor {
+    struct redis_node *node;
+    struct monitor_handlers handlers;
+    enum monitor_state state;
+
+    struct link feed;
+    struct watcher feed_watcher;
+    struct monitor_stream stream;
+    double bytes, began_at;
+    double least_delay; /* from a line's stamp to its arrival, which is mostly the clocks' offset */
+    struct number_map own_clients;
+    bool knows_clients;
+
+    struct link prober;
+    struct watcher prober_watcher;
+    struct shown greeting; /* the prober says it, so that the stream gives away its address */
+    uint64_t prober_address;
+    struct buffer unsent;
+    uint32_t *tags;
+    size_t asked, answered, tag_capacity;
+};
+
+void monitor_stop(struct monitor *monitor) {
+    link_close(&monitor->feed);
+    link_close(&monitor->prober);
+    if (monitor->state == MONITOR_RUNNING)
+        monitor->state = MONITOR_CLOSED;
+}
+
+/* All clients of a Unix socket have one address, so none of them can be told apart. */
+static void note_own_client(struct monitor *monitor, struct slice address) {
+    if (!slice_starts(address, LITERAL("unix:")))
+        *number_map_at(&monitor->own_clients, slice_hash(address, 0)) = 1;
+}
+
+static void on_event(void *context, const struct monitor_event *event) {
+    struct monitor *monitor = context;
+    const uint64_t client = slice_hash(event->client, 0);
+    const bool is_here = event->database == monitor->node->redis->settings->url.database;
+    bool is_told = is_here;
+    switch (event->action) {
+    case MONITOR_PING:
+        if (slice_equal(event->key, slice_of(monitor->greeting.text)))
+            monitor->prober_address = client;
+        return;
+    case MONITOR_NAME:
+        if (slice_equal(event->key, LITERAL("preheat")))
+            note_own_client(monitor, event->client);
+        return;
+    case MONITOR_PTTL:
+        is_told &= client == monitor->prober_address;
+        break;
+    case MONITOR_READ:
+        is_told &= number_map_get(&monitor->own_clients, client) == 0;
+        break;
+    default:
+        is_told |= event->action == MONITOR_FLUSH;
+    }
+    if (is_told)
+        monitor->handlers.on_event(monitor->handlers.context, event);
+}
+
+/* Redis still holds what it has sent since the stamp of the line that is being read. */
+static bool is_behind(struct monitor *monitor) {
+    if (monitor->stream.event.at == 0)
+        return false;
+    const double now = clock_now(), delay = now - monitor->stream.event.at;
+    monitor->least_delay = fmin(monitor->least_delay, delay);
+    const double lag = delay - monitor->least_delay;
+    const double bytes_a_second = monitor->bytes / fmax(now - lag - monitor->began_at, lag);
+    return lag > MAX_LAG || lag * bytes_a_second > MAX_BACKLOG;
+}
+
+static double arm_feed(void *owner, struct pollfd *request) {
+    const struct monitor *monitor = owner;
+    if (link_is_open(&monitor->feed))
+        *request = (struct pollfd){.fd = monitor->feed.socket, .events = POLLIN};
+    return NEVER;
+}
+
+static void fire_feed(void *owner, short events) {
+    (void)events;
+    struct monitor *monitor = owner;
+    char bytes[LINK_READ_SIZE];
+    for (int round = 0; round < READS_PER_ROUND && link_is_open(&monitor->feed); round++) {
+        struct error ignored;
+        size_t count;
+        if (!link_receive(&monitor->feed, bytes, &count, &ignored))
+            monitor_stop(monitor);
+        if (count == 0)
+            return;
+        monitor->bytes += (double)count;
+        monitor_stream_feed(&monitor->stream, (struct slice){bytes, count});
+        if (is_behind(monitor)) {
+            monitor->state = MONITOR_BEHIND;
+            monitor_stop(monitor);
+        }
+    }
+}
+
+void monitor_probe(struct monitor *monitor, struct slice key, uint32_t tag) {
+    RESP(&monitor->unsent, LITERAL("PTTL"), key);
+    monitor->tags =
+        grow(monitor->tags, monitor->asked, &monitor->tag_capacity, sizeof *monitor->tags);
+    monitor->tags[monitor->asked++] = tag;
+}
+
+static double arm_prober(void *owner, struct pollfd *request) {
+    const struct monitor *monitor = owner;
+    if (link_is_open(&monitor->prober))
+        *request =
+            (struct pollfd){.fd = monitor->prober.socket,
+                            .events = monitor->unsent.length > 0 ? POLLIN | POLLOUT : POLLIN};
+    return NEVER;
+}
+
+static double ttl_of(const reply *answer) {
+    if (!reply_is_number(answer))
+        return NAN;
+    return reply_number(answer) == -1 ? NEVER : (double)reply_number(answer) / 1000;
+}
+
+static void fire_prober(void *owner, short events) {
+    (void)events;
+    struct monitor *monitor = owner;
+    struct link *link = &monitor->prober;
+    struct error ignored;
+    size_t count = 0;
+    bool ok = link_is_open(link);
+    if (ok && monitor->unsent.length > 0) {
+        ok = link_write(link, buffer_slice(&monitor->unsent), &count, &ignored);
+        buffer_drop_front(&monitor->unsent, count);
+    }
+    ok = ok && link_read(link, &count, &ignored);
+    for (reply *answer; ok && (ok = link_next(link, &answer, &ignored)) && answer != NULL;) {
+        ok = monitor->answered < monitor->asked;
+        if (ok)
+            monitor->handlers.on_answer(monitor->handlers.context,
+                                        monitor->tags[monitor->answered++], ttl_of(answer));
+        reply_free(answer);
+    }
+    if (!ok)
+        monitor_stop(monitor);
+}
+
+static bool denied(const char *command, struct slice answer, struct error *err) {
+    return failure(err, ERROR_FAILED, "it denies %s: %s", command, show_quoted(answer).text);
+}
+
+/* Sends a command of one or two words on the prober. */
+static reply *ask(struct monitor *monitor, const char *name, const char *argument, double until,
+                  struct error *err) {
+    struct buffer command = {0};
+    const struct slice words[] = {slice_of(name), slice_of(argument != NULL ? argument : "")};
+    resp_add_command(&command, words, argument != NULL ? 2 : 1);
+    struct link link = monitor->prober; /* borrowed, since the monitor may stop during the wait */
+    monitor->prober = (struct link){0};
+    reply *answer = NULL;
+    if (link_is_open(&link))
+        answer = link_call(&link, buffer_slice(&command), monitor->node->redis->loop, until, err);
+    else
+        error_set(err, ERROR_OUTAGE, "MONITOR ended as soon as it began");
+    monitor->prober = link;
+    buffer_free(&command);
+    return answer;
+}
+
+static bool require(struct monitor *monitor, const char *name, const char *argument, double until,
+                    struct error *err) {
+    reply *answer = ask(monitor, name, argument, until, err);
+    bool ok = answer != NULL;
+    if (reply_is_transient(answer))
+        ok = failure(err, ERROR_OUTAGE, "%s", reply_text(answer).data);
+    else if (reply_is_error(answer) && !reply_is_redirect(answer))
+        ok = denied(name, reply_text(answer), err);
+    reply_free(answer);
+    return ok;
+}
+
+static bool open_feed(struct monitor *monitor, double until, struct error *err) {
+    const struct slice command = LITERAL("*1\r\n$7\r\nMONITOR\r\n");
+    size_t sent;
+    if (!node_login(monitor->node, &monitor->feed, until, err) ||
+        !link_write(&monitor->feed, command, &sent, err))
+        return false;
+    struct loop *loop = monitor->node->redis->loop;
+    monitor->began_at = clock_now();
+    loop_watch(loop, &monitor->feed_watcher);
+    while (!monitor->stream.has_answer) {
+        if (monitor->state != MONITOR_RUNNING || clock_now() >= until)
+            return failure(err, ERROR_OUTAGE, "it did not answer MONITOR");
+        if (!loop_wait(loop, until, err))
+            return false;
+    }
+    return monitor->stream.refusal.length == 0 ||
+           denied("MONITOR", buffer_slice(&monitor->stream.refusal), err);
+}
+
+/* Each line is like "id=7 addr=10.0.0.5:50000 laddr=10.0.0.1:6379 fd=8 name=preheat age=2". */
+static bool find_own_clients(struct monitor *monitor, double until, struct error *err) {
+    reply *answer = ask(monitor, "CLIENT", "LIST", until, err);
+    if (answer == NULL)
+        return false;
+    monitor->knows_clients = !reply_is_error(answer);
+    for (struct slice rest = reply_text(answer); monitor->knows_clients && rest.length > 0;) {
+        struct slice address = LITERAL("");
+        for (struct slice line = slice_split(&rest, '\n'); line.length > 0;) {
+            const struct slice field = slice_split(&line, ' ');
+            if (slice_starts(field, LITERAL("addr=")))
+                address = slice_from(field, strlen("addr="));
+            else if (slice_equal(field, LITERAL("name=preheat")))
+                note_own_client(monitor, address);
+        }
+    }
+    reply_free(answer);
+    return true;
+}
+
+/* Clients are listed once the stream has begun, since it shows those that connect later. */
+static bool start(struct monitor *monitor, struct error *err) {
+    const struct redis *redis = monitor->node->redis;
+    const unsigned database = (unsigned)redis->settings->url.database;
+    const double until = clock_now() + redis->settings->timeout;
+    const bool is_cluster_replica = redis_is_cluster(redis) && !monitor->node->is_primary;
+    return node_login(monitor->node, &monitor->prober, until, err) &&
+           open_feed(monitor, until, err) &&
+           (database == 0 || require(monitor, "SELECT", show("%u", database).text, until, err)) &&
+           (!is_cluster_replica || require(monitor, "READONLY", NULL, until, err)) &&
+           require(monitor, "PING", monitor->greeting.text, until, err) &&
+           require(monitor, "PTTL", "preheat:probe", until, err) &&
+           find_own_clients(monitor, until, err);
+}
+
+struct monitor *monitor_open(struct redis_node *node, struct monitor_handlers handlers,
+                             struct error *err) {
+    struct monitor *monitor = allocate(1, sizeof *monitor);
+    *monitor = (struct monitor){
+        .node = node,
+        .handlers = handlers,
+        .feed_watcher = {.arm = arm_feed, .fire = fire_feed, .owner = monitor},
+        .stream = {.on_event = on_event, .context = monitor},
+        .least_delay = INFINITY,
+        .prober_watcher = {.arm = arm_prober, .fire = fire_prober, .owner = monitor},
+        .greeting = show("preheat:%d:%.9f", getpid(), clock_now())};
+    if (start(monitor, err)) {
+        loop_watch(node->redis->loop, &monitor->prober_watcher);
+        return monitor;
+    }
+    node_failure(node, err);
+    monitor_free(monitor);
+    return NULL;
+}
+
+enum monitor_state monitor_state(const struct monitor *monitor) {
+    return monitor->state;
+}
+
+bool monitor_knows_clients(const struct monitor *monitor) {
+    return monitor->knows_clients;
+}
+
+void monitor_free(struct monitor *monitor) {
+    if (monitor == NULL)
+        return;
+    monitor_stop(monitor);
+    loop_unwatch(monitor->node->redis->loop, &monitor->feed_watcher);
+    loop_unwatch(monitor->node->redis->loop, &monitor->prober_watcher);
+    monitor_stream_free(&monitor->stream);
+    number_map_free(&monitor->own_clients);
+    buffer_free(&monitor->unsent);
+    free(monitor->tags);
+    free(monitor);
+}
