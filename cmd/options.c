@@ -31,6 +31,8 @@ const struct option_row option_rows[] = {
      .help = "How many keys; 1000 by default"},
     {"from", "FILE", OPTION_FILE, AT(options.from), IN(DISCOVER),
      .help = "Count the reads in a MONITOR capture; - is stdin"},
+    {"traffic", "FILE", OPTION_FILE, AT(options.from), IN(PREVIEW),
+     .help = "Forecast the hits of a MONITOR capture; - is stdin"},
     {"jitter", "SHARE", OPTION_SHARE, AT(options.jitter), IN(RESPREAD),
      .help = "The most to add, of what is left; 10% by default"},
     {"sample", "N", OPTION_COUNT, AT(options.sample), IN(VERIFY) | IN(AUDIT),

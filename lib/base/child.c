@@ -103,7 +103,21 @@ bool child_start(struct child *child, const char *const *arguments, const char *
     return failure(err, ERROR_FAILED, "cannot start %s: %s", child->name, strerror(fault));
 }
 
+static void keep_last_line(struct child *child) {
+    const struct slice line = slice_trim(buffer_slice(&child->line));
+    if (line.length == 0 || child->is_mid_line)
+        return;
+    struct buffer safe = {0};
+    text_add_printable(&safe, line);
+    text_hide_secrets(buffer_text(&safe));
+    const struct slice start = text_prefix(slice_of(safe.data), sizeof child->last_line.text - 1);
+    child->last_line = show("%.*s", (int)start.length, start.data);
+    buffer_free(&safe);
+}
+
 static void log_pending_line(struct child *child) {
+    keep_last_line(child);
+    child->is_mid_line = child->line.length == LINE_LIMIT;
     if (child->line.length > 0)
         log_line(LOG_NOTICE, "%s: %s", child->name, buffer_text(&child->line));
     child->line.length = 0;

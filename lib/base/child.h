@@ -1,8 +1,8 @@
 /* A program of the user's, started from an argument list and never through a shell. */
 #pragma once
 
-#include "base/bytes.h"
 #include "base/error.h"
+#include "base/text.h"
 
 #include <sys/types.h>
 
@@ -18,6 +18,8 @@ struct child {
     int status;       /* once it has ended: 0 for success */
     int input, output, log;
     struct buffer line;
+    bool is_mid_line;       /* `line` continues one that was too long for the log */
+    struct shown last_line; /* the start of the last one that was not blank, made safe to show */
 };
 
 /* Whether child_start would find the program. */

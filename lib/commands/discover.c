@@ -1,16 +1,15 @@
 #include "commands/discover.h"
 
-#include "base/lines.h"
 #include "base/log.h"
-#include "protocol/monitor_line.h"
 #include "protocol/resp.h"
 #include "redis/observe.h"
+#include "session/capture.h"
 #include "stats/frequent.h"
 #include "store/keyspace_scan.h"
 
 #include <fnmatch.h>
 
-enum { DEFAULT_TOP = 1000, COUNTERS_A_KEY = 10, LEAST_COUNTERS = 100000, CAPTURE_LINE = 1 << 20 };
+enum { DEFAULT_TOP = 1000, COUNTERS_A_KEY = 10, LEAST_COUNTERS = 100000 };
 #define CAPTURE_HINT "--from counts the reads in a MONITOR capture instead"
 
 static const char *const HOTNESS_WORDS[] = {"access frequency (OBJECT FREQ)",
@@ -102,13 +101,15 @@ struct counter {
     struct frequent frequent;
 };
 
-static void count_read(void *context, struct slice key) {
+static bool count_read(void *context, uint32_t database, struct slice key, struct error *err) {
+    (void)database;
+    (void)err;
     struct counter *counter = context;
-    if (slice_starts(key, LITERAL("preheat:")) ||
-        (counter->match != NULL && fnmatch(counter->match, key.data, 0) != 0))
-        return;
-    counter->found->scanned++;
-    frequent_count(&counter->frequent, key);
+    if (counter->match == NULL || fnmatch(counter->match, key.data, 0) == 0) {
+        counter->found->scanned++;
+        frequent_count(&counter->frequent, key);
+    }
+    return true;
 }
 
 static bool read_capture(struct session *session, struct error *err) {
@@ -116,30 +117,10 @@ static bool read_capture(struct session *session, struct error *err) {
     struct counter counter = {session->options->match, found,
                               .frequent.limit =
                                   MAX(found->ranking.limit * COUNTERS_A_KEY, LEAST_COUNTERS)};
-    struct buffer scratch = {0};
-    struct lines lines;
-    struct slice line;
-    uint64_t commands = 0, others = 0;
-    bool ok = lines_open(&lines, session->options->from, CAPTURE_LINE, err);
-    lines.cut_long = true; /* only the end of a value is lost, as keys come first */
-    while (ok && (ok = lines_next(&lines, &line, err)) && line.data != NULL) {
-        if (monitor_line_read(line, &scratch, count_read, &counter))
-            commands++;
-        else
-            others += slice_trim(line).length > 0 && !slice_equal(slice_trim(line), LITERAL("OK"));
-    }
-    if (ok && commands == 0 && others > 0) {
-        ok = failure(err, ERROR_PLAN, "%s has no line of MONITOR's output", session->options->from);
-        error_hint(err, "make one with: timeout 10 redis-cli MONITOR > capture.txt");
-    } else if (ok && others > 0) {
-        session_warn(session, "skipped %s that MONITOR did not write",
-                     show_counted(others, "line").text);
-    }
+    const bool ok = capture_read(session, session->options->from, count_read, &counter, err);
     found->hotness = HOT_BY_READS;
     frequent_rank(&counter.frequent, &found->ranking);
     frequent_free(&counter.frequent);
-    lines_close(&lines);
-    buffer_free(&scratch);
     return ok;
 }
 

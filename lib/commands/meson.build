@@ -4,6 +4,7 @@ sources = files(
   'check.c',
   'discover.c',
   'preview.c',
+  'preview_traffic.c',
   'purge.c',
   'refresh.c',
   'respread.c',

@@ -1,15 +1,19 @@
 #include "commands/preview.h"
 
+#include "commands/preview_traffic.h"
 #include "commands/rollout.h"
 #include "transfer/judges.h"
 #include "write/dry_run.h"
 
-static bool preview_steps(struct dry_run *dry_run, struct error *err) {
+static bool preview_steps(struct dry_run *dry_run, struct traffic_replay *replay,
+                          struct error *err) {
     const struct plan *plan = dry_run->session->plan;
     struct result *result = dry_run->session->result;
     struct rollout_result *own = result->own;
     own->steps = arena_allocate(&result->arena, plan->rollout.count, sizeof *own->steps);
+    traffic_replay_follow(replay, dry_run);
     for (size_t i = 0; i < plan->rollout.count; i++) {
+        replay->step = i;
         const struct step *step = &plan->rollout.at[i];
         const uint64_t before = result_totals(result).counts[COUNT_WRITTEN];
         const bool ok =
@@ -38,11 +42,14 @@ static bool conclude_preview(struct dry_run *dry_run, const struct sources *sour
 }
 
 bool command_preview(struct session *session, struct error *err) {
+    struct rollout_result *own = session->result->own;
     struct sources sources = {0};
     struct bloom_filters filters = {0};
     struct observation observation = {0};
     struct dry_run dry_run = {0};
-    bool ok = session_open_redis(session, REDIS_IF_GIVEN, err) &&
+    struct traffic_replay replay = {0};
+    bool ok = traffic_replay_open(&replay, session, err) &&
+              session_open_redis(session, REDIS_IF_GIVEN, err) &&
               session_open_postgres(session, err) && sources_open(&sources, session, err) &&
               bloom_filters_open(&filters, session, err) &&
               (session->redis == NULL ||
@@ -59,10 +66,12 @@ bool command_preview(struct session *session, struct error *err) {
         dry_run.keeps_examples = true;
         ok = dry_run_before_writing(&dry_run.transfer, &sources, &filters, NULL, err) &&
              (!samples_all_shards || transfer_count(&dry_run.transfer, &total, err)) &&
-             preview_steps(&dry_run, err) &&
+             preview_steps(&dry_run, &replay, err) &&
+             traffic_replay_finish(&replay, &sources, &own->forecast, err) &&
              conclude_preview(&dry_run, &sources, &filters, samples_all_shards, err);
     }
     session_settle(session);
+    traffic_replay_close(&replay);
     dry_run_close(&dry_run);
     observation_free(&observation);
     sources_free(&sources);

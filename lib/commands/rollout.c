@@ -123,6 +123,11 @@ static bool block(const struct rollout *rollout, const struct gate_check *check,
         return failure_hint(err,
                             "does the application read keys like %s? What was written stays: %s",
                             show_quoted(buffer_slice(example)).text, written.text);
+    if (check->objection == OBJECTION_HOOK)
+        return failure_hint(
+            err,
+            "hooks.check failed the gate; gate.wait keeps asking it. What was written stays: %s",
+            written.text);
     if (check->objection == OBJECTION_COVERAGE)
         return failure_hint(err, "look for evictions, a flush or mass deletions; this run wrote %s",
                             written.text);
@@ -186,6 +191,10 @@ static bool pass_gate(struct rollout *rollout, size_t before_step, struct gate_c
     for (const double give_up_at = clock_now() + rule->gate.wait;;) {
         if (!judge_once(rollout, over_window, check, err))
             return false;
+        if (rule->runs_check_hook && !hook_judge_gate(session, before_step, check, err))
+            return false;
+        if (redis_losses(session->redis) != rollout->known_losses)
+            continue; /* Redis lost its keys while the hook ran */
         *is_checked = true;
         if (check->reading.lookups > 0)
             warn_of_stale_writes(rollout);

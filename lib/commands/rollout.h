@@ -11,6 +11,7 @@ struct rollout_rule {
     struct gate_rule gate; /* between steps; the plan's own limits apply during a step */
     enum write_scope scope;
     bool ignores_max_bad_rows;
+    bool runs_check_hook; /* only if `steps` are the plan's */
 };
 
 struct step_result {
@@ -25,6 +26,7 @@ struct rollout_result {
     size_t step_count;
     bool has_final_gate;
     struct gate_check final_gate; /* the check after the last step, or the one that ended a step */
+    const struct traffic_forecast *forecast; /* only of preview --traffic */
 };
 
 /* Takes the plan's lock. If it fails it settles the session, unless a gate or another run's lock

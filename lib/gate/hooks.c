@@ -3,6 +3,8 @@
 #include "base/child.h"
 #include "base/log.h"
 
+#include <sys/wait.h>
+
 static const double EXIT_POLL = 0.01;
 
 static bool check_hook(const struct plan *plan, const struct settings *hook, struct error *err) {
@@ -21,37 +23,80 @@ static bool check_hook(const struct plan *plan, const struct settings *hook, str
 }
 
 bool hooks_check(const struct plan *plan, struct error *err) {
-    return plan_key_steps(plan) == plan->rollout.count ||
-           (check_hook(plan, &plan->hooks.traffic, err) &&
-            check_hook(plan, &plan->hooks.abort, err));
+    return check_hook(plan, &plan->hooks.check, err) &&
+           (plan_key_steps(plan) == plan->rollout.count ||
+            (check_hook(plan, &plan->hooks.traffic, err) &&
+             check_hook(plan, &plan->hooks.abort, err)));
 }
 
-static bool await_exit(struct child *child, struct loop *loop, double timeout, struct error *err) {
-    const double give_up_at = clock_now() + timeout;
-    while (!child_has_ended(child)) {
+/* Returns when the child has ended, or at `give_up_at`. */
+static bool await_exit(struct child *child, struct loop *loop, double give_up_at,
+                       struct error *err) {
+    while (!child_has_ended(child) && clock_now() < give_up_at) {
         const bool woke = loop_await(loop, child->log, POLLIN, clock_now() + EXIT_POLL, err);
         child_relay_log(child);
         if (!woke && err->kind != ERROR_OUTAGE)
             return false;
-        if (clock_now() >= give_up_at)
-            return failure(err, ERROR_FAILED, "%s did not end within hooks.timeout, %s",
-                           child->name, show_duration(timeout).text);
     }
-    return child->status == 0 || child_failure(child, err);
+    return true;
+}
+
+/* Fails if the hook cannot start, or the job must stop. Any fault of its own is put in `fault`. */
+static bool try_hook(struct child *child, const struct plan *plan, const struct settings *hook,
+                     double percent, struct loop *loop, struct error *fault, struct error *err) {
+    const char **arguments = allocate(hook->count + 1, sizeof *arguments);
+    for (size_t i = 0; i < hook->count; i++)
+        arguments[i] = hook->at[i].text;
+    setenv("PREHEAT_TRAFFIC_PERCENT", show("%g", percent).text, 1);
+    const bool ok = child_start(child, arguments, plan->directory, CHILD_LOGS, err) &&
+                    await_exit(child, loop, clock_now() + plan->hooks.timeout, err);
+    fault->kind = ERROR_NONE;
+    if (child->pid != 0)
+        error_set(fault, ERROR_FAILED, "%s did not end within hooks.timeout, %s", child->name,
+                  show_duration(plan->hooks.timeout).text);
+    else if (child->status != 0)
+        child_failure(child, fault);
+    child_close(child, 0);
+    free(arguments);
+    return ok;
 }
 
 static bool run_hook(const char *name, const struct plan *plan, const struct settings *hook,
                      double percent, struct loop *loop, struct error *err) {
     struct child child = {.name = name};
-    const char **arguments = allocate(hook->count + 1, sizeof *arguments);
-    for (size_t i = 0; i < hook->count; i++)
-        arguments[i] = hook->at[i].text;
-    setenv("PREHEAT_TRAFFIC_PERCENT", show("%g", percent).text, 1);
-    const bool ok = child_start(&child, arguments, plan->directory, CHILD_LOGS, err) &&
-                    await_exit(&child, loop, plan->hooks.timeout, err);
-    child_close(&child, 0);
-    free(arguments);
-    return ok;
+    struct error fault;
+    return try_hook(&child, plan, hook, percent, loop, &fault, err) &&
+           (fault.kind == ERROR_NONE || failure_from(err, &fault));
+}
+
+bool hook_judge_gate(struct session *session, size_t before_step, struct gate_check *check,
+                     struct error *err) {
+    const struct plan *plan = session->plan;
+    if (plan->hooks.check.count == 0 || check->objection != OBJECTION_NONE)
+        return true;
+    double keys = 0, traffic = 0;
+    for (size_t i = 0; i < before_step; i++) {
+        keys = fmax(keys, plan->rollout.at[i].keys);
+        traffic = fmax(traffic, plan->rollout.at[i].traffic);
+    }
+    setenv("PREHEAT_STEP",
+           before_step < plan->rollout.count ? show("%zu", before_step + 1).text : "final", 1);
+    setenv("PREHEAT_KEYS_PERCENT", show("%g", keys).text, 1);
+    struct child child = {.name = "hooks.check"};
+    struct error fault;
+    const bool ok =
+        try_hook(&child, plan, &plan->hooks.check, traffic, &session->loop, &fault, err);
+    unsetenv("PREHEAT_STEP");
+    unsetenv("PREHEAT_KEYS_PERCENT");
+    if (!ok || fault.kind == ERROR_NONE)
+        return ok;
+    /* What a hook printed before it hung or crashed is no verdict. */
+    const bool has_said_why =
+        child.status != 0 && WIFEXITED(child.status) && child.last_line.text[0] != '\0';
+    check->verdict = VERDICT_FAIL;
+    check->objection = OBJECTION_HOOK;
+    check->reason = has_said_why ? child.last_line : show("%s", fault.message);
+    return true;
 }
 
 bool hook_shift_traffic(struct session *session, double percent, struct error *err) {

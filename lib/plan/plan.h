@@ -84,7 +84,7 @@ struct step {
 };
 
 struct hooks_rule {
-    struct settings traffic, abort;
+    struct settings traffic, abort, check;
     double timeout;
 };
 

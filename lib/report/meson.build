@@ -14,5 +14,6 @@ sources = files(
   'run.c',
   'table.c',
   'tiers.c',
+  'traffic.c',
   'verify.c',
 )

@@ -1,6 +1,6 @@
 #include "report/report.h"
 
-enum scope { OF_REPORT, OF_TIERS, OF_GATES, OF_FILTERS, OF_SCENARIOS };
+enum scope { OF_REPORT, OF_TIERS, OF_STEPS, OF_GATES, OF_FILTERS, OF_SCENARIOS };
 
 /* Rows with the same name must be adjacent. For tier_keys, `field` is also the `outcome` label. */
 static const struct metric {
@@ -48,6 +48,17 @@ static const struct metric {
     {"gate_lookups", OF_GATES, NULL, "lookups", "Lookups behind that hit rate."},
     {"gate_coverage_ratio", OF_GATES, NULL, "coverage",
      "The share of this run's keys that Redis held."},
+    {"forecast_reads", OF_REPORT, "forecast", "reads", "Reads in the capture."},
+    {"forecast_plan_reads", OF_REPORT, "forecast", "plan_reads",
+     "Reads in the capture that fit the plan's templates."},
+    {"forecast_step_hit_ratio", OF_STEPS, "forecast", "share_of_all_reads",
+     "The share of all reads that would be served after each step."},
+    {"forecast_step_plan_hit_ratio", OF_STEPS, "forecast", "share_of_plan_reads",
+     "The share of the plan's reads that would be served after each step."},
+    {"forecast_tier_hit_ratio", OF_TIERS, "forecast", "share_of_all_reads",
+     "The share of all reads that each tier would serve."},
+    {"forecast_tier_plan_hit_ratio", OF_TIERS, "forecast", "share_of_plan_reads",
+     "The share of the plan's reads that each tier would serve."},
     {"filter_items", OF_FILTERS, NULL, "items", "Ids in each Bloom filter."},
     {"drill_unprotected_db_queries", OF_SCENARIOS, "unprotected", "db_queries",
      "Database queries with no protection."},
@@ -103,6 +114,7 @@ static void add_metric(struct page *page, const struct metric *metric) {
     static const struct {
         const char *list, *label, *name_field;
     } scopes[] = {[OF_TIERS] = {"tiers", "tier", "name"},
+                  [OF_STEPS] = {"steps", "step", NULL},
                   [OF_GATES] = {"steps", "gate", NULL},
                   [OF_FILTERS] = {"blooms", "filter", "key"},
                   [OF_SCENARIOS] = {"scenarios", "scenario", "name"}};
@@ -116,6 +128,8 @@ static void add_metric(struct page *page, const struct metric *metric) {
         if (metric->scope == OF_GATES)
             add_sample(page, metric, json_object_get(part, "gate"), "gate",
                        show("%zu", i + 1).text);
+        else if (metric->scope == OF_STEPS)
+            add_sample(page, metric, part, "step", show("%zu", i + 1).text);
         else
             add_sample(page, metric, part, scopes[metric->scope].label,
                        json_string_value(json_object_get(part, scopes[metric->scope].name_field)));

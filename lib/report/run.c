@@ -3,6 +3,7 @@
 #include "report/forecast.h"
 #include "report/table.h"
 #include "report/tiers.h"
+#include "report/traffic.h"
 
 #include <math.h>
 
@@ -120,6 +121,7 @@ static void add_preview_json(json_t *root, const struct report *report) {
         json_object_set_new(json_array_get(json_object_get(root, "tiers"), i), "samples", samples);
     }
     json_object_set_new(root, "steps", steps_json(result->own, true));
+    traffic_add_json(root, result->own);
     add_outlook_json(root, result);
 }
 
@@ -234,6 +236,7 @@ static void print_preview(FILE *out, const struct report *report) {
         TABLE_ROW(&steps, show_step(&own->steps[i], i).text,
                   isnan(own->steps[i].keys) ? "" : show_count(own->steps[i].written).text);
     table_print(&steps, out);
+    traffic_print(out, own, result);
     print_examples(out, result);
     print_memory(out, result);
     forecast_print(out, "expire in", &result->expiries, result);

@@ -1,4 +1,5 @@
 sources = files(
+  'capture.c',
   'result.c',
   'session.c',
   'standby.c',

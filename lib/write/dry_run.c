@@ -40,6 +40,8 @@ static bool take(void *context, struct flow *flow, const struct item *item, stru
                 (double)footprint(dry_run->fit.layout, write.tier->value.type, write.name.length,
                                   write.string, item->words),
                 stands_for, shard_owns(dry_run->session->options->shard, item->key));
+        if (dry_run->on_name != NULL)
+            dry_run->on_name(dry_run->on_name_context, flow->index, &write);
         counts[COUNT_REDIS_KEYS]++;
         counts[COUNT_BYTES] += item->words > 0 ? item_bytes(item) : write.string.length;
         if (flow->result->example_count < EXAMPLES_KEPT && dry_run->keeps_examples)

@@ -2,12 +2,16 @@
 #pragma once
 
 #include "bloom/filter.h"
+#include "store/store.h"
 #include "write/memory_fit.h"
 #include "write/tier_ttls.h"
 
 struct dry_run {
     struct session *session;
     bool keeps_examples;
+    /* Is told of each name that would be written. May be NULL. */
+    void (*on_name)(void *context, size_t tier_index, const struct write *write);
+    void *on_name_context;
     struct transfer transfer;
     struct tier_ttls tier_ttls;
     struct fit fit;

@@ -4,7 +4,7 @@ import socket
 import threading
 
 import pytest
-from support.harness import is_sanitized, tier
+from support.harness import PEAK, is_sanitized, tier
 from support.servers import wait_for
 from support.topologies import Cluster, Twemproxy
 
@@ -211,10 +211,6 @@ SIZE = 40_000_000  # above the size from which malloc always gives memory back
 def run_with_peak(preheat, plan, expect=0):
     report = preheat("run", plan, expect=expect, wrapper=["/usr/bin/python3", "-Sc", PEAK])
     return report, int(report.stderr.split()[-1]) * 1024
-
-
-PEAK = ("import os, sys; _, status, usage = os.wait4(os.spawnvp(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0); "
-        "print(usage.ru_maxrss, file=sys.stderr); sys.exit(os.waitstatus_to_exitcode(status))")
 
 
 @pytest.mark.parametrize("source", ["list", "query", "staged"])

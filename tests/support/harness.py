@@ -13,6 +13,9 @@ from support.servers import wait_for
 BINARY = os.environ.get("PREHEAT", "preheat")
 TIER = {"name": "items", "key": "item:{id}", "query": "SELECT * FROM items ORDER BY id"}
 LOOKUP = "SELECT * FROM items WHERE id = ANY($1)"
+# A Python program that runs its arguments, and prints their peak memory in KiB.
+PEAK = ("import os, sys; _, status, usage = os.wait4(os.spawnvp(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0); "
+        "print(usage.ru_maxrss, file=sys.stderr); sys.exit(os.waitstatus_to_exitcode(status))")
 
 
 def is_sanitized():

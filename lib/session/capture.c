@@ -1,0 +1,63 @@
+#include "session/capture.h"
+
+#include "base/lines.h"
+#include "protocol/monitor_line.h"
+
+enum { CAPTURE_LINE = 1 << 20, LINES_A_TURN = 4096, DATABASE_DIGITS = 9 };
+
+struct reader {
+    capture_handler *on_read;
+    void *context;
+    uint32_t database;
+    bool ok;
+    struct error *err;
+};
+
+/* 1700000000.123456 [3 127.0.0.1:50000] ... */
+static bool find_database(struct slice line, uint32_t *database) {
+    slice_split(&line, '[');
+    const struct slice digits = slice_split(&line, ' ');
+    *database = 0;
+    for (size_t i = 0; i < digits.length; i++) {
+        if (i == DATABASE_DIGITS || digits.data[i] < '0' || digits.data[i] > '9')
+            return false;
+        *database = *database * 10 + (uint32_t)(digits.data[i] - '0');
+    }
+    return digits.length > 0;
+}
+
+static void pass_on(void *context, struct slice key) {
+    struct reader *reader = context;
+    if (reader->ok && !slice_starts(key, LITERAL("preheat:")))
+        reader->ok = reader->on_read(reader->context, reader->database, key, reader->err);
+}
+
+bool capture_read(struct session *session, const char *path, capture_handler *on_read,
+                  void *context, struct error *err) {
+    struct reader reader = {on_read, context, .ok = true, .err = err};
+    struct buffer scratch = {0};
+    struct lines lines;
+    struct slice line;
+    uint64_t commands = 0, others = 0;
+    bool ok = lines_open(&lines, path, CAPTURE_LINE, err);
+    lines.cut_long = true; /* only the end of a value is lost, as keys come first */
+    while (ok && (ok = lines_next(&lines, &line, err)) && line.data != NULL) {
+        if (find_database(line, &reader.database) &&
+            monitor_line_read(line, &scratch, pass_on, &reader))
+            commands++;
+        else
+            others += slice_trim(line).length > 0 && !slice_equal(slice_trim(line), LITERAL("OK"));
+        ok = reader.ok &&
+             (lines.place.line % LINES_A_TURN != 0 || loop_wait(&session->loop, 0, err));
+    }
+    if (ok && commands == 0 && others > 0) {
+        ok = failure(err, ERROR_PLAN, "%s has no line of MONITOR's output", path);
+        error_hint(err, "make one with: timeout 10 redis-cli MONITOR > capture.txt");
+    } else if (ok && others > 0) {
+        session_warn(session, "skipped %s that MONITOR did not write",
+                     show_counted(others, "line").text);
+    }
+    lines_close(&lines);
+    buffer_free(&scratch);
+    return ok;
+}
