@@ -19,3 +19,17 @@ bool base64_decode(struct slice text, struct buffer *out) {
     out->length += (size_t)length - padding;
     return true;
 }
+
+bool base64_decode_in(struct arena *arena, struct slice text, struct slice *bytes) {
+    struct buffer decoded = {0};
+    const bool ok = base64_decode(text, &decoded);
+    *bytes = arena_slice(arena, buffer_slice(&decoded));
+    buffer_free(&decoded);
+    return ok;
+}
+
+void base64_encode(struct slice bytes, struct buffer *out) {
+    unsigned char *room = (unsigned char *)buffer_reserve(out, base64_room(bytes.length));
+    out->length +=
+        (size_t)EVP_EncodeBlock(room, (const unsigned char *)bytes.data, (int)bytes.length);
+}

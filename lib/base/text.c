@@ -154,6 +154,14 @@ void text_add_hex(struct buffer *out, struct slice bytes) {
     }
 }
 
+void text_add_uuid(struct buffer *out, struct slice bytes) {
+    static const size_t groups[] = {4, 2, 2, 2, 6};
+    for (size_t i = 0; i < LENGTH(groups); bytes = slice_from(bytes, groups[i++])) {
+        buffer_add(out, i > 0 ? LITERAL("-") : LITERAL(""));
+        text_add_hex(out, (struct slice){bytes.data, groups[i]});
+    }
+}
+
 int hex_value(char digit) {
     if (digit >= '0' && digit <= '9')
         return digit - '0';

@@ -29,6 +29,8 @@ void text_add_quoted(struct buffer *out, struct slice bytes);
 bool text_unquote(struct slice *rest, struct buffer *out);
 /* Adds two lower-case digits for each byte. */
 void text_add_hex(struct buffer *out, struct slice bytes);
+/* Spells 16 bytes as in a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11. */
+void text_add_uuid(struct buffer *out, struct slice bytes);
 /* The value of a hexadecimal digit, or -1. */
 int hex_value(char digit);
 /* Terminal columns that printable `text` takes. */

@@ -26,7 +26,7 @@ static void check_key_characters(const struct validator *validator, const struct
 bool apply_key_form(const struct validator *validator, struct tier *tier,
                     const struct plan_node *node) {
     const struct framework *framework = frameworks[tier->cache.framework];
-    if (framework == NULL || framework->add_prefix == NULL)
+    if (framework->add_prefix == NULL)
         return true;
     if (framework->refused_in_keys != NULL)
         check_key_characters(validator, tier, node, framework->refused_in_keys);
@@ -54,7 +54,7 @@ void check_stampable(const struct validator *validator, const struct tier *tier,
     if (framework == FRAMEWORK_KEYV)
         complain(validator, logical,
                  "keyv has an expiry stamp of its own, so remove logical_expiry");
-    else if (framework != FRAMEWORK_NONE && framework != FRAMEWORK_DJANGO)
+    else if (!frameworks[framework]->takes_logical_expiry)
         complain(validator, logical,
                  "%s cannot read a value that logical_expiry wraps; remove it, or give the tier "
                  "cache: none",

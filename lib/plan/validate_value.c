@@ -62,13 +62,10 @@ static bool check_ruby_class(const struct value_rule *value, struct error *err) 
                    "plain Hash");
 }
 
-/* Spring's JSON names each value's class, so it holds JDBC's types as plain JSON cannot.
- * Django fits psycopg's types to each of its formats. */
 static unsigned formats_for(const struct value_rule *value, enum driver_id types) {
-    if (value->cache.framework == FRAMEWORK_DJANGO && types == DRIVER_PSYCOPG)
-        return drivers[types]->formats | frameworks[FRAMEWORK_DJANGO]->other_formats;
-    const bool is_typed = value->cache.framework == FRAMEWORK_SPRING && types == DRIVER_JDBC;
-    return drivers[types]->formats | (is_typed ? ONE_OF(FORMAT_JSON) : 0);
+    const struct framework *framework = frameworks[value->cache.framework];
+    const bool is_fitted = framework->fits_types && types == framework->types;
+    return drivers[types]->formats | (is_fitted ? framework->other_formats : 0);
 }
 
 static bool check_format(const struct value_rule *value, const struct plan_node *node,
@@ -88,7 +85,7 @@ static bool check_format(const struct value_rule *value, const struct plan_node 
     if (value->names == NAMES_SYMBOLS && value->format != FORMAT_MARSHAL)
         return failure(err, ERROR_PLAN, "value: only format marshal has symbols");
     if (value->class_name != NULL && !codec->carries_class &&
-        value->cache.framework != FRAMEWORK_SPRING)
+        !frameworks[value->cache.framework]->carries_class)
         return failure(err, ERROR_PLAN, "value: format %s carries no class", format);
     if (value->class_name != NULL && value->format == FORMAT_PHP &&
         !php_is_class_name(slice_of(value->class_name)))
@@ -107,7 +104,7 @@ static bool check_format(const struct value_rule *value, const struct plan_node 
                    format, driver_names[value->types], show_set(format_names, formats).text);
 }
 
-static bool check_framework(struct value_rule *value, struct error *err) {
+static bool check_framework(const struct value_rule *value, struct error *err) {
     const struct framework *framework = frameworks[value->cache.framework];
     const char *name = framework_names[value->cache.framework];
     const unsigned formats = ONE_OF(framework->format) | framework->other_formats;
@@ -125,7 +122,7 @@ static bool check_framework(struct value_rule *value, struct error *err) {
     return framework->check == NULL || framework->check(value, err);
 }
 
-static bool check_command(struct value_rule *value, const struct plan_node *tier,
+static bool check_command(const struct value_rule *value, const struct plan_node *tier,
                           struct error *err) {
     const struct plan_node *node = node_get(tier, "value");
     for (size_t i = 0; i < node->count; i += 2) {
@@ -141,8 +138,6 @@ static bool check_command(struct value_rule *value, const struct plan_node *tier
         return failure(err, ERROR_PLAN, "value.command is empty");
     if (node_get(tier, "logical_expiry") != NULL)
         return failure(err, ERROR_PLAN, "logical_expiry cannot wrap what value.command makes");
-    /* The framework still decides how Redis holds the value. What it asks of a format is moot. */
-    check_framework(value, &(struct error){0});
     return check_columns(value, err);
 }
 
@@ -155,15 +150,7 @@ static void choose_defaults(struct value_rule *value, const struct plan_node *no
                            (formats_for(value, framework->types) & ONE_OF(value->format)) != 0;
         value->types = suits ? framework->types : codecs[value->format].types;
     }
-    value->type = codecs[value->format].type;
-}
-
-static bool decode_base64(struct marker_rule *marker, struct arena *arena, struct error *err) {
-    struct buffer bytes = {0};
-    const bool ok = base64_decode(slice_of(marker->value_base64), &bytes);
-    marker->bytes = arena_slice(arena, buffer_slice(&bytes));
-    buffer_free(&bytes);
-    return ok || failure(err, ERROR_PLAN, "missing.value_base64 is not base64");
+    value->type = framework->in_data_field ? STORED_DATA_FIELD : codecs[value->format].type;
 }
 
 /* An application that unpacks every value would fail on bare text, so there the marker is written
@@ -178,7 +165,8 @@ static bool make_marker(struct tier *tier, const struct plan_node *node, struct 
     if ((marker->value == NULL) == (marker->value_base64 == NULL))
         return failure(err, ERROR_PLAN, "missing takes one of value and value_base64");
     if (marker->value == NULL)
-        return decode_base64(marker, arena, err);
+        return base64_decode_in(arena, slice_of(marker->value_base64), &marker->bytes) ||
+               failure(err, ERROR_PLAN, "missing.value_base64 is not base64");
     const bool is_null = node_get(node, "value")->kind == NODE_NULL;
     if (is_null && value->format == FORMAT_COLUMN)
         return failure(err, ERROR_PLAN, "format column has no null; write \"null\" for that text");

@@ -114,9 +114,14 @@ static enum item_kind add_value(struct source *source, const struct slice *cells
     struct buffer *out = &source->scratch;
     const uint64_t most = most_value_bytes(source->tier);
     const size_t start = out->length;
-    size_t size = encoder_least_size(&source->encoder, cells);
-    if (size > MAX(most, SPOOL_MEMORY))
-        return refuse_size(size, false, start, out);
+    const struct row_size row = encoder_measure(&source->encoder, cells);
+    if (row.copied > MAX(most, SPOOL_MEMORY))
+        return refuse_size(row.copied, false, start, out);
+    if (row.parsed > row_item_most_raw_bytes(source->tier)) {
+        buffer_printf(out, "the row's text has %s, which is far over write.max_value_size",
+                      show_counted(row.copied + row.parsed, "byte").text);
+        return ITEM_BAD;
+    }
     if (source->tier->value.rows == ROWS_MANY) {
         encoder_pack_row(&source->encoder, cells, out);
         return ITEM_VALUE;
@@ -124,8 +129,9 @@ static enum item_kind add_value(struct source *source, const struct slice *cells
     if (!encoder_encode(&source->encoder, cells, out, words))
         return ITEM_BAD;
     const struct slice value = slice_from(buffer_slice(out), start);
-    size = value.length <= most ? value.length
-                                : item_bytes(&(struct item){.words = *words, .value = value});
+    const size_t size = value.length <= most
+                            ? value.length
+                            : item_bytes(&(struct item){.words = *words, .value = value});
     if (size <= most)
         return ITEM_VALUE;
     *words = 0;

@@ -22,12 +22,10 @@ const struct codec codecs[FORMAT_COUNT] = {
     [FORMAT_JAVA] = {STORED_STRING, java_write, java_read, DRIVER_JDBC},
 };
 
-extern const struct framework laravel_framework, symfony_framework, rails_framework,
-    go_redis_cache_framework, aspnet_framework;
-
-extern const struct framework django_framework, flask_framework;
-extern const struct framework keyv_framework, spring_framework;
-static const struct framework no_framework = {.other_formats = ~0U, .compressions = ~0U};
+extern const struct framework django_framework, flask_framework, rails_framework, laravel_framework,
+    symfony_framework, spring_framework, keyv_framework, go_redis_cache_framework, aspnet_framework;
+static const struct framework no_framework = {
+    .other_formats = ~0U, .compressions = ~0U, .takes_logical_expiry = true};
 
 const struct framework *const frameworks[FRAMEWORK_COUNT] = {
     [FRAMEWORK_NONE] = &no_framework,

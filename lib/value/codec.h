@@ -31,9 +31,12 @@ struct framework {
     const char *refused_in_keys;          /* characters, or NULL */
     size_t longest_key; /* that it leaves as it is, in bytes; 0 if it shortens none */
     unsigned database;  /* the Redis database that it uses unless told otherwise */
-    /* May be NULL. Fails with ERROR_PLAN for any other setting that cannot work, and may change
-     * what follows from the settings. */
-    bool (*check)(struct value_rule *rule, struct error *err);
+    bool fits_types;    /* its `write` holds its driver's types in each of its formats */
+    bool carries_class; /* even in a format that by itself does not */
+    bool in_data_field; /* Redis holds the value as STORED_DATA_FIELD */
+    bool takes_logical_expiry;
+    /* May be NULL. Fails with ERROR_PLAN for any other setting that cannot work. */
+    bool (*check)(const struct value_rule *rule, struct error *err);
     /* NULL where these would be codec_write and codec_read. */
     bool (*write)(const struct value_rule *rule, const struct datum *datum, struct buffer *out,
                   struct error *why);

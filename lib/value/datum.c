@@ -83,11 +83,15 @@ static void show_time(struct buffer *out, const struct datum *datum) {
     buffer_add(out, datum->kind == DATUM_INSTANT ? LITERAL("Z)") : LITERAL(")"));
 }
 
-/* The fewest digits that read back as the same number. */
-static void show_float(struct buffer *out, double real) {
+struct shown show_float(double real) {
     struct shown shown = show("%.15g", real);
     for (int digits = 16; digits <= 17 && strtod(shown.text, NULL) != real; digits++)
         shown = show("%.*g", digits, real);
+    return shown;
+}
+
+static void add_float(struct buffer *out, double real) {
+    const struct shown shown = show_float(real);
     buffer_printf(out, "%s%s", shown.text, strpbrk(shown.text, ".en") == NULL ? ".0" : "");
 }
 
@@ -113,7 +117,7 @@ void datum_show(struct buffer *out, const struct datum *datum) {
         break;
     case DATUM_FLOAT:
         if (datum->text.length == 0)
-            show_float(out, datum->real);
+            add_float(out, datum->real);
         text_add_printable(out, datum->text);
         break;
     case DATUM_INTEGER:

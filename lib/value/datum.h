@@ -61,6 +61,8 @@ void datum_append(struct datum *container, struct datum item, struct arena *aren
 const struct datum *datum_get(const struct datum *map, struct slice name);
 /* "an integer", "a list": for messages. */
 const char *datum_kind_name(enum datum_kind kind);
+/* The first of 15, 16 and 17 digits that reads back as the same number, less trailing zeros. */
+struct shown show_float(double real);
 /* Adds it for people to read: as JSON where JSON has the type, and else as in decimal(4.50),
  * :symbol, instant(2026-01-01T00:00:00Z) or Product{"id": 7}. */
 void datum_show(struct buffer *out, const struct datum *datum);

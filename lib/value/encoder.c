@@ -88,21 +88,25 @@ void encoder_free(struct encoder *encoder) {
     arena_free(&encoder->row_arena);
 }
 
-size_t encoder_least_size(const struct encoder *encoder, const struct slice *cells) {
-    size_t size = 0;
-    const bool may_shrink = value_may_shrink(encoder->rule);
-    for (size_t i = 0; !may_shrink && i < encoder->field_count; i++) {
-        const struct encoded_column *field = &encoder->fields[i];
-        if (cells[field->cell].data != NULL)
-            size += raw_length(field->type, cells[field->cell]);
-    }
-    return size;
-}
-
 /* PostgreSQL's own JSON is copied from the cells' text, with no datum in between. */
 static bool is_plain_json(const struct value_rule *rule) {
     return rule->format == FORMAT_JSON && rule->types == DRIVER_POSTGRES && rule->column == NULL &&
            rule->compress == COMPRESS_NONE && rule->cache.framework == FRAMEWORK_NONE;
+}
+
+struct row_size encoder_measure(const struct encoder *encoder, const struct slice *cells) {
+    const struct value_rule *rule = encoder->rule;
+    const bool parses = codecs[rule->format].write != NULL && !is_plain_json(rule);
+    struct row_size size = {0};
+    for (size_t i = 0; !value_may_shrink(rule) && i < encoder->field_count; i++) {
+        const struct encoded_column *field = &encoder->fields[i];
+        if (cells[field->cell].data == NULL)
+            continue;
+        const bool is_parsed = parses && field->type != TYPE_BYTES &&
+                               (field->reading.read != NULL || field->reading.is_array);
+        *(is_parsed ? &size.parsed : &size.copied) += raw_length(field->type, cells[field->cell]);
+    }
+    return size;
 }
 
 static void encode_plain_json(const struct encoder *encoder, const struct slice *cells,

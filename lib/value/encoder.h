@@ -40,8 +40,14 @@ static inline bool value_may_shrink(const struct value_rule *rule) {
     return rule->compress != COMPRESS_NONE || rule->command.count > 0;
 }
 
-/* The row's value has at least so many bytes. Nothing is copied to find that out. */
-size_t encoder_least_size(const struct encoder *encoder, const struct slice *cells);
+/* The value has at least the bytes that are copied. Text that is parsed, such as an array's, may
+ * take far less room in it. */
+struct row_size {
+    size_t copied, parsed;
+};
+
+/* Reads no cell. Both figures are 0 if the whole value may shrink. */
+struct row_size encoder_measure(const struct encoder *encoder, const struct slice *cells);
 
 /* Adds a string's bytes, or the `*words` that the row gives a collection, in wire format.
  * For a bad row it returns false, and what it added is the reason. */

@@ -1,4 +1,5 @@
 sources = files(
+  'big_integer.c',
   'civil_time.c',
   'codec.c',
   'columns.c',

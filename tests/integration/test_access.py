@@ -55,6 +55,8 @@ ADDITIONS = {
     **{f"Writing a large {kind}": (["run"], {"tiers": [tier(query=MANY_ROWS, value={"format": kind, **value})]})
        for kind, value in LARGE.items()},
     **{f"verify of a {kind}": (["verify"], plan) for kind, plan in COLLECTIONS.items()},
+    "Writing with cache: aspnet": (["run"], {"cache": "aspnet"}),
+    "verify with cache: aspnet": (["verify"], {"cache": "aspnet"}),
     "existing: keep": (["run"], {**KEEP, "tiers": [tier(**LISTED, missing={"value": "none", "ttl": "1m"})]}),
     "rebuild_lock": (["run"], {"tiers": [tier(**LISTED, write={"rebuild_lock": {"key": "item:lock:{id}", "ttl": "1m"}})]}),
     "publish: NAME": (["run"], {"write": {"publish": "NAME"}}),

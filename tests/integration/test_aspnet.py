@@ -1,10 +1,12 @@
 """ASP.NET's IDistributedCache, whose entries are hashes. Debian has no .NET, so Redis is the judge."""
 
 import json
+import sys
 
 from support.harness import LOOKUP, make_items, sessions, tier
 from support.recipes import recipe
 from support.servers import wait_for
+from support.topologies import Cluster
 from support.wide_rows import WIDE_ROWS
 
 
@@ -75,3 +77,27 @@ def test_recheck_deletes_an_entry_whose_row_changed(preheat, db, redis):
     db("UPDATE items SET name = 'changed' WHERE id = 2")
     db("SELECT pg_advisory_unlock(1)")
     assert job.finish().counts("invalidated") == (1,) and redis.keys() == [b"item:1"]
+
+
+def test_a_command_makes_the_data_field(preheat, db, redis):
+    make_items(db, 1)
+    encoder = "import sys\nfor _ in sys.stdin: print('{\"value_base64\": \"AP8=\"}', flush=True)"
+    items = tier(hot_keys=[1, 2], value={"command": [sys.executable, "-Sc", encoder]}, missing={"value": None})
+    plan = preheat.plan(items, cache="aspnet")
+    preheat("run", plan)
+    assert (entry(redis, "item:1"), entry(redis, "item:2")) == (b"\0\xff", b"null")
+    preheat("verify", plan)
+
+
+def test_on_a_cluster(preheat, db, own):
+    make_items(db, 30)
+    cluster = own(Cluster(3, 0))
+    preheat.env["PREHEAT_REDIS_URL"] = cluster.url
+    for existing in ("overwrite", "keep"):
+        plan = preheat.plan(cache="aspnet", write={"existing": existing, "recheck": True})
+        assert preheat("run", plan).counts("written") == (30,)
+        assert {key: entry(node, key) for node in cluster.primaries for key in node.keys()} == {
+            b"item:%d" % i: b'{"id":%d,"name":"item %d"}' % (i, i) for i in range(1, 31)}
+        preheat("verify", plan)
+        preheat("purge", plan, "--yes")
+        assert cluster.keys() == []

@@ -122,3 +122,12 @@ def test_check_refuses_what_the_framework_could_not_read(offline):
     lines = offline("check", *plans, expect=2, text=True).stderr.splitlines()
     for plan, (_, _, message) in zip(plans, REFUSED):
         assert any(line.startswith(plan) and message in line for line in lines), (plan, lines)
+
+
+def test_the_size_limit_is_on_the_value_and_not_on_the_rows_text(preheat, db, redis):
+    query = """SELECT id, ('[1,' || repeat(' ', spaces) || '2]')::json AS doc
+               FROM (VALUES (1, 600000), (2, 5000000)) AS docs (id, spaces)"""
+    report = preheat("run", preheat.plan(tier(query=query), cache="django",
+                                         write={"max_value_size": "1KiB", "max_bad_rows": 1}))
+    assert pickle.loads(redis("GET", ":1:item:1")) == {"id": 1, "doc": [1, 2]}
+    assert report.counts("written", "bad") == (1, 1) and "the row's text has" in report.stdout

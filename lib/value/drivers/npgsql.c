@@ -1,10 +1,10 @@
 /* The .NET types that Npgsql returns, spelled as System.Text.Json spells them. */
+#include "base/base64.h"
 #include "base/text.h"
 #include "value/civil_time.h"
 #include "value/driver.h"
 
 #include <ctype.h>
-#include <openssl/evp.h>
 
 /* Room for the longest of the spellings below. A buffer over it never has to grow. */
 enum { SPELLING_ROOM = 64 };
@@ -39,10 +39,10 @@ static bool read_decimal(struct slice text, struct arena *arena, struct datum *o
 static bool read_base64(struct slice text, struct arena *arena, struct datum *out,
                         struct error *why) {
     cell_as_bytes(text, arena, out, why);
-    unsigned char *encoded = arena_allocate(arena, out->text.length / 3 * 4 + 5, 1);
-    const int length =
-        EVP_EncodeBlock(encoded, (const unsigned char *)out->text.data, (int)out->text.length);
-    *out = datum_text((struct slice){(const char *)encoded, (size_t)length});
+    const size_t room = base64_room(out->text.length);
+    struct buffer encoded = {.data = arena_allocate(arena, room, 1), .capacity = room};
+    base64_encode(out->text, &encoded);
+    *out = datum_text(buffer_slice(&encoded));
     return true;
 }
 

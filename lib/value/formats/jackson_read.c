@@ -50,14 +50,6 @@ static bool has_shape(const struct datum *text, const char *shape) {
     return fits;
 }
 
-static bool from_base64(struct slice text, struct arena *arena, struct slice *out) {
-    struct buffer bytes = {0};
-    const bool ok = base64_decode(text, &bytes);
-    *out = arena_slice(arena, buffer_slice(&bytes));
-    buffer_free(&bytes);
-    return ok;
-}
-
 /* False unless `bare` is spelled as Jackson spells that class. */
 static bool read_scalar(struct known_class class, const struct datum *bare, struct arena *arena,
                         struct datum *out) {
@@ -74,7 +66,7 @@ static bool read_scalar(struct known_class class, const struct datum *bare, stru
         return (is_number || bare->kind == DATUM_TEXT) &&
                cell_as_float(bare->text, arena, out, &ignored);
     case DATUM_BYTES:
-        return bare->kind == DATUM_TEXT && from_base64(bare->text, arena, &out->text);
+        return bare->kind == DATUM_TEXT && base64_decode_in(arena, bare->text, &out->text);
     case DATUM_UUID:
         return has_shape(bare, "ffffffff-ffff-ffff-ffff-ffffffffffff") &&
                cell_as_uuid(bare->text, arena, out, &ignored);

@@ -1,3 +1,4 @@
+#include "base/base64.h"
 #include "base/text.h"
 #include "value/civil_time.h"
 #include "value/formats/jackson.h"
@@ -6,7 +7,6 @@
 #include "value/json.h"
 
 #include <math.h>
-#include <openssl/evp.h>
 
 /* The class to wrap a value in, or NULL. A final class needs none where a field declares it. */
 static const char *wrapper_of(const struct datum *datum, bool is_declared) {
@@ -52,20 +52,13 @@ static void add_float(struct buffer *out, const struct datum *datum) {
 }
 
 static void add_quoted(struct buffer *out, const struct datum *datum) {
-    const struct slice bytes = datum->text;
     buffer_add_char(out, '"');
     if (datum->kind == DATUM_TIME) {
         civil_add_clock(out, civil_from_micros(datum->micros), 0);
     } else if (datum->kind == DATUM_BYTES) {
-        unsigned char *room = (unsigned char *)buffer_reserve(out, bytes.length / 3 * 4 + 5);
-        out->length +=
-            (size_t)EVP_EncodeBlock(room, (const unsigned char *)bytes.data, (int)bytes.length);
+        base64_encode(datum->text, out);
     } else {
-        for (size_t at = 0; at < bytes.length; at += 2) {
-            if (at >= 4 && at <= 10)
-                buffer_add_char(out, '-');
-            text_add_hex(out, (struct slice){bytes.data + at, 2});
-        }
+        text_add_uuid(out, datum->text);
     }
     buffer_add_char(out, '"');
 }

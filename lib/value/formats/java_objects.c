@@ -1,8 +1,8 @@
 /* The values that objects of well-known classes stand for. */
+#include "value/big_integer.h"
 #include "value/formats/java_stream.h"
 
 #include <endian.h>
-#include <openssl/bn.h>
 
 /* PostgreSQL's numeric has no more digits after its point. */
 enum { MAX_PLAIN_SCALE = 16383 };
@@ -37,13 +37,7 @@ static bool as_big_integer(struct decoder *decoder, const struct java_object *ob
     if (bytes == NULL || !number_in(object, "signum", &sign) ||
         !can_afford(decoder, bytes->text.length / 4 * (bytes->text.length / 1024 + 1)))
         return false;
-    BIGNUM *number =
-        must(BN_bin2bn((const unsigned char *)bytes->text.data, (int)bytes->text.length, NULL));
-    BN_set_negative(number, sign < 0);
-    char *digits = must(BN_bn2dec(number));
-    *out = (struct datum){DATUM_INTEGER, .text = arena_slice(decoder->arena, slice_of(digits))};
-    OPENSSL_free(digits);
-    BN_free(number);
+    *out = big_integer_from(bytes->text, HIGHEST_BYTE_FIRST, sign < 0, decoder->arena);
     return true;
 }
 

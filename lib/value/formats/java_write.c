@@ -1,10 +1,10 @@
+#include "value/big_integer.h"
 #include "value/civil_time.h"
 #include "value/formats/java.h"
 #include "value/formats/java_stream.h"
 
 #include <ctype.h>
 #include <endian.h>
-#include <openssl/bn.h>
 
 enum java_class {
     NO_CLASS,
@@ -126,18 +126,11 @@ static void write_text(struct writer *writer, struct slice text) {
 }
 
 static void add_long_magnitude(struct buffer *out, struct slice number) {
-    struct buffer digits = {0};
-    for (size_t i = 0; i < number.length; i++)
-        if (isdigit((unsigned char)number.data[i]))
-            buffer_add_char(&digits, number.data[i]);
-    BIGNUM *magnitude = NULL;
-    BN_dec2bn(&magnitude, buffer_text(&digits));
-    const size_t length = (size_t)BN_num_bytes(must(magnitude));
-    add_number(out, length, 4);
-    BN_bn2bin(magnitude, (unsigned char *)buffer_reserve(out, length));
-    out->length += length;
-    BN_free(magnitude);
-    buffer_free(&digits);
+    struct buffer magnitude = {0};
+    big_integer_add_magnitude(&magnitude, number, HIGHEST_BYTE_FIRST);
+    add_number(out, magnitude.length, 4);
+    buffer_add(out, buffer_slice(&magnitude));
+    buffer_free(&magnitude);
 }
 
 /* A point among the digits is passed over. */

@@ -1,7 +1,6 @@
+#include "value/big_integer.h"
 #include "value/formats/marshal.h"
 #include "value/formats/marshal_classes.h"
-
-#include <openssl/bn.h>
 
 struct reader {
     struct decoder *decoder;
@@ -81,13 +80,7 @@ static bool read_bignum(struct decoder *decoder, struct datum *out) {
         !decoder_take(decoder, 2 * words, &bytes) ||
         (decoder->items += (words / 16) * (words / 16)) > DECODE_MAX_ITEMS)
         return false;
-    BIGNUM *big = must(BN_lebin2bn((const unsigned char *)bytes.data, (int)bytes.length, NULL));
-    BN_set_negative(big, is_negative);
-    char *digits = must(BN_bn2dec(big));
-    *out = (struct datum){.kind = DATUM_INTEGER,
-                          .text = arena_slice(decoder->arena, slice_of(digits))};
-    OPENSSL_free(digits);
-    BN_free(big);
+    *out = big_integer_from(bytes, LOWEST_BYTE_FIRST, is_negative, decoder->arena);
     return true;
 }
 

@@ -1,10 +1,10 @@
 #include "base/text.h"
+#include "value/big_integer.h"
 #include "value/civil_time.h"
 #include "value/formats/marshal.h"
 
 #include <ctype.h>
 #include <math.h>
-#include <openssl/bn.h>
 
 enum { LINKED_SYMBOLS = 64, FIXNUM_LIMIT = 1 << 30, LONG_ROOM = 5 };
 
@@ -130,13 +130,12 @@ static void add_integer(struct buffer *out, const struct datum *integer) {
         add_int64(out, small);
         return;
     }
-    char *digits = must(strndup(integer->text.data, integer->text.length));
-    BIGNUM *big = NULL;
-    BN_dec2bn(&big, digits);
-    const int words = (BN_num_bytes(must(big)) + 1) / 2;
-    BN_bn2lebinpad(big, add_bignum(out, BN_is_negative(big), (size_t)words), 2 * words);
-    BN_free(big);
-    free(digits);
+    struct buffer size = {0};
+    big_integer_add_magnitude(&size, integer->text, LOWEST_BYTE_FIRST);
+    if (size.length % 2 == 1)
+        buffer_add_char(&size, '\0');
+    memcpy(add_bignum(out, integer->text.data[0] == '-', size.length / 2), size.data, size.length);
+    buffer_free(&size);
 }
 
 static void add_float(struct buffer *out, double real, struct slice spelling) {
@@ -145,7 +144,7 @@ static void add_float(struct buffer *out, double real, struct slice spelling) {
     else if (spelling.length > 0 && spelling.length <= strlen("-1.2345678901234567e-308"))
         add_bytes(out, 'f', spelling);
     else /* Ruby drops the digits of a longer spelling, and may then round the other way. */
-        add_bytes(out, 'f', slice_of(show("%.17g", real).text));
+        add_bytes(out, 'f', slice_of(show_float(real).text));
 }
 
 /* The number before the colon is only the least room that BigDecimal sets aside. */

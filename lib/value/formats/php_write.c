@@ -53,7 +53,7 @@ static bool write_float(const struct datum *datum, struct buffer *out, struct er
     const double real = datum->real;
     if (isfinite(real))
         add_number(out, 'd',
-                   datum->text.length > 0 ? datum->text : slice_of(show("%.17g", real).text));
+                   datum->text.length > 0 ? datum->text : slice_of(show_float(real).text));
     else if (datum->text.length > 0 && php_is_number(datum->text))
         return failure(why, ERROR_FAILED, "PHP's floats cannot hold %s",
                        show_quoted(datum->text).text);

@@ -2,11 +2,11 @@
 
 #include "base/text.h"
 #include "base/timezone.h"
+#include "value/big_integer.h"
 #include "value/civil_time.h"
 #include "value/formats/pickle.h"
 
 #include <ctype.h>
-#include <openssl/bn.h>
 
 enum { DATE_BYTES = 4, CLOCK_BYTES = 6, UUID_BYTES = 16, UUID_DIGITS = 39, FOLD = 0x80 };
 enum { SECONDS_A_DAY = 86400, LARGEST_SCALE = 16383, LONGEST_ZONE = 64 };
@@ -234,12 +234,14 @@ static bool make_uuid(struct decoder *decoder, const struct datum *state, struct
     const struct datum *integer = datum_get(state, LITERAL("int"));
     if (integer == NULL || integer->kind != DATUM_INTEGER || integer->text.length > UUID_DIGITS)
         return false;
-    BIGNUM *number = NULL;
-    BN_dec2bn(&number, arena_slice(decoder->arena, integer->text).data);
-    unsigned char *bytes = arena_allocate(decoder->arena, UUID_BYTES, 1);
-    const bool fits = BN_bn2binpad(must(number), bytes, UUID_BYTES) == UUID_BYTES;
-    BN_free(number);
-    *out = (struct datum){DATUM_UUID, .text = {(const char *)bytes, UUID_BYTES}};
+    struct buffer number = {0};
+    big_integer_add_magnitude(&number, integer->text, HIGHEST_BYTE_FIRST);
+    char *bytes = arena_allocate(decoder->arena, UUID_BYTES, 1);
+    const bool fits = number.length <= UUID_BYTES;
+    if (fits)
+        memcpy(bytes + UUID_BYTES - number.length, number.data, number.length);
+    buffer_free(&number);
+    *out = (struct datum){DATUM_UUID, .text = {bytes, UUID_BYTES}};
     return fits;
 }
 

@@ -1,10 +1,9 @@
 /* Runs pickle's stack machine over datums. An item is copied when it enters a container, by which
  * time Python has written all of it, so the result cannot contain itself. */
+#include "value/big_integer.h"
 #include "value/formats/pickle.h"
 #include "value/formats/pickle_objects.h"
 #include "value/formats/pickle_opcodes.h"
-
-#include <openssl/bn.h>
 
 enum { FIRST_PROTOCOL = 2, LAST_PROTOCOL = 5, LONGEST_INTEGER = PICKLE_MAX_DIGITS / 2 };
 
@@ -102,20 +101,15 @@ static bool push_integer(struct machine *machine, size_t width) {
 
 static bool push_long(struct machine *machine, size_t width) {
     struct slice bytes;
-    unsigned char size[LONGEST_INTEGER];
+    char size[LONGEST_INTEGER];
     if (!take_sized(machine->decoder, width, &bytes) || bytes.length > sizeof size)
         return false;
     const bool is_negative = bytes.length > 0 && (signed char)bytes.data[bytes.length - 1] < 0;
-    for (size_t i = 0; i < bytes.length; i++)
-        size[i] = (unsigned char)(is_negative ? ~bytes.data[i] : bytes.data[i]);
-    BIGNUM *number = must(BN_lebin2bn(size, (int)bytes.length, NULL));
-    BN_add_word(number, is_negative);
-    BN_set_negative(number, is_negative);
-    char *digits = must(BN_bn2dec(number));
-    const struct slice text = arena_slice(machine->decoder->arena, slice_of(digits));
-    OPENSSL_free(digits);
-    BN_free(number);
-    return push(machine, (struct datum){DATUM_INTEGER, .text = text});
+    memcpy(size, bytes.data, bytes.length);
+    if (is_negative)
+        big_integer_negate(size, bytes.length);
+    return push(machine, big_integer_from((struct slice){size, bytes.length}, LOWEST_BYTE_FIRST,
+                                          is_negative, machine->decoder->arena));
 }
 
 static bool push_float(struct machine *machine) {

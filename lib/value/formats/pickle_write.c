@@ -1,11 +1,11 @@
 #include "base/text.h"
+#include "value/big_integer.h"
 #include "value/civil_time.h"
 #include "value/formats/pickle.h"
 #include "value/formats/pickle_opcodes.h"
 
 #include <ctype.h>
 #include <endian.h>
-#include <openssl/bn.h>
 
 enum { LAST_YEAR = 9999 };
 
@@ -52,19 +52,14 @@ bool pickle_check_digits(struct slice digits, struct error *why) {
 static bool write_long(struct slice digits, struct buffer *out, struct error *why) {
     if (!pickle_check_digits(digits, why))
         return false;
-    char *text = must(strndup(digits.data, digits.length));
-    BIGNUM *number = NULL;
-    BN_dec2bn(&number, text);
-    const bool is_negative = BN_is_negative(must(number));
-    BN_add_word(number, is_negative); /* -n is n - 1 with every bit flipped */
-    const int length = BN_num_bytes(number) + 1;
-    add_operation(out, OP_LONG4, (uint64_t)length, sizeof(uint32_t));
-    unsigned char *bytes = (unsigned char *)buffer_reserve(out, (size_t)length);
-    out->length += (size_t)BN_bn2lebinpad(number, bytes, length);
-    for (int i = 0; is_negative && i < length; i++)
-        bytes[i] ^= UINT8_MAX;
-    BN_free(number);
-    free(text);
+    struct buffer bytes = {0};
+    big_integer_add_magnitude(&bytes, digits, LOWEST_BYTE_FIRST);
+    buffer_add_char(&bytes, '\0'); /* room for the sign */
+    if (digits.data[0] == '-')
+        big_integer_negate(bytes.data, bytes.length);
+    add_operation(out, OP_LONG4, bytes.length, sizeof(uint32_t));
+    buffer_add(out, buffer_slice(&bytes));
+    buffer_free(&bytes);
     return true;
 }
 

@@ -10,12 +10,6 @@ static bool add_prefix(const struct cache_rule *rule, struct buffer *out, struct
            failure(err, ERROR_PLAN, "aspnet has no version; its InstanceName is cache.prefix");
 }
 
-static bool check(struct value_rule *rule, struct error *err) {
-    (void)err;
-    rule->type = STORED_DATA_FIELD;
-    return true;
-}
-
 /* With format column, the one datum that comes here is a marker's text. */
 static bool write_data(const struct value_rule *rule, const struct datum *datum, struct buffer *out,
                        struct error *why) {
@@ -41,7 +35,7 @@ const struct framework aspnet_framework = {
     .types = DRIVER_NPGSQL,
     .other_formats = ONE_OF(FORMAT_COLUMN),
     .compressions = ONE_OF(COMPRESS_GZIP) | ONE_OF(COMPRESS_ZLIB),
-    .check = check,
+    .in_data_field = true,
     .write = write_data,
     .read = read_data,
 };

@@ -14,14 +14,6 @@ static bool add_prefix(const struct cache_rule *rule, struct buffer *out, struct
     return true;
 }
 
-static void add_uuid(struct buffer *out, struct slice bytes) {
-    static const size_t groups[] = {4, 2, 2, 2, 6};
-    for (size_t i = 0; i < LENGTH(groups); bytes = slice_from(bytes, groups[i++])) {
-        buffer_add(out, i > 0 ? LITERAL("-") : LITERAL(""));
-        text_add_hex(out, (struct slice){bytes.data, groups[i]});
-    }
-}
-
 /* ISO 8601, cut to milliseconds. Django's connections are in UTC. */
 static bool write_moment(const struct datum *moment, struct buffer *out, struct error *why) {
     const struct civil_time time = civil_from_micros(moment->micros);
@@ -80,7 +72,7 @@ static bool write_json(const struct datum *datum, struct buffer *out, struct err
     if (datum->kind == DATUM_DECIMAL)
         add_decimal(out, datum->text);
     else if (datum->kind == DATUM_UUID)
-        add_uuid(out, datum->text);
+        text_add_uuid(out, datum->text);
     else if (datum->kind == DATUM_INTERVAL)
         add_duration(out, datum);
     else
@@ -121,7 +113,7 @@ static bool read_value(const struct value_rule *rule, struct slice stored, struc
     return datum_from_digits(stored, out) || codec_read(rule, stored, arena, out);
 }
 
-static bool check(struct value_rule *rule, struct error *err) {
+static bool check(const struct value_rule *rule, struct error *err) {
     return rule->types == DRIVER_PSYCOPG || rule->types == DRIVER_POSTGRES ||
            failure(err, ERROR_PLAN, "django takes the types of psycopg or postgres, not of %s",
                    driver_names[rule->types]);
@@ -134,6 +126,8 @@ const struct framework django_framework = {
     .other_formats = ONE_OF(FORMAT_JSON) | ONE_OF(FORMAT_MSGPACK),
     .compressions = ONE_OF(COMPRESS_ZLIB) | ONE_OF(COMPRESS_GZIP) | ONE_OF(COMPRESS_ZSTD) |
                     ONE_OF(COMPRESS_LZ4),
+    .fits_types = true,
+    .takes_logical_expiry = true,
     .check = check,
     .write = write_value,
     .read = read_value};

@@ -1,11 +1,10 @@
 /* Keyv with @keyv/redis, and cache-manager, which is built on them. */
 #include "value/frameworks/keyv.h"
 
+#include "base/base64.h"
 #include "base/text.h"
 #include "value/formats/json.h"
 #include "value/json.h"
-
-#include <openssl/evp.h>
 
 #define BYTES_MARK ":base64:"
 #define BIGINT_MARK ":bigint:"
@@ -43,9 +42,7 @@ struct slice keyv_repeated_namespace(const struct cache_rule *rule, struct slice
 
 static void add_bytes(struct buffer *out, struct slice bytes) {
     buffer_add(out, LITERAL("\"" BYTES_MARK));
-    unsigned char *room = (unsigned char *)buffer_reserve(out, howmany(bytes.length, 3) * 4 + 1);
-    out->length +=
-        (size_t)EVP_EncodeBlock(room, (const unsigned char *)bytes.data, (int)bytes.length);
+    base64_encode(bytes, out);
     buffer_add_char(out, '"');
 }
 
@@ -77,12 +74,8 @@ static bool write_entry(const struct value_rule *rule, const struct datum *datum
 }
 
 static bool read_bytes(struct slice text, struct arena *arena, struct datum *out) {
-    unsigned char *bytes = arena_allocate(arena, text.length + 1, 1);
-    int length = EVP_DecodeBlock(bytes, (const unsigned char *)text.data, (int)text.length);
-    for (size_t end = text.length; end > 0 && text.data[end - 1] == '='; end--)
-        length--; /* OpenSSL counts the padding */
-    *out = (struct datum){DATUM_BYTES, .text = {(const char *)bytes, (size_t)MAX(length, 0)}};
-    return length >= 0;
+    out->kind = DATUM_BYTES;
+    return base64_decode_in(arena, text, &out->text);
 }
 
 static bool read_bigint(struct slice text, struct arena *arena, struct datum *out) {

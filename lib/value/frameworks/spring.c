@@ -19,7 +19,7 @@ static bool add_prefix(const struct cache_rule *rule, struct buffer *out, struct
     return true;
 }
 
-static bool check(struct value_rule *rule, struct error *err) {
+static bool check(const struct value_rule *rule, struct error *err) {
     if (rule->class_name == NULL || rule->format == FORMAT_JSON)
         return true;
     error_set(err, ERROR_PLAN,
@@ -54,6 +54,8 @@ const struct framework spring_framework = {.add_prefix = add_prefix,
                                            .format = FORMAT_JAVA,
                                            .types = DRIVER_JDBC,
                                            .other_formats = ONE_OF(FORMAT_JSON),
+                                           .fits_types = true,
+                                           .carries_class = true,
                                            .check = check,
                                            .write = write_value,
                                            .read = read_value};

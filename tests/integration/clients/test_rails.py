@@ -1,13 +1,10 @@
 """Rails' own cache store reads what preheat wrote, and Active Record says what it should be."""
 
-import json
-import subprocess
 from pathlib import Path
 
 import pytest
 
 from support.recipes import recipe
-from support.wide_rows import WIDE_ROWS
 
 EDGES = r"""
 CREATE TABLE products AS SELECT row_number() OVER () AS id, * FROM unnest(
@@ -25,24 +22,14 @@ ALTER TABLE products ADD PRIMARY KEY (id);
 
 
 @pytest.fixture(scope="module")
-def interpreter():
-    with subprocess.Popen(["ruby", Path(__file__).with_name("rails_reader.rb")], stdin=subprocess.PIPE,
-                          stdout=subprocess.PIPE, encoding="utf-8") as process:
-        def evaluate(code):
-            print(code, file=process.stdin, flush=True)
-            return json.loads(process.stdout.readline())
-        yield evaluate
+def interpreter(start_interpreter):
+    return start_interpreter("ruby", Path(__file__).with_name("rails_reader.rb"))
 
 
 @pytest.fixture
 def ruby(interpreter, db, redis):
     interpreter(f"connect({db.url!r}, {redis.url!r})")
     return interpreter
-
-
-@pytest.fixture
-def wide(db):
-    db(WIDE_ROWS + "ALTER TABLE wide RENAME TO products")
 
 
 def products(**fields):

@@ -2,14 +2,12 @@
 
 import base64
 import json
-import subprocess
 from pathlib import Path
 
 import pytest
 from psycopg2.extensions import parse_dsn
 
 from support.recipes import recipe
-from support.wide_rows import WIDE_ROWS
 
 JARS = ["postgresql", "commons-logging", *(f"jackson-{part}" for part in ("core", "databind", "annotations")),
         *(f"spring3-{part}" for part in ("core", "beans", "context", "jdbc", "transaction"))]
@@ -31,18 +29,16 @@ each_format = pytest.mark.parametrize("form", ["java", "json"])
 
 
 @pytest.fixture(scope="module")
-def jvm():
-    command = ["java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Duser.timezone=UTC", "-cp",
-               ":".join(f"/usr/share/java/{jar}.jar" for jar in JARS)]
-    source = Path(__file__).with_name("SpringReader.java")
-    with subprocess.Popen([*command, source], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
-                          encoding="utf-8") as process:
-        def call(*words):
-            print(json.dumps(words), file=process.stdin, flush=True)
-            answer = json.loads(process.stdout.readline())
-            assert "error" not in answer, answer["error"]
-            return answer["value"]
-        yield call
+def jvm(start_interpreter):
+    ask = start_interpreter("java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Duser.timezone=UTC", "-cp",
+                            ":".join(f"/usr/share/java/{jar}.jar" for jar in JARS),
+                            Path(__file__).with_name("SpringReader.java"))
+
+    def call(*words):
+        answer = ask(json.dumps(words))
+        assert "error" not in answer, answer["error"]
+        return answer["value"]
+    return call
 
 
 @pytest.fixture
@@ -55,11 +51,6 @@ def java(jvm, db):
 @pytest.fixture
 def get(java, redis):
     return lambda form, key: java("read", form, base64.b64encode(redis.client.get(f"products::{key}")).decode())
-
-
-@pytest.fixture
-def wide(db):
-    db(WIDE_ROWS + "ALTER TABLE wide RENAME TO products")
 
 
 def shorten_longs_for_jackson(db):

@@ -52,6 +52,10 @@ TEST(symfony_loses_its_metadata_and_its_compression) {
         "K\2642\264\252.\26624\260R\232\3135KY\200\201\201\201%^\311:\021\"ld\245\224\231\242d"
         "\235ien][\013\0",
         "{\"id\": 7}");
+    /* This one is igbinary. */
+    assert_decoded(FRAMEWORK_SYMFONY,
+                   "\0\0\0\2\24\1\21\12\235\13\237\43\20\0\0\0\6\137\24\1\21\2\151\144\6\7",
+                   "{\"id\": 7}");
     /* This one is made by hand, after the source of Symfony 6. */
     assert_decoded(FRAMEWORK_SYMFONY, "O:1:\"\251\":1:{s:6:\"abcdef\";b:1;}", "true");
 }
