@@ -24,6 +24,7 @@ rows = [
   ['session'],
   ['source', 'store'],
   ['transfer'],
+  ['infer'],
   ['bloom', 'gate'],
   ['write'],
   ['commands', 'drill'],

@@ -9,6 +9,7 @@ sources = files(
   'difference.c',
   'digest.c',
   'driver.c',
+  'driver_choice.c',
   'drivers/cells.c',
   'drivers/jdbc.c',
   'drivers/node_pg.c',
