@@ -150,6 +150,8 @@ static const struct field hooks_fields[] = {
     ROW(traffic, SETTINGS, "A program and its arguments, run for each traffic step", .most = 256),
     ROW(abort, SETTINGS, "A program that runs if the job stops after a traffic step began",
         .most = 256),
+    ROW(check, SETTINGS, "A program that runs at every gate, and fails it unless it exits 0",
+        .most = 256),
     ROW(timeout, DURATION, "The longest that a hook may take", .fallback = "5m", .least = 0.001),
 };
 static const struct section hooks_section = {FIELDS(hooks_fields)};
@@ -306,7 +308,7 @@ static const struct field plan_fields[] = {
     ROW(refresh, SECTION, "When a key is due", .section = &refresh_section),
     ROW(rollout, SECTIONS, "Key steps, then traffic steps; else [100%]", .section = &step_section,
         .most = 200),
-    ROW(hooks, SECTION, "Programs for traffic steps", .section = &hooks_section),
+    ROW(hooks, SECTION, "Programs for gates and traffic steps", .section = &hooks_section),
     ROW(gate, SECTION, "What is checked before each step and after the last",
         .section = &gate_section),
     ROW(tiers, SECTIONS, "What to warm, hottest first", .section = &tier_section, .most = 1000),
