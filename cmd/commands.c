@@ -33,7 +33,7 @@ const struct command commands[COMMAND_COUNT] = {
     [VERIFY] = {"verify", ONE_PLAN, "Compare Redis with PostgreSQL",
                 "Finds keys that are absent, differ from their row, have the wrong type or have no "
                 "TTL. Any finding exits 3.",
-                command_verify, &verify_view, 0, NULL},
+                command_verify, &verify_view, sizeof(struct verify_result), NULL},
     [REFRESH] = {"refresh", ONE_PLAN, "Rewrite keys that are absent or soon expire",
                  "Makes one pass, or one for each period of --every. For a hot_keys tier it reads "
                  "only the rows of keys "

@@ -87,6 +87,7 @@ int main(int argc, char **argv) {
     struct error err = {0};
     const bool is_valid = call_parse(&call, argc, argv, &err);
     log_configure(call.quiet ? LOG_NOTICE : call.verbose ? LOG_DEBUG : LOG_INFO, call.log_format);
+    call.options.reports_json = call.json;
     call.options.after_pass = report_pass;
     call.options.context = &call;
     int exit_code = 0;

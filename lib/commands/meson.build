@@ -11,4 +11,5 @@ sources = files(
   'rollout.c',
   'run.c',
   'verify.c',
+  'verify_value.c',
 )

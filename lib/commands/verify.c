@@ -1,76 +1,115 @@
 #include "commands/verify.h"
 
 #include "bloom/verify.h"
+#include "commands/verify_value.h"
 #include "store/store.h"
 #include "transfer/judges.h"
-#include "value/digest.h"
 
 /* Replies wait in Redis's memory until we take them, so only so much is asked for at once. */
-enum { REPLY_BYTES = 4 << 20, FINDINGS_NAMED = 10 };
+enum { REPLY_BYTES = 4 << 20 };
 /* Applications cache "no such row" too, and give that a short TTL. */
 static const long long LONGEST_NULL_MARKER_MS = 300000;
+static const uint64_t LARGE_ITEM = UINT64_MAX;
+
+/* Comes before each value in a verifier's `awaited`. */
+struct awaited_value {
+    uint32_t length, words;
+};
 
 struct verifier {
     struct session *session;
     struct transfer transfer;
     size_t asked_bytes, value_bytes; /* since the last drain; of the key that is being read */
+    /* The plan's values whose reads are under way. A read's tag is its value's offset, or else
+     * LARGE_ITEM for one that is too large to copy. */
+    struct buffer awaited;
+    const struct item *large_item;
     struct buffer name, scratch;
+    struct arena decoded; /* for one reply at a time */
 };
 
 static struct verifier *verifier_of(const struct flow *flow) {
     return flow->transfer->sink.context;
 }
 
-static void find(const struct flow *flow, enum count finding, struct slice key, const char *words) {
+/* Returns whether the report names the key. */
+static bool find(const struct flow *flow, enum count finding, struct slice key, const char *words) {
     struct result *result = flow->transfer->session->result;
+    const size_t named = result->findings.count;
     flow->result->failed = true;
     if (++flow->result->tally.counts[finding] <= FINDINGS_NAMED)
         result_note(result, &result->findings,
                     arena_printf(&result->arena, "%s %s", show_quoted(key).text, words));
+    return result->findings.count > named;
 }
 
-static uint64_t digest_reply(enum stored_type type, const reply *answer) {
-    const size_t count = reply_count(answer);
-    struct slice *words = allocate(count, sizeof *words);
-    for (size_t i = 0; i < count;
-         i++) /* ZRANGE gives member and score, and ZADD takes the reverse */
-        words[i] = reply_text(reply_at(answer, type == STORED_ZSET ? i ^ 1 : i));
-    const uint64_t digest = digest_words(type, words, count);
-    free(words);
-    return digest;
+static struct item awaited_item(const struct verifier *verifier, uint64_t tag, struct slice key) {
+    if (tag == LARGE_ITEM)
+        return *verifier->large_item;
+    struct awaited_value header;
+    const char *record = verifier->awaited.data + tag;
+    memcpy(&header, record, sizeof header);
+    return (struct item){ITEM_VALUE, .words = header.words, .key = key,
+                         .value = {record + sizeof header, header.length}};
 }
 
-static void on_value(void *context, uint64_t expected, struct slice key, const reply *answer) {
-    const struct flow *flow = context;
+/* Makes a finding unless it does. */
+static bool matches_row(const struct flow *flow, const struct item *item, struct slice key,
+                        const reply *answer) {
+    struct verifier *verifier = verifier_of(flow);
     const struct tier *tier = flow->source->tier;
-    struct session *session = flow->transfer->session;
+    arena_clear(&verifier->decoded);
+    if (verify_is_exact(tier, item, answer, &verifier->scratch, &verifier->decoded))
+        return true;
+    struct difference found;
+    if (verify_reads_alike(tier, item, answer, &verifier->decoded, &found) &&
+        !verifier->session->options->exact)
+        return true;
+    if (find(flow, COUNT_DIFFERENT, key, "is different from its row") && found.count > 0)
+        verify_keep_fields(verifier->session->result, tier, key, &found);
+    return false;
+}
+
+static void on_value(void *context, uint64_t tag, struct slice key, const reply *answer) {
+    const struct flow *flow = context;
+    const struct verifier *verifier = verifier_of(flow);
+    const struct tier *tier = flow->source->tier;
     const enum stored_type type = tier->value.type;
-    const bool has_stamp = envelope_has_stamp(tier);
-    const struct slice text =
-        has_stamp ? envelope_unwrap(tier, reply_text(answer), &verifier_of(flow)->scratch)
-                  : reply_text(answer);
+    if (tag == LARGE_ITEM && verifier->large_item == NULL)
+        return; /* the command has failed, and the item is gone */
+    const struct item item = awaited_item(verifier, tag, key);
     flow->result->tally.counts[COUNT_REDIS_KEYS]++;
     if (reply_is_error(answer))
         find(flow, COUNT_WRONG_TYPE, key, show("is not a %s", stored_type_name(type)).text);
     else if (store_is_absent(type, answer))
         find(flow, COUNT_ABSENT, key, "is absent");
-    else if (text.data == NULL ||
-             expected != (stored_is_bytes(type) ? slice_hash(text, 0) : digest_reply(type, answer)))
-        find(flow, COUNT_DIFFERENT, key, "is different from its row");
-    else if (has_stamp && !(envelope_stamp(tier, reply_text(answer)) > session_time(session)))
+    else if (matches_row(flow, &item, key, answer) && envelope_has_stamp(tier) &&
+             !(envelope_stamp(tier, reply_text(answer)) > session_time(verifier->session)))
         find(flow, COUNT_ABSENT, key, "is past its logical expiry");
+}
+
+static void on_value_without_row(void *context, uint64_t tag, struct slice key,
+                                 const reply *answer) {
+    (void)tag;
+    const struct flow *flow = context;
+    struct verifier *verifier = verifier_of(flow);
+    const struct tier *tier = flow->source->tier;
+    arena_clear(&verifier->decoded);
+    if (reply_is_error(answer) || (!store_is_absent(tier->value.type, answer) &&
+                                   (verifier->session->options->exact ||
+                                    !verify_says_no_row(tier, key, answer, &verifier->decoded))))
+        find(flow, COUNT_DIFFERENT, key, "holds a value, but has no row");
 }
 
 /* A marker may have expired, which is fine. A value in its place belongs to a deleted row. */
 static void on_marker(void *context, uint64_t tag, struct slice key, const reply *answer) {
-    (void)tag;
     const struct flow *flow = context;
     if (reply_is_error(answer))
         find(flow, COUNT_WRONG_TYPE, key,
              show("is not a %s", stored_type_name(flow->source->tier->value.type)).text);
-    else if (!reply_is_nil(answer) && !envelope_is_marker(flow->source->tier, reply_text(answer),
-                                                          &verifier_of(flow)->scratch))
-        find(flow, COUNT_DIFFERENT, key, "holds a value, but has no row");
+    else if (!envelope_is_marker(flow->source->tier, reply_text(answer),
+                                 &verifier_of(flow)->scratch))
+        on_value_without_row(context, tag, key, answer);
 }
 
 static void on_ttl(void *context, uint64_t tag, struct slice key, const reply *answer) {
@@ -81,8 +120,15 @@ static void on_ttl(void *context, uint64_t tag, struct slice key, const reply *a
 
 static void on_ttl_without_row(void *context, uint64_t tag, struct slice key, const reply *answer) {
     (void)tag;
-    if (reply_number(answer) == -1 || reply_number(answer) > LONGEST_NULL_MARKER_MS)
-        find(context, COUNT_DIFFERENT, key, "holds a value, but has no row");
+    if (reply_number(answer) != -1 && reply_number(answer) <= LONGEST_NULL_MARKER_MS)
+        return;
+    const struct flow *flow = context;
+    struct redis *redis = verifier_of(flow)->session->redis;
+    store_add_read(redis_command(redis), flow->source->tier->value.type, key);
+    redis_push(redis, &(struct request){.key = key,
+                                        .handler = on_value_without_row,
+                                        .context = context,
+                                        .expected_error = "WRONGTYPE"});
 }
 
 /* With --tier, a tier that was left out may have the row. */
@@ -140,6 +186,29 @@ static bool before_read(void *context, struct slice name, struct error *err) {
     return pace(context, name, err);
 }
 
+/* Reads the key's copies, and keeps the item's value until they have come. */
+static bool read_copies(struct verifier *verifier, struct store_call *read, const struct item *item,
+                        struct error *err) {
+    struct redis *redis = verifier->session->redis;
+    if (item->value.length >= REPLY_BYTES) {
+        verifier->large_item = item;
+        read->request.tag = LARGE_ITEM;
+        const bool ok = store_read(read, err) && redis_drain(redis, err);
+        verifier->large_item = NULL;
+        return ok;
+    }
+    if (verifier->awaited.length >= REPLY_BYTES) {
+        if (!redis_drain(redis, err))
+            return false;
+        verifier->awaited.length = verifier->asked_bytes = 0;
+    }
+    const struct awaited_value header = {(uint32_t)item->value.length, item->words};
+    read->request.tag = verifier->awaited.length;
+    buffer_add(&verifier->awaited, (struct slice){(const char *)&header, sizeof header});
+    buffer_add(&verifier->awaited, item->value);
+    return store_read(read, err);
+}
+
 static bool take(void *context, struct flow *flow, const struct item *item, struct error *err) {
     struct verifier *verifier = context;
     const struct tier *tier = flow->source->tier;
@@ -152,10 +221,9 @@ static bool take(void *context, struct flow *flow, const struct item *item, stru
                       read = call_for(flow, item->key, is_marker ? on_marker : on_value);
     ttl.before_copy = NULL; /* the read pays the rate limit for both */
     read.before_copy = before_read;
-    read.request.tag = digest_value(tier->value.type, item->value, item->words);
     read.request.expected_error = "WRONGTYPE";
     verifier->value_bytes = item->value.length;
-    if ((expires && !store_ttl(&ttl, err)) || !store_read(&read, err))
+    if ((expires && !store_ttl(&ttl, err)) || !read_copies(verifier, &read, item, err))
         return false;
     flow->result->tally.counts[is_marker ? COUNT_MARKERS : COUNT_WRITTEN]++;
     return true;
@@ -225,6 +293,8 @@ bool command_verify(struct session *session, struct error *err) {
     transfer_close(&verifier.transfer);
     sources_free(&sources);
     bloom_filters_free(&filters);
+    buffer_free(&verifier.awaited);
+    arena_free(&verifier.decoded);
     buffer_free(&verifier.name);
     buffer_free(&verifier.scratch);
     return ok;

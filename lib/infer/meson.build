@@ -1,3 +1,4 @@
 sources = files(
   'recognise.c',
+  'tier_value.c',
 )

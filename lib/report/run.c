@@ -114,9 +114,11 @@ static void add_preview_json(json_t *root, const struct report *report) {
         for (size_t j = 0; j < result->tiers[i].example_count; j++) {
             const struct example *example = &result->tiers[i].examples[j];
             json_array_append_new(
-                samples, json_pack("{so so sb sI}", "key", json_from_bytes(example->key), "value",
-                                   json_from_bytes(example->value), "value_is_cut", example->is_cut,
-                                   "ttl", (json_int_t)example->ttl));
+                samples, json_pack("{so so so sb sI}", "key", json_from_bytes(example->key),
+                                   "value", json_from_bytes(example->value), "decoded",
+                                   example->decoded.data != NULL ? json_from_bytes(example->decoded)
+                                                                 : json_null(),
+                                   "value_is_cut", false, "ttl", (json_int_t)example->ttl));
         }
         json_object_set_new(json_array_get(json_object_get(root, "tiers"), i), "samples", samples);
     }
@@ -203,23 +205,41 @@ static void print_refresh(FILE *out, const struct report *report) {
     tiers_print(out, result, run_counts);
 }
 
-static void print_examples(FILE *out, const struct result *result) {
+static void print_whole_example(FILE *out, const struct example *example) {
+    struct buffer value = {0};
+    text_add_printable(&value, example->decoded.data != NULL ? example->decoded : example->value);
+    fprintf(out, "\n%s, TTL %s\n  %s\n", show_quoted(example->key).text,
+            show_duration((double)example->ttl).text, buffer_text(&value));
+    buffer_free(&value);
+}
+
+static void add_example_row(struct table *table, const struct example *example) {
     enum { SHOWN_BYTES = 100 };
+    const struct slice whole = example->is_encoded ? example->decoded : example->value,
+                       start = text_prefix(whole, SHOWN_BYTES);
+    struct buffer value = {0};
+    text_add_printable(&value, start);
+    buffer_add(&value, start.length < whole.length ? LITERAL("...") : LITERAL(""));
+    if (table->count == 0)
+        TABLE_ROW(table, "sample key", "TTL", "value");
+    TABLE_ROW(table, show_quoted(example->key).text, show_duration((double)example->ttl).text,
+              buffer_text(&value));
+    buffer_free(&value);
+}
+
+static void print_examples(FILE *out, const struct result *result) {
     struct table table = {.alignment = "lrl"};
-    TABLE_ROW(&table, "sample key", "TTL", "value");
     for (size_t i = 0; i < result->tier_count; i++) {
         for (size_t j = 0; j < result->tiers[i].example_count; j++) {
             const struct example *example = &result->tiers[i].examples[j];
-            const struct slice start = text_prefix(example->value, SHOWN_BYTES);
-            struct buffer value = {0};
-            text_add_printable(&value, start);
-            buffer_add(&value, start.length < example->value.length ? LITERAL("...") : LITERAL(""));
-            TABLE_ROW(&table, show_quoted(example->key).text,
-                      show_duration((double)example->ttl).text, buffer_text(&value));
-            buffer_free(&value);
+            if (example->is_shown_whole)
+                print_whole_example(out, example);
+            else
+                add_example_row(&table, example);
         }
     }
-    table_print(&table, out);
+    if (table.count > 0)
+        table_print(&table, out);
 }
 
 static void print_preview(FILE *out, const struct report *report) {

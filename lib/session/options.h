@@ -14,6 +14,7 @@ struct options {
     double deadline; /* by clock_now */
     struct shard shard;
     bool resume, yes;
+    bool exact, values, reports_json;
     uint64_t sample, top, max_keys_per_second, max_expiries_per_second, clients, max_db_qps;
     const char *match, *from;
     double every, over, again, window, jitter, duration;

@@ -39,7 +39,9 @@ enum { EXAMPLES_KEPT = 3, NOTES_KEPT = 200 };
 struct example {
     struct slice key, value;
     int64_t ttl;
-    bool is_cut;
+    struct slice decoded; /* for people to read; its data is NULL if it was not decoded */
+    bool is_encoded;      /* `value` is not for people to read */
+    bool is_shown_whole;
 };
 
 struct tier_result {

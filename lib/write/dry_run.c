@@ -1,28 +1,9 @@
 #include "write/dry_run.h"
 
-#include "protocol/resp.h"
 #include "store/store.h"
+#include "write/example.h"
 
-enum { LIST_SAMPLE = 2000, SAMPLE_SEED = 1, EXAMPLE_BYTES = 400 };
-
-static void keep_example(struct dry_run *dry_run, struct tier_result *result,
-                         const struct write *write) {
-    struct arena *arena = &dry_run->session->result->arena;
-    struct buffer text = {0};
-    struct slice words = write->item->value;
-    for (uint32_t i = 0; i < write->item->words && text.length < EXAMPLE_BYTES; i++) {
-        buffer_add(&text, i > 0 ? LITERAL(" ") : LITERAL(""));
-        text_add_quoted(&text, resp_take(&words));
-    }
-    const struct slice value = write->item->words > 0 ? buffer_slice(&text) : write->string;
-    const size_t kept = text_prefix(value, EXAMPLE_BYTES).length;
-    result->examples[result->example_count++] = (struct example){
-        {arena_copy(arena, write->name.data, write->name.length), write->name.length},
-        {arena_copy(arena, value.data, kept), kept},
-        write->expiry.ttl,
-        kept < value.length};
-    buffer_free(&text);
-}
+enum { LIST_SAMPLE = 2000, SAMPLE_SEED = 1 };
 
 static bool take(void *context, struct flow *flow, const struct item *item, struct error *err) {
     struct dry_run *dry_run = context;
@@ -45,7 +26,8 @@ static bool take(void *context, struct flow *flow, const struct item *item, stru
         counts[COUNT_REDIS_KEYS]++;
         counts[COUNT_BYTES] += item->words > 0 ? item_bytes(item) : write.string.length;
         if (flow->result->example_count < EXAMPLES_KEPT && dry_run->keeps_examples)
-            keep_example(dry_run, flow->result, &write);
+            flow->result->examples[flow->result->example_count++] =
+                example_of(&write, dry_run->session);
     }
     counts[item->kind == ITEM_MISSING ? COUNT_MARKERS : COUNT_WRITTEN]++;
     return true;

@@ -1,6 +1,7 @@
 sources = files(
   'dry_run.c',
   'due.c',
+  'example.c',
   'memory_fit.c',
   'rebuild_locks.c',
   'recheck.c',
