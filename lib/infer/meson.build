@@ -1,4 +1,9 @@
 sources = files(
+  'planned_cells.c',
   'recognise.c',
+  'records.c',
+  'settings.c',
+  'settings_text.c',
+  'sources.c',
   'tier_value.c',
 )

@@ -13,7 +13,7 @@ enum { LONGEST_SENTINEL = 32 };
 static bool is_sentinel(struct slice text) {
     static const char *const words[] = {"",         "null",    "nil",       "none",     "nullvalue",
                                         "notfound", "missing", "undefined", "tombstone"};
-    if (text.length > LONGEST_SENTINEL)
+    if (text.length > LONGEST_SENTINEL || !text_is_valid(text))
         return false;
     if (text.length > strlen("____") && slice_starts(text, LITERAL("__")) &&
         slice_equal(slice_from(text, text.length - 2), LITERAL("__")))

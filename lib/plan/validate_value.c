@@ -3,7 +3,7 @@
 #include "base/base64.h"
 #include "value/codec.h"
 #include "value/compress.h"
-#include "value/driver.h"
+#include "value/driver_choice.h"
 #include "value/formats/marshal.h"
 #include "value/formats/php.h"
 #include "value/formats/pickle.h"
@@ -62,12 +62,6 @@ static bool check_ruby_class(const struct value_rule *value, struct error *err) 
                    "plain Hash");
 }
 
-static unsigned formats_for(const struct value_rule *value, enum driver_id types) {
-    const struct framework *framework = frameworks[value->cache.framework];
-    const bool is_fitted = framework->fits_types && types == framework->types;
-    return drivers[types]->formats | (is_fitted ? framework->other_formats : 0);
-}
-
 static bool check_format(const struct value_rule *value, const struct plan_node *node,
                          struct error *err) {
     const struct codec *codec = &codecs[value->format];
@@ -98,7 +92,7 @@ static bool check_format(const struct value_rule *value, const struct plan_node 
     if (value->class_name != NULL && value->format == FORMAT_PICKLE &&
         !pickle_check_class(value->class_name, err))
         return false;
-    const unsigned formats = formats_for(value, value->types);
+    const unsigned formats = value_formats_for(value, value->types);
     return codec->write == NULL || (formats & ONE_OF(value->format)) != 0 ||
            failure(err, ERROR_PLAN, "value: format %s cannot hold the types of %s, which need %s",
                    format, driver_names[value->types], show_set(format_names, formats).text);
@@ -145,11 +139,8 @@ static void choose_defaults(struct value_rule *value, const struct plan_node *no
     const struct framework *framework = frameworks[value->cache.framework];
     if (node == NULL || (node->kind == NODE_MAP && node_get(node, "format") == NULL))
         value->format = framework->format;
-    if (node_get(node, "types") == NULL) {
-        const bool suits = value->cache.framework != FRAMEWORK_NONE &&
-                           (formats_for(value, framework->types) & ONE_OF(value->format)) != 0;
-        value->types = suits ? framework->types : codecs[value->format].types;
-    }
+    if (node_get(node, "types") == NULL)
+        value->types = value_default_types(value);
     value->type = framework->in_data_field ? STORED_DATA_FIELD : codecs[value->format].type;
 }
 

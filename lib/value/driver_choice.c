@@ -3,13 +3,10 @@
 #include "value/codec.h"
 #include "value/driver.h"
 
-/* Spring's JSON names each value's class, so it holds JDBC's types as plain JSON cannot.
- * Django fits psycopg's types to each of its formats. */
 unsigned value_formats_for(const struct value_rule *rule, enum driver_id types) {
-    if (rule->cache.framework == FRAMEWORK_DJANGO && types == DRIVER_PSYCOPG)
-        return drivers[types]->formats | frameworks[FRAMEWORK_DJANGO]->other_formats;
-    const bool is_typed = rule->cache.framework == FRAMEWORK_SPRING && types == DRIVER_JDBC;
-    return drivers[types]->formats | (is_typed ? ONE_OF(FORMAT_JSON) : 0);
+    const struct framework *framework = frameworks[rule->cache.framework];
+    const bool is_fitted = framework->fits_types && types == framework->types;
+    return drivers[types]->formats | (is_fitted ? framework->other_formats : 0);
 }
 
 enum driver_id value_default_types(const struct value_rule *rule) {

@@ -9,6 +9,8 @@ subjects = [
   'gate/coverage',
   'gate/headroom',
   'gate/verdict',
+  'infer/recognise',
+  'infer/settings',
   'key/clashes',
   'key/name',
   'key/patterns',

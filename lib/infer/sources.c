@@ -1,0 +1,282 @@
+#include "infer/sources.h"
+
+#include "infer/planned_cells.h"
+
+#include <ctype.h>
+
+/* A column that has a field's name, but its value in none of so many records, is not its source. */
+enum { MOST_FIELDS = 1600, ENOUGH_TO_DOUBT = 3 };
+
+/* How one column, under one cast, agrees with a field. Two nulls count as nothing. */
+struct match {
+    size_t column;
+    enum cast cast;
+    size_t same, changed, incompatible;
+    size_t unusual, unusual_same; /* the records in which the field has not its usual value */
+};
+
+struct field {
+    struct slice name;
+    const char *letters;         /* of the name, in lower case */
+    const struct datum **values; /* for each record */
+    bool *is_unusual;
+    const struct datum *usual;
+    struct match match;
+    bool is_explained;
+};
+
+struct search {
+    const struct evidence *evidence;
+    const struct records *records;
+    const struct value_rule *rule;
+    struct arena kept, scratch;
+    struct field *fields;
+    size_t count, capacity;
+    struct known_column {
+        const char *letters;
+        const struct datum **cells[CAST_COUNT];
+        bool is_tried[CAST_COUNT];
+    } * columns;
+};
+
+static const struct datum null = {0};
+
+static const char *letters_of(struct slice name, struct arena *arena) {
+    char *letters = arena_allocate(arena, name.length + 1, 1);
+    for (size_t i = 0, length = 0; i < name.length; i++)
+        if (name.data[i] != '_')
+            letters[length++] = (char)tolower((unsigned char)name.data[i]);
+    return letters;
+}
+
+/* Both are put in a row, where a map is a JSON document and not a row itself. */
+static enum difference_kind judge(struct search *search, const struct datum *app,
+                                  const struct datum *plan) {
+    if (plan == NULL)
+        return DIFFERENCE_INCOMPATIBLE;
+    struct datum items[] = {datum_text(LITERAL("cell")), *app, datum_text(LITERAL("cell")), *plan};
+    const struct datum app_row = {DATUM_MAP, .items = items, .count = 2},
+                       plan_row = {DATUM_MAP, .items = items + 2, .count = 2};
+    arena_clear(&search->scratch);
+    return difference_between(&app_row, &plan_row, &search->scratch).kind;
+}
+
+static struct field *add_field(struct search *search, struct slice name) {
+    search->fields = grow(search->fields, search->count, &search->capacity, sizeof *search->fields);
+    const size_t count = search->records->count;
+    struct field *field = &search->fields[search->count++];
+    *field = (struct field){name, letters_of(name, &search->kept),
+                            arena_allocate(&search->kept, count, sizeof(struct datum *)),
+                            .is_unusual = arena_allocate(&search->kept, count, sizeof(bool))};
+    for (size_t i = 0; i < count; i++)
+        field->values[i] = &null;
+    return field;
+}
+
+/* A field that a record lacks counts as null there, as hashes and many encoders leave nulls out. */
+static void gather_fields(struct search *search) {
+    const struct records *records = search->records;
+    if (!layout_has_names(records->layout)) {
+        for (size_t half = 0; half <= (records->layout == LAYOUT_PAIRS); half++) {
+            struct field *field = add_field(search, LITERAL(""));
+            for (size_t i = 0; i < records->count; i++)
+                field->values[i] = records->at[i].part + half;
+        }
+        return;
+    }
+    for (size_t i = 0; i < records->count; i++) {
+        const struct datum *row = records->at[i].part;
+        for (size_t item = 0; item < MIN(row->count, 2 * (size_t)MOST_FIELDS); item += 2) {
+            size_t at = 0;
+            while (at < search->count &&
+                   !slice_equal(search->fields[at].name, row->items[item].text))
+                at++;
+            if (at == search->count && at < MOST_FIELDS)
+                add_field(search, row->items[item].text);
+            if (at < search->count)
+                search->fields[at].values[i] = &row->items[item + 1];
+        }
+    }
+}
+
+/* Boyer and Moore's vote finds the value that most records have, if there is one. */
+static void find_usual_value(struct search *search, struct field *field) {
+    size_t lead = 0;
+    field->usual = &null;
+    for (size_t i = 0; i < search->records->count; i++) {
+        if (field->values[i]->kind == DATUM_NULL)
+            continue;
+        if (lead == 0)
+            field->usual = field->values[i];
+        lead =
+            judge(search, field->usual, field->values[i]) == DIFFERENCE_SAME ? lead + 1 : lead - 1;
+    }
+    for (size_t i = 0; i < search->records->count; i++)
+        field->is_unusual[i] = judge(search, field->usual, field->values[i]) != DIFFERENCE_SAME;
+}
+
+static const struct datum **cells_of(struct search *search, size_t column, enum cast cast) {
+    struct known_column *known = &search->columns[column];
+    if (!known->is_tried[cast])
+        known->cells[cast] = planned_cells(search->evidence, search->records, search->rule, column,
+                                           cast, &search->kept);
+    known->is_tried[cast] = true;
+    return known->cells[cast];
+}
+
+static size_t judged(const struct match *match) {
+    return match->same + match->changed + match->incompatible;
+}
+
+/* A cast is taken only if it reproduces more than the column does as it is. */
+static struct match match_column(struct search *search, const struct field *field, size_t column) {
+    struct match best = {0};
+    for (enum cast cast = CAST_NONE; cast < CAST_COUNT; cast++) {
+        const struct datum **cells = cells_of(search, column, cast);
+        struct match match = {.column = column, .cast = cast};
+        for (size_t i = 0; cells != NULL && i < search->records->count; i++) {
+            if (field->values[i]->kind == DATUM_NULL && cells[i] != NULL &&
+                cells[i]->kind == DATUM_NULL)
+                continue;
+            const enum difference_kind kind = judge(search, field->values[i], cells[i]);
+            match.same += kind == DIFFERENCE_SAME;
+            match.incompatible += kind == DIFFERENCE_INCOMPATIBLE;
+            match.changed += kind != DIFFERENCE_SAME && kind != DIFFERENCE_INCOMPATIBLE;
+            match.unusual += field->is_unusual[i];
+            match.unusual_same += field->is_unusual[i] && kind == DIFFERENCE_SAME;
+        }
+        if (cast == CAST_NONE || match.same > best.same)
+            best = match;
+        if (best.same == judged(&best))
+            break;
+    }
+    return best;
+}
+
+/* The column with the field's name, whatever the case and the underscores; else the count. */
+static size_t find_namesake(const struct search *search, const struct field *field) {
+    const struct columns *columns = search->evidence->columns;
+    size_t found = columns->count;
+    for (size_t i = 0; field->name.length > 0 && i < columns->count; i++)
+        if (slice_equal(field->name, slice_of(columns->at[i].name)) ||
+            (found == columns->count && strcmp(field->letters, search->columns[i].letters) == 0))
+            found = i;
+    return found;
+}
+
+/* One odd record among many does not decide. */
+static bool has_right_type(const struct match *match) {
+    return match->incompatible * 10 <= judged(match);
+}
+
+static bool has_similar_name(const struct search *search, const struct field *field,
+                             size_t column) {
+    const char *letters = search->columns[column].letters;
+    return field->letters[0] != '\0' &&
+           (strstr(letters, field->letters) != NULL || strstr(field->letters, letters) != NULL);
+}
+
+/* Whether equal values show that the field is this column renamed, and are more than chance. */
+static bool is_convincing(const struct search *search, const struct field *field,
+                          const struct match *match) {
+    const bool is_flag = field->usual->kind == DATUM_BOOLEAN || field->usual->text.length == 1;
+    const size_t percent = field->usual->kind == DATUM_BOOLEAN ? 90 : 66;
+    if (match->same == 0 || !has_right_type(match) || match->same * 100 < judged(match) * percent ||
+        match->unusual_same * 100 < match->unusual * percent)
+        return false;
+    /* Where another field shows that the column has not changed, this one must be equal to it. */
+    for (size_t i = 0; i < search->count; i++) {
+        const struct field *other = &search->fields[i];
+        if (other != field && other->is_explained && other->match.column == match->column &&
+            other->match.same > match->same)
+            return false;
+    }
+    return match->unusual > 0 || !is_flag || field->name.length == 0 ||
+           has_similar_name(search, field, match->column);
+}
+
+/* Of columns with equal values, a similar name speaks for one, and being taken against it. */
+static size_t rank(const struct search *search, const struct field *field,
+                   const struct match *match) {
+    bool is_free = true;
+    for (size_t i = 0; i < search->count; i++)
+        is_free &=
+            !search->fields[i].is_explained || search->fields[i].match.column != match->column;
+    return match->same * 8 + (match->cast == CAST_NONE ? 4U : 0U) +
+           (has_similar_name(search, field, match->column) ? 2U : 0U) + is_free;
+}
+
+static void match_by_name(struct search *search, struct field *field) {
+    const size_t column = find_namesake(search, field);
+    if (column == search->evidence->columns->count)
+        return;
+    field->match = match_column(search, field, column);
+    field->is_explained = has_right_type(&field->match) &&
+                          (field->match.same > 0 || judged(&field->match) < ENOUGH_TO_DOUBT);
+}
+
+static void match_by_value(struct search *search, struct field *field) {
+    if (field->is_explained && field->match.same * 2 >= judged(&field->match))
+        return;
+    find_usual_value(search, field);
+    struct match best = {0};
+    for (size_t column = 0; column < search->evidence->columns->count; column++) {
+        const struct match match = match_column(search, field, column);
+        if (is_convincing(search, field, &match) &&
+            (best.same == 0 || rank(search, field, &match) > rank(search, field, &best)))
+            best = match;
+    }
+    if (best.same > (field->is_explained ? field->match.same : 0)) {
+        field->match = best;
+        field->is_explained = true;
+    }
+}
+
+static void report_field(struct search *search, const struct field *field, struct arena *arena,
+                         struct sources *sources) {
+    const struct columns *columns = search->evidence->columns;
+    struct field_source *source = &sources->fields[sources->count++];
+    source->name = arena_slice(arena, field->name.data != NULL ? field->name : LITERAL("")).data;
+    if (!field->is_explained) {
+        const size_t namesake = find_namesake(search, field);
+        source->namesake = namesake < columns->count ? &columns->at[namesake] : NULL;
+        source->namesake_has_its_type = source->namesake != NULL && has_right_type(&field->match);
+        sources->unexplained++;
+        return;
+    }
+    source->column = &columns->at[field->match.column];
+    source->cast = cast_name(field->match.cast);
+    sources->casts += source->cast != NULL;
+    sources->same_cells += field->match.same;
+    const struct datum **cells = cells_of(search, field->match.column, field->match.cast);
+    for (size_t i = 0; i < search->records->count; i++) {
+        const enum difference_kind kind = judge(search, field->values[i], cells[i]);
+        sources->verdicts[i] = MAX(sources->verdicts[i], kind);
+    }
+}
+
+struct sources sources_find(const struct evidence *evidence, const struct records *records,
+                            const struct value_rule *rule, struct arena *arena) {
+    struct search search = {.evidence = evidence, .records = records, .rule = rule};
+    const struct columns *columns = evidence->columns;
+    search.columns = arena_allocate(&search.kept, columns->count, sizeof *search.columns);
+    for (size_t i = 0; i < columns->count; i++)
+        search.columns[i].letters = letters_of(slice_of(columns->at[i].name), &search.kept);
+    gather_fields(&search);
+    for (size_t i = 0; i < search.count; i++)
+        match_by_name(&search, &search.fields[i]);
+    for (size_t i = 0; i < search.count; i++)
+        match_by_value(&search, &search.fields[i]);
+    const struct datum *first = records->at[0].part;
+    struct sources sources = {
+        .fields = arena_allocate(arena, search.count, sizeof *sources.fields),
+        .has_symbols = layout_has_names(records->layout) && first->count > 0 &&
+                       first->items[0].kind == DATUM_SYMBOL,
+        .verdicts = arena_allocate(arena, records->count, sizeof *sources.verdicts)};
+    for (size_t i = 0; i < search.count; i++)
+        report_field(&search, &search.fields[i], arena, &sources);
+    free(search.fields);
+    arena_free(&search.kept);
+    arena_free(&search.scratch);
+    return sources;
+}
