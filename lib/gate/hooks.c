@@ -7,7 +7,8 @@
 
 static const double EXIT_POLL = 0.01;
 
-static bool check_hook(const struct plan *plan, const struct settings *hook, struct error *err) {
+static bool check_hook(const struct plan *plan, const struct setting_list *hook,
+                       struct error *err) {
     const char *word = NULL;
     for (size_t i = hook->count; i-- > 0;)
         if (!setting_get(&hook->at[i], &word, err))
@@ -42,7 +43,7 @@ static bool await_exit(struct child *child, struct loop *loop, double give_up_at
 }
 
 /* Fails if the hook cannot start, or the job must stop. Any fault of its own is put in `fault`. */
-static bool try_hook(struct child *child, const struct plan *plan, const struct settings *hook,
+static bool try_hook(struct child *child, const struct plan *plan, const struct setting_list *hook,
                      double percent, struct loop *loop, struct error *fault, struct error *err) {
     const char **arguments = allocate(hook->count + 1, sizeof *arguments);
     for (size_t i = 0; i < hook->count; i++)
@@ -61,7 +62,7 @@ static bool try_hook(struct child *child, const struct plan *plan, const struct 
     return ok;
 }
 
-static bool run_hook(const char *name, const struct plan *plan, const struct settings *hook,
+static bool run_hook(const char *name, const struct plan *plan, const struct setting_list *hook,
                      double percent, struct loop *loop, struct error *err) {
     struct child child = {.name = name};
     struct error fault;

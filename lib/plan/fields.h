@@ -28,7 +28,7 @@ enum field_type {
     FIELD_COUNT_CEILING,
     FIELD_SIZE_CEILING, /* ... to here */
     FIELD_NAMES,        /* struct names */
-    FIELD_SETTINGS,     /* struct settings */
+    FIELD_SETTINGS,     /* struct setting_list */
     FIELD_PARAMS,       /* struct params */
     FIELD_HOT_KEYS,     /* struct hot_keys */
     FIELD_SECTION,      /* the section's struct */

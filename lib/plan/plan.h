@@ -15,7 +15,7 @@ struct setting {
     struct place place;
 };
 
-struct settings {
+struct setting_list {
     struct setting *at;
     size_t count;
 };
@@ -50,7 +50,7 @@ struct redis_rule {
     } tls;
     struct sentinel_rule {
         struct setting master, username, password;
-        struct settings nodes;
+        struct setting_list nodes;
     } sentinel;
     bool proxy;
 };
@@ -84,7 +84,7 @@ struct step {
 };
 
 struct hooks_rule {
-    struct settings traffic, abort, check;
+    struct setting_list traffic, abort, check;
     double timeout;
 };
 
