@@ -128,6 +128,10 @@ static bool block(const struct rollout *rollout, const struct gate_check *check,
             err,
             "hooks.check failed the gate; gate.wait keeps asking it. What was written stays: %s",
             written.text);
+    if (check->objection == OBJECTION_OTHER_KEYS)
+        return failure_hint(
+            err, "check each tier's key and prefix. If the application is not running yet, "
+                 "set gate.on_no_traffic: pass");
     if (check->objection == OBJECTION_COVERAGE)
         return failure_hint(err, "look for evictions, a flush or mass deletions; this run wrote %s",
                             written.text);
@@ -154,6 +158,9 @@ static void warn_of_allowances(const struct rollout *rollout, const struct gate_
                      "coverage is %s. Redis was not flushed and has evicted nothing, so the "
                      "application has deleted these keys; set gate.min_coverage to fail on that",
                      show_share(check->reading.coverage).text);
+    if (gate_sees_only_other_keys(&rollout->rule->gate, &check->reading))
+        session_warn(session, "no client reads the plan's keys; they read %s",
+                     check->reading.other_patterns.text);
     const double floor =
         fmax(context->step_floor,
              context->moment == ALL_KEYS_WRITTEN ? rollout->rule->gate.min_hit_rate : (double)NAN);
@@ -182,6 +189,7 @@ static bool pass_gate(struct rollout *rollout, size_t before_step, struct gate_c
                       : before_step < rule->key_step_count ? BEFORE_KEY_STEP
                                                            : ALL_KEYS_WRITTEN;
     context->step_floor = before_step > 0 ? rule->steps[before_step - 1].min_hit_rate : (double)NAN;
+    context->has_traffic_steps = rule->key_step_count < rule->step_count;
     context->was_warm = rollout->began_late || new_keys_are_few(&rollout->new_keys);
     if (!ask_other_shards(rollout, before_step, err))
         return false;

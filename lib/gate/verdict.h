@@ -57,7 +57,6 @@ struct gate_reading gate_no_reading(void);
 bool gate_blames_deletes(const struct gate_rule *rule, const struct gate_reading *reading);
 /* Whether there was enough traffic to judge, but none of it on the plan's keys. */
 bool gate_sees_only_other_keys(const struct gate_rule *rule, const struct gate_reading *reading);
-struct shown gate_show_other_keys(const struct gate_reading *reading);
 bool gate_needs_hit_rate(const struct gate_rule *rule, const struct gate_context *context);
 bool gate_needs_window(const struct gate_rule *rule, const struct gate_context *context);
 struct gate_check gate_judge(const struct gate_rule *rule, const struct gate_context *context,

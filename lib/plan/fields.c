@@ -162,6 +162,8 @@ static const struct field gate_fields[] = {
     ROW(min_coverage, SHARE,
         "The share of this run's keys that Redis must still hold. If unset, 95%, or 50% where only "
         "the application can have deleted them"),
+    ROW(scope, CHOICE, "Whose reads make the hit rate: all, or those of the plan's keys",
+        .fallback = "server", CHOICES("server", "plan")),
     ROW(window, DURATION, "How long rates are measured", .fallback = "5s", .least = 0.01),
     ROW(min_lookups, COUNT, "With fewer lookups the verdict is no_traffic", .fallback = "100"),
     ROW(on_no_traffic, CHOICE, "auto passes until a traffic step has run", .fallback = "auto",

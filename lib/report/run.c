@@ -45,6 +45,8 @@ static json_t *gate_json(const struct gate_check *check, bool is_checked) {
         "lookups", json_from_count(reading->lookups), "coverage",
         json_from_figure(reading->coverage), "seconds", json_from_figure(reading->seconds),
         "reason", json_from_text(check->objection != OBJECTION_NONE ? check->reason.text : NULL));
+    json_object_set_new(gate, "scope",
+                        json_string(reading->scope == SCOPE_PLAN ? "plan" : "server"));
     for (enum health figure = 0; figure < HEALTH_COUNT; figure++)
         json_object_set_new(gate, health_name(figure), json_from_figure(reading->health[figure]));
     return gate;
@@ -153,7 +155,10 @@ static void print_steps(FILE *out, const struct rollout_result *result) {
     if (result->step_count == 0 && !result->has_final_gate)
         return;
     struct table table = {.alignment = "llrrrr"};
-    TABLE_ROW(&table, "step", "gate before it", "hit rate", "lookups", "coverage", "written");
+    const bool is_of_plan =
+        result->step_count > 0 && result->steps[0].gate.reading.scope == SCOPE_PLAN;
+    TABLE_ROW(&table, "step", "gate before it", is_of_plan ? "plan's hit rate" : "hit rate",
+              "lookups", "coverage", "written");
     for (size_t i = 0; i < result->step_count; i++) {
         const struct step_result *step = &result->steps[i];
         add_step_row(&table, show_step(step, i).text, &step->gate, step->is_checked,

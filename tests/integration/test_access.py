@@ -59,6 +59,7 @@ ADDITIONS = {
     "verify with cache: aspnet": (["verify"], {"cache": "aspnet"}),
     "existing: keep": (["run"], {**KEEP, "tiers": [tier(**LISTED, missing={"value": "none", "ttl": "1m"})]}),
     "rebuild_lock": (["run"], {"tiers": [tier(**LISTED, write={"rebuild_lock": {"key": "item:lock:{id}", "ttl": "1m"}})]}),
+    "gate.scope: plan": (["run"], {"gate": {"scope": "plan", "window": "10ms"}}),
     "publish: NAME": (["run"], {"write": {"publish": "NAME"}}),
     "refresh with logical_expiry": (["refresh"], {"tiers": [tier(logical_expiry={"grace": "1m"})]}),
     "Writing a bitmap filter": (["run"], FILTER),
