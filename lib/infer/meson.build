@@ -3,6 +3,7 @@ sources = files(
   'recognise.c',
   'records.c',
   'settings.c',
+  'settings_hint.c',
   'settings_text.c',
   'sources.c',
   'tier_value.c',

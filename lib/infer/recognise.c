@@ -207,7 +207,7 @@ static bool is_keyv(const struct inquiry *inquiry) {
     const struct cache_rule forms[] = {{FRAMEWORK_KEYV, NULL, "5"},
                                        {FRAMEWORK_KEYV, namespace, "5"},
                                        {FRAMEWORK_KEYV, NULL, "4"},
-                                       {FRAMEWORK_KEYV, namespace, "6"}};
+                                       {FRAMEWORK_KEYV, namespace, NULL}};
     if (find(inquiry->bytes, LITERAL("\"value\":")) == NULL)
         return false;
     for (size_t i = 0; i < LENGTH(forms); i++)

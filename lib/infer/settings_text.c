@@ -1,6 +1,6 @@
-/* Settings as a user would type them. */
+#include "infer/settings_text.h"
+
 #include "base/text.h"
-#include "infer/settings.h"
 #include "value/codec.h"
 #include "value/driver_choice.h"
 #include "value/json.h"
@@ -57,11 +57,6 @@ void settings_add_selection(struct buffer *out, const struct field_source *field
     }
 }
 
-/* Adds an item to a list with commas, which `opening` begins. */
-static void add_item(struct buffer *list, const char *opening, const char *text) {
-    buffer_printf(list, "%s%s", list->length == 0 ? opening : ", ", text);
-}
-
 bool settings_add_cache(struct buffer *out, const struct cache_rule *cache) {
     if (cache->framework == FRAMEWORK_NONE)
         return false;
@@ -82,15 +77,9 @@ bool settings_add_cache(struct buffer *out, const struct cache_rule *cache) {
     return true;
 }
 
-enum setting { FORMAT, FIELD, COLUMN, MEMBER, SCORE, ROWS, NAMES, TYPES, CLASS, COMPRESS, COLUMNS };
-static const char *const setting_names[] = {"format", "field",    "column", "member",
-                                            "score",  "rows",     "names",  "types",
-                                            "class",  "compress", "columns"};
-
-/* A rule's settings as YAML, with NULL for those that are at their default. */
-struct spelled {
-    const char *at[LENGTH(setting_names)];
-};
+const char *const setting_names[SETTING_COUNT] = {"format", "field",    "column", "member",
+                                                  "score",  "rows",     "names",  "types",
+                                                  "class",  "compress", "columns"};
 
 static const char *spell_names(const char *const *names, size_t count, bool is_list,
                                struct arena *arena) {
@@ -98,7 +87,7 @@ static const char *spell_names(const char *const *names, size_t count, bool is_l
         return NULL;
     struct buffer text = {0};
     for (size_t i = 0; i < count; i++) {
-        add_item(&text, is_list ? "[" : "", "");
+        buffer_add(&text, slice_of(i > 0 ? ", " : is_list ? "[" : ""));
         settings_add_scalar(&text, names[i]);
     }
     const char *kept = arena_printf(arena, "%s%s", buffer_text(&text), is_list ? "]" : "");
@@ -106,28 +95,29 @@ static const char *spell_names(const char *const *names, size_t count, bool is_l
     return kept;
 }
 
-static struct spelled spell(const struct value_rule *rule, struct arena *arena) {
+struct spelled settings_spell(const struct value_rule *rule, struct arena *arena) {
     const bool has_own_types =
         codecs[rule->format].write != NULL && rule->types != value_default_types(rule);
     const bool has_own_format = rule->format != frameworks[rule->cache.framework]->format;
     return (struct spelled){{
-        [FORMAT] = has_own_format ? format_names[rule->format] : NULL,
-        [FIELD] = spell_names(&rule->field, 1, false, arena),
-        [COLUMN] = spell_names(&rule->column, 1, false, arena),
-        [MEMBER] = spell_names(&rule->member, 1, false, arena),
-        [SCORE] = spell_names(&rule->score, 1, false, arena),
-        [ROWS] = rule->rows == ROWS_MANY ? "many" : NULL,
-        [NAMES] = rule->names != NAMES_AS_IS ? naming_names[rule->names] : NULL,
-        [TYPES] = has_own_types ? driver_names[rule->types] : NULL,
-        [CLASS] = spell_names(&rule->class_name, 1, false, arena),
-        [COMPRESS] = rule->compress != COMPRESS_NONE ? compression_names[rule->compress] : NULL,
-        [COLUMNS] = spell_names(rule->columns.at, rule->columns.count, true, arena),
+        [SETTING_FORMAT] = has_own_format ? format_names[rule->format] : NULL,
+        [SETTING_FIELD] = spell_names(&rule->field, 1, false, arena),
+        [SETTING_COLUMN] = spell_names(&rule->column, 1, false, arena),
+        [SETTING_MEMBER] = spell_names(&rule->member, 1, false, arena),
+        [SETTING_SCORE] = spell_names(&rule->score, 1, false, arena),
+        [SETTING_ROWS] = rule->rows == ROWS_MANY ? "many" : NULL,
+        [SETTING_NAMES] = rule->names != NAMES_AS_IS ? naming_names[rule->names] : NULL,
+        [SETTING_TYPES] = has_own_types ? driver_names[rule->types] : NULL,
+        [SETTING_CLASS] = spell_names(&rule->class_name, 1, false, arena),
+        [SETTING_COMPRESS] =
+            rule->compress != COMPRESS_NONE ? compression_names[rule->compress] : NULL,
+        [SETTING_COLUMNS] = spell_names(rule->columns.at, rule->columns.count, true, arena),
     }};
 }
 
-static bool add_map(struct buffer *out, const struct spelled *spelled) {
+bool settings_add_map(struct buffer *out, const struct spelled *spelled) {
     const size_t start = out->length;
-    for (size_t i = 0; i < LENGTH(setting_names); i++)
+    for (size_t i = 0; i < SETTING_COUNT; i++)
         if (spelled->at[i] != NULL)
             buffer_printf(out, "%s%s: %s", out->length == start ? "{" : ", ", setting_names[i],
                           spelled->at[i]);
@@ -138,120 +128,8 @@ static bool add_map(struct buffer *out, const struct spelled *spelled) {
 
 bool settings_add_value(struct buffer *out, const struct value_rule *rule) {
     struct arena arena = {0};
-    const struct spelled spelled = spell(rule, &arena);
-    const bool has_any = add_map(out, &spelled);
+    const struct spelled spelled = settings_spell(rule, &arena);
+    const bool has_any = settings_add_map(out, &spelled);
     arena_free(&arena);
     return has_any;
-}
-
-static bool is_among(const char *name, const struct names *names) {
-    for (size_t i = 0; i < names->count; i++)
-        if (strcmp(names->at[i], name) == 0)
-            return true;
-    return false;
-}
-
-/* value.columns for the query once it is mended, when it has the unexplained fields too. */
-static struct names columns_after_hint(const struct settings *found,
-                                       const struct value_rule *present, struct arena *arena) {
-    if (found->fields[0].name[0] == '\0')
-        return (struct names){0};
-    struct names wanted = {.at = arena_allocate(arena, found->field_count + 1, sizeof(char *))};
-    bool is_as_present = present->columns.count == found->field_count;
-    for (size_t i = 0; i < found->field_count; i++) {
-        const struct field_source *field = &found->fields[i];
-        const struct column *column = field->column != NULL ? field->column : field->namesake;
-        wanted.at[wanted.count++] =
-            field->alias != NULL || column == NULL ? field->name : column->name;
-        is_as_present &= is_among(wanted.at[i], &present->columns);
-    }
-    if (is_as_present)
-        return present->columns;
-    bool takes_all = present->columns.count == 0;
-    for (size_t i = 0; i < found->left_out.count; i++)
-        takes_all &= is_among(found->left_out.at[i], &wanted);
-    return takes_all ? (struct names){0} : wanted;
-}
-
-/* The things to do, in order. Each is empty or a whole clause. */
-enum { SET_CACHE, SET_KEY, SET_VALUE, REMOVE, SELECT, ADD, RESPELL, CLAUSES };
-
-static void advise_on_cache(const struct settings *found, const struct value_rule *present,
-                            struct buffer *clauses) {
-    if (cache_rule_equal(&found->rule.cache, &present->cache))
-        return;
-    buffer_add(&clauses[SET_CACHE], LITERAL("set cache: "));
-    if (!settings_add_cache(&clauses[SET_CACHE], &found->rule.cache))
-        buffer_add(&clauses[SET_CACHE], LITERAL("none"));
-    struct slice own_key;
-    if (cache_names_key(&present->cache, found->key, &own_key) &&
-        own_key.length != found->own_key.length)
-        buffer_printf(&clauses[SET_KEY], "write key so that it gives %s",
-                      show_quoted(found->own_key).text);
-}
-
-static void advise_on_value(const struct settings *found, const struct value_rule *present,
-                            struct buffer *clauses) {
-    struct arena arena = {0};
-    struct value_rule rule = found->rule;
-    rule.columns = columns_after_hint(found, present, &arena);
-    /* Small values are often left uncompressed, so a sample cannot speak against compression. */
-    if (rule.compress == COMPRESS_NONE && rule.cache.framework != FRAMEWORK_NONE &&
-        rule.cache.framework == present->cache.framework)
-        rule.compress = present->compress;
-    struct spelled wanted = spell(&rule, &arena);
-    const struct spelled given = spell(present, &arena);
-    const bool lacks_column = found->fields[0].name[0] == '\0' && found->unexplained_count > 0;
-    for (size_t i = 0; i < LENGTH(setting_names); i++) {
-        const bool may_stay = lacks_column && i >= FIELD && i <= SCORE;
-        if (given.at[i] != NULL && wanted.at[i] == NULL && !may_stay)
-            add_item(&clauses[REMOVE], "remove ", show("value.%s", setting_names[i]).text);
-        else if (given.at[i] != NULL && wanted.at[i] != NULL &&
-                 strcmp(given.at[i], wanted.at[i]) == 0)
-            wanted.at[i] = NULL;
-    }
-    buffer_add(&clauses[SET_VALUE], LITERAL("set value: "));
-    if (!add_map(&clauses[SET_VALUE], &wanted))
-        clauses[SET_VALUE].length = 0;
-    arena_free(&arena);
-}
-
-static void advise_on_query(const struct settings *found, struct buffer *clauses) {
-    for (size_t i = 0; i < found->field_count; i++) {
-        const struct field_source *field = &found->fields[i];
-        if (field->cast != NULL || field->alias != NULL) {
-            add_item(&clauses[SELECT], "select ", "");
-            settings_add_selection(&clauses[SELECT], field);
-        } else if (field->column == NULL && field->namesake == NULL) {
-            add_item(&clauses[ADD], "add ",
-                     field->name[0] != '\0' ? show_quoted(slice_of(field->name)).text
-                                            : "a column with the application's value");
-        } else if (field->column == NULL && !field->namesake_has_its_type) {
-            add_item(&clauses[RESPELL], "make the query give ",
-                     show_quoted(slice_of(field->namesake->name)).text);
-        }
-    }
-    static const char *const endings[CLAUSES] = {[SELECT] = " in the query",
-                                                 [ADD] = " to the query",
-                                                 [RESPELL] = " as the application has it"};
-    for (size_t i = SELECT; i < CLAUSES; i++)
-        if (clauses[i].length > 0)
-            buffer_add(&clauses[i], slice_of(endings[i]));
-}
-
-void settings_add_hint(struct buffer *out, const struct settings *found,
-                       const struct value_rule *present) {
-    struct buffer clauses[CLAUSES] = {0};
-    advise_on_cache(found, present, clauses);
-    advise_on_value(found, present, clauses);
-    advise_on_query(found, clauses);
-    size_t left = 0;
-    for (size_t i = 0; i < CLAUSES; i++)
-        left += clauses[i].length > 0;
-    for (size_t i = 0; i < CLAUSES; i++) {
-        text_add_printable(out, buffer_slice(&clauses[i]));
-        if (clauses[i].length > 0 && --left > 0)
-            buffer_add(out, left > 1 ? LITERAL(", ") : LITERAL(", and "));
-        buffer_free(&clauses[i]);
-    }
 }

@@ -54,7 +54,7 @@ TEST(keyv_has_a_form_of_key_for_each_version) {
     assert_seen("keyv:p:7", ENTRY, "{framework: keyv, version: 4}||p:7|" ROW);
     assert_seen("keyv::keyv:p:7", ENTRY, "{framework: keyv, version: 5}||p:7|" ROW);
     assert_seen("a::a:p:7", ENTRY, "{framework: keyv, prefix: a, version: 5}||p:7|" ROW);
-    assert_seen("a::p:7", ENTRY, "{framework: keyv, prefix: a, version: 6}||p:7|" ROW);
+    assert_seen("a::p:7", ENTRY, "{framework: keyv, prefix: a}||p:7|" ROW);
     assert_seen("p:7", "{\"value\":7}", "||p:7|{\"value\": 7}");
 }
 

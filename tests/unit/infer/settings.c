@@ -131,6 +131,12 @@ TEST(a_framework_comes_with_its_key) {
     assert_false(FIND("", 1, "null", ""));
 }
 
+TEST(a_model_needs_a_command) {
+    assert_true(FIND("", 1, "O:1:'P':2:{s:10:'attributes';a:0:{}s:6:'exists';b:1;}"));
+    assert_shown(hint(&plain_json),
+                 "make the value with value.command, as no column explains 2 of its 2 fields");
+}
+
 TEST(the_servers_json_is_used_for_other_types) {
     static struct column tags = {"tags", TYPE_OTHER, 1700000};
     const struct sample sample = {{LITERAL("p"), .bytes = LITERAL("{\"tags\":{\"a\":1}}")},
@@ -148,4 +154,4 @@ RUN_TESTS(CASE(names_and_types_are_found_despite_markers_nulls_and_changes),
           CASE(defaults_need_no_setting), CASE(renamed_cast_and_left_out_columns_are_found),
           CASE(a_computed_field_is_not_taken_for_a_column), CASE(lists_are_matched_in_any_order),
           CASE(one_cell_and_collections_name_their_columns), CASE(a_framework_comes_with_its_key),
-          CASE(the_servers_json_is_used_for_other_types))
+          CASE(a_model_needs_a_command), CASE(the_servers_json_is_used_for_other_types))
