@@ -4,8 +4,14 @@
 
 #include <ctype.h>
 
-/* A column that has a field's name, but its value in none of so many records, is not its source. */
-enum { MOST_FIELDS = 1600, ENOUGH_TO_DOUBT = 3 };
+enum {
+    MOST_FIELDS = 1600, /* PostgreSQL's limit on columns */
+    /* A column that has a field's name, but its value in none of so many records, is not its
+       source. */
+    ENOUGH_TO_DOUBT = 3,
+    /* After so many fields that equal no column, the names are data and the search is in vain. */
+    MOST_FAILED_SEARCHES = 64,
+};
 
 /* How one column, under one cast, agrees with a field. Two nulls count as nothing. */
 struct match {
@@ -265,8 +271,10 @@ struct sources sources_find(const struct evidence *evidence, const struct record
     gather_fields(&search);
     for (size_t i = 0; i < search.count; i++)
         match_by_name(&search, &search.fields[i]);
-    for (size_t i = 0; i < search.count; i++)
+    for (size_t i = 0, failed = 0; i < search.count && failed < MOST_FAILED_SEARCHES; i++) {
         match_by_value(&search, &search.fields[i]);
+        failed += !search.fields[i].is_explained;
+    }
     const struct datum *first = records->at[0].part;
     struct sources sources = {
         .fields = arena_allocate(arena, search.count, sizeof *sources.fields),
