@@ -16,6 +16,8 @@ const struct option_row option_rows[] = {
      .help = "Write nothing; the same as preview"},
     {"resume", NULL, OPTION_FLAG, AT(options.resume), IN(RUN),
      .help = "Leave keys that are not due"},
+    {"compare-with", "URL", OPTION_TEXT, AT(options.compare_with),
+     IN(PREVIEW) | IN(RUN) | IN(REFRESH), .help = "Take write.compare's sample from this Redis"},
     {"shard", "I/N", OPTION_SHARD, AT(options.shard), WITH_PLAN,
      .help = "Work on part I of N, counted from 0"},
     {"every", "DURATION", OPTION_DURATION, AT(options.every), IN(REFRESH),

@@ -2,6 +2,7 @@
 
 #include "commands/preview_traffic.h"
 #include "commands/rollout.h"
+#include "infer/compare.h"
 #include "transfer/judges.h"
 #include "write/dry_run.h"
 
@@ -64,11 +65,13 @@ bool command_preview(struct session *session, struct error *err) {
         dry_run_open(&dry_run, session, &sources, session->result->tiers, sink,
                      &session->result->expiries, &observation);
         dry_run.keeps_examples = true;
-        ok = dry_run_before_writing(&dry_run.transfer, &sources, &filters, NULL, err) &&
+        ok = compare_sources(&sources, session, err) &&
+             dry_run_before_writing(&dry_run.transfer, &sources, &filters, NULL, err) &&
              (!samples_all_shards || transfer_count(&dry_run.transfer, &total, err)) &&
              preview_steps(&dry_run, &replay, err) &&
              traffic_replay_finish(&replay, &sources, &own->forecast, err) &&
-             conclude_preview(&dry_run, &sources, &filters, samples_all_shards, err);
+             conclude_preview(&dry_run, &sources, &filters, samples_all_shards, err) &&
+             compare_judge(&sources, session, err);
     }
     session_settle(session);
     traffic_replay_close(&replay);

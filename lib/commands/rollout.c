@@ -5,6 +5,7 @@
 #include "gate/hooks.h"
 #include "gate/new_keys.h"
 #include "gate/other_shards.h"
+#include "infer/compare.h"
 #include "write/dry_run.h"
 
 enum { MAX_REWRITES = 5 };
@@ -247,6 +248,9 @@ static bool do_key_step(struct rollout *rollout, size_t index, struct error *err
     /* After the first gate, which may wait, and which also shields the database from this read. */
     const struct observation *to_fit =
         rollout->writer.scope == WRITE_DUE ? NULL : &rollout->gauge.after;
+    if (index == 0 && !(compare_sources(&rollout->sources, rollout->session, err) &&
+                        compare_judge(&rollout->sources, rollout->session, err)))
+        return false;
     if (index == 0 && !dry_run_before_writing(&rollout->writer.transfer, &rollout->sources,
                                               &rollout->filters, to_fit, err))
         return false;

@@ -1,4 +1,10 @@
 sources = files(
+  'compare.c',
+  'compare_finding.c',
+  'compare_key.c',
+  'compare_redis.c',
+  'excerpt.c',
+  'lookalike.c',
   'planned_cells.c',
   'recognise.c',
   'records.c',

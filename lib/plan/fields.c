@@ -113,6 +113,8 @@ static const struct section lock_section = {FIELDS(lock_fields)};
 static const struct field write_fields[] = {
     ROW(existing, CHOICE, "What happens to a key that is there already", .fallback = "overwrite",
         CHOICES("overwrite", "keep")),
+    ROW(compare, CHOICE, "What follows if the values are not like those that the application wrote",
+        .fallback = "warn", CHOICES("warn", "block", "off")),
     ROW(batch, COUNT, "Entries in one lookup", .fallback = "1000", .least = 1, .most = 100000),
     ROW(max_value_size, SIZE, "A larger value is a bad row", .fallback = "1MiB", .least = 1,
         .most = 0x1p29),

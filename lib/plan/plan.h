@@ -60,9 +60,11 @@ struct retry_rule {
 };
 
 enum existing { EXISTING_OVERWRITE, EXISTING_KEEP };
+enum compare_mode { COMPARE_WARN, COMPARE_BLOCK, COMPARE_OFF };
 
 struct write_rule {
     enum existing existing;
+    enum compare_mode compare;
     uint64_t batch, max_value_size, max_bad_rows;
     bool recheck;
     double recheck_delay;

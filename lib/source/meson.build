@@ -1,4 +1,5 @@
 sources = files(
+  'cheap_rows.c',
   'line_exchange.c',
   'list_entries.c',
   'list_lookup.c',

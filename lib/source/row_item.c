@@ -210,6 +210,8 @@ struct item row_item(struct source *source, const struct slice *cells) {
     item.value = slice_from(buffer_slice(out), parts_end);
     item.key = (struct slice){buffer_slice(out).data, key_end};
     item.parts = (struct slice){item.key.data + key_end, parts_end - key_end};
+    if (source->watch_row != NULL)
+        source->watch_row(source->watch_context, item.key, cells);
     if (tier->value.type == STORED_ZSET && item.kind == ITEM_VALUE && !source->has_large_score)
         warn_of_score(source, item.key, cells);
     return item;

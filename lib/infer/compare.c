@@ -1,0 +1,278 @@
+#include "infer/compare.h"
+
+#include "base/key_set.h"
+#include "infer/compare_finding.h"
+#include "infer/lookalike.h"
+
+enum {
+    SAMPLE = 100,     /* values that are read for a tier */
+    LEAST_SAMPLE = 8, /* under a rate limit */
+    SCANNED = 60,     /* of them, the most that come from SCAN, and so may be outside the plan */
+    FIRST_KEYS = 200, /* the hottest or first keys, which are asked for by name */
+    LOOKALIKES = 96,
+    OF_ONE_FORM = 12,
+    GUESSED = 16 /* first keys that are also asked for under other prefixes */
+};
+static const double PACED_SECONDS = 0.05;
+
+/* One tier's comparison while it is being made. */
+struct trial {
+    struct source *source;
+    struct witness *witness;
+    struct excerpt excerpt;
+    struct specimen own[EXCERPT_MOST_KEYS], others[LOOKALIKES + 2 * GUESSED];
+    size_t own_count, other_count;
+    struct key_set names; /* of the specimens */
+    struct arena arena;
+};
+
+static void add_specimen(struct trial *trial, struct slice name, struct excerpt_key *planned,
+                         uint64_t form) {
+    const enum stored_type type = trial->source->tier->value.type;
+    if (planned == NULL || !key_set_add(&trial->names, name, 0))
+        return;
+    *(form == 0 ? &trial->own[trial->own_count++] : &trial->others[trial->other_count++]) =
+        (struct specimen){{arena_slice(&trial->arena, name),
+                           .type = type == STORED_DATA_FIELD ? STORED_HASH : type},
+                          .planned = planned,
+                          .form = form};
+}
+
+static bool is_of_other_tier(const struct source *source, struct slice name) {
+    const struct plan *plan = source->session->plan;
+    struct slice pieces[TEMPLATE_MAX_NAMES];
+    for (const struct tier *tier = plan->tiers.at; tier < plan->tiers.at + plan->tiers.count;
+         tier++)
+        if (tier != source->tier &&
+            key_name_pieces(&tier->key, tier->copies, name, pieces) != MATCH_NONE)
+            return true;
+    return false;
+}
+
+/* The same number for all keys with the same literals, or 0 if the name is not a lookalike. */
+static uint64_t form_of(const struct source *source, struct slice name, struct slice *pieces) {
+    const struct template *tpl = &source->tier->key;
+    struct slice key = name;
+    struct template other;
+    if (!key_copy_split(&key, source->tier->copies, &(uint64_t){0}) ||
+        !lookalike_find(tpl, key, &other, pieces))
+        return 0;
+    uint64_t form = 0;
+    bool differs = false;
+    for (size_t i = 0; i <= tpl->use_count; i++) {
+        form = slice_hash(other.literals[i], form);
+        differs |= !slice_equal(other.literals[i], tpl->literals[i]);
+    }
+    return differs && !is_of_other_tier(source, name) ? form | 1 : 0;
+}
+
+/* A prefix that varies, as in user:5:product:7, gives many forms of one key each. Those must leave
+ * room for a form that recurs. Returns whether any name could be the tier's, or like it. */
+static bool take_scanned(struct trial *trial, const struct page *names) {
+    const struct tier *tier = trial->source->tier;
+    struct number_map forms = {0};
+    bool is_any = false;
+    for (size_t i = 0; i < names->count && !(is_any && trial->own_count == SCANNED); i++) {
+        const struct slice name = page_item(names, i).key;
+        struct slice pieces[TEMPLATE_MAX_NAMES];
+        const enum template_match match = key_name_pieces(&tier->key, tier->copies, name, pieces);
+        is_any |= match != MATCH_NONE;
+        if (match == MATCH_ONE)
+            add_specimen(trial, name, excerpt_add(&trial->excerpt, pieces), 0);
+        const uint64_t form = form_of(trial->source, name, pieces);
+        const uint32_t seen = form != 0 ? ++*number_map_at(&forms, form) : 0;
+        if (seen > 0 && seen <= OF_ONE_FORM &&
+            trial->other_count < (seen == 1 ? LOOKALIKES / 4 : LOOKALIKES))
+            add_specimen(trial, name, excerpt_add(&trial->excerpt, pieces), form);
+    }
+    number_map_free(&forms);
+    return is_any || trial->other_count > 0;
+}
+
+/* A short SCAN of a large keyspace misses a few keys, so the first are also asked for by name: as
+ * they are, without the plan's prefix, and with Django's. */
+static void take_first(struct trial *trial, const struct page *names) {
+    const struct tier *tier = trial->source->tier;
+    const bool has_all = trial->witness->has_all_names;
+    struct key_set existing = {0};
+    struct buffer copy = {0}, guess = {0};
+    for (size_t i = 0; has_all && i < names->count; i++)
+        key_set_add(&existing, page_item(names, i).key, 0);
+    size_t guessed = has_all ? GUESSED : 0;
+    for (size_t i = 0; i < trial->excerpt.count; i++) {
+        struct excerpt_key *key = &trial->excerpt.keys[i];
+        const struct slice name = key_copy_name(key->key, tier->copies, 0, &copy);
+        if (!key->is_first)
+            continue;
+        if ((!has_all || key_set_has(&existing, name, 0)) && trial->own_count < LENGTH(trial->own))
+            add_specimen(trial, name, key, 0);
+        for (size_t with_prefix = 0; guessed < GUESSED && with_prefix < 2; with_prefix++) {
+            struct slice pieces[TEMPLATE_MAX_NAMES];
+            guess.length = 0;
+            buffer_add(&guess, with_prefix ? LITERAL(":1:") : LITERAL(""));
+            buffer_add(&guess, slice_from(name, tier->key.prefix_length));
+            const uint64_t form = form_of(trial->source, buffer_slice(&guess), pieces);
+            if (form != 0)
+                add_specimen(trial, buffer_slice(&guess), key, form);
+        }
+        guessed++;
+    }
+    key_set_free(&existing);
+    buffer_free(&copy);
+    buffer_free(&guess);
+}
+
+/* Rows are read only for keys that exist, and few enough not to be felt under a rate limit. */
+static bool read_both_sides(struct trial *trial, struct specimen *specimens, size_t count,
+                            struct error *err) {
+    const double pace = source_pace(trial->source, SESSION_PACERS(trial->source->session));
+    const size_t most = (size_t)fmin(SAMPLE, fmax(LEAST_SAMPLE, pace * PACED_SECONDS));
+    if (!witness_read(trial->witness, specimens, count, most, &trial->arena, err))
+        return false;
+    for (size_t i = 0, wanted = 0; i < count && wanted < most; i++) {
+        if (specimens[i].state >= SPECIMEN_PRESENT) {
+            specimens[i].planned->is_wanted = true;
+            wanted++;
+        }
+    }
+    return excerpt_fill(&trial->excerpt, err);
+}
+
+static bool hold_trial(struct trial *trial, const struct page *names, struct comparison *comparison,
+                       struct error *err) {
+    enum { OUTWEIGHS_ONE = 5 };
+    if (take_scanned(trial, names) || !trial->witness->has_all_names) {
+        if (!excerpt_add_first(&trial->excerpt, FIRST_KEYS, err))
+            return false;
+        take_first(trial, names);
+    }
+    if (!read_both_sides(trial, trial->own, trial->own_count, err))
+        return false;
+    const size_t foreign =
+        judge_own_keys(&trial->excerpt, trial->own, trial->own_count, &trial->arena, comparison);
+    if (foreign > 1)
+        return true;
+    struct comparison other;
+    if (!read_both_sides(trial, trial->others, trial->other_count, err))
+        return false;
+    if (!judge_lookalikes(trial->source, trial->others, trial->other_count, &trial->arena, &other))
+        return true;
+    const uint64_t own = MAX(comparison_size(comparison), foreign);
+    if (own == 0 || (own == 1 && other.keys[FINDING_MISNAMED] >= OUTWEIGHS_ONE)) {
+        *comparison = other;
+    } else if (comparison->finding == FINDING_SAME && foreign == 0) {
+        /* Either an earlier run wrote keys that nobody reads, or two applications share a Redis. */
+        comparison->key = other.key;
+        comparison->reason = "it holds the same row as one of the plan's keys, and those may all "
+                             "be from an earlier run";
+        comparison->hint = arena_printf(&trial->source->session->result->arena,
+                                        "if the application reads this one, %s",
+                                        other.hint != NULL ? other.hint : "change the key");
+    }
+    return true;
+}
+
+/* Any failure is only a finding, unless it is the job's own. */
+static bool give_up(struct session *session, const struct error *err,
+                    struct comparison *comparison) {
+    *comparison = (struct comparison){
+        FINDING_UNKNOWN,
+        .reason = arena_printf(&session->result->arena, "a read failed: %s", err->message)};
+    return err->kind != ERROR_INTERRUPTED && err->kind != ERROR_LOCKED &&
+           clock_now() < session->loop.deadline;
+}
+
+static bool compare_tier(struct source *source, struct witness *witness, bool is_read_next,
+                         struct comparison *comparison, struct error *err) {
+    struct trial *trial = allocate(1, sizeof *trial);
+    trial->source = source;
+    trial->witness = witness;
+    trial->excerpt = (struct excerpt){source, .is_read_next = is_read_next};
+    struct error fault = {0};
+    const bool ok = hold_trial(trial, &witness->names, comparison, &fault) ||
+                    (give_up(source->session, &fault, comparison) && !trial->excerpt.must_stop) ||
+                    failure_from(err, &fault);
+    excerpt_free(&trial->excerpt);
+    key_set_free(&trial->names);
+    arena_free(&trial->arena);
+    free(trial);
+    return ok;
+}
+
+bool compare_keys(struct source *source, const struct slice *names, size_t name_count,
+                  struct comparison *comparison, struct error *err) {
+    struct witness witness = {source->session, .has_all_names = name_count > 0};
+    for (size_t i = 0; i < name_count; i++)
+        page_add(&witness.names, &(struct item){.key = names[i]});
+    const bool ok =
+        witness_choose(&witness, err) && compare_tier(source, &witness, false, comparison, err);
+    witness_free(&witness);
+    return ok;
+}
+
+static bool is_blocked(const struct source *source, const struct comparison *comparison) {
+    return source->tier->write.compare == COMPARE_BLOCK && finding_blocks(comparison->finding);
+}
+
+bool compare_sources(struct sources *sources, struct session *session, struct error *err) {
+    struct witness witness = {.session = session};
+    struct error fault = {0};
+    const bool has_redis = session->redis != NULL || session->options->compare_with != NULL;
+    bool ok = witness_choose(&witness, err);
+    /* The first tier comes last, so that its query is started just before it is read on. */
+    for (size_t i = sources->count; ok && i-- > 0;) {
+        struct source *source = &sources->at[i];
+        struct tier_result *result = &session->result->tiers[i];
+        struct comparison *comparison = &result->comparison;
+        if (source->tier->write.compare == COMPARE_OFF ||
+            (comparison->finding != FINDING_NONE && !is_blocked(source, comparison)))
+            continue;
+        if (!has_redis) {
+            *comparison = (struct comparison){FINDING_UNKNOWN, .reason = "no Redis was given"};
+        } else if (fault.kind != ERROR_NONE || !witness_scan(&witness, &fault)) {
+            ok = give_up(session, &fault, comparison) || failure_from(err, &fault);
+        } else {
+            ok = compare_tier(source, &witness, i == 0, comparison, err);
+            result->failed = !ok && err->kind != ERROR_INTERRUPTED;
+        }
+    }
+    if (ok && fault.kind != ERROR_NONE && session->options->compare_with != NULL)
+        session_skip_check(session,
+                           show("the plan against --compare-with: %s", fault.message).text);
+    witness_free(&witness);
+    return ok;
+}
+
+static void tell(const struct source *source, const struct comparison *found, struct error *out) {
+    error_set(out, ERROR_BLOCKED, "tier %s %s (%s of %s): %s: %s",
+              show_quoted(slice_of(source->tier->name)).text,
+              found->finding == FINDING_WIDER ? "writes fields that the application does not"
+              : found->finding == FINDING_MISNAMED
+                  ? "would not name its keys as the application does"
+                  : "would not match what the application stores",
+              show_count(found->keys[found->finding]).text,
+              show_counted(comparison_size(found), "key").text, show_quoted(found->key).text,
+              found->reason);
+    error_hint(out, "%s", found->hint != NULL ? found->hint : "");
+}
+
+bool compare_judge(const struct sources *sources, struct session *session, struct error *err) {
+    bool ok = true;
+    for (size_t i = 0; i < sources->count; i++) {
+        struct tier_result *result = &session->result->tiers[i];
+        if (result->comparison.finding < FINDING_WIDER)
+            continue;
+        struct error told;
+        tell(&sources->at[i], &result->comparison, &told);
+        const bool blocks = is_blocked(&sources->at[i], &result->comparison);
+        result->failed |= blocks;
+        if (blocks && ok) {
+            *err = told;
+            ok = failure_in(err, "blocked before the first write");
+        } else {
+            session_warn(session, "%s%s%s", told.message, told.hint[0] != '\0' ? "; " : "",
+                         told.hint);
+        }
+    }
+    return ok;
+}

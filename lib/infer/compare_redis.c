@@ -1,0 +1,238 @@
+#include "infer/compare_redis.h"
+
+#include "protocol/resp.h"
+#include "store/store.h"
+
+#include <stdio.h>
+
+enum { SCAN_KEYS = 10000, SCAN_PAGE = 1000, SCAN_LEAST_PAGE = 100, LONGEST_NAME = 1024 };
+/* A few values are read even if they use up the budget, so that large ones are compared too. */
+enum { LARGEST_VALUE = 1 << 20, BUDGET = 1 << 20, LEAST_VALUES = 4, GUESSED_MEMBER_BYTES = 1024 };
+
+bool witness_choose(struct witness *witness, struct error *err) {
+    struct session *session = witness->session;
+    struct redis_settings *settings = &witness->settings;
+    const char *url = session->options->compare_with;
+    *settings = session->redis_settings;
+    settings->retry_timeout = 0;
+    settings->writes = false;
+    if (url == NULL)
+        return true;
+    *settings = (struct redis_settings){
+        .timeout = session->plan->redis.timeout, .tls = settings->tls, .proxy = settings->proxy};
+    settings->tls.server_name = NULL; /* that is the name of the plan's own server */
+    return redis_url_parse(&settings->url, url, &session->arena, err) ||
+           failure_in(err, "the URL of --compare-with is malformed");
+}
+
+static bool connect_once(struct witness *witness, struct error *err) {
+    if (witness->redis == NULL)
+        witness->redis = redis_open(&witness->settings, &witness->session->loop, err);
+    return witness->redis != NULL;
+}
+
+void witness_hang_up(struct witness *witness) {
+    redis_close(witness->redis);
+    witness->redis = NULL;
+}
+
+void witness_free(struct witness *witness) {
+    witness_hang_up(witness);
+    page_free(&witness->names);
+}
+
+struct cursor {
+    struct witness *witness;
+    struct redis_node *node;
+    char position[DIGITS_MAX + 1];
+    size_t pages_left, page_size;
+};
+
+static void ask_for_names(struct cursor *cursor);
+
+static void on_names(void *context, uint64_t tag, struct slice key, const reply *answer) {
+    (void)tag;
+    (void)key;
+    struct cursor *cursor = context;
+    struct witness *witness = cursor->witness;
+    const reply *names = reply_at(answer, 1);
+    for (size_t i = 0; i < reply_count(names); i++) {
+        const struct slice name = reply_text(reply_at(names, i));
+        witness->has_all_names &= name.length <= LONGEST_NAME;
+        if (name.length <= LONGEST_NAME && !slice_starts(name, LITERAL("preheat:")))
+            page_add(&witness->names, &(struct item){.key = name});
+    }
+    const struct slice next = reply_text(reply_at(answer, 0));
+    if (slice_equal(next, LITERAL("0")))
+        return;
+    snprintf(cursor->position, sizeof cursor->position, "%.*s", (int)next.length, next.data);
+    if (next.length > 0 && --cursor->pages_left > 0)
+        ask_for_names(cursor);
+    else
+        witness->has_all_names = false;
+}
+
+static void ask_for_names(struct cursor *cursor) {
+    struct redis *redis = cursor->witness->redis;
+    RESP(redis_command(redis), LITERAL("SCAN"), slice_of(cursor->position), LITERAL("COUNT"),
+         decimal(cursor->page_size, (char[DIGITS_MAX]){0}));
+    redis_push(redis, &(struct request){.node = cursor->node,
+                                        .handler = on_names,
+                                        .context = cursor,
+                                        .expected_error = ""});
+}
+
+bool witness_scan(struct witness *witness, struct error *err) {
+    if (witness->was_scanned || witness->settings.proxy)
+        return true;
+    if (!connect_once(witness, err))
+        return false;
+    size_t count = 0;
+    for (size_t at = 0; redis_next_primary(witness->redis, &at) != NULL;)
+        count++;
+    const size_t share = MAX(SCAN_KEYS / MAX(count, 1), SCAN_LEAST_PAGE),
+                 page_size = MIN(share, SCAN_PAGE);
+    struct cursor *cursors = allocate(count, sizeof *cursors);
+    witness->was_scanned = witness->has_all_names = true;
+    for (size_t i = 0, at = 0; i < count; i++) {
+        cursors[i] = (struct cursor){witness, redis_next_primary(witness->redis, &at), "0",
+                                     share / page_size, page_size};
+        ask_for_names(&cursors[i]);
+    }
+    const bool ok = redis_drain(witness->redis, err);
+    if (!ok) {
+        witness->has_all_names = false;
+        witness_hang_up(witness);
+    }
+    free(cursors);
+    return ok;
+}
+
+/* MEMORY USAGE comes first, because Redis counts it as neither a hit nor a miss. The others tell
+ * what it cannot, or stand in for it where it is denied. */
+enum read_step { ASK_USAGE, ASK_TYPE, ASK_TTL, ASK_SIZE, ASK_VALUE, READ_STEPS };
+
+struct reading {
+    struct witness *witness;
+    struct specimen *specimens;
+    struct arena *arena;
+    enum read_step step;
+    size_t left, taken;
+    uint64_t bytes;
+};
+
+static void take_type(struct specimen *specimen, struct slice name) {
+    specimen->state = slice_equal(name, LITERAL("none")) ? SPECIMEN_ABSENT : SPECIMEN_OTHER_TYPE;
+    for (enum stored_type type = STORED_STRING; type <= STORED_ZSET; type++)
+        if (slice_equal(name, slice_of(stored_type_name(type)))) {
+            specimen->stored.type = type;
+            specimen->state = SPECIMEN_PRESENT;
+        }
+}
+
+static void take_value(struct specimen *specimen, const reply *answer, struct arena *arena) {
+    struct stored_value *stored = &specimen->stored;
+    specimen->state = store_is_absent(stored->type, answer) ? SPECIMEN_ABSENT : SPECIMEN_READ;
+    struct slice *words = arena_allocate(arena, reply_count(answer), sizeof *words);
+    for (size_t i = 0; i < reply_count(answer); i++)
+        words[i] = arena_slice(arena, reply_text(reply_at(answer, i)));
+    stored->words = words;
+    stored->word_count = reply_count(answer);
+    stored->bytes = arena_slice(arena, reply_text(answer));
+}
+
+static void on_answer(void *context, uint64_t index, struct slice key, const reply *answer) {
+    (void)key;
+    const struct reading *reading = context;
+    struct witness *witness = reading->witness;
+    struct specimen *specimen = &reading->specimens[index];
+    if (reply_has_code(answer, "WRONGTYPE")) {
+        specimen->state = SPECIMEN_OTHER_TYPE;
+    } else if (reply_is_error(answer)) {
+        witness->denied_steps |= ONE_OF(reading->step);
+        return;
+    } else if (reading->step == ASK_USAGE) {
+        specimen->state = reply_is_number(answer) ? SPECIMEN_PRESENT : SPECIMEN_ABSENT;
+        specimen->bytes = (uint64_t)reply_number(answer);
+        return;
+    } else if (reading->step == ASK_TYPE) {
+        take_type(specimen, reply_text(answer));
+    } else if (reading->step == ASK_TTL) {
+        specimen->state = reply_number(answer) == -2 ? SPECIMEN_ABSENT : SPECIMEN_PRESENT;
+    } else if (reading->step == ASK_SIZE) {
+        specimen->bytes = MAX((uint64_t)reply_number(answer), 1) *
+                          (specimen->stored.type == STORED_STRING ? 1 : GUESSED_MEMBER_BYTES);
+    } else {
+        take_value(specimen, answer, reading->arena);
+    }
+    if (witness->session->options->compare_with == NULL)
+        redis_note_read(witness->session->redis, specimen->state != SPECIMEN_ABSENT);
+}
+
+static bool is_due(struct reading *reading, const struct specimen *specimen) {
+    const bool is_present = specimen->state == SPECIMEN_PRESENT;
+    if (reading->step == ASK_USAGE || reading->step == ASK_TTL ||
+        (reading->step == ASK_TYPE && !is_present))
+        return specimen->state == SPECIMEN_UNASKED;
+    if (!is_present || reading->taken == reading->left)
+        return false;
+    if (reading->step == ASK_VALUE) {
+        if (specimen->bytes == 0 || specimen->bytes > LARGEST_VALUE ||
+            (reading->taken >= LEAST_VALUES && reading->bytes + specimen->bytes > BUDGET))
+            return false;
+        reading->bytes += specimen->bytes;
+    }
+    reading->taken++;
+    return reading->step != ASK_SIZE || specimen->bytes == 0;
+}
+
+static void add_question(struct buffer *out, enum read_step step, const struct stored_value *of) {
+    if (step == ASK_USAGE)
+        RESP(out, LITERAL("MEMORY"), LITERAL("USAGE"), of->key);
+    else if (step == ASK_VALUE)
+        store_add_read(out, of->type, of->key);
+    else
+        RESP(out,
+             slice_of(step == ASK_TYPE  ? "TYPE"
+                      : step == ASK_TTL ? "PTTL"
+                                        : stored_count_command(of->type)),
+             of->key);
+}
+
+static bool ask_all(struct reading *reading, size_t count, struct error *err) {
+    struct witness *witness = reading->witness;
+    bool is_first = true;
+    reading->taken = 0;
+    for (size_t i = 0; i < count && !(witness->denied_steps & ONE_OF(reading->step)); i++) {
+        const struct stored_value *stored = &reading->specimens[i].stored;
+        if (!is_due(reading, &reading->specimens[i]))
+            continue;
+        add_question(redis_command(witness->redis), reading->step, stored);
+        const struct request request = {stored->key, .handler = on_answer, .context = reading,
+                                        .tag = i, .expected_error = ""};
+        /* One key goes first, so that a denial costs the server's logs one entry. */
+        if (!redis_send(witness->redis, &request, err) ||
+            (is_first && !redis_drain(witness->redis, err)))
+            return false;
+        is_first = false;
+    }
+    return redis_drain(witness->redis, err);
+}
+
+bool witness_read(struct witness *witness, struct specimen *specimens, size_t count, size_t most,
+                  struct arena *arena, struct error *err) {
+    struct reading reading = {witness, specimens, arena, .left = most};
+    witness->denied_steps = witness->settings.proxy ? ONE_OF(ASK_USAGE) | ONE_OF(ASK_TYPE) : 0;
+    for (; count > 0 && reading.step < READ_STEPS; reading.step++) {
+        if (!connect_once(witness, err) || !ask_all(&reading, count, err)) {
+            witness_hang_up(witness);
+            return false;
+        }
+    }
+    const bool is_denied = witness->denied_steps & (ONE_OF(ASK_SIZE) | ONE_OF(ASK_VALUE));
+    for (struct specimen *specimen = specimens; specimen < specimens + count; specimen++)
+        if (specimen->state == SPECIMEN_UNASKED ||
+            (is_denied && specimen->state == SPECIMEN_PRESENT))
+            specimen->state = SPECIMEN_DENIED;
+    return true;
+}

@@ -1,0 +1,88 @@
+#include "infer/lookalike.h"
+
+static bool is_separator(char byte) {
+    return byte != '\0' && strchr(":_-./|#{} ", byte) != NULL;
+}
+
+static size_t skip_separators(struct slice text, size_t at) {
+    while (at < text.length && is_separator(text.data[at]))
+        at++;
+    return at;
+}
+
+/* The last word before the first placeholder, with the separators after it. */
+static struct slice stem_of(const struct template *tpl) {
+    const struct slice literal = slice_from(tpl->literals[0], tpl->prefix_length);
+    size_t start = literal.length;
+    while (start > 0 && is_separator(literal.data[start - 1]))
+        start--;
+    while (start > 0 && !is_separator(literal.data[start - 1]))
+        start--;
+    return slice_from(literal, start);
+}
+
+/* Moves `*at` past the literal. Its separators stand for any, and after a word also for none. */
+static bool pass_literal(struct slice literal, struct slice name, size_t *at) {
+    for (size_t i = 0; i < literal.length;) {
+        if (is_separator(literal.data[i])) {
+            const size_t end = skip_separators(name, *at);
+            if (end == *at && i == 0)
+                return false;
+            *at = end;
+            i = skip_separators(literal, i);
+        } else if (*at == name.length || name.data[(*at)++] != literal.data[i++]) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Each piece ends where the next literal first fits, and the last one where the key ends. */
+static bool take_rest(const struct template *tpl, struct slice name, size_t at,
+                      struct template *other, struct slice *pieces) {
+    for (size_t use = 0; use < tpl->use_count; use++) {
+        const bool is_last = use + 1 == tpl->use_count;
+        size_t end = at, next;
+        do {
+            if (++end > name.length)
+                return false;
+            next = end;
+        } while (!pass_literal(tpl->literals[use + 1], name, &next) ||
+                 (is_last && next < name.length));
+        pieces[tpl->uses[use]] = (struct slice){name.data + at, end - at};
+        other->literals[use + 1] = (struct slice){name.data + end, next - end};
+        at = next;
+    }
+    return at == name.length;
+}
+
+bool lookalike_find(const struct template *tpl, struct slice name, struct template *other,
+                    struct slice *pieces) {
+    const struct slice stem = stem_of(tpl);
+    if (stem.length == 0 || is_separator(stem.data[0]))
+        return false;
+    for (size_t start = name.length; start-- > 0;) {
+        size_t at = start;
+        if (name.data[start] != stem.data[0] || !pass_literal(stem, name, &at))
+            continue;
+        *other = *tpl;
+        other->text = NULL;
+        other->literals[0] = (struct slice){name.data, at};
+        if (take_rest(tpl, name, at, other, pieces))
+            return true;
+    }
+    return false;
+}
+
+void lookalike_spell(struct buffer *out, const struct template *other, size_t skipped) {
+    for (size_t use = 0; use <= other->use_count; use++) {
+        const struct slice literal = other->literals[use];
+        for (size_t i = use == 0 ? skipped : 0; i < literal.length; i++) {
+            buffer_add_char(out, literal.data[i]);
+            if (literal.data[i] == '{' || literal.data[i] == '}')
+                buffer_add_char(out, literal.data[i]);
+        }
+        if (use < other->use_count)
+            buffer_printf(out, "{%s}", other->placeholders[other->uses[use]].text);
+    }
+}

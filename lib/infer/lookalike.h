@@ -1,0 +1,12 @@
+/* Keys that are a template's but for a prefix or a separator, such as :1:product:7 or product_7 for
+ * product:{id}. Only their values can tell whether they are of the same kind. */
+#pragma once
+
+#include "key/template.h"
+
+/* Whether `name` is such a key. If so, `other` is the template with that key's literals, which
+ * point into `name`, and `pieces` has what stands for each placeholder. `other` has no `text`. */
+bool lookalike_find(const struct template *tpl, struct slice name, struct template *other,
+                    struct slice *pieces);
+/* Adds the template as a plan spells it, less the first `skipped` bytes of its keys. */
+void lookalike_spell(struct buffer *out, const struct template *other, size_t skipped);
