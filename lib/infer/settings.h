@@ -61,7 +61,10 @@ void settings_add_hint(struct buffer *out, const struct settings *found,
  * as `{framework: rails, prefix: shop}`. They are false, and add nothing, if all is default. */
 bool settings_add_cache(struct buffer *out, const struct cache_rule *cache);
 bool settings_add_value(struct buffer *out, const struct value_rule *rule);
-/* Adds `text` as a YAML scalar, in quotes if it needs them. */
+/* Escapes what YAML would refuse or take for the end of a line, and returns whether there was any.
+ * The characters in `also` get a backslash too. */
+bool settings_add_escaped(struct buffer *out, struct slice text, const char *also);
+/* Adds `text` as a YAML scalar, in quotes if it needs them, and with no ${ that a plan expands. */
 void settings_add_scalar(struct buffer *out, const char *text);
 /* Adds an explained field as a query selects it, such as `price::text AS cost`. */
 void settings_add_selection(struct buffer *out, const struct field_source *field);

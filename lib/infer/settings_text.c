@@ -3,10 +3,11 @@
 #include "base/text.h"
 #include "value/codec.h"
 #include "value/driver_choice.h"
-#include "value/json.h"
 
 #include <ctype.h>
 #include <strings.h>
+#include <wchar.h>
+#include <wctype.h>
 
 #define LOWER_CASE "abcdefghijklmnopqrstuvwxyz"
 #define UPPER_CASE "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
@@ -16,12 +17,42 @@ static bool has_only(const char *text, const char *characters) {
     return text[0] != '\0' && text[strspn(text, characters)] == '\0';
 }
 
+enum { BYTE_ORDER_MARK = 0xFEFF };
+
+bool settings_add_escaped(struct buffer *out, struct slice text, const char *also) {
+    bool has_escapes = false;
+    while (text.length > 0) {
+        wchar_t character = 0;
+        size_t length = mbrtowc(&character, text.data, text.length, &(mbstate_t){0});
+        const bool is_valid = length > 0 && length <= text.length;
+        length = is_valid ? length : 1;
+        if (!is_valid || !iswprint((wint_t)character) || character == BYTE_ORDER_MARK) {
+            const unsigned code = is_valid ? (unsigned)character : (unsigned char)text.data[0];
+            buffer_printf(out, code <= UINT8_MAX ? "\\x%02x" : "\\U%08x", code);
+            has_escapes = true;
+        } else {
+            if (length == 1 && strchr(also, text.data[0]) != NULL)
+                buffer_add_char(out, '\\');
+            buffer_add(out, (struct slice){text.data, length});
+        }
+        text = slice_from(text, length);
+    }
+    return has_escapes;
+}
+
 void settings_add_scalar(struct buffer *out, const char *text) {
     if (has_only(text, LOWER_CASE UPPER_CASE DIGITS "_-.\\") && strchr("-.\\", text[0]) == NULL &&
-        strcasecmp(text, "null") != 0)
+        strcasecmp(text, "null") != 0) {
         buffer_add(out, slice_of(text));
-    else
-        json_add_string(out, slice_of(text));
+        return;
+    }
+    buffer_add_char(out, '"');
+    for (const char *variable; (variable = strstr(text, "${")) != NULL; text = variable + 1) {
+        settings_add_escaped(out, (struct slice){text, (size_t)(variable - text)}, "\"\\");
+        buffer_add(out, LITERAL("$$"));
+    }
+    settings_add_escaped(out, slice_of(text), "\"\\");
+    buffer_add_char(out, '"');
 }
 
 static void add_identifier(struct buffer *out, const char *name) {
