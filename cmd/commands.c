@@ -4,6 +4,7 @@
 #include "commands/audit.h"
 #include "commands/check.h"
 #include "commands/discover.h"
+#include "commands/learn.h"
 #include "commands/preview.h"
 #include "commands/purge.h"
 #include "commands/refresh.h"
@@ -44,6 +45,11 @@ const struct command commands[COMMAND_COUNT] = {
                "expire evenly. "
                "Without --yes it only counts.",
                command_purge, &purge_view, sizeof(struct purge_result), NULL},
+    [LEARN] = {"learn", OPTIONAL_PLAN, "Print a plan for the keys that the application wrote",
+               "Samples the keys, finds the tables and settings that give their values, and "
+               "compares the plan with them. An unproved plan is still printed, and exits "
+               "3. " PLAN_IS_FOR_REDIS,
+               command_learn, &learn_view, sizeof(struct learn_result), learn_result_free},
     [DISCOVER] = {"discover", OPTIONAL_PLAN, "Print the hottest keys as a hot-key list",
                   "Ranks by OBJECT FREQ under an LFU policy, and by idle time otherwise; or counts "
                   "the reads in a MONITOR "

@@ -11,6 +11,7 @@ enum command_id {
     VERIFY,
     REFRESH,
     PURGE,
+    LEARN,
     DISCOVER,
     AUDIT,
     RESPREAD,

@@ -9,7 +9,7 @@
 #define IN(command) (1U << (command))
 #define ALL ((1U << COMMAND_COUNT) - 1)
 #define WITH_PLAN (IN(PREVIEW) | IN(RUN) | IN(VERIFY) | IN(REFRESH) | IN(PURGE))
-#define SCANNING (IN(DISCOVER) | IN(AUDIT) | IN(RESPREAD))
+#define SCANNING (IN(LEARN) | IN(DISCOVER) | IN(AUDIT) | IN(RESPREAD))
 
 const struct option_row option_rows[] = {
     {"dry-run", NULL, OPTION_FLAG, AT(dry_run), IN(RUN),
@@ -29,6 +29,8 @@ const struct option_row option_rows[] = {
      .help = "Delete a second time after this long"},
     {"match", "PATTERN", OPTION_TEXT, AT(options.match), SCANNING,
      .help = "Only keys that match, as in SCAN"},
+    {"table", "NAME", OPTION_TEXT, AT(options.table), IN(LEARN),
+     .help = "The table or view that holds the keys' rows"},
     {"top", "N", OPTION_COUNT, AT(options.top), IN(DISCOVER),
      .help = "How many keys; 1000 by default"},
     {"from", "FILE", OPTION_FILE, AT(options.from), IN(DISCOVER),
@@ -37,7 +39,7 @@ const struct option_row option_rows[] = {
      .help = "Forecast the hits of a MONITOR capture; - is stdin"},
     {"jitter", "SHARE", OPTION_SHARE, AT(options.jitter), IN(RESPREAD),
      .help = "The most to add, of what is left; 10% by default"},
-    {"sample", "N", OPTION_COUNT, AT(options.sample), IN(VERIFY) | IN(AUDIT),
+    {"sample", "N", OPTION_COUNT, AT(options.sample), IN(VERIFY) | IN(LEARN) | IN(AUDIT),
      .help = "Look at only N keys"},
     {"exact", NULL, OPTION_FLAG, AT(options.exact), IN(VERIFY),
      .help = "Compare bytes, not decoded values"},

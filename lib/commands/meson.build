@@ -3,6 +3,7 @@ sources = files(
   'audit_vitals.c',
   'check.c',
   'discover.c',
+  'learn.c',
   'preview.c',
   'preview_traffic.c',
   'purge.c',

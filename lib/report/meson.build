@@ -7,6 +7,7 @@ sources = files(
   'drill.c',
   'forecast.c',
   'junit.c',
+  'learn.c',
   'metrics.c',
   'purge.c',
   'report.c',

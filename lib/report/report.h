@@ -18,7 +18,7 @@ struct view {
 };
 
 extern const struct view check_view, preview_view, run_view, verify_view, refresh_view, purge_view,
-    discover_view, audit_view, respread_view, drill_view;
+    learn_view, discover_view, audit_view, respread_view, drill_view;
 
 struct report {
     const char *command;     /* NULL if the call named none */

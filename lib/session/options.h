@@ -16,7 +16,7 @@ struct options {
     bool resume, yes;
     bool exact, values, reports_json;
     uint64_t sample, top, max_keys_per_second, max_expiries_per_second, clients, max_db_qps;
-    const char *match, *from;
+    const char *match, *table, *from;
     double every, over, again, window, jitter, duration;
     /* Called after each pass of refresh --every. `err` is NULL if it went well. */
     void (*after_pass)(const void *context, const struct result *result, const struct error *err,

@@ -1,0 +1,217 @@
+#include "infer/key_guess.h"
+
+#include "key/segment.h"
+
+#include <ctype.h>
+
+enum { CHOICES_A_PART = 4, GUESSES_A_TABLE = 4, MOST_COMBINATIONS = 20000 };
+
+/* What speaks for a column in a part of the key. A part that never varies starts below zero. */
+enum {
+    FOR_SAME_FIELD = 8, /* the value has a field of the column's name, equal to the part */
+    FOR_NAME = 4,       /* the key says product before the part, and the column is product_id */
+    FOR_INDEX = 2,
+    FOR_REFERENCE = 2,
+    FOR_ANY = 1,
+    FOR_UNIQUE_KEY = 16, /* together, the columns are one */
+    AGAINST_FIXED = 7,
+};
+static const double FOR_TABLE_NAME = 20, FOR_ALL_FIELDS = 40, LEAST_SHARE_OF_FIELDS = 0.3;
+
+/* Cuts off a plural's ending, and what it replaces, so that category meets categories. */
+static struct slice stem_of(struct slice word) {
+    while (word.length > 3 && strchr("seiy", tolower((unsigned char)word.data[word.length - 1])))
+        word.length--;
+    return word;
+}
+
+static struct slice take_word(struct slice *rest) {
+    while (rest->length > 0 && !isalpha((unsigned char)rest->data[0]))
+        *rest = slice_from(*rest, 1);
+    struct slice word = {rest->data, 0};
+    while (word.length < rest->length && isalpha((unsigned char)word.data[word.length]))
+        word.length++;
+    *rest = slice_from(*rest, word.length);
+    return word;
+}
+
+static bool has_word(struct slice text, struct slice wanted) {
+    for (struct slice word; (word = take_word(&text)).length > 0;)
+        if (names_agree(stem_of(word), stem_of(wanted)))
+            return true;
+    return false;
+}
+
+/* The share of the name's words that the text has. */
+static double share_named(struct slice text, const char *name) {
+    if (has_word(text, slice_of(name)))
+        return 1;
+    double words = 0, found = 0;
+    for (struct slice rest = slice_of(name), word; (word = take_word(&rest)).length > 0; words++)
+        found += has_word(text, word);
+    return words > 0 ? found / words : 0;
+}
+
+bool text_names_table(struct slice text, const struct table *table) {
+    return share_named(text, table->name) > 0;
+}
+
+static double share_of_fields(const struct table *table, const struct live_values *values) {
+    for (size_t i = 0; i < values->count; i++) {
+        const struct datum *row = datum_first_row(&values->seen[i].datum);
+        if (row == NULL || row->kind != DATUM_MAP || row->count == 0)
+            continue;
+        double found = 0;
+        for (size_t j = 0; j < row->count; j += 2)
+            found += table_find_column(table, row->items[j].text) < table->columns.count;
+        return 2 * found / (double)row->count;
+    }
+    return 0;
+}
+
+struct search {
+    struct key_guess guess; /* being built */
+    const struct live_values *values;
+    struct choice {
+        size_t column;
+        int weight;
+    } choices[KEY_MOST_PARTS][CHOICES_A_PART];
+    struct key_guesses found;
+    size_t combinations;
+    bool wants_many;
+};
+
+static bool can_hold(enum column_type type, const struct key_part *part, size_t count) {
+    if (type == TYPE_JSON || type == TYPE_BYTES || type == TYPE_BOOLEAN)
+        return false;
+    struct buffer spelled = {0};
+    struct error unfit;
+    size_t held = 0;
+    for (size_t i = 0; i < count; i++)
+        held += !type_is_respellable(type) || respell(type, part->values[i], &spelled, &unfit);
+    buffer_free(&spelled);
+    return 2 * held > count;
+}
+
+static bool field_equals_part(const struct live_values *values, const char *column,
+                              const struct key_part *part) {
+    size_t rows = 0, equal = 0;
+    for (size_t i = 0; i < values->count; i++) {
+        const struct datum *row = datum_first_row(&values->seen[i].datum);
+        rows += row != NULL;
+        for (size_t j = 0; row != NULL && row->kind == DATUM_MAP && j < row->count; j += 2)
+            equal += names_agree(row->items[j].text, slice_of(column)) &&
+                     datum_is_spelled(&row->items[j + 1], part->values[i]);
+    }
+    return 2 * equal > rows;
+}
+
+static int weigh(const struct search *search, size_t index, size_t column) {
+    const struct table *table = search->guess.table;
+    const struct key_part *part = &search->guess.parts->at[index];
+    const struct column_facts *facts = &table->facts[column];
+    const char *name = table->columns.at[column].name;
+    const struct slice label = index > 0 ? part[-1].values[0] : LITERAL("");
+    if (!can_hold(table->columns.at[column].type, part, search->values->count))
+        return 0;
+    return FOR_ANY + FOR_SAME_FIELD * field_equals_part(search->values, name, part) +
+           FOR_NAME * (share_named(label, name) > 0 || share_named(part->before, name) > 0) +
+           FOR_INDEX *
+               (facts->is_indexed || (table->is_view && has_word(slice_of(name), LITERAL("id")))) +
+           FOR_REFERENCE * (facts->is_reference && search->wants_many);
+}
+
+static void choose_columns(struct search *search, size_t index) {
+    const struct table *table = search->guess.table;
+    const struct key_part *part = &search->guess.parts->at[index];
+    if (!part->varies && text_names_table(part->values[0], table))
+        return;
+    for (size_t column = 0; column < table->columns.count; column++) {
+        struct choice choice = {column, weigh(search, index, column)};
+        if (!part->varies && choice.weight == FOR_ANY)
+            continue;
+        for (struct choice *kept = search->choices[index];
+             kept < search->choices[index] + CHOICES_A_PART; kept++) {
+            if (choice.weight > kept->weight) {
+                const struct choice displaced = *kept;
+                *kept = choice;
+                choice = displaced;
+            }
+        }
+    }
+}
+
+bool key_guess_uses(const struct key_guess *guess, size_t column) {
+    for (size_t i = 0; i < guess->parts->count; i++)
+        if (guess->columns[i] == column)
+            return true;
+    return false;
+}
+
+static bool is_unique_key(const struct key_guess *guess, size_t used) {
+    for (size_t i = 0; i < guess->table->unique_key_count; i++) {
+        const struct unique_key *key = &guess->table->unique_keys[i];
+        size_t covered = 0;
+        while (covered < key->count && key_guess_uses(guess, key->columns[covered]))
+            covered++;
+        if (covered == key->count && covered == used)
+            return true;
+    }
+    return false;
+}
+
+static void keep(struct key_guesses *guesses, const struct key_guess *guess, size_t most) {
+    size_t at = guesses->count;
+    for (; at > 0 && guesses->at[at - 1].likelihood < guess->likelihood; at--)
+        if (at < most)
+            guesses->at[at] = guesses->at[at - 1];
+    if (at < most)
+        guesses->at[at] = *guess;
+    guesses->count = MIN(guesses->count + 1, most);
+}
+
+static void combine(struct search *search, size_t index, size_t used, int weight) {
+    struct key_guess *guess = &search->guess;
+    if (used > TEMPLATE_MAX_NAMES || search->combinations++ > MOST_COMBINATIONS)
+        return;
+    if (index == guess->parts->count) {
+        const int unique = is_unique_key(guess, used) ? FOR_UNIQUE_KEY : 0;
+        guess->likelihood = weight + (search->wants_many ? -unique : unique);
+        keep(&search->found, guess, GUESSES_A_TABLE);
+        return;
+    }
+    const bool varies = guess->parts->at[index].varies;
+    if (!varies)
+        combine(search, index + 1, used, weight);
+    for (size_t i = 0; i < CHOICES_A_PART && search->choices[index][i].weight > 0; i++) {
+        const struct choice *choice = &search->choices[index][i];
+        if (key_guess_uses(guess, choice->column))
+            continue;
+        guess->columns[index] = choice->column;
+        combine(search, index + 1, used + 1,
+                weight + choice->weight - (varies ? 0 : AGAINST_FIXED));
+        guess->columns[index] = NO_COLUMN;
+    }
+}
+
+void key_guesses_add(struct key_guesses *guesses, const struct table *table, bool is_named,
+                     const struct live_values *values, const struct key_parts *parts) {
+    const double named = share_named(values->stored[0].key, table->name),
+                 fields = share_of_fields(table, values);
+    if (!is_named && named == 0 && fields < LEAST_SHARE_OF_FIELDS)
+        return;
+    struct search search = {.guess = {.table = table, .parts = parts},
+                            .values = values,
+                            .wants_many = value_takes_many_rows(&values->seen[0].rule) ||
+                                          values->seen[0].rule.type == STORED_ZSET ||
+                                          values->seen[0].datum.kind == DATUM_LIST};
+    for (size_t i = 0; i < parts->count; i++) {
+        search.guess.columns[i] = NO_COLUMN;
+        choose_columns(&search, i);
+    }
+    combine(&search, 0, 0, 0);
+    for (size_t i = 0; i < search.found.count; i++) {
+        search.found.at[i].likelihood += FOR_TABLE_NAME * named + FOR_ALL_FIELDS * fields;
+        keep(guesses, &search.found.at[i], GUESSES_KEPT);
+    }
+}

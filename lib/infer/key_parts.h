@@ -1,0 +1,34 @@
+/* Cuts the sampled keys of one pattern at the same places, into parts that columns could fill. */
+#pragma once
+
+#include "infer/live_keys.h"
+
+enum { KEY_MOST_PARTS = 16 };
+
+/* In product:7 and product:8, the parts are "product" and the id. */
+struct key_part {
+    struct slice before;                 /* the text between this part and the previous one */
+    struct slice values[LIVE_KEYS_READ]; /* in each sampled key */
+    bool varies;
+};
+
+struct key_parts {
+    struct key_part at[KEY_MOST_PARTS];
+    size_t count;
+    struct slice end; /* what follows the last part */
+};
+
+enum key_cut {
+    CUT_STEMS,    /* at : / | { and }, and after a start that all share, as in product.7 */
+    CUT_SEGMENTS, /* without the latter, for values that all begin alike, as SKU-7 does */
+    CUT_WORDS,    /* at . _ and - too, for order_7_line_2 */
+};
+
+/* False if the keys do not all fall into the same parts. */
+bool key_parts_cut(const struct live_values *values, enum key_cut cut, struct key_parts *parts);
+bool key_parts_equal(const struct key_parts *a, const struct key_parts *b);
+
+/* Whether a key or a cell spells this part of a value in the same way. */
+bool datum_is_spelled(const struct datum *datum, struct slice text);
+/* The value if it is no list, else its first item; NULL for an empty list. */
+const struct datum *datum_first_row(const struct datum *value);

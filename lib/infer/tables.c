@@ -1,0 +1,177 @@
+#include "infer/tables.h"
+
+#include "base/text.h"
+#include "key/segment.h"
+#include "postgres/catalog.h"
+
+#include <ctype.h>
+
+enum cell {
+    TABLE_SQL_NAME,
+    TABLE_NAME,
+    TABLE_SCHEMA,
+    TABLE_QUALIFIER,
+    TABLE_IS_VIEW,
+    TABLE_COLUMNS,
+    TABLE_UNIQUE_KEYS, /* such as "1,2 4", in attribute numbers */
+    COLUMN_NUMBER,
+    COLUMN_NAME,
+    COLUMN_SQL_NAME,
+    COLUMN_TYPE,
+    COLUMN_IS_NULLABLE,
+    COLUMN_IS_INDEXED,
+    COLUMN_IS_REFERENCE,
+    CELLS
+};
+
+/* A partition is read through its parent, and an extension's tables are not the application's. */
+static const char CATALOG_SQL[] =
+    "WITH t AS MATERIALIZED (SELECT c.oid, c.relname, n.nspname, c.relkind,"
+    " (SELECT string_agg(array_to_string((i.indkey::int2[])[0:i.indnkeyatts - 1], ','), ' '"
+    "   ORDER BY i.indisprimary DESC, i.indexrelid) FROM pg_catalog.pg_index i"
+    "  WHERE i.indrelid = c.oid AND i.indisunique AND i.indisvalid AND i.indpred IS NULL) AS keys,"
+    " ARRAY(SELECT unnest(i.indkey::int2[]) FROM pg_catalog.pg_index i"
+    "  WHERE i.indrelid = c.oid) AS indexed,"
+    " ARRAY(SELECT unnest(k.conkey) FROM pg_catalog.pg_constraint k"
+    "  WHERE k.conrelid = c.oid AND k.contype = 'f') AS referring"
+    " FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace"
+    " WHERE c.relkind IN ('r', 'p', 'v', 'm') AND NOT c.relispartition"
+    " AND n.nspname !~ '^(pg_|information_schema$)' AND has_schema_privilege(n.oid, 'USAGE')"
+    " AND NOT EXISTS (SELECT FROM pg_catalog.pg_depend d WHERE d.objid = c.oid"
+    "  AND d.classid = 'pg_catalog.pg_class'::regclass AND d.deptype = 'e'))"
+    " SELECT t.oid::regclass, t.relname, t.nspname, quote_ident(t.relname), t.relkind = 'v',"
+    " count(*) OVER (PARTITION BY t.oid), coalesce(t.keys, ''), a.attnum, a.attname,"
+    " quote_ident(a.attname), CASE y.typtype WHEN 'd' THEN y.typbasetype ELSE y.oid END,"
+    " NOT a.attnotnull, a.attnum = ANY(t.indexed), a.attnum = ANY(t.referring)"
+    " FROM t JOIN pg_catalog.pg_attribute a ON a.attrelid = t.oid"
+    " JOIN pg_catalog.pg_type y ON y.oid = a.atttypid"
+    " WHERE a.attnum > 0 AND NOT a.attisdropped"
+    " AND has_column_privilege(t.oid, a.attnum, 'SELECT')"
+    " ORDER BY pg_table_is_visible(t.oid) DESC, t.oid, a.attnum";
+
+static bool is_true(struct slice cell) {
+    return slice_equal(cell, LITERAL("t"));
+}
+
+/* A key is left out if it has an expression, or a column that the role cannot read. */
+static void add_unique_keys(struct table *table, struct slice keys, const struct slice *numbers,
+                            struct arena *arena) {
+    table->unique_keys = arena_allocate(arena, keys.length + 1, sizeof *table->unique_keys);
+    while (keys.length > 0) {
+        struct slice rest = slice_split(&keys, ' ');
+        struct unique_key key = {.columns = arena_allocate(arena, rest.length, sizeof(size_t))};
+        bool is_whole = true;
+        while (rest.length > 0) {
+            const struct slice number = slice_split(&rest, ',');
+            size_t column = 0;
+            while (column < table->columns.count && !slice_equal(numbers[column], number))
+                column++;
+            is_whole &= column < table->columns.count;
+            key.columns[key.count++] = column;
+        }
+        if (is_whole)
+            table->unique_keys[table->unique_key_count++] = key;
+    }
+}
+
+static void take_row(struct slice *rows, struct slice *cells) {
+    for (size_t i = 0; i < CELLS; i++)
+        cells[i] = slice_split(rows, '\0');
+}
+
+static struct table take_table(struct slice *rows, struct arena *arena) {
+    struct slice cells[CELLS];
+    take_row(&(struct slice){rows->data, rows->length}, cells);
+    const size_t count = strtoul(cells[TABLE_COLUMNS].data, NULL, 10);
+    struct table table = {.name = cells[TABLE_NAME].data,
+                          .schema = cells[TABLE_SCHEMA].data,
+                          .sql_name = cells[TABLE_SQL_NAME].data,
+                          .qualifier = cells[TABLE_QUALIFIER].data,
+                          .columns = {arena_allocate(arena, count, sizeof(struct column)), count},
+                          .facts = arena_allocate(arena, count, sizeof *table.facts),
+                          .is_view = is_true(cells[TABLE_IS_VIEW])};
+    struct slice *numbers = arena_allocate(arena, count, sizeof *numbers);
+    for (size_t i = 0; i < count; i++) {
+        take_row(rows, cells);
+        const uint32_t oid = (uint32_t)strtoul(cells[COLUMN_TYPE].data, NULL, 10);
+        numbers[i] = cells[COLUMN_NUMBER];
+        table.columns.at[i] = (struct column){cells[COLUMN_NAME].data, pg_column_type(oid), oid};
+        table.facts[i] = (struct column_facts){
+            cells[COLUMN_SQL_NAME].data, is_true(cells[COLUMN_IS_NULLABLE]),
+            is_true(cells[COLUMN_IS_INDEXED]), is_true(cells[COLUMN_IS_REFERENCE])};
+    }
+    add_unique_keys(&table, cells[TABLE_UNIQUE_KEYS], numbers, arena);
+    return table;
+}
+
+bool tables_read(struct postgres *pg, struct arena *arena, struct tables *tables,
+                 struct error *err) {
+    struct buffer fetched = {0};
+    const bool ok = pg_fetch(pg, CATALOG_SQL, NULL, CELLS, &fetched, err);
+    struct table *found = NULL;
+    size_t count = 0, capacity = 0;
+    for (struct slice rows = arena_slice(arena, buffer_slice(&fetched)); ok && rows.length > 0;) {
+        found = grow(found, count, &capacity, sizeof *found);
+        found[count++] = take_table(&rows, arena);
+    }
+    *tables = (struct tables){arena_allocate(arena, count + 1, sizeof *found), count};
+    for (size_t i = 0; i < count; i++)
+        tables->at[i] = found[i];
+    free(found);
+    buffer_free(&fetched);
+    return ok;
+}
+
+static bool is_called(const struct table *table, const char *name) {
+    const size_t length = strlen(table->schema);
+    if (strncasecmp(name, table->schema, length) == 0 && name[length] == '.')
+        name += length + 1;
+    return strcasecmp(name, table->name) == 0 || strcmp(name, table->qualifier) == 0;
+}
+
+bool tables_keep_named(struct tables *tables, const char *name, struct error *err) {
+    struct table *found = NULL, *other = NULL, *nearest = NULL;
+    for (struct table *table = tables->at; table < tables->at + tables->count; table++) {
+        if (strcmp(table->sql_name, name) == 0) {
+            *tables = (struct tables){table, 1};
+            return true;
+        }
+        if (is_called(table, name))
+            *(found == NULL ? &found : &other) = table;
+        else if (text_distance(name, table->name) <= 2)
+            nearest = table;
+    }
+    if (found == NULL) {
+        error_set(err, ERROR_PLAN, "--table: this role can read no table or view named %s",
+                  show_quoted(slice_of(name)).text);
+        return nearest != NULL && failure_hint(err, "did you mean %s?", nearest->sql_name);
+    }
+    if (other != NULL) {
+        error_set(err, ERROR_PLAN, "--table: several tables are named %s",
+                  show_quoted(slice_of(name)).text);
+        return failure_hint(err, "say which, such as %s or %s", found->sql_name, other->sql_name);
+    }
+    *tables = (struct tables){found, 1};
+    return true;
+}
+
+bool names_agree(struct slice a, struct slice b) {
+    for (size_t i = 0, j = 0;; i++, j++) {
+        while (i < a.length && is_word_break(a.data[i]))
+            i++;
+        while (j < b.length && is_word_break(b.data[j]))
+            j++;
+        if (i == a.length || j == b.length)
+            return i == a.length && j == b.length;
+        if (tolower((unsigned char)a.data[i]) != tolower((unsigned char)b.data[j]))
+            return false;
+    }
+}
+
+size_t table_find_column(const struct table *table, struct slice name) {
+    size_t column = 0;
+    while (column < table->columns.count &&
+           !names_agree(slice_of(table->columns.at[column].name), name))
+        column++;
+    return column;
+}

@@ -1,0 +1,36 @@
+/* The tables and views that the role can read, from PostgreSQL's catalog. */
+#pragma once
+
+#include "postgres/postgres.h"
+
+struct table {
+    const char *name, *schema;
+    const char *sql_name;   /* quoted, and with its schema if the search path needs that */
+    const char *qualifier;  /* `name` in quotes, if it needs them */
+    struct columns columns; /* those that the role can read */
+    struct column_facts {
+        const char *sql_name;
+        bool is_nullable, is_indexed, is_reference;
+    } * facts;
+    struct unique_key { /* the primary key comes first */
+        size_t *columns;
+        size_t count;
+    } * unique_keys;
+    size_t unique_key_count;
+    bool is_view;
+};
+
+struct tables {
+    struct table *at;
+    size_t count;
+};
+
+bool tables_read(struct postgres *pg, struct arena *arena, struct tables *tables,
+                 struct error *err);
+/* Leaves only the table of that name. Fails with ERROR_PLAN if there is none, or several. */
+bool tables_keep_named(struct tables *tables, const char *name, struct error *err);
+
+/* Whether two names are the same but for letter case and word breaks: unit_price and unitPrice. */
+bool names_agree(struct slice a, struct slice b);
+/* The index of the column whose name agrees with `name`, or the number of columns. */
+size_t table_find_column(const struct table *table, struct slice name);
