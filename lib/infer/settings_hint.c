@@ -115,10 +115,7 @@ void settings_add_hint(struct buffer *out, const struct settings *found,
                        const struct value_rule *present) {
     struct buffer clauses[CLAUSES] = {0};
     advise_on_cache(found, present, clauses);
-    if (present->command.count > 0) {
-        buffer_add(&clauses[USE_COMMAND],
-                   LITERAL("make value.command answer as the application does"));
-    } else if (is_beyond_settings(found)) {
+    if (is_beyond_settings(found)) {
         buffer_printf(
             &clauses[USE_COMMAND],
             "make the value with value.command, as no column explains %zu of its %zu fields",
