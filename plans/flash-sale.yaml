@@ -16,6 +16,7 @@ ttl:
   max_expiries_per_second: 200   # what the database can rebuild afterwards
 
 write:
+  compare: block                 # write nothing if the application's own keys look different
   recheck: true                  # prices get last-minute edits
 
 gate:

@@ -12,6 +12,7 @@ redis:
   max_keys_per_second: 20000     # leave room for the tenants that are being served
 
 write:
+  compare: block                 # write nothing if the application's own keys look different
   recheck: true
 
 rollout: [25%, 100%]

@@ -1,7 +1,10 @@
 # A release whose new version reads keys under a new prefix: warm them, then let traffic in step
 # by step, and send it back if the cache does not hold up.
 #
-#   CACHE_VERSION=v2 preheat run plans/release.yaml
+#   CACHE_VERSION=v2 preheat run plans/release.yaml --compare-with "$STAGING_REDIS_URL"
+#
+# Compare with a Redis that the new version has filled. In production only the old version's keys
+# exist, so the new prefix would look like a mistake there.
 name: release
 
 ttl:
@@ -12,6 +15,7 @@ postgres:
   max_rows_per_second: 20000     # the database still serves the old version
 
 write:
+  compare: block                 # write nothing if the application's own keys look different
   recheck: true                  # drop a key whose row changed while it was being copied
 
 rollout:

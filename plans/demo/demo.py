@@ -1,5 +1,6 @@
 """Shows preview, run and verify on throwaway servers. plans/demo/run builds preheat and starts this."""
 
+import json
 import os
 import random
 import signal
@@ -12,7 +13,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Iterator, Optional
 
-from support.servers import Postgres, Redis
+from support.servers import Database, Postgres, Redis
 
 HERE = Path(__file__).parent
 
@@ -43,9 +44,15 @@ class Shell:
             sys.exit(self.process.returncode)
 
 
+def cache_a_few_products(shop: Database, redis: Redis) -> None:
+    """Leaves some keys as an application would, for preheat to compare its own with."""
+    for number, name, price in shop("SELECT id, name, price FROM products WHERE id % 1000 = 0 AND id <= 40000"):
+        redis.client.set(f"product:{number}", json.dumps({"id": number, "name": name, "price": float(price)}), ex=3600)
+
+
 @contextmanager
 def shoppers(redis: Redis, products: int) -> Iterator[None]:
-    """Reads products, the popular ones far more often. It fills no miss, so every hit is preheat's."""
+    """Reads products, the popular ones far more often. It fills no miss, so only preheat raises the rate."""
     closed = threading.Event()
 
     def browse() -> None:
@@ -65,8 +72,9 @@ def tour(shell: Shell) -> None:
     print("Starting PostgreSQL and Redis, and loading a sample shop", flush=True)
     with Postgres() as postgres, Redis("--maxmemory", "256mb") as redis, closing(postgres.admin) as shop:
         shop((HERE / "shop.sql").read_text())
+        cache_a_few_products(shop, redis)
         os.environ.update(PREHEAT_POSTGRES_URL=shop.url, PREHEAT_REDIS_URL=redis.url)
-        shell.preheat("preview", "What would be written, and when would it expire?")
+        shell.preheat("preview", "What would be written, does it match the application's keys, and when would it expire?")
         with shoppers(redis, shop.value("SELECT count(*) FROM products")):
             shell.preheat("run", "Warm the cache while shoppers read it. The hit rate climbs with each step.")
         shell.preheat("verify", "Does Redis now agree with PostgreSQL?")

@@ -21,7 +21,9 @@ data:
   plan.yaml: |
     name: shop
     ttl: {base: 1h, jitter: 20%}
-    write: {recheck: true}  # the application may change a row while it is being copied
+    write:
+      compare: block  # write nothing if the application's own keys look different
+      recheck: true   # the application may change a row while it is being copied
     rollout: [10%, 50%, 100%]
     tiers:
       - name: bestsellers

@@ -89,15 +89,15 @@ def release(preheat, shop):
     preheat.env.update(PATH=f"{preheat.directory}:{preheat.env['PATH']}", WEIGHTS=str(log),
                        SOAK="0s", GATE_WINDOW="500ms")
 
-    def run(expect):
-        preheat("run", PLANS / "release.yaml", expect=expect)
+    def run(*options, expect):
+        preheat("run", PLANS / "release.yaml", *options, expect=expect)
         return [[change["value"] for change in json.loads(line)] for line in log.read_text().splitlines()]
     return run
 
 
 def test_the_release_moves_traffic_while_the_cache_holds(preheat, redis, release):
     with reading(redis, ["v2:product:1"] * 200):
-        redis("SET", "v2:product:1", "old")
+        redis("SET", "v2:product:1", '{"id":1,"name":"Old name","price":10.99}')
         assert release(expect=0) == [[95, 5], [75, 25], [0, 100]]
     preheat("verify", PLANS / "release.yaml")
     assert redis("HGET", "v2:settings", "currency") == b"EUR"
@@ -106,6 +106,16 @@ def test_the_release_moves_traffic_while_the_cache_holds(preheat, redis, release
 
 def test_the_release_sends_traffic_back_if_none_arrives(release):
     assert release(expect=3) == [[95, 5], [100, 0]]
+
+
+def test_the_release_takes_its_new_prefix_from_staging(preheat, redis, db, own, release):
+    staging = own(Redis())
+    for number, row in db("SELECT id, row_to_json(p)::text FROM (SELECT id, name, price FROM products) p"):
+        redis("SET", f"v1:product:{number}", row)
+        staging("SET", f"v2:product:{number}", row)
+    assert "would not name its keys" in preheat("run", PLANS / "release.yaml", expect=3)["error"]
+    with reading(redis, ["v2:product:1"] * 200):
+        assert release("--compare-with", staging.url, expect=0) == [[95, 5], [75, 25], [0, 100]]
 
 
 def test_the_flash_sale_holds_its_keys_and_never_refills_stock(preheat, redis, shop):
