@@ -45,6 +45,7 @@ COMMANDS = {
     "verify": (["verify"], {}),
     "refresh": (["refresh"], {}),
     "purge": (["purge", "--yes"], {}),
+    "learn": (["learn"], {}),
     "discover": (["discover"], {}),
     "audit": (["audit", "--window", "1ms"], {}),
     "respread": (["respread", "--match", "item:*", "--yes"], {}),

@@ -54,6 +54,7 @@ def tour(preheat, db, servers, has_object=True, **fields):
     preheat("verify", plan)
 
     for call, figure, expected in [(["audit", "--window", "1ms"], "scanned", planned),
+                                   (["learn", "--match", "item:*"], "scanned", ROWS + 1),
                                    (["discover"], "scanned", planned),
                                    (["respread", "--match", "hash:*", "--yes"], "lengthened", ROWS)]:
         if is_proxy:
