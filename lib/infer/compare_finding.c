@@ -19,28 +19,22 @@ static const char *fault_of(const struct key_verdict *verdict) {
 }
 
 /* Whether this key could not have shown the fault of `wrong`, as its field is NULL. */
-static bool is_silent_on(const struct key_verdict *verdict, const struct key_verdict *wrong,
-                         struct arena *arena) {
-    if (wrong->reason != NULL || wrong->app->kind != DATUM_MAP)
-        return false;
-    struct recognition found;
-    if (verdict->app == NULL)
-        recognise(&verdict->specimen->stored, arena, &found);
+static bool is_silent_on(const struct key_verdict *verdict, const struct key_verdict *wrong) {
     const char *path = fault_of(wrong);
-    const struct datum *field = datum_get(verdict->app != NULL ? verdict->app : &found.datum,
-                                          (struct slice){path, strcspn(path, ".[")});
+    if (wrong->reason != NULL || wrong->app->kind != DATUM_MAP || verdict->app == NULL ||
+        path[0] == '\0')
+        return false;
+    const struct datum *field = datum_get(verdict->app, (struct slice){path, strcspn(path, ".[")});
     return field == NULL ? wrong->difference.fields[0].cause != CAUSE_ONLY_APP
                          : field->kind == DATUM_NULL;
 }
 
 /* A minority decides only if it is more than a few odd keys, and if the keys against it prove
  * nothing: they lack the field, or an earlier run of this plan may have written them. */
-static bool is_proved(struct verdicts verdicts, const struct key_verdict *wrong, size_t alike,
-                      struct arena *arena) {
+static bool is_proved(struct verdicts verdicts, const struct key_verdict *wrong, size_t alike) {
     size_t against = 0, identical = 0;
     for (const struct key_verdict *it = verdicts.at; it < verdicts.at + verdicts.count; it++)
-        if (it->finding >= FINDING_SAME && it->finding < wrong->finding &&
-            !is_silent_on(it, wrong, arena))
+        if (it->finding >= FINDING_SAME && it->finding < wrong->finding && !is_silent_on(it, wrong))
             *(it->is_identical ? &identical : &against) += 1;
     const size_t total = alike + against + identical;
     return alike > against &&
@@ -48,8 +42,7 @@ static bool is_proved(struct verdicts verdicts, const struct key_verdict *wrong,
 }
 
 /* A key that shows the commonest fault of this kind, if such keys decide; else NULL. */
-static const struct key_verdict *find_deciding(struct verdicts verdicts, enum finding finding,
-                                               struct arena *arena) {
+static const struct key_verdict *find_deciding(struct verdicts verdicts, enum finding finding) {
     const struct key_verdict *commonest = NULL, *end = verdicts.at + verdicts.count;
     size_t most = 0, wrong = 0, milder = 0;
     for (const struct key_verdict *it = verdicts.at; it < end; it++) {
@@ -63,9 +56,8 @@ static const struct key_verdict *find_deciding(struct verdicts verdicts, enum fi
         most = MAX(most, alike);
         wrong++;
     }
-    return commonest != NULL && (wrong > milder || is_proved(verdicts, commonest, most, arena))
-               ? commonest
-               : NULL;
+    return commonest != NULL && (wrong > milder || is_proved(verdicts, commonest, most)) ? commonest
+                                                                                         : NULL;
 }
 
 static void describe(const struct key_verdict *verdict, struct arena *arena,
@@ -187,8 +179,8 @@ size_t judge_own_keys(const struct excerpt *excerpt, const struct specimen *spec
     *comparison = (struct comparison){.finding = FINDING_UNKNOWN};
     for (size_t i = 0; i < verdicts.count; i++)
         comparison->keys[verdicts.at[i].finding]++;
-    const struct key_verdict *shown = find_deciding(verdicts, FINDING_INCOMPATIBLE, arena);
-    shown = shown != NULL ? shown : find_deciding(verdicts, FINDING_WIDER, arena);
+    const struct key_verdict *shown = find_deciding(verdicts, FINDING_INCOMPATIBLE);
+    shown = shown != NULL ? shown : find_deciding(verdicts, FINDING_WIDER);
     if (shown != NULL) {
         describe(shown, &excerpt->source->session->result->arena, comparison);
         comparison->hint = find_hint(excerpt->source, verdicts, shown, arena);

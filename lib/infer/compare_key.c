@@ -133,8 +133,12 @@ struct key_verdict compare_key(const struct source *source, const struct specime
     }
     if (specimen->state != SPECIMEN_READ && has_type)
         return (struct key_verdict){specimen, .finding = FINDING_UNKNOWN};
-    if (held.type == tier->value.type && is_identical(tier, &held, planned, arena))
-        return (struct key_verdict){specimen, FINDING_SAME, .is_identical = true};
+    if (held.type == tier->value.type && is_identical(tier, &held, planned, arena)) {
+        struct tier_value *app = arena_allocate(arena, 1, sizeof *app);
+        return (struct key_verdict){
+            specimen, FINDING_SAME, .is_identical = true,
+            .app = tier_value_read(tier, &held, true, arena, app) ? &app->datum : NULL};
+    }
     struct recognition found = {0};
     if (specimen->state == SPECIMEN_READ)
         recognise(&held, arena, &found);

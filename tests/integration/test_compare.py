@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 import pytest
 from support.harness import make_items, rows_read, tier
 from support.servers import Redis
+from support.topologies import Cluster, Twemproxy
 
 BLOCK = {"compare": "block"}
 LISTED = list(range(1, 41))
@@ -123,7 +124,8 @@ def test_huge_values_are_not_read(preheat, redis):
 
 def test_own_reads_are_not_traffic(preheat, redis):
     fill(redis)
-    report = preheat("run", preheat.plan(gate={"min_hit_rate": 0.5, "window": "100ms", "on_no_traffic": "pass"}))
+    report = preheat("run", preheat.plan())
+    assert redis.client.info("stats")["keyspace_hits"] >= 20
     assert report["tiers"][0]["compare"]["sampled"] == 20
     assert report["final_gate"]["lookups"] == 0 and not any("serving traffic" in it for it in report["warnings"])
 
@@ -133,6 +135,33 @@ def test_denied_reads_are_unknown(preheat, redis):
     redis("ACL", "SETUSER", "default", "-get", "-scan", "-type", "-memory")
     found = compare(preheat, command="run")
     assert found["finding"] == "unknown" and "denies" in found["reason"]
+
+
+def test_through_a_proxy(preheat, own):
+    proxy = own(Twemproxy())
+    preheat.env["PREHEAT_REDIS_URL"] = proxy.url
+    compare(preheat, command="run", redis={"proxy": True})
+    assert compare(preheat, redis={"proxy": True})["keys"]["same"] == 40
+    found = compare(preheat, tier(value={"format": "hash"}), redis={"proxy": True}, expect=3)
+    assert "not a hash" in found["reason"] and not any(node.calls("type") for node in proxy.nodes)
+
+
+def test_on_a_cluster(preheat, own):
+    preheat.env["PREHEAT_REDIS_URL"] = own(Cluster()).url
+    compare(preheat, command="run")
+    assert compare(preheat, tier(value={"format": "pickle"}), expect=3)["keys"]["incompatible"] == 40
+
+
+def test_collections_copies_and_envelopes_match_their_own_run(preheat):
+    grouped = "SELECT id % 10 AS id, id AS n, name FROM items"
+    plan = preheat.plan(
+        tier(name="copies", copies=2, logical_expiry={"grace": "1h"}),
+        tier(name="hash", key="h:{id}", value={"format": "hash"}),
+        tier(name="zset", key="z:{id}", query=grouped, value={"format": "zset", "member": "name", "score": "n"}),
+        tier(name="many", key="m:{id}", query=grouped + " ORDER BY n", value={"rows": "many"}),
+        tier(name="hashed", key="d:{id|md5}"), write=BLOCK)
+    assert {it["compare"]["finding"] for it in preheat("run", plan)["tiers"]} == {"unknown"}
+    assert [it["compare"]["finding"] for it in preheat("run", plan)["tiers"]] == ["same"] * 5
 
 
 def test_compare_with_another_redis(preheat, redis, own):
