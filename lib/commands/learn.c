@@ -32,13 +32,6 @@ static void add_tier(struct learn_result *learned, struct draft draft, const str
     learned->tiers[learned->tier_count++] = (struct learned_tier){draft, .keys = *keys};
 }
 
-static void keep_names(struct names *names, struct arena *arena) {
-    const char **kept = arena_allocate(arena, names->count + 1, sizeof *kept);
-    for (size_t i = 0; i < names->count; i++)
-        kept[i] = arena_printf(arena, "%s", names->at[i]);
-    names->at = kept;
-}
-
 static bool learn_group(struct session *session, const struct tables *tables,
                         const struct key_group *group, struct error *err) {
     struct learn_result *learned = session->result->own;
@@ -50,9 +43,7 @@ static bool learn_group(struct session *session, const struct tables *tables,
         (values.count == 0 || origin_find(session, tables, session->options->table != NULL, &values,
                                           &scratch, &origin, err));
     if (ok && origin.key.table != NULL) {
-        struct draft draft = draft_from_origin(&origin, &values, group->glob, arena);
-        keep_names(&draft.unexplained, arena);
-        add_tier(learned, draft, group, arena);
+        add_tier(learned, draft_from_origin(&origin, &values, group->glob, arena), group, arena);
     } else if (ok) {
         const char *obstacle = values.count == 0 ? values.obstacle : origin.obstacle;
         learned->others[learned->other_count++] = (struct passed_over){
@@ -62,6 +53,7 @@ static bool learn_group(struct session *session, const struct tables *tables,
             session_warn(session, "could not learn %s: %s", show_quoted(group->glob).text,
                          obstacle);
     }
+    arena_free(&origin.arena);
     arena_free(&scratch);
     return ok;
 }

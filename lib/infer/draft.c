@@ -139,7 +139,7 @@ static void add_doubts(struct draft *draft, const struct origin *origin, struct 
         const struct field_source *field = &settings->fields[i];
         if (field->column != NULL)
             continue;
-        draft->unexplained.at[draft->unexplained.count++] = field->name;
+        draft->unexplained.at[draft->unexplained.count++] = arena_printf(arena, "%s", field->name);
         doubts->at[doubts->count++] = arena_printf(
             arena, "no column of %s gives the field %s%s; compute it in the query", draft->table,
             show_quoted(slice_of(field->name)).text,
@@ -222,7 +222,8 @@ struct draft draft_from_table(const struct table *table, const char *match, stru
         fields[i].column = &table->columns.at[i];
         select_field(&drafting, &fields[i]);
     }
-    size_t id = table_find_column(table, LITERAL("id")) % count; /* else the first column */
+    size_t id = table_find_column(table, LITERAL("id"));
+    id = id < count ? id : 0;
     const struct unique_key key =
         table->unique_key_count > 0 && table->unique_keys[0].count <= TEMPLATE_MAX_NAMES
             ? table->unique_keys[0]

@@ -46,10 +46,10 @@ static bool has_word(struct slice text, struct slice wanted) {
 static double share_named(struct slice text, const char *name) {
     if (has_word(text, slice_of(name)))
         return 1;
-    double words = 0, found = 0;
+    size_t words = 0, found = 0;
     for (struct slice rest = slice_of(name), word; (word = take_word(&rest)).length > 0; words++)
         found += has_word(text, word);
-    return words > 0 ? found / words : 0;
+    return words > 0 ? (double)found / (double)words : 0;
 }
 
 bool text_names_table(struct slice text, const struct table *table) {

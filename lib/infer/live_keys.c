@@ -169,7 +169,7 @@ static size_t count_alike(const struct live_values *values, size_t model, bool *
 }
 
 static void keep_the_commonest_kind(struct live_values *values, const double *ttls) {
-    bool is_alike[LIVE_KEYS_READ];
+    bool is_alike[LIVE_KEYS_READ] = {0};
     size_t model = 0, kept = 0;
     for (size_t i = 1; i < values->count; i++)
         if (count_alike(values, i, is_alike) > count_alike(values, model, is_alike))

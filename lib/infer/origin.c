@@ -112,6 +112,16 @@ static double merit_of(const struct origin *origin, const struct live_values *va
            !origin->has_other_rows + (double)settings->same / (double)values->count;
 }
 
+static void keep_the_better(struct origin *kept, struct origin *tried,
+                            const struct live_values *values) {
+    if (tried->settings.field_count > 0 && merit_of(tried, values) > merit_of(kept, values)) {
+        arena_free(&kept->arena);
+        *kept = *tried;
+    } else {
+        arena_free(&tried->arena);
+    }
+}
+
 static bool is_beyond_doubt(const struct origin *origin) {
     return origin->key.table != NULL && origin->settings.unexplained_count == 0 &&
            origin->settings.same == origin->settings.judged;
@@ -133,12 +143,12 @@ bool origin_find(struct session *session, const struct tables *tables, bool is_n
             key_guesses_add(&guesses, &tables->at[i], is_named, values, parts);
         for (size_t i = 0; i < guesses.count && !is_beyond_doubt(origin); i++) {
             struct origin tried = {.key = guesses.at[i], .order.is_explained = true};
-            if (!try_guess(session, &tried, values, is_named, arena, err))
+            const bool ok = try_guess(session, &tried, values, is_named, &tried.arena, err);
+            if (i == 0 && obstacle == NULL && tried.obstacle != NULL)
+                obstacle = arena_printf(arena, "%s", tried.obstacle);
+            keep_the_better(origin, &tried, values);
+            if (!ok)
                 return false;
-            if (merit_of(&tried, values) > merit_of(origin, values))
-                *origin = tried;
-            if (i == 0 && obstacle == NULL)
-                obstacle = tried.obstacle;
         }
     }
     origin->obstacle = obstacle;

@@ -9,6 +9,7 @@ struct origin {
     struct row_order order;
     bool has_other_rows;  /* most cached collections have more or fewer rows than the table */
     const char *obstacle; /* with no table: why a likely one could not be read, or NULL */
+    struct arena arena;   /* holds the rows and the settings; the caller frees it */
 };
 
 /* `is_named` says that the user chose the tables. It fails only if the job must stop. */

@@ -60,7 +60,7 @@ static void add_hot_keys_advice(struct buffer *out, const struct draft *draft) {
                                                          : (struct slice){&draft->glob.data[i], 1});
     plan_text_add_comment(
         out, IN_TIER,
-        "This warms every row. For only the hottest, add `WHERE %s`, and:", draft->lookup);
+        "This warms every row. For only the hottest, select `WHERE %s` and add:", draft->lookup);
     plan_text_add_comment(out, IN_TIER,
                           "hot_keys: {file: hot.txt}   # preheat discover --match '%s' > hot.txt",
                           pattern.length > 0 ? buffer_text(&pattern) : "PATTERN");
