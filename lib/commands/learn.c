@@ -5,6 +5,8 @@
 #include "infer/plan_text.h"
 #include "store/keyspace_scan.h"
 
+#include <ctype.h>
+
 static const double DEFAULT_RATE = 50000;
 
 static bool is_same_text(const char *a, const char *b) {
@@ -18,13 +20,31 @@ static bool has_tier(const struct learn_result *learned, const char *name) {
     return false;
 }
 
+static bool is_plain_separator(char c) {
+    return ispunct((unsigned char)c) && strchr("*?[\\", c) == NULL;
+}
+
+/* A glob that takes the keys of both: the whole words that they begin and end with stay. */
+static struct slice join_globs(struct slice a, struct slice b, struct arena *arena) {
+    const size_t shorter = MIN(a.length, b.length);
+    size_t head = 0, tail = 0;
+    for (size_t i = 0; i < shorter && a.data[i] == b.data[i]; i++)
+        head = is_plain_separator(a.data[i]) ? i + 1 : head;
+    for (size_t i = 1; head + i <= shorter && a.data[a.length - i] == b.data[b.length - i]; i++)
+        tail = is_plain_separator(a.data[a.length - i]) ? i : tail;
+    return slice_of(
+        arena_printf(arena, "%.*s*%.*s", (int)head, a.data, (int)tail, a.data + a.length - tail));
+}
+
 /* Patterns such as cart:acme:* and cart:globex:* may prove to be one tier. */
 static void add_tier(struct learn_result *learned, struct draft draft, const struct key_group *keys,
                      struct arena *arena) {
     for (size_t i = 0; i < learned->tier_count; i++) {
-        const struct draft *earlier = &learned->tiers[i].draft;
-        if (is_same_text(earlier->key, draft.key) && is_same_text(earlier->cache, draft.cache))
+        struct draft *earlier = &learned->tiers[i].draft;
+        if (is_same_text(earlier->key, draft.key) && is_same_text(earlier->cache, draft.cache)) {
+            earlier->glob = join_globs(earlier->glob, draft.glob, arena);
             return;
+        }
     }
     const char *table = draft.name;
     for (size_t number = 2; has_tier(learned, draft.name); number++)

@@ -11,7 +11,8 @@ struct drafting {
     struct names selected; /* the names of the query's columns */
     size_t key_columns[KEY_MOST_PARTS];
     size_t key_column_count;
-    bool *is_required;  /* for each column: a NULL in it would make a bad row */
+    bool *is_required; /* for each column: a NULL in it would make a bad row */
+    const char *parents_query;
     size_t prefix_left; /* bytes at the start of the key that are the framework's */
 };
 
@@ -96,7 +97,12 @@ static const char *query_of(struct drafting *drafting, const struct row_order *o
     const struct table *table = drafting->table;
     struct buffer query = {0};
     buffer_printf(&query, "SELECT %s\nFROM %s", buffer_text(&drafting->selection), table->sql_name);
-    for (size_t i = 0, conditions = 0; i < table->columns.count; i++) {
+    size_t conditions = 0;
+    if (drafting->parents_query != NULL) {
+        buffer_printf(&query, "\nWHERE %s", lookup_of(drafting));
+        conditions++;
+    }
+    for (size_t i = 0; i < table->columns.count; i++) {
         const struct column_facts *facts = &table->facts[i];
         if (facts->is_nullable && drafting->is_required[i])
             buffer_printf(&query, "%s %s IS NOT NULL", conditions++ > 0 ? " AND" : "\nWHERE",
@@ -107,6 +113,17 @@ static const char *query_of(struct drafting *drafting, const struct row_order *o
     row_order_add(&query, order, table, qualifies);
     buffer_free(&drafting->selection);
     return take_text(&query, drafting->arena);
+}
+
+/* A parent with no rows gets its empty list only if the tier lists it. */
+static const char *parents_query_of(const struct drafting *drafting, const struct value_rule *rule,
+                                    const struct live_values *values) {
+    if (rule->rows != ROWS_MANY || drafting->key_column_count != 1)
+        return NULL;
+    for (size_t i = 0; i < values->count; i++)
+        if (values->seen[i].datum.kind == DATUM_LIST && values->seen[i].datum.count == 0)
+            return drafting->table->facts[drafting->key_columns[0]].parents_query;
+    return NULL;
 }
 
 /* The youngest key has a little less left than the application gave it: a round figure. */
@@ -190,6 +207,7 @@ struct draft draft_from_origin(const struct origin *origin, const struct live_va
     struct value_rule rule = settings->rule;
     const bool has_more = drafting.selected.count > in_value.count;
     rule.columns = has_more && !rule.column && !rule.member ? in_value : (struct names){0};
+    drafting.parents_query = parents_query_of(&drafting, &rule, values);
     struct buffer cache = {0}, value = {0};
     settings_add_cache(&cache, &rule.cache);
     settings_add_value(&value, &rule);
@@ -197,6 +215,7 @@ struct draft draft_from_origin(const struct origin *origin, const struct live_va
                           .key = take_text(&drafting.key, arena),
                           .query = query_of(&drafting, &origin->order, is_renamed),
                           .table = drafting.table->sql_name,
+                          .parents_query = drafting.parents_query,
                           .lookup = lookup_of(&drafting),
                           .glob = glob,
                           .cache = take_text(&cache, arena),

@@ -58,9 +58,13 @@ static void add_hot_keys_advice(struct buffer *out, const struct draft *draft) {
     for (size_t i = 0; i < draft->glob.length; i++)
         buffer_add(&pattern, draft->glob.data[i] == '\'' ? LITERAL("'\\''")
                                                          : (struct slice){&draft->glob.data[i], 1});
-    plan_text_add_comment(
-        out, IN_TIER,
-        "This warms every row. For only the hottest, select `WHERE %s` and add:", draft->lookup);
+    if (draft->parents_query != NULL)
+        plan_text_add_comment(out, IN_TIER,
+                              "This warms every list, empty ones too. For only the hottest, use:");
+    else
+        plan_text_add_comment(
+            out, IN_TIER, "This warms every row. For only the hottest, select `WHERE %s` and add:",
+            draft->lookup);
     plan_text_add_comment(out, IN_TIER,
                           "hot_keys: {file: hot.txt}   # preheat discover --match '%s' > hot.txt",
                           pattern.length > 0 ? buffer_text(&pattern) : "PATTERN");
@@ -85,6 +89,11 @@ void plan_text_add_tier(struct buffer *out, const struct draft *draft) {
         buffer_printf(out, "    cache: %s\n", draft->cache);
     for (size_t i = 0; i < draft->doubts.count; i++)
         plan_text_add_comment(out, IN_TIER, "UNEXPLAINED: %s", draft->doubts.at[i]);
+    if (draft->parents_query != NULL) {
+        buffer_add(out, LITERAL("    hot_keys: {query: "));
+        settings_add_scalar(out, draft->parents_query);
+        buffer_add(out, LITERAL("}\n"));
+    }
     add_query(out, draft->query);
     if (draft->value != NULL)
         buffer_printf(out, "    value: %s\n", draft->value);

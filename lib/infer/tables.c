@@ -21,6 +21,7 @@ enum cell {
     COLUMN_IS_NULLABLE,
     COLUMN_IS_INDEXED,
     COLUMN_IS_REFERENCE,
+    COLUMN_PARENTS_QUERY,
     CELLS
 };
 
@@ -42,7 +43,14 @@ static const char CATALOG_SQL[] =
     " SELECT t.oid::regclass, t.relname, t.nspname, quote_ident(t.relname), t.relkind = 'v',"
     " count(*) OVER (PARTITION BY t.oid), coalesce(t.keys, ''), a.attnum, a.attname,"
     " quote_ident(a.attname), CASE y.typtype WHEN 'd' THEN y.typbasetype ELSE y.oid END,"
-    " NOT a.attnotnull, a.attnum = ANY(t.indexed), a.attnum = ANY(t.referring)"
+    " NOT a.attnotnull, a.attnum = ANY(t.indexed), a.attnum = ANY(t.referring),"
+    " coalesce((SELECT min(format('SELECT %I FROM %s', p.attname, k.confrelid::regclass) ||"
+    "   CASE WHEN p.attnotnull THEN '' ELSE format(' WHERE %I IS NOT NULL', p.attname) END)"
+    "  FROM pg_catalog.pg_constraint k JOIN pg_catalog.pg_class r ON r.oid = k.confrelid"
+    "  JOIN pg_catalog.pg_attribute p ON p.attrelid = k.confrelid AND p.attnum = k.confkey[1]"
+    "  WHERE a.attnum = ANY(t.referring) AND k.conrelid = t.oid AND k.conkey = ARRAY[a.attnum]"
+    "  AND NOT r.relispartition AND has_schema_privilege(r.relnamespace, 'USAGE')"
+    "  AND has_column_privilege(p.attrelid, p.attnum, 'SELECT')), '')"
     " FROM t JOIN pg_catalog.pg_attribute a ON a.attrelid = t.oid"
     " JOIN pg_catalog.pg_type y ON y.oid = a.atttypid"
     " WHERE a.attnum > 0 AND NOT a.attisdropped"
@@ -97,8 +105,10 @@ static struct table take_table(struct slice *rows, struct arena *arena) {
         numbers[i] = cells[COLUMN_NUMBER];
         table.columns.at[i] = (struct column){cells[COLUMN_NAME].data, pg_column_type(oid), oid};
         table.facts[i] = (struct column_facts){
-            cells[COLUMN_SQL_NAME].data, is_true(cells[COLUMN_IS_NULLABLE]),
-            is_true(cells[COLUMN_IS_INDEXED]), is_true(cells[COLUMN_IS_REFERENCE])};
+            cells[COLUMN_SQL_NAME].data,
+            cells[COLUMN_PARENTS_QUERY].length > 0 ? cells[COLUMN_PARENTS_QUERY].data : NULL,
+            is_true(cells[COLUMN_IS_NULLABLE]), is_true(cells[COLUMN_IS_INDEXED]),
+            is_true(cells[COLUMN_IS_REFERENCE])};
     }
     add_unique_keys(&table, cells[TABLE_UNIQUE_KEYS], numbers, arena);
     return table;

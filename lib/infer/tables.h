@@ -10,6 +10,7 @@ struct table {
     struct columns columns; /* those that the role can read */
     struct column_facts {
         const char *sql_name;
+        const char *parents_query; /* lists all that its foreign key can refer to, or is NULL */
         bool is_nullable, is_indexed, is_reference;
     } * facts;
     struct unique_key { /* the primary key comes first */
