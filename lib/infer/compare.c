@@ -19,6 +19,7 @@ static const double PACED_SECONDS = 0.05;
 struct trial {
     struct source *source;
     struct witness *witness;
+    bool spares_rows; /* it reads none if the keys have the planned form */
     struct excerpt excerpt;
     struct specimen own[EXCERPT_MOST_KEYS], others[LOOKALIKES + 2 * GUESSED];
     size_t own_count, other_count;
@@ -122,13 +123,31 @@ static void take_first(struct trial *trial, const struct page *names) {
     buffer_free(&guess);
 }
 
-/* Rows are read only for keys that exist, and few enough not to be felt under a rate limit. */
-static bool read_both_sides(struct trial *trial, struct specimen *specimens, size_t count,
-                            struct error *err) {
-    const double pace = source_pace(trial->source, SESSION_PACERS(trial->source->session));
-    const size_t most = (size_t)fmin(SAMPLE, fmax(LEAST_SAMPLE, pace * PACED_SECONDS));
-    if (!witness_read(trial->witness, specimens, count, most, &trial->arena, err))
-        return false;
+/* Few enough that their rows are not felt under a rate limit. */
+static size_t sample_size(const struct source *source) {
+    const double pace = source_pace(source, SESSION_PACERS(source->session));
+    return (size_t)fmin(SAMPLE, fmax(LEAST_SAMPLE, pace * PACED_SECONDS));
+}
+
+static bool read_values(struct trial *trial, struct specimen *specimens, size_t count,
+                        struct error *err) {
+    return witness_read(trial->witness, specimens, count, sample_size(trial->source), &trial->arena,
+                        err);
+}
+
+static bool all_have_planned_form(struct trial *trial) {
+    bool is_any_read = false;
+    for (size_t i = 0; i < trial->own_count; i++) {
+        if (!has_planned_form(trial->source, &trial->own[i], &trial->arena))
+            return false;
+        is_any_read |= trial->own[i].state == SPECIMEN_READ;
+    }
+    return is_any_read;
+}
+
+static bool read_rows(struct trial *trial, struct specimen *specimens, size_t count,
+                      struct error *err) {
+    const size_t most = sample_size(trial->source);
     for (size_t i = 0, wanted = 0; i < count && wanted < most; i++) {
         if (specimens[i].state >= SPECIMEN_PRESENT) {
             specimens[i].planned->is_wanted = true;
@@ -146,14 +165,23 @@ static bool hold_trial(struct trial *trial, const struct page *names, struct com
             return false;
         take_first(trial, names);
     }
-    if (!read_both_sides(trial, trial->own, trial->own_count, err))
+    if (!read_values(trial, trial->own, trial->own_count, err))
+        return false;
+    if (trial->spares_rows && all_have_planned_form(trial)) {
+        *comparison = (struct comparison){
+            FINDING_UNKNOWN, .reason = "its keys have the planned format and fields, and only "
+                                       "compare: block reads rows that are not due"};
+        return true;
+    }
+    if (!read_rows(trial, trial->own, trial->own_count, err))
         return false;
     const size_t foreign =
         judge_own_keys(&trial->excerpt, trial->own, trial->own_count, &trial->arena, comparison);
     if (foreign > 1)
         return true;
     struct comparison other;
-    if (!read_both_sides(trial, trial->others, trial->other_count, err))
+    if (!read_values(trial, trial->others, trial->other_count, err) ||
+        !read_rows(trial, trial->others, trial->other_count, err))
         return false;
     if (!judge_lookalikes(trial->source, trial->others, trial->other_count, &trial->arena, &other))
         return true;
@@ -182,11 +210,13 @@ static bool give_up(struct session *session, const struct error *err,
            clock_now() < session->loop.deadline;
 }
 
-static bool compare_tier(struct source *source, struct witness *witness, bool is_read_next,
-                         struct comparison *comparison, struct error *err) {
+static bool compare_tier(struct source *source, struct witness *witness, enum rows_read rows,
+                         bool is_read_next, struct comparison *comparison, struct error *err) {
     struct trial *trial = allocate(1, sizeof *trial);
     trial->source = source;
     trial->witness = witness;
+    trial->spares_rows = rows == DUE_ROWS && source->kind->has_entries &&
+                         source->tier->write.compare == COMPARE_WARN;
     trial->excerpt = (struct excerpt){source, .is_read_next = is_read_next};
     struct error fault = {0};
     const bool ok = hold_trial(trial, &witness->names, comparison, &fault) ||
@@ -204,8 +234,8 @@ bool compare_keys(struct source *source, const struct slice *names, size_t name_
     struct witness witness = {source->session, .has_all_names = name_count > 0};
     for (size_t i = 0; i < name_count; i++)
         page_add(&witness.names, &(struct item){.key = names[i]});
-    const bool ok =
-        witness_choose(&witness, err) && compare_tier(source, &witness, false, comparison, err);
+    const bool ok = witness_choose(&witness, err) &&
+                    compare_tier(source, &witness, ALL_ROWS, false, comparison, err);
     witness_free(&witness);
     return ok;
 }
@@ -214,7 +244,8 @@ static bool is_blocked(const struct source *source, const struct comparison *com
     return source->tier->write.compare == COMPARE_BLOCK && finding_blocks(comparison->finding);
 }
 
-bool compare_sources(struct sources *sources, struct session *session, struct error *err) {
+bool compare_sources(struct sources *sources, struct session *session, enum rows_read rows,
+                     struct error *err) {
     struct witness witness = {.session = session};
     struct error fault = {0};
     const bool has_redis = session->redis != NULL || session->options->compare_with != NULL;
@@ -232,7 +263,7 @@ bool compare_sources(struct sources *sources, struct session *session, struct er
         } else if (fault.kind != ERROR_NONE || !witness_scan(&witness, &fault)) {
             ok = give_up(session, &fault, comparison) || failure_from(err, &fault);
         } else {
-            ok = compare_tier(source, &witness, i == 0, comparison, err);
+            ok = compare_tier(source, &witness, rows, i == 0, comparison, err);
             result->failed = !ok && err->kind != ERROR_INTERRUPTED;
         }
     }

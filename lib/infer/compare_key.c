@@ -13,6 +13,14 @@ static struct stored_value stored_of(const struct tier *tier, const struct excer
         arena);
 }
 
+/* ASP.NET's value is one field of its hash. */
+static struct stored_value held_in(const struct tier *tier, const struct stored_value *stored) {
+    if (tier->value.type != STORED_DATA_FIELD || stored->type != STORED_HASH ||
+        stored_bytes(stored).data == NULL)
+        return *stored;
+    return (struct stored_value){stored->key, STORED_DATA_FIELD, .bytes = stored_bytes(stored)};
+}
+
 static bool is_identical(const struct tier *tier, const struct stored_value *held,
                          const struct excerpt_key *planned, struct arena *arena) {
     if (stored_is_bytes(held->type)) {
@@ -122,10 +130,7 @@ struct key_verdict compare_key(const struct source *source, const struct specime
     const struct tier *tier = source->tier;
     const char *type_name = stored_type_name(tier->value.type);
     struct key_verdict verdict = {specimen, .finding = FINDING_INCOMPATIBLE};
-    struct stored_value held = specimen->stored;
-    if (tier->value.type == STORED_DATA_FIELD && held.type == STORED_HASH &&
-        stored_bytes(&held).data != NULL)
-        held = (struct stored_value){held.key, STORED_DATA_FIELD, .bytes = stored_bytes(&held)};
+    const struct stored_value held = held_in(tier, &specimen->stored);
     const bool has_type = strcmp(stored_type_name(held.type), type_name) == 0;
     if (specimen->state == SPECIMEN_OTHER_TYPE) {
         verdict.reason = arena_printf(arena, "it is not a %s in Redis", type_name);
@@ -156,6 +161,30 @@ struct key_verdict compare_key(const struct source *source, const struct specime
         compare_decoded(source, &held, &found, &made, arena, &verdict);
     }
     return verdict;
+}
+
+bool has_planned_form(const struct source *source, const struct specimen *specimen,
+                      struct arena *arena) {
+    const struct tier *tier = source->tier;
+    const struct value_rule *rule = &tier->value;
+    const struct stored_value held = held_in(tier, &specimen->stored);
+    struct tier_value app;
+    if (specimen->state != SPECIMEN_READ)
+        return specimen->state != SPECIMEN_OTHER_TYPE;
+    if (is_own_marker(tier, &held))
+        return true;
+    if (held.type != rule->type || !tier_value_read(tier, &held, true, arena, &app))
+        return false;
+    const struct datum *row =
+        app.datum.kind == DATUM_LIST && app.datum.count > 0 ? app.datum.items : &app.datum;
+    if (row->kind != DATUM_MAP || rule->column != NULL || rule->member != NULL ||
+        rule->field != NULL || rule->command.count > 0)
+        return true;
+    size_t known = 0;
+    for (size_t i = 0; i < source->encoder.field_count; i++)
+        known += datum_get(row, source->encoder.fields[i].name_in_value.text) != NULL;
+    return known == row->count / 2 &&
+           (rule->type == STORED_HASH || known == source->encoder.field_count);
 }
 
 /* unit_price, unitPrice and UnitPrice are one name. */

@@ -17,5 +17,9 @@ struct key_verdict {
 /* `planned` has a value. What the verdict points to lies in `arena`. */
 struct key_verdict compare_key(const struct source *source, const struct specimen *specimen,
                                const struct excerpt_key *planned, struct arena *arena);
+/* What can be told without its row: false if the type, the format or a field's name is not the
+ * tier's. */
+bool has_planned_form(const struct source *source, const struct specimen *specimen,
+                      struct arena *arena);
 /* Whether a key of another name holds the planned row, in whatever format. */
 bool holds_same_row(const struct tier *tier, const struct specimen *specimen, struct arena *arena);

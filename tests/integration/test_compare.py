@@ -176,6 +176,11 @@ def test_compare_with_another_redis(preheat, redis, own):
     assert report["tiers"][0]["compare"]["finding"] == "unknown" and "--compare-with" in report["not_checked"][0]
 
 
+def test_refresh_warns_of_a_missing_field(preheat, redis):
+    fill(redis, lambda r: json.dumps({**r, "tags": []}))
+    assert compare(preheat, command="refresh", write={"compare": "warn"})["fields"] == ["tags"]
+
+
 def test_a_blocked_refresh_stays_blocked(preheat, redis):
     fill(redis, pickle.dumps)
     job = preheat.start("refresh", preheat.plan(write=BLOCK), "--every", "100ms")
