@@ -240,8 +240,12 @@ bool compare_keys(struct source *source, const struct slice *names, size_t name_
     return ok;
 }
 
-static bool is_blocked(const struct source *source, const struct comparison *comparison) {
-    return source->tier->write.compare == COMPARE_BLOCK && finding_blocks(comparison->finding);
+/* A shard can take only its own reads out of the hit rate. The others would take them for traffic,
+ * so it reads values only where the plan asks for that. */
+static bool would_mislead_shards(const struct source *source) {
+    const struct session *session = source->session;
+    return session->options->shard.count > 1 && session->redis_settings.writes &&
+           session->options->compare_with == NULL && source->tier->write.compare == COMPARE_WARN;
 }
 
 bool compare_sources(struct sources *sources, struct session *session, enum rows_read rows,
@@ -256,10 +260,15 @@ bool compare_sources(struct sources *sources, struct session *session, enum rows
         struct tier_result *result = &session->result->tiers[i];
         struct comparison *comparison = &result->comparison;
         if (source->tier->write.compare == COMPARE_OFF ||
-            (comparison->finding != FINDING_NONE && !is_blocked(source, comparison)))
+            (comparison->finding != FINDING_NONE && !compare_blocks(source, comparison)))
             continue;
         if (!has_redis) {
             *comparison = (struct comparison){FINDING_UNKNOWN, .reason = "no Redis was given"};
+        } else if (would_mislead_shards(source)) {
+            *comparison = (struct comparison){
+                FINDING_UNKNOWN,
+                .reason =
+                    "a shard reads values only with compare: block; preview compares them too"};
         } else if (fault.kind != ERROR_NONE || !witness_scan(&witness, &fault)) {
             ok = give_up(session, &fault, comparison) || failure_from(err, &fault);
         } else {
@@ -271,39 +280,5 @@ bool compare_sources(struct sources *sources, struct session *session, enum rows
         session_skip_check(session,
                            show("the plan against --compare-with: %s", fault.message).text);
     witness_free(&witness);
-    return ok;
-}
-
-static void tell(const struct source *source, const struct comparison *found, struct error *out) {
-    error_set(out, ERROR_BLOCKED, "tier %s %s (%s of %s): %s: %s",
-              show_quoted(slice_of(source->tier->name)).text,
-              found->finding == FINDING_WIDER ? "writes fields that the application does not"
-              : found->finding == FINDING_MISNAMED
-                  ? "would not name its keys as the application does"
-                  : "would not match what the application stores",
-              show_count(found->keys[found->finding]).text,
-              show_counted(comparison_size(found), "key").text, show_quoted(found->key).text,
-              found->reason);
-    error_hint(out, "%s", found->hint != NULL ? found->hint : "");
-}
-
-bool compare_judge(const struct sources *sources, struct session *session, struct error *err) {
-    bool ok = true;
-    for (size_t i = 0; i < sources->count; i++) {
-        struct tier_result *result = &session->result->tiers[i];
-        if (result->comparison.finding < FINDING_WIDER)
-            continue;
-        struct error told;
-        tell(&sources->at[i], &result->comparison, &told);
-        const bool blocks = is_blocked(&sources->at[i], &result->comparison);
-        result->failed |= blocks;
-        if (blocks && ok) {
-            *err = told;
-            ok = failure_in(err, "blocked before the first write");
-        } else {
-            session_warn(session, "%s%s%s", told.message, told.hint[0] != '\0' ? "; " : "",
-                         told.hint);
-        }
-    }
     return ok;
 }

@@ -20,5 +20,10 @@ bool compare_sources(struct sources *sources, struct session *session, enum rows
 bool compare_keys(struct source *source, const struct slice *names, size_t name_count,
                   struct comparison *comparison, struct error *err);
 
+static inline bool compare_blocks(const struct source *source,
+                                  const struct comparison *comparison) {
+    return source->tier->write.compare == COMPARE_BLOCK && finding_blocks(comparison->finding);
+}
+
 /* Warns of what compare_sources found, or fails with ERROR_BLOCKED under `compare: block`. */
 bool compare_judge(const struct sources *sources, struct session *session, struct error *err);

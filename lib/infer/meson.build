@@ -1,6 +1,7 @@
 sources = files(
   'compare.c',
   'compare_finding.c',
+  'compare_judge.c',
   'compare_key.c',
   'compare_redis.c',
   'draft.c',

@@ -181,6 +181,12 @@ def test_refresh_warns_of_a_missing_field(preheat, redis):
     assert compare(preheat, command="refresh", write={"compare": "warn"})["fields"] == ["tags"]
 
 
+def test_a_shard_compares_only_with_block(preheat, redis):
+    fill(redis, pickle.dumps)
+    assert compare(preheat, command="run", arguments=["--shard", "1/2"], expect=3)["finding"] == "incompatible"
+    assert compare(preheat, command="run", arguments=["--shard", "1/2"], write={"compare": "warn"})["sampled"] == 0
+
+
 def test_a_blocked_refresh_stays_blocked(preheat, redis):
     fill(redis, pickle.dumps)
     job = preheat.start("refresh", preheat.plan(write=BLOCK), "--every", "100ms")
