@@ -21,6 +21,7 @@ rows = [
   ['key', 'protocol', 'stats'],
   ['item', 'sql', 'ttl', 'value'],
   ['plan', 'postgres', 'redis'],
+  ['list'],
   ['session'],
   ['source', 'store'],
   ['transfer'],

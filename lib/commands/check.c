@@ -1,6 +1,6 @@
 #include "commands/check.h"
 
-#include "plan/key_list.h"
+#include "list/key_list.h"
 
 static const double LONG_MARKER_TTL = 300;
 

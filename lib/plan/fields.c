@@ -189,8 +189,17 @@ static const struct section gate_section = {FIELDS(gate_fields)};
 
 #define OWNER hot_keys
 static const struct field hot_keys_fields[] = {
-    ROW(file, FILE, "A text, CSV or TSV file of entries"),
+    ROW(file, FILE, "A path, a glob, or - for standard input: text, CSV, TSV, JSON or JSON lines"),
     ROW(query, SQL, "A query whose rows are the entries"),
+    ROW(pattern, TEXT, "Take entries from the lines or cells that hold this, as in /products/{id}"),
+    ROW(from, TEXT, "The column or JSON field that pattern looks at"),
+    ROW(columns, NAME_MAP, "The column or JSON field that holds each placeholder"),
+    ROW(rank_by, TEXT, "A column or a placeholder of pattern that holds a count, or frequency"),
+    ROW(top, COUNT, "Keep only this many entries, of those that are not skipped", .least = 1),
+    ROW(max_skipped, SHARE_OR_COUNT,
+        "How many entries the key's column may be unable to hold. If unset, none, or any number "
+        "with pattern"),
+    ROW(encoding, TEXT, "The file's encoding, as iconv names it. If unset, UTF-8"),
 };
 static const struct section hot_keys_section = {FIELDS(hot_keys_fields)};
 #undef OWNER

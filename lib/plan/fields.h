@@ -30,6 +30,7 @@ enum field_type {
     FIELD_NAMES,        /* struct names */
     FIELD_SETTINGS,     /* struct setting_list */
     FIELD_PARAMS,       /* struct params */
+    FIELD_NAME_MAP,     /* const struct plan_node *, a map of single values */
     FIELD_HOT_KEYS,     /* struct hot_keys */
     FIELD_SECTION,      /* the section's struct */
     FIELD_SECTIONS,     /* a pointer to the section's structs, and their count */

@@ -1,9 +1,6 @@
 sources = files(
   'document.c',
   'fields.c',
-  'key_entry.c',
-  'key_list.c',
-  'key_table.c',
   'plan.c',
   'problems.c',
   'reader.c',

@@ -94,6 +94,11 @@ struct hot_keys {
     const struct plan_node *entries; /* at most one of the three is set */
     const char *file;
     struct sql_text query;
+    /* The rest is for a file. Each is NULL or 0 if it is absent. */
+    const char *pattern, *from, *rank_by, *encoding;
+    const struct plan_node *columns; /* a map from placeholders to names */
+    uint64_t top;
+    struct amount max_skipped;
 };
 
 struct marker_rule {

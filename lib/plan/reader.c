@@ -137,6 +137,15 @@ static void read_params(struct reader *reader, const struct plan_node *node,
     }
 }
 
+static void read_name_map(struct reader *reader, const struct plan_node *node,
+                          const struct plan_node **map, const char *path) {
+    if (!expect(reader, node, NODE_MAP, path))
+        return;
+    for (size_t i = 1; i < node->count; i += 2)
+        expect(reader, node->children[i], NODE_SCALAR, path);
+    *map = node;
+}
+
 static void read_hot_keys(struct reader *reader, const struct field *field,
                           const struct plan_node *node, struct hot_keys *hot_keys,
                           const char *path) {
@@ -146,7 +155,11 @@ static void read_hot_keys(struct reader *reader, const struct field *field,
     }
     if (node->kind == NODE_MAP)
         section_read(reader, field->section, node, hot_keys, path);
-    if (node->kind != NODE_MAP || node->count != 2)
+    const struct plan_node *file = node_get(node, "file");
+    if (hot_keys->file != NULL && strcmp(hot_keys->file, beside_plan(reader->plan, "-")) == 0 &&
+        strchr(file->text, '/') == NULL)
+        hot_keys->file = "-";
+    if ((file == NULL) == (node_get(node, "query") == NULL))
         problems_note(reader->problems, reader_place(reader, node),
                       "%s: expected a list of entries, {file: PATH} or {query: SQL}", path);
 }
@@ -171,6 +184,9 @@ static void read_field(struct reader *reader, const struct field *field,
         break;
     case FIELD_PARAMS:
         read_params(reader, node, member);
+        break;
+    case FIELD_NAME_MAP:
+        read_name_map(reader, node, member, path);
         break;
     case FIELD_HOT_KEYS:
         read_hot_keys(reader, field, node, member, path);

@@ -1,6 +1,6 @@
 /* The report of `discover`: its text is a hot-key list. */
 #include "commands/discover.h"
-#include "plan/key_list.h"
+#include "list/key_list.h"
 #include "report/report.h"
 
 #include <math.h>

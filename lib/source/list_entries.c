@@ -1,6 +1,6 @@
 #include "source/list_entries.h"
 
-#include "plan/key_list.h"
+#include "list/key_list.h"
 #include "source/list_spelling.h"
 
 struct loader {

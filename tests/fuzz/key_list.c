@@ -3,7 +3,7 @@
 
 #include "base/files.h"
 #include "base/text.h"
-#include "plan/key_list.h"
+#include "list/key_list.h"
 
 #include <stdio.h>
 #include <unistd.h>

@@ -1,7 +1,7 @@
 /* The input is a plan. Its inline lists are read too, as `check` does even after a fault. */
 #include "target.h"
 
-#include "plan/key_list.h"
+#include "list/key_list.h"
 
 static bool accept_entry(void *context, const struct slice *values, struct place place,
                          struct error *err) {

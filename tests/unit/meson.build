@@ -17,7 +17,7 @@ subjects = [
   'key/patterns',
   'key/shard',
   'key/template',
-  'plan/key_list',
+  'list/key_list',
   'plan/plan',
   'postgres/decode',
   'protocol/info',

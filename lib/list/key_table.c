@@ -1,4 +1,4 @@
-#include "plan/key_table.h"
+#include "list/key_table.h"
 
 #include <csv.h>
 #include <strings.h>
@@ -7,6 +7,7 @@ enum { LINES_ABOVE_HEADER = 10, NO_COLUMN = -1, TWO_COLUMNS = -2 };
 
 struct key_table {
     const struct key_list *list;
+    struct selection *selection;
     const struct template *key;
     struct csv_parser parser;
     bool has_header;
@@ -26,9 +27,10 @@ static void start_parser(struct csv_parser *parser, unsigned char options, char 
     csv_set_delim(parser, (unsigned char)delimiter);
 }
 
-struct key_table *key_table_create(const struct key_list *list) {
+struct key_table *key_table_create(const struct key_list *list, struct selection *selection) {
     struct key_table *table = allocate(1, sizeof *table);
     table->list = list;
+    table->selection = selection;
     table->key = &list->tier->key;
     return table;
 }
@@ -129,9 +131,7 @@ static bool take_row(const struct key_table *table, struct error *err) {
     struct slice values[TEMPLATE_MAX_NAMES] = {0};
     for (size_t i = 0; i < table->key->name_count; i++)
         values[i] = buffer_slice(&table->values[i]);
-    return table->key->name_count == 1
-               ? key_list_take_text(table->list, values[0], table->place, err)
-               : key_list_take_values(table->list, values, table->place, err);
+    return selection_take_record(table->selection, values, table->place, err);
 }
 
 static bool bad_quote(const struct key_table *table, struct error *err) {

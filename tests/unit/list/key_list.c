@@ -1,4 +1,4 @@
-#include "plan/key_list.h"
+#include "list/key_list.h"
 
 #include "base/random.h"
 #include "unit.h"

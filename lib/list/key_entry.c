@@ -1,6 +1,6 @@
 /* From one entry of a list to its values. An entry is a whole key, the key as the application
  * spells it, or a bare value, and is tried in that order. */
-#include "plan/key_list.h"
+#include "list/key_list.h"
 
 static const char EACH_ITS_OWN[] =
     "a CSV file, or a map in the plan, gives each placeholder its own value";

@@ -1,7 +1,7 @@
-#include "plan/key_list.h"
+#include "list/key_list.h"
 
 #include "base/lines.h"
-#include "plan/key_table.h"
+#include "list/key_table.h"
 #include "plan/scalars.h"
 
 #include <strings.h>
@@ -58,16 +58,18 @@ static struct slice without_comment(struct slice line) {
     return line;
 }
 
-static bool take_line(const struct key_list *list, struct slice line, struct place place,
-                      struct buffer *unquoted, struct error *err) {
+static bool take_line(const struct key_list *list, struct selection *selection, struct slice line,
+                      struct place place, struct buffer *unquoted, struct error *err) {
+    if (selection_takes_lines(selection))
+        return selection_take_text(selection, line, place, err);
     line = slice_trim(line);
     if (!slice_starts(line, LITERAL("\""))) {
         line = without_comment(line);
-        return line.length == 0 || key_list_take_text(list, line, place, err);
+        return line.length == 0 || selection_take_text(selection, line, place, err);
     }
     unquoted->length = 0;
     if (text_unquote(&line, unquoted) && without_comment(slice_trim(line)).length == 0)
-        return key_list_take_text(list, buffer_slice(unquoted), place, err);
+        return selection_take_text(selection, buffer_slice(unquoted), place, err);
     error_set(err, ERROR_PLAN, "a line that begins with a quote must be one quoted entry");
     return key_list_note(list, place, err);
 }
@@ -90,8 +92,11 @@ static bool is_table(const char *path) {
            (strcasecmp(extension, ".csv") == 0 || strcasecmp(extension, ".tsv") == 0);
 }
 
-static bool read_file(const struct key_list *list, struct lines *lines, struct error *err) {
-    struct key_table *table = is_table(lines->place.file) ? key_table_create(list) : NULL;
+static bool read_file(const struct key_list *list, struct selection *selection, struct lines *lines,
+                      struct error *err) {
+    struct key_table *table = is_table(lines->place.file) && !selection_takes_lines(selection)
+                                  ? key_table_create(list, selection)
+                                  : NULL;
     struct buffer scratch = {0};
     struct slice line;
     bool ok;
@@ -103,7 +108,7 @@ static bool read_file(const struct key_list *list, struct lines *lines, struct e
             ok = failure_at(err, lines->place);
         } else {
             ok = table != NULL ? key_table_feed(table, line, lines->place, err)
-                               : take_line(list, line, lines->place, &scratch, err);
+                               : take_line(list, selection, line, lines->place, &scratch, err);
         }
         if (!ok)
             break;
@@ -121,7 +126,9 @@ bool key_list_read(const struct key_list *list, struct error *err) {
     struct lines lines;
     if (!lines_open(&lines, hot_keys->file, KEY_LIST_LINE_LIMIT, err))
         return key_list_note(list, list->tier->list_place, err);
-    const bool ok = read_file(list, &lines, err);
+    struct selection *selection = selection_create(list);
+    const bool ok = read_file(list, selection, &lines, err) && selection_finish(selection, err);
+    selection_free(selection);
     lines_close(&lines);
     return ok;
 }
