@@ -1,21 +1,35 @@
 /* Reads a text file by lines in bounded memory. LF, CRLF and CR end a line; a BOM is skipped. */
 #pragma once
 
-#include "base/bytes.h"
-#include "base/error.h"
+#include "base/input.h"
 
-#include <stdio.h>
+/* What becomes of a line that is longer than the limit. */
+enum long_lines { LONG_LINES_FAIL, LONG_LINES_CUT, LONG_LINES_PASS };
 
 struct lines {
-    FILE *file;
-    struct place place; /* of the line that was read last */
-    size_t limit;       /* bytes in a line */
-    bool cut_long;      /* cut a longer line, in place of failing */
-    struct buffer line;
+    struct input input;
+    struct place place;  /* of the line that was read last */
+    struct slice ending; /* of that line: "\n", "\r\n", "\r", or "" at the end of the file */
+    size_t limit;        /* bytes in a line, once it is inflated and in UTF-8 */
+    enum long_lines long_lines;
+    uint64_t passed; /* lines that LONG_LINES_PASS left out */
+
+    struct buffer text;
+    size_t start;   /* of the next line in `text` */
+    size_t next_cr; /* the first CR from `start` on, or the end of `text` */
+    bool is_drained;
 };
 
-/* Opens `path`; "-" is standard input. Fails with ERROR_PLAN. */
+/* Opens `path` as input_open does: its bytes are taken as they are, and as soon as they arrive. */
 bool lines_open(struct lines *lines, const char *path, size_t limit, struct error *err);
-/* Sets `line` to the next line, or its data to NULL at the end. Errors name the file and line. */
+/* Opens `path` as input_open_text does: plain or gzip, and in `encoding` unless that is NULL. */
+bool lines_open_text(struct lines *lines, const char *path, const char *encoding, size_t limit,
+                     struct error *err);
+/* For a log, which anyone can write to: over-long lines are left out, and bytes that the encoding
+ * does not have come through as bytes that UTF-8 does not have. */
+void lines_tolerate_junk(struct lines *lines);
+/* Sets `line` to the next line, valid until the next call, or its data to NULL at the end. Errors
+ * name the file and line. */
 bool lines_next(struct lines *lines, struct slice *line, struct error *err);
+/* Also safe after an opening that failed. */
 void lines_close(struct lines *lines);

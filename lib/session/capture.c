@@ -39,8 +39,8 @@ bool capture_read(struct session *session, const char *path, capture_handler *on
     struct lines lines;
     struct slice line;
     uint64_t commands = 0, others = 0;
-    bool ok = lines_open(&lines, path, CAPTURE_LINE, err);
-    lines.cut_long = true; /* only the end of a value is lost, as keys come first */
+    bool ok = lines_open_text(&lines, path, NULL, CAPTURE_LINE, err);
+    lines.long_lines = LONG_LINES_CUT; /* only the end of a value is lost, as keys come first */
     while (ok && (ok = lines_next(&lines, &line, err)) && line.data != NULL) {
         if (find_database(line, &reader.database) &&
             monitor_line_read(line, &scratch, pass_on, &reader))
