@@ -7,6 +7,8 @@ sources = files(
   'preview.c',
   'preview_traffic.c',
   'purge.c',
+  'purge_match.c',
+  'purge_removal.c',
   'refresh.c',
   'respread.c',
   'rollout.c',

@@ -1,22 +1,13 @@
 #include "commands/purge.h"
 
 #include "bloom/filter.h"
+#include "commands/purge_removal.h"
 #include "protocol/resp.h"
-#include "redis/observe.h"
 #include "redis/presence.h"
 #include "store/store.h"
 #include "transfer/judges.h"
 
 enum { COUNTED_AT_ONCE = 1000 };
-static const double DEFAULT_RATE = 10000;
-
-/* Shortens a TTL to ARGV[1] milliseconds, and never lengthens one. */
-#define SHORTEN_SCRIPT                                                                             \
-    "local left=redis.call('PTTL',KEYS[1]) "                                                       \
-    "if left==-1 or left>tonumber(ARGV[1]) then redis.call('PEXPIRE',KEYS[1],ARGV[1]) end "        \
-    "return left==-2 and 0 or 1"
-
-enum round { FIRST_ROUND, SECOND_ROUND };
 
 struct purge {
     struct session *session;
@@ -43,16 +34,15 @@ static void on_removed(void *context, uint64_t round, struct slice name, const r
 static void add_removal(struct session *session, enum stored_type type, struct slice name,
                         double seconds) {
     if (seconds > 0)
-        RESP(redis_command(session->redis), LITERAL("EVAL"), LITERAL(SHORTEN_SCRIPT), LITERAL("1"),
-             name, decimal((uint64_t)ceil(seconds * 1000), (char[DIGITS_MAX]){0}));
+        purge_add_expiry(session->redis, LITERAL(PURGE_SHORTEN_SCRIPT), name, seconds);
     else if (session->redis_settings.proxy)
         store_add_removal(redis_command(session->redis), type, name, true);
     else
         RESP(redis_command(session->redis), LITERAL("UNLINK"), name);
 }
 
-static bool remove_key(struct purge *purge, struct flow *flow, struct slice name, enum round round,
-                       struct error *err) {
+static bool remove_key(struct purge *purge, struct flow *flow, struct slice name,
+                       enum purge_round round, struct error *err) {
     struct session *session = purge->session;
     const double over = session->options->over;
     if (!session_pace(session, &session->key_pacer, 1, err))
@@ -142,24 +132,16 @@ static bool remove_filters(struct session *session, const struct bloom_filters *
     return true;
 }
 
-static bool confirm(struct session *session, struct error *err) {
-    struct observation observation = {0};
-    const bool ok = redis_observe(session->redis, OBSERVE_PRIMARIES, &observation, err);
-    observation_free(&observation);
-    return ok &&
-           (redis_losses(session->redis) == 0 ||
-            failure(
-                err, ERROR_TIMEOUT,
-                "Redis restarted or failed over, which may have brought keys back; purge again"));
-}
-
 bool command_purge(struct session *session, struct error *err) {
     const struct options *options = session->options;
     if (options->over > 0 && options->again > 0)
         return failure(err, ERROR_PLAN,
                        "--over deletes nothing, so it cannot be used with --again");
-    ((struct purge_result *)session->result->own)->is_applied = options->yes;
-    session_limit_keys(session, options->yes ? DEFAULT_RATE : 0);
+    struct purge_result *own = session->result->own;
+    own->is_applied = options->yes;
+    if (options->match != NULL)
+        return purge_match(session, &own->match, err);
+    session_limit_keys(session, options->yes ? PURGE_DEFAULT_RATE : 0);
     struct sources sources = {0};
     struct bloom_filters filters = {0};
     struct purge purge = {.session = session, .phase = random_share(&session->random)};
@@ -176,7 +158,7 @@ bool command_purge(struct session *session, struct error *err) {
                                     .context = &purge,
                                     .label = options->yes ? "removing" : "counting"});
         ok = transfer_until(&purge.transfer, 100, err) && remove_again(&purge, err) &&
-             remove_filters(session, &filters, err) && confirm(session, err);
+             remove_filters(session, &filters, err) && purge_confirm(session->redis, err);
     }
     session_settle(session);
     transfer_close(&purge.transfer);
