@@ -40,10 +40,10 @@ const struct command commands[COMMAND_COUNT] = {
                  "only the rows of keys "
                  "that are due. It takes no rollout steps and runs no hooks.",
                  command_refresh, &refresh_view, sizeof(struct refresh_result), NULL},
-    [PURGE] = {"purge", ONE_PLAN, "Remove the plan's keys gently",
+    [PURGE] = {"purge", OPTIONAL_PLAN, "Remove the plan's keys, or those that match, gently",
                "Unlinks 10,000 keys a second unless another limit is set, or with --over lets them "
-               "expire evenly. "
-               "Without --yes it only counts.",
+               "expire evenly. Without --yes it only counts. With --match, a plan gives only the "
+               "way to reach Redis.",
                command_purge, &purge_view, sizeof(struct purge_result), NULL},
     [LEARN] = {"learn", OPTIONAL_PLAN, "Print a plan for the keys that the application wrote",
                "Samples the keys, finds the tables and settings that give their values, and "

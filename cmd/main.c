@@ -13,13 +13,13 @@ static bool execute(const struct call *call, const struct command *command, stru
                     struct result *result, struct problems *problems, struct error *err) {
     if (command->operands == MANY_PLANS || call->options.plans.count == 0)
         plan_default(plan);
-    else if (!(command->operands == ONE_PLAN ? plan_load : plan_load_servers)(
+    else if (!(call_uses_tiers(call) ? plan_load : plan_load_servers)(
                  plan, call->options.plans.at[0], problems))
         return problems_check(problems, err);
     struct session session = session_create(plan, &call->options, result, problems);
     check_warnings(&session, plan);
-    const bool ok = (command->operands != ONE_PLAN || check_options(&session, err)) &&
-                    command->perform(&session, err);
+    const bool ok =
+        (!call_uses_tiers(call) || check_options(&session, err)) && command->perform(&session, err);
     session_free(&session);
     return ok;
 }

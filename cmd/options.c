@@ -27,7 +27,7 @@ const struct option_row option_rows[] = {
      .help = "Let the keys expire evenly over this long"},
     {"again", "DURATION", OPTION_DURATION, AT(options.again), IN(PURGE),
      .help = "Delete a second time after this long"},
-    {"match", "PATTERN", OPTION_TEXT, AT(options.match), SCANNING,
+    {"match", "PATTERN", OPTION_TEXT, AT(options.match), SCANNING | IN(PURGE),
      .help = "Only keys that match, as in SCAN"},
     {"table", "NAME", OPTION_TEXT, AT(options.table), IN(LEARN),
      .help = "The table or view that holds the keys' rows"},
@@ -174,7 +174,7 @@ static bool take_operand(struct call *call, const char *text, size_t argc, struc
     return find_command(call, text, err);
 }
 
-static bool take(struct call *call, int code, int argc, char **argv, bool *given,
+static bool take(struct call *call, int code, int argc, char **argv, size_t *given,
                  struct error *err) {
     if (code == OPERAND)
         return take_operand(call, optarg, (size_t)argc, err);
@@ -183,18 +183,42 @@ static bool take(struct call *call, int code, int argc, char **argv, bool *given
     if (code < FIRST_ROW)
         return refuse_option(argv[optind - 1], code == ':', err);
     const struct option_row *option = &option_rows[code - FIRST_ROW];
-    given[code - FIRST_ROW] = true;
+    given[code - FIRST_ROW]++;
     return store(call, option, optarg, (size_t)argc, err) || failure_in(err, "--%s", option->name);
 }
 
-static bool check_call(const struct call *call, const bool *given, struct error *err) {
+bool call_uses_tiers(const struct call *call) {
+    return call->command->operands == ONE_PLAN ||
+           (call->command == &commands[PURGE] && call->options.match == NULL);
+}
+
+/* An option that was ignored here would remove other keys than the user meant. */
+static bool check_purge(const struct call *call, const size_t *given, struct error *err) {
+    if (call_uses_tiers(call))
+        return call->options.plans.count == 1 ||
+               failure(err, ERROR_PLAN, "purge takes one plan, or --match");
+    for (size_t i = 0; i < option_row_count; i++) {
+        const size_t offset = option_rows[i].offset;
+        if (given[i] > 0 && (offset == AT(options.tiers) || offset == AT(options.shard)))
+            return failure(err, ERROR_PLAN,
+                           "--%s chooses among a plan's keys, so it cannot be used with --match",
+                           option_rows[i].name);
+        if (given[i] > 1 && offset == AT(options.match))
+            return failure(err, ERROR_PLAN, "purge takes one --match; call it for each pattern");
+    }
+    return true;
+}
+
+static bool check_call(const struct call *call, const size_t *given, struct error *err) {
     const struct command *command = call->command;
     if (command == NULL)
         return failure(err, ERROR_PLAN, "no command was given");
     for (size_t i = 0; i < option_row_count; i++)
-        if (given[i] && !option_applies(&option_rows[i], command))
+        if (given[i] > 0 && !option_applies(&option_rows[i], command))
             return failure(err, ERROR_PLAN, "%s does not take --%s", command->name,
                            option_rows[i].name);
+    if (command == &commands[PURGE] && !check_purge(call, given, err))
+        return false;
     const size_t plans = call->options.plans.count;
     if (command->operands == OPTIONAL_PLAN ? plans > 1
         : command->operands == ONE_PLAN    ? plans != 1
@@ -220,7 +244,8 @@ bool call_parse(struct call *call, int argc, char **argv, struct error *err) {
     for (size_t i = 0; i < option_row_count; i++)
         table[i] = (struct option){option_rows[i].name, option_rows[i].argument != NULL, NULL,
                                    FIRST_ROW + (int)i};
-    bool given[LENGTH(option_rows)] = {0}, ok = true;
+    size_t given[LENGTH(option_rows)] = {0};
+    bool ok = true;
     struct error later;
     for (int code; (code = getopt_long(argc, argv, "-:h", table, NULL)) != -1;)
         ok &= take(call, code, argc, argv, given, ok ? err : &later);

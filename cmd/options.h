@@ -51,3 +51,5 @@ struct call {
 
 /* Fails with ERROR_PLAN, but parses the rest, so that --json and the like apply to the error. */
 bool call_parse(struct call *call, int argc, char **argv, struct error *err);
+/* Whether the call works on one plan's tiers. For a call that has a command. */
+bool call_uses_tiers(const struct call *call);

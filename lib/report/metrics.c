@@ -21,6 +21,8 @@ static const struct metric {
      "Redis memory that the plan needs."},
     {"scanned_keys", OF_REPORT, NULL, "scanned", "Keys that a scan looked at."},
     {"keys_without_ttl", OF_REPORT, NULL, "no_ttl", "Scanned keys that never expire."},
+    {"matched_keys", OF_REPORT, NULL, "matched", "Keys that purge --match found."},
+    {"removed_keys", OF_REPORT, NULL, "removed", "Those that it removed or set to expire."},
     OUTCOME("planned"),
     OUTCOME("written"),
     OUTCOME("kept"),

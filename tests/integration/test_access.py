@@ -45,6 +45,7 @@ COMMANDS = {
     "verify": (["verify"], {}),
     "refresh": (["refresh"], {}),
     "purge": (["purge", "--yes"], {}),
+    "purge --match": (["purge", "--match", "item:*", "--yes"], {}),
     "learn": (["learn"], {}),
     "discover": (["discover"], {}),
     "audit": (["audit", "--window", "1ms"], {}),
@@ -65,12 +66,14 @@ ADDITIONS = {
     "refresh with logical_expiry": (["refresh"], {"tiers": [tier(logical_expiry={"grace": "1m"})]}),
     "Writing a bitmap filter": (["run"], FILTER),
     "purge --over": (["purge", "--yes", "--over", "1m"], {}),
+    "purge --match --over": (["purge", "--match", "item:*", "--yes", "--over", "1m"], {}),
     "discover under an LFU policy": (["discover"], {}),
 }
+COMPARISON = "[The comparison](compare.md#what-it-reads), which goes on without them"
 
 
 def test_each_documented_acl_has_a_case():
-    assert set(documented_rules()) == {*COMMANDS, *ADDITIONS}
+    assert set(documented_rules()) == {*COMMANDS, *ADDITIONS, COMPARISON}
 
 
 @pytest.mark.parametrize("row", [*COMMANDS, *ADDITIONS])
@@ -95,9 +98,24 @@ def test_the_documented_acl_is_enough_and_nothing_in_it_is_spare(preheat, db, re
         locks = [key for key in redis.client.scan_iter() if b"lock:" in key]
         return report.code == 0 and report["not_checked"] == [] and locks == []
 
-    whole = rules[command] | rules[row]
+    whole = rules["purge --match" if row.startswith("purge --match") else command] | rules[row]
     assert is_enough(whole), preheat.jobs[-1].log
     assert [rule for rule in rules[row] if is_enough(whole - {rule})] == []
+
+
+def test_the_comparison_tries_just_the_documented_commands(preheat, db, redis):
+    make_items(db, 5)
+    plan, rules = preheat.plan(), documented_rules()
+    preheat("run", plan)
+
+    def denied(granted, plan=plan):
+        redis("ACL", "LOG", "RESET")
+        preheat("run", plan, "--redis", as_user(redis, "~item:*", "~preheat:*", *granted))
+        return {"+" + entry["object"] for entry in redis.client.acl_log(100)}
+
+    whole = rules["run"] | rules[COMPARISON]
+    assert denied(whole) == denied(whole, preheat.plan(write={"compare": "off"}, file="off.yaml"))
+    assert [rule for rule in rules[COMPARISON] if rule not in denied(whole - {rule})] == []
 
 
 def test_a_denial_inside_a_script_stops_the_run_before_it_writes(preheat, db, redis):

@@ -2,6 +2,7 @@
 
 import time
 
+from redis.cluster import RedisCluster
 from support.harness import make_items
 from support.servers import wait_for
 from support.topologies import Cluster
@@ -81,7 +82,8 @@ def test_a_call_that_could_remove_too_much_is_refused(preheat, redis):
 
 def test_every_primary_of_a_cluster_is_purged(preheat, own):
     cluster = own(Cluster())
-    fill(cluster.client)
+    with RedisCluster.from_url(cluster.url) as client:
+        fill(client)
     assert all(node.client.keys("old:*") for node in cluster.primaries)
     assert preheat("purge", "--match", "old:*", "--yes", "--redis", cluster.url)["removed"] == 120
     assert preheat("purge", "--match", "kept:*", "--yes", "--over", "1000h", "--redis", cluster.url)["removed"] == 60
