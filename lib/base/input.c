@@ -60,6 +60,13 @@ static bool open_converter(struct input *input, const char *encoding, struct err
 
 bool input_open_text(struct input *input, const char *path, const char *encoding,
                      struct error *err) {
+    static bool has_read_stdin;
+    *input = (struct input){0};
+    if (strcmp(path, "-") == 0) {
+        if (has_read_stdin)
+            return failure(err, ERROR_PLAN, "standard input can be read only once; use a file");
+        has_read_stdin = true;
+    }
     if (!input_open(input, path, err))
         return false;
     input->gzip = must(gzdopen(input->descriptor, "rb"));

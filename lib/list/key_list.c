@@ -1,10 +1,10 @@
 #include "list/key_list.h"
 
-#include "base/lines.h"
+#include "base/log.h"
 #include "list/key_table.h"
+#include "list/key_text.h"
+#include "list/list_files.h"
 #include "plan/scalars.h"
-
-#include <strings.h>
 
 static bool inline_text(const struct plan_node *node, struct slice *text, struct arena *arena,
                         struct error *err) {
@@ -51,84 +51,77 @@ static bool read_inline(const struct key_list *list, struct error *err) {
     return ok;
 }
 
-static struct slice without_comment(struct slice line) {
-    for (size_t i = 0; i < line.length; i++)
-        if (line.data[i] == '#' && (i == 0 || line.data[i - 1] == ' ' || line.data[i - 1] == '\t'))
-            return slice_trim((struct slice){line.data, i});
-    return line;
-}
-
-static bool take_line(const struct key_list *list, struct selection *selection, struct slice line,
-                      struct place place, struct buffer *unquoted, struct error *err) {
-    if (selection_takes_lines(selection))
-        return selection_take_text(selection, line, place, err);
-    line = slice_trim(line);
-    if (!slice_starts(line, LITERAL("\""))) {
-        line = without_comment(line);
-        return line.length == 0 || selection_take_text(selection, line, place, err);
-    }
-    unquoted->length = 0;
-    if (text_unquote(&line, unquoted) && without_comment(slice_trim(line)).length == 0)
-        return selection_take_text(selection, buffer_slice(unquoted), place, err);
-    error_set(err, ERROR_PLAN, "a line that begins with a quote must be one quoted entry");
-    return key_list_note(list, place, err);
-}
-
-void key_list_add_line(struct buffer *out, struct slice key) {
-    const size_t start = out->length;
-    text_add_printable(out, key);
-    if (out->length - start != key.length || key.length == 0 || key.data[0] == '"' ||
-        slice_starts(key, LITERAL("\xef\xbb\xbf")) || /* it would pass for a BOM */
-        without_comment(slice_trim(key)).length != key.length) {
-        out->length = start;
-        text_add_quoted(out, key);
-    }
-    buffer_add_char(out, '\n');
-}
-
-static bool is_table(const char *path) {
-    const char *extension = strrchr(path, '.');
-    return extension != NULL &&
-           (strcasecmp(extension, ".csv") == 0 || strcasecmp(extension, ".tsv") == 0);
-}
-
-static bool read_file(const struct key_list *list, struct selection *selection, struct lines *lines,
-                      struct error *err) {
-    struct key_table *table = is_table(lines->place.file) && !selection_takes_lines(selection)
-                                  ? key_table_create(list, selection)
-                                  : NULL;
-    struct buffer scratch = {0};
+static bool read_table(const struct key_list *list, struct selection *selection,
+                       struct lines *lines, struct error *err) {
+    struct key_table *table = key_table_create(list, selection);
     struct slice line;
-    bool ok;
-    while ((ok = lines_next(lines, &line, err)) && line.data != NULL &&
-           list->problems->total < PROBLEMS_KEPT) {
-        if (memchr(line.data, '\0', line.length) != NULL) {
-            error_set(err, ERROR_PLAN,
-                      "the file holds NUL bytes, as UTF-16 does; save it as UTF-8");
-            ok = failure_at(err, lines->place);
-        } else {
-            ok = table != NULL ? key_table_feed(table, line, lines->place, err)
-                               : take_line(list, selection, line, lines->place, &scratch, err);
-        }
-        if (!ok)
-            break;
-    }
-    ok = ok && (table == NULL || line.data != NULL || key_table_finish(table, err));
+    bool ok = true;
+    while (ok && (ok = lines_next(lines, &line, err)) && line.data != NULL &&
+           list->problems->total < PROBLEMS_KEPT)
+        ok = key_table_feed(table, line, lines->place, err);
+    ok = ok && (line.data != NULL || key_table_finish(table, err));
     key_table_free(table);
-    buffer_free(&scratch);
+    return ok;
+}
+
+/* A text file has no fields. Where the plan names some, a name such as access.log, export.txt or -
+ * therefore stands for JSON if the file begins like it, and else for a table. */
+static enum list_form choose_form(const struct hot_keys *rule, const struct selection *selection,
+                                  const struct lines *lines) {
+    if (selection_takes_lines(selection))
+        return LIST_TEXT;
+    const enum list_form named = list_form_of(lines->place.file);
+    if (named != LIST_TEXT || (rule->from == NULL && rule->columns == NULL &&
+                               (rule->rank_by == NULL || strcmp(rule->rank_by, "frequency") == 0)))
+        return named;
+    const struct slice start = slice_trim(buffer_slice(&lines->input.raw));
+    if (slice_starts(start, LITERAL("{")))
+        return LIST_JSON_LINES;
+    return slice_starts(start, LITERAL("[")) ? LIST_JSON : LIST_CSV;
+}
+
+static bool read_file(const struct key_list *list, struct selection *selection, const char *path,
+                      struct error *err) {
+    const struct hot_keys *rule = &list->tier->hot_keys;
+    struct lines lines;
+    if (!lines_open_text(&lines, path, rule->encoding, KEY_LIST_LINE_LIMIT, err))
+        return key_list_note(list, list->tier->list_place, err);
+    const enum list_form form = choose_form(rule, selection, &lines);
+    /* In a table or a JSON document, a line may be part of a record, and so cannot be left out. */
+    if (rule->pattern != NULL && (form == LIST_TEXT || form == LIST_JSON_LINES))
+        lines_tolerate_junk(&lines);
+    const bool ok = form == LIST_CSV || form == LIST_TSV
+                        ? read_table(list, selection, &lines, err)
+                        : key_text_read(list, selection, &lines, err);
+    if (ok && lines.passed > 0)
+        log_line(LOG_WARNING, "%s: passed over %s of more than %s", path,
+                 show_counted(lines.passed, "line").text, show_size((double)lines.limit).text);
+    lines_close(&lines);
     return ok || key_list_note(list, (struct place){0}, err);
+}
+
+static bool read_files(const struct key_list *list, const struct list_files *files,
+                       struct error *err) {
+    struct selection *selection = selection_create(list);
+    const size_t known_problems = list->problems->total;
+    bool ok = true;
+    for (size_t i = 0; ok && i < files->count; i++)
+        ok = read_file(list, selection, files->paths[i], err);
+    /* What was selected from a part of the list would only add misleading problems. */
+    ok = ok && (list->problems->total > known_problems || selection_finish(selection, err));
+    selection_free(selection);
+    return ok;
 }
 
 bool key_list_read(const struct key_list *list, struct error *err) {
     const struct hot_keys *hot_keys = &list->tier->hot_keys;
     if (hot_keys->entries != NULL)
         return read_inline(list, err);
-    struct lines lines;
-    if (!lines_open(&lines, hot_keys->file, KEY_LIST_LINE_LIMIT, err))
-        return key_list_note(list, list->tier->list_place, err);
-    struct selection *selection = selection_create(list);
-    const bool ok = read_file(list, selection, &lines, err) && selection_finish(selection, err);
-    selection_free(selection);
-    lines_close(&lines);
+    struct arena arena = {0};
+    struct list_files files;
+    const bool ok = list_files_find(hot_keys->file, &files, &arena, err)
+                        ? read_files(list, &files, err)
+                        : key_list_note(list, list->tier->list_place, err);
+    arena_free(&arena);
     return ok;
 }

@@ -2,5 +2,7 @@ sources = files(
   'key_entry.c',
   'key_list.c',
   'key_table.c',
+  'key_text.c',
+  'list_files.c',
   'selection.c',
 )

@@ -115,6 +115,21 @@ static void check_extras(const struct validator *validator, struct tier *tier,
                  err.message);
 }
 
+static bool reads_stdin(const struct tier *tier) {
+    return tier->hot_keys.file != NULL && strcmp(tier->hot_keys.file, "-") == 0;
+}
+
+static void check_stdin(const struct validator *validator, struct tier *tier,
+                        const struct plan_node *node) {
+    for (const struct tier *other = validator->plan->tiers.at; other < tier; other++) {
+        if (reads_stdin(tier) && reads_stdin(other)) {
+            complain(validator, node_get(node, "hot_keys"),
+                     "two tiers read standard input; save the list to a file, and name it in both");
+            tier->hot_keys.file = NULL; /* or `check` would name the fault twice */
+        }
+    }
+}
+
 static void check_tier(const struct validator *validator, struct tier *tier,
                        const struct plan_node *node, bool sound) {
     tier->place = reader_place(validator->reader, node);
@@ -124,6 +139,7 @@ static void check_tier(const struct validator *validator, struct tier *tier,
     if (node->kind != NODE_MAP)
         return;
     check_ttl(validator, tier, node, sound);
+    check_stdin(validator, tier, node);
     for (const struct tier *other = validator->plan->tiers.at; other < tier && tier->name; other++)
         if (other->name != NULL && strcmp(other->name, tier->name) == 0)
             complain(validator, node_get(node, "name"), "two tiers are named %s",

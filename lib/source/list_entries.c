@@ -137,7 +137,27 @@ static bool read_faultless_list(struct source *source, struct error *err) {
     return tier_failure(source->tier, (struct place){0}, err);
 }
 
+/* A process has one standard input, and can read it once, so its entries stay for the next time. */
+static bool load_from_stdin(struct source *source, struct error *err) {
+    static struct spool kept;
+    static bool is_kept;
+    struct session *session = source->session;
+    if (is_kept) {
+        source->is_counted = items_visit(&kept, &session->loop, source_keep, source, err);
+        return source->is_counted && spool_park(&kept, err);
+    }
+    const size_t known_problems = session->problems->total;
+    if (!read_list(source, session->problems, err))
+        return false;
+    if (session->problems->total > known_problems)
+        return true;
+    is_kept = items_visit(&source->items, &session->loop, store_entry, &kept, err);
+    return is_kept && spool_park(&kept, err);
+}
+
 bool list_entries_load(struct source *source, struct error *err) {
+    if (source->tier->hot_keys.file != NULL && strcmp(source->tier->hot_keys.file, "-") == 0)
+        return load_from_stdin(source, err);
     struct session *session = source->session;
     struct good_lists *lists = session->good_lists;
     if (lists == NULL)

@@ -181,7 +181,11 @@ bool spelling_flush(struct spelling *spelling, struct error *err) {
 
 bool spelling_add(struct spelling *spelling, const struct slice *values, struct place place,
                   struct error *err) {
-    spelling->file = place.file;
+    if (place.file != NULL && (spelling->file == NULL || strcmp(spelling->file, place.file) != 0)) {
+        if (!spelling_flush(spelling, err))
+            return false;
+        spelling->file = arena_printf(&spelling->source->arena, "%s", place.file);
+    }
     add_parts(spelling, &spelling->waiting, values, place);
     return spelling->waiting.count < spelling->source->tier->write.batch ||
            spelling_flush(spelling, err);

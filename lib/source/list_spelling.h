@@ -12,7 +12,7 @@ struct spelling {
     const char *sql; /* NULL if the server is not needed */
     bool joins_rows;
     struct page waiting;
-    const char *file;
+    const char *file; /* that the waiting entries come from */
     struct page spelled;
     struct buffer scratch;
 };

@@ -72,7 +72,7 @@ def test_plans_as_people_save_them(offline, content):
     ("k.txt", "a:1:2\na:1:2:3\n", "a:{x}:{y}", 'k.txt:2: "a:1:2:3" is ambiguous'),
     ("k.txt", "\n7\n", "a:{x}:{y}", 'k.txt:2: "7" is not a whole key'),
     ("k.txt", b"1\ncaf\xe9\n", "a:{x}", r'k.txt:2: "caf\xe9" is not UTF-8'),
-    ("k.txt", "1\n".encode("utf-16"), "a:{x}", "k.txt:1: the file holds NUL bytes, as UTF-16 does"),
+    ("k.txt", "1\n".encode("utf-16"), "a:{x}", "k.txt: the file is UTF-16 text: save it as UTF-8, or set encoding: UTF-16"),
     ("k.txt", "1\n" + "9" * 70000, "a:{x}", "k.txt:2: the line is longer than 64.0 KiB"),
     ("k.csv", "1\n2\n", "a:{x}", "k.csv:1: expected a header"),
     ("k.csv", "x,X\n1,2\n", "a:{x}", "k.csv:1: the header has two columns named x"),
