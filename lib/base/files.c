@@ -37,3 +37,8 @@ bool file_replace(const char *path, struct slice content, struct error *err) {
     buffer_free(&aside);
     return ok;
 }
+
+const char *temporary_directory(void) {
+    const char *path = getenv("TMPDIR");
+    return path != NULL && *path != '\0' ? path : "/tmp";
+}

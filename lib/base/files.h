@@ -8,3 +8,5 @@
 bool file_replace(const char *path, struct slice content, struct error *err);
 /* For a file that is mounted, and so cannot be renamed over. */
 bool file_overwrite(const char *path, struct slice content, struct error *err);
+/* TMPDIR, or /tmp. */
+const char *temporary_directory(void);

@@ -1,5 +1,7 @@
 #include "base/spool.h"
 
+#include "base/files.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
@@ -7,20 +9,15 @@
 enum { READ_AHEAD = 128 * 1024, READ_NEARBY = 1024, SMALL_ENOUGH_TO_KEEP = 64 * 1024 };
 typedef uint32_t record_length;
 
-static const char *directory(void) {
-    const char *path = getenv("TMPDIR");
-    return path != NULL && *path != '\0' ? path : "/tmp";
-}
-
 static bool file_failure(const char *action, struct error *err) {
-    error_set(err, ERROR_FAILED, "cannot %s a temporary file in %s: %s", action, directory(),
-              strerror(errno));
+    error_set(err, ERROR_FAILED, "cannot %s a temporary file in %s: %s", action,
+              temporary_directory(), strerror(errno));
     return failure_hint(err, "set TMPDIR to a writable directory with room for the rows");
 }
 
 static bool create_file(struct spool *spool, struct error *err) {
     struct buffer path = {0};
-    buffer_printf(&path, "%s/preheat.XXXXXX", directory());
+    buffer_printf(&path, "%s/preheat.XXXXXX", temporary_directory());
     spool->file = mkostemp(buffer_text(&path), O_CLOEXEC);
     spool->has_file = spool->file >= 0;
     const bool ok = (spool->has_file && unlink(path.data) == 0) || file_failure("create", err);

@@ -32,6 +32,18 @@ static void read_memory(struct result *result, const struct observation *observa
     }
 }
 
+static void add_window(const struct observation *before, const struct observation *after,
+                       struct vitals *vitals) {
+    for (struct primary *primary = vitals->primaries;
+         primary < vitals->primaries + vitals->primary_count; primary++) {
+        const struct observed *now = after->nodes, *end = after->nodes + after->count;
+        while (now < end && !address_equal(node_address(now->node), &primary->address))
+            now++;
+        primary_add_window(primary, now < end ? observation_of(before, now->node) : NULL,
+                           now < end ? &now->info : NULL, after->at - before->at);
+    }
+}
+
 static bool watch(struct session *session, struct observation *before, struct observation *after,
                   struct vitals *vitals, struct error *err) {
     const double window = session->options->window > 0 ? session->options->window : DEFAULT_WINDOW;
@@ -45,6 +57,7 @@ static bool watch(struct session *session, struct observation *before, struct ob
             !loop_sleep(&session->loop, window, err) ||
             !redis_observe(session->redis, OBSERVE_REPLICAS_TOO, after, err))
             return false;
+        add_window(before, after, vitals);
         struct lookups lookups;
         if (observation_lookups(before, after, &lookups) &&
             lookups.hits + lookups.misses >= LEAST_LOOKUPS)
@@ -65,25 +78,12 @@ static bool watch(struct session *session, struct observation *before, struct ob
     return true;
 }
 
-static void keep_slowest(struct slow_command *kept, size_t *count, struct slow_command command,
-                         struct slice name, struct arena *arena) {
-    size_t at = *count;
-    for (; at > 0 && kept[at - 1].seconds < command.seconds; at--)
-        if (at < SLOW_ENTRIES)
-            kept[at] = kept[at - 1];
-    if (at == SLOW_ENTRIES)
-        return;
-    kept[at] = command;
-    kept[at].name = arena_copy(arena, name.data, MIN(name.length, 40));
-    *count = MIN(*count + 1, SLOW_ENTRIES);
-}
-
 /* "cmdstat_get:calls=3,usec=12,usec_per_call=4.00" */
-static void on_command_stats(void *context, uint64_t tag, struct slice key, const reply *answer) {
-    (void)tag;
+static void on_info(void *context, uint64_t index, struct slice key, const reply *answer) {
     (void)key;
     struct result *result = ((struct session *)context)->result;
     struct vitals *vitals = &((struct audit_result *)result->own)->vitals;
+    primary_read(&vitals->primaries[index], reply_text(answer), &result->arena);
     for (struct slice rest = reply_text(answer); rest.length > 0;) {
         struct slice figures = slice_split(&rest, '\n');
         const struct slice name = slice_split(&figures, ':');
@@ -91,8 +91,8 @@ static void on_command_stats(void *context, uint64_t tag, struct slice key, cons
             .seconds = info_attribute(figures, "usec_per_call") / 1e6,
             .calls = (uint64_t)fmax(info_attribute(figures, "calls"), 0)};
         if (slice_starts(name, LITERAL("cmdstat_")) && command.seconds > 0)
-            keep_slowest(vitals->slowest, &vitals->slowest_count, command,
-                         slice_from(name, strlen("cmdstat_")), &result->arena);
+            slow_commands_keep(vitals->slowest, &vitals->slowest_count, command,
+                               slice_from(name, strlen("cmdstat_")), &result->arena);
     }
 }
 
@@ -108,18 +108,27 @@ static void on_slow_log(void *context, uint64_t tag, struct slice key, const rep
         const reply *entry = reply_at(answer, i);
         const struct slow_command command = {
             .seconds = (double)reply_number(reply_at(entry, 2)) / 1e6, .calls = 1};
-        keep_slowest(vitals->slow_log, &vitals->slow_log_count, command,
-                     reply_text(reply_at(reply_at(entry, 3), 0)), &session->result->arena);
+        slow_commands_keep(vitals->slow_log, &vitals->slow_log_count, command,
+                           reply_text(reply_at(reply_at(entry, 3), 0)), &session->result->arena);
     }
 }
 
 bool vitals_measure(struct session *session, struct vitals *vitals, struct error *err) {
     struct redis *redis = session->redis;
     struct redis_node *node;
+    size_t count = 0;
+    for (size_t cursor = 0; redis_next_primary(redis, &cursor) != NULL;)
+        count++;
+    vitals->primaries = arena_allocate(&session->result->arena, count, sizeof *vitals->primaries);
     for (size_t cursor = 0; (node = redis_next_primary(redis, &cursor)) != NULL;) {
-        struct request request = {
-            .node = node, .handler = on_command_stats, .context = session, .expected_error = ""};
-        RESP(redis_command(redis), LITERAL("INFO"), LITERAL("commandstats"));
+        const size_t index = vitals->primary_count++;
+        vitals->primaries[index].address = *node_address(node);
+        struct request request = {.node = node,
+                                  .handler = on_info,
+                                  .context = session,
+                                  .tag = index,
+                                  .expected_error = ""};
+        RESP(redis_command(redis), LITERAL("INFO"), LITERAL("all"));
         redis_push(redis, &request);
         request.handler = on_slow_log;
         RESP(redis_command(redis), LITERAL("SLOWLOG"), LITERAL("GET"), LITERAL("128"));

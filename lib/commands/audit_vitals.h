@@ -1,15 +1,8 @@
 /* Measures a Redis's memory, evictions, hit rate, latency and slow commands, for `audit`. */
 #pragma once
 
-#include "session/session.h"
-
-enum { SLOW_ENTRIES = 5 };
-
-struct slow_command {
-    const char *name; /* never its arguments, which may be secret */
-    double seconds;
-    uint64_t calls;
-};
+#include "commands/audit_dump.h"
+#include "commands/audit_primary.h"
 
 /* NAN is a figure that the server would not give. */
 struct vitals {
@@ -21,6 +14,9 @@ struct vitals {
     double latency_median, latency_max;
     struct slow_command slowest[SLOW_ENTRIES], slow_log[SLOW_ENTRIES];
     size_t slowest_count, slow_log_count;
+    struct primary *primaries;
+    size_t primary_count;
+    struct dump_facts dump; /* for a dump, nothing else is measured */
 };
 
 /* Watches Redis for ten windows. A figure that the server denies is noted as not checked. */

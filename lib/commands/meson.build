@@ -1,5 +1,7 @@
 sources = files(
   'audit.c',
+  'audit_dump.c',
+  'audit_primary.c',
   'audit_vitals.c',
   'check.c',
   'discover.c',

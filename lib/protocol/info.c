@@ -27,6 +27,9 @@ static const struct info_field {
       FIELD("evicted_keys", evictions),
       FIELD("used_memory", used_memory),
       FIELD("mem_not_counted_for_evict", uncounted_memory),
+      FIELD("used_memory_dataset", data_memory),
+      FIELD("total_net_input_bytes", bytes_in),
+      FIELD("total_net_output_bytes", bytes_out),
       FIELD("maxmemory", max_memory),
       FIELD("connected_clients", clients),
       FIELD("used_cpu_sys", cpu_system),
@@ -45,6 +48,19 @@ static double read_figure(struct slice text) {
     char *end;
     const double figure = strtod(copy.text, &end);
     return end != copy.text && figure >= 0 && figure < 1e19 ? figure : (double)NAN;
+}
+
+struct slice info_value(struct slice text, const char *name) {
+    while (text.length > 0) {
+        struct slice value = slice_trim(slice_split(&text, '\n'));
+        if (slice_equal(slice_split(&value, ':'), slice_of(name)))
+            return value;
+    }
+    return LITERAL("");
+}
+
+double info_figure(struct slice text, const char *name) {
+    return read_figure(info_value(text, name));
 }
 
 /* The value of `name` in "a=1,b=2". */
@@ -77,7 +93,7 @@ static void read_replica(struct info *info, struct slice list, double *slowest) 
 }
 
 void info_parse(struct info *info, struct slice text) {
-    *info = (struct info){0};
+    *info = (struct info){.length = text.length};
     for (size_t i = 0; i < LENGTH(figures); i++)
         *figure_of(info, &figures[i]) = NAN;
     double slowest = INFINITY;

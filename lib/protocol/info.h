@@ -11,6 +11,9 @@ struct info {
     double hits, misses, commands, evictions;
     double flushes, db_flushes; /* of every kind, and those that spare other databases */
     double used_memory, uncounted_memory, max_memory;
+    double data_memory; /* without buffers, the replication backlog and the tables of keys */
+    double bytes_in, bytes_out;
+    size_t length; /* of the text */
     double clients, cpu_system, cpu_user, main_cpu_system, main_cpu_user;
     double offset, replica_lag; /* bytes; the lag is that of the slowest replica, or 0 */
     struct address replicas[INFO_MAX_REPLICAS];
@@ -19,6 +22,9 @@ struct info {
 };
 
 void info_parse(struct info *info, struct slice text);
+/* What follows "name:" on its line, as text or as a figure. */
+struct slice info_value(struct slice text, const char *name);
+double info_figure(struct slice text, const char *name);
 /* The figure called `name` in "a=1,b=2", or NAN. */
 double info_attribute(struct slice list, const char *name);
 /* Counts as lag all that was written since a replica was first seen to have acknowledged nothing.

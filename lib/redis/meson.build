@@ -1,4 +1,5 @@
 sources = files(
+  'dump_server.c',
   'key_sample.c',
   'lease.c',
   'link.c',

@@ -17,4 +17,5 @@ sources = files(
   'tiers.c',
   'traffic.c',
   'verify.c',
+  'vitals.c',
 )

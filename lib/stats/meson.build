@@ -3,4 +3,5 @@ sources = files(
   'histogram.c',
   'percentile.c',
   'ranking.c',
+  'trend.c',
 )
