@@ -14,6 +14,7 @@ sources = files(
   'refresh.c',
   'respread.c',
   'rollout.c',
+  'rollout_gate.c',
   'run.c',
   'verify.c',
   'verify_value.c',

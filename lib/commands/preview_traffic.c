@@ -75,12 +75,9 @@ static bool visit_reads(struct traffic_replay *replay, read_visitor *visit,
 
 /* The first tier whose template the name fits, or NULL. */
 static const struct tier *tier_of(const struct sources *sources, struct slice name) {
-    struct slice pieces[TEMPLATE_MAX_NAMES];
-    for (size_t i = 0; i < sources->count; i++) {
-        const struct tier *tier = sources->at[i].tier;
-        if (key_name_pieces(&tier->key, tier->copies, name, pieces) != MATCH_NONE)
-            return tier;
-    }
+    for (size_t i = 0; i < sources->count; i++)
+        if (key_form_gives(sources->at[i].form, name))
+            return sources->at[i].tier;
     return NULL;
 }
 

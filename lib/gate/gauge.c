@@ -58,13 +58,15 @@ static bool check_measurable(struct gauge *gauge, const struct observed *node, s
     return true;
 }
 
-bool gauge_open(struct gauge *gauge, struct session *session, const struct coverage *coverage,
-                const struct gate_rule *rule, bool needs_hit_rate, struct error *err) {
+bool gauge_open(struct gauge *gauge, struct session *session, const struct sources *sources,
+                const struct coverage *coverage, const struct gate_rule *rule, bool needs_hit_rate,
+                struct error *err) {
     /* A standalone server's replicas may be unreachable, so ask them only for the hit rate. */
     const bool with_replicas = redis_is_cluster(session->redis) ||
                                session->redis_settings.sentinel.master != NULL || needs_hit_rate;
-    *gauge = (struct gauge){session, coverage, rule, needs_hit_rate,
-                            .scope = with_replicas ? OBSERVE_REPLICAS_TOO : OBSERVE_PRIMARIES};
+    *gauge = (struct gauge){
+        session, sources,        coverage,
+        rule,    needs_hit_rate, .scope = with_replicas ? OBSERVE_REPLICAS_TOO : OBSERVE_PRIMARIES};
     if (!redis_observe(session->redis, gauge->scope, &gauge->first, err))
         return false;
     observation_copy(&gauge->after, &gauge->first);
@@ -142,7 +144,8 @@ static bool wait_sampling(const struct gauge *gauge, double seconds, double *lat
                           struct plan_sample *sample, struct error *err) {
     if (gauge->rule->scope == SCOPE_SERVER)
         return wait_pinging(gauge, seconds, latency, err);
-    struct plan_reads *reads = plan_reads_begin(gauge->session, &gauge->before, err);
+    struct plan_reads *reads =
+        plan_reads_begin(gauge->session, gauge->sources, &gauge->before, err);
     const bool ok = reads != NULL && wait_pinging(gauge, seconds, latency, err) &&
                     plan_reads_end(reads, sample, err);
     plan_reads_free(reads);

@@ -5,9 +5,11 @@
 #include "gate/verdict.h"
 #include "postgres/catalog.h"
 #include "redis/observe.h"
+#include "source/source.h"
 
 struct gauge {
     struct session *session;
+    const struct sources *sources;
     const struct coverage *coverage;
     const struct gate_rule *rule;
     bool needs_hit_rate;
@@ -20,8 +22,9 @@ struct gauge {
 };
 
 /* Takes the first observation. Fails if the plan has a limit that this server cannot measure. */
-bool gauge_open(struct gauge *gauge, struct session *session, const struct coverage *coverage,
-                const struct gate_rule *rule, bool needs_hit_rate, struct error *err);
+bool gauge_open(struct gauge *gauge, struct session *session, const struct sources *sources,
+                const struct coverage *coverage, const struct gate_rule *rule, bool needs_hit_rate,
+                struct error *err);
 void gauge_close(struct gauge *gauge);
 /* Measures rates over the gate's window, or else since the last reading. */
 bool gauge_read(struct gauge *gauge, bool over_window, struct gate_reading *reading,

@@ -16,6 +16,7 @@ struct watched_node {
 
 struct plan_reads {
     struct session *session;
+    const struct sources *sources;
     struct watched_node *nodes;
     size_t node_count;
     struct watcher watcher;
@@ -35,13 +36,22 @@ struct plan_reads {
     size_t awaited; /* answers, and appearances in the stream */
 };
 
+/* The column types of a tier that --tier leaves out are not known. */
+static bool is_of_tier(const struct sources *sources, const struct tier *tier, struct slice key) {
+    for (size_t i = 0; i < sources->count; i++)
+        if (sources->at[i].tier == tier)
+            return key_form_gives(sources->at[i].form, key);
+    return key_form_gives(&(struct key_form){&tier->key, .copies = tier->copies}, key);
+}
+
 /* A rebuild lock often matches its tier's template too, as product:7:lock does product:{id}. */
-static bool is_of_plan(const struct plan *plan, struct slice key) {
+static bool is_of_plan(const struct plan_reads *reads, struct slice key) {
+    const struct plan *plan = reads->session->plan;
     struct slice pieces[TEMPLATE_MAX_NAMES];
     for (const struct tier *tier = plan->tiers.at; tier < plan->tiers.at + plan->tiers.count;
          tier++) {
         const struct template *lock = &tier->write.rebuild_lock.key;
-        if (key_name_pieces(&tier->key, tier->copies, key, pieces) != MATCH_NONE &&
+        if (is_of_tier(reads->sources, tier, key) &&
             (lock->text == NULL || template_match(lock, key, pieces) == MATCH_NONE))
             return true;
     }
@@ -84,7 +94,7 @@ static void take_read(struct watched_node *node, const struct monitor_event *eve
     struct plan_reads *reads = node->reads;
     if (reads->phase != COUNTING || slice_starts(event->key, LITERAL("preheat:")))
         return;
-    if (!is_of_plan(reads->session->plan, event->key)) {
+    if (!is_of_plan(reads, event->key)) {
         if (reads->read_count == 0 && reads->other_reads++ < reads->wanted_reads)
             patterns_add(&reads->others, event->key);
         return;
@@ -201,11 +211,12 @@ static bool watch(struct plan_reads *reads, const struct observed *observed, str
     return true;
 }
 
-struct plan_reads *plan_reads_begin(struct session *session, const struct observation *nodes,
-                                    struct error *err) {
+struct plan_reads *plan_reads_begin(struct session *session, const struct sources *sources,
+                                    const struct observation *nodes, struct error *err) {
     struct plan_reads *reads = allocate(1, sizeof *reads);
     *reads =
         (struct plan_reads){.session = session,
+                            .sources = sources,
                             .nodes = allocate(nodes->count, sizeof *reads->nodes),
                             .watcher = {.arm = when_to_stop, .fire = stop, .owner = reads},
                             /* Twice min_lookups leaves room for reads that cannot be judged. */

@@ -3,7 +3,7 @@
 
 #include "gate/key_history.h"
 #include "redis/observe.h"
-#include "session/session.h"
+#include "source/source.h"
 
 struct plan_sample {
     struct read_counts counts;
@@ -14,8 +14,8 @@ struct plan_sample {
 };
 
 /* Starts to sample on `nodes`, in the background of the loop. Fails if one denies MONITOR. */
-struct plan_reads *plan_reads_begin(struct session *session, const struct observation *nodes,
-                                    struct error *err);
+struct plan_reads *plan_reads_begin(struct session *session, const struct sources *sources,
+                                    const struct observation *nodes, struct error *err);
 /* Stops counting reads, and waits for the probes that judge the last of them. */
 bool plan_reads_end(struct plan_reads *reads, struct plan_sample *sample, struct error *err);
 void plan_reads_free(struct plan_reads *reads); /* takes NULL */

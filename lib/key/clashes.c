@@ -62,6 +62,17 @@ static bool suits_types(const struct key_form *form, const struct slice *pieces)
     return true;
 }
 
+static bool suits_form(void *form, const struct slice *pieces) {
+    return suits_types(form, pieces);
+}
+
+bool key_form_gives(const struct key_form *form, struct slice name) {
+    struct key_form tested = *form;
+    uint64_t copy;
+    return key_copy_split(&name, form->copies, &copy) &&
+           template_find(form->key, name, suits_form, &tested);
+}
+
 struct search {
     const struct clashes *clashes;
     struct slice name;

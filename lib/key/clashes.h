@@ -14,6 +14,10 @@ struct key_form {
     bool may_clash;                      /* set by clashes_open */
 };
 
+/* Whether some row could have this name. With an integer id, "item:{id}" does not give
+ * "item:7:reviews". */
+bool key_form_gives(const struct key_form *form, struct slice name);
+
 struct clashes {
     struct key_form *forms;
     size_t form_count;

@@ -158,3 +158,9 @@ def test_a_backlog_ends_the_sample_and_is_not_stored(preheat, redis):
     job.process.send_signal(signal.SIGCONT)
     wait_for(lambda: redis("SET", "item:2", b"x" * (12 << 20)) and not monitors())
     assert job.process.poll() is None and (is_sanitized() or peak_kib() - before < 4 << 10)
+
+
+def test_an_integer_id_does_not_take_longer_keys(preheat, redis):
+    preheat("run", preheat.plan())
+    keys = [f"item:{i}{end}" for i in range(1, 51) for end in ("", ":reviews")]
+    assert measure(preheat, lambda: redis("MGET", *keys))["final_gate"]["hit_rate"] == 1
