@@ -1,15 +1,20 @@
 /* `audit`: finds expiry cliffs and other risks in any Redis, whoever wrote its keys. */
 #pragma once
 
+#include "commands/audit_patterns.h"
 #include "commands/audit_vitals.h"
 #include "stats/ranking.h"
 #include "ttl/cliffs.h"
 
+/* For a cliff that is no one pattern's. */
+#define GENERAL_REMEDY                                                                             \
+    "flatten with preheat respread --match PATTERN, and add jitter where the keys are written"
+
 struct audit_result {
-    bool is_done, sizes_are_denied;
+    bool is_done, sizes_are_denied, types_are_denied;
     uint64_t scanned, no_ttl;
     double scale; /* with --sample, how many keys each scanned one stands for */
-    struct slice no_ttl_example;
+    struct census census;
     struct cliff cliffs[CLIFFS_KEPT];
     size_t cliff_count;
     struct ranking biggest;

@@ -1,6 +1,7 @@
 sources = files(
   'audit.c',
   'audit_dump.c',
+  'audit_patterns.c',
   'audit_primary.c',
   'audit_vitals.c',
   'check.c',

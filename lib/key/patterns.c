@@ -174,6 +174,30 @@ void *patterns_add(struct patterns *patterns, struct slice key) {
     }
 }
 
+static struct pattern_node *find_under(struct patterns *patterns, const struct pattern_node *parent,
+                                       struct slice rest) {
+    const struct slice segment = segment_next(&rest);
+    patterns->shape.length = 0;
+    segment_add_shape(&patterns->shape, segment);
+    /* The key is under its own shape, or was folded, or found no room. */
+    const char anything[] = {SHAPE_ID, segment_end(segment)};
+    struct pattern_node *const ways[] = {
+        find_child(parent, buffer_slice(&patterns->shape)),
+        find_child(parent, (struct slice){anything, 1U + (anything[1] != 0)}),
+        find_child(parent, (struct slice){anything, 1})};
+    struct pattern_node *found = NULL;
+    for (size_t i = 0; i < LENGTH(ways) && found == NULL; i++)
+        if (ways[i] != NULL && (i == 0 || ways[i] != ways[i - 1]))
+            found = is_last(ways[i]) ? ways[i] : find_under(patterns, ways[i], rest);
+    return found;
+}
+
+void *patterns_find(struct patterns *patterns, struct slice key) {
+    struct pattern_node *node =
+        patterns->root != NULL ? find_under(patterns, patterns->root, key) : NULL;
+    return node != NULL ? node->payload : NULL;
+}
+
 static void add_glob(struct buffer *out, struct slice text, bool is_shape) {
     for (size_t i = 0; i < text.length; i++) {
         if (text.data[i] != '\0' && strchr("*?[\\", text.data[i]) != NULL)

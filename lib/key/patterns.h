@@ -27,6 +27,8 @@ struct pattern {
 /* Counts the key, and returns its pattern's payload. That begins as zero, and may move at the next
  * call. */
 void *patterns_add(struct patterns *patterns, struct slice key);
+/* The payload of the pattern that an added key belongs to, or NULL. It counts nothing. */
+void *patterns_find(struct patterns *patterns, struct slice key);
 /* Returns `*count` patterns, the commonest first. Examples and payloads stay in `patterns`. */
 struct pattern *patterns_list(struct patterns *patterns, struct arena *arena, size_t *count);
 /* `free_payload` may be NULL. */

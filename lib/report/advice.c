@@ -4,32 +4,68 @@
 
 static const double BIG_KEY = 1 << 20, FULL_MEMORY = 0.7, LOW_HIT_RATE = 0.8, SLOW_PING = 0.01;
 
+static const char GIVE_TTLS[] =
+    "a cached value needs a TTL, or it stays stale for good and no volatile-* policy can evict it";
+
 static struct shown show_keys(const struct audit_result *found, uint64_t keys) {
-    return show("%s%s", found->scale > 1 ? "about " : "",
-                show_counted((uint64_t)((double)keys * found->scale), "key").text);
+    return show("%s%s", found->scale > 1 ? "about " : "", show_counted(keys, "key").text);
+}
+
+static struct shown show_cliff(const struct result *result, uint64_t keys, int64_t start) {
+    return show("%s in %s", show_keys(result->own, keys).text,
+                show_duration(fmax((double)start - floor(result->expiries_from), 0)).text);
 }
 
 static struct advice on_expiries(const struct result *result) {
     const struct audit_result *found = result->own;
-    if (found->cliff_count == 0)
+    const struct audited_pattern *worst = NULL;
+    size_t count = 0;
+    for (const struct audited_pattern *row = found->census.listed;
+         row < found->census.listed + found->census.listed_count; row++) {
+        count += row->cliff_count;
+        if (row->cliff_count > 0 && (worst == NULL || row->cliffs[0].keys > worst->cliffs[0].keys))
+            worst = row;
+    }
+    if (worst == NULL && found->cliff_count == 0)
         return (struct advice){"expiries", show("no cliff"), NULL};
+    const struct shown cliffs = show_counted(MAX(count, found->cliff_count), "cliff");
+    const uint64_t largest =
+        found->cliff_count > 0 ? (uint64_t)((double)found->cliffs[0].keys * found->scale) : 0;
+    if (worst != NULL && worst->cliffs[0].keys > largest / 2)
+        return (struct advice){
+            "expiries",
+            show("%s; the largest is %s, of %s", cliffs.text,
+                 show_cliff(result, worst->cliffs[0].keys, worst->cliffs[0].start).text,
+                 show_quoted(worst->glob).text),
+            worst->remedy};
+    return (struct advice){"expiries",
+                           show("%s; the largest is %s, of several patterns", cliffs.text,
+                                show_cliff(result, largest, found->cliffs[0].start).text),
+                           GENERAL_REMEDY};
+}
+
+static struct advice on_lack_of_ttl(const struct audit_result *found, uint64_t keys,
+                                    struct slice example) {
     return (struct advice){
-        "expiries",
-        show("%s; the largest is %s in %s", show_counted(found->cliff_count, "cliff").text,
-             show_keys(found, found->cliffs[0].keys).text,
-             show_duration(fmax((double)found->cliffs[0].start - floor(result->expiries_from), 0))
-                 .text),
-        "flatten with preheat respread --match PATTERN, and add jitter where the keys are written"};
+        "no TTL",
+        show("%s with no TTL, such as %s", show_keys(found, keys).text, show_quoted(example).text),
+        GIVE_TTLS};
 }
 
 static struct advice on_no_ttl(const struct audit_result *found) {
     if (found->no_ttl == 0)
         return (struct advice){"no TTL", show("every key has one"), NULL};
-    return (struct advice){"no TTL",
-                           show("%s, such as %s", show_keys(found, found->no_ttl).text,
-                                show_quoted(found->no_ttl_example).text),
-                           "a cached value needs a TTL, or it stays stale for good and no "
-                           "volatile-* policy can evict it"};
+    const struct audited_pattern *worst = &found->census.others;
+    uint64_t keys = worst->lack_ttl;
+    for (const struct audited_pattern *row = found->census.listed;
+         row < found->census.listed + found->census.listed_count; row++) {
+        keys += row->lack_ttl;
+        if (row->lack_ttl > worst->lack_ttl)
+            worst = row;
+    }
+    if (keys == 0)
+        return (struct advice){"no TTL", show("only queues and streams, which need none"), NULL};
+    return on_lack_of_ttl(found, keys, worst->lack_ttl_example);
 }
 
 static struct advice on_biggest(const struct ranking *biggest) {
@@ -111,4 +147,35 @@ struct all_advice advice_for(const struct result *result) {
     return (struct all_advice){{on_expiries(result), on_no_ttl(found), on_biggest(&found->biggest),
                                 on_memory(vitals), on_evictions(vitals), on_hit_rate(vitals),
                                 on_latency(vitals), on_slow_log(vitals)}};
+}
+
+struct pattern_advice advice_for_pattern(const struct result *result,
+                                         const struct audited_pattern *pattern) {
+    struct pattern_advice all = {0};
+    if (pattern->cliff_count > 0)
+        all.on[all.count++] = (struct advice){
+            "expiries",
+            show("%s; the largest is %s", show_counted(pattern->cliff_count, "cliff").text,
+                 show_cliff(result, pattern->cliffs[0].keys, pattern->cliffs[0].start).text),
+            pattern->remedy};
+    if (pattern->lack_ttl > 0)
+        all.on[all.count++] =
+            on_lack_of_ttl(result->own, pattern->lack_ttl, pattern->lack_ttl_example);
+    return all;
+}
+
+json_t *advice_json(const struct advice *advice) {
+    return json_pack("{ss so so}", "topic", advice->topic, "finding",
+                     json_from_text(advice->finding.text), "advice",
+                     json_from_text(advice->action));
+}
+
+void advice_add_rows(struct table *table, const char *label, const struct advice *advice) {
+    TABLE_ROW(table, label, advice->finding.text);
+    if (advice->action == NULL)
+        return;
+    struct buffer line = {0};
+    buffer_printf(&line, "advice: %s", advice->action);
+    TABLE_ROW(table, "", buffer_text(&line));
+    buffer_free(&line);
 }

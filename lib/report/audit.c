@@ -1,5 +1,6 @@
 /* The report of `audit`. */
 #include "report/advice.h"
+#include "report/audit_patterns.h"
 #include "report/forecast.h"
 #include "report/table.h"
 #include "report/tiers.h"
@@ -43,6 +44,7 @@ static void add_audit_json(json_t *root, const struct report *report) {
     json_object_set_new(root, "cliffs", cliffs_json(found->cliffs, found->cliff_count, result));
     json_object_set_new(root, "scale", json_from_figure(found->scale));
     json_object_set_new(root, "expiries", forecast_json(&result->expiries, result));
+    audit_patterns_add_json(root, result);
     json_t *biggest = json_array(), *advice = json_array();
     for (size_t i = 0; i < found->biggest.count; i++)
         json_array_append_new(
@@ -52,9 +54,7 @@ static void add_audit_json(json_t *root, const struct report *report) {
     add_vitals_json(root, &found->vitals);
     const struct all_advice all = advice_for(result);
     for (const struct advice *given = all.on; given < all.on + LENGTH(all.on); given++) {
-        json_array_append_new(advice, json_pack("{ss so so}", "topic", given->topic, "finding",
-                                                json_from_text(given->finding.text), "advice",
-                                                json_from_text(given->action)));
+        json_array_append_new(advice, advice_json(given));
     }
     json_object_set_new(root, "advice", advice);
 }
@@ -84,19 +84,19 @@ static void print_audit(FILE *out, const struct report *report) {
     const struct audit_result *found = result->own;
     if (!found->is_done)
         return;
-    print_headline(out, report, "scanned %s%s", show_counted(found->scanned, "key").text,
-                   found->scale > 1
-                       ? show(" (1 in %.3g; the tables count these alone)", found->scale).text
-                       : "");
+    print_headline(
+        out, report, "scanned %s%s", show_counted(found->scanned, "key").text,
+        found->scale > 1
+            ? show(" (1 in %.3g; findings and patterns are scaled up)", found->scale).text
+            : "");
     struct table table = {.alignment = "ll"};
     TABLE_ROW(&table, "topic", "finding");
     const struct all_advice all = advice_for(result);
     for (const struct advice *given = all.on; given < all.on + LENGTH(all.on); given++) {
-        TABLE_ROW(&table, given->topic, given->finding.text);
-        if (given->action != NULL)
-            TABLE_ROW(&table, "", show("advice: %s", given->action).text);
+        advice_add_rows(&table, given->topic, given);
     }
     table_print(&table, out);
+    audit_patterns_print(out, result);
     forecast_print(out, "expire in", &result->expiries, result);
     cliffs_print(out, found->cliffs, found->cliff_count, result);
     print_details(out, found);

@@ -85,6 +85,8 @@ void junit_render(struct buffer *out, const json_t *report) {
     add_parts(&suite, "tiers", "tier ", "name");
     add_parts(&suite, "blooms", "filter ", "key");
     add_parts(&suite, "scenarios", "scenario ", "name");
+    if (json_object_get(report, "other_patterns") != NULL) /* so the list is a short one */
+        add_parts(&suite, "patterns", "pattern ", "pattern");
     const json_t *steps = json_object_get(report, "steps");
     for (size_t i = 0; i < json_array_size(steps); i++)
         add_gate(&suite, show("before step %zu", i + 1).text,

@@ -1,6 +1,7 @@
 sources = files(
   'advice.c',
   'audit.c',
+  'audit_patterns.c',
   'check.c',
   'comparison.c',
   'discover.c',

@@ -1,6 +1,6 @@
 #include "report/report.h"
 
-enum scope { OF_REPORT, OF_TIERS, OF_STEPS, OF_GATES, OF_FILTERS, OF_SCENARIOS };
+enum scope { OF_REPORT, OF_TIERS, OF_STEPS, OF_GATES, OF_FILTERS, OF_SCENARIOS, OF_PATTERNS };
 
 /* Rows with the same name must be adjacent. For tier_keys, `field` is also the `outcome` label. */
 static const struct metric {
@@ -23,6 +23,11 @@ static const struct metric {
     {"keys_without_ttl", OF_REPORT, NULL, "no_ttl", "Scanned keys that never expire."},
     {"matched_keys", OF_REPORT, NULL, "matched", "Keys that purge --match found."},
     {"removed_keys", OF_REPORT, NULL, "removed", "Those that it removed or set to expire."},
+    {"pattern_keys", OF_PATTERNS, NULL, "keys", "Keys of each pattern."},
+    {"pattern_memory_bytes", OF_PATTERNS, NULL, "bytes", "The memory that those keys take."},
+    {"pattern_keys_without_ttl", OF_PATTERNS, NULL, "no_ttl", "Those of them that never expire."},
+    {"pattern_cliff_keys", OF_PATTERNS, NULL, "cliff_keys",
+     "Those of them that expire in a cliff."},
     OUTCOME("planned"),
     OUTCOME("written"),
     OUTCOME("kept"),
@@ -119,11 +124,15 @@ static void add_metric(struct page *page, const struct metric *metric) {
                   [OF_STEPS] = {"steps", "step", NULL},
                   [OF_GATES] = {"steps", "gate", NULL},
                   [OF_FILTERS] = {"blooms", "filter", "key"},
+                  [OF_PATTERNS] = {"patterns", "pattern", "pattern"},
                   [OF_SCENARIOS] = {"scenarios", "scenario", "name"}};
     if (metric->scope == OF_REPORT) {
         add_sample(page, metric, page->report, NULL, NULL);
         return;
     }
+    /* Labels must be few, so only a report that sums up its rarer patterns gets these. */
+    if (metric->scope == OF_PATTERNS && json_object_get(page->report, "other_patterns") == NULL)
+        return;
     const json_t *list = json_object_get(page->report, scopes[metric->scope].list);
     for (size_t i = 0; i < json_array_size(list); i++) {
         const json_t *part = json_array_get(list, i);

@@ -3,4 +3,5 @@ sources = files(
   'cliffs.c',
   'expired.c',
   'schedule.c',
+  'tally.c',
 )

@@ -1,0 +1,56 @@
+/* What `audit` finds for each key pattern. */
+#pragma once
+
+#include "key/patterns.h"
+#include "ttl/cliffs.h"
+
+enum { AUDIT_TYPES = 7, PATTERNS_LISTED = 50 };
+/* As TYPE names them. The last stands for the types of modules. */
+extern const char *const audit_type_names[AUDIT_TYPES];
+
+/* With --sample, its counts and sizes are scaled to the whole keyspace. */
+struct audited_pattern {
+    struct slice glob, example;
+    uint64_t scanned, keys, no_ttl;
+    uint64_t lack_ttl; /* `no_ttl` without the queues and streams */
+    struct slice lack_ttl_example;
+    double bytes;                     /* NAN if not measured */
+    double type_shares[AUDIT_TYPES];  /* all 0 if not measured */
+    double shortest_ttl, longest_ttl; /* NAN if no key has one */
+    uint64_t peak;                    /* keys that expire in one second */
+    uint64_t keys_at_peak;            /* in the busiest second of the whole keyspace */
+    struct cliff cliffs[CLIFFS_KEPT];
+    size_t cliff_count;
+    const char *remedy; /* for its cliffs, with the `respread` command quoted for a shell */
+    bool is_over_limit;
+};
+
+/* Zero is an empty census. It must not move once it has counted a key. */
+struct census {
+    struct patterns patterns;
+    size_t tally_slots;
+    uint64_t counted, types_asked;
+    uint64_t last_serial;
+    struct pattern_figures *last;
+
+    /* The rest is set by census_finish. The commonest pattern comes first. */
+    struct audited_pattern listed[PATTERNS_LISTED], others;
+    size_t listed_count, other_count;
+};
+
+/* `serial` is the key's own number, from 1. `ttl` is in seconds, and negative if there is none.
+ * Returns whether the key is in its pattern's sample of types. */
+bool census_count(struct census *census, uint64_t serial, struct slice key, double ttl, double now);
+void census_note_size(struct census *census, uint64_t serial, struct slice key, uint64_t bytes);
+void census_note_type(struct census *census, struct slice key, bool has_ttl, struct slice type);
+
+/* What is known of all the scanned keys together. */
+struct census_whole {
+    double scale;
+    int64_t now, peak_at;
+    const struct cliff *cliffs;
+    size_t cliff_count;
+};
+
+void census_finish(struct census *census, const struct census_whole *whole, struct arena *arena);
+void census_free(struct census *census);
