@@ -48,7 +48,7 @@ static const char *wide_encoding(struct slice start) {
         return "UTF-32";
     if (slice_starts(start, LITERAL("\xff\xfe")) || slice_starts(start, LITERAL("\xfe\xff")))
         return "UTF-16";
-    const char *at = start.data;
+    const signed char *at = (const signed char *)start.data;
     if (start.length >= 4 && at[0] > 0 && at[1] == 0 && at[2] > 0 && at[3] == 0)
         return "UTF-16LE";
     if (start.length >= 4 && at[0] == 0 && at[1] > 0 && at[2] == 0 && at[3] > 0)

@@ -3,6 +3,7 @@
 #include "base/log.h"
 
 #include <ctype.h>
+#include <strings.h>
 
 struct text_reader {
     const struct key_list *list;
@@ -47,11 +48,30 @@ static bool is_markup(struct slice line) {
             holds(slice_from(line, 1), "</") || holds(line, "\"/>") || holds(line, "\" />"));
 }
 
-/* Read by lines, such a file would give its brackets and tags as entries. */
-static bool check_form(struct slice line, bool is_first, struct place place, struct error *err) {
+/* Whether the line has several cells, of which one is the name of a placeholder. */
+static bool is_header(const struct template *key, struct slice line) {
+    for (const char *delimiter = ",;\t"; *delimiter != '\0'; delimiter++) {
+        if (memchr(line.data, *delimiter, line.length) == NULL)
+            continue;
+        for (struct slice rest = line; rest.length > 0;) {
+            const struct slice cell = slice_trim(slice_split(&rest, *delimiter));
+            for (size_t i = 0; i < key->name_count; i++)
+                if (cell.length == strlen(key->names[i]) &&
+                    strncasecmp(cell.data, key->names[i], cell.length) == 0)
+                    return true;
+        }
+    }
+    return false;
+}
+
+/* Read by lines, such a file would give its brackets, tags or whole rows as entries. */
+static bool check_form(const struct template *key, struct slice line, bool is_first,
+                       struct place place, struct error *err) {
     if (is_first && opens_json(line))
         error_set(err, ERROR_PLAN,
                   "the file is JSON: name it .json, or .jsonl if each line is one value");
+    else if (is_first && is_header(key, line))
+        error_set(err, ERROR_PLAN, "the file is a table: name it .csv or .tsv, or set columns");
     else if (is_markup(line))
         error_set(err, ERROR_PLAN,
                   "the file is XML or HTML: export it as CSV, or take entries from it by pattern");
@@ -89,7 +109,7 @@ static bool take_line(struct text_reader *reader, struct slice line, struct plac
     reader->has_entry = true;
     if (line.data[0] != '"') {
         line = without_comment(line);
-        return check_form(line, is_first, place, err) &&
+        return check_form(&reader->list->tier->key, line, is_first, place, err) &&
                selection_take_text(reader->selection, line, place, err);
     }
     reader->unquoted.length = 0;

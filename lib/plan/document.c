@@ -33,6 +33,27 @@ static struct place place_of(const struct builder *builder, yaml_mark_t mark) {
     return (struct place){builder->file, (uint32_t)mark.line + 1, (uint32_t)mark.column + 1};
 }
 
+/* Text that is pasted from a page or a chat brings faults that libyaml names badly, or late. */
+static bool hint_at_pasted_text(struct slice text, uint32_t last_line, struct error *err) {
+    for (uint32_t number = 1; number <= last_line && text.length > 0; number++) {
+        struct slice line = slice_split(&text, '\n');
+        if (number == last_line && slice_starts(line, LITERAL("```"))) {
+            error_hint(err, "remove the ``` lines, which are Markdown and no part of the plan");
+            return true;
+        }
+        while (line.length > 0 && (line.data[0] == ' ' || line.data[0] == '-'))
+            line = slice_from(line, 1);
+        if (!slice_starts(line, LITERAL("\xc2\xa0")) && !slice_starts(line, LITERAL("#")))
+            slice_split(&line, ':');
+        if (slice_starts(line, LITERAL("\xc2\xa0"))) {
+            error_hint(err, "line %u has a no-break space (U+00A0); type a plain space there",
+                       number);
+            return true;
+        }
+    }
+    return false;
+}
+
 static void report_syntax(const struct builder *builder) {
     const yaml_parser_t *parser = &builder->parser;
     struct place place = place_of(builder, parser->problem_mark);
@@ -46,7 +67,7 @@ static void report_syntax(const struct builder *builder) {
             place.column = builder->text.data[i] == '\n' ? 1 : place.column + 1;
         }
         error_hint(&err, "save the plan as UTF-8");
-    } else {
+    } else if (!hint_at_pasted_text(builder->text, place.line, &err)) {
         error_hint(&err, "indent with spaces, not tabs; quote values that hold { } or \": \"; "
                          "write SQL after |");
     }

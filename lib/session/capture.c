@@ -50,9 +50,11 @@ bool capture_read(struct session *session, const char *path, capture_handler *on
         ok = reader.ok &&
              (lines.place.line % LINES_A_TURN != 0 || loop_wait(&session->loop, 0, err));
     }
-    if (ok && commands == 0 && others > 0) {
-        ok = failure(err, ERROR_PLAN, "%s has no line of MONITOR's output", path);
-        error_hint(err, "make one with: timeout 10 redis-cli MONITOR > capture.txt");
+    /* MONITOR answers OK even on an idle server, so an empty file is no capture. */
+    if (ok && commands == 0 && (others > 0 || lines.place.line == 1)) {
+        ok = failure(err, ERROR_PLAN, "%s has no line of MONITOR's output, and so no read", path);
+        error_hint(err, "make a capture with: timeout 10 redis-cli MONITOR > capture.txt; a web "
+                        "server's log goes in a tier's hot_keys, with file and pattern");
     } else if (ok && others > 0) {
         session_warn(session, "skipped %s that MONITOR did not write",
                      show_counted(others, "line").text);

@@ -1,6 +1,7 @@
 # FOLDER/NAME.c is a program that tests lib/FOLDER.
 subjects = [
   'base/key_set',
+  'base/lines',
   'base/number_map',
   'base/pacer',
   'base/spool',
