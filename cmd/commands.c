@@ -58,8 +58,8 @@ const struct command commands[COMMAND_COUNT] = {
                   discover_result_free},
     [AUDIT] = {"audit", OPTIONAL_PLAN, "Find expiry cliffs and other risks in any Redis",
                "Shows when keys expire, keys with no TTL, the biggest keys, memory, evictions, the "
-               "hit rate, latency and "
-               "the slow log, with advice. " PLAN_IS_FOR_REDIS,
+               "hit rate, latency, the slow log and each primary's health, with advice. With --rdb "
+               "it reads a dump. " PLAN_IS_FOR_REDIS,
                command_audit, &audit_view, sizeof(struct audit_result), audit_result_free},
     [RESPREAD] =
         {"respread", OPTIONAL_PLAN, "Flatten the expiry cliffs of keys that exist",

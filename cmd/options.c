@@ -45,8 +45,12 @@ const struct option_row option_rows[] = {
      .help = "Compare bytes, not decoded values"},
     {"values", NULL, OPTION_FLAG, AT(options.values), IN(PREVIEW),
      .help = "Show the samples' whole values, decoded"},
+    {"rdb", "FILE", OPTION_FILE, AT(options.rdb), IN(AUDIT),
+     .help = "Audit this dump, on a throwaway local server"},
+    {"database", "N", OPTION_COUNT, AT(options.database), IN(AUDIT),
+     .help = "The dump's database; 0 by default", .allows_zero = true},
     {"window", "DURATION", OPTION_DURATION, AT(options.window), IN(AUDIT),
-     .help = "Each of ten hit-rate windows; 250ms by default"},
+     .help = "Each of the ten windows it watches; 250ms by default"},
     {"max-expiries-per-second", "N", OPTION_COUNT, AT(options.max_expiries_per_second), IN(AUDIT),
      .help = "Exit 3 if more keys expire in one second"},
     {"max-keys-per-second", "N", OPTION_COUNT, AT(options.max_keys_per_second),
@@ -209,6 +213,23 @@ static bool check_purge(const struct call *call, const size_t *given, struct err
     return true;
 }
 
+static bool check_audit(const struct call *call, const size_t *given, struct error *err) {
+    const bool has_dump = call->options.rdb != NULL;
+    for (size_t i = 0; i < option_row_count; i++) {
+        const size_t offset = option_rows[i].offset;
+        if (given[i] > 0 && has_dump &&
+            (offset == AT(options.redis_url) || offset == AT(options.window)))
+            return failure(err, ERROR_PLAN,
+                           "--%s is for a live Redis, so it cannot be used with --rdb",
+                           option_rows[i].name);
+        if (given[i] > 0 && !has_dump && offset == AT(options.database))
+            return failure(err, ERROR_PLAN,
+                           "--database needs --rdb; for a live Redis, end the URL with /N");
+    }
+    return !has_dump || call->options.plans.count == 0 ||
+           failure(err, ERROR_PLAN, "a plan names a live Redis, so it cannot be used with --rdb");
+}
+
 static bool check_call(const struct call *call, const size_t *given, struct error *err) {
     const struct command *command = call->command;
     if (command == NULL)
@@ -218,6 +239,8 @@ static bool check_call(const struct call *call, const size_t *given, struct erro
             return failure(err, ERROR_PLAN, "%s does not take --%s", command->name,
                            option_rows[i].name);
     if (command == &commands[PURGE] && !check_purge(call, given, err))
+        return false;
+    if (command == &commands[AUDIT] && !check_audit(call, given, err))
         return false;
     const size_t plans = call->options.plans.count;
     if (command->operands == OPTIONAL_PLAN ? plans > 1

@@ -111,11 +111,16 @@ bool command_audit(struct session *session, struct error *err) {
     struct result *result = session->result;
     struct audit_result *found = result->own;
     struct keyspace_scan scan = {session, visit, &scan, .scale = 1};
+    struct dump_server server = {0};
     found->biggest.limit = BIGGEST_KEYS;
     /* The vitals come first, because the scan's own reads would count towards them. */
-    found->is_done = keyspace_scan_connect(session, REDIS_READS, err) &&
-                     vitals_measure(session, &found->vitals, err) && keyspace_scan_run(&scan, err);
+    found->is_done =
+        (session->options->rdb != NULL ? dump_connect(session, &server, &found->vitals.dump, err)
+                                       : keyspace_scan_connect(session, REDIS_READS, err) &&
+                                             vitals_measure(session, &found->vitals, err)) &&
+        keyspace_scan_run(&scan, err);
     session_settle(session);
+    dump_server_stop(&server);
     if (found->sizes_are_denied)
         session_skip_check(session, "the biggest keys: Redis denies MEMORY");
     if (found->types_are_denied)

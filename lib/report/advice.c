@@ -144,9 +144,16 @@ static struct advice on_slow_log(const struct vitals *vitals) {
 struct all_advice advice_for(const struct result *result) {
     const struct audit_result *found = result->own;
     const struct vitals *vitals = &found->vitals;
-    return (struct all_advice){{on_expiries(result), on_no_ttl(found), on_biggest(&found->biggest),
-                                on_memory(vitals), on_evictions(vitals), on_hit_rate(vitals),
-                                on_latency(vitals), on_slow_log(vitals)}};
+    struct all_advice all = {{on_expiries(result), on_no_ttl(found), on_biggest(&found->biggest)},
+                             .count = 3};
+    if (vitals->dump.file != NULL) /* the rest would describe only the throwaway server */
+        return all;
+    all.on[all.count++] = on_memory(vitals);
+    all.on[all.count++] = on_evictions(vitals);
+    all.on[all.count++] = on_hit_rate(vitals);
+    all.on[all.count++] = on_latency(vitals);
+    all.on[all.count++] = on_slow_log(vitals);
+    return all;
 }
 
 struct pattern_advice advice_for_pattern(const struct result *result,

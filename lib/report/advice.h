@@ -13,6 +13,7 @@ struct advice {
 
 struct all_advice {
     struct advice on[8];
+    size_t count;
 };
 
 struct pattern_advice {

@@ -4,6 +4,7 @@
 #include "report/forecast.h"
 #include "report/table.h"
 #include "report/tiers.h"
+#include "report/vitals.h"
 
 static json_t *commands_json(const struct slow_command *commands, size_t count) {
     json_t *list = json_array();
@@ -51,12 +52,14 @@ static void add_audit_json(json_t *root, const struct report *report) {
             biggest, json_pack("{so so}", "key", json_from_bytes(ranked_key(&found->biggest.at[i])),
                                "bytes", json_from_count((uint64_t)found->biggest.at[i].score)));
     json_object_set_new(root, "biggest_keys", biggest);
-    add_vitals_json(root, &found->vitals);
+    if (found->vitals.dump.file == NULL)
+        add_vitals_json(root, &found->vitals);
     const struct all_advice all = advice_for(result);
-    for (const struct advice *given = all.on; given < all.on + LENGTH(all.on); given++) {
+    for (const struct advice *given = all.on; given < all.on + all.count; given++) {
         json_array_append_new(advice, advice_json(given));
     }
     json_object_set_new(root, "advice", advice);
+    vitals_add_json(root, &found->vitals);
 }
 
 static void print_details(FILE *out, const struct audit_result *found) {
@@ -92,10 +95,11 @@ static void print_audit(FILE *out, const struct report *report) {
     struct table table = {.alignment = "ll"};
     TABLE_ROW(&table, "topic", "finding");
     const struct all_advice all = advice_for(result);
-    for (const struct advice *given = all.on; given < all.on + LENGTH(all.on); given++) {
+    for (const struct advice *given = all.on; given < all.on + all.count; given++) {
         advice_add_rows(&table, given->topic, given);
     }
     table_print(&table, out);
+    vitals_print(out, &found->vitals);
     audit_patterns_print(out, result);
     forecast_print(out, "expire in", &result->expiries, result);
     cliffs_print(out, found->cliffs, found->cliff_count, result);

@@ -1,6 +1,15 @@
 #include "report/report.h"
 
-enum scope { OF_REPORT, OF_TIERS, OF_STEPS, OF_GATES, OF_FILTERS, OF_SCENARIOS, OF_PATTERNS };
+enum scope {
+    OF_REPORT,
+    OF_TIERS,
+    OF_STEPS,
+    OF_GATES,
+    OF_FILTERS,
+    OF_SCENARIOS,
+    OF_PATTERNS,
+    OF_PRIMARIES
+};
 
 /* Rows with the same name must be adjacent. For tier_keys, `field` is also the `outcome` label. */
 static const struct metric {
@@ -23,6 +32,13 @@ static const struct metric {
     {"keys_without_ttl", OF_REPORT, NULL, "no_ttl", "Scanned keys that never expire."},
     {"matched_keys", OF_REPORT, NULL, "matched", "Keys that purge --match found."},
     {"removed_keys", OF_REPORT, NULL, "removed", "Those that it removed or set to expire."},
+    {"fragmentation_ratio", OF_PRIMARIES, "fragmentation", "ratio",
+     "Resident memory over memory in use."},
+    {"replicas_online", OF_PRIMARIES, "replication", "online", "Each primary's online replicas."},
+    {"snapshot_failed", OF_PRIMARIES, "persistence", "snapshot_failed",
+     "1 if the last snapshot failed."},
+    {"memory_growth_alarm", OF_PRIMARIES, "growth", "alarm",
+     "1 if memory grows by over 20% an hour."},
     {"pattern_keys", OF_PATTERNS, NULL, "keys", "Keys of each pattern."},
     {"pattern_memory_bytes", OF_PATTERNS, NULL, "bytes", "The memory that those keys take."},
     {"pattern_keys_without_ttl", OF_PATTERNS, NULL, "no_ttl", "Those of them that never expire."},
@@ -125,6 +141,7 @@ static void add_metric(struct page *page, const struct metric *metric) {
                   [OF_GATES] = {"steps", "gate", NULL},
                   [OF_FILTERS] = {"blooms", "filter", "key"},
                   [OF_PATTERNS] = {"patterns", "pattern", "pattern"},
+                  [OF_PRIMARIES] = {"primaries", "primary", "address"},
                   [OF_SCENARIOS] = {"scenarios", "scenario", "name"}};
     if (metric->scope == OF_REPORT) {
         add_sample(page, metric, page->report, NULL, NULL);

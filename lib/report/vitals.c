@@ -192,11 +192,10 @@ void vitals_add_json(json_t *root, const struct vitals *vitals) {
         json_array_append_new(primaries, primary_json(primary));
         for (size_t i = 0; i < LENGTH(topics); i++) {
             const struct advice given = topics[i](primary);
-            json_array_append_new(json_object_get(root, "advice"),
-                                  json_pack("{ss so so so}", "topic", given.topic, "primary",
-                                            json_from_text(address_show(&primary->address).text),
-                                            "finding", json_from_text(given.finding.text), "advice",
-                                            json_from_text(given.action)));
+            json_t *entry = advice_json(&given);
+            json_object_set_new(entry, "primary",
+                                json_from_text(address_show(&primary->address).text));
+            json_array_append_new(json_object_get(root, "advice"), entry);
         }
     }
     json_object_set_new(root, "primaries", primaries);
@@ -224,9 +223,7 @@ void vitals_print(FILE *out, const struct vitals *vitals) {
         TABLE_ROW(&table, "primary", address_show(&primary->address).text);
         for (size_t i = 0; i < LENGTH(topics); i++) {
             const struct advice given = topics[i](primary);
-            TABLE_ROW(&table, given.topic, given.finding.text);
-            if (given.action != NULL)
-                TABLE_ROW(&table, "", show("advice: %s", given.action).text);
+            advice_add_rows(&table, given.topic, &given);
         }
         table_print(&table, out);
     }
