@@ -40,6 +40,13 @@ static bool read_block(struct input *input, struct buffer *out, struct error *er
         gzerror(input->gzip, &status);
     if (status == Z_ERRNO)
         return failure(err, ERROR_PLAN, "cannot read the file: %s", strerror(cause));
+    /* zlib stops without a word at what is not gzip, as after `cat old.gz new.log`. That shows only
+     * if it left some of the file unread. */
+    if (status == Z_OK && input->gzip != NULL && !gzdirect(input->gzip) &&
+        read(input->descriptor, room, 1) > 0) {
+        error_set(err, ERROR_PLAN, "other data follows the gzip data");
+        return failure_hint(err, "name the files with a glob, or join them with zcat -f");
+    }
     return status == Z_OK || refuse_gzip(status == Z_BUF_ERROR ? "cut off" : "damaged", err);
 }
 

@@ -85,6 +85,7 @@ REFUSALS = [
     ("cut.gz", PACKED[:-200], None, "the gzip data is cut off"),
     ("empty.gz", b"", None, "the gzip data is cut off"),
     ("sum.gz", PACKED[:-8] + bytes(8), None, "the gzip data is damaged"),
+    ("joined.gz", PACKED + NUMBERS * 20, None, "other data follows the gzip data"),
     ("bomb.gz", gzip.compress(b"9" * 1_000_000), None, ":1: the line is longer than 64.0 KiB"),
     ("twice.gz", gzip.compress(PACKED), None, "gzip twice"),
     ("ids.tgz", tarred(), None, "a tar archive"),
