@@ -9,10 +9,6 @@
 
 static const double DEFAULT_RATE = 50000;
 
-static bool is_same_text(const char *a, const char *b) {
-    return a == NULL || b == NULL ? a == b : strcmp(a, b) == 0;
-}
-
 static bool has_tier(const struct learn_result *learned, const char *name) {
     for (size_t i = 0; i < learned->tier_count; i++)
         if (strcmp(learned->tiers[i].draft.name, name) == 0)
@@ -41,7 +37,7 @@ static void add_tier(struct learn_result *learned, struct draft draft, const str
                      struct arena *arena) {
     for (size_t i = 0; i < learned->tier_count; i++) {
         struct draft *earlier = &learned->tiers[i].draft;
-        if (is_same_text(earlier->key, draft.key) && is_same_text(earlier->cache, draft.cache)) {
+        if (setting_equal(earlier->key, draft.key) && setting_equal(earlier->cache, draft.cache)) {
             earlier->glob = join_globs(earlier->glob, draft.glob, arena);
             return;
         }
@@ -52,24 +48,43 @@ static void add_tier(struct learn_result *learned, struct draft draft, const str
     learned->tiers[learned->tier_count++] = (struct learned_tier){draft, .keys = *keys};
 }
 
+static bool has_models(const struct live_values *values) {
+    for (size_t i = 0; i < values->count; i++)
+        if (datum_is_model(&values->seen[i].datum))
+            return true;
+    return false;
+}
+
+static const struct passed_over *find_models(const struct learn_result *learned) {
+    for (size_t i = 0; i < learned->other_count; i++)
+        if (learned->others[i].needs_command)
+            return &learned->others[i];
+    return NULL;
+}
+
 static bool learn_group(struct session *session, const struct tables *tables,
                         const struct key_group *group, struct error *err) {
     struct learn_result *learned = session->result->own;
     struct arena *arena = &session->result->arena, scratch = {0};
     struct live_values values;
     struct origin origin = {0};
-    const bool ok =
-        live_values_read(session, group, &scratch, &values, err) &&
-        (values.count == 0 || origin_find(session, tables, session->options->table != NULL, &values,
-                                          &scratch, &origin, err));
+    bool ok = live_values_read(session, group, &scratch, &values, err);
+    const bool are_models = ok && has_models(&values);
+    if (ok && values.count > 0 && !are_models)
+        ok = origin_find(session, tables, session->options->table != NULL, &values, &scratch,
+                         &origin, err);
     if (ok && origin.key.table != NULL) {
         add_tier(learned, draft_from_origin(&origin, &values, group->glob, arena), group, arena);
     } else if (ok) {
-        const char *obstacle = values.count == 0 ? values.obstacle : origin.obstacle;
+        const char *obstacle = are_models
+                                   ? "they hold an ORM's model instances, which need value.command"
+                               : values.count == 0 ? values.obstacle
+                                                   : origin.obstacle;
         learned->others[learned->other_count++] = (struct passed_over){
             group->glob, group->count,
-            obstacle != NULL ? arena_printf(arena, "%s", obstacle) : "no table holds their values"};
-        if (origin.obstacle != NULL)
+            obstacle != NULL ? arena_printf(arena, "%s", obstacle) : "no table holds their values",
+            are_models};
+        if (origin.obstacle != NULL || are_models)
             session_warn(session, "could not learn %s: %s", show_quoted(group->glob).text,
                          obstacle);
     }
@@ -177,6 +192,13 @@ static bool judge(struct session *session, const struct error *refusal, struct e
 }
 
 static bool refuse_empty(const struct learn_result *learned, struct error *err) {
+    const struct passed_over *models = find_models(learned);
+    if (models != NULL) {
+        error_set(err, ERROR_BLOCKED, "no plan was learned; the keys %s hold model instances",
+                  show_quoted(models->glob).text);
+        return failure_hint(err, "only the application's code can make them: write a tier with "
+                                 "value.command, as docs/encoders.md shows");
+    }
     if (learned->other_count == 0)
         error_set(err, ERROR_BLOCKED, "no key was found to learn from");
     else
@@ -200,7 +222,7 @@ static bool learn(struct session *session, struct error *err) {
         (table != NULL && !tables_keep_named(&tables, table, err)) ||
         (session->redis != NULL && !learn_keys(session, &tables, err)))
         return false;
-    if (learned->tier_count == 0 && table != NULL)
+    if (learned->tier_count == 0 && table != NULL && find_models(learned) == NULL)
         add_tier(learned, draft_from_table(&tables.at[0], session->options->match, arena),
                  &(struct key_group){0}, arena);
     write_plan(learned);

@@ -19,6 +19,7 @@ struct learn_result {
         struct slice glob;
         uint64_t count;
         const char *reason;
+        bool needs_command; /* only the application's own code can make the values */
     } others[LEARN_MOST_PATTERNS];
     size_t other_count;
     struct buffer text; /* the plan; empty if the command stopped before it had one */

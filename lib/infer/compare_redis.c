@@ -1,5 +1,6 @@
 #include "infer/compare_redis.h"
 
+#include "infer/tier_value.h"
 #include "protocol/resp.h"
 #include "store/store.h"
 
@@ -133,12 +134,7 @@ static void take_type(struct specimen *specimen, struct slice name) {
 static void take_value(struct specimen *specimen, const reply *answer, struct arena *arena) {
     struct stored_value *stored = &specimen->stored;
     specimen->state = store_is_absent(stored->type, answer) ? SPECIMEN_ABSENT : SPECIMEN_READ;
-    struct slice *words = arena_allocate(arena, reply_count(answer), sizeof *words);
-    for (size_t i = 0; i < reply_count(answer); i++)
-        words[i] = arena_slice(arena, reply_text(reply_at(answer, i)));
-    stored->words = words;
-    stored->word_count = reply_count(answer);
-    stored->bytes = arena_slice(arena, reply_text(answer));
+    stored_value_copy_reply(stored, answer, arena);
 }
 
 static void on_answer(void *context, uint64_t index, struct slice key, const reply *answer) {

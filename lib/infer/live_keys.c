@@ -1,5 +1,6 @@
 #include "infer/live_keys.h"
 
+#include "infer/tier_value.h"
 #include "key/patterns.h"
 #include "protocol/resp.h"
 #include "store/keyspace_scan.h"
@@ -7,6 +8,7 @@
 
 enum { DEFAULT_SAMPLE = 50000, DEFAULT_SAMPLE_OF_MATCH = 2000, LONGEST_KEY = 1024 };
 enum { MOST_BYTES = 1 << 20 };
+static const char TOO_LARGE[] = "their values are too large to sample";
 
 /* A pattern's payload: its keys, as a list that is cheap to join to another. */
 struct chain {
@@ -116,18 +118,25 @@ static void take_type(struct reading *reading) {
 }
 
 static void take_value(struct reading *reading) {
-    struct stored_value *stored = &reading->stored;
-    if (store_is_absent(stored->type, reading->answer)) {
+    if (store_is_absent(reading->stored.type, reading->answer))
         reading->obstacle = "they vanish at once";
-    } else if (stored->type == STORED_STRING) {
-        stored->bytes = arena_slice(reading->arena, reply_text(reading->answer));
-    } else {
-        stored->word_count = reply_count(reading->answer);
-        struct slice *words = arena_allocate(reading->arena, stored->word_count, sizeof *words);
-        for (size_t i = 0; i < stored->word_count; i++)
-            words[i] = arena_slice(reading->arena, reply_text(reply_at(reading->answer, i)));
-        stored->words = words;
-    }
+    else
+        stored_value_copy_reply(&reading->stored, reading->answer, reading->arena);
+}
+
+/* A few members may be large. Redis weighs them all, which is quick since they are few. Where it
+ * denies MEMORY, their number is the only bound. */
+static bool weigh_collection(struct reading *reading, struct error *err) {
+    if (reading->obstacle != NULL || reading->stored.type == STORED_STRING)
+        return true;
+    RESP(redis_command(reading->redis), LITERAL("MEMORY"), LITERAL("USAGE"), reading->stored.key,
+         LITERAL("SAMPLES"), LITERAL("0"));
+    if (!await_answer(reading, err))
+        return false;
+    const bool is_large =
+        reply_is_number(reading->answer) && reply_number(reading->answer) > MOST_BYTES;
+    reading->obstacle = is_large ? TOO_LARGE : NULL;
+    return true;
 }
 
 /* The size is asked first, since reading a large value would hold up the application. */
@@ -143,7 +152,9 @@ static bool read_key(struct reading *reading, struct error *err) {
         return false;
     if (reading->obstacle == NULL &&
         reply_number(reading->answer) > (type == STORED_STRING ? MOST_BYTES : LIVE_MOST_MEMBERS))
-        reading->obstacle = "their values are too large to sample";
+        reading->obstacle = TOO_LARGE;
+    if (!weigh_collection(reading, err))
+        return false;
     if (reading->obstacle != NULL)
         return true;
     store_add_read(redis_command(reading->redis), type, reading->stored.key);

@@ -37,6 +37,24 @@ static bool pass_literal(struct slice literal, struct slice name, size_t *at) {
     return true;
 }
 
+/* Moves `*at` past the stem, or past its singular or plural. */
+static bool pass_stem(struct slice stem, struct slice name, size_t *at) {
+    struct slice word = stem;
+    while (is_separator(word.data[word.length - 1]))
+        word.length--;
+    const bool is_plural = word.length > 1 && word.data[word.length - 1] == 's';
+    const struct slice singular = {word.data, word.length - is_plural};
+    if (word.length < stem.length && slice_starts(slice_from(name, *at), singular)) {
+        size_t end = *at + singular.length;
+        end += end < name.length && name.data[end] == 's';
+        if (skip_separators(name, end) > end) {
+            *at = skip_separators(name, end);
+            return true;
+        }
+    }
+    return pass_literal(stem, name, at);
+}
+
 /* Each piece ends where the next literal first fits, and the last one where the key ends. */
 static bool take_rest(const struct template *tpl, struct slice name, size_t at,
                       struct template *other, struct slice *pieces) {
@@ -63,7 +81,7 @@ bool lookalike_find(const struct template *tpl, struct slice name, struct templa
         return false;
     for (size_t start = name.length; start-- > 0;) {
         size_t at = start;
-        if (name.data[start] != stem.data[0] || !pass_literal(stem, name, &at))
+        if (name.data[start] != stem.data[0] || !pass_stem(stem, name, &at))
             continue;
         *other = *tpl;
         other->text = NULL;

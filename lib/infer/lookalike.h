@@ -1,5 +1,5 @@
-/* Keys that are a template's but for a prefix or a separator, such as :1:product:7 or product_7 for
- * product:{id}. Only their values can tell whether they are of the same kind. */
+/* Keys that are a template's but for a prefix, a separator or a plural s, such as :1:product:7 or
+ * product_7 for product:{id}. Only their values can tell whether they are of the same kind. */
 #pragma once
 
 #include "key/template.h"

@@ -45,6 +45,15 @@ bool datum_is_null_marker(const struct datum *datum) {
     }
 }
 
+bool datum_is_model(const struct datum *datum) {
+    if (datum->kind == DATUM_LIST && datum->count > 0)
+        datum = &datum->items[0];
+    return datum->kind == DATUM_MAP && datum->text.length > 0 &&
+           (datum_get(datum, LITERAL("_state")) != NULL ||
+            datum_get(datum, LITERAL("new_record")) != NULL ||
+            datum_get(datum, LITERAL("@new_record")) != NULL);
+}
+
 /* One value, while the frameworks are asked in turn whether it is theirs. */
 struct inquiry {
     struct slice key, bytes;

@@ -32,6 +32,9 @@ void recognise(const struct stored_value *stored, struct arena *arena, struct re
  * string, or a sentinel such as __NULL__. */
 bool datum_is_null_marker(const struct datum *datum);
 
+/* Whether it is an instance of a Django or Active Record model, or a list that begins with one. */
+bool datum_is_model(const struct datum *datum);
+
 /* A string's bytes, or the `data` of ASP.NET's hash. For any other collection its data is NULL. */
 struct slice stored_bytes(const struct stored_value *stored);
 /* Whether `key` is this cache's prefix and something more, which is then `own_key`. */

@@ -215,6 +215,7 @@ bool settings_find(const struct evidence *evidence, struct arena *arena, struct 
     *out = (struct settings){.rule = best.rule,
                              .key = readings.at[0].sample->stored.key,
                              .fields = best.sources.fields,
+                             .is_model = datum_is_model(&readings.at[0].seen.datum),
                              .field_count = best.sources.count,
                              .unexplained_count = best.sources.unexplained};
     cache_names_key(&out->rule.cache, out->key, &out->own_key);

@@ -41,6 +41,7 @@ struct settings {
     struct slice key, own_key;   /* of one sample: whole, and without the prefix of `rule.cache` */
     struct field_source *fields; /* in the value's order */
     size_t field_count, unexplained_count;
+    bool is_model;         /* an ORM's model instance, which no settings can make */
     struct names left_out; /* the columns that no field uses */
     /* The samples that were judged, which leaves out markers and keys without rows, and how many
      * of them these settings reproduce, or would but for a changed row. Unexplained fields aside,

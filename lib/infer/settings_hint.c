@@ -102,12 +102,12 @@ static void advise_on_query(const struct settings *found, struct buffer *clauses
             buffer_add(&clauses[i], slice_of(endings[i]));
 }
 
-/* An ORM's model is an object with hardly a field that is a column. A map whose names are data
- * has very many such fields, and the hint must not print them. */
+/* Settings cannot make a model, or an object with no field that is a column. A map whose names are
+ * data has very many such fields, and the hint must not print them. */
 static bool is_beyond_settings(const struct settings *found) {
     enum { MOST_FIELDS_TO_ADD = 24 };
     const size_t explained = found->field_count - found->unexplained_count;
-    return found->unexplained_count > MOST_FIELDS_TO_ADD ||
+    return found->is_model || found->unexplained_count > MOST_FIELDS_TO_ADD ||
            (found->rule.class_name != NULL && explained == 0);
 }
 

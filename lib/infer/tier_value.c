@@ -24,6 +24,16 @@ struct stored_value stored_value_of_reply(enum stored_type type, struct slice ke
     return (struct stored_value){key, type, reply_text(answer), words, count};
 }
 
+void stored_value_copy_reply(struct stored_value *stored, const reply *answer,
+                             struct arena *arena) {
+    struct slice *words = arena_allocate(arena, reply_count(answer), sizeof *words);
+    for (size_t i = 0; i < reply_count(answer); i++)
+        words[i] = arena_slice(arena, reply_text(reply_at(answer, i)));
+    stored->words = words;
+    stored->word_count = reply_count(answer);
+    stored->bytes = arena_slice(arena, reply_text(answer));
+}
+
 static bool read_envelope(const struct tier *tier, struct slice bytes, struct arena *arena,
                           struct datum *out) {
     struct datum envelope;

@@ -11,6 +11,8 @@ struct stored_value stored_value_of_item(const struct tier *tier, const struct i
                                          struct arena *arena);
 struct stored_value stored_value_of_reply(enum stored_type type, struct slice key,
                                           const reply *answer, struct arena *arena);
+/* Sets the bytes or words of `stored` to a copy of the reply's. */
+void stored_value_copy_reply(struct stored_value *stored, const reply *answer, struct arena *arena);
 
 struct tier_value {
     struct datum datum;

@@ -42,6 +42,7 @@ def items(db):
     (pickle.dumps, "item:{}", "incompatible", "pickle", "format: pickle"),
     (pickle.dumps, ":1:item:{}", "misnamed", "item:", "cache: django"),
     (json.dumps, "item_{}", "misnamed", "item:", 'key: "item_{id}"'),
+    (json.dumps, "items:{}", "misnamed", "item:", 'key: "items:{id}"'),
     (json.dumps, "shop:item:{}", "misnamed", "item:", 'key: "shop:item:{id}"'),
 ])
 def test_a_wrong_plan_is_blocked_before_any_tier_is_written(preheat, redis, encode, key, finding, named, hint):
@@ -50,6 +51,11 @@ def test_a_wrong_plan_is_blocked_before_any_tier_is_written(preheat, redis, enco
         found = compare(preheat, tier(name="first", key="first:{id}"), wrong, command="run", expect=3)
         assert found["finding"] == finding and named in found["reason"] and hint in found["hint"], found
         assert redis("DBSIZE") == 20 and redis.calls("setex") == 0
+
+
+def test_a_plural_in_the_plan_is_misnamed(preheat, redis):
+    fill(redis)
+    assert 'key: "item:{id}"' in compare(preheat, tier(key="items:{id}"), expect=3)["hint"]
 
 
 def test_hashes_over_strings(preheat, redis):

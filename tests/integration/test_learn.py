@@ -177,3 +177,21 @@ def test_a_table_with_no_keys_gets_an_unproved_draft(preheat, redis, shop):
     assert preheat("learn", "--table", "reviews", expect=3, env={"PREHEAT_REDIS_URL": ""})["tiers"][0]["key"] == "reviews:{id}"
     assert preheat("learn", "--table", "product", expect=2)["hint"] == "did you mean products?"
     assert preheat("learn", "--match", "nothing:*", expect=3)["yaml"] is None
+
+
+@pytest.mark.parametrize("key, value", [
+    (":1:product:%d", b"\x80\x04cdjango.db.models.base\nmodel_unpickle\n\x8c\x04shop\x8c\x07Product\x86\x85R}"
+                      b"(\x8c\x06_statecdjango.db.models.base\nModelState\n)\x81\x8c\x02idK%cub."),
+    ("product:%d", b"\x04\x08[\x06o:\x0cProduct\x07:\x10@new_recordF:\x10@attributesi%c")], ids=["django", "rails"])
+def test_model_instances_get_the_advice_to_use_a_command(preheat, redis, shop, key, value):
+    cache(redis, {key % i: value % i for i in range(6, 16)}, dumps=bytes)
+    for options in ([], ["--table", "products"]):
+        report = preheat("learn", *options, expect=3)
+        assert "value.command" in report["hint"] and "value.command" in report["left_out"][0]["reason"]
+    guess = {"name": "products", "key": key.replace("%d", "{id}"), "query": "SELECT id FROM products", "ttl": {"base": "1h"}}
+    assert "value.command" in preheat("preview", preheat.plan(guess))["tiers"][0]["compare"]["hint"]
+
+
+def test_a_few_huge_members_are_not_read(preheat, redis, shop):
+    redis.client.rpush("blob:1", *["x"] * 20, b"x" * (2 << 20))
+    assert "too large" in preheat("learn", expect=3)["error"] and redis.calls("lrange") == 0
