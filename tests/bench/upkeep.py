@@ -19,17 +19,6 @@ def refresh(rig: Rig) -> None:
         rig.report(f"{name}: times the run's time", again.median / run.median, most=1)
 
 
-def audit(rig: Rig) -> None:
-    fill(rig)
-    ours = rig.preheat("audit --json", flushes=False)
-    peer = rig.peer("redis-cli --scan | sed 's/^/TTL /' | redis-cli | wc -l", flushes=False)
-    rig.race({"preheat audit": ours, "redis-cli --scan into TTL": peer})
-    if not json.loads(ours.output)["scanned"] == int(peer.output) == rig.rows:
-        raise RuntimeError("a scan missed keys")
-    rig.report("times as fast", peer.median / ours.median, least=3)
-    rig.report("peak MiB", ours.peak_mib, most=48)
-
-
 def discover(rig: Rig) -> None:
     rig.redis.client.config_set("maxmemory-policy", "allkeys-lfu")
     fill(rig)

@@ -34,6 +34,7 @@ subjects = [
   'ttl/calendar',
   'ttl/expired',
   'ttl/schedule',
+  'ttl/tally',
   'value/columns',
   'value/difference',
   'value/digest',
