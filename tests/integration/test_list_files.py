@@ -9,7 +9,9 @@ import tarfile
 import zipfile
 
 import pytest
+import yaml
 from support.harness import item_keys, make_items, tier
+from support.recipes import recipe
 from support.servers import wait_for
 
 NUMBERS = "".join(f"{i}\n" for i in range(1, 2000)).encode()
@@ -123,6 +125,13 @@ def test_a_file_that_cannot_be_read_is_named_for_what_it_is(offline):
              for i, (name, content, encoding, _) in enumerate(REFUSALS)]
     lines = offline("check", offline.plan(*tiers), expect=2).stderr.splitlines()
     assert [name for name, _, _, words in REFUSALS if not any(name + ":" in line and words in line for line in lines)] == []
+
+
+def test_the_recipe_for_a_spreadsheet_s_utf_16_text(preheat, db, redis):
+    db("CREATE TABLE items AS SELECT unnest(ARRAY['café', '漢字', 'hat', 'cold']) AS id")
+    preheat.write("products.txt", 'Name\tProduct ID\r\n"Cup, small"\tcafé\r\nBook\t漢字\r\n\that\r\n'.encode("utf-16"))
+    preheat("run", preheat.plan(tier(**yaml.safe_load(recipe("A spreadsheet's UTF-16 text", "hot-keys.md")))))
+    assert redis.keys() == sorted(f"item:{i}".encode() for i in ("café", "漢字", "hat"))
 
 
 def test_odd_text_ids_stay_entries_and_a_doubtful_comment_is_named(preheat, db, redis):
