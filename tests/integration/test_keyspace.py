@@ -37,6 +37,7 @@ def cliff(redis):
 
 
 def test_audit_names_what_is_wrong(preheat, redis, cliff):
+    redis.client.slowlog_reset()  # on a busy machine, filling Redis was slow too
     redis.client.config_set("slowlog-log-slower-than", 0)
     redis("ECHO", "s3cret")
     redis.client.config_set("slowlog-log-slower-than", 10**7)

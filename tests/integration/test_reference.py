@@ -1,5 +1,6 @@
 """The help, the manual page, the completions, the schema and the docs say what the code does."""
 
+import functools
 import json
 import re
 import subprocess
@@ -15,6 +16,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 SCHEMA = json.loads((BUILT / "plan.schema.json").read_text())
 
 
+@functools.cache
 def help_of(*command):
     return subprocess.run([BINARY, *command, "--help"], capture_output=True, text=True, check=True).stdout
 
