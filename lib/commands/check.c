@@ -1,6 +1,6 @@
 #include "commands/check.h"
 
-#include "list/key_list.h"
+#include "list/skipped.h"
 
 static const double LONG_MARKER_TTL = 300;
 
@@ -69,12 +69,44 @@ bool check_options(const struct session *session, struct error *err) {
     return true;
 }
 
+struct list_reading {
+    const struct tier *tier;
+    struct checked_list *checked;
+    struct arena *arena;
+};
+
 static bool count_entry(void *context, const struct slice *values, struct place place,
                         struct error *err) {
-    (void)values;
     (void)place;
     (void)err;
-    ++*(uint64_t *)context;
+    const struct list_reading *reading = context;
+    const uint64_t number = reading->checked->entries++;
+    if (number >= ENTRIES_SHOWN)
+        return true;
+    const char *text = "";
+    for (size_t i = 0; i < reading->tier->key.name_count; i++)
+        text = arena_printf(reading->arena, "%s%s%.*s", text, i > 0 ? "," : "",
+                            (int)values[i].length, values[i].data);
+    reading->checked->first[number] = text;
+    return true;
+}
+
+static bool check_list(struct session *session, const struct tier *tier, struct checked_plan *plan,
+                       struct problems *problems, struct error *err) {
+    struct arena *arena = &session->result->arena;
+    struct checked_list *checked = &plan->lists[plan->list_count++];
+    checked->tier = arena_printf(arena, "%s", tier->name != NULL ? tier->name : "");
+    checked->key = arena_printf(arena, "%s", tier->key.text);
+    struct list_reading reading = {tier, checked, arena};
+    struct skipped skipped = {0};
+    const struct key_list list = {tier, count_entry, &reading, problems, .skipped = &skipped};
+    if (!key_list_read(&list, err))
+        return false;
+    struct error warning;
+    if (key_list_judge_skipped(&list, checked->entries, &warning))
+        session_warn(session, "%s", warning.message);
+    checked->skipped = skipped.count;
+    plan->entries += checked->entries;
     return true;
 }
 
@@ -86,12 +118,13 @@ static bool check_plan(struct session *session, struct checked_plan *checked, st
     if (plan_load(&plan, checked->file, &problems))
         check_warnings(session, &plan);
     checked->tiers = plan.tiers.count;
+    checked->lists =
+        arena_allocate(&session->result->arena, plan.tiers.count + 1, sizeof *checked->lists);
     for (size_t i = 0; ok && i < plan.tiers.count; i++) {
         const struct tier *tier = &plan.tiers.at[i];
         if (tier->key.name_count > 0 &&
             (tier->hot_keys.entries != NULL || tier->hot_keys.file != NULL))
-            ok = key_list_read(&(struct key_list){tier, count_entry, &checked->entries, &problems},
-                               err);
+            ok = check_list(session, tier, checked, &problems, err);
     }
     checked->problems = problems.total;
     for (size_t i = 0; i < problems.count; i++)

@@ -3,9 +3,19 @@
 
 #include "session/session.h"
 
+enum { ENTRIES_SHOWN = 5 };
+
+struct checked_list {
+    const char *tier, *key;
+    uint64_t entries, skipped;
+    const char *first[ENTRIES_SHOWN]; /* the values of each, with commas between them */
+};
+
 struct checked_plan {
     const char *file;
     uint64_t tiers, entries, problems;
+    struct checked_list *lists;
+    size_t list_count;
 };
 
 struct check_result {

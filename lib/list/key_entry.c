@@ -1,6 +1,6 @@
 /* From one entry of a list to its values. An entry is a whole key, the key as the application
  * spells it, or a bare value, and is tried in that order. */
-#include "list/key_list.h"
+#include "list/skipped.h"
 
 static const char EACH_ITS_OWN[] =
     "a CSV file, or a map in the plan, gives each placeholder its own value";
@@ -30,7 +30,8 @@ static bool hand_on(const struct key_list *list, const struct slice *values, str
 
 bool key_list_take_values(const struct key_list *list, const struct slice *values,
                           struct place place, struct error *err) {
-    return hand_on(list, values, place, err) || key_list_note(list, place, err);
+    return hand_on(list, values, place, err) ||
+           key_list_skip(list, values, list->tier->key.name_count, place, err);
 }
 
 /* An entry, and the template that it is read by. */
@@ -134,11 +135,11 @@ bool key_list_take_text(const struct key_list *list, struct slice text, struct p
     if (outcome == ENTRY_OF_ANOTHER_FORM && key->prefix_length > 0)
         outcome = take_application_key(list, entry, err);
     if (outcome != ENTRY_OF_ANOTHER_FORM)
-        return outcome == ENTRY_TAKEN || key_list_note(list, place, err);
+        return outcome == ENTRY_TAKEN || key_list_skip(list, &text, 1, place, err);
     if (key->name_count == 1)
         return key_list_take_values(list, &text, place, err);
     error_set(err, ERROR_PLAN, "%s is not a whole key of the form %s", show_quoted(text).text,
               key->text);
     error_hint(err, "%s", EACH_ITS_OWN);
-    return key_list_note(list, place, err);
+    return key_list_skip(list, &text, 1, place, err);
 }

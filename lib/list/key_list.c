@@ -71,8 +71,8 @@ static enum list_form choose_form(const struct hot_keys *rule, const struct sele
     if (selection_takes_lines(selection))
         return LIST_TEXT;
     const enum list_form named = list_form_of(lines->place.file);
-    if (named != LIST_TEXT || (rule->from == NULL && rule->columns == NULL &&
-                               (rule->rank_by == NULL || strcmp(rule->rank_by, "frequency") == 0)))
+    if (named != LIST_TEXT ||
+        (rule->from == NULL && rule->columns == NULL && !hot_keys_rank_by_count(rule)))
         return named;
     const struct slice start = slice_trim(buffer_slice(&lines->input.raw));
     if (slice_starts(start, LITERAL("{")))
@@ -117,6 +117,8 @@ bool key_list_read(const struct key_list *list, struct error *err) {
     const struct hot_keys *hot_keys = &list->tier->hot_keys;
     if (hot_keys->entries != NULL)
         return read_inline(list, err);
+    if (hot_keys->is_faulty)
+        return true;
     struct arena arena = {0};
     struct list_files files;
     const bool ok = list_files_find(hot_keys->file, &files, &arena, err)

@@ -5,8 +5,8 @@
 
 enum { KEY_LIST_LINE_LIMIT = 64 * 1024 };
 
-/* Gets one value for each of the key's placeholders. A failure with ERROR_PLAN is noted as a
- * problem at `place`, and reading goes on. */
+/* Gets one value for each of the key's placeholders. After a failure with ERROR_PLAN, the entry
+ * is skipped or noted as a problem, and reading goes on. */
 typedef bool entry_handler(void *context, const struct slice *values, struct place place,
                            struct error *err);
 
@@ -15,6 +15,10 @@ struct key_list {
     entry_handler *handler;
     void *context;
     struct problems *problems;
+    /* The rest is optional. */
+    struct skipped *skipped;       /* counts what max_skipped lets pass */
+    const enum column_type *types; /* of the key's values; without them, any text is a value */
+    bool handler_keeps_top;        /* it may yet skip entries, so it gets all and stops at `top` */
 };
 
 /* Faults in the list go to its problems. It fails only if something else stopped it. */

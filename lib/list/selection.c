@@ -1,24 +1,77 @@
+/* A ranked list is summed twice. Each record is summed by its bytes, which is all that a line of a
+ * long log costs. Each distinct one is then read as an entry, and summed by its values. */
 #include "list/selection.h"
+
+#include "list/heat.h"
+#include "list/pattern.h"
+#include "list/skipped.h"
+
+enum { NOWHERE = -1 };
+
+static const struct key_filters URL_ENCODING = {.at = {FILTER_URLENCODE}, .count = 1};
 
 struct selection {
     const struct key_list *list;
+    const struct hot_keys *rule;
+    const struct template *key;
     struct record_fields fields;
+    struct list_pattern pattern;
+    int key_values[TEMPLATE_MAX_NAMES]; /* each placeholder's number among the pattern's values */
+    int count_value, count_cell;        /* where rank_by is found, or NOWHERE */
+    bool is_summed, is_refused;
+    double record_heat; /* of a record that has no count */
+    struct heat_table records, entries;
+    double entry_heat; /* of the record that is being read as an entry */
+    /* The first text that the pattern looked at. */
+    struct place sample_place;
+    struct shown sample;
+    struct buffer scratch, spelled;
+    struct arena arena;
 };
 
+static int number_of(const struct template *shape, const char *name) {
+    for (size_t i = 0; name != NULL && i < shape->name_count; i++)
+        if (strcmp(shape->names[i], name) == 0)
+            return (int)i;
+    return NOWHERE;
+}
+
+static void prepare_pattern(struct selection *selection) {
+    const struct hot_keys *rule = selection->rule;
+    const bool spans_cells = rule->from == NULL && strcasestr(rule->file, ".csv") != NULL;
+    struct error err; /* the plan's checks have parsed it before */
+    list_pattern_parse(&selection->pattern, rule->pattern, spans_cells ? ",;" : "",
+                       &selection->arena, &err);
+    for (size_t i = 0; i < selection->key->name_count; i++)
+        selection->key_values[i] = number_of(&selection->pattern.shape, selection->key->names[i]);
+    selection->count_value = number_of(&selection->pattern.shape, rule->rank_by);
+}
+
 struct selection *selection_create(const struct key_list *list) {
-    struct selection *selection = allocate(1, sizeof *selection);
     const struct hot_keys *rule = &list->tier->hot_keys;
     const struct template *key = &list->tier->key;
+    const bool is_ranked = rule->pattern != NULL || rule->rank_by != NULL;
+    struct selection *selection = allocate(1, sizeof *selection);
+    *selection = (struct selection){.list = list,
+                                    .rule = rule,
+                                    .key = key,
+                                    .count_value = NOWHERE,
+                                    .count_cell = NOWHERE,
+                                    .is_summed = is_ranked || rule->top > 0,
+                                    .record_heat = is_ranked ? 1 : 0};
     struct record_fields *fields = &selection->fields;
-    selection->list = list;
+    if (rule->pattern != NULL)
+        prepare_pattern(selection);
     if (rule->from != NULL)
         fields->names[fields->count++] = rule->from;
     for (size_t i = 0; rule->pattern == NULL && i < key->name_count; i++) {
         const struct plan_node *column = node_get(rule->columns, key->names[i]);
         fields->names[fields->count++] = column != NULL ? column->text : key->names[i];
     }
-    if (fields->count > 0 && rule->rank_by != NULL && strcmp(rule->rank_by, "frequency") != 0)
+    if (hot_keys_rank_by_count(rule) && selection->count_value == NOWHERE) {
+        selection->count_cell = (int)fields->count;
         fields->names[fields->count++] = rule->rank_by;
+    }
     return selection;
 }
 
@@ -30,24 +83,195 @@ bool selection_takes_lines(const struct selection *selection) {
     return selection->fields.count == 0;
 }
 
+/* One text is a bare value or a whole key, unless the pattern found it. */
+static bool read_entry(const struct selection *selection, const struct key_list *list,
+                       const struct slice *values, size_t count, struct place place,
+                       struct error *err) {
+    return count == 1 && selection->rule->pattern == NULL
+               ? key_list_take_text(list, values[0], place, err)
+               : key_list_take_values(list, values, place, err);
+}
+
+/* Several values are kept with a length before each, since JSON's text may hold any byte. The
+ * first byte is their number. */
+static void sum_record(struct selection *selection, const struct slice *values, size_t count,
+                       double heat, struct place place) {
+    struct buffer *packed = &selection->scratch;
+    packed->length = 0;
+    buffer_add_char(packed, (char)count);
+    for (size_t i = 0; i < count; i++) {
+        if (i + 1 < count)
+            buffer_add(packed, (struct slice){(const char *)&values[i].length, sizeof(size_t)});
+        buffer_add(packed, values[i]);
+    }
+    heat_add(&selection->records, buffer_slice(packed), heat, place);
+}
+
+static size_t unpack_record(struct slice packed, struct slice *values) {
+    const size_t count = (size_t)packed.data[0];
+    packed = slice_from(packed, 1);
+    for (size_t i = 0; i + 1 < count; i++) {
+        memcpy(&values[i].length, packed.data, sizeof(size_t));
+        values[i].data = packed.data + sizeof(size_t);
+        packed = slice_from(packed, sizeof(size_t) + values[i].length);
+    }
+    values[count - 1] = packed;
+    return count;
+}
+
+static bool take_values(struct selection *selection, const struct slice *values, size_t count,
+                        double heat, struct place place, struct error *err) {
+    if (!selection->is_summed)
+        return read_entry(selection, selection->list, values, count, place, err);
+    sum_record(selection, values, count, heat, place);
+    return true;
+}
+
+/* A line whose count is no number, such as a table's heading, does not match. */
+static bool match(struct selection *selection, struct slice text, struct place place,
+                  struct slice *values, double *heat) {
+    if (selection->sample_place.file == NULL && slice_trim(text).length > 0 &&
+        text.data[0] != '#') {
+        selection->sample_place = place;
+        selection->sample = show_quoted(text);
+    }
+    struct slice found[TEMPLATE_MAX_NAMES];
+    if (!list_pattern_find(&selection->pattern, text, found))
+        return false;
+    for (size_t i = 0; i < selection->key->name_count; i++)
+        values[i] = found[selection->key_values[i]];
+    return selection->count_value == NOWHERE || heat_parse(found[selection->count_value], heat);
+}
+
+static bool refuse_text(struct selection *selection, struct place place, struct error *err) {
+    if (selection->is_refused)
+        return true;
+    selection->is_refused = true;
+    const struct hot_keys *rule = selection->rule;
+    error_set(err, ERROR_PLAN, "hot_keys.%s names a column, but this entry is a bare value",
+              rule->from != NULL      ? "from"
+              : rule->columns != NULL ? "columns"
+                                      : "rank_by");
+    return key_list_note(selection->list, place, err);
+}
+
 bool selection_take_text(struct selection *selection, struct slice text, struct place place,
                          struct error *err) {
-    return key_list_take_text(selection->list, text, place, err);
+    const struct hot_keys *rule = selection->rule;
+    if (rule->from != NULL || rule->columns != NULL || selection->count_cell != NOWHERE)
+        return refuse_text(selection, place, err);
+    double heat = selection->record_heat;
+    if (rule->pattern == NULL)
+        return take_values(selection, &text, 1, heat, place, err);
+    struct slice values[TEMPLATE_MAX_NAMES];
+    return !match(selection, text, place, values, &heat) ||
+           take_values(selection, values, selection->key->name_count, heat, place, err);
+}
+
+static bool are_empty(const struct slice *cells, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (cells[i].length > 0)
+            return false;
+    return true;
 }
 
 bool selection_take_record(struct selection *selection, const struct slice *cells,
                            struct place place, struct error *err) {
-    return selection->list->tier->key.name_count == 1
-               ? key_list_take_text(selection->list, cells[0], place, err)
-               : key_list_take_values(selection->list, cells, place, err);
+    const size_t count = selection->key->name_count;
+    double heat = selection->record_heat;
+    struct slice found[TEMPLATE_MAX_NAMES];
+    const struct slice *values = selection->rule->pattern != NULL ? found : cells;
+    if (selection->rule->pattern != NULL && !match(selection, cells[0], place, found, &heat))
+        return true;
+    if (selection->count_cell == NOWHERE)
+        return take_values(selection, values, count, heat, place, err);
+    if (are_empty(values, count)) /* a count that belongs to no entry is a total */
+        return true;
+    const struct slice cell = cells[selection->count_cell];
+    heat = 0;
+    if (cell.length == 0 || heat_parse(cell, &heat))
+        return take_values(selection, values, count, heat, place, err);
+    error_set(err, ERROR_PLAN, "%s is %s, which is not a count", selection->rule->rank_by,
+              show_quoted(cell).text);
+    error_hint(err, "rank_by takes numbers such as 12345, \"12,345\" and 12.5");
+    return key_list_note(selection->list, place, err);
+}
+
+static bool sum_entry(void *context, const struct slice *values, struct place place,
+                      struct error *err) {
+    struct selection *selection = context;
+    selection->spelled.length = 0;
+    if (!key_list_spell(selection->list, values, &selection->spelled, err))
+        return false;
+    heat_add(&selection->entries, buffer_slice(&selection->spelled), selection->entry_heat, place);
+    return true;
+}
+
+static void decode_values(struct buffer *room, struct slice *values, size_t count, size_t size) {
+    room->length = 0;
+    buffer_reserve(room, size); /* so that it does not move under the values */
+    for (size_t i = 0; i < count; i++) {
+        const size_t start = room->length;
+        key_filters_undo(&URL_ENCODING, values[i], room);
+        values[i] = slice_from(buffer_slice(room), start);
+    }
+}
+
+static bool sum_entries(struct selection *selection, struct error *err) {
+    struct key_list summing = *selection->list;
+    summing.handler = sum_entry;
+    summing.context = selection;
+    heat_close(&selection->records);
+    for (size_t i = 0; i < selection->records.count; i++) {
+        const struct heated *record = selection->records.entries[i];
+        struct slice values[TEMPLATE_MAX_NAMES];
+        const size_t count = unpack_record(heated_bytes(record), values);
+        if (selection->rule->pattern != NULL)
+            decode_values(&selection->scratch, values, count, record->length);
+        selection->entry_heat = record->heat;
+        if (!read_entry(selection, &summing, values, count, record->place, err))
+            return false;
+    }
+    heat_free(&selection->records);
+    heat_close(&selection->entries);
+    return true;
+}
+
+static bool refuse_pattern(const struct selection *selection, struct error *err) {
+    error_set(err, ERROR_PLAN, "hot_keys.pattern %s matches nothing in the list, which has %s",
+              show_quoted(slice_of(selection->rule->pattern)).text, selection->sample.text);
+    error_hint(err, "copy the text around an id from such a line, with {%s} in the id's place",
+               selection->key->names[0]);
+    return key_list_note(selection->list, selection->sample_place, err);
 }
 
 bool selection_finish(struct selection *selection, struct error *err) {
-    (void)selection;
-    (void)err;
+    const struct key_list *list = selection->list;
+    if (selection->sample_place.file != NULL && selection->records.count == 0)
+        return refuse_pattern(selection, err);
+    if (!sum_entries(selection, err))
+        return false;
+    heat_rank(&selection->entries);
+    size_t count = selection->entries.count;
+    if (selection->rule->top > 0 && !list->handler_keeps_top)
+        count = MIN(count, selection->rule->top);
+    if (list->skipped != NULL)
+        list->skipped->below_top = selection->entries.count - count;
+    for (size_t i = 0; i < count; i++) {
+        const struct heated *entry = selection->entries.entries[i];
+        struct slice values[TEMPLATE_MAX_NAMES];
+        parts_split(heated_bytes(entry), selection->key->name_count, values);
+        if (!key_list_take_values(list, values, entry->place, err))
+            return false;
+    }
     return true;
 }
 
 void selection_free(struct selection *selection) {
+    heat_free(&selection->records);
+    heat_free(&selection->entries);
+    buffer_free(&selection->scratch);
+    buffer_free(&selection->spelled);
+    arena_free(&selection->arena);
     free(selection);
 }

@@ -7,6 +7,7 @@ sources = files(
   'scalars.c',
   'validate.c',
   'validate_framework.c',
+  'validate_list.c',
   'validate_value.c',
   'validator.c',
 )

@@ -99,6 +99,7 @@ struct hot_keys {
     const struct plan_node *columns; /* a map from placeholders to names */
     uint64_t top;
     struct amount max_skipped;
+    bool is_faulty; /* these fields do not fit together, so the file cannot be read */
 };
 
 struct marker_rule {
@@ -188,6 +189,10 @@ bool setting_get(const struct setting *setting, const char **text, struct error 
 
 static inline bool tier_has_list(const struct tier *tier) {
     return tier->hot_keys.entries || tier->hot_keys.file || tier->hot_keys.query.text;
+}
+
+static inline bool hot_keys_rank_by_count(const struct hot_keys *hot_keys) {
+    return hot_keys->rank_by != NULL && strcmp(hot_keys->rank_by, "frequency") != 0;
 }
 
 static inline size_t tier_copies(const struct tier *tier) {

@@ -139,11 +139,8 @@ static void read_params(struct reader *reader, const struct plan_node *node,
 
 static void read_name_map(struct reader *reader, const struct plan_node *node,
                           const struct plan_node **map, const char *path) {
-    if (!expect(reader, node, NODE_MAP, path))
-        return;
-    for (size_t i = 1; i < node->count; i += 2)
-        expect(reader, node->children[i], NODE_SCALAR, path);
-    *map = node;
+    if (expect(reader, node, NODE_MAP, path))
+        *map = node;
 }
 
 static void read_hot_keys(struct reader *reader, const struct field *field,

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/timezone.h"
 #include "plan/validate_framework.h"
+#include "plan/validate_list.h"
 #include "plan/validate_value.h"
 #include "protocol/url.h"
 #include "sql/lexer.h"
@@ -157,6 +158,7 @@ static void check_tier(const struct validator *validator, struct tier *tier,
                                        arrays)
                                       .text);
     check_sql(validator, node_get(hot_keys, "query"), 0, "hot_keys.query gets none");
+    check_hot_keys(validator, tier, hot_keys);
     if (!sound)
         return;
     if (hot_keys != NULL && arrays == 0)

@@ -60,6 +60,7 @@ void tiers_add_json(json_t *root, const struct result *result, const struct coun
         json_t *object =
             json_pack("{so sb}", "name", json_from_text(tier->name), "failed", tier->failed);
         add_tally(object, &tier->tally, names);
+        json_object_set_new(object, "skipped_entries", json_from_count(tier->skipped_entries));
         json_object_set_new(object, "ttl_min", json_from_ttl(tier, tier->ttl_min));
         json_object_set_new(object, "ttl_max", json_from_ttl(tier, tier->ttl_max));
         json_object_set_new(object, "ttl_widened_by", json_from_ttl(tier, tier->widened_by));
@@ -122,6 +123,10 @@ static void print_tiers(FILE *out, const struct result *result, const struct cou
     if (result->tier_count > 1)
         add_row(&table, "total", &totals, &totals, names, "");
     table_print(&table, out);
+    for (size_t i = 0; i < result->tier_count; i++)
+        if (result->tiers[i].skipped_entries > 0)
+            print_line(out, "%s: skipped %s of the list's entries", result->tiers[i].name,
+                       show_count(result->tiers[i].skipped_entries).text);
 }
 
 void tiers_print(FILE *out, const struct result *result, const struct count_name *names) {

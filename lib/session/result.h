@@ -47,6 +47,7 @@ struct example {
 struct tier_result {
     const char *name;
     struct tally tally;
+    uint64_t skipped_entries;             /* of its list; they are no part of the tally */
     int64_t ttl_min, ttl_max, widened_by; /* 0 until a TTL is chosen */
     struct example examples[EXAMPLES_KEPT];
     size_t example_count;

@@ -1,11 +1,12 @@
 #include "source/list_entries.h"
 
-#include "list/key_list.h"
+#include "list/skipped.h"
 #include "source/list_spelling.h"
 
 struct loader {
     struct source *source;
     struct key_list list;
+    struct skipped skipped;
     struct spelling spelling;
     struct buffer spelled;
     /* For a list that comes from SQL. */
@@ -30,17 +31,18 @@ static bool take_entry(void *context, const struct slice *values, struct place p
                        struct error *err) {
     struct loader *loader = context;
     const size_t count = loader->source->tier->key.name_count;
-    if (loader->spelling.sql != NULL)
-        return spelling_add(&loader->spelling, values, place, err);
     loader->spelled.length = 0;
-    for (size_t i = 0; i < count; i++) {
-        if (!respell(loader->spelling.types[i], values[i], &loader->spelled, err))
-            return tier_failure(loader->source->tier, (struct place){0}, err);
-        buffer_add_char(&loader->spelled, '\0');
-    }
+    if (!key_list_spell(&loader->list, values, &loader->spelled, err))
+        return false;
     struct slice spelled[TEMPLATE_MAX_NAMES];
     parts_split(buffer_slice(&loader->spelled), count, spelled);
-    return list_entries_add(loader->source, spelled, err);
+    if (loader->source->total == 0 && has_other_prefix(&loader->source->tier->key, spelled[0]))
+        loader->source->odd_entry = arena_slice(&loader->source->arena, spelled[0]);
+    if (loader->spelling.sql == NULL)
+        return list_entries_add(loader->source, spelled, err);
+    /* A failure here is about a whole batch, and must not pass for one skipped entry. */
+    return spelling_add(&loader->spelling, spelled, place, err) ||
+           key_list_note(&loader->list, place, err);
 }
 
 static void forget_rows(void *context) {
@@ -110,12 +112,19 @@ static bool read_from_sql(struct loader *loader, struct error *err) {
 
 static bool read_list(struct source *source, struct problems *problems, struct error *err) {
     struct loader loader = {.source = source,
-                            .list = {source->tier, take_entry, &loader, problems}};
+                            .list = {source->tier, take_entry, &loader, problems, &loader.skipped,
+                                     .types = loader.spelling.types}};
+    const bool is_open = spelling_open(&loader.spelling, source, &loader.list, err);
+    loader.list.handler_keeps_top = loader.spelling.sql != NULL;
     source->is_counted =
-        spelling_open(&loader.spelling, source, problems, err) &&
+        is_open &&
         (source->tier->hot_keys.query.text != NULL ? read_from_sql(&loader, err)
                                                    : key_list_read(&loader.list, err)) &&
         spelling_flush(&loader.spelling, err);
+    struct error warning;
+    if (source->is_counted && key_list_judge_skipped(&loader.list, source->total, &warning))
+        session_warn(source->session, "%s", warning.message);
+    source->skipped = loader.skipped.count;
     spelling_free(&loader.spelling);
     buffer_free(&loader.spelled);
     spool_free(&loader.rows);

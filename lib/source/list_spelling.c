@@ -1,5 +1,6 @@
 #include "source/list_spelling.h"
 
+#include "list/skipped.h"
 #include "postgres/catalog.h"
 #include "source/list_entries.h"
 #include "sql/lexer.h"
@@ -81,9 +82,9 @@ static void build_sql(struct spelling *spelling, const struct pg_type *types) {
         buffer_free(used[i]);
 }
 
-bool spelling_open(struct spelling *spelling, struct source *source, struct problems *problems,
+bool spelling_open(struct spelling *spelling, struct source *source, const struct key_list *list,
                    struct error *err) {
-    *spelling = (struct spelling){.source = source, .problems = problems};
+    *spelling = (struct spelling){.source = source, .list = list};
     struct pg_type types[TEMPLATE_MAX_NAMES] = {0};
     bool needs_server = false;
     for (size_t i = 0; i < source->tier->key.name_count; i++) {
@@ -139,12 +140,43 @@ static bool ask_server(struct spelling *spelling, size_t from, size_t to, struct
     return ok;
 }
 
+static bool is_full(const struct spelling *spelling) {
+    const uint64_t top = spelling->source->tier->hot_keys.top;
+    return top > 0 && spelling->source->total >= top;
+}
+
+static bool skip_entry(struct spelling *spelling, size_t index, struct error *err) {
+    const struct tier *tier = spelling->source->tier;
+    const struct item entry = page_item(&spelling->waiting, index);
+    struct slice values[TEMPLATE_MAX_NAMES];
+    parts_split(entry.parts, tier->key.name_count, values);
+    err->kind = ERROR_PLAN;
+    tier_failure(tier, (struct place){0}, err);
+    return key_list_skip(spelling->list, values, tier->key.name_count,
+                         (struct place){spelling->files[index], entry.line, entry.column}, err);
+}
+
+static bool keep_entry(struct spelling *spelling, struct slice parts, struct error *err) {
+    const struct tier *tier = spelling->source->tier;
+    if (tier->hot_keys.top > 0 && (is_full(spelling) || !key_set_add(&spelling->kept, parts, 0))) {
+        spelling->list->skipped->below_top++;
+        return true;
+    }
+    struct slice values[TEMPLATE_MAX_NAMES];
+    parts_split(parts, tier->key.name_count, values);
+    return list_entries_add(spelling->source, values, err);
+}
+
 /* The server does not say which entry it could not read, so halve the range until one is left. */
 static bool spell_range(struct spelling *spelling, size_t from, size_t to, struct error *err) {
     struct source *source = spelling->source;
     struct pg_query query;
-    if (from == to || spelling->problems->total >= PROBLEMS_KEPT / 5)
+    if (from == to || spelling->list->problems->total >= PROBLEMS_KEPT / 5)
         return true;
+    if (is_full(spelling)) {
+        spelling->list->skipped->below_top += to - from;
+        return true;
+    }
     if (!ask_server(spelling, from, to, &query, err)) {
         if (!error_is_about_query(err, &query) ||
             (strncmp(query.sqlstate, "22", 2) != 0 && strncmp(query.sqlstate, "23", 2) != 0))
@@ -153,39 +185,31 @@ static bool spell_range(struct spelling *spelling, size_t from, size_t to, struc
         if (middle > from)
             return spell_range(spelling, from, middle, err) &&
                    spell_range(spelling, middle, to, err);
-        const struct item entry = page_item(&spelling->waiting, from);
-        err->kind = ERROR_PLAN;
-        tier_failure(source->tier, (struct place){0}, err);
-        problems_add(spelling->problems, (struct place){spelling->file, entry.line, entry.column},
-                     err);
-        return true;
+        return skip_entry(spelling, from, err);
     }
-    for (size_t i = 0; i < spelling->spelled.count; i++) {
-        struct slice values[TEMPLATE_MAX_NAMES];
-        parts_split(page_item(&spelling->spelled, i).parts, source->tier->key.name_count, values);
-        if (!list_entries_add(source, values, err))
+    for (size_t i = 0; i < spelling->spelled.count; i++)
+        if (!keep_entry(spelling, page_item(&spelling->spelled, i).parts, err))
             return false;
-    }
     return true;
 }
 
 bool spelling_flush(struct spelling *spelling, struct error *err) {
     struct session *session = spelling->source->session;
     const size_t count = spelling->waiting.count;
-    const bool ok =
-        session_pace(session, &session->row_pacer, spelling->joins_rows ? count : 0, err) &&
-        spell_range(spelling, 0, count, err);
+    const bool ok = session_pace(session, &session->row_pacer,
+                                 spelling->joins_rows && !is_full(spelling) ? count : 0, err) &&
+                    spell_range(spelling, 0, count, err);
     page_clear(&spelling->waiting);
+    arena_clear(&spelling->file_names);
     return ok;
 }
 
 bool spelling_add(struct spelling *spelling, const struct slice *values, struct place place,
                   struct error *err) {
-    if (place.file != NULL && (spelling->file == NULL || strcmp(spelling->file, place.file) != 0)) {
-        if (!spelling_flush(spelling, err))
-            return false;
-        spelling->file = arena_printf(&spelling->source->arena, "%s", place.file);
-    }
+    const size_t index = spelling->waiting.count;
+    spelling->files = grow(spelling->files, index, &spelling->file_capacity, sizeof(const char *));
+    spelling->files[index] =
+        place.file == NULL ? NULL : arena_slice(&spelling->file_names, slice_of(place.file)).data;
     add_parts(spelling, &spelling->waiting, values, place);
     return spelling->waiting.count < spelling->source->tier->write.batch ||
            spelling_flush(spelling, err);
@@ -194,5 +218,8 @@ bool spelling_add(struct spelling *spelling, const struct slice *values, struct 
 void spelling_free(struct spelling *spelling) {
     page_free(&spelling->waiting);
     page_free(&spelling->spelled);
+    free(spelling->files);
+    arena_free(&spelling->file_names);
+    key_set_free(&spelling->kept);
     buffer_free(&spelling->scratch);
 }

@@ -41,6 +41,7 @@ bool sources_open(struct sources *sources, struct session *session, struct error
             problems_add(session->problems, (struct place){0}, err);
         }
         result->tiers[i].failed = session->problems->total > known_problems;
+        result->tiers[i].skipped_entries = source->skipped;
         result->tiers[i].tally =
             (struct tally){source->count, source->is_counted && !result->tiers[i].failed, {0}};
     }

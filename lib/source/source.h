@@ -75,9 +75,11 @@ struct source {
         items;       /* of all shards: a list's entries, or a query's rows once they are counted */
     bool is_counted; /* `items` is complete */
     bool can_stream; /* items can be used before the last one is read */
-    uint64_t count, total;           /* of the items: this shard's, and all */
-    bool id_is_cast;                 /* the first key column is text, but its parameter is not */
-    bool has_large_score;            /* a warning has named a score that Redis will round */
+    uint64_t count, total;  /* of the items: this shard's, and all */
+    uint64_t skipped;       /* entries of its list that the key's columns cannot hold */
+    struct slice odd_entry; /* the first entry, if it looks like a key with another prefix */
+    bool id_is_cast;        /* the first key column is text, but its parameter is not */
+    bool has_large_score;   /* a warning has named a score that Redis will round */
     uint64_t lookups, large_lookups; /* queries so far */
     struct buffer scratch;
     struct arena arena;

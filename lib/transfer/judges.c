@@ -12,6 +12,11 @@ bool judge_emptiness(const struct source *source, bool has_rows, struct error *e
         error_hint(err, "check what %s; allow_empty: true accepts an empty tier",
                    tier->hot_keys.file != NULL ? show("writes %s", tier->hot_keys.file).text
                                                : "hot_keys gives");
+    } else if (source->odd_entry.data != NULL) {
+        error_set(err, ERROR_BLOCKED,
+                  "none of its entries has a row, and %s is no key of the form %s",
+                  show_quoted(source->odd_entry).text, tier->key.text);
+        error_hint(err, "list ids or this tier's keys, or take the ids out with hot_keys.pattern");
     } else {
         error_set(err, ERROR_BLOCKED, "%s",
                   has_entries ? "none of its entries has a row" : "the query gave no row");

@@ -27,7 +27,8 @@ static void read_list(const char *file, const char *key) {
     struct tier tier = {.hot_keys.file = file};
     const bool ok =
         template_parse(&tier.key, key, &arena, &err) &&
-        key_list_read(&(struct key_list){&tier, check_entry, &tier.key, &problems}, &err);
+        key_list_read(&(struct key_list){&tier, check_entry, &tier.key, .problems = &problems},
+                      &err);
     assert(ok); /* a fault of the list is a problem, never a failure */
     problems_free(&problems);
     arena_free(&arena);

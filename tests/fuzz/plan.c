@@ -21,7 +21,7 @@ void fuzz_one(struct slice input) {
         assert(!is_valid || (tier->name != NULL && tier->key.text != NULL &&
                              tier->query.text != NULL && tier->ttl.base >= 1));
         if (tier->key.name_count > 0 && tier->hot_keys.entries != NULL)
-            key_list_read(&(struct key_list){tier, accept_entry, NULL, &problems},
+            key_list_read(&(struct key_list){tier, accept_entry, NULL, .problems = &problems},
                           &(struct error){0});
     }
     problems_free(&problems);

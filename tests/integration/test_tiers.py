@@ -59,7 +59,7 @@ def test_entries_match_as_postgres_compares(preheat, db, redis, kind, stored, en
     assert redis.keys() == [f"item:{stored}".encode()]
 
 
-@pytest.mark.parametrize("kind, good, bad", [("int", "1", "3000000000"), ("bigint", "1", "1.0"),
+@pytest.mark.parametrize("kind, good, bad", [("int", "1", "3000000000"), ("bigint", "1", "1.5"),
                                              ("uuid", UUID, "x"), ("date", "2026-01-01", "2026-02-30")])
 def test_an_entry_of_the_wrong_type_is_named_and_nothing_is_written(preheat, db, redis, kind, good, bad):
     db(f"CREATE TABLE items (id {kind}); INSERT INTO items VALUES (%s)", good)

@@ -37,8 +37,8 @@ static void expect_list(const char *key, const char *extension, struct slice con
     struct tier tier = {.hot_keys.file = path.text};
     assert_true(template_parse(&tier.key, key, &arena, &err));
     struct reading reading = {.placeholders = tier.key.name_count};
-    const bool ok =
-        key_list_read(&(struct key_list){&tier, collect, &reading, &reading.problems}, &err);
+    const bool ok = key_list_read(
+        &(struct key_list){&tier, collect, &reading, .problems = &reading.problems}, &err);
     unlink(path.text);
 
     assert_true(ok);

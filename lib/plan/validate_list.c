@@ -1,0 +1,84 @@
+#include "plan/validate_list.h"
+
+#include <math.h>
+
+static bool has_name(const struct template *shape, const char *name) {
+    for (size_t i = 0; i < shape->name_count; i++)
+        if (strcmp(shape->names[i], name) == 0)
+            return true;
+    return false;
+}
+
+static bool check_shape(const struct template *shape, const struct template *key,
+                        struct error *err) {
+    if (shape->has_filters)
+        return failure(err, ERROR_PLAN, "a placeholder takes no filter here");
+    if (shape->use_count > shape->name_count)
+        return failure(err, ERROR_PLAN, "a placeholder stands twice");
+    for (size_t i = 1; i < shape->use_count; i++)
+        if (shape->literals[i].length == 0)
+            return failure(err, ERROR_PLAN, "two placeholders need some text between them");
+    for (size_t i = 0; i < key->name_count; i++)
+        if (!has_name(shape, key->names[i]))
+            return failure(err, ERROR_PLAN, "it lacks {%s}, which the key %s needs", key->names[i],
+                           key->text);
+    return true;
+}
+
+static void check_pattern(const struct validator *validator, const struct tier *tier,
+                          const struct plan_node *node) {
+    const struct hot_keys *rule = &tier->hot_keys;
+    struct template shape;
+    struct error err;
+    if (!template_parse(&shape, rule->pattern, &validator->plan->arena, &err) ||
+        !check_shape(&shape, &tier->key, &err))
+        complain(validator, node_get(node, "pattern"), "hot_keys.pattern: %s", err.message);
+    else if (hot_keys_rank_by_count(rule) && rule->from == NULL && !has_name(&shape, rule->rank_by))
+        complain(validator, node_get(node, "rank_by"),
+                 "hot_keys.rank_by: the pattern has no {%s}; to rank by a column, also name the "
+                 "pattern's column in from",
+                 rule->rank_by);
+    if (rule->columns != NULL)
+        complain(validator, rule->columns,
+                 "hot_keys.columns and hot_keys.pattern exclude each other; from names the column "
+                 "that pattern looks at");
+}
+
+static void check_columns(const struct validator *validator, const struct tier *tier) {
+    const struct plan_node *map = tier->hot_keys.columns;
+    for (size_t i = 0; i < map->count; i += 2) {
+        const struct plan_node *name = map->children[i], *column = map->children[i + 1];
+        if (!has_name(&tier->key, name->text))
+            complain(validator, name, "hot_keys.columns: %s is no placeholder of the key %s",
+                     show_quoted(slice_of(name->text)).text, tier->key.text);
+        else if (column->kind != NODE_SCALAR || column->text[0] == '\0')
+            complain(validator, column, "hot_keys.columns: {%s} needs a column's name", name->text);
+    }
+}
+
+void check_hot_keys(const struct validator *validator, struct tier *tier,
+                    const struct plan_node *node) {
+    static const char *const for_files[] = {"pattern", "from",        "columns", "rank_by",
+                                            "top",     "max_skipped", "encoding"};
+    struct hot_keys *rule = &tier->hot_keys;
+    for (size_t i = 0; node_get(node, "query") != NULL && i < LENGTH(for_files); i++)
+        if (node_get(node, for_files[i]) != NULL)
+            complain(validator, node_get(node, for_files[i]),
+                     "hot_keys.%s is for a file; a query selects and orders its own rows",
+                     for_files[i]);
+    if (rule->file == NULL || tier->key.name_count == 0)
+        return;
+    const size_t known_problems = validator->reader->problems->total;
+    if (rule->pattern != NULL)
+        check_pattern(validator, tier, node);
+    else if (rule->from != NULL)
+        complain(
+            validator, node_get(node, "from"),
+            "hot_keys.from needs a pattern; to take a column as it is, write columns: {%s: %s}",
+            tier->key.names[0], rule->from);
+    if (rule->columns != NULL)
+        check_columns(validator, tier);
+    if (rule->pattern != NULL && node_get(node, "max_skipped") == NULL)
+        rule->max_skipped = (struct amount){.value = INFINITY};
+    rule->is_faulty = validator->reader->problems->total > known_problems;
+}
