@@ -87,6 +87,8 @@ static void note_segment(struct pattern_node *node, struct slice segment) {
     node->shared = same;
 }
 
+static void limit_children(struct patterns *patterns, struct pattern_node *node);
+
 static void absorb(struct patterns *patterns, struct pattern_node *into,
                    struct pattern_node *from) {
     note_segment(into, (struct slice){from->first.data, from->shared});
@@ -101,6 +103,7 @@ static void absorb(struct patterns *patterns, struct pattern_node *into,
         else
             adopt(into, child);
     }
+    limit_children(patterns, into);
     patterns->node_count--;
     free(from->children);
     free(from);
@@ -123,6 +126,14 @@ static void fold(struct patterns *patterns, struct pattern_node *parent, uint64_
                                   child->example),
                child);
     }
+}
+
+/* Children are searched one by one, so they must stay few. */
+static void limit_children(struct patterns *patterns, struct pattern_node *node) {
+    if (node->child_count < MAX_CHILDREN)
+        return;
+    const uint64_t least = 2 * node->count / MAX_CHILDREN + 2;
+    fold(patterns, node, least, least, false);
 }
 
 /* `has_id` says that an earlier segment varies, so that a last segment is more than one key. */
@@ -155,10 +166,7 @@ void *patterns_add(struct patterns *patterns, struct slice key) {
     struct slice rest = key;
     node->count++;
     for (size_t depth = 1;; depth++) {
-        if (node->child_count >= MAX_CHILDREN) {
-            const uint64_t least = 2 * node->count / MAX_CHILDREN + 2;
-            fold(patterns, node, least, least, false);
-        }
+        limit_children(patterns, node);
         const struct slice all = rest, segment = segment_next(&rest);
         patterns->shape.length = 0;
         segment_add_shape(&patterns->shape, segment);

@@ -2,8 +2,7 @@
 
 #include "unit.h"
 
-static void many_groups_share_bounded_room_and_keep_their_busy_seconds(void **state) {
-    (void)state;
+TEST(many_groups_share_bounded_room_and_keep_their_busy_seconds) {
     enum { GROUPS = 100, KEYS = 10000, BUSY = 7 };
     size_t slots = 0;
     struct tally all = {0}, groups[GROUPS] = {0};
