@@ -28,6 +28,9 @@ bool list_pattern_parse(struct list_pattern *pattern, const char *text, const ch
 /* Returns where `literal` ends, or NULL if it is not at `at`. Blanks stand for any run of blanks,
  * since tools pad their columns. */
 static const char *pass_literal(struct slice literal, const char *at, const char *end) {
+    if (literal.length == 0 || (!is_blank(literal.data[literal.length - 1]) &&
+                                slice_starts((struct slice){at, (size_t)(end - at)}, literal)))
+        return at + literal.length;
     for (size_t i = 0; i < literal.length; i++) {
         if (!is_blank(literal.data[i])) {
             if (at == end || *at++ != literal.data[i])
@@ -42,8 +45,7 @@ static const char *pass_literal(struct slice literal, const char *at, const char
     return at;
 }
 
-/* Matches what follows the anchor. `*resume` is set to where the first placeholder ended, so that a
- * pattern that begins with a placeholder is not tried in the middle of a word. */
+/* Matches what follows the anchor, and sets `*resume` to where the first placeholder ended. */
 static bool match_rest(const struct list_pattern *pattern, const char *at, const char *end,
                        struct slice *values, const char **resume) {
     const struct template *shape = &pattern->shape;
@@ -90,7 +92,9 @@ bool list_pattern_find(const struct list_pattern *pattern, struct slice text,
         const char *resume = at;
         if (match_rest(pattern, at + pattern->anchor.length, end, values, &resume))
             return !pattern->is_path || !is_in_referrer(text, at);
-        at = pattern->anchor.length == 0 && resume > at ? resume : at + 1;
+        /* A match that began within that placeholder would fail in the same way. */
+        const size_t tried = (size_t)(resume - at), lead = pattern->shape.literals[0].length;
+        at += tried > lead ? tried - lead : 1;
     }
     return false;
 }
