@@ -1,6 +1,7 @@
 #include "list/key_list.h"
 
 #include "base/log.h"
+#include "list/key_json.h"
 #include "list/key_table.h"
 #include "list/key_text.h"
 #include "list/list_files.h"
@@ -51,19 +52,6 @@ static bool read_inline(const struct key_list *list, struct error *err) {
     return ok;
 }
 
-static bool read_table(const struct key_list *list, struct selection *selection,
-                       struct lines *lines, struct error *err) {
-    struct key_table *table = key_table_create(list, selection);
-    struct slice line;
-    bool ok = true;
-    while (ok && (ok = lines_next(lines, &line, err)) && line.data != NULL &&
-           list->problems->total < PROBLEMS_KEPT)
-        ok = key_table_feed(table, line, lines->place, err);
-    ok = ok && (line.data != NULL || key_table_finish(table, err));
-    key_table_free(table);
-    return ok;
-}
-
 /* A text file has no fields. Where the plan names some, a name such as access.log, export.txt or -
  * therefore stands for JSON if the file begins like it, and else for a table. */
 static enum list_form choose_form(const struct hot_keys *rule, const struct selection *selection,
@@ -80,6 +68,17 @@ static enum list_form choose_form(const struct hot_keys *rule, const struct sele
     return slice_starts(start, LITERAL("[")) ? LIST_JSON : LIST_CSV;
 }
 
+typedef bool form_reader(const struct key_list *list, struct selection *selection,
+                         struct lines *lines, struct error *err);
+
+static form_reader *const READERS[] = {
+    [LIST_TEXT] = key_text_read,
+    [LIST_CSV] = key_table_read,
+    [LIST_TSV] = key_table_read,
+    [LIST_JSON] = key_json_read_array,
+    [LIST_JSON_LINES] = key_json_read_lines,
+};
+
 static bool read_file(const struct key_list *list, struct selection *selection, const char *path,
                       struct error *err) {
     const struct hot_keys *rule = &list->tier->hot_keys;
@@ -90,9 +89,7 @@ static bool read_file(const struct key_list *list, struct selection *selection, 
     /* In a table or a JSON document, a line may be part of a record, and so cannot be left out. */
     if (rule->pattern != NULL && (form == LIST_TEXT || form == LIST_JSON_LINES))
         lines_tolerate_junk(&lines);
-    const bool ok = form == LIST_CSV || form == LIST_TSV
-                        ? read_table(list, selection, &lines, err)
-                        : key_text_read(list, selection, &lines, err);
+    const bool ok = READERS[form](list, selection, &lines, err);
     if (ok && lines.passed > 0)
         log_line(LOG_WARNING, "%s: passed over %s of more than %s", path,
                  show_counted(lines.passed, "line").text, show_size((double)lines.limit).text);

@@ -1,11 +1,9 @@
-/* The CSV and TSV form of a hot-key list, fed line by line. */
+/* The CSV and TSV form of a hot-key list. */
 #pragma once
 
+#include "base/lines.h"
 #include "list/selection.h"
 
-struct key_table *key_table_create(const struct key_list *list, struct selection *selection);
-/* These fail, with the place in the message, when the rest of the file cannot be trusted. */
-bool key_table_feed(struct key_table *table, struct slice line, struct place place,
+/* Reads to the end. It fails, with the place in the message, if the rest cannot be trusted. */
+bool key_table_read(const struct key_list *list, struct selection *selection, struct lines *lines,
                     struct error *err);
-bool key_table_finish(struct key_table *table, struct error *err);
-void key_table_free(struct key_table *table);

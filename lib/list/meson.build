@@ -1,6 +1,8 @@
 sources = files(
   'heat.c',
+  'json_fields.c',
   'key_entry.c',
+  'key_json.c',
   'key_list.c',
   'key_table.c',
   'key_text.c',
@@ -8,4 +10,6 @@ sources = files(
   'pattern.c',
   'selection.c',
   'skipped.c',
+  'table_header.c',
+  'table_rows.c',
 )

@@ -1,4 +1,5 @@
-/* The input is a list file. It is read as text and as CSV, for keys of one and two placeholders. */
+/* The input is a list file. It is read in each form, for keys of one and two placeholders, and by
+ * named fields. */
 #include "target.h"
 
 #include "base/files.h"
@@ -20,11 +21,11 @@ static bool check_entry(void *context, const struct slice *values, struct place 
     return true;
 }
 
-static void read_list(const char *file, const char *key) {
+static void read_list(struct hot_keys rule, const char *key) {
     struct arena arena = {0};
     struct problems problems = {0};
     struct error err = {0};
-    struct tier tier = {.hot_keys.file = file};
+    struct tier tier = {.hot_keys = rule};
     const bool ok =
         template_parse(&tier.key, key, &arena, &err) &&
         key_list_read(&(struct key_list){&tier, check_entry, &tier.key, .problems = &problems},
@@ -35,13 +36,17 @@ static void read_list(const char *file, const char *key) {
 }
 
 void fuzz_one(struct slice input) {
-    static const char *const extensions[] = {"txt", "csv"};
+    static const char *const extensions[] = {"txt", "csv", "tsv", "json", "jsonl"};
     for (size_t i = 0; i < LENGTH(extensions); i++) {
         const struct shown file = show("list-%d.%s", getpid(), extensions[i]);
         const bool is_written = file_overwrite(file.text, input, &(struct error){0});
         assert(is_written);
-        read_list(file.text, "item:{id}");
-        read_list(file.text, "t:{tenant}:item:{id}");
+        read_list((struct hot_keys){.file = file.text}, "item:{id}");
+        read_list((struct hot_keys){.file = file.text}, "t:{tenant}:item:{id}");
+        read_list(
+            (struct hot_keys){
+                .file = file.text, .from = "page.path", .pattern = "/p/{id}", .rank_by = "views"},
+            "item:{id}");
         remove(file.text);
     }
 }
