@@ -56,13 +56,13 @@ static bool read_inline(const struct key_list *list, struct error *err) {
  * therefore stands for JSON if the file begins like it, and else for a table. */
 static enum list_form choose_form(const struct hot_keys *rule, const struct selection *selection,
                                   const struct lines *lines) {
-    if (selection_takes_lines(selection))
-        return LIST_TEXT;
     const enum list_form named = list_form_of(lines->place.file);
+    const struct slice start = slice_trim(buffer_slice(&lines->input.raw));
+    if (selection_takes_lines(selection)) /* but one line of a JSON array may hold many entries */
+        return named == LIST_JSON && slice_starts(start, LITERAL("[")) ? LIST_JSON : LIST_TEXT;
     if (named != LIST_TEXT ||
         (rule->from == NULL && rule->columns == NULL && !hot_keys_rank_by_count(rule)))
         return named;
-    const struct slice start = slice_trim(buffer_slice(&lines->input.raw));
     if (slice_starts(start, LITERAL("{")))
         return LIST_JSON_LINES;
     return slice_starts(start, LITERAL("[")) ? LIST_JSON : LIST_CSV;

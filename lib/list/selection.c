@@ -143,16 +143,23 @@ static bool match(struct selection *selection, struct slice text, struct place p
     return selection->count_value == NOWHERE || heat_parse(found[selection->count_value], heat);
 }
 
-static bool refuse_text(struct selection *selection, struct place place, struct error *err) {
-    if (selection->is_refused)
+/* Every record would have the same fault, so only the first is noted. */
+static bool note_once(struct selection *selection, struct place place, struct error *err) {
+    if (selection->is_refused) {
+        *err = (struct error){0};
         return true;
+    }
     selection->is_refused = true;
+    return key_list_note(selection->list, place, err);
+}
+
+static bool refuse_text(struct selection *selection, struct place place, struct error *err) {
     const struct hot_keys *rule = selection->rule;
     error_set(err, ERROR_PLAN, "hot_keys.%s names a column, but this entry is a bare value",
               rule->from != NULL      ? "from"
               : rule->columns != NULL ? "columns"
                                       : "rank_by");
-    return key_list_note(selection->list, place, err);
+    return note_once(selection, place, err);
 }
 
 bool selection_take_text(struct selection *selection, struct slice text, struct place place,
@@ -177,6 +184,12 @@ static bool are_empty(const struct slice *cells, size_t count) {
 
 bool selection_take_record(struct selection *selection, const struct slice *cells,
                            struct place place, struct error *err) {
+    if (selection->fields.count == 0) {
+        error_set(
+            err, ERROR_PLAN,
+            "the entry is an object, so hot_keys.from must name the field that pattern looks at");
+        return note_once(selection, place, err);
+    }
     const size_t count = selection->key->name_count;
     double heat = selection->record_heat;
     struct slice found[TEMPLATE_MAX_NAMES];

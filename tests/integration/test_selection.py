@@ -107,6 +107,14 @@ def test_counts_are_summed_and_ties_keep_their_order(offline):
         assert error.startswith("k.csv:2: ") and "not a count" in error
 
 
+def test_a_pattern_looks_at_each_value_of_a_json_array(offline):
+    assert first(offline, plan_of(offline, '["/p/a", "/", "\\/p\\/b", "/p/b"]', "k.json", pattern="/p/{id}")) == list("ba")
+    objects = plan_of(offline, '[{"path": "/p/a"}, {"path": "/p/b"}]', "k.json", pattern="/p/{id}")
+    assert "hot_keys.from must name" in offline("check", objects, expect=2)["error"]
+    values = plan_of(offline, '["a", "b"]', "k.json", rank_by="views")
+    assert "rank_by names a column" in offline("check", values, expect=2)["error"]
+
+
 def test_a_key_of_several_placeholders(offline):
     cart = {"key": "cart:{tenant}:{id}", "query": "SELECT $1, $2"}
     file = offline.write("k.log", "/c/1/of/a\n/c/2/of/b%2Fc\n/c/2/of/b%2fc\n")
