@@ -3,6 +3,8 @@
 #include "base/log.h"
 #include "list/json_fields.h"
 
+#include <ctype.h>
+
 enum { DECODING = JSON_DECODE_ANY | JSON_ALLOW_NUL };
 
 struct json_reader {
@@ -180,7 +182,7 @@ struct cursor {
 static void move_on(struct cursor *cursor, size_t count) {
     const struct slice rest = cursor->rest;
     size_t at = 0;
-    for (; at < rest.length && (at < count || memchr(" \t\r\n", rest.data[at], 4) != NULL); at++)
+    for (; at < rest.length && (at < count || isspace((unsigned char)rest.data[at])); at++)
         cursor->place.line += rest.data[at] == '\n';
     cursor->rest = slice_from(rest, at);
 }

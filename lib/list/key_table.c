@@ -183,7 +183,7 @@ static bool take_row(struct table *table, struct error *err) {
     return selection_take_record(table->selection, cells, row->place, err);
 }
 
-/* A title such as "Report ID,ID" names the field too. The line is the real header if it names every
+/* A title such as "Report,ID" names the field too. The line is the real header if it names every
  * field, and either cannot be a row below that title or is set apart from it. */
 static char better_delimiter(struct table *table) {
     const struct table_header *header = &table->header;
@@ -211,7 +211,8 @@ static bool take_line(struct table *table, struct error *err) {
     struct table_header *header = &table->header;
     const struct slice text = slice_trim(table->rows.line.text);
     table->follows_blank |= text.length == 0;
-    if (text.length == 0 || is_comment(table, text))
+    const bool is_fence = slice_equal(text, LITERAL("```")); /* of a table pasted from Markdown */
+    if (text.length == 0 || is_fence || is_comment(table, text))
         return true;
     if (!table->has_header)
         return seek_header(table, text, err);
@@ -221,7 +222,8 @@ static bool take_line(struct table *table, struct error *err) {
         return true;
     }
     char delimiter = '\0';
-    if (header->rows < LINES_ABOVE_HEADER)
+    /* A title may name one field by chance. A line that names several and has rows is a header. */
+    if (header->rows < (table->fields->count == 1 ? LINES_ABOVE_HEADER : 1))
         delimiter = better_delimiter(table);
     if (delimiter != '\0')
         return header->rows == 0 ? take_header(table, delimiter, err)

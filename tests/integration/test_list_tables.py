@@ -42,6 +42,7 @@ READ = {
     "a header of two lines": ("k.csv", 'id,"Page\nviews",n\na,1,2\n', ["a"], None),
     "a formatted number": ("k.csv", 'id\n"1,001"\n', ["1,001"], "k.csv:2:"),
     "a row like a comment": ("k.csv", 'id,n\n#sale,1\n"#new",2\n', ["#new"], "k.csv:2:"),
+    "a Markdown fence": ("k.csv", "```csv\nid,n\na,1\n```\n", ["a"], None),
     "sep=": ("k.csv", "sep=;\nid\na,b\n", ["a,b"], None),
     "JSON values": ("k.json", '\ufeff[\n "a\\"1, 2",\n 9007199254740993, 18446744073709551616123, -5,\n 1.10, "\\u00e9"\n]\n',
                     ['a"1, 2', "9007199254740993", "18446744073709551616123", "-5", "1.10", "é"], None),
@@ -119,8 +120,8 @@ Page path,Views,Users
 ,"75,745",480
 
 # Days
-Day,Views,Users
-/products/4,"80,000",9
+Page path,Views,Users,Day
+/products/4,"80,000",9,1
 """
 SPREADSHEET = "\ufeffsep=;\r\nName;Product ID;Sold\r\nTea, green;1;9\r\n\"Cup; tall\";2;120\r\nPot;3;30\r\n;;\r\nTotal;;159\r\n"
 LOG = """\
