@@ -101,3 +101,16 @@ bool heat_parse(struct slice text, double *heat) {
     *heat = strtod(plain, &end);
     return end == plain + length && isfinite(*heat) && strpbrk(plain, "xX") == NULL;
 }
+
+void count_points_note(struct count_points *points, struct slice count, struct place place) {
+    struct slice fraction = count;
+    const struct slice whole = slice_split(&fraction, '.');
+    if (whole.length == count.length) {
+        points->has_whole = true;
+    } else if (fraction.length != 3 || whole.length > 3 || whole.data[0] == '0') {
+        points->has_decimal = true;
+    } else if (points->doubtful.text[0] == '\0') {
+        points->doubtful = show_quoted(count);
+        points->place = place;
+    }
+}

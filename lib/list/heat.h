@@ -3,6 +3,7 @@
 
 #include "base/bytes.h"
 #include "base/error.h"
+#include "base/text.h"
 
 struct heated {
     double heat;
@@ -33,4 +34,18 @@ bool heat_parse(struct slice text, double *heat);
 
 static inline struct slice heated_bytes(const struct heated *entry) {
     return (struct slice){entry->bytes, entry->length};
+}
+
+/* What a list's counts show about the meaning of a point in them. Zero is before the first. */
+struct count_points {
+    bool has_whole, has_decimal;
+    struct shown doubtful; /* the first count such as 12.345 */
+    struct place place;
+};
+
+void count_points_note(struct count_points *points, struct slice count, struct place place);
+/* Whether each point may be a thousands mark, as in 12.345 beside 870, so that the order is open.
+ */
+static inline bool count_points_are_ambiguous(const struct count_points *points) {
+    return points->has_whole && !points->has_decimal && points->doubtful.text[0] != '\0';
 }

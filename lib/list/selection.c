@@ -11,6 +11,7 @@ enum { NOWHERE = -1 };
 static const struct key_filters URL_ENCODING = {.at = {FILTER_URLENCODE}, .count = 1};
 
 struct selection {
+    struct count_points points;
     const struct key_list *list;
     const struct hot_keys *rule;
     const struct template *key;
@@ -202,8 +203,12 @@ bool selection_take_record(struct selection *selection, const struct slice *cell
         return true;
     const struct slice cell = cells[selection->count_cell];
     heat = 0;
-    if (cell.length == 0 || heat_parse(cell, &heat))
+    if (cell.length == 0)
         return take_values(selection, values, count, heat, place, err);
+    if (heat_parse(cell, &heat)) {
+        count_points_note(&selection->points, cell, place);
+        return take_values(selection, values, count, heat, place, err);
+    }
     error_set(err, ERROR_PLAN, "%s is %s, which is not a count", selection->rule->rank_by,
               show_quoted(cell).text);
     error_hint(err, "rank_by takes numbers such as 12345, \"12,345\" and 12.5");
@@ -262,6 +267,12 @@ bool selection_finish(struct selection *selection, struct error *err) {
     const struct key_list *list = selection->list;
     if (selection->sample_place.file != NULL && selection->records.count == 0)
         return refuse_pattern(selection, err);
+    if (count_points_are_ambiguous(&selection->points)) {
+        error_set(err, ERROR_PLAN, "%s is %s, whose point may mark decimals or thousands",
+                  selection->rule->rank_by, selection->points.doubtful.text);
+        error_hint(err, "export the counts with no thousands mark, or with two decimals");
+        return key_list_note(list, selection->points.place, err);
+    }
     if (!sum_entries(selection, err))
         return false;
     heat_rank(&selection->entries);

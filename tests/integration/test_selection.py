@@ -107,6 +107,12 @@ def test_counts_are_summed_and_ties_keep_their_order(offline):
         assert error.startswith("k.csv:2: ") and "not a count" in error
 
 
+def test_a_point_that_may_mark_thousands_is_refused(offline):
+    german = plan_of(offline, "id;views\na;870\nb;12.345\n", "k.csv", rank_by="views")
+    assert offline("check", german, expect=2)["error"].startswith('k.csv:3: views is "12.345", whose point')
+    assert first(offline, plan_of(offline, "id;views\na;8\nb;12.345\nc;9.5\n", "k.csv", rank_by="views")) == list("bca")
+
+
 def test_a_pattern_looks_at_each_value_of_a_json_array(offline):
     assert first(offline, plan_of(offline, '["/p/a", "/", "\\/p\\/b", "/p/b"]', "k.json", pattern="/p/{id}")) == list("ba")
     objects = plan_of(offline, '[{"path": "/p/a"}, {"path": "/p/b"}]', "k.json", pattern="/p/{id}")
