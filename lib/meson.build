@@ -28,6 +28,7 @@ rows = [
   ['infer'],
   ['bloom', 'gate'],
   ['write'],
+  ['follow'],
   ['commands', 'drill'],
   ['report'],
 ]

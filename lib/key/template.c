@@ -107,6 +107,13 @@ bool template_share_names(struct template *tpl, const struct template *key, stru
     return true;
 }
 
+bool template_has_name(const struct template *tpl, const char *name) {
+    for (size_t i = 0; i < tpl->name_count; i++)
+        if (strcmp(tpl->names[i], name) == 0)
+            return true;
+    return false;
+}
+
 void template_render(const struct template *tpl, const struct slice *values, struct buffer *out) {
     buffer_add(out, tpl->literals[0]);
     for (size_t i = 0; i < tpl->use_count; i++) {

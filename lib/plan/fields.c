@@ -137,6 +137,27 @@ static const struct field refresh_fields[] = {
 static const struct section refresh_section = {FIELDS(refresh_fields)};
 #undef OWNER
 
+#define OWNER follow_rule
+static const struct field follow_fields[] = {
+    ROW(publication, TEXT, "The publication that holds the watched tables", .fallback = "preheat"),
+    ROW(slot, TEXT, "A replication slot that outlasts the process; else a temporary one"),
+    ROW(on_change, CHOICE, "What happens to a key whose row changed", .fallback = "rewrite",
+        CHOICES("rewrite", "delete")),
+    ROW(delete_again, DURATION, "Delete a deleted key once more after this long", .least = 0.001,
+        .most = 60),
+};
+static const struct section follow_section = {FIELDS(follow_fields)};
+#undef OWNER
+
+#define OWNER watch_rule
+static const struct field watch_fields[] = {
+    ROW(table, TEXT, "A table, spelled as in SQL", .required = true),
+    ROW(columns, NAME_MAP, "The table's column that holds each placeholder"),
+    ROW(query, SQL, "Gives the key's columns for arrays of the changed rows' primary keys"),
+};
+static const struct section watch_section = {FIELDS(watch_fields), .has_shorthand = true};
+#undef OWNER
+
 #define OWNER step
 static const struct field step_fields[] = {
     ROW(keys, PERCENT, "How much of the plan is written after this step"),
@@ -286,6 +307,8 @@ static const struct field tier_fields[] = {
         .section = &marker_section),
     ROW(copies, COUNT, "Write KEY:1 to KEY:N in place of KEY", .least = 1, .most = 1000),
     ROW(logical_expiry, SECTION, "Wrap the JSON with an expiry stamp", .section = &logical_section),
+    ROW(watch, SECTIONS, "The tables that follow watches; else those of the key's columns",
+        .section = &watch_section, .most = 100),
 };
 static const struct section tier_section = {FIELDS(tier_fields), .inherit = inherit_from_plan};
 #undef OWNER
@@ -302,6 +325,8 @@ static const struct field bloom_fields[] = {
         CHOICES("bitmap", "module")),
     ROW(ttl, DURATION, "The filter's TTL; else it has none", .least = 1),
     ROW(allow_empty, FLAG, "A query with no row is no failure", .fallback = "false"),
+    ROW(watch, SECTIONS, "The tables that follow watches; else that of the query's column",
+        .section = &watch_section, .most = 100),
 };
 static const struct section bloom_section = {FIELDS(bloom_fields)};
 #undef OWNER
@@ -319,6 +344,7 @@ static const struct field plan_fields[] = {
     ROW(ttl, SECTION, "When keys expire", .section = &ttl_section),
     ROW(write, SECTION, "How keys are written", .section = &write_section),
     ROW(refresh, SECTION, "When a key is due", .section = &refresh_section),
+    ROW(follow, SECTION, "How follow keeps the keys true", .section = &follow_section),
     ROW(rollout, SECTIONS, "Key steps, then traffic steps; else [100%]", .section = &step_section,
         .most = 200),
     ROW(hooks, SECTION, "Programs for gates and traffic steps", .section = &hooks_section),

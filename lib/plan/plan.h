@@ -79,6 +79,28 @@ struct refresh_rule {
     struct amount ahead;
 };
 
+enum on_change { ON_CHANGE_REWRITE, ON_CHANGE_DELETE };
+
+struct follow_rule {
+    const char *publication;
+    const char *slot; /* NULL for a temporary slot */
+    enum on_change on_change;
+    double delete_again; /* NAN for no second delete */
+};
+
+/* A table whose changes mark keys. At most one of `columns` and `query` is set. */
+struct watch_rule {
+    const char *table;
+    const struct plan_node *columns; /* a map from placeholders to names */
+    struct sql_text query;
+    struct place place;
+};
+
+struct watch_rules {
+    struct watch_rule *at;
+    size_t count;
+};
+
 /* One of `keys` and `traffic` is a percentage, and the other NAN. */
 struct step {
     double keys, traffic;
@@ -132,6 +154,7 @@ struct tier {
     struct marker_rule missing;
     uint64_t copies;
     struct logical_rule logical_expiry;
+    struct watch_rules watch;
     struct place place, key_place, list_place, value_place, ttl_place;
 };
 
@@ -144,6 +167,7 @@ struct bloom {
     uint64_t capacity;
     enum bloom_backend backend;
     bool allow_empty;
+    struct watch_rules watch;
 };
 
 struct plan {
@@ -158,6 +182,7 @@ struct plan {
     struct ttl_rule ttl; /* tiers hold their own merged copies of these three */
     struct write_rule write;
     struct refresh_rule refresh;
+    struct follow_rule follow;
     struct {
         struct step *at;
         size_t count;

@@ -2,31 +2,13 @@
 
 #include "base/clock.h"
 #include "base/timezone.h"
+#include "plan/validate_follow.h"
 #include "plan/validate_framework.h"
 #include "plan/validate_list.h"
 #include "plan/validate_value.h"
 #include "protocol/url.h"
-#include "sql/lexer.h"
 
 static const double LONGEST_TTL = 3650 * 86400.0;
-
-static void check_sql(const struct validator *validator, const struct plan_node *node,
-                      size_t parameters, const char *advice) {
-    if (node == NULL || node->kind != NODE_SCALAR)
-        return;
-    const struct sql_shape shape = sql_scan(node->text);
-    if (shape.length == 0)
-        complain(validator, node, "the query is empty");
-    else if (shape.has_second_statement)
-        complain(validator, node, "the query has more than one statement");
-    else if (shape.ends_in_comment && node->style == STYLE_FOLDED)
-        complain(validator, node,
-                 "YAML joined the query's lines, so its -- comment swallows the rest; write the "
-                 "query after |");
-    else if (shape.parameters != parameters && advice != NULL)
-        complain(validator, node, "the query takes %s, but %s",
-                 show_counted(shape.parameters, "parameter").text, advice);
-}
 
 static void check_avoid(const struct validator *validator, const struct ttl_rule *ttl,
                         const struct plan_node *tier) {
@@ -173,6 +155,7 @@ static void check_tier(const struct validator *validator, struct tier *tier,
                  "keys that begin with preheat: are the job's own");
     validate_value(validator->reader, tier, node);
     check_extras(validator, tier, node);
+    check_watch(validator, &tier->watch, &tier->key, node_get(node, "watch"));
     if (tier->cache.framework == FRAMEWORK_KEYV)
         check_keyv(validator, tier, node);
 }
@@ -228,6 +211,8 @@ static void check_blooms(const struct validator *validator, const struct plan_no
     const struct plan *plan = validator->plan;
     for (size_t i = 0; i < plan->blooms.count; i++) {
         check_sql(validator, node_get(node->children[i], "query"), 0, "a filter's query gets none");
+        check_watch(validator, &plan->blooms.at[i].watch, NULL,
+                    node_get(node->children[i], "watch"));
         if (plan->redis.proxy && plan->blooms.at[i].backend == BLOOM_MODULE)
             complain(validator, node->children[i],
                      "backend: module needs commands that redis.proxy rules out; use bitmap");
@@ -258,5 +243,6 @@ void plan_validate(struct reader *reader, const struct plan_node *root) {
     if (rollout != NULL)
         check_rollout(&validator, rollout);
     check_redis(&validator);
+    check_follow(&validator);
     check_blooms(&validator, node_get(root, "blooms"));
 }

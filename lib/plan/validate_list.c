@@ -2,13 +2,6 @@
 
 #include <math.h>
 
-static bool has_name(const struct template *shape, const char *name) {
-    for (size_t i = 0; i < shape->name_count; i++)
-        if (strcmp(shape->names[i], name) == 0)
-            return true;
-    return false;
-}
-
 static bool check_shape(const struct template *shape, const struct template *key,
                         struct error *err) {
     if (shape->has_filters)
@@ -19,7 +12,7 @@ static bool check_shape(const struct template *shape, const struct template *key
         if (shape->literals[i].length == 0)
             return failure(err, ERROR_PLAN, "two placeholders need some text between them");
     for (size_t i = 0; i < key->name_count; i++)
-        if (!has_name(shape, key->names[i]))
+        if (!template_has_name(shape, key->names[i]))
             return failure(err, ERROR_PLAN, "it lacks {%s}, which the key %s needs", key->names[i],
                            key->text);
     return true;
@@ -33,7 +26,8 @@ static void check_pattern(const struct validator *validator, const struct tier *
     if (!template_parse(&shape, rule->pattern, &validator->plan->arena, &err) ||
         !check_shape(&shape, &tier->key, &err))
         complain(validator, node_get(node, "pattern"), "hot_keys.pattern: %s", err.message);
-    else if (hot_keys_rank_by_count(rule) && rule->from == NULL && !has_name(&shape, rule->rank_by))
+    else if (hot_keys_rank_by_count(rule) && rule->from == NULL &&
+             !template_has_name(&shape, rule->rank_by))
         complain(validator, node_get(node, "rank_by"),
                  "hot_keys.rank_by: the pattern has no {%s}; to rank by a column, also name the "
                  "pattern's column in from",
@@ -42,18 +36,6 @@ static void check_pattern(const struct validator *validator, const struct tier *
         complain(validator, rule->columns,
                  "hot_keys.columns and hot_keys.pattern exclude each other; from names the column "
                  "that pattern looks at");
-}
-
-static void check_columns(const struct validator *validator, const struct tier *tier) {
-    const struct plan_node *map = tier->hot_keys.columns;
-    for (size_t i = 0; i < map->count; i += 2) {
-        const struct plan_node *name = map->children[i], *column = map->children[i + 1];
-        if (!has_name(&tier->key, name->text))
-            complain(validator, name, "hot_keys.columns: %s is no placeholder of the key %s",
-                     show_quoted(slice_of(name->text)).text, tier->key.text);
-        else if (column->kind != NODE_SCALAR || column->text[0] == '\0')
-            complain(validator, column, "hot_keys.columns: {%s} needs a column's name", name->text);
-    }
 }
 
 void check_hot_keys(const struct validator *validator, struct tier *tier,
@@ -77,7 +59,7 @@ void check_hot_keys(const struct validator *validator, struct tier *tier,
             "hot_keys.from needs a pattern; to take a column as it is, write columns: {%s: %s}",
             tier->key.names[0], rule->from);
     if (rule->columns != NULL)
-        check_columns(validator, tier);
+        check_column_map(validator, rule->columns, &tier->key, "hot_keys.columns");
     if (rule->pattern != NULL && node_get(node, "max_skipped") == NULL)
         rule->max_skipped = (struct amount){.value = INFINITY};
     rule->is_faulty = validator->reader->problems->total > known_problems;

@@ -1,5 +1,7 @@
 #include "plan/validator.h"
 
+#include "sql/lexer.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -22,4 +24,34 @@ const struct plan_node *inherited(const struct validator *validator, const struc
                                   const char *section, const char *field) {
     const struct plan_node *own = node_get(node_get(tier, section), field);
     return own != NULL ? own : node_get(node_get(validator->root, section), field);
+}
+
+void check_sql(const struct validator *validator, const struct plan_node *node, size_t parameters,
+               const char *advice) {
+    if (node == NULL || node->kind != NODE_SCALAR)
+        return;
+    const struct sql_shape shape = sql_scan(node->text);
+    if (shape.length == 0)
+        complain(validator, node, "the query is empty");
+    else if (shape.has_second_statement)
+        complain(validator, node, "the query has more than one statement");
+    else if (shape.ends_in_comment && node->style == STYLE_FOLDED)
+        complain(validator, node,
+                 "YAML joined the query's lines, so its -- comment swallows the rest; write the "
+                 "query after |");
+    else if (shape.parameters != parameters && advice != NULL)
+        complain(validator, node, "the query takes %s, but %s",
+                 show_counted(shape.parameters, "parameter").text, advice);
+}
+
+void check_column_map(const struct validator *validator, const struct plan_node *map,
+                      const struct template *key, const char *field) {
+    for (size_t i = 0; i < map->count; i += 2) {
+        const struct plan_node *name = map->children[i], *column = map->children[i + 1];
+        if (key != NULL && !template_has_name(key, name->text))
+            complain(validator, name, "%s: %s is no placeholder of the key %s", field,
+                     show_quoted(slice_of(name->text)).text, key->text);
+        else if (column->kind != NODE_SCALAR || column->text[0] == '\0')
+            complain(validator, column, "%s: {%s} needs a column's name", field, name->text);
+    }
 }
