@@ -22,6 +22,8 @@ const struct option_row option_rows[] = {
      .help = "Work on part I of N, counted from 0"},
     {"every", "DURATION", OPTION_DURATION, AT(options.every), IN(REFRESH),
      .help = "Go on, with a pass this often"},
+    {"changed", NULL, OPTION_FLAG, AT(options.changed), IN(REFRESH),
+     .help = "Also put right the keys whose rows have changed or gone"},
     {"yes", NULL, OPTION_FLAG, AT(options.yes), IN(PURGE) | IN(RESPREAD), .help = "Really do it"},
     {"over", "DURATION", OPTION_DURATION, AT(options.over), IN(PURGE),
      .help = "Let the keys expire evenly over this long"},

@@ -20,9 +20,12 @@ static void check_period(struct session *session) {
 static bool pass(struct session *session, struct error *err) {
     struct refresh_result *result = session->result->own;
     const struct step all_keys = {.keys = 100, .traffic = NAN, .min_hit_rate = NAN};
-    struct rollout_rule rule = {&all_keys, 1,
-                                1,         session->plan->gate,
-                                WRITE_DUE, .ignores_max_bad_rows = result->passes > 0};
+    struct rollout_rule rule = {&all_keys,
+                                1,
+                                1,
+                                session->plan->gate,
+                                session->options->changed ? WRITE_CHANGED : WRITE_DUE,
+                                .ignores_max_bad_rows = result->passes > 0};
     rule.gate.min_hit_rate = rule.gate.max_hit_rate_drop = NAN;
     rule.gate.scope = SCOPE_SERVER;
     rule.gate.on_no_traffic = NO_TRAFFIC_PASS;
@@ -30,7 +33,10 @@ static bool pass(struct session *session, struct error *err) {
         rule.gate.ceilings[figure] = NAN;
     const bool ok = rollout_perform(session, &rule, &result->last_pass, err);
     result->passes++;
-    result->written_in_all_passes += result_totals(session->result).counts[COUNT_WRITTEN];
+    const struct tally totals = result_totals(session->result);
+    result->written_in_all_passes += totals.counts[COUNT_WRITTEN];
+    result->changed_in_all_passes += totals.counts[COUNT_CHANGED];
+    result->removed_in_all_passes += totals.counts[COUNT_REMOVED];
     return ok;
 }
 

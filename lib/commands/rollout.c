@@ -90,7 +90,7 @@ static bool do_key_step(struct rollout *rollout, size_t index, struct error *err
     const struct rollout_result *result = rollout->result;
     /* After the first gate, which may wait, and which also shields the database from this read. */
     const struct observation *to_fit =
-        rollout->writer.scope == WRITE_DUE ? NULL : &rollout->gate.gauge.after;
+        scope_is_refresh(rollout->writer.scope) ? NULL : &rollout->gate.gauge.after;
     if (index == 0 &&
         !(compare_sources(&rollout->sources, rollout->session,
                           rollout->writer.scope == WRITE_ALL ? ALL_ROWS : DUE_ROWS, err) &&
@@ -152,7 +152,7 @@ bool rollout_perform(struct session *session, const struct rollout_rule *rule,
                               &rollout.writer,
                               rewrite,
                               &rollout,
-                              .log_level = rule->scope == WRITE_DUE ? LOG_DEBUG : LOG_INFO,
+                              .log_level = scope_is_refresh(rule->scope) ? LOG_DEBUG : LOG_INFO,
                               .known_losses = redis_losses(session->redis)};
     result->step_count = 0;
     result->has_final_gate = false;

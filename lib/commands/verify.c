@@ -2,6 +2,7 @@
 
 #include "bloom/verify.h"
 #include "commands/verify_value.h"
+#include "infer/held_value.h"
 #include "store/store.h"
 #include "transfer/judges.h"
 
@@ -59,10 +60,10 @@ static bool matches_row(const struct flow *flow, const struct item *item, struct
     struct verifier *verifier = verifier_of(flow);
     const struct tier *tier = flow->source->tier;
     arena_clear(&verifier->decoded);
-    if (verify_is_exact(tier, item, answer, &verifier->scratch, &verifier->decoded))
+    if (held_is_exact(tier, item, answer, &verifier->scratch, &verifier->decoded))
         return true;
     struct difference found;
-    if (verify_reads_alike(tier, item, answer, &verifier->decoded, &found) &&
+    if (held_reads_alike(tier, item, answer, &verifier->decoded, &found) &&
         !verifier->session->options->exact)
         return true;
     if (find(flow, COUNT_DIFFERENT, key, "is different from its row") && found.count > 0)
@@ -97,7 +98,7 @@ static void on_value_without_row(void *context, uint64_t tag, struct slice key,
     arena_clear(&verifier->decoded);
     if (reply_is_error(answer) || (!store_is_absent(tier->value.type, answer) &&
                                    (verifier->session->options->exact ||
-                                    !verify_says_no_row(tier, key, answer, &verifier->decoded))))
+                                    !held_says_no_row(tier, key, answer, &verifier->decoded))))
         find(flow, COUNT_DIFFERENT, key, "holds a value, but has no row");
 }
 
@@ -131,17 +132,6 @@ static void on_ttl_without_row(void *context, uint64_t tag, struct slice key, co
                                         .expected_error = "WRONGTYPE"});
 }
 
-/* With --tier, a tier that was left out may have the row. */
-static bool is_shared_with_other_tier(const struct session *session, const struct tier *tier) {
-    for (size_t i = 0; session->options->tiers.count > 0 && i < session->plan->tiers.count; i++) {
-        const struct tier *other = &session->plan->tiers.at[i];
-        if (!names_select(&session->options->tiers, other->name) &&
-            strcmp(other->key.text, tier->key.text) == 0)
-            return true;
-    }
-    return false;
-}
-
 static bool pace(void *context, struct slice name, struct error *err) {
     (void)name;
     struct session *session = verifier_of(context)->session;
@@ -161,18 +151,13 @@ static struct store_call call_for(struct flow *flow, struct slice key, reply_han
 /* For a key that has no row, in a tier without markers. */
 static bool check_gone(struct flow *flow, struct slice key, struct error *err) {
     const struct store_call call = call_for(flow, key, on_ttl_without_row);
-    return is_shared_with_other_tier(verifier_of(flow)->session, call.tier) ||
-           store_ttl(&call, err);
+    return flow_shares_keys(flow) || store_ttl(&call, err);
 }
 
-/* A constant key is known without its rows, as a listed one is. */
 static bool check_constant_key(void *context, struct flow *flow, struct error *err) {
-    const struct verifier *verifier = context;
-    const struct template *key = &flow->source->tier->key;
-    return key->name_count > 0 || flow->has_rows ||
-           !shard_owns(verifier->session->options->shard, key->literals[0]) ||
-           key_set_has(&verifier->transfer.claims, key->literals[0], 0) ||
-           check_gone(flow, key->literals[0], err);
+    (void)context;
+    return !flow_lacks_constant_key(flow) ||
+           check_gone(flow, flow->source->tier->key.literals[0], err);
 }
 
 static bool before_read(void *context, struct slice name, struct error *err) {

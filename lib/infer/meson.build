@@ -6,6 +6,7 @@ sources = files(
   'compare_redis.c',
   'draft.c',
   'excerpt.c',
+  'held_value.c',
   'key_guess.c',
   'key_parts.c',
   'key_rows.c',

@@ -15,6 +15,7 @@ enum key_state {
     KEY_UNKNOWN, /* absent, or not asked about */
     KEY_DUE,     /* present, and in need of a new TTL */
     KEY_BRIEF,   /* present and not due, but with a TTL so short that it may be a marker */
+    KEY_CHANGED, /* known to disagree with its row, so that even `existing: keep` replaces it */
     KEY_LEFT,    /* to be left as it is */
 };
 

@@ -52,6 +52,7 @@ static const struct metric {
     OUTCOME("bad"),
     OUTCOME("pending"),
     OUTCOME("markers"),
+    OUTCOME("changed"),
     OUTCOME("invalidated"),
     OUTCOME("unchecked"),
     OUTCOME("expired"),

@@ -14,6 +14,8 @@ static const struct count_name run_counts[] = {
     {"duplicate", COUNT_DUPLICATE, SHOW_UNLESS_ZERO},
     {"bad", COUNT_BAD, SHOW_UNLESS_ZERO},
     {"markers", COUNT_MARKERS, SHOW_UNLESS_ZERO},
+    {"changed", COUNT_CHANGED, SHOW_UNLESS_ZERO},
+    {"removed", COUNT_REMOVED, SHOW_UNLESS_ZERO},
     {"invalidated", COUNT_INVALIDATED, SHOW_UNLESS_ZERO},
     {"unchecked", COUNT_UNCHECKED, SHOW_UNLESS_ZERO},
     {"expired", COUNT_EXPIRED, SHOW_UNLESS_ZERO},
@@ -106,6 +108,8 @@ static void add_refresh_json(json_t *root, const struct report *report) {
     add_rollout_json(root, report->result, &own->last_pass);
     json_object_set_new(root, "passes", json_from_count(own->passes));
     json_object_set_new(root, "written_in_all_passes", json_from_count(own->written_in_all_passes));
+    json_object_set_new(root, "changed_in_all_passes", json_from_count(own->changed_in_all_passes));
+    json_object_set_new(root, "removed_in_all_passes", json_from_count(own->removed_in_all_passes));
 }
 
 static void add_preview_json(json_t *root, const struct report *report) {
@@ -204,9 +208,12 @@ static void print_run(FILE *out, const struct report *report) {
 static void print_refresh(FILE *out, const struct report *report) {
     const struct result *result = report->result;
     const struct refresh_result *own = result->own;
-    print_headline(out, report, "wrote %s%s", show_counted(own->written_in_all_passes, "key").text,
-                   own->passes > 1 ? show(" over %s passes", show_count(own->passes).text).text
-                                   : "");
+    print_headline(
+        out, report, "wrote %s%s%s", show_counted(own->written_in_all_passes, "key").text,
+        own->removed_in_all_passes > 0
+            ? show(" and removed %s", show_count(own->removed_in_all_passes).text).text
+            : "",
+        own->passes > 1 ? show(" over %s passes", show_count(own->passes).text).text : "");
     tiers_print(out, result, run_counts);
 }
 

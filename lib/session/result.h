@@ -14,6 +14,8 @@ enum count {
     COUNT_DUPLICATE,
     COUNT_BAD,
     COUNT_MARKERS,
+    COUNT_CHANGED, /* of those written, the keys that held another value */
+    COUNT_REMOVED, /* keys that held a value, but have no row */
     COUNT_INVALIDATED,
     COUNT_UNCHECKED,
     COUNT_EXPIRED,

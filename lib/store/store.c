@@ -106,10 +106,14 @@ static uint8_t add_transaction(struct buffer *out, const struct write *write,
     return 4;
 }
 
+static bool keeps_existing(const struct write *write) {
+    return write->tier->write.existing == EXISTING_KEEP && write->item->state != KEY_CHANGED;
+}
+
 void store_add_terms(struct buffer *out, const struct write *write) {
     const struct lifetime lifetime = lifetime_of(write);
     const struct slice marker = write->tier->missing.bytes;
-    const bool keep = write->tier->write.existing == EXISTING_KEEP,
+    const bool keep = keeps_existing(write),
                extends = write->item->state == KEY_DUE && write->item->kind != ITEM_MISSING;
     resp_add(out, slice_of(!keep ? "overwrite" : extends ? "extend" : "keep"));
     resp_add_header(out, '$', marker.length + (marker.data != NULL));
@@ -135,7 +139,7 @@ static void add_script(struct buffer *out, const struct write *write) {
 
 uint8_t store_add_write(struct buffer *out, const struct write *write) {
     const struct lifetime lifetime = lifetime_of(write);
-    const bool keep = write->tier->write.existing == EXISTING_KEEP,
+    const bool keep = keeps_existing(write),
                is_string = write->item->words == 0 && write->tier->value.type != STORED_DATA_FIELD;
     if (is_string && !(keep && write->item->state != KEY_UNKNOWN))
         add_string(out, write, lifetime, keep);

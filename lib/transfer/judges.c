@@ -115,3 +115,21 @@ bool refuse_empty_or_missing(struct flow *flow, struct error *err) {
            (judge_missing(flow->source->tier, missing, flow_size(flow), &verdict) ||
             refuse(flow, &verdict, err));
 }
+
+bool flow_shares_keys(const struct flow *flow) {
+    const struct session *session = flow->transfer->session;
+    for (size_t i = 0; session->options->tiers.count > 0 && i < session->plan->tiers.count; i++) {
+        const struct tier *other = &session->plan->tiers.at[i];
+        if (!names_select(&session->options->tiers, other->name) && other->key.text != NULL &&
+            strcmp(other->key.text, flow->source->tier->key.text) == 0)
+            return true;
+    }
+    return false;
+}
+
+bool flow_lacks_constant_key(const struct flow *flow) {
+    const struct template *key = &flow->source->tier->key;
+    return key->text != NULL && key->name_count == 0 && !flow->has_rows &&
+           shard_owns(flow->transfer->settings.shard, key->literals[0]) &&
+           !key_set_has(&flow->transfer->claims, key->literals[0], 0);
+}

@@ -13,3 +13,8 @@ bool limit_bad_rows(struct flow *flow, const struct item *item, struct error *er
 /* For a sink's `judge_tier`. Before they fail, they wait for the replies that Redis owes. */
 bool refuse_empty(struct flow *flow, struct error *err);
 bool refuse_empty_or_missing(struct flow *flow, struct error *err);
+
+/* With --tier, a tier that was left out may have the row of a key that this one lacks. */
+bool flow_shares_keys(const struct flow *flow);
+/* Whether a tier that has ended gave no row for its constant key, which is known without one. */
+bool flow_lacks_constant_key(const struct flow *flow);

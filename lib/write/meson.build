@@ -1,4 +1,5 @@
 sources = files(
+  'changed.c',
   'dry_run.c',
   'due.c',
   'example.c',

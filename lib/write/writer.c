@@ -32,8 +32,9 @@ static bool copies_are_done(struct tier_writer *tier, struct slice name, bool *w
     return *answers % WROTE_A_COPY == copies;
 }
 
-static void on_written(void *context, uint64_t tag, struct slice name, const reply *answer) {
-    struct tier_writer *tier = context;
+/* Returns whether this was the last copy of a key that has been written. */
+static bool count_write(struct tier_writer *tier, uint64_t tag, struct slice name,
+                        const reply *answer) {
     struct writer *writer = tier->writer;
     const union receipt receipt = {tag};
     uint64_t *counts = tier->flow->result->tally.counts;
@@ -47,13 +48,24 @@ static void on_written(void *context, uint64_t tag, struct slice name, const rep
             buffer_add(&writer->example, name);
     }
     if (!copies_are_done(tier, name, &wrote))
-        return;
+        return false;
     if (receipt.is_marker)
         counts[COUNT_MARKERS] += wrote;
     else
         counts[wrote ? COUNT_WRITTEN : COUNT_KEPT]++;
     counts[COUNT_UNCHECKED] +=
         wrote && !receipt.is_marker && tier->flow->source->tier->write.recheck;
+    return wrote;
+}
+
+static void on_written(void *context, uint64_t tag, struct slice name, const reply *answer) {
+    count_write(context, tag, name, answer);
+}
+
+static void on_replaced(void *context, uint64_t tag, struct slice name, const reply *answer) {
+    struct tier_writer *tier = context;
+    const enum count count = (union receipt){tag}.is_marker ? COUNT_REMOVED : COUNT_CHANGED;
+    tier->flow->result->tally.counts[count] += count_write(tier, tag, name, answer);
 }
 
 static struct store_call call_for(struct tier_writer *tier, struct slice key,
@@ -85,7 +97,8 @@ static bool prepare_write(struct write *write, struct request *request, struct e
 static bool take(void *context, struct flow *flow, const struct item *item, struct error *err) {
     struct writer *writer = context;
     struct tier_writer *tier = &writer->tiers[flow->index];
-    const struct store_call call = call_for(tier, item->key, on_written);
+    const struct store_call call =
+        call_for(tier, item->key, item->state == KEY_CHANGED ? on_replaced : on_written);
     struct write write = {call.tier, item, .through_proxy = writer->session->redis_settings.proxy};
     const bool ok =
         (!call.tier->write.recheck || recheck_note(&tier->journal, call.tier, item, err)) &&
@@ -94,27 +107,32 @@ static bool take(void *context, struct flow *flow, const struct item *item, stru
     return ok;
 }
 
+static bool screen_due(void *context, struct flow *flow, struct page *page, struct error *err) {
+    struct writer *writer = context;
+    return due_screen(flow, page, tier_ttls_schedule(&writer->tier_ttls, flow), &writer->coverage,
+                      writer->scope == WRITE_ALL, err);
+}
+
+/* WRITE_CHANGED reads every row, and asks about the keys afterwards. */
 static bool screen(void *context, struct flow *flow, struct page *page, struct error *err) {
     struct writer *writer = context;
     const struct write_rule *rule = &flow->source->tier->write;
     const bool only_due = rule->existing == EXISTING_KEEP || writer->scope == WRITE_DUE ||
                           (writer->scope == WRITE_RESUME && !rule->recheck);
-    if (only_due && !due_screen(flow, page, tier_ttls_schedule(&writer->tier_ttls, flow),
-                                &writer->coverage, writer->scope == WRITE_ALL, err))
+    if (only_due && writer->scope != WRITE_CHANGED && !screen_due(writer, flow, page, err))
         return false;
     return rule->rebuild_lock.key.text == NULL ||
            rebuild_locks_take(&writer->locks, flow->source->tier, page, err);
 }
 
-static void on_invalidated(void *context, uint64_t tag, struct slice name, const reply *answer) {
-    (void)tag;
+static void on_deleted(void *context, uint64_t count, struct slice name, const reply *answer) {
     (void)answer;
     const struct tier_writer *tier = context;
     const struct tier *rule = tier->flow->source->tier;
     uint64_t copy;
     store_announce(rule, tier->writer->session->redis, name);
     key_copy_split(&name, rule->copies, &copy);
-    tier->flow->result->tally.counts[COUNT_INVALIDATED] += copy <= 1; /* once for each key */
+    tier->flow->result->tally.counts[count] += copy <= 1; /* once for each key */
 }
 
 static bool leave_out_of_coverage(void *context, struct slice name, struct error *err) {
@@ -123,11 +141,34 @@ static bool leave_out_of_coverage(void *context, struct slice name, struct error
     return true;
 }
 
-static bool invalidate(void *context, const struct item *stale, struct error *err) {
-    struct tier_writer *tier = context;
-    struct store_call call = call_for(tier, stale->key, on_invalidated);
+static bool delete_key(struct tier_writer *tier, struct slice key, enum count count,
+                       struct error *err) {
+    struct store_call call = call_for(tier, key, on_deleted);
+    call.request.tag = count;
     call.before_copy = leave_out_of_coverage;
     return store_delete(&call, tier->writer->session->redis_settings.proxy, err);
+}
+
+static bool invalidate(void *context, const struct item *stale, struct error *err) {
+    return delete_key(context, stale->key, COUNT_INVALIDATED, err);
+}
+
+static bool take_compared(void *context, struct flow *flow, const struct item *item,
+                          struct error *err) {
+    struct writer *writer = context;
+    const struct tier *tier = flow->source->tier;
+    if (item->kind == ITEM_MISSING && tier->missing.bytes.data == NULL)
+        return item->state != KEY_CHANGED || flow_shares_keys(flow) ||
+               (session_pace(writer->session, &writer->session->key_pacer, tier_copies(tier),
+                             err) &&
+                delete_key(&writer->tiers[flow->index], item->key, COUNT_REMOVED, err));
+    flow->result->tally.counts[COUNT_KEPT] += item->state == KEY_LEFT && item->kind == ITEM_VALUE;
+    return item->state == KEY_LEFT || take(writer, flow, item, err);
+}
+
+static bool take_to_compare(void *context, struct flow *flow, const struct item *item,
+                            struct error *err) {
+    return changes_add(&((struct writer *)context)->changes, flow, item, err);
 }
 
 /* Values that differ on every read come from a query with now() or the like, or from a few busy
@@ -174,23 +215,37 @@ static bool recheck(void *context, struct flow *flow, struct error *err) {
  * to run its whole query, and so waits for its end. */
 static bool end_page(void *context, struct flow *flow, struct error *err) {
     struct writer *writer = context;
+    if (!changes_flush(&writer->changes, err))
+        return false;
     if (writer->locks.taken.count > 0 &&
         (!redis_drain(writer->session->redis, err) || !rebuild_locks_release(&writer->locks, err)))
         return false;
     return !flow->source->kind->has_entries || recheck(writer, flow, err);
 }
 
+static bool end_tier(void *context, struct flow *flow, struct error *err) {
+    struct writer *writer = context;
+    const struct tier *tier = flow->source->tier;
+    const struct item gone = {ITEM_MISSING, .key = tier->key.literals[0]};
+    const bool is_gone =
+        writer->scope == WRITE_CHANGED && tier->allow_empty && flow_lacks_constant_key(flow);
+    return (!is_gone || changes_add(&writer->changes, flow, &gone, err)) &&
+           changes_flush(&writer->changes, err) && recheck(writer, flow, err);
+}
+
 static void begin(struct writer *writer) {
     struct session *session = writer->session;
     const size_t count = writer->sources->count;
+    const bool compares = writer->scope == WRITE_CHANGED;
     const struct sink sink = {screen,
-                              take,
+                              compares ? take_to_compare : take,
                               end_page,
-                              recheck,
+                              end_tier,
                               writer->ignores_max_bad_rows ? warn_of_bad_row : limit_bad_rows,
                               refuse_empty_or_missing,
                               .context = writer,
-                              .defers_verdicts = writer->scope == WRITE_DUE,
+                              .defers_verdicts = scope_is_refresh(writer->scope),
+                              .takes_missing = compares,
                               .label = "writing"};
     transfer_open(&writer->transfer, session, writer->sources, session->result->tiers, sink);
     tier_ttls_open(&writer->tier_ttls, session, count, &session->result->expiries);
@@ -220,6 +275,7 @@ bool writer_open(struct writer *writer, struct session *session, const struct so
                               filters,
                               ignores_max_bad_rows,
                               .locks.session = session,
+                              .changes = {screen_due, take_compared, writer, session},
                               .tiers = allocate(sources->count, sizeof *writer->tiers)};
     begin(writer);
     bool reads_twice = filters.count > 0;
@@ -250,6 +306,7 @@ void writer_close(struct writer *writer) {
         spool_free(&writer->tiers[i].journal);
     end(writer);
     free(writer->tiers);
+    changes_free(&writer->changes);
     large_collection_free(&writer->aside);
     buffer_free(&writer->name);
     buffer_free(&writer->string);

@@ -5,11 +5,17 @@
 #include "bloom/filter.h"
 #include "gate/throttle.h"
 #include "store/large_collection.h"
+#include "write/changed.h"
 #include "write/rebuild_locks.h"
 #include "write/recheck.h"
 #include "write/tier_ttls.h"
 
-enum write_scope { WRITE_ALL, WRITE_RESUME, WRITE_DUE };
+enum write_scope { WRITE_ALL, WRITE_RESUME, WRITE_DUE, WRITE_CHANGED };
+
+/* WRITE_CHANGED takes in the keys that are due, and those that disagree with their rows. */
+static inline bool scope_is_refresh(enum write_scope scope) {
+    return scope == WRITE_DUE || scope == WRITE_CHANGED;
+}
 
 struct writer {
     struct session *session;
@@ -23,6 +29,7 @@ struct writer {
     struct throttle throttle;
     struct standby standby;
     struct rebuild_locks locks;
+    struct changes changes;
     struct large_collection aside;
     struct tier_writer {
         struct writer *writer;

@@ -1,0 +1,119 @@
+#include "write/changed.h"
+
+#include "infer/held_value.h"
+#include "store/store.h"
+
+/* A row grows old while its page fills, so pages are small. Replies wait in Redis's memory until
+ * we take them, so only so much is asked for at once. */
+enum { PAGE_ITEMS = 4096, PAGE_BYTES = 1 << 20, REPLY_BYTES = 4 << 20 };
+
+static struct item held_item(const struct changes *changes, size_t index) {
+    struct item item = page_item(&changes->page, index);
+    item.row_digest = item.fingerprint;
+    if (changes->large_item != NULL)
+        item.value = changes->large_item->value;
+    return item;
+}
+
+static bool agrees(struct changes *changes, const struct item *item, const reply *answer) {
+    const struct tier *tier = changes->flow->source->tier;
+    struct arena *decoded = &changes->decoded;
+    arena_clear(decoded);
+    if (reply_is_error(answer))
+        return false;
+    if (item->kind == ITEM_MISSING)
+        return (tier->missing.bytes.data != NULL &&
+                envelope_is_marker(tier, reply_text(answer), &changes->unwrapped)) ||
+               held_says_no_row(tier, item->key, answer, decoded);
+    struct difference ignored;
+    return held_is_exact(tier, item, answer, &changes->unwrapped, decoded) ||
+           held_reads_alike(tier, item, answer, decoded, &ignored);
+}
+
+static void on_value(void *context, uint64_t index, struct slice name, const reply *answer) {
+    (void)name;
+    struct changes *changes = context;
+    const bool is_present =
+        reply_is_error(answer) || !store_is_absent(changes->flow->source->tier->value.type, answer);
+    redis_note_read(changes->session->redis, is_present);
+    if (index >= changes->page.count)
+        return; /* the command has failed, and the item is gone */
+    const struct item item = held_item(changes, index);
+    enum key_state *state = &changes->page.slots[index].state;
+    if (is_present && *state != KEY_CHANGED && !agrees(changes, &item, answer))
+        *state = KEY_CHANGED;
+    else if (!is_present && *state == KEY_LEFT)
+        *state = KEY_UNKNOWN;
+}
+
+static bool limit_unread_replies(void *context, struct slice name, struct error *err) {
+    (void)name;
+    struct changes *changes = context;
+    const bool is_full = changes->asked_bytes >= REPLY_BYTES;
+    changes->asked_bytes = (is_full ? 0 : changes->asked_bytes) + changes->value_bytes;
+    return !is_full || redis_drain(changes->session->redis, err);
+}
+
+static bool read_values(struct changes *changes, struct error *err) {
+    const struct tier *tier = changes->flow->source->tier;
+    struct store_call call = {
+        changes->session->redis, tier, .scratch = &changes->name,
+        .request = {.handler = on_value, .context = changes, .expected_error = "WRONGTYPE"},
+        .before_copy = limit_unread_replies};
+    changes->asked_bytes = 0;
+    for (size_t i = 0; i < changes->page.count; i++) {
+        const struct item item = held_item(changes, i);
+        if (changes->screen != NULL && item.state == KEY_UNKNOWN && tier->copies == 0)
+            continue; /* it is absent */
+        call.key = item.key;
+        call.request.tag = i;
+        /* A key that has no row is taken to be as large as the last one that had. */
+        if (item.kind == ITEM_VALUE)
+            changes->value_bytes = item.value.length;
+        if (!store_read(&call, err))
+            return false;
+    }
+    return redis_drain(call.redis, err);
+}
+
+bool changes_flush(struct changes *changes, struct error *err) {
+    struct page *page = &changes->page;
+    if (page->count == 0)
+        return true;
+    bool ok =
+        (changes->screen == NULL || changes->screen(changes->context, changes->flow, page, err)) &&
+        read_values(changes, err);
+    for (size_t i = 0; ok && i < page->count; i++) {
+        const struct item item = held_item(changes, i);
+        ok = changes->take(changes->context, changes->flow, &item, err);
+    }
+    page_clear(page);
+    changes->large_item = NULL;
+    return ok;
+}
+
+bool changes_add(struct changes *changes, struct flow *flow, const struct item *item,
+                 struct error *err) {
+    struct item held = *item;
+    held.fingerprint = item->row_digest; /* which a page does not store */
+    if (item->value.length >= PAGE_BYTES) {
+        if (!changes_flush(changes, err))
+            return false;
+        changes->large_item = item;
+        held.value.length = 0;
+    }
+    changes->flow = flow;
+    page_add(&changes->page, &held);
+    const struct pacer pace = {.rate = source_pace(flow->source, flow->transfer->settings.pacers)};
+    const size_t most = isinf(pace.rate) ? PAGE_ITEMS : pacer_portion(&pace, PAGE_ITEMS);
+    return (changes->large_item == NULL && changes->page.count < most &&
+            changes->page.bytes.length < PAGE_BYTES) ||
+           changes_flush(changes, err);
+}
+
+void changes_free(struct changes *changes) {
+    page_free(&changes->page);
+    buffer_free(&changes->name);
+    buffer_free(&changes->unwrapped);
+    arena_free(&changes->decoded);
+}

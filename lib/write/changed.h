@@ -1,0 +1,29 @@
+/* Holds rows back, a page at a time, until Redis has said which of their keys hold something else.
+ */
+#pragma once
+
+#include "gate/coverage.h"
+#include "transfer/transfer.h"
+
+/* Set the first four; the rest is zero. It must live until the session has settled. */
+struct changes {
+    /* Sets the state of a page's keys before their values are read. May be NULL. */
+    bool (*screen)(void *context, struct flow *flow, struct page *page, struct error *err);
+    /* Gets each item. KEY_CHANGED says that a copy of its key disagrees with it. */
+    bool (*take)(void *context, struct flow *flow, const struct item *item, struct error *err);
+    void *context;
+    struct session *session;
+
+    struct flow *flow;
+    struct page page;
+    const struct item *large_item; /* the page's only item, if it is too large to copy */
+    size_t asked_bytes, value_bytes;
+    struct buffer name, unwrapped;
+    struct arena decoded; /* for one reply at a time */
+};
+
+/* Both may wait, and call `take`. Flush before the items of another flow are added. */
+bool changes_add(struct changes *changes, struct flow *flow, const struct item *item,
+                 struct error *err);
+bool changes_flush(struct changes *changes, struct error *err);
+void changes_free(struct changes *changes);
