@@ -6,7 +6,7 @@
 
 static const double FIRST_DELAY = 0.05, LONGEST_DELAY = 2, SHORTEST_ATTEMPT = 0.5;
 
-bool retry_again(struct retry *retry, struct loop *loop, struct error *err) {
+bool retry_delay(struct retry *retry, double *delay, struct error *err) {
     if (err->kind != ERROR_OUTAGE)
         return false;
     if (retry->attempts == 0)
@@ -18,12 +18,17 @@ bool retry_again(struct retry *retry, struct loop *loop, struct error *err) {
             error_hint(err, "gave up after retry.timeout, %s", show_duration(retry->timeout).text);
         return false;
     }
-    log_line(retry->attempts == 0 ? LOG_WARNING : LOG_DEBUG, "%s; retrying for up to %s",
-             err->message, show_duration(left).text);
+    log_line(retry->attempts == 0 ? LOG_WARNING : LOG_DEBUG, "%s; retrying%s", err->message,
+             left == NEVER ? "" : show(" for up to %s", show_duration(left).text).text);
     const double ceiling = fmin(FIRST_DELAY * exp2(retry->attempts++), LONGEST_DELAY);
-    const double delay = ceiling * (0.5 + random_share(&(struct random){random_entropy()}) / 2);
+    *delay = fmin(left, ceiling * (0.5 + random_share(&(struct random){random_entropy()}) / 2));
     *err = (struct error){0};
-    return loop_sleep(loop, fmin(delay, left), err);
+    return true;
+}
+
+bool retry_again(struct retry *retry, struct loop *loop, struct error *err) {
+    double delay;
+    return retry_delay(retry, &delay, err) && loop_sleep(loop, delay, err);
 }
 
 double retry_attempt_end(const struct retry *retry, double seconds) {

@@ -13,6 +13,8 @@ struct retry {
 /* Takes the failure in `err`. For an ERROR_OUTAGE with time left, waits and returns true.
  * When the time is up, the error becomes an ERROR_TIMEOUT. */
 bool retry_again(struct retry *retry, struct loop *loop, struct error *err);
+/* The same for a caller that does its own waiting. */
+bool retry_delay(struct retry *retry, double *delay, struct error *err);
 
 /* When an attempt that may take `seconds` has to end. */
 double retry_attempt_end(const struct retry *retry, double seconds);

@@ -163,10 +163,11 @@ static PGconn *start_with_other_hosts(PGconn *silent) {
     return next;
 }
 
-PGconn *pg_connect(const char *url, struct loop *loop, const struct retry *retry, bool *is_full,
-                   struct error *err) {
-    const char *const keywords[] = {"dbname", "client_encoding", "fallback_application_name", NULL};
-    const char *const values[] = {url, "UTF8", "preheat", NULL};
+static PGconn *connect_as(const char *url, const char *replication, struct loop *loop,
+                          const struct retry *retry, bool *is_full, struct error *err) {
+    const char *const keywords[] = {"dbname", "client_encoding", "fallback_application_name",
+                                    "replication", NULL};
+    const char *const values[] = {url, "UTF8", "preheat", replication, NULL};
     for (PGconn *connection = must(PQconnectStartParams(keywords, values, 1));
          connection != NULL;) {
         PQsetErrorVerbosity(connection, PQERRORS_VERBOSE);
@@ -187,6 +188,33 @@ PGconn *pg_connect(const char *url, struct loop *loop, const struct retry *retry
         }
     }
     return NULL;
+}
+
+PGconn *pg_connect(const char *url, struct loop *loop, const struct retry *retry, bool *is_full,
+                   struct error *err) {
+    return connect_as(url, NULL, loop, retry, is_full, err);
+}
+
+PGconn *pg_connect_for_replication(const char *url, struct loop *loop, struct error *err) {
+    return connect_as(url, "database", loop, &(struct retry){0}, &(bool){false}, err);
+}
+
+void pg_add_setting(struct buffer *sql, PGconn *connection, const char *name, const char *value,
+                    enum pg_scope scope) {
+    char *literal = must(PQescapeLiteral(connection, value, strlen(value)));
+    buffer_printf(sql, ", pg_catalog.set_config('%s', %s, %s)", name, literal,
+                  scope == PG_FOR_TRANSACTION ? "true" : "false");
+    PQfreemem(literal);
+}
+
+void pg_add_text_form(struct buffer *sql, PGconn *connection, const char *timezone,
+                      enum pg_scope scope) {
+    const char *const pinned[][2] = {
+        {"TimeZone", timezone},        {"DateStyle", "ISO"},
+        {"IntervalStyle", "postgres"}, {"bytea_output", "hex"},
+        {"extra_float_digits", "3"},   {"standard_conforming_strings", "on"}};
+    for (size_t i = 0; i < LENGTH(pinned); i++)
+        pg_add_setting(sql, connection, pinned[i][0], pinned[i][1], scope);
 }
 
 /* PQcancel waits for the server with no timeout, so a child process does the waiting. */

@@ -4,4 +4,8 @@ sources = files(
   'decode.c',
   'pool_slot.c',
   'postgres.c',
+  'replication.c',
+  'replication_slot.c',
+  'wal_gauge.c',
+  'walsender.c',
 )

@@ -20,13 +20,6 @@ struct postgres {
     size_t usable; /* slots; fewer than the settings ask for if the server has no room */
 };
 
-static void add_setting(struct buffer *sql, PGconn *connection, const char *prefix,
-                        const char *name, const char *value) {
-    char *literal = must(PQescapeLiteral(connection, value, strlen(value)));
-    buffer_printf(sql, ", pg_catalog.set_config('%s%s', %s, true)", prefix, name, literal);
-    PQfreemem(literal);
-}
-
 /* A server that is blocked in sending rows heeds neither statement_timeout nor a cancel request,
  * and one that has sent them waits for COMMIT. If the link stalls, these settings make it drop the
  * session, with its snapshot and locks. A stricter idle limit of the server's own stays. */
@@ -35,7 +28,7 @@ static void add_stall_limits(struct postgres *pg, PGconn *connection) {
     const struct shown limit =
         show("%.0fms", fmin(ceil(pg_silence_limit(pg->settings) * 1000), INT_MAX));
     if (PQserverVersion(connection) >= 120000)
-        add_setting(&pg->begin, connection, "", "tcp_user_timeout", limit.text);
+        pg_add_setting(&pg->begin, connection, "tcp_user_timeout", limit.text, PG_FOR_TRANSACTION);
     buffer_printf(&pg->begin,
                   ", CASE WHEN pg_catalog.current_setting('%s')::interval NOT BETWEEN '1ms' AND "
                   "'%s' THEN pg_catalog.set_config('%s', '%s', true) END",
@@ -45,21 +38,17 @@ static void add_stall_limits(struct postgres *pg, PGconn *connection) {
 static void build_begin(struct postgres *pg, PGconn *connection) {
     const struct pg_settings *settings = pg->settings;
     const struct shown timeout = show("%.0f", ceil(settings->statement_timeout * 1000));
-    const struct pg_param pinned[] = {{"statement_timeout", timeout.text},
-                                      {"TimeZone", settings->timezone},
-                                      {"DateStyle", "ISO"},
-                                      {"IntervalStyle", "postgres"},
-                                      {"bytea_output", "hex"},
-                                      {"extra_float_digits", "3"},
-                                      {"standard_conforming_strings", "on"}};
     /* A stricter level would take its snapshot here, before any wait for replay. */
     buffer_add(&pg->begin, LITERAL("BEGIN READ ONLY, ISOLATION LEVEL READ COMMITTED; SELECT NULL"));
-    for (size_t i = 0; i < LENGTH(pinned); i++)
-        add_setting(&pg->begin, connection, "", pinned[i].name, pinned[i].value);
+    pg_add_setting(&pg->begin, connection, "statement_timeout", timeout.text, PG_FOR_TRANSACTION);
+    pg_add_text_form(&pg->begin, connection, settings->timezone, PG_FOR_TRANSACTION);
     add_stall_limits(pg, connection);
+    struct arena names = {0};
     for (size_t i = 0; i < settings->param_count; i++)
-        add_setting(&pg->begin, connection, "preheat.", settings->params[i].name,
-                    settings->params[i].value);
+        pg_add_setting(&pg->begin, connection,
+                       arena_printf(&names, "preheat.%s", settings->params[i].name),
+                       settings->params[i].value, PG_FOR_TRANSACTION);
+    arena_free(&names);
 }
 
 struct postgres *postgres_open(const struct pg_settings *settings, struct loop *loop,

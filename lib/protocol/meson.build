@@ -2,6 +2,7 @@ sources = files(
   'info.c',
   'monitor_line.c',
   'monitor_stream.c',
+  'pgoutput.c',
   'resp.c',
   'url.c',
 )
