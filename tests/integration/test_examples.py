@@ -10,62 +10,14 @@ import jsonschema
 import pytest
 import yaml
 from support.harness import BINARY, reading
+from support.manifests import PLANS, Manifest, termination_message
 from support.servers import Redis, free_port
 
-PLANS = Path(__file__).parents[2] / "plans"
 SCHEMA = json.loads((Path(BINARY).parent / "plan.schema.json").read_text())
 MANIFESTS = sorted(path.name for path in (PLANS / "kubernetes").glob("*.yaml"))
+JOBS = [name for name in MANIFESTS if name != "deployment.yaml"]  # test_runbook.py runs the Deployment.
 PLAN_FILES = sorted(str(path.relative_to(PLANS)) for path in PLANS.rglob("*.yaml")
                     if re.search(r"^(tiers|blooms):", path.read_text(), re.M))
-
-
-class Manifest:
-    """A ConfigMap with the plan, and a resource that holds a Job's spec."""
-
-    def __init__(self, name):
-        self.config, self.owner = yaml.safe_load_all((PLANS / "kubernetes" / name).read_text())
-        self.job = self.owner["spec"]
-        if self.owner["kind"] == "CronJob":
-            self.job = self.job["jobTemplate"]["spec"]
-        elif self.owner["kind"] == "AnalysisTemplate":
-            self.job = self.job["metrics"][0]["provider"]["job"]["spec"]
-        self.pod = self.job["template"]["spec"]
-        (self.container,) = self.pod["containers"]
-        self.plan = self.config["data"]["plan.yaml"]
-
-    def start(self, preheat, index=0):
-        """Does the kubelet's part, with the test's directory as the container's root."""
-        def local(text):
-            return re.sub(r"(^|=)/", rf"\1{preheat.directory}/", text)
-
-        volumes = {volume["name"]: volume for volume in self.pod["volumes"]}
-        (preheat.directory / "dev").mkdir(exist_ok=True)
-        for mount in self.container["volumeMounts"]:
-            directory = Path(local(mount["mountPath"]))
-            directory.mkdir(exist_ok=True)
-            if "configMap" in volumes[mount["name"]]:
-                assert volumes[mount["name"]]["configMap"]["name"] == self.config["metadata"]["name"]
-                (directory / "plan.yaml").write_text(self.plan)
-        secret = {"redis-url": preheat.env["PREHEAT_REDIS_URL"], "postgres-url": preheat.env["PREHEAT_POSTGRES_URL"]}
-        env = {"PREHEAT_REDIS_URL": "", "PREHEAT_POSTGRES_URL": ""}
-        for variable in self.container["env"]:
-            env[variable["name"]] = (local(variable["value"]) if "value" in variable
-                                     else secret[variable["valueFrom"]["secretKeyRef"]["key"]])
-        assert Path(env["TMPDIR"]).is_dir()
-        arguments = [local(word).replace("$(JOB_COMPLETION_INDEX)", str(index)) for word in self.container["args"]]
-        return preheat.start(*arguments, env=env, text=True)
-
-    def retries(self, exit_code):
-        for rule in self.job["podFailurePolicy"]["rules"]:
-            codes = rule.get("onExitCodes")
-            if codes and (exit_code in codes["values"]) == (codes["operator"] == "In"):
-                assert codes["containerName"] == self.container["name"]
-                return rule["action"] != "FailJob"
-        return True
-
-
-def termination_message(preheat):
-    return (preheat.directory / "dev/termination-log").read_text()
 
 
 @pytest.fixture
@@ -145,7 +97,7 @@ def test_the_smoke_plan(preheat, db, redis):
     assert json.loads(redis("GET", "product:3"))["name"] == '12" planter'
 
 
-@pytest.mark.parametrize("name", MANIFESTS)
+@pytest.mark.parametrize("name", JOBS)
 def test_a_manifests_container_warms_the_cache(preheat, redis, shop, name):
     manifest, written = Manifest(name), 0
     for index in range(manifest.job.get("completions", 1)):
@@ -156,7 +108,7 @@ def test_a_manifests_container_warms_the_cache(preheat, redis, shop, name):
     preheat("verify", "plans/plan.yaml")
 
 
-@pytest.mark.parametrize("name", MANIFESTS)
+@pytest.mark.parametrize("name", JOBS)
 def test_the_failure_policy_covers_each_exit_code_in_the_help(offline, name):
     manifest = Manifest(name)
     documented = {int(code) for code in re.findall(r"^  (\d) +\w", offline("--help", text=True).stdout, re.M)}
