@@ -101,6 +101,18 @@ bool bloom_filter_read(struct bloom_filter *filter, struct error *err) {
     return pg_run(filter->session->pg, &query, err) && spool_park(&filter->ids, err);
 }
 
+bool bloom_filter_look_up(struct bloom_filter *filter, const char *sql, const char *parameter,
+                          struct error *err) {
+    struct pg_query query = {.sql = sql,
+                             .params = &parameter,
+                             .param_count = 1,
+                             .cell_count = 1,
+                             .on_start = forget_ids,
+                             .on_row = keep_id,
+                             .context = filter};
+    return pg_run(filter->session->pg, &query, err);
+}
+
 bool bloom_filter_size(struct bloom_filter *filter, struct error *err) {
     const struct bloom *rule = filter->rule;
     if (filter->is_sized)

@@ -1,4 +1,5 @@
 sources = files(
+  'additions.c',
   'build.c',
   'filter.c',
   'format.c',

@@ -1,2 +1,5 @@
 sources = files(
+  'apply.c',
+  'batch.c',
+  'listed.c',
 )

@@ -1,5 +1,6 @@
 sources = files(
   'cheap_rows.c',
+  'keyed_lookup.c',
   'line_exchange.c',
   'list_entries.c',
   'list_lookup.c',

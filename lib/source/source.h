@@ -97,9 +97,12 @@ struct sources {
 bool sources_open(struct sources *sources, struct session *session, struct error *err);
 void sources_free(struct sources *sources);
 
-/* Whether an entry that has no row gets `empty_list`. A marker takes precedence. */
+/* Whether an entry that has no row gets `empty_list`. A marker takes precedence, and a query tier
+ * has no key without rows, unless that key is constant. */
 static inline bool source_fills_empty_lists(const struct source *source) {
-    return source->tier->value.rows == ROWS_MANY && source->tier->missing.bytes.data == NULL;
+    const struct tier *tier = source->tier;
+    return tier->value.rows == ROWS_MANY && tier->missing.bytes.data == NULL &&
+           (tier_has_list(tier) || (tier->key.name_count == 0 && tier->allow_empty));
 }
 
 /* Reads all items into `items`, unless they are there already. */

@@ -67,6 +67,10 @@ bool accounts_admit(struct flow *flow, const struct item *item) {
     return false;
 }
 
+bool accounts_has_claim(const struct transfer *transfer, struct slice key) {
+    return key_set_has(&transfer->claims, key, ANY_TIER);
+}
+
 void accounts_expect(void *context, struct slice key) {
     const struct flow *flow = context;
     key_set_prefetch(&flow->transfer->claims, key, ANY_TIER);

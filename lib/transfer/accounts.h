@@ -5,6 +5,8 @@
 
 /* Whether the item goes on a page: it is this shard's, in the sample, and not a known duplicate. */
 bool accounts_admit(struct flow *flow, const struct item *item);
+/* Whether a tier has given the sink this key's value or marker. */
+bool accounts_has_claim(const struct transfer *transfer, struct slice key);
 /* Prefetches what the delivery of this key will need. */
 void accounts_expect(void *context, struct slice key);
 /* Counts the item as a duplicate, missing, bad or kept, or else gives it to the sink. */

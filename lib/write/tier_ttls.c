@@ -70,6 +70,21 @@ bool tier_ttls_next(struct tier_ttls *tier_ttls, const struct flow *flow, const 
     return true;
 }
 
+void tier_ttls_forget_past(struct tier_ttls *tier_ttls) {
+    struct number_map *ledger = tier_ttls->ledger;
+    struct number_map to_come = {allocate(ledger->capacity, sizeof *ledger->keys),
+                                 allocate(ledger->capacity, sizeof *ledger->values),
+                                 .capacity = ledger->capacity};
+    const uint64_t now = (uint64_t)session_time(tier_ttls->session);
+    for (size_t i = 0; i < ledger->capacity; i++)
+        if (ledger->values[i] > 0 && ledger->keys[i] >= now)
+            *number_map_at(&to_come, ledger->keys[i]) = ledger->values[i];
+    number_map_free(ledger);
+    *ledger = to_come;
+    for (size_t i = 0; i < tier_ttls->count; i++)
+        number_map_free(&tier_ttls->tiers[i].lapses);
+}
+
 static bool rehearse_tier(struct tier_ttls *tier_ttls, const struct flow *flow, bool fills_ledger,
                           struct error *err) {
     struct schedule *schedule = tier_ttls_schedule(tier_ttls, flow);

@@ -25,6 +25,9 @@ struct schedule *tier_ttls_schedule(struct tier_ttls *tier_ttls, const struct fl
 bool tier_ttls_next(struct tier_ttls *tier_ttls, const struct flow *flow, const struct item *item,
                     struct expiry *expiry, struct error *err);
 
+/* For a job that writes for days: drops the record of expiries that have passed. */
+void tier_ttls_forget_past(struct tier_ttls *tier_ttls);
+
 /* Plays the whole plan's schedule through without writing, to refuse one that passes ttl.max.
  * It counts the plan first if a limit on expiries needs that. */
 bool tier_ttls_rehearse(struct transfer *transfer, struct error *err);

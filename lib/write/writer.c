@@ -233,7 +233,7 @@ static bool end_tier(void *context, struct flow *flow, struct error *err) {
            changes_flush(&writer->changes, err) && recheck(writer, flow, err);
 }
 
-static void begin(struct writer *writer) {
+static void begin_transfer(struct writer *writer) {
     struct session *session = writer->session;
     const size_t count = writer->sources->count;
     const bool compares = writer->scope == WRITE_CHANGED;
@@ -247,9 +247,7 @@ static void begin(struct writer *writer) {
                               .defers_verdicts = scope_is_refresh(writer->scope),
                               .takes_missing = compares,
                               .label = "writing"};
-    transfer_open(&writer->transfer, session, writer->sources, session->result->tiers, sink);
-    tier_ttls_open(&writer->tier_ttls, session, count, &session->result->expiries);
-    writer->tier_ttls.foretells = writer->scope == WRITE_ALL;
+    transfer_open(&writer->transfer, session, writer->sources, writer->results, sink);
     coverage_open(&writer->coverage, session, count);
     for (size_t i = 0; i < count; i++) {
         writer->tiers[i].writer = writer;
@@ -258,12 +256,24 @@ static void begin(struct writer *writer) {
     }
 }
 
-static void end(struct writer *writer) {
+static void begin(struct writer *writer) {
+    struct session *session = writer->session;
+    writer->results = session->result->tiers;
+    begin_transfer(writer);
+    tier_ttls_open(&writer->tier_ttls, session, writer->sources->count, &session->result->expiries);
+    writer->tier_ttls.foretells = writer->scope == WRITE_ALL;
+}
+
+static void end_transfer(struct writer *writer) {
     for (size_t i = 0; i < writer->transfer.flow_count; i++)
         number_map_free(&writer->tiers[i].copies);
     transfer_close(&writer->transfer);
-    tier_ttls_close(&writer->tier_ttls);
     coverage_close(&writer->coverage);
+}
+
+static void end(struct writer *writer) {
+    end_transfer(writer);
+    tier_ttls_close(&writer->tier_ttls);
 }
 
 bool writer_open(struct writer *writer, struct session *session, const struct sources *sources,
@@ -291,6 +301,26 @@ bool writer_open(struct writer *writer, struct session *session, const struct so
     return !reads_twice || standby_open(&writer->standby, session, err);
 }
 
+void writer_open_for_batches(struct writer *writer, struct session *session,
+                             const struct sources *sources, struct tier_result *results) {
+    *writer = (struct writer){session,
+                              sources,
+                              WRITE_ALL,
+                              .takes_batches = true,
+                              .results = results,
+                              .locks.session = session,
+                              .tiers = allocate(sources->count, sizeof *writer->tiers)};
+    writer->tier_ttls = (struct tier_ttls){session, &session->result->expiries,
+                                           allocate(sources->count, sizeof(struct tier_schedules)),
+                                           .count = sources->count};
+    begin_transfer(writer);
+}
+
+void writer_next_batch(struct writer *writer) {
+    end_transfer(writer);
+    begin_transfer(writer);
+}
+
 void writer_rewind(struct writer *writer) {
     end(writer);
     begin(writer);
@@ -300,7 +330,8 @@ void writer_close(struct writer *writer) {
     struct error ignored; /* after a failure; those that are left lapse by themselves */
     rebuild_locks_release(&writer->locks, &ignored);
     rebuild_locks_free(&writer->locks);
-    tier_ttls_count_expired(&writer->tier_ttls, &writer->transfer);
+    if (!writer->takes_batches)
+        tier_ttls_count_expired(&writer->tier_ttls, &writer->transfer);
     standby_close(&writer->standby);
     for (size_t i = 0; i < writer->transfer.flow_count; i++)
         spool_free(&writer->tiers[i].journal);

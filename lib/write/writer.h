@@ -23,6 +23,8 @@ struct writer {
     enum write_scope scope;
     struct bloom_filters filters;
     bool ignores_max_bad_rows;
+    bool takes_batches;
+    struct tier_result *results;
     struct transfer transfer;
     struct tier_ttls tier_ttls;
     struct coverage coverage;
@@ -51,3 +53,11 @@ bool writer_write(struct writer *writer, double percent, const struct observatio
                   struct error *err);
 /* Forgets all that was written, so that it is written again. Nothing may be in flight. */
 void writer_rewind(struct writer *writer);
+
+/* For a job that moves one batch after another through `transfer`, with keyed sources. Each
+ * batch's counts go to `results`. The session's result and its record of expiries stay. */
+void writer_open_for_batches(struct writer *writer, struct session *session,
+                             const struct sources *sources, struct tier_result *results);
+/* Comes before each batch, once its entries are in the sources. Only the TTL schedules and the
+ * throttle carry over. Nothing may be in flight. */
+void writer_next_batch(struct writer *writer);

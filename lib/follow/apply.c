@@ -1,0 +1,247 @@
+#include "follow/apply.h"
+
+#include "bloom/additions.h"
+#include "follow/batch.h"
+#include "source/keyed_lookup.h"
+#include "transfer/accounts.h"
+#include "transfer/judges.h"
+#include "write/writer.h"
+
+enum { BAD_ROWS_NAMED = 20 };
+static const double REVIEW_SECONDS = 60;
+
+struct apply {
+    struct session *session;
+    struct batch batch;
+    struct bloom_filters filters;
+    struct bloom_additions *additions; /* for each of the plan's filters; no `filter` if not ours */
+    struct writer writer;
+    struct sink writing;         /* the writer's own sink */
+    struct tier_result *results; /* of the batch */
+    struct apply_tier {
+        struct apply *apply;
+        const struct tier *rule;
+        struct apply_counts counts;
+        uint64_t removed; /* in the batch */
+        /* Another tier may take over a key and write other copies, so this one's go first. */
+        bool removes_first;
+    } * tiers;
+    struct key_set removals; /* of the batch, by their number of copies */
+    struct observation observation;
+    double reviewed_at;
+    uint64_t losses;
+    bool is_blocked, has_warned_of_block;
+    struct buffer name;
+};
+
+/* The old value must go whoever wrote it or is rebuilding it. A row that changes while it is read
+ * comes again in a later batch, so nothing is rechecked. */
+static void always_overwrite(struct tier *tier) {
+    tier->write.existing = EXISTING_OVERWRITE;
+    tier->write.recheck = false;
+    tier->write.rebuild_lock.key.text = NULL;
+}
+
+static void on_removed(void *context, uint64_t tag, struct slice name, const reply *answer) {
+    (void)tag;
+    (void)answer;
+    struct apply_tier *tier = context;
+    uint64_t copy;
+    store_announce(tier->rule, tier->apply->session->redis, name);
+    key_copy_split(&name, tier->rule->copies, &copy);
+    tier->removed += copy <= 1;
+}
+
+static bool remove_key(void *context, const struct item *item, struct error *err) {
+    struct apply_tier *tier = context;
+    struct apply *apply = tier->apply;
+    struct session *session = apply->session;
+    const struct store_call call = {
+        session->redis, tier->rule, item->key, &apply->name,
+        .request = {.handler = on_removed, .context = tier, .lasting = true}};
+    return !key_set_add(&apply->removals, item->key, tier->rule->copies) ||
+           (session_pace(session, &session->key_pacer, tier_copies(tier->rule), err) &&
+            store_delete(&call, session->redis_settings.proxy, err));
+}
+
+static bool remove_unless_written(void *context, const struct item *item, struct error *err) {
+    const struct apply_tier *tier = context;
+    return accounts_has_claim(&tier->apply->writer.transfer, item->key) ||
+           remove_key(context, item, err);
+}
+
+/* If Redis has no room or is not keeping up, the rest of the batch is removed. Stopping would leave
+ * the old values to be served. */
+static bool take(void *context, struct flow *flow, const struct item *item, struct error *err) {
+    struct apply *apply = context;
+    if (!apply->is_blocked) {
+        if (apply->writing.take(apply->writing.context, flow, item, err))
+            return true;
+        if (err->kind != ERROR_BLOCKED)
+            return false;
+        if (!apply->has_warned_of_block)
+            session_warn(apply->session, "removing changed keys instead of writing them: %s",
+                         err->message);
+        apply->is_blocked = apply->has_warned_of_block = true;
+        *err = (struct error){0};
+    }
+    return remove_key(&apply->tiers[flow->index], item, err);
+}
+
+/* In the last pass a bad row has claimed its key, so nothing else would remove it. */
+static bool take_bad_row(struct flow *flow, const struct item *item, struct error *err) {
+    struct apply *apply = flow->transfer->sink.context;
+    struct apply_tier *tier = &apply->tiers[flow->index];
+    return (tier->counts.bad >= BAD_ROWS_NAMED || warn_of_bad_row(flow, item, err)) &&
+           (!flow->is_marking || remove_key(tier, item, err));
+}
+
+static bool remove_all(struct apply *apply, size_t index, item_handler *remove, struct error *err) {
+    struct source *source = &apply->batch.keyed.at[index];
+    struct loop *loop = &apply->session->loop;
+    const bool is_all_written = apply->writer.transfer.flows[index].claimed == source->total;
+    return items_visit(&apply->batch.tiers[index].unplanned, loop, remove, &apply->tiers[index],
+                       err) &&
+           (is_all_written || items_visit(&source->items, loop, remove, &apply->tiers[index], err));
+}
+
+/* What Redis is like is asked seldom, as that would double the time of a small batch. */
+static bool review(struct apply *apply, struct error *err) {
+    struct session *session = apply->session;
+    if (clock_now() < apply->reviewed_at + REVIEW_SECONDS &&
+        redis_losses(session->redis) == apply->losses)
+        return true;
+    if (!redis_observe(session->redis, OBSERVE_PRIMARIES, &apply->observation, err))
+        return false;
+    throttle_start(&apply->writer.throttle, session, &apply->writer.coverage, &apply->observation);
+    tier_ttls_forget_past(&apply->writer.tier_ttls);
+    apply->reviewed_at = clock_now();
+    apply->losses = redis_losses(session->redis);
+    return true;
+}
+
+static bool write_batch(struct apply *apply, struct error *err) {
+    struct transfer *transfer = &apply->writer.transfer;
+    apply->writing = transfer->sink;
+    transfer->sink = (struct sink){.take = take, .judge_bad_row = take_bad_row, .context = apply};
+    apply->is_blocked = false;
+    for (size_t i = 0; i < transfer->flow_count; i++)
+        if (apply->tiers[i].removes_first && !remove_all(apply, i, remove_key, err))
+            return false;
+    if (!transfer_until(transfer, 100, err))
+        return false;
+    for (size_t i = 0; i < transfer->flow_count; i++)
+        if (!remove_all(apply, i, remove_unless_written, err))
+            return false;
+    return redis_drain(apply->session->redis, err);
+}
+
+static void count_batch(struct apply *apply, enum apply_pass pass) {
+    for (size_t i = 0; i < apply->batch.keyed.count; i++) {
+        struct apply_tier *tier = &apply->tiers[i];
+        const uint64_t *counts = apply->results[i].tally.counts;
+        if (pass == APPLY_AGAIN) {
+            tier->counts.repeated += counts[COUNT_WRITTEN] + counts[COUNT_MARKERS] + tier->removed;
+        } else {
+            tier->counts.written += counts[COUNT_WRITTEN];
+            tier->counts.markers += counts[COUNT_MARKERS];
+            tier->counts.bad += counts[COUNT_BAD];
+            tier->counts.removed += tier->removed;
+        }
+        tier->removed = 0;
+    }
+}
+
+bool apply_run(struct apply *apply, enum apply_pass pass, struct error *err) {
+    for (size_t i = 0; i < apply->session->plan->blooms.count; i++)
+        if (!bloom_additions_send(&apply->additions[i], err))
+            return false;
+    writer_next_batch(&apply->writer);
+    const bool ok = review(apply, err) && write_batch(apply, err);
+    count_batch(apply, pass);
+    batch_clear(&apply->batch);
+    key_set_free(&apply->removals);
+    return ok;
+}
+
+bool apply_add(struct apply *apply, size_t tier, const struct slice *cells, struct error *err) {
+    return batch_add(&apply->batch, tier, cells, err);
+}
+
+bool apply_add_id(struct apply *apply, size_t filter, struct slice id, struct error *err) {
+    return apply->additions[filter].filter == NULL ||
+           bloom_additions_note(&apply->additions[filter], id, err);
+}
+
+bool apply_take_lists(struct apply *apply, const struct sources *sources, struct error *err) {
+    return batch_take_lists(&apply->batch, sources, err);
+}
+
+const struct apply_counts *apply_counts(const struct apply *apply, size_t tier) {
+    return &apply->tiers[tier].counts;
+}
+
+static bool shares_keys_with_other_copies(const struct sources *sources, const struct tier *tier) {
+    for (const struct source *other = sources->at; other < sources->at + sources->count; other++)
+        if (keyed_has_rows(other) && other->tier->copies != tier->copies &&
+            strcmp(other->tier->key.text, tier->key.text) == 0)
+            return true;
+    return false;
+}
+
+/* Opening the filters would clear what an earlier pass has reported of them. */
+static bool open_filters(struct apply *apply, struct error *err) {
+    struct session *session = apply->session;
+    struct result *result = session->result;
+    struct bloom_result *reported = result->filters;
+    result->filters = NULL;
+    const bool ok = bloom_filters_open(&apply->filters, session, err);
+    if (ok && reported != NULL)
+        result->filters = reported;
+    for (size_t i = 0; i < apply->filters.count; i++) {
+        struct bloom_filter *filter = &apply->filters.at[i];
+        filter->result = &result->filters[i];
+        apply->additions[filter->rule - session->plan->blooms.at].filter = filter;
+    }
+    return ok;
+}
+
+struct apply *apply_open(struct session *session, const struct sources *sources,
+                         struct error *err) {
+    struct apply *apply = allocate(1, sizeof *apply);
+    apply->session = session;
+    apply->additions = allocate(session->plan->blooms.count, sizeof *apply->additions);
+    apply->results = allocate(sources->count, sizeof *apply->results);
+    apply->tiers = allocate(sources->count, sizeof *apply->tiers);
+    apply->reviewed_at = -NEVER;
+    if (!batch_open(&apply->batch, sources, always_overwrite, err) || !open_filters(apply, err)) {
+        apply_close(apply);
+        return NULL;
+    }
+    const struct sources *keyed = &apply->batch.keyed;
+    for (size_t i = 0; i < keyed->count; i++)
+        apply->tiers[i] = (struct apply_tier){
+            apply, keyed->at[i].tier,
+            .removes_first = keyed_has_rows(&keyed->at[i]) &&
+                             shares_keys_with_other_copies(keyed, keyed->at[i].tier)};
+    writer_open_for_batches(&apply->writer, session, keyed, apply->results);
+    return apply;
+}
+
+void apply_close(struct apply *apply) {
+    if (apply == NULL)
+        return;
+    if (apply->writer.session != NULL)
+        writer_close(&apply->writer);
+    for (size_t i = 0; i < apply->session->plan->blooms.count; i++)
+        bloom_additions_free(&apply->additions[i]);
+    bloom_filters_free(&apply->filters);
+    batch_close(&apply->batch);
+    key_set_free(&apply->removals);
+    observation_free(&apply->observation);
+    buffer_free(&apply->name);
+    free(apply->additions);
+    free(apply->results);
+    free(apply->tiers);
+    free(apply);
+}

@@ -1,0 +1,45 @@
+/* Makes Redis right for a batch of changed keys. A key that belongs to the plan is written from its
+ * row, and any other is removed. The caller adds a batch's changes, and then runs it. */
+#pragma once
+
+#include "bloom/filter.h"
+#include "source/source.h"
+
+/* What a tier's changes have come to, over all batches. Only Redis's replies count. */
+struct apply_counts {
+    uint64_t written; /* values and empty lists */
+    uint64_t markers;
+    uint64_t removed;  /* keys that are absent now, whether or not Redis had them */
+    uint64_t bad;      /* rows that give no value; their keys are among the removed */
+    uint64_t repeated; /* keys that a second pass wrote or removed; they are in no other count */
+};
+
+enum apply_pass {
+    APPLY_FIRST,
+    /* The same keys once more, for follow.delete_again. A reader's stale fill is replaced if the
+     * plan has the key, and removed if not. */
+    APPLY_AGAIN,
+};
+
+struct apply;
+
+/* Tiers are numbered as in `sources`, which are needed only during the call. Filters are numbered
+ * as in the plan. Returns NULL on failure. */
+struct apply *apply_open(struct session *session, const struct sources *sources, struct error *err);
+/* After a failure, call session_settle first. Takes NULL. */
+void apply_close(struct apply *apply);
+/* Goes by the lists in `sources` from here on, for a job that has read them again. */
+bool apply_take_lists(struct apply *apply, const struct sources *sources, struct error *err);
+
+/* These add to the batch, which lies in spools, and never wait. `cells` has one for each name in
+ * the tier's key, in PostgreSQL's text form. Repeats, NULLs and other shards' keys do no harm. */
+bool apply_add(struct apply *apply, size_t tier, const struct slice *cells, struct error *err);
+/* The filter gets the id if its query gives it. An id whose data is NULL stands for all ids. */
+bool apply_add_id(struct apply *apply, size_t filter, struct slice id, struct error *err);
+
+/* Reads the batch's rows, so their commits must be visible. Returns when Redis has acknowledged
+ * everything, and leaves the batch empty. Filters get their ids before any key is written. It takes
+ * about 14 bytes of memory for each key. */
+bool apply_run(struct apply *apply, enum apply_pass pass, struct error *err);
+
+const struct apply_counts *apply_counts(const struct apply *apply, size_t tier);
