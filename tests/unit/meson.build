@@ -23,6 +23,7 @@ subjects = [
   'postgres/decode',
   'protocol/info',
   'protocol/monitor_stream',
+  'protocol/pgoutput',
   'protocol/url',
   'redis/queue',
   'redis/reply',
