@@ -163,6 +163,23 @@ static PGconn *start_with_other_hosts(PGconn *silent) {
     return next;
 }
 
+static void hint_at_replication_rights(PGconn *connection, struct error *err) {
+    const bool lacks_attribute = strstr(err->message, "start walsender") != NULL ||
+                                 strstr(err->message, "start WAL sender") != NULL;
+    if (!lacks_attribute && strstr(err->message, "pg_hba.conf") == NULL)
+        return;
+    char *role = PQescapeIdentifier(connection, PQuser(connection), strlen(PQuser(connection)));
+    if (role != NULL && lacks_attribute)
+        error_hint(err, "run ALTER ROLE %s REPLICATION; on RDS, GRANT rds_replication TO %s", role,
+                   role);
+    else if (role != NULL)
+        error_hint(err,
+                   "add the line host \"%s\" %s ADDRESS scram-sha-256 to pg_hba.conf; its keyword "
+                   "\"replication\" does not cover logical replication",
+                   PQdb(connection), role);
+    PQfreemem(role);
+}
+
 static PGconn *connect_as(const char *url, const char *replication, struct loop *loop,
                           const struct retry *retry, bool *is_full, struct error *err) {
     const char *const keywords[] = {"dbname", "client_encoding", "fallback_application_name",
@@ -178,6 +195,8 @@ static PGconn *connect_as(const char *url, const char *replication, struct loop 
             return connection;
         }
         *is_full = says_full(PQerrorMessage(connection));
+        if (replication != NULL)
+            hint_at_replication_rights(connection, err);
         const bool was_silent = err->kind == ERROR_OUTAGE && PQstatus(connection) != CONNECTION_BAD;
         PGconn *next = was_silent ? start_with_other_hosts(connection) : NULL;
         PQfinish(connection);

@@ -5,6 +5,7 @@ sources = files(
   'pool_slot.c',
   'postgres.c',
   'replication.c',
+  'replication_reader.c',
   'replication_slot.c',
   'wal_gauge.c',
   'walsender.c',

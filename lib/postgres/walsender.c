@@ -112,14 +112,6 @@ static bool explain_refusal(struct walsender *sender, struct error *err) {
         err->kind = ERROR_FAILED;
         error_hint(err, "raise max_wal_senders and restart PostgreSQL; it needs wal_level = "
                         "logical too");
-    } else if (strstr(message, "start walsender") != NULL ||
-               strstr(message, "start WAL sender") != NULL) {
-        error_hint(err, "the role needs the REPLICATION attribute: ALTER ROLE name REPLICATION; on "
-                        "RDS, GRANT rds_replication TO name");
-    } else if (strstr(message, "pg_hba.conf") != NULL) {
-        error_hint(err, "add a line such as \"host DATABASE ROLE ADDRESS scram-sha-256\" to "
-                        "pg_hba.conf; the keyword \"replication\" does not cover logical "
-                        "replication");
     } else if (strstr(message, "startup parameter") != NULL) {
         err->kind = ERROR_FAILED;
         error_hint(err, "%s", POOLER_HINT);
