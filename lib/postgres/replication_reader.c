@@ -25,16 +25,18 @@ static void send_status(struct replication *stream, uint64_t confirmed, bool wan
     PGconn *connection = stream->sender.connection;
     const int unsent =
         PQputCopyData(connection, status, sizeof status) < 0 ? -1 : PQflush(connection);
+    stream->has_unread |= stream->must_flush || unsent > 0; /* libpq reads while it cannot send */
     stream->must_flush = unsent > 0;
     if (unsent < 0)
         lose_connection(stream);
 }
 
+/* Asking a quiet server for a reply is what tells a dead link from an idle one. */
 static void report(struct replication *stream) {
     stream->reported = stream->status.confirmed;
     stream->reported_at = clock_now();
     send_status(stream, stream->reported,
-                !stream->paused && stream->reported_at - stream->heard_at >= STATUS_INTERVAL);
+                stream->reported_at - stream->heard_at >= STATUS_INTERVAL);
 }
 
 void replication_confirm(struct replication *stream, uint64_t position) {
@@ -116,6 +118,7 @@ static bool drain(struct replication *stream) {
 }
 
 static void read_changes(struct replication *stream) {
+    stream->has_unread = false;
     drain(stream);
     for (int reads = 0; reads < READS_A_TURN && is_reading(stream); reads++) {
         if (!PQconsumeInput(stream->sender.connection))
@@ -123,7 +126,7 @@ static void read_changes(struct replication *stream) {
         else if (!drain(stream))
             break;
     }
-    stream->has_unread = stream->paused;
+    stream->has_unread |= stream->paused;
     stream->heard_at = clock_now();
 }
 
@@ -167,8 +170,6 @@ static void fire(void *owner, short events) {
 }
 
 void replication_pause(struct replication *stream, bool paused) {
-    /* Sending a status may have left input in libpq, and a pause does not count as silence. */
-    stream->has_unread |= stream->paused;
     stream->paused = paused;
 }
 
