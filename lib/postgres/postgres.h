@@ -28,9 +28,16 @@ enum pg_mode {
 
 enum pg_state { PG_IDLE, PG_RUNNING, PG_DONE, PG_FAILED };
 
+/* The column of a table or view that a query hands on as it is. */
+struct pg_origin {
+    uint32_t table; /* 0 for an expression */
+    int column;
+};
+
 struct pg_description {
     struct arena *arena; /* where the rest is allocated */
     struct columns columns;
+    struct pg_origin *origins; /* one for each column */
     uint32_t *parameter_types;
     size_t parameter_count;
 };

@@ -1,0 +1,268 @@
+#include "follow/watch.h"
+
+#include "follow/setup.h"
+#include "follow/watch_query.h"
+
+/* Where a link's columns lie in the rows of one relation. */
+struct binding {
+    const struct watch_link *link;
+    size_t cells[TEMPLATE_MAX_NAMES];
+    bool is_usable; /* else the relation's changes do not tell the key */
+};
+
+/* A table as the stream last described it. That may be older or newer than the catalog. */
+struct relation {
+    uint32_t oid;
+    struct buffer description; /* the bytes of its columns */
+    size_t column_count;
+    struct binding *bindings;
+    size_t binding_count, capacity;
+    size_t cells_needed; /* from the start of a row */
+};
+
+struct watch {
+    struct session *session;
+    watch_marker *mark;
+    void *context;
+    struct watch_links links;
+    struct query_backlog *backlogs; /* one for each link */
+    struct publication publication;
+    struct relation *relations;
+    size_t relation_count, capacity;
+    struct number_map relation_numbers; /* from 1, by OID */
+    bool needs_review;                  /* the stream told of something that the catalog had not */
+    struct pgoutput_cell *cells;        /* room for an old row and a new one */
+    size_t widest;
+    struct buffer old_parts, new_parts;
+};
+
+static struct binding bind_link(struct relation *relation, const struct watch_link *link) {
+    struct binding binding = {.link = link};
+    struct pgoutput_list columns = {relation->column_count, buffer_slice(&relation->description)};
+    struct pgoutput_column column;
+    size_t found = 0;
+    for (size_t cell = 0; pgoutput_next_column(&columns, &column); cell++) {
+        for (size_t i = 0; i < link->column_count; i++) {
+            if (strcmp(column.name, link->columns[i]) != 0)
+                continue;
+            binding.cells[i] = cell;
+            found += column.is_identity || !link->needs_old_rows;
+            relation->cells_needed = MAX(relation->cells_needed, cell + 1);
+        }
+    }
+    binding.is_usable = found == link->column_count;
+    return binding;
+}
+
+static void bind_relation(struct watch *watch, struct relation *relation) {
+    relation->binding_count = relation->cells_needed = 0;
+    for (size_t i = 0; i < watch->publication.table_count; i++) {
+        const struct published_table *table = &watch->publication.tables[i];
+        if (table->oid != relation->oid || table->link == NULL)
+            continue;
+        relation->bindings = grow(relation->bindings, relation->binding_count, &relation->capacity,
+                                  sizeof *relation->bindings);
+        relation->bindings[relation->binding_count++] = bind_link(relation, table->link);
+    }
+    if (relation->cells_needed > watch->widest) {
+        watch->widest = relation->cells_needed;
+        free(watch->cells);
+        watch->cells = allocate(2 * watch->widest, sizeof *watch->cells);
+    }
+}
+
+static void take_relation(struct watch *watch, const struct pgoutput_message *message) {
+    uint32_t *number = number_map_at(&watch->relation_numbers, message->relation);
+    if (*number == 0) {
+        watch->relations = grow(watch->relations, watch->relation_count, &watch->capacity,
+                                sizeof *watch->relations);
+        watch->relations[watch->relation_count++] = (struct relation){.oid = message->relation};
+        *number = (uint32_t)watch->relation_count;
+    }
+    struct relation *relation = &watch->relations[*number - 1];
+    relation->column_count = message->columns.count;
+    relation->description.length = 0;
+    buffer_add(&relation->description, message->columns.bytes);
+    bind_relation(watch, relation);
+    /* It may be a partition that is newer than our look at the catalog. */
+    watch->needs_review = watch->needs_review || relation->binding_count == 0;
+}
+
+static struct relation *find_relation(const struct watch *watch, uint32_t oid) {
+    const uint32_t number = number_map_get(&watch->relation_numbers, oid);
+    return number > 0 ? &watch->relations[number - 1] : NULL;
+}
+
+/* NULL if there is no such row. */
+static const struct pgoutput_cell *read_cells(struct pgoutput_list row, size_t count,
+                                              struct pgoutput_cell *cells) {
+    for (size_t i = 0; i < count; i++)
+        if (!pgoutput_next_cell(&row, &cells[i]))
+            return NULL;
+    return cells;
+}
+
+enum row_key { KEY_NONE, KEY_FOUND, KEY_UNKNOWN };
+
+/* A TOASTed value that an update left alone is only in the old row. */
+static enum row_key read_key(const struct binding *binding, const struct pgoutput_cell *row,
+                             const struct pgoutput_cell *old_row, struct buffer *parts) {
+    if (row == NULL)
+        return KEY_NONE;
+    parts->length = 0;
+    for (size_t i = 0; i < binding->link->column_count; i++) {
+        const struct pgoutput_cell *cell = &row[binding->cells[i]];
+        const struct slice text =
+            cell->is_unchanged && old_row != NULL ? old_row[binding->cells[i]].text : cell->text;
+        if (text.data == NULL)
+            return cell->is_unchanged && binding->link->needs_old_rows ? KEY_UNKNOWN : KEY_NONE;
+        parts_join(&text, 1, parts);
+    }
+    return KEY_FOUND;
+}
+
+static bool hand_on(struct watch *watch, const struct watch_link *link, struct slice parts,
+                    struct error *err) {
+    if (link->query.body != NULL)
+        return query_backlog_add(&watch->backlogs[link - watch->links.at], parts, err);
+    watch->mark(watch->context, link->target, parts);
+    return true;
+}
+
+static bool take_rows(struct watch *watch, const struct binding *binding,
+                      const struct pgoutput_cell *old_row, const struct pgoutput_cell *new_row,
+                      bool *is_gap, struct error *err) {
+    const struct watch_link *link = binding->link;
+    if (link->column_count == 0)
+        return hand_on(watch, link, LITERAL(""), err);
+    if (!binding->is_usable) {
+        *is_gap = watch->needs_review = true;
+        return true;
+    }
+    const enum row_key before =
+        read_key(binding, link->needs_old_rows ? old_row : NULL, NULL, &watch->old_parts);
+    const enum row_key after = read_key(binding, new_row, old_row, &watch->new_parts);
+    const struct slice old_parts = buffer_slice(&watch->old_parts),
+                       new_parts = buffer_slice(&watch->new_parts);
+    if (before == KEY_UNKNOWN || after == KEY_UNKNOWN)
+        *is_gap = true;
+    if (before == KEY_FOUND && !(after == KEY_FOUND && slice_equal(old_parts, new_parts)) &&
+        !hand_on(watch, link, old_parts, err))
+        return false;
+    return after != KEY_FOUND || hand_on(watch, link, new_parts, err);
+}
+
+static bool take_change(struct watch *watch, const struct pgoutput_message *message, bool *is_gap,
+                        struct error *err) {
+    const struct relation *relation = find_relation(watch, message->relation);
+    if (relation == NULL)
+        return failure(err, ERROR_FAILED, "PostgreSQL sent a change before it described its table");
+    const size_t count = relation->cells_needed;
+    const struct pgoutput_cell *old_row = read_cells(message->old_row, count, watch->cells),
+                               *new_row = read_cells(message->new_row, count, watch->cells + count);
+    for (size_t i = 0; i < relation->binding_count; i++)
+        if (!take_rows(watch, &relation->bindings[i], old_row, new_row, is_gap, err))
+            return false;
+    return true;
+}
+
+static void take_truncate(const struct watch *watch, struct pgoutput_list truncated, bool *is_gap) {
+    for (uint32_t oid; pgoutput_next_relation(&truncated, &oid);) {
+        const struct relation *relation = find_relation(watch, oid);
+        if (relation == NULL || relation->binding_count > 0)
+            *is_gap = true;
+    }
+}
+
+bool watch_take(struct watch *watch, const struct pgoutput_message *message, bool *is_gap,
+                struct error *err) {
+    switch (message->kind) {
+    case PGOUTPUT_INSERT:
+    case PGOUTPUT_UPDATE:
+    case PGOUTPUT_DELETE:
+        return take_change(watch, message, is_gap, err);
+    case PGOUTPUT_RELATION:
+        take_relation(watch, message);
+        return true;
+    case PGOUTPUT_TRUNCATE:
+        take_truncate(watch, message->truncated, is_gap);
+        return true;
+    default:
+        return true;
+    }
+}
+
+bool watch_review(struct watch *watch, bool *is_gap, struct error *err) {
+    struct publication current;
+    if (!publication_load(&current, watch->session, &watch->links, err) ||
+        !setup_check(&current, err)) {
+        publication_free(&current);
+        return false;
+    }
+    if (current.fingerprint != watch->publication.fingerprint)
+        *is_gap = true;
+    publication_free(&watch->publication);
+    watch->publication = current;
+    for (size_t i = 0; i < watch->relation_count; i++)
+        bind_relation(watch, &watch->relations[i]);
+    return true;
+}
+
+size_t watch_backlog(const struct watch *watch) {
+    size_t count = watch->needs_review;
+    for (size_t i = 0; i < watch->links.count; i++)
+        count += watch->backlogs[i].count;
+    return count;
+}
+
+bool watch_resolve(struct watch *watch, size_t most, bool *is_gap, struct error *err) {
+    size_t *visible = allocate(watch->links.count + 1, sizeof *visible), marks = 0;
+    for (size_t i = 0; i < watch->links.count; i++)
+        visible[i] = watch->backlogs[i].count;
+    const bool reviews = watch->needs_review;
+    watch->needs_review = false;
+    bool ok = !reviews || watch_review(watch, is_gap, err);
+    watch->needs_review = watch->needs_review || !ok;
+    for (size_t i = 0; i < watch->links.count; i++)
+        while (ok && visible[i] > 0 && marks < most)
+            ok = query_backlog_run(&watch->backlogs[i], &watch->links.at[i], watch->session->pg,
+                                   &visible[i], watch->mark, watch->context, &marks, err);
+    free(visible);
+    return ok;
+}
+
+struct watch *watch_open(struct session *session, watch_marker *mark, void *context,
+                         struct error *err) {
+    struct watch *watch = allocate(1, sizeof *watch);
+    *watch = (struct watch){.session = session,
+                            .mark = mark,
+                            .context = context,
+                            .cells = allocate(2, sizeof *watch->cells),
+                            .widest = 1};
+    const bool found = links_find(&watch->links, session, err);
+    watch->backlogs = allocate(watch->links.count + 1, sizeof *watch->backlogs);
+    if (found && watch_review(watch, &(bool){false}, err))
+        return watch;
+    watch_close(watch);
+    return NULL;
+}
+
+void watch_close(struct watch *watch) {
+    if (watch == NULL)
+        return;
+    for (size_t i = 0; i < watch->relation_count; i++) {
+        buffer_free(&watch->relations[i].description);
+        free(watch->relations[i].bindings);
+    }
+    for (size_t i = 0; i < watch->links.count; i++)
+        spool_free(&watch->backlogs[i].rows);
+    free(watch->relations);
+    free(watch->backlogs);
+    free(watch->cells);
+    number_map_free(&watch->relation_numbers);
+    buffer_free(&watch->old_parts);
+    buffer_free(&watch->new_parts);
+    publication_free(&watch->publication);
+    links_free(&watch->links);
+    free(watch);
+}
