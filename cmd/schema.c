@@ -93,7 +93,8 @@ static json_t *type_schema(const struct field *field) {
 }
 
 static json_t *section_schema(const struct section *section) {
-    json_t *properties = json_object(), *required = json_array();
+    json_t *properties = json_object(), *required = json_array(), *usual = json_array();
+    const char *unless = NULL;
     for (const struct field *field = section->fields; field < section->fields + section->count;
          field++) {
         json_t *schema = type_schema(field);
@@ -105,10 +106,17 @@ static json_t *section_schema(const struct section *section) {
         }
         json_object_set_new(properties, field->name, schema);
         if (field->required)
-            json_array_append_new(required, json_string(field->name));
+            json_array_append_new(field->unless != NULL ? usual : required,
+                                  json_string(field->name));
+        if (field->unless != NULL)
+            unless = field->unless;
     }
     json_t *object = json_pack("{ss so so sb}", "type", "object", "properties", properties,
                                "required", required, "additionalProperties", false);
+    if (unless != NULL)
+        json_object_set_new(object, "anyOf",
+                            json_pack("[{sO} {s[s]}]", "required", usual, "required", unless));
+    json_decref(usual);
     return section->has_shorthand ? either(object, type_schema(&section->fields[0])) : object;
 }
 

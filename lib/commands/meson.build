@@ -18,5 +18,6 @@ sources = files(
   'rollout_gate.c',
   'run.c',
   'verify.c',
+  'verify_copy.c',
   'verify_value.c',
 )

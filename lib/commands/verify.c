@@ -1,6 +1,7 @@
 #include "commands/verify.h"
 
 #include "bloom/verify.h"
+#include "commands/verify_copy.h"
 #include "commands/verify_value.h"
 #include "infer/held_value.h"
 #include "store/store.h"
@@ -20,6 +21,7 @@ struct awaited_value {
 struct verifier {
     struct session *session;
     struct transfer transfer;
+    struct copy_check copies;
     size_t asked_bytes, value_bytes; /* since the last drain; of the key that is being read */
     /* The plan's values whose reads are under way. A read's tag is its value's offset, or else
      * LARGE_ITEM for one that is too large to copy. */
@@ -154,8 +156,10 @@ static bool check_gone(struct flow *flow, struct slice key, struct error *err) {
     return flow_shares_keys(flow) || store_ttl(&call, err);
 }
 
-static bool check_constant_key(void *context, struct flow *flow, struct error *err) {
-    (void)context;
+static bool end_tier(void *context, struct flow *flow, struct error *err) {
+    struct verifier *verifier = context;
+    if (flow->source->tier->copy.enabled)
+        return copy_check_flush(&verifier->copies, err);
     return !flow_lacks_constant_key(flow) ||
            check_gone(flow, flow->source->tier->key.literals[0], err);
 }
@@ -197,6 +201,8 @@ static bool read_copies(struct verifier *verifier, struct store_call *read, cons
 static bool take(void *context, struct flow *flow, const struct item *item, struct error *err) {
     struct verifier *verifier = context;
     const struct tier *tier = flow->source->tier;
+    if (tier->copy.enabled)
+        return copy_check_add(&verifier->copies, flow, item, err);
     if (item->kind == ITEM_MISSING && tier->missing.bytes.data == NULL)
         return check_gone(flow, item->key, err);
     const bool is_marker = item->kind == ITEM_MISSING;
@@ -234,7 +240,7 @@ static bool share_out_sample(struct transfer *transfer, uint64_t sample, struct 
     return true;
 }
 
-static bool judge(const struct result *result, struct error *err) {
+static bool judge(const struct result *result, const char *origin, struct error *err) {
     const struct tally totals = result_totals(result);
     const uint64_t *counts = totals.counts;
     if (result->findings.count == 0)
@@ -244,37 +250,41 @@ static bool judge(const struct result *result, struct error *err) {
         0)
         return failure(err, ERROR_BLOCKED, "%s", result->findings.at[0]);
     error_set(err, ERROR_BLOCKED,
-              "Redis does not match PostgreSQL: %s absent, %s different, %s of the wrong type, %s "
+              "Redis does not match %s: %s absent, %s different, %s of the wrong type, %s "
               "with no TTL",
-              show_count(counts[COUNT_ABSENT]).text, show_count(counts[COUNT_DIFFERENT]).text,
-              show_count(counts[COUNT_WRONG_TYPE]).text, show_count(counts[COUNT_NO_TTL]).text);
+              origin, show_count(counts[COUNT_ABSENT]).text,
+              show_count(counts[COUNT_DIFFERENT]).text, show_count(counts[COUNT_WRONG_TYPE]).text,
+              show_count(counts[COUNT_NO_TTL]).text);
     return failure_hint(err, "for example, %s", result->findings.at[0]);
 }
 
 bool command_verify(struct session *session, struct error *err) {
     struct sources sources = {0};
     struct bloom_filters filters = {0};
-    struct verifier verifier = {.session = session};
+    struct verifier verifier = {.session = session, .copies.find = find};
     const uint64_t sample = session->options->sample;
     bool ok = session_open_redis(session, REDIS_READS, err) &&
               session_open_postgres(session, err) && sources_open(&sources, session, err) &&
               bloom_filters_open(&filters, session, err);
+    for (size_t i = 0; i < sources.count; i++)
+        sources.at[i].needs_content = true;
     if (ok) {
         transfer_open(&verifier.transfer, session, &sources, session->result->tiers,
                       (struct sink){.takes_missing = true,
                                     .judge_bad_row = warn_of_bad_row,
                                     .judge_tier = refuse_empty,
                                     .take = take,
-                                    .end_tier = check_constant_key,
+                                    .end_tier = end_tier,
                                     .context = &verifier,
                                     .label = "verifying"});
         ok = (sample == 0 || share_out_sample(&verifier.transfer, sample, err)) &&
              transfer_until(&verifier.transfer, 100, err) && redis_drain(session->redis, err);
         for (size_t i = 0; ok && i < filters.count; i++)
             ok = bloom_verify(&filters.at[i], err);
-        ok = ok && judge(session->result, err);
+        ok = ok && judge(session->result, session->pg != NULL ? "PostgreSQL" : "its source", err);
     }
     session_settle(session);
+    copy_check_free(&verifier.copies);
     transfer_close(&verifier.transfer);
     sources_free(&sources);
     bloom_filters_free(&filters);

@@ -92,6 +92,8 @@ static void on_ttl(void *context, uint64_t index, struct slice name, const reply
     const double left = (double)reply_number(answer) / 1000,
                  expected = coverage->earliest.keys[index].figure - session_time(coverage->session);
     redis_note_read(coverage->session->redis, reply_number(answer) != -2);
+    inspection->is_intact[index] =
+        reply_number(answer) == -1 && coverage->earliest.keys[index].figure >= UINT32_MAX;
     const struct plan *plan = coverage->session->plan;
     for (const struct tier *tier = plan->tiers.at; tier < plan->tiers.at + plan->tiers.count;
          tier++) {

@@ -38,8 +38,9 @@ bool other_shards_open(struct other_shards *others, struct session *session,
     /* Progress keys must not outlive the warmed keys, or count for a plan that has changed. */
     for (struct source *source = sources->at; source < sources->at + sources->count; source++) {
         const struct tier *tier = source->tier;
-        others->plan_hash = hash_on(hash_on(others->plan_hash, tier->key.text), tier->query.text);
-        if (source->kind->has_entries && tier->hot_keys.query.text == NULL)
+        others->plan_hash = hash_on(hash_on(others->plan_hash, tier->key.text),
+                                    tier->copy.enabled ? "" : tier->query.text);
+        if (source->kind->has_entries && tier->hot_keys.query.text == NULL && !tier->copy.enabled)
             others->plan_hash += spool_size(&source->items);
         if (tier->ttl.base >= 1)
             others->ttl = fmin(others->ttl, tier->ttl.base);

@@ -4,6 +4,8 @@
 #include "key/patterns.h"
 #include "redis/monitor.h"
 
+#include <fnmatch.h>
+
 enum { MAX_READS = 20000, MAX_EVENTS = 10 * MAX_READS, SHOWN_PATTERNS = 3, PATTERN_WIDTH = 36 };
 static const double PROBE_WAIT = 2;
 
@@ -36,8 +38,17 @@ struct plan_reads {
     size_t awaited; /* answers, and appearances in the stream */
 };
 
+static bool is_copied(const struct copy_rule *rule, struct slice key) {
+    char *name = must(strndup(key.data, key.length));
+    const bool matches = rule->match == NULL || fnmatch(rule->match, name, 0) == 0;
+    free(name);
+    return matches && !slice_starts(key, LITERAL("preheat:"));
+}
+
 /* The column types of a tier that --tier leaves out are not known. */
 static bool is_of_tier(const struct sources *sources, const struct tier *tier, struct slice key) {
+    if (tier->copy.enabled)
+        return is_copied(&tier->copy, key);
     for (size_t i = 0; i < sources->count; i++)
         if (sources->at[i].tier == tier)
             return key_form_gives(sources->at[i].form, key);

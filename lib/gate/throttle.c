@@ -115,7 +115,7 @@ bool throttle_claim_room_for(struct throttle *throttle, const struct write *writ
                              struct error *err) {
     if (isinf(throttle->room_allowance))
         return true;
-    const size_t stored = footprint(throttle->layout, write->tier->value.type, write->name.length,
+    const size_t stored = footprint(throttle->layout, write_type(write), write->name.length,
                                     write->string, write->item->words);
     /* The value also lies in the connection's buffer, which counts against maxmemory. */
     return throttle_claim_room(throttle, write->name, (double)(stored + write->item->value.length),

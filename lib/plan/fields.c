@@ -225,6 +225,18 @@ static const struct field hot_keys_fields[] = {
 static const struct section hot_keys_section = {FIELDS(hot_keys_fields)};
 #undef OWNER
 
+#define OWNER copy_rule
+static const struct field copy_fields[] = {
+    ROW(from, SETTING, "The URL of the Redis to read", .required = true),
+    ROW(match, TEXT, "Only the keys that match this pattern, as in SCAN"),
+    ROW(top, COUNT, "Only this many of the hottest keys, hottest first", .least = 1),
+    ROW(ttl, CHOICE, "Whether each key keeps its TTL, or gets one by the plan's ttl",
+        .fallback = "keep", CHOICES("keep", "plan")),
+    ROW(tls, SECTION, "Settings for a rediss:// URL", .section = &tls_section),
+};
+static const struct section copy_section = {FIELDS(copy_fields)};
+#undef OWNER
+
 #define OWNER value_rule
 static const struct field value_fields[] = {
     ROW(format, CHOICE, "What a row becomes; else the framework's own format, or json",
@@ -292,10 +304,13 @@ static void inherit_from_plan(void *element, const void *parent) {
 #define OWNER tier
 static const struct field tier_fields[] = {
     ROW(name, TEXT, "The tier's name in reports and for --tier", .required = true),
-    ROW(key, TEMPLATE, "A template over the query's columns", .required = true),
+    ROW(key, TEMPLATE, "A template over the query's columns", .required = true, .unless = "copy"),
     ROW(hot_keys, HOT_KEYS, "What to warm, hottest first: a list, a file or a query",
         .section = &hot_keys_section),
-    ROW(query, SQL, "The rows; with hot_keys, those of the arrays $1, $2, ...", .required = true),
+    ROW(query, SQL, "The rows; with hot_keys, those of the arrays $1, $2, ...", .required = true,
+        .unless = "copy"),
+    ROW(copy, SECTION, "Take keys from another Redis, in place of key and query",
+        .section = &copy_section),
     ROW(cache, SECTION, "Replaces the plan's cache", .section = &cache_section),
     ROW(value, SECTION, "What is stored", .section = &value_section),
     ROW(ttl, SECTION, "Overrides the plan's ttl, field by field", .section = &ttl_section),

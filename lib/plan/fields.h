@@ -43,6 +43,7 @@ struct field {
     const char *help;
     const char *fallback; /* the default, as a plan would spell it */
     bool required, takes_null;
+    const char *unless; /* a field whose presence makes a required one needless */
     double least, most; /* `most` 0 is no bound; it also bounds a list's length */
     const char *const *choices;
     const struct section *section;

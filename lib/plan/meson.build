@@ -6,6 +6,7 @@ sources = files(
   'reader.c',
   'scalars.c',
   'validate.c',
+  'validate_copy.c',
   'validate_follow.c',
   'validate_framework.c',
   'validate_list.c',

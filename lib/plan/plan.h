@@ -139,11 +139,23 @@ struct logical_rule {
     double grace; /* NEVER for no TTL */
 };
 
+enum copy_ttl { COPY_TTL_KEEP, COPY_TTL_PLAN };
+
+struct copy_rule {
+    bool enabled;
+    struct setting from;
+    const char *match; /* NULL for every key */
+    uint64_t top;
+    enum copy_ttl ttl;
+    struct tls_rule tls;
+};
+
 struct tier {
     const char *name;
     struct template key;
     struct hot_keys hot_keys;
     struct sql_text query;
+    struct copy_rule copy;
     struct cache_rule cache;
     struct value_rule value;
     struct ttl_rule ttl;
@@ -214,6 +226,10 @@ bool setting_get(const struct setting *setting, const char **text, struct error 
 
 static inline bool tier_has_list(const struct tier *tier) {
     return tier->hot_keys.entries || tier->hot_keys.file || tier->hot_keys.query.text;
+}
+
+static inline bool tier_keeps_ttls(const struct tier *tier) {
+    return tier->copy.enabled && tier->copy.ttl == COPY_TTL_KEEP;
 }
 
 static inline bool hot_keys_rank_by_count(const struct hot_keys *hot_keys) {

@@ -243,7 +243,7 @@ void section_read(struct reader *reader, const struct section *section,
             read_field(
                 reader, field, value, target,
                 arena_printf(&reader->plan->arena, "%s%s%s", path, *path ? "." : "", field->name));
-        else if (field->required)
+        else if (field->required && (field->unless == NULL || !node_get(node, field->unless)))
             problems_note(reader->problems, reader_place(reader, node), "%s: %s is required", path,
                           field->name);
     }

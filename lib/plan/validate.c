@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/timezone.h"
+#include "plan/validate_copy.h"
 #include "plan/validate_follow.h"
 #include "plan/validate_framework.h"
 #include "plan/validate_list.h"
@@ -71,7 +72,7 @@ static void check_extras(const struct validator *validator, struct tier *tier,
                          const struct plan_node *node) {
     const struct plan_node *logical = node_get(node, "logical_expiry");
     tier->logical_expiry.enabled = logical != NULL;
-    if (logical != NULL)
+    if (logical != NULL && !tier->copy.enabled)
         check_stampable(validator, tier, logical);
     if (logical != NULL && strcmp(tier->logical_expiry.data, tier->logical_expiry.field) == 0)
         complain(validator, logical,
@@ -80,7 +81,7 @@ static void check_extras(const struct validator *validator, struct tier *tier,
     if (tier->write.publish != NULL && validator->plan->redis.proxy)
         complain(validator, inherited(validator, node, "write", "publish"),
                  "write.publish needs PUBLISH, which redis.proxy rules out");
-    if (node_get(node, "max_missing") != NULL && !tier_has_list(tier))
+    if (node_get(node, "max_missing") != NULL && !tier_has_list(tier) && !tier->copy.enabled)
         complain(validator, node_get(node, "max_missing"), "max_missing needs hot_keys");
 
     struct template *lock = &tier->write.rebuild_lock.key;
@@ -121,12 +122,19 @@ static void check_tier(const struct validator *validator, struct tier *tier,
     tier->value_place = reader_place(validator->reader, child_or_self(node, "value"));
     if (node->kind != NODE_MAP)
         return;
-    check_ttl(validator, tier, node, sound);
+    tier->copy.enabled = node_get(node, "copy") != NULL;
+    if (!tier_keeps_ttls(tier))
+        check_ttl(validator, tier, node, sound);
     check_stdin(validator, tier, node);
     for (const struct tier *other = validator->plan->tiers.at; other < tier && tier->name; other++)
         if (other->name != NULL && strcmp(other->name, tier->name) == 0)
             complain(validator, node_get(node, "name"), "two tiers are named %s",
                      show_quoted(slice_of(tier->name)).text);
+    if (tier->copy.enabled) {
+        check_copy(validator, tier, node);
+        check_extras(validator, tier, node);
+        return;
+    }
     const struct plan_node *hot_keys = node_get(node, "hot_keys"), *query = node_get(node, "query");
     const size_t arrays = tier->key.name_count;
     if (hot_keys == NULL)

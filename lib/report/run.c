@@ -120,11 +120,12 @@ static void add_preview_json(json_t *root, const struct report *report) {
         for (size_t j = 0; j < result->tiers[i].example_count; j++) {
             const struct example *example = &result->tiers[i].examples[j];
             json_array_append_new(
-                samples, json_pack("{so so so sb sI}", "key", json_from_bytes(example->key),
+                samples, json_pack("{so so so sb so}", "key", json_from_bytes(example->key),
                                    "value", json_from_bytes(example->value), "decoded",
                                    example->decoded.data != NULL ? json_from_bytes(example->decoded)
                                                                  : json_null(),
-                                   "value_is_cut", false, "ttl", (json_int_t)example->ttl));
+                                   "value_is_cut", false, "ttl",
+                                   example->ttl > 0 ? json_integer(example->ttl) : json_null()));
         }
         json_object_set_new(json_array_get(json_object_get(root, "tiers"), i), "samples", samples);
     }
@@ -217,11 +218,15 @@ static void print_refresh(FILE *out, const struct report *report) {
     tiers_print(out, result, run_counts);
 }
 
+static struct shown show_ttl(const struct example *example) {
+    return example->ttl > 0 ? show_duration((double)example->ttl) : show("none");
+}
+
 static void print_whole_example(FILE *out, const struct example *example) {
     struct buffer value = {0};
     text_add_printable(&value, example->decoded.data != NULL ? example->decoded : example->value);
-    fprintf(out, "\n%s, TTL %s\n  %s\n", show_quoted(example->key).text,
-            show_duration((double)example->ttl).text, buffer_text(&value));
+    fprintf(out, "\n%s, TTL %s\n  %s\n", show_quoted(example->key).text, show_ttl(example).text,
+            buffer_text(&value));
     buffer_free(&value);
 }
 
@@ -234,8 +239,7 @@ static void add_example_row(struct table *table, const struct example *example) 
     buffer_add(&value, start.length < whole.length ? LITERAL("...") : LITERAL(""));
     if (table->count == 0)
         TABLE_ROW(table, "sample key", "TTL", "value");
-    TABLE_ROW(table, show_quoted(example->key).text, show_duration((double)example->ttl).text,
-              buffer_text(&value));
+    TABLE_ROW(table, show_quoted(example->key).text, show_ttl(example).text, buffer_text(&value));
     buffer_free(&value);
 }
 

@@ -61,8 +61,8 @@ static bool read_password_file(struct session *session, struct redis_url *url, s
     return true;
 }
 
-static bool read_tls(const struct tls_rule *rule, struct redis_settings *settings,
-                     struct error *err) {
+bool session_read_tls(const struct tls_rule *rule, struct redis_settings *settings,
+                      struct error *err) {
     struct tls_settings *tls = &settings->tls;
     if (!setting_get(&rule->ca_file, &tls->ca_file, err) ||
         !setting_get(&rule->cert_file, &tls->cert_file, err) ||
@@ -134,15 +134,27 @@ bool session_open_redis(struct session *session, enum redis_use use, struct erro
     }
     if (url != NULL && !redis_url_parse(&settings->url, url, &session->arena, err))
         return failure_in(err, "the Redis URL is malformed");
-    if (!read_password_file(session, &settings->url, err) || !read_tls(&rule->tls, settings, err) ||
+    if (!read_password_file(session, &settings->url, err) ||
+        !session_read_tls(&rule->tls, settings, err) ||
         (session->redis = redis_open(settings, &session->loop, err)) == NULL)
         return false;
     warn_of_unnamed_database(session);
     return true;
 }
 
+static bool needs_postgres(const struct plan *plan) {
+    for (size_t i = 0; i < plan->tiers.count; i++)
+        if (!plan->tiers.at[i].copy.enabled)
+            return true;
+    return plan->tiers.count == 0 || plan->blooms.count > 0 ||
+           !isnan(plan->gate.ceilings[HEALTH_DB_ACTIVE]) ||
+           !isnan(plan->gate.ceilings[HEALTH_DB_TPS]);
+}
+
 bool session_open_postgres(struct session *session, struct error *err) {
     const struct plan *plan = session->plan;
+    if (!needs_postgres(plan))
+        return true;
     struct pg_settings *settings = &session->pg_settings;
     *settings = (struct pg_settings){
         .url = session->options->postgres_url,

@@ -1,5 +1,7 @@
 sources = files(
   'cheap_rows.c',
+  'copy_keys.c',
+  'copy_origin.c',
   'keyed_lookup.c',
   'line_exchange.c',
   'list_entries.c',

@@ -1,5 +1,6 @@
 #include "source/source.h"
 
+#include "source/copy_keys.h"
 #include "source/query_rows.h"
 
 enum { POSSIBLE_CLASHES_NAMED = 3 };
@@ -23,9 +24,12 @@ bool sources_open(struct sources *sources, struct session *session, struct error
                                                              .timezone = tier->ttl.timezone};
         struct key_form *form = &forms[sources->count];
         *form = (struct key_form){.key = &tier->key, .copies = tier->copies};
-        sources->at[sources->count++] = (struct source){
-            session, tier, .kind = tier_has_list(tier) ? &list_source : &query_source, .form = form,
-            .clashes = &sources->clashes};
+        sources->at[sources->count++] =
+            (struct source){session, tier,
+                            .kind = tier->copy.enabled    ? &copy_source
+                                    : tier_has_list(tier) ? &list_source
+                                                          : &query_source,
+                            .form = form, .clashes = &sources->clashes};
     }
     result->tier_count = sources->count;
     clashes_open(&sources->clashes, forms, sources->count);
@@ -50,6 +54,7 @@ bool sources_open(struct sources *sources, struct session *session, struct error
 
 void sources_free(struct sources *sources) {
     for (size_t i = 0; i < sources->count; i++) {
+        copy_source_free(&sources->at[i]);
         query_rows_stop(&sources->at[i]);
         spool_free(&sources->at[i].items);
         buffer_free(&sources->at[i].scratch);
@@ -80,7 +85,7 @@ bool source_find_clash(struct source *source, const struct slice *values, struct
 }
 
 double source_pace(const struct source *source, struct pacers pacers) {
-    const double rows = pacers.rows->rate,
+    const double rows = source->tier->copy.enabled ? 0 : pacers.rows->rate,
                  keys = pacers.keys->rate / (double)tier_copies(source->tier);
     return fmin(rows > 0 ? rows : NEVER, keys > 0 ? keys : NEVER);
 }

@@ -62,10 +62,12 @@ struct source {
     uint64_t possible_clashes;
     struct encoder encoder;
     struct value_command *command; /* NULL without value.command */
-    struct item empty_list; /* the kind and value of a key with no rows, under `rows: many` */
-    const char *sql;        /* a list's lookup, or the COPY of a query tier */
-    const char *select;     /* what a query tier copies */
-    struct stream *stream;  /* a query tier's COPY while it runs; else NULL */
+    struct item empty_list;  /* the kind and value of a key with no rows, under `rows: many` */
+    const char *sql;         /* a list's lookup, or the COPY of a query tier */
+    const char *select;      /* what a query tier copies */
+    struct copying *copying; /* a copy tier's Redis; else NULL */
+    bool needs_content;      /* a copy tier's items must have a `row_digest`, and be no dumps */
+    struct stream *stream;   /* a query tier's COPY while it runs; else NULL */
     /* Optional. Is shown the cells of each row that has a key, and may not wait. */
     void (*watch_row)(void *context, struct slice key, const struct slice *cells);
     void *watch_context;

@@ -18,6 +18,10 @@ struct cursor {
 
 struct walk {
     struct keyspace_scan *scan;
+    struct redis *redis;
+    const char *match;
+    uint64_t sample;
+    struct pacer *pacer;
     struct cursor *cursors;
     size_t cursor_count, page_size;
     struct page taken;
@@ -55,15 +59,14 @@ static void on_page(void *context, uint64_t index, struct slice key, const reply
 }
 
 static void ask_for_page(struct walk *walk, struct cursor *cursor) {
-    const struct session *session = walk->scan->session;
-    const char *match = session->options->match;
-    RESP(redis_command(session->redis), LITERAL("SCAN"), slice_of(cursor->position),
-         LITERAL("MATCH"), slice_of(match != NULL ? match : "*"), LITERAL("COUNT"),
+    const char *match = walk->match;
+    RESP(redis_command(walk->redis), LITERAL("SCAN"), slice_of(cursor->position), LITERAL("MATCH"),
+         slice_of(match != NULL ? match : "*"), LITERAL("COUNT"),
          decimal(walk->page_size, (char[DIGITS_MAX]){0}));
-    redis_push(session->redis, &(struct request){.node = cursor->node,
-                                                 .handler = on_page,
-                                                 .context = walk,
-                                                 .tag = (uint64_t)(cursor - walk->cursors)});
+    redis_push(walk->redis, &(struct request){.node = cursor->node,
+                                              .handler = on_page,
+                                              .context = walk,
+                                              .tag = (uint64_t)(cursor - walk->cursors)});
     cursor->state = CURSOR_WAITING;
 }
 
@@ -80,14 +83,12 @@ static bool visit_page(struct walk *walk, struct cursor *cursor, struct error *e
     if (strcmp(cursor->position, "0") != 0)
         ask_for_page(walk, cursor);
     /* Redis applies MATCH after it has read a page, so the rate limit counts the whole page. */
-    const size_t walked = session->options->match != NULL && cursor->state != CURSOR_DONE
-                              ? MAX(walk->page_size, count)
-                              : count;
-    if (!session_pace(session, &session->key_pacer, walked, err))
+    const size_t walked =
+        walk->match != NULL && cursor->state != CURSOR_DONE ? MAX(walk->page_size, count) : count;
+    if (!session_pace(session, walk->pacer, walked, err))
         return false;
     size_t used = 0;
-    for (; used < count && !(walk->is_cut = scan->visited >= session->options->sample &&
-                                            session->options->sample > 0);
+    for (; used < count && !(walk->is_cut = scan->visited >= walk->sample && walk->sample > 0);
          used++) {
         const struct slice key = page_item(&walk->taken, used).key;
         if (slice_starts(key, LITERAL("preheat:")) ||
@@ -116,11 +117,11 @@ static bool walk_cursors(struct walk *walk, struct error *err) {
         if (is_walking && !has_visited && !loop_wait(&session->loop, NEVER, err))
             return false;
     }
-    return redis_drain(session->redis, err);
+    return redis_drain(walk->redis, err);
 }
 
 static bool walk_once(struct walk *walk, const struct observation *primaries, struct error *err) {
-    struct redis *redis = walk->scan->session->redis;
+    struct redis *redis = walk->redis;
     walk->cursor_count = primaries->count;
     walk->cursors = allocate(primaries->count, sizeof *walk->cursors);
     walk->walked = walk->total = 0;
@@ -152,12 +153,18 @@ static bool are_same_servers(const struct observation *before, const struct obse
 
 bool keyspace_scan_run(struct keyspace_scan *scan, struct error *err) {
     struct session *session = scan->session;
-    struct walk walk = {.scan = scan, .page_size = pacer_portion(&session->key_pacer, SCAN_COUNT)};
+    struct pacer unlimited = {0};
+    struct walk walk =
+        scan->other != NULL
+            ? (struct walk){scan, scan->other, scan->other_match, .pacer = &unlimited}
+            : (struct walk){scan, session->redis, session->options->match, session->options->sample,
+                            .pacer = &session->key_pacer};
+    walk.page_size = pacer_portion(walk.pacer, SCAN_COUNT);
     struct observation before = {0}, after = {0};
     bool ok;
-    for (int walks = 1; (ok = redis_observe(session->redis, OBSERVE_PRIMARIES, &before, err) &&
+    for (int walks = 1; (ok = redis_observe(walk.redis, OBSERVE_PRIMARIES, &before, err) &&
                               walk_once(&walk, &before, err) &&
-                              redis_observe(session->redis, OBSERVE_PRIMARIES, &after, err));
+                              redis_observe(walk.redis, OBSERVE_PRIMARIES, &after, err));
          walks++) {
         if (walk.is_cut || (!walk.lost_a_node && are_same_servers(&before, &after)))
             break;

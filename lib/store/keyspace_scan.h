@@ -10,10 +10,18 @@ struct keyspace_scan {
     bool (*visit)(void *context, struct slice key, struct error *err);
     void *context;
     bool tolerates_repeats; /* SCAN may give a key twice; hiding the repeats costs memory */
+    /* If set, this Redis is walked in place of the session's: all of it, with no rate limit, and
+     * with `other_match` in place of --match. */
+    struct redis *other;
+    const char *other_match;
 
     uint64_t visited;
     double scale; /* how many keys each visited one stands for, if --sample cut the walk short */
 };
+
+static inline struct redis *keyspace_scan_redis(const struct keyspace_scan *scan) {
+    return scan->other != NULL ? scan->other : scan->session->redis;
+}
 
 /* Connects, with the scan's rate limit. */
 bool keyspace_scan_connect(struct session *session, enum redis_use use, struct error *err);

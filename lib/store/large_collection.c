@@ -30,16 +30,16 @@ enum { STEP_WORDS = 1000, STEP_BYTES = 256 << 10, MOST_BUILDS = 3 };
 #define SWAP_SCRIPT                                                                                \
     "local function swap() " STORE_KEEP_SCRIPT "local b=KEYS[2] "                                  \
     "if redis.call(a[5],b)~=tonumber(a[6]) then return {n} end "                                   \
-    "redis.call('RENAME',b,b) expire() "                                                           \
+    "redis.call('RENAME',b,b) expire() if a[3]=='' then redis.call('PERSIST',b) end "              \
     "redis.call('UNLINK',k) redis.call('RENAME',b,k) expire() return n end "                       \
     "local r=swap() redis.call('UNLINK',KEYS[2]) return r"
 
 static struct slice count_command(const struct write *write) {
-    return slice_of(stored_count_command(write->tier->value.type));
+    return slice_of(stored_count_command(write_type(write)));
 }
 
-/* Chooses a temporary name in the key's cluster slot, by the key's hash tag where possible. */
-static void choose_name(struct buffer *name, struct slice key) {
+void large_collection_choose_name(struct large_collection *aside, struct slice key) {
+    struct buffer *name = &aside->name;
     const struct shown prefix = show("preheat:building:%" PRIx64, random_entropy());
     struct slice tag = key;
     slice_split(&tag, '{');
@@ -54,8 +54,8 @@ static void choose_name(struct buffer *name, struct slice key) {
     cluster_key_in_slot(name, prefix.text, cluster_slot(key));
 }
 
-static struct buffer *begin_script(struct large_collection *aside, struct slice script,
-                                   struct slice key, size_t arguments) {
+struct buffer *large_collection_begin_script(struct large_collection *aside, struct slice script,
+                                             struct slice key, size_t arguments) {
     struct buffer *out = redis_command(aside->redis);
     resp_begin(out, 5 + arguments);
     resp_add(out, LITERAL("EVAL"));
@@ -77,10 +77,11 @@ static bool add_step(struct large_collection *aside, const struct write *write, 
         resp_take(rest);
         step.length = (size_t)(rest->data - step.data);
     }
-    struct buffer *out = begin_script(aside, LITERAL(STEP_SCRIPT), write->name, 3 + words);
+    struct buffer *out =
+        large_collection_begin_script(aside, LITERAL(STEP_SCRIPT), write->name, 3 + words);
     resp_add(out, count_command(write));
     resp_add_number(out, (uint64_t)*members);
-    resp_add(out, slice_of(stored_add_command(write->tier->value.type)));
+    resp_add(out, slice_of(stored_add_command(write_type(write))));
     buffer_add(out, step);
     reply *answer = redis_call(aside->redis, (struct request){.key = write->name}, err);
     if (answer == NULL)
@@ -106,7 +107,8 @@ static void on_swap(void *context, uint64_t tag, struct slice key, const reply *
 
 static bool swap(struct large_collection *aside, const struct write *write, long long members,
                  struct error *err) {
-    struct buffer *out = begin_script(aside, LITERAL(SWAP_SCRIPT), write->name, STORE_TERMS + 2);
+    struct buffer *out =
+        large_collection_begin_script(aside, LITERAL(SWAP_SCRIPT), write->name, STORE_TERMS + 2);
     store_add_terms(out, write);
     resp_add(out, count_command(write));
     resp_add_number(out, (uint64_t)members);
@@ -118,7 +120,7 @@ static bool swap(struct large_collection *aside, const struct write *write, long
 }
 
 static bool build(struct large_collection *aside, const struct write *write, struct error *err) {
-    choose_name(&aside->name, write->name);
+    large_collection_choose_name(aside, write->name);
     long long members = 0;
     for (struct slice rest = write->item->value; rest.length > 0 && members >= 0;)
         if (!add_step(aside, write, &rest, &members, err))
@@ -134,7 +136,7 @@ bool large_collection_store(struct large_collection *aside, struct redis *redis,
     aside->is_answered = false;
     /* A key that will probably be kept is not worth a build, so the swap is tried without one. */
     if (write->tier->write.existing == EXISTING_KEEP && write->item->state != KEY_UNKNOWN) {
-        choose_name(&aside->name, write->name);
+        large_collection_choose_name(aside, write->name);
         if (!swap(aside, write, 1, err))
             return false;
     }
@@ -142,11 +144,13 @@ bool large_collection_store(struct large_collection *aside, struct redis *redis,
     for (int builds = 0; builds < MOST_BUILDS && !aside->is_answered; builds++)
         if (!build(aside, write, err))
             return false;
-    if (aside->is_answered)
-        return true;
+    return aside->is_answered || large_collection_lost(write->name, MOST_BUILDS, err);
+}
+
+bool large_collection_lost(struct slice key, int builds, struct error *err) {
     error_set(err, ERROR_BLOCKED,
               "the new value of key %s was evicted or deleted %d times while it was being built",
-              show_quoted(write->name).text, MOST_BUILDS);
+              show_quoted(key).text, builds);
     return failure_hint(err, "Redis needs room for the old and the new collection together; raise "
                              "maxmemory, or make the collection smaller");
 }

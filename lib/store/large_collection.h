@@ -25,3 +25,13 @@ bool large_collection_store(struct large_collection *aside, struct redis *redis,
                             const struct write *write, const struct request *outcome,
                             struct error *err);
 void large_collection_free(struct large_collection *aside);
+
+/* The rest is shared with store/stream_write. */
+
+/* Chooses a temporary name in the key's cluster slot, by the key's hash tag where possible. */
+void large_collection_choose_name(struct large_collection *aside, struct slice key);
+/* Begins an EVAL whose keys are the real one and the temporary one. */
+struct buffer *large_collection_begin_script(struct large_collection *aside, struct slice script,
+                                             struct slice key, size_t arguments);
+/* Says that every build was lost. Returns false. */
+bool large_collection_lost(struct slice key, int builds, struct error *err);

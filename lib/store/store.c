@@ -2,6 +2,7 @@
 
 #include "protocol/resp.h"
 #include "store/large_collection.h"
+#include "store/stream_write.h"
 
 #include <math.h>
 
@@ -46,7 +47,7 @@ static struct lifetime lifetime_of(const struct write *write) {
     const struct logical_rule *logical = &write->tier->logical_expiry;
     const double grace =
         logical->enabled && write->item->kind != ITEM_MISSING ? ceil(logical->grace) : 0;
-    if (isinf(grace))
+    if (isinf(grace) || write->expiry.is_endless)
         return (struct lifetime){LITERAL(""), LITERAL(""), 0};
     if (write->expiry.pinned) /* a moment stays right however long the command is delayed */
         return (struct lifetime){LITERAL("PXAT"), LITERAL("PEXPIREAT"),
@@ -78,13 +79,13 @@ static void add_string(struct buffer *out, const struct write *write, struct lif
 }
 
 static size_t count_contents(const struct write *write) {
-    return write->tier->value.type == STORED_DATA_FIELD ? 6 : MAX((size_t)write->item->words, 1);
+    return write_type(write) == STORED_DATA_FIELD ? 6 : MAX((size_t)write->item->words, 1);
 }
 
 /* What follows the key in the command that adds. To ASP.NET, -1 means no expiry of its own, so
  * that the key's TTL alone counts. */
 static void add_contents(struct buffer *out, const struct write *write) {
-    if (write->tier->value.type == STORED_DATA_FIELD)
+    if (write_type(write) == STORED_DATA_FIELD)
         buffer_add(out, LITERAL("$6\r\nabsexp\r\n$2\r\n-1\r\n$6\r\nsldexp\r\n$2\r\n-1\r\n"
                                 "$4\r\ndata\r\n"));
     if (write->item->words > 0)
@@ -98,12 +99,14 @@ static uint8_t add_transaction(struct buffer *out, const struct write *write,
     buffer_add(out, LITERAL("*1\r\n$5\r\nMULTI\r\n"));
     RESP(out, LITERAL("UNLINK"), write->name);
     resp_begin(out, 2 + count_contents(write));
-    resp_add(out, slice_of(stored_add_command(write->tier->value.type)));
+    resp_add(out, slice_of(stored_add_command(write_type(write))));
     resp_add(out, write->name);
     add_contents(out, write);
-    RESP(out, lifetime.command, write->name, decimal(lifetime.amount, (char[DIGITS_MAX]){0}));
+    const bool expires = lifetime.command.length > 0;
+    if (expires)
+        RESP(out, lifetime.command, write->name, decimal(lifetime.amount, (char[DIGITS_MAX]){0}));
     buffer_add(out, LITERAL("*1\r\n$4\r\nEXEC\r\n"));
-    return 4;
+    return 3 + expires;
 }
 
 static bool keeps_existing(const struct write *write) {
@@ -118,7 +121,7 @@ void store_add_terms(struct buffer *out, const struct write *write) {
     resp_add(out, slice_of(!keep ? "overwrite" : extends ? "extend" : "keep"));
     resp_add_header(out, '$', marker.length + (marker.data != NULL));
     if (marker.data != NULL) {
-        buffer_add_char(out, write->tier->value.type == STORED_DATA_FIELD ? '#' : '=');
+        buffer_add_char(out, write_type(write) == STORED_DATA_FIELD ? '#' : '=');
         buffer_add(out, marker);
     }
     buffer_add(out, LITERAL("\r\n"));
@@ -133,15 +136,28 @@ static void add_script(struct buffer *out, const struct write *write) {
     resp_add_number(out, 1);
     resp_add(out, write->name);
     store_add_terms(out, write);
-    resp_add(out, slice_of(stored_add_command(write->tier->value.type)));
+    resp_add(out, slice_of(stored_add_command(write_type(write))));
     add_contents(out, write);
+}
+
+static enum copied_form form_of(const struct write *write) {
+    return write->tier->copy.enabled ? copied_of(write->item).form : COPIED_PLAIN;
+}
+
+/* To RESTORE, a moment of 0 means no expiry. */
+static void add_restore(struct buffer *out, const struct write *write) {
+    RESP(out, LITERAL("RESTORE"), write->name,
+         decimal((uint64_t)write->expiry.at_ms, (char[DIGITS_MAX]){0}), write->item->value,
+         LITERAL("REPLACE"), LITERAL("ABSTTL"));
 }
 
 uint8_t store_add_write(struct buffer *out, const struct write *write) {
     const struct lifetime lifetime = lifetime_of(write);
     const bool keep = keeps_existing(write),
-               is_string = write->item->words == 0 && write->tier->value.type != STORED_DATA_FIELD;
-    if (is_string && !(keep && write->item->state != KEY_UNKNOWN))
+               is_string = write->item->words == 0 && write_type(write) != STORED_DATA_FIELD;
+    if (form_of(write) == COPIED_DUMP)
+        add_restore(out, write);
+    else if (is_string && !(keep && write->item->state != KEY_UNKNOWN))
         add_string(out, write, lifetime, keep);
     else if (!keep && !write->through_proxy)
         return add_transaction(out, write, lifetime);
@@ -225,7 +241,9 @@ bool store_put(const struct store_call *call, struct write *write, write_prepare
         write->name = request.key;
         if (!ok || !prepare(write, &request, err))
             return false;
-        if (large_collection_is_needed(write->item)) {
+        if (form_of(write) == COPIED_STREAM) {
+            ok = stream_store(call->redis, write, &request, err);
+        } else if (large_collection_is_needed(write->item)) {
             ok = large_collection_store(large, call->redis, write, &request, err);
         } else {
             request.extra_replies = store_add_write(redis_command(call->redis), write);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "redis/redis.h"
+#include "store/copied.h"
 #include "store/envelope.h"
 
 /* Adds the command that reads a whole value, and tells from its reply whether there is none. */
@@ -15,6 +16,10 @@ struct write {
     struct expiry expiry;
     bool through_proxy;
 };
+
+static inline enum stored_type write_type(const struct write *write) {
+    return write->tier->copy.enabled ? copied_of(write->item).type : write->tier->value.type;
+}
 
 /* One operation on every copy of a key. The functions below queue it, and do not await replies. */
 struct store_call {

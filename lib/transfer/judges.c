@@ -5,9 +5,14 @@ enum { BAD_ROWS_NAMED = 20 };
 bool judge_emptiness(const struct source *source, bool has_rows, struct error *err) {
     const struct tier *tier = source->tier;
     const bool has_entries = source->kind->has_entries;
-    if (has_rows || tier->allow_empty)
+    if (has_rows || tier->allow_empty || (tier->copy.enabled && source->total > 0))
         return true;
-    if (has_entries && source->total == 0) {
+    if (tier->copy.enabled) {
+        error_set(err, ERROR_BLOCKED, "copy.from has no key%s",
+                  tier->copy.match != NULL ? " that matches" : "");
+        error_hint(err,
+                   "is this the right Redis and database? allow_empty: true accepts an empty tier");
+    } else if (has_entries && source->total == 0) {
         error_set(err, ERROR_BLOCKED, "its list is empty");
         error_hint(err, "check what %s; allow_empty: true accepts an empty tier",
                    tier->hot_keys.file != NULL ? show("writes %s", tier->hot_keys.file).text
@@ -129,7 +134,7 @@ bool flow_shares_keys(const struct flow *flow) {
 
 bool flow_lacks_constant_key(const struct flow *flow) {
     const struct template *key = &flow->source->tier->key;
-    return key->text != NULL && key->name_count == 0 && !flow->has_rows &&
-           shard_owns(flow->transfer->settings.shard, key->literals[0]) &&
+    return !flow->source->tier->copy.enabled && key->text != NULL && key->name_count == 0 &&
+           !flow->has_rows && shard_owns(flow->transfer->settings.shard, key->literals[0]) &&
            !key_set_has(&flow->transfer->claims, key->literals[0], 0);
 }

@@ -87,7 +87,8 @@ static bool pin(struct schedule *schedule, int64_t index, double now, struct exp
                 struct error *err) {
     const struct ttl_rule *rule = schedule->rule;
     const int64_t moment = calendar_moment(&schedule->calendar, index);
-    *expiry = (struct expiry){(int64_t)((double)moment + 0.5 - now), moment * 1000 + 500, true};
+    *expiry =
+        (struct expiry){(int64_t)((double)moment + 0.5 - now), moment * 1000 + 500, .pinned = true};
     if (!((double)expiry->ttl > rule->max))
         return true;
     const double held =
@@ -124,7 +125,7 @@ bool schedule_next(struct schedule *schedule, double now, struct expiry *expiry,
                    struct error *err) {
     if (!schedule->pinned) {
         const int64_t ttl = schedule->range.low + (int64_t)stride_next(&schedule->stride);
-        *expiry = (struct expiry){ttl, (int64_t)(now * 1000) + ttl * 1000, false};
+        *expiry = (struct expiry){ttl, (int64_t)(now * 1000) + ttl * 1000, .pinned = false};
     } else if (!pin(schedule, index_with_room(schedule, now), now, expiry, err)) {
         return false;
     }

@@ -51,6 +51,7 @@ struct expiry {
     int64_t ttl;   /* seconds */
     int64_t at_ms; /* Unix milliseconds */
     bool pinned;
+    bool is_endless; /* a copied key that has no TTL; the figures above are then 0 */
 };
 
 /* `keys` is how many expiries will be asked for; only max_expiries_per_second needs it.

@@ -18,7 +18,7 @@ static bool take(void *context, struct flow *flow, const struct item *item, stru
         write.name = key_copy_name(item->key, write.tier->copies, copy, &dry_run->name);
         write.string = envelope_wrap(write.tier, item, &write.expiry, &dry_run->string);
         fit_add(&dry_run->fit, write.name,
-                (double)footprint(dry_run->fit.layout, write.tier->value.type, write.name.length,
+                (double)footprint(dry_run->fit.layout, write_type(&write), write.name.length,
                                   write.string, item->words),
                 stands_for, shard_owns(dry_run->session->options->shard, item->key));
         if (dry_run->on_name != NULL)

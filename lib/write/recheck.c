@@ -83,10 +83,11 @@ bool recheck_run(struct standby *standby, struct source *source, struct spool *j
         return true;
     struct reading reading = {.tier = source->tier};
     struct buffer snapshot = {0};
-    bool ok = standby_await_replay(standby, source->tier->write.recheck_delay, err) &&
-              repeatable_note_snapshot(source, &snapshot, err) &&
+    const bool is_copy = source->tier->copy.enabled;
+    bool ok = (is_copy || (standby_await_replay(standby, source->tier->write.recheck_delay, err) &&
+                           repeatable_note_snapshot(source, &snapshot, err))) &&
               read_again(source, journal, &reading, err);
-    struct loop *loop = &standby->session->loop;
+    struct loop *loop = &source->session->loop;
     struct rereading comparison = {.on_stale = on_stale, .context = context};
     key_set_reserve(&comparison.seen, reading.rows);
     ok = ok && items_visit(&reading.firsts, loop, learn, &comparison, err) &&
@@ -95,13 +96,13 @@ bool recheck_run(struct standby *standby, struct source *source, struct spool *j
      * itself. */
     if (ok && comparison.same == 0 && reading.rows > 0) {
         comparison.on_stale = NULL;
-        ok = redis_drain(standby->session->redis, err) &&
+        ok = redis_drain(source->session->redis, err) &&
              read_again(source, journal, &reading, err) &&
              items_visit(&reading.firsts, loop, compare, &comparison, err);
     }
     if (ok && comparison.same == 0 && reading.rows > 0) {
         bool is_repeatable = true;
-        ok = repeatable_judge(source, buffer_slice(&snapshot), &is_repeatable, err);
+        ok = is_copy || repeatable_judge(source, buffer_slice(&snapshot), &is_repeatable, err);
         *churn = MAX(*churn, is_repeatable ? CHURN_OF_ROWS : CHURN_OF_QUERY);
     }
     buffer_free(&snapshot);

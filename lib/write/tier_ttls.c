@@ -54,19 +54,37 @@ struct schedule *tier_ttls_schedule(struct tier_ttls *tier_ttls, const struct fl
     return &schedules->values;
 }
 
+static void note_ttl(struct tier_result *result, int64_t ttl) {
+    result->ttl_min = result->ttl_max == 0 ? ttl : MIN(result->ttl_min, ttl);
+    result->ttl_max = MAX(result->ttl_max, ttl);
+}
+
+/* The moment is sent, and not the time left, so that no delay can lengthen the key's life. */
+static struct expiry kept_expiry(const struct flow *flow, const struct item *item, double now) {
+    const double at = copied_of(item).expires_at;
+    if (isinf(at))
+        return (struct expiry){.is_endless = true};
+    const struct expiry expiry = {(int64_t)fmax(ceil(at - now), 1), (int64_t)(at * 1000),
+                                  .pinned = true};
+    note_ttl(flow->result, expiry.ttl);
+    return expiry;
+}
+
 bool tier_ttls_next(struct tier_ttls *tier_ttls, const struct flow *flow, const struct item *item,
                     struct expiry *expiry, struct error *err) {
     struct schedule *schedule = tier_ttls_schedule(tier_ttls, flow);
     const double now = session_time(tier_ttls->session);
+    if (tier_keeps_ttls(flow->source->tier)) {
+        *expiry = kept_expiry(flow, item, now);
+        return true;
+    }
     if (item->kind == ITEM_MISSING)
         return schedule_next(&tier_ttls->tiers[flow->index].markers, now, expiry, err);
     if (!schedule_next(schedule, now, expiry, err))
         return tier_failure(flow->source->tier, flow->source->tier->ttl_place, err);
     expired_note(&tier_ttls->tiers[flow->index].lapses, expiry);
-    struct tier_result *result = flow->result;
-    result->ttl_min = result->ttl_max == 0 ? expiry->ttl : MIN(result->ttl_min, expiry->ttl);
-    result->ttl_max = MAX(result->ttl_max, expiry->ttl);
-    result->widened_by = schedule->widened_by;
+    note_ttl(flow->result, expiry->ttl);
+    flow->result->widened_by = schedule->widened_by;
     return true;
 }
 
@@ -127,8 +145,9 @@ void tier_ttls_foretell(struct tier_ttls *tier_ttls, const struct transfer *tran
     const double end = from + seconds;
     for (size_t i = 0; seconds > 0 && i < transfer->flow_count; i++) {
         const double to = from + paced_seconds(&flows[i]);
-        expired += expired_forecast(&flows[i].source->tier->ttl, (double)keys_of(&flows[i]), from,
-                                    to, end);
+        if (!tier_keeps_ttls(flows[i].source->tier))
+            expired += expired_forecast(&flows[i].source->tier->ttl, (double)keys_of(&flows[i]),
+                                        from, to, end);
         from = to;
     }
     if (expired < 1)

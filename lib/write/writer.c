@@ -87,7 +87,9 @@ static bool prepare_write(struct write *write, struct request *request, struct e
         return false;
     write->string = envelope_wrap(write->tier, item, &write->expiry, &writer->string);
     const union receipt receipt = {
-        .expires_at = (uint32_t)(write->expiry.at_ms / 1000),
+        .expires_at = write->expiry.is_endless
+                          ? UINT32_MAX
+                          : (uint32_t)MIN(write->expiry.at_ms / 1000, UINT32_MAX),
         .bytes = (item->words > 0 ? item_bytes(item) : write->string.length) & INT32_MAX,
         .is_marker = item->kind == ITEM_MISSING};
     request->tag = receipt.tag;
@@ -168,6 +170,8 @@ static bool take_compared(void *context, struct flow *flow, const struct item *i
 
 static bool take_to_compare(void *context, struct flow *flow, const struct item *item,
                             struct error *err) {
+    if (flow->source->tier->copy.enabled) /* copying a key costs less than comparing it */
+        return item->kind == ITEM_MISSING || take(context, flow, item, err);
     return changes_add(&((struct writer *)context)->changes, flow, item, err);
 }
 
@@ -291,8 +295,8 @@ bool writer_open(struct writer *writer, struct session *session, const struct so
     bool reads_twice = filters.count > 0;
     for (size_t i = 0; i < sources->count; i++) {
         const struct tier *tier = sources->at[i].tier;
-        reads_twice |= tier->write.recheck;
-        if (scope == WRITE_DUE && tier->write.existing == EXISTING_KEEP)
+        reads_twice |= tier->write.recheck && !tier->copy.enabled;
+        if (scope == WRITE_DUE && tier->write.existing == EXISTING_KEEP && !tier_keeps_ttls(tier))
             session_warn(session,
                          "tier %s: with existing: keep, refresh extends a key's TTL and leaves its "
                          "value, so an outdated value never expires",

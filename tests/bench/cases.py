@@ -2,7 +2,7 @@
 
 from typing import Callable
 
-from bench import auditing, comparing, control, formats, ranking, sampling, topologies, upkeep
+from bench import auditing, comparing, control, copying, formats, ranking, sampling, topologies, upkeep
 from bench.rig import REPLAY, Rig, commands_sql
 from support.servers import Redis
 
@@ -83,6 +83,6 @@ ALL: dict[str, Callable[[Rig], None]] = {
     "formats": formats.formats, "django": formats.django, "command": formats.command,
     "cluster": topologies.cluster, "tls": topologies.tls, "latency": topologies.latency,
     "pace": control.pace, "signal": control.stopping, "sampling": sampling.sampling,
-    "ranking": ranking.ranking,
+    "ranking": ranking.ranking, "copy": copying.copying,
     "compare": comparing.comparing, "refresh": upkeep.refresh, "audit": auditing.audit, "discover": upkeep.discover,
 }

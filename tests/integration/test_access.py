@@ -69,11 +69,12 @@ ADDITIONS = {
     "purge --match --over": (["purge", "--match", "item:*", "--yes", "--over", "1m"], {}),
     "discover under an LFU policy": (["discover"], {}),
 }
+COPYING = ["copy, by dump", "copy of a stream, by type"]
 COMPARISON = "[The comparison](compare.md#what-it-reads), which goes on without them"
 
 
 def test_each_documented_acl_has_a_case():
-    assert set(documented_rules()) == {*COMMANDS, *ADDITIONS, COMPARISON}
+    assert set(documented_rules()) == {*COMMANDS, *ADDITIONS, *COPYING, COMPARISON}
 
 
 @pytest.mark.parametrize("row", [*COMMANDS, *ADDITIONS])
@@ -101,6 +102,23 @@ def test_the_documented_acl_is_enough_and_nothing_in_it_is_spare(preheat, db, re
     whole = rules["purge --match" if row.startswith("purge --match") else command] | rules[row]
     assert is_enough(whole), preheat.jobs[-1].log
     assert [rule for rule in rules[row] if is_enough(whole - {rule})] == []
+
+
+@pytest.mark.parametrize("row", COPYING)
+def test_the_documented_acl_of_a_copy_is_enough_and_nothing_in_it_is_spare(offline, redis, row):
+    rules = documented_rules()
+    redis("XADD", "item:1", "*", "a", 1)
+    redis("XGROUP", "CREATE", "item:1", "group", 0)
+    redis("XREADGROUP", "GROUP", "group", "worker", "STREAMS", "item:1", ">")
+    redis("EXPIRE", "item:1", 600)
+    plan = offline.plan({"name": "old", "copy": {"from": redis.url}})
+
+    def is_enough(granted):
+        url = as_user(redis, "~item:*", "~preheat:*", "+select", *rules["run"], *granted)
+        return offline("run", plan, "--redis", url + "/1", expect=None).code == 0
+
+    assert is_enough(rules[row]), offline.jobs[-1].log
+    assert [rule for rule in rules[row] if is_enough(rules[row] - {rule})] == []
 
 
 def test_the_comparison_tries_just_the_documented_commands(preheat, db, redis):

@@ -1,0 +1,187 @@
+#include "source/copy_keys.h"
+
+#include "base/log.h"
+#include "protocol/resp.h"
+#include "source/copy_origin.h"
+#include "store/hottest.h"
+#include "store/key_reader.h"
+
+struct copying {
+    struct origin_redis origin;
+    bool has_tried_dump, takes_dumps;
+};
+
+struct copy_lookup {
+    struct source *source;
+    struct key_reading reading;
+    struct key_reader *reader; /* NULL until the first entry */
+    item_handler *handler;
+    void *context;
+};
+
+static bool connect_source(struct source *source, struct error *err) {
+    return copy_origin_open(&source->copying->origin, source->session, source->tier, &source->arena,
+                            err);
+}
+
+static bool keep_name(void *context, struct slice key, struct error *err) {
+    return source_keep(context, &(struct item){.kind = ITEM_ENTRY, .key = key}, err);
+}
+
+static bool keep_hottest(struct source *source, struct keyspace_scan *scan, struct error *err) {
+    struct hottest hottest = {.ranking.limit = source->tier->copy.top};
+    bool ok =
+        hottest_find(&hottest, scan, "without copy.top, every key that matches is copied", err);
+    ranking_finish(&hottest.ranking);
+    for (size_t i = 0; ok && i < hottest.ranking.count; i++)
+        ok = keep_name(source, ranked_key(&hottest.ranking.at[i]), err);
+    ranking_free(&hottest.ranking);
+    return ok;
+}
+
+static bool load(struct source *source, struct error *err) {
+    const struct copy_rule *rule = &source->tier->copy;
+    source->copying = allocate(1, sizeof *source->copying);
+    source->form->may_clash = false;
+    struct origin_redis *origin = &source->copying->origin;
+    bool ok = connect_source(source, err);
+    struct keyspace_scan scan = {source->session,
+                                 keep_name,
+                                 source,
+                                 .tolerates_repeats = true,
+                                 .other = origin->redis,
+                                 .other_match = rule->match};
+    if (ok && !(rule->top > 0 ? keep_hottest(source, &scan, err) : keyspace_scan_run(&scan, err))) {
+        error_prefix(err, "copy.from");
+        ok = tier_failure(source->tier, (struct place){0}, err);
+    }
+    if (!ok)
+        copy_origin_close(origin);
+    source->is_counted = ok && spool_park(&source->items, err);
+    return source->is_counted;
+}
+
+/* With an expiry that has passed, RESTORE checks the dump and loads it, but stores nothing. */
+static bool try_dump(struct source *source, struct slice dump, struct error *err) {
+    struct redis *target = source->session->redis;
+    const struct slice key = LITERAL("preheat:probe");
+    RESP(redis_command(target), LITERAL("RESTORE"), key, LITERAL("1"), dump, LITERAL("ABSTTL"),
+         LITERAL("REPLACE"));
+    reply *answer = redis_call(target, (struct request){.key = key, .expected_error = ""}, err);
+    if (answer == NULL)
+        return false;
+    source->copying->has_tried_dump = true;
+    source->copying->takes_dumps = !reply_is_error(answer);
+    if (reply_is_error(answer)) /* "unknown command" would go on to quote the dump */
+        log_line(LOG_INFO, "tier %s: the target refuses RESTORE (%.*s), so keys are copied by type",
+                 show_quoted(slice_of(source->tier->name)).text,
+                 (int)strcspn(reply_text(answer).data, ","), reply_text(answer).data);
+    reply_free(answer);
+    return true;
+}
+
+/* A client that has failed would fail every later wait too. Returns false. */
+static bool hang_up(const struct copy_lookup *lookup) {
+    copy_origin_close(&lookup->source->copying->origin);
+    return false;
+}
+
+static bool read_by_type(struct copy_lookup *lookup, struct slice key, struct error *err) {
+    struct key_reader *reader = key_reader_open(&lookup->reading);
+    const bool ok =
+        (key_reader_add(reader, key, err) && key_reader_flush(reader, err)) || hang_up(lookup);
+    key_reader_close(reader);
+    return ok;
+}
+
+/* The first dump is tried on the target. If it is refused, those at hand are read again. */
+static bool pass_on(void *context, const struct item *item, struct error *err) {
+    struct copy_lookup *lookup = context;
+    const struct copying *copying = lookup->source->copying;
+    if (item->kind != ITEM_VALUE || copied_of(item).form != COPIED_DUMP)
+        return lookup->handler(lookup->context, item, err);
+    if (!copying->has_tried_dump && !try_dump(lookup->source, item->value, err))
+        return false;
+    lookup->reading.takes_dumps = copying->takes_dumps;
+    return copying->takes_dumps ? lookup->handler(lookup->context, item, err)
+                                : read_by_type(lookup, item->key, err);
+}
+
+/* A dump is of no use where values are compared, or where a script has to make the write. */
+static bool may_use_dumps(const struct source *source) {
+    const struct session *session = source->session;
+    const struct write_rule *write = &source->tier->write;
+    return session->redis_settings.writes && !session->redis_settings.proxy && !write->recheck &&
+           write->existing == EXISTING_OVERWRITE && !source->needs_content &&
+           (!source->copying->has_tried_dump || source->copying->takes_dumps);
+}
+
+static struct lookup *lookup_open(struct source *source, struct pacers pacers,
+                                  item_handler *handler, key_notice *notice, void *context) {
+    (void)notice;
+    const struct write_rule *write = &source->tier->write;
+    struct copy_lookup *lookup = allocate(1, sizeof *lookup);
+    *lookup = (struct copy_lookup){source, .handler = handler, .context = context};
+    lookup->reading = (struct key_reading){source->session,
+                                           .batch = pacer_portion(pacers.keys, write->batch),
+                                           .most_bytes = write->max_value_size,
+                                           .takes_dumps = may_use_dumps(source),
+                                           .digests = write->recheck || source->needs_content,
+                                           .counts_reads = source->copying->origin.shares_server,
+                                           .handler = pass_on,
+                                           .context = lookup};
+    return (struct lookup *)lookup;
+}
+
+static bool lookup_add(struct lookup *opaque, const struct item *entry, struct error *err) {
+    struct copy_lookup *lookup = (struct copy_lookup *)opaque;
+    if (lookup->reader == NULL) {
+        if (!connect_source(lookup->source, err))
+            return false;
+        lookup->reading.redis = lookup->source->copying->origin.redis;
+        lookup->reader = key_reader_open(&lookup->reading);
+    }
+    return key_reader_add(lookup->reader, entry->key, err) || hang_up(lookup);
+}
+
+static bool lookup_flush(struct lookup *opaque, struct error *err) {
+    const struct copy_lookup *lookup = (struct copy_lookup *)opaque;
+    return lookup->reader == NULL || key_reader_flush(lookup->reader, err) || hang_up(lookup);
+}
+
+static void lookup_close(struct lookup *opaque) {
+    struct copy_lookup *lookup = (struct copy_lookup *)opaque;
+    if (lookup->reader != NULL && key_reader_is_busy(lookup->reader))
+        hang_up(lookup);
+    key_reader_close(lookup->reader);
+    free(lookup);
+}
+
+static bool add_entry(void *lookup, const struct item *entry, struct error *err) {
+    return lookup_add(lookup, entry, err);
+}
+
+static bool read_entries(struct source *source, struct spool *entries, item_handler *handler,
+                         void (*restart)(void *context), void *context, struct error *err) {
+    (void)restart;
+    struct session *session = source->session;
+    struct lookup *lookup = lookup_open(source, SESSION_PACERS(session), handler, NULL, context);
+    const bool ok =
+        items_visit(entries, &session->loop, add_entry, lookup, err) && lookup_flush(lookup, err);
+    lookup_close(lookup);
+    return ok;
+}
+
+const struct source_kind copy_source = {.has_entries = true,
+                                        .load = load,
+                                        .read = read_entries,
+                                        .lookup_open = lookup_open,
+                                        .lookup_add = lookup_add,
+                                        .lookup_flush = lookup_flush,
+                                        .lookup_close = lookup_close};
+
+void copy_source_free(struct source *source) {
+    if (source->copying != NULL)
+        copy_origin_close(&source->copying->origin);
+    free(source->copying);
+}
