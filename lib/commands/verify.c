@@ -9,8 +9,6 @@
 
 /* Replies wait in Redis's memory until we take them, so only so much is asked for at once. */
 enum { REPLY_BYTES = 4 << 20 };
-/* Applications cache "no such row" too, and give that a short TTL. */
-static const long long LONGEST_NULL_MARKER_MS = 300000;
 static const uint64_t LARGE_ITEM = UINT64_MAX;
 
 /* Comes before each value in a verifier's `awaited`. */

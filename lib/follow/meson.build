@@ -6,7 +6,11 @@ sources = files(
   'origins.c',
   'publication.c',
   'query_reads.c',
+  'repair.c',
   'setup.c',
+  'sieve.c',
+  'stray_name.c',
+  'strays.c',
   'watch.c',
   'watch_query.c',
 )

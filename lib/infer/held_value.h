@@ -4,6 +4,9 @@
 #include "infer/tier_value.h"
 #include "value/difference.h"
 
+/* Applications cache "no such row" too, and give that a short TTL. */
+enum { LONGEST_NULL_MARKER_MS = 300000 };
+
 /* Whether it is what `run` writes for the item, but for a stamp and the order within a hash or a
  * set. Nothing is decoded. */
 bool held_is_exact(const struct tier *tier, const struct item *item, const reply *answer,

@@ -214,6 +214,10 @@ static void add_glob(struct buffer *out, struct slice text, bool is_shape) {
     }
 }
 
+void glob_add_literal(struct buffer *out, struct slice text) {
+    add_glob(out, text, false);
+}
+
 /* Folded segments keep the words that they all begin with, as in post-*, but no number. */
 static void add_node_glob(struct buffer *out, const struct pattern_node *node) {
     struct slice stem = {node->first.data, 0};

@@ -33,3 +33,6 @@ void *patterns_find(struct patterns *patterns, struct slice key);
 struct pattern *patterns_list(struct patterns *patterns, struct arena *arena, size_t *count);
 /* `free_payload` may be NULL. */
 void patterns_free(struct patterns *patterns, void (*free_payload)(void *payload));
+
+/* Adds the text as SCAN's MATCH takes it, so that it matches only itself. */
+void glob_add_literal(struct buffer *out, struct slice text);

@@ -45,12 +45,9 @@ static bool load(struct source *source, struct error *err) {
     source->form->may_clash = false;
     struct origin_redis *origin = &source->copying->origin;
     bool ok = connect_source(source, err);
-    struct keyspace_scan scan = {source->session,
-                                 keep_name,
-                                 source,
-                                 .tolerates_repeats = true,
-                                 .other = origin->redis,
-                                 .other_match = rule->match};
+    struct keyspace_scan scan = {
+        source->session,        keep_name,           source, .tolerates_repeats = true,
+        .other = origin->redis, .match = rule->match};
     if (ok && !(rule->top > 0 ? keep_hottest(source, &scan, err) : keyspace_scan_run(&scan, err))) {
         error_prefix(err, "copy.from");
         ok = tier_failure(source->tier, (struct place){0}, err);

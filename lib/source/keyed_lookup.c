@@ -7,10 +7,6 @@
  * combination of them. Small batches keep those few. */
 enum { BATCH_OF_PAIRS = 64, BATCH_OF_WIDER_KEYS = 16 };
 
-static const struct column *key_column(const struct source *source, size_t name) {
-    return &source->statement.description.columns.at[source->key_cells[name]];
-}
-
 /* Whether rows that differ in the letter case of this column make up one value. */
 static bool merges_cases(const struct tier *tier, size_t name) {
     for (size_t i = 0; i < tier->key.placeholder_count; i++)
@@ -23,7 +19,7 @@ static bool merges_cases(const struct tier *tier, size_t name) {
  * compared as the text that the key is made of. */
 static bool add_condition(struct source *source, size_t name, struct buffer *sql,
                           struct error *err) {
-    const struct column *column = key_column(source, name);
+    const struct column *column = source_key_column(source, name);
     const size_t cell = source->key_cells[name];
     struct pg_type type;
     if (!pg_describe_type(source->session->pg, column->oid, false, &type, &source->arena, err))
@@ -117,7 +113,7 @@ bool keyed_can_hold(const struct source *keyed, const struct slice *cells) {
     struct error ignored;
     bool can_hold = true;
     for (size_t i = 0; can_hold && i < keyed->tier->key.name_count; i++) {
-        const enum column_type type = key_column(keyed, i)->type;
+        const enum column_type type = source_key_column(keyed, i)->type;
         can_hold = !(type_is_integer(type) || type == TYPE_UUID) ||
                    respell(type, cells[i], &spelled, &ignored);
     }

@@ -21,3 +21,7 @@ bool keyed_can_hold(const struct source *keyed, const struct slice *cells);
 bool keyed_add(struct source *keyed, const struct item *entry, struct error *err);
 /* Forgets all entries, and the rows that were seen. */
 void keyed_sources_clear(struct sources *keyed);
+
+static inline const struct column *source_key_column(const struct source *source, size_t name) {
+    return &source->statement.description.columns.at[source->key_cells[name]];
+}

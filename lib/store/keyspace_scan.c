@@ -156,9 +156,10 @@ bool keyspace_scan_run(struct keyspace_scan *scan, struct error *err) {
     struct pacer unlimited = {0};
     struct walk walk =
         scan->other != NULL
-            ? (struct walk){scan, scan->other, scan->other_match, .pacer = &unlimited}
-            : (struct walk){scan, session->redis, session->options->match, session->options->sample,
-                            .pacer = &session->key_pacer};
+            ? (struct walk){scan, scan->other, scan->match, .pacer = &unlimited}
+            : (struct walk){scan, session->redis,
+                            scan->match != NULL ? scan->match : session->options->match,
+                            session->options->sample, .pacer = &session->key_pacer};
     walk.page_size = pacer_portion(walk.pacer, SCAN_COUNT);
     struct observation before = {0}, after = {0};
     bool ok;

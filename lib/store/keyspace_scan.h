@@ -10,10 +10,9 @@ struct keyspace_scan {
     bool (*visit)(void *context, struct slice key, struct error *err);
     void *context;
     bool tolerates_repeats; /* SCAN may give a key twice; hiding the repeats costs memory */
-    /* If set, this Redis is walked in place of the session's: all of it, with no rate limit, and
-     * with `other_match` in place of --match. */
+    /* If set, this Redis is walked in place of the session's: all of it, with no rate limit. */
     struct redis *other;
-    const char *other_match;
+    const char *match; /* if set, it takes the place of --match */
 
     uint64_t visited;
     double scale; /* how many keys each visited one stands for, if --sample cut the walk short */

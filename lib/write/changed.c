@@ -40,7 +40,9 @@ static void on_value(void *context, uint64_t index, struct slice name, const rep
         return; /* the command has failed, and the item is gone */
     const struct item item = held_item(changes, index);
     enum key_state *state = &changes->page.slots[index].state;
-    if (is_present && *state != KEY_CHANGED && !agrees(changes, &item, answer))
+    if (changes->spares_other_types && reply_is_error(answer) && item.kind == ITEM_MISSING)
+        *state = KEY_LEFT;
+    else if (is_present && *state != KEY_CHANGED && !agrees(changes, &item, answer))
         *state = KEY_CHANGED;
     else if (!is_present && *state == KEY_LEFT)
         *state = KEY_UNKNOWN;

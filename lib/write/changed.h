@@ -2,10 +2,9 @@
  */
 #pragma once
 
-#include "gate/coverage.h"
 #include "transfer/transfer.h"
 
-/* Set the first four; the rest is zero. It must live until the session has settled. */
+/* Set the first five; the rest is zero. It must live until the session has settled. */
 struct changes {
     /* Sets the state of a page's keys before their values are read. May be NULL. */
     bool (*screen)(void *context, struct flow *flow, struct page *page, struct error *err);
@@ -13,6 +12,7 @@ struct changes {
     bool (*take)(void *context, struct flow *flow, const struct item *item, struct error *err);
     void *context;
     struct session *session;
+    bool spares_other_types; /* a key of another type that has no row becomes KEY_LEFT */
 
     struct flow *flow;
     struct page page;

@@ -1,0 +1,324 @@
+#include "follow/strays.h"
+
+#include "follow/sieve.h"
+#include "follow/stray_name.h"
+#include "infer/held_value.h"
+#include "key/patterns.h"
+#include "source/keyed_lookup.h"
+#include "store/keyspace_scan.h"
+#include "store/store.h"
+#include "transfer/judges.h"
+#include "write/changed.h"
+
+/* Keys a second, for all shards together. Each removal may send a reader to the database. */
+static const double REMOVAL_RATE = 10000, SCAN_RATE = 300000;
+
+struct stray_tier {
+    struct strays *strays;
+    struct source *source;
+    bool ids_have_colons;
+    enum stray_fit fit;   /* of the name that is being sorted */
+    struct spool entries; /* keys whose cells are known */
+    struct spool opaque;  /* and those whose cells are not */
+    uint64_t unjudged;
+};
+
+struct strays {
+    struct session *session;
+    const struct sources *sources;
+    struct repair_counts *counts;
+    bool is_gap;
+    const struct key_set *named;
+    struct key_set found;
+    struct sources keyed;
+    struct transfer transfer;
+    struct tier_result *results; /* of that transfer */
+    struct changes changes;
+    struct pacer removals;
+    struct stray_name name;
+    struct buffer scratch;
+    size_t count;
+    struct stray_tier tiers[];
+};
+
+static enum stray_fit read_key(const struct stray_tier *tier, struct slice key) {
+    return stray_name_read(&tier->strays->name, tier->source, key, tier->ids_have_colons);
+}
+
+static enum stray_fit read_name(const struct stray_tier *tier, struct slice name) {
+    uint64_t copy;
+    return keyed_has_rows(tier->source) && key_copy_split(&name, tier->source->tier->copies, &copy)
+               ? read_key(tier, name)
+               : FIT_NONE;
+}
+
+/* Only a list's query can be asked for any key. A query tier has given all that it has. */
+static bool can_look_up(const struct stray_tier *tier) {
+    return tier_has_list(tier->source->tier) && tier->fit != FIT_NONE && tier->fit != FIT_OPAQUE;
+}
+
+static bool file_name(struct stray_tier *tier, struct slice name, struct error *err) {
+    struct strays *strays = tier->strays;
+    read_name(tier, name);
+    const struct slice key = strays->name.key;
+    if (!shard_owns(strays->session->options->shard, key) || key_set_has(strays->named, key, 0) ||
+        !key_set_add(&strays->found, key, (uint64_t)(tier - strays->tiers)))
+        return true;
+    if (tier->fit == FIT_OPAQUE || (tier->fit == FIT_LOOSE && !can_look_up(tier)))
+        return item_store(&tier->opaque, &(struct item){ITEM_ENTRY, .key = key}, err);
+    const struct item entry = keyed_entry(tier->source->tier, strays->name.cells, &strays->scratch);
+    return item_store(&tier->entries, &entry, err);
+}
+
+/* A name goes to each tier that can look it up, or else to the first that it fits. */
+static bool sort_name(void *context, struct slice name, struct error *err) {
+    struct strays *strays = context;
+    struct stray_tier *const end = strays->tiers + strays->count, *first = NULL;
+    if (stray_name_is_reserved(strays->session->plan, name))
+        return true;
+    for (struct stray_tier *tier = strays->tiers; tier < end; tier++) {
+        tier->fit = read_name(tier, name);
+        first = first == NULL && tier->fit > FIT_DOUBTFUL ? tier : first;
+    }
+    bool is_filed = false;
+    for (struct stray_tier *tier = strays->tiers; tier < end; tier++) {
+        if (!can_look_up(tier) || (tier->fit == FIT_DOUBTFUL && first != NULL))
+            continue;
+        is_filed = true;
+        if (!file_name(tier, name, err))
+            return false;
+    }
+    return is_filed || first == NULL || file_name(first, name, err);
+}
+
+/* Redis is asked only for the names that begin as all the tiers' keys do. */
+static bool scan(struct strays *strays, struct error *err) {
+    struct session *session = strays->session;
+    const struct slice *sample = NULL;
+    size_t shared = SIZE_MAX;
+    for (size_t i = 0; i < strays->count; i++) {
+        if (!keyed_has_rows(strays->tiers[i].source))
+            continue;
+        const struct slice *start = &strays->tiers[i].source->tier->key.literals[0];
+        sample = sample != NULL ? sample : start;
+        shared = MIN(shared, start->length);
+        while (!slice_starts(*start, (struct slice){sample->data, shared}))
+            shared--;
+    }
+    if (sample == NULL)
+        return true;
+    struct buffer glob = {0};
+    glob_add_literal(&glob, (struct slice){sample->data, shared});
+    buffer_add_char(&glob, '*');
+    struct keyspace_scan walk = {session, sort_name, strays, .tolerates_repeats = true,
+                                 .match = buffer_text(&glob)};
+    const double rate = session->key_pacer.rate;
+    session_limit_keys(session, SCAN_RATE);
+    const bool ok = keyspace_scan_run(&walk, err);
+    session->key_pacer.rate = rate;
+    key_set_free(&strays->found);
+    buffer_free(&glob);
+    return ok;
+}
+
+static void on_removed(void *context, uint64_t tag, struct slice name, const reply *answer) {
+    (void)tag;
+    (void)answer;
+    const struct stray_tier *tier = context;
+    uint64_t copy;
+    store_announce(tier->source->tier, tier->strays->session->redis, name);
+    key_copy_split(&name, tier->source->tier->copies, &copy);
+    tier->strays->counts->removed += copy <= 1; /* once for each key */
+}
+
+static bool remove_key(struct stray_tier *tier, struct slice key, struct error *err) {
+    struct strays *strays = tier->strays;
+    struct session *session = strays->session;
+    const struct store_call call = {
+        session->redis, tier->source->tier, key, &strays->scratch,
+        .request = {.handler = on_removed, .context = tier, .lasting = true}};
+    return session_pace(session, &strays->removals, 1, err) &&
+           session_pace(session, &session->key_pacer, tier_copies(call.tier), err) &&
+           store_delete(&call, false, err);
+}
+
+static bool take_compared(void *context, struct flow *flow, const struct item *item,
+                          struct error *err) {
+    struct strays *strays = context;
+    struct stray_tier *tier = &strays->tiers[flow->index];
+    if (item->state != KEY_CHANGED && item->state != KEY_DUE)
+        return true;
+    if (item->kind == ITEM_VALUE && item->row_digest != DIGEST_OF_NO_ROW)
+        return remove_key(tier, item->key, err);
+    const enum stray_fit fit = read_key(tier, item->key);
+    if (fit == FIT_DOUBTFUL || flow_shares_keys(flow))
+        return true;
+    tier->unjudged += fit != FIT_EXACT && !strays->is_gap;
+    return (fit != FIT_EXACT && !strays->is_gap) || remove_key(tier, item->key, err);
+}
+
+static bool take_row(void *context, struct flow *flow, const struct item *item, struct error *err) {
+    return changes_add(&((struct strays *)context)->changes, flow, item, err);
+}
+
+static bool end_tier(void *context, struct flow *flow, struct error *err) {
+    (void)flow;
+    return changes_flush(&((struct strays *)context)->changes, err);
+}
+
+/* The row gives no value, so nothing vouches for what its key holds. */
+static bool take_bad_row(struct flow *flow, const struct item *item, struct error *err) {
+    struct strays *strays = flow->transfer->sink.context;
+    return item->key.length == 0 || remove_key(&strays->tiers[flow->index], item->key, err);
+}
+
+static void on_ttl(void *context, uint64_t index, struct slice name, const reply *answer) {
+    (void)name;
+    struct strays *strays = context;
+    const long long ttl = reply_number(answer);
+    enum key_state *state = &strays->changes.page.slots[index].state;
+    redis_note_read(strays->session->redis, ttl != -2);
+    if (ttl != -2 && *state != KEY_DUE)
+        *state = ttl == -1 || ttl > LONGEST_NULL_MARKER_MS ? KEY_DUE : KEY_LEFT;
+}
+
+/* A row may have come unseen, so even a null marker is KEY_DUE for removal unless it soon ends. */
+static bool screen_markers(void *context, struct flow *flow, struct page *page, struct error *err) {
+    struct strays *strays = context;
+    struct store_call call = {strays->session->redis, flow->source->tier,
+                              .scratch = &strays->scratch,
+                              .request = {.handler = on_ttl, .context = strays}};
+    for (size_t i = 0; i < page->count; i++) {
+        call.key = page_item(page, i).key;
+        call.request.tag = i;
+        if (!store_ttl(&call, err))
+            return false;
+    }
+    return redis_drain(call.redis, err);
+}
+
+static bool take_rowless(void *context, const struct item *entry, struct error *err) {
+    struct flow *flow = context;
+    return take_row(flow->transfer->sink.context, flow,
+                    &(struct item){ITEM_MISSING, .key = entry->key}, err);
+}
+
+static bool count_entry(void *context, const struct item *entry, struct error *err) {
+    (void)entry;
+    (void)err;
+    ++*(uint64_t *)context;
+    return true;
+}
+
+/* For the keys that no lookup has taken. */
+static bool judge_the_rest(struct stray_tier *tier, struct flow *flow, struct error *err) {
+    struct strays *strays = tier->strays;
+    struct loop *loop = &strays->session->loop;
+    uint64_t all = 0, gone = 0;
+    if (!strays->is_gap && !(items_visit(&tier->entries, loop, count_entry, &all, err) &&
+                             items_visit(&tier->opaque, loop, count_entry, &all, err) &&
+                             sieve_gone(tier->source, &tier->entries, err) &&
+                             items_visit(&tier->entries, loop, count_entry, &gone, err)))
+        return false;
+    tier->unjudged += all - gone;
+    strays->counts->unjudged += tier->unjudged;
+    if (tier->unjudged > 0)
+        session_warn(strays->session,
+                     "tier %s: its query cannot check %s that Redis holds; each is left until its "
+                     "row changes, or a gap in the changes removes them all",
+                     show_quoted(slice_of(tier->source->tier->name)).text,
+                     show_counted(tier->unjudged, "key").text);
+    strays->changes.screen = strays->is_gap ? screen_markers : NULL;
+    return items_visit(&tier->entries, loop, take_rowless, flow, err) &&
+           (!strays->is_gap || items_visit(&tier->opaque, loop, take_rowless, flow, err)) &&
+           changes_flush(&strays->changes, err);
+}
+
+static bool add_lookup(void *keyed, const struct item *entry, struct error *err) {
+    return keyed_add(keyed, entry, err);
+}
+
+static bool prepare_lookups(struct strays *strays, struct error *err) {
+    for (size_t i = 0; i < strays->count; i++) {
+        struct stray_tier *tier = &strays->tiers[i];
+        if (spool_size(&tier->entries) > 0 &&
+            !sieve_well_spelled(tier->source, &tier->entries, err))
+            return false;
+        if (!tier_has_list(tier->source->tier))
+            continue;
+        if (!items_visit(&tier->entries, &strays->session->loop, add_lookup, &strays->keyed.at[i],
+                         err))
+            return false;
+        spool_clear(&tier->entries);
+    }
+    return true;
+}
+
+bool strays_sweep(struct strays *strays, const struct key_set *named, struct error *err) {
+    struct session *session = strays->session;
+    if (session->redis_settings.proxy) {
+        session_warn(session, "redis.proxy rules out SCAN, so a repair reaches only the keys that "
+                              "the plan's lists and queries name");
+        return true;
+    }
+    strays->named = named;
+    if (!scan(strays, err) || !keyed_sources_open(&strays->keyed, strays->sources, NULL, err) ||
+        !prepare_lookups(strays, err))
+        return false;
+    strays->results = allocate(strays->count, sizeof *strays->results);
+    transfer_open(&strays->transfer, session, &strays->keyed, strays->results,
+                  (struct sink){.take = take_row,
+                                .end_tier = end_tier,
+                                .judge_bad_row = take_bad_row,
+                                .context = strays,
+                                .takes_missing = true});
+    bool ok = transfer_until(&strays->transfer, 100, err);
+    for (size_t i = 0; ok && i < strays->count; i++)
+        ok = judge_the_rest(&strays->tiers[i], &strays->transfer.flows[i], err);
+    return ok && redis_drain(session->redis, err);
+}
+
+static void note_row(void *context, struct slice key, const struct slice *cells) {
+    (void)key;
+    struct stray_tier *tier = context;
+    tier->ids_have_colons = tier->ids_have_colons || stray_row_has_colon(tier->source, cells);
+}
+
+void strays_watch_rows(struct strays *strays) {
+    for (struct stray_tier *tier = strays->tiers; tier < strays->tiers + strays->count; tier++) {
+        tier->source->watch_row = note_row;
+        tier->source->watch_context = tier;
+    }
+}
+
+struct strays *strays_create(struct session *session, struct sources *sources, bool is_gap,
+                             struct repair_counts *counts) {
+    struct strays *strays = allocate(1, sizeof *strays + sources->count * sizeof *strays->tiers);
+    *strays = (struct strays){
+        session,
+        sources,
+        counts,
+        is_gap,
+        .changes = {NULL, take_compared, strays, session, .spares_other_types = true},
+        .removals.rate = REMOVAL_RATE / (double)session->options->shard.count,
+        .count = sources->count};
+    for (size_t i = 0; i < sources->count; i++)
+        strays->tiers[i] = (struct stray_tier){strays, .source = &sources->at[i]};
+    return strays;
+}
+
+void strays_free(struct strays *strays) {
+    if (strays == NULL)
+        return;
+    for (size_t i = 0; i < strays->count; i++) {
+        spool_free(&strays->tiers[i].entries);
+        spool_free(&strays->tiers[i].opaque);
+    }
+    transfer_close(&strays->transfer);
+    free(strays->results);
+    sources_free(&strays->keyed);
+    changes_free(&strays->changes);
+    stray_name_free(&strays->name);
+    buffer_free(&strays->scratch);
+    free(strays);
+}
