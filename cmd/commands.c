@@ -4,6 +4,7 @@
 #include "commands/audit.h"
 #include "commands/check.h"
 #include "commands/discover.h"
+#include "commands/follow.h"
 #include "commands/learn.h"
 #include "commands/preview.h"
 #include "commands/purge.h"
@@ -40,6 +41,11 @@ const struct command commands[COMMAND_COUNT] = {
                  "only the rows of keys "
                  "that are due. It takes no rollout steps and runs no hooks.",
                  command_refresh, &refresh_view, sizeof(struct refresh_result), NULL},
+    [FOLLOW] = {"follow", ONE_PLAN, "Warm the cache, and keep it true as rows change",
+                "Reads PostgreSQL's stream of changes until it is stopped, and rewrites or removes "
+                "the keys of changed rows. It compares the whole plan at the start and after any "
+                "gap, and rewrites keys that are due. It takes no rollout steps and runs no hooks.",
+                command_follow, &follow_view, sizeof(struct follow_result), NULL},
     [PURGE] = {"purge", OPTIONAL_PLAN, "Remove the plan's keys, or those that match, gently",
                "Unlinks 10,000 keys a second unless another limit is set, or with --over lets them "
                "expire evenly. Without --yes it only counts. With --match, a plan gives only the "

@@ -10,6 +10,7 @@ enum command_id {
     RUN,
     VERIFY,
     REFRESH,
+    FOLLOW,
     PURGE,
     LEARN,
     DISCOVER,

@@ -6,6 +6,7 @@ sources = files(
   'audit_vitals.c',
   'check.c',
   'discover.c',
+  'follow.c',
   'learn.c',
   'preview.c',
   'preview_traffic.c',

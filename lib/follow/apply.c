@@ -27,6 +27,7 @@ struct apply {
         bool removes_first;
     } * tiers;
     struct key_set removals; /* of the batch, by their number of copies */
+    struct key_set *noted;   /* may be NULL */
     struct observation observation;
     double reviewed_at;
     uint64_t losses;
@@ -52,6 +53,11 @@ static void on_removed(void *context, uint64_t tag, struct slice name, const rep
     tier->removed += copy <= 1;
 }
 
+static void note_key(const struct apply *apply, const struct item *item) {
+    if (apply->noted != NULL)
+        key_set_add(apply->noted, item->key, 0);
+}
+
 static bool remove_key(void *context, const struct item *item, struct error *err) {
     struct apply_tier *tier = context;
     struct apply *apply = tier->apply;
@@ -59,6 +65,7 @@ static bool remove_key(void *context, const struct item *item, struct error *err
     const struct store_call call = {
         session->redis, tier->rule, item->key, &apply->name,
         .request = {.handler = on_removed, .context = tier, .lasting = true}};
+    note_key(apply, item);
     return !key_set_add(&apply->removals, item->key, tier->rule->copies) ||
            (session_pace(session, &session->key_pacer, tier_copies(tier->rule), err) &&
             store_delete(&call, session->redis_settings.proxy, err));
@@ -74,6 +81,7 @@ static bool remove_unless_written(void *context, const struct item *item, struct
  * the old values to be served. */
 static bool take(void *context, struct flow *flow, const struct item *item, struct error *err) {
     struct apply *apply = context;
+    note_key(apply, item);
     if (!apply->is_blocked) {
         if (apply->writing.take(apply->writing.context, flow, item, err))
             return true;
@@ -175,6 +183,10 @@ bool apply_add_id(struct apply *apply, size_t filter, struct slice id, struct er
 
 bool apply_take_lists(struct apply *apply, const struct sources *sources, struct error *err) {
     return batch_take_lists(&apply->batch, sources, err);
+}
+
+void apply_note_keys(struct apply *apply, struct key_set *keys) {
+    apply->noted = keys;
 }
 
 const struct apply_counts *apply_counts(const struct apply *apply, size_t tier) {

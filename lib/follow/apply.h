@@ -2,6 +2,7 @@
  * row, and any other is removed. The caller adds a batch's changes, and then runs it. */
 #pragma once
 
+#include "base/key_set.h"
 #include "bloom/filter.h"
 #include "source/source.h"
 
@@ -41,5 +42,8 @@ bool apply_add_id(struct apply *apply, size_t filter, struct slice id, struct er
  * everything, and leaves the batch empty. Filters get their ids before any key is written. It takes
  * about 14 bytes of memory for each key. */
 bool apply_run(struct apply *apply, enum apply_pass pass, struct error *err);
+
+/* From here on, each key that is written or removed is added to `keys`. NULL ends that. */
+void apply_note_keys(struct apply *apply, struct key_set *keys);
 
 const struct apply_counts *apply_counts(const struct apply *apply, size_t tier);

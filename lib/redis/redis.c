@@ -241,6 +241,10 @@ uint64_t redis_losses(const struct redis *redis) {
     return redis->losses;
 }
 
+bool redis_is_away(const struct redis *redis) {
+    return redis->retry.attempts > 0;
+}
+
 struct redis_node *redis_next_primary(const struct redis *redis, size_t *cursor) {
     while (*cursor < redis->node_count)
         if (redis->nodes[(*cursor)++]->is_primary)

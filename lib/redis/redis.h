@@ -70,6 +70,9 @@ bool redis_confirm_primaries(struct redis *redis, struct error *err);
 /* Rises whenever a restart or a failover may have undone acknowledged writes. */
 uint64_t redis_losses(const struct redis *redis);
 
+/* Whether an outage is being waited out. It stays true until the primaries are confirmed again. */
+bool redis_is_away(const struct redis *redis);
+
 /* Walks the primaries: start with `*cursor` at 0. */
 struct redis_node *redis_next_primary(const struct redis *redis, size_t *cursor);
 struct redis_node *redis_owner(const struct redis *redis, struct slice key);

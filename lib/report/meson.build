@@ -6,6 +6,7 @@ sources = files(
   'comparison.c',
   'discover.c',
   'drill.c',
+  'follow.c',
   'forecast.c',
   'junit.c',
   'learn.c',

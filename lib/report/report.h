@@ -17,8 +17,8 @@ struct view {
     bool prints_data; /* its text is data for other tools, so --quiet still prints it */
 };
 
-extern const struct view check_view, preview_view, run_view, verify_view, refresh_view, purge_view,
-    learn_view, discover_view, audit_view, respread_view, drill_view;
+extern const struct view check_view, preview_view, run_view, verify_view, refresh_view, follow_view,
+    purge_view, learn_view, discover_view, audit_view, respread_view, drill_view;
 
 struct report {
     const char *command;     /* NULL if the call named none */

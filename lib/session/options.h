@@ -20,7 +20,11 @@ struct options {
     const char *rdb;
     uint64_t database; /* of that dump */
     double every, over, again, window, jitter, duration;
-    /* Called after each pass of refresh --every. `err` is NULL if it went well. */
+    bool setup, drop_slot;
+    double follow_for;
+    const char *ready_file;
+    /* Called after each pass of refresh --every, and each second of follow. `err` is NULL if it
+     * went well. */
     void (*after_pass)(const void *context, const struct result *result, const struct error *err,
                        double seconds);
     const void *context;

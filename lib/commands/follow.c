@@ -1,0 +1,77 @@
+#include "commands/follow.h"
+
+#include "follow/setup.h"
+
+static bool print_setup(struct session *session, struct follow_result *result, struct error *err) {
+    struct buffer script = {0};
+    const bool ok = session_open_postgres(session, err) && setup_script(session, &script, err);
+    if (ok) {
+        result->task = TASK_SETUP;
+        result->sql = arena_slice(&session->result->arena, buffer_slice(&script)).data;
+    }
+    buffer_free(&script);
+    return ok;
+}
+
+static bool drop_slot(struct session *session, struct follow_result *result, struct error *err) {
+    if (result->slot == NULL) {
+        error_set(err, ERROR_PLAN, "--drop-slot: %s has no follow.slot", session->plan->file);
+        return failure_hint(err, "a temporary slot ends with its connection");
+    }
+    struct replication_settings settings;
+    if (!session_open_postgres(session, err) || !intake_settings(session, &settings, err) ||
+        !replication_drop_slot(&settings, &session->loop, &result->has_dropped, err))
+        return false;
+    result->task = TASK_DROP_SLOT;
+    return true;
+}
+
+/* The end of --for is a success only if the cache is true at that moment. */
+static bool judge_end(const struct follow_figures *figures, struct error *err) {
+    static const char *const reasons[] = {
+        [FOLLOW_STARTING] = "before the warm-up began",
+        [FOLLOW_REPAIRING] = "before the whole plan was compared",
+        [FOLLOW_BEHIND] = "before follow had caught up",
+        [FOLLOW_NO_REDIS] = "while Redis was away",
+        [FOLLOW_NO_POSTGRES] = "while PostgreSQL was away",
+    };
+    *err = (struct error){0};
+    return figures->state == FOLLOW_READY ||
+           failure(err, ERROR_TIMEOUT, "the time of --for ended %s, so keys may be wrong",
+                   reasons[figures->state]);
+}
+
+static bool follow(struct session *session, struct follow_result *result, struct error *err) {
+    const struct options *options = session->options;
+    const double end = options->follow_for > 0 ? clock_now() + options->follow_for : NEVER;
+    session->loop.deadline = fmin(end, options->deadline);
+    result->task = TASK_FOLLOW;
+    struct follower follower = {.session = session};
+    struct status status;
+    const bool ok = status_open(&status, &follower, &result->figures, err) &&
+                    session_open_redis(session, REDIS_WRITES, err) &&
+                    session_open_postgres(session, err) && follower_open(&follower, err) &&
+                    follower_run(&follower, err);
+    const bool is_over =
+        !ok && err->kind == ERROR_TIMEOUT && end <= fmin(clock_now(), options->deadline);
+    status_close(&status);
+    session_settle(session);
+    follower_close(&follower);
+    return is_over ? judge_end(&result->figures, err) : ok;
+}
+
+bool command_follow(struct session *session, struct error *err) {
+    const struct options *options = session->options;
+    struct follow_result *result = session->result->own;
+    result->slot = session->plan->follow.slot;
+    const bool follows = options->follow_for > 0 || options->ready_file != NULL;
+    if (options->setup + options->drop_slot + follows > 1)
+        return failure(err, ERROR_PLAN, "%s does only that, so it cannot be used with %s",
+                       options->setup ? "--setup" : "--drop-slot",
+                       !follows                  ? "--drop-slot"
+                       : options->follow_for > 0 ? "--for"
+                                                 : "--ready-file");
+    return (options->setup       ? print_setup
+            : options->drop_slot ? drop_slot
+                                 : follow)(session, result, err);
+}

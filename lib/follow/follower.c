@@ -1,0 +1,196 @@
+#include "follow/follower.h"
+
+#include "base/log.h"
+#include "infer/compare.h"
+#include "source/query_rows.h"
+
+static const double LOOK_SECONDS = 1, REVIEW_SECONDS = 5;
+
+static bool open_apply(struct follower *follower, struct error *err) {
+    struct session *session = follower->session;
+    struct sources sources;
+    const bool ok = sources_open(&sources, session, err) &&
+                    compare_sources(&sources, session, ALL_ROWS, err) &&
+                    compare_judge(&sources, session, err);
+    /* The comparison may have left a tier's query running, on a connection that is needed. */
+    for (size_t i = 0; ok && i < sources.count; i++)
+        query_rows_stop(&sources.at[i]);
+    if (!ok || (follower->apply = apply_open(session, &sources, err)) == NULL)
+        session_settle(session);
+    sources_free(&sources);
+    return follower->apply != NULL;
+}
+
+bool follower_open(struct follower *follower, struct error *err) {
+    struct session *session = follower->session;
+    due_pass_open(&follower->due_pass, session);
+    if (!intake_open(&follower->intake, session, err) ||
+        !visibility_open(&follower->visibility, session, err) || !open_apply(follower, err) ||
+        !session_lock(session, err))
+        return false;
+    /* From here on an outage is ridden out, however long it lasts. */
+    session->redis_settings.retry_timeout = session->pg_settings.retry_timeout =
+        follower->visibility.standby.primary_settings.retry_timeout = NEVER;
+    return intake_start(&follower->intake, err);
+}
+
+void follower_close(struct follower *follower) {
+    intake_close(&follower->intake);
+    visibility_close(&follower->visibility);
+    due_pass_close(&follower->due_pass);
+    apply_close(follower->apply);
+    portion_free(&follower->portion);
+    second_passes_free(&follower->second_passes);
+    pending_free(&follower->second_keys);
+    losses_free(&follower->losses);
+}
+
+/* Redis is looked at first, so that whatever it loses during the repair leads to another. */
+static bool repair(struct follower *follower, enum repair_cause cause, struct error *err) {
+    struct session *session = follower->session;
+    struct replication *stream = follower->intake.stream;
+    const char *loss;
+    uint64_t position;
+    const double started = clock_now();
+    const struct repair_counts before = follower->repairs;
+    if (follower->untrue_since == 0)
+        follower->untrue_since = started;
+    due_pass_end(&follower->due_pass);
+    if (!losses_look(&follower->losses, session, &loss, err) ||
+        !replication_server_position(stream, &position, err))
+        return false;
+    if (visibility_needs_replay(&follower->visibility))
+        visibility_require_replay(&follower->visibility, position);
+    if (!repair_plan(session, cause, &follower->repairs, err) ||
+        !replication_server_position(stream, &follower->warm_at, err))
+        return false;
+    log_line(LOG_INFO, "compared the whole plan in %s: wrote %s, and removed %s",
+             show_duration(clock_now() - started).text,
+             show_counted(follower->repairs.written - before.written, "key").text,
+             show_count(follower->repairs.removed - before.removed).text);
+    follower->untrue_since = 0;
+    return true;
+}
+
+static bool repair_after(struct follower *follower, const char *event, struct error *err) {
+    log_line(LOG_WARNING, "%s; comparing the whole plan", event);
+    return repair(follower, REPAIR_GAP, err);
+}
+
+static bool apply_keys(struct follower *follower, const struct pending *keys, enum apply_pass pass,
+                       struct error *err) {
+    const struct plan *plan = follower->session->plan;
+    struct slice marks = buffer_slice(&keys->marks), cells[TEMPLATE_MAX_NAMES];
+    for (struct mark mark; mark_next(&marks, &mark);) {
+        const bool is_tier = mark.target < plan->tiers.count;
+        if (is_tier)
+            parts_split(mark.parts, plan->tiers.at[mark.target].key.name_count, cells);
+        else if (mark.parts.length > 0)
+            parts_split(mark.parts, 1, cells);
+        else
+            cells[0] = (struct slice){0};
+        if (is_tier ? !apply_add(follower->apply, mark.target, cells, err)
+                    : pass != APPLY_AGAIN &&
+                          !apply_add_id(follower->apply, mark.target - plan->tiers.count, cells[0],
+                                        err))
+            return false;
+    }
+    return keys->count == 0 || apply_run(follower->apply, pass, err);
+}
+
+static void confirm(struct follower *follower, uint64_t position) {
+    if (position > 0)
+        replication_confirm(follower->intake.stream, position);
+}
+
+/* A reader that saw the old row has filled its key within delete_again of the commit's becoming
+ * visible. If that time is over before the first pass, as in a backlog, one pass is enough. */
+static bool apply_portion(struct follower *follower, struct error *err) {
+    struct portion *portion = &follower->portion;
+    if (!intake_take(&follower->intake, &follower->visibility, portion, err))
+        return false;
+    const double due = follower->visibility.taken_at + follower->session->plan->follow.delete_again;
+    const bool needs_second_pass = portion->keys.count > 0 && due > clock_now();
+    if (!apply_keys(follower, &portion->keys, APPLY_FIRST, err) ||
+        (portion->has_gap &&
+         !repair_after(follower, "a table was truncated, or has changed as a whole", err)))
+        return false;
+    portion->oldest = 0;
+    if (needs_second_pass || follower->second_passes.count > 0)
+        return second_passes_add(&follower->second_passes,
+                                 needs_second_pass ? buffer_slice(&portion->keys.marks)
+                                                   : LITERAL(""),
+                                 portion->position, needs_second_pass ? due : 0, err);
+    confirm(follower, portion->position);
+    return true;
+}
+
+static bool apply_second_pass(struct follower *follower, struct error *err) {
+    uint64_t position;
+    pending_clear(&follower->second_keys);
+    if (!second_passes_take(&follower->second_passes, &follower->second_keys, &position, err) ||
+        !apply_keys(follower, &follower->second_keys, APPLY_AGAIN, err))
+        return false;
+    confirm(follower, position);
+    return true;
+}
+
+static bool tend_stream(struct follower *follower, struct error *err) {
+    bool has_gap = false;
+    if (!intake_tend(&follower->intake, &has_gap, err))
+        return false;
+    if (!has_gap)
+        return true;
+    follower->untrue_since = clock_now();
+    second_passes_forget_positions(&follower->second_passes);
+    visibility_forget(&follower->visibility);
+    return visibility_await_running(&follower->visibility, err) &&
+           repair_after(follower, "changes may have been missed while the slot was gone", err);
+}
+
+static bool look_at_redis(struct follower *follower, struct error *err) {
+    const char *loss;
+    follower->next_look = clock_now() + LOOK_SECONDS;
+    return losses_look(&follower->losses, follower->session, &loss, err) &&
+           (loss == NULL || repair_after(follower, loss, err));
+}
+
+static bool review_tables(struct follower *follower, struct error *err) {
+    follower->next_review = clock_now() + REVIEW_SECONDS;
+    return intake_review(&follower->intake, err);
+}
+
+/* Nothing waits for a portion to fill: the next one is whatever has come while this one was
+ * applied.
+ */
+static bool do_round(struct follower *follower, struct error *err) {
+    const double now = clock_now();
+    return tend_stream(follower, err) &&
+           (now < follower->next_look || look_at_redis(follower, err)) &&
+           (now < follower->next_review || review_tables(follower, err)) &&
+           (!intake_has_work(&follower->intake) || apply_portion(follower, err)) &&
+           (now < second_passes_due(&follower->second_passes) ||
+            apply_second_pass(follower, err)) &&
+           (clock_now() < follower->due_pass.next_turn ||
+            due_pass_turn(&follower->due_pass, follower->apply, err));
+}
+
+static double next_round(const struct follower *follower) {
+    if (intake_has_work(&follower->intake))
+        return 0;
+    return fmin(fmin(follower->next_look, follower->next_review),
+                fmin(second_passes_due(&follower->second_passes), follower->due_pass.next_turn));
+}
+
+bool follower_run(struct follower *follower, struct error *err) {
+    const bool is_new = replication_status(follower->intake.stream)->slot_is_new;
+    follower->untrue_since = clock_now();
+    if ((is_new && !visibility_await_running(&follower->visibility, err)) ||
+        !repair(follower, is_new ? REPAIR_START : REPAIR_RESUME, err))
+        return false;
+    follower->next_review = clock_now() + REVIEW_SECONDS;
+    while (do_round(follower, err) &&
+           loop_wait(&follower->session->loop, next_round(follower), err))
+        continue;
+    return false;
+}

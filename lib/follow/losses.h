@@ -1,0 +1,16 @@
+/* Notices that Redis may have lost keys or deletes, also while nothing is being written. */
+#pragma once
+
+#include "redis/observe.h"
+#include "session/session.h"
+
+/* Zero has not looked yet. */
+struct losses {
+    struct observation before, after;
+    uint64_t counted; /* by the client */
+};
+
+/* Sets `*loss` to what has happened to Redis since the last look, or to NULL. */
+bool losses_look(struct losses *losses, struct session *session, const char **loss,
+                 struct error *err);
+void losses_free(struct losses *losses);

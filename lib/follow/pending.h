@@ -1,0 +1,27 @@
+/* The keys that have changed and are not made right yet. Each is kept once, however often it
+ * changes. */
+#pragma once
+
+#include "base/bytes.h"
+
+/* A target and its key cells, as watch.h gives them. */
+struct mark {
+    size_t target;
+    struct slice parts;
+};
+
+/* Zero is an empty set. */
+struct pending {
+    struct buffer marks; /* in order of arrival, for mark_next */
+    uint32_t *slots;     /* a hash table of offsets in `marks`, each plus one */
+    size_t count, capacity;
+};
+
+void pending_add(struct pending *pending, struct mark mark);
+/* Whether the set has reached the size at which it should be applied. It still takes more. */
+bool pending_is_full(const struct pending *pending);
+void pending_clear(struct pending *pending);
+void pending_free(struct pending *pending);
+
+/* Takes the first mark off the bytes of a set's `marks`. False at their end. */
+bool mark_next(struct slice *marks, struct mark *mark);

@@ -1,0 +1,169 @@
+#include "follow/status.h"
+
+#include "base/files.h"
+#include "base/log.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static const double TICK_SECONDS = 0.05, EXPORT_SECONDS = 1, READY_LAG = 5;
+static const double LINE_SECONDS = 60, TROUBLE_LINE_SECONDS = 5;
+
+const char *const follow_state_names[] = {
+    [FOLLOW_STARTING] = "starting",
+    [FOLLOW_REPAIRING] = "repairing",
+    [FOLLOW_BEHIND] = "catching_up",
+    [FOLLOW_NO_REDIS] = "waiting_for_redis",
+    [FOLLOW_NO_POSTGRES] = "waiting_for_postgres",
+    [FOLLOW_READY] = "ready",
+};
+
+static double age(double since, double now) {
+    return since > 0 ? fmax(now - since, 0) : 0;
+}
+
+/* While a server is away or a repair is needed, any key may have been wrong since that began. */
+static double lag_of(const struct status *status) {
+    const struct follower *follower = status->follower;
+    const double now = clock_now(), unix_time = clock_unix();
+    return fmax(fmax(age(follower->portion.oldest, unix_time),
+                     age(follower->intake.portion.oldest, unix_time)),
+                fmax(age(follower->untrue_since, now), age(status->away_since, now)));
+}
+
+static enum follow_state state_of(const struct status *status,
+                                  const struct replication_status *stream) {
+    const struct follower *follower = status->follower;
+    if (redis_is_away(follower->session->redis))
+        return FOLLOW_NO_REDIS;
+    if (!stream->is_connected)
+        return FOLLOW_NO_POSTGRES;
+    if (follower->untrue_since > 0)
+        return FOLLOW_REPAIRING;
+    return stream->confirmed < follower->warm_at || status->figures->lag > READY_LAG ? FOLLOW_BEHIND
+                                                                                     : FOLLOW_READY;
+}
+
+static bool is_outage(enum follow_state state) {
+    return state == FOLLOW_NO_REDIS || state == FOLLOW_NO_POSTGRES;
+}
+
+static void measure(struct status *status) {
+    const struct follower *follower = status->follower;
+    if (follower->intake.stream == NULL)
+        return;
+    const struct replication_status *stream = replication_status(follower->intake.stream);
+    struct result *result = follower->session->result;
+    struct follow_figures *figures = status->figures;
+    figures->lag = lag_of(status);
+    figures->state = state_of(status, stream);
+    if (is_outage(figures->state) && status->away_since == 0)
+        status->away_since = clock_now();
+    if (!is_outage(figures->state))
+        status->away_since = 0;
+    figures->held_bytes = (double)stream->held_bytes;
+    figures->reconnects = stream->reconnects;
+    figures->transactions = follower->intake.transactions;
+    figures->changes = follower->intake.changes;
+    figures->refreshed = follower->due_pass.written;
+    figures->repairs = follower->repairs;
+    if (figures->tiers == NULL)
+        figures->tiers = arena_allocate(&result->arena, result->tier_count, sizeof *figures->tiers);
+    for (size_t i = 0; i < result->tier_count; i++)
+        figures->tiers[i] = *apply_counts(follower->apply, i);
+}
+
+static bool set_ready_file(struct status *status, bool exists, struct error *err) {
+    const char *path = status->follower->session->options->ready_file;
+    if (path == NULL)
+        return true;
+    if (exists && !file_replace(path, LITERAL(""), err))
+        return failure_in(err, "--ready-file");
+    if (!exists && unlink(path) != 0 && errno != ENOENT)
+        return failure(err, ERROR_FAILED, "--ready-file: cannot remove %s: %s", path,
+                       strerror(errno));
+    status->has_ready_file = exists;
+    return true;
+}
+
+static void log_figures(struct status *status) {
+    static const char *const phrases[] = {[FOLLOW_REPAIRING] = "comparing the whole plan",
+                                          [FOLLOW_BEHIND] = "catching up",
+                                          [FOLLOW_NO_REDIS] = "waiting for Redis",
+                                          [FOLLOW_NO_POSTGRES] = "waiting for PostgreSQL",
+                                          [FOLLOW_READY] = "caught up"};
+    const struct follow_figures *figures = status->figures;
+    log_line(is_outage(figures->state) ? LOG_WARNING : LOG_INFO,
+             "%s: %s so far, lag %s, and the slot holds %s of WAL", phrases[figures->state],
+             show_counted(figures->changes, "change").text, show_duration(figures->lag).text,
+             show_size(figures->held_bytes).text);
+    status->next_line =
+        clock_now() + (figures->state == FOLLOW_READY ? LINE_SECONDS : TROUBLE_LINE_SECONDS);
+}
+
+static double arm(void *owner, struct pollfd *request) {
+    (void)request;
+    return ((const struct status *)owner)->next_tick;
+}
+
+static void tick(void *owner, short events) {
+    (void)events;
+    struct status *status = owner;
+    struct session *session = status->follower->session;
+    const struct follow_figures *figures = status->figures;
+    const enum follow_state before = figures->state;
+    const double now = clock_now();
+    status->next_tick = session->loop.closing ? NEVER : now + TICK_SECONDS;
+    if (session->loop.closing)
+        return;
+    measure(status);
+    const bool has_changed = figures->state != before, is_ready = figures->state == FOLLOW_READY;
+    if (has_changed || now >= status->next_export) {
+        session->options->after_pass(session->options->context, session->result, NULL,
+                                     now - status->started);
+        status->next_export = now + EXPORT_SECONDS;
+    }
+    struct error err;
+    if (is_ready != status->has_ready_file && !set_ready_file(status, is_ready, &err))
+        session_warn(session, "%s", err.message);
+    if (has_changed)
+        status->next_line =
+            is_ready || is_outage(figures->state) ? now : now + TROUBLE_LINE_SECONDS;
+    if (now >= status->next_line)
+        log_figures(status);
+}
+
+bool status_open(struct status *status, const struct follower *follower,
+                 struct follow_figures *figures, struct error *err) {
+    *status = (struct status){follower, figures, .watcher = {arm, tick, status},
+                              .started = clock_now(), .next_line = NEVER};
+    *figures = (struct follow_figures){.lag = NAN, .held_bytes = NAN};
+    loop_watch(&follower->session->loop, &status->watcher);
+    /* Making the file would claim readiness for a moment, so only its folder is tried. */
+    const char *path = follower->session->options->ready_file;
+    if (path == NULL)
+        return true;
+    const char *slash = strrchr(path, '/');
+    const char *folder =
+        slash != NULL ? arena_copy(&follower->session->arena, path, (size_t)(slash - path) + 1)
+                      : ".";
+    if (access(folder, W_OK | X_OK) != 0)
+        return failure(err, ERROR_PLAN, "--ready-file: cannot write in %s: %s", folder,
+                       strerror(errno));
+    struct stat old;
+    if (lstat(path, &old) == 0 && (!S_ISREG(old.st_mode) || old.st_size > 0))
+        return failure(err, ERROR_PLAN,
+                       "--ready-file: %s is not an empty file, and follow would remove it", path);
+    return set_ready_file(status, false, err);
+}
+
+void status_close(struct status *status) {
+    struct session *session = status->follower->session;
+    loop_unwatch(&session->loop, &status->watcher);
+    if (!session->loop.closing)
+        measure(status);
+    struct error err;
+    if (status->has_ready_file && !set_ready_file(status, false, &err))
+        session_warn(session, "%s", err.message);
+}
