@@ -17,6 +17,7 @@ sources = files(
   'sieve.c',
   'status.c',
   'stray_name.c',
+  'stray_search.c',
   'strays.c',
   'visibility.c',
   'watch.c',

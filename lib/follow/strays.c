@@ -1,142 +1,49 @@
 #include "follow/strays.h"
 
 #include "follow/sieve.h"
-#include "follow/stray_name.h"
+#include "follow/stray_search.h"
 #include "infer/held_value.h"
-#include "key/patterns.h"
 #include "source/keyed_lookup.h"
-#include "store/keyspace_scan.h"
 #include "store/store.h"
 #include "transfer/judges.h"
 #include "write/changed.h"
 
 /* Keys a second, for all shards together. Each removal may send a reader to the database. */
-static const double REMOVAL_RATE = 10000, SCAN_RATE = 300000;
-
-struct stray_tier {
-    struct strays *strays;
-    struct source *source;
-    bool ids_have_colons;
-    enum stray_fit fit;   /* of the name that is being sorted */
-    struct spool entries; /* keys whose cells are known */
-    struct spool opaque;  /* and those whose cells are not */
-    uint64_t unjudged;
-};
+static const double REMOVAL_RATE = 10000;
 
 struct strays {
     struct session *session;
     const struct sources *sources;
     struct repair_counts *counts;
     bool is_gap;
-    const struct key_set *named;
-    struct key_set found;
     struct sources keyed;
     struct transfer transfer;
     struct tier_result *results; /* of that transfer */
+    uint64_t *unjudged;          /* by tier, of the keys that were looked up */
     struct changes changes;
     struct pacer removals;
     struct stray_name name;
     struct buffer scratch;
     size_t count;
-    struct stray_tier tiers[];
+    struct stray_keys tiers[];
 };
 
-static enum stray_fit read_key(const struct stray_tier *tier, struct slice key) {
-    return stray_name_read(&tier->strays->name, tier->source, key, tier->ids_have_colons);
-}
-
-static enum stray_fit read_name(const struct stray_tier *tier, struct slice name) {
-    uint64_t copy;
-    return keyed_has_rows(tier->source) && key_copy_split(&name, tier->source->tier->copies, &copy)
-               ? read_key(tier, name)
-               : FIT_NONE;
-}
-
-/* Only a list's query can be asked for any key. A query tier has given all that it has. */
-static bool can_look_up(const struct stray_tier *tier) {
-    return tier_has_list(tier->source->tier) && tier->fit != FIT_NONE && tier->fit != FIT_OPAQUE;
-}
-
-static bool file_name(struct stray_tier *tier, struct slice name, struct error *err) {
-    struct strays *strays = tier->strays;
-    read_name(tier, name);
-    const struct slice key = strays->name.key;
-    if (!shard_owns(strays->session->options->shard, key) || key_set_has(strays->named, key, 0) ||
-        !key_set_add(&strays->found, key, (uint64_t)(tier - strays->tiers)))
-        return true;
-    if (tier->fit == FIT_OPAQUE || (tier->fit == FIT_LOOSE && !can_look_up(tier)))
-        return item_store(&tier->opaque, &(struct item){ITEM_ENTRY, .key = key}, err);
-    const struct item entry = keyed_entry(tier->source->tier, strays->name.cells, &strays->scratch);
-    return item_store(&tier->entries, &entry, err);
-}
-
-/* A name goes to each tier that can look it up, or else to the first that it fits. */
-static bool sort_name(void *context, struct slice name, struct error *err) {
-    struct strays *strays = context;
-    struct stray_tier *const end = strays->tiers + strays->count, *first = NULL;
-    if (stray_name_is_reserved(strays->session->plan, name))
-        return true;
-    for (struct stray_tier *tier = strays->tiers; tier < end; tier++) {
-        tier->fit = read_name(tier, name);
-        first = first == NULL && tier->fit > FIT_DOUBTFUL ? tier : first;
-    }
-    bool is_filed = false;
-    for (struct stray_tier *tier = strays->tiers; tier < end; tier++) {
-        if (!can_look_up(tier) || (tier->fit == FIT_DOUBTFUL && first != NULL))
-            continue;
-        is_filed = true;
-        if (!file_name(tier, name, err))
-            return false;
-    }
-    return is_filed || first == NULL || file_name(first, name, err);
-}
-
-/* Redis is asked only for the names that begin as all the tiers' keys do. */
-static bool scan(struct strays *strays, struct error *err) {
-    struct session *session = strays->session;
-    const struct slice *sample = NULL;
-    size_t shared = SIZE_MAX;
-    for (size_t i = 0; i < strays->count; i++) {
-        if (!keyed_has_rows(strays->tiers[i].source))
-            continue;
-        const struct slice *start = &strays->tiers[i].source->tier->key.literals[0];
-        sample = sample != NULL ? sample : start;
-        shared = MIN(shared, start->length);
-        while (!slice_starts(*start, (struct slice){sample->data, shared}))
-            shared--;
-    }
-    if (sample == NULL)
-        return true;
-    struct buffer glob = {0};
-    glob_add_literal(&glob, (struct slice){sample->data, shared});
-    buffer_add_char(&glob, '*');
-    struct keyspace_scan walk = {session, sort_name, strays, .tolerates_repeats = true,
-                                 .match = buffer_text(&glob)};
-    const double rate = session->key_pacer.rate;
-    session_limit_keys(session, SCAN_RATE);
-    const bool ok = keyspace_scan_run(&walk, err);
-    session->key_pacer.rate = rate;
-    key_set_free(&strays->found);
-    buffer_free(&glob);
-    return ok;
-}
-
-static void on_removed(void *context, uint64_t tag, struct slice name, const reply *answer) {
-    (void)tag;
+static void on_removed(void *context, uint64_t index, struct slice name, const reply *answer) {
     (void)answer;
-    const struct stray_tier *tier = context;
+    const struct strays *strays = context;
+    const struct tier *tier = strays->sources->at[index].tier;
     uint64_t copy;
-    store_announce(tier->source->tier, tier->strays->session->redis, name);
-    key_copy_split(&name, tier->source->tier->copies, &copy);
-    tier->strays->counts->removed += copy <= 1; /* once for each key */
+    store_announce(tier, strays->session->redis, name);
+    key_copy_split(&name, tier->copies, &copy);
+    strays->counts->removed += copy <= 1; /* once for each key */
 }
 
-static bool remove_key(struct stray_tier *tier, struct slice key, struct error *err) {
-    struct strays *strays = tier->strays;
+static bool remove_key(struct strays *strays, const struct flow *flow, struct slice key,
+                       struct error *err) {
     struct session *session = strays->session;
     const struct store_call call = {
-        session->redis, tier->source->tier, key, &strays->scratch,
-        .request = {.handler = on_removed, .context = tier, .lasting = true}};
+        session->redis, flow->source->tier, key, &strays->scratch,
+        .request = {.handler = on_removed, .context = strays, .tag = flow->index, .lasting = true}};
     return session_pace(session, &strays->removals, 1, err) &&
            session_pace(session, &session->key_pacer, tier_copies(call.tier), err) &&
            store_delete(&call, false, err);
@@ -145,16 +52,17 @@ static bool remove_key(struct stray_tier *tier, struct slice key, struct error *
 static bool take_compared(void *context, struct flow *flow, const struct item *item,
                           struct error *err) {
     struct strays *strays = context;
-    struct stray_tier *tier = &strays->tiers[flow->index];
+    const struct stray_keys *tier = &strays->tiers[flow->index];
     if (item->state != KEY_CHANGED && item->state != KEY_DUE)
         return true;
     if (item->kind == ITEM_VALUE && item->row_digest != DIGEST_OF_NO_ROW)
-        return remove_key(tier, item->key, err);
-    const enum stray_fit fit = read_key(tier, item->key);
+        return remove_key(strays, flow, item->key, err);
+    const enum stray_fit fit =
+        stray_name_read(&strays->name, tier->source, item->key, tier->ids_have_colons);
     if (fit == FIT_DOUBTFUL || flow_shares_keys(flow))
         return true;
-    tier->unjudged += fit != FIT_EXACT && !strays->is_gap;
-    return (fit != FIT_EXACT && !strays->is_gap) || remove_key(tier, item->key, err);
+    strays->unjudged[flow->index] += fit != FIT_EXACT && !strays->is_gap;
+    return (fit != FIT_EXACT && !strays->is_gap) || remove_key(strays, flow, item->key, err);
 }
 
 static bool take_row(void *context, struct flow *flow, const struct item *item, struct error *err) {
@@ -168,8 +76,7 @@ static bool end_tier(void *context, struct flow *flow, struct error *err) {
 
 /* The row gives no value, so nothing vouches for what its key holds. */
 static bool take_bad_row(struct flow *flow, const struct item *item, struct error *err) {
-    struct strays *strays = flow->transfer->sink.context;
-    return item->key.length == 0 || remove_key(&strays->tiers[flow->index], item->key, err);
+    return item->key.length == 0 || remove_key(flow->transfer->sink.context, flow, item->key, err);
 }
 
 static void on_ttl(void *context, uint64_t index, struct slice name, const reply *answer) {
@@ -211,8 +118,8 @@ static bool count_entry(void *context, const struct item *entry, struct error *e
 }
 
 /* For the keys that no lookup has taken. */
-static bool judge_the_rest(struct stray_tier *tier, struct flow *flow, struct error *err) {
-    struct strays *strays = tier->strays;
+static bool judge_the_rest(struct strays *strays, struct flow *flow, struct error *err) {
+    struct stray_keys *tier = &strays->tiers[flow->index];
     struct loop *loop = &strays->session->loop;
     uint64_t all = 0, gone = 0;
     if (!strays->is_gap && !(items_visit(&tier->entries, loop, count_entry, &all, err) &&
@@ -220,14 +127,14 @@ static bool judge_the_rest(struct stray_tier *tier, struct flow *flow, struct er
                              sieve_gone(tier->source, &tier->entries, err) &&
                              items_visit(&tier->entries, loop, count_entry, &gone, err)))
         return false;
-    tier->unjudged += all - gone;
-    strays->counts->unjudged += tier->unjudged;
-    if (tier->unjudged > 0)
+    const uint64_t unjudged = strays->unjudged[flow->index] + all - gone;
+    strays->counts->unjudged += unjudged;
+    if (unjudged > 0)
         session_warn(strays->session,
                      "tier %s: its query cannot check %s that Redis holds; each is left until its "
                      "row changes, or a gap in the changes removes them all",
                      show_quoted(slice_of(tier->source->tier->name)).text,
-                     show_counted(tier->unjudged, "key").text);
+                     show_counted(unjudged, "key").text);
     strays->changes.screen = strays->is_gap ? screen_markers : NULL;
     return items_visit(&tier->entries, loop, take_rowless, flow, err) &&
            (!strays->is_gap || items_visit(&tier->opaque, loop, take_rowless, flow, err)) &&
@@ -240,7 +147,7 @@ static bool add_lookup(void *keyed, const struct item *entry, struct error *err)
 
 static bool prepare_lookups(struct strays *strays, struct error *err) {
     for (size_t i = 0; i < strays->count; i++) {
-        struct stray_tier *tier = &strays->tiers[i];
+        struct stray_keys *tier = &strays->tiers[i];
         if (spool_size(&tier->entries) > 0 &&
             !sieve_well_spelled(tier->source, &tier->entries, err))
             return false;
@@ -261,10 +168,11 @@ bool strays_sweep(struct strays *strays, const struct key_set *named, struct err
                               "the plan's lists and queries name");
         return true;
     }
-    strays->named = named;
-    if (!scan(strays, err) || !keyed_sources_open(&strays->keyed, strays->sources, NULL, err) ||
+    if (!stray_search(session, strays->tiers, strays->count, named, err) ||
+        !keyed_sources_open(&strays->keyed, strays->sources, NULL, err) ||
         !prepare_lookups(strays, err))
         return false;
+    strays->unjudged = allocate(strays->count, sizeof *strays->unjudged);
     strays->results = allocate(strays->count, sizeof *strays->results);
     transfer_open(&strays->transfer, session, &strays->keyed, strays->results,
                   (struct sink){.take = take_row,
@@ -274,18 +182,18 @@ bool strays_sweep(struct strays *strays, const struct key_set *named, struct err
                                 .takes_missing = true});
     bool ok = transfer_until(&strays->transfer, 100, err);
     for (size_t i = 0; ok && i < strays->count; i++)
-        ok = judge_the_rest(&strays->tiers[i], &strays->transfer.flows[i], err);
+        ok = judge_the_rest(strays, &strays->transfer.flows[i], err);
     return ok && redis_drain(session->redis, err);
 }
 
 static void note_row(void *context, struct slice key, const struct slice *cells) {
     (void)key;
-    struct stray_tier *tier = context;
+    struct stray_keys *tier = context;
     tier->ids_have_colons = tier->ids_have_colons || stray_row_has_colon(tier->source, cells);
 }
 
 void strays_watch_rows(struct strays *strays) {
-    for (struct stray_tier *tier = strays->tiers; tier < strays->tiers + strays->count; tier++) {
+    for (struct stray_keys *tier = strays->tiers; tier < strays->tiers + strays->count; tier++) {
         tier->source->watch_row = note_row;
         tier->source->watch_context = tier;
     }
@@ -303,7 +211,7 @@ struct strays *strays_create(struct session *session, struct sources *sources, b
         .removals.rate = REMOVAL_RATE / (double)session->options->shard.count,
         .count = sources->count};
     for (size_t i = 0; i < sources->count; i++)
-        strays->tiers[i] = (struct stray_tier){strays, .source = &sources->at[i]};
+        strays->tiers[i] = (struct stray_keys){.source = &sources->at[i]};
     return strays;
 }
 
@@ -316,6 +224,7 @@ void strays_free(struct strays *strays) {
     }
     transfer_close(&strays->transfer);
     free(strays->results);
+    free(strays->unjudged);
     sources_free(&strays->keyed);
     changes_free(&strays->changes);
     stray_name_free(&strays->name);

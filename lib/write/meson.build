@@ -6,6 +6,7 @@ sources = files(
   'memory_fit.c',
   'rebuild_locks.c',
   'recheck.c',
+  'removal.c',
   'repeatable.c',
   'tier_ttls.c',
   'writer.c',

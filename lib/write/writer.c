@@ -6,6 +6,7 @@
 #include "store/store.h"
 #include "transfer/judges.h"
 #include "write/due.h"
+#include "write/removal.h"
 
 /* What on_written needs to know about a write, packed into the request's tag. */
 union receipt {
@@ -17,7 +18,7 @@ union receipt {
     };
 };
 
-enum { WROTE_A_COPY = 1 << 16, COMMAND_OVERHEAD = 100, MOST_BUSY_ROWS = 20 };
+enum { WROTE_A_COPY = 1 << 16, COMMAND_OVERHEAD = 100 };
 
 /* Whether all of the key's copies have been answered. `*wrote` becomes whether any was written. */
 static bool copies_are_done(struct tier_writer *tier, struct slice name, bool *wrote) {
@@ -127,34 +128,6 @@ static bool screen(void *context, struct flow *flow, struct page *page, struct e
            rebuild_locks_take(&writer->locks, flow->source->tier, page, err);
 }
 
-static void on_deleted(void *context, uint64_t count, struct slice name, const reply *answer) {
-    (void)answer;
-    const struct tier_writer *tier = context;
-    const struct tier *rule = tier->flow->source->tier;
-    uint64_t copy;
-    store_announce(rule, tier->writer->session->redis, name);
-    key_copy_split(&name, rule->copies, &copy);
-    tier->flow->result->tally.counts[count] += copy <= 1; /* once for each key */
-}
-
-static bool leave_out_of_coverage(void *context, struct slice name, struct error *err) {
-    (void)err;
-    coverage_leave_out(&((struct tier_writer *)context)->writer->coverage, name);
-    return true;
-}
-
-static bool delete_key(struct tier_writer *tier, struct slice key, enum count count,
-                       struct error *err) {
-    struct store_call call = call_for(tier, key, on_deleted);
-    call.request.tag = count;
-    call.before_copy = leave_out_of_coverage;
-    return store_delete(&call, tier->writer->session->redis_settings.proxy, err);
-}
-
-static bool invalidate(void *context, const struct item *stale, struct error *err) {
-    return delete_key(context, stale->key, COUNT_INVALIDATED, err);
-}
-
 static bool take_compared(void *context, struct flow *flow, const struct item *item,
                           struct error *err) {
     struct writer *writer = context;
@@ -163,7 +136,7 @@ static bool take_compared(void *context, struct flow *flow, const struct item *i
         return item->state != KEY_CHANGED || flow_shares_keys(flow) ||
                (session_pace(writer->session, &writer->session->key_pacer, tier_copies(tier),
                              err) &&
-                delete_key(&writer->tiers[flow->index], item->key, COUNT_REMOVED, err));
+                writer_remove(&writer->tiers[flow->index], item->key, COUNT_REMOVED, err));
     flow->result->tally.counts[COUNT_KEPT] += item->state == KEY_LEFT && item->kind == ITEM_VALUE;
     return item->state == KEY_LEFT || take(writer, flow, item, err);
 }
@@ -175,46 +148,6 @@ static bool take_to_compare(void *context, struct flow *flow, const struct item 
     return changes_add(&((struct writer *)context)->changes, flow, item, err);
 }
 
-/* Values that differ on every read come from a query with now() or the like, or from a few busy
- * rows. So the tier fails only if write.recheck has deleted every key that it had. */
-static bool judge_repeats(const struct tier_writer *tier, struct error *err) {
-    const struct flow *flow = tier->flow;
-    const struct tier *rule = flow->source->tier;
-    const uint64_t *counts = flow->result->tally.counts;
-    if (tier->churn == CHURN_NONE ||
-        (!flow->is_done && counts[COUNT_INVALIDATED] <= MOST_BUSY_ROWS))
-        return true;
-    if (tier->churn == CHURN_OF_ROWS ||
-        counts[COUNT_WRITTEN] + counts[COUNT_KEPT] > counts[COUNT_INVALIDATED]) {
-        session_warn(tier->writer->session, "tier %s: %s", show_quoted(slice_of(rule->name)).text,
-                     tier->churn == CHURN_OF_ROWS
-                         ? "some rows change faster than they can be read and written, so "
-                           "write.recheck has deleted their keys for the application to fill"
-                         : "some values differ on every read, so write.recheck has deleted them");
-        return true;
-    }
-    error_set(err, ERROR_PLAN,
-              "its values differ on every read, so write.recheck has deleted them all");
-    error_hint(err, "take now(), random() and the like out of the value, or turn write.recheck off "
-                    "for this tier");
-    return tier_failure(rule, rule->query.place, err);
-}
-
-static bool recheck(void *context, struct flow *flow, struct error *err) {
-    struct writer *writer = context;
-    struct tier_writer *tier = &writer->tiers[flow->index];
-    struct redis *redis = writer->session->redis;
-    if (!flow->source->tier->write.recheck)
-        return true;
-    if (!redis_drain(redis, err) ||
-        !recheck_run(&writer->standby, flow->source, &tier->journal, invalidate, tier, &tier->churn,
-                     err) ||
-        !redis_drain(redis, err))
-        return false;
-    flow->result->tally.counts[COUNT_UNCHECKED] = 0;
-    return judge_repeats(tier, err);
-}
-
 /* A list is rechecked page by page, so that a stale value is not served for long. A query tier has
  * to run its whole query, and so waits for its end. */
 static bool end_page(void *context, struct flow *flow, struct error *err) {
@@ -224,7 +157,7 @@ static bool end_page(void *context, struct flow *flow, struct error *err) {
     if (writer->locks.taken.count > 0 &&
         (!redis_drain(writer->session->redis, err) || !rebuild_locks_release(&writer->locks, err)))
         return false;
-    return !flow->source->kind->has_entries || recheck(writer, flow, err);
+    return !flow->source->kind->has_entries || writer_recheck(writer, flow, err);
 }
 
 static bool end_tier(void *context, struct flow *flow, struct error *err) {
@@ -234,7 +167,7 @@ static bool end_tier(void *context, struct flow *flow, struct error *err) {
     const bool is_gone =
         writer->scope == WRITE_CHANGED && tier->allow_empty && flow_lacks_constant_key(flow);
     return (!is_gone || changes_add(&writer->changes, flow, &gone, err)) &&
-           changes_flush(&writer->changes, err) && recheck(writer, flow, err);
+           changes_flush(&writer->changes, err) && writer_recheck(writer, flow, err);
 }
 
 static void begin_transfer(struct writer *writer) {

@@ -32,3 +32,69 @@ def test_changed_rows_are_rewritten_and_the_others_keep_their_bytes_and_ttls(pre
     assert redis("GET", "item:5") == own and redis("TTL", "item:5") <= 2000 < redis("TTL", "item:8")
     assert 'outcome="changed"} 2' in (preheat.directory / "m").read_text()
     assert preheat("refresh", plan, "--changed").counts("written", "removed") == (0, 0)
+
+
+@pytest.mark.parametrize("existing", ["overwrite", "keep"])
+def test_every_stored_type_with_copies_markers_and_envelopes(preheat, db, redis, existing):
+    big = "SELECT 1 AS id, g || name AS name FROM items, generate_series(1, 30000) g WHERE id = 1"
+    shapes = {
+        "hash": {"value": "hash"},
+        "list": {"value": {"format": "list", "member": "name"}},
+        "set": {"value": {"format": "set", "member": "name"}},
+        "zset": {"value": {"format": "zset", "member": "name", "score": "id"}},
+        "packed": {"value": {"format": "msgpack", "compress": "zlib"}},
+        "copies": {"copies": 3},
+        "marked": {"missing": {"value": "-"}},
+        "stamped": {"logical_expiry": {"data": "d", "field": "at"}},
+    }
+    tiers = [tier(name=name, key=name + ":{id}", hot_keys=[1, 2, 3], **shape) for name, shape in shapes.items()]
+    tiers += [tier(name="big", key="big:{id}", query=big, value={"format": "set", "member": "name"}),
+              tier(name="long", key="long:{id}", query="SELECT id, repeat(name, 400000) FROM items WHERE id IN (1, 3)")]
+    plan = preheat.plan(*tiers, write={"existing": existing, "max_value_size": "8MiB", "recheck": True})
+
+    def contents():
+        read = {b"hash": redis.client.hgetall, b"set": redis.client.smembers, b"list": lambda key: redis("LRANGE", key, 0, -1),
+                b"zset": lambda key: redis.client.zrange(key, 0, -1, withscores=True), b"string": redis.client.get}
+        held = {key: read[redis("TYPE", key)](key) for key in redis.keys()}
+        return {key: json.loads(value)["d"] if key.startswith(b"stamped") else value for key, value in held.items()}
+
+    preheat("run", plan)
+    db("UPDATE items SET name = 'new' WHERE id = 1; DELETE FROM items WHERE id = 2")
+    redis.client.setex("copies:3:2", 3000, "{}")
+    report = preheat("refresh", plan, "--changed")
+    counts = {t["name"]: (t["changed"], t["removed"], t["kept"]) for t in report["tiers"]}
+    assert counts == {**dict.fromkeys(shapes, (1, 1, 1)), "copies": (2, 1, 0), "big": (1, 0, 0), "long": (1, 0, 1)}
+    refreshed = contents()
+    redis("FLUSHALL")
+    preheat("run", plan)
+    assert refreshed == contents() and refreshed[b"marked:2"] == b"-" and refreshed[b"list:1"] == [b"new"]
+
+
+def test_the_wrong_database_costs_no_key(preheat, db, redis):
+    plan = preheat.plan(HOT)
+    preheat("run", plan)
+    db("TRUNCATE items")
+    assert preheat("refresh", plan, "--changed", expect=3).counts("removed") == (0,) and len(redis.keys()) == 50
+    sole = tier(name="sole", key="newest", query="SELECT * FROM items", allow_empty=True)
+    redis.client.setex("newest", 3000, '{"id":1,"name":"item 1"}')
+    assert preheat("refresh", preheat.plan({**HOT, "allow_empty": True}, sole), "--changed").counts("removed") == (51,)
+    assert redis.keys() == []
+
+
+def test_shards_repeat_their_passes_and_share_the_work(preheat, db, redis):
+    plan = preheat.plan(HOT)
+    jobs = [preheat.start("refresh", plan, "--changed", "--every", "50ms", "--shard", f"{i}/2", "--metrics", f"m{i}") for i in (0, 1)]
+    wait_for(lambda: len(redis.keys()) == 50)
+    db("UPDATE items SET name = 'new' WHERE id <= 20; DELETE FROM items WHERE id > 40")
+    wait_for(lambda: redis.keys() == item_keys(range(1, 41)) and all(b"new" in v for v in redis.client.mget(item_keys(range(1, 21)))))
+    for job in jobs:
+        job.process.terminate()
+    reports = [job.finish(expect=None) for job in jobs]
+    assert [sum(r[f"{count}_in_all_passes"] for r in reports) for count in ("changed", "removed")] == [20, 10]
+
+
+def test_its_own_reads_are_no_traffic(preheat, db, redis):
+    plan = preheat.plan(tier(hot_keys=list(range(1, 61)), copies=2), gate={"window": "100ms"})
+    preheat("run", plan)
+    redis("DEL", "item:1:1")
+    assert preheat("refresh", plan, "--changed")["final_gate"]["lookups"] == 0
