@@ -39,11 +39,13 @@ static void on_step(void *context, uint64_t tag, struct slice key, const reply *
                slice_equal(reply_text(answer), LITERAL("ERR no such key"))) {
         read->state = READ_GONE;
     } else {
+        struct redis *redis = read->group->reading->redis;
         struct error err;
-        error_set(&err, ERROR_FAILED, "Redis refused a read of key %s: %s", show_quoted(key).text,
+        error_set(&err, ERROR_FAILED, "Redis at %s refused key %s: %s",
+                  address_show(node_address(redis_owner(redis, key))).text, show_quoted(key).text,
                   reply_text(answer).data);
         error_hint(&err, "%s", reply_hint(answer, false));
-        redis_fail(read->group->reading->redis, &err);
+        redis_fail(redis, &err);
     }
 }
 

@@ -5,9 +5,9 @@ import os
 
 import pytest
 
-from support.harness import Background
+from support.harness import Background, make_items, tier
 from support.servers import Redis, wait_for
-from support.topologies import Cluster
+from support.topologies import Certificates, Cluster, TlsRedis
 
 SECOND_SERVER = os.environ.get("PREHEAT_TEST_SECOND_REDIS_SERVER")
 
@@ -24,9 +24,9 @@ def preheat(offline, redis):
     return offline
 
 
-def copying(preheat, url, tier=(), plan=(), **copy):
+def copying(preheat, url, fields=(), plan=(), **copy):
     return preheat.write("plan.yaml", json.dumps(
-        {**dict(plan), "tiers": [{"name": "old", "copy": {"from": url, **copy}, **dict(tier)}]}))
+        {**dict(plan), "tiers": [{"name": "old", "copy": {"from": url, **copy}, **dict(fields)}]}))
 
 
 def fill(server):
@@ -209,3 +209,31 @@ def test_senseless_settings_and_an_empty_source_are_refused(preheat, old):
     assert all(f"remove {name}" in errors for name in senseless if name != "write") and "write.compare" in errors
     assert "copy.from" in errors and "hunter2" not in errors
     assert "copy.from has no key" in preheat("run", copying(preheat, old.url), expect=3).stderr
+
+
+def test_a_source_with_tls_of_its_own(preheat, redis, own):
+    certificates = own(Certificates())
+    old = own(TlsRedis(certificates, "--tls-auth-clients", "no"))
+    old("SET", "k", 1)
+    url = f"rediss://localhost:{old.tls_port}"
+    error = preheat("run", copying(preheat, url), expect=1)["error"]
+    assert "copy.from" in error and "certificate" in error
+    preheat("run", copying(preheat, url, tls={"ca_file": certificates.ca}))
+    assert redis("GET", "k") == b"1"
+
+
+def test_a_failing_source_ends_the_run_and_frees_the_lock(preheat, old, redis):
+    old("RPUSH", "list", 1)
+    old("ACL", "SETUSER", "default", "-dump", "-lrange")
+    error = preheat("run", copying(preheat, old.url), expect=1)["error"]
+    assert str(old.port) in error and "lrange" in error
+    assert not [key for key in redis.client.scan_iter() if b"lock:" in key]
+
+
+def test_beside_a_query_tier_the_earlier_tier_wins(preheat, old, redis, db):
+    make_items(db, 2)
+    old.client.mset({"item:2": "old", "item:3": "old"})
+    plan = preheat.plan(tier(), {"name": "old", "copy": {"from": old.url}})
+    assert preheat("run", plan, "--postgres", db.url).counts("written", "duplicate") == (3, 1)
+    assert [value == b"old" for value in redis.each("GET", redis.keys())] == [False, False, True]
+    preheat("verify", plan, "--postgres", db.url)
