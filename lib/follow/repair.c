@@ -119,10 +119,7 @@ static bool repair_until_it_holds(struct repair *repair, struct repair_counts *c
 bool repair_plan(struct session *session, enum repair_cause cause, struct repair_counts *counts,
                  struct error *err) {
     struct repair repair = {.session = session};
-    const struct shard shard = session->options->shard;
     buffer_printf(&repair.record, "preheat:follow:%s", session->plan->name);
-    if (shard.count > 1)
-        buffer_printf(&repair.record, ":%" PRIu64 "/%" PRIu64, shard.index, shard.count);
     const bool ok = redis_observe(session->redis, OBSERVE_PRIMARIES, &repair.primaries, err) &&
                     read_record(&repair, cause, err) && repair_until_it_holds(&repair, counts, err);
     if (!ok)

@@ -117,7 +117,8 @@ static bool add_spelling(struct sieve *sieve, struct error *err) {
 
 bool sieve_well_spelled(const struct source *source, struct spool *entries, struct error *err) {
     for (size_t i = 0; i < source->tier->key.name_count; i++)
-        if (!type_is_respellable(source_key_column(source, i)->type))
+        if (!type_is_respellable(source_key_column(source, i)->type) ||
+            !postgres_is_utf8(source->session->pg))
             return sift(source, entries, add_spelling, err);
     return true;
 }

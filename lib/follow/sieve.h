@@ -4,8 +4,8 @@
 
 #include "source/source.h"
 
-/* Keeps the entries whose cells PostgreSQL would spell just so. It asks only about the types that
- * preheat cannot spell itself. */
+/* Keeps the entries whose cells PostgreSQL would spell just so. It asks only if preheat cannot
+ * spell their types itself, or the database may lack some of their characters. */
 bool sieve_well_spelled(const struct source *source, struct spool *entries, struct error *err);
 /* Keeps the entries that have no row in the table that the key comes from, whatever the tier's
  * query selects of it. It keeps none if the key comes from no table. */

@@ -12,7 +12,7 @@ struct reading {
 static bool is_spelled_as_a_row(enum column_type type, struct slice cell, struct buffer *spelled) {
     struct error ignored;
     spelled->length = 0;
-    return memchr(cell.data, '\0', cell.length) == NULL &&
+    return text_is_valid(cell) &&
            respell(type_is_respellable(type) ? type : TYPE_TEXT, cell, spelled, &ignored) &&
            slice_equal(buffer_slice(spelled), cell);
 }

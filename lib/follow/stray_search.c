@@ -33,7 +33,7 @@ static bool file_name(struct search *search, struct stray_keys *tier, struct sli
                       struct error *err) {
     read_name(search, tier, name);
     const struct slice key = search->name.key;
-    if (!shard_owns(search->session->options->shard, key) || key_set_has(search->named, key, 0) ||
+    if (key_set_has(search->named, key, 0) ||
         !key_set_add(&search->found, key, (uint64_t)(tier - search->tiers)))
         return true;
     if (tier->fit == FIT_OPAQUE || (tier->fit == FIT_LOOSE && !can_look_up(tier)))

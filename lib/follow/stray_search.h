@@ -12,6 +12,6 @@ struct stray_keys {
     struct spool opaque;  /* and those whose cells are not */
 };
 
-/* Passes over the keys in `named`, and those of other shards. */
+/* Passes over the keys in `named`. */
 bool stray_search(struct session *session, struct stray_keys *tiers, size_t count,
                   const struct key_set *named, struct error *err);

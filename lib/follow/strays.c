@@ -5,10 +5,9 @@
 #include "infer/held_value.h"
 #include "source/keyed_lookup.h"
 #include "store/store.h"
-#include "transfer/judges.h"
 #include "write/changed.h"
 
-/* Keys a second, for all shards together. Each removal may send a reader to the database. */
+/* Keys a second. Each removal may send a reader to the database. */
 static const double REMOVAL_RATE = 10000;
 
 struct strays {
@@ -59,7 +58,7 @@ static bool take_compared(void *context, struct flow *flow, const struct item *i
         return remove_key(strays, flow, item->key, err);
     const enum stray_fit fit =
         stray_name_read(&strays->name, tier->source, item->key, tier->ids_have_colons);
-    if (fit == FIT_DOUBTFUL || flow_shares_keys(flow))
+    if (fit == FIT_DOUBTFUL)
         return true;
     strays->unjudged[flow->index] += fit != FIT_EXACT && !strays->is_gap;
     return (fit != FIT_EXACT && !strays->is_gap) || remove_key(strays, flow, item->key, err);
@@ -208,7 +207,7 @@ struct strays *strays_create(struct session *session, struct sources *sources, b
         counts,
         is_gap,
         .changes = {NULL, take_compared, strays, session, .spares_other_types = true},
-        .removals.rate = REMOVAL_RATE / (double)session->options->shard.count,
+        .removals.rate = REMOVAL_RATE,
         .count = sources->count};
     for (size_t i = 0; i < sources->count; i++)
         strays->tiers[i] = (struct stray_keys){.source = &sources->at[i]};
