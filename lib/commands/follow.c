@@ -60,6 +60,20 @@ static bool follow(struct session *session, struct follow_result *result, struct
     return is_over ? judge_end(&result->figures, err) : ok;
 }
 
+/* A repair would put the source's old values over those that the application has written since. */
+static bool refuse_copies(const struct session *session, struct error *err) {
+    for (size_t i = 0; i < session->plan->tiers.count; i++) {
+        const struct tier *tier = &session->plan->tiers.at[i];
+        if (!tier->copy.enabled)
+            continue;
+        error_set(err, ERROR_PLAN,
+                  "follow sees only PostgreSQL's changes, so it cannot keep a copy true");
+        error_hint(err, "move this tier to a plan of its own, and use run for that");
+        return tier_failure(tier, tier->place, err);
+    }
+    return true;
+}
+
 bool command_follow(struct session *session, struct error *err) {
     const struct options *options = session->options;
     struct follow_result *result = session->result->own;
@@ -71,7 +85,7 @@ bool command_follow(struct session *session, struct error *err) {
                        !follows                  ? "--drop-slot"
                        : options->follow_for > 0 ? "--for"
                                                  : "--ready-file");
-    return (options->setup       ? print_setup
-            : options->drop_slot ? drop_slot
-                                 : follow)(session, result, err);
+    return refuse_copies(session, err) && (options->setup       ? print_setup
+                                           : options->drop_slot ? drop_slot
+                                                                : follow)(session, result, err);
 }
