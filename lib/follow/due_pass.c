@@ -73,8 +73,12 @@ static bool begin(struct due_pass *pass, struct error *err) {
         !apply_take_lists(pass->apply, &pass->sources, err) ||
         !bloom_filters_open(&pass->filters, session, err) ||
         !redis_observe(session->redis, OBSERVE_PRIMARIES, &pass->observation, err) ||
-        !writer_open(&pass->writer, session, &pass->sources, pass->filters, WRITE_DUE, true, err))
+        !writer_open(&pass->writer, session, &pass->sources, pass->filters, WRITE_RESUME, true,
+                     err))
         return false;
+    /* Opening it with this scope would warn that kept values grow old, which followed ones do not.
+     */
+    pass->writer.scope = WRITE_DUE;
     if (pass->good_lists.fault.kind != ERROR_NONE)
         session_warn(session, "%s; going on with the last good list",
                      pass->good_lists.fault.message);

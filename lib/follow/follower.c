@@ -62,7 +62,7 @@ static bool repair(struct follower *follower, enum repair_cause cause, struct er
     if (visibility_needs_replay(&follower->visibility))
         visibility_require_replay(&follower->visibility, position);
     if (!repair_plan(session, cause, &follower->repairs, err) ||
-        !replication_server_position(stream, &follower->warm_at, err))
+        !replication_server_position(stream, &follower->ready_at, err))
         return false;
     log_line(LOG_INFO, "compared the whole plan in %s: wrote %s, and removed %s",
              show_duration(clock_now() - started).text,
@@ -104,23 +104,29 @@ static void confirm(struct follower *follower, uint64_t position) {
 }
 
 /* A reader that saw the old row has filled its key within delete_again of the commit's becoming
- * visible. If that time is over before the first pass, as in a backlog, one pass is enough. */
+ * visible. If that time is over before the first pass, as in a backlog, one pass is enough. When a
+ * standby has replayed a commit is known only once its rows have been read there. */
 static bool apply_portion(struct follower *follower, struct error *err) {
     struct portion *portion = &follower->portion;
+    const struct visibility *visibility = &follower->visibility;
     if (!intake_take(&follower->intake, &follower->visibility, portion, err))
         return false;
-    const double due = follower->visibility.taken_at + follower->session->plan->follow.delete_again;
-    const bool needs_second_pass = portion->keys.count > 0 && due > clock_now();
-    if (!apply_keys(follower, &portion->keys, APPLY_FIRST, err) ||
-        (portion->has_gap &&
-         !repair_after(follower, "a table was truncated, or has changed as a whole", err)))
+    const double started = clock_now();
+    if (!apply_keys(follower, &portion->keys, APPLY_FIRST, err))
+        return false;
+    const double visible_by =
+        visibility_needs_replay(visibility) ? clock_now() : visibility->taken_at;
+    const double due = visible_by + follower->session->plan->follow.delete_again;
+    const bool needs_second_pass = portion->keys.count > 0 && due > started;
+    if (portion->has_gap &&
+        !repair_after(follower, "a table was truncated, or has changed as a whole", err))
         return false;
     portion->oldest = 0;
-    if (needs_second_pass || follower->second_passes.count > 0)
-        return second_passes_add(&follower->second_passes,
-                                 needs_second_pass ? buffer_slice(&portion->keys.marks)
-                                                   : LITERAL(""),
-                                 portion->position, needs_second_pass ? due : 0, err);
+    if (needs_second_pass)
+        return second_passes_add(&follower->second_passes, buffer_slice(&portion->keys.marks),
+                                 portion->position, due, err);
+    if (follower->second_passes.count > 0)
+        return second_passes_add(&follower->second_passes, LITERAL(""), portion->position, 0, err);
     confirm(follower, portion->position);
     return true;
 }
@@ -136,9 +142,13 @@ static bool apply_second_pass(struct follower *follower, struct error *err) {
 }
 
 static bool tend_stream(struct follower *follower, struct error *err) {
+    const struct replication_status *stream = replication_status(follower->intake.stream);
+    const bool was_connected = stream->is_connected;
     bool has_gap = false;
     if (!intake_tend(&follower->intake, &has_gap, err))
         return false;
+    if (stream->is_connected && !was_connected)
+        follower->ready_at = stream->server_position;
     if (!has_gap)
         return true;
     follower->untrue_since = clock_now();
@@ -151,8 +161,14 @@ static bool tend_stream(struct follower *follower, struct error *err) {
 static bool look_at_redis(struct follower *follower, struct error *err) {
     const char *loss;
     follower->next_look = clock_now() + LOOK_SECONDS;
-    return losses_look(&follower->losses, follower->session, &loss, err) &&
-           (loss == NULL || repair_after(follower, loss, err));
+    if (redis_is_away(follower->session->redis)) /* it may have come back without its keys */
+        follower->untrue_since = clock_now();
+    if (!losses_look(&follower->losses, follower->session, &loss, err))
+        return false;
+    if (loss != NULL)
+        return repair_after(follower, loss, err);
+    follower->untrue_since = 0;
+    return true;
 }
 
 static bool review_tables(struct follower *follower, struct error *err) {

@@ -20,8 +20,8 @@ struct follower {
     struct due_pass due_pass;
     struct losses losses;
     struct repair_counts repairs;
-    double untrue_since; /* by clock_now, while a repair is needed; else 0 */
-    uint64_t warm_at;    /* where the WAL ended after the last repair */
+    double untrue_since; /* by clock_now, while a repair may be needed; else 0 */
+    uint64_t ready_at;   /* where the WAL ended after the last repair or reconnect */
     double next_look, next_review;
 };
 

@@ -2,7 +2,6 @@
 
 #include "base/log.h"
 #include "follow/strays.h"
-#include "infer/compare.h"
 #include "protocol/resp.h"
 #include "write/dry_run.h"
 #include "write/writer.h"
@@ -59,12 +58,8 @@ static bool read_record(struct repair *repair, enum repair_cause cause, struct e
  * any other, and a bad row must not keep the other keys stale. */
 static bool write_plan(const struct repair *repair, struct writer *writer, struct sources *sources,
                        struct strays *strays, struct error *err) {
-    struct session *session = repair->session;
     if (repair->was_followed)
         writer->transfer.sink.judge_tier = NULL;
-    else if (!compare_sources(sources, session, ALL_ROWS, err) ||
-             !compare_judge(sources, session, err))
-        return false;
     strays_watch_rows(strays);
     return dry_run_before_writing(&writer->transfer, sources, &writer->filters, NULL, err) &&
            writer_write(writer, 100, &repair->primaries, err);

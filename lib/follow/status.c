@@ -19,6 +19,13 @@ const char *const follow_state_names[] = {
     [FOLLOW_READY] = "ready",
 };
 
+static const char *const phrases[] = {[FOLLOW_STARTING] = "starting",
+                                      [FOLLOW_REPAIRING] = "comparing the whole plan",
+                                      [FOLLOW_BEHIND] = "catching up",
+                                      [FOLLOW_NO_REDIS] = "waiting for Redis",
+                                      [FOLLOW_NO_POSTGRES] = "waiting for PostgreSQL",
+                                      [FOLLOW_READY] = "caught up"};
+
 static double age(double since, double now) {
     return since > 0 ? fmax(now - since, 0) : 0;
 }
@@ -41,8 +48,9 @@ static enum follow_state state_of(const struct status *status,
         return FOLLOW_NO_POSTGRES;
     if (follower->untrue_since > 0)
         return FOLLOW_REPAIRING;
-    return stream->confirmed < follower->warm_at || status->figures->lag > READY_LAG ? FOLLOW_BEHIND
-                                                                                     : FOLLOW_READY;
+    return stream->confirmed < follower->ready_at || status->figures->lag > READY_LAG
+               ? FOLLOW_BEHIND
+               : FOLLOW_READY;
 }
 
 static bool is_outage(enum follow_state state) {
@@ -88,11 +96,6 @@ static bool set_ready_file(struct status *status, bool exists, struct error *err
 }
 
 static void log_figures(struct status *status) {
-    static const char *const phrases[] = {[FOLLOW_REPAIRING] = "comparing the whole plan",
-                                          [FOLLOW_BEHIND] = "catching up",
-                                          [FOLLOW_NO_REDIS] = "waiting for Redis",
-                                          [FOLLOW_NO_POSTGRES] = "waiting for PostgreSQL",
-                                          [FOLLOW_READY] = "caught up"};
     const struct follow_figures *figures = status->figures;
     log_line(is_outage(figures->state) ? LOG_WARNING : LOG_INFO,
              "%s: %s so far, lag %s, and the slot holds %s of WAL", phrases[figures->state],
@@ -100,6 +103,16 @@ static void log_figures(struct status *status) {
              show_size(figures->held_bytes).text);
     status->next_line =
         clock_now() + (figures->state == FOLLOW_READY ? LINE_SECONDS : TROUBLE_LINE_SECONDS);
+}
+
+static void export_figures(struct status *status) {
+    const struct session *session = status->follower->session;
+    const enum follow_state state = status->figures->state;
+    struct error outage;
+    error_set(&outage, ERROR_OUTAGE, "%s", phrases[state]);
+    session->options->after_pass(session->options->context, session->result,
+                                 is_outage(state) ? &outage : NULL, clock_now() - status->started);
+    status->next_export = clock_now() + EXPORT_SECONDS;
 }
 
 static double arm(void *owner, struct pollfd *request) {
@@ -120,9 +133,7 @@ static void tick(void *owner, short events) {
     measure(status);
     const bool has_changed = figures->state != before, is_ready = figures->state == FOLLOW_READY;
     if (has_changed || now >= status->next_export) {
-        session->options->after_pass(session->options->context, session->result, NULL,
-                                     now - status->started);
-        status->next_export = now + EXPORT_SECONDS;
+        export_figures(status);
     }
     struct error err;
     if (is_ready != status->has_ready_file && !set_ready_file(status, is_ready, &err))

@@ -74,7 +74,7 @@ COMPARISON = "[The comparison](compare.md#what-it-reads), which goes on without 
 
 
 def test_each_documented_acl_has_a_case():
-    assert set(documented_rules()) == {*COMMANDS, *ADDITIONS, *COPYING, COMPARISON}
+    assert set(documented_rules()) == {*COMMANDS, *ADDITIONS, *COPYING, COMPARISON, "follow"}  # see test_follow.py
 
 
 @pytest.mark.parametrize("row", [*COMMANDS, *ADDITIONS])

@@ -1,13 +1,18 @@
 """`follow`: the command, its main loop, and what it tells of itself."""
 
+import contextlib
 import itertools
 import json
+import re
 import signal
+import threading
 
 import pytest
 
 from support.harness import item_keys, make_items, tier
-from support.servers import Postgres, wait_for
+from support.servers import Database, Postgres, wait_for
+from support.topologies import Certificates, Cluster, SentinelGroup
+from test_access import as_user, documented_rules
 
 _slots = itertools.count()
 
@@ -15,7 +20,7 @@ _slots = itertools.count()
 @pytest.fixture(scope="module")
 def postgres():
     with Postgres("wal_level=logical", "max_replication_slots=40", "synchronous_commit=local",
-                  "synchronous_standby_names=absent", "wal_writer_delay=10ms") as server:
+                  "synchronous_standby_names=absent", "shared_preload_libraries=pg_stat_statements") as server:
         yield server
 
 
@@ -24,7 +29,7 @@ def slot(db):
     name = f"slot{next(_slots)}"
     yield name
     db("SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots WHERE slot_name = %s", name)
-    wait_for(lambda: not db("SELECT FROM pg_replication_slots WHERE slot_name = %s AND active", name))
+    wait_for(lambda: not db("SELECT 1 FROM pg_replication_slots WHERE slot_name = %s AND active", name))
     db("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = %s", name)
 
 
@@ -54,6 +59,15 @@ def name_in(redis, id):
     return value and json.loads(value)["name"]
 
 
+def metric(preheat, name):
+    text = (preheat.directory / "metrics.prom").read_text()
+    return float(re.search(rf"^preheat_{name}{{.*}} (.+)$", text, re.MULTILINE)[1])
+
+
+def has_confirmed(db, slot, position):
+    return db.value("SELECT confirmed_flush_lsn >= %s FROM pg_replication_slots WHERE slot_name = %s", position, slot)
+
+
 def test_it_warms_and_follows_until_a_signal(preheat, db, redis):
     job = follow(preheat, preheat.plan(), "--junit", "report.xml", "--metrics", "metrics.prom")
     assert redis.keys() == item_keys(range(1, 6))
@@ -63,3 +77,158 @@ def test_it_warms_and_follows_until_a_signal(preheat, db, redis):
     report = stop(job)
     assert (report["stream"]["changes"], report["stream"]["transactions"]) == (4, 1)
     assert not (preheat.directory / "ready").exists()
+    assert [report["tiers"][0][count] for count in ("written", "removed")] == [2, 1]
+    assert report["repairs"]["written"] == 5 and report["warnings"] == []
+    assert "stopped by SIGTERM" in (preheat.directory / "report.xml").read_text()
+    assert metric(preheat, "follow_changes") == 4
+    assert redis.client.keys("preheat:lock:*") == []
+
+
+def test_the_end_of_its_time_is_a_success_only_if_it_is_ready(preheat, db, redis):
+    redis("CLIENT", "PAUSE", 60000, "WRITE")
+    assert "keys may be wrong" in preheat("follow", preheat.plan(), "--for", "200ms", expect=4)["error"]
+    redis("CLIENT", "UNPAUSE")
+    for seconds in (0.5, 3, 20):  # a loaded machine needs longer to warm
+        redis("FLUSHALL")
+        outcome = preheat("follow", "plan.yaml", "--for", seconds, text=True, expect=None)
+        if outcome.code != 4:
+            break
+    assert outcome.code == 0 and "plan: ok, followed 0 changes" in outcome.stdout
+    assert "1 comparison of the whole plan wrote 5 keys" in outcome.stdout
+
+
+def test_what_cannot_be_followed_is_refused_before_any_write(preheat, db, redis):
+    plan = preheat.plan()
+    copying = preheat.plan(tier(), {"name": "pages", "copy": {"from": redis.url + "/1"}}, file="copy.yaml")
+    constant = preheat.plan(tier(query="SELECT 1 AS id"), file="constant.yaml")
+    preheat.write("notes", "mine")
+    for call, words in [([plan, "--setup", "--for", "1s"], "cannot be used with --for"),
+                        ([plan, "--drop-slot"], "has no follow.slot"),
+                        ([plan, "--ready-file", "notes"], "not an empty file"),
+                        ([plan, "--ready-file", "absent/ready"], "cannot write in absent/"),
+                        ([plan, "--shard", "0/2"], "does not take --shard"),
+                        ([copying], "cannot keep a copy true"),
+                        ([constant], "watch is needed")]:
+        assert words in preheat("follow", *call, "--deadline", "20s", expect=2)["error"]
+    assert redis.client.dbsize() == 0 and (preheat.directory / "notes").read_text() == "mine"
+
+
+def test_a_blocking_comparison_leaves_no_slot(preheat, db, redis, slot):
+    for id in range(1, 6):
+        redis("HSET", f"item:{id}", "name", "the application's")
+    preheat("follow", preheat.plan(write={"compare": "block"}, follow={"slot": slot}), expect=3)
+    assert db("SELECT 1 FROM pg_replication_slots WHERE slot_name = %s", slot) == []
+
+
+def snapshots_taken(db):
+    db("CREATE EXTENSION IF NOT EXISTS pg_stat_statements")
+    return db.value("SELECT coalesce(sum(calls), 0) FROM pg_stat_statements WHERE query ~ 'txid_current_snapsho[t]'")
+
+
+def test_a_commit_is_not_read_before_it_is_visible(preheat, db, redis, postgres, own):
+    job = follow(preheat, preheat.plan())
+    writer = own(contextlib.closing(Database(db.url)))
+    polls = snapshots_taken(db)
+    pid = writer.value("SELECT pg_backend_pid()")
+    writer("SET synchronous_commit = on")
+    commit = threading.Thread(target=writer, args=["UPDATE items SET name = 'late' WHERE id = 1"])
+    commit.start()
+    try:
+        wait_for(lambda: db("SELECT 1 FROM pg_stat_activity WHERE pid = %s AND wait_event = 'SyncRep'", pid))
+        wait_for(lambda: snapshots_taken(db) > polls + 2)
+        assert name_in(redis, 1) == "item 1"
+    finally:
+        db("SELECT pg_cancel_backend(%s)", pid)
+        commit.join()
+    wait_for(lambda: name_in(redis, 1) == "late")
+    assert stop(job)["tiers"][0]["written"] == 1
+
+
+def test_a_late_fill_is_undone_and_only_then_is_the_change_confirmed(preheat, db, redis, slot):
+    job = follow(preheat, preheat.plan(follow={"slot": slot, "delete_again": "1m"}))
+    db("DELETE FROM items WHERE id = 1")
+    after = db.value("SELECT pg_current_wal_lsn()")
+    wait_for(lambda: name_in(redis, 1) is None)
+    stop(job)
+    assert not has_confirmed(db, slot, after)
+    redis("SET", "item:1", '{"name": "stale"}')
+
+    job = follow(preheat, preheat.plan(follow={"slot": slot, "delete_again": "50ms"}))
+    assert name_in(redis, 1) is None
+    wait_for(lambda: has_confirmed(db, slot, after))
+    report = stop(job)
+    assert report["stream"]["changes"] == 1 and report["tiers"][0]["repeated"] == 1
+    assert [preheat("follow", "plan.yaml", "--drop-slot")["dropped"] for _ in range(2)] == [True, False]
+
+
+def test_it_outlasts_retry_timeout_and_confirms_nothing_while_redis_is_down(preheat, db, redis, slot):
+    job = follow(preheat, preheat.plan(follow={"slot": slot}, retry={"timeout": "10ms"}), "--metrics", "metrics.prom")
+    redis.stop()
+    db("UPDATE items SET name = repeat('x', 1000) WHERE id = 1")
+    after = db.value("SELECT pg_current_wal_insert_lsn()")
+    job.await_log("waiting for Redis")
+    wait_for(lambda: metric(preheat, "follow_wal_held_bytes") > 1000 and metric(preheat, "follow_lag_seconds") > 0.1)
+    assert metric(preheat, "success") == metric(preheat, "follow_ready") == 0
+    assert not (preheat.directory / "ready").exists() and not has_confirmed(db, slot, after)
+    redis.start()
+    await_ready(preheat, job)
+    assert redis.keys() == item_keys(range(1, 6)) and name_in(redis, 1) == "x" * 1000
+    assert stop(job)["repairs"]["count"] >= 2
+
+
+def test_a_flush_and_a_truncate_are_repaired(preheat, db, redis):
+    job = follow(preheat, preheat.plan())
+    redis("FLUSHDB")
+    wait_for(lambda: redis.keys() == item_keys(range(1, 6)))
+    db("TRUNCATE items; INSERT INTO items VALUES (9, 'only')")
+    wait_for(lambda: redis.keys() == item_keys([9]))
+    assert "Redis was flushed" in stop(job).stderr
+
+
+def test_a_transaction_of_several_portions_is_applied_whole(preheat, db, redis):
+    job = follow(preheat, preheat.plan(tier(hot_keys=[1, 70000])))
+    redis("SET", "item:69999", "the application's")
+    db("INSERT INTO items SELECT generate_series(6, 70000), 'many'")
+    wait_for(lambda: redis.keys() == item_keys([1, 70000]), 90)
+    report = stop(job)
+    assert (report["stream"]["changes"], report["repairs"]["count"]) == (69995, 1)
+
+
+def test_due_keys_are_rewritten_and_a_row_deleted_meanwhile_is_not(preheat, db, redis):
+    db("INSERT INTO items SELECT generate_series(6, 300), 'more'")
+    job = follow(preheat, preheat.plan(refresh={"ahead": "200ms"}), "--max-keys-per-second", 1000)
+    redis("DEL", *item_keys(range(1, 301)))
+    wait_for(lambda: name_in(redis, 1), every=0)  # so the pass has read every row
+    db("DELETE FROM items WHERE id = 300")
+    wait_for(lambda: name_in(redis, 299))
+    redis("DEL", "item:1")
+    wait_for(lambda: name_in(redis, 1) and redis.keys() == item_keys(range(1, 300)))
+    assert stop(job)["refreshed"] >= 299
+
+
+def follow_a_change(preheat, db, servers, **fields):
+    job = follow(preheat, preheat.plan(**fields))
+    db("DELETE FROM items WHERE id < 4; INSERT INTO items VALUES (7, 'new')")
+    wait_for(lambda: servers.keys() == item_keys([4, 5, 7]))
+    return job
+
+
+def test_on_a_cluster_over_tls(preheat, db, own):
+    certificates = own(Certificates())
+    cluster = own(Cluster(2, tls=certificates))
+    preheat.env["PREHEAT_REDIS_URL"] = cluster.url
+    stop(follow_a_change(preheat, db, cluster, redis={"tls": {"ca_file": certificates.ca}}))
+
+
+def test_through_sentinel(preheat, db, own):
+    group = own(SentinelGroup())
+    preheat.env["PREHEAT_REDIS_URL"] = ""
+    stop(follow_a_change(preheat, db, group, redis={"sentinel": group.settings}))
+
+
+def test_the_documented_acl_is_enough(preheat, db, redis):
+    preheat.env["PREHEAT_REDIS_URL"] = as_user(redis, "~item:*", "~preheat:*", *documented_rules()["follow"])
+    job = follow_a_change(preheat, db, redis, write={"compare": "off"})
+    db("TRUNCATE items")
+    wait_for(lambda: redis.keys() == [])
+    assert stop(job)["not_checked"] == []
