@@ -25,7 +25,7 @@ TEST(an_expiry_is_counted_soon_after_it_and_never_before) {
     static const int64_t ttls[] = {1, 3, 3600, 30000000};
     for (size_t i = 0; i < LENGTH(ttls); i++) {
         struct number_map lapses = {0};
-        const struct expiry expiry = {ttls[i], 1800000000123, false};
+        const struct expiry expiry = {ttls[i], 1800000000123, .pinned = false};
         expired_note(&lapses, &expiry);
         expired_note(&lapses, &expiry);
         assert_int_equal(expired_count(&lapses, 1800000000.122), 0);
