@@ -110,7 +110,11 @@ static bool try_start(struct postgres *pg, struct pg_query *query, struct error 
     if (slot->connection == NULL)
         slot->connection = pg_connect(pg->settings->url, pg->loop, &query->retry, &is_full, err);
     if (slot->connection != NULL) {
+        const size_t length = pg->begin.length;
+        if (query->avoids_jit)
+            pg_add_setting(&pg->begin, slot->connection, "jit", "off", PG_FOR_TRANSACTION);
         pg_slot_start(slot, query, buffer_text(&pg->begin), pg->position.text);
+        pg->begin.length = length;
         return true;
     }
     if (slot == pg->slots || !is_full)
@@ -194,6 +198,7 @@ bool pg_fetch(struct postgres *pg, const char *sql, const char *parameter, size_
                              .params = &parameter,
                              .param_count = parameter != NULL,
                              .cell_count = cell_count,
+                             .avoids_jit = true,
                              .on_start = forget_cells,
                              .on_row = keep_cells,
                              .context = &fetch};

@@ -50,6 +50,8 @@ struct pg_query {
     size_t param_count;
     size_t cell_count; /* of each row; another number is an error */
     struct pg_description *description;
+    /* The planner overrates queries on the catalog, and would spend seconds compiling them. */
+    bool avoids_jit;
     /* Called before each attempt, to discard the rows of an attempt that failed. May be NULL. */
     void (*on_start)(void *context);
     /* Cells last for the call. Neither callback may wait. */

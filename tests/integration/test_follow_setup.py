@@ -1,6 +1,7 @@
 """Which tables follow watches, what it refuses before the start, and the SQL of follow --setup."""
 
 import contextlib
+import os
 import subprocess
 
 import pytest
@@ -65,11 +66,18 @@ def refusal(preheat, plan):
     return preheat("follow", plan, "--for", "30s", expect=2).stderr
 
 
-def follow(preheat, plan):
+def follow(preheat, db, plan):
+    db("CREATE TABLE other (a int); ALTER PUBLICATION preheat ADD TABLE other")
     job = preheat.start("follow", plan, "--ready-file", "ready")
     wait_for(lambda: (preheat.directory / "ready").exists() or job.process.poll() is not None)
     assert job.process.poll() is None, job.log
     return job
+
+
+def hasten_review(db):
+    """follow reads the catalog every few seconds, and at once when the stream names a table that it does not know."""
+    if not os.environ.get("PREHEAT_TEST_SLOW_SLOTS"):
+        db("ALTER TABLE other REPLICA IDENTITY FULL; ANALYZE other; INSERT INTO other VALUES (1)")
 
 
 def settle(redis, db, job, sql):
@@ -226,7 +234,7 @@ def test_changes_reach_keys_by_columns_queries_and_views(preheat, db, redis):
     plan = preheat.plan(named(joined, watch=watch), named("SELECT * FROM outer_view WHERE code IS NOT NULL", "v:{code}", "view"),
                         named(count, "count", "count"), named("SELECT path, name FROM pages", "page:{path}", "pages"))
     set_up(preheat, db, plan)
-    job = follow(preheat, plan)
+    job = follow(preheat, db, plan)
     truth = (f"SELECT 'k:' || id, name FROM ({joined}) j UNION SELECT 'v:' || slug, name FROM products WHERE slug > '' "
              f"UNION SELECT 'count', name FROM ({count}) c UNION SELECT 'page:' || path, name FROM pages")
     # Only a comparison of the whole plan would put this key right.
@@ -245,6 +253,7 @@ def test_changes_reach_keys_by_columns_queries_and_views(preheat, db, redis):
         db(change)
         settle(redis, db, job, truth)
     db("ALTER PUBLICATION preheat DROP TABLE reviews")
+    hasten_review(db)
     assert "ALTER PUBLICATION preheat ADD TABLE public.reviews;" in job.finish(2).stderr
 
 
@@ -253,13 +262,14 @@ def test_partitions(preheat, db, redis, via_root):
     db(PARTS + f"CREATE PUBLICATION preheat WITH (publish_via_partition_root = {via_root})")
     plan = preheat.plan(named("SELECT * FROM parts"), named("SELECT * FROM parts_1", "leaf:{id}", "leaf"))
     set_up(preheat, db, plan)
-    job = follow(preheat, plan)
+    job = follow(preheat, db, plan)
     for change in ["UPDATE parts SET id = 12 WHERE id = 1; UPDATE parts SET name = 'd' WHERE id = 11",
                    "CREATE TABLE parts_2 AS SELECT 21 AS id, text 'attached' AS name; ALTER TABLE parts_2 ALTER id SET NOT NULL;"
                    "ALTER TABLE parts ATTACH PARTITION parts_2 FOR VALUES FROM (20) TO (30); INSERT INTO parts VALUES (22, 'e')",
                    "DELETE FROM parts WHERE id = 21",
                    "TRUNCATE parts_0" if via_root else "ALTER TABLE parts DETACH PARTITION parts_0"]:
         db(change)
+        hasten_review(db)
         settle(redis, db, job, "SELECT 'k:' || id, name FROM parts UNION SELECT 'leaf:' || id, name FROM parts_1")
 
 
@@ -270,11 +280,12 @@ def test_children_and_partitions_with_no_primary_key(preheat, db, redis):
           INSERT INTO cats VALUES (1, 'tom', 9); INSERT INTO events VALUES (1, 'one')""")
     plan = preheat.plan(named("SELECT * FROM animals"), named("SELECT * FROM events", "e:{id}", "events"))
     set_up(preheat, db, plan)
-    job = follow(preheat, plan)
+    job = follow(preheat, db, plan)
     db("UPDATE animals SET id = 2; UPDATE events SET id = 2")
     settle(redis, db, job, "VALUES ('k:2', 'tom'), ('e:2', 'one')")
     # The application can use a later partition, and follow says what that partition needs.
     db("CREATE TABLE events_3 PARTITION OF events FOR VALUES IN (3); INSERT INTO events VALUES (3, 'three')")
     db("UPDATE events SET name = 'any'")
+    hasten_review(db)
     assert ("ALTER TABLE public.events_3 REPLICA IDENTITY FULL; ALTER PUBLICATION preheat ADD TABLE public.events_3;"
             in job.finish(2).stderr)
