@@ -20,7 +20,9 @@ void check_follow(const struct validator *validator) {
 
 void check_watch(const struct validator *validator, struct watch_rules *rules,
                  const struct template *key, const struct plan_node *node) {
-    if (node != NULL && rules->count == 0)
+    if (node == NULL)
+        return;
+    if (rules->count == 0)
         complain(validator, node,
                  "watch is empty; name a table, or leave watch out for the usual ones");
     for (size_t i = 0; i < rules->count; i++) {
