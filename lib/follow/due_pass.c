@@ -54,6 +54,7 @@ void due_pass_close(struct due_pass *pass) {
     observation_free(&pass->observation);
 }
 
+/* The sink's other callbacks stay the writer's, so its context is the writer within the pass. */
 static bool take_unless_changed(void *context, struct flow *flow, const struct item *item,
                                 struct error *err) {
     const struct due_pass *pass =

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import os
 import re
 import signal
 import threading
@@ -120,26 +121,42 @@ def test_a_blocking_comparison_leaves_no_slot(preheat, db, redis, slot):
     assert db("SELECT 1 FROM pg_replication_slots WHERE slot_name = %s", slot) == []
 
 
-def snapshots_taken(db):
-    db("CREATE EXTENSION IF NOT EXISTS pg_stat_statements")
-    return db.value("SELECT coalesce(sum(calls), 0) FROM pg_stat_statements WHERE query ~ 'txid_current_snapsho[t]'")
+def calls_of(db, function):
+    return db.value("SELECT coalesce(sum(calls), 0) FROM pg_stat_statements WHERE query ~ %s", function)
 
 
 def test_a_commit_is_not_read_before_it_is_visible(preheat, db, redis, postgres, own):
     job = follow(preheat, preheat.plan())
     writer = own(contextlib.closing(Database(db.url)))
-    polls = snapshots_taken(db)
+    db("CREATE EXTENSION pg_stat_statements")
+    polls = calls_of(db, "txid_current_snapshot")
     pid = writer.value("SELECT pg_backend_pid()")
     writer("SET synchronous_commit = on")
     commit = threading.Thread(target=writer, args=["UPDATE items SET name = 'late' WHERE id = 1"])
     commit.start()
     try:
         wait_for(lambda: db("SELECT 1 FROM pg_stat_activity WHERE pid = %s AND wait_event = 'SyncRep'", pid))
-        wait_for(lambda: snapshots_taken(db) > polls + 2)
+        wait_for(lambda: calls_of(db, "txid_current_snapshot") > polls + 2)
         assert name_in(redis, 1) == "item 1"
     finally:
         db("SELECT pg_cancel_backend(%s)", pid)
         commit.join()
+    wait_for(lambda: name_in(redis, 1) == "late")
+    assert stop(job)["tiers"][0]["written"] == 1
+
+
+@pytest.mark.skipif(not os.environ.get("PREHEAT_TEST_SLOW_SLOTS"), reason="it makes a standby")
+def test_a_row_is_read_on_a_standby_only_after_replay(preheat, db, redis, postgres, own):
+    db("CREATE EXTENSION pg_stat_statements")
+    server = own(Postgres("max_replication_slots=40", "shared_preload_libraries=pg_stat_statements", standby_of=postgres))
+    standby = own(contextlib.closing(server.database(db.value("SELECT current_database()"))))
+    job = follow(preheat, preheat.plan(postgres={"primary_url": db.url}), "--postgres", standby.url)
+    standby("SELECT pg_wal_replay_pause()")
+    wait_for(lambda: standby.value("SELECT pg_get_wal_replay_pause_state()") == "paused")
+    polls = calls_of(standby, "pg_last_wal_replay_lsn")
+    db("UPDATE items SET name = 'late' WHERE id = 1")
+    wait_for(lambda: calls_of(standby, "pg_last_wal_replay_lsn") > polls + 10)
+    standby("SELECT pg_wal_replay_resume()")
     wait_for(lambda: name_in(redis, 1) == "late")
     assert stop(job)["tiers"][0]["written"] == 1
 
