@@ -2,7 +2,7 @@
 
 from typing import Callable
 
-from bench import auditing, comparing, control, copying, formats, ranking, sampling, topologies, upkeep
+from bench import auditing, comparing, control, copying, formats, production, ranking, sampling, topologies, upkeep
 from bench.rig import REPLAY, Rig, commands_sql
 from support.servers import Redis
 
@@ -79,6 +79,7 @@ def limited(rig: Rig) -> None:
 
 
 ALL: dict[str, Callable[[Rig], None]] = {
+    "production": production.production, "steps": production.stepped, "defaults": production.defaults,
     "warm": warm, "scale": scale, "maxmemory": limited, "recheck": recheck, "hashes": hashes,
     "formats": formats.formats, "django": formats.django, "command": formats.command,
     "cluster": topologies.cluster, "tls": topologies.tls, "latency": topologies.latency,

@@ -42,6 +42,7 @@ class Contender:
     servers: Sequence[Redis]
     keys: int  # how many they must hold afterwards
     flushes: bool = True
+    may_lack: int = 0
     seconds: list[float] = field(default_factory=list)
     peak_mib: float = 0
     output: str = ""
@@ -107,7 +108,7 @@ class Rig:
                 contender.output = self.shell(contender.command)
                 contender.seconds.append(time.monotonic() - started)
                 held = sum(server.client.dbsize() for server in contender.servers)
-                if held != contender.keys:
+                if not 0 <= contender.keys - held <= contender.may_lack:
                     raise RuntimeError(f"{name} left {held} keys, not {contender.keys}")
                 if "-o peak" in contender.command:
                     contender.peak_mib = max(contender.peak_mib, int((self.directory / "peak").read_text()) / 1024)
