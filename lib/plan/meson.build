@@ -5,6 +5,7 @@ sources = files(
   'problems.c',
   'reader.c',
   'scalars.c',
+  'tier_fields.c',
   'validate.c',
   'validate_copy.c',
   'validate_follow.c',
