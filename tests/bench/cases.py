@@ -2,7 +2,7 @@
 
 from typing import Callable
 
-from bench import auditing, comparing, control, copying, formats, production, ranking, sampling, topologies, upkeep
+from bench import auditing, comparing, control, copying, following, formats, production, ranking, sampling, topologies, upkeep
 from bench.rig import REPLAY, Rig, commands_sql
 from support.servers import Redis
 
@@ -85,5 +85,6 @@ ALL: dict[str, Callable[[Rig], None]] = {
     "cluster": topologies.cluster, "tls": topologies.tls, "latency": topologies.latency,
     "pace": control.pace, "signal": control.stopping, "sampling": sampling.sampling,
     "ranking": ranking.ranking, "copy": copying.copying,
+    "follow": following.list_tier, "follow-query": following.query_tier,
     "compare": comparing.comparing, "refresh": upkeep.refresh, "audit": auditing.audit, "discover": upkeep.discover,
 }

@@ -1,0 +1,193 @@
+"""`follow` beside pg_recvlogical: a backlog, the delay at a steady rate, and one huge transaction."""
+
+import contextlib
+import os
+import re
+import shlex
+import signal
+import statistics
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Iterator, Optional
+
+from bench.rig import PRODUCTS, Rig
+from support.servers import Postgres, postgres_program, wait_for
+
+PATIENCE = 600
+ROWS_A_COMMIT = 1000
+RATE, RATE_SECONDS = 5000, 10
+# Each change carries the time just before its commit, and goes to a row of its own, so that none is coalesced.
+STAMPED_CHANGE = ("UPDATE products SET description = 'stamp=' || extract(epoch FROM clock_timestamp()) || '=' "
+                  "WHERE id = (SELECT mod(nextval('turn'), {rows}) + 1)")
+STAMP = re.compile(rb"stamp=([\d.]+)=")
+COUNT_WITH = ("local count = 0 for id = tonumber(ARGV[2]), tonumber(ARGV[3]) do "
+              "if string.find(redis.call('GET', 'product:' .. id) or '', ARGV[1], 1, true) then count = count + 1 end "
+              "end return count")
+
+
+class Stage:
+    """The rig's table on a server of its own, since logical WAL would slow the other cases."""
+
+    def __init__(self, rig: Rig, server: Postgres, ids: Optional[str]) -> None:
+        self.rig, self.db, self.plan = rig, server.admin, rig.plan(ids)
+        self.receive = [postgres_program("pg_recvlogical"), "-d", self.db.url, "--slot", "peer", "--start", "--no-loop",
+                        "--fsync-interval", "0", "-o", "proto_version=1", "-o", "publication_names=preheat"]
+        self.db(PRODUCTS, rig.rows)
+        self.db("ALTER TABLE products ADD PRIMARY KEY (id); CREATE SEQUENCE turn")
+        self.db("CREATE PUBLICATION preheat FOR TABLE products WITH (publish_via_partition_root)")
+        self.db("VACUUM ANALYZE products")
+
+    def command(self, *arguments: str) -> list[str]:
+        return [os.environ["PREHEAT"], *arguments, "--redis", self.rig.redis.url, "--postgres", self.db.url, "--quiet"]
+
+    @contextlib.contextmanager
+    def running(self, command: list[str], stdout: Optional[int] = None) -> Iterator["subprocess.Popen[bytes]"]:
+        with subprocess.Popen(command, cwd=self.rig.directory, stdout=stdout) as process:
+            try:
+                yield process
+            finally:
+                process.terminate()
+
+    @contextlib.contextmanager
+    def follower(self) -> Iterator[int]:
+        """Gives the process id, once the cache is warm."""
+        ready = self.rig.directory / "ready"
+        ready.unlink(missing_ok=True)
+        self.rig.redis("FLUSHALL")
+        with self.running(self.command("follow", self.plan, "--ready-file", "ready")) as process:
+            wait_for(lambda: ready.exists() or process.poll() is not None, PATIENCE)
+            if process.poll() is not None:
+                raise RuntimeError(f"follow exited with {process.returncode}")
+            yield process.pid
+
+    @contextlib.contextmanager
+    def peer_slot(self) -> Iterator[None]:
+        self.db("SELECT pg_create_logical_replication_slot('peer', 'pgoutput')")
+        yield
+        wait_for(lambda: not self.db.value("SELECT active FROM pg_replication_slots WHERE slot_name = 'peer'"))
+        self.db("SELECT pg_drop_replication_slot('peer')")
+
+    def change_all(self, rows_a_commit: int) -> str:
+        """Gives the text that every value must then hold."""
+        mark = f"{time.time_ns():064}"
+        for first in range(1, self.rig.rows + 1, rows_a_commit):
+            self.db("UPDATE products SET description = %s WHERE id >= %s AND id < %s", mark, first, first + rows_a_commit)
+        return mark
+
+    def keys_with(self, mark: str, first: int, last: int) -> int:
+        return sum(self.rig.redis("EVAL", COUNT_WITH, 0, mark, start, min(start + 9999, last))
+                   for start in range(first, last + 1, 10000))
+
+    def writes(self) -> int:
+        return int(self.rig.redis.client.info("persistence")["rdb_changes_since_last_save"])
+
+    def await_all(self, mark: str, writes_before: int) -> float:
+        """Gives the moment when Redis held every change. A full count is slow, so it waits for enough writes first."""
+        rows = self.rig.rows
+        wait_for(lambda: self.writes() - writes_before >= rows and self.keys_with(mark, rows, rows), PATIENCE)
+        moment, writes = time.monotonic(), self.writes()
+        wait_for(lambda: self.keys_with(mark, 1, rows) == rows, PATIENCE)
+        # More writes than a few renewals of the lock mean that follow was still at work during the count.
+        return moment if self.writes() - writes <= 4 else time.monotonic()
+
+    def seconds(self, command: list[str]) -> float:
+        started = time.monotonic()
+        self.rig.shell(shlex.join(command))
+        return time.monotonic() - started
+
+    def steady_changes(self) -> int:
+        count = min(RATE * RATE_SECONDS, self.rig.rows) // 2 * 2
+        self.rig.write("change.sql", STAMPED_CHANGE.format(rows=self.rig.rows))
+        report = self.rig.shell(f"{postgres_program('pgbench')} -n -M prepared -c 2 -t {count // 2} -R {RATE} "
+                                f"-f change.sql {self.db.url}")
+        rate = float(re.findall(r"tps = ([\d.]+)", report)[0])
+        self.rig.report("changes a second", rate, least=0.95 * RATE)
+        return count
+
+
+def backlog(stage: Stage) -> None:
+    """The stream's sender is frozen while the rows change, so follow's time holds no warm-up and no head start."""
+    rig, db = stage.rig, stage.db
+    ours, received, runs = [], [], []
+    for _ in range(rig.rounds):
+        with stage.peer_slot():
+            with stage.follower():
+                sender = db.value("SELECT active_pid FROM pg_replication_slots WHERE temporary")
+                os.kill(sender, signal.SIGSTOP)
+                try:
+                    mark = stage.change_all(ROWS_A_COMMIT)
+                    end, writes = db.value("SELECT pg_current_wal_flush_lsn()"), stage.writes()
+                    db("SELECT count(description) FROM products")  # The first reader would pay for the hint bits.
+                finally:
+                    started = time.monotonic()
+                    os.kill(sender, signal.SIGCONT)
+                ours.append(stage.await_all(mark, writes) - started)
+            received.append(stage.seconds([*stage.receive, "--endpos", end, "-f", "/dev/null"]))
+        rig.redis("FLUSHALL")
+        runs.append(stage.seconds(stage.command("run", rig.plan("ids.txt"))))
+        db("VACUUM products")
+    for name, seconds in (("follow, backlog", ours), ("pg_recvlogical", received), ("run, shuffled list", runs)):
+        print(f"{name:52}{statistics.median(seconds):7.2f} s ({min(seconds):.2f} to {max(seconds):.2f})")
+    rig.report("times the time of both", statistics.median(ours) / (statistics.median(received) + statistics.median(runs)), most=1)
+
+
+def delays_to_redis(stage: Stage) -> list[float]:
+    """MONITOR gives Redis's own time for each write."""
+    capture = stage.rig.directory / "monitor"
+    monitor = ["redis-cli", "-p", str(stage.rig.redis.port), "MONITOR"]
+    with stage.follower(), capture.open("wb") as file, stage.running(monitor, file.fileno()):
+        wait_for(lambda: capture.stat().st_size)
+        count = stage.steady_changes()
+        wait_for(lambda: len(STAMP.findall(capture.read_bytes())) >= count, every=0.5)
+    return [float(line.split()[0]) - float(found[1]) for line in capture.read_bytes().splitlines() if (found := STAMP.search(line))]
+
+
+def delays_to_peer(stage: Stage) -> list[float]:
+    delays: list[float] = []
+    with stage.peer_slot(), stage.running([*stage.receive, "-f", "-"], subprocess.PIPE) as peer, ThreadPoolExecutor() as pool:
+        def listen() -> None:
+            for line in peer.stdout or ():
+                if found := STAMP.search(line):
+                    delays.append(time.time() - float(found[1]))
+
+        pool.submit(listen)
+        try:
+            wait_for(lambda: stage.db("SELECT 1 FROM pg_stat_replication WHERE application_name = 'pg_recvlogical' AND state = 'streaming'"))
+            count = stage.steady_changes()
+            wait_for(lambda: len(delays) == count)
+        finally:
+            peer.terminate()
+    return delays
+
+
+def delay(stage: Stage) -> None:
+    for name, measure, most in (("pg_recvlogical", delays_to_peer, None), ("follow", delays_to_redis, 20)):
+        percentiles = statistics.quantiles(measure(stage), n=100)
+        stage.rig.report(f"{name}: median delay, ms", 1000 * percentiles[49])
+        stage.rig.report(f"{name}: 99th percentile, ms", 1000 * percentiles[98], most=most)
+
+
+def one_transaction(stage: Stage) -> None:
+    """The peak includes the warm-up."""
+    with stage.follower() as pid:
+        writes = stage.writes()
+        stage.await_all(stage.change_all(stage.rig.rows), writes)
+        peak_kib = int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0])
+    stage.rig.report("every row in one transaction: peak MiB", peak_kib / 1024, most=64)
+
+
+def follow(rig: Rig, ids: Optional[str]) -> None:
+    with Postgres("wal_level=logical", "shared_buffers=1GB", "max_wal_size=4GB") as server:
+        stage = Stage(rig, server, ids)
+        for measure in (backlog, delay, one_transaction):
+            measure(stage)
+
+
+def list_tier(rig: Rig) -> None:
+    follow(rig, "ids.txt")
+
+
+def query_tier(rig: Rig) -> None:
+    follow(rig, None)
