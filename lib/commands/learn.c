@@ -191,7 +191,7 @@ static bool judge(struct session *session, const struct error *refusal, struct e
     return ok;
 }
 
-static bool refuse_empty(const struct learn_result *learned, struct error *err) {
+static bool refuse_empty(const struct learn_result *learned, const char *match, struct error *err) {
     const struct passed_over *models = find_models(learned);
     if (models != NULL) {
         error_set(err, ERROR_BLOCKED, "no plan was learned; the keys %s hold model instances",
@@ -199,15 +199,17 @@ static bool refuse_empty(const struct learn_result *learned, struct error *err) 
         return failure_hint(err, "only the application's code can make them: write a tier with "
                                  "value.command, as docs/encoders.md shows");
     }
-    if (learned->other_count == 0)
-        error_set(err, ERROR_BLOCKED, "no key was found to learn from");
-    else
+    if (learned->other_count > 0) {
         error_set(err, ERROR_BLOCKED, "no plan was learned; the commonest keys are %s, and %s",
                   show_quoted(learned->others[0].glob).text, learned->others[0].reason);
-    return failure_hint(err, learned->other_count == 0
-                                 ? "--match takes whole keys, with the framework's prefix, as in "
-                                   "'*product:*'; --table NAME drafts a plan with no keys"
-                                 : "name their table or view with --table");
+        return failure_hint(err, "name their table or view with --table");
+    }
+    error_set(err, ERROR_BLOCKED, "no key was found to learn from");
+    return failure_hint(
+        err, "%s; --table NAME drafts a plan with no keys",
+        match != NULL ? "--match takes whole keys, with the framework's prefix, as in '*product:*'"
+                      : "give the URL of a Redis that the application has filled, with its "
+                        "database number, as in redis://cache/1");
 }
 
 static bool learn(struct session *session, struct error *err) {
@@ -227,7 +229,7 @@ static bool learn(struct session *session, struct error *err) {
                  &(struct key_group){0}, arena);
     write_plan(learned);
     if (learned->tier_count == 0)
-        return refuse_empty(learned, err);
+        return refuse_empty(learned, session->options->match, err);
     if (compare_plan(session, &refusal, err))
         return judge(session, &refusal, err);
     learned->text.length = learned->tier_count = 0;
