@@ -22,13 +22,15 @@ const struct command commands[COMMAND_COUNT] = {
                "Lists every problem with its file and line. SQL is checked against the server by "
                "preview and run.",
                command_check, &check_view, sizeof(struct check_result), NULL},
-    [PREVIEW] = {"preview", ONE_PLAN, "Show what a run would write",
+    [PREVIEW] = {"preview", ONE_PLAN, "Show what a run would write, and compare it with the cache",
                  "Reads every row, and shows the keys of each tier and step, sample entries, the "
                  "memory needed and "
-                 "when the keys would expire. It writes nothing, and works without a Redis.",
+                 "when the keys would expire. It compares the values with those that the "
+                 "application has cached. It writes nothing, and works without a Redis.",
                  command_preview, &preview_view, sizeof(struct rollout_result), NULL},
     [RUN] = {"run", ONE_PLAN, "Warm the cache",
-             "Writes the plan's keys, hottest first, in the steps of its rollout. The gate is "
+             "Compares the plan with what the application has cached. Then it writes the keys, "
+             "hottest first, in the steps of the rollout. The gate is "
              "checked before each "
              "step and after the last.",
              command_run, &run_view, sizeof(struct rollout_result), NULL},
@@ -86,7 +88,7 @@ const struct exit_meaning exit_meanings[EXIT_MEANINGS] = {
     {"2", "The call, the plan, its SQL or a key file is wrong"},
     {"3", "A gate or a check said no"},
     {"4", "A server stayed unreachable, or the deadline passed: a retry may help"},
-    {"5", "Another run holds the lock"},
+    {"5", "Another job holds the lock, or the replication slot"},
     {"128+N", "Stopped by signal N"},
 };
 

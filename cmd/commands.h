@@ -4,19 +4,20 @@
 #include "report/report.h"
 #include "session/session.h"
 
+/* In the order of the help, where the commands of one task stand together. */
 enum command_id {
-    CHECK,
-    PREVIEW,
-    RUN,
-    VERIFY,
-    REFRESH,
-    FOLLOW,
-    PURGE,
     LEARN,
     DISCOVER,
+    CHECK,
+    PREVIEW,
+    DRILL,
+    RUN,
+    VERIFY,
+    FOLLOW,
+    REFRESH,
     AUDIT,
     RESPREAD,
-    DRILL,
+    PURGE,
     COMMAND_COUNT
 };
 /* An optional plan gives only the way to reach Redis. */

@@ -3,6 +3,8 @@
 #include "help.h"
 #include "schema.h"
 
+#include <ctype.h>
+
 /* Loops that declare `option` and `command`. */
 #define EACH_OPTION                                                                                \
     for (const struct option_row *option = option_rows; option < option_rows + option_row_count;   \
@@ -34,14 +36,23 @@ static void print_man_options(const struct command *command) {
         print_man_entry("\\-\\-", option->name, option->argument, option->help);
 }
 
+static void print_man_section(const char *heading) {
+    fputs(".SH ", stdout);
+    for (; *heading != '\0'; heading++)
+        putchar(toupper((unsigned char)*heading));
+    putchar('\n');
+}
+
 static void print_man(void) {
     puts(".TH PREHEAT 1 \"\" \"preheat " PREHEAT_VERSION "\"\n.SH NAME\n"
-         "preheat \\- warm Redis from PostgreSQL, and schedule when the keys expire\n"
+         "preheat \\- warm Redis from PostgreSQL, and keep the cache true\n"
          ".SH SYNOPSIS\n.B preheat\n.I COMMAND\n[\\fIOPTIONS\\fR] [\\fIPLAN\\fR]\n.SH DESCRIPTION\n"
          "A YAML plan names tiers of keys, the SQL that gives their rows, their TTLs, and the "
          "steps of the rollout.\n"
-         "Results go to standard output, and progress and logs to standard error.\n.SH COMMANDS");
+         "Results go to standard output, and progress and logs to standard error.");
     EACH_COMMAND {
+        if (help_heading(command) != NULL)
+            print_man_section(help_heading(command));
         printf(".SS %s%s\n%s.\n", command->name, help_operands(command), command->summary);
         put_escaped(command->details, "-");
         putchar('\n');

@@ -6,6 +6,16 @@ const char *help_operands(const struct command *command) {
     return (const char *[]){" [PLAN]", " PLAN", " PLAN..."}[command->operands];
 }
 
+const char *help_heading(const struct command *command) {
+    static const char *const headings[COMMAND_COUNT] = {
+        [LEARN] = "Make a plan",
+        [CHECK] = "Try a plan",
+        [RUN] = "Warm a cache, and keep it true",
+        [AUDIT] = "Look after any Redis",
+    };
+    return headings[command - commands];
+}
+
 static void print_wrapped(FILE *out, const char *text) {
     size_t column = 0;
     for (struct slice rest = slice_of(text); rest.length > 0;) {
@@ -36,12 +46,15 @@ void help_print(FILE *out, const struct command *command) {
         return;
     }
     fputs("Usage: preheat COMMAND [OPTIONS] [PLAN]\n\n"
-          "Warms Redis from PostgreSQL by a YAML plan, and schedules when the keys "
-          "expire.\n\nCommands:\n",
+          "Warms Redis from PostgreSQL by a YAML plan, and keeps the cache true.\n"
+          "To begin: preheat learn > plan.yaml, then preview it, then run it.\n",
           out);
-    for (command = commands; command < commands + COMMAND_COUNT; command++)
+    for (command = commands; command < commands + COMMAND_COUNT; command++) {
+        if (help_heading(command) != NULL)
+            fprintf(out, "\n%s:\n", help_heading(command));
         fprintf(out, "  %-16s %s\n", show("%s%s", command->name, help_operands(command)).text,
                 command->summary);
+    }
     print_options(out, NULL);
     fputs("\nExit codes:\n", out);
     for (size_t i = 0; i < EXIT_MEANINGS; i++)

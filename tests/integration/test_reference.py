@@ -21,7 +21,7 @@ def help_of(*command):
     return subprocess.run([BINARY, *command, "--help"], capture_output=True, text=True, check=True).stdout
 
 
-COMMANDS = re.findall(r"^  ([a-z]+)", help_of().split("Commands:")[1].split("\n\n")[0], re.M)
+COMMANDS = re.findall(r"^  ([a-z]+)", help_of().split("\nOptions")[0], re.M)
 OPTIONS = {command: set(re.findall(r"^  (--[a-z-]+)", help_of(command), re.M)) for command in COMMANDS}
 
 
@@ -60,6 +60,36 @@ def test_a_command_takes_exactly_the_options_in_its_help(offline, command):
         value = {"--shard": "0/2", "--log-format": "text", "--scenario": "outage"}.get(option, "1")
         errors = offline(command, option, *[value] * takes_value, "a", "b", text=True, expect=2).stderr
         assert ("does not take" not in errors) == (option in OPTIONS[command]), option
+
+
+def test_the_help_and_the_manual_page_group_the_commands_alike():
+    groups = re.findall(r"^(.+):\n((?:  [a-z].*\n)+)", help_of().split("\nOptions")[0], re.M)
+    in_help = {heading.upper(): re.findall(r"^  ([a-z]+)", rows, re.M) for heading, rows in groups}
+    sections = (BUILT / "preheat.1").read_text().split("\n.SH ")
+    in_manual = {section.split("\n")[0]: re.findall(r"^\.SS (\w+)", section, re.M) for section in sections if ".SS" in section}
+    assert len(in_help) > 1 and in_help == in_manual
+    assert sum(in_help.values(), []) == COMMANDS
+
+
+def prose(page):
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.S)
+
+
+def links(page):
+    """The file and the anchor of each link that stays in the repository."""
+    targets = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page))
+    return [((page.parent / path).resolve() if path else page, anchor) for path, anchor in targets]
+
+
+def anchors(page):
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in re.findall(r"^#+ (.+)", prose(page), re.M)}
+
+
+def test_every_link_resolves_and_the_readme_leads_to_every_page():
+    readme, pages = (DOCS.parent / "README.md").resolve(), set(DOCS.resolve().glob("*.md"))
+    assert [f"{page.name}: {target.name}#{anchor}" for page in {readme, *pages} for target, anchor in links(page)
+            if not target.exists() or anchor and anchor not in anchors(target)] == []
+    assert pages <= {target for target, _ in links(readme)}
 
 
 def test_the_manual_page_and_the_completions():
