@@ -66,7 +66,8 @@ bool command_preview(struct session *session, struct error *err) {
                      &session->result->expiries, &observation);
         dry_run.keeps_examples = true;
         ok = compare_sources(&sources, session, ALL_ROWS, err) &&
-             dry_run_before_writing(&dry_run.transfer, &sources, &filters, NULL, err) &&
+             dry_run_before_writing(&dry_run.transfer, &sources, &filters, NULL, STEPS_NEED_NOTHING,
+                                    err) &&
              (!samples_all_shards || transfer_count(&dry_run.transfer, &total, err)) &&
              preview_steps(&dry_run, &replay, err) &&
              traffic_replay_finish(&replay, &sources, &own->forecast, err) &&

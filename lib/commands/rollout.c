@@ -3,6 +3,7 @@
 #include "commands/rollout_gate.h"
 #include "gate/hooks.h"
 #include "infer/compare.h"
+#include "source/query_rows.h"
 #include "write/dry_run.h"
 
 enum { MAX_REWRITES = 5 };
@@ -44,8 +45,10 @@ static bool write_step(struct rollout *rollout, size_t index, struct error *err)
 /* Rows that were staged may be hours old, and the application's deletes of their keys long past. */
 static bool stage_anew(struct sources *sources, struct error *err) {
     for (struct source *source = sources->at; source < sources->at + sources->count; source++) {
-        if (source->kind->has_entries || !source->is_counted)
+        if (source->kind->has_entries || !(source->is_counted || source->headcount.is_taken))
             continue;
+        query_rows_stop(source);
+        source->headcount = (struct headcount){0};
         source->is_counted = false;
         if (!source_count(source, err))
             return false;
@@ -86,6 +89,12 @@ static bool write_sampled_step(struct rollout *rollout, size_t index, struct err
            new_keys_end_step(&rollout->gate.new_keys, session, err);
 }
 
+static enum step_needs needs_of(const struct rollout_rule *rule) {
+    return rule->key_step_count == 1        ? STEPS_NEED_NOTHING
+           : isnan(rule->gate.min_hit_rate) ? STEPS_NEED_COUNT
+                                            : STEPS_NEED_KEYS;
+}
+
 static bool do_key_step(struct rollout *rollout, size_t index, struct error *err) {
     const struct rollout_result *result = rollout->result;
     /* After the first gate, which may wait, and which also shields the database from this read. */
@@ -96,8 +105,9 @@ static bool do_key_step(struct rollout *rollout, size_t index, struct error *err
                           rollout->writer.scope == WRITE_ALL ? ALL_ROWS : DUE_ROWS, err) &&
           compare_judge(&rollout->sources, rollout->session, err)))
         return false;
-    if (index == 0 && !dry_run_before_writing(&rollout->writer.transfer, &rollout->sources,
-                                              &rollout->filters, to_fit, err))
+    if (index == 0 &&
+        !dry_run_before_writing(&rollout->writer.transfer, &rollout->sources, &rollout->filters,
+                                to_fit, needs_of(rollout->rule), err))
         return false;
     if (!write_sampled_step(rollout, index, err) ||
         !other_shards_tell_done(&rollout->gate.others, index, err))
@@ -167,6 +177,7 @@ bool rollout_perform(struct session *session, const struct rollout_rule *rule,
                             err->kind == (is_locked ? ERROR_BLOCKED : ERROR_LOCKED);
     if (!ok && !(is_refused && redis_drain(session->redis, err)))
         session_settle(session);
+    transfer_plan_unread(&rollout.writer.transfer);
     count_step(&rollout);
     if (rollout.writer.throttle.has_blocked) {
         result->final_gate = rollout.writer.throttle.last_check;

@@ -61,7 +61,8 @@ static bool write_plan(const struct repair *repair, struct writer *writer, struc
     if (repair->was_followed)
         writer->transfer.sink.judge_tier = NULL;
     strays_watch_rows(strays);
-    return dry_run_before_writing(&writer->transfer, sources, &writer->filters, NULL, err) &&
+    return dry_run_before_writing(&writer->transfer, sources, &writer->filters, NULL,
+                                  STEPS_NEED_NOTHING, err) &&
            writer_write(writer, 100, &repair->primaries, err);
 }
 

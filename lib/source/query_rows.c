@@ -7,6 +7,8 @@
 
 enum { PROGRESS_ROWS = 4096 };
 static const double LONGEST_PAUSE = 1, LONGEST_HOLD = 30, LONGEST_PEEK = 0.2;
+/* Enough for a gate that does not wait. */
+static const double LONGEST_PAUSE_BETWEEN_STEPS = 0.1;
 
 struct query_read {
     struct source *source;
@@ -87,13 +89,20 @@ struct stream {
     struct watcher stall_timer;
     double paused_at;
     bool spills;
-    bool is_staged; /* nobody reads before the last row, so it never pauses */
+    enum stream_use {
+        STREAM_AWAITED,
+        STREAM_GATHERED, /* the rows are wanted before any is used, so it does not pause */
+        STREAM_USED,
+        STREAM_BETWEEN_STEPS,
+    } use;
+    struct bounds_read bounds;
 };
 
 static void on_stream_start(void *context) {
     struct stream *stream = context;
     source_forget_items(stream->source);
     stream->spills = false;
+    stream->bounds = (struct bounds_read){0};
 }
 
 static bool on_stream_row(void *context, const struct slice *cells, struct error *err) {
@@ -103,7 +112,12 @@ static bool on_stream_row(void *context, const struct slice *cells, struct error
     if (!source_keep(stream->source, &item, err))
         return false;
     buffer_reset(&stream->source->scratch);
-    if (!stream->spills && !stream->is_staged &&
+    if (stream->use < STREAM_USED && stream->source->row_bound.weights != NULL) {
+        stream->bounds.all += row_bound_of(&stream->source->row_bound, cells);
+        if (stream->query.rows == QUERY_FIRST_ROWS)
+            stream->bounds.first = stream->bounds.all;
+    }
+    if (!stream->spills && stream->use != STREAM_GATHERED &&
         spool_size(&stream->source->items) >= SPOOL_MEMORY / 2) {
         stream->query.paused = true;
         stream->paused_at = clock_now();
@@ -117,9 +131,10 @@ static double stall_deadline(void *owner, struct pollfd *request) {
     const struct stream *stream = owner;
     const double hold =
         fmin(LONGEST_HOLD, stream->source->session->pg_settings.statement_timeout / 4);
-    return stream->query.paused
-               ? fmin(stream->paused_at + LONGEST_PAUSE, stream->query.started_at + hold)
-               : NEVER;
+    const double pause =
+        stream->use == STREAM_BETWEEN_STEPS ? LONGEST_PAUSE_BETWEEN_STEPS : LONGEST_PAUSE;
+    return stream->query.paused ? fmin(stream->paused_at + pause, stream->query.started_at + hold)
+                                : NEVER;
 }
 
 static void spool_after_stall(void *owner, short events) {
@@ -149,7 +164,7 @@ static bool await_items(struct stream *stream, uint64_t *offset, bool *restarted
     return true;
 }
 
-/* Starts the query, unless query_rows_peek has done so. */
+/* Starts the query, unless it has been started. */
 static bool begin_stream(struct source *source, struct error *err) {
     struct stream *stream = source->stream;
     if (stream != NULL && stream->query.state != PG_IDLE)
@@ -196,10 +211,27 @@ bool query_rows_peek(struct source *source, uint64_t rows, bool *is_whole, struc
     return true;
 }
 
+bool query_rows_read_on(struct source *source, bool *is_running, struct error *err) {
+    if (!begin_stream(source, err))
+        return false;
+    struct stream *stream = source->stream;
+    stream->use = STREAM_GATHERED;
+    stream->query.paused = false;
+    const bool ok =
+        stream->query.state != PG_RUNNING || loop_wait(&source->session->loop, NEVER, err);
+    stream->use = STREAM_AWAITED;
+    *is_running = stream->query.state == PG_RUNNING;
+    return ok;
+}
+
+struct bounds_read query_rows_bounds(const struct source *source) {
+    return source->stream->bounds;
+}
+
 bool query_rows_finish(struct source *source, struct error *err) {
     bool ok = begin_stream(source, err);
     struct stream *stream = source->stream;
-    stream->is_staged = true;
+    stream->use = STREAM_GATHERED;
     stream->query.paused = false;
     ok = (ok && pg_finish(source->session->pg, &stream->query, err)) ||
          source_failure(source, &stream->query, err);
@@ -210,7 +242,9 @@ bool query_rows_finish(struct source *source, struct error *err) {
 static bool stream_rows(struct source *source, struct stream_reader reader, struct error *err) {
     bool ok = begin_stream(source, err), restarted;
     struct stream *stream = source->stream;
-    while (ok && (ok = await_items(stream, reader.offset, &restarted, err))) {
+    stream->use = STREAM_USED;
+    while (ok && *reader.position < reader.end &&
+           (ok = await_items(stream, reader.offset, &restarted, err))) {
         ok = !restarted || reader.restart(reader.context, err);
         if (!ok || *reader.offset == spool_size(&source->items))
             break;
@@ -220,7 +254,13 @@ static bool stream_rows(struct source *source, struct stream_reader reader, stru
             *reader.offset = 0;
             stream->query.paused = false;
         }
+        stream->paused_at = clock_now();
         ok = ok && reader.use(reader.context, err);
+    }
+    if (ok && *reader.position >= reader.end) {
+        stream->use = STREAM_BETWEEN_STEPS;
+        stream->paused_at = clock_now();
+        return true;
     }
     query_rows_stop(source);
     spool_free(&source->items);
@@ -234,6 +274,9 @@ static bool load(struct source *source, struct error *err) {
     source->select = source->sql;
     source->sql = arena_printf(&source->arena, "COPY (%s) TO STDOUT", source->sql);
     source->can_stream = tier->key.name_count > 0 && !value_takes_many_rows(&tier->value);
+    source->row_bound =
+        row_bound_for(tier, &source->encoder, &source->statement.description.columns,
+                      source->key_cells, &source->arena);
     return true;
 }
 

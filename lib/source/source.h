@@ -3,6 +3,7 @@
 
 #include "item/item.h"
 #include "key/clashes.h"
+#include "source/row_bound.h"
 #include "source/statement.h"
 #include "source/value_command.h"
 
@@ -23,6 +24,8 @@ struct stream_reader {
     bool (*use)(void *context, struct error *err);  /* follows each `take`, and may wait */
     bool (*restart)(void *context, struct error *err); /* they begin again, after an outage */
     void *context;
+    const uint64_t *position; /* how many items have been taken */
+    uint64_t end;             /* at that position the stream returns, and can be continued */
 };
 
 /* Is told of a key just before the handler gets it, to prefetch what the handler needs. */
@@ -51,6 +54,12 @@ struct source_kind {
 
 extern const struct source_kind list_source, query_source;
 
+/* What the server said of a query's rows beside their read. Writers may make those differ. */
+struct headcount {
+    bool is_taken;
+    uint64_t rows, most_bytes; /* the bytes are the sum of `row_bound`, if they were asked for */
+};
+
 struct source {
     struct session *session;
     const struct tier *tier;
@@ -77,6 +86,8 @@ struct source {
         items;       /* of all shards: a list's entries, or a query's rows once they are counted */
     bool is_counted; /* `items` is complete */
     bool can_stream; /* items can be used before the last one is read */
+    struct row_bound row_bound;
+    struct headcount headcount;
     uint64_t count, total;  /* of the items: this shard's, and all */
     uint64_t skipped;       /* entries of its list that the key's columns cannot hold */
     struct slice odd_entry; /* the first entry, if it looks like a key with another prefix */

@@ -38,7 +38,7 @@ void transfer_close(struct transfer *transfer) {
     *transfer = (struct transfer){0};
 }
 
-static bool stage(struct flow *flow, struct error *err) {
+bool flow_count(struct flow *flow, struct error *err) {
     struct tally *tally = &flow->result->tally;
     if (tally->is_known)
         return true;
@@ -48,12 +48,32 @@ static bool stage(struct flow *flow, struct error *err) {
     return tally->is_known;
 }
 
+static bool relies_on_headcount(const struct flow *flow) {
+    return flow->source->headcount.is_taken && !flow->result->tally.is_known;
+}
+
+static uint64_t expected_size(const struct flow *flow) {
+    return MAX(flow_size(flow), relies_on_headcount(flow) ? flow->source->headcount.rows : 0);
+}
+
+void transfer_plan_unread(struct transfer *transfer) {
+    for (size_t i = 0; i < transfer->flow_count; i++) {
+        const struct flow *flow = &transfer->flows[i];
+        struct tally *tally = &flow->result->tally;
+        if (relies_on_headcount(flow)) {
+            tally->planned = MAX(tally->planned, expected_size(flow));
+            tally->is_known = true;
+        }
+    }
+}
+
 bool transfer_count(struct transfer *transfer, uint64_t *total, struct error *err) {
     *total = 0;
     for (size_t i = 0; i < transfer->flow_count; i++) {
-        if (!stage(&transfer->flows[i], err))
+        struct flow *flow = &transfer->flows[i];
+        if (!relies_on_headcount(flow) && !flow_count(flow, err))
             return false;
-        *total += flow_size(&transfer->flows[i]);
+        *total += expected_size(flow);
     }
     return true;
 }
@@ -100,10 +120,13 @@ static void show_progress(const struct transfer *transfer) {
     uint64_t planned = 0, pending = 0;
     bool is_known = true;
     for (size_t i = 0; i < transfer->flow_count; i++) {
-        const struct tally *tally = &transfer->flows[i].result->tally;
-        planned += tally->planned;
-        pending += tally_pending(tally);
-        is_known &= tally->is_known;
+        const struct flow *flow = &transfer->flows[i];
+        const struct tally *tally = &flow->result->tally;
+        const uint64_t unread =
+            relies_on_headcount(flow) ? expected_size(flow) - flow->position : 0;
+        planned += tally->planned + unread;
+        pending += tally_pending(tally) + unread;
+        is_known &= tally->is_known || relies_on_headcount(flow);
     }
     if (transfer->sink.label != NULL)
         log_progress(transfer->sink.label, planned - pending, is_known ? planned : 0);
@@ -165,7 +188,7 @@ static bool move_stored(struct flow *flow, struct spool *items, uint64_t end, st
 
 static bool take_streamed(void *context, struct error *err) {
     struct flow *flow = context;
-    return fill_page(flow, &flow->source->items, UINT64_MAX, err);
+    return fill_page(flow, &flow->source->items, flow->end, err);
 }
 
 static bool move_streamed(void *context, struct error *err) {
@@ -173,9 +196,11 @@ static bool move_streamed(void *context, struct error *err) {
 }
 
 static bool restart_streamed(void *context, struct error *err) {
-    if (!delivery_flush(context, err))
+    struct flow *flow = context;
+    if (!delivery_flush(flow, err))
         return false;
-    accounts_restart(context);
+    flow->position = 0;
+    accounts_restart(flow);
     return true;
 }
 
@@ -183,16 +208,22 @@ static bool advance(struct flow *flow, uint64_t end, struct error *err) {
     struct source *source = flow->source;
     const struct sink *sink = &flow->transfer->sink;
     if (!source->is_counted && source->can_stream && isinf(pace_of(flow))) {
-        const struct stream_reader reader = {&flow->offset, take_streamed, move_streamed,
-                                             restart_streamed, flow};
+        const struct stream_reader reader = {&flow->offset,
+                                             take_streamed,
+                                             move_streamed,
+                                             restart_streamed,
+                                             flow,
+                                             &flow->position,
+                                             end};
+        flow->end = end;
         delivery_begin(flow);
-        flow->result->tally.is_known =
-            source->kind->stream(source, reader, err) && delivery_flush(flow, err);
+        const bool ok = source->kind->stream(source, reader, err) && delivery_flush(flow, err);
         delivery_end(flow);
-        if (!flow->result->tally.is_known)
-            return false;
+        if (!ok || flow->position >= end)
+            return ok;
+        flow->result->tally.is_known = true;
     } else {
-        if (!stage(flow, err) || !move_stored(flow, &source->items, end, err))
+        if (!flow_count(flow, err) || !move_stored(flow, &source->items, end, err))
             return false;
         if (flow->position < flow_size(flow))
             return true;
@@ -243,8 +274,10 @@ bool transfer_until(struct transfer *transfer, double percent, struct error *err
     }
     struct error deferred = {0};
     uint64_t known_keys = 0;
-    for (size_t i = 0; i < transfer->flow_count; i++)
-        known_keys += transfer->flows[i].result->tally.planned;
+    for (const struct flow *flow = transfer->flows; flow < transfer->flows + transfer->flow_count;
+         flow++)
+        known_keys += relies_on_headcount(flow) && !flow->is_done ? expected_size(flow)
+                                                                  : flow->result->tally.planned;
     key_set_reserve(&transfer->claims, known_keys);
     for (struct flow *flow = transfer->flows; flow < transfer->flows + transfer->flow_count;
          flow++) {
@@ -253,7 +286,7 @@ bool transfer_until(struct transfer *transfer, double percent, struct error *err
             return blame(flow, err);
         if (!flow->is_done)
             break;
-        left -= flow->position;
+        left -= MIN(left, flow->position);
     }
     for (size_t i = 0; percent >= 100 && i < transfer->flow_count; i++)
         if (!move_markers(&transfer->flows[i], err))

@@ -12,6 +12,7 @@ struct flow {
     struct source *source;
     struct tier_result *result;
     uint64_t offset, position; /* in the source's items: bytes, and this shard's count */
+    uint64_t end;              /* the position at which a stream's step ends */
     uint64_t sample;           /* how many of the rest to take; UINT64_MAX is all */
     uint64_t claimed;          /* keys that this tier was first to name */
     uint64_t replayed;         /* of those, how many a restarted query has yet to name again */
@@ -68,8 +69,12 @@ void transfer_open(struct transfer *transfer, struct session *session,
                    const struct sources *sources, struct tier_result *results, struct sink sink);
 void transfer_close(struct transfer *transfer);
 
-/* Reads every query tier now, and gives the number of items in the plan. */
+/* Reads the tier's rows now, unless their number is known. */
+bool flow_count(struct flow *flow, struct error *err);
+/* Gives the number of items in the plan. Reads every query tier now that has no headcount. */
 bool transfer_count(struct transfer *transfer, uint64_t *total, struct error *err);
+/* After a failure: the rows of a headcount that were not reached count as pending. */
+void transfer_plan_unread(struct transfer *transfer);
 /* Goes on until `percent` of the plan has been handed to the sink. Below 100 it has to count the
  * plan first. At 100 the markers follow, when no later tier can bring a row for their key. */
 bool transfer_until(struct transfer *transfer, double percent, struct error *err);

@@ -88,15 +88,14 @@ void encoder_free(struct encoder *encoder) {
     arena_free(&encoder->row_arena);
 }
 
-/* PostgreSQL's own JSON is copied from the cells' text, with no datum in between. */
-static bool is_plain_json(const struct value_rule *rule) {
+bool value_is_plain_json(const struct value_rule *rule) {
     return rule->format == FORMAT_JSON && rule->types == DRIVER_POSTGRES && rule->column == NULL &&
            rule->compress == COMPRESS_NONE && rule->cache.framework == FRAMEWORK_NONE;
 }
 
 struct row_size encoder_measure(const struct encoder *encoder, const struct slice *cells) {
     const struct value_rule *rule = encoder->rule;
-    const bool parses = codecs[rule->format].write != NULL && !is_plain_json(rule);
+    const bool parses = codecs[rule->format].write != NULL && !value_is_plain_json(rule);
     struct row_size size = {0};
     for (size_t i = 0; !value_may_shrink(rule) && i < encoder->field_count; i++) {
         const struct encoded_column *field = &encoder->fields[i];
@@ -180,7 +179,7 @@ bool encoder_encode(struct encoder *encoder, const struct slice *cells, struct b
                     uint32_t *words) {
     const struct value_rule *rule = encoder->rule;
     *words = 0;
-    if (is_plain_json(rule)) {
+    if (value_is_plain_json(rule)) {
         encode_plain_json(encoder, cells, out);
         return true;
     }
@@ -238,7 +237,7 @@ bool encoder_encode_list(struct encoder *encoder, struct slice packed, struct bu
     const size_t start = out->length;
     arena_clear(&encoder->row_arena);
     struct slice *cells = arena_allocate(&encoder->row_arena, encoder->cell_count, sizeof *cells);
-    if (is_plain_json(encoder->rule)) {
+    if (value_is_plain_json(encoder->rule)) {
         buffer_add_char(out, '[');
         while (packed.length > 0) {
             unpack_row(encoder, &packed, cells);

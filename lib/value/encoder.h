@@ -35,6 +35,9 @@ void encoder_free(struct encoder *encoder);
 bool encoder_read_row(const struct encoder *encoder, const struct slice *cells, struct arena *arena,
                       struct datum *row, struct error *why);
 
+/* PostgreSQL's own JSON is copied from the cells' text, with no datum in between. */
+bool value_is_plain_json(const struct value_rule *rule);
+
 /* Whether a value can be much smaller than its row. */
 static inline bool value_may_shrink(const struct value_rule *rule) {
     return rule->compress != COMPRESS_NONE || rule->command.count > 0;

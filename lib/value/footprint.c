@@ -98,3 +98,10 @@ size_t footprint(enum key_layout layout, enum stored_type type, size_t key_lengt
     return 2 * (allocation(TABLE_ENTRY) + TABLE_SLOT) + allocation(string_size(key_length)) +
            allocation(OBJECT + inside) + outside;
 }
+
+/* A string's allocation is at most a quarter larger than its text, plus a header and padding. */
+double footprint_most(uint64_t count, uint64_t bytes) {
+    const size_t header_and_padding = 19;
+    const size_t each = 2 * (allocation(TABLE_ENTRY) + TABLE_SLOT + header_and_padding) + OBJECT;
+    return (double)count * (double)each + (double)bytes * 1.25;
+}

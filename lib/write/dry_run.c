@@ -2,6 +2,7 @@
 
 #include "store/store.h"
 #include "write/example.h"
+#include "write/head_start.h"
 
 enum { LIST_SAMPLE = 2000, SAMPLE_SEED = 1 };
 
@@ -85,9 +86,12 @@ static bool measure_sample(struct transfer *transfer, struct error *err) {
     struct pacer unlimited = {0};
     struct random random = {SAMPLE_SEED};
     transfer->settings = (struct transfer_settings){WHOLE_PLAN, {&unlimited, &unlimited}, &random};
-    for (struct flow *flow = transfer->flows; flow < transfer->flows + transfer->flow_count; flow++)
+    for (struct flow *flow = transfer->flows; flow < transfer->flows + transfer->flow_count;
+         flow++) {
+        flow->is_done = flow->source->headcount.is_taken;
         if (is_costly_to_read(flow->source) && flow_size(flow) > LIST_SAMPLE)
             flow->sample = LIST_SAMPLE;
+    }
     return transfer_until(transfer, 100, err);
 }
 
@@ -103,23 +107,35 @@ bool dry_run_check_fit(struct transfer *writing, const struct sources *sources,
     dry_run_open(&dry_run, writing->session, sources, results, (struct sink){0}, &ledger,
                  observation);
     bool ok = measure_sample(&dry_run.transfer, err) && dry_run_add_filters(&dry_run, filters, err);
-    if (ok)
+    bool is_whole = true;
+    for (struct source *source = sources->at; ok && source < sources->at + sources->count; source++)
+        if (source->headcount.is_taken) {
+            ok = head_start_add_to_fit(source, &dry_run.fit, err);
+            is_whole = source->headcount.is_taken;
+        }
+    if (ok && is_whole) {
         fit_report(&dry_run.fit);
-    ok = ok && fit_judge(&dry_run.fit, err);
+        ok = fit_judge(&dry_run.fit, err);
+    }
     dry_run_close(&dry_run);
     number_map_free(&ledger);
     free(results);
-    return ok;
+    return ok && (is_whole || dry_run_check_fit(writing, sources, filters, observation, err));
 }
 
 bool dry_run_before_writing(struct transfer *writing, const struct sources *sources,
                             const struct bloom_filters *filters,
-                            const struct observation *observation, struct error *err) {
+                            const struct observation *observation, enum step_needs needs,
+                            struct error *err) {
     /* A constant key with several rows is a fault of the plan, and those come before any write. */
     for (size_t i = 0; i < sources->count; i++)
         if (sources->at[i].tier->key.name_count == 0 && !source_count(&sources->at[i], err))
             return false;
-    return tier_ttls_rehearse(writing, err) &&
-           (observation == NULL || !fit_has_limit(writing->session, observation) ||
-            dry_run_check_fit(writing, sources, filters, observation, err));
+    if (!tier_ttls_rehearse(writing, err))
+        return false;
+    const bool must_fit = observation != NULL && fit_has_limit(writing->session, observation);
+    const bool needs_only_size =
+        needs == STEPS_NEED_COUNT || (needs == STEPS_NEED_NOTHING && must_fit);
+    return (!needs_only_size || head_start_take(writing, must_fit, err)) &&
+           (!must_fit || dry_run_check_fit(writing, sources, filters, observation, err));
 }

@@ -40,6 +40,17 @@ void fit_add(struct fit *fit, struct slice key, double bytes, double stands_for,
     weighted_offer(&fit->sample, key, bytes * stands_for);
 }
 
+bool fit_has_room_for(const struct fit *fit, double bytes) {
+    for (size_t i = 0; i < fit->observation->count; i++) {
+        const struct observed *node = &fit->observation->nodes[i];
+        const double whole = fit->by_node[i].whole.likely + bytes;
+        const enum fit_verdict verdict = room_judge(&node->info, whole, whole);
+        if (node->is_primary && verdict != FIT_AMPLE && verdict != FIT_TIGHT)
+            return false;
+    }
+    return true;
+}
+
 void fit_report(const struct fit *fit) {
     struct result *result = fit->session->result;
     result->memory_estimate = fit->own_total;

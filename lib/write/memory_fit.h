@@ -27,6 +27,8 @@ void fit_open(struct fit *fit, struct session *session, const struct observation
 void fit_close(struct fit *fit);
 /* `stands_for` is 1, or 20 if one key in 20 was sampled. `is_own`: this shard writes the key. */
 void fit_add(struct fit *fit, struct slice key, double bytes, double stands_for, bool is_own);
+/* Whether each primary has room for its part and for `bytes` more, even if every key is new. */
+bool fit_has_room_for(const struct fit *fit, double bytes);
 /* Puts this shard's figures in the result. */
 void fit_report(const struct fit *fit);
 /* Fails with ERROR_BLOCKED if a node is sure to have no room for all that was added. */

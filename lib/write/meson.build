@@ -3,6 +3,7 @@ sources = files(
   'dry_run.c',
   'due.c',
   'example.c',
+  'head_start.c',
   'memory_fit.c',
   'rebuild_locks.c',
   'recheck.c',

@@ -1,0 +1,78 @@
+"""A large plain scan is written while it is read, even with steps or a maxmemory, and no promise is lost."""
+
+import pytest
+from support.harness import item_keys, make_items, sessions, tier
+from support.servers import wait_for
+
+ROWS = 60000
+STEPS = ["10%", "50%", "100%"]
+HELD = [{"keys": "10%", "pause": "1h"}, "100%"]
+HOTTEST_LAST = tier(query="SELECT * FROM items ORDER BY id DESC")
+
+
+def statements(db, pattern):
+    return db.value("SELECT coalesce(sum(calls), 0) FROM pg_stat_statements WHERE query ~ %s "
+                    "AND dbid = (SELECT oid FROM pg_database WHERE datname = current_database())", pattern)
+
+
+def counts_taken(db):
+    return statements(db, r"^SELECT pg_catalog.count\(.*items")
+
+
+@pytest.fixture(autouse=True)
+def items(db):
+    db("CREATE EXTENSION pg_stat_statements")
+    make_items(db, ROWS, 100)
+
+
+def test_the_first_step_is_the_hottest_tenth_and_no_transaction_outlasts_it(preheat, db, redis):
+    redis.client.config_set("maxmemory", "100mb")
+    job = preheat.start("run", preheat.plan(HOTTEST_LAST, rollout=HELD))
+    job.await_log("pausing")
+    assert redis.keys() == item_keys(range(ROWS - ROWS // 10 + 1, ROWS + 1))
+    wait_for(lambda: not sessions(db, "xact_start IS NOT NULL"))
+    job.process.terminate()
+    assert job.finish(None).counts("planned", "written") == (ROWS, ROWS // 10)
+
+
+def test_steps_span_the_tiers_and_the_rows_are_read_once(preheat, db, redis):
+    redis.client.config_set("maxmemory", "100mb")
+    before = redis.client.info("memory")["used_memory"]
+    first = tier(name="first", key="first:{id}", hot_keys=preheat.ids(range(1, 1001)))
+    last = tier(name="last", key="last:{id}", query="SELECT id FROM items WHERE id <= 1000")
+    report = preheat("run", preheat.plan(first, tier(), last, rollout=STEPS))
+    assert [step["written"] for step in report["steps"]] == [6200, 24800, 31000]
+    assert redis.client.dbsize() == ROWS + 2000
+    assert statements(db, r"^COPY .SELECT \* FROM items") == 1
+    used = redis.client.info("memory")["used_memory"] - before
+    assert report["memory"]["estimated_bytes"] == pytest.approx(used, rel=0.25)
+
+
+@pytest.mark.parametrize("tail", ["repeat('x', 3000)", "repeat(chr(1), 500)"])
+def test_a_plan_whose_last_rows_cannot_fit_is_refused_before_the_first_write(preheat, db, redis, tail):
+    db(f"UPDATE items SET name = {tail} WHERE id > 50000")
+    redis.client.config_set("maxmemory", "40mb")
+    redis.client.config_set("maxmemory-policy", "allkeys-lru")
+    assert "cannot fit" in preheat("run", preheat.plan(rollout=STEPS), expect=3)["error"]
+    assert redis.keys() == []
+
+
+def test_a_plan_that_fits_although_its_bound_does_not_is_written(preheat, redis):
+    redis.client.config_set("maxmemory", "25mb")
+    assert preheat("run", preheat.plan(rollout=STEPS)).counts("written") == (ROWS,) == (redis.client.dbsize(),)
+
+
+@pytest.mark.parametrize("is_counted, is_read", [("id <= 55000", "true"), ("true", "id <= 5000")])
+def test_a_count_that_differs_from_the_rows_still_ends_with_every_row(preheat, db, redis, is_counted, is_read):
+    """The view tells the count from the read, as a writer between their snapshots would."""
+    db("CREATE FUNCTION is_copy() RETURNS bool IMMUTABLE LANGUAGE sql AS $$SELECT current_query() ~ '^COPY'$$")
+    db(f"CREATE VIEW moving AS SELECT * FROM items WHERE CASE WHEN is_copy() THEN {is_read} ELSE {is_counted} END")
+    ids = [n for (n,) in db(f"SELECT id FROM items WHERE {is_read}")]
+    report = preheat("run", preheat.plan(tier(query="SELECT * FROM moving"), rollout=STEPS))
+    assert report.counts("planned", "written") == (len(ids), len(ids))
+    assert redis.keys() == item_keys(ids)
+
+
+def test_a_query_that_calls_a_function_is_not_counted(preheat, db):
+    preheat("run", preheat.plan(tier(query="SELECT id, md5(name) FROM items"), rollout=STEPS))
+    assert counts_taken(db) == 0
