@@ -84,6 +84,14 @@ struct sql_shape sql_scan(const char *sql) {
     return shape;
 }
 
+struct slice sql_next_token(const char **sql) {
+    const char *at = *sql;
+    while (isspace((unsigned char)*at) || strncmp(at, "--", 2) == 0 || strncmp(at, "/*", 2) == 0)
+        at = *at == '/' ? skip_block_comment(at) : at + (*at == '-' ? strcspn(at, "\r\n") : 1);
+    *sql = *at != '\0' ? skip_token(at, &(struct sql_shape){0}) : at;
+    return (struct slice){at, (size_t)(*sql - at)};
+}
+
 static void add_element(struct buffer *array, struct slice element) {
     char *at = buffer_reserve(array, element.length * 2 + 3);
     *at++ = array->length == 0 ? '{' : ',';

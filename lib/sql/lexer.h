@@ -14,6 +14,8 @@ struct sql_shape {
 };
 
 struct sql_shape sql_scan(const char *sql);
+/* Takes a word, something quoted or one other character from `*sql`. It is empty at the end. */
+struct slice sql_next_token(const char **sql);
 
 /* Parallel array parameters, one for each placeholder of a key. Set `count`; the rest is zero. */
 struct arrays {

@@ -1,3 +1,4 @@
 sources = files(
   'lexer.c',
+  'plain_select.c',
 )

@@ -1,4 +1,5 @@
 sources = files(
+  'baseline.c',
   'changed.c',
   'dry_run.c',
   'due.c',
@@ -10,5 +11,6 @@ sources = files(
   'removal.c',
   'repeatable.c',
   'tier_ttls.c',
+  'untouched.c',
   'writer.c',
 )

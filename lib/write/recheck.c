@@ -1,8 +1,10 @@
 #include "write/recheck.h"
 
 #include "base/key_set.h"
+#include "source/keyed_lookup.h"
 #include "value/digest.h"
 #include "write/repeatable.h"
+#include "write/untouched.h"
 
 static uint64_t fingerprint(const struct tier *tier, const struct item *item) {
     if (item->row_digest != 0)
@@ -77,35 +79,70 @@ static bool compare(void *context, const struct item *entry, struct error *err) 
            comparison->on_stale(comparison->context, entry, err);
 }
 
-bool recheck_run(struct standby *standby, struct source *source, struct spool *journal,
-                 item_handler *on_stale, void *context, enum churn *churn, struct error *err) {
-    if (spool_size(journal) == 0)
+static bool find_stale(struct source *source, struct spool *entries, struct reading *reading,
+                       struct rereading *comparison, struct error *err) {
+    struct loop *loop = &source->session->loop;
+    if (!read_again(source, entries, reading, err))
+        return false;
+    key_set_reserve(&comparison->seen, reading->rows);
+    return items_visit(&reading->firsts, loop, learn, comparison, err) &&
+           items_visit(entries, loop, compare, comparison, err);
+}
+
+/* A query tier has to be narrowed to the keys in doubt. */
+static bool check_doubts(struct source *source, struct spool *doubts, struct reading *reading,
+                         struct rereading *comparison, struct error *err) {
+    if (spool_size(doubts) == 0)
         return true;
-    struct reading reading = {.tier = source->tier};
+    if (source->kind->has_entries)
+        return find_stale(source, doubts, reading, comparison, err);
+    struct sources keyed;
+    const bool ok =
+        keyed_sources_open(&keyed, &(struct sources){.at = source, .count = 1}, NULL, err) &&
+        find_stale(keyed.at, doubts, reading, comparison, err);
+    sources_free(&keyed);
+    return ok;
+}
+
+static bool check_all(struct standby *standby, struct source *source, struct spool *journal,
+                      struct reading *reading, struct rereading *comparison, enum churn *churn,
+                      struct error *err) {
     struct buffer snapshot = {0};
     const bool is_copy = source->tier->copy.enabled;
     bool ok = (is_copy || (standby_await_replay(standby, source->tier->write.recheck_delay, err) &&
                            repeatable_note_snapshot(source, &snapshot, err))) &&
-              read_again(source, journal, &reading, err);
-    struct loop *loop = &source->session->loop;
-    struct rereading comparison = {.on_stale = on_stale, .context = context};
-    key_set_reserve(&comparison.seen, reading.rows);
-    ok = ok && items_visit(&reading.firsts, loop, learn, &comparison, err) &&
-         items_visit(journal, loop, compare, &comparison, err);
+              find_stale(source, journal, reading, comparison, err);
     /* If every value changed, a third read tells a burst of updates from a query that never repeats
      * itself. */
-    if (ok && comparison.same == 0 && reading.rows > 0) {
-        comparison.on_stale = NULL;
+    if (ok && comparison->same == 0 && reading->rows > 0) {
+        comparison->on_stale = NULL;
         ok = redis_drain(source->session->redis, err) &&
-             read_again(source, journal, &reading, err) &&
-             items_visit(&reading.firsts, loop, compare, &comparison, err);
+             read_again(source, journal, reading, err) &&
+             items_visit(&reading->firsts, &source->session->loop, compare, comparison, err);
     }
-    if (ok && comparison.same == 0 && reading.rows > 0) {
+    if (ok && comparison->same == 0 && reading->rows > 0) {
         bool is_repeatable = true;
         ok = is_copy || repeatable_judge(source, buffer_slice(&snapshot), &is_repeatable, err);
         *churn = MAX(*churn, is_repeatable ? CHURN_OF_ROWS : CHURN_OF_QUERY);
     }
     buffer_free(&snapshot);
+    return ok;
+}
+
+bool recheck_run(struct standby *standby, struct baseline *baseline, struct source *source,
+                 struct spool *journal, item_handler *on_stale, void *context, enum churn *churn,
+                 struct error *err) {
+    if (spool_size(journal) == 0)
+        return true;
+    struct reading reading = {.tier = source->tier};
+    struct rereading comparison = {.on_stale = on_stale, .context = context};
+    struct spool doubts = {0};
+    bool is_narrowed;
+    const bool ok =
+        untouched_sift(baseline, source, journal, &doubts, &is_narrowed, err) &&
+        (is_narrowed ? check_doubts(source, &doubts, &reading, &comparison, err)
+                     : check_all(standby, source, journal, &reading, &comparison, churn, err));
+    spool_free(&doubts);
     key_set_free(&comparison.seen);
     spool_free(&reading.firsts);
     spool_clear(journal);

@@ -3,8 +3,7 @@
  * application's delete comes after the write. */
 #pragma once
 
-#include "session/standby.h"
-#include "source/source.h"
+#include "write/baseline.h"
 
 /* Notes a key, and a fingerprint of what is about to be written under it. */
 bool recheck_note(struct spool *journal, const struct tier *tier, const struct item *item,
@@ -19,5 +18,6 @@ enum churn {
 
 /* Reads the journal's rows again, and hands on each key whose row has changed or vanished. Every
  * write in the journal must have been acknowledged. It never lowers `*churn`. */
-bool recheck_run(struct standby *standby, struct source *source, struct spool *journal,
-                 item_handler *on_stale, void *context, enum churn *churn, struct error *err);
+bool recheck_run(struct standby *standby, struct baseline *baseline, struct source *source,
+                 struct spool *journal, item_handler *on_stale, void *context, enum churn *churn,
+                 struct error *err);

@@ -65,8 +65,8 @@ bool writer_recheck(struct writer *writer, struct flow *flow, struct error *err)
     if (!flow->source->tier->write.recheck)
         return true;
     if (!redis_drain(redis, err) ||
-        !recheck_run(&writer->standby, flow->source, &tier->journal, invalidate, tier, &tier->churn,
-                     err) ||
+        !recheck_run(&writer->standby, &tier->baseline, flow->source, &tier->journal, invalidate,
+                     tier, &tier->churn, err) ||
         !redis_drain(redis, err))
         return false;
     flow->result->tally.counts[COUNT_UNCHECKED] = 0;

@@ -235,7 +235,10 @@ bool writer_open(struct writer *writer, struct session *session, const struct so
                          "value, so an outdated value never expires",
                          show_quoted(slice_of(tier->name)).text);
     }
-    return !reads_twice || standby_open(&writer->standby, session, err);
+    bool ok = !reads_twice || standby_open(&writer->standby, session, err);
+    for (size_t i = 0; ok && i < sources->count; i++)
+        ok = baseline_take(&writer->tiers[i].baseline, &sources->at[i], &writer->standby, err);
+    return ok;
 }
 
 void writer_open_for_batches(struct writer *writer, struct session *session,

@@ -38,6 +38,7 @@ struct writer {
         struct flow *flow;
         struct number_map copies; /* how the copies of each key have fared so far */
         struct spool journal;     /* what write.recheck has yet to check */
+        struct baseline baseline;
         enum churn churn;
     } * tiers;
     struct buffer name, string, example;

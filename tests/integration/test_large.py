@@ -1,10 +1,9 @@
 """Collections that are too large for one command, and values that are large beside the job's memory."""
 
-import socket
-import threading
 
 import pytest
 from support.harness import PEAK, is_sanitized, tier
+from support.interceptor import Interceptor
 from support.servers import wait_for
 from support.topologies import Cluster, Twemproxy
 
@@ -95,53 +94,6 @@ def test_keys_with_any_braces_on_several_servers(preheat, own, topology):
             assert_whole(node, "list", key)
 
 
-class Relay:
-    """Passes bytes to Redis, and calls `interfere` with each request about a key that is built aside.
-    If that returns true, the request is carried out, but the connection ends without its reply."""
-
-    def __init__(self, redis, interfere):
-        self.redis, self.interfere = redis, interfere
-        self.listener = socket.create_server(("127.0.0.1", 0))
-        self.url = f"redis://127.0.0.1:{self.listener.getsockname()[1]}"
-        threading.Thread(target=self.accept, daemon=True).start()
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *exception):
-        self.listener.shutdown(socket.SHUT_RDWR)
-        self.listener.close()
-
-    def accept(self):
-        try:
-            while True:
-                ends = self.listener.accept()[0], socket.create_connection(("127.0.0.1", self.redis.port))
-                cut = threading.Event()
-                threading.Thread(target=self.forward, args=(*ends, cut), daemon=True).start()
-                threading.Thread(target=self.answer, args=(*ends, cut), daemon=True).start()
-        except OSError:
-            return
-
-    def forward(self, client, server, cut):
-        try:
-            while data := client.recv(1 << 20):
-                if b"preheat:building:" in data and self.interfere(data):
-                    cut.set()
-                server.sendall(data)
-            server.shutdown(socket.SHUT_WR)
-        except OSError:
-            return
-
-    def answer(self, client, server, cut):
-        with client, server:
-            try:
-                while (data := server.recv(1 << 20)) and not cut.is_set():
-                    client.sendall(data)
-                client.shutdown(socket.SHUT_RDWR)
-            except OSError:
-                return
-
-
 @pytest.mark.parametrize("fault", ["lost reply", "eviction"])
 @pytest.mark.parametrize("shape, at", [("list", 1), ("list", 3), ("list", 8), ("zset", 11), ("zset", 14)])
 def test_a_fault_in_a_step_or_in_the_swap_leaves_the_whole_value(preheat, redis, own, shape, at, fault):
@@ -153,7 +105,7 @@ def test_a_fault_in_a_step_or_in_the_swap_leaves_the_whole_value(preheat, redis,
             redis.each("DEL", redis.client.keys("preheat:building:*"))
         return len(requests) == at and fault == "lost reply"
 
-    report = preheat("run", preheat.plan(large(shape)), "--redis", own(Relay(redis, interfere)).url)
+    report = preheat("run", preheat.plan(large(shape)), "--redis", own(Interceptor(redis, b"preheat:building:", interfere)).url)
     assert report.counts("written", "redis_keys") == (1, 1) and len(requests) >= at
     assert_whole(redis, shape, "item:1")
 
@@ -167,7 +119,7 @@ def test_a_build_that_is_always_evicted_leaves_the_old_value(preheat, redis, own
         ttls.extend(redis.each("TTL", keys))
         redis.each("DEL", keys)
 
-    report = preheat("run", preheat.plan(large("list")), "--redis", own(Relay(redis, evict)).url, expect=3)
+    report = preheat("run", preheat.plan(large("list")), "--redis", own(Interceptor(redis, b"preheat:building:", evict)).url, expect=3)
     assert "evicted or deleted" in report["error"] and redis.client.lrange("item:1", 0, -1) == [b"old"]
     assert len(ttls) == 3 and all(0 < ttl <= 120 for ttl in ttls)
 

@@ -29,6 +29,7 @@ subjects = [
   'redis/reply',
   'report/render',
   'sql/lexer',
+  'sql/plain_select',
   'stats/histogram',
   'transfer/accounts',
   'transfer/judges',

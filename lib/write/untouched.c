@@ -1,0 +1,132 @@
+#include "write/untouched.h"
+
+#include "base/key_set.h"
+#include "sql/lexer.h"
+
+/* A probe returns no values, so it takes several times the keys of a lookup. */
+enum { BATCHES_A_PROBE = 4, PROBE_BYTES = 1 << 19, FAIR_TRIAL = 50000 };
+
+struct probe {
+    struct page entries;
+    struct arrays keys;
+    const char *params[2];
+    struct buffer untouched;
+    struct pg_query query;
+};
+
+struct sifting {
+    struct source *source;
+    struct spool *doubts;
+    uint64_t cleared, doubted;
+};
+
+static bool keep_answer(void *context, const struct slice *cells, struct error *err) {
+    (void)err;
+    struct probe *probe = context;
+    probe->untouched.length = 0;
+    if (cells[0].data != NULL)
+        buffer_add(&probe->untouched, cells[0]);
+    return true;
+}
+
+static bool start(struct source *source, struct probe *probe, struct spool *journal,
+                  uint64_t *offset, struct error *err) {
+    struct session *session = source->session;
+    const size_t most =
+        pacer_portion(&session->row_pacer, source->tier->write.batch * BATCHES_A_PROBE);
+    while (*offset < spool_size(journal) && probe->entries.count < most &&
+           probe->entries.bytes.length < PROBE_BYTES) {
+        struct item entry;
+        if (!item_load(journal, offset, &entry, err))
+            return false;
+        page_add(&probe->entries, &entry);
+        arrays_add(&probe->keys, entry.parts);
+    }
+    if (probe->entries.count == 0)
+        return true;
+    arrays_close(&probe->keys, probe->params);
+    return session_pace(session, &session->row_pacer, probe->entries.count, err) &&
+           pg_start(session->pg, &probe->query, err);
+}
+
+static bool finish(struct sifting *sifting, struct probe *probe, struct error *err) {
+    if (probe->entries.count == 0)
+        return true;
+    if (!pg_finish(sifting->source->session->pg, &probe->query, err))
+        return false;
+    struct key_set untouched = {0};
+    key_set_reserve(&untouched, probe->entries.count);
+    for (struct slice lines = buffer_slice(&probe->untouched); lines.length > 0;)
+        key_set_add(&untouched, slice_split(&lines, '\n'), 0);
+    bool ok = true;
+    for (size_t i = 0; ok && i < probe->entries.count; i++) {
+        const struct item entry = page_item(&probe->entries, i);
+        struct slice parts = entry.parts;
+        const bool is_clear = entry.fingerprint != DIGEST_OF_NO_ROW &&
+                              key_set_has(&untouched, slice_split(&parts, '\0'), 0);
+        sifting->cleared += is_clear;
+        sifting->doubted += !is_clear;
+        ok = is_clear || item_store(sifting->doubts, &entry, err);
+    }
+    key_set_free(&untouched);
+    page_clear(&probe->entries);
+    arrays_clear(&probe->keys);
+    return ok;
+}
+
+/* When most rows are young, as under a very long transaction, probing only adds to the work. */
+static bool is_futile(const struct sifting *sifting) {
+    return sifting->doubted > MAX(sifting->cleared, FAIR_TRIAL);
+}
+
+static bool sift(struct sifting *sifting, const struct baseline *baseline, struct spool *journal,
+                 struct error *err) {
+    struct session *session = sifting->source->session;
+    const size_t count = session->pg_settings.connections;
+    struct probe *probes = allocate(count, sizeof *probes);
+    for (struct probe *probe = probes; probe < probes + count; probe++)
+        *probe = (struct probe){.keys.count = 1,
+                                .params[1] = baseline->horizon,
+                                .query = {.sql = baseline->probe,
+                                          .params = probe->params,
+                                          .param_count = LENGTH(probe->params),
+                                          .cell_count = 1,
+                                          .on_row = keep_answer,
+                                          .context = probe}};
+    bool ok = true;
+    size_t turn = 0;
+    for (uint64_t offset = 0; ok && offset < spool_size(journal) && !is_futile(sifting); turn++)
+        ok = finish(sifting, &probes[turn % count], err) &&
+             start(sifting->source, &probes[turn % count], journal, &offset, err);
+    const bool has_stopped = is_futile(sifting);
+    for (size_t i = 0; ok && i < count; i++)
+        ok = finish(sifting, &probes[(turn + i) % count], err);
+    if (has_stopped)
+        sifting->cleared = 0;
+    for (struct probe *probe = probes; probe < probes + count; probe++) {
+        pg_abandon(session->pg, &probe->query);
+        page_free(&probe->entries);
+        arrays_free(&probe->keys);
+        buffer_free(&probe->untouched);
+    }
+    free(probes);
+    return ok;
+}
+
+bool untouched_sift(struct baseline *baseline, struct source *source, struct spool *journal,
+                    struct spool *doubts, bool *is_narrowed, struct error *err) {
+    *is_narrowed = false;
+    if (baseline->probe == NULL)
+        return true;
+    struct sifting sifting = {source, doubts, 0, 0};
+    struct error fault;
+    if (!sift(&sifting, baseline, journal, &fault))
+        return baseline_give_up(baseline, &fault, err);
+    if (is_futile(&sifting))
+        baseline->probe = NULL;
+    /* The definition is checked last, so that it is known to have held for every probe. */
+    else if (sifting.cleared > 0 && !baseline_confirm(baseline, source, err))
+        return false;
+    *is_narrowed = sifting.cleared > 0 && baseline->probe != NULL;
+    return true;
+}

@@ -1,0 +1,133 @@
+"""recheck reads again only the rows that were written to, wherever that is sure to be enough."""
+
+import contextlib
+import json
+
+import pytest
+from support.harness import make_items, rows_read, tier
+from support.interceptor import Interceptor
+from support.servers import Database, Postgres
+
+ROWS = 40
+both_kinds = pytest.mark.parametrize("listed", [False, True], ids=["query", "list"])
+
+
+def race(preheat, redis, change, listed=False, query="SELECT * FROM items", **fields):
+    """Calls `change` when the rows have been read, and none of them has reached Redis."""
+    pending = [change]
+
+    def interfere(_):
+        while pending:
+            pending.pop()()
+
+    if listed:
+        query += (" AND" if "WHERE" in query else " WHERE") + " id = ANY($1)"
+    items = tier(query=query, **({"hot_keys": list(range(1, ROWS + 1))} if listed else {}))
+    redis("FLUSHALL")
+    with Interceptor(redis, b"SETEX", interfere) as link:
+        plan = preheat.plan(items, write={"recheck": True, "compare": "off"}, rollout=["100%"], **fields)
+        report = preheat("run", plan, "--redis", link.url)
+    assert not pending
+    return report
+
+
+def assert_fresh(db, redis, count, query="SELECT * FROM items"):
+    rows = [row for (row,) in db(f"SELECT row_to_json(q) FROM ({query}) q")]
+    cached = [json.loads(value) for value in redis.each("GET", redis.keys())]
+    assert [value for value in cached if value not in rows] == [] and len(cached) == count
+
+
+@both_kinds
+def test_only_touched_rows_are_read_again(preheat, db, redis, own, listed):
+    make_items(db, ROWS)
+    db("CREATE EXTENSION pg_stat_statements")
+    db("VACUUM FREEZE items")
+    late, undone = (own(contextlib.closing(Database(db.url))) for _ in range(2))
+    late("BEGIN; UPDATE items SET name = 'late' WHERE id = 1; SAVEPOINT a; UPDATE items SET name = 'inner' WHERE id = 2;"
+         "RELEASE a; SAVEPOINT b; DELETE FROM items WHERE id = 20; ROLLBACK TO b")
+    undone("BEGIN; UPDATE items SET name = 'never' WHERE id = 21")
+    db("SELECT pg_current_xact_id()")  # a later transaction ends first
+
+    def change():
+        late("COMMIT")
+        undone("ROLLBACK")
+        db("UPDATE items SET name = 'updated' WHERE id = 3; DELETE FROM items WHERE id IN (4, 5, 6);"
+           "INSERT INTO items VALUES (5, 'again'), (100, 'more'); UPDATE items SET id = 6 WHERE id = 7;"
+           "UPDATE items SET name = 'hidden' WHERE id = 8; UPDATE items SET name = name WHERE id = 22")
+        db("VACUUM FREEZE items")
+
+    query = "SELECT * FROM items i WHERE i.name <> 'hidden'"
+    assert race(preheat, redis, change, listed, query).counts("written", "invalidated") == (ROWS, 8)
+    assert rows_read(db) <= ROWS + 9
+    assert_fresh(db, redis, ROWS - 8, query)
+
+
+@both_kinds
+def test_changes_that_write_to_no_row(preheat, db, redis, listed):
+    for change, left in [
+        ("TRUNCATE items", 0),
+        ("TRUNCATE items; INSERT INTO items VALUES (1, 'item 1'), (2, 'other')", 1),
+        ("ALTER TYPE mood RENAME VALUE 'calm' TO 'quiet'", 0),
+        ("ALTER TABLE items DROP mood, ADD mood mood DEFAULT 'glad'", 0),
+        ("ALTER TABLE items ALTER name TYPE text USING replace(name, '40', 'last')", ROWS - 1),
+        ("ALTER TABLE items RENAME TO former; ALTER TABLE spare RENAME TO items", 0),
+    ]:
+        db("DROP TABLE IF EXISTS items, spare, former; DROP TYPE IF EXISTS mood; CREATE TYPE mood AS ENUM ('calm', 'glad')")
+        make_items(db, ROWS)
+        db("ALTER TABLE items ADD mood mood DEFAULT 'calm'; CREATE TABLE spare AS SELECT id, 'spare' AS name, mood FROM items")
+        race(preheat, redis, lambda: db(change), listed)
+        assert_fresh(db, redis, left)
+
+
+def test_queries_that_depend_on_more_than_the_row(preheat, db, redis):
+    make_items(db, ROWS)
+    db("CREATE TABLE banned (id bigint); CREATE VIEW allowed AS SELECT * FROM items WHERE id NOT IN (TABLE banned);"
+       "CREATE FUNCTION ok(items) RETURNS bool STABLE RETURN $1.id NOT IN (TABLE banned);"
+       "CREATE FUNCTION differs(bigint, text) RETURNS bool STABLE RETURN $1 NOT IN (TABLE banned)")
+    for query in ["SELECT * FROM allowed", "SELECT * FROM items WHERE id NOT IN (TABLE banned)",
+                  "SELECT * FROM items WHERE ok(items)", "SELECT * FROM items i WHERE i.ok",
+                  "SELECT id, i.ok FROM items i",
+                  "SELECT items.* FROM items LEFT JOIN banned b USING (id) WHERE b.id IS NULL",
+                  "SELECT * FROM items WHERE id <> name"]:
+        db("TRUNCATE banned")
+        if query.endswith("<> name"):
+            db("CREATE OPERATOR <> (LEFTARG = bigint, RIGHTARG = text, FUNCTION = differs)")
+        race(preheat, redis, lambda: db("INSERT INTO banned VALUES (3)"), query=query)
+        assert_fresh(db, redis, ROWS - 1, query)
+
+
+def test_a_row_that_another_pushes_out(preheat, db, redis):
+    make_items(db, ROWS)
+    query = "SELECT * FROM items ORDER BY id LIMIT 10"
+    race(preheat, redis, lambda: db("INSERT INTO items VALUES (0, 'first')"), query=query)
+    assert_fresh(db, redis, 9, query)
+    db("ALTER TABLE items DROP CONSTRAINT items_pkey")
+    race(preheat, redis, lambda: db("INSERT INTO items VALUES (7, 'version 2')"), query="SELECT * FROM items ORDER BY name DESC")
+    assert redis("GET", "item:7") is None and len(redis.keys()) == ROWS
+
+
+def test_a_row_that_a_policy_hides(preheat, db, redis):
+    make_items(db, ROWS)
+    db("CREATE TABLE banned (id bigint); ALTER TABLE items ENABLE ROW LEVEL SECURITY;"
+       "CREATE POLICY allowed ON items USING (id NOT IN (TABLE banned))")
+    preheat.env["PGOPTIONS"] = "-c role=pg_monitor"
+    db("GRANT SELECT ON items, banned TO pg_monitor")
+    race(preheat, redis, lambda: db("INSERT INTO banned VALUES (3)"))
+    assert redis("GET", "item:3") is None and len(redis.keys()) == ROWS - 1
+
+
+def test_a_key_with_a_line_break_vouches_for_no_other(preheat, db, redis):
+    db(r"CREATE TABLE items (id varchar(9) PRIMARY KEY, name text); CREATE EXTENSION pg_stat_statements;"
+       r"""INSERT INTO items VALUES ('a'), (E'a\nb'), (''), ('"{,\'), ('NULL'), ('c')""")
+    race(preheat, redis, lambda: db("UPDATE items SET name = 'changed' WHERE id IN ('a', '')"))
+    assert rows_read(db) < 12
+    assert_fresh(db, redis, 4)
+
+
+def test_a_change_that_a_standby_has_yet_to_replay(preheat, redis, own):
+    primary = own(Postgres())
+    make_items(primary.admin, ROWS)
+    preheat.env["PREHEAT_POSTGRES_URL"] = own(Postgres("recovery_min_apply_delay=300ms", standby_of=primary)).admin.url
+    race(preheat, redis, lambda: primary.admin("UPDATE items SET name = 'late' WHERE id = 1"),
+         postgres={"primary_url": primary.admin.url})
+    assert_fresh(primary.admin, redis, ROWS - 1)
