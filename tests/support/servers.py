@@ -156,7 +156,7 @@ class Database:
             self.connection.autocommit = True
         with self.connection.cursor() as cursor:
             cursor.execute(sql, parameters or None)
-            return list(cursor.fetchall()) if cursor.description else []
+            return list(cursor.fetchall()) if cursor.description is not None else []
 
     def value(self, sql: str, *parameters: object) -> Any:
         return self(sql, *parameters)[0][0]
