@@ -56,9 +56,11 @@ static bool repair(struct follower *follower, enum repair_cause cause, struct er
     if (follower->untrue_since == 0)
         follower->untrue_since = started;
     due_pass_end(&follower->due_pass);
-    if (!losses_look(&follower->losses, session, &loss, err) ||
+    if (!losses_look(&follower->losses, session->redis, &loss, err) ||
         !replication_server_position(stream, &position, err))
         return false;
+    if (follower->repairs.repairs == 0 && follower->losses.is_blind)
+        session_skip_check(session, "for restarts and flushes of Redis: it gives no INFO");
     if (visibility_needs_replay(&follower->visibility))
         visibility_require_replay(&follower->visibility, position);
     if (!repair_plan(session, cause, &follower->repairs, err) ||
@@ -163,7 +165,7 @@ static bool look_at_redis(struct follower *follower, struct error *err) {
     follower->next_look = clock_now() + LOOK_SECONDS;
     if (redis_is_away(follower->session->redis)) /* it may have come back without its keys */
         follower->untrue_since = clock_now();
-    if (!losses_look(&follower->losses, follower->session, &loss, err))
+    if (!losses_look(&follower->losses, follower->session->redis, &loss, err))
         return false;
     if (loss != NULL)
         return repair_after(follower, loss, err);

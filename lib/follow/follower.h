@@ -4,9 +4,9 @@
 
 #include "follow/due_pass.h"
 #include "follow/intake.h"
-#include "follow/losses.h"
 #include "follow/repair.h"
 #include "follow/second_pass.h"
+#include "redis/losses.h"
 
 /* Set `session`; the rest is zero. It must not move once it is open. */
 struct follower {

@@ -1,5 +1,7 @@
 #include "follow/strays.h"
 
+#include "base/log.h"
+#include "follow/resemblance.h"
 #include "follow/sieve.h"
 #include "follow/stray_search.h"
 #include "infer/held_value.h"
@@ -19,6 +21,7 @@ struct strays {
     struct transfer transfer;
     struct tier_result *results; /* of that transfer */
     uint64_t *unjudged;          /* by tier, of the keys that were looked up */
+    uint64_t foreign;            /* keys that only fit a template */
     struct changes changes;
     struct pacer removals;
     struct stray_name name;
@@ -62,6 +65,13 @@ static bool take_compared(void *context, struct flow *flow, const struct item *i
         return true;
     strays->unjudged[flow->index] += fit != FIT_EXACT && !strays->is_gap;
     return (fit != FIT_EXACT && !strays->is_gap) || remove_key(strays, flow, item->key, err);
+}
+
+static bool is_foreign(void *context, struct flow *flow, struct slice key, const reply *answer,
+                       struct arena *scratch) {
+    const bool is_alike = resembles_tier(flow->source, key, answer, scratch);
+    ((struct strays *)context)->foreign += !is_alike;
+    return !is_alike;
 }
 
 static bool take_row(void *context, struct flow *flow, const struct item *item, struct error *err) {
@@ -182,6 +192,9 @@ bool strays_sweep(struct strays *strays, const struct key_set *named, struct err
     bool ok = transfer_until(&strays->transfer, 100, err);
     for (size_t i = 0; ok && i < strays->count; i++)
         ok = judge_the_rest(strays, &strays->transfer.flows[i], err);
+    if (ok && strays->foreign > 0)
+        log_line(LOG_INFO, "left %s whose name fits a tier, but whose value is unlike the tier's",
+                 show_counted(strays->foreign, "key").text);
     return ok && redis_drain(session->redis, err);
 }
 
@@ -201,14 +214,14 @@ void strays_watch_rows(struct strays *strays) {
 struct strays *strays_create(struct session *session, struct sources *sources, bool is_gap,
                              struct repair_counts *counts) {
     struct strays *strays = allocate(1, sizeof *strays + sources->count * sizeof *strays->tiers);
-    *strays = (struct strays){
-        session,
-        sources,
-        counts,
-        is_gap,
-        .changes = {NULL, take_compared, strays, session, .spares_other_types = true},
-        .removals.rate = REMOVAL_RATE,
-        .count = sources->count};
+    *strays =
+        (struct strays){session,
+                        sources,
+                        counts,
+                        is_gap,
+                        .changes = {NULL, take_compared, strays, session, .is_foreign = is_foreign},
+                        .removals.rate = REMOVAL_RATE,
+                        .count = sources->count};
     for (size_t i = 0; i < sources->count; i++)
         strays->tiers[i] = (struct stray_keys){.source = &sources->at[i]};
     return strays;

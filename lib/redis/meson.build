@@ -4,6 +4,7 @@ sources = files(
   'lease.c',
   'link.c',
   'login.c',
+  'losses.c',
   'monitor.c',
   'observe.c',
   'pipeline.c',

@@ -18,7 +18,6 @@ static struct item held_item(const struct changes *changes, size_t index) {
 static bool agrees(struct changes *changes, const struct item *item, const reply *answer) {
     const struct tier *tier = changes->flow->source->tier;
     struct arena *decoded = &changes->decoded;
-    arena_clear(decoded);
     if (reply_is_error(answer))
         return false;
     if (item->kind == ITEM_MISSING)
@@ -40,9 +39,14 @@ static void on_value(void *context, uint64_t index, struct slice name, const rep
         return; /* the command has failed, and the item is gone */
     const struct item item = held_item(changes, index);
     enum key_state *state = &changes->page.slots[index].state;
-    if (changes->spares_other_types && reply_is_error(answer) && item.kind == ITEM_MISSING)
+    if (*state == KEY_CHANGED)
+        return;
+    arena_clear(&changes->decoded);
+    const bool has_no_row = item.kind == ITEM_MISSING || item.row_digest == DIGEST_OF_NO_ROW;
+    if (is_present && has_no_row && changes->is_foreign != NULL &&
+        changes->is_foreign(changes->context, changes->flow, item.key, answer, &changes->decoded))
         *state = KEY_LEFT;
-    else if (is_present && *state != KEY_CHANGED && !agrees(changes, &item, answer))
+    else if (is_present && !agrees(changes, &item, answer))
         *state = KEY_CHANGED;
     else if (!is_present && *state == KEY_LEFT)
         *state = KEY_UNKNOWN;

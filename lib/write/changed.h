@@ -12,7 +12,10 @@ struct changes {
     bool (*take)(void *context, struct flow *flow, const struct item *item, struct error *err);
     void *context;
     struct session *session;
-    bool spares_other_types; /* a key of another type that has no row becomes KEY_LEFT */
+    /* Whether a key that has no row holds something that is not the tier's. It then becomes
+     * KEY_LEFT. May be NULL, and may not wait. */
+    bool (*is_foreign)(void *context, struct flow *flow, struct slice key, const reply *answer,
+                       struct arena *scratch);
 
     struct flow *flow;
     struct page page;

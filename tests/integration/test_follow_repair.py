@@ -136,11 +136,39 @@ def test_names_that_are_hard_to_take_apart(preheat, db, redis):
     right = {"day:2024-01-02": '{"day":"2024-01-02"}', "slug:n1": '{"slug":"n1"}'}
     others = ["day:latest", "day:2024-13-01", "day:Jan 2 2024", "slug:n1:reviews", "slug:n2.lock", "md5:short", b"slug:\xff", "slug:\0"]
     stale = ["day:2024-01-03", "day:2030-01-01", "slug:n2", "slug:gone"]
-    redis.client.mset({**right, **dict.fromkeys([*others, *stale, n1], '{"slug":"x"}')})
+    redis.client.mset({**right, **dict.fromkeys([*others, *stale, n1], '{"slug":"x","day":"x"}')})
     assert follow(preheat, plan)["repairs"]["unjudged"] == 1
     assert [redis("EXISTS", *names) for names in (right, others, stale, [n0, n1])] == [2, len(others), 0, 2]
     follow(preheat, plan)
     assert [redis("EXISTS", *names) for names in (right, others, [n0], [n1])] == [2, len(others), 1, 0]
+
+
+def test_a_key_with_no_row_goes_only_if_its_value_is_like_the_tiers(preheat, db, redis):
+    db("CREATE TABLE teas AS SELECT slug, 1 AS price, '[1, 2]'::jsonb AS notes FROM unnest('{green,gone}'::text[]) slug;"
+       "ALTER TABLE teas REPLICA IDENTITY FULL")
+    kinds = {name: {"value": name} for name in ("json", "hash", "msgpack", "php", "pickle", "marshal")}
+    kinds |= {name: {"cache": name} for name in ("django", "flask", "rails", "laravel", "symfony", "keyv", "aspnet")}
+    kinds |= {"java": {"value": {"format": "java"}}, "camel": {"value": {"names": "PascalCase", "compress": "gzip"}},
+              "many": {"value": {"rows": "many"}}, "stamped": {"logical_expiry": {}},
+              "column": {"value": {"format": "column", "column": "notes"}},
+              "set": {"value": {"format": "set", "member": "price"}}, "marked": {"missing": {"value": "none"}}}
+
+    def plan(*slugs):
+        listed = {"hot_keys": list(slugs), "query": "SELECT * FROM teas WHERE slug = ANY($1)"}
+        return preheat.plan(*(tier(name=name, key=name + "-{slug}", **listed, **fields) for name, fields in kinds.items()),
+                            tier(name="all", key="all:{slug}", query="SELECT * FROM teas"), write={"compare": "off"})
+
+    preheat("run", plan("green", "gone"))
+    db("DELETE FROM teas WHERE slug = 'gone'")
+    green = {key for key in keys(redis) if key.endswith("green")}
+    assert len(green) == len(kinds) + 1
+    others = {key.replace("green", "total"): "42" for key in green}
+    others |= {"json-stats": '{"price": 1, "visits": 7, "orders": 2}', "many-top": '["green"]', "all:motd": "hello"}
+    redis.client.mset({**others, "json-older": '{"slug": "older", "price": 1}'})
+    redis("HSET", "hash-stats", "visits", 7)
+    for _ in ("a first start", "a gap"):
+        follow(preheat, plan("green"))
+        assert keys(redis) == {*green, *others, "hash-stats"}
 
 
 def test_every_primary_of_a_cluster_is_searched(preheat, own):

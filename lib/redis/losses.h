@@ -2,15 +2,14 @@
 #pragma once
 
 #include "redis/observe.h"
-#include "session/session.h"
 
 /* Zero has not looked yet. */
 struct losses {
     struct observation before, after;
     uint64_t counted; /* by the client */
+    bool is_blind;    /* a node gives no INFO */
 };
 
 /* Sets `*loss` to what has happened to Redis since the last look, or to NULL. */
-bool losses_look(struct losses *losses, struct session *session, const char **loss,
-                 struct error *err);
+bool losses_look(struct losses *losses, struct redis *redis, const char **loss, struct error *err);
 void losses_free(struct losses *losses);

@@ -1,10 +1,18 @@
-#include "follow/losses.h"
+#include "redis/losses.h"
 
 static const char REPLACED[] = "Redis has restarted or failed over";
 
+/* The client may have been opened again since, so its nodes do not identify the servers. */
+static const struct info *find_run(const struct observation *observation, const char *run_id) {
+    for (size_t i = 0; i < observation->count; i++)
+        if (strcmp(observation->nodes[i].info.run_id, run_id) == 0)
+            return &observation->nodes[i].info;
+    return NULL;
+}
+
 static const char *find_loss(const struct losses *losses, const struct observed *now) {
-    const struct info *then = observation_of(&losses->before, now->node);
-    if (then == NULL || strcmp(then->run_id, now->info.run_id) != 0)
+    const struct info *then = find_run(&losses->before, now->info.run_id);
+    if (then == NULL)
         return REPLACED;
     /* CONFIG RESETSTAT lowers the count, and may hide a flush. */
     return now->info.flushes > then->flushes   ? "Redis was flushed"
@@ -12,20 +20,18 @@ static const char *find_loss(const struct losses *losses, const struct observed 
                                                : NULL;
 }
 
-bool losses_look(struct losses *losses, struct session *session, const char **loss,
-                 struct error *err) {
-    if (!redis_observe(session->redis, OBSERVE_PRIMARIES, &losses->after, err))
+bool losses_look(struct losses *losses, struct redis *redis, const char **loss, struct error *err) {
+    if (!redis_observe(redis, OBSERVE_PRIMARIES, &losses->after, err))
         return false;
     const bool is_first = losses->before.count == 0;
-    *loss = !is_first && redis_losses(session->redis) > losses->counted ? REPLACED : NULL;
+    *loss = !is_first && redis_losses(redis) > losses->counted ? REPLACED : NULL;
     for (size_t i = 0; i < losses->after.count; i++) {
         const struct observed *now = &losses->after.nodes[i];
-        if (is_first && now->info.run_id[0] == '\0')
-            session_skip_check(session, "for restarts and flushes of Redis: it gives no INFO");
+        losses->is_blind |= now->info.run_id[0] == '\0';
         if (!is_first && *loss == NULL)
             *loss = find_loss(losses, now);
     }
-    losses->counted = redis_losses(session->redis);
+    losses->counted = redis_losses(redis);
     observation_copy(&losses->before, &losses->after);
     return true;
 }
