@@ -44,7 +44,7 @@ static bool load(struct source *source, struct error *err) {
     source->copying = allocate(1, sizeof *source->copying);
     source->form->may_clash = false;
     struct origin_redis *origin = &source->copying->origin;
-    bool ok = connect_source(source, err);
+    bool ok = connect_source(source, err) && copy_origin_check_intact(origin, source->tier, err);
     struct keyspace_scan scan = {
         source->session,        keep_name,           source, .tolerates_repeats = true,
         .other = origin->redis, .match = rule->match};
@@ -104,6 +104,11 @@ static bool pass_on(void *context, const struct item *item, struct error *err) {
                                 : read_by_type(lookup, item->key, err);
 }
 
+static bool vouch_for_absence(void *context, struct error *err) {
+    const struct source *source = ((struct copy_lookup *)context)->source;
+    return copy_origin_check_intact(&source->copying->origin, source->tier, err);
+}
+
 /* A dump is of no use where values are compared, or where a script has to make the write. */
 static bool may_use_dumps(const struct source *source) {
     const struct session *session = source->session;
@@ -126,6 +131,7 @@ static struct lookup *lookup_open(struct source *source, struct pacers pacers,
                                            .digests = write->recheck || source->needs_content,
                                            .counts_reads = source->copying->origin.shares_server,
                                            .handler = pass_on,
+                                           .vouch_for_absence = vouch_for_absence,
                                            .context = lookup};
     return (struct lookup *)lookup;
 }
@@ -178,7 +184,9 @@ const struct source_kind copy_source = {.has_entries = true,
                                         .lookup_close = lookup_close};
 
 void copy_source_free(struct source *source) {
-    if (source->copying != NULL)
-        copy_origin_close(&source->copying->origin);
+    if (source->copying == NULL)
+        return;
+    copy_origin_close(&source->copying->origin);
+    losses_free(&source->copying->origin.losses);
     free(source->copying);
 }

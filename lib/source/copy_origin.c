@@ -116,6 +116,21 @@ bool copy_origin_open(struct origin_redis *origin, struct session *session, cons
            tier_failure(tier, tier->copy.from.place, err);
 }
 
+bool copy_origin_check_intact(struct origin_redis *origin, const struct tier *tier,
+                              struct error *err) {
+    const char *loss;
+    if (!losses_look(&origin->losses, origin->redis, &loss, err)) {
+        error_prefix(err, "copy.from");
+    } else if (loss != NULL) {
+        error_set(err, ERROR_BLOCKED, "copy.from: %s during the run, and keys are gone from it",
+                  loss);
+        error_hint(err, "run again to copy what it holds");
+    } else {
+        return true;
+    }
+    return tier_failure(tier, (struct place){0}, err);
+}
+
 void copy_origin_close(struct origin_redis *origin) {
     redis_close(origin->redis);
     origin->redis = NULL;

@@ -73,6 +73,14 @@ static size_t fetch_some(struct batch *batch, size_t first) {
     return end;
 }
 
+static bool vouch(const struct batch *batch, size_t first, size_t end, struct error *err) {
+    const struct key_reading *reading = batch->group.reading;
+    for (size_t i = first; reading->vouch_for_absence != NULL && i < end; i++)
+        if (batch->reads[i].state == READ_GONE)
+            return reading->vouch_for_absence(reading->context, err);
+    return true;
+}
+
 static bool finish(struct batch *batch, struct error *err) {
     const struct key_reading *reading = batch->group.reading;
     if (!await_replies(batch, err))
@@ -80,7 +88,7 @@ static bool finish(struct batch *batch, struct error *err) {
     for (size_t at = 0; at < batch->count;) {
         batch->group.asked_at = session_time(reading->session);
         const size_t end = fetch_some(batch, at);
-        if (!await_replies(batch, err))
+        if (!await_replies(batch, err) || !vouch(batch, at, end, err))
             return false;
         for (const double now = session_time(reading->session); at < end; at++)
             if (!hand_on(reading, &batch->reads[at], now, err))

@@ -15,6 +15,8 @@ struct key_reading {
     bool counts_reads; /* as the job's own, since they reach the server that the gate watches */
     /* Gets each key's value, absence or fault, in the order of the keys. It may wait. */
     item_handler *handler;
+    /* Optional. Is called before the handler hears of keys that were not found, and may wait. */
+    bool (*vouch_for_absence)(void *context, struct error *err);
     void *context;
 };
 

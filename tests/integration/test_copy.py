@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 
 import pytest
 
@@ -169,6 +170,24 @@ def test_keys_that_go_on_the_way_are_no_error(preheat, old, redis):
     report = preheat("run", copying(preheat, old.url, plan={"hooks": {"check": hook}}))
     assert report["totals"]["missing"] >= 1 and report["totals"]["planned"] == 10
     wait_for(lambda: len(redis.keys()) == 8)
+
+
+def test_a_source_that_loses_its_keys_stops_the_run_and_costs_the_target_none(preheat, old, redis):
+    old.client.mset({f"k{n}": n for n in range(10)})
+    flush = {"hooks": {"check": ["redis-cli", "-p", str(old.port), "FLUSHALL"]}}
+    assert "copy.from: Redis was flushed" in preheat("run", copying(preheat, old.url, plan=flush), expect=3)["error"]
+
+    old.client.mset({f"k{n}": n for n in range(100)})
+    plan = copying(preheat, old.url, {"write": {"recheck": True}}, {"redis": {"max_keys_per_second": 20}})
+    job = preheat.start("run", plan)
+    wait_for(redis.keys)
+    job.process.send_signal(signal.SIGSTOP)
+    copied = redis.keys()
+    old.stop()
+    old.start()
+    job.process.send_signal(signal.SIGCONT)
+    assert "restarted or failed over" in job.finish(3)["error"]
+    assert set(copied) <= set(redis.keys())
 
 
 def test_recheck_deletes_what_changed_in_the_source(preheat, old, redis):
