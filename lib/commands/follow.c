@@ -1,6 +1,10 @@
 #include "commands/follow.h"
 
+#include "base/log.h"
 #include "follow/setup.h"
+
+enum { RELEASE_TRIES = 20 };
+static const double RELEASE_DELAY = 0.1;
 
 static bool print_setup(struct session *session, struct follow_result *result, struct error *err) {
     struct buffer script = {0};
@@ -41,6 +45,28 @@ static bool judge_end(const struct follow_figures *figures, struct error *err) {
                    reasons[figures->state]);
 }
 
+/* A start that is refused is seldom tried again soon, and its slot would hold WAL all that time. */
+static bool made_slot_in_vain(const struct follower *follower, const struct error *err) {
+    const struct replication *stream = follower->intake.stream;
+    return follower->session->plan->follow.slot != NULL && stream != NULL &&
+           replication_status(stream)->slot_is_new && follower->repairs.repairs == 0 &&
+           (err->kind == ERROR_BLOCKED || err->kind == ERROR_PLAN || err->kind == ERROR_FAILED);
+}
+
+static void give_slot_back(struct session *session, struct follow_result *result) {
+    struct replication_settings settings;
+    struct error fault = {0};
+    bool ok = intake_settings(session, &settings, &fault);
+    /* The walsender that has just lost its reader may keep the slot for a moment. */
+    for (int tries = 0;
+         ok && !replication_drop_slot(&settings, &session->loop, &result->has_dropped, &fault);)
+        ok = fault.kind == ERROR_LOCKED && ++tries < RELEASE_TRIES &&
+             loop_sleep(&session->loop, RELEASE_DELAY, &fault);
+    if (!ok)
+        log_line(LOG_WARNING, "the slot %s holds WAL until --drop-slot removes it: %s",
+                 result->slot, fault.message);
+}
+
 static bool follow(struct session *session, struct follow_result *result, struct error *err) {
     const struct options *options = session->options;
     const double end = options->follow_for > 0 ? clock_now() + options->follow_for : NEVER;
@@ -56,7 +82,10 @@ static bool follow(struct session *session, struct follow_result *result, struct
         !ok && err->kind == ERROR_TIMEOUT && end <= fmin(clock_now(), options->deadline);
     status_close(&status);
     session_settle(session);
+    const bool drops_slot = !ok && made_slot_in_vain(&follower, err);
     follower_close(&follower);
+    if (drops_slot)
+        give_slot_back(session, result);
     return is_over ? judge_end(&result->figures, err) : ok;
 }
 

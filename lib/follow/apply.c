@@ -7,7 +7,6 @@
 #include "transfer/judges.h"
 #include "write/writer.h"
 
-enum { BAD_ROWS_NAMED = 20 };
 static const double REVIEW_SECONDS = 60;
 
 struct apply {

@@ -1,6 +1,8 @@
 #include "follow/intake.h"
 
-enum { FULL_XIDS = 1 << 16, FULL_BACKLOG = 1 << 14, MARKS_AT_ONCE = 1 << 15 };
+#include "follow/repair.h"
+
+enum { FULL_XIDS = 1 << 16, FULL_BACKLOG = 1 << 14, MARK_BYTES_AT_ONCE = 1 << 19 };
 
 static void on_mark(void *context, size_t target, struct slice parts) {
     struct intake *intake = context;
@@ -88,11 +90,16 @@ bool intake_open(struct intake *intake, struct session *session, struct error *e
     return (intake->watch = watch_open(session, on_mark, intake, err)) != NULL;
 }
 
+static bool before_new_slot(void *context, struct error *err) {
+    return repair_note_gap(((struct intake *)context)->session, err);
+}
+
 bool intake_start(struct intake *intake, struct error *err) {
     struct replication_settings settings;
     if (!intake_settings(intake->session, &settings, err))
         return false;
     settings.on_message = on_message;
+    settings.before_new_slot = before_new_slot;
     settings.context = intake;
     intake->stream = replication_open(&settings, &intake->session->loop, err);
     if (intake->stream != NULL)
@@ -169,7 +176,7 @@ bool intake_take(struct intake *intake, struct visibility *visibility, struct po
     if (has_backlog) {
         hold(intake, true);
         if (!await(intake, visibility, &intake->portion, err) ||
-            !watch_resolve(intake->watch, MARKS_AT_ONCE, &intake->portion.has_gap, err))
+            !watch_resolve(intake->watch, MARK_BYTES_AT_ONCE, &intake->portion.has_gap, err))
             return false;
     }
     const struct portion gathered = intake->portion;

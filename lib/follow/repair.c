@@ -11,7 +11,8 @@
 enum { MOST_ATTEMPTS = 5 };
 
 /* One key in Redis says that the plan has been followed there. It names the servers on which the
- * last repair ended, or holds this while a repair is owed. */
+ * last repair ended, or holds GAP_IS_OPEN while a repair is owed. */
+#define RECORD_NAME "preheat:follow:%s"
 #define GAP_IS_OPEN "gap"
 
 struct repair {
@@ -28,12 +29,26 @@ static struct shown show_servers(const struct observation *primaries) {
     return show("%016" PRIx64, sum);
 }
 
+static bool send_record(struct redis *redis, struct slice name, struct error *err) {
+    return redis_send(redis, &(struct request){.key = name, .expected_error = "OOM"}, err) &&
+           redis_drain(redis, err);
+}
+
 static bool write_record(const struct repair *repair, const char *text, struct error *err) {
     struct redis *redis = repair->session->redis;
     const struct slice name = buffer_slice(&repair->record);
     RESP(redis_command(redis), LITERAL("SET"), name, slice_of(text));
-    return redis_send(redis, &(struct request){.key = name, .expected_error = "OOM"}, err) &&
-           redis_drain(redis, err);
+    return send_record(redis, name, err);
+}
+
+bool repair_note_gap(struct session *session, struct error *err) {
+    struct buffer record = {0};
+    buffer_printf(&record, RECORD_NAME, session->plan->name);
+    const struct slice name = buffer_slice(&record);
+    RESP(redis_command(session->redis), LITERAL("SET"), name, LITERAL(GAP_IS_OPEN), LITERAL("XX"));
+    const bool ok = send_record(session->redis, name, err);
+    buffer_free(&record);
+    return ok;
 }
 
 /* A named slot keeps PostgreSQL's changes, but a Redis that restarted may have undone some. */
@@ -115,7 +130,7 @@ static bool repair_until_it_holds(struct repair *repair, struct repair_counts *c
 bool repair_plan(struct session *session, enum repair_cause cause, struct repair_counts *counts,
                  struct error *err) {
     struct repair repair = {.session = session};
-    buffer_printf(&repair.record, "preheat:follow:%s", session->plan->name);
+    buffer_printf(&repair.record, RECORD_NAME, session->plan->name);
     const bool ok = redis_observe(session->redis, OBSERVE_PRIMARIES, &repair.primaries, err) &&
                     read_record(&repair, cause, err) && repair_until_it_holds(&repair, counts, err);
     if (!ok)

@@ -22,3 +22,6 @@ struct repair_counts {
  * Every reply has come when it succeeds. After a failure it has settled the session. */
 bool repair_plan(struct session *session, enum repair_cause cause, struct repair_counts *counts,
                  struct error *err);
+/* Records that a repair is owed, for the next process if this one is killed. A plan that has never
+ * been followed in this Redis owes none. */
+bool repair_note_gap(struct session *session, struct error *err);

@@ -211,22 +211,26 @@ bool watch_review(struct watch *watch, bool *is_gap, struct error *err) {
 size_t watch_backlog(const struct watch *watch) {
     size_t count = watch->needs_review;
     for (size_t i = 0; i < watch->links.count; i++)
-        count += watch->backlogs[i].count;
+        count += watch->backlogs[i].rows.count + watch->backlogs[i].keys.count;
     return count;
 }
 
-bool watch_resolve(struct watch *watch, size_t most, bool *is_gap, struct error *err) {
-    size_t *visible = allocate(watch->links.count + 1, sizeof *visible), marks = 0;
+bool watch_resolve(struct watch *watch, size_t room, bool *is_gap, struct error *err) {
+    size_t *visible = allocate(watch->links.count + 1, sizeof *visible);
     for (size_t i = 0; i < watch->links.count; i++)
-        visible[i] = watch->backlogs[i].count;
+        visible[i] = watch->backlogs[i].rows.count;
     const bool reviews = watch->needs_review;
     watch->needs_review = false;
     bool ok = !reviews || watch_review(watch, is_gap, err);
     watch->needs_review = watch->needs_review || !ok;
-    for (size_t i = 0; i < watch->links.count; i++)
-        while (ok && visible[i] > 0 && marks < most)
-            ok = query_backlog_run(&watch->backlogs[i], &watch->links.at[i], watch->session->pg,
-                                   &visible[i], watch->mark, watch->context, &marks, err);
+    for (size_t i = 0; i < watch->links.count; i++) {
+        struct query_backlog *backlog = &watch->backlogs[i];
+        const struct watch_link *link = &watch->links.at[i];
+        while (ok && room > 0 && backlog->keys.count + visible[i] > 0)
+            ok = backlog->keys.count > 0
+                     ? query_backlog_mark(backlog, link, watch->mark, watch->context, &room, err)
+                     : query_backlog_run(backlog, link, watch->session->pg, &visible[i], err);
+    }
     free(visible);
     return ok;
 }
@@ -255,7 +259,7 @@ void watch_close(struct watch *watch) {
         free(watch->relations[i].bindings);
     }
     for (size_t i = 0; i < watch->links.count; i++)
-        spool_free(&watch->backlogs[i].rows);
+        query_backlog_free(&watch->backlogs[i]);
     free(watch->relations);
     free(watch->backlogs);
     free(watch->cells);

@@ -26,9 +26,9 @@ bool watch_take(struct watch *watch, const struct pgoutput_message *message, boo
  * table with a watch.query. Their position must not be confirmed until then. */
 size_t watch_backlog(const struct watch *watch);
 /* Works the backlog off. Every commit that was taken before the call must be visible; what is taken
- * during it stays in the backlog. It stops early once it has made `most` marks or more. After a
+ * during it stays in the backlog. It stops early once it has made `room` bytes of marks. After a
  * failure, nothing is lost and it can be called again. */
-bool watch_resolve(struct watch *watch, size_t most, bool *is_gap, struct error *err);
+bool watch_resolve(struct watch *watch, size_t room, bool *is_gap, struct error *err);
 
 /* The tables may change while they are followed. This looks at the catalog again, and fails as
  * watch_open does if changes can no longer arrive. Sets `*is_gap` if rows came or went that the

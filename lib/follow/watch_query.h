@@ -7,14 +7,20 @@
 
 /* Zero is an empty backlog. */
 struct query_backlog {
-    struct spool rows; /* primary keys, as parts */
-    uint64_t offset;   /* of the first that is left */
-    size_t count;
+    struct parts_queue {
+        struct spool spool;
+        uint64_t offset; /* of the first that is left */
+        size_t count;
+    } rows,       /* primary keys */
+        keys;     /* what the query has given, until it is marked */
     size_t batch; /* how many the next query gets; 0 before the first */
 };
 
 bool query_backlog_add(struct query_backlog *backlog, struct slice parts, struct error *err);
-/* Runs the link's query for some of the first `*rows` rows, which it lessens. Adds to `*marks`. */
+/* Runs the link's query for some of the first `*rows` rows, which it lessens. */
 bool query_backlog_run(struct query_backlog *backlog, const struct watch_link *link,
-                       struct postgres *pg, size_t *rows, watch_marker *mark, void *context,
-                       size_t *marks, struct error *err);
+                       struct postgres *pg, size_t *rows, struct error *err);
+/* Marks about `*room` bytes of the keys that the query has given, and lessens that. */
+bool query_backlog_mark(struct query_backlog *backlog, const struct watch_link *link,
+                        watch_marker *mark, void *context, size_t *room, struct error *err);
+void query_backlog_free(struct query_backlog *backlog);

@@ -29,7 +29,12 @@ static bool connect_once(struct replication *stream, bool *has_gap, struct error
                                     .is_temporary = settings->slot == NULL};
     bool ok = walsender_connect(sender, err) && walsender_check_server(sender, err) &&
               wal_gauge_connect(&stream->gauge, stream->loop, err) &&
-              replication_slot_acquire(sender, &slot, err);
+              replication_slot_find(sender, &slot, err);
+    if (ok && slot.is_new) {
+        stream->history = (struct shown){0}; /* the slot may come to be even if this fails */
+        ok = (slot.is_temporary || settings->before_new_slot(settings->context, err)) &&
+             replication_slot_make(sender, &slot, err);
+    }
     const bool is_continued = ok && continues(stream, &slot);
     const uint64_t start = is_continued ? status->confirmed : slot.confirmed;
     if (ok && !is_continued)

@@ -15,6 +15,9 @@ struct replication_settings {
      * of replication_mend. After a reconnect, all that was not confirmed comes again from its
      * BEGIN, even if a transaction was half delivered. */
     bool (*on_message)(void *context, const struct pgoutput_message *message, struct error *err);
+    /* Is called before a named slot is made, and may wait. Once the slot exists, nothing in
+     * PostgreSQL tells a later process that changes are missing from it. */
+    bool (*before_new_slot)(void *context, struct error *err);
     void *context;
 };
 

@@ -63,22 +63,23 @@ static bool drop_slot(struct walsender *sender, const char *name, struct error *
     return run_on_slot(sender, "DROP_REPLICATION_SLOT", name, "", NULL, err);
 }
 
-bool replication_slot_acquire(struct walsender *sender, struct replication_slot *slot,
-                              struct error *err) {
+bool replication_slot_find(struct walsender *sender, struct replication_slot *slot,
+                           struct error *err) {
     enum slot_state state = SLOT_ABSENT;
     if (!slot->is_temporary && !find_slot(sender, slot, &state, err))
         return false;
     slot->is_new = state != SLOT_USABLE;
-    if (state == SLOT_USABLE)
+    if (state != SLOT_LOST)
         return true;
-    if (state == SLOT_LOST) {
-        log_line(LOG_WARNING,
-                 "PostgreSQL has given up the WAL of the slot \"%s\", as max_slot_wal_keep_size "
-                 "allows; making the slot again",
-                 slot->name);
-        if (!drop_slot(sender, slot->name, err))
-            return false;
-    }
+    log_line(LOG_WARNING,
+             "PostgreSQL has given up the WAL of the slot \"%s\", as max_slot_wal_keep_size "
+             "allows; making the slot again",
+             slot->name);
+    return drop_slot(sender, slot->name, err);
+}
+
+bool replication_slot_make(struct walsender *sender, struct replication_slot *slot,
+                           struct error *err) {
     if (!run_on_slot(sender, "CREATE_REPLICATION_SLOT", slot->name,
                      slot->is_temporary ? "TEMPORARY LOGICAL pgoutput NOEXPORT_SNAPSHOT"
                                         : "LOGICAL pgoutput NOEXPORT_SNAPSHOT",

@@ -10,8 +10,11 @@ struct replication_slot {
     uint64_t confirmed; /* the slot delivers what commits after this position */
 };
 
-/* Set `name` and `is_temporary` first. A slot that has lost its WAL is made again. */
-bool replication_slot_acquire(struct walsender *sender, struct replication_slot *slot,
-                              struct error *err);
+/* Set `name` and `is_temporary` first. Sets `is_new` if the slot has yet to be made, as it is
+ * absent or has lost its WAL. */
+bool replication_slot_find(struct walsender *sender, struct replication_slot *slot,
+                           struct error *err);
+bool replication_slot_make(struct walsender *sender, struct replication_slot *slot,
+                           struct error *err);
 bool replication_slot_start(struct walsender *sender, const char *name, const char *publication,
                             uint64_t position, struct error *err);

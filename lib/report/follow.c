@@ -77,7 +77,7 @@ static void print_following(FILE *out, const struct report *report) {
     if (figures->refreshed > 0)
         print_line(out, "Rewrote %s that were absent or due",
                    show_counted(figures->refreshed, "key").text);
-    if (own->slot != NULL)
+    if (own->slot != NULL && !own->has_dropped)
         print_line(out,
                    "The slot %s holds %s of WAL, and more with each write, until follow runs again "
                    "or --drop-slot removes it.",

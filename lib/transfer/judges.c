@@ -1,7 +1,5 @@
 #include "transfer/judges.h"
 
-enum { BAD_ROWS_NAMED = 20 };
-
 bool judge_emptiness(const struct source *source, bool has_rows, struct error *err) {
     const struct tier *tier = source->tier;
     const bool has_entries = source->kind->has_entries;

@@ -3,6 +3,8 @@
 
 #include "transfer/transfer.h"
 
+enum { BAD_ROWS_NAMED = 20 }; /* in warnings, for each tier */
+
 /* These do no I/O, and fail with ERROR_BLOCKED. A tier is empty only if no shard has a row. */
 bool judge_emptiness(const struct source *source, bool has_rows, struct error *err);
 bool judge_missing(const struct tier *tier, uint64_t missing, uint64_t entries, struct error *err);

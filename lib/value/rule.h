@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* Each of these enums is in the order of its field's choices in plan/fields.c. */
+/* Each of these enums is in the order of its field's choices in the tables of plan/. */
 enum value_format {
     FORMAT_JSON,
     FORMAT_COLUMN,

@@ -3,14 +3,13 @@
 import contextlib
 import itertools
 import json
-import os
 import re
 import signal
 import threading
 
 import pytest
 
-from support.harness import item_keys, make_items, tier
+from support.harness import is_sanitized, item_keys, make_items, tier
 from support.servers import Database, Postgres, wait_for
 from support.topologies import Certificates, Cluster, SentinelGroup
 from test_access import as_user, documented_rules
@@ -128,6 +127,34 @@ def test_a_blocking_comparison_leaves_no_slot(preheat, db, redis, slot):
     assert db("SELECT 1 FROM pg_replication_slots WHERE slot_name = %s", slot) == []
 
 
+def test_a_refused_start_removes_only_a_slot_that_it_made(preheat, db, redis, slot):
+    empty = preheat.plan(tier(query="SELECT * FROM items WHERE id < 0"), follow={"slot": slot})
+    slots = "SELECT count(*) FROM pg_replication_slots WHERE slot_name = %s"
+    assert "the query gave no row" in preheat("follow", empty, expect=3)["error"]
+    assert db.value(slots, slot) == 0
+    db("SELECT pg_create_logical_replication_slot(%s, 'pgoutput')", slot)
+    preheat("follow", empty, expect=3)
+    assert db.value(slots, slot) == 1
+
+
+def test_a_watch_query_that_names_very_many_keys_takes_little_memory(preheat, db, redis):
+    db("CREATE TABLE tags (name text PRIMARY KEY); CREATE TABLE shops (id int PRIMARY KEY);"
+       "ALTER PUBLICATION preheat ADD TABLE shops")
+    many = "SELECT repeat('x', 1000) || g AS name FROM generate_series(1, 60000) g WHERE 1 = ANY($1::int[])"
+    last = "x" * 1000 + "60000"
+    job = follow(preheat, preheat.plan(tier(
+        key="tag:{name|md5}", hot_keys=["a"], query="SELECT name FROM tags WHERE name = ANY($1)", allow_empty=True,
+        watch=[{"table": "shops", "query": many}])))
+
+    redis("SET", f"tag:{db.value('SELECT md5(%s)', last)}", "the application's")
+    before = job.peak_kib()
+    db("INSERT INTO shops VALUES (1)")
+    wait_for(lambda: redis.keys() == [], 90)
+    await_confirmation(db)
+    assert is_sanitized() or job.peak_kib() - before < 30 << 10
+    assert stop(job)["tiers"][0]["removed"] == 60000
+
+
 def calls_of(db, function):
     return db.value("SELECT coalesce(sum(calls), 0) FROM pg_stat_statements WHERE query ~ %s", function)
 
@@ -152,7 +179,6 @@ def test_a_commit_is_not_read_before_it_is_visible(preheat, db, redis, postgres,
     assert name_in(redis, 1) == "late" and stop(job)["tiers"][0]["written"] == 1
 
 
-@pytest.mark.skipif(not os.environ.get("PREHEAT_TEST_SLOW_SLOTS"), reason="it makes a standby")
 def test_a_row_is_read_on_a_standby_only_after_replay(preheat, db, redis, postgres, own):
     db("CREATE EXTENSION pg_stat_statements")
     server = own(Postgres("max_replication_slots=40", "shared_preload_libraries=pg_stat_statements", standby_of=postgres))

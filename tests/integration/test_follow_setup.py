@@ -1,7 +1,6 @@
 """Which tables follow watches, what it refuses before the start, and the SQL of follow --setup."""
 
 import contextlib
-import os
 import subprocess
 
 import pytest
@@ -76,8 +75,7 @@ def follow(preheat, db, plan):
 
 def hasten_review(db):
     """follow reads the catalog every few seconds, and at once when the stream names a table that it does not know."""
-    if not os.environ.get("PREHEAT_TEST_SLOW_SLOTS"):
-        db("ALTER TABLE other REPLICA IDENTITY FULL; ANALYZE other; INSERT INTO other VALUES (1)")
+    db("ALTER TABLE other REPLICA IDENTITY FULL; ANALYZE other; INSERT INTO other VALUES (1)")
 
 
 def settle(redis, db, job, sql):
@@ -253,7 +251,6 @@ def test_changes_reach_keys_by_columns_queries_and_views(preheat, db, redis):
         db(change)
         settle(redis, db, job, truth)
     db("ALTER PUBLICATION preheat DROP TABLE reviews")
-    hasten_review(db)
     assert "ALTER PUBLICATION preheat ADD TABLE public.reviews;" in job.finish(2).stderr
 
 

@@ -1,5 +1,6 @@
 """The replication slot of `follow`, and its connection. PostgreSQL's own views are the witness."""
 
+import contextlib
 import itertools
 import json
 import os
@@ -8,13 +9,12 @@ import signal
 import pytest
 
 from support.harness import make_items, tier
-from support.servers import Postgres, wait_for
+from support.servers import Database, Postgres, wait_for
 from support.topologies import PgBouncer
 
 _numbers = itertools.count()
 # A statement_timeout of 1s makes both sides take 3s of silence for a dead link.
 IMPATIENT = {"statement_timeout": "1s"}
-slow = pytest.mark.skipif(not os.environ.get("PREHEAT_TEST_SLOW_SLOTS"), reason="set PREHEAT_TEST_SLOW_SLOTS=1")
 
 
 @pytest.fixture(scope="module")
@@ -86,13 +86,13 @@ def test_a_temporary_slot_leaves_nothing_behind_and_its_loss_is_a_gap(preheat, d
     assert db("SELECT plugin, temporary FROM pg_replication_slots") == [("pgoutput", True)]
     job.process.send_signal(signal.SIGSTOP)
     cut(db)
-    wait_for(lambda: not db("SELECT FROM pg_replication_slots"))
+    wait_for(lambda: not db("SELECT 1 FROM pg_replication_slots"))
     db("UPDATE items SET name = 'missed' WHERE id = 1")
     job.process.send_signal(signal.SIGCONT)
     wait_for(lambda: name_in(redis) == "missed")
     rename(db, redis, "seen")
     job.process.kill()
-    wait_for(lambda: not db("SELECT FROM pg_replication_slots"))
+    wait_for(lambda: not db("SELECT 1 FROM pg_replication_slots"))
 
 
 def test_a_named_slot_keeps_up_resumes_with_no_gap_and_can_be_dropped(preheat, db, redis, logical):
@@ -108,7 +108,7 @@ def test_a_named_slot_keeps_up_resumes_with_no_gap_and_can_be_dropped(preheat, d
 
     wait_for(lambda: db("SELECT slot_name, temporary, active FROM pg_replication_slots") == [("shop", False, False)])
     assert preheat("follow", "plan.yaml", "--drop-slot")["dropped"] is True
-    assert db("SELECT FROM pg_replication_slots") == []
+    assert db("SELECT 1 FROM pg_replication_slots") == []
     assert preheat("follow", "plan.yaml", "--drop-slot")["dropped"] is False
 
 
@@ -185,7 +185,27 @@ def test_a_slot_that_lost_its_wal_is_made_again(preheat, db, redis):
     rename(db, redis, "seen")
 
 
-@slow
+def test_a_gap_outlasts_a_kill_between_the_new_slot_and_its_repair(preheat, db, redis, own):
+    featured = tier(query="SELECT * FROM items WHERE id = 1")
+    stop(follow(preheat, featured, slot="shop"))
+    wait_for(lambda: not db("SELECT 1 FROM pg_replication_slots WHERE active"))
+    db("SELECT pg_drop_replication_slot('shop'); UPDATE items SET name = 'missed' WHERE id = 2")
+    redis("SETEX", "item:2", 3000, '{"id": 2, "name": "item 2"}')
+    # An open transaction holds the slot back until the process is stopped.
+    writer = own(contextlib.closing(Database(db.url)))
+    writer("BEGIN; SELECT txid_current()")
+    job = preheat.start("follow", "plan.yaml")
+    wait_for(lambda: db("SELECT 1 FROM pg_replication_slots"))
+    job.process.send_signal(signal.SIGSTOP)
+    writer("COMMIT")
+    wait_for(lambda: db("SELECT 1 FROM pg_replication_slots WHERE confirmed_flush_lsn IS NOT NULL AND NOT active"))
+    job.process.kill()
+    job.process.wait()
+    redis("DEL", *redis.client.keys("preheat:lock:*"))
+    follow(preheat, featured, slot="shop")
+    assert redis.keys() == [b"item:1"]
+
+
 def test_a_slot_that_another_plan_reads_is_left_to_it(preheat, db, redis):
     job = follow(preheat, slot="shop")
     outcome = refusal(preheat, slot="shop", name="other")
@@ -194,7 +214,6 @@ def test_a_slot_that_another_plan_reads_is_left_to_it(preheat, db, redis):
     assert stop(job)["stream"]["reconnects"] == 0
 
 
-@slow
 def test_a_silent_link_is_given_up(preheat, db, redis):
     job = follow(preheat, postgres=IMPATIENT)
     walsender = db.value("SELECT pid FROM pg_stat_replication")
@@ -206,7 +225,7 @@ def test_a_silent_link_is_given_up(preheat, db, redis):
     assert "has been silent for 3s" in job.log
 
 
-@pytest.mark.parametrize("is_paused", [False, pytest.param(True, marks=slow)], ids=["reading", "paused"])
+@pytest.mark.parametrize("is_paused", [False, True], ids=["reading", "paused"])
 def test_without_redis_nothing_is_confirmed_and_postgres_can_still_shut_down(preheat, db, redis, logical, is_paused):
     job = follow(preheat, slot="shop")
     rename(db, redis, "before")
@@ -233,7 +252,6 @@ def test_without_redis_nothing_is_confirmed_and_postgres_can_still_shut_down(pre
     assert stop(job)["repairs"]["count"] == 1
 
 
-@slow
 def test_a_failover_is_a_gap(preheat, redis, own):
     primary = own(Postgres("wal_level=logical"))
     old = publish(primary.admin)

@@ -145,19 +145,15 @@ def test_a_backlog_ends_the_sample_and_is_not_stored(preheat, redis):
     def monitors():
         return [client for client in redis.client.client_list() if "O" in client["flags"]]
 
-    def peak_kib():
-        with open(f"/proc/{job.process.pid}/status") as status:
-            return next(int(line.split()[1]) for line in status if line.startswith("VmHWM"))
-
     job = preheat.start("run", preheat.plan(gate={**GATE, "window": "10m"}))
     wait_for(lambda: redis("GET", "item:1") or redis.calls("pttl") > 1)  # the read is probed once the sample runs
-    before = peak_kib()
+    before = job.peak_kib()
     job.process.send_signal(signal.SIGSTOP)
     redis("SET", "item:2", b"x" * (12 << 20))
     assert monitors()
     job.process.send_signal(signal.SIGCONT)
     wait_for(lambda: redis("SET", "item:2", b"x" * (12 << 20)) and not monitors())
-    assert job.process.poll() is None and (is_sanitized() or peak_kib() - before < 4 << 10)
+    assert job.process.poll() is None and (is_sanitized() or job.peak_kib() - before < 4 << 10)
 
 
 def test_an_integer_id_does_not_take_longer_keys(preheat, redis):

@@ -88,6 +88,10 @@ class Job:
         wait_for(lambda: self.log.count(text) >= count or self.process.poll() is not None)
         assert self.log.count(text) >= count, self.log
 
+    def peak_kib(self):
+        with open(f"/proc/{self.process.pid}/status") as status:
+            return next(int(line.split()[1]) for line in status if line.startswith("VmHWM"))
+
     def finish(self, expect=0):
         stdout = self.process.communicate(timeout=120)[0].decode()
         assert expect is None or self.process.returncode == expect, self.log + stdout
