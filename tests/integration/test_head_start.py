@@ -1,7 +1,10 @@
 """A large plain scan is written while it is read, even with steps or a maxmemory, and no promise is lost."""
 
+import signal
+
 import pytest
 from support.harness import item_keys, make_items, sessions, tier
+from support.relay import RedisRelay
 from support.servers import wait_for
 
 ROWS = 60000
@@ -62,15 +65,50 @@ def test_a_plan_that_fits_although_its_bound_does_not_is_written(preheat, redis)
     assert preheat("run", preheat.plan(rollout=STEPS)).counts("written") == (ROWS,) == (redis.client.dbsize(),)
 
 
-@pytest.mark.parametrize("is_counted, is_read", [("id <= 55000", "true"), ("true", "id <= 5000")])
-def test_a_count_that_differs_from_the_rows_still_ends_with_every_row(preheat, db, redis, is_counted, is_read):
-    """The view tells the count from the read, as a writer between their snapshots would."""
-    db("CREATE FUNCTION is_copy() RETURNS bool IMMUTABLE LANGUAGE sql AS $$SELECT current_query() ~ '^COPY'$$")
-    db(f"CREATE VIEW moving AS SELECT * FROM items WHERE CASE WHEN is_copy() THEN {is_read} ELSE {is_counted} END")
-    ids = [n for (n,) in db(f"SELECT id FROM items WHERE {is_read}")]
-    report = preheat("run", preheat.plan(tier(query="SELECT * FROM moving"), rollout=STEPS))
-    assert report.counts("planned", "written") == (len(ids), len(ids))
-    assert redis.keys() == item_keys(ids)
+@pytest.mark.parametrize("counted, read", [(55000, ROWS), (ROWS, 20000)])
+def test_steps_follow_the_count_and_end_with_every_row_that_came(preheat, db, redis, counted, read):
+    """The view holds the read back until the count is done, and gives it other rows, as a writer would."""
+    db(f"""CREATE FUNCTION last_id() RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$BEGIN
+           IF current_query() !~ '^COPY' THEN RETURN {counted}; END IF;
+           PERFORM pg_advisory_xact_lock_shared(1); RETURN {read}; END$$""")
+    db("CREATE VIEW items_now AS SELECT * FROM items WHERE id <= last_id()")
+    db("SELECT pg_advisory_lock(1)")
+    redis.client.config_set("maxmemory", "100mb")
+    job = preheat.start("run", preheat.plan(tier(query="SELECT * FROM items_now"), rollout=STEPS,
+                                            write={"compare": "off"}))
+    wait_for(lambda: counts_taken(db) == 1 and len(sessions(db, "xact_start IS NOT NULL")) == 1)
+    db("SELECT pg_advisory_unlock(1)")
+    report = job.finish()
+    assert report["steps"][0]["written"] == counted // 10
+    assert report.counts("planned", "written") == (read, read)
+    assert redis.keys() == item_keys(range(1, read + 1))
+
+
+def test_a_read_that_breaks_off_in_the_second_step_keeps_the_steps_exact(preheat, db, redis, own):
+    def end_sessions(data, server):
+        for pid in sessions(db):
+            db("SELECT pg_terminate_backend(%s)", pid)
+        server.sendall(data)
+        return True
+
+    db("CREATE VIEW wide AS SELECT id, name, name AS again FROM items")
+    relay = own(RedisRelay(redis, b"item:700", end_sessions))
+    report = preheat("run", preheat.plan(tier(query="SELECT * FROM wide"), rollout=["1%", "50%", "100%"]),
+                     "--redis", relay.url)
+    assert relay.has_fired and [step["written"] for step in report["steps"]] == [600, 29400, 30000]
+    assert report.counts("planned", "duplicate") == (ROWS, 0) and redis.client.dbsize() == ROWS
+
+
+def test_a_restart_between_steps_reads_the_rows_anew(preheat, db, redis):
+    job = preheat.start("run", preheat.plan(rollout=[{"keys": "10%", "pause": "1s"}, "100%"]))
+    job.await_log("pausing")
+    job.process.send_signal(signal.SIGSTOP)
+    db("UPDATE items SET name = 'changed' WHERE id = %s", ROWS)
+    redis.stop()
+    redis.start()
+    job.process.send_signal(signal.SIGCONT)
+    assert job.finish().counts("planned", "written") == (ROWS, ROWS) and redis.client.dbsize() == ROWS
+    assert b"changed" in redis.client.get(f"item:{ROWS}")
 
 
 def test_a_query_that_calls_a_function_is_not_counted(preheat, db):
