@@ -179,6 +179,11 @@ def test_a_table_with_no_keys_gets_an_unproved_draft(preheat, redis, shop):
     assert preheat("learn", "--match", "nothing:*", expect=3)["yaml"] is None
 
 
+def test_with_no_key_the_hint_fits_the_call(preheat, redis, shop):
+    assert "database number" in preheat("learn", expect=3)["hint"]
+    assert "whole keys" in preheat("learn", "--match", "product:*", expect=3)["hint"]
+
+
 @pytest.mark.parametrize("key, value", [
     (":1:product:%d", b"\x80\x04cdjango.db.models.base\nmodel_unpickle\n\x8c\x04shop\x8c\x07Product\x86\x85R}"
                       b"(\x8c\x06_statecdjango.db.models.base\nModelState\n)\x81\x8c\x02idK%cub."),

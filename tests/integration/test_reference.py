@@ -51,6 +51,16 @@ def test_the_command_reference_has_every_command_and_option():
     text = (DOCS / "commands.md").read_text()
     assert set(re.findall(r"^\| `([a-z]+)[ `]", text, re.M)) >= set(COMMANDS)
     assert set(re.findall(r"^\| `(--[a-z-]+)", text, re.M)) == set.union(*OPTIONS.values())
+    for option, cell in re.findall(r"^\| `(--[a-z-]+)[^`]*` \| ([^|]+) \|", text, re.M):
+        named = set(cell.replace(",", "").split()) & set(COMMANDS)
+        documented = set(COMMANDS) - named if cell.startswith("all") else named
+        assert documented == {command for command in COMMANDS if option in OPTIONS[command]}, option
+
+
+def test_the_page_on_reports_has_every_metric():
+    table = (DOCS.parent / "lib" / "report" / "metrics.c").read_text()
+    documented = set(re.findall(r"`preheat_([a-z_]+)`", (DOCS / "reports.md").read_text()))
+    assert documented and documented == set(re.findall(r'"([a-z_]+)",\s+OF_', table))
 
 
 @pytest.mark.parametrize("command", COMMANDS)
