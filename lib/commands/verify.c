@@ -222,6 +222,10 @@ static bool take(void *context, struct flow *flow, const struct item *item, stru
  * cannot use goes to the others. */
 static bool share_out_sample(struct transfer *transfer, uint64_t sample, struct error *err) {
     uint64_t total;
+    /* An estimate of a split tier's size would not give each row the same chance. */
+    for (struct flow *flow = transfer->flows; flow < transfer->flows + transfer->flow_count; flow++)
+        if (flow->source->split != NULL && !source_count(flow->source, err))
+            return false;
     if (!transfer_count(transfer, &total, err))
         return false;
     for (size_t i = 0; i < transfer->flow_count; i++)

@@ -75,6 +75,7 @@ static bool write_plan(const struct repair *repair, struct writer *writer, struc
                        struct strays *strays, struct error *err) {
     if (repair->was_followed)
         writer->transfer.sink.judge_tier = NULL;
+    writer->transfer.keeps_claims = true;
     strays_watch_rows(strays);
     return dry_run_before_writing(&writer->transfer, sources, &writer->filters, NULL,
                                   STEPS_NEED_NOTHING, err) &&

@@ -1,11 +1,13 @@
 #include "gate/new_keys.h"
 
+#include "source/split_rows.h"
 #include "store/store.h"
 
 struct sampling {
     struct key_sample *sample;
     const struct source *source;
     double position, from, to; /* in this shard's items */
+    double stride;             /* the items that each one stands for */
     struct buffer name;
 };
 
@@ -13,9 +15,10 @@ static bool offer(void *context, const struct item *item, struct error *err) {
     (void)err;
     struct sampling *sampling = context;
     struct session *session = sampling->source->session;
-    if (!shard_owns(session->options->shard, item->key))
+    if (sampling->source->split == NULL && !shard_owns(session->options->shard, item->key))
         return true;
-    const double position = sampling->position++;
+    const double position = sampling->position;
+    sampling->position += sampling->stride;
     if (position >= sampling->from && position < sampling->to && item->kind != ITEM_BAD)
         key_sample_offer(
             sampling->sample,
@@ -33,8 +36,11 @@ bool new_keys_begin_step(struct new_keys *new_keys, struct session *session,
                                 .to = total * to / 100};
     bool ok = true, present[KEY_SAMPLE_SIZE];
     for (size_t i = 0; ok && i < sources->count && sampling.position < sampling.to; i++) {
-        struct spool *items = &sources->at[i].items;
-        sampling.source = &sources->at[i];
+        struct source *source = &sources->at[i];
+        struct split_sample *few = source->split != NULL ? split_sample(source) : NULL;
+        struct spool *items = few != NULL ? &few->items : &source->items;
+        sampling.source = source;
+        sampling.stride = few != NULL ? (double)source->count / (double)MAX(few->count, 1) : 1;
         ok = items_visit(items, &session->loop, offer, &sampling, err) && spool_park(items, err);
     }
     buffer_free(&sampling.name);

@@ -2,6 +2,7 @@
 
 #include "source/cheap_rows.h"
 #include "source/query_rows.h"
+#include "source/split_rows.h"
 
 enum { MOST_BYTES = 8 << 20 };
 
@@ -124,6 +125,8 @@ static bool add_hottest(struct excerpt *excerpt, struct error *err) {
  * that is not the next, since it could neither be kept open nor be run twice. */
 static bool add_first_rows(struct excerpt *excerpt, struct error *err) {
     struct source *source = excerpt->source;
+    if (source->split != NULL)
+        return split_read_sample(source, keep_item, excerpt, err);
     const bool streams = source->can_stream && !source->is_counted;
     const size_t count = excerpt->first_left;
     if (streams && !excerpt->is_read_next) {
@@ -208,9 +211,11 @@ static bool encode(struct excerpt *excerpt, struct error *err) {
 
 bool excerpt_fill(struct excerpt *excerpt, struct error *err) {
     struct source *source = excerpt->source;
-    /* The first rows' query would keep the only connection until it has been read whole. */
+    /* The first rows' query would keep the only connection until it has been read whole. A cheap
+     * read does not gather a key's rows. */
     const bool is_out_of_reach =
-        source->stream != NULL && source->session->pg_settings.connections == 1;
+        (source->stream != NULL && source->session->pg_settings.connections == 1) ||
+        (source->split != NULL && value_takes_many_rows(&source->tier->value));
     watch_rows(excerpt, true);
     const bool ok = excerpt->is_whole || is_out_of_reach ||
                     (look_up(excerpt, true, err) && look_up(excerpt, false, err));

@@ -11,6 +11,7 @@ sources = files(
   'validate_follow.c',
   'validate_framework.c',
   'validate_list.c',
+  'validate_split.c',
   'validate_value.c',
   'validator.c',
 )

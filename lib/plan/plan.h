@@ -155,6 +155,7 @@ struct tier {
     struct template key;
     struct hot_keys hot_keys;
     struct sql_text query;
+    const char *split_by; /* a column of the query, or NULL */
     struct copy_rule copy;
     struct cache_rule cache;
     struct value_rule value;
@@ -167,7 +168,7 @@ struct tier {
     uint64_t copies;
     struct logical_rule logical_expiry;
     struct watch_rules watch;
-    struct place place, key_place, list_place, value_place, ttl_place;
+    struct place place, key_place, list_place, value_place, ttl_place, split_place;
 };
 
 enum bloom_backend { BLOOM_BITMAP, BLOOM_MODULE };
@@ -223,6 +224,13 @@ void plan_free(struct plan *plan);
 
 /* Sets `text`, to NULL if the plan has none. Fails with ERROR_PLAN for an unset variable. */
 bool setting_get(const struct setting *setting, const char **text, struct error *err);
+
+static inline bool tier_splits_by_key(const struct tier *tier) {
+    for (size_t i = 0; i < tier->key.name_count; i++)
+        if (strcmp(tier->key.names[i], tier->split_by) == 0)
+            return true;
+    return false;
+}
 
 static inline bool tier_has_list(const struct tier *tier) {
     return tier->hot_keys.entries || tier->hot_keys.file || tier->hot_keys.query.text;

@@ -102,6 +102,7 @@ static const struct field tier_fields[] = {
         .section = &hot_keys_section),
     ROW(query, SQL, "The rows; with hot_keys, those of the arrays $1, $2, ...", .required = true,
         .unless = "copy"),
+    ROW(split_by, TEXT, "Read the query in short ranges of this indexed column"),
     ROW(copy, SECTION, "Take keys from another Redis, in place of key and query",
         .section = &copy_section),
     ROW(cache, SECTION, "Replaces the plan's cache", .section = &cache_section),

@@ -6,6 +6,7 @@
 #include "plan/validate_follow.h"
 #include "plan/validate_framework.h"
 #include "plan/validate_list.h"
+#include "plan/validate_split.h"
 #include "plan/validate_value.h"
 #include "protocol/url.h"
 
@@ -163,6 +164,7 @@ static void check_tier(const struct validator *validator, struct tier *tier,
                  "keys that begin with preheat: are the job's own");
     validate_value(validator->reader, tier, node);
     check_extras(validator, tier, node);
+    check_split(validator, tier, node);
     check_watch(validator, &tier->watch, &tier->key, node_get(node, "watch"));
     if (tier->cache.framework == FRAMEWORK_KEYV)
         check_keyv(validator, tier, node);

@@ -9,8 +9,9 @@
 static const double NOMINAL_TTL = 3600;
 
 static void refuse_fields(const struct validator *validator, const struct plan_node *node) {
-    static const char *const of_tier[] = {"key",     "query",  "hot_keys",       "cache", "value",
-                                          "missing", "copies", "logical_expiry", "watch"};
+    static const char *const of_tier[] = {"key",   "query",   "hot_keys", "cache",
+                                          "value", "missing", "copies",   "logical_expiry",
+                                          "watch", "split_by"};
     static const char *const of_write[] = {"compare", "rebuild_lock", "recheck_delay"};
     for (size_t i = 0; i < LENGTH(of_tier); i++)
         if (node_get(node, of_tier[i]) != NULL)

@@ -14,6 +14,10 @@ sources = files(
   'row_groups.c',
   'row_item.c',
   'source.c',
+  'split_cursor.c',
+  'split_names.c',
+  'split_rows.c',
+  'split_survey.c',
   'statement.c',
   'value_command.c',
 )

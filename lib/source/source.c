@@ -2,8 +2,16 @@
 
 #include "source/copy_keys.h"
 #include "source/query_rows.h"
+#include "source/split_rows.h"
 
 enum { POSSIBLE_CLASHES_NAMED = 3 };
+
+static const struct source_kind *kind_of(const struct tier *tier) {
+    return tier->copy.enabled       ? &copy_source
+           : tier_has_list(tier)    ? &list_source
+           : tier->split_by != NULL ? &split_source
+                                    : &query_source;
+}
 
 bool sources_open(struct sources *sources, struct session *session, struct error *err) {
     const struct plan *plan = session->plan;
@@ -24,12 +32,8 @@ bool sources_open(struct sources *sources, struct session *session, struct error
                                                              .timezone = tier->ttl.timezone};
         struct key_form *form = &forms[sources->count];
         *form = (struct key_form){.key = &tier->key, .copies = tier->copies};
-        sources->at[sources->count++] =
-            (struct source){session, tier,
-                            .kind = tier->copy.enabled    ? &copy_source
-                                    : tier_has_list(tier) ? &list_source
-                                                          : &query_source,
-                            .form = form, .clashes = &sources->clashes};
+        sources->at[sources->count++] = (struct source){session, tier, .kind = kind_of(tier),
+                                                        .form = form, .clashes = &sources->clashes};
     }
     result->tier_count = sources->count;
     clashes_open(&sources->clashes, forms, sources->count);
@@ -46,8 +50,9 @@ bool sources_open(struct sources *sources, struct session *session, struct error
         }
         result->tiers[i].failed = session->problems->total > known_problems;
         result->tiers[i].skipped_entries = source->skipped;
-        result->tiers[i].tally =
-            (struct tally){source->count, source->is_counted && !result->tiers[i].failed, {0}};
+        result->tiers[i].tally = (struct tally){source->is_counted ? source->count : 0,
+                                                source->is_counted && !result->tiers[i].failed,
+                                                {0}};
     }
     return problems_check(session->problems, err);
 }
@@ -56,6 +61,7 @@ void sources_free(struct sources *sources) {
     for (size_t i = 0; i < sources->count; i++) {
         copy_source_free(&sources->at[i]);
         query_rows_stop(&sources->at[i]);
+        split_free(&sources->at[i]);
         spool_free(&sources->at[i].items);
         buffer_free(&sources->at[i].scratch);
         value_command_free(sources->at[i].command);
@@ -112,9 +118,10 @@ void source_forget_items(void *context) {
 bool source_count(struct source *source, struct error *err) {
     if (!source->is_counted) /* a kind that has entries is counted when it is loaded */
         source->is_counted =
-            (source->stream != NULL ? query_rows_finish(source, err)
-                                    : source->kind->read(source, NULL, source_keep,
-                                                         source_forget_items, source, err)) &&
+            (source->split != NULL    ? split_read_whole(source, err)
+             : source->stream != NULL ? query_rows_finish(source, err)
+                                      : source->kind->read(source, NULL, source_keep,
+                                                           source_forget_items, source, err)) &&
             spool_park(&source->items, err);
     return source->is_counted;
 }

@@ -77,6 +77,8 @@ struct source {
     struct copying *copying; /* a copy tier's Redis; else NULL */
     bool needs_content;      /* a copy tier's items must have a `row_digest`, and be no dumps */
     struct stream *stream;   /* a query tier's COPY while it runs; else NULL */
+    struct split *split;     /* the ranges of a tier with split_by; else NULL */
+    bool shards_by_value;    /* it reads only this shard's rows, whatever their keys */
     /* Optional. Is shown the cells of each row that has a key, and may not wait. */
     void (*watch_row)(void *context, struct slice key, const struct slice *cells);
     void *watch_context;
@@ -109,6 +111,11 @@ struct sources {
  * Faults in lists go to the session's problems, and the first also to `err`. */
 bool sources_open(struct sources *sources, struct session *session, struct error *err);
 void sources_free(struct sources *sources);
+
+/* Whether an item that the source gave is the shard's. */
+static inline bool source_owns(const struct source *source, struct shard shard, struct slice key) {
+    return source->shards_by_value || shard_owns(shard, key);
+}
 
 /* Whether an entry that has no row gets `empty_list`. A marker takes precedence, and a query tier
  * has no key without rows, unless that key is constant. */

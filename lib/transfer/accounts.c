@@ -44,7 +44,7 @@ bool accounts_admit(struct flow *flow, const struct item *item) {
     struct transfer *transfer = flow->transfer;
     if (flow->is_marking)
         return !key_set_has(&transfer->claims, item->key, ANY_TIER);
-    if (!shard_owns(transfer->settings.shard, item->key)) {
+    if (!source_owns(flow->source, transfer->settings.shard, item->key)) {
         flow->has_skipped = true;
         return false;
     }

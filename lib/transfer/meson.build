@@ -2,5 +2,6 @@ sources = files(
   'accounts.c',
   'delivery.c',
   'judges.c',
+  'pages.c',
   'transfer.c',
 )

@@ -1,23 +1,15 @@
 #include "transfer/transfer.h"
 
-#include "base/log.h"
+#include "source/split_names.h"
+#include "source/split_rows.h"
 #include "transfer/accounts.h"
 #include "transfer/delivery.h"
-
-/* A list's pages begin with one batch, so that the hottest keys go first and at once. They grow,
- * since sorting a large page makes its lookups much cheaper. */
-enum {
-    PAGE_GROWTH = 4,
-    LIST_PAGE_ITEMS = 128000,
-    LIST_PAGE_BYTES = 6 << 20,
-    ROW_PAGE_BYTES = SPOOL_MEMORY
-};
-static const double PACED_PAGE_SECONDS = 1;
+#include "transfer/pages.h"
 
 void transfer_open(struct transfer *transfer, struct session *session,
                    const struct sources *sources, struct tier_result *results, struct sink sink) {
     const struct transfer_settings settings = {session->options->shard, SESSION_PACERS(session),
-                                               &session->random};
+                                               .random = &session->random};
     *transfer =
         (struct transfer){session, sink, settings, allocate(sources->count, sizeof(struct flow)),
                           .flow_count = sources->count};
@@ -40,7 +32,7 @@ void transfer_close(struct transfer *transfer) {
 
 bool flow_count(struct flow *flow, struct error *err) {
     struct tally *tally = &flow->result->tally;
-    if (tally->is_known)
+    if (tally->is_known || source_reads_ranges(flow->source))
         return true;
     tally->is_known = source_count(flow->source, err);
     tally->planned = tally->is_known ? flow_size(flow) : 0;
@@ -48,20 +40,12 @@ bool flow_count(struct flow *flow, struct error *err) {
     return tally->is_known;
 }
 
-static bool relies_on_headcount(const struct flow *flow) {
-    return flow->source->headcount.is_taken && !flow->result->tally.is_known;
-}
-
-static uint64_t expected_size(const struct flow *flow) {
-    return MAX(flow_size(flow), relies_on_headcount(flow) ? flow->source->headcount.rows : 0);
-}
-
 void transfer_plan_unread(struct transfer *transfer) {
     for (size_t i = 0; i < transfer->flow_count; i++) {
         const struct flow *flow = &transfer->flows[i];
         struct tally *tally = &flow->result->tally;
-        if (relies_on_headcount(flow)) {
-            tally->planned = MAX(tally->planned, expected_size(flow));
+        if (flow_relies_on_headcount(flow)) {
+            tally->planned = MAX(tally->planned, flow_expected_size(flow));
             tally->is_known = true;
         }
     }
@@ -71,128 +55,20 @@ bool transfer_count(struct transfer *transfer, uint64_t *total, struct error *er
     *total = 0;
     for (size_t i = 0; i < transfer->flow_count; i++) {
         struct flow *flow = &transfer->flows[i];
-        if (!relies_on_headcount(flow) && !flow_count(flow, err))
+        if (!flow_relies_on_headcount(flow) && !flow_count(flow, err))
             return false;
-        *total += expected_size(flow);
+        *total += flow_expected_size(flow);
     }
     return true;
-}
-
-static double pace_of(const struct flow *flow) {
-    return source_pace(flow->source, flow->transfer->settings.pacers);
-}
-
-static size_t next_page_size(struct flow *flow) {
-    const struct write_rule *write = &flow->source->tier->write;
-    const bool holds_locks = write->rebuild_lock.key.text != NULL;
-    flow->page_size = flow->page_size == 0 || holds_locks
-                          ? write->batch
-                          : MIN(flow->page_size * PAGE_GROWTH, LIST_PAGE_ITEMS);
-    const double seconds =
-        holds_locks ? fmin(PACED_PAGE_SECONDS, write->rebuild_lock.ttl / 4) : PACED_PAGE_SECONDS;
-    return (size_t)fmin((double)flow->page_size, ceil(pace_of(flow) * seconds));
-}
-
-/* Takes items until the page is full, or the flow has reached position `end`. */
-static bool fill_page(struct flow *flow, struct spool *items, uint64_t end, struct error *err) {
-    struct page *page = &flow->transfer->page;
-    const size_t size = next_page_size(flow);
-    const size_t bytes = flow->source->kind->has_entries ? LIST_PAGE_BYTES : ROW_PAGE_BYTES;
-    page_clear(page);
-    for (size_t seen = 0;
-         seen < LIST_PAGE_ITEMS && page->count < size && page->bytes.length < bytes &&
-         flow->position < end && flow->offset < spool_size(items);
-         seen++) {
-        struct item item;
-        if (!item_load(items, &flow->offset, &item, err))
-            return false;
-        if (!accounts_admit(flow, &item))
-            continue;
-        page_add(page, &item);
-        if (item.kind == ITEM_VALUE)
-            accounts_expect(flow, item.key);
-    }
-    spool_trim(items);
-    return true;
-}
-
-static void show_progress(const struct transfer *transfer) {
-    uint64_t planned = 0, pending = 0;
-    bool is_known = true;
-    for (size_t i = 0; i < transfer->flow_count; i++) {
-        const struct flow *flow = &transfer->flows[i];
-        const struct tally *tally = &flow->result->tally;
-        const uint64_t unread =
-            relies_on_headcount(flow) ? expected_size(flow) - flow->position : 0;
-        planned += tally->planned + unread;
-        pending += tally_pending(tally) + unread;
-        is_known &= tally->is_known || relies_on_headcount(flow);
-    }
-    if (transfer->sink.label != NULL)
-        log_progress(transfer->sink.label, planned - pending, is_known ? planned : 0);
-}
-
-static bool move_item(struct flow *flow, const struct item *item, struct lookup *lookup,
-                      struct error *err) {
-    const struct transfer *transfer = flow->transfer;
-    if (lookup != NULL && item->kind == ITEM_ENTRY && item->state != KEY_LEFT)
-        return flow->source->kind->lookup_add(lookup, item, err);
-    /* One statement cannot be slowed without keeping its transaction open, so its rows are
-     * read at once and released at the limit's pace. */
-    return (flow->source->kind->has_entries || item->state == KEY_LEFT ||
-            session_pace(transfer->session, transfer->settings.pacers.rows, 1, err)) &&
-           delivery_add(flow, item, err);
-}
-
-static bool move_page(struct flow *flow, struct lookup *lookup, struct error *err) {
-    struct transfer *transfer = flow->transfer;
-    const struct sink *sink = &transfer->sink;
-    const struct source *source = flow->source;
-    const struct write_rule *write = &source->tier->write;
-    struct page *page = &transfer->page;
-    if (lookup != NULL && page->count > write->batch)
-        page_sort(page, source->form->is_integer[0]);
-    if (sink->screen != NULL && !sink->screen(sink->context, flow, page, err))
-        return false;
-    const size_t progress_every = (size_t)fmin(1024, ceil(pace_of(flow) / 20));
-    for (size_t i = 0; i < page->count; i++) {
-        const struct item item = page_item(page, i);
-        if (!move_item(flow, &item, lookup, err))
-            return false;
-        if (i % progress_every == 0)
-            show_progress(transfer);
-    }
-    page_clear(page); /* a very large value must not wait there while rows are read */
-    if (sink->end_page == NULL || (!write->recheck && write->rebuild_lock.key.text == NULL))
-        return loop_wait(&transfer->session->loop, 0, err);
-    return (lookup == NULL || source->kind->lookup_flush(lookup, err)) &&
-           delivery_flush(flow, err) && sink->end_page(sink->context, flow, err);
-}
-
-static bool move_stored(struct flow *flow, struct spool *items, uint64_t end, struct error *err) {
-    const struct source_kind *kind = flow->source->kind;
-    struct lookup *lookup = NULL;
-    if (kind->has_entries && !flow->transfer->sink.needs_only_keys)
-        lookup = kind->lookup_open(flow->source, flow->transfer->settings.pacers, delivery_add,
-                                   accounts_expect, flow);
-    delivery_begin(flow);
-    bool ok = true;
-    while (ok && flow->position < end && flow->offset < spool_size(items))
-        ok = fill_page(flow, items, end, err) && move_page(flow, lookup, err);
-    ok = ok && (lookup == NULL || kind->lookup_flush(lookup, err)) && delivery_flush(flow, err);
-    delivery_end(flow);
-    if (lookup != NULL)
-        kind->lookup_close(lookup);
-    return ok && spool_park(items, err);
 }
 
 static bool take_streamed(void *context, struct error *err) {
     struct flow *flow = context;
-    return fill_page(flow, &flow->source->items, flow->end, err);
+    return pages_fill(flow, &flow->source->items, flow->end, err);
 }
 
 static bool move_streamed(void *context, struct error *err) {
-    return move_page(context, NULL, err);
+    return pages_move(context, NULL, err);
 }
 
 static bool restart_streamed(void *context, struct error *err) {
@@ -204,10 +80,40 @@ static bool restart_streamed(void *context, struct error *err) {
     return true;
 }
 
+/* Each range ends as a tier does, so it is rechecked by itself. The last one makes the tally known.
+ */
+static bool move_ranges(struct flow *flow, uint64_t end, struct error *err) {
+    struct transfer *transfer = flow->transfer;
+    struct source *source = flow->source;
+    const struct sink *sink = &transfer->sink;
+    if (transfer->settings.samples_ranges) {
+        flow->result->tally.is_known =
+            pages_move_stored(flow, &split_sample(source)->items, end, err);
+        return flow->result->tally.is_known;
+    }
+    if (flow->position == 0)
+        split_rewind(source);
+    while (flow->position < end && !split_has_ended(source)) {
+        flow->offset = 0;
+        if (!split_advance(source, end - flow->position, flow_pace(flow), err) ||
+            !pages_move_stored(flow, &source->items, UINT64_MAX, err) ||
+            (sink->end_tier != NULL && !sink->end_tier(sink->context, flow, err)))
+            return false;
+        if (transfer->flow_count == 1 && !transfer->keeps_claims && split_keeps_names_apart(source))
+            key_set_free(&transfer->claims);
+    }
+    flow->result->tally.is_known = split_has_ended(source);
+    return true;
+}
+
 static bool advance(struct flow *flow, uint64_t end, struct error *err) {
     struct source *source = flow->source;
     const struct sink *sink = &flow->transfer->sink;
-    if (!source->is_counted && source->can_stream && isinf(pace_of(flow))) {
+    if (source_reads_ranges(source)) {
+        const bool ok = move_ranges(flow, end, err);
+        if (!ok || !flow->result->tally.is_known)
+            return ok;
+    } else if (!source->is_counted && source->can_stream && isinf(flow_pace(flow))) {
         const struct stream_reader reader = {&flow->offset,
                                              take_streamed,
                                              move_streamed,
@@ -223,7 +129,7 @@ static bool advance(struct flow *flow, uint64_t end, struct error *err) {
             return ok;
         flow->result->tally.is_known = true;
     } else {
-        if (!flow_count(flow, err) || !move_stored(flow, &source->items, end, err))
+        if (!flow_count(flow, err) || !pages_move_stored(flow, &source->items, end, err))
             return false;
         if (flow->position < flow_size(flow))
             return true;
@@ -240,7 +146,7 @@ static bool move_markers(struct flow *flow, struct error *err) {
         return true;
     flow->is_marking = true; /* each is looked up again, as its row may have come since */
     flow->offset = 0;
-    return move_stored(flow, &flow->missing, UINT64_MAX, err) &&
+    return pages_move_stored(flow, &flow->missing, UINT64_MAX, err) &&
            (sink->end_tier == NULL || sink->end_tier(sink->context, flow, err));
 }
 
@@ -276,8 +182,10 @@ bool transfer_until(struct transfer *transfer, double percent, struct error *err
     uint64_t known_keys = 0;
     for (const struct flow *flow = transfer->flows; flow < transfer->flows + transfer->flow_count;
          flow++)
-        known_keys += relies_on_headcount(flow) && !flow->is_done ? expected_size(flow)
-                                                                  : flow->result->tally.planned;
+        known_keys += source_reads_ranges(flow->source) ? 0
+                      : flow_relies_on_headcount(flow) && !flow->is_done
+                          ? flow_expected_size(flow)
+                          : flow->result->tally.planned;
     key_set_reserve(&transfer->claims, known_keys);
     for (struct flow *flow = transfer->flows; flow < transfer->flows + transfer->flow_count;
          flow++) {

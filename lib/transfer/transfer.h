@@ -46,6 +46,7 @@ struct transfer_settings {
     struct shard shard; /* the session's, or WHOLE_PLAN */
     struct pacers pacers;
     struct random *random; /* chooses samples */
+    bool samples_ranges;   /* a tier with split_by gives only its sample */
 };
 
 struct transfer {
@@ -56,6 +57,7 @@ struct transfer {
     struct flow *flows;
     size_t flow_count;
     struct key_set claims; /* the keys that a tier has named, to find duplicates */
+    bool keeps_claims;     /* the caller needs them all afterwards */
     struct page page;
 };
 
@@ -69,7 +71,7 @@ void transfer_open(struct transfer *transfer, struct session *session,
                    const struct sources *sources, struct tier_result *results, struct sink sink);
 void transfer_close(struct transfer *transfer);
 
-/* Reads the tier's rows now, unless their number is known. */
+/* Reads the tier's rows now, unless their number is known or it is read in ranges. */
 bool flow_count(struct flow *flow, struct error *err);
 /* Gives the number of items in the plan. Reads every query tier now that has no headcount. */
 bool transfer_count(struct transfer *transfer, uint64_t *total, struct error *err);

@@ -35,6 +35,12 @@ static inline bool type_is_integer(enum column_type type) {
     return type >= TYPE_SMALLINT && type <= TYPE_BIGINT;
 }
 
+/* Whether split_by takes a column of this type. */
+static inline bool type_can_be_split(enum column_type type) {
+    return type_is_integer(type) || type == TYPE_TEXT || type == TYPE_PLAIN || type == TYPE_UUID ||
+           type == TYPE_DATE || type == TYPE_TIMESTAMP;
+}
+
 /* Fails with ERROR_PLAN if the query has no such column, or two. `user` is how the message
  * begins, such as "the key uses {id}". */
 bool columns_find(const struct columns *columns, const char *name, const char *user, size_t *index,

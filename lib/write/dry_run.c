@@ -1,5 +1,6 @@
 #include "write/dry_run.h"
 
+#include "source/split_rows.h"
 #include "store/store.h"
 #include "write/example.h"
 #include "write/head_start.h"
@@ -11,8 +12,14 @@ static bool take(void *context, struct flow *flow, const struct item *item, stru
     const struct source *source = flow->source;
     uint64_t *counts = flow->result->tally.counts;
     struct write write = {.tier = source->tier, .item = item};
-    const double stands_for =
-        flow->sample == UINT64_MAX ? 1 : (double)flow_size(flow) / LIST_SAMPLE;
+    const bool is_split_sample = flow->transfer->settings.samples_ranges && source->split != NULL;
+    const double stands_for = is_split_sample
+                                  ? (double)flow_size(flow) / (double)split_sample(source)->count
+                              : flow->sample == UINT64_MAX ? 1
+                                                           : (double)flow_size(flow) / LIST_SAMPLE;
+    const struct shard shard = dry_run->session->options->shard;
+    const bool is_own =
+        is_split_sample ? shard_owns(shard, item->key) : source_owns(source, shard, item->key);
     for (size_t copy = 0; copy < tier_copies(write.tier); copy++) {
         if (!tier_ttls_next(&dry_run->tier_ttls, flow, item, &write.expiry, err))
             return false;
@@ -21,7 +28,7 @@ static bool take(void *context, struct flow *flow, const struct item *item, stru
         fit_add(&dry_run->fit, write.name,
                 (double)footprint(dry_run->fit.layout, write_type(&write), write.name.length,
                                   write.string, item->words),
-                stands_for, shard_owns(dry_run->session->options->shard, item->key));
+                stands_for, is_own);
         if (dry_run->on_name != NULL)
             dry_run->on_name(dry_run->on_name_context, flow->index, &write);
         counts[COUNT_REDIS_KEYS]++;
@@ -76,7 +83,7 @@ bool dry_run_add_filters(struct dry_run *dry_run, const struct bloom_filters *fi
 
 /* A query's rows are at hand by now, unless a command has yet to encode them. */
 static bool is_costly_to_read(const struct source *source) {
-    return source->kind->has_entries || source->command != NULL;
+    return source->kind->has_entries || (source->command != NULL && source->split == NULL);
 }
 
 /* Takes the keys of all shards, since they share the memory. The sample does not depend on the seed
@@ -85,7 +92,8 @@ static bool is_costly_to_read(const struct source *source) {
 static bool measure_sample(struct transfer *transfer, struct error *err) {
     struct pacer unlimited = {0};
     struct random random = {SAMPLE_SEED};
-    transfer->settings = (struct transfer_settings){WHOLE_PLAN, {&unlimited, &unlimited}, &random};
+    transfer->settings = (struct transfer_settings){
+        WHOLE_PLAN, {&unlimited, &unlimited}, &random, .samples_ranges = true};
     for (struct flow *flow = transfer->flows; flow < transfer->flows + transfer->flow_count;
          flow++) {
         flow->is_done = flow->source->headcount.is_taken;

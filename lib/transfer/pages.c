@@ -1,0 +1,122 @@
+#include "transfer/pages.h"
+
+#include "base/log.h"
+#include "transfer/accounts.h"
+#include "transfer/delivery.h"
+
+/* A list's pages begin with one batch, so that the hottest keys go first and at once. They grow,
+ * since sorting a large page makes its lookups much cheaper. */
+enum {
+    PAGE_GROWTH = 4,
+    LIST_PAGE_ITEMS = 128000,
+    LIST_PAGE_BYTES = 6 << 20,
+    ROW_PAGE_BYTES = SPOOL_MEMORY
+};
+static const double PACED_PAGE_SECONDS = 1;
+
+double flow_pace(const struct flow *flow) {
+    return source_pace(flow->source, flow->transfer->settings.pacers);
+}
+
+static size_t next_page_size(struct flow *flow) {
+    const struct write_rule *write = &flow->source->tier->write;
+    const bool holds_locks = write->rebuild_lock.key.text != NULL;
+    flow->page_size = flow->page_size == 0 || holds_locks
+                          ? write->batch
+                          : MIN(flow->page_size * PAGE_GROWTH, LIST_PAGE_ITEMS);
+    const double seconds =
+        holds_locks ? fmin(PACED_PAGE_SECONDS, write->rebuild_lock.ttl / 4) : PACED_PAGE_SECONDS;
+    return (size_t)fmin((double)flow->page_size, ceil(flow_pace(flow) * seconds));
+}
+
+bool pages_fill(struct flow *flow, struct spool *items, uint64_t end, struct error *err) {
+    struct page *page = &flow->transfer->page;
+    const size_t size = next_page_size(flow);
+    const size_t bytes = flow->source->kind->has_entries ? LIST_PAGE_BYTES : ROW_PAGE_BYTES;
+    page_clear(page);
+    for (size_t seen = 0;
+         seen < LIST_PAGE_ITEMS && page->count < size && page->bytes.length < bytes &&
+         flow->position < end && flow->offset < spool_size(items);
+         seen++) {
+        struct item item;
+        if (!item_load(items, &flow->offset, &item, err))
+            return false;
+        if (!accounts_admit(flow, &item))
+            continue;
+        page_add(page, &item);
+        if (item.kind == ITEM_VALUE)
+            accounts_expect(flow, item.key);
+    }
+    spool_trim(items);
+    return true;
+}
+
+static void show_progress(const struct transfer *transfer) {
+    uint64_t planned = 0, pending = 0;
+    bool is_known = true;
+    for (size_t i = 0; i < transfer->flow_count; i++) {
+        const struct flow *flow = &transfer->flows[i];
+        const struct tally *tally = &flow->result->tally;
+        const uint64_t unread =
+            flow_relies_on_headcount(flow) ? flow_expected_size(flow) - flow->position : 0;
+        planned += tally->planned + unread;
+        pending += tally_pending(tally) + unread;
+        is_known &= tally->is_known || flow_relies_on_headcount(flow);
+    }
+    if (transfer->sink.label != NULL)
+        log_progress(transfer->sink.label, planned - pending, is_known ? planned : 0);
+}
+
+static bool move_item(struct flow *flow, const struct item *item, struct lookup *lookup,
+                      struct error *err) {
+    const struct transfer *transfer = flow->transfer;
+    if (lookup != NULL && item->kind == ITEM_ENTRY && item->state != KEY_LEFT)
+        return flow->source->kind->lookup_add(lookup, item, err);
+    /* One statement cannot be slowed without keeping its transaction open, so its rows are
+     * read at once and released at the limit's pace. */
+    return (flow->source->kind->has_entries || item->state == KEY_LEFT ||
+            session_pace(transfer->session, transfer->settings.pacers.rows, 1, err)) &&
+           delivery_add(flow, item, err);
+}
+
+bool pages_move(struct flow *flow, struct lookup *lookup, struct error *err) {
+    struct transfer *transfer = flow->transfer;
+    const struct sink *sink = &transfer->sink;
+    const struct source *source = flow->source;
+    const struct write_rule *write = &source->tier->write;
+    struct page *page = &transfer->page;
+    if (lookup != NULL && page->count > write->batch)
+        page_sort(page, source->form->is_integer[0]);
+    if (sink->screen != NULL && !sink->screen(sink->context, flow, page, err))
+        return false;
+    const size_t progress_every = (size_t)fmin(1024, ceil(flow_pace(flow) / 20));
+    for (size_t i = 0; i < page->count; i++) {
+        const struct item item = page_item(page, i);
+        if (!move_item(flow, &item, lookup, err))
+            return false;
+        if (i % progress_every == 0)
+            show_progress(transfer);
+    }
+    page_clear(page); /* a very large value must not wait there while rows are read */
+    if (sink->end_page == NULL || (!write->recheck && write->rebuild_lock.key.text == NULL))
+        return loop_wait(&transfer->session->loop, 0, err);
+    return (lookup == NULL || source->kind->lookup_flush(lookup, err)) &&
+           delivery_flush(flow, err) && sink->end_page(sink->context, flow, err);
+}
+
+bool pages_move_stored(struct flow *flow, struct spool *items, uint64_t end, struct error *err) {
+    const struct source_kind *kind = flow->source->kind;
+    struct lookup *lookup = NULL;
+    if (kind->has_entries && !flow->transfer->sink.needs_only_keys)
+        lookup = kind->lookup_open(flow->source, flow->transfer->settings.pacers, delivery_add,
+                                   accounts_expect, flow);
+    delivery_begin(flow);
+    bool ok = true;
+    while (ok && flow->position < end && flow->offset < spool_size(items))
+        ok = pages_fill(flow, items, end, err) && pages_move(flow, lookup, err);
+    ok = ok && (lookup == NULL || kind->lookup_flush(lookup, err)) && delivery_flush(flow, err);
+    delivery_end(flow);
+    if (lookup != NULL)
+        kind->lookup_close(lookup);
+    return ok && spool_park(items, err);
+}
