@@ -99,18 +99,24 @@ static bool set_params(struct baseline *baseline, struct source *source) {
 }
 
 /* A subtransaction's number is above its parent's, so one that commits late never counts as old.
- * A frozen row keeps its number, and at worst looks young. The subquery keeps the planner from
- * weighing each key. A key with a line break in it is left out, and so is read again. */
-static const char *probe_for(const char *const *cells, struct arena *arena) {
+ * A frozen row keeps its number, and at worst looks young. */
+static void write_probes(struct baseline *baseline, const char *const *cells,
+                         struct source *source) {
+    struct arena *arena = &source->arena;
     const char *key = cells[KEY], *type = cells[KEY_TYPE];
-    const bool is_text = strcmp(type, "text") == 0 || strcmp(type, "character varying") == 0;
-    return arena_printf(arena,
-                        "SELECT pg_catalog.string_agg(%s::text, E'\\n') FROM ONLY %s"
-                        " WHERE %s = ANY(COALESCE((SELECT $1::%s[])))"
-                        " AND pg_catalog.age(xmin) > (SELECT pg_catalog.age($2::xid8::xid))%s",
-                        key, cells[TABLE], key, type,
-                        is_text ? arena_printf(arena, " AND pg_catalog.strpos(%s, E'\\n') = 0", key)
-                                : "");
+    const char *untouched =
+        arena_printf(arena,
+                     "SELECT pg_catalog.string_agg(%s::text, E'\\n') FROM ONLY %s"
+                     " WHERE pg_catalog.age(xmin) > (SELECT pg_catalog.age($2::xid8::xid))",
+                     key, cells[TABLE]);
+    if (source->form->is_integer[0])
+        baseline->range_probe = arena_printf(
+            arena, "%s AND %s BETWEEN ($1::bigint[])[1] AND ($1::bigint[])[2]", untouched, key);
+    else if (strcmp(type, "uuid") != 0) /* a key with a line break would pass for two others */
+        untouched = arena_printf(arena, "%s AND pg_catalog.strpos(%s, E'\\n') = 0", untouched, key);
+    /* The subquery keeps the planner from weighing each key. */
+    baseline->probe =
+        arena_printf(arena, "%s AND %s = ANY(COALESCE((SELECT $1::%s[])))", untouched, key, type);
 }
 
 /* The columns were found before the signature was taken, and may have been renamed in between. */
@@ -147,7 +153,8 @@ bool baseline_take(struct baseline *baseline, struct source *source, const struc
         return baseline_give_up(baseline, &fault, err);
     baseline->signature = inspection.cells[SIGNATURE];
     baseline->horizon = inspection.cells[HORIZON];
-    baseline->probe = is_same ? probe_for(inspection.cells, &source->arena) : NULL;
+    if (is_same)
+        write_probes(baseline, inspection.cells, source);
     return true;
 }
 

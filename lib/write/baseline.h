@@ -11,6 +11,8 @@ struct baseline {
     /* Gives those of the keys $1 whose rows were last written before the transaction $2, as lines.
      * NULL if the tier's rows can only be compared by reading them. */
     const char *probe;
+    /* The same for all keys between the two in $1. NULL unless the key is an integer. */
+    const char *range_probe;
     const char *horizon;   /* every transaction before this one had ended */
     const char *signature; /* of the server, the table and the types of its columns */
     const char *params[4]; /* of the query that gives the signature */

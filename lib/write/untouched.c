@@ -3,8 +3,12 @@
 #include "base/key_set.h"
 #include "sql/lexer.h"
 
+#include <limits.h>
+
 /* A probe returns no values, so it takes several times the keys of a lookup. */
 enum { BATCHES_A_PROBE = 4, PROBE_BYTES = 1 << 19, FAIR_TRIAL = 50000 };
+/* A search of the index for one key costs about as much as stepping over this many. */
+enum { STEPS_A_SEARCH = 4 };
 
 struct probe {
     struct page entries;
@@ -16,6 +20,7 @@ struct probe {
 
 struct sifting {
     struct source *source;
+    const struct baseline *baseline;
     struct spool *doubts;
     uint64_t cleared, doubted;
 };
@@ -29,8 +34,32 @@ static bool keep_answer(void *context, const struct slice *cells, struct error *
     return true;
 }
 
-static bool start(struct source *source, struct probe *probe, struct spool *journal,
+/* Asks for a range of integers instead, if the entries lie close together. */
+static bool ask_for_range(struct probe *probe) {
+    long long least = LLONG_MAX, most = LLONG_MIN;
+    for (size_t i = 0; i < probe->entries.count; i++) {
+        const long long key = strtoll(page_item(&probe->entries, i).parts.data, NULL, 10);
+        least = MIN(least, key);
+        most = MAX(most, key);
+    }
+    if ((uint64_t)most - (uint64_t)least >= probe->entries.count * STEPS_A_SEARCH)
+        return false;
+    arrays_add(&probe->keys, slice_of(show("%lld", least).text));
+    arrays_add(&probe->keys, slice_of(show("%lld", most).text));
+    return true;
+}
+
+static void choose_query(const struct baseline *baseline, struct probe *probe) {
+    const bool is_range = baseline->range_probe != NULL && ask_for_range(probe);
+    for (size_t i = 0; !is_range && i < probe->entries.count; i++)
+        arrays_add(&probe->keys, page_item(&probe->entries, i).parts);
+    arrays_close(&probe->keys, probe->params);
+    probe->query.sql = is_range ? baseline->range_probe : baseline->probe;
+}
+
+static bool start(const struct sifting *sifting, struct probe *probe, struct spool *journal,
                   uint64_t *offset, struct error *err) {
+    const struct source *source = sifting->source;
     struct session *session = source->session;
     const size_t most =
         pacer_portion(&session->row_pacer, source->tier->write.batch * BATCHES_A_PROBE);
@@ -40,11 +69,10 @@ static bool start(struct source *source, struct probe *probe, struct spool *jour
         if (!item_load(journal, offset, &entry, err))
             return false;
         page_add(&probe->entries, &entry);
-        arrays_add(&probe->keys, entry.parts);
     }
     if (probe->entries.count == 0)
         return true;
-    arrays_close(&probe->keys, probe->params);
+    choose_query(sifting->baseline, probe);
     return session_pace(session, &session->row_pacer, probe->entries.count, err) &&
            pg_start(session->pg, &probe->query, err);
 }
@@ -79,16 +107,14 @@ static bool is_futile(const struct sifting *sifting) {
     return sifting->doubted > MAX(sifting->cleared, FAIR_TRIAL);
 }
 
-static bool sift(struct sifting *sifting, const struct baseline *baseline, struct spool *journal,
-                 struct error *err) {
+static bool sift(struct sifting *sifting, struct spool *journal, struct error *err) {
     struct session *session = sifting->source->session;
     const size_t count = session->pg_settings.connections;
     struct probe *probes = allocate(count, sizeof *probes);
     for (struct probe *probe = probes; probe < probes + count; probe++)
         *probe = (struct probe){.keys.count = 1,
-                                .params[1] = baseline->horizon,
-                                .query = {.sql = baseline->probe,
-                                          .params = probe->params,
+                                .params[1] = sifting->baseline->horizon,
+                                .query = {.params = probe->params,
                                           .param_count = LENGTH(probe->params),
                                           .cell_count = 1,
                                           .on_row = keep_answer,
@@ -97,7 +123,7 @@ static bool sift(struct sifting *sifting, const struct baseline *baseline, struc
     size_t turn = 0;
     for (uint64_t offset = 0; ok && offset < spool_size(journal) && !is_futile(sifting); turn++)
         ok = finish(sifting, &probes[turn % count], err) &&
-             start(sifting->source, &probes[turn % count], journal, &offset, err);
+             start(sifting, &probes[turn % count], journal, &offset, err);
     const bool has_stopped = is_futile(sifting);
     for (size_t i = 0; ok && i < count; i++)
         ok = finish(sifting, &probes[(turn + i) % count], err);
@@ -118,9 +144,9 @@ bool untouched_sift(struct baseline *baseline, struct source *source, struct spo
     *is_narrowed = false;
     if (baseline->probe == NULL)
         return true;
-    struct sifting sifting = {source, doubts, 0, 0};
+    struct sifting sifting = {source, baseline, doubts, 0, 0};
     struct error fault;
-    if (!sift(&sifting, baseline, journal, &fault))
+    if (!sift(&sifting, journal, &fault))
         return baseline_give_up(baseline, &fault, err);
     if (is_futile(&sifting))
         baseline->probe = NULL;

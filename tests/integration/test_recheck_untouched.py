@@ -124,6 +124,16 @@ def test_a_key_with_a_line_break_vouches_for_no_other(preheat, db, redis):
     assert_fresh(db, redis, 4)
 
 
+def test_integer_keys_that_lie_close_together_or_far_apart(preheat, db, redis):
+    db("CREATE TABLE items (id bigint PRIMARY KEY, name text); CREATE EXTENSION pg_stat_statements")
+    for ids in [range(-5, 5), [-2 ** 63, 0, 2 ** 63 - 1], range(2 ** 63 - 4, 2 ** 63), range(0, 9000, 1000)]:
+        db("TRUNCATE items; INSERT INTO items SELECT unnest(%s::bigint[])", [str(i) for i in ids])
+        before = rows_read(db)
+        race(preheat, redis, lambda: db("DELETE FROM items WHERE id = %s", str(ids[1])))
+        assert rows_read(db) - before == len(ids)
+        assert_fresh(db, redis, len(ids) - 1)
+
+
 def test_a_change_that_a_standby_has_yet_to_replay(preheat, redis, own):
     primary = own(Postgres())
     make_items(primary.admin, ROWS)
