@@ -1,8 +1,12 @@
 #include "base/key_set.h"
 
+#include "base/huge_pages.h"
 #include "base/random.h"
 
+#include <unistd.h>
 #include <xxhash.h>
+
+enum { LEAST_MAPPED_CAPACITY = 2048 };
 
 struct fingerprint {
     uint8_t segment;
@@ -28,28 +32,47 @@ static uint64_t *find(const struct key_segment *segment, uint64_t bits) {
     return &segment->slots[at];
 }
 
-static void enlarge(struct key_segment *segment, uint32_t capacity) {
+static void free_slots(const struct key_segment *segment) {
+    if (segment->is_mapped)
+        huge_pages_unmap(segment->slots, segment->capacity * sizeof *segment->slots);
+    else
+        free(segment->slots);
+}
+
+/* `mapped` is the segment's room in huge pages, or NULL. */
+static void enlarge(struct key_segment *segment, uint32_t capacity, uint64_t *mapped) {
     const struct key_segment old = *segment;
     segment->capacity = capacity;
-    segment->slots = allocate(segment->capacity, sizeof *segment->slots);
+    segment->is_mapped = mapped != NULL;
+    segment->slots = mapped != NULL ? mapped : allocate(capacity, sizeof *segment->slots);
     for (size_t i = 0; i < old.capacity; i++)
         if (old.slots[i] != 0)
             *find(segment, old.slots[i]) = old.slots[i];
-    free(old.slots);
+    free_slots(&old);
 }
 
 void key_set_reserve(struct key_set *set, uint64_t count) {
-    const uint32_t capacity = (uint32_t)(count * 5 / 3 / LENGTH(set->segments));
+    const uint32_t wanted = (uint32_t)(count * 5 / 3 / LENGTH(set->segments));
+    /* A mapped segment has whole pages, so that it can give them back when it grows. */
+    const uint32_t page = (uint32_t)getpagesize() / sizeof(uint64_t);
+    const bool maps = wanted >= MAX(LEAST_MAPPED_CAPACITY, page);
+    const uint32_t capacity = maps ? roundup(wanted, page) : wanted;
+    size_t short_of_room = 0;
     for (size_t i = 0; i < LENGTH(set->segments); i++)
-        if (set->segments[i].capacity < capacity)
-            enlarge(&set->segments[i], capacity);
+        short_of_room += set->segments[i].capacity < wanted;
+    if (short_of_room == 0)
+        return;
+    uint64_t *room = maps ? huge_pages_map(short_of_room * capacity * sizeof *room) : NULL;
+    for (size_t i = 0, taken = 0; i < LENGTH(set->segments); i++)
+        if (set->segments[i].capacity < wanted)
+            enlarge(&set->segments[i], capacity, maps ? room + capacity * taken++ : NULL);
 }
 
 bool key_set_add(struct key_set *set, struct slice key, uint64_t salt) {
     const struct fingerprint print = fingerprint(key, salt);
     struct key_segment *segment = &set->segments[print.segment];
     if (segment->count >= segment->capacity * (uint64_t)4 / 5)
-        enlarge(segment, segment->capacity + segment->capacity * 2 / 5 + 64);
+        enlarge(segment, segment->capacity + segment->capacity * 2 / 5 + 64, NULL);
     uint64_t *slot = find(segment, print.bits);
     if (*slot != 0)
         return false;
@@ -73,6 +96,6 @@ void key_set_prefetch(const struct key_set *set, struct slice key, uint64_t salt
 
 void key_set_free(struct key_set *set) {
     for (size_t i = 0; i < LENGTH(set->segments); i++)
-        free(set->segments[i].slots);
+        free_slots(&set->segments[i]);
     memset(set, 0, sizeof *set);
 }

@@ -9,6 +9,7 @@ struct key_set {
     struct key_segment {
         uint64_t *slots;
         uint32_t count, capacity;
+        bool is_mapped; /* its slots are in huge pages */
     } segments[256];
 };
 

@@ -5,6 +5,7 @@ sources = files(
   'error.c',
   'file_format.c',
   'files.c',
+  'huge_pages.c',
   'input.c',
   'key_set.c',
   'lines.c',

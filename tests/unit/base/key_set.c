@@ -31,6 +31,20 @@ TEST(reserving_keeps_every_key) {
     key_set_free(&set);
 }
 
+TEST(a_large_reserve_can_be_outgrown) {
+    enum { RESERVED = 320000 };
+    struct key_set set = {0};
+    char room[DIGITS_MAX];
+    key_set_reserve(&set, RESERVED);
+    /* This many fill about half of the segments, which then leave the reserved memory. */
+    const uint64_t count = set.segments[0].capacity * LENGTH(set.segments) * 4 / 5;
+    for (uint64_t i = 0; i < count; i++)
+        assert_true(key_set_add(&set, decimal(i, room), 0));
+    for (uint64_t i = 0; i < count + 1000; i++)
+        assert_int_equal(key_set_has(&set, decimal(i, room), 0), i < count);
+    key_set_free(&set);
+}
+
 TEST(a_key_is_its_bytes_and_its_salt) {
     struct key_set set = {0};
     assert_true(key_set_add(&set, LITERAL(""), 0));
@@ -61,4 +75,4 @@ TEST(no_salt_cancels_against_a_key_of_any_length) {
 
 RUN_TESTS(CASE(no_salt_cancels_against_a_key_of_any_length),
           CASE(growth_keeps_every_key_in_little_memory), CASE(reserving_keeps_every_key),
-          CASE(a_key_is_its_bytes_and_its_salt))
+          CASE(a_large_reserve_can_be_outgrown), CASE(a_key_is_its_bytes_and_its_salt))
