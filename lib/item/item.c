@@ -1,14 +1,28 @@
 #include "item/item.h"
 
+#include "base/huge_pages.h"
 #include "protocol/resp.h"
 
-enum { PREFETCH_DISTANCE = 8, ITEMS_A_POLL = 4096 };
+enum {
+    PREFETCH_DISTANCE = 8,
+    ITEMS_A_POLL = 4096,
+    SORT_BITS = 11,
+    SORT_MASK = (1 << SORT_BITS) - 1
+};
 
 struct __attribute__((packed, may_alias)) header {
+    uint8_t kind;
     uint64_t any;
     uint32_t words, key, parts, value;
-    uint8_t kind;
 };
+
+/* A list's entry is often shorter than a whole header. This one halves its spool and its pages. */
+struct __attribute__((packed, may_alias)) short_header {
+    uint8_t mark; /* SHORT_ENTRY, where a whole header has its kind */
+    uint8_t key, parts;
+};
+
+enum { SHORT_ENTRY = UINT8_MAX };
 
 size_t item_bytes(const struct item *item) {
     size_t bytes = item->words == 0 ? item->value.length : 0;
@@ -18,8 +32,14 @@ size_t item_bytes(const struct item *item) {
     return bytes;
 }
 
+static bool is_short_entry(const struct item *item) {
+    return item->kind == ITEM_ENTRY && item->any == 0 && item->words == 0 &&
+           item->value.length == 0 && MAX(item->key.length, item->parts.length) <= UINT8_MAX;
+}
+
 static size_t packed_size(const struct item *item) {
-    return sizeof(struct header) + item->key.length + item->parts.length + item->value.length;
+    return (is_short_entry(item) ? sizeof(struct short_header) : sizeof(struct header)) +
+           item->key.length + item->parts.length + item->value.length;
 }
 
 static char *put(char *room, struct slice bytes) {
@@ -27,30 +47,42 @@ static char *put(char *room, struct slice bytes) {
 }
 
 static struct header header_of(const struct item *item) {
-    return (struct header){item->any,
+    return (struct header){(uint8_t)item->kind,
+                           item->any,
                            item->words,
                            (uint32_t)item->key.length,
                            (uint32_t)item->parts.length,
-                           (uint32_t)item->value.length,
-                           (uint8_t)item->kind};
+                           (uint32_t)item->value.length};
 }
 
 static void pack(const struct item *item, char *room) {
-    const struct header header = header_of(item);
-    put(put(put(mempcpy(room, &header, sizeof header), item->key), item->parts), item->value);
+    if (is_short_entry(item)) {
+        *(struct short_header *)room = (struct short_header){SHORT_ENTRY, (uint8_t)item->key.length,
+                                                             (uint8_t)item->parts.length};
+        room += sizeof(struct short_header);
+    } else {
+        *(struct header *)room = header_of(item);
+        room += sizeof(struct header);
+    }
+    put(put(put(room, item->key), item->parts), item->value);
 }
 
 /* Field by field: building the struct elsewhere and copying it stalls the processor. */
 static void unpack(const char *bytes, enum key_state state, struct item *item) {
-    const struct header *header = (const struct header *)bytes;
-    item->kind = header->kind;
+    const struct short_header *entry = (const struct short_header *)bytes;
+    const struct header *whole = (const struct header *)bytes;
+    const bool is_short = entry->mark == SHORT_ENTRY;
+    item->kind = is_short ? ITEM_ENTRY : whole->kind;
     item->state = state;
-    item->words = header->words;
-    item->any = header->any;
+    item->words = is_short ? 0 : whole->words;
+    item->any = is_short ? 0 : whole->any;
     item->row_digest = 0;
-    item->key = (struct slice){bytes + sizeof *header, header->key};
-    item->parts = (struct slice){item->key.data + header->key, header->parts};
-    item->value = (struct slice){item->parts.data + header->parts, header->value};
+    item->key.data = bytes + (is_short ? sizeof *entry : sizeof *whole);
+    item->key.length = is_short ? entry->key : whole->key;
+    item->parts.data = item->key.data + item->key.length;
+    item->parts.length = is_short ? entry->parts : whole->parts;
+    item->value.data = item->parts.data + item->parts.length;
+    item->value.length = is_short ? 0 : whole->value;
 }
 
 bool item_store(struct spool *spool, const struct item *item, struct error *err) {
@@ -84,6 +116,13 @@ bool items_visit(struct spool *spool, struct loop *loop, item_handler *handler, 
     return true;
 }
 
+void page_reserve(struct page *page, size_t bytes) {
+    if (page->bytes.capacity >= bytes)
+        return;
+    buffer_free(&page->bytes);
+    huge_pages_prefer(buffer_reserve(&page->bytes, bytes), bytes);
+}
+
 void page_add(struct page *page, const struct item *item) {
     page->slots = grow(page->slots, page->count, &page->capacity, sizeof *page->slots);
     page->slots[page->count++] =
@@ -96,7 +135,7 @@ struct item page_item(const struct page *page, size_t index) {
     if (index + PREFETCH_DISTANCE < page->count) { /* a sorted page is not read in byte order */
         const char *soon = page->bytes.data + page->slots[index + PREFETCH_DISTANCE].offset;
         __builtin_prefetch(soon);
-        __builtin_prefetch(soon + sizeof(struct header) * 2);
+        __builtin_prefetch(soon + sizeof(struct header));
     }
     struct item item;
     unpack(page->bytes.data + page->slots[index].offset, page->slots[index].state, &item);
@@ -122,16 +161,21 @@ void page_sort(struct page *page, bool numeric) {
         varying |= page->slots[i].order ^ page->slots[0].order;
     }
     struct page_slot *spare = allocate(page->count, sizeof *spare);
-    for (unsigned shift = 0; shift < 64 && varying >> shift != 0; shift += 8) {
-        size_t starts[257] = {0};
+    struct page_slot *from = page->slots, *to = spare;
+    for (unsigned shift = 0; shift < 64 && varying >> shift != 0; shift += SORT_BITS) {
+        uint32_t starts[SORT_MASK + 2] = {0};
         for (size_t i = 0; i < page->count; i++)
-            starts[(page->slots[i].order >> shift & 0xff) + 1]++;
+            starts[(from[i].order >> shift & SORT_MASK) + 1]++;
         for (size_t digit = 1; digit < LENGTH(starts); digit++)
             starts[digit] += starts[digit - 1];
         for (size_t i = 0; i < page->count; i++)
-            spare[starts[page->slots[i].order >> shift & 0xff]++] = page->slots[i];
-        memcpy(page->slots, spare, page->count * sizeof *spare);
+            to[starts[from[i].order >> shift & SORT_MASK]++] = from[i];
+        struct page_slot *const sorted = to;
+        to = from;
+        from = sorted;
     }
+    if (from == spare)
+        memcpy(page->slots, spare, page->count * sizeof *spare);
     free(spare);
 }
 

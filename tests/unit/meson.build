@@ -13,6 +13,7 @@ subjects = [
   'gate/verdict',
   'infer/recognise',
   'infer/settings',
+  'item/item',
   'key/clashes',
   'key/name',
   'key/patterns',
