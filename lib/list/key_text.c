@@ -91,8 +91,17 @@ static void note_comment(struct text_reader *reader, struct slice line, struct p
     }
 }
 
+static bool is_number(struct slice line) {
+    for (size_t i = 0; i < line.length; i++)
+        if (line.data[i] < '0' || line.data[i] > '9')
+            return false;
+    return line.length > 0;
+}
+
 static bool take_line(struct text_reader *reader, struct slice line, struct place place,
                       struct error *err) {
+    if (reader->has_entry && is_number(line)) /* the usual line, which needs none of the checks */
+        return selection_take_text(reader->selection, line, place, err);
     if (memchr(line.data, '\0', line.length) != NULL) {
         error_set(err, ERROR_PLAN, "the line holds NUL bytes, so the file is damaged or no text");
         error_hint(err, "if it is UTF-16, set encoding: UTF-16 in hot_keys");

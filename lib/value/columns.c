@@ -45,7 +45,9 @@ static bool respell_integer(struct slice text, uint64_t largest, struct buffer *
         return false;
     if (negative && value > 0)
         buffer_add_char(out, '-');
-    buffer_add_number(out, value);
+    while (text.length > 1 && text.data[0] == '0')
+        text = slice_from(text, 1);
+    buffer_add(out, text);
     return true;
 }
 
