@@ -8,7 +8,8 @@
  * since sorting a large page makes its lookups much cheaper. */
 enum {
     PAGE_GROWTH = 4,
-    LIST_PAGE_ITEMS = 128000,
+    LIST_PAGE_ITEMS = 256000,
+    RECHECKED_PAGE_ITEMS = 128000, /* a stale value is served until its page ends */
     LIST_PAGE_BYTES = 6 << 20,
     ROW_PAGE_BYTES = SPOOL_MEMORY
 };
@@ -21,9 +22,10 @@ double flow_pace(const struct flow *flow) {
 static size_t next_page_size(struct flow *flow) {
     const struct write_rule *write = &flow->source->tier->write;
     const bool holds_locks = write->rebuild_lock.key.text != NULL;
+    const size_t most = write->recheck ? RECHECKED_PAGE_ITEMS : LIST_PAGE_ITEMS;
     flow->page_size = flow->page_size == 0 || holds_locks
                           ? write->batch
-                          : MIN(flow->page_size * PAGE_GROWTH, LIST_PAGE_ITEMS);
+                          : MIN(flow->page_size * PAGE_GROWTH, most);
     const double seconds =
         holds_locks ? fmin(PACED_PAGE_SECONDS, write->rebuild_lock.ttl / 4) : PACED_PAGE_SECONDS;
     return (size_t)fmin((double)flow->page_size, ceil(flow_pace(flow) * seconds));
@@ -34,6 +36,8 @@ bool pages_fill(struct flow *flow, struct spool *items, uint64_t end, struct err
     const size_t size = next_page_size(flow);
     const size_t bytes = flow->source->kind->has_entries ? LIST_PAGE_BYTES : ROW_PAGE_BYTES;
     page_clear(page);
+    if (flow->source->kind->has_entries && size >= RECHECKED_PAGE_ITEMS)
+        page_reserve(page, bytes + SPOOL_MEMORY); /* the last item goes past the limit */
     for (size_t seen = 0;
          seen < LIST_PAGE_ITEMS && page->count < size && page->bytes.length < bytes &&
          flow->position < end && flow->offset < spool_size(items);
