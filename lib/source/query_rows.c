@@ -7,8 +7,6 @@
 
 enum { PROGRESS_ROWS = 4096 };
 static const double LONGEST_PAUSE = 1, LONGEST_HOLD = 30, LONGEST_PEEK = 0.2;
-/* Enough for a gate that does not wait. */
-static const double LONGEST_PAUSE_BETWEEN_STEPS = 0.1;
 
 struct query_read {
     struct source *source;
@@ -93,7 +91,6 @@ struct stream {
         STREAM_AWAITED,
         STREAM_GATHERED, /* the rows are wanted before any is used, so it does not pause */
         STREAM_USED,
-        STREAM_BETWEEN_STEPS,
     } use;
     struct bounds_read bounds;
 };
@@ -112,7 +109,7 @@ static bool on_stream_row(void *context, const struct slice *cells, struct error
     if (!source_keep(stream->source, &item, err))
         return false;
     buffer_reset(&stream->source->scratch);
-    if (stream->use < STREAM_USED && stream->source->row_bound.weights != NULL) {
+    if (stream->use != STREAM_USED && stream->source->row_bound.weights != NULL) {
         stream->bounds.all += row_bound_of(&stream->source->row_bound, cells);
         if (stream->query.rows == QUERY_FIRST_ROWS)
             stream->bounds.first = stream->bounds.all;
@@ -131,10 +128,9 @@ static double stall_deadline(void *owner, struct pollfd *request) {
     const struct stream *stream = owner;
     const double hold =
         fmin(LONGEST_HOLD, stream->source->session->pg_settings.statement_timeout / 4);
-    const double pause =
-        stream->use == STREAM_BETWEEN_STEPS ? LONGEST_PAUSE_BETWEEN_STEPS : LONGEST_PAUSE;
-    return stream->query.paused ? fmin(stream->paused_at + pause, stream->query.started_at + hold)
-                                : NEVER;
+    return stream->query.paused
+               ? fmin(stream->paused_at + LONGEST_PAUSE, stream->query.started_at + hold)
+               : NEVER;
 }
 
 static void spool_after_stall(void *owner, short events) {
@@ -257,11 +253,8 @@ static bool stream_rows(struct source *source, struct stream_reader reader, stru
         stream->paused_at = clock_now();
         ok = ok && reader.use(reader.context, err);
     }
-    if (ok && *reader.position >= reader.end) {
-        stream->use = STREAM_BETWEEN_STEPS;
-        stream->paused_at = clock_now();
-        return true;
-    }
+    if (ok && *reader.position >= reader.end)
+        return true; /* a gate that waits is a stall like any other */
     query_rows_stop(source);
     spool_free(&source->items);
     return ok;
