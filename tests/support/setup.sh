@@ -27,6 +27,20 @@ install_basics() {
         libzstd-dev zlib1g-dev tzdata postgresql redis-server python3 python3-psycopg2 python3-redis "$@"
 }
 
+# The cache libraries and database drivers of tests/run-clients.
+install_clients() {
+    install_basics python3-pytest python3-pytest-xdist python3-yaml \
+        python3-django python3-django-redis python3-flask-caching python3-msgpack python3-psycopg python3-lz4 \
+        ruby ruby-activerecord ruby-activesupport ruby-pg ruby-redis \
+        php-cli php-illuminate-cache php-illuminate-redis php-pgsql php-redis php-symfony-cache \
+        libjackson2-databind-java libpostgresql-jdbc-java libspring-context-java libspring-jdbc-java
+    command -v javac >/dev/null || install_packages default-jdk-headless
+    command -v node >/dev/null || install_packages nodejs
+    command -v npm >/dev/null || install_packages npm
+    (cd "$root/tests/integration/clients/node" &&
+        npm install --no-package-lock --ignore-scripts --no-audit --no-fund --loglevel=error)
+}
+
 # Arguments go to `meson setup`.
 build_preheat() {
     local again=()
