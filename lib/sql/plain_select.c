@@ -58,7 +58,7 @@ static void note_name(struct slice name, struct arrays *names) {
     struct buffer folded = {0};
     for (size_t i = 0; i < name.length; i++)
         buffer_add_char(&folded,
-                        *name.data == '"' ? name.data[i] : (char)tolower((uint8_t)name.data[i]));
+                        (char)(*name.data == '"' ? name.data[i] : tolower((uint8_t)name.data[i])));
     arrays_add(names, buffer_slice(&folded));
     buffer_free(&folded);
 }

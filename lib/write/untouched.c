@@ -109,7 +109,7 @@ static bool is_futile(const struct sifting *sifting) {
 
 static bool sift(struct sifting *sifting, struct spool *journal, struct error *err) {
     struct session *session = sifting->source->session;
-    const size_t count = session->pg_settings.connections;
+    const size_t count = MAX(session->pg_settings.connections, 1);
     struct probe *probes = allocate(count, sizeof *probes);
     for (struct probe *probe = probes; probe < probes + count; probe++)
         *probe = (struct probe){.keys.count = 1,

@@ -134,6 +134,17 @@ def test_integer_keys_that_lie_close_together_or_far_apart(preheat, db, redis):
         assert_fresh(db, redis, len(ids) - 1)
 
 
+@pytest.mark.parametrize("is_held_back", [False, True], ids=["few doubts", "all rows look young"])
+def test_a_tier_that_takes_many_probes(preheat, db, redis, own, is_held_back):
+    if is_held_back:
+        own(contextlib.closing(Database(db.url)))("BEGIN; SELECT pg_current_xact_id()")
+    rows = 70000 if is_held_back else 20000
+    make_items(db, rows)
+    report = race(preheat, redis, lambda: db("UPDATE items SET name = 'changed' WHERE id % 1000 = 0"))
+    assert report.counts("written", "invalidated") == (rows, rows // 1000)
+    assert redis.client.exists(*(f"item:{i}" for i in range(1000, rows + 1, 1000))) == 0
+
+
 def test_a_change_that_a_standby_has_yet_to_replay(preheat, redis, own):
     primary = own(Postgres())
     make_items(primary.admin, ROWS)
