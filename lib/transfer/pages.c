@@ -8,6 +8,7 @@
  * since sorting a large page makes its lookups much cheaper. */
 enum {
     PAGE_GROWTH = 4,
+    LOOK_AHEAD = 32,
     LIST_PAGE_ITEMS = 256000,
     RECHECKED_PAGE_ITEMS = 128000, /* a stale value is served until its page ends */
     LIST_PAGE_BYTES = 6 << 20,
@@ -31,10 +32,23 @@ static size_t next_page_size(struct flow *flow) {
     return (size_t)fmin((double)flow->page_size, ceil(flow_pace(flow) * seconds));
 }
 
+/* Each entry that a sample passes over claims its key at once, and would wait for memory. */
+static bool expect_entries(struct flow *flow, struct spool *items, struct error *err) {
+    uint64_t offset = flow->offset;
+    for (size_t i = 0; i < LOOK_AHEAD && spool_has_in_memory(items, offset); i++) {
+        struct item entry;
+        if (!item_load(items, &offset, &entry, err))
+            return false;
+        accounts_expect(flow, entry.key);
+    }
+    return true;
+}
+
 bool pages_fill(struct flow *flow, struct spool *items, uint64_t end, struct error *err) {
     struct page *page = &flow->transfer->page;
     const size_t size = next_page_size(flow);
     const size_t bytes = flow->source->kind->has_entries ? LIST_PAGE_BYTES : ROW_PAGE_BYTES;
+    const bool samples_list = flow->source->kind->has_entries && flow->sample != UINT64_MAX;
     page_clear(page);
     if (flow->source->kind->has_entries && size >= RECHECKED_PAGE_ITEMS)
         page_reserve(page, bytes + SPOOL_MEMORY); /* the last item goes past the limit */
@@ -42,6 +56,8 @@ bool pages_fill(struct flow *flow, struct spool *items, uint64_t end, struct err
          seen < LIST_PAGE_ITEMS && page->count < size && page->bytes.length < bytes &&
          flow->position < end && flow->offset < spool_size(items);
          seen++) {
+        if (samples_list && seen % LOOK_AHEAD == 0 && !expect_entries(flow, items, err))
+            return false;
         struct item item;
         if (!item_load(items, &flow->offset, &item, err))
             return false;
