@@ -10,6 +10,7 @@ struct drafting {
     struct buffer key, selection;
     struct names selected; /* the names of the query's columns */
     size_t key_columns[KEY_MOST_PARTS];
+    const char *key_names[KEY_MOST_PARTS]; /* of those columns, in the query */
     size_t key_column_count;
     bool *is_required; /* for each column: a NULL in it would make a bad row */
     const char *parents_query;
@@ -66,12 +67,14 @@ static bool suits_placeholder(const char *name) {
 static void add_placeholder(struct drafting *drafting, size_t index,
                             const struct field_source *fields, size_t field_count) {
     const struct column *column = &drafting->table->columns.at[index];
+    const char **name = &drafting->key_names[drafting->key_column_count];
     drafting->key_columns[drafting->key_column_count++] = index;
     drafting->is_required[index] = true;
     for (const struct field_source *field = fields; field < fields + field_count; field++) {
         if (field->column == column && field->cast == NULL &&
             suits_placeholder(name_in_query(field))) {
-            buffer_printf(&drafting->key, "{%s}", name_in_query(field));
+            *name = name_in_query(field);
+            buffer_printf(&drafting->key, "{%s}", *name);
             return;
         }
     }
@@ -81,7 +84,19 @@ static void add_placeholder(struct drafting *drafting, size_t index,
          number++)
         added.alias = arena_printf(drafting->arena, "key_%zu", number);
     select_field(drafting, &added);
-    buffer_printf(&drafting->key, "{%s}", name_in_query(&added));
+    *name = name_in_query(&added);
+    buffer_printf(&drafting->key, "{%s}", *name);
+}
+
+/* The first column of the key that an index begins with, if the tier has no list. */
+static const char *split_column_of(const struct drafting *drafting) {
+    for (size_t i = 0; i < drafting->key_column_count && drafting->parents_query == NULL; i++) {
+        const size_t column = drafting->key_columns[i];
+        if (drafting->table->facts[column].leads_index &&
+            type_can_be_split(drafting->table->columns.at[column].type))
+            return drafting->key_names[i];
+    }
+    return NULL;
 }
 
 static const char *lookup_of(const struct drafting *drafting) {
@@ -216,6 +231,7 @@ struct draft draft_from_origin(const struct origin *origin, const struct live_va
                           .query = query_of(&drafting, &origin->order, is_renamed),
                           .table = drafting.table->sql_name,
                           .parents_query = drafting.parents_query,
+                          .split_by = split_column_of(&drafting),
                           .lookup = lookup_of(&drafting),
                           .glob = glob,
                           .cache = take_text(&cache, arena),
@@ -263,5 +279,6 @@ struct draft draft_from_table(const struct table *table, const char *match, stru
                           .key = take_text(&drafting.key, arena),
                           .query = query_of(&drafting, &no_order, false),
                           .table = table->sql_name,
+                          .split_by = split_column_of(&drafting),
                           .lookup = lookup_of(&drafting)};
 }

@@ -7,6 +7,7 @@ struct draft {
     const char *name, *key, *query;
     const char *table;
     const char *parents_query; /* its hot_keys, or NULL; with it, `query` has the lookup */
+    const char *split_by;      /* or NULL */
     const char *lookup; /* the condition that the query needs once it has hot_keys, or NULL */
     struct slice glob;  /* of the keys that it was learned from; its data is NULL without any */
     const char *cache, *value; /* as YAML, or NULL for the defaults */

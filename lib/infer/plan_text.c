@@ -63,8 +63,9 @@ static void add_hot_keys_advice(struct buffer *out, const struct draft *draft) {
                               "This warms every list, empty ones too. For only the hottest, use:");
     else
         plan_text_add_comment(
-            out, IN_TIER, "This warms every row. For only the hottest, select `WHERE %s` and add:",
-            draft->lookup);
+            out, IN_TIER,
+            "This warms every row. For only the hottest, select `WHERE %s` and add%s:",
+            draft->lookup, draft->split_by != NULL ? ", in place of split_by" : "");
     plan_text_add_comment(out, IN_TIER,
                           "hot_keys: {file: hot.txt}   # preheat discover --match '%s' > hot.txt",
                           pattern.length > 0 ? buffer_text(&pattern) : "PATTERN");
@@ -95,6 +96,11 @@ void plan_text_add_tier(struct buffer *out, const struct draft *draft) {
         buffer_add(out, LITERAL("}\n"));
     }
     add_query(out, draft->query);
+    if (draft->split_by != NULL) {
+        buffer_add(out, LITERAL("    split_by: "));
+        settings_add_scalar(out, draft->split_by);
+        buffer_add_char(out, '\n');
+    }
     if (draft->value != NULL)
         buffer_printf(out, "    value: %s\n", draft->value);
     add_ttl(out, draft->ttl);

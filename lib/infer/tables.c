@@ -20,6 +20,7 @@ enum cell {
     COLUMN_TYPE,
     COLUMN_IS_NULLABLE,
     COLUMN_IS_INDEXED,
+    COLUMN_LEADS_INDEX,
     COLUMN_IS_REFERENCE,
     COLUMN_PARENTS_QUERY,
     CELLS
@@ -33,6 +34,9 @@ static const char CATALOG_SQL[] =
     "  WHERE i.indrelid = c.oid AND i.indisunique AND i.indisvalid AND i.indpred IS NULL) AS keys,"
     " ARRAY(SELECT unnest(i.indkey::int2[]) FROM pg_catalog.pg_index i"
     "  WHERE i.indrelid = c.oid) AS indexed,"
+    " ARRAY(SELECT i.indkey[0] FROM pg_catalog.pg_index i"
+    "  WHERE i.indrelid = c.oid AND i.indisvalid AND i.indpred IS NULL"
+    "  AND pg_index_column_has_property(i.indexrelid, 1, 'orderable')) AS leaders,"
     " ARRAY(SELECT unnest(k.conkey) FROM pg_catalog.pg_constraint k"
     "  WHERE k.conrelid = c.oid AND k.contype = 'f') AS referring"
     " FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace"
@@ -43,7 +47,8 @@ static const char CATALOG_SQL[] =
     " SELECT t.oid::regclass, t.relname, t.nspname, quote_ident(t.relname), t.relkind = 'v',"
     " count(*) OVER (PARTITION BY t.oid), coalesce(t.keys, ''), a.attnum, a.attname,"
     " quote_ident(a.attname), CASE y.typtype WHEN 'd' THEN y.typbasetype ELSE y.oid END,"
-    " NOT a.attnotnull, a.attnum = ANY(t.indexed), a.attnum = ANY(t.referring),"
+    " NOT a.attnotnull, a.attnum = ANY(t.indexed), a.attnum = ANY(t.leaders),"
+    " a.attnum = ANY(t.referring),"
     " coalesce((SELECT min(format('SELECT %I FROM %s', p.attname, k.confrelid::regclass) ||"
     "   CASE WHEN p.attnotnull THEN '' ELSE format(' WHERE %I IS NOT NULL', p.attname) END)"
     "  FROM pg_catalog.pg_constraint k JOIN pg_catalog.pg_class r ON r.oid = k.confrelid"
@@ -107,8 +112,10 @@ static struct table take_table(struct slice *rows, struct arena *arena) {
         table.facts[i] = (struct column_facts){
             cells[COLUMN_SQL_NAME].data,
             cells[COLUMN_PARENTS_QUERY].length > 0 ? cells[COLUMN_PARENTS_QUERY].data : NULL,
-            is_true(cells[COLUMN_IS_NULLABLE]), is_true(cells[COLUMN_IS_INDEXED]),
-            is_true(cells[COLUMN_IS_REFERENCE])};
+            is_true(cells[COLUMN_IS_NULLABLE]),
+            is_true(cells[COLUMN_IS_INDEXED]),
+            is_true(cells[COLUMN_IS_REFERENCE]),
+            is_true(cells[COLUMN_LEADS_INDEX])};
     }
     add_unique_keys(&table, cells[TABLE_UNIQUE_KEYS], numbers, arena);
     return table;

@@ -12,6 +12,7 @@ struct table {
         const char *sql_name;
         const char *parents_query; /* lists all that its foreign key can refer to, or is NULL */
         bool is_nullable, is_indexed, is_reference;
+        bool leads_index; /* a B-tree over all rows begins with it */
     } * facts;
     struct unique_key { /* the primary key comes first */
         size_t *columns;

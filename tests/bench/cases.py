@@ -2,7 +2,7 @@
 
 from typing import Callable
 
-from bench import auditing, comparing, control, copying, following, formats, production, ranking, sampling, topologies, upkeep
+from bench import auditing, comparing, control, copying, following, formats, production, ranking, sampling, splitting, topologies, upkeep
 from bench.rig import REPLAY, Rig, commands_sql
 from support.servers import Redis
 
@@ -80,6 +80,7 @@ def limited(rig: Rig) -> None:
 
 ALL: dict[str, Callable[[Rig], None]] = {
     "production": production.production, "steps": production.stepped, "defaults": production.defaults,
+    "split": splitting.splitting,
     "warm": warm, "scale": scale, "maxmemory": limited, "recheck": recheck, "hashes": hashes,
     "formats": formats.formats, "django": formats.django, "command": formats.command,
     "cluster": topologies.cluster, "tls": topologies.tls, "latency": topologies.latency,

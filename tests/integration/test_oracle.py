@@ -29,6 +29,7 @@ def shared_db(postgres):
     postgres.admin("CREATE DATABASE random_plans")
     db = postgres.database("random_plans")
     db("CREATE TABLE things (n serial, family int, id bigint, region text, label text, note text, score numeric, raw bytea)")
+    db("CREATE INDEX ON things (id)")
     yield db
     db.close()
     postgres.admin("DROP DATABASE random_plans WITH (FORCE)")
@@ -93,6 +94,8 @@ class Family:
                           if len(self.regions) > 1 else " AND id = ANY($1)")
             if fields["value"].get("format") in (None, "column") and chance.random() < 0.7:
                 fields.update(missing={"value": f"no row in {name}", "ttl": "4m"}, ttl=dict(chance.choice(SHARE_TTLS)))
+        elif chance.random() < 0.6:
+            fields["split_by"] = "id"
         return {**fields, "query": f"SELECT * FROM things WHERE {condition} ORDER BY n"}
 
     def hot_keys(self, name, preheat):

@@ -4,8 +4,9 @@ import itertools
 import json
 
 import pytest
+import yaml
 from support.harness import Background, item_keys, make_items, sessions, tier
-from support.servers import wait_for
+from support.servers import Postgres, wait_for
 
 SPLIT = tier(split_by="id")
 STEPS = ["10%", "50%", "100%"]
@@ -166,6 +167,26 @@ def test_the_other_commands(preheat, db, redis):
     assert json.loads(redis("GET", "item:900"))["name"] == "changed"
     assert total(in_shards(preheat, 2, "purge", plan, "--yes"), "removed") == 1200
     assert redis.keys() == []
+
+
+def test_learn_splits_by_an_indexed_column(preheat, db):
+    make_items(db, 3)
+    db("CREATE TABLE loose AS TABLE items")
+    for table, column in (("items", "id"), ("loose", None)):
+        assert yaml.safe_load(preheat("learn", "--table", table, expect=3)["yaml"])["tiers"][0].get("split_by") == column
+
+
+def test_follow_keeps_the_keys_of_every_range(preheat, own, redis):
+    db = own(Postgres("wal_level=logical")).admin
+    make_items(db, 1500)
+    db("CREATE PUBLICATION preheat FOR ALL TABLES")
+    ready = preheat.directory / "ready"
+    job = preheat.start("follow", preheat.plan(SPLIT), "--ready-file", ready, "--postgres", db.url)
+    wait_for(lambda: ready.exists() or job.process.poll() is not None)
+    db("DELETE FROM items WHERE id = 1500; INSERT INTO items VALUES (0, 'added')")
+    wait_for(lambda: [key for key in redis.keys() if key.startswith(b"item:")] == item_keys(range(1500)))
+    job.process.terminate()
+    job.finish(expect=None)
 
 
 def test_a_tier_is_empty_only_if_no_shard_has_a_row(preheat, db, redis):

@@ -115,7 +115,7 @@ class Tier:
 
     def __init__(self, plan: Fields, fields: Fields, db: Database, directory: Path) -> None:
         if unknown := fields.keys() - {"name", "key", "query", "hot_keys", "value", "ttl", "write", "refresh",
-                                       "allow_empty", "max_missing", "missing", "copies", "watch"}:
+                                       "allow_empty", "split_by", "max_missing", "missing", "copies", "watch"}:
             raise NotModelled(f"tier: {unknown}")
         self.fields, self.name = fields, fields["name"]
         self.ttl = {**plan.get("ttl", {}), **fields.get("ttl", {})}
