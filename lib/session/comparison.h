@@ -17,10 +17,10 @@ enum finding {
 struct comparison {
     enum finding finding;
     uint64_t keys[FINDING_COUNT]; /* of the sample, by what each one showed */
-    struct slice key;             /* one that shows the finding; its data is NULL if there is none */
-    const char *reason;           /* what differs, or why nothing is known; may be NULL */
-    const char *hint;             /* the setting that mends it; may be NULL */
-    const char **fields;          /* the names of those that differ in `key` */
+    struct slice key;    /* one that shows the finding; its data is NULL if there is none */
+    const char *reason;  /* what differs, or why nothing is known; may be NULL */
+    const char *hint;    /* the setting that mends it; may be NULL */
+    const char **fields; /* the names of those that differ in `key` */
     size_t field_count;
 };
 
