@@ -2,6 +2,7 @@
 
 #include "source/query_rows.h"
 #include "source/row_item.h"
+#include "sql/explain.h"
 #include "sql/lexer.h"
 
 enum { MOST_ROWS = 5000 };
@@ -19,14 +20,12 @@ struct cheap_read {
     double cost;
 };
 
-/* The first line has the whole statement's cost, as in (cost=0.29..8.31 rows=1 width=4). */
 static bool on_plan_line(void *context, const struct slice *cells, struct error *err) {
     (void)err;
     struct cheap_read *reading = context;
-    const char *costs = memmem(cells[0].data, cells[0].length, "(cost=", strlen("(cost="));
-    const char *total = costs != NULL ? strstr(costs, "..") : NULL;
-    if (isnan(reading->cost) && total != NULL)
-        reading->cost = strtod(total + strlen(".."), NULL);
+    struct planner_estimate estimate = {0};
+    if (isnan(reading->cost) && planner_estimate_read(&estimate, cells[0]))
+        reading->cost = estimate.cost;
     return true;
 }
 

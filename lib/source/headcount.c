@@ -1,6 +1,7 @@
 #include "source/headcount.h"
 
 #include "source/query_rows.h"
+#include "sql/explain.h"
 
 #include <ctype.h>
 
@@ -28,22 +29,14 @@ static bool calls_something(struct slice line) {
     return slice_starts(line, LITERAL("SubPlan")) || slice_starts(line, LITERAL("InitPlan"));
 }
 
-/* A node's line ends as in (cost=0.00..8.31 rows=1 width=4), and the first is the whole plan's. */
 static double rows_of_plain_scan(struct slice lines) {
-    double cost = NAN, rows = 0;
+    struct planner_estimate estimate = {0};
     while (lines.length > 0) {
         const struct slice line = slice_trim(slice_split(&lines, '\0'));
-        const char *costs = strstr(line.data, "  (cost=");
-        if (costs != NULL ? !is_plain_node(line) : calls_something(line))
+        if (planner_estimate_read(&estimate, line) ? !is_plain_node(line) : calls_something(line))
             return 0;
-        const char *total = costs != NULL ? strstr(costs, "..") : NULL,
-                   *count = costs != NULL ? strstr(costs, "rows=") : NULL;
-        if (isnan(cost) && total != NULL && count != NULL) {
-            cost = strtod(total + strlen(".."), NULL);
-            rows = strtod(count + strlen("rows="), NULL);
-        }
     }
-    return cost <= rows * MOST_COST_OF_A_ROW ? rows : 0;
+    return estimate.cost <= estimate.rows * MOST_COST_OF_A_ROW ? estimate.rows : 0;
 }
 
 bool headcount_guess(struct source *source, double *rows, struct error *err) {

@@ -1,6 +1,7 @@
 #include "source/split_survey.h"
 
 #include "postgres/catalog.h"
+#include "sql/explain.h"
 
 /* In the planner's units: a scan of some 20,000 short rows, which is one range. */
 static const double CHEAP_COST = 500;
@@ -15,16 +16,13 @@ static const char *find(struct slice line, const char *text) {
     return memmem(line.data, line.length, text, strlen(text));
 }
 
-/* The first line has the whole statement's figures, as in (cost=0.29..8.31 rows=1 width=4). */
 static bool on_plan_line(void *context, const struct slice *cells, struct error *err) {
     (void)err;
     struct forecast *forecast = context;
-    const char *costs = find(cells[0], "(cost=");
-    const char *total = costs != NULL ? strstr(costs, "..") : NULL;
-    if (isnan(forecast->cost) && total != NULL) {
-        char *rest;
-        forecast->cost = strtod(total + strlen(".."), &rest);
-        forecast->rows = strtod(rest + strlen(" rows="), NULL);
+    struct planner_estimate estimate = {0};
+    if (isnan(forecast->cost) && planner_estimate_read(&estimate, cells[0])) {
+        forecast->cost = estimate.cost;
+        forecast->rows = estimate.rows;
     }
     forecast->sorts |= find(cells[0], "Sort  (") != NULL;
     forecast->searches_index |= find(cells[0], "Index Cond: ") != NULL;

@@ -1,4 +1,5 @@
 sources = files(
+  'explain.c',
   'lexer.c',
   'plain_select.c',
 )

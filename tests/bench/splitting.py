@@ -30,7 +30,7 @@ def watch(rig: Rig, plan: str) -> tuple[float, float]:
 
 def rows_read(rig: Rig) -> int:
     """A session reports its figures as it ends."""
-    wait_for(lambda: rig.db.value(f"SELECT count(*) = 0 {SESSIONS}"))
+    wait_for(lambda: bool(rig.db.value(f"SELECT count(*) = 0 {SESSIONS}")))
     time.sleep(1)
     return int(rig.db.value("SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_user_tables WHERE relname = 'products'"))
 
