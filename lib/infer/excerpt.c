@@ -106,6 +106,8 @@ static bool keep_item(void *context, const struct item *item, struct error *err)
         owner->value = arena_slice(&excerpt->arena, item->value);
         owner->words = item->words;
         owner->has_value = true;
+    } else if (owner != NULL && item->value.length > MOST_BYTES) {
+        owner->parts = (struct slice){0}; /* a lookup would only read the huge row again */
     }
     return true;
 }

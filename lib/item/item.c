@@ -113,6 +113,7 @@ bool items_visit(struct spool *spool, struct loop *loop, item_handler *handler, 
         if (!item_load(spool, &offset, &item, err) || !handler(context, &item, err) ||
             (count % ITEMS_A_POLL == 0 && !loop_wait(loop, 0, err)))
             return false;
+    spool_trim(spool);
     return true;
 }
 
