@@ -101,7 +101,10 @@ static bool wait_pinging(const struct gauge *gauge, double seconds, double *late
         worst = fmax(worst, slowest);
         if (*latency >= session->redis_settings.timeout) /* Redis is frozen */
             break;
-        if (!loop_sleep(&session->loop, started + span * round / PINGS - clock_now(), err))
+        /* After a slow answer, PINGs sent back to back would all see the same quiet moment. */
+        const double pause =
+            fmax(started + span * round / PINGS - clock_now(), SHORT_PING_SPAN / PINGS);
+        if (!loop_sleep(&session->loop, pause, err))
             return false;
     }
     return true;
