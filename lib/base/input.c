@@ -4,12 +4,14 @@
 #include "base/signals.h"
 #include "base/text.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
 #include <zlib.h>
 
-enum { GZIP_MAGIC_BYTES = 2, BYTES_SHOWN = 4 };
+enum { GZIP_WRAPPER = 16, BYTES_SHOWN = 4 };
+static const char GZIP_MAGIC[] = "\x1f\x8b";
 
 bool input_open(struct input *input, const char *path, struct error *err) {
     const int descriptor = strcmp(path, "-") == 0 ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
@@ -23,31 +25,75 @@ static bool refuse_gzip(const char *fault, struct error *err) {
     return failure_hint(err, "copy the file again, or wait until it is written to its end");
 }
 
-static bool read_block(struct input *input, struct buffer *out, struct error *err) {
-    char *room = buffer_reserve(out, INPUT_BLOCK);
-    const ssize_t count = input->gzip != NULL ? gzread(input->gzip, room, INPUT_BLOCK)
-                                              : read(input->descriptor, room, INPUT_BLOCK);
+static bool read_file(struct input *input, struct buffer *out, struct error *err) {
+    if (input->has_ended)
+        return true;
+    const ssize_t count = read(input->descriptor, buffer_reserve(out, INPUT_BLOCK), INPUT_BLOCK);
     const int cause = errno;
     if (!signals_check(err))
         return false;
-    if (count > 0) {
-        out->length += (size_t)count;
-        return true;
-    }
-    /* gzread ends a file that is cut off as it ends a whole one; only gzerror tells them apart. */
-    int status = count < 0 ? Z_ERRNO : Z_OK;
-    if (input->gzip != NULL)
-        gzerror(input->gzip, &status);
-    if (status == Z_ERRNO)
+    if (count < 0)
         return failure(err, ERROR_PLAN, "cannot read the file: %s", strerror(cause));
-    /* zlib stops without a word at what is not gzip, as after `cat old.gz new.log`. That shows only
-     * if it left some of the file unread. */
-    if (status == Z_OK && input->gzip != NULL && !gzdirect(input->gzip) &&
-        read(input->descriptor, room, 1) > 0) {
-        error_set(err, ERROR_PLAN, "other data follows the gzip data");
-        return failure_hint(err, "name the files with a glob, or join them with zcat -f");
+    out->length += (size_t)count;
+    input->has_ended = count == 0;
+    return true;
+}
+
+/* gzread would be shorter, but it drops what follows the last member without a word, as after
+ * `cat old.gz new.log`. Between two members, total_in is 0. */
+static bool inflate_block(struct input *input, struct buffer *out, struct error *err) {
+    z_stream *stream = input->gzip;
+    stream->next_out = (Bytef *)buffer_reserve(out, INPUT_BLOCK);
+    stream->avail_out = INPUT_BLOCK;
+    while (stream->avail_out > 0 && (stream->avail_in > 0 || !input->has_ended)) {
+        if (stream->avail_in == 0) {
+            input->packed.length = 0;
+            if (!read_file(input, &input->packed, err))
+                return false;
+            stream->next_in = (Bytef *)input->packed.data;
+            stream->avail_in = (uInt)input->packed.length;
+        } else if (stream->total_in > 0 || *stream->next_in == GZIP_MAGIC[0]) {
+            const int status = inflate(stream, Z_NO_FLUSH);
+            if (status == Z_STREAM_END)
+                inflateReset(stream);
+            else if (status != Z_OK)
+                return refuse_gzip("damaged", err);
+        } else if (*stream->next_in == '\0' || isspace(*stream->next_in)) {
+            stream->next_in++; /* padding holds no entry */
+            stream->avail_in--;
+        } else {
+            error_set(err, ERROR_PLAN, "other data follows the gzip data");
+            return failure_hint(err, "name the files with a glob, or join them with zcat -f");
+        }
     }
-    return status == Z_OK || refuse_gzip(status == Z_BUF_ERROR ? "cut off" : "damaged", err);
+    out->length += INPUT_BLOCK - stream->avail_out;
+    return signals_check(err) &&
+           (stream->avail_out == 0 || stream->total_in == 0 || refuse_gzip("cut off", err));
+}
+
+static bool read_block(struct input *input, struct buffer *out, struct error *err) {
+    return input->gzip != NULL ? inflate_block(input, out, err) : read_file(input, out, err);
+}
+
+/* The first block shows what the file is, so it must be whole even if a pipe gives it in parts. */
+static bool read_first_block(struct input *input, const char *path, struct error *err) {
+    while (input->raw.length < INPUT_BLOCK && !input->has_ended)
+        if (!read_file(input, &input->raw, err))
+            return false;
+    /* Cut off this early, a gzip file passes for a plain one. */
+    const char *extension = strrchr(path, '.');
+    if (extension != NULL && strcmp(extension, ".gz") == 0 &&
+        input->raw.length < strlen(GZIP_MAGIC))
+        return refuse_gzip("cut off", err);
+    if (!slice_starts(buffer_slice(&input->raw), slice_of(GZIP_MAGIC)))
+        return true;
+    input->packed = input->raw;
+    input->raw = (struct buffer){0};
+    input->gzip = allocate(1, sizeof *input->gzip);
+    *input->gzip =
+        (z_stream){.next_in = (Bytef *)input->packed.data, .avail_in = (uInt)input->packed.length};
+    must(inflateInit2(input->gzip, MAX_WBITS + GZIP_WRAPPER) == Z_OK ? input->gzip : NULL);
+    return inflate_block(input, &input->raw, err);
 }
 
 static bool open_converter(struct input *input, const char *encoding, struct error *err) {
@@ -76,16 +122,9 @@ bool input_open_text(struct input *input, const char *path, const char *encoding
     }
     if (!input_open(input, path, err))
         return false;
-    input->gzip = must(gzdopen(input->descriptor, "rb"));
-    gzbuffer(input->gzip, INPUT_BLOCK / 2); /* so that zlib writes straight into our blocks */
-    bool ok = (encoding == NULL || open_converter(input, encoding, err)) &&
-              read_block(input, &input->raw, err) &&
-              file_format_check(buffer_slice(&input->raw), encoding, input->is_wide, err);
-    /* Cut off this early, a gzip file passes for a plain one. */
-    const char *extension = strrchr(path, '.');
-    if (ok && extension != NULL && strcmp(extension, ".gz") == 0 && gzdirect(input->gzip) &&
-        input->raw.length < GZIP_MAGIC_BYTES)
-        ok = refuse_gzip("cut off", err);
+    const bool ok = (encoding == NULL || open_converter(input, encoding, err)) &&
+                    read_first_block(input, path, err) &&
+                    file_format_check(buffer_slice(&input->raw), encoding, input->is_wide, err);
     if (!ok) {
         if (err->kind == ERROR_PLAN)
             error_place(err, (struct place){.file = path});
@@ -163,8 +202,10 @@ bool input_read(struct input *input, struct buffer *out, struct error *err) {
 
 void input_close(struct input *input) {
     if (input->gzip != NULL)
-        gzclose_r(input->gzip);
-    else if (input->is_open)
+        inflateEnd(input->gzip);
+    free(input->gzip);
+    buffer_free(&input->packed);
+    if (input->is_open)
         close(input->descriptor);
     if (input->encoding != NULL)
         iconv_close(input->converter);

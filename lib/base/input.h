@@ -12,9 +12,11 @@ enum { INPUT_BLOCK = 128 * 1024 };
 struct input {
     bool is_open;
     int descriptor;
-    struct gzFile_s *gzip; /* owns the descriptor; it reads plain files too */
-    struct buffer raw;     /* read, but not yet handed on */
-    const char *encoding;  /* set while `converter` is open */
+    bool has_ended;          /* the descriptor has given its last byte */
+    struct z_stream_s *gzip; /* NULL for a plain file */
+    struct buffer packed;    /* what `gzip` inflates */
+    struct buffer raw;       /* read, but not yet handed on */
+    const char *encoding;    /* set while `converter` is open */
     iconv_t converter;
     bool is_wide;        /* the encoding has no character of one byte */
     bool tolerates_junk; /* a byte that the encoding does not have becomes 0xFF */

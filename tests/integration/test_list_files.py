@@ -75,6 +75,14 @@ def test_standard_input_serves_every_pass(preheat, db, redis):
     assert "last good list" not in job.finish(143).stderr
 
 
+def test_gzip_members_may_be_padded_and_may_end_with_a_block(preheat, db, redis):
+    make_items(db, 9)
+    block = gzip.compress(b"1\n" * 2**16, compresslevel=0)
+    preheat.write("ids.gz", block + bytes(512) + gzip.compress(b"") + gzip.compress(b"2\n") + b"\n")
+    preheat("run", preheat.plan(tier(hot_keys={"file": "ids.gz"})))
+    assert redis.keys() == item_keys([1, 2])
+
+
 def test_standard_input_serves_one_tier(offline):
     first, second = (tier(name=name, key=name + ":{id}", hot_keys={"file": "-"}) for name in "ab")
     assert "two tiers read standard input" in offline("check", offline.plan(first, second), stdin=subprocess.DEVNULL, expect=2)["error"]
@@ -88,6 +96,9 @@ REFUSALS = [
     ("empty.gz", b"", None, "the gzip data is cut off"),
     ("sum.gz", PACKED[:-8] + bytes(8), None, "the gzip data is damaged"),
     ("joined.gz", PACKED + NUMBERS * 20, None, "other data follows the gzip data"),
+    ("tail.gz", PACKED + b"7\n", None, "other data follows the gzip data"),
+    ("byte.gz", PACKED + b"\n7", None, "other data follows the gzip data"),
+    ("second.gz", PACKED + PACKED[:1], None, "the gzip data is cut off"),
     ("bomb.gz", gzip.compress(b"9" * 1_000_000), None, ":1: the line is longer than 64.0 KiB"),
     ("twice.gz", gzip.compress(PACKED), None, "gzip twice"),
     ("ids.tgz", tarred(), None, "a tar archive"),
