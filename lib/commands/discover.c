@@ -63,7 +63,10 @@ bool command_discover(struct session *session, struct error *err) {
         session->options->from != NULL ? read_capture(session, err) : ask_redis(session, err);
     ranking_finish(&found->hottest.ranking);
     if (found->is_done && found->hottest.ranking.count == 0)
-        session_warn(session, "no key was found");
+        session_warn(session, "no key was found%s",
+                     session->options->match != NULL
+                         ? "; --match takes whole keys, with any prefix, as in '*product:*'"
+                         : "");
     else if (found->is_done)
         log_line(LOG_INFO, "ranked by %s", HOTNESS_WORDS[found->hottest.hotness]);
     return found->is_done;

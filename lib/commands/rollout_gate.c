@@ -117,7 +117,10 @@ bool rollout_gate_pass(struct rollout_gate *gate, size_t before_step, struct gat
         return false;
     const bool over_window = gate_needs_window(&rule->gate, context);
     if (over_window)
-        log_line(LOG_INFO, "gate: measuring for %s", show_duration(rule->gate.window).text);
+        log_line(LOG_INFO, "gate: measuring %s for %s (gate.window)",
+                 gate_needs_hit_rate(&rule->gate, context) ? "the live hit rate"
+                                                           : "the servers' load",
+                 show_duration(rule->gate.window).text);
     for (const double give_up_at = clock_now() + rule->gate.wait;;) {
         if (!judge_once(gate, over_window, check, err))
             return false;
@@ -148,6 +151,12 @@ bool rollout_gate_pass(struct rollout_gate *gate, size_t before_step, struct gat
     }
     if (!isnan(check->hit_rate))
         log_line(gate->log_level, "gate: live hit rate %s", show_share(check->hit_rate).text);
+    else if (gate_needs_hit_rate(&rule->gate, context))
+        log_line(
+            gate->log_level,
+            "gate: too little traffic to judge the hit rate (%s, and min_lookups is %s); going on",
+            show_counted(check->reading.lookups, "lookup").text,
+            show_count(rule->gate.min_lookups).text);
     return true;
 }
 

@@ -44,6 +44,8 @@ static bool expect(struct reader *reader, const struct plan_node *node, enum nod
         error_hint(&err, "a value that begins with { or [ needs quotes");
     else if (kind == NODE_LIST && node->kind != NODE_NULL)
         error_hint(&err, "write [a, b], or begin each element with \"- \"");
+    else if (*path == '\0' && node->kind == NODE_LIST)
+        error_hint(&err, "if these are tiers, put the line \"tiers:\" above them");
     report(reader, node, path, &err);
     return false;
 }
@@ -230,6 +232,14 @@ void section_read(struct reader *reader, const struct section *section,
                   const struct plan_node *node, void *target, const char *path) {
     if (section->has_shorthand && node->kind == NODE_SCALAR) {
         read_field(reader, &section->fields[0], node, target, path);
+        return;
+    }
+    if (node->kind == NODE_SCALAR && *path != '\0') {
+        struct error err;
+        error_set(&err, ERROR_PLAN, "expected a map, got a single value");
+        error_hint(&err, "name the field that you mean, as in {%s: VALUE}",
+                   section->fields[0].name);
+        report(reader, node, path, &err);
         return;
     }
     if (!expect(reader, node, NODE_MAP, path))

@@ -26,7 +26,9 @@ static void print(FILE *out, const struct report *report) {
     cliffs_print(out, found->cliffs, found->cliff_count, result);
     forecast_print(out, "before: expire in", &result->expiries, result);
     forecast_print(out, "after: expire in", &found->after, result);
-    if (!found->is_applied)
+    if (found->lengthened + found->no_ttl == 0)
+        fputs("No key matches. The pattern is for the whole key, with any prefix.\n", out);
+    else if (!found->is_applied)
         fputs("\nNothing was changed. Add --yes to do it.\n", out);
 }
 

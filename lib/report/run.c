@@ -197,6 +197,8 @@ static void print_run(FILE *out, const struct report *report) {
     const struct result *result = report->result;
     const struct rollout_result *own = result->own;
     const uint64_t written = result_totals(result).counts[COUNT_WRITTEN];
+    if (result->plan == NULL)
+        return;
     print_headline(out, report, "wrote %s", show_counted(written, "key").text);
     if (own->step_count == 0 && written == 0 && report->error != NULL)
         return;
@@ -209,6 +211,8 @@ static void print_run(FILE *out, const struct report *report) {
 static void print_refresh(FILE *out, const struct report *report) {
     const struct result *result = report->result;
     const struct refresh_result *own = result->own;
+    if (result->plan == NULL)
+        return;
     print_headline(
         out, report, "wrote %s%s%s", show_counted(own->written_in_all_passes, "key").text,
         own->removed_in_all_passes > 0

@@ -25,6 +25,13 @@ def test_a_cold_cache_passes_while_the_warming_helps(preheat, redis):
     assert report["final_gate"]["hit_rate"] == 1 and verdicts(report) == ["pass"] * 4
 
 
+def test_a_gate_on_an_idle_cache_says_why_it_waits_and_why_it_passes(preheat):
+    log = preheat("run", preheat.plan(gate={**GATE, "min_hit_rate": "80%"})).stderr
+    assert log.count("measuring the live hit rate for 200ms (gate.window)") == 2
+    assert log.count("too little traffic to judge the hit rate (0 lookups, and min_lookups is 20)") == 2
+    assert "gate:" not in preheat("run", preheat.plan()).stderr
+
+
 def test_keys_that_nobody_reads_block_the_second_step(preheat, redis):
     with reading(redis, [f"item::{i}" for i in range(100)]):
         report = preheat("run", preheat.plan(rollout=[10, 50, 100], gate={**GATE, "min_hit_rate": 0.8}), expect=3)

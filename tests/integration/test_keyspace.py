@@ -94,6 +94,13 @@ def test_respread_only_lengthens_and_only_within_the_jitter(preheat, redis, clif
     assert set(redis.client.mget([key for key in before if key.startswith(b"cliff:")])) == {b"v"}
 
 
+def test_a_pattern_that_lacks_the_prefix_is_told_so(preheat, redis):
+    redis("SET", ":1:product:7", "x", "EX", 100)
+    assert "with any prefix" in preheat("discover", "--match", "product:*", text=True).stderr
+    for pattern, advice in [("product:*", "with any prefix"), ("*product:*", "Add --yes")]:
+        assert advice in preheat("respread", "--match", pattern, text=True).stdout.splitlines()[-1]
+
+
 def test_respread_needs_a_pattern(preheat):
     assert "--match" in preheat("respread", "--yes", expect=2)["error"]
 

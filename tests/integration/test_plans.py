@@ -17,6 +17,8 @@ PLAN = HEAD + "    key: 'k:{id}'\n    query: SELECT 1 AS id\n"
     (PLAN + "params: !!set {a, b}\n", "plan.yaml:6:9: a plan cannot use this YAML tag"),
     (PLAN + "ttl: {base: 2h}\n", 'plan.yaml:6:1: the key "ttl" is repeated'),
     (PLAN.replace("1h", "1h, jitter: 20"), "plan.yaml:1:25: ttl.jitter: 20 could be a share or a duration\n  hint: write 20% or 20s"),
+    (PLAN.replace("{base: 1h}", "1h"), "plan.yaml:1:6: ttl: expected a map, got a single value\n  hint: name the field that you mean, as in {base: VALUE}"),
+    (PLAN.split("tiers:\n")[1], 'got a list\n  hint: if these are tiers, put the line "tiers:" above them'),
     (PLAN.replace("1h", "soon"), "plan.yaml:1:13: ttl.base: expected a duration"),
     (PLAN.replace("1h", "-5"), "plan.yaml:1:13: ttl.base: expected a duration"),
     (PLAN.replace("1h", "0"), "plan.yaml:1:13: ttl.base: must be at least 1s"),
@@ -127,3 +129,10 @@ def test_a_text_id_that_ends_like_a_copy_is_still_that_id(preheat, db, redis):
     db("CREATE TABLE items AS SELECT unnest(ARRAY['a', 'a:1']) AS id")
     preheat("run", preheat.plan(tier(hot_keys=["item:a:1"], copies=2)))
     assert redis.keys() == [b"item:a:1:1", b"item:a:1:2"]
+
+
+@pytest.mark.parametrize("command", ["run", "refresh"])
+def test_a_plan_that_cannot_be_read_gives_only_its_error(offline, command):
+    for plan in ("absent.yaml", offline.write("wrong.yaml", PLAN + "rollot: []\n")):
+        outcome = offline(command, plan, text=True, expect=2)
+        assert outcome.stdout == "" and outcome.stderr.startswith(plan)
