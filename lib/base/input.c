@@ -52,7 +52,7 @@ static bool inflate_block(struct input *input, struct buffer *out, struct error 
                 return false;
             stream->next_in = (Bytef *)input->packed.data;
             stream->avail_in = (uInt)input->packed.length;
-        } else if (stream->total_in > 0 || *stream->next_in == GZIP_MAGIC[0]) {
+        } else if (stream->total_in > 0 || *stream->next_in == (Bytef)GZIP_MAGIC[0]) {
             const int status = inflate(stream, Z_NO_FLUSH);
             if (status == Z_STREAM_END)
                 inflateReset(stream);
