@@ -17,6 +17,7 @@ sources = files(
   'split_cursor.c',
   'split_names.c',
   'split_rows.c',
+  'split_size.c',
   'split_survey.c',
   'statement.c',
   'value_command.c',

@@ -8,13 +8,15 @@ enum { MOST_VALUES = 200000 };
 enum probe_cell { PROBE_LAST, PROBE_COUNT, PROBE_OWN, PROBE_CELLS };
 
 /* A shard owns a value by the value alone. So shards agree however far apart they start, and with
- * nothing stored that Redis could evict. Hash partitions rely on these functions never changing. */
+ * nothing stored that Redis could evict. Hash indexes rely on these functions never changing.
+ * hash_array gives equal values one hash, even if they print differently, as 'a' and 'A' do under a
+ * collation that ignores case. */
 static void add_ownership(const struct split_cursor *cursor, const char *value,
                           struct buffer *sql) {
     if (cursor->survey->is_integer)
         buffer_printf(sql, "(pg_catalog.hashint8(%s::int8 >> %d)", value, NEIGHBOUR_BITS);
     else
-        buffer_printf(sql, "(pg_catalog.hashtext(%s::text COLLATE \"C\")", value);
+        buffer_printf(sql, "(pg_catalog.hash_array(ARRAY[%s])", value);
     buffer_printf(sql, " & 2147483647) %% %" PRIu64 " = %" PRIu64, (uint64_t)cursor->shard.count,
                   (uint64_t)cursor->shard.index);
 }
@@ -93,6 +95,8 @@ static bool add_range(struct split_cursor *cursor, const char *column, uint64_t 
             buffer_printf(sql, " AND %s <= %s", column, cells[PROBE_LAST].data);
     }
     if (ok) {
+        cursor->before.length = 0;
+        buffer_add(&cursor->before, buffer_slice(&cursor->passed));
         cursor->passed.length = 0;
         buffer_add(&cursor->passed, cells[PROBE_LAST]);
         if (is_last)
@@ -105,13 +109,10 @@ static bool add_range(struct split_cursor *cursor, const char *column, uint64_t 
 /* Without an index each range would scan the table, so there is only one. */
 static void add_everything(const struct split_cursor *cursor, const char *column,
                            struct buffer *sql) {
-    if (cursor->shard.count == 1) {
-        buffer_add(sql, LITERAL("true"));
-        return;
-    }
-    buffer_add(sql, LITERAL("coalesce("));
+    buffer_printf(sql, "CASE WHEN %s IS NULL THEN %s ELSE ", column,
+                  cursor->shard.index == 0 ? "true" : "false");
     add_ownership(cursor, column, sql);
-    buffer_printf(sql, ", %s)", cursor->shard.index == 0 ? "true" : "false");
+    buffer_add(sql, LITERAL(" END"));
 }
 
 bool split_cursor_next(struct split_cursor *cursor, uint64_t rows, struct buffer *sql,
@@ -124,6 +125,7 @@ bool split_cursor_next(struct split_cursor *cursor, uint64_t rows, struct buffer
         cursor->stage = SPLIT_ENDED;
     } else if (cursor->stage == SPLIT_NULLS) {
         buffer_printf(sql, "%s IS NULL", column.text);
+        cursor->has_read_nulls = true;
         cursor->stage = SPLIT_ENDED;
     } else if (!add_range(cursor, column.text, rows, sql, err)) {
         return false;
@@ -132,9 +134,18 @@ bool split_cursor_next(struct split_cursor *cursor, uint64_t rows, struct buffer
     return true;
 }
 
+bool split_cursor_take_back(struct split_cursor *cursor) {
+    if (cursor->has_read_nulls)
+        return false;
+    cursor->stage = SPLIT_VALUES;
+    cursor->passed.length = 0;
+    buffer_add(&cursor->passed, buffer_slice(&cursor->before));
+    return true;
+}
+
 /* Dense integers are drawn by a hash, since even steps could fall in with a condition such as
- * id % 2 = 0. Else the histogram's bounds lie evenly over the rows, and a column without one gives
- * its first values. */
+ * id % 2 = 0. Else the statistics name values that lie evenly over the rows, and a column without
+ * any gives its first values. */
 void split_cursor_sample(const struct split_survey *survey, uint64_t values, struct buffer *sql) {
     sql->length = 0;
     buffer_printf(sql, "COPY (%s WHERE c%zu = ANY(ARRAY(", survey->rows, survey->cell);
@@ -157,4 +168,5 @@ void split_cursor_sample(const struct split_survey *survey, uint64_t values, str
 
 void split_cursor_free(struct split_cursor *cursor) {
     buffer_free(&cursor->passed);
+    buffer_free(&cursor->before);
 }

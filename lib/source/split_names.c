@@ -1,6 +1,7 @@
 #include "source/split_names.h"
 
 #include "source/keyed_lookup.h"
+#include "source/split_rows.h"
 
 static size_t count_colons(const struct template *key) {
     size_t count = 0;
@@ -38,5 +39,5 @@ bool split_may_share_names(const struct source *source) {
 
 bool split_keeps_names_apart(const struct source *source) {
     return tier_splits_by_key(source->tier) && !source->tier->key.lowers &&
-           !source->form->may_clash;
+           !source->form->may_clash && split_gives_whole_values(source);
 }

@@ -4,12 +4,12 @@
 #include "source/row_item.h"
 #include "source/split_cursor.h"
 #include "source/split_names.h"
+#include "source/split_size.h"
 
-enum { FIRST_ROWS = 256, LEAST_ROWS = 16, MOST_ROWS = 20000, GROWTH = 4, ROWS_A_TIMING = 16 };
-enum { SAMPLE_VALUES = 100, SAMPLE_ROWS = 2000, UNLUCKY_MISSES = 3 };
-/* A range grows towards AIM seconds. It shrinks only from SLOW on, since part of its time is the
- * network's, which a smaller range would not save. */
-static const double AIM = 0.2, SLOW = 0.5, TOO_LONG = 1, PACED_SECONDS = 0.25;
+enum { ROWS_A_TIMING = 16, SAMPLE_VALUES = 100, SAMPLE_ROWS = 2000, UNLUCKY_MISSES = 3 };
+/* The limits of a second sample. Only dense integers can be drawn in such numbers. */
+enum { MOST_SAMPLE_VALUES = 2000, MOST_SAMPLE_ROWS = 20000 };
+static const double PACED_SECONDS = 0.25;
 
 /* One statement. It never pauses, so its transaction ends however long Redis makes the job wait. */
 struct range {
@@ -18,8 +18,8 @@ struct range {
     struct pg_query query;
     struct groups groups;
     struct spool items;
-    uint64_t size, count; /* the rows that were asked for, and the items that came */
-    double heard_at;
+    uint64_t count;  /* of the items */
+    double heard_at; /* NAN if it ended with no row while nobody waited for it */
 };
 
 struct split {
@@ -28,7 +28,8 @@ struct split {
     struct range next;
     bool is_reading;       /* `next` has been started */
     struct buffer current; /* the statement that gave the source's items */
-    uint64_t size;         /* of a range, in rows */
+    struct split_size size;
+    uint64_t offset; /* without an index: of the first item of `next` that has not been handed on */
     uint64_t total, count; /* the items so far, as in the source */
     struct split_sample sample;
     uint64_t sample_values;
@@ -39,7 +40,7 @@ static void on_start(void *context) {
     groups_clear(&range->groups);
     spool_clear(&range->items);
     range->count = 0;
-    range->heard_at = clock_now();
+    range->heard_at = NAN;
 }
 
 static bool keep(void *context, const struct item *item, struct error *err) {
@@ -98,24 +99,26 @@ static bool start_next(struct split *split, uint64_t wanted, double pace, struct
     const double rows =
         (double)wanted *
         (value_takes_many_rows(&source->tier->value) ? split->survey.rows_per_value : 1);
-    next->size = (uint64_t)fmin(fmin((double)split->size, rows), ceil(pace * PACED_SECONDS));
+    const uint64_t span = split_size_next(&split->size, fmin(rows, pace * PACED_SECONDS));
     split->is_reading = true;
-    return split_cursor_next(&split->cursor, next->size, &next->sql, err) && range_start(next, err);
+    return split_cursor_next(&split->cursor, span, &next->sql, err) && range_start(next, err);
 }
 
-static void adapt_size(struct split *split) {
-    const struct range *done = &split->next;
-    const struct source *source = done->source;
-    const double seconds = fmax(done->heard_at - done->query.started_at, 1e-6);
-    const double fitting = (double)done->size * fmin(AIM / seconds, GROWTH);
-    const double size = seconds > SLOW ? fitting : fmax(fitting, (double)split->size);
-    split->size = (uint64_t)fmin(fmax(size, LEAST_ROWS), MOST_ROWS);
-    if (seconds > TOO_LONG && done->query.rows > MAX(done->size * GROWTH, MOST_ROWS) &&
-        split->survey.is_indexed)
+/* Leaves the next range's items in `next`. */
+static bool read_next(struct split *split, uint64_t wanted, double pace, struct error *err) {
+    struct range *next = &split->next;
+    const struct source *source = next->source;
+    if ((!split->is_reading && !start_next(split, wanted, pace, err)) || !range_finish(next, err))
+        return false;
+    split->is_reading = false;
+    const double seconds = next->heard_at - next->query.started_at;
+    if (split_size_is_skewed(&split->size, next->query.rows, seconds))
         session_warn(source->session,
                      "tier %s: one value of %s has so many rows that their statement took over a "
                      "second; split by a column with more values",
                      show_quoted(slice_of(source->tier->name)).text, source->tier->split_by);
+    return split_size_learn(&split->size, next->query.rows, seconds) ||
+           !split_cursor_take_back(&split->cursor) || read_next(split, wanted, pace, err);
 }
 
 static bool count_own(void *context, const struct item *item, struct error *err) {
@@ -140,13 +143,32 @@ static bool end_counts(struct source *source, struct error *err) {
     return ok;
 }
 
+/* Without an index there is only one range, and each step takes its share of that. */
+static bool advance_in_only_range(struct source *source, uint64_t wanted, struct error *err) {
+    struct split *split = source->split;
+    struct range *only = &split->next;
+    if (!split->is_reading && !(start_next(split, wanted, NEVER, err) && range_finish(only, err)))
+        return false;
+    source->sql = buffer_text(&only->sql);
+    spool_clear(&source->items);
+    for (; wanted > 0 && split->count < only->count; wanted--, split->count++) {
+        struct item item;
+        if (!item_load(&only->items, &split->offset, &item, err) ||
+            !item_store(&source->items, &item, err))
+            return false;
+    }
+    source->count = split->total = only->count;
+    split->is_reading = split->count < only->count;
+    return split->is_reading || end_counts(source, err);
+}
+
 bool split_advance(struct source *source, uint64_t wanted, double pace, struct error *err) {
     struct split *split = source->split;
     struct range *next = &split->next;
-    if ((!split->is_reading && !start_next(split, wanted, pace, err)) || !range_finish(next, err))
+    if (!split->survey.is_indexed)
+        return advance_in_only_range(source, wanted, err);
+    if (!read_next(split, wanted, pace, err))
         return false;
-    split->is_reading = false;
-    adapt_size(split);
     const struct spool used = source->items;
     source->items = next->items;
     next->items = used;
@@ -172,6 +194,10 @@ bool split_has_ended(const struct source *source) {
     return source->split->cursor.stage == SPLIT_ENDED && !source->split->is_reading;
 }
 
+bool split_gives_whole_values(const struct source *source) {
+    return source->split->survey.is_indexed;
+}
+
 void split_rewind(struct source *source) {
     struct split *split = source->split;
     pg_abandon(source->session->pg, &split->next.query);
@@ -180,8 +206,8 @@ void split_rewind(struct source *source) {
         source, &split->survey,
         .shard = source->shards_by_value ? source->session->options->shard : WHOLE_PLAN};
     split->is_reading = false;
-    split->size = FIRST_ROWS;
-    split->total = split->count = 0;
+    split_size_reset(&split->size);
+    split->total = split->count = split->offset = 0;
 }
 
 static bool store(void *context, const struct item *item, struct error *err) {
@@ -193,10 +219,12 @@ bool split_read_whole(struct source *source, struct error *err) {
     struct pacer *pacer = &session->row_pacer;
     struct spool all = {0};
     bool ok = true;
-    for (split_rewind(source); ok && !split_has_ended(source);)
+    for (split_rewind(source); ok && !split_has_ended(source);) {
+        const uint64_t before = source->split->total;
         ok = split_advance(source, UINT64_MAX, pacer->rate > 0 ? pacer->rate : NEVER, err) &&
              items_visit(&source->items, &session->loop, store, &all, err) &&
-             session_pace(session, pacer, source->split->next.size, err);
+             session_pace(session, pacer, source->split->total - before, err);
+    }
     spool_free(&source->items);
     source->items = all;
     return ok;
@@ -221,15 +249,31 @@ bool split_read_sample(struct source *source, item_handler *handler, void *conte
     return ok;
 }
 
+/* A sample of a few keys proves nothing, so it would let any plan pass the check of memory. That
+ * happens if a condition drops most rows, or if a key has many. */
+static bool draw_sample(struct split *split, struct range *range, struct error *err) {
+    const struct split_survey *survey = &split->survey;
+    const double values = fmin(ceil(SAMPLE_ROWS / survey->rows_per_value), SAMPLE_VALUES);
+    split->sample_values = (uint64_t)values;
+    if (!read_sample(range, err))
+        return false;
+    const double growth = fmin(SAMPLE_VALUES / fmax((double)range->count, 1),
+                               MOST_SAMPLE_ROWS / fmax((double)range->query.rows, 1));
+    const double more =
+        fmin(values * growth, survey->is_dense ? MOST_SAMPLE_VALUES : SAMPLE_VALUES);
+    if (more < 2 * values)
+        return true;
+    split->sample_values = (uint64_t)more;
+    return read_sample(range, err);
+}
+
 /* The planner only guesses at some conditions, so the share of the sampled values that had a row
  * caps its figure. Too high a figure could refuse a plan that fits. */
 static bool estimate(struct source *source, struct error *err) {
     struct split *split = source->split;
     const struct split_survey *survey = &split->survey;
-    split->sample_values =
-        (uint64_t)fmin(ceil(SAMPLE_ROWS / survey->rows_per_value), SAMPLE_VALUES);
     struct range range = {.source = source};
-    const bool ok = read_sample(&range, err);
+    const bool ok = draw_sample(split, &range, err);
     const double rows = (double)range.query.rows;
     const double drawn_from = survey->is_dense ? split_span(survey) : survey->table_rows;
     const double most = drawn_from * (rows + UNLUCKY_MISSES) / (double)split->sample_values;
@@ -255,7 +299,8 @@ static bool load(struct source *source, struct error *err) {
     if (!split->survey.is_indexed)
         session_warn(session,
                      "tier %s: no index finds a range of %s for this query, so it is read in one "
-                     "statement; index the column, and take any LIMIT or window out of the query",
+                     "statement; index the column and the joins, and take out any LIMIT, window "
+                     "or joined GROUP BY",
                      name.text, source->tier->split_by);
     source->shards_by_value = session->options->shard.count > 1 && !split_may_share_names(source);
     if (session->options->shard.count > 1 && !source->shards_by_value)

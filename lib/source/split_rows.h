@@ -18,6 +18,8 @@ void split_rewind(struct source *source);
 bool split_advance(struct source *source, uint64_t wanted, double pace, struct error *err);
 /* Whether the items are those of the last range. */
 bool split_has_ended(const struct source *source);
+/* Whether all rows of one value always come in the same items. */
+bool split_gives_whole_values(const struct source *source);
 /* Reads every range into the items. */
 bool split_read_whole(struct source *source, struct error *err);
 

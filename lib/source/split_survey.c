@@ -5,11 +5,14 @@
 
 /* In the planner's units: a scan of some 20,000 short rows, which is one range. */
 static const double CHEAP_COST = 500;
+/* What a range may cost besides its rows, and what finding a row by an index may add to its cost.
+ */
+static const double MOST_FIXED_COST = 2500, LOOKUP_COST = 20;
 static const double MOST_INTEGERS_A_ROW = 4;
 
 struct forecast {
     double cost, rows;
-    bool sorts, searches_index;
+    bool sorts, searches_index, is_limited;
 };
 
 static const char *find(struct slice line, const char *text) {
@@ -26,6 +29,7 @@ static bool on_plan_line(void *context, const struct slice *cells, struct error 
     }
     forecast->sorts |= find(cells[0], "Sort  (") != NULL;
     forecast->searches_index |= find(cells[0], "Index Cond: ") != NULL;
+    forecast->is_limited |= slice_starts(cells[0], LITERAL("  ->  Limit "));
     return true;
 }
 
@@ -64,7 +68,8 @@ static bool bind_column(struct split_survey *survey, struct source *source, stru
 static bool find_values(struct split_survey *survey, struct source *source, struct error *err) {
     static const char sql[] =
         "SELECT format('(SELECT %I FROM %I.%I) AS t(v)', attname, nspname, relname), "
-        "format('(SELECT histogram_bounds::text FROM pg_catalog.pg_stats WHERE schemaname = %L "
+        "format('(SELECT coalesce(histogram_bounds::text, most_common_vals::text) "
+        "FROM pg_catalog.pg_stats WHERE schemaname = %L "
         "AND tablename = %L AND attname = %L ORDER BY inherited DESC LIMIT 1)', nspname, relname, "
         "attname) FROM pg_catalog.pg_attribute JOIN pg_catalog.pg_class c ON c.oid = attrelid "
         "JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace "
@@ -109,9 +114,10 @@ bool split_survey(struct split_survey *survey, struct source *source, struct err
     if (!bind_column(survey, source, err) || !find_values(survey, source, err))
         return false;
     struct arena *arena = &source->arena;
-    /* A subquery hides its value, so the planner answers for an ordinary one. */
-    const char *one_value = arena_printf(arena, "%s WHERE c%zu = (SELECT NULL::%s)", survey->rows,
-                                         survey->cell, survey->type);
+    /* A subquery hides its value, so the planner answers for an ordinary one. It would carry a
+     * plain = across a join, which it cannot do with a range. */
+    const char *one_value = arena_printf(arena, "%s WHERE c%zu = ANY(ARRAY[(SELECT NULL::%s)])",
+                                         survey->rows, survey->cell, survey->type);
     const char *all_values = arena_printf(arena, "SELECT v FROM %s", survey->values);
     struct forecast whole, narrow, table, walk;
     if (!explain(source, survey->rows, &whole, err) || !explain(source, one_value, &narrow, err) ||
@@ -121,9 +127,13 @@ bool split_survey(struct split_survey *survey, struct source *source, struct err
     survey->query_rows = whole.rows;
     survey->table_rows = table.rows;
     survey->rows_per_value = fmax(narrow.rows, 1);
-    const bool is_searched = narrow.searches_index && narrow.cost < whole.cost;
-    survey->is_indexed =
-        (is_searched || whole.cost < CHEAP_COST) && (!walk.sorts || walk.cost < CHEAP_COST);
+    const double row_cost = LOOKUP_COST + whole.cost / fmax(whole.rows, 1);
+    const bool is_searched =
+        narrow.searches_index &&
+        narrow.cost < fmin(whole.cost, MOST_FIXED_COST + narrow.rows * row_cost);
+    /* Each range would choose a LIMIT's rows anew, and might choose others. */
+    const bool is_cheap = whole.cost < CHEAP_COST && !narrow.is_limited;
+    survey->is_indexed = (is_searched || is_cheap) && (!walk.sorts || walk.cost < CHEAP_COST);
     return !survey->is_integer || walk.sorts || !is_searched || narrow.rows > 1 ||
            measure_density(survey, source, err);
 }

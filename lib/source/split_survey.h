@@ -9,7 +9,7 @@ struct split_survey {
     const char *type;   /* ready for a cast */
     const char *rows;   /* SQL: the query's rows, up to a condition on the column `cN` */
     const char *values; /* SQL: a table with the column `v`, which has every value of the query */
-    const char *statistics; /* SQL: the array of the column's histogram, or NULL */
+    const char *statistics; /* SQL: an array of values from pg_stats, or NULL */
     bool is_integer;
     bool is_indexed; /* a range costs less than the whole query, or the whole is cheap */
     bool is_dense; /* the values are distinct integers from `least` to `greatest`, with few gaps */

@@ -17,6 +17,9 @@ COLUMNS = {
     "word": r"""(ARRAY['', 'é''', 'Z\', '{"a",'])[id % 4 + 1] || repeat(id::text, id::int % 3)""",
     "moment": "CASE WHEN id = 1 THEN 'infinity' ELSE '2026-03-29Z'::timestamptz + id * id * interval '1.5 ms' END",
     "day": "'2000-01-01'::date + id::int",
+    # Equal values that print differently.
+    "caseless": "(CASE WHEN id % 2 = 0 THEN 'A' ELSE 'a' END || id / 2) COLLATE caseless",
+    "span": "id / 2 * CASE WHEN id % 2 = 0 THEN interval '1 day' ELSE interval '24 hours' END",
 }
 
 
@@ -41,6 +44,7 @@ def rows_fetched(db):
 
 def test_every_row_is_written_once_whatever_the_column(preheat, db, redis):
     make_items(db, 1500)
+    db("CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false)")
     spelled = ", ".join(f"{sql} AS {name}" for name, sql in COLUMNS.items()).replace("%", "%%")
     db(f"CREATE TABLE mixed AS SELECT items.id, name, {', '.join(COLUMNS)} FROM items LEFT JOIN "
        f"(SELECT id, {spelled} FROM items) AS cells "
@@ -101,6 +105,42 @@ def test_a_plan_that_cannot_fit_is_refused_but_not_on_the_planners_guess(preheat
     assert redis.keys() == []
     rare = tier(split_by="id", query="SELECT * FROM items WHERE NOT mod(id, 50) > 0 OR length(name) < 0")
     assert preheat("run", preheat.plan(rare)).counts("written") == (400,)
+
+
+def test_a_plan_that_cannot_fit_is_refused_though_few_values_give_a_key(preheat, db, redis):
+    db("CREATE TABLE parts WITH (autovacuum_enabled = off) AS "
+       "SELECT g AS id, mod(g, 100) AS owner, md5(g::text) AS token FROM generate_series(1, 40000) g")
+    db("CREATE INDEX ON parts (id); CREATE INDEX ON parts (owner); CREATE INDEX ON parts (token)")
+    db("ANALYZE parts (id, owner)")
+    redis.client.config_set("maxmemory", "8mb")
+    wide = "SELECT *, repeat('x', 1000) FROM parts"
+    for fields in ({"split_by": "id", "query": "SELECT *, repeat('x', 20000) FROM parts WHERE id > 38000"},
+                   {"split_by": "owner", "query": wide, "key": "parts:{owner}", "value": {"rows": "many"}},
+                   {"split_by": "token", "query": wide}):
+        assert "cannot fit" in preheat("run", preheat.plan(tier(**fields)), expect=3).stderr
+        assert redis.keys() == []
+
+
+@pytest.mark.parametrize("column", ["id", "-id"])
+def test_steps_cross_the_rows_that_a_condition_drops_in_few_statements(preheat, db, redis, column):
+    make_items(db, 30000)
+    db("CREATE EXTENSION pg_stat_statements")
+    db(f"CREATE TABLE spaced AS SELECT id, {column} * {1 if column == 'id' else 1000} AS place FROM items")
+    db("CREATE INDEX ON spaced (place); ANALYZE spaced")
+    plan = preheat.plan(tier(split_by="place", query="SELECT * FROM spaced WHERE id <= 9 OR id > 29700"), rollout=STEPS)
+    first, second, _ = (step["written"] for step in preheat("run", plan)["steps"])
+    assert redis.keys() == item_keys([*range(1, 10), *range(29701, 30001)])
+    assert 20 <= first <= 45 and 80 <= second <= 180
+    assert sum(calls for calls, _ in range_statements(db)) < 100
+
+
+def test_ranges_grow_if_a_smaller_one_would_be_no_quicker(preheat, db, redis):
+    make_items(db, 5000)
+    db("CREATE EXTENSION pg_stat_statements")
+    db("CREATE FUNCTION nap() RETURNS bool STABLE LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.21); RETURN true; END'")
+    plan = preheat.plan(tier(split_by="id", query="SELECT * FROM items WHERE (SELECT nap())"), write={"compare": "off"})
+    assert preheat("run", plan).counts("written") == (5000,)
+    assert sum(calls for calls, _ in range_statements(db)) < 16
 
 
 def test_a_range_is_read_just_before_it_is_written_and_retried_alone(preheat, db, redis):
@@ -200,12 +240,20 @@ def test_a_tier_is_empty_only_if_no_shard_has_a_row(preheat, db, redis):
 def test_a_query_that_no_index_serves_is_read_once(preheat, db, redis):
     make_items(db, 30000)
     db("CREATE EXTENSION pg_stat_statements")
-    for fields in ({"split_by": "name"}, {"split_by": "id", "query": "SELECT * FROM items ORDER BY name LIMIT 30000"}):
+    db("CREATE TABLE reviews AS SELECT mod(g, 30000)::bigint + 1 AS id FROM generate_series(1, 100000) g")
+    db("CREATE INDEX ON reviews (id); ANALYZE reviews")
+    counted = "SELECT * FROM items JOIN (SELECT id, count(*) FROM reviews GROUP BY id) AS counts USING (id)"
+    for rows, fields in ((30000, {"split_by": "name"}),
+                         (30000, {"split_by": "id", "query": "SELECT * FROM items ORDER BY name LIMIT 30000"}),
+                         (1000, {"split_by": "id", "query": "SELECT * FROM items ORDER BY id DESC LIMIT 1000"}),
+                         (30000, {"split_by": "id", "query": counted})):
         redis("FLUSHALL")
-        reports = in_shards(preheat, 2, "run", preheat.plan(tier(**fields)))
+        db("SELECT pg_stat_statements_reset()")
+        reports = in_shards(preheat, 2, "run", preheat.plan(tier(**fields), rollout=STEPS))
         assert "no index finds a range" in reports[0].stderr
-        assert total(reports, "written") == redis.client.dbsize() == 30000
-    assert sum(calls for calls, _ in range_statements(db)) <= 8
+        assert total(reports, "written") == redis.client.dbsize() == rows
+        assert all(0 < report["steps"][0]["written"] < rows / 15 for report in reports)
+        assert sum(calls for calls, _ in range_statements(db)) <= 4
 
 
 @pytest.mark.parametrize("fields, complaint", [
