@@ -32,6 +32,29 @@ static inline bool slice_equal(struct slice a, struct slice b) {
     return a.length == b.length && slice_starts(a, b);
 }
 
+static inline bool slice_equal_any_case(struct slice text, const char *word) {
+    return text.length == strlen(word) && strncasecmp(text.data, word, text.length) == 0;
+}
+
+/* Moves `rest` past `byte` if that comes next. */
+static inline bool slice_accept(struct slice *rest, char byte) {
+    const bool is_next = rest->length > 0 && rest->data[0] == byte;
+    if (is_next)
+        *rest = slice_from(*rest, 1);
+    return is_next;
+}
+
+/* Moves `rest` past the digits at its start, up to `most` of them, and returns those. */
+static inline struct slice slice_take_digits(struct slice *rest, size_t most) {
+    struct slice digits = {rest->data, 0};
+    while (digits.length < MIN(rest->length, most) && digits.data[digits.length] >= '0' &&
+           digits.data[digits.length] <= '9')
+        digits.length++;
+    if (digits.length > 0)
+        *rest = slice_from(*rest, digits.length);
+    return digits;
+}
+
 /* A copy, with a NUL after it. */
 static inline struct slice arena_slice(struct arena *arena, struct slice bytes) {
     return (struct slice){arena_copy(arena, bytes.data, bytes.length), bytes.length};
@@ -82,6 +105,13 @@ void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2
 char *buffer_text(struct buffer *buffer);
 void buffer_drop_front(struct buffer *buffer, size_t count);
 void buffer_free(struct buffer *buffer);
+
+/* Frees the buffer, and returns its contents in the arena, with a NUL after them. */
+static inline struct slice buffer_move(struct buffer *buffer, struct arena *arena) {
+    const struct slice kept = arena_slice(arena, buffer_slice(buffer));
+    buffer_free(buffer);
+    return kept;
+}
 
 /* From this size on, bytes are not copied or kept without need. */
 enum { BUFFER_LARGE = 16 << 20 };

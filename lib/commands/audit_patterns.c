@@ -188,9 +188,7 @@ static const char *remedy_for(struct slice glob, struct slice also_matched, stru
     if (also_matched.data != NULL)
         buffer_printf(&text, " (which also matches %s)", show_quoted(also_matched).text);
     buffer_add(&text, LITERAL(", and add jitter where the keys are written"));
-    const char *remedy = arena_slice(arena, buffer_slice(&text)).data;
-    buffer_free(&text);
-    return remedy;
+    return buffer_move(&text, arena).data;
 }
 
 struct candidate {

@@ -31,20 +31,13 @@ bool id_is_well_formed(const struct entry *entry) {
     return !entry->has_id_rule || looks_right(id_type(entry->source), entry_id(entry));
 }
 
-static struct slice keep(struct drill_keys *keys, struct slice bytes) {
-    return (struct slice){arena_copy(&keys->arena, bytes.data, bytes.length), bytes.length};
-}
-
 static struct entry make_entry(struct drill_keys *keys, const struct source *source,
                                const struct slice *values) {
     struct buffer key = {0}, parts = {0};
     key_name(&source->tier->key, values, &key);
     parts_join(values, source->tier->key.name_count, &parts);
-    const struct entry entry = {source, keep(keys, buffer_slice(&key)),
-                                keep(keys, buffer_slice(&parts)), false};
-    buffer_free(&key);
-    buffer_free(&parts);
-    return entry;
+    return (struct entry){source, buffer_move(&key, &keys->arena),
+                          buffer_move(&parts, &keys->arena), false};
 }
 
 /* Keeps the hottest entries of a tier's list, and puts the drill's prefix before its keys. */

@@ -85,12 +85,6 @@ static void describe(const struct key_verdict *verdict, struct arena *arena,
     arena_free(&scratch);
 }
 
-static const char *keep_hint(struct buffer *text, struct arena *arena) {
-    const char *hint = text->length > 0 ? arena_printf(arena, "%s", buffer_text(text)) : NULL;
-    buffer_free(text);
-    return hint;
-}
-
 static const char *find_hint(const struct source *source, struct verdicts verdicts,
                              const struct key_verdict *shown, struct arena *arena) {
     const struct tier *tier = source->tier;
@@ -115,7 +109,7 @@ static const char *find_hint(const struct source *source, struct verdicts verdic
     if (text.length == 0)
         buffer_add(&text, LITERAL("make the tier's query and value give what the application "
                                   "stores; `preheat learn` drafts them"));
-    return keep_hint(&text, &source->session->result->arena);
+    return buffer_move(&text, &source->session->result->arena).data;
 }
 
 /* The first key that has a value. Its row can stand in for another's, as far as shapes go. */
@@ -223,7 +217,8 @@ static const char *naming_hint(const struct source *source, const struct specime
         text_add_quoted(&text, buffer_slice(&key));
     }
     buffer_free(&key);
-    return keep_hint(&text, &source->session->result->arena);
+    const char *hint = buffer_move(&text, &source->session->result->arena).data;
+    return hint[0] != '\0' ? hint : NULL;
 }
 
 bool judge_lookalikes(const struct source *source, const struct specimen *specimens, size_t count,

@@ -121,9 +121,8 @@ static const char *spell_names(const char *const *names, size_t count, bool is_l
         buffer_add(&text, slice_of(i > 0 ? ", " : is_list ? "[" : ""));
         settings_add_scalar(&text, names[i]);
     }
-    const char *kept = arena_printf(arena, "%s%s", buffer_text(&text), is_list ? "]" : "");
-    buffer_free(&text);
-    return kept;
+    buffer_add(&text, slice_of(is_list ? "]" : ""));
+    return buffer_move(&text, arena).data;
 }
 
 struct spelled settings_spell(const struct value_rule *rule, struct arena *arena) {

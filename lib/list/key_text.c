@@ -3,7 +3,6 @@
 #include "base/log.h"
 
 #include <ctype.h>
-#include <strings.h>
 
 struct text_reader {
     const struct key_list *list;
@@ -56,8 +55,7 @@ static bool is_header(const struct template *key, struct slice line) {
         for (struct slice rest = line; rest.length > 0;) {
             const struct slice cell = slice_trim(slice_split(&rest, *delimiter));
             for (size_t i = 0; i < key->name_count; i++)
-                if (cell.length == strlen(key->names[i]) &&
-                    strncasecmp(cell.data, key->names[i], cell.length) == 0)
+                if (slice_equal_any_case(cell, key->names[i]))
                     return true;
         }
     }
@@ -92,10 +90,7 @@ static void note_comment(struct text_reader *reader, struct slice line, struct p
 }
 
 static bool is_number(struct slice line) {
-    for (size_t i = 0; i < line.length; i++)
-        if (line.data[i] < '0' || line.data[i] > '9')
-            return false;
-    return line.length > 0;
+    return slice_take_digits(&line, SIZE_MAX).length > 0 && line.length == 0;
 }
 
 static bool take_line(struct text_reader *reader, struct slice line, struct place place,

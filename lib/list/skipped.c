@@ -1,7 +1,6 @@
 #include "list/skipped.h"
 
 #include <ctype.h>
-#include <strings.h>
 
 /* Spreadsheets and pandas write the id 1001 as 1001.0. Three zeros stay, since 1.000 is a thousand
  * in much of the world. */
@@ -42,7 +41,7 @@ bool is_total_label(struct slice cell) {
     static const char *const labels[] = {"total", "totals", "grand total", "sum"};
     cell.length -= cell.length > 0 && cell.data[cell.length - 1] == ':';
     for (size_t i = 0; i < LENGTH(labels); i++)
-        if (cell.length == strlen(labels[i]) && strncasecmp(cell.data, labels[i], cell.length) == 0)
+        if (slice_equal_any_case(cell, labels[i]))
             return true;
     return false;
 }

@@ -3,14 +3,9 @@
 #include "list/skipped.h"
 
 #include <ctype.h>
-#include <strings.h>
-
-static bool is_named(struct slice cell, const char *name) {
-    return cell.length == strlen(name) && strncasecmp(cell.data, name, cell.length) == 0;
-}
 
 static size_t find_column(const struct table_row *row, const char *name, size_t from) {
-    while (from < row->width && !is_named(table_cell(row, from), name))
+    while (from < row->width && !slice_equal_any_case(table_cell(row, from), name))
         from++;
     return from;
 }
@@ -58,7 +53,7 @@ static bool is_word(struct slice cell) {
     static const char *const blanks[] = {"",   "-",   "?",    "n/a",  "#n/a",
                                          "na", "nan", "null", "none", "\\n"};
     for (size_t i = 0; i < LENGTH(blanks); i++)
-        if (is_named(cell, blanks[i]))
+        if (slice_equal_any_case(cell, blanks[i]))
             return false;
     return !is_number(cell);
 }

@@ -18,9 +18,7 @@ static struct slice make_label(const struct encoder *encoder, struct slice name,
     } else {
         resp_add(&label, name);
     }
-    const struct slice kept = arena_slice(arena, buffer_slice(&label));
-    buffer_free(&label);
-    return kept;
+    return buffer_move(&label, arena);
 }
 
 static bool add_field(struct encoder *encoder, const char *name, const struct columns *columns,

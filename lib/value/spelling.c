@@ -2,26 +2,7 @@
 
 #include "value/civil_time.h"
 
-#include <ctype.h>
-
 enum { LONGEST_EXPONENT = 9, LONGEST_TIME = 80, MILLI_DIGITS = 3 };
-
-static bool take_mark(struct slice *rest, char mark) {
-    const bool is_next = rest->length > 0 && rest->data[0] == mark;
-    if (is_next)
-        *rest = slice_from(*rest, 1);
-    return is_next;
-}
-
-static struct slice take_digits(struct slice *rest, size_t limit) {
-    struct slice digits = {rest->data, 0};
-    while (digits.length < MIN(rest->length, limit) &&
-           isdigit((unsigned char)digits.data[digits.length]))
-        digits.length++;
-    if (digits.length > 0)
-        *rest = slice_from(*rest, digits.length);
-    return digits;
-}
 
 static int value_of(struct slice digits) {
     int value = 0;
@@ -45,21 +26,21 @@ struct number {
 };
 
 static bool read_number(struct slice rest, struct number *out) {
-    *out = (struct number){.is_negative = take_mark(&rest, '-')};
-    out->whole = take_digits(&rest, SIZE_MAX);
+    *out = (struct number){.is_negative = slice_accept(&rest, '-')};
+    out->whole = slice_take_digits(&rest, SIZE_MAX);
     if (out->whole.length == 0)
         return false;
-    if (take_mark(&rest, '.'))
-        out->fraction = without_last_zeros(take_digits(&rest, SIZE_MAX));
-    if (take_mark(&rest, 'e') || take_mark(&rest, 'E')) {
-        const int64_t sign = !take_mark(&rest, '+') && take_mark(&rest, '-') ? -1 : 1;
-        const struct slice digits = take_digits(&rest, LONGEST_EXPONENT);
+    if (slice_accept(&rest, '.'))
+        out->fraction = without_last_zeros(slice_take_digits(&rest, SIZE_MAX));
+    if (slice_accept(&rest, 'e') || slice_accept(&rest, 'E')) {
+        const int64_t sign = !slice_accept(&rest, '+') && slice_accept(&rest, '-') ? -1 : 1;
+        const struct slice digits = slice_take_digits(&rest, LONGEST_EXPONENT);
         if (digits.length == 0)
             return false;
         out->exponent = sign * value_of(digits);
     }
     out->exponent += (int64_t)out->whole.length;
-    while (take_mark(out->whole.length > 0 ? &out->whole : &out->fraction, '0'))
+    while (slice_accept(out->whole.length > 0 ? &out->whole : &out->fraction, '0'))
         out->exponent--;
     if (out->fraction.length == 0)
         out->whole = without_last_zeros(out->whole);
@@ -100,23 +81,25 @@ struct written_time {
 };
 
 static bool take_part(struct slice *rest, size_t width, int *value) {
-    const struct slice digits = take_digits(rest, width);
+    const struct slice digits = slice_take_digits(rest, width);
     *value = value_of(digits);
     return digits.length == width;
 }
 
 static bool read_zone(struct slice rest, struct written_time *out) {
-    take_mark(&rest, ' ');
+    slice_accept(&rest, ' ');
     out->zone = slice_equal(rest, LITERAL("Z"))     ? ZONE_Z
                 : slice_equal(rest, LITERAL("UTC")) ? ZONE_NAME
                                                     : ZONE_NONE;
     if (rest.length == 0 || out->zone != ZONE_NONE)
         return true;
     int hours, minutes = 0;
-    const bool is_west = take_mark(&rest, '-');
-    if (!(is_west || take_mark(&rest, '+')) || !take_part(&rest, 2, &hours))
+    const bool is_west = slice_accept(&rest, '-');
+    if (!(is_west || slice_accept(&rest, '+')) || !take_part(&rest, 2, &hours))
         return false;
-    out->zone = rest.length == 0 ? ZONE_HOURS : take_mark(&rest, ':') ? ZONE_COLON : ZONE_COMPACT;
+    out->zone = rest.length == 0           ? ZONE_HOURS
+                : slice_accept(&rest, ':') ? ZONE_COLON
+                                           : ZONE_COMPACT;
     const bool ok = out->zone == ZONE_HOURS || take_part(&rest, 2, &minutes);
     out->offset_minutes = (hours * 60 + minutes) * (is_west ? -1 : 1);
     return ok && rest.length == 0;
@@ -126,18 +109,19 @@ static bool read_zone(struct slice rest, struct written_time *out) {
 static bool read_time(struct slice rest, struct written_time *out) {
     struct civil_time time = {0};
     *out = (struct written_time){0};
-    if (!take_part(&rest, 4, &time.year) || !take_mark(&rest, '-') ||
-        !take_part(&rest, 2, &time.month) || !take_mark(&rest, '-') ||
+    if (!take_part(&rest, 4, &time.year) || !slice_accept(&rest, '-') ||
+        !take_part(&rest, 2, &time.month) || !slice_accept(&rest, '-') ||
         !take_part(&rest, 2, &time.day) || time.month < 1 || time.month > 12)
         return false;
     if (rest.length > 0) {
         out->separator = rest.data[0];
-        if (!(take_mark(&rest, 'T') || take_mark(&rest, ' ')) || !take_part(&rest, 2, &time.hour) ||
-            !take_mark(&rest, ':') || !take_part(&rest, 2, &time.minute) ||
-            (take_mark(&rest, ':') && !take_part(&rest, 2, &time.second)))
+        if (!(slice_accept(&rest, 'T') || slice_accept(&rest, ' ')) ||
+            !take_part(&rest, 2, &time.hour) || !slice_accept(&rest, ':') ||
+            !take_part(&rest, 2, &time.minute) ||
+            (slice_accept(&rest, ':') && !take_part(&rest, 2, &time.second)))
             return false;
-        if (take_mark(&rest, '.'))
-            out->fraction = take_digits(&rest, SIZE_MAX);
+        if (slice_accept(&rest, '.'))
+            out->fraction = slice_take_digits(&rest, SIZE_MAX);
         if (!read_zone(rest, out))
             return false;
     }
@@ -179,12 +163,12 @@ static bool is_other_kind_of_time(struct slice text) {
     bool has_year = false, has_clock = false;
     int part;
     for (struct slice rest = text; rest.length > 0 && text.length <= LONGEST_TIME;) {
-        const size_t digits = take_digits(&rest, SIZE_MAX).length;
+        const size_t digits = slice_take_digits(&rest, SIZE_MAX).length;
         if (digits == text.length)
             return digits == 10 || digits == 13;
         has_year |= digits == 4;
-        has_clock |= digits == 2 && take_mark(&rest, ':') && take_part(&rest, 2, &part) &&
-                     take_mark(&rest, ':');
+        has_clock |= digits == 2 && slice_accept(&rest, ':') && take_part(&rest, 2, &part) &&
+                     slice_accept(&rest, ':');
         if (digits == 0)
             rest = slice_from(rest, 1);
     }

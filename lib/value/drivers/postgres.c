@@ -18,8 +18,7 @@ static bool read_timestamp(struct slice text, struct arena *arena, struct datum 
     (void)why;
     struct buffer spelled = {0};
     json_add_timestamp(&spelled, text);
-    *out = datum_text(arena_slice(arena, buffer_slice(&spelled)));
-    buffer_free(&spelled);
+    *out = datum_text(buffer_move(&spelled, arena));
     return true;
 }
 

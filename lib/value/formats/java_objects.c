@@ -61,8 +61,7 @@ static bool as_decimal(struct decoder *decoder, const struct java_object *object
     buffer_add(&text, slice_from(digits, whole));
     if (places == 0 && scale != 0)
         buffer_printf(&text, "E%+lld", -(long long)scale);
-    *out = (struct datum){DATUM_DECIMAL, .text = arena_slice(decoder->arena, buffer_slice(&text))};
-    buffer_free(&text);
+    *out = (struct datum){DATUM_DECIMAL, .text = buffer_move(&text, decoder->arena)};
     return true;
 }
 

@@ -27,7 +27,7 @@ struct stream {
 static bool read_value(struct stream *stream, struct datum *out);
 
 static bool accept_tag(struct stream *stream, enum java_tag tag) {
-    return decoder_accept(stream->in, (struct slice){&(char){(char)tag}, 1});
+    return slice_accept(&stream->in->rest, (char)tag);
 }
 
 static bool add_handle(struct stream *stream, struct handle handle) {

@@ -88,10 +88,7 @@ static void skip_spaces(struct decoder *decoder) {
 
 static bool accept_mark(struct decoder *decoder, char mark) {
     skip_spaces(decoder);
-    if (decoder->rest.length == 0 || decoder->rest.data[0] != mark)
-        return false;
-    decoder->rest = slice_from(decoder->rest, 1);
-    return true;
+    return slice_accept(&decoder->rest, mark);
 }
 
 /* The opening quote has been read. */
@@ -120,10 +117,7 @@ static bool read_string(struct decoder *decoder, struct datum *out) {
 }
 
 static bool skip_digits(struct decoder *decoder) {
-    const char *start = decoder->rest.data;
-    while (decoder->rest.length > 0 && isdigit((unsigned char)decoder->rest.data[0]))
-        decoder->rest = slice_from(decoder->rest, 1);
-    return decoder->rest.data > start;
+    return slice_take_digits(&decoder->rest, SIZE_MAX).length > 0;
 }
 
 static bool read_number(struct decoder *decoder, struct datum *out) {

@@ -71,9 +71,7 @@ static bool read_decimal(struct slice text, struct arena *arena, struct datum *o
     struct buffer spelled = {0};
     buffer_add(&spelled, is_negative ? LITERAL("-") : LITERAL(""));
     spell_decimal(&spelled, (struct slice){digits, length}, length > 0 ? point : 1);
-    *out =
-        (struct datum){.kind = DATUM_DECIMAL, .text = arena_slice(arena, buffer_slice(&spelled))};
-    buffer_free(&spelled);
+    *out = (struct datum){.kind = DATUM_DECIMAL, .text = buffer_move(&spelled, arena)};
     return true;
 }
 

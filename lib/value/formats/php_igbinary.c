@@ -34,7 +34,7 @@ struct igbinary {
 };
 
 static bool accept_tag(struct decoder *in, unsigned tag) {
-    return decoder_accept(in, (struct slice){&(char){(char)tag}, 1});
+    return slice_accept(&in->rest, (char)tag);
 }
 
 /* Takes one of the three tags that begin at `first`, with its number, or else takes nothing. */
@@ -127,9 +127,7 @@ static bool read_object(struct igbinary *reader, struct datum *out) {
     buffer_add(&both, out->text);
     buffer_add(&both, LITERAL(":"));
     buffer_add(&both, name.text);
-    *out =
-        (struct datum){.kind = DATUM_SYMBOL, .text = arena_slice(in->arena, buffer_slice(&both))};
-    buffer_free(&both);
+    *out = (struct datum){.kind = DATUM_SYMBOL, .text = buffer_move(&both, in->arena)};
     return true;
 }
 

@@ -31,7 +31,7 @@ static bool take_quoted(struct decoder *in, char after, struct slice *bytes) {
     size_t length;
     return take_size(in, ':', &length) && decoder_accept(in, LITERAL("\"")) &&
            decoder_take(in, length, bytes) && decoder_accept(in, LITERAL("\"")) &&
-           decoder_accept(in, (struct slice){&after, 1});
+           slice_accept(&in->rest, after);
 }
 
 static bool read_integer(struct decoder *in, struct datum *out) {
