@@ -12,6 +12,20 @@ struct datum datum_integer(int64_t number, struct arena *arena) {
                           .text = slice_of(arena_printf(arena, "%" PRId64, number))};
 }
 
+struct datum datum_float_of_bits(uint64_t bits, size_t width) {
+    const union {
+        uint32_t bits;
+        float real;
+    } narrow = {(uint32_t)bits};
+    const union {
+        uint64_t bits;
+        double real;
+    } wide = {bits};
+    return (struct datum){.kind = DATUM_FLOAT,
+                          .bits = (uint8_t)(8 * width),
+                          .real = width == 4 ? (double)narrow.real : wide.real};
+}
+
 bool datum_from_digits(struct slice text, struct datum *integer) {
     const size_t first = slice_starts(text, LITERAL("-"));
     for (size_t i = first; i < text.length; i++)
@@ -69,18 +83,24 @@ const char *datum_kind_name(enum datum_kind kind) {
                             "a map"}[kind];
 }
 
+void datum_add_iso_time(struct buffer *out, const struct datum *moment, int digits) {
+    const struct civil_time time = civil_from_micros(moment->micros);
+    if (moment->kind != DATUM_TIME)
+        civil_add_date(out, time);
+    if (moment->kind >= DATUM_TIMESTAMP)
+        buffer_add_char(out, 'T');
+    if (moment->kind != DATUM_DATE)
+        civil_add_clock(out, time, time.micro > 0 ? digits : 0);
+    if (moment->kind == DATUM_INSTANT)
+        buffer_add_char(out, 'Z');
+}
+
 static void show_time(struct buffer *out, const struct datum *datum) {
-    const struct civil_time time = civil_from_micros(datum->micros);
     buffer_printf(
         out, "%s(",
         (const char *[]){"date", "time", "timestamp", "instant"}[datum->kind - DATUM_DATE]);
-    if (datum->kind != DATUM_TIME)
-        civil_add_date(out, time);
-    if (datum->kind >= DATUM_TIMESTAMP)
-        buffer_add_char(out, 'T');
-    if (datum->kind != DATUM_DATE)
-        civil_add_clock(out, time, time.micro > 0 ? 6 : 0);
-    buffer_add(out, datum->kind == DATUM_INSTANT ? LITERAL("Z)") : LITERAL(")"));
+    datum_add_iso_time(out, datum, 6);
+    buffer_add_char(out, ')');
 }
 
 struct shown show_float(double real) {

@@ -51,6 +51,8 @@ static inline struct datum datum_text(struct slice text) {
 }
 
 struct datum datum_integer(int64_t number, struct arena *arena);
+/* An IEEE 754 number of 4 or 8 bytes. */
+struct datum datum_float_of_bits(uint64_t bits, size_t width);
 /* False unless all of `text` is digits, after an optional minus. */
 bool datum_from_digits(struct slice text, struct datum *integer);
 /* False if the integer needs more than 64 bits. */
@@ -63,6 +65,9 @@ const struct datum *datum_get(const struct datum *map, struct slice name);
 const char *datum_kind_name(enum datum_kind kind);
 /* The first of 15, 16 and 17 digits that reads back as the same number, less trailing zeros. */
 struct shown show_float(double real);
+/* Adds a date, a time of day or both as ISO 8601 does, with `digits` of any fraction of a second.
+ * An instant is in UTC, and ends in Z. */
+void datum_add_iso_time(struct buffer *out, const struct datum *moment, int digits);
 /* Adds it for people to read: as JSON where JSON has the type, and else as in decimal(4.50),
  * :symbol, instant(2026-01-01T00:00:00Z) or Product{"id": 7}. */
 void datum_show(struct buffer *out, const struct datum *datum);

@@ -35,6 +35,11 @@ bool decoder_append(struct decoder *decoder, struct datum *container, struct dat
     return true;
 }
 
+bool decoder_add_field(struct decoder *decoder, struct datum *map, struct slice name,
+                       struct datum value) {
+    return decoder_append(decoder, map, datum_text(name)) && decoder_append(decoder, map, value);
+}
+
 static bool weigh(const struct datum *datum, size_t depth, size_t *items, size_t *bytes) {
     if (depth > DECODE_MAX_DEPTH || ++*items > DECODE_MAX_ITEMS ||
         (*bytes += datum->text.length) > DECODE_MAX_BYTES)

@@ -21,6 +21,8 @@ bool decoder_take_little_endian(struct decoder *decoder, size_t length, uint64_t
 bool decoder_accept(struct decoder *decoder, struct slice expected);
 /* As datum_append, but false past DECODE_MAX_ITEMS. */
 bool decoder_append(struct decoder *decoder, struct datum *container, struct datum item);
+bool decoder_add_field(struct decoder *decoder, struct datum *map, struct slice name,
+                       struct datum value);
 
 /* Comes before the items of a container are read, and is false past DECODE_MAX_DEPTH. */
 static inline bool decoder_enter(struct decoder *decoder) {

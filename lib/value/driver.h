@@ -55,9 +55,9 @@ struct driver {
 extern const struct driver *const drivers[DRIVER_COUNT];
 
 /* The readers that most drivers share. Dates before Christ and infinite ones fail. */
-cell_reader cell_as_boolean, cell_as_integer, cell_as_float, cell_as_decimal, cell_as_uuid,
-    cell_as_bytes, cell_as_date, cell_as_time, cell_as_timestamp, cell_as_instant, cell_as_interval,
-    cell_as_json;
+cell_reader cell_as_boolean, cell_as_integer, cell_as_float, cell_as_float32, cell_as_decimal,
+    cell_as_uuid, cell_as_bytes, cell_as_date, cell_as_time, cell_as_timestamp, cell_as_instant,
+    cell_as_interval, cell_as_json;
 
 struct cell_rule cell_rule_for(const struct driver *driver, uint32_t oid);
 /* Also takes NULL, and arrays of any number of dimensions. */

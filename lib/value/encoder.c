@@ -117,8 +117,9 @@ static void encode_plain_json(const struct encoder *encoder, const struct slice 
     buffer_add_char(out, '}');
 }
 
-bool encoder_read_row(const struct encoder *encoder, const struct slice *cells, struct arena *arena,
-                      struct datum *row, struct error *why) {
+/* The row as its driver gives it: a map, or the one cell of value.column. */
+static bool read_row(const struct encoder *encoder, const struct slice *cells, struct arena *arena,
+                     struct datum *row, struct error *why) {
     const char *class_name = encoder->rule->class_name;
     struct datum *items = arena_allocate(arena, 2 * encoder->field_count, sizeof *items);
     for (size_t i = 0; i < encoder->field_count; i++) {
@@ -165,7 +166,7 @@ static bool encode_datum(struct encoder *encoder, const struct slice *cells, str
     struct datum row;
     struct error why;
     arena_clear(&encoder->row_arena);
-    if (encoder_read_row(encoder, cells, &encoder->row_arena, &row, &why)) {
+    if (read_row(encoder, cells, &encoder->row_arena, &row, &why)) {
         if (value_write(encoder->rule, &row, out, &why))
             return true;
         name_refused_column(encoder, &row, &why);
@@ -219,7 +220,7 @@ static bool write_list(struct encoder *encoder, struct slice packed, struct slic
     struct datum list = {.kind = DATUM_LIST}, row;
     while (packed.length > 0) {
         unpack_row(encoder, &packed, cells);
-        if (!encoder_read_row(encoder, cells, arena, &row, why))
+        if (!read_row(encoder, cells, arena, &row, why))
             return failure_in(why, "row %zu", list.count + 1);
         datum_append(&list, row, arena);
     }

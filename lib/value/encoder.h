@@ -31,10 +31,6 @@ bool encoder_bind(struct encoder *encoder, const struct value_rule *rule,
                   const struct columns *columns, struct arena *arena, struct error *err);
 void encoder_free(struct encoder *encoder);
 
-/* The row as its driver gives it: a map, or the one cell of value.column. */
-bool encoder_read_row(const struct encoder *encoder, const struct slice *cells, struct arena *arena,
-                      struct datum *row, struct error *why);
-
 /* PostgreSQL's own JSON is copied from the cells' text, with no datum in between. */
 bool value_is_plain_json(const struct value_rule *rule);
 

@@ -28,6 +28,15 @@ bool cell_as_float(struct slice text, struct arena *arena, struct datum *out, st
     return true;
 }
 
+/* Rounding to a double first would now and then give the float next to the right one. */
+bool cell_as_float32(struct slice text, struct arena *arena, struct datum *out, struct error *why) {
+    (void)why;
+    out->kind = DATUM_FLOAT;
+    out->text = text;
+    out->real = (double)strtof(arena_slice(arena, text).data, NULL);
+    return true;
+}
+
 bool cell_as_decimal(struct slice text, struct arena *arena, struct datum *out, struct error *why) {
     (void)arena, (void)why;
     *out = (struct datum){.kind = DATUM_DECIMAL, .text = text};

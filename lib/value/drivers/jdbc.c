@@ -10,16 +10,6 @@ static bool read_smallint(struct slice text, struct arena *arena, struct datum *
     return cell_as_integer(text, arena, out, why);
 }
 
-/* Rounding to a double first would now and then give the float next to the right one. */
-static bool read_real(struct slice text, struct arena *arena, struct datum *out,
-                      struct error *why) {
-    (void)why;
-    out->kind = DATUM_FLOAT;
-    out->text = text;
-    out->real = (double)strtof(arena_slice(arena, text).data, NULL);
-    return true;
-}
-
 /* NaN and Infinity end in a letter, and are doubles. */
 static bool read_numeric(struct slice text, struct arena *arena, struct datum *out,
                          struct error *why) {
@@ -55,7 +45,7 @@ const struct driver jdbc_driver = {
                 [CELL_INT2] = read_smallint,
                 [CELL_INT4] = cell_as_integer,
                 [CELL_INT8] = cell_as_integer,
-                [CELL_FLOAT4] = read_real,
+                [CELL_FLOAT4] = cell_as_float32,
                 [CELL_FLOAT8] = cell_as_float,
                 [CELL_NUMERIC] = read_numeric,
                 [CELL_UUID] = cell_as_uuid,

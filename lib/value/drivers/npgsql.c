@@ -53,16 +53,10 @@ static bool spell_moment(struct slice text, struct arena *arena, struct datum *m
     if (time.year < 1 || time.year > 9999)
         return refuse("DateTime", text, why);
     struct buffer spelled = spelling_in(arena);
-    civil_add_date(&spelled, time);
-    if (moment->kind != DATUM_DATE) {
-        int digits = 6;
-        for (int rest = time.micro; digits > 0 && rest % 10 == 0; rest /= 10)
-            digits--;
-        buffer_add_char(&spelled, 'T');
-        civil_add_clock(&spelled, time, digits);
-    }
-    if (moment->kind == DATUM_INSTANT)
-        buffer_add_char(&spelled, 'Z');
+    int digits = 6;
+    for (int rest = time.micro; digits > 0 && rest % 10 == 0; rest /= 10)
+        digits--;
+    datum_add_iso_time(&spelled, moment, digits);
     *moment = datum_text(buffer_slice(&spelled));
     return true;
 }

@@ -6,15 +6,6 @@
 
 #include <math.h>
 
-/* Rounding to a double first would now and then give the float32 next to the right one. */
-static bool read_float32(struct slice text, struct arena *arena, struct datum *out,
-                         struct error *why) {
-    (void)why;
-    out->kind = DATUM_FLOAT;
-    out->real = (double)strtof(arena_slice(arena, text).data, NULL);
-    return true;
-}
-
 /* A time.Duration counts nanoseconds. */
 static bool read_duration(struct slice text, struct arena *arena, struct datum *out,
                           struct error *why) {
@@ -55,7 +46,7 @@ const struct driver pgx_driver = {.formats = ONE_OF(FORMAT_MSGPACK),
                                               [CELL_INT2] = cell_as_integer,
                                               [CELL_INT4] = cell_as_integer,
                                               [CELL_INT8] = cell_as_integer,
-                                              [CELL_FLOAT4] = read_float32,
+                                              [CELL_FLOAT4] = cell_as_float32,
                                               [CELL_FLOAT8] = cell_as_float,
                                               [CELL_UUID] = cell_as_uuid,
                                               [CELL_BYTEA] = cell_as_bytes,

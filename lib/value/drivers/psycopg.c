@@ -5,14 +5,6 @@
 #include "value/driver.h"
 #include "value/formats/pickle.h"
 
-/* Python has one width of integer and one of float. */
-static bool read_integer(struct slice text, struct arena *arena, struct datum *out,
-                         struct error *why) {
-    (void)arena, (void)why;
-    *out = (struct datum){DATUM_INTEGER, .text = text};
-    return true;
-}
-
 /* PostgreSQL spells 1.0 as 1, which JSON would turn into an integer. */
 static bool read_float(struct slice text, struct arena *arena, struct datum *out,
                        struct error *why) {
@@ -38,9 +30,9 @@ static bool read_interval(struct slice text, struct arena *arena, struct datum *
 
 const struct driver psycopg_driver = {.formats = ONE_OF(FORMAT_PICKLE),
                                       .readers = {[CELL_BOOLEAN] = cell_as_boolean,
-                                                  [CELL_INT2] = read_integer,
-                                                  [CELL_INT4] = read_integer,
-                                                  [CELL_INT8] = read_integer,
+                                                  [CELL_INT2] = cell_as_integer,
+                                                  [CELL_INT4] = cell_as_integer,
+                                                  [CELL_INT8] = cell_as_integer,
                                                   [CELL_FLOAT4] = read_float,
                                                   [CELL_FLOAT8] = read_float,
                                                   [CELL_NUMERIC] = cell_as_decimal,

@@ -134,24 +134,16 @@ static bool read_typed(struct stream *stream, char type, struct datum *out) {
     if (found == NULL)
         return (type == 'L' || type == '[') && read_value(stream, out);
     const unsigned bits = 8U * widths[found - primitives];
-    union {
-        uint64_t bits;
-        double real;
-    } wide;
-    if (!decoder_take_big_endian(stream->in, bits / 8, &wide.bits))
+    uint64_t word;
+    if (!decoder_take_big_endian(stream->in, bits / 8, &word))
         return false;
-    const union {
-        uint32_t bits;
-        float real;
-    } narrow = {(uint32_t)wide.bits};
-    const int64_t number = (int64_t)(wide.bits << (64 - bits)) >> (64 - bits);
+    const int64_t number = (int64_t)(word << (64 - bits)) >> (64 - bits);
     if (type == 'Z') {
         *out = (struct datum){.kind = DATUM_BOOLEAN, .truth = number != 0};
         return true;
     }
     if (type == 'F' || type == 'D')
-        *out = (struct datum){.kind = DATUM_FLOAT,
-                              .real = type == 'F' ? (double)narrow.real : wide.real};
+        *out = datum_float_of_bits(word, bits / 8);
     else
         *out = datum_integer(type == 'C' ? (uint16_t)number : number, stream->in->arena);
     out->bits = (uint8_t)bits;
@@ -172,11 +164,6 @@ static bool read_array(struct stream *stream, const struct class *class, struct 
     return ok;
 }
 
-static bool add_member(struct decoder *in, struct datum *map, struct datum name,
-                       struct datum value) {
-    return decoder_append(in, map, name) && decoder_append(in, map, value);
-}
-
 /* Each class writes its own part, from the topmost down. */
 static bool read_parts(struct stream *stream, const struct class *class,
                        struct java_object *object) {
@@ -191,7 +178,7 @@ static bool read_parts(struct stream *stream, const struct class *class,
         struct datum value;
         for (size_t i = 0; i < class->field_count; i++)
             if (!read_typed(stream, class->fields[i].type, &value) ||
-                !add_member(stream->in, &object->fields, class->fields[i].name, value))
+                !decoder_add_field(stream->in, &object->fields, class->fields[i].name.text, value))
                 return false;
         if ((class->flags & SC_WRITE_METHOD) != 0 && !read_added(stream, object))
             return false;
@@ -209,7 +196,7 @@ static bool read_object(struct stream *stream, const struct class *class, struct
     const struct datum block = {.kind = DATUM_BYTES, .text = object.block};
     return (block.text.data == NULL || decoder_append(stream->in, &object.added, block)) &&
            (object.added.count == 0 ||
-            add_member(stream->in, out, datum_text(LITERAL("@data")), object.added));
+            decoder_add_field(stream->in, out, LITERAL("@data"), object.added));
 }
 
 static bool read_instance(struct stream *stream, uint64_t tag, struct datum *out) {
@@ -222,8 +209,8 @@ static bool read_instance(struct stream *stream, uint64_t tag, struct datum *out
     if (!add_handle(stream, (struct handle){.value = *out}) ||
         (tag == TC_OBJECT && !read_object(stream, class, out)) ||
         (tag == TC_ARRAY && !read_array(stream, class, out)) ||
-        (tag == TC_ENUM && !(read_value(stream, &name) &&
-                             add_member(stream->in, out, datum_text(LITERAL("name")), name))))
+        (tag == TC_ENUM &&
+         !(read_value(stream, &name) && decoder_add_field(stream->in, out, LITERAL("name"), name))))
         return false;
     stream->handles[handle].value = *out;
     decoder_leave(stream->in);

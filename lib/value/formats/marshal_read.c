@@ -67,8 +67,7 @@ static bool read_variables(struct reader *reader, struct datum *object) {
 }
 
 static bool add_contents(struct reader *reader, struct datum *object, struct datum contents) {
-    return decoder_append(reader->decoder, object, datum_text(LITERAL("value"))) &&
-           decoder_append(reader->decoder, object, contents);
+    return decoder_add_field(reader->decoder, object, LITERAL("value"), contents);
 }
 
 /* Spelling a number takes time by the square of its length, so that is what it counts as. */

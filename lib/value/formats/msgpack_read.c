@@ -85,20 +85,6 @@ static bool read_extension(struct decoder *decoder, uint64_t length, struct datu
     return decoder_append(decoder, out, bytes);
 }
 
-static struct datum float_of(uint64_t bits, size_t width) {
-    const union {
-        uint32_t bits;
-        float real;
-    } narrow = {(uint32_t)bits};
-    const union {
-        uint64_t bits;
-        double real;
-    } wide = {bits};
-    return (struct datum){.kind = DATUM_FLOAT,
-                          .bits = (uint8_t)(8 * width),
-                          .real = width == 4 ? (double)narrow.real : wide.real};
-}
-
 /* The width is not kept, since writers choose it freely. */
 static struct datum integer_of(uint64_t bits, size_t width, bool is_signed, struct arena *arena) {
     if (is_signed && bits >> (8 * width - 1) != 0)
@@ -127,7 +113,7 @@ bool msgpack_read(struct decoder *decoder, struct datum *out) {
     else if (tag >= UINT_8)
         *out = integer_of(number, width, tag >= INT_8, decoder->arena);
     else if (tag >= FLOAT_32)
-        *out = float_of(number, width);
+        *out = datum_float_of_bits(number, width);
     else if (tag >= EXT_8)
         return read_extension(decoder, number, out);
     else if (tag >= BIN_8)

@@ -1,8 +1,8 @@
 #include "base/text.h"
 #include "value/civil_time.h"
 #include "value/formats/msgpack.h"
+#include "value/spelling.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <float.h>
 #include <math.h>
@@ -50,30 +50,13 @@ static bool write_integer(const struct packing *packing, const struct datum *dat
     return true;
 }
 
-/* The digits of a number from the first to the last that is not zero, as far as they fit. */
-static struct shown significant_digits(struct slice number) {
-    struct shown digits = {0};
-    size_t count = 0, end = 0;
-    for (size_t i = 0; i < number.length && tolower((unsigned char)number.data[i]) != 'e'; i++) {
-        const char digit = number.data[i];
-        if (!isdigit((unsigned char)digit) || (digit == '0' && count == 0))
-            continue;
-        count = MIN(count + 1, sizeof digits.text - 1);
-        digits.text[count - 1] = digit;
-        end = digit != '0' ? count : end;
-    }
-    digits.text[end] = '\0';
-    return digits;
-}
-
 /* A numeric, or a number in JSON, may have more digits or a wider range than a double. */
 static bool is_spelling_kept(const struct datum *datum) {
     if (datum->text.length == 0 || (datum->text.length <= DBL_DIG && isnormal(datum->real)))
         return true;
-    const struct shown digits = significant_digits(datum->text);
-    const int count = (int)strlen(digits.text);
-    const struct shown kept = show("%.*e", MIN(MAX(count, 1), DBL_DECIMAL_DIG) - 1, datum->real);
-    return strcmp(significant_digits(slice_of(kept.text)).text, digits.text) == 0;
+    const size_t count = MIN(spelling_significant_digits(datum->text), DBL_DECIMAL_DIG);
+    const struct shown kept = show("%.*e", (int)MAX(count, 1) - 1, datum->real);
+    return spelling_same_number(slice_of(kept.text), datum->text);
 }
 
 static bool write_float(const struct packing *packing, const struct datum *datum) {

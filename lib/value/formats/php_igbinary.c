@@ -117,8 +117,7 @@ static bool read_object(struct igbinary *reader, struct datum *out) {
     *out = (struct datum){.kind = DATUM_MAP, .text = name.text};
     if (accept_sized(in, TAG_OWN_FORMAT, &length))
         return decoder_take(in, length, &bytes) &&
-               decoder_append(in, out, datum_text(LITERAL("serialized"))) &&
-               decoder_append(in, out, php_string(bytes));
+               decoder_add_field(in, out, LITERAL("serialized"), php_string(bytes));
     if (!accept_tag(in, TAG_ENUM_CASE))
         return read_pairs(reader, out);
     if (!read_string(reader, &name))

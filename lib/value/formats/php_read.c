@@ -87,8 +87,7 @@ static bool read_own_format(struct php_reader *reader, struct datum *object) {
     reader->last_known = MIN(reader->last_known, reader->slots.count);
     return take_size(in, ':', &length) && decoder_accept(in, LITERAL("{")) &&
            decoder_take(in, length, &bytes) && decoder_accept(in, LITERAL("}")) &&
-           decoder_append(in, object, datum_text(LITERAL("serialized"))) &&
-           decoder_append(in, object, php_string(bytes));
+           decoder_add_field(in, object, LITERAL("serialized"), php_string(bytes));
 }
 
 static bool read_reference(struct php_reader *reader, struct datum *out) {

@@ -183,12 +183,6 @@ static bool append_items(struct decoder *decoder, struct datum *container, struc
     return true;
 }
 
-static bool add_field(struct decoder *decoder, struct datum *object, struct slice name,
-                      struct datum value) {
-    return decoder_append(decoder, object, datum_text(name)) &&
-           decoder_append(decoder, object, value);
-}
-
 static bool join_pair(struct decoder *decoder, const struct datum *pair, enum datum_kind first,
                       struct slice *joined) {
     return item_at(pair, 0, first) != NULL && item_at(pair, 1, DATUM_TEXT) != NULL &&
@@ -227,7 +221,7 @@ bool pickle_make_object(struct decoder *decoder, struct slice class_name,
     if (make_known(decoder, class_name, arguments, out))
         return true;
     *out = (struct datum){DATUM_MAP, .text = class_name};
-    return arguments->count == 0 || add_field(decoder, out, LITERAL("args"), *arguments);
+    return arguments->count == 0 || decoder_add_field(decoder, out, LITERAL("args"), *arguments);
 }
 
 static bool make_uuid(struct decoder *decoder, const struct datum *state, struct datum *out) {
@@ -258,5 +252,5 @@ bool pickle_set_state(struct decoder *decoder, struct datum *object, struct datu
         return (state.items[0].kind == DATUM_NULL ||
                 append_items(decoder, object, state.items[0])) &&
                append_items(decoder, object, state.items[1]);
-    return add_field(decoder, object, LITERAL("state"), state);
+    return decoder_add_field(decoder, object, LITERAL("state"), state);
 }

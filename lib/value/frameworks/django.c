@@ -16,16 +16,8 @@ static bool add_prefix(const struct cache_rule *rule, struct buffer *out, struct
 
 /* ISO 8601, cut to milliseconds. Django's connections are in UTC. */
 static bool write_moment(const struct datum *moment, struct buffer *out, struct error *why) {
-    const struct civil_time time = civil_from_micros(moment->micros);
-    if (moment->kind != DATUM_TIME)
-        civil_add_date(out, time);
-    if (moment->kind >= DATUM_TIMESTAMP)
-        buffer_add_char(out, 'T');
-    if (moment->kind != DATUM_DATE)
-        civil_add_clock(out, time, time.micro > 0 ? 3 : 0);
-    if (moment->kind == DATUM_INSTANT)
-        buffer_add_char(out, 'Z');
-    return pickle_check_year(time.year, why);
+    datum_add_iso_time(out, moment, 3);
+    return pickle_check_year(civil_from_micros(moment->micros).year, why);
 }
 
 /* "-P2DT03H00M00.500000S". The driver leaves less than a day in `micros`, and never less than 0. */

@@ -40,18 +40,14 @@ struct slice keyv_repeated_namespace(const struct cache_rule *rule, struct slice
     return slice_starts(slice_from(inner, namespace.length), namespace) ? namespace : LITERAL("");
 }
 
-static void add_bytes(struct buffer *out, struct slice bytes) {
-    buffer_add(out, LITERAL("\"" BYTES_MARK));
-    base64_encode(bytes, out);
-    buffer_add_char(out, '"');
-}
-
 /* A colon begins Keyv's own marks, so a string that begins with one gets another. */
 static bool write_marked(const struct datum *datum, struct buffer *out, struct error *why) {
     if (datum->kind == DATUM_LIST || datum->kind == DATUM_MAP)
         return json_write_items(datum, write_marked, out, why);
     if (datum->kind == DATUM_BYTES) {
-        add_bytes(out, datum->text);
+        buffer_add(out, LITERAL("\"" BYTES_MARK));
+        base64_encode(datum->text, out);
+        buffer_add_char(out, '"');
     } else if (datum->kind == DATUM_TEXT && slice_starts(datum->text, LITERAL(":"))) {
         buffer_add_char(out, '"');
         const size_t second_quote = out->length;
@@ -73,11 +69,6 @@ static bool write_entry(const struct value_rule *rule, const struct datum *datum
     return true;
 }
 
-static bool read_bytes(struct slice text, struct arena *arena, struct datum *out) {
-    out->kind = DATUM_BYTES;
-    return base64_decode_in(arena, text, &out->text);
-}
-
 static bool read_bigint(struct slice text, struct arena *arena, struct datum *out) {
     struct decoder digits = {.rest = text, .arena = arena};
     return json_read(&digits, out) && digits.rest.length == 0 && out->kind == DATUM_INTEGER;
@@ -91,8 +82,10 @@ static bool read_marks(struct datum *datum, struct arena *arena) {
     if (datum->kind != DATUM_TEXT)
         return true;
     struct decoder text = {.rest = datum->text};
-    if (decoder_accept(&text, LITERAL(BYTES_MARK)))
-        return read_bytes(text.rest, arena, datum);
+    if (decoder_accept(&text, LITERAL(BYTES_MARK))) {
+        datum->kind = DATUM_BYTES;
+        return base64_decode_in(arena, text.rest, &datum->text);
+    }
     if (decoder_accept(&text, LITERAL(BIGINT_MARK)))
         return read_bigint(text.rest, arena, datum);
     decoder_accept(&text, LITERAL(":"));
