@@ -32,13 +32,14 @@ static bool connect_once(struct witness *witness, struct error *err) {
     return witness->redis != NULL;
 }
 
-void witness_hang_up(struct witness *witness) {
+/* Drops the connections and whatever has no reply yet. The next read connects again. */
+static void hang_up(struct witness *witness) {
     redis_close(witness->redis);
     witness->redis = NULL;
 }
 
 void witness_free(struct witness *witness) {
-    witness_hang_up(witness);
+    hang_up(witness);
     page_free(&witness->names);
 }
 
@@ -103,7 +104,7 @@ bool witness_scan(struct witness *witness, struct error *err) {
     const bool ok = redis_drain(witness->redis, err);
     if (!ok) {
         witness->has_all_names = false;
-        witness_hang_up(witness);
+        hang_up(witness);
     }
     free(cursors);
     return ok;
@@ -123,12 +124,9 @@ struct reading {
 };
 
 static void take_type(struct specimen *specimen, struct slice name) {
-    specimen->state = slice_equal(name, LITERAL("none")) ? SPECIMEN_ABSENT : SPECIMEN_OTHER_TYPE;
-    for (enum stored_type type = STORED_STRING; type <= STORED_ZSET; type++)
-        if (slice_equal(name, slice_of(stored_type_name(type)))) {
-            specimen->stored.type = type;
-            specimen->state = SPECIMEN_PRESENT;
-        }
+    specimen->state = stored_type_named(name, &specimen->stored.type) ? SPECIMEN_PRESENT
+                      : slice_equal(name, LITERAL("none"))            ? SPECIMEN_ABSENT
+                                                                      : SPECIMEN_OTHER_TYPE;
 }
 
 static void take_value(struct specimen *specimen, const reply *answer, struct arena *arena) {
@@ -221,7 +219,7 @@ bool witness_read(struct witness *witness, struct specimen *specimens, size_t co
     witness->denied_steps = witness->settings.proxy ? ONE_OF(ASK_USAGE) | ONE_OF(ASK_TYPE) : 0;
     for (; count > 0 && reading.step < READ_STEPS; reading.step++) {
         if (!connect_once(witness, err) || !ask_all(&reading, count, err)) {
-            witness_hang_up(witness);
+            hang_up(witness);
             return false;
         }
     }

@@ -42,6 +42,4 @@ bool witness_scan(struct witness *witness, struct error *err);
 /* Reads the values of the first `most` specimens that exist and are not too large. */
 bool witness_read(struct witness *witness, struct specimen *specimens, size_t count, size_t most,
                   struct arena *arena, struct error *err);
-/* Drops the connections and whatever has no reply yet. The next read connects again. */
-void witness_hang_up(struct witness *witness);
 void witness_free(struct witness *witness);

@@ -23,10 +23,6 @@ static const char *take_text(struct buffer *buffer, struct arena *arena) {
     return text;
 }
 
-static struct names names_with_room(size_t room, struct arena *arena) {
-    return (struct names){.at = arena_allocate(arena, room + 1, sizeof(const char *))};
-}
-
 static struct drafting drafting_for(const struct table *table, size_t field_count,
                                     struct arena *arena) {
     return (struct drafting){
@@ -55,10 +51,6 @@ static void select_field(struct drafting *drafting, const struct field_source *f
     drafting->selected.at[drafting->selected.count++] = name_in_query(field);
 }
 
-static bool is_selected(const struct drafting *drafting, const char *name) {
-    return drafting->selected.count > 0 && names_select(&drafting->selected, name);
-}
-
 static bool suits_placeholder(const char *name) {
     return strpbrk(name, "{}|") == NULL && slice_trim(slice_of(name)).length == strlen(name);
 }
@@ -79,8 +71,8 @@ static void add_placeholder(struct drafting *drafting, size_t index,
         }
     }
     struct field_source added = {.column = column};
-    for (size_t number = 1;
-         is_selected(drafting, name_in_query(&added)) || !suits_placeholder(name_in_query(&added));
+    for (size_t number = 1; names_have(&drafting->selected, name_in_query(&added)) ||
+                            !suits_placeholder(name_in_query(&added));
          number++)
         added.alias = arena_printf(drafting->arena, "key_%zu", number);
     select_field(drafting, &added);
@@ -199,7 +191,7 @@ struct draft draft_from_origin(const struct origin *origin, const struct live_va
     for (size_t i = 0; i < settings->field_count; i++) {
         const struct field_source *field = &settings->fields[i];
         is_renamed |= field->alias != NULL || field->cast != NULL;
-        if (field->column != NULL && !is_selected(&drafting, name_in_query(field)))
+        if (field->column != NULL && !names_have(&drafting.selected, name_in_query(field)))
             select_field(&drafting, field);
         if (field->column != NULL && !takes_null)
             drafting.is_required[field->column - drafting.table->columns.at] = true;

@@ -1,5 +1,7 @@
 #include "infer/key_rows.h"
 
+#include "sql/explain.h"
+
 /* In the planner's units, for one key. The first is a table of about 50,000 short rows. */
 static const double MOST_COST_OF_A_WALK = 1000, MOST_COST = 10000;
 enum { MOST_BYTES_A_KEY = 4 << 20, MOST_FIRST_MISSES = 12 };
@@ -12,7 +14,7 @@ struct row_reader {
     const char *params[KEY_MOST_PARTS];
     struct slice *cells;
     size_t cell_count, capacity, bytes;
-    double cost;
+    struct planner_estimate estimate;
     bool walks;
 };
 
@@ -86,19 +88,17 @@ static bool keep_row(void *context, const struct slice *cells, struct error *err
     return true;
 }
 
-/* The first line of EXPLAIN has the whole cost, as in (cost=0.00..35.50 rows=10 width=4). */
 static bool note_plan_line(void *context, const struct slice *cells, struct error *err) {
     (void)err;
     struct row_reader *reader = context;
-    const char *line = arena_slice(reader->arena, cells[0]).data, *cost = strstr(line, "(cost=");
-    if (cost != NULL && (cost = strstr(cost, "..")) != NULL)
-        reader->cost = MAX(reader->cost, strtod(cost + strlen(".."), NULL));
-    reader->walks |= strstr(line, "Seq Scan") != NULL;
+    const struct slice line = arena_slice(reader->arena, cells[0]);
+    planner_estimate_read(&reader->estimate, line);
+    reader->walks |= strstr(line.data, "Seq Scan") != NULL;
     return true;
 }
 
 static bool is_too_costly(const struct row_reader *reader) {
-    return reader->cost > (reader->walks ? MOST_COST_OF_A_WALK : MOST_COST);
+    return reader->estimate.cost > (reader->walks ? MOST_COST_OF_A_WALK : MOST_COST);
 }
 
 /* A value that its column cannot hold has no row. Any other refusal rules out the guess. */
@@ -124,7 +124,7 @@ static bool run(struct row_reader *reader, const char *sql, bool explains, struc
 static bool read_sample(struct row_reader *reader, const char *explanation, const char *sql,
                         struct sample *sample, struct error *err) {
     struct key_rows *rows = reader->rows;
-    reader->cost = 0;
+    reader->estimate = (struct planner_estimate){0};
     reader->walks = false;
     if (!run(reader, explanation, true, err))
         return false;

@@ -106,12 +106,7 @@ static bool ask(struct reading *reading, const char *command, struct error *err)
 
 static void take_type(struct reading *reading) {
     const struct slice name = reply_text(reading->answer);
-    for (reading->stored.type = STORED_STRING; reading->stored.type <= STORED_ZSET;
-         reading->stored.type++)
-        if (slice_equal(name, slice_of(stored_type_name(reading->stored.type))))
-            return;
-    reading->stored.type = STORED_STRING;
-    if (reading->obstacle == NULL)
+    if (!stored_type_named(name, &reading->stored.type) && reading->obstacle == NULL)
         reading->obstacle = slice_equal(name, LITERAL("none"))
                                 ? "they vanish at once"
                                 : arena_printf(reading->arena, "their type is %s", name.data);

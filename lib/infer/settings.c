@@ -146,10 +146,6 @@ static enum naming choose_naming(const struct sources *sources, const struct val
     return best;
 }
 
-static struct names names_with_room(size_t count, struct arena *arena) {
-    return (struct names){.at = arena_allocate(arena, count + 1, sizeof(char *))};
-}
-
 static void name_fields(struct settings *out, struct arena *arena) {
     struct names used = names_with_room(out->field_count, arena);
     for (size_t i = 0; i < out->field_count; i++) {

@@ -7,32 +7,25 @@ static void add_item(struct buffer *list, const char *opening, const char *text)
     buffer_printf(list, "%s%s", list->length == 0 ? opening : ", ", text);
 }
 
-static bool is_among(const char *name, const struct names *names) {
-    for (size_t i = 0; i < names->count; i++)
-        if (strcmp(names->at[i], name) == 0)
-            return true;
-    return false;
-}
-
 /* value.columns for the query once it is mended, when it has the unexplained fields too. */
 static struct names columns_after_hint(const struct settings *found,
                                        const struct value_rule *present, struct arena *arena) {
     if (found->fields[0].name[0] == '\0')
         return (struct names){0};
-    struct names wanted = {.at = arena_allocate(arena, found->field_count + 1, sizeof(char *))};
+    struct names wanted = names_with_room(found->field_count, arena);
     bool is_as_present = present->columns.count == found->field_count;
     for (size_t i = 0; i < found->field_count; i++) {
         const struct field_source *field = &found->fields[i];
         const struct column *column = field->column != NULL ? field->column : field->namesake;
         wanted.at[wanted.count++] =
             field->alias != NULL || column == NULL ? field->name : column->name;
-        is_as_present &= is_among(wanted.at[i], &present->columns);
+        is_as_present &= names_have(&present->columns, wanted.at[i]);
     }
     if (is_as_present)
         return present->columns;
     bool takes_all = present->columns.count == 0;
     for (size_t i = 0; i < found->left_out.count; i++)
-        takes_all &= is_among(found->left_out.at[i], &wanted);
+        takes_all &= names_have(&wanted, found->left_out.at[i]);
     return takes_all ? (struct names){0} : wanted;
 }
 

@@ -156,9 +156,9 @@ struct all_advice advice_for(const struct result *result) {
     return all;
 }
 
-struct pattern_advice advice_for_pattern(const struct result *result,
-                                         const struct audited_pattern *pattern) {
-    struct pattern_advice all = {0};
+struct all_advice advice_for_pattern(const struct result *result,
+                                     const struct audited_pattern *pattern) {
+    struct all_advice all = {0};
     if (pattern->cliff_count > 0)
         all.on[all.count++] = (struct advice){
             "expiries",

@@ -16,14 +16,9 @@ struct all_advice {
     size_t count;
 };
 
-struct pattern_advice {
-    struct advice on[2];
-    size_t count;
-};
-
 struct all_advice advice_for(const struct result *result);
-struct pattern_advice advice_for_pattern(const struct result *result,
-                                         const struct audited_pattern *pattern);
+struct all_advice advice_for_pattern(const struct result *result,
+                                     const struct audited_pattern *pattern);
 json_t *advice_json(const struct advice *advice);
 /* For a table of two columns. */
 void advice_add_rows(struct table *table, const char *label, const struct advice *advice);

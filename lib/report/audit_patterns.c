@@ -12,16 +12,15 @@ static json_t *figures_json(const struct audited_pattern *row) {
         if (row->type_shares[i] > 0)
             json_object_set_new(types, audit_type_names[i], json_from_figure(row->type_shares[i]));
     return json_pack("{so so so so so s{so so}}", "keys", json_from_count(row->keys), "scanned",
-                     json_from_count(row->scanned), "bytes",
-                     isnan(row->bytes) ? json_null() : json_from_count((uint64_t)row->bytes),
-                     "types", types, "no_ttl", json_from_count(row->no_ttl), "ttl_seconds", "min",
+                     json_from_count(row->scanned), "bytes", json_from_whole(row->bytes), "types",
+                     types, "no_ttl", json_from_count(row->no_ttl), "ttl_seconds", "min",
                      json_from_figure(row->shortest_ttl), "max",
                      json_from_figure(row->longest_ttl));
 }
 
 static json_t *pattern_json(const struct audited_pattern *row, const struct result *result) {
     json_t *advice = json_array();
-    const struct pattern_advice all = advice_for_pattern(result, row);
+    const struct all_advice all = advice_for_pattern(result, row);
     for (size_t i = 0; i < all.count; i++)
         json_array_append_new(advice, advice_json(&all.on[i]));
     uint64_t cliff_keys = 0;
@@ -79,7 +78,7 @@ void audit_patterns_print(FILE *out, const struct result *result) {
         const struct shown name = show_quoted(row->glob);
         add_row(&figures, name.text, row,
                 row->cliff_count > 0 ? show_count(row->cliffs[0].keys).text : "-");
-        const struct pattern_advice all = advice_for_pattern(result, row);
+        const struct all_advice all = advice_for_pattern(result, row);
         if (all.count > 0 && advice.count == 0)
             TABLE_ROW(&advice, "pattern", "finding");
         for (size_t i = 0; i < all.count; i++)

@@ -23,13 +23,12 @@ static json_t *tiers_json(const struct result *result, const struct follow_figur
 }
 
 static json_t *figures_json(const struct follow_figures *figures) {
-    return json_pack(
-        "{ss sb so so so so so}", "state", follow_state_names[figures->state], "ready",
-        figures->state == FOLLOW_READY, "lag_seconds", json_from_figure(figures->lag),
-        "wal_held_bytes",
-        isnan(figures->held_bytes) ? json_null() : json_from_count((uint64_t)figures->held_bytes),
-        "transactions", json_from_count(figures->transactions), "changes",
-        json_from_count(figures->changes), "reconnects", json_from_count(figures->reconnects));
+    return json_pack("{ss sb so so so so so}", "state", follow_state_names[figures->state], "ready",
+                     figures->state == FOLLOW_READY, "lag_seconds", json_from_figure(figures->lag),
+                     "wal_held_bytes", json_from_whole(figures->held_bytes), "transactions",
+                     json_from_count(figures->transactions), "changes",
+                     json_from_count(figures->changes), "reconnects",
+                     json_from_count(figures->reconnects));
 }
 
 static json_t *repairs_json(const struct repair_counts *counts) {

@@ -164,14 +164,11 @@ static void add_metric(struct page *page, const struct metric *metric) {
     const json_t *list = json_object_get(page->report, scopes[metric->scope].list);
     for (size_t i = 0; i < json_array_size(list); i++) {
         const json_t *part = json_array_get(list, i);
-        if (metric->scope == OF_GATES)
-            add_sample(page, metric, json_object_get(part, "gate"), "gate",
-                       show("%zu", i + 1).text);
-        else if (metric->scope == OF_STEPS)
-            add_sample(page, metric, part, "step", show("%zu", i + 1).text);
-        else
-            add_sample(page, metric, part, scopes[metric->scope].label,
-                       json_string_value(json_object_get(part, scopes[metric->scope].name_field)));
+        const char *name_field = scopes[metric->scope].name_field; /* NULL for parts with numbers */
+        add_sample(page, metric, metric->scope == OF_GATES ? json_object_get(part, "gate") : part,
+                   scopes[metric->scope].label,
+                   name_field != NULL ? json_string_value(json_object_get(part, name_field))
+                                      : show("%zu", i + 1).text);
     }
     if (metric->scope == OF_GATES)
         add_sample(page, metric, json_object_get(page->report, "final_gate"), "gate", "final");

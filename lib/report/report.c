@@ -21,6 +21,10 @@ json_t *json_from_figure(double figure) {
     return isfinite(figure) ? json_real(round(figure * 1e6) / 1e6) : json_null();
 }
 
+json_t *json_from_whole(double figure) {
+    return isnan(figure) ? json_null() : json_integer(llround(figure));
+}
+
 json_t *json_from_count(uint64_t count) {
     return json_integer((json_int_t)count);
 }

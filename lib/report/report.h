@@ -46,4 +46,5 @@ json_t *json_from_text(const char *text);
 json_t *json_from_texts(const char *const *texts, size_t count);
 /* Null for NAN. */
 json_t *json_from_figure(double figure);
+json_t *json_from_whole(double figure);
 json_t *json_from_count(uint64_t count);

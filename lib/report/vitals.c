@@ -130,10 +130,6 @@ static json_t *flag_json(double flag) {
     return isnan(flag) ? json_null() : json_boolean(flag > 0);
 }
 
-static json_t *whole_json(double figure) {
-    return isnan(figure) ? json_null() : json_integer(llround(figure));
-}
-
 static json_t *primary_json(const struct primary *primary) {
     const struct growth growth = primary_growth(primary);
     json_t *tails = json_array();
@@ -149,25 +145,26 @@ static json_t *primary_json(const struct primary *primary) {
                         json_pack("{so so so so so}", "aof", flag_json(primary->aof_is_on),
                                   "aof_failed", flag_json(primary->aof_has_failed),
                                   "snapshot_failed", flag_json(primary->save_has_failed),
-                                  "snapshot_age_seconds", whole_json(primary->save_age),
-                                  "unsaved_changes", whole_json(primary->unsaved_changes)));
+                                  "snapshot_age_seconds", json_from_whole(primary->save_age),
+                                  "unsaved_changes", json_from_whole(primary->unsaved_changes)));
     json_object_set_new(object, "replication",
-                        json_pack("{so so so so}", "replicas", whole_json(primary->replicas),
-                                  "online", whole_json(primary->replicas_online), "lag_seconds",
-                                  whole_json(primary->replica_lag), "link_down",
+                        json_pack("{so so so so}", "replicas", json_from_whole(primary->replicas),
+                                  "online", json_from_whole(primary->replicas_online),
+                                  "lag_seconds", json_from_whole(primary->replica_lag), "link_down",
                                   flag_json(primary->link_is_down)));
     json_object_set_new(object, "fragmentation",
                         json_pack("{so so}", "ratio", json_from_figure(fragmentation_of(primary)),
-                                  "bytes", whole_json(primary->resident - primary->allocated)));
+                                  "bytes",
+                                  json_from_whole(primary->resident - primary->allocated)));
     json_object_set_new(
         object, "network",
-        json_pack("{so so}", "in_bytes_per_second", whole_json(trend_rate(&primary->bytes_in)),
-                  "out_bytes_per_second", whole_json(trend_rate(&primary->bytes_out))));
+        json_pack("{so so}", "in_bytes_per_second", json_from_whole(trend_rate(&primary->bytes_in)),
+                  "out_bytes_per_second", json_from_whole(trend_rate(&primary->bytes_out))));
     json_object_set_new(
         object, "growth",
         json_pack("{so so so so}", "watched_seconds", json_from_figure(primary->data.seconds),
                   "bytes_per_hour",
-                  growth.is_clear ? whole_json(growth.bytes_per_hour) : json_null(),
+                  growth.is_clear ? json_from_whole(growth.bytes_per_hour) : json_null(),
                   "share_per_hour",
                   growth.is_clear ? json_from_figure(growth.share_per_hour) : json_null(), "alarm",
                   isnan(growth.bytes_per_hour) ? json_null() : json_boolean(growth.is_alarming)));
@@ -180,8 +177,8 @@ void vitals_add_json(json_t *root, const struct vitals *vitals) {
         json_object_set_new(root, "dump",
                             json_pack("{so so so so so so}", "file", json_from_text(dump->file),
                                       "server", json_from_text(dump->server), "age_seconds",
-                                      whole_json(dump->age), "expired_keys",
-                                      whole_json(dump->expired_keys), "database",
+                                      json_from_whole(dump->age), "expired_keys",
+                                      json_from_whole(dump->expired_keys), "database",
                                       json_from_count(dump->database), "keys_in_other_databases",
                                       json_from_count(dump->keys_elsewhere)));
         return;

@@ -32,8 +32,5 @@ struct options {
 
 /* Whether a repeatable option such as --tier picks `name`. With none given, it picks all. */
 static inline bool names_select(const struct names *selection, const char *name) {
-    for (size_t i = 0; i < selection->count; i++)
-        if (strcmp(selection->at[i], name) == 0)
-            return true;
-    return selection->count == 0;
+    return selection->count == 0 || names_have(selection, name);
 }

@@ -1,10 +1,8 @@
 /* A tier's `value` and `cache` sections: what a row becomes, and for which reader. */
 #pragma once
 
+#include "base/bytes.h"
 #include "value/stored_type.h"
-
-#include <stdbool.h>
-#include <stddef.h>
 
 /* Each of these enums is in the order of its field's choices in the tables of plan/. */
 enum value_format {
@@ -64,6 +62,18 @@ struct names {
     const char **at; /* ends with NULL */
     size_t count;
 };
+
+/* An empty list, which the caller may fill with up to `most` names. */
+static inline struct names names_with_room(size_t most, struct arena *arena) {
+    return (struct names){.at = arena_allocate(arena, most + 1, sizeof(const char *))};
+}
+
+static inline bool names_have(const struct names *names, const char *name) {
+    for (size_t i = 0; i < names->count; i++)
+        if (strcmp(names->at[i], name) == 0)
+            return true;
+    return false;
+}
 
 struct cache_rule {
     enum framework_id framework;

@@ -1,7 +1,7 @@
 /* The Redis types that a value can be stored as. */
 #pragma once
 
-#include <stdbool.h>
+#include "base/bytes.h"
 
 enum stored_type {
     STORED_STRING,
@@ -28,4 +28,15 @@ static inline const char *stored_add_command(enum stored_type type) {
 
 static inline const char *stored_count_command(enum stored_type type) {
     return (const char *[]){"STRLEN", "HLEN", "LLEN", "SCARD", "ZCARD", "HLEN"}[type];
+}
+
+/* Takes a name as TYPE gives it. False, with `type` as it was, for one that no tier can have. */
+static inline bool stored_type_named(struct slice name, enum stored_type *type) {
+    for (enum stored_type known = STORED_STRING; known <= STORED_ZSET; known++) {
+        if (slice_equal(name, slice_of(stored_type_name(known)))) {
+            *type = known;
+            return true;
+        }
+    }
+    return false;
 }
