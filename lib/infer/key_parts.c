@@ -97,28 +97,3 @@ bool key_parts_equal(const struct key_parts *a, const struct key_parts *b) {
             return false;
     return a->count == b->count;
 }
-
-static bool is_uuid_spelled(struct slice bytes, struct slice text) {
-    size_t digits = 0;
-    for (size_t i = 0; i < text.length; i++) {
-        if (text.data[i] == '-')
-            continue;
-        if (digits == 2 * bytes.length)
-            return false;
-        const int byte = (unsigned char)bytes.data[digits / 2];
-        if (hex_value(text.data[i]) != (digits++ % 2 == 0 ? byte >> 4 : byte & 15))
-            return false;
-    }
-    return digits == 2 * bytes.length;
-}
-
-bool datum_is_spelled(const struct datum *datum, struct slice text) {
-    if (text.data == NULL || datum->kind < DATUM_INTEGER || datum->kind > DATUM_UUID)
-        return false;
-    return datum->kind == DATUM_UUID ? is_uuid_spelled(datum->text, text)
-                                     : slice_equal(datum->text, text);
-}
-
-const struct datum *datum_first_row(const struct datum *value) {
-    return value->kind != DATUM_LIST ? value : value->count > 0 ? &value->items[0] : NULL;
-}

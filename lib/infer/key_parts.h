@@ -27,8 +27,3 @@ enum key_cut {
 /* False if the keys do not all fall into the same parts. */
 bool key_parts_cut(const struct live_values *values, enum key_cut cut, struct key_parts *parts);
 bool key_parts_equal(const struct key_parts *a, const struct key_parts *b);
-
-/* Whether a key or a cell spells this part of a value in the same way. */
-bool datum_is_spelled(const struct datum *datum, struct slice text);
-/* The value if it is no list, else its first item; NULL for an empty list. */
-const struct datum *datum_first_row(const struct datum *value);

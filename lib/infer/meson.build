@@ -4,6 +4,7 @@ sources = files(
   'compare_judge.c',
   'compare_key.c',
   'compare_redis.c',
+  'datum_traits.c',
   'draft.c',
   'excerpt.c',
   'held_value.c',

@@ -6,53 +6,6 @@
 #include "value/driver_choice.h"
 
 #include <ctype.h>
-#include <strings.h>
-
-enum { LONGEST_SENTINEL = 32 };
-
-static bool is_sentinel(struct slice text) {
-    static const char *const words[] = {"",         "null",    "nil",       "none",     "nullvalue",
-                                        "notfound", "missing", "undefined", "tombstone"};
-    if (text.length > LONGEST_SENTINEL || !text_is_valid(text))
-        return false;
-    if (text.length > strlen("____") && slice_starts(text, LITERAL("__")) &&
-        slice_equal(slice_from(text, text.length - 2), LITERAL("__")))
-        return true;
-    char letters[LONGEST_SENTINEL + 1] = {0};
-    for (size_t i = 0, length = 0; i < text.length; i++)
-        if (strchr("_-*<>()[]@#$!:~ ", text.data[i]) == NULL)
-            letters[length++] = text.data[i];
-    for (size_t i = 0; i < LENGTH(words); i++)
-        if (strcasecmp(letters, words[i]) == 0)
-            return true;
-    return false;
-}
-
-bool datum_is_null_marker(const struct datum *datum) {
-    switch (datum->kind) {
-    case DATUM_NULL:
-        return true;
-    case DATUM_BOOLEAN:
-        return !datum->truth;
-    case DATUM_TEXT:
-    case DATUM_SYMBOL:
-    case DATUM_BYTES:
-        return is_sentinel(datum->text);
-    case DATUM_MAP: /* {} or {"__null__": true} */
-        return datum->count == 0 || (datum->count == 2 && is_sentinel(datum->items[0].text));
-    default:
-        return false;
-    }
-}
-
-bool datum_is_model(const struct datum *datum) {
-    if (datum->kind == DATUM_LIST && datum->count > 0)
-        datum = &datum->items[0];
-    return datum->kind == DATUM_MAP && datum->text.length > 0 &&
-           (datum_get(datum, LITERAL("_state")) != NULL ||
-            datum_get(datum, LITERAL("new_record")) != NULL ||
-            datum_get(datum, LITERAL("@new_record")) != NULL);
-}
 
 /* One value, while the frameworks are asked in turn whether it is theirs. */
 struct inquiry {

@@ -1,7 +1,7 @@
 /* What a key and its stored value say of the library that wrote them. */
 #pragma once
 
-#include "value/datum.h"
+#include "infer/datum_traits.h"
 #include "value/rule.h"
 
 /* A key as Redis holds it. Set `bytes` for a string, and `words` for a collection. */
@@ -27,13 +27,6 @@ struct recognition {
 
 /* Anything is recognised, at worst as format `column`. `out` points into `stored` and `arena`. */
 void recognise(const struct stored_value *stored, struct arena *arena, struct recognition *out);
-
-/* Whether an application would cache this to say that there is no row: a null, false, an empty
- * string, or a sentinel such as __NULL__. */
-bool datum_is_null_marker(const struct datum *datum);
-
-/* Whether it is an instance of a Django or Active Record model, or a list that begins with one. */
-bool datum_is_model(const struct datum *datum);
 
 /* A string's bytes, or the `data` of ASP.NET's hash. For any other collection its data is NULL. */
 struct slice stored_bytes(const struct stored_value *stored);
