@@ -119,8 +119,8 @@ static void share_types(struct audited_pattern *row, const struct pattern_figure
                                       (double)MAX(sampled(strata[i], 0), 1) / (double)known;
 }
 
-/* Next to forgotten seconds any busy one looks steep, so such a tally's cliffs count only where
- * the whole keyspace has one. */
+/* A tally that has dropped its quiet seconds makes any busy one look like a cliff. So its cliffs
+ * count only where the whole keyspace has one too. */
 static size_t find_cliffs(const struct tally *tally, const struct census_whole *whole,
                           struct cliff cliffs[static CLIFFS_KEPT]) {
     const size_t count = cliffs_find(&tally->seconds, whole->now, cliffs);

@@ -108,9 +108,8 @@ static bool remove_again(struct purge *purge, struct error *err) {
     return ok;
 }
 
-/* Once a filter is removed, a reader of a bitmap lets every id through, but BF.EXISTS rejects every
- * id.
- */
+/* A bitmap is removed, since its readers then let every id through. A module's filter is kept,
+ * since BF.EXISTS would then reject every id. */
 static bool remove_filters(struct session *session, const struct bloom_filters *filters,
                            struct error *err) {
     for (const struct bloom_filter *filter = filters->at; filter < filters->at + filters->count;

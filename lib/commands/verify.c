@@ -33,7 +33,7 @@ static struct verifier *verifier_of(const struct flow *flow) {
     return flow->transfer->sink.context;
 }
 
-/* Returns whether the report names the key. */
+/* Counts a finding. Returns whether it is among the first few, which the report names. */
 static bool find(const struct flow *flow, enum count finding, struct slice key, const char *words) {
     struct result *result = flow->transfer->session->result;
     const size_t named = result->findings.count;
@@ -54,7 +54,7 @@ static struct item awaited_item(const struct verifier *verifier, uint64_t tag, s
                          .value = {record + sizeof header, header.length}};
 }
 
-/* Makes a finding unless it does. */
+/* A value that does not match its row becomes a finding. */
 static bool matches_row(const struct flow *flow, const struct item *item, struct slice key,
                         const reply *answer) {
     struct verifier *verifier = verifier_of(flow);
@@ -218,7 +218,7 @@ static bool take(void *context, struct flow *flow, const struct item *item, stru
     return true;
 }
 
-/* Tiers get equal parts, of the sample, so that a small hot tier is still checked. What one tier
+/* Tiers get equal parts of the sample, so that a small hot tier is still checked. What one tier
  * cannot use goes to the others. */
 static bool share_out_sample(struct transfer *transfer, uint64_t sample, struct error *err) {
     uint64_t total;

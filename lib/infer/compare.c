@@ -200,7 +200,8 @@ static bool hold_trial(struct trial *trial, const struct page *names, struct com
     return true;
 }
 
-/* Any failure is only a finding, unless it is the job's own. */
+/* Records a failed read as FINDING_UNKNOWN. False if the job must stop: for a signal, a lost lease
+ * or the deadline. */
 static bool give_up(struct session *session, const struct error *err,
                     struct comparison *comparison) {
     *comparison = (struct comparison){
@@ -240,8 +241,8 @@ bool compare_keys(struct source *source, const struct slice *names, size_t name_
     return ok;
 }
 
-/* A shard can take only its own reads out of the hit rate. The others would take them for traffic,
- * so it reads values only where the plan asks for that. */
+/* Other shards would count this shard's reads as the application's, which spoils their hit rate. So
+ * a shard reads values only with compare: block. */
 static bool would_mislead_shards(const struct source *source) {
     const struct session *session = source->session;
     return session->options->shard.count > 1 && session->redis_settings.writes &&

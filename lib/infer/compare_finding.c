@@ -10,7 +10,8 @@ struct verdicts {
     size_t count;
 };
 
-/* Without the place in a list, so that the same field of any row gives one text. */
+/* The key's fault as a text that other keys can share: the field [2].price of a list gives .price.
+ */
 static const char *fault_of(const struct key_verdict *verdict) {
     if (verdict->reason != NULL)
         return verdict->reason;
@@ -112,7 +113,8 @@ static const char *find_hint(const struct source *source, struct verdicts verdic
     return buffer_move(&text, &source->session->result->arena).data;
 }
 
-/* The first key that has a value. Its row can stand in for another's, as far as shapes go. */
+/* The first key that has a value. All rows have the same fields and types, so its value can be
+ * compared with a key whose own row is out of reach. */
 static const struct excerpt_key *find_stand_in(const struct excerpt *excerpt) {
     for (size_t i = 0; i < excerpt->count && excerpt->source->command == NULL; i++)
         if (excerpt->keys[i].has_value)

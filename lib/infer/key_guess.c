@@ -18,7 +18,7 @@ enum {
 };
 static const double FOR_TABLE_NAME = 20, FOR_ALL_FIELDS = 40, LEAST_SHARE_OF_FIELDS = 0.3;
 
-/* Cuts off a plural's ending, and what it replaces, so that category meets categories. */
+/* Cuts off the last letters in which a plural may differ: category and categories give categor. */
 static struct slice stem_of(struct slice word) {
     while (word.length > 3 && strchr("seiy", tolower((unsigned char)word.data[word.length - 1])))
         word.length--;

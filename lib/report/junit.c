@@ -85,7 +85,7 @@ void junit_render(struct buffer *out, const json_t *report) {
     add_parts(&suite, "tiers", "tier ", "name");
     add_parts(&suite, "blooms", "filter ", "key");
     add_parts(&suite, "scenarios", "scenario ", "name");
-    if (json_object_get(report, "other_patterns") != NULL) /* so the list is a short one */
+    if (json_object_get(report, "other_patterns") != NULL) /* only audit's list is short */
         add_parts(&suite, "patterns", "pattern ", "pattern");
     const json_t *steps = json_object_get(report, "steps");
     for (size_t i = 0; i < json_array_size(steps); i++)

@@ -158,7 +158,7 @@ static void add_metric(struct page *page, const struct metric *metric) {
         add_sample(page, metric, page->report, NULL, NULL);
         return;
     }
-    /* Labels must be few, so only a report that sums up its rarer patterns gets these. */
+    /* Labels must be few. Only audit limits its list of patterns, and it has other_patterns. */
     if (metric->scope == OF_PATTERNS && json_object_get(page->report, "other_patterns") == NULL)
         return;
     const json_t *list = json_object_get(page->report, scopes[metric->scope].list);
