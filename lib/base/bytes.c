@@ -57,6 +57,16 @@ struct slice decimal(uint64_t number, char room[static DIGITS_MAX]) {
     return (struct slice){room + at, DIGITS_MAX - at};
 }
 
+bool decimal_read(struct slice text, uint64_t largest, uint64_t *number) {
+    *number = 0;
+    for (size_t i = 0; i < text.length && *number <= largest; i++) {
+        if (text.data[i] < '0' || text.data[i] > '9')
+            return false;
+        *number = *number * 10 + (uint64_t)(text.data[i] - '0');
+    }
+    return text.length > 0 && *number <= largest;
+}
+
 void buffer_add_number(struct buffer *buffer, uint64_t number) {
     char room[DIGITS_MAX];
     buffer_add(buffer, decimal(number, room));

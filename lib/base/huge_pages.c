@@ -17,7 +17,3 @@ void *huge_pages_map(size_t size) {
     huge_pages_prefer(must(start != MAP_FAILED ? start : NULL), size);
     return start;
 }
-
-void huge_pages_unmap(void *start, size_t size) {
-    munmap(start, size);
-}

@@ -6,7 +6,6 @@
 
 /* Asks for huge pages in memory that is not used yet, however it was allocated. */
 void huge_pages_prefer(void *start, size_t size);
-/* Zeroed memory, in huge pages where the system grants them. It begins on a page. */
+/* Zeroed memory, in huge pages where the system grants them. It begins on a page, and munmap gives
+ * back any run of its pages. */
 void *huge_pages_map(size_t size);
-/* Gives back all of it, or any run of its pages. */
-void huge_pages_unmap(void *start, size_t size);

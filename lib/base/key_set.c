@@ -3,6 +3,7 @@
 #include "base/huge_pages.h"
 #include "base/random.h"
 
+#include <sys/mman.h>
 #include <unistd.h>
 #include <xxhash.h>
 
@@ -34,7 +35,7 @@ static uint64_t *find(const struct key_segment *segment, uint64_t bits) {
 
 static void free_slots(const struct key_segment *segment) {
     if (segment->is_mapped)
-        huge_pages_unmap(segment->slots, segment->capacity * sizeof *segment->slots);
+        munmap(segment->slots, segment->capacity * sizeof *segment->slots);
     else
         free(segment->slots);
 }

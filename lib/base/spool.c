@@ -67,6 +67,13 @@ char *spool_append(struct spool *spool, size_t length, struct error *err) {
     return room + sizeof prefix;
 }
 
+bool spool_add(struct spool *spool, struct slice record, struct error *err) {
+    char *room = spool_append(spool, record.length, err);
+    if (room != NULL)
+        memcpy(room, record.data, record.length);
+    return room != NULL;
+}
+
 static const char *bytes_at(struct spool *spool, uint64_t offset, size_t length,
                             struct error *err) {
     if (offset >= spool->flushed)

@@ -24,6 +24,7 @@ static inline uint64_t spool_size(const struct spool *spool) {
 
 /* Adds a record of `length` bytes, and returns them for the caller to fill at once. */
 char *spool_append(struct spool *spool, size_t length, struct error *err);
+bool spool_add(struct spool *spool, struct slice record, struct error *err);
 /* Adds a record straight to the file, for one that is too large to copy. */
 bool spool_write(struct spool *spool, const struct slice *pieces, size_t count, struct error *err);
 /* Reads the record at `*offset` and moves past it. It is valid until the spool's next call. */

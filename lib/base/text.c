@@ -169,6 +169,12 @@ int hex_value(char digit) {
     return lower >= 'a' && lower <= 'f' ? lower - 'a' + 10 : -1;
 }
 
+int hex_byte(struct slice text) {
+    if (text.length < 2 || hex_value(text.data[0]) < 0 || hex_value(text.data[1]) < 0)
+        return -1;
+    return hex_value(text.data[0]) * 16 + hex_value(text.data[1]);
+}
+
 bool text_unquote(struct slice *rest, struct buffer *out) {
     const char *text = rest->data;
     for (size_t at = 1; at < rest->length; at++) {
@@ -182,9 +188,8 @@ bool text_unquote(struct slice *rest, struct buffer *out) {
             const char *known = memchr(escape_letters, byte, sizeof escape_letters - 1);
             if (known != NULL) {
                 byte = escaped_bytes[known - escape_letters];
-            } else if (byte == 'x' && at + 2 < rest->length && hex_value(text[at + 1]) >= 0 &&
-                       hex_value(text[at + 2]) >= 0) {
-                byte = (char)(hex_value(text[at + 1]) * 16 + hex_value(text[at + 2]));
+            } else if (byte == 'x' && hex_byte(slice_from(*rest, at + 1)) >= 0) {
+                byte = (char)hex_byte(slice_from(*rest, at + 1));
                 at += 2;
             }
         }

@@ -33,6 +33,8 @@ void text_add_hex(struct buffer *out, struct slice bytes);
 void text_add_uuid(struct buffer *out, struct slice bytes);
 /* The value of a hexadecimal digit, or -1. */
 int hex_value(char digit);
+/* The byte that the first two digits of `text` spell, or -1. */
+int hex_byte(struct slice text);
 /* Terminal columns that printable `text` takes. */
 size_t text_width(const char *text);
 /* Edits between two names, for "did you mean". */

@@ -18,12 +18,7 @@ enum { IDS_A_LOOKUP = 2000 };
 
 bool bloom_additions_note(struct bloom_additions *additions, struct slice id, struct error *err) {
     additions->wants_all |= id.data == NULL;
-    if (additions->wants_all)
-        return true;
-    char *room = spool_append(&additions->candidates, id.length, err);
-    if (room != NULL)
-        memcpy(room, id.data, id.length);
-    return room != NULL;
+    return additions->wants_all || spool_add(&additions->candidates, id, err);
 }
 
 static bool prepare_lookup(struct bloom_additions *additions, struct error *err) {

@@ -84,33 +84,25 @@ static bool keep_id(void *context, const struct slice *cells, struct error *err)
     struct bloom_filter *filter = context;
     if (cells[0].data == NULL)
         return true;
-    char *room = spool_append(&filter->ids, cells[0].length, err);
-    if (room != NULL)
-        memcpy(room, cells[0].data, cells[0].length);
     filter->count++;
-    return room != NULL;
-}
-
-bool bloom_filter_read(struct bloom_filter *filter, struct error *err) {
-    struct pg_query query = {.mode = PG_COPY,
-                             .sql = filter->sql,
-                             .cell_count = 1,
-                             .on_start = forget_ids,
-                             .on_row = keep_id,
-                             .context = filter};
-    return pg_run(filter->session->pg, &query, err) && spool_park(&filter->ids, err);
+    return spool_add(&filter->ids, cells[0], err);
 }
 
 bool bloom_filter_look_up(struct bloom_filter *filter, const char *sql, const char *parameter,
                           struct error *err) {
-    struct pg_query query = {.sql = sql,
+    struct pg_query query = {.mode = parameter != NULL ? PG_ROWS : PG_COPY,
+                             .sql = sql,
                              .params = &parameter,
-                             .param_count = 1,
+                             .param_count = parameter != NULL,
                              .cell_count = 1,
                              .on_start = forget_ids,
                              .on_row = keep_id,
                              .context = filter};
     return pg_run(filter->session->pg, &query, err);
+}
+
+bool bloom_filter_read(struct bloom_filter *filter, struct error *err) {
+    return bloom_filter_look_up(filter, filter->sql, NULL, err) && spool_park(&filter->ids, err);
 }
 
 bool bloom_filter_size(struct bloom_filter *filter, struct error *err) {

@@ -19,10 +19,9 @@ struct sieve {
 static bool note_pass(void *context, const struct slice *cells, struct error *err) {
     (void)err;
     struct sieve *sieve = context;
-    size_t number = 0;
-    for (size_t i = 0; i < cells[0].length; i++)
-        number = number * 10 + (size_t)(cells[0].data[i] - '0');
-    sieve->batch.slots[sieve->first + number - 1].state = KEY_LEFT;
+    uint64_t number;
+    if (decimal_read(cells[0], BATCH, &number))
+        sieve->batch.slots[sieve->first + number - 1].state = KEY_LEFT;
     return true;
 }
 

@@ -12,10 +12,8 @@ struct marking {
 };
 
 static bool queue_add(struct parts_queue *queue, struct slice parts, struct error *err) {
-    char *record = spool_append(&queue->spool, parts.length, err);
-    if (record == NULL)
+    if (!spool_add(&queue->spool, parts, err))
         return false;
-    memcpy(record, parts.data, parts.length);
     queue->count++;
     return true;
 }

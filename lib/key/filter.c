@@ -138,11 +138,10 @@ size_t key_filters_span(const struct key_filters *filters, struct slice text) {
 static void unescape(struct buffer *out, size_t start) {
     size_t to = start;
     for (size_t from = start; from < out->length; from++) {
-        const char *at = out->data + from;
-        const bool is_escape =
-            *at == '%' && from + 2 < out->length && hex_value(at[1]) >= 0 && hex_value(at[2]) >= 0;
-        out->data[to++] = (char)(is_escape ? hex_value(at[1]) * 16 + hex_value(at[2]) : *at);
-        from += is_escape ? 2 : 0;
+        const int escaped =
+            out->data[from] == '%' ? hex_byte(slice_from(buffer_slice(out), from + 1)) : -1;
+        out->data[to++] = (char)(escaped >= 0 ? escaped : out->data[from]);
+        from += escaped >= 0 ? 2 : 0;
     }
     out->length = to;
 }

@@ -60,14 +60,12 @@ bool key_copy_split(struct slice *name, uint64_t copies, uint64_t *copy) {
     *copy = 0;
     if (copies == 0 || name->length == 0)
         return copies == 0;
-    const char *colon = memrchr(name->data, ':', name->length), *end = name->data + name->length;
-    if (colon == NULL || colon + 1 == end || colon[1] == '0')
+    const char *colon = memrchr(name->data, ':', name->length);
+    if (colon == NULL)
         return false;
-    for (const char *digit = colon + 1; digit < end; digit++) {
-        *copy = *copy * 10 + (uint64_t)(*digit - '0');
-        if (*digit < '0' || *digit > '9' || *copy > copies)
-            return false;
-    }
-    name->length = (size_t)(colon - name->data);
+    const size_t key_length = (size_t)(colon - name->data);
+    if (!decimal_read(slice_from(*name, key_length + 1), copies, copy) || colon[1] == '0')
+        return false;
+    name->length = key_length;
     return true;
 }

@@ -108,10 +108,7 @@ bool template_share_names(struct template *tpl, const struct template *key, stru
 }
 
 bool template_has_name(const struct template *tpl, const char *name) {
-    for (size_t i = 0; i < tpl->name_count; i++)
-        if (strcmp(tpl->names[i], name) == 0)
-            return true;
-    return false;
+    return find_name(tpl, slice_of(name)) < tpl->name_count;
 }
 
 void template_render(const struct template *tpl, const struct slice *values, struct buffer *out) {

@@ -19,7 +19,6 @@ static const struct info_field {
 },
   figures[] = {
       FIELD("cluster_enabled", cluster_enabled),
-      FIELD("loading", loading),
       FIELD("server_time_usec", time_usec),
       FIELD("keyspace_hits", hits),
       FIELD("keyspace_misses", misses),
@@ -50,35 +49,31 @@ static double read_figure(struct slice text) {
     return end != copy.text && figure >= 0 && figure < 1e19 ? figure : (double)NAN;
 }
 
-struct slice info_value(struct slice text, const char *name) {
-    while (text.length > 0) {
-        struct slice value = slice_trim(slice_split(&text, '\n'));
-        if (slice_equal(slice_split(&value, ':'), slice_of(name)))
-            return value;
+/* The value of `name` in a list of pairs, or "". */
+static struct slice find_value(struct slice list, char between_pairs, char before_value,
+                               const char *name) {
+    while (list.length > 0) {
+        struct slice pair = slice_trim(slice_split(&list, between_pairs));
+        if (slice_equal(slice_split(&pair, before_value), slice_of(name)))
+            return pair;
     }
     return LITERAL("");
+}
+
+struct slice info_value(struct slice text, const char *name) {
+    return find_value(text, '\n', ':', name);
 }
 
 double info_figure(struct slice text, const char *name) {
     return read_figure(info_value(text, name));
 }
 
-/* The value of `name` in "a=1,b=2". */
-static struct slice attribute(struct slice list, const char *name) {
-    while (list.length > 0) {
-        struct slice pair = slice_split(&list, ',');
-        if (slice_equal(slice_split(&pair, '='), slice_of(name)))
-            return pair;
-    }
-    return LITERAL("");
-}
-
 double info_attribute(struct slice list, const char *name) {
-    return read_figure(attribute(list, name));
+    return read_figure(find_value(list, ',', '=', name));
 }
 
 static void read_replica(struct info *info, struct slice list, double *slowest) {
-    const struct slice state = attribute(list, "state");
+    const struct slice state = find_value(list, ',', '=', "state");
     const bool is_online = slice_equal(state, LITERAL("online"));
     /* A replica says 0 while it syncs and loads, until its first acknowledgement. */
     const double offset = info_attribute(list, "offset");
@@ -88,8 +83,8 @@ static void read_replica(struct info *info, struct slice list, double *slowest) 
         info->has_silent_replica |= state.length > 0;
     const double port = info_attribute(list, "port");
     if (is_online && info->replica_count < INFO_MAX_REPLICAS && port >= 1 && port <= UINT16_MAX)
-        info->replicas[info->replica_count++] =
-            address_announced(attribute(list, "ip"), (long long)port, &(struct address){0});
+        info->replicas[info->replica_count++] = address_announced(
+            find_value(list, ',', '=', "ip"), (long long)port, &(struct address){0});
 }
 
 void info_parse(struct info *info, struct slice text) {

@@ -7,7 +7,7 @@ enum { INFO_MAX_REPLICAS = 8 };
 
 struct info {
     char run_id[48], role[16], policy[32], redis_version[16], valkey_version[16];
-    double cluster_enabled, loading, time_usec;
+    double cluster_enabled, time_usec;
     double hits, misses, commands, evictions;
     double flushes, db_flushes; /* of every kind, and those that spare other databases */
     double used_memory, uncounted_memory, max_memory;

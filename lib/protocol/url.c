@@ -4,16 +4,6 @@
 #include <strings.h>
 #include <sys/un.h>
 
-static bool read_number(struct slice text, uint64_t largest, uint64_t *number) {
-    *number = 0;
-    for (size_t i = 0; i < text.length && *number <= largest; i++) {
-        if (text.data[i] < '0' || text.data[i] > '9')
-            return false;
-        *number = *number * 10 + (uint64_t)(text.data[i] - '0');
-    }
-    return text.length > 0 && *number <= largest;
-}
-
 bool address_parse(struct address *address, struct slice text, uint16_t default_port,
                    struct error *err) {
     static const char allowed[] =
@@ -27,7 +17,7 @@ bool address_parse(struct address *address, struct slice text, uint16_t default_
         host = slice_split(&text, ':');
     }
     uint64_t port = default_port;
-    if (text.length > 0 && (!read_number(text, UINT16_MAX, &port) || port == 0)) {
+    if (text.length > 0 && (!decimal_read(text, UINT16_MAX, &port) || port == 0)) {
         error_set(err, ERROR_PLAN, "the port is not a number from 1 to 65535");
         return failure_hint(err, "an IPv6 address goes in brackets, as in [::1]:6379");
     }
@@ -42,17 +32,14 @@ static bool decode(struct slice text, struct slice *decoded, struct arena *arena
     char *bytes = arena_allocate(arena, text.length + 1, 1);
     *decoded = (struct slice){bytes, 0};
     for (size_t at = 0; at < text.length; at++) {
-        char byte = text.data[at];
-        if (byte == '%') {
-            if (at + 2 >= text.length || hex_value(text.data[at + 1]) < 0 ||
-                hex_value(text.data[at + 2]) < 0) {
-                error_set(err, ERROR_PLAN, "a %% is not followed by two hexadecimal digits");
-                return failure_hint(err, "write a literal %% as %%25");
-            }
-            byte = (char)(hex_value(text.data[at + 1]) * 16 + hex_value(text.data[at + 2]));
-            at += 2;
+        const bool is_escape = text.data[at] == '%';
+        const int byte = is_escape ? hex_byte(slice_from(text, at + 1)) : (uint8_t)text.data[at];
+        if (byte < 0) {
+            error_set(err, ERROR_PLAN, "a %% is not followed by two hexadecimal digits");
+            return failure_hint(err, "write a literal %% as %%25");
         }
-        bytes[decoded->length++] = byte;
+        bytes[decoded->length++] = (char)byte;
+        at += is_escape ? 2 : 0;
     }
     return true;
 }
@@ -73,7 +60,7 @@ static bool take_userinfo(struct redis_url *url, struct slice *rest, struct aren
 
 static bool read_database(struct redis_url *url, struct slice text, struct error *err) {
     url->names_database = true;
-    return read_number(text, INT32_MAX, &url->database) ||
+    return decimal_read(text, INT32_MAX, &url->database) ||
            failure(err, ERROR_PLAN, "the database is not a number");
 }
 

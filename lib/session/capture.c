@@ -3,33 +3,26 @@
 #include "base/lines.h"
 #include "protocol/monitor_line.h"
 
-enum { CAPTURE_LINE = 1 << 20, LINES_A_TURN = 4096, DATABASE_DIGITS = 9 };
+enum { CAPTURE_LINE = 1 << 20, LINES_A_TURN = 4096, LARGEST_DATABASE = 999999999 };
 
 struct reader {
     capture_handler *on_read;
     void *context;
-    uint32_t database;
+    uint64_t database;
     bool ok;
     struct error *err;
 };
 
 /* 1700000000.123456 [3 127.0.0.1:50000] ... */
-static bool find_database(struct slice line, uint32_t *database) {
+static bool find_database(struct slice line, uint64_t *database) {
     slice_split(&line, '[');
-    const struct slice digits = slice_split(&line, ' ');
-    *database = 0;
-    for (size_t i = 0; i < digits.length; i++) {
-        if (i == DATABASE_DIGITS || digits.data[i] < '0' || digits.data[i] > '9')
-            return false;
-        *database = *database * 10 + (uint32_t)(digits.data[i] - '0');
-    }
-    return digits.length > 0;
+    return decimal_read(slice_split(&line, ' '), LARGEST_DATABASE, database);
 }
 
 static void pass_on(void *context, struct slice key) {
     struct reader *reader = context;
     if (reader->ok && !slice_starts(key, LITERAL("preheat:")))
-        reader->ok = reader->on_read(reader->context, reader->database, key, reader->err);
+        reader->ok = reader->on_read(reader->context, (uint32_t)reader->database, key, reader->err);
 }
 
 bool capture_read(struct session *session, const char *path, capture_handler *on_read,

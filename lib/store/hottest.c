@@ -76,7 +76,8 @@ static bool check_policy(struct redis *redis, const char *way_out, struct error 
 
 bool hottest_find(struct hottest *found, const struct keyspace_scan *scan, const char *way_out,
                   struct error *err) {
-    struct finder finder = {scan->session, keyspace_scan_redis(scan), found, .way_out = way_out};
+    struct finder finder = {scan->session, scan->other != NULL ? scan->other : scan->session->redis,
+                            found, .way_out = way_out};
     struct keyspace_scan own = *scan;
     own.visit = visit;
     own.context = &finder;

@@ -18,10 +18,6 @@ struct keyspace_scan {
     double scale; /* how many keys each visited one stands for, if --sample cut the walk short */
 };
 
-static inline struct redis *keyspace_scan_redis(const struct keyspace_scan *scan) {
-    return scan->other != NULL ? scan->other : scan->session->redis;
-}
-
 /* Connects, with the scan's rate limit. */
 bool keyspace_scan_connect(struct session *session, enum redis_use use, struct error *err);
 /* Follows the options --match and --sample. Every reply has come when it returns. */

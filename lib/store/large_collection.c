@@ -7,8 +7,6 @@
 
 #include <inttypes.h>
 
-enum { STEP_WORDS = 1000, STEP_BYTES = 256 << 10, MOST_BUILDS = 3 };
-
 /* Both scripts take the real key as KEYS[1], since a proxy picks the server by the first key, and
  * the temporary key as KEYS[2].
  * This one adds members to the temporary key, gives it 120 seconds to live, and returns its size.
@@ -144,13 +142,13 @@ bool large_collection_store(struct large_collection *aside, struct redis *redis,
     for (int builds = 0; builds < MOST_BUILDS && !aside->is_answered; builds++)
         if (!build(aside, write, err))
             return false;
-    return aside->is_answered || large_collection_lost(write->name, MOST_BUILDS, err);
+    return aside->is_answered || large_collection_lost(write->name, err);
 }
 
-bool large_collection_lost(struct slice key, int builds, struct error *err) {
+bool large_collection_lost(struct slice key, struct error *err) {
     error_set(err, ERROR_BLOCKED,
               "the new value of key %s was evicted or deleted %d times while it was being built",
-              show_quoted(key).text, builds);
+              show_quoted(key).text, MOST_BUILDS);
     return failure_hint(err, "Redis needs room for the old and the new collection together; raise "
                              "maxmemory, or make the collection smaller");
 }

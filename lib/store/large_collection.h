@@ -28,10 +28,12 @@ void large_collection_free(struct large_collection *aside);
 
 /* The rest is shared with store/stream_write. */
 
+enum { STEP_WORDS = 1000, STEP_BYTES = 256 << 10, MOST_BUILDS = 3 };
+
 /* Chooses a temporary name in the key's cluster slot, by the key's hash tag where possible. */
 void large_collection_choose_name(struct large_collection *aside, struct slice key);
 /* Begins an EVAL whose keys are the real one and the temporary one. */
 struct buffer *large_collection_begin_script(struct large_collection *aside, struct slice script,
                                              struct slice key, size_t arguments);
 /* Says that every build was lost. Returns false. */
-bool large_collection_lost(struct slice key, int builds, struct error *err);
+bool large_collection_lost(struct slice key, struct error *err);

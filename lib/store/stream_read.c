@@ -5,10 +5,6 @@
 
 enum { STREAM_PAGE = 100, CLAIM_WORDS = 9 };
 
-static struct slice page_size(char room[static DIGITS_MAX]) {
-    return decimal(STREAM_PAGE, room);
-}
-
 static void begin_command(struct key_read *read, size_t words, const char *name) {
     key_read_add_word(read, decimal(words, (char[DIGITS_MAX]){0}));
     key_read_add_word(read, slice_of(name));
@@ -56,7 +52,7 @@ static void ask_pending(struct key_read *read, const char *from) {
         return;
     }
     RESP(key_read_command(read), LITERAL("XPENDING"), buffer_slice(&read->key), resp_take(&groups),
-         slice_of(from), LITERAL("+"), page_size((char[DIGITS_MAX]){0}));
+         slice_of(from), LITERAL("+"), decimal(STREAM_PAGE, (char[DIGITS_MAX]){0}));
     key_read_send(read, take_pending);
 }
 
@@ -101,7 +97,7 @@ static void take_entries(struct key_read *read, const reply *answer) {
 
 static void ask_entries(struct key_read *read, const char *from) {
     RESP(key_read_command(read), LITERAL("XRANGE"), buffer_slice(&read->key), slice_of(from),
-         LITERAL("+"), LITERAL("COUNT"), page_size((char[DIGITS_MAX]){0}));
+         LITERAL("+"), LITERAL("COUNT"), decimal(STREAM_PAGE, (char[DIGITS_MAX]){0}));
     key_read_send(read, take_entries);
 }
 

@@ -3,8 +3,6 @@
 #include "protocol/resp.h"
 #include "store/large_collection.h"
 
-enum { STEP_WORDS = 1000, STEP_BYTES = 256 << 10, MOST_BUILDS = 3 };
-
 /* Runs commands on the temporary key, KEYS[2], and gives it 120 seconds to live. ARGV: 1 for the
  * first step, and the commands. The first step makes an empty stream; a later one returns 0 if that
  * has been evicted. The errors that are passed over say that this step has run before. */
@@ -75,5 +73,5 @@ bool stream_store(struct redis *redis, const struct write *write, const struct r
         reply_free(answer);
     }
     large_collection_free(&aside);
-    return is_stored || (ok && large_collection_lost(write->name, MOST_BUILDS, err));
+    return is_stored || (ok && large_collection_lost(write->name, err));
 }
