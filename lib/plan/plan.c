@@ -33,12 +33,12 @@ static bool parse(struct plan *plan, const char *file, struct slice text, bool n
     const struct plan_node *root = document_parse(text, plan->file, &plan->arena, problems);
     if (root == NULL)
         return false;
-    struct reader reader = {plan, problems, needs_tiers};
+    struct reader reader = {plan, problems, root, needs_tiers};
     section_read(&reader, &plan_section, root, plan, "");
     plan->gate.allows_deletes = isnan(plan->gate.min_coverage);
     if (plan->gate.allows_deletes)
         plan->gate.min_coverage = DEFAULT_COVERAGE;
-    plan_validate(&reader, root);
+    plan_validate(&reader);
     return problems->total == known_problems && known_problems == 0;
 }
 

@@ -2,6 +2,8 @@
 
 #include <ctype.h>
 #include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
 
 enum { NEAR_ENOUGH = 3 };
 
@@ -25,8 +27,17 @@ void section_set_defaults(const struct section *section, void *target, struct ar
     }
 }
 
-static void report(struct reader *reader, const struct plan_node *node, const char *path,
-                   struct error *err) {
+void complain(const struct reader *reader, const struct plan_node *node, const char *format, ...) {
+    struct error err = {.kind = ERROR_PLAN};
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(err.message, sizeof err.message, format, arguments);
+    va_end(arguments);
+    problems_add(reader->problems, reader_place(reader, node), &err);
+}
+
+void complain_of(const struct reader *reader, const struct plan_node *node, const char *path,
+                 struct error *err) {
     if (*path != '\0')
         error_prefix(err, "%s", path);
     problems_add(reader->problems, reader_place(reader, node), err);
@@ -46,7 +57,7 @@ static bool expect(struct reader *reader, const struct plan_node *node, enum nod
         error_hint(&err, "write [a, b], or begin each element with \"- \"");
     else if (*path == '\0' && node->kind == NODE_LIST)
         error_hint(&err, "if these are tiers, put the line \"tiers:\" above them");
-    report(reader, node, path, &err);
+    complain_of(reader, node, path, &err);
     return false;
 }
 
@@ -65,11 +76,7 @@ static void read_setting(struct reader *reader, const struct plan_node *node,
         return;
     setting->text = NULL;
     if (setting->unset == NULL)
-        report(reader, node, path, &err);
-}
-
-static void read_sql(struct reader *reader, const struct plan_node *node, struct sql_text *sql) {
-    *sql = (struct sql_text){node->text, reader_place(reader, node), node->style == STYLE_LITERAL};
+        complain_of(reader, node, path, &err);
 }
 
 static void read_scalar(struct reader *reader, const struct field *field,
@@ -77,7 +84,8 @@ static void read_scalar(struct reader *reader, const struct field *field,
     if (!(field->takes_null && node->kind == NODE_NULL) && !expect(reader, node, NODE_SCALAR, path))
         return;
     if (field->type == FIELD_SQL) {
-        read_sql(reader, node, member);
+        *(struct sql_text *)member =
+            (struct sql_text){node->text, reader_place(reader, node), node->style == STYLE_LITERAL};
         return;
     }
     struct arena *arena = &reader->plan->arena;
@@ -86,7 +94,7 @@ static void read_scalar(struct reader *reader, const struct field *field,
     if (!expand_variables(&text, &unset, arena, &err) ||
         !scalar_store(field, field->type == FIELD_FILE ? beside_plan(reader->plan, text) : text,
                       member, arena, &err))
-        report(reader, node, path, &err);
+        complain_of(reader, node, path, &err);
 }
 
 static void read_list(struct reader *reader, const struct field *field,
@@ -94,8 +102,7 @@ static void read_list(struct reader *reader, const struct field *field,
     if (!expect(reader, node, NODE_LIST, path))
         return;
     if (node->count > field->most) {
-        problems_note(reader->problems, reader_place(reader, node), "%s: has over %.0f elements",
-                      path, field->most);
+        complain(reader, node, "%s: has over %.0f elements", path, field->most);
         return;
     }
     const size_t size = field->type == FIELD_NAMES      ? sizeof(const char *)
@@ -133,16 +140,10 @@ static void read_params(struct reader *reader, const struct plan_node *node,
         for (const char *at = param->name; *at != '\0'; at++)
             is_name = is_name && (isalnum((unsigned char)*at) || *at == '_');
         if (!is_name)
-            problems_note(reader->problems, reader_place(reader, node->children[i]),
-                          "params: a name has letters, digits and _, and begins with no digit");
+            complain(reader, node->children[i],
+                     "params: a name has letters, digits and _, and begins with no digit");
         read_setting(reader, node->children[i + 1], &param->value, "params");
     }
-}
-
-static void read_name_map(struct reader *reader, const struct plan_node *node,
-                          const struct plan_node **map, const char *path) {
-    if (expect(reader, node, NODE_MAP, path))
-        *map = node;
 }
 
 static void read_hot_keys(struct reader *reader, const struct field *field,
@@ -159,8 +160,8 @@ static void read_hot_keys(struct reader *reader, const struct field *field,
         strchr(file->text, '/') == NULL)
         hot_keys->file = "-";
     if ((file == NULL) == (node_get(node, "query") == NULL))
-        problems_note(reader->problems, reader_place(reader, node),
-                      "%s: expected a list of entries, {file: PATH} or {query: SQL}", path);
+        complain(reader, node, "%s: expected a list of entries, {file: PATH} or {query: SQL}",
+                 path);
 }
 
 static void read_field(struct reader *reader, const struct field *field,
@@ -185,7 +186,8 @@ static void read_field(struct reader *reader, const struct field *field,
         read_params(reader, node, member);
         break;
     case FIELD_NAME_MAP:
-        read_name_map(reader, node, member, path);
+        if (expect(reader, node, NODE_MAP, path))
+            *(const struct plan_node **)member = node;
         break;
     case FIELD_HOT_KEYS:
         read_hot_keys(reader, field, node, member, path);
@@ -225,7 +227,7 @@ static void check_key(struct reader *reader, const struct section *section,
     else
         error_hint(&err, "the fields here are %s", buffer_text(&names));
     buffer_free(&names);
-    report(reader, key, path, &err);
+    complain_of(reader, key, path, &err);
 }
 
 void section_read(struct reader *reader, const struct section *section,
@@ -239,7 +241,7 @@ void section_read(struct reader *reader, const struct section *section,
         error_set(&err, ERROR_PLAN, "expected a map, got a single value");
         error_hint(&err, "name the field that you mean, as in {%s: VALUE}",
                    section->fields[0].name);
-        report(reader, node, path, &err);
+        complain_of(reader, node, path, &err);
         return;
     }
     if (!expect(reader, node, NODE_MAP, path))
@@ -254,7 +256,6 @@ void section_read(struct reader *reader, const struct section *section,
                 reader, field, value, target,
                 arena_printf(&reader->plan->arena, "%s%s%s", path, *path ? "." : "", field->name));
         else if (field->required && (field->unless == NULL || !node_get(node, field->unless)))
-            problems_note(reader->problems, reader_place(reader, node), "%s: %s is required", path,
-                          field->name);
+            complain(reader, node, "%s: %s is required", path, field->name);
     }
 }

@@ -7,12 +7,19 @@
 struct reader {
     struct plan *plan;
     struct problems *problems;
+    const struct plan_node *root;
     bool needs_tiers;
 };
 
 static inline struct place reader_place(const struct reader *reader, const struct plan_node *node) {
     return (struct place){reader->plan->file, node->line, node->column};
 }
+
+/* Both note a problem at `node`. `path`, unless it is "", goes before the error's message. */
+void complain(const struct reader *reader, const struct plan_node *node, const char *format, ...)
+    PRINTF_LIKE(3);
+void complain_of(const struct reader *reader, const struct plan_node *node, const char *path,
+                 struct error *err);
 
 void section_set_defaults(const struct section *section, void *target, struct arena *arena);
 /* `path` names the section in messages: "" or "ttl". Faults go to the reader's problems. */

@@ -73,21 +73,25 @@ static bool store_flag(const char *text, bool *flag, struct error *err) {
                    show_quoted(slice_of(text)).text);
 }
 
+struct shown show_set(const char *const *names, unsigned set) {
+    struct shown listed = {0};
+    for (unsigned i = 0; names[i] != NULL; i++) {
+        const char *separator = set >> i > 1 && names[i + 1] != NULL ? ", " : " or ";
+        if ((set >> i & 1) != 0)
+            listed = show("%s%s%s", listed.text, listed.text[0] != '\0' ? separator : "", names[i]);
+    }
+    return listed;
+}
+
 static bool store_choice(const char *const *choices, const char *text, void *target,
                          struct error *err) {
-    struct shown listed = {0};
     for (unsigned i = 0; choices[i] != NULL; i++) {
         if (strcasecmp(text, choices[i]) == 0) {
             memcpy(target, &i, sizeof i);
             return true;
         }
-        listed = show("%s%s%s", listed.text,
-                      i == 0           ? ""
-                      : choices[i + 1] ? ", "
-                                       : " or ",
-                      choices[i]);
     }
-    return failure(err, ERROR_PLAN, "expected %s, got %s", listed.text,
+    return failure(err, ERROR_PLAN, "expected %s, got %s", show_set(choices, ~0U).text,
                    show_quoted(slice_of(text)).text);
 }
 

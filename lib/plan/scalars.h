@@ -13,3 +13,6 @@ void unset_variable_error(const char *name, struct error *err);
 /* Stores `text`, which must outlive the plan, at `target` as the field's type. */
 bool scalar_store(const struct field *field, const char *text, void *target, struct arena *arena,
                   struct error *err);
+
+/* Lists the names whose bits are in `set`, as in "json, pickle or php". */
+struct shown show_set(const char *const *names, unsigned set);

@@ -1,4 +1,4 @@
-#include "plan/validate_list.h"
+#include "plan/validate.h"
 
 #include <math.h>
 
@@ -18,49 +18,48 @@ static bool check_shape(const struct template *shape, const struct template *key
     return true;
 }
 
-static void check_pattern(const struct validator *validator, const struct tier *tier,
+static void check_pattern(const struct reader *reader, const struct tier *tier,
                           const struct plan_node *node) {
     const struct hot_keys *rule = &tier->hot_keys;
     struct template shape;
     struct error err;
-    if (!template_parse(&shape, rule->pattern, &validator->plan->arena, &err) ||
+    if (!template_parse(&shape, rule->pattern, &reader->plan->arena, &err) ||
         !check_shape(&shape, &tier->key, &err))
-        complain(validator, node_get(node, "pattern"), "hot_keys.pattern: %s", err.message);
+        complain(reader, node_get(node, "pattern"), "hot_keys.pattern: %s", err.message);
     else if (hot_keys_rank_by_count(rule) && rule->from == NULL &&
              !template_has_name(&shape, rule->rank_by))
-        complain(validator, node_get(node, "rank_by"),
+        complain(reader, node_get(node, "rank_by"),
                  "hot_keys.rank_by: the pattern has no {%s}; to rank by a column, also name the "
                  "pattern's column in from",
                  rule->rank_by);
     if (rule->columns != NULL)
-        complain(validator, rule->columns,
+        complain(reader, rule->columns,
                  "hot_keys.columns and hot_keys.pattern exclude each other; from names the column "
                  "that pattern looks at");
 }
 
-void check_hot_keys(const struct validator *validator, struct tier *tier,
-                    const struct plan_node *node) {
+void check_hot_keys(const struct reader *reader, struct tier *tier, const struct plan_node *node) {
     static const char *const for_files[] = {"pattern", "from",        "columns", "rank_by",
                                             "top",     "max_skipped", "encoding"};
     struct hot_keys *rule = &tier->hot_keys;
     for (size_t i = 0; node_get(node, "query") != NULL && i < LENGTH(for_files); i++)
         if (node_get(node, for_files[i]) != NULL)
-            complain(validator, node_get(node, for_files[i]),
+            complain(reader, node_get(node, for_files[i]),
                      "hot_keys.%s is for a file; a query selects and orders its own rows",
                      for_files[i]);
     if (rule->file == NULL || tier->key.name_count == 0)
         return;
-    const size_t known_problems = validator->reader->problems->total;
+    const size_t known_problems = reader->problems->total;
     if (rule->pattern != NULL)
-        check_pattern(validator, tier, node);
+        check_pattern(reader, tier, node);
     else if (rule->from != NULL)
         complain(
-            validator, node_get(node, "from"),
+            reader, node_get(node, "from"),
             "hot_keys.from needs a pattern; to take a column as it is, write columns: {%s: %s}",
             tier->key.names[0], rule->from);
     if (rule->columns != NULL)
-        check_column_map(validator, rule->columns, &tier->key, "hot_keys.columns");
+        check_column_map(reader, rule->columns, &tier->key, "hot_keys.columns");
     if (rule->pattern != NULL && node_get(node, "max_skipped") == NULL)
         rule->max_skipped = (struct amount){.value = INFINITY};
-    rule->is_faulty = validator->reader->problems->total > known_problems;
+    rule->is_faulty = reader->problems->total > known_problems;
 }

@@ -1,4 +1,4 @@
-#include "plan/validate_split.h"
+#include "plan/validate.h"
 
 static bool lowers_split_column(const struct tier *tier) {
     const struct template *key = &tier->key;
@@ -9,20 +9,19 @@ static bool lowers_split_column(const struct tier *tier) {
     return false;
 }
 
-void check_split(const struct validator *validator, struct tier *tier,
-                 const struct plan_node *node) {
+void check_split(const struct reader *reader, struct tier *tier, const struct plan_node *node) {
     const struct plan_node *field = node_get(node, "split_by");
     if (tier->split_by == NULL)
         return;
-    tier->split_place = reader_place(validator->reader, field);
+    tier->split_place = reader_place(reader, field);
     if (tier_has_list(tier))
-        complain(validator, field,
+        complain(reader, field,
                  "a tier with hot_keys is read in batches of its list, so remove split_by");
     else if (tier->key.name_count == 0)
-        complain(validator, field, "a constant key is read in one statement, so remove split_by");
+        complain(reader, field, "a constant key is read in one statement, so remove split_by");
     else if (value_takes_many_rows(&tier->value) &&
              (!tier_splits_by_key(tier) || lowers_split_column(tier)))
-        complain(validator, field,
+        complain(reader, field,
                  "the rows of one key must lie in one range, so split_by must be a column of the "
                  "key, without the filter lower");
 }

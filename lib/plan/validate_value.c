@@ -1,4 +1,4 @@
-#include "plan/validate_value.h"
+#include "plan/validate.h"
 
 #include "base/base64.h"
 #include "value/codec.h"
@@ -7,19 +7,6 @@
 #include "value/formats/marshal.h"
 #include "value/formats/php.h"
 #include "value/formats/pickle.h"
-
-/* "json, pickle or php" */
-static struct shown show_set(const char *const *names, unsigned set) {
-    struct shown listed = {0};
-    for (unsigned i = 0; names[i] != NULL; i++)
-        if ((set & ONE_OF(i)) != 0)
-            listed = show("%s%s%s", listed.text,
-                          listed.text[0] == '\0' ? ""
-                          : set >> i > 1         ? ", "
-                                                 : " or ",
-                          names[i]);
-    return listed;
-}
 
 static bool check_columns(const struct value_rule *value, struct error *err) {
     enum { COLUMNS = 1, COLUMN = 2, FIELD = 4, MEMBER = 8, SCORE = 16 };
@@ -176,23 +163,18 @@ static bool make_marker(struct tier *tier, const struct plan_node *node, struct 
     return ok;
 }
 
-void validate_value(struct reader *reader, struct tier *tier, const struct plan_node *node) {
+void check_value(const struct reader *reader, struct tier *tier, const struct plan_node *node) {
     const struct plan_node *value = node_get(node, "value"), *missing = node_get(node, "missing");
     struct error err;
     tier->value.cache = tier->cache;
     choose_defaults(&tier->value, value);
-    const struct plan_node *faulty = NULL;
     const bool is_sound = tier->value.command.at != NULL
                               ? check_command(&tier->value, node, &err)
                               : check_framework(&tier->value, &err) &&
                                     check_columns(&tier->value, &err) &&
                                     check_format(&tier->value, value, &err);
-    if (!is_sound)
-        faulty = value != NULL ? value : node;
-    else if (missing != NULL && !make_marker(tier, missing, &reader->plan->arena, &err))
-        faulty = missing;
-    if (faulty == NULL)
+    if (is_sound && (missing == NULL || make_marker(tier, missing, &reader->plan->arena, &err)))
         return;
     err.kind = ERROR_PLAN;
-    problems_add(reader->problems, reader_place(reader, faulty), &err);
+    complain_of(reader, is_sound ? missing : child_or_self(node, "value"), "", &err);
 }
