@@ -40,7 +40,6 @@ void due_pass_end(struct due_pass *pass) {
     }
     sources_free(&pass->sources);
     bloom_filters_free(&pass->filters);
-    pass->filters = (struct bloom_filters){0};
 }
 
 void due_pass_close(struct due_pass *pass) {

@@ -4,29 +4,14 @@
 
 enum { FULL_XIDS = 1 << 16, FULL_BACKLOG = 1 << 14, MARK_BYTES_AT_ONCE = 1 << 19 };
 
-static void on_mark(void *context, size_t target, struct slice parts) {
-    struct intake *intake = context;
-    pending_add(&intake->portion.keys, (struct mark){target, parts});
-}
-
 static bool must_pause(const struct intake *intake) {
-    return intake->is_held || intake->relation.kind == PGOUTPUT_RELATION ||
-           pending_is_full(&intake->portion.keys) || intake->portion.xids.count >= FULL_XIDS ||
-           watch_backlog(intake->watch) >= FULL_BACKLOG;
+    return intake->is_held || pending_is_full(&intake->portion.keys) ||
+           intake->portion.xids.count >= FULL_XIDS || watch_backlog(intake->watch) >= FULL_BACKLOG;
 }
 
 static void hold(struct intake *intake, bool is_held) {
     intake->is_held = is_held;
     replication_pause(intake->stream, must_pause(intake));
-}
-
-static void keep_relation(struct intake *intake, const struct pgoutput_message *message) {
-    struct arena *arena = &intake->relation_arena;
-    arena_clear(arena);
-    intake->relation = *message;
-    intake->relation.schema = arena_slice(arena, slice_of(message->schema)).data;
-    intake->relation.table = arena_slice(arena, slice_of(message->table)).data;
-    intake->relation.columns.bytes = arena_slice(arena, message->columns.bytes);
 }
 
 static void note_transaction(struct intake *intake) {
@@ -54,9 +39,7 @@ static bool on_message(void *context, const struct pgoutput_message *message, st
         break;
     case PGOUTPUT_RELATION:
         note_transaction(intake);
-        keep_relation(intake, message);
-        replication_pause(intake->stream, true);
-        return true;
+        break;
     case PGOUTPUT_OTHER:
         break;
     default:
@@ -64,7 +47,7 @@ static bool on_message(void *context, const struct pgoutput_message *message, st
         intake->has_changed = true;
         intake->changes++;
     }
-    if (!watch_take(intake->watch, message, &intake->portion.has_gap, err))
+    if (!watch_take(intake->watch, message, err))
         return false;
     if (must_pause(intake))
         replication_pause(intake->stream, true);
@@ -87,7 +70,8 @@ bool intake_settings(const struct session *session, struct replication_settings 
 
 bool intake_open(struct intake *intake, struct session *session, struct error *err) {
     *intake = (struct intake){.session = session};
-    return (intake->watch = watch_open(session, on_mark, intake, err)) != NULL;
+    return (intake->watch =
+                watch_open(session, &intake->portion.keys, &intake->portion.has_gap, err)) != NULL;
 }
 
 static bool before_new_slot(void *context, struct error *err) {
@@ -116,7 +100,6 @@ void intake_close(struct intake *intake) {
     replication_close(intake->stream);
     watch_close(intake->watch);
     portion_free(&intake->portion);
-    arena_free(&intake->relation_arena);
 }
 
 static void portion_clear(struct portion *portion) {
@@ -126,11 +109,6 @@ static void portion_clear(struct portion *portion) {
 }
 
 bool intake_tend(struct intake *intake, bool *has_gap, struct error *err) {
-    if (intake->relation.kind == PGOUTPUT_RELATION) {
-        if (!watch_take(intake->watch, &intake->relation, &intake->portion.has_gap, err))
-            return false;
-        intake->relation.kind = PGOUTPUT_OTHER;
-    }
     hold(intake, true);
     if (!replication_mend(intake->stream, has_gap, err))
         return false;
@@ -145,7 +123,7 @@ bool intake_tend(struct intake *intake, bool *has_gap, struct error *err) {
 
 bool intake_review(struct intake *intake, struct error *err) {
     hold(intake, true);
-    const bool ok = watch_review(intake->watch, &intake->portion.has_gap, err);
+    const bool ok = watch_review(intake->watch, err);
     hold(intake, false);
     return ok;
 }
@@ -176,7 +154,7 @@ bool intake_take(struct intake *intake, struct visibility *visibility, struct po
     if (has_backlog) {
         hold(intake, true);
         if (!await(intake, visibility, &intake->portion, err) ||
-            !watch_resolve(intake->watch, MARK_BYTES_AT_ONCE, &intake->portion.has_gap, err))
+            !watch_resolve(intake->watch, MARK_BYTES_AT_ONCE, err))
             return false;
     }
     const struct portion gathered = intake->portion;

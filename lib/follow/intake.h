@@ -28,9 +28,6 @@ struct intake {
     bool has_changed;
     double committed_at;
     bool is_held;
-    /* A table's description waits here for the main loop, since taking it may need a query. */
-    struct pgoutput_message relation;
-    struct arena relation_arena;
 };
 
 /* Checks that the plan can be followed. `intake` must not move afterwards. */
@@ -42,8 +39,7 @@ void intake_close(struct intake *intake);
 bool intake_settings(const struct session *session, struct replication_settings *settings,
                      struct error *err);
 
-/* Does what the background cannot: takes a table's description, and reconnects. Sets `*has_gap` if
- * changes may have been missed. */
+/* Reconnects, which the background cannot do. Sets `*has_gap` if changes may have been missed. */
 bool intake_tend(struct intake *intake, bool *has_gap, struct error *err);
 /* Looks for changes of the tables themselves. */
 bool intake_review(struct intake *intake, struct error *err);

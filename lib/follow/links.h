@@ -10,7 +10,7 @@ struct table_name {
 
 /* One watched table of one tier or Bloom filter. */
 struct watch_link {
-    size_t target;     /* as in watch.h */
+    size_t target;     /* as in pending.h */
     const char *owner; /* the tier or filter, for messages */
     struct table_name table;
     /* What is taken from a changed row: a column for each placeholder, or the primary key that

@@ -4,7 +4,8 @@
 
 #include "base/bytes.h"
 
-/* A target and its key cells, as watch.h gives them. */
+/* A changed key. Targets number the plan's tiers first, and then its Bloom filters. `parts` are as
+ * in key/template.h, and empty for a key with no placeholder. */
 struct mark {
     size_t target;
     struct slice parts;

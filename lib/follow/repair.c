@@ -72,11 +72,10 @@ static bool read_record(struct repair *repair, enum repair_cause cause, struct e
 /* Only a first start suspects the plan or the database. Later on, an empty table is a change like
  * any other, and a bad row must not keep the other keys stale. */
 static bool write_plan(const struct repair *repair, struct writer *writer, struct sources *sources,
-                       struct strays *strays, struct error *err) {
+                       struct error *err) {
     if (repair->was_followed)
         writer->transfer.sink.judge_tier = NULL;
     writer->transfer.keeps_claims = true;
-    strays_watch_rows(strays);
     return dry_run_before_writing(&writer->transfer, sources, &writer->filters, NULL,
                                   STEPS_NEED_NOTHING, err) &&
            writer_write(writer, 100, &repair->primaries, err);
@@ -93,7 +92,7 @@ static bool attempt(const struct repair *repair, struct repair_counts *counts, s
         writer_open(&writer, session, &sources, filters, WRITE_CHANGED, repair->was_followed, err);
     if (ok) {
         strays = strays_create(session, &sources, repair->is_gap, counts);
-        ok = write_plan(repair, &writer, &sources, strays, err) &&
+        ok = write_plan(repair, &writer, &sources, err) &&
              strays_sweep(strays, &writer.transfer.claims, err);
     }
     if (!ok)

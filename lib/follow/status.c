@@ -132,9 +132,8 @@ static void tick(void *owner, short events) {
         return;
     measure(status);
     const bool has_changed = figures->state != before, is_ready = figures->state == FOLLOW_READY;
-    if (has_changed || now >= status->next_export) {
+    if (has_changed || now >= status->next_export)
         export_figures(status);
-    }
     struct error err;
     if (is_ready != status->has_ready_file && !set_ready_file(status, is_ready, &err))
         session_warn(session, "%s", err.message);

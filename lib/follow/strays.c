@@ -204,13 +204,6 @@ static void note_row(void *context, struct slice key, const struct slice *cells)
     tier->ids_have_colons = tier->ids_have_colons || stray_row_has_colon(tier->source, cells);
 }
 
-void strays_watch_rows(struct strays *strays) {
-    for (struct stray_keys *tier = strays->tiers; tier < strays->tiers + strays->count; tier++) {
-        tier->source->watch_row = note_row;
-        tier->source->watch_context = tier;
-    }
-}
-
 struct strays *strays_create(struct session *session, struct sources *sources, bool is_gap,
                              struct repair_counts *counts) {
     struct strays *strays = allocate(1, sizeof *strays + sources->count * sizeof *strays->tiers);
@@ -222,8 +215,11 @@ struct strays *strays_create(struct session *session, struct sources *sources, b
                         .changes = {NULL, take_compared, strays, session, .is_foreign = is_foreign},
                         .removals.rate = REMOVAL_RATE,
                         .count = sources->count};
-    for (size_t i = 0; i < sources->count; i++)
+    for (size_t i = 0; i < sources->count; i++) {
         strays->tiers[i] = (struct stray_keys){.source = &sources->at[i]};
+        sources->at[i].watch_row = note_row;
+        sources->at[i].watch_context = &strays->tiers[i];
+    }
     return strays;
 }
 

@@ -5,13 +5,12 @@
 #include "follow/repair.h"
 #include "source/source.h"
 
-/* A key that cannot be compared with a row is removed if `is_gap`, and else only counted. */
+/* Call it before the plan's rows are read, to learn what their ids look like. A key that cannot be
+ * compared with a row is removed if `is_gap`, and else only counted. */
 struct strays *strays_create(struct session *session, struct sources *sources, bool is_gap,
                              struct repair_counts *counts);
 /* After a failure, settle the session first. Takes NULL. */
 void strays_free(struct strays *strays);
 
-/* Call it before the plan's rows are read, to learn what their ids look like. */
-void strays_watch_rows(struct strays *strays);
 /* `named` holds the keys that the plan has just put right. */
 bool strays_sweep(struct strays *strays, const struct key_set *named, struct error *err);

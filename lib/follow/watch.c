@@ -22,8 +22,8 @@ struct relation {
 
 struct watch {
     struct session *session;
-    watch_marker *mark;
-    void *context;
+    struct pending *marks;
+    bool *has_gap;
     struct watch_links links;
     struct query_backlog *backlogs; /* one for each link */
     struct publication publication;
@@ -125,18 +125,18 @@ static bool hand_on(struct watch *watch, const struct watch_link *link, struct s
                     struct error *err) {
     if (link->query.body != NULL)
         return query_backlog_add(&watch->backlogs[link - watch->links.at], parts, err);
-    watch->mark(watch->context, link->target, parts);
+    pending_add(watch->marks, (struct mark){link->target, parts});
     return true;
 }
 
 static bool take_rows(struct watch *watch, const struct binding *binding,
                       const struct pgoutput_cell *old_row, const struct pgoutput_cell *new_row,
-                      bool *is_gap, struct error *err) {
+                      struct error *err) {
     const struct watch_link *link = binding->link;
     if (link->column_count == 0)
         return hand_on(watch, link, LITERAL(""), err);
     if (!binding->is_usable) {
-        *is_gap = watch->needs_review = true;
+        *watch->has_gap = watch->needs_review = true;
         return true;
     }
     const enum row_key before =
@@ -145,14 +145,14 @@ static bool take_rows(struct watch *watch, const struct binding *binding,
     const struct slice old_parts = buffer_slice(&watch->old_parts),
                        new_parts = buffer_slice(&watch->new_parts);
     if (before == KEY_UNKNOWN || after == KEY_UNKNOWN)
-        *is_gap = true;
+        *watch->has_gap = true;
     if (before == KEY_FOUND && !(after == KEY_FOUND && slice_equal(old_parts, new_parts)) &&
         !hand_on(watch, link, old_parts, err))
         return false;
     return after != KEY_FOUND || hand_on(watch, link, new_parts, err);
 }
 
-static bool take_change(struct watch *watch, const struct pgoutput_message *message, bool *is_gap,
+static bool take_change(struct watch *watch, const struct pgoutput_message *message,
                         struct error *err) {
     const struct relation *relation = find_relation(watch, message->relation);
     if (relation == NULL)
@@ -161,46 +161,45 @@ static bool take_change(struct watch *watch, const struct pgoutput_message *mess
     const struct pgoutput_cell *old_row = read_cells(message->old_row, count, watch->cells),
                                *new_row = read_cells(message->new_row, count, watch->cells + count);
     for (size_t i = 0; i < relation->binding_count; i++)
-        if (!take_rows(watch, &relation->bindings[i], old_row, new_row, is_gap, err))
+        if (!take_rows(watch, &relation->bindings[i], old_row, new_row, err))
             return false;
     return true;
 }
 
-static void take_truncate(const struct watch *watch, struct pgoutput_list truncated, bool *is_gap) {
+static void take_truncate(const struct watch *watch, struct pgoutput_list truncated) {
     for (uint32_t oid; pgoutput_next_relation(&truncated, &oid);) {
         const struct relation *relation = find_relation(watch, oid);
         if (relation == NULL || relation->binding_count > 0)
-            *is_gap = true;
+            *watch->has_gap = true;
     }
 }
 
-bool watch_take(struct watch *watch, const struct pgoutput_message *message, bool *is_gap,
-                struct error *err) {
+bool watch_take(struct watch *watch, const struct pgoutput_message *message, struct error *err) {
     switch (message->kind) {
     case PGOUTPUT_INSERT:
     case PGOUTPUT_UPDATE:
     case PGOUTPUT_DELETE:
-        return take_change(watch, message, is_gap, err);
+        return take_change(watch, message, err);
     case PGOUTPUT_RELATION:
         take_relation(watch, message);
         return true;
     case PGOUTPUT_TRUNCATE:
-        take_truncate(watch, message->truncated, is_gap);
+        take_truncate(watch, message->truncated);
         return true;
     default:
         return true;
     }
 }
 
-bool watch_review(struct watch *watch, bool *is_gap, struct error *err) {
+bool watch_review(struct watch *watch, struct error *err) {
     struct publication current;
     if (!publication_load(&current, watch->session, &watch->links, err) ||
         !setup_check(&current, err)) {
         publication_free(&current);
         return false;
     }
-    if (current.fingerprint != watch->publication.fingerprint)
-        *is_gap = true;
+    if (watch->publication.exists && current.fingerprint != watch->publication.fingerprint)
+        *watch->has_gap = true;
     publication_free(&watch->publication);
     watch->publication = current;
     for (size_t i = 0; i < watch->relation_count; i++)
@@ -215,37 +214,33 @@ size_t watch_backlog(const struct watch *watch) {
     return count;
 }
 
-bool watch_resolve(struct watch *watch, size_t room, bool *is_gap, struct error *err) {
-    size_t *visible = allocate(watch->links.count + 1, sizeof *visible);
-    for (size_t i = 0; i < watch->links.count; i++)
-        visible[i] = watch->backlogs[i].rows.count;
-    const bool reviews = watch->needs_review;
+bool watch_resolve(struct watch *watch, size_t room, struct error *err) {
+    if (watch->needs_review && !watch_review(watch, err))
+        return false;
     watch->needs_review = false;
-    bool ok = !reviews || watch_review(watch, is_gap, err);
-    watch->needs_review = watch->needs_review || !ok;
+    bool ok = true;
     for (size_t i = 0; i < watch->links.count; i++) {
         struct query_backlog *backlog = &watch->backlogs[i];
         const struct watch_link *link = &watch->links.at[i];
-        while (ok && room > 0 && backlog->keys.count + visible[i] > 0)
+        while (ok && room > 0 && backlog->keys.count + backlog->rows.count > 0)
             ok = backlog->keys.count > 0
-                     ? query_backlog_mark(backlog, link, watch->mark, watch->context, &room, err)
-                     : query_backlog_run(backlog, link, watch->session->pg, &visible[i], err);
+                     ? query_backlog_mark(backlog, link, watch->marks, &room, err)
+                     : query_backlog_run(backlog, link, watch->session->pg, err);
     }
-    free(visible);
     return ok;
 }
 
-struct watch *watch_open(struct session *session, watch_marker *mark, void *context,
+struct watch *watch_open(struct session *session, struct pending *marks, bool *has_gap,
                          struct error *err) {
     struct watch *watch = allocate(1, sizeof *watch);
     *watch = (struct watch){.session = session,
-                            .mark = mark,
-                            .context = context,
+                            .marks = marks,
+                            .has_gap = has_gap,
                             .cells = allocate(2, sizeof *watch->cells),
                             .widest = 1};
     const bool found = links_find(&watch->links, session, err);
     watch->backlogs = allocate(watch->links.count + 1, sizeof *watch->backlogs);
-    if (found && watch_review(watch, &(bool){false}, err))
+    if (found && watch_review(watch, err))
         return watch;
     watch_close(watch);
     return NULL;

@@ -43,8 +43,8 @@ static bool keep_key(void *context, const struct slice *cells, struct error *err
 }
 
 bool query_backlog_run(struct query_backlog *backlog, const struct watch_link *link,
-                       struct postgres *pg, size_t *rows, struct error *err) {
-    const size_t batch = MAX(backlog->batch, FIRST_BATCH), count = MIN(*rows, batch);
+                       struct postgres *pg, struct error *err) {
+    const size_t batch = MAX(backlog->batch, FIRST_BATCH), count = MIN(backlog->rows.count, batch);
     struct arrays arrays = {.count = link->column_count};
     uint64_t offset = backlog->rows.offset;
     bool ok = true;
@@ -68,21 +68,20 @@ bool query_backlog_run(struct query_backlog *backlog, const struct watch_link *l
     if (!ok)
         return error_is_about_query(err, &query) &&
                failure_in(err, "%s: watch.query for %s", link->owner, link->table.sql);
-    *rows -= count;
     backlog->batch = MIN(MIN(batch * 4, LARGEST_BATCH), count * MARKS_WANTED / (query.rows + 1));
     queue_drop(&backlog->rows, count, offset);
     return true;
 }
 
 bool query_backlog_mark(struct query_backlog *backlog, const struct watch_link *link,
-                        watch_marker *mark, void *context, size_t *room, struct error *err) {
+                        struct pending *marks, size_t *room, struct error *err) {
     size_t count = 0;
     uint64_t offset = backlog->keys.offset;
     for (; count < backlog->keys.count && offset - backlog->keys.offset < *room; count++) {
         struct slice parts;
         if (!spool_read(&backlog->keys.spool, &offset, &parts, err))
             return false;
-        mark(context, link->target, parts);
+        pending_add(marks, (struct mark){link->target, parts});
     }
     *room -= MIN(*room, offset - backlog->keys.offset);
     queue_drop(&backlog->keys, count, offset);

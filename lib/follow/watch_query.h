@@ -3,7 +3,7 @@
 
 #include "base/spool.h"
 #include "follow/links.h"
-#include "follow/watch.h"
+#include "follow/pending.h"
 
 /* Zero is an empty backlog. */
 struct query_backlog {
@@ -17,10 +17,10 @@ struct query_backlog {
 };
 
 bool query_backlog_add(struct query_backlog *backlog, struct slice parts, struct error *err);
-/* Runs the link's query for some of the first `*rows` rows, which it lessens. */
+/* Runs the link's query for a batch of the rows, and moves them on as keys. */
 bool query_backlog_run(struct query_backlog *backlog, const struct watch_link *link,
-                       struct postgres *pg, size_t *rows, struct error *err);
-/* Marks about `*room` bytes of the keys that the query has given, and lessens that. */
+                       struct postgres *pg, struct error *err);
+/* Moves about `*room` bytes of keys to `marks`, and subtracts what it moved from `*room`. */
 bool query_backlog_mark(struct query_backlog *backlog, const struct watch_link *link,
-                        watch_marker *mark, void *context, size_t *room, struct error *err);
+                        struct pending *marks, size_t *room, struct error *err);
 void query_backlog_free(struct query_backlog *backlog);
