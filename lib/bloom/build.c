@@ -56,7 +56,7 @@ static struct request step_for(struct build *build, struct slice key) {
         .key = key, .handler = on_step, .context = build, .expected_error = "ERR"};
 }
 
-/* Whether the build may go on. What a restart from a snapshot leaves looks whole, but is not. */
+/* Whether the build may go on. After a restart from a snapshot, the key may exist but lack ids. */
 static bool is_intact(const struct build *build) {
     return !build->has_vanished && redis_losses(build->redis) == build->losses;
 }

@@ -22,7 +22,8 @@ struct apply {
         const struct tier *rule;
         struct apply_counts counts;
         uint64_t removed; /* in the batch */
-        /* Another tier may take over a key and write other copies, so this one's go first. */
+        /* A tier with the same key and other `copies` may take the key over. This tier's copies are
+         * then removed before anything is written. */
         bool removes_first;
     } * tiers;
     struct key_set removals; /* of the batch, by their number of copies */
@@ -112,7 +113,7 @@ static bool remove_all(struct apply *apply, size_t index, item_handler *remove, 
            (is_all_written || items_visit(&source->items, loop, remove, &apply->tiers[index], err));
 }
 
-/* What Redis is like is asked seldom, as that would double the time of a small batch. */
+/* Redis's INFO is read once a minute, since reading it would double the time of a small batch. */
 static bool review(struct apply *apply, struct error *err) {
     struct session *session = apply->session;
     if (clock_now() < apply->reviewed_at + REVIEW_SECONDS &&

@@ -76,7 +76,7 @@ static bool begin(struct due_pass *pass, struct error *err) {
         !writer_open(&pass->writer, session, &pass->sources, pass->filters, WRITE_RESUME, true,
                      err))
         return false;
-    /* Opening it with this scope would warn that kept values grow old, which followed ones do not.
+    /* writer_open would warn for WRITE_DUE that kept values grow old, but follow keeps them true.
      */
     pass->writer.scope = WRITE_DUE;
     if (pass->good_lists.fault.kind != ERROR_NONE)

@@ -105,9 +105,10 @@ static void confirm(struct follower *follower, uint64_t position) {
         replication_confirm(follower->intake.stream, position);
 }
 
-/* A reader that saw the old row has filled its key within delete_again of the commit's becoming
- * visible. If that time is over before the first pass, as in a backlog, one pass is enough. When a
- * standby has replayed a commit is known only once its rows have been read there. */
+/* A reader that saw the old row may fill its key until delete_again after the commit became
+ * visible, so the keys get a second pass then. If that time is over before the first pass, as in a
+ * backlog, one pass is enough. On a standby, the time counts from when the rows were read there,
+ * since nothing earlier shows that it has replayed the commit. */
 static bool apply_portion(struct follower *follower, struct error *err) {
     struct portion *portion = &follower->portion;
     const struct visibility *visibility = &follower->visibility;
@@ -178,9 +179,7 @@ static bool review_tables(struct follower *follower, struct error *err) {
     return intake_review(&follower->intake, err);
 }
 
-/* Nothing waits for a portion to fill: the next one is whatever has come while this one was
- * applied.
- */
+/* A portion need not be full: it is whatever arrived while the last one was applied. */
 static bool do_round(struct follower *follower, struct error *err) {
     const double now = clock_now();
     return tend_stream(follower, err) &&

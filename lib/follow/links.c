@@ -56,8 +56,9 @@ static bool add_column(struct watch_link *link, const struct table_facts *table,
     return true;
 }
 
-/* Nearly every table has an id, and it is seldom another table's id, so that name is no evidence.
- */
+/* The column of `table` that holds a placeholder if watch names none: the one that the query takes
+ * it from, or else one of the same name. Another table's `id` is seldom the same id, so that name
+ * is not matched. */
 static const char *usual_column(const struct target *target, size_t index,
                                 const struct table_facts *table) {
     const struct column_origin *origin = &target->origins[index];

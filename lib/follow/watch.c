@@ -198,6 +198,7 @@ bool watch_review(struct watch *watch, struct error *err) {
         publication_free(&current);
         return false;
     }
+    /* The first review has no earlier publication to compare with. */
     if (watch->publication.exists && current.fingerprint != watch->publication.fingerprint)
         *watch->has_gap = true;
     publication_free(&watch->publication);

@@ -26,6 +26,6 @@ size_t watch_backlog(const struct watch *watch);
 bool watch_resolve(struct watch *watch, size_t room, struct error *err);
 
 /* The tables may change while they are followed. This looks at the catalog again, and fails as
- * watch_open does if changes can no longer arrive. It is a gap if rows came or went that the
+ * watch_open does if changes can no longer arrive. Sets `*has_gap` if rows came or went that the
  * stream does not tell of, as when a partition is attached. Call it every few seconds. */
 bool watch_review(struct watch *watch, struct error *err);

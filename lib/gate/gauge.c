@@ -155,9 +155,9 @@ static bool wait_sampling(const struct gauge *gauge, double seconds, double *lat
     return ok;
 }
 
-/* MONITOR leaves two cases open, and the server's counters narrow them. A write after a hit is a
- * fill if the key was evicted, and a write after a key's first read is no fill if nothing missed.
- */
+/* MONITOR does not show replies, so the server's counters correct two guesses. A write after what
+ * looked like a hit counts as a miss, up to the number of keys that Redis evicted. And the plan's
+ * keys cannot have had more misses than the whole server. */
 static void take_sample(const struct gauge *gauge, const struct plan_sample *sample,
                         struct gate_reading *reading) {
     double evictions = 0, server_misses = 0;

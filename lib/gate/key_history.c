@@ -21,7 +21,8 @@ static void judge_read(struct key_state *key, double at, struct read_counts *cou
         key->unjudged++;
         return;
     }
-    /* The key was deleted, and not as the first half of a fill, so its past cannot be known. */
+    /* Reads are still unjudged here only if a delete came before the first probe, and no fill
+     * followed it. Nothing can show any more whether they hit, so they are dropped. */
     key->unjudged = 0;
     key->was_just_hit = at < key->lasts_until;
     ++*(key->was_just_hit ? &counts->hits : &counts->misses);
