@@ -17,15 +17,17 @@ struct cheap_read {
     struct arrays arrays;
     const char *params[TEMPLATE_MAX_NAMES];
     struct buffer sql;
-    double cost;
+    struct planner_estimate plan;
 };
+
+static bool is_cheap(const struct cheap_read *reading) {
+    return reading->plan.is_known && reading->plan.cost <= MOST_COST;
+}
 
 static bool on_plan_line(void *context, const struct slice *cells, struct error *err) {
     (void)err;
     struct cheap_read *reading = context;
-    struct planner_estimate estimate = {0};
-    if (isnan(reading->cost) && planner_estimate_read(&estimate, cells[0]))
-        reading->cost = estimate.cost;
+    planner_estimate_read(&reading->plan, cells[0]);
     return true;
 }
 
@@ -55,7 +57,7 @@ static bool read_if_cheap(struct cheap_read *reading, struct error *err) {
                              .context = reading};
     if (!pg_run(session->pg, &query, err))
         return false;
-    if (!(reading->cost <= MOST_COST))
+    if (!is_cheap(reading))
         return true;
     query.sql += strlen("EXPLAIN ");
     query.cell_count = source->cell_count;
@@ -72,11 +74,11 @@ static bool read_if_cheap(struct cheap_read *reading, struct error *err) {
 
 bool cheap_first_rows(struct source *source, size_t count, item_handler *handler, void *context,
                       bool *was_cheap, struct error *err) {
-    struct cheap_read reading = {source, handler, context, .cost = NAN};
+    struct cheap_read reading = {source, handler, .context = context};
     begin_sql(&reading);
     buffer_printf(&reading.sql, " LIMIT %zu", count);
     const bool ok = read_if_cheap(&reading, err);
-    *was_cheap = reading.cost <= MOST_COST;
+    *was_cheap = is_cheap(&reading);
     buffer_free(&reading.sql);
     return ok;
 }
@@ -90,7 +92,7 @@ static bool add_entry(void *context, const struct item *entry, struct error *err
 bool cheap_rows_of(struct source *source, struct spool *entries, item_handler *handler,
                    void *context, struct error *err) {
     const size_t names = source->tier->key.name_count;
-    struct cheap_read reading = {source, handler, context, .arrays.count = names, .cost = NAN};
+    struct cheap_read reading = {source, handler, context, .arrays.count = names};
     begin_sql(&reading);
     for (size_t i = 0; i < names; i++)
         buffer_printf(&reading.sql, " %s c%zu = ANY($%zu)", i == 0 ? "WHERE" : "AND",

@@ -16,6 +16,7 @@ sources = files(
   'source.c',
   'split_cursor.c',
   'split_names.c',
+  'split_range.c',
   'split_rows.c',
   'split_size.c',
   'split_survey.c',

@@ -1,26 +1,15 @@
 #include "source/split_rows.h"
 
-#include "source/row_groups.h"
 #include "source/row_item.h"
 #include "source/split_cursor.h"
 #include "source/split_names.h"
+#include "source/split_range.h"
 #include "source/split_size.h"
 
-enum { ROWS_A_TIMING = 16, SAMPLE_VALUES = 100, SAMPLE_ROWS = 2000, UNLUCKY_MISSES = 3 };
+enum { SAMPLE_VALUES = 100, SAMPLE_ROWS = 2000, UNLUCKY_MISSES = 3 };
 /* The limits of a second sample. Only dense integers can be drawn in such numbers. */
 enum { MOST_SAMPLE_VALUES = 2000, MOST_SAMPLE_ROWS = 20000 };
 static const double PACED_SECONDS = 0.25;
-
-/* One statement. It never pauses, so its transaction ends however long Redis makes the job wait. */
-struct range {
-    struct source *source;
-    struct buffer sql;
-    struct pg_query query;
-    struct groups groups;
-    struct spool items;
-    uint64_t count;  /* of the items */
-    double heard_at; /* NAN if it ended with no row while nobody waited for it */
-};
 
 struct split {
     struct split_survey survey;
@@ -34,64 +23,6 @@ struct split {
     struct split_sample sample;
     uint64_t sample_values;
 };
-
-static void on_start(void *context) {
-    struct range *range = context;
-    groups_clear(&range->groups);
-    spool_clear(&range->items);
-    range->count = 0;
-    range->heard_at = NAN;
-}
-
-static bool keep(void *context, const struct item *item, struct error *err) {
-    struct range *range = context;
-    range->count++;
-    return item_store(&range->items, item, err);
-}
-
-static bool on_row(void *context, const struct slice *cells, struct error *err) {
-    struct range *range = context;
-    const struct item item = row_item(range->source, cells);
-    if (range->query.rows % ROWS_A_TIMING == 1)
-        range->heard_at = clock_now();
-    const bool ok =
-        value_takes_many_rows(&range->source->tier->value) && item.key.length > 0
-            ? groups_add(&range->groups, groups_open(&range->groups, item.key), &item, err)
-            : keep(range, &item, err);
-    buffer_reset(&range->source->scratch);
-    return ok;
-}
-
-static bool range_start(struct range *range, struct error *err) {
-    range->query = (struct pg_query){.mode = PG_COPY,
-                                     .sql = buffer_text(&range->sql),
-                                     .cell_count = range->source->cell_count,
-                                     .avoids_jit = true,
-                                     .on_start = on_start,
-                                     .on_row = on_row,
-                                     .context = range};
-    return pg_start(range->source->session->pg, &range->query, err);
-}
-
-static bool range_finish(struct range *range, struct error *err) {
-    struct source *source = range->source;
-    const bool waits = range->query.state != PG_DONE;
-    bool ok = pg_finish(source->session->pg, &range->query, err) ||
-              source_failure(source, &range->query, err);
-    if (waits)
-        range->heard_at = clock_now();
-    for (size_t i = 0; ok && i < range->groups.count; i++)
-        ok = groups_emit(&range->groups, i, source, keep, range, err);
-    return ok;
-}
-
-static void range_free(struct range *range) {
-    if (range->source->session->pg != NULL)
-        pg_abandon(range->source->session->pg, &range->query);
-    buffer_free(&range->sql);
-    groups_free(&range->groups);
-    spool_free(&range->items);
-}
 
 static bool start_next(struct split *split, uint64_t wanted, double pace, struct error *err) {
     struct range *next = &split->next;

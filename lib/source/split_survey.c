@@ -11,7 +11,7 @@ static const double MOST_FIXED_COST = 2500, LOOKUP_COST = 20;
 static const double MOST_INTEGERS_A_ROW = 4;
 
 struct forecast {
-    double cost, rows;
+    struct planner_estimate plan;
     bool sorts, searches_index, is_limited;
 };
 
@@ -22,11 +22,7 @@ static const char *find(struct slice line, const char *text) {
 static bool on_plan_line(void *context, const struct slice *cells, struct error *err) {
     (void)err;
     struct forecast *forecast = context;
-    struct planner_estimate estimate = {0};
-    if (isnan(forecast->cost) && planner_estimate_read(&estimate, cells[0])) {
-        forecast->cost = estimate.cost;
-        forecast->rows = estimate.rows;
-    }
+    planner_estimate_read(&forecast->plan, cells[0]);
     forecast->sorts |= find(cells[0], "Sort  (") != NULL;
     forecast->searches_index |= find(cells[0], "Index Cond: ") != NULL;
     forecast->is_limited |= slice_starts(cells[0], LITERAL("  ->  Limit "));
@@ -35,7 +31,7 @@ static bool on_plan_line(void *context, const struct slice *cells, struct error 
 
 static bool explain(struct source *source, const char *sql, struct forecast *forecast,
                     struct error *err) {
-    *forecast = (struct forecast){.cost = NAN};
+    *forecast = (struct forecast){0};
     struct pg_query query = {.sql = arena_printf(&source->arena, "EXPLAIN %s", sql),
                              .cell_count = 1,
                              .avoids_jit = true,
@@ -124,16 +120,16 @@ bool split_survey(struct split_survey *survey, struct source *source, struct err
         !explain(source, all_values, &table, err) ||
         !explain(source, arena_printf(arena, "%s ORDER BY v LIMIT 1", all_values), &walk, err))
         return false;
-    survey->query_rows = whole.rows;
-    survey->table_rows = table.rows;
-    survey->rows_per_value = fmax(narrow.rows, 1);
-    const double row_cost = LOOKUP_COST + whole.cost / fmax(whole.rows, 1);
+    survey->query_rows = whole.plan.rows;
+    survey->table_rows = table.plan.rows;
+    survey->rows_per_value = fmax(narrow.plan.rows, 1);
+    const double row_cost = LOOKUP_COST + whole.plan.cost / fmax(whole.plan.rows, 1);
     const bool is_searched =
         narrow.searches_index &&
-        narrow.cost < fmin(whole.cost, MOST_FIXED_COST + narrow.rows * row_cost);
+        narrow.plan.cost < fmin(whole.plan.cost, MOST_FIXED_COST + narrow.plan.rows * row_cost);
     /* Each range would choose a LIMIT's rows anew, and might choose others. */
-    const bool is_cheap = whole.cost < CHEAP_COST && !narrow.is_limited;
-    survey->is_indexed = (is_searched || is_cheap) && (!walk.sorts || walk.cost < CHEAP_COST);
-    return !survey->is_integer || walk.sorts || !is_searched || narrow.rows > 1 ||
+    const bool is_cheap = whole.plan.cost < CHEAP_COST && !narrow.is_limited;
+    survey->is_indexed = (is_searched || is_cheap) && (!walk.sorts || walk.plan.cost < CHEAP_COST);
+    return !survey->is_integer || walk.sorts || !is_searched || narrow.plan.rows > 1 ||
            measure_density(survey, source, err);
 }

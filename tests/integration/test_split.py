@@ -121,11 +121,11 @@ def test_a_plan_that_cannot_fit_is_refused_though_few_values_give_a_key(preheat,
         assert redis.keys() == []
 
 
-@pytest.mark.parametrize("column", ["id", "-id"])
-def test_steps_cross_the_rows_that_a_condition_drops_in_few_statements(preheat, db, redis, column):
+@pytest.mark.parametrize("gap", [1, 1000])
+def test_steps_cross_the_rows_that_a_condition_drops_in_few_statements(preheat, db, redis, gap):
     make_items(db, 30000)
     db("CREATE EXTENSION pg_stat_statements")
-    db(f"CREATE TABLE spaced AS SELECT id, {column} * {1 if column == 'id' else 1000} AS place FROM items")
+    db(f"CREATE TABLE spaced AS SELECT id, id * {gap} AS place FROM items")
     db("CREATE INDEX ON spaced (place); ANALYZE spaced")
     plan = preheat.plan(tier(split_by="place", query="SELECT * FROM spaced WHERE id <= 9 OR id > 29700"), rollout=STEPS)
     first, second, _ = (step["written"] for step in preheat("run", plan)["steps"])
