@@ -236,9 +236,9 @@ struct watch *watch_open(struct session *session, struct pending *marks, bool *h
     struct watch *watch = allocate(1, sizeof *watch);
     *watch = (struct watch){.session = session,
                             .marks = marks,
-                            .has_gap = has_gap,
                             .cells = allocate(2, sizeof *watch->cells),
                             .widest = 1};
+    watch->has_gap = has_gap;
     const bool found = links_find(&watch->links, session, err);
     watch->backlogs = allocate(watch->links.count + 1, sizeof *watch->backlogs);
     if (found && watch_review(watch, err))
