@@ -101,6 +101,11 @@ static struct pg_slot *idle_slot(const struct postgres *pg) {
     return NULL;
 }
 
+bool pg_has_idle_connection(const struct postgres *pg) {
+    const struct pg_slot *slot = idle_slot(pg);
+    return slot != NULL && slot->connection != NULL;
+}
+
 static bool try_start(struct postgres *pg, struct pg_query *query, struct error *err) {
     struct pg_slot *slot;
     while ((slot = idle_slot(pg)) == NULL)

@@ -81,6 +81,8 @@ bool postgres_is_utf8(const struct postgres *pg);
  * `position`, since one address may lead to several standbys. NULL ends that. */
 void postgres_require_replay(struct postgres *pg, const char *position);
 
+/* Whether pg_start would return at once. */
+bool pg_has_idle_connection(const struct postgres *pg);
 /* `query` must stay where it is until it is done, has failed, or is abandoned. */
 bool pg_start(struct postgres *pg, struct pg_query *query, struct error *err);
 /* Starts a failed query again after a back-off, or fails with its error. Else does nothing. */

@@ -35,7 +35,8 @@ struct redis {
     uint16_t *owners;           /* in a cluster, each slot's node */
     bool uses_node_ips;         /* its nodes announce no host, and do not share one */
     struct buffer command, key;
-    size_t unpolled; /* bytes queued since the loop last ran */
+    uint64_t requests; /* queued so far */
+    size_t unpolled;   /* bytes queued since the loop last ran */
 
     struct chore mend;
     struct retry retry;

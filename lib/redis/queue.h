@@ -12,6 +12,7 @@ struct fifo {
 struct queued {
     struct request request; /* its key is stored apart, so only the length counts */
     size_t size;
+    uint64_t serial; /* counts the client's requests, and stays when one moves to another node */
     uint8_t redirects;
     uint8_t hang_ups; /* times that the server closed the connection on it */
     bool was_held_up; /* an outage stopped the queue at this entry */

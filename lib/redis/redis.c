@@ -156,7 +156,7 @@ struct redis_node *redis_push(struct redis *redis, const struct request *request
         request->node != NULL ? request->node : redis_owner(redis, request->key);
     const bool is_large = redis->command.length >= BUFFER_LARGE;
     redis->unpolled += redis->command.length;
-    node_enqueue(node, &(struct queued){.request = *request},
+    node_enqueue(node, &(struct queued){.request = *request, .serial = ++redis->requests},
                  is_large ? LITERAL("") : buffer_slice(&redis->command));
     if (is_large)
         queue_take_command(&node->queue, &redis->command);
@@ -194,6 +194,18 @@ bool redis_drain(struct redis *redis, struct error *err) {
         if (!loop_wait(redis->loop, NEVER, err))
             return false;
     return redis->failure.kind == ERROR_NONE || failure_from(err, &redis->failure);
+}
+
+uint64_t redis_mark(const struct redis *redis) {
+    return redis->requests;
+}
+
+bool redis_has_answered(const struct redis *redis, uint64_t mark) {
+    for (size_t i = 0; i < redis->node_count; i++)
+        for (size_t at = 0; at < redis->nodes[i]->queue.count; at++)
+            if (queue_at(&redis->nodes[i]->queue, at)->serial <= mark)
+                return false;
+    return redis->failure.kind == ERROR_NONE;
 }
 
 reply *redis_call(struct redis *redis, struct request request, struct error *err) {

@@ -56,6 +56,9 @@ struct redis_node *redis_push(struct redis *redis, const struct request *request
 bool redis_send(struct redis *redis, const struct request *request, struct error *err);
 /* Waits for every reply. */
 bool redis_drain(struct redis *redis, struct error *err);
+/* A mark stands for every request that has been queued so far. */
+uint64_t redis_mark(const struct redis *redis);
+bool redis_has_answered(const struct redis *redis, uint64_t mark);
 /* Sends what was built and waits for the reply, which the caller frees. The request has no
  * handler. A node that is no longer a primary is an ERROR_OUTAGE. */
 reply *redis_call(struct redis *redis, struct request request, struct error *err);

@@ -10,7 +10,7 @@ enum {
     PAGE_GROWTH = 4,
     LOOK_AHEAD = 32,
     LIST_PAGE_ITEMS = 256000,
-    RECHECKED_PAGE_ITEMS = 128000, /* a stale value is served until its page ends */
+    RECHECK_EVERY = 128000, /* a stale value is served until its key is rechecked */
     LIST_PAGE_BYTES = 6 << 20,
     ROW_PAGE_BYTES = SPOOL_MEMORY
 };
@@ -23,10 +23,9 @@ double flow_pace(const struct flow *flow) {
 static size_t next_page_size(struct flow *flow) {
     const struct write_rule *write = &flow->source->tier->write;
     const bool holds_locks = write->rebuild_lock.key.text != NULL;
-    const size_t most = write->recheck ? RECHECKED_PAGE_ITEMS : LIST_PAGE_ITEMS;
     flow->page_size = flow->page_size == 0 || holds_locks
                           ? write->batch
-                          : MIN(flow->page_size * PAGE_GROWTH, most);
+                          : MIN(flow->page_size * PAGE_GROWTH, LIST_PAGE_ITEMS);
     const double seconds =
         holds_locks ? fmin(PACED_PAGE_SECONDS, write->rebuild_lock.ttl / 4) : PACED_PAGE_SECONDS;
     return (size_t)fmin((double)flow->page_size, ceil(flow_pace(flow) * seconds));
@@ -50,7 +49,7 @@ bool pages_fill(struct flow *flow, struct spool *items, uint64_t end, struct err
     const size_t bytes = flow->source->kind->has_entries ? LIST_PAGE_BYTES : ROW_PAGE_BYTES;
     const bool samples_list = flow->source->kind->has_entries && flow->sample != UINT64_MAX;
     page_clear(page);
-    if (flow->source->kind->has_entries && size >= RECHECKED_PAGE_ITEMS)
+    if (flow->source->kind->has_entries && size >= LIST_PAGE_ITEMS / 2)
         page_reserve(page, bytes + SPOOL_MEMORY); /* the last item goes past the limit */
     for (size_t seen = 0;
          seen < LIST_PAGE_ITEMS && page->count < size && page->bytes.length < bytes &&
@@ -99,6 +98,18 @@ static bool move_item(struct flow *flow, const struct item *item, struct lookup 
            delivery_add(flow, item, err);
 }
 
+static bool needs_page_ends(const struct flow *flow) {
+    const struct write_rule *write = &flow->source->tier->write;
+    return flow->transfer->sink.end_page != NULL &&
+           (write->recheck || write->rebuild_lock.key.text != NULL);
+}
+
+static bool end_page(struct flow *flow, struct lookup *lookup, struct error *err) {
+    const struct sink *sink = &flow->transfer->sink;
+    return (lookup == NULL || flow->source->kind->lookup_flush(lookup, err)) &&
+           delivery_flush(flow, err) && sink->end_page(sink->context, flow, err);
+}
+
 bool pages_move(struct flow *flow, struct lookup *lookup, struct error *err) {
     struct transfer *transfer = flow->transfer;
     const struct sink *sink = &transfer->sink;
@@ -110,7 +121,11 @@ bool pages_move(struct flow *flow, struct lookup *lookup, struct error *err) {
     if (sink->screen != NULL && !sink->screen(sink->context, flow, page, err))
         return false;
     const size_t progress_every = (size_t)fmin(1024, ceil(flow_pace(flow) / 20));
+    /* Rebuild locks are taken for a whole page, so theirs must not end early. */
+    const bool ends_in_parts = needs_page_ends(flow) && write->rebuild_lock.key.text == NULL;
     for (size_t i = 0; i < page->count; i++) {
+        if (ends_in_parts && i > 0 && i % RECHECK_EVERY == 0 && !end_page(flow, lookup, err))
+            return false;
         const struct item item = page_item(page, i);
         if (!move_item(flow, &item, lookup, err))
             return false;
@@ -118,10 +133,8 @@ bool pages_move(struct flow *flow, struct lookup *lookup, struct error *err) {
             show_progress(transfer);
     }
     page_clear(page); /* a very large value must not wait there while rows are read */
-    if (sink->end_page == NULL || (!write->recheck && write->rebuild_lock.key.text == NULL))
-        return loop_wait(&transfer->session->loop, 0, err);
-    return (lookup == NULL || source->kind->lookup_flush(lookup, err)) &&
-           delivery_flush(flow, err) && sink->end_page(sink->context, flow, err);
+    return needs_page_ends(flow) ? end_page(flow, lookup, err)
+                                 : loop_wait(&transfer->session->loop, 0, err);
 }
 
 bool pages_move_stored(struct flow *flow, struct spool *items, uint64_t end, struct error *err) {

@@ -4,7 +4,6 @@
 #include "source/keyed_lookup.h"
 #include "value/digest.h"
 #include "write/repeatable.h"
-#include "write/untouched.h"
 
 static uint64_t fingerprint(const struct tier *tier, const struct item *item) {
     if (item->row_digest != 0)
@@ -13,13 +12,17 @@ static uint64_t fingerprint(const struct tier *tier, const struct item *item) {
                                       : digest_value(tier->value.type, item->value, item->words);
 }
 
-bool recheck_note(struct spool *journal, const struct tier *tier, const struct item *item,
+/* A query tier is probed only at its end, as its one statement may hold the only connection. */
+bool recheck_note(struct recheck *recheck, struct source *source, const struct item *item,
                   struct error *err) {
+    if (source->kind->has_entries && !untouched_sift_ahead(&recheck->sifting, &recheck->baseline,
+                                                           source, &recheck->journal, err))
+        return false;
     const struct item entry = {.kind = ITEM_ENTRY,
                                .key = item->key,
                                .parts = item->parts,
-                               .fingerprint = fingerprint(tier, item)};
-    return item_store(journal, &entry, err);
+                               .fingerprint = fingerprint(source->tier, item)};
+    return item_store(&recheck->journal, &entry, err);
 }
 
 /* One more read of the rows. Its fingerprints wait on disk, so that only one set is in memory. */
@@ -129,22 +132,28 @@ static bool check_all(struct standby *standby, struct source *source, struct spo
     return ok;
 }
 
-bool recheck_run(struct standby *standby, struct baseline *baseline, struct source *source,
-                 struct spool *journal, item_handler *on_stale, void *context, enum churn *churn,
-                 struct error *err) {
+bool recheck_run(struct recheck *recheck, struct standby *standby, struct source *source,
+                 item_handler *on_stale, void *context, struct error *err) {
+    struct spool *journal = &recheck->journal;
     if (spool_size(journal) == 0)
         return true;
     struct reading reading = {.tier = source->tier};
     struct rereading comparison = {.on_stale = on_stale, .context = context};
-    struct spool doubts = {0};
+    struct sifting *sifting = &recheck->sifting;
     bool is_narrowed;
     const bool ok =
-        untouched_sift(baseline, source, journal, &doubts, &is_narrowed, err) &&
-        (is_narrowed ? check_doubts(source, &doubts, &reading, &comparison, err)
-                     : check_all(standby, source, journal, &reading, &comparison, churn, err));
-    spool_free(&doubts);
+        untouched_sift(sifting, &recheck->baseline, source, journal, &is_narrowed, err) &&
+        (is_narrowed
+             ? check_doubts(source, &sifting->doubts, &reading, &comparison, err)
+             : check_all(standby, source, journal, &reading, &comparison, &recheck->churn, err));
+    untouched_reset(sifting, source->session->pg);
     key_set_free(&comparison.seen);
     spool_free(&reading.firsts);
     spool_clear(journal);
     return ok;
+}
+
+void recheck_free(struct recheck *recheck, struct postgres *pg) {
+    untouched_reset(&recheck->sifting, pg);
+    spool_free(&recheck->journal);
 }

@@ -40,13 +40,13 @@ static bool judge_repeats(const struct tier_writer *tier, struct error *err) {
     const struct flow *flow = tier->flow;
     const struct tier *rule = flow->source->tier;
     const uint64_t *counts = flow->result->tally.counts;
-    if (tier->churn == CHURN_NONE ||
+    if (tier->recheck.churn == CHURN_NONE ||
         (!flow->is_done && counts[COUNT_INVALIDATED] <= MOST_BUSY_ROWS))
         return true;
-    if (tier->churn == CHURN_OF_ROWS ||
+    if (tier->recheck.churn == CHURN_OF_ROWS ||
         counts[COUNT_WRITTEN] + counts[COUNT_KEPT] > counts[COUNT_INVALIDATED]) {
         session_warn(tier->writer->session, "tier %s: %s", show_quoted(slice_of(rule->name)).text,
-                     tier->churn == CHURN_OF_ROWS
+                     tier->recheck.churn == CHURN_OF_ROWS
                          ? "some rows change faster than they can be read and written, so "
                            "write.recheck has deleted their keys for the application to fill"
                          : "some values differ on every read, so write.recheck has deleted them");
@@ -65,8 +65,7 @@ bool writer_recheck(struct writer *writer, struct flow *flow, struct error *err)
     if (!flow->source->tier->write.recheck)
         return true;
     if (!redis_drain(redis, err) ||
-        !recheck_run(&writer->standby, &tier->baseline, flow->source, &tier->journal, invalidate,
-                     tier, &tier->churn, err) ||
+        !recheck_run(&tier->recheck, &writer->standby, flow->source, invalidate, tier, err) ||
         !redis_drain(redis, err))
         return false;
     flow->result->tally.counts[COUNT_UNCHECKED] = 0;

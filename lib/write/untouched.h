@@ -4,7 +4,26 @@
 
 #include "write/baseline.h"
 
-/* Copies to `doubts` each entry of `journal` whose row is not known to be untouched. `*is_narrowed`
- * says whether those few can stand for the journal. */
-bool untouched_sift(struct baseline *baseline, struct source *source, struct spool *journal,
-                    struct spool *doubts, bool *is_narrowed, struct error *err);
+/* How far a journal has been probed. Zero is its start. Offsets are those of the journal. */
+struct sifting {
+    struct spool doubts; /* the entries whose rows are not known to be untouched */
+    uint64_t cleared, doubted;
+    uint64_t probed;       /* the offset of the first entry that no probe has taken */
+    uint64_t acknowledged; /* Redis has answered the writes of the entries before this offset */
+    /* `acknowledged` may move to `marked` once Redis has answered `mark`. */
+    uint64_t marked, mark;
+    uint64_t unmarked; /* how many entries have come since `marked` */
+    struct probe *probes;
+    size_t probe_count;
+};
+
+/* Keeps one probe running beside the writes, on entries that Redis has acknowledged. Call it
+ * before each new entry, when the writes of the earlier ones have been queued. */
+bool untouched_sift_ahead(struct sifting *sifting, struct baseline *baseline, struct source *source,
+                          struct spool *journal, struct error *err);
+/* Probes the rest of `journal`, whose writes must all have been acknowledged. `*is_narrowed` says
+ * whether the doubts can stand for the journal. */
+bool untouched_sift(struct sifting *sifting, struct baseline *baseline, struct source *source,
+                    struct spool *journal, bool *is_narrowed, struct error *err);
+/* Abandons a probe that still runs, and leaves `sifting` zero. */
+void untouched_reset(struct sifting *sifting, struct postgres *pg);

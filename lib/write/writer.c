@@ -104,7 +104,7 @@ static bool take(void *context, struct flow *flow, const struct item *item, stru
         call_for(tier, item->key, item->state == KEY_CHANGED ? on_replaced : on_written);
     struct write write = {call.tier, item, .through_proxy = writer->session->redis_settings.proxy};
     const bool ok =
-        (!call.tier->write.recheck || recheck_note(&tier->journal, call.tier, item, err)) &&
+        (!call.tier->write.recheck || recheck_note(&tier->recheck, flow->source, item, err)) &&
         store_put(&call, &write, prepare_write, &writer->aside, err);
     buffer_reset(&writer->string);
     return ok;
@@ -188,7 +188,7 @@ static void begin_transfer(struct writer *writer) {
     coverage_open(&writer->coverage, session, count);
     for (size_t i = 0; i < count; i++) {
         writer->tiers[i].writer = writer;
-        writer->tiers[i].churn = CHURN_NONE;
+        writer->tiers[i].recheck.churn = CHURN_NONE;
         writer->tiers[i].flow = &writer->transfer.flows[i];
     }
 }
@@ -237,7 +237,8 @@ bool writer_open(struct writer *writer, struct session *session, const struct so
     }
     bool ok = !reads_twice || standby_open(&writer->standby, session, err);
     for (size_t i = 0; ok && i < sources->count; i++)
-        ok = baseline_take(&writer->tiers[i].baseline, &sources->at[i], &writer->standby, err);
+        ok = baseline_take(&writer->tiers[i].recheck.baseline, &sources->at[i], &writer->standby,
+                           err);
     return ok;
 }
 
@@ -274,7 +275,7 @@ void writer_close(struct writer *writer) {
         tier_ttls_count_expired(&writer->tier_ttls, &writer->transfer);
     standby_close(&writer->standby);
     for (size_t i = 0; i < writer->transfer.flow_count; i++)
-        spool_free(&writer->tiers[i].journal);
+        recheck_free(&writer->tiers[i].recheck, writer->session->pg);
     end(writer);
     free(writer->tiers);
     changes_free(&writer->changes);

@@ -37,9 +37,7 @@ struct writer {
         struct writer *writer;
         struct flow *flow;
         struct number_map copies; /* how the copies of each key have fared so far */
-        struct spool journal;     /* what write.recheck has yet to check */
-        struct baseline baseline;
-        enum churn churn;
+        struct recheck recheck;
     } * tiers;
     struct buffer name, string, example;
 };

@@ -6,7 +6,7 @@ import json
 import pytest
 from support.harness import make_items, rows_read, tier
 from support.interceptor import Interceptor
-from support.servers import Database, Postgres
+from support.servers import Database, Postgres, wait_for
 
 ROWS = 40
 both_kinds = pytest.mark.parametrize("listed", [False, True], ids=["query", "list"])
@@ -143,6 +143,49 @@ def test_a_tier_that_takes_many_probes(preheat, db, redis, own, is_held_back):
     report = race(preheat, redis, lambda: db("UPDATE items SET name = 'changed' WHERE id % 1000 = 0"))
     assert report.counts("written", "invalidated") == (rows, rows // 1000)
     assert redis.client.exists(*(f"item:{i}" for i in range(1000, rows + 1, 1000))) == 0
+
+
+def run_long_list(preheat, server, rows, interfere, batch, **fields):
+    """Calls `interfere` while a value that has 'tardy' in it, and all later ones, are on their way to Redis."""
+    items = tier(query="SELECT * FROM items WHERE id = ANY($1)", hot_keys=preheat.ids(range(1, rows + 1)))
+    with Interceptor(server, b"tardy", interfere) as link:
+        plan = preheat.plan(items, write={"recheck": True, "compare": "off", "batch": batch}, rollout=["100%"], **fields)
+        return preheat("run", plan, "--redis", link.url)
+
+
+def probes_made(db):
+    return db.value("SELECT coalesce(sum(calls), 0) FROM pg_stat_statements WHERE query ~ '^SELECT pg_catalog.string_agg' "
+                    "AND dbid = (SELECT oid FROM pg_database WHERE datname = current_database())")
+
+
+@pytest.mark.parametrize("change", ["UPDATE items SET name = 'new' WHERE id = 6000",
+                                    "ALTER TABLE items ALTER name TYPE text USING replace(name, 'tardy', 'new')"])
+def test_a_list_is_probed_beside_its_writes_but_never_ahead_of_them(preheat, db, redis, change):
+    make_items(db, 14000)
+    db("CREATE EXTENSION pg_stat_statements; UPDATE items SET name = 'tardy' WHERE id = 6000")
+
+    def interfere(_):
+        wait_for(lambda: rows_read(db) >= 12000 and probes_made(db))
+        db(change)
+
+    report = run_long_list(preheat, redis, 14000, interfere, 14000, redis={"max_keys_per_second": 14000})
+    assert report.counts("written", "invalidated") == (14000, 1) and redis("GET", "item:6000") is None
+
+
+def test_a_stale_value_does_not_wait_for_the_end_of_a_large_page(preheat, db, redis):
+    early, late = 100_100, 228_100  # in the second page, on both sides of its 128,000th entry
+    make_items(db, late)
+    db("UPDATE items SET name = 'tardy ' || id WHERE id IN (%s, %s)", early, late)
+    cached_by_then = []
+
+    def interfere(data):
+        if b"tardy %d" % early in data:
+            db("UPDATE items SET name = 'new' WHERE id = %s", early)
+        else:
+            cached_by_then.append(redis("GET", f"item:{early}"))
+
+    assert run_long_list(preheat, redis, late, interfere, 100_000).counts("written", "invalidated") == (late, 1)
+    assert cached_by_then == [None]
 
 
 def test_a_change_that_a_standby_has_yet_to_replay(preheat, redis, own):
