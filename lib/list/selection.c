@@ -2,6 +2,7 @@
  * long log costs. Each distinct one is then read as an entry, and summed by its values. */
 #include "list/selection.h"
 
+#include "base/log.h"
 #include "list/heat.h"
 #include "list/pattern.h"
 #include "list/skipped.h"
@@ -26,6 +27,8 @@ struct selection {
     /* The first text that the pattern looked at. */
     struct place sample_place;
     struct shown sample;
+    uint64_t empty_counts;
+    struct place first_empty_count;
     struct buffer scratch, spelled;
     struct arena arena;
 };
@@ -203,8 +206,11 @@ bool selection_take_record(struct selection *selection, const struct slice *cell
         return true;
     const struct slice cell = cells[selection->count_cell];
     heat = 0;
-    if (cell.length == 0)
+    if (cell.length == 0) {
+        if (selection->empty_counts++ == 0)
+            selection->first_empty_count = place;
         return take_values(selection, values, count, heat, place, err);
+    }
     if (heat_parse(cell, &heat)) {
         count_points_note(&selection->points, cell, place);
         return take_values(selection, values, count, heat, place, err);
@@ -273,6 +279,10 @@ bool selection_finish(struct selection *selection, struct error *err) {
         error_hint(err, "export the counts with no thousands mark, or with two decimals");
         return key_list_note(list, selection->points.place, err);
     }
+    if (selection->empty_counts > 0)
+        log_line(LOG_WARNING, "%s:%u: %s is empty, so rank_by counts it as 0 (%s in all)",
+                 selection->first_empty_count.file, selection->first_empty_count.line,
+                 selection->rule->rank_by, show_counted(selection->empty_counts, "row").text);
     if (!sum_entries(selection, err))
         return false;
     heat_rank(&selection->entries);

@@ -107,6 +107,18 @@ def test_counts_are_summed_and_ties_keep_their_order(offline):
         assert error.startswith("k.csv:2: ") and "not a count" in error
 
 
+@pytest.mark.parametrize("file, content, line", [
+    ("k.csv", "id,Views\nb,1\na,\nc\nd,0\nc,2\n,\n", 3),
+    ("k.jsonl", '{"id":"b","Views":1}\n{"id":"a","Views":null}\n{"id":"c"}\n{"id":"d","Views":0}\n{"id":"c","Views":2}\n', 2),
+])
+def test_an_empty_count_is_zero_and_gets_a_warning(offline, file, content, line):
+    plan = plan_of(offline, content, file, rank_by="Views")
+    assert first(offline, plan) == list("cbad")
+    warning, = offline("check", plan, text=True).stderr.splitlines()
+    assert warning.endswith(f"{file}:{line}: Views is empty, so rank_by counts it as 0 (2 rows in all)")
+    assert offline("check", plan_of(offline, "id,Views\na,0\n", "k.csv", rank_by="Views"), text=True).stderr == ""
+
+
 def test_a_point_that_may_mark_thousands_is_refused(offline):
     german = plan_of(offline, "id;views\na;870\nb;12.345\n", "k.csv", rank_by="views")
     assert offline("check", german, expect=2)["error"].startswith('k.csv:3: views is "12.345", whose point')
