@@ -131,8 +131,8 @@ static void print_tiers(FILE *out, const struct result *result, const struct cou
 
 void tiers_print(FILE *out, const struct result *result, const struct count_name *names) {
     print_tiers(out, result, names);
-    print_filters(out, result);
     comparisons_print(out, result);
+    print_filters(out, result);
 }
 
 void print_headline(FILE *out, const struct report *report, const char *format, ...) {

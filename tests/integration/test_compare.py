@@ -53,6 +53,14 @@ def test_a_wrong_plan_is_blocked_before_any_tier_is_written(preheat, redis, enco
         assert redis("DBSIZE") == 20 and redis.calls("setex") == 0
 
 
+def test_the_finding_is_printed_with_the_tiers_and_above_the_filters(preheat, redis):
+    fill(redis)
+    plan = preheat.plan(tier(hot_keys=LISTED), write=BLOCK, blooms=[{"key": "bf", "query": "SELECT id FROM items"}])
+    _, tiers, filters, *_ = preheat("run", plan, text=True).stdout.split("\n\n")
+    assert tiers.startswith("  tier ") and tiers.splitlines()[-1].startswith("  compare ")
+    assert filters.startswith("  Bloom filter ") and "compare" not in filters
+
+
 def test_a_plural_in_the_plan_is_misnamed(preheat, redis):
     fill(redis)
     assert 'key: "item:{id}"' in compare(preheat, tier(key="items:{id}"), expect=3)["hint"]
