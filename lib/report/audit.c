@@ -63,23 +63,20 @@ static void add_audit_json(json_t *root, const struct report *report) {
 }
 
 static void print_details(FILE *out, const struct audit_result *found) {
-    struct table biggest = {.alignment = "lr"}, slowest = {.alignment = "lrr"};
-    if (found->biggest.count > 0) {
-        TABLE_ROW(&biggest, "biggest keys", "memory");
-        for (size_t i = 0; i < found->biggest.count; i++)
-            TABLE_ROW(&biggest, show_quoted(ranked_key(&found->biggest.at[i])).text,
-                      show_size(found->biggest.at[i].score).text);
-        table_print(&biggest, out);
-    }
+    struct table biggest = {.alignment = "lr", .is_optional = true};
+    TABLE_ROW(&biggest, "biggest keys", "memory");
+    for (size_t i = 0; i < found->biggest.count; i++)
+        TABLE_ROW(&biggest, show_quoted(ranked_key(&found->biggest.at[i])).text,
+                  show_size(found->biggest.at[i].score).text);
+    table_print(&biggest, out);
     const struct vitals *vitals = &found->vitals;
-    if (vitals->slowest_count > 0) {
-        TABLE_ROW(&slowest, "slowest commands", "a call", "calls");
-        for (const struct slow_command *command = vitals->slowest;
-             command < vitals->slowest + vitals->slowest_count; command++)
-            TABLE_ROW(&slowest, command->name, show_duration(command->seconds).text,
-                      show_count(command->calls).text);
-        table_print(&slowest, out);
-    }
+    struct table slowest = {.alignment = "lrr", .is_optional = true};
+    TABLE_ROW(&slowest, "slowest commands", "a call", "calls");
+    for (const struct slow_command *command = vitals->slowest;
+         command < vitals->slowest + vitals->slowest_count; command++)
+        TABLE_ROW(&slowest, command->name, show_duration(command->seconds).text,
+                  show_count(command->calls).text);
+    table_print(&slowest, out);
 }
 
 static void print_audit(FILE *out, const struct report *report) {

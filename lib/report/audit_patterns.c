@@ -71,22 +71,21 @@ void audit_patterns_print(FILE *out, const struct result *result) {
     const struct census *census = &((const struct audit_result *)result->own)->census;
     if (census->listed_count == 0)
         return;
-    struct table figures = {.alignment = "lrrlrlr"}, advice = {.alignment = "ll"};
+    struct table figures = {.alignment = "lrrlrlr"},
+                 advice = {.alignment = "ll", .is_optional = true};
     TABLE_ROW(&figures, "pattern", "keys", "memory", "types", "no TTL", "TTLs", "largest cliff");
+    TABLE_ROW(&advice, "pattern", "finding");
     for (const struct audited_pattern *row = census->listed;
          row < census->listed + census->listed_count; row++) {
         const struct shown name = show_quoted(row->glob);
         add_row(&figures, name.text, row,
                 row->cliff_count > 0 ? show_count(row->cliffs[0].keys).text : "-");
         const struct all_advice all = advice_for_pattern(result, row);
-        if (all.count > 0 && advice.count == 0)
-            TABLE_ROW(&advice, "pattern", "finding");
         for (size_t i = 0; i < all.count; i++)
             advice_add_rows(&advice, name.text, &all.on[i]);
     }
     if (census->other_count > 0)
         add_row(&figures, show_counted(census->other_count, "other").text, &census->others, "");
     table_print(&figures, out);
-    if (advice.count > 0)
-        table_print(&advice, out);
+    table_print(&advice, out);
 }

@@ -104,9 +104,7 @@ json_t *cliffs_json(const struct cliff *found, size_t count, const struct result
 }
 
 void cliffs_print(FILE *out, const struct cliff *found, size_t count, const struct result *result) {
-    if (count == 0)
-        return;
-    struct table table = {.alignment = "rlrrr"};
+    struct table table = {.alignment = "rlrrr", .is_optional = true};
     TABLE_ROW(&table, "cliff in", "at", "keys", "over", "peak a second");
     for (const struct cliff *cliff = found; cliff < found + count; cliff++)
         TABLE_ROW(&table,

@@ -157,9 +157,7 @@ static void add_step_row(struct table *table, const char *step, const struct gat
 }
 
 static void print_steps(FILE *out, const struct rollout_result *result) {
-    if (result->step_count == 0 && !result->has_final_gate)
-        return;
-    struct table table = {.alignment = "llrrrr"};
+    struct table table = {.alignment = "llrrrr", .is_optional = true};
     const bool is_of_plan =
         result->step_count > 0 && result->steps[0].gate.reading.scope == SCOPE_PLAN;
     TABLE_ROW(&table, "step", "gate before it", is_of_plan ? "plan's hit rate" : "hit rate",
@@ -241,14 +239,13 @@ static void add_example_row(struct table *table, const struct example *example) 
     struct buffer value = {0};
     text_add_printable(&value, start);
     buffer_add(&value, start.length < whole.length ? LITERAL("...") : LITERAL(""));
-    if (table->count == 0)
-        TABLE_ROW(table, "sample key", "TTL", "value");
     TABLE_ROW(table, show_quoted(example->key).text, show_ttl(example).text, buffer_text(&value));
     buffer_free(&value);
 }
 
 static void print_examples(FILE *out, const struct result *result) {
-    struct table table = {.alignment = "lrl"};
+    struct table table = {.alignment = "lrl", .is_optional = true};
+    TABLE_ROW(&table, "sample key", "TTL", "value");
     for (size_t i = 0; i < result->tier_count; i++) {
         for (size_t j = 0; j < result->tiers[i].example_count; j++) {
             const struct example *example = &result->tiers[i].examples[j];
@@ -258,8 +255,7 @@ static void print_examples(FILE *out, const struct result *result) {
                 add_example_row(&table, example);
         }
     }
-    if (table.count > 0)
-        table_print(&table, out);
+    table_print(&table, out);
 }
 
 static void print_preview(FILE *out, const struct report *report) {

@@ -17,11 +17,14 @@ void table_add_all(struct table *table, const char *const *texts) {
 
 void table_print(struct table *table, FILE *out) {
     const size_t columns = strlen(table->alignment);
+    if (table->is_optional && table->count == columns)
+        table->count = 0;
+    else
+        fputc('\n', out);
     size_t *widths = allocate(columns, sizeof *widths);
     for (size_t i = 0; i < table->count; i++)
         widths[i % columns] = MAX(widths[i % columns], text_width(table->cells[i]));
     struct buffer line = {0};
-    fputc('\n', out);
     for (size_t i = 0; i < table->count; i++) {
         const int padding = (int)(widths[i % columns] - text_width(table->cells[i]));
         const bool to_right = table->alignment[i % columns] == 'r';

@@ -5,9 +5,10 @@
 
 #include <stdio.h>
 
-/* Set `alignment`, which has an l or an r for each column; the rest is zero. */
+/* Set `alignment`, which has an l or an r for each column, and perhaps `is_optional`. */
 struct table {
     const char *alignment;
+    bool is_optional; /* it is left out if it has only its heading */
     const char **cells;
     size_t count, capacity;
     struct arena arena;

@@ -38,12 +38,10 @@ static json_t *filters_json(const struct result *result) {
 }
 
 static void print_filters(FILE *out, const struct result *result) {
-    if (result->filter_count == 0)
-        return;
-    struct table table = {.alignment = "llrrr"};
+    struct table table = {.alignment = "llrrr", .is_optional = true};
     TABLE_ROW(&table, "Bloom filter", "state", "ids", "capacity", "size");
     for (const struct bloom_result *filter = result->filters;
-         filter < result->filters + result->filter_count; filter++)
+         filter != NULL && filter < result->filters + result->filter_count; filter++)
         TABLE_ROW(&table, filter->key, filter->failed ? "failed" : state_name(filter->state),
                   show_count(filter->items).text,
                   filter->capacity > 0 ? show_count(filter->capacity).text : "",

@@ -59,9 +59,7 @@ static void add_served_row(struct table *table, const struct traffic_forecast *f
 }
 
 static void print_cold_patterns(FILE *out, const struct traffic_forecast *forecast) {
-    if (forecast->cold_count == 0)
-        return;
-    struct table table = {.alignment = "lrrl"};
+    struct table table = {.alignment = "lrrl", .is_optional = true};
     TABLE_ROW(&table, "left cold", "reads", "of all reads", "why");
     for (const struct cold_pattern *cold = forecast->cold;
          cold < forecast->cold + forecast->cold_count; cold++)
