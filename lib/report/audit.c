@@ -6,16 +6,6 @@
 #include "report/tiers.h"
 #include "report/vitals.h"
 
-static json_t *commands_json(const struct slow_command *commands, size_t count) {
-    json_t *list = json_array();
-    for (size_t i = 0; i < count; i++)
-        json_array_append_new(list,
-                              json_pack("{so so so}", "command", json_from_text(commands[i].name),
-                                        "seconds", json_from_figure(commands[i].seconds), "calls",
-                                        json_from_count(commands[i].calls)));
-    return list;
-}
-
 static void add_vitals_json(json_t *root, const struct vitals *vitals) {
     json_object_set_new(root, "memory",
                         json_pack("{so so so}", "used_bytes", json_from_figure(vitals->used_memory),
@@ -28,15 +18,16 @@ static void add_vitals_json(json_t *root, const struct vitals *vitals) {
                         json_pack("{so so so}", "p10", json_from_figure(vitals->hit_rate_low),
                                   "p50", json_from_figure(vitals->hit_rate_median), "windows",
                                   json_from_count(vitals->windows)));
-    json_object_set_new(root, "latency",
-                        json_pack("{so so so}", "p50", json_from_figure(vitals->latency_median),
-                                  "max", json_from_figure(vitals->latency_max), "commands",
-                                  commands_json(vitals->slowest, vitals->slowest_count)));
-    json_object_set_new(root, "slow_log", commands_json(vitals->slow_log, vitals->slow_log_count));
+    json_object_set_new(
+        root, "latency",
+        json_pack("{so so so}", "p50", json_from_figure(vitals->latency_median), "max",
+                  json_from_figure(vitals->latency_max), "commands",
+                  slow_commands_json(vitals->slowest, vitals->slowest_count, "seconds")));
+    json_object_set_new(root, "slow_log",
+                        slow_commands_json(vitals->slow_log, vitals->slow_log_count, "seconds"));
 }
 
-static void add_audit_json(json_t *root, const struct report *report) {
-    const struct result *result = report->result;
+static void add_audit_json(json_t *root, const struct result *result) {
     const struct audit_result *found = result->own;
     if (!found->is_done)
         return;

@@ -29,8 +29,8 @@ static void print_list(FILE *out, const struct checked_list *list) {
     buffer_free(&first);
 }
 
-static void add_json(json_t *root, const struct report *report) {
-    const struct check_result *own = report->result->own;
+static void add_json(json_t *root, const struct result *result) {
+    const struct check_result *own = result->own;
     json_t *plans = json_array();
     for (size_t i = 0; i < own->count; i++) {
         const struct checked_plan *plan = &own->plans[i];

@@ -5,9 +5,9 @@
 
 #include <math.h>
 
-static void add_json(json_t *root, const struct report *report) {
+static void add_json(json_t *root, const struct result *result) {
     static const char *const methods[] = {"frequency", "idle_time", "reads"};
-    const struct discover_result *found = report->result->own;
+    const struct discover_result *found = result->own;
     if (!found->is_done)
         return;
     json_t *keys = json_array();

@@ -16,11 +16,11 @@ static json_t *run_json(const struct drill_run *run) {
         "unanswered", json_from_count(run->unanswered));
 }
 
-static void add_json(json_t *root, const struct report *report) {
-    const struct drill_result *result = report->result->own;
+static void add_json(json_t *root, const struct result *result) {
+    const struct drill_result *own = result->own;
     json_t *scenarios = json_array();
-    for (size_t i = 0; i < result->scenario_count; i++) {
-        const struct scenario_result *scenario = &result->scenarios[i];
+    for (size_t i = 0; i < own->scenario_count; i++) {
+        const struct scenario_result *scenario = &own->scenarios[i];
         json_array_append_new(
             scenarios,
             json_pack("{ss sb so so so so so}", "name", scenario->name, "failed", scenario->failed,
@@ -31,7 +31,7 @@ static void add_json(json_t *root, const struct report *report) {
                       json_from_texts(scenario->advice, scenario->advice_count)));
     }
     json_object_set_new(root, "scenarios", scenarios);
-    json_object_set_new(root, "warm_up_queries", json_from_count(result->warm_up_queries));
+    json_object_set_new(root, "warm_up_queries", json_from_count(own->warm_up_queries));
 }
 
 static void add_counts(struct table *table, const char *label, uint64_t unprotected,

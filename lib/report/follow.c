@@ -38,8 +38,8 @@ static json_t *repairs_json(const struct repair_counts *counts) {
                      json_from_count(counts->unjudged));
 }
 
-static void add_json(json_t *root, const struct report *report) {
-    const struct follow_result *own = report->result->own;
+static void add_json(json_t *root, const struct result *result) {
+    const struct follow_result *own = result->own;
     json_object_set_new(root, "slot", json_from_text(own->slot));
     if (own->task == TASK_SETUP)
         json_object_set_new(root, "sql", json_from_text(own->sql));
@@ -50,7 +50,7 @@ static void add_json(json_t *root, const struct report *report) {
     json_object_set_new(root, "stream", figures_json(&own->figures));
     json_object_set_new(root, "refreshed", json_from_count(own->figures.refreshed));
     json_object_set_new(root, "repairs", repairs_json(&own->figures.repairs));
-    json_object_set_new(root, "tiers", tiers_json(report->result, &own->figures));
+    json_object_set_new(root, "tiers", tiers_json(result, &own->figures));
 }
 
 static void print_following(FILE *out, const struct report *report) {

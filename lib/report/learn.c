@@ -13,8 +13,8 @@ static json_t *json_from_tier(const struct learned_tier *tier) {
                      json_from_texts(draft->unexplained.at, draft->unexplained.count));
 }
 
-static void add_json(json_t *root, const struct report *report) {
-    const struct learn_result *learned = report->result->own;
+static void add_json(json_t *root, const struct result *result) {
+    const struct learn_result *learned = result->own;
     json_t *tiers = json_array(), *others = json_array();
     for (size_t i = 0; learned->text.length > 0 && i < learned->tier_count; i++)
         json_array_append_new(tiers, json_from_tier(&learned->tiers[i]));

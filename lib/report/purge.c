@@ -60,13 +60,13 @@ static void print_match(FILE *out, const struct purged_match *match) {
                    show_counted(match->removed_again, "key").text);
 }
 
-static void add_json(json_t *root, const struct report *report) {
-    const struct purge_result *own = report->result->own;
+static void add_json(json_t *root, const struct result *result) {
+    const struct purge_result *own = result->own;
     json_object_set_new(root, "applied", json_boolean(own->is_applied));
     if (own->match.glob != NULL)
         add_match_json(root, &own->match);
     else
-        tiers_add_json(root, report->result, counts_of(own));
+        tiers_add_json(root, result, counts_of(own));
 }
 
 static void print(FILE *out, const struct report *report) {

@@ -64,8 +64,8 @@ json_t *report_json(const struct report *report) {
         json_object_set_new(root, "shard",
                             json_pack("{so so}", "index", json_from_count(result->shard.index),
                                       "count", json_from_count(result->shard.count)));
-    if (report->view != NULL && report->view->add_json != NULL)
-        report->view->add_json(root, report);
+    if (report->view != NULL)
+        report->view->add_json(root, result);
     json_t *problems = json_array();
     for (size_t i = 0; i < report->problems->count; i++)
         json_array_append_new(problems, json_pack("{so so}", "message",

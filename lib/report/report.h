@@ -12,7 +12,7 @@ struct report;
 
 /* What a command adds to the parts that all reports share. */
 struct view {
-    void (*add_json)(json_t *root, const struct report *report);
+    void (*add_json)(json_t *root, const struct result *result);
     void (*print)(FILE *out, const struct report *report);
     bool prints_data; /* its text is data for other tools, so --quiet still prints it */
 };

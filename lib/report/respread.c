@@ -3,8 +3,7 @@
 #include "report/forecast.h"
 #include "report/tiers.h"
 
-static void add_json(json_t *root, const struct report *report) {
-    const struct result *result = report->result;
+static void add_json(json_t *root, const struct result *result) {
     const struct respread_result *found = result->own;
     json_object_set_new(root, "scanned", json_from_count(found->scanned));
     json_object_set_new(root, "no_ttl", json_from_count(found->no_ttl));

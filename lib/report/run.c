@@ -99,21 +99,20 @@ static void add_rollout_json(json_t *root, const struct result *result,
     add_outlook_json(root, result);
 }
 
-static void add_run_json(json_t *root, const struct report *report) {
-    add_rollout_json(root, report->result, report->result->own);
+static void add_run_json(json_t *root, const struct result *result) {
+    add_rollout_json(root, result, result->own);
 }
 
-static void add_refresh_json(json_t *root, const struct report *report) {
-    const struct refresh_result *own = report->result->own;
-    add_rollout_json(root, report->result, &own->last_pass);
+static void add_refresh_json(json_t *root, const struct result *result) {
+    const struct refresh_result *own = result->own;
+    add_rollout_json(root, result, &own->last_pass);
     json_object_set_new(root, "passes", json_from_count(own->passes));
     json_object_set_new(root, "written_in_all_passes", json_from_count(own->written_in_all_passes));
     json_object_set_new(root, "changed_in_all_passes", json_from_count(own->changed_in_all_passes));
     json_object_set_new(root, "removed_in_all_passes", json_from_count(own->removed_in_all_passes));
 }
 
-static void add_preview_json(json_t *root, const struct report *report) {
-    const struct result *result = report->result;
+static void add_preview_json(json_t *root, const struct result *result) {
     tiers_add_json(root, result, preview_counts);
     for (size_t i = 0; i < result->tier_count; i++) {
         json_t *samples = json_array();

@@ -33,10 +33,10 @@ static json_t *difference_json(const struct key_difference *difference) {
                      json_from_count(difference->total));
 }
 
-static void add_json(json_t *root, const struct report *report) {
-    const struct verify_result *own = report->result->own;
+static void add_json(json_t *root, const struct result *result) {
+    const struct verify_result *own = result->own;
     json_t *differences = json_array();
-    tiers_add_json(root, report->result, counts);
+    tiers_add_json(root, result, counts);
     for (const struct key_difference *at = own->first; at != NULL; at = at->next)
         json_array_append_new(differences, difference_json(at));
     json_object_set_new(root, "differences", differences);

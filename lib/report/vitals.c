@@ -130,14 +130,20 @@ static json_t *flag_json(double flag) {
     return isnan(flag) ? json_null() : json_boolean(flag > 0);
 }
 
+json_t *slow_commands_json(const struct slow_command *commands, size_t count,
+                           const char *time_field) {
+    json_t *list = json_array();
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(list,
+                              json_pack("{so so so}", "command", json_from_text(commands[i].name),
+                                        time_field, json_from_figure(commands[i].seconds), "calls",
+                                        json_from_count(commands[i].calls)));
+    return list;
+}
+
 static json_t *primary_json(const struct primary *primary) {
     const struct growth growth = primary_growth(primary);
-    json_t *tails = json_array();
-    for (const struct slow_command *tail = primary->tails;
-         tail < primary->tails + primary->tail_count; tail++)
-        json_array_append_new(tails, json_pack("{so so so}", "command", json_from_text(tail->name),
-                                               "p99_seconds", json_from_figure(tail->seconds),
-                                               "calls", json_from_count(tail->calls)));
+    json_t *tails = slow_commands_json(primary->tails, primary->tail_count, "p99_seconds");
     json_t *object =
         json_pack("{so so}", "address", json_from_text(address_show(&primary->address).text),
                   "commands", tails);
