@@ -24,7 +24,7 @@ bool table_facts_load(struct postgres *pg, const char *name, uint32_t oid,
         cell_count += rows.data[i] == '\0';
     *facts = (struct table_facts){
         .columns = arena_allocate(arena, cell_count / CELLS + 1, sizeof *facts->columns)};
-    for (struct slice rest = arena_slice(arena, buffer_slice(&rows)); ok && rest.length > 0;) {
+    for (struct slice rest = buffer_move(&rows, arena); ok && rest.length > 0;) {
         const char *cells[CELLS];
         for (size_t i = 0; i < CELLS; i++)
             cells[i] = slice_split(&rest, '\0').data;
@@ -35,7 +35,6 @@ bool table_facts_load(struct postgres *pg, const char *name, uint32_t oid,
             cells[COLUMN], (int)strtol(cells[NUMBER], NULL, 10),
             (int)strtol(cells[KEY_POSITION], NULL, 10), cells[GENERATED][0] != '\0'};
     }
-    buffer_free(&rows);
     return ok;
 }
 

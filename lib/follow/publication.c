@@ -151,10 +151,9 @@ bool publication_load(struct publication *publication, struct session *session,
     char *parameter = describe_links(name, links);
     const char *sql = arena_printf(arena, "%s%s%s", TABLES_WITH, TABLES_SELECT, TABLES_FROM);
     ok = ok && pg_fetch(session->pg, sql, parameter, CELLS, &rows, err);
-    for (struct slice rest = arena_slice(arena, buffer_slice(&rows)); ok && rest.length > 0;)
+    for (struct slice rest = buffer_move(&rows, arena); ok && rest.length > 0;)
         add_table(publication, links, &rest);
     free(parameter);
-    buffer_free(&rows);
     return ok;
 }
 

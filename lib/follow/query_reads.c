@@ -100,13 +100,12 @@ static bool name_tables(struct postgres *pg, const json_t *lists, struct query_r
     const bool ok = pg_fetch(pg, TABLES_SQL, parameter, 3, &rows, err);
     reads->tables = arena_allocate(arena, json_array_size(json_object_get(lists, "read")) + 1,
                                    sizeof *reads->tables);
-    for (struct slice rest = arena_slice(arena, buffer_slice(&rows)); ok && rest.length > 0;) {
+    for (struct slice rest = buffer_move(&rows, arena); ok && rest.length > 0;) {
         struct read_table *table = &reads->tables[reads->table_count++];
         table->name = slice_split(&rest, '\0').data;
         table->oid = (uint32_t)strtoul(slice_split(&rest, '\0').data, NULL, 10);
         table->is_watched = slice_equal(slice_split(&rest, '\0'), LITERAL("t"));
     }
-    buffer_free(&rows);
     free(parameter);
     return ok;
 }

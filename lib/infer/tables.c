@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "key/segment.h"
+#include "key/template.h"
 #include "postgres/catalog.h"
 
 #include <ctype.h>
@@ -87,14 +88,9 @@ static void add_unique_keys(struct table *table, struct slice keys, const struct
     }
 }
 
-static void take_row(struct slice *rows, struct slice *cells) {
-    for (size_t i = 0; i < CELLS; i++)
-        cells[i] = slice_split(rows, '\0');
-}
-
 static struct table take_table(struct slice *rows, struct arena *arena) {
     struct slice cells[CELLS];
-    take_row(&(struct slice){rows->data, rows->length}, cells);
+    parts_split(*rows, CELLS, cells);
     const size_t count = strtoul(cells[TABLE_COLUMNS].data, NULL, 10);
     struct table table = {.name = cells[TABLE_NAME].data,
                           .schema = cells[TABLE_SCHEMA].data,
@@ -105,7 +101,7 @@ static struct table take_table(struct slice *rows, struct arena *arena) {
                           .is_view = is_true(cells[TABLE_IS_VIEW])};
     struct slice *numbers = arena_allocate(arena, count, sizeof *numbers);
     for (size_t i = 0; i < count; i++) {
-        take_row(rows, cells);
+        *rows = parts_split(*rows, CELLS, cells);
         const uint32_t oid = (uint32_t)strtoul(cells[COLUMN_TYPE].data, NULL, 10);
         numbers[i] = cells[COLUMN_NUMBER];
         table.columns.at[i] = (struct column){cells[COLUMN_NAME].data, pg_column_type(oid), oid};
@@ -127,7 +123,7 @@ bool tables_read(struct postgres *pg, struct arena *arena, struct tables *tables
     const bool ok = pg_fetch(pg, CATALOG_SQL, NULL, CELLS, &fetched, err);
     struct table *found = NULL;
     size_t count = 0, capacity = 0;
-    for (struct slice rows = arena_slice(arena, buffer_slice(&fetched)); ok && rows.length > 0;) {
+    for (struct slice rows = buffer_move(&fetched, arena); ok && rows.length > 0;) {
         found = grow(found, count, &capacity, sizeof *found);
         found[count++] = take_table(&rows, arena);
     }
@@ -135,7 +131,6 @@ bool tables_read(struct postgres *pg, struct arena *arena, struct tables *tables
     for (size_t i = 0; i < count; i++)
         tables->at[i] = found[i];
     free(found);
-    buffer_free(&fetched);
     return ok;
 }
 

@@ -205,7 +205,8 @@ void parts_join(const struct slice *values, size_t count, struct buffer *out) {
     }
 }
 
-void parts_split(struct slice parts, size_t count, struct slice *values) {
+struct slice parts_split(struct slice parts, size_t count, struct slice *values) {
     for (size_t i = 0; i < count; i++)
         values[i] = slice_split(&parts, '\0');
+    return parts;
 }

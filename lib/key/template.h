@@ -51,4 +51,5 @@ bool template_find(const struct template *tpl, struct slice key, reading_test *a
 
 /* "Parts" are a key's values, each followed by a NUL, which PostgreSQL's text never holds. */
 void parts_join(const struct slice *values, size_t count, struct buffer *out);
-void parts_split(struct slice parts, size_t count, struct slice *values);
+/* Returns what follows those values. */
+struct slice parts_split(struct slice parts, size_t count, struct slice *values);

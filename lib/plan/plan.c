@@ -27,8 +27,7 @@ static bool parse(struct plan *plan, const char *file, struct slice text, bool n
     struct buffer name = {0};
     text_add_printable(&name,
                        (struct slice){base, extension ? (size_t)(extension - base) : strlen(base)});
-    plan->name = arena_copy(&plan->arena, name.data, name.length);
-    buffer_free(&name);
+    plan->name = buffer_move(&name, &plan->arena).data;
 
     const struct plan_node *root = document_parse(text, plan->file, &plan->arena, problems);
     if (root == NULL)

@@ -158,8 +158,7 @@ static bool make_marker(struct tier *tier, const struct plan_node *node, struct 
             is_null ? (struct datum){0} : datum_text(slice_of(marker->value));
         ok = value_write(value, &datum, &bytes, err);
     }
-    marker->bytes = arena_slice(arena, buffer_slice(&bytes));
-    buffer_free(&bytes);
+    marker->bytes = buffer_move(&bytes, arena);
     return ok;
 }
 

@@ -32,10 +32,6 @@ static const char *take_string(struct slice *rest) {
     return rest->data != NULL ? take(rest, strnlen(rest->data, rest->length) + 1).data : NULL;
 }
 
-static bool take_if(struct slice *rest, char tag) {
-    return rest->length > 0 && rest->data[0] == tag && take(rest, 1).data != NULL;
-}
-
 bool pgoutput_next_column(struct pgoutput_list *columns, struct pgoutput_column *column) {
     if (columns->count == 0)
         return false;
@@ -94,12 +90,12 @@ static void take_change(struct slice *rest, enum pgoutput_kind kind,
                         struct pgoutput_message *message) {
     message->kind = kind;
     message->relation = take_id(rest);
-    message->old_row_is_whole = kind != PGOUTPUT_INSERT && take_if(rest, 'O');
+    message->old_row_is_whole = kind != PGOUTPUT_INSERT && slice_accept(rest, 'O');
     const bool has_old_row =
-        message->old_row_is_whole || (kind != PGOUTPUT_INSERT && take_if(rest, 'K'));
+        message->old_row_is_whole || (kind != PGOUTPUT_INSERT && slice_accept(rest, 'K'));
     if (has_old_row)
         message->old_row = take_row(rest);
-    if (kind != PGOUTPUT_DELETE && take_if(rest, 'N'))
+    if (kind != PGOUTPUT_DELETE && slice_accept(rest, 'N'))
         message->new_row = take_row(rest);
     else if (kind != PGOUTPUT_DELETE || !has_old_row)
         *rest = (struct slice){0};

@@ -79,18 +79,14 @@ static bool read_socket_path(struct redis_url *url, struct slice text, struct ar
     return true;
 }
 
-static bool scheme_is(struct slice scheme, const char *name) {
-    return scheme.length == strlen(name) && strncasecmp(scheme.data, name, scheme.length) == 0;
-}
-
 bool redis_url_parse(struct redis_url *url, const char *text, struct arena *arena,
                      struct error *err) {
     *url = (struct redis_url){0};
     struct slice rest = slice_trim(slice_of(text));
     const struct slice scheme = slice_split(&rest, ':');
-    const bool is_socket = scheme_is(scheme, "unix");
-    url->tls = scheme_is(scheme, "rediss");
-    if (!(is_socket || url->tls || scheme_is(scheme, "redis")) ||
+    const bool is_socket = slice_equal_any_case(scheme, "unix");
+    url->tls = slice_equal_any_case(scheme, "rediss");
+    if (!(is_socket || url->tls || slice_equal_any_case(scheme, "redis")) ||
         !slice_starts(rest, LITERAL("//")))
         return failure(err, ERROR_PLAN, "it does not begin with redis://, rediss:// or unix://");
     rest = slice_from(rest, 2);

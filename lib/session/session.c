@@ -52,8 +52,7 @@ static bool read_password_file(struct session *session, struct redis_url *url, s
         return failure_at(err, setting->place);
     if (url->lone_userinfo)
         url->user = url->password;
-    url->password = arena_slice(&session->arena, buffer_slice(&password));
-    buffer_free(&password);
+    url->password = buffer_move(&password, &session->arena);
     struct stat status;
     if (stat(path, &status) == 0 && S_ISREG(status.st_mode)) /* a pipe can be read only once */
         session->redis_settings.password_file = path;

@@ -111,13 +111,9 @@ static void on_size(void *context, uint64_t tag, struct slice key, const reply *
 static void take_type(struct key_read *read, const reply *answer) {
     const struct slice name = reply_text(answer);
     read->state = slice_equal(name, LITERAL("none")) ? READ_GONE : READ_MEASURED;
-    read->kind = slice_equal(name, LITERAL("stream")) ? KIND_STREAM : KIND_OTHER;
-    for (enum stored_type type = STORED_STRING; type <= STORED_ZSET; type++) {
-        if (slice_equal(name, slice_of(stored_type_name(type)))) {
-            read->kind = KIND_PLAIN;
-            read->copied.type = type;
-        }
-    }
+    read->kind = stored_type_named(name, &read->copied.type) ? KIND_PLAIN
+                 : slice_equal(name, LITERAL("stream"))      ? KIND_STREAM
+                                                             : KIND_OTHER;
     RESP(key_read_command(read), LITERAL("MEMORY"), LITERAL("USAGE"), buffer_slice(&read->key));
     push(read, on_size, "");
 }

@@ -99,11 +99,10 @@ struct property {
 
 static uint64_t rank_of(struct slice name, size_t position) {
     const bool has_leading_zero = name.length > 1 && name.data[0] == '0';
-    uint64_t index = name.length == 0 || has_leading_zero ? UINT32_MAX : 0;
-    for (size_t i = 0; i < name.length && index < UINT32_MAX; i++)
-        index = isdigit((unsigned char)name.data[i]) ? index * 10 + (uint64_t)(name.data[i] - '0')
-                                                     : UINT32_MAX;
-    return index < UINT32_MAX ? index : UINT32_MAX + (uint64_t)position;
+    uint64_t index;
+    return !has_leading_zero && decimal_read(name, UINT32_MAX - 1, &index)
+               ? index
+               : UINT32_MAX + (uint64_t)position;
 }
 
 static int by_rank(const void *left, const void *right) {
