@@ -13,8 +13,7 @@ static bool execute(const struct call *call, const struct command *command, stru
                     struct result *result, struct problems *problems, struct error *err) {
     if (command->operands == MANY_PLANS || call->options.plans.count == 0)
         plan_default(plan);
-    else if (!(call_uses_tiers(call) ? plan_load : plan_load_servers)(
-                 plan, call->options.plans.at[0], problems))
+    else if (!plan_load(plan, call->options.plans.at[0], call_uses_tiers(call), problems))
         return problems_check(problems, err);
     struct session session = session_create(plan, &call->options, result, problems);
     check_warnings(&session, plan);

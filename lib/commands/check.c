@@ -115,7 +115,7 @@ static bool check_plan(struct session *session, struct checked_plan *checked, st
     struct plan plan;
     struct problems problems = {0};
     bool ok = true;
-    if (plan_load(&plan, checked->file, &problems))
+    if (plan_load(&plan, checked->file, true, &problems))
         check_warnings(session, &plan);
     checked->tiers = plan.tiers.count;
     checked->lists =

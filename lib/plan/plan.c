@@ -45,7 +45,7 @@ bool plan_parse(struct plan *plan, const char *file, struct slice text, struct p
     return parse(plan, file, text, true, problems);
 }
 
-static bool load(struct plan *plan, const char *file, bool needs_tiers, struct problems *problems) {
+bool plan_load(struct plan *plan, const char *file, bool needs_tiers, struct problems *problems) {
     *plan = (struct plan){0};
     FILE *stream = fopen(file, "re");
     char *text = must(malloc(MAX_PLAN_SIZE + 1));
@@ -63,14 +63,6 @@ static bool load(struct plan *plan, const char *file, bool needs_tiers, struct p
         fclose(stream);
     free(text);
     return ok;
-}
-
-bool plan_load(struct plan *plan, const char *file, struct problems *problems) {
-    return load(plan, file, true, problems);
-}
-
-bool plan_load_servers(struct plan *plan, const char *file, struct problems *problems) {
-    return load(plan, file, false, problems);
 }
 
 void plan_free(struct plan *plan) {

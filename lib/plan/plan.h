@@ -213,11 +213,10 @@ struct plan {
     struct arena arena;
 };
 
-/* Both return false if they added to `problems`. Call plan_free either way. */
-bool plan_load(struct plan *plan, const char *file, struct problems *problems);
+/* Both return false if they added to `problems`. Call plan_free either way. `needs_tiers` is false
+ * for a command that needs only the `redis` section. */
+bool plan_load(struct plan *plan, const char *file, bool needs_tiers, struct problems *problems);
 bool plan_parse(struct plan *plan, const char *file, struct slice text, struct problems *problems);
-/* For commands that need only its `redis` section, so that it may have no tiers. */
-bool plan_load_servers(struct plan *plan, const char *file, struct problems *problems);
 /* A plan with only the defaults, for commands that take none. */
 void plan_default(struct plan *plan);
 void plan_free(struct plan *plan);

@@ -2,8 +2,6 @@
 
 #include <ctype.h>
 #include <math.h>
-#include <stdarg.h>
-#include <stdio.h>
 
 enum { NEAR_ENOUGH = 3 };
 
@@ -25,15 +23,6 @@ void section_set_defaults(const struct section *section, void *target, struct ar
         else if (field->type >= FIELD_DURATION && field->type <= FIELD_SIZE_CEILING)
             *(double *)member = NAN;
     }
-}
-
-void complain(const struct reader *reader, const struct plan_node *node, const char *format, ...) {
-    struct error err = {.kind = ERROR_PLAN};
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(err.message, sizeof err.message, format, arguments);
-    va_end(arguments);
-    problems_add(reader->problems, reader_place(reader, node), &err);
 }
 
 void complain_of(const struct reader *reader, const struct plan_node *node, const char *path,

@@ -16,8 +16,8 @@ static inline struct place reader_place(const struct reader *reader, const struc
 }
 
 /* Both note a problem at `node`. `path`, unless it is "", goes before the error's message. */
-void complain(const struct reader *reader, const struct plan_node *node, const char *format, ...)
-    PRINTF_LIKE(3);
+#define complain(reader, node, ...)                                                                \
+    problems_note((reader)->problems, reader_place(reader, node), __VA_ARGS__)
 void complain_of(const struct reader *reader, const struct plan_node *node, const char *path,
                  struct error *err);
 
