@@ -1,7 +1,6 @@
 #include "follow/resemblance.h"
 
 #include "infer/held_value.h"
-#include "store/envelope.h"
 
 /* An older release of the application may have cached fewer fields, or more. */
 static bool shares_most_fields(const struct encoder *encoder, const struct datum *row) {
@@ -23,26 +22,19 @@ static bool suits_column(enum column_type type, struct slice bytes) {
     return !((is_never_digits || type == TYPE_JSON) && is_counter(bytes));
 }
 
-static bool is_marker(const struct tier *tier, struct slice key, const reply *answer,
-                      struct arena *scratch) {
-    struct buffer unwrapped = {0};
-    const bool is_own = tier->missing.bytes.data != NULL &&
-                        envelope_is_marker(tier, reply_text(answer), &unwrapped);
-    buffer_free(&unwrapped);
-    return is_own || held_says_no_row(tier, key, answer, scratch);
-}
-
 bool resembles_tier(const struct source *source, struct slice key, const reply *answer,
                     struct arena *scratch) {
     const struct tier *tier = source->tier;
     const struct value_rule *rule = &tier->value;
     if (reply_is_error(answer))
         return false; /* the key has another type */
-    if (rule->member != NULL || rule->field != NULL || is_marker(tier, key, answer, scratch))
+    if (rule->member != NULL || rule->field != NULL)
+        return true;
+    const struct stored_value held = stored_value_of_reply(rule->type, key, answer, scratch);
+    if (stored_is_marker(tier, &held) || held_says_no_row(tier, key, answer, scratch))
         return true;
     if (rule->command.count > 0)
         return !is_counter(reply_text(answer));
-    const struct stored_value held = stored_value_of_reply(rule->type, key, answer, scratch);
     struct tier_value value;
     if (!tier_value_read(tier, &held, true, scratch, &value))
         return false;

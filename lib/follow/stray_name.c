@@ -8,15 +8,6 @@ struct reading {
     bool ids_have_colons;
 };
 
-/* A row gives item:7, but never item:007 or item:latest. */
-static bool is_spelled_as_a_row(enum column_type type, struct slice cell, struct buffer *spelled) {
-    struct error ignored;
-    spelled->length = 0;
-    return text_is_valid(cell) &&
-           respell(type_is_respellable(type) ? type : TYPE_TEXT, cell, spelled, &ignored) &&
-           slice_equal(buffer_slice(spelled), cell);
-}
-
 static bool is_text_with_colon(const struct source *source, size_t name, struct slice text) {
     return source_key_column(source, name)->type == TYPE_TEXT && text.length > 0 &&
            memchr(text.data, ':', text.length) != NULL;

@@ -37,14 +37,6 @@ static bool is_identical(const struct tier *tier, const struct stored_value *hel
            digest_value(held->type, planned->value, planned->words);
 }
 
-static bool is_own_marker(const struct tier *tier, const struct stored_value *held) {
-    struct buffer scratch = {0};
-    const bool is_marker = tier->missing.bytes.data != NULL && stored_is_bytes(held->type) &&
-                           envelope_is_marker(tier, held->bytes, &scratch);
-    buffer_free(&scratch);
-    return is_marker;
-}
-
 static struct shown show_format(enum framework_id framework, enum value_format format) {
     const char *name = format == FORMAT_COLUMN ? "plain text" : format_names[format];
     return framework == FRAMEWORK_NONE ? show("%s", name)
@@ -147,7 +139,7 @@ struct key_verdict compare_key(const struct source *source, const struct specime
     struct recognition found = {0};
     if (specimen->state == SPECIMEN_READ)
         recognise(&held, arena, &found);
-    if (found.is_null_marker || is_own_marker(tier, &held)) {
+    if (found.is_null_marker || stored_is_marker(tier, &held)) {
         verdict.finding = FINDING_NONE;
     } else if (!has_type) {
         verdict.reason = arena_printf(arena, "it is a %s in Redis and a %s in the plan",
@@ -171,7 +163,7 @@ bool has_planned_form(const struct source *source, const struct specimen *specim
     struct tier_value app;
     if (specimen->state != SPECIMEN_READ)
         return specimen->state != SPECIMEN_OTHER_TYPE;
-    if (is_own_marker(tier, &held))
+    if (stored_is_marker(tier, &held))
         return true;
     if (held.type != rule->type || !tier_value_read(tier, &held, true, arena, &app))
         return false;

@@ -33,11 +33,7 @@ static struct drafting drafting_for(const struct table *table, size_t field_coun
 static void add_literal(struct drafting *drafting, struct slice text) {
     const size_t skipped = MIN(drafting->prefix_left, text.length);
     drafting->prefix_left -= skipped;
-    for (size_t i = skipped; i < text.length; i++) {
-        if (text.data[i] == '{' || text.data[i] == '}')
-            buffer_add_char(&drafting->key, text.data[i]);
-        buffer_add_char(&drafting->key, text.data[i]);
-    }
+    template_spell_literal(&drafting->key, slice_from(text, skipped));
 }
 
 static const char *name_in_query(const struct field_source *field) {

@@ -1,6 +1,7 @@
 #include "infer/excerpt.h"
 
 #include "source/cheap_rows.h"
+#include "source/keyed_lookup.h"
 #include "source/query_rows.h"
 #include "source/split_rows.h"
 
@@ -22,17 +23,6 @@ static struct excerpt_key *find_or_add(struct excerpt *excerpt, struct slice key
     return &excerpt->keys[excerpt->count - 1];
 }
 
-/* A cell that its column cannot hold would fail the lookup of all the others. */
-static bool fits_column(enum column_type type, struct slice cell) {
-    struct buffer spelled = {0};
-    struct error unused;
-    const bool fits = text_is_valid(cell) &&
-                      (!type_is_respellable(type) || (respell(type, cell, &spelled, &unused) &&
-                                                      slice_equal(buffer_slice(&spelled), cell)));
-    buffer_free(&spelled);
-    return fits;
-}
-
 struct excerpt_key *excerpt_add(struct excerpt *excerpt, const struct slice *pieces) {
     const struct source *source = excerpt->source;
     const struct template *tpl = &source->tier->key;
@@ -40,9 +30,10 @@ struct excerpt_key *excerpt_add(struct excerpt *excerpt, const struct slice *pie
     struct buffer scratch = {0}, text = {0};
     const enum recovery recovery = key_recover_cells(tpl, pieces, cells, &scratch);
     bool fits = recovery != RECOVERY_MISSPELT;
+    /* A cell that its column cannot hold would fail the lookup of all the others. */
     for (size_t i = 0; fits && recovery == RECOVERED && i < tpl->name_count; i++)
-        fits = fits_column(source->statement.description.columns.at[source->key_cells[i]].type,
-                           cells[i]);
+        fits = is_spelled_as_a_row(source_key_column(source, i)->type, cells[i], &text);
+    text.length = 0;
     for (size_t i = 0; i <= tpl->use_count; i++) {
         buffer_add(&text, tpl->literals[i]);
         buffer_add(&text, i < tpl->use_count ? pieces[tpl->uses[i]] : LITERAL(""));

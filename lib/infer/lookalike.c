@@ -95,11 +95,8 @@ bool lookalike_find(const struct template *tpl, struct slice name, struct templa
 void lookalike_spell(struct buffer *out, const struct template *other, size_t skipped) {
     for (size_t use = 0; use <= other->use_count; use++) {
         const struct slice literal = other->literals[use];
-        for (size_t i = use == 0 ? skipped : 0; i < literal.length; i++) {
-            buffer_add_char(out, literal.data[i]);
-            if (literal.data[i] == '{' || literal.data[i] == '}')
-                buffer_add_char(out, literal.data[i]);
-        }
+        template_spell_literal(out,
+                               slice_from(literal, use == 0 ? MIN(skipped, literal.length) : 0));
         if (use < other->use_count)
             buffer_printf(out, "{%s}", other->placeholders[other->uses[use]].text);
     }

@@ -1,6 +1,7 @@
 #include "infer/tier_value.h"
 
 #include "protocol/resp.h"
+#include "store/envelope.h"
 #include "value/codec.h"
 #include "value/compress.h"
 
@@ -32,6 +33,14 @@ void stored_value_copy_reply(struct stored_value *stored, const reply *answer,
     stored->words = words;
     stored->word_count = reply_count(answer);
     stored->bytes = arena_slice(arena, reply_text(answer));
+}
+
+bool stored_is_marker(const struct tier *tier, const struct stored_value *held) {
+    struct buffer scratch = {0};
+    const bool is_marker = tier->missing.bytes.data != NULL && stored_is_bytes(held->type) &&
+                           envelope_is_marker(tier, held->bytes, &scratch);
+    buffer_free(&scratch);
+    return is_marker;
 }
 
 static bool read_envelope(const struct tier *tier, struct slice bytes, struct arena *arena,

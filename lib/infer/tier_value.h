@@ -14,6 +14,9 @@ struct stored_value stored_value_of_reply(enum stored_type type, struct slice ke
 /* Sets the bytes or words of `stored` to a copy of the reply's. */
 void stored_value_copy_reply(struct stored_value *stored, const reply *answer, struct arena *arena);
 
+/* Whether it is the marker of the tier's `missing`. */
+bool stored_is_marker(const struct tier *tier, const struct stored_value *held);
+
 struct tier_value {
     struct datum datum;
     /* The tier's own, or those that were recognised in what a value.command makes. */

@@ -78,21 +78,23 @@ bool template_parse(struct template *tpl, const char *text, struct arena *arena,
     return true;
 }
 
+void template_spell_literal(struct buffer *out, struct slice text) {
+    for (size_t i = 0; i < text.length; i++) {
+        if (text.data[i] == '{' || text.data[i] == '}')
+            buffer_add_char(out, text.data[i]);
+        buffer_add_char(out, text.data[i]);
+    }
+}
+
 void template_add_prefix(struct template *tpl, struct slice prefix, struct arena *arena) {
     struct buffer joined = {0};
-    for (size_t i = 0; i < prefix.length; i++) {
-        if (prefix.data[i] == '{' || prefix.data[i] == '}')
-            buffer_add_char(&joined, prefix.data[i]);
-        buffer_add_char(&joined, prefix.data[i]);
-    }
+    template_spell_literal(&joined, prefix);
     buffer_add(&joined, slice_of(tpl->text));
-    tpl->text = arena_copy(arena, joined.data, joined.length);
-    joined.length = 0;
+    tpl->text = buffer_move(&joined, arena).data;
     buffer_add(&joined, prefix);
     buffer_add(&joined, tpl->literals[0]);
-    tpl->literals[0] = arena_slice(arena, buffer_slice(&joined));
+    tpl->literals[0] = buffer_move(&joined, arena);
     tpl->prefix_length += prefix.length;
-    buffer_free(&joined);
 }
 
 bool template_share_names(struct template *tpl, const struct template *key, struct error *err) {

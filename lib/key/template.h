@@ -32,6 +32,8 @@ enum template_match { MATCH_NONE, MATCH_ONE, MATCH_SEVERAL };
 
 /* `text` must outlive `tpl`. Fails with ERROR_PLAN. */
 bool template_parse(struct template *tpl, const char *text, struct arena *arena, struct error *err);
+/* Adds `text` as a template spells it, with each brace doubled. */
+void template_spell_literal(struct buffer *out, struct slice text);
 /* Puts a framework's prefix before every key. Braces in it are literal. */
 void template_add_prefix(struct template *tpl, struct slice prefix, struct arena *arena);
 /* Makes `tpl` take the same values as `key`. Fails if it uses a name that `key` lacks. */

@@ -87,3 +87,11 @@ bool respell(enum column_type type, struct slice text, struct buffer *out, struc
     return failure(err, ERROR_PLAN, "%s is not a valid %s", show_quoted(text).text,
                    types[type].name);
 }
+
+bool is_spelled_as_a_row(enum column_type type, struct slice cell, struct buffer *scratch) {
+    struct error ignored;
+    scratch->length = 0;
+    return text_is_valid(cell) &&
+           (!type_is_respellable(type) ||
+            (respell(type, cell, scratch, &ignored) && slice_equal(buffer_slice(scratch), cell)));
+}

@@ -51,3 +51,5 @@ bool type_is_respellable(enum column_type type);
 /* Adds PostgreSQL's own spelling of `text`, such as 7 for 007. Fails with ERROR_PLAN if the type
  * cannot hold it. */
 bool respell(enum column_type type, struct slice text, struct buffer *out, struct error *err);
+/* Whether a row could give `cell`, as far as respell can tell: an integer is 7, but never 007. */
+bool is_spelled_as_a_row(enum column_type type, struct slice cell, struct buffer *scratch);
