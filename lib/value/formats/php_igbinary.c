@@ -175,7 +175,7 @@ static bool read_value(struct igbinary *reader, struct datum *out) {
 bool php_read_igbinary(struct decoder *decoder, struct datum *out) {
     struct igbinary reader = {.in = decoder};
     const bool ok = decoder_accept(decoder, LITERAL("\0\0\0\2")) && read_value(&reader, out);
-    buffer_free(&reader.strings.all);
-    buffer_free(&reader.values.all);
+    free(reader.strings.at);
+    free(reader.values.at);
     return ok;
 }

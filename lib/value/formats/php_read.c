@@ -153,6 +153,6 @@ bool php_read(struct decoder *decoder, struct datum *out) {
         return php_read_igbinary(decoder, out);
     struct php_reader reader = {.in = decoder, .last_known = SIZE_MAX};
     const bool ok = read_value(&reader, out);
-    buffer_free(&reader.slots.all);
+    free(reader.slots.at);
     return ok;
 }

@@ -30,28 +30,19 @@ void php_make_list_if_counted(struct datum *array) {
     array->count = count;
 }
 
-struct slot {
-    struct datum value;
-    bool is_whole;
-};
-
-static struct slot *slot_at(const struct php_slots *slots, size_t number) {
-    return (struct slot *)(void *)slots->all.data + number;
-}
-
 size_t php_slots_open(struct php_slots *slots) {
-    const struct slot unfinished = {0};
-    buffer_add(&slots->all, (struct slice){(const char *)&unfinished, sizeof unfinished});
+    slots->at = grow(slots->at, slots->count, &slots->capacity, sizeof *slots->at);
+    slots->at[slots->count] = (struct php_slot){0};
     return slots->count++;
 }
 
 void php_slots_fill(struct php_slots *slots, size_t number, struct datum value) {
-    *slot_at(slots, number) = (struct slot){value, true};
+    slots->at[number] = (struct php_slot){value, true};
 }
 
 bool php_slots_get(const struct php_slots *slots, size_t number, struct datum *value) {
     if (number >= slots->count)
         return false;
-    *value = slot_at(slots, number)->value;
-    return slot_at(slots, number)->is_whole;
+    *value = slots->at[number].value;
+    return slots->at[number].is_whole;
 }

@@ -10,8 +10,11 @@ void php_make_list_if_counted(struct datum *array);
 
 /* The values that a later reference can name, numbered from 0 as they begin. */
 struct php_slots {
-    struct buffer all;
-    size_t count;
+    struct php_slot {
+        struct datum value;
+        bool is_whole;
+    } * at;
+    size_t count, capacity;
 };
 
 size_t php_slots_open(struct php_slots *slots);
