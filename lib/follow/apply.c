@@ -35,14 +35,6 @@ struct apply {
     struct buffer name;
 };
 
-/* The old value must go whoever wrote it or is rebuilding it. A row that changes while it is read
- * comes again in a later batch, so nothing is rechecked. */
-static void always_overwrite(struct tier *tier) {
-    tier->write.existing = EXISTING_OVERWRITE;
-    tier->write.recheck = false;
-    tier->write.rebuild_lock.key.text = NULL;
-}
-
 static void on_removed(void *context, uint64_t tag, struct slice name, const reply *answer) {
     (void)tag;
     (void)answer;
@@ -226,7 +218,7 @@ struct apply *apply_open(struct session *session, const struct sources *sources,
     apply->results = allocate(sources->count, sizeof *apply->results);
     apply->tiers = allocate(sources->count, sizeof *apply->tiers);
     apply->reviewed_at = -NEVER;
-    if (!batch_open(&apply->batch, sources, always_overwrite, err) || !open_filters(apply, err)) {
+    if (!batch_open(&apply->batch, sources, err) || !open_filters(apply, err)) {
         apply_close(apply);
         return NULL;
     }

@@ -6,10 +6,17 @@ static bool rewrites(const struct source *source) {
     return source->session->plan->follow.on_change == ON_CHANGE_REWRITE;
 }
 
-bool batch_open(struct batch *batch, const struct sources *sources,
-                void (*adapt)(struct tier *tier), struct error *err) {
+/* The old value must go whoever wrote it or is rebuilding it. A row that changes while it is read
+ * comes again in a later batch, so nothing is rechecked. */
+static void always_overwrite(struct tier *tier) {
+    tier->write.existing = EXISTING_OVERWRITE;
+    tier->write.recheck = false;
+    tier->write.rebuild_lock.key.text = NULL;
+}
+
+bool batch_open(struct batch *batch, const struct sources *sources, struct error *err) {
     *batch = (struct batch){.tiers = allocate(sources->count, sizeof *batch->tiers)};
-    return keyed_sources_open(&batch->keyed, sources, adapt, err) &&
+    return keyed_sources_open(&batch->keyed, sources, always_overwrite, err) &&
            batch_take_lists(batch, sources, err);
 }
 

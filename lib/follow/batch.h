@@ -12,9 +12,8 @@ struct batch {
     struct buffer changed, shared, recovered;
 };
 
-/* `adapt` is for keyed_sources_open. Call batch_close even if it fails. */
-bool batch_open(struct batch *batch, const struct sources *sources,
-                void (*adapt)(struct tier *tier), struct error *err);
+/* Call batch_close even if it fails. */
+bool batch_open(struct batch *batch, const struct sources *sources, struct error *err);
 void batch_close(struct batch *batch);
 bool batch_take_lists(struct batch *batch, const struct sources *sources, struct error *err);
 /* The key goes to every tier that can name it, since any of them may be the first that has it. */

@@ -116,11 +116,6 @@ bool gate_sees_only_other_keys(const struct gate_rule *rule, const struct gate_r
     return reading->other_reads >= MAX(rule->min_lookups, 1);
 }
 
-static struct shown show_other_keys(const struct gate_reading *reading) {
-    return show("none of %s was of the plan's keys; clients read %s",
-                show_counted(reading->other_reads, "read").text, reading->other_patterns.text);
-}
-
 /* Until a traffic step has let the application in, only Redis's other users are to be seen. */
 static bool expects_application(const struct gate_rule *rule, const struct gate_context *context) {
     return silence_fails(rule, context) ||
@@ -144,7 +139,9 @@ struct gate_check gate_judge(const struct gate_rule *rule, const struct gate_con
     if (has_traffic)
         judge_hit_rate(rule, context, &check);
     else if (gate_sees_only_other_keys(rule, reading) && expects_application(rule, context))
-        object(&check, OBJECTION_OTHER_KEYS, show_other_keys(reading));
+        object(&check, OBJECTION_OTHER_KEYS,
+               show("none of %s was of the plan's keys; clients read %s",
+                    show_counted(reading->other_reads, "read").text, reading->other_patterns.text));
     else if (silence_fails(rule, context))
         object(&check, OBJECTION_TRAFFIC,
                show("no traffic: %s over %s, and min_lookups is %s",

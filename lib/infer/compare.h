@@ -22,7 +22,8 @@ bool compare_keys(struct source *source, const struct slice *names, size_t name_
 
 static inline bool compare_blocks(const struct source *source,
                                   const struct comparison *comparison) {
-    return source->tier->write.compare == COMPARE_BLOCK && finding_blocks(comparison->finding);
+    return source->tier->write.compare == COMPARE_BLOCK &&
+           (comparison->finding == FINDING_INCOMPATIBLE || comparison->finding == FINDING_MISNAMED);
 }
 
 /* Warns of what compare_sources found, or fails with ERROR_BLOCKED under `compare: block`. */

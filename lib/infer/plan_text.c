@@ -48,9 +48,8 @@ static void add_ttl(struct buffer *out, double seconds) {
     size_t unit = 0;
     while (whole % units[unit].seconds != 0)
         unit++;
-    buffer_add(out, LITERAL("    ttl: {base: "));
-    buffer_add_number(out, whole / units[unit].seconds);
-    buffer_printf(out, "%c}\n", units[unit].letter);
+    buffer_printf(out, "    ttl: {base: %ju%c}\n", (uintmax_t)(whole / units[unit].seconds),
+                  units[unit].letter);
 }
 
 static void add_hot_keys_advice(struct buffer *out, const struct draft *draft) {
@@ -80,27 +79,25 @@ void plan_text_begin(struct buffer *out) {
     buffer_add(out, LITERAL("write: {compare: block, recheck: true}\ntiers:\n"));
 }
 
+static void add_line(struct buffer *out, const char *before, const char *scalar,
+                     const char *after) {
+    buffer_add(out, slice_of(before));
+    settings_add_scalar(out, scalar);
+    buffer_printf(out, "%s\n", after);
+}
+
 void plan_text_add_tier(struct buffer *out, const struct draft *draft) {
-    buffer_add(out, LITERAL("  - name: "));
-    settings_add_scalar(out, draft->name);
-    buffer_add(out, LITERAL("\n    key: "));
-    settings_add_scalar(out, draft->key);
-    buffer_add_char(out, '\n');
+    add_line(out, "  - name: ", draft->name, "");
+    add_line(out, "    key: ", draft->key, "");
     if (draft->cache != NULL)
         buffer_printf(out, "    cache: %s\n", draft->cache);
     for (size_t i = 0; i < draft->doubts.count; i++)
         plan_text_add_comment(out, IN_TIER, "UNEXPLAINED: %s", draft->doubts.at[i]);
-    if (draft->parents_query != NULL) {
-        buffer_add(out, LITERAL("    hot_keys: {query: "));
-        settings_add_scalar(out, draft->parents_query);
-        buffer_add(out, LITERAL("}\n"));
-    }
+    if (draft->parents_query != NULL)
+        add_line(out, "    hot_keys: {query: ", draft->parents_query, "}");
     add_query(out, draft->query);
-    if (draft->split_by != NULL) {
-        buffer_add(out, LITERAL("    split_by: "));
-        settings_add_scalar(out, draft->split_by);
-        buffer_add_char(out, '\n');
-    }
+    if (draft->split_by != NULL)
+        add_line(out, "    split_by: ", draft->split_by, "");
     if (draft->value != NULL)
         buffer_printf(out, "    value: %s\n", draft->value);
     add_ttl(out, draft->ttl);

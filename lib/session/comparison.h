@@ -29,10 +29,6 @@ static inline const char *finding_name(enum finding finding) {
                             "wider", "incompatible", "misnamed"}[finding];
 }
 
-static inline bool finding_blocks(enum finding finding) {
-    return finding == FINDING_INCOMPATIBLE || finding == FINDING_MISNAMED;
-}
-
 static inline uint64_t comparison_size(const struct comparison *comparison) {
     uint64_t size = 0;
     for (enum finding finding = 0; finding < FINDING_COUNT; finding++)
