@@ -3,11 +3,8 @@
 struct slice table_cell(const struct table_row *row, size_t column) {
     if (column >= row->width)
         return LITERAL("");
-    size_t start = 0, end;
-    if (column > 0)
-        memcpy(&start, row->ends.data + (column - 1) * sizeof start, sizeof start);
-    memcpy(&end, row->ends.data + column * sizeof end, sizeof end);
-    return (struct slice){row->text.data + start, end - start};
+    const size_t start = column > 0 ? row->ends[column - 1] : 0;
+    return (struct slice){row->text.data + start, row->ends[column] - start};
 }
 
 bool table_rows_equal(const struct table_row *a, const struct table_row *b) {
@@ -19,7 +16,7 @@ bool table_rows_equal(const struct table_row *a, const struct table_row *b) {
 
 void table_row_free(struct table_row *row) {
     buffer_free(&row->text);
-    buffer_free(&row->ends);
+    free(row->ends);
 }
 
 static bool read_next(struct table_rows *rows, struct error *err) {
@@ -57,8 +54,8 @@ static void on_cell(void *data, size_t length, void *context) {
     struct table_row *row = ((struct table_rows *)context)->row;
     const struct slice cell = slice_trim((struct slice){length > 0 ? data : "", length});
     buffer_add(&row->text, cell);
-    buffer_add(&row->ends, (struct slice){(const char *)&row->text.length, sizeof(size_t)});
-    row->count++;
+    row->ends = grow(row->ends, row->count, &row->capacity, sizeof *row->ends);
+    row->ends[row->count++] = row->text.length;
     if (cell.length > 0)
         row->width = row->count;
 }
@@ -77,7 +74,7 @@ static void begin_row(struct table_rows *rows, char delimiter, enum quoting quot
     csv_set_delim(&rows->parser, (unsigned char)delimiter);
     csv_set_quote(&rows->parser, quoting == QUOTES_ARE_TEXT ? '\0' : '"');
     row->place = rows->line.place;
-    row->text.length = row->ends.length = row->count = row->width = 0;
+    row->text.length = row->count = row->width = 0;
     rows->row = row;
     rows->is_complete = false;
 }

@@ -8,8 +8,9 @@
 /* Zero is an empty row. Cells have no quotes, and no spaces around them. */
 struct table_row {
     struct place place;
-    struct buffer text, ends; /* `ends` holds a size_t for each cell */
-    size_t count;
+    struct buffer text;
+    size_t *ends; /* of each cell, in `text` */
+    size_t count, capacity;
     size_t width; /* up to the last cell that is not empty */
 };
 
