@@ -7,9 +7,7 @@ bool held_is_exact(const struct tier *tier, const struct item *item, const reply
                    struct buffer *unwrapped, struct arena *scratch) {
     const enum stored_type type = tier->value.type;
     if (stored_is_bytes(type)) {
-        const struct slice text = envelope_has_stamp(tier)
-                                      ? envelope_unwrap(tier, reply_text(answer), unwrapped)
-                                      : reply_text(answer);
+        const struct slice text = envelope_unwrap(tier, reply_text(answer), unwrapped);
         return text.data != NULL && slice_equal(text, item->value);
     }
     const size_t count = reply_count(answer);

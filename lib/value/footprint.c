@@ -40,10 +40,8 @@ static size_t string_size(size_t length) {
 }
 
 static bool is_integer(struct slice text) {
-    for (size_t i = 0; i < text.length; i++)
-        if (text.data[i] < '0' || text.data[i] > '9')
-            return false;
-    return text.length > 0 && text.length < 19 && (text.data[0] != '0' || text.length == 1);
+    const uint64_t largest = 999999999999999999;
+    return decimal_read(text, largest, &(uint64_t){0}) && (text.data[0] != '0' || text.length == 1);
 }
 
 static size_t collection_size(enum key_layout layout, enum stored_type type, struct slice value,
