@@ -9,11 +9,10 @@ static void add_ends(struct list_pattern *pattern, const char *bytes) {
         pattern->ends[(unsigned char)*bytes] = true;
 }
 
-bool list_pattern_parse(struct list_pattern *pattern, const char *text, const char *more_ends,
-                        struct arena *arena, struct error *err) {
+void list_pattern_parse(struct list_pattern *pattern, const char *text, const char *more_ends,
+                        struct arena *arena) {
     *pattern = (struct list_pattern){.is_path = text[0] == '/'};
-    if (!template_parse(&pattern->shape, text, arena, err))
-        return false;
+    template_parse(&pattern->shape, text, arena, &(struct error){0});
     add_ends(pattern, "/?#\"' \t\r\n");
     add_ends(pattern, more_ends);
     if (strpbrk(text, "?&") != NULL) /* the pattern reaches into a query string */
@@ -22,7 +21,6 @@ bool list_pattern_parse(struct list_pattern *pattern, const char *text, const ch
     pattern->anchor.data = first.data;
     while (pattern->anchor.length < first.length && !is_blank(first.data[pattern->anchor.length]))
         pattern->anchor.length++;
-    return true;
 }
 
 /* Returns where `literal` ends, or NULL if it is not at `at`. Blanks stand for any run of blanks,

@@ -10,9 +10,10 @@ struct list_pattern {
     bool is_path;
 };
 
-/* `more_ends` are bytes that end a placeholder besides the usual ones. Fails with ERROR_PLAN. */
-bool list_pattern_parse(struct list_pattern *pattern, const char *text, const char *more_ends,
-                        struct arena *arena, struct error *err);
+/* `more_ends` are bytes that end a placeholder besides the usual ones. The plan's checks must have
+ * accepted `text`. */
+void list_pattern_parse(struct list_pattern *pattern, const char *text, const char *more_ends,
+                        struct arena *arena);
 /* Finds the first match. `values` gets one for each of the shape's names. They point into `text`,
  * and are not yet percent-decoded. */
 bool list_pattern_find(const struct list_pattern *pattern, struct slice text, struct slice *values);

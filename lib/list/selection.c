@@ -43,9 +43,8 @@ static int number_of(const struct template *shape, const char *name) {
 static void prepare_pattern(struct selection *selection) {
     const struct hot_keys *rule = selection->rule;
     const bool spans_cells = rule->from == NULL && strcasestr(rule->file, ".csv") != NULL;
-    struct error err; /* the plan's checks have parsed it before */
     list_pattern_parse(&selection->pattern, rule->pattern, spans_cells ? ",;" : "",
-                       &selection->arena, &err);
+                       &selection->arena);
     for (size_t i = 0; i < selection->key->name_count; i++)
         selection->key_values[i] = number_of(&selection->pattern.shape, selection->key->names[i]);
     selection->count_value = number_of(&selection->pattern.shape, rule->rank_by);
