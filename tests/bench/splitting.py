@@ -4,7 +4,7 @@ import subprocess
 import time
 
 from bench.production import STEPPED, memory_limit
-from bench.rig import PRODUCTS, Rig
+from bench.rig import PRODUCTS, REPLAY, Rig, commands_sql
 from support.servers import wait_for
 
 SHARDS, LARGER = 4, 10
@@ -50,13 +50,21 @@ def splitting(rig: Rig) -> None:
     rig.db("ALTER TABLE many_products ADD PRIMARY KEY (id)")
     rig.db("VACUUM ANALYZE many_products")
     rig.db("CHECKPOINT")
+    rig.write("many.sql", commands_sql("many_products AS p"))
+    rig.shell(f"{rig.psql} -f many.sql > many.resp && sync many.resp")
+    # Redis itself slows down as it fills, which the two replays show.
+    replay, long_replay = rig.peer(REPLAY), rig.peer("redis-cli --pipe < many.resp")
+    long_replay.keys = many
     small, large = {"split_by": "id"}, {"split_by": "id", "query": "SELECT * FROM many_products"}
     plan = rig.plan(tier=small)
     whole, once, tenfold = (rig.preheat(f"run {rig.plan()}"), rig.preheat(f"run {plan}"),
                             rig.preheat(f"run {rig.plan(tier=large)}", keys=many))
-    rig.race({"one statement": whole, "split_by": once, f"split_by, {many:,} rows": tenfold})
+    rig.race({"replay": replay, "one statement": whole, "split_by": once,
+              f"replay, {many:,} rows": long_replay, f"split_by, {many:,} rows": tenfold})
+    (rig.directory / "many.resp").unlink()
     rig.report("times the time of one statement", once.median / whole.median)
     rig.report(f"{LARGER} times the rows: times the time", tenfold.median / once.median, most=11)
+    rig.report("the same for the replay", long_replay.median / replay.median)
     rig.report(f"{LARGER} times the rows: peak MiB", tenfold.peak_mib, most=48)
     with memory_limit(rig):
         rig.redis.client.config_set("maxmemory", max(1000 * many, 100 << 20))
