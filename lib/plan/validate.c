@@ -40,26 +40,28 @@ static void check_ttl(const struct reader *reader, struct tier *tier, const stru
         complain(reader, node, "ttl.base is required, in the plan or in each tier");
     if (base == NULL || !sound) /* the rest would only repeat a field's own fault */
         return;
-    tier->ttl_place = reader_place(reader, max != NULL ? max : base);
+    const struct plan_node *ceiling = max != NULL ? max : base;
+    tier->ttl_place = reader_place(reader, ceiling);
     check_avoid(reader, ttl, node);
     const struct ttl_range range = ttl_rule_range(ttl);
     const struct shown longest = show_duration((double)range.high);
     const double held = (double)ttl->hold_until - clock_unix() + (double)(range.high - range.low);
     if (ttl->min > ttl->max)
-        complain(reader, max, "ttl.min, %s, is over ttl.max, %s", show_duration(ttl->min).text,
+        complain(reader, ceiling, "ttl.min, %s, is over ttl.max, %s", show_duration(ttl->min).text,
                  show_duration(ttl->max).text);
     else if (range.low > range.high)
         complain(reader, min != NULL ? min : base,
                  "ttl.min, %s, is over the longest TTL that ttl.base and its jitter give, %s",
                  show_duration(ttl->min).text, longest.text);
     else if ((double)range.high > ttl->max)
-        complain(reader, max,
+        complain(reader, ceiling,
                  "ttl.base and ttl.jitter give TTLs of up to %s, which is over ttl.max, %s",
                  longest.text, show_duration(ttl->max).text);
     else if ((double)range.high > LONGEST_TTL)
         complain(reader, base, "ttl.base and ttl.jitter give TTLs of over 3650d");
     else if (held > ttl->max + 1)
-        complain(reader, max, "ttl.hold_until needs TTLs of up to %s, which is over ttl.max, %s",
+        complain(reader, ceiling,
+                 "ttl.hold_until needs TTLs of up to %s, which is over ttl.max, %s",
                  show_duration(held).text, show_duration(ttl->max).text);
 }
 

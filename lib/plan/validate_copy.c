@@ -40,7 +40,7 @@ static void check_source(const struct reader *reader, const struct copy_rule *co
     } else if (copy->from.text != NULL && tls != NULL && !url.tls) {
         complain(reader, tls, "copy.tls is set, but copy.from does not begin with rediss://");
     }
-    if (node_get(tls, "key_file") != NULL && node_get(tls, "cert_file") == NULL)
+    if (tls != NULL && node_get(tls, "key_file") != NULL && node_get(tls, "cert_file") == NULL)
         complain(reader, tls, "copy.tls.key_file needs copy.tls.cert_file");
     if (copy->match != NULL && slice_starts(slice_of(copy->match), LITERAL("preheat:")))
         complain(reader, node_get(node, "match"),
