@@ -161,6 +161,10 @@ static bool tend_stream(struct follower *follower, struct error *err) {
            repair_after(follower, "changes may have been missed while the slot was gone", err);
 }
 
+static double look_due(const struct follower *follower) {
+    return losses_need_look(&follower->losses, follower->session->redis) ? 0 : follower->next_look;
+}
+
 static bool look_at_redis(struct follower *follower, struct error *err) {
     const char *loss;
     follower->next_look = clock_now() + LOOK_SECONDS;
@@ -183,7 +187,7 @@ static bool review_tables(struct follower *follower, struct error *err) {
 static bool do_round(struct follower *follower, struct error *err) {
     const double now = clock_now();
     return tend_stream(follower, err) &&
-           (now < follower->next_look || look_at_redis(follower, err)) &&
+           (now < look_due(follower) || look_at_redis(follower, err)) &&
            (now < follower->next_review || review_tables(follower, err)) &&
            (!intake_has_work(&follower->intake) || apply_portion(follower, err)) &&
            (now < second_passes_due(&follower->second_passes) ||
@@ -195,7 +199,7 @@ static bool do_round(struct follower *follower, struct error *err) {
 static double next_round(const struct follower *follower) {
     if (intake_has_work(&follower->intake))
         return 0;
-    return fmin(fmin(follower->next_look, follower->next_review),
+    return fmin(fmin(look_due(follower), follower->next_review),
                 fmin(second_passes_due(&follower->second_passes), follower->due_pass.next_turn));
 }
 

@@ -48,6 +48,8 @@ static enum follow_state state_of(const struct status *status,
         return FOLLOW_NO_POSTGRES;
     if (follower->untrue_since > 0)
         return FOLLOW_REPAIRING;
+    if (losses_need_look(&follower->losses, follower->session->redis)) /* it may be empty */
+        return FOLLOW_BEHIND;
     return stream->confirmed < follower->ready_at || status->figures->lag > READY_LAG
                ? FOLLOW_BEHIND
                : FOLLOW_READY;

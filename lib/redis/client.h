@@ -48,8 +48,9 @@ struct redis {
     bool answered;    /* a server has answered once, so retrying is worthwhile */
     bool has_info, denies_memory;
     bool settled;
+    bool has_resent; /* so a first attempt may still be on its way */
     double clock_offset;
-    uint64_t losses;
+    uint64_t losses, servers_met;
     struct lookups own_reads;
 };
 

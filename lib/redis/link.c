@@ -86,6 +86,13 @@ void link_close(struct link *link) {
     *link = (struct link){0};
 }
 
+void link_abort(struct link *link) {
+    const struct linger not_at_all = {.l_onoff = 1, .l_linger = 0};
+    if (link_is_open(link))
+        setsockopt(link->socket, SOL_SOCKET, SO_LINGER, &not_at_all, sizeof not_at_all);
+    link_close(link);
+}
+
 bool link_write(struct link *link, struct slice bytes, size_t *count, struct error *err) {
     *count = 0;
     if (link->tls == NULL) {

@@ -24,6 +24,8 @@ static inline bool link_is_open(const struct link *link) {
 bool link_open(struct link *link, const struct address *address, struct ssl_ctx_st *tls,
                const char *server_name, struct loop *loop, double until, struct error *err);
 void link_close(struct link *link);
+/* Also drops what the kernel has yet to send, which could else arrive minutes later. */
+void link_abort(struct link *link);
 
 /* These three never wait, and set `*count` to 0 if the socket is not ready. */
 bool link_write(struct link *link, struct slice bytes, size_t *count, struct error *err);

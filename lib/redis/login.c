@@ -163,6 +163,7 @@ bool node_connect(struct redis_node *node, struct info *info, struct error *err)
         redis->clock_offset = info->time_usec / 1e6 - clock_unix();
     const bool may_have_restarted =
         info->run_id[0] != '\0' ? strcmp(info->run_id, node->run_id) != 0 : node->dropped_work;
+    redis->servers_met += may_have_restarted;
     redis->losses += node->holds_writes && may_have_restarted;
     node->holds_writes &= !may_have_restarted;
     memcpy(node->run_id, info->run_id, sizeof node->run_id);

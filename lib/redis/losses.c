@@ -32,8 +32,13 @@ bool losses_look(struct losses *losses, struct redis *redis, const char **loss, 
             *loss = find_loss(losses, now);
     }
     losses->counted = redis_losses(redis);
+    losses->servers_met = redis_servers_met(redis);
     observation_copy(&losses->before, &losses->after);
     return true;
+}
+
+bool losses_need_look(const struct losses *losses, const struct redis *redis) {
+    return redis_servers_met(redis) != losses->servers_met;
 }
 
 void losses_free(struct losses *losses) {

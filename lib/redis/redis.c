@@ -103,10 +103,14 @@ static bool mend(void *owner, struct error *err) {
     return failure_from(err, &redis->failure);
 }
 
-bool redis_confirm_primaries(struct redis *redis, struct error *err) {
-    redis->must_locate = true;
+bool redis_check(struct redis *redis, struct error *err) {
     redis->mend.due = 0;
     return loop_wait(redis->loop, 0, err);
+}
+
+bool redis_confirm_primaries(struct redis *redis, struct error *err) {
+    redis->must_locate = true;
+    return redis_check(redis, err);
 }
 
 struct redis *redis_open(const struct redis_settings *settings, struct loop *loop,
@@ -205,7 +209,7 @@ bool redis_has_answered(const struct redis *redis, uint64_t mark) {
         for (size_t at = 0; at < redis->nodes[i]->queue.count; at++)
             if (queue_at(&redis->nodes[i]->queue, at)->serial <= mark)
                 return false;
-    return redis->failure.kind == ERROR_NONE;
+    return redis->failure.kind == ERROR_NONE && !redis->has_resent;
 }
 
 reply *redis_call(struct redis *redis, struct request request, struct error *err) {
@@ -251,6 +255,10 @@ void redis_settle(struct redis *redis) {
 
 uint64_t redis_losses(const struct redis *redis) {
     return redis->losses;
+}
+
+uint64_t redis_servers_met(const struct redis *redis) {
+    return redis->servers_met;
 }
 
 bool redis_is_away(const struct redis *redis) {

@@ -58,11 +58,14 @@ bool redis_send(struct redis *redis, const struct request *request, struct error
 bool redis_drain(struct redis *redis, struct error *err);
 /* A mark stands for every request that has been queued so far. */
 uint64_t redis_mark(const struct redis *redis);
+/* Always false once a request was sent twice, since the first attempt may yet be carried out. */
 bool redis_has_answered(const struct redis *redis, uint64_t mark);
 /* Sends what was built and waits for the reply, which the caller frees. The request has no
  * handler. A node that is no longer a primary is an ERROR_OUTAGE. */
 reply *redis_call(struct redis *redis, struct request request, struct error *err);
 void redis_fail(struct redis *redis, const struct error *cause);
+/* Call this after passing over a wait's failure. It fails again if that failure was Redis's. */
+bool redis_check(struct redis *redis, struct error *err);
 
 /* Call this after any failure, before any other wait, since handlers' contexts may be freed by
  * then. It drops unsent requests, waits for the replies to the rest, and turns retries off. */
@@ -72,6 +75,8 @@ void redis_settle(struct redis *redis);
 bool redis_confirm_primaries(struct redis *redis, struct error *err);
 /* Rises whenever a restart or a failover may have undone acknowledged writes. */
 uint64_t redis_losses(const struct redis *redis);
+/* Rises whenever a connection may have reached a new server, whether or not any was written to. */
+uint64_t redis_servers_met(const struct redis *redis);
 
 /* Whether an outage is being waited out. It stays true until the primaries are confirmed again. */
 bool redis_is_away(const struct redis *redis);

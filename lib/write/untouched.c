@@ -139,7 +139,7 @@ bool untouched_sift_ahead(struct sifting *sifting, struct baseline *baseline, st
     struct error fault;
     return (finish(sifting, probe, session->pg, &fault) &&
             start(sifting, probe, baseline, source, journal, &fault)) ||
-           baseline_give_up(baseline, &fault, err);
+           (baseline_give_up(baseline, &fault, err) && redis_check(session->redis, err));
 }
 
 static bool sift_rest(struct sifting *sifting, const struct baseline *baseline,

@@ -7,6 +7,7 @@ import os
 import random
 import signal
 import time
+from pathlib import Path
 
 import pytest
 from support import oracle
@@ -55,6 +56,21 @@ def completes(preheat, job, *arguments):
 def test_a_cut_redis_connection_is_retried(preheat, db, redis):
     job = writing(preheat, db, redis)
     assert redis("CLIENT", "KILL", "TYPE", "normal") >= 1
+    completes(preheat, job)
+
+
+def test_writes_that_were_given_up_do_not_linger_in_the_kernel(preheat, db, redis):
+    """They would arrive when the link heals, perhaps after the recheck."""
+    make_items(db, 1000)
+    db("UPDATE items SET name = repeat('x', 50000)")
+    job = preheat.start("run", preheat.plan(redis={"max_keys_per_second": 500, "timeout": "1s"}))
+    wait_for(lambda: redis.calls("setex"))
+    redis.signal(signal.SIGSTOP)
+    job.await_log("no answer for")
+    sockets = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()]
+    redis.signal(signal.SIGCONT)
+    fin_wait = "04"
+    assert [s for s in sockets if s[2].endswith(f":{redis.port:04X}") and s[3] == fin_wait and int(s[4][:8], 16) > 1] == []
     completes(preheat, job)
 
 

@@ -10,6 +10,7 @@ import threading
 import pytest
 
 from support.harness import is_sanitized, item_keys, make_items, tier
+from support.interceptor import Interceptor
 from support.servers import Database, Postgres, wait_for
 from support.topologies import Certificates, Cluster, SentinelGroup
 from test_access import as_user, documented_rules
@@ -225,6 +226,29 @@ def test_it_outlasts_retry_timeout_and_confirms_nothing_while_redis_is_down(preh
     await_ready(preheat, job)
     assert redis.keys() == item_keys(range(1, 6)) and name_in(redis, 1) == "x" * 1000
     assert stop(job)["repairs"]["count"] >= 2
+
+
+def test_it_is_not_ready_between_meeting_a_restarted_redis_and_looking_at_it(preheat, redis, own):
+    questions, may_answer = [], threading.Event()
+
+    def hold_the_look(request):
+        """The first INFO to the new server is part of logging in."""
+        if redis.process is not first_server:
+            questions.append(request)
+            if len(questions) == 2:
+                may_answer.wait(60)
+
+    first_server = redis.process
+    link = own(Interceptor(redis, b"INFO", hold_the_look))
+    job = follow(preheat, preheat.plan(redis={"timeout": "1m"}), "--redis", link.url)
+    job.process.send_signal(signal.SIGSTOP)
+    redis.stop()
+    redis.start()
+    job.process.send_signal(signal.SIGCONT)
+    wait_for(lambda: len(questions) == 2 and not (preheat.directory / "ready").exists())
+    may_answer.set()
+    await_ready(preheat, job)
+    assert redis.keys() == item_keys(range(1, 6))
 
 
 def test_a_flush_and_a_truncate_are_repaired(preheat, db, redis):

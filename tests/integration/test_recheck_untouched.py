@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import threading
 
 import pytest
 from support.harness import make_items, rows_read, tier
@@ -170,6 +171,37 @@ def test_a_list_is_probed_beside_its_writes_but_never_ahead_of_them(preheat, db,
 
     report = run_long_list(preheat, redis, 14000, interfere, 14000, redis={"max_keys_per_second": 14000})
     assert report.counts("written", "invalidated") == (14000, 1) and redis("GET", "item:6000") is None
+
+
+def test_a_first_attempt_that_lands_after_its_repeat_is_rechecked(preheat, db, redis):
+    make_items(db, 20000)
+    db("UPDATE items SET name = CASE id WHEN 100 THEN 'tardy first' ELSE 'tardy last' END WHERE id IN (100, 20000)")
+    is_held, has_changed = threading.Event(), threading.Event()
+
+    def interfere(request):
+        if b"tardy first" in request and not is_held.is_set():
+            is_held.set()
+            has_changed.wait(30)
+        elif b"tardy last" in request:
+            if not has_changed.is_set():
+                db("UPDATE items SET name = 'new' WHERE id = 100")
+                redis("DEL", "item:100")
+                has_changed.set()
+            wait_for(lambda: redis("EXISTS", "item:100"))
+
+    report = run_long_list(preheat, redis, 20000, interfere, 20000, redis={"max_keys_per_second": 20000, "timeout": "500ms"})
+    assert report.counts("invalidated") == (1,) and redis("GET", "item:100") is None
+
+
+@pytest.mark.parametrize("refused", range(4500, 10001, 500))
+def test_a_refusal_by_redis_is_not_taken_for_a_failed_probe(preheat, db, redis, own, refused):
+    """About one refusal in eight arrives while a probe waits for its turn. If it is lost, the run waits for redis.timeout."""
+    make_items(db, 20000)
+    db("UPDATE items SET name = 'tardy' WHERE id = %s", refused)
+    link = own(Interceptor(redis, b"tardy", lambda _: not redis("ACL", "SETUSER", "default", "-setex")))
+    plan = preheat.plan(tier(hot_keys=preheat.ids(range(1, 20001))), rollout=["100%"], redis={"timeout": "10m"},
+                        write={"recheck": True, "compare": "off", "batch": 20000}, postgres={"max_rows_per_second": 20000})
+    assert "NOPERM" in preheat("run", plan, "--redis", link.url, "--deadline", "30s", expect=1).stderr
 
 
 def test_a_stale_value_does_not_wait_for_the_end_of_a_large_page(preheat, db, redis):
