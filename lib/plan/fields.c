@@ -12,6 +12,8 @@ static const struct field postgres_fields[] = {
     ROW(statement_timeout, DURATION, "The longest that one query may take", .fallback = "5m",
         .least = 0.001, .most = 86400 * 24),
     ROW(timezone, TEXT, "The session's time zone", .fallback = "UTC"),
+    ROW(row_security, CHOICE, "With off, a policy gives an error instead of fewer rows",
+        .fallback = "off", CHOICES("off", "on")),
     ROW(max_rows_per_second, COUNT, "A limit on the rows that are read", .least = 1),
 };
 static const struct section postgres_section = {FIELDS(postgres_fields)};
@@ -95,10 +97,13 @@ static const struct section lock_section = {FIELDS(lock_fields)};
 
 #define OWNER write_rule
 static const struct field write_fields[] = {
-    ROW(existing, CHOICE, "What happens to a key that is there already", .fallback = "overwrite",
+    ROW(existing, CHOICE, "What happens to a key that is there already", .unset = EXISTING_UNSET,
         CHOICES("overwrite", "keep")),
+    ROW(evict, CHOICE, "Whether Redis may evict other keys to make room", .fallback = "never",
+        CHOICES("never", "allow")),
     ROW(compare, CHOICE, "What follows if the values are not like those that the application wrote",
-        .fallback = "warn", CHOICES("warn", "block", "off")),
+        .fallback = "warn", CHOICES("warn", "block", "off", "require")),
+    ROW(may_differ, NAMES, "Fields that may differ, be added or be dropped", .most = 1664),
     ROW(batch, COUNT, "Entries in one lookup", .fallback = "1000", .least = 1, .most = 100000),
     ROW(max_value_size, SIZE, "A larger value is a bad row", .fallback = "1MiB", .least = 1,
         .most = 0x1p29),

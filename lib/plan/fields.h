@@ -46,6 +46,7 @@ struct field {
     const char *unless; /* a field whose presence makes a required one needless */
     double least, most; /* `most` 0 is no bound; it also bounds a list's length */
     const char *const *choices;
+    int unset; /* what a choice with no default is until the plan spells it out */
     const struct section *section;
 };
 

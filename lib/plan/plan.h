@@ -34,11 +34,14 @@ struct sql_text {
     bool keeps_lines; /* a | block: its lines are the file's */
 };
 
+enum row_security { ROW_SECURITY_OFF, ROW_SECURITY_ON };
+
 struct postgres_rule {
     struct setting url, primary_url;
     uint64_t connections, max_rows_per_second;
     double statement_timeout;
     const char *timezone;
+    enum row_security row_security;
 };
 
 struct redis_rule {
@@ -59,15 +62,18 @@ struct retry_rule {
     double timeout;
 };
 
-enum existing { EXISTING_OVERWRITE, EXISTING_KEEP };
-enum compare_mode { COMPARE_WARN, COMPARE_BLOCK, COMPARE_OFF };
+enum existing { EXISTING_OVERWRITE, EXISTING_KEEP, EXISTING_UNSET /* overwrites */ };
+enum evict { EVICT_NEVER, EVICT_ALLOW };
+enum compare_mode { COMPARE_WARN, COMPARE_BLOCK, COMPARE_OFF, COMPARE_REQUIRE };
 
 struct write_rule {
     enum existing existing;
+    enum evict evict;
     enum compare_mode compare;
+    struct names may_differ;
     uint64_t batch, max_value_size, max_bad_rows;
     bool recheck;
-    double recheck_delay;
+    double recheck_delay; /* NAN unless the plan spells it out */
     struct lock_rule {
         struct template key;
         double ttl;

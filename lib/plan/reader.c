@@ -22,6 +22,8 @@ void section_set_defaults(const struct section *section, void *target, struct ar
             scalar_store(field, field->fallback, member, arena, &err);
         else if (field->type >= FIELD_DURATION && field->type <= FIELD_SIZE_CEILING)
             *(double *)member = NAN;
+        else if (field->type == FIELD_CHOICE)
+            *(int *)member = field->unset;
     }
 }
 

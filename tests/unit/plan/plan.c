@@ -40,7 +40,7 @@ TEST(defaults_are_as_documented) {
     assert_int_equal(tier->ttl.spread, SPREAD_UP);
     assert_near(tier->ttl.min, 1);
     assert_true(isnan(tier->ttl.max));
-    assert_int_equal(tier->write.existing, EXISTING_OVERWRITE);
+    assert_int_equal(tier->write.existing, EXISTING_UNSET);
     assert_int_equal(tier->write.batch, 1000);
     assert_int_equal(tier->write.max_value_size, 1048576);
     assert_int_equal(tier->write.max_bad_rows, 0);
