@@ -55,8 +55,8 @@ const struct command commands[COMMAND_COUNT] = {
                command_purge, &purge_view, sizeof(struct purge_result), NULL},
     [LEARN] = {"learn", OPTIONAL_PLAN, "Print a plan for the keys that the application wrote",
                "Samples the keys, finds the tables and settings that give their values, and "
-               "compares the plan with them. An unproved plan is still printed, and exits "
-               "3. " PLAN_IS_FOR_REDIS,
+               "compares the plan with them. It warms only the keys that were seen. A tier that "
+               "fails its proof is commented out, and exits 3. " PLAN_IS_FOR_REDIS,
                command_learn, &learn_view, sizeof(struct learn_result), learn_result_free},
     [DISCOVER] = {"discover", OPTIONAL_PLAN, "Print the hottest keys as a hot-key list",
                   "Ranks by OBJECT FREQ under an LFU policy, and by idle time otherwise; or counts "
@@ -71,7 +71,7 @@ const struct command commands[COMMAND_COUNT] = {
                command_audit, &audit_view, sizeof(struct audit_result), audit_result_free},
     [RESPREAD] =
         {"respread", OPTIONAL_PLAN, "Flatten the expiry cliffs of keys that exist",
-         "Lengthens the TTL of each key that matches, by a varying part of the jitter. It never "
+         "Shortens the TTL of each key that matches, by a varying part of the jitter. It never "
          "touches a value, "
          "or a key that has no TTL. Without --yes it only shows the effect. " PLAN_IS_FOR_REDIS,
          command_respread, &respread_view, sizeof(struct respread_result), respread_result_free},

@@ -8,13 +8,9 @@
 #include <ctype.h>
 
 static const double DEFAULT_RATE = 50000;
-
-static bool has_tier(const struct learn_result *learned, const char *name) {
-    for (size_t i = 0; i < learned->tier_count; i++)
-        if (strcmp(learned->tiers[i].draft.name, name) == 0)
-            return true;
-    return false;
-}
+/* The lists of keys, which a tier of Cache::flexible has twice, must fit in a plan's 8 MiB. */
+static const double ROOM_FOR_LISTS = 3.5 * (1 << 20);
+static const char FLEXIBLE_CREATED[] = "illuminate:cache:flexible:created:";
 
 static bool is_plain_separator(char c) {
     return ispunct((unsigned char)c) && strchr("*?[\\", c) == NULL;
@@ -33,19 +29,78 @@ static struct slice join_globs(struct slice a, struct slice b, struct arena *are
 }
 
 /* Patterns such as cart:acme:* and cart:globex:* may prove to be one tier. */
-static void add_tier(struct learn_result *learned, struct draft draft, const struct key_group *keys,
-                     struct arena *arena) {
+static void add_tier(struct learn_result *learned, const struct draft *draft,
+                     const struct key_group *keys, struct arena *arena) {
     for (size_t i = 0; i < learned->tier_count; i++) {
-        struct draft *earlier = &learned->tiers[i].draft;
-        if (setting_equal(earlier->key, draft.key) && setting_equal(earlier->cache, draft.cache)) {
-            earlier->glob = join_globs(earlier->glob, draft.glob, arena);
+        struct learned_tier *earlier = &learned->tiers[i];
+        if (setting_equal(earlier->draft.key, draft->key) &&
+            setting_equal(earlier->draft.cache, draft->cache)) {
+            earlier->keys.glob = join_globs(earlier->keys.glob, keys->glob, arena);
+            key_group_join(&earlier->keys, keys, arena);
             return;
         }
     }
-    const char *table = draft.name;
-    for (size_t number = 2; has_tier(learned, draft.name); number++)
-        draft.name = arena_printf(arena, "%s-%zu", table, number);
-    learned->tiers[learned->tier_count++] = (struct learned_tier){draft, .keys = *keys};
+    learned->tiers[learned->tier_count++] = (struct learned_tier){*draft, .keys = *keys};
+}
+
+/* Moves `rest` to before its last word outside any placeholder, and returns that word or "". */
+static const char *take_last_word(struct slice *rest, struct arena *arena) {
+    for (bool is_inside = false; rest->length > 0; rest->length--) {
+        const char last = rest->data[rest->length - 1];
+        is_inside = last == '}' || (is_inside && last != '{');
+        if (!is_inside && isalpha((unsigned char)last))
+            break;
+    }
+    const size_t end = rest->length;
+    while (rest->length > 0 && isalpha((unsigned char)rest->data[rest->length - 1]))
+        rest->length--;
+    char *word = arena_copy(arena, rest->data + rest->length, end - rest->length);
+    for (char *letter = word; *letter != '\0'; letter++)
+        *letter = (char)tolower((unsigned char)*letter);
+    return word;
+}
+
+static bool has_tier(const struct learn_result *learned, size_t count, const char *name) {
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(learned->tiers[i].draft.name, name) == 0)
+            return true;
+    return false;
+}
+
+/* A tier is named for its table. Where several share one, the last word that tells their keys apart
+ * is the name: `detail` for product:{id}:detail beside product:{id}. */
+static void name_tier(struct learn_result *learned, size_t index, struct arena *arena) {
+    struct draft *draft = &learned->tiers[index].draft;
+    struct slice rest = slice_of(draft->key);
+    for (const char *word; *(word = take_last_word(&rest, arena)) != '\0';) {
+        bool tells_apart = false;
+        for (size_t i = 0; i < learned->tier_count; i++) {
+            const struct draft *other = &learned->tiers[i].draft;
+            tells_apart |= other->table == draft->table && strcasestr(other->key, word) == NULL;
+        }
+        if (tells_apart && strlen(word) > 1 && !text_names_table(slice_of(word), draft->table)) {
+            draft->name = word;
+            break;
+        }
+    }
+    const char *name = draft->name;
+    for (size_t number = 2; has_tier(learned, index, draft->name); number++)
+        draft->name = arena_printf(arena, "%s-%zu", name, number);
+}
+
+/* A pattern such as 'shop:*' takes the sessions too, and does not ask for them. One that asks has
+ * a word of the key, other than a prefix that all the application's keys may have. */
+static bool is_asked_for(const struct draft *draft, const char *match, struct arena *arena) {
+    struct slice rest = slice_of(draft->key);
+    const char *word = take_last_word(&rest, arena);
+    if (match == NULL || *word == '\0')
+        return match != NULL && match[strspn(match, "*")] != '\0';
+    while (strcasestr(match, word) == NULL) {
+        word = take_last_word(&rest, arena);
+        if (*word == '\0' || (rest.length == 0 && !text_names_table(slice_of(word), draft->table)))
+            return false;
+    }
+    return true;
 }
 
 static bool has_models(const struct live_values *values) {
@@ -62,6 +117,12 @@ static const struct passed_over *find_models(const struct learn_result *learned)
     return NULL;
 }
 
+static void pass_over(struct learn_result *learned, const struct key_group *group,
+                      const char *reason, bool needs_command) {
+    learned->others[learned->other_count++] =
+        (struct passed_over){group->glob, group->count, reason, needs_command};
+}
+
 static bool learn_group(struct session *session, const struct tables *tables,
                         const struct key_group *group, struct error *err) {
     struct learn_result *learned = session->result->own;
@@ -74,16 +135,23 @@ static bool learn_group(struct session *session, const struct tables *tables,
         ok = origin_find(session, tables, session->options->table != NULL, &values, &scratch,
                          &origin, err);
     if (ok && origin.key.table != NULL) {
-        add_tier(learned, draft_from_origin(&origin, &values, group->glob, arena), group, arena);
+        const struct draft draft = draft_from_origin(&origin, &values, arena);
+        if (draft.secret == NULL || is_asked_for(&draft, session->options->match, &scratch))
+            add_tier(learned, &draft, group, arena);
+        else
+            pass_over(learned, group,
+                      arena_printf(arena, "%s; to learn them anyway, give their pattern to --match",
+                                   draft.secret),
+                      false);
     } else if (ok) {
         const char *obstacle = are_models
                                    ? "they hold an ORM's model instances, which need value.command"
                                : values.count == 0 ? values.obstacle
                                                    : origin.obstacle;
-        learned->others[learned->other_count++] = (struct passed_over){
-            group->glob, group->count,
-            obstacle != NULL ? arena_printf(arena, "%s", obstacle) : "no table holds their values",
-            are_models};
+        pass_over(learned, group,
+                  obstacle != NULL ? arena_printf(arena, "%s", obstacle)
+                                   : "no table holds their values",
+                  are_models);
         if (origin.obstacle != NULL || are_models)
             session_warn(session, "could not learn %s: %s", show_quoted(group->glob).text,
                          obstacle);
@@ -93,71 +161,97 @@ static bool learn_group(struct session *session, const struct tables *tables,
     return ok;
 }
 
+static bool are_created_keys(const struct key_group *group) {
+    return strstr(group->keys[0].name.data, FLEXIBLE_CREATED) != NULL;
+}
+
+/* Cache::flexible keeps the time of each value under the same key, with its mark after the
+ * prefix. */
+static void find_created_key(struct draft *draft, const struct key_group *group,
+                             struct arena *arena) {
+    const struct template *key = &draft->whole_key;
+    const char *name = group->keys[0].name.data, *mark = strstr(name, FLEXIBLE_CREATED);
+    const size_t prefix = (size_t)(mark - name);
+    const char *bare =
+        arena_printf(arena, "%.*s%s", (int)prefix, name, mark + strlen(FLEXIBLE_CREATED));
+    struct slice values[TEMPLATE_MAX_NAMES];
+    if (key->text == NULL || prefix < key->prefix_length || prefix > key->literals[0].length ||
+        template_match(key, slice_of(bare), values) != MATCH_ONE)
+        return;
+    struct buffer text = {0};
+    template_spell_literal(&text,
+                           (struct slice){name + key->prefix_length, prefix - key->prefix_length});
+    buffer_printf(&text, "%s%s", FLEXIBLE_CREATED, draft->key + text.length);
+    draft->created_key = buffer_move(&text, arena).data;
+}
+
 static bool learn_keys(struct session *session, const struct tables *tables, struct error *err) {
     struct learn_result *learned = session->result->own;
-    struct key_group *groups;
-    size_t count;
-    if (!live_keys_scan(session, &session->result->arena, &groups, &count, &learned->scanned, err))
+    struct arena *arena = &session->result->arena;
+    struct key_groups *groups = &learned->groups;
+    if (!live_keys_scan(session, true, arena, groups, err))
         return false;
-    if (count > LEARN_MOST_PATTERNS)
+    if (groups->count > LEARN_MOST_PATTERNS)
         session_warn(session,
                      "looked at only the %d commonest of %zu patterns; narrow them with --match",
-                     LEARN_MOST_PATTERNS, count);
-    for (size_t i = 0; i < MIN(count, LEARN_MOST_PATTERNS); i++)
-        if (!learn_group(session, tables, &groups[i], err))
+                     LEARN_MOST_PATTERNS, groups->count);
+    for (size_t i = 0; i < MIN(groups->count, LEARN_MOST_PATTERNS); i++)
+        if (!are_created_keys(&groups->at[i]) && !learn_group(session, tables, &groups->at[i], err))
             return false;
+    for (size_t i = 0; i < learned->tier_count; i++) {
+        name_tier(learned, i, arena);
+        for (size_t j = 0; j < groups->count; j++)
+            if (are_created_keys(&groups->at[j]))
+                find_created_key(&learned->tiers[i].draft, &groups->at[j], arena);
+    }
     return true;
 }
 
-static void write_plan(struct learn_result *learned) {
-    if (learned->tier_count > 0)
-        plan_text_begin(&learned->text);
-    for (size_t i = 0; i < learned->tier_count; i++)
-        plan_text_add_tier(&learned->text, &learned->tiers[i].draft);
-    for (size_t i = 0; i < learned->other_count; i++) {
-        const struct passed_over *other = &learned->others[i];
-        plan_text_add_comment(&learned->text, 0, "Left out: %s (%s): %s", other->glob.data,
-                              show_counted(other->count, "key").text, other->reason);
-    }
-}
-
-/* Reads the text as `run` would, and compares its tiers with their keys. If the plan or the server
- * refuses it, `refusal` says why. */
-static bool compare_plan(struct session *session, struct error *refusal, struct error *err) {
-    struct learn_result *learned = session->result->own;
+/* Reads the text as `run` would, and compares its first tier with that tier's keys. */
+static bool compare_text(struct session *session, struct learned_tier *tier, struct slice text,
+                         struct error *err) {
     struct problems problems = {0}, *const given_problems = session->problems;
     const struct plan *given_plan = session->plan;
+    struct plan plan = {0};
     struct sources sources = {0};
-    plan_parse(&learned->plan, "learned.yaml", buffer_slice(&learned->text), &problems);
-    session->plan = &learned->plan;
+    plan_parse(&plan, "learned.yaml", text, &problems);
+    session->plan = &plan;
     session->problems = &problems;
-    struct error cause;
-    bool ok = problems_check(&problems, &cause) && sources_open(&sources, session, &cause);
-    for (size_t i = 0; ok && i < sources.count; i++) {
-        struct learned_tier *tier = &learned->tiers[i];
-        ok = tier->keys.name_count == 0 ||
-             compare_keys(&sources.at[i], tier->keys.names, tier->keys.name_count,
-                          &tier->comparison, &cause);
-    }
-    session_settle(session);
+    const bool ok = problems_check(&problems, err) && sources_open(&sources, session, err) &&
+                    (tier->seen.proof_count == 0 ||
+                     compare_keys(&sources.at[0], tier->seen.proof, tier->seen.proof_count,
+                                  &tier->comparison, err));
+    if (!ok && err->kind != ERROR_PLAN)
+        session_settle(session);
     sources_free(&sources);
     session->plan = given_plan;
     session->problems = given_problems;
     problems_free(&problems);
-    if (!ok)
-        *(cause.kind == ERROR_PLAN ? refusal : err) = cause;
-    return ok || cause.kind == ERROR_PLAN;
+    plan_free(&plan);
+    return ok;
 }
 
-static const char *fault_of(const struct learned_tier *tier, const struct error *refusal,
-                            struct arena *arena) {
+/* Lists that hold other rows are not among the hot keys, so more of them can be borne there. */
+static void doubt_lists(const struct session *session, struct learned_tier *tier) {
+    const struct seen_keys *seen = &tier->seen;
+    struct names *doubts = &tier->draft.doubts;
+    if (seen->other_lists * (session->options->all_rows ? 10 : 2) > seen->lists)
+        doubts->at[doubts->count++] = arena_printf(
+            &session->result->arena,
+            "%s of %s hold other rows than %s has for them; give the query the application's "
+            "condition or limit",
+            show_count(seen->other_lists).text, show_counted(seen->lists, "key").text,
+            tier->draft.table->sql_name);
+}
+
+static const char *fault_of(const struct learned_tier *tier, struct arena *arena) {
     const struct comparison *comparison = &tier->comparison;
     if (tier->draft.doubts.count > 0)
         return tier->draft.doubts.at[0];
-    if (refusal->kind != ERROR_NONE)
-        return arena_printf(arena, "%s", refusal->message);
-    if (tier->keys.name_count == 0)
+    if (tier->keys.count == 0)
         return "no key in Redis shows its rows, so its key, value and TTL are guesses";
+    if (tier->seen.count == 0)
+        return "no key holds a row that its query gives";
     if (comparison->finding == FINDING_SAME || comparison->finding == FINDING_CHANGED)
         return NULL;
     return arena_printf(arena, "the comparison found it %s%s%s", finding_name(comparison->finding),
@@ -165,27 +259,71 @@ static const char *fault_of(const struct learned_tier *tier, const struct error 
                         comparison->reason != NULL ? comparison->reason : "");
 }
 
-static bool judge(struct session *session, const struct error *refusal, struct error *err) {
+static void log_proof(struct session *session, const struct learned_tier *tier) {
+    const struct seen_keys *seen = &tier->seen;
+    const struct shown name = show_quoted(slice_of(tier->draft.name));
+    log_line(LOG_INFO, "tier %s is proved on %s of %s: %s", name.text,
+             show_count(comparison_size(&tier->comparison)).text,
+             show_counted(seen->count, "key").text, finding_name(tier->comparison.finding));
+    if (!session->options->all_rows)
+        return;
+    log_line(LOG_INFO, "tier %s has %s, and leaves out %s of %s", name.text,
+             show_counted(seen->conditions.count, "condition").text,
+             show_count(seen->rows_left_out).text, show_counted(seen->rows, "row").text);
+    if (seen->refused + seen->other_lists > 0)
+        session_warn(session,
+                     "tier %s: %s lack rows that its conditions allow; if the application hides "
+                     "them, add its rule to the query, or leave out --all-rows",
+                     name.text, show_counted(seen->refused + seen->other_lists, "key").text);
+}
+
+/* Adds the tier to the plan: as a comment if it has keys and they do not prove it. */
+static bool prove_tier(struct session *session, struct learned_tier *tier, struct error *err) {
     struct result *result = session->result;
     struct learn_result *learned = result->own;
+    const bool has_keys = tier->keys.count > 0;
+    const double share = (double)tier->keys.count / (double)MAX(learned->groups.scanned, 1);
+    struct error cause;
+    bool ok = !has_keys || seen_keys_study(session, &tier->draft, &tier->keys, &result->arena,
+                                           &tier->seen, &cause);
+    doubt_lists(session, tier);
+    struct buffer text = {0};
+    buffer_add(&text, LITERAL(PLAN_TEXT_START));
+    plan_text_add_tier(&text, &tier->draft, has_keys ? &tier->seen : NULL,
+                       session->options->all_rows, (size_t)(ROOM_FOR_LISTS * share));
+    if (ok && tier->draft.doubts.count == 0 && (!has_keys || tier->seen.count > 0))
+        ok = compare_text(session, tier, buffer_slice(&text), &cause);
+    tier->fault =
+        ok ? fault_of(tier, &result->arena) : arena_printf(&result->arena, "%s", cause.message);
+    const struct slice own = slice_from(buffer_slice(&text), strlen(PLAN_TEXT_START));
+    if (tier->fault != NULL)
+        plan_text_add_comment(&learned->text, 0, "UNPROVED: tier %s: %s",
+                              show_quoted(slice_of(tier->draft.name)).text, tier->fault);
+    else
+        log_proof(session, tier);
+    if (tier->fault != NULL && has_keys)
+        plan_text_add_commented(&learned->text, own);
+    else
+        buffer_add(&learned->text, own);
+    buffer_free(&text);
+    return ok || cause.kind == ERROR_PLAN || failure_from(err, &cause);
+}
+
+static bool judge(struct result *result, struct error *err) {
+    const struct learn_result *learned = result->own;
     bool ok = true;
     for (size_t i = 0; i < learned->tier_count; i++) {
-        struct learned_tier *tier = &learned->tiers[i];
-        const struct shown name = show_quoted(slice_of(tier->draft.name));
-        tier->fault = fault_of(tier, refusal, &result->arena);
-        if (tier->fault == NULL) {
-            log_line(LOG_INFO, "tier %s is proved on %s: %s", name.text,
-                     show_counted(comparison_size(&tier->comparison), "key").text,
-                     finding_name(tier->comparison.finding));
+        const struct learned_tier *tier = &learned->tiers[i];
+        if (tier->fault == NULL)
             continue;
-        }
         const char *finding =
-            arena_printf(&result->arena, "tier %s is unproved: %s", name.text, tier->fault);
+            arena_printf(&result->arena, "tier %s is unproved: %s",
+                         show_quoted(slice_of(tier->draft.name)).text, tier->fault);
         result_note(result, &result->findings, finding);
-        plan_text_add_comment(&learned->text, 0, "UNPROVED: tier %s: %s", name.text, tier->fault);
         if (ok) {
             ok = failure(err, ERROR_BLOCKED, "%s", finding);
-            error_hint(err, "mend what the plan marks, and then compare it with preheat preview");
+            error_hint(err, "mend what the plan marks%s, and then compare it with preheat preview",
+                       tier->keys.count > 0 ? ", take the # off that tier's lines" : "");
         }
     }
     return ok;
@@ -202,7 +340,7 @@ static bool refuse_empty(const struct learn_result *learned, const char *match, 
     if (learned->other_count > 0) {
         error_set(err, ERROR_BLOCKED, "no plan was learned; the commonest keys are %s, and %s",
                   show_quoted(learned->others[0].glob).text, learned->others[0].reason);
-        return failure_hint(err, "name their table or view with --table");
+        return failure_hint(err, "choose keys with --match, or name their table with --table");
     }
     error_set(err, ERROR_BLOCKED, "no key was found to learn from");
     return failure_hint(
@@ -217,7 +355,6 @@ static bool learn(struct session *session, struct error *err) {
     struct arena *arena = &session->result->arena;
     const char *table = session->options->table;
     struct tables tables;
-    struct error refusal = {0};
     session_limit_keys(session, DEFAULT_RATE);
     if (!keyspace_scan_connect(session, table != NULL ? REDIS_IF_GIVEN : REDIS_READS, err) ||
         !session_open_postgres(session, err) || !tables_read(session->pg, arena, &tables, err) ||
@@ -225,15 +362,27 @@ static bool learn(struct session *session, struct error *err) {
         (session->redis != NULL && !learn_keys(session, &tables, err)))
         return false;
     if (learned->tier_count == 0 && table != NULL && find_models(learned) == NULL)
-        add_tier(learned, draft_from_table(&tables.at[0], session->options->match, arena),
-                 &(struct key_group){0}, arena);
-    write_plan(learned);
-    if (learned->tier_count == 0)
-        return refuse_empty(learned, session->options->match, err);
-    if (compare_plan(session, &refusal, err))
-        return judge(session, &refusal, err);
-    learned->text.length = learned->tier_count = 0;
-    return false;
+        learned->tiers[learned->tier_count++].draft =
+            draft_from_table(&tables.at[0], session->options->match, arena);
+    if (learned->tier_count > 0)
+        buffer_add(&learned->text, LITERAL(PLAN_TEXT_START));
+    for (size_t i = 0; i < learned->tier_count; i++) {
+        if (!prove_tier(session, &learned->tiers[i], err)) {
+            learned->text.length = learned->tier_count = 0;
+            return false;
+        }
+    }
+    for (size_t i = 0; i < learned->other_count; i++) {
+        const struct passed_over *other = &learned->others[i];
+        plan_text_add_comment(&learned->text, 0, "Left out: %s (%s): %s", other->glob.data,
+                              show_counted(other->count, "key").text, other->reason);
+    }
+    if (learned->groups.is_sample && !session->options->all_rows)
+        plan_text_add_comment(&learned->text, 0,
+                              "The scan stopped after %s. A larger --sample lists more.",
+                              show_counted(learned->groups.scanned, "key").text);
+    return learned->tier_count > 0 ? judge(session->result, err)
+                                   : refuse_empty(learned, session->options->match, err);
 }
 
 bool command_learn(struct session *session, struct error *err) {
@@ -243,7 +392,5 @@ bool command_learn(struct session *session, struct error *err) {
 }
 
 void learn_result_free(void *own) {
-    struct learn_result *learned = own;
-    buffer_free(&learned->text);
-    plan_free(&learned->plan);
+    buffer_free(&((struct learn_result *)own)->text);
 }

@@ -1,16 +1,17 @@
 /* `learn`: a plan for the keys that the application wrote, proved against them. */
 #pragma once
 
-#include "infer/draft.h"
+#include "infer/seen_keys.h"
 #include "session/comparison.h"
 
 enum { LEARN_MOST_PATTERNS = 100 };
 
 struct learn_result {
-    uint64_t scanned;
+    struct key_groups groups;
     struct learned_tier {
         struct draft draft;
-        struct key_group keys;
+        struct key_group keys; /* none for a draft from --table */
+        struct seen_keys seen;
         struct comparison comparison;
         const char *fault; /* why it is not proved, or NULL */
     } tiers[LEARN_MOST_PATTERNS];
@@ -23,7 +24,6 @@ struct learn_result {
     } others[LEARN_MOST_PATTERNS];
     size_t other_count;
     struct buffer text; /* the plan; empty if the command stopped before it had one */
-    struct plan plan;   /* that text, as any command would read it */
 };
 
 bool command_learn(struct session *session, struct error *err);

@@ -1,20 +1,15 @@
 #include "infer/draft.h"
 
+#include "key/purpose.h"
 #include "value/codec.h"
 
-#include <math.h>
-
 struct drafting {
-    const struct table *table;
+    struct draft draft;
     struct arena *arena;
     struct buffer key, selection;
     struct names selected; /* the names of the query's columns */
-    size_t key_columns[KEY_MOST_PARTS];
-    const char *key_names[KEY_MOST_PARTS]; /* of those columns, in the query */
-    size_t key_column_count;
-    bool *is_required; /* for each column: a NULL in it would make a bad row */
-    const char *parents_query;
-    size_t prefix_left; /* bytes at the start of the key that are the framework's */
+    bool *is_required;     /* for each column: a NULL in it would make a bad row */
+    size_t prefix_left;    /* bytes at the start of the key that are the framework's */
 };
 
 static const char *take_text(struct buffer *buffer, struct arena *arena) {
@@ -25,9 +20,11 @@ static const char *take_text(struct buffer *buffer, struct arena *arena) {
 
 static struct drafting drafting_for(const struct table *table, size_t field_count,
                                     struct arena *arena) {
-    return (struct drafting){
-        table, arena, .selected = names_with_room(field_count + KEY_MOST_PARTS, arena),
-        .is_required = arena_allocate(arena, table->columns.count, sizeof(bool))};
+    return (struct drafting){{.name = table->name, .table = table},
+                             arena,
+                             .selected = names_with_room(field_count + KEY_MOST_PARTS, arena),
+                             .is_required =
+                                 arena_allocate(arena, table->columns.count, sizeof(bool))};
 }
 
 static void add_literal(struct drafting *drafting, struct slice text) {
@@ -54,9 +51,10 @@ static bool suits_placeholder(const char *name) {
 /* The column is selected once more if the value lacks it, or has it in another spelling. */
 static void add_placeholder(struct drafting *drafting, size_t index,
                             const struct field_source *fields, size_t field_count) {
-    const struct column *column = &drafting->table->columns.at[index];
-    const char **name = &drafting->key_names[drafting->key_column_count];
-    drafting->key_columns[drafting->key_column_count++] = index;
+    struct draft *draft = &drafting->draft;
+    const struct column *column = &draft->table->columns.at[index];
+    const char **name = &draft->key_names[draft->key_column_count];
+    draft->key_columns[draft->key_column_count++] = index;
     drafting->is_required[index] = true;
     for (const struct field_source *field = fields; field < fields + field_count; field++) {
         if (field->column == column && field->cast == NULL &&
@@ -76,66 +74,151 @@ static void add_placeholder(struct drafting *drafting, size_t index,
     buffer_printf(&drafting->key, "{%s}", *name);
 }
 
-/* The first column of the key that an index begins with, if the tier has no list. */
-static const char *split_column_of(const struct drafting *drafting) {
-    for (size_t i = 0; i < drafting->key_column_count && drafting->parents_query == NULL; i++) {
-        const size_t column = drafting->key_columns[i];
-        if (drafting->table->facts[column].leads_index &&
-            type_can_be_split(drafting->table->columns.at[column].type))
-            return drafting->key_names[i];
+/* The first column of the key that an index begins with. */
+static const char *split_column_of(const struct draft *draft) {
+    for (size_t i = 0; i < draft->key_column_count; i++) {
+        const size_t column = draft->key_columns[i];
+        if (draft->table->facts[column].leads_index &&
+            type_can_be_split(draft->table->columns.at[column].type))
+            return draft->key_names[i];
     }
     return NULL;
 }
 
-static const char *lookup_of(const struct drafting *drafting) {
-    struct buffer text = {0};
-    for (size_t i = 0; i < drafting->key_column_count; i++)
-        buffer_printf(&text, "%s%s = ANY($%zu)", i > 0 ? " AND " : "",
-                      drafting->table->facts[drafting->key_columns[i]].sql_name, i + 1);
-    return take_text(&text, drafting->arena);
+static struct draft finish(struct drafting *drafting) {
+    struct draft draft = drafting->draft;
+    const struct table *table = draft.table;
+    draft.key = take_text(&drafting->key, drafting->arena);
+    draft.selection = take_text(&drafting->selection, drafting->arena);
+    draft.split_by = split_column_of(&draft);
+    draft.conditions = names_with_room(table->columns.count, drafting->arena);
+    for (size_t i = 0; i < table->columns.count; i++)
+        if (table->facts[i].is_nullable && drafting->is_required[i])
+            draft.conditions.at[draft.conditions.count++] =
+                arena_printf(drafting->arena, "%s IS NOT NULL", table->facts[i].sql_name);
+    return draft;
 }
 
-static const char *query_of(struct drafting *drafting, const struct row_order *order,
-                            bool qualifies) {
-    const struct table *table = drafting->table;
-    struct buffer query = {0};
-    buffer_printf(&query, "SELECT %s\nFROM %s", buffer_text(&drafting->selection), table->sql_name);
-    size_t conditions = 0;
-    if (drafting->parents_query != NULL) {
-        buffer_printf(&query, "\nWHERE %s", lookup_of(drafting));
-        conditions++;
+void draft_add_key_columns(struct buffer *sql, const struct draft *draft) {
+    for (size_t i = 0; i < draft->key_column_count; i++)
+        buffer_printf(sql, "%s%s", i > 0 ? ", " : "",
+                      draft->table->facts[draft->key_columns[i]].sql_name);
+}
+
+static void add_lookup(struct buffer *sql, const struct draft *draft) {
+    const struct column_facts *facts = draft->table->facts;
+    if (draft->key_column_count == 1) {
+        buffer_printf(sql, "%s = ANY($1)", facts[draft->key_columns[0]].sql_name);
+        return;
     }
-    for (size_t i = 0; i < table->columns.count; i++) {
-        const struct column_facts *facts = &table->facts[i];
-        if (facts->is_nullable && drafting->is_required[i])
-            buffer_printf(&query, "%s %s IS NOT NULL", conditions++ > 0 ? " AND" : "\nWHERE",
-                          facts->sql_name);
+    buffer_add_char(sql, '(');
+    draft_add_key_columns(sql, draft);
+    for (size_t i = 0; i < draft->key_column_count; i++)
+        buffer_printf(sql, "%s$%zu::%s[]", i > 0 ? ", " : ") IN (SELECT * FROM unnest(", i + 1,
+                      facts[draft->key_columns[i]].sql_type);
+    buffer_add(sql, LITERAL("))"));
+}
+
+void draft_add_source(struct buffer *sql, const struct draft *draft, bool looks_up,
+                      const struct names *conditions) {
+    buffer_printf(sql, "\nFROM %s", draft->table->sql_name);
+    looks_up &= draft->key_column_count > 0;
+    if (looks_up) {
+        buffer_add(sql, LITERAL("\nWHERE "));
+        add_lookup(sql, draft);
     }
-    if (order->count > 0)
-        buffer_add(&query, LITERAL("\nORDER BY "));
-    row_order_add(&query, order, table, qualifies);
-    buffer_free(&drafting->selection);
-    return take_text(&query, drafting->arena);
+    for (size_t i = 0; i < conditions->count; i++)
+        buffer_printf(sql, "\n%s %s", looks_up || i > 0 ? "  AND" : "WHERE", conditions->at[i]);
 }
 
 /* A parent with no rows gets its empty list only if the tier lists it. */
-static const char *parents_query_of(const struct drafting *drafting, const struct value_rule *rule,
+static const char *parents_query_of(const struct draft *draft, const struct value_rule *rule,
                                     const struct live_values *values) {
-    if (rule->rows != ROWS_MANY || drafting->key_column_count != 1)
+    if (rule->rows != ROWS_MANY || draft->key_column_count != 1)
         return NULL;
     for (size_t i = 0; i < values->count; i++)
         if (values->seen[i].datum.kind == DATUM_LIST && values->seen[i].datum.count == 0)
-            return drafting->table->facts[drafting->key_columns[0]].parents_query;
+            return draft->table->facts[draft->key_columns[0]].parents_query;
     return NULL;
 }
 
-/* The youngest key has a little less left than the application gave it: a round figure. */
-static double round_ttl(double longest) {
-    static const double units[] = {86400, 3600, 1800, 300, 60, 10}, MOST_ADDED = 1.15;
-    for (size_t i = 0; i < LENGTH(units); i++)
-        if (ceil(longest / units[i]) * units[i] <= longest * MOST_ADDED)
-            return ceil(longest / units[i]) * units[i];
-    return ceil(longest);
+static bool is_unique(const struct table *table, size_t column) {
+    for (size_t i = 0; i < table->unique_key_count; i++)
+        if (table->unique_keys[i].count == 1 && table->unique_keys[i].columns[0] == column)
+            return true;
+    return false;
+}
+
+/* A row is known by a unique column if the list has one, and else by all the fields that every
+ * format spells as PostgreSQL does. */
+static struct value_form form_of(const struct origin *origin, const struct live_values *values,
+                                 struct arena *arena) {
+    const struct settings *settings = &origin->settings;
+    const struct table *table = origin->key.table;
+    const bool has_names = settings->fields[0].name[0] != '\0';
+    struct value_form form = {values->seen[0].rule.type, value_takes_many_rows(&settings->rule),
+                              .fields = names_with_room(settings->field_count, arena)};
+    for (size_t i = 0; i < (has_names ? settings->field_count : 1); i++) {
+        const struct column *column = settings->fields[i].column;
+        const char *field = arena_printf(arena, "%s", settings->fields[i].name);
+        if (has_names)
+            form.fields.at[form.fields.count++] = field;
+        if (!form.is_list || form.has_unique_identity || column == NULL ||
+            !(type_is_integer(column->type) || column->type == TYPE_TEXT ||
+              column->type == TYPE_UUID))
+            continue;
+        const size_t index = (size_t)(column - table->columns.at);
+        form.has_unique_identity = is_unique(table, index);
+        if (form.has_unique_identity)
+            form.identity_count = 0;
+        if (form.identity_count < MOST_IDENTITY_FIELDS) {
+            form.identity[form.identity_count].field = field;
+            form.identity[form.identity_count++].column = index;
+        }
+    }
+    return form;
+}
+
+/* A flag or a time, such as email_verified or token_expires_at, gives nothing away. */
+static bool holds_secrets(const struct column *column) {
+    return name_is_secret(column->name) &&
+           (column->type == TYPE_TEXT || column->type == TYPE_PLAIN || column->type == TYPE_UUID ||
+            column->type == TYPE_BYTES || column->type == TYPE_JSON || column->type == TYPE_OTHER);
+}
+
+static bool has_secret(const struct datum *datum) {
+    for (size_t i = 0; datum->kind >= DATUM_LIST && i < datum->count; i++)
+        if (has_secret(&datum->items[i]))
+            return true;
+    return (datum->kind == DATUM_TEXT || datum->kind == DATUM_BYTES) && text_is_secret(datum->text);
+}
+
+static const char *secret_of(const struct origin *origin, const struct live_values *values,
+                             const char *key, struct arena *arena) {
+    const struct column *columns = origin->key.table->columns.at;
+    if (key_purpose(slice_of(key)) == PURPOSE_SECRET)
+        return "the keys are named like sessions or tokens";
+    for (size_t i = 0; i < origin->key.parts->count; i++) {
+        if (origin->key.columns[i] == NO_COLUMN)
+            continue;
+        const struct column *column = &columns[origin->key.columns[i]];
+        bool is_secret = holds_secrets(column);
+        for (size_t j = 0; j < values->count; j++)
+            is_secret |= text_has_email(origin->key.parts->at[i].values[j]) ||
+                         (text_has_token(origin->key.parts->at[i].values[j]) &&
+                          !text_has_word(slice_of(column->name), "id slug sku"));
+        if (is_secret)
+            return arena_printf(arena, "the column %s in the keys looks secret", column->name);
+    }
+    for (size_t i = 0; i < origin->settings.field_count; i++) {
+        const struct column *column = origin->settings.fields[i].column;
+        if (column != NULL && holds_secrets(column))
+            return arena_printf(arena, "the column %s in the values looks secret", column->name);
+    }
+    for (size_t i = 0; i < values->count; i++)
+        if (has_secret(&values->seen[i].datum))
+            return "the values hold e-mail addresses, tokens or password hashes";
+    return NULL;
 }
 
 static const char *marker_of(const struct live_values *values, struct arena *arena) {
@@ -161,23 +244,17 @@ static void add_doubts(struct draft *draft, const struct origin *origin, struct 
             continue;
         draft->unexplained.at[draft->unexplained.count++] = arena_printf(arena, "%s", field->name);
         doubts->at[doubts->count++] = arena_printf(
-            arena, "no column of %s gives the field %s%s; compute it in the query", draft->table,
-            show_quoted(slice_of(field->name)).text,
+            arena, "no column of %s gives the field %s%s; compute it in the query",
+            draft->table->sql_name, show_quoted(slice_of(field->name)).text,
             field->namesake != NULL ? ", as the one of that name has other values" : "");
     }
-    if (origin->has_other_rows)
-        doubts->at[doubts->count++] = arena_printf(
-            arena,
-            "most keys hold other rows than %s has for them; give the query the application's "
-            "condition or limit",
-            draft->table);
     if (!origin->order.is_explained)
         doubts->at[doubts->count++] = "no column gives the order of the cached lists; give the "
                                       "query the application's ORDER BY";
 }
 
 struct draft draft_from_origin(const struct origin *origin, const struct live_values *values,
-                               struct slice glob, struct arena *arena) {
+                               struct arena *arena) {
     const struct settings *settings = &origin->settings;
     const struct key_parts *parts = origin->key.parts;
     struct drafting drafting = drafting_for(origin->key.table, settings->field_count, arena);
@@ -190,7 +267,7 @@ struct draft draft_from_origin(const struct origin *origin, const struct live_va
         if (field->column != NULL && !names_have(&drafting.selected, name_in_query(field)))
             select_field(&drafting, field);
         if (field->column != NULL && !takes_null)
-            drafting.is_required[field->column - drafting.table->columns.at] = true;
+            drafting.is_required[field->column - origin->key.table->columns.at] = true;
     }
     /* The settings saw all the samples, so they may give the framework more or less of a key. */
     const struct slice key = values->stored[0].key;
@@ -210,22 +287,25 @@ struct draft draft_from_origin(const struct origin *origin, const struct live_va
     struct value_rule rule = settings->rule;
     const bool has_more = drafting.selected.count > in_value.count;
     rule.columns = has_more && !rule.column && !rule.member ? in_value : (struct names){0};
-    drafting.parents_query = parents_query_of(&drafting, &rule, values);
-    struct buffer cache = {0}, value = {0};
-    settings_add_cache(&cache, &rule.cache);
-    settings_add_value(&value, &rule);
-    struct draft draft = {.name = drafting.table->name,
-                          .key = take_text(&drafting.key, arena),
-                          .query = query_of(&drafting, &origin->order, is_renamed),
-                          .table = drafting.table->sql_name,
-                          .parents_query = drafting.parents_query,
-                          .split_by = split_column_of(&drafting),
-                          .lookup = lookup_of(&drafting),
-                          .glob = glob,
-                          .cache = take_text(&cache, arena),
-                          .value = take_text(&value, arena),
-                          .marker = marker_of(values, arena),
-                          .ttl = round_ttl(values->longest_ttl)};
+    struct draft draft = finish(&drafting);
+    struct buffer text = {0};
+    settings_add_cache(&text, &rule.cache);
+    draft.cache = take_text(&text, arena);
+    settings_add_value(&text, &rule);
+    draft.value = take_text(&text, arena);
+    row_order_add(&text, &origin->order, draft.table, is_renamed);
+    draft.order = take_text(&text, arena);
+    draft.parents_query = parents_query_of(&draft, &rule, values);
+    draft.marker = marker_of(values, arena);
+    draft.form = form_of(origin, values, arena);
+    draft.secret = secret_of(origin, values, draft.key, arena);
+    struct error fault;
+    const struct slice prefix = {settings->key.data,
+                                 settings->key.length - settings->own_key.length};
+    if (!template_parse(&draft.whole_key, draft.key, arena, &fault))
+        draft.whole_key = (struct template){0};
+    else if (prefix.length > 0)
+        template_add_prefix(&draft.whole_key, prefix, arena);
     add_doubts(&draft, origin, arena);
     return draft;
 }
@@ -241,7 +321,13 @@ struct draft draft_from_table(const struct table *table, const char *match, stru
     const size_t count = table->columns.count;
     struct drafting drafting = drafting_for(table, count, arena);
     struct field_source *fields = arena_allocate(arena, count, sizeof *fields);
+    struct names *secrets = &drafting.draft.secret_columns;
+    *secrets = names_with_room(count, arena);
     for (size_t i = 0; i < count; i++) {
+        if (holds_secrets(&table->columns.at[i])) {
+            secrets->at[secrets->count++] = table->columns.at[i].name;
+            continue;
+        }
         fields[i].column = &table->columns.at[i];
         select_field(&drafting, &fields[i]);
     }
@@ -262,11 +348,5 @@ struct draft draft_from_table(const struct table *table, const char *match, stru
     }
     if (has_shape)
         add_literal(&drafting, shape);
-    const struct row_order no_order = {.count = 0};
-    return (struct draft){.name = table->name,
-                          .key = take_text(&drafting.key, arena),
-                          .query = query_of(&drafting, &no_order, false),
-                          .table = table->sql_name,
-                          .split_by = split_column_of(&drafting),
-                          .lookup = lookup_of(&drafting)};
+    return finish(&drafting);
 }

@@ -6,21 +6,28 @@
 #include "store/keyspace_scan.h"
 #include "store/store.h"
 
-enum { DEFAULT_SAMPLE = 50000, DEFAULT_SAMPLE_OF_MATCH = 2000, LONGEST_KEY = 1024 };
-enum { MOST_BYTES = 1 << 20 };
+#include <math.h>
+
+enum { DEFAULT_SAMPLE = 50000, LONGEST_KEY = 1024, MOST_BYTES = 1 << 20, KEYS_AT_ONCE = 48 };
 static const char TOO_LARGE[] = "their values are too large to sample";
 
 /* A pattern's payload: its keys, as a list that is cheap to join to another. */
 struct chain {
     struct chained_key {
-        struct slice name;
+        struct live_key key;
         struct chained_key *next;
     } * first, *last;
 };
 
+enum heat_source { BY_IDLE_TIME, BY_FREQUENCY };
+
 struct collector {
+    struct session *session;
     struct patterns patterns;
-    struct arena arena;
+    struct arena *arena;
+    size_t tries_left; /* to find the source of heat; a key may have gone since the scan */
+    bool is_decided;
+    enum heat_source source;
 };
 
 static void join(void *into, void *from) {
@@ -32,132 +39,201 @@ static void join(void *into, void *from) {
     chain->last = more->last;
 }
 
-static bool collect(void *context, struct slice key, struct error *err) {
-    (void)err;
+static void on_heat(void *context, uint64_t source, struct slice name, const reply *answer) {
+    (void)name;
+    struct live_key *key = context;
+    if (reply_is_number(answer))
+        key->heat = (double)reply_number(answer) * (source == BY_FREQUENCY ? 1 : -1);
+}
+
+static bool ask_heat(struct redis *redis, struct live_key *key, enum heat_source source,
+                     struct error *err) {
+    RESP(redis_command(redis), LITERAL("OBJECT"),
+         slice_of(source == BY_FREQUENCY ? "FREQ" : "IDLETIME"), key->name);
+    return redis_send(redis,
+                      &(struct request){.key = key->name,
+                                        .handler = on_heat,
+                                        .context = key,
+                                        .tag = source,
+                                        .expected_error = ""},
+                      err);
+}
+
+/* A server answers FREQ under an LFU policy and IDLETIME under any other, so its first key is asked
+ * both. That is done before any value is read, which would make the key look hot. */
+static bool collect(void *context, struct slice name, struct error *err) {
     struct collector *collector = context;
-    if (key.length > LONGEST_KEY)
+    if (name.length > LONGEST_KEY)
         return true;
-    struct chained_key *kept = arena_allocate(&collector->arena, 1, sizeof *kept);
-    kept->name = arena_slice(&collector->arena, key);
-    join(patterns_add(&collector->patterns, key), &(struct chain){kept, kept});
+    struct chained_key *kept = arena_allocate(collector->arena, 1, sizeof *kept);
+    kept->key = (struct live_key){arena_slice(collector->arena, name), -INFINITY};
+    join(patterns_add(&collector->patterns, name), &(struct chain){kept, kept});
+    struct redis *redis = collector->session->redis;
+    if (collector->is_decided)
+        return ask_heat(redis, &kept->key, collector->source, err);
+    if (collector->tries_left == 0)
+        return true;
+    collector->tries_left--;
+    for (enum heat_source source = 0; source <= BY_FREQUENCY && !collector->is_decided; source++) {
+        if (!ask_heat(redis, &kept->key, source, err) || !redis_drain(redis, err))
+            return false;
+        collector->source = source;
+        collector->is_decided = isfinite(kept->key.heat);
+    }
     return true;
 }
 
-/* The keys are taken at even steps, so that each primary gives its share. */
+static int hottest_first(const void *a, const void *b) {
+    const struct live_key *one = a, *other = b;
+    return one->heat != other->heat ? (one->heat < other->heat ? 1 : -1)
+           : one->name.length != other->name.length
+               ? (one->name.length > other->name.length ? 1 : -1)
+               : slice_compare(one->name, other->name);
+}
+
 static struct key_group group_of(const struct pattern *pattern, struct arena *arena) {
-    struct key_group group = {pattern->glob, .count = pattern->count};
+    struct key_group group = {pattern->glob,
+                              .keys = arena_allocate(arena, pattern->count, sizeof *group.keys)};
     const struct chain *chain = pattern->payload;
-    uint64_t position = 0;
-    for (const struct chained_key *key = chain->first;
-         key != NULL && group.name_count < LIVE_KEYS_READ; key = key->next)
-        if (position++ >= group.name_count * pattern->count / LIVE_KEYS_READ)
-            group.names[group.name_count++] = arena_slice(arena, key->name);
+    for (const struct chained_key *key = chain->first; key != NULL; key = key->next)
+        group.keys[group.count++] = key->key;
+    qsort(group.keys, group.count, sizeof *group.keys, hottest_first);
     return group;
 }
 
-bool live_keys_scan(struct session *session, struct arena *arena, struct key_group **groups,
-                    size_t *count, uint64_t *scanned, struct error *err) {
+void key_group_join(struct key_group *into, const struct key_group *more, struct arena *arena) {
+    struct live_key *keys = arena_allocate(arena, into->count + more->count, sizeof *keys);
+    memcpy(mempcpy(keys, into->keys, into->count * sizeof *keys), more->keys,
+           more->count * sizeof *keys);
+    into->keys = keys;
+    into->count += more->count;
+    qsort(keys, into->count, sizeof *keys, hottest_first);
+}
+
+bool live_keys_scan(struct session *session, bool asks_heat, struct arena *arena,
+                    struct key_groups *groups, struct error *err) {
     const struct options *given = session->options;
     struct options bounded = *given;
-    if (bounded.sample == 0)
-        bounded.sample = given->match != NULL ? DEFAULT_SAMPLE_OF_MATCH : DEFAULT_SAMPLE;
-    struct collector collector = {.patterns = {sizeof(struct chain), .merge = join}};
+    bounded.sample = given->sample > 0 ? given->sample : DEFAULT_SAMPLE;
+    struct collector collector = {
+        session, {sizeof(struct chain), .merge = join}, arena, .tries_left = asks_heat ? 10 : 0};
     struct keyspace_scan scan = {session, collect, .context = &collector};
     session->options = &bounded;
     const bool ok = keyspace_scan_run(&scan, err);
     session->options = given;
-    *scanned = scan.visited;
-    const struct pattern *patterns = patterns_list(&collector.patterns, arena, count);
-    *groups = arena_allocate(arena, *count + 1, sizeof **groups);
-    for (size_t i = 0; i < *count; i++)
-        (*groups)[i] = group_of(&patterns[i], arena);
+    *groups = (struct key_groups){.scanned = scan.visited, .is_sample = scan.scale > 1};
+    if (asks_heat && scan.visited > 0 && !collector.is_decided)
+        session_skip_check(session, "which keys are hottest: Redis denies OBJECT");
+    const struct pattern *patterns = patterns_list(&collector.patterns, arena, &groups->count);
+    groups->at = arena_allocate(arena, groups->count + 1, sizeof *groups->at);
+    for (size_t i = 0; i < groups->count; i++)
+        groups->at[i] = group_of(&patterns[i], arena);
     patterns_free(&collector.patterns, NULL);
-    arena_free(&collector.arena);
     return ok;
 }
 
-/* One key's reading. It ends early at an `obstacle`. */
+/* The size is asked first, since reading a large value would hold up the application. A few members
+ * may be large, so Redis weighs them. Where it denies MEMORY, their number is the only bound. */
+enum question { ASK_TYPE, ASK_TTL, ASK_COUNT, ASK_MEMORY, ASK_VALUE, QUESTIONS };
+
 struct reading {
-    struct redis *redis;
+    struct live_value values[KEYS_AT_ONCE];
+    enum question question;
     struct arena *arena;
-    struct stored_value stored;
-    double ttl;
-    const char *obstacle;
-    reply *answer;
 };
 
-/* Sends the command that was built. False only if the job must stop. */
-static bool await_answer(struct reading *reading, struct error *err) {
-    reply_free(reading->answer);
-    reading->answer = redis_call(
-        reading->redis, (struct request){.key = reading->stored.key, .expected_error = ""}, err);
-    if (reply_is_error(reading->answer))
-        reading->obstacle =
-            arena_printf(reading->arena, "Redis answered %s", reply_text(reading->answer).data);
-    return reading->answer != NULL;
+/* Returns the obstacle that the answer shows, or NULL. */
+static const char *take_answer(const struct reading *reading, struct live_value *value,
+                               const reply *answer) {
+    struct stored_value *stored = &value->stored;
+    const struct slice text = reply_text(answer);
+    if (reading->question == ASK_MEMORY)
+        return reply_is_number(answer) && reply_number(answer) > MOST_BYTES ? TOO_LARGE : NULL;
+    if (reply_is_error(answer))
+        return arena_printf(reading->arena, "Redis answered %s", text.data);
+    switch (reading->question) {
+    case ASK_TYPE:
+        return stored_type_named(text, &stored->type) ? NULL
+               : slice_equal(text, LITERAL("none"))
+                   ? "they vanish at once"
+                   : arena_printf(reading->arena, "their type is %s", text.data);
+    case ASK_TTL:
+        value->ttl = (double)reply_number(answer) / 1000;
+        return reply_number(answer) == -2 ? "they vanish at once" : NULL;
+    case ASK_COUNT:
+        return reply_number(answer) >
+                       (stored->type == STORED_STRING ? MOST_BYTES : LIVE_MOST_MEMBERS)
+                   ? TOO_LARGE
+                   : NULL;
+    default:
+        if (store_is_absent(stored->type, answer))
+            return "they vanish at once";
+        stored_value_copy_reply(stored, answer, reading->arena);
+        return NULL;
+    }
 }
 
-static bool ask(struct reading *reading, const char *command, struct error *err) {
-    if (reading->obstacle != NULL)
+static void on_answer(void *context, uint64_t index, struct slice key, const reply *answer) {
+    (void)key;
+    struct reading *reading = context;
+    reading->values[index].obstacle = take_answer(reading, &reading->values[index], answer);
+}
+
+static bool ask(struct redis *redis, struct reading *reading, size_t index, struct error *err) {
+    const struct stored_value *stored = &reading->values[index].stored;
+    if (reading->values[index].obstacle != NULL ||
+        (reading->question == ASK_MEMORY && stored->type == STORED_STRING))
         return true;
-    RESP(redis_command(reading->redis), slice_of(command), reading->stored.key);
-    return await_answer(reading, err);
-}
-
-static void take_type(struct reading *reading) {
-    const struct slice name = reply_text(reading->answer);
-    if (!stored_type_named(name, &reading->stored.type) && reading->obstacle == NULL)
-        reading->obstacle = slice_equal(name, LITERAL("none"))
-                                ? "they vanish at once"
-                                : arena_printf(reading->arena, "their type is %s", name.data);
-}
-
-static void take_value(struct reading *reading) {
-    if (store_is_absent(reading->stored.type, reading->answer))
-        reading->obstacle = "they vanish at once";
+    const char *const commands[] = {"TYPE", "PTTL", stored_count_command(stored->type)};
+    if (reading->question == ASK_VALUE)
+        store_add_read(redis_command(redis), stored->type, stored->key);
+    else if (reading->question == ASK_MEMORY)
+        RESP(redis_command(redis), LITERAL("MEMORY"), LITERAL("USAGE"), stored->key,
+             LITERAL("SAMPLES"), LITERAL("0"));
     else
-        stored_value_copy_reply(&reading->stored, reading->answer, reading->arena);
+        RESP(redis_command(redis), slice_of(commands[reading->question]), stored->key);
+    return redis_send(redis,
+                      &(struct request){.key = stored->key,
+                                        .handler = on_answer,
+                                        .context = reading,
+                                        .tag = index,
+                                        .expected_error = ""},
+                      err);
 }
 
-/* A few members may be large. Redis weighs them all, which is quick since they are few. Where it
- * denies MEMORY, their number is the only bound. */
-static bool weigh_collection(struct reading *reading, struct error *err) {
-    if (reading->obstacle != NULL || reading->stored.type == STORED_STRING)
-        return true;
-    RESP(redis_command(reading->redis), LITERAL("MEMORY"), LITERAL("USAGE"), reading->stored.key,
-         LITERAL("SAMPLES"), LITERAL("0"));
-    if (!await_answer(reading, err))
-        return false;
-    const bool is_large =
-        reply_is_number(reading->answer) && reply_number(reading->answer) > MOST_BYTES;
-    reading->obstacle = is_large ? TOO_LARGE : NULL;
-    return true;
+bool live_keys_read(struct session *session, const struct slice *names, size_t count,
+                    struct arena *arena, live_value_handler *handler, void *context,
+                    struct error *err) {
+    struct arena scratch = {0};
+    bool ok = true;
+    for (size_t first = 0; ok && first < count; first += KEYS_AT_ONCE) {
+        const size_t size = MIN(count - first, KEYS_AT_ONCE);
+        struct reading reading = {.arena = arena != NULL ? arena : &scratch};
+        for (size_t i = 0; i < size; i++)
+            reading.values[i].stored.key = names[first + i];
+        ok = session_pace(session, &session->key_pacer, size, err);
+        for (; ok && reading.question < QUESTIONS; reading.question++) {
+            for (size_t i = 0; ok && i < size; i++)
+                ok = ask(session->redis, &reading, i, err);
+            ok = ok && redis_drain(session->redis, err);
+        }
+        for (size_t i = 0; ok && i < size; i++) {
+            struct live_value *value = &reading.values[i];
+            if (value->obstacle == NULL)
+                recognise(&value->stored, reading.arena, &value->seen);
+            handler(context, first + i, value);
+        }
+        arena_clear(&scratch);
+    }
+    arena_free(&scratch);
+    return ok;
 }
 
-/* The size is asked first, since reading a large value would hold up the application. */
-static bool read_key(struct reading *reading, struct error *err) {
-    if (!ask(reading, "TYPE", err))
-        return false;
-    take_type(reading);
-    const enum stored_type type = reading->stored.type;
-    if (!ask(reading, "PTTL", err))
-        return false;
-    reading->ttl = (double)reply_number(reading->answer) / 1000;
-    if (!ask(reading, stored_count_command(type), err))
-        return false;
-    if (reading->obstacle == NULL &&
-        reply_number(reading->answer) > (type == STORED_STRING ? MOST_BYTES : LIVE_MOST_MEMBERS))
-        reading->obstacle = TOO_LARGE;
-    if (!weigh_collection(reading, err))
-        return false;
-    if (reading->obstacle != NULL)
-        return true;
-    store_add_read(redis_command(reading->redis), type, reading->stored.key);
-    if (!await_answer(reading, err))
-        return false;
-    if (reading->obstacle == NULL)
-        take_value(reading);
-    return true;
+size_t key_group_sample(const struct key_group *group, struct slice names[static LIVE_KEYS_READ]) {
+    const size_t count = MIN(group->count, LIVE_KEYS_READ);
+    for (size_t i = 0; i < count; i++)
+        names[i] = group->keys[i * group->count / count].name;
+    return count;
 }
 
 static size_t prefix_length(const struct live_values *values, size_t index) {
@@ -174,7 +250,7 @@ static size_t count_alike(const struct live_values *values, size_t model, bool *
     return count;
 }
 
-static void keep_the_commonest_kind(struct live_values *values, const double *ttls) {
+static void keep_the_commonest_kind(struct live_values *values) {
     bool is_alike[LIVE_KEYS_READ] = {0};
     size_t model = 0, kept = 0;
     for (size_t i = 1; i < values->count; i++)
@@ -184,39 +260,41 @@ static void keep_the_commonest_kind(struct live_values *values, const double *tt
     for (size_t i = 0; i < values->count; i++) {
         if (!is_alike[i])
             continue;
-        values->longest_ttl = MAX(values->longest_ttl, ttls[i]);
         values->stored[kept] = values->stored[i];
         values->seen[kept++] = values->seen[i];
     }
     values->count = kept;
 }
 
+struct keeper {
+    struct live_values *values;
+    struct arena *arena;
+};
+
+static void keep_value(void *context, size_t index, const struct live_value *value) {
+    (void)index;
+    const struct keeper *keeper = context;
+    struct live_values *values = keeper->values;
+    if (value->obstacle != NULL) {
+        values->obstacle = value->obstacle;
+    } else if (value->seen.is_null_marker) {
+        values->marker = memcpy(arena_allocate(keeper->arena, 1, sizeof *values->marker),
+                                &value->seen.datum, sizeof *values->marker);
+        values->obstacle = "they hold no data";
+    } else {
+        values->seen[values->count] = value->seen;
+        values->stored[values->count++] = value->stored;
+    }
+}
+
 bool live_values_read(struct session *session, const struct key_group *group, struct arena *arena,
                       struct live_values *values, struct error *err) {
-    double ttls[LIVE_KEYS_READ] = {0};
+    struct slice names[LIVE_KEYS_READ];
+    const size_t count = key_group_sample(group, names);
     *values = (struct live_values){0};
-    for (size_t i = 0; i < group->name_count; i++) {
-        struct reading reading = {session->redis, arena, .stored.key = group->names[i]};
-        const bool ok =
-            session_pace(session, &session->key_pacer, 1, err) && read_key(&reading, err);
-        reply_free(reading.answer);
-        if (!ok)
-            return false;
-        if (reading.obstacle != NULL) {
-            values->obstacle = reading.obstacle;
-            continue;
-        }
-        struct recognition *seen = &values->seen[values->count];
-        recognise(&reading.stored, arena, seen);
-        if (seen->is_null_marker) {
-            values->marker = memcpy(arena_allocate(arena, 1, sizeof seen->datum), &seen->datum,
-                                    sizeof seen->datum);
-            values->obstacle = "they hold no data";
-            continue;
-        }
-        ttls[values->count] = reading.ttl;
-        values->stored[values->count++] = reading.stored;
-    }
-    keep_the_commonest_kind(values, ttls);
+    if (!live_keys_read(session, names, count, arena, keep_value, &(struct keeper){values, arena},
+                        err))
+        return false;
+    keep_the_commonest_kind(values);
     return true;
 }

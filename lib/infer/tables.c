@@ -19,6 +19,7 @@ enum cell {
     COLUMN_NAME,
     COLUMN_SQL_NAME,
     COLUMN_TYPE,
+    COLUMN_SQL_TYPE,
     COLUMN_IS_NULLABLE,
     COLUMN_IS_INDEXED,
     COLUMN_LEADS_INDEX,
@@ -48,6 +49,7 @@ static const char CATALOG_SQL[] =
     " SELECT t.oid::regclass, t.relname, t.nspname, quote_ident(t.relname), t.relkind = 'v',"
     " count(*) OVER (PARTITION BY t.oid), coalesce(t.keys, ''), a.attnum, a.attname,"
     " quote_ident(a.attname), CASE y.typtype WHEN 'd' THEN y.typbasetype ELSE y.oid END,"
+    " format_type(CASE y.typtype WHEN 'd' THEN y.typbasetype ELSE y.oid END, -1),"
     " NOT a.attnotnull, a.attnum = ANY(t.indexed), a.attnum = ANY(t.leaders),"
     " a.attnum = ANY(t.referring),"
     " coalesce((SELECT min(format('SELECT %I FROM %s', p.attname, k.confrelid::regclass) ||"
@@ -107,6 +109,7 @@ static struct table take_table(struct slice *rows, struct arena *arena) {
         table.columns.at[i] = (struct column){cells[COLUMN_NAME].data, pg_column_type(oid), oid};
         table.facts[i] = (struct column_facts){
             cells[COLUMN_SQL_NAME].data,
+            cells[COLUMN_SQL_TYPE].data,
             cells[COLUMN_PARENTS_QUERY].length > 0 ? cells[COLUMN_PARENTS_QUERY].data : NULL,
             is_true(cells[COLUMN_IS_NULLABLE]),
             is_true(cells[COLUMN_IS_INDEXED]),

@@ -9,7 +9,7 @@ struct table {
     const char *qualifier;  /* `name` in quotes, if it needs them */
     struct columns columns; /* those that the role can read */
     struct column_facts {
-        const char *sql_name;
+        const char *sql_name, *sql_type;
         const char *parents_query; /* lists all that its foreign key can refer to, or is NULL */
         bool is_nullable, is_indexed, is_reference;
         bool leads_index; /* a B-tree over all rows begins with it */

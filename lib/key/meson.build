@@ -3,6 +3,7 @@ sources = files(
   'filter.c',
   'name.c',
   'patterns.c',
+  'purpose.c',
   'segment.c',
   'shard.c',
   'template.c',

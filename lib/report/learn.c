@@ -5,11 +5,14 @@
 static json_t *json_from_tier(const struct learned_tier *tier) {
     const struct draft *draft = &tier->draft;
     const enum finding finding = tier->comparison.finding;
-    return json_pack("{so so so so sb ss so so}", "name", json_from_text(draft->name), "key",
-                     json_from_text(draft->key), "table", json_from_text(draft->table), "pattern",
-                     json_from_text(draft->glob.data), "failed", tier->fault != NULL, "finding",
-                     finding_name(finding != FINDING_NONE ? finding : FINDING_UNKNOWN), "checked",
-                     json_from_count(comparison_size(&tier->comparison)), "unexplained",
+    return json_pack("{so so so so sb ss so so so so}", "name", json_from_text(draft->name), "key",
+                     json_from_text(draft->key), "table", json_from_text(draft->table->sql_name),
+                     "pattern", json_from_text(tier->keys.glob.data), "failed", tier->fault != NULL,
+                     "finding", finding_name(finding != FINDING_NONE ? finding : FINDING_UNKNOWN),
+                     "checked", json_from_count(comparison_size(&tier->comparison)), "keys",
+                     json_from_count(tier->seen.count), "rows_left_out",
+                     tier->seen.rows > 0 ? json_from_count(tier->seen.rows_left_out) : json_null(),
+                     "unexplained",
                      json_from_texts(draft->unexplained.at, draft->unexplained.count));
 }
 
@@ -25,7 +28,7 @@ static void add_json(json_t *root, const struct result *result) {
                                         "keys", json_from_count(other->count), "reason",
                                         json_from_text(other->reason)));
     }
-    json_object_set_new(root, "scanned", json_from_count(learned->scanned));
+    json_object_set_new(root, "scanned", json_from_count(learned->groups.scanned));
     json_object_set_new(root, "yaml",
                         json_array_size(tiers) > 0 ? json_from_bytes(buffer_slice(&learned->text))
                                                    : json_null());

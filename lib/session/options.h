@@ -17,6 +17,8 @@ struct options {
     bool exact, values, reports_json;
     uint64_t sample, top, max_keys_per_second, max_expiries_per_second, clients, max_db_qps;
     const char *match, *table, *from;
+    bool all_rows;
+    const char *spread;
     const char *rdb;
     uint64_t database; /* of that dump */
     double every, over, again, window, jitter, duration;

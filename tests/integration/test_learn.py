@@ -73,10 +73,11 @@ def test_it_learns_every_table_and_leaves_the_rest(preheat, redis, shop):
     assert {other["pattern"] for other in learned["left_out"]} == {"session:*", "lock:product:*", "jobs"}
     assert "hunter2" not in learned.stdout + learned.stderr and "://" not in learned["yaml"]
     assert "# missing: {value: null}" in learned["yaml"]
-    plan = yaml.safe_load(learned["yaml"])
-    assert plan["write"] == {"compare": "block", "recheck": True}
-    assert {tier["ttl"]["base"] for tier in plan["tiers"]} == {"10m"}
+    widened = preheat("learn", "--all-rows")
     warm_anew(preheat, redis, learned)
+    assert contents(redis) == {key: value for i, (key, value) in enumerate(wanted.items()) if i % 4}
+    assert 500 < min(redis.each("TTL", redis.keys())) <= max(redis.each("TTL", redis.keys())) <= 600
+    warm_anew(preheat, redis, widened)
     assert contents(redis) == wanted
 
 
@@ -120,13 +121,14 @@ def test_it_learns_from_few_keys_of_any_shape(preheat, redis, db):
               FROM generate_series(1, 5) o, generate_series(1, 4) l;
           ALTER TABLE order_lines ADD PRIMARY KEY (order_id, line)""")
     users = db("SELECT id::text, tenant, email, tags FROM users")
-    by_id = {f"user:{tenant}:{i}": {"email": email, "tags": tags} for i, tenant, email, tags in users}
+    by_id = {f"user:{tenant}:{i}": {"tags": tags} for i, tenant, _, tags in users if tenant == "acme"}
     rest = {**{f"login.{email}": i for i, _, email, _ in users},
             **{f"order_{order}_line_{line}": {"quantity": quantity} for order, line, quantity in db("TABLE order_lines")},
             "countries": [{"code": code, "zone": zone} for code, zone in db("TABLE countries ORDER BY code")]}
-    cache(redis, {key: value for key, value in by_id.items() if ":acme:" in key})
+    cache(redis, by_id)
     cache(redis, {key: value for key, value in rest.items() if not key.startswith("login")})
-    learned = preheat("learn")
+    learned = preheat("learn", "--all-rows")
+    assert "user:{tenant}:{id}" in [tier["key"] for tier in learned["tiers"]]
     warm_anew(preheat, redis, learned)
     assert contents(redis) == {key: value for key, value in {**by_id, **rest}.items() if not key.startswith("login")}
 
@@ -142,7 +144,8 @@ def test_a_computed_field_is_named(preheat, redis, shop, tmp_path):
     assert 'UNEXPLAINED: no column of products gives the field "shippingDays"' in learned["yaml"]
     assert ElementTree.parse(tmp_path / "junit.xml").find(".//testcase[@name='tier products']/failure") is not None
     assert 'preheat_scanned_keys{command="learn",plan=""} 60' in (tmp_path / "metrics.txt").read_text()
-    preheat("check", preheat.write("learned.yaml", learned["yaml"]))
+    assert yaml.safe_load(learned["yaml"]) == {"tiers": None}
+    preheat("check", preheat.write("learned.yaml", learned["yaml"].replace("\n#  ", "\n ")))
 
 
 @pytest.mark.parametrize("clause, doubt", [("ORDER BY id LIMIT 3", "condition or limit"), ("ORDER BY md5(body)", "ORDER BY")])

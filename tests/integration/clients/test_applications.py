@@ -186,9 +186,8 @@ def fill_in_part(redis, application, paths):
 
 
 def assert_the_learned_plan_serves(preheat, redis, application, paths, pages, *options):
-    plan = preheat("learn", *options, text=True).stdout
+    plan = preheat("learn", "--all-rows", *options, text=True).stdout
     assert "supplier_cost" not in str(yaml.safe_load(plan)) and "author_email" not in str(yaml.safe_load(plan))
-    assert yaml.safe_load(plan)["write"] == {"compare": "block", "recheck": True}
     redis("FLUSHALL")
     preheat("run", preheat.write("learned.yaml", plan))
     assert_is_served(application, paths, pages)
@@ -217,4 +216,4 @@ def test_learn_names_a_computed_field(preheat, application):
     outcome = preheat("learn", "--match", STORED_KEYS[application.name].format("offer"), text=True, expect=3)
     field = "grossPrice" if application.name == "node" else "gross_price"
     assert field in outcome.stderr and field in outcome.stdout
-    assert "FROM products" in yaml.safe_load(outcome.stdout)["tiers"][0]["query"]
+    assert "#       FROM products" in outcome.stdout and yaml.safe_load(outcome.stdout) == {"tiers": None}

@@ -1,0 +1,103 @@
+"""A Django site hides rows by random rules. After `learn` and `run`, the site itself must still refuse them."""
+
+import contextlib
+import json
+import os
+import random
+import sys
+from pathlib import Path
+
+import pytest
+
+from support.servers import Redis
+
+SEEDS = range(int(os.environ.get("PREHEAT_TEST_HIDING_SEEDS", 4)))
+POSTS, TOPICS, CACHED = 4000, 500, 300
+OWN_RULES = ["flag", "rare flag", "status", "rare status", "code", "tenant", "null", "not null", "started", "unexpired"]
+# No column is named for what it does, and each varies whether or not a rule reads it.
+TABLES = """
+DROP TABLE IF EXISTS posts, bans;
+SELECT setseed(%(seed)s);
+CREATE TABLE posts AS SELECT g AS id, 1 + floor(random() * %(topics)s)::int AS topic_id, md5(g::text) AS title,
+    (random() * 100)::numeric(8, 2) AS price, random() > %(flag)s AS shown, random() < 0.001 AS flagged,
+    CASE WHEN random() < 0.001 THEN 'seized' WHEN random() < %(status)s THEN 'draft' WHEN random() < 0.2 THEN 'featured'
+         ELSE 'live' END AS phase,
+    floor(random() * 4)::smallint AS kind, CASE WHEN random() < 0.6 THEN 1 ELSE 2 + g %% %(shops)s END AS shop,
+    CASE WHEN random() < %(null)s THEN now() - random() * interval '90 days' END AS gone_at,
+    CASE WHEN random() > %(not null)s THEN floor(random() * 200)::int END AS checked_by,
+    now() + (1 + random() * 90) * CASE WHEN random() < %(started)s THEN 1 ELSE -1 END * interval '1 day' AS starts,
+    CASE WHEN random() < %(unexpired)s THEN now() - interval '1 hour' - random() * interval '90 days'
+         WHEN random() < 0.5 THEN now() + (1 + random() * 90) * interval '1 day' END AS ends
+    FROM generate_series(1, %(posts)s) g;
+ALTER TABLE posts ADD PRIMARY KEY (id);
+CREATE INDEX ON posts (topic_id);
+CREATE TABLE bans AS SELECT id FROM posts WHERE random() < 0.02;
+ANALYZE posts, bans
+"""
+
+
+@pytest.fixture(scope="module")
+def servers(postgres):
+    postgres.admin("CREATE DATABASE hiding")
+    with Redis() as redis, contextlib.closing(postgres.database("hiding")) as db:
+        yield redis, db
+    postgres.admin("DROP DATABASE hiding WITH (FORCE)")
+
+
+@pytest.fixture
+def redis(servers):
+    servers[0]("FLUSHALL")
+    return servers[0]
+
+
+@pytest.fixture
+def db(servers):
+    return servers[1]
+
+
+@pytest.fixture(scope="module")
+def site(servers, start_interpreter):
+    return start_interpreter(sys.executable, Path(__file__).parent / "shop" / "django_hiding.py", servers[0].url, servers[1].url)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_no_row_is_served_that_was_refused(preheat, redis, db, site, seed):
+    dice = random.Random(seed)
+    shares = {rule: dice.choice([0.001, 0.02, 0.1, 0.25]) for rule in OWN_RULES}
+    db(TABLES % {**shares, "seed": dice.random(), "posts": POSTS, "topics": TOPICS, "shops": dice.choice([1, 5, 80])})
+    own_rules = dice.sample(OWN_RULES, dice.randint(1, 5))
+    rules = own_rules + ["ban list"] * (seed % 2)
+    caches_404 = dice.random() < 0.5
+    everything = {"post": range(1, POSTS + 1), "topic": range(1, TOPICS + 1)}
+
+    def visit(page, ids, rules=rules, fills=False):
+        answers = site(json.dumps({"rules": rules, "page": page, "ids": list(ids), "caches_404": caches_404, "fills": fills}))
+        return dict(zip(ids, answers))
+
+    def pages(**how):
+        return {(page, i): answer for page, ids in everything.items() for i, answer in visit(page, ids, **how).items()}
+
+    truth, by_own_rules = pages(), pages(rules=own_rules)
+    visible = [i for i in everything["post"] if truth["post", i][0] is not None]
+    hidden = sorted(set(everything["post"]) - set(visible))
+    cached = dice.sample(visible, CACHED)
+    visit("post", cached + dice.sample(hidden, min(len(hidden), 30)), fills=True)
+    visit("topic", dice.sample(everything["topic"], 100), fills=True)
+    # A ban list shows in many lists and in no column, so their tier may fail its proof.
+    plans = [preheat("learn", *options, expect=None if "ban list" in rules else 0) for options in ([], ["--all-rows"])]
+
+    def warm(learned):
+        redis("FLUSHALL")
+        preheat("run", preheat.write("learned.yaml", learned["yaml"]))
+        assert max(redis.each("TTL", redis.client.keys(":1:*"))) <= 900
+        return pages()
+
+    served = warm(plans[0])
+    assert [key for key in truth if served[key][0] != truth[key][0]] == [], plans[0]["yaml"]
+    assert sum(served["post", i][1] for i in cached) >= 0.9 * CACHED, plans[0]["yaml"]
+
+    served = warm(plans[1])
+    for key, (page, _) in served.items():
+        allowed = by_own_rules[key][0]
+        assert page in (None, allowed) if key[0] == "post" else all(row in allowed for row in page), plans[1]["yaml"]
+    assert sum(served["post", i][1] for i in visible) >= 0.9 * len(visible), plans[1]["yaml"]
