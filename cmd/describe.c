@@ -63,6 +63,7 @@ static void print_man(void) {
     puts(".SH ENVIRONMENT");
     print_man_entry("", "PREHEAT_REDIS_URL, PREHEAT_POSTGRES_URL", NULL,
                     "The servers; a flag beats them, and they beat the plan");
+    print_man_entry("", "PREHEAT_COMPARE_URL", NULL, "As --compare-with, which beats it");
     print_man_entry("", "TMPDIR", NULL,
                     "Where long lists and waiting rows are kept, in unlinked files");
     print_man_entry("", "NO_COLOR", NULL, "Turns colour off");

@@ -9,6 +9,7 @@
 #define IN(command) (1U << (command))
 #define ALL ((1U << COMMAND_COUNT) - 1)
 #define WITH_PLAN (IN(PREVIEW) | IN(RUN) | IN(VERIFY) | IN(REFRESH) | IN(PURGE))
+#define COMPARING (IN(PREVIEW) | IN(RUN) | IN(REFRESH) | IN(FOLLOW))
 #define SCANNING (IN(LEARN) | IN(DISCOVER) | IN(AUDIT) | IN(RESPREAD))
 
 const struct option_row option_rows[] = {
@@ -16,9 +17,8 @@ const struct option_row option_rows[] = {
      .help = "Write nothing; the same as preview"},
     {"resume", NULL, OPTION_FLAG, AT(options.resume), IN(RUN),
      .help = "Leave keys that are not due"},
-    {"compare-with", "URL", OPTION_TEXT, AT(options.compare_with),
-     IN(PREVIEW) | IN(RUN) | IN(REFRESH) | IN(FOLLOW),
-     .help = "Take write.compare's sample from this Redis"},
+    {"compare-with", "URL", OPTION_TEXT, AT(options.compare_with), COMPARING,
+     .help = "The Redis to compare with; else PREHEAT_COMPARE_URL"},
     {"shard", "I/N", OPTION_SHARD, AT(options.shard), WITH_PLAN,
      .help = "Work on part I of N, counted from 0"},
     {"every", "DURATION", OPTION_DURATION, AT(options.every), IN(REFRESH),
@@ -58,8 +58,8 @@ const struct option_row option_rows[] = {
      .help = "Look at only N keys"},
     {"exact", NULL, OPTION_FLAG, AT(options.exact), IN(VERIFY),
      .help = "Compare bytes, not decoded values"},
-    {"values", NULL, OPTION_FLAG, AT(options.values), IN(PREVIEW),
-     .help = "Show the samples' whole values, decoded"},
+    {"values", NULL, OPTION_FLAG, AT(options.values), COMPARING | IN(VERIFY),
+     .help = "Show the cells that differ, and whole samples"},
     {"rdb", "FILE", OPTION_FILE, AT(options.rdb), IN(AUDIT),
      .help = "Audit this dump, on a throwaway local server"},
     {"database", "N", OPTION_COUNT, AT(options.database), IN(AUDIT),
@@ -276,6 +276,7 @@ bool call_parse(struct call *call, int argc, char **argv, struct error *err) {
     *call = (struct call){.deadline_seconds = NEVER,
                           .options = {.redis_url = from_environment("PREHEAT_REDIS_URL"),
                                       .postgres_url = from_environment("PREHEAT_POSTGRES_URL"),
+                                      .compare_with = from_environment("PREHEAT_COMPARE_URL"),
                                       .seed = random_entropy(),
                                       .shard = WHOLE_PLAN}};
     struct option table[LENGTH(option_rows) + 1] = {0};

@@ -1,6 +1,7 @@
 #include "output.h"
 
 #include "base/files.h"
+#include "report/comparison.h"
 
 #include <errno.h>
 
@@ -32,6 +33,7 @@ static void add_outcome_line(struct buffer *out, const struct report *report, co
     if (written != NULL)
         buffer_printf(out, ", %s written",
                       show_counted((uint64_t)json_integer_value(written), "key").text);
+    buffer_add(out, slice_of(unproved_note(report)));
     if (report->error != NULL) {
         buffer_add(out, LITERAL(": "));
         text_add_printable(out, slice_of(report->error->message));

@@ -65,7 +65,7 @@ bool command_preview(struct session *session, struct error *err) {
         dry_run_open(&dry_run, session, &sources, session->result->tiers, sink,
                      &session->result->expiries, &observation);
         dry_run.keeps_examples = true;
-        ok = compare_sources(&sources, session, ALL_ROWS, err) &&
+        ok = compare_sources(&sources, session, err) &&
              dry_run_before_writing(&dry_run.transfer, &sources, &filters, NULL, STEPS_NEED_NOTHING,
                                     err) &&
              (!samples_all_shards || transfer_count(&dry_run.transfer, &total, err)) &&

@@ -100,10 +100,8 @@ static bool do_key_step(struct rollout *rollout, size_t index, struct error *err
     /* After the first gate, which may wait, and which also shields the database from this read. */
     const struct observation *to_fit =
         scope_is_refresh(rollout->writer.scope) ? NULL : &rollout->gate.gauge.after;
-    if (index == 0 &&
-        !(compare_sources(&rollout->sources, rollout->session,
-                          rollout->writer.scope == WRITE_ALL ? ALL_ROWS : DUE_ROWS, err) &&
-          compare_judge(&rollout->sources, rollout->session, err)))
+    if (index == 0 && !(compare_sources(&rollout->sources, rollout->session, err) &&
+                        compare_judge(&rollout->sources, rollout->session, err)))
         return false;
     if (index == 0 &&
         !dry_run_before_writing(&rollout->writer.transfer, &rollout->sources, &rollout->filters,

@@ -67,7 +67,7 @@ static bool matches_row(const struct flow *flow, const struct item *item, struct
         !verifier->session->options->exact)
         return true;
     if (find(flow, COUNT_DIFFERENT, key, "is different from its row") && found.count > 0)
-        verify_keep_fields(verifier->session->result, tier, key, &found);
+        verify_keep_fields(verifier->session, tier, key, &found);
     return false;
 }
 

@@ -4,5 +4,5 @@
 #include "commands/verify.h"
 
 /* Keeps the fields for the report, to go with the result's last finding. */
-void verify_keep_fields(struct result *result, const struct tier *tier, struct slice key,
+void verify_keep_fields(const struct session *session, const struct tier *tier, struct slice key,
                         const struct difference *found);

@@ -10,7 +10,7 @@ static bool open_apply(struct follower *follower, struct error *err) {
     struct session *session = follower->session;
     struct sources sources;
     const bool ok = sources_open(&sources, session, err) &&
-                    compare_sources(&sources, session, ALL_ROWS, err) &&
+                    compare_sources(&sources, session, err) &&
                     compare_judge(&sources, session, err);
     /* The comparison may have left a tier's query running, on a connection that is needed. */
     for (size_t i = 0; ok && i < sources.count; i++)

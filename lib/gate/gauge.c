@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "gate/plan_reads.h"
+#include "redis/own_reads.h"
 
 enum { PINGS = 10, MAX_WINDOW_TRIES = 5 };
 static const double SHORT_PING_SPAN = 0.05;
@@ -273,11 +274,31 @@ static bool read_coverage(struct gauge *gauge, struct gate_reading *reading, str
     return true;
 }
 
+/* Another shard's comparison reads keys too. Each shard does that only once, so the windows that
+ * are measured again for it come to an end. */
+static bool read_undisturbed(struct gauge *gauge, bool over_window, struct gate_reading *reading,
+                             const char **spoiled_by, struct error *err) {
+    struct redis *redis = gauge->session->redis;
+    const double window = gauge->rule->window;
+    const bool watches = over_window && gauge->needs_hit_rate &&
+                         gauge->rule->scope == SCOPE_SERVER &&
+                         gauge->session->options->shard.count > 1;
+    for (long long before = 0, after = 0;;) {
+        if ((watches && !own_reads_watch(redis, window, &before, err)) ||
+            !read_once(gauge, over_window, reading, spoiled_by, err) ||
+            (watches && !own_reads_watch(redis, window, &after, err)))
+            return false;
+        if (before == after)
+            return true;
+        log_line(LOG_INFO, "another shard read keys during the window; measuring again");
+    }
+}
+
 bool gauge_read(struct gauge *gauge, bool over_window, struct gate_reading *reading,
                 struct error *err) {
     const char *spoiled_by = NULL;
     for (int tries = 0; tries < MAX_WINDOW_TRIES; tries++) {
-        if (!read_once(gauge, over_window, reading, &spoiled_by, err))
+        if (!read_undisturbed(gauge, over_window, reading, &spoiled_by, err))
             return false;
         if (gauge->after.unreachable_replicas > 0)
             session_skip_check(gauge->session, "the reads on replicas that cannot be reached");

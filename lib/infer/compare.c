@@ -1,13 +1,18 @@
+/* Takes each tier's sample: which keys, from which Redis, and with which rows. */
 #include "infer/compare.h"
 
 #include "base/key_set.h"
+#include "infer/compare_copy.h"
 #include "infer/compare_finding.h"
+#include "infer/compare_naming.h"
 #include "infer/lookalike.h"
+#include "value/codec.h"
 
 enum {
     SAMPLE = 100,     /* values that are read for a tier */
     LEAST_SAMPLE = 8, /* under a rate limit */
     SCANNED = 60,     /* of them, the most that come from SCAN, and so may be outside the plan */
+    SEARCHED = 800,   /* from SCAN, where the application's keys lie among those of earlier runs */
     FIRST_KEYS = 200, /* the hottest or first keys, which are asked for by name */
     LOOKALIKES = 96,
     OF_ONE_FORM = 12,
@@ -19,7 +24,11 @@ static const double PACED_SECONDS = 0.05;
 struct trial {
     struct source *source;
     struct witness *witness;
-    bool spares_rows; /* it reads none if the keys have the planned form */
+    enum reading_depth depth;
+    struct recorded_tier *recorded; /* NULL if every key is to count as the application's */
+    struct run_record *record;      /* the one in the witness's database */
+    struct run_record other_record;
+    size_t most_scanned;
     struct excerpt excerpt;
     struct specimen own[EXCERPT_MOST_KEYS], others[LOOKALIKES + 2 * GUESSED];
     size_t own_count, other_count;
@@ -32,11 +41,13 @@ static void add_specimen(struct trial *trial, struct slice name, struct excerpt_
     const enum stored_type type = trial->source->tier->value.type;
     if (planned == NULL || !key_set_add(&trial->names, name, 0))
         return;
+    const struct specimen specimen = {
+        {arena_slice(&trial->arena, name), .type = type == STORED_DATA_FIELD ? STORED_HASH : type},
+        .is_preferred = trial->own_count < SCANNED || planned->is_first,
+        .planned = planned,
+        .form = form};
     *(form == 0 ? &trial->own[trial->own_count++] : &trial->others[trial->other_count++]) =
-        (struct specimen){{arena_slice(&trial->arena, name),
-                           .type = type == STORED_DATA_FIELD ? STORED_HASH : type},
-                          .planned = planned,
-                          .form = form};
+        specimen;
 }
 
 static bool is_of_other_tier(const struct source *source, struct slice name) {
@@ -58,13 +69,8 @@ static uint64_t form_of(const struct source *source, struct slice name, struct s
     if (!key_copy_split(&key, source->tier->copies, &(uint64_t){0}) ||
         !lookalike_find(tpl, key, &other, pieces))
         return 0;
-    uint64_t form = 0;
-    bool differs = false;
-    for (size_t i = 0; i <= tpl->use_count; i++) {
-        form = slice_hash(other.literals[i], form);
-        differs |= !slice_equal(other.literals[i], tpl->literals[i]);
-    }
-    return differs && !is_of_other_tier(source, name) ? form | 1 : 0;
+    const uint64_t form = lookalike_form(&other);
+    return form != lookalike_form(tpl) && !is_of_other_tier(source, name) ? form : 0;
 }
 
 /* A prefix that varies, as in user:5:product:7, gives many forms of one key each. Those must leave
@@ -73,12 +79,13 @@ static bool take_scanned(struct trial *trial, const struct page *names) {
     const struct tier *tier = trial->source->tier;
     struct number_map forms = {0};
     bool is_any = false;
-    for (size_t i = 0; i < names->count && !(is_any && trial->own_count == SCANNED); i++) {
+    for (size_t i = 0; i < names->count && !(is_any && trial->own_count == trial->most_scanned);
+         i++) {
         const struct slice name = page_item(names, i).key;
         struct slice pieces[TEMPLATE_MAX_NAMES];
         const enum template_match match = key_name_pieces(&tier->key, tier->copies, name, pieces);
         is_any |= match != MATCH_NONE;
-        if (match == MATCH_ONE)
+        if (match == MATCH_ONE && trial->own_count < trial->most_scanned)
             add_specimen(trial, name, excerpt_add(&trial->excerpt, pieces), 0);
         const uint64_t form = form_of(trial->source, name, pieces);
         const uint32_t seen = form != 0 ? ++*number_map_at(&forms, form) : 0;
@@ -129,27 +136,23 @@ static size_t sample_size(const struct source *source) {
     return (size_t)fmin(SAMPLE, fmax(LEAST_SAMPLE, pace * PACED_SECONDS));
 }
 
-static bool read_values(struct trial *trial, struct specimen *specimens, size_t count,
-                        struct error *err) {
-    return witness_read(trial->witness, specimens, count, sample_size(trial->source), &trial->arena,
-                        err);
-}
-
-static bool all_have_planned_form(struct trial *trial) {
-    bool is_any_read = false;
-    for (size_t i = 0; i < trial->own_count; i++) {
-        if (!has_planned_form(trial->source, &trial->own[i], &trial->arena))
-            return false;
-        is_any_read |= trial->own[i].state == SPECIMEN_READ;
-    }
-    return is_any_read;
+/* Keeps the order within the preferred ones, and within the rest. */
+static void put_preferred_first(struct trial *trial) {
+    struct specimen *sorted = arena_allocate(&trial->arena, trial->own_count, sizeof *sorted);
+    size_t count = 0;
+    for (int is_preferred = 1; is_preferred >= 0; is_preferred--)
+        for (size_t i = 0; i < trial->own_count; i++)
+            if (trial->own[i].is_preferred == is_preferred)
+                sorted[count++] = trial->own[i];
+    memcpy(trial->own, sorted, count * sizeof *sorted);
 }
 
 static bool read_rows(struct trial *trial, struct specimen *specimens, size_t count,
                       struct error *err) {
     const size_t most = sample_size(trial->source);
     for (size_t i = 0, wanted = 0; i < count && wanted < most; i++) {
-        if (specimens[i].state >= SPECIMEN_PRESENT) {
+        if (specimen_exists(&specimens[i]) &&
+            (trial->depth == READ_VALUES || specimens[i].lacks_ttl)) {
             specimens[i].planned->is_wanted = true;
             wanted++;
         }
@@ -157,72 +160,205 @@ static bool read_rows(struct trial *trial, struct specimen *specimens, size_t co
     return excerpt_fill(&trial->excerpt, err);
 }
 
-static bool hold_trial(struct trial *trial, const struct page *names, struct comparison *comparison,
-                       struct error *err) {
-    enum { OUTWEIGHS_ONE = 5 };
-    if (take_scanned(trial, names) || !trial->witness->has_all_names) {
+static bool read_record(struct witness *witness, struct run_record *record, uint64_t form,
+                        struct error *err) {
+    record->form = form;
+    if (!witness_connect(witness, err))
+        return false;
+    witness->has_failed = !record_read(
+        record, witness->redis, witness->is_job_server ? witness->session->redis : NULL, err);
+    return !witness->has_failed;
+}
+
+/* Finds keys that have the tier's names, and reads them and their rows. After an earlier run most
+ * keys are its own, so many are read, and those that are unlike the record get the rows. */
+static bool take_sample(struct trial *trial, struct error *err) {
+    struct witness *witness = trial->witness;
+    struct session *session = witness->session;
+    const bool is_shard = session->options->shard.count > 1,
+               is_own_database =
+                   trial->recorded != NULL && trial->record == trial->recorded->record;
+    if (!witness_scan(witness, err) ||
+        (trial->recorded != NULL && !is_own_database &&
+         !read_record(witness, trial->record, trial->recorded->record->form, err)))
+        return false;
+    const size_t most = sample_size(trial->source);
+    const bool searches = trial->depth == READ_VALUES && !is_shard && most == SAMPLE &&
+                          record_has_keys(trial->record, session_time(session));
+    trial->most_scanned = searches ? SEARCHED : SCANNED;
+    if (take_scanned(trial, &witness->names) || !witness->has_all_names) {
         if (!excerpt_add_first(&trial->excerpt, FIRST_KEYS, err))
             return false;
-        take_first(trial, names);
+        take_first(trial, &witness->names);
     }
-    if (!read_values(trial, trial->own, trial->own_count, err))
+    put_preferred_first(trial);
+    if (!witness_read(witness, trial->own, trial->own_count, searches ? trial->own_count : most,
+                      trial->depth, &trial->arena, err))
         return false;
-    if (trial->spares_rows && all_have_planned_form(trial)) {
-        *comparison = (struct comparison){
-            FINDING_UNKNOWN, .reason = "its keys have the planned format and fields, and only "
-                                       "compare: block reads rows that are not due"};
-        return true;
+    /* Another shard may have begun to write since the record was read. */
+    if (is_shard && is_own_database && trial->own_count > 0 &&
+        !record_read_own(session, trial->record, err))
+        return false;
+    for (struct specimen *it = trial->own; it < trial->own + trial->own_count; it++)
+        it->is_preferred = it->lacks_ttl || (searches && it->state == SPECIMEN_READ &&
+                                             !record_resembles(trial->record, it, &trial->arena));
+    put_preferred_first(trial);
+    return read_rows(trial, trial->own, trial->own_count, err);
+}
+
+/* A key that has no row is left alone, unless a marker takes its place. */
+static const char *find_only_copy(const struct trial *trial) {
+    const struct tier *tier = trial->source->tier;
+    struct session *session = trial->source->session;
+    if (tier->write.existing != EXISTING_UNSET ||
+        (tier->logical_expiry.enabled && isinf(tier->logical_expiry.grace)) ||
+        record_has_endless_keys(trial->record, session_time(session)))
+        return NULL;
+    for (const struct specimen *it = trial->own; it < trial->own + trial->own_count; it++) {
+        const bool gets_marker = it->planned->is_listed && tier->missing.bytes.data != NULL;
+        if (it->lacks_ttl && it->planned->is_wanted &&
+            (gets_marker || !excerpt_lacks_row(&trial->excerpt, it->planned)))
+            return arena_printf(&session->result->arena, "%s has no TTL",
+                                show_quoted(it->stored.key).text);
     }
-    if (!read_rows(trial, trial->own, trial->own_count, err))
-        return false;
-    const size_t foreign =
-        judge_own_keys(&trial->excerpt, trial->own, trial->own_count, &trial->arena, comparison);
-    if (foreign > 1)
-        return true;
-    struct comparison other;
-    if (!read_values(trial, trial->others, trial->other_count, err) ||
-        !read_rows(trial, trial->others, trial->other_count, err))
-        return false;
-    if (!judge_lookalikes(trial->source, trial->others, trial->other_count, &trial->arena, &other))
-        return true;
-    const uint64_t own = MAX(comparison_size(comparison), foreign);
-    if (own == 0 || (own == 1 && other.keys[FINDING_MISNAMED] >= OUTWEIGHS_ONE)) {
-        *comparison = other;
-    } else if (comparison->finding == FINDING_SAME && foreign == 0) {
-        /* Either an earlier run wrote keys that nobody reads, or two applications share a Redis. */
-        comparison->key = other.key;
-        comparison->reason = "it holds the same row as one of the plan's keys, and those may all "
-                             "be from an earlier run";
-        comparison->hint = arena_printf(&trial->source->session->result->arena,
-                                        "if the application reads this one, %s",
-                                        other.hint != NULL ? other.hint : "change the key");
+    return NULL;
+}
+
+/* Keys that an unproved run left under another name say nothing of the application's names. Sets
+ * `comparison` only if others do. */
+static bool judge_names(struct trial *trial, struct specimen *specimens, size_t count,
+                        const uint64_t *database, struct comparison *comparison,
+                        struct error *err) {
+    const struct source *source = trial->source;
+    for (bool has_dropped = true; has_dropped;) {
+        struct comparison found;
+        const struct specimen *shown =
+            judge_lookalikes(source, specimens, count, database, &trial->arena, &found);
+        has_dropped = false;
+        if (shown == NULL)
+            return true;
+        if (trial->recorded != NULL && database == NULL &&
+            !read_record(trial->witness, &trial->other_record, shown->form, err))
+            return false;
+        for (struct specimen *it = specimens; it < specimens + count; it++) {
+            if (it->form == shown->form && it->state == SPECIMEN_READ &&
+                record_author(&trial->other_record, it, 0, source->tier->value.type, false,
+                              session_time(source->session), &trial->arena) == AUTHOR_UNPROVED) {
+                it->state = SPECIMEN_ABSENT;
+                has_dropped = true;
+            }
+        }
+        if (!has_dropped)
+            *comparison = found;
     }
     return true;
 }
 
-/* Records a failed read as FINDING_UNKNOWN. False if the job must stop: for a signal, a lost lease
- * or the deadline. */
-static bool give_up(struct session *session, const struct error *err,
-                    struct comparison *comparison) {
-    *comparison = (struct comparison){
-        FINDING_UNKNOWN,
-        .reason = arena_printf(&session->result->arena, "a read failed: %s", err->message)};
-    return err->kind != ERROR_INTERRUPTED && err->kind != ERROR_LOCKED &&
-           clock_now() < session->loop.deadline;
+static bool judge_sample(struct trial *trial, struct comparison *comparison, struct error *err) {
+    enum { OUTWEIGHS_ONE = 5 };
+    const struct recorded_tier *recorded = trial->recorded;
+    struct own_keys keys = {&trial->excerpt, trial->own, trial->own_count, .record = trial->record};
+    if (recorded != NULL) {
+        keys.definition = recorded->entry.definition;
+        keys.was_proved = record_has_proof(recorded->record, keys.definition) ||
+                          record_has_proof(trial->record, keys.definition);
+    }
+    const struct authorship own = judge_own_keys(&keys, &trial->arena, comparison);
+    if (own.certain > 1 || keys.was_proved ||
+        (comparison->proof == PROOF_CONTRADICTED && comparison_size(comparison) > 1))
+        return true;
+    struct comparison other = {0};
+    if (!witness_read(trial->witness, trial->others, trial->other_count, sample_size(trial->source),
+                      READ_VALUES, &trial->arena, err) ||
+        !read_rows(trial, trial->others, trial->other_count, err) ||
+        !judge_names(trial, trial->others, trial->other_count, NULL, &other, err))
+        return false;
+    if (other.finding == FINDING_NONE)
+        return true;
+    if (own.application == 0 ||
+        (own.application == 1 && other.keys[FINDING_MISNAMED] >= OUTWEIGHS_ONE)) {
+        *comparison = other;
+    } else if (comparison->finding == FINDING_SAME && own.certain == 0) {
+        /* A run that left no record wrote keys that nobody reads, or two applications share a
+         * Redis. */
+        comparison->key = other.key;
+        comparison->reason = "it holds the same row as one of the plan's keys, and those may all "
+                             "be from an earlier run";
+        comparison->hint = other.hint;
+    }
+    return true;
 }
 
-static bool compare_tier(struct source *source, struct witness *witness, enum rows_read rows,
-                         bool is_read_next, struct comparison *comparison, struct error *err) {
+/* What one sample is taken for. */
+enum purpose {
+    FOR_COMPARISON,
+    FOR_TTLS,     /* no value is read */
+    FOR_DATABASE, /* whether another database of the server has the tier's keys */
+};
+
+/* One tier's part in the job. */
+struct task {
+    struct source *source;
+    struct recorded_tier *recorded; /* as in struct trial */
+    bool is_read_next;              /* as in struct excerpt */
+    struct comparison *comparison;
+};
+
+static bool must_end_job(const struct session *session, const struct error *fault) {
+    return fault->kind == ERROR_INTERRUPTED || fault->kind == ERROR_LOCKED ||
+           clock_now() >= session->loop.deadline;
+}
+
+/* A failed read ends the job only if the transfer would have met it too, or if going on would
+ * write what the plan wants compared. A Redis that refuses to be read is a finding. */
+static bool take_fault(const struct task *task, const struct witness *witness, enum purpose purpose,
+                       const struct error *fault, struct error *err) {
+    struct session *session = task->source->session;
+    const bool is_refusal =
+        witness->has_failed && (!witness->is_job_server || fault->kind == ERROR_FAILED);
+    if (must_end_job(session, fault) ||
+        (purpose == FOR_COMPARISON && !is_refusal && task->recorded != NULL &&
+         compare_stops(task->source->tier)))
+        return failure_from(err, fault);
+    if (purpose == FOR_TTLS)
+        session_skip_check(session, show("for keys that have no TTL: %s", fault->message).text);
+    if (purpose != FOR_COMPARISON)
+        return true;
+    if (!witness->is_job_server && !compare_stops(task->source->tier))
+        session_skip_check(session,
+                           show("the plan against --compare-with: %s", fault->message).text);
+    *task->comparison = (struct comparison){
+        FINDING_UNKNOWN, PROOF_CONTRADICTED, CONTRADICTION_UNREADABLE,
+        .reason =
+            arena_printf(&session->result->arena, "%s failed: %s",
+                         witness->is_job_server ? "a read" : "--compare-with", fault->message)};
+    return true;
+}
+
+static bool hold_trial(const struct task *task, struct witness *witness, enum purpose purpose,
+                       struct error *err) {
+    const bool is_job_database = witness->is_job_server && purpose != FOR_DATABASE;
     struct trial *trial = allocate(1, sizeof *trial);
-    trial->source = source;
+    trial->source = task->source;
     trial->witness = witness;
-    trial->spares_rows = rows == DUE_ROWS && source->kind->has_entries &&
-                         source->tier->write.compare == COMPARE_WARN;
-    trial->excerpt = (struct excerpt){source, .is_read_next = is_read_next};
+    trial->depth = purpose == FOR_TTLS ? READ_TTLS : READ_VALUES;
+    trial->recorded = task->recorded;
+    struct run_record *elsewhere = arena_allocate(&trial->arena, 1, sizeof *elsewhere);
+    trial->record = purpose == FOR_DATABASE                     ? &trial->other_record
+                    : task->recorded != NULL && is_job_database ? task->recorded->record
+                                                                : elsewhere;
+    trial->excerpt = (struct excerpt){task->source, .is_read_next = task->is_read_next};
     struct error fault = {0};
-    const bool ok = hold_trial(trial, &witness->names, comparison, &fault) ||
-                    (give_up(source->session, &fault, comparison) && !trial->excerpt.must_stop) ||
-                    failure_from(err, &fault);
+    bool ok = take_sample(trial, &fault);
+    if (ok && purpose == FOR_COMPARISON)
+        ok = judge_sample(trial, task->comparison, &fault);
+    if (ok && purpose == FOR_DATABASE)
+        ok = judge_names(trial, trial->own, trial->own_count, &witness->settings.url.database,
+                         task->comparison, &fault);
+    if (ok && is_job_database && task->recorded != NULL)
+        task->comparison->only_copy = find_only_copy(trial);
+    ok = ok || (trial->excerpt.must_stop ? failure_from(err, &fault)
+                                         : take_fault(task, witness, purpose, &fault, err));
     excerpt_free(&trial->excerpt);
     key_set_free(&trial->names);
     arena_free(&trial->arena);
@@ -232,54 +368,75 @@ static bool compare_tier(struct source *source, struct witness *witness, enum ro
 
 bool compare_keys(struct source *source, const struct slice *names, size_t name_count,
                   struct comparison *comparison, struct error *err) {
-    struct witness witness = {source->session, .has_all_names = name_count > 0};
+    struct witness witness = witness_of_job(source->session);
+    witness.was_scanned = true;
+    witness.has_all_names = name_count > 0;
     for (size_t i = 0; i < name_count; i++)
         page_add(&witness.names, &(struct item){.key = names[i]});
-    const bool ok = witness_choose(&witness, err) &&
-                    compare_tier(source, &witness, ALL_ROWS, false, comparison, err);
+    const bool ok =
+        hold_trial(&(struct task){source, .comparison = comparison}, &witness, FOR_COMPARISON, err);
     witness_free(&witness);
     return ok;
 }
 
-/* Other shards would count this shard's reads as the application's, which spoils their hit rate. So
- * a shard reads values only with compare: block. */
-static bool would_mislead_shards(const struct source *source) {
-    const struct session *session = source->session;
-    return session->options->shard.count > 1 && session->redis_settings.writes &&
-           session->options->compare_with == NULL && source->tier->write.compare == COMPARE_WARN;
-}
-
-bool compare_sources(struct sources *sources, struct session *session, enum rows_read rows,
-                     struct error *err) {
-    struct witness witness = {.session = session};
+/* Keys in the wrong database would be written and verified, and never read. */
+static bool search_databases(const struct task *task, struct witness *job, struct error *err) {
+    const struct framework *framework = frameworks[task->source->tier->cache.framework];
     struct error fault = {0};
-    const bool has_redis = session->redis != NULL || session->options->compare_with != NULL;
-    bool ok = witness_choose(&witness, err);
-    /* The first tier comes last, so that its query is started just before it is read on. */
-    for (size_t i = sources->count; ok && i-- > 0;) {
-        struct source *source = &sources->at[i];
-        struct tier_result *result = &session->result->tiers[i];
-        struct comparison *comparison = &result->comparison;
-        if (source->tier->write.compare == COMPARE_OFF ||
-            (comparison->finding != FINDING_NONE && !compare_blocks(source, comparison)))
-            continue;
-        if (!has_redis) {
-            *comparison = (struct comparison){FINDING_UNKNOWN, .reason = "no Redis was given"};
-        } else if (would_mislead_shards(source)) {
-            *comparison = (struct comparison){
-                FINDING_UNKNOWN,
-                .reason =
-                    "a shard reads values only with compare: block; preview compares them too"};
-        } else if (fault.kind != ERROR_NONE || !witness_scan(&witness, &fault)) {
-            ok = give_up(session, &fault, comparison) || failure_from(err, &fault);
-        } else {
-            ok = compare_tier(source, &witness, rows, i == 0, comparison, err);
-            result->failed = !ok && err->kind != ERROR_INTERRUPTED;
+    uint64_t databases;
+    bool ok = witness_find_databases(job, framework->database, &databases, &fault) ||
+              take_fault(task, job, FOR_DATABASE, &fault, err);
+    for (uint64_t i = 0; ok && databases != 0 && task->comparison->finding == FINDING_UNKNOWN;
+         i++, databases >>= 1) {
+        if (databases & 1) {
+            struct witness other = witness_of_database(job, i);
+            ok = hold_trial(task, &other, FOR_DATABASE, err);
+            witness_free(&other);
         }
     }
-    if (ok && fault.kind != ERROR_NONE && session->options->compare_with != NULL)
-        session_skip_check(session,
-                           show("the plan against --compare-with: %s", fault.message).text);
-    witness_free(&witness);
+    return ok;
+}
+
+/* `option` is that of --compare-with, or NULL. TTLs matter only where the job writes. */
+static bool compare_tier(const struct task *task, struct witness *job, struct witness *option,
+                         struct error *err) {
+    const struct write_rule *rule = &task->source->tier->write;
+    struct comparison *found = task->comparison;
+    const bool has_redis = task->source->session->redis != NULL,
+               compares = rule->compare != COMPARE_OFF,
+               compares_here = compares && option == NULL && has_redis;
+    *found = (struct comparison){0};
+    if (task->source->tier->copy.enabled)
+        return !has_redis || rule->existing != EXISTING_UNSET ||
+               compare_copy(task->source, &found->only_copy, err);
+    if (compares && option == NULL && !has_redis)
+        *found = (struct comparison){FINDING_UNKNOWN, .reason = "no Redis was given"};
+    else if (compares && !hold_trial(task, compares_here ? job : option, FOR_COMPARISON, err))
+        return false;
+    if (compares)
+        record_set_proved(task->recorded, found->proof == PROOF_PROVED);
+    if (!compares_here)
+        return !has_redis || rule->existing != EXISTING_UNSET ||
+               hold_trial(task, job, FOR_TTLS, err);
+    return found->proof != PROOF_UNPROVED || found->only_copy != NULL ||
+           search_databases(task, job, err);
+}
+
+bool compare_sources(struct sources *sources, struct session *session, struct error *err) {
+    const bool has_option = session->options->compare_with != NULL;
+    struct witness job = witness_of_job(session), option = {0};
+    bool ok = (!has_option || witness_of_option(session, &option, err)) &&
+              records_open(session, sources, err);
+    /* The first tier comes last, so that its query is started just before it is read on. */
+    for (size_t i = sources->count; ok && i-- > 0;) {
+        struct tier_result *result = &session->result->tiers[i];
+        const struct task task = {&sources->at[i], &session->records[i], .is_read_next = i == 0,
+                                  .comparison = &result->comparison};
+        ok = result->comparison.is_settled ||
+             compare_tier(&task, &job, has_option ? &option : NULL, err);
+        result->failed = !ok && err->kind != ERROR_INTERRUPTED;
+    }
+    witness_free(&job);
+    witness_free(&option);
     return ok;
 }

@@ -1,9 +1,12 @@
 #include "infer/compare_finding.h"
 
-#include "infer/lookalike.h"
 #include "infer/settings.h"
+#include "infer/tier_value.h"
+#include "sql/lexer.h"
 
-enum { FIELDS_SHOWN = 4, HINT_SAMPLES = 24, LEAST_WITHOUT_ROWS = 3 };
+enum { FIELDS_SHOWN = 4, HINT_SAMPLES = 24 };
+/* Fewer keys than this may be odd ones, or have rows that have just changed. */
+enum { ENOUGH_KEYS = 3 };
 
 struct verdicts {
     struct key_verdict *at;
@@ -30,24 +33,24 @@ static bool is_silent_on(const struct key_verdict *verdict, const struct key_ver
                          : field->kind == DATUM_NULL;
 }
 
-/* A minority decides only if it is more than a few odd keys, and if the keys against it prove
- * nothing: they lack the field, or an earlier run of this plan may have written them. */
-static bool is_proved(struct verdicts verdicts, const struct key_verdict *wrong, size_t alike) {
-    size_t against = 0, identical = 0;
+/* Keys that show one fault decide if they outnumber those that speak against it. A key with the
+ * plan's very bytes speaks with a tenth of a voice, as a run that left no record may have written
+ * it: 8 pickles decide against 50 such keys, but not against 9 that the application wrote. */
+static bool outnumber(struct verdicts verdicts, const struct key_verdict *wrong, size_t alike) {
+    size_t tenths = 0;
     for (const struct key_verdict *it = verdicts.at; it < verdicts.at + verdicts.count; it++)
-        if (it->finding >= FINDING_SAME && it->finding < wrong->finding && !is_silent_on(it, wrong))
-            *(it->is_identical ? &identical : &against) += 1;
-    const size_t total = alike + against + identical;
-    return alike > against &&
-           ((alike >= 3 && alike * 4 >= total) || (alike >= 5 && alike * 10 >= total));
+        if (it->finding < wrong->finding && !is_silent_on(it, wrong))
+            tenths += it->is_identical ? 1 : 10;
+    return alike >= ENOUGH_KEYS && alike * 10 > tenths;
 }
 
 /* A key that shows the commonest fault of this kind, if such keys decide; else NULL. */
-static const struct key_verdict *find_deciding(struct verdicts verdicts, enum finding finding) {
+static const struct key_verdict *find_deciding(struct verdicts verdicts, enum finding finding,
+                                               size_t least) {
     const struct key_verdict *commonest = NULL, *end = verdicts.at + verdicts.count;
     size_t most = 0, wrong = 0, milder = 0;
     for (const struct key_verdict *it = verdicts.at; it < end; it++) {
-        milder += it->finding >= FINDING_SAME && it->finding < finding;
+        milder += it->finding < finding;
         if (it->finding != finding)
             continue;
         size_t alike = 0;
@@ -57,38 +60,49 @@ static const struct key_verdict *find_deciding(struct verdicts verdicts, enum fi
         most = MAX(most, alike);
         wrong++;
     }
-    return commonest != NULL && (wrong > milder || is_proved(verdicts, commonest, most)) ? commonest
-                                                                                         : NULL;
+    return wrong >= least && (wrong > milder || outnumber(verdicts, commonest, most)) ? commonest
+                                                                                      : NULL;
 }
 
-static void describe(const struct key_verdict *verdict, struct arena *arena,
-                     struct comparison *comparison) {
-    const struct difference *difference = &verdict->difference;
+static const char *tell_fields(const struct field_difference *fields, size_t count,
+                               enum cells cells, struct arena *arena) {
     struct buffer text = {0};
     struct arena scratch = {0};
-    comparison->finding = verdict->finding;
-    comparison->key = arena_slice(arena, verdict->specimen->stored.key);
-    comparison->fields = arena_allocate(arena, difference->count, sizeof *comparison->fields);
-    for (size_t i = 0; i < difference->count && difference->fields[i].kind > DIFFERENCE_CHANGED;
-         i++) {
-        if (difference->fields[i].path[0] != '\0')
-            comparison->fields[comparison->field_count++] =
-                arena_printf(arena, "%s", difference->fields[i].path);
-        if (i < FIELDS_SHOWN)
-            buffer_printf(&text, "%s%s", i > 0 ? "; " : "",
-                          difference_describe(&difference->fields[i], &scratch));
-    }
-    if (comparison->field_count > FIELDS_SHOWN)
-        buffer_printf(&text, "; and %zu more", comparison->field_count - FIELDS_SHOWN);
-    comparison->reason =
-        arena_printf(arena, "%s", verdict->reason != NULL ? verdict->reason : buffer_text(&text));
-    buffer_free(&text);
+    for (size_t i = 0; i < MIN(count, (size_t)FIELDS_SHOWN); i++)
+        buffer_printf(&text, "%s%s", i > 0 ? "; " : "",
+                      difference_describe(&fields[i], cells, &scratch));
+    if (count > FIELDS_SHOWN)
+        buffer_printf(&text, "; and %zu more", count - FIELDS_SHOWN);
     arena_free(&scratch);
+    return buffer_move(&text, arena).data;
+}
+
+static void describe(const struct key_verdict *verdict, const struct session *session,
+                     struct comparison *comparison) {
+    const struct field_difference *fields = verdict->difference.fields;
+    struct arena *kept = &session->result->arena;
+    size_t count = 0;
+    while (count < verdict->difference.count && fields[count].kind > DIFFERENCE_CHANGED)
+        count++;
+    comparison->finding = verdict->finding;
+    comparison->proof = PROOF_CONTRADICTED;
+    comparison->key = arena_slice(kept, verdict->specimen->stored.key);
+    comparison->fields = arena_allocate(kept, count, sizeof *comparison->fields);
+    for (size_t i = 0; i < count; i++)
+        if (fields[i].field_path[0] != '\0')
+            comparison->fields[comparison->field_count++] =
+                arena_printf(kept, "%s", fields[i].field_path);
+    comparison->reason = verdict->reason != NULL ? arena_printf(kept, "%s", verdict->reason)
+                                                 : tell_fields(fields, count, CELLS_HIDDEN, kept);
+    if (session->options->values && count > 0)
+        comparison->values = tell_fields(fields, count, CELLS_SHOWN, kept);
 }
 
 static const char *find_hint(const struct source *source, struct verdicts verdicts,
                              const struct key_verdict *shown, struct arena *arena) {
     const struct tier *tier = source->tier;
+    if (shown->hint != NULL)
+        return shown->hint;
     if (tier->value.command.count > 0)
         return "make value.command write what the application does";
     struct sample samples[HINT_SAMPLES];
@@ -122,141 +136,273 @@ static const struct excerpt_key *find_stand_in(const struct excerpt *excerpt) {
     return NULL;
 }
 
-static bool is_there(const struct specimen *specimen) {
-    return specimen->state >= SPECIMEN_PRESENT;
+/* The sample, sorted by who wrote each key and what it shows. */
+struct sorted_keys {
+    struct verdicts verdicts;    /* of the application's keys */
+    uint64_t own[FINDING_COUNT]; /* the findings of keys that this tier wrote */
+    struct authorship authorship;
+    size_t earlier, unread;
+    size_t without_row, with_row; /* of the application's keys that the plan should have rows for */
+    const struct specimen *example_without_row;
+};
+
+static enum author author_of(const struct own_keys *keys, const struct specimen *specimen,
+                             bool could_be_own, struct arena *arena) {
+    const struct source *source = keys->excerpt->source;
+    return record_author(keys->record, specimen, keys->definition, source->tier->value.type,
+                         could_be_own, session_time(source->session), arena);
+}
+
+/* A query that picks some rows, such as one tenant's, has none for many of the application's keys,
+ * and is right all the same. A list's query needs one WHERE to find its entries. */
+static bool may_leave_rows_out(const struct tier *tier) {
+    static const char *const words[] = {"where",  "and",   "join",   "limit",
+                                        "having", "fetch", "except", "tablesample"};
+    size_t found = 0;
+    const char *rest = tier->query.text;
+    for (struct slice token; (token = sql_next_token(&rest)).length > 0;)
+        for (size_t i = 0; i < LENGTH(words); i++)
+            found += slice_equal_any_case(token, words[i]);
+    return found > (tier_has_list(tier) ? 1U : 0U);
+}
+
+/* A key of another kind may fit the template too, so only one that looks like a row counts. */
+static bool holds_a_row(const struct own_keys *keys, const struct specimen *specimen,
+                        struct arena *arena) {
+    const struct source *source = keys->excerpt->source;
+    const struct excerpt_key *stand_in = find_stand_in(keys->excerpt);
+    if (specimen->state != SPECIMEN_READ || stored_is_marker(source->tier, &specimen->stored))
+        return false;
+    if (stand_in != NULL) {
+        const enum finding finding = compare_key(source, specimen, stand_in, arena).finding;
+        return finding >= FINDING_SAME &&
+               (finding <= FINDING_WIDER || specimen->planned->is_listed);
+    }
+    struct recognition found;
+    recognise(&specimen->stored, arena, &found);
+    return !found.is_null_marker;
+}
+
+static void sort_key_with_row(const struct own_keys *keys, const struct specimen *specimen,
+                              struct arena *arena, struct sorted_keys *sorted) {
+    const struct source *source = keys->excerpt->source;
+    const struct key_verdict verdict = compare_key(source, specimen, specimen->planned, arena);
+    const bool could_be_own =
+        verdict.is_identical || verdict.finding <= FINDING_UNKNOWN ||
+        (verdict.finding == FINDING_CHANGED && verdict.other_compression == NULL);
+    const enum author author = author_of(keys, specimen, could_be_own, arena);
+    if (author != AUTHOR_APPLICATION) {
+        sorted->earlier++;
+        sorted->own[verdict.finding] += author == AUTHOR_THIS_TIER;
+    } else if (verdict.finding != FINDING_NONE ||
+               !stored_is_marker(source->tier, &specimen->stored)) {
+        sorted->authorship.application++;
+        sorted->authorship.certain += !verdict.is_identical;
+        sorted->unread += verdict.finding == FINDING_UNKNOWN;
+        if (verdict.finding >= FINDING_SAME)
+            sorted->verdicts.at[sorted->verdicts.count++] = verdict;
+    }
+}
+
+static struct sorted_keys sort_keys(const struct own_keys *keys, struct arena *arena) {
+    struct sorted_keys sorted = {
+        .verdicts.at = arena_allocate(arena, keys->count, sizeof *sorted.verdicts.at)};
+    const bool is_selective = may_leave_rows_out(keys->excerpt->source->tier);
+    for (const struct specimen *it = keys->specimens; it < keys->specimens + keys->count; it++) {
+        const bool needs_row = it->planned->is_listed || !is_selective;
+        const size_t known = sorted.authorship.application;
+        if (!specimen_exists(it) || !it->planned->is_wanted)
+            continue;
+        if (it->planned->has_value) {
+            sort_key_with_row(keys, it, arena, &sorted);
+            sorted.with_row += needs_row && sorted.authorship.application > known;
+        } else if (needs_row && excerpt_lacks_row(keys->excerpt, it->planned) &&
+                   holds_a_row(keys, it, arena) &&
+                   author_of(keys, it, true, arena) == AUTHOR_APPLICATION) {
+            sorted.without_row++;
+            sorted.example_without_row = it;
+        }
+    }
+    return sorted;
 }
 
 /* Keys whose rows are out of reach can show that the plan is wrong, but not that it is right. */
-static void judge_without_rows(const struct excerpt *excerpt, const struct specimen *specimens,
-                               size_t count, struct arena *arena, struct verdicts *verdicts) {
-    const struct excerpt_key *stand_in = excerpt->is_whole ? NULL : find_stand_in(excerpt);
+static void judge_without_rows(const struct own_keys *keys, struct arena *arena,
+                               struct verdicts *verdicts) {
+    const struct excerpt *excerpt = keys->excerpt;
+    const struct excerpt_key *stand_in = find_stand_in(excerpt);
     size_t wrong = 0;
-    for (size_t i = 0; stand_in != NULL && i < count; i++) {
-        if (specimens[i].state != SPECIMEN_READ)
+    for (size_t i = 0; stand_in != NULL && i < keys->count; i++) {
+        const struct specimen *specimen = &keys->specimens[i];
+        if (specimen->state != SPECIMEN_READ || !specimen->planned->is_wanted ||
+            specimen->planned->has_value || excerpt->is_whole)
             continue;
-        const struct key_verdict verdict =
-            compare_key(excerpt->source, &specimens[i], stand_in, arena);
-        if (verdict.finding != FINDING_NONE)
-            verdicts->at[verdicts->count++] = verdict;
-        wrong += verdict.finding == FINDING_INCOMPATIBLE;
+        const struct key_verdict verdict = compare_key(excerpt->source, specimen, stand_in, arena);
+        const bool is_wrong = verdict.finding == FINDING_INCOMPATIBLE;
+        if (verdict.finding < FINDING_SAME ||
+            author_of(keys, specimen, !is_wrong, arena) != AUTHOR_APPLICATION)
+            continue;
+        verdicts->at[verdicts->count++] = verdict;
+        wrong += is_wrong;
     }
-    if (wrong < LEAST_WITHOUT_ROWS || wrong * 2 <= verdicts->count)
+    if (wrong < ENOUGH_KEYS || wrong * 2 <= verdicts->count)
         verdicts->count = 0;
 }
 
-static const char *why_unknown(const struct specimen *specimens, size_t count, size_t unread) {
-    bool is_denied = false, is_any_there = false;
-    for (size_t i = 0; i < count; i++) {
-        is_denied |= specimens[i].state == SPECIMEN_DENIED;
-        is_any_there |= is_there(&specimens[i]);
+/* An application may compress only its large values, so one key with the plan's compression shows
+ * that it reads that. */
+static void judge_compression(struct verdicts verdicts) {
+    for (size_t i = 0; i < verdicts.count; i++)
+        if (verdicts.at[i].has_planned_compression)
+            return;
+    for (struct key_verdict *it = verdicts.at; it < verdicts.at + verdicts.count; it++) {
+        if (it->other_compression != NULL && it->finding != FINDING_INCOMPATIBLE) {
+            it->finding = FINDING_INCOMPATIBLE;
+            it->reason = it->other_compression;
+        }
     }
-    return is_denied      ? "Redis denies reading its keys"
-           : unread > 0   ? "its keys are too large to read"
-           : is_any_there ? "the keys that were found are null markers, or have no row at hand"
-                          : "none of its keys was found in Redis";
 }
 
-size_t judge_own_keys(const struct excerpt *excerpt, const struct specimen *specimens, size_t count,
-                      struct arena *arena, struct comparison *comparison) {
-    struct verdicts verdicts = {arena_allocate(arena, count, sizeof *verdicts.at), 0};
-    size_t foreign = 0, unread = 0;
-    for (const struct specimen *specimen = specimens; specimen < specimens + count; specimen++) {
-        if (!is_there(specimen) || !specimen->planned->has_value)
-            continue;
-        const struct key_verdict verdict =
-            compare_key(excerpt->source, specimen, specimen->planned, arena);
-        unread += verdict.finding == FINDING_UNKNOWN;
-        foreign += !verdict.is_identical && verdict.finding != FINDING_UNKNOWN;
-        if (verdict.finding >= FINDING_SAME)
-            verdicts.at[verdicts.count++] = verdict;
+static bool has_changed(const struct key_verdict *verdict, const char *field) {
+    for (size_t i = 0; i < verdict->changed_count; i++)
+        if (strcmp(verdict->changed[i], field) == 0)
+            return true;
+    return false;
+}
+
+/* A field, or MEMBERS, and the keys that it differs in. */
+struct common_change {
+    const char *field;
+    const struct key_verdict *example;
+    size_t keys;
+};
+
+static struct common_change find_commonest_change(struct verdicts verdicts) {
+    struct common_change commonest = {0};
+    for (const struct key_verdict *it = verdicts.at; it < verdicts.at + verdicts.count; it++) {
+        for (size_t i = 0; i < it->changed_count; i++) {
+            size_t keys = 0;
+            for (size_t j = 0; j < verdicts.count; j++)
+                keys += has_changed(&verdicts.at[j], it->changed[i]);
+            if (keys > commonest.keys)
+                commonest = (struct common_change){it->changed[i], it, keys};
+        }
     }
-    if (verdicts.count == 0)
-        judge_without_rows(excerpt, specimens, count, arena, &verdicts);
-    *comparison = (struct comparison){.finding = FINDING_UNKNOWN};
+    return commonest;
+}
+
+/* Such a list is not merely out of date, so even one key tells: 750 rows against 20. */
+static bool has_far_other_length(const struct key_verdict *verdict) {
+    enum { LEAST_GAP = 10 };
+    const size_t fewer = MIN(verdict->app_members, verdict->plan_members),
+                 more = MAX(verdict->app_members, verdict->plan_members);
+    return more >= 2 * fewer && more - fewer >= LEAST_GAP;
+}
+
+static void describe_change(const struct source *source, struct common_change change,
+                            struct comparison *comparison) {
+    const struct value_rule *rule = &source->tier->value;
+    const struct key_verdict *example = change.example;
+    struct arena *kept = &source->session->result->arena;
+    const bool is_members = strcmp(change.field, MEMBERS) == 0;
+    const char *name = !is_members            ? change.field
+                       : rule->member != NULL ? rule->member
+                       : rule->field != NULL  ? rule->field
+                                              : rule->column;
+    comparison->key = arena_slice(kept, example->specimen->stored.key);
+    comparison->reason =
+        !is_members ? arena_printf(kept, "%s differs in %zu of them", change.field, change.keys)
+                    : arena_printf(kept,
+                                   "the members differ in %zu of them; this one has %zu in Redis "
+                                   "and %zu in the plan",
+                                   change.keys, example->app_members, example->plan_members);
+    comparison->hint = "make the query give what the application stores";
+    if (name != NULL) {
+        comparison->fields = arena_allocate(kept, 1, sizeof *comparison->fields);
+        comparison->fields[comparison->field_count++] = arena_printf(kept, "%s", name);
+    }
+    for (size_t i = 0; source->session->options->values && i < example->difference.count; i++) {
+        const struct field_difference *field = &example->difference.fields[i];
+        if (comparison->values == NULL &&
+            (field->field[0] == '\0' || is_members || strcmp(field->field, change.field) == 0))
+            comparison->values = tell_fields(field, 1, CELLS_SHOWN, kept);
+    }
+}
+
+static void contradict(struct comparison *comparison, enum contradiction contradiction) {
+    comparison->proof = PROOF_CONTRADICTED;
+    comparison->contradiction = contradiction;
+}
+
+/* For a tier that has no proof yet, and whose values have the right shape. */
+static void judge_data(const struct source *source, const struct sorted_keys *sorted,
+                       struct comparison *comparison) {
+    struct arena *kept = &source->session->result->arena;
+    const struct common_change change = find_commonest_change(sorted->verdicts);
+    if (sorted->without_row >= ENOUGH_KEYS && sorted->without_row > sorted->with_row) {
+        contradict(comparison, CONTRADICTION_NO_ROWS);
+        comparison->key = arena_slice(kept, sorted->example_without_row->stored.key);
+        comparison->reason = arena_printf(kept, "%zu of %zu keys have no row", sorted->without_row,
+                                          sorted->without_row + sorted->with_row);
+        comparison->hint = "check the query, the database, and which rows the role may see";
+    } else if (change.example != NULL && change.keys * 2 > sorted->verdicts.count) {
+        describe_change(source, change, comparison);
+        if (change.keys >= ENOUGH_KEYS || has_far_other_length(change.example))
+            contradict(comparison, CONTRADICTION_DATA);
+    } else if (sorted->verdicts.count > 0) {
+        comparison->proof = PROOF_PROVED;
+    }
+}
+
+static void explain_unknown(const struct own_keys *keys, const struct sorted_keys *sorted,
+                            struct comparison *comparison) {
+    bool is_denied = false, is_any_there = false;
+    for (size_t i = 0; i < keys->count; i++) {
+        is_denied |= keys->specimens[i].state == SPECIMEN_DENIED;
+        is_any_there |= specimen_exists(&keys->specimens[i]);
+    }
+    comparison->reason = is_denied             ? "Redis denies reading its keys"
+                         : sorted->unread > 0  ? "its keys are too large to read"
+                         : sorted->earlier > 0 ? "its keys are from an earlier run of preheat"
+                         : is_any_there
+                             ? "the keys that were found are null markers, or have no row at hand"
+                             : "none of its keys was found in Redis";
+    if (is_denied) {
+        contradict(comparison, CONTRADICTION_UNREADABLE);
+        comparison->hint = "grant +get +strlen on them, or for a collection the commands that "
+                           "read and count it";
+    }
+}
+
+struct authorship judge_own_keys(const struct own_keys *keys, struct arena *arena,
+                                 struct comparison *comparison) {
+    const struct source *source = keys->excerpt->source;
+    struct sorted_keys sorted = sort_keys(keys, arena);
+    if (sorted.verdicts.count == 0)
+        judge_without_rows(keys, arena, &sorted.verdicts);
+    const struct verdicts verdicts = sorted.verdicts;
+    judge_compression(verdicts);
+    *comparison = (struct comparison){FINDING_UNKNOWN,
+                                      .proof = keys->was_proved ? PROOF_PROVED : PROOF_UNPROVED};
+    for (enum finding finding = FINDING_SAME; keys->was_proved && finding <= FINDING_CHANGED;
+         finding++)
+        comparison->keys[finding] = sorted.own[finding];
     for (size_t i = 0; i < verdicts.count; i++)
         comparison->keys[verdicts.at[i].finding]++;
-    const struct key_verdict *shown = find_deciding(verdicts, FINDING_INCOMPATIBLE);
-    shown = shown != NULL ? shown : find_deciding(verdicts, FINDING_WIDER);
+    const size_t least = keys->was_proved ? ENOUGH_KEYS : 1;
+    const struct key_verdict *shown = find_deciding(verdicts, FINDING_INCOMPATIBLE, least);
+    shown = shown != NULL ? shown : find_deciding(verdicts, FINDING_WIDER, least);
     if (shown != NULL) {
-        describe(shown, &excerpt->source->session->result->arena, comparison);
-        comparison->hint = find_hint(excerpt->source, verdicts, shown, arena);
-    } else if (verdicts.count > 0) {
+        describe(shown, source->session, comparison);
+        comparison->hint = find_hint(source, verdicts, shown, arena);
+        return sorted.authorship;
+    }
+    if (comparison_size(comparison) == 0)
+        explain_unknown(keys, &sorted, comparison);
+    else
         comparison->finding =
             comparison->keys[FINDING_CHANGED] > 0 ? FINDING_CHANGED : FINDING_SAME;
-    } else {
-        comparison->reason = why_unknown(specimens, count, unread);
-        return unread > 0 ? SIZE_MAX : foreign;
-    }
-    return foreign;
-}
-
-static const char *naming_hint(const struct source *source, const struct specimen *specimen,
-                               struct arena *arena) {
-    const struct tier *tier = source->tier;
-    struct slice name = specimen->stored.key, pieces[TEMPLATE_MAX_NAMES], own_key;
-    struct template other;
-    struct recognition found;
-    struct buffer text = {0}, key = {0};
-    recognise(&specimen->stored, arena, &found);
-    key_copy_split(&name, tier->copies, &(uint64_t){0});
-    lookalike_find(&tier->key, name, &other, pieces);
-    /* Some libraries leave no mark, so the plan's own stays if it fits. */
-    if (found.rule.cache.framework == FRAMEWORK_NONE && found.rule.format == tier->value.format &&
-        cache_names_key(&tier->cache, name, &own_key))
-        found = (struct recognition){.rule.cache = tier->cache, .own_key = own_key};
-    else
-        cache_names_key(&found.rule.cache, name, &found.own_key);
-    if (!cache_rule_equal(&found.rule.cache, &tier->cache)) {
-        buffer_add(&text, LITERAL("set cache: "));
-        if (!settings_add_cache(&text, &found.rule.cache)) {
-            text.length = 0;
-            buffer_add(&text, LITERAL("remove cache"));
-        }
-    }
-    lookalike_spell(&key, &other, name.length - found.own_key.length);
-    if (strcmp(buffer_text(&key), tier->key.application_text) != 0) {
-        buffer_add(&text, text.length > 0 ? LITERAL(", and set key: ") : LITERAL("set key: "));
-        text_add_quoted(&text, buffer_slice(&key));
-    }
-    buffer_free(&key);
-    const char *hint = buffer_move(&text, &source->session->result->arena).data;
-    return hint[0] != '\0' ? hint : NULL;
-}
-
-bool judge_lookalikes(const struct source *source, const struct specimen *specimens, size_t count,
-                      struct arena *arena, struct comparison *comparison) {
-    struct number_map read = {0}, alike = {0};
-    bool *holds_row = arena_allocate(arena, count, sizeof *holds_row);
-    for (size_t i = 0; i < count; i++) {
-        if (specimens[i].state != SPECIMEN_READ || !specimens[i].planned->has_value)
-            continue;
-        ++*number_map_at(&read, specimens[i].form);
-        if ((holds_row[i] = holds_same_row(source->tier, &specimens[i], arena)))
-            ++*number_map_at(&alike, specimens[i].form);
-    }
-    const struct specimen *shown = NULL;
-    uint32_t most = 0, seen = 0;
-    for (size_t i = 0; i < count; i++) {
-        const uint32_t agreeing = holds_row[i] ? number_map_get(&alike, specimens[i].form) : 0,
-                       total = number_map_get(&read, specimens[i].form);
-        /* One key is enough only where the tier has no more. */
-        if (agreeing > most && agreeing * 2 >= total &&
-            (agreeing > 1 || (source->is_counted && source->total == 1))) {
-            shown = &specimens[i];
-            most = agreeing;
-            seen = total;
-        }
-    }
-    number_map_free(&read);
-    number_map_free(&alike);
-    if (shown == NULL)
-        return false;
-    struct arena *kept = &source->session->result->arena;
-    *comparison = (struct comparison){
-        FINDING_MISNAMED, .keys = {[FINDING_MISNAMED] = most, [FINDING_UNKNOWN] = seen - most},
-        .key = arena_slice(kept, shown->stored.key),
-        .reason = arena_printf(kept, "it holds the row that the plan would write to %s",
-                               show_quoted(shown->planned->key).text),
-        .hint = naming_hint(source, shown, arena)};
-    return true;
+    if (comparison->proof == PROOF_UNPROVED)
+        judge_data(source, &sorted, comparison);
+    return sorted.authorship;
 }

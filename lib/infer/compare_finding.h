@@ -1,13 +1,23 @@
-/* From the keys that were read to a tier's finding, with the setting that mends it. */
+/* From the keys that were read to a tier's finding and proof, with the setting that mends it. */
 #pragma once
 
-#include "infer/compare_key.h"
+#include "infer/compare_record.h"
 
-/* Judges the keys that have the tier's names. Returns how many of them the application must have
- * written. Scratch goes to `arena`, and the texts of `comparison` to the result's. */
-size_t judge_own_keys(const struct excerpt *excerpt, const struct specimen *specimens, size_t count,
-                      struct arena *arena, struct comparison *comparison);
+/* The keys that have the tier's names, and what is known of who wrote them. */
+struct own_keys {
+    const struct excerpt *excerpt;
+    const struct specimen *specimens;
+    size_t count;
+    const struct run_record *record; /* of the Redis that they are in */
+    uint64_t definition;             /* the tier's, as the record has it */
+    bool was_proved;
+};
 
-/* Whether keys of one other form hold the tier's rows. If so, `comparison` says which. */
-bool judge_lookalikes(const struct source *source, const struct specimen *specimens, size_t count,
-                      struct arena *arena, struct comparison *comparison);
+struct authorship {
+    size_t application; /* keys that the record does not claim */
+    size_t certain;     /* of those, the ones that the plan would have written otherwise */
+};
+
+/* Scratch goes to `arena`, and the texts of `comparison` to the result's. */
+struct authorship judge_own_keys(const struct own_keys *keys, struct arena *arena,
+                                 struct comparison *comparison);

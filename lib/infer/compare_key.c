@@ -2,9 +2,8 @@
 
 #include "infer/tier_value.h"
 #include "store/envelope.h"
+#include "value/codec.h"
 #include "value/digest.h"
-
-#include <ctype.h>
 
 static struct stored_value stored_of(const struct tier *tier, const struct excerpt_key *planned,
                                      struct arena *arena) {
@@ -21,6 +20,15 @@ static struct stored_value held_in(const struct tier *tier, const struct stored_
     return (struct stored_value){stored->key, STORED_DATA_FIELD, .bytes = stored_bytes(stored)};
 }
 
+uint64_t stored_digest(const struct stored_value *stored, struct arena *arena) {
+    if (stored_bytes(stored).data != NULL)
+        return digest_value(STORED_STRING, stored_bytes(stored), 0);
+    struct slice *words = arena_allocate(arena, stored->word_count, sizeof *words);
+    for (size_t i = 0; i < stored->word_count; i++) /* ZADD takes the score before the member */
+        words[i] = stored->words[stored->type == STORED_ZSET ? i ^ 1 : i];
+    return digest_words(stored->type, words, stored->word_count);
+}
+
 static bool is_identical(const struct tier *tier, const struct stored_value *held,
                          const struct excerpt_key *planned, struct arena *arena) {
     if (stored_is_bytes(held->type)) {
@@ -30,11 +38,7 @@ static bool is_identical(const struct tier *tier, const struct stored_value *hel
         buffer_free(&scratch);
         return is_equal;
     }
-    struct slice *words = arena_allocate(arena, held->word_count, sizeof *words);
-    for (size_t i = 0; i < held->word_count; i++) /* ZADD takes the score before the member */
-        words[i] = held->words[held->type == STORED_ZSET ? i ^ 1 : i];
-    return digest_words(held->type, words, held->word_count) ==
-           digest_value(held->type, planned->value, planned->words);
+    return stored_digest(held, arena) == digest_value(held->type, planned->value, planned->words);
 }
 
 static struct shown show_format(enum framework_id framework, enum value_format format) {
@@ -81,6 +85,91 @@ static enum finding finding_of(const struct source *source, struct difference *d
                                   FINDING_INCOMPATIBLE}[worst];
 }
 
+/* `name` is what write.may_differ would call it, and is NULL if it has no name. */
+static void note_change(const struct tier *tier, const char *changed, const char *name,
+                        struct key_verdict *verdict) {
+    for (size_t i = 0; i < verdict->changed_count; i++)
+        if (strcmp(verdict->changed[i], changed) == 0)
+            return;
+    if (name == NULL || !difference_names_have(&tier->write.may_differ, slice_of(name)))
+        verdict->changed[verdict->changed_count++] = changed;
+}
+
+static uint64_t digest_members(const struct stored_value *stored, struct arena *arena) {
+    const size_t width = stored->type == STORED_SET ? 1 : 2, count = stored->word_count / width;
+    struct slice *members = arena_allocate(arena, count, sizeof *members);
+    for (size_t i = 0; i < count; i++)
+        members[i] = stored->words[i * width];
+    return digest_words(STORED_SET, members, count);
+}
+
+/* For a set, a zset, or a hash whose names are data, that is not as the plan has it. */
+static void note_other_members(const struct tier *tier, const struct stored_value *held,
+                               const struct stored_value *made, struct arena *arena,
+                               struct key_verdict *verdict) {
+    const struct value_rule *rule = &tier->value;
+    const size_t width = held->type == STORED_SET ? 1 : 2;
+    const char *paired = held->type == STORED_ZSET ? rule->score : rule->column;
+    verdict->finding = FINDING_CHANGED;
+    verdict->difference.count = 0;
+    verdict->app_members = held->word_count / width;
+    verdict->plan_members = made->word_count / width;
+    if (paired != NULL && digest_members(held, arena) == digest_members(made, arena))
+        note_change(tier, paired, paired, verdict);
+    else
+        note_change(tier, MEMBERS, rule->member != NULL ? rule->member : rule->field, verdict);
+}
+
+static void note_other_data(const struct tier *tier, const struct datum *app,
+                            const struct datum *plan, struct key_verdict *verdict) {
+    const char *column = tier->value.column != NULL ? tier->value.column : tier->value.member;
+    const bool are_lists = app->kind == DATUM_LIST && plan->kind == DATUM_LIST;
+    verdict->app_members = are_lists ? app->count : 0;
+    verdict->plan_members = are_lists ? plan->count : 0;
+    if (verdict->app_members != verdict->plan_members) {
+        note_change(tier, MEMBERS, column, verdict);
+        return;
+    }
+    for (size_t i = 0; i < verdict->difference.count; i++) {
+        const char *field = verdict->difference.fields[i].field;
+        note_change(tier,
+                    field[0] != '\0' ? field
+                    : are_lists      ? MEMBERS
+                    : column != NULL ? column
+                                     : "the value",
+                    column, verdict);
+    }
+}
+
+/* Libraries leave a short value as it is, so only a longer one shows that they do not compress. */
+static bool is_too_short_to_compress(struct slice bytes, enum compression kind) {
+    enum { LONGEST_LEFT = 15, LONGEST_LEFT_BY_LZ4 = 100 };
+    return bytes.length <= (kind == COMPRESS_LZ4 ? LONGEST_LEFT_BY_LZ4 : LONGEST_LEFT);
+}
+
+/* Two values that decode alike may still not be alike to the application. */
+static void compare_wrapping(const struct tier_value *plan, const struct stored_value *held,
+                             const struct recognition *found, const struct stored_value *made,
+                             struct arena *arena, struct key_verdict *verdict) {
+    const struct framework *framework = frameworks[plan->framework];
+    struct recognition planned;
+    recognise(made, arena, &planned);
+    const enum compression in_redis = found->rule.compress, in_plan = planned.rule.compress;
+    const bool says_nothing =
+        in_redis == COMPRESS_NONE && is_too_short_to_compress(held->bytes, in_plan);
+    verdict->has_planned_compression = in_redis == in_plan && !says_nothing;
+    if (in_redis != in_plan && !says_nothing && !(framework->always_reads & ONE_OF(in_plan)))
+        verdict->other_compression =
+            arena_printf(arena, "its compression is %s in Redis and %s in the plan",
+                         compression_names[in_redis], compression_names[in_plan]);
+    const struct misreading misreading =
+        value_misreading(plan->framework, plan->format, held->bytes, made->bytes, arena);
+    verdict->reason = misreading.reason;
+    verdict->hint = misreading.hint;
+    if (verdict->reason != NULL)
+        verdict->finding = FINDING_INCOMPATIBLE;
+}
+
 static void compare_decoded(const struct source *source, const struct stored_value *held,
                             const struct recognition *found, const struct stored_value *made,
                             struct arena *arena, struct key_verdict *verdict) {
@@ -111,10 +200,15 @@ static void compare_decoded(const struct source *source, const struct stored_val
     tier_value_parse_documents(app, arena);
     tier_value_parse_documents(plan, arena);
     verdict->app = &app->datum;
-    verdict->difference = difference_between(&app->datum, &plan->datum, arena);
+    verdict->difference =
+        difference_apart_from(&app->datum, &plan->datum, &tier->write.may_differ, arena);
     verdict->finding = finding_of(source, &verdict->difference);
-    if (tier->value.field != NULL) /* such a hash's names are data too */
-        verdict->finding = MIN(verdict->finding, FINDING_CHANGED);
+    if (tier->value.field != NULL && verdict->finding != FINDING_SAME)
+        note_other_members(tier, held, made, arena, verdict);
+    else if (verdict->finding == FINDING_CHANGED)
+        note_other_data(tier, &app->datum, &plan->datum, verdict);
+    if (stored_is_bytes(held->type))
+        compare_wrapping(plan, held, found, made, arena, verdict);
 }
 
 struct key_verdict compare_key(const struct source *source, const struct specimen *specimen,
@@ -146,49 +240,14 @@ struct key_verdict compare_key(const struct source *source, const struct specime
                                       stored_type_name(held.type), type_name);
     } else if (held.type != tier->value.type) {
         verdict.reason = "it is a plain hash in Redis, and ASP.NET's in the plan";
-    } else if (held.type == STORED_SET || held.type == STORED_ZSET) {
-        verdict.finding = FINDING_CHANGED;
     } else {
         const struct stored_value made = stored_of(tier, planned, arena);
-        compare_decoded(source, &held, &found, &made, arena, &verdict);
+        if (held.type == STORED_SET || held.type == STORED_ZSET)
+            note_other_members(tier, &held, &made, arena, &verdict);
+        else
+            compare_decoded(source, &held, &found, &made, arena, &verdict);
     }
     return verdict;
-}
-
-bool has_planned_form(const struct source *source, const struct specimen *specimen,
-                      struct arena *arena) {
-    const struct tier *tier = source->tier;
-    const struct value_rule *rule = &tier->value;
-    const struct stored_value held = held_in(tier, &specimen->stored);
-    struct tier_value app;
-    if (specimen->state != SPECIMEN_READ)
-        return specimen->state != SPECIMEN_OTHER_TYPE;
-    if (stored_is_marker(tier, &held))
-        return true;
-    if (held.type != rule->type || !tier_value_read(tier, &held, true, arena, &app))
-        return false;
-    const struct datum *row =
-        app.datum.kind == DATUM_LIST && app.datum.count > 0 ? app.datum.items : &app.datum;
-    if (row->kind != DATUM_MAP || rule->column != NULL || rule->member != NULL ||
-        rule->field != NULL || rule->command.count > 0)
-        return true;
-    size_t known = 0;
-    for (size_t i = 0; i < source->encoder.field_count; i++)
-        known += datum_get(row, source->encoder.fields[i].name_in_value.text) != NULL;
-    return known == row->count / 2 &&
-           (rule->type == STORED_HASH || known == source->encoder.field_count);
-}
-
-/* unit_price, unitPrice and UnitPrice are one name. */
-static bool are_namesakes(struct slice a, struct slice b) {
-    for (size_t i = 0, j = 0;; i++, j++) {
-        i += i < a.length && a.data[i] == '_';
-        j += j < b.length && b.data[j] == '_';
-        if (i >= a.length || j >= b.length)
-            return i >= a.length && j >= b.length;
-        if (tolower((unsigned char)a.data[i]) != tolower((unsigned char)b.data[j]))
-            return false;
-    }
 }
 
 static bool say_the_same(const struct datum *a, const struct datum *b, struct arena *arena) {
@@ -208,7 +267,7 @@ static bool are_alike(const struct datum *a, const struct datum *b, struct arena
     size_t agreeing = 0;
     for (size_t i = 0; i < in_a; i += 2)
         for (size_t j = 0; j < in_b; j += 2)
-            agreeing += are_namesakes(a->items[i].text, b->items[j].text) &&
+            agreeing += difference_is_same_name(a->items[i].text, b->items[j].text) &&
                         say_the_same(&a->items[i + 1], &b->items[j + 1], arena);
     return agreeing * 2 > MAX(in_a, in_b) / 2;
 }

@@ -5,21 +5,30 @@
 #include "infer/excerpt.h"
 #include "value/difference.h"
 
+/* In place of a field's name: a list or a collection has other members. */
+#define MEMBERS ""
+
 struct key_verdict {
     const struct specimen *specimen;
     enum finding finding; /* FINDING_NONE for a marker that says that there is no row */
     bool is_identical;    /* byte for byte, so an earlier run may have written it */
     const char *reason;   /* set if the value as a whole is of another kind */
+    const char *hint;     /* for that reason, if no setting mends it */
+    /* Set if the application may not read the plan's compression. `finding` leaves that out. */
+    const char *other_compression;
+    bool has_planned_compression; /* which shows that the application does read it */
     const struct datum *app;
     struct difference difference;
+    /* With FINDING_CHANGED: the names of the fields that differ, or only MEMBERS. */
+    const char *changed[DIFFERENCE_FIELDS_KEPT];
+    size_t changed_count;
+    size_t app_members, plan_members; /* of a list or a collection */
 };
 
 /* `planned` has a value. What the verdict points to lies in `arena`. */
 struct key_verdict compare_key(const struct source *source, const struct specimen *specimen,
                                const struct excerpt_key *planned, struct arena *arena);
-/* What can be told without its row: false if the type, the format or a field's name is not the
- * tier's. */
-bool has_planned_form(const struct source *source, const struct specimen *specimen,
-                      struct arena *arena);
+/* As digest_value gives for what wrote it. */
+uint64_t stored_digest(const struct stored_value *stored, struct arena *arena);
 /* Whether a key of another name holds the planned row, in whatever format. */
 bool holds_same_row(const struct tier *tier, const struct specimen *specimen, struct arena *arena);

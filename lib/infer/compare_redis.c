@@ -1,7 +1,10 @@
 #include "infer/compare_redis.h"
 
+#include "base/retry.h"
 #include "infer/tier_value.h"
+#include "protocol/info.h"
 #include "protocol/resp.h"
+#include "redis/own_reads.h"
 #include "store/store.h"
 
 #include <stdio.h>
@@ -10,37 +13,81 @@ enum { SCAN_KEYS = 10000, SCAN_PAGE = 1000, SCAN_LEAST_PAGE = 100, LONGEST_NAME 
 /* A few values are read even if they use up the budget, so that large ones are compared too. */
 enum { LARGEST_VALUE = 1 << 20, BUDGET = 1 << 20, LEAST_VALUES = 4, GUESSED_MEMBER_BYTES = 1024 };
 
-bool witness_choose(struct witness *witness, struct error *err) {
-    struct session *session = witness->session;
-    struct redis_settings *settings = &witness->settings;
-    const char *url = session->options->compare_with;
-    *settings = session->redis_settings;
-    settings->retry_timeout = 0;
-    settings->writes = false;
-    if (url == NULL)
-        return true;
-    *settings = (struct redis_settings){
-        .timeout = session->plan->redis.timeout, .tls = settings->tls, .proxy = settings->proxy};
-    settings->tls.server_name = NULL; /* that is the name of the plan's own server */
-    return redis_url_parse(&settings->url, url, &session->arena, err) ||
+struct witness witness_of_job(struct session *session) {
+    struct witness witness = {session, session->redis_settings, .is_job_server = true};
+    witness.settings.writes = false;
+    return witness;
+}
+
+bool witness_of_option(struct session *session, struct witness *witness, struct error *err) {
+    const struct redis_settings *job = &session->redis_settings;
+    *witness = (struct witness){session, .settings = {.timeout = session->plan->redis.timeout,
+                                                      .tls = job->tls,
+                                                      .proxy = job->proxy}};
+    witness->settings.tls.server_name = NULL; /* that is the name of the plan's own server */
+    return redis_url_parse(&witness->settings.url, session->options->compare_with, &session->arena,
+                           err) ||
            failure_in(err, "the URL of --compare-with is malformed");
 }
 
-static bool connect_once(struct witness *witness, struct error *err) {
-    if (witness->redis == NULL)
-        witness->redis = redis_open(&witness->settings, &witness->session->loop, err);
+struct witness witness_of_database(const struct witness *witness, uint64_t database) {
+    struct witness other = {witness->session, witness->settings,
+                            .is_job_server = witness->is_job_server};
+    other.settings.url.database = database;
+    other.settings.url.names_database = true;
+    return other;
+}
+
+bool witness_connect(struct witness *witness, struct error *err) {
+    struct loop *loop = &witness->session->loop;
+    struct retry retry = {.timeout = witness->settings.retry_timeout};
+    while (witness->redis == NULL &&
+           (witness->redis = redis_open(&witness->settings, loop, err)) == NULL &&
+           witness->is_job_server && retry_again(&retry, loop, err))
+        continue;
+    witness->has_failed = witness->redis == NULL;
     return witness->redis != NULL;
 }
 
 /* Drops the connections and whatever has no reply yet. The next read connects again. */
-static void hang_up(struct witness *witness) {
+static bool hang_up(struct witness *witness) {
     redis_close(witness->redis);
     witness->redis = NULL;
+    witness->has_failed = true;
+    return false;
 }
 
 void witness_free(struct witness *witness) {
-    hang_up(witness);
+    redis_close(witness->redis);
     page_free(&witness->names);
+}
+
+bool witness_find_databases(struct witness *witness, uint64_t guess, uint64_t *databases,
+                            struct error *err) {
+    enum { BITS = 64 };
+    *databases = 0;
+    if (witness->settings.proxy)
+        return true;
+    if (!witness_connect(witness, err))
+        return false;
+    if (redis_is_cluster(witness->redis))
+        return true;
+    RESP(redis_command(witness->redis), LITERAL("INFO"), LITERAL("keyspace"));
+    reply *answer =
+        redis_call(witness->redis,
+                   (struct request){.node = redis_next_primary(witness->redis, &(size_t){0}),
+                                    .expected_error = ""},
+                   err);
+    if (answer == NULL)
+        return hang_up(witness);
+    for (unsigned i = 0; i < BITS; i++) {
+        const bool has_keys = reply_is_error(answer)
+                                  ? i == guess
+                                  : info_value(reply_text(answer), show("db%u", i).text).length > 0;
+        *databases |= (uint64_t)(has_keys && i != witness->settings.url.database) << i;
+    }
+    reply_free(answer);
+    return true;
 }
 
 struct cursor {
@@ -87,7 +134,7 @@ static void ask_for_names(struct cursor *cursor) {
 bool witness_scan(struct witness *witness, struct error *err) {
     if (witness->was_scanned || witness->settings.proxy)
         return true;
-    if (!connect_once(witness, err))
+    if (!witness_connect(witness, err))
         return false;
     size_t count = 0;
     for (size_t at = 0; redis_next_primary(witness->redis, &at) != NULL;)
@@ -152,21 +199,23 @@ static void on_answer(void *context, uint64_t index, struct slice key, const rep
     } else if (reading->step == ASK_TYPE) {
         take_type(specimen, reply_text(answer));
     } else if (reading->step == ASK_TTL) {
-        specimen->state = reply_number(answer) == -2 ? SPECIMEN_ABSENT : SPECIMEN_PRESENT;
+        specimen->state =
+            reply_number(answer) == -2 ? SPECIMEN_ABSENT : MAX(specimen->state, SPECIMEN_PRESENT);
+        specimen->lacks_ttl = reply_number(answer) == -1;
     } else if (reading->step == ASK_SIZE) {
         specimen->bytes = MAX((uint64_t)reply_number(answer), 1) *
                           (specimen->stored.type == STORED_STRING ? 1 : GUESSED_MEMBER_BYTES);
     } else {
         take_value(specimen, answer, reading->arena);
     }
-    if (witness->session->options->compare_with == NULL)
+    if (witness->is_job_server)
         redis_note_read(witness->session->redis, specimen->state != SPECIMEN_ABSENT);
 }
 
 static bool is_due(struct reading *reading, const struct specimen *specimen) {
-    const bool is_present = specimen->state == SPECIMEN_PRESENT;
-    if (reading->step == ASK_USAGE || reading->step == ASK_TTL ||
-        (reading->step == ASK_TYPE && !is_present))
+    const bool is_present =
+        reading->step == ASK_TTL ? specimen_exists(specimen) : specimen->state == SPECIMEN_PRESENT;
+    if (reading->step == ASK_USAGE || (reading->step <= ASK_TTL && !is_present))
         return specimen->state == SPECIMEN_UNASKED;
     if (!is_present || reading->taken == reading->left)
         return false;
@@ -213,16 +262,33 @@ static bool ask_all(struct reading *reading, size_t count, struct error *err) {
     return redis_drain(witness->redis, err);
 }
 
+/* Shards are told both before and after, so that any gate's window that has the reads sees it. */
+static bool tell_shards(const struct witness *witness, const struct specimen *specimens,
+                        size_t count, struct error *err) {
+    const struct session *session = witness->session;
+    bool reads_any = false;
+    for (size_t i = 0; i < count; i++)
+        reads_any |= specimens[i].state != SPECIMEN_ABSENT;
+    return !reads_any || !witness->is_job_server || session->options->shard.count == 1 ||
+           !session->redis_settings.writes || own_reads_announce(session->redis, err);
+}
+
 bool witness_read(struct witness *witness, struct specimen *specimens, size_t count, size_t most,
-                  struct arena *arena, struct error *err) {
+                  enum reading_depth depth, struct arena *arena, struct error *err) {
     struct reading reading = {witness, specimens, arena, .left = most};
     witness->denied_steps = witness->settings.proxy ? ONE_OF(ASK_USAGE) | ONE_OF(ASK_TYPE) : 0;
     for (; count > 0 && reading.step < READ_STEPS; reading.step++) {
-        if (!connect_once(witness, err) || !ask_all(&reading, count, err)) {
-            hang_up(witness);
+        if (depth == READ_TTLS && reading.step != ASK_USAGE && reading.step != ASK_TTL)
+            continue;
+        if (!witness_connect(witness, err) || !ask_all(&reading, count, err))
+            return hang_up(witness);
+        if (reading.step == ASK_USAGE && !tell_shards(witness, specimens, count, err))
             return false;
-        }
     }
+    if (!tell_shards(witness, specimens, count, err))
+        return false;
+    if (count > 0 && witness->is_job_server && (witness->denied_steps & ONE_OF(ASK_TTL)))
+        session_skip_check(witness->session, "for keys that have no TTL: Redis denies PTTL");
     const bool is_denied = witness->denied_steps & (ONE_OF(ASK_SIZE) | ONE_OF(ASK_VALUE));
     for (struct specimen *specimen = specimens; specimen < specimens + count; specimen++)
         if (specimen->state == SPECIMEN_UNASKED ||

@@ -1,12 +1,12 @@
-/* The comparison's bounded reads. They use a client of their own that never retries, so a denied
- * command or a dropped connection does not touch the job's client. */
+/* The comparison's bounded reads. They use a client of their own, so that a server which refuses
+ * them does not touch the job's client. */
 #pragma once
 
 #include "infer/recognise.h"
 #include "item/item.h"
 #include "session/session.h"
 
-/* Set `session`; the rest is zero. It must not move once it is open. */
+/* One database of one Redis. It must not move once it has read. */
 struct witness {
     struct session *session;
     struct redis_settings settings;
@@ -14,6 +14,8 @@ struct witness {
     struct page names;  /* some of the keyspace, without preheat's own keys */
     bool has_all_names; /* a key that is not among them does not exist */
     bool was_scanned;
+    bool is_job_server; /* so the gate must not take its reads for traffic */
+    bool has_failed;
     unsigned denied_steps;
 };
 
@@ -31,15 +33,34 @@ struct specimen {
     struct stored_value stored;
     enum specimen_state state;
     uint64_t bytes; /* an estimate; 0 until there is one */
+    bool lacks_ttl;
+    bool is_preferred; /* to the others, where only some can be taken */
     struct excerpt_key *planned;
     uint64_t form; /* of a key with another name: the same for keys with the same literals */
 };
 
-/* Takes the server from --compare-with, or from the session. Fails with ERROR_PLAN. */
-bool witness_choose(struct witness *witness, struct error *err);
+/* The database that the job writes to. */
+struct witness witness_of_job(struct session *session);
+/* That of --compare-with. Fails with ERROR_PLAN. */
+bool witness_of_option(struct session *session, struct witness *witness, struct error *err);
+/* The same server as `witness`, with another database. */
+struct witness witness_of_database(const struct witness *witness, uint64_t database);
+
+/* Opens `redis`, unless it is open. */
+bool witness_connect(struct witness *witness, struct error *err);
+/* Sets a bit for each other database below 64 that has keys, or to `guess` if INFO is denied. */
+bool witness_find_databases(struct witness *witness, uint64_t guess, uint64_t *databases,
+                            struct error *err);
 /* Fills `names` with a bounded SCAN of each primary, unless that was done before. */
 bool witness_scan(struct witness *witness, struct error *err);
-/* Reads the values of the first `most` specimens that exist and are not too large. */
+
+enum reading_depth { READ_TTLS, READ_VALUES };
+
+/* Reads the first `most` specimens that exist, without the values that are too large. */
 bool witness_read(struct witness *witness, struct specimen *specimens, size_t count, size_t most,
-                  struct arena *arena, struct error *err);
+                  enum reading_depth depth, struct arena *arena, struct error *err);
 void witness_free(struct witness *witness);
+
+static inline bool specimen_exists(const struct specimen *specimen) {
+    return specimen->state >= SPECIMEN_PRESENT;
+}

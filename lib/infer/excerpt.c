@@ -89,6 +89,8 @@ static bool keep_item(void *context, const struct item *item, struct error *err)
     (void)err;
     struct excerpt *excerpt = context;
     struct excerpt_key *owner = notice(excerpt, item->key);
+    if (owner != NULL)
+        owner->has_row |= item->kind == ITEM_VALUE || item->kind == ITEM_BAD;
     if (owner != NULL && item->kind == ITEM_ENTRY) {
         owner->parts = arena_slice(&excerpt->arena, item->parts);
         owner->is_listed = true;
@@ -152,24 +154,31 @@ bool excerpt_add_first(struct excerpt *excerpt, size_t count, struct error *err)
     return ok;
 }
 
+static bool is_to_look_up(const struct excerpt_key *key, bool are_listed) {
+    return key->is_wanted && !key->has_value && key->parts.data != NULL &&
+           key->is_listed == are_listed;
+}
+
 static bool look_up(struct excerpt *excerpt, bool are_listed, struct error *err) {
     struct source *source = excerpt->source;
+    struct excerpt_key *const end = excerpt->keys + excerpt->count;
     struct spool entries = {0};
-    bool ok = true;
-    for (size_t i = 0; ok && i < excerpt->count; i++) {
-        struct excerpt_key *key = &excerpt->keys[i];
-        if (!key->is_wanted || key->has_value || key->parts.data == NULL ||
-            key->is_listed != are_listed)
-            continue;
-        ok = item_store(&entries,
+    bool ok = true, is_complete = source->kind->has_entries;
+    for (const struct excerpt_key *key = excerpt->keys; ok && key < end; key++)
+        ok = !is_to_look_up(key, are_listed) ||
+             item_store(&entries,
                         &(struct item){.kind = ITEM_ENTRY, .key = key->key, .parts = key->parts},
                         err);
-        key->parts = (struct slice){0}; /* it is asked for once */
-    }
     ok = ok && (spool_size(&entries) == 0 ||
                 (source->kind->has_entries
                      ? source->kind->read(source, &entries, keep_item, NULL, excerpt, err)
-                     : cheap_rows_of(source, &entries, keep_item, excerpt, err)));
+                     : cheap_rows_of(source, &entries, keep_item, excerpt, &is_complete, err)));
+    for (struct excerpt_key *key = excerpt->keys; key < end; key++) {
+        if (is_to_look_up(key, are_listed)) {
+            key->was_asked = ok && is_complete;
+            key->parts = (struct slice){0}; /* it is asked for once */
+        }
+    }
     spool_free(&entries);
     excerpt->must_stop = !ok && err->kind != ERROR_PLAN && err->kind != ERROR_FAILED;
     /* A key that Redis holds may be one that the query cannot take. */
@@ -210,7 +219,7 @@ bool excerpt_fill(struct excerpt *excerpt, struct error *err) {
         (source->stream != NULL && source->session->pg_settings.connections == 1) ||
         (source->split != NULL && value_takes_many_rows(&source->tier->value));
     watch_rows(excerpt, true);
-    const bool ok = excerpt->is_whole || is_out_of_reach ||
+    const bool ok = excerpt->count == 0 || excerpt->is_whole || is_out_of_reach ||
                     (look_up(excerpt, true, err) && look_up(excerpt, false, err));
     watch_rows(excerpt, false);
     return ok && (source->command == NULL || encode(excerpt, err));

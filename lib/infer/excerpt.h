@@ -4,7 +4,7 @@
 
 #include "source/source.h"
 
-enum { EXCERPT_MOST_KEYS = 512 };
+enum { EXCERPT_MOST_KEYS = 1200 };
 
 struct excerpt_key {
     struct slice key;
@@ -12,6 +12,8 @@ struct excerpt_key {
     bool is_listed;     /* `parts` is a list's entry, and was not taken from a key in Redis */
     bool is_first;      /* it is among the hottest or first */
     bool is_wanted;     /* set by the caller: Redis has a value to compare its own with */
+    bool was_asked;     /* the query has given its row if there is one */
+    bool has_row;       /* also a bad one, or one whose value found no room here */
     bool has_value, is_encoded;
     struct slice value; /* as in struct item */
     uint32_t words;
@@ -39,3 +41,7 @@ bool excerpt_add_first(struct excerpt *excerpt, size_t count, struct error *err)
 /* Gives the wanted keys their values, as far as that is cheap. */
 bool excerpt_fill(struct excerpt *excerpt, struct error *err);
 void excerpt_free(struct excerpt *excerpt);
+
+static inline bool excerpt_lacks_row(const struct excerpt *excerpt, const struct excerpt_key *key) {
+    return !key->has_row && (key->was_asked || excerpt->is_whole);
+}

@@ -1,5 +1,7 @@
 #include "infer/lookalike.h"
 
+#include <ctype.h>
+
 static bool is_separator(char byte) {
     return byte != '\0' && strchr(":_-./|#{} ", byte) != NULL;
 }
@@ -90,6 +92,42 @@ bool lookalike_find(const struct template *tpl, struct slice name, struct templa
             return true;
     }
     return false;
+}
+
+uint64_t lookalike_form(const struct template *tpl) {
+    uint64_t form = 0;
+    for (size_t i = 0; i <= tpl->use_count; i++)
+        form = slice_hash(tpl->literals[i], form);
+    return form | 1;
+}
+
+/* The sums of the numbers in a template's literals: those after a lone v, and the others. */
+struct versions {
+    uint64_t marked, plain;
+};
+
+static struct versions versions_of(const struct template *tpl) {
+    enum { MOST_DIGITS = 15 };
+    struct versions sums = {0};
+    for (size_t i = 0; i <= tpl->use_count; i++) {
+        const struct slice literal = tpl->literals[i];
+        for (size_t at = 0; at < literal.length; at++) {
+            struct slice rest = slice_from(literal, at);
+            const struct slice digits = slice_take_digits(&rest, MOST_DIGITS);
+            const bool is_marked = at > 0 && tolower((unsigned char)literal.data[at - 1]) == 'v' &&
+                                   (at == 1 || is_separator(literal.data[at - 2]));
+            uint64_t number;
+            if (digits.length > 0 && decimal_read(digits, UINT64_C(1) << 50, &number))
+                *(is_marked ? &sums.marked : &sums.plain) += number;
+            at += digits.length;
+        }
+    }
+    return sums;
+}
+
+bool lookalike_is_older(const struct template *other, const struct template *tpl) {
+    const struct versions live = versions_of(other), planned = versions_of(tpl);
+    return planned.marked > live.marked || (live.plain > 0 && planned.plain > live.plain);
 }
 
 void lookalike_spell(struct buffer *out, const struct template *other, size_t skipped) {

@@ -8,5 +8,9 @@
  * point into `name`, and `pieces` has what stands for each placeholder. `other` has no `text`. */
 bool lookalike_find(const struct template *tpl, struct slice name, struct template *other,
                     struct slice *pieces);
+/* The same number, never 0, for all templates with the same literals. */
+uint64_t lookalike_form(const struct template *tpl);
+/* Whether `tpl` has a version, such as v2, that `other` lacks, or a higher number than it has. */
+bool lookalike_is_older(const struct template *other, const struct template *tpl);
 /* Adds the template as a plan spells it, less the first `skipped` bytes of its keys. */
 void lookalike_spell(struct buffer *out, const struct template *other, size_t skipped);

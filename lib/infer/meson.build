@@ -1,8 +1,11 @@
 sources = files(
   'compare.c',
+  'compare_copy.c',
   'compare_finding.c',
   'compare_judge.c',
   'compare_key.c',
+  'compare_naming.c',
+  'compare_record.c',
   'compare_redis.c',
   'conditions.c',
   'datum_traits.c',

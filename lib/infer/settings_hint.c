@@ -1,6 +1,7 @@
 /* What to change in a tier, so that it has the settings that were found. */
 #include "base/text.h"
 #include "infer/settings_text.h"
+#include "value/codec.h"
 
 /* Adds an item to a list with commas, which `opening` begins. */
 static void add_item(struct buffer *list, const char *opening, const char *text) {
@@ -51,9 +52,9 @@ static void advise_on_value(const struct settings *found, const struct value_rul
     struct arena arena = {0};
     struct value_rule rule = found->rule;
     rule.columns = columns_after_hint(found, present, &arena);
-    /* Small values are often left uncompressed, so a sample cannot speak against compression. */
-    if (rule.compress == COMPRESS_NONE && rule.cache.framework != FRAMEWORK_NONE &&
-        rule.cache.framework == present->cache.framework)
+    if (rule.cache.framework == present->cache.framework && /* a sample cannot speak against it */
+        (frameworks[rule.cache.framework]->always_reads & ONE_OF(present->compress)) &&
+        rule.compress == COMPRESS_NONE)
         rule.compress = present->compress;
     struct spelled wanted = settings_spell(&rule, &arena);
     const struct spelled given = settings_spell(present, &arena);

@@ -102,7 +102,7 @@ static const struct field write_fields[] = {
     ROW(evict, CHOICE, "Whether Redis may evict other keys to make room", .fallback = "never",
         CHOICES("never", "allow")),
     ROW(compare, CHOICE, "What follows if the values are not like those that the application wrote",
-        .fallback = "warn", CHOICES("warn", "block", "off", "require")),
+        .fallback = "block", CHOICES("warn", "block", "off", "require")),
     ROW(may_differ, NAMES, "Fields that may differ, be added or be dropped", .most = 1664),
     ROW(batch, COUNT, "Entries in one lookup", .fallback = "1000", .least = 1, .most = 100000),
     ROW(max_value_size, SIZE, "A larger value is a bad row", .fallback = "1MiB", .least = 1,

@@ -7,6 +7,7 @@ sources = files(
   'losses.c',
   'monitor.c',
   'observe.c',
+  'own_reads.c',
   'pipeline.c',
   'presence.c',
   'queue.c',

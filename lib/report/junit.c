@@ -60,17 +60,26 @@ static void add_case(struct suite *suite, const char *kind, const char *name, co
     free(text);
 }
 
+/* A tier's figures without the data in them, which is for stdout only. The caller owns the copy. */
+static json_t *without_data(const json_t *part) {
+    json_t *copy = must(json_deep_copy(part));
+    json_object_del(copy, "samples");
+    json_object_del(json_object_get(copy, "compare"), "values");
+    return copy;
+}
+
 static void add_parts(struct suite *suite, const char *list_name, const char *kind,
                       const char *name_field) {
     const json_t *list = json_object_get(suite->report, list_name);
     const char *error = text_of(suite->report, "error");
     for (size_t i = 0; i < json_array_size(list); i++) {
-        const json_t *part = json_array_get(list, i);
+        json_t *part = without_data(json_array_get(list, i));
         const bool is_unfinished = json_is_null(json_object_get(part, "planned")) ||
                                    json_integer_value(json_object_get(part, "pending")) > 0;
         add_case(suite, kind, text_of(part, name_field),
                  json_is_true(json_object_get(part, "failed")) ? error : NULL,
                  error != NULL && is_unfinished, part);
+        json_decref(part);
     }
 }
 

@@ -1,5 +1,7 @@
 #include "report/report.h"
 
+#include "report/comparison.h"
+
 #include <math.h>
 
 json_t *json_from_bytes(struct slice bytes) {
@@ -66,6 +68,7 @@ json_t *report_json(const struct report *report) {
                                       "count", json_from_count(result->shard.count)));
     if (report->view != NULL)
         report->view->add_json(root, result);
+    comparisons_add_json(root, result);
     json_t *problems = json_array();
     for (size_t i = 0; i < report->problems->count; i++)
         json_array_append_new(problems, json_pack("{so so}", "message",

@@ -144,8 +144,8 @@ void print_headline(FILE *out, const struct report *report, const char *format, 
     const struct shown shard = show(" (shard %s/%s)", show_count(result->shard.index).text,
                                     show_count(result->shard.count).text);
     fputs(!coloured ? "" : report->error == NULL ? "\033[32m" : "\033[31m", out);
-    print_line(out, "%s%s: %s, %s in %s", result->plan != NULL ? result->plan : report->command,
+    print_line(out, "%s%s: %s, %s in %s%s", result->plan != NULL ? result->plan : report->command,
                result->shard.count > 1 ? shard.text : "", report_status(report), what.text,
-               show_duration(report->seconds).text);
+               show_duration(report->seconds).text, unproved_note(report));
     fputs(coloured ? "\033[0m" : "", out);
 }

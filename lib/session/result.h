@@ -56,7 +56,8 @@ struct tier_result {
     struct daily_windows avoid;
     const char *timezone;
     struct comparison comparison;
-    bool failed; /* the command's error is about this tier */
+    bool was_edited; /* since it last ran, as far as the record in Redis tells */
+    bool failed;     /* the command's error is about this tier */
 };
 
 enum bloom_state { BLOOM_PENDING, BLOOM_BUILT, BLOOM_KEPT, BLOOM_CHECKED, BLOOM_REMOVED };

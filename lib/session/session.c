@@ -1,7 +1,6 @@
 #include "session/session.h"
 
 #include "base/log.h"
-#include "value/codec.h"
 
 #include <stdarg.h>
 #include <sys/stat.h>
@@ -91,26 +90,6 @@ static bool read_sentinels(struct session *session, struct sentinel_settings *se
     return true;
 }
 
-/* Keys in the wrong database would be written and verified, and never read. */
-static void warn_of_unnamed_database(struct session *session) {
-    const struct plan *plan = session->plan;
-    if (session->redis_settings.url.names_database || plan->redis.proxy ||
-        redis_is_cluster(session->redis))
-        return;
-    for (size_t i = 0; i < plan->tiers.count; i++) {
-        const enum framework_id framework = plan->tiers.at[i].cache.framework;
-        const unsigned usual = frameworks[framework]->database;
-        if (usual != 0) {
-            session_warn(
-                session,
-                "%s keeps its cache in Redis database %u by default, but the Redis URL "
-                "names none, so preheat uses 0; end the URL with /%u, or with /0 if that is right",
-                framework_names[framework], usual, usual);
-            return;
-        }
-    }
-}
-
 bool session_open_redis(struct session *session, enum redis_use use, struct error *err) {
     const struct redis_rule *rule = &session->plan->redis;
     struct redis_settings *settings = &session->redis_settings;
@@ -132,12 +111,9 @@ bool session_open_redis(struct session *session, enum redis_use use, struct erro
     }
     if (url != NULL && !redis_url_parse(&settings->url, url, &session->arena, err))
         return failure_in(err, "the Redis URL is malformed");
-    if (!read_password_file(session, &settings->url, err) ||
-        !session_read_tls(&rule->tls, settings, err) ||
-        (session->redis = redis_open(settings, &session->loop, err)) == NULL)
-        return false;
-    warn_of_unnamed_database(session);
-    return true;
+    return read_password_file(session, &settings->url, err) &&
+           session_read_tls(&rule->tls, settings, err) &&
+           (session->redis = redis_open(settings, &session->loop, err)) != NULL;
 }
 
 static bool needs_postgres(const struct plan *plan) {

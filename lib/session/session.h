@@ -21,6 +21,7 @@ struct session {
     struct redis *redis;
     struct postgres *pg;
     struct good_lists *good_lists; /* NULL except in refresh --every */
+    struct recorded_tier *records; /* one for each selected tier, once they are compared */
     struct lease lease;
     struct arena arena;
 };

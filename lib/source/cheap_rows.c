@@ -18,6 +18,7 @@ struct cheap_read {
     const char *params[TEMPLATE_MAX_NAMES];
     struct buffer sql;
     struct planner_estimate plan;
+    bool is_complete;
 };
 
 static bool is_cheap(const struct cheap_read *reading) {
@@ -66,6 +67,7 @@ static bool read_if_cheap(struct cheap_read *reading, struct error *err) {
     const double until = clock_now() + LONGEST_READ;
     while (ok && query.state == PG_RUNNING && clock_now() < until)
         ok = loop_wait(&session->loop, until, err);
+    reading->is_complete = query.state == PG_DONE && query.rows < MOST_ROWS;
     if (query.state == PG_RUNNING) /* abandoning one query cancels them all */
         query_rows_stop(source);
     pg_abandon(session->pg, &query);
@@ -90,7 +92,7 @@ static bool add_entry(void *context, const struct item *entry, struct error *err
 }
 
 bool cheap_rows_of(struct source *source, struct spool *entries, item_handler *handler,
-                   void *context, struct error *err) {
+                   void *context, bool *is_complete, struct error *err) {
     const size_t names = source->tier->key.name_count;
     struct cheap_read reading = {source, handler, context, .arrays.count = names};
     begin_sql(&reading);
@@ -102,6 +104,7 @@ bool cheap_rows_of(struct source *source, struct spool *entries, item_handler *h
     if (ok)
         arrays_close(&reading.arrays, reading.params);
     ok = ok && read_if_cheap(&reading, err);
+    *is_complete = reading.is_complete;
     arrays_free(&reading.arrays);
     buffer_free(&reading.sql);
     return ok;

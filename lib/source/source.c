@@ -25,8 +25,9 @@ bool sources_open(struct sources *sources, struct session *session, struct error
         if (!names_select(&session->options->tiers, tier->name))
             continue;
         /* The later passes of refresh keep what the first one compared. */
-        const struct comparison comparison = result->tiers[sources->count].comparison;
-        result->tiers[sources->count] = (struct tier_result){.comparison = comparison,
+        const struct tier_result before = result->tiers[sources->count];
+        result->tiers[sources->count] = (struct tier_result){.comparison = before.comparison,
+                                                             .was_edited = before.was_edited,
                                                              .name = tier->name,
                                                              .avoid = tier->ttl.avoid,
                                                              .timezone = tier->ttl.timezone};

@@ -28,6 +28,7 @@ struct framework {
     enum value_format format;             /* its own */
     enum driver_id types;                 /* those of its usual driver */
     unsigned other_formats, compressions; /* that it can be set up to read: ONE_OF each */
+    unsigned always_reads;                /* the compressions that it reads whichever it writes */
     const char *refused_in_keys;          /* characters, or NULL */
     size_t longest_key; /* that it leaves as it is, in bytes; 0 if it shortens none */
     unsigned database;  /* the Redis database that it uses unless told otherwise */
@@ -35,6 +36,9 @@ struct framework {
     bool carries_class; /* even in a format that by itself does not */
     bool in_data_field; /* Redis holds the value as STORED_DATA_FIELD */
     bool takes_logical_expiry;
+    bool reads_php_beside_igbinary;
+    /* May be NULL. Whether the application gave the value a version, to tell later if it is old. */
+    bool (*has_version)(struct slice stored, struct arena *arena);
     /* May be NULL. Fails with ERROR_PLAN for any other setting that cannot work. */
     bool (*check)(const struct value_rule *rule, struct error *err);
     /* NULL where these would be codec_write and codec_read. */
@@ -59,3 +63,12 @@ bool value_write(const struct value_rule *rule, const struct datum *datum, struc
                  struct error *why);
 bool value_read(const struct value_rule *rule, struct slice stored, struct arena *arena,
                 struct datum *out);
+
+/* What keeps an application that wrote `stored` from using `planned`, though the two decode alike.
+ * No setting mends it. Both members are NULL if there is nothing. Compression is not looked at. */
+struct misreading {
+    const char *reason, *hint;
+};
+
+struct misreading value_misreading(enum framework_id id, enum value_format format,
+                                   struct slice stored, struct slice planned, struct arena *arena);

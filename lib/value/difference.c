@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "value/spelling.h"
 
+#include <ctype.h>
 #include <math.h>
 
 enum { SHOWN_BYTES = 80, DOUBLE_DIGITS = 17 };
@@ -20,8 +21,27 @@ struct step {
 
 struct walk {
     struct difference *found;
+    const struct names *may_differ;
     struct arena *arena;
 };
+
+bool difference_is_same_name(struct slice a, struct slice b) {
+    for (size_t i = 0, j = 0;; i++, j++) {
+        i += i < a.length && a.data[i] == '_';
+        j += j < b.length && b.data[j] == '_';
+        if (i >= a.length || j >= b.length)
+            return i >= a.length && j >= b.length;
+        if (tolower((unsigned char)a.data[i]) != tolower((unsigned char)b.data[j]))
+            return false;
+    }
+}
+
+bool difference_names_have(const struct names *names, struct slice name) {
+    for (size_t i = 0; i < names->count; i++)
+        if (difference_is_same_name(slice_of(names->at[i]), name))
+            return true;
+    return false;
+}
 
 static bool is_name(const struct datum *datum) {
     return datum->kind == DATUM_TEXT || datum->kind == DATUM_SYMBOL;
@@ -50,9 +70,27 @@ static void add_path(struct buffer *out, const struct step *step) {
         datum_show(out, step->name);
 }
 
+static const char *keep_path(const struct step *step, struct arena *arena) {
+    struct buffer path = {0};
+    add_path(&path, step);
+    return keep_start(&path, arena);
+}
+
+/* The first step from the top that has a name, or NULL. */
+static const struct step *field_of(const struct step *step) {
+    const struct step *field = NULL;
+    for (; step != NULL; step = step->parent)
+        field = step->name != NULL ? step : field;
+    return field;
+}
+
 static void note(struct walk *walk, const struct step *step, enum difference_cause cause,
                  const struct datum *app, const struct datum *plan) {
     struct difference *found = walk->found;
+    const struct step *field = field_of(step);
+    if (field != NULL && cause <= CAUSE_ONLY_APP &&
+        difference_names_have(walk->may_differ, field->name->text))
+        return;
     const enum difference_kind kind = cause == CAUSE_DATA        ? DIFFERENCE_CHANGED
                                       : cause == CAUSE_ONLY_PLAN ? DIFFERENCE_WIDER
                                                                  : DIFFERENCE_INCOMPATIBLE;
@@ -66,10 +104,14 @@ static void note(struct walk *walk, const struct step *step, enum difference_cau
     found->count = MIN(found->count + 1, (size_t)DIFFERENCE_FIELDS_KEPT);
     for (size_t i = found->count - 1; i > place; i--)
         found->fields[i] = found->fields[i - 1];
-    struct buffer path = {0};
-    add_path(&path, step);
-    found->fields[place] =
-        (struct field_difference){keep_start(&path, walk->arena), kind, cause, app, plan};
+    found->fields[place] = (struct field_difference){
+        .path = keep_path(step, walk->arena),
+        .field = keep_path(field != NULL ? &(struct step){.name = field->name} : NULL, walk->arena),
+        .field_path = keep_path(field != NULL ? field : step, walk->arena),
+        .kind = kind,
+        .cause = cause,
+        .app = app,
+        .plan = plan};
 }
 
 static bool is_number(const struct datum *datum) {
@@ -249,41 +291,55 @@ static void compare(struct walk *walk, const struct step *step, const struct dat
     }
 }
 
+struct difference difference_apart_from(const struct datum *app, const struct datum *plan,
+                                        const struct names *may_differ, struct arena *arena) {
+    struct difference found = {0};
+    compare(&(struct walk){&found, may_differ, arena}, NULL, app, plan, LEVEL_ROW);
+    return found;
+}
+
 struct difference difference_between(const struct datum *app, const struct datum *plan,
                                      struct arena *arena) {
-    struct difference found = {0};
-    compare(&(struct walk){&found, arena}, NULL, app, plan, LEVEL_ROW);
-    return found;
+    return difference_apart_from(app, plan, &(struct names){0}, arena);
 }
 
 const char *difference_kind_name(enum difference_kind kind) {
     return (const char *[]){"same", "changed", "wider", "incompatible"}[kind];
 }
 
-const char *difference_show(const struct datum *side, struct arena *arena) {
-    if (side == NULL)
-        return "nothing";
+const char *difference_show(const struct datum *side, enum cells cells, struct arena *arena) {
+    if (cells == CELLS_HIDDEN)
+        return datum_kind_name(side->kind);
     struct buffer text = {0};
     datum_show(&text, side);
     return keep_start(&text, arena);
 }
 
 static const char *show_side(const struct field_difference *field, const struct datum *side,
-                             struct arena *arena) {
+                             enum cells cells, struct arena *arena) {
     if (side == NULL)
         return "absent";
     if (field->cause == CAUSE_CLASS && side->text.length > 0)
         return arena_printf(arena, "of class %s", show_quoted(side->text).text);
     if (field->cause == CAUSE_CLASS)
         return side->kind == DATUM_MAP ? "a plain map" : "a plain list";
-    const char *shown = difference_show(side, arena);
+    const char *shown = difference_show(side, cells, arena);
     if (field->cause == CAUSE_TYPE && field->app->kind == field->plan->kind)
         return arena_printf(arena, "%s (%d bits)", shown, side->bits);
-    return field->cause == CAUSE_NAME_TYPE ? arena_printf(arena, "named %s", shown) : shown;
+    if (field->cause == CAUSE_NAME_TYPE)
+        return arena_printf(arena, "named %s%s", cells == CELLS_HIDDEN ? "by " : "", shown);
+    return shown;
 }
 
-const char *difference_describe(const struct field_difference *field, struct arena *arena) {
-    return arena_printf(arena, "%s is %s in Redis and %s in the plan",
-                        field->path[0] != '\0' ? field->path : "the value",
-                        show_side(field, field->app, arena), show_side(field, field->plan, arena));
+const char *difference_describe(const struct field_difference *field, enum cells cells,
+                                struct arena *arena) {
+    const char *path = cells == CELLS_SHOWN ? field->path : field->field_path,
+               *name = path[0] != '\0' ? path : "the value",
+               *app = show_side(field, field->app, cells, arena),
+               *plan = show_side(field, field->plan, cells, arena);
+    if (cells == CELLS_HIDDEN && field->cause == CAUSE_DATA)
+        return arena_printf(arena, "%s differs", name);
+    if (cells == CELLS_HIDDEN && field->cause == CAUSE_SPELLING && strcmp(app, plan) == 0)
+        return arena_printf(arena, "%s is spelled another way in Redis than in the plan", name);
+    return arena_printf(arena, "%s is %s in Redis and %s in the plan", name, app, plan);
 }

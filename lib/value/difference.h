@@ -3,6 +3,7 @@
 #pragma once
 
 #include "value/datum.h"
+#include "value/rule.h"
 
 /* From the mildest to the worst. */
 enum difference_kind {
@@ -24,6 +25,9 @@ enum difference_cause {
 
 struct field_difference {
     const char *path; /* printable, such as price or lines[2].sku; empty for the whole value */
+    /* The row's own field in that path, as lines, and the path up to it. Deeper names may be data.
+     */
+    const char *field, *field_path;
     enum difference_kind kind;
     enum difference_cause cause;
     const struct datum *app, *plan; /* within the two values; NULL where one lacks the field */
@@ -43,9 +47,21 @@ struct difference {
  * paths lie in `arena`. */
 struct difference difference_between(const struct datum *app, const struct datum *plan,
                                      struct arena *arena);
+/* The same, where the row's fields in `may_differ` may have other data, or be on one side only. */
+struct difference difference_apart_from(const struct datum *app, const struct datum *plan,
+                                        const struct names *may_differ, struct arena *arena);
+/* unit_price, unitPrice and UnitPrice are one name. */
+bool difference_is_same_name(struct slice a, struct slice b);
+bool difference_names_have(const struct names *names, struct slice name);
 /* "same", "changed", "wider" or "incompatible". */
 const char *difference_kind_name(enum difference_kind kind);
-/* One side of a field for people to read, cut short if it is long; "nothing" for NULL. */
-const char *difference_show(const struct datum *side, struct arena *arena);
-/* Such as: price is "4.50" in Redis and 4.5 in the plan. */
-const char *difference_describe(const struct field_difference *field, struct arena *arena);
+
+/* Cells are cached data, which only stdout may get, and only under --values. */
+enum cells { CELLS_HIDDEN, CELLS_SHOWN };
+
+/* One side of a field for people to read: its type, or its cell, cut short if that is long. */
+const char *difference_show(const struct datum *side, enum cells cells, struct arena *arena);
+/* Such as: price is a string in Redis and a float in the plan; or with its cells: price is "4.50"
+ * in Redis and 4.5 in the plan. */
+const char *difference_describe(const struct field_difference *field, enum cells cells,
+                                struct arena *arena);

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "bloom/build.h"
+#include "infer/compare_record.h"
 #include "protocol/resp.h"
 #include "store/store.h"
 #include "transfer/judges.h"
@@ -94,7 +95,8 @@ static bool prepare_write(struct write *write, struct request *request, struct e
         .bytes = (item->words > 0 ? item_bytes(item) : write->string.length) & INT32_MAX,
         .is_marker = item->kind == ITEM_MISSING};
     request->tag = receipt.tag;
-    return throttle_claim_room_for(&writer->throttle, write, err);
+    return throttle_claim_room_for(&writer->throttle, write, err) &&
+           record_note_write(writer->session, tier->flow->index, write, err);
 }
 
 static bool take(void *context, struct flow *flow, const struct item *item, struct error *err) {
@@ -292,6 +294,7 @@ bool writer_write(struct writer *writer, double percent, const struct observatio
     bool ok =
         transfer_until(&writer->transfer, percent, err) && redis_drain(writer->session->redis, err);
     log_progress_end();
+    ok = ok && (percent < 100 || records_close(writer->session, err));
     for (size_t i = 0; ok && percent >= 100 && i < writer->filters.count; i++)
         ok = throttle_claim_room(&writer->throttle, writer->filters.at[i].key,
                                  (double)writer->filters.at[i].result->bytes, err) &&

@@ -118,6 +118,7 @@ const struct framework django_framework = {
     .other_formats = ONE_OF(FORMAT_JSON) | ONE_OF(FORMAT_MSGPACK),
     .compressions = ONE_OF(COMPRESS_ZLIB) | ONE_OF(COMPRESS_GZIP) | ONE_OF(COMPRESS_ZSTD) |
                     ONE_OF(COMPRESS_LZ4),
+    .always_reads = ONE_OF(COMPRESS_NONE),
     .fits_types = true,
     .takes_logical_expiry = true,
     .check = check,

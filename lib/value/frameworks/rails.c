@@ -92,10 +92,31 @@ static bool read_entry(const struct value_rule *rule, struct slice stored, struc
     return read_6_1(rule, stored, arena, out);
 }
 
+/* Where each of the three formats above keeps it. From 7.1, a length of -1 stands for none. */
+static bool has_version(struct slice stored, struct arena *arena) {
+    enum { LENGTH_AT = 3 + sizeof(double) };
+    struct decoder marks = {.rest = stored, .arena = arena};
+    struct datum entry;
+    if (slice_starts(stored, LITERAL("\x00\x11")))
+        return stored.length > LENGTH_AT &&
+               !slice_starts(slice_from(stored, LENGTH_AT), LITERAL("\xff\xff\xff\xff"));
+    const bool is_array =
+        decoder_accept(&marks, LITERAL("\x00")) || decoder_accept(&marks, LITERAL("\x01"));
+    if (!codec_read(&(struct value_rule){.format = FORMAT_MARSHAL}, marks.rest, arena, &entry))
+        return false;
+    if (is_array)
+        return entry.kind == DATUM_LIST && entry.count == 3;
+    const struct datum *version = datum_get(&entry, LITERAL("version"));
+    return version != NULL && version->kind != DATUM_NULL;
+}
+
 const struct framework rails_framework = {.add_prefix = add_prefix,
                                           .format = FORMAT_MARSHAL,
                                           .types = DRIVER_RUBY_PG,
                                           .compressions = ONE_OF(COMPRESS_ZLIB),
+                                          .always_reads =
+                                              ONE_OF(COMPRESS_NONE) | ONE_OF(COMPRESS_ZLIB),
+                                          .has_version = has_version,
                                           .longest_key = 1024,
                                           .write = write_entry,
                                           .read = read_entry};

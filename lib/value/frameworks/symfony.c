@@ -64,6 +64,8 @@ const struct framework symfony_framework = {.add_prefix = add_prefix,
                                             .format = FORMAT_PHP,
                                             .types = DRIVER_PDO,
                                             .compressions = ONE_OF(COMPRESS_ZLIB),
+                                            .always_reads = ONE_OF(COMPRESS_NONE),
+                                            .reads_php_beside_igbinary = true,
                                             .refused_in_keys = "{}()/\\@:",
                                             .write = write_value,
                                             .read = read_value};

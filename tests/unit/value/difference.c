@@ -30,7 +30,7 @@ static void expect_field(enum difference_kind kind, const char *a, const char *b
 
 static const char *first_field(const struct datum *app, const struct datum *plan) {
     const struct difference found = difference_between(app, plan, &arena);
-    return found.count > 0 ? difference_describe(&found.fields[0], &arena) : "same";
+    return found.count > 0 ? difference_describe(&found.fields[0], CELLS_SHOWN, &arena) : "same";
 }
 
 TEST(order_and_a_formats_own_spelling_do_not_count) {

@@ -1,0 +1,88 @@
+/* The record: what earlier runs wrote under one key template, so that the comparison can tell their
+ * keys from the application's. It is one small key in Redis, with a TTL.
+ *
+ * It has an entry for each version of a tier that wrote there, with the shape of its values and
+ * whether it was proved. An entry is saved before the first key that it covers, so it holds even
+ * for a job that is killed. A job that ends well adds fingerprints of its first keys, which tell
+ * the two writers apart where the shape cannot.
+ *
+ * A Redis that refuses or loses the record stops no job: its keys then count as the application's.
+ */
+#pragma once
+
+#include "infer/compare_key.h"
+#include "store/store.h"
+
+enum { RECORD_ENTRIES = 12, RECORD_PRINTS = 256 };
+
+/* What all values of one writer have in common. A hash of 0 stands for any. */
+struct value_shape {
+    uint64_t type, format; /* an enum stored_type, and an enum value_format */
+    uint64_t fields;       /* their names and order, and how the format spells them */
+    uint64_t kinds;        /* their types, in one value; a NULL makes others differ */
+};
+
+struct record_entry {
+    uint64_t owner;      /* the plan's and the tier's name, and the params */
+    uint64_t definition; /* all that decides which value a key gets */
+    uint64_t list;       /* the settings of hot_keys */
+    struct value_shape shape;
+    uint64_t until; /* the Unix second by which its keys have expired */
+    uint64_t flags;
+};
+
+/* Zero is an empty record. */
+struct run_record {
+    uint64_t form;                               /* lookalike_form of the template */
+    struct record_entry entries[RECORD_ENTRIES]; /* the newest first */
+    size_t entry_count;
+    uint64_t prints[2 * RECORD_PRINTS]; /* a hash table; each is of a name and its value */
+    size_t print_count;
+    bool is_open; /* the job is writing, so Redis has the record without fingerprints */
+};
+
+/* One of the job's tiers. */
+struct recorded_tier {
+    struct run_record *record; /* shared by tiers with one template; NULL for a copy tier */
+    struct record_entry entry; /* its own, as far as it is known */
+    bool has_shape, is_unsaved;
+    uint64_t saved_until, last_expiry;
+};
+
+/* Reads the record of `record->form`. `counted_by` is the client whose gate must leave the read
+ * out, or NULL. */
+bool record_read(struct run_record *record, struct redis *redis, struct redis *counted_by,
+                 struct error *err);
+/* The same from the job's own Redis, if it has one. */
+bool record_read_own(struct session *session, struct run_record *record, struct error *err);
+
+/* Fills the session's `records`, one for each source, and each result's `was_edited`. */
+bool records_open(struct session *session, const struct sources *sources, struct error *err);
+/* Says what the comparison made of a tier. Without this call it keeps the proof that it had. */
+void record_set_proved(struct recorded_tier *tier, bool is_proved);
+/* Comes before each write of the tier with this index. It waits only when the record must be saved
+ * first. Like records_close, it does nothing in a session without records. */
+bool record_note_write(struct session *session, size_t index, const struct write *write,
+                       struct error *err);
+/* Comes after the whole plan is written and acknowledged. More writes may follow. */
+bool records_close(struct session *session, struct error *err);
+
+bool record_has_proof(const struct run_record *record, uint64_t definition);
+/* Whether keys of an earlier run may be left, and whether some of those have no TTL. */
+bool record_has_keys(const struct run_record *record, double now);
+bool record_has_endless_keys(const struct run_record *record, double now);
+
+enum author {
+    AUTHOR_APPLICATION, /* or a proved version of the tier, whose keys are as good */
+    AUTHOR_THIS_TIER,   /* as it is now */
+    AUTHOR_UNPROVED,    /* another version, which was never proved */
+};
+
+/* Who wrote a key, for a tier with this `definition` and Redis type. `could_be_own` says whether
+ * that tier could have made the value from some row. */
+enum author record_author(const struct run_record *record, const struct specimen *specimen,
+                          uint64_t definition, enum stored_type type, bool could_be_own, double now,
+                          struct arena *arena);
+/* Without its row: whether a key that was read is just like one that a run wrote. */
+bool record_resembles(const struct run_record *record, const struct specimen *specimen,
+                      struct arena *arena);
