@@ -3,12 +3,14 @@
 #include "base/random.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
-static bool write_whole(const char *path, const char *mode, struct slice content) {
-    FILE *file = fopen(path, mode);
+/* Takes NULL, and closes the file. */
+static bool write_whole(FILE *file, struct slice content) {
     if (file == NULL)
         return false;
     const bool wrote = fwrite(content.data, 1, content.length, file) == content.length;
@@ -20,17 +22,34 @@ static bool cannot_write(const char *path, struct error *err) {
 }
 
 bool file_overwrite(const char *path, struct slice content, struct error *err) {
-    return write_whole(path, "we", content) || cannot_write(path, err);
+    return write_whole(fopen(path, "we"), content) || cannot_write(path, err);
+}
+
+/* The new file is never open to more users than the `old` one, which may be NULL. Where its group
+ * cannot be kept, the rights of that group are not handed to ours. */
+static FILE *create_like(const char *path, const struct stat *old) {
+    if (old == NULL)
+        return fopen(path, "wxe");
+    const int descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    if (descriptor < 0)
+        return NULL;
+    const bool has_group = fchown(descriptor, old->st_uid, old->st_gid) == 0 ||
+                           fchown(descriptor, (uid_t)-1, old->st_gid) == 0;
+    /* A file system that has no modes refuses this, and is no reason to lose the report. */
+    (void)fchmod(descriptor, old->st_mode & (S_IRWXU | S_IRWXO | (has_group ? S_IRWXG : 0)));
+    return must(fdopen(descriptor, "w"));
 }
 
 bool file_replace(const char *path, struct slice content, struct error *err) {
     struct stat status;
-    if (lstat(path, &status) == 0 && !S_ISREG(status.st_mode))
+    const bool exists = lstat(path, &status) == 0;
+    if (exists && !S_ISREG(status.st_mode))
         return file_overwrite(path, content, err);
     struct buffer aside = {0};
     buffer_printf(&aside, "%s.%" PRIx64 ".tmp", path, random_entropy());
     const bool ok =
-        (write_whole(buffer_text(&aside), "wxe", content) && rename(aside.data, path) == 0) ||
+        (write_whole(create_like(buffer_text(&aside), exists ? &status : NULL), content) &&
+         rename(aside.data, path) == 0) ||
         cannot_write(path, err);
     if (!ok)
         remove(aside.data);

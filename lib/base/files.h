@@ -3,8 +3,8 @@
 #include "base/bytes.h"
 #include "base/error.h"
 
-/* A reader sees the old file or the new, never a part. What is not a plain file, such as a link or
- * /dev/stdout, is written in place. */
+/* A reader sees the old file or the new, never a part. The mode stays. What is not a plain file,
+ * such as a link or /dev/stdout, is written in place. */
 bool file_replace(const char *path, struct slice content, struct error *err);
 /* For a file that is mounted, and so cannot be renamed over. */
 bool file_overwrite(const char *path, struct slice content, struct error *err);
