@@ -1,5 +1,6 @@
 #include "commands/audit.h"
 
+#include "key/segment.h"
 #include "protocol/resp.h"
 #include "stats/histogram.h"
 #include "store/keyspace_scan.h"
@@ -135,5 +136,13 @@ bool command_audit(struct session *session, struct error *err) {
                   &(struct census_whole){scan.scale, now, histogram.peak_at, found->cliffs,
                                          found->cliff_count},
                   &result->arena);
+    /* A key with no TTL may be the only copy, and --match hides the other keys. */
+    found->census.has_more_than_a_cache |= found->no_ttl > 0 || session->options->match != NULL;
+    for (size_t i = 0; i < found->biggest.count; i++) {
+        struct ranked *big = &found->biggest.at[i];
+        const struct slice masked = key_masked(ranked_key(big), &result->arena);
+        big->length = MIN(masked.length, big->length);
+        memmove(big->key, masked.data, big->length);
+    }
     return found->is_done && judge(session, &scan, &histogram, err);
 }

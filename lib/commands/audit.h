@@ -7,8 +7,7 @@
 #include "ttl/cliffs.h"
 
 /* For a cliff that is no one pattern's. */
-#define GENERAL_REMEDY                                                                             \
-    "flatten with preheat respread --match PATTERN, and add jitter where the keys are written"
+#define GENERAL_REMEDY "add jitter where the keys are written"
 
 struct audit_result {
     bool is_done, sizes_are_denied, types_are_denied;

@@ -1,6 +1,8 @@
 #include "commands/audit_patterns.h"
 
 #include "base/text.h"
+#include "key/purpose.h"
+#include "key/segment.h"
 #include "stats/histogram.h"
 #include "ttl/tally.h"
 
@@ -136,25 +138,33 @@ static size_t find_cliffs(const struct tally *tally, const struct census_whole *
     return kept;
 }
 
+/* An example goes into JUnit too, where even a bare token must not stand. */
+static struct slice example_of(struct slice key, struct slice glob, struct arena *arena) {
+    return !text_has_token(key) ? key_masked(key, arena) : glob.data != NULL ? glob : LITERAL("*");
+}
+
 static struct audited_pattern row_of(const struct pattern *pattern,
-                                     const struct census_whole *whole) {
+                                     const struct census_whole *whole, struct arena *arena) {
     const struct pattern_figures *figures = pattern->payload;
     const struct number_map *seconds = &figures->expiries.seconds;
     const uint64_t scanned = figures->lasting.keys + figures->expiring.keys;
     const uint64_t typed = sampled(&figures->lasting, 0);
-    const double no_queues =
-        typed > 0 ? (double)sampled(&figures->lasting, QUEUE_TYPES) / (double)typed : 1;
+    const double no_queues = key_purpose(pattern->glob) == PURPOSE_QUEUE ? 0
+                             : typed > 0
+                                 ? (double)sampled(&figures->lasting, QUEUE_TYPES) / (double)typed
+                                 : 1;
     /* A pattern that is one whole key stands for no others. */
     const bool is_one_key = pattern->count == 1 && slice_equal(pattern->glob, pattern->example);
     const double scale = is_one_key ? 1 : whole->scale;
     struct audited_pattern row = {
         .glob = pattern->glob,
-        .example = pattern->example,
+        .example = example_of(pattern->example, pattern->glob, arena),
         .scanned = scanned,
         .keys = scaled(scanned, scale),
         .no_ttl = scaled(figures->lasting.keys, scale),
         .lack_ttl = scaled(figures->lasting.keys, scale * no_queues),
-        .lack_ttl_example = {figures->example, figures->example_length},
+        .lack_ttl_example = example_of((struct slice){figures->example, figures->example_length},
+                                       pattern->glob, arena),
         .bytes = figures->measured > 0 ? round((double)figures->bytes * scale) : (double)NAN,
         .shortest_ttl = figures->expiring.keys > 0 ? figures->shortest_ttl : (double)NAN,
         .longest_ttl = figures->expiring.keys > 0 ? figures->longest_ttl : (double)NAN,
@@ -169,7 +179,15 @@ static struct audited_pattern row_of(const struct pattern *pattern,
     return row;
 }
 
+/* A TTL is the lifetime of a session, a lock or a job, so none of those may be respread. */
 static const char *remedy_for(struct slice glob, struct slice also_matched, struct arena *arena) {
+    if (key_purpose(glob) != PURPOSE_CACHE)
+        return "leave these TTLs as they are: the keys look like sessions, tokens, locks or queues";
+    if (key_purpose(also_matched) != PURPOSE_CACHE)
+        return arena_printf(arena,
+                            "add jitter where the keys are written; a pattern for them would also "
+                            "take %s, whose TTLs must stay",
+                            show_quoted(also_matched).text);
     struct buffer text = {0};
     text_add_printable(&text, glob);
     const bool is_plain = slice_equal(buffer_slice(&text), glob);
@@ -246,16 +264,18 @@ static struct candidate *rank(const struct pattern *all, size_t count, uint64_t 
     return ranked;
 }
 
-/* A glob's * also takes separators, so product:* matches the keys of product:*:lock too. */
+/* A glob's * also takes separators, so product:* matches the keys of product:*:lock too. One
+ * that is no cache comes before any other. */
 static struct slice find_overlap(struct slice glob, const struct candidate *ranked, size_t count) {
     struct buffer example = {0};
     struct slice found = {0};
-    for (size_t i = 0; i < count && found.data == NULL; i++) {
+    for (size_t i = 0; i < count && key_purpose(found) == PURPOSE_CACHE; i++) {
         const struct pattern *other = &ranked[i].pattern;
         example.length = 0;
         buffer_add(&example, other->example);
         if (((const struct pattern_figures *)other->payload)->expiring.keys > 0 &&
-            !slice_equal(other->glob, glob) && fnmatch(glob.data, buffer_text(&example), 0) == 0)
+            !slice_equal(other->glob, glob) && fnmatch(glob.data, buffer_text(&example), 0) == 0 &&
+            (found.data == NULL || key_purpose(other->glob) != PURPOSE_CACHE))
             found = other->glob;
     }
     buffer_free(&example);
@@ -269,9 +289,11 @@ void census_finish(struct census *census, const struct census_whole *whole, stru
     struct candidate *ranked = rank(all, count, census->counted, whole);
     census->listed_count = MIN(count, PATTERNS_LISTED);
     census->other_count = count - census->listed_count;
+    for (size_t i = 0; i < count; i++)
+        census->has_more_than_a_cache |= key_purpose(all[i].glob) != PURPOSE_CACHE;
     for (size_t i = 0; i < census->listed_count; i++) {
         struct audited_pattern *row = &census->listed[i];
-        *row = row_of(&ranked[i].pattern, whole);
+        *row = row_of(&ranked[i].pattern, whole, arena);
         row->remedy = remedy_for(row->glob, find_overlap(row->glob, ranked, count), arena);
     }
     qsort(census->listed, census->listed_count, sizeof *census->listed, commonest_first);
@@ -279,7 +301,7 @@ void census_finish(struct census *census, const struct census_whole *whole, stru
     *rest = (struct pattern_figures){0};
     for (size_t i = census->listed_count; i < count; i++)
         merge_figures(rest, ranked[i].pattern.payload);
-    census->others = row_of(&(struct pattern){.payload = rest}, whole);
+    census->others = row_of(&(struct pattern){.payload = rest}, whole, arena);
     tally_free(&rest->expiries);
     free(ranked);
 }

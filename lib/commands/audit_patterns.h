@@ -36,6 +36,7 @@ struct census {
     /* The rest is set by census_finish. The commonest pattern comes first. */
     struct audited_pattern listed[PATTERNS_LISTED], others;
     size_t listed_count, other_count;
+    bool has_more_than_a_cache; /* Redis may hold keys that must not be evicted */
 };
 
 /* `serial` is the key's own number, from 1. `ttl` is in seconds, and negative if there is none.

@@ -2,13 +2,14 @@
  * into one node that takes any segment. */
 #include "key/patterns.h"
 
+#include "key/purpose.h"
 #include "key/segment.h"
 
 #include <ctype.h>
 
 enum { MAX_DEPTH = 12, MAX_CHILDREN = 256, MAX_NODES = 20000, KEPT_BYTES = 256 };
 /* In the final list, more siblings than this are taken for the values of one placeholder. */
-enum { MANY_NAMES = 32, MANY_SINGLE_KEYS = 3 };
+enum { MANY_NAMES = 32, MANY_SINGLE_KEYS = 3, MANY_KEYS = 20 };
 
 struct pattern_node {
     struct slice shape, first; /* `first` is the first segment that came here */
@@ -220,9 +221,15 @@ void glob_add_literal(struct buffer *out, struct slice text) {
 
 /* Folded segments keep the words that they all begin with, as in post-*, but no number. */
 static void add_node_glob(struct buffer *out, const struct pattern_node *node) {
+    /* What many keys share, such as the digest in a prefix, is no secret of one user. */
+    if (!node->varies && (node->count < MANY_KEYS || text_has_email(node->first)) &&
+        segment_is_private(buffer_slice(out), node->first)) {
+        segment_add_masked(out, node->first);
+        return;
+    }
     struct slice stem = {node->first.data, 0};
     while (takes_anything(node) && stem.length < node->shared &&
-           !isdigit((unsigned char)stem.data[stem.length]))
+           !isdigit((unsigned char)stem.data[stem.length]) && stem.data[stem.length] != '@')
         stem.length++;
     while (stem.length > 0 && !is_word_break(stem.data[stem.length - 1]))
         stem.length--;

@@ -2,7 +2,8 @@
  *
  * A key is cut into segments at : / | { and }. A word that looks like an id becomes *, and so does
  * a segment that turns out to have many values, such as a slug. Memory is bounded, whatever the
- * keys. A pattern's count is exact unless it is rare among hundreds of others. */
+ * keys. A pattern's count is exact unless it is rare among hundreds of others. A glob holds no
+ * session's id and no e-mail address, even if it stands for one key, so it may go into any log. */
 #pragma once
 
 #include "base/bytes.h"

@@ -39,10 +39,10 @@ enum key_purpose key_purpose(struct slice key) {
     if (text_has_word(key, "session sess sid phpsessid token jwt auth oauth csrf nonce otp totp "
                            "reset password secret apikey credential"))
         return PURPOSE_SECRET;
-    return text_has_word(key, "lock redlock mutex semaphore lease queue bull sidekiq resque celery "
-                              "kombu rq ratelimit limiter throttle idempotency")
-               ? PURPOSE_COORDINATION
-               : PURPOSE_CACHE;
+    if (text_has_word(key, "lock redlock mutex semaphore ratelimit limiter throttle idempotency"))
+        return PURPOSE_LOCK;
+    return text_has_word(key, "queue bull sidekiq resque celery kombu rq") ? PURPOSE_QUEUE
+                                                                           : PURPOSE_CACHE;
 }
 
 bool name_is_secret(const char *name) {
@@ -54,6 +54,9 @@ bool name_is_secret(const char *name) {
 }
 
 bool text_has_email(struct slice text) {
+    if (text.length == 0 || (memchr(text.data, '@', text.length) == NULL &&
+                             memchr(text.data, '%', text.length) == NULL))
+        return false;
     for (size_t i = 1; i < text.length; i++) {
         const struct slice rest = slice_from(text, i);
         if (!isalnum((unsigned char)text.data[i - 1]) ||

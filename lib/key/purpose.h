@@ -6,8 +6,9 @@
 
 enum key_purpose {
     PURPOSE_CACHE,
-    PURPOSE_SECRET,       /* a session or a token: to know its name may be to hold it */
-    PURPOSE_COORDINATION, /* a lock, a queue or a rate limit */
+    PURPOSE_SECRET, /* a session or a token: to know its name may be to hold it */
+    PURPOSE_QUEUE,
+    PURPOSE_LOCK, /* or a rate limit */
 };
 
 /* Takes a key, a pattern or a template. */

@@ -1,8 +1,10 @@
 #include "key/segment.h"
 
+#include "key/purpose.h"
+
 #include <ctype.h>
 
-enum { LONGEST_NAME = 64, UUID_LENGTH = 36, SHORTEST_TOKEN = 6 };
+enum { LONGEST_NAME = 64, UUID_LENGTH = 36, SHORTEST_TOKEN = 6, LONGEST_WORD = 12 };
 
 static bool is_separator(char byte) {
     return byte == ':' || byte == '/' || byte == '|' || byte == '{' || byte == '}';
@@ -59,7 +61,7 @@ void segment_add_shape(struct buffer *out, struct slice segment) {
     const size_t start = out->length;
     const char end = segment_end(segment);
     struct slice rest = {segment.data, segment.length - (end != 0)};
-    if (rest.length > LONGEST_NAME) {
+    if (rest.length > LONGEST_NAME || text_has_email(rest)) {
         add_id(out, start);
         rest.length = 0;
     }
@@ -77,4 +79,43 @@ void segment_add_shape(struct buffer *out, struct slice segment) {
     }
     if (end != 0)
         buffer_add_char(out, end);
+}
+
+bool segment_is_private(struct slice before, struct slice segment) {
+    if (text_has_email(segment) || text_has_token(segment) || starts_with_uuid(segment))
+        return true;
+    const bool is_long = segment.length > LONGEST_WORD;
+    const bool is_last = segment_end(segment) == 0;
+    return ((is_long || is_last) && key_purpose(before) == PURPOSE_SECRET) ||
+           (is_long && is_last && key_purpose(segment) == PURPOSE_SECRET);
+}
+
+void segment_add_masked(struct buffer *out, struct slice segment) {
+    size_t kept = 0;
+    for (size_t i = 0; !text_has_email(segment) && i < MIN(segment.length, kept + LONGEST_WORD);
+         i++) {
+        if (segment.data[i] == '.' || segment.data[i] == '_')
+            kept = i + 1;
+        else if (!islower((unsigned char)segment.data[i]))
+            break;
+    }
+    buffer_add(out, (struct slice){segment.data, kept});
+    buffer_add_char(out, '*');
+    if (segment_end(segment) != 0)
+        buffer_add_char(out, segment_end(segment));
+}
+
+struct slice key_masked(struct slice key, struct arena *arena) {
+    if (key_purpose(key) != PURPOSE_SECRET && !text_has_email(key))
+        return key;
+    struct buffer masked = {0};
+    for (struct slice rest = key; rest.length > 0;) {
+        const struct slice before = {key.data, key.length - rest.length};
+        const struct slice segment = segment_next(&rest);
+        if (segment_is_private(before, segment))
+            segment_add_masked(&masked, segment);
+        else
+            buffer_add(&masked, segment);
+    }
+    return buffer_move(&masked, arena);
 }

@@ -15,3 +15,10 @@ char segment_end(struct slice segment);
 void segment_add_shape(struct buffer *out, struct slice segment);
 /* Whether the byte separates the words of a segment, as . _ and - do. */
 bool is_word_break(char byte);
+
+/* Whether a segment that follows `before` could be a session's id, a token or an e-mail address. */
+bool segment_is_private(struct slice before, struct slice segment);
+/* Adds it with * in place of all but the plain words that it begins with, as in sess_*. */
+void segment_add_masked(struct buffer *out, struct slice segment);
+/* The key as a report may show it: a session's, or one with an e-mail address, has those masked. */
+struct slice key_masked(struct slice key, struct arena *arena);

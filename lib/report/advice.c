@@ -79,20 +79,26 @@ static struct advice on_biggest(const struct ranking *biggest) {
                                : NULL};
 }
 
-static struct advice on_memory(const struct vitals *vitals) {
+static struct advice on_memory(const struct vitals *vitals, bool may_evict) {
     if (isnan(vitals->used_memory))
         return (struct advice){"memory", show("not measured"), NULL};
     if (!(vitals->max_memory > 0))
         return (struct advice){
             "memory", show("%s, with no maxmemory", show_size(vitals->used_memory).text),
-            "set maxmemory and a policy such as allkeys-lfu, before the kernel ends Redis"};
+            may_evict
+                ? "set maxmemory and a policy such as allkeys-lfu, before the kernel ends Redis"
+                : "set maxmemory before the kernel ends Redis; keep noeviction if it holds "
+                  "sessions, locks or queues"};
     const double share = vitals->used_memory / vitals->max_memory;
+    const bool refuses = strcmp(vitals->policy, "noeviction") == 0;
     return (struct advice){
         "memory",
         show("%s of %s (%s), policy %s", show_size(vitals->used_memory).text,
              show_size(vitals->max_memory).text, show_share(share).text, vitals->policy),
-        strcmp(vitals->policy, "noeviction") == 0
+        refuses && may_evict
             ? "a full Redis will refuse writes; a cache wants allkeys-lfu or allkeys-lru"
+        : refuses ? "a full Redis will refuse writes, but eviction would take sessions, locks or "
+                    "queues too; give the cache a Redis of its own"
         : share > FULL_MEMORY ? "over 70%: a warm-up or a peak will evict keys; raise maxmemory"
                               : NULL};
 }
@@ -148,7 +154,7 @@ struct all_advice advice_for(const struct result *result) {
                              .count = 3};
     if (vitals->dump.file != NULL) /* the rest would describe only the throwaway server */
         return all;
-    all.on[all.count++] = on_memory(vitals);
+    all.on[all.count++] = on_memory(vitals, !found->census.has_more_than_a_cache);
     all.on[all.count++] = on_evictions(vitals);
     all.on[all.count++] = on_hit_rate(vitals);
     all.on[all.count++] = on_latency(vitals);

@@ -57,13 +57,13 @@ def test_each_pattern_has_its_own_figures_and_advice(preheat, redis, shop):
     assert 'of "product:*"' in text and "respread --match 'product:*'," in text and '"cart:*:items"' in text
 
 
-def test_queues_need_no_ttl_unless_their_type_is_hidden(preheat, redis, shop):
+def test_queues_need_no_ttl_and_are_known_by_type_or_name(preheat, redis, shop):
     redis("DEL", *redis.client.keys("page:*"))
     report = preheat(*AUDIT)
     assert report["no_ttl"] == 101 and [a["advice"] for a in report["advice"] if a["topic"] == "no TTL"] == [None]
     redis("ACL", "SETUSER", "default", "-type")
     report = preheat(*AUDIT)
-    assert "TYPE" in report["not_checked"][0] and set(advised(report, "no TTL")) == {"queue:*", "events"}
+    assert "TYPE" in report["not_checked"][0] and set(advised(report, "no TTL")) == {"events"}
 
 
 def test_the_limit_fails_the_guilty_pattern_in_every_report(preheat, shop, tmp_path):
@@ -93,8 +93,8 @@ def test_the_advised_command_mends_the_cliff(preheat, redis, prefix):
 
 def test_a_small_cliff_is_listed_among_many_patterns_with_its_overlap(preheat, redis, tmp_path):
     repeat(redis, 8000, "call('SETEX', string.char(97 + i % 10, 97 + math.floor(i / 10) % 8) .. ':' .. i, 9000 + i, 'v')")
-    repeat(redis, 40, "call('SET', 'rare:' .. i, 'v', 'PXAT', at * 1000 + 500) call('SETEX', 'rare:' .. i .. ':lock', 99 + i, 1)")
+    repeat(redis, 40, "call('SET', 'rare:' .. i, 'v', 'PXAT', at * 1000 + 500) call('SETEX', 'rare:' .. i .. ':page', 99 + i, 1)")
     report = preheat(*AUDIT, "--metrics", "m.txt")
     assert len(report["patterns"]) == 50 == (tmp_path / "m.txt").read_text().count("preheat_pattern_keys{")
     assert sum(row["keys"] for row in report["patterns"]) + report["other_patterns"]["keys"] == 8080
-    assert 'also matches "rare:*:lock"' in advised(report, "expiries")["rare:*"]
+    assert 'also matches "rare:*:page"' in advised(report, "expiries")["rare:*"]
