@@ -1,5 +1,7 @@
 #include "list/skipped.h"
 
+#include "key/segment.h"
+
 #include <ctype.h>
 
 /* Spreadsheets and pandas write the id 1001 as 1001.0. Three zeros stay, since 1.000 is a thousand
@@ -66,6 +68,45 @@ bool has_other_prefix(const struct template *key, struct slice value) {
            (ispunct(separator) && memchr(value.data, separator, value.length) != NULL);
 }
 
+static bool is_id(struct slice segment) {
+    struct buffer shape = {0};
+    segment_add_shape(&shape, segment);
+    const bool is_whole =
+        shape.length == 1U + (segment_end(segment) != 0) && shape.data[0] == SHAPE_ID;
+    buffer_free(&shape);
+    return is_whole;
+}
+
+/* For a key of another tier, as `discover` lists them: its last ids become the placeholders. */
+static bool hint_at_pattern(const struct template *key, struct slice entry, struct error *err) {
+    size_t ids = 0, segments = 0;
+    for (struct slice rest = entry; rest.length > 0; segments++)
+        ids += is_id(segment_next(&rest));
+    if (ids < key->name_count || ids == segments || !text_is_valid(entry) ||
+        memchr(entry.data, ' ', entry.length) != NULL)
+        return false;
+    struct buffer pattern = {0};
+    for (struct slice rest = entry; rest.length > 0;) {
+        struct slice segment = segment_next(&rest);
+        if (is_id(segment) && ids-- <= key->name_count) {
+            buffer_printf(&pattern, "{%s}", key->names[key->name_count - 1 - ids]);
+            segment = slice_from(segment, segment.length - (segment_end(segment) != 0));
+        }
+        template_spell_literal(&pattern, segment);
+    }
+    error_hint(err, "to take the entries from keys of another form, add pattern: %s to hot_keys",
+               show_quoted(buffer_slice(&pattern)).text);
+    buffer_free(&pattern);
+    return true;
+}
+
+static bool was_hinted(const struct problems *problems, const struct error *err) {
+    for (size_t i = 0; i < problems->count; i++)
+        if (strcmp(problems->at[i].hint, err->hint) == 0)
+            return true;
+    return false;
+}
+
 bool key_list_skip(const struct key_list *list, const struct slice *values, size_t count,
                    struct place place, struct error *err) {
     const struct hot_keys *rule = &list->tier->hot_keys;
@@ -81,8 +122,13 @@ bool key_list_skip(const struct key_list *list, const struct slice *values, size
         error_set(err, ERROR_PLAN, "%s, and is no key of the form %s", cause.message,
                   list->tier->key.text);
     }
-    if (list->skipped == NULL || rule->max_skipped.value <= 0)
-        return key_list_note(list, place, err);
+    if (list->skipped == NULL || rule->max_skipped.value <= 0) {
+        if (rule->file == NULL || rule->pattern != NULL || count > 1 ||
+            !hint_at_pattern(&list->tier->key, values[0], err) || !was_hinted(list->problems, err))
+            return key_list_note(list, place, err);
+        *err = (struct error){0}; /* one line says it for all of that form */
+        return true;
+    }
     if (list->skipped->count < SKIPPED_NAMED) {
         error_place(err, place);
         list->skipped->first[list->skipped->count] = *err;
