@@ -10,7 +10,6 @@
 static const double DEFAULT_RATE = 50000;
 /* The lists of keys, which a tier of Cache::flexible has twice, must fit in a plan's 8 MiB. */
 static const double ROOM_FOR_LISTS = 3.5 * (1 << 20);
-static const char FLEXIBLE_CREATED[] = "illuminate:cache:flexible:created:";
 
 static bool is_plain_separator(char c) {
     return ispunct((unsigned char)c) && strchr("*?[\\", c) == NULL;
@@ -165,24 +164,20 @@ static bool are_created_keys(const struct key_group *group) {
     return strstr(group->keys[0].name.data, FLEXIBLE_CREATED) != NULL;
 }
 
-/* Cache::flexible keeps the time of each value under the same key, with its mark after the
- * prefix. */
-static void find_created_key(struct draft *draft, const struct key_group *group,
-                             struct arena *arena) {
+static void find_created_key(struct draft *draft, struct slice name, struct arena *arena) {
     const struct template *key = &draft->whole_key;
-    const char *name = group->keys[0].name.data, *mark = strstr(name, FLEXIBLE_CREATED);
-    const size_t prefix = (size_t)(mark - name);
-    const char *bare =
-        arena_printf(arena, "%.*s%s", (int)prefix, name, mark + strlen(FLEXIBLE_CREATED));
-    struct slice values[TEMPLATE_MAX_NAMES];
-    if (key->text == NULL || prefix < key->prefix_length || prefix > key->literals[0].length ||
-        template_match(key, slice_of(bare), values) != MATCH_ONE)
-        return;
     struct buffer text = {0};
-    template_spell_literal(&text,
-                           (struct slice){name + key->prefix_length, prefix - key->prefix_length});
-    buffer_printf(&text, "%s%s", FLEXIBLE_CREATED, draft->key + text.length);
-    draft->created_key = buffer_move(&text, arena).data;
+    struct slice values[TEMPLATE_MAX_NAMES];
+    const size_t prefix = flexible_value_key(name, &text);
+    if (key->text != NULL && prefix >= key->prefix_length && prefix <= key->literals[0].length &&
+        template_match(key, buffer_slice(&text), values) == MATCH_ONE) {
+        text.length = 0;
+        template_spell_literal(&text,
+                               slice_from((struct slice){name.data, prefix}, key->prefix_length));
+        draft->created_key = arena_printf(arena, "%s" FLEXIBLE_CREATED "%s", buffer_text(&text),
+                                          draft->key + text.length);
+    }
+    buffer_free(&text);
 }
 
 static bool learn_keys(struct session *session, const struct tables *tables, struct error *err) {
@@ -201,8 +196,7 @@ static bool learn_keys(struct session *session, const struct tables *tables, str
     for (size_t i = 0; i < learned->tier_count; i++) {
         name_tier(learned, i, arena);
         for (size_t j = 0; j < groups->count; j++)
-            if (are_created_keys(&groups->at[j]))
-                find_created_key(&learned->tiers[i].draft, &groups->at[j], arena);
+            find_created_key(&learned->tiers[i].draft, groups->at[j].keys[0].name, arena);
     }
     return true;
 }
@@ -252,7 +246,7 @@ static const char *fault_of(const struct learned_tier *tier, struct arena *arena
         return "no key in Redis shows its rows, so its key, value and TTL are guesses";
     if (tier->seen.count == 0)
         return "no key holds a row that its query gives";
-    if (comparison->finding == FINDING_SAME || comparison->finding == FINDING_CHANGED)
+    if (comparison->proof == PROOF_PROVED)
         return NULL;
     return arena_printf(arena, "the comparison found it %s%s%s", finding_name(comparison->finding),
                         comparison->reason != NULL ? ": " : "",

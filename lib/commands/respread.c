@@ -1,9 +1,12 @@
 #include "commands/respread.h"
 
+#include "infer/live_keys.h"
 #include "protocol/resp.h"
 #include "store/keyspace_scan.h"
+#include "value/codec.h"
 
 static const double DEFAULT_JITTER = 0.1;
+enum { MOST_PATTERNS_READ = 100 };
 
 /* ARGV: the TTL that was seen, what to add, and the jitter in millionths. It reads the TTL again,
  * as the application may have rewritten the key, and it leaves a TTL that has grown since: so it
@@ -14,18 +17,28 @@ static const double DEFAULT_JITTER = 0.1;
     "left=left+math.min(tonumber(ARGV[2]),math.floor(left*ARGV[3]/1e6)) "                          \
     "redis.call('PEXPIRE',KEYS[1],string.format('%.0f',left)) return left"
 
+/* ARGV: the TTL that was seen, and the new one. It leaves a TTL that has grown since, or is that
+ * short already: so it is safe to repeat. */
+#define SHORTEN_SCRIPT                                                                             \
+    "local left=redis.call('PTTL',KEYS[1]) if left>tonumber(ARGV[1]) or left<=tonumber(ARGV[2]) "  \
+    "then return left end redis.call('PEXPIRE',KEYS[1],ARGV[2]) return tonumber(ARGV[2])"
+
+static double jitter_of(const struct session *session) {
+    return session->options->jitter > 0 ? session->options->jitter : DEFAULT_JITTER;
+}
+
 static void count_after(struct session *session, double left_ms) {
     struct respread_result *found = session->result->own;
     ++*number_map_at(&found->after, (uint64_t)(session_time(session) + left_ms / 1000));
 }
 
-static void on_lengthened(void *context, uint64_t tag, struct slice key, const reply *answer) {
+static void on_changed(void *context, uint64_t tag, struct slice key, const reply *answer) {
     (void)tag;
     (void)key;
     struct session *session = context;
     if (reply_number(answer) <= 0)
         return;
-    ((struct respread_result *)session->result->own)->lengthened++;
+    ((struct respread_result *)session->result->own)->changed++;
     count_after(session, (double)reply_number(answer));
 }
 
@@ -41,21 +54,23 @@ static void on_ttl(void *context, uint64_t tag, struct slice key, const reply *a
     /* Keys that expire in the same second get successive points of an evenly spread sequence. */
     const uint64_t second = (uint64_t)(session_time(session) + (double)left / 1000);
     const uint32_t turn = (*number_map_at(&session->result->expiries, second))++;
-    const double jitter = session->options->jitter > 0 ? session->options->jitter : DEFAULT_JITTER;
+    const double jitter = jitter_of(session);
     const double start = random_share(&(struct random){second ^ session->options->seed});
     const double extra = floor(golden_share(start, turn) * jitter * (double)left);
+    const double shorter = fmax((double)left - extra, 1);
     if (!session->options->yes) {
-        found->lengthened++;
-        count_after(session, (double)left + extra);
+        found->changed++;
+        count_after(session, found->lengthens ? (double)left + extra : shorter);
         return;
     }
-    RESP(redis_command(session->redis), LITERAL("EVAL"), LITERAL(LENGTHEN_SCRIPT), LITERAL("1"),
-         key, decimal((uint64_t)left, (char[DIGITS_MAX]){0}),
-         decimal((uint64_t)extra, (char[DIGITS_MAX]){0}),
+    RESP(redis_command(session->redis), LITERAL("EVAL"),
+         found->lengthens ? LITERAL(LENGTHEN_SCRIPT) : LITERAL(SHORTEN_SCRIPT), LITERAL("1"), key,
+         decimal((uint64_t)left, (char[DIGITS_MAX]){0}),
+         decimal((uint64_t)(found->lengthens ? extra : shorter), (char[DIGITS_MAX]){0}),
          decimal((uint64_t)(jitter * 1e6), (char[DIGITS_MAX]){0}));
-    redis_push(session->redis,
-               &(struct request){
-                   .key = key, .handler = on_lengthened, .context = session, .lasting = true});
+    redis_push(
+        session->redis,
+        &(struct request){.key = key, .handler = on_changed, .context = session, .lasting = true});
 }
 
 static bool visit(void *context, struct slice key, struct error *err) {
@@ -69,16 +84,79 @@ void respread_result_free(void *own) {
     number_map_free(&((struct respread_result *)own)->after);
 }
 
-static bool check_no_keyv(const struct plan *plan, struct error *err) {
-    for (size_t i = 0; i < plan->tiers.count; i++) {
-        if (plan->tiers.at[i].cache.framework != FRAMEWORK_KEYV)
+/* The Unix time in {"data": ..., "expireAt": TIME}, as logical_expiry and Keyv write it, if that is
+ * between `now` and `end`; else NAN. */
+static double stamp_of(struct slice bytes, double now, double end, struct arena *arena) {
+    struct datum map;
+    if (!codec_read(&(struct value_rule){.format = FORMAT_JSON}, bytes, arena, &map) ||
+        map.kind != DATUM_MAP || map.count != 4)
+        return NAN;
+    for (size_t i = 0; i < map.count; i += 2) {
+        const struct slice name = map.items[i].text;
+        int64_t number;
+        if (map.items[i + 1].kind != DATUM_INTEGER || !datum_as_int64(&map.items[i + 1], &number) ||
+            !(map.items[3 - i].kind >= DATUM_LIST || slice_equal(name, LITERAL("expires")) ||
+              slice_equal(name, LITERAL("expireAt"))))
             continue;
-        error_set(
-            err, ERROR_PLAN,
-            "tier %s: Keyv expires a key by the stamp in its value, which respread leaves as it is",
-            show_quoted(slice_of(plan->tiers.at[i].name)).text);
-        return failure_hint(err, "preheat run writes these keys again with spread TTLs; for other "
-                                 "keys, leave the plan out");
+        const double stamp = (double)number / ((double)number > 100 * now ? 1000 : 1);
+        if (stamp > now && stamp <= end)
+            return stamp;
+    }
+    return NAN;
+}
+
+struct own_expiries {
+    struct session *session;
+    size_t read, unmoved; /* values, and those whose expiry a new TTL would not move */
+};
+
+/* A longer TTL moves no expiry that a value carries. A shorter one moves it only if Redis would
+ * then drop the key before it, which the grace of logical_expiry prevents. */
+static void note_value(void *context, size_t index, const struct live_value *value) {
+    (void)index;
+    struct own_expiries *expiries = context;
+    struct session *session = expiries->session;
+    if (value->obstacle != NULL && strstr(value->obstacle, "NOPERM") != NULL)
+        session_skip_check(session,
+                           "whether the values carry their own expiry: Redis denies a read");
+    if (value->obstacle != NULL || value->ttl <= 0 || value->stored.type != STORED_STRING)
+        return;
+    static const double CLOCKS_DIFFER = 5;
+    const double now = session_time(session), end = now + value->ttl;
+    struct arena scratch = {0};
+    const double stamp = stamp_of(value->stored.bytes, now, end + CLOCKS_DIFFER, &scratch);
+    expiries->read++;
+    const struct framework *framework = frameworks[value->seen.rule.cache.framework];
+    const bool has_expiry = !isnan(stamp) || (framework->has_expiry != NULL &&
+                                              framework->has_expiry(value->stored.bytes, &scratch));
+    const bool is_early = stamp + CLOCKS_DIFFER < end - jitter_of(session) * value->ttl / 2;
+    if (((const struct respread_result *)session->result->own)->lengthens ? has_expiry : is_early)
+        expiries->unmoved++;
+    arena_free(&scratch);
+}
+
+/* Reads a few values of each pattern before any TTL is changed. */
+static bool check_values(struct session *session, struct error *err) {
+    const bool lengthens = ((const struct respread_result *)session->result->own)->lengthens;
+    struct arena *arena = &session->result->arena;
+    struct key_groups groups;
+    if (!live_keys_scan(session, false, arena, &groups, err))
+        return false;
+    for (size_t i = 0; i < MIN(groups.count, MOST_PATTERNS_READ); i++) {
+        struct slice names[LIVE_KEYS_READ];
+        struct own_expiries expiries = {.session = session};
+        if (!live_keys_read(session, names, key_group_sample(&groups.at[i], names), NULL,
+                            note_value, &expiries, err))
+            return false;
+        if (2 * expiries.unmoved <= expiries.read)
+            continue;
+        error_set(err, ERROR_BLOCKED,
+                  "the values of %s carry their own expiry, which a %s TTL would not move",
+                  show_quoted(groups.at[i].glob).text, lengthens ? "longer" : "shorter");
+        return failure_hint(err,
+                            "%spreheat run writes them again with spread expiries; narrow "
+                            "--match to respread the other keys",
+                            lengthens ? "leave out --spread up to shorten the TTLs, or " : "");
     }
     return true;
 }
@@ -90,13 +168,17 @@ bool command_respread(struct session *session, struct error *err) {
         error_set(err, ERROR_PLAN, "respread needs --match");
         return failure_hint(err, "--match '*' takes every key, sessions and locks too");
     }
-    if (!check_no_keyv(session->plan, err))
-        return false;
+    const char *spread = session->options->spread != NULL ? session->options->spread : "down";
+    found->lengthens = strcmp(spread, "up") == 0;
+    if (!found->lengthens && strcmp(spread, "down") != 0)
+        return failure(err, ERROR_PLAN, "--spread: expected down or up");
+    if (!found->lengthens && jitter_of(session) >= 1)
+        return failure(err, ERROR_PLAN, "--jitter must be below 100%% to shorten TTLs");
     found->is_applied = session->options->yes;
     struct keyspace_scan scan = {session, visit, session, .scale = 1};
     found->is_done =
         keyspace_scan_connect(session, found->is_applied ? REDIS_WRITES : REDIS_READS, err) &&
-        keyspace_scan_run(&scan, err) &&
+        check_values(session, err) && keyspace_scan_run(&scan, err) &&
         (redis_losses(session->redis) == 0 ||
          failure(err, ERROR_TIMEOUT,
                  "Redis restarted or failed over, which may have undone some changes; audit it"));

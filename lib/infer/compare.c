@@ -254,6 +254,38 @@ static bool judge_names(struct trial *trial, struct specimen *specimens, size_t 
     return true;
 }
 
+/* Without the key that holds its time, Laravel's Cache::flexible takes a value for a miss. */
+static bool lacks_created_keys(const struct trial *trial, struct comparison *comparison) {
+    const struct tier *tier = trial->source->tier;
+    const struct page *names = &trial->witness->names;
+    struct arena *arena = &trial->source->session->result->arena;
+    struct buffer value_key = {0};
+    struct comparison found = {
+        FINDING_MISNAMED, PROOF_CONTRADICTED,
+        .reason = "Cache::flexible needs such a key beside each value, and no tier gives it",
+        .hint = "add the tier for those keys that preheat learn or docs/frameworks.md shows; or to "
+                "go on all the same, set write: {compare: warn}"};
+    uint64_t values = 0;
+    for (size_t i = 0; i < names->count; i++) {
+        const struct slice name = page_item(names, i).key;
+        struct slice pieces[TEMPLATE_MAX_NAMES];
+        values += key_name_pieces(&tier->key, tier->copies, name, pieces) == MATCH_ONE;
+        if (flexible_value_key(name, &value_key) == SIZE_MAX ||
+            key_name_pieces(&tier->key, tier->copies, buffer_slice(&value_key), pieces) !=
+                MATCH_ONE ||
+            is_of_other_tier(trial->source, name))
+            continue;
+        if (found.keys[FINDING_MISNAMED]++ == 0)
+            found.key = arena_slice(arena, name);
+    }
+    buffer_free(&value_key);
+    /* A few may be of other keys that the template happens to take, such as product:featured. */
+    const bool lacks = 2 * found.keys[FINDING_MISNAMED] > values;
+    if (lacks)
+        *comparison = found;
+    return lacks;
+}
+
 static bool judge_sample(struct trial *trial, struct comparison *comparison, struct error *err) {
     enum { OUTWEIGHS_ONE = 5 };
     const struct recorded_tier *recorded = trial->recorded;
@@ -350,7 +382,7 @@ static bool hold_trial(const struct task *task, struct witness *witness, enum pu
     trial->excerpt = (struct excerpt){task->source, .is_read_next = task->is_read_next};
     struct error fault = {0};
     bool ok = take_sample(trial, &fault);
-    if (ok && purpose == FOR_COMPARISON)
+    if (ok && purpose == FOR_COMPARISON && !lacks_created_keys(trial, task->comparison))
         ok = judge_sample(trial, task->comparison, &fault);
     if (ok && purpose == FOR_DATABASE)
         ok = judge_names(trial, trial->own, trial->own_count, &witness->settings.url.database,

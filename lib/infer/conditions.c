@@ -201,8 +201,9 @@ static void drop_changed_rows(const struct conditions *conditions, struct trait 
                               uint64_t rows) {
     const bool is_telling = is_named_for_hiding(&conditions->table->columns.at[trait->column]);
     const double all = (double)conditions->cached_rows;
-    const double few =
-        all * (conditions->is_for_lists ? (is_telling ? 0.01 : 0) : (is_telling ? 0.05 : 0.01));
+    const double share =
+        conditions->is_for_lists ? (is_telling ? 0.01 : 0) : (is_telling ? 0.05 : 0.01);
+    const double few = share * fmin(all, 300); /* with more cached rows, the table can tell */
     qsort(trait->values, trait->value_count, sizeof *trait->values, commonest_first);
     double dropped = 0;
     for (size_t i = trait->value_count; i-- > 1;) {

@@ -38,7 +38,8 @@ bool cache_names_key(const struct cache_rule *cache, struct slice key, struct sl
 
 bool cache_rule_equal(const struct cache_rule *a, const struct cache_rule *b) {
     return a->framework == b->framework && setting_equal(a->prefix, b->prefix) &&
-           setting_equal(a->version, b->version);
+           (a->framework == FRAMEWORK_RAILS || /* whose release shows in no key */
+            setting_equal(a->version, b->version));
 }
 
 /* Whether the key has this cache's prefix, and the cache reads the value in this format. */
@@ -272,4 +273,15 @@ void recognise(const struct stored_value *stored, struct arena *arena, struct re
         rule->class_name = arena_slice(arena, row->text).data;
     rule->types = value_default_types(rule);
     out->is_null_marker = datum_is_null_marker(&out->datum);
+}
+
+size_t flexible_value_key(struct slice key, struct buffer *out) {
+    const char *mark = find(key, LITERAL(FLEXIBLE_CREATED));
+    if (mark == NULL)
+        return SIZE_MAX;
+    const size_t prefix = (size_t)(mark - key.data);
+    out->length = 0;
+    buffer_add(out, (struct slice){key.data, prefix});
+    buffer_add(out, slice_from(key, prefix + strlen(FLEXIBLE_CREATED)));
+    return prefix;
 }

@@ -34,6 +34,12 @@ struct slice stored_bytes(const struct stored_value *stored);
 bool cache_names_key(const struct cache_rule *cache, struct slice key, struct slice *own_key);
 bool cache_rule_equal(const struct cache_rule *a, const struct cache_rule *b);
 
+/* Laravel's Cache::flexible keeps a value's time under the same key, with this after the prefix. */
+#define FLEXIBLE_CREATED "illuminate:cache:flexible:created:"
+/* For such a key, puts the value's key into `out` and returns the prefix's length; else SIZE_MAX.
+ */
+size_t flexible_value_key(struct slice key, struct buffer *out);
+
 /* Either may be NULL, for a setting that is left out. */
 static inline bool setting_equal(const char *a, const char *b) {
     return a == NULL || b == NULL ? a == b : strcmp(a, b) == 0;

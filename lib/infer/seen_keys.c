@@ -175,36 +175,40 @@ static void add_lookup(struct buffer *sql, const struct study *study,
     buffer_free(&columns);
 }
 
-static bool look_up_rows(struct study *study, const struct names *conditions, struct error *err) {
+/* One key may hold what its column cannot, such as a day that is no date. Halving finds it. */
+static bool look_up_batch(struct study *study, const char *sql, struct seen_key *keys, size_t count,
+                          struct error *err) {
     struct session *session = study->session;
-    struct buffer sql = {0};
     struct arrays arrays = {.count = study->draft->key_column_count};
+    const char *params[TEMPLATE_MAX_NAMES];
+    for (size_t i = 0; i < count; i++)
+        arrays_add(&arrays, keys[i].parts);
+    arrays_close(&arrays, params);
+    study->batch = keys;
+    study->batch_end = keys + count;
+    struct pg_query query = {.sql = sql,
+                             .params = params,
+                             .param_count = arrays.count,
+                             .cell_count = 1 + arrays.count + study->draft->form.identity_count +
+                                           (study->notes_rows ? study->conditions.trait_count : 0),
+                             .on_start = forget_rows,
+                             .on_row = take_row,
+                             .context = study};
+    const bool ok = pg_run(session->pg, &query, err);
+    arrays_free(&arrays);
+    if (ok || strncmp(query.sqlstate, "22", 2) != 0)
+        return ok && session_pace(session, &session->row_pacer, query.rows, err);
+    return count == 1 || (look_up_batch(study, sql, keys, count / 2, err) &&
+                          look_up_batch(study, sql, keys + count / 2, count - count / 2, err));
+}
+
+static bool look_up_rows(struct study *study, const struct names *conditions, struct error *err) {
+    struct buffer sql = {0};
     add_lookup(&sql, study, conditions);
     bool ok = true;
-    for (size_t first = 0; ok && first < study->count; first += KEYS_A_LOOKUP) {
-        study->batch = study->keys + first;
-        study->batch_end = study->keys + MIN(first + KEYS_A_LOOKUP, study->count);
-        for (const struct seen_key *key = study->batch; key < study->batch_end; key++)
-            arrays_add(&arrays, key->parts);
-        const char *params[TEMPLATE_MAX_NAMES];
-        arrays_close(&arrays, params);
-        struct pg_query query = {.sql = buffer_text(&sql),
-                                 .params = params,
-                                 .param_count = arrays.count,
-                                 .cell_count =
-                                     1 + arrays.count + study->draft->form.identity_count +
-                                     (study->notes_rows ? study->conditions.trait_count : 0),
-                                 .on_start = forget_rows,
-                                 .on_row = take_row,
-                                 .context = study};
-        ok = pg_run(session->pg, &query, err) &&
-             session_pace(session, &session->row_pacer, query.rows, err);
-        /* A key may hold what its column cannot, which is this tier's fault alone. */
-        if (!ok && err->kind == ERROR_FAILED && query.sqlstate[0] != '\0')
-            err->kind = ERROR_PLAN;
-        arrays_clear(&arrays);
-    }
-    arrays_free(&arrays);
+    for (size_t first = 0; ok && first < study->count; first += KEYS_A_LOOKUP)
+        ok = look_up_batch(study, buffer_text(&sql), study->keys + first,
+                           MIN(KEYS_A_LOOKUP, study->count - first), err);
     buffer_free(&sql);
     return ok;
 }

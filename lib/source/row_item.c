@@ -170,13 +170,17 @@ static bool find_case_clash(struct source *source, const struct slice *values, s
 
 /* If the framework would shorten the key, and so look elsewhere, adds that as the reason. */
 static bool key_is_readable(const struct tier *tier, size_t length, struct buffer *out) {
-    const size_t most = frameworks[tier->cache.framework]->longest_key;
-    if (most == 0 || length <= most)
+    const struct framework *framework = frameworks[tier->cache.framework];
+    const size_t most =
+        framework->longest_key != NULL ? framework->longest_key(&tier->cache) : SIZE_MAX;
+    if (length <= most)
         return true;
     buffer_printf(out,
                   "%s shortens keys of more than %s, and would not find this one; use a filter "
-                  "such as sha256 in the key, here and in the application",
-                  framework_names[tier->cache.framework], show_counted(most, "byte").text);
+                  "such as sha256 in the key, here and in the application%s",
+                  framework_names[tier->cache.framework], show_counted(most, "byte").text,
+                  tier->cache.version == NULL ? ", or set cache.version if it is an older release"
+                                              : "");
     return false;
 }
 

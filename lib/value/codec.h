@@ -30,7 +30,8 @@ struct framework {
     unsigned other_formats, compressions; /* that it can be set up to read: ONE_OF each */
     unsigned always_reads;                /* the compressions that it reads whichever it writes */
     const char *refused_in_keys;          /* characters, or NULL */
-    size_t longest_key; /* that it leaves as it is, in bytes; 0 if it shortens none */
+    /* That it leaves as it is, in bytes. NULL if it shortens none. */
+    size_t (*longest_key)(const struct cache_rule *rule);
     unsigned database;  /* the Redis database that it uses unless told otherwise */
     bool fits_types;    /* its `write` holds its driver's types in each of its formats */
     bool carries_class; /* even in a format that by itself does not */
@@ -39,6 +40,8 @@ struct framework {
     bool reads_php_beside_igbinary;
     /* May be NULL. Whether the application gave the value a version, to tell later if it is old. */
     bool (*has_version)(struct slice stored, struct arena *arena);
+    /* May be NULL. Whether the value carries an expiry that the library enforces. */
+    bool (*has_expiry)(struct slice stored, struct arena *arena);
     /* May be NULL. Fails with ERROR_PLAN for any other setting that cannot work. */
     bool (*check)(const struct value_rule *rule, struct error *err);
     /* NULL where these would be codec_write and codec_read. */

@@ -78,17 +78,18 @@ def test_a_scan_keeps_to_its_rate(preheat, redis, cliff):
     assert job.finish()["scanned"] == 13002
 
 
-@pytest.mark.parametrize("arguments, jitter", [([], 0.1), (["--jitter", "20%"], 0.2)])
-def test_respread_only_lengthens_and_only_within_the_jitter(preheat, redis, cliff, arguments, jitter):
+@pytest.mark.parametrize("arguments, jitter", [([], -0.1), (["--spread", "up"], 0.1), (["--spread", "up", "--jitter", "20%"], 0.2)])
+def test_respread_moves_ttls_one_way_and_only_within_the_jitter(preheat, redis, cliff, arguments, jitter):
     redis("SET", "cliff:forever", "v")
     before = dict(zip(redis.keys(), redis.each("PEXPIRETIME", redis.keys())))
     shown = preheat("respread", "--match", "cliff:*", *arguments)
     assert shown["before"]["peak_per_second"] == 3000 and shown["after"]["peak_per_second"] < 15
     assert redis.each("PEXPIRETIME", before) == list(before.values())
-    assert preheat("respread", "--match", "cliff:*", "--yes", *arguments)["lengthened"] == 3000
+    assert preheat("respread", "--match", "cliff:*", "--yes", *arguments)["lengthened" if jitter > 0 else "shortened"] == 3000
     after = dict(zip(before, redis.each("PEXPIRETIME", before)))
     moved = [after[key] / 1000 - cliff - 0.5 for key in before if key.startswith(b"cliff:") and before[key] > 0]
-    assert min(moved) >= 0 and 2900 * jitter < max(moved) <= 3001 * jitter
+    shares = [seconds / jitter for seconds in moved]
+    assert min(shares) >= 0 and 2900 < max(shares) <= 3001
     assert max(collections.Counter(map(int, moved)).values()) < 15
     assert all(after[key] == before[key] for key in before if before[key] < 0 or not key.startswith(b"cliff:"))
     assert set(redis.client.mget([key for key in before if key.startswith(b"cliff:")])) == {b"v"}
@@ -190,5 +191,5 @@ def test_scans_cover_every_primary(preheat, db, own):
     preheat.env.update(PREHEAT_REDIS_URL=cluster.url, PREHEAT_POSTGRES_URL=db.url)
     preheat("run", preheat.plan(ttl={"base": "1h", "jitter": 0}))
     assert preheat("audit", *QUICK)["scanned"] == len(preheat("discover", "--top", 5000)["keys"]) == 3000
-    assert preheat("respread", "--match", "item:*", "--yes")["lengthened"] == 3000
+    assert preheat("respread", "--match", "item:*", "--yes")["shortened"] == 3000
     assert preheat("audit", *QUICK, "--max-expiries-per-second", 20)["cliffs"] == []

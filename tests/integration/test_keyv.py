@@ -33,7 +33,7 @@ def test_verify_and_refresh_go_by_the_stamp(preheat, redis, db):
     assert "1 absent" in preheat("verify", plan, expect=3)["error"]
     assert preheat("refresh", plan).counts("written", "kept") == (1, 2)
     preheat("verify", plan)
-    assert "stamp" in preheat("respread", plan, "--match", "item:*", "--yes", expect=2)["error"]
+    assert "own expiry" in preheat("respread", plan, "--match", "item:*", "--spread", "up", "--yes", expect=3)["error"]
 
 
 @pytest.mark.parametrize("fields, words", [

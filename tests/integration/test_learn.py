@@ -197,7 +197,7 @@ def test_model_instances_get_the_advice_to_use_a_command(preheat, redis, shop, k
         report = preheat("learn", *options, expect=3)
         assert "value.command" in report["hint"] and "value.command" in report["left_out"][0]["reason"]
     guess = {"name": "products", "key": key.replace("%d", "{id}"), "query": "SELECT id FROM products", "ttl": {"base": "1h"}}
-    assert "value.command" in preheat("preview", preheat.plan(guess))["tiers"][0]["compare"]["hint"]
+    assert "value.command" in preheat("preview", preheat.plan(guess), expect=3)["tiers"][0]["compare"]["hint"]
 
 
 def test_a_few_huge_members_are_not_read(preheat, redis, shop):

@@ -136,3 +136,11 @@ def test_tiers_of_one_table_are_named_by_their_keys(preheat, redis, site):
         cache(redis, articles(site, "id <= 30", key))
     assert {tier["name"]: tier["key"] for tier in preheat("learn")["tiers"]} == {
         "articles": "shop:article:{id}", "detail": "shop:article:{id}:detail", "top": "shop:top:article:{id}"}
+
+
+def test_a_key_that_no_row_could_give_is_passed_over(preheat, redis, db):
+    db("CREATE TABLE days AS SELECT date '2026-01-01' + g AS day, g * 7 AS total FROM generate_series(1, 20) g")
+    wanted = {f"day:{day}": {"total": total} for day, total in db("TABLE days")}
+    cache(redis, {**wanted, "day:2026-13-45": {"total": 0}})
+    warm_anew(preheat, redis, preheat("learn"))
+    assert contents(redis) == wanted

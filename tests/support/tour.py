@@ -56,7 +56,7 @@ def tour(preheat, db, servers, has_object=True, **fields):
     for call, figure, expected in [(["audit", "--window", "1ms"], "scanned", planned),
                                    (["learn", "--match", "item:*"], "scanned", ROWS + 1),
                                    (["discover"], "scanned", planned),
-                                   (["respread", "--match", "hash:*", "--yes"], "lengthened", ROWS)]:
+                                   (["respread", "--match", "hash:*", "--yes"], "shortened", ROWS)]:
         if is_proxy:
             assert "needs SCAN, which redis.proxy rules out" in preheat(*call, plan, expect=2)["error"]
         elif call == ["discover"] and not has_object:

@@ -7,10 +7,23 @@
 
 #define ENTRY_CLASS "ActiveSupport::Cache::Entry"
 
+/* 80 for "8.0", the newest known if the plan names none, or 0 if it is no release. */
+static int release_of(const struct cache_rule *rule) {
+    const char *text = rule->version != NULL ? rule->version : "8.1";
+    const bool is_release = strlen(text) == 3 && text[0] >= '5' && text[0] <= '9' &&
+                            text[1] == '.' && text[2] >= '0' && text[2] <= '9';
+    return is_release ? 10 * (text[0] - '0') + text[2] - '0' : 0;
+}
+
+static size_t longest_key(const struct cache_rule *rule) {
+    return release_of(rule) <= 80 ? 1024 : 250;
+}
+
 static bool add_prefix(const struct cache_rule *rule, struct buffer *out, struct error *err) {
-    if (rule->version != NULL)
+    if (release_of(rule) == 0)
         return failure(err, ERROR_PLAN,
-                       "rails takes no version, as a warmed entry matches every version");
+                       "cache.version is the release of Rails, such as \"8.0\"; rails takes no "
+                       "version for its entries, as a warmed one matches every version");
     if (rule->prefix != NULL && rule->prefix[0] != '\0')
         buffer_printf(out, "%s:", rule->prefix);
     return true;
@@ -92,22 +105,37 @@ static bool read_entry(const struct value_rule *rule, struct slice stored, struc
     return read_6_1(rule, stored, arena, out);
 }
 
-/* Where each of the three formats above keeps it. From 7.1, a length of -1 stands for none. */
-static bool has_version(struct slice stored, struct arena *arena) {
-    enum { LENGTH_AT = 3 + sizeof(double) };
+/* What an entry may hold beside its value, in the order of the Array of 7.0. */
+enum extra { EXPIRY = 1, VERSION };
+
+/* From 7.1, the expiry is a double and the version has a length. Each is -1 for none. */
+static bool has_extra(struct slice stored, enum extra extra, struct arena *arena) {
+    enum { EXPIRY_AT = 3, LENGTH_AT = EXPIRY_AT + sizeof(double) };
     struct decoder marks = {.rest = stored, .arena = arena};
     struct datum entry;
     if (slice_starts(stored, LITERAL("\x00\x11")))
         return stored.length > LENGTH_AT &&
-               !slice_starts(slice_from(stored, LENGTH_AT), LITERAL("\xff\xff\xff\xff"));
+               !(extra == EXPIRY
+                     ? slice_starts(slice_from(stored, EXPIRY_AT), LITERAL("\0\0\0\0\0\0\xf0\xbf"))
+                     : slice_starts(slice_from(stored, LENGTH_AT), LITERAL("\xff\xff\xff\xff")));
     const bool is_array =
         decoder_accept(&marks, LITERAL("\x00")) || decoder_accept(&marks, LITERAL("\x01"));
     if (!codec_read(&(struct value_rule){.format = FORMAT_MARSHAL}, marks.rest, arena, &entry))
         return false;
     if (is_array)
-        return entry.kind == DATUM_LIST && entry.count == 3;
-    const struct datum *version = datum_get(&entry, LITERAL("version"));
-    return version != NULL && version->kind != DATUM_NULL;
+        return entry.kind == DATUM_LIST && entry.count > extra &&
+               entry.items[extra].kind != DATUM_NULL;
+    const struct datum *field =
+        datum_get(&entry, extra == EXPIRY ? LITERAL("expires_in") : LITERAL("version"));
+    return field != NULL && field->kind != DATUM_NULL;
+}
+
+static bool has_version(struct slice stored, struct arena *arena) {
+    return has_extra(stored, VERSION, arena);
+}
+
+static bool has_expiry(struct slice stored, struct arena *arena) {
+    return has_extra(stored, EXPIRY, arena);
 }
 
 const struct framework rails_framework = {.add_prefix = add_prefix,
@@ -117,6 +145,7 @@ const struct framework rails_framework = {.add_prefix = add_prefix,
                                           .always_reads =
                                               ONE_OF(COMPRESS_NONE) | ONE_OF(COMPRESS_ZLIB),
                                           .has_version = has_version,
-                                          .longest_key = 1024,
+                                          .has_expiry = has_expiry,
+                                          .longest_key = longest_key,
                                           .write = write_entry,
                                           .read = read_entry};

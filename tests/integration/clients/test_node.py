@@ -112,3 +112,17 @@ def test_the_recipe(preheat, db, node):
     rows, read = node({"do": "query", "sql": "SELECT * FROM products"},
                       {"do": "get", "version": 5, "keys": ["product:7"]})
     assert read == rows == ['{"id":"7","name":"Tea","unit_price":"4.50"}']
+
+
+def test_keyv_5_on_the_adapter_of_version_3_has_the_keys_of_keyv_4(preheat, redis, db, node):
+    db("CREATE TABLE items AS SELECT g AS id, md5(g::text) AS name FROM generate_series(1, 20) g")
+    application = {"version": "5-redis3", "keys": [f"item:{i}" for i in range(1, 21)]}
+    sql = "SELECT * FROM items ORDER BY id"
+    node({"do": "set", **application, "sql": sql, "ttl": 600000})
+    refused = preheat("run", preheat.plan(cache={"framework": "keyv", "version": 5}), expect=3)["tiers"][0]["compare"]
+    assert refused["finding"] == "misnamed" and "version: 4" in refused["hint"]
+    learned = preheat("learn")["yaml"]
+    redis("FLUSHALL")
+    preheat("run", preheat.write("learned.yaml", learned))
+    read, rows = node({"do": "get", **application}, {"do": "query", "sql": sql})
+    assert read == rows

@@ -2,13 +2,15 @@
 
 import json
 import subprocess
+import time
 import zlib
 from pathlib import Path
 
 import pytest
 from psycopg2.extensions import parse_dsn
+from redis import Redis
 
-from support.recipes import recipe
+from support.recipes import blocks, recipe
 from support.wide_rows import WIDE_ROWS
 
 LARAVEL = {"framework": "laravel", "version": 8}
@@ -81,4 +83,22 @@ def test_the_recipes_work(preheat, db, redis, assert_reads):
     preheat("run", preheat.write("laravel.yaml", recipe("Laravel")), "--redis", f"{redis.url}/1")
     preheat("run", preheat.write("symfony.yaml", recipe("Symfony")))
     product = "rows('SELECT * FROM products')[0]"
-    assert_reads([("laravel", "product:7", f"(object) {product}"), ("symfony", "product.7", product)])
+    assert_reads([("laravel", "product:7", product), ("symfony", "product.7", product)])
+    # A new Laravel 13 application unserializes no object, not even a stdClass.
+    assert Redis(port=redis.port, db=1).get("laravel_database_laravel_cache:product:7").startswith(b"a:")
+
+
+@pytest.mark.parametrize("is_learned", [False, True])
+def test_cache_flexible_finds_the_value_and_its_time(preheat, db, redis, assert_reads, is_learned):
+    db("CREATE TABLE products AS SELECT g::bigint AS id, 'Tea ' || g AS name, 4.50 AS price FROM generate_series(1, 9) g")
+    url, cache = f"{redis.url}/1", Redis(port=redis.port, db=1)
+    preheat("run", preheat.write("plan.yaml", blocks("yaml", "Laravel", "frameworks.md")[1]), "--redis", url)
+    assert "Cache::flexible" in preheat("run", preheat.write("half.yaml", recipe("Laravel")), "--redis", url, expect=3)["error"]
+    if is_learned:
+        learned = preheat("learn", "--redis", url)["yaml"]
+        redis("FLUSHALL")
+        preheat("run", preheat.write("learned.yaml", learned), "--redis", url)
+    created = int(cache.get("laravel_database_laravel_cache:illuminate:cache:flexible:created:product:7"))
+    assert abs(created - time.time()) < 60
+    assert_reads([("laravel", "product:7", "rows('SELECT * FROM products WHERE id = 7')[0]"),
+                  ("laravel", "illuminate:cache:flexible:created:product:7", f"'{created}'")])

@@ -103,14 +103,22 @@ def test_a_day_that_ruby_lacks_is_a_bad_row(preheat, redis):
     assert not redis.client.exists("product:1")
 
 
-def test_a_key_that_rails_would_shorten_is_a_bad_row(preheat, redis, ruby):
-    preheat("run", preheat.plan(products(query="SELECT repeat('x', 1016) AS id"), cache="rails"))
-    outcome = preheat("run", preheat.plan(products(query="SELECT repeat('x', 1017) AS id"), cache="rails"),
+@pytest.mark.parametrize("cache, longest", [("rails", 250), ({"framework": "rails", "version": "8.0"}, 1024)])
+def test_a_key_that_rails_would_shorten_is_a_bad_row(preheat, redis, ruby, cache, longest):
+    fitting = longest - len("product:")
+    preheat("run", preheat.plan(products(query=f"SELECT repeat('x', {fitting}) AS id"), cache=cache))
+    outcome = preheat("run", preheat.plan(products(query=f"SELECT repeat('x', {fitting + 1}) AS id"), cache=cache),
                       expect=None)
     assert outcome.code != 0
-    assert "rails shortens keys of more than 1,024 bytes" in outcome.stdout + outcome.stderr
-    assert [len(key) for key in redis.client.keys("product:*")] == [1024]
-    assert ruby("cache.read('product:' + 'x' * 1016)") == ruby("{'id' => 'x' * 1016}")
+    assert f"rails shortens keys of more than {longest:,} bytes" in outcome.stdout + outcome.stderr
+    assert [len(key) for key in redis.client.keys("product:*")] == [longest]
+    assert ruby(f"cache.read('product:' + 'x' * {fitting})") == ruby(f"{{'id' => 'x' * {fitting}}}")
+
+
+def test_respread_does_not_lengthen_entries_that_rails_expires_itself(preheat, redis, ruby):
+    ruby("(1..20).each { |i| cache.write(\"product:#{i}\", {id: i}, expires_in: 3600) }.size")
+    assert "own expiry" in preheat("respread", "--match", "product:*", "--spread", "up", "--yes", expect=3)["error"]
+    assert preheat("respread", "--match", "product:*", "--yes")["shortened"] == 20
 
 
 @pytest.mark.parametrize("cache, value, words", [
