@@ -201,9 +201,9 @@ static bool learn_keys(struct session *session, const struct tables *tables, str
     return true;
 }
 
-/* Reads the text as `run` would, and compares its first tier with that tier's keys. */
-static bool compare_text(struct session *session, struct learned_tier *tier, struct slice text,
-                         struct error *err) {
+/* Reads the text as `run` would. With a `tier`, compares the text's first tier with those keys. */
+static bool try_text(struct session *session, struct slice text, struct learned_tier *tier,
+                     struct error *err) {
     struct problems problems = {0}, *const given_problems = session->problems;
     const struct plan *given_plan = session->plan;
     struct plan plan = {0};
@@ -212,9 +212,8 @@ static bool compare_text(struct session *session, struct learned_tier *tier, str
     session->plan = &plan;
     session->problems = &problems;
     const bool ok = problems_check(&problems, err) && sources_open(&sources, session, err) &&
-                    (tier->seen.proof_count == 0 ||
-                     compare_keys(&sources.at[0], tier->seen.proof, tier->seen.proof_count,
-                                  &tier->comparison, err));
+                    (tier == NULL || compare_keys(&sources.at[0], tier->seen.proof,
+                                                  tier->seen.proof_count, &tier->comparison, err));
     if (!ok && err->kind != ERROR_PLAN)
         session_settle(session);
     sources_free(&sources);
@@ -222,6 +221,19 @@ static bool compare_text(struct session *session, struct learned_tier *tier, str
     session->problems = given_problems;
     problems_free(&problems);
     plan_free(&plan);
+    return ok;
+}
+
+/* A tier of all rows is compared as one that lists the keys. Otherwise only the keys whose rows
+ * happen to come first would be. */
+static bool compare_tier(struct session *session, struct learned_tier *tier, struct error *err) {
+    struct seen_keys sample = tier->seen;
+    sample.count = sample.proof_count;
+    struct buffer text = {0};
+    buffer_add(&text, LITERAL(PLAN_TEXT_START));
+    plan_text_add_tier(&text, &tier->draft, &sample, false, SIZE_MAX);
+    const bool ok = try_text(session, buffer_slice(&text), tier, err);
+    buffer_free(&text);
     return ok;
 }
 
@@ -286,7 +298,8 @@ static bool prove_tier(struct session *session, struct learned_tier *tier, struc
     plan_text_add_tier(&text, &tier->draft, has_keys ? &tier->seen : NULL,
                        session->options->all_rows, (size_t)(ROOM_FOR_LISTS * share));
     if (ok && tier->draft.doubts.count == 0 && (!has_keys || tier->seen.count > 0))
-        ok = compare_text(session, tier, buffer_slice(&text), &cause);
+        ok = try_text(session, buffer_slice(&text), NULL, &cause) &&
+             (!has_keys || compare_tier(session, tier, &cause));
     tier->fault =
         ok ? fault_of(tier, &result->arena) : arena_printf(&result->arena, "%s", cause.message);
     const struct slice own = slice_from(buffer_slice(&text), strlen(PLAN_TEXT_START));

@@ -97,7 +97,8 @@ void conditions_add_selection(const struct conditions *conditions, struct buffer
 static void note_value(struct trait *trait, struct slice text, struct arena *arena) {
     for (size_t i = 0; i < trait->value_count; i++) {
         struct trait_value *value = &trait->values[i];
-        if ((value->text.data == NULL) == (text.data == NULL) && slice_equal(value->text, text)) {
+        if (text.data == NULL || value->text.data == NULL ? text.data == value->text.data
+                                                          : slice_equal(value->text, text)) {
             value->cached++;
             return;
         }
@@ -241,7 +242,8 @@ static const char *condition_of(const struct conditions *conditions, const struc
     uint64_t meeting = 0;
     for (size_t i = 0; i < trait->value_count; i++) {
         takes_null |= trait->values[i].text.data == NULL;
-        takes_true |= slice_equal(trait->values[i].text, LITERAL("true"));
+        takes_true |= trait->values[i].text.data != NULL &&
+                      slice_equal(trait->values[i].text, LITERAL("true"));
         meeting += trait->values[i].in_table;
     }
     const size_t count = trait->value_count - takes_null;

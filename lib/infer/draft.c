@@ -88,7 +88,7 @@ static const char *split_column_of(const struct draft *draft) {
 static struct draft finish(struct drafting *drafting) {
     struct draft draft = drafting->draft;
     const struct table *table = draft.table;
-    draft.key = take_text(&drafting->key, drafting->arena);
+    draft.key = buffer_move(&drafting->key, drafting->arena).data;
     draft.selection = take_text(&drafting->selection, drafting->arena);
     draft.split_by = split_column_of(&draft);
     draft.conditions = names_with_room(table->columns.count, drafting->arena);

@@ -9,7 +9,7 @@ enum { KEYS_IN_A_PROOF = 60 };
 struct seen_keys {
     struct slice *entries; /* the parts of each key that is safe to warm, hottest first */
     size_t count;
-    struct slice proof[KEYS_IN_A_PROOF]; /* the names of some of those */
+    struct slice proof[KEYS_IN_A_PROOF]; /* the names of the first of those */
     size_t proof_count;
     struct names conditions;   /* as SQL, with those that the draft had */
     uint64_t ttl;              /* in seconds; 0 if no key has one */

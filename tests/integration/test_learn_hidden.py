@@ -71,6 +71,15 @@ def test_a_list_gains_no_hidden_row(preheat, redis, site, fields, options):
     assert contents(redis) == wanted
 
 
+@pytest.mark.parametrize("options", [[], ["--all-rows"]])
+def test_lists_from_a_large_table_are_proved_on_many_keys(preheat, redis, site, options):
+    site("INSERT INTO comments SELECT g, g % 3000 + 1, 'approved', md5(g::text) FROM generate_series(3001, 60000) g;"
+         "CREATE INDEX ON comments (article_id); ANALYZE comments")
+    cache(redis, dict(site("SELECT 'comments:' || article_id, json_agg(json_build_object('id', id, 'body', body) ORDER BY id) "
+                           "FROM comments WHERE status = 'approved' AND article_id % 10 = 0 GROUP BY article_id")))
+    assert preheat("learn", *options)["tiers"][0]["checked"] == 60
+
+
 def test_a_list_that_hides_a_row_for_no_known_reason_is_not_warmed(preheat, redis, site):
     lists = comments(site, "status = 'approved' AND id % 50 > 0")
     cache(redis, lists)

@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from support.servers import Redis
 from support.wide_rows import WIDE_ROWS
 
 
@@ -13,6 +14,15 @@ from support.wide_rows import WIDE_ROWS
 def wide(db):
     """The wide rows, in the table that the recipes read."""
     db(WIDE_ROWS + "ALTER TABLE wide RENAME TO products")
+
+
+@pytest.fixture(scope="module")
+def servers(postgres):
+    """A Redis and a database that last as long as a module's applications, which are slow to start."""
+    postgres.admin("CREATE DATABASE applications")
+    with Redis() as redis, contextlib.closing(postgres.database("applications")) as db:
+        yield redis, db
+    postgres.admin("DROP DATABASE applications WITH (FORCE)")
 
 
 @pytest.fixture(scope="module")

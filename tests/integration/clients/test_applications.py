@@ -7,8 +7,6 @@ import pytest
 import yaml
 from shop.applications import COMMANDS, SHOP, Application
 
-from support.servers import Redis
-
 PRODUCTS = [f"product/{i}" for i in range(1, 41)]
 STOCK = [f"stock/{warehouse}/{i}" for warehouse in ("berlin", "lyon", "porto") for i in range(1, 13)]
 REVIEWS = [f"reviews/{i}" for i in range(1, 41)]
@@ -44,14 +42,6 @@ WRONG = {
     "JSON over pickles": ("django", "incompatible", {"cache": "none", "key": "shop:1:product:{id}"}),
     "JSON over Marshal": ("rails", "incompatible", {"cache": "none", "key": "shop:product/{id}", "value": None}),
 }
-
-
-@pytest.fixture(scope="module")
-def servers(postgres):
-    postgres.admin("CREATE DATABASE applications")
-    with Redis() as redis, contextlib.closing(postgres.database("applications")) as db:
-        yield redis, db
-    postgres.admin("DROP DATABASE applications WITH (FORCE)")
 
 
 @pytest.fixture

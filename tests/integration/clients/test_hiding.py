@@ -1,6 +1,5 @@
 """A Django site hides rows by random rules. After `learn` and `run`, the site itself must still refuse them."""
 
-import contextlib
 import json
 import os
 import random
@@ -9,11 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from support.servers import Redis
-
 SEEDS = range(int(os.environ.get("PREHEAT_TEST_HIDING_SEEDS", 4)))
 POSTS, TOPICS, CACHED = 4000, 500, 300
 OWN_RULES = ["flag", "rare flag", "status", "rare status", "code", "tenant", "null", "not null", "started", "unexpired"]
+RULED = "shown, flagged, phase, kind, shop, gone_at, checked_by, starts, ends"
 # No column is named for what it does, and each varies whether or not a rule reads it.
 TABLES = """
 DROP TABLE IF EXISTS posts, bans;
@@ -34,14 +32,6 @@ CREATE INDEX ON posts (topic_id);
 CREATE TABLE bans AS SELECT id FROM posts WHERE random() < 0.02;
 ANALYZE posts, bans
 """
-
-
-@pytest.fixture(scope="module")
-def servers(postgres):
-    postgres.admin("CREATE DATABASE hiding")
-    with Redis() as redis, contextlib.closing(postgres.database("hiding")) as db:
-        yield redis, db
-    postgres.admin("DROP DATABASE hiding WITH (FORCE)")
 
 
 @pytest.fixture
@@ -77,14 +67,21 @@ def test_no_row_is_served_that_was_refused(preheat, redis, db, site, seed):
     def pages(**how):
         return {(page, i): answer for page, ids in everything.items() for i, answer in visit(page, ids, **how).items()}
 
-    truth, by_own_rules = pages(), pages(rules=own_rules)
-    visible = [i for i in everything["post"] if truth["post", i][0] is not None]
-    hidden = sorted(set(everything["post"]) - set(visible))
-    cached = dice.sample(visible, CACHED)
+    def posts(is_served, **how):
+        return [i for i, (page, _) in visit("post", everything["post"], **how).items() if (page is not None) == is_served]
+
+    visible, hidden, models = posts(True), posts(False), posts(False, rules=own_rules)
+    cached, topics = dice.sample(visible, CACHED), dice.sample(everything["topic"], 100)
     visit("post", cached + dice.sample(hidden, min(len(hidden), 30)), fills=True)
-    visit("topic", dice.sample(everything["topic"], 100), fills=True)
+    visit("topic", topics, fills=True)
+    # Two posts are hidden after they were cached, each in the way of some other post.
+    for (i,), model in zip(db("SELECT id FROM posts WHERE id = ANY(%s) AND topic_id <> ALL(%s) ORDER BY id LIMIT 2", cached, topics),
+                           models):
+        db(f"UPDATE posts SET ({RULED}) = (SELECT {RULED} FROM posts WHERE id = {model}) WHERE id = {i}")
     # A ban list shows in many lists and in no column, so their tier may fail its proof.
     plans = [preheat("learn", *options, expect=None if "ban list" in rules else 0) for options in ([], ["--all-rows"])]
+    redis("FLUSHALL")
+    truth, by_own_rules = pages(), pages(rules=own_rules)
 
     def warm(learned):
         redis("FLUSHALL")
