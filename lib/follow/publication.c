@@ -3,7 +3,8 @@
 #include <jansson.h>
 
 static const char PUBLICATION_SQL[] =
-    "SELECT quote_ident($1), p.xmin, pubinsert AND pubupdate AND pubdelete AND pubtruncate"
+    "SELECT quote_ident($1), p.xmin, pubinsert AND pubupdate AND pubdelete AND pubtruncate,"
+    " to_jsonb(p)->>'pubgencols' = 's'"
     " FROM (SELECT) one LEFT JOIN pg_catalog.pg_publication p ON pubname = $1::name";
 
 /* Row filters and column lists came with PostgreSQL 15. Reading catalog rows as JSON makes them
@@ -46,6 +47,15 @@ static const char PUBLICATION_SQL[] =
     "  ON rel.oid = indrelid AND relkind = 'p'"                                                    \
     "  WHERE indrelid = m.top AND indisprimary AND indimmediate) whole ON true"                    \
     " LEFT JOIN rel entry ON entry.oid = coalesce(carrier.oid, whole.oid, m.oid)"                  \
+    " LEFT JOIN LATERAL (SELECT (indkey::int2[])[0:indnkeyatts - 1] AS key FROM "                  \
+    "pg_catalog.pg_index"                                                                          \
+    "  WHERE indrelid = c.oid AND indimmediate AND indisvalid AND CASE c.relreplident"             \
+    "  WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident END) own ON true"                   \
+    " CROSS JOIN LATERAL (SELECT"                                                                  \
+    "  (c.relkind = 'r' OR pubviaroot AND c.oid = coalesce(carrier.oid, whole.oid))"               \
+    "  AND c.relreplident <> 'f' AND (own.key IS NULL OR needs_old AND NOT columns <@"             \
+    "   (SELECT jsonb_agg(attname) FROM pg_catalog.pg_attribute"                                   \
+    "   WHERE attrelid = c.oid AND attnum = ANY(own.key))) AS identity) needs"                     \
     " WHERE n > 0 OR carrier.oid IS NOT NULL ORDER BY n, c.name"
 
 enum cell {
@@ -61,6 +71,9 @@ enum cell {
     HAS_COLUMN_LIST,
     HIDES_COLUMN,
     OTHER_LIST,
+    GENERATED,
+    OTHER_WITHOUT_GENERATED,
+    IDENTITY_COLUMNS,
     STAMP,
     CELLS
 };
@@ -75,13 +88,7 @@ enum cell {
     "  AND NOT EXISTS (SELECT FROM pg_catalog.pg_inherits WHERE inhparent = c.oid)"                \
     "  AND NOT EXISTS (SELECT FROM entries WHERE prpubid = pub.oid AND prrelid = "                 \
     "ANY(line.oids))),"                                                                            \
-    " (c.relkind = 'r' OR pubviaroot AND c.oid = coalesce(carrier.oid, whole.oid))"                \
-    "  AND c.relreplident <> 'f' AND NOT EXISTS (SELECT FROM pg_catalog.pg_index"                  \
-    "   WHERE indrelid = c.oid AND indimmediate AND indisvalid"                                    \
-    "   AND CASE c.relreplident WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident END"       \
-    "   AND (NOT needs_old OR columns <@ (SELECT jsonb_agg(attname)"                               \
-    "    FROM pg_catalog.pg_attribute WHERE attrelid = c.oid"                                      \
-    "    AND attnum = ANY((indkey::int2[])[0:indnkeyatts - 1])))),"                                \
+    " needs.identity,"                                                                             \
     " facts->>'rowfilter' IS NOT NULL,"                                                            \
     " EXISTS (SELECT FROM entries WHERE prpubid = pub.oid AND prrelid = carrier.oid AND "          \
     "has_list),"                                                                                   \
@@ -89,6 +96,19 @@ enum cell {
     " (SELECT min(quote_ident(o.pubname)) FROM entries JOIN pg_catalog.pg_publication o"           \
     "  ON o.oid = prpubid WHERE has_list AND prrelid = ANY(line.oids)"                             \
     "  AND o.oid IS DISTINCT FROM pub.oid AND (o.pubupdate OR o.pubdelete)),"                      \
+    " (SELECT string_agg(DISTINCT attgenerated::text, '') FROM pg_catalog.pg_attribute"            \
+    "  WHERE attrelid = c.oid AND NOT attisdropped"                                                \
+    "  AND current_setting('server_version_num')::int >= 180000"                                   \
+    "  AND (c.relreplident = 'f' OR needs.identity OR attnum = ANY(own.key))),"                    \
+    " (SELECT min(quote_ident(o.pubname)) FROM pg_catalog.pg_publication o"                        \
+    "  WHERE to_jsonb(o)->>'pubgencols' = 'n' AND o.oid IS DISTINCT FROM pub.oid"                  \
+    "  AND (o.pubupdate OR o.pubdelete) AND EXISTS (SELECT FROM pg_catalog.pg_publication_tables " \
+    "t"                                                                                            \
+    "   JOIN rel ON nspname = schemaname AND relname = tablename"                                  \
+    "   WHERE t.pubname = o.pubname AND rel.oid = ANY(line.oids))),"                               \
+    " (SELECT string_agg(quote_ident(attname), ', ' ORDER BY attnum) FROM pg_catalog.pg_attribute" \
+    "  WHERE attrelid = c.oid AND (columns ? attname OR attnum IN (SELECT unnest(indkey)"          \
+    "   FROM pg_catalog.pg_index WHERE indrelid = c.oid AND indisprimary))),"                      \
     " concat(c.oid, ' ', CASE WHEN carrier.oid <> c.oid THEN c.relfilenode END, ' ',"              \
     "  (SELECT max(oid) FROM entries WHERE prpubid = pub.oid AND prrelid = ANY(line.oids)))"
 
@@ -129,7 +149,11 @@ static void add_table(struct publication *publication, const struct watch_links 
                                  .has_row_filter = *cells[HAS_ROW_FILTER] == 't',
                                  .has_column_list = *cells[HAS_COLUMN_LIST] == 't',
                                  .hides_column = *cells[HIDES_COLUMN] == 't',
-                                 .other_list = cells[OTHER_LIST]};
+                                 .other_list = cells[OTHER_LIST],
+                                 .has_stored = strchr(cells[GENERATED], 's') != NULL,
+                                 .has_virtual = strchr(cells[GENERATED], 'v') != NULL,
+                                 .other_without_generated = cells[OTHER_WITHOUT_GENERATED],
+                                 .identity_columns = cells[IDENTITY_COLUMNS]};
     publication->fingerprint = slice_hash(slice_of(cells[STAMP]), publication->fingerprint);
 }
 
@@ -139,13 +163,14 @@ bool publication_load(struct publication *publication, struct session *session,
     struct arena *arena = &publication->arena;
     const char *name = session->plan->follow.publication;
     struct buffer rows = {0};
-    bool ok = pg_fetch(session->pg, PUBLICATION_SQL, name, 3, &rows, err);
+    bool ok = pg_fetch(session->pg, PUBLICATION_SQL, name, 4, &rows, err);
     if (ok) {
-        struct slice cells[3];
+        struct slice cells[4];
         parts_split(arena_slice(arena, buffer_slice(&rows)), LENGTH(cells), cells);
         publication->name = cells[0].data;
         publication->exists = cells[1].length > 0;
         publication->has_all_operations = slice_equal(cells[2], LITERAL("t"));
+        publication->has_generated = slice_equal(cells[3], LITERAL("t"));
         publication->fingerprint = slice_hash(cells[1], 0);
     }
     char *parameter = describe_links(name, links);

@@ -17,11 +17,16 @@ struct published_table {
     bool lacks_identity;
     bool has_row_filter, has_column_list, hides_column;
     const char *other_list; /* another publication that has a column list for it, or "" */
+    /* From PostgreSQL 18, UPDATE and DELETE fail while a publication leaves out a generated column
+     * of the replica identity. These are of the identity that the table has, or is to get. */
+    bool has_stored, has_virtual;
+    const char *other_without_generated; /* another publication that does so, or "" */
+    const char *identity_columns;        /* those that an index needs, to be the identity */
 };
 
 struct publication {
     const char *name;
-    bool exists, has_all_operations;
+    bool exists, has_all_operations, has_generated;
     struct published_table *tables;
     size_t table_count, capacity;
     /* Differs once rows may have come or gone with no message, or messages may have been lost. */

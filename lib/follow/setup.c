@@ -5,8 +5,15 @@
 enum { FAULTS_SHOWN = 3 };
 
 /* Statements run in this order. A published table with no replica identity refuses UPDATE and
- * DELETE, and so does one whose column list is narrower than its identity. */
-enum stage { STAGE_WITHDRAW, STAGE_TABLES, STAGE_PUBLISH, STAGE_OPERATIONS, STAGES };
+ * DELETE, and so does one whose column list or options leave out a column of its identity. */
+enum stage {
+    STAGE_GENERATED,
+    STAGE_WITHDRAW,
+    STAGE_TABLES,
+    STAGE_PUBLISH,
+    STAGE_OPERATIONS,
+    STAGES
+};
 
 struct needs {
     const struct publication *publication;
@@ -14,6 +21,7 @@ struct needs {
     struct buffer entries; /* to be published, with commas between them */
     struct buffer faults;
     size_t fault_count;
+    bool publishes_generated; /* the publication has to begin to */
     struct key_set seen;
     struct arena arena;
 };
@@ -68,6 +76,21 @@ static bool check_mendable(const struct publication *publication,
         return failure_hint(err, "remove that column list, or give the table a replica identity "
                                  "USING INDEX that holds the key's columns and is within the list");
     }
+    if (table->has_virtual ||
+        (table->has_stored && table->lacks_identity && table->other_without_generated[0] != '\0')) {
+        error_set(err, ERROR_PLAN,
+                  "with REPLICA IDENTITY FULL, publishing %s would make its UPDATE and DELETE "
+                  "fail, as %s",
+                  table->name,
+                  table->has_virtual ? "it has a virtual generated column"
+                                     : show("the publication %s leaves out its generated columns",
+                                            table->other_without_generated)
+                                           .text);
+        return failure_hint(err,
+                            "make a unique index on NOT NULL columns that include (%s), and run "
+                            "ALTER TABLE %s REPLICA IDENTITY USING INDEX with its name",
+                            table->identity_columns, table->name);
+    }
     return true;
 }
 
@@ -94,6 +117,11 @@ static void add_table_needs(struct needs *needs, const struct published_table *t
     if (table->lacks_identity) {
         add_identity_fault(needs, table);
         STATEMENT(STAGE_TABLES, "ALTER TABLE %s REPLICA IDENTITY FULL", table->name);
+    }
+    if (table->has_stored && !publication->has_generated) {
+        FAULT("the replica identity of %s has a generated column, which must be published",
+              table->name);
+        needs->publishes_generated = true;
     }
     if (table->is_missing && publication->exists)
         FAULT("%s is not in the publication %s", table->name, publication->name);
@@ -129,9 +157,13 @@ static bool find_needs(struct needs *needs, struct buffer *sql, struct error *er
         add_table_needs(needs, &publication->tables[i]);
     }
     const char *entries = buffer_text(&needs->entries);
+    if (publication->exists && needs->publishes_generated)
+        STATEMENT(STAGE_GENERATED, "ALTER PUBLICATION %s SET (publish_generated_columns = stored)",
+                  publication->name);
     if (!publication->exists)
-        STATEMENT(STAGE_PUBLISH, "CREATE PUBLICATION %s%s%s", publication->name,
-                  *entries != '\0' ? " FOR TABLE " : "", entries);
+        STATEMENT(STAGE_PUBLISH, "CREATE PUBLICATION %s%s%s%s", publication->name,
+                  *entries != '\0' ? " FOR TABLE " : "", entries,
+                  needs->publishes_generated ? " WITH (publish_generated_columns = stored)" : "");
     else if (*entries != '\0')
         STATEMENT(STAGE_PUBLISH, "ALTER PUBLICATION %s ADD TABLE %s", publication->name, entries);
     for (size_t i = 0; i < STAGES; i++)

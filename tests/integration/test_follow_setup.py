@@ -286,3 +286,21 @@ def test_children_and_partitions_with_no_primary_key(preheat, db, redis):
     hasten_review(db)
     assert ("ALTER TABLE public.events_3 REPLICA IDENTITY FULL; ALTER PUBLICATION preheat ADD TABLE public.events_3;"
             in job.finish(2).stderr)
+
+
+@pytest.mark.parametrize("before", ["", "CREATE PUBLICATION preheat", "ALTER TABLE priced REPLICA IDENTITY FULL",
+                                    "CREATE PUBLICATION other FOR ALL TABLES"])
+@pytest.mark.parametrize("kind", ["STORED", "VIRTUAL"])
+def test_the_setup_never_breaks_writes_to_a_table_with_a_generated_column(preheat, db, kind, before):
+    is_18 = int(db.value("SHOW server_version_num")) >= 180000
+    if kind == "VIRTUAL" and not is_18:
+        pytest.skip("virtual columns came with PostgreSQL 18")
+    db(f"""CREATE TABLE priced (id int PRIMARY KEY, slug text NOT NULL, name text, twice int GENERATED ALWAYS AS (id * 2) {kind});
+           INSERT INTO priced VALUES (1, 'a', 'one'), (2, 'b', 'two'); {before}""")
+    plan = preheat.plan(named("SELECT slug, name FROM priced", key="k:{slug}"))
+    if kind == "VIRTUAL" or (is_18 and "other" in before):
+        assert "(id, slug)" in preheat("follow", plan, "--setup", expect=2)["hint"]
+        db("CREATE UNIQUE INDEX both_keys ON priced (id, slug); ALTER TABLE priced REPLICA IDENTITY USING INDEX both_keys")
+    assert psql(db, script_of(preheat, plan)) == ""
+    assert db("UPDATE priced SET name = 'uno' WHERE id = 1 RETURNING id") + db("DELETE FROM priced WHERE id = 2 RETURNING id") == [(1,), (2,)]
+    assert "is set up" in script_of(preheat, plan)
