@@ -101,4 +101,11 @@ void decode_error(const PGresult *result, struct pg_query *query) {
     else if (strcmp(query->sqlstate, "57014") == 0)
         hint = "postgres.statement_timeout sets how long a query may take";
     error_hint(&query->error, "%s", field_or(result, PG_DIAG_MESSAGE_HINT, hint));
+    /* Any denial has this SQLSTATE, and the message is in the server's language. */
+    if (strcmp(field_or(result, PG_DIAG_SOURCE_FUNCTION, ""), "check_enable_rls") == 0) {
+        query->error.kind = ERROR_BLOCKED;
+        error_hint(&query->error,
+                   "rows that a policy hides would look deleted; use a role with BYPASSRLS, or if "
+                   "the plan relies on the policy, set postgres: {row_security: on}");
+    }
 }

@@ -42,6 +42,8 @@ static void build_begin(struct postgres *pg, PGconn *connection) {
     buffer_add(&pg->begin, LITERAL("BEGIN READ ONLY, ISOLATION LEVEL READ COMMITTED; SELECT NULL"));
     pg_add_setting(&pg->begin, connection, "statement_timeout", timeout.text, PG_FOR_TRANSACTION);
     pg_add_text_form(&pg->begin, connection, settings->timezone, PG_FOR_TRANSACTION);
+    pg_add_setting(&pg->begin, connection, "row_security", settings->obeys_policies ? "on" : "off",
+                   PG_FOR_TRANSACTION);
     add_stall_limits(pg, connection);
     struct arena names = {0};
     for (size_t i = 0; i < settings->param_count; i++)

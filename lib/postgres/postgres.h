@@ -14,6 +14,7 @@ struct pg_settings {
         const char *name, *value;
     } * params;
     size_t param_count;
+    bool obeys_policies; /* else a row security policy gives an error, and not fewer rows */
 };
 
 /* Gives 1 if the server has all that the primary had at the WAL position $1. */

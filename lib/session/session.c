@@ -136,6 +136,7 @@ bool session_open_postgres(struct session *session, struct error *err) {
         .statement_timeout = plan->postgres.statement_timeout,
         .retry_timeout = plan->retry.timeout,
         .connections = plan->postgres.connections,
+        .obeys_policies = plan->postgres.row_security == ROW_SECURITY_ON,
         .param_count = plan->params.count,
         .params = arena_allocate(&session->arena, plan->params.count, sizeof *settings->params)};
     for (size_t i = 0; i < plan->params.count; i++) {

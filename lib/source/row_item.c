@@ -2,8 +2,6 @@
 
 #include "value/codec.h"
 
-/* Redis keeps a score of these types as it is. */
-enum { FLOAT4_OID = 700, FLOAT8_OID = 701 };
 /* How many times larger than their value the rows behind it may be. */
 enum { RAW_FACTOR = 8, COMPRESSED_RAW_FACTOR = 64, MOST_RAW_BYTES = 1 << 30 };
 
@@ -79,21 +77,6 @@ bool row_item_bind(struct source *source, struct error *err) {
     if (source->tier->value.rows == ROWS_MANY)
         encode_empty_list(source);
     return true;
-}
-
-static void warn_of_score(struct source *source, struct slice key, const struct slice *cells) {
-    const struct encoded_column *fields = source->encoder.fields;
-    const uint32_t type = source->statement.description.columns.at[fields[0].cell].oid;
-    if (type == FLOAT4_OID || type == FLOAT8_OID || !score_may_be_rounded(cells[fields[0].cell]))
-        return;
-    source->has_large_score = true;
-    session_warn(
-        source->session,
-        "tier %s: member %s of key %s is the first with a score beyond 2^53, %s; Redis rounds "
-        "such scores, so different ones may become equal. Use smaller scores, such as "
-        "milliseconds or a rank",
-        show_quoted(slice_of(source->tier->name)).text, show_quoted(cells[fields[1].cell]).text,
-        show_quoted(key).text, show_quoted(cells[fields[0].cell]).text);
 }
 
 /* With value.command, the value here is only the row that the command will get. */
@@ -216,7 +199,5 @@ struct item row_item(struct source *source, const struct slice *cells) {
     item.parts = (struct slice){item.key.data + key_end, parts_end - key_end};
     if (source->watch_row != NULL)
         source->watch_row(source->watch_context, item.key, cells);
-    if (tier->value.type == STORED_ZSET && item.kind == ITEM_VALUE && !source->has_large_score)
-        warn_of_score(source, item.key, cells);
     return item;
 }

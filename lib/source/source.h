@@ -94,7 +94,6 @@ struct source {
     uint64_t skipped;       /* entries of its list that the key's columns cannot hold */
     struct slice odd_entry; /* the first entry, if it looks like a key with another prefix */
     bool id_is_cast;        /* the first key column is text, but its parameter is not */
-    bool has_large_score;   /* a warning has named a score that Redis will round */
     uint64_t lookups, large_lookups; /* queries so far */
     struct buffer scratch;
     struct arena arena;

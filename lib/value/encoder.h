@@ -4,9 +4,6 @@
 #include "value/columns.h"
 #include "value/driver.h"
 
-/* Whether a score lies beyond 2^53, where the doubles that Redis keeps skip whole numbers. */
-bool score_may_be_rounded(struct slice score);
-
 struct encoder {
     const struct value_rule *rule;
     struct encoded_column {

@@ -36,9 +36,11 @@ static bool is_score(struct slice cell) {
     return *end == '\0' && !isnan(score) && errno == 0;
 }
 
-bool score_may_be_rounded(struct slice score) {
+/* Redis keeps a double, and beyond 2^53 those skip whole numbers. PostgreSQL prints an exponent
+ * only for what is a double already. */
+static bool is_rounded(struct slice score) {
     const size_t exact_digits = 15;
-    if (score.length <= exact_digits && memchr(score.data, 'e', score.length) == NULL)
+    if (score.length <= exact_digits || memchr(score.data, 'e', score.length) != NULL)
         return false;
     char *text = must(strndup(score.data, score.length));
     const long double size = fabsl(strtold(text, NULL));
@@ -75,6 +77,13 @@ static bool encode_member(const struct encoder *encoder, const struct slice *cel
     const struct encoded_column *fields = encoder->fields;
     if (encoder->rule->score != NULL && !is_score(cells[fields[0].cell])) {
         buffer_printf(out, "score %s is not a number", show_quoted(cells[fields[0].cell]).text);
+        return false;
+    }
+    if (encoder->rule->score != NULL && is_rounded(cells[fields[0].cell])) {
+        buffer_printf(out,
+                      "score %s is beyond 2^53, so Redis would round it and lose the order; use a "
+                      "rank or milliseconds, or accept that with ::float8",
+                      show_quoted(cells[fields[0].cell]).text);
         return false;
     }
     for (; *words < encoder->field_count; ++*words)

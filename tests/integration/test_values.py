@@ -152,10 +152,10 @@ def test_the_stamp_is_read_whatever_the_data_holds(preheat, redis, data):
         assert preheat("refresh", plan).counts("written") == (written,), stored
 
 
-@pytest.mark.parametrize("kind, sign, warns", [("bigint", "", True), ("numeric", "-", True), ("float8", "", False)])
-def test_the_first_score_that_redis_may_round_is_named(preheat, kind, sign, warns):
+@pytest.mark.parametrize("kind, sign, is_bad", [("bigint", "", True), ("numeric", "-", True), ("float8", "", False)])
+def test_a_score_that_redis_would_round_is_a_bad_row(preheat, redis, kind, sign, is_bad):
     query = f"SELECT 7 AS id, 'm' || g AS name, {sign}(9007199254740990 + g)::{kind} AS rank FROM generate_series(1, 9) g"
-    report = preheat("run", preheat.plan(tier(query=query, value={"format": "zset", "member": "name", "score": "rank"})))
-    found = [line for line in report["warnings"] if "2^53" in line]
-    assert len(found) == warns
-    assert all(word in line for line in found for word in ('"item:7"', '"m3"', f"{sign}9007199254740993"))
+    plan = preheat.plan(tier(query=query, value={"format": "zset", "member": "name", "score": "rank"}))
+    report = preheat("run", plan, expect=int(is_bad))
+    assert redis("ZCARD", "item:7") == (0 if is_bad else 9)
+    assert not is_bad or all(word in report["error"] for word in ('"item:7"', "2^53", f"{sign}9007199254740993"))
