@@ -182,7 +182,7 @@ static bool build_in_module(struct build *build, struct error *err) {
            insert_all(build, filter->key, err);
 }
 
-static bool check_due(struct bloom_filter *filter, bool *is_due, struct error *err) {
+bool bloom_is_due(struct bloom_filter *filter, bool *is_due, struct error *err) {
     struct redis *redis = filter->session->redis;
     RESP(redis_command(redis), LITERAL("PTTL"), filter->key);
     reply *left = redis_call(redis, (struct request){.key = filter->key}, err), *header = NULL;
@@ -200,19 +200,11 @@ static bool check_due(struct bloom_filter *filter, bool *is_due, struct error *e
     }
     reply_free(left);
     reply_free(header);
-    return ok;
+    return ok || bloom_filter_failure(filter, err);
 }
 
-bool bloom_build(struct bloom_filter *filter, struct standby *standby, bool only_if_due,
-                 struct error *err) {
+bool bloom_build(struct bloom_filter *filter, struct standby *standby, struct error *err) {
     struct redis *redis = filter->session->redis;
-    bool is_due = true;
-    if (only_if_due && !check_due(filter, &is_due, err))
-        return bloom_filter_failure(filter, err);
-    if (!is_due) {
-        filter->result->state = BLOOM_KEPT;
-        return true;
-    }
     if (!bloom_filter_size(filter, err))
         return false;
     struct build build = {filter, redis, standby, .losses = redis_losses(redis)};

@@ -5,7 +5,8 @@
 #include "bloom/filter.h"
 #include "session/standby.h"
 
-/* With `only_if_due`, leaves a finished filter that is not about to expire. If Redis restarts
- * meanwhile it may succeed with the filter unfinished, so the caller checks redis_losses. */
-bool bloom_build(struct bloom_filter *filter, struct standby *standby, bool only_if_due,
-                 struct error *err);
+/* A filter is due unless Redis holds a finished one that is not about to expire. */
+bool bloom_is_due(struct bloom_filter *filter, bool *is_due, struct error *err);
+/* If Redis restarts meanwhile it may succeed with the filter unfinished, so the caller checks
+ * redis_losses. */
+bool bloom_build(struct bloom_filter *filter, struct standby *standby, struct error *err);

@@ -35,11 +35,12 @@ static bool conclude_preview(struct dry_run *dry_run, const struct sources *sour
     tier_ttls_foretell(&dry_run->tier_ttls, &dry_run->transfer);
     if (!dry_run_add_filters(dry_run, filters, err))
         return false;
-    const bool fits = samples_all_shards ? dry_run_check_fit(&dry_run->transfer, sources, filters,
-                                                             dry_run->fit.observation, err)
-                                         : fit_judge(&dry_run->fit, err);
+    bool fits = true;
+    const bool ok = samples_all_shards ? dry_run_check_fit(&dry_run->transfer, sources, filters,
+                                                           dry_run->fit.observation, &fits, err)
+                                       : fit_judge(&dry_run->fit, sources, err);
     fit_report(&dry_run->fit);
-    return fits;
+    return ok && fits;
 }
 
 bool command_preview(struct session *session, struct error *err) {
@@ -67,7 +68,7 @@ bool command_preview(struct session *session, struct error *err) {
         dry_run.keeps_examples = true;
         ok = compare_sources(&sources, session, err) &&
              dry_run_before_writing(&dry_run.transfer, &sources, &filters, NULL, STEPS_NEED_NOTHING,
-                                    err) &&
+                                    NULL, err) &&
              (!samples_all_shards || transfer_count(&dry_run.transfer, &total, err)) &&
              preview_steps(&dry_run, &replay, err) &&
              traffic_replay_finish(&replay, &sources, &own->forecast, err) &&

@@ -4,7 +4,6 @@
 #include "gate/hooks.h"
 #include "infer/compare.h"
 #include "source/query_rows.h"
-#include "write/dry_run.h"
 
 enum { MAX_REWRITES = 5 };
 
@@ -98,14 +97,12 @@ static enum step_needs needs_of(const struct rollout_rule *rule) {
 static bool do_key_step(struct rollout *rollout, size_t index, struct error *err) {
     const struct rollout_result *result = rollout->result;
     /* After the first gate, which may wait, and which also shields the database from this read. */
-    const struct observation *to_fit =
-        scope_is_refresh(rollout->writer.scope) ? NULL : &rollout->gate.gauge.after;
-    if (index == 0 && !(compare_sources(&rollout->sources, rollout->session, err) &&
+    if (index == 0 && !(room_check_known(rollout->session, &rollout->gate.gauge.after, err) &&
+                        compare_sources(&rollout->sources, rollout->session, err) &&
                         compare_judge(&rollout->sources, rollout->session, err)))
         return false;
     if (index == 0 &&
-        !dry_run_before_writing(&rollout->writer.transfer, &rollout->sources, &rollout->filters,
-                                to_fit, needs_of(rollout->rule), err))
+        !writer_prepare(&rollout->writer, &rollout->gate.gauge.after, needs_of(rollout->rule), err))
         return false;
     if (!write_sampled_step(rollout, index, err) ||
         !other_shards_tell_done(&rollout->gate.others, index, err))
@@ -169,8 +166,11 @@ bool rollout_perform(struct session *session, const struct rollout_rule *rule,
                            session_lock(session, err);
     const bool ok = is_locked &&
                     writer_open(&rollout.writer, session, &rollout.sources, rollout.filters,
-                                rule->scope, rule->ignores_max_bad_rows, err) &&
-                    rollout_gate_open(&rollout.gate, err) && do_steps(&rollout, err);
+                                (struct write_options){rule->scope, .ignores_max_bad_rows =
+                                                                        rule->ignores_max_bad_rows},
+                                err) &&
+                    rollout_gate_open(&rollout.gate, err) && do_steps(&rollout, err) &&
+                    writer_judge_shortage(&rollout.writer, err);
     const bool is_refused = !ok && session->options->every > 0 &&
                             err->kind == (is_locked ? ERROR_BLOCKED : ERROR_LOCKED);
     if (!ok && !(is_refused && redis_drain(session->redis, err)))

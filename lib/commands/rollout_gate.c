@@ -63,16 +63,6 @@ static bool block(const struct rollout_gate *gate, const struct gate_check *chec
         written.text);
 }
 
-static void warn_of_stale_writes(const struct rollout_gate *gate) {
-    for (size_t i = 0; i < gate->sources->count; i++) {
-        const struct write_rule *write = &gate->sources->at[i].tier->write;
-        if (write->existing == EXISTING_OVERWRITE && !write->recheck)
-            session_warn(gate->session,
-                         "Redis is serving traffic, and without write.recheck a row that changes "
-                         "during the run can leave a stale value");
-    }
-}
-
 static void warn_of_allowances(const struct rollout_gate *gate, const struct gate_check *check) {
     struct session *session = gate->session;
     const struct gate_context *context = &gate->context;
@@ -129,8 +119,6 @@ bool rollout_gate_pass(struct rollout_gate *gate, size_t before_step, struct gat
         if (redis_losses(session->redis) != gate->known_losses)
             continue; /* Redis lost its keys while the hook ran */
         *is_checked = true;
-        if (check->reading.lookups > 0)
-            warn_of_stale_writes(gate);
         if (check->objection == OBJECTION_NONE)
             break;
         if (check->objection == OBJECTION_COVERAGE ||

@@ -164,12 +164,12 @@ static bool play(struct session *session, struct error *err) {
     const struct options *options = session->options;
     struct drill_result *result = session->result->own;
     struct drill drill = {.session = session};
-    const bool ok = session_open_redis(session, REDIS_WRITES, err) &&
-                    session_open_postgres(session, err) &&
-                    drill_keys_open(&drill.keys, session, err) &&
-                    readers_open(&drill.readers, session,
-                                 options->clients > 0 ? options->clients : DEFAULT_CLIENTS, err) &&
-                    run_scenarios(&drill, err);
+    const uint64_t clients = options->clients > 0 ? options->clients : DEFAULT_CLIENTS;
+    const bool ok =
+        session_open_redis(session, REDIS_WRITES, err) && session_open_postgres(session, err) &&
+        drill_keys_open(&drill.keys, session, err) &&
+        setup_check_room(session, &drill.keys, clients, err) &&
+        readers_open(&drill.readers, session, clients, err) && run_scenarios(&drill, err);
     session_settle(session);
     loop_close_within(&session->loop, CLEAR_SECONDS);
     if (!ok && result->scenarios != NULL &&

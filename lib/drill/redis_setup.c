@@ -2,6 +2,7 @@
 
 #include "base/key_set.h"
 #include "bloom/build.h"
+#include "gate/other_keys.h"
 #include "protocol/resp.h"
 #include "write/writer.h"
 
@@ -40,19 +41,45 @@ static bool build_filter(struct session *session, struct drill_keys *keys, struc
         keys->filter = holds ? filter : NULL;
     }
     return keys->filter == NULL ||
-           bloom_build(keys->filter, &(struct standby){.session = session}, false, err);
+           bloom_build(keys->filter, &(struct standby){.session = session}, err);
 }
 
 static bool warm(struct session *session, const struct drill_keys *keys, struct error *err) {
     struct writer writer;
     const bool ok = writer_open(&writer, session, &keys->sources, (struct bloom_filters){0},
-                                WRITE_ALL, false, err) &&
+                                (struct write_options){WRITE_ALL, .skips_recheck = true}, err) &&
                     writer_write(&writer, 100, &(struct observation){0}, err) &&
                     (result_totals(session->result).counts[COUNT_WRITTEN] > 0 ||
                      failure(err, ERROR_BLOCKED, "none of the plan's hottest entries has a row"));
     if (!ok)
         session_settle(session);
     writer_close(&writer);
+    return ok;
+}
+
+bool setup_check_room(struct session *session, const struct drill_keys *keys, uint64_t clients,
+                      struct error *err) {
+    enum { CLIENT_BYTES = 48 << 10, MARKER_BYTES = 256 };
+    struct observation primaries = {0};
+    struct transfer transfer;
+    struct room room = {session, .max_share = NAN};
+    bool fits = true;
+    transfer_open(&transfer, session, &keys->sources, session->result->tiers, (struct sink){0});
+    bool ok = redis_observe(session->redis, OBSERVE_PRIMARIES, &primaries, err) &&
+              room_check_known(session, &primaries, err);
+    room_start(&room, &primaries);
+    if (ok && room.is_limited) {
+        ok = dry_run_check_fit(&transfer, &keys->sources, &keys->filters, &primaries, &fits, err) &&
+             fits;
+        const double others = (double)(clients * CLIENT_BYTES +
+                                       (keys->malformed_count + keys->absent_count) * MARKER_BYTES);
+        ok = ok && (room_claim(&room, keys->entries[0].key,
+                               session->result->memory_estimate + others, 0, err) ||
+                    (room.has_refused && other_keys_explain(session, &keys->sources, err)));
+    }
+    room_free(&room);
+    transfer_close(&transfer);
+    observation_free(&primaries);
     return ok;
 }
 

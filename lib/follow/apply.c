@@ -7,7 +7,7 @@
 #include "transfer/judges.h"
 #include "write/writer.h"
 
-static const double REVIEW_SECONDS = 60;
+static const double REVIEW_SECONDS = 60, LOOK_SECONDS = 1;
 
 struct apply {
     struct session *session;
@@ -29,7 +29,7 @@ struct apply {
     struct key_set removals; /* of the batch, by their number of copies */
     struct key_set *noted;   /* may be NULL */
     struct observation observation;
-    double reviewed_at;
+    double reviewed_at, looked_at;
     uint64_t losses;
     bool is_blocked, has_warned_of_block;
     struct buffer name;
@@ -37,9 +37,10 @@ struct apply {
 
 static void on_removed(void *context, uint64_t tag, struct slice name, const reply *answer) {
     (void)tag;
-    (void)answer;
     struct apply_tier *tier = context;
     uint64_t copy;
+    if (!store_take_discard(tier->apply->session->redis, tier->rule, answer))
+        return;
     store_announce(tier->rule, tier->apply->session->redis, name);
     key_copy_split(&name, tier->rule->copies, &copy);
     tier->removed += copy <= 1;
@@ -60,7 +61,7 @@ static bool remove_key(void *context, const struct item *item, struct error *err
     note_key(apply, item);
     return !key_set_add(&apply->removals, item->key, tier->rule->copies) ||
            (session_pace(session, &session->key_pacer, tier_copies(tier->rule), err) &&
-            store_delete(&call, session->redis_settings.proxy, err));
+            store_discard(&call, session->redis_settings.proxy, err));
 }
 
 static bool remove_unless_written(void *context, const struct item *item, struct error *err) {
@@ -69,20 +70,24 @@ static bool remove_unless_written(void *context, const struct item *item, struct
            remove_key(context, item, err);
 }
 
-/* If Redis has no room or is not keeping up, the rest of the batch is removed. Stopping would leave
- * the old values to be served. */
+/* A key that Redis has no room for is removed, and so is the rest of the batch if Redis is not
+ * keeping up. Stopping would leave the old values to be served. */
 static bool take(void *context, struct flow *flow, const struct item *item, struct error *err) {
     struct apply *apply = context;
     note_key(apply, item);
     if (!apply->is_blocked) {
-        if (apply->writing.take(apply->writing.context, flow, item, err))
+        struct item changed = *item;
+        changed.state = KEY_CHANGED;
+        if (apply->writing.take(apply->writing.context, flow, &changed, err))
             return true;
         if (err->kind != ERROR_BLOCKED)
             return false;
         if (!apply->has_warned_of_block)
             session_warn(apply->session, "removing changed keys instead of writing them: %s",
                          err->message);
-        apply->is_blocked = apply->has_warned_of_block = true;
+        apply->has_warned_of_block = true;
+        apply->is_blocked = !apply->writer.room.has_refused;
+        apply->writer.room.has_refused = false;
         *err = (struct error){0};
     }
     return remove_key(&apply->tiers[flow->index], item, err);
@@ -105,15 +110,19 @@ static bool remove_all(struct apply *apply, size_t index, item_handler *remove, 
            (is_all_written || items_visit(&source->items, loop, remove, &apply->tiers[index], err));
 }
 
-/* Redis's INFO is read once a minute, since reading it would double the time of a small batch. */
+/* Redis's INFO is not read for each batch, since that would double the time of a small one. */
 static bool review(struct apply *apply, struct error *err) {
     struct session *session = apply->session;
-    if (clock_now() < apply->reviewed_at + REVIEW_SECONDS &&
-        redis_losses(session->redis) == apply->losses)
+    const bool has_lost = redis_losses(session->redis) != apply->losses;
+    if (clock_now() < apply->looked_at + LOOK_SECONDS && !has_lost)
         return true;
     if (!redis_observe(session->redis, OBSERVE_PRIMARIES, &apply->observation, err))
         return false;
-    throttle_start(&apply->writer.throttle, session, &apply->writer.coverage, &apply->observation);
+    apply->looked_at = clock_now();
+    room_start(&apply->writer.room, &apply->observation);
+    if (clock_now() < apply->reviewed_at + REVIEW_SECONDS && !has_lost)
+        return true;
+    writer_watch(&apply->writer, &apply->observation);
     tier_ttls_forget_past(&apply->writer.tier_ttls);
     apply->reviewed_at = clock_now();
     apply->losses = redis_losses(session->redis);
@@ -217,7 +226,7 @@ struct apply *apply_open(struct session *session, const struct sources *sources,
     apply->additions = allocate(session->plan->blooms.count, sizeof *apply->additions);
     apply->results = allocate(sources->count, sizeof *apply->results);
     apply->tiers = allocate(sources->count, sizeof *apply->tiers);
-    apply->reviewed_at = -NEVER;
+    apply->reviewed_at = apply->looked_at = -NEVER;
     if (!batch_open(&apply->batch, sources, err) || !open_filters(apply, err)) {
         apply_close(apply);
         return NULL;

@@ -6,10 +6,12 @@ static bool rewrites(const struct source *source) {
     return source->session->plan->follow.on_change == ON_CHANGE_REWRITE;
 }
 
-/* The old value must go whoever wrote it or is rebuilding it. A row that changes while it is read
- * comes again in a later batch, so nothing is rechecked. */
+/* The old value must go whoever wrote it or is rebuilding it, unless `keep` spares it for having no
+ * TTL. A row that changes while it is read comes again in a later batch, so nothing is rechecked.
+ */
 static void always_overwrite(struct tier *tier) {
-    tier->write.existing = EXISTING_OVERWRITE;
+    if (tier->write.existing == EXISTING_UNSET)
+        tier->write.existing = EXISTING_OVERWRITE;
     tier->write.recheck = false;
     tier->write.rebuild_lock.key.text = NULL;
 }

@@ -73,12 +73,11 @@ static bool begin(struct due_pass *pass, struct error *err) {
         !apply_take_lists(pass->apply, &pass->sources, err) ||
         !bloom_filters_open(&pass->filters, session, err) ||
         !redis_observe(session->redis, OBSERVE_PRIMARIES, &pass->observation, err) ||
-        !writer_open(&pass->writer, session, &pass->sources, pass->filters, WRITE_RESUME, true,
-                     err))
+        !writer_open(
+            &pass->writer, session, &pass->sources, pass->filters,
+            (struct write_options){WRITE_DUE, .ignores_max_bad_rows = true, .skips_recheck = true},
+            err))
         return false;
-    /* writer_open would warn for WRITE_DUE that kept values grow old, but follow keeps them true.
-     */
-    pass->writer.scope = WRITE_DUE;
     if (pass->good_lists.fault.kind != ERROR_NONE)
         session_warn(session, "%s; going on with the last good list",
                      pass->good_lists.fault.message);
@@ -86,7 +85,7 @@ static bool begin(struct due_pass *pass, struct error *err) {
     transfer->sink.take = take_unless_changed;
     transfer->sink.judge_tier = NULL; /* a table that has become empty is a change like any other */
     transfer->sink.label = NULL;
-    throttle_start(&pass->writer.throttle, session, &pass->writer.coverage, &pass->observation);
+    writer_watch(&pass->writer, &pass->observation);
     uint64_t total = 0;
     const bool ok = transfer_count(transfer, &total, err);
     pass->total = (double)total;
@@ -100,13 +99,14 @@ static bool advance(struct due_pass *pass, struct error *err) {
     const double started = clock_now();
     pass->done += pass->turn_size;
     if (pass->done >= pass->total) {
-        if (!writer_write(&pass->writer, 100, &pass->observation, err))
+        if (!writer_write(&pass->writer, 100, &pass->observation, err) ||
+            !writer_judge_shortage(&pass->writer, err))
             return false;
         due_pass_end(pass);
         return true;
     }
     if (!transfer_until(&pass->writer.transfer, 100 * pass->done / pass->total, err) ||
-        !redis_drain(pass->session->redis, err))
+        !changes_flush(&pass->writer.changes, err) || !redis_drain(pass->session->redis, err))
         return false;
     const bool was_quick = clock_now() - started < TURN_SECONDS;
     pass->turn_size = fmax(pass->turn_size * (was_quick ? 1.5 : 0.5), SMALLEST_TURN);

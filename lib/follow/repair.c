@@ -3,21 +3,18 @@
 #include "base/log.h"
 #include "follow/strays.h"
 #include "protocol/resp.h"
-#include "write/dry_run.h"
 #include "write/writer.h"
 
 #include <inttypes.h>
 
 enum { MOST_ATTEMPTS = 5 };
 
-/* One key in Redis says that the plan has been followed there. It names the servers on which the
- * last repair ended, or holds GAP_IS_OPEN while a repair is owed. */
-#define RECORD_NAME "preheat:follow:%s"
+/* A key in Redis for each key template says that the plan has followed it there. It names the
+ * servers on which the last repair ended, or holds GAP_IS_OPEN while a repair is owed. */
 #define GAP_IS_OPEN "gap"
 
 struct repair {
     struct session *session;
-    struct buffer record; /* that key's name */
     struct observation primaries;
     bool was_followed, is_gap;
 };
@@ -29,56 +26,90 @@ static struct shown show_servers(const struct observation *primaries) {
     return show("%016" PRIx64, sum);
 }
 
-static bool send_record(struct redis *redis, struct slice name, struct error *err) {
-    return redis_send(redis, &(struct request){.key = name, .expected_error = "OOM"}, err) &&
-           redis_drain(redis, err);
+static size_t record_count(const struct plan *plan) {
+    return MAX(plan->tiers.count, 1);
 }
 
-static bool write_record(const struct repair *repair, const char *text, struct error *err) {
-    struct redis *redis = repair->session->redis;
-    const struct slice name = buffer_slice(&repair->record);
-    RESP(redis_command(redis), LITERAL("SET"), name, slice_of(text));
-    return send_record(redis, name, err);
+/* The plan's name alone will not do, as it is only its file's by default. Number `record_count` is
+ * that name alone, which version 1 used: it counts until the other records have been written. */
+static struct slice record_name(const struct plan *plan, size_t index, struct buffer *name) {
+    name->length = 0;
+    buffer_printf(name, "preheat:follow:%s", plan->name);
+    if (index < record_count(plan)) {
+        const struct template *key = index < plan->tiers.count ? &plan->tiers.at[index].key : NULL;
+        buffer_printf(name, ":%016" PRIx64,
+                      key != NULL ? slice_hash(slice_of(key->text), slice_hash(key->literals[0], 0))
+                                  : 0);
+    }
+    return buffer_slice(name);
 }
 
-bool repair_note_gap(struct session *session, struct error *err) {
-    struct buffer record = {0};
-    buffer_printf(&record, RECORD_NAME, session->plan->name);
-    const struct slice name = buffer_slice(&record);
-    RESP(redis_command(session->redis), LITERAL("SET"), name, LITERAL(GAP_IS_OPEN), LITERAL("XX"));
-    const bool ok = send_record(session->redis, name, err);
-    buffer_free(&record);
+static bool write_records(struct session *session, const char *text, bool only_existing,
+                          struct error *err) {
+    const size_t count = record_count(session->plan);
+    struct buffer buffer = {0};
+    bool ok = true;
+    for (size_t i = 0; ok && i <= count; i++) {
+        const struct slice name = record_name(session->plan, i, &buffer);
+        if (only_existing)
+            RESP(redis_command(session->redis), LITERAL("SET"), name, slice_of(text),
+                 LITERAL("XX"));
+        else if (i < count)
+            RESP(redis_command(session->redis), LITERAL("SET"), name, slice_of(text));
+        else
+            RESP(redis_command(session->redis), LITERAL("DEL"), name);
+        ok = redis_send(session->redis, &(struct request){.key = name, .expected_error = "OOM"},
+                        err) &&
+             redis_drain(session->redis, err);
+    }
+    buffer_free(&buffer);
     return ok;
 }
 
+bool repair_note_gap(struct session *session, struct error *err) {
+    return write_records(session, GAP_IS_OPEN, true, err);
+}
+
 /* A named slot keeps PostgreSQL's changes, but a Redis that restarted may have undone some. */
-static bool read_record(struct repair *repair, enum repair_cause cause, struct error *err) {
+static bool read_records(struct repair *repair, enum repair_cause cause, struct error *err) {
     struct redis *redis = repair->session->redis;
-    const struct slice name = buffer_slice(&repair->record);
-    RESP(redis_command(redis), LITERAL("GET"), name);
-    reply *answer = redis_call(redis, (struct request){.key = name}, err);
-    if (answer == NULL)
-        return false;
-    redis_note_read(redis, !reply_is_nil(answer));
-    repair->was_followed = cause == REPAIR_GAP || !reply_is_nil(answer);
-    repair->is_gap =
-        repair->was_followed &&
-        (cause != REPAIR_RESUME ||
-         !slice_equal(reply_text(answer), slice_of(show_servers(&repair->primaries).text)));
-    reply_free(answer);
-    return true;
+    const struct shown servers = show_servers(&repair->primaries);
+    struct buffer buffer = {0};
+    bool ok = true;
+    repair->was_followed = repair->is_gap = cause == REPAIR_GAP;
+    for (size_t i = 0; ok && i <= record_count(repair->session->plan); i++) {
+        const struct slice name = record_name(repair->session->plan, i, &buffer);
+        RESP(redis_command(redis), LITERAL("GET"), name);
+        reply *answer = redis_call(redis, (struct request){.key = name}, err);
+        ok = answer != NULL;
+        const bool exists = ok && !reply_is_nil(answer);
+        redis_note_read(redis, exists);
+        repair->was_followed |= exists;
+        repair->is_gap |= exists && (cause != REPAIR_RESUME ||
+                                     !slice_equal(reply_text(answer), slice_of(servers.text)));
+        reply_free(answer);
+    }
+    buffer_free(&buffer);
+    return ok;
 }
 
 /* Only a first start suspects the plan or the database. Later on, an empty table is a change like
  * any other, and a bad row must not keep the other keys stale. */
-static bool write_plan(const struct repair *repair, struct writer *writer, struct sources *sources,
-                       struct error *err) {
+static bool write_plan(const struct repair *repair, struct writer *writer, struct error *err) {
     if (repair->was_followed)
         writer->transfer.sink.judge_tier = NULL;
     writer->transfer.keeps_claims = true;
-    return dry_run_before_writing(&writer->transfer, sources, &writer->filters, NULL,
-                                  STEPS_NEED_NOTHING, err) &&
-           writer_write(writer, 100, &repair->primaries, err);
+    if (!writer_prepare(writer, &repair->primaries, STEPS_NEED_NOTHING, err) ||
+        (!repair->was_followed && !writer_judge_shortage(writer, err)) ||
+        !writer_write(writer, 100, &repair->primaries, err))
+        return false;
+    if (writer_judge_shortage(writer, err))
+        return true;
+    if (!repair->was_followed || err->kind != ERROR_BLOCKED)
+        return false;
+    session_warn(repair->session, "%s; keys that do not fit stay absent", err->message);
+    *err = (struct error){0};
+    return true;
 }
 
 static bool attempt(const struct repair *repair, struct repair_counts *counts, struct error *err) {
@@ -87,13 +118,14 @@ static bool attempt(const struct repair *repair, struct repair_counts *counts, s
     struct bloom_filters filters = {0};
     struct writer writer = {0};
     struct strays *strays = NULL;
-    bool ok =
-        sources_open(&sources, session, err) && bloom_filters_open(&filters, session, err) &&
-        writer_open(&writer, session, &sources, filters, WRITE_CHANGED, repair->was_followed, err);
+    bool ok = sources_open(&sources, session, err) && bloom_filters_open(&filters, session, err) &&
+              writer_open(&writer, session, &sources, filters,
+                          (struct write_options){WRITE_CHANGED,
+                                                 .ignores_max_bad_rows = repair->was_followed},
+                          err);
     if (ok) {
         strays = strays_create(session, &sources, repair->is_gap, counts);
-        ok = write_plan(repair, &writer, &sources, err) &&
-             strays_sweep(strays, &writer.transfer.claims, err);
+        ok = write_plan(repair, &writer, err) && strays_sweep(strays, &writer.transfer.claims, err);
     }
     if (!ok)
         session_settle(session);
@@ -113,9 +145,9 @@ static bool repair_until_it_holds(struct repair *repair, struct repair_counts *c
     struct redis *redis = repair->session->redis;
     for (int attempts = 0; attempts < MOST_ATTEMPTS; attempts++) {
         const uint64_t losses = redis_losses(redis);
-        if ((repair->is_gap && !write_record(repair, GAP_IS_OPEN, err)) ||
+        if ((repair->is_gap && !write_records(repair->session, GAP_IS_OPEN, false, err)) ||
             !attempt(repair, counts, err) ||
-            !write_record(repair, show_servers(&repair->primaries).text, err) ||
+            !write_records(repair->session, show_servers(&repair->primaries).text, false, err) ||
             !redis_observe(redis, OBSERVE_PRIMARIES, &repair->primaries, err))
             return false;
         if (redis_losses(redis) == losses)
@@ -130,13 +162,13 @@ static bool repair_until_it_holds(struct repair *repair, struct repair_counts *c
 bool repair_plan(struct session *session, enum repair_cause cause, struct repair_counts *counts,
                  struct error *err) {
     struct repair repair = {.session = session};
-    buffer_printf(&repair.record, RECORD_NAME, session->plan->name);
     const bool ok = redis_observe(session->redis, OBSERVE_PRIMARIES, &repair.primaries, err) &&
-                    read_record(&repair, cause, err) && repair_until_it_holds(&repair, counts, err);
+                    (cause == REPAIR_GAP || room_check_known(session, &repair.primaries, err)) &&
+                    read_records(&repair, cause, err) &&
+                    repair_until_it_holds(&repair, counts, err);
     if (!ok)
         session_settle(session);
     counts->repairs += ok;
     observation_free(&repair.primaries);
-    buffer_free(&repair.record);
     return ok;
 }

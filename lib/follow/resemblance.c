@@ -23,25 +23,25 @@ static bool suits_column(enum column_type type, struct slice bytes) {
 }
 
 bool resembles_tier(const struct source *source, struct slice key, const reply *answer,
-                    struct arena *scratch) {
+                    bool is_brief, struct arena *scratch) {
     const struct tier *tier = source->tier;
     const struct value_rule *rule = &tier->value;
     if (reply_is_error(answer))
         return false; /* the key has another type */
     if (rule->member != NULL || rule->field != NULL)
-        return true;
+        return !is_brief;
     const struct stored_value held = stored_value_of_reply(rule->type, key, answer, scratch);
     if (stored_is_marker(tier, &held) || held_says_no_row(tier, key, answer, scratch))
         return true;
     if (rule->command.count > 0)
-        return !is_counter(reply_text(answer));
+        return !is_brief && !is_counter(reply_text(answer));
     struct tier_value value;
     if (!tier_value_read(tier, &held, true, scratch, &value))
         return false;
     if (rule->column != NULL)
-        return rule->format != FORMAT_COLUMN || !stored_is_bytes(rule->type) ||
-               value.datum.kind != DATUM_TEXT ||
-               suits_column(source->encoder.fields[0].type, value.datum.text);
+        return !is_brief && (rule->format != FORMAT_COLUMN || !stored_is_bytes(rule->type) ||
+                             value.datum.kind != DATUM_TEXT ||
+                             suits_column(source->encoder.fields[0].type, value.datum.text));
     const bool has_rows =
         rule->rows == ROWS_MANY && value.datum.kind == DATUM_LIST && value.datum.count > 0;
     return shares_most_fields(&source->encoder, has_rows ? value.datum.items : &value.datum);

@@ -5,6 +5,7 @@
 #include "redis/reply.h"
 #include "source/source.h"
 
-/* Whether the tier could have stored `answer`, for some row or as its marker. */
+/* Whether the tier could have stored `answer`, for some row or as its marker. A value with no
+ * fields could as well be a lock's, and is taken for one if its key `is_brief`. */
 bool resembles_tier(const struct source *source, struct slice key, const reply *answer,
-                    struct arena *scratch);
+                    bool is_brief, struct arena *scratch);

@@ -11,6 +11,7 @@
 
 /* Keys a second. Each removal may send a reader to the database. */
 static const double REMOVAL_RATE = 10000;
+enum { KEYS_NAMED = 5 };
 
 struct strays {
     struct session *session;
@@ -22,6 +23,9 @@ struct strays {
     struct tier_result *results; /* of that transfer */
     uint64_t *unjudged;          /* by tier, of the keys that were looked up */
     uint64_t foreign;            /* keys that only fit a template */
+    uint64_t removed, endless;   /* names, and those that were left for having no TTL */
+    struct key_set brief;        /* the page's keys that expire as soon as a lock would */
+    bool expires_markers;
     struct changes changes;
     struct pacer removals;
     struct stray_name name;
@@ -31,10 +35,20 @@ struct strays {
 };
 
 static void on_removed(void *context, uint64_t index, struct slice name, const reply *answer) {
-    (void)answer;
-    const struct strays *strays = context;
+    struct strays *strays = context;
     const struct tier *tier = strays->sources->at[index].tier;
     uint64_t copy;
+    if (!store_take_discard(strays->session->redis, tier, answer)) {
+        if (strays->endless++ < KEYS_NAMED)
+            session_warn(strays->session,
+                         "left %s, which has no TTL and may be the only copy; write: {existing: "
+                         "overwrite} removes such keys",
+                         show_quoted(name).text);
+        return;
+    }
+    if (strays->removed++ < KEYS_NAMED)
+        log_line(LOG_INFO, "removed %s, which is not in the plan and may be stale",
+                 show_quoted(name).text);
     store_announce(tier, strays->session->redis, name);
     key_copy_split(&name, tier->copies, &copy);
     strays->counts->removed += copy <= 1; /* once for each key */
@@ -48,7 +62,7 @@ static bool remove_key(struct strays *strays, const struct flow *flow, struct sl
         .request = {.handler = on_removed, .context = strays, .tag = flow->index, .lasting = true}};
     return session_pace(session, &strays->removals, 1, err) &&
            session_pace(session, &session->key_pacer, tier_copies(call.tier), err) &&
-           store_delete(&call, false, err);
+           store_discard(&call, false, err);
 }
 
 static bool take_compared(void *context, struct flow *flow, const struct item *item,
@@ -69,8 +83,10 @@ static bool take_compared(void *context, struct flow *flow, const struct item *i
 
 static bool is_foreign(void *context, struct flow *flow, struct slice key, const reply *answer,
                        struct arena *scratch) {
-    const bool is_alike = resembles_tier(flow->source, key, answer, scratch);
-    ((struct strays *)context)->foreign += !is_alike;
+    struct strays *strays = context;
+    const bool is_alike =
+        resembles_tier(flow->source, key, answer, key_set_has(&strays->brief, key, 0), scratch);
+    strays->foreign += !is_alike;
     return !is_alike;
 }
 
@@ -89,21 +105,27 @@ static bool take_bad_row(struct flow *flow, const struct item *item, struct erro
 }
 
 static void on_ttl(void *context, uint64_t index, struct slice name, const reply *answer) {
-    (void)name;
     struct strays *strays = context;
+    const struct tier *tier = strays->changes.flow->source->tier;
     const long long ttl = reply_number(answer);
     enum key_state *state = &strays->changes.page.slots[index].state;
     redis_note_read(strays->session->redis, ttl != -2);
+    const bool is_lasting = ttl == -1 || ttl > LONGEST_NULL_MARKER_MS;
     if (ttl != -2 && *state != KEY_DUE)
-        *state = ttl == -1 || ttl > LONGEST_NULL_MARKER_MS ? KEY_DUE : KEY_LEFT;
+        *state = is_lasting && strays->expires_markers ? KEY_DUE : KEY_LEFT;
+    if (ttl >= 0 && !is_lasting &&
+        (double)ttl / 1000 < amount_of(tier->refresh.ahead, tier->ttl.base))
+        key_set_add(&strays->brief, name, 0);
 }
 
-/* A row may have come unseen, so even a null marker is KEY_DUE for removal unless it soon ends. */
-static bool screen_markers(void *context, struct flow *flow, struct page *page, struct error *err) {
+/* After a gap a row may have come unseen, so even a null marker is KEY_DUE for removal unless it
+ * soon ends. */
+static bool screen_ttls(void *context, struct flow *flow, struct page *page, struct error *err) {
     struct strays *strays = context;
     struct store_call call = {strays->session->redis, flow->source->tier,
                               .scratch = &strays->scratch,
                               .request = {.handler = on_ttl, .context = strays}};
+    key_set_free(&strays->brief);
     for (size_t i = 0; i < page->count; i++) {
         call.key = page_item(page, i).key;
         call.request.tag = i;
@@ -144,7 +166,7 @@ static bool judge_the_rest(struct strays *strays, struct flow *flow, struct erro
                      "row changes, or a gap in the changes removes them all",
                      show_quoted(slice_of(tier->source->tier->name)).text,
                      show_counted(unjudged, "key").text);
-    strays->changes.screen = strays->is_gap ? screen_markers : NULL;
+    strays->expires_markers = strays->is_gap;
     return items_visit(&tier->entries, loop, take_rowless, flow, err) &&
            (!strays->is_gap || items_visit(&tier->opaque, loop, take_rowless, flow, err)) &&
            changes_flush(&strays->changes, err);
@@ -207,14 +229,14 @@ static void note_row(void *context, struct slice key, const struct slice *cells)
 struct strays *strays_create(struct session *session, struct sources *sources, bool is_gap,
                              struct repair_counts *counts) {
     struct strays *strays = allocate(1, sizeof *strays + sources->count * sizeof *strays->tiers);
-    *strays =
-        (struct strays){session,
-                        sources,
-                        counts,
-                        is_gap,
-                        .changes = {NULL, take_compared, strays, session, .is_foreign = is_foreign},
-                        .removals.rate = REMOVAL_RATE,
-                        .count = sources->count};
+    *strays = (struct strays){
+        session,
+        sources,
+        counts,
+        is_gap,
+        .changes = {screen_ttls, take_compared, strays, session, .is_foreign = is_foreign},
+        .removals.rate = REMOVAL_RATE,
+        .count = sources->count};
     for (size_t i = 0; i < sources->count; i++) {
         strays->tiers[i] = (struct stray_keys){.source = &sources->at[i]};
         sources->at[i].watch_row = note_row;
@@ -235,6 +257,7 @@ void strays_free(struct strays *strays) {
     free(strays->unjudged);
     sources_free(&strays->keyed);
     changes_free(&strays->changes);
+    key_set_free(&strays->brief);
     stray_name_free(&strays->name);
     buffer_free(&strays->scratch);
     free(strays);

@@ -2,10 +2,8 @@
 
 #include <math.h>
 
-static const double STANDARD_ERRORS = 3, TIGHT_SHARE = 0.7;
+static const double STANDARD_ERRORS = 3;
 static const double RESERVE_SHARE = 0.02, LEAST_RESERVE = 256 << 10, MOST_RESERVE = 64 << 20;
-/* A key can take more than its footprint says, and the application writes too. */
-static const double SHARE_BETWEEN_LOOKS = 0.5;
 
 void estimate_add(struct estimate *estimate, double bytes, double stands_for) {
     estimate->likely += bytes * stands_for;
@@ -23,25 +21,24 @@ double share_least(double share, size_t count) {
     return fmax(share - STANDARD_ERRORS * sqrt(share * (1 - share) / (double)count), 0);
 }
 
-double room_left(const struct info *info) {
+double room_reserve(const struct info *info) {
+    return fmin(fmax(info->max_memory * RESERVE_SHARE, LEAST_RESERVE), MOST_RESERVE);
+}
+
+double room_left(const struct info *info, enum evict evict) {
     if (!(info->max_memory > 0) || isnan(info->used_memory) ||
-        strcmp(info->policy, "noeviction") != 0)
+        (evict == EVICT_ALLOW && strcmp(info->policy, "noeviction") != 0))
         return INFINITY;
-    const double reserve =
-        fmin(fmax(info->max_memory * RESERVE_SHARE, LEAST_RESERVE), MOST_RESERVE);
-    return info->max_memory - reserve - info_memory(info);
+    return info->max_memory - room_reserve(info) - info_memory(info);
 }
 
-double room_allowance(const struct info *info, uint64_t writers) {
-    return room_left(info) * SHARE_BETWEEN_LOOKS / (double)writers;
+enum fit_verdict room_judge(const struct info *info, enum evict evict, double whole, double added) {
+    return added > fmax(room_left(info, evict), 0)            ? FIT_OVER_FREE_MEMORY
+           : info->max_memory > 0 && whole > info->max_memory ? FIT_OVER_MAXMEMORY
+                                                              : FIT_AMPLE;
 }
 
-enum fit_verdict room_judge(const struct info *info, double whole, double added) {
-    if (!(info->max_memory > 0))
-        return FIT_AMPLE;
-    if (whole > info->max_memory)
-        return FIT_OVER_MAXMEMORY;
-    if (added > fmax(room_left(info), 0))
-        return FIT_OVER_FREE_MEMORY;
-    return info_memory(info) + added > TIGHT_SHARE * info->max_memory ? FIT_TIGHT : FIT_AMPLE;
+struct table_growth table_growth_of(double keys) {
+    const double slots = exp2(ceil(log2(fmax(keys, 1))));
+    return (struct table_growth){(uint64_t)(slots - keys) + 1, 2 * slots * sizeof(void *)};
 }

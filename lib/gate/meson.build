@@ -5,8 +5,10 @@ sources = files(
   'hooks.c',
   'key_history.c',
   'new_keys.c',
+  'other_keys.c',
   'other_shards.c',
   'plan_reads.c',
+  'room.c',
   'throttle.c',
   'verdict.c',
 )

@@ -1,7 +1,6 @@
 #include "gate/throttle.h"
 
 #include "base/log.h"
-#include "gate/headroom.h"
 #include "protocol/resp.h"
 
 static const double LOOK_SECONDS = 0.1, LOOKS_PER_MAXMEMORY = 50, LAG_POLL = 0.02;
@@ -12,23 +11,24 @@ static double ceiling(const struct throttle *throttle, enum health figure) {
     return throttle->session->plan->gate.ceilings[figure];
 }
 
-void throttle_start(struct throttle *throttle, struct session *session,
-                    const struct coverage *coverage, const struct observation *observation) {
+void throttle_start(struct throttle *throttle, struct room *room, const struct coverage *coverage,
+                    double max_evictions, const struct observation *observation) {
+    struct session *session = room->session;
+    room_start(room, observation);
     *throttle = (struct throttle){session,
+                                  room,
                                   coverage,
+                                  max_evictions,
                                   .memory_stride = NEVER,
-                                  .room_allowance = NEVER,
                                   .losses = redis_losses(session->redis),
                                   .looked_at = clock_now(),
+                                  .window_began = clock_now(),
                                   .slow_since = NEVER};
     for (const struct observed *node = observation->nodes;
          node < observation->nodes + observation->count; node++) {
         if (!node->is_primary)
             continue;
         throttle->evictions += fmax(node->info.evictions, 0);
-        throttle->layout = key_layout_of(&node->info);
-        if (!isinf(room_left(&node->info)))
-            throttle->room_allowance = 0; /* the observation may be old */
         if (node->info.max_memory > 0)
             throttle->memory_stride =
                 fmin(throttle->memory_stride, node->info.max_memory / LOOKS_PER_MAXMEMORY);
@@ -54,6 +54,8 @@ static bool block(struct throttle *throttle, struct gate_reading reading, const 
     return failure_hint(
         err, check->objection == OBJECTION_COVERAGE
                  ? "Redis is evicting what this run wrote; warm fewer keys, or raise maxmemory"
+             : !isnan(reading.health[HEALTH_EVICTIONS])
+                 ? "what was written stays; warm fewer keys, or raise maxmemory"
                  : "slowing down did not help; what was written stays");
 }
 
@@ -67,61 +69,6 @@ static bool block_if_too_long(struct throttle *throttle, enum health figure, dou
     return block(throttle, reading, NULL, err);
 }
 
-static void limit_allowance(struct throttle *throttle, const struct info *info) {
-    throttle->room_allowance = fmin(throttle->room_allowance,
-                                    room_allowance(info, throttle->session->options->shard.count));
-}
-
-static bool refuse_room(const struct redis_node *node, const struct info *info, struct slice key,
-                        struct error *err) {
-    error_set(err, ERROR_BLOCKED,
-              "stopped before Redis is full: %s uses %s of its maxmemory, %s, and may not evict, "
-              "so key %s would leave the application too little",
-              address_show(node_address(node)).text, show_size(info_memory(info)).text,
-              show_size(info->max_memory).text, show_quoted(key).text);
-    return failure_hint(
-        err, "what was written stays; warm fewer keys, pick fewer columns, or raise maxmemory");
-}
-
-/* Redis's figure is true only once it has taken all that was sent. */
-static bool renew_allowance(struct throttle *throttle, struct slice key, double bytes,
-                            struct error *err) {
-    struct redis *redis = throttle->session->redis;
-    if (!redis_drain(redis, err))
-        return false;
-    throttle->room_allowance = NEVER;
-    struct redis_node *node;
-    for (size_t cursor = 0; (node = redis_next_primary(redis, &cursor)) != NULL;) {
-        struct info info;
-        if (!node_peek(node, &info, err))
-            return false;
-        if (node == redis_owner(redis, key) && bytes > room_left(&info))
-            return refuse_room(node, &info, key, err);
-        limit_allowance(throttle, &info);
-    }
-    return true;
-}
-
-bool throttle_claim_room(struct throttle *throttle, struct slice key, double bytes,
-                         struct error *err) {
-    if (bytes > 0 && bytes > throttle->room_allowance &&
-        !renew_allowance(throttle, key, bytes, err))
-        return false;
-    throttle->room_allowance -= bytes;
-    return true;
-}
-
-bool throttle_claim_room_for(struct throttle *throttle, const struct write *write,
-                             struct error *err) {
-    if (isinf(throttle->room_allowance))
-        return true;
-    const size_t stored = footprint(throttle->layout, write_type(write), write->name.length,
-                                    write->string, write->item->words);
-    /* The value also lies in the connection's buffer, which counts against maxmemory. */
-    return throttle_claim_room(throttle, write->name, (double)(stored + write->item->value.length),
-                               err);
-}
-
 static bool watch_evictions(struct throttle *throttle, struct error *err) {
     struct redis *redis = throttle->session->redis;
     double evictions = 0;
@@ -131,15 +78,27 @@ static bool watch_evictions(struct throttle *throttle, struct error *err) {
         if (!node_peek(node, &info, err))
             return false;
         evictions += fmax(info.evictions, 0);
-        limit_allowance(throttle, &info);
+        room_note(throttle->room, node, &info);
     }
     const bool evicting = evictions > throttle->evictions;
+    throttle->window_evictions += evicting ? evictions - throttle->evictions : 0;
     throttle->evictions = evictions;
+    struct gate_reading reading = gate_no_reading();
+    const double window = throttle->session->plan->gate.window,
+                 seconds = clock_now() - throttle->window_began;
+    const double rate = throttle->window_evictions / fmax(window, seconds);
+    if (rate > throttle->max_evictions) {
+        reading.health[HEALTH_EVICTIONS] = rate;
+        return block(throttle, reading, NULL, err);
+    }
+    if (seconds >= window) {
+        throttle->window_began = clock_now();
+        throttle->window_evictions = 0;
+    }
     struct coverage_reading coverage = {.share = NAN};
     if (evicting &&
         (!redis_drain(redis, err) || !coverage_measure(throttle->coverage, true, &coverage, err)))
         return false;
-    struct gate_reading reading = gate_no_reading();
     reading.coverage = coverage.share;
     /* Keys lost to a restart do not block here, since the gate writes them again. */
     return !(coverage.share < throttle->session->plan->gate.min_coverage - 1e-9) ||

@@ -1,24 +1,22 @@
-/* Watches Redis in the middle of a step. It slows the writes for latency and replica lag, checks
- * coverage as soon as evictions begin, and stops before a Redis that may not evict is full. It goes
- * by what Redis reports, and needs no estimate of the plan. */
+/* Watches Redis in the middle of a step. It slows the writes for latency and replica lag, and
+ * judges the rate of evictions and the coverage as soon as evictions begin. */
 #pragma once
 
 #include "gate/coverage.h"
+#include "gate/room.h"
 #include "gate/verdict.h"
 #include "redis/observe.h"
-#include "store/store.h"
-#include "value/footprint.h"
 
 struct throttle {
     struct session *session;
+    struct room *room;
     const struct coverage *coverage;
+    double max_evictions; /* a second, or NAN */
     bool is_needed, has_lagged;
     double looked_at;
-    uint64_t keys, bytes;  /* written since then */
-    double memory_stride;  /* bytes between looks; NEVER with no maxmemory */
-    double room_allowance; /* memory that may be taken before Redis is asked again, or NEVER */
-    enum key_layout layout;
-    double evictions;
+    uint64_t keys, bytes; /* written since then */
+    double memory_stride; /* bytes between looks; NEVER with no maxmemory */
+    double evictions, window_evictions, window_began;
     uint64_t losses;
     double lag_allowance; /* bytes that may be written before the replicas are asked again */
     struct pacer brake;
@@ -28,15 +26,8 @@ struct throttle {
 };
 
 /* Comes before each step, with the gate's last observation. */
-void throttle_start(struct throttle *throttle, struct session *session,
-                    const struct coverage *coverage, const struct observation *observation);
+void throttle_start(struct throttle *throttle, struct room *room, const struct coverage *coverage,
+                    double max_evictions, const struct observation *observation);
 /* Comes before each write, and may wait. Fails with ERROR_BLOCKED if keys are being evicted, or
  * if slowing down has not helped for gate.wait or retry.timeout, whichever is longer. */
 bool throttle_admit(struct throttle *throttle, size_t bytes, struct error *err);
-/* Comes before a write that takes `bytes` of memory. Fails with ERROR_BLOCKED if the key's primary
- * may not evict, and would be left with too little for the application. */
-bool throttle_claim_room(struct throttle *throttle, struct slice key, double bytes,
-                         struct error *err);
-/* The same for a tier's key, whose name and string are set. */
-bool throttle_claim_room_for(struct throttle *throttle, const struct write *write,
-                             struct error *err);

@@ -22,7 +22,8 @@ struct __attribute__((packed, may_alias)) short_header {
     uint8_t key, parts;
 };
 
-enum { SHORT_ENTRY = UINT8_MAX };
+/* HAS_DIGEST is added to the kind of an item whose `row_digest` follows its value. */
+enum { SHORT_ENTRY = UINT8_MAX, HAS_DIGEST = 0x40 };
 
 size_t item_bytes(const struct item *item) {
     size_t bytes = item->words == 0 ? item->value.length : 0;
@@ -33,13 +34,18 @@ size_t item_bytes(const struct item *item) {
 }
 
 static bool is_short_entry(const struct item *item) {
-    return item->kind == ITEM_ENTRY && item->any == 0 && item->words == 0 &&
+    return item->kind == ITEM_ENTRY && (item->any | item->row_digest | item->words) == 0 &&
            item->value.length == 0 && MAX(item->key.length, item->parts.length) <= UINT8_MAX;
+}
+
+static struct slice digest_bytes(const struct item *item) {
+    return (struct slice){(const char *)&item->row_digest,
+                          item->row_digest != 0 ? sizeof item->row_digest : 0};
 }
 
 static size_t packed_size(const struct item *item) {
     return (is_short_entry(item) ? sizeof(struct short_header) : sizeof(struct header)) +
-           item->key.length + item->parts.length + item->value.length;
+           item->key.length + item->parts.length + item->value.length + digest_bytes(item).length;
 }
 
 static char *put(char *room, struct slice bytes) {
@@ -47,7 +53,7 @@ static char *put(char *room, struct slice bytes) {
 }
 
 static struct header header_of(const struct item *item) {
-    return (struct header){(uint8_t)item->kind,
+    return (struct header){(uint8_t)(item->kind | (item->row_digest != 0 ? HAS_DIGEST : 0)),
                            item->any,
                            item->words,
                            (uint32_t)item->key.length,
@@ -64,7 +70,7 @@ static void pack(const struct item *item, char *room) {
         *(struct header *)room = header_of(item);
         room += sizeof(struct header);
     }
-    put(put(put(room, item->key), item->parts), item->value);
+    put(put(put(put(room, item->key), item->parts), item->value), digest_bytes(item));
 }
 
 /* Field by field: building the struct elsewhere and copying it stalls the processor. */
@@ -72,7 +78,7 @@ static void unpack(const char *bytes, enum key_state state, struct item *item) {
     const struct short_header *entry = (const struct short_header *)bytes;
     const struct header *whole = (const struct header *)bytes;
     const bool is_short = entry->mark == SHORT_ENTRY;
-    item->kind = is_short ? ITEM_ENTRY : whole->kind;
+    item->kind = is_short ? ITEM_ENTRY : whole->kind & (HAS_DIGEST - 1);
     item->state = state;
     item->words = is_short ? 0 : whole->words;
     item->any = is_short ? 0 : whole->any;
@@ -83,13 +89,18 @@ static void unpack(const char *bytes, enum key_state state, struct item *item) {
     item->parts.length = is_short ? entry->parts : whole->parts;
     item->value.data = item->parts.data + item->parts.length;
     item->value.length = is_short ? 0 : whole->value;
+    if (!is_short && (whole->kind & HAS_DIGEST) != 0)
+        memcpy(&item->row_digest, item->value.data + item->value.length, sizeof item->row_digest);
 }
 
 bool item_store(struct spool *spool, const struct item *item, struct error *err) {
     if (item->value.length >= BUFFER_LARGE) {
         const struct header header = header_of(item);
-        const struct slice pieces[] = {
-            {(const char *)&header, sizeof header}, item->key, item->parts, item->value};
+        const struct slice pieces[] = {{(const char *)&header, sizeof header},
+                                       item->key,
+                                       item->parts,
+                                       item->value,
+                                       digest_bytes(item)};
         return spool_write(spool, pieces, LENGTH(pieces), err);
     }
     char *room = spool_append(spool, packed_size(item), err);

@@ -21,6 +21,11 @@ enum key_state {
 
 enum { DIGEST_OF_NO_ROW = 1 };
 
+/* The reason of a bad row whose key another row of its tier gives too. Neither may have the key. */
+#define CONFLICT_REASON                                                                            \
+    LITERAL("another row gives the same key and a different value; put what tells them apart "     \
+            "into the key, or choose one with DISTINCT ON")
+
 struct item {
     enum item_kind kind;
     enum key_state state;
@@ -37,10 +42,14 @@ struct item {
             uint32_t line, column; /* of an entry in its list */
         };
     };
-    /* Stands for the row in write.recheck where `value` cannot; else 0. It is not stored. */
+    /* Stands for the row in write.recheck where `value` cannot; else 0. */
     uint64_t row_digest;
     struct slice key, parts, value; /* `parts` holds the values of the key's placeholders */
 };
+
+static inline bool item_is_conflict(const struct item *item) {
+    return item->kind == ITEM_BAD && slice_equal(item->value, CONFLICT_REASON);
+}
 
 /* The item is valid only during the call. */
 typedef bool item_handler(void *context, const struct item *item, struct error *err);

@@ -109,9 +109,8 @@ static const struct field write_fields[] = {
         .most = 0x1p29),
     ROW(max_bad_rows, COUNT, "More bad rows in a tier stop the run", .fallback = "0"),
     ROW(recheck, FLAG, "Read the rows again, and delete keys whose rows changed",
-        .fallback = "false"),
-    ROW(recheck_delay, DURATION, "The wait before a recheck on a standby with no primary_url",
-        .fallback = "1s"),
+        .fallback = "true"),
+    ROW(recheck_delay, DURATION, "The wait before a recheck on a standby with no primary_url"),
     ROW(rebuild_lock, SECTION, "Take the application's per-key mutex", .section = &lock_section),
     ROW(publish, TEXT, "A channel that gets the name of each written or removed key"),
 };

@@ -8,6 +8,8 @@
 #include "ttl/schedule.h"
 #include "value/encoder.h"
 
+#include <math.h>
+
 /* Text that only some commands need, so that an unset variable in it is not yet an error. */
 struct setting {
     const char *text;  /* NULL if absent or `unset` */
@@ -243,6 +245,12 @@ static inline bool tier_has_list(const struct tier *tier) {
 
 static inline bool tier_keeps_ttls(const struct tier *tier) {
     return tier->copy.enabled && tier->copy.ttl == COPY_TTL_KEEP;
+}
+
+/* A key with no TTL may be the only copy of its data, unless the tier writes such keys itself. */
+static inline bool tier_spares_endless_keys(const struct tier *tier) {
+    return tier->write.existing != EXISTING_OVERWRITE && !tier->copy.enabled &&
+           !(tier->logical_expiry.enabled && isinf(tier->logical_expiry.grace));
 }
 
 static inline bool hot_keys_rank_by_count(const struct hot_keys *hot_keys) {

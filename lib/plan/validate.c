@@ -77,6 +77,9 @@ static void check_extras(const struct reader *reader, struct tier *tier,
     if (tier->write.publish != NULL && reader->plan->redis.proxy)
         complain(reader, inherited(reader, node, "write", "publish"),
                  "write.publish needs PUBLISH, which redis.proxy rules out");
+    if (tier->write.evict != reader->plan->write.evict)
+        complain(reader, inherited(reader, node, "write", "evict"),
+                 "all tiers share Redis's memory, so write.evict belongs at the top of the plan");
     if (node_get(node, "max_missing") != NULL && !tier_has_list(tier) && !tier->copy.enabled)
         complain(reader, node_get(node, "max_missing"), "max_missing needs hot_keys");
 

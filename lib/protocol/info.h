@@ -12,6 +12,7 @@ struct info {
     double flushes, db_flushes; /* of every kind, and those that spare other databases */
     double used_memory, uncounted_memory, max_memory;
     double data_memory; /* without buffers, the replication backlog and the tables of keys */
+    double keys, expiring_keys; /* in the job's database; only redis/observe sets them */
     double bytes_in, bytes_out;
     size_t length; /* of the text */
     double clients, cpu_system, cpu_user, main_cpu_system, main_cpu_user;

@@ -22,6 +22,7 @@ struct redis_node {
     bool holds_writes;
     bool dropped_work;    /* its last connection broke with commands under way */
     double skipped_until; /* a replica that did not answer is left alone for a while */
+    double evictions;     /* as its last INFO counted them, or NAN */
     double silent_from;   /* see info_add_silent_lag */
 };
 
@@ -35,6 +36,7 @@ struct redis {
     uint16_t *owners;           /* in a cluster, each slot's node */
     bool uses_node_ips;         /* its nodes announce no host, and do not share one */
     struct buffer command, key;
+    double evictions;  /* see redis_evictions */
     uint64_t requests; /* queued so far */
     size_t unpolled;   /* bytes queued since the loop last ran */
 

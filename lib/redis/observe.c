@@ -2,6 +2,8 @@
 
 #include "redis/client.h"
 
+#include <inttypes.h>
+
 static const double PEEK_SECONDS = 1, SKIP_SECONDS = 30;
 #define INFO_ALL LITERAL("*2\r\n$4\r\nINFO\r\n$3\r\nall\r\n")
 
@@ -17,6 +19,22 @@ static bool ask_if_reachable(struct redis_node *node, struct slice command, doub
 static void read_info(struct redis_node *node, const reply *answer, struct info *info) {
     info_parse(info, reply_text(answer));
     info_add_silent_lag(info, &node->silent_from);
+    struct redis *redis = node->redis;
+    const struct slice database =
+        info_value(reply_text(answer), show("db%" PRIu64, redis->settings->url.database).text);
+    info->keys = fmax(info_attribute(database, "keys"), 0);
+    info->expiring_keys = fmax(info_attribute(database, "expires"), 0);
+    if (isnan(info->evictions))
+        return;
+    redis->evictions += fmax(info->evictions - node->evictions, 0);
+    node->evictions = info->evictions;
+}
+
+double redis_evictions(const struct redis *redis) {
+    for (size_t i = 0; i < redis->node_count; i++)
+        if (!isnan(redis->nodes[i]->evictions))
+            return redis->evictions;
+    return NAN;
 }
 
 bool node_peek(struct redis_node *node, struct info *info, struct error *err) {

@@ -35,3 +35,6 @@ void observation_free(struct observation *observation);
  * the job must stop. A silent node gives NAN figures, or redis.timeout as its latency. */
 bool node_peek(struct redis_node *node, struct info *info, struct error *err);
 bool redis_ping(struct redis *redis, double *slowest, struct error *err); /* of the primaries */
+
+/* The keys that Redis has evicted between the job's first and latest look at it, or NAN. */
+double redis_evictions(const struct redis *redis);

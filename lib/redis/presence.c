@@ -5,21 +5,22 @@
 
 struct probe {
     struct redis *redis;
-    bool *present;
+    uint32_t *sizes;
 };
 
 static void on_usage(void *context, uint64_t index, struct slice key, const reply *answer) {
     (void)key;
     const struct probe *probe = context;
-    probe->present[index] = reply_is_number(answer);
+    probe->sizes[index] =
+        reply_is_number(answer) ? (uint32_t)MIN(reply_number(answer), INT32_MAX) : 0;
     probe->redis->denies_memory |= reply_is_error(answer);
 }
 
 static void on_ttl(void *context, uint64_t index, struct slice key, const reply *answer) {
     (void)key;
     const struct probe *probe = context;
-    probe->present[index] = reply_number(answer) != -2;
-    redis_note_read(probe->redis, probe->present[index]);
+    probe->sizes[index] = reply_number(answer) != -2;
+    redis_note_read(probe->redis, probe->sizes[index] > 0);
 }
 
 static bool ask(struct probe *probe, const struct slice *keys, size_t from, size_t to,
@@ -28,8 +29,7 @@ static bool ask(struct probe *probe, const struct slice *keys, size_t from, size
     const bool silently = !redis->denies_memory && !redis->settings->proxy;
     for (size_t i = from; i < to; i++) {
         if (silently)
-            RESP(redis_command(redis), LITERAL("MEMORY"), LITERAL("USAGE"), keys[i],
-                 LITERAL("SAMPLES"), LITERAL("1"));
+            RESP(redis_command(redis), LITERAL("MEMORY"), LITERAL("USAGE"), keys[i]);
         else
             RESP(redis_command(redis), LITERAL("PTTL"), keys[i]);
         const struct request request = {.key = keys[i],
@@ -44,10 +44,20 @@ static bool ask(struct probe *probe, const struct slice *keys, size_t from, size
            (!silently || !redis->denies_memory || ask(probe, keys, from, to, err));
 }
 
-bool redis_find_present(struct redis *redis, const struct slice *keys, size_t count, bool *present,
-                        struct error *err) {
+bool redis_find_sizes(struct redis *redis, const struct slice *keys, size_t count, uint32_t *sizes,
+                      struct error *err) {
     struct probe probe = {.redis = redis};
-    probe.present = present;
+    probe.sizes = sizes;
     /* One key first, so that a denial costs the server's logs one entry and not a thousand. */
     return ask(&probe, keys, 0, MIN(count, 1), err) && ask(&probe, keys, 1, count, err);
+}
+
+bool redis_find_present(struct redis *redis, const struct slice *keys, size_t count, bool *present,
+                        struct error *err) {
+    uint32_t *sizes = allocate(count, sizeof *sizes);
+    const bool ok = redis_find_sizes(redis, keys, count, sizes, err);
+    for (size_t i = 0; i < count; i++)
+        present[i] = sizes[i] > 0;
+    free(sizes);
+    return ok;
 }

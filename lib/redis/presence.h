@@ -7,3 +7,6 @@
 /* Sets `present[i]` for each of `keys`. */
 bool redis_find_present(struct redis *redis, const struct slice *keys, size_t count, bool *present,
                         struct error *err);
+/* The same with each key's bytes: 0 if it is absent, and 1 if Redis does not tell. */
+bool redis_find_sizes(struct redis *redis, const struct slice *keys, size_t count, uint32_t *sizes,
+                      struct error *err);

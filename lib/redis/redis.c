@@ -204,6 +204,10 @@ uint64_t redis_mark(const struct redis *redis) {
     return redis->requests;
 }
 
+bool redis_has_resent(const struct redis *redis) {
+    return redis->has_resent;
+}
+
 bool redis_has_answered(const struct redis *redis, uint64_t mark) {
     for (size_t i = 0; i < redis->node_count; i++)
         for (size_t at = 0; at < redis->nodes[i]->queue.count; at++)

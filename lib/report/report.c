@@ -66,6 +66,8 @@ json_t *report_json(const struct report *report) {
         json_object_set_new(root, "shard",
                             json_pack("{so so}", "index", json_from_count(result->shard.index),
                                       "count", json_from_count(result->shard.count)));
+    if (result->has_evicted_count)
+        json_object_set_new(root, "evicted", json_from_whole(result->evicted));
     if (report->view != NULL)
         report->view->add_json(root, result);
     comparisons_add_json(root, result);

@@ -92,6 +92,8 @@ struct result {
     size_t filter_count;
     struct number_map expiries; /* keys by Unix second */
     double expiries_from;       /* the Unix time that reports count from */
+    bool has_evicted_count;     /* the command writes */
+    double evicted; /* keys that Redis evicted during the job; NAN if it does not tell */
     double memory_estimate;
     struct node_memory *nodes;
     size_t node_count;

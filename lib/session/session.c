@@ -1,6 +1,7 @@
 #include "session/session.h"
 
 #include "base/log.h"
+#include "redis/observe.h"
 
 #include <stdarg.h>
 #include <sys/stat.h>
@@ -167,6 +168,12 @@ void session_settle(struct session *session) {
     if (session->redis == NULL)
         return;
     redis_settle(session->redis);
+    struct result *result = session->result;
+    result->has_evicted_count = session->redis_settings.writes;
+    result->evicted = redis_evictions(session->redis);
+    if (result->has_evicted_count && result->evicted > 0)
+        session_warn(session, "Redis evicted %s during this job",
+                     show_counted((uint64_t)result->evicted, "key").text);
     loop_close_within(&session->loop, CLEANUP_SECONDS);
     struct error err;
     if (!lease_release(&session->lease, &err))

@@ -12,15 +12,20 @@ bool standby_open(struct standby *standby, struct session *session, struct error
         return true;
     if (!setting_get(&session->plan->postgres.primary_url, &standby->primary_settings.url, err))
         return false;
-    if (standby->primary_settings.url == NULL) {
-        session_warn(
-            session,
-            "PostgreSQL is a standby and there is no postgres.primary_url, so write.recheck is "
-            "right only if replay lags by less than write.recheck_delay");
+    if (standby->primary_settings.url == NULL)
         return true;
-    }
     standby->primary = postgres_open(&standby->primary_settings, &session->loop, err);
     return standby->primary != NULL && pg_check_primary(session->pg, standby->primary, err);
+}
+
+bool standby_check(const struct standby *standby, double delay, struct error *err) {
+    if (!standby->is_standby || standby->primary != NULL || !isnan(delay))
+        return true;
+    error_set(
+        err, ERROR_BLOCKED,
+        "PostgreSQL is a standby, so its rows may be older than what the application has cached");
+    return failure_hint(err, "set postgres.primary_url, or write: {recheck_delay: DURATION} with a "
+                             "time above the standby's longest lag");
 }
 
 void standby_close(struct standby *standby) {

@@ -113,7 +113,7 @@ static bool vouch_for_absence(void *context, struct error *err) {
 static bool may_use_dumps(const struct source *source) {
     const struct session *session = source->session;
     const struct write_rule *write = &source->tier->write;
-    return session->redis_settings.writes && !session->redis_settings.proxy && !write->recheck &&
+    return session->redis_settings.writes && !session->redis_settings.proxy &&
            write->existing != EXISTING_KEEP && !source->needs_content &&
            (!source->copying->has_tried_dump || source->copying->takes_dumps);
 }

@@ -2,6 +2,8 @@
 
 #include "postgres/catalog.h"
 #include "source/row_item.h"
+#include "sql/explain.h"
+#include "sql/lexer.h"
 
 /* A query tier is asked for each column's values apart, so an index is searched for every
  * combination of them. Small batches keep those few. */
@@ -91,6 +93,38 @@ bool keyed_sources_open(struct sources *keyed, const struct sources *sources,
             return false;
     }
     return true;
+}
+
+static bool on_plan_line(void *context, const struct slice *cells, struct error *err) {
+    (void)err;
+    planner_estimate_read(context, cells[0]);
+    return true;
+}
+
+static bool estimate(struct source *keyed, const char *sql, struct pg_query query,
+                     struct planner_estimate *plan, struct error *err) {
+    query.sql = arena_printf(&keyed->arena, "EXPLAIN %s", sql);
+    query.cell_count = 1;
+    query.on_row = on_plan_line;
+    query.context = plan;
+    return pg_run(keyed->session->pg, &query, err) || source_failure(keyed, &query, err);
+}
+
+bool keyed_is_selective(struct source *keyed, const struct item *entry, bool *is_selective,
+                        struct error *err) {
+    enum { LEAST_SAVING = 20 };
+    struct arrays arrays = {.count = keyed->tier->key.name_count};
+    const char *params[TEMPLATE_MAX_NAMES];
+    arrays_add(&arrays, entry->parts);
+    arrays_close(&arrays, params);
+    struct planner_estimate one = {0}, all = {0};
+    const bool ok =
+        estimate(keyed, keyed->sql,
+                 (struct pg_query){.params = params, .param_count = arrays.count}, &one, err) &&
+        estimate(keyed, keyed->statement.body, (struct pg_query){0}, &all, err);
+    *is_selective = one.cost * LEAST_SAVING < all.cost;
+    arrays_free(&arrays);
+    return ok;
 }
 
 bool keyed_has_rows(const struct source *keyed) {

@@ -10,6 +10,10 @@
  * `keyed` must not move. Call sources_free even if it fails. */
 bool keyed_sources_open(struct sources *keyed, const struct sources *sources,
                         void (*adapt)(struct tier *tier), struct error *err);
+/* For a tier with no list: whether the planner finds the row of `entry` for far less than it takes
+ * to run the whole query. */
+bool keyed_is_selective(struct source *keyed, const struct item *entry, bool *is_selective,
+                        struct error *err);
 /* False for a tier whose keys do not come from PostgreSQL. Its keyed source takes no entries. */
 bool keyed_has_rows(const struct source *keyed);
 /* The entry of these cells, one for each name in the key, in PostgreSQL's text form. It lies in

@@ -51,6 +51,8 @@ static bool merge(struct groups *groups, size_t length, const struct tier *tier,
     groups->merged.length = 0;
     uint32_t words = 0;
     size_t bytes = 0;
+    uint64_t digest = 0;
+    const bool is_ordered = is_list || tier->value.type == STORED_LIST;
     while (length > 0 && bytes <= most) {
         if (!item_load(&groups->rows, &groups->chain[--length], row, err))
             return false;
@@ -58,6 +60,7 @@ static bool merge(struct groups *groups, size_t length, const struct tier *tier,
             return true;
         buffer_add(&groups->merged, row->value);
         words += row->words;
+        digest = (is_ordered && digest != 0 ? random_mix(digest) : digest) + row->row_digest;
         bytes += item_bytes(row);
     }
     const char *fault = bytes > most ? (is_list ? "the key's rows are far over write.max_value_size"
@@ -66,8 +69,25 @@ static bool merge(struct groups *groups, size_t length, const struct tier *tier,
                             ? "every field is NULL, and Redis has no empty hash"
                             : NULL;
     row->kind = fault == NULL ? ITEM_VALUE : ITEM_BAD;
+    row->row_digest = digest;
     row->words = fault == NULL ? words : 0;
     row->value = fault == NULL ? buffer_slice(&groups->merged) : slice_of(fault);
+    return true;
+}
+
+static bool find_conflict(struct groups *groups, size_t length, const struct source *source,
+                          struct item *row, struct error *err) {
+    uint64_t known = 0;
+    while (length > 0 && !item_is_conflict(row)) {
+        if (!item_load(&groups->rows, &(uint64_t){groups->chain[--length]}, row, err))
+            return false;
+        const uint64_t fingerprint =
+            row->kind == ITEM_VALUE ? source_fingerprint(source, row) : known;
+        if (known != 0 && fingerprint != known)
+            *row = (struct item){ITEM_BAD, .key = row->key, .parts = row->parts,
+                                 .value = CONFLICT_REASON};
+        known = fingerprint;
+    }
     return true;
 }
 
@@ -85,6 +105,10 @@ bool groups_emit(struct groups *groups, size_t number, struct source *source, it
             row_item_encode_list(source, &row, &groups->encoded);
         return handler(context, &row, err);
     }
+    if (length > 1 && !find_conflict(groups, length, source, &row, err))
+        return false;
+    if (item_is_conflict(&row))
+        return handler(context, &row, err);
     while (length > 0)
         if (!item_load(&groups->rows, &groups->chain[--length], &row, err) ||
             !handler(context, &row, err))

@@ -20,7 +20,7 @@ bool groups_find(const struct groups *groups, struct slice key, size_t *number);
 bool groups_add(struct groups *groups, size_t number, const struct item *row, struct error *err);
 bool groups_has_rows(const struct groups *groups, size_t number);
 /* Hands on a key's rows in their order: merged into one item if the tier's value takes many rows,
- * where one bad row spoils the whole. */
+ * where one bad row spoils the whole. Otherwise rows whose values differ become one bad row. */
 bool groups_emit(struct groups *groups, size_t number, struct source *source, item_handler *handler,
                  void *context, struct error *err);
 void groups_forget_rows(struct groups *groups);

@@ -167,6 +167,14 @@ static bool key_is_readable(const struct tier *tier, size_t length, struct buffe
     return false;
 }
 
+static uint64_t digest_steady_cells(const struct source *source, const struct slice *cells) {
+    uint64_t digest = 0;
+    for (size_t i = 0; i < source->statement.description.columns.count; i++)
+        digest = random_mix(digest + 1) ^
+                 (source->changing_cells[i] || cells[i].data == NULL ? 0 : slice_hash(cells[i], 0));
+    return digest;
+}
+
 struct item row_item(struct source *source, const struct slice *cells) {
     const struct tier *tier = source->tier;
     struct buffer *out = &source->scratch;
@@ -197,6 +205,8 @@ struct item row_item(struct source *source, const struct slice *cells) {
     item.value = slice_from(buffer_slice(out), parts_end);
     item.key = (struct slice){buffer_slice(out).data, key_end};
     item.parts = (struct slice){item.key.data + key_end, parts_end - key_end};
+    if (source->changing_cells != NULL)
+        item.row_digest = digest_steady_cells(source, cells);
     if (source->watch_row != NULL)
         source->watch_row(source->watch_context, item.key, cells);
     return item;

@@ -3,6 +3,7 @@
 #include "source/copy_keys.h"
 #include "source/query_rows.h"
 #include "source/split_rows.h"
+#include "value/digest.h"
 
 enum { POSSIBLE_CLASHES_NAMED = 3 };
 
@@ -89,6 +90,14 @@ bool source_find_clash(struct source *source, const struct slice *values, struct
     }
     buffer_free(&reason);
     return clash == CLASH_CERTAIN;
+}
+
+uint64_t source_fingerprint(const struct source *source, const struct item *item) {
+    if (item->row_digest != 0)
+        return item->row_digest;
+    return item->kind == ITEM_MISSING
+               ? DIGEST_OF_NO_ROW
+               : digest_value(source->tier->value.type, item->value, item->words);
 }
 
 double source_pace(const struct source *source, struct pacers pacers) {

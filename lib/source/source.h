@@ -71,14 +71,16 @@ struct source {
     uint64_t possible_clashes;
     struct encoder encoder;
     struct value_command *command; /* NULL without value.command */
-    struct item empty_list;  /* the kind and value of a key with no rows, under `rows: many` */
-    const char *sql;         /* a list's lookup, or the COPY of a query tier */
-    const char *select;      /* what a query tier copies */
-    struct copying *copying; /* a copy tier's Redis; else NULL */
-    bool needs_content;      /* a copy tier's items must have a `row_digest`, and be no dumps */
-    struct stream *stream;   /* a query tier's COPY while it runs; else NULL */
-    struct split *split;     /* the ranges of a tier with split_by; else NULL */
-    bool shards_by_value;    /* it reads only this shard's rows, whatever their keys */
+    struct item empty_list;     /* the kind and value of a key with no rows, under `rows: many` */
+    const char *sql;            /* a list's lookup, or the COPY of a query tier */
+    const char *select;         /* what a query tier copies */
+    struct copying *copying;    /* a copy tier's Redis; else NULL */
+    bool needs_content;         /* a copy tier's items must have a `row_digest`, and be no dumps */
+    struct stream *stream;      /* a query tier's COPY while it runs; else NULL */
+    struct split *split;        /* the ranges of a tier with split_by; else NULL */
+    bool has_unique_keys;       /* no two rows can give one key */
+    const bool *changing_cells; /* by column: it is new on every read, as now() is. May be NULL */
+    bool shards_by_value;       /* it reads only this shard's rows, whatever their keys */
     /* Optional. Is shown the cells of each row that has a key, and may not wait. */
     void (*watch_row)(void *context, struct slice key, const struct slice *cells);
     void *watch_context;
@@ -123,6 +125,9 @@ static inline bool source_fills_empty_lists(const struct source *source) {
     return tier->value.rows == ROWS_MANY && tier->missing.bytes.data == NULL &&
            (tier_has_list(tier) || (tier->key.name_count == 0 && tier->allow_empty));
 }
+
+/* Equal for two items of a key only if they stand for the same rows. */
+uint64_t source_fingerprint(const struct source *source, const struct item *item);
 
 /* Reads all items into `items`, unless they are there already. */
 bool source_count(struct source *source, struct error *err);

@@ -18,6 +18,9 @@
     "for i=6,#a,1000 do redis.call(a[5],k,unpack(a,i,math.min(i+999,#a))) end "                    \
     "expire() return n"
 
+#define DISCARD_SCRIPT                                                                             \
+    "return redis.call('PTTL',KEYS[1])==-1 and -1 or redis.call('UNLINK',KEYS[1])"
+
 void store_add_read(struct buffer *out, enum stored_type type, struct slice name) {
     if (type == STORED_LIST)
         RESP(out, LITERAL("LRANGE"), name, LITERAL("0"), LITERAL("-1"));
@@ -113,12 +116,18 @@ static bool keeps_existing(const struct write *write) {
     return write->tier->write.existing == EXISTING_KEEP && write->item->state != KEY_CHANGED;
 }
 
+static bool spares_endless(const struct write *write) {
+    return write->tier->write.existing == EXISTING_KEEP && tier_spares_endless_keys(write->tier);
+}
+
 void store_add_terms(struct buffer *out, const struct write *write) {
     const struct lifetime lifetime = lifetime_of(write);
     const struct slice marker = write->tier->missing.bytes;
     const bool keep = keeps_existing(write),
                extends = write->item->state == KEY_DUE && write->item->kind != ITEM_MISSING;
-    resp_add(out, slice_of(!keep ? "overwrite" : extends ? "extend" : "keep"));
+    resp_add(out, slice_of(keep                    ? (extends ? "extend" : "keep")
+                           : spares_endless(write) ? "replace"
+                                                   : "overwrite"));
     resp_add_header(out, '$', marker.length + (marker.data != NULL));
     if (marker.data != NULL) {
         buffer_add_char(out, write_type(write) == STORED_DATA_FIELD ? '#' : '=');
@@ -157,9 +166,9 @@ uint8_t store_add_write(struct buffer *out, const struct write *write) {
                is_string = write->item->words == 0 && write_type(write) != STORED_DATA_FIELD;
     if (form_of(write) == COPIED_DUMP)
         add_restore(out, write);
-    else if (is_string && !(keep && write->item->state != KEY_UNKNOWN))
+    else if (is_string && (keep ? write->item->state == KEY_UNKNOWN : !spares_endless(write)))
         add_string(out, write, lifetime, keep);
-    else if (!keep && !write->through_proxy)
+    else if (!keep && !spares_endless(write) && !write->through_proxy)
         return add_transaction(out, write, lifetime);
     else
         add_script(out, write);
@@ -168,7 +177,7 @@ uint8_t store_add_write(struct buffer *out, const struct write *write) {
 
 bool store_take_reply(struct redis *redis, const reply *answer) {
     const long long lookups = reply_number(answer);
-    for (long long i = 0; i < MIN(llabs(lookups), 2); i++)
+    for (long long i = 0; i < (lookups == 3 ? 1 : MIN(llabs(lookups), 2)); i++)
         redis_note_read(redis, lookups != 1);
     return !reply_is_nil(answer) && lookups >= 0;
 }
@@ -198,7 +207,7 @@ static bool begin_copy(const struct store_call *call, size_t copy, struct reques
     return call->before_copy == NULL || call->before_copy(request->context, request->key, err);
 }
 
-enum operation { READ, TTL, DELETE, DELETE_THROUGH_PROXY };
+enum operation { READ, TTL, DELETE, DELETE_THROUGH_PROXY, DISCARD };
 
 static bool send_to_copies(const struct store_call *call, enum operation operation,
                            struct error *err) {
@@ -212,6 +221,8 @@ static bool send_to_copies(const struct store_call *call, enum operation operati
             store_add_read(out, type, request.key);
         else if (operation == TTL)
             RESP(out, LITERAL("PTTL"), request.key);
+        else if (operation == DISCARD)
+            RESP(out, LITERAL("EVAL"), LITERAL(DISCARD_SCRIPT), LITERAL("1"), request.key);
         else
             store_add_removal(out, type, request.key, operation == DELETE_THROUGH_PROXY);
         if (!redis_send(call->redis, &request, err))
@@ -230,6 +241,17 @@ bool store_ttl(const struct store_call *call, struct error *err) {
 
 bool store_delete(const struct store_call *call, bool through_proxy, struct error *err) {
     return send_to_copies(call, through_proxy ? DELETE_THROUGH_PROXY : DELETE, err);
+}
+
+bool store_discard(const struct store_call *call, bool through_proxy, struct error *err) {
+    return tier_spares_endless_keys(call->tier) ? send_to_copies(call, DISCARD, err)
+                                                : store_delete(call, through_proxy, err);
+}
+
+bool store_take_discard(struct redis *redis, const struct tier *tier, const reply *answer) {
+    if (tier_spares_endless_keys(tier))
+        redis_note_read(redis, reply_number(answer) != 0);
+    return reply_number(answer) >= 0;
 }
 
 bool store_put(const struct store_call *call, struct write *write, write_preparer *prepare,

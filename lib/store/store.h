@@ -35,6 +35,10 @@ struct store_call {
 bool store_read(const struct store_call *call, struct error *err);
 bool store_ttl(const struct store_call *call, struct error *err);
 bool store_delete(const struct store_call *call, bool through_proxy, struct error *err);
+/* For a key that the job has not written: spares a copy with no TTL if the tier does so. The
+ * handler passes each reply to store_take_discard, which says whether the copy is absent now. */
+bool store_discard(const struct store_call *call, bool through_proxy, struct error *err);
+bool store_take_discard(struct redis *redis, const struct tier *tier, const reply *answer);
 /* `prepare` completes each copy's write and request. A large collection is built through `large`,
  * and is the one write that is awaited. The handler passes each reply to store_take_put. */
 typedef bool write_preparer(struct write *write, struct request *request, struct error *err);
@@ -54,19 +58,21 @@ uint8_t store_add_write(struct buffer *out, const struct write *write);
 /* Whether that last reply says that the key was written. Counts the reads that the write made. */
 bool store_take_reply(struct redis *redis, const reply *answer);
 
-/* Adds a script's first four arguments: the mode (overwrite, keep or extend); the tier's missing
- * marker after "=", or after "#" if it lies in a hash's `data`, or "" if there is none; the expiry
- * command; and that command's argument. */
+/* Adds a script's first four arguments: the mode (overwrite, replace, keep or extend); the tier's
+ * missing marker after "=", or after "#" if it lies in a hash's `data`, or "" if there is none; the
+ * expiry command; and that command's argument. */
 enum { STORE_TERMS = 4 };
 void store_add_terms(struct buffer *out, const struct write *write);
 
-/* Begins a script that takes those arguments. Unless the mode is overwrite, it returns early if
- * KEYS[1] holds anything but the marker; extend renews the TTL first. The answer `n` tells us the
- * reads that Redis counted: -1 or -2 is a kept key with that many hits; for a written key, 0 is no
- * read, 1 is a miss, and 2 is two hits. */
+/* Begins a script that takes those arguments. With keep or extend, it returns early if KEYS[1]
+ * holds anything but the marker; extend renews the TTL first. With replace, it does so if the key
+ * has no TTL. The answer `n` tells us the reads that Redis counted: -1 or -2 is a kept key with
+ * that many hits; for a written key, 0 is no read, 1 is a miss, 2 is two hits, and 3 is one. */
 #define STORE_KEEP_SCRIPT                                                                          \
     "local k,a,n=KEYS[1],ARGV,0 "                                                                  \
     "local function expire() if a[3]~='' then redis.call(a[3],k,a[4]) end end "                    \
+    "if a[1]=='replace' then n=redis.call('PTTL',k) if n==-1 then return n end "                   \
+    "n=n==-2 and 1 or 3 a[1]='overwrite' end "                                                     \
     "if a[1]~='overwrite' then n=1 if redis.call('EXISTS',k)==1 then if a[2]~='' then n=2 end "    \
     "local v=n==2 and redis.pcall(unpack(a[2]:sub(1,1)=='#' and {'HGET',k,'data'} or {'GET',k})) " \
     "if type(v)=='table' and not v.err:find('WRONGTYPE') then return v end "                       \

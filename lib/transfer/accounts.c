@@ -27,6 +27,8 @@ void accounts_restart(void *context) {
     struct flow *flow = context;
     struct tally *tally = &flow->result->tally;
     tally->planned = flow->replayed = flow->claimed;
+    key_set_free(&flow->values); /* the rows may have changed */
+    flow->shares_claims = true;
     tally->counts[COUNT_DUPLICATE] = tally->counts[COUNT_BAD] = 0;
 }
 
@@ -99,6 +101,18 @@ static bool is_repeat(struct flow *flow, const struct item *item) {
             (flow->source->kind->has_entries && !key_set_add(claims, item->key, own_salt(flow))));
 }
 
+/* Whether an earlier row of this tier gave the key another value. A lookup finds that out itself,
+ * as it has all of a key's rows together. */
+static bool is_conflict(struct flow *flow, const struct item *item, bool is_claimed_now) {
+    const struct source *source = flow->source;
+    if (item->kind != ITEM_VALUE || source->kind->has_entries || source->has_unique_keys ||
+        value_takes_many_rows(&source->tier->value) || flow->transfer->sink.needs_only_keys)
+        return false;
+    const bool is_first =
+        flow->shares_claims ? key_set_add(&flow->values, item->key, 0) : is_claimed_now;
+    return key_set_add(&flow->values, item->key, source_fingerprint(source, item)) && !is_first;
+}
+
 /* The entry was counted as missing. It gets its empty list after all, or the rows that came since.
  */
 static bool deliver_held_list(struct flow *flow, const struct item *item, struct error *err) {
@@ -132,8 +146,12 @@ bool accounts_deliver(void *context, const struct item *item, struct error *err)
     const bool has_no_value =
         item->kind == ITEM_MISSING ||
         (item->kind == ITEM_BAD && (!sink->needs_only_keys || item->key.length == 0));
-    if (has_no_value ? is_repeat(flow, item)
-                     : !key_set_add(&transfer->claims, item->key, claim_salt(flow))) {
+    const bool is_new = has_no_value ? !is_repeat(flow, item)
+                                     : key_set_add(&transfer->claims, item->key, claim_salt(flow));
+    if (is_conflict(flow, item, is_new))
+        return count_bad(flow, &(struct item){ITEM_BAD, .key = item->key, .value = CONFLICT_REASON},
+                         err);
+    if (!is_new) {
         count_duplicate(flow);
         return true;
     }

@@ -10,7 +10,6 @@ enum {
     PAGE_GROWTH = 4,
     LOOK_AHEAD = 32,
     LIST_PAGE_ITEMS = 256000,
-    RECHECK_EVERY = 128000, /* a stale value is served until its key is rechecked */
     LIST_PAGE_BYTES = 6 << 20,
     ROW_PAGE_BYTES = SPOOL_MEMORY
 };
@@ -106,8 +105,10 @@ static bool needs_page_ends(const struct flow *flow) {
 
 static bool end_page(struct flow *flow, struct lookup *lookup, struct error *err) {
     const struct sink *sink = &flow->transfer->sink;
-    return (lookup == NULL || flow->source->kind->lookup_flush(lookup, err)) &&
-           delivery_flush(flow, err) && sink->end_page(sink->context, flow, err);
+    const bool ok = (lookup == NULL || flow->source->kind->lookup_flush(lookup, err)) &&
+                    delivery_flush(flow, err) && sink->end_page(sink->context, flow, err);
+    flow->wants_page_end = false;
+    return ok;
 }
 
 bool pages_move(struct flow *flow, struct lookup *lookup, struct error *err) {
@@ -124,7 +125,7 @@ bool pages_move(struct flow *flow, struct lookup *lookup, struct error *err) {
     /* Rebuild locks are taken for a whole page, so theirs must not end early. */
     const bool ends_in_parts = needs_page_ends(flow) && write->rebuild_lock.key.text == NULL;
     for (size_t i = 0; i < page->count; i++) {
-        if (ends_in_parts && i > 0 && i % RECHECK_EVERY == 0 && !end_page(flow, lookup, err))
+        if (ends_in_parts && flow->wants_page_end && !end_page(flow, lookup, err))
             return false;
         const struct item item = page_item(page, i);
         if (!move_item(flow, &item, lookup, err))

@@ -17,13 +17,16 @@ void transfer_open(struct transfer *transfer, struct session *session,
         struct source *source = &sources->at[i];
         results[i].tally = (struct tally){.planned = source->is_counted ? source->count : 0,
                                           .is_known = source->is_counted};
-        transfer->flows[i] = (struct flow){transfer, i, source, &results[i], .sample = UINT64_MAX};
+        transfer->flows[i] = (struct flow){
+            transfer, i, source, &results[i], .sample = UINT64_MAX, .shares_claims = i > 0};
     }
 }
 
 void transfer_close(struct transfer *transfer) {
-    for (size_t i = 0; i < transfer->flow_count; i++)
+    for (size_t i = 0; i < transfer->flow_count; i++) {
         spool_free(&transfer->flows[i].missing);
+        key_set_free(&transfer->flows[i].values);
+    }
     free(transfer->flows);
     key_set_free(&transfer->claims);
     page_free(&transfer->page);
@@ -99,7 +102,10 @@ static bool move_ranges(struct flow *flow, uint64_t end, struct error *err) {
             !pages_move_stored(flow, &source->items, UINT64_MAX, err) ||
             (sink->end_tier != NULL && !sink->end_tier(sink->context, flow, err)))
             return false;
-        if (transfer->flow_count == 1 && !transfer->keeps_claims && split_keeps_names_apart(source))
+        if (!split_keeps_names_apart(source))
+            continue;
+        key_set_free(&flow->values);
+        if (transfer->flow_count == 1 && !transfer->keeps_claims)
             key_set_free(&transfer->claims);
     }
     flow->result->tally.is_known = split_has_ended(source);
@@ -137,6 +143,7 @@ static bool advance(struct flow *flow, uint64_t end, struct error *err) {
     }
     flow->has_rows |= !source->kind->has_entries && source->total > 0;
     flow->is_done = true;
+    key_set_free(&flow->values);
     return sink->end_tier == NULL || sink->end_tier(sink->context, flow, err);
 }
 

@@ -82,6 +82,11 @@ static size_t data_field_size(enum key_layout layout, size_t length) {
                                          allocation(string_size(length));
 }
 
+size_t footprint_unreported(enum key_layout layout) {
+    return layout == LAYOUT_EMBEDDED ? 2 * (size_t)(TABLE_SLOT + 2)
+                                     : 2 * (allocation(TABLE_ENTRY) + TABLE_SLOT) - TABLE_ENTRY;
+}
+
 size_t footprint(enum key_layout layout, enum stored_type type, size_t key_length,
                  struct slice value, size_t words) {
     const bool embeds = words == 0 && type != STORED_DATA_FIELD && value.length <= EMBEDDED_STRING;

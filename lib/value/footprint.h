@@ -15,5 +15,7 @@ enum key_layout key_layout_of(const struct info *info);
 /* `value` is a string's bytes, or a collection's `words` in wire format. */
 size_t footprint(enum key_layout layout, enum stored_type type, size_t key_length,
                  struct slice value, size_t words);
+/* The part of a footprint that MEMORY USAGE leaves out. */
+size_t footprint_unreported(enum key_layout layout);
 /* No `count` strings take more than this in any layout, if their keys and values have `bytes`. */
 double footprint_most(uint64_t count, uint64_t bytes);

@@ -67,8 +67,10 @@ static bool inspect(const struct baseline *baseline, struct source *source,
 }
 
 bool baseline_give_up(struct baseline *baseline, const struct error *fault, struct error *err) {
+    if (fault->kind != ERROR_PLAN && fault->kind != ERROR_FAILED)
+        return failure_from(err, fault);
     baseline->probe = NULL;
-    return fault->kind == ERROR_PLAN || fault->kind == ERROR_FAILED || failure_from(err, fault);
+    return true;
 }
 
 /* False unless the query hands on columns of one table as they are. */
@@ -141,9 +143,8 @@ bool baseline_take(struct baseline *baseline, struct source *source, const struc
                                                     : source->stream != NULL || source->is_counted;
     /* Rows may come from a standby that lags behind the server that gave the horizon. */
     const bool may_lag = standby->is_standby || standby->primary != NULL;
-    if (!tier->write.recheck || tier->copy.enabled || has_read || may_lag ||
-        tier->key.name_count != 1 || tier->key.lowers || value_takes_many_rows(&tier->value) ||
-        !set_params(baseline, source))
+    if (has_read || may_lag || tier->key.name_count != 1 || tier->key.lowers ||
+        value_takes_many_rows(&tier->value) || !set_params(baseline, source))
         return true;
     struct inspection inspection = {.arena = &source->arena};
     struct error fault;
@@ -155,6 +156,7 @@ bool baseline_take(struct baseline *baseline, struct source *source, const struc
     baseline->horizon = inspection.cells[HORIZON];
     if (is_same)
         write_probes(baseline, inspection.cells, source);
+    source->has_unique_keys = is_same;
     return true;
 }
 
@@ -164,9 +166,10 @@ bool baseline_confirm(struct baseline *baseline, struct source *source, struct e
     struct error fault;
     const bool ok =
         inspect(baseline, source, &now, &fault) || baseline_give_up(baseline, &fault, err);
-    if (now.cells[SIGNATURE] == NULL || strcmp(now.cells[SIGNATURE], baseline->signature) != 0 ||
-        strtoull(now.cells[NEWEST], NULL, 10) - strtoull(baseline->horizon, NULL, 10) >
-            MOST_TRANSACTIONS)
+    if (ok &&
+        (now.cells[SIGNATURE] == NULL || strcmp(now.cells[SIGNATURE], baseline->signature) != 0 ||
+         strtoull(now.cells[NEWEST], NULL, 10) - strtoull(baseline->horizon, NULL, 10) >
+             MOST_TRANSACTIONS))
         baseline->probe = NULL;
     arena_free(&arena);
     return ok;

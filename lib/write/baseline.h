@@ -23,5 +23,5 @@ bool baseline_take(struct baseline *baseline, struct source *source, const struc
                    struct error *err);
 /* Drops the probe if the server or the table's definition has changed since. */
 bool baseline_confirm(struct baseline *baseline, struct source *source, struct error *err);
-/* Drops the probe, and forgives a fault that only means that the server refused our own query. */
+/* Forgives a fault that only means that the server refused our own query, and drops the probe. */
 bool baseline_give_up(struct baseline *baseline, const struct error *fault, struct error *err);

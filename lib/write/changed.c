@@ -9,7 +9,6 @@ enum { PAGE_ITEMS = 4096, PAGE_BYTES = 1 << 20, REPLY_BYTES = 4 << 20 };
 
 static struct item held_item(const struct changes *changes, size_t index) {
     struct item item = page_item(&changes->page, index);
-    item.row_digest = item.fingerprint;
     if (changes->large_item != NULL)
         item.value = changes->large_item->value;
     return item;
@@ -101,7 +100,6 @@ bool changes_flush(struct changes *changes, struct error *err) {
 bool changes_add(struct changes *changes, struct flow *flow, const struct item *item,
                  struct error *err) {
     struct item held = *item;
-    held.fingerprint = item->row_digest; /* which a page does not store */
     if (item->value.length >= PAGE_BYTES) {
         if (!changes_flush(changes, err))
             return false;

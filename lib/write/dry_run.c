@@ -105,7 +105,7 @@ static bool measure_sample(struct transfer *transfer, struct error *err) {
 
 bool dry_run_check_fit(struct transfer *writing, const struct sources *sources,
                        const struct bloom_filters *filters, const struct observation *observation,
-                       struct error *err) {
+                       bool *fits, struct error *err) {
     uint64_t total;
     if (!transfer_count(writing, &total, err))
         return false;
@@ -123,18 +123,19 @@ bool dry_run_check_fit(struct transfer *writing, const struct sources *sources,
         }
     if (ok && is_whole) {
         fit_report(&dry_run.fit);
-        ok = fit_judge(&dry_run.fit, err);
+        *fits = fit_judge(&dry_run.fit, sources, err);
+        ok = *fits || err->kind == ERROR_BLOCKED;
     }
     dry_run_close(&dry_run);
     number_map_free(&ledger);
     free(results);
-    return ok && (is_whole || dry_run_check_fit(writing, sources, filters, observation, err));
+    return ok && (is_whole || dry_run_check_fit(writing, sources, filters, observation, fits, err));
 }
 
 bool dry_run_before_writing(struct transfer *writing, const struct sources *sources,
                             const struct bloom_filters *filters,
                             const struct observation *observation, enum step_needs needs,
-                            struct error *err) {
+                            bool *fits, struct error *err) {
     /* A constant key with several rows is a fault of the plan, and those come before any write. */
     for (size_t i = 0; i < sources->count; i++)
         if (sources->at[i].tier->key.name_count == 0 && !source_count(&sources->at[i], err))
@@ -145,5 +146,5 @@ bool dry_run_before_writing(struct transfer *writing, const struct sources *sour
     const bool needs_only_size =
         needs == STEPS_NEED_COUNT || (needs == STEPS_NEED_NOTHING && must_fit);
     return (!needs_only_size || head_start_take(writing, must_fit, err)) &&
-           (!must_fit || dry_run_check_fit(writing, sources, filters, observation, err));
+           (!must_fit || dry_run_check_fit(writing, sources, filters, observation, fits, err));
 }

@@ -26,11 +26,11 @@ void dry_run_close(struct dry_run *dry_run);
 bool dry_run_add_filters(struct dry_run *dry_run, const struct bloom_filters *filters,
                          struct error *err);
 
-/* Refuses a plan that is sure not to fit. Reads every query tier that has no headcount, and a
- * sample of every list. */
+/* If the plan is sure not to fit, `*fits` becomes false and `err` says why. Reads every query tier
+ * that has no headcount, and a sample of every list. */
 bool dry_run_check_fit(struct transfer *writing, const struct sources *sources,
                        const struct bloom_filters *filters, const struct observation *observation,
-                       struct error *err);
+                       bool *fits, struct error *err);
 /* What the steps of a run need to know of the plan before its first write. */
 enum step_needs { STEPS_NEED_NOTHING, STEPS_NEED_COUNT, STEPS_NEED_KEYS };
 
@@ -39,4 +39,4 @@ enum step_needs { STEPS_NEED_NOTHING, STEPS_NEED_COUNT, STEPS_NEED_KEYS };
 bool dry_run_before_writing(struct transfer *writing, const struct sources *sources,
                             const struct bloom_filters *filters,
                             const struct observation *observation, enum step_needs needs,
-                            struct error *err);
+                            bool *fits, struct error *err);

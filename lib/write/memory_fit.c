@@ -1,5 +1,7 @@
 #include "write/memory_fit.h"
 
+#include "gate/other_keys.h"
+
 bool fit_has_limit(struct session *session, const struct observation *observation) {
     bool has_limit = false, is_known = observation->count > 0;
     for (size_t i = 0; i < observation->count; i++) {
@@ -44,8 +46,8 @@ bool fit_has_room_for(const struct fit *fit, double bytes) {
     for (size_t i = 0; i < fit->observation->count; i++) {
         const struct observed *node = &fit->observation->nodes[i];
         const double whole = fit->by_node[i].whole.likely + bytes;
-        const enum fit_verdict verdict = room_judge(&node->info, whole, whole);
-        if (node->is_primary && verdict != FIT_AMPLE && verdict != FIT_TIGHT)
+        if (node->is_primary &&
+            room_judge(&node->info, fit->session->plan->write.evict, whole, whole) != FIT_AMPLE)
             return false;
     }
     return true;
@@ -85,17 +87,14 @@ static bool measure_absence(const struct fit *fit, double *share, struct error *
     return true;
 }
 
-static bool judge_node(struct session *session, const struct observed *node,
+static bool judge_node(const struct session *session, const struct observed *node,
                        const struct estimate *need, double absent_share, struct error *err) {
     const struct info *info = &node->info;
     const struct shown address = show("%s", address_show(node_address(node->node)).text);
     const double whole = estimate_least(need), added = whole * absent_share;
-    const enum fit_verdict verdict = room_judge(info, whole, added);
-    if (verdict == FIT_TIGHT)
-        session_warn(session, "%s will use about %s of its maxmemory, which is over 70%%",
-                     address.text,
-                     show_share(fmin((info_memory(info) + added) / info->max_memory, 1)).text);
-    if (verdict == FIT_AMPLE || verdict == FIT_TIGHT)
+    const enum evict evict = session->plan->write.evict;
+    const enum fit_verdict verdict = room_judge(info, evict, whole, added);
+    if (verdict == FIT_AMPLE)
         return true;
     if (verdict == FIT_OVER_MAXMEMORY)
         error_set(err, ERROR_BLOCKED,
@@ -103,21 +102,22 @@ static bool judge_node(struct session *session, const struct observed *node,
                   show_size(whole).text, address.text, show_size(info->max_memory).text);
     else
         error_set(err, ERROR_BLOCKED,
-                  "the plan cannot fit: it needs about %s more memory on %s, which can spare %s "
-                  "of its maxmemory and may not evict",
-                  show_size(added).text, address.text, show_size(fmax(room_left(info), 0)).text);
-    return failure_hint(
-        err, "nothing was written; warm fewer keys, pick fewer columns, or raise maxmemory");
+                  "the plan cannot fit: it needs about %s more memory on %s, which has %s to spare",
+                  show_size(added).text, address.text,
+                  show_size(fmax(room_left(info, evict), 0)).text);
+    return false;
 }
 
-bool fit_judge(const struct fit *fit, struct error *err) {
+bool fit_judge(const struct fit *fit, const struct sources *sources, struct error *err) {
     double absent_share = NAN;
     for (size_t i = 0; i < fit->observation->count; i++) {
         const struct observed *node = &fit->observation->nodes[i];
-        if (node->is_primary && node->info.max_memory > 0 &&
-            ((isnan(absent_share) && !measure_absence(fit, &absent_share, err)) ||
-             !judge_node(fit->session, node, &fit->by_node[i].whole, absent_share, err)))
+        if (!node->is_primary || !(node->info.max_memory > 0))
+            continue;
+        if (isnan(absent_share) && !measure_absence(fit, &absent_share, err))
             return false;
+        if (!judge_node(fit->session, node, &fit->by_node[i].whole, absent_share, err))
+            return other_keys_explain(fit->session, sources, err);
     }
     return true;
 }

@@ -1,10 +1,10 @@
-/* Estimates whether a plan fits in each primary's memory. gate/throttle watches the real use. */
+/* Estimates whether a plan fits in each primary's memory. gate/room watches the real use. */
 #pragma once
 
 #include "gate/headroom.h"
 #include "redis/key_sample.h"
 #include "redis/observe.h"
-#include "session/session.h"
+#include "source/source.h"
 #include "value/footprint.h"
 
 struct fit {
@@ -32,4 +32,4 @@ bool fit_has_room_for(const struct fit *fit, double bytes);
 /* Puts this shard's figures in the result. */
 void fit_report(const struct fit *fit);
 /* Fails with ERROR_BLOCKED if a node is sure to have no room for all that was added. */
-bool fit_judge(const struct fit *fit, struct error *err);
+bool fit_judge(const struct fit *fit, const struct sources *sources, struct error *err);

@@ -2,32 +2,47 @@
 
 #include "base/key_set.h"
 #include "source/keyed_lookup.h"
-#include "value/digest.h"
 #include "write/repeatable.h"
 
-static uint64_t fingerprint(const struct tier *tier, const struct item *item) {
-    if (item->row_digest != 0)
-        return item->row_digest;
-    return item->kind == ITEM_MISSING ? DIGEST_OF_NO_ROW
-                                      : digest_value(tier->value.type, item->value, item->words);
+enum { MOST_UNCHECKED = 32000 };
+static const double PERIOD = 0.5, FIXED_COST_SHARE = 0.1;
+
+bool recheck_open(struct recheck *recheck, struct source *source, const struct standby *standby,
+                  struct error *err) {
+    if (source->tier->copy.enabled)
+        return true;
+    if (standby->is_standby && standby->primary == NULL)
+        recheck->fixed_cost = source->tier->write.recheck_delay;
+    return standby_check(standby, source->tier->write.recheck_delay, err) &&
+           baseline_take(&recheck->baseline, source, standby, err) &&
+           (recheck->baseline.probe != NULL ||
+            repeatable_inspect(source, &recheck->has_changing_calls, err));
 }
 
-/* A query tier is probed only at its end, as its one statement may hold the only connection. */
+bool recheck_is_due(const struct recheck *recheck) {
+    const bool is_cheap = recheck->fixed_cost < PERIOD * FIXED_COST_SHARE;
+    return recheck->count > 0 &&
+           (clock_now() >= recheck->due_at ||
+            (is_cheap && recheck->count - recheck->sifting.cleared >= MOST_UNCHECKED));
+}
+
 bool recheck_note(struct recheck *recheck, struct source *source, const struct item *item,
                   struct error *err) {
-    if (source->kind->has_entries && !untouched_sift_ahead(&recheck->sifting, &recheck->baseline,
-                                                           source, &recheck->journal, err))
+    if (!untouched_sift_ahead(&recheck->sifting, &recheck->baseline, source, &recheck->journal,
+                              err))
         return false;
+    if (recheck->count++ == 0)
+        recheck->due_at = clock_now() + fmax(PERIOD, recheck->fixed_cost / FIXED_COST_SHARE);
     const struct item entry = {.kind = ITEM_ENTRY,
                                .key = item->key,
                                .parts = item->parts,
-                               .fingerprint = fingerprint(source->tier, item)};
+                               .fingerprint = source_fingerprint(source, item)};
     return item_store(&recheck->journal, &entry, err);
 }
 
 /* One more read of the rows. Its fingerprints wait on disk, so that only one set is in memory. */
 struct reading {
-    const struct tier *tier;
+    const struct source *source;
     struct key_set named; /* the keys that have had their first row */
     struct spool firsts;  /* as in a journal */
     uint64_t rows;
@@ -49,7 +64,8 @@ static bool see(void *context, const struct item *item, struct error *err) {
     reading->rows += item->kind == ITEM_VALUE;
     return item_store(
         &reading->firsts,
-        &(struct item){.key = item->key, .fingerprint = fingerprint(reading->tier, item)}, err);
+        &(struct item){.key = item->key, .fingerprint = source_fingerprint(reading->source, item)},
+        err);
 }
 
 static bool read_again(struct source *source, struct spool *journal, struct reading *reading,
@@ -92,68 +108,109 @@ static bool find_stale(struct source *source, struct spool *entries, struct read
            items_visit(entries, loop, compare, comparison, err);
 }
 
-/* A query tier has to be narrowed to the keys in doubt. */
-static bool check_doubts(struct source *source, struct spool *doubts, struct reading *reading,
-                         struct rereading *comparison, struct error *err) {
-    if (spool_size(doubts) == 0)
-        return true;
+/* The source that finds the journal's rows by their keys. */
+static struct source *lookup_source(struct recheck *recheck, struct source *source,
+                                    struct error *err) {
     if (source->kind->has_entries)
-        return find_stale(source, doubts, reading, comparison, err);
-    struct sources keyed;
-    const bool ok =
-        keyed_sources_open(&keyed, &(struct sources){.at = source, .count = 1}, NULL, err) &&
-        find_stale(keyed.at, doubts, reading, comparison, err);
-    sources_free(&keyed);
+        return source;
+    if (recheck->keyed.count == 0 &&
+        !keyed_sources_open(&recheck->keyed, &(struct sources){.at = source, .count = 1}, NULL,
+                            err))
+        return NULL;
+    keyed_sources_clear(&recheck->keyed);
+    recheck->keyed.at->changing_cells = source->changing_cells;
+    return recheck->keyed.at;
+}
+
+/* A range is short, and a constant key has nothing to look up by. */
+static bool choose_way(struct recheck *recheck, struct source *source, struct error *err) {
+    bool is_selective = false;
+    if (source->split == NULL && source->tier->key.name_count > 0) {
+        struct source *keyed = lookup_source(recheck, source, err);
+        struct item first;
+        if (keyed == NULL || !item_load(&recheck->journal, &(uint64_t){0}, &first, err) ||
+            !keyed_is_selective(keyed, &first, &is_selective, err))
+            return false;
+    }
+    recheck->way = is_selective ? REREAD_BY_LOOKUP : REREAD_WHOLE;
+    return true;
+}
+
+/* If every value changed, a third read tells a burst of updates from a query that never repeats
+ * itself. */
+static bool judge_churn(struct recheck *recheck, struct source *source, struct slice snapshot,
+                        struct reading *reading, struct rereading *comparison, struct error *err) {
+    comparison->on_stale = NULL;
+    if (!redis_drain(source->session->redis, err) ||
+        !read_again(source, &recheck->journal, reading, err) ||
+        !items_visit(&reading->firsts, &source->session->loop, compare, comparison, err))
+        return false;
+    if (comparison->same > 0 || reading->rows == 0)
+        return true;
+    struct buffer now = {0};
+    const bool is_copy = source->tier->copy.enabled;
+    const bool ok = is_copy || repeatable_note_snapshot(source, &now, err);
+    const bool is_of_query =
+        !is_copy && (recheck->has_changing_calls || slice_equal(snapshot, buffer_slice(&now)));
+    recheck->churn = MAX(recheck->churn, is_of_query ? CHURN_OF_QUERY : CHURN_OF_ROWS);
+    buffer_free(&now);
     return ok;
 }
 
-static bool check_all(struct standby *standby, struct source *source, struct spool *journal,
-                      struct reading *reading, struct rereading *comparison, enum churn *churn,
+static bool check_all(struct recheck *recheck, struct standby *standby, struct source *source,
+                      bool is_last, struct reading *reading, struct rereading *comparison,
                       struct error *err) {
+    if (!source->kind->has_entries && recheck->way == REREAD_UNDECIDED && !is_last &&
+        !choose_way(recheck, source, err))
+        return false;
+    if (recheck->way == REREAD_BY_LOOKUP && (source = lookup_source(recheck, source, err)) == NULL)
+        return false;
     struct buffer snapshot = {0};
-    const bool is_copy = source->tier->copy.enabled;
-    bool ok = (is_copy || (standby_await_replay(standby, source->tier->write.recheck_delay, err) &&
-                           repeatable_note_snapshot(source, &snapshot, err))) &&
-              find_stale(source, journal, reading, comparison, err);
-    /* If every value changed, a third read tells a burst of updates from a query that never repeats
-     * itself. */
-    if (ok && comparison->same == 0 && reading->rows > 0) {
-        comparison->on_stale = NULL;
-        ok = redis_drain(source->session->redis, err) &&
-             read_again(source, journal, reading, err) &&
-             items_visit(&reading->firsts, &source->session->loop, compare, comparison, err);
-    }
-    if (ok && comparison->same == 0 && reading->rows > 0) {
-        bool is_repeatable = true;
-        ok = is_copy || repeatable_judge(source, buffer_slice(&snapshot), &is_repeatable, err);
-        *churn = MAX(*churn, is_repeatable ? CHURN_OF_ROWS : CHURN_OF_QUERY);
-    }
+    const double started = clock_now();
+    bool ok = source->tier->copy.enabled ||
+              (standby_await_replay(standby, source->tier->write.recheck_delay, err) &&
+               repeatable_note_snapshot(source, &snapshot, err));
+    const double replayed = clock_now();
+    ok = ok && find_stale(source, &recheck->journal, reading, comparison, err);
+    recheck->fixed_cost = (source->kind->has_entries ? replayed : clock_now()) - started;
+    ok = ok && (comparison->same > 0 || reading->rows == 0 ||
+                judge_churn(recheck, source, buffer_slice(&snapshot), reading, comparison, err));
     buffer_free(&snapshot);
     return ok;
 }
 
 bool recheck_run(struct recheck *recheck, struct standby *standby, struct source *source,
-                 item_handler *on_stale, void *context, struct error *err) {
-    struct spool *journal = &recheck->journal;
-    if (spool_size(journal) == 0)
-        return true;
-    struct reading reading = {.tier = source->tier};
+                 bool is_last, item_handler *on_stale, void *context, struct error *err) {
+    struct reading reading = {.source = source};
     struct rereading comparison = {.on_stale = on_stale, .context = context};
-    struct sifting *sifting = &recheck->sifting;
+    struct spool *doubts = &recheck->sifting.doubts;
     bool is_narrowed;
-    const bool ok =
-        untouched_sift(sifting, &recheck->baseline, source, journal, &is_narrowed, err) &&
-        (is_narrowed
-             ? check_doubts(source, &sifting->doubts, &reading, &comparison, err)
-             : check_all(standby, source, journal, &reading, &comparison, &recheck->churn, err));
-    untouched_reset(sifting, source->session->pg);
+    bool ok = untouched_sift(&recheck->sifting, &recheck->baseline, source, &recheck->journal,
+                             &is_narrowed, err);
+    if (ok && !is_narrowed)
+        ok = check_all(recheck, standby, source, is_last, &reading, &comparison, err);
+    else if (ok && spool_size(doubts) > 0)
+        ok = (source = lookup_source(recheck, source, err)) != NULL &&
+             find_stale(source, doubts, &reading, &comparison, err);
     key_set_free(&comparison.seen);
     spool_free(&reading.firsts);
-    spool_clear(journal);
     return ok;
+}
+
+void recheck_clear(struct recheck *recheck, struct postgres *pg) {
+    untouched_reset(&recheck->sifting, pg);
+    spool_clear(&recheck->journal);
+    recheck->count = 0;
+}
+
+bool recheck_give_up(struct recheck *recheck, item_handler *on_stale, void *context,
+                     struct error *err) {
+    return untouched_visit_rest(&recheck->sifting, &recheck->baseline, &recheck->journal, on_stale,
+                                context, err);
 }
 
 void recheck_free(struct recheck *recheck, struct postgres *pg) {
     untouched_reset(&recheck->sifting, pg);
     spool_free(&recheck->journal);
+    sources_free(&recheck->keyed);
 }

@@ -1,15 +1,28 @@
 #include "write/removal.h"
 
+#include "base/signals.h"
+
 enum { MOST_BUSY_ROWS = 20 };
 
-static void on_deleted(void *context, uint64_t count, struct slice name, const reply *answer) {
-    (void)answer;
-    const struct tier_writer *tier = context;
+static const double STOP_SECONDS = 0.7;
+
+static void count_removal(const struct tier_writer *tier, enum count count, struct slice name) {
     const struct tier *rule = tier->flow->source->tier;
     uint64_t copy;
     store_announce(rule, tier->writer->session->redis, name);
     key_copy_split(&name, rule->copies, &copy);
     tier->flow->result->tally.counts[count] += copy <= 1; /* once for each key */
+}
+
+static void on_deleted(void *context, uint64_t count, struct slice name, const reply *answer) {
+    if (reply_number(answer) > 0)
+        count_removal(context, (enum count)count, name);
+}
+
+static void on_discarded(void *context, uint64_t count, struct slice name, const reply *answer) {
+    const struct tier_writer *tier = context;
+    if (store_take_discard(tier->writer->session->redis, tier->flow->source->tier, answer))
+        count_removal(tier, (enum count)count, name);
 }
 
 static bool leave_out_of_coverage(void *context, struct slice name, struct error *err) {
@@ -18,20 +31,29 @@ static bool leave_out_of_coverage(void *context, struct slice name, struct error
     return true;
 }
 
-bool writer_remove(struct tier_writer *tier, struct slice key, enum count count,
-                   struct error *err) {
-    const struct store_call call = {
-        tier->writer->session->redis,
-        tier->flow->source->tier,
-        key,
-        &tier->writer->name,
-        {.handler = on_deleted, .context = tier, .tag = count, .lasting = true},
-        leave_out_of_coverage};
-    return store_delete(&call, tier->writer->session->redis_settings.proxy, err);
+static struct store_call removal_of(struct tier_writer *tier, struct slice key,
+                                    reply_handler *handler, enum count count) {
+    return (struct store_call){tier->writer->session->redis,
+                               tier->flow->source->tier,
+                               key,
+                               &tier->writer->name,
+                               {.handler = handler, .context = tier, .tag = count, .lasting = true},
+                               leave_out_of_coverage};
 }
 
+bool writer_discard(struct tier_writer *tier, struct slice key, enum count count,
+                    struct error *err) {
+    const struct store_call call = removal_of(tier, key, on_discarded, count);
+    return store_discard(&call, tier->writer->session->redis_settings.proxy, err);
+}
+
+/* Under `keep`, a key that the job did not write is the application's. */
 static bool invalidate(void *context, const struct item *stale, struct error *err) {
-    return writer_remove(context, stale->key, COUNT_INVALIDATED, err);
+    struct tier_writer *tier = context;
+    const struct store_call call = removal_of(tier, stale->key, on_deleted, COUNT_INVALIDATED);
+    return (call.tier->write.existing == EXISTING_KEEP &&
+            !key_set_has(&tier->written, stale->key, 0)) ||
+           store_delete(&call, tier->writer->session->redis_settings.proxy, err);
 }
 
 /* Values that differ on every read come from a query with now() or the like, or from a few busy
@@ -54,20 +76,51 @@ static bool judge_repeats(const struct tier_writer *tier, struct error *err) {
     }
     error_set(err, ERROR_PLAN,
               "its values differ on every read, so write.recheck has deleted them all");
-    error_hint(err, "take now(), random() and the like out of the value, or turn write.recheck off "
-                    "for this tier");
+    error_hint(err, "select now(), random() and the like as columns of their own, or set write: "
+                    "{recheck: false} for this tier");
     return tier_failure(rule, rule->query.place, err);
 }
 
-bool writer_recheck(struct writer *writer, struct flow *flow, struct error *err) {
-    struct tier_writer *tier = &writer->tiers[flow->index];
+bool writer_recheck(struct tier_writer *tier, bool is_last, struct error *err) {
+    struct writer *writer = tier->writer;
     struct redis *redis = writer->session->redis;
-    if (!flow->source->tier->write.recheck)
+    if (tier->recheck.count == 0)
         return true;
     if (!redis_drain(redis, err) ||
-        !recheck_run(&tier->recheck, &writer->standby, flow->source, invalidate, tier, err) ||
+        !recheck_run(&tier->recheck, &writer->standby, tier->flow->source, is_last, invalidate,
+                     tier, err) ||
         !redis_drain(redis, err))
         return false;
-    flow->result->tally.counts[COUNT_UNCHECKED] = 0;
+    recheck_clear(&tier->recheck, writer->session->pg);
+    key_set_free(&tier->written);
+    tier->flow->result->tally.counts[COUNT_UNCHECKED] = 0;
     return judge_repeats(tier, err);
+}
+
+/* It goes on for as long as Redis keeps up, but a signal allows only a moment. */
+static bool invalidate_late(void *context, const struct item *unchecked, struct error *err) {
+    if (signals_received() == 0)
+        loop_close_within(&((struct tier_writer *)context)->writer->session->loop, STOP_SECONDS);
+    return invalidate(context, unchecked, err);
+}
+
+void writer_remove_unchecked(struct writer *writer) {
+    struct session *session = writer->session;
+    for (struct tier_writer *tier = writer->tiers;
+         tier < writer->tiers + writer->transfer.flow_count; tier++) {
+        uint64_t *unchecked = &tier->flow->result->tally.counts[COUNT_UNCHECKED];
+        struct error err;
+        if (tier->recheck.count == 0)
+            continue;
+        loop_close_within(&session->loop, STOP_SECONDS);
+        if (recheck_give_up(&tier->recheck, invalidate_late, tier, &err) &&
+            redis_drain(session->redis, &err))
+            *unchecked = 0;
+        else if (*unchecked > 0)
+            session_warn(session,
+                         "tier %s: could not remove %s that had no recheck; run the plan again, "
+                         "without --resume",
+                         show_quoted(slice_of(tier->flow->result->name)).text,
+                         show_counted(*unchecked, "key").text);
+    }
 }

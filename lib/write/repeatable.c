@@ -2,52 +2,100 @@
 
 #include "sql/lexer.h"
 
+#include <jansson.h>
+
 bool repeatable_note_snapshot(struct source *source, struct buffer *snapshot, struct error *err) {
     return pg_fetch(source->session->pg, "SELECT pg_catalog.pg_current_snapshot()", NULL, 1,
                     snapshot, err);
 }
 
-/* Only "Output" lines count: now() in a condition chooses rows, and does not change a value. */
-static bool read_plan_line(void *context, const struct slice *cells, struct error *err) {
+static bool is_changing(const char *expression) {
+    static const char *const calls[] = {
+        "now()",   "_timestamp()", "timeofday()",     "CURRENT_TIME", "LOCALTIME",
+        "random(", "_uuid()",      "uuid_generate_v", "uuidv4(",      "uuidv7("};
+    for (size_t i = 0; i < LENGTH(calls); i++)
+        if (strstr(expression, calls[i]) != NULL)
+            return true;
+    return false;
+}
+
+/* Only outputs count: now() in a condition chooses rows, and does not change a value. */
+static bool has_changing_output(const json_t *node) {
+    const json_t *outputs = json_object_get(node, "Output"),
+                 *children = json_object_get(node, "Plans");
+    for (size_t i = 0; i < json_array_size(outputs); i++)
+        if (is_changing(json_string_value(json_array_get(outputs, i))))
+            return true;
+    for (size_t i = 0; i < json_array_size(children); i++)
+        if (has_changing_output(json_array_get(children, i)))
+            return true;
+    return false;
+}
+
+/* An expression that uses a column, a subquery or a parameter means nothing by itself. */
+static bool stands_alone(struct source *source, const char *expression, bool *is_alone,
+                         struct error *err) {
+    struct pg_description description = {.arena = &source->arena};
+    struct pg_query query = {.mode = PG_DESCRIBE,
+                             .sql = arena_printf(&source->arena, "SELECT %s", expression),
+                             .description = &description};
+    struct error fault;
+    const bool is_valid = pg_run(source->session->pg, &query, &fault);
+    *is_alone = is_valid && description.parameter_count == 0 && strstr(expression, "(*)") == NULL;
+    return is_valid || fault.kind == ERROR_PLAN || failure_from(err, &fault);
+}
+
+static bool keep_plan(void *context, const struct slice *cells, struct error *err) {
     (void)err;
-    static const char *const changing[] = {"now()",        "_timestamp()",      "timeofday()",
-                                           "CURRENT_TIME", "LOCALTIME",         "random(",
-                                           "_uuid()",      "uuid_generate_v4()"};
-    const struct slice line = slice_trim(cells[0]);
-    for (size_t i = 0; i < LENGTH(changing) && slice_starts(line, LITERAL("Output: ")); i++)
-        if (memmem(line.data, line.length, changing[i], strlen(changing[i])) != NULL)
-            *(bool *)context = false;
+    json_t **plan = context;
+    json_decref(*plan);
+    *plan = json_loadb(cells[0].data, cells[0].length, 0, NULL);
     return true;
 }
 
 /* EXPLAIN, unlike the query's text, shows what its views and simple functions contain. */
-static bool inspect_plan(struct source *source, bool *is_repeatable, struct error *err) {
+static bool explain(struct source *source, json_t **plan, struct error *err) {
     const size_t count = source->statement.description.parameter_count;
     const char *params[TEMPLATE_MAX_NAMES] = {0};
     struct arrays arrays = {.count = count};
     struct item entry = {0};
-    for (uint64_t offset = 0; count > 0 && entry.parts.length == 0;)
+    for (uint64_t offset = 0;
+         count > 0 && entry.parts.length == 0 && offset < spool_size(&source->items);)
         if (!item_load(&source->items, &offset, &entry, err))
             return false;
-    arrays_add(&arrays, entry.parts); /* with no entry, the planner may leave the query out */
+    if (entry.parts.length > 0) /* with no entry, the planner may leave the query out */
+        arrays_add(&arrays, entry.parts);
     arrays_close(&arrays, params);
-    struct pg_query query = {
-        .sql = arena_printf(&source->arena, "EXPLAIN (VERBOSE) %s", source->statement.body),
-        .params = params,
-        .param_count = count,
-        .cell_count = 1,
-        .on_row = read_plan_line};
-    query.context = is_repeatable;
-    const bool ok = pg_run(source->session->pg, &query, err);
+    struct pg_query query = {.sql =
+                                 arena_printf(&source->arena, "EXPLAIN (VERBOSE, FORMAT JSON) %s",
+                                              source->statement.body),
+                             .params = params,
+                             .param_count = count,
+                             .cell_count = 1,
+                             .on_row = keep_plan,
+                             .context = plan};
+    struct error fault;
+    const bool ok = pg_run(source->session->pg, &query, &fault);
     arrays_free(&arrays);
-    return ok;
+    /* A fault of the query is left to its own read, which names the tier. */
+    return ok || fault.kind == ERROR_PLAN || fault.kind == ERROR_FAILED ||
+           failure_from(err, &fault);
 }
 
-bool repeatable_judge(struct source *source, struct slice snapshot, bool *is_repeatable,
-                      struct error *err) {
-    struct buffer now = {0};
-    const bool ok = repeatable_note_snapshot(source, &now, err);
-    *is_repeatable = !slice_equal(snapshot, buffer_slice(&now));
-    buffer_free(&now);
-    return ok && (!*is_repeatable || inspect_plan(source, is_repeatable, err));
+bool repeatable_inspect(struct source *source, bool *has_calls, struct error *err) {
+    json_t *plan = NULL;
+    bool ok = explain(source, &plan, err);
+    const json_t *top = json_object_get(json_array_get(plan, 0), "Plan"),
+                 *outputs = json_object_get(top, "Output");
+    const size_t count = source->statement.description.columns.count;
+    bool *cells = arena_allocate(&source->arena, count, sizeof *cells);
+    *has_calls = has_changing_output(top);
+    for (size_t i = 0; ok && i < MIN(count, json_array_size(outputs)); i++) {
+        const char *expression = json_string_value(json_array_get(outputs, i));
+        ok = !is_changing(expression) || stands_alone(source, expression, &cells[i], err);
+        if (cells[i])
+            source->changing_cells = cells;
+    }
+    json_decref(plan);
+    return ok;
 }

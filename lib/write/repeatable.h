@@ -1,11 +1,12 @@
-/* Tells why a tier's values differed on two reads: busy rows, or a query that holds now(). */
+/* Finds the values that differ on every read, because the query calls now(), random() or the like.
+ */
 #pragma once
 
 #include "source/source.h"
 
-/* Replaces `snapshot` with the state of the database's transactions. Call it before the reads. */
+/* Sets the source's `changing_cells`, for the columns that consist of such calls and of nothing
+ * from a table. `*has_calls` says whether any value has such a call. Call it before any row is
+ * read. */
+bool repeatable_inspect(struct source *source, bool *has_calls, struct error *err);
+/* PostgreSQL gives the same snapshot again only if nothing was committed in between. */
 bool repeatable_note_snapshot(struct source *source, struct buffer *snapshot, struct error *err);
-/* The query is not repeatable if no transaction has ended since `snapshot`, or if it puts the clock
- * or chance into its columns. */
-bool repeatable_judge(struct source *source, struct slice snapshot, bool *is_repeatable,
-                      struct error *err);

@@ -169,8 +169,10 @@ bool untouched_sift(struct sifting *sifting, struct baseline *baseline, struct s
         return true;
     struct error fault;
     if (!sift_rest(sifting, baseline, source, journal, &fault)) {
+        if (!baseline_give_up(baseline, &fault, err))
+            return false;
         untouched_reset(sifting, source->session->pg);
-        return baseline_give_up(baseline, &fault, err);
+        return true;
     }
     if (is_futile(sifting))
         baseline->probe = NULL;
@@ -179,6 +181,31 @@ bool untouched_sift(struct sifting *sifting, struct baseline *baseline, struct s
         return false;
     *is_narrowed = sifting->cleared > 0 && baseline->probe != NULL;
     return true;
+}
+
+static bool visit_from(struct spool *entries, uint64_t offset, item_handler *handler, void *context,
+                       struct error *err) {
+    for (struct item entry; offset < spool_size(entries);)
+        if (!item_load(entries, &offset, &entry, err) || !handler(context, &entry, err))
+            return false;
+    return true;
+}
+
+bool untouched_visit_rest(struct sifting *sifting, const struct baseline *baseline,
+                          struct spool *journal, item_handler *handler, void *context,
+                          struct error *err) {
+    if (baseline->probe == NULL)
+        return visit_from(journal, 0, handler, context, err);
+    for (const struct probe *probe = sifting->probes;
+         probe < sifting->probes + sifting->probe_count; probe++) {
+        for (size_t i = 0; i < probe->entries.count; i++) {
+            const struct item entry = page_item(&probe->entries, i);
+            if (!handler(context, &entry, err))
+                return false;
+        }
+    }
+    return visit_from(&sifting->doubts, 0, handler, context, err) &&
+           visit_from(journal, sifting->probed, handler, context, err);
 }
 
 void untouched_reset(struct sifting *sifting, struct postgres *pg) {

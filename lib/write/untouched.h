@@ -25,5 +25,9 @@ bool untouched_sift_ahead(struct sifting *sifting, struct baseline *baseline, st
  * whether the doubts can stand for the journal. */
 bool untouched_sift(struct sifting *sifting, struct baseline *baseline, struct source *source,
                     struct spool *journal, bool *is_narrowed, struct error *err);
+/* Hands on the entries of `journal` that no probe has found untouched. */
+bool untouched_visit_rest(struct sifting *sifting, const struct baseline *baseline,
+                          struct spool *journal, item_handler *handler, void *context,
+                          struct error *err);
 /* Abandons a probe that still runs, and leaves `sifting` zero. */
 void untouched_reset(struct sifting *sifting, struct postgres *pg);

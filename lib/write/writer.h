@@ -6,6 +6,7 @@
 #include "gate/throttle.h"
 #include "store/large_collection.h"
 #include "write/changed.h"
+#include "write/dry_run.h"
 #include "write/rebuild_locks.h"
 #include "write/recheck.h"
 #include "write/tier_ttls.h"
@@ -17,17 +18,27 @@ static inline bool scope_is_refresh(enum write_scope scope) {
     return scope == WRITE_DUE || scope == WRITE_CHANGED;
 }
 
+struct write_options {
+    enum write_scope scope;
+    bool ignores_max_bad_rows;
+    bool skips_recheck; /* follow deals with every change anyway, and nobody reads the drill's keys
+                         */
+};
+
 struct writer {
     struct session *session;
     const struct sources *sources;
-    enum write_scope scope;
+    struct write_options options;
     struct bloom_filters filters;
-    bool ignores_max_bad_rows;
     bool takes_batches;
     struct tier_result *results;
     struct transfer transfer;
     struct tier_ttls tier_ttls;
     struct coverage coverage;
+    struct room room;
+    struct error
+        shortage; /* why a refresh first passed over a key; its kind is ERROR_NONE if none */
+    bool is_shortage_explained, has_too_many_bad_rows;
     struct throttle throttle;
     struct standby standby;
     struct rebuild_locks locks;
@@ -37,17 +48,26 @@ struct writer {
         struct writer *writer;
         struct flow *flow;
         struct number_map copies; /* how the copies of each key have fared so far */
+        bool rechecks, is_noted;  /* the latter: the key that is being written is in the journal */
         struct recheck recheck;
+        struct key_set written; /* under `keep`, the journal's keys that were not kept */
     } * tiers;
     struct buffer name, string, example;
 };
 
-/* Call writer_close even if it fails. */
+/* Call writer_close even if it fails; after a failure, only once the session has settled. */
 bool writer_open(struct writer *writer, struct session *session, const struct sources *sources,
-                 struct bloom_filters filters, enum write_scope scope, bool ignores_max_bad_rows,
-                 struct error *err);
+                 struct bloom_filters filters, struct write_options options, struct error *err);
 void writer_close(struct writer *writer);
-/* Writes until `percent` of the plan is done, and waits for every reply. */
+/* Comes before the first write. Refuses a schedule that passes ttl.max, and a plan that does not
+ * fit in memory. A refresh of such a plan goes on instead, and adds no key. */
+bool writer_prepare(struct writer *writer, const struct observation *latest, enum step_needs needs,
+                    struct error *err);
+/* Begins to watch Redis's memory and health. writer_write does so itself. */
+void writer_watch(struct writer *writer, const struct observation *latest);
+/* Fails with ERROR_BLOCKED if a refresh has passed over keys for want of memory. */
+bool writer_judge_shortage(struct writer *writer, struct error *err);
+/* Writes and rechecks until `percent` of the plan is done, and waits for every reply. */
 bool writer_write(struct writer *writer, double percent, const struct observation *latest,
                   struct error *err);
 /* Forgets all that was written, so that it is written again. Nothing may be in flight. */

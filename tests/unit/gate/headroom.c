@@ -47,30 +47,37 @@ TEST(a_reserve_is_left_for_the_application) {
     const struct info small = server("noeviction", MIB, 8 * MIB),
                       middling = server("noeviction", 50 * MIB, 100 * MIB),
                       large = server("noeviction", 0, 65536 * MIB);
-    assert_near(room_left(&small), 6.75 * MIB);
-    assert_near(room_left(&middling), 48 * MIB);
-    assert_near(room_left(&large), 65472 * MIB);
-    assert_near(room_allowance(&middling, 4), 6 * MIB);
+    assert_near(room_left(&small, EVICT_ALLOW), 6.75 * MIB);
+    assert_near(room_left(&middling, EVICT_NEVER), 48 * MIB);
+    assert_near(room_left(&large, EVICT_NEVER), 65472 * MIB);
 }
 
-TEST(only_a_redis_that_may_not_evict_runs_out_of_room) {
+TEST(room_is_endless_only_with_no_limit_or_with_leave_to_evict) {
     const struct info others[] = {server("allkeys-lru", 100 * MIB, 100 * MIB),
                                   server("noeviction", MIB, 0), server("", NAN, NAN)};
     for (size_t i = 0; i < LENGTH(others); i++) {
-        assert_true(room_left(&others[i]) > 1e18);
-        assert_true(room_judge(&others[i], 90 * MIB, 90 * MIB) <= FIT_TIGHT);
+        assert_true(room_left(&others[i], EVICT_ALLOW) > 1e18);
+        assert_int_equal(room_judge(&others[i], EVICT_ALLOW, 90 * MIB, 90 * MIB), FIT_AMPLE);
     }
+    assert_near(room_left(&others[0], EVICT_NEVER), -2 * MIB);
 }
 
 TEST(verdicts) {
-    const struct info info = server("noeviction", 50 * MIB, 100 * MIB);
-    assert_int_equal(room_judge(&info, 60 * MIB, 19 * MIB), FIT_AMPLE);
-    assert_int_equal(room_judge(&info, 60 * MIB, 47 * MIB), FIT_TIGHT);
-    assert_int_equal(room_judge(&info, 60 * MIB, 49 * MIB), FIT_OVER_FREE_MEMORY);
-    assert_int_equal(room_judge(&info, 101 * MIB, 0), FIT_OVER_MAXMEMORY);
+    const struct info info = server("volatile-lru", 50 * MIB, 100 * MIB);
+    assert_int_equal(room_judge(&info, EVICT_NEVER, 60 * MIB, 47 * MIB), FIT_AMPLE);
+    assert_int_equal(room_judge(&info, EVICT_NEVER, 60 * MIB, 49 * MIB), FIT_OVER_FREE_MEMORY);
+    assert_int_equal(room_judge(&info, EVICT_ALLOW, 101 * MIB, 101 * MIB), FIT_OVER_MAXMEMORY);
+}
+
+TEST(a_table_doubles_with_the_key_after_its_last_slot) {
+    assert_int_equal(table_growth_of(1000).at_key, 25);
+    assert_near(table_growth_of(1000).bytes, 16384);
+    assert_int_equal(table_growth_of(1024).at_key, 1);
+    assert_int_equal(table_growth_of(1025).at_key, 1024);
 }
 
 RUN_TESTS(CASE(what_was_measured_whole_is_sure), CASE(an_even_sample_is_nearly_sure),
           CASE(a_huge_value_in_a_sample_counts_once), CASE(a_sampled_share_is_lowered_by_its_error),
           CASE(a_reserve_is_left_for_the_application),
-          CASE(only_a_redis_that_may_not_evict_runs_out_of_room), CASE(verdicts))
+          CASE(room_is_endless_only_with_no_limit_or_with_leave_to_evict), CASE(verdicts),
+          CASE(a_table_doubles_with_the_key_after_its_last_slot))
