@@ -30,10 +30,10 @@ static void add_outcome_line(struct buffer *out, const struct report *report, co
     const json_t *written = json_object_get(json_object_get(json, "totals"), "written");
     buffer_printf(out, "%s (exit %d) after %s", report_status(report), report->exit_code,
                   show_duration(report->seconds).text);
+    buffer_add(out, slice_of(unproved_note(report)));
     if (written != NULL)
         buffer_printf(out, ", %s written",
                       show_counted((uint64_t)json_integer_value(written), "key").text);
-    buffer_add(out, slice_of(unproved_note(report)));
     if (report->error != NULL) {
         buffer_add(out, LITERAL(": "));
         text_add_printable(out, slice_of(report->error->message));

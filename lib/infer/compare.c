@@ -50,12 +50,13 @@ static void add_specimen(struct trial *trial, struct slice name, struct excerpt_
         specimen;
 }
 
+/* Tiers with this one's own template do not count. */
 static bool is_of_other_tier(const struct source *source, struct slice name) {
     const struct plan *plan = source->session->plan;
     struct slice pieces[TEMPLATE_MAX_NAMES];
     for (const struct tier *tier = plan->tiers.at; tier < plan->tiers.at + plan->tiers.count;
          tier++)
-        if (tier != source->tier &&
+        if (!tiers_share_keys(tier, source->tier) &&
             key_name_pieces(&tier->key, tier->copies, name, pieces) != MATCH_NONE)
             return true;
     return false;
@@ -85,7 +86,8 @@ static bool take_scanned(struct trial *trial, const struct page *names) {
         struct slice pieces[TEMPLATE_MAX_NAMES];
         const enum template_match match = key_name_pieces(&tier->key, tier->copies, name, pieces);
         is_any |= match != MATCH_NONE;
-        if (match == MATCH_ONE && trial->own_count < trial->most_scanned)
+        if (match == MATCH_ONE && trial->own_count < trial->most_scanned &&
+            !is_of_other_tier(trial->source, name))
             add_specimen(trial, name, excerpt_add(&trial->excerpt, pieces), 0);
         const uint64_t form = form_of(trial->source, name, pieces);
         const uint32_t seen = form != 0 ? ++*number_map_at(&forms, form) : 0;
@@ -195,6 +197,9 @@ static bool take_sample(struct trial *trial, struct error *err) {
     if (!witness_read(witness, trial->own, trial->own_count, searches ? trial->own_count : most,
                       trial->depth, &trial->arena, err))
         return false;
+    if (is_own_database && witness->denies_ttls &&
+        trial->source->tier->write.existing == EXISTING_UNSET)
+        session_skip_check(session, "for keys that have no TTL: Redis denies PTTL");
     /* Another shard may have begun to write since the record was read. */
     if (is_shard && is_own_database && trial->own_count > 0 &&
         !record_read_own(session, trial->record, err))
@@ -242,8 +247,8 @@ static bool judge_names(struct trial *trial, struct specimen *specimens, size_t 
             return false;
         for (struct specimen *it = specimens; it < specimens + count; it++) {
             if (it->form == shown->form && it->state == SPECIMEN_READ &&
-                record_author(&trial->other_record, it, 0, source->tier->value.type, false,
-                              session_time(source->session), &trial->arena) == AUTHOR_UNPROVED) {
+                record_author(&trial->other_record, it, source, 0, false, &trial->arena) ==
+                    AUTHOR_OTHER_RUN) {
                 it->state = SPECIMEN_ABSENT;
                 has_dropped = true;
             }

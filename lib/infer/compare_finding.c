@@ -148,16 +148,18 @@ struct sorted_keys {
 
 static enum author author_of(const struct own_keys *keys, const struct specimen *specimen,
                              bool could_be_own, struct arena *arena) {
-    const struct source *source = keys->excerpt->source;
-    return record_author(keys->record, specimen, keys->definition, source->tier->value.type,
-                         could_be_own, session_time(source->session), arena);
+    return record_author(keys->record, specimen, keys->excerpt->source, keys->definition,
+                         could_be_own, arena);
 }
 
 /* A query that picks some rows, such as one tenant's, has none for many of the application's keys,
  * and is right all the same. A list's query needs one WHERE to find its entries. */
-static bool may_leave_rows_out(const struct tier *tier) {
+static bool may_leave_rows_out(const struct plan *plan, const struct tier *tier) {
     static const char *const words[] = {"where",  "and",   "join",   "limit",
                                         "having", "fetch", "except", "tablesample"};
+    for (size_t i = 0; i < plan->tiers.count; i++)
+        if (&plan->tiers.at[i] != tier && tiers_share_keys(&plan->tiers.at[i], tier))
+            return true;
     size_t found = 0;
     const char *rest = tier->query.text;
     for (struct slice token; (token = sql_next_token(&rest)).length > 0;)
@@ -207,7 +209,8 @@ static void sort_key_with_row(const struct own_keys *keys, const struct specimen
 static struct sorted_keys sort_keys(const struct own_keys *keys, struct arena *arena) {
     struct sorted_keys sorted = {
         .verdicts.at = arena_allocate(arena, keys->count, sizeof *sorted.verdicts.at)};
-    const bool is_selective = may_leave_rows_out(keys->excerpt->source->tier);
+    const struct source *source = keys->excerpt->source;
+    const bool is_selective = may_leave_rows_out(source->session->plan, source->tier);
     for (const struct specimen *it = keys->specimens; it < keys->specimens + keys->count; it++) {
         const bool needs_row = it->planned->is_listed || !is_selective;
         const size_t known = sorted.authorship.application;
@@ -235,7 +238,7 @@ static void judge_without_rows(const struct own_keys *keys, struct arena *arena,
     for (size_t i = 0; stand_in != NULL && i < keys->count; i++) {
         const struct specimen *specimen = &keys->specimens[i];
         if (specimen->state != SPECIMEN_READ || !specimen->planned->is_wanted ||
-            specimen->planned->has_value || excerpt->is_whole)
+            specimen->planned->has_value || excerpt_lacks_row(excerpt, specimen->planned))
             continue;
         const struct key_verdict verdict = compare_key(excerpt->source, specimen, stand_in, arena);
         const bool is_wrong = verdict.finding == FINDING_INCOMPATIBLE;

@@ -3,6 +3,10 @@
 
 #include "infer/compare_record.h"
 
+static inline bool tiers_share_keys(const struct tier *a, const struct tier *b) {
+    return a->copies == b->copies && strcmp(a->key.text, b->key.text) == 0;
+}
+
 /* The keys that have the tier's names, and what is known of who wrote them. */
 struct own_keys {
     const struct excerpt *excerpt;

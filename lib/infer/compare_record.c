@@ -86,13 +86,16 @@ static uint64_t hash_spelling(struct slice bytes, const struct value_rule *rule)
     return hash_bytes(colon != NULL && colon[1] == ' ', (struct slice){bytes.data, 2});
 }
 
+/* One column's cells may be JSON in one row and other text in the next. */
+static enum value_format format_in_shape(enum value_format format) {
+    return format == FORMAT_JSON ? FORMAT_COLUMN : format;
+}
+
 static struct value_shape shape_of(const struct stored_value *stored, struct arena *arena) {
     struct recognition found;
     recognise(stored, arena, &found);
     const struct value_rule *rule = &found.rule;
-    /* One column's cells may be JSON in one row and other text in the next. */
-    struct value_shape shape = {rule->type, .format = rule->format == FORMAT_JSON ? FORMAT_COLUMN
-                                                                                  : rule->format};
+    struct value_shape shape = {rule->type, .format = format_in_shape(rule->format)};
     const struct datum *row = datum_first_row(&found.datum);
     if (!stored_is_bytes(rule->type) || row == NULL) /* a hash has no field for a NULL */
         return shape;
@@ -250,8 +253,16 @@ static bool save(struct session *session, const struct run_record *record, struc
 
 static bool save_tier(struct session *session, struct recorded_tier *tier, uint64_t until,
                       struct error *err) {
+    const uint64_t now = (uint64_t)session_time(session);
     tier->entry.until = until;
-    put_entry(tier->record, tier->entry, (uint64_t)session_time(session));
+    /* Shards overwrite each other's record, so each also names the tiers that only others write. */
+    for (size_t i = 0; session->options->shard.count > 1 && i < session->result->tier_count; i++) {
+        struct record_entry other = session->records[i].entry;
+        other.until = MAX(other.until, until);
+        if (session->records[i].record == tier->record)
+            put_entry(tier->record, other, now);
+    }
+    put_entry(tier->record, tier->entry, now);
     return save(session, tier->record, err);
 }
 
@@ -306,7 +317,7 @@ bool records_open(struct session *session, const struct sources *sources, struct
             .owner = hash_text(hash_text(hash_params(plan), plan->name), source->tier->name),
             .definition = hash_definition(source),
             .list = hash_list(source),
-            .shape.format = FORMAT_COUNT};
+            .shape = {source->tier->value.type, format_in_shape(source->tier->value.format)}};
         result->was_edited = recall(tier);
     }
     return true;
@@ -359,12 +370,12 @@ bool records_close(struct session *session, struct error *err) {
         struct recorded_tier *tier = &session->records[i];
         if (!tier->is_unsaved)
             continue;
-        /* Another shard's keys may expire later than this one's, so the margin stays. */
-        const uint64_t until =
-            session->options->shard.count > 1 ? tier->entry.until : tier->last_expiry;
-        tier->record->is_open = tier->is_unsaved = false;
+        /* Other shards may still be reading or writing, so a shard leaves the record open. */
+        const bool is_shard = session->options->shard.count > 1;
+        tier->record->is_open = is_shard;
+        tier->is_unsaved = false;
         tier->saved_until = 0;
-        if (!save_tier(session, tier, until, err))
+        if (!save_tier(session, tier, is_shard ? tier->entry.until : tier->last_expiry, err))
             return false;
     }
     return true;
@@ -412,9 +423,17 @@ static bool may_have_type(const struct record_entry *entry, const struct specime
                                                   : type == specimen->stored.type;
 }
 
+static bool is_of_job(const struct record_entry *entry, const struct session *session) {
+    for (size_t i = 0; i < session->result->tier_count; i++)
+        if (session->records[i].entry.definition == entry->definition)
+            return true;
+    return false;
+}
+
 enum author record_author(const struct run_record *record, const struct specimen *specimen,
-                          uint64_t definition, enum stored_type type, bool could_be_own, double now,
+                          const struct source *source, uint64_t definition, bool could_be_own,
                           struct arena *arena) {
+    const double now = session_time(source->session);
     const enum print_match print = match_print(record, specimen, arena);
     if (print == PRINT_OTHER || record->entry_count == 0)
         return AUTHOR_APPLICATION;
@@ -424,13 +443,16 @@ enum author record_author(const struct run_record *record, const struct specimen
     for (const struct record_entry *entry = record->entries;
          entry < record->entries + record->entry_count; entry++) {
         const bool is_present = entry->definition == definition,
-                   is_alike =
-                       was_read ? has_shape(entry, &shape) : may_have_type(entry, specimen, type);
+                   is_alike = was_read ? has_shape(entry, &shape)
+                                       : may_have_type(entry, specimen, source->tier->value.type);
         if ((double)entry->until < now || (specimen->lacks_ttl && !(entry->flags & FLAG_ENDLESS)) ||
             !(is_alike || print == PRINT_SAME))
             continue;
         if (!is_present)
-            return entry->flags & FLAG_PROVED ? AUTHOR_APPLICATION : AUTHOR_UNPROVED;
+            return (entry->flags & FLAG_PROVED) &&
+                           !(definition != 0 && is_of_job(entry, source->session))
+                       ? AUTHOR_APPLICATION
+                       : AUTHOR_OTHER_RUN;
         if (could_be_own || print == PRINT_SAME)
             return AUTHOR_THIS_TIER;
     }

@@ -3,8 +3,8 @@
  *
  * It has an entry for each version of a tier that wrote there, with the shape of its values and
  * whether it was proved. An entry is saved before the first key that it covers, so it holds even
- * for a job that is killed. A job that ends well adds fingerprints of its first keys, which tell
- * the two writers apart where the shape cannot.
+ * for a job that is killed. An unsharded job that ends well adds fingerprints of its first keys,
+ * which tell the two writers apart where the shape cannot.
  *
  * A Redis that refuses or loses the record stops no job: its keys then count as the application's.
  */
@@ -75,13 +75,13 @@ bool record_has_endless_keys(const struct run_record *record, double now);
 enum author {
     AUTHOR_APPLICATION, /* or a proved version of the tier, whose keys are as good */
     AUTHOR_THIS_TIER,   /* as it is now */
-    AUTHOR_UNPROVED,    /* another version, which was never proved */
+    AUTHOR_OTHER_RUN,   /* a version that was never proved, or another tier of this job */
 };
 
-/* Who wrote a key, for a tier with this `definition` and Redis type. `could_be_own` says whether
- * that tier could have made the value from some row. */
+/* Who wrote a key. `definition` is that of the source's tier, or 0 where that tier cannot be the
+ * one. `could_be_own` says whether the tier could have made the value from some row. */
 enum author record_author(const struct run_record *record, const struct specimen *specimen,
-                          uint64_t definition, enum stored_type type, bool could_be_own, double now,
+                          const struct source *source, uint64_t definition, bool could_be_own,
                           struct arena *arena);
 /* Without its row: whether a key that was read is just like one that a run wrote. */
 bool record_resembles(const struct run_record *record, const struct specimen *specimen,

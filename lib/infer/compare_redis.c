@@ -287,9 +287,8 @@ bool witness_read(struct witness *witness, struct specimen *specimens, size_t co
     }
     if (!tell_shards(witness, specimens, count, err))
         return false;
-    if (count > 0 && witness->is_job_server && (witness->denied_steps & ONE_OF(ASK_TTL)))
-        session_skip_check(witness->session, "for keys that have no TTL: Redis denies PTTL");
     const bool is_denied = witness->denied_steps & (ONE_OF(ASK_SIZE) | ONE_OF(ASK_VALUE));
+    witness->denies_ttls = witness->denied_steps & ONE_OF(ASK_TTL);
     for (struct specimen *specimen = specimens; specimen < specimens + count; specimen++)
         if (specimen->state == SPECIMEN_UNASKED ||
             (is_denied && specimen->state == SPECIMEN_PRESENT))

@@ -14,8 +14,8 @@ struct witness {
     struct page names;  /* some of the keyspace, without preheat's own keys */
     bool has_all_names; /* a key that is not among them does not exist */
     bool was_scanned;
-    bool is_job_server; /* so the gate must not take its reads for traffic */
-    bool has_failed;
+    bool is_job_server;           /* so the gate must not take its reads for traffic */
+    bool has_failed, denies_ttls; /* at the last read */
     unsigned denied_steps;
 };
 

@@ -60,17 +60,16 @@ ADDITIONS = {
     "Writing with cache: aspnet": (["run"], {"cache": "aspnet"}),
     "verify with cache: aspnet": (["verify"], {"cache": "aspnet"}),
     "existing: keep": (["run"], {**KEEP, "tiers": [tier(**LISTED, missing={"value": "none", "ttl": "1m"})]}),
-    "rebuild_lock": (["run"], {"tiers": [tier(**LISTED, write={"rebuild_lock": {"key": "item:lock:{id}", "ttl": "1m"}})]}),
+    "--shard": (["run", "--shard", "0/2"], {}),
     "gate.scope: plan": (["run"], {"gate": {"scope": "plan", "window": "10ms"}}),
     "publish: NAME": (["run"], {"write": {"publish": "NAME"}}),
-    "refresh with logical_expiry": (["refresh"], {"tiers": [tier(logical_expiry={"grace": "1m"})]}),
     "Writing a bitmap filter": (["run"], FILTER),
     "purge --over": (["purge", "--yes", "--over", "1m"], {}),
     "purge --match --over": (["purge", "--match", "item:*", "--yes", "--over", "1m"], {}),
     "discover under an LFU policy": (["discover"], {}),
 }
 COPYING = ["copy, by dump", "copy of a stream, by type"]
-COMPARISON = "[The comparison](compare.md#what-it-reads), which goes on without them"
+COMPARISON = "[A wider sample for the comparison](compare.md#what-it-reads), which goes on without them"
 
 
 def test_each_documented_acl_has_a_case():
@@ -132,7 +131,7 @@ def test_the_comparison_tries_just_the_documented_commands(preheat, db, redis):
         return {"+" + entry["object"] for entry in redis.client.acl_log(100)}
 
     whole = rules["run"] | rules[COMPARISON]
-    assert denied(whole) == denied(whole, preheat.plan(write={"compare": "off"}, file="off.yaml"))
+    assert denied(whole) == denied(whole, preheat.plan(write={"compare": "off", "existing": "overwrite"}, file="off.yaml"))
     assert [rule for rule in rules[COMPARISON] if rule not in denied(whole - {rule})] == []
 
 
@@ -226,9 +225,19 @@ def test_every_command_on_a_managed_service(preheat, db, own, by):
 
 def test_without_info_it_says_what_it_could_not_check(preheat, db, redis):
     preheat.env["PREHEAT_REDIS_URL"] = as_user(redis, "~*", "+@all", "-@dangerous")
-    report = preheat("run", tour_plan(preheat, db))
+    report = preheat("run", tour_plan(preheat, db, write={"evict": "allow"}))
     assert redis.keys() == KEYS and report["final_gate"]["coverage"] == 1
     for check in ("live hit rate", "fits in memory", "restarts"):
         assert any(check in line for line in report["not_checked"]) and check in report.stderr
     for gate in ({"min_hit_rate": 0.5}, {"max_clients": 100}):
         assert "cannot be measured: Redis denies INFO" in preheat("run", preheat.plan(gate=gate), expect=1)["error"]
+
+
+@pytest.mark.parametrize("call, fields", [
+    (["run"], {**LISTED, "write": {"rebuild_lock": {"key": "item:lock:{id}", "ttl": "1m"}}}),
+    (["refresh"], {"logical_expiry": {"grace": "1m"}}), (["refresh", "--changed"], {})])
+def test_what_needs_no_more_than_its_command_s_acl(preheat, db, redis, call, fields):
+    make_items(db, 5)
+    url = as_user(redis, "~item:*", "~preheat:*", *documented_rules()[call[0]])
+    for _ in range(2):
+        assert preheat(*call, preheat.plan(tier(**fields)), "--redis", url)["not_checked"] == []

@@ -38,7 +38,7 @@ def test_types_are_spelled_as_system_text_json_spells_them(preheat, db, redis):
 def test_markers_copies_keep_refresh_verify_and_purge(preheat, db, redis):
     make_items(db, 2)
     items = tier(hot_keys=[1, 2, 3], missing={"value": None}, copies=2, max_missing="100%")
-    plan = preheat.plan(items, cache="aspnet", write={"existing": "keep"})
+    plan = preheat.plan(items, cache="aspnet", write={"existing": "keep", "compare": "off"})
     row = b'{"id":%d,"name":"item %d"}'
     assert preheat("run", plan).counts("written", "markers") == (2, 1)
     assert [entry(redis, f"item:{i}:2") for i in (1, 2, 3)] == [row % (1, 1), row % (2, 2), b"null"]
@@ -52,7 +52,7 @@ def test_markers_copies_keep_refresh_verify_and_purge(preheat, db, redis):
     assert preheat("verify", plan, expect=3).counts("different") == (1,)
 
     redis.client.expire("item:1:1", 5)
-    preheat("refresh", preheat.plan(items, cache="aspnet"))
+    preheat("refresh", preheat.plan(items, cache="aspnet", write={"compare": "off"}))
     assert entry(redis, "item:1:1") == row % (1, 1) and redis.client.ttl("item:1:1") > 1000
     preheat("purge", plan, "--yes")
     assert redis.keys() == []
@@ -62,7 +62,7 @@ def test_one_column_replaces_a_key_of_another_type(preheat, db, redis):
     make_items(db, 1)
     redis("SET", "item:1", "a string")
     plan = preheat.plan(tier(hot_keys=[1, 2], value={"format": "column", "column": "name"}, missing={"value": "-"}),
-                        cache="aspnet")
+                        cache="aspnet", write={"compare": "off", "existing": "overwrite"})
     assert "is not a hash" in preheat("verify", plan, expect=3).stdout
     preheat("run", plan)
     assert (entry(redis, "item:1"), entry(redis, "item:2")) == (b"item 1", b"-")

@@ -46,7 +46,7 @@ def test_the_last_line_is_the_reason_and_stays_text(preheat, redis, calls):
     assert json.loads(report.stderr.splitlines()[-1])["message"] == report["error"]
     failure = xml.parse(preheat.directory / "junit.xml").find(".//testcase[@name='gate before step 2']/failure")
     assert failure.get("message") == gate["reason"]
-    assert redis.client.dbsize() == 10 and calls() == ["1 0 0", "2 50 0"]
+    assert len(redis.keys()) == 10 and calls() == ["1 0 0", "2 50 0"]
 
 
 def test_other_ways_to_fail_block_the_first_write(preheat, redis, calls):
@@ -57,7 +57,7 @@ def test_other_ways_to_fail_block_the_first_write(preheat, redis, calls):
             ("echo fine; sleep 100", "100ms", "hooks.check did not end within hooks.timeout, 100ms")]:
         assert preheat("run", checked(preheat, script, timeout), expect=3)["steps"][0]["gate"]["reason"] == reason
     assert "not an executable" in preheat("run", preheat.plan(hooks={"check": ["./absent"]}), expect=2)["error"]
-    assert redis.client.dbsize() == 0
+    assert len(redis.keys()) == 0
 
 
 def test_gate_wait_asks_again(preheat, calls):

@@ -68,7 +68,8 @@ def test_a_slot_that_stays_in_mid_migration(preheat, db, start_cluster):
         tier(name="strings", key="{{a}}:string:{id}", write={"recheck": True}),
         tier(name="hashes", key="{{a}}:hash:{id}", value={"format": "hash"}),
         tier(name="kept-hashes", key="{{a}}:kept:{id}", value={"format": "hash"}, write=keep),
-        tier(name="marked", key="{{a}}:marked:{id}", hot_keys=list(range(1, 51)), missing={"value": "none", "ttl": "1m"}, write=keep))
+        tier(name="marked", key="{{a}}:marked:{id}", hot_keys=list(range(1, 51)), missing={"value": "none", "ttl": "1m"}, write=keep),
+        write={"compare": "off", "existing": "overwrite"})
     for i in range(1, 51, 2):  # these stay at the source, and the others are sent on with ASK
         source("SET", f"{{a}}:string:{i}", "old")
         source("HSET", f"{{a}}:hash:{i}", "leftover", 1)

@@ -271,14 +271,15 @@ def test_keys_that_may_not_be_read_stop(preheat, redis):
 def test_through_a_proxy(preheat, own):
     proxy = own(Twemproxy())
     preheat.env["PREHEAT_REDIS_URL"] = proxy.url
+    fields = {"redis": {"proxy": True}, "write": {"evict": "allow"}}
     hashes = tier(hot_keys=LISTED, value={"format": "hash"})
     for edited in (hashes, tier(hot_keys=LISTED)):
-        assert compare(preheat, edited, command="run", redis={"proxy": True})["proof"] == "unproved"
+        assert compare(preheat, edited, command="run", **fields)["proof"] == "unproved"
     for node in proxy.nodes:
         node("FLUSHALL")
         fill(node)
-    assert compare(preheat, redis={"proxy": True})["keys"]["same"] == 20
-    found = compare(preheat, hashes, redis={"proxy": True}, expect=3)
+    assert compare(preheat, **fields)["keys"]["same"] == 20
+    found = compare(preheat, hashes, expect=3, **fields)
     assert "not a hash" in found["reason"] and not any(node.calls("type") for node in proxy.nodes)
 
 

@@ -100,7 +100,7 @@ def test_keys_go_by_type_where_dumps_are_refused(preheat, old, redis, denied):
     fill(old)
     (redis if denied == "restore" else old)("ACL", "SETUSER", "default", f"-{denied}")
     redis("SET", "stream:3:endless", "another type", "EX", 100)
-    plan = copying(preheat, old.url)
+    plan = copying(preheat, old.url, {"write": {"existing": "overwrite"}})
     assert preheat("run", plan).counts("written") == (28,)
     assert_copied(old, [redis])
     assert redis.calls("restore") == 0
@@ -129,7 +129,7 @@ def test_verify_refresh_keep_and_purge(preheat, old, redis):
         old("SET", f"a:{n}", n, "EX", 5000)
     old("SADD", "a:set", 1, 2, 3)
     old("SET", "b", "not matched")
-    plan = copying(preheat, old.url, match="a:*")
+    plan = copying(preheat, old.url, {"write": {"existing": "overwrite"}}, match="a:*")
     preheat("run", plan)
     redis("SADD", "a:set", "changes its encoding")
     redis("SREM", "a:set", "changes its encoding")

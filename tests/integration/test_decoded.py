@@ -41,7 +41,8 @@ def test_verify_takes_the_applications_bytes_and_names_fields(preheat, db, redis
     for number, value in enumerate([row(1), row(2), row(3, name="old"), row(4, id="4", stock=1)], 1):
         redis.client.setex(f"item:{number}", 900, dump(value))
     redis.client.setex("item:5", 900, b"\x80 no value at all")
-    report = preheat("verify", plan, expect=3)
+    assert fields(preheat("verify", plan, expect=3))["item:4"][0] == ("id", "incompatible", "a string", "an integer")
+    report = preheat("verify", plan, "--values", expect=3)
     assert report.counts("checked", "absent", "different") == (5, 0, 3)
     assert fields(report) == {"item:3": [("name", "changed", '"old"', '"item 3"')],
                               "item:4": [("id", "incompatible", '"4"', "4"), ("stock", "incompatible", "1", None)]}
@@ -55,7 +56,8 @@ def test_verify_names_a_hashs_fields(preheat, db, redis):
     preheat("run", plan)
     redis.client.hset("item:1", "doc", '{"b":2,"a":1}')
     redis.client.hset("item:2", mapping={"name": "old", "doc": '{"a":1,"b":3}'})
-    printed = preheat("verify", plan, expect=3, text=True).stdout
+    assert "    name differs\n    doc differs\n" in preheat("verify", plan, expect=3, text=True).stdout
+    printed = preheat("verify", plan, "--values", expect=3, text=True).stdout
     assert "item:1" not in printed
     assert '  "item:2" is different from its row\n    name is "old" in Redis and "item 2" in the plan\n' in printed
     assert "    doc.b is 3 in Redis and 2 in the plan\n" in printed
@@ -68,7 +70,7 @@ def test_verify_decodes_what_a_command_makes(preheat, db):
     preheat("run", plan)
     preheat.write("protocol", "4")
     db("UPDATE items SET name = 'new' WHERE id = 2")
-    report = preheat("verify", plan, expect=3)
+    report = preheat("verify", plan, "--values", expect=3)
     assert report.counts("different") == (1,) and fields(report) == {"item:2": [("name", "changed", '"item 2"', '"new"')]}
 
 
@@ -77,7 +79,7 @@ def test_verify_pairs_each_reply_with_its_row_past_one_batch(preheat, db, redis)
     db("UPDATE items SET name = repeat(id::text || ' ', CASE id WHEN 30 THEN 1500000 ELSE 100000 END)")
     plan = preheat.plan(tier(copies=2), write={"max_value_size": "8MiB"})
     preheat("run", plan)
-    for key in redis.client.keys():
+    for key in redis.keys():
         redis.client.setex(key, 900, json.dumps(json.loads(redis("GET", key))))
     preheat("verify", plan)
     db("UPDATE items SET name = name || '!' WHERE id IN (30, 39)")

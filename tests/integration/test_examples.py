@@ -49,7 +49,7 @@ def release(preheat, shop):
 
 def test_the_release_moves_traffic_while_the_cache_holds(preheat, redis, release):
     with reading(redis, ["v2:product:1"] * 200):
-        redis("SET", "v2:product:1", '{"id":1,"name":"Old name","price":10.99}')
+        redis("SET", "v2:product:1", '{"id":1,"name":"Old name","price":10.99}', "EX", 600)
         assert release(expect=0) == [[95, 5], [75, 25], [0, 100]]
     preheat("verify", PLANS / "release.yaml")
     assert redis("HGET", "v2:settings", "currency") == b"EUR"

@@ -131,7 +131,8 @@ def test_names_that_are_hard_to_take_apart(preheat, db, redis):
     plan = preheat.plan(
         tier(name="days", key="day:{day}", hot_keys=["2024-01-01"], query="SELECT day FROM days WHERE day = ANY($1)"),
         tier(name="slugs", key="slug:{slug}", hot_keys=["n0"], query=by_slug, write={"rebuild_lock": {"key": "slug:{slug}.lock"}}),
-        tier(name="hashed", key="md5:{slug|md5}", hot_keys=["n0"], query=by_slug))
+        tier(name="hashed", key="md5:{slug|md5}", hot_keys=["n0"], query=by_slug),
+        write={"compare": "off", "existing": "overwrite"})
     n0, n1 = ("md5:" + hashlib.md5(slug).hexdigest() for slug in (b"n0", b"n1"))
     right = {"day:2024-01-02": '{"day":"2024-01-02"}', "slug:n1": '{"slug":"n1"}'}
     others = ["day:latest", "day:2024-13-01", "day:Jan 2 2024", "slug:n1:reviews", "slug:n2.lock", "md5:short", b"slug:\xff", "slug:\0"]
@@ -176,7 +177,7 @@ def test_every_primary_of_a_cluster_is_searched(preheat, own):
     preheat.env["PREHEAT_REDIS_URL"] = cluster.url
     for id in range(11, 61):
         cache(cluster.owner(cluster.slot_of(f"item:{id}")), f"item:{id}", id)
-    assert follow(preheat, preheat.plan(tier(hot_keys=[1])))["repairs"]["removed"] == 40
+    assert follow(preheat, preheat.plan(tier(hot_keys=[1]), write={"compare": "off"}))["repairs"]["removed"] == 40
     assert keys(cluster) == named("item", 1, *range(11, 21))
 
 

@@ -47,11 +47,12 @@ def test_markers_and_copies_from_run_to_purge(preheat, redis, items):
 
 
 def test_keep_leaves_the_applications_value_and_replaces_a_marker(preheat, db, redis, items):
-    plan = preheat.plan(tier(hot_keys=[1, 2, 4], missing={"value": "none"}), cache=DJANGO, write={"existing": "keep"})
+    plan = preheat.plan(tier(hot_keys=[1, 2, 4], missing={"value": "none"}), cache=DJANGO,
+                        write={"existing": "keep", "compare": "off"})
     redis("SET", PREFIX + "item:1", pickle.dumps("its own"), "EX", 10)
     preheat("run", plan)
     assert cached(redis) == {"item:1": "its own", "item:2": row(2), "item:4": "none"}
-    assert redis("TTL", PREFIX + "item:1") > 1000
+    assert redis("TTL", PREFIX + "item:1") <= 10  # as it differs from its row
     db("INSERT INTO items VALUES (4, 'item 4')")
     preheat("run", plan)
     assert cached(redis)["item:4"] == row(4)
@@ -75,7 +76,8 @@ def test_the_applications_mutex_has_the_prefix_too(preheat, redis, items):
 
 
 def test_a_plan_reads_the_whole_keys_that_discover_prints(preheat, redis, items):
-    redis.client.mset({f"{PREFIX}item:{id}": pickle.dumps("stale") for id in (1, 3)})
+    for id in (1, 3):
+        redis("SETEX", f"{PREFIX}item:{id}", 60, pickle.dumps({**row(id), "name": "stale"}))
     listed = preheat.write("hot.txt", preheat("discover", "--quiet", text=True).stdout)
     preheat("run", preheat.plan(tier(hot_keys={"file": listed}), cache=DJANGO))
     assert cached(redis) == {"item:1": row(1), "item:3": row(3)}
@@ -88,9 +90,9 @@ def test_a_plan_with_another_prefix_has_another_lock(preheat, db, redis, items):
     db("SELECT pg_advisory_lock(1)")
     job = preheat.start("run", plan("held.yaml", 2, query=LOOKUP + " AND pg_advisory_xact_lock_shared(1) IS NOT NULL"))
     wait_for(lambda: sessions(db, "wait_event = 'advisory'"))
-    (lock,) = redis.client.keys("preheat:*")
+    (lock,) = redis.client.keys("preheat:lock:*")
     preheat("run", plan("other.yaml", 3))
-    assert redis.keys() == [b"{shop}:3:item:1"] and redis.client.keys("preheat:*") == [lock]
+    assert redis.keys() == [b"{shop}:3:item:1"] and redis.client.keys("preheat:lock:*") == [lock]
     db("SELECT pg_advisory_unlock(1)")
     job.finish()
 

@@ -50,6 +50,7 @@ class Shop:
 
 def measure(preheat, application, *tiers, gate=None, expect=0, **fields):
     with Background(application):
+        fields = {"write": {"compare": "warn"}, **fields}  # the shop caches any id, and no real value
         return preheat("run", preheat.plan(*tiers, gate={**GATE, **(gate or {})}, **fields), expect=expect)
 
 

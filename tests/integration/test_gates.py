@@ -85,7 +85,7 @@ def test_the_lookups_of_its_scripts_are_left_out_too(preheat, redis):
     redis("HSET", "hash:1", "name", "newer")
     redis("EXPIRE", "hash:1", 60)
     plan = preheat.plan(tier(hot_keys=[1, 2, 3], missing={"value": "none", "ttl": "1m"}),
-                        tier(name="hashes", key="hash:{id}", value={"format": "hash"}), write={"existing": "keep"})
+                        tier(name="hashes", key="hash:{id}", value={"format": "hash"}), write={"existing": "keep", "compare": "warn"})
     report = preheat("run", plan)
     assert report.counts("written", "kept") == (101, 2) and report["final_gate"]["lookups"] == 0
 

@@ -45,7 +45,7 @@ def test_steps_span_the_tiers_and_the_rows_are_read_once(preheat, db, redis):
     last = tier(name="last", key="last:{id}", query="SELECT id FROM items WHERE id <= 1000")
     report = preheat("run", preheat.plan(first, tier(), last, rollout=STEPS))
     assert [step["written"] for step in report["steps"]] == [6200, 24800, 31000]
-    assert redis.client.dbsize() == ROWS + 2000
+    assert len(redis.keys()) == ROWS + 2000
     assert statements(db, r"^COPY .SELECT \* FROM items") == 1
     used = redis.client.info("memory")["used_memory"] - before
     assert report["memory"]["estimated_bytes"] == pytest.approx(used, rel=0.25)
@@ -62,7 +62,7 @@ def test_a_plan_whose_last_rows_cannot_fit_is_refused_before_the_first_write(pre
 
 def test_a_plan_that_fits_although_its_bound_does_not_is_written(preheat, redis):
     redis.client.config_set("maxmemory", "25mb")
-    assert preheat("run", preheat.plan(rollout=STEPS)).counts("written") == (ROWS,) == (redis.client.dbsize(),)
+    assert preheat("run", preheat.plan(rollout=STEPS)).counts("written") == (ROWS,) == (len(redis.keys()),)
 
 
 @pytest.mark.parametrize("counted, read", [(55000, ROWS), (ROWS, 20000)])
@@ -96,7 +96,7 @@ def test_a_read_that_breaks_off_in_the_second_step_keeps_the_steps_exact(preheat
     report = preheat("run", preheat.plan(tier(query="SELECT * FROM wide"), rollout=["1%", "50%", "100%"]),
                      "--redis", relay.url)
     assert relay.has_fired and [step["written"] for step in report["steps"]] == [600, 29400, 30000]
-    assert report.counts("planned", "duplicate") == (ROWS, 0) and redis.client.dbsize() == ROWS
+    assert report.counts("planned", "duplicate") == (ROWS, 0) and len(redis.keys()) == ROWS
 
 
 def test_a_restart_between_steps_reads_the_rows_anew(preheat, db, redis):
@@ -107,7 +107,7 @@ def test_a_restart_between_steps_reads_the_rows_anew(preheat, db, redis):
     redis.stop()
     redis.start()
     job.process.send_signal(signal.SIGCONT)
-    assert job.finish().counts("planned", "written") == (ROWS, ROWS) and redis.client.dbsize() == ROWS
+    assert job.finish().counts("planned", "written") == (ROWS, ROWS) and len(redis.keys()) == ROWS
     assert b"changed" in redis.client.get(f"item:{ROWS}")
 
 

@@ -16,7 +16,7 @@ def items(db):
 
 
 def leases(redis):
-    return list(redis.client.scan_iter("preheat:*", 10000))
+    return list(redis.client.scan_iter("preheat:lock:*", 10000))
 
 
 def paused_run(preheat):
@@ -83,7 +83,7 @@ def test_a_report_at_full_speed_counts_exactly_what_redis_holds(preheat, redis):
     job = preheat.start("run", preheat.plan(tier(query="SELECT generate_series(1, 1e9::int) AS id")))
     wait_for(lambda: redis.client.dbsize() > 20000)
     job.process.terminate()
-    assert job.finish(143).counts("written") == (redis.client.dbsize(),)
+    assert job.finish(143).counts("written") == (len(redis.keys()),)
 
 
 def test_the_deadline_exits_4(preheat, db, redis):
@@ -100,7 +100,7 @@ def test_resume_writes_only_what_is_due(preheat, db, redis, fields):
     redis("EXPIRE", "item:1", 60)
     db("CREATE EXTENSION pg_stat_statements")
     before = rows_read(db)
-    plan = preheat.plan(tier(**fields))
+    plan = preheat.plan(tier(**fields), write={"compare": "off"})  # which would read a sample of the rows
     assert preheat("run", plan, "--resume").counts("written", "kept") == (51, 49)
     assert rows_read(db) - before == (51 if fields else 100)
     preheat("verify", plan)

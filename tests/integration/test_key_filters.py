@@ -32,7 +32,7 @@ def users_by(key, query=ALL, **fields):
 
 
 def ids(redis):
-    return {key.decode(): json.loads(redis("GET", key))["id"] for key in redis.client.keys()}
+    return {key.decode(): json.loads(redis("GET", key))["id"] for key in redis.keys()}
 
 
 @pytest.mark.parametrize("fields", [{}, {"query": EXACT, "hot_keys": EMAILS}], ids=["query", "list"])
@@ -47,7 +47,7 @@ def test_shards_write_each_filters_keys_and_purge_removes_them(preheat, redis, f
     assert ids(redis) == {f"{name}:{apply(email)}": id for name, apply in filters.items() for id, email in enumerate(EMAILS, 1)}
     preheat("verify", plan)
     preheat("purge", plan, "--yes")
-    assert redis.client.dbsize() == 0
+    assert redis.keys() == []
 
 
 def test_an_escaped_key_in_a_list_finds_its_row(preheat, redis):
@@ -112,4 +112,4 @@ def test_drill_reads_hashed_keys(preheat, redis):
     plan = preheat.plan(users_by("u:{email|lower|md5}", EXACT, hot_keys=EMAILS))
     (scenario,) = preheat("drill", plan, "--scenario", "cold-start", "--duration", "200ms", "--clients", 2)["scenarios"]
     assert scenario["protected"]["db_queries"] == 0 < scenario["unprotected"]["db_queries"]
-    assert redis.client.dbsize() == 0
+    assert redis.keys() == []

@@ -1,5 +1,6 @@
 """`audit`, `respread` and `discover`, on keys that other programs wrote."""
 
+import json
 import collections
 import contextlib
 import itertools
@@ -156,7 +157,8 @@ def test_discover_refuses_a_policy_that_tracks_only_writes(preheat, redis, polic
 def test_a_plan_reads_discovers_list_unchanged(preheat, db, redis):
     names = ["plain", "two words ", "a #b", 'q"\\', "line\nbreak", "漢字"]
     db("CREATE TABLE items AS SELECT unnest(%s) AS id", names)
-    redis.client.mset({f"item:{name}": 1 for name in names})
+    for name in names:
+        redis("SETEX", f"item:{name}", 60, json.dumps({"id": name}))
     listed = preheat.write("hot.txt", preheat("discover", "--quiet", text=True).stdout)
     report = preheat("run", preheat.plan(tier(hot_keys={"file": listed})), "--postgres", db.url)
     assert report.counts("planned", "written") == (6, 6)

@@ -52,7 +52,7 @@ def test_a_large_collection_is_written_in_bounded_commands(preheat, redis, shape
     listener = redis.client.pubsub()
     listener.subscribe("news")
     assert listener.get_message(timeout=5)["type"] == "subscribe"
-    plan = preheat.plan(large(shape, copies=2), write={"existing": existing, "publish": "news"})
+    plan = preheat.plan(large(shape, copies=2), write={"existing": existing, "publish": "news", "compare": "off"})
     written = [b"item:1:2"] if existing == "keep" else [b"item:1:1", b"item:1:2"]
     assert preheat("run", plan).counts("written", "redis_keys") == (1, len(written))
     assert max(count for _, count in logged(redis)) < 3999
@@ -73,7 +73,7 @@ def test_the_old_value_is_freed_in_the_background(preheat, redis):
 def test_a_kept_collection_gets_a_new_ttl_without_a_build(preheat, redis):
     redis("SADD", "item:1", "old")
     redis("EXPIRE", "item:1", 30)
-    preheat("refresh", preheat.plan(large("set"), write={"existing": "keep"}))
+    preheat("refresh", preheat.plan(large("set"), write={"existing": "keep", "compare": "off"}))
     assert redis("TTL", "item:1") > 3000 and redis.calls("sadd") == 1
 
 
@@ -119,7 +119,8 @@ def test_a_build_that_is_always_evicted_leaves_the_old_value(preheat, redis, own
         ttls.extend(redis.each("TTL", keys))
         redis.each("DEL", keys)
 
-    report = preheat("run", preheat.plan(large("list")), "--redis", own(Interceptor(redis, b"preheat:building:", evict)).url, expect=3)
+    plan = preheat.plan(large("list"), write={"existing": "overwrite", "compare": "off"})
+    report = preheat("run", plan, "--redis", own(Interceptor(redis, b"preheat:building:", evict)).url, expect=3)
     assert "evicted or deleted" in report["error"] and redis.client.lrange("item:1", 0, -1) == [b"old"]
     assert len(ttls) == 3 and all(0 < ttl <= 120 for ttl in ttls)
 

@@ -27,7 +27,7 @@ def stop(job):
 
 
 def locks(*nodes):
-    return [key for node in nodes for key in node.client.scan_iter("preheat:*", 10000)]
+    return [key for node in nodes for key in node.client.scan_iter("preheat:lock:*", 10000)]
 
 
 def test_jobs_that_overlap_a_sharded_run_exit_5(preheat, redis):
@@ -40,7 +40,7 @@ def test_jobs_that_overlap_a_sharded_run_exit_5(preheat, redis):
 
 @pytest.mark.parametrize("topology", [Cluster, Twemproxy])
 def test_purge_waits_for_the_last_shard(preheat, own, topology):
-    servers, fields = own(topology()), {"redis": {"proxy": topology is Twemproxy}}
+    servers, fields = own(topology()), {"redis": {"proxy": topology is Twemproxy}, "write": {"evict": "allow"}}
     preheat.env["PREHEAT_REDIS_URL"] = servers.url
     first, last = paused(preheat, "0/2", **fields), paused(preheat, "1/2", **fields)
     stop(first)

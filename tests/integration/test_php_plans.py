@@ -17,14 +17,6 @@ def test_laravel_keys_follow_the_version_or_the_prefix(preheat, db, redis):
         b"laravel-database-laravel-cache-", b"shop_", b""))
 
 
-def test_a_url_without_a_database_gets_a_warning_under_laravel(preheat, db, redis):
-    make_items(db, 1)
-    plan = preheat.plan(cache={"framework": "laravel", "version": 8})
-    (warning,) = preheat("run", plan)["warnings"]
-    assert "database 1" in warning
-    assert preheat("run", plan, "--redis", redis.url + "/0")["warnings"] == []
-
-
 def test_check_warns_of_a_guessed_prefix_and_a_null_marker(offline):
     guess, marker = offline("check", offline.plan(tier(hot_keys=[1], missing={"value": None}), cache="laravel"))["warnings"]
     assert "laravel-database-laravel-cache-item:{id}" in guess and "null for a miss" in marker

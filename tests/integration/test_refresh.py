@@ -20,7 +20,8 @@ def items(db):
 def test_refresh_reads_only_the_rows_that_are_due(preheat, db, redis):
     db("CREATE EXTENSION pg_stat_statements")
     redis.client.config_set("maxmemory", "1gb")
-    plan = preheat.plan(HOT, rollout=[10, 100, {"traffic": 100}], hooks={"traffic": ["false"]}, gate={"max_clients": 0})
+    plan = preheat.plan(HOT, rollout=[10, 100, {"traffic": 100}], hooks={"traffic": ["false"]}, gate={"max_clients": 0},
+                        write={"compare": "off"})  # which would read a sample of the rows
     assert preheat("refresh", plan).counts("written") == (50,)
     assert preheat("refresh", plan).counts("written", "kept") == (0, 50) and rows_read(db) == 50
     redis("DEL", "item:1")
@@ -38,7 +39,7 @@ def test_an_empty_tier_does_not_let_the_later_ones_go_cold(preheat, redis):
 
 def test_keep_extends_a_due_key_and_leaves_its_value(preheat, redis):
     redis.client.setex("item:1", 10, "newer")
-    assert preheat("refresh", preheat.plan(HOT, write={"existing": "keep"})).counts("written", "kept") == (49, 1)
+    assert preheat("refresh", preheat.plan(HOT, write={"existing": "keep", "compare": "off"})).counts("written", "kept") == (49, 1)
     assert redis("GET", "item:1") == b"newer" and redis("TTL", "item:1") > 3500
 
 

@@ -24,6 +24,7 @@ def test_changed_rows_are_rewritten_and_the_others_keep_their_bytes_and_ttls(pre
     redis.client.setex("item:5", 2000, own)
     redis("DEL", "item:6", "item:7")
     redis("RPUSH", "item:7", "x")
+    redis("EXPIRE", "item:7", 2000)
     redis("EXPIRE", "item:8", 10)
     report = preheat("refresh", plan, "--changed", "--metrics", "m")
     assert report.counts("written", "changed", "removed", "kept", "missing") == (4, 2, 2, 43, 3)

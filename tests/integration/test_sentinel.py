@@ -31,7 +31,7 @@ def test_sentinels_and_servers_have_their_own_credentials(preheat, db, own):
     primary("ACL", "SETUSER", "warmer", "on", ">two", "~*", "+@all")
     settings = {**group.settings, "username": "finder", "password": "one"}
     preheat("run", preheat.plan(redis={"sentinel": settings, "url": f"redis://warmer:two@{group.name}/2"}))
-    assert primary.client.info("keyspace")["db2"]["keys"] == 10
+    assert primary.client.info("keyspace")["db2"]["keys"] == 10 + 1  # with the record
     refusal = preheat("run", "plan.yaml", "--redis", f"redis://warmer:one@{group.name}", expect=1)["error"]
     assert f"Redis at 127.0.0.1:{primary.port}" in refusal and "WRONGPASS" in refusal
 

@@ -36,7 +36,8 @@ def contents(redis, shape, key):
 @pytest.mark.parametrize("shape", VALUES)
 def test_interleaved_rows_become_whole_collections(preheat, rows, redis, shape, listed, existing):
     redis("SET", "item:0", "another type")
-    plan = preheat.plan(collection(shape, listed), write={"batch": 2, "existing": existing, "recheck": True}, rollout=[50, 100])
+    plan = preheat.plan(collection(shape, listed), write={"batch": 2, "existing": existing, "recheck": True, "compare": "off"},
+                        rollout=[50, 100])
     assert preheat("preview", plan).counts("keys") == (3,)
     assert preheat("run", plan).counts("written", "invalidated") == (3 if existing == "overwrite" else 2, 0)
     if existing == "keep":
@@ -56,7 +57,8 @@ def test_interleaved_rows_become_whole_collections(preheat, rows, redis, shape, 
 
 def test_a_hash_leaves_out_nulls_and_leftovers(preheat, redis):
     redis("HSET", "item:1", "leftover", 1)
-    preheat("run", preheat.plan(tier(query=r"SELECT 1 AS id, NULL AS gone, '' AS empty, '\x00ff'::bytea AS raw", value="hash")))
+    preheat("run", preheat.plan(tier(query=r"SELECT 1 AS id, NULL AS gone, '' AS empty, '\x00ff'::bytea AS raw", value="hash"),
+                                write={"existing": "overwrite", "compare": "off"}))
     assert redis.client.hgetall("item:1") == {b"id": b"1", b"empty": b"", b"raw": b"\x00\xff"}
 
 

@@ -88,7 +88,9 @@ def test_probes_and_leases_do_not_move_the_hit_rate(preheat, db, redis):
     redis.client.config_set("maxmemory", "1gb")  # so that the estimate probes for keys too
     plan = preheat.plan(tier(hot_keys=preheat.ids(range(1, 1001)), write={"recheck": True}),
                         tier(name="hashes", key="hash:{id}", value={"format": "hash"}), rollout=[10, 50, 100])
-    assert all(report["final_gate"]["coverage"] == 1 for report in run_shards(preheat, plan))
+    for index in range(SHARDS):  # each on an empty Redis, where it has nothing to compare
+        assert preheat("run", plan, "--shard", f"{index}/{SHARDS}")["final_gate"]["coverage"] == 1
+        redis("FLUSHALL")
 
     holder = preheat.start("run", preheat.plan(rollout=[{"keys": 50, "pause": "1m"}, 100]), "--shard", "0/2")
     holder.await_log("pausing")
@@ -119,7 +121,7 @@ def test_no_shard_fails_the_floor_for_those_that_have_yet_to_start(preheat, db, 
     with reading(redis, item_keys(range(1, 301))):
         reports = [preheat("run", plan, "--shard", f"{index}/3") for index in (2, 0, 1)]
     assert ["other shards" in str(report["not_checked"]) for report in reports] == [True, True, False]
-    assert reports[-1]["final_gate"]["hit_rate"] == 1 and redis("KEYS", "preheat:*") == []
+    assert reports[-1]["final_gate"]["hit_rate"] == 1 and redis("KEYS", "preheat:done:*") == []
 
 
 def test_the_last_shard_to_finish_judges_the_floor(preheat, db, redis):
@@ -131,7 +133,7 @@ def test_the_last_shard_to_finish_judges_the_floor(preheat, db, redis):
         preheat("run", plan, "--shard", "1/2")
         assert "live hit rate 50%" in slow.finish(3)["error"]
         assert "live hit rate 50%" in preheat("run", plan, "--shard", "0/2", expect=3)["error"]
-    assert all(0 < redis("TTL", key) <= 3600 for key in redis("KEYS", "preheat:*"))
+    assert all(0 < redis("TTL", key) <= 3600 for key in redis("KEYS", "preheat:done:*"))
 
 
 def test_shards_that_do_not_help_are_stopped_early(preheat, db, redis):

@@ -71,7 +71,7 @@ def test_shards_read_only_their_own_rows(preheat, postgres, db, redis, column, u
     db("SELECT pg_stat_force_next_flush()" if db.value("SHOW server_version_num") >= "15" else "SELECT 1")
     before = rows_fetched(db)
     in_shards(preheat, 4, "run", preheat.plan(tier(split_by=column)))
-    assert redis.client.dbsize() == 30000
+    assert len(redis.keys()) == 30000
     assert wait_for(lambda: (read := rows_fetched(db) - before) >= 30000 and read) <= 33000
 
 
@@ -251,7 +251,7 @@ def test_a_query_that_no_index_serves_is_read_once(preheat, db, redis):
         db("SELECT pg_stat_statements_reset()")
         reports = in_shards(preheat, 2, "run", preheat.plan(tier(**fields), rollout=STEPS))
         assert "no index finds a range" in reports[0].stderr
-        assert total(reports, "written") == redis.client.dbsize() == rows
+        assert total(reports, "written") == len(redis.keys()) == rows
         assert all(0 < report["steps"][0]["written"] < rows / 15 for report in reports)
         assert sum(calls for calls, _ in range_statements(db)) <= 4
 

@@ -14,7 +14,7 @@ def test_counts_are_exact_around_a_batch(preheat, db, redis, kind, count):
     plan = preheat.plan(tier(**fields), write={"batch": 10})
     assert preheat("run", plan).counts("planned", "written", "redis_keys") == (count,) * 3
     assert redis.keys() == item_keys(range(1, count + 1))
-    assert redis.calls("setex") == redis.client.dbsize() == count
+    assert redis.calls("setex") == len(redis.keys()) == count
     assert preheat("verify", plan).counts("checked") == (count,)
 
 
@@ -131,7 +131,7 @@ def test_a_wrong_query_in_a_later_tier_writes_nothing(preheat, db, redis, fields
     make_items(db, 3)
     report = preheat("run", preheat.plan(tier(name="good"), tier(**fields)), expect=2)
     assert message in report.stderr and report["error"].startswith("plan.yaml:")
-    assert redis.client.dbsize() == 0 and db.value("SELECT count(*) FROM items") == 3
+    assert len(redis.keys()) == 0 and db.value("SELECT count(*) FROM items") == 3
 
 
 def test_an_sql_error_names_its_line(preheat):

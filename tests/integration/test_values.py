@@ -100,7 +100,7 @@ def test_steps_are_cumulative_and_hottest_first(preheat, db, redis):
 def test_keep_leaves_a_newer_value(preheat, db, redis):
     make_items(db, 3)
     redis.client.setex("item:2", 5000, "newer")
-    assert preheat("run", preheat.plan(write={"existing": "keep"})).counts("written", "kept") == (2, 1)
+    assert preheat("run", preheat.plan(write={"existing": "keep", "compare": "off"})).counts("written", "kept") == (2, 1)
     assert redis("GET", "item:2") == b"newer" and redis("TTL", "item:2") > 4900
 
 
@@ -142,7 +142,8 @@ def test_a_sample_respects_which_tier_won(preheat, db):
 @pytest.mark.parametrize("data", ["1e400", r'"\ud800"', "[" * 3000 + "]" * 3000, r'{"stamp": 1, "a": "\\\"}"}'],
                          ids=["huge", "surrogate", "deep", "decoy"])
 def test_the_stamp_is_read_whatever_the_data_holds(preheat, redis, data):
-    plan = preheat.plan(tier(query=f"SELECT 1 AS id, '{data}'::json AS v", logical_expiry={"grace": "1m", "field": "stamp"}))
+    plan = preheat.plan(tier(query=f"SELECT 1 AS id, '{data}'::json AS v", logical_expiry={"grace": "1m", "field": "stamp"}),
+                        write={"existing": "overwrite", "compare": "off"})
     preheat("run", plan)
     preheat("verify", plan)
     assert preheat("refresh", plan).counts("written", "kept") == (0, 1)

@@ -42,10 +42,12 @@ def tour(preheat, db, servers, has_object=True, **fields):
     preheat("verify", plan)
 
     soon_due = holder(servers, b"kept-hash:7")
+    soon_due("EXPIRE", "kept-hash:7", 100)
+    assert preheat("run", plan).counts("kept") == (2 * ROWS,) and soon_due("TTL", "kept-hash:7") > 3000
     soon_due("HSET", "kept-hash:7", "name", "newer")
     soon_due("EXPIRE", "kept-hash:7", 100)
     assert preheat("run", plan).counts("kept") == (2 * ROWS,)
-    assert soon_due("HGET", "kept-hash:7", "name") == b"newer" and soon_due("TTL", "kept-hash:7") > 3000
+    assert soon_due("HGET", "kept-hash:7", "name") == b"newer" and soon_due("TTL", "kept-hash:7") <= 100
     assert preheat("verify", plan, expect=3).counts("different") == (1,)
 
     soon_due("DEL", "kept-hash:7")
@@ -71,7 +73,7 @@ def tour(preheat, db, servers, has_object=True, **fields):
 
     (scenario,) = preheat("drill", plan, "--scenario", "cold-start", "--duration", "200ms", "--clients", 2)["scenarios"]
     assert scenario["protected"]["db_queries"] < scenario["unprotected"]["db_queries"]
-    assert all(node.client.dbsize() == 0 for node in getattr(servers, "primaries", [servers]))
+    assert all(key.startswith(b"preheat:record:") for node in getattr(servers, "primaries", [servers]) for key in node("KEYS", "*"))
 
     plan = preheat.plan(tiers=[], blooms=[{"key": "filter", "query": "SELECT id FROM items"}], file="filter.yaml", **fields)
     assert preheat("run", plan)["blooms"][0]["state"] == "built" and servers.keys() == [b"filter"]
