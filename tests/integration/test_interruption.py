@@ -80,7 +80,7 @@ def test_a_signal_ends_the_job_when_both_servers_are_frozen(preheat, redis, own)
 
 
 def test_a_report_at_full_speed_counts_exactly_what_redis_holds(preheat, redis):
-    job = preheat.start("run", preheat.plan(tier(query="SELECT generate_series(1, 1e9::int) AS id")))
+    job = preheat.start("run", preheat.plan(tier(query="SELECT generate_series(1, 1e9::int) AS id"), write={"recheck": False}))
     wait_for(lambda: redis.client.dbsize() > 20000)
     job.process.terminate()
     assert job.finish(143).counts("written") == (len(redis.keys()),)
@@ -100,9 +100,9 @@ def test_resume_writes_only_what_is_due(preheat, db, redis, fields):
     redis("EXPIRE", "item:1", 60)
     db("CREATE EXTENSION pg_stat_statements")
     before = rows_read(db)
-    plan = preheat.plan(tier(**fields), write={"compare": "off"})  # which would read a sample of the rows
+    plan = preheat.plan(tier(**fields), write={"compare": "off", "recheck": False})  # which would read rows too
     assert preheat("run", plan, "--resume").counts("written", "kept") == (51, 49)
     assert rows_read(db) - before == (51 if fields else 100)
     preheat("verify", plan)
     assert preheat("run", plan, "--resume").counts("written", "kept") == (0, 100)
-    assert preheat("run", preheat.plan(tier(**fields), write={"recheck": True}), "--resume").counts("written") == (100,)
+    assert preheat("run", preheat.plan(tier(**fields), write={"recheck": True}), "--resume").counts("kept") == (100,)

@@ -54,7 +54,7 @@ def test_a_value_over_a_limit_of_redis_is_named(preheat, db, redis, own, limit, 
     target = own(Twemproxy(1)) if proxy else redis
     server = target.nodes[0] if proxy else redis
     server.client.config_set(limit, "2mb")
-    plan = preheat.plan(redis={"proxy": proxy}, retry={"timeout": "5s"}, write={"max_value_size": "20MB"})
+    plan = preheat.plan(redis={"proxy": proxy}, retry={"timeout": "5s"}, write={"max_value_size": "20MB", "evict": "allow"})
     report = preheat("run", plan, "--redis", target.url, expect=1)
     assert '"item:50"' in report["error"] and limit in (report["hint"] or ""), report["error"]
 

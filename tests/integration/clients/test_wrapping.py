@@ -12,8 +12,8 @@ from support.harness import make_items, tier
 DJANGO = """
 import json, sys
 from django.conf import settings
-from django_redis.cache import RedisCache
 settings.configure()
+from django_redis.cache import RedisCache
 cache = RedisCache(sys.argv[1], {"OPTIONS": json.loads(sys.argv[2])})
 for i in range(1, 21):
     assert cache.get_or_set(f"item:{i}", {"id": i, "name": f"item {i}"}) == {"id": i, "name": f"item {i}"}
@@ -80,7 +80,7 @@ def test_laravel_s_keys_are_in_database_1(preheat, redis):
     subprocess.run(["php", "-r", LARAVEL, str(redis.port), "php"], check=True)
     redis("ACL", "SETUSER", "blind", "on", "nopass", "~*", "+@all", "-info")
     for url in (redis.url, redis.url + "/0", redis.url.replace("//", "//blind:x@")):
-        outcome = preheat("run", preheat.plan(LARAVEL_8), "--redis", url, expect=3)
+        outcome = preheat("run", preheat.plan(LARAVEL_8, write={"evict": "allow"}), "--redis", url, expect=3)
         assert found(outcome)["finding"] == "misnamed" and "/1" in outcome["hint"] and redis("DBSIZE") == 0
     assert preheat("run", "plan.yaml", "--redis", redis.url + "/1")["proof"] == "proved"
 
