@@ -162,6 +162,19 @@ static bool read_rows(struct trial *trial, struct specimen *specimens, size_t co
     return excerpt_fill(&trial->excerpt, err);
 }
 
+/* Keys that turn out to have no row are held against the value of one that has. */
+static void want_stand_in(struct trial *trial) {
+    bool is_needed = false;
+    for (size_t i = 0; i < trial->own_count; i++)
+        is_needed |= trial->own[i].state == SPECIMEN_READ && !trial->own[i].planned->is_listed;
+    for (size_t i = 0; is_needed && i < trial->excerpt.count; i++) {
+        if (trial->excerpt.keys[i].is_listed) {
+            trial->excerpt.keys[i].is_wanted = true;
+            return;
+        }
+    }
+}
+
 static bool read_record(struct witness *witness, struct run_record *record, uint64_t form,
                         struct error *err) {
     record->form = form;
@@ -208,25 +221,36 @@ static bool take_sample(struct trial *trial, struct error *err) {
         it->is_preferred = it->lacks_ttl || (searches && it->state == SPECIMEN_READ &&
                                              !record_resembles(trial->record, it, &trial->arena));
     put_preferred_first(trial);
+    want_stand_in(trial);
     return read_rows(trial, trial->own, trial->own_count, err);
 }
 
 /* A key that has no row is left alone, unless a marker takes its place. */
-static const char *find_only_copy(const struct trial *trial) {
+static bool is_at_risk(const struct trial *trial, const struct specimen *specimen) {
+    const struct excerpt_key *planned = specimen->planned;
+    const bool gets_marker = planned->is_listed && trial->source->tier->missing.bytes.data != NULL;
+    return specimen->lacks_ttl && planned->is_wanted &&
+           (gets_marker || !excerpt_lacks_row(&trial->excerpt, planned));
+}
+
+/* Each is asked a second time, as an application may set a key and then its TTL. */
+static bool find_only_copy(struct trial *trial, const char **only_copy, struct error *err) {
     const struct tier *tier = trial->source->tier;
     struct session *session = trial->source->session;
     if (tier->write.existing != EXISTING_UNSET ||
         (tier->logical_expiry.enabled && isinf(tier->logical_expiry.grace)) ||
         record_has_endless_keys(trial->record, session_time(session)))
-        return NULL;
-    for (const struct specimen *it = trial->own; it < trial->own + trial->own_count; it++) {
-        const bool gets_marker = it->planned->is_listed && tier->missing.bytes.data != NULL;
-        if (it->lacks_ttl && it->planned->is_wanted &&
-            (gets_marker || !excerpt_lacks_row(&trial->excerpt, it->planned)))
-            return arena_printf(&session->result->arena, "%s has no TTL",
-                                show_quoted(it->stored.key).text);
+        return true;
+    for (size_t i = 0; i < trial->own_count && *only_copy == NULL; i++) {
+        struct specimen again = {.stored.key = trial->own[i].stored.key};
+        if (is_at_risk(trial, &trial->own[i]) &&
+            !witness_read(trial->witness, &again, 1, 1, READ_TTLS, &trial->arena, err))
+            return false;
+        if (again.lacks_ttl)
+            *only_copy = arena_printf(&session->result->arena, "%s has no TTL",
+                                      show_quoted(again.stored.key).text);
     }
-    return NULL;
+    return true;
 }
 
 /* Keys that an unproved run left under another name say nothing of the application's names. Sets
@@ -393,7 +417,7 @@ static bool hold_trial(const struct task *task, struct witness *witness, enum pu
         ok = judge_names(trial, trial->own, trial->own_count, &witness->settings.url.database,
                          task->comparison, &fault);
     if (ok && is_job_database && task->recorded != NULL)
-        task->comparison->only_copy = find_only_copy(trial);
+        ok = find_only_copy(trial, &task->comparison->only_copy, &fault);
     ok = ok || (trial->excerpt.must_stop ? failure_from(err, &fault)
                                          : take_fault(task, witness, purpose, &fault, err));
     excerpt_free(&trial->excerpt);

@@ -168,21 +168,30 @@ static bool may_leave_rows_out(const struct plan *plan, const struct tier *tier)
     return found > (tier_has_list(tier) ? 1U : 0U);
 }
 
-/* A key of another kind may fit the template too, so only one that looks like a row counts. */
+static size_t count_colons(struct slice key) {
+    size_t count = 0;
+    for (size_t i = 0; i < key.length; i++)
+        count += key.data[i] == ':';
+    return count;
+}
+
+/* A key of another kind may fit the template too, as tea:green:views fits tea:{slug}. So one that
+ * is not listed counts only if its name and its value look like a row's. */
 static bool holds_a_row(const struct own_keys *keys, const struct specimen *specimen,
                         struct arena *arena) {
     const struct source *source = keys->excerpt->source;
     const struct excerpt_key *stand_in = find_stand_in(keys->excerpt);
     if (specimen->state != SPECIMEN_READ || stored_is_marker(source->tier, &specimen->stored))
         return false;
-    if (stand_in != NULL) {
-        const enum finding finding = compare_key(source, specimen, stand_in, arena).finding;
-        return finding >= FINDING_SAME &&
-               (finding <= FINDING_WIDER || specimen->planned->is_listed);
+    if (specimen->planned->is_listed) {
+        struct recognition found;
+        recognise(&specimen->stored, arena, &found);
+        return !found.is_null_marker;
     }
-    struct recognition found;
-    recognise(&specimen->stored, arena, &found);
-    return !found.is_null_marker;
+    if (stand_in == NULL || count_colons(specimen->planned->key) > count_colons(stand_in->key))
+        return false;
+    const enum finding finding = compare_key(source, specimen, stand_in, arena).finding;
+    return finding >= FINDING_SAME && finding <= FINDING_WIDER;
 }
 
 static void sort_key_with_row(const struct own_keys *keys, const struct specimen *specimen,

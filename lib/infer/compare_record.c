@@ -97,7 +97,10 @@ static struct value_shape shape_of(const struct stored_value *stored, struct are
     const struct value_rule *rule = &found.rule;
     struct value_shape shape = {rule->type, .format = format_in_shape(rule->format)};
     const struct datum *row = datum_first_row(&found.datum);
-    if (!stored_is_bytes(rule->type) || row == NULL) /* a hash has no field for a NULL */
+    /* A hash has no field for a NULL, so its names may differ from row to row. */
+    for (size_t i = 0; rule->type == STORED_HASH && i < stored->word_count; i += 2)
+        shape.kinds += slice_hash(stored->words[i], 0);
+    if (!stored_is_bytes(rule->type) || row == NULL)
         return shape;
     const bool is_map = row->kind == DATUM_MAP;
     shape.fields = hash_number(
@@ -313,10 +316,12 @@ bool records_open(struct session *session, const struct sources *sources, struct
         tier->record->form = form;
         if (!record_read_own(session, tier->record, err))
             return false;
+        const struct slice marker = source->tier->missing.bytes;
         tier->entry = (struct record_entry){
             .owner = hash_text(hash_text(hash_params(plan), plan->name), source->tier->name),
             .definition = hash_definition(source),
             .list = hash_list(source),
+            .marker = marker.data != NULL ? digest_value(STORED_STRING, marker, 0) : 0,
             .shape = {source->tier->value.type, format_in_shape(source->tier->value.format)}};
         result->was_edited = recall(tier);
     }
@@ -440,10 +445,11 @@ enum author record_author(const struct run_record *record, const struct specimen
     const bool was_read = specimen->state == SPECIMEN_READ;
     const struct value_shape shape =
         was_read ? shape_of(&specimen->stored, arena) : (struct value_shape){0};
+    const uint64_t digest = was_read ? stored_digest(&specimen->stored, arena) : 0;
     for (const struct record_entry *entry = record->entries;
          entry < record->entries + record->entry_count; entry++) {
         const bool is_present = entry->definition == definition,
-                   is_alike = was_read ? has_shape(entry, &shape)
+                   is_alike = was_read ? has_shape(entry, &shape) || entry->marker == digest
                                        : may_have_type(entry, specimen, source->tier->value.type);
         if ((double)entry->until < now || (specimen->lacks_ttl && !(entry->flags & FLAG_ENDLESS)) ||
             !(is_alike || print == PRINT_SAME))

@@ -19,7 +19,7 @@ enum { RECORD_ENTRIES = 12, RECORD_PRINTS = 256 };
 struct value_shape {
     uint64_t type, format; /* an enum stored_type, and an enum value_format */
     uint64_t fields;       /* their names and order, and how the format spells them */
-    uint64_t kinds;        /* their types, in one value; a NULL makes others differ */
+    uint64_t kinds; /* what one value had, and a NULL changes: the types, or a hash's names */
 };
 
 struct record_entry {
@@ -27,7 +27,8 @@ struct record_entry {
     uint64_t definition; /* all that decides which value a key gets */
     uint64_t list;       /* the settings of hot_keys */
     struct value_shape shape;
-    uint64_t until; /* the Unix second by which its keys have expired */
+    uint64_t marker; /* the digest of missing.value, or 0 */
+    uint64_t until;  /* the Unix second by which its keys have expired */
     uint64_t flags;
 };
 

@@ -213,11 +213,12 @@ static bool encode(struct excerpt *excerpt, struct error *err) {
 
 bool excerpt_fill(struct excerpt *excerpt, struct error *err) {
     struct source *source = excerpt->source;
-    /* The first rows' query would keep the only connection until it has been read whole. A cheap
-     * read does not gather a key's rows. */
+    /* The first rows' query would keep the only connection until it has been read whole. And a
+     * lowered key does not tell all the rows that make up its value. */
     const bool is_out_of_reach =
         (source->stream != NULL && source->session->pg_settings.connections == 1) ||
-        (source->split != NULL && value_takes_many_rows(&source->tier->value));
+        (source->split != NULL && source->tier->key.lowers &&
+         value_takes_many_rows(&source->tier->value));
     watch_rows(excerpt, true);
     const bool ok = excerpt->count == 0 || excerpt->is_whole || is_out_of_reach ||
                     (look_up(excerpt, true, err) && look_up(excerpt, false, err));

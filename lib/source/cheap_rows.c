@@ -1,6 +1,7 @@
 #include "source/cheap_rows.h"
 
 #include "source/query_rows.h"
+#include "source/row_groups.h"
 #include "source/row_item.h"
 #include "sql/explain.h"
 #include "sql/lexer.h"
@@ -18,6 +19,7 @@ struct cheap_read {
     const char *params[TEMPLATE_MAX_NAMES];
     struct buffer sql;
     struct planner_estimate plan;
+    struct groups groups; /* of a tier whose values take many rows */
     bool is_complete;
 };
 
@@ -33,8 +35,10 @@ static bool on_plan_line(void *context, const struct slice *cells, struct error 
 }
 
 static bool on_row(void *context, const struct slice *cells, struct error *err) {
-    const struct cheap_read *reading = context;
+    struct cheap_read *reading = context;
     const struct item item = row_item(reading->source, cells);
+    if (value_takes_many_rows(&reading->source->tier->value) && item.key.length > 0)
+        return groups_add(&reading->groups, groups_open(&reading->groups, item.key), &item, err);
     return reading->handler(reading->context, &item, err);
 }
 
@@ -105,6 +109,9 @@ bool cheap_rows_of(struct source *source, struct spool *entries, item_handler *h
         arrays_close(&reading.arrays, reading.params);
     ok = ok && read_if_cheap(&reading, err);
     *is_complete = reading.is_complete;
+    for (size_t i = 0; ok && reading.is_complete && i < reading.groups.count; i++)
+        ok = groups_emit(&reading.groups, i, source, handler, context, err);
+    groups_free(&reading.groups);
     arrays_free(&reading.arrays);
     buffer_free(&reading.sql);
     return ok;

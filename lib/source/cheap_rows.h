@@ -6,7 +6,7 @@
 
 bool cheap_first_rows(struct source *source, size_t count, item_handler *handler, void *context,
                       bool *was_cheap, struct error *err);
-/* The handler may also get rows that are not those of `entries`. `*is_complete` says that it got
- * every row that they have. */
+/* Also for a tier with split_by. The handler may also get rows that are not those of `entries`.
+ * `*is_complete` says that it got every row that they have. */
 bool cheap_rows_of(struct source *source, struct spool *entries, item_handler *handler,
                    void *context, bool *is_complete, struct error *err);

@@ -170,6 +170,7 @@ def test_most_keys_have_no_row(preheat, redis, db):
     for wrong in (tier(hot_keys=LISTED, missing={"value": "null"}, max_missing="100%"), tier()):
         outcome = preheat("run", preheat.plan(wrong), expect=3)
         assert "36 of 40 keys have no row" in outcome["error"] and redis.calls("setex") == 0
+    assert "36 of 40 keys" in preheat("run", preheat.plan(tier(hot_keys=[99])), expect=3)["error"]
 
 
 def test_a_plan_for_some_of_the_cached_rows_goes_on(preheat, redis):
@@ -243,6 +244,15 @@ def test_keys_far_from_a_query_s_first_rows(preheat, redis, db):
     fill(redis, ids=range(29001, 29021))
     report = preheat("run", preheat.plan())
     assert report["tiers"][0]["compare"]["keys"]["same"] == 20 and len(redis.keys()) == 30000
+
+
+def test_lists_far_from_a_split_tier_s_sample(preheat, redis, db):
+    db("INSERT INTO items SELECT g, 'item ' || g FROM generate_series(101, 60000) g;"
+       "ALTER TABLE items ADD post int; UPDATE items SET post = id / 3; CREATE INDEX ON items (post); ANALYZE items")
+    lists = tier(key="post:{post}", query="SELECT * FROM items ORDER BY post, id", split_by="post", value={"rows": "many"})
+    for post in range(7001, 7012):
+        redis("SET", f"post:{post}", json.dumps([{**row(i), "post": post} for i in (3 * post, 3 * post + 2)]), "EX", 600)
+    assert "members differ in 11" in compare(preheat, lists, command="run", expect=3)["reason"]
 
 
 def test_huge_values_are_not_read(preheat, redis):

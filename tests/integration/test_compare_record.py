@@ -6,7 +6,7 @@ import signal
 
 import pytest
 from support.harness import Background, make_items, tier
-from support.servers import Redis, wait_for
+from support.servers import Postgres, Redis, wait_for
 
 ROWS = 600  # more than the record has fingerprints for
 LISTED = list(range(1, ROWS + 1))
@@ -57,6 +57,11 @@ def test_a_plan_is_edited_and_run_again(preheat, db, command):
                  {"key": "items:{id}"}, {"cache": "django"}, {"key": "v2:item:{id}", "hot_keys": LISTED}]:
         assert run(preheat, tier(**edit), command=command)["proof"] == "unproved", edit
         db("UPDATE items SET price = price + 1")
+
+
+def test_a_run_s_markers_are_its_own_too(preheat):
+    run(preheat, tier(hot_keys=list(range(300, 2000)), missing={"value": "gone"}, max_missing="100%"))
+    assert run(preheat, tier(value={"format": "column", "column": "name"}))["proof"] == "unproved"
 
 
 def test_the_url_is_edited_to_another_database(preheat, redis):
@@ -136,6 +141,36 @@ def test_a_busy_cache_raises_no_alarm(preheat, redis, db, postgres):
         for command in ("run", "refresh", "run"):
             assert run(preheat, command=command)["proof"] == "proved"
     writer.close()
+
+
+def test_follow_keeps_the_record_too(offline, redis, own):
+    db = own(Postgres("wal_level=logical")).admin
+    make_items(db, 20)
+    db("CREATE PUBLICATION preheat FOR ALL TABLES")
+    servers, ready = ["--redis", redis.url, "--postgres", db.url], offline.directory / "ready"
+    redis("SET", "item:1", '{"id": 1, "name": "the only copy"}')
+    assert "has no TTL" in offline("follow", offline.plan(), *servers, expect=3)["error"]
+    redis("DEL", "item:1")
+    job = offline.start("follow", "plan.yaml", *servers, "--ready-file", ready)
+    wait_for(ready.exists)
+    db("UPDATE items SET name = 'new'")
+    wait_for(lambda: all(b"new" in (value or b"") for value in redis.each("GET", redis.keys())))
+    job.process.terminate()
+    assert job.finish(expect=None)["proof"] == "unproved"
+    assert run(offline, tier(value={"format": "pickle"}), arguments=servers)["proof"] == "unproved"
+
+
+def test_tiers_with_one_template_do_not_contradict_each_other(preheat):
+    tiers = tier(name="hot", hot_keys=[1], value={"format": "hash"}), tier()
+    for arguments in ([], ["--shard", "0/2"], ["--shard", "1/2"], []):
+        assert run(preheat, *tiers, arguments=arguments)["proof"] == "unproved"
+
+
+def test_a_key_of_another_kind_that_fits_the_template_is_no_alarm(preheat, redis):
+    for i in range(1, 21):
+        redis("SET", f"item:item {i}:reviews", "[4, 5]", "EX", 600)
+    for _ in range(2):
+        run(preheat, tier(key="item:{name}", hot_keys=["item 1"], query="SELECT * FROM items WHERE name = ANY($1)"))
 
 
 def test_a_damaged_record_is_no_record(preheat, redis):

@@ -79,8 +79,8 @@ def test_laravel_with_igbinary(preheat, redis):
 def test_laravel_s_keys_are_in_database_1(preheat, redis):
     subprocess.run(["php", "-r", LARAVEL, str(redis.port), "php"], check=True)
     redis("ACL", "SETUSER", "blind", "on", "nopass", "~*", "+@all", "-info")
-    for url in (redis.url, redis.url + "/0", redis.url.replace("//", "//blind:x@")):
-        outcome = preheat("run", preheat.plan(LARAVEL_8, write={"evict": "allow"}), "--redis", url, expect=3)
+    for url, write in [(redis.url, {}), (redis.url + "/0", {}), (redis.url.replace("//", "//blind:x@"), {"evict": "allow"})]:
+        outcome = preheat("run", preheat.plan(LARAVEL_8, write=write), "--redis", url, expect=3)
         assert found(outcome)["finding"] == "misnamed" and "/1" in outcome["hint"] and redis("DBSIZE") == 0
     assert preheat("run", "plan.yaml", "--redis", redis.url + "/1")["proof"] == "proved"
 
