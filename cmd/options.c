@@ -34,6 +34,8 @@ const struct option_row option_rows[] = {
     {"drop-slot", NULL, OPTION_FLAG, AT(options.drop_slot), IN(FOLLOW),
      .help = "Only remove the plan's named slot"},
     {"yes", NULL, OPTION_FLAG, AT(options.yes), IN(PURGE) | IN(RESPREAD), .help = "Really do it"},
+    {"outside", NULL, OPTION_FLAG, AT(options.outside), IN(PURGE),
+     .help = "The keys that fit a tier and that the plan does not give"},
     {"over", "DURATION", OPTION_DURATION, AT(options.over), IN(PURGE),
      .help = "Let the keys expire evenly over this long"},
     {"again", "DURATION", OPTION_DURATION, AT(options.again), IN(PURGE),

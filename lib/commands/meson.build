@@ -8,6 +8,7 @@ sources = files(
   'discover.c',
   'follow.c',
   'learn.c',
+  'outside.c',
   'preview.c',
   'preview_traffic.c',
   'purge.c',
@@ -19,6 +20,7 @@ sources = files(
   'rollout_gate.c',
   'run.c',
   'verify.c',
+  'verify_busy.c',
   'verify_copy.c',
   'verify_value.c',
 )

@@ -1,6 +1,7 @@
 #include "commands/purge.h"
 
 #include "bloom/filter.h"
+#include "commands/outside.h"
 #include "commands/purge_removal.h"
 #include "protocol/resp.h"
 #include "redis/presence.h"
@@ -12,7 +13,8 @@ enum { COUNTED_AT_ONCE = 1000 };
 struct purge {
     struct session *session;
     struct transfer transfer;
-    double phase; /* of the expiries, with --over */
+    struct pacer pacer; /* of the removals */
+    double phase;       /* of the expiries, with --over */
     uint64_t turns;
     struct spool removed; /* for --again */
     struct page uncounted;
@@ -45,7 +47,7 @@ static bool remove_key(struct purge *purge, struct flow *flow, struct slice name
                        enum purge_round round, struct error *err) {
     struct session *session = purge->session;
     const double over = session->options->over;
-    if (!session_pace(session, &session->key_pacer, 1, err))
+    if (!session_pace(session, &purge->pacer, 1, err))
         return false;
     add_removal(session, flow->source->tier->value.type, name,
                 (1 - golden_share(purge->phase, purge->turns++)) * over);
@@ -80,7 +82,9 @@ static bool take(void *context, struct flow *flow, const struct item *item, stru
             .tier_index = flow->index};
         if (flow->source->tier->copies > 0 && !key_set_add(&purge->copies, name.key, 0))
             continue;
-        if (!options->yes)
+        if (!options->yes && options->outside) /* the scan has just found it */
+            flow->result->tally.counts[COUNT_REDIS_KEYS]++;
+        else if (!options->yes)
             page_add(&purge->uncounted, &name);
         else if (!remove_key(purge, flow, name.key, FIRST_ROUND, err) ||
                  (options->again > 0 && !item_store(&purge->removed, &name, err)))
@@ -131,34 +135,79 @@ static bool remove_filters(struct session *session, const struct bloom_filters *
     return true;
 }
 
+static bool pass_over(void *context, struct flow *flow, const struct item *item,
+                      struct error *err) {
+    (void)context;
+    (void)flow;
+    (void)item;
+    (void)err;
+    return true;
+}
+
+/* The rows are read, since a listed key whose row the query leaves out is outside too. An empty
+ * tier is refused: with the wrong database, every key would be. */
+static bool purge_outside(struct purge *purge, const struct sources *sources, struct error *err) {
+    struct session *session = purge->session;
+    struct transfer *transfer = &purge->transfer;
+    struct outside outside;
+    transfer_open(transfer, session, sources, session->result->tiers,
+                  (struct sink){.take = pass_over,
+                                .judge_bad_row = warn_of_bad_row,
+                                .judge_tier = refuse_empty,
+                                .label = "reading"});
+    outside_open(&outside, transfer);
+    bool ok = transfer_until(transfer, 100, err);
+    for (size_t i = 0; i < sources->count; i++)
+        session->result->tiers[i].tally = (struct tally){0};
+    ok = ok && outside_visit(&outside, take, purge, err);
+    outside_close(&outside);
+    for (size_t i = 0; i < sources->count; i++) {
+        struct tally *tally = &session->result->tiers[i].tally;
+        tally->planned = tally->counts[COUNT_WRITTEN];
+        tally->is_known = ok;
+    }
+    return ok;
+}
+
+static bool purge_planned(struct purge *purge, const struct sources *sources, struct error *err) {
+    struct session *session = purge->session;
+    transfer_open(&purge->transfer, session, sources, session->result->tiers,
+                  (struct sink){.needs_only_keys = true,
+                                .judge_bad_row = warn_of_bad_row,
+                                .take = take,
+                                .end_tier = count_present,
+                                .context = purge,
+                                .label = session->options->yes ? "removing" : "counting"});
+    return transfer_until(&purge->transfer, 100, err);
+}
+
 bool command_purge(struct session *session, struct error *err) {
     const struct options *options = session->options;
     if (options->over > 0 && options->again > 0)
         return failure(err, ERROR_PLAN,
                        "--over deletes nothing, so it cannot be used with --again");
+    if (options->outside && (options->match != NULL || options->tiers.count > 0 ||
+                             options->shard.count > 1 || session->plan->redis.proxy))
+        return failure(err, ERROR_PLAN,
+                       "--outside scans Redis for what the whole plan does not give, so it cannot "
+                       "be used with --match, --tier, --shard or redis.proxy");
     struct purge_result *own = session->result->own;
     own->is_applied = options->yes;
     if (options->match != NULL)
         return purge_match(session, &own->match, err);
-    session_limit_keys(session, options->yes ? PURGE_DEFAULT_RATE : 0);
     struct sources sources = {0};
     struct bloom_filters filters = {0};
-    struct purge purge = {.session = session, .phase = random_share(&session->random)};
+    struct purge purge = {
+        .session = session, .pacer = session->key_pacer, .phase = random_share(&session->random)};
+    if (purge.pacer.rate == 0)
+        purge.pacer.rate = PURGE_DEFAULT_RATE / (double)options->shard.count;
     bool ok = session_open_redis(session, options->yes ? REDIS_WRITES : REDIS_READS, err) &&
               session_open_postgres(session, err) && sources_open(&sources, session, err) &&
-              bloom_filters_open(&filters, session, err) &&
+              (options->outside || bloom_filters_open(&filters, session, err)) &&
               (!options->yes || session_lock(session, err));
-    if (ok) {
-        transfer_open(&purge.transfer, session, &sources, session->result->tiers,
-                      (struct sink){.needs_only_keys = true,
-                                    .judge_bad_row = warn_of_bad_row,
-                                    .take = take,
-                                    .end_tier = count_present,
-                                    .context = &purge,
-                                    .label = options->yes ? "removing" : "counting"});
-        ok = transfer_until(&purge.transfer, 100, err) && remove_again(&purge, err) &&
-             remove_filters(session, &filters, err) && purge_confirm(session->redis, err);
-    }
+    ok = ok && (options->outside ? purge_outside : purge_planned)(&purge, &sources, err) &&
+         remove_again(&purge, err) && remove_filters(session, &filters, err) &&
+         purge_confirm(session->redis, err);
     session_settle(session);
     transfer_close(&purge.transfer);
     sources_free(&sources);

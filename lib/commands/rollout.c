@@ -1,5 +1,6 @@
 #include "commands/rollout.h"
 
+#include "commands/outside.h"
 #include "commands/rollout_gate.h"
 #include "gate/hooks.h"
 #include "infer/compare.h"
@@ -15,6 +16,7 @@ struct rollout {
     struct bloom_filters filters;
     struct writer writer;
     struct rollout_gate gate;
+    struct outside outside; /* open only if a tier was edited since it last ran */
     size_t key_steps_done;
     size_t writing; /* the key step that was begun last */
     int rewrites;
@@ -68,6 +70,7 @@ static bool rewrite(void *owner, struct error *err) {
     if (!stage_anew(&rollout->sources, err))
         return false;
     writer_rewind(&rollout->writer);
+    rollout->writer.transfer.keeps_claims = rollout->outside.tiers != NULL;
     for (size_t i = 0; i < rollout->key_steps_done; i++)
         if (!write_step(rollout, i, err))
             return false;
@@ -94,15 +97,23 @@ static enum step_needs needs_of(const struct rollout_rule *rule) {
                                             : STEPS_NEED_KEYS;
 }
 
+/* After the first gate, which may wait, and which also shields the database from these reads. */
+static bool check_before_writing(struct rollout *rollout, struct error *err) {
+    struct session *session = rollout->session;
+    const struct observation *latest = &rollout->gate.gauge.after;
+    if (!room_check_known(session, latest, err) ||
+        !compare_sources(&rollout->sources, session, err) ||
+        !compare_judge(&rollout->sources, session, err))
+        return false;
+    for (size_t i = 0; i < rollout->sources.count && rollout->outside.tiers == NULL; i++)
+        if (session->result->tiers[i].was_edited && !session->redis_settings.proxy)
+            outside_open(&rollout->outside, &rollout->writer.transfer);
+    return writer_prepare(&rollout->writer, latest, needs_of(rollout->rule), err);
+}
+
 static bool do_key_step(struct rollout *rollout, size_t index, struct error *err) {
     const struct rollout_result *result = rollout->result;
-    /* After the first gate, which may wait, and which also shields the database from this read. */
-    if (index == 0 && !(room_check_known(rollout->session, &rollout->gate.gauge.after, err) &&
-                        compare_sources(&rollout->sources, rollout->session, err) &&
-                        compare_judge(&rollout->sources, rollout->session, err)))
-        return false;
-    if (index == 0 &&
-        !writer_prepare(&rollout->writer, &rollout->gate.gauge.after, needs_of(rollout->rule), err))
+    if (index == 0 && !check_before_writing(rollout, err))
         return false;
     if (!write_sampled_step(rollout, index, err) ||
         !other_shards_tell_done(&rollout->gate.others, index, err))
@@ -170,7 +181,8 @@ bool rollout_perform(struct session *session, const struct rollout_rule *rule,
                                                                         rule->ignores_max_bad_rows},
                                 err) &&
                     rollout_gate_open(&rollout.gate, err) && do_steps(&rollout, err) &&
-                    writer_judge_shortage(&rollout.writer, err);
+                    writer_judge_shortage(&rollout.writer, err) &&
+                    (rollout.outside.tiers == NULL || outside_warn(&rollout.outside, err));
     const bool is_refused = !ok && session->options->every > 0 &&
                             err->kind == (is_locked ? ERROR_BLOCKED : ERROR_LOCKED);
     if (!ok && !(is_refused && redis_drain(session->redis, err)))
@@ -182,6 +194,7 @@ bool rollout_perform(struct session *session, const struct rollout_rule *rule,
         result->has_final_gate = true;
     }
     rollout_gate_close(&rollout.gate);
+    outside_close(&rollout.outside);
     writer_close(&rollout.writer);
     sources_free(&rollout.sources);
     bloom_filters_free(&rollout.filters);

@@ -1,8 +1,9 @@
 #include "commands/rollout_gate.h"
 
+#include "gate/cold_keys.h"
 #include "gate/hooks.h"
 
-static const double RECHECK_INTERVAL = 0.5;
+static const double RECHECK_INTERVAL = 0.5, CLEAR_RISE = 0.05;
 
 static bool judge_once(struct rollout_gate *gate, bool over_window, struct gate_check *check,
                        struct error *err) {
@@ -42,6 +43,17 @@ static bool block(const struct rollout_gate *gate, const struct gate_check *chec
               before_step < gate->rule->step_count ? show("before step %zu", before_step + 1).text
                                                    : "after the last step",
               check->reason.text);
+    if (check->objection == OBJECTION_HIT_RATE && gate->rule->gate.scope == SCOPE_SERVER &&
+        check->hit_rate >= gate->context.baseline + CLEAR_RISE) {
+        const struct shown cold = cold_keys_find(gate->session, &gate->gauge.after);
+        return failure_hint(err,
+                            "the plan raised the hit rate from %s, and %s%s; add those to the "
+                            "plan, or set gate: {scope: plan}. What was written stays: %s",
+                            show_share(gate->context.baseline).text,
+                            cold.text[0] != '\0' ? "the application still misses "
+                                                 : "the misses are of keys that it does not have",
+                            cold.text, written.text);
+    }
     if (check->objection == OBJECTION_HIT_RATE && example->length > 0)
         return failure_hint(err,
                             "does the application read keys like %s? What was written stays: %s",

@@ -1,14 +1,14 @@
 #include "commands/verify.h"
 
 #include "bloom/verify.h"
+#include "commands/verify_busy.h"
 #include "commands/verify_copy.h"
 #include "commands/verify_value.h"
 #include "infer/held_value.h"
 #include "store/store.h"
 #include "transfer/judges.h"
 
-/* Replies wait in Redis's memory until we take them, so only so much is asked for at once. */
-enum { REPLY_BYTES = 4 << 20 };
+enum { MOST_AWAITED_BYTES = 4 << 20 };
 static const uint64_t LARGE_ITEM = UINT64_MAX;
 
 /* Comes before each value in a verifier's `awaited`. */
@@ -25,6 +25,7 @@ struct verifier {
      * LARGE_ITEM for one that is too large to copy. */
     struct buffer awaited;
     const struct item *large_item;
+    struct page suspects; /* the names that differ, on the first look */
     struct buffer name, scratch;
     struct arena decoded; /* for one reply at a time */
 };
@@ -37,6 +38,10 @@ static struct verifier *verifier_of(const struct flow *flow) {
 static bool find(const struct flow *flow, enum count finding, struct slice key, const char *words) {
     struct result *result = flow->transfer->session->result;
     const size_t named = result->findings.count;
+    struct verifier *verifier = verifier_of(flow);
+    if (finding == COUNT_DIFFERENT && flow->transfer == &verifier->transfer &&
+        verifier->suspects.count < MOST_SUSPECTS)
+        page_add(&verifier->suspects, &(struct item){.key = key, .tier_index = flow->index});
     flow->result->failed = true;
     if (++flow->result->tally.counts[finding] <= FINDINGS_NAMED)
         result_note(result, &result->findings,
@@ -164,7 +169,7 @@ static bool end_tier(void *context, struct flow *flow, struct error *err) {
 
 static bool before_read(void *context, struct slice name, struct error *err) {
     struct verifier *verifier = verifier_of(context);
-    if (verifier->asked_bytes >= REPLY_BYTES) {
+    if (verifier->asked_bytes >= redis_reply_budget(verifier->session->redis)) {
         verifier->asked_bytes = 0;
         if (!redis_drain(verifier->session->redis, err))
             return false;
@@ -177,14 +182,14 @@ static bool before_read(void *context, struct slice name, struct error *err) {
 static bool read_copies(struct verifier *verifier, struct store_call *read, const struct item *item,
                         struct error *err) {
     struct redis *redis = verifier->session->redis;
-    if (item->value.length >= REPLY_BYTES) {
+    if (item->value.length >= MOST_AWAITED_BYTES) {
         verifier->large_item = item;
         read->request.tag = LARGE_ITEM;
         const bool ok = store_read(read, err) && redis_drain(redis, err);
         verifier->large_item = NULL;
         return ok;
     }
-    if (verifier->awaited.length >= REPLY_BYTES) {
+    if (verifier->awaited.length >= MOST_AWAITED_BYTES) {
         if (!redis_drain(redis, err))
             return false;
         verifier->awaited.length = verifier->asked_bytes = 0;
@@ -216,6 +221,12 @@ static bool take(void *context, struct flow *flow, const struct item *item, stru
         return false;
     flow->result->tally.counts[is_marker ? COUNT_MARKERS : COUNT_WRITTEN]++;
     return true;
+}
+
+static bool judge_bad_row(struct flow *flow, const struct item *item, struct error *err) {
+    if (item_is_conflict(item))
+        find(flow, COUNT_DIFFERENT, item->key, "has two rows with different values");
+    return warn_of_bad_row(flow, item, err);
 }
 
 /* Tiers get equal parts of the sample, so that a small hot tier is still checked. What one tier
@@ -273,14 +284,15 @@ bool command_verify(struct session *session, struct error *err) {
     if (ok) {
         transfer_open(&verifier.transfer, session, &sources, session->result->tiers,
                       (struct sink){.takes_missing = true,
-                                    .judge_bad_row = warn_of_bad_row,
+                                    .judge_bad_row = judge_bad_row,
                                     .judge_tier = refuse_empty,
                                     .take = take,
                                     .end_tier = end_tier,
                                     .context = &verifier,
                                     .label = "verifying"});
         ok = (sample == 0 || share_out_sample(&verifier.transfer, sample, err)) &&
-             transfer_until(&verifier.transfer, 100, err) && redis_drain(session->redis, err);
+             transfer_until(&verifier.transfer, 100, err) && redis_drain(session->redis, err) &&
+             verify_excuse_traffic(&verifier.transfer, &sources, &verifier.suspects, err);
         for (size_t i = 0; ok && i < filters.count; i++)
             ok = bloom_verify(&filters.at[i], err);
         ok = ok && judge(session->result, session->pg != NULL ? "PostgreSQL" : "its source", err);
@@ -290,6 +302,7 @@ bool command_verify(struct session *session, struct error *err) {
     transfer_close(&verifier.transfer);
     sources_free(&sources);
     bloom_filters_free(&filters);
+    page_free(&verifier.suspects);
     buffer_free(&verifier.awaited);
     arena_free(&verifier.decoded);
     buffer_free(&verifier.name);

@@ -16,6 +16,23 @@ struct search {
     struct buffer scratch;
 };
 
+static void note_row(void *context, struct slice key, const struct slice *cells) {
+    (void)key;
+    struct stray_keys *tier = context;
+    tier->ids_have_colons = tier->ids_have_colons || stray_row_has_colon(tier->source, cells);
+}
+
+void stray_keys_open(struct stray_keys *keys, struct source *source) {
+    *keys = (struct stray_keys){.source = source};
+    source->watch_row = note_row;
+    source->watch_context = keys;
+}
+
+void stray_keys_free(struct stray_keys *keys) {
+    spool_free(&keys->entries);
+    spool_free(&keys->opaque);
+}
+
 static enum stray_fit read_name(struct search *search, const struct stray_keys *tier,
                                 struct slice name) {
     uint64_t copy;

@@ -220,12 +220,6 @@ bool strays_sweep(struct strays *strays, const struct key_set *named, struct err
     return ok && redis_drain(session->redis, err);
 }
 
-static void note_row(void *context, struct slice key, const struct slice *cells) {
-    (void)key;
-    struct stray_keys *tier = context;
-    tier->ids_have_colons = tier->ids_have_colons || stray_row_has_colon(tier->source, cells);
-}
-
 struct strays *strays_create(struct session *session, struct sources *sources, bool is_gap,
                              struct repair_counts *counts) {
     struct strays *strays = allocate(1, sizeof *strays + sources->count * sizeof *strays->tiers);
@@ -237,21 +231,16 @@ struct strays *strays_create(struct session *session, struct sources *sources, b
         .changes = {screen_ttls, take_compared, strays, session, .is_foreign = is_foreign},
         .removals.rate = REMOVAL_RATE,
         .count = sources->count};
-    for (size_t i = 0; i < sources->count; i++) {
-        strays->tiers[i] = (struct stray_keys){.source = &sources->at[i]};
-        sources->at[i].watch_row = note_row;
-        sources->at[i].watch_context = &strays->tiers[i];
-    }
+    for (size_t i = 0; i < sources->count; i++)
+        stray_keys_open(&strays->tiers[i], &sources->at[i]);
     return strays;
 }
 
 void strays_free(struct strays *strays) {
     if (strays == NULL)
         return;
-    for (size_t i = 0; i < strays->count; i++) {
-        spool_free(&strays->tiers[i].entries);
-        spool_free(&strays->tiers[i].opaque);
-    }
+    for (size_t i = 0; i < strays->count; i++)
+        stray_keys_free(&strays->tiers[i]);
     transfer_close(&strays->transfer);
     free(strays->results);
     free(strays->unjudged);

@@ -1,4 +1,5 @@
 sources = files(
+  'cold_keys.c',
   'coverage.c',
   'gauge.c',
   'headroom.c',

@@ -6,7 +6,7 @@
 
 #include <fnmatch.h>
 
-enum { MAX_READS = 20000, MAX_EVENTS = 10 * MAX_READS, SHOWN_PATTERNS = 3, PATTERN_WIDTH = 36 };
+enum { MAX_READS = 20000, MAX_EVENTS = 10 * MAX_READS };
 static const double PROBE_WAIT = 2;
 
 /* A replica's stream has the primary's writes too, so each node's keys are judged by themselves. */
@@ -244,21 +244,6 @@ struct plan_reads *plan_reads_begin(struct session *session, const struct source
     return reads;
 }
 
-static struct shown show_commonest(struct patterns *patterns) {
-    struct arena arena = {0};
-    struct buffer text = {0};
-    size_t count;
-    const struct pattern *list = patterns_list(patterns, &arena, &count);
-    for (size_t i = 0; i < MIN(count, SHOWN_PATTERNS); i++) {
-        buffer_add(&text, slice_of(i > 0 ? ", " : ""));
-        text_add_quoted(&text, text_prefix(list[i].glob, PATTERN_WIDTH));
-    }
-    const struct shown shown = show("%s", buffer_text(&text));
-    buffer_free(&text);
-    arena_free(&arena);
-    return shown;
-}
-
 bool plan_reads_end(struct plan_reads *reads, struct plan_sample *sample, struct error *err) {
     stop_counting(reads);
     while (reads->phase != STOPPED)
@@ -271,7 +256,7 @@ bool plan_reads_end(struct plan_reads *reads, struct plan_sample *sample, struct
         sample->cut_short_by = "Redis was slow to answer the probes";
     if (reads->read_count == 0) {
         sample->other_reads = reads->other_reads;
-        sample->other_patterns = show_commonest(&reads->others);
+        sample->other_patterns = patterns_show_commonest(&reads->others);
     }
     return true;
 }

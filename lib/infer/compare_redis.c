@@ -9,7 +9,13 @@
 
 #include <stdio.h>
 
-enum { SCAN_KEYS = 10000, SCAN_PAGE = 1000, SCAN_LEAST_PAGE = 100, LONGEST_NAME = 1024 };
+enum {
+    SCAN_KEYS = 10000,
+    SCAN_PAGE = 1000,
+    SCAN_LEAST_PAGE = 100,
+    LONGEST_NAME = 1024,
+    NAME_REPLY_BYTES = 128
+};
 /* A few values are read even if they use up the budget, so that large ones are compared too. */
 enum { LARGEST_VALUE = 1 << 20, BUDGET = 1 << 20, LEAST_VALUES = 4, GUESSED_MEMBER_BYTES = 1024 };
 
@@ -140,7 +146,8 @@ bool witness_scan(struct witness *witness, struct error *err) {
     for (size_t at = 0; redis_next_primary(witness->redis, &at) != NULL;)
         count++;
     const size_t share = MAX(SCAN_KEYS / MAX(count, 1), SCAN_LEAST_PAGE),
-                 page_size = MIN(share, SCAN_PAGE);
+                 page_size = MIN(MIN(share, SCAN_PAGE),
+                                 redis_reply_budget(witness->redis) / NAME_REPLY_BYTES);
     struct cursor *cursors = allocate(count, sizeof *cursors);
     witness->was_scanned = witness->has_all_names = true;
     for (size_t i = 0, at = 0; i < count; i++) {
@@ -245,6 +252,7 @@ static void add_question(struct buffer *out, enum read_step step, const struct s
 static bool ask_all(struct reading *reading, size_t count, struct error *err) {
     struct witness *witness = reading->witness;
     bool is_first = true;
+    uint64_t unread = 0;
     reading->taken = 0;
     for (size_t i = 0; i < count && !(witness->denied_steps & ONE_OF(reading->step)); i++) {
         const struct stored_value *stored = &reading->specimens[i].stored;
@@ -253,10 +261,13 @@ static bool ask_all(struct reading *reading, size_t count, struct error *err) {
         add_question(redis_command(witness->redis), reading->step, stored);
         const struct request request = {stored->key, .handler = on_answer, .context = reading,
                                         .tag = i, .expected_error = ""};
+        unread += reading->step == ASK_VALUE ? reading->specimens[i].bytes : 0;
         /* One key goes first, so that a denial costs the server's logs one entry. */
+        const bool waits = is_first || unread >= redis_reply_budget(witness->redis);
         if (!redis_send(witness->redis, &request, err) ||
-            (is_first && !redis_drain(witness->redis, err)))
+            (waits && !redis_drain(witness->redis, err)))
             return false;
+        unread = waits ? 0 : unread;
         is_first = false;
     }
     return redis_drain(witness->redis, err);

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "base/bytes.h"
+#include "base/text.h"
 
 /* Set the first two members, or neither; the rest is zero. */
 struct patterns {
@@ -32,6 +33,8 @@ void *patterns_add(struct patterns *patterns, struct slice key);
 void *patterns_find(struct patterns *patterns, struct slice key);
 /* Returns `*count` patterns, the commonest first. Examples and payloads stay in `patterns`. */
 struct pattern *patterns_list(struct patterns *patterns, struct arena *arena, size_t *count);
+/* The first three of those, for a message. */
+struct shown patterns_show_commonest(struct patterns *patterns);
 /* `free_payload` may be NULL. */
 void patterns_free(struct patterns *patterns, void (*free_payload)(void *payload));
 

@@ -104,6 +104,9 @@ void info_parse(struct info *info, struct slice text) {
                          value.data);
         if (slice_starts(name, LITERAL("slave")))
             read_replica(info, value, &slowest);
+        if (slice_equal(name, LITERAL("cmdstat_del")) ||
+            slice_equal(name, LITERAL("cmdstat_unlink")))
+            info->deletes += fmax(info_attribute(value, "calls"), 0);
         const bool is_of_one_db = slice_equal(name, LITERAL("cmdstat_flushdb")) ||
                                   slice_equal(name, LITERAL("cmdstat_swapdb"));
         if (is_of_one_db)
@@ -123,6 +126,10 @@ void info_add_silent_lag(struct info *info, double *silent_from) {
 
 double info_memory(const struct info *info) {
     return info->used_memory - fmax(info->uncounted_memory, 0);
+}
+
+double info_free_memory(const struct info *info) {
+    return info->max_memory > 0 ? info->max_memory - info_memory(info) : (double)NAN;
 }
 
 double info_cpu(const struct info *info) {

@@ -10,6 +10,7 @@ struct info {
     double cluster_enabled, time_usec;
     double hits, misses, commands, evictions;
     double flushes, db_flushes; /* of every kind, and those that spare other databases */
+    double deletes;             /* calls of DEL and UNLINK */
     double used_memory, uncounted_memory, max_memory;
     double data_memory; /* without buffers, the replication backlog and the tables of keys */
     double keys, expiring_keys; /* in the job's database; only redis/observe sets them */
@@ -33,6 +34,8 @@ double info_attribute(struct slice list, const char *name);
 void info_add_silent_lag(struct info *info, double *silent_from);
 /* The memory that counts against maxmemory. */
 double info_memory(const struct info *info);
+/* What is left of maxmemory, or NAN with no limit. */
+double info_free_memory(const struct info *info);
 /* Seconds that the main thread has run, or the whole process where that is not told. */
 double info_cpu(const struct info *info);
 /* Whether counters can be subtracted: no restart and no CONFIG RESETSTAT came between. */

@@ -22,6 +22,7 @@ struct redis_node {
     bool holds_writes;
     bool dropped_work;    /* its last connection broke with commands under way */
     double skipped_until; /* a replica that did not answer is left alone for a while */
+    double free_memory;   /* by its last INFO; NAN with no limit */
     double evictions;     /* as its last INFO counted them, or NAN */
     double silent_from;   /* see info_add_silent_lag */
 };

@@ -167,6 +167,7 @@ bool node_connect(struct redis_node *node, struct info *info, struct error *err)
     redis->losses += node->holds_writes && may_have_restarted;
     node->holds_writes &= !may_have_restarted;
     memcpy(node->run_id, info->run_id, sizeof node->run_id);
+    node->free_memory = info_free_memory(info);
     node->dropped_work = false;
     node->heard_at = clock_now();
     node->link = link;

@@ -24,6 +24,7 @@ static void read_info(struct redis_node *node, const reply *answer, struct info 
         info_value(reply_text(answer), show("db%" PRIu64, redis->settings->url.database).text);
     info->keys = fmax(info_attribute(database, "keys"), 0);
     info->expiring_keys = fmax(info_attribute(database, "expires"), 0);
+    node->free_memory = info_free_memory(info);
     if (isnan(info->evictions))
         return;
     redis->evictions += fmax(info->evictions - node->evictions, 0);

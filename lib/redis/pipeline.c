@@ -270,6 +270,7 @@ struct redis_node *node_for(struct redis *redis, const struct address *address) 
     *node = (struct redis_node){.redis = redis,
                                 .number = redis->node_count,
                                 .address = *address,
+                                .free_memory = NAN,
                                 .evictions = NAN,
                                 .silent_from = NAN,
                                 .watcher = {.arm = arm, .fire = fire, .owner = node}};

@@ -204,6 +204,15 @@ uint64_t redis_mark(const struct redis *redis) {
     return redis->requests;
 }
 
+size_t redis_reply_budget(const struct redis *redis) {
+    enum { LEAST = 16 << 10, MOST = 4 << 20, PARTS_OF_FREE_MEMORY = 8 };
+    double budget = MOST;
+    for (size_t i = 0; i < redis->node_count; i++)
+        if (redis->nodes[i]->is_primary)
+            budget = fmin(budget, redis->nodes[i]->free_memory / PARTS_OF_FREE_MEMORY);
+    return (size_t)fmax(budget, LEAST);
+}
+
 bool redis_has_resent(const struct redis *redis) {
     return redis->has_resent;
 }

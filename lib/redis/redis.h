@@ -87,6 +87,9 @@ struct redis_node *redis_next_primary(const struct redis *redis, size_t *cursor)
 struct redis_node *redis_owner(const struct redis *redis, struct slice key);
 const struct address *node_address(const struct redis_node *node);
 bool redis_is_cluster(const struct redis *redis);
+/* Replies wait in Redis's memory until we take them, and it evicts keys to hold them. So only this
+ * many bytes are asked for at once. */
+size_t redis_reply_budget(const struct redis *redis);
 /* Unix time by Redis's clock, which is the one that expires keys. */
 double redis_time(const struct redis *redis);
 

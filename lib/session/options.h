@@ -13,7 +13,7 @@ struct options {
     uint64_t seed;
     double deadline; /* by clock_now */
     struct shard shard;
-    bool resume, changed, yes;
+    bool resume, changed, yes, outside;
     bool exact, values, reports_json;
     uint64_t sample, top, max_keys_per_second, max_expiries_per_second, clients, max_db_qps;
     const char *match, *table, *from;

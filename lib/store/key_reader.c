@@ -3,7 +3,7 @@
 #include "store/key_read.h"
 #include "value/digest.h"
 
-enum { MOST_KEYS = 1000, FETCHED_BYTES = 4 << 20, KEPT_BYTES = 4096 };
+enum { MOST_KEYS = 1000, KEPT_BYTES = 4096 };
 
 struct batch {
     struct read_group group;
@@ -63,7 +63,7 @@ static bool hand_on(const struct key_reading *reading, struct key_read *read, do
 static size_t fetch_some(struct batch *batch, size_t first) {
     uint64_t bytes = 0;
     size_t end = first;
-    for (; end < batch->count && bytes < FETCHED_BYTES; end++) {
+    for (; end < batch->count && bytes < redis_reply_budget(batch->group.reading->redis); end++) {
         struct key_read *read = &batch->reads[end];
         if (read->state != READ_MEASURED)
             continue;

@@ -28,7 +28,7 @@ void accounts_restart(void *context) {
     struct tally *tally = &flow->result->tally;
     tally->planned = flow->replayed = flow->claimed;
     key_set_free(&flow->values); /* the rows may have changed */
-    flow->shares_claims = true;
+    flow->has_restarted = true;
     tally->counts[COUNT_DUPLICATE] = tally->counts[COUNT_BAD] = 0;
 }
 
@@ -108,8 +108,13 @@ static bool is_conflict(struct flow *flow, const struct item *item, bool is_clai
     if (item->kind != ITEM_VALUE || source->kind->has_entries || source->has_unique_keys ||
         value_takes_many_rows(&source->tier->value) || flow->transfer->sink.needs_only_keys)
         return false;
-    const bool is_first =
-        flow->shares_claims ? key_set_add(&flow->values, item->key, 0) : is_claimed_now;
+    bool is_first = is_claimed_now;
+    /* The claim may be an earlier tier's or an earlier read's, so then this read's keys are noted.
+     */
+    if (flow->has_restarted || (flow->index > 0 && is_claimed_now))
+        is_first = key_set_add(&flow->values, item->key, 0);
+    else if (flow->index > 0 && !key_set_has(&flow->values, item->key, 0))
+        return false;
     return key_set_add(&flow->values, item->key, source_fingerprint(source, item)) && !is_first;
 }
 

@@ -17,8 +17,7 @@ void transfer_open(struct transfer *transfer, struct session *session,
         struct source *source = &sources->at[i];
         results[i].tally = (struct tally){.planned = source->is_counted ? source->count : 0,
                                           .is_known = source->is_counted};
-        transfer->flows[i] = (struct flow){
-            transfer, i, source, &results[i], .sample = UINT64_MAX, .shares_claims = i > 0};
+        transfer->flows[i] = (struct flow){transfer, i, source, &results[i], .sample = UINT64_MAX};
     }
 }
 
@@ -203,9 +202,14 @@ bool transfer_until(struct transfer *transfer, double percent, struct error *err
             break;
         left -= MIN(left, flow->position);
     }
-    for (size_t i = 0; percent >= 100 && i < transfer->flow_count; i++)
-        if (!move_markers(&transfer->flows[i], err))
-            return blame(&transfer->flows[i], err);
+    /* A tier that has nothing to put in a row's place goes last, so that any tier's marker wins. */
+    for (size_t turn = 0; percent >= 100 && turn < 2 * transfer->flow_count; turn++) {
+        struct flow *flow = &transfer->flows[turn % transfer->flow_count];
+        const bool has_stand_in = flow->source->tier->missing.bytes.data != NULL ||
+                                  source_fills_empty_lists(flow->source);
+        if (has_stand_in == (turn < transfer->flow_count) && !move_markers(flow, err))
+            return blame(flow, err);
+    }
     return deferred.kind == ERROR_NONE ||
            (redis_drain(transfer->session->redis, err) && failure_from(err, &deferred));
 }

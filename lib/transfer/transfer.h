@@ -17,8 +17,8 @@ struct flow {
     uint64_t claimed;          /* keys that this tier was first to name */
     uint64_t replayed;         /* of those, how many a restarted query has yet to name again */
     struct key_set values; /* each key of a query tier, with its value's fingerprint as the salt */
-    bool shares_claims;  /* a claim may be another tier's or read's, so `values` has the keys too */
-    bool wants_page_end; /* the sink may set this, to have `end_page` called early */
+    bool has_restarted;    /* its query broke off, and has begun again */
+    bool wants_page_end;   /* the sink may set this, to have `end_page` called early */
     size_t page_size;
     bool has_rows, is_done;
     bool has_skipped;     /* some entries were not looked up, so they may have a row */

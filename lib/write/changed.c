@@ -3,9 +3,8 @@
 #include "infer/held_value.h"
 #include "store/store.h"
 
-/* A row grows old while its page fills, so pages are small. Replies wait in Redis's memory until
- * we take them, so only so much is asked for at once. */
-enum { PAGE_ITEMS = 4096, PAGE_BYTES = 1 << 20, REPLY_BYTES = 4 << 20 };
+/* A row grows old while its page fills, so pages are small. */
+enum { PAGE_ITEMS = 4096, PAGE_BYTES = 1 << 20 };
 
 static struct item held_item(const struct changes *changes, size_t index) {
     struct item item = page_item(&changes->page, index);
@@ -54,7 +53,7 @@ static void on_value(void *context, uint64_t index, struct slice name, const rep
 static bool limit_unread_replies(void *context, struct slice name, struct error *err) {
     (void)name;
     struct changes *changes = context;
-    const bool is_full = changes->asked_bytes >= REPLY_BYTES;
+    const bool is_full = changes->asked_bytes >= redis_reply_budget(changes->session->redis);
     changes->asked_bytes = (is_full ? 0 : changes->asked_bytes) + changes->value_bytes;
     return !is_full || redis_drain(changes->session->redis, err);
 }

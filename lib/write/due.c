@@ -4,7 +4,7 @@
 
 /* Reading a stamp fetches the whole value, and unread replies use Redis's memory, so few are
  * sent. */
-enum { REPLY_BYTES = 4 << 20, FIRST_READS = 16 };
+enum { FIRST_READS = 16 };
 
 struct screening {
     const struct flow *flow;
@@ -49,7 +49,8 @@ static bool limit_unread_replies(void *context, struct slice name, struct error 
     if (screening->reads_left-- > 0)
         return true;
     const bool ok = redis_drain(screening->flow->transfer->session->redis, err);
-    screening->reads_left = REPLY_BYTES / MAX(screening->largest_reply, 1024);
+    screening->reads_left = redis_reply_budget(screening->flow->transfer->session->redis) /
+                            MAX(screening->largest_reply, 1024);
     return ok;
 }
 

@@ -15,8 +15,10 @@ static void count_removal(const struct tier_writer *tier, enum count count, stru
 }
 
 static void on_deleted(void *context, uint64_t count, struct slice name, const reply *answer) {
-    if (reply_number(answer) > 0)
-        count_removal(context, (enum count)count, name);
+    const struct tier_writer *tier = context;
+    /* After a stop, some of the journal's writes were never sent. */
+    if (reply_number(answer) > 0 || !tier->writer->session->loop.closing)
+        count_removal(tier, (enum count)count, name);
 }
 
 static void on_discarded(void *context, uint64_t count, struct slice name, const reply *answer) {
@@ -110,7 +112,8 @@ void writer_remove_unchecked(struct writer *writer) {
          tier < writer->tiers + writer->transfer.flow_count; tier++) {
         uint64_t *unchecked = &tier->flow->result->tally.counts[COUNT_UNCHECKED];
         struct error err;
-        if (tier->recheck.count == 0)
+        /* A copy may be all that is left of a key whose source has failed. */
+        if (tier->recheck.count == 0 || tier->flow->source->tier->copy.enabled)
             continue;
         loop_close_within(&session->loop, STOP_SECONDS);
         if (recheck_give_up(&tier->recheck, invalidate_late, tier, &err) &&

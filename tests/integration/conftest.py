@@ -3,7 +3,7 @@ import itertools
 
 import pytest
 
-pytest.register_assert_rewrite("support.harness")
+pytest.register_assert_rewrite("support.harness", "support.random_plans")
 
 from support.harness import Preheat
 from support.servers import Postgres, Redis

@@ -187,3 +187,44 @@ def test_behind_a_proxy_only_named_keys_are_repaired(preheat, redis):
     report = follow(preheat, preheat.plan(tier(hot_keys=[1, 99]), redis={"proxy": True}, write={"compare": "off"}))
     assert redis.calls("scan") == 0 and keys(redis) == named("item", 1, 6)
     assert any("rules out SCAN" in warning for warning in report["warnings"])
+
+
+def test_a_start_leaves_what_has_neither_a_row_nor_a_ttl_and_a_held_lock(preheat, db, redis):
+    db("CREATE TABLE users (login text PRIMARY KEY, name text); INSERT INTO users VALUES ('ann', 'Ann')")
+    users = {"name": "users", "key": "user:{login}", "query": "SELECT * FROM users", "value": {"format": "column", "column": "name"}}
+    carts = tier(key="cart:{id}", value="hash")
+    redis("HSET", "cart:900", "id", 900, "name", "a guest's")
+    redis("SET", "user:next_id", 41)
+    redis("SETEX", "user:import-lock", 30, "token")
+    redis("SETEX", "user:bob", 3000, "Bob")  # his row is gone
+    plan = preheat.plan(users, carts)
+    report = follow(preheat, plan)
+    assert 'removed "user:bob"' in report.stderr and '"cart:900"' in " ".join(report["warnings"])
+    follow(preheat, plan)  # a gap
+    assert keys(redis) == {"cart:900", "user:next_id", "user:import-lock", "user:ann", *named("cart", *range(1, 21))}
+    follow(preheat, preheat.plan(users, {**carts, "write": {"existing": "overwrite"}}))
+    assert redis.client.exists("cart:900", "user:next_id") == 1
+
+
+def test_keep_leaves_a_counter_with_no_ttl_through_a_start_and_a_change(preheat, db, redis):
+    db("CREATE TABLE stock (id int PRIMARY KEY, units int); INSERT INTO stock VALUES (1, 101), (2, 101), (3, 101)")
+    redis.client.mset({"stock:1": 0, "stock:2": 0})
+    stock = {"name": "stock", "key": "stock:{id}", "query": "SELECT * FROM stock", "value": {"format": "column", "column": "units"}}
+    start(preheat, preheat.plan(stock, write={"existing": "keep"}))
+    db("DELETE FROM stock WHERE id = 2; UPDATE stock SET units = 100")
+    wait_for(lambda: redis("GET", "stock:3") == b"100")
+    assert redis.client.mget("stock:1", "stock:2") == [b"0", b"0"] and redis("TTL", "stock:1") == -1
+
+
+def test_another_plan_with_the_same_name_has_its_own_first_start(preheat, redis):
+    follow(preheat, preheat.plan(tier(key="other:{id}")))
+    cache(redis, "item:6", 6)
+    assert follow(preheat, preheat.plan(FEATURED))["repairs"]["removed"] == 0 and redis("EXISTS", "item:6")
+
+
+def test_the_record_of_version_1_still_means_a_gap(preheat, redis):
+    redis("SET", "preheat:follow:plan", "9f2c4e01ab34cd56")
+    for _ in range(2):
+        cache(redis, "item:6", 6)
+        follow(preheat, preheat.plan(FEATURED))
+        assert keys(redis) == named("item", *range(1, 6)) and not redis("EXISTS", "preheat:follow:plan")

@@ -179,6 +179,8 @@ class Tier:
     def expected(self, key: bytes) -> Expected:
         rows, spec, kind = self.rows[key], self.value, self.value["format"]
         value: object
+        if not self.is_collection and any(row != rows[0] for row in rows):
+            raise NotModelled(f"a bad row: different rows give {key!r}")
         if kind == "json":
             value = rows[0].json
             if "columns" in spec:

@@ -46,7 +46,10 @@ TEST(defaults_are_as_documented) {
     assert_int_equal(tier->write.max_bad_rows, 0);
     assert_near(amount_of(tier->refresh.ahead, tier->ttl.base), 900);
     assert_int_equal(tier->value.format, FORMAT_JSON);
-    assert_false(tier->allow_empty || tier->write.recheck || tier_has_list(tier));
+    assert_false(tier->allow_empty || tier_has_list(tier));
+    assert_true(tier->write.recheck && isnan(tier->write.recheck_delay));
+    assert_int_equal(tier->write.compare, COMPARE_BLOCK);
+    assert_int_equal(plan.write.evict, EVICT_NEVER);
     plan_free(&plan);
 }
 

@@ -1,0 +1,141 @@
+#include "commands/outside.h"
+
+#include "protocol/resp.h"
+#include "store/store.h"
+#include "transfer/judges.h"
+
+enum { KEYS_AT_ONCE = 1000 };
+
+struct visit {
+    struct flow *flow;
+    const struct stray_keys *tier;
+    outside_handler *handler;
+    void *context;
+    struct page page;
+    struct key_set seen; /* a key may fit several tiers */
+    struct stray_name name;
+    struct buffer scratch;
+};
+
+void outside_open(struct outside *outside, struct transfer *transfer) {
+    *outside = (struct outside){transfer, allocate(transfer->flow_count, sizeof *outside->tiers)};
+    transfer->keeps_claims = true;
+    for (size_t i = 0; i < transfer->flow_count; i++)
+        stray_keys_open(&outside->tiers[i], transfer->flows[i].source);
+}
+
+void outside_close(struct outside *outside) {
+    for (size_t i = 0; outside->tiers != NULL && i < outside->transfer->flow_count; i++)
+        stray_keys_free(&outside->tiers[i]);
+    free(outside->tiers);
+}
+
+static void on_ttl(void *context, uint64_t index, struct slice name, const reply *answer) {
+    (void)name;
+    struct visit *visit = context;
+    redis_note_read(visit->flow->transfer->session->redis, reply_number(answer) != -2);
+    if (reply_number(answer) == -1)
+        visit->page.slots[index].state = KEY_LEFT;
+}
+
+static bool flush(struct visit *visit, struct error *err) {
+    const struct tier *tier = visit->flow->source->tier;
+    struct store_call call = {visit->flow->transfer->session->redis, tier,
+                              .scratch = &visit->scratch,
+                              .request = {.handler = on_ttl, .context = visit}};
+    bool ok = true;
+    for (size_t i = 0; ok && tier_spares_endless_keys(tier) && i < visit->page.count; i++) {
+        call.key = page_item(&visit->page, i).key;
+        call.request.tag = i;
+        ok = store_ttl(&call, err);
+    }
+    ok = ok && redis_drain(call.redis, err);
+    for (size_t i = 0; ok && i < visit->page.count; i++) {
+        const struct item key = page_item(&visit->page, i);
+        ok = key.state == KEY_LEFT || visit->handler(visit->context, visit->flow, &key, err);
+    }
+    page_clear(&visit->page);
+    return ok;
+}
+
+static bool add_key(void *context, const struct item *key, struct error *err) {
+    struct visit *visit = context;
+    const struct source *source = visit->flow->source;
+    if (stray_name_read(&visit->name, source, key->key, visit->tier->ids_have_colons) >
+            FIT_DOUBTFUL &&
+        shard_owns(source->session->options->shard, key->key) &&
+        key_set_add(&visit->seen, key->key, source->tier->copies))
+        page_add(&visit->page, key);
+    return visit->page.count < KEYS_AT_ONCE || flush(visit, err);
+}
+
+bool outside_visit(struct outside *outside, outside_handler *handler, void *context,
+                   struct error *err) {
+    struct transfer *transfer = outside->transfer;
+    struct loop *loop = &transfer->session->loop;
+    struct visit visit = {.handler = handler, .context = context};
+    bool ok = stray_search(transfer->session, outside->tiers, transfer->flow_count,
+                           &transfer->claims, err);
+    for (size_t i = 0; ok && i < transfer->flow_count; i++) {
+        visit.flow = &transfer->flows[i];
+        visit.tier = &outside->tiers[i];
+        ok = items_visit(&outside->tiers[i].entries, loop, add_key, &visit, err) &&
+             items_visit(&outside->tiers[i].opaque, loop, add_key, &visit, err) &&
+             flush(&visit, err);
+    }
+    page_free(&visit.page);
+    key_set_free(&visit.seen);
+    stray_name_free(&visit.name);
+    buffer_free(&visit.scratch);
+    return ok;
+}
+
+struct leftovers {
+    uint64_t count;
+    struct shown example;
+};
+
+/* A job that has seen only some of the rows that may give a key cannot tell. */
+static bool count_leftover(void *context, struct flow *flow, const struct item *key,
+                           struct error *err) {
+    (void)err;
+    struct leftovers *tier = (struct leftovers *)context + flow->index;
+    if (flow->result->was_edited && !flow->source->shards_by_value && !flow_shares_keys(flow) &&
+        tier->count++ == 0)
+        tier->example = show_quoted(key->key);
+    return true;
+}
+
+static bool can_scan(struct redis *redis, bool *may_scan, struct error *err) {
+    RESP(redis_command(redis), LITERAL("SCAN"), LITERAL("0"));
+    reply *answer = redis_call(
+        redis,
+        (struct request){.node = redis_next_primary(redis, &(size_t){0}), .expected_error = ""},
+        err);
+    const bool ok = answer != NULL;
+    *may_scan = ok && !reply_is_error(answer);
+    reply_free(answer);
+    return ok;
+}
+
+bool outside_warn(struct outside *outside, struct error *err) {
+    const struct transfer *transfer = outside->transfer;
+    struct leftovers *tiers = allocate(transfer->flow_count, sizeof *tiers);
+    bool may_scan;
+    const bool ok = can_scan(transfer->session->redis, &may_scan, err) &&
+                    (!may_scan || outside_visit(outside, count_leftover, tiers, err));
+    if (ok && !may_scan)
+        session_skip_check(transfer->session,
+                           "for keys that an earlier version of the plan wrote: Redis denies SCAN");
+    for (size_t i = 0; ok && i < transfer->flow_count; i++)
+        if (tiers[i].count > 0)
+            session_warn(transfer->session,
+                         "tier %s was edited since it last ran, and Redis still has %s that it "
+                         "does not give, such as %s; if they must not be served, run: preheat "
+                         "purge %s --outside --yes",
+                         show_quoted(slice_of(transfer->flows[i].result->name)).text,
+                         show_counted(tiers[i].count, "key").text, tiers[i].example.text,
+                         transfer->session->plan->file);
+    free(tiers);
+    return ok;
+}
