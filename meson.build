@@ -1,5 +1,5 @@
 project('preheat', 'c',
-  version: '1.0.0',
+  version: '2.0.0',
   meson_version: '>=0.61',
   default_options: ['c_std=c17', 'buildtype=debugoptimized', 'warning_level=3', 'b_pie=true'])
 
@@ -25,4 +25,5 @@ if not get_option('tests').disabled() or get_option('fuzz')
 endif
 
 install_data('plans/bloom.lua', install_dir: get_option('datadir') / 'preheat')
+install_data('CHANGELOG.md', install_dir: get_option('datadir') / 'doc' / 'preheat')
 install_subdir('docs', install_dir: get_option('datadir') / 'doc' / 'preheat', strip_directory: true)

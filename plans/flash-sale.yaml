@@ -15,10 +15,6 @@ ttl:
   timezone: Asia/Shanghai
   max_expiries_per_second: 200   # what the database can rebuild afterwards
 
-write:
-  compare: block                 # write nothing if the application's own keys look different
-  recheck: true                  # prices get last-minute edits
-
 gate:
   min_coverage: 100%             # before the sale there is no traffic to give a hit rate
 
@@ -53,4 +49,4 @@ tiers:
     query: |
       SELECT product_id, stock FROM offers WHERE campaign = current_setting('preheat.campaign')
     value: {format: column, column: stock}
-    write: {existing: keep, recheck: false}
+    write: {existing: keep, may_differ: [stock]}

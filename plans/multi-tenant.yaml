@@ -11,10 +11,6 @@ ttl: {base: 2h, jitter: 25%}
 redis:
   max_keys_per_second: 20000     # leave room for the tenants that are being served
 
-write:
-  compare: block                 # write nothing if the application's own keys look different
-  recheck: true
-
 rollout: [25%, 100%]
 
 # {{ and }} are literal braces: "t:{acme}:..." is a hash tag, which keeps a tenant's keys on one

@@ -4,7 +4,8 @@
 #   CACHE_VERSION=v2 preheat run plans/release.yaml --compare-with "$STAGING_REDIS_URL"
 #
 # Compare with a Redis that the new version has filled. In production only the old version's keys
-# exist, so the new prefix would look like a mistake there.
+# exist, so the new prefix would look like a mistake there. The old version deletes only its own
+# keys, so if rows change before it is gone, keep the new ones true with `preheat follow`.
 name: release
 
 ttl:
@@ -13,10 +14,6 @@ ttl:
 
 postgres:
   max_rows_per_second: 20000     # the database still serves the old version
-
-write:
-  compare: block                 # write nothing if the application's own keys look different
-  recheck: true                  # drop a key whose row changed while it was being copied
 
 rollout:
   - 10%                          # the hottest tenth first

@@ -4,10 +4,6 @@
 # Keys live 60 to 72 minutes, spread evenly, so that they never expire all at once.
 ttl: {base: 1h, jitter: 20%}
 
-# Before the first write, compare with the keys that the application has cached, and stop if
-# it could not read ours.
-write: {compare: block}
-
 # Cumulative shares of all keys, hottest first. The gate is checked before each step
 # and after the last.
 rollout: [1%, 20%, 100%]

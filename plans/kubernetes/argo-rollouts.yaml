@@ -22,9 +22,6 @@ data:
   plan.yaml: |
     name: shop
     ttl: {base: 1h, jitter: 20%}
-    write:
-      compare: block  # write nothing if the application's own keys look different
-      recheck: true   # the application may change a row while it is being copied
     rollout: [10%, 50%, 100%]
     gate: {min_coverage: 99%}  # before promotion there may be no traffic to give a hit rate
     tiers:
@@ -67,7 +64,7 @@ spec:
                   seccompProfile: {type: RuntimeDefault}
                 containers:
                   - name: preheat
-                    image: preheat:1.0.0
+                    image: preheat:2.0.0
                     args:
                       - run
                       - /plans/plan.yaml

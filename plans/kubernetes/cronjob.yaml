@@ -12,9 +12,6 @@ data:
   plan.yaml: |
     name: shop
     ttl: {base: 1h, jitter: 20%}
-    write:
-      compare: block  # write nothing if the application's own keys look different
-      recheck: true   # the application may change a row while it is being copied
     refresh: {ahead: 20m}  # four periods, so a key outlives two passes that fail
     tiers:
       - name: bestsellers
@@ -56,7 +53,7 @@ spec:
             seccompProfile: {type: RuntimeDefault}
           containers:
             - name: preheat
-              image: preheat:1.0.0
+              image: preheat:2.0.0
               args:
                 - refresh
                 - /plans/plan.yaml

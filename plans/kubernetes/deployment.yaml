@@ -15,8 +15,6 @@ data:
   plan.yaml: |
     name: shop
     ttl: {base: 1h, jitter: 20%}
-    write:
-      compare: block  # write nothing if the application's own keys look different
     follow:
       publication: preheat  # with no slot named, a deleted Deployment leaves none to hold WAL
     tiers:
@@ -50,7 +48,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: preheat
-          image: preheat:1.0.0
+          image: preheat:2.0.0
           args:
             - follow
             - /plans/plan.yaml

@@ -20,9 +20,6 @@ data:
   plan.yaml: |
     name: shop
     ttl: {base: 1h, jitter: 20%}
-    write:
-      compare: block  # write nothing if the application's own keys look different
-      recheck: true   # the application may change a row while it is being copied
     rollout: [10%, 50%, 100%]
     tiers:
       - name: bestsellers
@@ -63,7 +60,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: preheat
-          image: preheat:1.0.0
+          image: preheat:2.0.0
           args:
             - run
             - /plans/plan.yaml

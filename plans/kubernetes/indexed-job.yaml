@@ -12,9 +12,6 @@ data:
   plan.yaml: |
     name: shop
     ttl: {base: 1h, jitter: 20%}
-    write:
-      compare: block  # write nothing if the application's own keys look different
-      recheck: true   # the application may change a row while it is being copied
     redis: {max_keys_per_second: 200000}  # for all shards together
     tiers:
       - name: bestsellers
@@ -55,7 +52,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: preheat
-          image: preheat:1.0.0
+          image: preheat:2.0.0
           args:
             - run
             - /plans/plan.yaml

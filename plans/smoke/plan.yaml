@@ -4,9 +4,6 @@ name: smoke
 
 ttl: {base: 10m, jitter: 20%}
 
-write:
-  compare: block      # if the job lets the application fill some keys first, they must match
-
 gate:
   min_coverage: 100%  # CI has no traffic, so there is no hit rate to gate on
 

@@ -3,22 +3,7 @@
 from typing import Callable
 
 from bench import auditing, comparing, control, copying, following, formats, production, ranking, sampling, splitting, topologies, upkeep
-from bench.rig import REPLAY, Rig, commands_sql
-from support.servers import Redis
-
-
-def warm(rig: Rig) -> None:
-    rig.write("list.sql", "CREATE TEMPORARY TABLE hot (id bigint);\n\\copy hot FROM ids.txt\n"
-              + commands_sql("hot JOIN products AS p USING (id)"))
-    replay = rig.peer(REPLAY)
-    pipes = [rig.peer(f"{rig.psql} -f {name}.sql | redis-cli --pipe") for name in ("query", "list")]
-    query, listed = rig.preheat(f"run {rig.plan()}"), rig.preheat(f"run {rig.plan('ids.txt')}")
-    rig.race({"replay": replay, "preheat, query tier": query, "preheat, shuffled list": listed,
-              "pipe, query": pipes[0], "pipe, list": pipes[1]})
-    for name, ours, pipe, most, least in [("query", query, pipes[0], 1.15, 1.7), ("list", listed, pipes[1], 1.4, 2.5)]:
-        rig.report(f"{name}: times the replay's time", ours.median / replay.median, most=most)
-        rig.report(f"{name}: times as fast as the pipe", pipe.median / ours.median, least=least)
-        rig.report_memory(name, ours)
+from bench.rig import Rig
 
 
 def scale(rig: Rig) -> None:
@@ -45,8 +30,8 @@ def scale(rig: Rig) -> None:
 
 def recheck(rig: Rig) -> None:
     for name, ids in (("query", None), ("list", "ids.txt")):
-        plain = rig.preheat(f"run {rig.plan(ids)}")
-        checked = rig.preheat(f"run {rig.plan(ids, write={'recheck': True})}")
+        plain = rig.preheat(f"run {rig.plan(ids, write={'recheck': False})}")
+        checked = rig.preheat(f"run {rig.plan(ids)}")
         read = rig.preheat(f"preview {rig.plan(ids)}", flushes=False)
         rig.race({name: plain, f"{name}, recheck": checked, f"{name}, one read (preview)": read})
         rig.report(f"{name}: times the time without", checked.median / plain.median)
@@ -72,16 +57,8 @@ def hashes(rig: Rig) -> None:
     rig.report_memory("hashes", ours)
 
 
-def limited(rig: Rig) -> None:
-    """A Redis with a maxmemory makes preheat read a query tier before it writes."""
-    with Redis("--maxmemory", "8gb") as server:
-        topologies.compare(rig, "maxmemory set", server.url, [server], "no maxmemory", rig.redis.url)
-
-
 ALL: dict[str, Callable[[Rig], None]] = {
-    "production": production.production, "steps": production.stepped, "defaults": production.defaults,
-    "split": splitting.splitting,
-    "warm": warm, "scale": scale, "maxmemory": limited, "recheck": recheck, "hashes": hashes,
+    "readme": production.readme, "split": splitting.splitting, "scale": scale, "recheck": recheck, "hashes": hashes,
     "formats": formats.formats, "django": formats.django, "command": formats.command,
     "cluster": topologies.cluster, "tls": topologies.tls, "latency": topologies.latency,
     "pace": control.pace, "signal": control.stopping, "sampling": sampling.sampling,

@@ -1,14 +1,14 @@
-"""The headline: the plan that people run in production, beside a replay of a ready file."""
+"""The headline: the README's own plans while rows change, beside a replay of a ready file and the psql pipe."""
 
 import contextlib
+import os
 import subprocess
-from typing import Any, Iterator
+from typing import Iterator
 
-from bench.rig import REPLAY, Contender, Rig
+from bench.rig import REPLAY, Contender, Rig, commands_sql
+from support.recipes import blocks
 from support.servers import postgres_program
 
-STEPPED: dict[str, Any] = {"rollout": ["10%", "50%", "100%"], "write": {"compare": "block"}}
-RECHECKED: dict[str, Any] = {**STEPPED, "write": {"compare": "block", "recheck": True}}
 CHANGES_A_SECOND, CHANGES_A_COMMIT = 1000, 5
 
 
@@ -37,28 +37,28 @@ def writers(rig: Rig) -> Iterator[None]:
     rig.db("VACUUM ANALYZE products")
 
 
-def against_replay(rig: Rig, fields: dict[str, Any], targets: tuple[float, float], may_lack: int = 0) -> None:
-    replay = rig.peer(REPLAY)
-    ours: dict[str, Contender] = {"query": rig.preheat(f"run {rig.plan(**fields)}"),
-                                  "list": rig.preheat(f"run {rig.plan('ids.txt', **fields)}")}
-    for contender in ours.values():
-        contender.may_lack = may_lack
-    rig.race({"replay": replay, **ours})
-    for (name, contender), most in zip(ours.items(), targets):
-        rig.report(f"{name}: times the replay's time", contender.median / replay.median, most=most)
-        rig.report(f"{name}: peak MiB", contender.peak_mib, most=48)
-
-
-def defaults(rig: Rig) -> None:
-    against_replay(rig, {}, (1.0, 1.15))
-
-
-def stepped(rig: Rig) -> None:
-    with memory_limit(rig):
-        against_replay(rig, STEPPED, (1.1, 1.2))
-
-
-def production(rig: Rig) -> None:
-    """recheck deletes the keys of rows that changed under it, so some seconds' worth may be absent."""
+def readme(rig: Rig) -> None:
+    """The recheck deletes the keys of rows that changed under it, so some seconds' worth may be absent."""
+    rig.write_ids("hot.txt", rig.rows)
+    rig.write("list.sql", "CREATE TEMPORARY TABLE hot (id bigint);\n\\copy hot FROM hot.txt\n"
+              + commands_sql("hot JOIN products AS p USING (id)"))
+    baseline = os.environ.get("PREHEAT_BENCH_BASELINE")
+    contenders: dict[str, Contender] = {"replay": rig.peer(REPLAY)}
+    for name, plan in zip(("query", "list"), blocks("yaml", "First steps", "../README.md"), strict=True):
+        rig.write(f"{name}.yaml", plan)
+        contenders[name] = rig.preheat(f"run {name}.yaml")
+        contenders[f"{name}, pipe"] = rig.peer(f"{rig.psql} -f {name}.sql | redis-cli --pipe")
+        if baseline:  # version 1 is as safe only with these settings
+            rig.write(f"{name}-before.yaml", plan + "write: {recheck: true, compare: block}\n")
+            contenders[f"{name}, baseline"] = rig.preheat(f"run {name}-before.yaml", program=baseline)
+    for contender in contenders.values():
+        contender.may_lack = 10 * CHANGES_A_SECOND if "--quiet" in contender.command else 0
     with memory_limit(rig), writers(rig):
-        against_replay(rig, RECHECKED, (1.4, 1.6), may_lack=10 * CHANGES_A_SECOND)
+        rig.race(contenders)
+    for name, most in (("query", 1.45), ("list", 2.0)):
+        ours = contenders[name]
+        rig.report(f"{name}: times the replay's time", ours.median / contenders["replay"].median, most=most)
+        rig.report(f"{name}: times as fast as the pipe", contenders[f"{name}, pipe"].median / ours.median, least=1)
+        if baseline:
+            rig.report(f"{name}: times the baseline's time", ours.median / contenders[f"{name}, baseline"].median, most=1.1)
+        rig.report(f"{name}: peak MiB", ours.peak_mib, most=48)

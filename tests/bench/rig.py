@@ -83,8 +83,8 @@ class Rig:
         return Contender(command.replace("redis-cli", f"redis-cli -p {self.redis.port}"), [self.redis], self.rows, flushes)
 
     def preheat(self, arguments: str, url: Optional[str] = None, servers: Sequence[Redis] = (),
-                keys: Optional[int] = None, flushes: bool = True) -> Contender:
-        command = (f"/usr/bin/time -f %M -o peak {shlex.quote(os.environ['PREHEAT'])} {arguments} --quiet "
+                keys: Optional[int] = None, flushes: bool = True, program: Optional[str] = None) -> Contender:
+        command = (f"/usr/bin/time -f %M -o peak {shlex.quote(program or os.environ['PREHEAT'])} {arguments} --quiet "
                    f"--redis {url or self.redis.url} --postgres {self.db.url}")
         return Contender(command, servers or [self.redis], keys or self.rows, flushes)
 
@@ -107,7 +107,7 @@ class Rig:
                 started = time.monotonic()
                 contender.output = self.shell(contender.command)
                 contender.seconds.append(time.monotonic() - started)
-                held = sum(server.client.dbsize() for server in contender.servers)
+                held = sum(server.client.dbsize() - len(server.client.keys("preheat:*")) for server in contender.servers)
                 if not 0 <= contender.keys - held <= contender.may_lack:
                     raise RuntimeError(f"{name} left {held} keys, not {contender.keys}")
                 if "-o peak" in contender.command:
