@@ -25,13 +25,15 @@ static bool pass(struct session *session, struct error *err) {
                                 1,
                                 session->plan->gate,
                                 session->options->changed ? WRITE_CHANGED : WRITE_DUE,
-                                .ignores_max_bad_rows = result->passes > 0};
+                                .ignores_max_bad_rows = result->passes > 0,
+                                .is_known_to_fit = result->went_well};
     rule.gate.min_hit_rate = rule.gate.max_hit_rate_drop = NAN;
     rule.gate.scope = SCOPE_SERVER;
     rule.gate.on_no_traffic = NO_TRAFFIC_PASS;
     for (enum health figure = 0; figure < HEALTH_COUNT; figure++)
         rule.gate.ceilings[figure] = NAN;
     const bool ok = rollout_perform(session, &rule, &result->last_pass, err);
+    result->went_well = ok;
     result->passes++;
     const struct tally totals = result_totals(session->result);
     result->written_in_all_passes += totals.counts[COUNT_WRITTEN];

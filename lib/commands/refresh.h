@@ -6,6 +6,7 @@
 
 struct refresh_result {
     struct rollout_result last_pass;
+    bool went_well; /* that pass */
     uint64_t passes, written_in_all_passes, changed_in_all_passes, removed_in_all_passes;
 };
 

@@ -108,7 +108,8 @@ static bool check_before_writing(struct rollout *rollout, struct error *err) {
     for (size_t i = 0; i < rollout->sources.count && rollout->outside.tiers == NULL; i++)
         if (session->result->tiers[i].was_edited && !session->redis_settings.proxy)
             outside_open(&rollout->outside, &rollout->writer.transfer);
-    return writer_prepare(&rollout->writer, latest, needs_of(rollout->rule), err);
+    return writer_prepare(&rollout->writer, rollout->rule->is_known_to_fit ? NULL : latest,
+                          needs_of(rollout->rule), err);
 }
 
 static bool do_key_step(struct rollout *rollout, size_t index, struct error *err) {

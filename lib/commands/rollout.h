@@ -11,6 +11,7 @@ struct rollout_rule {
     struct gate_rule gate; /* between steps; the plan's own limits apply during a step */
     enum write_scope scope;
     bool ignores_max_bad_rows;
+    bool is_known_to_fit; /* so it is not measured again; its writes still claim their room */
     bool runs_check_hook; /* only if `steps` are the plan's */
 };
 

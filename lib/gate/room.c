@@ -10,7 +10,8 @@ enum { READ_BUFFER = 16 << 10, SIZES_AT_ONCE = 1000 };
 struct node_room {
     const struct redis_node *node;
     double used, most;
-    /* What new keys may take, and what keys that grow may: those also get half of the reserve. */
+    /* What new keys may take, and what keys that grow may: those also get half of the reserve, or
+     * of what the job found left of it. */
     double for_new, for_growth;
     bool is_gated;                 /* gate.max_memory is the lower limit */
     struct table_growth tables[2]; /* of all keys, and of those with a TTL */
@@ -43,7 +44,8 @@ static struct node_room measure(const struct room *room, const struct redis_node
         info_memory(info),
         info->max_memory,
         .for_new = fmin(left, gated),
-        .for_growth = fmin(left + room_reserve(info) / 2, gated),
+        .for_growth = fmin(
+            left + room_reserve(info) - fmin(room_reserve(info), room->free_at_start) / 2, gated),
         .is_gated = gated < left,
         .tables = {table_growth_of(info->keys), table_growth_of(info->expiring_keys)}};
 }
@@ -56,6 +58,10 @@ static struct node_room *find(const struct room *room, const struct redis_node *
 }
 
 void room_start(struct room *room, const struct observation *observation) {
+    for (size_t i = 0; !room->is_limited && i < observation->count; i++)
+        room->free_at_start = fmin(i > 0 ? room->free_at_start : NEVER,
+                                   info_free_memory(&observation->nodes[i].info));
+    room->free_at_start = fmax(room->free_at_start, 0);
     room->is_limited = false;
     room->node_count = 0; /* the observation may be old, so the first claim looks again */
     for (const struct observed *node = observation->nodes;

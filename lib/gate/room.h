@@ -20,6 +20,7 @@ struct room {
     enum key_layout layout;
     struct node_room *nodes;
     size_t node_count, node_capacity;
+    double free_at_start; /* on the fullest node */
     double looked_at;
     struct number_map sizes; /* of one page's keys in Redis, plus 1 */
 };

@@ -198,13 +198,16 @@ static void sort_key_with_row(const struct own_keys *keys, const struct specimen
                               struct arena *arena, struct sorted_keys *sorted) {
     const struct source *source = keys->excerpt->source;
     const struct key_verdict verdict = compare_key(source, specimen, specimen->planned, arena);
-    const bool could_be_own =
-        verdict.is_identical || verdict.finding <= FINDING_UNKNOWN ||
-        (verdict.finding == FINDING_CHANGED && verdict.other_compression == NULL);
+    /* A hash has no field for a cell that was NULL when it was written. */
+    const enum finding if_own =
+        verdict.finding == FINDING_WIDER && specimen->stored.type == STORED_HASH ? FINDING_CHANGED
+                                                                                 : verdict.finding;
+    const bool could_be_own = verdict.is_identical || if_own <= FINDING_UNKNOWN ||
+                              (if_own == FINDING_CHANGED && verdict.other_compression == NULL);
     const enum author author = author_of(keys, specimen, could_be_own, arena);
     if (author != AUTHOR_APPLICATION) {
         sorted->earlier++;
-        sorted->own[verdict.finding] += author == AUTHOR_THIS_TIER;
+        sorted->own[if_own] += author == AUTHOR_THIS_TIER;
     } else if (verdict.finding != FINDING_NONE ||
                !stored_is_marker(source->tier, &specimen->stored)) {
         sorted->authorship.application++;

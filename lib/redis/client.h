@@ -51,7 +51,7 @@ struct redis {
     bool answered;    /* a server has answered once, so retrying is worthwhile */
     bool has_info, denies_memory;
     bool settled;
-    bool has_resent; /* so a first attempt may still be on its way */
+    double resent_at; /* see redis_resent_at */
     double clock_offset;
     uint64_t losses, servers_met;
     struct lookups own_reads;

@@ -19,7 +19,8 @@ void node_break(struct redis_node *node, const struct error *cause) {
     struct redis *redis = node->redis;
     struct error named = *cause;
     node_failure(node, &named);
-    redis->has_resent |= node->queue.sent > 0;
+    if (node->queue.sent > 0)
+        redis->resent_at = clock_now();
     link_abort(&node->link);
     node_disconnect(node);
     node->dropped_work = true;

@@ -213,8 +213,8 @@ size_t redis_reply_budget(const struct redis *redis) {
     return (size_t)fmax(budget, LEAST);
 }
 
-bool redis_has_resent(const struct redis *redis) {
-    return redis->has_resent;
+double redis_resent_at(const struct redis *redis) {
+    return redis->resent_at;
 }
 
 bool redis_has_answered(const struct redis *redis, uint64_t mark) {
@@ -222,7 +222,7 @@ bool redis_has_answered(const struct redis *redis, uint64_t mark) {
         for (size_t at = 0; at < redis->nodes[i]->queue.count; at++)
             if (queue_at(&redis->nodes[i]->queue, at)->serial <= mark)
                 return false;
-    return redis->failure.kind == ERROR_NONE && !redis->has_resent;
+    return redis->failure.kind == ERROR_NONE && redis->resent_at == 0;
 }
 
 reply *redis_call(struct redis *redis, struct request request, struct error *err) {

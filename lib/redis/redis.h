@@ -58,7 +58,8 @@ bool redis_send(struct redis *redis, const struct request *request, struct error
 bool redis_drain(struct redis *redis, struct error *err);
 /* A mark stands for every request that has been queued so far. */
 uint64_t redis_mark(const struct redis *redis);
-bool redis_has_resent(const struct redis *redis); /* any request, after a broken connection */
+/* When a request was last sent again after a broken connection, by clock_now; or 0. */
+double redis_resent_at(const struct redis *redis);
 /* Always false once a request was sent twice, since the first attempt may yet be carried out. */
 bool redis_has_answered(const struct redis *redis, uint64_t mark);
 /* Sends what was built and waits for the reply, which the caller frees. The request has no

@@ -18,8 +18,7 @@
     "for i=6,#a,1000 do redis.call(a[5],k,unpack(a,i,math.min(i+999,#a))) end "                    \
     "expire() return n"
 
-#define DISCARD_SCRIPT                                                                             \
-    "return redis.call('PTTL',KEYS[1])==-1 and -1 or redis.call('UNLINK',KEYS[1])"
+#define DISCARD_SCRIPT "return redis.call('PTTL',KEYS[1])==-1 and -1 or redis.call(ARGV[1],KEYS[1])"
 
 void store_add_read(struct buffer *out, enum stored_type type, struct slice name) {
     if (type == STORED_LIST)
@@ -222,7 +221,8 @@ static bool send_to_copies(const struct store_call *call, enum operation operati
         else if (operation == TTL)
             RESP(out, LITERAL("PTTL"), request.key);
         else if (operation == DISCARD)
-            RESP(out, LITERAL("EVAL"), LITERAL(DISCARD_SCRIPT), LITERAL("1"), request.key);
+            RESP(out, LITERAL("EVAL"), LITERAL(DISCARD_SCRIPT), LITERAL("1"), request.key,
+                 slice_of(type == STORED_STRING ? "DEL" : "UNLINK"));
         else
             store_add_removal(out, type, request.key, operation == DELETE_THROUGH_PROXY);
         if (!redis_send(call->redis, &request, err))

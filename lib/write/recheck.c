@@ -5,7 +5,7 @@
 #include "write/repeatable.h"
 
 enum { MOST_UNCHECKED = 32000 };
-static const double PERIOD = 0.5, FIXED_COST_SHARE = 0.1;
+static const double PERIOD = 0.5, FIXED_COST_SHARE = 0.1, LATE_WRITE_SECONDS = 10;
 
 bool recheck_open(struct recheck *recheck, struct source *source, const struct standby *standby,
                   struct error *err) {
@@ -19,7 +19,10 @@ bool recheck_open(struct recheck *recheck, struct source *source, const struct s
             repeatable_inspect(source, &recheck->has_changing_calls, err));
 }
 
-bool recheck_is_due(const struct recheck *recheck) {
+bool recheck_is_due(const struct recheck *recheck, const struct redis *redis) {
+    /* The first attempt of a write that was sent again may still arrive, and undo a removal. */
+    if (redis_resent_at(redis) > 0 && clock_now() < redis_resent_at(redis) + LATE_WRITE_SECONDS)
+        return false;
     const bool is_cheap = recheck->fixed_cost < PERIOD * FIXED_COST_SHARE;
     return recheck->count > 0 &&
            (clock_now() >= recheck->due_at ||

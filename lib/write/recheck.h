@@ -36,7 +36,7 @@ bool recheck_note(struct recheck *recheck, struct source *source, const struct i
                   struct error *err);
 /* A stale value is served until its recheck, and a stop costs every key that has not had one. So a
  * recheck is due often, unless that would take much of the job's time. */
-bool recheck_is_due(const struct recheck *recheck);
+bool recheck_is_due(const struct recheck *recheck, const struct redis *redis);
 
 /* Reads the journal's rows again, and hands on each key whose row has changed or vanished. Every
  * write in the journal must have been acknowledged. `is_last` says that the source has given all

@@ -39,7 +39,7 @@ static bool copies_are_done(struct tier_writer *tier, struct slice name, bool *w
 static void note_unkept(struct tier_writer *tier, struct slice name, bool wrote) {
     const struct tier *rule = tier->flow->source->tier;
     key_copy_split(&name, rule->copies, &(uint64_t){0});
-    if (wrote || (!rule->copy.enabled && redis_has_resent(tier->writer->session->redis)))
+    if (wrote || (!rule->copy.enabled && redis_resent_at(tier->writer->session->redis) > 0))
         key_set_add(&tier->written, name, 0);
 }
 
@@ -111,7 +111,7 @@ static bool prepare_write(struct write *write, struct request *request, struct e
     if (!tier->rechecks || tier->is_noted)
         return true;
     tier->is_noted = true;
-    tier->flow->wants_page_end |= recheck_is_due(&tier->recheck);
+    tier->flow->wants_page_end |= recheck_is_due(&tier->recheck, writer->session->redis);
     return recheck_note(&tier->recheck, tier->flow->source, item, err);
 }
 
@@ -217,7 +217,8 @@ static bool end_page(void *context, struct flow *flow, struct error *err) {
     if (writer->locks.taken.count > 0 &&
         (!redis_drain(writer->session->redis, err) || !rebuild_locks_release(&writer->locks, err)))
         return false;
-    return !recheck_is_due(&tier->recheck) || writer_recheck(tier, false, err);
+    return !recheck_is_due(&tier->recheck, writer->session->redis) ||
+           writer_recheck(tier, false, err);
 }
 
 static bool end_tier(void *context, struct flow *flow, struct error *err) {
@@ -423,10 +424,13 @@ static bool write_filter(struct writer *writer, struct bloom_filter *filter, str
                : pass_over_filter(writer, filter, err);
 }
 
-static bool recheck_all(struct writer *writer, struct error *err) {
+/* After a stop, copies are left: their source may be what failed, and would seem to lack them all.
+ */
+static bool recheck_all(struct writer *writer, bool has_stopped, struct error *err) {
     bool ok = true;
     for (size_t i = 0; ok && i < writer->transfer.flow_count; i++)
-        ok = writer_recheck(&writer->tiers[i], false, err);
+        ok = (has_stopped && writer->sources->at[i].tier->copy.enabled) ||
+             writer_recheck(&writer->tiers[i], false, err);
     return ok && redis_drain(writer->session->redis, err);
 }
 
@@ -434,7 +438,7 @@ bool writer_write(struct writer *writer, double percent, const struct observatio
                   struct error *err) {
     writer_watch(writer, latest);
     bool ok = transfer_until(&writer->transfer, percent, err) &&
-              changes_flush(&writer->changes, err) && recheck_all(writer, err);
+              changes_flush(&writer->changes, err) && recheck_all(writer, false, err);
     log_progress_end();
     ok = ok && (percent < 100 || records_close(writer->session, err));
     for (size_t i = 0; ok && percent >= 100 && i < writer->filters.count; i++)
@@ -443,7 +447,7 @@ bool writer_write(struct writer *writer, double percent, const struct observatio
         return ok;
     /* The servers are well, so what was written can have its recheck, and stay. */
     struct error fault;
-    if (!recheck_all(writer, &fault))
+    if (!recheck_all(writer, true, &fault))
         return fault.kind != ERROR_PLAN && failure_from(err, &fault);
     return writer->room.has_refused && other_keys_explain(writer->session, writer->sources, err);
 }

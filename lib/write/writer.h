@@ -59,8 +59,9 @@ struct writer {
 bool writer_open(struct writer *writer, struct session *session, const struct sources *sources,
                  struct bloom_filters filters, struct write_options options, struct error *err);
 void writer_close(struct writer *writer);
-/* Comes before the first write. Refuses a schedule that passes ttl.max, and a plan that does not
- * fit in memory. A refresh of such a plan goes on instead, and adds no key. */
+/* Comes before the first write. Refuses a schedule that passes ttl.max, and unless `latest` is
+ * NULL, a plan that does not fit in memory. A refresh of such a plan goes on instead, and adds no
+ * key. */
 bool writer_prepare(struct writer *writer, const struct observation *latest, enum step_needs needs,
                     struct error *err);
 /* Begins to watch Redis's memory and health. writer_write does so itself. */

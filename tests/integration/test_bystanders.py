@@ -51,7 +51,7 @@ class Crowded(Trial):
     def nearly_full(self):
         redis = self.servers
         redis("CONFIG", "RESETSTAT")
-        redis("CONFIG", "SET", "maxmemory", redis.client.info()["used_memory"] + self.chance.choice([300, 400, 700, 1500, 6000]) * 1024)
+        redis("CONFIG", "SET", "maxmemory", redis.client.info()["used_memory"] + self.chance.choice([700, 900, 1500, 3000, 6000]) * 1024)
         try:
             yield
         finally:

@@ -35,7 +35,7 @@ def test_it_is_detected_without_info_or_announced_hosts(preheat, db, start_clust
     cluster = start_cluster(3, 0, "--cluster-preferred-endpoint-type", "unknown-endpoint")
     for node in cluster.nodes:
         node("ACL", "SETUSER", "warmer", "on", ">secret", "~*", "+@all", "-info")
-    preheat("run", tour_plan(preheat, db), "--redis", cluster.url.replace("//", "//warmer:secret@"))
+    preheat("run", tour_plan(preheat, db, write={"evict": "allow"}), "--redis", cluster.url.replace("//", "//warmer:secret@"))
     assert cluster.keys() == KEYS
 
     assert "SELECT 1 failed" in preheat("run", "plan.yaml", "--redis", cluster.url + "/1", expect=1)["error"]

@@ -228,3 +228,11 @@ def test_a_second_copy_stops_once_the_application_has_moved(offline, redis, own)
     assert redis("HGET", "cart:7", "tea") == b"2"
     copy(existing="overwrite")
     assert redis("HGET", "cart:7", "tea") == b"1"
+
+
+def test_a_rerun_is_no_alarm_once_a_hashs_null_fields_are_filled(preheat, db):
+    db("CREATE TABLE notes AS SELECT g AS id, NULL::text AS note FROM generate_series(1, 400) g")
+    plan = preheat.plan(tier(query="SELECT * FROM notes", value="hash"))
+    preheat("run", plan, "--shard", "0/2")  # a shard leaves no fingerprints
+    db("UPDATE notes SET note = 'filled'")
+    assert preheat("run", plan).counts("written") == (400,)

@@ -165,8 +165,10 @@ def test_a_key_with_no_row_goes_only_if_its_value_is_like_the_tiers(preheat, db,
     assert len(green) == len(kinds) + 1
     others = {key.replace("green", "total"): "42" for key in green}
     others |= {"json-stats": '{"price": 1, "visits": 7, "orders": 2}', "many-top": '["green"]', "all:motd": "hello"}
-    redis.client.mset({**others, "json-older": '{"slug": "older", "price": 1}'})
+    for key, value in {**others, "json-older": '{"slug": "older", "price": 1}'}.items():
+        redis("SETEX", key, 3000, value)
     redis("HSET", "hash-stats", "visits", 7)
+    redis("EXPIRE", "hash-stats", 3000)
     for _ in ("a first start", "a gap"):
         follow(preheat, plan("green"))
         assert keys(redis) == {*green, *others, "hash-stats"}
@@ -184,13 +186,15 @@ def test_every_primary_of_a_cluster_is_searched(preheat, own):
 def test_behind_a_proxy_only_named_keys_are_repaired(preheat, redis):
     for id in (1, 6, 99):
         cache(redis, f"item:{id}", id, "old")
-    report = follow(preheat, preheat.plan(tier(hot_keys=[1, 99]), redis={"proxy": True}, write={"compare": "off"}))
+    report = follow(preheat, preheat.plan(tier(hot_keys=[1, 99]), redis={"proxy": True}, write={"compare": "off", "evict": "allow"}))
     assert redis.calls("scan") == 0 and keys(redis) == named("item", 1, 6)
     assert any("rules out SCAN" in warning for warning in report["warnings"])
 
 
 def test_a_start_leaves_what_has_neither_a_row_nor_a_ttl_and_a_held_lock(preheat, db, redis):
-    db("CREATE TABLE users (login text PRIMARY KEY, name text); INSERT INTO users VALUES ('ann', 'Ann')")
+    db("CREATE TABLE users (login text PRIMARY KEY, name text); INSERT INTO users SELECT 'u' || g, 'Ann' FROM generate_series(1, 9) g")
+    for number in range(1, 10):
+        redis("SETEX", f"user:u{number}", 3000, "Ann")
     users = {"name": "users", "key": "user:{login}", "query": "SELECT * FROM users", "value": {"format": "column", "column": "name"}}
     carts = tier(key="cart:{id}", value="hash")
     redis("HSET", "cart:900", "id", 900, "name", "a guest's")
@@ -201,7 +205,7 @@ def test_a_start_leaves_what_has_neither_a_row_nor_a_ttl_and_a_held_lock(preheat
     report = follow(preheat, plan)
     assert 'removed "user:bob"' in report.stderr and '"cart:900"' in " ".join(report["warnings"])
     follow(preheat, plan)  # a gap
-    assert keys(redis) == {"cart:900", "user:next_id", "user:import-lock", "user:ann", *named("cart", *range(1, 21))}
+    assert keys(redis) == {"cart:900", "user:next_id", "user:import-lock", *named("user", *(f"u{n}" for n in range(1, 10))), *named("cart", *range(1, 21))}
     follow(preheat, preheat.plan(users, {**carts, "write": {"existing": "overwrite"}}))
     assert redis.client.exists("cart:900", "user:next_id") == 1
 

@@ -75,7 +75,7 @@ def test_steps_follow_the_count_and_end_with_every_row_that_came(preheat, db, re
     db("SELECT pg_advisory_lock(1)")
     redis.client.config_set("maxmemory", "100mb")
     job = preheat.start("run", preheat.plan(tier(query="SELECT * FROM items_now"), rollout=STEPS,
-                                            write={"compare": "off"}))
+                                            write={"compare": "off", "recheck": False}))
     wait_for(lambda: counts_taken(db) == 1 and len(sessions(db, "xact_start IS NOT NULL")) == 1)
     db("SELECT pg_advisory_unlock(1)")
     report = job.finish()

@@ -71,10 +71,12 @@ def test_the_old_value_is_freed_in_the_background(preheat, redis):
 
 
 def test_a_kept_collection_gets_a_new_ttl_without_a_build(preheat, redis):
-    redis("SADD", "item:1", "old")
+    plan = preheat.plan(large("set"), write={"existing": "keep"})
+    preheat("run", plan)
     redis("EXPIRE", "item:1", 30)
-    preheat("refresh", preheat.plan(large("set"), write={"existing": "keep", "compare": "off"}))
-    assert redis("TTL", "item:1") > 3000 and redis.calls("sadd") == 1
+    adds = redis.calls("sadd")
+    preheat("refresh", plan)
+    assert redis("TTL", "item:1") > 3000 and redis.calls("sadd") == adds
 
 
 @pytest.mark.parametrize("topology", [Cluster, Twemproxy])
@@ -84,7 +86,7 @@ def test_keys_with_any_braces_on_several_servers(preheat, own, topology):
     for node in group.nodes:
         log_every_command(node)
     plan = preheat.plan(*(large("list", name=f"t{i}", key=key) for i, key in enumerate(keys)),
-                        redis={"proxy": topology is Twemproxy})
+                        redis={"proxy": topology is Twemproxy}, write={"evict": "allow"})
     for command in ("run", "run", "verify"):
         preheat(command, plan, "--redis", group.url)
     assert group.keys() == sorted(key.encode() for key in keys.values())
@@ -130,7 +132,7 @@ def test_recheck_unlinks_a_collection(preheat, redis, own, behind_proxy):
     server = own(Twemproxy(1)) if behind_proxy else redis
     node = server.nodes[0] if behind_proxy else redis
     query = "SELECT g % 2 AS id, CASE g % 2 WHEN 0 THEN g ELSE random() END AS name FROM generate_series(1, 2000) g"
-    plan = preheat.plan(large("set", query=query), write={"recheck": True}, redis={"proxy": behind_proxy})
+    plan = preheat.plan(large("set", query=query), write={"evict": "allow"}, redis={"proxy": behind_proxy})
     assert preheat("run", plan, "--redis", server.url).counts("invalidated") == (1,)
     assert node.keys() == [b"item:0"]
     wait_for(lambda: node.client.info()["lazyfreed_objects"] == 1, seconds=5)
@@ -138,7 +140,7 @@ def test_recheck_unlinks_a_collection(preheat, redis, own, behind_proxy):
 
 def test_purge_unlinks_a_collection_through_a_proxy(preheat, own):
     proxy = own(Twemproxy(1))
-    plan = preheat.plan(large("set"), redis={"proxy": True})
+    plan = preheat.plan(large("set"), redis={"proxy": True}, write={"evict": "allow"})
     preheat("run", plan, "--redis", proxy.url)
     preheat("purge", plan, "--yes", "--redis", proxy.url)
     assert proxy.keys() == []
@@ -151,7 +153,7 @@ def test_a_full_redis_refuses_collections_through_a_proxy(preheat, own, existing
     proxy = own(Twemproxy(1))
     proxy.nodes[0].client.config_set("maxmemory", "5mb")
     query = f"SELECT g / {members} AS id, g AS name, repeat('x', 500) AS rank FROM generate_series(0, 19999) g"
-    plan = preheat.plan(large("hash", query=query), write={"existing": existing, "max_value_size": "20MB"}, redis={"proxy": True})
+    plan = preheat.plan(large("hash", query=query), write={"existing": existing, "max_value_size": "20MB", "evict": "allow"}, redis={"proxy": True})
     assert "refused key" in preheat("run", plan, "--redis", proxy.url, expect=1)["error"]
     assert "errorstat_OOM" in proxy.nodes[0].client.info("errorstats")  # twemproxy puts its own words in its place
     assert proxy.nodes[0].client.info()["used_memory"] < 6 << 20

@@ -65,14 +65,14 @@ def test_keys_that_are_there_already_need_no_new_room(preheat, db, own):
     make_items(db, 5000, 2000)
     small = own(Redis("--maxmemory", "15mb"))
     for _ in range(2):
-        assert "over 70%" in preheat("run", preheat.plan(), "--redis", small.url)["warnings"][0]
+        assert preheat("run", preheat.plan(), "--redis", small.url).counts("written") == (5000,)
 
 
 def test_evictions_inside_a_step_stop_it(preheat, db, own):
     make_items(db, 10000, 2000)
     small = own(Redis("--maxmemory", "40mb", "--maxmemory-policy", "volatile-lru"))
     small("SETRANGE", "ballast", 30_000_000, "x")
-    report = preheat("run", preheat.plan(), "--redis", small.url, expect=3)
+    report = preheat("run", preheat.plan(write={"evict": "allow"}), "--redis", small.url, expect=3)
     assert "in the middle of a step" in report["error"] and report["final_gate"]["coverage"] < 0.95
     assert report["totals"]["pending"] > 2000
 

@@ -21,7 +21,7 @@ def test_purge_leaves_no_key_of_tiers_with_and_without_copies(preheat, db, redis
     assert redis.keys() == []
 
 
-PAIRS = "SELECT * FROM (VALUES ('x:y', 'z', 1), ('x', 'y:z', 2), ('x', 'y', 3), ('x', 'y', 4)) AS pairs(a, b, n)"
+PAIRS = "SELECT * FROM (VALUES ('x:y', 'z', 1), ('x', 'y:z', 2), ('x', 'y', 3), ('x', 'y', 3)) AS pairs(a, b, n)"
 
 
 @pytest.mark.parametrize("fields", [
@@ -86,26 +86,13 @@ def test_verify_knows_that_a_later_tier_has_the_row(preheat, db):
     preheat("verify", plan, "--tier", "hot")
 
 
-def test_refresh_warns_that_keep_never_renews_a_value(preheat, db):
-    make_items(db, 3)
-    plan = preheat.plan(write={"existing": "keep"})
-    assert preheat("run", plan)["warnings"] == []
-    assert "outdated value never expires" in preheat("refresh", plan)["warnings"][0]
-
-
-def test_an_empty_list_file_is_not_blamed_on_the_database(preheat, db):
-    make_items(db, 3)
-    report = preheat("run", preheat.plan(tier(hot_keys=preheat.ids([]))), expect=3)
-    assert "ids.txt" in report["hint"] and "database" not in report["hint"]
-
-
 @pytest.mark.parametrize("fields, code", [
     ({"key": "board", "query": "SELECT * FROM items WHERE now() > '2001-01-01' AND (SELECT pg_sleep(0.2)) IS NOT NULL",
       "value": {"format": "zset", "member": "id", "score": "score"}}, 0),
     ({"query": "SELECT * FROM stamped"}, 2), ({"query": "SELECT * FROM stamped WHERE id = ANY($1)", "hot_keys": [1]}, 2)])
 def test_recheck_blames_the_clock_only_where_it_is_the_cause(preheat, db, redis, fields, code):
     db("CREATE TABLE items AS SELECT generate_series(1, 5) AS id, 0 AS score")
-    db("CREATE VIEW stamped AS SELECT id, now() FROM items")
+    db("CREATE VIEW stamped AS SELECT id, now() + make_interval(id) AS at FROM items")
     with Background(lambda: db("UPDATE items SET score = score + 1 WHERE id = 3"), 0.001):
         report = preheat("run", preheat.plan(tier(**fields), write={"recheck": True}), expect=code)
     assert redis.keys() == [] and report["totals"]["invalidated"] == report["totals"]["written"]

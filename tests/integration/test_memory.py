@@ -38,10 +38,13 @@ def test_huge_values_that_are_there_already_need_no_new_room(preheat, db, redis)
 
 @pytest.mark.parametrize("fields", [{}, {"value": {"format": "hash"}}])
 def test_a_refresh_stops_before_redis_is_full(preheat, db, redis, fields):
-    make_items(db, 5000, 2000)
-    redis.client.config_set("maxmemory", "6mb")
-    report = preheat("refresh", preheat.plan(tier(**fields)), expect=3)
-    assert "before Redis is full" in report["error"] and report["totals"]["written"] == len(redis.keys()) > 1000
+    make_items(db, 2000, 2000)
+    redis.client.config_set("maxmemory", "12mb")
+    job = preheat.start("refresh", preheat.plan(tier(**fields), redis={"max_keys_per_second": 1500}))
+    wait_for(redis.keys)
+    redis("SETRANGE", "ballast", 7_000_000, "x")
+    report = job.finish(3)
+    assert "before Redis is full" in report["error"] and report["totals"]["written"] == len(redis.keys()) - 1 > 500
     assert is_unharmed(redis)
 
 
@@ -62,7 +65,7 @@ def test_an_evicting_redis_at_its_limit_is_warmed(preheat, db, redis):
     for key in range(1000):
         redis("SETEX", key, 10, "x" * 10000)
     assert redis.client.info()["evicted_keys"] > 0
-    assert preheat("run", preheat.plan()).counts("written") == (500,)
+    assert preheat("run", preheat.plan(write={"evict": "allow"})).counts("written") == (500,)
 
 
 @pytest.mark.parametrize("kind", ["query", "list"])

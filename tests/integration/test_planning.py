@@ -23,7 +23,7 @@ def warm(preheat, db, redis):
     make_items(db, 100_000)
 
     def run(query, *flags, batch=BATCH):
-        plan = preheat.plan(tier(hot_keys=preheat.ids([*IDS, 0]), query=query), write={"batch": batch})
+        plan = preheat.plan(tier(hot_keys=preheat.ids([*IDS, 0]), query=query), write={"batch": batch, "recheck": False})
         assert preheat("run", plan, *flags).counts("written", "missing") == (len(IDS), 1)
         assert redis.keys() == item_keys(IDS)
         assert json.loads(redis("GET", f"item:{IDS[-1]}")) == {"id": IDS[-1], "name": f"item {IDS[-1]}"}
@@ -33,7 +33,7 @@ def warm(preheat, db, redis):
 
 @pytest.mark.parametrize("condition", ["id = ANY($1)", "id = ANY($1::int[]) AND name <> '$1' /* $1 */"])
 def test_a_plain_lookup_is_hidden_from_its_tenth_batch(warm, condition):
-    assert warm(f"SELECT * FROM items WHERE {condition}") == len(range(0, len(IDS) + 1, BATCH)) - 9
+    assert warm(f"SELECT * FROM items WHERE {condition}") == len(range(0, len(IDS) + 1, BATCH)) - 9 + 1  # the id with no row, again
 
 
 def test_through_pgbouncer(warm, db, postgres, own):

@@ -4,6 +4,7 @@ import json
 
 import pytest
 from support.harness import LOOKUP, item_keys, make_items, sessions, tier
+from support.interceptor import Interceptor
 from support.servers import Database, Postgres, wait_for
 from support.topologies import PgBouncer
 from support.tour import ROWS, tour
@@ -94,7 +95,7 @@ def test_every_command_from_a_standby(preheat, redis, pair):
 def test_a_recovery_conflict_is_retried(preheat, redis, pair, fields):
     pair.on_standby("SELECT pg_advisory_lock(1)")
     query = "SELECT * FROM items WHERE (SELECT pg_advisory_xact_lock_shared(1)) IS NOT NULL AND id " + ("= ANY($1)" if fields else "<= 50")
-    job = preheat.start("run", preheat.plan(tier(**fields, query=query)))
+    job = preheat.start("run", preheat.plan(tier(**fields, query=query), postgres={"primary_url": pair.primary.url}))
     wait_for(lambda: sessions(pair.standby, "wait_event = 'advisory'"))
     pair.primary("BEGIN; LOCK items; UPDATE items SET name = 'new'; COMMIT")
     job.await_log("conflict with recovery")
@@ -104,20 +105,34 @@ def test_a_recovery_conflict_is_retried(preheat, redis, pair, fields):
 
 
 @pytest.mark.parametrize("fields", [{"query": "SELECT * FROM items WHERE id <= 50"}, LISTED])
-def test_recheck_waits_for_the_primarys_position(preheat, redis, pair, fields):
-    pair.lag_behind("UPDATE items SET name = 'new' WHERE id <= 5")
-    job = preheat.start("run", preheat.plan(tier(**fields), write={"recheck": True}, postgres={"primary_url": pair.primary.url}))
+def test_recheck_waits_for_the_primarys_position(preheat, redis, pair, fields, own):
+    def change(_):
+        if not pair.primary("SELECT FROM items WHERE name = 'new'"):
+            pair.lag_behind("UPDATE items SET name = 'new' WHERE id <= 5")
+
+    link = own(Interceptor(redis, b"SETEX", change))
+    job = preheat.start("run", preheat.plan(tier(**fields), postgres={"primary_url": pair.primary.url}), "--redis", link.url)
     # The standby is also asked for its position before the first write.
     wait_for(lambda: len(redis.keys()) == 50 and sessions(pair.standby, "query LIKE '%replay_lsn%'"), every=0)
     pair.catch_up()
     assert job.finish().counts("written", "invalidated") == (50, 5) and redis.keys() == item_keys(range(6, 51))
 
 
+def test_a_standby_that_is_behind_never_replaces_a_fresh_value(preheat, redis, pair):
+    pair.lag_behind("UPDATE items SET name = 'new' WHERE id = 1")
+    redis("SETEX", "item:1", 600, '{"id":1,"name":"new"}')
+    assert "postgres.primary_url" in preheat("run", preheat.plan(), expect=3)["hint"]
+    job = preheat.start("run", preheat.plan(postgres={"primary_url": pair.primary.url}))
+    wait_for(lambda: sessions(pair.standby, "query LIKE '%replay_lsn%'"), every=0)
+    pair.catch_up()
+    assert job.finish().counts("written", "invalidated") == (ROWS, 0) and b"new" in redis("GET", "item:1")
+
+
 def test_a_standby_that_never_catches_up_exits_4(preheat, pair):
     pair.lag_behind("UPDATE items SET name = 'new'")
     plan = preheat.plan(write={"recheck": True}, postgres={"primary_url": pair.primary.url}, retry={"timeout": "100ms"})
     report = preheat("run", plan, expect=4)
-    assert "has not replayed" in report["error"] and report.counts("unchecked") == (ROWS,)
+    assert "has not replayed" in report["error"] and report.counts("written") == (0,)
     plan = preheat.plan(write={"recheck": True}, postgres={"primary_url": pair.standby.url})
     assert "names a standby" in preheat("run", plan, expect=2)["error"]
 
@@ -133,7 +148,7 @@ def test_recheck_delay_stands_in_for_primary_url(preheat, redis, pair):
     wait_for(lambda: redis.calls("setex") == 50)
     pair.catch_up()
     report = job.finish()
-    assert report.counts("invalidated") == (5,) and any("recheck_delay" in warning for warning in report["warnings"])
+    assert report.counts("invalidated") == (5,)
 
 
 def test_a_role_that_may_only_select(preheat, db, redis):

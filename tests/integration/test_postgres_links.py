@@ -73,7 +73,7 @@ def test_a_list_of_silent_hosts_ends(preheat, silent):
 @pytest.mark.parametrize("rows", [1, 100000], ids=["all rows sent", "blocked in sending"])
 def test_the_server_lets_go_when_the_link_stalls(preheat, db, postgres, own, rows):
     relay = own(Relay(lambda: postgres.port, stall_at=b"xxxxxxxx"))
-    query = f"SELECT id, repeat('x', 10000) AS v FROM generate_series(1, {rows}) id"
+    query = f"SELECT id, repeat('x', greatest(10000, -id)) AS v FROM generate_series(1, {rows}) id"
     plan = preheat.plan(tier(query=query), postgres={"statement_timeout": "500ms" if rows == 1 else "2s"}, retry={"timeout": 0})
     job = preheat.start("run", plan, "--postgres", db.url.replace(str(postgres.port), str(relay.port), 1))
     relay.thread.join(30)

@@ -6,7 +6,7 @@ from support.servers import wait_for
 from support.topologies import Twemproxy
 from support.tour import tour
 
-PROXY = {"proxy": True}
+PROXY, MAY_EVICT = {"proxy": True}, {"evict": "allow"}
 
 
 @pytest.fixture
@@ -17,7 +17,7 @@ def proxy(preheat, own):
 
 
 def test_every_command(preheat, db, proxy):
-    report = tour(preheat, db, proxy, redis=PROXY)
+    report = tour(preheat, db, proxy, redis=PROXY, write=MAY_EVICT)
     assert all(node.calls("setex") > 0 for node in proxy.nodes) and "retrying" not in report.stderr
     for check in ("live hit rate", "fits in memory", "restarts"):
         assert any(check in line for line in report["not_checked"])
@@ -29,7 +29,7 @@ def test_patterns_that_need_more_than_setex(preheat, db, proxy):
         tier(name="locked", hot_keys=list(range(1, 21)), write={"rebuild_lock": {"key": "lock:{id}", "ttl": "1m"}}),
         tier(name="copied", key="copy:{id}", copies=2, ttl={"max_expiries_per_second": 5}),
         tier(name="stamped", key="stamp:{id}", logical_expiry={"grace": "forever"}, write={"existing": "keep"}),
-        redis=PROXY, gate={"max_latency": "5s"})
+        redis=PROXY, write=MAY_EVICT, gate={"max_latency": "5s"})
     assert preheat("run", plan).counts("redis_keys") == (80,) and len(proxy.keys()) == 80
     assert preheat("run", plan, "--resume").counts("kept") == (60,)
     preheat("verify", plan)
@@ -52,7 +52,7 @@ def test_a_plan_without_the_setting_gets_a_hint(preheat, proxy):
 
 def test_a_server_that_restarts_behind_it_never_passes_unnoticed(preheat, db, proxy):
     make_items(db, 1000)
-    job = preheat.start("run", preheat.plan(redis={**PROXY, "max_keys_per_second": 1000}))
+    job = preheat.start("run", preheat.plan(redis={**PROXY, "max_keys_per_second": 1000}, write=MAY_EVICT))
     wait_for(lambda: proxy.nodes[0].calls("setex") > 10)
     proxy.nodes[0].stop()
     job.await_log("retrying")

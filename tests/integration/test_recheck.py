@@ -4,7 +4,7 @@ import json
 import random
 
 import pytest
-from support.harness import LOOKUP, make_items, reading, rows_read, sessions, tier
+from support.harness import LOOKUP, make_items, rows_read, sessions, tier
 from support.servers import wait_for
 
 ROWS = 60
@@ -39,8 +39,8 @@ def race(preheat, db, redis, plan, seed):
 @pytest.mark.parametrize("kind", KINDS)
 def test_recheck_closes_the_race(preheat, db, redis, kind):
     for seed in range(12):
-        assert race(preheat, db, redis, preheat.plan(tier(**KINDS[kind])), seed)[1] == 8
-        report, stale = race(preheat, db, redis, preheat.plan(tier(**KINDS[kind]), write={"recheck": True}), -seed - 1)
+        assert race(preheat, db, redis, preheat.plan(tier(**KINDS[kind]), write={"recheck": False}), seed)[1] == 8
+        report, stale = race(preheat, db, redis, preheat.plan(tier(**KINDS[kind])), -seed - 1)
         assert stale == 0 and report.counts("written", "invalidated") == (ROWS, 8)
         assert len(redis.keys()) == ROWS - 8 and report["final_gate"]["coverage"] == 1
 
@@ -48,7 +48,7 @@ def test_recheck_closes_the_race(preheat, db, redis, kind):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_row_that_a_newer_one_outranks_is_stale(preheat, db, redis, kind):
     db("ALTER TABLE items DROP CONSTRAINT items_pkey")
-    latest = {**KINDS[kind], "query": KINDS[kind]["query"] + " ORDER BY name DESC"}
+    latest = {**KINDS[kind], "query": KINDS[kind]["query"].replace("*", "DISTINCT ON (id) *", 1) + " ORDER BY id, name DESC"}
     db("INSERT INTO items VALUES (8, 'an older version'); SELECT pg_advisory_lock(1)")
     job = preheat.start("run", preheat.plan(tier(**latest), write={"recheck": True}))
     wait_for(lambda: sessions(db, "wait_event = 'advisory'"))
@@ -58,17 +58,17 @@ def test_a_row_that_a_newer_one_outranks_is_stale(preheat, db, redis, kind):
     assert redis("GET", "item:7") is None and b"item 8" in redis("GET", "item:8")
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_recheck_adds_one_read(preheat, db, kind):
+@pytest.mark.parametrize("kind, steps, reads", [("list", [30, 100], 2), ("query", [100], 2), ("query", [30, 100], 3)])
+def test_recheck_adds_one_read_or_one_for_each_step(preheat, db, kind, steps, reads):
     db("CREATE EXTENSION pg_stat_statements")
-    preheat("run", preheat.plan(tier(**KINDS[kind]), write={"recheck": True}, rollout=[30, 100]))
-    assert rows_read(db) == 2 * ROWS
+    preheat("run", preheat.plan(tier(**KINDS[kind]), rollout=steps))
+    assert rows_read(db) == reads * ROWS
 
 
-@pytest.mark.parametrize("fields", [{"query": "SELECT id, now() FROM items"},
-                                    {"query": "SELECT id, random() FROM items WHERE id = ANY($1)", "hot_keys": [1, 2]}])
+@pytest.mark.parametrize("fields", [{"query": "SELECT id, concat(name, now()) FROM items"},
+                                    {"query": "SELECT id, id * random() AS lot FROM items WHERE id = ANY($1)", "hot_keys": [1, 2]}])
 def test_a_value_that_never_repeats_is_reported_as_that(preheat, redis, fields):
-    assert "differ on every read" in preheat("run", preheat.plan(tier(**fields), write={"recheck": True}), expect=2)["error"]
+    assert "differ on every read" in preheat("run", preheat.plan(tier(**fields)), expect=2)["error"]
     assert redis.keys() == []
 
 
@@ -82,16 +82,9 @@ def test_one_busy_row_is_not_blamed_on_the_query(preheat, redis):
     assert "differ on every read" in report["warnings"][0] and len(redis.keys()) == ROWS - 1
 
 
-def test_an_early_stop_counts_what_is_unchecked(preheat):
+def test_a_step_is_rechecked_before_its_pause(preheat, redis):
     plan = preheat.plan(write={"recheck": True}, rollout=[{"keys": 50, "pause": "1m"}, 100])
     job = preheat.start("run", plan)
     job.await_log("pausing")
     job.process.terminate()
-    assert job.finish(143).counts("written", "unchecked") == (30, 30)
-
-
-@pytest.mark.parametrize("write, warns", [({}, True), ({"recheck": True}, False), ({"existing": "keep"}, False)])
-def test_overwriting_under_traffic_gets_a_warning(preheat, redis, write, warns):
-    with reading(redis, ["a"] * 50):
-        report = preheat("run", preheat.plan(write=write, gate={"window": "100ms", "min_hit_rate": 0}))
-    assert any("write.recheck" in warning for warning in report["warnings"]) == warns
+    assert job.finish(143).counts("written", "unchecked", "invalidated") == (30, 0, 0) and len(redis.keys()) == 30

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import threading
+import time
 
 import pytest
 from support.harness import make_items, rows_read, tier
@@ -113,7 +114,7 @@ def test_a_row_that_a_policy_hides(preheat, db, redis):
        "CREATE POLICY allowed ON items USING (id NOT IN (TABLE banned))")
     preheat.env["PGOPTIONS"] = "-c role=pg_monitor"
     db("GRANT SELECT ON items, banned TO pg_monitor")
-    race(preheat, redis, lambda: db("INSERT INTO banned VALUES (3)"))
+    race(preheat, redis, lambda: db("INSERT INTO banned VALUES (3)"), postgres={"row_security": "on"})
     assert redis("GET", "item:3") is None and len(redis.keys()) == ROWS - 1
 
 
@@ -166,10 +167,12 @@ def test_a_list_is_probed_beside_its_writes_but_never_ahead_of_them(preheat, db,
     db("CREATE EXTENSION pg_stat_statements; UPDATE items SET name = 'tardy' WHERE id = 6000")
 
     def interfere(_):
-        wait_for(lambda: rows_read(db) >= 12000 and probes_made(db))
+        # On a slow machine a recheck comes due first, and the job waits for this very write.
+        until = time.monotonic() + 3
+        wait_for(lambda: (rows_read(db) >= 12000 and probes_made(db)) or time.monotonic() > until)
         db(change)
 
-    report = run_long_list(preheat, redis, 14000, interfere, 14000, redis={"max_keys_per_second": 14000})
+    report = run_long_list(preheat, redis, 14000, interfere, 14000, redis={"max_keys_per_second": 40000})
     assert report.counts("written", "invalidated") == (14000, 1) and redis("GET", "item:6000") is None
 
 

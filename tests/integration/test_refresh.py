@@ -19,7 +19,6 @@ def items(db):
 
 def test_refresh_reads_only_the_rows_that_are_due(preheat, db, redis):
     db("CREATE EXTENSION pg_stat_statements")
-    redis.client.config_set("maxmemory", "1gb")
     plan = preheat.plan(HOT, rollout=[10, 100, {"traffic": 100}], hooks={"traffic": ["false"]}, gate={"max_clients": 0},
                         write={"compare": "off"})  # which would read a sample of the rows
     assert preheat("refresh", plan).counts("written") == (50,)
@@ -37,10 +36,10 @@ def test_an_empty_tier_does_not_let_the_later_ones_go_cold(preheat, redis):
     assert redis.keys() == item_keys(range(1, 51))
 
 
-def test_keep_extends_a_due_key_and_leaves_its_value(preheat, redis):
+def test_keep_leaves_a_due_value_that_is_not_its_rows(preheat, redis):
     redis.client.setex("item:1", 10, "newer")
     assert preheat("refresh", preheat.plan(HOT, write={"existing": "keep", "compare": "off"})).counts("written", "kept") == (49, 1)
-    assert redis("GET", "item:1") == b"newer" and redis("TTL", "item:1") > 3500
+    assert redis("GET", "item:1") == b"newer" and redis("TTL", "item:1") <= 10
 
 
 def test_a_reader_sees_no_miss_over_two_lifetimes(preheat, redis):
@@ -121,7 +120,7 @@ def test_under_a_rate_limit_a_page_of_copies_fits_its_mutexes(preheat, db, redis
 def test_its_own_mutexes_that_a_snapshot_brings_back_do_not_hold_it_off(preheat, db, redis):
     held = {**HOT, "query": LOOKUP + " AND (SELECT pg_advisory_xact_lock_shared(1)) IS NOT NULL"}
     db("SELECT pg_advisory_lock(1)")
-    job = preheat.start("run", preheat.plan(held, write={"rebuild_lock": {"key": "lock:{id}", "ttl": "1m"}},
+    job = preheat.start("run", preheat.plan(held, write={"rebuild_lock": {"key": "lock:{id}", "ttl": "1m"}, "recheck": False},
                                             rollout=[10, 100]))
     wait_for(lambda: sessions(db, "wait_event = 'advisory'"))
     redis("SAVE")

@@ -70,7 +70,7 @@ def test_shards_read_only_their_own_rows(preheat, postgres, db, redis, column, u
     db(f"{upkeep} items")
     db("SELECT pg_stat_force_next_flush()" if db.value("SHOW server_version_num") >= "15" else "SELECT 1")
     before = rows_fetched(db)
-    in_shards(preheat, 4, "run", preheat.plan(tier(split_by=column)))
+    in_shards(preheat, 4, "run", preheat.plan(tier(split_by=column), write={"recheck": False}))
     assert len(redis.keys()) == 30000
     assert wait_for(lambda: (read := rows_fetched(db) - before) >= 30000 and read) <= 33000
 
@@ -150,7 +150,7 @@ def test_a_range_is_read_just_before_it_is_written_and_retried_alone(preheat, db
        "'BEGIN IF id = 601 THEN PERFORM pg_advisory_xact_lock_shared(1); END IF; RETURN id; END'")
     db("SELECT pg_advisory_lock(1)")
     job = preheat.start("run", preheat.plan(tier(split_by="id", query="SELECT *, held(id) FROM items"),
-                                            postgres={"max_rows_per_second": 1600}, write={"compare": "off"}))
+                                            postgres={"max_rows_per_second": 1600}, write={"compare": "off", "recheck": False}))
     (pid,) = wait_for(lambda: sessions(db, "wait_event = 'advisory'"))
     wait_for(lambda: redis("EXISTS", "item:1"))
     db("UPDATE items SET name = 'late' WHERE id IN (1, 1000)")
@@ -249,7 +249,7 @@ def test_a_query_that_no_index_serves_is_read_once(preheat, db, redis):
                          (30000, {"split_by": "id", "query": counted})):
         redis("FLUSHALL")
         db("SELECT pg_stat_statements_reset()")
-        reports = in_shards(preheat, 2, "run", preheat.plan(tier(**fields), rollout=STEPS))
+        reports = in_shards(preheat, 2, "run", preheat.plan(tier(**fields), rollout=STEPS, write={"recheck": False, "compare": "off"}))
         assert "no index finds a range" in reports[0].stderr
         assert total(reports, "written") == len(redis.keys()) == rows
         assert all(0 < report["steps"][0]["written"] < rows / 15 for report in reports)

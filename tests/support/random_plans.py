@@ -21,7 +21,7 @@ def things(postgres, name):
     """In `singles`, the rows of one key are all alike, since a value of one row cannot have two."""
     postgres.admin(f"CREATE DATABASE {name}")
     db = postgres.database(name)
-    db("CREATE TABLE things (n serial, family int, id bigint, region text, label text, note text, score numeric, raw bytea)")
+    db("CREATE TABLE things (n serial, family int, id bigint, region text, label text, note text, score numeric(10, 2), raw bytea)")
     db("CREATE INDEX ON things (id); CREATE TABLE singles (LIKE things INCLUDING INDEXES)")
     yield db
     db.close()
