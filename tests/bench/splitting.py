@@ -3,7 +3,7 @@
 import subprocess
 import time
 
-from bench.production import STEPPED, memory_limit
+from bench.production import memory_limit
 from bench.rig import PRODUCTS, REPLAY, Rig, commands_sql
 from support.servers import wait_for
 
@@ -68,7 +68,7 @@ def splitting(rig: Rig) -> None:
     rig.report(f"{LARGER} times the rows: peak MiB", tenfold.peak_mib, most=48)
     with memory_limit(rig):
         rig.redis.client.config_set("maxmemory", max(1000 * many, 100 << 20))
-        first, longest = watch(rig, rig.plan(tier=large, **STEPPED))
+        first, longest = watch(rig, rig.plan(tier=large, rollout=[10, 50, 100]))
     rig.report("maxmemory and steps: seconds to the first key", first, most=0.5)
     rig.report("maxmemory and steps: longest statement, seconds", longest, most=1)
     measure_shards(rig, plan)
