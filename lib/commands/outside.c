@@ -1,20 +1,20 @@
 #include "commands/outside.h"
 
+#include "follow/resemblance.h"
 #include "protocol/resp.h"
-#include "store/store.h"
+#include "source/keyed_lookup.h"
 #include "transfer/judges.h"
-
-enum { KEYS_AT_ONCE = 1000 };
+#include "write/changed.h"
 
 struct visit {
+    struct key_lives lives;
     struct flow *flow;
     const struct stray_keys *tier;
     outside_handler *handler;
     void *context;
-    struct page page;
+    struct changes changes;
     struct key_set seen; /* a key may fit several tiers */
     struct stray_name name;
-    struct buffer scratch;
 };
 
 void outside_open(struct outside *outside, struct transfer *transfer) {
@@ -30,43 +30,38 @@ void outside_close(struct outside *outside) {
     free(outside->tiers);
 }
 
-static void on_ttl(void *context, uint64_t index, struct slice name, const reply *answer) {
-    (void)name;
-    struct visit *visit = context;
-    redis_note_read(visit->flow->transfer->session->redis, reply_number(answer) != -2);
-    if (reply_number(answer) == -1)
-        visit->page.slots[index].state = KEY_LEFT;
+static bool screen(void *context, struct flow *flow, struct page *page, struct error *err) {
+    return key_lives_find(&((struct visit *)context)->lives, flow, page, err);
 }
 
-static bool flush(struct visit *visit, struct error *err) {
-    const struct tier *tier = visit->flow->source->tier;
-    struct store_call call = {visit->flow->transfer->session->redis, tier,
-                              .scratch = &visit->scratch,
-                              .request = {.handler = on_ttl, .context = visit}};
-    bool ok = true;
-    for (size_t i = 0; ok && tier_spares_endless_keys(tier) && i < visit->page.count; i++) {
-        call.key = page_item(&visit->page, i).key;
-        call.request.tag = i;
-        ok = store_ttl(&call, err);
-    }
-    ok = ok && redis_drain(call.redis, err);
-    for (size_t i = 0; ok && i < visit->page.count; i++) {
-        const struct item key = page_item(&visit->page, i);
-        ok = key.state == KEY_LEFT || visit->handler(visit->context, visit->flow, &key, err);
-    }
-    page_clear(&visit->page);
-    return ok;
+/* A lock or a queue can fit a template only where an id is text. Elsewhere any format counts, as
+ * the format may be what was wrong. */
+static bool is_foreign(void *context, struct flow *flow, struct slice key, const reply *answer,
+                       struct arena *scratch) {
+    const struct key_lives *lives = &((struct visit *)context)->lives;
+    const struct source *source = flow->source;
+    bool has_text_id = false;
+    for (size_t i = 0; i < source->tier->key.name_count; i++)
+        has_text_id |= source_key_column(source, i)->type == TYPE_TEXT;
+    return reply_is_error(answer) ||
+           (tier_spares_endless_keys(source->tier) && key_set_has(&lives->endless, key, 0)) ||
+           (has_text_id && !resembles_tier(source, key, answer, lives, scratch));
+}
+
+static bool take(void *context, struct flow *flow, const struct item *key, struct error *err) {
+    const struct visit *visit = context;
+    return key->state != KEY_CHANGED || visit->handler(visit->context, flow, key, err);
 }
 
 static bool add_key(void *context, const struct item *key, struct error *err) {
     struct visit *visit = context;
     const struct source *source = visit->flow->source;
-    if (stray_name_read(&visit->name, source, key->key, visit->tier->ids_have_colons) >
-            FIT_DOUBTFUL &&
-        shard_owns(source->session->options->shard, key->key) &&
-        key_set_add(&visit->seen, key->key, source->tier->copies))
-        page_add(&visit->page, key);
-    return visit->page.count < KEYS_AT_ONCE || flush(visit, err);
+    return stray_name_read(&visit->name, source, key->key, visit->tier->ids_have_colons) <=
+               FIT_DOUBTFUL ||
+           !shard_owns(source->session->options->shard, key->key) ||
+           !key_set_add(&visit->seen, key->key, source->tier->copies) ||
+           changes_add(&visit->changes, visit->flow, &(struct item){ITEM_MISSING, .key = key->key},
+                       err);
 }
 
 bool outside_visit(struct outside *outside, outside_handler *handler, void *context,
@@ -74,6 +69,8 @@ bool outside_visit(struct outside *outside, outside_handler *handler, void *cont
     struct transfer *transfer = outside->transfer;
     struct loop *loop = &transfer->session->loop;
     struct visit visit = {.handler = handler, .context = context};
+    visit.changes =
+        (struct changes){screen, take, &visit, transfer->session, .is_foreign = is_foreign};
     bool ok = stray_search(transfer->session, outside->tiers, transfer->flow_count,
                            &transfer->claims, err);
     for (size_t i = 0; ok && i < transfer->flow_count; i++) {
@@ -81,12 +78,14 @@ bool outside_visit(struct outside *outside, outside_handler *handler, void *cont
         visit.tier = &outside->tiers[i];
         ok = items_visit(&outside->tiers[i].entries, loop, add_key, &visit, err) &&
              items_visit(&outside->tiers[i].opaque, loop, add_key, &visit, err) &&
-             flush(&visit, err);
+             changes_flush(&visit.changes, err);
     }
-    page_free(&visit.page);
+    if (!ok)
+        session_settle(transfer->session);
+    changes_free(&visit.changes);
+    key_lives_free(&visit.lives);
     key_set_free(&visit.seen);
     stray_name_free(&visit.name);
-    buffer_free(&visit.scratch);
     return ok;
 }
 

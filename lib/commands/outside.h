@@ -16,8 +16,8 @@ typedef bool outside_handler(void *context, struct flow *flow, const struct item
 
 /* Call it before the transfer reads its rows, so that it learns what their ids look like. */
 void outside_open(struct outside *outside, struct transfer *transfer);
-/* Once the transfer has ended, scans Redis and hands on each such key. It passes over the keys with
- * no TTL of a tier that spares those. */
+/* Once the transfer has ended, scans Redis and hands on each such key, unless it may be another's
+ * or the only copy. */
 bool outside_visit(struct outside *outside, outside_handler *handler, void *context,
                    struct error *err);
 /* For a run: warns of such keys, if they are of a tier that was edited since it last ran. */

@@ -43,6 +43,14 @@ static bool conclude_preview(struct dry_run *dry_run, const struct sources *sour
     return ok && fits;
 }
 
+static bool check_standby(struct session *session, const struct sources *sources,
+                          const struct bloom_filters *filters, struct error *err) {
+    struct standby standby = {0};
+    const bool ok = writer_open_standby(&standby, session, sources, filters->count > 0, true, err);
+    standby_close(&standby);
+    return ok;
+}
+
 bool command_preview(struct session *session, struct error *err) {
     struct rollout_result *own = session->result->own;
     struct sources sources = {0};
@@ -73,7 +81,9 @@ bool command_preview(struct session *session, struct error *err) {
              preview_steps(&dry_run, &replay, err) &&
              traffic_replay_finish(&replay, &sources, &own->forecast, err) &&
              conclude_preview(&dry_run, &sources, &filters, samples_all_shards, err) &&
-             compare_judge(&sources, session, err);
+             compare_judge(&sources, session, err) &&
+             room_check_known(session, &observation, err) &&
+             check_standby(session, &sources, &filters, err);
     }
     session_settle(session);
     traffic_replay_close(&replay);

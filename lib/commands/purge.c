@@ -24,8 +24,13 @@ struct purge {
 
 static void on_removed(void *context, uint64_t round, struct slice name, const reply *answer) {
     const struct flow *flow = context;
-    const struct session *session = flow->transfer->session;
-    if (reply_number(answer) == 0)
+    struct session *session = flow->transfer->session;
+    if (reply_number(answer) < 0 && flow->result->tally.counts[COUNT_NO_TTL]++ == 0)
+        session_warn(session,
+                     "left %s and any other key with no TTL, as it may be the only copy; write: "
+                     "{existing: overwrite} removes those too",
+                     show_quoted(name).text);
+    if (reply_number(answer) <= 0)
         return;
     flow->result->tally.counts[round == FIRST_ROUND ? COUNT_REDIS_KEYS : COUNT_INVALIDATED]++;
     if (session->options->over == 0)
@@ -33,9 +38,15 @@ static void on_removed(void *context, uint64_t round, struct slice name, const r
 }
 
 /* Builds the command that removes a key now, or within `seconds` if those are not 0. */
-static void add_removal(struct session *session, enum stored_type type, struct slice name,
-                        double seconds) {
-    if (seconds > 0)
+static void add_removal(struct session *session, enum stored_type type, bool spares_endless,
+                        struct slice name, double seconds) {
+    if (spares_endless)
+        purge_add_expiry(session->redis,
+                         seconds > 0
+                             ? LITERAL(STORE_SPARE_SCRIPT PURGE_SHORTEN_SCRIPT)
+                             : LITERAL(STORE_SPARE_SCRIPT "return redis.call('UNLINK',KEYS[1])"),
+                         name, seconds);
+    else if (seconds > 0)
         purge_add_expiry(session->redis, LITERAL(PURGE_SHORTEN_SCRIPT), name, seconds);
     else if (session->redis_settings.proxy)
         store_add_removal(redis_command(session->redis), type, name, true);
@@ -49,7 +60,8 @@ static bool remove_key(struct purge *purge, struct flow *flow, struct slice name
     const double over = session->options->over;
     if (!session_pace(session, &purge->pacer, 1, err))
         return false;
-    add_removal(session, flow->source->tier->value.type, name,
+    add_removal(session, flow->source->tier->value.type,
+                tier_spares_endless_keys(flow->source->tier), name,
                 (1 - golden_share(purge->phase, purge->turns++)) * over);
     return redis_send(
         session->redis,
@@ -125,7 +137,7 @@ static bool remove_filters(struct session *session, const struct bloom_filters *
             filter->result->state = BLOOM_KEPT;
         } else if (session->options->yes) {
             /* With --over it guards the database for as long as the keys last. */
-            add_removal(session, STORED_STRING, filter->key, session->options->over);
+            add_removal(session, STORED_STRING, false, filter->key, session->options->over);
             redis_push(session->redis, &(struct request){.key = filter->key});
             if (!redis_drain(session->redis, err))
                 return false;

@@ -24,8 +24,7 @@ struct strays {
     uint64_t *unjudged;          /* by tier, of the keys that were looked up */
     uint64_t foreign;            /* keys that only fit a template */
     uint64_t removed, endless;   /* names, and those that were left for having no TTL */
-    struct key_set brief;        /* the page's keys that expire as soon as a lock would */
-    bool expires_markers;
+    struct key_lives lives;
     struct changes changes;
     struct pacer removals;
     struct stray_name name;
@@ -84,8 +83,7 @@ static bool take_compared(void *context, struct flow *flow, const struct item *i
 static bool is_foreign(void *context, struct flow *flow, struct slice key, const reply *answer,
                        struct arena *scratch) {
     struct strays *strays = context;
-    const bool is_alike =
-        resembles_tier(flow->source, key, answer, key_set_has(&strays->brief, key, 0), scratch);
+    const bool is_alike = resembles_tier(flow->source, key, answer, &strays->lives, scratch);
     strays->foreign += !is_alike;
     return !is_alike;
 }
@@ -104,35 +102,8 @@ static bool take_bad_row(struct flow *flow, const struct item *item, struct erro
     return item->key.length == 0 || remove_key(flow->transfer->sink.context, flow, item->key, err);
 }
 
-static void on_ttl(void *context, uint64_t index, struct slice name, const reply *answer) {
-    struct strays *strays = context;
-    const struct tier *tier = strays->changes.flow->source->tier;
-    const long long ttl = reply_number(answer);
-    enum key_state *state = &strays->changes.page.slots[index].state;
-    redis_note_read(strays->session->redis, ttl != -2);
-    const bool is_lasting = ttl == -1 || ttl > LONGEST_NULL_MARKER_MS;
-    if (ttl != -2 && *state != KEY_DUE)
-        *state = is_lasting && strays->expires_markers ? KEY_DUE : KEY_LEFT;
-    if (ttl >= 0 && !is_lasting &&
-        (double)ttl / 1000 < amount_of(tier->refresh.ahead, tier->ttl.base))
-        key_set_add(&strays->brief, name, 0);
-}
-
-/* After a gap a row may have come unseen, so even a null marker is KEY_DUE for removal unless it
- * soon ends. */
 static bool screen_ttls(void *context, struct flow *flow, struct page *page, struct error *err) {
-    struct strays *strays = context;
-    struct store_call call = {strays->session->redis, flow->source->tier,
-                              .scratch = &strays->scratch,
-                              .request = {.handler = on_ttl, .context = strays}};
-    key_set_free(&strays->brief);
-    for (size_t i = 0; i < page->count; i++) {
-        call.key = page_item(page, i).key;
-        call.request.tag = i;
-        if (!store_ttl(&call, err))
-            return false;
-    }
-    return redis_drain(call.redis, err);
+    return key_lives_find(&((struct strays *)context)->lives, flow, page, err);
 }
 
 static bool take_rowless(void *context, const struct item *entry, struct error *err) {
@@ -166,7 +137,8 @@ static bool judge_the_rest(struct strays *strays, struct flow *flow, struct erro
                      "row changes, or a gap in the changes removes them all",
                      show_quoted(slice_of(tier->source->tier->name)).text,
                      show_counted(unjudged, "key").text);
-    strays->expires_markers = strays->is_gap;
+    /* After a gap a row may have come unseen, so even a null marker goes unless it soon ends. */
+    strays->lives.marks_lasting_keys = strays->is_gap;
     return items_visit(&tier->entries, loop, take_rowless, flow, err) &&
            (!strays->is_gap || items_visit(&tier->opaque, loop, take_rowless, flow, err)) &&
            changes_flush(&strays->changes, err);
@@ -246,7 +218,7 @@ void strays_free(struct strays *strays) {
     free(strays->unjudged);
     sources_free(&strays->keyed);
     changes_free(&strays->changes);
-    key_set_free(&strays->brief);
+    key_lives_free(&strays->lives);
     stray_name_free(&strays->name);
     buffer_free(&strays->scratch);
     free(strays);

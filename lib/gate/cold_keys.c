@@ -21,7 +21,8 @@ static void on_event(void *context, const struct monitor_event *event) {
     const uint32_t number = number_map_get(&watch->numbers, hash);
     if (event->action == MONITOR_WRITE && number > 0)
         watch->keys.slots[number - 1].state = KEY_DUE;
-    if (event->action != MONITOR_READ || number > 0 || watch->keys.count == MOST_KEYS)
+    if (watch->monitor == NULL /* still opening */ || event->action != MONITOR_READ || number > 0 ||
+        watch->keys.count == MOST_KEYS)
         return;
     monitor_probe(watch->monitor, event->key, (uint32_t)watch->keys.count);
     page_add(&watch->keys, &(struct item){.key = event->key});

@@ -18,8 +18,8 @@ bool standby_open(struct standby *standby, struct session *session, struct error
     return standby->primary != NULL && pg_check_primary(session->pg, standby->primary, err);
 }
 
-bool standby_check(const struct standby *standby, double delay, struct error *err) {
-    if (!standby->is_standby || standby->primary != NULL || !isnan(delay))
+bool standby_check(const struct standby *standby, struct error *err) {
+    if (!standby->is_standby || standby->primary != NULL)
         return true;
     error_set(
         err, ERROR_BLOCKED,

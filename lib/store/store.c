@@ -18,7 +18,7 @@
     "for i=6,#a,1000 do redis.call(a[5],k,unpack(a,i,math.min(i+999,#a))) end "                    \
     "expire() return n"
 
-#define DISCARD_SCRIPT "return redis.call('PTTL',KEYS[1])==-1 and -1 or redis.call(ARGV[1],KEYS[1])"
+#define DISCARD_SCRIPT STORE_SPARE_SCRIPT "return redis.call(ARGV[1],KEYS[1])"
 
 void store_add_read(struct buffer *out, enum stored_type type, struct slice name) {
     if (type == STORED_LIST)

@@ -79,6 +79,8 @@ void store_add_terms(struct buffer *out, const struct write *write);
     "if v~=a[2]:sub(2) then "                                                                      \
     "if a[1]=='extend' then expire() end return -n end end end "
 
+/* Begins a script that answers -1 for a key with no TTL. */
+#define STORE_SPARE_SCRIPT "if redis.call('PTTL',KEYS[1])==-1 then return -1 end "
 /* Adds the command that removes a key. Redis frees a collection in the background. */
 void store_add_removal(struct buffer *out, enum stored_type type, struct slice name,
                        bool through_proxy);

@@ -80,10 +80,10 @@ static bool encode_member(const struct encoder *encoder, const struct slice *cel
         return false;
     }
     if (encoder->rule->score != NULL && is_rounded(cells[fields[0].cell])) {
-        buffer_printf(out,
-                      "score %s is beyond 2^53, so Redis would round it and lose the order; use a "
-                      "rank or milliseconds, or accept that with ::float8",
-                      show_quoted(cells[fields[0].cell]).text);
+        buffer_add(
+            out,
+            LITERAL("its score is beyond 2^53, so Redis would round it and lose the order; use a "
+                    "rank or milliseconds, or accept that with ::float8"));
         return false;
     }
     for (; *words < encoder->field_count; ++*words)

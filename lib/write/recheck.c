@@ -13,8 +13,7 @@ bool recheck_open(struct recheck *recheck, struct source *source, const struct s
         return true;
     if (standby->is_standby && standby->primary == NULL)
         recheck->fixed_cost = source->tier->write.recheck_delay;
-    return standby_check(standby, source->tier->write.recheck_delay, err) &&
-           baseline_take(&recheck->baseline, source, standby, err) &&
+    return baseline_take(&recheck->baseline, source, standby, err) &&
            (recheck->baseline.probe != NULL ||
             repeatable_inspect(source, &recheck->has_changing_calls, err));
 }
@@ -151,10 +150,9 @@ static bool judge_churn(struct recheck *recheck, struct source *source, struct s
     if (comparison->same > 0 || reading->rows == 0)
         return true;
     struct buffer now = {0};
-    const bool is_copy = source->tier->copy.enabled;
-    const bool ok = is_copy || repeatable_note_snapshot(source, &now, err);
+    const bool ok = repeatable_note_snapshot(source, &now, err);
     const bool is_of_query =
-        !is_copy && (recheck->has_changing_calls || slice_equal(snapshot, buffer_slice(&now)));
+        recheck->has_changing_calls || slice_equal(snapshot, buffer_slice(&now));
     recheck->churn = MAX(recheck->churn, is_of_query ? CHURN_OF_QUERY : CHURN_OF_ROWS);
     buffer_free(&now);
     return ok;
@@ -176,7 +174,7 @@ static bool check_all(struct recheck *recheck, struct standby *standby, struct s
     const double replayed = clock_now();
     ok = ok && find_stale(source, &recheck->journal, reading, comparison, err);
     recheck->fixed_cost = (source->kind->has_entries ? replayed : clock_now()) - started;
-    ok = ok && (comparison->same > 0 || reading->rows == 0 ||
+    ok = ok && (comparison->same > 0 || reading->rows == 0 || source->tier->copy.enabled ||
                 judge_churn(recheck, source, buffer_slice(&snapshot), reading, comparison, err));
     buffer_free(&snapshot);
     return ok;

@@ -50,12 +50,37 @@ bool writer_discard(struct tier_writer *tier, struct slice key, enum count count
 }
 
 /* Under `keep`, a key that the job did not write is the application's. */
+static bool is_own(const struct tier_writer *tier, struct slice key) {
+    return tier->flow->source->tier->write.existing != EXISTING_KEEP ||
+           key_set_has(&tier->written, key, 0);
+}
+
 static bool invalidate(void *context, const struct item *stale, struct error *err) {
     struct tier_writer *tier = context;
     const struct store_call call = removal_of(tier, stale->key, on_deleted, COUNT_INVALIDATED);
-    return (call.tier->write.existing == EXISTING_KEEP &&
-            !key_set_has(&tier->written, stale->key, 0)) ||
+    return !is_own(tier, stale->key) ||
            store_delete(&call, tier->writer->session->redis_settings.proxy, err);
+}
+
+static bool keep_entry(void *context, const struct item *entry, struct error *err) {
+    return item_store(context, &(struct item){.key = entry->key}, err);
+}
+
+static bool copy_again(void *context, const struct item *item, struct error *err) {
+    return item->kind != ITEM_VALUE
+               ? invalidate(context, item, err)
+               : !is_own(context, item->key) || writer_rewrite(context, item, err);
+}
+
+/* No row would fill a copied key again, so one that has changed is copied once more. */
+static bool recheck_copies(struct tier_writer *tier, struct error *err) {
+    struct source *source = tier->flow->source;
+    struct spool changed = {0};
+    const bool ok = recheck_run(&tier->recheck, &tier->writer->standby, source, true, keep_entry,
+                                &changed, err) &&
+                    source->kind->read(source, &changed, copy_again, NULL, tier, err);
+    spool_free(&changed);
+    return ok;
 }
 
 /* Values that differ on every read come from a query with now() or the like, or from a few busy
@@ -64,6 +89,12 @@ static bool judge_repeats(const struct tier_writer *tier, struct error *err) {
     const struct flow *flow = tier->flow;
     const struct tier *rule = flow->source->tier;
     const uint64_t *counts = flow->result->tally.counts;
+    if (tier->recheck.churn == CHURN_NONE && flow->is_done &&
+        counts[COUNT_INVALIDATED] > MAX(counts[COUNT_WRITTEN] / 2, MOST_BUSY_ROWS))
+        session_warn(tier->writer->session,
+                     "tier %s: most of its rows changed or were gone on a second read, so "
+                     "write.recheck has deleted their keys",
+                     show_quoted(slice_of(rule->name)).text);
     if (tier->recheck.churn == CHURN_NONE ||
         (!flow->is_done && counts[COUNT_INVALIDATED] <= MOST_BUSY_ROWS))
         return true;
@@ -78,8 +109,8 @@ static bool judge_repeats(const struct tier_writer *tier, struct error *err) {
     }
     error_set(err, ERROR_PLAN,
               "its values differ on every read, so write.recheck has deleted them all");
-    error_hint(err, "select now(), random() and the like as columns of their own, or set write: "
-                    "{recheck: false} for this tier");
+    error_hint(err, "name the column with now(), random() or the like in write.may_differ, or set "
+                    "write: {recheck: false} for this tier");
     return tier_failure(rule, rule->query.place, err);
 }
 
@@ -89,8 +120,10 @@ bool writer_recheck(struct tier_writer *tier, bool is_last, struct error *err) {
     if (tier->recheck.count == 0)
         return true;
     if (!redis_drain(redis, err) ||
-        !recheck_run(&tier->recheck, &writer->standby, tier->flow->source, is_last, invalidate,
-                     tier, err) ||
+        !(tier->flow->source->tier->copy.enabled
+              ? recheck_copies(tier, err)
+              : recheck_run(&tier->recheck, &writer->standby, tier->flow->source, is_last,
+                            invalidate, tier, err)) ||
         !redis_drain(redis, err))
         return false;
     recheck_clear(&tier->recheck, writer->session->pg);

@@ -82,17 +82,31 @@ static bool explain(struct source *source, json_t **plan, struct error *err) {
            failure_from(err, &fault);
 }
 
+/* A node with no outputs of its own, as that of a UNION ALL, hands on those of its children. */
+static bool is_left_out(struct source *source, const json_t *node, size_t column, bool *is_out,
+                        struct error *err) {
+    const json_t *outputs = json_object_get(node, "Output"),
+                 *children = json_object_get(node, "Plans");
+    const char *expression = json_string_value(json_array_get(outputs, column));
+    *is_out = expression != NULL ? is_changing(expression) : json_array_size(children) > 0;
+    if (expression != NULL)
+        return !*is_out || stands_alone(source, expression, is_out, err);
+    for (size_t i = 0; *is_out && i < json_array_size(children); i++)
+        if (!is_left_out(source, json_array_get(children, i), column, is_out, err))
+            return false;
+    return true;
+}
+
 bool repeatable_inspect(struct source *source, bool *has_calls, struct error *err) {
     json_t *plan = NULL;
     bool ok = explain(source, &plan, err);
-    const json_t *top = json_object_get(json_array_get(plan, 0), "Plan"),
-                 *outputs = json_object_get(top, "Output");
-    const size_t count = source->statement.description.columns.count;
-    bool *cells = arena_allocate(&source->arena, count, sizeof *cells);
+    const json_t *top = json_object_get(json_array_get(plan, 0), "Plan");
+    const struct columns *columns = &source->statement.description.columns;
+    bool *cells = arena_allocate(&source->arena, columns->count, sizeof *cells);
     *has_calls = has_changing_output(top);
-    for (size_t i = 0; ok && i < MIN(count, json_array_size(outputs)); i++) {
-        const char *expression = json_string_value(json_array_get(outputs, i));
-        ok = !is_changing(expression) || stands_alone(source, expression, &cells[i], err);
+    for (size_t i = 0; ok && *has_calls && i < columns->count; i++) {
+        cells[i] = names_have(&source->tier->write.may_differ, columns->at[i].name);
+        ok = cells[i] || is_left_out(source, top, i, &cells[i], err);
         if (cells[i])
             source->changing_cells = cells;
     }

@@ -139,6 +139,24 @@ static bool take(void *context, struct flow *flow, const struct item *item, stru
                                              writer_discard(tier, item->key, COUNT_REMOVED, err)));
 }
 
+static void on_rewritten(void *context, uint64_t tag, struct slice name, const reply *answer) {
+    (void)tag;
+    const struct tier_writer *tier = context;
+    tier->flow->result->tally.counts[COUNT_CHANGED] +=
+        store_take_put(tier->writer->session->redis, tier->flow->source->tier, name, answer);
+}
+
+bool writer_rewrite(struct tier_writer *tier, const struct item *item, struct error *err) {
+    struct writer *writer = tier->writer;
+    const struct store_call call = call_for(tier, item->key, on_rewritten);
+    struct item changed = *item;
+    changed.state = KEY_CHANGED;
+    struct write write = {call.tier, &changed,
+                          .through_proxy = writer->session->redis_settings.proxy};
+    tier->is_noted = true;
+    return store_put(&call, &write, prepare_write, &writer->aside, err);
+}
+
 static bool screen_due(void *context, struct flow *flow, struct page *page, struct error *err) {
     struct writer *writer = context;
     return due_screen(flow, page, tier_ttls_schedule(&writer->tier_ttls, flow), &writer->coverage,
@@ -274,25 +292,36 @@ static void end(struct writer *writer) {
     tier_ttls_close(&writer->tier_ttls);
 }
 
+bool writer_open_standby(struct standby *standby, struct session *session,
+                         const struct sources *sources, bool has_filters, bool rechecks,
+                         struct error *err) {
+    bool reads_twice = has_filters,
+         has_delays = !has_filters || !isnan(session->plan->write.recheck_delay);
+    for (const struct source *source = sources->at;
+         rechecks && source < sources->at + sources->count; source++) {
+        const struct tier *tier = source->tier;
+        if (tier->write.recheck && !tier->copy.enabled) {
+            reads_twice = true;
+            has_delays &= !isnan(tier->write.recheck_delay);
+        }
+    }
+    return !reads_twice ||
+           (standby_open(standby, session, err) && (has_delays || standby_check(standby, err)));
+}
+
 static bool open_rechecks(struct writer *writer, struct error *err) {
     const struct sources *sources = writer->sources;
     struct standby *standby = &writer->standby;
-    bool reads_twice = writer->filters.count > 0;
-    for (size_t i = 0; i < sources->count; i++) {
-        writer->tiers[i].rechecks =
-            sources->at[i].tier->write.recheck && !writer->options.skips_recheck;
-        reads_twice |= writer->tiers[i].rechecks && !sources->at[i].tier->copy.enabled;
-    }
-    if (!reads_twice)
-        return true;
-    bool ok = standby_open(standby, writer->session, err) &&
-              (writer->filters.count == 0 ||
-               standby_check(standby, writer->session->plan->write.recheck_delay, err));
-    for (size_t i = 0; ok && i < sources->count; i++)
+    const bool rechecks = !writer->options.skips_recheck;
+    bool ok = writer_open_standby(standby, writer->session, sources, writer->filters.count > 0,
+                                  rechecks, err);
+    for (size_t i = 0; ok && i < sources->count; i++) {
+        writer->tiers[i].rechecks = rechecks && sources->at[i].tier->write.recheck;
         ok = !writer->tiers[i].rechecks ||
              recheck_open(&writer->tiers[i].recheck, &sources->at[i], standby, err);
+    }
     /* Else a fresh value would be replaced by an old one until its recheck. */
-    return ok && standby_await_replay(standby, 0, err);
+    return ok && (standby->primary == NULL || standby_await_replay(standby, 0, err));
 }
 
 bool writer_open(struct writer *writer, struct session *session, const struct sources *sources,

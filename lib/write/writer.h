@@ -59,6 +59,11 @@ struct writer {
 bool writer_open(struct writer *writer, struct session *session, const struct sources *sources,
                  struct bloom_filters filters, struct write_options options, struct error *err);
 void writer_close(struct writer *writer);
+/* Opens `standby` if any rows will be read twice, and refuses one that cannot be waited for.
+ * writer_open does this itself. */
+bool writer_open_standby(struct standby *standby, struct session *session,
+                         const struct sources *sources, bool has_filters, bool rechecks,
+                         struct error *err);
 /* Comes before the first write. Refuses a schedule that passes ttl.max, and unless `latest` is
  * NULL, a plan that does not fit in memory. A refresh of such a plan goes on instead, and adds no
  * key. */
@@ -71,6 +76,8 @@ bool writer_judge_shortage(struct writer *writer, struct error *err);
 /* Writes and rechecks until `percent` of the plan is done, and waits for every reply. */
 bool writer_write(struct writer *writer, double percent, const struct observation *latest,
                   struct error *err);
+/* Writes a key a second time, with no recheck. It counts as `changed`. */
+bool writer_rewrite(struct tier_writer *tier, const struct item *item, struct error *err);
 /* Forgets all that was written, so that it is written again. Nothing may be in flight. */
 void writer_rewind(struct writer *writer);
 

@@ -64,7 +64,6 @@ ADDITIONS = {
     "gate.scope: plan": (["run"], {"gate": {"scope": "plan", "window": "10ms"}}),
     "publish: NAME": (["run"], {"write": {"publish": "NAME"}}),
     "Writing a bitmap filter": (["run"], FILTER),
-    "purge --over": (["purge", "--yes", "--over", "1m"], {}),
     "purge --match --over": (["purge", "--match", "item:*", "--yes", "--over", "1m"], {}),
     "discover under an LFU policy": (["discover"], {}),
 }

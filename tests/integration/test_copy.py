@@ -6,7 +6,8 @@ import signal
 
 import pytest
 
-from support.harness import Background, make_items, tier
+from support.harness import make_items, tier
+from support.interceptor import Interceptor
 from support.servers import Redis, wait_for
 from support.topologies import Certificates, Cluster, TlsRedis
 
@@ -190,12 +191,12 @@ def test_a_source_that_loses_its_keys_stops_the_run_and_costs_the_target_none(pr
     assert set(copied) <= set(redis.keys())
 
 
-def test_recheck_deletes_what_changed_in_the_source(preheat, old, redis):
-    old.client.mset({"changes": 1, "stays": 1})
-    plan = copying(preheat, old.url, {"write": {"recheck": True}}, {"redis": {"max_keys_per_second": 2}})
-    with Background(lambda: old("INCR", "changes"), 0.001):
-        report = preheat("run", plan)
-    assert redis.keys() == [b"stays"] and report.counts("invalidated") == (1,)
+def test_recheck_copies_again_what_changed_in_the_source_and_deletes_what_has_gone(preheat, old, redis, own):
+    old.client.mset({"changes": 1, "goes": 1, "stays": 1})
+    link = own(Interceptor(redis, b"SET\r\n$4\r\ngoes", lambda _: old.client.pipeline().set("changes", 2).delete("goes").execute() and None))
+    report = preheat("run", copying(preheat, old.url), "--redis", link.url)
+    assert redis.client.mget("changes", "goes", "stays") == [b"2", None, b"1"]
+    assert report.counts("written", "changed", "invalidated") == (3, 1, 1)
 
 
 def test_a_key_over_the_limit_is_not_read_whole(preheat, old, redis):

@@ -56,7 +56,7 @@ def test_evictions_that_the_plan_allows_are_reported(preheat, redis):
     assert 1000 < evicted(redis) - 50 < report["evicted"] <= evicted(redis) and f"evicted {report['evicted']:,} keys" in report["warnings"][0]
 
 
-@pytest.mark.parametrize("command", ["run", "refresh", "follow"])
+@pytest.mark.parametrize("command", ["preview", "run", "refresh", "follow"])
 def test_memory_that_cannot_be_read_needs_leave_to_evict(preheat, redis, command):
     redis("ACL", "SETUSER", "blind", "on", "nopass", "~*", "+@all", "-info")
     url = redis.url.replace("//", "//blind:x@")

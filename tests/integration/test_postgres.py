@@ -121,7 +121,8 @@ def test_recheck_waits_for_the_primarys_position(preheat, redis, pair, fields, o
 def test_a_standby_that_is_behind_never_replaces_a_fresh_value(preheat, redis, pair):
     pair.lag_behind("UPDATE items SET name = 'new' WHERE id = 1")
     redis("SETEX", "item:1", 600, '{"id":1,"name":"new"}')
-    assert "postgres.primary_url" in preheat("run", preheat.plan(), expect=3)["hint"]
+    for command in ("preview", "run"):
+        assert "postgres.primary_url" in preheat(command, preheat.plan(), expect=3)["hint"]
     job = preheat.start("run", preheat.plan(postgres={"primary_url": pair.primary.url}))
     wait_for(lambda: sessions(pair.standby, "query LIKE '%replay_lsn%'"), every=0)
     pair.catch_up()

@@ -184,3 +184,36 @@ def test_a_gate_that_rose_but_not_enough_names_the_cold_patterns(preheat, db, re
     with reading(redis, [f"item:{i}" for i in range(1, 21)] + [f"review:{i}" for i in range(10)]):
         report = preheat("run", preheat.plan(gate={"min_hit_rate": "80%", "window": "200ms", "min_lookups": 30}), expect=3)
     assert 'still misses "review:*";' in report["hint"] and "does the application read" not in report["hint"]
+
+
+@pytest.mark.parametrize("fields", [
+    {"query": "SELECT *, now() AS at FROM items WHERE id < 9 UNION ALL SELECT *, now() FROM items WHERE id >= 9"},
+    {"query": "SELECT *, id * random() AS lot FROM items", "write": {"may_differ": ["lot"]}}])
+def test_other_columns_that_never_repeat_keep_their_keys(preheat, db, redis, fields):
+    make_items(db, 20)
+    assert preheat("run", preheat.plan(tier(**fields))).counts("written", "invalidated") == (20, 0)
+
+
+def test_a_recheck_that_deletes_most_keys_says_so(preheat, db):
+    make_items(db, 5000)
+    assert "most of its rows" in preheat("run", preheat.plan(tier(query="SELECT * FROM items ORDER BY random() LIMIT 500")))["warnings"][0]
+
+
+@pytest.mark.parametrize("options", [[], ["--over", "1m"]])
+def test_purge_leaves_a_key_with_no_ttl_unless_the_plan_may_overwrite(preheat, db, redis, options):
+    make_items(db, 3)
+    preheat("run", preheat.plan())
+    redis("PERSIST", "item:1")
+    report = preheat("purge", "plan.yaml", "--yes", *options)
+    assert report.counts("removed") == (2,) and redis("TTL", "item:1") == -1 and '"item:1"' in report["warnings"][0]
+    preheat("purge", preheat.plan(write={"existing": "overwrite"}), "--yes", *options)
+    assert redis("TTL", "item:1") != -1
+
+
+def test_outside_leaves_a_lock_and_a_queue_that_fit_a_text_id(preheat, db, redis):
+    db("CREATE TABLE teas AS SELECT unnest('{green,hidden}'::text[]) AS slug, 1 AS price")
+    preheat("run", preheat.plan(tier(key="p:{slug}", query="SELECT * FROM teas")))
+    redis("SETEX", "p:lock", 30, "token")
+    redis.client.pipeline().rpush("p:queue", "job").expire("p:queue", 3000).execute()
+    preheat("purge", preheat.plan(tier(key="p:{slug}", query="SELECT * FROM teas WHERE slug = 'green'")), "--outside", "--yes")
+    assert redis.keys() == [b"p:green", b"p:lock", b"p:queue"]

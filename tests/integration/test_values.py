@@ -159,4 +159,4 @@ def test_a_score_that_redis_would_round_is_a_bad_row(preheat, redis, kind, sign,
     plan = preheat.plan(tier(query=query, value={"format": "zset", "member": "name", "score": "rank"}))
     report = preheat("run", plan, expect=int(is_bad))
     assert redis("ZCARD", "item:7") == (0 if is_bad else 9)
-    assert not is_bad or all(word in report["error"] for word in ('"item:7"', "2^53", f"{sign}9007199254740993"))
+    assert not is_bad or all(word in report["error"] for word in ('"item:7"', "2^53"))
