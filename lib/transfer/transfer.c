@@ -156,6 +156,10 @@ static bool move_markers(struct flow *flow, struct error *err) {
            (sink->end_tier == NULL || sink->end_tier(sink->context, flow, err));
 }
 
+static bool has_stand_in(const struct source *source) {
+    return source->tier->missing.bytes.data != NULL || source_fills_empty_lists(source);
+}
+
 static bool blame(const struct flow *flow, const struct error *err) {
     flow->result->failed = err->kind != ERROR_INTERRUPTED;
     return false;
@@ -203,13 +207,11 @@ bool transfer_until(struct transfer *transfer, double percent, struct error *err
         left -= MIN(left, flow->position);
     }
     /* A tier that has nothing to put in a row's place goes last, so that any tier's marker wins. */
-    for (size_t turn = 0; percent >= 100 && turn < 2 * transfer->flow_count; turn++) {
-        struct flow *flow = &transfer->flows[turn % transfer->flow_count];
-        const bool has_stand_in = flow->source->tier->missing.bytes.data != NULL ||
-                                  source_fills_empty_lists(flow->source);
-        if (has_stand_in == (turn < transfer->flow_count) && !move_markers(flow, err))
-            return blame(flow, err);
-    }
+    for (int is_last = 0; percent >= 100 && is_last <= 1; is_last++)
+        for (struct flow *flow = transfer->flows; flow < transfer->flows + transfer->flow_count;
+             flow++)
+            if (has_stand_in(flow->source) != is_last && !move_markers(flow, err))
+                return blame(flow, err);
     return deferred.kind == ERROR_NONE ||
            (redis_drain(transfer->session->redis, err) && failure_from(err, &deferred));
 }

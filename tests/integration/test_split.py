@@ -249,7 +249,7 @@ def test_a_query_that_no_index_serves_is_read_once(preheat, db, redis):
                          (30000, {"split_by": "id", "query": counted})):
         redis("FLUSHALL")
         db("SELECT pg_stat_statements_reset()")
-        reports = in_shards(preheat, 2, "run", preheat.plan(tier(**fields), rollout=STEPS, write={"recheck": False, "compare": "off"}))
+        reports = in_shards(preheat, 2, "run", preheat.plan(tier(**fields), rollout=STEPS, write={"recheck": False, "compare": "off", "existing": "overwrite"}))
         assert "no index finds a range" in reports[0].stderr
         assert total(reports, "written") == len(redis.keys()) == rows
         assert all(0 < report["steps"][0]["written"] < rows / 15 for report in reports)
