@@ -4,9 +4,11 @@
 #include "commands/verify_busy.h"
 #include "commands/verify_copy.h"
 #include "commands/verify_value.h"
+#include "infer/compare_key.h"
 #include "infer/held_value.h"
 #include "store/store.h"
 #include "transfer/judges.h"
+#include "write/repeatable.h"
 
 enum { MOST_AWAITED_BYTES = 4 << 20 };
 static const uint64_t LARGE_ITEM = UINT64_MAX;
@@ -45,7 +47,8 @@ static bool find(const struct flow *flow, enum count finding, struct slice key, 
     flow->result->failed = true;
     if (++flow->result->tally.counts[finding] <= FINDINGS_NAMED)
         result_note(result, &result->findings,
-                    arena_printf(&result->arena, "%s %s", show_quoted(key).text, words));
+                    arena_printf(&result->arena, "%s %s",
+                                 show_quoted(key_masked(key, &result->arena)).text, words));
     return result->findings.count > named;
 }
 
@@ -68,7 +71,10 @@ static bool matches_row(const struct flow *flow, const struct item *item, struct
     if (held_is_exact(tier, item, answer, &verifier->scratch, &verifier->decoded))
         return true;
     struct difference found;
-    if (held_reads_alike(tier, item, answer, &verifier->decoded, &found) &&
+    /* The second look has sources of its own, which were not inspected. */
+    const struct source *source = verifier->transfer.flows[flow->index].source;
+    if ((held_reads_alike(tier, item, answer, &verifier->decoded, &found) ||
+         differs_as_allowed(source, item, answer, &verifier->decoded)) &&
         !verifier->session->options->exact)
         return true;
     if (find(flow, COUNT_DIFFERENT, key, "is different from its row") && found.count > 0)
@@ -279,8 +285,11 @@ bool command_verify(struct session *session, struct error *err) {
     bool ok = session_open_redis(session, REDIS_READS, err) &&
               session_open_postgres(session, err) && sources_open(&sources, session, err) &&
               bloom_filters_open(&filters, session, err);
-    for (size_t i = 0; i < sources.count; i++)
+    for (size_t i = 0; ok && i < sources.count; i++) {
         sources.at[i].needs_content = true;
+        ok = sources.at[i].tier->copy.enabled ||
+             repeatable_inspect(&sources.at[i], &(bool){false}, err);
+    }
     if (ok) {
         transfer_open(&verifier.transfer, session, &sources, session->result->tiers,
                       (struct sink){.takes_missing = true,

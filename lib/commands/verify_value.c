@@ -1,5 +1,7 @@
 #include "commands/verify_value.h"
 
+#include "key/segment.h"
+
 void verify_keep_fields(const struct session *session, const struct tier *tier, struct slice key,
                         const struct difference *found) {
     struct result *result = session->result;
@@ -9,7 +11,7 @@ void verify_keep_fields(const struct session *session, const struct tier *tier, 
     struct key_difference *kept = arena_allocate(arena, 1, sizeof *kept);
     *kept = (struct key_difference){.finding = result->findings.count - 1,
                                     .tier = tier->name,
-                                    .key = arena_slice(arena, key),
+                                    .key = key_masked(arena_slice(arena, key), arena),
                                     .total = found->total,
                                     .count = found->count};
     for (size_t i = 0; i < found->count; i++) {

@@ -14,11 +14,12 @@ enum {
     SCANNED = 60,     /* of them, the most that come from SCAN, and so may be outside the plan */
     SEARCHED = 800,   /* from SCAN, where the application's keys lie among those of earlier runs */
     FIRST_KEYS = 200, /* the hottest or first keys, which are asked for by name */
+    ENDLESS = 20,     /* keys with no TTL, from a search of their own */
     LOOKALIKES = 96,
     OF_ONE_FORM = 12,
     GUESSED = 16 /* first keys that are also asked for under other prefixes */
 };
-static const double PACED_SECONDS = 0.05;
+static const double PACED_SECONDS = 0.05, ENDLESS_SECONDS = 1;
 
 /* One tier's comparison while it is being made. */
 struct trial {
@@ -74,21 +75,28 @@ static uint64_t form_of(const struct source *source, struct slice name, struct s
     return form != lookalike_form(tpl) && !is_of_other_tier(source, name) ? form : 0;
 }
 
+static void take_name(struct trial *trial, struct slice name) {
+    const struct tier *tier = trial->source->tier;
+    struct slice pieces[TEMPLATE_MAX_NAMES];
+    if (key_name_pieces(&tier->key, tier->copies, name, pieces) == MATCH_ONE &&
+        !is_of_other_tier(trial->source, name))
+        add_specimen(trial, name, excerpt_add(&trial->excerpt, pieces), 0);
+}
+
 /* A prefix that varies, as in user:5:product:7, gives many forms of one key each. Those must leave
  * room for a form that recurs. Returns whether any name could be the tier's, or like it. */
 static bool take_scanned(struct trial *trial, const struct page *names) {
     const struct tier *tier = trial->source->tier;
     struct number_map forms = {0};
     bool is_any = false;
-    for (size_t i = 0; i < names->count && !(is_any && trial->own_count == trial->most_scanned);
+    for (size_t i = 0; i < names->count && !(is_any && trial->own_count >= trial->most_scanned);
          i++) {
         const struct slice name = page_item(names, i).key;
         struct slice pieces[TEMPLATE_MAX_NAMES];
         const enum template_match match = key_name_pieces(&tier->key, tier->copies, name, pieces);
         is_any |= match != MATCH_NONE;
-        if (match == MATCH_ONE && trial->own_count < trial->most_scanned &&
-            !is_of_other_tier(trial->source, name))
-            add_specimen(trial, name, excerpt_add(&trial->excerpt, pieces), 0);
+        if (match == MATCH_ONE && trial->own_count < trial->most_scanned)
+            take_name(trial, name);
         const uint64_t form = form_of(trial->source, name, pieces);
         const uint32_t seen = form != 0 ? ++*number_map_at(&forms, form) : 0;
         if (seen > 0 && seen <= OF_ONE_FORM &&
@@ -185,6 +193,28 @@ static bool read_record(struct witness *witness, struct run_record *record, uint
     return !witness->has_failed;
 }
 
+static bool minds_ttls(const struct trial *trial) {
+    const struct tier *tier = trial->source->tier;
+    return tier->write.existing == EXISTING_UNSET &&
+           !(tier->logical_expiry.enabled && isinf(tier->logical_expiry.grace)) &&
+           !record_has_endless_keys(trial->record, session_time(trial->source->session));
+}
+
+/* A sample would miss ten counters among many sessions, or among the tier's other keys. */
+static bool take_endless(struct trial *trial, struct error *err) {
+    struct witness *witness = trial->witness;
+    const size_t scanned = witness->names.count;
+    if (!minds_ttls(trial) || scanned == 0 || (witness->has_all_names && scanned <= LEAST_SAMPLE))
+        return true;
+    struct page names = {0};
+    const double seconds = ENDLESS_SECONDS / (double)witness->session->result->tier_count;
+    const bool ok = witness_find_endless(witness, &trial->source->tier->key, seconds, &names, err);
+    for (size_t i = 0; i < names.count && trial->own_count < ENDLESS; i++)
+        take_name(trial, page_item(&names, i).key);
+    page_free(&names);
+    return ok;
+}
+
 /* Finds keys that have the tier's names, and reads them and their rows. After an earlier run most
  * keys are its own, so many are read, and those that are unlike the record get the rows. */
 static bool take_sample(struct trial *trial, struct error *err) {
@@ -201,6 +231,11 @@ static bool take_sample(struct trial *trial, struct error *err) {
     const bool searches = trial->depth == READ_VALUES && !is_shard && most == SAMPLE &&
                           record_has_keys(trial->record, session_time(session));
     trial->most_scanned = searches ? SEARCHED : SCANNED;
+    if (is_own_database && !take_endless(trial, err))
+        return false;
+    for (size_t i = 0; i < MIN(trial->record->spread_count, most / 2); i++)
+        if (trial->depth == READ_VALUES && trial->record->spread[i].name[0] != '\0')
+            take_name(trial, slice_of(trial->record->spread[i].name));
     if (take_scanned(trial, &witness->names) || !witness->has_all_names) {
         if (!excerpt_add_first(&trial->excerpt, FIRST_KEYS, err))
             return false;
@@ -235,11 +270,8 @@ static bool is_at_risk(const struct trial *trial, const struct specimen *specime
 
 /* Each is asked a second time, as an application may set a key and then its TTL. */
 static bool find_only_copy(struct trial *trial, const char **only_copy, struct error *err) {
-    const struct tier *tier = trial->source->tier;
     struct session *session = trial->source->session;
-    if (tier->write.existing != EXISTING_UNSET ||
-        (tier->logical_expiry.enabled && isinf(tier->logical_expiry.grace)) ||
-        record_has_endless_keys(trial->record, session_time(session)))
+    if (!minds_ttls(trial))
         return true;
     for (size_t i = 0; i < trial->own_count && *only_copy == NULL; i++) {
         struct specimen again = {.stored.key = trial->own[i].stored.key};
@@ -248,7 +280,7 @@ static bool find_only_copy(struct trial *trial, const char **only_copy, struct e
             return false;
         if (again.lacks_ttl)
             *only_copy = arena_printf(&session->result->arena, "%s has no TTL",
-                                      show_quoted(again.stored.key).text);
+                                      show_quoted(specimen_name(&again, &trial->arena)).text);
     }
     return true;
 }
@@ -305,7 +337,7 @@ static bool lacks_created_keys(const struct trial *trial, struct comparison *com
             is_of_other_tier(trial->source, name))
             continue;
         if (found.keys[FINDING_MISNAMED]++ == 0)
-            found.key = arena_slice(arena, name);
+            found.key = key_masked(arena_slice(arena, name), arena);
     }
     buffer_free(&value_key);
     /* A few may be of other keys that the template happens to take, such as product:featured. */

@@ -1,5 +1,6 @@
 #include "infer/compare_copy.h"
 
+#include "key/segment.h"
 #include "redis/presence.h"
 #include "store/key_reader.h"
 
@@ -27,11 +28,11 @@ static bool take_target(void *context, const struct item *item, struct error *er
 static bool take_source(void *context, const struct item *item, struct error *err) {
     (void)err;
     const struct copy_sample *sample = context;
+    struct arena *kept = &sample->source->session->result->arena;
     if (*sample->only_copy == NULL && item->kind == ITEM_VALUE &&
         number_map_get(&sample->values, slice_hash(item->key, 0)) != print_of(item))
-        *sample->only_copy =
-            arena_printf(&sample->source->session->result->arena,
-                         "%s has another value in the target", show_quoted(item->key).text);
+        *sample->only_copy = arena_printf(kept, "%s has another value in the target",
+                                          show_quoted(key_masked(item->key, kept)).text);
     return true;
 }
 

@@ -86,7 +86,7 @@ static void describe(const struct key_verdict *verdict, const struct session *se
         count++;
     comparison->finding = verdict->finding;
     comparison->proof = PROOF_CONTRADICTED;
-    comparison->key = arena_slice(kept, verdict->specimen->stored.key);
+    comparison->key = specimen_name(verdict->specimen, kept);
     comparison->fields = arena_allocate(kept, count, sizeof *comparison->fields);
     for (size_t i = 0; i < count; i++)
         if (fields[i].field_path[0] != '\0')
@@ -314,6 +314,19 @@ static bool has_far_other_length(const struct key_verdict *verdict) {
     return more >= 2 * fewer && more - fewer >= LEAST_GAP;
 }
 
+/* One or two keys among many of preheat's own, such as a cached error, say nothing against it. */
+static void drop_odd_keys(struct sorted_keys *sorted) {
+    enum { OWN_FOR_EACH = 5 };
+    struct verdicts *verdicts = &sorted->verdicts;
+    if (verdicts->count >= ENOUGH_KEYS || sorted->earlier < OWN_FOR_EACH * verdicts->count)
+        return;
+    size_t kept = 0;
+    for (size_t i = 0; i < verdicts->count; i++)
+        if (verdicts->at[i].finding <= FINDING_CHANGED && !has_far_other_length(&verdicts->at[i]))
+            verdicts->at[kept++] = verdicts->at[i];
+    verdicts->count = kept;
+}
+
 static void describe_change(const struct source *source, struct common_change change,
                             struct comparison *comparison) {
     const struct value_rule *rule = &source->tier->value;
@@ -324,7 +337,7 @@ static void describe_change(const struct source *source, struct common_change ch
                        : rule->member != NULL ? rule->member
                        : rule->field != NULL  ? rule->field
                                               : rule->column;
-    comparison->key = arena_slice(kept, example->specimen->stored.key);
+    comparison->key = specimen_name(example->specimen, kept);
     comparison->reason =
         !is_members ? arena_printf(kept, "%s differs in %zu of them", change.field, change.keys)
                     : arena_printf(kept,
@@ -356,7 +369,7 @@ static void judge_data(const struct source *source, const struct sorted_keys *so
     const struct common_change change = find_commonest_change(sorted->verdicts);
     if (sorted->without_row >= ENOUGH_KEYS && sorted->without_row > sorted->with_row) {
         contradict(comparison, CONTRADICTION_NO_ROWS);
-        comparison->key = arena_slice(kept, sorted->example_without_row->stored.key);
+        comparison->key = specimen_name(sorted->example_without_row, kept);
         comparison->reason = arena_printf(kept, "%zu of %zu keys have no row", sorted->without_row,
                                           sorted->without_row + sorted->with_row);
         comparison->hint = "check the query, the database, and which rows the role may see";
@@ -395,8 +408,9 @@ struct authorship judge_own_keys(const struct own_keys *keys, struct arena *aren
     struct sorted_keys sorted = sort_keys(keys, arena);
     if (sorted.verdicts.count == 0)
         judge_without_rows(keys, arena, &sorted.verdicts);
+    judge_compression(sorted.verdicts);
+    drop_odd_keys(&sorted);
     const struct verdicts verdicts = sorted.verdicts;
-    judge_compression(verdicts);
     *comparison = (struct comparison){FINDING_UNKNOWN,
                                       .proof = keys->was_proved ? PROOF_PROVED : PROOF_UNPROVED};
     for (enum finding finding = FINDING_SAME; keys->was_proved && finding <= FINDING_CHANGED;

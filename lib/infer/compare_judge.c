@@ -48,6 +48,12 @@ static void tell_contradiction(const struct tier *tier, const struct comparison 
                   what_is_wrong(found), show_count(found->keys[found->finding]).text,
                   show_counted(size, "key").text, show_quoted(found->key).text, found->reason);
     struct buffer hint = {0};
+    /* That one run leaves a record, which claims the keys from then on. */
+    if (compare_stops(tier) && (found->contradiction == CONTRADICTION_DATA ||
+                                found->contradiction == CONTRADICTION_NO_ROWS))
+        buffer_add(&hint,
+                   LITERAL("if the keys are just stale, as preheat 1 may have left them, run "
+                           "once with write: {compare: warn}, then take that out. If not, "));
     buffer_add(&hint, slice_of(found->hint != NULL ? found->hint : ""));
     if (compare_stops(tier) && found->finding != FINDING_MISNAMED) { /* whose hint says it */
         buffer_add(&hint, hint.length > 0 ? LITERAL("; or to") : LITERAL("to"));

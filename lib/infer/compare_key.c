@@ -85,13 +85,29 @@ static enum finding finding_of(const struct source *source, struct difference *d
                                   FINDING_INCOMPATIBLE}[worst];
 }
 
+/* Those of write.may_differ, and the columns that are new on every read, as now() is. */
+static struct names names_that_may_differ(const struct source *source, struct arena *arena) {
+    const struct names *given = &source->tier->write.may_differ;
+    const struct columns *columns = &source->statement.description.columns;
+    if (source->changing_cells == NULL)
+        return *given;
+    struct names names = names_with_room(given->count + columns->count, arena);
+    for (size_t i = 0; i < given->count; i++)
+        names.at[names.count++] = given->at[i];
+    for (size_t i = 0; i < columns->count; i++)
+        if (source->changing_cells[i])
+            names.at[names.count++] = columns->at[i].name;
+    return names;
+}
+
 /* `name` is what write.may_differ would call it, and is NULL if it has no name. */
-static void note_change(const struct tier *tier, const char *changed, const char *name,
-                        struct key_verdict *verdict) {
+static void note_change(const struct source *source, const char *changed, const char *name,
+                        struct arena *arena, struct key_verdict *verdict) {
+    const struct names may_differ = names_that_may_differ(source, arena);
     for (size_t i = 0; i < verdict->changed_count; i++)
         if (strcmp(verdict->changed[i], changed) == 0)
             return;
-    if (name == NULL || !difference_names_have(&tier->write.may_differ, slice_of(name)))
+    if (name == NULL || !difference_names_have(&may_differ, slice_of(name)))
         verdict->changed[verdict->changed_count++] = changed;
 }
 
@@ -104,10 +120,10 @@ static uint64_t digest_members(const struct stored_value *stored, struct arena *
 }
 
 /* For a set, a zset, or a hash whose names are data, that is not as the plan has it. */
-static void note_other_members(const struct tier *tier, const struct stored_value *held,
+static void note_other_members(const struct source *source, const struct stored_value *held,
                                const struct stored_value *made, struct arena *arena,
                                struct key_verdict *verdict) {
-    const struct value_rule *rule = &tier->value;
+    const struct value_rule *rule = &source->tier->value;
     const size_t width = held->type == STORED_SET ? 1 : 2;
     const char *paired = held->type == STORED_ZSET ? rule->score : rule->column;
     verdict->finding = FINDING_CHANGED;
@@ -115,29 +131,32 @@ static void note_other_members(const struct tier *tier, const struct stored_valu
     verdict->app_members = held->word_count / width;
     verdict->plan_members = made->word_count / width;
     if (paired != NULL && digest_members(held, arena) == digest_members(made, arena))
-        note_change(tier, paired, paired, verdict);
+        note_change(source, paired, paired, arena, verdict);
     else
-        note_change(tier, MEMBERS, rule->member != NULL ? rule->member : rule->field, verdict);
+        note_change(source, MEMBERS, rule->member != NULL ? rule->member : rule->field, arena,
+                    verdict);
 }
 
-static void note_other_data(const struct tier *tier, const struct datum *app,
-                            const struct datum *plan, struct key_verdict *verdict) {
+static void note_other_data(const struct source *source, const struct datum *app,
+                            const struct datum *plan, struct arena *arena,
+                            struct key_verdict *verdict) {
+    const struct tier *tier = source->tier;
     const char *column = tier->value.column != NULL ? tier->value.column : tier->value.member;
     const bool are_lists = app->kind == DATUM_LIST && plan->kind == DATUM_LIST;
     verdict->app_members = are_lists ? app->count : 0;
     verdict->plan_members = are_lists ? plan->count : 0;
     if (verdict->app_members != verdict->plan_members) {
-        note_change(tier, MEMBERS, column, verdict);
+        note_change(source, MEMBERS, column, arena, verdict);
         return;
     }
     for (size_t i = 0; i < verdict->difference.count; i++) {
         const char *field = verdict->difference.fields[i].field;
-        note_change(tier,
+        note_change(source,
                     field[0] != '\0' ? field
                     : are_lists      ? MEMBERS
                     : column != NULL ? column
                                      : "the value",
-                    column, verdict);
+                    column, arena, verdict);
     }
 }
 
@@ -200,13 +219,13 @@ static void compare_decoded(const struct source *source, const struct stored_val
     tier_value_parse_documents(app, arena);
     tier_value_parse_documents(plan, arena);
     verdict->app = &app->datum;
-    verdict->difference =
-        difference_apart_from(&app->datum, &plan->datum, &tier->write.may_differ, arena);
+    const struct names may_differ = names_that_may_differ(source, arena);
+    verdict->difference = difference_apart_from(&app->datum, &plan->datum, &may_differ, arena);
     verdict->finding = finding_of(source, &verdict->difference);
     if (tier->value.field != NULL && verdict->finding != FINDING_SAME)
-        note_other_members(tier, held, made, arena, verdict);
+        note_other_members(source, held, made, arena, verdict);
     else if (verdict->finding == FINDING_CHANGED)
-        note_other_data(tier, &app->datum, &plan->datum, verdict);
+        note_other_data(source, &app->datum, &plan->datum, arena, verdict);
     if (stored_is_bytes(held->type))
         compare_wrapping(plan, held, found, made, arena, verdict);
 }
@@ -243,11 +262,26 @@ struct key_verdict compare_key(const struct source *source, const struct specime
     } else {
         const struct stored_value made = stored_of(tier, planned, arena);
         if (held.type == STORED_SET || held.type == STORED_ZSET)
-            note_other_members(tier, &held, &made, arena, &verdict);
+            note_other_members(source, &held, &made, arena, &verdict);
         else
             compare_decoded(source, &held, &found, &made, arena, &verdict);
     }
     return verdict;
+}
+
+bool differs_as_allowed(const struct source *source, const struct item *item, const reply *answer,
+                        struct arena *arena) {
+    const struct value_rule *rule = &source->tier->value;
+    if (names_that_may_differ(source, arena).count == 0)
+        return false;
+    const struct specimen held = {stored_value_of_reply(rule->type, item->key, answer, arena),
+                                  .state = SPECIMEN_READ};
+    const struct excerpt_key planned = {item->key, .value = item->value, .words = item->words};
+    const struct key_verdict verdict = compare_key(source, &held, &planned, arena);
+    /* A value with no fields stays `changed`, but an allowed change is not named. */
+    const bool has_fields = rule->column == NULL && rule->member == NULL;
+    return verdict.finding == FINDING_SAME ||
+           (!has_fields && verdict.finding == FINDING_CHANGED && verdict.changed_count == 0);
 }
 
 static bool say_the_same(const struct datum *a, const struct datum *b, struct arena *arena) {

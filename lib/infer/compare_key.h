@@ -28,6 +28,9 @@ struct key_verdict {
 /* `planned` has a value. What the verdict points to lies in `arena`. */
 struct key_verdict compare_key(const struct source *source, const struct specimen *specimen,
                                const struct excerpt_key *planned, struct arena *arena);
+/* Whether the value in `answer` differs from the item's only in what may differ. */
+bool differs_as_allowed(const struct source *source, const struct item *item, const reply *answer,
+                        struct arena *arena);
 /* As digest_value gives for what wrote it. */
 uint64_t stored_digest(const struct stored_value *stored, struct arena *arena);
 /* Whether a key of another name holds the planned row, in whatever format. */

@@ -83,10 +83,10 @@ const struct specimen *judge_lookalikes(const struct source *source,
     *comparison =
         (struct comparison){FINDING_MISNAMED, PROOF_CONTRADICTED,
                             .keys = {[FINDING_MISNAMED] = most, [FINDING_UNKNOWN] = seen - most},
-                            .key = arena_slice(kept, shown->stored.key)};
+                            .key = specimen_name(shown, kept)};
     if (database == NULL) {
         comparison->reason = arena_printf(kept, "it holds the row that the plan would write to %s",
-                                          show_quoted(shown->planned->key).text);
+                                          show_quoted(key_masked(shown->planned->key, arena)).text);
         comparison->hint = naming_hint(source, shown, arena);
     } else {
         comparison->reason = arena_printf(

@@ -3,8 +3,10 @@
 #include "base/random.h"
 #include "infer/lookalike.h"
 #include "infer/tier_value.h"
+#include "key/segment.h"
 #include "protocol/resp.h"
 #include "redis/presence.h"
+#include "sql/lexer.h"
 #include "value/digest.h"
 
 #include <endian.h>
@@ -12,8 +14,8 @@
 #include <math.h>
 
 enum { FLAG_PROVED = 1, FLAG_ENDLESS = 2 };
-/* In Redis: this mark, the number of entries, the entries, and the fingerprints, all as 64-bit
- * little-endian words. */
+/* In Redis: this mark, the number of entries, the entries, the number of spread keys, those, and
+ * the fingerprints. Numbers are 64-bit little-endian words, and a name ends with a zero byte. */
 static const uint64_t LAYOUT_MARK = 0x3174616568657270;
 enum { WORD = sizeof(uint64_t), ENTRY_WORDS = sizeof(struct record_entry) / WORD };
 enum { VALUE_BITS = 24 };
@@ -29,6 +31,13 @@ static uint64_t hash_bytes(uint64_t hash, struct slice bytes) {
 
 static uint64_t hash_text(uint64_t hash, const char *text) {
     return hash_bytes(hash, text != NULL ? slice_of(text) : (struct slice){0});
+}
+
+/* White space and comments do not count. */
+static uint64_t hash_query(uint64_t hash, const char *sql) {
+    for (struct slice token; sql != NULL && (token = sql_next_token(&sql)).length > 0;)
+        hash = hash_bytes(hash, token);
+    return hash;
 }
 
 static uint64_t hash_names(uint64_t hash, const struct names *names) {
@@ -51,14 +60,13 @@ static uint64_t hash_definition(const struct source *source) {
     const struct value_rule *value = &tier->value;
     const struct logical_rule *logical = &tier->logical_expiry;
     const struct columns *columns = &source->statement.description.columns;
-    const char *const texts[] = {tier->key.text,         tier->query.text,  value->column,
-                                 value->field,           value->member,     value->score,
-                                 logical->data,          value->class_name, logical->field,
-                                 plan->postgres.timezone};
+    const char *const texts[] = {tier->key.text,    value->column,  value->field,
+                                 value->member,     value->score,   logical->data,
+                                 value->class_name, logical->field, plan->postgres.timezone};
     const uint64_t numbers[] = {value->format,    value->names,  value->types,
                                 value->rows,      tier->copies,  value->compress,
                                 logical->enabled, logical->unit, value->cache.framework};
-    uint64_t hash = hash_params(plan);
+    uint64_t hash = hash_query(hash_params(plan), tier->query.text);
     for (size_t i = 0; i < LENGTH(texts); i++)
         hash = hash_text(hash, texts[i]);
     for (size_t i = 0; i < LENGTH(numbers); i++)
@@ -72,7 +80,7 @@ static uint64_t hash_definition(const struct source *source) {
 /* A file's lines change from day to day, and that is no edit. */
 static uint64_t hash_list(const struct source *source) {
     const struct hot_keys *list = &source->tier->hot_keys;
-    const uint64_t hash = hash_text(hash_text(list->top, list->query.text), list->pattern);
+    const uint64_t hash = hash_text(hash_query(list->top, list->query.text), list->pattern);
     return hash_number(hash, list->entries != NULL ? source->total : 0);
 }
 
@@ -130,8 +138,31 @@ static bool take_shape(struct recorded_tier *tier, const struct write *write) {
     return memcmp(&before, shape, sizeof before) != 0;
 }
 
-static bool has_shape(const struct record_entry *entry, const struct value_shape *shape) {
+static void add_hash_name(uint64_t *filter, struct slice name) {
+    uint64_t hash = slice_hash(name, 0);
+    for (int i = 0; i < 4; i++, hash >>= 16)
+        filter[hash / 64 % HASH_NAME_WORDS] |= UINT64_C(1) << hash % 64;
+}
+
+/* A hash has no field for a NULL, so no one value shows all the names. Where they are data, the
+ * filter takes any. */
+static void take_hash_names(struct record_entry *entry, const struct source *source) {
+    const struct value_rule *rule = &source->tier->value;
+    const bool are_columns = rule->type == STORED_HASH && rule->field == NULL;
+    memset(entry->hash_names, are_columns ? 0 : UINT8_MAX, sizeof entry->hash_names);
+    for (size_t i = 0; are_columns && i < source->encoder.field_count; i++)
+        add_hash_name(entry->hash_names, source->encoder.fields[i].name_in_value.text);
+}
+
+static bool has_shape(const struct record_entry *entry, const struct value_shape *shape,
+                      const struct stored_value *stored) {
     const struct value_shape *own = &entry->shape;
+    uint64_t names[HASH_NAME_WORDS] = {0};
+    for (size_t i = 0; stored->type == STORED_HASH && i < stored->word_count; i += 2)
+        add_hash_name(names, stored->words[i]);
+    for (size_t i = 0; i < LENGTH(names); i++)
+        if (names[i] & ~entry->hash_names[i])
+            return false;
     return own->type == shape->type && own->format == shape->format &&
            (own->fields == shape->fields || own->fields == 0 || shape->fields == 0);
 }
@@ -161,7 +192,32 @@ static void put_print(struct run_record *record, uint64_t print) {
 
 static void drop_prints(struct run_record *record) {
     memset(record->prints, 0, sizeof record->prints);
-    record->print_count = 0;
+    record->print_count = record->spread_count = 0;
+}
+
+/* Where the name is among the spread keys, or would go. It looks from the end, where nearly every
+ * name stops. */
+static size_t find_spread(const struct run_record *record, uint64_t of_name) {
+    size_t at = record->spread_count;
+    while (at > 0 && record->spread[at - 1].print >= of_name)
+        at--;
+    return at;
+}
+
+static bool is_spread_at(const struct run_record *record, size_t at, uint64_t of_name) {
+    return at < record->spread_count &&
+           record->spread[at].print >> VALUE_BITS == of_name >> VALUE_BITS;
+}
+
+static void insert_spread(struct run_record *record, size_t at, struct slice name) {
+    struct spread_key *key = &record->spread[at];
+    struct arena arena = {0};
+    record->spread_count = MIN(record->spread_count + 1, (size_t)RECORD_SPREAD);
+    memmove(key + 1, key, (record->spread_count - 1 - at) * sizeof *key);
+    *key = (struct spread_key){0};
+    if (name.length <= LONGEST_SPREAD_NAME && slice_equal(key_masked(name, &arena), name))
+        memcpy(key->name, name.data, name.length);
+    arena_free(&arena);
 }
 
 static struct shown name_of(const struct run_record *record) {
@@ -193,6 +249,14 @@ static void parse(struct run_record *record, struct slice rest) {
         for (size_t i = 0; i < ENTRY_WORDS; i++)
             words[i] = take_word(&rest);
         memcpy(&record->entries[record->entry_count++], words, sizeof words);
+    }
+    const uint64_t spread = rest.length >= WORD ? take_word(&rest) : 0;
+    while (record->spread_count < MIN(spread, RECORD_SPREAD) && rest.length > WORD) {
+        struct spread_key *key = &record->spread[record->spread_count++];
+        key->print = take_word(&rest);
+        const size_t length = strnlen(rest.data, MIN(rest.length - 1, LONGEST_SPREAD_NAME));
+        memcpy(key->name, rest.data, length);
+        rest = slice_from(rest, length + 1);
     }
     while (rest.length >= WORD && record->print_count < RECORD_PRINTS)
         put_print(record, take_word(&rest));
@@ -242,6 +306,12 @@ static bool save(struct session *session, const struct run_record *record, struc
         for (size_t j = 0; j < ENTRY_WORDS; j++)
             add_word(&bytes, words[j]);
         until = MAX(until, MAX(entry->until, entry->flags & FLAG_PROVED ? now + PROOF_SECONDS : 0));
+    }
+    add_word(&bytes, record->is_open ? 0 : record->spread_count);
+    for (size_t i = 0; i < record->spread_count && !record->is_open; i++) {
+        add_word(&bytes, record->spread[i].print);
+        buffer_add(&bytes, slice_of(record->spread[i].name));
+        buffer_add_char(&bytes, '\0');
     }
     for (size_t i = 0; i < LENGTH(record->prints) && !record->is_open; i++)
         if (record->prints[i] != 0)
@@ -323,6 +393,7 @@ bool records_open(struct session *session, const struct sources *sources, struct
             .list = hash_list(source),
             .marker = marker.data != NULL ? digest_value(STORED_STRING, marker, 0) : 0,
             .shape = {source->tier->value.type, format_in_shape(source->tier->value.format)}};
+        take_hash_names(&tier->entry, source);
         result->was_edited = recall(tier);
     }
     return true;
@@ -338,12 +409,21 @@ void record_set_proved(struct recorded_tier *tier, bool is_proved) {
 static void note_print(struct run_record *record, const struct write *write) {
     const uint64_t of_name = print_of_name(write->name);
     const struct item *item = write->item;
-    if (write->tier->write.existing != EXISTING_KEEP &&
-        (record->print_count < RECORD_PRINTS || record->prints[find_print(record, of_name)] != 0))
-        put_print(record,
-                  print_of(of_name, digest_value(write->tier->value.type,
-                                                 item->words > 0 ? item->value : write->string,
-                                                 item->words)));
+    const size_t at = find_spread(record, of_name);
+    const bool is_first =
+        record->print_count < RECORD_PRINTS || record->prints[find_print(record, of_name)] != 0;
+    if (write->tier->write.existing == EXISTING_KEEP || (!is_first && at == RECORD_SPREAD))
+        return;
+    const uint64_t print =
+        print_of(of_name, digest_value(write->tier->value.type,
+                                       item->words > 0 ? item->value : write->string, item->words));
+    if (is_first) {
+        put_print(record, print);
+        return;
+    }
+    if (!is_spread_at(record, at, of_name))
+        insert_spread(record, at, write->name);
+    record->spread[at].print = print;
 }
 
 bool record_note_write(struct session *session, size_t index, const struct write *write,
@@ -412,8 +492,11 @@ enum print_match { PRINT_NONE, PRINT_SAME, PRINT_OTHER };
 
 static enum print_match match_print(const struct run_record *record,
                                     const struct specimen *specimen, struct arena *arena) {
-    const uint64_t of_name = print_of_name(specimen->stored.key),
-                   print = record->prints[find_print(record, of_name)];
+    const uint64_t of_name = print_of_name(specimen->stored.key);
+    const size_t at = find_spread(record, of_name);
+    const uint64_t print = is_spread_at(record, at, of_name)
+                               ? record->spread[at].print
+                               : record->prints[find_print(record, of_name)];
     if (print == 0 || specimen->state != SPECIMEN_READ)
         return PRINT_NONE;
     return print == print_of(of_name, stored_digest(&specimen->stored, arena)) ? PRINT_SAME
@@ -449,7 +532,8 @@ enum author record_author(const struct run_record *record, const struct specimen
     for (const struct record_entry *entry = record->entries;
          entry < record->entries + record->entry_count; entry++) {
         const bool is_present = entry->definition == definition,
-                   is_alike = was_read ? has_shape(entry, &shape) || entry->marker == digest
+                   is_alike = was_read ? has_shape(entry, &shape, &specimen->stored) ||
+                                             entry->marker == digest
                                        : may_have_type(entry, specimen, source->tier->value.type);
         if ((double)entry->until < now || (specimen->lacks_ttl && !(entry->flags & FLAG_ENDLESS)) ||
             !(is_alike || print == PRINT_SAME))
@@ -472,7 +556,8 @@ bool record_resembles(const struct run_record *record, const struct specimen *sp
         return print == PRINT_SAME;
     const struct value_shape shape = shape_of(&specimen->stored, arena);
     for (size_t i = 0; i < record->entry_count; i++)
-        if (has_shape(&record->entries[i], &shape) && record->entries[i].shape.kinds == shape.kinds)
+        if (has_shape(&record->entries[i], &shape, &specimen->stored) &&
+            record->entries[i].shape.kinds == shape.kinds)
             return true;
     return false;
 }

@@ -3,8 +3,8 @@
  *
  * It has an entry for each version of a tier that wrote there, with the shape of its values and
  * whether it was proved. An entry is saved before the first key that it covers, so it holds even
- * for a job that is killed. An unsharded job that ends well adds fingerprints of its first keys,
- * which tell the two writers apart where the shape cannot.
+ * for a job that is killed. An unsharded job that ends well adds fingerprints of its first keys
+ * and of a few from all over, which tell the two writers apart where the shape cannot.
  *
  * A Redis that refuses or loses the record stops no job: its keys then count as the application's.
  */
@@ -13,7 +13,8 @@
 #include "infer/compare_key.h"
 #include "store/store.h"
 
-enum { RECORD_ENTRIES = 12, RECORD_PRINTS = 256 };
+enum { RECORD_ENTRIES = 12, RECORD_PRINTS = 256, RECORD_SPREAD = 32 };
+enum { HASH_NAME_WORDS = 8, LONGEST_SPREAD_NAME = 127 };
 
 /* What all values of one writer have in common. A hash of 0 stands for any. */
 struct value_shape {
@@ -30,6 +31,14 @@ struct record_entry {
     uint64_t marker; /* the digest of missing.value, or 0 */
     uint64_t until;  /* the Unix second by which its keys have expired */
     uint64_t flags;
+    uint64_t
+        hash_names[HASH_NAME_WORDS]; /* a Bloom filter of the fields that its hashes can have */
+};
+
+/* A fingerprint with its key's name, since no sample would come upon that key by itself. */
+struct spread_key {
+    uint64_t print;
+    char name[LONGEST_SPREAD_NAME + 1]; /* empty if it is too long, or private */
 };
 
 /* Zero is an empty record. */
@@ -39,6 +48,8 @@ struct run_record {
     size_t entry_count;
     uint64_t prints[2 * RECORD_PRINTS]; /* a hash table; each is of a name and its value */
     size_t print_count;
+    struct spread_key spread[RECORD_SPREAD]; /* those whose names hash lowest, in that order */
+    size_t spread_count;
     bool is_open; /* the job is writing, so Redis has the record without fingerprints */
 };
 

@@ -2,8 +2,10 @@
 
 #include "base/retry.h"
 #include "infer/tier_value.h"
+#include "key/patterns.h"
 #include "protocol/info.h"
 #include "protocol/resp.h"
+#include "redis/observe.h"
 #include "redis/own_reads.h"
 #include "store/store.h"
 
@@ -305,4 +307,62 @@ bool witness_read(struct witness *witness, struct specimen *specimens, size_t co
             (is_denied && specimen->state == SPECIMEN_PRESENT))
             specimen->state = SPECIMEN_DENIED;
     return true;
+}
+
+static bool keep_endless(struct witness *witness, const reply *names, struct page *found,
+                         struct error *err) {
+    const size_t count = reply_count(names);
+    struct arena arena = {0};
+    struct specimen *specimens = arena_allocate(&arena, count, sizeof *specimens);
+    for (size_t i = 0; i < count; i++)
+        specimens[i] = (struct specimen){.stored.key = reply_text(reply_at(names, i)),
+                                         .state = SPECIMEN_PRESENT};
+    const bool ok = witness_read(witness, specimens, count, count, READ_TTLS, &arena, err);
+    for (size_t i = 0; i < count; i++)
+        if (specimens[i].lacks_ttl && specimens[i].stored.key.length <= LONGEST_NAME)
+            page_add(found, &(struct item){.key = specimens[i].stored.key});
+    arena_free(&arena);
+    return ok;
+}
+
+static bool scan_for_endless(struct witness *witness, struct redis_node *node, struct slice glob,
+                             double until, struct page *found, struct error *err) {
+    const size_t page_size = MIN(SCAN_PAGE, redis_reply_budget(witness->redis) / NAME_REPLY_BYTES);
+    char position[DIGITS_MAX + 1] = "0";
+    bool ok = true, has_more = true;
+    while (ok && has_more && found->count < SCAN_PAGE && clock_now() < until) {
+        RESP(redis_command(witness->redis), LITERAL("SCAN"), slice_of(position), LITERAL("MATCH"),
+             glob, LITERAL("COUNT"), decimal(page_size, (char[DIGITS_MAX]){0}));
+        reply *answer =
+            redis_call(witness->redis, (struct request){.node = node, .expected_error = ""}, err);
+        if (answer == NULL)
+            return hang_up(witness);
+        const struct slice next = reply_text(reply_at(answer, 0));
+        snprintf(position, sizeof position, "%.*s", (int)next.length, next.data);
+        ok = keep_endless(witness, reply_at(answer, 1), found, err);
+        has_more = next.length > 0 && !slice_equal(next, LITERAL("0")) && !witness->denies_ttls;
+        reply_free(answer);
+    }
+    return ok;
+}
+
+bool witness_find_endless(struct witness *witness, const struct template *tpl, double seconds,
+                          struct page *found, struct error *err) {
+    struct observation seen = {0};
+    struct buffer glob = {0};
+    for (size_t i = 0; i <= tpl->use_count; i++) {
+        glob_add_literal(&glob, tpl->literals[i]);
+        buffer_add_char(&glob, '*'); /* the last one is for a copy's number */
+    }
+    bool ok = witness_connect(witness, err) &&
+              (redis_observe(witness->redis, OBSERVE_PRIMARIES, &seen, err) || hang_up(witness));
+    const double start = clock_now();
+    for (size_t i = 0; ok && i < seen.count; i++)
+        if (seen.nodes[i].info.keys > seen.nodes[i].info.expiring_keys)
+            ok = scan_for_endless(witness, seen.nodes[i].node, buffer_slice(&glob),
+                                  start + seconds * (double)(i + 1) / (double)seen.count, found,
+                                  err);
+    observation_free(&seen);
+    buffer_free(&glob);
+    return ok;
 }

@@ -4,6 +4,7 @@
 
 #include "infer/recognise.h"
 #include "item/item.h"
+#include "key/segment.h"
 #include "session/session.h"
 
 /* One database of one Redis. It must not move once it has read. */
@@ -53,6 +54,10 @@ bool witness_find_databases(struct witness *witness, uint64_t guess, uint64_t *d
                             struct error *err);
 /* Fills `names` with a bounded SCAN of each primary, unless that was done before. */
 bool witness_scan(struct witness *witness, struct error *err);
+/* Adds to `found` some keys that have no TTL and the template's literals, as far as a SCAN gets in
+ * `seconds`. It leaves out each primary whose INFO shows no key without a TTL. */
+bool witness_find_endless(struct witness *witness, const struct template *tpl, double seconds,
+                          struct page *found, struct error *err);
 
 enum reading_depth { READ_TTLS, READ_VALUES };
 
@@ -60,6 +65,11 @@ enum reading_depth { READ_TTLS, READ_VALUES };
 bool witness_read(struct witness *witness, struct specimen *specimens, size_t count, size_t most,
                   enum reading_depth depth, struct arena *arena, struct error *err);
 void witness_free(struct witness *witness);
+
+/* Its name for a message, which may go to a log. */
+static inline struct slice specimen_name(const struct specimen *specimen, struct arena *arena) {
+    return key_masked(arena_slice(arena, specimen->stored.key), arena);
+}
 
 static inline bool specimen_exists(const struct specimen *specimen) {
     return specimen->state >= SPECIMEN_PRESENT;

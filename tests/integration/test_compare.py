@@ -34,7 +34,7 @@ def compare(preheat, *tiers, command="preview", expect=0, arguments=(), **fields
 
 
 def fill_with_sessions(redis):
-    redis("EVAL", "for i=1,30000 do redis.call('SET','session:'..i,'x') end", 0)
+    redis("EVAL", "for i=1,30000 do redis.call('SET','session:'..i,'x','EX',600) end", 0)
 
 
 @pytest.fixture(autouse=True)

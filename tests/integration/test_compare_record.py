@@ -236,3 +236,93 @@ def test_a_rerun_is_no_alarm_once_a_hashs_null_fields_are_filled(preheat, db):
     preheat("run", plan, "--shard", "0/2")  # a shard leaves no fingerprints
     db("UPDATE notes SET note = 'filled'")
     assert preheat("run", plan).counts("written") == (400,)
+
+
+WRONG = tier(query="SELECT id, name, price / 100 AS price FROM items ORDER BY id")
+
+
+def test_the_application_s_keys_count_beyond_the_first_of_an_unproved_run(preheat, redis, db):
+    run(preheat, WRONG)
+    db("UPDATE items SET price = 600")
+    for arguments in (["--shard", "0/2"], ["--shard", "1/2"], [], []):
+        assert run(preheat, WRONG, arguments=arguments)["proof"] == "unproved"
+    cache(redis, range(300, ROWS + 1), compact, price=600)
+    assert "price differs" in run(preheat, WRONG, expect=3)["error"]
+    assert json.loads(redis("GET", "item:400"))["price"] == 600
+
+
+def test_a_hash_with_a_field_that_no_run_wrote_is_the_application_s(preheat, redis):
+    run(preheat, tier(value="hash"))
+    redis("DEL", *redis.keys())
+    for i in range(300, 320):
+        redis("HSET", f"item:{i}", "id", i, "name", f"item {i}", "extra", "x")
+        redis("EXPIRE", f"item:{i}", 600)
+    assert "extra" in run(preheat, tier(query="SELECT id, name FROM items", value="hash"), expect=3)["error"]
+
+
+@pytest.mark.parametrize("prefix", ["session:", "stock:"])
+def test_one_key_without_a_ttl_is_found_among_many_that_have_one(preheat, redis, prefix):
+    redis("EVAL", "for i = 1, 40000 do redis.call('SET', ARGV[1] .. i, 101, 'EX', 600) end", 0, prefix)
+    redis("SET", "stock:500", 0)
+    assert '"stock:500" has no TTL' in run(preheat, STOCK, expect=3)["error"]
+    assert redis("GET", "stock:500") == b"0"
+
+
+@pytest.mark.parametrize("command", [["run"], ["refresh", "--changed"]], ids=" ".join)
+def test_stale_keys_with_no_record_need_one_run_that_only_warns(preheat, redis, db, command):
+    cache(redis, LISTED, compact, price=400)
+    hint = preheat(*command, preheat.plan(), expect=3)["hint"]
+    assert "just stale" in hint and "run once with write: {compare: warn}, then take that out" in hint
+    preheat(*command, preheat.plan(write={"compare": "warn"}))
+    db("UPDATE items SET price = 600")
+    preheat(*command, preheat.plan())
+
+
+def test_white_space_and_comments_are_no_edit(preheat, redis, db):
+    cache(redis, range(1, 51))
+    run(preheat, tier(query="SELECT id,name,price FROM items WHERE name <> 'a b'"))
+    db("UPDATE items SET price = 600")
+    run(preheat, tier(query="SELECT id,name,price FROM items WHERE name <> 'a  b'"), expect=3)
+    spaced = "SELECT id, name, /* cents */ price\n  FROM items WHERE name<>'a b' -- all"
+    assert run(preheat, tier(query=spaced))["proof"] == "proved"
+
+
+@pytest.mark.parametrize("odd", ['{"error":"not found"}', "oops"])
+def test_one_odd_key_stops_a_plan_only_where_it_is_alone(preheat, redis, odd):
+    redis("SET", "item:6", odd, "EX", 600)
+    run(preheat, expect=3)
+    redis("DEL", "item:6")
+    run(preheat)
+    redis("SET", "item:6", odd, "EX", 600)
+    assert run(preheat)["proof"] == "unproved"
+
+
+def test_a_column_that_is_new_on_every_read_may_differ(preheat, redis):
+    cache(redis, range(1, 51), luck=0.5)
+    lucky = tier(query="SELECT *, random() AS luck FROM items")
+    assert run(preheat, lucky)["proof"] == "proved"
+    run(preheat, lucky, command="verify")
+    run(preheat, lucky, command="verify", arguments=["--exact"], expect=3)
+
+
+@pytest.mark.parametrize("value", ["json", "hash", {"format": "column", "column": "price"},
+                                   {"format": "zset", "member": "name", "score": "price"}], ids=str)
+def test_verify_honours_may_differ(preheat, db, value):
+    items, write = tier(value=value), {"may_differ": ["price"]}
+    run(preheat, items)
+    db("UPDATE items SET price = 600")
+    run(preheat, items, command="verify", write=write)
+    run(preheat, items, command="verify", write=write, arguments=["--exact"], expect=3)
+    run(preheat, items, command="verify", write={"may_differ": ["id"]}, expect=3)
+
+
+@pytest.mark.parametrize("command, prefix, ttl", [("run", "", []), ("run", "", ["EX", 600]), ("run", "app:", ["EX", 600]),
+                                                  ("verify", "", [])], ids=["no TTL", "data", "misnamed", "verify"])
+def test_a_stop_does_not_show_a_session_s_key(preheat, redis, db, command, prefix, ttl):
+    ids = [row[0] for row in db("SELECT md5(id::text) FROM items WHERE id <= 20")]
+    for sid in ids:
+        redis("SET", f"{prefix}session:{sid}", json.dumps({"sid": sid, "price": 500 if prefix else 1}), *ttl)
+    sessions = tier(key="session:{sid}", query="SELECT md5(id::text) AS sid, price FROM items WHERE id <= 20")
+    outcome = run(preheat, sessions, command=command, arguments=["--termination-log", "end.txt"], expect=3)
+    told = outcome["error"] + outcome["hint"] + (preheat.directory / "end.txt").read_text()
+    assert "session:*" in told and not any(sid in told for sid in ids)
