@@ -5,6 +5,7 @@
 #include "infer/compare.h"
 #include "transfer/judges.h"
 #include "write/dry_run.h"
+#include "write/repeatable.h"
 
 static bool preview_steps(struct dry_run *dry_run, struct traffic_replay *replay,
                           struct error *err) {
@@ -74,7 +75,7 @@ bool command_preview(struct session *session, struct error *err) {
         dry_run_open(&dry_run, session, &sources, session->result->tiers, sink,
                      &session->result->expiries, &observation);
         dry_run.keeps_examples = true;
-        ok = compare_sources(&sources, session, err) &&
+        ok = repeatable_inspect_all(&sources, err) && compare_sources(&sources, session, err) &&
              dry_run_before_writing(&dry_run.transfer, &sources, &filters, NULL, STEPS_NEED_NOTHING,
                                     NULL, err) &&
              (!samples_all_shards || transfer_count(&dry_run.transfer, &total, err)) &&

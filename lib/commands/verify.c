@@ -285,11 +285,9 @@ bool command_verify(struct session *session, struct error *err) {
     bool ok = session_open_redis(session, REDIS_READS, err) &&
               session_open_postgres(session, err) && sources_open(&sources, session, err) &&
               bloom_filters_open(&filters, session, err);
-    for (size_t i = 0; ok && i < sources.count; i++) {
+    for (size_t i = 0; i < sources.count; i++)
         sources.at[i].needs_content = true;
-        ok = sources.at[i].tier->copy.enabled ||
-             repeatable_inspect(&sources.at[i], &(bool){false}, err);
-    }
+    ok = ok && repeatable_inspect_all(&sources, err);
     if (ok) {
         transfer_open(&verifier.transfer, session, &sources, session->result->tiers,
                       (struct sink){.takes_missing = true,

@@ -113,3 +113,10 @@ bool repeatable_inspect(struct source *source, bool *has_calls, struct error *er
     json_decref(plan);
     return ok;
 }
+
+bool repeatable_inspect_all(const struct sources *sources, struct error *err) {
+    for (struct source *source = sources->at; source < sources->at + sources->count; source++)
+        if (!source->tier->copy.enabled && !repeatable_inspect(source, &(bool){false}, err))
+            return false;
+    return true;
+}
