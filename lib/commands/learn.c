@@ -241,7 +241,7 @@ static bool compare_tier(struct session *session, struct learned_tier *tier, str
 static void doubt_lists(const struct session *session, struct learned_tier *tier) {
     const struct seen_keys *seen = &tier->seen;
     struct names *doubts = &tier->draft.doubts;
-    if (seen->other_lists * (session->options->all_rows ? 10 : 2) > seen->lists)
+    if (seen->other_lists * (seen->is_widened ? 10 : 2) > seen->lists)
         doubts->at[doubts->count++] = arena_printf(
             &session->result->arena,
             "%s of %s hold other rows than %s has for them; give the query the application's "
@@ -254,6 +254,12 @@ static const char *fault_of(const struct learned_tier *tier, struct arena *arena
     const struct comparison *comparison = &tier->comparison;
     if (tier->draft.doubts.count > 0)
         return tier->draft.doubts.at[0];
+    if (tier->seen.open_gap != NULL)
+        return arena_printf(arena,
+                            "the cache lacks a group of rows that differ in the column %s, and no "
+                            "condition could be written for it; give the query the application's "
+                            "rule, or leave out --all-rows",
+                            tier->seen.open_gap);
     if (tier->keys.count == 0)
         return "no key in Redis shows its rows, so its key, value and TTL are guesses";
     if (tier->seen.count == 0)
@@ -271,7 +277,12 @@ static void log_proof(struct session *session, const struct learned_tier *tier) 
     log_line(LOG_INFO, "tier %s is proved on %s of %s: %s", name.text,
              show_count(comparison_size(&tier->comparison)).text,
              show_counted(seen->count, "key").text, finding_name(tier->comparison.finding));
-    if (!session->options->all_rows)
+    if (session->options->all_rows && !seen->is_widened)
+        session_warn(session,
+                     "tier %s: --all-rows does not widen it, since it has keys with no TTL, and a "
+                     "new key would expire with the application's changes to it",
+                     name.text);
+    if (!seen->is_widened)
         return;
     log_line(LOG_INFO, "tier %s has %s, and leaves out %s of %s", name.text,
              show_counted(seen->conditions.count, "condition").text,
@@ -295,8 +306,8 @@ static bool prove_tier(struct session *session, struct learned_tier *tier, struc
     doubt_lists(session, tier);
     struct buffer text = {0};
     buffer_add(&text, LITERAL(PLAN_TEXT_START));
-    plan_text_add_tier(&text, &tier->draft, has_keys ? &tier->seen : NULL,
-                       session->options->all_rows, (size_t)(ROOM_FOR_LISTS * share));
+    plan_text_add_tier(&text, &tier->draft, has_keys ? &tier->seen : NULL, tier->seen.is_widened,
+                       (size_t)(ROOM_FOR_LISTS * share));
     if (ok && tier->draft.doubts.count == 0 && (!has_keys || tier->seen.count > 0))
         ok = try_text(session, buffer_slice(&text), NULL, &cause) &&
              (!has_keys || compare_tier(session, tier, &cause));

@@ -5,22 +5,7 @@
 
 #include <math.h>
 
-enum { MOST_VALUES = 32, MOST_CODES = 8, LONGEST_VALUE = 64, SAMPLED_ROWS = 100000 };
-
-/* An expression that has few values among the cached rows. Each column has a test, which is true,
- * false or NULL. Before it stands the column's own text, if that could be a status or a tenant. */
-struct trait {
-    size_t column;
-    const char *sql;
-    const char *if_true, *if_false; /* NULL unless it is a test */
-    size_t most_values;
-    bool has_too_many;
-    struct trait_value {
-        struct slice text;
-        uint64_t cached, in_table;
-    } values[MOST_VALUES];
-    size_t value_count;
-};
+enum { MOST_CODES = 8, LONGEST_VALUE = 64, SAMPLED_ROWS = 100000 };
 
 void sql_add_literal(struct buffer *sql, struct slice text, enum column_type type) {
     if (type_is_integer(type)) {
@@ -40,10 +25,25 @@ static bool is_time(enum column_type type) {
     return type == TYPE_DATE || type == TYPE_TIMESTAMP;
 }
 
-static struct trait test_of(const struct table *table, size_t column, struct arena *arena) {
-    const char *name = table->facts[column].sql_name;
+/* The type of the ends of a range of times, or NULL for any other column. */
+static const char *range_element(const struct column_facts *facts) {
+    static const char *const ranges[][3] = {{"tstzrange", "tstzmultirange", "timestamptz"},
+                                            {"tsrange", "tsmultirange", "timestamp"},
+                                            {"daterange", "datemultirange", "date"}};
+    for (size_t i = 0; i < LENGTH(ranges); i++)
+        if (strcmp(facts->sql_type, ranges[i][0]) == 0 ||
+            strcmp(facts->sql_type, ranges[i][1]) == 0)
+            return ranges[i][2];
+    return NULL;
+}
+
+/* `later` is the time when a key that is written now expires. */
+static struct trait test_of(const struct table *table, size_t column, const char *later,
+                            struct arena *arena) {
+    const char *name = table->facts[column].sql_name,
+               *element = range_element(&table->facts[column]);
     const enum column_type type = table->columns.at[column].type;
-    struct trait test = {.column = column, .most_values = MOST_VALUES};
+    struct trait test = {.column = column, .most_values = TRAIT_MOST_VALUES};
     if (type == TYPE_BOOLEAN) {
         test.if_true = name;
         test.if_false = arena_printf(arena, "NOT %s", name);
@@ -53,6 +53,12 @@ static struct trait test_of(const struct table *table, size_t column, struct are
     } else if (is_time(type) || type_is_integer(type) || type == TYPE_NUMBER) {
         test.if_true = arena_printf(arena, "%s > %s", name, is_time(type) ? "now()" : "0");
         test.if_false = arena_printf(arena, "%s <= %s", name, is_time(type) ? "now()" : "0");
+        test.if_lasting = is_time(type) ? arena_printf(arena, "%s > %s", name, later) : NULL;
+    } else if (element != NULL) {
+        test.if_true = arena_printf(arena, "%s @> now()::%s", name, element);
+        test.if_false = arena_printf(arena, "NOT %s", test.if_true);
+        test.if_lasting =
+            arena_printf(arena, "%s AND %s @> (%s)::%s", test.if_true, name, later, element);
     } else {
         test.if_true = arena_printf(arena, "%s IS NOT NULL", name);
         test.sql = arena_printf(arena, "nullif(%s, false)::text", test.if_true);
@@ -62,29 +68,66 @@ static struct trait test_of(const struct table *table, size_t column, struct are
     return test;
 }
 
+/* It is NULL for a number that is no time from 1985 to 2128, such as a 0 for "never". */
+static struct trait epoch_test_of(const struct table *table, size_t column, uint64_t scale,
+                                  const char *later, struct arena *arena) {
+    const char *name = table->facts[column].sql_name;
+    const char *unit = scale > 1 ? arena_printf(arena, " * %ju", (uintmax_t)scale) : "";
+    const char *if_true = arena_printf(arena, "%s > extract(epoch FROM now())%s", name, unit);
+    return (struct trait){
+        column,
+        arena_printf(arena, "CASE WHEN %s BETWEEN %ju AND %ju THEN (%s)::text END", name,
+                     (uintmax_t)(500000000 * scale), (uintmax_t)(5000000000 * scale), if_true),
+        if_true,
+        arena_printf(arena, "%s <= extract(epoch FROM now())%s", name, unit),
+        arena_printf(arena, "%s > extract(epoch FROM %s)%s", name, later, unit),
+        scale,
+        .most_values = TRAIT_MOST_VALUES};
+}
+
 static bool is_id(const struct table *table, size_t column) {
     return table->facts[column].is_reference ||
            text_has_word(slice_of(table->columns.at[column].name), "id");
 }
 
+static struct trait text_of(const struct conditions *conditions, size_t column, bool is_in_key) {
+    const struct table *table = conditions->table;
+    const enum column_type type = table->columns.at[column].type;
+    const bool is_row_id =
+        table->unique_key_count > 0
+            ? table->unique_keys[0].columns[table->unique_keys[0].count - 1] == column
+            : is_in_key && !conditions->is_for_lists;
+    /* Several values in a key only say which keys are hot. And a list that lacks the rows of a new
+     * author is wrong, and not only a miss. */
+    const bool takes_one = is_in_key || (conditions->is_for_lists && is_id(table, column));
+    return (struct trait){column,
+                          arena_printf(conditions->arena, "left(%s::text, %d)",
+                                       table->facts[column].sql_name, LONGEST_VALUE + 1),
+                          .is_amount = (type_is_integer(type) || type == TYPE_NUMBER) &&
+                                       !is_in_key && !is_row_id && !is_id(table, column),
+                          .is_serial = type_is_integer(type) && is_row_id,
+                          .names_list = is_in_key && conditions->is_for_lists,
+                          .most_values = takes_one ? 1 : TRAIT_MOST_VALUES,
+                          .has_too_many = type == TYPE_NUMBER};
+}
+
 struct conditions conditions_begin(const struct table *table, const bool *is_in_key,
-                                   bool is_for_lists, struct arena *arena) {
-    struct conditions conditions = {
-        table, arena, arena_allocate(arena, 2 * table->columns.count, sizeof(struct trait)),
-        .is_for_lists = is_for_lists};
+                                   bool is_for_lists, uint64_t ttl, struct arena *arena) {
+    struct trait *traits =
+        arena_allocate(arena, MOST_TRAITS_A_COLUMN * table->columns.count, sizeof *traits);
+    struct conditions conditions = {table, arena, traits, .is_for_lists = is_for_lists};
+    const char *later = arena_printf(arena, "now() + interval '%ju seconds'", (uintmax_t)ttl);
     for (size_t i = 0; i < table->columns.count; i++) {
         const struct column *column = &table->columns.at[i];
         const enum column_type type = column->type;
-        if (!is_time(type) && type != TYPE_BOOLEAN && type != TYPE_NUMBER && type != TYPE_JSON &&
-            type != TYPE_BYTES && !name_is_secret(column->name))
-            conditions.traits[conditions.trait_count++] = (struct trait){
-                i,
-                arena_printf(arena, "left(%s::text, %d)", table->facts[i].sql_name,
-                             LONGEST_VALUE + 1),
-                /* Several values in a key only say which keys are hot. And a list that lacks the
-                 * rows of a new author is wrong, and not only a miss. */
-                .most_values = is_in_key[i] || (is_for_lists && is_id(table, i)) ? 1 : MOST_VALUES};
-        conditions.traits[conditions.trait_count++] = test_of(table, i, arena);
+        const struct trait text = text_of(&conditions, i, is_in_key[i]);
+        if (!is_time(type) && range_element(&table->facts[i]) == NULL && type != TYPE_BOOLEAN &&
+            type != TYPE_JSON && type != TYPE_BYTES && !name_is_secret(column->name))
+            traits[conditions.trait_count++] = text;
+        traits[conditions.trait_count++] = test_of(table, i, later, arena);
+        const uint64_t finest = type == TYPE_SMALLINT ? 0 : type == TYPE_INTEGER ? 1 : 1000000;
+        for (uint64_t scale = 1; text.is_amount && scale <= finest; scale *= 1000)
+            traits[conditions.trait_count++] = epoch_test_of(table, i, scale, later, arena);
     }
     return conditions;
 }
@@ -121,7 +164,7 @@ void conditions_note_cached(struct conditions *conditions, const struct slice *c
  * that were seen only once is about the share of rows whose value was not seen at all. */
 static bool is_complete(const struct conditions *conditions, const struct trait *trait) {
     if (trait->if_true != NULL)
-        return true;
+        return trait->scale == 0 || trait->value_count > 1 || trait->values[0].text.data != NULL;
     size_t seen_once = 0, longest = 0;
     for (size_t i = 0; i < trait->value_count; i++) {
         seen_once += trait->values[i].cached == 1;
@@ -136,19 +179,16 @@ static bool is_complete(const struct conditions *conditions, const struct trait 
            seen_once <= MAX(2, conditions->cached_rows / 50);
 }
 
-static void add_rows_to_count(struct buffer *sql, const struct table *table, bool reads_all_rows) {
+void sql_add_sample(struct buffer *sql, const struct table *table, int rows) {
     buffer_printf(sql, " FROM %s", table->sql_name);
-    if (reads_all_rows)
+    if (rows == 0 || table->is_view)
         return;
-    if (!table->is_view) {
-        buffer_printf(sql,
-                      " TABLESAMPLE SYSTEM ((SELECT least(100, 100 * %d / greatest(reltuples, 1))"
-                      " FROM pg_catalog.pg_class WHERE oid = ",
-                      SAMPLED_ROWS);
-        sql_add_literal(sql, slice_of(table->sql_name), TYPE_TEXT);
-        buffer_add(sql, LITERAL("::regclass))"));
-    }
-    buffer_printf(sql, " LIMIT %d", 2 * SAMPLED_ROWS);
+    buffer_printf(sql,
+                  " TABLESAMPLE SYSTEM ((SELECT least(100, 100 * %d / greatest(reltuples, 1))"
+                  " FROM pg_catalog.pg_class WHERE oid = ",
+                  rows);
+    sql_add_literal(sql, slice_of(table->sql_name), TYPE_TEXT);
+    buffer_add(sql, LITERAL("::regclass))"));
 }
 
 static bool count_values(struct conditions *conditions, struct postgres *pg, bool reads_all_rows,
@@ -169,7 +209,9 @@ static bool count_values(struct conditions *conditions, struct postgres *pg, boo
     for (size_t i = 0; i < conditions->trait_count; i++)
         if (conditions->traits[i].value_count > 0)
             buffer_printf(&sql, ", %s AS t%zu", conditions->traits[i].sql, i);
-    add_rows_to_count(&sql, conditions->table, reads_all_rows);
+    sql_add_sample(&sql, conditions->table, reads_all_rows ? 0 : SAMPLED_ROWS);
+    if (!reads_all_rows)
+        buffer_printf(&sql, " LIMIT %d", 2 * SAMPLED_ROWS);
     buffer_add(&sql, LITERAL(") AS traits"));
     const bool ok = pg_fetch(pg, buffer_text(&sql), NULL, 1, &counts, err);
     char *next = buffer_text(&counts);
@@ -219,28 +261,41 @@ static void drop_changed_rows(const struct conditions *conditions, struct trait 
     }
 }
 
-static void add_comparison(struct buffer *sql, const struct conditions *conditions,
-                           const struct trait *trait, size_t count) {
-    const enum column_type type = conditions->table->columns.at[trait->column].type;
-    buffer_printf(sql, "%s%s %s", conditions->table->facts[trait->column].sql_name,
-                  type == TYPE_OTHER ? "::text" : "", count > 1 ? "IN (" : "= ");
-    for (size_t i = 0, added = 0; i < trait->value_count; i++) {
-        if (trait->values[i].text.data == NULL)
+void trait_add_comparison(struct buffer *sql, const struct table *table, const struct trait *trait,
+                          const struct slice *texts, size_t count) {
+    const char *name = table->facts[trait->column].sql_name;
+    size_t values = 0, longest = 0;
+    for (size_t i = 0; i < count; i++) {
+        values += texts[i].data != NULL;
+        longest = MAX(longest, texts[i].length);
+    }
+    if (values < count)
+        buffer_printf(sql, values > 0 ? "(%s IS NULL OR " : "%s IS NULL", name);
+    if (values == 0)
+        return;
+    const bool is_cut = longest > LONGEST_VALUE;
+    const enum column_type type = is_cut ? TYPE_TEXT : table->columns.at[trait->column].type;
+    buffer_printf(sql, "%s%s %s", is_cut ? trait->sql : name, type == TYPE_OTHER ? "::text" : "",
+                  values > 1 ? "IN (" : "= ");
+    for (size_t i = 0, added = 0; i < count; i++) {
+        if (texts[i].data == NULL)
             continue;
         buffer_add(sql, added++ > 0 ? LITERAL(", ") : LITERAL(""));
-        sql_add_literal(sql, trait->values[i].text, type);
+        sql_add_literal(sql, texts[i], type);
     }
-    buffer_add(sql, count > 1 ? LITERAL(")") : LITERAL(""));
+    buffer_printf(sql, "%s%s", values > 1 ? ")" : "", values < count ? ")" : "");
 }
 
 /* The condition that a row has one of the trait's values, or NULL if it rules out nothing. */
 static const char *condition_of(const struct conditions *conditions, const struct trait *trait,
-                                uint64_t rows, uint64_t ttl) {
+                                uint64_t rows) {
     const struct column *column = &conditions->table->columns.at[trait->column];
     const char *name = conditions->table->facts[trait->column].sql_name;
     bool takes_null = false, takes_true = false;
     uint64_t meeting = 0;
+    struct slice texts[TRAIT_MOST_VALUES];
     for (size_t i = 0; i < trait->value_count; i++) {
+        texts[i] = trait->values[i].text;
         takes_null |= trait->values[i].text.data == NULL;
         takes_true |= trait->values[i].text.data != NULL &&
                       slice_equal(trait->values[i].text, LITERAL("true"));
@@ -248,40 +303,51 @@ static const char *condition_of(const struct conditions *conditions, const struc
     }
     const size_t count = trait->value_count - takes_null;
     /* No row need be deleted today for deleted_at to hide one when the plan is run. */
-    const bool may_hide_later = (column->type == TYPE_BOOLEAN || is_time(column->type)) &&
+    const bool may_hide_later = (column->type == TYPE_BOOLEAN || trait->if_lasting != NULL) &&
                                 count < 2 && is_named_for_hiding(column);
-    if (trait->value_count == 0 || (meeting == rows && !may_hide_later))
+    if (trait->value_count == 0 || (meeting == rows && !may_hide_later) ||
+        (trait->scale > 0 && count != 1))
         return NULL;
     if (count == 0 || (trait->if_true != NULL && count == 2))
         return arena_printf(conditions->arena, "%s IS %sNULL", name, count > 0 ? "NOT " : "");
     struct buffer sql = {0};
-    if (takes_null)
-        buffer_printf(&sql, "(%s IS NULL OR ", name);
+    const char *test = !takes_true                                              ? trait->if_false
+                       : trait->if_lasting != NULL && !conditions->is_for_lists ? trait->if_lasting
+                                                                                : trait->if_true;
     if (trait->if_true == NULL)
-        add_comparison(&sql, conditions, trait, count);
+        trait_add_comparison(&sql, conditions->table, trait, texts, trait->value_count);
+    else if (!takes_null)
+        buffer_add(&sql, slice_of(test));
+    else if (trait->scale > 0)
+        buffer_printf(&sql, "(coalesce(%s, 0) <= 0 OR %s)", name, test);
     else
-        buffer_add(&sql, slice_of(takes_true ? trait->if_true : trait->if_false));
-    if (takes_true && is_time(column->type) && !conditions->is_for_lists)
-        buffer_printf(&sql, " + interval '%ju seconds'", (uintmax_t)ttl);
-    buffer_add(&sql, takes_null ? LITERAL(")") : LITERAL(""));
+        buffer_printf(&sql, "(%s IS NULL OR %s)", name, test);
     return buffer_move(&sql, conditions->arena).data;
 }
 
+/* A number that is a time moves with the clock, so no fixed bound suits it. */
+static void forget_amount(struct conditions *conditions, size_t column) {
+    for (size_t i = 0; i < conditions->trait_count; i++)
+        conditions->traits[i].is_amount &= conditions->traits[i].column != column;
+}
+
 bool conditions_find(struct conditions *conditions, struct postgres *pg, bool reads_all_rows,
-                     uint64_t ttl, struct names *found, struct error *err) {
+                     struct names *found, struct error *err) {
     struct trait *const end = conditions->traits + conditions->trait_count;
     for (struct trait *trait = conditions->traits; trait < end; trait++) {
         if (!is_complete(conditions, trait))
             trait->value_count = 0;
         else if (trait->if_true == NULL)
             trait[1].value_count = 0; /* the column's values say more than its test */
+        else if (trait->scale > 0)
+            forget_amount(conditions, trait->column);
     }
     uint64_t rows;
     if (!count_values(conditions, pg, reads_all_rows, &rows, err))
         return false;
     for (struct trait *trait = conditions->traits; trait < end; trait++) {
         drop_changed_rows(conditions, trait, rows);
-        const char *condition = condition_of(conditions, trait, rows, ttl);
+        const char *condition = condition_of(conditions, trait, rows);
         if (condition != NULL && !names_have(found, condition))
             found->at[found->count++] = condition;
     }

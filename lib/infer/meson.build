@@ -11,6 +11,7 @@ sources = files(
   'datum_traits.c',
   'draft.c',
   'excerpt.c',
+  'gaps.c',
   'held_value.c',
   'key_guess.c',
   'key_parts.c',

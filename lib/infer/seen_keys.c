@@ -2,9 +2,10 @@
 
 #include "base/key_set.h"
 #include "base/number_map.h"
-#include "infer/conditions.h"
+#include "infer/gaps.h"
 #include "sql/lexer.h"
 #include "stats/percentile.h"
+#include "stats/surprise.h"
 
 #include <math.h>
 
@@ -31,6 +32,8 @@ struct study {
     bool lacks_ttl;
     struct conditions conditions;
     bool notes_rows;
+    struct gaps *gaps; /* takes the noted rows in place of `conditions`, unless it is NULL */
+    size_t gap_step;   /* it takes those of one key in so many */
     struct seen_key *batch, *batch_end;
     struct buffer text;
 };
@@ -105,13 +108,34 @@ static void note_value(void *context, size_t index, const struct live_value *val
         note_member(study, key, &list->items[i]);
 }
 
-/* What is left of a TTL is never more than the application gave. The longest tenth may be the odd
- * ones, and the rest is rounded down. */
+/* Keys with one TTL have any time left up to it, evenly. Where the sorted times thin out or break
+ * off, a shorter TTL ends. Returns how many keys are below the plainest such place, or `count`. */
+static size_t count_shorter(const double *left, size_t count) {
+    const double all = (double)count, longest = left[count - 1];
+    double most = 5 + log(all);
+    size_t shorter = count;
+    for (size_t i = 1; i < count; i++) {
+        const double surprise =
+            fmax(surprise_at_few(all - (double)i, all, 1 - left[i - 1] / longest),
+                 surprise_at_few(0, all, (left[i] - left[i - 1]) / longest));
+        shorter = surprise > most ? i : shorter;
+        most = fmax(most, surprise);
+    }
+    return shorter;
+}
+
+/* What is left of a TTL is never more than the application gave. Of the keys with the shortest TTL,
+ * the longest tenth may be odd ones, and the rest is rounded down. */
 static uint64_t choose_ttl(struct study *study) {
     static const double units[] = {86400, 3600, 300, 60, 10}, LONGEST = 3000 * 86400.0;
-    if (study->ttl_count == 0)
+    double left = 0;
+    for (size_t count = study->ttl_count, last = 0; count != last;) {
+        left = fmin(percentile(study->ttls, count, 0.9), LONGEST); /* which sorts them */
+        last = count;
+        count = count_shorter(study->ttls, count);
+    }
+    if (left == 0)
         return 0;
-    const double left = fmin(percentile(study->ttls, study->ttl_count, 0.9), LONGEST);
     for (size_t i = 0; i < LENGTH(units); i++)
         if (floor(left / units[i]) * units[i] >= 0.95 * left)
             return (uint64_t)(floor(left / units[i]) * units[i]);
@@ -152,8 +176,13 @@ static bool take_row(void *context, const struct slice *cells, struct error *err
           key_set_has(&study->members, buffer_slice(&study->text), hash)));
     key->rows++;
     key->uncached_rows += !is_cached;
-    if (is_cached && study->notes_rows && !key->is_noted)
+    if (!study->notes_rows || key->is_noted || key->holds != KEY_HOLDS_ROWS)
+        return true;
+    if (study->gaps == NULL && is_cached)
         conditions_note_cached(&study->conditions, identity + form->identity_count);
+    else if (study->gaps != NULL && hash % study->gap_step == 0 &&
+             study->gaps->row_count < (size_t)5 * GAPS_ROWS)
+        gaps_note(study->gaps, identity + form->identity_count, is_cached);
     return true;
 }
 
@@ -205,6 +234,9 @@ static bool look_up_batch(struct study *study, const char *sql, struct seen_key 
 static bool look_up_rows(struct study *study, const struct names *conditions, struct error *err) {
     struct buffer sql = {0};
     add_lookup(&sql, study, conditions);
+    for (struct seen_key *key = study->keys; key < study->keys + study->count; key++)
+        *key =
+            (struct seen_key){key->name, key->parts, key->holds, .cached_rows = key->cached_rows};
     bool ok = true;
     for (size_t first = 0; ok && first < study->count; first += KEYS_A_LOOKUP)
         ok = look_up_batch(study, buffer_text(&sql), study->keys + first,
@@ -266,18 +298,35 @@ static bool count_rows(struct study *study, struct seen_keys *out, struct error 
     return ok;
 }
 
+/* A list shows which rows it lacks. Other cached rows are compared with a sample of the table. */
+static bool close_gaps(struct study *study, struct seen_keys *out, struct error *err) {
+    struct gaps gaps = gaps_begin(&study->conditions);
+    study->gaps = &gaps;
+    study->gap_step = 1 + study->conditions.cached_rows / GAPS_ROWS;
+    const bool ok =
+        look_up_rows(study, &out->conditions, err) &&
+        (study->draft->form.is_list ||
+         gaps_sample(&gaps, study->session->pg, out->is_widened, &out->conditions, err));
+    const char *open_gap = ok ? gaps_close(&gaps, out->is_widened, &out->conditions) : NULL;
+    out->open_gap = out->is_widened ? open_gap : NULL;
+    study->gaps = NULL;
+    gaps_free(&gaps);
+    return ok;
+}
+
 static bool find_conditions(struct study *study, struct arena *arena, struct seen_keys *out,
                             struct error *err) {
     const struct draft *draft = study->draft;
     bool *is_in_key = arena_allocate(arena, draft->table->columns.count, sizeof *is_in_key);
     for (size_t i = 0; i < draft->key_column_count; i++)
         is_in_key[draft->key_columns[i]] = true;
-    study->conditions = conditions_begin(draft->table, is_in_key, draft->form.is_list, arena);
+    study->conditions = conditions_begin(draft->table, is_in_key, draft->form.is_list,
+                                         out->ttl > 0 ? out->ttl : GUESSED_TTL, arena);
     study->notes_rows = true;
-    const bool ok =
-        look_up_rows(study, &draft->conditions, err) &&
-        conditions_find(&study->conditions, study->session->pg, study->session->options->all_rows,
-                        out->ttl > 0 ? out->ttl : GUESSED_TTL, &out->conditions, err);
+    const bool ok = look_up_rows(study, &draft->conditions, err) &&
+                    conditions_find(&study->conditions, study->session->pg, out->is_widened,
+                                    &out->conditions, err) &&
+                    close_gaps(study, out, err);
     study->notes_rows = false;
     return ok;
 }
@@ -288,20 +337,23 @@ bool seen_keys_study(struct session *session, const struct draft *draft,
     struct study study = {session, draft, allocate(group->count + 1, sizeof *study.keys),
                           .names = allocate(group->count + 1, sizeof *study.names),
                           .ttls = allocate(group->count + 1, sizeof *study.ttls)};
-    *out = (struct seen_keys){arena_allocate(arena, group->count + 1, sizeof *out->entries),
-                              .conditions =
-                                  names_with_room(2 * draft->table->columns.count + 1, arena)};
+    *out = (struct seen_keys){
+        arena_allocate(arena, group->count + 1, sizeof *out->entries),
+        .conditions = names_with_room(
+            (MOST_TRAITS_A_COLUMN + 1) * draft->table->columns.count + MOST_GAPS + 1, arena)};
     for (size_t i = 0; i < draft->conditions.count; i++)
         out->conditions.at[out->conditions.count++] = draft->conditions.at[i];
     take_keys(&study, group, arena);
     bool ok = live_keys_read(session, study.names, study.count, NULL, note_value, &study, err);
     out->ttl = choose_ttl(&study);
     out->lacks_ttl = study.lacks_ttl;
+    /* A new key would get a TTL, and what the application then counts in it would expire. */
+    out->is_widened = session->options->all_rows && !study.lacks_ttl;
     ok = ok && find_conditions(&study, arena, out, err) &&
          look_up_rows(&study, &out->conditions, err);
     if (ok)
         list_keys(&study, out);
-    if (ok && session->options->all_rows) {
+    if (ok && out->is_widened) {
         if (out->refused > 0 && !draft->form.is_list && draft->key_column_count > 0)
             out->conditions.at[out->conditions.count++] = condition_against_refused(&study, arena);
         ok = count_rows(&study, out, err);

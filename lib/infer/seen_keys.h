@@ -16,7 +16,10 @@ struct seen_keys {
     bool lacks_ttl;            /* some key has none */
     size_t lists, other_lists; /* that were read, and that hold other rows than the query gives */
     size_t refused;            /* keys that hold a marker, though the query gives them a row */
-    uint64_t rows, rows_left_out; /* of the table; only with --all-rows */
+    bool is_widened;           /* to all rows that meet the conditions */
+    /* Only if it is widened: */
+    uint64_t rows, rows_left_out; /* of the table */
+    const char *open_gap; /* a column by which rows seem hidden, in a way no condition says */
 };
 
 /* Fails with ERROR_PLAN if PostgreSQL refuses to look the keys up. */

@@ -1,5 +1,7 @@
 """A learned plan publishes nothing that the application hides, and keeps no value longer than it does."""
 
+import random
+
 import pytest
 import yaml
 from test_learn import cache, contents, warm_anew
@@ -60,6 +62,59 @@ def test_all_rows_are_those_like_the_cached_ones(preheat, redis, site):
     assert contents(redis) == wanted
 
 
+def items(db, redis, columns, rule, choose=lambda ids: random.Random(1).sample(ids, 300)):
+    """Caches 300 of the rows that `rule` allows, and returns the keys of all those. Each of a, b and c is from 0 to 99."""
+    db(f"""SELECT setseed(0.5);
+           CREATE TABLE items AS SELECT id, md5(id::text) AS title, {columns} FROM (
+               SELECT id, floor(random() * 100)::int AS a, floor(random() * 100)::int AS b, floor(random() * 100)::int AS c
+               FROM generate_series(1, 5000) id) dice;
+           ALTER TABLE items ADD PRIMARY KEY (id); ANALYZE items""")
+    titles = dict(db(f"SELECT id, title FROM items WHERE {rule} ORDER BY id"))
+    cache(redis, {f"item:{i}": {"id": i, "title": titles[i]} for i in choose(list(titles))})
+    return {f"item:{i}" for i in titles}
+
+
+END = "now() + (a - 19.5) * interval '1 day'"
+RULES = {
+    "seconds": (f"extract(epoch FROM {END})::int AS ends", "ends > extract(epoch FROM now())"),
+    "milliseconds or never": (f"(b % 2 * 1000 * extract(epoch FROM {END}))::bigint AS ends",
+                              "ends = 0 OR ends > 1000 * extract(epoch FROM now())"),
+    "range": (f"tstzrange(now() - interval '1 year', {END}) AS during", "during @> now()"),
+    "range of days": ("daterange(current_date + a - 90, NULL) AS during", "during @> current_date"),
+    "many tenants": ("a AS tenant_id", "tenant_id % 2 = 0"),
+    "one large tenant": ("CASE WHEN a < 8 THEN 'x''s' ELSE 't' || id % 900 END AS tenant", "tenant <> 'x''s'"),
+    "either": ("CASE WHEN a < 50 THEN 'live' ELSE 'draft' END AS status, b < 33 AS featured", "status = 'live' OR featured"),
+    "tenants or a flag": ("a % 40 AS tenant_id, b < 30 AS shared", "tenant_id < 10 OR shared"),
+    "bound": ("(a + b / 100.0)::numeric(4, 2) AS score", "score >= 30"),
+}
+
+
+@pytest.mark.parametrize("kind", RULES)
+def test_a_group_of_rows_that_the_cache_lacks_is_left_out(preheat, redis, db, kind):
+    visible = items(db, redis, *RULES[kind])
+    learned = preheat("learn", "--all-rows")
+    warm_anew(preheat, redis, learned)
+    warm = {key.decode() for key in redis.keys()}
+    assert warm <= visible and len(warm) >= 0.9 * len(visible), learned["yaml"]
+
+
+@pytest.mark.parametrize("choose", [lambda ids: random.Random(2).sample(ids, 300), lambda ids: ids[-300:]], ids=["any", "newest"])
+def test_a_table_that_hides_nothing_is_not_narrowed(preheat, redis, db, choose):
+    flags = ", ".join(f"random() < 0.{i} AS flag{i}" for i in range(2, 9))
+    items(db, redis, f"{flags}, a AS shop_id, b % 5 AS kind, c * 1.5 AS price, id * 10 AS position, 1600000000 + id AS made, "
+                     "floor(random() * 1000) AS author_id", "true", choose)
+    learned = preheat("learn", "--all-rows")
+    assert learned["tiers"][0]["rows_left_out"] <= 100, learned["yaml"]
+
+
+def test_all_rows_is_refused_if_no_condition_can_leave_the_group_out(preheat, redis, db):
+    items(db, redis, "a % 2 || '@example.com' AS owner", "owner LIKE '1%'")
+    learned = preheat("learn", "--all-rows", expect=3)
+    assert yaml.safe_load(learned["yaml"])["tiers"] is None and "the column owner" in learned["yaml"]
+    assert "example.com" not in learned.stdout + learned.stderr
+    assert preheat("learn")["tiers"][0]["keys"] == 300
+
+
 @pytest.mark.parametrize("fields", [("id", "body"), ("body",)])
 @pytest.mark.parametrize("options", [[], ["--all-rows"]])
 def test_a_list_gains_no_hidden_row(preheat, redis, site, fields, options):
@@ -103,10 +158,23 @@ def test_no_ttl_is_longer_than_the_applications(preheat, redis, site):
     assert 3000 < max(redis.each("TTL", redis.keys())) <= 3500
 
 
-def test_counters_with_no_ttl_are_kept(preheat, redis, db):
-    db("CREATE TABLE stock AS SELECT g AS id, 100 + g AS units FROM generate_series(1, 50) g")
+@pytest.mark.parametrize("left, shortest", [
+    ([60] * 239 + [86400] * 60, 60), ([60] * 2 + [3600] * 298, 60), ([3000] * 60 + [3600] * 240, 3000),
+    ([*range(30, 600, 3), *range(30, 3600, 30)], 600), (range(30, 3600, 12), 3600)])
+def test_keys_with_several_ttls_get_the_shortest(preheat, redis, site, left, shortest):
+    for (key, value), ttl in zip(articles(site, "id <= 400").items(), left):
+        cache(redis, {key: value}, ttl=ttl)
+    warm_anew(preheat, redis, preheat("learn"))
+    assert 0.7 * shortest < max(redis.each("TTL", redis.keys())) <= shortest
+
+
+@pytest.mark.parametrize("options", [[], ["--all-rows"]])
+def test_counters_with_no_ttl_are_kept_and_none_is_added(preheat, redis, db, options):
+    db("CREATE TABLE stock AS SELECT g AS id, 100 + g AS units FROM generate_series(1, 80) g")
     cache(redis, {f"stock:{i}": 100 + i if i > 1 else 0 for i in range(1, 51)}, ttl=None)
-    preheat("run", preheat.write("learned.yaml", preheat("learn")["yaml"]))
+    learned = preheat("learn", *options)
+    assert ("does not widen" in learned.stderr) == bool(options)
+    preheat("run", preheat.write("learned.yaml", learned["yaml"]))
     assert redis("GET", "stock:1") == b"0" and set(redis.each("TTL", redis.keys())) == {-1}
 
 

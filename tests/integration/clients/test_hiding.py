@@ -10,8 +10,9 @@ import pytest
 
 SEEDS = range(int(os.environ.get("PREHEAT_TEST_HIDING_SEEDS", 4)))
 POSTS, TOPICS, CACHED = 4000, 500, 300
-OWN_RULES = ["flag", "rare flag", "status", "rare status", "code", "tenant", "null", "not null", "started", "unexpired"]
-RULED = "shown, flagged, phase, kind, shop, gone_at, checked_by, starts, ends"
+OWN_RULES = ["flag", "rare flag", "status", "rare status", "code", "tenant", "null", "not null", "started", "unexpired",
+             "seconds", "milliseconds", "range", "many tenants", "either"]
+RULED = "shown, flagged, phase, kind, shop, gone_at, checked_by, starts, ends, ends_s, ends_ms, during, audience, pinned"
 # No column is named for what it does, and each varies whether or not a rule reads it.
 TABLES = """
 DROP TABLE IF EXISTS posts, bans;
@@ -25,7 +26,13 @@ CREATE TABLE posts AS SELECT g AS id, 1 + floor(random() * %(topics)s)::int AS t
     CASE WHEN random() > %(not null)s THEN floor(random() * 200)::int END AS checked_by,
     now() + (1 + random() * 90) * CASE WHEN random() < %(started)s THEN 1 ELSE -1 END * interval '1 day' AS starts,
     CASE WHEN random() < %(unexpired)s THEN now() - interval '1 hour' - random() * interval '90 days'
-         WHEN random() < 0.5 THEN now() + (1 + random() * 90) * interval '1 day' END AS ends
+         WHEN random() < 0.5 THEN now() + (1 + random() * 90) * interval '1 day' END AS ends,
+    (extract(epoch FROM now()) + (1 + random() * 90) * CASE WHEN random() < %(seconds)s THEN -86400 ELSE 86400 END)::bigint AS ends_s,
+    CASE WHEN random() < %(milliseconds)s THEN extract(epoch FROM now()) - 3600 - random() * 1e7
+         WHEN random() < 0.5 THEN extract(epoch FROM now()) + 86400 + random() * 1e7 ELSE 0 END::bigint * 1000 AS ends_ms,
+    tstzrange(now() - interval '1 year',
+              now() + (1 + random() * 90) * CASE WHEN random() < %(range)s THEN -1 ELSE 1 END * interval '1 day') AS during,
+    floor(random() * 80)::int AS seller, CASE WHEN random() < 0.5 THEN 'all' ELSE 'members' END AS audience, random() < 0.4 AS pinned
     FROM generate_series(1, %(posts)s) g;
 ALTER TABLE posts ADD PRIMARY KEY (id);
 CREATE INDEX ON posts (topic_id);

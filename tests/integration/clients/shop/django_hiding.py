@@ -10,9 +10,11 @@ from urllib.parse import urlsplit
 
 import django
 from django.conf import settings
+from django.contrib.postgres.fields import DateTimeRangeField
 from django.core.cache import cache
 from django.db import models
 from django.db.models import Q
+from django.db.models.expressions import RawSQL
 from django.db.models.functions import Now
 
 postgres = urlsplit(sys.argv[2])
@@ -41,6 +43,12 @@ class Post(models.Model):
     checked_by = models.IntegerField(null=True)
     starts = models.DateTimeField()
     ends = models.DateTimeField(null=True)
+    ends_s = models.BigIntegerField()
+    ends_ms = models.BigIntegerField()
+    during = DateTimeRangeField()
+    seller = models.IntegerField()
+    audience = models.TextField()
+    pinned = models.BooleanField()
 
     class Meta:
         app_label, db_table = "site", "posts"
@@ -57,6 +65,11 @@ RULES = {
     "not null": Q(checked_by__isnull=False),
     "started": Q(starts__lte=Now()),
     "unexpired": Q(ends=None) | Q(ends__gt=Now()),
+    "seconds": Q(ends_s__gt=RawSQL("extract(epoch FROM now())", [])),
+    "milliseconds": Q(ends_ms=0) | Q(ends_ms__gt=RawSQL("1000 * extract(epoch FROM now())", [])),
+    "range": Q(during__contains=Now()),
+    "many tenants": Q(seller__in=range(0, 80, 2)),
+    "either": Q(audience="all") | Q(pinned=True),
     "ban list": ~Q(id__in=Ban.objects.values("id")),
 }
 
