@@ -93,6 +93,11 @@ static bool is_id(const struct table *table, size_t column) {
 static struct trait text_of(const struct conditions *conditions, size_t column, bool is_in_key) {
     const struct table *table = conditions->table;
     const enum column_type type = table->columns.at[column].type;
+    if (name_is_secret(table->columns.at[column].name))
+        return (struct trait){column,
+                              arena_printf(conditions->arena, "hashtextextended(%s::text, 0)",
+                                           table->facts[column].sql_name),
+                              .is_secret = true, .has_too_many = true};
     const bool is_row_id =
         table->unique_key_count > 0
             ? table->unique_keys[0].columns[table->unique_keys[0].count - 1] == column
@@ -118,11 +123,10 @@ struct conditions conditions_begin(const struct table *table, const bool *is_in_
     struct conditions conditions = {table, arena, traits, .is_for_lists = is_for_lists};
     const char *later = arena_printf(arena, "now() + interval '%ju seconds'", (uintmax_t)ttl);
     for (size_t i = 0; i < table->columns.count; i++) {
-        const struct column *column = &table->columns.at[i];
-        const enum column_type type = column->type;
+        const enum column_type type = table->columns.at[i].type;
         const struct trait text = text_of(&conditions, i, is_in_key[i]);
         if (!is_time(type) && range_element(&table->facts[i]) == NULL && type != TYPE_BOOLEAN &&
-            type != TYPE_JSON && type != TYPE_BYTES && !name_is_secret(column->name))
+            type != TYPE_JSON && type != TYPE_BYTES)
             traits[conditions.trait_count++] = text;
         traits[conditions.trait_count++] = test_of(table, i, later, arena);
         const uint64_t finest = type == TYPE_SMALLINT ? 0 : type == TYPE_INTEGER ? 1 : 1000000;

@@ -19,6 +19,7 @@ struct trait {
     uint64_t scale;                 /* for a number as a time: its units in a second */
     bool is_amount, is_serial;      /* the text is a number that is no id, or the row's id */
     bool names_list;                /* the text is a part of a list's key */
+    bool is_secret;                 /* so only a hash of the text is read */
     size_t most_values;
     bool has_too_many;
     struct trait_value {

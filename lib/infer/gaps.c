@@ -143,16 +143,29 @@ static void consider(struct gap *best, struct gap gap) {
         *best = gap;
 }
 
-/* Among many values, such as tenants, none need be missed by itself. But by chance, the share of
- * rows whose value is not cached is about the share of cached rows whose value is cached once. */
+/* The surprise that the cached rows have so few different values of the trait just counted, had
+ * they been drawn from all rows by lot. */
+static double surprise_at_variety(const struct gap_trait *trait, struct tally all) {
+    const double share = all.cached / (all.cached + all.others);
+    double missing = 0, variance = 1, covariance = 0;
+    for (const struct gap_value *at = trait->values; at < trait->values + trait->count; at++) {
+        const double rows = at->cached + at->others, unseen = pow(1 - share, rows);
+        missing += (at->cached == 0) - unseen;
+        variance += unseen * (1 - unseen);
+        covariance += rows * share * unseen;
+    }
+    variance -= covariance * covariance / (all.cached * (1 - share));
+    return missing > 0 ? missing * missing / fmax(variance, 1) / 2 : 0;
+}
+
+/* Among many values, such as tenants, no one need be missed by itself, though together they are. */
 static void try_values(const struct gaps *gaps, struct gap gap, bool all_rows, struct gap *best) {
     const struct tally all = count_rows(gaps->traits, gap.trait, &gap.scope);
     const struct gap_trait *trait = &gaps->traits[gap.trait];
-    double once = 0, twice = 0, unseen = 0;
+    double once = 0, unseen = 0;
     for (gap.value = 0; gap.value < trait->count; gap.value++) {
         const struct gap_value *value = &trait->values[gap.value];
         once += value->cached == 1;
-        twice += value->cached == 2;
         unseen += value->cached == 0 ? value->others : 0;
         gap.surprise = surprise_at(gaps, (struct tally){value->cached, value->others}, all);
         consider(best, gap);
@@ -161,14 +174,11 @@ static void try_values(const struct gaps *gaps, struct gap gap, bool all_rows, s
     if (all.cached == 0 || unseen == 0 ||
         !(all_rows || are_strays || gaps->conditions->is_for_lists))
         return;
-    const double excess = fmax(unseen / all.others - once / all.cached, 0);
-    const double variance =
-        (once + 2 * twice + 1) / pow(all.cached, 2) + (once + 1) / all.cached / all.others;
     gap.kind = GAP_UNSEEN;
     gap.value = are_strays;
     /* The half lets a bound or one value win where it explains as much. */
-    gap.surprise =
-        fmin(excess * excess / variance / 2, surprise_at(gaps, (struct tally){0, unseen}, all) / 2);
+    gap.surprise = fmin(surprise_at_variety(trait, all),
+                        surprise_at(gaps, (struct tally){0, unseen}, all) / 2);
     consider(best, gap);
 }
 
@@ -294,6 +304,10 @@ static bool is_in_gap(const struct gaps *gaps, const struct gap *gap, uint32_t i
                : is_beyond(&values[index], &values[gap->value], gap->kind == GAP_BELOW);
 }
 
+static bool is_secret(const struct trait *trait, struct slice text) {
+    return text.data != NULL && (trait->is_secret || text_is_secret(text));
+}
+
 /* Each of these returns false if a plan cannot hold the values. */
 static bool add_value(struct buffer *sql, const struct gaps *gaps, const struct trait *trait,
                       struct slice text) {
@@ -307,7 +321,7 @@ static bool add_value(struct buffer *sql, const struct gaps *gaps, const struct 
         return true;
     }
     trait_add_comparison(sql, gaps->conditions->table, trait, &text, 1);
-    return text.data == NULL || !text_is_secret(text);
+    return !is_secret(trait, text);
 }
 
 static bool add_unseen(struct buffer *sql, const struct gaps *gaps, const struct gap *gap) {
@@ -319,7 +333,7 @@ static bool add_unseen(struct buffer *sql, const struct gaps *gaps, const struct
         const struct slice text = values->values[i].text;
         if (is_in_gap(gaps, gap, i))
             continue;
-        if (count == MOST_LISTED || (text.data != NULL && text_is_secret(text)))
+        if (count == MOST_LISTED || is_secret(trait, text))
             return false;
         seen[count++] = text;
     }

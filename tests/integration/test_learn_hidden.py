@@ -107,10 +107,11 @@ def test_a_table_that_hides_nothing_is_not_narrowed(preheat, redis, db, choose):
     assert learned["tiers"][0]["rows_left_out"] <= 100, learned["yaml"]
 
 
-def test_all_rows_is_refused_if_no_condition_can_leave_the_group_out(preheat, redis, db):
-    items(db, redis, "a % 2 || '@example.com' AS owner", "owner LIKE '1%'")
+@pytest.mark.parametrize("column", ["owner", "owner_email"])
+def test_all_rows_is_refused_if_no_condition_can_leave_the_group_out(preheat, redis, db, column):
+    items(db, redis, f"a % 2 || '@example.com' AS {column}", f"{column} LIKE '1%'")
     learned = preheat("learn", "--all-rows", expect=3)
-    assert yaml.safe_load(learned["yaml"])["tiers"] is None and "the column owner" in learned["yaml"]
+    assert yaml.safe_load(learned["yaml"])["tiers"] is None and f"the column {column}" in learned["yaml"]
     assert "example.com" not in learned.stdout + learned.stderr
     assert preheat("learn")["tiers"][0]["keys"] == 300
 
