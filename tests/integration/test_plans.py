@@ -103,7 +103,7 @@ def test_a_wrong_call_exits_2_with_a_report(offline, arguments, message):
 def test_help_and_version(offline):
     assert "Exit codes" in offline("--help", text=True).stdout
     assert "--dry-run" in offline("run", "--help", text=True).stdout
-    assert offline("--version", text=True).stdout.startswith("preheat 1.")
+    assert offline("--version", text=True).stdout.startswith("preheat 2.")
     assert "Usage" in offline(text=True, expect=2).stderr
 
 

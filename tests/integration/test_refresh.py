@@ -177,7 +177,7 @@ def test_purge_again_catches_a_refill(preheat, redis):
     preheat("run", preheat.plan())
     job = preheat.start("purge", "plan.yaml", "--yes", "--again", "1500ms")
     wait_for(lambda: redis.keys() == [])
-    redis("SET", "item:1", "stale")
+    redis("SETEX", "item:1", 3600, "stale")
     assert job.finish().counts("removed", "removed_again") == (50, 1) and redis.keys() == []
 
 
