@@ -101,7 +101,7 @@ static void next_phase(struct pg_slot *slot) {
         enter(slot, PHASE_PREPARE, PQsendPrepare(connection, "", query->sql, 0, NULL));
     } else if (has_begun) {
         enter(slot, PHASE_STATEMENT,
-              PQsendQueryParams(connection, query->sql, (int)query->param_count, query->param_types,
+              PQsendQueryParams(connection, query->sql, (int)query->param_count, NULL,
                                 query->params, NULL, NULL, 0) &&
                   (query->mode == PG_COPY || PQsetSingleRowMode(connection)));
     } else if (slot->phase == PHASE_PREPARE) {

@@ -47,7 +47,7 @@ struct pg_query {
     enum pg_mode mode;
     const char *sql;
     const char *const *params;
-    const uint32_t *param_types; /* NULL leaves them to the server */
+
     size_t param_count;
     size_t cell_count; /* of each row; another number is an error */
     struct pg_description *description;

@@ -2,14 +2,11 @@
  * at once. A batch is handed on only when its query has succeeded, so a cut-off result is never
  * mistaken for missing rows. */
 #include "source/list_entries.h"
-#include "source/list_planner.h"
 #include "source/row_groups.h"
 #include "source/row_item.h"
 #include "sql/lexer.h"
 
 enum { BATCH_ENTRY_BYTES = 1 << 20, BATCH_ROW_BYTES = SPOOL_MEMORY * 3 / 4, NOTICE_DISTANCE = 4 };
-/* hide_array_from_planner costs two queries, so it waits for the 10th batch of 200 or more. */
-enum { HIDE_ARRAY_FROM_BATCH = 10, LARGE_BATCH = 200 };
 
 struct batch {
     struct source *source;
@@ -125,12 +122,7 @@ static bool submit(struct lookup *lookup, struct error *err) {
     if (batch->entries.count > 0) {
         arrays_close(&batch->arrays, batch->params);
         source->lookups++;
-        if (batch->groups.count >= LARGE_BATCH &&
-            ++source->large_lookups == HIDE_ARRAY_FROM_BATCH &&
-            !hide_array_from_planner(source, batch->params, err))
-            return false;
         batch->query.sql = source->sql;
-        batch->query.param_types = source->param_types;
         if (!session_pace(session, lookup->row_pacer, batch->groups.count, err) ||
             !pg_start(session->pg, &batch->query, err))
             return false;

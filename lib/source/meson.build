@@ -7,7 +7,6 @@ sources = files(
   'line_exchange.c',
   'list_entries.c',
   'list_lookup.c',
-  'list_planner.c',
   'list_spelling.c',
   'query_rows.c',
   'row_bound.c',

@@ -84,7 +84,6 @@ struct source {
     /* Optional. Is shown the cells of each row that has a key, and may not wait. */
     void (*watch_row)(void *context, struct slice key, const struct slice *cells);
     void *watch_context;
-    const uint32_t *param_types; /* set if the server cannot infer them from `sql` */
     size_t cell_count;
     struct spool
         items;       /* of all shards: a list's entries, or a query's rows once they are counted */
@@ -96,7 +95,7 @@ struct source {
     uint64_t skipped;       /* entries of its list that the key's columns cannot hold */
     struct slice odd_entry; /* the first entry, if it looks like a key with another prefix */
     bool id_is_cast;        /* the first key column is text, but its parameter is not */
-    uint64_t lookups, large_lookups; /* queries so far */
+    uint64_t lookups; /* queries so far */
     struct buffer scratch;
     struct arena arena;
 };
