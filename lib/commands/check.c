@@ -39,7 +39,7 @@ void check_warnings(struct session *session, const struct plan *plan) {
                          "tier %s: existing: keep leaves a value as it is, so it never renews a "
                          "logical_expiry stamp",
                          name.text);
-        if (tier->write.rebuild_lock.key.text != NULL && !tier_has_list(tier) &&
+        if (tier->write.rebuild_lock.key.text != NULL && !tier->can.finds_any_row &&
             !tier->write.recheck)
             session_warn(
                 session,
@@ -122,8 +122,7 @@ static bool check_plan(struct session *session, struct checked_plan *checked, st
         arena_allocate(&session->result->arena, plan.tiers.count + 1, sizeof *checked->lists);
     for (size_t i = 0; ok && i < plan.tiers.count; i++) {
         const struct tier *tier = &plan.tiers.at[i];
-        if (tier->key.name_count > 0 &&
-            (tier->hot_keys.entries != NULL || tier->hot_keys.file != NULL))
+        if (tier->key.name_count > 0 && tier_has_local_list(tier))
             ok = check_list(session, tier, checked, &problems, err);
     }
     checked->problems = problems.total;

@@ -46,7 +46,7 @@ static bool write_step(struct rollout *rollout, size_t index, struct error *err)
 /* Rows that were staged may be hours old, and the application's deletes of their keys long past. */
 static bool stage_anew(struct sources *sources, struct error *err) {
     for (struct source *source = sources->at; source < sources->at + sources->count; source++) {
-        if (source->kind->has_entries || !(source->is_counted || source->headcount.is_taken))
+        if (source_knows_keys(source) || !(source->is_counted || source->headcount.is_taken))
             continue;
         query_rows_stop(source);
         source->headcount = (struct headcount){0};

@@ -167,7 +167,7 @@ static bool check_gone(struct flow *flow, struct slice key, struct error *err) {
 
 static bool end_tier(void *context, struct flow *flow, struct error *err) {
     struct verifier *verifier = context;
-    if (flow->source->tier->copy.enabled)
+    if (!flow->source->tier->can.has_rows)
         return copy_check_flush(&verifier->copies, err);
     return !flow_lacks_constant_key(flow) ||
            check_gone(flow, flow->source->tier->key.literals[0], err);
@@ -210,7 +210,7 @@ static bool read_copies(struct verifier *verifier, struct store_call *read, cons
 static bool take(void *context, struct flow *flow, const struct item *item, struct error *err) {
     struct verifier *verifier = context;
     const struct tier *tier = flow->source->tier;
-    if (tier->copy.enabled)
+    if (!tier->can.has_rows)
         return copy_check_add(&verifier->copies, flow, item, err);
     if (item->kind == ITEM_MISSING && tier->missing.bytes.data == NULL)
         return check_gone(flow, item->key, err);
@@ -241,7 +241,7 @@ static bool share_out_sample(struct transfer *transfer, uint64_t sample, struct 
     uint64_t total;
     /* An estimate of a split tier's size would not give each row the same chance. */
     for (struct flow *flow = transfer->flows; flow < transfer->flows + transfer->flow_count; flow++)
-        if (flow->source->split != NULL && !source_count(flow->source, err))
+        if (source_sample(flow->source) != NULL && !source_count(flow->source, err))
             return false;
     if (!transfer_count(transfer, &total, err))
         return false;

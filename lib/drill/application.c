@@ -114,13 +114,14 @@ enum row database_load(struct client *client, const struct entry *entry) {
     source.clashes = &clashes;
     source.session->loop.deadline = application->ends_at + LAST_QUERY_GRACE;
     struct lookup *lookup =
-        source.kind->lookup_open(&source, SESSION_PACERS(source.session), keep_row, NULL, client);
+        source_lookup_open(&source, SESSION_PACERS(source.session), keep_row, NULL, client);
     struct error err;
-    const bool ok = source.kind->lookup_add(
-                        lookup, &(struct item){.key = entry->key, .parts = entry->parts}, &err) &&
-                    source.kind->lookup_flush(lookup, &err) &&
-                    encode_row(client, entry, &source.session->loop, &err);
-    source.kind->lookup_close(lookup);
+    const bool ok =
+        source_lookup_add(&source, lookup, &(struct item){.key = entry->key, .parts = entry->parts},
+                          &err) &&
+        source_lookup_flush(&source, lookup, &err) &&
+        encode_row(client, entry, &source.session->loop, &err);
+    source_lookup_close(&source, lookup);
     clashes_close(&clashes);
     buffer_free(&source.scratch);
     encoder_free(&source.encoder);

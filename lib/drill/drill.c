@@ -151,7 +151,7 @@ static bool narrow(struct plan *plan, struct session *session, struct error *err
     plan->tiers.count = 0;
     for (const struct tier *tier = session->plan->tiers.at;
          tier < session->plan->tiers.at + session->plan->tiers.count; tier++)
-        if (tier_has_list(tier) && names_select(&session->options->tiers, tier->name))
+        if (tier->can.finds_any_row && names_select(&session->options->tiers, tier->name))
             plan->tiers.at[plan->tiers.count++] = *tier;
     if (plan->tiers.count > 0)
         return true;

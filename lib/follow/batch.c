@@ -36,7 +36,7 @@ void batch_close(struct batch *batch) {
 
 bool batch_take_lists(struct batch *batch, const struct sources *sources, struct error *err) {
     for (size_t i = 0; i < sources->count; i++)
-        if (tier_has_list(sources->at[i].tier) && rewrites(&sources->at[i]) &&
+        if (sources->at[i].tier->can.finds_any_row && rewrites(&sources->at[i]) &&
             !listed_take(&batch->tiers[i].listed, &sources->at[i], err))
             return false;
     return true;
@@ -47,7 +47,7 @@ static bool add_to_tier(struct batch *batch, size_t index, const struct item *en
     struct source *source = &batch->keyed.at[index];
     struct batch_tier *tier = &batch->tiers[index];
     bool is_listed = false;
-    if (tier_has_list(source->tier)) {
+    if (source->tier->can.finds_any_row) {
         if (!listed_pass_on(&tier->listed, entry, source, &is_listed, err))
             return false;
     } else if (rewrites(source) && keyed_can_hold(source, cells)) {

@@ -43,7 +43,8 @@ static enum stray_fit read_name(struct search *search, const struct stray_keys *
 
 /* Only a list's query can be asked for any key. A query tier has given all that it has. */
 static bool can_look_up(const struct stray_keys *tier) {
-    return tier_has_list(tier->source->tier) && tier->fit != FIT_NONE && tier->fit != FIT_OPAQUE;
+    return tier->source->tier->can.finds_any_row && tier->fit != FIT_NONE &&
+           tier->fit != FIT_OPAQUE;
 }
 
 static bool file_name(struct search *search, struct stray_keys *tier, struct slice name,

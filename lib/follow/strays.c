@@ -154,7 +154,7 @@ static bool prepare_lookups(struct strays *strays, struct error *err) {
         if (spool_size(&tier->entries) > 0 &&
             !sieve_well_spelled(tier->source, &tier->entries, err))
             return false;
-        if (!tier_has_list(tier->source->tier))
+        if (!tier->source->tier->can.finds_any_row)
             continue;
         if (!items_visit(&tier->entries, &strays->session->loop, add_lookup, &strays->keyed.at[i],
                          err))

@@ -39,8 +39,8 @@ bool other_shards_open(struct other_shards *others, struct session *session,
     for (struct source *source = sources->at; source < sources->at + sources->count; source++) {
         const struct tier *tier = source->tier;
         others->plan_hash = hash_on(hash_on(others->plan_hash, tier->key.text),
-                                    tier->copy.enabled ? "" : tier->query.text);
-        if (source->kind->has_entries && tier->hot_keys.query.text == NULL && !tier->copy.enabled)
+                                    tier->can.has_rows ? tier->query.text : "");
+        if (tier_has_local_list(tier))
             others->plan_hash += spool_size(&source->items);
         if (tier->ttl.base >= 1)
             others->ttl = fmin(others->ttl, tier->ttl.base);

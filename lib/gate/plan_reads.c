@@ -4,8 +4,6 @@
 #include "key/patterns.h"
 #include "redis/monitor.h"
 
-#include <fnmatch.h>
-
 enum { MAX_READS = 20000, MAX_EVENTS = 10 * MAX_READS };
 static const double PROBE_WAIT = 2;
 
@@ -38,23 +36,6 @@ struct plan_reads {
     size_t awaited; /* answers, and appearances in the stream */
 };
 
-static bool is_copied(const struct copy_rule *rule, struct slice key) {
-    char *name = must(strndup(key.data, key.length));
-    const bool matches = rule->match == NULL || fnmatch(rule->match, name, 0) == 0;
-    free(name);
-    return matches && !slice_starts(key, LITERAL("preheat:"));
-}
-
-/* The column types of a tier that --tier leaves out are not known. */
-static bool is_of_tier(const struct sources *sources, const struct tier *tier, struct slice key) {
-    if (tier->copy.enabled)
-        return is_copied(&tier->copy, key);
-    for (size_t i = 0; i < sources->count; i++)
-        if (sources->at[i].tier == tier)
-            return key_form_gives(sources->at[i].form, key);
-    return key_form_gives(&(struct key_form){&tier->key, .copies = tier->copies}, key);
-}
-
 /* A rebuild lock often matches its tier's template too, as product:7:lock does product:{id}. */
 static bool is_of_plan(const struct plan_reads *reads, struct slice key) {
     const struct plan *plan = reads->session->plan;
@@ -62,7 +43,7 @@ static bool is_of_plan(const struct plan_reads *reads, struct slice key) {
     for (const struct tier *tier = plan->tiers.at; tier < plan->tiers.at + plan->tiers.count;
          tier++) {
         const struct template *lock = &tier->write.rebuild_lock.key;
-        if (is_of_tier(reads->sources, tier, key) &&
+        if (sources_may_give(reads->sources, tier, key) &&
             (lock->text == NULL || template_match(lock, key, pieces) == MATCH_NONE))
             return true;
     }

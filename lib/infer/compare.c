@@ -499,7 +499,7 @@ static bool compare_tier(const struct task *task, struct witness *job, struct wi
                compares = rule->compare != COMPARE_OFF,
                compares_here = compares && option == NULL && has_redis;
     *found = (struct comparison){0};
-    if (task->source->tier->copy.enabled)
+    if (!task->source->tier->can.has_rows)
         return !has_redis || rule->existing != EXISTING_UNSET ||
                compare_copy(task->source, &found->only_copy, err);
     if (compares && option == NULL && !has_redis)

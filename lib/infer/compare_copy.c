@@ -78,7 +78,7 @@ bool compare_copy(struct source *source, const char **only_copy, struct error *e
     const bool needed_content = source->needs_content;
     source->needs_content = true;
     ok = ok && (spool_size(&sample.entries) == 0 ||
-                source->kind->read(source, &sample.entries, take_source, NULL, &sample, err));
+                source_read(source, &sample.entries, take_source, NULL, &sample, err));
     source->needs_content = needed_content;
     spool_free(&sample.entries);
     number_map_free(&sample.values);

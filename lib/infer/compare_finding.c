@@ -165,7 +165,7 @@ static bool may_leave_rows_out(const struct plan *plan, const struct tier *tier)
     for (struct slice token; (token = sql_next_token(&rest)).length > 0;)
         for (size_t i = 0; i < LENGTH(words); i++)
             found += slice_equal_any_case(token, words[i]);
-    return found > (tier_has_list(tier) ? 1U : 0U);
+    return found > (tier->can.finds_any_row ? 1U : 0U);
 }
 
 static size_t count_colons(struct slice key) {

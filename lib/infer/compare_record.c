@@ -375,7 +375,7 @@ bool records_open(struct session *session, const struct sources *sources, struct
         const struct source *source = &sources->at[i];
         struct recorded_tier *tier = &session->records[i];
         struct tier_result *result = &session->result->tiers[i];
-        if (source->tier->copy.enabled || result->comparison.is_settled)
+        if (!source->tier->can.has_rows || result->comparison.is_settled)
             continue;
         const uint64_t form = lookalike_form(&source->tier->key);
         for (size_t j = 0; j < i; j++)

@@ -120,7 +120,7 @@ static bool add_hottest(struct excerpt *excerpt, struct error *err) {
  * that is not the next, since it could neither be kept open nor be run twice. */
 static bool add_first_rows(struct excerpt *excerpt, struct error *err) {
     struct source *source = excerpt->source;
-    if (source->split != NULL)
+    if (source_sample(source) != NULL)
         return split_read_sample(source, keep_item, excerpt, err);
     const bool streams = source->can_stream && !source->is_counted;
     const size_t count = excerpt->first_left;
@@ -148,7 +148,7 @@ bool excerpt_add_first(struct excerpt *excerpt, size_t count, struct error *err)
     excerpt->first_left = count;
     watch_rows(excerpt, true);
     const bool ok =
-        (excerpt->source->kind->has_entries ? add_hottest : add_first_rows)(excerpt, err);
+        (source_knows_keys(excerpt->source) ? add_hottest : add_first_rows)(excerpt, err);
     watch_rows(excerpt, false);
     excerpt->first_left = 0;
     return ok;
@@ -163,15 +163,15 @@ static bool look_up(struct excerpt *excerpt, bool are_listed, struct error *err)
     struct source *source = excerpt->source;
     struct excerpt_key *const end = excerpt->keys + excerpt->count;
     struct spool entries = {0};
-    bool ok = true, is_complete = source->kind->has_entries;
+    bool ok = true, is_complete = source_knows_keys(source);
     for (const struct excerpt_key *key = excerpt->keys; ok && key < end; key++)
         ok = !is_to_look_up(key, are_listed) ||
              item_store(&entries,
                         &(struct item){.kind = ITEM_ENTRY, .key = key->key, .parts = key->parts},
                         err);
     ok = ok && (spool_size(&entries) == 0 ||
-                (source->kind->has_entries
-                     ? source->kind->read(source, &entries, keep_item, NULL, excerpt, err)
+                (source_knows_keys(source)
+                     ? source_read(source, &entries, keep_item, NULL, excerpt, err)
                      : cheap_rows_of(source, &entries, keep_item, excerpt, &is_complete, err)));
     for (struct excerpt_key *key = excerpt->keys; key < end; key++) {
         if (is_to_look_up(key, are_listed)) {
@@ -217,7 +217,7 @@ bool excerpt_fill(struct excerpt *excerpt, struct error *err) {
      * lowered key does not tell all the rows that make up its value. */
     const bool is_out_of_reach =
         (source->stream != NULL && source->session->pg_settings.connections == 1) ||
-        (source->split != NULL && source->tier->key.lowers &&
+        (source_sample(source) != NULL && source->tier->key.lowers &&
          value_takes_many_rows(&source->tier->value));
     watch_rows(excerpt, true);
     const bool ok = excerpt->count == 0 || excerpt->is_whole || is_out_of_reach ||

@@ -158,8 +158,18 @@ struct copy_rule {
     struct tls_rule tls;
 };
 
+/* What a tier's kind can do. Code outside plan/ and source/ goes by these, and never by the kind.
+ */
+struct abilities {
+    /* Its values are made from PostgreSQL's rows, in the plan's format. So they can be compared and
+     * followed, and the application fills a removed key again. Else they come as they are. */
+    bool has_rows;
+    bool finds_any_row; /* it can be asked for any key, and not only for those that it gives */
+};
+
 struct tier {
     const char *name;
+    struct abilities can;
     struct template key;
     struct hot_keys hot_keys;
     struct sql_text query;
@@ -249,7 +259,7 @@ static inline bool tier_keeps_ttls(const struct tier *tier) {
 
 /* A key with no TTL may be the only copy of its data, unless the tier writes such keys itself. */
 static inline bool tier_spares_endless_keys(const struct tier *tier) {
-    return tier->write.existing != EXISTING_OVERWRITE && !tier->copy.enabled &&
+    return tier->write.existing != EXISTING_OVERWRITE && tier->can.has_rows &&
            !(tier->logical_expiry.enabled && isinf(tier->logical_expiry.grace));
 }
 
@@ -263,6 +273,11 @@ static inline size_t tier_copies(const struct tier *tier) {
 
 static inline bool step_is_traffic(const struct step *step) {
     return step->traffic > 0;
+}
+
+/* Whether its list is in the plan or in a file, so that it can be read with no server. */
+static inline bool tier_has_local_list(const struct tier *tier) {
+    return tier->hot_keys.entries != NULL || tier->hot_keys.file != NULL;
 }
 
 size_t plan_key_steps(const struct plan *plan);

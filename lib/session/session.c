@@ -119,7 +119,7 @@ bool session_open_redis(struct session *session, enum redis_use use, struct erro
 
 static bool needs_postgres(const struct plan *plan) {
     for (size_t i = 0; i < plan->tiers.count; i++)
-        if (!plan->tiers.at[i].copy.enabled)
+        if (plan->tiers.at[i].can.has_rows)
             return true;
     return plan->tiers.count == 0 || plan->blooms.count > 0 ||
            !isnan(plan->gate.ceilings[HEALTH_DB_ACTIVE]) ||

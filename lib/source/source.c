@@ -5,6 +5,8 @@
 #include "source/split_rows.h"
 #include "value/digest.h"
 
+#include <fnmatch.h>
+
 enum { POSSIBLE_CLASHES_NAMED = 3 };
 
 static const struct source_kind *kind_of(const struct tier *tier) {
@@ -139,4 +141,72 @@ bool source_count(struct source *source, struct error *err) {
 bool source_failure(const struct source *source, const struct pg_query *query, struct error *err) {
     return error_is_about_query(err, query) &&
            tier_failure(source->tier, source->tier->query.place, err);
+}
+
+bool source_judge_empty(const struct source *source, struct error *err) {
+    const struct tier *tier = source->tier;
+    const bool has_entries = source_knows_keys(source);
+    if (tier->allow_empty || (tier->copy.enabled && source->total > 0))
+        return true;
+    if (tier->copy.enabled) {
+        error_set(err, ERROR_BLOCKED, "copy.from has no key%s",
+                  tier->copy.match != NULL ? " that matches" : "");
+        error_hint(err,
+                   "is this the right Redis and database? allow_empty: true accepts an empty tier");
+    } else if (has_entries && source->total == 0) {
+        error_set(err, ERROR_BLOCKED, "its list is empty");
+        error_hint(err, "check what %s; allow_empty: true accepts an empty tier",
+                   tier->hot_keys.file != NULL ? show("writes %s", tier->hot_keys.file).text
+                                               : "hot_keys gives");
+    } else if (source->odd_entry.data != NULL) {
+        error_set(err, ERROR_BLOCKED,
+                  "none of its entries has a row, and %s is no key of the form %s",
+                  show_quoted(source->odd_entry).text, tier->key.text);
+        error_hint(err, "list ids or this tier's keys, or take the ids out with hot_keys.pattern");
+    } else {
+        error_set(err, ERROR_BLOCKED, "%s",
+                  has_entries ? "none of its entries has a row" : "the query gave no row");
+        error_hint(err, "is this the right database? allow_empty: true accepts an empty tier");
+    }
+    return tier_failure(tier, (struct place){0}, err);
+}
+
+static bool is_copied(const struct copy_rule *rule, struct slice key) {
+    char *name = must(strndup(key.data, key.length));
+    const bool matches = rule->match == NULL || fnmatch(rule->match, name, 0) == 0;
+    free(name);
+    return matches && !slice_starts(key, LITERAL("preheat:"));
+}
+
+/* The column types of a tier that --tier leaves out are not known. */
+bool sources_may_give(const struct sources *sources, const struct tier *tier, struct slice name) {
+    if (tier->copy.enabled)
+        return is_copied(&tier->copy, name);
+    for (size_t i = 0; i < sources->count; i++)
+        if (sources->at[i].tier == tier)
+            return key_form_gives(sources->at[i].form, name);
+    return key_form_gives(&(struct key_form){&tier->key, .copies = tier->copies}, name);
+}
+
+bool source_read(struct source *source, struct spool *entries, item_handler *handler,
+                 void (*restart)(void *context), void *context, struct error *err) {
+    return source->kind->read(source, entries, handler, restart, context, err);
+}
+
+struct lookup *source_lookup_open(struct source *source, struct pacers pacers,
+                                  item_handler *handler, key_notice *notice, void *context) {
+    return source->kind->lookup_open(source, pacers, handler, notice, context);
+}
+
+bool source_lookup_add(const struct source *source, struct lookup *lookup, const struct item *entry,
+                       struct error *err) {
+    return source->kind->lookup_add(lookup, entry, err);
+}
+
+bool source_lookup_flush(const struct source *source, struct lookup *lookup, struct error *err) {
+    return source->kind->lookup_flush(lookup, err);
+}
+
+void source_lookup_close(const struct source *source, struct lookup *lookup) {
+    source->kind->lookup_close(lookup);
 }

@@ -32,19 +32,14 @@ struct stream_reader {
 typedef void key_notice(void *context, struct slice key);
 
 struct source_kind {
-    /* Whether keys are known before their rows. If so, `items` holds entries, which are looked up.
-     */
+    /* See source_knows_keys, source_read and source_lookup_open for those of the same names. */
     bool has_entries;
     /* Checks the tier against its server, and loads its entries if it has any. */
     bool (*load)(struct source *source, struct error *err);
-    /* Reads the rows of `entries`, or all rows if the kind has no entries. `restart` says that the
-     * items so far were a cut-off result. Neither callback may wait. */
     bool (*read)(struct source *source, struct spool *entries, item_handler *handler,
                  void (*restart)(void *context), void *context, struct error *err);
     /* Hands on all items while they are being read. Only for a source that `can_stream`. */
     bool (*stream)(struct source *source, struct stream_reader reader, struct error *err);
-    /* Only with `has_entries`. `handler` gets each entry's value, bad row or absence, in the order
-     * of the entries. `notice` may be NULL. Adding and flushing may wait, and call the handler. */
     struct lookup *(*lookup_open)(struct source *source, struct pacers pacers,
                                   item_handler *handler, key_notice *notice, void *context);
     bool (*lookup_add)(struct lookup *lookup, const struct item *entry, struct error *err);
@@ -95,7 +90,7 @@ struct source {
     uint64_t skipped;       /* entries of its list that the key's columns cannot hold */
     struct slice odd_entry; /* the first entry, if it looks like a key with another prefix */
     bool id_is_cast;        /* the first key column is text, but its parameter is not */
-    uint64_t lookups; /* queries so far */
+    uint64_t lookups;       /* queries so far */
     struct buffer scratch;
     struct arena arena;
 };
@@ -111,6 +106,40 @@ struct sources {
  * Faults in lists go to the session's problems, and the first also to `err`. */
 bool sources_open(struct sources *sources, struct session *session, struct error *err);
 void sources_free(struct sources *sources);
+
+/* Whether keys are known before their rows. If so, its items are entries, which are looked up. */
+static inline bool source_knows_keys(const struct source *source) {
+    return source->kind->has_entries;
+}
+
+/* Reads the rows of `entries`, or all rows if the source does not know its keys. `restart` says
+ * that the items so far were a cut-off result. Neither callback may wait. */
+bool source_read(struct source *source, struct spool *entries, item_handler *handler,
+                 void (*restart)(void *context), void *context, struct error *err);
+
+/* A few items of all shards, which stand for a source that is too large to be counted. */
+struct source_sample {
+    struct spool items;
+    uint64_t count;
+};
+
+struct source_sample *source_sample(const struct source *source); /* NULL if it needs none */
+
+/* Only for a source that knows its keys. `handler` gets each entry's value, bad row or absence, in
+ * the order of the entries. `notice` may be NULL. Adding and flushing may wait, and call the
+ * handler. */
+struct lookup *source_lookup_open(struct source *source, struct pacers pacers,
+                                  item_handler *handler, key_notice *notice, void *context);
+bool source_lookup_add(const struct source *source, struct lookup *lookup, const struct item *entry,
+                       struct error *err);
+bool source_lookup_flush(const struct source *source, struct lookup *lookup, struct error *err);
+void source_lookup_close(const struct source *source,
+                         struct lookup *lookup); /* cancels what runs */
+
+/* Whether the tier could give a key of this name. */
+bool sources_may_give(const struct sources *sources, const struct tier *tier, struct slice name);
+/* Fails with ERROR_BLOCKED, and says why a tier that has given no value has none, unless it may. */
+bool source_judge_empty(const struct source *source, struct error *err);
 
 /* Whether an item that the source gave is the shard's. */
 static inline bool source_owns(const struct source *source, struct shard shard, struct slice key) {

@@ -20,7 +20,7 @@ struct split {
     struct split_size size;
     uint64_t offset; /* without an index: of the first item of `next` that has not been handed on */
     uint64_t total, count; /* the items so far, as in the source */
-    struct split_sample sample;
+    struct source_sample sample;
     uint64_t sample_values;
 };
 
@@ -161,8 +161,8 @@ bool split_read_whole(struct source *source, struct error *err) {
     return ok;
 }
 
-struct split_sample *split_sample(const struct source *source) {
-    return &source->split->sample;
+struct source_sample *source_sample(const struct source *source) {
+    return source->split != NULL ? &source->split->sample : NULL;
 }
 
 static bool read_sample(struct range *range, struct error *err) {
@@ -209,7 +209,7 @@ static bool estimate(struct source *source, struct error *err) {
     const double drawn_from = survey->is_dense ? split_span(survey) : survey->table_rows;
     const double most = drawn_from * (rows + UNLUCKY_MISSES) / (double)split->sample_values;
     const double keys_a_row = rows > 0 ? (double)range.count / rows : 1;
-    split->sample = (struct split_sample){range.items, range.count};
+    split->sample = (struct source_sample){range.items, range.count};
     range.items = (struct spool){0};
     range_free(&range);
     source->total = MAX((uint64_t)(fmin(survey->query_rows, most) * keys_a_row), range.count);

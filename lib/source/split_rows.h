@@ -23,14 +23,7 @@ bool split_gives_whole_values(const struct source *source);
 /* Reads every range into the items. */
 bool split_read_whole(struct source *source, struct error *err);
 
-/* A few items of all shards, in the column's order. */
-struct split_sample {
-    struct spool items;
-    uint64_t count;
-};
-
-struct split_sample *split_sample(const struct source *source);
-/* Reads that sample's rows again. The handler may not wait. */
+/* Reads source_sample's rows again. The handler may not wait. */
 bool split_read_sample(struct source *source, item_handler *handler, void *context,
                        struct error *err);
 /* Cancels what is running. Takes any source. */

@@ -149,7 +149,7 @@ static void add_script(struct buffer *out, const struct write *write) {
 }
 
 static enum copied_form form_of(const struct write *write) {
-    return write->tier->copy.enabled ? copied_of(write->item).form : COPIED_PLAIN;
+    return !write->tier->can.has_rows ? copied_of(write->item).form : COPIED_PLAIN;
 }
 
 /* To RESTORE, a moment of 0 means no expiry. */

@@ -18,7 +18,7 @@ struct write {
 };
 
 static inline enum stored_type write_type(const struct write *write) {
-    return write->tier->copy.enabled ? copied_of(write->item).type : write->tier->value.type;
+    return !write->tier->can.has_rows ? copied_of(write->item).type : write->tier->value.type;
 }
 
 /* One operation on every copy of a key. The functions below queue it, and do not await replies. */

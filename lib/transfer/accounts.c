@@ -98,14 +98,14 @@ static bool is_repeat(struct flow *flow, const struct item *item) {
     struct key_set *claims = &flow->transfer->claims;
     return item->key.length > 0 &&
            (key_set_has(claims, item->key, ANY_TIER) ||
-            (flow->source->kind->has_entries && !key_set_add(claims, item->key, own_salt(flow))));
+            (source_knows_keys(flow->source) && !key_set_add(claims, item->key, own_salt(flow))));
 }
 
 /* Whether an earlier row of this tier gave the key another value. A lookup finds that out itself,
  * as it has all of a key's rows together. */
 static bool is_conflict(struct flow *flow, const struct item *item, bool is_claimed_now) {
     const struct source *source = flow->source;
-    if (item->kind != ITEM_VALUE || source->kind->has_entries || source->has_unique_keys ||
+    if (item->kind != ITEM_VALUE || source_knows_keys(source) || source->has_unique_keys ||
         value_takes_many_rows(&source->tier->value) || flow->transfer->sink.needs_only_keys)
         return false;
     bool is_first = is_claimed_now;
@@ -143,7 +143,7 @@ bool accounts_deliver(void *context, const struct item *item, struct error *err)
         return item->kind != ITEM_MISSING || !key_set_add(&transfer->claims, item->key, ANY_TIER) ||
                sink->take(sink->context, flow, item, err);
     tally->planned +=
-        flow->source->kind->has_entries && item->kind != ITEM_ENTRY && item->earlier_rows > 0;
+        source_knows_keys(flow->source) && item->kind != ITEM_ENTRY && item->earlier_rows > 0;
     /* An item that is still an entry was not looked up, so it does not show that a row exists. */
     flow->has_skipped |= item->kind == ITEM_ENTRY;
     flow->has_rows |=

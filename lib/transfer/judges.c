@@ -1,33 +1,5 @@
 #include "transfer/judges.h"
 
-bool judge_emptiness(const struct source *source, bool has_rows, struct error *err) {
-    const struct tier *tier = source->tier;
-    const bool has_entries = source->kind->has_entries;
-    if (has_rows || tier->allow_empty || (tier->copy.enabled && source->total > 0))
-        return true;
-    if (tier->copy.enabled) {
-        error_set(err, ERROR_BLOCKED, "copy.from has no key%s",
-                  tier->copy.match != NULL ? " that matches" : "");
-        error_hint(err,
-                   "is this the right Redis and database? allow_empty: true accepts an empty tier");
-    } else if (has_entries && source->total == 0) {
-        error_set(err, ERROR_BLOCKED, "its list is empty");
-        error_hint(err, "check what %s; allow_empty: true accepts an empty tier",
-                   tier->hot_keys.file != NULL ? show("writes %s", tier->hot_keys.file).text
-                                               : "hot_keys gives");
-    } else if (source->odd_entry.data != NULL) {
-        error_set(err, ERROR_BLOCKED,
-                  "none of its entries has a row, and %s is no key of the form %s",
-                  show_quoted(source->odd_entry).text, tier->key.text);
-        error_hint(err, "list ids or this tier's keys, or take the ids out with hot_keys.pattern");
-    } else {
-        error_set(err, ERROR_BLOCKED, "%s",
-                  has_entries ? "none of its entries has a row" : "the query gave no row");
-        error_hint(err, "is this the right database? allow_empty: true accepts an empty tier");
-    }
-    return tier_failure(tier, (struct place){0}, err);
-}
-
 bool judge_missing(const struct tier *tier, uint64_t missing, uint64_t entries, struct error *err) {
     if (!((double)missing > amount_of(tier->max_missing, (double)entries) + 1e-9))
         return true;
@@ -77,19 +49,19 @@ static bool note_row(void *context, const struct item *item, struct error *err) 
 
 /* None of the entries that were looked up has a row, but one of the others may. */
 static bool seek_any_row(struct flow *flow, struct error *err) {
-    const struct source_kind *kind = flow->source->kind;
     struct spool *entries = &flow->source->items;
     struct lookup *lookup =
-        kind->lookup_open(flow->source, flow->transfer->settings.pacers, note_row, NULL, flow);
+        source_lookup_open(flow->source, flow->transfer->settings.pacers, note_row, NULL, flow);
     bool ok = true;
     for (uint64_t offset = 0, asked = 0; ok && !flow->has_rows && offset < spool_size(entries);) {
         struct item entry;
         ok = item_load(entries, &offset, &entry, err) &&
-             (entry.kind != ITEM_ENTRY || kind->lookup_add(lookup, &entry, err)) &&
-             (++asked > 1 || kind->lookup_flush(lookup, err)); /* the first nearly always has one */
+             (entry.kind != ITEM_ENTRY || source_lookup_add(flow->source, lookup, &entry, err)) &&
+             (++asked > 1 ||
+              source_lookup_flush(flow->source, lookup, err)); /* the first nearly always has one */
     }
-    ok = ok && kind->lookup_flush(lookup, err);
-    kind->lookup_close(lookup);
+    ok = ok && source_lookup_flush(flow->source, lookup, err);
+    source_lookup_close(flow->source, lookup);
     return ok;
 }
 
@@ -105,10 +77,10 @@ bool refuse_empty(struct flow *flow, struct error *err) {
     if (counts[COUNT_MISSING] == 0 && counts[COUNT_KEPT] > 0)
         return true;
     if (!flow->has_rows && !source->tier->allow_empty && flow->has_skipped &&
-        source->kind->has_entries && !seek_any_row(flow, err))
+        source_knows_keys(source) && !seek_any_row(flow, err))
         return false;
     struct error verdict;
-    return judge_emptiness(source, flow->has_rows, &verdict) || refuse(flow, &verdict, err);
+    return flow->has_rows || source_judge_empty(source, &verdict) || refuse(flow, &verdict, err);
 }
 
 bool refuse_empty_or_missing(struct flow *flow, struct error *err) {
@@ -132,7 +104,7 @@ bool flow_shares_keys(const struct flow *flow) {
 
 bool flow_lacks_constant_key(const struct flow *flow) {
     const struct template *key = &flow->source->tier->key;
-    return !flow->source->tier->copy.enabled && key->text != NULL && key->name_count == 0 &&
+    return flow->source->tier->can.has_rows && key->text != NULL && key->name_count == 0 &&
            !flow->has_rows && shard_owns(flow->transfer->settings.shard, key->literals[0]) &&
            !key_set_has(&flow->transfer->claims, key->literals[0], 0);
 }

@@ -5,8 +5,7 @@
 
 enum { BAD_ROWS_NAMED = 20 }; /* in warnings, for each tier */
 
-/* These do no I/O, and fail with ERROR_BLOCKED. A tier is empty only if no shard has a row. */
-bool judge_emptiness(const struct source *source, bool has_rows, struct error *err);
+/* Fails with ERROR_BLOCKED. */
 bool judge_missing(const struct tier *tier, uint64_t missing, uint64_t entries, struct error *err);
 
 /* For a sink's `judge_bad_row`. Both warn of the first 20; the second fails past max_bad_rows. */

@@ -45,10 +45,10 @@ static bool expect_entries(struct flow *flow, struct spool *items, struct error 
 bool pages_fill(struct flow *flow, struct spool *items, uint64_t end, struct error *err) {
     struct page *page = &flow->transfer->page;
     const size_t size = next_page_size(flow);
-    const size_t bytes = flow->source->kind->has_entries ? LIST_PAGE_BYTES : ROW_PAGE_BYTES;
-    const bool samples_list = flow->source->kind->has_entries && flow->sample != UINT64_MAX;
+    const size_t bytes = source_knows_keys(flow->source) ? LIST_PAGE_BYTES : ROW_PAGE_BYTES;
+    const bool samples_list = source_knows_keys(flow->source) && flow->sample != UINT64_MAX;
     page_clear(page);
-    if (flow->source->kind->has_entries && size >= LIST_PAGE_ITEMS / 2)
+    if (source_knows_keys(flow->source) && size >= LIST_PAGE_ITEMS / 2)
         page_reserve(page, bytes + SPOOL_MEMORY); /* the last item goes past the limit */
     for (size_t seen = 0;
          seen < LIST_PAGE_ITEMS && page->count < size && page->bytes.length < bytes &&
@@ -89,10 +89,10 @@ static bool move_item(struct flow *flow, const struct item *item, struct lookup 
                       struct error *err) {
     const struct transfer *transfer = flow->transfer;
     if (lookup != NULL && item->kind == ITEM_ENTRY && item->state != KEY_LEFT)
-        return flow->source->kind->lookup_add(lookup, item, err);
+        return source_lookup_add(flow->source, lookup, item, err);
     /* One statement cannot be slowed without keeping its transaction open, so its rows are
      * read at once and released at the limit's pace. */
-    return (flow->source->kind->has_entries || item->state == KEY_LEFT ||
+    return (source_knows_keys(flow->source) || item->state == KEY_LEFT ||
             session_pace(transfer->session, transfer->settings.pacers.rows, 1, err)) &&
            delivery_add(flow, item, err);
 }
@@ -105,7 +105,7 @@ static bool needs_page_ends(const struct flow *flow) {
 
 static bool end_page(struct flow *flow, struct lookup *lookup, struct error *err) {
     const struct sink *sink = &flow->transfer->sink;
-    const bool ok = (lookup == NULL || flow->source->kind->lookup_flush(lookup, err)) &&
+    const bool ok = (lookup == NULL || source_lookup_flush(flow->source, lookup, err)) &&
                     delivery_flush(flow, err) && sink->end_page(sink->context, flow, err);
     flow->wants_page_end = false;
     return ok;
@@ -139,18 +139,18 @@ bool pages_move(struct flow *flow, struct lookup *lookup, struct error *err) {
 }
 
 bool pages_move_stored(struct flow *flow, struct spool *items, uint64_t end, struct error *err) {
-    const struct source_kind *kind = flow->source->kind;
     struct lookup *lookup = NULL;
-    if (kind->has_entries && !flow->transfer->sink.needs_only_keys)
-        lookup = kind->lookup_open(flow->source, flow->transfer->settings.pacers, delivery_add,
-                                   accounts_expect, flow);
+    if (source_knows_keys(flow->source) && !flow->transfer->sink.needs_only_keys)
+        lookup = source_lookup_open(flow->source, flow->transfer->settings.pacers, delivery_add,
+                                    accounts_expect, flow);
     delivery_begin(flow);
     bool ok = true;
     while (ok && flow->position < end && flow->offset < spool_size(items))
         ok = pages_fill(flow, items, end, err) && pages_move(flow, lookup, err);
-    ok = ok && (lookup == NULL || kind->lookup_flush(lookup, err)) && delivery_flush(flow, err);
+    ok = ok && (lookup == NULL || source_lookup_flush(flow->source, lookup, err)) &&
+         delivery_flush(flow, err);
     delivery_end(flow);
     if (lookup != NULL)
-        kind->lookup_close(lookup);
+        source_lookup_close(flow->source, lookup);
     return ok && spool_park(items, err);
 }

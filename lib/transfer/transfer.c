@@ -90,7 +90,7 @@ static bool move_ranges(struct flow *flow, uint64_t end, struct error *err) {
     const struct sink *sink = &transfer->sink;
     if (transfer->settings.samples_ranges) {
         flow->result->tally.is_known =
-            pages_move_stored(flow, &split_sample(source)->items, end, err);
+            pages_move_stored(flow, &source_sample(source)->items, end, err);
         return flow->result->tally.is_known;
     }
     if (flow->position == 0)
@@ -140,7 +140,7 @@ static bool advance(struct flow *flow, uint64_t end, struct error *err) {
             return true;
         flow->has_skipped |= flow->offset < spool_size(&source->items);
     }
-    flow->has_rows |= !source->kind->has_entries && source->total > 0;
+    flow->has_rows |= !source_knows_keys(source) && source->total > 0;
     flow->is_done = true;
     key_set_free(&flow->values);
     return sink->end_tier == NULL || sink->end_tier(sink->context, flow, err);

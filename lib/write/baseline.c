@@ -139,7 +139,7 @@ bool baseline_take(struct baseline *baseline, struct source *source, const struc
                    struct error *err) {
     *baseline = (struct baseline){0};
     const struct tier *tier = source->tier;
-    const bool has_read = source->kind->has_entries ? source->lookups > 0
+    const bool has_read = source_knows_keys(source) ? source->lookups > 0
                                                     : source->stream != NULL || source->is_counted;
     /* Rows may come from a standby that lags behind the server that gave the horizon. */
     const bool may_lag = standby->is_standby || standby->primary != NULL;

@@ -12,9 +12,10 @@ static bool take(void *context, struct flow *flow, const struct item *item, stru
     const struct source *source = flow->source;
     uint64_t *counts = flow->result->tally.counts;
     struct write write = {.tier = source->tier, .item = item};
-    const bool is_split_sample = flow->transfer->settings.samples_ranges && source->split != NULL;
+    const bool is_split_sample =
+        flow->transfer->settings.samples_ranges && source_sample(source) != NULL;
     const double stands_for = is_split_sample
-                                  ? (double)flow_size(flow) / (double)split_sample(source)->count
+                                  ? (double)flow_size(flow) / (double)source_sample(source)->count
                               : flow->sample == UINT64_MAX ? 1
                                                            : (double)flow_size(flow) / LIST_SAMPLE;
     const struct shard shard = dry_run->session->options->shard;
@@ -83,7 +84,7 @@ bool dry_run_add_filters(struct dry_run *dry_run, const struct bloom_filters *fi
 
 /* A query's rows are at hand by now, unless a command has yet to encode them. */
 static bool is_costly_to_read(const struct source *source) {
-    return source->kind->has_entries || (source->command != NULL && source->split == NULL);
+    return source_knows_keys(source) || (source->command != NULL && source_sample(source) == NULL);
 }
 
 /* Takes the keys of all shards, since they share the memory. The sample does not depend on the seed

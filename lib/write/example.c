@@ -40,7 +40,7 @@ struct example example_of(const struct write *write, struct session *session) {
                               .ttl = write->expiry.ttl,
                               .is_shown_whole = options->values};
     text.length = 0;
-    if (write->tier->copy.enabled)
+    if (!write->tier->can.has_rows)
         example.is_encoded = !text_is_valid(value);
     else if (write->item->words == 0 || limit == SIZE_MAX)
         example.is_encoded = !add_decoded(&text, write);

@@ -9,7 +9,7 @@ static const double PERIOD = 0.5, FIXED_COST_SHARE = 0.1, LATE_WRITE_SECONDS = 1
 
 bool recheck_open(struct recheck *recheck, struct source *source, const struct standby *standby,
                   struct error *err) {
-    if (source->tier->copy.enabled)
+    if (!source->tier->can.has_rows)
         return true;
     if (standby->is_standby && standby->primary == NULL)
         recheck->fixed_cost = source->tier->write.recheck_delay;
@@ -73,7 +73,7 @@ static bool see(void *context, const struct item *item, struct error *err) {
 static bool read_again(struct source *source, struct spool *journal, struct reading *reading,
                        struct error *err) {
     restart(reading);
-    const bool ok = source->kind->read(source, journal, see, restart, reading, err);
+    const bool ok = source_read(source, journal, see, restart, reading, err);
     key_set_free(&reading->named);
     return ok;
 }
@@ -113,7 +113,7 @@ static bool find_stale(struct source *source, struct spool *entries, struct read
 /* The source that finds the journal's rows by their keys. */
 static struct source *lookup_source(struct recheck *recheck, struct source *source,
                                     struct error *err) {
-    if (source->kind->has_entries)
+    if (source_knows_keys(source))
         return source;
     if (recheck->keyed.count == 0 &&
         !keyed_sources_open(&recheck->keyed, &(struct sources){.at = source, .count = 1}, NULL,
@@ -127,7 +127,7 @@ static struct source *lookup_source(struct recheck *recheck, struct source *sour
 /* A range is short, and a constant key has nothing to look up by. */
 static bool choose_way(struct recheck *recheck, struct source *source, struct error *err) {
     bool is_selective = false;
-    if (source->split == NULL && source->tier->key.name_count > 0) {
+    if (source_sample(source) == NULL && source->tier->key.name_count > 0) {
         struct source *keyed = lookup_source(recheck, source, err);
         struct item first;
         if (keyed == NULL || !item_load(&recheck->journal, &(uint64_t){0}, &first, err) ||
@@ -161,20 +161,20 @@ static bool judge_churn(struct recheck *recheck, struct source *source, struct s
 static bool check_all(struct recheck *recheck, struct standby *standby, struct source *source,
                       bool is_last, struct reading *reading, struct rereading *comparison,
                       struct error *err) {
-    if (!source->kind->has_entries && recheck->way == REREAD_UNDECIDED && !is_last &&
+    if (!source_knows_keys(source) && recheck->way == REREAD_UNDECIDED && !is_last &&
         !choose_way(recheck, source, err))
         return false;
     if (recheck->way == REREAD_BY_LOOKUP && (source = lookup_source(recheck, source, err)) == NULL)
         return false;
     struct buffer snapshot = {0};
     const double started = clock_now();
-    bool ok = source->tier->copy.enabled ||
+    bool ok = !source->tier->can.has_rows ||
               (standby_await_replay(standby, source->tier->write.recheck_delay, err) &&
                repeatable_note_snapshot(source, &snapshot, err));
     const double replayed = clock_now();
     ok = ok && find_stale(source, &recheck->journal, reading, comparison, err);
-    recheck->fixed_cost = (source->kind->has_entries ? replayed : clock_now()) - started;
-    ok = ok && (comparison->same > 0 || reading->rows == 0 || source->tier->copy.enabled ||
+    recheck->fixed_cost = (source_knows_keys(source) ? replayed : clock_now()) - started;
+    ok = ok && (comparison->same > 0 || reading->rows == 0 || !source->tier->can.has_rows ||
                 judge_churn(recheck, source, buffer_slice(&snapshot), reading, comparison, err));
     buffer_free(&snapshot);
     return ok;

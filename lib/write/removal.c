@@ -78,7 +78,7 @@ static bool recheck_copies(struct tier_writer *tier, struct error *err) {
     struct spool changed = {0};
     const bool ok = recheck_run(&tier->recheck, &tier->writer->standby, source, true, keep_entry,
                                 &changed, err) &&
-                    source->kind->read(source, &changed, copy_again, NULL, tier, err);
+                    source_read(source, &changed, copy_again, NULL, tier, err);
     spool_free(&changed);
     return ok;
 }
@@ -120,7 +120,7 @@ bool writer_recheck(struct tier_writer *tier, bool is_last, struct error *err) {
     if (tier->recheck.count == 0)
         return true;
     if (!redis_drain(redis, err) ||
-        !(tier->flow->source->tier->copy.enabled
+        !(!tier->flow->source->tier->can.has_rows
               ? recheck_copies(tier, err)
               : recheck_run(&tier->recheck, &writer->standby, tier->flow->source, is_last,
                             invalidate, tier, err)) ||
@@ -146,7 +146,7 @@ void writer_remove_unchecked(struct writer *writer) {
         uint64_t *unchecked = &tier->flow->result->tally.counts[COUNT_UNCHECKED];
         struct error err;
         /* A copy may be all that is left of a key whose source has failed. */
-        if (tier->recheck.count == 0 || tier->flow->source->tier->copy.enabled)
+        if (tier->recheck.count == 0 || !tier->flow->source->tier->can.has_rows)
             continue;
         loop_close_within(&session->loop, STOP_SECONDS);
         if (recheck_give_up(&tier->recheck, invalidate_late, tier, &err) &&

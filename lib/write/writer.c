@@ -39,7 +39,7 @@ static bool copies_are_done(struct tier_writer *tier, struct slice name, bool *w
 static void note_unkept(struct tier_writer *tier, struct slice name, bool wrote) {
     const struct tier *rule = tier->flow->source->tier;
     key_copy_split(&name, rule->copies, &(uint64_t){0});
-    if (wrote || (!rule->copy.enabled && redis_resent_at(tier->writer->session->redis) > 0))
+    if (wrote || (rule->can.has_rows && redis_resent_at(tier->writer->session->redis) > 0))
         key_set_add(&tier->written, name, 0);
 }
 
@@ -204,9 +204,9 @@ static bool take_or_compare(void *context, struct flow *flow, const struct item 
     const bool repairs = writer->options.scope == WRITE_CHANGED,
                keeps = tier->write.existing == EXISTING_KEEP;
     const bool would_extend = keeps && item->state == KEY_DUE && item->kind == ITEM_VALUE;
-    if (is_rowless(tier, item) && (tier->copy.enabled || (keeps && !repairs)))
+    if (is_rowless(tier, item) && (!tier->can.has_rows || (keeps && !repairs)))
         return true;
-    if (tier->copy.enabled) { /* copying a key costs less than comparing it */
+    if (!tier->can.has_rows) { /* copying a key costs less than comparing it */
         struct item copy = *item;
         copy.state = would_extend ? KEY_BRIEF : item->state;
         return take(writer, flow, &copy, err);
@@ -300,7 +300,7 @@ bool writer_open_standby(struct standby *standby, struct session *session,
     for (const struct source *source = sources->at;
          rechecks && source < sources->at + sources->count; source++) {
         const struct tier *tier = source->tier;
-        if (tier->write.recheck && !tier->copy.enabled) {
+        if (tier->write.recheck && tier->can.has_rows) {
             reads_twice = true;
             has_delays &= !isnan(tier->write.recheck_delay);
         }
@@ -458,7 +458,7 @@ static bool write_filter(struct writer *writer, struct bloom_filter *filter, str
 static bool recheck_all(struct writer *writer, bool has_stopped, struct error *err) {
     bool ok = true;
     for (size_t i = 0; ok && i < writer->transfer.flow_count; i++)
-        ok = (has_stopped && writer->sources->at[i].tier->copy.enabled) ||
+        ok = (has_stopped && !writer->sources->at[i].tier->can.has_rows) ||
              writer_recheck(&writer->tiers[i], false, err);
     return ok && redis_drain(writer->session->redis, err);
 }

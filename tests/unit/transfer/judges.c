@@ -13,17 +13,16 @@ TEST(an_empty_tier_is_blocked_with_its_cause) {
     struct tier tier = {.name = "t"};
     struct source source = {.tier = &tier, .kind = &list_source};
     struct error err;
-    assert_fails(judge_emptiness(&source, false, &err), err, ERROR_BLOCKED,
+    assert_fails(source_judge_empty(&source, &err), err, ERROR_BLOCKED,
                  "tier \"t\": its list is empty");
     source.total = 5;
-    assert_fails(judge_emptiness(&source, false, &err), err, ERROR_BLOCKED,
+    assert_fails(source_judge_empty(&source, &err), err, ERROR_BLOCKED,
                  "tier \"t\": none of its entries has a row");
-    assert_true(judge_emptiness(&source, true, &err));
     source = (struct source){.tier = &tier, .kind = &query_source};
-    assert_fails(judge_emptiness(&source, false, &err), err, ERROR_BLOCKED,
+    assert_fails(source_judge_empty(&source, &err), err, ERROR_BLOCKED,
                  "tier \"t\": the query gave no row");
     tier.allow_empty = true;
-    assert_true(judge_emptiness(&source, false, &err));
+    assert_true(source_judge_empty(&source, &err));
 }
 
 TEST(max_missing_itself_is_allowed) {
