@@ -15,7 +15,6 @@ struct apply {
     struct bloom_filters filters;
     struct bloom_additions *additions; /* for each of the plan's filters; no `filter` if not ours */
     struct writer writer;
-    struct sink writing;         /* the writer's own sink */
     struct tier_result *results; /* of the batch */
     struct apply_tier {
         struct apply *apply;
@@ -78,7 +77,7 @@ static bool take(void *context, struct flow *flow, const struct item *item, stru
     if (!apply->is_blocked) {
         struct item changed = *item;
         changed.state = KEY_CHANGED;
-        if (apply->writing.take(apply->writing.context, flow, &changed, err))
+        if (writer_put(&apply->writer, flow, &changed, err))
             return true;
         if (err->kind != ERROR_BLOCKED)
             return false;
@@ -131,8 +130,6 @@ static bool review(struct apply *apply, struct error *err) {
 
 static bool write_batch(struct apply *apply, struct error *err) {
     struct transfer *transfer = &apply->writer.transfer;
-    apply->writing = transfer->sink;
-    transfer->sink = (struct sink){.take = take, .judge_bad_row = take_bad_row, .context = apply};
     apply->is_blocked = false;
     for (size_t i = 0; i < transfer->flow_count; i++)
         if (apply->tiers[i].removes_first && !remove_all(apply, i, remove_key, err))
@@ -237,7 +234,9 @@ struct apply *apply_open(struct session *session, const struct sources *sources,
             apply, keyed->at[i].tier,
             .removes_first = keyed_has_rows(&keyed->at[i]) &&
                              shares_keys_with_other_copies(keyed, keyed->at[i].tier)};
-    writer_open_for_batches(&apply->writer, session, keyed, apply->results);
+    writer_open_for_batches(
+        &apply->writer, session, keyed, apply->results,
+        (struct sink){.take = take, .judge_bad_row = take_bad_row, .context = apply});
     return apply;
 }
 

@@ -53,15 +53,6 @@ void due_pass_close(struct due_pass *pass) {
     observation_free(&pass->observation);
 }
 
-/* The sink's other callbacks stay the writer's, so its context is the writer within the pass. */
-static bool take_unless_changed(void *context, struct flow *flow, const struct item *item,
-                                struct error *err) {
-    const struct due_pass *pass =
-        (const struct due_pass *)((char *)context - offsetof(struct due_pass, writer));
-    return key_set_has(&pass->changed, item->key, 0) ||
-           pass->writing.take(context, flow, item, err);
-}
-
 static bool begin(struct due_pass *pass, struct error *err) {
     struct session *session = pass->session;
     struct transfer *transfer = &pass->writer.transfer;
@@ -73,18 +64,15 @@ static bool begin(struct due_pass *pass, struct error *err) {
         !apply_take_lists(pass->apply, &pass->sources, err) ||
         !bloom_filters_open(&pass->filters, session, err) ||
         !redis_observe(session->redis, OBSERVE_PRIMARIES, &pass->observation, err) ||
-        !writer_open(
-            &pass->writer, session, &pass->sources, pass->filters,
-            (struct write_options){WRITE_DUE, .ignores_max_bad_rows = true, .skips_recheck = true},
-            err))
+        !writer_open(&pass->writer, session, &pass->sources, pass->filters,
+                     (struct write_options){WRITE_DUE, .ignores_max_bad_rows = true,
+                                            .accepts_empty_tiers = true,
+                                            .left_alone = &pass->changed, .skips_recheck = true},
+                     err))
         return false;
     if (pass->good_lists.fault.kind != ERROR_NONE)
         session_warn(session, "%s; going on with the last good list",
                      pass->good_lists.fault.message);
-    pass->writing = transfer->sink;
-    transfer->sink.take = take_unless_changed;
-    transfer->sink.judge_tier = NULL; /* a table that has become empty is a change like any other */
-    transfer->sink.label = NULL;
     writer_watch(&pass->writer, &pass->observation);
     uint64_t total = 0;
     const bool ok = transfer_count(transfer, &total, err);

@@ -19,7 +19,7 @@ struct due_pass {
     struct sources sources;
     struct bloom_filters filters;
     struct writer writer;
-    struct sink writing; /* the writer's own sink */
+
     struct observation observation;
     /* A query tier's rows are read when the pass begins, so these keys' rows may be outdated. */
     struct key_set changed;

@@ -96,8 +96,6 @@ static bool read_records(struct repair *repair, enum repair_cause cause, struct 
 /* Only a first start suspects the plan or the database. Later on, an empty table is a change like
  * any other, and a bad row must not keep the other keys stale. */
 static bool write_plan(const struct repair *repair, struct writer *writer, struct error *err) {
-    if (repair->was_followed)
-        writer->transfer.sink.judge_tier = NULL;
     writer->transfer.keeps_claims = true;
     if (!writer_prepare(writer, &repair->primaries, STEPS_NEED_NOTHING, err) ||
         (!repair->was_followed && !writer_judge_shortage(writer, err)) ||
@@ -121,7 +119,8 @@ static bool attempt(const struct repair *repair, struct repair_counts *counts, s
     bool ok = sources_open(&sources, session, err) && bloom_filters_open(&filters, session, err) &&
               writer_open(&writer, session, &sources, filters,
                           (struct write_options){WRITE_CHANGED,
-                                                 .ignores_max_bad_rows = repair->was_followed},
+                                                 .ignores_max_bad_rows = repair->was_followed,
+                                                 .accepts_empty_tiers = repair->was_followed},
                           err);
     if (ok) {
         strays = strays_create(session, &sources, repair->is_gap, counts);

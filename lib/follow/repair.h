@@ -2,19 +2,12 @@
  * after each gap in the stream of changes. */
 #pragma once
 
-#include "session/session.h"
+#include "follow/strays.h"
 
 enum repair_cause {
     REPAIR_START, /* follow has started with a fresh slot; Redis tells whether it ever ran before */
     REPAIR_RESUME, /* follow has started with a named slot that has kept every change */
     REPAIR_GAP,    /* changes were lost while it ran, or a table was truncated */
-};
-
-/* Each repair adds to these, even if it fails. */
-struct repair_counts {
-    uint64_t repairs; /* that were completed */
-    uint64_t written, changed, removed;
-    uint64_t unjudged; /* keys that no query covers, and that a first start has left alone */
 };
 
 /* Open the slot first, take the plan's lock, and leave no lookup or Redis request under way. It

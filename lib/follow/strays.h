@@ -2,8 +2,14 @@
  * those that may be stale. It writes none, as they are no part of the plan. */
 #pragma once
 
-#include "follow/repair.h"
 #include "source/source.h"
+
+/* Each repair adds to these, even if it fails. */
+struct repair_counts {
+    uint64_t repairs; /* that were completed */
+    uint64_t written, changed, removed;
+    uint64_t unjudged; /* keys that no query covers, and that a first start has left alone */
+};
 
 /* Call it before the plan's rows are read, to learn what their ids look like. A key that cannot be
  * compared with a row is removed if `is_gap`, and else only counted. */

@@ -1,4 +1,6 @@
-#include "source/copy_keys.h"
+/* A copy tier's source: its entries are the names of another Redis's keys, and a lookup reads those
+ * keys. */
+#include "source/source.h"
 
 #include "base/log.h"
 #include "protocol/resp.h"
@@ -175,18 +177,19 @@ static bool read_entries(struct source *source, struct spool *entries, item_hand
     return ok;
 }
 
-const struct source_kind copy_source = {.has_entries = true,
-                                        .load = load,
-                                        .read = read_entries,
-                                        .lookup_open = lookup_open,
-                                        .lookup_add = lookup_add,
-                                        .lookup_flush = lookup_flush,
-                                        .lookup_close = lookup_close};
-
-void copy_source_free(struct source *source) {
+static void close_source(struct source *source) {
     if (source->copying == NULL)
         return;
     copy_origin_close(&source->copying->origin);
     losses_free(&source->copying->origin.losses);
     free(source->copying);
 }
+
+const struct source_kind copy_source = {.has_entries = true,
+                                        .load = load,
+                                        .read = read_entries,
+                                        .lookup_open = lookup_open,
+                                        .lookup_add = lookup_add,
+                                        .lookup_flush = lookup_flush,
+                                        .lookup_close = lookup_close,
+                                        .close = close_source};

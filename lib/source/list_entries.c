@@ -14,19 +14,6 @@ struct loader {
     struct spool rows;
 };
 
-bool list_entries_add(struct source *source, const struct slice *values, struct error *err) {
-    const struct template *key = &source->tier->key;
-    struct buffer *out = &source->scratch;
-    out->length = 0;
-    key_name(key, values, out);
-    const size_t key_length = out->length;
-    parts_join(values, key->name_count, out);
-    const struct item entry = {.kind = ITEM_ENTRY,
-                               .key = {out->data, key_length},
-                               .parts = slice_from(buffer_slice(out), key_length)};
-    return source_keep(source, &entry, err);
-}
-
 static bool take_entry(void *context, const struct slice *values, struct place place,
                        struct error *err) {
     struct loader *loader = context;

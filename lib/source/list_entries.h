@@ -12,6 +12,3 @@ struct good_lists {
 
 /* Faults in single entries go to the session's problems, unless it has a good list to use. */
 bool list_entries_load(struct source *source, struct error *err);
-
-/* Adds an entry whose values are already in PostgreSQL's text form. */
-bool list_entries_add(struct source *source, const struct slice *values, struct error *err);

@@ -185,5 +185,10 @@ static bool load(struct source *source, struct error *err) {
            spool_park(&source->items, err);
 }
 
-const struct source_kind list_source = {true,        load,       read_rows,    NULL,
-                                        lookup_open, lookup_add, lookup_flush, lookup_close};
+const struct source_kind list_source = {.has_entries = true,
+                                        .load = load,
+                                        .read = read_rows,
+                                        .lookup_open = lookup_open,
+                                        .lookup_add = lookup_add,
+                                        .lookup_flush = lookup_flush,
+                                        .lookup_close = lookup_close};

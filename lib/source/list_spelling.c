@@ -2,7 +2,6 @@
 
 #include "list/skipped.h"
 #include "postgres/catalog.h"
-#include "source/list_entries.h"
 #include "sql/lexer.h"
 
 static bool ignores_case(struct source *source, size_t cell, bool *ignores, struct error *err) {

@@ -224,7 +224,10 @@ struct bounds_read query_rows_bounds(const struct source *source) {
     return source->stream->bounds;
 }
 
-bool query_rows_finish(struct source *source, struct error *err) {
+/* A query that was started for a look at its first rows goes on from there. */
+static bool read_whole(struct source *source, struct error *err) {
+    if (source->stream == NULL)
+        return read_rows(source, NULL, source_keep, source_forget_items, source, err);
     bool ok = begin_stream(source, err);
     struct stream *stream = source->stream;
     stream->use = STREAM_GATHERED;
@@ -273,4 +276,8 @@ static bool load(struct source *source, struct error *err) {
     return true;
 }
 
-const struct source_kind query_source = {.load = load, .read = read_rows, .stream = stream_rows};
+const struct source_kind query_source = {.load = load,
+                                         .read = read_rows,
+                                         .stream = stream_rows,
+                                         .read_whole = read_whole,
+                                         .close = query_rows_stop};

@@ -18,7 +18,5 @@ struct bounds_read {
 };
 
 struct bounds_read query_rows_bounds(const struct source *source);
-/* Reads the rest into the items. */
-bool query_rows_finish(struct source *source, struct error *err);
 /* Cancels the query if it is still running. Takes any source. */
 void query_rows_stop(struct source *source);

@@ -1,8 +1,5 @@
 #include "source/source.h"
 
-#include "source/copy_keys.h"
-#include "source/query_rows.h"
-#include "source/split_rows.h"
 #include "value/digest.h"
 
 #include <fnmatch.h>
@@ -63,9 +60,8 @@ bool sources_open(struct sources *sources, struct session *session, struct error
 
 void sources_free(struct sources *sources) {
     for (size_t i = 0; i < sources->count; i++) {
-        copy_source_free(&sources->at[i]);
-        query_rows_stop(&sources->at[i]);
-        split_free(&sources->at[i]);
+        if (sources->at[i].kind != NULL && sources->at[i].kind->close != NULL)
+            sources->at[i].kind->close(&sources->at[i]);
         spool_free(&sources->at[i].items);
         buffer_free(&sources->at[i].scratch);
         value_command_free(sources->at[i].command);
@@ -121,6 +117,19 @@ bool source_keep(void *context, const struct item *item, struct error *err) {
     return item_store(&source->items, item, err);
 }
 
+bool list_entries_add(struct source *source, const struct slice *values, struct error *err) {
+    const struct template *key = &source->tier->key;
+    struct buffer *out = &source->scratch;
+    out->length = 0;
+    key_name(key, values, out);
+    const size_t key_length = out->length;
+    parts_join(values, key->name_count, out);
+    const struct item entry = {.kind = ITEM_ENTRY,
+                               .key = {out->data, key_length},
+                               .parts = slice_from(buffer_slice(out), key_length)};
+    return source_keep(source, &entry, err);
+}
+
 void source_forget_items(void *context) {
     struct source *source = context;
     spool_clear(&source->items);
@@ -130,10 +139,9 @@ void source_forget_items(void *context) {
 bool source_count(struct source *source, struct error *err) {
     if (!source->is_counted) /* a kind that has entries is counted when it is loaded */
         source->is_counted =
-            (source->split != NULL    ? split_read_whole(source, err)
-             : source->stream != NULL ? query_rows_finish(source, err)
-                                      : source->kind->read(source, NULL, source_keep,
-                                                           source_forget_items, source, err)) &&
+            (source->kind->read_whole != NULL
+                 ? source->kind->read_whole(source, err)
+                 : source_read(source, NULL, source_keep, source_forget_items, source, err)) &&
             spool_park(&source->items, err);
     return source->is_counted;
 }
@@ -209,4 +217,12 @@ bool source_lookup_flush(const struct source *source, struct lookup *lookup, str
 
 void source_lookup_close(const struct source *source, struct lookup *lookup) {
     source->kind->lookup_close(lookup);
+}
+
+struct source_sample *source_sample(const struct source *source) {
+    return source->kind->sample != NULL ? source->kind->sample(source) : NULL;
+}
+
+bool source_stream(struct source *source, struct stream_reader reader, struct error *err) {
+    return source->kind->stream(source, reader, err);
 }

@@ -38,16 +38,21 @@ struct source_kind {
     bool (*load)(struct source *source, struct error *err);
     bool (*read)(struct source *source, struct spool *entries, item_handler *handler,
                  void (*restart)(void *context), void *context, struct error *err);
-    /* Hands on all items while they are being read. Only for a source that `can_stream`. */
     bool (*stream)(struct source *source, struct stream_reader reader, struct error *err);
     struct lookup *(*lookup_open)(struct source *source, struct pacers pacers,
                                   item_handler *handler, key_notice *notice, void *context);
     bool (*lookup_add)(struct lookup *lookup, const struct item *entry, struct error *err);
     bool (*lookup_flush)(struct lookup *lookup, struct error *err);
-    void (*lookup_close)(struct lookup *lookup); /* cancels what is running */
+    void (*lookup_close)(struct lookup *lookup);
+    /* The rest may be NULL. */
+    bool (*read_whole)(struct source *source,
+                       struct error *err); /* into `items`, in place of `read` */
+    struct source_sample *(*sample)(const struct source *source);
+    void (*close)(
+        struct source *source); /* cancels what is running, and frees the kind's own state */
 };
 
-extern const struct source_kind list_source, query_source;
+extern const struct source_kind list_source, query_source, split_source, copy_source;
 
 /* What the server said of a query's rows beside their read. Writers may make those differ. */
 struct headcount {
@@ -117,6 +122,9 @@ static inline bool source_knows_keys(const struct source *source) {
 bool source_read(struct source *source, struct spool *entries, item_handler *handler,
                  void (*restart)(void *context), void *context, struct error *err);
 
+/* Hands on all items while they are being read. Only for a source that `can_stream`. */
+bool source_stream(struct source *source, struct stream_reader reader, struct error *err);
+
 /* A few items of all shards, which stand for a source that is too large to be counted. */
 struct source_sample {
     struct spool items;
@@ -162,6 +170,8 @@ bool source_count(struct source *source, struct error *err);
 /* Add to `items`, and empty it. `context` is the source, so that they can serve as callbacks. */
 bool source_keep(void *context, const struct item *item, struct error *err);
 void source_forget_items(void *context);
+/* Adds an entry whose values are already in PostgreSQL's text form. */
+bool list_entries_add(struct source *source, const struct slice *values, struct error *err);
 /* Whether other placeholder values have given the same key. If so, `*bad` becomes a bad row that
  * says so. That row has no key, since the key belongs to the row that came first. */
 bool source_find_clash(struct source *source, const struct slice *values, struct slice key,

@@ -161,7 +161,7 @@ bool split_read_whole(struct source *source, struct error *err) {
     return ok;
 }
 
-struct source_sample *source_sample(const struct source *source) {
+static struct source_sample *sample_of(const struct source *source) {
     return source->split != NULL ? &source->split->sample : NULL;
 }
 
@@ -263,4 +263,8 @@ void split_free(struct source *source) {
     source->split = NULL;
 }
 
-const struct source_kind split_source = {.load = load, .read = read_range_again};
+const struct source_kind split_source = {.load = load,
+                                         .read = read_range_again,
+                                         .read_whole = split_read_whole,
+                                         .sample = sample_of,
+                                         .close = split_free};

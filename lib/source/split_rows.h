@@ -5,8 +5,6 @@
 
 #include "source/source.h"
 
-extern const struct source_kind split_source;
-
 static inline bool source_reads_ranges(const struct source *source) {
     return source->split != NULL && !source->is_counted;
 }

@@ -1,7 +1,7 @@
 /* Counts what becomes of each item, so that the report adds up. Each `context` is a flow. */
 #pragma once
 
-#include "transfer/transfer.h"
+#include "transfer/flow.h"
 
 /* Whether the item goes on a page: it is this shard's, in the sample, and not a known duplicate. */
 bool accounts_admit(struct flow *flow, const struct item *item);

@@ -1,7 +1,7 @@
 /* The rules by which a command may judge a transfer's counts. */
 #pragma once
 
-#include "transfer/transfer.h"
+#include "transfer/flow.h"
 
 enum { BAD_ROWS_NAMED = 20 }; /* in warnings, for each tier */
 

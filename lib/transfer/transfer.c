@@ -128,7 +128,7 @@ static bool advance(struct flow *flow, uint64_t end, struct error *err) {
                                              end};
         flow->end = end;
         delivery_begin(flow);
-        const bool ok = source->kind->stream(source, reader, err) && delivery_flush(flow, err);
+        const bool ok = source_stream(source, reader, err) && delivery_flush(flow, err);
         delivery_end(flow);
         if (!ok || flow->position >= end)
             return ok;

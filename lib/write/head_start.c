@@ -11,9 +11,8 @@ static bool may_have_headcount(const struct flow *flow, bool must_fit) {
     const struct source *source = flow->source;
     const struct transfer_settings *settings = &flow->transfer->settings;
     const struct session *session = source->session;
-    return source->kind == &query_source && source->can_stream && !source->is_counted &&
-           settings->shard.count == 1 && isinf(source_pace(source, settings->pacers)) &&
-           session->pg_settings.connections > 1 &&
+    return source->can_stream && !source->is_counted && settings->shard.count == 1 &&
+           isinf(source_pace(source, settings->pacers)) && session->pg_settings.connections > 1 &&
            (!must_fit || (source->row_bound.weights != NULL && postgres_is_utf8(session->pg)));
 }
 

@@ -6,264 +6,11 @@
 #include "infer/compare_record.h"
 #include "protocol/resp.h"
 #include "store/store.h"
-#include "transfer/judges.h"
-#include "write/due.h"
-#include "write/removal.h"
-
-/* What on_written needs to know about a write, packed into the request's tag. */
-union receipt {
-    uint64_t tag;
-    struct {
-        uint32_t expires_at;
-        uint32_t bytes : 31;
-        uint32_t is_marker : 1;
-    };
-};
-
-enum { WROTE_A_COPY = 1 << 16, COMMAND_OVERHEAD = 100 };
-
-/* Whether all of the key's copies have been answered. `*wrote` becomes whether any was written. */
-static bool copies_are_done(struct tier_writer *tier, struct slice name, bool *wrote) {
-    const uint64_t copies = tier->flow->source->tier->copies;
-    if (copies == 0)
-        return true;
-    uint64_t copy;
-    key_copy_split(&name, copies, &copy);
-    uint32_t *answers = number_map_at(&tier->copies, slice_hash(name, 0));
-    *answers = (*answers + 1) | (*wrote ? WROTE_A_COPY : 0U);
-    *wrote = *answers > WROTE_A_COPY;
-    return *answers % WROTE_A_COPY == copies;
-}
-
-/* A write that was sent twice finds its own key the second time, and so looks like a kept one. */
-static void note_unkept(struct tier_writer *tier, struct slice name, bool wrote) {
-    const struct tier *rule = tier->flow->source->tier;
-    key_copy_split(&name, rule->copies, &(uint64_t){0});
-    if (wrote || (rule->can.has_rows && redis_resent_at(tier->writer->session->redis) > 0))
-        key_set_add(&tier->written, name, 0);
-}
-
-/* Returns whether this was the last copy of a key that has been written. */
-static bool count_write(struct tier_writer *tier, uint64_t tag, struct slice name,
-                        const reply *answer) {
-    struct writer *writer = tier->writer;
-    const union receipt receipt = {tag};
-    uint64_t *counts = tier->flow->result->tally.counts;
-    bool wrote = store_take_put(writer->session->redis, tier->flow->source->tier, name, answer);
-    if (wrote) {
-        counts[COUNT_REDIS_KEYS]++;
-        counts[COUNT_BYTES] += receipt.bytes;
-        if (!receipt.is_marker)
-            coverage_note(&writer->coverage, tier->flow->index, name, receipt.expires_at);
-        if (writer->example.length == 0)
-            buffer_add(&writer->example, name);
-    }
-    if (tier->rechecks && tier->flow->source->tier->write.existing == EXISTING_KEEP)
-        note_unkept(tier, name, wrote);
-    if (!copies_are_done(tier, name, &wrote))
-        return false;
-    if (receipt.is_marker)
-        counts[COUNT_MARKERS] += wrote;
-    else
-        counts[wrote ? COUNT_WRITTEN : COUNT_KEPT]++;
-    counts[COUNT_UNCHECKED] += wrote && !receipt.is_marker && tier->rechecks;
-    return wrote;
-}
-
-static void on_written(void *context, uint64_t tag, struct slice name, const reply *answer) {
-    count_write(context, tag, name, answer);
-}
-
-static void on_replaced(void *context, uint64_t tag, struct slice name, const reply *answer) {
-    struct tier_writer *tier = context;
-    const enum count count = (union receipt){tag}.is_marker ? COUNT_REMOVED : COUNT_CHANGED;
-    tier->flow->result->tally.counts[count] += count_write(tier, tag, name, answer);
-}
-
-static struct store_call call_for(struct tier_writer *tier, struct slice key,
-                                  reply_handler *handler) {
-    return (struct store_call){tier->writer->session->redis, tier->flow->source->tier, key,
-                               &tier->writer->name,
-                               .request = {.handler = handler, .context = tier, .lasting = true}};
-}
-
-/* Waits for the rate limit and the throttle, and then gives the copy its TTL and its envelope. */
-static bool prepare_write(struct write *write, struct request *request, struct error *err) {
-    struct tier_writer *tier = request->context;
-    struct writer *writer = tier->writer;
-    const struct item *item = write->item;
-    if (!session_pace(writer->session, &writer->session->key_pacer, 1, err) ||
-        !throttle_admit(&writer->throttle, item->key.length + item->value.length + COMMAND_OVERHEAD,
-                        err) ||
-        !tier_ttls_next(&writer->tier_ttls, tier->flow, item, &write->expiry, err))
-        return false;
-    write->string = envelope_wrap(write->tier, item, &write->expiry, &writer->string);
-    const union receipt receipt = {
-        .expires_at = write->expiry.is_endless
-                          ? UINT32_MAX
-                          : (uint32_t)MIN(write->expiry.at_ms / 1000, UINT32_MAX),
-        .bytes = (item->words > 0 ? item_bytes(item) : write->string.length) & INT32_MAX,
-        .is_marker = item->kind == ITEM_MISSING};
-    request->tag = receipt.tag;
-    if (!room_claim_for(&writer->room, write, err) ||
-        !record_note_write(writer->session, tier->flow->index, write, err))
-        return false;
-    if (!tier->rechecks || tier->is_noted)
-        return true;
-    tier->is_noted = true;
-    tier->flow->wants_page_end |= recheck_is_due(&tier->recheck, writer->session->redis);
-    return recheck_note(&tier->recheck, tier->flow->source, item, err);
-}
-
-/* A refresh goes on, so that the keys that exist are still replaced. */
-static bool pass_over(struct writer *writer, struct error *err) {
-    if (!writer->room.has_refused || !scope_is_refresh(writer->options.scope))
-        return false;
-    writer->room.has_refused = false;
-    if (writer->shortage.kind == ERROR_NONE)
-        writer->shortage = *err;
-    *err = (struct error){0};
-    return true;
-}
-
-static bool take(void *context, struct flow *flow, const struct item *item, struct error *err) {
-    struct writer *writer = context;
-    struct tier_writer *tier = &writer->tiers[flow->index];
-    const struct store_call call =
-        call_for(tier, item->key, item->state == KEY_CHANGED ? on_replaced : on_written);
-    struct write write = {call.tier, item, .through_proxy = writer->session->redis_settings.proxy};
-    tier->is_noted = false;
-    const bool ok = store_put(&call, &write, prepare_write, &writer->aside, err);
-    buffer_reset(&writer->string);
-    return ok || (pass_over(writer, err) && (item->state != KEY_CHANGED ||
-                                             writer_discard(tier, item->key, COUNT_REMOVED, err)));
-}
-
-static void on_rewritten(void *context, uint64_t tag, struct slice name, const reply *answer) {
-    (void)tag;
-    const struct tier_writer *tier = context;
-    tier->flow->result->tally.counts[COUNT_CHANGED] +=
-        store_take_put(tier->writer->session->redis, tier->flow->source->tier, name, answer);
-}
-
-bool writer_rewrite(struct tier_writer *tier, const struct item *item, struct error *err) {
-    struct writer *writer = tier->writer;
-    const struct store_call call = call_for(tier, item->key, on_rewritten);
-    struct item changed = *item;
-    changed.state = KEY_CHANGED;
-    struct write write = {call.tier, &changed,
-                          .through_proxy = writer->session->redis_settings.proxy};
-    tier->is_noted = true;
-    return store_put(&call, &write, prepare_write, &writer->aside, err);
-}
-
-static bool screen_due(void *context, struct flow *flow, struct page *page, struct error *err) {
-    struct writer *writer = context;
-    return due_screen(flow, page, tier_ttls_schedule(&writer->tier_ttls, flow), &writer->coverage,
-                      writer->options.scope == WRITE_ALL, err);
-}
-
-/* WRITE_CHANGED reads every row, and asks about the keys afterwards. */
-static bool screen(void *context, struct flow *flow, struct page *page, struct error *err) {
-    struct writer *writer = context;
-    const struct write_rule *rule = &flow->source->tier->write;
-    const bool only_due = rule->existing == EXISTING_KEEP || writer->options.scope != WRITE_ALL;
-    if (only_due && writer->options.scope != WRITE_CHANGED && !screen_due(writer, flow, page, err))
-        return false;
-    return room_expect(&writer->room, page, err) &&
-           (rule->rebuild_lock.key.text == NULL ||
-            rebuild_locks_take(&writer->locks, flow->source->tier, page, err));
-}
-
-static bool is_rowless(const struct tier *tier, const struct item *item) {
-    return item->kind == ITEM_MISSING && tier->missing.bytes.data == NULL;
-}
-
-static bool take_compared(void *context, struct flow *flow, const struct item *item,
-                          struct error *err) {
-    struct writer *writer = context;
-    const struct tier *tier = flow->source->tier;
-    if (is_rowless(tier, item))
-        return item->state != KEY_CHANGED || flow_shares_keys(flow) ||
-               (session_pace(writer->session, &writer->session->key_pacer, tier_copies(tier),
-                             err) &&
-                writer_discard(&writer->tiers[flow->index], item->key, COUNT_REMOVED, err));
-    flow->result->tally.counts[COUNT_KEPT] += item->state == KEY_LEFT && item->kind == ITEM_VALUE;
-    /* `keep` leaves a value that is not its row's, but gives it no more time. */
-    struct item judged = *item;
-    if (item->state == KEY_CHANGED && writer->options.scope != WRITE_CHANGED)
-        judged.state = KEY_BRIEF;
-    return item->state == KEY_LEFT || take(writer, flow, &judged, err);
-}
-
-/* What a key holds is read first if it decides what becomes of the key. */
-static bool take_or_compare(void *context, struct flow *flow, const struct item *item,
-                            struct error *err) {
-    struct writer *writer = context;
-    const struct tier *tier = flow->source->tier;
-    const bool repairs = writer->options.scope == WRITE_CHANGED,
-               keeps = tier->write.existing == EXISTING_KEEP;
-    const bool would_extend = keeps && item->state == KEY_DUE && item->kind == ITEM_VALUE;
-    if (is_rowless(tier, item) && (!tier->can.has_rows || (keeps && !repairs)))
-        return true;
-    if (!tier->can.has_rows) { /* copying a key costs less than comparing it */
-        struct item copy = *item;
-        copy.state = would_extend ? KEY_BRIEF : item->state;
-        return take(writer, flow, &copy, err);
-    }
-    return repairs || would_extend || is_rowless(tier, item)
-               ? changes_add(&writer->changes, flow, item, err)
-               : take(writer, flow, item, err);
-}
-
-static bool judge_bad_row(struct flow *flow, const struct item *item, struct error *err) {
-    struct writer *writer = flow->transfer->sink.context;
-    if (item_is_conflict(item) &&
-        !(changes_flush(&writer->changes, err) &&
-          writer_discard(&writer->tiers[flow->index], item->key, COUNT_INVALIDATED, err)))
-        return false;
-    writer->has_too_many_bad_rows =
-        !(writer->options.ignores_max_bad_rows ? warn_of_bad_row : limit_bad_rows)(flow, item, err);
-    return !writer->has_too_many_bad_rows;
-}
-
-static bool end_page(void *context, struct flow *flow, struct error *err) {
-    struct writer *writer = context;
-    struct tier_writer *tier = &writer->tiers[flow->index];
-    if (!changes_flush(&writer->changes, err))
-        return false;
-    if (writer->locks.taken.count > 0 &&
-        (!redis_drain(writer->session->redis, err) || !rebuild_locks_release(&writer->locks, err)))
-        return false;
-    return !recheck_is_due(&tier->recheck, writer->session->redis) ||
-           writer_recheck(tier, false, err);
-}
-
-static bool end_tier(void *context, struct flow *flow, struct error *err) {
-    struct writer *writer = context;
-    const struct tier *tier = flow->source->tier;
-    const struct item gone = {ITEM_MISSING, .key = tier->key.literals[0]};
-    const bool is_gone =
-        flow->transfer->sink.takes_missing && tier->allow_empty && flow_lacks_constant_key(flow);
-    return (!is_gone || take_or_compare(writer, flow, &gone, err)) &&
-           changes_flush(&writer->changes, err) &&
-           writer_recheck(&writer->tiers[flow->index], true, err);
-}
 
 static void begin_transfer(struct writer *writer) {
     struct session *session = writer->session;
     const size_t count = writer->sources->count;
-    const struct sink sink = {screen,
-                              take_or_compare,
-                              end_page,
-                              end_tier,
-                              judge_bad_row,
-                              refuse_empty_or_missing,
-                              .context = writer,
-                              .defers_verdicts = scope_is_refresh(writer->options.scope),
-                              .takes_missing = writer->options.scope != WRITE_DUE,
-                              .label = "writing"};
-    transfer_open(&writer->transfer, session, writer->sources, writer->results, sink);
+    transfer_open(&writer->transfer, session, writer->sources, writer->results, writer->sink);
     coverage_open(&writer->coverage, session, count);
     for (size_t i = 0; i < count; i++) {
         writer->tiers[i].writer = writer;
@@ -334,19 +81,20 @@ bool writer_open(struct writer *writer, struct session *session, const struct so
                                                     ? (double)NAN
                                                     : session->plan->gate.ceilings[HEALTH_MEMORY]},
                               .locks.session = session,
-                              .changes = {options.scope == WRITE_CHANGED ? screen_due : NULL,
-                                          take_compared, writer, session},
                               .tiers = allocate(sources->count, sizeof *writer->tiers)};
+    writer->sink = writer_sink(writer);
     begin(writer);
     return open_rechecks(writer, err);
 }
 
 void writer_open_for_batches(struct writer *writer, struct session *session,
-                             const struct sources *sources, struct tier_result *results) {
+                             const struct sources *sources, struct tier_result *results,
+                             struct sink sink) {
     *writer = (struct writer){session,
                               sources,
                               {WRITE_ALL, .skips_recheck = true},
                               .takes_batches = true,
+                              .sink = sink,
                               .room = {session, .max_share = NAN},
                               .results = results,
                               .locks.session = session,
@@ -428,7 +176,7 @@ bool writer_judge_shortage(struct writer *writer, struct error *err) {
 static bool pass_over_filter(struct writer *writer, const struct bloom_filter *filter,
                              struct error *err) {
     const bool may_be_stale = writer->options.scope == WRITE_CHANGED;
-    if ((may_be_stale && filter->result->is_module) || !pass_over(writer, err))
+    if ((may_be_stale && filter->result->is_module) || !writer_pass_over(writer, err))
         return false;
     if (!may_be_stale)
         return true;

@@ -1,0 +1,69 @@
+/* The state of a transfer, and the sink that it hands items to. */
+#pragma once
+
+#include "base/key_set.h"
+#include "source/source.h"
+
+/* One tier's progress in a transfer. */
+struct flow {
+    struct transfer *transfer;
+    size_t index;
+    struct source *source;
+    struct tier_result *result;
+    uint64_t offset, position; /* in the source's items: bytes, and this shard's count */
+    uint64_t end;              /* the position at which a stream's step ends */
+    uint64_t sample;           /* how many of the rest to take; UINT64_MAX is all */
+    uint64_t claimed;          /* keys that this tier was first to name */
+    uint64_t replayed;         /* of those, how many a restarted query has yet to name again */
+    struct key_set values; /* each key of a query tier, with its value's fingerprint as the salt */
+    bool has_restarted;    /* its query broke off, and has begun again */
+    bool wants_page_end;   /* the sink may set this, to have `end_page` called early */
+    size_t page_size;
+    bool has_rows, is_done;
+    bool has_skipped;     /* some entries were not looked up, so they may have a row */
+    bool is_marking;      /* the last pass, over `missing`, has begun */
+    struct spool missing; /* entries that had no row, for the last pass */
+};
+
+struct sink {
+    /* Sets the state of a page's keys before their rows are read. May be NULL. */
+    bool (*screen)(void *context, struct flow *flow, struct page *page, struct error *err);
+    /* Gets each key once, and counts it as written or kept. ITEM_MISSING asks for a marker. */
+    bool (*take)(void *context, struct flow *flow, const struct item *item, struct error *err);
+    /* Follows each page of a tier that has write.recheck or a rebuild_lock. May be NULL. */
+    bool (*end_page)(void *context, struct flow *flow, struct error *err);
+    /* Follows a tier's last item. May be NULL. */
+    bool (*end_tier)(void *context, struct flow *flow, struct error *err);
+    /* Fail if a bad row, or a tier that has ended, is unacceptable (judges.h). Both may be NULL. */
+    bool (*judge_bad_row)(struct flow *flow, const struct item *item, struct error *err);
+    bool (*judge_tier)(struct flow *flow, struct error *err);
+    void *context;
+    bool defers_verdicts; /* a tier that `judge_tier` blocks does not stop the later tiers */
+    bool needs_only_keys; /* entries are not looked up, and a bad row's key is taken too */
+    bool takes_missing;   /* it gets entries that have no row even if the tier has no marker */
+    const char *label;    /* for the progress bar */
+};
+
+struct transfer_settings {
+    struct shard shard; /* the session's, or WHOLE_PLAN */
+    struct pacers pacers;
+    struct random *random; /* chooses samples */
+    bool samples_ranges;   /* a tier with split_by gives only its sample */
+};
+
+struct transfer {
+    struct session *session;
+    struct sink sink;
+    struct transfer_settings
+        settings; /* the session's, unless they are changed before the first item */
+    struct flow *flows;
+    size_t flow_count;
+    struct key_set claims; /* the keys that a tier has named, to find duplicates */
+    bool keeps_claims;     /* the caller needs them all afterwards */
+    struct page page;
+};
+
+/* The number of the tier's items that are in the transfer's shard. */
+static inline uint64_t flow_size(const struct flow *flow) {
+    return flow->transfer->settings.shard.count == 1 ? flow->source->total : flow->source->count;
+}
