@@ -1,11 +1,188 @@
 #include "follow/apply.h"
 
+#include "base/key_set.h"
 #include "bloom/additions.h"
-#include "follow/batch.h"
-#include "source/keyed_lookup.h"
-#include "transfer/accounts.h"
-#include "transfer/judges.h"
+#include "source/keyed.h"
+#include "source/source.h"
+#include "transfer/counts.h"
+#include "transfer/limits.h"
 #include "write/writer.h"
+
+/* Which keys a tier's list has. */
+
+/* Zero is an empty list. */
+struct listed {
+    struct key_set keys;
+    /* Where the key has `lower`, a row's own spelling may not find it, so the entries are kept. */
+    struct spool entries; /* `previous_row` chains those of one key, as an offset plus 1 */
+    struct number_map last_entries;
+};
+
+struct taking {
+    struct listed *listed;
+    const struct source *source;
+};
+
+static bool take_entry(void *context, const struct item *entry, struct error *err) {
+    const struct taking *taking = context;
+    struct listed *listed = taking->listed;
+    if (entry->kind != ITEM_ENTRY ||
+        !shard_owns(taking->source->session->options->shard, entry->key))
+        return true;
+    if (!taking->source->tier->key.lowers) {
+        key_set_add(&listed->keys, entry->key, 0);
+        return true;
+    }
+    if (spool_size(&listed->entries) >= UINT32_MAX)
+        return failure(err, ERROR_PLAN,
+                       "a list of over 4 GiB cannot be followed if its key has the filter lower");
+    uint32_t *last = number_map_at(&listed->last_entries, slice_hash(entry->key, 0));
+    struct item linked = *entry;
+    linked.previous_row = *last;
+    *last = (uint32_t)spool_size(&listed->entries) + 1;
+    return item_store(&listed->entries, &linked, err);
+}
+
+static void listed_free(struct listed *listed) {
+    key_set_free(&listed->keys);
+    spool_free(&listed->entries);
+    number_map_free(&listed->last_entries);
+}
+
+/* Replaces the keys with this shard's entries of `source`. */
+static bool listed_take(struct listed *listed, struct source *source, struct error *err) {
+    listed_free(listed);
+    if (!source->tier->key.lowers)
+        key_set_reserve(&listed->keys, source->count);
+    return items_visit(&source->items, &source->session->loop, take_entry,
+                       &(struct taking){listed, source}, err) &&
+           spool_park(&source->items, err);
+}
+
+/* Adds what the list has for `entry`'s key to the keyed source, and says whether it has any. */
+static bool listed_pass_on(struct listed *listed, const struct item *entry, struct source *keyed,
+                           bool *is_listed, struct error *err) {
+    if (!keyed->tier->key.lowers) {
+        *is_listed = key_set_has(&listed->keys, entry->key, 0);
+        return !*is_listed || keyed_add(keyed, entry, err);
+    }
+    struct item own = {.previous_row =
+                           number_map_get(&listed->last_entries, slice_hash(entry->key, 0))};
+    *is_listed = own.previous_row != 0;
+    while (own.previous_row != 0)
+        if (!item_load(&listed->entries, &(uint64_t){own.previous_row - 1}, &own, err) ||
+            !keyed_add(keyed, &own, err))
+            return false;
+    return true;
+}
+
+/* Sorts changed keys by tier into those whose rows are read, and those that can only be removed. */
+
+struct batch {
+    struct sources keyed; /* their items are the entries to read */
+    struct batch_tier {
+        struct listed listed;
+        struct spool unplanned; /* keys that this tier would not write */
+    } * tiers;
+    struct buffer changed, shared, recovered;
+};
+
+static bool rewrites(const struct source *source) {
+    return source->session->plan->follow.on_change == ON_CHANGE_REWRITE;
+}
+
+/* The old value must go whoever wrote it or is rebuilding it, unless `keep` spares it for having no
+ * TTL. A row that changes while it is read comes again in a later batch, so nothing is rechecked.
+ */
+static void always_overwrite(struct tier *tier) {
+    if (tier->write.existing == EXISTING_UNSET)
+        tier->write.existing = EXISTING_OVERWRITE;
+    tier->write.recheck = false;
+    tier->write.rebuild_lock.key.text = NULL;
+}
+
+static bool batch_take_lists(struct batch *batch, const struct sources *sources,
+                             struct error *err) {
+    for (size_t i = 0; i < sources->count; i++)
+        if (sources->at[i].tier->can.finds_any_row && rewrites(&sources->at[i]) &&
+            !listed_take(&batch->tiers[i].listed, &sources->at[i], err))
+            return false;
+    return true;
+}
+
+/* Call batch_close even if it fails. */
+static bool batch_open(struct batch *batch, const struct sources *sources, struct error *err) {
+    *batch = (struct batch){.tiers = allocate(sources->count, sizeof *batch->tiers)};
+    return keyed_sources_open(&batch->keyed, sources, always_overwrite, err) &&
+           batch_take_lists(batch, sources, err);
+}
+
+static void batch_close(struct batch *batch) {
+    for (size_t i = 0; i < batch->keyed.count; i++) {
+        listed_free(&batch->tiers[i].listed);
+        spool_free(&batch->tiers[i].unplanned);
+    }
+    free(batch->tiers);
+    sources_free(&batch->keyed);
+    buffer_free(&batch->changed);
+    buffer_free(&batch->shared);
+    buffer_free(&batch->recovered);
+}
+
+static bool add_to_tier(struct batch *batch, size_t index, const struct item *entry,
+                        const struct slice *cells, struct error *err) {
+    struct source *source = &batch->keyed.at[index];
+    struct batch_tier *tier = &batch->tiers[index];
+    bool is_listed = false;
+    if (source->tier->can.finds_any_row) {
+        if (!listed_pass_on(&tier->listed, entry, source, &is_listed, err))
+            return false;
+    } else if (rewrites(source) && keyed_can_hold(source, cells)) {
+        return keyed_add(source, entry, err);
+    }
+    return is_listed || item_store(&tier->unplanned, &(struct item){.key = entry->key}, err);
+}
+
+/* Another template can give the key too, as "cart:{shop}:{id}" gives "cart:acme:7". */
+static bool add_by_name(struct batch *batch, size_t index, struct slice key, struct error *err) {
+    const struct tier *tier = batch->keyed.at[index].tier;
+    struct slice pieces[TEMPLATE_MAX_NAMES], cells[TEMPLATE_MAX_NAMES];
+    if (!slice_starts(key, tier->key.literals[0]) ||
+        template_match(&tier->key, key, pieces) != MATCH_ONE ||
+        key_recover_cells(&tier->key, pieces, cells, &batch->recovered) != RECOVERED ||
+        !keyed_can_hold(&batch->keyed.at[index], cells))
+        return true;
+    const struct item entry = keyed_entry(tier, cells, &batch->shared);
+    return add_to_tier(batch, index, &entry, cells, err);
+}
+
+/* The key goes to every tier that can name it, since any of them may be the first that has it. */
+static bool batch_add(struct batch *batch, size_t tier, const struct slice *cells,
+                      struct error *err) {
+    const struct source *own = &batch->keyed.at[tier];
+    for (size_t i = 0; i < own->tier->key.name_count; i++)
+        if (cells[i].data == NULL)
+            return true;
+    const struct item entry = keyed_entry(own->tier, cells, &batch->changed);
+    if (!shard_owns(own->session->options->shard, entry.key))
+        return true;
+    for (size_t i = 0; i < batch->keyed.count; i++) {
+        const struct source *source = &batch->keyed.at[i];
+        if (!keyed_has_rows(source))
+            continue;
+        const bool is_alike = i == tier || strcmp(source->tier->key.text, own->tier->key.text) == 0;
+        if (is_alike ? !add_to_tier(batch, i, &entry, cells, err)
+                     : own->form->may_clash && !add_by_name(batch, i, entry.key, err))
+            return false;
+    }
+    return true;
+}
+
+static void batch_clear(struct batch *batch) {
+    keyed_sources_clear(&batch->keyed);
+    for (size_t i = 0; i < batch->keyed.count; i++)
+        spool_clear(&batch->tiers[i].unplanned);
+}
 
 static const double REVIEW_SECONDS = 60, LOOK_SECONDS = 1;
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "follow/apply.h"
-#include "source/list_entries.h"
+#include "source/list.h"
 #include "write/writer.h"
 
 /* It must not move once it is open. */

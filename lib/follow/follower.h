@@ -2,11 +2,24 @@
  * PostgreSQL what Redis has acknowledged. */
 #pragma once
 
+#include "base/clock.h"
+#include "base/spool.h"
 #include "follow/due_pass.h"
 #include "follow/intake.h"
+#include "follow/pending.h"
 #include "follow/repair.h"
-#include "follow/second_pass.h"
 #include "redis/losses.h"
+
+/* follow.delete_again: batches that wait for their second pass, oldest first. A position waits
+ * behind them, since it may be confirmed only when they are done. */
+/* Zero is an empty queue. One spool is read while the other is added to, so neither grows for ever.
+ */
+struct second_passes {
+    struct spool older, newer;
+    uint64_t offset;        /* in `older` */
+    size_t count, outdated; /* batches: all, and the first ones whose positions are forgotten */
+    double first_due;       /* by clock_now, while `count` is above 0 */
+};
 
 /* Set `session`; the rest is zero. It must not move once it is open. */
 struct follower {

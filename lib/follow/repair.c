@@ -1,7 +1,7 @@
 #include "follow/repair.h"
 
 #include "base/log.h"
-#include "follow/strays.h"
+#include "follow/unplanned.h"
 #include "protocol/resp.h"
 #include "write/writer.h"
 

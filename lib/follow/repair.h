@@ -2,7 +2,7 @@
  * after each gap in the stream of changes. */
 #pragma once
 
-#include "follow/strays.h"
+#include "follow/unplanned.h"
 
 enum repair_cause {
     REPAIR_START, /* follow has started with a fresh slot; Redis tells whether it ever ran before */

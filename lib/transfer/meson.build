@@ -1,7 +1,5 @@
 sources = files(
-  'accounts.c',
-  'delivery.c',
-  'judges.c',
-  'pages.c',
+  'counts.c',
+  'limits.c',
   'transfer.c',
 )

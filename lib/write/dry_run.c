@@ -1,9 +1,260 @@
 #include "write/dry_run.h"
 
-#include "source/split_rows.h"
+#include "infer/tier_value.h"
+#include "protocol/resp.h"
+#include "session/session.h"
+#include "source/query.h"
+#include "source/ranges.h"
+#include "source/source.h"
+#include "sql/explain.h"
 #include "store/store.h"
-#include "write/example.h"
-#include "write/head_start.h"
+#include "transfer/transfer.h"
+#include "write/memory_fit.h"
+
+#include <ctype.h>
+
+/* The sample keys that `preview` shows. */
+
+/* Its texts lie in the result's arena. They are whole for --values and --json, and else cut. */
+struct example example_of(const struct write *write, struct session *session);
+
+enum { EXAMPLE_BYTES = 400 };
+
+static void add_words(struct buffer *out, const struct item *item, size_t limit) {
+    struct slice words = item->value;
+    for (uint32_t i = 0; i < item->words && out->length <= limit; i++) {
+        buffer_add(out, i > 0 ? LITERAL(" ") : LITERAL(""));
+        text_add_quoted(out, resp_take(&words));
+    }
+}
+
+/* Returns whether people can read the stored bytes as they are. */
+static bool add_decoded(struct buffer *out, const struct write *write) {
+    const struct tier *tier = write->tier;
+    struct arena arena = {0};
+    struct stored_value stored = stored_value_of_item(tier, write->item, &arena);
+    struct tier_value value;
+    stored.bytes = write->string;
+    const bool is_decoded = tier_value_read(tier, &stored, true, &arena, &value);
+    if (is_decoded)
+        datum_show(out, &value.datum);
+    arena_free(&arena);
+    return !is_decoded || write->item->words > 0 ||
+           (value.format <= FORMAT_COLUMN && text_is_valid(write->string));
+}
+
+struct example example_of(const struct write *write, struct session *session) {
+    const struct options *options = session->options;
+    const size_t limit = options->values || options->reports_json ? SIZE_MAX : EXAMPLE_BYTES;
+    struct arena *arena = &session->result->arena;
+    struct buffer text = {0};
+    add_words(&text, write->item, limit);
+    const struct slice value = write->item->words > 0 ? buffer_slice(&text) : write->string;
+    struct example example = {.key = arena_slice(arena, write->name),
+                              .value = arena_slice(arena, text_prefix(value, limit)),
+                              .ttl = write->expiry.ttl,
+                              .is_shown_whole = options->values};
+    text.length = 0;
+    if (!write->tier->can.has_rows)
+        example.is_encoded = !text_is_valid(value);
+    else if (write->item->words == 0 || limit == SIZE_MAX)
+        example.is_encoded = !add_decoded(&text, write);
+    if (text.length > 0)
+        example.decoded = arena_slice(arena, text_prefix(buffer_slice(&text), limit));
+    buffer_free(&text);
+    return example;
+}
+
+/* Steps and the check of memory both need the plan's size. A head start takes it from a headcount
+ * of the largest query tier, so that Redis does not idle while that tier is read. */
+
+/* Has PostgreSQL count a query tier's rows, and bound their size, so that writing can begin before
+ * the last row is read. Only for a query source that `can_stream`. */
+
+/* In the planner's units. A filter that drops most rows passes it, and so do very wide rows. */
+static const double MOST_COST_OF_A_ROW = 0.25;
+
+static bool is_plain_node(struct slice line) {
+    static const char *const nodes[] = {"Seq Scan ", "Index Scan ", "Index Only Scan ", "Limit ",
+                                        "Append "};
+    if (slice_starts(line, LITERAL("->")))
+        line = slice_trim(slice_from(line, strlen("->")));
+    for (size_t i = 0; i < LENGTH(nodes); i++)
+        if (slice_starts(line, slice_of(nodes[i])))
+            return true;
+    return false;
+}
+
+/* The planner knows neither what a function costs, nor what else it does. */
+static bool calls_something(struct slice line) {
+    for (size_t i = 1; i < line.length; i++) {
+        const unsigned char before = (unsigned char)line.data[i - 1];
+        if (line.data[i] == '(' && (isalnum(before) || before == '_' || before == '"'))
+            return true;
+    }
+    return slice_starts(line, LITERAL("SubPlan")) || slice_starts(line, LITERAL("InitPlan"));
+}
+
+static double rows_of_plain_scan(struct slice lines) {
+    struct planner_estimate estimate = {0};
+    while (lines.length > 0) {
+        const struct slice line = slice_trim(slice_split(&lines, '\0'));
+        if (planner_estimate_read(&estimate, line) ? !is_plain_node(line) : calls_something(line))
+            return 0;
+    }
+    return estimate.cost <= estimate.rows * MOST_COST_OF_A_ROW ? estimate.rows : 0;
+}
+
+/* `*rows` is the planner's guess if the query is a plain scan, and else 0. Counting any other query
+ * could cost as much as running it again. */
+static bool headcount_guess(struct source *source, double *rows, struct error *err) {
+    struct buffer lines = {0};
+    struct error fault;
+    const bool explained =
+        pg_fetch(source->session->pg,
+                 arena_printf(&source->arena, "EXPLAIN (VERBOSE) %s", source->statement.body), NULL,
+                 1, &lines, &fault);
+    *rows = explained ? rows_of_plain_scan(buffer_slice(&lines)) : 0;
+    buffer_free(&lines);
+    /* A fault of the query is left to its own read, which names the tier. */
+    return explained || fault.kind == ERROR_PLAN || fault.kind == ERROR_FAILED ||
+           failure_from(err, &fault);
+}
+
+static bool on_figures(void *context, const struct slice *cells, struct error *err) {
+    struct headcount *headcount = context;
+    return parse_count(cells[0].data, &headcount->rows, err) &&
+           parse_count(cells[1].data, &headcount->most_bytes, err);
+}
+
+static void build_sql(const struct source *source, bool with_bytes, struct buffer *sql) {
+    buffer_add(sql, LITERAL("SELECT pg_catalog.count(*), "));
+    if (with_bytes)
+        row_bound_add_sum(&source->row_bound, sql);
+    else
+        buffer_add_char(sql, '0');
+    buffer_add(sql, LITERAL(" FROM "));
+    statement_add_as_table(&source->statement, sql);
+}
+
+/* Starts the tier's query and the count side by side. Sets the source's `headcount`, unless the
+ * count fails or the query ends first. */
+static bool headcount_take(struct source *source, bool with_bytes, struct error *err) {
+    struct postgres *pg = source->session->pg;
+    struct buffer sql = {0};
+    build_sql(source, with_bytes, &sql);
+    struct headcount headcount = {.is_taken = true};
+    struct pg_query count = {.sql = buffer_text(&sql),
+                             .cell_count = 2,
+                             .avoids_jit = true,
+                             .on_row = on_figures,
+                             .context = &headcount};
+    bool is_running;
+    bool ok = query_rows_read_on(source, &is_running, err) && pg_start(pg, &count, err);
+    while (ok && is_running && count.state == PG_RUNNING)
+        ok = query_rows_read_on(source, &is_running, err);
+    if (ok && is_running && count.state == PG_DONE)
+        source->headcount = headcount;
+    pg_abandon(pg, &count);
+    buffer_free(&sql);
+    return ok;
+}
+
+/* Fewer rows are read in about the time that a headcount takes to start. */
+enum { LEAST_ROWS = 50000 };
+
+/* The server measures text in its own encoding, and a shard's count depends on each row's key. */
+static bool may_have_headcount(const struct flow *flow, bool must_fit) {
+    const struct source *source = flow->source;
+    const struct transfer_settings *settings = &flow->transfer->settings;
+    const struct session *session = source->session;
+    return source->can_stream && !source->is_counted && settings->shard.count == 1 &&
+           isinf(source_pace(source, settings->pacers)) && session->pg_settings.connections > 1 &&
+           (!must_fit || (source->row_bound.weights != NULL && postgres_is_utf8(session->pg)));
+}
+
+/* Takes the headcount if a tier allows it, and then has read every other query tier. */
+static bool head_start_take(struct transfer *writing, bool must_fit, struct error *err) {
+    struct flow *const end = writing->flows + writing->flow_count, *largest = NULL;
+    double most = LEAST_ROWS;
+    for (struct flow *flow = writing->flows; flow < end; flow++) {
+        double rows = 0;
+        if (may_have_headcount(flow, must_fit) && !headcount_guess(flow->source, &rows, err))
+            return false;
+        if (rows >= most) {
+            most = rows;
+            largest = flow;
+        }
+    }
+    if (largest == NULL)
+        return true;
+    for (struct flow *flow = writing->flows; flow < end; flow++)
+        if (flow != largest && !flow_count(flow, err))
+            return false;
+    return headcount_take(largest->source, must_fit, err);
+}
+
+/* The footprint of the first `rows` of a source's items, which end at `offset`. */
+struct measured {
+    uint64_t rows, offset;
+    double bytes;
+};
+
+/* With a `stands_for` above 0, the rows also go into `fit`. */
+static bool measure_until(struct measured *measured, uint64_t rows, struct source *source,
+                          struct fit *fit, double stands_for, struct error *err) {
+    for (; measured->rows < rows; measured->rows++) {
+        struct item item;
+        if (!item_load(&source->items, &measured->offset, &item, err))
+            return false;
+        if (item.kind == ITEM_BAD)
+            continue;
+        const double bytes = (double)footprint(fit->layout, source->tier->value.type,
+                                               item.key.length, item.value, 0);
+        measured->bytes += bytes;
+        if (stands_for > 0)
+            fit_add(fit, item.key, bytes, stands_for, true);
+    }
+    return true;
+}
+
+/* The rows to come are taken to be as far below their bound as the first ones are. */
+static bool add_likely_size(struct source *source, double most, struct fit *fit,
+                            struct error *err) {
+    const struct headcount *headcount = &source->headcount;
+    struct measured first = {0};
+    if (!measure_until(&first, QUERY_FIRST_ROWS, source, fit, 0, err))
+        return false;
+    const double stands_for =
+        fmin(footprint_most(headcount->rows, headcount->most_bytes) /
+                 footprint_most(QUERY_FIRST_ROWS, query_rows_bounds(source).first),
+             most / first.bytes);
+    return measure_until(&(struct measured){0}, QUERY_FIRST_ROWS, source, fit, fmax(stands_for, 1),
+                         err);
+}
+
+/* `fit` holds the rest of the plan. Reads on until the rows so far, with a bound on those to come,
+ * are sure to fit, and adds the tier's likely size. If that moment does not come, it drops the
+ * source's headcount. */
+static bool head_start_add_to_fit(struct source *source, struct fit *fit, struct error *err) {
+    const struct headcount *headcount = &source->headcount;
+    struct measured read = {0};
+    for (bool is_running = true; is_running;) {
+        if (!measure_until(&read, source->total, source, fit, 0, err))
+            return false;
+        const uint64_t bound = query_rows_bounds(source).all;
+        if (read.rows >= headcount->rows || bound > headcount->most_bytes)
+            break;
+        const double most =
+            read.bytes + footprint_most(headcount->rows - read.rows, headcount->most_bytes - bound);
+        if (read.rows >= QUERY_FIRST_ROWS && fit_has_room_for(fit, most))
+            return add_likely_size(source, most, fit, err);
+        if (!query_rows_read_on(source, &is_running, err))
+            return false;
+    }
+    source->headcount = (struct headcount){0};
+    return true;
+}
 
 enum { LIST_SAMPLE = 2000, SAMPLE_SEED = 1 };
 

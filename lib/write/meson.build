@@ -1,10 +1,7 @@
 sources = files(
-  'baseline.c',
   'changed.c',
   'dry_run.c',
   'due.c',
-  'example.c',
-  'head_start.c',
   'memory_fit.c',
   'rebuild_locks.c',
   'recheck.c',

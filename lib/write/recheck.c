@@ -1,7 +1,7 @@
 #include "write/recheck.h"
 
 #include "base/key_set.h"
-#include "source/keyed_lookup.h"
+#include "source/keyed.h"
 #include "write/repeatable.h"
 
 enum { MOST_UNCHECKED = 32000 };

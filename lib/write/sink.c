@@ -3,7 +3,7 @@
 #include "base/signals.h"
 #include "infer/compare_record.h"
 #include "store/store.h"
-#include "transfer/judges.h"
+#include "transfer/limits.h"
 #include "write/due.h"
 
 /* What on_written needs to know about a write, packed into the request's tag. */

@@ -2,8 +2,185 @@
 
 #include "base/key_set.h"
 #include "sql/lexer.h"
+#include "sql/plain_select.h"
 
 #include <limits.h>
+
+enum { SIGNATURE, HORIZON, NEWEST, TABLE, KEY, KEY_TYPE, CELLS };
+/* A row's transaction number has 32 bits, so it can only be compared with a recent one. */
+enum { MOST_TRANSACTIONS = 1000000000 };
+
+/* Gives a row only if the table $1, with the identifier $2, is an ordinary one on a primary; the
+ * first of the columns $3 is unique; the names $4 are columns too; and all those columns print and
+ * compare alike at any time. A change of definition gives its catalog row another xmin. */
+static const char INSPECT[] =
+    "WITH used AS (SELECT a.attname, a.atttypid FROM pg_attribute a WHERE a.attrelid = $2::oid"
+    "  AND a.attnum > 0 AND NOT a.attisdropped AND (a.attnum = ANY($3::int2[])"
+    "  OR ARRAY[quote_ident(a.attname), '\"' || a.attname || '\"'] && $4::text[]))"
+    " SELECT concat_ws(' ', pg_postmaster_start_time(), c.xmin,"
+    "  c.relfilenode, n.xmin, i.indexrelid,"
+    "  ARRAY(SELECT xmin FROM pg_attribute WHERE attrelid = c.oid ORDER BY attnum),"
+    "  ARRAY(SELECT xmin FROM pg_enum WHERE enumtypid IN (SELECT atttypid FROM used)"
+    "   ORDER BY oid)),"
+    " pg_snapshot_xmin(pg_current_snapshot()), pg_snapshot_xmax(pg_current_snapshot()),"
+    " format('%I.%I', n.nspname, c.relname),"
+    " quote_ident(k.attname), format_type(k.atttypid, NULL)"
+    " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
+    " JOIN pg_attribute k ON k.attrelid = c.oid AND k.attnum = ($3::int2[])[1]"
+    " JOIN pg_index i ON i.indrelid = c.oid AND i.indkey[0] = k.attnum"
+    " WHERE c.oid = $2::oid AND c.oid = to_regclass($1) AND c.relkind = 'r'"
+    " AND c.relam = (SELECT oid FROM pg_am WHERE amname = 'heap')"
+    " AND NOT c.relhassubclass AND NOT c.relrowsecurity AND NOT pg_is_in_recovery()"
+    " AND has_table_privilege(c.oid, 'SELECT')"
+    " AND k.atttypid = ANY('{int2,int4,int8,uuid,text,varchar}'::regtype[])"
+    " AND i.indisunique AND i.indisvalid AND i.indnkeyatts = 1 AND i.indpred IS NULL"
+    " AND i.indcollation[0] = k.attcollation"
+    " AND $4::text[] <@ (ARRAY(SELECT quote_ident(attname) FROM used)"
+    "  || ARRAY(SELECT '\"' || attname || '\"' FROM used))"
+    " AND NOT EXISTS (SELECT FROM used JOIN pg_type t ON t.oid = used.atttypid WHERE NOT CASE"
+    "  WHEN t.typtype = 'e' THEN NOT EXISTS (SELECT FROM pg_cast WHERE castsource = t.oid)"
+    "  ELSE t.oid < 10000 AND t.typtype <> 'c' AND t.typname !~ '^_?(reg|aclitem|pg_)' END)"
+    " AND NOT EXISTS (SELECT FROM pg_operator o WHERE o.oid >= 16384"
+    "  AND o.oprname IN ('=', '<>', '<', '>', '<=', '>=')"
+    "  AND (SELECT provolatile FROM pg_proc WHERE oid = o.oprcode) <> 'i')"
+    " ORDER BY i.indexrelid LIMIT 1";
+
+struct inspection {
+    struct arena *arena;
+    const char *cells[CELLS];
+};
+
+static bool keep_cells(void *context, const struct slice *cells, struct error *err) {
+    (void)err;
+    struct inspection *inspection = context;
+    for (size_t i = 0; i < CELLS; i++)
+        inspection->cells[i] = arena_slice(inspection->arena, cells[i]).data;
+    return true;
+}
+
+static bool inspect(const struct baseline *baseline, struct source *source,
+                    struct inspection *inspection, struct error *err) {
+    struct pg_query query = {.sql = INSPECT,
+                             .params = baseline->params,
+                             .param_count = LENGTH(baseline->params),
+                             .cell_count = CELLS,
+                             .avoids_jit = true,
+                             .on_row = keep_cells,
+                             .context = inspection};
+    return pg_run(source->session->pg, &query, err);
+}
+
+/* Forgives a fault that only means that the server refused our own query, and drops the probe. */
+static bool baseline_give_up(struct baseline *baseline, const struct error *fault,
+                             struct error *err) {
+    if (fault->kind != ERROR_PLAN && fault->kind != ERROR_FAILED)
+        return failure_from(err, fault);
+    baseline->probe = NULL;
+    return true;
+}
+
+/* False unless the query hands on columns of one table as they are. */
+static bool set_params(struct baseline *baseline, struct source *source) {
+    const struct pg_description *description = &source->statement.description;
+    const struct pg_origin key = description->origins[source->key_cells[0]];
+    struct plain_select select;
+    bool is_plain = plain_select_read(source->statement.body, &select);
+    struct buffer numbers = {0};
+    buffer_printf(&numbers, "{%d", key.column);
+    for (size_t i = 0; i < description->columns.count; i++) {
+        is_plain &=
+            description->origins[i].table == key.table && description->origins[i].column > 0;
+        buffer_printf(&numbers, ",%d", description->origins[i].column);
+    }
+    if (is_plain) {
+        const char *names = "{}";
+        if (select.names.literals[0].length > 0)
+            arrays_close(&select.names, &names);
+        baseline->params[0] = arena_slice(&source->arena, select.table).data;
+        baseline->params[1] = arena_printf(&source->arena, "%u", key.table);
+        baseline->params[2] = arena_printf(&source->arena, "%s}", buffer_text(&numbers));
+        baseline->params[3] = arena_printf(&source->arena, "%s", names);
+    }
+    arrays_free(&select.names);
+    buffer_free(&numbers);
+    return is_plain;
+}
+
+/* A subtransaction's number is above its parent's, so one that commits late never counts as old.
+ * A frozen row keeps its number, and at worst looks young. */
+static void write_probes(struct baseline *baseline, const char *const *cells,
+                         struct source *source) {
+    struct arena *arena = &source->arena;
+    const char *key = cells[KEY], *type = cells[KEY_TYPE];
+    const char *untouched =
+        arena_printf(arena,
+                     "SELECT pg_catalog.string_agg(%s::text, E'\\n') FROM ONLY %s"
+                     " WHERE pg_catalog.age(xmin) > (SELECT pg_catalog.age($2::xid8::xid))",
+                     key, cells[TABLE]);
+    if (source->form->is_integer[0])
+        baseline->range_probe = arena_printf(
+            arena, "%s AND %s BETWEEN ($1::bigint[])[1] AND ($1::bigint[])[2]", untouched, key);
+    else if (strcmp(type, "uuid") != 0) /* a key with a line break would pass for two others */
+        untouched = arena_printf(arena, "%s AND pg_catalog.strpos(%s, E'\\n') = 0", untouched, key);
+    /* The subquery keeps the planner from weighing each key. */
+    baseline->probe =
+        arena_printf(arena, "%s AND %s = ANY(COALESCE((SELECT $1::%s[])))", untouched, key, type);
+}
+
+/* The columns were found before the signature was taken, and may have been renamed in between. */
+static bool has_same_columns(struct source *source, bool *is_same, struct error *err) {
+    const struct pg_description *before = &source->statement.description;
+    struct pg_description after = {.arena = &source->arena};
+    struct pg_query query = {
+        .mode = PG_DESCRIBE, .sql = source->statement.body, .description = &after};
+    if (!pg_run(source->session->pg, &query, err))
+        return false;
+    *is_same =
+        after.columns.count == before->columns.count &&
+        memcmp(after.origins, before->origins, after.columns.count * sizeof *after.origins) == 0;
+    return true;
+}
+
+bool baseline_take(struct baseline *baseline, struct source *source, const struct standby *standby,
+                   struct error *err) {
+    *baseline = (struct baseline){0};
+    const struct tier *tier = source->tier;
+    const bool has_read = source_knows_keys(source) ? source->lookups > 0
+                                                    : source->stream != NULL || source->is_counted;
+    /* Rows may come from a standby that lags behind the server that gave the horizon. */
+    const bool may_lag = standby->is_standby || standby->primary != NULL;
+    if (has_read || may_lag || tier->key.name_count != 1 || tier->key.lowers ||
+        value_takes_many_rows(&tier->value) || !set_params(baseline, source))
+        return true;
+    struct inspection inspection = {.arena = &source->arena};
+    struct error fault;
+    bool is_same = false;
+    if (!inspect(baseline, source, &inspection, &fault) ||
+        (inspection.cells[SIGNATURE] != NULL && !has_same_columns(source, &is_same, &fault)))
+        return baseline_give_up(baseline, &fault, err);
+    baseline->signature = inspection.cells[SIGNATURE];
+    baseline->horizon = inspection.cells[HORIZON];
+    if (is_same)
+        write_probes(baseline, inspection.cells, source);
+    source->has_unique_keys = is_same;
+    return true;
+}
+
+/* Drops the probe if the server or the table's definition has changed since. */
+static bool baseline_confirm(struct baseline *baseline, struct source *source, struct error *err) {
+    struct arena arena = {0};
+    struct inspection now = {.arena = &arena};
+    struct error fault;
+    const bool ok =
+        inspect(baseline, source, &now, &fault) || baseline_give_up(baseline, &fault, err);
+    if (ok &&
+        (now.cells[SIGNATURE] == NULL || strcmp(now.cells[SIGNATURE], baseline->signature) != 0 ||
+         strtoull(now.cells[NEWEST], NULL, 10) - strtoull(baseline->horizon, NULL, 10) >
+             MOST_TRANSACTIONS))
+        baseline->probe = NULL;
+    arena_free(&arena);
+    return ok;
+}
 
 /* A probe returns no values, so it takes several times the keys of a lookup. */
 enum { BATCHES_A_PROBE = 4, PROBE_BYTES = 1 << 19, FAIR_TRIAL = 50000 };

@@ -1,4 +1,4 @@
-#include "transfer/accounts.h"
+#include "transfer/counts.h"
 
 #include "unit.h"
 

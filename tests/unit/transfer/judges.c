@@ -1,4 +1,4 @@
-#include "transfer/judges.h"
+#include "transfer/limits.h"
 
 #include "unit.h"
 

@@ -1,0 +1,343 @@
+/* A copy tier's source: its entries are the names of another Redis's keys, and a lookup reads those
+ * keys. */
+#include "base/key_set.h"
+#include "base/log.h"
+#include "protocol/info.h"
+#include "protocol/resp.h"
+#include "redis/losses.h"
+#include "session/session.h"
+#include "source/source.h"
+#include "store/hottest.h"
+#include "store/key_reader.h"
+
+#include <inttypes.h>
+
+/* The Redis that a copy tier reads. */
+
+/* Zero is not connected. It must not move once it is. */
+struct origin_redis {
+    struct redis_settings settings;
+    struct redis *redis;
+    bool shares_server;   /* it is another database of the target's server */
+    struct losses losses; /* outlasts the connection */
+};
+
+/* What a client's primaries say about themselves. */
+struct identity {
+    struct key_set run_ids, histories; /* a replica has the replication ID of its primary */
+    bool is_unknown;
+};
+
+struct kinship {
+    bool shares_server, shares_data;
+};
+
+/* Adds each primary to `own`, and looks for it in `other`. */
+static bool identify(struct redis *redis, struct identity *own, const struct identity *other,
+                     struct kinship *kinship, struct error *err) {
+    struct redis_node *node;
+    for (size_t cursor = 0; (node = redis_next_primary(redis, &cursor)) != NULL;) {
+        RESP(redis_command(redis), LITERAL("INFO"));
+        reply *answer =
+            redis_call(redis, (struct request){.node = node, .expected_error = ""}, err);
+        if (answer == NULL)
+            return false;
+        const struct slice run_id = info_value(reply_text(answer), "run_id"),
+                           history = info_value(reply_text(answer), "master_replid");
+        own->is_unknown |= run_id.length == 0;
+        if (run_id.length > 0) {
+            key_set_add(&own->run_ids, run_id, 0);
+            kinship->shares_server |= key_set_has(&other->run_ids, run_id, 0);
+        }
+        if (history.length > 0) {
+            key_set_add(&own->histories, history, 0);
+            kinship->shares_data |= key_set_has(&other->histories, history, 0);
+        }
+        reply_free(answer);
+    }
+    return true;
+}
+
+static bool call_about(struct redis *redis, struct slice key, long long *number,
+                       struct error *err) {
+    reply *answer = redis_call(redis, (struct request){.key = key}, err);
+    const bool is_answered = answer != NULL;
+    *number = reply_number(answer);
+    reply_free(answer);
+    return is_answered;
+}
+
+/* Where INFO cannot tell, a key of our own is put in the target, and looked for in the source. */
+static bool shows_our_key(struct redis *source, struct redis *target, bool *is_same,
+                          struct error *err) {
+    const struct shown name = show("preheat:probe:%" PRIx64, random_entropy());
+    const struct slice key = slice_of(name.text);
+    long long ttl, ignored;
+    RESP(redis_command(target), LITERAL("SET"), key, LITERAL(""), LITERAL("EX"), LITERAL("60"));
+    if (!call_about(target, key, &ignored, err))
+        return false;
+    RESP(redis_command(source), LITERAL("PTTL"), key);
+    if (!call_about(source, key, &ttl, err))
+        return false;
+    *is_same = ttl != -2;
+    RESP(redis_command(target), LITERAL("DEL"), key);
+    return call_about(target, key, &ignored, err);
+}
+
+static bool refuse_target(struct origin_redis *origin, struct session *session, struct error *err) {
+    const struct redis_settings *settings = &session->redis_settings;
+    struct identity *target = allocate(2, sizeof *target), *source = target + 1;
+    struct kinship kinship = {
+        .shares_server = address_equal(&origin->settings.url.address, &settings->url.address)};
+    target->is_unknown = settings->proxy;
+    bool ok = (settings->proxy || identify(session->redis, target, source, &kinship, err)) &&
+              identify(origin->redis, source, target, &kinship, err);
+    bool is_same = (kinship.shares_server || kinship.shares_data) &&
+                   origin->settings.url.database == settings->url.database;
+    if (ok && !is_same && (target->is_unknown || source->is_unknown)) {
+        if (settings->writes)
+            ok = shows_our_key(origin->redis, session->redis, &is_same, err);
+        else
+            session_skip_check(session, "that copy.from is not the target, which needs INFO");
+    }
+    origin->shares_server = kinship.shares_server;
+    for (struct identity *identity = target; identity <= source; identity++) {
+        key_set_free(&identity->run_ids);
+        key_set_free(&identity->histories);
+    }
+    free(target);
+    if (!ok || !is_same)
+        return ok;
+    error_set(err, ERROR_PLAN, "copy.from is the target itself, or one replicates the other");
+    return failure_hint(err, "name the old Redis in copy.from, and the new one in redis.url");
+}
+
+/* Connects, unless it is connected. Fails with ERROR_PLAN if it is the session's own Redis. */
+static bool copy_origin_open(struct origin_redis *origin, struct session *session,
+                             const struct tier *tier, struct arena *arena, struct error *err) {
+    if (origin->redis != NULL)
+        return true;
+    struct redis_settings *settings = &origin->settings;
+    *settings = (struct redis_settings){.timeout = session->plan->redis.timeout,
+                                        .retry_timeout = session->plan->retry.timeout};
+    const char *url;
+    if (!setting_get(&tier->copy.from, &url, err))
+        return false;
+    if (!redis_url_parse(&settings->url, url, arena, err) ||
+        !session_read_tls(&tier->copy.tls, settings, err) ||
+        (origin->redis = redis_open(settings, &session->loop, err)) == NULL) {
+        error_prefix(err, "copy.from");
+        return tier_failure(tier, (struct place){0}, err);
+    }
+    return session->redis == NULL || refuse_target(origin, session, err) ||
+           tier_failure(tier, tier->copy.from.place, err);
+}
+
+/* Call it before the first read. Later calls fail with ERROR_BLOCKED if the source may have lost
+ * its keys since the one before. */
+static bool copy_origin_check_intact(struct origin_redis *origin, const struct tier *tier,
+                                     struct error *err) {
+    const char *loss;
+    if (!losses_look(&origin->losses, origin->redis, &loss, err)) {
+        error_prefix(err, "copy.from");
+    } else if (loss != NULL) {
+        error_set(err, ERROR_BLOCKED, "copy.from: %s during the run, and keys are gone from it",
+                  loss);
+        error_hint(err, "run again to copy what it holds");
+    } else {
+        return true;
+    }
+    return tier_failure(tier, (struct place){0}, err);
+}
+
+/* Drops every request. It can be opened again. */
+static void copy_origin_close(struct origin_redis *origin) {
+    redis_close(origin->redis);
+    origin->redis = NULL;
+}
+
+struct copying {
+    struct origin_redis origin;
+    bool has_tried_dump, takes_dumps;
+};
+
+struct copy_lookup {
+    struct source *source;
+    struct key_reading reading;
+    struct key_reader *reader; /* NULL until the first entry */
+    item_handler *handler;
+    void *context;
+};
+
+static bool connect_source(struct source *source, struct error *err) {
+    return copy_origin_open(&source->copying->origin, source->session, source->tier, &source->arena,
+                            err);
+}
+
+static bool keep_name(void *context, struct slice key, struct error *err) {
+    return source_keep(context, &(struct item){.kind = ITEM_ENTRY, .key = key}, err);
+}
+
+static bool keep_hottest(struct source *source, struct keyspace_scan *scan, struct error *err) {
+    struct hottest hottest = {.ranking.limit = source->tier->copy.top};
+    bool ok =
+        hottest_find(&hottest, scan, "without copy.top, every key that matches is copied", err);
+    ranking_finish(&hottest.ranking);
+    for (size_t i = 0; ok && i < hottest.ranking.count; i++)
+        ok = keep_name(source, ranked_key(&hottest.ranking.at[i]), err);
+    ranking_free(&hottest.ranking);
+    return ok;
+}
+
+static bool load(struct source *source, struct error *err) {
+    const struct copy_rule *rule = &source->tier->copy;
+    source->copying = allocate(1, sizeof *source->copying);
+    source->form->may_clash = false;
+    struct origin_redis *origin = &source->copying->origin;
+    bool ok = connect_source(source, err) && copy_origin_check_intact(origin, source->tier, err);
+    struct keyspace_scan scan = {
+        source->session,        keep_name,           source, .tolerates_repeats = true,
+        .other = origin->redis, .match = rule->match};
+    if (ok && !(rule->top > 0 ? keep_hottest(source, &scan, err) : keyspace_scan_run(&scan, err))) {
+        error_prefix(err, "copy.from");
+        ok = tier_failure(source->tier, (struct place){0}, err);
+    }
+    if (!ok)
+        copy_origin_close(origin);
+    source->is_counted = ok && spool_park(&source->items, err);
+    return source->is_counted;
+}
+
+/* With an expiry that has passed, RESTORE checks the dump and loads it, but stores nothing. */
+static bool try_dump(struct source *source, struct slice dump, struct error *err) {
+    struct redis *target = source->session->redis;
+    const struct slice key = LITERAL("preheat:probe");
+    RESP(redis_command(target), LITERAL("RESTORE"), key, LITERAL("1"), dump, LITERAL("ABSTTL"),
+         LITERAL("REPLACE"));
+    reply *answer = redis_call(target, (struct request){.key = key, .expected_error = ""}, err);
+    if (answer == NULL)
+        return false;
+    source->copying->has_tried_dump = true;
+    source->copying->takes_dumps = !reply_is_error(answer);
+    if (reply_is_error(answer)) /* "unknown command" would go on to quote the dump */
+        log_line(LOG_INFO, "tier %s: the target refuses RESTORE (%.*s), so keys are copied by type",
+                 show_quoted(slice_of(source->tier->name)).text,
+                 (int)strcspn(reply_text(answer).data, ","), reply_text(answer).data);
+    reply_free(answer);
+    return true;
+}
+
+/* A client that has failed would fail every later wait too. Returns false. */
+static bool hang_up(const struct copy_lookup *lookup) {
+    copy_origin_close(&lookup->source->copying->origin);
+    return false;
+}
+
+static bool read_by_type(struct copy_lookup *lookup, struct slice key, struct error *err) {
+    struct key_reader *reader = key_reader_open(&lookup->reading);
+    const bool ok =
+        (key_reader_add(reader, key, err) && key_reader_flush(reader, err)) || hang_up(lookup);
+    key_reader_close(reader);
+    return ok;
+}
+
+/* The first dump is tried on the target. If it is refused, those at hand are read again. */
+static bool pass_on(void *context, const struct item *item, struct error *err) {
+    struct copy_lookup *lookup = context;
+    const struct copying *copying = lookup->source->copying;
+    if (item->kind != ITEM_VALUE || copied_of(item).form != COPIED_DUMP)
+        return lookup->handler(lookup->context, item, err);
+    if (!copying->has_tried_dump && !try_dump(lookup->source, item->value, err))
+        return false;
+    lookup->reading.takes_dumps = copying->takes_dumps;
+    return copying->takes_dumps ? lookup->handler(lookup->context, item, err)
+                                : read_by_type(lookup, item->key, err);
+}
+
+static bool vouch_for_absence(void *context, struct error *err) {
+    const struct source *source = ((struct copy_lookup *)context)->source;
+    return copy_origin_check_intact(&source->copying->origin, source->tier, err);
+}
+
+/* A dump is of no use where values are compared, or where a script has to make the write. */
+static bool may_use_dumps(const struct source *source) {
+    const struct session *session = source->session;
+    const struct write_rule *write = &source->tier->write;
+    return session->redis_settings.writes && !session->redis_settings.proxy &&
+           write->existing != EXISTING_KEEP && !source->needs_content &&
+           (!source->copying->has_tried_dump || source->copying->takes_dumps);
+}
+
+static struct lookup *lookup_open(struct source *source, struct pacers pacers,
+                                  item_handler *handler, key_notice *notice, void *context) {
+    (void)notice;
+    const struct write_rule *write = &source->tier->write;
+    struct copy_lookup *lookup = allocate(1, sizeof *lookup);
+    *lookup = (struct copy_lookup){source, .handler = handler, .context = context};
+    lookup->reading = (struct key_reading){source->session,
+                                           .batch = pacer_portion(pacers.keys, write->batch),
+                                           .most_bytes = write->max_value_size,
+                                           .takes_dumps = may_use_dumps(source),
+                                           .digests = write->recheck || source->needs_content,
+                                           .counts_reads = source->copying->origin.shares_server,
+                                           .handler = pass_on,
+                                           .vouch_for_absence = vouch_for_absence,
+                                           .context = lookup};
+    return (struct lookup *)lookup;
+}
+
+static bool lookup_add(struct lookup *opaque, const struct item *entry, struct error *err) {
+    struct copy_lookup *lookup = (struct copy_lookup *)opaque;
+    if (lookup->reader == NULL) {
+        if (!connect_source(lookup->source, err))
+            return false;
+        lookup->reading.redis = lookup->source->copying->origin.redis;
+        lookup->reader = key_reader_open(&lookup->reading);
+    }
+    return key_reader_add(lookup->reader, entry->key, err) || hang_up(lookup);
+}
+
+static bool lookup_flush(struct lookup *opaque, struct error *err) {
+    const struct copy_lookup *lookup = (struct copy_lookup *)opaque;
+    return lookup->reader == NULL || key_reader_flush(lookup->reader, err) || hang_up(lookup);
+}
+
+static void lookup_close(struct lookup *opaque) {
+    struct copy_lookup *lookup = (struct copy_lookup *)opaque;
+    if (lookup->reader != NULL && key_reader_is_busy(lookup->reader))
+        hang_up(lookup);
+    key_reader_close(lookup->reader);
+    free(lookup);
+}
+
+static bool add_entry(void *lookup, const struct item *entry, struct error *err) {
+    return lookup_add(lookup, entry, err);
+}
+
+static bool read_entries(struct source *source, struct spool *entries, item_handler *handler,
+                         void (*restart)(void *context), void *context, struct error *err) {
+    (void)restart;
+    struct session *session = source->session;
+    struct lookup *lookup = lookup_open(source, SESSION_PACERS(session), handler, NULL, context);
+    const bool ok =
+        items_visit(entries, &session->loop, add_entry, lookup, err) && lookup_flush(lookup, err);
+    lookup_close(lookup);
+    return ok;
+}
+
+static void close_source(struct source *source) {
+    if (source->copying == NULL)
+        return;
+    copy_origin_close(&source->copying->origin);
+    losses_free(&source->copying->origin.losses);
+    free(source->copying);
+}
+
+const struct source_kind copy_source = {.has_entries = true,
+                                        .load = load,
+                                        .read = read_entries,
+                                        .lookup_open = lookup_open,
+                                        .lookup_add = lookup_add,
+                                        .lookup_flush = lookup_flush,
+                                        .lookup_close = lookup_close,
+                                        .close = close_source};

@@ -1,0 +1,169 @@
+#include "source/keyed.h"
+
+#include "postgres/catalog.h"
+#include "source/rows.h"
+#include "sql/explain.h"
+#include "sql/lexer.h"
+
+/* A query tier is asked for each column's values apart, so an index is searched for every
+ * combination of them. Small batches keep those few. */
+enum { BATCH_OF_PAIRS = 64, BATCH_OF_WIDER_KEYS = 16 };
+
+/* Whether rows that differ in the letter case of this column make up one value. */
+static bool merges_cases(const struct tier *tier, size_t name) {
+    for (size_t i = 0; i < tier->key.placeholder_count; i++)
+        if (tier->key.placeholders[i].name == name && tier->key.placeholders[i].filters.lowers)
+            return value_takes_many_rows(&tier->value);
+    return false;
+}
+
+/* An array cannot be an element of the parameter, and json has no equality, so those two are
+ * compared as the text that the key is made of. */
+static bool add_condition(struct source *source, size_t name, struct buffer *sql,
+                          struct error *err) {
+    const struct column *column = source_key_column(source, name);
+    const size_t cell = source->key_cells[name];
+    struct pg_type type;
+    if (!pg_describe_type(source->session->pg, column->oid, false, &type, &source->arena, err))
+        return false;
+    buffer_add(sql, name == 0 ? LITERAL(" WHERE ") : LITERAL(" AND "));
+    if (merges_cases(source->tier, name))
+        buffer_printf(sql, "lower(concat(c%zu)) = ANY(ARRAY(SELECT lower(unnest($%zu::text[]))))",
+                      cell, name + 1);
+    else if (type.is_array || strcmp(type.name, "json") == 0)
+        buffer_printf(sql, "concat(c%zu) = ANY($%zu::text[])", cell, name + 1);
+    else
+        buffer_printf(sql, "c%zu = ANY($%zu::%s[])", cell, name + 1, type.name);
+    return true;
+}
+
+/* A plain condition keeps the order of the query's rows, and PostgreSQL moves it inside the query,
+ * to the index, wherever that cannot change the result. */
+static bool narrow_query(struct source *source, struct error *err) {
+    struct statement whole = source->statement;
+    whole.body = source->sql;
+    struct buffer sql = {0};
+    buffer_add(&sql, LITERAL("SELECT * FROM "));
+    statement_add_as_table(&whole, &sql);
+    bool ok = true;
+    for (size_t i = 0; ok && i < source->tier->key.name_count; i++)
+        ok = add_condition(source, i, &sql, err);
+    source->sql = arena_slice(&source->arena, buffer_slice(&sql)).data;
+    buffer_free(&sql);
+    struct pg_description narrowed = {.arena = &source->arena};
+    struct pg_query query = {.mode = PG_DESCRIBE, .sql = source->sql, .description = &narrowed};
+    if (!ok || !pg_run(source->session->pg, &query, err))
+        return source_failure(source, &query, err);
+    source->statement.description.parameter_types = narrowed.parameter_types;
+    source->statement.description.parameter_count = narrowed.parameter_count;
+    return true;
+}
+
+static bool bind_keyed(struct source *source, struct tier *tier, struct error *err) {
+    if (tier->value.command.count > 0)
+        source->command = value_command_create(source->session->plan, tier);
+    if (!row_item_bind(source, err))
+        return false;
+    if (tier_has_list(tier))
+        return true;
+    if (tier->key.name_count > 1)
+        tier->write.batch = MIN(tier->write.batch,
+                                tier->key.name_count == 2 ? BATCH_OF_PAIRS : BATCH_OF_WIDER_KEYS);
+    return narrow_query(source, err);
+}
+
+bool keyed_sources_open(struct sources *keyed, const struct sources *sources,
+                        void (*adapt)(struct tier *tier), struct error *err) {
+    const size_t count = sources->count;
+    *keyed = (struct sources){.at = allocate(count, sizeof *keyed->at), .count = count};
+    struct key_form *forms = allocate(count, sizeof *forms);
+    for (size_t i = 0; i < count; i++)
+        forms[i] = *sources->at[i].form;
+    clashes_open(&keyed->clashes, forms, count);
+    for (size_t i = 0; i < count; i++) {
+        struct source *source = &keyed->at[i];
+        *source = (struct source){sources->at[i].session, .kind = &list_source, .form = &forms[i],
+                                  .clashes = &keyed->clashes, .is_counted = true};
+        struct tier *tier = arena_allocate(&source->arena, 1, sizeof *tier);
+        *tier = *sources->at[i].tier;
+        if (adapt != NULL)
+            adapt(tier);
+        source->tier = tier;
+        if (keyed_has_rows(source) && !bind_keyed(source, tier, err))
+            return false;
+    }
+    return true;
+}
+
+static bool on_plan_line(void *context, const struct slice *cells, struct error *err) {
+    (void)err;
+    planner_estimate_read(context, cells[0]);
+    return true;
+}
+
+static bool estimate(struct source *keyed, const char *sql, struct pg_query query,
+                     struct planner_estimate *plan, struct error *err) {
+    query.sql = arena_printf(&keyed->arena, "EXPLAIN %s", sql);
+    query.cell_count = 1;
+    query.on_row = on_plan_line;
+    query.context = plan;
+    return pg_run(keyed->session->pg, &query, err) || source_failure(keyed, &query, err);
+}
+
+bool keyed_is_selective(struct source *keyed, const struct item *entry, bool *is_selective,
+                        struct error *err) {
+    enum { LEAST_SAVING = 20 };
+    struct arrays arrays = {.count = keyed->tier->key.name_count};
+    const char *params[TEMPLATE_MAX_NAMES];
+    arrays_add(&arrays, entry->parts);
+    arrays_close(&arrays, params);
+    struct planner_estimate one = {0}, all = {0};
+    const bool ok =
+        estimate(keyed, keyed->sql,
+                 (struct pg_query){.params = params, .param_count = arrays.count}, &one, err) &&
+        estimate(keyed, keyed->statement.body, (struct pg_query){0}, &all, err);
+    *is_selective = one.cost * LEAST_SAVING < all.cost;
+    arrays_free(&arrays);
+    return ok;
+}
+
+bool keyed_has_rows(const struct source *keyed) {
+    return keyed->tier->query.text != NULL;
+}
+
+struct item keyed_entry(const struct tier *tier, const struct slice *cells,
+                        struct buffer *scratch) {
+    scratch->length = 0;
+    key_name(&tier->key, cells, scratch);
+    const size_t key_length = scratch->length;
+    parts_join(cells, tier->key.name_count, scratch);
+    const struct slice both = buffer_slice(scratch);
+    return (struct item){
+        .kind = ITEM_ENTRY, .key = {both.data, key_length}, .parts = slice_from(both, key_length)};
+}
+
+bool keyed_can_hold(const struct source *keyed, const struct slice *cells) {
+    struct buffer spelled = {0};
+    struct error ignored;
+    bool can_hold = true;
+    for (size_t i = 0; can_hold && i < keyed->tier->key.name_count; i++) {
+        const enum column_type type = source_key_column(keyed, i)->type;
+        can_hold = !(type_is_integer(type) || type == TYPE_UUID) ||
+                   respell(type, cells[i], &spelled, &ignored);
+    }
+    buffer_free(&spelled);
+    return can_hold;
+}
+
+bool keyed_add(struct source *keyed, const struct item *entry, struct error *err) {
+    keyed->total++;
+    keyed->count += shard_owns(keyed->session->options->shard, entry->key);
+    return item_store(&keyed->items, entry, err);
+}
+
+void keyed_sources_clear(struct sources *keyed) {
+    for (size_t i = 0; i < keyed->count; i++)
+        source_forget_items(&keyed->at[i]);
+    key_set_free(&keyed->clashes.names);
+    key_set_free(&keyed->clashes.lowered);
+}

@@ -1,0 +1,31 @@
+/* Reads the rows of given keys by their tier's own query, whether or not the tier has a list. A
+ * keyed source is a list source whose entries the caller gives, so a transfer can move it, and its
+ * kind's `read` and `lookup_open` work as for any list. */
+#pragma once
+
+#include "source/source.h"
+
+/* Gives `keyed` an empty source for each of `sources`, in the same order. Each has its own copy of
+ * the tier, which `adapt` may change unless it is NULL. `sources` may be freed afterwards, and
+ * `keyed` must not move. Call sources_free even if it fails. */
+bool keyed_sources_open(struct sources *keyed, const struct sources *sources,
+                        void (*adapt)(struct tier *tier), struct error *err);
+/* For a tier with no list: whether the planner finds the row of `entry` for far less than it takes
+ * to run the whole query. */
+bool keyed_is_selective(struct source *keyed, const struct item *entry, bool *is_selective,
+                        struct error *err);
+/* False for a tier whose keys do not come from PostgreSQL. Its keyed source takes no entries. */
+bool keyed_has_rows(const struct source *keyed);
+/* The entry of these cells, one for each name in the key, in PostgreSQL's text form. It lies in
+ * `scratch`. */
+struct item keyed_entry(const struct tier *tier, const struct slice *cells, struct buffer *scratch);
+/* Whether the key's columns can hold these cells. A lookup of other cells would fail. */
+bool keyed_can_hold(const struct source *keyed, const struct slice *cells);
+/* Adds an entry to the source's `items`. */
+bool keyed_add(struct source *keyed, const struct item *entry, struct error *err);
+/* Forgets all entries, and the rows that were seen. */
+void keyed_sources_clear(struct sources *keyed);
+
+static inline const struct column *source_key_column(const struct source *source, size_t name) {
+    return &source->statement.description.columns.at[source->key_cells[name]];
+}

@@ -1,0 +1,371 @@
+/* The source of a tier that has a list. It reads the entries' rows in batches, on every connection
+ * at once. A batch is handed on only when its query has succeeded, so a cut-off result is never
+ * mistaken for missing rows. */
+#include "source/list.h"
+
+#include "list/skipped.h"
+#include "source/list_spelling.h"
+#include "source/rows.h"
+#include "sql/lexer.h"
+
+struct loader {
+    struct source *source;
+    struct key_list list;
+    struct skipped skipped;
+    struct spelling spelling;
+    struct buffer spelled;
+    /* For a list that comes from SQL. */
+    size_t cells[TEMPLATE_MAX_NAMES];
+    struct spool rows;
+};
+
+static bool take_entry(void *context, const struct slice *values, struct place place,
+                       struct error *err) {
+    struct loader *loader = context;
+    const size_t count = loader->source->tier->key.name_count;
+    loader->spelled.length = 0;
+    if (!key_list_spell(&loader->list, values, &loader->spelled, err))
+        return false;
+    struct slice spelled[TEMPLATE_MAX_NAMES];
+    parts_split(buffer_slice(&loader->spelled), count, spelled);
+    if (loader->source->total == 0 && has_other_prefix(&loader->source->tier->key, spelled[0]))
+        loader->source->odd_entry = arena_slice(&loader->source->arena, spelled[0]);
+    if (loader->spelling.sql == NULL)
+        return list_entries_add(loader->source, spelled, err);
+    /* A failure here is about a whole batch, and must not pass for one skipped entry. */
+    return spelling_add(&loader->spelling, spelled, place, err) ||
+           key_list_note(&loader->list, place, err);
+}
+
+static void forget_listed(void *context) {
+    spool_clear(&((struct loader *)context)->rows);
+}
+
+static bool keep_row(void *context, const struct slice *cells, struct error *err) {
+    struct loader *loader = context;
+    const struct template *key = &loader->source->tier->key;
+    struct item row = {.kind = ITEM_ENTRY, .key = LITERAL("")};
+    loader->spelled.length = 0;
+    for (size_t i = 0; i < key->name_count; i++) {
+        parts_join(&cells[loader->cells[i]], 1, &loader->spelled);
+        if (cells[loader->cells[i]].length == 0) {
+            row.kind = ITEM_BAD;
+            row.value = LITERAL("hot_keys.query gave a NULL or empty value");
+        }
+    }
+    row.parts = buffer_slice(&loader->spelled);
+    return item_store(&loader->rows, &row, err);
+}
+
+static bool bind_list_columns(struct loader *loader, const struct columns *columns,
+                              struct error *err) {
+    const struct template *key = &loader->source->tier->key;
+    for (size_t i = 0; i < key->name_count && (columns->count > 1 || key->name_count > 1); i++)
+        if (!columns_find(columns, key->names[i],
+                          show("the key needs {%s} from hot_keys.query", key->names[i]).text,
+                          &loader->cells[i], err))
+            return false;
+    return true;
+}
+
+static bool take_row(void *context, const struct item *row, struct error *err) {
+    struct loader *loader = context;
+    const struct tier *tier = loader->source->tier;
+    if (row->kind == ITEM_BAD)
+        return source_keep(loader->source, row, err);
+    struct slice values[TEMPLATE_MAX_NAMES];
+    parts_split(row->parts, tier->key.name_count, values);
+    return tier->key.name_count == 1
+               ? key_list_take_text(&loader->list, values[0], tier->hot_keys.query.place, err)
+               : key_list_take_values(&loader->list, values, tier->hot_keys.query.place, err);
+}
+
+/* The rows wait in a spool, since spelling them may need the connection that reads them. */
+static bool read_from_sql(struct loader *loader, struct error *err) {
+    struct source *source = loader->source;
+    const struct tier *tier = source->tier;
+    struct statement statement;
+    struct place place;
+    if (!statement_prepare(&statement, source->session, &tier->hot_keys.query, &source->arena,
+                           &place, err) ||
+        !bind_list_columns(loader, &statement.description.columns, err))
+        return tier_failure(tier, place, err);
+    struct pg_query query = {
+        .mode = PG_COPY,
+        .sql = arena_printf(&source->arena, "COPY (%s) TO STDOUT", statement.body),
+        .cell_count = statement.description.columns.count,
+        .on_start = forget_listed,
+        .on_row = keep_row,
+        .context = loader};
+    if (!pg_run(source->session->pg, &query, err))
+        return error_is_about_query(err, &query) && tier_failure(tier, place, err);
+    return items_visit(&loader->rows, &source->session->loop, take_row, loader, err);
+}
+
+static bool read_list(struct source *source, struct problems *problems, struct error *err) {
+    struct loader loader = {.source = source,
+                            .list = {source->tier, take_entry, &loader, problems, &loader.skipped,
+                                     .types = loader.spelling.types}};
+    const bool is_open = spelling_open(&loader.spelling, source, &loader.list, err);
+    loader.list.handler_keeps_top = loader.spelling.sql != NULL;
+    source->is_counted =
+        is_open &&
+        (source->tier->hot_keys.query.text != NULL ? read_from_sql(&loader, err)
+                                                   : key_list_read(&loader.list, err)) &&
+        spelling_flush(&loader.spelling, err);
+    struct error warning;
+    if (source->is_counted && key_list_judge_skipped(&loader.list, source->total, &warning))
+        session_warn(source->session, "%s", warning.message);
+    source->skipped = loader.skipped.count;
+    spelling_free(&loader.spelling);
+    buffer_free(&loader.spelled);
+    spool_free(&loader.rows);
+    return source->is_counted;
+}
+
+static bool store_entry(void *context, const struct item *entry, struct error *err) {
+    return item_store(context, entry, err);
+}
+
+/* The list's problems stay out of the session's, where they would end the job. */
+static bool read_faultless_list(struct source *source, struct error *err) {
+    struct problems problems = {0};
+    const bool ok = read_list(source, &problems, err) && problems_check(&problems, err);
+    problems_free(&problems);
+    if (!ok || spool_size(&source->items) > 0 || source->tier->allow_empty)
+        return ok;
+    error_set(err, ERROR_PLAN, "its list is empty");
+    return tier_failure(source->tier, (struct place){0}, err);
+}
+
+/* A process has one standard input, and can read it once, so its entries stay for the next time. */
+static bool load_from_stdin(struct source *source, struct error *err) {
+    static struct spool kept;
+    static bool is_kept;
+    struct session *session = source->session;
+    if (is_kept) {
+        source->is_counted = items_visit(&kept, &session->loop, source_keep, source, err);
+        return source->is_counted && spool_park(&kept, err);
+    }
+    const size_t known_problems = session->problems->total;
+    if (!read_list(source, session->problems, err))
+        return false;
+    if (session->problems->total > known_problems)
+        return true;
+    is_kept = items_visit(&source->items, &session->loop, store_entry, &kept, err);
+    return is_kept && spool_park(&kept, err);
+}
+
+/* Faults in single entries go to the session's problems, unless it has a good list to use. */
+static bool list_entries_load(struct source *source, struct error *err) {
+    if (source->tier->hot_keys.file != NULL && strcmp(source->tier->hot_keys.file, "-") == 0)
+        return load_from_stdin(source, err);
+    struct session *session = source->session;
+    struct good_lists *lists = session->good_lists;
+    if (lists == NULL)
+        return read_list(source, session->problems, err);
+    struct spool *good = &lists->by_tier[source->tier - session->plan->tiers.at];
+    const bool has_good = spool_size(good) > 0;
+    if (has_good ? read_faultless_list(source, err) : read_list(source, session->problems, err)) {
+        spool_clear(good);
+        return items_visit(&source->items, &session->loop, store_entry, good, err) &&
+               spool_park(good, err);
+    }
+    if (!has_good || err->kind != ERROR_PLAN)
+        return false;
+    if (lists->fault.kind == ERROR_NONE) {
+        lists->fault = *err;
+        error_prefix(&lists->fault, "used the last good list");
+    }
+    source_forget_items(source);
+    source->is_counted =
+        items_visit(good, &session->loop, source_keep, source, err) && spool_park(good, err);
+    return source->is_counted;
+}
+
+enum { BATCH_ENTRY_BYTES = 1 << 20, BATCH_ROW_BYTES = SPOOL_MEMORY * 3 / 4, NOTICE_DISTANCE = 4 };
+
+struct batch {
+    struct source *source;
+    struct page entries;
+    struct groups groups;
+    struct arrays arrays;
+    const char *params[TEMPLATE_MAX_NAMES];
+    struct pg_query query;
+};
+
+struct lookup {
+    struct source *source;
+    struct pacer *row_pacer;
+    item_handler *handler;
+    key_notice *notice;
+    void *context;
+    size_t most;    /* entries in a batch */
+    size_t fitting; /* entries whose rows should stay in memory, going by the last batch */
+    struct item entry;
+    uint64_t emitted; /* rows of `entry` */
+    size_t filling, batch_count;
+    struct batch batches[];
+};
+
+static void forget_rows(void *context) {
+    groups_forget_rows(&((struct batch *)context)->groups);
+}
+
+static bool file_row(void *context, const struct slice *cells, struct error *err) {
+    struct batch *batch = context;
+    const struct item row = row_item(batch->source, cells);
+    size_t number;
+    const struct slice key = row.key.length > 0 ? row.key : row.parts; /* see find_case_clash */
+    const bool ok =
+        !groups_find(&batch->groups, key, &number) || groups_add(&batch->groups, number, &row, err);
+    buffer_reset(&batch->source->scratch);
+    return ok;
+}
+
+static struct lookup *lookup_open(struct source *source, struct pacers pacers,
+                                  item_handler *handler, key_notice *notice, void *context) {
+    const size_t count = source->session->pg_settings.connections,
+                 names = source->tier->key.name_count;
+    struct lookup *lookup = allocate(1, sizeof *lookup + count * sizeof(struct batch));
+    *lookup = (struct lookup){
+        source, pacers.rows, handler, notice, context, .fitting = SIZE_MAX, .batch_count = count};
+    /* Under a rate limit batches are small, so that rows are read just before they are written. */
+    lookup->most = pacer_portion(&(struct pacer){.rate = source_pace(source, pacers)},
+                                 source->tier->write.batch);
+    for (struct batch *batch = lookup->batches; batch < lookup->batches + count; batch++)
+        *batch = (struct batch){.source = source,
+                                .arrays.count = names,
+                                .query = {.params = batch->params,
+                                          .param_count = names,
+                                          .cell_count = source->cell_count,
+                                          .on_start = forget_rows,
+                                          .on_row = file_row,
+                                          .context = batch}};
+    return lookup;
+}
+
+static void lookup_close(struct lookup *lookup) {
+    for (size_t i = 0; i < lookup->batch_count; i++) {
+        pg_abandon(lookup->source->session->pg, &lookup->batches[i].query);
+        page_free(&lookup->batches[i].entries);
+        groups_free(&lookup->batches[i].groups);
+        arrays_free(&lookup->batches[i].arrays);
+    }
+    free(lookup);
+}
+
+static bool emit_row(void *context, const struct item *row, struct error *err) {
+    struct lookup *lookup = context;
+    struct item item = *row;
+    item.state = lookup->entry.state;
+    if (lookup->source->tier->key.lowers) /* the row's own spelling may not find it again */
+        item.parts = lookup->entry.parts;
+    item.earlier_rows = lookup->emitted++;
+    return lookup->handler(lookup->context, &item, err);
+}
+
+static bool complete(struct lookup *lookup, struct batch *batch, struct error *err) {
+    if (batch->query.state == PG_IDLE)
+        return true;
+    if (!pg_finish(lookup->source->session->pg, &batch->query, err))
+        return source_failure(lookup->source, &batch->query, err);
+    for (size_t i = 0; i < batch->entries.count; i++) {
+        if (lookup->notice != NULL && i + NOTICE_DISTANCE < batch->entries.count)
+            lookup->notice(lookup->context, page_item(&batch->entries, i + NOTICE_DISTANCE).key);
+        lookup->entry = page_item(&batch->entries, i);
+        lookup->entry.kind = ITEM_MISSING;
+        lookup->emitted = 0;
+        const size_t group = lookup->entry.group;
+        if (groups_has_rows(&batch->groups, group)
+                ? !groups_emit(&batch->groups, group, lookup->source, emit_row, lookup, err)
+                : !emit_row(lookup, &lookup->entry, err))
+            return false;
+    }
+    lookup->fitting =
+        BATCH_ROW_BYTES * batch->entries.count / (spool_size(&batch->groups.rows) + 1) + 1;
+    batch->query.state = PG_IDLE;
+    page_clear(&batch->entries);
+    groups_clear(&batch->groups);
+    arrays_clear(&batch->arrays);
+    return true;
+}
+
+/* Starts the batch that was being filled, and frees the next one by handing on its rows. */
+static bool submit(struct lookup *lookup, struct error *err) {
+    struct source *source = lookup->source;
+    struct session *session = source->session;
+    struct batch *batch = &lookup->batches[lookup->filling];
+    if (batch->entries.count > 0) {
+        arrays_close(&batch->arrays, batch->params);
+        source->lookups++;
+        batch->query.sql = source->sql;
+        if (!session_pace(session, lookup->row_pacer, batch->groups.count, err) ||
+            !pg_start(session->pg, &batch->query, err))
+            return false;
+    }
+    lookup->filling = (lookup->filling + 1) % lookup->batch_count;
+    return complete(lookup, &lookup->batches[lookup->filling], err);
+}
+
+static bool has_other_spelling(const struct batch *batch, const struct item *entry) {
+    size_t group;
+    if (!groups_find(&batch->groups, entry->key, &group))
+        return false;
+    size_t first = group;
+    while (page_item(&batch->entries, first).group != group)
+        first++;
+    return !slice_equal(page_item(&batch->entries, first).parts, entry->parts);
+}
+
+static bool lookup_add(struct lookup *lookup, const struct item *entry, struct error *err) {
+    /* A batch asks for each key once, but "Bob" may have no row while "bob" has one. */
+    if (lookup->source->tier->key.lowers &&
+        has_other_spelling(&lookup->batches[lookup->filling], entry) && !submit(lookup, err))
+        return false;
+    struct batch *batch = &lookup->batches[lookup->filling];
+    const size_t known = batch->groups.count;
+    struct item filed = *entry;
+    filed.group = groups_open(&batch->groups, entry->key);
+    if (filed.group == known) /* ask once, or a join would give each row twice */
+        arrays_add(&batch->arrays, entry->parts);
+    page_add(&batch->entries, &filed);
+    const size_t full = MIN(lookup->most, lookup->fitting);
+    return (batch->entries.count < full && batch->entries.bytes.length < BATCH_ENTRY_BYTES) ||
+           submit(lookup, err);
+}
+
+static bool lookup_flush(struct lookup *lookup, struct error *err) {
+    for (size_t i = 0; i < lookup->batch_count; i++)
+        if (!submit(lookup, err))
+            return false;
+    return true;
+}
+
+static bool read_rows(struct source *source, struct spool *entries, item_handler *handler,
+                      void (*restart)(void *context), void *context, struct error *err) {
+    (void)restart;
+    struct lookup *lookup =
+        lookup_open(source, SESSION_PACERS(source->session), handler, NULL, context);
+    bool ok = true;
+    for (uint64_t offset = 0; ok && offset < spool_size(entries);) {
+        struct item entry;
+        ok = item_load(entries, &offset, &entry, err) && lookup_add(lookup, &entry, err);
+    }
+    ok = ok && lookup_flush(lookup, err);
+    lookup_close(lookup);
+    return ok;
+}
+
+static bool load(struct source *source, struct error *err) {
+    return row_item_bind(source, err) && list_entries_load(source, err) &&
+           spool_park(&source->items, err);
+}
+
+const struct source_kind list_source = {.has_entries = true,
+                                        .load = load,
+                                        .read = read_rows,
+                                        .lookup_open = lookup_open,
+                                        .lookup_add = lookup_add,
+                                        .lookup_flush = lookup_flush,
+                                        .lookup_close = lookup_close};

@@ -1,0 +1,306 @@
+#include "source/range_bounds.h"
+
+#include "postgres/catalog.h"
+#include "sql/explain.h"
+
+#include <inttypes.h>
+
+/* In the planner's units: a scan of some 20,000 short rows, which is one range. */
+static const double CHEAP_COST = 500;
+/* What a range may cost besides its rows, and what finding a row by an index may add to its cost.
+ */
+static const double MOST_FIXED_COST = 2500, LOOKUP_COST = 20;
+static const double MOST_INTEGERS_A_ROW = 4;
+
+struct forecast {
+    struct planner_estimate plan;
+    bool sorts, searches_index, is_limited;
+};
+
+static const char *find(struct slice line, const char *text) {
+    return memmem(line.data, line.length, text, strlen(text));
+}
+
+static bool on_plan_line(void *context, const struct slice *cells, struct error *err) {
+    (void)err;
+    struct forecast *forecast = context;
+    planner_estimate_read(&forecast->plan, cells[0]);
+    forecast->sorts |= find(cells[0], "Sort  (") != NULL;
+    forecast->searches_index |= find(cells[0], "Index Cond: ") != NULL;
+    forecast->is_limited |= slice_starts(cells[0], LITERAL("  ->  Limit "));
+    return true;
+}
+
+static bool explain(struct source *source, const char *sql, struct forecast *forecast,
+                    struct error *err) {
+    *forecast = (struct forecast){0};
+    struct pg_query query = {.sql = arena_printf(&source->arena, "EXPLAIN %s", sql),
+                             .cell_count = 1,
+                             .avoids_jit = true,
+                             .on_row = on_plan_line,
+                             .context = forecast};
+    return pg_run(source->session->pg, &query, err) || source_failure(source, &query, err);
+}
+
+static bool bind_column(struct split_survey *survey, struct source *source, struct error *err) {
+    const struct tier *tier = source->tier;
+    const struct columns *columns = &source->statement.description.columns;
+    if (!columns_find(columns, tier->split_by, show("split_by is %s", tier->split_by).text,
+                      &survey->cell, err))
+        return tier_failure(tier, tier->split_place, err);
+    struct pg_type type;
+    if (!pg_describe_type(source->session->pg, columns->at[survey->cell].oid, false, &type,
+                          &source->arena, err))
+        return false;
+    survey->type = type.name;
+    survey->is_integer = type_is_integer(type.type);
+    if (type_can_be_split(type.type))
+        return true;
+    error_set(err, ERROR_PLAN, "split_by: column %s is of type %s", tier->split_by, type.name);
+    error_hint(err, "split by an integer, a UUID, text, a date or a timestamp");
+    return tier_failure(tier, tier->split_place, err);
+}
+
+/* Where the query hands on a table's column, that table's index gives the values without the
+ * query's joins and conditions. */
+static bool find_values(struct split_survey *survey, struct source *source, struct error *err) {
+    static const char sql[] =
+        "SELECT format('(SELECT %I FROM %I.%I) AS t(v)', attname, nspname, relname), "
+        "format('(SELECT coalesce(histogram_bounds::text, most_common_vals::text) "
+        "FROM pg_catalog.pg_stats WHERE schemaname = %L "
+        "AND tablename = %L AND attname = %L ORDER BY inherited DESC LIMIT 1)', nspname, relname, "
+        "attname) FROM pg_catalog.pg_attribute JOIN pg_catalog.pg_class c ON c.oid = attrelid "
+        "JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace "
+        "WHERE attrelid = ($1::text[])[1]::oid AND attnum = ($1::text[])[2]::int2";
+    const struct pg_origin origin = source->statement.description.origins[survey->cell];
+    struct buffer text = {0};
+    struct statement whole = source->statement;
+    whole.body = source->select;
+    statement_add_as_table(&whole, &text);
+    survey->rows = arena_printf(&source->arena, "SELECT * FROM %s", buffer_text(&text));
+    survey->values =
+        arena_printf(&source->arena, "(SELECT c%zu FROM %s) AS t(v)", survey->cell, text.data);
+    const bool ok = pg_fetch(source->session->pg, sql,
+                             show("{%u,%d}", origin.table, origin.column).text, 2, &text, err);
+    if (ok && text.length > 0) {
+        struct slice cells[2];
+        parts_split(buffer_slice(&text), LENGTH(cells), cells);
+        survey->values = arena_slice(&source->arena, cells[0]).data;
+        survey->statistics = arena_slice(&source->arena, cells[1]).data;
+    }
+    buffer_free(&text);
+    return ok;
+}
+
+static bool measure_density(struct split_survey *survey, struct source *source, struct error *err) {
+    struct buffer row = {0};
+    const char *sql = arena_printf(
+        &source->arena, "SELECT coalesce(min(v), 0), coalesce(max(v), 0) FROM %s", survey->values);
+    const bool ok = pg_fetch(source->session->pg, sql, NULL, 2, &row, err);
+    if (ok) {
+        struct slice cells[2];
+        parts_split(buffer_slice(&row), LENGTH(cells), cells);
+        survey->greatest = strtoll(cells[1].data, NULL, 10);
+        survey->least = strtoll(cells[0].data, NULL, 10);
+        survey->is_dense = split_span(survey) < survey->table_rows * MOST_INTEGERS_A_ROW;
+    }
+    buffer_free(&row);
+    return ok;
+}
+
+bool split_survey(struct split_survey *survey, struct source *source, struct error *err) {
+    if (!bind_column(survey, source, err) || !find_values(survey, source, err))
+        return false;
+    struct arena *arena = &source->arena;
+    /* A subquery hides its value, so the planner answers for an ordinary one. It would carry a
+     * plain = across a join, which it cannot do with a range. */
+    const char *one_value = arena_printf(arena, "%s WHERE c%zu = ANY(ARRAY[(SELECT NULL::%s)])",
+                                         survey->rows, survey->cell, survey->type);
+    const char *all_values = arena_printf(arena, "SELECT v FROM %s", survey->values);
+    struct forecast whole, narrow, table, walk;
+    if (!explain(source, survey->rows, &whole, err) || !explain(source, one_value, &narrow, err) ||
+        !explain(source, all_values, &table, err) ||
+        !explain(source, arena_printf(arena, "%s ORDER BY v LIMIT 1", all_values), &walk, err))
+        return false;
+    survey->query_rows = whole.plan.rows;
+    survey->table_rows = table.plan.rows;
+    survey->rows_per_value = fmax(narrow.plan.rows, 1);
+    const double row_cost = LOOKUP_COST + whole.plan.cost / fmax(whole.plan.rows, 1);
+    const bool is_searched =
+        narrow.searches_index &&
+        narrow.plan.cost < fmin(whole.plan.cost, MOST_FIXED_COST + narrow.plan.rows * row_cost);
+    /* Each range would choose a LIMIT's rows anew, and might choose others. */
+    const bool is_cheap = whole.plan.cost < CHEAP_COST && !narrow.is_limited;
+    survey->is_indexed = (is_searched || is_cheap) && (!walk.sorts || walk.plan.cost < CHEAP_COST);
+    return !survey->is_integer || walk.sorts || !is_searched || narrow.plan.rows > 1 ||
+           measure_density(survey, source, err);
+}
+
+/* Neighbouring integers tend to lie on one page of the table, so 32 of them share a shard. */
+enum { NEIGHBOUR_BITS = 5 };
+enum { MOST_VALUES = 200000 };
+enum probe_cell { PROBE_LAST, PROBE_COUNT, PROBE_OWN, PROBE_CELLS };
+
+/* A shard owns a value by the value alone. So shards agree however far apart they start, and with
+ * nothing stored that Redis could evict. Hash indexes rely on these functions never changing.
+ * hash_array gives equal values one hash, even if they print differently, as 'a' and 'A' do under a
+ * collation that ignores case. */
+static void add_ownership(const struct split_cursor *cursor, const char *value,
+                          struct buffer *sql) {
+    if (cursor->survey->is_integer)
+        buffer_printf(sql, "(pg_catalog.hashint8(%s::int8 >> %d)", value, NEIGHBOUR_BITS);
+    else
+        buffer_printf(sql, "(pg_catalog.hash_array(ARRAY[%s])", value);
+    buffer_printf(sql, " & 2147483647) %% %" PRIu64 " = %" PRIu64, (uint64_t)cursor->shard.count,
+                  (uint64_t)cursor->shard.index);
+}
+
+/* Dense integers are counted out, which reads nothing. The index gives any that have since come
+ * before the least. Returns false once the greatest has been passed. */
+static bool add_counted_values(struct split_cursor *cursor, uint64_t count, struct buffer *sql) {
+    const struct split_survey *survey = cursor->survey;
+    if (!survey->is_dense)
+        return false;
+    int64_t first = survey->least;
+    if (cursor->passed.length > 0) {
+        const int64_t passed = strtoll(buffer_text(&cursor->passed) + strlen("'"), NULL, 10);
+        if (passed >= survey->greatest)
+            return false;
+        first = passed + 1;
+    } else {
+        buffer_printf(sql, "SELECT v::int8 FROM %s WHERE v < '%" PRId64 "') || ARRAY(",
+                      survey->values, first);
+    }
+    const uint64_t more = MIN(count - 1, (uint64_t)survey->greatest - (uint64_t)first);
+    buffer_printf(sql, "SELECT generate_series('%" PRId64 "'::int8, '%" PRId64 "')", first,
+                  first + (int64_t)more);
+    return true;
+}
+
+static void add_indexed_values(struct split_cursor *cursor, uint64_t count, struct buffer *sql) {
+    buffer_printf(sql, "SELECT v FROM %s WHERE v %s%s ORDER BY v LIMIT %" PRIu64,
+                  cursor->survey->values, cursor->passed.length > 0 ? "> " : "IS NOT NULL",
+                  buffer_text(&cursor->passed), count);
+}
+
+/* Asks for the next `count` values: the last of them, and those that are the shard's. */
+static bool probe(struct split_cursor *cursor, uint64_t count, struct buffer *row,
+                  struct slice *cells, bool *is_last, struct error *err) {
+    struct buffer sql = {0};
+    buffer_add(&sql, LITERAL("SELECT quote_nullable(a[cardinality(a)]), cardinality(a), "));
+    if (cursor->shard.count > 1) {
+        buffer_add(&sql, LITERAL("quote_literal(ARRAY(SELECT v FROM unnest(a) AS v WHERE "));
+        add_ownership(cursor, "v", &sql);
+        buffer_add(&sql, LITERAL("))"));
+    } else {
+        buffer_add(&sql, LITERAL("''"));
+    }
+    buffer_add(&sql, LITERAL(" FROM (SELECT ARRAY("));
+    const bool is_counted = add_counted_values(cursor, count, &sql);
+    if (!is_counted)
+        add_indexed_values(cursor, count, &sql);
+    buffer_add(&sql, LITERAL(") OFFSET 0) AS found(a)"));
+    const bool ok =
+        pg_fetch(cursor->source->session->pg, buffer_text(&sql), NULL, PROBE_CELLS, row, err);
+    buffer_free(&sql);
+    if (!ok)
+        return false;
+    parts_split(buffer_slice(row), PROBE_CELLS, cells);
+    *is_last = !is_counted && strtoull(cells[PROBE_COUNT].data, NULL, 10) < count;
+    return true;
+}
+
+static bool add_range(struct split_cursor *cursor, const char *column, uint64_t rows,
+                      struct buffer *sql, struct error *err) {
+    struct buffer row = {0};
+    struct slice cells[PROBE_CELLS];
+    bool is_last;
+    const bool ok =
+        probe(cursor, MIN(rows * cursor->shard.count, MOST_VALUES), &row, cells, &is_last, err);
+    if (ok && cursor->shard.count > 1) {
+        /* A planner that sees a long array may choose to scan the whole table for it. */
+        const char *type = cursor->survey->type;
+        buffer_printf(sql, "%s = ANY((SELECT %s::%s[])::%s[])", column, cells[PROBE_OWN].data, type,
+                      type);
+    } else if (ok) {
+        buffer_printf(sql, "%s %s%s", column, cursor->passed.length > 0 ? "> " : "IS NOT NULL",
+                      buffer_text(&cursor->passed));
+        if (!is_last)
+            buffer_printf(sql, " AND %s <= %s", column, cells[PROBE_LAST].data);
+    }
+    if (ok) {
+        cursor->before.length = 0;
+        buffer_add(&cursor->before, buffer_slice(&cursor->passed));
+        cursor->passed.length = 0;
+        buffer_add(&cursor->passed, cells[PROBE_LAST]);
+        if (is_last)
+            cursor->stage = cursor->shard.index == 0 ? SPLIT_NULLS : SPLIT_ENDED;
+    }
+    buffer_free(&row);
+    return ok;
+}
+
+/* Without an index each range would scan the table, so there is only one. */
+static void add_everything(const struct split_cursor *cursor, const char *column,
+                           struct buffer *sql) {
+    buffer_printf(sql, "CASE WHEN %s IS NULL THEN %s ELSE ", column,
+                  cursor->shard.index == 0 ? "true" : "false");
+    add_ownership(cursor, column, sql);
+    buffer_add(sql, LITERAL(" END"));
+}
+
+bool split_cursor_next(struct split_cursor *cursor, uint64_t rows, struct buffer *sql,
+                       struct error *err) {
+    const struct shown column = show("c%zu", cursor->survey->cell);
+    sql->length = 0;
+    buffer_printf(sql, "COPY (%s WHERE ", cursor->survey->rows);
+    if (!cursor->survey->is_indexed) {
+        add_everything(cursor, column.text, sql);
+        cursor->stage = SPLIT_ENDED;
+    } else if (cursor->stage == SPLIT_NULLS) {
+        buffer_printf(sql, "%s IS NULL", column.text);
+        cursor->has_read_nulls = true;
+        cursor->stage = SPLIT_ENDED;
+    } else if (!add_range(cursor, column.text, rows, sql, err)) {
+        return false;
+    }
+    buffer_add(sql, LITERAL(") TO STDOUT"));
+    return true;
+}
+
+bool split_cursor_take_back(struct split_cursor *cursor) {
+    if (cursor->has_read_nulls)
+        return false;
+    cursor->stage = SPLIT_VALUES;
+    cursor->passed.length = 0;
+    buffer_add(&cursor->passed, buffer_slice(&cursor->before));
+    return true;
+}
+
+/* Dense integers are drawn by a hash, since even steps could fall in with a condition such as
+ * id % 2 = 0. Else the statistics name values that lie evenly over the rows, and a column without
+ * any gives its first values. */
+void split_cursor_sample(const struct split_survey *survey, uint64_t values, struct buffer *sql) {
+    sql->length = 0;
+    buffer_printf(sql, "COPY (%s WHERE c%zu = ANY(ARRAY(", survey->rows, survey->cell);
+    if (survey->is_dense)
+        buffer_printf(sql,
+                      "SELECT ('%" PRId64
+                      "'::numeric + floor((n + (hashint4(n) & 65535) / 65536.0) * %.0f / %" PRIu64
+                      "))::int8 FROM generate_series(0, %" PRIu64 ") AS n",
+                      survey->least, floor(split_span(survey)), values, values - 1);
+    else
+        buffer_printf(sql,
+                      "SELECT v FROM (SELECT coalesce(%s::%s[], ARRAY(SELECT v FROM %s ORDER BY v "
+                      "LIMIT %" PRIu64
+                      ")) OFFSET 0) AS found(a), unnest(a) WITH ORDINALITY AS bound(v, n) "
+                      "WHERE n * %" PRIu64 " %% cardinality(a) < %" PRIu64,
+                      survey->statistics != NULL ? survey->statistics : "NULL", survey->type,
+                      survey->values, values, values, values);
+    buffer_add(sql, LITERAL("))) TO STDOUT"));
+}
+
+void split_cursor_free(struct split_cursor *cursor) {
+    buffer_free(&cursor->passed);
+    buffer_free(&cursor->before);
+}
