@@ -1,8 +1,7 @@
 /* The table of commands. */
 #pragma once
 
-#include "report/report.h"
-#include "session/session.h"
+#include "commands/commands.h"
 
 /* In the order of the help, where the commands of one task stand together. */
 enum command_id {
@@ -27,11 +26,7 @@ struct command {
     const char *name;
     enum operands operands;
     const char *summary, *details;
-    bool (*perform)(struct session *session, struct error *err);
-    const struct view *view;
-    /* `perform` and `view` find this many zeroed bytes at `result->own`. */
-    size_t result_size;
-    void (*free_result)(void *own); /* NULL if the result's arena holds all of it */
+    const struct command_ops *ops;
 };
 
 extern const struct command commands[COMMAND_COUNT];

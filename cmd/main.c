@@ -2,7 +2,6 @@
 #include "output.h"
 
 #include "base/signals.h"
-#include "commands/check.h"
 
 #include <fcntl.h>
 #include <locale.h>
@@ -17,8 +16,8 @@ static bool execute(const struct call *call, const struct command *command, stru
         return problems_check(problems, err);
     struct session session = session_create(plan, &call->options, result, problems);
     check_warnings(&session, plan);
-    const bool ok =
-        (!call_uses_tiers(call) || check_options(&session, err)) && command->perform(&session, err);
+    const bool ok = (!call_uses_tiers(call) || check_options(&session, err)) &&
+                    command->ops->perform(&session, err);
     session_free(&session);
     return ok;
 }
@@ -28,7 +27,7 @@ static void report_pass(const void *context, const struct result *result, const 
                         double seconds) {
     const struct call *call = context;
     const struct report report = {call->command->name,
-                                  call->command->view,
+                                  &call->command->ops->view,
                                   result,
                                   &(struct problems){0},
                                   err,
@@ -45,20 +44,20 @@ static int run(const struct call *call, bool is_valid, struct error *err) {
     struct plan plan = {0};
     struct result result = {0};
     if (is_valid)
-        result.own = arena_allocate(&result.arena, 1, command->result_size);
+        result.own = arena_allocate(&result.arena, 1, command->ops->result_size);
     struct problems problems = {0};
     const bool ok = is_valid && execute(call, command, &plan, &result, &problems, err);
     signals_check(&(struct error){0}); /* the work is over, so a late signal changes nothing */
     const int exit_code =
         output_report(call, (struct report){.command = command != NULL ? command->name : NULL,
-                                            .view = is_valid ? command->view : NULL,
+                                            .view = is_valid ? &command->ops->view : NULL,
                                             .result = &result,
                                             .problems = &problems,
                                             .error = ok ? NULL : err,
                                             .seconds = clock_now() - started});
     problems_free(&problems);
-    if (is_valid && command->free_result != NULL)
-        command->free_result(result.own);
+    if (is_valid && command->ops->free_result != NULL)
+        command->ops->free_result(result.own);
     result_free(&result);
     plan_free(&plan);
     return exit_code;

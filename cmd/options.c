@@ -1,7 +1,7 @@
 #include "options.h"
 
 #include "base/clock.h"
-#include "drill/scenarios.h"
+#include "commands/drill/scenarios.h"
 
 #include <getopt.h>
 

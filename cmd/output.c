@@ -1,7 +1,6 @@
 #include "output.h"
 
 #include "base/files.h"
-#include "report/comparison.h"
 
 #include <errno.h>
 

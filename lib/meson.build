@@ -30,8 +30,8 @@ rows = [
   ['bloom', 'gate'],
   ['write'],
   ['follow'],
-  ['commands', 'drill'],
   ['report'],
+  ['commands'],
 ]
 
 # Each folder names its `sources`, and becomes a static library.

@@ -1,10 +1,18 @@
-#include "commands/discover.h"
-
+/* `discover`: the hottest keys of a Redis, or of a MONITOR capture. Its text is a hot-key list. */
 #include "base/log.h"
+#include "commands/commands.h"
+#include "list/key_list.h"
 #include "session/capture.h"
 #include "stats/frequent.h"
+#include "store/hottest.h"
 
 #include <fnmatch.h>
+#include <math.h>
+
+struct discover_result {
+    bool is_done;
+    struct hottest hottest;
+};
 
 enum { DEFAULT_TOP = 1000, COUNTERS_A_KEY = 10, LEAST_COUNTERS = 100000 };
 #define CAPTURE_HINT "--from counts the reads in a MONITOR capture instead"
@@ -52,11 +60,11 @@ static bool read_capture(struct session *session, struct error *err) {
     return ok;
 }
 
-void discover_result_free(void *own) {
+static void discover_result_free(void *own) {
     ranking_free(&((struct discover_result *)own)->hottest.ranking);
 }
 
-bool command_discover(struct session *session, struct error *err) {
+static bool command_discover(struct session *session, struct error *err) {
     struct discover_result *found = session->result->own;
     found->hottest.ranking.limit = session->options->top > 0 ? session->options->top : DEFAULT_TOP;
     found->is_done =
@@ -71,3 +79,37 @@ bool command_discover(struct session *session, struct error *err) {
         log_line(LOG_INFO, "ranked by %s", HOTNESS_WORDS[found->hottest.hotness]);
     return found->is_done;
 }
+
+static void add_json(json_t *root, const struct result *result) {
+    static const char *const methods[] = {"frequency", "idle_time", "reads"};
+    const struct discover_result *found = result->own;
+    if (!found->is_done)
+        return;
+    json_t *keys = json_array();
+    for (size_t i = 0; i < found->hottest.ranking.count; i++)
+        json_array_append_new(
+            keys, json_pack("{so so}", "key",
+                            json_from_bytes(ranked_key(&found->hottest.ranking.at[i])), "score",
+                            json_from_count((uint64_t)fabs(found->hottest.ranking.at[i].score))));
+    json_object_set_new(root, "ranked_by", json_string(methods[found->hottest.hotness]));
+    json_object_set_new(root, "scanned", json_from_count(found->hottest.scanned));
+    json_object_set_new(root, "keys", keys);
+}
+
+static void print(FILE *out, const struct report *report) {
+    const struct discover_result *found = report->result->own;
+    struct buffer line = {0};
+    for (size_t i = 0; found->is_done && i < found->hottest.ranking.count; i++) {
+        line.length = 0;
+        key_list_add_line(&line, ranked_key(&found->hottest.ranking.at[i]));
+        fputs(buffer_text(&line), out);
+    }
+    buffer_free(&line);
+}
+
+const struct command_ops discover_ops = {
+    .perform = command_discover,
+    .view = {.add_json = add_json, .print = print, .prints_data = true},
+    .result_size = sizeof(struct discover_result),
+    .free_result = discover_result_free,
+};

@@ -1,12 +1,149 @@
-#include "commands/purge.h"
-
+/* `purge`: removes a plan's keys, or with --match those that a scan finds. It goes gradually, so
+ * that the misses do not flood the database. */
 #include "bloom/filter.h"
+#include "commands/commands.h"
 #include "commands/outside.h"
-#include "commands/purge_removal.h"
+#include "item/item.h"
+#include "key/patterns.h"
 #include "protocol/resp.h"
+#include "redis/observe.h"
 #include "redis/presence.h"
+#include "session/session.h"
+#include "store/keyspace_scan.h"
 #include "store/store.h"
 #include "transfer/judges.h"
+
+enum { PURGE_DEFAULT_RATE = 10000 };
+
+enum purge_round { FIRST_ROUND, SECOND_ROUND };
+
+/* Shortens a TTL to ARGV[1] milliseconds, and never lengthens one. It returns 0 for no key. */
+#define PURGE_SHORTEN_SCRIPT                                                                       \
+    "local left=redis.call('PTTL',KEYS[1]) "                                                       \
+    "if left==-1 or left>tonumber(ARGV[1]) then redis.call('PEXPIRE',KEYS[1],ARGV[1]) end "        \
+    "return left==-2 and 0 or 1"
+
+/* Builds the call of such a script. */
+static void purge_add_expiry(struct redis *redis, struct slice script, struct slice name,
+                             double seconds) {
+    RESP(redis_command(redis), LITERAL("EVAL"), script, LITERAL("1"), name,
+         decimal((uint64_t)ceil(seconds * 1000), (char[DIGITS_MAX]){0}));
+}
+
+/* Fails if Redis may have got removed keys back. */
+static bool purge_confirm(struct redis *redis, struct error *err) {
+    struct observation observation = {0};
+    const bool ok = redis_observe(redis, OBSERVE_PRIMARIES, &observation, err);
+    observation_free(&observation);
+    return ok &&
+           (redis_losses(redis) == 0 ||
+            failure(
+                err, ERROR_TIMEOUT,
+                "Redis restarted or failed over, which may have brought keys back; purge again"));
+}
+
+struct purged_match {
+    const char *glob; /* NULL if a plan's keys are purged */
+    uint64_t matched, removed, removed_again;
+    uint64_t removed_at_once;       /* of `removed`: those too big to be left to expire */
+    const struct pattern *patterns; /* without their examples */
+    size_t pattern_count;
+};
+
+/* By default Redis frees an expired key on its main thread, so a big one is unlinked instead. */
+#define SHORTEN_OR_UNLINK_SCRIPT                                                                   \
+    "local count=({hash='HLEN',list='LLEN',set='SCARD',zset='ZCARD',stream='XLEN'})"               \
+    "[redis.call('TYPE',KEYS[1]).ok] "                                                             \
+    "if count and redis.call(count,KEYS[1])>10000 then redis.call('UNLINK',KEYS[1]) return 2 "     \
+    "end " PURGE_SHORTEN_SCRIPT
+enum { UNLINKED_BY_SCRIPT = 2 };
+
+struct sweep {
+    struct session *session;
+    struct purged_match *found;
+    struct patterns patterns;
+    struct pacer pacer;   /* of the removals; the session's paces the scan */
+    double phase;         /* of the expiries, with --over */
+    struct spool removed; /* for --again */
+};
+
+static void on_match_removed(void *context, uint64_t round, struct slice name,
+                             const reply *answer) {
+    (void)name;
+    struct purged_match *found = context;
+    *(round == FIRST_ROUND ? &found->removed : &found->removed_again) += reply_number(answer) > 0;
+    found->removed_at_once += reply_number(answer) == UNLINKED_BY_SCRIPT;
+}
+
+static bool remove_match(struct sweep *sweep, struct slice name, enum purge_round round,
+                         struct error *err) {
+    struct session *session = sweep->session;
+    const double over = session->options->over;
+    if (!session_pace(session, &sweep->pacer, 1, err))
+        return false;
+    if (over > 0)
+        purge_add_expiry(session->redis, LITERAL(SHORTEN_OR_UNLINK_SCRIPT), name,
+                         (1 - golden_share(sweep->phase, sweep->found->matched)) * over);
+    else
+        RESP(redis_command(session->redis), LITERAL("UNLINK"), name);
+    return redis_send(session->redis,
+                      &(struct request){.key = name,
+                                        .handler = on_match_removed,
+                                        .context = sweep->found,
+                                        .tag = round,
+                                        .lasting = true},
+                      err);
+}
+
+static bool visit(void *context, struct slice key, struct error *err) {
+    struct sweep *sweep = context;
+    const struct options *options = sweep->session->options;
+    sweep->found->matched++;
+    patterns_add(&sweep->patterns, key);
+    return !options->yes ||
+           (remove_match(sweep, key, FIRST_ROUND, err) &&
+            (options->again == 0 || item_store(&sweep->removed, &(struct item){.key = key}, err)));
+}
+
+static bool remove_matches_again(struct sweep *sweep, struct error *err) {
+    struct session *session = sweep->session;
+    if (spool_size(&sweep->removed) == 0)
+        return true;
+    bool ok = loop_sleep(&session->loop, session->options->again, err);
+    for (uint64_t offset = 0; ok && offset < spool_size(&sweep->removed);) {
+        struct item name;
+        ok = item_load(&sweep->removed, &offset, &name, err) &&
+             remove_match(sweep, name.key, SECOND_ROUND, err);
+    }
+    return ok && redis_drain(session->redis, err);
+}
+
+static bool purge_match(struct session *session, struct purged_match *found, struct error *err) {
+    struct sweep sweep = {session, found, .pacer = session->key_pacer,
+                          .phase = random_share(&session->random)};
+    if (sweep.pacer.rate == 0)
+        sweep.pacer.rate = PURGE_DEFAULT_RATE;
+    found->glob = session->options->match;
+    const bool removes = session->options->yes;
+    struct keyspace_scan scan = {session, visit, &sweep, .scale = 1};
+    const bool ok = keyspace_scan_connect(session, removes ? REDIS_WRITES : REDIS_READS, err) &&
+                    keyspace_scan_run(&scan, err) && remove_matches_again(&sweep, err) &&
+                    (!removes || purge_confirm(session->redis, err));
+    session_settle(session);
+    struct pattern *patterns =
+        patterns_list(&sweep.patterns, &session->result->arena, &found->pattern_count);
+    for (size_t i = 0; i < found->pattern_count; i++)
+        patterns[i] = (struct pattern){patterns[i].glob, .count = patterns[i].count};
+    found->patterns = patterns;
+    patterns_free(&sweep.patterns, NULL);
+    spool_free(&sweep.removed);
+    return ok;
+}
+
+struct purge_result {
+    bool is_applied; /* --yes was given */
+    struct purged_match match;
+};
 
 enum { COUNTED_AT_ONCE = 1000 };
 
@@ -193,7 +330,7 @@ static bool purge_planned(struct purge *purge, const struct sources *sources, st
     return transfer_until(&purge->transfer, 100, err);
 }
 
-bool command_purge(struct session *session, struct error *err) {
+static bool command_purge(struct session *session, struct error *err) {
     const struct options *options = session->options;
     if (options->over > 0 && options->again > 0)
         return failure(err, ERROR_PLAN,
@@ -230,3 +367,95 @@ bool command_purge(struct session *session, struct error *err) {
     buffer_free(&purge.name);
     return ok;
 }
+
+enum { SHOWN_PATTERNS = 20 };
+
+static const struct count_name *counts_of(const struct purge_result *own) {
+    static const struct count_name counted[] = {{"keys", COUNT_WRITTEN, SHOW_ALWAYS},
+                                                {"present", COUNT_REDIS_KEYS, SHOW_ALWAYS},
+                                                {"duplicate", COUNT_DUPLICATE, SHOW_UNLESS_ZERO},
+                                                {"bad", COUNT_BAD, SHOW_UNLESS_ZERO},
+                                                {0}};
+    static const struct count_name removed[] = {
+        {"keys", COUNT_WRITTEN, SHOW_ALWAYS},
+        {"removed", COUNT_REDIS_KEYS, SHOW_ALWAYS},
+        {"removed_again", COUNT_INVALIDATED, SHOW_UNLESS_ZERO},
+        {"duplicate", COUNT_DUPLICATE, SHOW_UNLESS_ZERO},
+        {"bad", COUNT_BAD, SHOW_UNLESS_ZERO},
+        {0}};
+    return own->is_applied ? removed : counted;
+}
+
+static void add_match_json(json_t *root, const struct purged_match *match) {
+    json_object_set_new(root, "match", json_from_text(match->glob));
+    json_object_set_new(root, "matched", json_from_count(match->matched));
+    json_object_set_new(root, "removed", json_from_count(match->removed));
+    json_object_set_new(root, "removed_again", json_from_count(match->removed_again));
+    json_object_set_new(root, "removed_at_once", json_from_count(match->removed_at_once));
+    json_t *patterns = json_array();
+    for (size_t i = 0; i < match->pattern_count; i++)
+        json_array_append_new(patterns, json_pack("{so so}", "pattern",
+                                                  json_from_bytes(match->patterns[i].glob), "keys",
+                                                  json_from_count(match->patterns[i].count)));
+    json_object_set_new(root, "patterns", patterns);
+}
+
+static void print_match(FILE *out, const struct purged_match *match) {
+    if (match->matched == 0) {
+        print_line(out, "No key matches %s. The pattern is for the whole key, with any prefix.",
+                   show_quoted(slice_of(match->glob)).text);
+        return;
+    }
+    struct table table = {.alignment = "lr"};
+    TABLE_ROW(&table, "pattern", "keys");
+    uint64_t rest = match->matched;
+    for (size_t i = 0; i < MIN(match->pattern_count, SHOWN_PATTERNS); i++) {
+        TABLE_ROW(&table, show_quoted(match->patterns[i].glob).text,
+                  show_count(match->patterns[i].count).text);
+        rest -= match->patterns[i].count;
+    }
+    if (rest > 0)
+        TABLE_ROW(&table, "others, which --json lists", show_count(rest).text);
+    table_print(&table, out);
+    if (match->removed_at_once > 0)
+        print_line(out, "Unlinked %s at once, since a big key blocks Redis when it expires.",
+                   show_counted(match->removed_at_once, "key").text);
+    if (match->removed_again > 0)
+        print_line(out, "Removed %s a second time.",
+                   show_counted(match->removed_again, "key").text);
+}
+
+static void add_json(json_t *root, const struct result *result) {
+    const struct purge_result *own = result->own;
+    json_object_set_new(root, "applied", json_boolean(own->is_applied));
+    if (own->match.glob != NULL)
+        add_match_json(root, &own->match);
+    else
+        tiers_add_json(root, result, counts_of(own));
+}
+
+static void print(FILE *out, const struct report *report) {
+    const struct result *result = report->result;
+    const struct purge_result *own = result->own;
+    const struct purged_match *match = &own->match;
+    const uint64_t keys = match->glob == NULL ? result_totals(result).counts[COUNT_REDIS_KEYS]
+                          : own->is_applied   ? match->removed
+                                              : match->matched;
+    if (keys == 0 && report->error != NULL)
+        return;
+    print_headline(out, report,
+                   own->is_applied ? "removed or set to expire %s" : "removed nothing; found %s",
+                   show_counted(keys, "key").text);
+    if (match->glob != NULL)
+        print_match(out, match);
+    else
+        tiers_print(out, result, counts_of(own));
+    if (!own->is_applied && (match->glob == NULL || keys > 0))
+        fputs("\nAdd --yes to remove them.\n", out);
+}
+
+const struct command_ops purge_ops = {
+    .perform = command_purge,
+    .view = {.add_json = add_json, .print = print},
+    .result_size = sizeof(struct purge_result),
+};

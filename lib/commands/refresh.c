@@ -1,7 +1,14 @@
-#include "commands/refresh.h"
-
+/* `refresh`: rewrites the keys that are absent, soon expire or have changed, once or at each
+ * --every. */
 #include "base/log.h"
+#include "commands/run/run.h"
 #include "source/list_entries.h"
+
+struct refresh_result {
+    struct rollout_result last_pass;
+    bool went_well; /* that pass */
+    uint64_t passes, written_in_all_passes, changed_in_all_passes, removed_in_all_passes;
+};
 
 static void check_period(struct session *session) {
     for (size_t i = 0; i < session->plan->tiers.count; i++) {
@@ -99,7 +106,7 @@ static bool repeat(struct session *session, struct error *err) {
     }
 }
 
-bool command_refresh(struct session *session, struct error *err) {
+static bool command_refresh(struct session *session, struct error *err) {
     const size_t tier_count = session->plan->tiers.count;
     const bool repeats = session->options->every > 0;
     if (repeats) {
@@ -115,3 +122,32 @@ bool command_refresh(struct session *session, struct error *err) {
         spool_free(&session->good_lists->by_tier[i]);
     return ok;
 }
+
+static void add_refresh_json(json_t *root, const struct result *result) {
+    const struct refresh_result *own = result->own;
+    add_rollout_json(root, result, &own->last_pass);
+    json_object_set_new(root, "passes", json_from_count(own->passes));
+    json_object_set_new(root, "written_in_all_passes", json_from_count(own->written_in_all_passes));
+    json_object_set_new(root, "changed_in_all_passes", json_from_count(own->changed_in_all_passes));
+    json_object_set_new(root, "removed_in_all_passes", json_from_count(own->removed_in_all_passes));
+}
+
+static void print_refresh(FILE *out, const struct report *report) {
+    const struct result *result = report->result;
+    const struct refresh_result *own = result->own;
+    if (result->plan == NULL)
+        return;
+    print_headline(
+        out, report, "wrote %s%s%s", show_counted(own->written_in_all_passes, "key").text,
+        own->removed_in_all_passes > 0
+            ? show(" and removed %s", show_count(own->removed_in_all_passes).text).text
+            : "",
+        own->passes > 1 ? show(" over %s passes", show_count(own->passes).text).text : "");
+    tiers_print(out, result, run_counts);
+}
+
+const struct command_ops refresh_ops = {
+    .perform = command_refresh,
+    .view = {.add_json = add_refresh_json, .print = print_refresh},
+    .result_size = sizeof(struct refresh_result),
+};

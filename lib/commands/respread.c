@@ -1,9 +1,20 @@
-#include "commands/respread.h"
-
+/* `respread`: changes the TTLs of existing keys by varying amounts, to flatten expiry cliffs. */
+#include "commands/commands.h"
 #include "infer/live_keys.h"
 #include "protocol/resp.h"
+#include "report/forecast.h"
+#include "session/session.h"
 #include "store/keyspace_scan.h"
+#include "ttl/cliffs.h"
 #include "value/codec.h"
+
+struct respread_result {
+    bool is_done, is_applied, lengthens;
+    uint64_t scanned, no_ttl, changed;
+    struct cliff cliffs[CLIFFS_KEPT]; /* before the change */
+    size_t cliff_count;
+    struct number_map after; /* keys by the Unix second of their new expiry */
+};
 
 static const double DEFAULT_JITTER = 0.1;
 enum { MOST_PATTERNS_READ = 100 };
@@ -80,7 +91,7 @@ static bool visit(void *context, struct slice key, struct error *err) {
                       &(struct request){.key = key, .handler = on_ttl, .context = session}, err);
 }
 
-void respread_result_free(void *own) {
+static void respread_result_free(void *own) {
     number_map_free(&((struct respread_result *)own)->after);
 }
 
@@ -161,7 +172,7 @@ static bool check_values(struct session *session, struct error *err) {
     return true;
 }
 
-bool command_respread(struct session *session, struct error *err) {
+static bool command_respread(struct session *session, struct error *err) {
     struct result *result = session->result;
     struct respread_result *found = result->own;
     if (session->options->match == NULL) {
@@ -188,3 +199,40 @@ bool command_respread(struct session *session, struct error *err) {
         cliffs_find(&result->expiries, (int64_t)result->expiries_from, found->cliffs);
     return found->is_done;
 }
+
+static void add_json(json_t *root, const struct result *result) {
+    const struct respread_result *found = result->own;
+    json_object_set_new(root, "scanned", json_from_count(found->scanned));
+    json_object_set_new(root, "no_ttl", json_from_count(found->no_ttl));
+    json_object_set_new(root, "cliffs", cliffs_json(found->cliffs, found->cliff_count, result));
+    json_object_set_new(root, "applied", json_boolean(found->is_applied));
+    json_object_set_new(root, "shortened", json_from_count(found->lengthens ? 0 : found->changed));
+    json_object_set_new(root, "lengthened", json_from_count(found->lengthens ? found->changed : 0));
+    json_object_set_new(root, "before", forecast_json(&result->expiries, result));
+    json_object_set_new(root, "after", forecast_json(&found->after, result));
+}
+
+static void print(FILE *out, const struct report *report) {
+    const struct result *result = report->result;
+    const struct respread_result *found = result->own;
+    if (!found->is_done && found->changed == 0)
+        return;
+    print_headline(out, report, "%s%s%s the TTL of %s (%s more have none)",
+                   found->is_applied ? "" : "would ", found->lengthens ? "lengthen" : "shorten",
+                   found->is_applied ? "ed" : "", show_counted(found->changed, "key").text,
+                   show_count(found->no_ttl).text);
+    cliffs_print(out, found->cliffs, found->cliff_count, result);
+    forecast_print(out, "before: expire in", &result->expiries, result);
+    forecast_print(out, "after: expire in", &found->after, result);
+    if (found->changed + found->no_ttl == 0)
+        fputs("No key matches. The pattern is for the whole key, with any prefix.\n", out);
+    else if (!found->is_applied)
+        fputs("\nNothing was changed. Add --yes to do it.\n", out);
+}
+
+const struct command_ops respread_ops = {
+    .perform = command_respread,
+    .view = {.add_json = add_json, .print = print},
+    .result_size = sizeof(struct respread_result),
+    .free_result = respread_result_free,
+};

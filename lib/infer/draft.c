@@ -18,7 +18,7 @@ static const char *take_text(struct buffer *buffer, struct arena *arena) {
     return text;
 }
 
-static struct drafting drafting_for(const struct table *table, size_t field_count,
+static struct drafting drafting_for(const struct relation *table, size_t field_count,
                                     struct arena *arena) {
     return (struct drafting){{.name = table->name, .table = table},
                              arena,
@@ -87,7 +87,7 @@ static const char *split_column_of(const struct draft *draft) {
 
 static struct draft finish(struct drafting *drafting) {
     struct draft draft = drafting->draft;
-    const struct table *table = draft.table;
+    const struct relation *table = draft.table;
     draft.key = buffer_move(&drafting->key, drafting->arena).data;
     draft.selection = take_text(&drafting->selection, drafting->arena);
     draft.split_by = split_column_of(&draft);
@@ -142,7 +142,7 @@ static const char *parents_query_of(const struct draft *draft, const struct valu
     return NULL;
 }
 
-static bool is_unique(const struct table *table, size_t column) {
+static bool is_unique(const struct relation *table, size_t column) {
     for (size_t i = 0; i < table->unique_key_count; i++)
         if (table->unique_keys[i].count == 1 && table->unique_keys[i].columns[0] == column)
             return true;
@@ -154,7 +154,7 @@ static bool is_unique(const struct table *table, size_t column) {
 static struct value_form form_of(const struct origin *origin, const struct live_values *values,
                                  struct arena *arena) {
     const struct settings *settings = &origin->settings;
-    const struct table *table = origin->key.table;
+    const struct relation *table = origin->key.table;
     const bool has_names = settings->fields[0].name[0] != '\0';
     struct value_form form = {values->seen[0].rule.type, value_takes_many_rows(&settings->rule),
                               .fields = names_with_room(settings->field_count, arena)};
@@ -317,7 +317,8 @@ static size_t count_stars(const char *match) {
     return count;
 }
 
-struct draft draft_from_table(const struct table *table, const char *match, struct arena *arena) {
+struct draft draft_from_table(const struct relation *table, const char *match,
+                              struct arena *arena) {
     const size_t count = table->columns.count;
     struct drafting drafting = drafting_for(table, count, arena);
     struct field_source *fields = arena_allocate(arena, count, sizeof *fields);

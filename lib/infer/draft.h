@@ -21,7 +21,7 @@ struct value_form {
 
 struct draft {
     const char *name, *key;
-    const struct table *table;
+    const struct relation *table;
     struct template whole_key; /* with the framework's prefix; its text is NULL if it is faulty */
     size_t key_columns[KEY_MOST_PARTS];
     const char *key_names[KEY_MOST_PARTS]; /* of those columns, in the query */
@@ -43,7 +43,7 @@ struct draft {
 struct draft draft_from_origin(const struct origin *origin, const struct live_values *values,
                                struct arena *arena);
 /* For a table that has no keys yet. `match` is a SCAN pattern to shape the key by, or NULL. */
-struct draft draft_from_table(const struct table *table, const char *match, struct arena *arena);
+struct draft draft_from_table(const struct relation *table, const char *match, struct arena *arena);
 
 /* Adds the key's columns, with commas. */
 void draft_add_key_columns(struct buffer *sql, const struct draft *draft);

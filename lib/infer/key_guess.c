@@ -52,11 +52,11 @@ static double share_named(struct slice text, const char *name) {
     return words > 0 ? (double)found / (double)words : 0;
 }
 
-bool text_names_table(struct slice text, const struct table *table) {
+bool text_names_table(struct slice text, const struct relation *table) {
     return share_named(text, table->name) > 0;
 }
 
-static double share_of_fields(const struct table *table, const struct live_values *values) {
+static double share_of_fields(const struct relation *table, const struct live_values *values) {
     for (size_t i = 0; i < values->count; i++) {
         const struct datum *row = datum_first_row(&values->seen[i].datum);
         if (row == NULL || row->kind != DATUM_MAP || row->count == 0)
@@ -107,7 +107,7 @@ static bool field_equals_part(const struct live_values *values, const char *colu
 }
 
 static int weigh(const struct search *search, size_t index, size_t column) {
-    const struct table *table = search->guess.table;
+    const struct relation *table = search->guess.table;
     const struct key_part *part = &search->guess.parts->at[index];
     const struct column_facts *facts = &table->facts[column];
     const char *name = table->columns.at[column].name;
@@ -122,7 +122,7 @@ static int weigh(const struct search *search, size_t index, size_t column) {
 }
 
 static void choose_columns(struct search *search, size_t index) {
-    const struct table *table = search->guess.table;
+    const struct relation *table = search->guess.table;
     const struct key_part *part = &search->guess.parts->at[index];
     if (!part->varies && text_names_table(part->values[0], table))
         return;
@@ -194,7 +194,7 @@ static void combine(struct search *search, size_t index, size_t used, int weight
     }
 }
 
-void key_guesses_add(struct key_guesses *guesses, const struct table *table, bool is_named,
+void key_guesses_add(struct key_guesses *guesses, const struct relation *table, bool is_named,
                      const struct live_values *values, const struct key_parts *parts) {
     const double named = share_named(values->stored[0].key, table->name),
                  fields = share_of_fields(table, values);

@@ -22,7 +22,7 @@ static bool has_order(enum column_type type) {
     return type != TYPE_OTHER && type != TYPE_JSON && type != TYPE_BYTES;
 }
 
-static void add_selection(struct buffer *sql, const struct table *table, bool with_ranks,
+static void add_selection(struct buffer *sql, const struct relation *table, bool with_ranks,
                           struct key_rows *rows, struct arena *arena) {
     const size_t count = table->columns.count;
     size_t *server_json = arena_allocate(arena, count, sizeof *server_json);

@@ -7,7 +7,7 @@ static bool is_list(const struct live_values *values) {
 /* With cart:acme:7 and only acme's keys in the sample, "acme" looks like text. A plan that kept it
  * would cache every tenant's rows under acme's names. */
 static void find_fixed_columns(struct key_guess *guess, const struct key_rows *rows) {
-    const struct table *table = guess->table;
+    const struct relation *table = guess->table;
     for (size_t i = 0; i < guess->parts->count; i++) {
         const struct slice text = guess->parts->at[i].values[0];
         for (size_t column = 0; guess->columns[i] == NO_COLUMN && column < table->columns.count;
@@ -42,7 +42,7 @@ static bool has_other_rows(const struct live_values *values, const struct key_ro
 static bool is_convincing(const struct origin *origin, const struct live_values *values,
                           bool is_named) {
     const struct settings *settings = &origin->settings;
-    const struct table *table = origin->key.table;
+    const struct relation *table = origin->key.table;
     size_t beyond_key = 0;
     for (size_t i = 0; i < settings->field_count; i++) {
         const struct column *column = settings->fields[i].column;

@@ -13,7 +13,7 @@ struct pairs {
     size_t count;
 };
 
-static size_t count_agreement(const struct datum *item, const struct table *table,
+static size_t count_agreement(const struct datum *item, const struct relation *table,
                               const struct slice *cells) {
     size_t count = 0;
     for (size_t column = 0; column < table->columns.count; column++) {
@@ -29,7 +29,7 @@ static size_t count_agreement(const struct datum *item, const struct table *tabl
 
 /* The row that is most like the item, or NULL if no single one is. In a list of single cells, only
  * the column `member` counts. */
-static const struct slice *find_row(const struct datum *item, const struct table *table,
+static const struct slice *find_row(const struct datum *item, const struct relation *table,
                                     size_t member, const struct sample *sample, size_t width) {
     const struct slice *best = NULL;
     size_t most = 0;
@@ -45,7 +45,7 @@ static const struct slice *find_row(const struct datum *item, const struct table
 }
 
 /* The column that holds the most items of lists of single cells. */
-static size_t find_member(const struct table *table, const struct live_values *values,
+static size_t find_member(const struct relation *table, const struct live_values *values,
                           const struct key_rows *rows) {
     size_t best = 0, most = 0;
     for (size_t column = 0; column < table->columns.count; column++) {
@@ -63,7 +63,7 @@ static size_t find_member(const struct table *table, const struct live_values *v
     return best;
 }
 
-static struct pairs find_pairs(const struct table *table, const struct live_values *values,
+static struct pairs find_pairs(const struct relation *table, const struct live_values *values,
                                const struct key_rows *rows, struct arena *arena) {
     struct pairs pairs = {
         .at = arena_allocate(arena, values->count * ITEMS_LOOKED_AT, sizeof *pairs.at)};
@@ -145,7 +145,7 @@ struct row_order row_order_find(const struct key_guess *guess, const struct live
     return order;
 }
 
-void row_order_add(struct buffer *out, const struct row_order *order, const struct table *table,
+void row_order_add(struct buffer *out, const struct row_order *order, const struct relation *table,
                    bool qualifies) {
     for (size_t i = 0; i < order->count; i++)
         buffer_printf(out, "%s%s%s%s%s", i > 0 ? ", " : "", qualifies ? table->qualifier : "",

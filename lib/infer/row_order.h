@@ -18,5 +18,5 @@ struct row_order {
 struct row_order row_order_find(const struct key_guess *guess, const struct live_values *values,
                                 const struct key_rows *rows, struct arena *arena);
 /* Adds the terms, with commas. `qualifies` puts the table's name before each column. */
-void row_order_add(struct buffer *out, const struct row_order *order, const struct table *table,
+void row_order_add(struct buffer *out, const struct row_order *order, const struct relation *table,
                    bool qualifies);

@@ -70,7 +70,7 @@ static bool is_true(struct slice cell) {
 }
 
 /* A key is left out if it has an expression, or a column that the role cannot read. */
-static void add_unique_keys(struct table *table, struct slice keys, const struct slice *numbers,
+static void add_unique_keys(struct relation *table, struct slice keys, const struct slice *numbers,
                             struct arena *arena) {
     table->unique_keys = arena_allocate(arena, keys.length + 1, sizeof *table->unique_keys);
     while (keys.length > 0) {
@@ -90,17 +90,18 @@ static void add_unique_keys(struct table *table, struct slice keys, const struct
     }
 }
 
-static struct table take_table(struct slice *rows, struct arena *arena) {
+static struct relation take_table(struct slice *rows, struct arena *arena) {
     struct slice cells[CELLS];
     parts_split(*rows, CELLS, cells);
     const size_t count = strtoul(cells[TABLE_COLUMNS].data, NULL, 10);
-    struct table table = {.name = cells[TABLE_NAME].data,
-                          .schema = cells[TABLE_SCHEMA].data,
-                          .sql_name = cells[TABLE_SQL_NAME].data,
-                          .qualifier = cells[TABLE_QUALIFIER].data,
-                          .columns = {arena_allocate(arena, count, sizeof(struct column)), count},
-                          .facts = arena_allocate(arena, count, sizeof *table.facts),
-                          .is_view = is_true(cells[TABLE_IS_VIEW])};
+    struct relation table = {
+        .name = cells[TABLE_NAME].data,
+        .schema = cells[TABLE_SCHEMA].data,
+        .sql_name = cells[TABLE_SQL_NAME].data,
+        .qualifier = cells[TABLE_QUALIFIER].data,
+        .columns = {arena_allocate(arena, count, sizeof(struct column)), count},
+        .facts = arena_allocate(arena, count, sizeof *table.facts),
+        .is_view = is_true(cells[TABLE_IS_VIEW])};
     struct slice *numbers = arena_allocate(arena, count, sizeof *numbers);
     for (size_t i = 0; i < count; i++) {
         *rows = parts_split(*rows, CELLS, cells);
@@ -124,7 +125,7 @@ bool tables_read(struct postgres *pg, struct arena *arena, struct tables *tables
                  struct error *err) {
     struct buffer fetched = {0};
     const bool ok = pg_fetch(pg, CATALOG_SQL, NULL, CELLS, &fetched, err);
-    struct table *found = NULL;
+    struct relation *found = NULL;
     size_t count = 0, capacity = 0;
     for (struct slice rows = buffer_move(&fetched, arena); ok && rows.length > 0;) {
         found = grow(found, count, &capacity, sizeof *found);
@@ -137,7 +138,7 @@ bool tables_read(struct postgres *pg, struct arena *arena, struct tables *tables
     return ok;
 }
 
-static bool is_called(const struct table *table, const char *name) {
+static bool is_called(const struct relation *table, const char *name) {
     const size_t length = strlen(table->schema);
     if (strncasecmp(name, table->schema, length) == 0 && name[length] == '.')
         name += length + 1;
@@ -145,8 +146,8 @@ static bool is_called(const struct table *table, const char *name) {
 }
 
 bool tables_keep_named(struct tables *tables, const char *name, struct error *err) {
-    struct table *found = NULL, *other = NULL, *nearest = NULL;
-    for (struct table *table = tables->at; table < tables->at + tables->count; table++) {
+    struct relation *found = NULL, *other = NULL, *nearest = NULL;
+    for (struct relation *table = tables->at; table < tables->at + tables->count; table++) {
         if (strcmp(table->sql_name, name) == 0) {
             *tables = (struct tables){table, 1};
             return true;
@@ -183,7 +184,7 @@ bool names_agree(struct slice a, struct slice b) {
     }
 }
 
-size_t table_find_column(const struct table *table, struct slice name) {
+size_t table_find_column(const struct relation *table, struct slice name) {
     size_t column = 0;
     while (column < table->columns.count &&
            !names_agree(slice_of(table->columns.at[column].name), name))

@@ -1,6 +1,6 @@
 #include "report/forecast.h"
 
-#include "report/table.h"
+#include "report/report.h"
 #include "stats/histogram.h"
 
 #include <math.h>

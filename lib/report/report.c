@@ -1,8 +1,9 @@
 #include "report/report.h"
 
-#include "report/comparison.h"
+#include "base/log.h"
 
 #include <math.h>
+#include <stdarg.h>
 
 json_t *json_from_bytes(struct slice bytes) {
     json_t *string = json_stringn(bytes.length > 0 ? bytes.data : "", bytes.length);
@@ -54,6 +55,75 @@ const char *report_status(const struct report *report) {
                                                       : "failed";
 }
 
+/* Keys that cannot be read stop a job, but they contradict nothing. */
+static enum proof proof_of(const struct comparison *comparison) {
+    return comparison->contradiction == CONTRADICTION_UNREADABLE ? PROOF_UNPROVED
+                                                                 : comparison->proof;
+}
+
+json_t *comparison_json(const struct comparison *comparison) {
+    json_t *keys = json_object();
+    for (enum finding finding = FINDING_UNKNOWN; finding < FINDING_COUNT; finding++)
+        json_object_set_new(keys, finding_name(finding),
+                            json_from_count(comparison->keys[finding]));
+    return json_pack("{ss ss so so so so so so so}", "finding", finding_name(comparison->finding),
+                     "proof", proof_name(proof_of(comparison)), "sampled",
+                     json_from_count(comparison_size(comparison)), "keys", keys, "key",
+                     comparison->key.data != NULL ? json_from_bytes(comparison->key) : json_null(),
+                     "fields", json_from_texts(comparison->fields, comparison->field_count),
+                     "reason", json_from_text(comparison->reason), "values",
+                     json_from_text(comparison->values), "hint", json_from_text(comparison->hint));
+}
+
+static bool any_tier_is(const struct result *result, enum proof proof) {
+    for (size_t i = 0; i < result->tier_count; i++)
+        if (result->tiers[i].comparison.finding != FINDING_NONE &&
+            proof_of(&result->tiers[i].comparison) == proof)
+            return true;
+    return false;
+}
+
+/* Adds `proof`, the weakest of the tiers that were compared, if any was. */
+static void comparisons_add_json(json_t *root, const struct result *result) {
+    const enum proof weakest = any_tier_is(result, PROOF_CONTRADICTED) ? PROOF_CONTRADICTED
+                               : any_tier_is(result, PROOF_UNPROVED)   ? PROOF_UNPROVED
+                                                                       : PROOF_PROVED;
+    if (any_tier_is(result, weakest))
+        json_object_set_new(root, "proof", json_string(proof_name(weakest)));
+}
+
+const char *unproved_note(const struct report *report) {
+    const bool lacks_proof = any_tier_is(report->result, PROOF_UNPROVED) ||
+                             any_tier_is(report->result, PROOF_CONTRADICTED);
+    return report->error == NULL && lacks_proof ? " (unproved)" : "";
+}
+
+void comparisons_print(FILE *out, const struct result *result) {
+    for (size_t i = 0; i < result->tier_count; i++) {
+        const struct comparison *found = &result->tiers[i].comparison;
+        if (found->finding == FINDING_NONE)
+            continue;
+        const struct shown name = show_quoted(slice_of(result->tiers[i].name));
+        if (found->finding == FINDING_UNKNOWN) {
+            print_line(out, "  compare %s: %s %s", name.text,
+                       found->proof == PROOF_PROVED ? "proved by an earlier run; now"
+                                                    : "unproved, as",
+                       found->reason);
+        } else {
+            print_line(out, "  compare %s: %s (%s of %s)%s", name.text,
+                       finding_name(found->finding), show_count(found->keys[found->finding]).text,
+                       show_counted(comparison_size(found), "key").text,
+                       found->proof == PROOF_UNPROVED ? ", unproved" : "");
+            if (found->reason != NULL)
+                print_line(out, "    %s: %s", show_quoted(found->key).text, found->reason);
+        }
+        if (found->values != NULL)
+            print_line(out, "    values: %s", found->values);
+        if (found->hint != NULL)
+            print_line(out, "    hint: %s", found->hint);
+    }
+}
+
 json_t *report_json(const struct report *report) {
     const struct result *result = report->result;
     json_t *root = must(
@@ -81,4 +151,148 @@ json_t *report_json(const struct report *report) {
     json_object_set_new(root, "warnings", json_from_notes(&result->warnings));
     json_object_set_new(root, "not_checked", json_from_notes(&result->not_checked));
     return root;
+}
+
+static void add_tally(json_t *object, const struct tally *tally, const struct count_name *names) {
+    json_object_set_new(object, "planned",
+                        tally->is_known ? json_from_count(tally->planned) : json_null());
+    for (; names->name != NULL; names++)
+        json_object_set_new(object, names->name, json_from_count(tally->counts[names->count]));
+    json_object_set_new(object, "pending", json_from_count(tally_pending(tally)));
+}
+
+static json_t *json_from_ttl(const struct tier_result *tier, int64_t seconds) {
+    return tier->ttl_max > 0 ? json_integer(seconds) : json_null();
+}
+
+static const char *state_name(enum bloom_state state) {
+    return (const char *[]){"pending", "built", "kept", "checked", "removed"}[state];
+}
+
+static json_t *filters_json(const struct result *result) {
+    json_t *list = json_array();
+    for (size_t i = 0; i < result->filter_count; i++) {
+        const struct bloom_result *filter = &result->filters[i];
+        json_array_append_new(
+            list,
+            json_pack("{so ss ss sb so so so so}", "key", json_from_text(filter->key), "backend",
+                      filter->is_module ? "module" : "bitmap", "state", state_name(filter->state),
+                      "failed", filter->failed, "items", json_from_count(filter->items), "capacity",
+                      json_from_count(filter->capacity), "bytes", json_from_count(filter->bytes),
+                      "false_negatives", json_from_count(filter->hidden)));
+    }
+    return list;
+}
+
+static void print_filters(FILE *out, const struct result *result) {
+    struct table table = {.alignment = "llrrr", .is_optional = true};
+    TABLE_ROW(&table, "Bloom filter", "state", "ids", "capacity", "size");
+    for (const struct bloom_result *filter = result->filters;
+         filter != NULL && filter < result->filters + result->filter_count; filter++)
+        TABLE_ROW(&table, filter->key, filter->failed ? "failed" : state_name(filter->state),
+                  show_count(filter->items).text,
+                  filter->capacity > 0 ? show_count(filter->capacity).text : "",
+                  filter->bytes > 0 ? show_size((double)filter->bytes).text : "");
+    table_print(&table, out);
+}
+
+void tiers_add_json(json_t *root, const struct result *result, const struct count_name *names) {
+    const struct tally sum = result_totals(result);
+    json_t *totals = json_object(), *tiers = json_array();
+    add_tally(totals, &sum, names);
+    for (const struct tier_result *tier = result->tiers;
+         tier != NULL && tier < result->tiers + result->tier_count; tier++) {
+        json_t *object =
+            json_pack("{so sb}", "name", json_from_text(tier->name), "failed", tier->failed);
+        add_tally(object, &tier->tally, names);
+        json_object_set_new(object, "skipped_entries", json_from_count(tier->skipped_entries));
+        json_object_set_new(object, "ttl_min", json_from_ttl(tier, tier->ttl_min));
+        json_object_set_new(object, "ttl_max", json_from_ttl(tier, tier->ttl_max));
+        json_object_set_new(object, "ttl_widened_by", json_from_ttl(tier, tier->widened_by));
+        if (tier->comparison.finding != FINDING_NONE)
+            json_object_set_new(object, "compare", comparison_json(&tier->comparison));
+        json_array_append_new(tiers, object);
+    }
+    json_object_set_new(root, "totals", totals);
+    json_object_set_new(root, "tiers", tiers);
+    json_object_set_new(root, "blooms", filters_json(result));
+}
+
+static bool is_shown(const struct count_name *name, const struct tally *totals) {
+    return name->shown == SHOW_ALWAYS ||
+           (name->shown == SHOW_UNLESS_ZERO && totals->counts[name->count] > 0);
+}
+
+/* Adds the row of headings if `tally` is NULL. */
+static void add_row(struct table *table, const char *label, const struct tally *tally,
+                    const struct tally *totals, const struct count_name *names, const char *last) {
+    TABLE_ROW(table, label,
+              tally == NULL     ? "planned"
+              : tally->is_known ? show_count(tally->planned).text
+                                : "?");
+    for (; names->name != NULL; names++)
+        if (is_shown(names, totals))
+            TABLE_ROW(table, tally == NULL ? names->name
+                             : names->count == COUNT_BYTES
+                                 ? show_size((double)tally->counts[COUNT_BYTES]).text
+                                 : show_count(tally->counts[names->count]).text);
+    if (tally_pending(totals) > 0)
+        TABLE_ROW(table, tally == NULL ? "pending" : show_count(tally_pending(tally)).text);
+    TABLE_ROW(table, last);
+}
+
+static struct shown show_ttls(const struct tier_result *tier) {
+    if (tier->ttl_max == 0)
+        return show("%s", "");
+    const struct shown range = show("%s to %s", show_duration((double)tier->ttl_min).text,
+                                    show_duration((double)tier->ttl_max).text);
+    return tier->widened_by == 0 ? range
+                                 : show("%s (widened by %s)", range.text,
+                                        show_duration((double)tier->widened_by).text);
+}
+
+static void print_tiers(FILE *out, const struct result *result, const struct count_name *names) {
+    if (result->tier_count == 0)
+        return;
+    const struct tally totals = result_totals(result);
+    bool has_ttls = false;
+    for (size_t i = 0; i < result->tier_count; i++)
+        has_ttls |= result->tiers[i].ttl_max > 0;
+    struct table table = {0};
+    add_row(&table, "tier", NULL, &totals, names, has_ttls ? "TTL" : "");
+    const struct shown alignment = show("l%.*sl", (int)table.count - 2, "rrrrrrrrrrrrrrrrrrrr");
+    table.alignment = alignment.text;
+    for (size_t i = 0; i < result->tier_count; i++)
+        add_row(&table, result->tiers[i].name, &result->tiers[i].tally, &totals, names,
+                show_ttls(&result->tiers[i]).text);
+    if (result->tier_count > 1)
+        add_row(&table, "total", &totals, &totals, names, "");
+    table_print(&table, out);
+    for (size_t i = 0; i < result->tier_count; i++)
+        if (result->tiers[i].skipped_entries > 0)
+            print_line(out, "%s: skipped %s of the list's entries", result->tiers[i].name,
+                       show_count(result->tiers[i].skipped_entries).text);
+}
+
+void tiers_print(FILE *out, const struct result *result, const struct count_name *names) {
+    print_tiers(out, result, names);
+    comparisons_print(out, result);
+    print_filters(out, result);
+}
+
+void print_headline(FILE *out, const struct report *report, const char *format, ...) {
+    struct shown what;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(what.text, sizeof what.text, format, arguments);
+    va_end(arguments);
+    const struct result *result = report->result;
+    const bool coloured = stream_takes_colour(out);
+    const struct shown shard = show(" (shard %s/%s)", show_count(result->shard.index).text,
+                                    show_count(result->shard.count).text);
+    fputs(!coloured ? "" : report->error == NULL ? "\033[32m" : "\033[31m", out);
+    print_line(out, "%s%s: %s, %s in %s%s", result->plan != NULL ? result->plan : report->command,
+               result->shard.count > 1 ? shard.text : "", report_status(report), what.text,
+               show_duration(report->seconds).text, unproved_note(report));
+    fputs(coloured ? "\033[0m" : "", out);
 }

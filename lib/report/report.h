@@ -1,8 +1,10 @@
-/* A command's outcome as text or JSON. JUnit and metrics are made from the JSON. */
+/* The parts of a report that commands share, as text or JSON: the outcome, the tiers' counts and
+ * the comparison. JUnit and metrics are made from the JSON. */
 #pragma once
 
 #include "base/text.h"
 #include "plan/problems.h"
+#include "report/table.h"
 #include "session/result.h"
 
 #include <jansson.h>
@@ -16,9 +18,6 @@ struct view {
     void (*print)(FILE *out, const struct report *report);
     bool prints_data; /* its text is data for other tools, so --quiet still prints it */
 };
-
-extern const struct view check_view, preview_view, run_view, verify_view, refresh_view, follow_view,
-    purge_view, learn_view, discover_view, audit_view, respread_view, drill_view;
 
 struct report {
     const char *command;     /* NULL if the call named none */
@@ -48,3 +47,23 @@ json_t *json_from_texts(const char *const *texts, size_t count);
 json_t *json_from_figure(double figure);
 json_t *json_from_whole(double figure);
 json_t *json_from_count(uint64_t count);
+
+/* A tier's `compare`. */
+json_t *comparison_json(const struct comparison *comparison);
+/* What the outcome line of a job that went well says of that: " (unproved)", or nothing. */
+const char *unproved_note(const struct report *report);
+/* A line for each tier that was compared, with the key and the hint below it. */
+void comparisons_print(FILE *out, const struct result *result);
+
+/* A list of these ends with a NULL name. */
+struct count_name {
+    const char *name;
+    enum count count;
+    enum { SHOW_ALWAYS, SHOW_UNLESS_ZERO, SHOW_IN_JSON } shown;
+};
+
+/* Adds `totals`, `tiers` and `blooms`. */
+void tiers_add_json(json_t *root, const struct result *result, const struct count_name *names);
+void tiers_print(FILE *out, const struct result *result, const struct count_name *names);
+/* "NAME: STATUS, WHAT in 1.9s" */
+void print_headline(FILE *out, const struct report *report, const char *format, ...) PRINTF_LIKE(3);

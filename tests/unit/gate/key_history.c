@@ -1,4 +1,4 @@
-#include "gate/key_history.h"
+#include "gate/plan_reads.h"
 
 #include "unit.h"
 

@@ -1,6 +1,5 @@
 /* One hand-built result of `run` in every form, with text that tries to break out of each. */
-#include "commands/rollout.h"
-#include "report/report.h"
+#include "commands/run/run.h"
 
 #include "unit.h"
 
@@ -35,7 +34,7 @@ static void build(struct blocked_run *run) {
                    {gate_no_reading(), 0.25, VERDICT_FAIL, OBJECTION_HIT_RATE, show("too <low>")}}},
         .rollout = {run->steps, .step_count = 2},
         .result = {.own = &run->rollout, .plan = HOSTILE, .tiers = run->tiers, .tier_count = 2},
-        .report = {"run", &run_view, &run->result, &run->problems, &run->error, 3, 1.5}};
+        .report = {"run", &run_ops.view, &run->result, &run->problems, &run->error, 3, 1.5}};
     error_set(&run->error, ERROR_BLOCKED, "blocked: </failure>");
 }
 
@@ -45,7 +44,7 @@ TEST(text_has_the_counts_and_no_control_character) {
     char *text;
     size_t length;
     FILE *out = open_memstream(&text, &length);
-    run_view.print(out, &run.report);
+    run_ops.view.print(out, &run.report);
     assert_int_equal(fclose(out), 0);
     assert_holds(text, "[2J: blocked, wrote 1,200 keys in 1.5s\n");
     assert_holds(text, "BLOCKED");

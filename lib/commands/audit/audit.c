@@ -1,0 +1,391 @@
+/* `audit`: finds expiry cliffs and other risks in any Redis or dump, whoever wrote its keys. */
+#include "commands/audit/advice.h"
+#include "commands/audit/health.h"
+#include "commands/audit/result.h"
+#include "commands/commands.h"
+#include "key/segment.h"
+#include "protocol/info.h"
+#include "protocol/resp.h"
+#include "redis/dump_server.h"
+#include "report/forecast.h"
+#include "report/report.h"
+#include "session/session.h"
+#include "stats/histogram.h"
+#include "store/keyspace_scan.h"
+
+#include <math.h>
+
+/* `audit --rdb`: points the session at a dump, and notes what the scan will not see of it. */
+
+/* A line is "db3:keys=12,expires=0,avg_ttl=0". */
+static void note_other_databases(struct session *session, struct slice info,
+                                 struct dump_facts *facts) {
+    while (info.length > 0) {
+        struct slice figures = slice_split(&info, '\n');
+        const struct slice name = slice_split(&figures, ':');
+        const double keys = info_attribute(figures, "keys");
+        if (!slice_starts(name, LITERAL("db")) || !(keys > 0))
+            continue;
+        const uint64_t database = strtoull(name.data + strlen("db"), NULL, 10);
+        if (database == facts->database)
+            continue;
+        facts->keys_elsewhere += (uint64_t)keys;
+        session_warn(session,
+                     "the dump has %s in database %ju, which this audit leaves out; pass "
+                     "--database %ju to audit that one",
+                     show_counted((uint64_t)keys, "key").text, (uintmax_t)database,
+                     (uintmax_t)database);
+    }
+}
+
+/* Call dump_server_stop even if it fails. */
+static bool dump_connect(struct session *session, struct dump_server *server,
+                         struct dump_facts *facts, struct error *err) {
+    const struct options *options = session->options;
+    *facts = (struct dump_facts){.file = options->rdb, .database = options->database};
+    if (facts->database >= DUMP_DATABASES)
+        return failure(err, ERROR_PLAN, "--database must be below %d", DUMP_DATABASES);
+    if (!dump_server_start(server, facts->file, &session->loop, err))
+        return false;
+    /* There is no time for retries, since nothing would start the server again. */
+    session->redis_settings =
+        (struct redis_settings){.url = {.address = server->address, .database = facts->database},
+                                .timeout = session->plan->redis.timeout};
+    if ((session->redis = redis_open(&session->redis_settings, &session->loop, err)) == NULL)
+        return false;
+    RESP(redis_command(session->redis), LITERAL("INFO"));
+    reply *answer =
+        redis_call(session->redis,
+                   (struct request){.node = redis_next_primary(session->redis, &(size_t){0})}, err);
+    if (answer == NULL)
+        return false;
+    facts->server = server->child.name;
+    facts->age = server->dump_age;
+    facts->expired_keys = info_figure(reply_text(answer), "rdb_last_load_keys_expired");
+    note_other_databases(session, reply_text(answer), facts);
+    reply_free(answer);
+    return true;
+}
+
+enum { BIGGEST_KEYS = 10 };
+
+static void on_type(void *context, uint64_t has_ttl, struct slice key, const reply *answer) {
+    struct audit_result *found = context;
+    if (!reply_is_error(answer))
+        census_note_type(&found->census, key, has_ttl != 0, reply_text(answer));
+    found->types_are_denied |= reply_denies_command(answer);
+}
+
+static void on_ttl(void *context, uint64_t serial, struct slice key, const reply *answer) {
+    struct session *session = context;
+    struct result *result = session->result;
+    struct audit_result *found = result->own;
+    const long long left = reply_number(answer);
+    if (reply_is_error(answer))
+        session_skip_check(session, "the keys that this user may not read");
+    if (reply_is_error(answer) || left == -2)
+        return;
+    const double now = session_time(session), ttl = (double)left / 1000;
+    found->scanned++;
+    if (left >= 0)
+        ++*number_map_at(&result->expiries, (uint64_t)(now + ttl));
+    else
+        found->no_ttl++;
+    if (!census_count(&found->census, serial, key, ttl, now) || found->types_are_denied)
+        return;
+    RESP(redis_command(session->redis), LITERAL("TYPE"), key);
+    redis_push(session->redis, &(struct request){.key = key,
+                                                 .handler = on_type,
+                                                 .context = found,
+                                                 .tag = left >= 0,
+                                                 .expected_error = ""});
+}
+
+static void on_size(void *context, uint64_t serial, struct slice key, const reply *answer) {
+    struct audit_result *found = context;
+    if (reply_is_number(answer)) {
+        ranking_offer(&found->biggest, key, (double)reply_number(answer));
+        census_note_size(&found->census, serial, key, (uint64_t)reply_number(answer));
+    }
+    found->sizes_are_denied |= reply_denies_command(answer);
+}
+
+/* The TTL is asked for first, because its reply finds the pattern that the size is added to. */
+static bool visit(void *context, struct slice key, struct error *err) {
+    const struct keyspace_scan *scan = context;
+    struct audit_result *found = scan->session->result->own;
+    struct redis *redis = scan->session->redis;
+    struct request request = {.key = key,
+                              .handler = on_ttl,
+                              .context = scan->session,
+                              .tag = scan->visited,
+                              .expected_error = "NOPERM"};
+    RESP(redis_command(redis), LITERAL("PTTL"), key);
+    if (!found->sizes_are_denied) {
+        redis_push(redis, &request);
+        RESP(redis_command(redis), LITERAL("MEMORY"), LITERAL("USAGE"), key);
+        request.handler = on_size;
+        request.context = found;
+        request.expected_error = "";
+    }
+    return redis_send(redis, &request, err);
+}
+
+/* Marks each pattern that is over the limit by itself, and returns the one with most keys in the
+ * busiest second, which is marked too. That is NULL if the keys are of unlisted patterns. */
+static const struct audited_pattern *blame(struct census *census, uint64_t limit) {
+    struct audited_pattern *most = NULL;
+    for (struct audited_pattern *row = census->listed; row < census->listed + census->listed_count;
+         row++) {
+        row->is_over_limit = row->peak > limit;
+        if (row->keys_at_peak > (most != NULL ? most->keys_at_peak : 0))
+            most = row;
+    }
+    if (most != NULL)
+        most->is_over_limit = true;
+    return most;
+}
+
+static bool judge(const struct session *session, const struct keyspace_scan *scan,
+                  const struct histogram *histogram, struct error *err) {
+    const struct result *result = session->result;
+    struct audit_result *found = result->own;
+    const uint64_t limit = session->options->max_expiries_per_second;
+    const uint64_t peak = (uint64_t)((double)histogram->peak * scan->scale);
+    if (scan->visited > 0 && found->scanned == 0 && result->not_checked.count > 0)
+        return failure(err, ERROR_FAILED,
+                       "this Redis user may not read the TTL of any key that was found");
+    if (limit == 0 || peak <= limit)
+        return true;
+    error_set(err, ERROR_BLOCKED,
+              "%s%s expire in one second, at %s, which is over --max-expiries-per-second, %s",
+              scan->scale > 1 ? "about " : "", show_counted(peak, "key").text,
+              show_moment(histogram->peak_at).text, show_count(limit).text);
+    const struct audited_pattern *most = blame(&found->census, limit);
+    return failure_hint(err, "%s", most != NULL ? most->remedy : GENERAL_REMEDY);
+}
+
+static void audit_result_free(void *own) {
+    ranking_free(&((struct audit_result *)own)->biggest);
+    census_free(&((struct audit_result *)own)->census);
+}
+
+/* Fails with ERROR_BLOCKED past --max-expiries-per-second. */
+static bool command_audit(struct session *session, struct error *err) {
+    struct result *result = session->result;
+    struct audit_result *found = result->own;
+    struct keyspace_scan scan = {session, visit, &scan, .scale = 1};
+    struct dump_server server = {0};
+    found->biggest.limit = BIGGEST_KEYS;
+    /* The vitals come first, because the scan's own reads would count towards them. */
+    found->is_done =
+        (session->options->rdb != NULL ? dump_connect(session, &server, &found->vitals.dump, err)
+                                       : keyspace_scan_connect(session, REDIS_READS, err) &&
+                                             vitals_measure(session, &found->vitals, err)) &&
+        keyspace_scan_run(&scan, err);
+    session_settle(session);
+    dump_server_stop(&server);
+    if (found->sizes_are_denied)
+        session_skip_check(session, "the biggest keys: Redis denies MEMORY");
+    if (found->types_are_denied)
+        session_skip_check(session, "which patterns are queues: Redis denies TYPE");
+    found->scale = scan.scale;
+    result->expiries_from = session_time(session);
+    ranking_finish(&found->biggest);
+    const int64_t now = (int64_t)result->expiries_from;
+    const struct histogram histogram = histogram_of(&result->expiries, now);
+    found->cliff_count = cliffs_find(&result->expiries, now, found->cliffs);
+    census_finish(&found->census,
+                  &(struct census_whole){scan.scale, now, histogram.peak_at, found->cliffs,
+                                         found->cliff_count},
+                  &result->arena);
+    /* A key with no TTL may be the only copy, and --match hides the other keys. */
+    found->census.has_more_than_a_cache |= found->no_ttl > 0 || session->options->match != NULL;
+    for (size_t i = 0; i < found->biggest.count; i++) {
+        struct ranked *big = &found->biggest.at[i];
+        const struct slice masked = key_masked(ranked_key(big), &result->arena);
+        big->length = MIN(masked.length, big->length);
+        memmove(big->key, masked.data, big->length);
+    }
+    return found->is_done && judge(session, &scan, &histogram, err);
+}
+
+static json_t *figures_json(const struct audited_pattern *row) {
+    json_t *types = json_object();
+    for (size_t i = 0; i < AUDIT_TYPES; i++)
+        if (row->type_shares[i] > 0)
+            json_object_set_new(types, audit_type_names[i], json_from_figure(row->type_shares[i]));
+    return json_pack("{so so so so so s{so so}}", "keys", json_from_count(row->keys), "scanned",
+                     json_from_count(row->scanned), "bytes", json_from_whole(row->bytes), "types",
+                     types, "no_ttl", json_from_count(row->no_ttl), "ttl_seconds", "min",
+                     json_from_figure(row->shortest_ttl), "max",
+                     json_from_figure(row->longest_ttl));
+}
+
+static json_t *pattern_json(const struct audited_pattern *row, const struct result *result) {
+    json_t *advice = json_array();
+    const struct all_advice all = advice_for_pattern(result, row);
+    for (size_t i = 0; i < all.count; i++)
+        json_array_append_new(advice, advice_json(&all.on[i]));
+    uint64_t cliff_keys = 0;
+    for (size_t i = 0; i < row->cliff_count; i++)
+        cliff_keys += row->cliffs[i].keys;
+    json_t *object = json_pack("{so so}", "pattern", json_from_bytes(row->glob), "example",
+                               json_from_bytes(row->example));
+    json_object_update_new(object, figures_json(row));
+    json_object_update_new(object, json_pack("{so so so so sb}", "peak_per_second",
+                                             json_from_count(row->peak), "cliffs",
+                                             cliffs_json(row->cliffs, row->cliff_count, result),
+                                             "cliff_keys", json_from_count(cliff_keys), "advice",
+                                             advice, "failed", row->is_over_limit));
+    return object;
+}
+
+/* Adds `patterns` and `other_patterns`. */
+static void audit_patterns_add_json(json_t *root, const struct result *result) {
+    const struct census *census = &((const struct audit_result *)result->own)->census;
+    json_t *patterns = json_array(), *others = figures_json(&census->others);
+    for (size_t i = 0; i < census->listed_count; i++)
+        json_array_append_new(patterns, pattern_json(&census->listed[i], result));
+    json_object_set_new(root, "patterns", patterns);
+    json_object_set_new(others, "count", json_from_count(census->other_count));
+    json_object_set_new(root, "other_patterns", others);
+}
+
+static struct shown show_types(const struct audited_pattern *row) {
+    struct shown types = {0};
+    for (size_t i = 0; i < AUDIT_TYPES; i++)
+        if (row->type_shares[i] > 0)
+            types = show("%s%s%s", types.text, types.text[0] ? ", " : "", audit_type_names[i]);
+    return types.text[0] ? types : show("-");
+}
+
+static void add_row(struct table *table, const char *name, const struct audited_pattern *row,
+                    const char *cliff) {
+    TABLE_ROW(table, name, show_count(row->keys).text,
+              isnan(row->bytes) ? "-" : show_size(row->bytes).text, show_types(row).text,
+              show_count(row->no_ttl).text,
+              isnan(row->shortest_ttl) ? "-"
+                                       : show("%s to %s", show_duration(row->shortest_ttl).text,
+                                              show_duration(row->longest_ttl).text)
+                                             .text,
+              cliff);
+}
+
+static void audit_patterns_print(FILE *out, const struct result *result) {
+    const struct census *census = &((const struct audit_result *)result->own)->census;
+    if (census->listed_count == 0)
+        return;
+    struct table figures = {.alignment = "lrrlrlr"},
+                 advice = {.alignment = "ll", .is_optional = true};
+    TABLE_ROW(&figures, "pattern", "keys", "memory", "types", "no TTL", "TTLs", "largest cliff");
+    TABLE_ROW(&advice, "pattern", "finding");
+    for (const struct audited_pattern *row = census->listed;
+         row < census->listed + census->listed_count; row++) {
+        const struct shown name = show_quoted(row->glob);
+        add_row(&figures, name.text, row,
+                row->cliff_count > 0 ? show_count(row->cliffs[0].keys).text : "-");
+        const struct all_advice all = advice_for_pattern(result, row);
+        for (size_t i = 0; i < all.count; i++)
+            advice_add_rows(&advice, name.text, &all.on[i]);
+    }
+    if (census->other_count > 0)
+        add_row(&figures, show_counted(census->other_count, "other").text, &census->others, "");
+    table_print(&figures, out);
+    table_print(&advice, out);
+}
+
+static void add_vitals_json(json_t *root, const struct vitals *vitals) {
+    json_object_set_new(root, "memory",
+                        json_pack("{so so so}", "used_bytes", json_from_figure(vitals->used_memory),
+                                  "max_bytes", json_from_figure(vitals->max_memory), "policy",
+                                  json_from_text(vitals->policy)));
+    json_object_set_new(root, "evictions",
+                        json_pack("{so so}", "total", json_from_figure(vitals->evictions),
+                                  "per_second", json_from_figure(vitals->evictions_per_second)));
+    json_object_set_new(root, "hit_rate",
+                        json_pack("{so so so}", "p10", json_from_figure(vitals->hit_rate_low),
+                                  "p50", json_from_figure(vitals->hit_rate_median), "windows",
+                                  json_from_count(vitals->windows)));
+    json_object_set_new(
+        root, "latency",
+        json_pack("{so so so}", "p50", json_from_figure(vitals->latency_median), "max",
+                  json_from_figure(vitals->latency_max), "commands",
+                  slow_commands_json(vitals->slowest, vitals->slowest_count, "seconds")));
+    json_object_set_new(root, "slow_log",
+                        slow_commands_json(vitals->slow_log, vitals->slow_log_count, "seconds"));
+}
+
+static void add_json(json_t *root, const struct result *result) {
+    const struct audit_result *found = result->own;
+    if (!found->is_done)
+        return;
+    json_object_set_new(root, "scanned", json_from_count(found->scanned));
+    json_object_set_new(root, "no_ttl", json_from_count(found->no_ttl));
+    json_object_set_new(root, "cliffs", cliffs_json(found->cliffs, found->cliff_count, result));
+    json_object_set_new(root, "scale", json_from_figure(found->scale));
+    json_object_set_new(root, "expiries", forecast_json(&result->expiries, result));
+    audit_patterns_add_json(root, result);
+    json_t *biggest = json_array(), *advice = json_array();
+    for (size_t i = 0; i < found->biggest.count; i++)
+        json_array_append_new(
+            biggest, json_pack("{so so}", "key", json_from_bytes(ranked_key(&found->biggest.at[i])),
+                               "bytes", json_from_count((uint64_t)found->biggest.at[i].score)));
+    json_object_set_new(root, "biggest_keys", biggest);
+    if (found->vitals.dump.file == NULL)
+        add_vitals_json(root, &found->vitals);
+    const struct all_advice all = advice_for(result);
+    for (const struct advice *given = all.on; given < all.on + all.count; given++) {
+        json_array_append_new(advice, advice_json(given));
+    }
+    json_object_set_new(root, "advice", advice);
+    vitals_add_json(root, &found->vitals);
+}
+
+static void print_details(FILE *out, const struct audit_result *found) {
+    struct table biggest = {.alignment = "lr", .is_optional = true};
+    TABLE_ROW(&biggest, "biggest keys", "memory");
+    for (size_t i = 0; i < found->biggest.count; i++)
+        TABLE_ROW(&biggest, show_quoted(ranked_key(&found->biggest.at[i])).text,
+                  show_size(found->biggest.at[i].score).text);
+    table_print(&biggest, out);
+    const struct vitals *vitals = &found->vitals;
+    struct table slowest = {.alignment = "lrr", .is_optional = true};
+    TABLE_ROW(&slowest, "slowest commands", "a call", "calls");
+    for (const struct slow_command *command = vitals->slowest;
+         command < vitals->slowest + vitals->slowest_count; command++)
+        TABLE_ROW(&slowest, command->name, show_duration(command->seconds).text,
+                  show_count(command->calls).text);
+    table_print(&slowest, out);
+}
+
+static void print(FILE *out, const struct report *report) {
+    const struct result *result = report->result;
+    const struct audit_result *found = result->own;
+    if (!found->is_done)
+        return;
+    print_headline(
+        out, report, "scanned %s%s", show_counted(found->scanned, "key").text,
+        found->scale > 1
+            ? show(" (1 in %.3g; findings and patterns are scaled up)", found->scale).text
+            : "");
+    struct table table = {.alignment = "ll"};
+    TABLE_ROW(&table, "topic", "finding");
+    const struct all_advice all = advice_for(result);
+    for (const struct advice *given = all.on; given < all.on + all.count; given++) {
+        advice_add_rows(&table, given->topic, given);
+    }
+    table_print(&table, out);
+    vitals_print(out, &found->vitals);
+    audit_patterns_print(out, result);
+    forecast_print(out, "expire in", &result->expiries, result);
+    cliffs_print(out, found->cliffs, found->cliff_count, result);
+    print_details(out, found);
+}
+
+const struct command_ops audit_ops = {
+    .perform = command_audit,
+    .view = {.add_json = add_json, .print = print},
+    .result_size = sizeof(struct audit_result),
+    .free_result = audit_result_free,
+};

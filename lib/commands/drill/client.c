@@ -1,0 +1,315 @@
+#include "commands/drill/client.h"
+
+#include "base/signals.h"
+#include "commands/bloom_script.h"
+#include "protocol/resp.h"
+#include "store/store.h"
+#include "write/rebuild_locks.h"
+
+static bool can_call(const struct client *client) {
+    return client->error.kind == ERROR_NONE && !client->application->cache_is_down;
+}
+
+/* Sends the command that was built. NULL after a failure. */
+static reply *call(struct client *client, struct slice key, uint8_t extra_replies) {
+    struct error err;
+    reply *answer = redis_call(client->redis,
+                               (struct request){.key = key, .extra_replies = extra_replies}, &err);
+    if (answer == NULL)
+        client->error = err;
+    return answer;
+}
+
+enum cached cache_fetch(struct client *client, const struct entry *entry) {
+    if (!can_call(client))
+        return CACHE_DOWN;
+    const struct tier *tier = entry->source->tier;
+    const struct slice name = key_copy_name(
+        entry->key, tier->copies, random_below(&client->random, tier_copies(tier)), &client->name);
+    store_add_read(redis_command(client->redis), tier->value.type, name);
+    reply *answer = call(client, name, 0);
+    client->redis_reads++;
+    ++*number_map_at(&client->reads_by_key, slice_hash(name, 0));
+    enum cached found = answer == NULL                              ? CACHE_DOWN
+                        : store_is_absent(tier->value.type, answer) ? CACHE_MISS
+                                                                    : CACHE_FRESH;
+    client->value.length = 0;
+    buffer_add(&client->value, reply_text(answer));
+    for (size_t i = 0; i < reply_count(answer); i++)
+        resp_add(&client->value, reply_text(reply_at(answer, i)));
+    if (found == CACHE_FRESH && tier->logical_expiry.enabled &&
+        envelope_stamp(tier, reply_text(answer)) <= redis_time(client->redis))
+        found = CACHE_STALE;
+    reply_free(answer);
+    return found;
+}
+
+void cache_store(struct client *client, const struct entry *entry) {
+    const struct tier *tier = entry->source->tier;
+    const int64_t ttl = client->application->keys->refill_ttl;
+    struct write write = {
+        .tier = tier,
+        .item = &client->item,
+        .through_proxy = client->application->session->redis_settings.proxy,
+        .expiry = {ttl, (int64_t)(redis_time(client->redis) * 1000) + ttl * 1000, false}};
+    write.string = envelope_wrap(tier, &client->item, &write.expiry, &client->scratch);
+    for (size_t copy = 0; copy < tier_copies(tier) && can_call(client); copy++) {
+        write.name = key_copy_name(entry->key, tier->copies, copy, &client->name);
+        reply_free(call(client, write.name, store_add_write(redis_command(client->redis), &write)));
+    }
+}
+
+struct slice mutex_name(const struct entry *entry, struct buffer *scratch) {
+    scratch->length = 0;
+    buffer_add(scratch, entry->key);
+    buffer_add(scratch, LITERAL(":mutex"));
+    return buffer_slice(scratch);
+}
+
+/* The TTL frees the mutex of a holder that died; the token keeps a slow one from freeing its
+ * successor's. */
+bool mutex_try(struct client *client, const struct entry *entry) {
+    if (!can_call(client))
+        return false;
+    const struct slice name = mutex_name(entry, &client->name);
+    client->token = random_entropy();
+    RESP(redis_command(client->redis), LITERAL("SET"), name,
+         decimal(client->token, (char[DIGITS_MAX]){0}), LITERAL("NX"), LITERAL("EX"),
+         LITERAL("10"));
+    reply *answer = call(client, name, 0);
+    const bool taken = answer != NULL && !reply_is_nil(answer);
+    reply_free(answer);
+    return taken;
+}
+
+void mutex_release(struct client *client, const struct entry *entry) {
+    if (!can_call(client))
+        return;
+    const struct slice name = mutex_name(entry, &client->name);
+    mutex_add_release(redis_command(client->redis), name,
+                      decimal(client->token, (char[DIGITS_MAX]){0}));
+    reply_free(call(client, name, 0));
+}
+
+bool bloom_may_hold(struct client *client, const struct entry *entry) {
+    const struct drill_keys *keys = client->application->keys;
+    if (!can_call(client) || keys->filter == NULL || entry->source != keys->guarded)
+        return true;
+    RESP(redis_command(client->redis), LITERAL("EVAL"), LITERAL(BLOOM_SCRIPT), LITERAL("1"),
+         keys->filter->key, LITERAL("check"), entry_id(entry));
+    reply *answer = call(client, keys->filter->key, 0);
+    client->redis_reads++;
+    const bool may_hold = answer == NULL || reply_number(answer) == 1;
+    reply_free(answer);
+    return may_hold;
+}
+
+void client_sleep(struct client *client, double seconds) {
+    struct error err;
+    if (client->error.kind == ERROR_NONE && !loop_sleep(&client->loop, seconds, &err))
+        client->error = err;
+}
+
+enum { LOCAL_ENTRIES = 32 };
+/* If an invalidation message is lost, the local copy is stale for at most its TTL. */
+static const double LOCAL_TTL = 1, LONGEST_WAIT = 0.05, LAST_QUERY_GRACE = 0.5;
+
+void figures_add(struct figures *figures, double figure) {
+    figures->at = grow(figures->at, figures->count, &figures->capacity, sizeof figure);
+    figures->at[figures->count++] = figure;
+}
+
+bool application_open(struct application *application, struct session *session,
+                      const struct drill_keys *keys, struct error *err) {
+    const size_t count = session->pg_settings.connections;
+    *application =
+        (struct application){keys,
+                             session,
+                             .lock = PTHREAD_MUTEX_INITIALIZER,
+                             .freed = PTHREAD_COND_INITIALIZER,
+                             .connections = allocate(count, sizeof *application->connections),
+                             .free_slots = MAX(count / 2, 1),
+                             .memories = allocate(keys->hot_count, sizeof *application->memories)};
+    while (application->connection_count < count) {
+        struct connection *connection = &application->connections[application->connection_count++];
+        struct session *own = &connection->session;
+        *own = session_create(session->plan, session->options, &connection->unused, NULL);
+        own->row_pacer.rate = own->key_pacer.rate = 0;
+        own->pg_settings = session->pg_settings;
+        own->pg_settings.connections = 1;
+        own->pg_settings.retry_timeout = 0; /* a query that ran twice would be counted once */
+        if ((own->pg = postgres_open(&own->pg_settings, &own->loop, err)) == NULL)
+            return false;
+    }
+    return true;
+}
+
+void application_close(struct application *application) {
+    for (size_t i = 0; i < application->connection_count; i++)
+        session_free(&application->connections[i].session);
+    for (size_t i = 0; i < application->keys->hot_count; i++)
+        buffer_free(&application->memories[i].value);
+    free(application->connections);
+    free(application->memories);
+    free(application->query_times.at);
+}
+
+/* Call it with the lock held. Returns false once there is no point in waiting. */
+static bool await_freed(struct application *application, double until) {
+    const double now = clock_now(), wake_at = fmin(until, now + LONGEST_WAIT);
+    if (now >= until || application->has_failed || signals_received() != 0)
+        return false;
+    pthread_cond_clockwait(&application->freed, &application->lock, CLOCK_MONOTONIC,
+                           &(struct timespec){(time_t)wake_at, (long)(fmod(wake_at, 1) * 1e9)});
+    return true;
+}
+
+static struct connection *take_connection(struct application *application) {
+    struct connection *taken = NULL;
+    pthread_mutex_lock(&application->lock);
+    do {
+        for (size_t i = 0; taken == NULL && i < application->connection_count; i++)
+            if (!application->connections[i].is_taken)
+                taken = &application->connections[i];
+    } while (taken == NULL && await_freed(application, application->ends_at));
+    if (taken != NULL) {
+        taken->is_taken = true;
+        figures_add(&application->query_times, clock_now());
+    }
+    pthread_mutex_unlock(&application->lock);
+    return taken;
+}
+
+static bool keep_row(void *context, const struct item *item, struct error *err) {
+    (void)err;
+    struct client *client = context;
+    if (item->earlier_rows == 0) { /* the first row wins */
+        client->value.length = 0;
+        buffer_add(&client->value, item->value);
+        client->item = (struct item){
+            .kind = item->kind, .words = item->words, .value = buffer_slice(&client->value)};
+    }
+    return true;
+}
+
+/* Every client shares the tier's one value.command, and waits for its turn. */
+static bool encode_row(struct client *client, const struct entry *entry, struct loop *loop,
+                       struct error *err) {
+    struct value_command *command = entry->source->command;
+    if (command == NULL || client->item.kind != ITEM_VALUE)
+        return true;
+    struct item row = client->item;
+    row.key = entry->key;
+    value_command_begin(command, loop, keep_row, client);
+    const bool ok = value_command_add(command, &row, err) && value_command_flush(command, err);
+    value_command_end(command);
+    return ok;
+}
+
+enum row database_load(struct client *client, const struct entry *entry) {
+    struct application *application = client->application;
+    struct connection *connection =
+        client->error.kind == ERROR_NONE ? take_connection(application) : NULL;
+    if (connection == NULL)
+        return ROW_UNKNOWN;
+    struct source source = *entry->source;
+    source.session = &connection->session;
+    source.scratch = (struct buffer){0};
+    source.encoder.row_arena = (struct arena){0};
+    /* Threads must not share what is noted of clashes. */
+    struct clashes clashes = {.forms = source.clashes->forms,
+                              .form_count = source.clashes->form_count};
+    source.clashes = &clashes;
+    source.session->loop.deadline = application->ends_at + LAST_QUERY_GRACE;
+    struct lookup *lookup =
+        source_lookup_open(&source, SESSION_PACERS(source.session), keep_row, NULL, client);
+    struct error err;
+    const bool ok =
+        source_lookup_add(&source, lookup, &(struct item){.key = entry->key, .parts = entry->parts},
+                          &err) &&
+        source_lookup_flush(&source, lookup, &err) &&
+        encode_row(client, entry, &source.session->loop, &err);
+    source_lookup_close(&source, lookup);
+    clashes_close(&clashes);
+    buffer_free(&source.scratch);
+    encoder_free(&source.encoder);
+    if (!ok && clock_now() < source.session->loop.deadline) /* else the run is simply over */
+        client->error = err;
+
+    pthread_mutex_lock(&application->lock);
+    connection->is_taken = false;
+    pthread_cond_broadcast(&application->freed);
+    pthread_mutex_unlock(&application->lock);
+    return !ok || client->item.kind == ITEM_BAD ? ROW_UNKNOWN
+           : client->item.kind == ITEM_VALUE    ? ROW_FOUND
+                                                : ROW_ABSENT;
+}
+
+bool query_slot_take(struct client *client, double wait) {
+    struct application *application = client->application;
+    const double until = clock_now() + wait;
+    pthread_mutex_lock(&application->lock);
+    bool may_wait = true;
+    while (application->free_slots == 0 && may_wait)
+        may_wait = await_freed(application, until);
+    const bool taken = application->free_slots > 0;
+    application->free_slots -= taken;
+    pthread_mutex_unlock(&application->lock);
+    return taken;
+}
+
+void query_slot_return(struct client *client) {
+    struct application *application = client->application;
+    pthread_mutex_lock(&application->lock);
+    application->free_slots++;
+    pthread_cond_broadcast(&application->freed);
+    pthread_mutex_unlock(&application->lock);
+}
+
+static struct memory *memory_of(const struct application *application, const struct entry *entry) {
+    const size_t index = (size_t)(entry - application->keys->entries);
+    return index < application->keys->hot_count ? &application->memories[index] : NULL;
+}
+
+static bool recall(struct client *client, const struct entry *entry, bool however_old) {
+    const struct memory *memory = memory_of(client->application, entry);
+    pthread_mutex_lock(&client->application->lock);
+    const bool found =
+        memory != NULL && memory->is_known && (however_old || clock_now() < memory->local_until);
+    if (found) {
+        client->value.length = 0;
+        buffer_add(&client->value, buffer_slice(&memory->value));
+    }
+    pthread_mutex_unlock(&client->application->lock);
+    return found;
+}
+
+bool local_get(struct client *client, const struct entry *entry) {
+    return recall(client, entry, false);
+}
+
+bool last_known_get(struct client *client, const struct entry *entry) {
+    return recall(client, entry, true);
+}
+
+void remember(struct client *client, const struct entry *entry) {
+    struct application *application = client->application;
+    struct memory *memory = memory_of(application, entry);
+    if (memory == NULL)
+        return;
+    pthread_mutex_lock(&application->lock);
+    memory->value.length = 0;
+    buffer_add(&memory->value, buffer_slice(&client->value));
+    memory->is_known = true;
+    memory->local_until =
+        memory - application->memories < LOCAL_ENTRIES ? clock_now() + LOCAL_TTL : 0;
+    pthread_mutex_unlock(&application->lock);
+}
+
+void local_drop(struct application *application, struct slice name) {
+    pthread_mutex_lock(&application->lock);
+    for (size_t i = 0; i < MIN(application->keys->hot_count, LOCAL_ENTRIES); i++)
+        if (slice_equal(name, application->keys->entries[i].key))
+            application->memories[i].local_until = 0;
+    pthread_mutex_unlock(&application->lock);
+}

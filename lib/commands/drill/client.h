@@ -1,0 +1,78 @@
+/* What the drill's reader calls: Redis, a pool of database connections, and the memory that
+ * the threads of one process share. Every request is real, and is counted here. After a failure
+ * a client's calls do nothing, and `error` says why. */
+#pragma once
+
+#include "commands/drill/keys.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+struct figures {
+    double *at;
+    size_t count, capacity;
+};
+
+void figures_add(struct figures *figures, double figure);
+
+/* What the clients share. */
+struct application {
+    const struct drill_keys *keys;
+    struct session *session;
+    double ends_at;
+    atomic_bool cache_is_down, has_failed;
+    pthread_mutex_t lock; /* guards the rest */
+    pthread_cond_t freed;
+    struct connection {
+        struct session session;
+        struct result unused;
+        bool is_taken;
+    } * connections;
+    size_t connection_count, free_slots;
+    struct figures query_times;
+    struct memory {
+        struct buffer value;
+        bool is_known;
+        double local_until;
+    } * memories; /* one for each hot entry */
+};
+
+/* What each thread has to itself. */
+struct client {
+    struct application *application;
+    struct loop loop;
+    struct redis *redis;
+    struct random random;
+    struct error error;
+    struct item item; /* the row that was loaded last; its bytes are in `value` */
+    struct buffer value, name, scratch;
+    uint64_t token, redis_reads;
+    struct number_map reads_by_key;
+};
+
+enum cached { CACHE_MISS, CACHE_FRESH, CACHE_STALE, CACHE_DOWN };
+enum row { ROW_FOUND, ROW_ABSENT, ROW_UNKNOWN };
+
+/* A tier with copies is read at a random copy, and written at all of them. */
+enum cached cache_fetch(struct client *client, const struct entry *entry);
+void cache_store(struct client *client,
+                 const struct entry *entry); /* the row or marker that was loaded */
+bool mutex_try(struct client *client, const struct entry *entry);
+void mutex_release(struct client *client, const struct entry *entry);
+bool bloom_may_hold(struct client *client, const struct entry *entry);
+void client_sleep(struct client *client, double seconds);
+struct slice mutex_name(const struct entry *entry, struct buffer *scratch);
+
+enum row database_load(struct client *client, const struct entry *entry);
+bool query_slot_take(struct client *client, double wait);
+void query_slot_return(struct client *client);
+bool local_get(struct client *client, const struct entry *entry);
+bool last_known_get(struct client *client, const struct entry *entry);
+void remember(struct client *client, const struct entry *entry);
+/* Drops a published key from the local cache. */
+void local_drop(struct application *application, struct slice name);
+
+/* Opens as many connections as the plan allows. Call application_close even if it fails. */
+bool application_open(struct application *application, struct session *session,
+                      const struct drill_keys *keys, struct error *err);
+void application_close(struct application *application);

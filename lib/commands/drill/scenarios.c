@@ -1,0 +1,154 @@
+#include "commands/drill/scenarios.h"
+
+/* Every key has a TTL, so that even a drill that is killed leaves nothing for long. */
+enum { DRILL_TTL = 600, STAMPEDE_TTL = 1, AVALANCHE_TTL = 2, MAX_COPIES = 16 };
+static const double HOT_KEY_SHARE = 0.8, BOGUS_SHARE = 0.5, SPREAD_A_RUN = 4.0 / 3;
+
+const char *scenario_name(enum scenario scenario) {
+    return (const char *[]){"cold-start", "stampede", "penetration",
+                            "avalanche",  "hot-key",  "outage"}[scenario];
+}
+
+static const struct tier *plan_tier(const struct drill_keys *keys, const struct source *source) {
+    return &keys->originals[source - keys->sources.at];
+}
+
+/* Makes every tier write plain keys that all have the same TTL. */
+static void remove_protections(struct drill_keys *keys, double ttl) {
+    for (struct tier *tier = keys->tiers; tier < keys->tiers + keys->sources.count; tier++) {
+        tier->ttl = (struct ttl_rule){.base = ttl, .min = 1, .max = NAN};
+        tier->write = (struct write_rule){.batch = tier->write.batch,
+                                          .max_value_size = tier->write.max_value_size,
+                                          .max_bad_rows = tier->write.max_bad_rows};
+        tier->allow_empty = true;
+        tier->max_missing = (struct amount){1, true};
+        tier->missing.bytes = (struct slice){0};
+        tier->logical_expiry.enabled = false;
+        tier->logical_expiry.grace = DRILL_TTL;
+        tier->copies = 0;
+    }
+}
+
+static void use_markers(struct drill_keys *keys, const struct source *source) {
+    struct tier *tier = &keys->tiers[source - keys->sources.at];
+    tier->missing.bytes = plan_tier(keys, source)->missing.bytes;
+    tier->missing.ttl = DRILL_TTL;
+}
+
+static double spread_of(const struct tier *tier) {
+    const struct ttl_range range = ttl_rule_range(&tier->ttl);
+    return (double)(range.high - range.low);
+}
+
+/* Real TTLs are too long to wait for, so keys live for 2 seconds plus the plan's jitter, which is
+ * capped at 4/3 of --duration. */
+static void prepare_avalanche(struct drill_keys *keys, struct run_setup *setup, bool is_protected) {
+    const double longest_spread = ceil(setup->traffic.seconds * SPREAD_A_RUN);
+    remove_protections(keys, AVALANCHE_TTL);
+    for (size_t i = 0; is_protected && i < keys->sources.count; i++)
+        keys->tiers[i].ttl.jitter.value = fmin(spread_of(&keys->originals[i]), longest_spread);
+    setup->traffic.seconds = AVALANCHE_TTL + longest_spread + 1;
+}
+
+static void protect(enum scenario scenario, struct drill_keys *keys, struct run_setup *setup) {
+    struct protections *with = &setup->traffic.protections;
+    const struct source *hottest = keys->entries[0].source;
+    struct tier *tier = &keys->tiers[hottest - keys->sources.at];
+    switch (scenario) {
+    case COLD_START:
+        setup->is_warmed = true;
+        for (size_t i = 0; i < keys->sources.count; i++)
+            use_markers(keys, &keys->sources.at[i]);
+        break;
+    case STAMPEDE:
+        with->mutex = true;
+        tier->logical_expiry.enabled = plan_tier(keys, hottest)->logical_expiry.enabled;
+        break;
+    case PENETRATION:
+        with->id_check = with->bloom_filter = setup->needs_filter = true;
+        use_markers(keys, keys->guarded);
+        break;
+    case HOT_KEY:
+        tier->copies = MIN(plan_tier(keys, hottest)->copies, MAX_COPIES);
+        setup->channel = plan_tier(keys, hottest)->write.publish;
+        with->local_cache = setup->channel != NULL;
+        break;
+    default:
+        with->degrades = scenario == OUTAGE;
+    }
+}
+
+struct run_setup scenario_prepare(enum scenario scenario, bool is_protected,
+                                  struct drill_keys *keys, double seconds) {
+    struct run_setup setup = {.traffic = {.seconds = seconds,
+                                          .bogus_share = scenario == PENETRATION ? BOGUS_SHARE : 0,
+                                          .hottest_share = scenario == STAMPEDE  ? 1
+                                                           : scenario == HOT_KEY ? HOT_KEY_SHARE
+                                                                                 : 0},
+                              .is_warmed = scenario != COLD_START,
+                              .loses_cache = scenario == OUTAGE};
+    keys->refill_ttl = scenario == STAMPEDE ? STAMPEDE_TTL : DRILL_TTL;
+    remove_protections(keys, (double)keys->refill_ttl);
+    if (scenario == STAMPEDE)
+        setup.traffic.seconds = fmax(seconds, STAMPEDE_TTL) + STAMPEDE_TTL / 2.0;
+    if (scenario == AVALANCHE)
+        prepare_avalanche(keys, &setup, is_protected);
+    if (is_protected)
+        protect(scenario, keys, &setup);
+    return setup;
+}
+
+/* `advice` is what to say if the plan lacks it. */
+static void note(struct scenario_result *result, bool has_it, const char *protection,
+                 const char *advice) {
+    if (has_it && protection != NULL)
+        result->protections[result->protection_count++] = protection;
+    if (!has_it && advice != NULL)
+        result->advice[result->advice_count++] = advice;
+}
+
+/* For a protection that the readers had, and that only the application's code can give. */
+static void assume(struct scenario_result *result, const char *protection) {
+    result->assumed[result->assumed_count++] = protection;
+}
+
+void scenario_describe(enum scenario scenario, const struct drill_keys *keys,
+                       struct scenario_result *result) {
+    const struct tier *hottest = plan_tier(keys, keys->entries[0].source);
+    switch (scenario) {
+    case COLD_START:
+        note(result, true, "the warm-up", NULL);
+        break;
+    case STAMPEDE:
+        if (hottest->write.rebuild_lock.key.text != NULL)
+            note(result, true, "a mutex with a second check", NULL);
+        else
+            assume(result, "a mutex with a second check");
+        note(result, hottest->logical_expiry.enabled, "logical expiry",
+             "logical_expiry on the tier would spare readers the wait for a rebuild");
+        note(result, hottest->write.rebuild_lock.key.text != NULL, NULL,
+             "write.rebuild_lock would make preheat take the same mutex");
+        break;
+    case PENETRATION:
+        if (keys->entries[keys->hot_count].has_id_rule)
+            assume(result, "an id check");
+        note(result, keys->filter != NULL, "the Bloom filter",
+             "blooms, with a filter of this tier's ids, would turn away those that do not exist");
+        note(result, plan_tier(keys, keys->guarded)->missing.bytes.data != NULL, "markers",
+             "missing on the tier would answer a repeated absent id from the cache");
+        break;
+    case AVALANCHE:
+        note(result, spread_of(hottest) > 0, "jitter",
+             "ttl.jitter above 0 would spread the expiries");
+        break;
+    case HOT_KEY:
+        note(result, hottest->copies > 1, "copies",
+             "copies on the tier would spread the reads over several keys");
+        note(result, hottest->write.publish != NULL, "an in-process cache",
+             "write.publish would let readers keep the key in their own process");
+        break;
+    default:
+        assume(result, "a cap on concurrent queries");
+        assume(result, "last known values");
+    }
+}

@@ -1,0 +1,485 @@
+/* `learn`: a plan for the keys that the application wrote, proved against them. Its text is that
+ * plan. */
+#include "base/log.h"
+#include "commands/commands.h"
+#include "infer/compare.h"
+#include "infer/plan_text.h"
+#include "infer/seen_keys.h"
+#include "session/comparison.h"
+#include "store/keyspace_scan.h"
+
+#include <ctype.h>
+
+enum { LEARN_MOST_PATTERNS = 100 };
+
+struct learn_result {
+    struct key_groups groups;
+    struct learned_tier {
+        struct draft draft;
+        struct key_group keys; /* none for a draft from --table */
+        struct seen_keys seen;
+        struct comparison comparison;
+        const char *fault; /* why it is not proved, or NULL */
+    } tiers[LEARN_MOST_PATTERNS];
+    size_t tier_count;
+    struct passed_over {
+        struct slice glob;
+        uint64_t count;
+        const char *reason;
+        bool needs_command; /* only the application's own code can make the values */
+    } others[LEARN_MOST_PATTERNS];
+    size_t other_count;
+    struct buffer text; /* the plan; empty if the command stopped before it had one */
+};
+
+static const double DEFAULT_RATE = 50000;
+/* The lists of keys, which a tier of Cache::flexible has twice, must fit in a plan's 8 MiB. */
+static const double ROOM_FOR_LISTS = 3.5 * (1 << 20);
+
+static bool is_plain_separator(char c) {
+    return ispunct((unsigned char)c) && strchr("*?[\\", c) == NULL;
+}
+
+/* A glob that takes the keys of both: the whole words that they begin and end with stay. */
+static struct slice join_globs(struct slice a, struct slice b, struct arena *arena) {
+    const size_t shorter = MIN(a.length, b.length);
+    size_t head = 0, tail = 0;
+    for (size_t i = 0; i < shorter && a.data[i] == b.data[i]; i++)
+        head = is_plain_separator(a.data[i]) ? i + 1 : head;
+    for (size_t i = 1; head + i <= shorter && a.data[a.length - i] == b.data[b.length - i]; i++)
+        tail = is_plain_separator(a.data[a.length - i]) ? i : tail;
+    return slice_of(
+        arena_printf(arena, "%.*s*%.*s", (int)head, a.data, (int)tail, a.data + a.length - tail));
+}
+
+/* Patterns such as cart:acme:* and cart:globex:* may prove to be one tier. */
+static void add_tier(struct learn_result *learned, const struct draft *draft,
+                     const struct key_group *keys, struct arena *arena) {
+    for (size_t i = 0; i < learned->tier_count; i++) {
+        struct learned_tier *earlier = &learned->tiers[i];
+        if (setting_equal(earlier->draft.key, draft->key) &&
+            setting_equal(earlier->draft.cache, draft->cache)) {
+            earlier->keys.glob = join_globs(earlier->keys.glob, keys->glob, arena);
+            key_group_join(&earlier->keys, keys, arena);
+            return;
+        }
+    }
+    learned->tiers[learned->tier_count++] = (struct learned_tier){*draft, .keys = *keys};
+}
+
+/* Moves `rest` to before its last word outside any placeholder, and returns that word or "". */
+static const char *take_last_word(struct slice *rest, struct arena *arena) {
+    for (bool is_inside = false; rest->length > 0; rest->length--) {
+        const char last = rest->data[rest->length - 1];
+        is_inside = last == '}' || (is_inside && last != '{');
+        if (!is_inside && isalpha((unsigned char)last))
+            break;
+    }
+    const size_t end = rest->length;
+    while (rest->length > 0 && isalpha((unsigned char)rest->data[rest->length - 1]))
+        rest->length--;
+    char *word = arena_copy(arena, rest->data + rest->length, end - rest->length);
+    for (char *letter = word; *letter != '\0'; letter++)
+        *letter = (char)tolower((unsigned char)*letter);
+    return word;
+}
+
+static bool has_tier(const struct learn_result *learned, size_t count, const char *name) {
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(learned->tiers[i].draft.name, name) == 0)
+            return true;
+    return false;
+}
+
+/* A tier is named for its table. Where several share one, the last word that tells their keys apart
+ * is the name: `detail` for product:{id}:detail beside product:{id}. */
+static void name_tier(struct learn_result *learned, size_t index, struct arena *arena) {
+    struct draft *draft = &learned->tiers[index].draft;
+    struct slice rest = slice_of(draft->key);
+    for (const char *word; *(word = take_last_word(&rest, arena)) != '\0';) {
+        bool tells_apart = false;
+        for (size_t i = 0; i < learned->tier_count; i++) {
+            const struct draft *other = &learned->tiers[i].draft;
+            tells_apart |= other->table == draft->table && strcasestr(other->key, word) == NULL;
+        }
+        if (tells_apart && strlen(word) > 1 && !text_names_table(slice_of(word), draft->table)) {
+            draft->name = word;
+            break;
+        }
+    }
+    const char *name = draft->name;
+    for (size_t number = 2; has_tier(learned, index, draft->name); number++)
+        draft->name = arena_printf(arena, "%s-%zu", name, number);
+}
+
+/* A pattern such as 'shop:*' takes the sessions too, and does not ask for them. One that asks has
+ * a word of the key, other than a prefix that all the application's keys may have. */
+static bool is_asked_for(const struct draft *draft, const char *match, struct arena *arena) {
+    struct slice rest = slice_of(draft->key);
+    const char *word = take_last_word(&rest, arena);
+    if (match == NULL || *word == '\0')
+        return match != NULL && match[strspn(match, "*")] != '\0';
+    while (strcasestr(match, word) == NULL) {
+        word = take_last_word(&rest, arena);
+        if (*word == '\0' || (rest.length == 0 && !text_names_table(slice_of(word), draft->table)))
+            return false;
+    }
+    return true;
+}
+
+static bool has_models(const struct live_values *values) {
+    for (size_t i = 0; i < values->count; i++)
+        if (datum_is_model(&values->seen[i].datum))
+            return true;
+    return false;
+}
+
+static const struct passed_over *find_models(const struct learn_result *learned) {
+    for (size_t i = 0; i < learned->other_count; i++)
+        if (learned->others[i].needs_command)
+            return &learned->others[i];
+    return NULL;
+}
+
+static void pass_over(struct learn_result *learned, const struct key_group *group,
+                      const char *reason, bool needs_command) {
+    learned->others[learned->other_count++] =
+        (struct passed_over){group->glob, group->count, reason, needs_command};
+}
+
+static bool learn_group(struct session *session, const struct tables *tables,
+                        const struct key_group *group, struct error *err) {
+    struct learn_result *learned = session->result->own;
+    struct arena *arena = &session->result->arena, scratch = {0};
+    struct live_values values;
+    struct origin origin = {0};
+    bool ok = live_values_read(session, group, &scratch, &values, err);
+    const bool are_models = ok && has_models(&values);
+    if (ok && values.count > 0 && !are_models)
+        ok = origin_find(session, tables, session->options->table != NULL, &values, &scratch,
+                         &origin, err);
+    if (ok && origin.key.table != NULL) {
+        const struct draft draft = draft_from_origin(&origin, &values, arena);
+        if (draft.secret == NULL || is_asked_for(&draft, session->options->match, &scratch))
+            add_tier(learned, &draft, group, arena);
+        else
+            pass_over(learned, group,
+                      arena_printf(arena, "%s; to learn them anyway, give their pattern to --match",
+                                   draft.secret),
+                      false);
+    } else if (ok) {
+        const char *obstacle = are_models
+                                   ? "they hold an ORM's model instances, which need value.command"
+                               : values.count == 0 ? values.obstacle
+                                                   : origin.obstacle;
+        pass_over(learned, group,
+                  obstacle != NULL ? arena_printf(arena, "%s", obstacle)
+                                   : "no table holds their values",
+                  are_models);
+        if (origin.obstacle != NULL || are_models)
+            session_warn(session, "could not learn %s: %s", show_quoted(group->glob).text,
+                         obstacle);
+    }
+    arena_free(&origin.arena);
+    arena_free(&scratch);
+    return ok;
+}
+
+static bool are_created_keys(const struct key_group *group) {
+    return strstr(group->keys[0].name.data, FLEXIBLE_CREATED) != NULL;
+}
+
+static void find_created_key(struct draft *draft, struct slice name, struct arena *arena) {
+    const struct template *key = &draft->whole_key;
+    struct buffer text = {0};
+    struct slice values[TEMPLATE_MAX_NAMES];
+    const size_t prefix = flexible_value_key(name, &text);
+    if (key->text != NULL && prefix >= key->prefix_length && prefix <= key->literals[0].length &&
+        template_match(key, buffer_slice(&text), values) == MATCH_ONE) {
+        text.length = 0;
+        template_spell_literal(&text,
+                               slice_from((struct slice){name.data, prefix}, key->prefix_length));
+        draft->created_key = arena_printf(arena, "%s" FLEXIBLE_CREATED "%s", buffer_text(&text),
+                                          draft->key + text.length);
+    }
+    buffer_free(&text);
+}
+
+static bool learn_keys(struct session *session, const struct tables *tables, struct error *err) {
+    struct learn_result *learned = session->result->own;
+    struct arena *arena = &session->result->arena;
+    struct key_groups *groups = &learned->groups;
+    if (!live_keys_scan(session, true, arena, groups, err))
+        return false;
+    if (groups->count > LEARN_MOST_PATTERNS)
+        session_warn(session,
+                     "looked at only the %d commonest of %zu patterns; narrow them with --match",
+                     LEARN_MOST_PATTERNS, groups->count);
+    for (size_t i = 0; i < MIN(groups->count, LEARN_MOST_PATTERNS); i++)
+        if (!are_created_keys(&groups->at[i]) && !learn_group(session, tables, &groups->at[i], err))
+            return false;
+    for (size_t i = 0; i < learned->tier_count; i++) {
+        name_tier(learned, i, arena);
+        for (size_t j = 0; j < groups->count; j++)
+            find_created_key(&learned->tiers[i].draft, groups->at[j].keys[0].name, arena);
+    }
+    return true;
+}
+
+/* Reads the text as `run` would. With a `tier`, compares the text's first tier with those keys. */
+static bool try_text(struct session *session, struct slice text, struct learned_tier *tier,
+                     struct error *err) {
+    struct problems problems = {0}, *const given_problems = session->problems;
+    const struct plan *given_plan = session->plan;
+    struct plan plan = {0};
+    struct sources sources = {0};
+    plan_parse(&plan, "learned.yaml", text, &problems);
+    session->plan = &plan;
+    session->problems = &problems;
+    const bool ok = problems_check(&problems, err) && sources_open(&sources, session, err) &&
+                    (tier == NULL || compare_keys(&sources.at[0], tier->seen.proof,
+                                                  tier->seen.proof_count, &tier->comparison, err));
+    if (!ok && err->kind != ERROR_PLAN)
+        session_settle(session);
+    sources_free(&sources);
+    session->plan = given_plan;
+    session->problems = given_problems;
+    problems_free(&problems);
+    plan_free(&plan);
+    return ok;
+}
+
+/* A tier of all rows is compared as one that lists the keys. Otherwise only the keys whose rows
+ * happen to come first would be. */
+static bool compare_tier(struct session *session, struct learned_tier *tier, struct error *err) {
+    struct seen_keys sample = tier->seen;
+    sample.count = sample.proof_count;
+    struct buffer text = {0};
+    buffer_add(&text, LITERAL(PLAN_TEXT_START));
+    plan_text_add_tier(&text, &tier->draft, &sample, false, SIZE_MAX);
+    const bool ok = try_text(session, buffer_slice(&text), tier, err);
+    buffer_free(&text);
+    return ok;
+}
+
+/* Lists that hold other rows are not among the hot keys, so more of them can be borne there. */
+static void doubt_lists(const struct session *session, struct learned_tier *tier) {
+    const struct seen_keys *seen = &tier->seen;
+    struct names *doubts = &tier->draft.doubts;
+    if (seen->other_lists * (seen->is_widened ? 10 : 2) > seen->lists)
+        doubts->at[doubts->count++] = arena_printf(
+            &session->result->arena,
+            "%s of %s hold other rows than %s has for them; give the query the application's "
+            "condition or limit",
+            show_count(seen->other_lists).text, show_counted(seen->lists, "key").text,
+            tier->draft.table->sql_name);
+}
+
+static const char *fault_of(const struct learned_tier *tier, struct arena *arena) {
+    const struct comparison *comparison = &tier->comparison;
+    if (tier->draft.doubts.count > 0)
+        return tier->draft.doubts.at[0];
+    if (tier->seen.open_gap != NULL)
+        return arena_printf(arena,
+                            "the cache lacks a group of rows that differ in the column %s, and no "
+                            "condition could be written for it; give the query the application's "
+                            "rule, or leave out --all-rows",
+                            tier->seen.open_gap);
+    if (tier->keys.count == 0)
+        return "no key in Redis shows its rows, so its key, value and TTL are guesses";
+    if (tier->seen.count == 0)
+        return "no key holds a row that its query gives";
+    if (comparison->proof == PROOF_PROVED)
+        return NULL;
+    return arena_printf(arena, "the comparison found it %s%s%s", finding_name(comparison->finding),
+                        comparison->reason != NULL ? ": " : "",
+                        comparison->reason != NULL ? comparison->reason : "");
+}
+
+static void log_proof(struct session *session, const struct learned_tier *tier) {
+    const struct seen_keys *seen = &tier->seen;
+    const struct shown name = show_quoted(slice_of(tier->draft.name));
+    log_line(LOG_INFO, "tier %s is proved on %s of %s: %s", name.text,
+             show_count(comparison_size(&tier->comparison)).text,
+             show_counted(seen->count, "key").text, finding_name(tier->comparison.finding));
+    if (session->options->all_rows && !seen->is_widened)
+        session_warn(session,
+                     "tier %s: --all-rows does not widen it, since it has keys with no TTL, and a "
+                     "new key would expire with the application's changes to it",
+                     name.text);
+    if (!seen->is_widened)
+        return;
+    log_line(LOG_INFO, "tier %s has %s, and leaves out %s of %s", name.text,
+             show_counted(seen->conditions.count, "condition").text,
+             show_count(seen->rows_left_out).text, show_counted(seen->rows, "row").text);
+    if (seen->refused + seen->other_lists > 0)
+        session_warn(session,
+                     "tier %s: %s lack rows that its conditions allow; if the application hides "
+                     "them, add its rule to the query, or leave out --all-rows",
+                     name.text, show_counted(seen->refused + seen->other_lists, "key").text);
+}
+
+/* Adds the tier to the plan: as a comment if it has keys and they do not prove it. */
+static bool prove_tier(struct session *session, struct learned_tier *tier, struct error *err) {
+    struct result *result = session->result;
+    struct learn_result *learned = result->own;
+    const bool has_keys = tier->keys.count > 0;
+    const double share = (double)tier->keys.count / (double)MAX(learned->groups.scanned, 1);
+    struct error cause;
+    bool ok = !has_keys || seen_keys_study(session, &tier->draft, &tier->keys, &result->arena,
+                                           &tier->seen, &cause);
+    doubt_lists(session, tier);
+    struct buffer text = {0};
+    buffer_add(&text, LITERAL(PLAN_TEXT_START));
+    plan_text_add_tier(&text, &tier->draft, has_keys ? &tier->seen : NULL, tier->seen.is_widened,
+                       (size_t)(ROOM_FOR_LISTS * share));
+    if (ok && tier->draft.doubts.count == 0 && (!has_keys || tier->seen.count > 0))
+        ok = try_text(session, buffer_slice(&text), NULL, &cause) &&
+             (!has_keys || compare_tier(session, tier, &cause));
+    tier->fault =
+        ok ? fault_of(tier, &result->arena) : arena_printf(&result->arena, "%s", cause.message);
+    const struct slice own = slice_from(buffer_slice(&text), strlen(PLAN_TEXT_START));
+    if (tier->fault != NULL)
+        plan_text_add_comment(&learned->text, 0, "UNPROVED: tier %s: %s",
+                              show_quoted(slice_of(tier->draft.name)).text, tier->fault);
+    else
+        log_proof(session, tier);
+    if (tier->fault != NULL && has_keys)
+        plan_text_add_commented(&learned->text, own);
+    else
+        buffer_add(&learned->text, own);
+    buffer_free(&text);
+    return ok || cause.kind == ERROR_PLAN || failure_from(err, &cause);
+}
+
+static bool judge(struct result *result, struct error *err) {
+    const struct learn_result *learned = result->own;
+    bool ok = true;
+    for (size_t i = 0; i < learned->tier_count; i++) {
+        const struct learned_tier *tier = &learned->tiers[i];
+        if (tier->fault == NULL)
+            continue;
+        const char *finding =
+            arena_printf(&result->arena, "tier %s is unproved: %s",
+                         show_quoted(slice_of(tier->draft.name)).text, tier->fault);
+        result_note(result, &result->findings, finding);
+        if (ok) {
+            ok = failure(err, ERROR_BLOCKED, "%s", finding);
+            error_hint(err, "mend what the plan marks%s, and then compare it with preheat preview",
+                       tier->keys.count > 0 ? ", take the # off that tier's lines" : "");
+        }
+    }
+    return ok;
+}
+
+static bool refuse_empty(const struct learn_result *learned, const char *match, struct error *err) {
+    const struct passed_over *models = find_models(learned);
+    if (models != NULL) {
+        error_set(err, ERROR_BLOCKED, "no plan was learned; the keys %s hold model instances",
+                  show_quoted(models->glob).text);
+        return failure_hint(err, "only the application's code can make them: write a tier with "
+                                 "value.command, as docs/encoders.md shows");
+    }
+    if (learned->other_count > 0) {
+        error_set(err, ERROR_BLOCKED, "no plan was learned; the commonest keys are %s, and %s",
+                  show_quoted(learned->others[0].glob).text, learned->others[0].reason);
+        return failure_hint(err, "choose keys with --match, or name their table with --table");
+    }
+    error_set(err, ERROR_BLOCKED, "no key was found to learn from");
+    return failure_hint(
+        err, "%s; --table NAME drafts a plan with no keys",
+        match != NULL ? "--match takes whole keys, with the framework's prefix, as in '*product:*'"
+                      : "give the URL of a Redis that the application has filled, with its "
+                        "database number, as in redis://cache/1");
+}
+
+static bool learn(struct session *session, struct error *err) {
+    struct learn_result *learned = session->result->own;
+    struct arena *arena = &session->result->arena;
+    const char *table = session->options->table;
+    struct tables tables;
+    session_limit_keys(session, DEFAULT_RATE);
+    if (!keyspace_scan_connect(session, table != NULL ? REDIS_IF_GIVEN : REDIS_READS, err) ||
+        !session_open_postgres(session, err) || !tables_read(session->pg, arena, &tables, err) ||
+        (table != NULL && !tables_keep_named(&tables, table, err)) ||
+        (session->redis != NULL && !learn_keys(session, &tables, err)))
+        return false;
+    if (learned->tier_count == 0 && table != NULL && find_models(learned) == NULL)
+        learned->tiers[learned->tier_count++].draft =
+            draft_from_table(&tables.at[0], session->options->match, arena);
+    if (learned->tier_count > 0)
+        buffer_add(&learned->text, LITERAL(PLAN_TEXT_START));
+    for (size_t i = 0; i < learned->tier_count; i++) {
+        if (!prove_tier(session, &learned->tiers[i], err)) {
+            learned->text.length = learned->tier_count = 0;
+            return false;
+        }
+    }
+    for (size_t i = 0; i < learned->other_count; i++) {
+        const struct passed_over *other = &learned->others[i];
+        plan_text_add_comment(&learned->text, 0, "Left out: %s (%s): %s", other->glob.data,
+                              show_counted(other->count, "key").text, other->reason);
+    }
+    if (learned->groups.is_sample && !session->options->all_rows)
+        plan_text_add_comment(&learned->text, 0,
+                              "The scan stopped after %s. A larger --sample lists more.",
+                              show_counted(learned->groups.scanned, "key").text);
+    return learned->tier_count > 0 ? judge(session->result, err)
+                                   : refuse_empty(learned, session->options->match, err);
+}
+
+static bool command_learn(struct session *session, struct error *err) {
+    const bool ok = learn(session, err);
+    session_settle(session);
+    return ok;
+}
+
+static void learn_result_free(void *own) {
+    buffer_free(&((struct learn_result *)own)->text);
+}
+
+static json_t *json_from_tier(const struct learned_tier *tier) {
+    const struct draft *draft = &tier->draft;
+    const enum finding finding = tier->comparison.finding;
+    return json_pack("{so so so so sb ss so so so so}", "name", json_from_text(draft->name), "key",
+                     json_from_text(draft->key), "table", json_from_text(draft->table->sql_name),
+                     "pattern", json_from_text(tier->keys.glob.data), "failed", tier->fault != NULL,
+                     "finding", finding_name(finding != FINDING_NONE ? finding : FINDING_UNKNOWN),
+                     "checked", json_from_count(comparison_size(&tier->comparison)), "keys",
+                     json_from_count(tier->seen.count), "rows_left_out",
+                     tier->seen.rows > 0 ? json_from_count(tier->seen.rows_left_out) : json_null(),
+                     "unexplained",
+                     json_from_texts(draft->unexplained.at, draft->unexplained.count));
+}
+
+static void add_json(json_t *root, const struct result *result) {
+    const struct learn_result *learned = result->own;
+    json_t *tiers = json_array(), *others = json_array();
+    for (size_t i = 0; learned->text.length > 0 && i < learned->tier_count; i++)
+        json_array_append_new(tiers, json_from_tier(&learned->tiers[i]));
+    for (size_t i = 0; i < learned->other_count; i++) {
+        const struct passed_over *other = &learned->others[i];
+        json_array_append_new(others,
+                              json_pack("{so so so}", "pattern", json_from_bytes(other->glob),
+                                        "keys", json_from_count(other->count), "reason",
+                                        json_from_text(other->reason)));
+    }
+    json_object_set_new(root, "scanned", json_from_count(learned->groups.scanned));
+    json_object_set_new(root, "yaml",
+                        json_array_size(tiers) > 0 ? json_from_bytes(buffer_slice(&learned->text))
+                                                   : json_null());
+    json_object_set_new(root, "tiers", tiers);
+    json_object_set_new(root, "left_out", others);
+}
+
+static void print(FILE *out, const struct report *report) {
+    const struct slice text = buffer_slice(&((struct learn_result *)report->result->own)->text);
+    fwrite(text.data, 1, text.length, out);
+}
+
+const struct command_ops learn_ops = {
+    .perform = command_learn,
+    .view = {.add_json = add_json, .print = print, .prints_data = true},
+    .result_size = sizeof(struct learn_result),
+    .free_result = learn_result_free,
+};

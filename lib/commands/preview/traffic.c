@@ -1,0 +1,320 @@
+#include "commands/preview/traffic.h"
+
+#include "key/name.h"
+#include "key/patterns.h"
+#include "report/report.h"
+#include "session/capture.h"
+
+#include <math.h>
+
+/* A value of `writers`: the step's number from 1, the tier's index, and a bit for a marker. */
+enum { COLD_PATTERNS_KEPT = 10 };
+
+/* Each figure counts reads. An MGET has one for each of its keys. */
+struct traffic_forecast {
+    uint32_t database;
+    uint64_t reads;
+    uint64_t plan_reads; /* of keys in `database` that fit a tier's template, listed or not */
+    uint64_t served, by_markers, by_filters;
+    uint64_t of_other_databases, of_other_shards;
+    uint64_t *served_after_step, *served_by_tier; /* by tiers' keys alone, as is `served` */
+    struct cold_pattern {
+        struct slice glob;
+        uint64_t reads, plan_reads;
+    } cold[COLD_PATTERNS_KEPT];
+    size_t cold_count;
+};
+
+enum { STEP_SHIFT = 16, TIER_SHIFT = 1, TIER_MASK = 0x7fff, IS_MARKER = 1 };
+enum { READS_A_TURN = 4096 };
+
+struct tally_of_reads {
+    const struct traffic_replay *replay;
+    const struct sources *sources;
+    struct traffic_forecast *forecast;
+    struct patterns cold;          /* the payload counts the reads that fit a template */
+    struct number_map by_database; /* the reads that fit a template */
+};
+
+typedef void read_visitor(struct tally_of_reads *tally, uint32_t database, struct slice name);
+
+static bool keep_read(void *context, uint32_t database, struct slice key, struct error *err) {
+    char *record = spool_append(context, sizeof database + key.length, err);
+    if (record == NULL)
+        return false;
+    memcpy(record, &database, sizeof database);
+    memcpy(record + sizeof database, key.data, key.length);
+    return true;
+}
+
+bool traffic_replay_open(struct traffic_replay *replay, struct session *session,
+                         struct error *err) {
+    const char *path = session->options->from;
+    if (path == NULL)
+        return true;
+    replay->session = session;
+    if (!capture_read(session, path, keep_read, &replay->reads, err))
+        return false;
+    if (spool_size(&replay->reads) > 0)
+        return true;
+    error_set(err, ERROR_PLAN, "the capture %s has no read of a key",
+              show_quoted(slice_of(path)).text);
+    return failure_hint(err, "run MONITOR while the application is busy, on the nodes that it "
+                             "reads from");
+}
+
+static void note_name(void *context, size_t tier_index, const struct write *write) {
+    struct traffic_replay *replay = context;
+    uint32_t *writer = number_map_at(&replay->writers, slice_hash(write->name, 0));
+    if (*writer == 0)
+        *writer = (uint32_t)((replay->step + 1) << STEP_SHIFT | tier_index << TIER_SHIFT) |
+                  (write->item->kind == ITEM_MISSING ? IS_MARKER : 0);
+}
+
+void traffic_replay_follow(struct traffic_replay *replay, struct dry_run *dry_run) {
+    if (replay->session == NULL)
+        return;
+    dry_run->on_name = note_name;
+    dry_run->on_name_context = replay;
+}
+
+static bool visit_reads(struct traffic_replay *replay, read_visitor *visit,
+                        struct tally_of_reads *tally, struct error *err) {
+    for (uint64_t offset = 0, count = 1; offset < spool_size(&replay->reads); count++) {
+        struct slice record;
+        uint32_t database;
+        if (!spool_read(&replay->reads, &offset, &record, err))
+            return false;
+        memcpy(&database, record.data, sizeof database);
+        visit(tally, database, slice_from(record, sizeof database));
+        if (count % READS_A_TURN == 0 && !loop_wait(&replay->session->loop, 0, err))
+            return false;
+    }
+    return true;
+}
+
+/* The first tier whose template the name fits, or NULL. */
+static const struct tier *tier_of(const struct sources *sources, struct slice name) {
+    for (size_t i = 0; i < sources->count; i++)
+        if (key_form_gives(sources->at[i].form, name))
+            return sources->at[i].tier;
+    return NULL;
+}
+
+static void count_by_database(struct tally_of_reads *tally, uint32_t database, struct slice name) {
+    if (tier_of(tally->sources, name) == NULL)
+        return;
+    uint32_t *reads = number_map_at(&tally->by_database, database);
+    *reads += *reads < UINT32_MAX;
+}
+
+/* With no Redis URL to name it, the database is the one where the plan's keys are read most. */
+static uint32_t choose_database(struct session *session, const struct number_map *reads) {
+    uint32_t busiest = 0, most = 0;
+    for (size_t i = 0; i < reads->capacity; i++) {
+        if (reads->values[i] > most) {
+            most = reads->values[i];
+            busiest = (uint32_t)reads->keys[i];
+        }
+    }
+    if (session->redis == NULL)
+        return busiest;
+    const uint32_t named = (uint32_t)session->redis_settings.url.database;
+    if (most > number_map_get(reads, named))
+        session_warn(session,
+                     "the capture reads the plan's keys mostly in database %u, but a run would "
+                     "write to database %u; end the Redis URL with /%u if that is the cache",
+                     busiest, named, busiest);
+    return named;
+}
+
+static bool is_filter(const struct session *session, struct slice name) {
+    for (size_t i = 0; i < session->plan->blooms.count && session->options->tiers.count == 0; i++)
+        if (slice_equal(name, slice_of(session->plan->blooms.at[i].key)))
+            return true;
+    return false;
+}
+
+/* A key's copies all belong to the shard of the key. */
+static bool is_of_other_shard(struct shard shard, const struct tier *tier, struct slice name) {
+    uint64_t copy;
+    return key_copy_split(&name, tier->copies, &copy) && !shard_owns(shard, name);
+}
+
+static void count_unserved(struct tally_of_reads *tally, struct slice name) {
+    const struct session *session = tally->replay->session;
+    struct traffic_forecast *forecast = tally->forecast;
+    if (is_filter(session, name)) {
+        forecast->by_filters++;
+        return;
+    }
+    const struct tier *tier = tier_of(tally->sources, name);
+    forecast->plan_reads += tier != NULL;
+    if (tier != NULL && is_of_other_shard(session->options->shard, tier, name))
+        forecast->of_other_shards++;
+    else
+        *(uint64_t *)patterns_add(&tally->cold, name) += tier != NULL;
+}
+
+static void count_read(struct tally_of_reads *tally, uint32_t database, struct slice name) {
+    struct traffic_forecast *forecast = tally->forecast;
+    const uint32_t writer = number_map_get(&tally->replay->writers, slice_hash(name, 0));
+    forecast->reads++;
+    if (database != forecast->database) {
+        forecast->of_other_databases++;
+    } else if (writer == 0) {
+        count_unserved(tally, name);
+    } else {
+        forecast->plan_reads++;
+        forecast->served++;
+        forecast->by_markers += writer & IS_MARKER;
+        forecast->served_after_step[(writer >> STEP_SHIFT) - 1]++;
+        forecast->served_by_tier[writer >> TIER_SHIFT & TIER_MASK]++;
+    }
+}
+
+static void add_counts(void *into, void *from) {
+    *(uint64_t *)into += *(uint64_t *)from;
+}
+
+static void conclude(struct session *session, struct tally_of_reads *tally) {
+    struct traffic_forecast *forecast = tally->forecast;
+    for (size_t i = 1; i < session->plan->rollout.count; i++)
+        forecast->served_after_step[i] += forecast->served_after_step[i - 1];
+    size_t count;
+    const struct pattern *cold = patterns_list(&tally->cold, &session->result->arena, &count);
+    forecast->cold_count = MIN(count, COLD_PATTERNS_KEPT);
+    for (size_t i = 0; i < forecast->cold_count; i++)
+        forecast->cold[i] =
+            (struct cold_pattern){cold[i].glob, cold[i].count, *(uint64_t *)cold[i].payload};
+    if (tally->by_database.count == 0)
+        session_warn(session, "no read in the capture fits a tier's key; compare the plan's keys "
+                              "with the patterns that are left cold");
+}
+
+bool traffic_replay_finish(struct traffic_replay *replay, const struct sources *sources,
+                           const struct traffic_forecast **forecast, struct error *err) {
+    struct session *session = replay->session;
+    if (session == NULL)
+        return true;
+    struct arena *arena = &session->result->arena;
+    struct traffic_forecast *found = arena_allocate(arena, 1, sizeof *found);
+    found->served_after_step =
+        arena_allocate(arena, session->plan->rollout.count, sizeof(uint64_t));
+    found->served_by_tier = arena_allocate(arena, sources->count, sizeof(uint64_t));
+    struct tally_of_reads tally = {replay, sources, found, .cold = {sizeof(uint64_t), add_counts}};
+    bool ok = visit_reads(replay, count_by_database, &tally, err);
+    if (ok) {
+        found->database = choose_database(session, &tally.by_database);
+        ok = visit_reads(replay, count_read, &tally, err);
+    }
+    if (ok) {
+        conclude(session, &tally);
+        *forecast = found;
+    }
+    patterns_free(&tally.cold, NULL);
+    number_map_free(&tally.by_database);
+    return ok;
+}
+
+void traffic_replay_close(struct traffic_replay *replay) {
+    spool_free(&replay->reads);
+    number_map_free(&replay->writers);
+}
+
+static double share_of(uint64_t part, uint64_t whole) {
+    return whole > 0 ? (double)part / (double)whole : (double)NAN;
+}
+
+static json_t *served_json(const struct traffic_forecast *forecast, uint64_t served) {
+    return json_pack("{so so so}", "served", json_from_count(served), "share_of_all_reads",
+                     json_from_figure(share_of(served, forecast->reads)), "share_of_plan_reads",
+                     json_from_figure(share_of(served, forecast->plan_reads)));
+}
+
+static void add_to_each(json_t *list, const struct traffic_forecast *forecast,
+                        const uint64_t *served) {
+    for (size_t i = 0; i < json_array_size(list); i++)
+        json_object_set_new(json_array_get(list, i), "forecast", served_json(forecast, served[i]));
+}
+
+void traffic_add_json(json_t *root, const struct rollout_result *own) {
+    const struct traffic_forecast *forecast = own->forecast;
+    if (forecast == NULL)
+        return;
+    add_to_each(json_object_get(root, "steps"), forecast, forecast->served_after_step);
+    add_to_each(json_object_get(root, "tiers"), forecast, forecast->served_by_tier);
+    json_t *whole = served_json(forecast, forecast->served), *patterns = json_array();
+    const struct {
+        const char *name;
+        uint64_t count;
+    } counts[] = {{"database", forecast->database},
+                  {"reads", forecast->reads},
+                  {"plan_reads", forecast->plan_reads},
+                  {"marker_reads", forecast->by_markers},
+                  {"filter_reads", forecast->by_filters},
+                  {"other_database_reads", forecast->of_other_databases},
+                  {"other_shard_reads", forecast->of_other_shards}};
+    for (size_t i = 0; i < LENGTH(counts); i++)
+        json_object_set_new(whole, counts[i].name, json_from_count(counts[i].count));
+    for (const struct cold_pattern *cold = forecast->cold;
+         cold < forecast->cold + forecast->cold_count; cold++)
+        json_array_append_new(patterns,
+                              json_pack("{so so so so}", "pattern", json_from_bytes(cold->glob),
+                                        "reads", json_from_count(cold->reads), "share_of_all_reads",
+                                        json_from_figure(share_of(cold->reads, forecast->reads)),
+                                        "plan_reads", json_from_count(cold->plan_reads)));
+    json_object_set_new(whole, "cold_patterns", patterns);
+    json_object_set_new(root, "forecast", whole);
+}
+
+static void add_served_row(struct table *table, const struct traffic_forecast *forecast,
+                           const char *name, uint64_t served) {
+    TABLE_ROW(
+        table, name, show_count(served).text, show_share(share_of(served, forecast->reads)).text,
+        forecast->plan_reads > 0 ? show_share(share_of(served, forecast->plan_reads)).text : "-");
+}
+
+static void print_cold_patterns(FILE *out, const struct traffic_forecast *forecast) {
+    struct table table = {.alignment = "lrrl", .is_optional = true};
+    TABLE_ROW(&table, "left cold", "reads", "of all reads", "why");
+    for (const struct cold_pattern *cold = forecast->cold;
+         cold < forecast->cold + forecast->cold_count; cold++)
+        TABLE_ROW(&table, show_quoted(cold->glob).text, show_count(cold->reads).text,
+                  show_share(share_of(cold->reads, forecast->reads)).text,
+                  cold->plan_reads == 0 ? "no tier has such keys"
+                  : cold->plan_reads == cold->reads
+                      ? "not among the tier's keys"
+                      : "some fit a tier, and are not among its keys");
+    table_print(&table, out);
+}
+
+static void print_part(FILE *out, const char *words, uint64_t reads) {
+    if (reads > 0)
+        print_line(out, "  %s: %s", words, show_count(reads).text);
+}
+
+void traffic_print(FILE *out, const struct rollout_result *own, const struct result *result) {
+    const struct traffic_forecast *forecast = own->forecast;
+    if (forecast == NULL)
+        return;
+    fputc('\n', out);
+    print_line(out, "The capture has %s.", show_counted(forecast->reads, "read").text);
+    print_part(out, show("of the plan's templates, in database %u", forecast->database).text,
+               forecast->plan_reads);
+    print_part(out, "of those, served by a marker", forecast->by_markers);
+    print_part(out, "of those, left to other shards", forecast->of_other_shards);
+    print_part(out, "of the plan's Bloom filters", forecast->by_filters);
+    print_part(out, "in other databases", forecast->of_other_databases);
+    struct table table = {.alignment = "lrrr"};
+    TABLE_ROW(&table, "would serve", "reads", "of all reads", "of the plan's");
+    for (size_t i = 0; i < own->step_count && !isnan(own->steps[i].keys); i++)
+        add_served_row(&table, forecast,
+                       show("after step %zu: %g%% of keys", i + 1, own->steps[i].keys).text,
+                       forecast->served_after_step[i]);
+    for (size_t i = 0; i < result->tier_count; i++)
+        add_served_row(&table, forecast, show("tier %s", result->tiers[i].name).text,
+                       forecast->served_by_tier[i]);
+    table_print(&table, out);
+    print_cold_patterns(out, forecast);
+}

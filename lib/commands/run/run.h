@@ -1,0 +1,15 @@
+/* `run`: warms the cache in the steps of the plan's rollout. `refresh` and `preview` share parts of
+ * its view. */
+#pragma once
+
+#include "commands/commands.h"
+#include "commands/run/rollout.h"
+
+extern const struct count_name run_counts[];
+
+void add_rollout_json(json_t *root, const struct result *result, const struct rollout_result *own);
+json_t *steps_json(const struct rollout_result *result, bool is_preview);
+/* Adds `expiries` and `memory`. */
+void add_outlook_json(json_t *root, const struct result *result);
+struct shown show_step(const struct step_result *step, size_t index);
+void print_memory(FILE *out, const struct result *result);

@@ -1,0 +1,539 @@
+/* `verify`: compares Redis with PostgreSQL, or with the source of a copy tier. */
+#include "bloom/verify.h"
+#include "commands/commands.h"
+#include "commands/verify/busy.h"
+#include "infer/compare_key.h"
+#include "infer/held_value.h"
+#include "key/segment.h"
+#include "session/session.h"
+#include "store/key_reader.h"
+#include "store/store.h"
+#include "transfer/judges.h"
+#include "transfer/transfer.h"
+#include "value/difference.h"
+#include "write/repeatable.h"
+
+#include <math.h>
+
+/* Checks the keys of a copy tier: the target's are read as the source's were, and their contents
+ * are compared. */
+
+/* Set `find`; the rest is zero. It must live until the session has settled. */
+struct copy_check {
+    bool (*find)(const struct flow *flow, enum count finding, struct slice key, const char *words);
+    struct flow *flow;
+    struct key_reading reading;
+    struct key_reader *reader;
+    struct buffer originals; /* of the keys that are being read, oldest first */
+    size_t answered;         /* bytes of those */
+};
+
+/* A copy may expire a little before its original. */
+static const double EXPIRY_MARGIN = 1;
+enum { ANSWERED_BYTES_KEPT = 64 << 10 };
+
+struct original {
+    uint64_t digest;
+    struct copied copied;
+};
+
+static struct original take_original(struct copy_check *check) {
+    struct original original;
+    memcpy(&original, check->originals.data + check->answered, sizeof original);
+    check->answered += sizeof original;
+    if (check->answered >= ANSWERED_BYTES_KEPT) {
+        buffer_drop_front(&check->originals, check->answered);
+        check->answered = 0;
+    }
+    return original;
+}
+
+static void judge_value(const struct copy_check *check, const struct original *original,
+                        const struct item *item) {
+    const struct flow *flow = check->flow;
+    const struct copied copy = copied_of(item);
+    const bool is_endless =
+        tier_keeps_ttls(flow->source->tier) && isinf(original->copied.expires_at);
+    if (copy.form != original->copied.form || copy.type != original->copied.type)
+        check->find(flow, COUNT_WRONG_TYPE, item->key, "has another type than in the source");
+    else if (item->row_digest != original->digest)
+        check->find(flow, COUNT_DIFFERENT, item->key, "is different from the source's");
+    else if (isinf(copy.expires_at) && !is_endless)
+        check->find(flow, COUNT_NO_TTL, item->key, "has no TTL");
+    else if (!isinf(copy.expires_at) && is_endless)
+        check->find(flow, COUNT_DIFFERENT, item->key, "has a TTL, but the source's has none");
+}
+
+static bool judge_copy(void *context, const struct item *item, struct error *err) {
+    (void)err;
+    struct copy_check *check = context;
+    const struct original original = take_original(check);
+    check->flow->result->tally.counts[COUNT_REDIS_KEYS]++;
+    if (item->kind == ITEM_VALUE)
+        judge_value(check, &original, item);
+    else if (item->kind == ITEM_BAD)
+        check->find(check->flow, COUNT_DIFFERENT, item->key, "is different from the source's");
+    else if (original.copied.expires_at > session_time(check->reading.session) + EXPIRY_MARGIN)
+        check->find(check->flow, COUNT_ABSENT, item->key, "is absent");
+    return true;
+}
+
+static bool copy_check_add(struct copy_check *check, struct flow *flow, const struct item *item,
+                           struct error *err) {
+    struct session *session = flow->transfer->session;
+    const struct write_rule *write = &flow->source->tier->write;
+    if (item->kind == ITEM_MISSING) /* it has left the source since the scan */
+        return true;
+    if (check->flow != flow)
+        check->reading = (struct key_reading){session,
+                                              session->redis,
+                                              pacer_portion(&session->key_pacer, write->batch),
+                                              write->max_value_size,
+                                              .digests = true,
+                                              .handler = judge_copy,
+                                              .context = check};
+    check->flow = flow;
+    if (check->reader == NULL)
+        check->reader = key_reader_open(&check->reading);
+    const struct original original = {item->row_digest, copied_of(item)};
+    buffer_add(&check->originals, (struct slice){(const char *)&original, sizeof original});
+    flow->result->tally.counts[COUNT_WRITTEN]++;
+    return session_pace(session, &session->key_pacer, 1, err) &&
+           key_reader_add(check->reader, item->key, err);
+}
+
+/* Must follow a tier's last key. */
+static bool copy_check_flush(struct copy_check *check, struct error *err) {
+    return check->reader == NULL || key_reader_flush(check->reader, err);
+}
+
+static void copy_check_free(struct copy_check *check) {
+    key_reader_close(check->reader);
+    buffer_free(&check->originals);
+}
+
+enum { FINDINGS_NAMED = 10 }; /* of each kind, in each tier */
+
+/* How one key differs from its row. The texts lie in the result's arena. */
+struct key_difference {
+    struct key_difference *next;
+    size_t finding; /* its place among the result's findings */
+    const char *tier;
+    struct slice key;
+    uint64_t total; /* of fields that differ, kept or not */
+    size_t count;
+    struct shown_field {
+        const char *path, *in_redis, *in_plan; /* a side that lacks the field is NULL */
+        const char *sentence;
+        enum difference_kind kind;
+    } fields[DIFFERENCE_FIELDS_KEPT];
+};
+
+struct verify_result {
+    struct key_difference *first, *last;
+};
+
+enum { MOST_AWAITED_BYTES = 4 << 20 };
+static const uint64_t LARGE_ITEM = UINT64_MAX;
+
+/* Comes before each value in a verifier's `awaited`. */
+struct awaited_value {
+    uint32_t length, words;
+};
+
+struct verifier {
+    struct session *session;
+    struct transfer transfer;
+    struct copy_check copies;
+    size_t asked_bytes, value_bytes; /* since the last drain; of the key that is being read */
+    /* The plan's values whose reads are under way. A read's tag is its value's offset, or else
+     * LARGE_ITEM for one that is too large to copy. */
+    struct buffer awaited;
+    const struct item *large_item;
+    struct page suspects; /* the names that differ, on the first look */
+    struct buffer name, scratch;
+    struct arena decoded; /* for one reply at a time */
+};
+
+static struct verifier *verifier_of(const struct flow *flow) {
+    return flow->transfer->sink.context;
+}
+
+/* Counts a finding. Returns whether it is among the first few, which the report names. */
+static bool find(const struct flow *flow, enum count finding, struct slice key, const char *words) {
+    struct result *result = flow->transfer->session->result;
+    const size_t named = result->findings.count;
+    struct verifier *verifier = verifier_of(flow);
+    if (finding == COUNT_DIFFERENT && flow->transfer == &verifier->transfer &&
+        verifier->suspects.count < MOST_SUSPECTS)
+        page_add(&verifier->suspects, &(struct item){.key = key, .tier_index = flow->index});
+    flow->result->failed = true;
+    if (++flow->result->tally.counts[finding] <= FINDINGS_NAMED)
+        result_note(result, &result->findings,
+                    arena_printf(&result->arena, "%s %s",
+                                 show_quoted(key_masked(key, &result->arena)).text, words));
+    return result->findings.count > named;
+}
+
+static struct item awaited_item(const struct verifier *verifier, uint64_t tag, struct slice key) {
+    if (tag == LARGE_ITEM)
+        return *verifier->large_item;
+    struct awaited_value header;
+    const char *record = verifier->awaited.data + tag;
+    memcpy(&header, record, sizeof header);
+    return (struct item){ITEM_VALUE, .words = header.words, .key = key,
+                         .value = {record + sizeof header, header.length}};
+}
+
+/* Keeps the fields for the report, to go with the result's last finding. */
+static void keep_fields(const struct session *session, const struct tier *tier, struct slice key,
+                        const struct difference *found) {
+    struct result *result = session->result;
+    const enum cells cells = session->options->values ? CELLS_SHOWN : CELLS_HIDDEN;
+    struct verify_result *own = result->own;
+    struct arena *arena = &result->arena;
+    struct key_difference *kept = arena_allocate(arena, 1, sizeof *kept);
+    *kept = (struct key_difference){.finding = result->findings.count - 1,
+                                    .tier = tier->name,
+                                    .key = key_masked(arena_slice(arena, key), arena),
+                                    .total = found->total,
+                                    .count = found->count};
+    for (size_t i = 0; i < found->count; i++) {
+        const struct field_difference *field = &found->fields[i];
+        kept->fields[i] = (struct shown_field){
+            arena_printf(arena, "%s", cells == CELLS_SHOWN ? field->path : field->field_path),
+            field->app != NULL ? difference_show(field->app, cells, arena) : NULL,
+            field->plan != NULL ? difference_show(field->plan, cells, arena) : NULL,
+            difference_describe(field, cells, arena), field->kind};
+    }
+    *(own->last != NULL ? &own->last->next : &own->first) = kept;
+    own->last = kept;
+}
+
+/* A value that does not match its row becomes a finding. */
+static bool matches_row(const struct flow *flow, const struct item *item, struct slice key,
+                        const reply *answer) {
+    struct verifier *verifier = verifier_of(flow);
+    const struct tier *tier = flow->source->tier;
+    arena_clear(&verifier->decoded);
+    if (held_is_exact(tier, item, answer, &verifier->scratch, &verifier->decoded))
+        return true;
+    struct difference found;
+    /* The second look has sources of its own, which were not inspected. */
+    const struct source *source = verifier->transfer.flows[flow->index].source;
+    if ((held_reads_alike(tier, item, answer, &verifier->decoded, &found) ||
+         differs_as_allowed(source, item, answer, &verifier->decoded)) &&
+        !verifier->session->options->exact)
+        return true;
+    if (find(flow, COUNT_DIFFERENT, key, "is different from its row") && found.count > 0)
+        keep_fields(verifier->session, tier, key, &found);
+    return false;
+}
+
+static void on_value(void *context, uint64_t tag, struct slice key, const reply *answer) {
+    const struct flow *flow = context;
+    const struct verifier *verifier = verifier_of(flow);
+    const struct tier *tier = flow->source->tier;
+    const enum stored_type type = tier->value.type;
+    if (tag == LARGE_ITEM && verifier->large_item == NULL)
+        return; /* the command has failed, and the item is gone */
+    const struct item item = awaited_item(verifier, tag, key);
+    flow->result->tally.counts[COUNT_REDIS_KEYS]++;
+    if (reply_is_error(answer))
+        find(flow, COUNT_WRONG_TYPE, key, show("is not a %s", stored_type_name(type)).text);
+    else if (store_is_absent(type, answer))
+        find(flow, COUNT_ABSENT, key, "is absent");
+    else if (matches_row(flow, &item, key, answer) && envelope_has_stamp(tier) &&
+             !(envelope_stamp(tier, reply_text(answer)) > session_time(verifier->session)))
+        find(flow, COUNT_ABSENT, key, "is past its logical expiry");
+}
+
+static void on_value_without_row(void *context, uint64_t tag, struct slice key,
+                                 const reply *answer) {
+    (void)tag;
+    const struct flow *flow = context;
+    struct verifier *verifier = verifier_of(flow);
+    const struct tier *tier = flow->source->tier;
+    arena_clear(&verifier->decoded);
+    if (reply_is_error(answer) || (!store_is_absent(tier->value.type, answer) &&
+                                   (verifier->session->options->exact ||
+                                    !held_says_no_row(tier, key, answer, &verifier->decoded))))
+        find(flow, COUNT_DIFFERENT, key, "holds a value, but has no row");
+}
+
+/* A marker may have expired, which is fine. A value in its place belongs to a deleted row. */
+static void on_marker(void *context, uint64_t tag, struct slice key, const reply *answer) {
+    const struct flow *flow = context;
+    if (reply_is_error(answer))
+        find(flow, COUNT_WRONG_TYPE, key,
+             show("is not a %s", stored_type_name(flow->source->tier->value.type)).text);
+    else if (!envelope_is_marker(flow->source->tier, reply_text(answer),
+                                 &verifier_of(flow)->scratch))
+        on_value_without_row(context, tag, key, answer);
+}
+
+static void on_ttl(void *context, uint64_t tag, struct slice key, const reply *answer) {
+    (void)tag;
+    if (reply_number(answer) == -1)
+        find(context, COUNT_NO_TTL, key, "has no TTL");
+}
+
+static void on_ttl_without_row(void *context, uint64_t tag, struct slice key, const reply *answer) {
+    (void)tag;
+    if (reply_number(answer) != -1 && reply_number(answer) <= LONGEST_NULL_MARKER_MS)
+        return;
+    const struct flow *flow = context;
+    struct redis *redis = verifier_of(flow)->session->redis;
+    store_add_read(redis_command(redis), flow->source->tier->value.type, key);
+    redis_push(redis, &(struct request){.key = key,
+                                        .handler = on_value_without_row,
+                                        .context = context,
+                                        .expected_error = "WRONGTYPE"});
+}
+
+static bool pace(void *context, struct slice name, struct error *err) {
+    (void)name;
+    struct session *session = verifier_of(context)->session;
+    return session_pace(session, &session->key_pacer, 1, err);
+}
+
+static struct store_call call_for(struct flow *flow, struct slice key, reply_handler *handler) {
+    struct verifier *verifier = verifier_of(flow);
+    return (struct store_call){verifier->session->redis,
+                               flow->source->tier,
+                               key,
+                               &verifier->name,
+                               {.handler = handler, .context = flow},
+                               pace};
+}
+
+/* For a key that has no row, in a tier without markers. */
+static bool check_gone(struct flow *flow, struct slice key, struct error *err) {
+    const struct store_call call = call_for(flow, key, on_ttl_without_row);
+    return flow_shares_keys(flow) || store_ttl(&call, err);
+}
+
+static bool end_tier(void *context, struct flow *flow, struct error *err) {
+    struct verifier *verifier = context;
+    if (!flow->source->tier->can.has_rows)
+        return copy_check_flush(&verifier->copies, err);
+    return !flow_lacks_constant_key(flow) ||
+           check_gone(flow, flow->source->tier->key.literals[0], err);
+}
+
+static bool before_read(void *context, struct slice name, struct error *err) {
+    struct verifier *verifier = verifier_of(context);
+    if (verifier->asked_bytes >= redis_reply_budget(verifier->session->redis)) {
+        verifier->asked_bytes = 0;
+        if (!redis_drain(verifier->session->redis, err))
+            return false;
+    }
+    verifier->asked_bytes += verifier->value_bytes;
+    return pace(context, name, err);
+}
+
+/* Reads the key's copies, and keeps the item's value until they have come. */
+static bool read_copies(struct verifier *verifier, struct store_call *read, const struct item *item,
+                        struct error *err) {
+    struct redis *redis = verifier->session->redis;
+    if (item->value.length >= MOST_AWAITED_BYTES) {
+        verifier->large_item = item;
+        read->request.tag = LARGE_ITEM;
+        const bool ok = store_read(read, err) && redis_drain(redis, err);
+        verifier->large_item = NULL;
+        return ok;
+    }
+    if (verifier->awaited.length >= MOST_AWAITED_BYTES) {
+        if (!redis_drain(redis, err))
+            return false;
+        verifier->awaited.length = verifier->asked_bytes = 0;
+    }
+    const struct awaited_value header = {(uint32_t)item->value.length, item->words};
+    read->request.tag = verifier->awaited.length;
+    buffer_add(&verifier->awaited, (struct slice){(const char *)&header, sizeof header});
+    buffer_add(&verifier->awaited, item->value);
+    return store_read(read, err);
+}
+
+static bool take(void *context, struct flow *flow, const struct item *item, struct error *err) {
+    struct verifier *verifier = context;
+    const struct tier *tier = flow->source->tier;
+    if (!tier->can.has_rows)
+        return copy_check_add(&verifier->copies, flow, item, err);
+    if (item->kind == ITEM_MISSING && tier->missing.bytes.data == NULL)
+        return check_gone(flow, item->key, err);
+    const bool is_marker = item->kind == ITEM_MISSING;
+    const bool expires =
+        is_marker || !tier->logical_expiry.enabled || !isinf(tier->logical_expiry.grace);
+    struct store_call ttl = call_for(flow, item->key, on_ttl),
+                      read = call_for(flow, item->key, is_marker ? on_marker : on_value);
+    ttl.before_copy = NULL; /* the read pays the rate limit for both */
+    read.before_copy = before_read;
+    read.request.expected_error = "WRONGTYPE";
+    verifier->value_bytes = item->value.length;
+    if ((expires && !store_ttl(&ttl, err)) || !read_copies(verifier, &read, item, err))
+        return false;
+    flow->result->tally.counts[is_marker ? COUNT_MARKERS : COUNT_WRITTEN]++;
+    return true;
+}
+
+static bool judge_bad_row(struct flow *flow, const struct item *item, struct error *err) {
+    if (item_is_conflict(item))
+        find(flow, COUNT_DIFFERENT, item->key, "has two rows with different values");
+    return warn_of_bad_row(flow, item, err);
+}
+
+/* Tiers get equal parts of the sample, so that a small hot tier is still checked. What one tier
+ * cannot use goes to the others. */
+static bool share_out_sample(struct transfer *transfer, uint64_t sample, struct error *err) {
+    uint64_t total;
+    /* An estimate of a split tier's size would not give each row the same chance. */
+    for (struct flow *flow = transfer->flows; flow < transfer->flows + transfer->flow_count; flow++)
+        if (source_sample(flow->source) != NULL && !source_count(flow->source, err))
+            return false;
+    if (!transfer_count(transfer, &total, err))
+        return false;
+    for (size_t i = 0; i < transfer->flow_count; i++)
+        transfer->flows[i].sample = 0;
+    for (uint64_t left = MIN(sample, total); left > 0;) {
+        const uint64_t equal_part = MAX(left / MAX(transfer->flow_count, 1), 1);
+        for (struct flow *flow = transfer->flows; flow < transfer->flows + transfer->flow_count;
+             flow++) {
+            const uint64_t part = MIN(MIN(equal_part, left), flow->source->count - flow->sample);
+            flow->sample += part;
+            left -= part;
+        }
+    }
+    return true;
+}
+
+static bool judge(const struct result *result, const char *origin, struct error *err) {
+    const struct tally totals = result_totals(result);
+    const uint64_t *counts = totals.counts;
+    if (result->findings.count == 0)
+        return true;
+    if (counts[COUNT_ABSENT] + counts[COUNT_DIFFERENT] + counts[COUNT_WRONG_TYPE] +
+            counts[COUNT_NO_TTL] ==
+        0)
+        return failure(err, ERROR_BLOCKED, "%s", result->findings.at[0]);
+    error_set(err, ERROR_BLOCKED,
+              "Redis does not match %s: %s absent, %s different, %s of the wrong type, %s "
+              "with no TTL",
+              origin, show_count(counts[COUNT_ABSENT]).text,
+              show_count(counts[COUNT_DIFFERENT]).text, show_count(counts[COUNT_WRONG_TYPE]).text,
+              show_count(counts[COUNT_NO_TTL]).text);
+    return failure_hint(err, "for example, %s", result->findings.at[0]);
+}
+
+/* Fails with ERROR_BLOCKED on any finding. */
+static bool command_verify(struct session *session, struct error *err) {
+    struct sources sources = {0};
+    struct bloom_filters filters = {0};
+    struct verifier verifier = {.session = session, .copies.find = find};
+    const uint64_t sample = session->options->sample;
+    bool ok = session_open_redis(session, REDIS_READS, err) &&
+              session_open_postgres(session, err) && sources_open(&sources, session, err) &&
+              bloom_filters_open(&filters, session, err);
+    for (size_t i = 0; i < sources.count; i++)
+        sources.at[i].needs_content = true;
+    ok = ok && repeatable_inspect_all(&sources, err);
+    if (ok) {
+        transfer_open(&verifier.transfer, session, &sources, session->result->tiers,
+                      (struct sink){.takes_missing = true,
+                                    .judge_bad_row = judge_bad_row,
+                                    .judge_tier = refuse_empty,
+                                    .take = take,
+                                    .end_tier = end_tier,
+                                    .context = &verifier,
+                                    .label = "verifying"});
+        ok = (sample == 0 || share_out_sample(&verifier.transfer, sample, err)) &&
+             transfer_until(&verifier.transfer, 100, err) && redis_drain(session->redis, err) &&
+             verify_excuse_traffic(&verifier.transfer, &sources, &verifier.suspects, err);
+        if (session->result->findings.count == 0)
+            *(struct verify_result *)session->result->own = (struct verify_result){0};
+        for (size_t i = 0; ok && i < filters.count; i++)
+            ok = bloom_verify(&filters.at[i], err);
+        ok = ok && judge(session->result, session->pg != NULL ? "PostgreSQL" : "its source", err);
+    }
+    session_settle(session);
+    copy_check_free(&verifier.copies);
+    transfer_close(&verifier.transfer);
+    sources_free(&sources);
+    bloom_filters_free(&filters);
+    page_free(&verifier.suspects);
+    buffer_free(&verifier.awaited);
+    arena_free(&verifier.decoded);
+    buffer_free(&verifier.name);
+    buffer_free(&verifier.scratch);
+    return ok;
+}
+
+enum { FIELDS_PRINTED = 5 };
+
+static const struct count_name count_names[] = {
+    {"checked", COUNT_WRITTEN, SHOW_ALWAYS},
+    {"absent", COUNT_ABSENT, SHOW_ALWAYS},
+    {"different", COUNT_DIFFERENT, SHOW_ALWAYS},
+    {"wrong_type", COUNT_WRONG_TYPE, SHOW_ALWAYS},
+    {"no_ttl", COUNT_NO_TTL, SHOW_ALWAYS},
+    {"missing", COUNT_MISSING, SHOW_UNLESS_ZERO},
+    {"duplicate", COUNT_DUPLICATE, SHOW_UNLESS_ZERO},
+    {"bad", COUNT_BAD, SHOW_UNLESS_ZERO},
+    {0},
+};
+
+static json_t *difference_json(const struct key_difference *difference) {
+    json_t *fields = json_array();
+    for (size_t i = 0; i < difference->count; i++) {
+        const struct shown_field *field = &difference->fields[i];
+        json_array_append_new(fields,
+                              json_pack("{so ss so so}", "path", json_from_text(field->path),
+                                        "kind", difference_kind_name(field->kind), "redis",
+                                        json_from_text(field->in_redis), "plan",
+                                        json_from_text(field->in_plan)));
+    }
+    return json_pack("{so so so so}", "tier", json_from_text(difference->tier), "key",
+                     json_from_bytes(difference->key), "fields", fields, "field_count",
+                     json_from_count(difference->total));
+}
+
+static void add_json(json_t *root, const struct result *result) {
+    const struct verify_result *own = result->own;
+    json_t *differences = json_array();
+    tiers_add_json(root, result, count_names);
+    for (const struct key_difference *at = own->first; at != NULL; at = at->next)
+        json_array_append_new(differences, difference_json(at));
+    json_object_set_new(root, "differences", differences);
+}
+
+static void print_fields(FILE *out, const struct key_difference *difference) {
+    const size_t printed = MIN(difference->count, (size_t)FIELDS_PRINTED);
+    for (size_t i = 0; i < printed; i++)
+        print_line(out, "    %s", difference->fields[i].sentence);
+    if (difference->total > printed)
+        print_line(out, "    and %s", show_counted(difference->total - printed, "more field").text);
+}
+
+static void print(FILE *out, const struct report *report) {
+    const struct result *result = report->result;
+    const uint64_t checked = result_totals(result).counts[COUNT_WRITTEN];
+    if (checked == 0 && report->error != NULL && result->findings.count == 0)
+        return;
+    print_headline(out, report, "checked %s", show_counted(checked, "key").text);
+    tiers_print(out, result, count_names);
+    const struct key_difference *difference = ((const struct verify_result *)result->own)->first;
+    for (size_t i = 0; i < result->findings.count; i++) {
+        fputs(i == 0 ? "\n" : "", out);
+        print_line(out, "  %s", result->findings.at[i]);
+        if (difference != NULL && difference->finding == i) {
+            print_fields(out, difference);
+            difference = difference->next;
+        }
+    }
+}
+
+const struct command_ops verify_ops = {
+    .perform = command_verify,
+    .view = {.add_json = add_json, .print = print},
+    .result_size = sizeof(struct verify_result),
+};
