@@ -36,6 +36,11 @@ static inline bool slice_equal_any_case(struct slice text, const char *word) {
     return text.length == strlen(word) && strncasecmp(text.data, word, text.length) == 0;
 }
 
+/* Where `part` first occurs, or NULL. */
+static inline const char *slice_find(struct slice whole, struct slice part) {
+    return whole.length > 0 ? memmem(whole.data, whole.length, part.data, part.length) : NULL;
+}
+
 /* Moves `rest` past `byte` if that comes next. */
 static inline bool slice_accept(struct slice *rest, char byte) {
     const bool is_next = rest->length > 0 && rest->data[0] == byte;

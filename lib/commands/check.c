@@ -2,6 +2,7 @@
 #include "commands/commands.h"
 #include "list/skipped.h"
 #include "session/session.h"
+#include "value/codec.h"
 
 enum { ENTRIES_SHOWN = 5 };
 
@@ -25,17 +26,16 @@ struct check_result {
 
 static const double LONG_MARKER_TTL = 300;
 
-static void warn_of_laravel(struct session *session, const struct tier *tier, const char *name) {
-    if (tier->cache.prefix == NULL && tier->cache.version == NULL)
-        session_warn(session,
-                     "tier %s: Laravel's prefix depends on its version and APP_NAME, so the key %s "
-                     "is a guess; set cache.prefix or cache.version",
-                     name, show_quoted(slice_of(tier->key.text)).text);
-    if (slice_equal(tier->missing.bytes, LITERAL("N;")))
-        session_warn(session,
-                     "tier %s: Laravel takes a cached null for a miss, so a null marker does not "
-                     "spare the database; give missing.value a text",
-                     name);
+static void warn_of_framework(struct session *session, const struct tier *tier, const char *name) {
+    const struct framework *framework = frameworks[tier->cache.framework];
+    struct buffer lines = {0};
+    if (framework->add_warnings != NULL)
+        framework->add_warnings(&tier->cache, tier->key.text, tier->missing.bytes, &lines);
+    for (struct slice rest = buffer_slice(&lines); rest.length > 0;) {
+        const struct slice line = slice_split(&rest, '\n');
+        session_warn(session, "tier %s: %.*s", name, (int)line.length, line.data);
+    }
+    buffer_free(&lines);
 }
 
 void check_warnings(struct session *session, const struct plan *plan) {
@@ -53,8 +53,7 @@ void check_warnings(struct session *session, const struct plan *plan) {
                 session,
                 "tier %s: missing.ttl is over 5 minutes, so a new row may stay hidden for %s",
                 name.text, show_duration(tier->missing.ttl).text);
-        if (tier->cache.framework == FRAMEWORK_LARAVEL)
-            warn_of_laravel(session, tier, name.text);
+        warn_of_framework(session, tier, name.text);
         if (tier->logical_expiry.enabled && tier->write.existing == EXISTING_KEEP)
             session_warn(session,
                          "tier %s: existing: keep leaves a value as it is, so it never renews a "

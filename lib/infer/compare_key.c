@@ -43,8 +43,8 @@ static bool is_identical(const struct tier *tier, const struct stored_value *hel
 
 static struct shown show_format(enum framework_id framework, enum value_format format) {
     const char *name = format == FORMAT_COLUMN ? "plain text" : format_names[format];
-    return framework == FRAMEWORK_NONE ? show("%s", name)
-                                       : show("%s for %s", name, framework_names[framework]);
+    return framework == NO_FRAMEWORK ? show("%s", name)
+                                     : show("%s for %s", name, framework_names[framework]);
 }
 
 static const char *other_format(const struct recognition *app, struct shown planned,

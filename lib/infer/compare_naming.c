@@ -23,7 +23,7 @@ static const char *naming_hint(const struct source *source, const struct specime
     if (lookalike_is_older(&other, &tier->key))
         return "the plan's keys look like a new version of these; if so, " NEW_RELEASE_HINT;
     /* Some libraries leave no mark, so the plan's own stays if it fits. */
-    if (found.rule.cache.framework == FRAMEWORK_NONE && found.rule.format == tier->value.format &&
+    if (found.rule.cache.framework == NO_FRAMEWORK && found.rule.format == tier->value.format &&
         cache_names_key(&tier->cache, name, &own_key))
         found = (struct recognition){.rule.cache = tier->cache, .own_key = own_key};
     else

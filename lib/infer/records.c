@@ -36,7 +36,7 @@ static void propose(struct candidates *candidates, struct value_rule rule,
     const struct framework *framework = frameworks[cache.framework];
     const unsigned formats = ONE_OF(framework->format) | framework->other_formats;
     if ((formats & ONE_OF(rule.format)) == 0 ||
-        (cache.framework == FRAMEWORK_ASPNET) != (rule.type == STORED_DATA_FIELD))
+        framework->in_data_field != (rule.type == STORED_DATA_FIELD))
         return;
     rule.cache = cache;
     for (size_t i = 0; i < candidates->count; i++)

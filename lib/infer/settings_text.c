@@ -89,7 +89,7 @@ void settings_add_selection(struct buffer *out, const struct field_source *field
 }
 
 bool settings_add_cache(struct buffer *out, const struct cache_rule *cache) {
-    if (cache->framework == FRAMEWORK_NONE)
+    if (cache->framework == NO_FRAMEWORK)
         return false;
     if (cache->prefix == NULL && cache->version == NULL) {
         buffer_add(out, slice_of(framework_names[cache->framework]));

@@ -164,8 +164,7 @@ static void check_tier(const struct reader *reader, struct tier *tier, const str
     check_extras(reader, tier, node);
     check_split(reader, tier, node);
     check_watch(reader, &tier->watch, &tier->key, node_get(node, "watch"));
-    if (tier->cache.framework == FRAMEWORK_KEYV)
-        check_keyv(reader, tier, node);
+    check_library_limits(reader, tier, node);
 }
 
 static void check_rollout(const struct reader *reader, const struct plan_node *node) {

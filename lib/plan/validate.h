@@ -23,7 +23,8 @@ bool apply_key_form(const struct reader *reader, struct tier *tier, const struct
 /* For a tier with logical_expiry, whose node is `logical`. */
 void check_stampable(const struct reader *reader, const struct tier *tier,
                      const struct plan_node *logical);
-void check_keyv(const struct reader *reader, const struct tier *tier, const struct plan_node *node);
+void check_library_limits(const struct reader *reader, const struct tier *tier,
+                          const struct plan_node *node);
 
 void check_follow(const struct reader *reader);
 /* `key` is NULL for a Bloom filter, whose column only the server knows. */

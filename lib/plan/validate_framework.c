@@ -1,7 +1,6 @@
 #include "plan/validate.h"
 
 #include "value/codec.h"
-#include "value/frameworks/keyv.h"
 
 static void check_key_characters(const struct reader *reader, const struct tier *tier,
                                  const struct plan_node *node, const char *refused) {
@@ -49,8 +48,9 @@ bool apply_key_form(const struct reader *reader, struct tier *tier, const struct
 void check_stampable(const struct reader *reader, const struct tier *tier,
                      const struct plan_node *logical) {
     const enum framework_id framework = tier->cache.framework;
-    if (framework == FRAMEWORK_KEYV)
-        complain(reader, logical, "keyv has an expiry stamp of its own, so remove logical_expiry");
+    if (frameworks[framework]->stamp != NULL)
+        complain(reader, logical, "%s has an expiry stamp of its own, so remove logical_expiry",
+                 framework_names[framework]);
     else if (!frameworks[framework]->takes_logical_expiry)
         complain(reader, logical,
                  "%s cannot read a value that logical_expiry wraps; remove it, or give the tier "
@@ -67,15 +67,16 @@ void check_stampable(const struct reader *reader, const struct tier *tier,
                  "logical_expiry cannot wrap a compressed value; remove it or value.compress");
 }
 
-void check_keyv(const struct reader *reader, const struct tier *tier,
-                const struct plan_node *node) {
-    if (tier->write.existing == EXISTING_KEEP)
+void check_library_limits(const struct reader *reader, const struct tier *tier,
+                          const struct plan_node *node) {
+    const struct framework *framework = frameworks[tier->cache.framework];
+    if (framework->stamp != NULL && tier->write.existing == EXISTING_KEEP)
         complain(reader, inherited(reader, node, "write", "existing"),
-                 "existing: keep cannot extend a key, since keyv expires it by the stamp in its "
-                 "value; use overwrite with write.recheck");
-    const struct slice repeated = keyv_repeated_namespace(&tier->cache, tier->key.literals[0]);
-    if (repeated.length > 0)
-        complain(reader, node_get(node, "key"),
-                 "Keyv 5 takes %s at the start of a key for its namespace, so leave that out here",
-                 show_quoted(repeated).text);
+                 "existing: keep cannot extend a key, since %s expires it by the stamp in its "
+                 "value; use overwrite with write.recheck",
+                 framework_names[tier->cache.framework]);
+    struct error err;
+    if (framework->check_key != NULL &&
+        !framework->check_key(&tier->cache, tier->key.literals[0], &err))
+        complain_of(reader, node_get(node, "key"), "", &err);
 }

@@ -150,7 +150,7 @@ static bool make_marker(struct tier *tier, const struct plan_node *node, struct 
         return failure(err, ERROR_PLAN, "format column has no null; write \"null\" for that text");
     struct buffer bytes = {0};
     bool ok = true;
-    if (!is_null && value->format <= FORMAT_COLUMN && value->cache.framework == FRAMEWORK_NONE) {
+    if (!is_null && value->format <= FORMAT_COLUMN && value->cache.framework == NO_FRAMEWORK) {
         buffer_add(&bytes, slice_of(marker->value));
         compress_tail(value->compress, &bytes, 0);
     } else {

@@ -1,13 +1,14 @@
 /* What goes around a value once its TTL is chosen: logical_expiry's
- * {"data": VALUE, "expires": STAMP}, or the stamp in Keyv's entry. */
+ * {"data": VALUE, "expires": STAMP}, or the framework's own stamp. */
 #pragma once
 
 #include "item/item.h"
 #include "plan/plan.h"
+#include "value/codec.h"
 
 /* Whether the application goes by a stamp inside the value, whatever the key's TTL says. */
 static inline bool envelope_has_stamp(const struct tier *tier) {
-    return tier->logical_expiry.enabled || tier->cache.framework == FRAMEWORK_KEYV;
+    return tier->logical_expiry.enabled || frameworks[tier->cache.framework]->stamp != NULL;
 }
 
 /* The bytes to store: the missing marker, the value in its envelope, or the bare value. */

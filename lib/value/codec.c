@@ -7,6 +7,7 @@
 #include "value/formats/msgpack.h"
 #include "value/formats/php.h"
 #include "value/formats/pickle.h"
+#include "value/framework_rows.h"
 
 const struct codec codecs[FORMAT_COUNT] = {
     [FORMAT_JSON] = {STORED_STRING, json_write, json_read, DRIVER_POSTGRES},
@@ -22,23 +23,15 @@ const struct codec codecs[FORMAT_COUNT] = {
     [FORMAT_JAVA] = {STORED_STRING, java_write, java_read, DRIVER_JDBC},
 };
 
-extern const struct framework django_framework, flask_framework, rails_framework, laravel_framework,
-    symfony_framework, spring_framework, keyv_framework, go_redis_cache_framework, aspnet_framework;
 static const struct framework no_framework = {
     .other_formats = ~0U, .compressions = ~0U, .takes_logical_expiry = true};
 
-const struct framework *const frameworks[FRAMEWORK_COUNT] = {
-    [FRAMEWORK_NONE] = &no_framework,
-    [FRAMEWORK_RAILS] = &rails_framework,
-    [FRAMEWORK_DJANGO] = &django_framework,
-    [FRAMEWORK_FLASK] = &flask_framework,
-    [FRAMEWORK_LARAVEL] = &laravel_framework,
-    [FRAMEWORK_SYMFONY] = &symfony_framework,
-    [FRAMEWORK_KEYV] = &keyv_framework,
-    [FRAMEWORK_SPRING] = &spring_framework,
-    [FRAMEWORK_GO_REDIS_CACHE] = &go_redis_cache_framework,
-    [FRAMEWORK_ASPNET] = &aspnet_framework,
-};
+#define DECLARATION(id, object, name) extern const struct framework object;
+#define ADDRESS(id, object, name) &(object),
+#define NAME(id, object, name) name,
+FRAMEWORK_ROWS(DECLARATION)
+const struct framework *const frameworks[] = {&no_framework, FRAMEWORK_ROWS(ADDRESS) NULL};
+const char *const framework_names[] = {"none", FRAMEWORK_ROWS(NAME) NULL};
 
 bool codec_write(const struct value_rule *rule, const struct datum *datum, struct buffer *out,
                  struct error *why) {

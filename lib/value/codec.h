@@ -20,6 +20,24 @@ struct codec {
     bool carries_class;
 };
 
+/* A time of expiry inside the value, which the library goes by whatever the key's TTL says. The
+ * framework's `write` leaves it out, and the store adds it once the TTL is chosen. */
+struct own_stamp {
+    bool (*is_entry)(struct slice bytes); /* the calls below take only such bytes */
+    struct slice (*add)(struct slice entry, int64_t at_ms, struct buffer *scratch);
+    struct slice (*drop)(struct slice entry, struct buffer *scratch);
+    double (*read_ms)(struct slice entry); /* NAN if it has none */
+};
+
+/* Several frameworks may read one value, so those with the stronger evidence are asked first. */
+enum evidence_strength {
+    EVIDENCE_STRONG, /* a mark that only this library puts on a value */
+    EVIDENCE_USUAL,  /* the form of the key, together with the format */
+    EVIDENCE_WEAK,   /* it counts only if no format reads the value without a framework */
+};
+
+struct inquiry;
+
 /* One value of `cache`. */
 struct framework {
     /* Adds what the library puts before the application's key. Fails with ERROR_PLAN if the rule
@@ -38,6 +56,17 @@ struct framework {
     bool in_data_field; /* Redis holds the value as STORED_DATA_FIELD */
     bool takes_logical_expiry;
     bool reads_php_beside_igbinary;
+    bool keys_hide_version;        /* cache.version shows in no key */
+    const struct own_stamp *stamp; /* or NULL */
+    /* May be NULL. Whether this library wrote the value; see recognition.h. */
+    bool (*recognise)(const struct inquiry *inquiry);
+    enum evidence_strength evidence;
+    /* May be NULL. Fails with ERROR_PLAN if keys cannot begin so; `start` includes the prefix. */
+    bool (*check_key)(const struct cache_rule *rule, struct slice start, struct error *err);
+    /* May be NULL. Adds a line for each setting that works but may not do what the user expects.
+     * `marker` is what is stored for a missing row. */
+    void (*add_warnings)(const struct cache_rule *rule, const char *key, struct slice marker,
+                         struct buffer *lines);
     /* May be NULL. Whether the application gave the value a version, to tell later if it is old. */
     bool (*has_version)(struct slice stored, struct arena *arena);
     /* May be NULL. Whether the value carries an expiry that the library enforces. */
@@ -52,7 +81,7 @@ struct framework {
 };
 
 extern const struct codec codecs[FORMAT_COUNT];
-extern const struct framework *const frameworks[FRAMEWORK_COUNT];
+extern const struct framework *const frameworks[]; /* ends with NULL */
 
 /* The format and the compression alone. Reading takes any compression or none, as libraries
  * compress only large values, and is false if bytes are left over. */

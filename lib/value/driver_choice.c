@@ -11,7 +11,7 @@ unsigned value_formats_for(const struct value_rule *rule, enum driver_id types) 
 
 enum driver_id value_default_types(const struct value_rule *rule) {
     const enum driver_id usual = frameworks[rule->cache.framework]->types;
-    const bool suits = rule->cache.framework != FRAMEWORK_NONE &&
+    const bool suits = rule->cache.framework != NO_FRAMEWORK &&
                        (value_formats_for(rule, usual) & ONE_OF(rule->format)) != 0;
     return suits ? usual : codecs[rule->format].types;
 }

@@ -88,7 +88,7 @@ void encoder_free(struct encoder *encoder) {
 
 bool value_is_plain_json(const struct value_rule *rule) {
     return rule->format == FORMAT_JSON && rule->types == DRIVER_POSTGRES && rule->column == NULL &&
-           rule->compress == COMPRESS_NONE && rule->cache.framework == FRAMEWORK_NONE;
+           rule->compress == COMPRESS_NONE && rule->cache.framework == NO_FRAMEWORK;
 }
 
 struct row_size encoder_measure(const struct encoder *encoder, const struct slice *cells) {

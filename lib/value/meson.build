@@ -41,21 +41,34 @@ sources = files(
   'formats/pickle_objects.c',
   'formats/pickle_read.c',
   'formats/pickle_write.c',
-  'frameworks/aspnet.c',
-  'frameworks/django.c',
-  'frameworks/flask.c',
-  'frameworks/go_redis_cache.c',
-  'frameworks/keyv.c',
-  'frameworks/laravel.c',
-  'frameworks/rails.c',
-  'frameworks/spring.c',
-  'frameworks/symfony.c',
   'javascript.c',
   'json.c',
   'json_member.c',
   'naming.c',
   'raw_cells.c',
+  'recognition.c',
   'rule.c',
   's2.c',
   'spelling.c',
 )
+
+# The choices of `cache`. Each has a file in frameworks/ that defines NAME_framework.
+# The order is part of what `compare` records of a run, so add at the end.
+frameworks = [
+  'django',
+  'flask',
+  'rails',
+  'laravel',
+  'symfony',
+  'spring',
+  'keyv',
+  'go-redis-cache',
+  'aspnet',
+]
+framework_rows = []
+foreach name : frameworks
+  stem = name.underscorify()
+  sources += files('frameworks' / stem + '.c')
+  framework_rows += 'ROW(FRAMEWORK_@0@, @1@_framework, "@2@")'.format(stem.to_upper(), stem, name)
+endforeach
+configure_file(output: 'framework_rows.h', configuration: {'FRAMEWORK_ROWS(ROW)': ' '.join(framework_rows)})

@@ -32,28 +32,19 @@ enum driver_id {
     DRIVER_COUNT
 };
 
-enum framework_id {
-    FRAMEWORK_NONE,
-    FRAMEWORK_DJANGO,
-    FRAMEWORK_FLASK,
-    FRAMEWORK_RAILS,
-    FRAMEWORK_LARAVEL,
-    FRAMEWORK_SYMFONY,
-    FRAMEWORK_SPRING,
-    FRAMEWORK_KEYV,
-    FRAMEWORK_GO_REDIS_CACHE,
-    FRAMEWORK_ASPNET,
-    FRAMEWORK_COUNT
-};
+/* A position in `frameworks`, whose rows are listed in meson.build. */
+enum framework_id { NO_FRAMEWORK, LAST_POSSIBLE_FRAMEWORK = 255 };
 
 enum naming { NAMES_AS_IS, NAMES_CAMEL_CASE, NAMES_PASCAL_CASE, NAMES_SYMBOLS };
 enum row_count { ROWS_ONE, ROWS_MANY };
 enum compression { COMPRESS_NONE, COMPRESS_ZLIB, COMPRESS_GZIP, COMPRESS_ZSTD, COMPRESS_LZ4 };
 
 /* The plan's words for each; they end with NULL. */
-extern const char *const format_names[], *const driver_names[], *const framework_names[],
-                                                                    *const naming_names[],
-                                                                        *const compression_names[];
+extern const char *const format_names[];
+extern const char *const driver_names[];
+extern const char *const framework_names[];
+extern const char *const naming_names[];
+extern const char *const compression_names[];
 
 /* For sets of the enums above. */
 #define ONE_OF(member) (1U << (member))

@@ -1,6 +1,7 @@
 /* The input is a stored value, read as JSON and as an entry of Keyv. */
 #include "target.h"
 
+#include "../unit/value/frameworks.h"
 #include "value/codec.h"
 #include "value/javascript.h"
 
@@ -25,6 +26,7 @@ static void check_reads_back(const struct value_rule *rule, struct slice input) 
 
 void fuzz_one(struct slice input) {
     check_reads_back(&(struct value_rule){.format = FORMAT_JSON}, input);
-    check_reads_back(&(struct value_rule){.format = FORMAT_JSON, .cache.framework = FRAMEWORK_KEYV},
-                     input);
+    check_reads_back(
+        &(struct value_rule){.format = FORMAT_JSON, .cache.framework = (unsigned)FRAMEWORK_KEYV},
+        input);
 }

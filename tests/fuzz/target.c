@@ -24,7 +24,7 @@ char *exact_text(struct slice bytes) {
 }
 
 void fuzz_stored_value(enum value_format format, struct slice input) {
-    for (enum framework_id id = FRAMEWORK_NONE; id < FRAMEWORK_COUNT; id++) {
+    for (enum framework_id id = NO_FRAMEWORK; frameworks[id] != NULL; id++) {
         if (((ONE_OF(frameworks[id]->format) | frameworks[id]->other_formats) & ONE_OF(format)) ==
             0)
             continue;

@@ -23,3 +23,8 @@ bool pickle_write(const struct datum *datum, struct buffer *out, struct error *w
  * shown as far as it had been read. A time in a named zone is looked up with timezone_offset, and
  * so belongs on its thread. */
 bool pickle_read(struct decoder *decoder, struct datum *out);
+
+/* Much plain text also reads as a pickle of protocol 0, so the opcode PROTO must come first. */
+static inline bool pickle_has_mark(struct slice bytes) {
+    return slice_starts(bytes, LITERAL("\x80")) && bytes.length > 2;
+}

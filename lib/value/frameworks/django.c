@@ -2,10 +2,10 @@
  * on it. Only django-redis comes with compressors, and with serializers other than pickle. */
 #include "base/text.h"
 #include "value/civil_time.h"
-#include "value/codec.h"
 #include "value/compress.h"
 #include "value/formats/json.h"
 #include "value/formats/pickle.h"
+#include "value/recognition.h"
 
 static bool add_prefix(const struct cache_rule *rule, struct buffer *out, struct error *err) {
     (void)err;
@@ -111,6 +111,26 @@ static bool check(const struct value_rule *rule, struct error *err) {
                    driver_names[rule->types]);
 }
 
+/* Many keys have the form WORD:NUMBER:REST. So with a prefix the version must be one digit, and
+ * the value must be Python's: a pickle, or JSON with a space after each colon. */
+static bool recognise(const struct inquiry *inquiry) {
+    struct slice rest = inquiry->key;
+    const struct slice prefix = slice_split(&rest, ':'), version = slice_split(&rest, ':');
+    const bool is_sure = prefix.length == 0;
+    if (!datum_from_digits(version, &(struct datum){0}) || (!is_sure && version.length > 1))
+        return false;
+    const struct cache_rule cache = {
+        .prefix = is_sure ? NULL : arena_slice(inquiry->arena, prefix).data,
+        .version =
+            slice_equal(version, LITERAL("1")) ? NULL : arena_slice(inquiry->arena, version).data};
+    if (pickle_has_mark(inquiry->plain) ||
+        (is_sure && datum_from_digits(inquiry->bytes, &(struct datum){0})))
+        return inquiry_reads_as(inquiry, cache, FORMAT_PICKLE);
+    return ((is_sure || slice_find(inquiry->plain, LITERAL("\": ")) != NULL) &&
+            inquiry_reads_as(inquiry, cache, FORMAT_JSON)) ||
+           (is_sure && inquiry_reads_as(inquiry, cache, FORMAT_MSGPACK));
+}
+
 const struct framework django_framework = {
     .add_prefix = add_prefix,
     .format = FORMAT_PICKLE,
@@ -123,4 +143,7 @@ const struct framework django_framework = {
     .takes_logical_expiry = true,
     .check = check,
     .write = write_value,
-    .read = read_value};
+    .read = read_value,
+    .recognise = recognise,
+    .evidence = EVIDENCE_USUAL,
+};

@@ -1,6 +1,6 @@
 /* Flask-Caching, through cachelib: an integer is its digits, and all else is "!" and a pickle. */
-#include "value/codec.h"
 #include "value/formats/pickle.h"
+#include "value/recognition.h"
 
 static bool add_prefix(const struct cache_rule *rule, struct buffer *out, struct error *err) {
     buffer_add(out, slice_of(rule->prefix != NULL ? rule->prefix : "flask_cache_"));
@@ -21,8 +21,20 @@ static bool read_value(const struct value_rule *rule, struct slice stored, struc
                                               : datum_from_digits(stored, out);
 }
 
-const struct framework flask_framework = {.add_prefix = add_prefix,
-                                          .format = FORMAT_PICKLE,
-                                          .types = DRIVER_PSYCOPG,
-                                          .write = write_value,
-                                          .read = read_value};
+static bool recognise(const struct inquiry *inquiry) {
+    const bool is_marked = slice_starts(inquiry->bytes, LITERAL("!")) &&
+                           pickle_has_mark(slice_from(inquiry->bytes, 1));
+    return inquiry_reads_as(inquiry, (struct cache_rule){0}, FORMAT_PICKLE) ||
+           (is_marked &&
+            inquiry_reads_as(inquiry, (struct cache_rule){.prefix = ""}, FORMAT_PICKLE));
+}
+
+const struct framework flask_framework = {
+    .add_prefix = add_prefix,
+    .format = FORMAT_PICKLE,
+    .types = DRIVER_PSYCOPG,
+    .write = write_value,
+    .read = read_value,
+    .recognise = recognise,
+    .evidence = EVIDENCE_STRONG,
+};

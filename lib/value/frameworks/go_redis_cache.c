@@ -1,6 +1,7 @@
 /* go-redis/cache stores nil, a string and a []byte bare. Anything else is MessagePack, with a last
  * byte that says how it is compressed. */
 #include "value/formats/msgpack.h"
+#include "value/recognition.h"
 #include "value/s2.h"
 
 enum { NOT_COMPRESSED, S2_COMPRESSED };
@@ -44,8 +45,17 @@ static bool read_entry(const struct value_rule *rule, struct slice stored, struc
     return rule->column != NULL && rule->rows == ROWS_ONE;
 }
 
-const struct framework go_redis_cache_framework = {.add_prefix = add_prefix,
-                                                   .format = FORMAT_MSGPACK,
-                                                   .types = DRIVER_PGX,
-                                                   .write = write_entry,
-                                                   .read = read_entry};
+static bool recognise(const struct inquiry *inquiry) {
+    const struct cache_rule cache = {0};
+    return inquiry->bytes.length > 0 && inquiry_reads_as(inquiry, cache, FORMAT_MSGPACK);
+}
+
+const struct framework go_redis_cache_framework = {
+    .add_prefix = add_prefix,
+    .format = FORMAT_MSGPACK,
+    .types = DRIVER_PGX,
+    .write = write_entry,
+    .read = read_entry,
+    .recognise = recognise,
+    .evidence = EVIDENCE_WEAK,
+};

@@ -1,11 +1,14 @@
-/* Keyv with @keyv/redis, and cache-manager, which is built on them. */
-#include "value/frameworks/keyv.h"
-
+/* Keyv with @keyv/redis, and cache-manager, which is built on them. They store
+ * {"value":VALUE,"expires":MS}. */
 #include "base/base64.h"
 #include "base/text.h"
 #include "value/formats/json.h"
 #include "value/json.h"
+#include "value/json_member.h"
+#include "value/recognition.h"
 
+#define OPENING "{\"value\":"
+#define STAMP ",\"expires\":"
 #define BYTES_MARK ":base64:"
 #define BIGINT_MARK ":bigint:"
 
@@ -31,14 +34,52 @@ static bool add_prefix(const struct cache_rule *rule, struct buffer *out, struct
     return true;
 }
 
-struct slice keyv_repeated_namespace(const struct cache_rule *rule, struct slice whole_key) {
+/* Keyv 5 adds its namespace twice, but the second only if the key does not begin with it. */
+static bool check_key(const struct cache_rule *rule, struct slice start, struct error *err) {
     const size_t length = strlen(namespace_of(rule));
     if (!is_version(rule, "5") || length == 0)
-        return LITERAL("");
-    const struct slice inner = slice_from(whole_key, length + strlen("::")),
+        return true;
+    const struct slice inner = slice_from(start, length + strlen("::")),
                        namespace = {inner.data, length + strlen(":")};
-    return slice_starts(slice_from(inner, namespace.length), namespace) ? namespace : LITERAL("");
+    return !slice_starts(slice_from(inner, namespace.length), namespace) ||
+           failure(
+               err, ERROR_PLAN,
+               "Keyv 5 takes %s at the start of a key for its namespace, so leave that out here",
+               show_quoted(namespace).text);
 }
+
+static bool is_entry(struct slice bytes) {
+    return slice_starts(bytes, LITERAL(OPENING)) && bytes.data[bytes.length - 1] == '}';
+}
+
+static struct slice add_stamp(struct slice entry, int64_t at_ms, struct buffer *scratch) {
+    scratch->length = 0;
+    buffer_add(scratch, (struct slice){entry.data, entry.length - strlen("}")});
+    buffer_add(scratch, LITERAL(STAMP));
+    buffer_add_number(scratch, (uint64_t)at_ms);
+    buffer_add_char(scratch, '}');
+    return buffer_slice(scratch);
+}
+
+/* The stamp is the entry's last member, if it has one. Any other "expires" lies inside the value,
+ * and so has more than one brace after it. */
+static struct slice drop_stamp(struct slice entry, struct buffer *scratch) {
+    const char *comma = memrchr(entry.data, ',', entry.length);
+    const size_t end = comma != NULL ? (size_t)(comma - entry.data) : 0;
+    const struct slice last = slice_from(entry, end);
+    if (!slice_starts(last, LITERAL(STAMP)) || memchr(last.data, '}', last.length - 1) != NULL)
+        return entry;
+    scratch->length = 0;
+    buffer_add(scratch, (struct slice){entry.data, end});
+    buffer_add_char(scratch, '}');
+    return buffer_slice(scratch);
+}
+
+static double read_stamp(struct slice entry) {
+    return json_member_number(entry, LITERAL("expires"));
+}
+
+static const struct own_stamp own_stamp = {is_entry, add_stamp, drop_stamp, read_stamp};
 
 /* A colon begins Keyv's own marks, so a string that begins with one gets another. */
 static bool write_marked(const struct datum *datum, struct buffer *out, struct error *why) {
@@ -62,7 +103,7 @@ static bool write_marked(const struct datum *datum, struct buffer *out, struct e
 static bool write_entry(const struct value_rule *rule, const struct datum *datum,
                         struct buffer *out, struct error *why) {
     (void)rule;
-    buffer_add(out, LITERAL(KEYV_OPENING));
+    buffer_add(out, LITERAL(OPENING));
     if (!write_marked(datum, out, why))
         return false;
     buffer_add_char(out, '}');
@@ -106,8 +147,32 @@ static bool read_entry(const struct value_rule *rule, struct slice stored, struc
     return read_marks(out, arena);
 }
 
-const struct framework keyv_framework = {.add_prefix = add_prefix,
-                                         .format = FORMAT_JSON,
-                                         .types = DRIVER_NODE_PG,
-                                         .write = write_entry,
-                                         .read = read_entry};
+static bool recognise(const struct inquiry *inquiry) {
+    const char *end = slice_find(inquiry->key, LITERAL("::"));
+    const char *namespace = end != NULL ? inquiry_key_until(inquiry, end) : NULL;
+    const struct cache_rule forms[] = {{.version = "5"},
+                                       {.prefix = namespace, .version = "5"},
+                                       {.version = "4"},
+                                       {.prefix = namespace}};
+    if (slice_find(inquiry->bytes, LITERAL("\"value\":")) == NULL)
+        return false;
+    for (size_t i = 0; i < LENGTH(forms); i++)
+        if (inquiry_reads_as(inquiry, forms[i],
+                             FORMAT_JSON)) /* {"value": 7} alone may be anyone's row */
+            return inquiry->out->own_key.length < inquiry->key.length ||
+                   inquiry->out->datum.kind >= DATUM_LIST ||
+                   slice_find(inquiry->bytes, LITERAL("\"expires\":")) != NULL;
+    return false;
+}
+
+const struct framework keyv_framework = {
+    .add_prefix = add_prefix,
+    .format = FORMAT_JSON,
+    .types = DRIVER_NODE_PG,
+    .write = write_entry,
+    .read = read_entry,
+    .stamp = &own_stamp,
+    .check_key = check_key,
+    .recognise = recognise,
+    .evidence = EVIDENCE_USUAL,
+};

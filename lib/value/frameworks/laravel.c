@@ -1,7 +1,7 @@
 /* Laravel's Redis store. */
 #include "base/text.h"
-#include "value/codec.h"
 #include "value/formats/php.h"
+#include "value/recognition.h"
 
 /* The connection's prefix and the cache's, as a fresh application of each version has them. */
 static const struct {
@@ -37,6 +37,18 @@ static bool add_prefix(const struct cache_rule *rule, struct buffer *out, struct
                         "for another version, set cache.prefix to all that stands before the key");
 }
 
+static void add_warnings(const struct cache_rule *rule, const char *key, struct slice marker,
+                         struct buffer *lines) {
+    if (rule->prefix == NULL && rule->version == NULL)
+        buffer_printf(lines,
+                      "Laravel's prefix depends on its version and APP_NAME, so the key %s is a "
+                      "guess; set cache.prefix or cache.version\n",
+                      show_quoted(slice_of(key)).text);
+    if (slice_equal(marker, LITERAL("N;")))
+        buffer_printf(lines, "Laravel takes a cached null for a miss, so a null marker does not "
+                             "spare the database; give missing.value a text\n");
+}
+
 /* A number, or a string that spells one, is stored bare so that INCRBY works on it. */
 static bool write_value(const struct value_rule *rule, const struct datum *datum,
                         struct buffer *out, struct error *why) {
@@ -55,9 +67,40 @@ static bool read_value(const struct value_rule *rule, struct slice stored, struc
     return php_is_number(slice_trim(stored)) || codec_read(rule, stored, arena, out);
 }
 
-const struct framework laravel_framework = {.add_prefix = add_prefix,
-                                            .format = FORMAT_PHP,
-                                            .types = DRIVER_PDO,
-                                            .database = 1,
-                                            .write = write_value,
-                                            .read = read_value};
+/* Laravel makes its prefixes from the application's name, as in shop_database_shop_cache_. */
+static bool recognise(const struct inquiry *inquiry) {
+    static const struct {
+        const char *after_name, *after_second_name, *version;
+    } shapes[] = {{"_database_", "_cache:", "8"},
+                  {"_database_", "_cache_:", "10"},
+                  {"_database_", "_cache_", NULL},
+                  {"-database-", "-cache-", "13"},
+                  {"_database_", NULL, "11"}};
+    for (size_t i = 0; i < LENGTH(shapes); i++) {
+        const char *end = slice_find(inquiry->key, slice_of(shapes[i].after_name));
+        if (end == NULL)
+            continue;
+        const char *name = inquiry_key_until(inquiry, end), *last = shapes[i].after_second_name;
+        struct cache_rule cache = {0};
+        if (strcmp(name, "laravel") == 0 && shapes[i].version != NULL)
+            cache.version = shapes[i].version;
+        else
+            cache.prefix = arena_printf(inquiry->arena, "%s%s%s%s", name, shapes[i].after_name,
+                                        last != NULL ? name : "", last != NULL ? last : "");
+        if (inquiry_reads_as(inquiry, cache, FORMAT_PHP))
+            return true;
+    }
+    return false;
+}
+
+const struct framework laravel_framework = {
+    .add_prefix = add_prefix,
+    .format = FORMAT_PHP,
+    .types = DRIVER_PDO,
+    .database = 1,
+    .write = write_value,
+    .read = read_value,
+    .add_warnings = add_warnings,
+    .recognise = recognise,
+    .evidence = EVIDENCE_USUAL,
+};

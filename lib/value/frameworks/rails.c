@@ -1,9 +1,9 @@
 /* Rails' RedisCacheStore. Values are written as a marshalled Entry, which is the format of 6.1 and
  * the only one that every version reads. The Entry has no expiry and no version, so Redis alone
  * expires it, and it matches any version that the application asks for. */
-#include "value/codec.h"
 #include "value/compress.h"
 #include "value/formats/marshal.h"
+#include "value/recognition.h"
 
 #define ENTRY_CLASS "ActiveSupport::Cache::Entry"
 
@@ -138,14 +138,33 @@ static bool has_expiry(struct slice stored, struct arena *arena) {
     return has_extra(stored, EXPIRY, arena);
 }
 
-const struct framework rails_framework = {.add_prefix = add_prefix,
-                                          .format = FORMAT_MARSHAL,
-                                          .types = DRIVER_RUBY_PG,
-                                          .compressions = ONE_OF(COMPRESS_ZLIB),
-                                          .always_reads =
-                                              ONE_OF(COMPRESS_NONE) | ONE_OF(COMPRESS_ZLIB),
-                                          .has_version = has_version,
-                                          .has_expiry = has_expiry,
-                                          .longest_key = longest_key,
-                                          .write = write_entry,
-                                          .read = read_entry};
+/* Rails' namespace cannot be told from the start of a key, so it stays part of the key. */
+static bool recognise(const struct inquiry *inquiry) {
+    if (!inquiry_reads_as(inquiry, (struct cache_rule){0}, FORMAT_MARSHAL))
+        return false;
+    const struct slice bytes = inquiry->bytes;
+    struct datum entry;
+    bool is_compressed = bytes.data[0] == 1;
+    if (slice_starts(bytes, LITERAL("\x00\x11")))
+        is_compressed = (bytes.data[2] & 0x80) != 0;
+    else if (codec_read(&inquiry->out->rule, bytes, inquiry->arena, &entry))
+        is_compressed = datum_get(&entry, LITERAL("compressed")) != NULL;
+    inquiry->out->rule.compress = is_compressed ? COMPRESS_ZLIB : COMPRESS_NONE;
+    return true;
+}
+
+const struct framework rails_framework = {
+    .add_prefix = add_prefix,
+    .format = FORMAT_MARSHAL,
+    .types = DRIVER_RUBY_PG,
+    .compressions = ONE_OF(COMPRESS_ZLIB),
+    .always_reads = ONE_OF(COMPRESS_NONE) | ONE_OF(COMPRESS_ZLIB),
+    .has_version = has_version,
+    .has_expiry = has_expiry,
+    .longest_key = longest_key,
+    .write = write_entry,
+    .read = read_entry,
+    .keys_hide_version = true,
+    .recognise = recognise,
+    .evidence = EVIDENCE_STRONG,
+};

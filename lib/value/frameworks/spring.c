@@ -1,6 +1,6 @@
 /* Spring Data Redis's RedisCache, with the JDK's serializer or the generic Jackson one. */
-#include "value/codec.h"
 #include "value/formats/jackson.h"
+#include "value/recognition.h"
 
 /* RedisCache knows a cached null by these very bytes, whichever serializer it has. */
 #define NULL_VALUE                                                                                 \
@@ -50,12 +50,27 @@ static bool read_value(const struct value_rule *rule, struct slice stored, struc
     return jackson_read(&decoder, out) && decoder.rest.length == 0 && datum_is_bounded(out);
 }
 
-const struct framework spring_framework = {.add_prefix = add_prefix,
-                                           .format = FORMAT_JAVA,
-                                           .types = DRIVER_JDBC,
-                                           .other_formats = ONE_OF(FORMAT_JSON),
-                                           .fits_types = true,
-                                           .carries_class = true,
-                                           .check = check,
-                                           .write = write_value,
-                                           .read = read_value};
+static bool recognise(const struct inquiry *inquiry) {
+    const char *end = slice_find(inquiry->key, LITERAL("::"));
+    if (end == NULL)
+        return false;
+    const struct cache_rule cache = {.prefix = inquiry_key_until(inquiry, end)};
+    const bool names_classes = slice_find(inquiry->bytes, LITERAL("\"@class\"")) != NULL ||
+                               slice_starts(inquiry->bytes, LITERAL("[\"java."));
+    return inquiry_reads_as(inquiry, cache, FORMAT_JAVA) ||
+           (names_classes && inquiry_reads_as(inquiry, cache, FORMAT_JSON));
+}
+
+const struct framework spring_framework = {
+    .add_prefix = add_prefix,
+    .format = FORMAT_JAVA,
+    .types = DRIVER_JDBC,
+    .other_formats = ONE_OF(FORMAT_JSON),
+    .fits_types = true,
+    .carries_class = true,
+    .check = check,
+    .write = write_value,
+    .read = read_value,
+    .recognise = recognise,
+    .evidence = EVIDENCE_USUAL,
+};

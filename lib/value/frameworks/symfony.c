@@ -1,9 +1,11 @@
 /* Symfony's RedisAdapter. */
 #include "base/text.h"
-#include "value/codec.h"
 #include "value/compress.h"
+#include "value/recognition.h"
 
 #include <ctype.h>
+
+#define REFUSED_IN_KEYS "{}()/\\@:"
 
 enum { ZLIB_HEADER = 2, ZLIB_CHECKSUM = 4, METADATA_KEY_LENGTH = 10 };
 
@@ -60,12 +62,39 @@ static bool read_value(const struct value_rule *rule, struct slice stored, struc
     return true;
 }
 
-const struct framework symfony_framework = {.add_prefix = add_prefix,
-                                            .format = FORMAT_PHP,
-                                            .types = DRIVER_PDO,
-                                            .compressions = ONE_OF(COMPRESS_ZLIB),
-                                            .always_reads = ONE_OF(COMPRESS_NONE),
-                                            .reads_php_beside_igbinary = true,
-                                            .refused_in_keys = "{}()/\\@:",
-                                            .write = write_value,
-                                            .read = read_value};
+/* A value that Symfony's get() did not compute is plain PHP. Then only the key tells, which is a
+ * namespace, a colon, and words with dots or underscores between them. */
+static bool recognise(const struct inquiry *inquiry) {
+    struct recognition *out = inquiry->out;
+    const char *colon = memrchr(inquiry->key.data, ':', inquiry->key.length);
+    const struct cache_rule cache = {.prefix =
+                                         colon != NULL ? inquiry_key_until(inquiry, colon) : NULL};
+    if (!inquiry_reads_as(inquiry, cache, FORMAT_PHP))
+        return false;
+    struct datum bare;
+    if (!codec_read(&out->rule, inquiry->bytes, inquiry->arena, &bare)) {
+        out->rule.compress = COMPRESS_ZLIB;
+        return true;
+    }
+    const char *own = arena_slice(inquiry->arena, out->own_key).data;
+    const bool was_wrapped =
+        bare.kind == DATUM_MAP && bare.count > 0 &&
+        (!slice_equal(bare.text, out->datum.text) || !text_is_valid(bare.items[0].text));
+    return out->rule.compress == COMPRESS_NONE &&
+           (was_wrapped || (colon != NULL && isalpha((unsigned char)own[0]) &&
+                            strpbrk(own, "._") != NULL && strpbrk(own, REFUSED_IN_KEYS) == NULL));
+}
+
+const struct framework symfony_framework = {
+    .add_prefix = add_prefix,
+    .format = FORMAT_PHP,
+    .types = DRIVER_PDO,
+    .compressions = ONE_OF(COMPRESS_ZLIB),
+    .always_reads = ONE_OF(COMPRESS_NONE),
+    .reads_php_beside_igbinary = true,
+    .refused_in_keys = REFUSED_IN_KEYS,
+    .write = write_value,
+    .read = read_value,
+    .recognise = recognise,
+    .evidence = EVIDENCE_USUAL,
+};

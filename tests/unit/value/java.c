@@ -1,4 +1,5 @@
 /* The streams come from OpenJDK 17 and Spring 4.3. */
+#include "frameworks.h"
 #include "unit.h"
 #include "value/codec.h"
 
@@ -37,7 +38,8 @@
         "\213\207\300x\000q\000~\000\004")
 
 static bool decode(enum value_format format, struct slice bytes) {
-    const struct value_rule rule = {.format = format, .cache.framework = FRAMEWORK_SPRING};
+    const struct value_rule rule = {.format = format,
+                                    .cache.framework = (unsigned)FRAMEWORK_SPRING};
     struct arena arena = {0};
     const bool ok = value_read(&rule, bytes, &arena, &(struct datum){0});
     arena_free(&arena);
@@ -47,7 +49,8 @@ static bool decode(enum value_format format, struct slice bytes) {
 /* With `round_trips` at 1, what preheat writes of the value must decode to the same. */
 static void assert_decodes(enum value_format format, struct slice bytes, int round_trips,
                            const char *expected) {
-    const struct value_rule rule = {.format = format, .cache.framework = FRAMEWORK_SPRING};
+    const struct value_rule rule = {.format = format,
+                                    .cache.framework = (unsigned)FRAMEWORK_SPRING};
     struct arena arena = {0};
     struct buffer out = {0};
     struct datum datum;

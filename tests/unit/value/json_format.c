@@ -1,9 +1,11 @@
+#include "frameworks.h"
 #include "unit.h"
 #include "value/codec.h"
 #include "value/formats/json.h"
 
 static const struct value_rule plain = {.format = FORMAT_JSON},
-                               keyv = {.format = FORMAT_JSON, .cache.framework = FRAMEWORK_KEYV};
+                               keyv = {.format = FORMAT_JSON,
+                                       .cache.framework = (unsigned)FRAMEWORK_KEYV};
 
 static struct shown decoded(const struct value_rule *rule, struct slice stored) {
     struct arena arena = {0};

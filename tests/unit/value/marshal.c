@@ -2,10 +2,11 @@
  */
 #include "value/formats/marshal.h"
 
+#include "frameworks.h"
 #include "unit.h"
 #include "value/codec.h"
 
-static bool decode(enum framework_id framework, struct slice bytes, struct buffer *shown) {
+static bool decode(unsigned framework, struct slice bytes, struct buffer *shown) {
     const struct value_rule rule = {.format = FORMAT_MARSHAL, .cache.framework = framework};
     struct arena arena = {0};
     struct datum datum;
@@ -16,7 +17,7 @@ static bool decode(enum framework_id framework, struct slice bytes, struct buffe
     return ok;
 }
 
-static void assert_decodes(enum framework_id framework, struct slice bytes, const char *expected) {
+static void assert_decodes(unsigned framework, struct slice bytes, const char *expected) {
     struct buffer shown = {0};
     assert_true(decode(framework, bytes, &shown));
     assert_string_equal(buffer_text(&shown), expected);
@@ -177,8 +178,9 @@ TEST(what_is_written_reads_back) {
                             {DATUM_INTERVAL, .micros = -3600500000, .days = 3, .months = -14}};
     const struct datum list = {DATUM_LIST, .items = items, .count = LENGTH(items)};
     for (enum compression kind = COMPRESS_NONE; kind <= COMPRESS_ZLIB; kind++) {
-        const struct value_rule rule = {
-            .format = FORMAT_MARSHAL, .compress = kind, .cache.framework = FRAMEWORK_RAILS};
+        const struct value_rule rule = {.format = FORMAT_MARSHAL,
+                                        .compress = kind,
+                                        .cache.framework = (unsigned)FRAMEWORK_RAILS};
         struct buffer out = {0};
         assert_true(value_write(&rule, &list, &out, &(struct error){0}));
         assert_decodes(

@@ -1,8 +1,9 @@
 #include "value/codec.h"
 
+#include "frameworks.h"
 #include "unit.h"
 
-static struct shown read_as(enum framework_id framework, struct slice stored) {
+static struct shown read_as(unsigned framework, struct slice stored) {
     const struct value_rule rule = {.format = FORMAT_MSGPACK, .cache.framework = framework};
     struct arena arena = {0};
     struct buffer text = {0};

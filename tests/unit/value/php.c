@@ -1,9 +1,10 @@
 /* The bytes that are read here were written by PHP 8.2 and Symfony 5.4, unless a test says not. */
 #include "value/codec.h"
 
+#include "frameworks.h"
 #include "unit.h"
 
-static struct shown decoded(enum framework_id framework, struct slice stored) {
+static struct shown decoded(unsigned framework, struct slice stored) {
     const struct value_rule rule = {.format = FORMAT_PHP, .cache.framework = framework};
     struct arena arena = {0};
     struct buffer out = {0};

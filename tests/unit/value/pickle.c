@@ -1,6 +1,7 @@
 /* The long strings of bytes were written by Python 3.11, Django 3.2 and Flask-Caching 2.0. */
 #include "value/formats/pickle.h"
 
+#include "frameworks.h"
 #include "unit.h"
 #include "value/codec.h"
 
@@ -39,13 +40,13 @@ static const char row_shown[] =
             "R\224\205\224R\224\206\224R\224h-J\377\377\377\377J\177Q\1\0K\0\207\224R\224"         \
             "e\214\1s\224]\224(]\224\214\1x\224ah8eu.")
 
-static bool read_as(enum framework_id framework, struct slice stored, struct arena *arena,
+static bool read_as(unsigned framework, struct slice stored, struct arena *arena,
                     struct datum *out) {
     const struct value_rule rule = {.format = FORMAT_PICKLE, .cache.framework = framework};
     return value_read(&rule, stored, arena, out);
 }
 
-static void assert_reads(enum framework_id framework, struct slice stored, const char *expected) {
+static void assert_reads(unsigned framework, struct slice stored, const char *expected) {
     struct arena arena = {0};
     struct buffer shown = {0};
     struct datum datum;
@@ -56,7 +57,7 @@ static void assert_reads(enum framework_id framework, struct slice stored, const
     arena_free(&arena);
 }
 
-static void assert_unread(enum framework_id framework, struct slice stored) {
+static void assert_unread(unsigned framework, struct slice stored) {
     struct arena arena = {0};
     assert_false(read_as(framework, stored, &arena, &(struct datum){0}));
     arena_free(&arena);

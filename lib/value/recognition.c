@@ -1,0 +1,95 @@
+#include "value/recognition.h"
+
+#include "base/text.h"
+#include "value/compress.h"
+#include "value/formats/pickle.h"
+
+bool cache_names_key(const struct cache_rule *cache, struct slice key, struct slice *own_key) {
+    const struct framework *framework = frameworks[cache->framework];
+    struct buffer prefix = {0};
+    struct error err;
+    const bool ok =
+        (framework->add_prefix == NULL || framework->add_prefix(cache, &prefix, &err)) &&
+        key.length > prefix.length && slice_starts(key, buffer_slice(&prefix));
+    *own_key = ok ? slice_from(key, prefix.length) : key;
+    buffer_free(&prefix);
+    return ok;
+}
+
+bool cache_rule_equal(const struct cache_rule *a, const struct cache_rule *b) {
+    return a->framework == b->framework && setting_equal(a->prefix, b->prefix) &&
+           (frameworks[a->framework]->keys_hide_version || setting_equal(a->version, b->version));
+}
+
+const char *inquiry_key_until(const struct inquiry *inquiry, const char *end) {
+    return arena_copy(inquiry->arena, inquiry->key.data, (size_t)(end - inquiry->key.data));
+}
+
+bool inquiry_reads_as(const struct inquiry *inquiry, struct cache_rule cache,
+                      enum value_format format) {
+    struct recognition *out = inquiry->out;
+    cache.framework = inquiry->framework;
+    out->rule.cache = cache;
+    out->rule.format = format;
+    return cache_names_key(&cache, inquiry->key, &out->own_key) &&
+           value_read(&out->rule, inquiry->bytes, inquiry->arena, &out->datum);
+}
+
+static bool reads_bare(const struct inquiry *inquiry, enum value_format format) {
+    return inquiry_reads_as(inquiry, (struct cache_rule){0}, format);
+}
+
+/* A bare number or word is also JSON, and one letter is also MessagePack, but they count as text.
+ */
+static bool has_bare_format(struct inquiry *inquiry) {
+    inquiry->framework = NO_FRAMEWORK;
+    const struct slice plain = inquiry->plain;
+    const struct datum *datum = &inquiry->out->datum;
+    return (pickle_has_mark(plain) && reads_bare(inquiry, FORMAT_PICKLE)) ||
+           reads_bare(inquiry, FORMAT_MARSHAL) || reads_bare(inquiry, FORMAT_JAVA) ||
+           reads_bare(inquiry, FORMAT_PHP) ||
+           (reads_bare(inquiry, FORMAT_JSON) && datum->kind != DATUM_INTEGER &&
+            datum->kind != DATUM_FLOAT && datum->kind != DATUM_DECIMAL) ||
+           (!text_is_valid(plain) && reads_bare(inquiry, FORMAT_MSGPACK));
+}
+
+static void take_as_text(const struct inquiry *inquiry) {
+    struct recognition *out = inquiry->out;
+    out->rule.cache = (struct cache_rule){0};
+    out->rule.format = FORMAT_COLUMN;
+    out->own_key = inquiry->key;
+    out->datum = datum_text(inquiry->plain);
+    out->is_opaque = !text_is_valid(inquiry->plain);
+}
+
+static bool ask_frameworks(struct inquiry *inquiry, enum evidence_strength evidence) {
+    for (enum framework_id id = NO_FRAMEWORK; frameworks[id] != NULL; id++) {
+        const struct framework *framework = frameworks[id];
+        inquiry->framework = id;
+        if (framework->recognise != NULL && framework->evidence == evidence &&
+            framework->recognise(inquiry))
+            return true;
+    }
+    return false;
+}
+
+void recognise_bytes(struct slice key, struct slice bytes, bool in_data_field, struct arena *arena,
+                     struct recognition *out) {
+    struct inquiry inquiry = {NO_FRAMEWORK, key, bytes, bytes, arena, out};
+    enum compression compress = compression_of(bytes);
+    if (compress != COMPRESS_NONE && !decompress(compress, bytes, arena, &inquiry.plain)) {
+        compress = COMPRESS_NONE;
+        inquiry.plain = bytes;
+    }
+    out->rule.compress = compress;
+    const bool is_known =
+        in_data_field ? has_bare_format(&inquiry) && out->rule.format == FORMAT_JSON
+                      : ask_frameworks(&inquiry, EVIDENCE_STRONG) ||
+                            ask_frameworks(&inquiry, EVIDENCE_USUAL) || has_bare_format(&inquiry) ||
+                            ask_frameworks(&inquiry, EVIDENCE_WEAK);
+    if (!is_known)
+        take_as_text(&inquiry);
+    while (in_data_field && !frameworks[out->rule.cache.framework]->in_data_field)
+        out->rule.cache.framework++;
+    out->rule.type = in_data_field ? STORED_DATA_FIELD : STORED_STRING;
+}

@@ -1,0 +1,44 @@
+/* Tells from a key and its bytes which library wrote them, by asking each framework in turn. */
+#pragma once
+
+#include "value/codec.h"
+
+struct recognition {
+    /* Has `cache`, `format`, `type`, `compress`, `class_name` and the default `types`. `rows` is
+     * ROWS_MANY for a list, and the class is then that of its items. */
+    struct value_rule rule;
+    struct slice own_key; /* the end of the key: what the application's code spells */
+    /* A hash is a map of texts, a zset a map from member to score, and a list or set a list. */
+    struct datum datum;
+    bool is_opaque;      /* binary, and of no known format: `column`, with the bytes as datum */
+    bool is_null_marker; /* it says that there is no such row */
+};
+
+/* Fills in all but the class, the types, `rows` and is_null_marker. `out` begins as zero. */
+void recognise_bytes(struct slice key, struct slice bytes, bool in_data_field, struct arena *arena,
+                     struct recognition *out);
+
+/* Whether `key` is this cache's prefix and something more, which is then `own_key`. */
+bool cache_names_key(const struct cache_rule *cache, struct slice key, struct slice *own_key);
+bool cache_rule_equal(const struct cache_rule *a, const struct cache_rule *b);
+
+/* Either may be NULL, for a setting that is left out. */
+static inline bool setting_equal(const char *a, const char *b) {
+    return a == NULL || b == NULL ? a == b : strcmp(a, b) == 0;
+}
+
+/* What a framework's `recognise` is given. */
+struct inquiry {
+    enum framework_id framework; /* the one that is being asked */
+    struct slice key, bytes;
+    struct slice plain; /* the bytes without their compression */
+    struct arena *arena;
+    struct recognition *out;
+};
+
+/* The key up to `end`, as a setting. */
+const char *inquiry_key_until(const struct inquiry *inquiry, const char *end);
+/* Whether the framework, with this prefix and version, names the key and reads the value in this
+ * format. Fills in `inquiry->out`. */
+bool inquiry_reads_as(const struct inquiry *inquiry, struct cache_rule cache,
+                      enum value_format format);
