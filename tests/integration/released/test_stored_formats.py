@@ -7,7 +7,7 @@ from pathlib import Path
 import yaml
 from support.wide_rows import WIDE_ROWS
 
-SAMPLES = Path(__file__).parent / "released"
+SAMPLES = Path(__file__).parent
 
 
 def stored(redis, key):

@@ -1,29 +1,13 @@
 """Users, passwords, kinds of address, and servers that deny commands."""
 
 import os
-import re
 from pathlib import Path
-from urllib.parse import quote
 
 import pytest
+from support.acl import PASSWORD, as_user, documented_rules
 from support.harness import make_items, tier
 from support.servers import Redis, wait_for
 from support.tour import KEYS, tour, tour_plan
-
-MANUAL = Path(__file__).parents[2] / "docs" / "servers.md"
-PASSWORD = "p@ss w/rd:%41#?"
-
-
-def documented_rules():
-    """The manual's ACL tables, as {a row's first cell: the rules in its second}."""
-    section = MANUAL.read_text().split("## The smallest ACL")[1].split("\n## ")[0]
-    rows = re.findall(r"^\| (.+?) \| `([+&].+?)` \|$", section, re.MULTILINE)
-    return {name.replace("`", ""): set(rules.replace("\\|", "|").split()) for name, rules in rows}
-
-
-def as_user(redis, *rules):
-    redis("ACL", "SETUSER", "warmer", "reset", "on", f">{PASSWORD}", *rules)
-    return redis.url.replace("//", f"//warmer:{quote(PASSWORD, safe='')}@")
 
 
 def collection(kind, **value):

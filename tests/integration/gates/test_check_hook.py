@@ -12,7 +12,7 @@ import pytest
 from support.harness import make_items
 from support.servers import free_port
 
-EXAMPLE = str(Path(__file__).parents[2] / "plans" / "ask-prometheus")
+EXAMPLE = str(Path(__file__).parents[3] / "plans" / "ask-prometheus")
 NOTE = 'echo "$PREHEAT_STEP $PREHEAT_KEYS_PERCENT $PREHEAT_TRAFFIC_PERCENT" >> calls; '
 
 

@@ -5,11 +5,14 @@ PREHEAT_TEST_BUSY_ROWS=1000000 tests/run -k busy_cache runs it at full size.
 
 import os
 import random
+import re
+import threading
 import time
 
 import pytest
 from support import oracle
 from support.harness import Background, make_items, tier
+from support.interceptor import Interceptor
 
 ROWS = int(os.environ.get("PREHEAT_TEST_BUSY_ROWS", 20000))
 HOT = f"SELECT id FROM items WHERE id <= {ROWS // 2} ORDER BY id"
@@ -21,11 +24,25 @@ class Application:
 
     def __init__(self, db, redis):
         self.db, self.redis, self.chance = db, redis.client, random.Random(1)
+        self.lock, self.has_raced = threading.Lock(), False
+
+    def race(self, request):
+        """Changes the rows of the first writes that are on their way to Redis."""
+        with self.lock:
+            ids = [] if self.has_raced else [int(i) for i in re.findall(rb"item:(\d+)\r", request)][:3]
+            for i in ids:
+                self.db("UPDATE items SET name = name || '+' WHERE id = %s", i)
+                self.redis.delete(f"item:{i}")
+                self.has_raced = True
 
     def ids(self, count):
         return self.chance.sample(range(1, ROWS + 1), count)
 
     def __call__(self):
+        with self.lock:
+            self.serve()
+
+    def serve(self):
         ids = self.ids(30)
         missed = [i for i, value in zip(ids, self.redis.mget([f"item:{i}" for i in ids])) if value is None]
         fills = self.redis.pipeline(transaction=False)
@@ -45,7 +62,7 @@ def busy_plan(pause="0s"):
 
 
 @pytest.mark.parametrize("stops, arguments", [(False, []), (True, []), (True, ["--resume"])], ids=["whole", "again", "resumed"])
-def test_a_run_on_a_busy_cache_finishes_and_leaves_no_stale_key(preheat, db, redis, stops, arguments):
+def test_a_run_on_a_busy_cache_finishes_and_leaves_no_stale_key(preheat, db, redis, own, stops, arguments):
     make_items(db, ROWS)
     application, since = Application(db, redis), time.time()
     with Background(application, 0.02):
@@ -54,7 +71,8 @@ def test_a_run_on_a_busy_cache_finishes_and_leaves_no_stale_key(preheat, db, red
             job.await_log("pausing")
             job.process.terminate()
             assert 0 < job.finish(143)["totals"]["pending"]
-        report = preheat("run", preheat.plan(**busy_plan()), *arguments)
+        report = preheat("run", preheat.plan(**busy_plan()), *arguments,
+                         "--redis", own(Interceptor(redis, b"SETEX", application.race)).url)
     assert report["final_gate"]["verdict"] == "pass" and report["final_gate"]["hit_rate"] >= 0.7
     assert report["totals"]["invalidated"] > 0, "the application never raced the run"
     # A key may be absent only if its row was changed: the application or recheck has then deleted it.

@@ -13,7 +13,7 @@ from support.relay import RedisRelay
 from support.servers import Redis, wait_for
 from support.topologies import Cluster
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 SCRIPT = (ROOT / "plans/bloom.lua").read_text()
 MODULE = os.environ.get("PREHEAT_TEST_BLOOM_MODULE")
 BACKENDS = ["bitmap", pytest.param("module", marks=pytest.mark.skipif(not MODULE, reason="PREHEAT_TEST_BLOOM_MODULE is not set"))]

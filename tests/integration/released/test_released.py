@@ -10,7 +10,7 @@ import pytest
 import yaml
 from support import oracle
 
-SAMPLES = Path(__file__).parent / "released"
+SAMPLES = Path(__file__).parent
 PLAN = SAMPLES / "plan.yaml"
 STORED = {
     b"product:1": b'{"id":1,"tenant":"acme","name":"\xc3\xa9 \\"one\\"\\n","price":1.50,"live":true,"tags":["a","b"],'

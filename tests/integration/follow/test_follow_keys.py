@@ -8,7 +8,7 @@ import pytest
 from support.harness import item_keys, make_items, tier
 from support.servers import Postgres, wait_for
 
-BLOOM_SCRIPT = (Path(__file__).parents[2] / "plans/bloom.lua").read_text()
+BLOOM_SCRIPT = (Path(__file__).parents[3] / "plans/bloom.lua").read_text()
 BEACON = {"name": "beacon", "key": "beacon:{id}", "query": "SELECT * FROM beacon", "value": {"format": "column", "column": "n"}}
 ENCODER = """import base64, json, sys
 for line in sys.stdin:

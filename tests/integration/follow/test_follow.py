@@ -9,11 +9,11 @@ import threading
 
 import pytest
 
+from support.acl import as_user, documented_rules
 from support.harness import is_sanitized, item_keys, make_items, tier
 from support.interceptor import Interceptor
 from support.servers import Database, Postgres, wait_for
 from support.topologies import Certificates, Cluster, SentinelGroup
-from test_access import as_user, documented_rules
 
 _slots = itertools.count()
 

@@ -38,7 +38,9 @@ def test_each_protection_helps_and_the_counts_are_postgress_own(preheat, db, red
     redis("SET", "item:1", "the application's")
     query = SLOW if name == "stampede" else LOOKUP
     at_start = redis.calls("config|get")  # Valkey's script engine makes some
-    report = preheat("drill", full_plan(preheat, query, range(1, 61)), "--scenario", name, *SHORT)
+    # These two compare rates, which one stall of the machine would blur in a run of a second.
+    longer = ("--duration", "3s") if name in ("avalanche", "outage") else ()
+    report = preheat("drill", full_plan(preheat, query, range(1, 61)), "--scenario", name, *SHORT, *longer)
     (scenario,) = report["scenarios"]
     without, protected = scenario["unprotected"], scenario["protected"]
     assert without[figure] > 0 and protected[figure] * factor <= without[figure], scenario

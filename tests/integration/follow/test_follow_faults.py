@@ -7,7 +7,6 @@ import contextlib
 import os
 import random
 import signal
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -181,7 +180,10 @@ def test_a_commit_that_is_decoded_before_it_is_visible(begin, own, slot, is_kill
         trial.sigkill()
         trial.redis("EVAL", DROP_LOCKS, 0)
         trial.start()
-    time.sleep(0.3)  # This is the time for a follower that does not wait to read the old rows.
+    # A follower that did not wait would have read the old rows and gone idle long before it had asked this often.
+    asked = set()
+    wait_for(lambda: asked.update(db("SELECT query_start FROM pg_stat_activity WHERE application_name = 'preheat' "
+                                     "AND backend_type = 'client backend'")) or len(asked) > 20, seconds=10, every=0.002)
     assert not db("SELECT 1 FROM products WHERE price = -1")
     db("SELECT pg_cancel_backend(%s)", waiting)
     commit.result(PATIENCE)

@@ -12,7 +12,7 @@ import yaml
 from support.harness import BINARY, tier
 
 BUILT = Path(BINARY).parent
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[3] / "docs"
 SCHEMA = json.loads((BUILT / "plan.schema.json").read_text())
 
 
