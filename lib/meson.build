@@ -15,7 +15,7 @@ libraries = [
 ]
 headers = include_directories('.')
 
-# Lowest first. A folder includes only from the rows before its own, which .ci/check-includes enforces.
+# Lowest first. A folder includes only from the rows before its own, which .ci/check-structure enforces.
 rows = [
   ['base'],
   ['key', 'protocol', 'stats'],

@@ -78,7 +78,7 @@ static bool listed_pass_on(struct listed *listed, const struct item *entry, stru
 
 /* Sorts changed keys by tier into those whose rows are read, and those that can only be removed. */
 
-struct batch {
+struct changed_keys {
     struct sources keyed; /* their items are the entries to read */
     struct batch_tier {
         struct listed listed;
@@ -101,7 +101,7 @@ static void always_overwrite(struct tier *tier) {
     tier->write.rebuild_lock.key.text = NULL;
 }
 
-static bool batch_take_lists(struct batch *batch, const struct sources *sources,
+static bool batch_take_lists(struct changed_keys *batch, const struct sources *sources,
                              struct error *err) {
     for (size_t i = 0; i < sources->count; i++)
         if (sources->at[i].tier->can.finds_any_row && rewrites(&sources->at[i]) &&
@@ -111,13 +111,14 @@ static bool batch_take_lists(struct batch *batch, const struct sources *sources,
 }
 
 /* Call batch_close even if it fails. */
-static bool batch_open(struct batch *batch, const struct sources *sources, struct error *err) {
-    *batch = (struct batch){.tiers = allocate(sources->count, sizeof *batch->tiers)};
+static bool batch_open(struct changed_keys *batch, const struct sources *sources,
+                       struct error *err) {
+    *batch = (struct changed_keys){.tiers = allocate(sources->count, sizeof *batch->tiers)};
     return keyed_sources_open(&batch->keyed, sources, always_overwrite, err) &&
            batch_take_lists(batch, sources, err);
 }
 
-static void batch_close(struct batch *batch) {
+static void batch_close(struct changed_keys *batch) {
     for (size_t i = 0; i < batch->keyed.count; i++) {
         listed_free(&batch->tiers[i].listed);
         spool_free(&batch->tiers[i].unplanned);
@@ -129,7 +130,7 @@ static void batch_close(struct batch *batch) {
     buffer_free(&batch->recovered);
 }
 
-static bool add_to_tier(struct batch *batch, size_t index, const struct item *entry,
+static bool add_to_tier(struct changed_keys *batch, size_t index, const struct item *entry,
                         const struct slice *cells, struct error *err) {
     struct source *source = &batch->keyed.at[index];
     struct batch_tier *tier = &batch->tiers[index];
@@ -144,7 +145,8 @@ static bool add_to_tier(struct batch *batch, size_t index, const struct item *en
 }
 
 /* Another template can give the key too, as "cart:{shop}:{id}" gives "cart:acme:7". */
-static bool add_by_name(struct batch *batch, size_t index, struct slice key, struct error *err) {
+static bool add_by_name(struct changed_keys *batch, size_t index, struct slice key,
+                        struct error *err) {
     const struct tier *tier = batch->keyed.at[index].tier;
     struct slice pieces[TEMPLATE_MAX_NAMES], cells[TEMPLATE_MAX_NAMES];
     if (!slice_starts(key, tier->key.literals[0]) ||
@@ -157,7 +159,7 @@ static bool add_by_name(struct batch *batch, size_t index, struct slice key, str
 }
 
 /* The key goes to every tier that can name it, since any of them may be the first that has it. */
-static bool batch_add(struct batch *batch, size_t tier, const struct slice *cells,
+static bool batch_add(struct changed_keys *batch, size_t tier, const struct slice *cells,
                       struct error *err) {
     const struct source *own = &batch->keyed.at[tier];
     for (size_t i = 0; i < own->tier->key.name_count; i++)
@@ -178,7 +180,7 @@ static bool batch_add(struct batch *batch, size_t tier, const struct slice *cell
     return true;
 }
 
-static void batch_clear(struct batch *batch) {
+static void batch_clear(struct changed_keys *batch) {
     keyed_sources_clear(&batch->keyed);
     for (size_t i = 0; i < batch->keyed.count; i++)
         spool_clear(&batch->tiers[i].unplanned);
@@ -188,7 +190,7 @@ static const double REVIEW_SECONDS = 60, LOOK_SECONDS = 1;
 
 struct apply {
     struct session *session;
-    struct batch batch;
+    struct changed_keys batch;
     struct bloom_filters filters;
     struct bloom_additions *additions; /* for each of the plan's filters; no `filter` if not ours */
     struct writer writer;

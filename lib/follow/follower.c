@@ -7,14 +7,14 @@
 /* Waiting this much longer lets many small batches share one query. */
 static const double GATHER_SECONDS = 0.05;
 
-struct header {
+struct pass_header {
     double due;
     uint64_t position;
 };
 
 static bool second_passes_add(struct second_passes *queue, struct slice marks, uint64_t position,
                               double due, struct error *err) {
-    const struct header header = {due, position};
+    const struct pass_header header = {due, position};
     char *record = spool_append(&queue->newer, sizeof header + marks.length, err);
     if (record == NULL)
         return false;
@@ -50,7 +50,7 @@ static bool second_passes_take(struct second_passes *queue, struct pending *keys
         struct slice record;
         if (!spool_read(&queue->older, &next, &record, err))
             return false;
-        struct header header;
+        struct pass_header header;
         memcpy(&header, record.data, sizeof header);
         queue->first_due = header.due;
         if (header.due > now || pending_is_full(keys))

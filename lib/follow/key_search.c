@@ -6,7 +6,7 @@
 #include "store/keyspace_scan.h"
 #include "store/store.h"
 
-struct reading {
+struct name_reading {
     struct stray_name *name;
     const struct source *source;
     bool ids_have_colons;
@@ -18,7 +18,7 @@ static bool is_text_with_colon(const struct source *source, size_t name, struct 
 }
 
 static bool accept_reading(void *context, const struct slice *pieces) {
-    const struct reading *reading = context;
+    const struct name_reading *reading = context;
     struct stray_name *name = reading->name;
     const struct template *tpl = &reading->source->tier->key;
     const enum recovery recovery = key_recover_cells(tpl, pieces, name->cells, &name->recovered);
@@ -43,7 +43,8 @@ enum stray_fit stray_name_read(struct stray_name *name, const struct source *sou
     struct slice pieces[TEMPLATE_MAX_NAMES];
     name->key = key;
     name->fit = FIT_NONE;
-    if (template_find(tpl, key, accept_reading, &(struct reading){name, source, ids_have_colons}) &&
+    if (template_find(tpl, key, accept_reading,
+                      &(struct name_reading){name, source, ids_have_colons}) &&
         name->fit == FIT_EXACT && (tpl->lowers || template_match(tpl, key, pieces) != MATCH_ONE))
         name->fit = FIT_LOOSE;
     return name->fit;
@@ -78,7 +79,7 @@ static bool stray_name_is_reserved(const struct plan *plan, struct slice name) {
 
 static const double SCAN_RATE = 300000; /* keys a second, unless the plan sets a limit */
 
-struct search {
+struct key_search {
     struct session *session;
     struct stray_keys *tiers;
     size_t count;
@@ -105,7 +106,7 @@ void stray_keys_free(struct stray_keys *keys) {
     spool_free(&keys->opaque);
 }
 
-static enum stray_fit read_name(struct search *search, const struct stray_keys *tier,
+static enum stray_fit read_name(struct key_search *search, const struct stray_keys *tier,
                                 struct slice name) {
     uint64_t copy;
     return keyed_has_rows(tier->source) && key_copy_split(&name, tier->source->tier->copies, &copy)
@@ -119,7 +120,7 @@ static bool can_look_up(const struct stray_keys *tier) {
            tier->fit != FIT_OPAQUE;
 }
 
-static bool file_name(struct search *search, struct stray_keys *tier, struct slice name,
+static bool file_name(struct key_search *search, struct stray_keys *tier, struct slice name,
                       struct error *err) {
     read_name(search, tier, name);
     const struct slice key = search->name.key;
@@ -134,7 +135,7 @@ static bool file_name(struct search *search, struct stray_keys *tier, struct sli
 
 /* A name goes to each tier that can look it up, or else to the first that it fits. */
 static bool sort_name(void *context, struct slice name, struct error *err) {
-    struct search *search = context;
+    struct key_search *search = context;
     struct stray_keys *const end = search->tiers + search->count, *first = NULL;
     if (stray_name_is_reserved(search->session->plan, name))
         return true;
@@ -172,7 +173,7 @@ bool stray_search(struct session *session, struct stray_keys *tiers, size_t coun
     struct buffer glob = {0};
     glob_add_literal(&glob, (struct slice){sample->data, shared});
     buffer_add_char(&glob, '*');
-    struct search search = {session, tiers, count, .named = named};
+    struct key_search search = {session, tiers, count, .named = named};
     struct keyspace_scan walk = {session, sort_name, &search, .tolerates_repeats = true,
                                  .match = buffer_text(&glob)};
     const double rate = session->key_pacer.rate;

@@ -2,14 +2,14 @@
 
 enum { FULL_COUNT = 1 << 16, FULL_BYTES = 4 << 20, FIRST_CAPACITY = 256 };
 
-struct header {
+struct mark_header {
     uint32_t target, length;
 };
 
 bool mark_next(struct slice *marks, struct mark *mark) {
     if (marks->length == 0)
         return false;
-    struct header header;
+    struct mark_header header;
     memcpy(&header, marks->data, sizeof header);
     *mark = (struct mark){header.target, {marks->data + sizeof header, header.length}};
     *marks = slice_from(*marks, sizeof header + header.length);
@@ -47,7 +47,7 @@ void pending_add(struct pending *pending, struct mark mark) {
     if (*slot != 0)
         return;
     *slot = (uint32_t)pending->marks.length + 1;
-    const struct header header = {(uint32_t)mark.target, (uint32_t)mark.parts.length};
+    const struct mark_header header = {(uint32_t)mark.target, (uint32_t)mark.parts.length};
     buffer_add(&pending->marks, (struct slice){(const char *)&header, sizeof header});
     buffer_add(&pending->marks, mark.parts);
     pending->count++;

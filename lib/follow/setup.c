@@ -60,7 +60,7 @@ static const char PUBLICATION_SQL[] =
     "   WHERE attrelid = c.oid AND attnum = ANY(own.key))) AS identity) needs"                     \
     " WHERE n > 0 OR carrier.oid IS NOT NULL ORDER BY n, c.name"
 
-enum cell {
+enum table_cell {
     LINK,
     OID,
     NAME,

@@ -185,7 +185,7 @@ static bool list_entries_load(struct source *source, struct error *err) {
 
 enum { BATCH_ENTRY_BYTES = 1 << 20, BATCH_ROW_BYTES = SPOOL_MEMORY * 3 / 4, NOTICE_DISTANCE = 4 };
 
-struct batch {
+struct lookup_batch {
     struct source *source;
     struct page entries;
     struct groups groups;
@@ -205,15 +205,15 @@ struct lookup {
     struct item entry;
     uint64_t emitted; /* rows of `entry` */
     size_t filling, batch_count;
-    struct batch batches[];
+    struct lookup_batch batches[];
 };
 
 static void forget_rows(void *context) {
-    groups_forget_rows(&((struct batch *)context)->groups);
+    groups_forget_rows(&((struct lookup_batch *)context)->groups);
 }
 
 static bool file_row(void *context, const struct slice *cells, struct error *err) {
-    struct batch *batch = context;
+    struct lookup_batch *batch = context;
     const struct item row = row_item(batch->source, cells);
     size_t number;
     const struct slice key = row.key.length > 0 ? row.key : row.parts; /* see find_case_clash */
@@ -227,21 +227,21 @@ static struct lookup *lookup_open(struct source *source, struct pacers pacers,
                                   item_handler *handler, key_notice *notice, void *context) {
     const size_t count = source->session->pg_settings.connections,
                  names = source->tier->key.name_count;
-    struct lookup *lookup = allocate(1, sizeof *lookup + count * sizeof(struct batch));
+    struct lookup *lookup = allocate(1, sizeof *lookup + count * sizeof(struct lookup_batch));
     *lookup = (struct lookup){
         source, pacers.rows, handler, notice, context, .fitting = SIZE_MAX, .batch_count = count};
     /* Under a rate limit batches are small, so that rows are read just before they are written. */
     lookup->most = pacer_portion(&(struct pacer){.rate = source_pace(source, pacers)},
                                  source->tier->write.batch);
-    for (struct batch *batch = lookup->batches; batch < lookup->batches + count; batch++)
-        *batch = (struct batch){.source = source,
-                                .arrays.count = names,
-                                .query = {.params = batch->params,
-                                          .param_count = names,
-                                          .cell_count = source->cell_count,
-                                          .on_start = forget_rows,
-                                          .on_row = file_row,
-                                          .context = batch}};
+    for (struct lookup_batch *batch = lookup->batches; batch < lookup->batches + count; batch++)
+        *batch = (struct lookup_batch){.source = source,
+                                       .arrays.count = names,
+                                       .query = {.params = batch->params,
+                                                 .param_count = names,
+                                                 .cell_count = source->cell_count,
+                                                 .on_start = forget_rows,
+                                                 .on_row = file_row,
+                                                 .context = batch}};
     return lookup;
 }
 
@@ -265,7 +265,7 @@ static bool emit_row(void *context, const struct item *row, struct error *err) {
     return lookup->handler(lookup->context, &item, err);
 }
 
-static bool complete(struct lookup *lookup, struct batch *batch, struct error *err) {
+static bool complete(struct lookup *lookup, struct lookup_batch *batch, struct error *err) {
     if (batch->query.state == PG_IDLE)
         return true;
     if (!pg_finish(lookup->source->session->pg, &batch->query, err))
@@ -295,7 +295,7 @@ static bool complete(struct lookup *lookup, struct batch *batch, struct error *e
 static bool submit(struct lookup *lookup, struct error *err) {
     struct source *source = lookup->source;
     struct session *session = source->session;
-    struct batch *batch = &lookup->batches[lookup->filling];
+    struct lookup_batch *batch = &lookup->batches[lookup->filling];
     if (batch->entries.count > 0) {
         arrays_close(&batch->arrays, batch->params);
         source->lookups++;
@@ -308,7 +308,7 @@ static bool submit(struct lookup *lookup, struct error *err) {
     return complete(lookup, &lookup->batches[lookup->filling], err);
 }
 
-static bool has_other_spelling(const struct batch *batch, const struct item *entry) {
+static bool has_other_spelling(const struct lookup_batch *batch, const struct item *entry) {
     size_t group;
     if (!groups_find(&batch->groups, entry->key, &group))
         return false;
@@ -323,7 +323,7 @@ static bool lookup_add(struct lookup *lookup, const struct item *entry, struct e
     if (lookup->source->tier->key.lowers &&
         has_other_spelling(&lookup->batches[lookup->filling], entry) && !submit(lookup, err))
         return false;
-    struct batch *batch = &lookup->batches[lookup->filling];
+    struct lookup_batch *batch = &lookup->batches[lookup->filling];
     const size_t known = batch->groups.count;
     struct item filed = *entry;
     filed.group = groups_open(&batch->groups, entry->key);

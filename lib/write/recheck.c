@@ -43,7 +43,7 @@ bool recheck_note(struct recheck *recheck, struct source *source, const struct i
 }
 
 /* One more read of the rows. Its fingerprints wait on disk, so that only one set is in memory. */
-struct reading {
+struct second_read {
     const struct source *source;
     struct key_set named; /* the keys that have had their first row */
     struct spool firsts;  /* as in a journal */
@@ -51,14 +51,14 @@ struct reading {
 };
 
 static void restart(void *context) {
-    struct reading *reading = context;
+    struct second_read *reading = context;
     key_set_free(&reading->named);
     spool_clear(&reading->firsts);
     reading->rows = 0;
 }
 
 static bool see(void *context, const struct item *item, struct error *err) {
-    struct reading *reading = context;
+    struct second_read *reading = context;
     /* Only a key's first row counts: the row that was written is stale if another now precedes it.
      */
     if (item->kind == ITEM_BAD || !key_set_add(&reading->named, item->key, 0))
@@ -70,7 +70,7 @@ static bool see(void *context, const struct item *item, struct error *err) {
         err);
 }
 
-static bool read_again(struct source *source, struct spool *journal, struct reading *reading,
+static bool read_again(struct source *source, struct spool *journal, struct second_read *reading,
                        struct error *err) {
     restart(reading);
     const bool ok = source_read(source, journal, see, restart, reading, err);
@@ -100,7 +100,7 @@ static bool compare(void *context, const struct item *entry, struct error *err) 
            comparison->on_stale(comparison->context, entry, err);
 }
 
-static bool find_stale(struct source *source, struct spool *entries, struct reading *reading,
+static bool find_stale(struct source *source, struct spool *entries, struct second_read *reading,
                        struct rereading *comparison, struct error *err) {
     struct loop *loop = &source->session->loop;
     if (!read_again(source, entries, reading, err))
@@ -141,7 +141,8 @@ static bool choose_way(struct recheck *recheck, struct source *source, struct er
 /* If every value changed, a third read tells a burst of updates from a query that never repeats
  * itself. */
 static bool judge_churn(struct recheck *recheck, struct source *source, struct slice snapshot,
-                        struct reading *reading, struct rereading *comparison, struct error *err) {
+                        struct second_read *reading, struct rereading *comparison,
+                        struct error *err) {
     comparison->on_stale = NULL;
     if (!redis_drain(source->session->redis, err) ||
         !read_again(source, &recheck->journal, reading, err) ||
@@ -159,7 +160,7 @@ static bool judge_churn(struct recheck *recheck, struct source *source, struct s
 }
 
 static bool check_all(struct recheck *recheck, struct standby *standby, struct source *source,
-                      bool is_last, struct reading *reading, struct rereading *comparison,
+                      bool is_last, struct second_read *reading, struct rereading *comparison,
                       struct error *err) {
     if (!source_knows_keys(source) && recheck->way == REREAD_UNDECIDED && !is_last &&
         !choose_way(recheck, source, err))
@@ -182,7 +183,7 @@ static bool check_all(struct recheck *recheck, struct standby *standby, struct s
 
 bool recheck_run(struct recheck *recheck, struct standby *standby, struct source *source,
                  bool is_last, item_handler *on_stale, void *context, struct error *err) {
-    struct reading reading = {.source = source};
+    struct second_read reading = {.source = source};
     struct rereading comparison = {.on_stale = on_stale, .context = context};
     struct spool *doubts = &recheck->sifting.doubts;
     bool is_narrowed;

@@ -45,21 +45,21 @@ static const char INSPECT[] =
     "  AND (SELECT provolatile FROM pg_proc WHERE oid = o.oprcode) <> 'i')"
     " ORDER BY i.indexrelid LIMIT 1";
 
-struct inspection {
+struct table_facts {
     struct arena *arena;
     const char *cells[CELLS];
 };
 
 static bool keep_cells(void *context, const struct slice *cells, struct error *err) {
     (void)err;
-    struct inspection *inspection = context;
+    struct table_facts *inspection = context;
     for (size_t i = 0; i < CELLS; i++)
         inspection->cells[i] = arena_slice(inspection->arena, cells[i]).data;
     return true;
 }
 
 static bool inspect(const struct baseline *baseline, struct source *source,
-                    struct inspection *inspection, struct error *err) {
+                    struct table_facts *inspection, struct error *err) {
     struct pg_query query = {.sql = INSPECT,
                              .params = baseline->params,
                              .param_count = LENGTH(baseline->params),
@@ -152,7 +152,7 @@ bool baseline_take(struct baseline *baseline, struct source *source, const struc
     if (has_read || may_lag || tier->key.name_count != 1 || tier->key.lowers ||
         value_takes_many_rows(&tier->value) || !set_params(baseline, source))
         return true;
-    struct inspection inspection = {.arena = &source->arena};
+    struct table_facts inspection = {.arena = &source->arena};
     struct error fault;
     bool is_same = false;
     if (!inspect(baseline, source, &inspection, &fault) ||
@@ -169,7 +169,7 @@ bool baseline_take(struct baseline *baseline, struct source *source, const struc
 /* Drops the probe if the server or the table's definition has changed since. */
 static bool baseline_confirm(struct baseline *baseline, struct source *source, struct error *err) {
     struct arena arena = {0};
-    struct inspection now = {.arena = &arena};
+    struct table_facts now = {.arena = &arena};
     struct error fault;
     const bool ok =
         inspect(baseline, source, &now, &fault) || baseline_give_up(baseline, &fault, err);
@@ -189,7 +189,7 @@ enum { STEPS_A_SEARCH = 4 };
 /* Beside the writes, entries are marked only in thousands, since each probe is a transaction. */
 enum { ENTRIES_A_TURN = 100, LEAST_MARKED = 4000 };
 
-struct probe {
+struct row_probe {
     struct page entries;
     struct arrays keys;
     const char *params[2];
@@ -199,7 +199,7 @@ struct probe {
 
 static bool keep_answer(void *context, const struct slice *cells, struct error *err) {
     (void)err;
-    struct probe *probe = context;
+    struct row_probe *probe = context;
     probe->untouched.length = 0;
     if (cells[0].data != NULL)
         buffer_add(&probe->untouched, cells[0]);
@@ -207,7 +207,7 @@ static bool keep_answer(void *context, const struct slice *cells, struct error *
 }
 
 /* Asks for a range of integers instead, if the entries lie close together. */
-static bool ask_for_range(struct probe *probe) {
+static bool ask_for_range(struct row_probe *probe) {
     long long least = LLONG_MAX, most = LLONG_MIN;
     for (size_t i = 0; i < probe->entries.count; i++) {
         const long long key = strtoll(page_item(&probe->entries, i).parts.data, NULL, 10);
@@ -221,7 +221,7 @@ static bool ask_for_range(struct probe *probe) {
     return true;
 }
 
-static void choose_query(const struct baseline *baseline, struct probe *probe) {
+static void choose_query(const struct baseline *baseline, struct row_probe *probe) {
     const bool is_range = baseline->range_probe != NULL && ask_for_range(probe);
     for (size_t i = 0; !is_range && i < probe->entries.count; i++)
         arrays_add(&probe->keys, page_item(&probe->entries, i).parts);
@@ -235,18 +235,18 @@ static void open_probes(struct sifting *sifting, const struct baseline *baseline
         return;
     sifting->probe_count = MAX(session->pg_settings.connections, 1);
     sifting->probes = allocate(sifting->probe_count, sizeof *sifting->probes);
-    for (struct probe *probe = sifting->probes; probe < sifting->probes + sifting->probe_count;
+    for (struct row_probe *probe = sifting->probes; probe < sifting->probes + sifting->probe_count;
          probe++)
-        *probe = (struct probe){.keys.count = 1,
-                                .params[1] = baseline->horizon,
-                                .query = {.params = probe->params,
-                                          .param_count = LENGTH(probe->params),
-                                          .cell_count = 1,
-                                          .on_row = keep_answer,
-                                          .context = probe}};
+        *probe = (struct row_probe){.keys.count = 1,
+                                    .params[1] = baseline->horizon,
+                                    .query = {.params = probe->params,
+                                              .param_count = LENGTH(probe->params),
+                                              .cell_count = 1,
+                                              .on_row = keep_answer,
+                                              .context = probe}};
 }
 
-static bool start(struct sifting *sifting, struct probe *probe, const struct baseline *baseline,
+static bool start(struct sifting *sifting, struct row_probe *probe, const struct baseline *baseline,
                   const struct source *source, struct spool *journal, struct error *err) {
     struct session *session = source->session;
     const size_t most =
@@ -265,7 +265,7 @@ static bool start(struct sifting *sifting, struct probe *probe, const struct bas
            pg_start(session->pg, &probe->query, err);
 }
 
-static bool finish(struct sifting *sifting, struct probe *probe, struct postgres *pg,
+static bool finish(struct sifting *sifting, struct row_probe *probe, struct postgres *pg,
                    struct error *err) {
     if (probe->entries.count == 0)
         return true;
@@ -310,7 +310,7 @@ bool untouched_sift_ahead(struct sifting *sifting, struct baseline *baseline, st
         }
     }
     open_probes(sifting, baseline, session);
-    struct probe *probe = &sifting->probes[0];
+    struct row_probe *probe = &sifting->probes[0];
     if (probe->query.state == PG_RUNNING || !pg_has_idle_connection(session->pg))
         return true;
     struct error fault;
@@ -323,7 +323,7 @@ static bool sift_rest(struct sifting *sifting, const struct baseline *baseline,
                       struct source *source, struct spool *journal, struct error *err) {
     struct postgres *pg = source->session->pg;
     open_probes(sifting, baseline, source->session);
-    struct probe *probes = sifting->probes;
+    struct row_probe *probes = sifting->probes;
     const size_t count = sifting->probe_count;
     sifting->acknowledged = spool_size(journal);
     bool ok = true;
@@ -373,7 +373,7 @@ bool untouched_visit_rest(struct sifting *sifting, const struct baseline *baseli
                           struct error *err) {
     if (baseline->probe == NULL)
         return visit_from(journal, 0, handler, context, err);
-    for (const struct probe *probe = sifting->probes;
+    for (const struct row_probe *probe = sifting->probes;
          probe < sifting->probes + sifting->probe_count; probe++) {
         for (size_t i = 0; i < probe->entries.count; i++) {
             const struct item entry = page_item(&probe->entries, i);
@@ -387,7 +387,7 @@ bool untouched_visit_rest(struct sifting *sifting, const struct baseline *baseli
 
 void untouched_reset(struct sifting *sifting, struct postgres *pg) {
     for (size_t i = 0; i < sifting->probe_count; i++) {
-        struct probe *probe = &sifting->probes[i];
+        struct row_probe *probe = &sifting->probes[i];
         pg_abandon(pg, &probe->query);
         page_free(&probe->entries);
         arrays_free(&probe->keys);

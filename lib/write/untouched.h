@@ -33,7 +33,7 @@ struct sifting {
     /* `acknowledged` may move to `marked` once Redis has answered `mark`. */
     uint64_t marked, mark;
     uint64_t unmarked; /* how many entries have come since `marked` */
-    struct probe *probes;
+    struct row_probe *probes;
     size_t probe_count;
 };
 
