@@ -1,4 +1,4 @@
-# Without libFuzzer the targets are only compiled, so that they keep up with the code.
+# Without libFuzzer each target is a test that runs its seeds.
 fuzz_args = ['-UNDEBUG']
 fuzz_entry = static_library('fuzz_entry', 'target.c', c_args: fuzz_args, dependencies: lib)
 
@@ -7,6 +7,8 @@ foreach name : ['info', 'java', 'json', 'key_list', 'marshal', 'msgpack', 'pgout
     executable('fuzz_' + name, name + '.c', c_args: fuzz_args, dependencies: lib,
       link_whole: fuzz_entry, link_args: '-fsanitize=fuzzer')
   else
-    static_library('fuzz_' + name, name + '.c', c_args: fuzz_args, dependencies: lib)
+    replay = executable('fuzz_' + name, name + '.c', 'replay.c', c_args: fuzz_args,
+      dependencies: lib, link_with: fuzz_entry)
+    test('fuzz/' + name, replay, args: meson.current_source_dir() / 'seeds' / name)
   endif
 endforeach
