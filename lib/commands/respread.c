@@ -1,6 +1,6 @@
 /* `respread`: changes the TTLs of existing keys by varying amounts, to flatten expiry cliffs. */
 #include "commands/commands.h"
-#include "infer/live_keys.h"
+#include "commands/live_keys.h"
 #include "protocol/resp.h"
 #include "report/forecast.h"
 #include "session/session.h"

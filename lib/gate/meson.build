@@ -1,9 +1,6 @@
 sources = files(
   'coverage.c',
   'gauge.c',
-  'headroom.c',
-  'hooks.c',
-  'other_keys.c',
   'plan_reads.c',
   'room.c',
   'throttle.c',

@@ -1,7 +1,54 @@
 #include "gate/room.h"
 
+#include "key/patterns.h"
+#include "protocol/resp.h"
+#include "redis/observe.h"
 #include "redis/presence.h"
 #include "store/large_collection.h"
+
+#include <math.h>
+
+static const double STANDARD_ERRORS = 3;
+static const double RESERVE_SHARE = 0.02, LEAST_RESERVE = 256 << 10, MOST_RESERVE = 64 << 20;
+
+void estimate_add(struct estimate *estimate, double bytes, double stands_for) {
+    estimate->likely += bytes * stands_for;
+    estimate->measured += bytes;
+    estimate->variance += bytes * bytes * stands_for * (stands_for - 1); /* Horvitz and Thompson */
+}
+
+double estimate_least(const struct estimate *estimate) {
+    return fmax(estimate->measured, estimate->likely - STANDARD_ERRORS * sqrt(estimate->variance));
+}
+
+double share_least(double share, size_t count) {
+    if (count == 0)
+        return 0;
+    return fmax(share - STANDARD_ERRORS * sqrt(share * (1 - share) / (double)count), 0);
+}
+
+/* What is left to the application, so that it can still write without evicting. */
+static double room_reserve(const struct info *info) {
+    return fmin(fmax(info->max_memory * RESERVE_SHARE, LEAST_RESERVE), MOST_RESERVE);
+}
+
+double room_left(const struct info *info, enum evict evict) {
+    if (!(info->max_memory > 0) || isnan(info->used_memory) ||
+        (evict == EVICT_ALLOW && strcmp(info->policy, "noeviction") != 0))
+        return INFINITY;
+    return info->max_memory - room_reserve(info) - info_memory(info);
+}
+
+enum fit_verdict room_judge(const struct info *info, enum evict evict, double whole, double added) {
+    return added > fmax(room_left(info, evict), 0)            ? FIT_OVER_FREE_MEMORY
+           : info->max_memory > 0 && whole > info->max_memory ? FIT_OVER_MAXMEMORY
+                                                              : FIT_AMPLE;
+}
+
+struct table_growth table_growth_of(double keys) {
+    const double slots = exp2(ceil(log2(fmax(keys, 1))));
+    return (struct table_growth){(uint64_t)(slots - keys) + 1, 2 * slots * sizeof(void *)};
+}
 
 /* A key can take more than its footprint says, and the application writes too. */
 static const double SHARE_BETWEEN_LOOKS = 0.5, FRESH_SECONDS = 0.1;
@@ -195,4 +242,113 @@ bool room_claim_for(struct room *room, const struct write *write, struct error *
     return room_claim(room, write->name, (double)stored,
                       (double)(large_collection_is_needed(item) ? stored : item->value.length),
                       err);
+}
+
+/* Pages are small, since a reply takes the very memory that is short. */
+enum { PAGE_KEYS = 200, PAGES = 25, PATTERNS_SHOWN = 3 };
+
+struct sample {
+    struct redis *redis;
+    const struct sources *sources;
+    struct patterns patterns; /* each has its bytes as a uint64_t */
+    uint64_t keys;            /* the plan's too */
+};
+
+static void merge_bytes(void *into, void *from) {
+    *(uint64_t *)into += *(const uint64_t *)from;
+}
+
+static bool is_other(const struct sources *sources, struct slice key) {
+    for (size_t i = 0; i < sources->count; i++)
+        if (key_form_gives(sources->at[i].form, key))
+            return false;
+    return !slice_starts(key, LITERAL("preheat:"));
+}
+
+static bool add_page(struct sample *sample, const reply *page, struct error *err) {
+    struct slice keys[2 * PAGE_KEYS];
+    uint32_t sizes[LENGTH(keys)];
+    size_t count = 0;
+    for (size_t i = 0; i < reply_count(page) && count < LENGTH(keys); i++, sample->keys++)
+        if (is_other(sample->sources, reply_text(reply_at(page, i))))
+            keys[count++] = reply_text(reply_at(page, i));
+    if (!redis_find_sizes(sample->redis, keys, count, sizes, err))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        *(uint64_t *)patterns_add(&sample->patterns, keys[i]) += sizes[i];
+    return true;
+}
+
+static bool take_sample(struct sample *sample, struct redis_node *node, struct error *err) {
+    struct shown cursor = show("0");
+    bool ok = true;
+    for (size_t page = 0; ok && page < PAGES && (page == 0 || strcmp(cursor.text, "0") != 0);
+         page++) {
+        RESP(redis_command(sample->redis), LITERAL("SCAN"), slice_of(cursor.text), LITERAL("COUNT"),
+             decimal(PAGE_KEYS, (char[DIGITS_MAX]){0}));
+        reply *answer =
+            redis_call(sample->redis, (struct request){.node = node, .expected_error = ""}, err);
+        if (answer == NULL)
+            return false;
+        cursor = show("%s", reply_is_error(answer) ? "0" : reply_text(reply_at(answer, 0)).data);
+        ok = reply_is_error(answer) || add_page(sample, reply_at(answer, 1), err);
+        reply_free(answer);
+    }
+    return ok;
+}
+
+static int by_bytes(const void *left, const void *right) {
+    const uint64_t a = *(const uint64_t *)((const struct pattern *)left)->payload,
+                   b = *(const uint64_t *)((const struct pattern *)right)->payload;
+    return (a < b) - (a > b);
+}
+
+static void add_largest(struct sample *sample, const struct info *info, struct buffer *out) {
+    struct arena arena = {0};
+    size_t count;
+    struct pattern *list = patterns_list(&sample->patterns, &arena, &count);
+    qsort(list, count, sizeof *list, by_bytes);
+    const double scale = fmax(info->keys / (double)MAX(sample->keys, 1), 1);
+    for (size_t i = 0; i < MIN(count, PATTERNS_SHOWN); i++) {
+        const uint64_t bytes = *(const uint64_t *)list[i].payload;
+        buffer_add(out, slice_of(i > 0 ? ", "
+                                 : strcmp(info->policy, "noeviction") == 0
+                                     ? "; its other keys are "
+                                     : "; Redis would evict other keys: "));
+        text_add_quoted(out, list[i].glob);
+        buffer_printf(out, " (%s%s", scale > 1 ? "about " : "",
+                      show_counted((uint64_t)((double)list[i].count * scale), "key").text);
+        buffer_printf(out, bytes > list[i].count ? ", %s)" : ")",
+                      show_size((double)bytes * scale).text);
+    }
+    arena_free(&arena);
+}
+
+bool other_keys_explain(struct session *session, const struct sources *sources,
+                        struct error *refusal) {
+    struct sample sample = {session->redis, sources, {sizeof(uint64_t), .merge = merge_bytes}, 0};
+    struct observation primaries = {0};
+    struct error fault;
+    bool ok = redis_observe(session->redis, OBSERVE_PRIMARIES, &primaries, &fault);
+    const struct observed *fullest = primaries.nodes;
+    for (size_t i = 1; ok && i < primaries.count; i++)
+        if (room_left(&primaries.nodes[i].info, EVICT_NEVER) <
+            room_left(&fullest->info, EVICT_NEVER))
+            fullest = &primaries.nodes[i];
+    ok = ok && take_sample(&sample, fullest->node, &fault);
+    if (ok) {
+        struct buffer message = {0};
+        buffer_add(&message, slice_of(refusal->message));
+        add_largest(&sample, &fullest->info, &message);
+        error_set(refusal, ERROR_BLOCKED, "%s", buffer_text(&message));
+        const bool could_evict = room_left(&fullest->info, session->plan->write.evict) <
+                                 room_left(&fullest->info, EVICT_ALLOW);
+        error_hint(refusal,
+                   "warm fewer keys with hot_keys.top, pick fewer columns, or raise maxmemory%s",
+                   could_evict ? "; if other keys may go, set write: {evict: allow}" : "");
+        buffer_free(&message);
+    }
+    patterns_free(&sample.patterns, NULL);
+    observation_free(&primaries);
+    return !ok && failure_from(refusal, &fault);
 }

@@ -4,7 +4,7 @@
 #include "bloom/build.h"
 #include "commands/commands.h"
 #include "commands/drill/scenarios.h"
-#include "gate/other_keys.h"
+#include "gate/room.h"
 #include "protocol/resp.h"
 #include "redis/subscriber.h"
 #include "write/writer.h"

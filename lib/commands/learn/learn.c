@@ -2,9 +2,9 @@
  * plan. */
 #include "base/log.h"
 #include "commands/commands.h"
+#include "commands/learn/plan_text.h"
+#include "commands/learn/seen_keys.h"
 #include "infer/compare.h"
-#include "infer/plan_text.h"
-#include "infer/seen_keys.h"
 #include "session/comparison.h"
 #include "store/keyspace_scan.h"
 

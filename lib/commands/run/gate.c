@@ -1,6 +1,6 @@
 #include "commands/run/gate.h"
 
-#include "gate/hooks.h"
+#include "commands/run/hooks.h"
 #include "item/item.h"
 #include "key/patterns.h"
 #include "protocol/resp.h"

@@ -1,7 +1,7 @@
 #include "commands/run/rollout.h"
 
 #include "commands/outside.h"
-#include "gate/hooks.h"
+#include "commands/run/hooks.h"
 #include "infer/compare.h"
 #include "source/query_rows.h"
 

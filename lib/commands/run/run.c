@@ -1,6 +1,6 @@
 #include "commands/run/run.h"
 
-#include "gate/hooks.h"
+#include "commands/run/hooks.h"
 #include "report/forecast.h"
 
 static bool command_run(struct session *session, struct error *err) {

@@ -1,4 +1,4 @@
-#include "gate/headroom.h"
+#include "gate/room.h"
 
 #include "unit.h"
 

@@ -2,7 +2,7 @@
  * TTL, and the keys that are safe to warm: those that hold what the query gives them. */
 #pragma once
 
-#include "infer/draft.h"
+#include "commands/learn/draft.h"
 
 enum { KEYS_IN_A_PROOF = 60 };
 

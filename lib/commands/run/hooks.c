@@ -1,4 +1,4 @@
-#include "gate/hooks.h"
+#include "commands/run/hooks.h"
 
 #include "base/child.h"
 #include "base/log.h"

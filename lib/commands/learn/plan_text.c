@@ -1,4 +1,4 @@
-#include "infer/plan_text.h"
+#include "commands/learn/plan_text.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -2,7 +2,7 @@
  * there. These are the rules that `conditions` cannot see in one column of few values. */
 #pragma once
 
-#include "infer/conditions.h"
+#include "commands/learn/conditions.h"
 
 enum { GAPS_ROWS = 20000 /* of each kind, which is enough */, MOST_GAPS = 16 };
 

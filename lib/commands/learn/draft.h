@@ -1,7 +1,7 @@
 /* A tier as `learn` proposes it from a few keys, before it knows which rows are served. */
 #pragma once
 
-#include "infer/origin.h"
+#include "commands/learn/origin.h"
 
 enum { GUESSED_TTL = 3600, MOST_IDENTITY_FIELDS = 8 };
 

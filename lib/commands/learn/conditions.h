@@ -3,7 +3,7 @@
  * publishes hidden rows, so a doubt is settled for the condition. */
 #pragma once
 
-#include "infer/tables.h"
+#include "commands/learn/tables.h"
 #include "value/rule.h"
 
 enum { TRAIT_MOST_VALUES = 32, MOST_TRAITS_A_COLUMN = 5 };

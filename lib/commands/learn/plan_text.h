@@ -1,7 +1,7 @@
 /* Writes drafts as the tiers of a plan. Names and sentences stay text, whatever they hold. */
 #pragma once
 
-#include "infer/seen_keys.h"
+#include "commands/learn/seen_keys.h"
 
 #define PLAN_TEXT_START "tiers:\n"
 

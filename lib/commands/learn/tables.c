@@ -1,4 +1,4 @@
-#include "infer/tables.h"
+#include "commands/learn/tables.h"
 
 #include "base/text.h"
 #include "key/segment.h"

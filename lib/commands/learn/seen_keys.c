@@ -1,8 +1,8 @@
-#include "infer/seen_keys.h"
+#include "commands/learn/seen_keys.h"
 
 #include "base/key_set.h"
 #include "base/number_map.h"
-#include "infer/gaps.h"
+#include "commands/learn/gaps.h"
 #include "sql/lexer.h"
 #include "stats/percentile.h"
 #include "stats/surprise.h"

@@ -1,4 +1,4 @@
-#include "infer/live_keys.h"
+#include "commands/live_keys.h"
 
 #include "infer/tier_value.h"
 #include "key/patterns.h"

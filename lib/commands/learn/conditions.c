@@ -1,4 +1,4 @@
-#include "infer/conditions.h"
+#include "commands/learn/conditions.h"
 
 #include "base/text.h"
 #include "key/purpose.h"

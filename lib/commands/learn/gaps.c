@@ -1,4 +1,4 @@
-#include "infer/gaps.h"
+#include "commands/learn/gaps.h"
 
 #include "base/number_map.h"
 #include "key/purpose.h"

@@ -1,4 +1,4 @@
-#include "infer/draft.h"
+#include "commands/learn/draft.h"
 
 #include "key/purpose.h"
 #include "value/codec.h"
