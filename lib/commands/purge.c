@@ -13,34 +13,23 @@
 #include "store/store.h"
 #include "transfer/judges.h"
 
-enum { PURGE_DEFAULT_RATE = 10000 };
-
-enum purge_round { FIRST_ROUND, SECOND_ROUND };
+enum { DEFAULT_RATE = 10000, COUNTED_AT_ONCE = 1000 };
 
 /* Shortens a TTL to ARGV[1] milliseconds, and never lengthens one. It returns 0 for no key. */
-#define PURGE_SHORTEN_SCRIPT                                                                       \
+#define SHORTEN_SCRIPT                                                                             \
     "local left=redis.call('PTTL',KEYS[1]) "                                                       \
     "if left==-1 or left>tonumber(ARGV[1]) then redis.call('PEXPIRE',KEYS[1],ARGV[1]) end "        \
     "return left==-2 and 0 or 1"
 
-/* Builds the call of such a script. */
-static void purge_add_expiry(struct redis *redis, struct slice script, struct slice name,
-                             double seconds) {
-    RESP(redis_command(redis), LITERAL("EVAL"), script, LITERAL("1"), name,
-         decimal((uint64_t)ceil(seconds * 1000), (char[DIGITS_MAX]){0}));
-}
+/* By default Redis frees an expired key on its main thread, so a big one is unlinked instead. */
+#define SHORTEN_OR_UNLINK_SCRIPT                                                                   \
+    "local count=({hash='HLEN',list='LLEN',set='SCARD',zset='ZCARD',stream='XLEN'})"               \
+    "[redis.call('TYPE',KEYS[1]).ok] "                                                             \
+    "if count and redis.call(count,KEYS[1])>10000 then redis.call('UNLINK',KEYS[1]) return 2 "     \
+    "end " SHORTEN_SCRIPT
+enum { UNLINKED_BY_SCRIPT = 2 };
 
-/* Fails if Redis may have got removed keys back. */
-static bool purge_confirm(struct redis *redis, struct error *err) {
-    struct observation observation = {0};
-    const bool ok = redis_observe(redis, OBSERVE_PRIMARIES, &observation, err);
-    observation_free(&observation);
-    return ok &&
-           (redis_losses(redis) == 0 ||
-            failure(
-                err, ERROR_TIMEOUT,
-                "Redis restarted or failed over, which may have brought keys back; purge again"));
-}
+enum purge_round { FIRST_ROUND, SECOND_ROUND };
 
 struct purged_match {
     const char *glob; /* NULL if a plan's keys are purged */
@@ -50,21 +39,26 @@ struct purged_match {
     size_t pattern_count;
 };
 
-/* By default Redis frees an expired key on its main thread, so a big one is unlinked instead. */
-#define SHORTEN_OR_UNLINK_SCRIPT                                                                   \
-    "local count=({hash='HLEN',list='LLEN',set='SCARD',zset='ZCARD',stream='XLEN'})"               \
-    "[redis.call('TYPE',KEYS[1]).ok] "                                                             \
-    "if count and redis.call(count,KEYS[1])>10000 then redis.call('UNLINK',KEYS[1]) return 2 "     \
-    "end " PURGE_SHORTEN_SCRIPT
-enum { UNLINKED_BY_SCRIPT = 2 };
+struct purge_result {
+    bool is_applied; /* --yes was given */
+    struct purged_match match;
+};
 
-struct sweep {
+struct purge {
     struct session *session;
-    struct purged_match *found;
-    struct patterns patterns;
-    struct pacer pacer;   /* of the removals; the session's paces the scan */
-    double phase;         /* of the expiries, with --over */
+    struct pacer pacer; /* of the removals; the session's paces a scan */
+    double phase;       /* of the expiries, with --over */
+    uint64_t turns;
     struct spool removed; /* for --again */
+
+    struct purged_match *match; /* NULL without --match */
+    struct patterns patterns;
+
+    /* For a plan's keys: */
+    struct transfer transfer;
+    struct page uncounted;
+    struct key_set copies; /* two tiers with the same key can share names of copies */
+    struct buffer name;
 };
 
 static void on_match_removed(void *context, uint64_t round, struct slice name,
@@ -74,90 +68,6 @@ static void on_match_removed(void *context, uint64_t round, struct slice name,
     *(round == FIRST_ROUND ? &found->removed : &found->removed_again) += reply_number(answer) > 0;
     found->removed_at_once += reply_number(answer) == UNLINKED_BY_SCRIPT;
 }
-
-static bool remove_match(struct sweep *sweep, struct slice name, enum purge_round round,
-                         struct error *err) {
-    struct session *session = sweep->session;
-    const double over = session->options->over;
-    if (!session_pace(session, &sweep->pacer, 1, err))
-        return false;
-    if (over > 0)
-        purge_add_expiry(session->redis, LITERAL(SHORTEN_OR_UNLINK_SCRIPT), name,
-                         (1 - golden_share(sweep->phase, sweep->found->matched)) * over);
-    else
-        RESP(redis_command(session->redis), LITERAL("UNLINK"), name);
-    return redis_send(session->redis,
-                      &(struct request){.key = name,
-                                        .handler = on_match_removed,
-                                        .context = sweep->found,
-                                        .tag = round,
-                                        .lasting = true},
-                      err);
-}
-
-static bool visit(void *context, struct slice key, struct error *err) {
-    struct sweep *sweep = context;
-    const struct options *options = sweep->session->options;
-    sweep->found->matched++;
-    patterns_add(&sweep->patterns, key);
-    return !options->yes ||
-           (remove_match(sweep, key, FIRST_ROUND, err) &&
-            (options->again == 0 || item_store(&sweep->removed, &(struct item){.key = key}, err)));
-}
-
-static bool remove_matches_again(struct sweep *sweep, struct error *err) {
-    struct session *session = sweep->session;
-    if (spool_size(&sweep->removed) == 0)
-        return true;
-    bool ok = loop_sleep(&session->loop, session->options->again, err);
-    for (uint64_t offset = 0; ok && offset < spool_size(&sweep->removed);) {
-        struct item name;
-        ok = item_load(&sweep->removed, &offset, &name, err) &&
-             remove_match(sweep, name.key, SECOND_ROUND, err);
-    }
-    return ok && redis_drain(session->redis, err);
-}
-
-static bool purge_match(struct session *session, struct purged_match *found, struct error *err) {
-    struct sweep sweep = {session, found, .pacer = session->key_pacer,
-                          .phase = random_share(&session->random)};
-    if (sweep.pacer.rate == 0)
-        sweep.pacer.rate = PURGE_DEFAULT_RATE;
-    found->glob = session->options->match;
-    const bool removes = session->options->yes;
-    struct keyspace_scan scan = {session, visit, &sweep, .scale = 1};
-    const bool ok = keyspace_scan_connect(session, removes ? REDIS_WRITES : REDIS_READS, err) &&
-                    keyspace_scan_run(&scan, err) && remove_matches_again(&sweep, err) &&
-                    (!removes || purge_confirm(session->redis, err));
-    session_settle(session);
-    struct pattern *patterns =
-        patterns_list(&sweep.patterns, &session->result->arena, &found->pattern_count);
-    for (size_t i = 0; i < found->pattern_count; i++)
-        patterns[i] = (struct pattern){patterns[i].glob, .count = patterns[i].count};
-    found->patterns = patterns;
-    patterns_free(&sweep.patterns, NULL);
-    spool_free(&sweep.removed);
-    return ok;
-}
-
-struct purge_result {
-    bool is_applied; /* --yes was given */
-    struct purged_match match;
-};
-
-enum { COUNTED_AT_ONCE = 1000 };
-
-struct purge {
-    struct session *session;
-    struct transfer transfer;
-    struct pacer pacer; /* of the removals */
-    double phase;       /* of the expiries, with --over */
-    uint64_t turns;
-    struct spool removed; /* for --again */
-    struct page uncounted;
-    struct key_set copies; /* two tiers with the same key can share names of copies */
-    struct buffer name;
-};
 
 static void on_removed(void *context, uint64_t round, struct slice name, const reply *answer) {
     const struct flow *flow = context;
@@ -174,37 +84,107 @@ static void on_removed(void *context, uint64_t round, struct slice name, const r
         store_announce(flow->source->tier, session->redis, name);
 }
 
-/* Builds the command that removes a key now, or within `seconds` if those are not 0. */
-static void add_removal(struct session *session, enum stored_type type, bool spares_endless,
-                        struct slice name, double seconds) {
-    if (spares_endless)
-        purge_add_expiry(session->redis,
-                         seconds > 0
-                             ? LITERAL(STORE_SPARE_SCRIPT PURGE_SHORTEN_SCRIPT)
-                             : LITERAL(STORE_SPARE_SCRIPT "return redis.call('UNLINK',KEYS[1])"),
-                         name, seconds);
+static void add_script(struct redis *redis, const char *script, struct slice name, double seconds) {
+    RESP(redis_command(redis), LITERAL("EVAL"), slice_of(script), LITERAL("1"), name,
+         decimal((uint64_t)ceil(seconds * 1000), (char[DIGITS_MAX]){0}));
+}
+
+/* Builds the command that removes a key now, or within `seconds` if those are not 0. `tier` is NULL
+ * for a key that is no tier's. */
+static void add_removal(struct session *session, const struct tier *tier, struct slice name,
+                        double seconds) {
+    if (tier != NULL && tier_spares_endless_keys(tier))
+        add_script(session->redis,
+                   seconds > 0 ? STORE_SPARE_SCRIPT SHORTEN_SCRIPT
+                               : STORE_SPARE_SCRIPT "return redis.call('UNLINK',KEYS[1])",
+                   name, seconds);
     else if (seconds > 0)
-        purge_add_expiry(session->redis, LITERAL(PURGE_SHORTEN_SCRIPT), name, seconds);
+        add_script(session->redis,
+                   session->options->match != NULL ? SHORTEN_OR_UNLINK_SCRIPT : SHORTEN_SCRIPT,
+                   name, seconds);
     else if (session->redis_settings.proxy)
-        store_add_removal(redis_command(session->redis), type, name, true);
+        store_add_removal(redis_command(session->redis),
+                          tier != NULL ? tier->value.type : STORED_STRING, name, true);
     else
         RESP(redis_command(session->redis), LITERAL("UNLINK"), name);
 }
 
-static bool remove_key(struct purge *purge, struct flow *flow, struct slice name,
-                       enum purge_round round, struct error *err) {
+static bool remove_key(struct purge *purge, const struct item *name, enum purge_round round,
+                       struct error *err) {
     struct session *session = purge->session;
-    const double over = session->options->over;
+    struct request request = {.key = name->key,
+                              .handler = on_match_removed,
+                              .context = purge->match,
+                              .tag = round,
+                              .lasting = true};
+    const struct tier *tier = NULL;
+    if (purge->match == NULL) {
+        struct flow *flow = &purge->transfer.flows[name->tier_index];
+        tier = flow->source->tier;
+        request.handler = on_removed;
+        request.context = flow;
+    }
     if (!session_pace(session, &purge->pacer, 1, err))
         return false;
-    add_removal(session, flow->source->tier->value.type,
-                tier_spares_endless_keys(flow->source->tier), name,
-                (1 - golden_share(purge->phase, purge->turns++)) * over);
-    return redis_send(
-        session->redis,
-        &(struct request){
-            .key = name, .handler = on_removed, .context = flow, .tag = round, .lasting = true},
-        err);
+    add_removal(session, tier, name->key,
+                (1 - golden_share(purge->phase, purge->turns++)) * session->options->over);
+    return redis_send(session->redis, &request, err) &&
+           (round == SECOND_ROUND || session->options->again == 0 ||
+            item_store(&purge->removed, name, err));
+}
+
+/* A reader may have refilled a key from a replica that had yet to see the change. */
+static bool remove_again(struct purge *purge, struct error *err) {
+    struct session *session = purge->session;
+    if (spool_size(&purge->removed) == 0)
+        return true;
+    bool ok = redis_drain(session->redis, err) &&
+              loop_sleep(&session->loop, session->options->again, err);
+    for (uint64_t offset = 0; ok && offset < spool_size(&purge->removed);) {
+        struct item name;
+        ok = item_load(&purge->removed, &offset, &name, err) &&
+             remove_key(purge, &name, SECOND_ROUND, err);
+    }
+    return ok && redis_drain(session->redis, err);
+}
+
+/* Fails if Redis may have got removed keys back. */
+static bool confirm(struct redis *redis, struct error *err) {
+    struct observation observation = {0};
+    const bool ok = redis_observe(redis, OBSERVE_PRIMARIES, &observation, err);
+    observation_free(&observation);
+    if (ok && redis_losses(redis) > 0)
+        return failure(
+            err, ERROR_TIMEOUT,
+            "Redis restarted or failed over, which may have brought keys back; purge again");
+    return ok;
+}
+
+static bool take_match(void *context, struct slice key, struct error *err) {
+    struct purge *purge = context;
+    purge->match->matched++;
+    patterns_add(&purge->patterns, key);
+    return !purge->session->options->yes ||
+           remove_key(purge, &(struct item){.key = key}, FIRST_ROUND, err);
+}
+
+static bool purge_match(struct purge *purge, struct purged_match *found, struct error *err) {
+    struct session *session = purge->session;
+    const bool removes = session->options->yes;
+    purge->match = found;
+    found->glob = session->options->match;
+    struct keyspace_scan scan = {session, take_match, purge, .scale = 1};
+    const bool ok = keyspace_scan_connect(session, removes ? REDIS_WRITES : REDIS_READS, err) &&
+                    keyspace_scan_run(&scan, err) && remove_again(purge, err) &&
+                    (!removes || confirm(session->redis, err));
+    session_settle(session);
+    struct pattern *patterns =
+        patterns_list(&purge->patterns, &session->result->arena, &found->pattern_count);
+    for (size_t i = 0; i < found->pattern_count; i++)
+        patterns[i] = (struct pattern){patterns[i].glob, .count = patterns[i].count};
+    found->patterns = patterns;
+    patterns_free(&purge->patterns, NULL);
+    return ok;
 }
 
 static bool count_present(void *context, struct flow *flow, struct error *err) {
@@ -235,30 +215,13 @@ static bool take(void *context, struct flow *flow, const struct item *item, stru
             flow->result->tally.counts[COUNT_REDIS_KEYS]++;
         else if (!options->yes)
             page_add(&purge->uncounted, &name);
-        else if (!remove_key(purge, flow, name.key, FIRST_ROUND, err) ||
-                 (options->again > 0 && !item_store(&purge->removed, &name, err)))
+        else if (!remove_key(purge, &name, FIRST_ROUND, err))
             return false;
         if (purge->uncounted.count == COUNTED_AT_ONCE && !count_present(purge, flow, err))
             return false;
     }
     flow->result->tally.counts[COUNT_WRITTEN]++;
     return true;
-}
-
-/* A reader may have refilled a key from a replica that had yet to see the change. */
-static bool remove_again(struct purge *purge, struct error *err) {
-    struct session *session = purge->session;
-    if (spool_size(&purge->removed) == 0)
-        return true;
-    bool ok = redis_drain(session->redis, err) &&
-              loop_sleep(&session->loop, session->options->again, err);
-    for (uint64_t offset = 0; ok && offset < spool_size(&purge->removed);) {
-        struct item name;
-        ok =
-            item_load(&purge->removed, &offset, &name, err) &&
-            remove_key(purge, &purge->transfer.flows[name.tier_index], name.key, SECOND_ROUND, err);
-    }
-    return ok;
 }
 
 /* A bitmap is removed, since its readers then let every id through. A module's filter is kept,
@@ -274,7 +237,7 @@ static bool remove_filters(struct session *session, const struct bloom_filters *
             filter->result->state = BLOOM_KEPT;
         } else if (session->options->yes) {
             /* With --over it guards the database for as long as the keys last. */
-            add_removal(session, STORED_STRING, false, filter->key, session->options->over);
+            add_removal(session, NULL, filter->key, session->options->over);
             redis_push(session->redis, &(struct request){.key = filter->key});
             if (!redis_drain(session->redis, err))
                 return false;
@@ -330,6 +293,30 @@ static bool purge_planned(struct purge *purge, const struct sources *sources, st
     return transfer_until(&purge->transfer, 100, err);
 }
 
+static bool purge_by_plan(struct purge *purge, struct error *err) {
+    struct session *session = purge->session;
+    const struct options *options = session->options;
+    struct sources sources = {0};
+    struct bloom_filters filters = {0};
+    bool ok = session_open_redis(session, options->yes ? REDIS_WRITES : REDIS_READS, err) &&
+              session_open_postgres(session, err) && sources_open(&sources, session, err) &&
+              (options->outside || bloom_filters_open(&filters, session, err)) &&
+              (!options->yes || session_lock(session, err));
+    ok = ok && (options->outside ? purge_outside : purge_planned)(purge, &sources, err) &&
+         remove_again(purge, err) && remove_filters(session, &filters, err) &&
+         confirm(session->redis, err);
+    session_settle(session);
+    transfer_close(&purge->transfer);
+    sources_free(&sources);
+    bloom_filters_free(&filters);
+    page_free(&purge->uncounted);
+    key_set_free(&purge->copies);
+    buffer_free(&purge->name);
+    return ok;
+}
+
+enum { SHOWN_PATTERNS = 20 };
+
 static bool command_purge(struct session *session, struct error *err) {
     const struct options *options = session->options;
     if (options->over > 0 && options->again > 0)
@@ -342,33 +329,15 @@ static bool command_purge(struct session *session, struct error *err) {
                        "be used with --match, --tier, --shard or redis.proxy");
     struct purge_result *own = session->result->own;
     own->is_applied = options->yes;
-    if (options->match != NULL)
-        return purge_match(session, &own->match, err);
-    struct sources sources = {0};
-    struct bloom_filters filters = {0};
     struct purge purge = {
         .session = session, .pacer = session->key_pacer, .phase = random_share(&session->random)};
     if (purge.pacer.rate == 0)
-        purge.pacer.rate = PURGE_DEFAULT_RATE / (double)options->shard.count;
-    bool ok = session_open_redis(session, options->yes ? REDIS_WRITES : REDIS_READS, err) &&
-              session_open_postgres(session, err) && sources_open(&sources, session, err) &&
-              (options->outside || bloom_filters_open(&filters, session, err)) &&
-              (!options->yes || session_lock(session, err));
-    ok = ok && (options->outside ? purge_outside : purge_planned)(&purge, &sources, err) &&
-         remove_again(&purge, err) && remove_filters(session, &filters, err) &&
-         purge_confirm(session->redis, err);
-    session_settle(session);
-    transfer_close(&purge.transfer);
-    sources_free(&sources);
-    bloom_filters_free(&filters);
+        purge.pacer.rate = DEFAULT_RATE / (double)options->shard.count;
+    const bool ok =
+        options->match != NULL ? purge_match(&purge, &own->match, err) : purge_by_plan(&purge, err);
     spool_free(&purge.removed);
-    page_free(&purge.uncounted);
-    key_set_free(&purge.copies);
-    buffer_free(&purge.name);
     return ok;
 }
-
-enum { SHOWN_PATTERNS = 20 };
 
 static const struct count_name *counts_of(const struct purge_result *own) {
     static const struct count_name counted[] = {{"keys", COUNT_WRITTEN, SHOW_ALWAYS},

@@ -136,19 +136,14 @@ struct verify_result {
 enum { MOST_AWAITED_BYTES = 4 << 20 };
 static const uint64_t LARGE_ITEM = UINT64_MAX;
 
-/* Comes before each value in a verifier's `awaited`. */
-struct awaited_value {
-    uint32_t length, words;
-};
-
 struct verifier {
     struct session *session;
     struct transfer transfer;
     struct copy_check copies;
     size_t asked_bytes, value_bytes; /* since the last drain; of the key that is being read */
-    /* The plan's values whose reads are under way. A read's tag is its value's offset, or else
+    /* The plan's values whose reads are under way. A read's tag is its item's index, or else
      * LARGE_ITEM for one that is too large to copy. */
-    struct buffer awaited;
+    struct page awaited;
     const struct item *large_item;
     struct page suspects; /* the names that differ, on the first look */
     struct buffer name, scratch;
@@ -173,16 +168,6 @@ static bool find(const struct flow *flow, enum count finding, struct slice key, 
                     arena_printf(&result->arena, "%s %s",
                                  show_quoted(key_masked(key, &result->arena)).text, words));
     return result->findings.count > named;
-}
-
-static struct item awaited_item(const struct verifier *verifier, uint64_t tag, struct slice key) {
-    if (tag == LARGE_ITEM)
-        return *verifier->large_item;
-    struct awaited_value header;
-    const char *record = verifier->awaited.data + tag;
-    memcpy(&header, record, sizeof header);
-    return (struct item){ITEM_VALUE, .words = header.words, .key = key,
-                         .value = {record + sizeof header, header.length}};
 }
 
 /* Keeps the fields for the report, to go with the result's last finding. */
@@ -237,7 +222,9 @@ static void on_value(void *context, uint64_t tag, struct slice key, const reply 
     const enum stored_type type = tier->value.type;
     if (tag == LARGE_ITEM && verifier->large_item == NULL)
         return; /* the command has failed, and the item is gone */
-    const struct item item = awaited_item(verifier, tag, key);
+    struct item item =
+        tag == LARGE_ITEM ? *verifier->large_item : page_item(&verifier->awaited, tag);
+    item.key = key;
     flow->result->tally.counts[COUNT_REDIS_KEYS]++;
     if (reply_is_error(answer))
         find(flow, COUNT_WRONG_TYPE, key, show("is not a %s", stored_type_name(type)).text);
@@ -343,15 +330,15 @@ static bool read_copies(struct verifier *verifier, struct store_call *read, cons
         verifier->large_item = NULL;
         return ok;
     }
-    if (verifier->awaited.length >= MOST_AWAITED_BYTES) {
+    if (verifier->awaited.bytes.length >= MOST_AWAITED_BYTES) {
         if (!redis_drain(redis, err))
             return false;
-        verifier->awaited.length = verifier->asked_bytes = 0;
+        page_clear(&verifier->awaited);
+        verifier->asked_bytes = 0;
     }
-    const struct awaited_value header = {(uint32_t)item->value.length, item->words};
-    read->request.tag = verifier->awaited.length;
-    buffer_add(&verifier->awaited, (struct slice){(const char *)&header, sizeof header});
-    buffer_add(&verifier->awaited, item->value);
+    read->request.tag = verifier->awaited.count;
+    page_add(&verifier->awaited,
+             &(struct item){ITEM_VALUE, .words = item->words, .value = item->value});
     return store_read(read, err);
 }
 
@@ -461,7 +448,7 @@ static bool command_verify(struct session *session, struct error *err) {
     sources_free(&sources);
     bloom_filters_free(&filters);
     page_free(&verifier.suspects);
-    buffer_free(&verifier.awaited);
+    page_free(&verifier.awaited);
     arena_free(&verifier.decoded);
     buffer_free(&verifier.name);
     buffer_free(&verifier.scratch);
