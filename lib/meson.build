@@ -26,7 +26,7 @@ rows = [
   ['store'],
   ['source'],
   ['transfer'],
-  ['infer'],
+  ['compare'],
   ['bloom', 'gate'],
   ['write'],
   ['follow'],

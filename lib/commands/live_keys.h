@@ -1,7 +1,7 @@
 /* A gentle look at a live Redis: the patterns of its keys, and their values. */
 #pragma once
 
-#include "infer/recognise.h"
+#include "compare/stored_value.h"
 #include "session/session.h"
 
 enum { LIVE_KEYS_READ = 24, LIVE_MOST_MEMBERS = 1000 };

@@ -4,7 +4,7 @@
 #include "commands/commands.h"
 #include "commands/learn/plan_text.h"
 #include "commands/learn/seen_keys.h"
-#include "infer/compare.h"
+#include "compare/compare.h"
 #include "session/comparison.h"
 #include "store/keyspace_scan.h"
 

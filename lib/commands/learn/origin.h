@@ -2,7 +2,7 @@
 #pragma once
 
 #include "commands/learn/key_guess.h"
-#include "infer/settings.h"
+#include "compare/settings.h"
 
 enum { ORDER_MOST_TERMS = 4 };
 

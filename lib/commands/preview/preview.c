@@ -1,7 +1,7 @@
 /* `preview`: reads a plan's rows, and says what a run would write. */
 #include "commands/preview/traffic.h"
 #include "commands/run/run.h"
-#include "infer/compare.h"
+#include "compare/compare.h"
 #include "report/forecast.h"
 #include "session/session.h"
 #include "transfer/judges.h"

@@ -2,7 +2,7 @@
 
 #include "commands/outside.h"
 #include "commands/run/hooks.h"
-#include "infer/compare.h"
+#include "compare/compare.h"
 #include "source/query_rows.h"
 
 enum { MAX_REWRITES = 5 };

@@ -1,0 +1,624 @@
+/* Takes each tier's sample: which keys, from which Redis, and with which rows. */
+#include "compare/compare.h"
+
+#include "base/key_set.h"
+#include "compare/finding.h"
+#include "compare/lookalike.h"
+#include "key/segment.h"
+#include "redis/presence.h"
+#include "source/source.h"
+#include "store/key_reader.h"
+#include "value/codec.h"
+
+/* Whether a copy tier would replace values in the target with others. The application may have
+ * moved there, so that the target's are the newer ones. */
+
+enum { COPY_SAMPLE = 1000, LARGEST_COPY = 1 << 20 };
+
+struct copy_sample {
+    struct source *source;
+    struct spool entries;     /* the keys that the target has */
+    struct number_map values; /* the target's, by the key's hash */
+    const char **only_copy;
+};
+
+static uint32_t print_of(const struct item *item) {
+    return (uint32_t)item->row_digest | 1;
+}
+
+static bool take_target(void *context, const struct item *item, struct error *err) {
+    struct copy_sample *sample = context;
+    if (item->kind != ITEM_VALUE)
+        return true;
+    *number_map_at(&sample->values, slice_hash(item->key, 0)) = print_of(item);
+    return item_store(&sample->entries, &(struct item){.kind = ITEM_ENTRY, .key = item->key}, err);
+}
+
+static bool take_source(void *context, const struct item *item, struct error *err) {
+    (void)err;
+    const struct copy_sample *sample = context;
+    struct arena *kept = &sample->source->session->result->arena;
+    if (*sample->only_copy == NULL && item->kind == ITEM_VALUE &&
+        number_map_get(&sample->values, slice_hash(item->key, 0)) != print_of(item))
+        *sample->only_copy = arena_printf(kept, "%s has another value in the target",
+                                          show_quoted(key_masked(item->key, kept)).text);
+    return true;
+}
+
+/* Other shards are writing theirs, which the source may have changed since. */
+static bool list_keys(struct source *source, struct slice *keys, size_t *count, struct arena *arena,
+                      struct error *err) {
+    const double pace = source_pace(source, SESSION_PACERS(source->session));
+    const size_t most = (size_t)fmin(COPY_SAMPLE, ceil(pace / 10));
+    for (uint64_t offset = 0; *count < most && offset < spool_size(&source->items);) {
+        struct item entry;
+        if (!item_load(&source->items, &offset, &entry, err))
+            return false;
+        if (source_owns(source, source->session->options->shard, entry.key))
+            keys[(*count)++] = arena_slice(arena, entry.key);
+    }
+    return true;
+}
+
+/* Sets `*only_copy` to a text in the result's arena that names such a key, if the sample has one.
+ */
+static bool compare_copy(struct source *source, const char **only_copy, struct error *err) {
+    struct session *session = source->session;
+    struct copy_sample sample = {source, .only_copy = only_copy};
+    struct arena arena = {0};
+    struct slice *keys = arena_allocate(&arena, COPY_SAMPLE, sizeof *keys);
+    bool *is_present = arena_allocate(&arena, COPY_SAMPLE, sizeof *is_present);
+    size_t count = 0;
+    struct key_reading reading = {.session = session,
+                                  .redis = session->redis,
+                                  .batch = source->tier->write.batch,
+                                  .most_bytes = LARGEST_COPY,
+                                  .digests = true,
+                                  .counts_reads = true,
+                                  .handler = take_target,
+                                  .context = &sample};
+    struct key_reader *reader = key_reader_open(&reading);
+    bool ok = list_keys(source, keys, &count, &arena, err) &&
+              redis_find_present(session->redis, keys, count, is_present, err);
+    for (size_t i = 0; ok && i < count; i++)
+        ok = !is_present[i] || key_reader_add(reader, keys[i], err);
+    ok = ok && key_reader_flush(reader, err);
+    if (!ok)
+        session_settle(session);
+    key_reader_close(reader);
+    const bool needed_content = source->needs_content;
+    source->needs_content = true;
+    ok = ok && (spool_size(&sample.entries) == 0 ||
+                source_read(source, &sample.entries, take_source, NULL, &sample, err));
+    source->needs_content = needed_content;
+    spool_free(&sample.entries);
+    number_map_free(&sample.values);
+    arena_free(&arena);
+    return ok;
+}
+
+enum {
+    SAMPLE = 100,     /* values that are read for a tier */
+    LEAST_SAMPLE = 8, /* under a rate limit */
+    SCANNED = 60,     /* of them, the most that come from SCAN, and so may be outside the plan */
+    SEARCHED = 800,   /* from SCAN, where the application's keys lie among those of earlier runs */
+    FIRST_KEYS = 200, /* the hottest or first keys, which are asked for by name */
+    ENDLESS = 20,     /* keys with no TTL, from a search of their own */
+    LOOKALIKES = 96,
+    OF_ONE_FORM = 12,
+    GUESSED = 16 /* first keys that are also asked for under other prefixes */
+};
+static const double PACED_SECONDS = 0.05, ENDLESS_SECONDS = 1;
+
+/* One tier's comparison while it is being made. */
+struct trial {
+    struct source *source;
+    struct witness *witness;
+    enum reading_depth depth;
+    struct recorded_tier *recorded; /* NULL if every key is to count as the application's */
+    struct run_record *record;      /* the one in the witness's database */
+    struct run_record other_record;
+    size_t most_scanned;
+    struct excerpt excerpt;
+    struct specimen own[EXCERPT_MOST_KEYS], others[LOOKALIKES + 2 * GUESSED];
+    size_t own_count, other_count;
+    struct key_set names; /* of the specimens */
+    struct arena arena;
+};
+
+static void add_specimen(struct trial *trial, struct slice name, struct excerpt_key *planned,
+                         uint64_t form) {
+    const enum stored_type type = trial->source->tier->value.type;
+    if (planned == NULL || !key_set_add(&trial->names, name, 0))
+        return;
+    const struct specimen specimen = {
+        {arena_slice(&trial->arena, name), .type = type == STORED_DATA_FIELD ? STORED_HASH : type},
+        .is_preferred = trial->own_count < SCANNED || planned->is_first,
+        .planned = planned,
+        .form = form};
+    *(form == 0 ? &trial->own[trial->own_count++] : &trial->others[trial->other_count++]) =
+        specimen;
+}
+
+/* Tiers with this one's own template do not count. */
+static bool is_of_other_tier(const struct source *source, struct slice name) {
+    const struct plan *plan = source->session->plan;
+    struct slice pieces[TEMPLATE_MAX_NAMES];
+    for (const struct tier *tier = plan->tiers.at; tier < plan->tiers.at + plan->tiers.count;
+         tier++)
+        if (!tiers_share_keys(tier, source->tier) &&
+            key_name_pieces(&tier->key, tier->copies, name, pieces) != MATCH_NONE)
+            return true;
+    return false;
+}
+
+/* The same number for all keys with the same literals, or 0 if the name is not a lookalike. */
+static uint64_t form_of(const struct source *source, struct slice name, struct slice *pieces) {
+    const struct template *tpl = &source->tier->key;
+    struct slice key = name;
+    struct template other;
+    if (!key_copy_split(&key, source->tier->copies, &(uint64_t){0}) ||
+        !lookalike_find(tpl, key, &other, pieces))
+        return 0;
+    const uint64_t form = lookalike_form(&other);
+    return form != lookalike_form(tpl) && !is_of_other_tier(source, name) ? form : 0;
+}
+
+static void take_name(struct trial *trial, struct slice name) {
+    const struct tier *tier = trial->source->tier;
+    struct slice pieces[TEMPLATE_MAX_NAMES];
+    if (key_name_pieces(&tier->key, tier->copies, name, pieces) == MATCH_ONE &&
+        !is_of_other_tier(trial->source, name))
+        add_specimen(trial, name, excerpt_add(&trial->excerpt, pieces), 0);
+}
+
+/* A prefix that varies, as in user:5:product:7, gives many forms of one key each. Those must leave
+ * room for a form that recurs. Returns whether any name could be the tier's, or like it. */
+static bool take_scanned(struct trial *trial, const struct page *names) {
+    const struct tier *tier = trial->source->tier;
+    struct number_map forms = {0};
+    bool is_any = false;
+    for (size_t i = 0; i < names->count && !(is_any && trial->own_count >= trial->most_scanned);
+         i++) {
+        const struct slice name = page_item(names, i).key;
+        struct slice pieces[TEMPLATE_MAX_NAMES];
+        const enum template_match match = key_name_pieces(&tier->key, tier->copies, name, pieces);
+        is_any |= match != MATCH_NONE;
+        if (match == MATCH_ONE && trial->own_count < trial->most_scanned)
+            take_name(trial, name);
+        const uint64_t form = form_of(trial->source, name, pieces);
+        const uint32_t seen = form != 0 ? ++*number_map_at(&forms, form) : 0;
+        if (seen > 0 && seen <= OF_ONE_FORM &&
+            trial->other_count < (seen == 1 ? LOOKALIKES / 4 : LOOKALIKES))
+            add_specimen(trial, name, excerpt_add(&trial->excerpt, pieces), form);
+    }
+    number_map_free(&forms);
+    return is_any || trial->other_count > 0;
+}
+
+/* A short SCAN of a large keyspace misses a few keys, so the first are also asked for by name: as
+ * they are, without the plan's prefix, and with Django's. */
+static void take_first(struct trial *trial, const struct page *names) {
+    const struct tier *tier = trial->source->tier;
+    const bool has_all = trial->witness->has_all_names;
+    struct key_set existing = {0};
+    struct buffer copy = {0}, guess = {0};
+    for (size_t i = 0; has_all && i < names->count; i++)
+        key_set_add(&existing, page_item(names, i).key, 0);
+    size_t guessed = has_all ? GUESSED : 0;
+    for (size_t i = 0; i < trial->excerpt.count; i++) {
+        struct excerpt_key *key = &trial->excerpt.keys[i];
+        const struct slice name = key_copy_name(key->key, tier->copies, 0, &copy);
+        if (!key->is_first)
+            continue;
+        if ((!has_all || key_set_has(&existing, name, 0)) && trial->own_count < LENGTH(trial->own))
+            add_specimen(trial, name, key, 0);
+        for (size_t with_prefix = 0; guessed < GUESSED && with_prefix < 2; with_prefix++) {
+            struct slice pieces[TEMPLATE_MAX_NAMES];
+            guess.length = 0;
+            buffer_add(&guess, with_prefix ? LITERAL(":1:") : LITERAL(""));
+            buffer_add(&guess, slice_from(name, tier->key.prefix_length));
+            const uint64_t form = form_of(trial->source, buffer_slice(&guess), pieces);
+            if (form != 0)
+                add_specimen(trial, buffer_slice(&guess), key, form);
+        }
+        guessed++;
+    }
+    key_set_free(&existing);
+    buffer_free(&copy);
+    buffer_free(&guess);
+}
+
+/* Few enough that their rows are not felt under a rate limit. */
+static size_t sample_size(const struct source *source) {
+    const double pace = source_pace(source, SESSION_PACERS(source->session));
+    return (size_t)fmin(SAMPLE, fmax(LEAST_SAMPLE, pace * PACED_SECONDS));
+}
+
+/* Keeps the order within the preferred ones, and within the rest. */
+static void put_preferred_first(struct trial *trial) {
+    struct specimen *sorted = arena_allocate(&trial->arena, trial->own_count, sizeof *sorted);
+    size_t count = 0;
+    for (int is_preferred = 1; is_preferred >= 0; is_preferred--)
+        for (size_t i = 0; i < trial->own_count; i++)
+            if (trial->own[i].is_preferred == is_preferred)
+                sorted[count++] = trial->own[i];
+    memcpy(trial->own, sorted, count * sizeof *sorted);
+}
+
+static bool read_rows(struct trial *trial, struct specimen *specimens, size_t count,
+                      struct error *err) {
+    const size_t most = sample_size(trial->source);
+    for (size_t i = 0, wanted = 0; i < count && wanted < most; i++) {
+        if (specimen_exists(&specimens[i]) &&
+            (trial->depth == READ_VALUES || specimens[i].lacks_ttl)) {
+            specimens[i].planned->is_wanted = true;
+            wanted++;
+        }
+    }
+    return excerpt_fill(&trial->excerpt, err);
+}
+
+/* Keys that turn out to have no row are held against the value of one that has. */
+static void want_stand_in(struct trial *trial) {
+    bool is_needed = false;
+    for (size_t i = 0; i < trial->own_count; i++)
+        is_needed |= trial->own[i].state == SPECIMEN_READ && !trial->own[i].planned->is_listed;
+    for (size_t i = 0; is_needed && i < trial->excerpt.count; i++) {
+        if (trial->excerpt.keys[i].is_listed) {
+            trial->excerpt.keys[i].is_wanted = true;
+            return;
+        }
+    }
+}
+
+static bool read_record(struct witness *witness, struct run_record *record, uint64_t form,
+                        struct error *err) {
+    record->form = form;
+    if (!witness_connect(witness, err))
+        return false;
+    witness->has_failed = !record_read(
+        record, witness->redis, witness->is_job_server ? witness->session->redis : NULL, err);
+    return !witness->has_failed;
+}
+
+static bool minds_ttls(const struct trial *trial) {
+    const struct tier *tier = trial->source->tier;
+    return tier->write.existing == EXISTING_UNSET &&
+           !(tier->logical_expiry.enabled && isinf(tier->logical_expiry.grace)) &&
+           !record_has_endless_keys(trial->record, session_time(trial->source->session));
+}
+
+/* A sample would miss ten counters among many sessions, or among the tier's other keys. */
+static bool take_endless(struct trial *trial, struct error *err) {
+    struct witness *witness = trial->witness;
+    const size_t scanned = witness->names.count;
+    if (!minds_ttls(trial) || scanned == 0 || (witness->has_all_names && scanned <= LEAST_SAMPLE))
+        return true;
+    struct page names = {0};
+    const double seconds = ENDLESS_SECONDS / (double)witness->session->result->tier_count;
+    const bool ok = witness_find_endless(witness, &trial->source->tier->key, seconds, &names, err);
+    for (size_t i = 0; i < names.count && trial->own_count < ENDLESS; i++)
+        take_name(trial, page_item(&names, i).key);
+    page_free(&names);
+    return ok;
+}
+
+/* Finds keys that have the tier's names, and reads them and their rows. After an earlier run most
+ * keys are its own, so many are read, and those that are unlike the record get the rows. */
+static bool take_sample(struct trial *trial, struct error *err) {
+    struct witness *witness = trial->witness;
+    struct session *session = witness->session;
+    const bool is_shard = session->options->shard.count > 1,
+               is_own_database =
+                   trial->recorded != NULL && trial->record == trial->recorded->record;
+    if (!witness_scan(witness, err) ||
+        (trial->recorded != NULL && !is_own_database &&
+         !read_record(witness, trial->record, trial->recorded->record->form, err)))
+        return false;
+    const size_t most = sample_size(trial->source);
+    const bool searches = trial->depth == READ_VALUES && !is_shard && most == SAMPLE &&
+                          record_has_keys(trial->record, session_time(session));
+    trial->most_scanned = searches ? SEARCHED : SCANNED;
+    if (is_own_database && !take_endless(trial, err))
+        return false;
+    for (size_t i = 0; i < MIN(trial->record->spread_count, most / 2); i++)
+        if (trial->depth == READ_VALUES && trial->record->spread[i].name[0] != '\0')
+            take_name(trial, slice_of(trial->record->spread[i].name));
+    if (take_scanned(trial, &witness->names) || !witness->has_all_names) {
+        if (!excerpt_add_first(&trial->excerpt, FIRST_KEYS, err))
+            return false;
+        take_first(trial, &witness->names);
+    }
+    put_preferred_first(trial);
+    if (!witness_read(witness, trial->own, trial->own_count, searches ? trial->own_count : most,
+                      trial->depth, &trial->arena, err))
+        return false;
+    if (is_own_database && witness->denies_ttls &&
+        trial->source->tier->write.existing == EXISTING_UNSET)
+        session_skip_check(session, "for keys that have no TTL: Redis denies PTTL");
+    /* Another shard may have begun to write since the record was read. */
+    if (is_shard && is_own_database && trial->own_count > 0 &&
+        !record_read_own(session, trial->record, err))
+        return false;
+    for (struct specimen *it = trial->own; it < trial->own + trial->own_count; it++)
+        it->is_preferred = it->lacks_ttl || (searches && it->state == SPECIMEN_READ &&
+                                             !record_resembles(trial->record, it, &trial->arena));
+    put_preferred_first(trial);
+    want_stand_in(trial);
+    return read_rows(trial, trial->own, trial->own_count, err);
+}
+
+/* A key that has no row is left alone, unless a marker takes its place. */
+static bool is_at_risk(const struct trial *trial, const struct specimen *specimen) {
+    const struct excerpt_key *planned = specimen->planned;
+    const bool gets_marker = planned->is_listed && trial->source->tier->missing.bytes.data != NULL;
+    return specimen->lacks_ttl && planned->is_wanted &&
+           (gets_marker || !excerpt_lacks_row(&trial->excerpt, planned));
+}
+
+/* Each is asked a second time, as an application may set a key and then its TTL. */
+static bool find_only_copy(struct trial *trial, const char **only_copy, struct error *err) {
+    struct session *session = trial->source->session;
+    if (!minds_ttls(trial))
+        return true;
+    for (size_t i = 0; i < trial->own_count && *only_copy == NULL; i++) {
+        struct specimen again = {.stored.key = trial->own[i].stored.key};
+        if (is_at_risk(trial, &trial->own[i]) &&
+            !witness_read(trial->witness, &again, 1, 1, READ_TTLS, &trial->arena, err))
+            return false;
+        if (again.lacks_ttl)
+            *only_copy = arena_printf(&session->result->arena, "%s has no TTL",
+                                      show_quoted(specimen_name(&again, &trial->arena)).text);
+    }
+    return true;
+}
+
+/* Keys that an unproved run left under another name say nothing of the application's names. Sets
+ * `comparison` only if others do. */
+static bool judge_names(struct trial *trial, struct specimen *specimens, size_t count,
+                        const uint64_t *database, struct comparison *comparison,
+                        struct error *err) {
+    const struct source *source = trial->source;
+    for (bool has_dropped = true; has_dropped;) {
+        struct comparison found;
+        const struct specimen *shown =
+            judge_lookalikes(source, specimens, count, database, &trial->arena, &found);
+        has_dropped = false;
+        if (shown == NULL)
+            return true;
+        if (trial->recorded != NULL && database == NULL &&
+            !read_record(trial->witness, &trial->other_record, shown->form, err))
+            return false;
+        for (struct specimen *it = specimens; it < specimens + count; it++) {
+            if (it->form == shown->form && it->state == SPECIMEN_READ &&
+                record_author(&trial->other_record, it, source, 0, false, &trial->arena) ==
+                    AUTHOR_OTHER_RUN) {
+                it->state = SPECIMEN_ABSENT;
+                has_dropped = true;
+            }
+        }
+        if (!has_dropped)
+            *comparison = found;
+    }
+    return true;
+}
+
+/* Without the key that holds its time, Laravel's Cache::flexible takes a value for a miss. */
+static bool lacks_created_keys(const struct trial *trial, struct comparison *comparison) {
+    const struct tier *tier = trial->source->tier;
+    const struct page *names = &trial->witness->names;
+    struct arena *arena = &trial->source->session->result->arena;
+    struct buffer value_key = {0};
+    struct comparison found = {
+        FINDING_MISNAMED, PROOF_CONTRADICTED,
+        .reason = "Cache::flexible needs such a key beside each value, and no tier gives it",
+        .hint = "add the tier for those keys that preheat learn or docs/frameworks.md shows; or to "
+                "go on all the same, set write: {compare: warn}"};
+    uint64_t values = 0;
+    for (size_t i = 0; i < names->count; i++) {
+        const struct slice name = page_item(names, i).key;
+        struct slice pieces[TEMPLATE_MAX_NAMES];
+        values += key_name_pieces(&tier->key, tier->copies, name, pieces) == MATCH_ONE;
+        if (flexible_value_key(name, &value_key) == SIZE_MAX ||
+            key_name_pieces(&tier->key, tier->copies, buffer_slice(&value_key), pieces) !=
+                MATCH_ONE ||
+            is_of_other_tier(trial->source, name))
+            continue;
+        if (found.keys[FINDING_MISNAMED]++ == 0)
+            found.key = key_masked(arena_slice(arena, name), arena);
+    }
+    buffer_free(&value_key);
+    /* A few may be of other keys that the template happens to take, such as product:featured. */
+    const bool lacks = 2 * found.keys[FINDING_MISNAMED] > values;
+    if (lacks)
+        *comparison = found;
+    return lacks;
+}
+
+static bool judge_sample(struct trial *trial, struct comparison *comparison, struct error *err) {
+    enum { OUTWEIGHS_ONE = 5 };
+    const struct recorded_tier *recorded = trial->recorded;
+    struct own_keys keys = {&trial->excerpt, trial->own, trial->own_count, .record = trial->record};
+    if (recorded != NULL) {
+        keys.definition = recorded->entry.definition;
+        keys.was_proved = record_has_proof(recorded->record, keys.definition) ||
+                          record_has_proof(trial->record, keys.definition);
+    }
+    const struct authorship own = judge_own_keys(&keys, &trial->arena, comparison);
+    if (own.certain > 1 || keys.was_proved ||
+        (comparison->proof == PROOF_CONTRADICTED && comparison_size(comparison) > 1))
+        return true;
+    struct comparison other = {0};
+    if (!witness_read(trial->witness, trial->others, trial->other_count, sample_size(trial->source),
+                      READ_VALUES, &trial->arena, err) ||
+        !read_rows(trial, trial->others, trial->other_count, err) ||
+        !judge_names(trial, trial->others, trial->other_count, NULL, &other, err))
+        return false;
+    if (other.finding == FINDING_NONE)
+        return true;
+    if (own.application == 0 ||
+        (own.application == 1 && other.keys[FINDING_MISNAMED] >= OUTWEIGHS_ONE)) {
+        *comparison = other;
+    } else if (comparison->finding == FINDING_SAME && own.certain == 0) {
+        /* A run that left no record wrote keys that nobody reads, or two applications share a
+         * Redis. */
+        comparison->key = other.key;
+        comparison->reason = "it holds the same row as one of the plan's keys, and those may all "
+                             "be from an earlier run";
+        comparison->hint = other.hint;
+    }
+    return true;
+}
+
+/* What one sample is taken for. */
+enum purpose {
+    FOR_COMPARISON,
+    FOR_TTLS,     /* no value is read */
+    FOR_DATABASE, /* whether another database of the server has the tier's keys */
+};
+
+/* One tier's part in the job. */
+struct task {
+    struct source *source;
+    struct recorded_tier *recorded; /* as in struct trial */
+    bool is_read_next;              /* as in struct excerpt */
+    struct comparison *comparison;
+};
+
+static bool must_end_job(const struct session *session, const struct error *fault) {
+    return fault->kind == ERROR_INTERRUPTED || fault->kind == ERROR_LOCKED ||
+           clock_now() >= session->loop.deadline;
+}
+
+/* A failed read ends the job only if the transfer would have met it too, or if going on would
+ * write what the plan wants compared. A Redis that refuses to be read is a finding. */
+static bool take_fault(const struct task *task, const struct witness *witness, enum purpose purpose,
+                       const struct error *fault, struct error *err) {
+    struct session *session = task->source->session;
+    const bool is_refusal =
+        witness->has_failed && (!witness->is_job_server || fault->kind == ERROR_FAILED);
+    if (must_end_job(session, fault) ||
+        (purpose == FOR_COMPARISON && !is_refusal && task->recorded != NULL &&
+         compare_stops(task->source->tier)))
+        return failure_from(err, fault);
+    if (purpose == FOR_TTLS)
+        session_skip_check(session, show("for keys that have no TTL: %s", fault->message).text);
+    if (purpose != FOR_COMPARISON)
+        return true;
+    if (!witness->is_job_server && !compare_stops(task->source->tier))
+        session_skip_check(session,
+                           show("the plan against --compare-with: %s", fault->message).text);
+    *task->comparison = (struct comparison){
+        FINDING_UNKNOWN, PROOF_CONTRADICTED, CONTRADICTION_UNREADABLE,
+        .reason =
+            arena_printf(&session->result->arena, "%s failed: %s",
+                         witness->is_job_server ? "a read" : "--compare-with", fault->message)};
+    return true;
+}
+
+static bool hold_trial(const struct task *task, struct witness *witness, enum purpose purpose,
+                       struct error *err) {
+    const bool is_job_database = witness->is_job_server && purpose != FOR_DATABASE;
+    struct trial *trial = allocate(1, sizeof *trial);
+    trial->source = task->source;
+    trial->witness = witness;
+    trial->depth = purpose == FOR_TTLS ? READ_TTLS : READ_VALUES;
+    trial->recorded = task->recorded;
+    struct run_record *elsewhere = arena_allocate(&trial->arena, 1, sizeof *elsewhere);
+    trial->record = purpose == FOR_DATABASE                     ? &trial->other_record
+                    : task->recorded != NULL && is_job_database ? task->recorded->record
+                                                                : elsewhere;
+    trial->excerpt = (struct excerpt){task->source, .is_read_next = task->is_read_next};
+    struct error fault = {0};
+    bool ok = take_sample(trial, &fault);
+    if (ok && purpose == FOR_COMPARISON && !lacks_created_keys(trial, task->comparison))
+        ok = judge_sample(trial, task->comparison, &fault);
+    if (ok && purpose == FOR_DATABASE)
+        ok = judge_names(trial, trial->own, trial->own_count, &witness->settings.url.database,
+                         task->comparison, &fault);
+    if (ok && is_job_database && task->recorded != NULL)
+        ok = find_only_copy(trial, &task->comparison->only_copy, &fault);
+    ok = ok || (trial->excerpt.must_stop ? failure_from(err, &fault)
+                                         : take_fault(task, witness, purpose, &fault, err));
+    excerpt_free(&trial->excerpt);
+    key_set_free(&trial->names);
+    arena_free(&trial->arena);
+    free(trial);
+    return ok;
+}
+
+bool compare_keys(struct source *source, const struct slice *names, size_t name_count,
+                  struct comparison *comparison, struct error *err) {
+    struct witness witness = witness_of_job(source->session);
+    witness.was_scanned = true;
+    witness.has_all_names = name_count > 0;
+    for (size_t i = 0; i < name_count; i++)
+        page_add(&witness.names, &(struct item){.key = names[i]});
+    const bool ok =
+        hold_trial(&(struct task){source, .comparison = comparison}, &witness, FOR_COMPARISON, err);
+    witness_free(&witness);
+    return ok;
+}
+
+/* Keys in the wrong database would be written and verified, and never read. */
+static bool search_databases(const struct task *task, struct witness *job, struct error *err) {
+    const struct framework *framework = frameworks[task->source->tier->cache.framework];
+    struct error fault = {0};
+    uint64_t databases;
+    bool ok = witness_find_databases(job, framework->database, &databases, &fault) ||
+              take_fault(task, job, FOR_DATABASE, &fault, err);
+    for (uint64_t i = 0; ok && databases != 0 && task->comparison->finding == FINDING_UNKNOWN;
+         i++, databases >>= 1) {
+        if (databases & 1) {
+            struct witness other = witness_of_database(job, i);
+            ok = hold_trial(task, &other, FOR_DATABASE, err);
+            witness_free(&other);
+        }
+    }
+    return ok;
+}
+
+/* `option` is that of --compare-with, or NULL. TTLs matter only where the job writes. */
+static bool compare_tier(const struct task *task, struct witness *job, struct witness *option,
+                         struct error *err) {
+    const struct write_rule *rule = &task->source->tier->write;
+    struct comparison *found = task->comparison;
+    const bool has_redis = task->source->session->redis != NULL,
+               compares = rule->compare != COMPARE_OFF,
+               compares_here = compares && option == NULL && has_redis;
+    *found = (struct comparison){0};
+    if (!task->source->tier->can.has_rows)
+        return !has_redis || rule->existing != EXISTING_UNSET ||
+               compare_copy(task->source, &found->only_copy, err);
+    if (compares && option == NULL && !has_redis)
+        *found = (struct comparison){FINDING_UNKNOWN, .reason = "no Redis was given"};
+    else if (compares && !hold_trial(task, compares_here ? job : option, FOR_COMPARISON, err))
+        return false;
+    if (compares)
+        record_set_proved(task->recorded, found->proof == PROOF_PROVED);
+    if (!compares_here)
+        return !has_redis || rule->existing != EXISTING_UNSET ||
+               hold_trial(task, job, FOR_TTLS, err);
+    return found->proof != PROOF_UNPROVED || found->only_copy != NULL ||
+           search_databases(task, job, err);
+}
+
+bool compare_sources(struct sources *sources, struct session *session, struct error *err) {
+    const bool has_option = session->options->compare_with != NULL;
+    struct witness job = witness_of_job(session), option = {0};
+    bool ok = (!has_option || witness_of_option(session, &option, err)) &&
+              records_open(session, sources, err);
+    /* The first tier comes last, so that its query is started just before it is read on. */
+    for (size_t i = sources->count; ok && i-- > 0;) {
+        struct tier_result *result = &session->result->tiers[i];
+        const struct task task = {&sources->at[i], &session->records[i], .is_read_next = i == 0,
+                                  .comparison = &result->comparison};
+        ok = result->comparison.is_settled ||
+             compare_tier(&task, &job, has_option ? &option : NULL, err);
+        result->failed = !ok && err->kind != ERROR_INTERRUPTED;
+    }
+    witness_free(&job);
+    witness_free(&option);
+    return ok;
+}

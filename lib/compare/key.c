@@ -1,0 +1,370 @@
+#include "compare/key.h"
+
+#include "compare/stored_value.h"
+#include "store/envelope.h"
+#include "value/codec.h"
+#include "value/digest.h"
+
+bool held_is_exact(const struct tier *tier, const struct item *item, const reply *answer,
+                   struct buffer *unwrapped, struct arena *scratch) {
+    const enum stored_type type = tier->value.type;
+    if (stored_is_bytes(type)) {
+        const struct slice text = envelope_unwrap(tier, reply_text(answer), unwrapped);
+        return text.data != NULL && slice_equal(text, item->value);
+    }
+    const size_t count = reply_count(answer);
+    struct slice *words = arena_allocate(scratch, count, sizeof *words);
+    for (size_t i = 0; i < count; i++) /* ZRANGE gives member and score; ZADD takes the reverse */
+        words[i] = reply_text(reply_at(answer, type == STORED_ZSET ? i ^ 1 : i));
+    return digest_words(type, words, count) == digest_value(type, item->value, item->words);
+}
+
+bool held_reads_alike(const struct tier *tier, const struct item *item, const reply *answer,
+                      struct arena *scratch, struct difference *found) {
+    const enum stored_type type = tier->value.type;
+    *found = (struct difference){0};
+    if (type == STORED_SET || type == STORED_ZSET)
+        return false; /* a member is found by its bytes, so other bytes are another member */
+    const struct stored_value held = stored_value_of_reply(type, item->key, answer, scratch),
+                              planned = stored_value_of_item(tier, item, scratch);
+    struct tier_value *app = arena_allocate(scratch, 2, sizeof *app), *plan = app + 1;
+    if (!tier_value_read(tier, &held, true, scratch, app) ||
+        !tier_value_read(tier, &planned, false, scratch, plan))
+        return false;
+    if (app->framework != plan->framework || app->format != plan->format)
+        return false;
+    tier_value_parse_documents(app, scratch);
+    tier_value_parse_documents(plan, scratch);
+    *found = difference_between(&app->datum, &plan->datum, scratch);
+    return found->kind == DIFFERENCE_SAME;
+}
+
+bool held_says_no_row(const struct tier *tier, struct slice key, const reply *answer,
+                      struct arena *scratch) {
+    const struct stored_value held = stored_value_of_reply(tier->value.type, key, answer, scratch);
+    struct tier_value value;
+    if (tier_value_read(tier, &held, true, scratch, &value) &&
+        (datum_is_null_marker(&value.datum) ||
+         (tier->value.rows == ROWS_MANY && value.datum.kind == DATUM_LIST &&
+          value.datum.count == 0)))
+        return true;
+    struct recognition found; /* a marker need not be in the format of the values */
+    recognise(&held, scratch, &found);
+    return found.is_null_marker;
+}
+
+static struct stored_value stored_of(const struct tier *tier, const struct excerpt_key *planned,
+                                     struct arena *arena) {
+    return stored_value_of_item(
+        tier, &(struct item){.key = planned->key, .value = planned->value, .words = planned->words},
+        arena);
+}
+
+/* ASP.NET's value is one field of its hash. */
+static struct stored_value held_in(const struct tier *tier, const struct stored_value *stored) {
+    if (tier->value.type != STORED_DATA_FIELD || stored->type != STORED_HASH ||
+        stored_bytes(stored).data == NULL)
+        return *stored;
+    return (struct stored_value){stored->key, STORED_DATA_FIELD, .bytes = stored_bytes(stored)};
+}
+
+uint64_t stored_digest(const struct stored_value *stored, struct arena *arena) {
+    if (stored_bytes(stored).data != NULL)
+        return digest_value(STORED_STRING, stored_bytes(stored), 0);
+    struct slice *words = arena_allocate(arena, stored->word_count, sizeof *words);
+    for (size_t i = 0; i < stored->word_count; i++) /* ZADD takes the score before the member */
+        words[i] = stored->words[stored->type == STORED_ZSET ? i ^ 1 : i];
+    return digest_words(stored->type, words, stored->word_count);
+}
+
+static bool is_identical(const struct tier *tier, const struct stored_value *held,
+                         const struct excerpt_key *planned, struct arena *arena) {
+    if (stored_is_bytes(held->type)) {
+        struct buffer scratch = {0};
+        const struct slice bare = envelope_unwrap(tier, held->bytes, &scratch);
+        const bool is_equal = bare.data != NULL && slice_equal(bare, planned->value);
+        buffer_free(&scratch);
+        return is_equal;
+    }
+    return stored_digest(held, arena) == digest_value(held->type, planned->value, planned->words);
+}
+
+static struct shown show_format(enum framework_id framework, enum value_format format) {
+    const char *name = format == FORMAT_COLUMN ? "plain text" : format_names[format];
+    return framework == NO_FRAMEWORK ? show("%s", name)
+                                     : show("%s for %s", name, framework_names[framework]);
+}
+
+static const char *other_format(const struct recognition *app, struct shown planned,
+                                struct arena *arena) {
+    return arena_printf(arena, "it is %s in Redis and %s in the plan",
+                        app->is_opaque
+                            ? "of no known format"
+                            : show_format(app->rule.cache.framework, app->rule.format).text,
+                        planned.text);
+}
+
+/* A hash has no field for a NULL, and some applications leave NULLs out of any value. So a field
+ * that only one side has may be a matter of the row, and not of its shape. */
+static bool is_null_apart(const struct tier *tier, const struct field_difference *field,
+                          const struct encoder *encoder) {
+    if (field->cause == CAUSE_ONLY_PLAN)
+        return field->plan->kind == DATUM_NULL;
+    if (field->cause != CAUSE_ONLY_APP || tier->value.type != STORED_HASH)
+        return false;
+    for (size_t i = 0; i < encoder->field_count; i++)
+        if (slice_equal(encoder->fields[i].name_in_value.text, slice_of(field->path)) ||
+            strcmp(encoder->fields[i].name, field->path) == 0)
+            return true;
+    return false;
+}
+
+static enum finding finding_of(const struct source *source, struct difference *difference) {
+    enum difference_kind worst = MIN(difference->kind, DIFFERENCE_CHANGED);
+    size_t kept = 0;
+    for (size_t i = 0; i < difference->count; i++) {
+        if (is_null_apart(source->tier, &difference->fields[i], &source->encoder))
+            continue;
+        worst = MAX(worst, difference->fields[i].kind);
+        difference->fields[kept++] = difference->fields[i];
+    }
+    difference->count = kept;
+    return (const enum finding[]){FINDING_SAME, FINDING_CHANGED, FINDING_WIDER,
+                                  FINDING_INCOMPATIBLE}[worst];
+}
+
+/* Those of write.may_differ, and the columns that are new on every read, as now() is. */
+static struct names names_that_may_differ(const struct source *source, struct arena *arena) {
+    const struct names *given = &source->tier->write.may_differ;
+    const struct columns *columns = &source->statement.description.columns;
+    if (source->changing_cells == NULL)
+        return *given;
+    struct names names = names_with_room(given->count + columns->count, arena);
+    for (size_t i = 0; i < given->count; i++)
+        names.at[names.count++] = given->at[i];
+    for (size_t i = 0; i < columns->count; i++)
+        if (source->changing_cells[i])
+            names.at[names.count++] = columns->at[i].name;
+    return names;
+}
+
+/* `name` is what write.may_differ would call it, and is NULL if it has no name. */
+static void note_change(const struct source *source, const char *changed, const char *name,
+                        struct arena *arena, struct key_verdict *verdict) {
+    const struct names may_differ = names_that_may_differ(source, arena);
+    for (size_t i = 0; i < verdict->changed_count; i++)
+        if (strcmp(verdict->changed[i], changed) == 0)
+            return;
+    if (name == NULL || !difference_names_have(&may_differ, slice_of(name)))
+        verdict->changed[verdict->changed_count++] = changed;
+}
+
+static uint64_t digest_members(const struct stored_value *stored, struct arena *arena) {
+    const size_t width = stored->type == STORED_SET ? 1 : 2, count = stored->word_count / width;
+    struct slice *members = arena_allocate(arena, count, sizeof *members);
+    for (size_t i = 0; i < count; i++)
+        members[i] = stored->words[i * width];
+    return digest_words(STORED_SET, members, count);
+}
+
+/* For a set, a zset, or a hash whose names are data, that is not as the plan has it. */
+static void note_other_members(const struct source *source, const struct stored_value *held,
+                               const struct stored_value *made, struct arena *arena,
+                               struct key_verdict *verdict) {
+    const struct value_rule *rule = &source->tier->value;
+    const size_t width = held->type == STORED_SET ? 1 : 2;
+    const char *paired = held->type == STORED_ZSET ? rule->score : rule->column;
+    verdict->finding = FINDING_CHANGED;
+    verdict->difference.count = 0;
+    verdict->app_members = held->word_count / width;
+    verdict->plan_members = made->word_count / width;
+    if (paired != NULL && digest_members(held, arena) == digest_members(made, arena))
+        note_change(source, paired, paired, arena, verdict);
+    else
+        note_change(source, MEMBERS, rule->member != NULL ? rule->member : rule->field, arena,
+                    verdict);
+}
+
+static void note_other_data(const struct source *source, const struct datum *app,
+                            const struct datum *plan, struct arena *arena,
+                            struct key_verdict *verdict) {
+    const struct tier *tier = source->tier;
+    const char *column = tier->value.column != NULL ? tier->value.column : tier->value.member;
+    const bool are_lists = app->kind == DATUM_LIST && plan->kind == DATUM_LIST;
+    verdict->app_members = are_lists ? app->count : 0;
+    verdict->plan_members = are_lists ? plan->count : 0;
+    if (verdict->app_members != verdict->plan_members) {
+        note_change(source, MEMBERS, column, arena, verdict);
+        return;
+    }
+    for (size_t i = 0; i < verdict->difference.count; i++) {
+        const char *field = verdict->difference.fields[i].field;
+        note_change(source,
+                    field[0] != '\0' ? field
+                    : are_lists      ? MEMBERS
+                    : column != NULL ? column
+                                     : "the value",
+                    column, arena, verdict);
+    }
+}
+
+/* Libraries leave a short value as it is, so only a longer one shows that they do not compress. */
+static bool is_too_short_to_compress(struct slice bytes, enum compression kind) {
+    enum { LONGEST_LEFT = 15, LONGEST_LEFT_BY_LZ4 = 100 };
+    return bytes.length <= (kind == COMPRESS_LZ4 ? LONGEST_LEFT_BY_LZ4 : LONGEST_LEFT);
+}
+
+/* Two values that decode alike may still not be alike to the application. */
+static void compare_wrapping(const struct tier_value *plan, const struct stored_value *held,
+                             const struct recognition *found, const struct stored_value *made,
+                             struct arena *arena, struct key_verdict *verdict) {
+    const struct framework *framework = frameworks[plan->framework];
+    struct recognition planned;
+    recognise(made, arena, &planned);
+    const enum compression in_redis = found->rule.compress, in_plan = planned.rule.compress;
+    const bool says_nothing =
+        in_redis == COMPRESS_NONE && is_too_short_to_compress(held->bytes, in_plan);
+    verdict->has_planned_compression = in_redis == in_plan && !says_nothing;
+    if (in_redis != in_plan && !says_nothing && !(framework->always_reads & ONE_OF(in_plan)))
+        verdict->other_compression =
+            arena_printf(arena, "its compression is %s in Redis and %s in the plan",
+                         compression_names[in_redis], compression_names[in_plan]);
+    const struct misreading misreading =
+        value_misreading(plan->framework, plan->format, held->bytes, made->bytes, arena);
+    verdict->reason = misreading.reason;
+    verdict->hint = misreading.hint;
+    if (verdict->reason != NULL)
+        verdict->finding = FINDING_INCOMPATIBLE;
+}
+
+static void compare_decoded(const struct source *source, const struct stored_value *held,
+                            const struct recognition *found, const struct stored_value *made,
+                            struct arena *arena, struct key_verdict *verdict) {
+    const struct tier *tier = source->tier;
+    struct tier_value *app = arena_allocate(arena, 2, sizeof *app), *plan = app + 1;
+    if (!tier_value_read(tier, made, false, arena, plan)) {
+        verdict->finding = FINDING_UNKNOWN;
+        return;
+    }
+    bool is_readable = tier_value_read(tier, held, true, arena, app) &&
+                       app->framework == plan->framework && app->format == plan->format;
+    if (is_readable && tier->value.format == FORMAT_COLUMN && tier->value.command.count == 0) {
+        struct recognition cell; /* any bytes read as a column, also a pickle */
+        recognise(made, arena, &cell);
+        is_readable = cell.rule.format == found->rule.format || cell.is_opaque;
+    }
+    if (!is_readable) {
+        verdict->reason =
+            tier->logical_expiry.enabled && found->rule.format == FORMAT_JSON
+                ? "it lacks the envelope of logical_expiry"
+                : other_format(found, show_format(plan->framework, plan->format), arena);
+        return;
+    }
+    if (datum_is_null_marker(&app->datum) && !datum_is_null_marker(&plan->datum)) {
+        verdict->finding = FINDING_NONE;
+        return;
+    }
+    tier_value_parse_documents(app, arena);
+    tier_value_parse_documents(plan, arena);
+    verdict->app = &app->datum;
+    const struct names may_differ = names_that_may_differ(source, arena);
+    verdict->difference = difference_apart_from(&app->datum, &plan->datum, &may_differ, arena);
+    verdict->finding = finding_of(source, &verdict->difference);
+    if (tier->value.field != NULL && verdict->finding != FINDING_SAME)
+        note_other_members(source, held, made, arena, verdict);
+    else if (verdict->finding == FINDING_CHANGED)
+        note_other_data(source, &app->datum, &plan->datum, arena, verdict);
+    if (stored_is_bytes(held->type))
+        compare_wrapping(plan, held, found, made, arena, verdict);
+}
+
+struct key_verdict compare_key(const struct source *source, const struct specimen *specimen,
+                               const struct excerpt_key *planned, struct arena *arena) {
+    const struct tier *tier = source->tier;
+    const char *type_name = stored_type_name(tier->value.type);
+    struct key_verdict verdict = {specimen, .finding = FINDING_INCOMPATIBLE};
+    const struct stored_value held = held_in(tier, &specimen->stored);
+    const bool has_type = strcmp(stored_type_name(held.type), type_name) == 0;
+    if (specimen->state == SPECIMEN_OTHER_TYPE) {
+        verdict.reason = arena_printf(arena, "it is not a %s in Redis", type_name);
+        return verdict;
+    }
+    if (specimen->state != SPECIMEN_READ && has_type)
+        return (struct key_verdict){specimen, .finding = FINDING_UNKNOWN};
+    if (held.type == tier->value.type && is_identical(tier, &held, planned, arena)) {
+        struct tier_value *app = arena_allocate(arena, 1, sizeof *app);
+        return (struct key_verdict){
+            specimen, FINDING_SAME, .is_identical = true,
+            .app = tier_value_read(tier, &held, true, arena, app) ? &app->datum : NULL};
+    }
+    struct recognition found = {0};
+    if (specimen->state == SPECIMEN_READ)
+        recognise(&held, arena, &found);
+    if (found.is_null_marker || stored_is_marker(tier, &held)) {
+        verdict.finding = FINDING_NONE;
+    } else if (!has_type) {
+        verdict.reason = arena_printf(arena, "it is a %s in Redis and a %s in the plan",
+                                      stored_type_name(held.type), type_name);
+    } else if (held.type != tier->value.type) {
+        verdict.reason = "it is a plain hash in Redis, and ASP.NET's in the plan";
+    } else {
+        const struct stored_value made = stored_of(tier, planned, arena);
+        if (held.type == STORED_SET || held.type == STORED_ZSET)
+            note_other_members(source, &held, &made, arena, &verdict);
+        else
+            compare_decoded(source, &held, &found, &made, arena, &verdict);
+    }
+    return verdict;
+}
+
+bool differs_as_allowed(const struct source *source, const struct item *item, const reply *answer,
+                        struct arena *arena) {
+    const struct value_rule *rule = &source->tier->value;
+    if (names_that_may_differ(source, arena).count == 0)
+        return false;
+    const struct specimen held = {stored_value_of_reply(rule->type, item->key, answer, arena),
+                                  .state = SPECIMEN_READ};
+    const struct excerpt_key planned = {item->key, .value = item->value, .words = item->words};
+    const struct key_verdict verdict = compare_key(source, &held, &planned, arena);
+    /* A value with no fields stays `changed`, but an allowed change is not named. */
+    const bool has_fields = rule->column == NULL && rule->member == NULL;
+    return verdict.finding == FINDING_SAME ||
+           (!has_fields && verdict.finding == FINDING_CHANGED && verdict.changed_count == 0);
+}
+
+static bool say_the_same(const struct datum *a, const struct datum *b, struct arena *arena) {
+    const struct difference found = difference_between(a, b, arena);
+    return found.kind == DIFFERENCE_SAME || found.fields[0].cause == CAUSE_SPELLING ||
+           (a->kind < DATUM_LIST && a->text.length > 0 && slice_equal(a->text, b->text));
+}
+
+/* More than half of the fields must agree, on the side that has more. */
+static bool are_alike(const struct datum *a, const struct datum *b, struct arena *arena) {
+    enum { MOST_ITEMS = 400 };
+    if (a->kind == DATUM_LIST && b->kind == DATUM_LIST)
+        return a->count > 0 && b->count > 0 && are_alike(&a->items[0], &b->items[0], arena);
+    if (a->kind != DATUM_MAP || b->kind != DATUM_MAP)
+        return say_the_same(a, b, arena);
+    const size_t in_a = MIN(a->count, MOST_ITEMS), in_b = MIN(b->count, MOST_ITEMS);
+    size_t agreeing = 0;
+    for (size_t i = 0; i < in_a; i += 2)
+        for (size_t j = 0; j < in_b; j += 2)
+            agreeing += difference_is_same_name(a->items[i].text, b->items[j].text) &&
+                        say_the_same(&a->items[i + 1], &b->items[j + 1], arena);
+    return agreeing * 2 > MAX(in_a, in_b) / 2;
+}
+
+bool holds_same_row(const struct tier *tier, const struct specimen *specimen, struct arena *arena) {
+    const struct stored_value made = stored_of(tier, specimen->planned, arena);
+    struct tier_value plan, app;
+    struct recognition found;
+    if (!tier_value_read(tier, &made, false, arena, &plan))
+        return false;
+    if (specimen->stored.type == tier->value.type &&
+        (is_identical(tier, &specimen->stored, specimen->planned, arena) ||
+         (tier_value_read(tier, &specimen->stored, true, arena, &app) &&
+          are_alike(&app.datum, &plan.datum, arena))))
+        return true;
+    recognise(&specimen->stored, arena, &found);
+    return are_alike(&found.datum, &plan.datum, arena);
+}

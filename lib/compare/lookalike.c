@@ -1,0 +1,241 @@
+#include "compare/lookalike.h"
+
+#include "compare/settings.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+
+static bool is_separator(char byte) {
+    return byte != '\0' && strchr(":_-./|#{} ", byte) != NULL;
+}
+
+static size_t skip_separators(struct slice text, size_t at) {
+    while (at < text.length && is_separator(text.data[at]))
+        at++;
+    return at;
+}
+
+/* The last word before the first placeholder, with the separators after it. */
+static struct slice stem_of(const struct template *tpl) {
+    const struct slice literal = slice_from(tpl->literals[0], tpl->prefix_length);
+    size_t start = literal.length;
+    while (start > 0 && is_separator(literal.data[start - 1]))
+        start--;
+    while (start > 0 && !is_separator(literal.data[start - 1]))
+        start--;
+    return slice_from(literal, start);
+}
+
+/* Moves `*at` past the literal. Its separators stand for any, and after a word also for none. */
+static bool pass_literal(struct slice literal, struct slice name, size_t *at) {
+    for (size_t i = 0; i < literal.length;) {
+        if (is_separator(literal.data[i])) {
+            const size_t end = skip_separators(name, *at);
+            if (end == *at && i == 0)
+                return false;
+            *at = end;
+            i = skip_separators(literal, i);
+        } else if (*at == name.length || name.data[(*at)++] != literal.data[i++]) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Moves `*at` past the stem, or past its singular or plural. */
+static bool pass_stem(struct slice stem, struct slice name, size_t *at) {
+    struct slice word = stem;
+    while (is_separator(word.data[word.length - 1]))
+        word.length--;
+    const bool is_plural = word.length > 1 && word.data[word.length - 1] == 's';
+    const struct slice singular = {word.data, word.length - is_plural};
+    if (word.length < stem.length && slice_starts(slice_from(name, *at), singular)) {
+        size_t end = *at + singular.length;
+        end += end < name.length && name.data[end] == 's';
+        if (skip_separators(name, end) > end) {
+            *at = skip_separators(name, end);
+            return true;
+        }
+    }
+    return pass_literal(stem, name, at);
+}
+
+/* Each piece ends where the next literal first fits, and the last one where the key ends. */
+static bool take_rest(const struct template *tpl, struct slice name, size_t at,
+                      struct template *other, struct slice *pieces) {
+    for (size_t use = 0; use < tpl->use_count; use++) {
+        const bool is_last = use + 1 == tpl->use_count;
+        size_t end = at, next;
+        do {
+            if (++end > name.length)
+                return false;
+            next = end;
+        } while (!pass_literal(tpl->literals[use + 1], name, &next) ||
+                 (is_last && next < name.length));
+        pieces[tpl->uses[use]] = (struct slice){name.data + at, end - at};
+        other->literals[use + 1] = (struct slice){name.data + end, next - end};
+        at = next;
+    }
+    return at == name.length;
+}
+
+bool lookalike_find(const struct template *tpl, struct slice name, struct template *other,
+                    struct slice *pieces) {
+    const struct slice stem = stem_of(tpl);
+    if (stem.length == 0 || is_separator(stem.data[0]))
+        return false;
+    for (size_t start = name.length; start-- > 0;) {
+        size_t at = start;
+        if (name.data[start] != stem.data[0] || !pass_stem(stem, name, &at))
+            continue;
+        *other = *tpl;
+        other->text = NULL;
+        other->literals[0] = (struct slice){name.data, at};
+        if (take_rest(tpl, name, at, other, pieces))
+            return true;
+    }
+    return false;
+}
+
+uint64_t lookalike_form(const struct template *tpl) {
+    uint64_t form = 0;
+    for (size_t i = 0; i <= tpl->use_count; i++)
+        form = slice_hash(tpl->literals[i], form);
+    return form | 1;
+}
+
+/* The sums of the numbers in a template's literals: those after a lone v, and the others. */
+struct versions {
+    uint64_t marked, plain;
+};
+
+static struct versions versions_of(const struct template *tpl) {
+    enum { MOST_DIGITS = 15 };
+    struct versions sums = {0};
+    for (size_t i = 0; i <= tpl->use_count; i++) {
+        const struct slice literal = tpl->literals[i];
+        for (size_t at = 0; at < literal.length; at++) {
+            struct slice rest = slice_from(literal, at);
+            const struct slice digits = slice_take_digits(&rest, MOST_DIGITS);
+            const bool is_marked = at > 0 && tolower((unsigned char)literal.data[at - 1]) == 'v' &&
+                                   (at == 1 || is_separator(literal.data[at - 2]));
+            uint64_t number;
+            if (digits.length > 0 && decimal_read(digits, UINT64_C(1) << 50, &number))
+                *(is_marked ? &sums.marked : &sums.plain) += number;
+            at += digits.length;
+        }
+    }
+    return sums;
+}
+
+/* Whether `tpl` has a version, such as v2, that `other` lacks, or a higher number than it has. */
+static bool lookalike_is_older(const struct template *other, const struct template *tpl) {
+    const struct versions live = versions_of(other), planned = versions_of(tpl);
+    return planned.marked > live.marked || (live.plain > 0 && planned.plain > live.plain);
+}
+
+/* Adds the template as a plan spells it, less the first `skipped` bytes of its keys. */
+static void lookalike_spell(struct buffer *out, const struct template *other, size_t skipped) {
+    for (size_t use = 0; use <= other->use_count; use++) {
+        const struct slice literal = other->literals[use];
+        template_spell_literal(out,
+                               slice_from(literal, use == 0 ? MIN(skipped, literal.length) : 0));
+        if (use < other->use_count)
+            buffer_printf(out, "{%s}", other->placeholders[other->uses[use]].text);
+    }
+}
+
+/* The live release deletes only its own keys when a row changes, so the new ones would go stale. */
+#define NEW_RELEASE_HINT                                                                           \
+    "pass --compare-with a Redis that the new release has filled, or set write: {compare: warn}; " \
+    "such keys need `preheat follow` until the release is live"
+
+static const char *naming_hint(const struct source *source, const struct specimen *specimen,
+                               struct arena *arena) {
+    const struct tier *tier = source->tier;
+    struct slice name = specimen->stored.key, pieces[TEMPLATE_MAX_NAMES], own_key;
+    struct template other;
+    struct recognition found;
+    struct buffer text = {0}, key = {0};
+    recognise(&specimen->stored, arena, &found);
+    key_copy_split(&name, tier->copies, &(uint64_t){0});
+    lookalike_find(&tier->key, name, &other, pieces);
+    if (lookalike_is_older(&other, &tier->key))
+        return "the plan's keys look like a new version of these; if so, " NEW_RELEASE_HINT;
+    /* Some libraries leave no mark, so the plan's own stays if it fits. */
+    if (found.rule.cache.framework == NO_FRAMEWORK && found.rule.format == tier->value.format &&
+        cache_names_key(&tier->cache, name, &own_key))
+        found = (struct recognition){.rule.cache = tier->cache, .own_key = own_key};
+    else
+        cache_names_key(&found.rule.cache, name, &found.own_key);
+    if (!cache_rule_equal(&found.rule.cache, &tier->cache)) {
+        buffer_add(&text, LITERAL("set cache: "));
+        if (!settings_add_cache(&text, &found.rule.cache)) {
+            text.length = 0;
+            buffer_add(&text, LITERAL("remove cache"));
+        }
+    }
+    lookalike_spell(&key, &other, name.length - found.own_key.length);
+    if (strcmp(buffer_text(&key), tier->key.application_text) != 0) {
+        buffer_add(&text, text.length > 0 ? LITERAL(", and set key: ") : LITERAL("set key: "));
+        text_add_quoted(&text, buffer_slice(&key));
+    }
+    buffer_free(&key);
+    const char *hint = arena_printf(
+        &source->session->result->arena,
+        "if the plan is for these keys, %s. If it is for a new release, " NEW_RELEASE_HINT,
+        text.length > 0 ? buffer_text(&text) : "change its key");
+    buffer_free(&text);
+    return hint;
+}
+
+const struct specimen *judge_lookalikes(const struct source *source,
+                                        const struct specimen *specimens, size_t count,
+                                        const uint64_t *database, struct arena *arena,
+                                        struct comparison *comparison) {
+    struct number_map read = {0}, alike = {0};
+    bool *holds_row = arena_allocate(arena, count, sizeof *holds_row);
+    for (size_t i = 0; i < count; i++) {
+        if (specimens[i].state != SPECIMEN_READ || !specimens[i].planned->has_value)
+            continue;
+        ++*number_map_at(&read, specimens[i].form);
+        if ((holds_row[i] = holds_same_row(source->tier, &specimens[i], arena)))
+            ++*number_map_at(&alike, specimens[i].form);
+    }
+    const struct specimen *shown = NULL;
+    uint32_t most = 0, seen = 0;
+    for (size_t i = 0; i < count; i++) {
+        const uint32_t agreeing = holds_row[i] ? number_map_get(&alike, specimens[i].form) : 0,
+                       total = number_map_get(&read, specimens[i].form);
+        /* One key is enough only where the tier has no more. */
+        if (agreeing > most && agreeing * 2 >= total &&
+            (agreeing > 1 || (source->is_counted && source->total == 1))) {
+            shown = &specimens[i];
+            most = agreeing;
+            seen = total;
+        }
+    }
+    number_map_free(&read);
+    number_map_free(&alike);
+    if (shown == NULL)
+        return NULL;
+    struct arena *kept = &source->session->result->arena;
+    *comparison =
+        (struct comparison){FINDING_MISNAMED, PROOF_CONTRADICTED,
+                            .keys = {[FINDING_MISNAMED] = most, [FINDING_UNKNOWN] = seen - most},
+                            .key = specimen_name(shown, kept)};
+    if (database == NULL) {
+        comparison->reason = arena_printf(kept, "it holds the row that the plan would write to %s",
+                                          show_quoted(key_masked(shown->planned->key, arena)).text);
+        comparison->hint = naming_hint(source, shown, arena);
+    } else {
+        comparison->reason = arena_printf(
+            kept, "it is in database %" PRIu64 ", and the Redis URL names another", *database);
+        comparison->hint =
+            arena_printf(kept,
+                         "if the plan is for these keys, end the Redis URL with "
+                         "/%" PRIu64 ". If it is for a new release, " NEW_RELEASE_HINT,
+                         *database);
+    }
+    return shown;
+}

@@ -1,0 +1,15 @@
+sources = files(
+  'compare.c',
+  'evidence.c',
+  'excerpt.c',
+  'field_sources.c',
+  'finding.c',
+  'key.c',
+  'lookalike.c',
+  'record.c',
+  'sampler.c',
+  'settings.c',
+  'settings_text.c',
+  'stop.c',
+  'stored_value.c',
+)

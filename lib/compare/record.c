@@ -1,0 +1,563 @@
+#include "compare/record.h"
+
+#include "base/random.h"
+#include "compare/lookalike.h"
+#include "compare/stored_value.h"
+#include "key/segment.h"
+#include "protocol/resp.h"
+#include "redis/presence.h"
+#include "sql/lexer.h"
+#include "value/digest.h"
+
+#include <endian.h>
+#include <inttypes.h>
+#include <math.h>
+
+enum { FLAG_PROVED = 1, FLAG_ENDLESS = 2 };
+/* In Redis: this mark, the number of entries, the entries, the number of spread keys, those, and
+ * the fingerprints. Numbers are 64-bit little-endian words, and a name ends with a zero byte. */
+static const uint64_t LAYOUT_MARK = 0x3174616568657270;
+enum { WORD = sizeof(uint64_t), ENTRY_WORDS = sizeof(struct record_entry) / WORD };
+enum { VALUE_BITS = 24 };
+enum { DAY = 86400, PROOF_SECONDS = 7 * DAY, ENDLESS_SECONDS = 30 * DAY, LEAST_MARGIN = 60 };
+
+static uint64_t hash_number(uint64_t hash, uint64_t number) {
+    return random_mix(hash) ^ random_mix(number + 1);
+}
+
+static uint64_t hash_bytes(uint64_t hash, struct slice bytes) {
+    return hash_number(hash, bytes.data != NULL ? slice_hash(bytes, 0) : 0);
+}
+
+static uint64_t hash_text(uint64_t hash, const char *text) {
+    return hash_bytes(hash, text != NULL ? slice_of(text) : (struct slice){0});
+}
+
+/* White space and comments do not count. */
+static uint64_t hash_query(uint64_t hash, const char *sql) {
+    for (struct slice token; sql != NULL && (token = sql_next_token(&sql)).length > 0;)
+        hash = hash_bytes(hash, token);
+    return hash;
+}
+
+static uint64_t hash_names(uint64_t hash, const struct names *names) {
+    for (size_t i = 0; i < names->count; i++)
+        hash = hash_text(hash, names->at[i]);
+    return hash_number(hash, names->count);
+}
+
+static uint64_t hash_params(const struct plan *plan) {
+    uint64_t hash = 0;
+    for (size_t i = 0; i < plan->params.count; i++)
+        hash = hash_text(hash_text(hash, plan->params.at[i].name), plan->params.at[i].value.text);
+    return hash;
+}
+
+/* The columns count too, since SELECT * gives other values after a migration. */
+static uint64_t hash_definition(const struct source *source) {
+    const struct plan *plan = source->session->plan;
+    const struct tier *tier = source->tier;
+    const struct value_rule *value = &tier->value;
+    const struct logical_rule *logical = &tier->logical_expiry;
+    const struct columns *columns = &source->statement.description.columns;
+    const char *const texts[] = {tier->key.text,    value->column,  value->field,
+                                 value->member,     value->score,   logical->data,
+                                 value->class_name, logical->field, plan->postgres.timezone};
+    const uint64_t numbers[] = {value->format,    value->names,  value->types,
+                                value->rows,      tier->copies,  value->compress,
+                                logical->enabled, logical->unit, value->cache.framework};
+    uint64_t hash = hash_query(hash_params(plan), tier->query.text);
+    for (size_t i = 0; i < LENGTH(texts); i++)
+        hash = hash_text(hash, texts[i]);
+    for (size_t i = 0; i < LENGTH(numbers); i++)
+        hash = hash_number(hash, numbers[i]);
+    for (size_t i = 0; i < columns->count; i++)
+        hash = hash_number(hash_text(hash, columns->at[i].name), columns->at[i].oid);
+    return hash_names(hash_names(hash_names(hash, &value->columns), &value->command),
+                      &tier->write.may_differ);
+}
+
+/* A file's lines change from day to day, and that is no edit. */
+static uint64_t hash_list(const struct source *source) {
+    const struct hot_keys *list = &source->tier->hot_keys;
+    const uint64_t hash = hash_text(hash_query(list->top, list->query.text), list->pattern);
+    return hash_number(hash, list->entries != NULL ? source->total : 0);
+}
+
+/* Two writers of the same fields seldom begin a value alike: pickles name their protocol, and JSON
+ * has a space after the colon or none. */
+static uint64_t hash_spelling(struct slice bytes, const struct value_rule *rule) {
+    if (rule->compress != COMPRESS_NONE || bytes.length < 2)
+        return rule->compress;
+    const char *colon =
+        rule->format == FORMAT_JSON ? memchr(bytes.data, ':', bytes.length - 1) : NULL;
+    return hash_bytes(colon != NULL && colon[1] == ' ', (struct slice){bytes.data, 2});
+}
+
+/* One column's cells may be JSON in one row and other text in the next. */
+static enum value_format format_in_shape(enum value_format format) {
+    return format == FORMAT_JSON ? FORMAT_COLUMN : format;
+}
+
+static struct value_shape shape_of(const struct stored_value *stored, struct arena *arena) {
+    struct recognition found;
+    recognise(stored, arena, &found);
+    const struct value_rule *rule = &found.rule;
+    struct value_shape shape = {rule->type, .format = format_in_shape(rule->format)};
+    const struct datum *row = datum_first_row(&found.datum);
+    /* A hash has no field for a NULL, so its names may differ from row to row. */
+    for (size_t i = 0; rule->type == STORED_HASH && i < stored->word_count; i += 2)
+        shape.kinds += slice_hash(stored->words[i], 0);
+    if (!stored_is_bytes(rule->type) || row == NULL)
+        return shape;
+    const bool is_map = row->kind == DATUM_MAP;
+    shape.fields = hash_number(
+        is_map && row == &found.datum ? hash_spelling(stored_bytes(stored), rule) : 0, 0);
+    for (size_t i = 0; is_map && i + 1 < row->count; i += 2) {
+        shape.fields = hash_bytes(shape.fields, row->items[i].text);
+        shape.kinds = hash_number(shape.kinds, row->items[i + 1].kind);
+    }
+    return shape;
+}
+
+/* Takes the tier's shape from one of its values. Returns whether that is another than it had. */
+static bool take_shape(struct recorded_tier *tier, const struct write *write) {
+    struct arena arena = {0};
+    const struct value_rule *rule = &write->tier->value;
+    struct stored_value stored = stored_value_of_item(write->tier, write->item, &arena);
+    stored.key = write->name;
+    stored.bytes = write->string;
+    const struct value_shape before = tier->entry.shape;
+    struct value_shape *shape = &tier->entry.shape;
+    *shape = shape_of(&stored, &arena);
+    arena_free(&arena);
+    const bool fields_vary = rule->column != NULL || rule->command.count > 0;
+    /* An empty list shows no fields, so a later value has to. */
+    tier->has_shape = fields_vary || rule->rows == ROWS_ONE || shape->fields != 0;
+    shape->fields = fields_vary ? 0 : shape->fields;
+    return memcmp(&before, shape, sizeof before) != 0;
+}
+
+static void add_hash_name(uint64_t *filter, struct slice name) {
+    uint64_t hash = slice_hash(name, 0);
+    for (int i = 0; i < 4; i++, hash >>= 16)
+        filter[hash / 64 % HASH_NAME_WORDS] |= UINT64_C(1) << hash % 64;
+}
+
+/* A hash has no field for a NULL, so no one value shows all the names. Where they are data, the
+ * filter takes any. */
+static void take_hash_names(struct record_entry *entry, const struct source *source) {
+    const struct value_rule *rule = &source->tier->value;
+    const bool are_columns = rule->type == STORED_HASH && rule->field == NULL;
+    memset(entry->hash_names, are_columns ? 0 : UINT8_MAX, sizeof entry->hash_names);
+    for (size_t i = 0; are_columns && i < source->encoder.field_count; i++)
+        add_hash_name(entry->hash_names, source->encoder.fields[i].name_in_value.text);
+}
+
+static bool has_shape(const struct record_entry *entry, const struct value_shape *shape,
+                      const struct stored_value *stored) {
+    const struct value_shape *own = &entry->shape;
+    uint64_t names[HASH_NAME_WORDS] = {0};
+    for (size_t i = 0; stored->type == STORED_HASH && i < stored->word_count; i += 2)
+        add_hash_name(names, stored->words[i]);
+    for (size_t i = 0; i < LENGTH(names); i++)
+        if (names[i] & ~entry->hash_names[i])
+            return false;
+    return own->type == shape->type && own->format == shape->format &&
+           (own->fields == shape->fields || own->fields == 0 || shape->fields == 0);
+}
+
+/* Never 0. Its low bits are left for the value's. */
+static uint64_t print_of_name(struct slice name) {
+    return (slice_hash(name, 0) | 1) << VALUE_BITS;
+}
+
+static uint64_t print_of(uint64_t of_name, uint64_t digest) {
+    return of_name | digest >> (64 - VALUE_BITS);
+}
+
+/* Where the name's fingerprint is, or would go. */
+static size_t find_print(const struct run_record *record, uint64_t print) {
+    size_t at = (print >> (VALUE_BITS + 1)) % LENGTH(record->prints);
+    while (record->prints[at] != 0 && record->prints[at] >> VALUE_BITS != print >> VALUE_BITS)
+        at = (at + 1) % LENGTH(record->prints);
+    return at;
+}
+
+static void put_print(struct run_record *record, uint64_t print) {
+    uint64_t *slot = &record->prints[find_print(record, print)];
+    record->print_count += *slot == 0;
+    *slot = print;
+}
+
+static void drop_prints(struct run_record *record) {
+    memset(record->prints, 0, sizeof record->prints);
+    record->print_count = record->spread_count = 0;
+}
+
+/* Where the name is among the spread keys, or would go. It looks from the end, where nearly every
+ * name stops. */
+static size_t find_spread(const struct run_record *record, uint64_t of_name) {
+    size_t at = record->spread_count;
+    while (at > 0 && record->spread[at - 1].print >= of_name)
+        at--;
+    return at;
+}
+
+static bool is_spread_at(const struct run_record *record, size_t at, uint64_t of_name) {
+    return at < record->spread_count &&
+           record->spread[at].print >> VALUE_BITS == of_name >> VALUE_BITS;
+}
+
+static void insert_spread(struct run_record *record, size_t at, struct slice name) {
+    struct spread_key *key = &record->spread[at];
+    struct arena arena = {0};
+    record->spread_count = MIN(record->spread_count + 1, (size_t)RECORD_SPREAD);
+    memmove(key + 1, key, (record->spread_count - 1 - at) * sizeof *key);
+    *key = (struct spread_key){0};
+    if (name.length <= LONGEST_SPREAD_NAME && slice_equal(key_masked(name, &arena), name))
+        memcpy(key->name, name.data, name.length);
+    arena_free(&arena);
+}
+
+static struct shown name_of(const struct run_record *record) {
+    return show("preheat:record:%016" PRIx64, record->form);
+}
+
+static uint64_t take_word(struct slice *rest) {
+    uint64_t word;
+    memcpy(&word, rest->data, WORD);
+    *rest = slice_from(*rest, WORD);
+    return le64toh(word);
+}
+
+static void add_word(struct buffer *out, uint64_t word) {
+    word = htole64(word);
+    buffer_add(out, (struct slice){(const char *)&word, WORD});
+}
+
+/* Anything else under the record's name reads as an empty record. */
+static void parse(struct run_record *record, struct slice rest) {
+    *record = (struct run_record){.form = record->form};
+    if (rest.length / WORD < 2 || take_word(&rest) != LAYOUT_MARK)
+        return;
+    const uint64_t count = take_word(&rest);
+    if (count > RECORD_ENTRIES || count * ENTRY_WORDS > rest.length / WORD)
+        return;
+    while (record->entry_count < count) {
+        uint64_t words[ENTRY_WORDS];
+        for (size_t i = 0; i < ENTRY_WORDS; i++)
+            words[i] = take_word(&rest);
+        memcpy(&record->entries[record->entry_count++], words, sizeof words);
+    }
+    const uint64_t spread = rest.length >= WORD ? take_word(&rest) : 0;
+    while (record->spread_count < MIN(spread, RECORD_SPREAD) && rest.length > WORD) {
+        struct spread_key *key = &record->spread[record->spread_count++];
+        key->print = take_word(&rest);
+        const size_t length = strnlen(rest.data, MIN(rest.length - 1, LONGEST_SPREAD_NAME));
+        memcpy(key->name, rest.data, length);
+        rest = slice_from(rest, length + 1);
+    }
+    while (rest.length >= WORD && record->print_count < RECORD_PRINTS)
+        put_print(record, take_word(&rest));
+}
+
+bool record_read(struct run_record *record, struct redis *redis, struct redis *counted_by,
+                 struct error *err) {
+    const struct shown name = name_of(record);
+    RESP(redis_command(redis), LITERAL("GET"), slice_of(name.text));
+    reply *answer =
+        redis_call(redis, (struct request){.key = slice_of(name.text), .expected_error = ""}, err);
+    if (answer == NULL)
+        return false;
+    if (counted_by != NULL && !reply_is_error(answer))
+        redis_note_read(counted_by, !reply_is_nil(answer));
+    parse(record, reply_text(answer));
+    reply_free(answer);
+    return true;
+}
+
+/* Puts the tier's entry first, in place of the one that it had. */
+static void put_entry(struct run_record *record, struct record_entry entry, uint64_t now) {
+    struct record_entry kept[RECORD_ENTRIES] = {entry};
+    size_t count = 1;
+    for (const struct record_entry *old = record->entries;
+         old < record->entries + record->entry_count; old++) {
+        const bool is_replaced = old->owner == entry.owner && old->definition == entry.definition,
+                   matters = old->until >= now || (old->flags & FLAG_PROVED);
+        if (!is_replaced && matters && count < RECORD_ENTRIES)
+            kept[count++] = *old;
+    }
+    memcpy(record->entries, kept, sizeof kept);
+    record->entry_count = count;
+}
+
+static bool save(struct session *session, const struct run_record *record, struct error *err) {
+    const uint64_t now = (uint64_t)session_time(session);
+    const struct shown name = name_of(record);
+    uint64_t until = now;
+    struct buffer bytes = {0};
+    add_word(&bytes, LAYOUT_MARK);
+    add_word(&bytes, record->entry_count);
+    for (size_t i = 0; i < record->entry_count; i++) {
+        const struct record_entry *entry = &record->entries[i];
+        uint64_t words[ENTRY_WORDS];
+        memcpy(words, entry, sizeof words);
+        for (size_t j = 0; j < ENTRY_WORDS; j++)
+            add_word(&bytes, words[j]);
+        until = MAX(until, MAX(entry->until, entry->flags & FLAG_PROVED ? now + PROOF_SECONDS : 0));
+    }
+    add_word(&bytes, record->is_open ? 0 : record->spread_count);
+    for (size_t i = 0; i < record->spread_count && !record->is_open; i++) {
+        add_word(&bytes, record->spread[i].print);
+        buffer_add(&bytes, slice_of(record->spread[i].name));
+        buffer_add_char(&bytes, '\0');
+    }
+    for (size_t i = 0; i < LENGTH(record->prints) && !record->is_open; i++)
+        if (record->prints[i] != 0)
+            add_word(&bytes, record->prints[i]);
+    RESP(redis_command(session->redis), LITERAL("SET"), slice_of(name.text), buffer_slice(&bytes),
+         LITERAL("EX"), decimal(until - now + 1, (char[DIGITS_MAX]){0}));
+    buffer_free(&bytes);
+    return redis_send(session->redis,
+                      &(struct request){.key = slice_of(name.text), .expected_error = ""}, err) &&
+           redis_drain(session->redis, err);
+}
+
+static bool save_tier(struct session *session, struct recorded_tier *tier, uint64_t until,
+                      struct error *err) {
+    const uint64_t now = (uint64_t)session_time(session);
+    tier->entry.until = until;
+    /* Shards overwrite each other's record, so each also names the tiers that only others write. */
+    for (size_t i = 0; session->options->shard.count > 1 && i < session->result->tier_count; i++) {
+        struct record_entry other = session->records[i].entry;
+        other.until = MAX(other.until, until);
+        if (session->records[i].record == tier->record)
+            put_entry(tier->record, other, now);
+    }
+    put_entry(tier->record, tier->entry, now);
+    return save(session, tier->record, err);
+}
+
+/* A shard asks silently first, since a miss would count in the other shards' hit rate. */
+bool record_read_own(struct session *session, struct run_record *record, struct error *err) {
+    const struct shown name = name_of(record);
+    bool exists = session->redis != NULL;
+    return (!exists || session->options->shard.count == 1 ||
+            redis_find_present(session->redis, (struct slice[]){slice_of(name.text)}, 1, &exists,
+                               err)) &&
+           (!exists || record_read(record, session->redis, session->redis, err));
+}
+
+/* Takes over what the record knows of the tier. Returns whether it was edited since it last ran. */
+static bool recall(struct recorded_tier *tier) {
+    struct record_entry *own = &tier->entry;
+    bool was_edited = false;
+    for (size_t i = tier->record->entry_count; i-- > 0;) {
+        const struct record_entry *entry = &tier->record->entries[i];
+        if (entry->owner == own->owner)
+            was_edited = entry->definition != own->definition || entry->list != own->list;
+        if (entry->definition == own->definition) {
+            own->shape = entry->shape;
+            own->flags = entry->flags;
+            own->until = tier->last_expiry = entry->until;
+        }
+    }
+    return was_edited;
+}
+
+bool records_open(struct session *session, const struct sources *sources, struct error *err) {
+    const struct plan *plan = session->plan;
+    if (session->records == NULL)
+        session->records =
+            arena_allocate(&session->arena, sources->count, sizeof *session->records);
+    for (size_t i = 0; i < sources->count; i++) {
+        const struct source *source = &sources->at[i];
+        struct recorded_tier *tier = &session->records[i];
+        struct tier_result *result = &session->result->tiers[i];
+        if (!source->tier->can.has_rows || result->comparison.is_settled)
+            continue;
+        const uint64_t form = lookalike_form(&source->tier->key);
+        for (size_t j = 0; j < i; j++)
+            if (session->records[j].record != NULL && session->records[j].record->form == form)
+                tier->record = session->records[j].record;
+        if (tier->record == NULL)
+            tier->record = arena_allocate(&session->arena, 1, sizeof *tier->record);
+        tier->record->form = form;
+        if (!record_read_own(session, tier->record, err))
+            return false;
+        const struct slice marker = source->tier->missing.bytes;
+        tier->entry = (struct record_entry){
+            .owner = hash_text(hash_text(hash_params(plan), plan->name), source->tier->name),
+            .definition = hash_definition(source),
+            .list = hash_list(source),
+            .marker = marker.data != NULL ? digest_value(STORED_STRING, marker, 0) : 0,
+            .shape = {source->tier->value.type, format_in_shape(source->tier->value.format)}};
+        take_hash_names(&tier->entry, source);
+        result->was_edited = recall(tier);
+    }
+    return true;
+}
+
+void record_set_proved(struct recorded_tier *tier, bool is_proved) {
+    tier->is_unsaved |= is_proved;
+    tier->entry.flags =
+        (tier->entry.flags & ~(uint64_t)FLAG_PROVED) | (is_proved ? FLAG_PROVED : 0);
+}
+
+/* Under `existing: keep` the write may not happen, so the value is not known. */
+static void note_print(struct run_record *record, const struct write *write) {
+    const uint64_t of_name = print_of_name(write->name);
+    const struct item *item = write->item;
+    const size_t at = find_spread(record, of_name);
+    const bool is_first =
+        record->print_count < RECORD_PRINTS || record->prints[find_print(record, of_name)] != 0;
+    if (write->tier->write.existing == EXISTING_KEEP || (!is_first && at == RECORD_SPREAD))
+        return;
+    const uint64_t print =
+        print_of(of_name, digest_value(write->tier->value.type,
+                                       item->words > 0 ? item->value : write->string, item->words));
+    if (is_first) {
+        put_print(record, print);
+        return;
+    }
+    if (!is_spread_at(record, at, of_name))
+        insert_spread(record, at, write->name);
+    record->spread[at].print = print;
+}
+
+bool record_note_write(struct session *session, size_t index, const struct write *write,
+                       struct error *err) {
+    struct recorded_tier *tier = session->records != NULL ? &session->records[index] : NULL;
+    if (tier == NULL || tier->record == NULL)
+        return true;
+    if (!tier->record->is_open)
+        drop_prints(tier->record);
+    tier->record->is_open = tier->is_unsaved = true;
+    note_print(tier->record, write);
+    if (!tier->has_shape && write->item->kind == ITEM_VALUE && take_shape(tier, write))
+        tier->saved_until = 0;
+    const struct logical_rule *logical = &write->tier->logical_expiry;
+    const double grace = logical->enabled ? logical->grace : 0;
+    const uint64_t expiry = (uint64_t)(write->expiry.at_ms / 1000) + 1 +
+                            (isinf(grace) ? ENDLESS_SECONDS : (uint64_t)grace);
+    tier->last_expiry = MAX(tier->last_expiry, expiry);
+    if (expiry <= tier->saved_until)
+        return true;
+    tier->entry.flags |= isinf(grace) ? FLAG_ENDLESS : 0;
+    /* The margin makes the next save rare, however long the job goes on. */
+    tier->saved_until = tier->last_expiry + (uint64_t)MAX(write->expiry.ttl / 4, LEAST_MARGIN);
+    return save_tier(session, tier, tier->saved_until, err);
+}
+
+bool records_close(struct session *session, struct error *err) {
+    for (size_t i = 0; session->records != NULL && i < session->result->tier_count; i++) {
+        struct recorded_tier *tier = &session->records[i];
+        if (!tier->is_unsaved)
+            continue;
+        /* Other shards may still be reading or writing, so a shard leaves the record open. */
+        const bool is_shard = session->options->shard.count > 1;
+        tier->record->is_open = is_shard;
+        tier->is_unsaved = false;
+        tier->saved_until = 0;
+        if (!save_tier(session, tier, is_shard ? tier->entry.until : tier->last_expiry, err))
+            return false;
+    }
+    return true;
+}
+
+bool record_has_proof(const struct run_record *record, uint64_t definition) {
+    for (size_t i = 0; i < record->entry_count; i++)
+        if (record->entries[i].definition == definition)
+            return record->entries[i].flags & FLAG_PROVED;
+    return false;
+}
+
+static bool has_live_entry(const struct run_record *record, uint64_t flags, double now) {
+    for (size_t i = 0; i < record->entry_count; i++)
+        if ((double)record->entries[i].until >= now && (record->entries[i].flags & flags) == flags)
+            return true;
+    return false;
+}
+
+bool record_has_keys(const struct run_record *record, double now) {
+    return has_live_entry(record, 0, now);
+}
+
+bool record_has_endless_keys(const struct run_record *record, double now) {
+    return has_live_entry(record, FLAG_ENDLESS, now);
+}
+
+enum print_match { PRINT_NONE, PRINT_SAME, PRINT_OTHER };
+
+static enum print_match match_print(const struct run_record *record,
+                                    const struct specimen *specimen, struct arena *arena) {
+    const uint64_t of_name = print_of_name(specimen->stored.key);
+    const size_t at = find_spread(record, of_name);
+    const uint64_t print = is_spread_at(record, at, of_name)
+                               ? record->spread[at].print
+                               : record->prints[find_print(record, of_name)];
+    if (print == 0 || specimen->state != SPECIMEN_READ)
+        return PRINT_NONE;
+    return print == print_of(of_name, stored_digest(&specimen->stored, arena)) ? PRINT_SAME
+                                                                               : PRINT_OTHER;
+}
+
+/* Of a key that was not read only the type is known, or that it is not the tier's. */
+static bool may_have_type(const struct record_entry *entry, const struct specimen *specimen,
+                          enum stored_type planned) {
+    const uint64_t type = entry->shape.type == STORED_DATA_FIELD ? STORED_HASH : entry->shape.type;
+    return specimen->state == SPECIMEN_OTHER_TYPE ? entry->shape.type != planned
+                                                  : type == specimen->stored.type;
+}
+
+static bool is_of_job(const struct record_entry *entry, const struct session *session) {
+    for (size_t i = 0; i < session->result->tier_count; i++)
+        if (session->records[i].entry.definition == entry->definition)
+            return true;
+    return false;
+}
+
+enum author record_author(const struct run_record *record, const struct specimen *specimen,
+                          const struct source *source, uint64_t definition, bool could_be_own,
+                          struct arena *arena) {
+    const double now = session_time(source->session);
+    const enum print_match print = match_print(record, specimen, arena);
+    if (print == PRINT_OTHER || record->entry_count == 0)
+        return AUTHOR_APPLICATION;
+    const bool was_read = specimen->state == SPECIMEN_READ;
+    const struct value_shape shape =
+        was_read ? shape_of(&specimen->stored, arena) : (struct value_shape){0};
+    const uint64_t digest = was_read ? stored_digest(&specimen->stored, arena) : 0;
+    for (const struct record_entry *entry = record->entries;
+         entry < record->entries + record->entry_count; entry++) {
+        const bool is_present = entry->definition == definition,
+                   is_alike = was_read ? has_shape(entry, &shape, &specimen->stored) ||
+                                             entry->marker == digest
+                                       : may_have_type(entry, specimen, source->tier->value.type);
+        if ((double)entry->until < now || (specimen->lacks_ttl && !(entry->flags & FLAG_ENDLESS)) ||
+            !(is_alike || print == PRINT_SAME))
+            continue;
+        if (!is_present)
+            return (entry->flags & FLAG_PROVED) &&
+                           !(definition != 0 && is_of_job(entry, source->session))
+                       ? AUTHOR_APPLICATION
+                       : AUTHOR_OTHER_RUN;
+        if (could_be_own || print == PRINT_SAME)
+            return AUTHOR_THIS_TIER;
+    }
+    return AUTHOR_APPLICATION;
+}
+
+bool record_resembles(const struct run_record *record, const struct specimen *specimen,
+                      struct arena *arena) {
+    const enum print_match print = match_print(record, specimen, arena);
+    if (print != PRINT_NONE)
+        return print == PRINT_SAME;
+    const struct value_shape shape = shape_of(&specimen->stored, arena);
+    for (size_t i = 0; i < record->entry_count; i++)
+        if (has_shape(&record->entries[i], &shape, &specimen->stored) &&
+            record->entries[i].shape.kinds == shape.kinds)
+            return true;
+    return false;
+}

@@ -1,0 +1,100 @@
+/* The record: what earlier runs wrote under one key template, so that the comparison can tell their
+ * keys from the application's. It is one small key in Redis, with a TTL.
+ *
+ * It has an entry for each version of a tier that wrote there, with the shape of its values and
+ * whether it was proved. An entry is saved before the first key that it covers, so it holds even
+ * for a job that is killed. An unsharded job that ends well adds fingerprints of its first keys
+ * and of a few from all over, which tell the two writers apart where the shape cannot.
+ *
+ * A Redis that refuses or loses the record stops no job: its keys then count as the application's.
+ */
+#pragma once
+
+#include "compare/key.h"
+#include "store/store.h"
+
+enum { RECORD_ENTRIES = 12, RECORD_PRINTS = 256, RECORD_SPREAD = 32 };
+enum { HASH_NAME_WORDS = 8, LONGEST_SPREAD_NAME = 127 };
+
+/* What all values of one writer have in common. A hash of 0 stands for any. */
+struct value_shape {
+    uint64_t type, format; /* an enum stored_type, and an enum value_format */
+    uint64_t fields;       /* their names and order, and how the format spells them */
+    uint64_t kinds; /* what one value had, and a NULL changes: the types, or a hash's names */
+};
+
+struct record_entry {
+    uint64_t owner;      /* the plan's and the tier's name, and the params */
+    uint64_t definition; /* all that decides which value a key gets */
+    uint64_t list;       /* the settings of hot_keys */
+    struct value_shape shape;
+    uint64_t marker; /* the digest of missing.value, or 0 */
+    uint64_t until;  /* the Unix second by which its keys have expired */
+    uint64_t flags;
+    uint64_t
+        hash_names[HASH_NAME_WORDS]; /* a Bloom filter of the fields that its hashes can have */
+};
+
+/* A fingerprint with its key's name, since no sample would come upon that key by itself. */
+struct spread_key {
+    uint64_t print;
+    char name[LONGEST_SPREAD_NAME + 1]; /* empty if it is too long, or private */
+};
+
+/* Zero is an empty record. */
+struct run_record {
+    uint64_t form;                               /* lookalike_form of the template */
+    struct record_entry entries[RECORD_ENTRIES]; /* the newest first */
+    size_t entry_count;
+    uint64_t prints[2 * RECORD_PRINTS]; /* a hash table; each is of a name and its value */
+    size_t print_count;
+    struct spread_key spread[RECORD_SPREAD]; /* those whose names hash lowest, in that order */
+    size_t spread_count;
+    bool is_open; /* the job is writing, so Redis has the record without fingerprints */
+};
+
+/* One of the job's tiers. */
+struct recorded_tier {
+    struct run_record *record; /* shared by tiers with one template; NULL for a copy tier */
+    struct record_entry entry; /* its own, as far as it is known */
+    bool has_shape, is_unsaved;
+    uint64_t saved_until, last_expiry;
+};
+
+/* Reads the record of `record->form`. `counted_by` is the client whose gate must leave the read
+ * out, or NULL. */
+bool record_read(struct run_record *record, struct redis *redis, struct redis *counted_by,
+                 struct error *err);
+/* The same from the job's own Redis, if it has one. */
+bool record_read_own(struct session *session, struct run_record *record, struct error *err);
+
+/* Fills the session's `records`, one for each source, and each result's `was_edited`. */
+bool records_open(struct session *session, const struct sources *sources, struct error *err);
+/* Says what the comparison made of a tier. Without this call it keeps the proof that it had. */
+void record_set_proved(struct recorded_tier *tier, bool is_proved);
+/* Comes before each write of the tier with this index. It waits only when the record must be saved
+ * first. Like records_close, it does nothing in a session without records. */
+bool record_note_write(struct session *session, size_t index, const struct write *write,
+                       struct error *err);
+/* Comes after the whole plan is written and acknowledged. More writes may follow. */
+bool records_close(struct session *session, struct error *err);
+
+bool record_has_proof(const struct run_record *record, uint64_t definition);
+/* Whether keys of an earlier run may be left, and whether some of those have no TTL. */
+bool record_has_keys(const struct run_record *record, double now);
+bool record_has_endless_keys(const struct run_record *record, double now);
+
+enum author {
+    AUTHOR_APPLICATION, /* or a proved version of the tier, whose keys are as good */
+    AUTHOR_THIS_TIER,   /* as it is now */
+    AUTHOR_OTHER_RUN,   /* a version that was never proved, or another tier of this job */
+};
+
+/* Who wrote a key. `definition` is that of the source's tier, or 0 where that tier cannot be the
+ * one. `could_be_own` says whether the tier could have made the value from some row. */
+enum author record_author(const struct run_record *record, const struct specimen *specimen,
+                          const struct source *source, uint64_t definition, bool could_be_own,
+                          struct arena *arena);
+/* Without its row: whether a key that was read is just like one that a run wrote. */
+bool record_resembles(const struct run_record *record, const struct specimen *specimen,
+                      struct arena *arena);

@@ -1,0 +1,76 @@
+/* The comparison's bounded reads. They use a client of their own, so that a server which refuses
+ * them does not touch the job's client. */
+#pragma once
+
+#include "compare/stored_value.h"
+#include "item/item.h"
+#include "key/segment.h"
+#include "session/session.h"
+
+/* One database of one Redis. It must not move once it has read. */
+struct witness {
+    struct session *session;
+    struct redis_settings settings;
+    struct redis *redis;
+    struct page names;  /* some of the keyspace, without preheat's own keys */
+    bool has_all_names; /* a key that is not among them does not exist */
+    bool was_scanned;
+    bool is_job_server;           /* so the gate must not take its reads for traffic */
+    bool has_failed, denies_ttls; /* at the last read */
+    unsigned denied_steps;
+};
+
+enum specimen_state {
+    SPECIMEN_UNASKED,
+    SPECIMEN_ABSENT,
+    SPECIMEN_DENIED,
+    SPECIMEN_PRESENT,    /* and not read, as it is too large or there were enough others */
+    SPECIMEN_OTHER_TYPE, /* than the tier's, and one that could not be read */
+    SPECIMEN_READ,
+};
+
+/* One key in Redis. Set `stored.key` and `stored.type`, which is corrected if Redis has another. */
+struct specimen {
+    struct stored_value stored;
+    enum specimen_state state;
+    uint64_t bytes; /* an estimate; 0 until there is one */
+    bool lacks_ttl;
+    bool is_preferred; /* to the others, where only some can be taken */
+    struct excerpt_key *planned;
+    uint64_t form; /* of a key with another name: the same for keys with the same literals */
+};
+
+/* The database that the job writes to. */
+struct witness witness_of_job(struct session *session);
+/* That of --compare-with. Fails with ERROR_PLAN. */
+bool witness_of_option(struct session *session, struct witness *witness, struct error *err);
+/* The same server as `witness`, with another database. */
+struct witness witness_of_database(const struct witness *witness, uint64_t database);
+
+/* Opens `redis`, unless it is open. */
+bool witness_connect(struct witness *witness, struct error *err);
+/* Sets a bit for each other database below 64 that has keys, or to `guess` if INFO is denied. */
+bool witness_find_databases(struct witness *witness, uint64_t guess, uint64_t *databases,
+                            struct error *err);
+/* Fills `names` with a bounded SCAN of each primary, unless that was done before. */
+bool witness_scan(struct witness *witness, struct error *err);
+/* Adds to `found` some keys that have no TTL and the template's literals, as far as a SCAN gets in
+ * `seconds`. It leaves out each primary whose INFO shows no key without a TTL. */
+bool witness_find_endless(struct witness *witness, const struct template *tpl, double seconds,
+                          struct page *found, struct error *err);
+
+enum reading_depth { READ_TTLS, READ_VALUES };
+
+/* Reads the first `most` specimens that exist, without the values that are too large. */
+bool witness_read(struct witness *witness, struct specimen *specimens, size_t count, size_t most,
+                  enum reading_depth depth, struct arena *arena, struct error *err);
+void witness_free(struct witness *witness);
+
+/* Its name for a message, which may go to a log. */
+static inline struct slice specimen_name(const struct specimen *specimen, struct arena *arena) {
+    return key_masked(arena_slice(arena, specimen->stored.key), arena);
+}
+
+static inline bool specimen_exists(const struct specimen *specimen) {
+    return specimen->state >= SPECIMEN_PRESENT;
+}

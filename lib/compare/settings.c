@@ -1,0 +1,227 @@
+#include "compare/settings.h"
+
+#include "value/codec.h"
+#include "value/driver_choice.h"
+#include "value/naming.h"
+
+/* One way to make the values, and how well it does. */
+struct attempt {
+    struct value_rule rule;
+    struct records records;
+    struct field_sources sources;
+};
+
+static bool is_better(const struct field_sources *a, const struct field_sources *b) {
+    if (a->unexplained != b->unexplained)
+        return a->unexplained < b->unexplained;
+    return a->same_cells != b->same_cells ? a->same_cells > b->same_cells : a->casts < b->casts;
+}
+
+static bool takes_types(struct value_rule rule, enum driver_id types) {
+    const struct framework *framework = frameworks[rule.cache.framework];
+    rule.types = types;
+    if (codecs[rule.format].write == NULL)
+        return types == value_default_types(&rule);
+    return (value_formats_for(&rule, types) & ONE_OF(rule.format)) != 0 &&
+           (framework->check == NULL || framework->check(&rule, &(struct error){0}));
+}
+
+/* The first types to be tried win a tie: the tier's own, and then the default. */
+static void choose_types(const struct evidence *evidence, struct attempt *attempt,
+                         struct arena *arena) {
+    struct value_rule rule = attempt->rule;
+    const struct value_rule *present = evidence->present;
+    const bool keeps_format = present != NULL && present->format == rule.format &&
+                              present->cache.framework == rule.cache.framework;
+    enum driver_id order[DRIVER_COUNT + 2] = {
+        keeps_format ? present->types : value_default_types(&rule), value_default_types(&rule)};
+    for (enum driver_id types = 0; types < DRIVER_COUNT; types++)
+        order[types + 2] = types;
+    unsigned tried = 0;
+    for (size_t i = 0; i < LENGTH(order); i++) {
+        rule.types = order[i];
+        if ((tried & ONE_OF(rule.types)) != 0 || !takes_types(rule, rule.types))
+            continue;
+        const struct field_sources sources =
+            field_sources_find(evidence, &attempt->records, &rule, arena);
+        if (tried == 0 || is_better(&sources, &attempt->sources)) {
+            attempt->sources = sources;
+            attempt->rule.types = rule.types;
+        }
+        tried |= ONE_OF(rule.types);
+    }
+}
+
+/* The layouts that a format can have: ONE_OF each. */
+static unsigned layouts_of(const struct value_rule *rule) {
+    const unsigned of_datums =
+        ONE_OF(LAYOUT_ROW) | ONE_OF(LAYOUT_ROWS) | ONE_OF(LAYOUT_CELL) | ONE_OF(LAYOUT_CELLS);
+    const bool may_be_text =
+        (frameworks[rule->cache.framework]->other_formats & ONE_OF(FORMAT_COLUMN)) != 0 &&
+        rule->compress == COMPRESS_NONE;
+    switch (rule->format) {
+    case FORMAT_COLUMN:
+        return ONE_OF(LAYOUT_CELL);
+    case FORMAT_HASH:
+        return ONE_OF(LAYOUT_ROW) | ONE_OF(LAYOUT_PAIRS);
+    case FORMAT_LIST:
+    case FORMAT_SET:
+        return ONE_OF(LAYOUT_CELLS);
+    case FORMAT_ZSET:
+        return ONE_OF(LAYOUT_PAIRS);
+    case FORMAT_JSON:
+        return of_datums | (may_be_text ? ONE_OF(LAYOUT_TEXT) : 0);
+    default:
+        return of_datums;
+    }
+}
+
+static size_t count_readings(const struct records *records) {
+    size_t count = 0;
+    for (size_t i = 0; i < records->count; i++)
+        count += i == 0 || records->at[i].reading != records->at[i - 1].reading;
+    return count;
+}
+
+/* Takes the first layout that explains every field, or else the first that most values have. */
+static struct attempt choose_layout(const struct evidence *evidence,
+                                    const struct readings *readings, struct arena *arena) {
+    struct attempt best = {0};
+    size_t filled = 0; /* an empty list has any layout */
+    for (size_t i = 0; i < readings->count; i++)
+        filled +=
+            readings->at[i].seen.datum.kind != DATUM_LIST || readings->at[i].seen.datum.count > 0;
+    for (enum layout layout = LAYOUT_ROW; layout <= LAYOUT_TEXT; layout++) {
+        if ((layouts_of(&readings->rule) & ONE_OF(layout)) == 0)
+            continue;
+        struct attempt attempt = {readings->rule,
+                                  .records = records_of(evidence, readings, layout, arena)};
+        if (count_readings(&attempt.records) * 2 <= filled)
+            continue;
+        if (layout == LAYOUT_TEXT)
+            attempt.rule.format = FORMAT_COLUMN;
+        attempt.rule.rows = codecs[attempt.rule.format].write != NULL &&
+                                    (layout == LAYOUT_ROWS || layout == LAYOUT_CELLS)
+                                ? ROWS_MANY
+                                : ROWS_ONE;
+        choose_types(evidence, &attempt, arena);
+        if (attempt.sources.count > 0 && attempt.sources.unexplained == 0)
+            return attempt;
+        if (best.sources.count == 0)
+            best = attempt;
+    }
+    return best;
+}
+
+static bool is_named(enum naming naming, const char *column, const char *field,
+                     struct arena *arena) {
+    return slice_equal(naming_apply(naming, column, arena), slice_of(field));
+}
+
+/* How many fields need AS under this naming; SIZE_MAX if it cannot give one of the names at all. */
+static size_t count_aliases(const struct field_sources *sources, enum naming naming,
+                            struct arena *arena) {
+    size_t aliases = 0;
+    for (size_t i = 0; i < sources->count; i++) {
+        const struct field_source *field = &sources->fields[i];
+        const struct column *column = field->column != NULL ? field->column : field->namesake;
+        if (column != NULL && is_named(naming, column->name, field->name, arena))
+            continue;
+        if (!is_named(naming, field->name, field->name, arena))
+            return SIZE_MAX;
+        aliases++;
+    }
+    return aliases;
+}
+
+static enum naming choose_naming(const struct field_sources *sources,
+                                 const struct value_rule *present, struct arena *arena) {
+    if (sources->has_symbols)
+        return NAMES_SYMBOLS;
+    enum naming best =
+        present != NULL && present->names != NAMES_SYMBOLS ? present->names : NAMES_AS_IS;
+    for (enum naming naming = NAMES_AS_IS; naming <= NAMES_PASCAL_CASE; naming++)
+        if (count_aliases(sources, naming, arena) < count_aliases(sources, best, arena))
+            best = naming;
+    return best;
+}
+
+static void name_fields(struct settings *out, struct arena *arena) {
+    struct names used = names_with_room(out->field_count, arena);
+    for (size_t i = 0; i < out->field_count; i++) {
+        struct field_source *field = &out->fields[i];
+        if (field->column == NULL)
+            continue;
+        if (!is_named(out->rule.names, field->column->name, field->name, arena))
+            field->alias = field->name;
+        used.at[used.count++] = field->alias != NULL ? field->alias : field->column->name;
+    }
+    if (out->left_out.count > 0 && used.count > 0)
+        out->rule.columns = used;
+}
+
+/* For a value without names, the settings say which column goes where. */
+static void name_cells(struct settings *out, enum layout layout) {
+    struct value_rule *rule = &out->rule;
+    const char **places[] = {rule->format == FORMAT_HASH   ? &rule->field
+                             : stored_is_bytes(rule->type) ? &rule->column
+                                                           : &rule->member,
+                             rule->format == FORMAT_HASH ? &rule->column : &rule->score};
+    for (size_t i = 0; i <= (layout == LAYOUT_PAIRS); i++)
+        *places[i] = out->fields[i].column != NULL ? out->fields[i].column->name : NULL;
+    rule->class_name = NULL;
+}
+
+static void list_left_out(const struct columns *columns, struct settings *out,
+                          struct arena *arena) {
+    out->left_out = names_with_room(columns->count, arena);
+    for (size_t i = 0; i < columns->count; i++) {
+        bool is_used = false;
+        for (size_t j = 0; j < out->field_count; j++)
+            is_used |= out->fields[j].column == &columns->at[i];
+        if (!is_used)
+            out->left_out.at[out->left_out.count++] = columns->at[i].name;
+    }
+}
+
+static void count_verdicts(const struct attempt *attempt, struct settings *out) {
+    const struct records *records = &attempt->records;
+    enum difference_kind worst = DIFFERENCE_SAME;
+    for (size_t i = 0; i < records->count; i++) {
+        worst = MAX(worst, attempt->sources.verdicts[i]);
+        if (!records->at[i].is_in_place)
+            worst = MAX(worst, DIFFERENCE_CHANGED);
+        if (i + 1 < records->count && records->at[i + 1].reading == records->at[i].reading)
+            continue;
+        out->judged++;
+        out->same += worst == DIFFERENCE_SAME;
+        out->changed += worst == DIFFERENCE_CHANGED;
+        worst = DIFFERENCE_SAME;
+    }
+}
+
+bool settings_find(const struct evidence *evidence, struct arena *arena, struct settings *out) {
+    *out = (struct settings){0};
+    const struct readings readings = readings_of(evidence, arena);
+    if (readings.count == 0)
+        return false;
+    const struct attempt best = choose_layout(evidence, &readings, arena);
+    if (best.sources.count == 0)
+        return false;
+    *out = (struct settings){.rule = best.rule,
+                             .key = readings.at[0].sample->stored.key,
+                             .fields = best.sources.fields,
+                             .is_model = datum_is_model(&readings.at[0].seen.datum),
+                             .field_count = best.sources.count,
+                             .unexplained_count = best.sources.unexplained};
+    cache_names_key(&out->rule.cache, out->key, &out->own_key);
+    list_left_out(evidence->columns, out, arena);
+    if (layout_has_names(best.records.layout)) {
+        out->rule.names = choose_naming(&best.sources, evidence->present, arena);
+        name_fields(out, arena);
+    } else {
+        name_cells(out, best.records.layout);
+    }
+    count_verdicts(&best, out);
+    return true;
+}

@@ -1,0 +1,222 @@
+#include "compare/stored_value.h"
+
+#include "base/text.h"
+#include "protocol/resp.h"
+#include "store/envelope.h"
+#include "value/codec.h"
+#include "value/compress.h"
+#include "value/driver_choice.h"
+
+#include <strings.h>
+
+enum { LONGEST_SENTINEL = 32 };
+
+static bool is_sentinel(struct slice text) {
+    static const char *const words[] = {"",         "null",    "nil",       "none",     "nullvalue",
+                                        "notfound", "missing", "undefined", "tombstone"};
+    if (text.length > LONGEST_SENTINEL || !text_is_valid(text))
+        return false;
+    if (text.length > strlen("____") && slice_starts(text, LITERAL("__")) &&
+        slice_equal(slice_from(text, text.length - 2), LITERAL("__")))
+        return true;
+    char letters[LONGEST_SENTINEL + 1] = {0};
+    for (size_t i = 0, length = 0; i < text.length; i++)
+        if (strchr("_-*<>()[]@#$!:~ ", text.data[i]) == NULL)
+            letters[length++] = text.data[i];
+    for (size_t i = 0; i < LENGTH(words); i++)
+        if (strcasecmp(letters, words[i]) == 0)
+            return true;
+    return false;
+}
+
+bool datum_is_null_marker(const struct datum *datum) {
+    switch (datum->kind) {
+    case DATUM_NULL:
+        return true;
+    case DATUM_BOOLEAN:
+        return !datum->truth;
+    case DATUM_TEXT:
+    case DATUM_SYMBOL:
+    case DATUM_BYTES:
+        return is_sentinel(datum->text);
+    case DATUM_MAP: /* {} or {"__null__": true} */
+        return datum->count == 0 || (datum->count == 2 && is_sentinel(datum->items[0].text));
+    default:
+        return false;
+    }
+}
+
+bool datum_is_model(const struct datum *datum) {
+    if (datum->kind == DATUM_LIST && datum->count > 0)
+        datum = &datum->items[0];
+    return datum->kind == DATUM_MAP && datum->text.length > 0 &&
+           (datum_get(datum, LITERAL("_state")) != NULL ||
+            datum_get(datum, LITERAL("new_record")) != NULL ||
+            datum_get(datum, LITERAL("@new_record")) != NULL);
+}
+
+static bool is_uuid_spelled(struct slice bytes, struct slice text) {
+    size_t digits = 0;
+    for (size_t i = 0; i < text.length; i++) {
+        if (text.data[i] == '-')
+            continue;
+        if (digits == 2 * bytes.length)
+            return false;
+        const int byte = (unsigned char)bytes.data[digits / 2];
+        if (hex_value(text.data[i]) != (digits++ % 2 == 0 ? byte >> 4 : byte & 15))
+            return false;
+    }
+    return digits == 2 * bytes.length;
+}
+
+bool datum_is_spelled(const struct datum *datum, struct slice text) {
+    if (text.data == NULL || datum->kind < DATUM_INTEGER || datum->kind > DATUM_UUID)
+        return false;
+    return datum->kind == DATUM_UUID ? is_uuid_spelled(datum->text, text)
+                                     : slice_equal(datum->text, text);
+}
+
+const struct datum *datum_first_row(const struct datum *value) {
+    return value->kind != DATUM_LIST ? value : value->count > 0 ? &value->items[0] : NULL;
+}
+
+static void recognise_collection(const struct stored_value *stored, struct arena *arena,
+                                 struct recognition *out) {
+    const bool has_pairs = stored->type == STORED_HASH || stored->type == STORED_ZSET;
+    out->rule.type = stored->type;
+    while (codecs[out->rule.format].type != stored->type)
+        out->rule.format++;
+    out->datum.kind = has_pairs ? DATUM_MAP : DATUM_LIST;
+    for (size_t i = 0; i < stored->word_count - (has_pairs ? stored->word_count % 2 : 0); i++)
+        datum_append(&out->datum, datum_text(stored->words[i]), arena);
+}
+
+struct slice stored_bytes(const struct stored_value *stored) {
+    if (stored_is_bytes(stored->type))
+        return stored->bytes.data != NULL ? stored->bytes : LITERAL("");
+    struct slice data = {0};
+    bool has_expiry = false;
+    for (size_t i = 0; stored->type == STORED_HASH && i + 1 < stored->word_count; i += 2) {
+        has_expiry |= slice_equal(stored->words[i], LITERAL("absexp"));
+        if (slice_equal(stored->words[i], LITERAL("data")))
+            data = stored->words[i + 1];
+    }
+    return has_expiry ? data : (struct slice){0};
+}
+
+void recognise(const struct stored_value *stored, struct arena *arena, struct recognition *out) {
+    *out = (struct recognition){.own_key = stored->key};
+    struct value_rule *rule = &out->rule;
+    const struct slice bytes = stored_bytes(stored);
+    if (bytes.data != NULL)
+        recognise_bytes(stored->key.data != NULL ? stored->key : LITERAL(""), bytes,
+                        stored->type != STORED_STRING, arena, out);
+    else
+        recognise_collection(stored, arena, out);
+    const struct datum *row = &out->datum;
+    if (bytes.data != NULL && row->kind == DATUM_LIST) {
+        rule->rows = ROWS_MANY;
+        row = row->count > 0 ? &row->items[0] : row;
+    }
+    const bool takes_class = codecs[rule->format].carries_class || rule->format == FORMAT_JSON;
+    if (takes_class && row->kind == DATUM_MAP && row->text.length > 0)
+        rule->class_name = arena_slice(arena, row->text).data;
+    rule->types = value_default_types(rule);
+    out->is_null_marker = datum_is_null_marker(&out->datum);
+}
+
+size_t flexible_value_key(struct slice key, struct buffer *out) {
+    const char *mark = slice_find(key, LITERAL(FLEXIBLE_CREATED));
+    if (mark == NULL)
+        return SIZE_MAX;
+    const size_t prefix = (size_t)(mark - key.data);
+    out->length = 0;
+    buffer_add(out, (struct slice){key.data, prefix});
+    buffer_add(out, slice_from(key, prefix + strlen(FLEXIBLE_CREATED)));
+    return prefix;
+}
+
+static const struct value_rule plain_json = {.format = FORMAT_JSON};
+
+struct stored_value stored_value_of_item(const struct tier *tier, const struct item *item,
+                                         struct arena *arena) {
+    struct slice *words = arena_allocate(arena, item->words, sizeof *words), rest = item->value;
+    for (size_t i = 0; i < item->words; i++) /* ZADD takes the score before the member */
+        words[tier->value.type == STORED_ZSET ? i ^ 1 : i] = resp_take(&rest);
+    return (struct stored_value){item->key, tier->value.type,
+                                 item->words == 0 ? item->value : LITERAL(""), words, item->words};
+}
+
+struct stored_value stored_value_of_reply(enum stored_type type, struct slice key,
+                                          const reply *answer, struct arena *arena) {
+    const size_t count = reply_count(answer);
+    struct slice *words = arena_allocate(arena, count, sizeof *words);
+    for (size_t i = 0; i < count; i++)
+        words[i] = reply_text(reply_at(answer, i));
+    return (struct stored_value){key, type, reply_text(answer), words, count};
+}
+
+void stored_value_copy_reply(struct stored_value *stored, const reply *answer,
+                             struct arena *arena) {
+    struct slice *words = arena_allocate(arena, reply_count(answer), sizeof *words);
+    for (size_t i = 0; i < reply_count(answer); i++)
+        words[i] = arena_slice(arena, reply_text(reply_at(answer, i)));
+    stored->words = words;
+    stored->word_count = reply_count(answer);
+    stored->bytes = arena_slice(arena, reply_text(answer));
+}
+
+bool stored_is_marker(const struct tier *tier, const struct stored_value *held) {
+    struct buffer scratch = {0};
+    const bool is_marker = tier->missing.bytes.data != NULL && stored_is_bytes(held->type) &&
+                           envelope_is_marker(tier, held->bytes, &scratch);
+    buffer_free(&scratch);
+    return is_marker;
+}
+
+static bool read_envelope(const struct tier *tier, struct slice bytes, struct arena *arena,
+                          struct datum *out) {
+    struct datum envelope;
+    const struct datum *data = codec_read(&plain_json, bytes, arena, &envelope)
+                                   ? datum_get(&envelope, slice_of(tier->logical_expiry.data))
+                                   : NULL;
+    if (data != NULL)
+        *out = *data;
+    return data != NULL;
+}
+
+bool tier_value_read(const struct tier *tier, const struct stored_value *stored, bool is_wrapped,
+                     struct arena *arena, struct tier_value *out) {
+    const struct value_rule *rule = &tier->value;
+    *out = (struct tier_value){datum_text(stored->bytes), rule->cache.framework, rule->format};
+    if (rule->command.count > 0 || !stored_is_bytes(stored->type)) {
+        struct recognition found;
+        recognise(stored, arena, &found);
+        *out = (struct tier_value){found.datum, found.rule.cache.framework, found.rule.format};
+        return true;
+    }
+    if (tier->logical_expiry.enabled)
+        return is_wrapped ? read_envelope(tier, stored->bytes, arena, &out->datum)
+                          : codec_read(&plain_json, stored->bytes, arena, &out->datum);
+    if (rule->format != FORMAT_COLUMN)
+        return value_read(rule, stored->bytes, arena, &out->datum);
+    return rule->compress == COMPRESS_NONE || compression_of(stored->bytes) != rule->compress ||
+           decompress(rule->compress, stored->bytes, arena, &out->datum.text);
+}
+
+static void parse_document(struct datum *datum, struct arena *arena) {
+    struct datum document;
+    if (datum->kind == DATUM_TEXT &&
+        (slice_starts(datum->text, LITERAL("{")) || slice_starts(datum->text, LITERAL("["))) &&
+        codec_read(&plain_json, datum->text, arena, &document))
+        *datum = document;
+}
+
+void tier_value_parse_documents(struct tier_value *value, struct arena *arena) {
+    const bool is_hash = value->format == FORMAT_HASH;
+    if (value->format == FORMAT_COLUMN)
+        parse_document(&value->datum, arena);
+    else if (is_hash || value->format == FORMAT_LIST)
+        for (size_t i = is_hash; i < value->datum.count; i += is_hash ? 2 : 1)
+            parse_document(&value->datum.items[i], arena);
+}

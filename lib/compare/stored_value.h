@@ -1,0 +1,68 @@
+/* A value as the application reads it, whether Redis holds it or the plan makes it, and what it
+ * says of the library that wrote it. */
+#pragma once
+
+#include "item/item.h"
+#include "plan/plan.h"
+#include "redis/reply.h"
+#include "value/datum.h"
+#include "value/recognition.h"
+
+/* Whether an application would cache this to say that there is no row: a null, false, an empty
+ * string, or a sentinel such as __NULL__. */
+bool datum_is_null_marker(const struct datum *datum);
+
+/* Whether it is an instance of a Django or Active Record model, or a list that begins with one. */
+bool datum_is_model(const struct datum *datum);
+/* Whether a key or a cell spells this part of a value in the same way. */
+bool datum_is_spelled(const struct datum *datum, struct slice text);
+/* The value if it is no list, else its first item; NULL for an empty list. */
+const struct datum *datum_first_row(const struct datum *value);
+
+/* A key as Redis holds it. Set `bytes` for a string, and `words` for a collection. */
+struct stored_value {
+    struct slice key;
+    enum stored_type type; /* ASP.NET's is a STORED_HASH, or STORED_DATA_FIELD with `bytes` */
+    struct slice bytes;
+    /* A hash's fields and values, a list's or set's members, or a zset's members and scores. */
+    const struct slice *words;
+    size_t word_count;
+};
+
+/* Anything is recognised, at worst as format `column`. `out` points into `stored` and `arena`. */
+void recognise(const struct stored_value *stored, struct arena *arena, struct recognition *out);
+
+/* A string's bytes, or the `data` of ASP.NET's hash. For any other collection its data is NULL. */
+struct slice stored_bytes(const struct stored_value *stored);
+
+/* Laravel's Cache::flexible keeps a value's time under the same key, with this after the prefix. */
+#define FLEXIBLE_CREATED "illuminate:cache:flexible:created:"
+/* For such a key, puts the value's key into `out` and returns the prefix's length; else SIZE_MAX.
+ */
+size_t flexible_value_key(struct slice key, struct buffer *out);
+
+/* These two point into their input and `arena`. An item's value has no envelope yet. */
+struct stored_value stored_value_of_item(const struct tier *tier, const struct item *item,
+                                         struct arena *arena);
+struct stored_value stored_value_of_reply(enum stored_type type, struct slice key,
+                                          const reply *answer, struct arena *arena);
+/* Sets the bytes or words of `stored` to a copy of the reply's. */
+void stored_value_copy_reply(struct stored_value *stored, const reply *answer, struct arena *arena);
+
+/* Whether it is the marker of the tier's `missing`. */
+bool stored_is_marker(const struct tier *tier, const struct stored_value *held);
+
+struct tier_value {
+    struct datum datum;
+    /* The tier's own, or those that were recognised in what a value.command makes. */
+    enum framework_id framework;
+    enum value_format format;
+};
+
+/* False if the bytes are not of the tier's format. Only `is_wrapped` ones are taken out of the
+ * envelope of logical_expiry, which must then be there. */
+bool tier_value_read(const struct tier *tier, const struct stored_value *stored, bool is_wrapped,
+                     struct arena *arena, struct tier_value *out);
+/* Where a column or a hash's field is the text of a JSON object or array, puts that in its place,
+ * since writers differ in its spacing and order. */
+void tier_value_parse_documents(struct tier_value *value, struct arena *arena);
