@@ -136,14 +136,14 @@ bool live_keys_scan(struct session *session, bool asks_heat, struct arena *arena
  * may be large, so Redis weighs them. Where it denies MEMORY, their number is the only bound. */
 enum question { ASK_TYPE, ASK_TTL, ASK_COUNT, ASK_MEMORY, ASK_VALUE, QUESTIONS };
 
-struct reading {
+struct live_batch {
     struct live_value values[KEYS_AT_ONCE];
     enum question question;
     struct arena *arena;
 };
 
 /* Returns the obstacle that the answer shows, or NULL. */
-static const char *take_answer(const struct reading *reading, struct live_value *value,
+static const char *take_answer(const struct live_batch *reading, struct live_value *value,
                                const reply *answer) {
     struct stored_value *stored = &value->stored;
     const struct slice text = reply_text(answer);
@@ -175,11 +175,11 @@ static const char *take_answer(const struct reading *reading, struct live_value 
 
 static void on_answer(void *context, uint64_t index, struct slice key, const reply *answer) {
     (void)key;
-    struct reading *reading = context;
+    struct live_batch *reading = context;
     reading->values[index].obstacle = take_answer(reading, &reading->values[index], answer);
 }
 
-static bool ask(struct redis *redis, struct reading *reading, size_t index, struct error *err) {
+static bool ask(struct redis *redis, struct live_batch *reading, size_t index, struct error *err) {
     const struct stored_value *stored = &reading->values[index].stored;
     if (reading->values[index].obstacle != NULL ||
         (reading->question == ASK_MEMORY && stored->type == STORED_STRING))
@@ -208,7 +208,7 @@ bool live_keys_read(struct session *session, const struct slice *names, size_t c
     bool ok = true;
     for (size_t first = 0; ok && first < count; first += KEYS_AT_ONCE) {
         const size_t size = MIN(count - first, KEYS_AT_ONCE);
-        struct reading reading = {.arena = arena != NULL ? arena : &scratch};
+        struct live_batch reading = {.arena = arena != NULL ? arena : &scratch};
         for (size_t i = 0; i < size; i++)
             reading.values[i].stored.key = names[first + i];
         ok = session_pace(session, &session->key_pacer, size, err);

@@ -6,7 +6,7 @@
 enum { MOST_RULES = 8, RECORDS_WANTED = 512, FEWEST_OF_A_LIST = 4, MOST_ROWS_SEARCHED = 1000 };
 
 /* Whether `rule` finds the key, and reads from it what recognition did. */
-static bool agrees(const struct value_rule *rule, const struct reading *reading) {
+static bool agrees(const struct value_rule *rule, const struct read_sample *reading) {
     const struct value_rule *own = &reading->seen.rule;
     const struct stored_value *stored = &reading->sample->stored;
     struct slice own_key;
@@ -47,7 +47,8 @@ static void propose(struct candidates *candidates, struct value_rule rule,
         candidates->at[candidates->count++] = rule;
 }
 
-static struct value_rule choose_rule(const struct readings *all, const struct value_rule *present) {
+static struct value_rule choose_rule(const struct read_samples *all,
+                                     const struct value_rule *present) {
     struct candidates candidates = {0};
     for (size_t i = 0; i < all->count; i++) {
         const struct value_rule *seen = &all->at[i].seen.rule;
@@ -71,7 +72,7 @@ static struct value_rule choose_rule(const struct readings *all, const struct va
 }
 
 /* Libraries compress only large values, so one compressed value shows that they can. */
-static void choose_compression(struct readings *readings) {
+static void choose_compression(struct read_samples *readings) {
     const unsigned readable = frameworks[readings->rule.cache.framework]->compressions;
     readings->rule.compress = COMPRESS_NONE;
     for (size_t i = 0; i < readings->count; i++) {
@@ -81,7 +82,7 @@ static void choose_compression(struct readings *readings) {
     }
 }
 
-static void choose_class(struct readings *readings) {
+static void choose_class(struct read_samples *readings) {
     size_t lead = 0; /* Boyer and Moore's vote finds the class that most values have */
     for (size_t i = 0; i < readings->count; i++) {
         const struct recognition *seen = &readings->at[i].seen;
@@ -94,17 +95,18 @@ static void choose_class(struct readings *readings) {
     }
 }
 
-struct readings readings_of(const struct evidence *evidence, struct arena *arena) {
-    struct readings all = {.at = arena_allocate(arena, evidence->sample_count + 1, sizeof *all.at)};
+struct read_samples readings_of(const struct evidence *evidence, struct arena *arena) {
+    struct read_samples all = {
+        .at = arena_allocate(arena, evidence->sample_count + 1, sizeof *all.at)};
     for (size_t i = 0; i < evidence->sample_count; i++) {
-        struct reading *reading = &all.at[all.count];
+        struct read_sample *reading = &all.at[all.count];
         reading->sample = &evidence->samples[i];
         if (reading->sample->row_count == 0)
             continue;
         recognise(&reading->sample->stored, arena, &reading->seen);
         all.count += !reading->seen.is_null_marker;
     }
-    struct readings kept = {choose_rule(&all, evidence->present), all.at, 0};
+    struct read_samples kept = {choose_rule(&all, evidence->present), all.at, 0};
     for (size_t i = 0; i < all.count; i++)
         if (agrees(&kept.rule, &all.at[i]))
             kept.at[kept.count++] = all.at[i];
@@ -130,8 +132,8 @@ static size_t likeness(const struct record *record, enum layout layout, const st
 }
 
 /* The rows may be in another order than the list, and some may have come or gone since. */
-static void find_row(const struct evidence *evidence, const struct sample *sample, size_t place,
-                     enum layout layout, struct record *record) {
+static void find_row(const struct evidence *evidence, const struct key_with_rows *sample,
+                     size_t place, enum layout layout, struct record *record) {
     const size_t columns = evidence->columns->count, width = columns + evidence->server_json_count;
     size_t best = MIN(place, sample->row_count - 1);
     size_t most = likeness(record, layout, &sample->cells[best * width], columns);
@@ -148,13 +150,13 @@ static void find_row(const struct evidence *evidence, const struct sample *sampl
     record->is_in_place &= best == place || !has_order;
 }
 
-static const struct datum *as_text(const struct reading *reading, struct arena *arena) {
+static const struct datum *as_text(const struct read_sample *reading, struct arena *arena) {
     struct datum *text = arena_allocate(arena, 1, sizeof *text);
     *text = datum_text(stored_bytes(&reading->sample->stored));
     return text;
 }
 
-struct records records_of(const struct evidence *evidence, const struct readings *readings,
+struct records records_of(const struct evidence *evidence, const struct read_samples *readings,
                           enum layout layout, struct arena *arena) {
     const bool is_whole = layout == LAYOUT_ROW || layout == LAYOUT_CELL || layout == LAYOUT_TEXT;
     const size_t most = is_whole ? 1 : MAX(FEWEST_OF_A_LIST, RECORDS_WANTED / readings->count);
@@ -162,7 +164,7 @@ struct records records_of(const struct evidence *evidence, const struct readings
     struct records records = {
         layout, .at = arena_allocate(arena, readings->count * most, sizeof *records.at)};
     for (size_t i = 0; i < readings->count; i++) {
-        const struct sample *sample = readings->at[i].sample;
+        const struct key_with_rows *sample = readings->at[i].sample;
         const struct datum *value =
             layout == LAYOUT_TEXT ? as_text(&readings->at[i], arena) : &readings->at[i].seen.datum;
         if (!is_whole && value->kind != (layout == LAYOUT_PAIRS ? DATUM_MAP : DATUM_LIST))

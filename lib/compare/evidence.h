@@ -6,7 +6,7 @@
 #include "value/columns.h"
 
 /* One key: what the application stored, and the rows that the database has for it. */
-struct sample {
+struct key_with_rows {
     struct stored_value stored;
     /* Row after row. Each has the cells of `columns`, and then those of `server_json`. */
     const struct slice *cells;
@@ -19,25 +19,25 @@ struct evidence {
      * TYPE_OTHER column without it is judged for `types: postgres` by its text. */
     const size_t *server_json;
     size_t server_json_count;
-    const struct sample *samples; /* null markers and odd keys may be among them */
+    const struct key_with_rows *samples; /* null markers and odd keys may be among them */
     size_t sample_count;
     const struct value_rule *present; /* may be NULL; its choices win a tie */
 };
 
 /* A sample that can be judged, and its value as the application sees it. */
-struct reading {
-    const struct sample *sample;
+struct read_sample {
+    const struct key_with_rows *sample;
     struct recognition seen;
 };
 
-struct readings {
+struct read_samples {
     struct value_rule rule; /* as in struct recognition, for all of them */
-    struct reading *at;
+    struct read_sample *at;
     size_t count;
 };
 
 /* Chooses the cache and the format that read most samples, and keeps those samples. */
-struct readings readings_of(const struct evidence *evidence, struct arena *arena);
+struct read_samples readings_of(const struct evidence *evidence, struct arena *arena);
 
 /* How a value is made of rows. */
 enum layout {
@@ -68,5 +68,5 @@ static inline bool layout_has_names(enum layout layout) {
 }
 
 /* Values that are not laid out in this way give no records. */
-struct records records_of(const struct evidence *evidence, const struct readings *readings,
+struct records records_of(const struct evidence *evidence, const struct read_samples *readings,
                           enum layout layout, struct arena *arena);

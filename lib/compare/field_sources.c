@@ -88,12 +88,12 @@ static const struct datum **planned_cells(const struct evidence *evidence,
     if (only.type == TYPE_OTHER && !has_json)
         only.type = TYPE_PLAIN;
     const bool is_raw = codecs[rule->format].write == NULL;
-    const struct value_rule trial = {
+    const struct value_rule cell_rule = {
         is_raw ? FORMAT_COLUMN : rule->format, .types = rule->types, .cache = rule->cache,
         .column = is_raw || records->layout == LAYOUT_CELL ? only.name : NULL};
     const struct columns columns = {&only, 1};
     struct encoder encoder;
-    if (!encoder_bind(&encoder, &trial, &columns, arena, &(struct error){0}))
+    if (!encoder_bind(&encoder, &cell_rule, &columns, arena, &(struct error){0}))
         return NULL;
     const struct datum **planned = arena_allocate(arena, records->count, sizeof(struct datum *));
     struct buffer bytes = {0};
@@ -113,7 +113,7 @@ enum {
     MOST_FIELDS = 1600, /* PostgreSQL's limit on columns */
     /* A column that has a field's name, but its value in none of so many records, is not its
        source. */
-    ENOUGH_TO_DOUBT = 3,
+    ENOUGH_TO_REJECT = 3,
     /* After so many fields that equal no column, the names are data and the search is in vain. */
     MOST_FAILED_SEARCHES = 64,
 };
@@ -126,7 +126,7 @@ struct match {
     size_t unusual, unusual_same; /* the records in which the field has not its usual value */
 };
 
-struct field {
+struct app_field {
     struct slice name;
     const char *letters;         /* of the name, in lower case */
     const struct datum **values; /* for each record */
@@ -136,12 +136,12 @@ struct field {
     bool is_explained;
 };
 
-struct search {
+struct field_search {
     const struct evidence *evidence;
     const struct records *records;
     const struct value_rule *rule;
     struct arena kept, scratch;
-    struct field *fields;
+    struct app_field *fields;
     size_t count, capacity;
     struct known_column {
         const char *letters;
@@ -161,7 +161,7 @@ static const char *letters_of(struct slice name, struct arena *arena) {
 }
 
 /* Both are put in a row, where a map is a JSON document and not a row itself. */
-static enum difference_kind judge(struct search *search, const struct datum *app,
+static enum difference_kind judge(struct field_search *search, const struct datum *app,
                                   const struct datum *plan) {
     if (plan == NULL)
         return DIFFERENCE_INCOMPATIBLE;
@@ -172,24 +172,24 @@ static enum difference_kind judge(struct search *search, const struct datum *app
     return difference_between(&app_row, &plan_row, &search->scratch).kind;
 }
 
-static struct field *add_field(struct search *search, struct slice name) {
+static struct app_field *add_field(struct field_search *search, struct slice name) {
     search->fields = grow(search->fields, search->count, &search->capacity, sizeof *search->fields);
     const size_t count = search->records->count;
-    struct field *field = &search->fields[search->count++];
-    *field = (struct field){name, letters_of(name, &search->kept),
-                            arena_allocate(&search->kept, count, sizeof(struct datum *)),
-                            .is_unusual = arena_allocate(&search->kept, count, sizeof(bool))};
+    struct app_field *field = &search->fields[search->count++];
+    *field = (struct app_field){name, letters_of(name, &search->kept),
+                                arena_allocate(&search->kept, count, sizeof(struct datum *)),
+                                .is_unusual = arena_allocate(&search->kept, count, sizeof(bool))};
     for (size_t i = 0; i < count; i++)
         field->values[i] = &null;
     return field;
 }
 
 /* A field that a record lacks counts as null there, as hashes and many encoders leave nulls out. */
-static void gather_fields(struct search *search) {
+static void gather_fields(struct field_search *search) {
     const struct records *records = search->records;
     if (!layout_has_names(records->layout)) {
         for (size_t half = 0; half <= (records->layout == LAYOUT_PAIRS); half++) {
-            struct field *field = add_field(search, LITERAL(""));
+            struct app_field *field = add_field(search, LITERAL(""));
             for (size_t i = 0; i < records->count; i++)
                 field->values[i] = records->at[i].part + half;
         }
@@ -211,7 +211,7 @@ static void gather_fields(struct search *search) {
 }
 
 /* Boyer and Moore's vote finds the value that most records have, if there is one. */
-static void find_usual_value(struct search *search, struct field *field) {
+static void find_usual_value(struct field_search *search, struct app_field *field) {
     size_t lead = 0;
     field->usual = &null;
     for (size_t i = 0; i < search->records->count; i++) {
@@ -226,7 +226,7 @@ static void find_usual_value(struct search *search, struct field *field) {
         field->is_unusual[i] = judge(search, field->usual, field->values[i]) != DIFFERENCE_SAME;
 }
 
-static const struct datum **cells_of(struct search *search, size_t column, enum cast cast) {
+static const struct datum **cells_of(struct field_search *search, size_t column, enum cast cast) {
     struct known_column *known = &search->columns[column];
     if (!known->is_tried[cast])
         known->cells[cast] = planned_cells(search->evidence, search->records, search->rule, column,
@@ -240,7 +240,8 @@ static size_t judged(const struct match *match) {
 }
 
 /* A cast is taken only if it reproduces more than the column does as it is. */
-static struct match match_column(struct search *search, const struct field *field, size_t column) {
+static struct match match_column(struct field_search *search, const struct app_field *field,
+                                 size_t column) {
     struct match best = {0};
     for (enum cast cast = CAST_NONE; cast < CAST_COUNT; cast++) {
         const struct datum **cells = cells_of(search, column, cast);
@@ -265,7 +266,7 @@ static struct match match_column(struct search *search, const struct field *fiel
 }
 
 /* The column with the field's name, whatever the case and the underscores; else the count. */
-static size_t find_namesake(const struct search *search, const struct field *field) {
+static size_t find_namesake(const struct field_search *search, const struct app_field *field) {
     const struct columns *columns = search->evidence->columns;
     size_t found = columns->count;
     for (size_t i = 0; field->name.length > 0 && i < columns->count; i++)
@@ -280,7 +281,7 @@ static bool has_right_type(const struct match *match) {
     return match->incompatible * 10 <= judged(match);
 }
 
-static bool has_similar_name(const struct search *search, const struct field *field,
+static bool has_similar_name(const struct field_search *search, const struct app_field *field,
                              size_t column) {
     const char *letters = search->columns[column].letters;
     return field->letters[0] != '\0' &&
@@ -288,7 +289,7 @@ static bool has_similar_name(const struct search *search, const struct field *fi
 }
 
 /* Whether equal values show that the field is this column renamed, and are more than chance. */
-static bool is_convincing(const struct search *search, const struct field *field,
+static bool is_convincing(const struct field_search *search, const struct app_field *field,
                           const struct match *match) {
     const bool is_flag = field->usual->kind == DATUM_BOOLEAN || field->usual->text.length == 1;
     const size_t percent = field->usual->kind == DATUM_BOOLEAN ? 90 : 66;
@@ -297,7 +298,7 @@ static bool is_convincing(const struct search *search, const struct field *field
         return false;
     /* Where another field shows that the column has not changed, this one must be equal to it. */
     for (size_t i = 0; i < search->count; i++) {
-        const struct field *other = &search->fields[i];
+        const struct app_field *other = &search->fields[i];
         if (other != field && other->is_explained && other->match.column == match->column &&
             other->match.same > match->same)
             return false;
@@ -307,7 +308,7 @@ static bool is_convincing(const struct search *search, const struct field *field
 }
 
 /* Of columns with equal values, a similar name speaks for one, and being taken against it. */
-static size_t rank(const struct search *search, const struct field *field,
+static size_t rank(const struct field_search *search, const struct app_field *field,
                    const struct match *match) {
     bool is_free = true;
     for (size_t i = 0; i < search->count; i++)
@@ -317,16 +318,16 @@ static size_t rank(const struct search *search, const struct field *field,
            (has_similar_name(search, field, match->column) ? 2U : 0U) + is_free;
 }
 
-static void match_by_name(struct search *search, struct field *field) {
+static void match_by_name(struct field_search *search, struct app_field *field) {
     const size_t column = find_namesake(search, field);
     if (column == search->evidence->columns->count)
         return;
     field->match = match_column(search, field, column);
     field->is_explained = has_right_type(&field->match) &&
-                          (field->match.same > 0 || judged(&field->match) < ENOUGH_TO_DOUBT);
+                          (field->match.same > 0 || judged(&field->match) < ENOUGH_TO_REJECT);
 }
 
-static void match_by_value(struct search *search, struct field *field) {
+static void match_by_value(struct field_search *search, struct app_field *field) {
     if (field->is_explained && field->match.same * 2 >= judged(&field->match))
         return;
     find_usual_value(search, field);
@@ -343,8 +344,8 @@ static void match_by_value(struct search *search, struct field *field) {
     }
 }
 
-static void report_field(struct search *search, const struct field *field, struct arena *arena,
-                         struct field_sources *sources) {
+static void report_field(struct field_search *search, const struct app_field *field,
+                         struct arena *arena, struct field_sources *sources) {
     const struct columns *columns = search->evidence->columns;
     struct field_source *source = &sources->fields[sources->count++];
     source->name = arena_slice(arena, field->name.data != NULL ? field->name : LITERAL("")).data;
@@ -369,7 +370,7 @@ static void report_field(struct search *search, const struct field *field, struc
 struct field_sources field_sources_find(const struct evidence *evidence,
                                         const struct records *records,
                                         const struct value_rule *rule, struct arena *arena) {
-    struct search search = {.evidence = evidence, .records = records, .rule = rule};
+    struct field_search search = {.evidence = evidence, .records = records, .rule = rule};
     const struct columns *columns = evidence->columns;
     search.columns = arena_allocate(&search.kept, columns->count, sizeof *search.columns);
     for (size_t i = 0; i < columns->count; i++)

@@ -86,7 +86,7 @@ static void describe(const struct key_verdict *verdict, const struct session *se
         count++;
     comparison->finding = verdict->finding;
     comparison->proof = PROOF_CONTRADICTED;
-    comparison->key = specimen_name(verdict->specimen, kept);
+    comparison->key = cached_key_name(verdict->cached, kept);
     comparison->fields = arena_allocate(kept, count, sizeof *comparison->fields);
     for (size_t i = 0; i < count; i++)
         if (fields[i].field_path[0] != '\0')
@@ -105,17 +105,17 @@ static const char *find_hint(const struct source *source, struct verdicts verdic
         return shown->hint;
     if (tier->value.command.count > 0)
         return "make value.command write what the application does";
-    struct sample samples[HINT_SAMPLES];
+    struct key_with_rows samples[HINT_SAMPLES];
     struct evidence evidence = {&source->statement.description.columns, source->encoder.server_json,
                                 source->encoder.server_json_count, samples,
                                 .present = &tier->value};
     for (size_t i = 0; i < verdicts.count && evidence.sample_count < HINT_SAMPLES; i++) {
-        const struct specimen *specimen = verdicts.at[i].specimen;
-        if (verdicts.at[i].finding == shown->finding && specimen->state == SPECIMEN_READ &&
-            specimen->planned->row_count > 0)
+        const struct cached_key *cached = verdicts.at[i].cached;
+        if (verdicts.at[i].finding == shown->finding && cached->state == CACHED_READ &&
+            cached->planned->row_count > 0)
             samples[evidence.sample_count++] =
-                (struct sample){specimen->stored, (const void *)specimen->planned->cells.data,
-                                specimen->planned->row_count};
+                (struct key_with_rows){cached->stored, (const void *)cached->planned->cells.data,
+                                       cached->planned->row_count};
     }
     struct buffer text = {0};
     struct settings found;
@@ -143,12 +143,12 @@ struct sorted_keys {
     struct authorship authorship;
     size_t earlier, unread;
     size_t without_row, with_row; /* of the application's keys that the plan should have rows for */
-    const struct specimen *example_without_row;
+    const struct cached_key *example_without_row;
 };
 
-static enum author author_of(const struct own_keys *keys, const struct specimen *specimen,
+static enum author author_of(const struct own_keys *keys, const struct cached_key *cached,
                              bool could_be_own, struct arena *arena) {
-    return record_author(keys->record, specimen, keys->excerpt->source, keys->definition,
+    return record_author(keys->record, cached, keys->excerpt->source, keys->definition,
                          could_be_own, arena);
 }
 
@@ -177,39 +177,39 @@ static size_t count_colons(struct slice key) {
 
 /* A key of another kind may fit the template too, as tea:green:views fits tea:{slug}. So one that
  * is not listed counts only if its name and its value look like a row's. */
-static bool holds_a_row(const struct own_keys *keys, const struct specimen *specimen,
+static bool holds_a_row(const struct own_keys *keys, const struct cached_key *cached,
                         struct arena *arena) {
     const struct source *source = keys->excerpt->source;
     const struct excerpt_key *stand_in = find_stand_in(keys->excerpt);
-    if (specimen->state != SPECIMEN_READ || stored_is_marker(source->tier, &specimen->stored))
+    if (cached->state != CACHED_READ || stored_is_marker(source->tier, &cached->stored))
         return false;
-    if (specimen->planned->is_listed) {
+    if (cached->planned->is_listed) {
         struct recognition found;
-        recognise(&specimen->stored, arena, &found);
+        recognise(&cached->stored, arena, &found);
         return !found.is_null_marker;
     }
-    if (stand_in == NULL || count_colons(specimen->planned->key) > count_colons(stand_in->key))
+    if (stand_in == NULL || count_colons(cached->planned->key) > count_colons(stand_in->key))
         return false;
-    const enum finding finding = compare_key(source, specimen, stand_in, arena).finding;
+    const enum finding finding = compare_key(source, cached, stand_in, arena).finding;
     return finding >= FINDING_SAME && finding <= FINDING_WIDER;
 }
 
-static void sort_key_with_row(const struct own_keys *keys, const struct specimen *specimen,
+static void sort_key_with_row(const struct own_keys *keys, const struct cached_key *cached,
                               struct arena *arena, struct sorted_keys *sorted) {
     const struct source *source = keys->excerpt->source;
-    const struct key_verdict verdict = compare_key(source, specimen, specimen->planned, arena);
+    const struct key_verdict verdict = compare_key(source, cached, cached->planned, arena);
     /* A hash has no field for a cell that was NULL when it was written. */
     const enum finding if_own =
-        verdict.finding == FINDING_WIDER && specimen->stored.type == STORED_HASH ? FINDING_CHANGED
-                                                                                 : verdict.finding;
+        verdict.finding == FINDING_WIDER && cached->stored.type == STORED_HASH ? FINDING_CHANGED
+                                                                               : verdict.finding;
     const bool could_be_own = verdict.is_identical || if_own <= FINDING_UNKNOWN ||
                               (if_own == FINDING_CHANGED && verdict.other_compression == NULL);
-    const enum author author = author_of(keys, specimen, could_be_own, arena);
+    const enum author author = author_of(keys, cached, could_be_own, arena);
     if (author != AUTHOR_APPLICATION) {
         sorted->earlier++;
         sorted->own[if_own] += author == AUTHOR_THIS_TIER;
     } else if (verdict.finding != FINDING_NONE ||
-               !stored_is_marker(source->tier, &specimen->stored)) {
+               !stored_is_marker(source->tier, &cached->stored)) {
         sorted->authorship.application++;
         sorted->authorship.certain += !verdict.is_identical;
         sorted->unread += verdict.finding == FINDING_UNKNOWN;
@@ -223,10 +223,11 @@ static struct sorted_keys sort_keys(const struct own_keys *keys, struct arena *a
         .verdicts.at = arena_allocate(arena, keys->count, sizeof *sorted.verdicts.at)};
     const struct source *source = keys->excerpt->source;
     const bool is_selective = may_leave_rows_out(source->session->plan, source->tier);
-    for (const struct specimen *it = keys->specimens; it < keys->specimens + keys->count; it++) {
+    for (const struct cached_key *it = keys->cached_keys; it < keys->cached_keys + keys->count;
+         it++) {
         const bool needs_row = it->planned->is_listed || !is_selective;
         const size_t known = sorted.authorship.application;
-        if (!specimen_exists(it) || !it->planned->is_wanted)
+        if (!cached_key_exists(it) || !it->planned->is_wanted)
             continue;
         if (it->planned->has_value) {
             sort_key_with_row(keys, it, arena, &sorted);
@@ -248,14 +249,14 @@ static void judge_without_rows(const struct own_keys *keys, struct arena *arena,
     const struct excerpt_key *stand_in = find_stand_in(excerpt);
     size_t wrong = 0;
     for (size_t i = 0; stand_in != NULL && i < keys->count; i++) {
-        const struct specimen *specimen = &keys->specimens[i];
-        if (specimen->state != SPECIMEN_READ || !specimen->planned->is_wanted ||
-            specimen->planned->has_value || excerpt_lacks_row(excerpt, specimen->planned))
+        const struct cached_key *cached = &keys->cached_keys[i];
+        if (cached->state != CACHED_READ || !cached->planned->is_wanted ||
+            cached->planned->has_value || excerpt_lacks_row(excerpt, cached->planned))
             continue;
-        const struct key_verdict verdict = compare_key(excerpt->source, specimen, stand_in, arena);
+        const struct key_verdict verdict = compare_key(excerpt->source, cached, stand_in, arena);
         const bool is_wrong = verdict.finding == FINDING_INCOMPATIBLE;
         if (verdict.finding < FINDING_SAME ||
-            author_of(keys, specimen, !is_wrong, arena) != AUTHOR_APPLICATION)
+            author_of(keys, cached, !is_wrong, arena) != AUTHOR_APPLICATION)
             continue;
         verdicts->at[verdicts->count++] = verdict;
         wrong += is_wrong;
@@ -337,7 +338,7 @@ static void describe_change(const struct source *source, struct common_change ch
                        : rule->member != NULL ? rule->member
                        : rule->field != NULL  ? rule->field
                                               : rule->column;
-    comparison->key = specimen_name(example->specimen, kept);
+    comparison->key = cached_key_name(example->cached, kept);
     comparison->reason =
         !is_members ? arena_printf(kept, "%s differs in %zu of them", change.field, change.keys)
                     : arena_printf(kept,
@@ -369,7 +370,7 @@ static void judge_data(const struct source *source, const struct sorted_keys *so
     const struct common_change change = find_commonest_change(sorted->verdicts);
     if (sorted->without_row >= ENOUGH_KEYS && sorted->without_row > sorted->with_row) {
         contradict(comparison, CONTRADICTION_NO_ROWS);
-        comparison->key = specimen_name(sorted->example_without_row, kept);
+        comparison->key = cached_key_name(sorted->example_without_row, kept);
         comparison->reason = arena_printf(kept, "%zu of %zu keys have no row", sorted->without_row,
                                           sorted->without_row + sorted->with_row);
         comparison->hint = "check the query, the database, and which rows the role may see";
@@ -386,8 +387,8 @@ static void explain_unknown(const struct own_keys *keys, const struct sorted_key
                             struct comparison *comparison) {
     bool is_denied = false, is_any_there = false;
     for (size_t i = 0; i < keys->count; i++) {
-        is_denied |= keys->specimens[i].state == SPECIMEN_DENIED;
-        is_any_there |= specimen_exists(&keys->specimens[i]);
+        is_denied |= keys->cached_keys[i].state == CACHED_DENIED;
+        is_any_there |= cached_key_exists(&keys->cached_keys[i]);
     }
     comparison->reason = is_denied             ? "Redis denies reading its keys"
                          : sorted->unread > 0  ? "its keys are too large to read"

@@ -10,7 +10,7 @@ static inline bool tiers_share_keys(const struct tier *a, const struct tier *b) 
 /* The keys that have the tier's names, and what is known of who wrote them. */
 struct own_keys {
     const struct excerpt *excerpt;
-    const struct specimen *specimens;
+    const struct cached_key *cached_keys;
     size_t count;
     const struct run_record *record; /* of the Redis that they are in */
     uint64_t definition;             /* the tier's, as the record has it */

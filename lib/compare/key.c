@@ -278,27 +278,27 @@ static void compare_decoded(const struct source *source, const struct stored_val
         compare_wrapping(plan, held, found, made, arena, verdict);
 }
 
-struct key_verdict compare_key(const struct source *source, const struct specimen *specimen,
+struct key_verdict compare_key(const struct source *source, const struct cached_key *cached,
                                const struct excerpt_key *planned, struct arena *arena) {
     const struct tier *tier = source->tier;
     const char *type_name = stored_type_name(tier->value.type);
-    struct key_verdict verdict = {specimen, .finding = FINDING_INCOMPATIBLE};
-    const struct stored_value held = held_in(tier, &specimen->stored);
+    struct key_verdict verdict = {cached, .finding = FINDING_INCOMPATIBLE};
+    const struct stored_value held = held_in(tier, &cached->stored);
     const bool has_type = strcmp(stored_type_name(held.type), type_name) == 0;
-    if (specimen->state == SPECIMEN_OTHER_TYPE) {
+    if (cached->state == CACHED_OTHER_TYPE) {
         verdict.reason = arena_printf(arena, "it is not a %s in Redis", type_name);
         return verdict;
     }
-    if (specimen->state != SPECIMEN_READ && has_type)
-        return (struct key_verdict){specimen, .finding = FINDING_UNKNOWN};
+    if (cached->state != CACHED_READ && has_type)
+        return (struct key_verdict){cached, .finding = FINDING_UNKNOWN};
     if (held.type == tier->value.type && is_identical(tier, &held, planned, arena)) {
         struct tier_value *app = arena_allocate(arena, 1, sizeof *app);
         return (struct key_verdict){
-            specimen, FINDING_SAME, .is_identical = true,
+            cached, FINDING_SAME, .is_identical = true,
             .app = tier_value_read(tier, &held, true, arena, app) ? &app->datum : NULL};
     }
     struct recognition found = {0};
-    if (specimen->state == SPECIMEN_READ)
+    if (cached->state == CACHED_READ)
         recognise(&held, arena, &found);
     if (found.is_null_marker || stored_is_marker(tier, &held)) {
         verdict.finding = FINDING_NONE;
@@ -322,8 +322,8 @@ bool differs_as_allowed(const struct source *source, const struct item *item, co
     const struct value_rule *rule = &source->tier->value;
     if (names_that_may_differ(source, arena).count == 0)
         return false;
-    const struct specimen held = {stored_value_of_reply(rule->type, item->key, answer, arena),
-                                  .state = SPECIMEN_READ};
+    const struct cached_key held = {stored_value_of_reply(rule->type, item->key, answer, arena),
+                                    .state = CACHED_READ};
     const struct excerpt_key planned = {item->key, .value = item->value, .words = item->words};
     const struct key_verdict verdict = compare_key(source, &held, &planned, arena);
     /* A value with no fields stays `changed`, but an allowed change is not named. */
@@ -354,17 +354,17 @@ static bool are_alike(const struct datum *a, const struct datum *b, struct arena
     return agreeing * 2 > MAX(in_a, in_b) / 2;
 }
 
-bool holds_same_row(const struct tier *tier, const struct specimen *specimen, struct arena *arena) {
-    const struct stored_value made = stored_of(tier, specimen->planned, arena);
+bool holds_same_row(const struct tier *tier, const struct cached_key *cached, struct arena *arena) {
+    const struct stored_value made = stored_of(tier, cached->planned, arena);
     struct tier_value plan, app;
     struct recognition found;
     if (!tier_value_read(tier, &made, false, arena, &plan))
         return false;
-    if (specimen->stored.type == tier->value.type &&
-        (is_identical(tier, &specimen->stored, specimen->planned, arena) ||
-         (tier_value_read(tier, &specimen->stored, true, arena, &app) &&
+    if (cached->stored.type == tier->value.type &&
+        (is_identical(tier, &cached->stored, cached->planned, arena) ||
+         (tier_value_read(tier, &cached->stored, true, arena, &app) &&
           are_alike(&app.datum, &plan.datum, arena))))
         return true;
-    recognise(&specimen->stored, arena, &found);
+    recognise(&cached->stored, arena, &found);
     return are_alike(&found.datum, &plan.datum, arena);
 }

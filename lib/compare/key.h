@@ -25,7 +25,7 @@ bool held_says_no_row(const struct tier *tier, struct slice key, const reply *an
 #define MEMBERS ""
 
 struct key_verdict {
-    const struct specimen *specimen;
+    const struct cached_key *cached;
     enum finding finding; /* FINDING_NONE for a marker that says that there is no row */
     bool is_identical;    /* byte for byte, so an earlier run may have written it */
     const char *reason;   /* set if the value as a whole is of another kind */
@@ -42,7 +42,7 @@ struct key_verdict {
 };
 
 /* `planned` has a value. What the verdict points to lies in `arena`. */
-struct key_verdict compare_key(const struct source *source, const struct specimen *specimen,
+struct key_verdict compare_key(const struct source *source, const struct cached_key *cached,
                                const struct excerpt_key *planned, struct arena *arena);
 /* Whether the value in `answer` differs from the item's only in what may differ. */
 bool differs_as_allowed(const struct source *source, const struct item *item, const reply *answer,
@@ -50,4 +50,4 @@ bool differs_as_allowed(const struct source *source, const struct item *item, co
 /* As digest_value gives for what wrote it. */
 uint64_t stored_digest(const struct stored_value *stored, struct arena *arena);
 /* Whether a key of another name holds the planned row, in whatever format. */
-bool holds_same_row(const struct tier *tier, const struct specimen *specimen, struct arena *arena);
+bool holds_same_row(const struct tier *tier, const struct cached_key *cached, struct arena *arena);

@@ -150,14 +150,14 @@ static void lookalike_spell(struct buffer *out, const struct template *other, si
     "pass --compare-with a Redis that the new release has filled, or set write: {compare: warn}; " \
     "such keys need `preheat follow` until the release is live"
 
-static const char *naming_hint(const struct source *source, const struct specimen *specimen,
+static const char *naming_hint(const struct source *source, const struct cached_key *cached,
                                struct arena *arena) {
     const struct tier *tier = source->tier;
-    struct slice name = specimen->stored.key, pieces[TEMPLATE_MAX_NAMES], own_key;
+    struct slice name = cached->stored.key, pieces[TEMPLATE_MAX_NAMES], own_key;
     struct template other;
     struct recognition found;
     struct buffer text = {0}, key = {0};
-    recognise(&specimen->stored, arena, &found);
+    recognise(&cached->stored, arena, &found);
     key_copy_split(&name, tier->copies, &(uint64_t){0});
     lookalike_find(&tier->key, name, &other, pieces);
     if (lookalike_is_older(&other, &tier->key))
@@ -189,28 +189,28 @@ static const char *naming_hint(const struct source *source, const struct specime
     return hint;
 }
 
-const struct specimen *judge_lookalikes(const struct source *source,
-                                        const struct specimen *specimens, size_t count,
-                                        const uint64_t *database, struct arena *arena,
-                                        struct comparison *comparison) {
+const struct cached_key *judge_lookalikes(const struct source *source,
+                                          const struct cached_key *cached_keys, size_t count,
+                                          const uint64_t *database, struct arena *arena,
+                                          struct comparison *comparison) {
     struct number_map read = {0}, alike = {0};
     bool *holds_row = arena_allocate(arena, count, sizeof *holds_row);
     for (size_t i = 0; i < count; i++) {
-        if (specimens[i].state != SPECIMEN_READ || !specimens[i].planned->has_value)
+        if (cached_keys[i].state != CACHED_READ || !cached_keys[i].planned->has_value)
             continue;
-        ++*number_map_at(&read, specimens[i].form);
-        if ((holds_row[i] = holds_same_row(source->tier, &specimens[i], arena)))
-            ++*number_map_at(&alike, specimens[i].form);
+        ++*number_map_at(&read, cached_keys[i].form);
+        if ((holds_row[i] = holds_same_row(source->tier, &cached_keys[i], arena)))
+            ++*number_map_at(&alike, cached_keys[i].form);
     }
-    const struct specimen *shown = NULL;
+    const struct cached_key *shown = NULL;
     uint32_t most = 0, seen = 0;
     for (size_t i = 0; i < count; i++) {
-        const uint32_t agreeing = holds_row[i] ? number_map_get(&alike, specimens[i].form) : 0,
-                       total = number_map_get(&read, specimens[i].form);
+        const uint32_t agreeing = holds_row[i] ? number_map_get(&alike, cached_keys[i].form) : 0,
+                       total = number_map_get(&read, cached_keys[i].form);
         /* One key is enough only where the tier has no more. */
         if (agreeing > most && agreeing * 2 >= total &&
             (agreeing > 1 || (source->is_counted && source->total == 1))) {
-            shown = &specimens[i];
+            shown = &cached_keys[i];
             most = agreeing;
             seen = total;
         }
@@ -223,7 +223,7 @@ const struct specimen *judge_lookalikes(const struct source *source,
     *comparison =
         (struct comparison){FINDING_MISNAMED, PROOF_CONTRADICTED,
                             .keys = {[FINDING_MISNAMED] = most, [FINDING_UNKNOWN] = seen - most},
-                            .key = specimen_name(shown, kept)};
+                            .key = cached_key_name(shown, kept)};
     if (database == NULL) {
         comparison->reason = arena_printf(kept, "it holds the row that the plan would write to %s",
                                           show_quoted(key_masked(shown->planned->key, arena)).text);

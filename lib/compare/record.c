@@ -491,24 +491,24 @@ bool record_has_endless_keys(const struct run_record *record, double now) {
 enum print_match { PRINT_NONE, PRINT_SAME, PRINT_OTHER };
 
 static enum print_match match_print(const struct run_record *record,
-                                    const struct specimen *specimen, struct arena *arena) {
-    const uint64_t of_name = print_of_name(specimen->stored.key);
+                                    const struct cached_key *cached, struct arena *arena) {
+    const uint64_t of_name = print_of_name(cached->stored.key);
     const size_t at = find_spread(record, of_name);
     const uint64_t print = is_spread_at(record, at, of_name)
                                ? record->spread[at].print
                                : record->prints[find_print(record, of_name)];
-    if (print == 0 || specimen->state != SPECIMEN_READ)
+    if (print == 0 || cached->state != CACHED_READ)
         return PRINT_NONE;
-    return print == print_of(of_name, stored_digest(&specimen->stored, arena)) ? PRINT_SAME
-                                                                               : PRINT_OTHER;
+    return print == print_of(of_name, stored_digest(&cached->stored, arena)) ? PRINT_SAME
+                                                                             : PRINT_OTHER;
 }
 
 /* Of a key that was not read only the type is known, or that it is not the tier's. */
-static bool may_have_type(const struct record_entry *entry, const struct specimen *specimen,
+static bool may_have_type(const struct record_entry *entry, const struct cached_key *cached,
                           enum stored_type planned) {
     const uint64_t type = entry->shape.type == STORED_DATA_FIELD ? STORED_HASH : entry->shape.type;
-    return specimen->state == SPECIMEN_OTHER_TYPE ? entry->shape.type != planned
-                                                  : type == specimen->stored.type;
+    return cached->state == CACHED_OTHER_TYPE ? entry->shape.type != planned
+                                              : type == cached->stored.type;
 }
 
 static bool is_of_job(const struct record_entry *entry, const struct session *session) {
@@ -518,24 +518,24 @@ static bool is_of_job(const struct record_entry *entry, const struct session *se
     return false;
 }
 
-enum author record_author(const struct run_record *record, const struct specimen *specimen,
+enum author record_author(const struct run_record *record, const struct cached_key *cached,
                           const struct source *source, uint64_t definition, bool could_be_own,
                           struct arena *arena) {
     const double now = session_time(source->session);
-    const enum print_match print = match_print(record, specimen, arena);
+    const enum print_match print = match_print(record, cached, arena);
     if (print == PRINT_OTHER || record->entry_count == 0)
         return AUTHOR_APPLICATION;
-    const bool was_read = specimen->state == SPECIMEN_READ;
+    const bool was_read = cached->state == CACHED_READ;
     const struct value_shape shape =
-        was_read ? shape_of(&specimen->stored, arena) : (struct value_shape){0};
-    const uint64_t digest = was_read ? stored_digest(&specimen->stored, arena) : 0;
+        was_read ? shape_of(&cached->stored, arena) : (struct value_shape){0};
+    const uint64_t digest = was_read ? stored_digest(&cached->stored, arena) : 0;
     for (const struct record_entry *entry = record->entries;
          entry < record->entries + record->entry_count; entry++) {
         const bool is_present = entry->definition == definition,
-                   is_alike = was_read ? has_shape(entry, &shape, &specimen->stored) ||
+                   is_alike = was_read ? has_shape(entry, &shape, &cached->stored) ||
                                              entry->marker == digest
-                                       : may_have_type(entry, specimen, source->tier->value.type);
-        if ((double)entry->until < now || (specimen->lacks_ttl && !(entry->flags & FLAG_ENDLESS)) ||
+                                       : may_have_type(entry, cached, source->tier->value.type);
+        if ((double)entry->until < now || (cached->lacks_ttl && !(entry->flags & FLAG_ENDLESS)) ||
             !(is_alike || print == PRINT_SAME))
             continue;
         if (!is_present)
@@ -549,14 +549,14 @@ enum author record_author(const struct run_record *record, const struct specimen
     return AUTHOR_APPLICATION;
 }
 
-bool record_resembles(const struct run_record *record, const struct specimen *specimen,
-                      struct arena *arena) {
-    const enum print_match print = match_print(record, specimen, arena);
+bool record_has_like(const struct run_record *record, const struct cached_key *cached,
+                     struct arena *arena) {
+    const enum print_match print = match_print(record, cached, arena);
     if (print != PRINT_NONE)
         return print == PRINT_SAME;
-    const struct value_shape shape = shape_of(&specimen->stored, arena);
+    const struct value_shape shape = shape_of(&cached->stored, arena);
     for (size_t i = 0; i < record->entry_count; i++)
-        if (has_shape(&record->entries[i], &shape, &specimen->stored) &&
+        if (has_shape(&record->entries[i], &shape, &cached->stored) &&
             record->entries[i].shape.kinds == shape.kinds)
             return true;
     return false;

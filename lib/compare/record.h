@@ -92,9 +92,9 @@ enum author {
 
 /* Who wrote a key. `definition` is that of the source's tier, or 0 where that tier cannot be the
  * one. `could_be_own` says whether the tier could have made the value from some row. */
-enum author record_author(const struct run_record *record, const struct specimen *specimen,
+enum author record_author(const struct run_record *record, const struct cached_key *cached,
                           const struct source *source, uint64_t definition, bool could_be_own,
                           struct arena *arena);
 /* Without its row: whether a key that was read is just like one that a run wrote. */
-bool record_resembles(const struct run_record *record, const struct specimen *specimen,
-                      struct arena *arena);
+bool record_has_like(const struct run_record *record, const struct cached_key *cached,
+                     struct arena *arena);

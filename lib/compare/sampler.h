@@ -8,7 +8,7 @@
 #include "session/session.h"
 
 /* One database of one Redis. It must not move once it has read. */
-struct witness {
+struct sampler {
     struct session *session;
     struct redis_settings settings;
     struct redis *redis;
@@ -20,19 +20,19 @@ struct witness {
     unsigned denied_steps;
 };
 
-enum specimen_state {
-    SPECIMEN_UNASKED,
-    SPECIMEN_ABSENT,
-    SPECIMEN_DENIED,
-    SPECIMEN_PRESENT,    /* and not read, as it is too large or there were enough others */
-    SPECIMEN_OTHER_TYPE, /* than the tier's, and one that could not be read */
-    SPECIMEN_READ,
+enum cached_state {
+    CACHED_UNASKED,
+    CACHED_ABSENT,
+    CACHED_DENIED,
+    CACHED_PRESENT,    /* and not read, as it is too large or there were enough others */
+    CACHED_OTHER_TYPE, /* than the tier's, and one that could not be read */
+    CACHED_READ,
 };
 
 /* One key in Redis. Set `stored.key` and `stored.type`, which is corrected if Redis has another. */
-struct specimen {
+struct cached_key {
     struct stored_value stored;
-    enum specimen_state state;
+    enum cached_state state;
     uint64_t bytes; /* an estimate; 0 until there is one */
     bool lacks_ttl;
     bool is_preferred; /* to the others, where only some can be taken */
@@ -41,36 +41,36 @@ struct specimen {
 };
 
 /* The database that the job writes to. */
-struct witness witness_of_job(struct session *session);
+struct sampler sampler_of_job(struct session *session);
 /* That of --compare-with. Fails with ERROR_PLAN. */
-bool witness_of_option(struct session *session, struct witness *witness, struct error *err);
-/* The same server as `witness`, with another database. */
-struct witness witness_of_database(const struct witness *witness, uint64_t database);
+bool sampler_of_option(struct session *session, struct sampler *sampler, struct error *err);
+/* The same server as `sampler`, with another database. */
+struct sampler sampler_of_database(const struct sampler *sampler, uint64_t database);
 
 /* Opens `redis`, unless it is open. */
-bool witness_connect(struct witness *witness, struct error *err);
+bool sampler_connect(struct sampler *sampler, struct error *err);
 /* Sets a bit for each other database below 64 that has keys, or to `guess` if INFO is denied. */
-bool witness_find_databases(struct witness *witness, uint64_t guess, uint64_t *databases,
+bool sampler_find_databases(struct sampler *sampler, uint64_t guess, uint64_t *databases,
                             struct error *err);
 /* Fills `names` with a bounded SCAN of each primary, unless that was done before. */
-bool witness_scan(struct witness *witness, struct error *err);
+bool sampler_scan(struct sampler *sampler, struct error *err);
 /* Adds to `found` some keys that have no TTL and the template's literals, as far as a SCAN gets in
  * `seconds`. It leaves out each primary whose INFO shows no key without a TTL. */
-bool witness_find_endless(struct witness *witness, const struct template *tpl, double seconds,
+bool sampler_find_endless(struct sampler *sampler, const struct template *tpl, double seconds,
                           struct page *found, struct error *err);
 
 enum reading_depth { READ_TTLS, READ_VALUES };
 
-/* Reads the first `most` specimens that exist, without the values that are too large. */
-bool witness_read(struct witness *witness, struct specimen *specimens, size_t count, size_t most,
-                  enum reading_depth depth, struct arena *arena, struct error *err);
-void witness_free(struct witness *witness);
+/* Reads the first `most` keys that exist, without the values that are too large. */
+bool sampler_read(struct sampler *sampler, struct cached_key *cached_keys, size_t count,
+                  size_t most, enum reading_depth depth, struct arena *arena, struct error *err);
+void sampler_free(struct sampler *sampler);
 
 /* Its name for a message, which may go to a log. */
-static inline struct slice specimen_name(const struct specimen *specimen, struct arena *arena) {
-    return key_masked(arena_slice(arena, specimen->stored.key), arena);
+static inline struct slice cached_key_name(const struct cached_key *cached, struct arena *arena) {
+    return key_masked(arena_slice(arena, cached->stored.key), arena);
 }
 
-static inline bool specimen_exists(const struct specimen *specimen) {
-    return specimen->state >= SPECIMEN_PRESENT;
+static inline bool cached_key_exists(const struct cached_key *cached) {
+    return cached->state >= CACHED_PRESENT;
 }

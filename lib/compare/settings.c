@@ -85,7 +85,7 @@ static size_t count_readings(const struct records *records) {
 
 /* Takes the first layout that explains every field, or else the first that most values have. */
 static struct attempt choose_layout(const struct evidence *evidence,
-                                    const struct readings *readings, struct arena *arena) {
+                                    const struct read_samples *readings, struct arena *arena) {
     struct attempt best = {0};
     size_t filled = 0; /* an empty list has any layout */
     for (size_t i = 0; i < readings->count; i++)
@@ -202,7 +202,7 @@ static void count_verdicts(const struct attempt *attempt, struct settings *out) 
 
 bool settings_find(const struct evidence *evidence, struct arena *arena, struct settings *out) {
     *out = (struct settings){0};
-    const struct readings readings = readings_of(evidence, arena);
+    const struct read_samples readings = readings_of(evidence, arena);
     if (readings.count == 0)
         return false;
     const struct attempt best = choose_layout(evidence, &readings, arena);

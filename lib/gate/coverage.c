@@ -79,7 +79,7 @@ bool coverage_measure(const struct coverage *coverage, bool evicting,
     return ok;
 }
 
-struct inspection {
+struct intact_keys {
     const struct coverage *coverage;
     bool is_intact[EARLIEST_KEYS];
 };
@@ -87,7 +87,7 @@ struct inspection {
 /* A key is still ours only if its expiry is: the application may have refilled it after a flush. */
 static void on_ttl(void *context, uint64_t index, struct slice name, const reply *answer) {
     (void)name;
-    struct inspection *inspection = context;
+    struct intact_keys *inspection = context;
     const struct coverage *coverage = inspection->coverage;
     const double left = (double)reply_number(answer) / 1000,
                  expected = coverage->earliest.keys[index].figure - session_time(coverage->session);
@@ -107,7 +107,7 @@ bool coverage_outlasted_flush(const struct coverage *coverage, size_t known, boo
                               struct error *err) {
     const struct key_sample *earliest = &coverage->earliest;
     struct redis *redis = coverage->session->redis;
-    struct inspection inspection = {.coverage = coverage};
+    struct intact_keys inspection = {.coverage = coverage};
     for (size_t i = 0; i < earliest->count; i++) {
         const struct slice name = buffer_slice(&earliest->keys[i].name);
         RESP(redis_command(redis), LITERAL("PTTL"), name);

@@ -216,15 +216,15 @@ static bool read_once(struct gauge *gauge, bool over_window, struct gate_reading
 }
 
 /* What has happened to Redis since the run began. */
-struct changes {
+struct disturbances {
     bool evicted, flushed;
     bool replaced; /* by a restart or a failover, for all that the counters can tell */
     double db_flushes;
 };
 
-static struct changes find_changes(const struct gauge *gauge) {
+static struct disturbances find_changes(const struct gauge *gauge) {
     const struct observation *start = &gauge->first;
-    struct changes changes = {0};
+    struct disturbances changes = {0};
     for (const struct observed *now = gauge->after.nodes;
          now < gauge->after.nodes + gauge->after.count; now++) {
         const struct observed *then = NULL;
@@ -245,7 +245,8 @@ static struct changes find_changes(const struct gauge *gauge) {
 }
 
 /* INFO counts FLUSHDB but does not say of which database, so the run's own keys have to tell. */
-static bool attribute_db_flushes(struct gauge *gauge, struct changes *changes, struct error *err) {
+static bool attribute_db_flushes(struct gauge *gauge, struct disturbances *changes,
+                                 struct error *err) {
     bool outlasted = false;
     if (changes->db_flushes > gauge->foreign_flushes) {
         if (!redis_is_cluster(gauge->session->redis) &&
@@ -262,7 +263,7 @@ static bool attribute_db_flushes(struct gauge *gauge, struct changes *changes, s
 }
 
 static bool read_coverage(struct gauge *gauge, struct gate_reading *reading, struct error *err) {
-    struct changes changes = find_changes(gauge);
+    struct disturbances changes = find_changes(gauge);
     struct coverage_reading coverage;
     if (!attribute_db_flushes(gauge, &changes, err) ||
         !coverage_measure(gauge->coverage, changes.evicted, &coverage, err))

@@ -247,7 +247,7 @@ bool room_claim_for(struct room *room, const struct write *write, struct error *
 /* Pages are small, since a reply takes the very memory that is short. */
 enum { PAGE_KEYS = 200, PAGES = 25, PATTERNS_SHOWN = 3 };
 
-struct sample {
+struct other_keys {
     struct redis *redis;
     const struct sources *sources;
     struct patterns patterns; /* each has its bytes as a uint64_t */
@@ -265,7 +265,7 @@ static bool is_other(const struct sources *sources, struct slice key) {
     return !slice_starts(key, LITERAL("preheat:"));
 }
 
-static bool add_page(struct sample *sample, const reply *page, struct error *err) {
+static bool add_page(struct other_keys *sample, const reply *page, struct error *err) {
     struct slice keys[2 * PAGE_KEYS];
     uint32_t sizes[LENGTH(keys)];
     size_t count = 0;
@@ -279,7 +279,7 @@ static bool add_page(struct sample *sample, const reply *page, struct error *err
     return true;
 }
 
-static bool take_sample(struct sample *sample, struct redis_node *node, struct error *err) {
+static bool take_sample(struct other_keys *sample, struct redis_node *node, struct error *err) {
     struct shown cursor = show("0");
     bool ok = true;
     for (size_t page = 0; ok && page < PAGES && (page == 0 || strcmp(cursor.text, "0") != 0);
@@ -303,7 +303,7 @@ static int by_bytes(const void *left, const void *right) {
     return (a < b) - (a > b);
 }
 
-static void add_largest(struct sample *sample, const struct info *info, struct buffer *out) {
+static void add_largest(struct other_keys *sample, const struct info *info, struct buffer *out) {
     struct arena arena = {0};
     size_t count;
     struct pattern *list = patterns_list(&sample->patterns, &arena, &count);
@@ -326,7 +326,8 @@ static void add_largest(struct sample *sample, const struct info *info, struct b
 
 bool other_keys_explain(struct session *session, const struct sources *sources,
                         struct error *refusal) {
-    struct sample sample = {session->redis, sources, {sizeof(uint64_t), .merge = merge_bytes}, 0};
+    struct other_keys sample = {
+        session->redis, sources, {sizeof(uint64_t), .merge = merge_bytes}, 0};
     struct observation primaries = {0};
     struct error fault;
     bool ok = redis_observe(session->redis, OBSERVE_PRIMARIES, &primaries, &fault);

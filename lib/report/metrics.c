@@ -1,6 +1,6 @@
 #include "report/report.h"
 
-enum scope {
+enum metric_scope {
     OF_REPORT,
     OF_TIERS,
     OF_STEPS,
@@ -14,7 +14,7 @@ enum scope {
 /* Rows with the same name must be adjacent. For tier_keys, `field` is also the `outcome` label. */
 static const struct metric {
     const char *name;
-    enum scope scope;
+    enum metric_scope scope;
     const char *section, *field;
     const char *help;
 } metrics[] = {
@@ -101,7 +101,7 @@ static const struct metric {
 #undef OUTCOME
 };
 
-struct page {
+struct metrics_page {
     struct buffer *out;
     const json_t *report;
     const char *described; /* the metric whose HELP was written last */
@@ -117,7 +117,7 @@ static void add_label(struct buffer *out, char before, const char *name, const c
     buffer_add_char(out, '"');
 }
 
-static void add_sample(struct page *page, const struct metric *metric, const json_t *object,
+static void add_sample(struct metrics_page *page, const struct metric *metric, const json_t *object,
                        const char *label, const char *label_value) {
     const json_t *value = json_object_get(
         metric->section ? json_object_get(object, metric->section) : object, metric->field);
@@ -144,7 +144,7 @@ static void add_sample(struct page *page, const struct metric *metric, const jso
                   json_is_true(value) || json_is_string(value) ? 1 : json_number_value(value));
 }
 
-static void add_metric(struct page *page, const struct metric *metric) {
+static void add_metric(struct metrics_page *page, const struct metric *metric) {
     static const struct {
         const char *list, *label, *name_field;
     } scopes[] = {[OF_TIERS] = {"tiers", "tier", "name"},
@@ -179,7 +179,7 @@ void metrics_render(struct buffer *out, json_t *report, double unix_time) {
     json_object_set_new(extended, "success",
                         json_boolean(json_is_null(json_object_get(report, "error"))));
     json_object_set_new(extended, "now", json_integer((json_int_t)unix_time));
-    struct page page = {.out = out, .report = extended};
+    struct metrics_page page = {.out = out, .report = extended};
     for (size_t i = 0; i < LENGTH(metrics); i++)
         add_metric(&page, &metrics[i]);
     json_decref(extended);

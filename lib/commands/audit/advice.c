@@ -22,8 +22,8 @@ static struct advice on_expiries(const struct result *result) {
     const struct audit_result *found = result->own;
     const struct audited_pattern *worst = NULL;
     size_t count = 0;
-    for (const struct audited_pattern *row = found->census.listed;
-         row < found->census.listed + found->census.listed_count; row++) {
+    for (const struct audited_pattern *row = found->by_pattern.listed;
+         row < found->by_pattern.listed + found->by_pattern.listed_count; row++) {
         count += row->cliff_count;
         if (row->cliff_count > 0 && (worst == NULL || row->cliffs[0].keys > worst->cliffs[0].keys))
             worst = row;
@@ -57,10 +57,10 @@ static struct advice on_lack_of_ttl(const struct audit_result *found, uint64_t k
 static struct advice on_no_ttl(const struct audit_result *found) {
     if (found->no_ttl == 0)
         return (struct advice){"no TTL", show("every key has one"), NULL};
-    const struct audited_pattern *worst = &found->census.others;
+    const struct audited_pattern *worst = &found->by_pattern.others;
     uint64_t keys = worst->lack_ttl;
-    for (const struct audited_pattern *row = found->census.listed;
-         row < found->census.listed + found->census.listed_count; row++) {
+    for (const struct audited_pattern *row = found->by_pattern.listed;
+         row < found->by_pattern.listed + found->by_pattern.listed_count; row++) {
         keys += row->lack_ttl;
         if (row->lack_ttl > worst->lack_ttl)
             worst = row;
@@ -81,22 +81,22 @@ static struct advice on_biggest(const struct ranking *biggest) {
                                : NULL};
 }
 
-static struct advice on_memory(const struct vitals *vitals, bool may_evict) {
-    if (isnan(vitals->used_memory))
+static struct advice on_memory(const struct server_health *health, bool may_evict) {
+    if (isnan(health->used_memory))
         return (struct advice){"memory", show("not measured"), NULL};
-    if (!(vitals->max_memory > 0))
+    if (!(health->max_memory > 0))
         return (struct advice){
-            "memory", show("%s, with no maxmemory", show_size(vitals->used_memory).text),
+            "memory", show("%s, with no maxmemory", show_size(health->used_memory).text),
             may_evict
                 ? "set maxmemory and a policy such as allkeys-lfu, before the kernel ends Redis"
                 : "set maxmemory before the kernel ends Redis; keep noeviction if it holds "
                   "sessions, locks or queues"};
-    const double share = vitals->used_memory / vitals->max_memory;
-    const bool refuses = strcmp(vitals->policy, "noeviction") == 0;
+    const double share = health->used_memory / health->max_memory;
+    const bool refuses = strcmp(health->policy, "noeviction") == 0;
     return (struct advice){
         "memory",
-        show("%s of %s (%s), policy %s", show_size(vitals->used_memory).text,
-             show_size(vitals->max_memory).text, show_share(share).text, vitals->policy),
+        show("%s of %s (%s), policy %s", show_size(health->used_memory).text,
+             show_size(health->max_memory).text, show_share(share).text, health->policy),
         refuses && may_evict
             ? "a full Redis will refuse writes; a cache wants allkeys-lfu or allkeys-lru"
         : refuses ? "a full Redis will refuse writes, but eviction would take sessions, locks or "
@@ -105,62 +105,62 @@ static struct advice on_memory(const struct vitals *vitals, bool may_evict) {
                               : NULL};
 }
 
-static struct advice on_evictions(const struct vitals *vitals) {
-    if (isnan(vitals->evictions))
+static struct advice on_evictions(const struct server_health *health) {
+    if (isnan(health->evictions))
         return (struct advice){"evictions", show("not measured"), NULL};
     return (struct advice){"evictions",
-                           show("%.0f a second now, %s in all", vitals->evictions_per_second,
-                                show_count((uint64_t)vitals->evictions).text),
-                           vitals->evictions > 0
+                           show("%.0f a second now, %s in all", health->evictions_per_second,
+                                show_count((uint64_t)health->evictions).text),
+                           health->evictions > 0
                                ? "keys leave before their TTL; raise maxmemory, or cache less"
                                : NULL};
 }
 
-static struct advice on_hit_rate(const struct vitals *vitals) {
-    if (vitals->windows == 0)
+static struct advice on_hit_rate(const struct server_health *health) {
+    if (health->windows == 0)
         return (struct advice){"hit rate", show("too little traffic to tell"), NULL};
     return (struct advice){
         "hit rate",
         show("%s at the 10th percentile, %s at the median, of %s",
-             show_share(vitals->hit_rate_low).text, show_share(vitals->hit_rate_median).text,
-             show_counted(vitals->windows, "window").text),
-        vitals->hit_rate_low < LOW_HIT_RATE
+             show_share(health->hit_rate_low).text, show_share(health->hit_rate_median).text,
+             show_counted(health->windows, "window").text),
+        health->hit_rate_low < LOW_HIT_RATE
             ? "below 80%: warm the hot keys, and guard absent ids with markers or a Bloom filter"
             : NULL};
 }
 
-static struct advice on_latency(const struct vitals *vitals) {
+static struct advice on_latency(const struct server_health *health) {
     return (struct advice){"latency",
                            show("%s at the median, %s at worst",
-                                show_duration(vitals->latency_median).text,
-                                show_duration(vitals->latency_max).text),
-                           vitals->latency_max > SLOW_PING
+                                show_duration(health->latency_median).text,
+                                show_duration(health->latency_max).text),
+                           health->latency_max > SLOW_PING
                                ? "over 10ms: look at the slow log, the biggest keys and the network"
                                : NULL};
 }
 
-static struct advice on_slow_log(const struct vitals *vitals) {
-    if (vitals->slow_log_count == 0)
+static struct advice on_slow_log(const struct server_health *health) {
+    if (health->slow_log_count == 0)
         return (struct advice){"slow log", show("no entry was seen"), NULL};
     return (struct advice){"slow log",
-                           show("%s took %s", vitals->slow_log[0].name,
-                                show_duration(vitals->slow_log[0].seconds).text),
+                           show("%s took %s", health->slow_log[0].name,
+                                show_duration(health->slow_log[0].seconds).text),
                            "every client waits for a slow command; replace KEYS and "
                            "whole-collection reads with scans"};
 }
 
 struct all_advice advice_for(const struct result *result) {
     const struct audit_result *found = result->own;
-    const struct vitals *vitals = &found->vitals;
+    const struct server_health *health = &found->health;
     struct all_advice all = {{on_expiries(result), on_no_ttl(found), on_biggest(&found->biggest)},
                              .count = 3};
-    if (vitals->dump.file != NULL) /* the rest would describe only the throwaway server */
+    if (health->dump.file != NULL) /* the rest would describe only the throwaway server */
         return all;
-    all.on[all.count++] = on_memory(vitals, !found->census.has_more_than_a_cache);
-    all.on[all.count++] = on_evictions(vitals);
-    all.on[all.count++] = on_hit_rate(vitals);
-    all.on[all.count++] = on_latency(vitals);
-    all.on[all.count++] = on_slow_log(vitals);
+    all.on[all.count++] = on_memory(health, !found->by_pattern.has_more_than_a_cache);
+    all.on[all.count++] = on_evictions(health);
+    all.on[all.count++] = on_hit_rate(health);
+    all.on[all.count++] = on_latency(health);
+    all.on[all.count++] = on_slow_log(health);
     return all;
 }
 
@@ -367,8 +367,8 @@ static json_t *primary_json(const struct primary *primary) {
     return object;
 }
 
-void vitals_add_json(json_t *root, const struct vitals *vitals) {
-    const struct dump_facts *dump = &vitals->dump;
+void health_add_json(json_t *root, const struct server_health *health) {
+    const struct dump_facts *dump = &health->dump;
     if (dump->file != NULL) {
         json_object_set_new(root, "dump",
                             json_pack("{so so so so so so}", "file", json_from_text(dump->file),
@@ -380,8 +380,8 @@ void vitals_add_json(json_t *root, const struct vitals *vitals) {
         return;
     }
     json_t *primaries = json_array();
-    for (const struct primary *primary = vitals->primaries;
-         primary < vitals->primaries + vitals->primary_count; primary++) {
+    for (const struct primary *primary = health->primaries;
+         primary < health->primaries + health->primary_count; primary++) {
         json_array_append_new(primaries, primary_json(primary));
         for (size_t i = 0; i < LENGTH(topics); i++) {
             const struct advice given = topics[i](primary);
@@ -407,11 +407,11 @@ static void print_dump(FILE *out, const struct dump_facts *dump) {
     table_print(&table, out);
 }
 
-void vitals_print(FILE *out, const struct vitals *vitals) {
-    if (vitals->dump.file != NULL)
-        print_dump(out, &vitals->dump);
-    for (const struct primary *primary = vitals->primaries;
-         primary < vitals->primaries + vitals->primary_count; primary++) {
+void health_print(FILE *out, const struct server_health *health) {
+    if (health->dump.file != NULL)
+        print_dump(out, &health->dump);
+    for (const struct primary *primary = health->primaries;
+         primary < health->primaries + health->primary_count; primary++) {
         struct table table = {.alignment = "ll"};
         TABLE_ROW(&table, "primary", address_show(&primary->address).text);
         for (size_t i = 0; i < LENGTH(topics); i++) {

@@ -27,5 +27,5 @@ void advice_add_rows(struct table *table, const char *label, const struct advice
 json_t *slow_commands_json(const struct slow_command *commands, size_t count,
                            const char *time_field);
 /* Adds `primaries` or `dump`, and appends to the `advice` that `root` already has. */
-void vitals_add_json(json_t *root, const struct vitals *vitals);
-void vitals_print(FILE *out, const struct vitals *vitals);
+void health_add_json(json_t *root, const struct server_health *health);
+void health_print(FILE *out, const struct server_health *health);

@@ -72,7 +72,7 @@ enum { BIGGEST_KEYS = 10 };
 static void on_type(void *context, uint64_t has_ttl, struct slice key, const reply *answer) {
     struct audit_result *found = context;
     if (!reply_is_error(answer))
-        census_note_type(&found->census, key, has_ttl != 0, reply_text(answer));
+        audit_note_type(&found->by_pattern, key, has_ttl != 0, reply_text(answer));
     found->types_are_denied |= reply_denies_command(answer);
 }
 
@@ -91,7 +91,7 @@ static void on_ttl(void *context, uint64_t serial, struct slice key, const reply
         ++*number_map_at(&result->expiries, (uint64_t)(now + ttl));
     else
         found->no_ttl++;
-    if (!census_count(&found->census, serial, key, ttl, now) || found->types_are_denied)
+    if (!audit_note_key(&found->by_pattern, serial, key, ttl, now) || found->types_are_denied)
         return;
     RESP(redis_command(session->redis), LITERAL("TYPE"), key);
     redis_push(session->redis, &(struct request){.key = key,
@@ -105,7 +105,7 @@ static void on_size(void *context, uint64_t serial, struct slice key, const repl
     struct audit_result *found = context;
     if (reply_is_number(answer)) {
         ranking_offer(&found->biggest, key, (double)reply_number(answer));
-        census_note_size(&found->census, serial, key, (uint64_t)reply_number(answer));
+        audit_note_size(&found->by_pattern, serial, key, (uint64_t)reply_number(answer));
     }
     found->sizes_are_denied |= reply_denies_command(answer);
 }
@@ -133,10 +133,10 @@ static bool visit(void *context, struct slice key, struct error *err) {
 
 /* Marks each pattern that is over the limit by itself, and returns the one with most keys in the
  * busiest second, which is marked too. That is NULL if the keys are of unlisted patterns. */
-static const struct audited_pattern *blame(struct census *census, uint64_t limit) {
+static const struct audited_pattern *blame(struct audited_patterns *by_pattern, uint64_t limit) {
     struct audited_pattern *most = NULL;
-    for (struct audited_pattern *row = census->listed; row < census->listed + census->listed_count;
-         row++) {
+    for (struct audited_pattern *row = by_pattern->listed;
+         row < by_pattern->listed + by_pattern->listed_count; row++) {
         row->is_over_limit = row->peak > limit;
         if (row->keys_at_peak > (most != NULL ? most->keys_at_peak : 0))
             most = row;
@@ -161,13 +161,13 @@ static bool judge(const struct session *session, const struct keyspace_scan *sca
               "%s%s expire in one second, at %s, which is over --max-expiries-per-second, %s",
               scan->scale > 1 ? "about " : "", show_counted(peak, "key").text,
               show_moment(histogram->peak_at).text, show_count(limit).text);
-    const struct audited_pattern *most = blame(&found->census, limit);
+    const struct audited_pattern *most = blame(&found->by_pattern, limit);
     return failure_hint(err, "%s", most != NULL ? most->remedy : GENERAL_REMEDY);
 }
 
 static void audit_result_free(void *own) {
     ranking_free(&((struct audit_result *)own)->biggest);
-    census_free(&((struct audit_result *)own)->census);
+    audited_patterns_free(&((struct audit_result *)own)->by_pattern);
 }
 
 /* Fails with ERROR_BLOCKED past --max-expiries-per-second. */
@@ -177,11 +177,11 @@ static bool command_audit(struct session *session, struct error *err) {
     struct keyspace_scan scan = {session, visit, &scan, .scale = 1};
     struct dump_server server = {0};
     found->biggest.limit = BIGGEST_KEYS;
-    /* The vitals come first, because the scan's own reads would count towards them. */
+    /* The server's health comes first, because the scan's own reads would count towards them. */
     found->is_done =
-        (session->options->rdb != NULL ? dump_connect(session, &server, &found->vitals.dump, err)
+        (session->options->rdb != NULL ? dump_connect(session, &server, &found->health.dump, err)
                                        : keyspace_scan_connect(session, REDIS_READS, err) &&
-                                             vitals_measure(session, &found->vitals, err)) &&
+                                             health_measure(session, &found->health, err)) &&
         keyspace_scan_run(&scan, err);
     session_settle(session);
     dump_server_stop(&server);
@@ -195,12 +195,12 @@ static bool command_audit(struct session *session, struct error *err) {
     const int64_t now = (int64_t)result->expiries_from;
     const struct histogram histogram = histogram_of(&result->expiries, now);
     found->cliff_count = cliffs_find(&result->expiries, now, found->cliffs);
-    census_finish(&found->census,
-                  &(struct census_whole){scan.scale, now, histogram.peak_at, found->cliffs,
-                                         found->cliff_count},
-                  &result->arena);
+    audited_patterns_finish(&found->by_pattern,
+                            &(struct keyspace_figures){scan.scale, now, histogram.peak_at,
+                                                       found->cliffs, found->cliff_count},
+                            &result->arena);
     /* A key with no TTL may be the only copy, and --match hides the other keys. */
-    found->census.has_more_than_a_cache |= found->no_ttl > 0 || session->options->match != NULL;
+    found->by_pattern.has_more_than_a_cache |= found->no_ttl > 0 || session->options->match != NULL;
     for (size_t i = 0; i < found->biggest.count; i++) {
         struct ranked *big = &found->biggest.at[i];
         const struct slice masked = key_masked(ranked_key(big), &result->arena);
@@ -243,12 +243,13 @@ static json_t *pattern_json(const struct audited_pattern *row, const struct resu
 
 /* Adds `patterns` and `other_patterns`. */
 static void audit_patterns_add_json(json_t *root, const struct result *result) {
-    const struct census *census = &((const struct audit_result *)result->own)->census;
-    json_t *patterns = json_array(), *others = figures_json(&census->others);
-    for (size_t i = 0; i < census->listed_count; i++)
-        json_array_append_new(patterns, pattern_json(&census->listed[i], result));
+    const struct audited_patterns *by_pattern =
+        &((const struct audit_result *)result->own)->by_pattern;
+    json_t *patterns = json_array(), *others = figures_json(&by_pattern->others);
+    for (size_t i = 0; i < by_pattern->listed_count; i++)
+        json_array_append_new(patterns, pattern_json(&by_pattern->listed[i], result));
     json_object_set_new(root, "patterns", patterns);
-    json_object_set_new(others, "count", json_from_count(census->other_count));
+    json_object_set_new(others, "count", json_from_count(by_pattern->other_count));
     json_object_set_new(root, "other_patterns", others);
 }
 
@@ -273,15 +274,16 @@ static void add_row(struct table *table, const char *name, const struct audited_
 }
 
 static void audit_patterns_print(FILE *out, const struct result *result) {
-    const struct census *census = &((const struct audit_result *)result->own)->census;
-    if (census->listed_count == 0)
+    const struct audited_patterns *by_pattern =
+        &((const struct audit_result *)result->own)->by_pattern;
+    if (by_pattern->listed_count == 0)
         return;
     struct table figures = {.alignment = "lrrlrlr"},
                  advice = {.alignment = "ll", .is_optional = true};
     TABLE_ROW(&figures, "pattern", "keys", "memory", "types", "no TTL", "TTLs", "largest cliff");
     TABLE_ROW(&advice, "pattern", "finding");
-    for (const struct audited_pattern *row = census->listed;
-         row < census->listed + census->listed_count; row++) {
+    for (const struct audited_pattern *row = by_pattern->listed;
+         row < by_pattern->listed + by_pattern->listed_count; row++) {
         const struct shown name = show_quoted(row->glob);
         add_row(&figures, name.text, row,
                 row->cliff_count > 0 ? show_count(row->cliffs[0].keys).text : "-");
@@ -289,31 +291,32 @@ static void audit_patterns_print(FILE *out, const struct result *result) {
         for (size_t i = 0; i < all.count; i++)
             advice_add_rows(&advice, name.text, &all.on[i]);
     }
-    if (census->other_count > 0)
-        add_row(&figures, show_counted(census->other_count, "other").text, &census->others, "");
+    if (by_pattern->other_count > 0)
+        add_row(&figures, show_counted(by_pattern->other_count, "other").text, &by_pattern->others,
+                "");
     table_print(&figures, out);
     table_print(&advice, out);
 }
 
-static void add_vitals_json(json_t *root, const struct vitals *vitals) {
+static void add_figures_json(json_t *root, const struct server_health *health) {
     json_object_set_new(root, "memory",
-                        json_pack("{so so so}", "used_bytes", json_from_figure(vitals->used_memory),
-                                  "max_bytes", json_from_figure(vitals->max_memory), "policy",
-                                  json_from_text(vitals->policy)));
+                        json_pack("{so so so}", "used_bytes", json_from_figure(health->used_memory),
+                                  "max_bytes", json_from_figure(health->max_memory), "policy",
+                                  json_from_text(health->policy)));
     json_object_set_new(root, "evictions",
-                        json_pack("{so so}", "total", json_from_figure(vitals->evictions),
-                                  "per_second", json_from_figure(vitals->evictions_per_second)));
+                        json_pack("{so so}", "total", json_from_figure(health->evictions),
+                                  "per_second", json_from_figure(health->evictions_per_second)));
     json_object_set_new(root, "hit_rate",
-                        json_pack("{so so so}", "p10", json_from_figure(vitals->hit_rate_low),
-                                  "p50", json_from_figure(vitals->hit_rate_median), "windows",
-                                  json_from_count(vitals->windows)));
+                        json_pack("{so so so}", "p10", json_from_figure(health->hit_rate_low),
+                                  "p50", json_from_figure(health->hit_rate_median), "windows",
+                                  json_from_count(health->windows)));
     json_object_set_new(
         root, "latency",
-        json_pack("{so so so}", "p50", json_from_figure(vitals->latency_median), "max",
-                  json_from_figure(vitals->latency_max), "commands",
-                  slow_commands_json(vitals->slowest, vitals->slowest_count, "seconds")));
+        json_pack("{so so so}", "p50", json_from_figure(health->latency_median), "max",
+                  json_from_figure(health->latency_max), "commands",
+                  slow_commands_json(health->slowest, health->slowest_count, "seconds")));
     json_object_set_new(root, "slow_log",
-                        slow_commands_json(vitals->slow_log, vitals->slow_log_count, "seconds"));
+                        slow_commands_json(health->slow_log, health->slow_log_count, "seconds"));
 }
 
 static void add_json(json_t *root, const struct result *result) {
@@ -332,14 +335,14 @@ static void add_json(json_t *root, const struct result *result) {
             biggest, json_pack("{so so}", "key", json_from_bytes(ranked_key(&found->biggest.at[i])),
                                "bytes", json_from_count((uint64_t)found->biggest.at[i].score)));
     json_object_set_new(root, "biggest_keys", biggest);
-    if (found->vitals.dump.file == NULL)
-        add_vitals_json(root, &found->vitals);
+    if (found->health.dump.file == NULL)
+        add_figures_json(root, &found->health);
     const struct all_advice all = advice_for(result);
     for (const struct advice *given = all.on; given < all.on + all.count; given++) {
         json_array_append_new(advice, advice_json(given));
     }
     json_object_set_new(root, "advice", advice);
-    vitals_add_json(root, &found->vitals);
+    health_add_json(root, &found->health);
 }
 
 static void print_details(FILE *out, const struct audit_result *found) {
@@ -349,11 +352,11 @@ static void print_details(FILE *out, const struct audit_result *found) {
         TABLE_ROW(&biggest, show_quoted(ranked_key(&found->biggest.at[i])).text,
                   show_size(found->biggest.at[i].score).text);
     table_print(&biggest, out);
-    const struct vitals *vitals = &found->vitals;
+    const struct server_health *health = &found->health;
     struct table slowest = {.alignment = "lrr", .is_optional = true};
     TABLE_ROW(&slowest, "slowest commands", "a call", "calls");
-    for (const struct slow_command *command = vitals->slowest;
-         command < vitals->slowest + vitals->slowest_count; command++)
+    for (const struct slow_command *command = health->slowest;
+         command < health->slowest + health->slowest_count; command++)
         TABLE_ROW(&slowest, command->name, show_duration(command->seconds).text,
                   show_count(command->calls).text);
     table_print(&slowest, out);
@@ -376,7 +379,7 @@ static void print(FILE *out, const struct report *report) {
         advice_add_rows(&table, given->topic, given);
     }
     table_print(&table, out);
-    vitals_print(out, &found->vitals);
+    health_print(out, &found->health);
     audit_patterns_print(out, result);
     forecast_print(out, "expire in", &result->expiries, result);
     cliffs_print(out, found->cliffs, found->cliff_count, result);

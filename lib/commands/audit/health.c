@@ -136,9 +136,9 @@ static double evictions_of(const struct observation *observation) {
 }
 
 static void read_memory(struct result *result, const struct observation *observation,
-                        struct vitals *vitals) {
+                        struct server_health *health) {
     double fullest = -1;
-    vitals->used_memory = vitals->max_memory = NAN;
+    health->used_memory = health->max_memory = NAN;
     for (const struct observed *node = observation->nodes;
          node < observation->nodes + observation->count; node++) {
         const double fullness =
@@ -146,16 +146,16 @@ static void read_memory(struct result *result, const struct observation *observa
         if (!node->is_primary || !(fullness > fullest))
             continue;
         fullest = fullness;
-        vitals->used_memory = info_memory(&node->info);
-        vitals->max_memory = node->info.max_memory;
-        vitals->policy = arena_printf(&result->arena, "%s", node->info.policy);
+        health->used_memory = info_memory(&node->info);
+        health->max_memory = node->info.max_memory;
+        health->policy = arena_printf(&result->arena, "%s", node->info.policy);
     }
 }
 
 static void add_window(const struct observation *before, const struct observation *after,
-                       struct vitals *vitals) {
-    for (struct primary *primary = vitals->primaries;
-         primary < vitals->primaries + vitals->primary_count; primary++) {
+                       struct server_health *health) {
+    for (struct primary *primary = health->primaries;
+         primary < health->primaries + health->primary_count; primary++) {
         const struct observed *now = after->nodes, *end = after->nodes + after->count;
         while (now < end && !address_equal(node_address(now->node), &primary->address))
             now++;
@@ -165,7 +165,7 @@ static void add_window(const struct observation *before, const struct observatio
 }
 
 static bool watch(struct session *session, struct observation *before, struct observation *after,
-                  struct vitals *vitals, struct error *err) {
+                  struct server_health *health, struct error *err) {
     const double window = session->options->window > 0 ? session->options->window : DEFAULT_WINDOW;
     double rates[WINDOWS], pings[WINDOWS];
     if (!redis_observe(session->redis, OBSERVE_REPLICAS_TOO, after, err))
@@ -177,22 +177,22 @@ static bool watch(struct session *session, struct observation *before, struct ob
             !loop_sleep(&session->loop, window, err) ||
             !redis_observe(session->redis, OBSERVE_REPLICAS_TOO, after, err))
             return false;
-        add_window(before, after, vitals);
+        add_window(before, after, health);
         struct lookups lookups;
         if (observation_lookups(before, after, &lookups) &&
             lookups.hits + lookups.misses >= LEAST_LOOKUPS)
-            rates[vitals->windows++] =
+            rates[health->windows++] =
                 (double)lookups.hits / (double)(lookups.hits + lookups.misses);
     }
-    vitals->hit_rate_low = percentile(rates, vitals->windows, 0.1);
-    vitals->hit_rate_median = percentile(rates, vitals->windows, 0.5);
-    vitals->latency_median = percentile(pings, WINDOWS, 0.5);
-    vitals->latency_max = percentile(pings, WINDOWS, 1);
-    vitals->evictions = evictions_of(after);
-    vitals->evictions_per_second =
-        (vitals->evictions - MIN(evicted_before, vitals->evictions)) / (after->at - started);
-    read_memory(session->result, after, vitals);
-    if (isnan(vitals->used_memory))
+    health->hit_rate_low = percentile(rates, health->windows, 0.1);
+    health->hit_rate_median = percentile(rates, health->windows, 0.5);
+    health->latency_median = percentile(pings, WINDOWS, 0.5);
+    health->latency_max = percentile(pings, WINDOWS, 1);
+    health->evictions = evictions_of(after);
+    health->evictions_per_second =
+        (health->evictions - MIN(evicted_before, health->evictions)) / (after->at - started);
+    read_memory(session->result, after, health);
+    if (isnan(health->used_memory))
         session_skip_check(
             session, "memory, evictions and the hit rate: Redis denies INFO, or leaves them out");
     return true;
@@ -201,7 +201,7 @@ static bool watch(struct session *session, struct observation *before, struct ob
 /* What the handlers of the replies fill. */
 struct health_request {
     struct session *session;
-    struct vitals *vitals;
+    struct server_health *health;
 };
 
 /* "cmdstat_get:calls=3,usec=12,usec_per_call=4.00" */
@@ -209,8 +209,8 @@ static void on_info(void *context, uint64_t index, struct slice key, const reply
     (void)key;
     const struct health_request *asked = context;
     struct result *result = asked->session->result;
-    struct vitals *vitals = asked->vitals;
-    primary_read(&vitals->primaries[index], reply_text(answer), &result->arena);
+    struct server_health *health = asked->health;
+    primary_read(&health->primaries[index], reply_text(answer), &result->arena);
     for (struct slice rest = reply_text(answer); rest.length > 0;) {
         struct slice figures = slice_split(&rest, '\n');
         const struct slice name = slice_split(&figures, ':');
@@ -218,7 +218,7 @@ static void on_info(void *context, uint64_t index, struct slice key, const reply
             .seconds = info_attribute(figures, "usec_per_call") / 1e6,
             .calls = (uint64_t)fmax(info_attribute(figures, "calls"), 0)};
         if (slice_starts(name, LITERAL("cmdstat_")) && command.seconds > 0)
-            slow_commands_keep(vitals->slowest, &vitals->slowest_count, command,
+            slow_commands_keep(health->slowest, &health->slowest_count, command,
                                slice_from(name, strlen("cmdstat_")), &result->arena);
     }
 }
@@ -229,30 +229,30 @@ static void on_slow_log(void *context, uint64_t tag, struct slice key, const rep
     (void)key;
     const struct health_request *asked = context;
     struct session *session = asked->session;
-    struct vitals *vitals = asked->vitals;
+    struct server_health *health = asked->health;
     if (reply_is_error(answer))
         session_skip_check(session, "the slow log: Redis denies SLOWLOG");
     for (size_t i = 0; i < reply_count(answer); i++) {
         const reply *entry = reply_at(answer, i);
         const struct slow_command command = {
             .seconds = (double)reply_number(reply_at(entry, 2)) / 1e6, .calls = 1};
-        slow_commands_keep(vitals->slow_log, &vitals->slow_log_count, command,
+        slow_commands_keep(health->slow_log, &health->slow_log_count, command,
                            reply_text(reply_at(reply_at(entry, 3), 0)), &session->result->arena);
     }
 }
 
-bool vitals_measure(struct session *session, struct vitals *vitals, struct error *err) {
+bool health_measure(struct session *session, struct server_health *health, struct error *err) {
     struct redis *redis = session->redis;
     struct health_request *asked = arena_allocate(&session->arena, 1, sizeof *asked);
-    *asked = (struct health_request){session, vitals};
+    *asked = (struct health_request){session, health};
     struct redis_node *node;
     size_t count = 0;
     for (size_t cursor = 0; redis_next_primary(redis, &cursor) != NULL;)
         count++;
-    vitals->primaries = arena_allocate(&session->result->arena, count, sizeof *vitals->primaries);
+    health->primaries = arena_allocate(&session->result->arena, count, sizeof *health->primaries);
     for (size_t cursor = 0; (node = redis_next_primary(redis, &cursor)) != NULL;) {
-        const size_t index = vitals->primary_count++;
-        vitals->primaries[index].address = *node_address(node);
+        const size_t index = health->primary_count++;
+        health->primaries[index].address = *node_address(node);
         struct request request = {
             .node = node, .handler = on_info, .context = asked, .tag = index, .expected_error = ""};
         RESP(redis_command(redis), LITERAL("INFO"), LITERAL("all"));
@@ -262,7 +262,7 @@ bool vitals_measure(struct session *session, struct vitals *vitals, struct error
         redis_push(redis, &request);
     }
     struct observation before = {0}, after = {0};
-    const bool ok = watch(session, &before, &after, vitals, err);
+    const bool ok = watch(session, &before, &after, health, err);
     observation_free(&before);
     observation_free(&after);
     return ok;

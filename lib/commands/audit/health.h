@@ -46,7 +46,7 @@ struct dump_facts {
 };
 
 /* NAN is a figure that the server would not give. */
-struct vitals {
+struct server_health {
     double used_memory, max_memory; /* of the fullest node */
     const char *policy;
     double evictions, evictions_per_second;
@@ -61,4 +61,4 @@ struct vitals {
 };
 
 /* Watches Redis for ten windows. A figure that the server denies is noted as not checked. */
-bool vitals_measure(struct session *session, struct vitals *vitals, struct error *err);
+bool health_measure(struct session *session, struct server_health *health, struct error *err);

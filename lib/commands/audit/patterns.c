@@ -65,37 +65,41 @@ static void merge_figures(void *into_payload, void *from_payload) {
     tally_merge(&into->expiries, &from->expiries);
 }
 
-bool census_count(struct census *census, uint64_t serial, struct slice key, double ttl,
-                  double now) {
-    if (census->counted++ == 0)
-        census->patterns = (struct patterns){sizeof *census->last, .merge = merge_figures};
-    struct pattern_figures *figures = census->last = patterns_add(&census->patterns, key);
-    census->last_serial = serial;
+bool audit_note_key(struct audited_patterns *by_pattern, uint64_t serial, struct slice key,
+                    double ttl, double now) {
+    if (by_pattern->counted++ == 0)
+        by_pattern->patterns = (struct patterns){sizeof *by_pattern->last, .merge = merge_figures};
+    struct pattern_figures *figures = by_pattern->last = patterns_add(&by_pattern->patterns, key);
+    by_pattern->last_serial = serial;
     if (ttl >= 0) {
         widen_ttls(figures, ttl, ttl);
-        figures->expiries.shared_slots = &census->tally_slots;
+        figures->expiries.shared_slots = &by_pattern->tally_slots;
         tally_add(&figures->expiries, (uint64_t)(now + ttl), 1);
     } else if (figures->lasting.keys == 0) {
         keep_example(figures, key);
     }
     const uint64_t turn = ++(ttl >= 0 ? &figures->expiring : &figures->lasting)->keys;
     const bool is_first =
-        turn <= FIRST_TYPES && census->types_asked < TYPE_ALLOWANCE + census->counted / FIRST_TYPES;
-    census->types_asked += is_first;
+        turn <= FIRST_TYPES &&
+        by_pattern->types_asked < TYPE_ALLOWANCE + by_pattern->counted / FIRST_TYPES;
+    by_pattern->types_asked += is_first;
     return is_first || turn % TYPE_STRIDE == 0;
 }
 
-void census_note_size(struct census *census, uint64_t serial, struct slice key, uint64_t bytes) {
-    struct pattern_figures *figures =
-        serial == census->last_serial ? census->last : patterns_find(&census->patterns, key);
+void audit_note_size(struct audited_patterns *by_pattern, uint64_t serial, struct slice key,
+                     uint64_t bytes) {
+    struct pattern_figures *figures = serial == by_pattern->last_serial
+                                          ? by_pattern->last
+                                          : patterns_find(&by_pattern->patterns, key);
     if (figures == NULL)
         return;
     figures->bytes += bytes;
     figures->measured++;
 }
 
-void census_note_type(struct census *census, struct slice key, bool has_ttl, struct slice type) {
-    struct pattern_figures *figures = patterns_find(&census->patterns, key);
+void audit_note_type(struct audited_patterns *by_pattern, struct slice key, bool has_ttl,
+                     struct slice type) {
+    struct pattern_figures *figures = patterns_find(&by_pattern->patterns, key);
     if (figures == NULL || slice_equal(type, LITERAL("none")))
         return;
     size_t index = 0;
@@ -123,7 +127,7 @@ static void share_types(struct audited_pattern *row, const struct pattern_figure
 
 /* A tally that has dropped its quiet seconds makes any busy one look like a cliff. So its cliffs
  * count only where the whole keyspace has one too. */
-static size_t find_cliffs(const struct tally *tally, const struct census_whole *whole,
+static size_t find_cliffs(const struct tally *tally, const struct keyspace_figures *whole,
                           struct cliff cliffs[static CLIFFS_KEPT]) {
     const size_t count = cliffs_find(&tally->seconds, whole->now, cliffs);
     size_t kept = 0;
@@ -144,7 +148,7 @@ static struct slice example_of(struct slice key, struct slice glob, struct arena
 }
 
 static struct audited_pattern row_of(const struct pattern *pattern,
-                                     const struct census_whole *whole, struct arena *arena) {
+                                     const struct keyspace_figures *whole, struct arena *arena) {
     const struct pattern_figures *figures = pattern->payload;
     const struct number_map *seconds = &figures->expiries.seconds;
     const uint64_t scanned = figures->lasting.keys + figures->expiring.keys;
@@ -247,7 +251,7 @@ static size_t join_twins(struct pattern *all, size_t count) {
 
 /* Patterns with a cliff come first, and then those with a large share of the keys or the memory. */
 static struct candidate *rank(const struct pattern *all, size_t count, uint64_t keys,
-                              const struct census_whole *whole) {
+                              const struct keyspace_figures *whole) {
     struct candidate *ranked = allocate(count + 1, sizeof *ranked);
     double bytes = 1;
     for (size_t i = 0; i < count; i++)
@@ -282,26 +286,28 @@ static struct slice find_overlap(struct slice glob, const struct candidate *rank
     return found;
 }
 
-void census_finish(struct census *census, const struct census_whole *whole, struct arena *arena) {
+void audited_patterns_finish(struct audited_patterns *by_pattern,
+                             const struct keyspace_figures *whole, struct arena *arena) {
     size_t count;
-    struct pattern *all = patterns_list(&census->patterns, arena, &count);
+    struct pattern *all = patterns_list(&by_pattern->patterns, arena, &count);
     count = join_twins(all, count);
-    struct candidate *ranked = rank(all, count, census->counted, whole);
-    census->listed_count = MIN(count, PATTERNS_LISTED);
-    census->other_count = count - census->listed_count;
+    struct candidate *ranked = rank(all, count, by_pattern->counted, whole);
+    by_pattern->listed_count = MIN(count, PATTERNS_LISTED);
+    by_pattern->other_count = count - by_pattern->listed_count;
     for (size_t i = 0; i < count; i++)
-        census->has_more_than_a_cache |= key_purpose(all[i].glob) != PURPOSE_CACHE;
-    for (size_t i = 0; i < census->listed_count; i++) {
-        struct audited_pattern *row = &census->listed[i];
+        by_pattern->has_more_than_a_cache |= key_purpose(all[i].glob) != PURPOSE_CACHE;
+    for (size_t i = 0; i < by_pattern->listed_count; i++) {
+        struct audited_pattern *row = &by_pattern->listed[i];
         *row = row_of(&ranked[i].pattern, whole, arena);
         row->remedy = remedy_for(row->glob, find_overlap(row->glob, ranked, count), arena);
     }
-    qsort(census->listed, census->listed_count, sizeof *census->listed, commonest_first);
+    qsort(by_pattern->listed, by_pattern->listed_count, sizeof *by_pattern->listed,
+          commonest_first);
     struct pattern_figures *rest = arena_allocate(arena, 1, sizeof *rest);
     *rest = (struct pattern_figures){0};
-    for (size_t i = census->listed_count; i < count; i++)
+    for (size_t i = by_pattern->listed_count; i < count; i++)
         merge_figures(rest, ranked[i].pattern.payload);
-    census->others = row_of(&(struct pattern){.payload = rest}, whole, arena);
+    by_pattern->others = row_of(&(struct pattern){.payload = rest}, whole, arena);
     tally_free(&rest->expiries);
     free(ranked);
 }
@@ -310,6 +316,6 @@ static void free_figures(void *payload) {
     tally_free(&((struct pattern_figures *)payload)->expiries);
 }
 
-void census_free(struct census *census) {
-    patterns_free(&census->patterns, free_figures);
+void audited_patterns_free(struct audited_patterns *by_pattern) {
+    patterns_free(&by_pattern->patterns, free_figures);
 }

@@ -25,15 +25,15 @@ struct audited_pattern {
     bool is_over_limit;
 };
 
-/* Zero is an empty census. It must not move once it has counted a key. */
-struct census {
+/* Zero is empty. It must not move once it has counted a key. */
+struct audited_patterns {
     struct patterns patterns;
     size_t tally_slots;
     uint64_t counted, types_asked;
     uint64_t last_serial;
     struct pattern_figures *last;
 
-    /* The rest is set by census_finish. The commonest pattern comes first. */
+    /* The rest is set by audited_patterns_finish. The commonest pattern comes first. */
     struct audited_pattern listed[PATTERNS_LISTED], others;
     size_t listed_count, other_count;
     bool has_more_than_a_cache; /* Redis may hold keys that must not be evicted */
@@ -41,17 +41,21 @@ struct census {
 
 /* `serial` is the key's own number, from 1. `ttl` is in seconds, and negative if there is none.
  * Returns whether the key is in its pattern's sample of types. */
-bool census_count(struct census *census, uint64_t serial, struct slice key, double ttl, double now);
-void census_note_size(struct census *census, uint64_t serial, struct slice key, uint64_t bytes);
-void census_note_type(struct census *census, struct slice key, bool has_ttl, struct slice type);
+bool audit_note_key(struct audited_patterns *by_pattern, uint64_t serial, struct slice key,
+                    double ttl, double now);
+void audit_note_size(struct audited_patterns *by_pattern, uint64_t serial, struct slice key,
+                     uint64_t bytes);
+void audit_note_type(struct audited_patterns *by_pattern, struct slice key, bool has_ttl,
+                     struct slice type);
 
 /* What is known of all the scanned keys together. */
-struct census_whole {
+struct keyspace_figures {
     double scale;
     int64_t now, peak_at;
     const struct cliff *cliffs;
     size_t cliff_count;
 };
 
-void census_finish(struct census *census, const struct census_whole *whole, struct arena *arena);
-void census_free(struct census *census);
+void audited_patterns_finish(struct audited_patterns *by_pattern,
+                             const struct keyspace_figures *whole, struct arena *arena);
+void audited_patterns_free(struct audited_patterns *by_pattern);

@@ -13,9 +13,9 @@ struct audit_result {
     bool is_done, sizes_are_denied, types_are_denied;
     uint64_t scanned, no_ttl;
     double scale; /* with --sample, how many keys each scanned one stands for */
-    struct census census;
+    struct audited_patterns by_pattern;
     struct cliff cliffs[CLIFFS_KEPT];
     size_t cliff_count;
     struct ranking biggest;
-    struct vitals vitals;
+    struct server_health health;
 };

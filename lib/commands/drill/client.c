@@ -114,9 +114,9 @@ enum { LOCAL_ENTRIES = 32 };
 /* If an invalidation message is lost, the local copy is stale for at most its TTL. */
 static const double LOCAL_TTL = 1, LONGEST_WAIT = 0.05, LAST_QUERY_GRACE = 0.5;
 
-void figures_add(struct figures *figures, double figure) {
-    figures->at = grow(figures->at, figures->count, &figures->capacity, sizeof figure);
-    figures->at[figures->count++] = figure;
+void timings_add(struct timings *timings, double seconds) {
+    timings->at = grow(timings->at, timings->count, &timings->capacity, sizeof seconds);
+    timings->at[timings->count++] = seconds;
 }
 
 bool application_open(struct application *application, struct session *session,
@@ -174,7 +174,7 @@ static struct connection *take_connection(struct application *application) {
     } while (taken == NULL && await_freed(application, application->ends_at));
     if (taken != NULL) {
         taken->is_taken = true;
-        figures_add(&application->query_times, clock_now());
+        timings_add(&application->query_times, clock_now());
     }
     pthread_mutex_unlock(&application->lock);
     return taken;

@@ -8,12 +8,12 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-struct figures {
+struct timings {
     double *at;
     size_t count, capacity;
 };
 
-void figures_add(struct figures *figures, double figure);
+void timings_add(struct timings *timings, double seconds);
 
 /* What the clients share. */
 struct application {
@@ -29,7 +29,7 @@ struct application {
         bool is_taken;
     } * connections;
     size_t connection_count, free_slots;
-    struct figures query_times;
+    struct timings query_times;
     struct memory {
         struct buffer value;
         bool is_known;

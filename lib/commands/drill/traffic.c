@@ -33,7 +33,7 @@ void readers_free(struct readers *readers) {
     free(readers->at);
 }
 
-static const struct entry *choose(struct reader *reader) {
+static const struct entry *choose(struct reader_thread *reader) {
     const struct drill_keys *keys = reader->client.application->keys;
     const double point = random_share(&reader->choices);
     if (point < reader->traffic->hottest_share)
@@ -49,7 +49,7 @@ static const struct entry *choose(struct reader *reader) {
 /* All clients read at the same moments, so that their misses coincide as in a real stampede. One
  * that falls behind reads without a pause until it has caught up. */
 static void *keep_reading(void *argument) {
-    struct reader *reader = argument;
+    struct reader_thread *reader = argument;
     struct client *client = &reader->client;
     struct application *application = client->application;
     for (size_t turn = 0; (double)turn * READ_INTERVAL < reader->traffic->seconds; turn++) {
@@ -59,7 +59,7 @@ static void *keep_reading(void *argument) {
             started >= application->ends_at)
             break;
         reader->answers[reader_get(client, &reader->traffic->protections, choose(reader))]++;
-        figures_add(&reader->latencies, clock_now() - started);
+        timings_add(&reader->latencies, clock_now() - started);
     }
     if (client->error.kind != ERROR_NONE) {
         application->has_failed = true;
@@ -74,7 +74,7 @@ bool readers_start(struct readers *readers, struct application *application,
     const double now = clock_now();
     application->ends_at = now + traffic->seconds;
     for (size_t i = 0; i < readers->count; i++) {
-        struct reader *reader = &readers->at[i];
+        struct reader_thread *reader = &readers->at[i];
         reader->client.application = application;
         reader->client.redis_reads = reader->latencies.count = 0;
         reader->client.random.state = random_mix(traffic->seed - i - 1);
@@ -93,7 +93,7 @@ bool readers_start(struct readers *readers, struct application *application,
 }
 
 /* The times are in order, because they were taken under the lock. */
-static uint64_t worst_second(const struct figures *times) {
+static uint64_t worst_second(const struct timings *times) {
     size_t most = 0;
     for (size_t first = 0, last = 0; last < times->count; last++) {
         while (times->at[last] - times->at[first] >= 1)
@@ -104,13 +104,13 @@ static uint64_t worst_second(const struct figures *times) {
 }
 
 static void add_up(const struct readers *readers, struct drill_run *run) {
-    struct figures latencies = {0};
+    struct timings latencies = {0};
     struct number_map reads_by_key = {0};
     uint64_t hits = 0;
-    for (const struct reader *reader = readers->at; reader < readers->at + readers->count;
+    for (const struct reader_thread *reader = readers->at; reader < readers->at + readers->count;
          reader++) {
         for (size_t i = 0; i < reader->latencies.count; i++)
-            figures_add(&latencies, reader->latencies.at[i]);
+            timings_add(&latencies, reader->latencies.at[i]);
         const struct number_map *own = &reader->client.reads_by_key;
         for (size_t i = 0; i < own->capacity; i++) {
             if (own->values[i] > 0) {
@@ -137,7 +137,8 @@ static void add_up(const struct readers *readers, struct drill_run *run) {
 bool readers_finish(struct readers *readers, struct application *application, struct drill_run *run,
                     struct error *err) {
     bool ok = true;
-    for (struct reader *reader = readers->at; reader < readers->at + readers->count; reader++) {
+    for (struct reader_thread *reader = readers->at; reader < readers->at + readers->count;
+         reader++) {
         if (reader->is_running)
             pthread_join(reader->thread, NULL);
         reader->is_running = false;

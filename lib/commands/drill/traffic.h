@@ -17,14 +17,14 @@ struct traffic {
 };
 
 struct readers {
-    struct reader {
+    struct reader_thread {
         struct client client;
         const struct traffic *traffic;
         pthread_t thread;
         bool is_running;
         double starts_at;
         struct random choices;
-        struct figures latencies;
+        struct timings latencies;
         uint64_t answers[ANSWER_NONE + 1];
     } * at;
     size_t count;

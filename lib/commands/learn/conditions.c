@@ -38,7 +38,7 @@ static const char *range_element(const struct column_facts *facts) {
 }
 
 /* `later` is the time when a key that is written now expires. */
-static struct trait test_of(const struct relation *table, size_t column, const char *later,
+static struct trait test_of(const struct readable_table *table, size_t column, const char *later,
                             struct arena *arena) {
     const char *name = table->facts[column].sql_name,
                *element = range_element(&table->facts[column]);
@@ -69,7 +69,7 @@ static struct trait test_of(const struct relation *table, size_t column, const c
 }
 
 /* It is NULL for a number that is no time from 1985 to 2128, such as a 0 for "never". */
-static struct trait epoch_test_of(const struct relation *table, size_t column, uint64_t scale,
+static struct trait epoch_test_of(const struct readable_table *table, size_t column, uint64_t scale,
                                   const char *later, struct arena *arena) {
     const char *name = table->facts[column].sql_name;
     const char *unit = scale > 1 ? arena_printf(arena, " * %ju", (uintmax_t)scale) : "";
@@ -85,13 +85,13 @@ static struct trait epoch_test_of(const struct relation *table, size_t column, u
         .most_values = TRAIT_MOST_VALUES};
 }
 
-static bool is_id(const struct relation *table, size_t column) {
+static bool is_id(const struct readable_table *table, size_t column) {
     return table->facts[column].is_reference ||
            text_has_word(slice_of(table->columns.at[column].name), "id");
 }
 
 static struct trait text_of(const struct conditions *conditions, size_t column, bool is_in_key) {
-    const struct relation *table = conditions->table;
+    const struct readable_table *table = conditions->table;
     const enum column_type type = table->columns.at[column].type;
     if (name_is_secret(table->columns.at[column].name))
         return (struct trait){column,
@@ -116,7 +116,7 @@ static struct trait text_of(const struct conditions *conditions, size_t column, 
                           .has_too_many = type == TYPE_NUMBER};
 }
 
-struct conditions conditions_begin(const struct relation *table, const bool *is_in_key,
+struct conditions conditions_begin(const struct readable_table *table, const bool *is_in_key,
                                    bool is_for_lists, uint64_t ttl, struct arena *arena) {
     struct trait *traits =
         arena_allocate(arena, MOST_TRAITS_A_COLUMN * table->columns.count, sizeof *traits);
@@ -183,7 +183,7 @@ static bool is_complete(const struct conditions *conditions, const struct trait 
            seen_once <= MAX(2, conditions->cached_rows / 50);
 }
 
-void sql_add_sample(struct buffer *sql, const struct relation *table, int rows) {
+void sql_add_sample(struct buffer *sql, const struct readable_table *table, int rows) {
     buffer_printf(sql, " FROM %s", table->sql_name);
     if (rows == 0 || table->is_view)
         return;
@@ -265,7 +265,7 @@ static void drop_changed_rows(const struct conditions *conditions, struct trait 
     }
 }
 
-void trait_add_comparison(struct buffer *sql, const struct relation *table,
+void trait_add_comparison(struct buffer *sql, const struct readable_table *table,
                           const struct trait *trait, const struct slice *texts, size_t count) {
     const char *name = table->facts[trait->column].sql_name;
     size_t values = 0, longest = 0;

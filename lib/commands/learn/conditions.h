@@ -30,7 +30,7 @@ struct trait {
 };
 
 struct conditions {
-    const struct relation *table;
+    const struct readable_table *table;
     struct arena *arena;
     struct trait *traits;
     size_t trait_count;
@@ -40,7 +40,7 @@ struct conditions {
 
 /* `is_in_key` has an element for each column. A row that is valid until some time must outlast
  * `ttl` seconds. */
-struct conditions conditions_begin(const struct relation *table, const bool *is_in_key,
+struct conditions conditions_begin(const struct readable_table *table, const bool *is_in_key,
                                    bool is_for_lists, uint64_t ttl, struct arena *arena);
 /* Adds `trait_count` expressions to a SELECT list, each after a comma. */
 void conditions_add_selection(const struct conditions *conditions, struct buffer *sql);
@@ -52,9 +52,9 @@ bool conditions_find(struct conditions *conditions, struct postgres *pg, bool re
                      struct names *found, struct error *err);
 
 /* Adds the condition that the trait's column has one of these texts, of which one may be NULL. */
-void trait_add_comparison(struct buffer *sql, const struct relation *table,
+void trait_add_comparison(struct buffer *sql, const struct readable_table *table,
                           const struct trait *trait, const struct slice *texts, size_t count);
 /* Adds FROM for about `rows` rows of a table, or for all if that is 0. A view gives all. */
-void sql_add_sample(struct buffer *sql, const struct relation *table, int rows);
+void sql_add_sample(struct buffer *sql, const struct readable_table *table, int rows);
 /* Adds `text` as an SQL literal for a column of that type. */
 void sql_add_literal(struct buffer *sql, struct slice text, enum column_type type);

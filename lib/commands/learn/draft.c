@@ -18,7 +18,7 @@ static const char *take_text(struct buffer *buffer, struct arena *arena) {
     return text;
 }
 
-static struct drafting drafting_for(const struct relation *table, size_t field_count,
+static struct drafting drafting_for(const struct readable_table *table, size_t field_count,
                                     struct arena *arena) {
     return (struct drafting){{.name = table->name, .table = table},
                              arena,
@@ -87,7 +87,7 @@ static const char *split_column_of(const struct draft *draft) {
 
 static struct draft finish(struct drafting *drafting) {
     struct draft draft = drafting->draft;
-    const struct relation *table = draft.table;
+    const struct readable_table *table = draft.table;
     draft.key = buffer_move(&drafting->key, drafting->arena).data;
     draft.selection = take_text(&drafting->selection, drafting->arena);
     draft.split_by = split_column_of(&draft);
@@ -142,7 +142,7 @@ static const char *parents_query_of(const struct draft *draft, const struct valu
     return NULL;
 }
 
-static bool is_unique(const struct relation *table, size_t column) {
+static bool is_unique(const struct readable_table *table, size_t column) {
     for (size_t i = 0; i < table->unique_key_count; i++)
         if (table->unique_keys[i].count == 1 && table->unique_keys[i].columns[0] == column)
             return true;
@@ -151,10 +151,10 @@ static bool is_unique(const struct relation *table, size_t column) {
 
 /* A row is known by a unique column if the list has one, and else by all the fields that every
  * format spells as PostgreSQL does. */
-static struct value_form form_of(const struct origin *origin, const struct live_values *values,
-                                 struct arena *arena) {
+static struct value_form form_of(const struct value_origin *origin,
+                                 const struct live_values *values, struct arena *arena) {
     const struct settings *settings = &origin->settings;
-    const struct relation *table = origin->key.table;
+    const struct readable_table *table = origin->key.table;
     const bool has_names = settings->fields[0].name[0] != '\0';
     struct value_form form = {values->seen[0].rule.type, value_takes_many_rows(&settings->rule),
                               .fields = names_with_room(settings->field_count, arena)};
@@ -193,7 +193,7 @@ static bool has_secret(const struct datum *datum) {
     return (datum->kind == DATUM_TEXT || datum->kind == DATUM_BYTES) && text_is_secret(datum->text);
 }
 
-static const char *secret_of(const struct origin *origin, const struct live_values *values,
+static const char *secret_of(const struct value_origin *origin, const struct live_values *values,
                              const char *key, struct arena *arena) {
     const struct column *columns = origin->key.table->columns.at;
     if (key_purpose(slice_of(key)) == PURPOSE_SECRET)
@@ -233,27 +233,28 @@ static const char *marker_of(const struct live_values *values, struct arena *are
     return take_text(&text, arena);
 }
 
-static void add_doubts(struct draft *draft, const struct origin *origin, struct arena *arena) {
+static void note_what_to_mend(struct draft *draft, const struct value_origin *origin,
+                              struct arena *arena) {
     const struct settings *settings = &origin->settings;
-    struct names *doubts = &draft->doubts;
-    *doubts = names_with_room(settings->field_count + 2, arena);
+    struct names *to_mend = &draft->to_mend;
+    *to_mend = names_with_room(settings->field_count + 2, arena);
     draft->unexplained = names_with_room(settings->field_count, arena);
     for (size_t i = 0; i < settings->field_count; i++) {
         const struct field_source *field = &settings->fields[i];
         if (field->column != NULL)
             continue;
         draft->unexplained.at[draft->unexplained.count++] = arena_printf(arena, "%s", field->name);
-        doubts->at[doubts->count++] = arena_printf(
+        to_mend->at[to_mend->count++] = arena_printf(
             arena, "no column of %s gives the field %s%s; compute it in the query",
             draft->table->sql_name, show_quoted(slice_of(field->name)).text,
             field->namesake != NULL ? ", as the one of that name has other values" : "");
     }
     if (!origin->order.is_explained)
-        doubts->at[doubts->count++] = "no column gives the order of the cached lists; give the "
-                                      "query the application's ORDER BY";
+        to_mend->at[to_mend->count++] = "no column gives the order of the cached lists; give the "
+                                        "query the application's ORDER BY";
 }
 
-struct draft draft_from_origin(const struct origin *origin, const struct live_values *values,
+struct draft draft_from_origin(const struct value_origin *origin, const struct live_values *values,
                                struct arena *arena) {
     const struct settings *settings = &origin->settings;
     const struct key_parts *parts = origin->key.parts;
@@ -306,7 +307,7 @@ struct draft draft_from_origin(const struct origin *origin, const struct live_va
         draft.whole_key = (struct template){0};
     else if (prefix.length > 0)
         template_add_prefix(&draft.whole_key, prefix, arena);
-    add_doubts(&draft, origin, arena);
+    note_what_to_mend(&draft, origin, arena);
     return draft;
 }
 
@@ -317,7 +318,7 @@ static size_t count_stars(const char *match) {
     return count;
 }
 
-struct draft draft_from_table(const struct relation *table, const char *match,
+struct draft draft_from_table(const struct readable_table *table, const char *match,
                               struct arena *arena) {
     const size_t count = table->columns.count;
     struct drafting drafting = drafting_for(table, count, arena);

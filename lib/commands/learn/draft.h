@@ -21,7 +21,7 @@ struct value_form {
 
 struct draft {
     const char *name, *key;
-    const struct relation *table;
+    const struct readable_table *table;
     struct template whole_key; /* with the framework's prefix; its text is NULL if it is faulty */
     size_t key_columns[KEY_MOST_PARTS];
     const char *key_names[KEY_MOST_PARTS]; /* of those columns, in the query */
@@ -37,13 +37,14 @@ struct draft {
     const char *secret;          /* what looks secret in its keys or values, or NULL */
     struct names secret_columns; /* that a draft from a table leaves out */
     struct names unexplained;    /* fields */
-    struct names doubts;         /* what must be put right by hand, each in a sentence */
+    struct names to_mend;        /* what must be put right by hand, each in a sentence */
 };
 
-struct draft draft_from_origin(const struct origin *origin, const struct live_values *values,
+struct draft draft_from_origin(const struct value_origin *origin, const struct live_values *values,
                                struct arena *arena);
 /* For a table that has no keys yet. `match` is a SCAN pattern to shape the key by, or NULL. */
-struct draft draft_from_table(const struct relation *table, const char *match, struct arena *arena);
+struct draft draft_from_table(const struct readable_table *table, const char *match,
+                              struct arena *arena);
 
 /* Adds the key's columns, with commas. */
 void draft_add_key_columns(struct buffer *sql, const struct draft *draft);

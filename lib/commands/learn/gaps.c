@@ -7,7 +7,7 @@
 enum {
     FEW_VALUES = 16,    /* a trait with no more is paired with the others */
     MOST_LISTED = 1000, /* values in a condition */
-    STRAYS = 3,         /* cached rows beyond a bound, which may have changed since */
+    OUTLIERS = 3,       /* cached rows beyond a bound, which may have changed since */
     FEWEST_ROWS = 5,    /* in a group */
     BAR = 7,            /* the surprise that makes a gap: about so many cached rows are missing */
     BAR_FOR_PAIRS = 10, /* there are more of them for chance to try */
@@ -29,7 +29,7 @@ struct gap_row {
 };
 
 /* The rows with one value of a trait, or all rows. */
-struct scope {
+struct row_scope {
     const struct trait *trait; /* NULL for all */
     uint32_t value;
     struct gap_row *rows;
@@ -37,7 +37,7 @@ struct scope {
 };
 
 struct gap {
-    struct scope scope;
+    struct row_scope scope;
     size_t trait;
     enum { GAP_VALUE, GAP_BELOW, GAP_ABOVE, GAP_UNSEEN } kind;
     uint32_t value; /* or the bound; for GAP_UNSEEN, the most cached rows that such a value has */
@@ -110,13 +110,14 @@ bool gaps_sample(struct gaps *gaps, struct postgres *pg, bool all_rows, const st
     return ok;
 }
 
-struct tally {
+struct row_counts {
     double cached, others;
 };
 
-static struct tally count_rows(struct gap_trait *traits, size_t index, const struct scope *scope) {
+static struct row_counts count_rows(struct gap_trait *traits, size_t index,
+                                    const struct row_scope *scope) {
     struct gap_trait *trait = &traits[index];
-    struct tally all = {0};
+    struct row_counts all = {0};
     for (size_t i = 0; i < trait->count; i++)
         trait->values[i].cached = trait->values[i].others = 0;
     for (const struct gap_row *row = scope->rows; row < scope->rows + scope->count; row++) {
@@ -128,8 +129,8 @@ static struct tally count_rows(struct gap_trait *traits, size_t index, const str
 }
 
 /* A few cached rows in a group may have been hidden since. A list that lacks them is wrong. */
-static double surprise_at(const struct gaps *gaps, struct tally group, struct tally all) {
-    const double few = gaps->conditions->is_for_lists ? 0 : fmax(STRAYS, all.cached / 100);
+static double surprise_at(const struct gaps *gaps, struct row_counts group, struct row_counts all) {
+    const double few = gaps->conditions->is_for_lists ? 0 : fmax(OUTLIERS, all.cached / 100);
     if (group.others < FEWEST_ROWS || group.cached > few ||
         5 * group.cached * all.others > group.others * all.cached)
         return 0;
@@ -145,7 +146,7 @@ static void consider(struct gap *best, struct gap gap) {
 
 /* The surprise that the cached rows have so few different values of the trait just counted, had
  * they been drawn from all rows by lot. */
-static double surprise_at_variety(const struct gap_trait *trait, struct tally all) {
+static double surprise_at_variety(const struct gap_trait *trait, struct row_counts all) {
     const double share = all.cached / (all.cached + all.others);
     double missing = 0, variance = 1, covariance = 0;
     for (const struct gap_value *at = trait->values; at < trait->values + trait->count; at++) {
@@ -160,25 +161,25 @@ static double surprise_at_variety(const struct gap_trait *trait, struct tally al
 
 /* Among many values, such as tenants, no one need be missed by itself, though together they are. */
 static void try_values(const struct gaps *gaps, struct gap gap, bool all_rows, struct gap *best) {
-    const struct tally all = count_rows(gaps->traits, gap.trait, &gap.scope);
+    const struct row_counts all = count_rows(gaps->traits, gap.trait, &gap.scope);
     const struct gap_trait *trait = &gaps->traits[gap.trait];
     double once = 0, unseen = 0;
     for (gap.value = 0; gap.value < trait->count; gap.value++) {
         const struct gap_value *value = &trait->values[gap.value];
         once += value->cached == 1;
         unseen += value->cached == 0 ? value->others : 0;
-        gap.surprise = surprise_at(gaps, (struct tally){value->cached, value->others}, all);
+        gap.surprise = surprise_at(gaps, (struct row_counts){value->cached, value->others}, all);
         consider(best, gap);
     }
-    const bool are_strays = !gaps->conditions->is_for_lists && once <= all.cached / 30;
+    const bool are_outliers = !gaps->conditions->is_for_lists && once <= all.cached / 30;
     if (all.cached == 0 || unseen == 0 ||
-        !(all_rows || are_strays || gaps->conditions->is_for_lists))
+        !(all_rows || are_outliers || gaps->conditions->is_for_lists))
         return;
     gap.kind = GAP_UNSEEN;
-    gap.value = are_strays;
+    gap.value = are_outliers;
     /* The half lets a bound or one value win where it explains as much. */
     gap.surprise = fmin(surprise_at_variety(trait, all),
-                        surprise_at(gaps, (struct tally){0, unseen}, all) / 2);
+                        surprise_at(gaps, (struct row_counts){0, unseen}, all) / 2);
     consider(best, gap);
 }
 
@@ -199,13 +200,14 @@ static const struct gap_value *next_bound(const struct gap_trait *trait,
 }
 
 static void try_bounds(const struct gaps *gaps, struct gap gap, struct gap *best) {
-    const struct tally all = count_rows(gaps->traits, gap.trait, &gap.scope);
+    const struct row_counts all = count_rows(gaps->traits, gap.trait, &gap.scope);
     const struct gap_trait *trait = &gaps->traits[gap.trait];
     for (gap.kind = GAP_BELOW; gap.kind <= GAP_ABOVE; gap.kind++) {
         const bool is_below = gap.kind == GAP_BELOW;
         const struct gap_value *bound = NULL;
-        for (int i = 0; i <= STRAYS && (bound = next_bound(trait, bound, is_below)) != NULL; i++) {
-            struct tally group = {0};
+        for (int i = 0; i <= OUTLIERS && (bound = next_bound(trait, bound, is_below)) != NULL;
+             i++) {
+            struct row_counts group = {0};
             for (size_t j = 0; j < trait->count; j++) {
                 if (is_beyond(&trait->values[j], bound, is_below)) {
                     group.cached += trait->values[j].cached;
@@ -228,9 +230,9 @@ static size_t keep_peers(const struct gaps *gaps, struct gap_row *rows, size_t c
     if (id == gaps->conditions->trait_count)
         return count;
     const struct gap_trait *trait = &gaps->traits[id];
-    count_rows(gaps->traits, id, &(struct scope){.rows = rows, .count = count});
+    count_rows(gaps->traits, id, &(struct row_scope){.rows = rows, .count = count});
     const struct gap_value *first = NULL, *last = NULL;
-    for (int i = 0; i <= (gaps->conditions->is_for_lists ? 0 : STRAYS); i++) {
+    for (int i = 0; i <= (gaps->conditions->is_for_lists ? 0 : OUTLIERS); i++) {
         first = next_bound(trait, first, true);
         last = next_bound(trait, last, false);
         if (first == NULL || last == NULL)
@@ -245,14 +247,14 @@ static size_t keep_peers(const struct gaps *gaps, struct gap_row *rows, size_t c
     return kept;
 }
 
-static bool is_in_scope(const struct gaps *gaps, const struct scope *scope,
+static bool is_in_scope(const struct gaps *gaps, const struct row_scope *scope,
                         const struct gap_row *row) {
     return scope->trait == NULL ||
            row->values[scope->trait - gaps->conditions->traits] == scope->value;
 }
 
 /* Copies the scope's rows to its `rows`, which has room for all. */
-static void fill_scope(const struct gaps *gaps, struct scope *scope) {
+static void fill_scope(const struct gaps *gaps, struct row_scope *scope) {
     scope->count = 0;
     for (size_t i = 0; i < gaps->row_count; i++)
         if (is_in_scope(gaps, scope, &gaps->rows[i]))
@@ -265,7 +267,7 @@ static bool can_group(const struct gaps *gaps, size_t index) {
     return gaps->traits[index].count > 1 && !trait->names_list;
 }
 
-static void try_scope(const struct gaps *gaps, struct scope scope, bool all_rows,
+static void try_scope(const struct gaps *gaps, struct row_scope scope, bool all_rows,
                       struct gap *best) {
     const struct conditions *conditions = gaps->conditions;
     fill_scope(gaps, &scope);
@@ -282,7 +284,7 @@ static void try_scope(const struct gaps *gaps, struct scope scope, bool all_rows
 
 static struct gap find_widest(const struct gaps *gaps, struct gap_row *room, bool all_rows) {
     struct gap best = {0};
-    try_scope(gaps, (struct scope){.rows = room}, all_rows, &best);
+    try_scope(gaps, (struct row_scope){.rows = room}, all_rows, &best);
     if (best.surprise > 0) /* one column is the plainer reason */
         return best;
     for (size_t i = 0; i < gaps->conditions->trait_count; i++) {
@@ -290,7 +292,7 @@ static struct gap find_widest(const struct gaps *gaps, struct gap_row *room, boo
         if (!can_group(gaps, i) || gaps->traits[i].count > FEW_VALUES)
             continue;
         for (uint32_t value = 0; value < gaps->traits[i].count; value++)
-            try_scope(gaps, (struct scope){trait, value, .rows = room}, all_rows, &best);
+            try_scope(gaps, (struct row_scope){trait, value, .rows = room}, all_rows, &best);
     }
     return best;
 }
@@ -351,7 +353,7 @@ static bool add_unseen(struct buffer *sql, const struct gaps *gaps, const struct
 
 static bool add_condition(struct buffer *sql, const struct gaps *gaps, const struct gap *gap) {
     const struct trait *traits = gaps->conditions->traits, *trait = &traits[gap->trait];
-    const struct scope *scope = &gap->scope;
+    const struct row_scope *scope = &gap->scope;
     if (gap->kind == GAP_UNSEEN && scope->trait == NULL)
         return add_unseen(sql, gaps, gap);
     bool ok = true;

@@ -146,11 +146,12 @@ static double share_named(struct slice text, const char *name) {
     return words > 0 ? (double)found / (double)words : 0;
 }
 
-bool text_names_table(struct slice text, const struct relation *table) {
+bool text_names_table(struct slice text, const struct readable_table *table) {
     return share_named(text, table->name) > 0;
 }
 
-static double share_of_fields(const struct relation *table, const struct live_values *values) {
+static double share_of_fields(const struct readable_table *table,
+                              const struct live_values *values) {
     for (size_t i = 0; i < values->count; i++) {
         const struct datum *row = datum_first_row(&values->seen[i].datum);
         if (row == NULL || row->kind != DATUM_MAP || row->count == 0)
@@ -163,7 +164,7 @@ static double share_of_fields(const struct relation *table, const struct live_va
     return 0;
 }
 
-struct search {
+struct guess_search {
     struct key_guess guess; /* being built */
     const struct live_values *values;
     struct choice {
@@ -200,8 +201,8 @@ static bool field_equals_part(const struct live_values *values, const char *colu
     return 2 * equal > rows;
 }
 
-static int weigh(const struct search *search, size_t index, size_t column) {
-    const struct relation *table = search->guess.table;
+static int weigh(const struct guess_search *search, size_t index, size_t column) {
+    const struct readable_table *table = search->guess.table;
     const struct key_part *part = &search->guess.parts->at[index];
     const struct column_facts *facts = &table->facts[column];
     const char *name = table->columns.at[column].name;
@@ -215,8 +216,8 @@ static int weigh(const struct search *search, size_t index, size_t column) {
            FOR_REFERENCE * (facts->is_reference && search->wants_many);
 }
 
-static void choose_columns(struct search *search, size_t index) {
-    const struct relation *table = search->guess.table;
+static void choose_columns(struct guess_search *search, size_t index) {
+    const struct readable_table *table = search->guess.table;
     const struct key_part *part = &search->guess.parts->at[index];
     if (!part->varies && text_names_table(part->values[0], table))
         return;
@@ -264,7 +265,7 @@ static void keep(struct key_guesses *guesses, const struct key_guess *guess, siz
     guesses->count = MIN(guesses->count + 1, most);
 }
 
-static void combine(struct search *search, size_t index, size_t used, int weight) {
+static void combine(struct guess_search *search, size_t index, size_t used, int weight) {
     struct key_guess *guess = &search->guess;
     if (used > TEMPLATE_MAX_NAMES || search->combinations++ > MOST_COMBINATIONS)
         return;
@@ -288,17 +289,17 @@ static void combine(struct search *search, size_t index, size_t used, int weight
     }
 }
 
-void key_guesses_add(struct key_guesses *guesses, const struct relation *table, bool is_named,
+void key_guesses_add(struct key_guesses *guesses, const struct readable_table *table, bool is_named,
                      const struct live_values *values, const struct key_parts *parts) {
     const double named = share_named(values->stored[0].key, table->name),
                  fields = share_of_fields(table, values);
     if (!is_named && named == 0 && fields < LEAST_SHARE_OF_FIELDS)
         return;
-    struct search search = {.guess = {.table = table, .parts = parts},
-                            .values = values,
-                            .wants_many = value_takes_many_rows(&values->seen[0].rule) ||
-                                          values->seen[0].rule.type == STORED_ZSET ||
-                                          values->seen[0].datum.kind == DATUM_LIST};
+    struct guess_search search = {.guess = {.table = table, .parts = parts},
+                                  .values = values,
+                                  .wants_many = value_takes_many_rows(&values->seen[0].rule) ||
+                                                values->seen[0].rule.type == STORED_ZSET ||
+                                                values->seen[0].datum.kind == DATUM_LIST};
     for (size_t i = 0; i < parts->count; i++) {
         search.guess.columns[i] = NO_COLUMN;
         choose_columns(&search, i);

@@ -152,7 +152,7 @@ static bool learn_group(struct session *session, const struct tables *tables,
     struct learn_result *learned = session->result->own;
     struct arena *arena = &session->result->arena, scratch = {0};
     struct live_values values;
-    struct origin origin = {0};
+    struct value_origin origin = {0};
     bool ok = live_values_read(session, group, &scratch, &values, err);
     const bool are_models = ok && has_models(&values);
     if (ok && values.count > 0 && !are_models)
@@ -263,11 +263,11 @@ static bool compare_tier(struct session *session, struct learned_tier *tier, str
 }
 
 /* Lists that hold other rows are not among the hot keys, so more of them can be borne there. */
-static void doubt_lists(const struct session *session, struct learned_tier *tier) {
+static void note_other_lists(const struct session *session, struct learned_tier *tier) {
     const struct seen_keys *seen = &tier->seen;
-    struct names *doubts = &tier->draft.doubts;
+    struct names *to_mend = &tier->draft.to_mend;
     if (seen->other_lists * (seen->is_widened ? 10 : 2) > seen->lists)
-        doubts->at[doubts->count++] = arena_printf(
+        to_mend->at[to_mend->count++] = arena_printf(
             &session->result->arena,
             "%s of %s hold other rows than %s has for them; give the query the application's "
             "condition or limit",
@@ -277,8 +277,8 @@ static void doubt_lists(const struct session *session, struct learned_tier *tier
 
 static const char *fault_of(const struct learned_tier *tier, struct arena *arena) {
     const struct comparison *comparison = &tier->comparison;
-    if (tier->draft.doubts.count > 0)
-        return tier->draft.doubts.at[0];
+    if (tier->draft.to_mend.count > 0)
+        return tier->draft.to_mend.at[0];
     if (tier->seen.open_gap != NULL)
         return arena_printf(arena,
                             "the cache lacks a group of rows that differ in the column %s, and no "
@@ -328,12 +328,12 @@ static bool prove_tier(struct session *session, struct learned_tier *tier, struc
     struct error cause;
     bool ok = !has_keys || seen_keys_study(session, &tier->draft, &tier->keys, &result->arena,
                                            &tier->seen, &cause);
-    doubt_lists(session, tier);
+    note_other_lists(session, tier);
     struct buffer text = {0};
     buffer_add(&text, LITERAL(PLAN_TEXT_START));
     plan_text_add_tier(&text, &tier->draft, has_keys ? &tier->seen : NULL, tier->seen.is_widened,
                        (size_t)(ROOM_FOR_LISTS * share));
-    if (ok && tier->draft.doubts.count == 0 && (!has_keys || tier->seen.count > 0))
+    if (ok && tier->draft.to_mend.count == 0 && (!has_keys || tier->seen.count > 0))
         ok = try_text(session, buffer_slice(&text), NULL, &cause) &&
              (!has_keys || compare_tier(session, tier, &cause));
     tier->fault =

@@ -4,7 +4,7 @@
 
 /* The rows that a guess gives the sampled keys. */
 struct key_rows {
-    struct sample samples[LIVE_KEYS_READ]; /* one for each value */
+    struct key_with_rows samples[LIVE_KEYS_READ]; /* one for each value */
     struct evidence evidence;
     /* Cells in a row: the columns, their to_json, and with `with_ranks` each column's place in the
      * server's ascending order of the key's rows, or NULL if it has no order. */
@@ -33,7 +33,7 @@ static bool has_order(enum column_type type) {
     return type != TYPE_OTHER && type != TYPE_JSON && type != TYPE_BYTES;
 }
 
-static void add_selection(struct buffer *sql, const struct relation *table, bool with_ranks,
+static void add_selection(struct buffer *sql, const struct readable_table *table, bool with_ranks,
                           struct key_rows *rows, struct arena *arena) {
     const size_t count = table->columns.count;
     size_t *server_json = arena_allocate(arena, count, sizeof *server_json);
@@ -133,7 +133,7 @@ static bool run(struct row_reader *reader, const char *sql, bool explains, struc
 }
 
 static bool read_sample(struct row_reader *reader, const char *explanation, const char *sql,
-                        struct sample *sample, struct error *err) {
+                        struct key_with_rows *sample, struct error *err) {
     struct key_rows *rows = reader->rows;
     reader->estimate = (struct planner_estimate){0};
     reader->walks = false;
@@ -204,7 +204,7 @@ struct pairs {
     size_t count;
 };
 
-static size_t count_agreement(const struct datum *item, const struct relation *table,
+static size_t count_agreement(const struct datum *item, const struct readable_table *table,
                               const struct slice *cells) {
     size_t count = 0;
     for (size_t column = 0; column < table->columns.count; column++) {
@@ -220,9 +220,9 @@ static size_t count_agreement(const struct datum *item, const struct relation *t
 
 /* The row that is most like the item, or NULL if no single one is. In a list of single cells, only
  * the column `member` counts. */
-static const struct slice *find_likest_row(const struct datum *item, const struct relation *table,
-                                           size_t member, const struct sample *sample,
-                                           size_t width) {
+static const struct slice *find_likest_row(const struct datum *item,
+                                           const struct readable_table *table, size_t member,
+                                           const struct key_with_rows *sample, size_t width) {
     const struct slice *best = NULL;
     size_t most = 0;
     for (size_t row = 0; row < sample->row_count; row++) {
@@ -237,7 +237,7 @@ static const struct slice *find_likest_row(const struct datum *item, const struc
 }
 
 /* The column that holds the most items of lists of single cells. */
-static size_t find_member(const struct relation *table, const struct live_values *values,
+static size_t find_member(const struct readable_table *table, const struct live_values *values,
                           const struct key_rows *rows) {
     size_t best = 0, most = 0;
     for (size_t column = 0; column < table->columns.count; column++) {
@@ -256,7 +256,7 @@ static size_t find_member(const struct relation *table, const struct live_values
     return best;
 }
 
-static struct pairs find_pairs(const struct relation *table, const struct live_values *values,
+static struct pairs find_pairs(const struct readable_table *table, const struct live_values *values,
                                const struct key_rows *rows, struct arena *arena) {
     struct pairs pairs = {
         .at = arena_allocate(arena, values->count * ITEMS_LOOKED_AT, sizeof *pairs.at)};
@@ -340,8 +340,8 @@ static struct row_order row_order_find(const struct key_guess *guess,
     return order;
 }
 
-void row_order_add(struct buffer *out, const struct row_order *order, const struct relation *table,
-                   bool qualifies) {
+void row_order_add(struct buffer *out, const struct row_order *order,
+                   const struct readable_table *table, bool qualifies) {
     for (size_t i = 0; i < order->count; i++)
         buffer_printf(out, "%s%s%s%s%s", i > 0 ? ", " : "", qualifies ? table->qualifier : "",
                       qualifies ? "." : "", table->facts[order->terms[i].column].sql_name,
@@ -355,7 +355,7 @@ static bool is_list(const struct live_values *values) {
 /* With cart:acme:7 and only acme's keys in the sample, "acme" looks like text. A plan that kept it
  * would cache every tenant's rows under acme's names. */
 static void find_fixed_columns(struct key_guess *guess, const struct key_rows *rows) {
-    const struct relation *table = guess->table;
+    const struct readable_table *table = guess->table;
     for (size_t i = 0; i < guess->parts->count; i++) {
         const struct slice text = guess->parts->at[i].values[0];
         for (size_t column = 0; guess->columns[i] == NO_COLUMN && column < table->columns.count;
@@ -387,10 +387,10 @@ static bool has_other_rows(const struct live_values *values, const struct key_ro
 
 /* A lock that holds 1 is like any column that is always 1, and a session may hold a user's id. So
  * a table must explain more than the key, and something that varies. */
-static bool is_convincing(const struct origin *origin, const struct live_values *values,
+static bool is_convincing(const struct value_origin *origin, const struct live_values *values,
                           bool is_named) {
     const struct settings *settings = &origin->settings;
-    const struct relation *table = origin->key.table;
+    const struct readable_table *table = origin->key.table;
     size_t beyond_key = 0;
     for (size_t i = 0; i < settings->field_count; i++) {
         const struct column *column = settings->fields[i].column;
@@ -409,7 +409,7 @@ static bool is_convincing(const struct origin *origin, const struct live_values 
             text_names_table(values->stored[0].key, table));
 }
 
-static bool read_in_order(struct session *session, struct origin *origin,
+static bool read_in_order(struct session *session, struct value_origin *origin,
                           const struct live_values *values, struct key_rows *rows,
                           struct arena *arena, struct error *err) {
     if (!key_rows_read(session, &origin->key, values, NULL, true, arena, rows, err))
@@ -425,7 +425,7 @@ static bool read_in_order(struct session *session, struct origin *origin,
 }
 
 /* Takes the table out of `origin` unless its rows bear the guess out. */
-static bool try_guess(struct session *session, struct origin *origin,
+static bool try_guess(struct session *session, struct value_origin *origin,
                       const struct live_values *values, bool is_named, struct arena *arena,
                       struct error *err) {
     struct key_rows *rows = arena_allocate(arena, 1, sizeof *rows);
@@ -452,7 +452,7 @@ static bool try_guess(struct session *session, struct origin *origin,
 }
 
 /* The share of fields that are explained counts most, and then the keys that come out the same. */
-static double merit_of(const struct origin *origin, const struct live_values *values) {
+static double merit_of(const struct value_origin *origin, const struct live_values *values) {
     const struct settings *settings = &origin->settings;
     if (origin->key.table == NULL)
         return 0;
@@ -460,7 +460,7 @@ static double merit_of(const struct origin *origin, const struct live_values *va
            !origin->has_other_rows + (double)settings->same / (double)values->count;
 }
 
-static void keep_the_better(struct origin *kept, struct origin *tried,
+static void keep_the_better(struct value_origin *kept, struct value_origin *tried,
                             const struct live_values *values) {
     if (tried->settings.field_count > 0 && merit_of(tried, values) > merit_of(kept, values)) {
         arena_free(&kept->arena);
@@ -470,15 +470,15 @@ static void keep_the_better(struct origin *kept, struct origin *tried,
     }
 }
 
-static bool is_beyond_doubt(const struct origin *origin) {
+static bool explains_all(const struct value_origin *origin) {
     return origin->key.table != NULL && origin->settings.unexplained_count == 0 &&
            origin->settings.same == origin->settings.judged;
 }
 
 bool origin_find(struct session *session, const struct tables *tables, bool is_named,
-                 const struct live_values *values, struct arena *arena, struct origin *origin,
+                 const struct live_values *values, struct arena *arena, struct value_origin *origin,
                  struct error *err) {
-    *origin = (struct origin){0};
+    *origin = (struct value_origin){0};
     const char *obstacle = NULL;
     const struct key_parts *first = NULL;
     for (enum key_cut cut = CUT_STEMS; cut <= CUT_WORDS && origin->key.table == NULL; cut++) {
@@ -489,8 +489,8 @@ bool origin_find(struct session *session, const struct tables *tables, bool is_n
         struct key_guesses guesses = {0};
         for (size_t i = 0; i < tables->count; i++)
             key_guesses_add(&guesses, &tables->at[i], is_named, values, parts);
-        for (size_t i = 0; i < guesses.count && !is_beyond_doubt(origin); i++) {
-            struct origin tried = {.key = guesses.at[i], .order.is_explained = true};
+        for (size_t i = 0; i < guesses.count && !explains_all(origin); i++) {
+            struct value_origin tried = {.key = guesses.at[i], .order.is_explained = true};
             const bool ok = try_guess(session, &tried, values, is_named, &tried.arena, err);
             if (i == 0 && obstacle == NULL && tried.obstacle != NULL)
                 obstacle = arena_printf(arena, "%s", tried.obstacle);

@@ -17,10 +17,10 @@ struct row_order {
 };
 
 /* Adds the terms, with commas. `qualifies` puts the table's name before each column. */
-void row_order_add(struct buffer *out, const struct row_order *order, const struct relation *table,
-                   bool qualifies);
+void row_order_add(struct buffer *out, const struct row_order *order,
+                   const struct readable_table *table, bool qualifies);
 
-struct origin {
+struct value_origin {
     struct key_guess key; /* its table is NULL if none was found */
     struct settings settings;
     struct row_order order;
@@ -31,5 +31,5 @@ struct origin {
 
 /* `is_named` says that the user chose the tables. It fails only if the job must stop. */
 bool origin_find(struct session *session, const struct tables *tables, bool is_named,
-                 const struct live_values *values, struct arena *arena, struct origin *origin,
+                 const struct live_values *values, struct arena *arena, struct value_origin *origin,
                  struct error *err);

@@ -168,8 +168,8 @@ static void add_remarks(struct buffer *out, const struct tier_text *tier) {
         plan_text_add_comment(out, IN_TIER,
                               "missing: {value: %s}   # the application's marker for no row",
                               draft->marker);
-    for (size_t i = 0; i < draft->doubts.count; i++)
-        plan_text_add_comment(out, IN_TIER, "UNEXPLAINED: %s", draft->doubts.at[i]);
+    for (size_t i = 0; i < draft->to_mend.count; i++)
+        plan_text_add_comment(out, IN_TIER, "UNEXPLAINED: %s", draft->to_mend.at[i]);
     for (size_t i = 0; i < draft->secret_columns.count; i++)
         plan_text_add_comment(out, IN_TIER, "Left out: the column %s, which looks secret",
                               draft->secret_columns.at[i]);

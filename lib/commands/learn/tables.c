@@ -7,7 +7,7 @@
 
 #include <ctype.h>
 
-enum cell {
+enum catalog_cell {
     TABLE_SQL_NAME,
     TABLE_NAME,
     TABLE_SCHEMA,
@@ -70,8 +70,8 @@ static bool is_true(struct slice cell) {
 }
 
 /* A key is left out if it has an expression, or a column that the role cannot read. */
-static void add_unique_keys(struct relation *table, struct slice keys, const struct slice *numbers,
-                            struct arena *arena) {
+static void add_unique_keys(struct readable_table *table, struct slice keys,
+                            const struct slice *numbers, struct arena *arena) {
     table->unique_keys = arena_allocate(arena, keys.length + 1, sizeof *table->unique_keys);
     while (keys.length > 0) {
         struct slice rest = slice_split(&keys, ' ');
@@ -90,11 +90,11 @@ static void add_unique_keys(struct relation *table, struct slice keys, const str
     }
 }
 
-static struct relation take_table(struct slice *rows, struct arena *arena) {
+static struct readable_table take_table(struct slice *rows, struct arena *arena) {
     struct slice cells[CELLS];
     parts_split(*rows, CELLS, cells);
     const size_t count = strtoul(cells[TABLE_COLUMNS].data, NULL, 10);
-    struct relation table = {
+    struct readable_table table = {
         .name = cells[TABLE_NAME].data,
         .schema = cells[TABLE_SCHEMA].data,
         .sql_name = cells[TABLE_SQL_NAME].data,
@@ -125,7 +125,7 @@ bool tables_read(struct postgres *pg, struct arena *arena, struct tables *tables
                  struct error *err) {
     struct buffer fetched = {0};
     const bool ok = pg_fetch(pg, CATALOG_SQL, NULL, CELLS, &fetched, err);
-    struct relation *found = NULL;
+    struct readable_table *found = NULL;
     size_t count = 0, capacity = 0;
     for (struct slice rows = buffer_move(&fetched, arena); ok && rows.length > 0;) {
         found = grow(found, count, &capacity, sizeof *found);
@@ -138,7 +138,7 @@ bool tables_read(struct postgres *pg, struct arena *arena, struct tables *tables
     return ok;
 }
 
-static bool is_called(const struct relation *table, const char *name) {
+static bool is_called(const struct readable_table *table, const char *name) {
     const size_t length = strlen(table->schema);
     if (strncasecmp(name, table->schema, length) == 0 && name[length] == '.')
         name += length + 1;
@@ -146,8 +146,8 @@ static bool is_called(const struct relation *table, const char *name) {
 }
 
 bool tables_keep_named(struct tables *tables, const char *name, struct error *err) {
-    struct relation *found = NULL, *other = NULL, *nearest = NULL;
-    for (struct relation *table = tables->at; table < tables->at + tables->count; table++) {
+    struct readable_table *found = NULL, *other = NULL, *nearest = NULL;
+    for (struct readable_table *table = tables->at; table < tables->at + tables->count; table++) {
         if (strcmp(table->sql_name, name) == 0) {
             *tables = (struct tables){table, 1};
             return true;
@@ -184,7 +184,7 @@ bool names_agree(struct slice a, struct slice b) {
     }
 }
 
-size_t table_find_column(const struct relation *table, struct slice name) {
+size_t table_find_column(const struct readable_table *table, struct slice name) {
     size_t column = 0;
     while (column < table->columns.count &&
            !names_agree(slice_of(table->columns.at[column].name), name))

@@ -3,7 +3,7 @@
 
 #include "postgres/postgres.h"
 
-struct relation {
+struct readable_table {
     const char *name, *schema;
     const char *sql_name;   /* quoted, and with its schema if the search path needs that */
     const char *qualifier;  /* `name` in quotes, if it needs them */
@@ -23,7 +23,7 @@ struct relation {
 };
 
 struct tables {
-    struct relation *at;
+    struct readable_table *at;
     size_t count;
 };
 
@@ -35,4 +35,4 @@ bool tables_keep_named(struct tables *tables, const char *name, struct error *er
 /* Whether two names are the same but for letter case and word breaks: unit_price and unitPrice. */
 bool names_agree(struct slice a, struct slice b);
 /* The index of the column whose name agrees with `name`, or the number of columns. */
-size_t table_find_column(const struct relation *table, struct slice name);
+size_t table_find_column(const struct readable_table *table, struct slice name);

@@ -17,13 +17,13 @@ static struct settings found;
 
 /* The values have ' for ", and each belongs to the row at its place. */
 static bool find_for(const char *prefix, size_t rows_each, const char *const *values) {
-    struct sample *samples = arena_allocate(&arena, LENGTH(rows), sizeof *samples);
+    struct key_with_rows *samples = arena_allocate(&arena, LENGTH(rows), sizeof *samples);
     size_t count = 0;
     for (; values[count] != NULL; count++) {
         char *bytes = arena_printf(&arena, "%s", values[count]);
         for (char *quote; (quote = strchr(bytes, '\'')) != NULL;)
             *quote = '"';
-        samples[count] = (struct sample){
+        samples[count] = (struct key_with_rows){
             {slice_of(arena_printf(&arena, "%sp:%zu", prefix, count)), .bytes = slice_of(bytes)},
             (const struct slice *)rows + count * rows_each * LENGTH(table),
             rows_each};
@@ -107,7 +107,7 @@ TEST(lists_are_matched_in_any_order) {
 TEST(one_cell_and_collections_name_their_columns) {
     assert_true(FIND("", 1, "Tea", "Jam"));
     assert_shown(value(), "{format: column, column: title}");
-    struct sample sample = {
+    struct key_with_rows sample = {
         {LITERAL("p"), STORED_ZSET,
          .words = SLICES(LITERAL("Jam"), LITERAL("12"), LITERAL("Tea"), LITERAL("11")),
          .word_count = 4},
@@ -139,9 +139,9 @@ TEST(a_model_needs_a_command) {
 
 TEST(the_servers_json_is_used_for_other_types) {
     static struct column tags = {"tags", TYPE_OTHER, 1700000};
-    const struct sample sample = {{LITERAL("p"), .bytes = LITERAL("{\"tags\":{\"a\":1}}")},
-                                  SLICES(LITERAL("(1)"), LITERAL("{\"a\":1}")),
-                                  1};
+    const struct key_with_rows sample = {{LITERAL("p"), .bytes = LITERAL("{\"tags\":{\"a\":1}}")},
+                                         SLICES(LITERAL("(1)"), LITERAL("{\"a\":1}")),
+                                         1};
     const struct evidence evidence = {
         &(struct columns){&tags, 1}, (size_t[]){0}, 1, &sample, 1, NULL};
     assert_true(settings_find(&evidence, &arena, &found));
