@@ -1,7 +1,6 @@
 /* `check`: the checks of a plan that need no server. */
 #include "commands/commands.h"
 #include "list/skipped.h"
-#include "session/session.h"
 #include "value/codec.h"
 
 enum { ENTRIES_SHOWN = 5 };

@@ -1,6 +1,5 @@
 #include "commands/live_keys.h"
 
-#include "compare/stored_value.h"
 #include "key/patterns.h"
 #include "protocol/resp.h"
 #include "store/keyspace_scan.h"

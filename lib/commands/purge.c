@@ -8,7 +8,6 @@
 #include "protocol/resp.h"
 #include "redis/observe.h"
 #include "redis/presence.h"
-#include "session/session.h"
 #include "store/keyspace_scan.h"
 #include "store/store.h"
 #include "transfer/judges.h"

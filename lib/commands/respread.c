@@ -3,7 +3,6 @@
 #include "commands/live_keys.h"
 #include "protocol/resp.h"
 #include "report/forecast.h"
-#include "session/session.h"
 #include "store/keyspace_scan.h"
 #include "ttl/cliffs.h"
 #include "value/codec.h"

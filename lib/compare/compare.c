@@ -6,7 +6,6 @@
 #include "compare/lookalike.h"
 #include "key/segment.h"
 #include "redis/presence.h"
-#include "source/source.h"
 #include "store/key_reader.h"
 #include "value/codec.h"
 

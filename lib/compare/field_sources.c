@@ -1,6 +1,5 @@
 #include "compare/field_sources.h"
 
-#include "compare/evidence.h"
 #include "value/codec.h"
 #include "value/encoder.h"
 

@@ -1,22 +1,41 @@
 #include "compare/key.h"
 
-#include "compare/stored_value.h"
 #include "store/envelope.h"
 #include "value/codec.h"
 #include "value/digest.h"
 
+static uint64_t digest_collection(const struct stored_value *stored, struct arena *arena) {
+    struct slice *words = arena_allocate(arena, stored->word_count, sizeof *words);
+    for (size_t i = 0; i < stored->word_count; i++) /* ZADD takes the score before the member */
+        words[i] = stored->words[stored->type == STORED_ZSET ? i ^ 1 : i];
+    return digest_words(stored->type, words, stored->word_count);
+}
+
+uint64_t stored_digest(const struct stored_value *stored, struct arena *arena) {
+    const struct slice bytes = stored_bytes(stored);
+    return bytes.data != NULL ? digest_value(STORED_STRING, bytes, 0)
+                              : digest_collection(stored, arena);
+}
+
+/* Whether it is what `run` writes for the value, but for a stamp and the order within a hash or a
+ * set. Nothing is decoded. */
+static bool is_identical(const struct tier *tier, const struct stored_value *held,
+                         struct slice value, uint32_t words, struct arena *arena) {
+    if (!stored_is_bytes(held->type))
+        return digest_collection(held, arena) == digest_value(held->type, value, words);
+    struct buffer scratch = {0};
+    const struct slice bare = envelope_unwrap(tier, held->bytes, &scratch);
+    const bool is_equal = bare.data != NULL && slice_equal(bare, value);
+    buffer_free(&scratch);
+    return is_equal;
+}
+
 bool held_is_exact(const struct tier *tier, const struct item *item, const reply *answer,
                    struct buffer *unwrapped, struct arena *scratch) {
-    const enum stored_type type = tier->value.type;
-    if (stored_is_bytes(type)) {
-        const struct slice text = envelope_unwrap(tier, reply_text(answer), unwrapped);
-        return text.data != NULL && slice_equal(text, item->value);
-    }
-    const size_t count = reply_count(answer);
-    struct slice *words = arena_allocate(scratch, count, sizeof *words);
-    for (size_t i = 0; i < count; i++) /* ZRANGE gives member and score; ZADD takes the reverse */
-        words[i] = reply_text(reply_at(answer, type == STORED_ZSET ? i ^ 1 : i));
-    return digest_words(type, words, count) == digest_value(type, item->value, item->words);
+    (void)unwrapped;
+    const struct stored_value held =
+        stored_value_of_reply(tier->value.type, item->key, answer, scratch);
+    return is_identical(tier, &held, item->value, item->words, scratch);
 }
 
 bool held_reads_alike(const struct tier *tier, const struct item *item, const reply *answer,
@@ -53,6 +72,23 @@ bool held_says_no_row(const struct tier *tier, struct slice key, const reply *an
     return found.is_null_marker;
 }
 
+enum agreement held_judge(const struct tier *tier, const struct item *item, const reply *answer,
+                          struct arena *scratch, struct difference *found) {
+    const struct stored_value held =
+        stored_value_of_reply(tier->value.type, item->key, answer, scratch);
+    found->count = 0;
+    if (reply_is_error(answer))
+        return DISAGREES;
+    const bool has_row = item->kind != ITEM_MISSING;
+    if (has_row ? is_identical(tier, &held, item->value, item->words, scratch)
+                : stored_is_marker(tier, &held))
+        return AGREES_EXACTLY;
+    return (has_row ? held_reads_alike(tier, item, answer, scratch, found)
+                    : held_says_no_row(tier, item->key, answer, scratch))
+               ? AGREES_WHEN_READ
+               : DISAGREES;
+}
+
 static struct stored_value stored_of(const struct tier *tier, const struct excerpt_key *planned,
                                      struct arena *arena) {
     return stored_value_of_item(
@@ -66,27 +102,6 @@ static struct stored_value held_in(const struct tier *tier, const struct stored_
         stored_bytes(stored).data == NULL)
         return *stored;
     return (struct stored_value){stored->key, STORED_DATA_FIELD, .bytes = stored_bytes(stored)};
-}
-
-uint64_t stored_digest(const struct stored_value *stored, struct arena *arena) {
-    if (stored_bytes(stored).data != NULL)
-        return digest_value(STORED_STRING, stored_bytes(stored), 0);
-    struct slice *words = arena_allocate(arena, stored->word_count, sizeof *words);
-    for (size_t i = 0; i < stored->word_count; i++) /* ZADD takes the score before the member */
-        words[i] = stored->words[stored->type == STORED_ZSET ? i ^ 1 : i];
-    return digest_words(stored->type, words, stored->word_count);
-}
-
-static bool is_identical(const struct tier *tier, const struct stored_value *held,
-                         const struct excerpt_key *planned, struct arena *arena) {
-    if (stored_is_bytes(held->type)) {
-        struct buffer scratch = {0};
-        const struct slice bare = envelope_unwrap(tier, held->bytes, &scratch);
-        const bool is_equal = bare.data != NULL && slice_equal(bare, planned->value);
-        buffer_free(&scratch);
-        return is_equal;
-    }
-    return stored_digest(held, arena) == digest_value(held->type, planned->value, planned->words);
 }
 
 static struct shown show_format(enum framework_id framework, enum value_format format) {
@@ -291,7 +306,8 @@ struct key_verdict compare_key(const struct source *source, const struct cached_
     }
     if (cached->state != CACHED_READ && has_type)
         return (struct key_verdict){cached, .finding = FINDING_UNKNOWN};
-    if (held.type == tier->value.type && is_identical(tier, &held, planned, arena)) {
+    if (held.type == tier->value.type &&
+        is_identical(tier, &held, planned->value, planned->words, arena)) {
         struct tier_value *app = arena_allocate(arena, 1, sizeof *app);
         return (struct key_verdict){
             cached, FINDING_SAME, .is_identical = true,
@@ -361,7 +377,8 @@ bool holds_same_row(const struct tier *tier, const struct cached_key *cached, st
     if (!tier_value_read(tier, &made, false, arena, &plan))
         return false;
     if (cached->stored.type == tier->value.type &&
-        (is_identical(tier, &cached->stored, cached->planned, arena) ||
+        (is_identical(tier, &cached->stored, cached->planned->value, cached->planned->words,
+                      arena) ||
          (tier_value_read(tier, &cached->stored, true, arena, &app) &&
           are_alike(&app.datum, &plan.datum, arena))))
         return true;

@@ -9,6 +9,16 @@
 /* Applications cache "no such row" too, and give that a short TTL. */
 enum { LONGEST_NULL_MARKER_MS = 300000 };
 
+enum agreement {
+    DISAGREES,
+    AGREES_WHEN_READ, /* the bytes differ, but the application reads the same from both */
+    AGREES_EXACTLY, /* with what `run` writes: the item's value, or the marker for a missing one */
+};
+
+/* Judges the reply for a key that exists. If it disagrees, `found` has the fields that differ, or
+ * none where the two cannot be compared field by field. */
+enum agreement held_judge(const struct tier *tier, const struct item *item, const reply *answer,
+                          struct arena *scratch, struct difference *found);
 /* Whether it is what `run` writes for the item, but for a stamp and the order within a hash or a
  * set. Nothing is decoded. */
 bool held_is_exact(const struct tier *tier, const struct item *item, const reply *answer,

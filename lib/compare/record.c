@@ -77,11 +77,10 @@ static uint64_t hash_definition(const struct source *source) {
                       &tier->write.may_differ);
 }
 
-/* A file's lines change from day to day, and that is no edit. */
 static uint64_t hash_list(const struct source *source) {
-    const struct hot_keys *list = &source->tier->hot_keys;
-    const uint64_t hash = hash_text(hash_query(list->top, list->query.text), list->pattern);
-    return hash_number(hash, list->entries != NULL ? source->total : 0);
+    const struct list_settings list = source_list_settings(source);
+    return hash_number(hash_text(hash_query(list.top, list.query), list.pattern),
+                       list.inline_entries);
 }
 
 /* Two writers of the same fields seldom begin a value alike: pickles name their protocol, and JSON

@@ -1,7 +1,6 @@
 #include "compare/sampler.h"
 
 #include "base/retry.h"
-#include "compare/stored_value.h"
 #include "key/patterns.h"
 #include "protocol/info.h"
 #include "protocol/resp.h"

@@ -2,7 +2,6 @@
 
 #include "key/patterns.h"
 #include "protocol/resp.h"
-#include "redis/observe.h"
 #include "redis/presence.h"
 #include "store/large_collection.h"
 

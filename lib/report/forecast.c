@@ -1,6 +1,5 @@
 #include "report/forecast.h"
 
-#include "report/report.h"
 #include "stats/histogram.h"
 
 #include <math.h>

@@ -226,3 +226,9 @@ struct source_sample *source_sample(const struct source *source) {
 bool source_stream(struct source *source, struct stream_reader reader, struct error *err) {
     return source->kind->stream(source, reader, err);
 }
+
+struct list_settings source_list_settings(const struct source *source) {
+    const struct hot_keys *list = &source->tier->hot_keys;
+    return (struct list_settings){list->top, list->entries != NULL ? source->total : 0,
+                                  list->query.text, list->pattern};
+}

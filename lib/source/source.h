@@ -162,6 +162,15 @@ static inline bool source_fills_empty_lists(const struct source *source) {
            (tier_has_list(tier) || (tier->key.name_count == 0 && tier->allow_empty));
 }
 
+/* What the plan says of a tier's list; all zero if it has none. A file's lines are no part of it,
+ * since they change from day to day. */
+struct list_settings {
+    uint64_t top, inline_entries;
+    const char *query, *pattern;
+};
+
+struct list_settings source_list_settings(const struct source *source);
+
 /* Equal for two items of a key only if they stand for the same rows. */
 uint64_t source_fingerprint(const struct source *source, const struct item *item);
 

@@ -8,8 +8,6 @@
 #include "protocol/resp.h"
 #include "redis/dump_server.h"
 #include "report/forecast.h"
-#include "report/report.h"
-#include "session/session.h"
 #include "stats/histogram.h"
 #include "store/keyspace_scan.h"
 

@@ -2,7 +2,6 @@
 
 #include "key/name.h"
 #include "key/patterns.h"
-#include "report/report.h"
 #include "session/capture.h"
 
 #include <math.h>

@@ -4,7 +4,6 @@
 #include "commands/verify/busy.h"
 #include "compare/key.h"
 #include "key/segment.h"
-#include "session/session.h"
 #include "store/key_reader.h"
 #include "store/store.h"
 #include "transfer/judges.h"
@@ -145,7 +144,7 @@ struct verifier {
     struct page awaited;
     const struct item *large_item;
     struct page suspects; /* the names that differ, on the first look */
-    struct buffer name, scratch;
+    struct buffer name;
     struct arena decoded; /* for one reply at a time */
 };
 
@@ -194,20 +193,23 @@ static void keep_fields(const struct session *session, const struct tier *tier, 
     own->last = kept;
 }
 
+static bool is_enough(const struct verifier *verifier, enum agreement agreement) {
+    return agreement >= (verifier->session->options->exact ? AGREES_EXACTLY : AGREES_WHEN_READ);
+}
+
 /* A value that does not match its row becomes a finding. */
 static bool matches_row(const struct flow *flow, const struct item *item, struct slice key,
                         const reply *answer) {
     struct verifier *verifier = verifier_of(flow);
     const struct tier *tier = flow->source->tier;
     arena_clear(&verifier->decoded);
-    if (held_is_exact(tier, item, answer, &verifier->scratch, &verifier->decoded))
-        return true;
     struct difference found;
+    const enum agreement agreement = held_judge(tier, item, answer, &verifier->decoded, &found);
     /* The second look has sources of its own, which were not inspected. */
     const struct source *source = verifier->transfer.flows[flow->index].source;
-    if ((held_reads_alike(tier, item, answer, &verifier->decoded, &found) ||
-         differs_as_allowed(source, item, answer, &verifier->decoded)) &&
-        !verifier->session->options->exact)
+    if (is_enough(verifier, agreement) ||
+        (!verifier->session->options->exact &&
+         differs_as_allowed(source, item, answer, &verifier->decoded)))
         return true;
     if (find(flow, COUNT_DIFFERENT, key, "is different from its row") && found.count > 0)
         keep_fields(verifier->session, tier, key, &found);
@@ -241,9 +243,11 @@ static void on_value_without_row(void *context, uint64_t tag, struct slice key,
     struct verifier *verifier = verifier_of(flow);
     const struct tier *tier = flow->source->tier;
     arena_clear(&verifier->decoded);
-    if (reply_is_error(answer) || (!store_is_absent(tier->value.type, answer) &&
-                                   (verifier->session->options->exact ||
-                                    !held_says_no_row(tier, key, answer, &verifier->decoded))))
+    if (!reply_is_error(answer) && store_is_absent(tier->value.type, answer))
+        return;
+    struct difference found;
+    if (!is_enough(verifier, held_judge(tier, &(struct item){ITEM_MISSING, .key = key}, answer,
+                                        &verifier->decoded, &found)))
         find(flow, COUNT_DIFFERENT, key, "holds a value, but has no row");
 }
 
@@ -253,8 +257,7 @@ static void on_marker(void *context, uint64_t tag, struct slice key, const reply
     if (reply_is_error(answer))
         find(flow, COUNT_WRONG_TYPE, key,
              show("is not a %s", stored_type_name(flow->source->tier->value.type)).text);
-    else if (!envelope_is_marker(flow->source->tier, reply_text(answer),
-                                 &verifier_of(flow)->scratch))
+    else
         on_value_without_row(context, tag, key, answer);
 }
 
@@ -450,7 +453,6 @@ static bool command_verify(struct session *session, struct error *err) {
     page_free(&verifier.awaited);
     arena_free(&verifier.decoded);
     buffer_free(&verifier.name);
-    buffer_free(&verifier.scratch);
     return ok;
 }
 
