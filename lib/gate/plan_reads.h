@@ -6,8 +6,7 @@
 #include "source/source.h"
 
 /* Works out which reads hit, from what happened to their keys before and after. Keys and probes
- * are numbers from 0, which the caller gives out. */
-/* Zero is an empty history. */
+ * are numbers from 0, which the caller gives out. Zero is an empty history. */
 struct key_history {
     struct key_event {
         enum monitor_action action;

@@ -1,3 +1,4 @@
+/* Renders a JSON report as JUnit XML. */
 #include "report/report.h"
 
 struct suite {

@@ -1,3 +1,4 @@
+/* Renders a JSON report as Prometheus metrics. Each metric is one row of a table. */
 #include "report/report.h"
 
 enum metric_scope {

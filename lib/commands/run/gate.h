@@ -7,8 +7,8 @@
 #include "source/source.h"
 #include "write/writer.h"
 
-/* How many of the keys that a run's steps wrote were new to Redis, from a sample of each step. */
-/* Zero has seen no step. The owner frees `sample`. */
+/* How many of the keys that a run's steps wrote were new to Redis, from a sample of each step. Zero
+ * has seen no step. The owner frees `sample`. */
 struct new_keys {
     struct key_sample
         sample;          /* of the step under way; a key's figure is 1 if it was there before */
@@ -21,8 +21,8 @@ bool new_keys_begin_step(struct new_keys *new_keys, struct session *session,
 bool new_keys_end_step(struct new_keys *new_keys, struct session *session, struct error *err);
 
 /* Lets shards see each other's progress: each writes a key for every step that it finishes. All
- * shards add to the hit rate, so only the last to finish a step checks it against a minimum. */
-/* Zero is a run that needs to know of no other shard, for which these calls do nothing. */
+ * shards add to the hit rate, so only the last to finish a step checks it against a minimum. Zero
+ * is a run that needs to know of no other shard, for which these calls do nothing. */
 struct other_shards {
     struct session *session;
     uint64_t plan_hash, count;
