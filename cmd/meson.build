@@ -1,9 +1,9 @@
 tables = static_library('tables', 'commands.c', 'help.c', 'options.c', dependencies: lib)
 
-preheat = executable('preheat', 'main.c', 'output.c',
+preheat = executable('preheat', 'main.c',
   link_with: tables, dependencies: lib, install: true)
 
-describe = executable('describe', 'describe.c', 'schema.c', link_with: tables, dependencies: lib)
+describe = executable('describe', 'describe.c', link_with: tables, dependencies: lib)
 
 datadir = get_option('datadir')
 foreach form, place : {

@@ -1,8 +1,17 @@
-/* Time in seconds. */
+/* Time in seconds, and the system's time zones. */
 #pragma once
+
+#include "base/error.h"
 
 #include <math.h>
 #include <time.h>
+
+/* The system's time zones, by names such as Europe/Berlin. */
+/* Fails with ERROR_PLAN unless the system knows the time zone. */
+bool timezone_check(const char *name, struct error *err);
+/* Seconds east of UTC at a Unix time. Calls change TZ for a moment, so they belong on one thread.
+ */
+int64_t timezone_offset(const char *timezone, int64_t moment);
 
 #define NEVER ((double)INFINITY)
 

@@ -1,3 +1,4 @@
+/* Writes whole files, and says where temporary ones go. */
 #pragma once
 
 #include "base/bytes.h"

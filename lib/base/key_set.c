@@ -1,6 +1,6 @@
 #include "base/key_set.h"
 
-#include "base/huge_pages.h"
+#include "base/memory.h"
 #include "base/random.h"
 
 #include <sys/mman.h>

@@ -24,15 +24,15 @@ void loop_unwatch(struct loop *loop, const struct watcher *watcher) {
     }
 }
 
-void loop_add_chore(struct loop *loop, struct chore *chore) {
-    chore->next = loop->chores;
-    loop->chores = chore;
+void loop_add_task(struct loop *loop, struct loop_task *task) {
+    task->next = loop->tasks;
+    loop->tasks = task;
 }
 
-void loop_remove_chore(struct loop *loop, const struct chore *chore) {
-    for (struct chore **link = &loop->chores; *link != NULL; link = &(*link)->next) {
-        if (*link == chore) {
-            *link = chore->next;
+void loop_remove_task(struct loop *loop, const struct loop_task *task) {
+    for (struct loop_task **link = &loop->tasks; *link != NULL; link = &(*link)->next) {
+        if (*link == task) {
+            *link = task->next;
             return;
         }
     }
@@ -74,16 +74,16 @@ static bool poll_watchers(struct loop *loop, double until, struct error *err) {
     return true;
 }
 
-static bool run_chores(struct loop *loop, struct error *err) {
+static bool run_tasks(struct loop *loop, struct error *err) {
     bool ok = true;
-    loop->in_chore = true;
-    for (struct chore *chore = loop->chores; ok && chore != NULL; chore = chore->next) {
-        if (chore->due <= clock_now()) {
-            chore->due = NEVER;
-            ok = chore->run(chore->owner, err);
+    loop->in_task = true;
+    for (struct loop_task *task = loop->tasks; ok && task != NULL; task = task->next) {
+        if (task->due <= clock_now()) {
+            task->due = NEVER;
+            ok = task->run(task->owner, err);
         }
     }
-    loop->in_chore = false;
+    loop->in_task = false;
     return ok;
 }
 
@@ -97,10 +97,10 @@ static bool may_go_on(const struct loop *loop, struct error *err) {
 
 bool loop_wait(struct loop *loop, double until, struct error *err) {
     until = fmin(until, loop->deadline);
-    for (const struct chore *chore = loop->chores; chore && !loop->in_chore; chore = chore->next)
-        until = fmin(until, chore->due);
+    for (const struct loop_task *task = loop->tasks; task && !loop->in_task; task = task->next)
+        until = fmin(until, task->due);
     return poll_watchers(loop, until, err) && may_go_on(loop, err) &&
-           (loop->in_chore || run_chores(loop, err));
+           (loop->in_task || run_tasks(loop, err));
 }
 
 bool loop_sleep(struct loop *loop, double seconds, struct error *err) {

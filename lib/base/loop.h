@@ -22,20 +22,20 @@ struct watcher {
 };
 
 /* Background work that may wait or fail, such as reconnecting. Its failure is the failure of
- * whichever wait it ran in. Chores do not nest. */
-struct chore {
+ * whichever wait it ran in. Tasks do not nest. */
+struct loop_task {
     double due; /* set to NEVER just before each run */
     bool (*run)(void *owner, struct error *err);
     void *owner;
-    struct chore *next;
+    struct loop_task *next;
 };
 
 /* Set `deadline`; the rest is zero. */
 struct loop {
     struct watcher *watchers;
-    struct chore *chores;
+    struct loop_task *tasks;
     double deadline;
-    bool in_chore;
+    bool in_task;
     bool closing; /* signals are ignored, so that the job can clean up after one */
     struct pollfd *requests;
     double *fire_at;
@@ -45,11 +45,11 @@ struct loop {
 void loop_free(struct loop *loop);
 void loop_watch(struct loop *loop, struct watcher *watcher);
 void loop_unwatch(struct loop *loop, const struct watcher *watcher);
-void loop_add_chore(struct loop *loop, struct chore *chore);
-void loop_remove_chore(struct loop *loop, const struct chore *chore);
+void loop_add_task(struct loop *loop, struct loop_task *task);
+void loop_remove_task(struct loop *loop, const struct loop_task *task);
 
 /* One round: returns when anything happened, or at `until`. Fails with ERROR_INTERRUPTED, with
- * ERROR_TIMEOUT past the deadline, or with a chore's error. */
+ * ERROR_TIMEOUT past the deadline, or with a task's error. */
 bool loop_wait(struct loop *loop, double until, struct error *err);
 bool loop_sleep(struct loop *loop, double seconds, struct error *err);
 /* Waits for `events` on a socket. Fails with ERROR_OUTAGE at `until`. */

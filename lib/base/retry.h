@@ -1,7 +1,20 @@
-/* Capped, jittered back-off for one outage. */
+/* Waiting between attempts: a smooth rate limit, and capped, jittered back-off for one outage. */
 #pragma once
 
 #include "base/loop.h"
+
+#include <stddef.h>
+
+/* A smooth rate limit. */
+struct pacer {
+    double rate; /* a second; 0 is no limit */
+    double next; /* when the units taken so far will have been used up at that rate */
+};
+
+/* Books `count` units, and returns how many seconds to wait before doing them. */
+double pacer_take(struct pacer *pacer, double count, double now);
+/* How much to do at once, up to `most`, for the flow to stay smooth. */
+size_t pacer_portion(const struct pacer *pacer, size_t most);
 
 /* Set `timeout` and leave the rest zero, which means that no outage has begun. */
 struct retry {

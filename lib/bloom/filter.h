@@ -1,9 +1,39 @@
 /* A Bloom filter of a plan, with its query checked. */
 #pragma once
 
+#include "base/bytes.h"
+#include "base/error.h"
 #include "base/spool.h"
-#include "bloom/format.h"
 #include "source/statement.h"
+
+/* The bitmap Bloom filter, version 1. Users store it and scripts read it, so the format, which
+ * docs/bloom.md describes, never changes. */
+enum {
+    BLOOM_HEADER = 32,
+    BLOOM_READY_BIT = 40, /* until it is set, readers answer "maybe" */
+    BLOOM_BUILD_AT = 24,  /* eight bytes that tell one build from another */
+    BLOOM_MAX_HASHES = 32,
+};
+
+struct bloom_shape {
+    uint64_t bits, capacity;
+    unsigned hashes;
+};
+
+/* Fails with ERROR_PLAN if the filter would be over 256 MiB. */
+bool bloom_shape_for(uint64_t capacity, double error_rate, struct bloom_shape *shape,
+                     struct error *err);
+size_t bloom_size(struct bloom_shape shape);
+/* Replaces `out` with an empty filter that is not ready. */
+void bloom_create(struct buffer *out, struct bloom_shape shape, uint64_t build);
+/* Reads the start of a stored filter. False if it is none, or is not ready. */
+bool bloom_read_header(struct slice stored, struct bloom_shape *shape);
+
+/* Fills `offsets` with the id's bits, numbered as SETBIT numbers those of the whole string. */
+void bloom_offsets(struct bloom_shape shape, struct slice id,
+                   uint64_t offsets[static BLOOM_MAX_HASHES]);
+void bloom_add(char *filter, struct bloom_shape shape, struct slice id);
+bool bloom_has(const char *filter, struct bloom_shape shape, struct slice id);
 
 struct bloom_filter {
     struct session *session;
@@ -43,3 +73,19 @@ bool bloom_filter_send_ids(struct bloom_filter *filter, uint64_t *offset, const 
                            size_t word_count, struct request request, struct error *err);
 /* Names the filter before the message. Returns false. */
 bool bloom_filter_failure(const struct bloom_filter *filter, struct error *err);
+
+/* Adds ids to a Bloom filter that is in use. A filter that is absent stays absent. */
+/* Set `filter`; the rest is zero. */
+struct bloom_additions {
+    struct bloom_filter *filter;
+    struct spool candidates;
+    bool wants_all;
+    const char *lookup; /* the filter's query, for an array of candidates */
+    enum column_type type;
+};
+
+/* Notes an id that the filter's query may give. One whose data is NULL stands for all ids. */
+bool bloom_additions_note(struct bloom_additions *additions, struct slice id, struct error *err);
+/* Adds those that the query does give, waits for Redis's replies, and forgets them all. */
+bool bloom_additions_send(struct bloom_additions *additions, struct error *err);
+void bloom_additions_free(struct bloom_additions *additions);

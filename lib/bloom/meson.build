@@ -1,7 +1,4 @@
 sources = files(
-  'additions.c',
   'build.c',
   'filter.c',
-  'format.c',
-  'verify.c',
 )

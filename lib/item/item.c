@@ -1,6 +1,6 @@
 #include "item/item.h"
 
-#include "base/huge_pages.h"
+#include "base/memory.h"
 #include "protocol/resp.h"
 
 enum {

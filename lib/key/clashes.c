@@ -7,7 +7,7 @@
 enum { NAME_ALONE = 0 };
 
 /* The template, pieces and copy number that gave a name. */
-struct origin {
+struct name_origin {
     const struct key_form *form;
     const struct slice *pieces;
     uint64_t copy; /* from 1, or 0 for a tier without copies */
@@ -73,15 +73,15 @@ bool key_form_gives(const struct key_form *form, struct slice name) {
            template_find(form->key, name, suits_form, &tested);
 }
 
-struct search {
+struct clash_search {
     const struct clashes *clashes;
     struct slice name;
-    struct origin origin;
+    struct name_origin origin;
     struct slice pieces[TEMPLATE_MAX_NAMES];
     bool must_be_noted;
 };
 
-static uint64_t salt_of(const struct origin *origin) {
+static uint64_t salt_of(const struct name_origin *origin) {
     uint64_t salt = slice_hash(decimal(origin->copy, (char[DIGITS_MAX]){0}), 0);
     for (size_t i = 0; i < origin->form->key->placeholder_count; i++)
         salt = slice_hash(origin->pieces[i], salt);
@@ -89,7 +89,7 @@ static uint64_t salt_of(const struct origin *origin) {
 }
 
 static bool is_sought(void *context, const struct slice *pieces) {
-    struct search *search = context;
+    struct clash_search *search = context;
     memcpy(search->pieces, pieces, search->origin.form->key->placeholder_count * sizeof *pieces);
     return suits_types(search->origin.form, pieces) &&
            (!search->must_be_noted ||
@@ -97,18 +97,18 @@ static bool is_sought(void *context, const struct slice *pieces) {
 }
 
 /* Whether `form` can give the name. If so, `search->origin` says how. */
-static bool find_origin(struct search *search, const struct key_form *form) {
+static bool find_origin(struct clash_search *search, const struct key_form *form) {
     struct slice key = search->name;
-    search->origin = (struct origin){.form = form, .pieces = search->pieces};
+    search->origin = (struct name_origin){.form = form, .pieces = search->pieces};
     return key_copy_split(&key, form->copies, &search->origin.copy) &&
            template_find(form->key, key, is_sought, search);
 }
 
-static bool is_ambiguous(const struct clashes *clashes, const struct origin *origin,
+static bool is_ambiguous(const struct clashes *clashes, const struct name_origin *origin,
                          struct slice name) {
     if (!has_one_reading(origin->form->key, origin->pieces))
         return true;
-    struct search search = {.clashes = clashes, .name = name};
+    struct clash_search search = {.clashes = clashes, .name = name};
     for (size_t i = 0; i < clashes->form_count; i++)
         if (may_share_names(origin->form, &clashes->forms[i]) &&
             find_origin(&search, &clashes->forms[i]))
@@ -116,7 +116,7 @@ static bool is_ambiguous(const struct clashes *clashes, const struct origin *ori
     return false;
 }
 
-static void describe(struct buffer *out, const struct origin *origin) {
+static void describe(struct buffer *out, const struct name_origin *origin) {
     const struct template *key = origin->form->key;
     if (origin->copy > 0)
         buffer_printf(out, "copy %s of ", show_count(origin->copy).text);
@@ -126,9 +126,9 @@ static void describe(struct buffer *out, const struct origin *origin) {
                       show_quoted(origin->pieces[i]).text);
 }
 
-static enum clash explain(const struct clashes *clashes, const struct origin *origin,
+static enum clash explain(const struct clashes *clashes, const struct name_origin *origin,
                           struct slice name, struct buffer *reason) {
-    struct search first = {.clashes = clashes, .name = name, .must_be_noted = true};
+    struct clash_search first = {.clashes = clashes, .name = name, .must_be_noted = true};
     bool is_found = find_origin(&first, origin->form);
     for (size_t i = 0; !is_found && i < clashes->form_count; i++)
         is_found = find_origin(&first, &clashes->forms[i]);
@@ -148,7 +148,7 @@ static enum clash explain(const struct clashes *clashes, const struct origin *or
 static enum clash note_pieces(struct clashes *clashes, const struct key_form *form,
                               const struct slice *pieces, struct slice key, struct buffer *reason) {
     for (uint64_t copy = form->copies > 0; copy <= form->copies; copy++) {
-        const struct origin origin = {form, pieces, copy};
+        const struct name_origin origin = {form, pieces, copy};
         const struct slice name = key_copy_name(key, form->copies, copy - 1, &clashes->scratch);
         if (!is_ambiguous(clashes, &origin, name))
             continue;

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "base/key_set.h"
-#include "key/name.h"
+#include "key/template.h"
 
 /* How one tier names its keys. */
 struct key_form {

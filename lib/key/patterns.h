@@ -9,6 +9,23 @@
 #include "base/bytes.h"
 #include "base/text.h"
 
+/* The parts of a key that anyone wrote, and which of them look like ids. */
+/* Stands for an id in a shape. */
+#define SHAPE_ID '\0'
+
+/* Cuts the next segment off `rest`, with the : / | { or } that ends it. */
+struct slice segment_next(struct slice *rest);
+/* The separator that ends the segment, or 0 for the last one of a key. */
+char segment_end(struct slice segment);
+/* Adds the segment with SHAPE_ID in place of each run of numbers, UUIDs and random tokens. So
+ * "page-12:" and "page-7:" have one shape, and so have "2026-01-01" and "7". */
+void segment_add_shape(struct buffer *out, struct slice segment);
+/* Whether the byte separates the words of a segment, as . _ and - do. */
+bool is_word_break(char byte);
+
+/* The key as a report may show it: a session's, or one with an e-mail address, has those masked. */
+struct slice key_masked(struct slice key, struct arena *arena);
+
 /* Set the first two members, or neither; the rest is zero. */
 struct patterns {
     size_t payload_size; /* of the caller's own figures for each pattern */

@@ -2,6 +2,231 @@
 
 #include "base/text.h"
 
+#include <limits.h>
+#include <openssl/evp.h>
+#include <wchar.h>
+#include <wctype.h>
+
+static const char *const filter_names[FILTER_COUNT] = {"md5", "sha1", "sha256", "lower",
+                                                       "urlencode"};
+
+/* Each is fetched once, as fetching takes longer than the digest of a short cell. */
+static EVP_MD *digests[FILTER_SHA256 + 1];
+
+static enum key_filter find_filter(struct slice word) {
+    enum key_filter filter = FILTER_MD5;
+    while (filter < FILTER_COUNT && !slice_equal(word, slice_of(filter_names[filter])))
+        filter++;
+    return filter;
+}
+
+static bool put_first(struct key_filters *filters, enum key_filter filter, struct error *err) {
+    if (filters->count == KEY_FILTERS_MAX)
+        return failure(err, ERROR_PLAN, "a placeholder takes at most %d filters", KEY_FILTERS_MAX);
+    memmove(filters->at + 1, filters->at, filters->count++ * sizeof *filters->at);
+    filters->at[0] = filter;
+    filters->lowers |= filter == FILTER_LOWER;
+    filters->escapes |= filter == FILTER_URLENCODE;
+    if (filter > FILTER_SHA256)
+        return true;
+    if (digests[filter] == NULL)
+        digests[filter] = EVP_MD_fetch(NULL, filter_names[filter], NULL);
+    if (digests[filter] == NULL)
+        return failure(err, ERROR_PLAN, "this machine's OpenSSL does not offer %s",
+                       filter_names[filter]);
+    if (filters->digest_length == 0)
+        filters->digest_length = 2 * (size_t)EVP_MD_get_size(digests[filter]);
+    return true;
+}
+
+/* Takes the filters off the end of a placeholder's text, and leaves the column's name. A word that
+ * is no filter stays in the name, since a column's name may hold a bar. Fails with ERROR_PLAN. */
+static bool key_filters_parse(struct key_filters *filters, struct slice *text, struct error *err) {
+    *filters = (struct key_filters){0};
+    for (const char *bar; (bar = memrchr(text->data, '|', text->length)) != NULL;) {
+        const size_t length = (size_t)(bar - text->data);
+        const enum key_filter filter = find_filter(slice_trim(slice_from(*text, length + 1)));
+        if (filter == FILTER_COUNT)
+            break;
+        if (!put_first(filters, filter, err))
+            return false;
+        text->length = length;
+    }
+    *text = slice_trim(*text);
+    return true;
+}
+
+static bool key_filters_equal(const struct key_filters *a, const struct key_filters *b) {
+    return a->count == b->count && memcmp(a->at, b->at, a->count * sizeof *a->at) == 0;
+}
+
+static bool is_unreserved(char byte) {
+    return (byte >= 'a' && byte <= 'z') || (byte >= 'A' && byte <= 'Z') ||
+           (byte >= '0' && byte <= '9') || byte == '-' || byte == '.' || byte == '_' || byte == '~';
+}
+
+static void add_escaped(struct slice text, struct buffer *out) {
+    static const char digits[] = "0123456789ABCDEF";
+    for (size_t i = 0; i < text.length; i++) {
+        const unsigned char byte = (unsigned char)text.data[i];
+        if (is_unreserved(text.data[i]))
+            buffer_add_char(out, text.data[i]);
+        else
+            buffer_add(out, (struct slice){(char[]){'%', digits[byte >> 4], digits[byte & 15]}, 3});
+    }
+}
+
+static void add_lowered(struct slice text, struct buffer *out) {
+    while (text.length > 0) {
+        const char byte = text.data[0];
+        wchar_t character = 0;
+        size_t size = (unsigned char)byte < 0x80
+                          ? 1
+                          : mbrtowc(&character, text.data, text.length, &(mbstate_t){0});
+        if (size > 1 && size <= text.length) {
+            char bytes[MB_LEN_MAX];
+            const wchar_t lower = (wchar_t)towlower((wint_t)character);
+            buffer_add(out, (struct slice){bytes, wcrtomb(bytes, lower, &(mbstate_t){0})});
+        } else { /* ASCII, or a byte that is not UTF-8 */
+            buffer_add_char(out, (char)(byte >= 'A' && byte <= 'Z' ? byte - 'A' + 'a' : byte));
+            size = 1;
+        }
+        text = slice_from(text, size);
+    }
+}
+
+static void add_digest(const EVP_MD *kind, struct slice text, struct buffer *out) {
+    unsigned char digest[EVP_MAX_MD_SIZE];
+    unsigned length;
+    if (EVP_Digest(text.data, text.length, digest, &length, kind, NULL) != 1)
+        abort(); /* a digest that was fetched fails only for want of memory */
+    text_add_hex(out, (struct slice){(const char *)digest, length});
+}
+
+void key_filters_apply(const struct key_filters *filters, struct slice cell, struct buffer *out) {
+    struct buffer steps[KEY_FILTERS_MAX] = {0};
+    if (filters->count == 0)
+        buffer_add(out, cell);
+    for (size_t i = 0; i < filters->count; i++) {
+        struct buffer *result = i + 1 == filters->count ? out : &steps[i];
+        if (filters->at[i] == FILTER_LOWER)
+            add_lowered(cell, result);
+        else if (filters->at[i] == FILTER_URLENCODE)
+            add_escaped(cell, result);
+        else
+            add_digest(digests[filters->at[i]], cell, result);
+        cell = buffer_slice(result);
+    }
+    for (size_t i = 0; i + 1 < filters->count; i++)
+        buffer_free(&steps[i]);
+}
+
+/* How many bytes at the start of `text` could be part of a result. */
+static size_t key_filters_span(const struct key_filters *filters, struct slice text) {
+    size_t length = 0;
+    if (filters->digest_length > 0)
+        while (length < MIN(text.length, filters->digest_length) &&
+               hex_value(text.data[length]) >= 0)
+            length++;
+    else if (filters->escapes)
+        while (length < text.length &&
+               (is_unreserved(text.data[length]) || text.data[length] == '%'))
+            length++;
+    else
+        length = text.length;
+    return length;
+}
+
+/* Works in place on what `out` holds from `start`. */
+static void unescape(struct buffer *out, size_t start) {
+    size_t to = start;
+    for (size_t from = start; from < out->length; from++) {
+        const int escaped =
+            out->data[from] == '%' ? hex_byte(slice_from(buffer_slice(out), from + 1)) : -1;
+        out->data[to++] = (char)(escaped >= 0 ? escaped : out->data[from]);
+        from += escaped >= 0 ? 2 : 0;
+    }
+    out->length = to;
+}
+
+void key_filters_undo(const struct key_filters *filters, struct slice result, struct buffer *out) {
+    const size_t start = out->length;
+    buffer_add(out, result);
+    for (size_t i = 0; i < filters->count; i++)
+        if (filters->at[i] == FILTER_URLENCODE)
+            unescape(out, start);
+}
+
+void key_name(const struct template *tpl, const struct slice *cells, struct buffer *out) {
+    template_render(tpl, cells, out);
+}
+
+struct slice key_copy_name(struct slice key, uint64_t copies, size_t index,
+                           struct buffer *scratch) {
+    if (copies == 0)
+        return key;
+    scratch->length = 0;
+    buffer_add(scratch, key);
+    buffer_add_char(scratch, ':');
+    buffer_add_number(scratch, index + 1);
+    return buffer_slice(scratch);
+}
+
+enum template_match key_name_pieces(const struct template *tpl, uint64_t copies, struct slice name,
+                                    struct slice *pieces) {
+    uint64_t copy;
+    return key_copy_split(&name, copies, &copy) ? template_match(tpl, name, pieces) : MATCH_NONE;
+}
+
+/* The placeholder that keeps the most of a column, or NULL if each is a digest. */
+static const struct placeholder *plainest(const struct template *tpl, size_t name) {
+    const struct placeholder *best = NULL;
+    for (const struct placeholder *at = tpl->placeholders;
+         at < tpl->placeholders + tpl->placeholder_count; at++)
+        if (at->name == name && at->filters.digest_length == 0 &&
+            (best == NULL || best->filters.lowers))
+            best = at;
+    return best;
+}
+
+enum recovery key_recover_cells(const struct template *tpl, const struct slice *pieces,
+                                struct slice *cells, struct buffer *scratch) {
+    size_t starts[TEMPLATE_MAX_NAMES + 1] = {0};
+    scratch->length = 0;
+    for (size_t i = 0; i < tpl->name_count; i++) {
+        const struct placeholder *from = plainest(tpl, i);
+        if (from == NULL)
+            return RECOVERY_HASHED;
+        key_filters_undo(&from->filters, pieces[from - tpl->placeholders], scratch);
+        starts[i + 1] = scratch->length;
+    }
+    for (size_t i = 0; i < tpl->name_count; i++)
+        cells[i] = (struct slice){scratch->data + starts[i], starts[i + 1] - starts[i]};
+    struct buffer again = {0};
+    bool is_same = true;
+    for (size_t i = 0; is_same && i < tpl->placeholder_count; i++) {
+        again.length = 0;
+        key_filters_apply(&tpl->placeholders[i].filters, cells[tpl->placeholders[i].name], &again);
+        is_same = slice_equal(buffer_slice(&again), pieces[i]);
+    }
+    buffer_free(&again);
+    return is_same ? RECOVERED : RECOVERY_MISSPELT;
+}
+
+bool key_copy_split(struct slice *name, uint64_t copies, uint64_t *copy) {
+    *copy = 0;
+    if (copies == 0 || name->length == 0)
+        return copies == 0;
+    const char *colon = memrchr(name->data, ':', name->length);
+    if (colon == NULL)
+        return false;
+    const size_t key_length = (size_t)(colon - name->data);
+    if (!decimal_read(slice_from(*name, key_length + 1), copies, copy) || colon[1] == '0')
+        return false;
+    name->length = key_length;
+    return true;
+}
+
 enum { TEMPLATE_MAX_LENGTH = 1024, MATCH_STEPS = 1000000 };
 
 static size_t find_name(const struct template *tpl, struct slice name) {
@@ -125,31 +350,32 @@ void template_render(const struct template *tpl, const struct slice *values, str
     }
 }
 
-struct search {
+struct reading_search {
     const struct template *tpl;
-    struct slice trial[TEMPLATE_MAX_NAMES];
+    struct slice pieces_tried[TEMPLATE_MAX_NAMES];
     reading_test *accepts;
     void *context;
     size_t steps;
     bool is_found;
 };
 
-static bool is_over(const struct search *search) {
+static bool is_over(const struct reading_search *search) {
     return search->is_found || search->steps > MATCH_STEPS;
 }
 
 /* Matches `rest` against literal number `at` and everything after it. */
-static void search_from(struct search *search, size_t at, struct slice rest) {
+static void search_from(struct reading_search *search, size_t at, struct slice rest) {
     const struct template *tpl = search->tpl;
     search->steps++;
     if (!slice_starts(rest, tpl->literals[at]))
         return;
     rest = slice_from(rest, tpl->literals[at].length);
     if (at == tpl->use_count) {
-        search->is_found = rest.length == 0 && search->accepts(search->context, search->trial);
+        search->is_found =
+            rest.length == 0 && search->accepts(search->context, search->pieces_tried);
         return;
     }
-    struct slice *piece = &search->trial[tpl->uses[at]];
+    struct slice *piece = &search->pieces_tried[tpl->uses[at]];
     if (piece->data != NULL) {
         if (slice_starts(rest, *piece))
             search_from(search, at + 1, slice_from(rest, piece->length));
@@ -167,18 +393,18 @@ static void search_from(struct search *search, size_t at, struct slice rest) {
 
 bool template_find(const struct template *tpl, struct slice key, reading_test *accepts,
                    void *context) {
-    struct search search = {.tpl = tpl, .accepts = accepts, .context = context};
+    struct reading_search search = {.tpl = tpl, .accepts = accepts, .context = context};
     search_from(&search, 0, key);
     return search.is_found;
 }
 
-struct readings {
+struct reading_count {
     struct slice *first;
     size_t piece_count, count;
 };
 
 static bool is_second_reading(void *context, const struct slice *pieces) {
-    struct readings *readings = context;
+    struct reading_count *readings = context;
     if (readings->count == 0)
         memcpy(readings->first, pieces, readings->piece_count * sizeof *pieces);
     return ++readings->count == 2;
@@ -193,8 +419,8 @@ enum template_match template_match(const struct template *tpl, struct slice key,
         pieces[0] = slice_from(key, tpl->literals[0].length);
         return pieces[0].length > 0 ? MATCH_ONE : MATCH_NONE;
     }
-    struct readings readings = {pieces, tpl->placeholder_count, 0};
-    struct search search = {.tpl = tpl, .accepts = is_second_reading, .context = &readings};
+    struct reading_count readings = {pieces, tpl->placeholder_count, 0};
+    struct reading_search search = {.tpl = tpl, .accepts = is_second_reading, .context = &readings};
     search_from(&search, 0, key);
     /* A search that reaches MATCH_STEPS counts as ambiguous. */
     return is_over(&search) ? MATCH_SEVERAL : readings.count == 1 ? MATCH_ONE : MATCH_NONE;

@@ -1,7 +1,35 @@
 /* Key templates: "product:{id}" or "user:{email|md5}", with {{ and }} for literal braces. */
 #pragma once
 
-#include "key/filter.h"
+#include "base/bytes.h"
+#include "base/error.h"
+
+/* What a placeholder does to its cell, as in {email|lower|md5}. */
+enum key_filter {
+    FILTER_MD5,
+    FILTER_SHA1,
+    FILTER_SHA256,
+    FILTER_LOWER,
+    FILTER_URLENCODE,
+    FILTER_COUNT
+};
+
+#define KEY_FILTER_WORDS "md5, sha1, sha256, lower and urlencode"
+
+enum { KEY_FILTERS_MAX = 4 };
+
+/* They apply from first to last. Zero leaves a cell as it is. */
+struct key_filters {
+    enum key_filter at[KEY_FILTERS_MAX];
+    size_t count;
+    size_t digest_length; /* of every result, or 0 if there is no digest */
+    bool lowers, escapes;
+};
+
+/* Adds the filtered cell to `out`. `lower` needs a UTF-8 LC_CTYPE. */
+void key_filters_apply(const struct key_filters *filters, struct slice cell, struct buffer *out);
+/* Adds `result` to `out` with its escapes undone. The filters must hold no digest. */
+void key_filters_undo(const struct key_filters *filters, struct slice result, struct buffer *out);
 
 enum { TEMPLATE_MAX_NAMES = 8, TEMPLATE_MAX_PLACEHOLDERS = 16 };
 
@@ -55,3 +83,25 @@ bool template_find(const struct template *tpl, struct slice key, reading_test *a
 void parts_join(const struct slice *values, size_t count, struct buffer *out);
 /* Returns what follows those values. */
 struct slice parts_split(struct slice parts, size_t count, struct slice *values);
+
+/* From a key's cells to its names in Redis, and back. With the template "p:{id}", the cell 7 gives
+ * the key "p:7". With `copies: 2`, its names are "p:7:1" and "p:7:2"; otherwise it is its own. */
+/* Adds the key to `out`. Items carry it, so that it is built once however many copies it has. */
+void key_name(const struct template *tpl, const struct slice *cells, struct buffer *out);
+/* The name of copy number `index`, from 0. It is `key` itself if `copies` is 0. */
+struct slice key_copy_name(struct slice key, uint64_t copies, size_t index, struct buffer *scratch);
+/* Takes a whole name apart. `pieces` point into `name`, and are valid only for MATCH_ONE. */
+enum template_match key_name_pieces(const struct template *tpl, uint64_t copies, struct slice name,
+                                    struct slice *pieces);
+
+enum recovery {
+    RECOVERED,
+    RECOVERY_HASHED,  /* a column is in the key only as a digest */
+    RECOVERY_MISSPELT /* the filters never give these pieces */
+};
+
+/* Finds cells that give `pieces`; what `lower` took stays lost. The cells point into `scratch`. */
+enum recovery key_recover_cells(const struct template *tpl, const struct slice *pieces,
+                                struct slice *cells, struct buffer *scratch);
+/* Shortens a name to its key, and sets `copy` from 1, or to 0. False if it names no copy. */
+bool key_copy_split(struct slice *name, uint64_t copies, uint64_t *copy);

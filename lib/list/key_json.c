@@ -1,9 +1,62 @@
 #include "list/key_json.h"
 
+#include "base/bytes.h"
 #include "base/log.h"
-#include "list/json_fields.h"
+#include "value/json.h"
 
 #include <ctype.h>
+#include <jansson.h>
+#include <strings.h>
+
+/* Gets the text of a JSON record's fields, with every digit of a number. */
+
+/* Adds `json` to `out` with its numbers in quotes. Jansson would refuse or round those that do not
+ * fit 63 bits, and as strings they keep their spelling. */
+static void json_quote_numbers(struct buffer *out, struct slice json) {
+    while (json.length > 0) {
+        /* A leading zero stays bare, so that Jansson refuses 1,001 and does not see two ids. */
+        const struct json_token token = json_scan(&json);
+        const bool is_number = token.kind == SCANNED_INTEGER || token.kind == SCANNED_FLOAT;
+        if (is_number)
+            buffer_add_char(out, '"');
+        buffer_add(out, token.text);
+        if (is_number)
+            buffer_add_char(out, '"');
+    }
+}
+
+static json_t *member(json_t *object, struct slice name) {
+    json_t *exact = json_object_getn(object, name.data, name.length);
+    if (exact != NULL)
+        return exact;
+    for (void *at = json_object_iter(object); at != NULL; at = json_object_iter_next(object, at))
+        if (json_object_iter_key_len(at) == name.length &&
+            strncasecmp(json_object_iter_key(at), name.data, name.length) == 0)
+            return json_object_iter_value(at);
+    return NULL;
+}
+
+/* The field with that name, in any letter case, or NULL. Dots may lead into nested objects. A name
+ * may hold dots itself, as "url.path" does in many logs. */
+static json_t *json_find_field(json_t *object, struct slice name) {
+    if (!json_is_object(object))
+        return NULL;
+    json_t *found = member(object, name);
+    for (size_t i = 0; found == NULL && i < name.length; i++)
+        if (name.data[i] == '.')
+            found = json_find_field(member(object, (struct slice){name.data, i}),
+                                    slice_from(name, i + 1));
+    return found;
+}
+
+/* The text of a string or a boolean. It is empty for anything else. */
+static struct slice json_field_text(const json_t *value) {
+    if (json_is_string(value))
+        return (struct slice){json_string_value(value), json_string_length(value)};
+    if (json_is_boolean(value))
+        return slice_of(json_is_true(value) ? "true" : "false");
+    return LITERAL("");
+}
 
 enum { DECODING = JSON_DECODE_ANY | JSON_ALLOW_NUL };
 
@@ -173,13 +226,13 @@ static bool read_document(struct lines *lines, struct buffer *json, struct error
 
 /* The array is decoded an element at a time, so that each has its line and little memory is used.
  */
-struct cursor {
+struct array_cursor {
     struct slice rest;
     struct place place;
 };
 
 /* Moves past `count` bytes, and the white space after them. */
-static void move_on(struct cursor *cursor, size_t count) {
+static void move_on(struct array_cursor *cursor, size_t count) {
     const struct slice rest = cursor->rest;
     size_t at = 0;
     for (; at < rest.length && (at < count || isspace((unsigned char)rest.data[at])); at++)
@@ -187,14 +240,15 @@ static void move_on(struct cursor *cursor, size_t count) {
     cursor->rest = slice_from(rest, at);
 }
 
-static bool accept(struct cursor *cursor, const char *token) {
+static bool accept(struct array_cursor *cursor, const char *token) {
     const bool is_next = slice_starts(cursor->rest, slice_of(token));
     if (is_next)
         move_on(cursor, strlen(token));
     return is_next;
 }
 
-static bool take_element(struct json_reader *reader, struct cursor *cursor, struct error *err) {
+static bool take_element(struct json_reader *reader, struct array_cursor *cursor,
+                         struct error *err) {
     const size_t window = MIN(cursor->rest.length, KEY_JSON_ELEMENT_LIMIT);
     struct place place = cursor->place;
     json_error_t fault;
@@ -215,7 +269,7 @@ static bool take_element(struct json_reader *reader, struct cursor *cursor, stru
     return ok;
 }
 
-static bool take_array(struct json_reader *reader, struct cursor *cursor, struct error *err) {
+static bool take_array(struct json_reader *reader, struct array_cursor *cursor, struct error *err) {
     move_on(cursor, 0);
     if (!accept(cursor, "[")) {
         error_set(err, ERROR_PLAN, "expected a JSON array, got %s",
@@ -247,7 +301,8 @@ bool key_json_read_array(const struct key_list *list, struct selection *selectio
     struct buffer json = {0};
     const bool ok =
         read_document(lines, &json, err) &&
-        take_array(&reader, &(struct cursor){buffer_slice(&json), {lines->place.file, 1, 0}}, err);
+        take_array(&reader, &(struct array_cursor){buffer_slice(&json), {lines->place.file, 1, 0}},
+                   err);
     buffer_free(&json);
     return ok;
 }

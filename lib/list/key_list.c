@@ -1,126 +1,302 @@
+/* From one entry of a list to its values. An entry is a whole key, the key as the application
+ * spells it, or a bare value, and is tried in that order. */
 #include "list/key_list.h"
 
-#include "base/log.h"
-#include "list/key_json.h"
-#include "list/key_table.h"
-#include "list/key_text.h"
-#include "list/list_files.h"
-#include "plan/scalars.h"
+#include "key/patterns.h"
 
-static bool inline_text(const struct plan_node *node, struct slice *text, struct arena *arena,
-                        struct error *err) {
-    if (node->kind != NODE_SCALAR)
-        return failure(err, ERROR_PLAN,
-                       "an entry is a value, a whole key, or a map from placeholders to values");
-    const char *expanded = node->text, *unset;
-    if (!expand_variables(&expanded, &unset, arena, err))
+#include <ctype.h>
+
+/* Spreadsheets and pandas write the id 1001 as 1001.0. Three zeros stay, since 1.000 is a thousand
+ * in much of the world. */
+static struct slice without_zero_fraction(struct slice text) {
+    const char *point = memchr(text.data, '.', text.length);
+    if (point == NULL)
+        return text;
+    const struct slice whole = {text.data, (size_t)(point - text.data)};
+    const struct slice fraction = slice_from(text, whole.length);
+    return slice_equal(fraction, LITERAL(".0")) || slice_equal(fraction, LITERAL(".00")) ? whole
+                                                                                         : text;
+}
+
+static bool spell_value(const struct key_list *list, enum column_type type, struct slice value,
+                        struct buffer *parts, struct error *err) {
+    if (respell(type_is_respellable(type) ? type : TYPE_TEXT, value, parts, err))
+        return true;
+    struct error ignored; /* the message is about the value as the list has it */
+    if (!type_is_integer(type) || list->tier->hot_keys.file == NULL ||
+        !respell(type, without_zero_fraction(value), parts, &ignored))
         return false;
-    *text = slice_of(expanded);
+    *err = (struct error){0};
     return true;
 }
 
-static bool inline_values(const struct template *key, const struct plan_node *map,
-                          struct slice *values, struct arena *arena, struct error *err) {
-    for (size_t i = 0; i < key->name_count; i++) {
-        const struct plan_node *value = node_get(map, key->names[i]);
-        if (value == NULL)
-            return failure(err, ERROR_PLAN, "the entry has no value for {%s}", key->names[i]);
-        if (!inline_text(value, &values[i], arena, err))
+bool key_list_spell(const struct key_list *list, const struct slice *values, struct buffer *parts,
+                    struct error *err) {
+    for (size_t i = 0; i < list->tier->key.name_count; i++) {
+        if (!spell_value(list, list->types != NULL ? list->types[i] : TYPE_TEXT, values[i], parts,
+                         err))
+            return tier_failure(list->tier, (struct place){0}, err);
+        buffer_add_char(parts, '\0');
+    }
+    return true;
+}
+
+bool is_total_label(struct slice cell) {
+    static const char *const labels[] = {"total", "totals", "grand total", "sum"};
+    cell.length -= cell.length > 0 && cell.data[cell.length - 1] == ':';
+    for (size_t i = 0; i < LENGTH(labels); i++)
+        if (slice_equal_any_case(cell, labels[i]))
+            return true;
+    return false;
+}
+
+static bool is_total_row(const struct slice *values, size_t count) {
+    bool has_label = false;
+    for (size_t i = 0; i < count; i++) {
+        if (values[i].length > 0 && !is_total_label(values[i]))
             return false;
+        has_label |= values[i].length > 0;
     }
-    return map->count / 2 == key->name_count ||
-           failure(err, ERROR_PLAN, "the entry has a field that %s does not use", key->text);
+    return has_label;
 }
 
-static bool read_inline(const struct key_list *list, struct error *err) {
-    const struct plan_node *entries = list->tier->hot_keys.entries;
-    struct arena arena = {0};
-    bool ok = true;
-    for (size_t i = 0; ok && i < entries->count; i++) {
-        const struct plan_node *entry = entries->children[i];
-        const struct place place = {list->tier->place.file, entry->line, entry->column};
-        struct slice values[TEMPLATE_MAX_NAMES] = {0};
-        if (entry->kind == NODE_MAP ? !inline_values(&list->tier->key, entry, values, &arena, err)
-                                    : !inline_text(entry, values, &arena, err))
-            ok = key_list_note(list, place, err);
-        else if (entry->kind == NODE_MAP)
-            ok = key_list_take_values(list, values, place, err);
+bool has_other_prefix(const struct template *key, struct slice value) {
+    const struct slice prefix = key->literals[0];
+    if (key->name_count != 1 || prefix.length == 0 || value.length == 0 ||
+        slice_starts(value, prefix))
+        return false;
+    const unsigned char separator = (unsigned char)prefix.data[prefix.length - 1];
+    return memchr(value.data, ':', value.length) != NULL ||
+           (ispunct(separator) && memchr(value.data, separator, value.length) != NULL);
+}
+
+static bool is_id(struct slice segment) {
+    struct buffer shape = {0};
+    segment_add_shape(&shape, segment);
+    const bool is_whole =
+        shape.length == 1U + (segment_end(segment) != 0) && shape.data[0] == SHAPE_ID;
+    buffer_free(&shape);
+    return is_whole;
+}
+
+/* For a key of another tier, as `discover` lists them: its last ids become the placeholders. */
+static bool hint_at_pattern(const struct template *key, struct slice entry, struct error *err) {
+    size_t ids = 0, segments = 0;
+    for (struct slice rest = entry; rest.length > 0; segments++)
+        ids += is_id(segment_next(&rest));
+    if (ids < key->name_count || ids == segments || !text_is_valid(entry) ||
+        memchr(entry.data, ' ', entry.length) != NULL)
+        return false;
+    struct buffer pattern = {0};
+    for (struct slice rest = entry; rest.length > 0;) {
+        struct slice segment = segment_next(&rest);
+        if (is_id(segment) && ids-- <= key->name_count) {
+            buffer_printf(&pattern, "{%s}", key->names[key->name_count - 1 - ids]);
+            segment = slice_from(segment, segment.length - (segment_end(segment) != 0));
+        }
+        template_spell_literal(&pattern, segment);
+    }
+    error_hint(err, "to take the entries from keys of another form, add pattern: %s to hot_keys",
+               show_quoted(buffer_slice(&pattern)).text);
+    buffer_free(&pattern);
+    return true;
+}
+
+static bool was_hinted(const struct problems *problems, const struct error *err) {
+    for (size_t i = 0; i < problems->count; i++)
+        if (strcmp(problems->at[i].hint, err->hint) == 0)
+            return true;
+    return false;
+}
+
+bool key_list_skip(const struct key_list *list, const struct slice *values, size_t count,
+                   struct place place, struct error *err) {
+    const struct hot_keys *rule = &list->tier->hot_keys;
+    if (err->kind != ERROR_PLAN)
+        return false;
+    if (rule->file != NULL && rule->pattern == NULL && is_total_row(values, count)) {
+        *err = (struct error){0};
+        return true;
+    }
+    if (has_other_prefix(&list->tier->key, values[0]) &&
+        strstr(err->message, list->tier->key.text) == NULL) {
+        const struct error cause = *err;
+        error_set(err, ERROR_PLAN, "%s, and is no key of the form %s", cause.message,
+                  list->tier->key.text);
+    }
+    if (list->skipped == NULL || rule->max_skipped.value <= 0) {
+        if (rule->file == NULL || rule->pattern != NULL || count > 1 ||
+            !hint_at_pattern(&list->tier->key, values[0], err) || !was_hinted(list->problems, err))
+            return key_list_note(list, place, err);
+        *err = (struct error){0}; /* one line says it for all of that form */
+        return true;
+    }
+    if (list->skipped->count < SKIPPED_NAMED) {
+        error_place(err, place);
+        list->skipped->first[list->skipped->count] = *err;
+    }
+    list->skipped->count++;
+    *err = (struct error){0};
+    return true;
+}
+
+bool key_list_judge_skipped(const struct key_list *list, uint64_t kept, struct error *warning) {
+    const struct skipped *skipped = list->skipped;
+    const uint64_t all = kept + skipped->below_top + skipped->count;
+    const size_t named = MIN(skipped->count, SKIPPED_NAMED);
+    struct buffer first = {0};
+    for (size_t i = 0; i < named; i++)
+        buffer_printf(&first, "%s%s", i > 0 ? "; " : "", skipped->first[i].message);
+    const bool is_over =
+        (double)skipped->count > amount_of(list->tier->hot_keys.max_skipped, (double)all) + 1e-9;
+    error_set(warning, ERROR_PLAN, "skipped %s of %s entries%s: %s%s",
+              show_count(skipped->count).text, show_count(all).text,
+              is_over ? ", which is over hot_keys.max_skipped" : "", buffer_text(&first),
+              skipped->count > named ? "; ..." : "");
+    buffer_free(&first);
+    if (is_over)
+        problems_add(list->problems, list->tier->list_place, warning);
+    return skipped->count > 0 && !is_over;
+}
+
+static const char EACH_ITS_OWN[] =
+    "a CSV file, or a map in the plan, gives each placeholder its own value";
+
+bool key_list_note(const struct key_list *list, struct place place, struct error *err) {
+    if (err->kind != ERROR_PLAN)
+        return false;
+    problems_add(list->problems, place, err);
+    *err = (struct error){0};
+    return true;
+}
+
+static bool hand_on(const struct key_list *list, const struct slice *values, struct place place,
+                    struct error *err) {
+    for (size_t i = 0; i < list->tier->key.name_count; i++) {
+        if (values[i].length == 0)
+            error_set(err, ERROR_PLAN, "the entry has no value for {%s}", list->tier->key.names[i]);
+        else if (!text_is_valid(values[i]))
+            error_set(err, ERROR_PLAN, "%s is not UTF-8; save the file as UTF-8",
+                      show_quoted(values[i]).text);
         else
-            ok = key_list_take_text(list, values[0], place, err);
+            continue;
+        return false;
     }
-    arena_free(&arena);
-    return ok;
+    return list->handler(list->context, values, place, err);
 }
 
-/* A text file has no fields. Where the plan names some, a name such as access.log, export.txt or -
- * therefore stands for JSON if the file begins like it, and else for a table. */
-static enum list_form choose_form(const struct hot_keys *rule, const struct selection *selection,
-                                  const struct lines *lines) {
-    const enum list_form named = list_form_of(lines->place.file);
-    const struct slice start = slice_trim(buffer_slice(&lines->input.raw));
-    if (selection_takes_lines(selection)) /* but one line of a JSON array may hold many entries */
-        return named == LIST_JSON && slice_starts(start, LITERAL("[")) ? LIST_JSON : LIST_TEXT;
-    if (named != LIST_TEXT ||
-        (rule->from == NULL && rule->columns == NULL && !hot_keys_rank_by_count(rule)))
-        return named;
-    if (slice_starts(start, LITERAL("{")))
-        return LIST_JSON_LINES;
-    return slice_starts(start, LITERAL("[")) ? LIST_JSON : LIST_CSV;
+bool key_list_take_values(const struct key_list *list, const struct slice *values,
+                          struct place place, struct error *err) {
+    return hand_on(list, values, place, err) ||
+           key_list_skip(list, values, list->tier->key.name_count, place, err);
 }
 
-typedef bool form_reader(const struct key_list *list, struct selection *selection,
-                         struct lines *lines, struct error *err);
-
-static form_reader *const READERS[] = {
-    [LIST_TEXT] = key_text_read,
-    [LIST_CSV] = key_table_read,
-    [LIST_TSV] = key_table_read,
-    [LIST_JSON] = key_json_read_array,
-    [LIST_JSON_LINES] = key_json_read_lines,
+/* An entry, and the template that it is read by. */
+struct named_key {
+    const struct template *key;
+    struct slice text;
+    struct place place;
 };
 
-static bool read_file(const struct key_list *list, struct selection *selection, const char *path,
-                      struct error *err) {
-    const struct hot_keys *rule = &list->tier->hot_keys;
-    struct lines lines;
-    if (!lines_open_text(&lines, path, rule->encoding, KEY_LIST_LINE_LIMIT, err))
-        return key_list_note(list, list->tier->list_place, err);
-    const enum list_form form = choose_form(rule, selection, &lines);
-    /* In a table or a JSON document, a line may be part of a record, and so cannot be left out. */
-    if (rule->pattern != NULL && (form == LIST_TEXT || form == LIST_JSON_LINES))
-        lines_tolerate_junk(&lines);
-    const bool ok = READERS[form](list, selection, &lines, err);
-    if (ok && lines.passed > 0)
-        log_line(LOG_WARNING, "%s: passed over %s of more than %s", path,
-                 show_counted(lines.passed, "line").text, show_size((double)lines.limit).text);
-    lines_close(&lines);
-    return ok || key_list_note(list, (struct place){0}, err);
+static bool refuse_spelling(const struct named_key *entry, struct error *err) {
+    error_set(err, ERROR_PLAN, "%s is not a key that %s can give", show_quoted(entry->text).text,
+              entry->key->text);
+    return failure_hint(err, "if the application wrote it, the key needs other filters");
 }
 
-static bool read_files(const struct key_list *list, const struct list_files *files,
-                       struct error *err) {
-    struct selection *selection = selection_create(list);
-    const size_t known_problems = list->problems->total;
-    bool ok = true;
-    for (size_t i = 0; ok && i < files->count; i++)
-        ok = read_file(list, selection, files->paths[i], err);
-    /* What was selected from a part of the list would only add misleading problems. */
-    ok = ok && (list->problems->total > known_problems || selection_finish(selection, err));
-    selection_free(selection);
+/* Where a key is one placeholder and nothing else, it looks like any bare value. */
+static bool is_lone_placeholder(const struct template *key) {
+    return key->use_count == 1 && key->literals[0].length + key->literals[1].length == 0;
+}
+
+static bool hand_on_pieces(const struct key_list *list, const struct named_key *entry,
+                           const struct slice *pieces, struct error *err) {
+    if (!entry->key->has_filters)
+        return hand_on(list, pieces, entry->place, err);
+    struct slice values[TEMPLATE_MAX_NAMES] = {0};
+    struct buffer scratch = {0};
+    const enum recovery recovery = key_recover_cells(entry->key, pieces, values, &scratch);
+    bool ok = false;
+    if (recovery == RECOVERED) {
+        ok = hand_on(list, values, entry->place, err);
+    } else if (is_lone_placeholder(entry->key)) {
+        values[0] = entry->text;
+        ok = hand_on(list, values, entry->place, err);
+    } else if (recovery == RECOVERY_MISSPELT) {
+        refuse_spelling(entry, err);
+    } else {
+        error_set(err, ERROR_PLAN, "%s holds a digest, which cannot be turned back into a value",
+                  show_quoted(entry->text).text);
+        error_hint(err, "list the values that %s is made from", entry->key->application_text);
+    }
+    buffer_free(&scratch);
     return ok;
 }
 
-bool key_list_read(const struct key_list *list, struct error *err) {
-    const struct hot_keys *hot_keys = &list->tier->hot_keys;
-    if (hot_keys->entries != NULL)
-        return read_inline(list, err);
-    if (hot_keys->is_faulty)
-        return true;
-    struct arena arena = {0};
-    struct list_files files;
-    const bool ok = list_files_find(hot_keys->file, &files, &arena, err)
-                        ? read_files(list, &files, err)
-                        : key_list_note(list, list->tier->list_place, err);
-    arena_free(&arena);
-    return ok;
+/* Takes apart the name of one of a key's copies, KEY:1 to KEY:N, as `discover` prints them. */
+static bool match_copy(const struct key_list *list, const struct named_key *entry,
+                       struct slice *pieces) {
+    const uint64_t copies = list->tier->copies;
+    return copies > 0 && key_name_pieces(entry->key, copies, entry->text, pieces) == MATCH_ONE;
+}
+
+enum outcome { ENTRY_TAKEN, ENTRY_FAILED, ENTRY_OF_ANOTHER_FORM };
+
+static enum outcome take_key(const struct key_list *list, const struct named_key *entry,
+                             struct error *err) {
+    const struct template *key = entry->key;
+    struct slice pieces[TEMPLATE_MAX_NAMES];
+    const enum template_match match = key_name_pieces(key, 0, entry->text, pieces);
+    /* An id may itself end in :2, so an entry names a copy only if it cannot be a whole key. */
+    if (match == MATCH_ONE) {
+        if (hand_on_pieces(list, entry, pieces, err))
+            return ENTRY_TAKEN;
+        if (err->kind != ERROR_PLAN)
+            return ENTRY_FAILED;
+    }
+    if (match_copy(list, entry, pieces)) {
+        *err = (struct error){0};
+        return hand_on_pieces(list, entry, pieces, err) ? ENTRY_TAKEN : ENTRY_FAILED;
+    }
+    if (match == MATCH_SEVERAL) {
+        error_set(err, ERROR_PLAN, "%s is ambiguous: it fits %s in more than one way",
+                  show_quoted(entry->text).text, key->text);
+        error_hint(err, "%s", EACH_ITS_OWN);
+    } else if (match == MATCH_NONE) {
+        /* Taken for a bare value, such an entry would quietly find no row. */
+        if (!key->has_filters || key->use_count > 1 || key->literals[0].length == 0 ||
+            key->literals[1].length > 0 || !slice_starts(entry->text, key->literals[0]))
+            return ENTRY_OF_ANOTHER_FORM;
+        refuse_spelling(entry, err);
+    }
+    return ENTRY_FAILED;
+}
+
+static enum outcome take_application_key(const struct key_list *list, struct named_key entry,
+                                         struct error *err) {
+    const struct slice start = slice_from(entry.key->literals[0], entry.key->prefix_length);
+    if (!slice_starts(entry.text, start))
+        return ENTRY_OF_ANOTHER_FORM;
+    struct template unprefixed = *entry.key;
+    unprefixed.text = unprefixed.application_text;
+    unprefixed.literals[0] = start;
+    entry.key = &unprefixed;
+    return take_key(list, &entry, err);
+}
+
+bool key_list_take_text(const struct key_list *list, struct slice text, struct place place,
+                        struct error *err) {
+    const struct template *key = &list->tier->key;
+    const struct named_key entry = {key, text, place};
+    enum outcome outcome = take_key(list, &entry, err);
+    if (outcome == ENTRY_OF_ANOTHER_FORM && key->prefix_length > 0)
+        outcome = take_application_key(list, entry, err);
+    if (outcome != ENTRY_OF_ANOTHER_FORM)
+        return outcome == ENTRY_TAKEN || key_list_skip(list, &text, 1, place, err);
+    if (key->name_count == 1)
+        return key_list_take_values(list, &text, place, err);
+    error_set(err, ERROR_PLAN, "%s is not a whole key of the form %s", show_quoted(text).text,
+              key->text);
+    error_hint(err, "%s", EACH_ITS_OWN);
+    return key_list_skip(list, &text, 1, place, err);
 }

@@ -1,14 +1,320 @@
 #include "list/key_table.h"
 
+#include "base/lines.h"
 #include "base/log.h"
-#include "list/list_files.h"
-#include "list/table_header.h"
+#include "list/key_list.h"
+#include "list/selection.h"
 
+#include <csv.h>
 #include <ctype.h>
+
+/* Splits the lines of a CSV or TSV file into rows of cells, with one line of lookahead. */
+
+/* Zero is an empty row. Cells have no quotes, and no spaces around them. */
+struct table_row {
+    struct place place;
+    struct buffer text;
+    size_t *ends; /* of each cell, in `text` */
+    size_t count, capacity;
+    size_t width; /* up to the last cell that is not empty */
+};
+
+/* A cell past the row's end is empty. */
+struct slice table_cell(const struct table_row *row, size_t column);
+
+struct table_line {
+    struct slice text; /* its data is NULL at the end of the file */
+    struct slice ending;
+    struct place place;
+};
+
+struct table_rows {
+    struct lines *lines;
+    struct table_line line, next;
+    struct buffer line_text;
+    struct csv_parser parser;
+    struct table_row *row; /* that the parser fills */
+    bool is_complete;
+};
+
+struct slice table_cell(const struct table_row *row, size_t column) {
+    if (column >= row->width)
+        return LITERAL("");
+    const size_t start = column > 0 ? row->ends[column - 1] : 0;
+    return (struct slice){row->text.data + start, row->ends[column] - start};
+}
+
+static bool table_rows_equal(const struct table_row *a, const struct table_row *b) {
+    for (size_t i = 0; i < MAX(a->width, b->width); i++)
+        if (!slice_equal(table_cell(a, i), table_cell(b, i)))
+            return false;
+    return true;
+}
+
+static void table_row_free(struct table_row *row) {
+    buffer_free(&row->text);
+    free(row->ends);
+}
+
+static bool read_next(struct table_rows *rows, struct error *err) {
+    struct slice text;
+    if (!lines_next(rows->lines, &text, err))
+        return false;
+    rows->next = (struct table_line){text, rows->lines->ending, rows->lines->place};
+    if (text.data == NULL || memchr(text.data, '\0', text.length) == NULL)
+        return true;
+    error_set(err, ERROR_PLAN, "the line holds NUL bytes, so the file is damaged or no text");
+    error_hint(err, "if it is UTF-16, set encoding: UTF-16 in hot_keys");
+    return failure_at(err, rows->next.place);
+}
+
+static bool table_rows_open(struct table_rows *rows, struct lines *lines, struct error *err) {
+    *rows = (struct table_rows){.lines = lines};
+    csv_init(&rows->parser, 0);
+    return read_next(rows, err);
+}
+
+/* Moves `line` and `next` on by a line. */
+static bool table_rows_advance(struct table_rows *rows, struct error *err) {
+    rows->line = rows->next;
+    if (rows->line.text.data == NULL)
+        return true;
+    rows->line_text.length = 0;
+    buffer_add(&rows->line_text, rows->line.text);
+    buffer_add(&rows->line_text, rows->line.ending);
+    const struct slice copy = buffer_slice(&rows->line_text);
+    rows->line.text.data = copy.data;
+    rows->line.ending = slice_from(copy, rows->line.text.length);
+    return read_next(rows, err);
+}
+
+static void on_cell(void *data, size_t length, void *context) {
+    struct table_row *row = ((struct table_rows *)context)->row;
+    const struct slice cell = slice_trim((struct slice){length > 0 ? data : "", length});
+    buffer_add(&row->text, cell);
+    row->ends = grow(row->ends, row->count, &row->capacity, sizeof *row->ends);
+    row->ends[row->count++] = row->text.length;
+    if (cell.length > 0)
+        row->width = row->count;
+}
+
+static void on_row_end(int terminator, void *context) {
+    (void)terminator;
+    ((struct table_rows *)context)->is_complete = true;
+}
+
+enum quoting { QUOTES_STRICT, QUOTES_FORGIVEN, QUOTES_ARE_TEXT };
+
+static void begin_row(struct table_rows *rows, char delimiter, enum quoting quoting,
+                      struct table_row *row) {
+    csv_set_opts(&rows->parser, quoting == QUOTES_STRICT ? CSV_STRICT : 0);
+    csv_fini(&rows->parser, NULL, NULL, NULL);
+    csv_set_delim(&rows->parser, (unsigned char)delimiter);
+    csv_set_quote(&rows->parser, quoting == QUOTES_ARE_TEXT ? '\0' : '"');
+    row->place = rows->line.place;
+    row->text.length = row->count = row->width = 0;
+    rows->row = row;
+    rows->is_complete = false;
+}
+
+static bool parse(struct table_rows *rows, struct slice text) {
+    return csv_parse(&rows->parser, text.data, text.length, on_cell, on_row_end, rows) ==
+           text.length;
+}
+
+/* The line's own ending is passed on, since it may be part of a quoted cell. */
+static bool parse_line(struct table_rows *rows) {
+    return parse(rows, rows->line.text) &&
+           parse(rows, rows->line.ending.length > 0 ? rows->line.ending : LITERAL("\n"));
+}
+
+static void split_line(struct table_rows *rows, char delimiter, enum quoting quoting,
+                       struct table_row *row) {
+    begin_row(rows, delimiter, quoting, row);
+    parse(rows, rows->line.text);
+    csv_fini(&rows->parser, on_cell, NULL, rows);
+}
+
+/* Splits `line` alone and forgives its quotes, to see what kind of line it is. */
+static void table_rows_glance(struct table_rows *rows, char delimiter, struct table_row *row) {
+    split_line(rows, delimiter, QUOTES_FORGIVEN, row);
+}
+
+static bool has_tabs_for(struct slice line, size_t width) {
+    size_t cells = 1;
+    for (size_t i = 0; i < line.length; i++)
+        cells += line.data[i] == '\t';
+    return cells >= width;
+}
+
+static bool refuse_quote(const struct table_row *row, const char *fault, struct error *err) {
+    error_set(err, ERROR_PLAN, "%s", fault);
+    error_hint(err, "put the whole cell in quotes and double those in it, as in \"27\"\" screen\"");
+    return failure_at(err, row->place);
+}
+
+/* Reads the row that begins at `line`, and leaves `line` at its end. `width` is the header's. */
+static bool table_rows_read(struct table_rows *rows, char delimiter, size_t width,
+                            struct table_row *row, struct error *err) {
+    begin_row(rows, delimiter, QUOTES_STRICT, row);
+    const bool is_sound = parse_line(rows);
+    if (is_sound && rows->is_complete)
+        return true;
+    /* Spreadsheets quote a TSV cell, and most other tools do not. A quote is text if it breaks the
+     * rules, or if it is left open between two lines that are each a whole row. */
+    const bool may_be_text = delimiter == '\t' && has_tabs_for(rows->line.text, width);
+    if (may_be_text && (!is_sound || rows->next.text.data == NULL ||
+                        (width > 1 && has_tabs_for(rows->next.text, width)))) {
+        split_line(rows, delimiter, QUOTES_ARE_TEXT, row);
+        return true;
+    }
+    if (!is_sound)
+        return refuse_quote(row, "a quote stands inside a cell, and is not doubled", err);
+    for (size_t size = rows->line.text.length; !rows->is_complete;) {
+        if (!table_rows_advance(rows, err))
+            return false;
+        if (rows->line.text.data == NULL)
+            return refuse_quote(row, "a quote is not closed, or the file is cut off", err);
+        size += rows->line.text.length + 1;
+        if (size > rows->lines->limit || (may_be_text && has_tabs_for(rows->line.text, width)) ||
+            !parse_line(rows))
+            return refuse_quote(row, "a quote is not closed", err);
+    }
+    return true;
+}
+
+static void table_rows_close(struct table_rows *rows) {
+    csv_free(&rows->parser);
+    buffer_free(&rows->line_text);
+}
+
+/* Finds a table's header, and tells the rows below it from a total row and from another table. */
+
+/* Only so many columns are watched for what they hold. */
+enum { WATCHED_COLUMNS = 64 };
+
+struct table_header {
+    struct table_row row;
+    char delimiter;
+    size_t columns[RECORD_MAX_FIELDS]; /* of each field */
+    size_t entry_fields;               /* the first fields, which are all but that of rank_by */
+    /* What the rows below it have held. The sets have a bit for each column. */
+    uint64_t rows, with_numbers, with_words;
+    bool has_short_row;
+};
+
+static size_t find_column(const struct table_row *row, const char *name, size_t from) {
+    while (from < row->width && !slice_equal_any_case(table_cell(row, from), name))
+        from++;
+    return from;
+}
+
+/* Sets `columns`, and returns how many of the fields the row names, in any letter case. */
+static size_t table_find_fields(const struct table_row *row, const struct record_fields *fields,
+                                size_t *columns) {
+    size_t found = 0;
+    for (size_t i = 0; i < fields->count; i++) {
+        columns[i] = find_column(row, fields->names[i], 0);
+        found += columns[i] < row->width;
+    }
+    return found;
+}
+
+/* Fails if the header names a field twice. */
+static bool table_header_check(const struct table_header *header,
+                               const struct record_fields *fields, struct error *err) {
+    for (size_t i = 0; i < fields->count; i++) {
+        if (find_column(&header->row, fields->names[i], header->columns[i] + 1) <
+            header->row.width) {
+            error_set(err, ERROR_PLAN, "the header has two columns named %s", fields->names[i]);
+            error_hint(err, "rename or delete one of them");
+            return failure_at(err, header->row.place);
+        }
+    }
+    return true;
+}
+
+static uint64_t bit_of(size_t column) {
+    return column < WATCHED_COLUMNS ? UINT64_C(1) << column : 0;
+}
+
+/* Sums of money, shares, dates and times count too. */
+static bool is_number(struct slice cell) {
+    bool has_digit = false;
+    for (size_t i = 0; i < cell.length; i++) {
+        if (isalpha((unsigned char)cell.data[i]))
+            return false;
+        has_digit |= isdigit((unsigned char)cell.data[i]) != 0;
+    }
+    return has_digit;
+}
+
+/* Text, apart from what exports write where they have no number. */
+static bool is_word(struct slice cell) {
+    static const char *const blanks[] = {"",   "-",   "?",    "n/a",  "#n/a",
+                                         "na", "nan", "null", "none", "\\n"};
+    for (size_t i = 0; i < LENGTH(blanks); i++)
+        if (slice_equal_any_case(cell, blanks[i]))
+            return false;
+    return !is_number(cell);
+}
+
+static uint64_t columns_where(const struct table_row *row, bool holds(struct slice)) {
+    uint64_t columns = 0;
+    for (size_t i = 0; i < MIN(row->width, WATCHED_COLUMNS); i++)
+        columns |= holds(table_cell(row, i)) ? bit_of(i) : 0;
+    return columns;
+}
+
+/* The columns in which the row has a number. */
+static uint64_t table_numbers(const struct table_row *row) {
+    return columns_where(row, is_number);
+}
+
+static void table_header_watch(struct table_header *header, const struct table_row *row) {
+    header->rows++;
+    header->has_short_row |= row->count < header->row.width;
+    for (size_t i = 0; i < MIN(row->width, WATCHED_COLUMNS); i++) {
+        if (is_number(table_cell(row, i)))
+            header->with_numbers |= bit_of(i);
+        else if ((header->with_words & bit_of(i)) == 0 && is_word(table_cell(row, i)))
+            header->with_words |= bit_of(i);
+    }
+}
+
+static uint64_t entry_columns(const struct table_header *header) {
+    uint64_t columns = 0;
+    for (size_t i = 0; i < header->entry_fields; i++)
+        columns |= bit_of(header->columns[i]);
+    return columns;
+}
+
+/* For the first row after a blank one: whether it cannot be a row of this table, but can be the
+ * heading of another. */
+static bool table_begins_another(const struct table_header *header, const struct table_row *row) {
+    if (header->rows == 0 || row->width < 2 || table_numbers(row) != 0)
+        return false;
+    /* A text id may follow ids that were all digits, so the entry's own columns prove less. */
+    const uint64_t turned =
+        header->with_numbers & ~header->with_words & columns_where(row, is_word);
+    return row->width > header->row.count || (turned & ~entry_columns(header)) != 0 ||
+           (turned != 0 && row->count < header->row.width && !header->has_short_row);
+}
+
+/* Whether the row has counts, and a label such as Total or nothing in the entry's place. */
+static bool table_may_be_total(const struct table_header *header, const struct table_row *row) {
+    for (size_t i = 0; i < header->entry_fields; i++) {
+        const struct slice cell = table_cell(row, header->columns[i]);
+        if (cell.length > 0 && !(isupper((unsigned char)cell.data[0]) && is_total_label(cell)))
+            return false;
+    }
+    return table_numbers(row) != 0 &&
+           (columns_where(row, is_word) & ~columns_where(row, is_total_label)) == 0;
+}
 
 enum { LINES_ABOVE_HEADER = 30 };
 
-struct table {
+struct list_table {
     const struct key_list *list;
     struct selection *selection;
     const struct record_fields *fields;
@@ -36,7 +342,7 @@ static void warn_once(bool *warned, struct place place, struct slice text, const
     *warned = true;
 }
 
-static bool refuse_headless(const struct table *table, struct error *err) {
+static bool refuse_headless(const struct list_table *table, struct error *err) {
     error_set(err, ERROR_PLAN, "expected a header with a column named %s, got %s",
               table->absent_field, table->nearest.text);
     error_hint(err, "hot_keys.columns, from and rank_by name the columns; cells are divided by a "
@@ -44,7 +350,7 @@ static bool refuse_headless(const struct table *table, struct error *err) {
     return failure_at(err, table->nearest_place);
 }
 
-static void note_nearest(struct table *table, size_t found, const size_t *columns) {
+static void note_nearest(struct list_table *table, size_t found, const size_t *columns) {
     /* Of two lines that name as many, the one with more cells is less likely a title. */
     const size_t score = found * KEY_LIST_LINE_LIMIT + table->row.width;
     if (table->nearest_place.line > 0 && score <= table->nearest_found)
@@ -58,7 +364,7 @@ static void note_nearest(struct table *table, size_t found, const size_t *column
 }
 
 /* The delimiter that makes the line name every field, or NUL. Leaves the line's cells in `row`. */
-static char header_delimiter(struct table *table) {
+static char header_delimiter(struct list_table *table) {
     for (const char *delimiter = table->delimiters; *delimiter != '\0'; delimiter++) {
         size_t columns[RECORD_MAX_FIELDS];
         table_rows_glance(&table->rows, *delimiter, &table->row);
@@ -70,7 +376,7 @@ static char header_delimiter(struct table *table) {
     return '\0';
 }
 
-static bool take_header(struct table *table, char delimiter, struct error *err) {
+static bool take_header(struct list_table *table, char delimiter, struct error *err) {
     struct table_header *header = &table->header;
     header->delimiter = delimiter;
     table->has_header = true;
@@ -81,7 +387,7 @@ static bool take_header(struct table *table, char delimiter, struct error *err) 
     return table_header_check(header, table->fields, err);
 }
 
-static bool seek_header(struct table *table, struct slice text, struct error *err) {
+static bool seek_header(struct list_table *table, struct slice text, struct error *err) {
     if (text.length == 5 && slice_starts(text, LITERAL("sep="))) { /* Excel's own way to say it */
         table->delimiters[0] = text.data[4];
         table->delimiters[1] = '\0';
@@ -95,7 +401,7 @@ static bool seek_header(struct table *table, struct slice text, struct error *er
 
 /* "#,id" is a header, and "# id" a comment. Spreadsheets do not quote "#1 seller" or "#N/A", so
  * in a first column that is no part of the key, such a cell begins a row. */
-static bool is_comment(struct table *table, struct slice text) {
+static bool is_comment(struct list_table *table, struct slice text) {
     if (text.data[0] != '#' || (text.length > 1 && strchr(",;\t", text.data[1]) != NULL))
         return false;
     if (!table->has_header || text.length == 1 || text.data[1] == ' ')
@@ -118,7 +424,7 @@ static bool is_formatted_number(struct slice cell) {
            (cell.data[cell.length - 4] == ',' || memmem(cell.data, cell.length, "E+", 2) != NULL);
 }
 
-static bool is_blank(const struct table *table, struct slice line) {
+static bool is_blank(const struct list_table *table, struct slice line) {
     for (size_t i = 0; i < line.length; i++)
         if (line.data[i] != table->header.delimiter && line.data[i] != ' ')
             return false;
@@ -126,7 +432,7 @@ static bool is_blank(const struct table *table, struct slice line) {
 }
 
 /* A total stands at a table's top or foot. Elsewhere, Total is an id like any other. */
-static bool is_total(const struct table *table) {
+static bool is_total(const struct list_table *table) {
     const struct table_header *header = &table->header;
     const bool is_at_top = header->rows == 0 && (table->fields->count > header->entry_fields ||
                                                  table->row.width > header->row.count);
@@ -134,7 +440,7 @@ static bool is_total(const struct table *table) {
            table_may_be_total(header, &table->row);
 }
 
-static bool check_width(const struct table *table, struct error *err) {
+static bool check_width(const struct list_table *table, struct error *err) {
     const struct table_header *header = &table->header;
     const struct table_row *row = &table->row;
     if (row->width > header->row.count)
@@ -155,7 +461,7 @@ static bool check_width(const struct table *table, struct error *err) {
     return failure_hint(err, "export the file again, or complete or delete that row");
 }
 
-static bool take_row(struct table *table, struct error *err) {
+static bool take_row(struct list_table *table, struct error *err) {
     struct table_header *header = &table->header;
     const struct table_row *row = &table->row;
     if (is_total(table)) {
@@ -185,7 +491,7 @@ static bool take_row(struct table *table, struct error *err) {
 
 /* A title such as "Report,ID" names the field too. The line is the real header if it names every
  * field, and either cannot be a row below that title or is set apart from it. */
-static char better_delimiter(struct table *table) {
+static char better_delimiter(struct list_table *table) {
     const struct table_header *header = &table->header;
     const char delimiter = header_delimiter(table);
     if (delimiter == '\0' || table_numbers(&table->row) != 0 ||
@@ -200,14 +506,14 @@ static char better_delimiter(struct table *table) {
     return '\0';
 }
 
-static bool refuse_second_header(const struct table *table, struct error *err) {
+static bool refuse_second_header(const struct list_table *table, struct error *err) {
     error_set(err, ERROR_PLAN, "both this line and line %u look like the header",
               table->header.row.place.line);
     error_hint(err, "delete the title above the table, or the second table");
     return failure_at(err, table->rows.line.place);
 }
 
-static bool take_line(struct table *table, struct error *err) {
+static bool take_line(struct list_table *table, struct error *err) {
     struct table_header *header = &table->header;
     const struct slice text = slice_trim(table->rows.line.text);
     table->follows_blank |= text.length == 0;
@@ -241,15 +547,14 @@ static bool take_line(struct table *table, struct error *err) {
     return true;
 }
 
-bool key_table_read(const struct key_list *list, struct selection *selection, struct lines *lines,
-                    struct error *err) {
-    struct table table = {.list = list,
-                          .selection = selection,
-                          .fields = selection_fields(selection),
-                          .header.entry_fields =
-                              list->tier->hot_keys.from != NULL ? 1 : list->tier->key.name_count};
-    memcpy(table.delimiters, list_form_of(lines->place.file) == LIST_TSV ? "\t,;|" : ",;\t|",
-           sizeof table.delimiters);
+static bool read_table(const struct key_list *list, struct selection *selection,
+                       struct lines *lines, const char *delimiters, struct error *err) {
+    struct list_table table = {
+        .list = list,
+        .selection = selection,
+        .fields = selection_fields(selection),
+        .header.entry_fields = list->tier->hot_keys.from != NULL ? 1 : list->tier->key.name_count};
+    memcpy(table.delimiters, delimiters, sizeof table.delimiters);
     bool ok = table_rows_open(&table.rows, lines, err);
     while (ok && (ok = table_rows_advance(&table.rows, err)) && table.rows.line.text.data != NULL &&
            list->problems->total < PROBLEMS_KEPT)
@@ -259,4 +564,14 @@ bool key_table_read(const struct key_list *list, struct selection *selection, st
     table_row_free(&table.header.row);
     table_row_free(&table.row);
     return ok;
+}
+
+bool key_table_read_csv(const struct key_list *list, struct selection *selection,
+                        struct lines *lines, struct error *err) {
+    return read_table(list, selection, lines, ",;\t|", err);
+}
+
+bool key_table_read_tsv(const struct key_list *list, struct selection *selection,
+                        struct lines *lines, struct error *err) {
+    return read_table(list, selection, lines, "\t,;|", err);
 }

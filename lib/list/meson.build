@@ -1,15 +1,7 @@
 sources = files(
-  'heat.c',
-  'json_fields.c',
-  'key_entry.c',
-  'key_json.c',
   'key_list.c',
+  'key_json.c',
+  'files.c',
   'key_table.c',
-  'key_text.c',
-  'list_files.c',
-  'pattern.c',
   'selection.c',
-  'skipped.c',
-  'table_header.c',
-  'table_rows.c',
 )

@@ -1,17 +1,8 @@
 sources = files(
   'document.c',
   'fields.c',
-  'plan.c',
-  'problems.c',
+  'load.c',
   'reader.c',
-  'scalars.c',
-  'tier_fields.c',
   'validate.c',
-  'validate_copy.c',
-  'validate_follow.c',
-  'validate_framework.c',
-  'validate_list.c',
-  'validate_split.c',
   'validate_value.c',
-  'validator.c',
 )

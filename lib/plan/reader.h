@@ -1,8 +1,19 @@
 /* Fills a plan's structs from a document, as the table of fields directs. */
 #pragma once
 
+#include "base/error.h"
+#include "plan/fields.h"
 #include "plan/plan.h"
-#include "plan/scalars.h"
+
+/* One value of a plan, from its text. */
+/* Replaces ${NAME} and ${NAME:-default}; $${ is a literal ${. Fails with ERROR_PLAN, and sets
+ * `*unset` if the cause is a variable with no value. */
+bool expand_variables(const char **text, const char **unset, struct arena *arena,
+                      struct error *err);
+void unset_variable_error(const char *name, struct error *err);
+
+/* Lists the names whose bits are in `set`, as in "json, pickle or php". */
+struct shown show_set(const char *const *names, unsigned set);
 
 struct reader {
     struct plan *plan;

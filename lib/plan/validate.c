@@ -1,8 +1,255 @@
 #include "plan/validate.h"
 
 #include "base/clock.h"
-#include "base/timezone.h"
 #include "protocol/url.h"
+#include "sql/lexer.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+const struct plan_node *child_or_self(const struct plan_node *node, const char *key) {
+    const struct plan_node *child = node_get(node, key);
+    return child != NULL ? child : node;
+}
+
+const struct plan_node *inherited(const struct reader *reader, const struct plan_node *tier,
+                                  const char *section, const char *field) {
+    const struct plan_node *own = node_get(node_get(tier, section), field);
+    return own != NULL ? own : node_get(node_get(reader->root, section), field);
+}
+
+void check_sql(const struct reader *reader, const struct plan_node *node, size_t parameters,
+               const char *advice) {
+    if (node == NULL || node->kind != NODE_SCALAR)
+        return;
+    const struct sql_shape shape = sql_scan(node->text);
+    if (shape.length == 0)
+        complain(reader, node, "the query is empty");
+    else if (shape.has_second_statement)
+        complain(reader, node, "the query has more than one statement");
+    else if (shape.ends_in_comment && node->style == STYLE_FOLDED)
+        complain(reader, node,
+                 "YAML joined the query's lines, so its -- comment swallows the rest; write the "
+                 "query after |");
+    else if (shape.parameters != parameters && advice != NULL)
+        complain(reader, node, "the query takes %s, but %s",
+                 show_counted(shape.parameters, "parameter").text, advice);
+}
+
+void check_column_map(const struct reader *reader, const struct plan_node *map,
+                      const struct template *key, const char *field) {
+    for (size_t i = 0; i < map->count; i += 2) {
+        const struct plan_node *name = map->children[i], *column = map->children[i + 1];
+        if (key != NULL && !template_has_name(key, name->text))
+            complain(reader, name, "%s: %s is no placeholder of the key %s", field,
+                     show_quoted(slice_of(name->text)).text, key->text);
+        else if (column->kind != NODE_SCALAR || column->text[0] == '\0')
+            complain(reader, column, "%s: {%s} needs a column's name", field, name->text);
+    }
+}
+
+/* What a share in refresh.ahead is taken of, if the plan has no ttl.base. */
+static const double NOMINAL_TTL = 3600;
+
+static void refuse_fields(const struct reader *reader, const struct plan_node *node) {
+    static const char *const of_tier[] = {"key",   "query",   "hot_keys", "cache",
+                                          "value", "missing", "copies",   "logical_expiry",
+                                          "watch", "split_by"};
+    static const char *const of_write[] = {"compare", "rebuild_lock", "recheck_delay"};
+    for (size_t i = 0; i < LENGTH(of_tier); i++)
+        if (node_get(node, of_tier[i]) != NULL)
+            complain(reader, node_get(node, of_tier[i]),
+                     "a tier with copy takes its keys and values as they are, so remove %s",
+                     of_tier[i]);
+    for (size_t i = 0; i < LENGTH(of_write); i++) {
+        const struct plan_node *field = node_get(node_get(node, "write"), of_write[i]);
+        if (field != NULL)
+            complain(reader, field, "write.%s does not apply to a tier with copy, so remove it",
+                     of_write[i]);
+    }
+}
+
+static void check_source(const struct reader *reader, const struct copy_rule *copy,
+                         const struct plan_node *node) {
+    struct redis_url url;
+    struct error err;
+    const struct plan_node *from = node_get(node, "from"), *tls = node_get(node, "tls");
+    if (copy->from.text == NULL && copy->from.unset == NULL && from != NULL)
+        complain(reader, from, "copy.from is empty; give the URL of the Redis to copy from");
+    if (copy->from.text != NULL &&
+        !redis_url_parse(&url, copy->from.text, &reader->plan->arena, &err)) {
+        error_prefix(&err, "copy.from");
+        problems_add(reader->problems, copy->from.place, &err);
+    } else if (copy->from.text != NULL && tls != NULL && !url.tls) {
+        complain(reader, tls, "copy.tls is set, but copy.from does not begin with rediss://");
+    }
+    if (tls != NULL && node_get(tls, "key_file") != NULL && node_get(tls, "cert_file") == NULL)
+        complain(reader, tls, "copy.tls.key_file needs copy.tls.cert_file");
+    if (copy->match != NULL && slice_starts(slice_of(copy->match), LITERAL("preheat:")))
+        complain(reader, node_get(node, "match"),
+                 "keys that begin with preheat: are the job's own");
+}
+
+static void keep_ttls(const struct reader *reader, struct tier *tier,
+                      const struct plan_node *node) {
+    if (node_get(node, "ttl") != NULL)
+        complain(reader, node_get(node, "ttl"),
+                 "each key keeps its own TTL, so remove ttl, or set copy.ttl: plan");
+    tier->ttl = (struct ttl_rule){
+        .base = isnan(tier->ttl.base) ? NOMINAL_TTL : tier->ttl.base, .min = 1, .max = NAN};
+    if (tier->write.existing == EXISTING_KEEP) /* the source's TTL is not that of a kept value */
+        tier->refresh.ahead = (struct amount){0};
+}
+
+void check_copy(const struct reader *reader, struct tier *tier, const struct plan_node *node) {
+    struct arena *arena = &reader->plan->arena;
+    refuse_fields(reader, node);
+    check_source(reader, &tier->copy, node_get(node, "copy"));
+    if (tier_keeps_ttls(tier))
+        keep_ttls(reader, tier, node);
+    /* A template that no application's key matches. It tells plans apart in the lock's name. */
+    const uint64_t match = slice_hash(slice_of(tier->copy.match ? tier->copy.match : ""), 0);
+    struct error never;
+    template_parse(&tier->key, arena_printf(arena, "preheat:copy:%" PRIx64, match), arena, &never);
+    tier->query = (struct sql_text){.place = tier->place};
+    tier->hot_keys = (struct hot_keys){0};
+    tier->value.type = STORED_HASH; /* any key may be a collection, so it is removed as one */
+    tier->write.compare = COMPARE_OFF;
+    tier->write.rebuild_lock.key = (struct template){0};
+}
+
+enum { LONGEST_NAME = 63 };
+
+void check_follow(const struct reader *reader) {
+    const struct follow_rule *rule = &reader->plan->follow;
+    const struct plan_node *node = node_get(reader->root, "follow");
+    if (strlen(rule->publication) > LONGEST_NAME)
+        complain(reader, node_get(node, "publication"),
+                 "follow.publication: PostgreSQL's names have at most %d bytes", LONGEST_NAME);
+    if (rule->slot != NULL &&
+        (strlen(rule->slot) > LONGEST_NAME ||
+         rule->slot[strspn(rule->slot, "abcdefghijklmnopqrstuvwxyz0123456789_")] != '\0'))
+        complain(reader, node_get(node, "slot"),
+                 "follow.slot: a slot's name has at most %d lower-case letters, digits and _",
+                 LONGEST_NAME);
+}
+
+void check_watch(const struct reader *reader, struct watch_rules *rules, const struct template *key,
+                 const struct plan_node *node) {
+    if (node == NULL)
+        return;
+    if (rules->count == 0)
+        complain(reader, node,
+                 "watch is empty; name a table, or leave watch out for the usual ones");
+    for (size_t i = 0; i < rules->count; i++) {
+        struct watch_rule *rule = &rules->at[i];
+        const struct plan_node *query = node_get(node->children[i], "query");
+        rule->place = reader_place(reader, node->children[i]);
+        check_sql(reader, query, 0, NULL);
+        if (rule->columns != NULL)
+            check_column_map(reader, rule->columns, key, "watch.columns");
+        if (query == NULL)
+            continue;
+        if (rule->columns != NULL)
+            complain(reader, query, "watch.columns and watch.query exclude each other");
+        else if (key != NULL && key->name_count == 0)
+            complain(reader, query,
+                     "watch.query has nothing to give, since the key has no placeholder; name the "
+                     "table alone");
+        else if (sql_scan(query->text).parameters == 0)
+            complain(reader, query,
+                     "watch.query gets the changed rows' primary keys as an array; write WHERE "
+                     "brand_id = ANY($1)");
+    }
+}
+
+static bool check_shape(const struct template *shape, const struct template *key,
+                        struct error *err) {
+    if (shape->has_filters)
+        return failure(err, ERROR_PLAN, "a placeholder takes no filter here");
+    if (shape->use_count > shape->name_count)
+        return failure(err, ERROR_PLAN, "a placeholder stands twice");
+    for (size_t i = 1; i < shape->use_count; i++)
+        if (shape->literals[i].length == 0)
+            return failure(err, ERROR_PLAN, "two placeholders need some text between them");
+    for (size_t i = 0; i < key->name_count; i++)
+        if (!template_has_name(shape, key->names[i]))
+            return failure(err, ERROR_PLAN, "it lacks {%s}, which the key %s needs", key->names[i],
+                           key->text);
+    return true;
+}
+
+static void check_pattern(const struct reader *reader, const struct tier *tier,
+                          const struct plan_node *node) {
+    const struct hot_keys *rule = &tier->hot_keys;
+    struct template shape;
+    struct error err;
+    if (!template_parse(&shape, rule->pattern, &reader->plan->arena, &err) ||
+        !check_shape(&shape, &tier->key, &err))
+        complain(reader, node_get(node, "pattern"), "hot_keys.pattern: %s", err.message);
+    else if (hot_keys_rank_by_count(rule) && rule->from == NULL &&
+             !template_has_name(&shape, rule->rank_by))
+        complain(reader, node_get(node, "rank_by"),
+                 "hot_keys.rank_by: the pattern has no {%s}; to rank by a column, also name the "
+                 "pattern's column in from",
+                 rule->rank_by);
+    if (rule->columns != NULL)
+        complain(reader, rule->columns,
+                 "hot_keys.columns and hot_keys.pattern exclude each other; from names the column "
+                 "that pattern looks at");
+}
+
+void check_hot_keys(const struct reader *reader, struct tier *tier, const struct plan_node *node) {
+    static const char *const for_files[] = {"pattern", "from",        "columns", "rank_by",
+                                            "top",     "max_skipped", "encoding"};
+    struct hot_keys *rule = &tier->hot_keys;
+    for (size_t i = 0; node_get(node, "query") != NULL && i < LENGTH(for_files); i++)
+        if (node_get(node, for_files[i]) != NULL)
+            complain(reader, node_get(node, for_files[i]),
+                     "hot_keys.%s is for a file; a query selects and orders its own rows",
+                     for_files[i]);
+    if (rule->file == NULL || tier->key.name_count == 0)
+        return;
+    const size_t known_problems = reader->problems->total;
+    if (rule->pattern != NULL)
+        check_pattern(reader, tier, node);
+    else if (rule->from != NULL)
+        complain(
+            reader, node_get(node, "from"),
+            "hot_keys.from needs a pattern; to take a column as it is, write columns: {%s: %s}",
+            tier->key.names[0], rule->from);
+    if (rule->columns != NULL)
+        check_column_map(reader, rule->columns, &tier->key, "hot_keys.columns");
+    if (rule->pattern != NULL && node_get(node, "max_skipped") == NULL)
+        rule->max_skipped = (struct amount){.value = INFINITY};
+    rule->is_faulty = reader->problems->total > known_problems;
+}
+
+static bool lowers_split_column(const struct tier *tier) {
+    const struct template *key = &tier->key;
+    for (size_t i = 0; i < key->placeholder_count; i++)
+        if (key->placeholders[i].filters.lowers &&
+            strcmp(key->names[key->placeholders[i].name], tier->split_by) == 0)
+            return true;
+    return false;
+}
+
+void check_split(const struct reader *reader, struct tier *tier, const struct plan_node *node) {
+    const struct plan_node *field = node_get(node, "split_by");
+    if (tier->split_by == NULL)
+        return;
+    tier->split_place = reader_place(reader, field);
+    if (tier_has_list(tier))
+        complain(reader, field,
+                 "a tier with hot_keys is read in batches of its list, so remove split_by");
+    else if (tier->key.name_count == 0)
+        complain(reader, field, "a constant key is read in one statement, so remove split_by");
+    else if (value_takes_many_rows(&tier->value) &&
+             (!tier_splits_by_key(tier) || lowers_split_column(tier)))
+        complain(reader, field,
+                 "the rows of one key must lie in one range, so split_by must be a column of the "
+                 "key, without the filter lower");
+}
 
 static const double LONGEST_TTL = 3650 * 86400.0;
 

@@ -3,8 +3,6 @@
 
 #include "postgres/postgres.h"
 
-enum column_type pg_column_type(uint32_t oid);
-
 struct pg_type {
     const char *name; /* ready for a cast */
     enum column_type type;

@@ -1,7 +1,5 @@
 #include "postgres/decode.h"
 
-#include "postgres/catalog.h"
-
 #include <stdio.h>
 
 size_t decode_row(const PGresult *result, struct slice *cells, size_t room) {

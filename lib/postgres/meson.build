@@ -3,10 +3,7 @@ sources = files(
   'connect.c',
   'decode.c',
   'pool_slot.c',
-  'postgres.c',
+  'pool.c',
   'replication.c',
-  'replication_reader.c',
-  'replication_slot.c',
-  'wal_gauge.c',
   'walsender.c',
 )

@@ -1,6 +1,5 @@
 sources = files(
   'info.c',
-  'monitor_line.c',
   'monitor_stream.c',
   'pgoutput.c',
   'resp.c',

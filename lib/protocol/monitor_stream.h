@@ -4,6 +4,12 @@
 
 #include "base/bytes.h"
 
+/* Reads the output of Redis's MONITOR. */
+/* Calls `on_read` with each key that the line's command reads; a NUL follows the key. Commands
+ * that only inspect a key, such as TTL, are no reads. False if the line is not MONITOR's. */
+bool monitor_line_read(struct slice line, struct buffer *scratch,
+                       void (*on_read)(void *context, struct slice key), void *context);
+
 enum { MONITOR_KEY_LIMIT = 4096 }; /* a longer key gives no event */
 
 enum monitor_action {

@@ -41,7 +41,7 @@ struct redis {
     uint64_t requests; /* queued so far */
     size_t unpolled;   /* bytes queued since the loop last ran */
 
-    struct chore mend;
+    struct loop_task mend;
     struct retry retry;
     struct error outage, failure;
     /* How many requests an outage stopped at. The outage lasts until they are answered, since a

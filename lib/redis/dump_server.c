@@ -66,14 +66,14 @@ static bool remove_directory(const struct dump_server *server) {
     return rmdir(server->directory) == 0;
 }
 
-/* SIGKILL or a crash runs none of preheat's code, but it closes the pipe. The janitor has a session
+/* SIGKILL or a crash runs none of preheat's code, but it closes the pipe. The cleaner has a session
  * of its own, so that a signal to preheat's group spares it. */
-static bool post_janitor(struct dump_server *server, struct error *err) {
+static bool start_cleaner(struct dump_server *server, struct error *err) {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
         return failure(err, ERROR_FAILED, "cannot make a pipe: %s", strerror(errno));
-    const pid_t janitor = fork();
-    if (janitor == 0) {
+    const pid_t cleaner = fork();
+    if (cleaner == 0) {
         sigset_t all;
         sigfillset(&all);
         sigprocmask(SIG_SETMASK, &all, NULL);
@@ -85,26 +85,26 @@ static bool post_janitor(struct dump_server *server, struct error *err) {
             poll(NULL, 0, REMOVAL_PAUSE_MS);
         _exit(0);
     }
-    if (janitor < 0) {
+    if (cleaner < 0) {
         error_set(err, ERROR_FAILED, "cannot start a process: %s", strerror(errno));
         close(ends[1]);
     } else {
-        server->janitor = janitor;
-        server->lifeline = ends[1];
+        server->cleaner = cleaner;
+        server->cleaner_pipe = ends[1];
     }
     close(ends[0]);
-    return janitor > 0;
+    return cleaner > 0;
 }
 
 static void end_processes(struct dump_server *server) {
     if (server->child.name != NULL)
         child_close(&server->child, 0);
-    if (server->janitor == 0)
+    if (server->cleaner == 0)
         return;
-    kill(server->janitor, SIGKILL);
-    waitpid(server->janitor, NULL, 0);
-    close(server->lifeline);
-    server->janitor = 0;
+    kill(server->cleaner, SIGKILL);
+    waitpid(server->cleaner, NULL, 0);
+    close(server->cleaner_pipe);
+    server->cleaner = 0;
 }
 
 /* The rest of the first line of the server's log that has `words`, or NULL data. */
@@ -142,7 +142,7 @@ static bool load(struct dump_server *server, const char *program, struct loop *l
     server->child = (struct child){.name = program};
     server->log.length = 0;
     if (!child_start(&server->child, arguments, server->directory, CHILD_ANSWERS, err) ||
-        !post_janitor(server, err))
+        !start_cleaner(server, err))
         return false;
     for (;;) {
         const bool has_ended = child_has_ended(&server->child);
@@ -193,7 +193,7 @@ bool dump_server_start(struct dump_server *server, const char *path, struct loop
         end_processes(server);
         if (load(server, programs[i], loop, err))
             return true;
-        if (server->child.pid != 0 || server->janitor == 0) /* it is not the server that gave up */
+        if (server->child.pid != 0 || server->cleaner == 0) /* it is not the server that gave up */
             return false;
         if (!lacks_format(server))
             break;

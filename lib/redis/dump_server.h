@@ -14,8 +14,8 @@ struct dump_server {
     struct address address;
     double dump_age; /* in seconds, or NAN if the server does not tell */
     const char *directory, *link;
-    pid_t janitor; /* cleans up if preheat is killed */
-    int lifeline;  /* the pipe whose closing wakes the janitor */
+    pid_t cleaner;    /* cleans up if preheat is killed */
+    int cleaner_pipe; /* the pipe whose closing wakes the cleaner */
     struct buffer log;
     struct arena arena;
 };

@@ -112,7 +112,7 @@ static bool take(struct lease *lease, uint64_t plan_hash, struct shard shard, ui
             return false;
     }
     lock->is_renewing = true;
-    loop_add_chore(lease->loop, &lock->renewal);
+    loop_add_task(lease->loop, &lock->renewal);
     return true;
 }
 
@@ -134,7 +134,7 @@ bool lease_release(struct lease *lease, struct error *err) {
     while (lease->lock_count > 0) {
         struct lock *lock = &lease->locks[--lease->lock_count];
         if (lock->is_renewing)
-            loop_remove_chore(lease->loop, &lock->renewal);
+            loop_remove_task(lease->loop, &lock->renewal);
         lock->is_renewing = false;
         if (lock->state == LOCK_TAKEN)
             continue;

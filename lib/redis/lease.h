@@ -13,7 +13,7 @@ struct lock {
     uint64_t sharers; /* the count of the shards that may share it, or 0 */
     enum { LOCK_ASKING, LOCK_HELD, LOCK_TAKEN, LOCK_NO_ROOM } state;
     bool is_renewing;
-    struct chore renewal;
+    struct loop_task renewal;
 };
 
 /* Zero is a lease that was never asked for. It must not move once it has been. */

@@ -2,10 +2,21 @@
  * A lost or silent connection is an ERROR_OUTAGE. Messages do not name the server. */
 #pragma once
 
+#include "base/error.h"
 #include "base/loop.h"
 #include "protocol/url.h"
 #include "redis/reply.h"
-#include "redis/tls.h"
+
+/* OpenSSL on our own socket. hiredis 0.14 has no TLS, and 1.x does not check the host name. */
+struct tls_settings {
+    const char *ca_file, *cert_file, *key_file, *server_name;
+};
+
+/* Returns NULL, with ERROR_FAILED, if a file cannot be used. */
+struct ssl_ctx_st *tls_context_create(const struct tls_settings *settings, struct error *err);
+void tls_context_free(struct ssl_ctx_st *context);
+/* A session that accepts only a certificate for `name`, a host name or an IP address. */
+struct ssl_st *tls_session_create(struct ssl_ctx_st *context, int socket, const char *name);
 
 enum { LINK_READ_SIZE = 16384 }; /* a whole TLS record; more would slow hiredis's parser */
 

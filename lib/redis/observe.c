@@ -1,8 +1,81 @@
 #include "redis/observe.h"
 
+#include "base/random.h"
+#include "protocol/resp.h"
 #include "redis/client.h"
 
 #include <inttypes.h>
+
+static const char REPLACED[] = "Redis has restarted or failed over";
+
+/* The client may have been opened again since, so its nodes do not identify the servers. */
+static const struct info *find_run(const struct observation *observation, const char *run_id) {
+    for (size_t i = 0; i < observation->count; i++)
+        if (strcmp(observation->nodes[i].info.run_id, run_id) == 0)
+            return &observation->nodes[i].info;
+    return NULL;
+}
+
+static const char *find_loss(const struct losses *losses, const struct observed *now) {
+    const struct info *then = find_run(&losses->before, now->info.run_id);
+    if (then == NULL)
+        return REPLACED;
+    /* CONFIG RESETSTAT lowers the count, and may hide a flush. */
+    return now->info.flushes > then->flushes   ? "Redis was flushed"
+           : now->info.flushes < then->flushes ? "Redis may have been flushed"
+                                               : NULL;
+}
+
+bool losses_look(struct losses *losses, struct redis *redis, const char **loss, struct error *err) {
+    if (!redis_observe(redis, OBSERVE_PRIMARIES, &losses->after, err))
+        return false;
+    const bool is_first = losses->before.count == 0;
+    *loss = !is_first && redis_losses(redis) > losses->counted ? REPLACED : NULL;
+    for (size_t i = 0; i < losses->after.count; i++) {
+        const struct observed *now = &losses->after.nodes[i];
+        losses->is_blind |= now->info.run_id[0] == '\0';
+        if (!is_first && *loss == NULL)
+            *loss = find_loss(losses, now);
+    }
+    losses->counted = redis_losses(redis);
+    losses->servers_met = redis_servers_met(redis);
+    observation_copy(&losses->before, &losses->after);
+    return true;
+}
+
+bool losses_need_look(const struct losses *losses, const struct redis *redis) {
+    return redis_servers_met(redis) != losses->servers_met;
+}
+
+void losses_free(struct losses *losses) {
+    observation_free(&losses->before);
+    observation_free(&losses->after);
+}
+
+#define KEY LITERAL("preheat:reads")
+/* INCRBY reads the number where GET would count. Another gate may need the key for longer, so the
+ * margin is wide. */
+#define WATCH_SCRIPT                                                                               \
+    "local n=redis.call('INCRBY',KEYS[1],0) redis.call('PEXPIRE',KEYS[1],ARGV[1]) return n"
+enum { MARGIN_MS = 60000 };
+
+bool own_reads_announce(struct redis *redis, struct error *err) {
+    RESP(redis_command(redis), LITERAL("SET"), KEY,
+         decimal(random_entropy() % UINT32_MAX + 1, (char[DIGITS_MAX]){0}), LITERAL("XX"),
+         LITERAL("KEEPTTL"));
+    return redis_send(redis, &(struct request){.key = KEY, .expected_error = ""}, err) &&
+           redis_drain(redis, err);
+}
+
+bool own_reads_watch(struct redis *redis, double seconds, long long *number, struct error *err) {
+    RESP(redis_command(redis), LITERAL("EVAL"), LITERAL(WATCH_SCRIPT), LITERAL("1"), KEY,
+         decimal((uint64_t)(seconds * 1000) + MARGIN_MS, (char[DIGITS_MAX]){0}));
+    reply *answer = redis_call(redis, (struct request){.key = KEY, .expected_error = ""}, err);
+    const bool ok = answer != NULL;
+    *number = reply_number(answer);
+    reply_free(answer);
+    return ok;
+}
 
 static const double PEEK_SECONDS = 1, SKIP_SECONDS = 30;
 #define INFO_ALL LITERAL("*2\r\n$4\r\nINFO\r\n$3\r\nall\r\n")

@@ -1,4 +1,4 @@
-/* Reads the figures of every node. */
+/* Reads the figures of every node, and tells from them what other clients did and what was lost. */
 #pragma once
 
 #include "protocol/info.h"
@@ -38,3 +38,24 @@ bool redis_ping(struct redis *redis, double *slowest, struct error *err); /* of 
 
 /* The keys that Redis has evicted between the job's first and latest look at it, or NAN. */
 double redis_evictions(const struct redis *redis);
+
+/* Notices that Redis may have lost keys or deletes, also while nothing is being written. */
+/* Zero has not looked yet. */
+struct losses {
+    struct observation before, after;
+    uint64_t counted, servers_met; /* by the client */
+    bool is_blind;                 /* a node gives no INFO */
+};
+
+/* Sets `*loss` to what has happened to Redis since the last look, or to NULL. */
+bool losses_look(struct losses *losses, struct redis *redis, const char **loss, struct error *err);
+/* Whether the client has met a server that the last look did not see. */
+bool losses_need_look(const struct losses *losses, const struct redis *redis);
+void losses_free(struct losses *losses);
+
+/* Lets one shard's gate know that another shard has read keys, which Redis counts as traffic. They
+ * share one number in Redis, and neither call counts as a lookup. */
+/* Changes the number, if a gate is watching it. */
+bool own_reads_announce(struct redis *redis, struct error *err);
+/* Gives the number, and keeps it for a window of `seconds`. */
+bool own_reads_watch(struct redis *redis, double seconds, long long *number, struct error *err);

@@ -5,8 +5,8 @@
 
 #include "base/loop.h"
 #include "protocol/url.h"
+#include "redis/link.h"
 #include "redis/reply.h"
-#include "redis/tls.h"
 
 struct redis_settings {
     struct redis_url url;

@@ -1,11 +1,11 @@
 #include "session/capture.h"
 
 #include "base/lines.h"
-#include "protocol/monitor_line.h"
+#include "protocol/monitor_stream.h"
 
 enum { CAPTURE_LINE = 1 << 20, LINES_A_TURN = 4096, LARGEST_DATABASE = 999999999 };
 
-struct reader {
+struct capture_reader {
     capture_handler *on_read;
     void *context;
     uint64_t database;
@@ -20,14 +20,14 @@ static bool find_database(struct slice line, uint64_t *database) {
 }
 
 static void pass_on(void *context, struct slice key) {
-    struct reader *reader = context;
+    struct capture_reader *reader = context;
     if (reader->ok && !slice_starts(key, LITERAL("preheat:")))
         reader->ok = reader->on_read(reader->context, (uint32_t)reader->database, key, reader->err);
 }
 
 bool capture_read(struct session *session, const char *path, capture_handler *on_read,
                   void *context, struct error *err) {
-    struct reader reader = {on_read, context, .ok = true, .err = err};
+    struct capture_reader reader = {on_read, context, .ok = true, .err = err};
     struct buffer scratch = {0};
     struct lines lines;
     struct slice line;

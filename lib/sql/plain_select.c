@@ -3,12 +3,12 @@
 #include <ctype.h>
 #include <strings.h>
 
-struct reader {
+struct token_reader {
     const char *rest;
     struct slice previous, token;
 };
 
-static void advance(struct reader *reader) {
+static void advance(struct token_reader *reader) {
     reader->previous = reader->token;
     reader->token = sql_next_token(&reader->rest);
 }
@@ -23,7 +23,7 @@ static bool is_among(struct slice token, const char *words) {
     return false;
 }
 
-static bool accept(struct reader *reader, const char *words) {
+static bool accept(struct token_reader *reader, const char *words) {
     const bool is_there = is_among(reader->token, words);
     if (is_there)
         advance(reader);
@@ -35,7 +35,7 @@ static bool is_name(struct slice token) {
            (isalpha((unsigned char)*token.data) || *token.data == '_' || *token.data == '"');
 }
 
-static bool accept_name(struct reader *reader) {
+static bool accept_name(struct token_reader *reader) {
     const bool is_there = is_name(reader->token);
     if (is_there)
         advance(reader);
@@ -64,7 +64,7 @@ static void note_name(struct slice name, struct arrays *names) {
 }
 
 /* Takes the next element of a condition, unless it could call a function or read another row. */
-static bool accept_element(struct reader *reader, struct arrays *names) {
+static bool accept_element(struct token_reader *reader, struct arrays *names) {
     if (accept(reader, "$1"))
         return !accept(reader, ":") ||
                (accept(reader, ":") && accept(reader, "bigint int integer int4 int8 text uuid") &&
@@ -92,7 +92,7 @@ static bool accept_element(struct reader *reader, struct arrays *names) {
 
 bool plain_select_read(const char *sql, struct plain_select *select) {
     *select = (struct plain_select){.names.count = 1};
-    struct reader reader = {.rest = sql};
+    struct token_reader reader = {.rest = sql};
     advance(&reader);
     if (!accept(&reader, "SELECT"))
         return false;

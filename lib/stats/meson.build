@@ -1,7 +1,5 @@
 sources = files(
-  'frequent.c',
+  'formulas.c',
   'histogram.c',
-  'percentile.c',
   'ranking.c',
-  'trend.c',
 )

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "item/item.h"
-#include "value/stored_type.h"
+#include "value/rule.h"
 
 enum copied_form {
     COPIED_PLAIN, /* as a row's value of that type would be */

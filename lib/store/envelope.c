@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "value/json.h"
-#include "value/json_member.h"
 
 /* The framework's own stamp, if it has one and `bytes` are one of its entries. */
 static const struct own_stamp *own_stamp_of(const struct tier *tier, struct slice bytes) {

@@ -6,23 +6,105 @@
 #include "protocol/resp.h"
 #include "redis/observe.h"
 
+struct finder {
+    struct session *session;
+    struct redis *redis;
+    struct hottest *found;
+    const char *way_out;
+    bool is_decided; /* which of OBJECT FREQ and OBJECT IDLETIME the server answers */
+};
+
+static void on_heat(void *context, uint64_t tag, struct slice key, const reply *answer) {
+    (void)tag;
+    struct finder *finder = context;
+    if (reply_is_number(answer)) {
+        finder->found->scanned++;
+        const double figure = (double)reply_number(answer);
+        ranking_offer(&finder->found->ranking, key,
+                      finder->found->hotness == HOT_BY_FREQUENCY ? figure : -figure);
+    } else if (reply_denies_command(answer)) {
+        struct error err;
+        error_set(&err, ERROR_FAILED, "Redis cannot tell how hot a key is: %s",
+                  reply_text(answer).data);
+        error_hint(&err, "%s", finder->way_out);
+        redis_fail(finder->redis, &err);
+    } else if (reply_is_error(answer)) {
+        session_skip_check(finder->session, "the keys that this user may not read");
+    }
+}
+
+/* OBJECT FREQ fails for a key that exists unless the policy is LFU, so no INFO is needed. */
+static bool decide(struct finder *finder, struct slice key, struct error *err) {
+    struct redis *redis = finder->redis;
+    RESP(redis_command(redis), LITERAL("OBJECT"), LITERAL("FREQ"), key);
+    reply *answer = redis_call(redis, (struct request){.key = key, .expected_error = ""}, err);
+    const bool answered = answer != NULL;
+    finder->is_decided = reply_is_number(answer) || reply_denies_command(answer);
+    finder->found->hotness = reply_is_number(answer) ? HOT_BY_FREQUENCY : HOT_BY_IDLE_TIME;
+    reply_free(answer);
+    return answered;
+}
+
+static bool visit(void *context, struct slice key, struct error *err) {
+    struct finder *finder = context;
+    struct redis *redis = finder->redis;
+    if (!finder->is_decided && !decide(finder, key, err))
+        return false;
+    if (!finder->is_decided)
+        return true;
+    RESP(redis_command(redis), LITERAL("OBJECT"),
+         slice_of(finder->found->hotness == HOT_BY_FREQUENCY ? "FREQ" : "IDLETIME"), key);
+    return redis_send(
+        redis,
+        &(struct request){.key = key, .handler = on_heat, .context = finder, .expected_error = ""},
+        err);
+}
+
+/* Under these policies OBJECT IDLETIME answers, but counts from the last write. */
+static bool check_policy(struct redis *redis, const char *way_out, struct error *err) {
+    struct observation primaries = {0};
+    bool ok = redis_observe(redis, OBSERVE_PRIMARIES, &primaries, err);
+    for (size_t i = 0; ok && i < primaries.count; i++) {
+        const struct observed *primary = &primaries.nodes[i];
+        if (strstr(primary->info.policy, "-lrm") == NULL)
+            continue;
+        error_set(err, ERROR_FAILED,
+                  "Redis at %s has the policy %s, which tracks writes and gives no read order",
+                  address_show(node_address(primary->node)).text, primary->info.policy);
+        ok = failure_hint(err, "%s", way_out);
+    }
+    observation_free(&primaries);
+    return ok;
+}
+
+bool hottest_find(struct hottest *found, const struct keyspace_scan *scan, const char *way_out,
+                  struct error *err) {
+    struct finder finder = {scan->session, scan->other != NULL ? scan->other : scan->session->redis,
+                            found, .way_out = way_out};
+    struct keyspace_scan own = *scan;
+    own.visit = visit;
+    own.context = &finder;
+    own.tolerates_repeats = true;
+    return check_policy(finder.redis, way_out, err) && keyspace_scan_run(&own, err);
+}
+
 enum { SCAN_COUNT = 1000, MAX_WALKS = 3 };
 static const double DEFAULT_RATE = 300000;
 
-struct cursor {
+struct node_cursor {
     struct redis_node *node;
     char position[DIGITS_MAX + 1];
     struct page keys;
     enum { CURSOR_WAITING, CURSOR_HAS_KEYS, CURSOR_DONE } state;
 };
 
-struct walk {
+struct scan_state {
     struct keyspace_scan *scan;
     struct redis *redis;
     const char *match;
     uint64_t sample;
     struct pacer *pacer;
-    struct cursor *cursors;
+    struct node_cursor *cursors;
     size_t cursor_count, page_size;
     struct page taken;
     struct key_set seen;
@@ -42,13 +124,13 @@ bool keyspace_scan_connect(struct session *session, enum redis_use use, struct e
 static void on_size(void *context, uint64_t tag, struct slice key, const reply *answer) {
     (void)tag;
     (void)key;
-    ((struct walk *)context)->total += (double)reply_number(answer);
+    ((struct scan_state *)context)->total += (double)reply_number(answer);
 }
 
 static void on_page(void *context, uint64_t index, struct slice key, const reply *answer) {
     (void)key;
-    struct walk *walk = context;
-    struct cursor *cursor = &walk->cursors[index];
+    struct scan_state *walk = context;
+    struct node_cursor *cursor = &walk->cursors[index];
     const reply *keys = reply_at(answer, 1);
     walk->lost_a_node |= answer == NULL;
     snprintf(cursor->position, sizeof cursor->position, "%s",
@@ -58,7 +140,7 @@ static void on_page(void *context, uint64_t index, struct slice key, const reply
     cursor->state = CURSOR_HAS_KEYS;
 }
 
-static void ask_for_page(struct walk *walk, struct cursor *cursor) {
+static void ask_for_page(struct scan_state *walk, struct node_cursor *cursor) {
     const char *match = walk->match;
     RESP(redis_command(walk->redis), LITERAL("SCAN"), slice_of(cursor->position), LITERAL("MATCH"),
          slice_of(match != NULL ? match : "*"), LITERAL("COUNT"),
@@ -71,7 +153,7 @@ static void ask_for_page(struct walk *walk, struct cursor *cursor) {
 }
 
 /* The next page is asked for first, so that Redis walks on while this one is being visited. */
-static bool visit_page(struct walk *walk, struct cursor *cursor, struct error *err) {
+static bool visit_page(struct scan_state *walk, struct node_cursor *cursor, struct error *err) {
     struct keyspace_scan *scan = walk->scan;
     struct session *session = scan->session;
     const struct page emptied = walk->taken;
@@ -103,11 +185,11 @@ static bool visit_page(struct walk *walk, struct cursor *cursor, struct error *e
     return true;
 }
 
-static bool walk_cursors(struct walk *walk, struct error *err) {
+static bool walk_cursors(struct scan_state *walk, struct error *err) {
     struct session *session = walk->scan->session;
     for (bool is_walking = true; is_walking && !walk->is_cut;) {
         bool has_visited = is_walking = false;
-        for (struct cursor *cursor = walk->cursors;
+        for (struct node_cursor *cursor = walk->cursors;
              cursor < walk->cursors + walk->cursor_count && !walk->is_cut; cursor++) {
             has_visited |= cursor->state == CURSOR_HAS_KEYS;
             if (cursor->state == CURSOR_HAS_KEYS && !visit_page(walk, cursor, err))
@@ -120,14 +202,15 @@ static bool walk_cursors(struct walk *walk, struct error *err) {
     return redis_drain(walk->redis, err);
 }
 
-static bool walk_once(struct walk *walk, const struct observation *primaries, struct error *err) {
+static bool walk_once(struct scan_state *walk, const struct observation *primaries,
+                      struct error *err) {
     struct redis *redis = walk->redis;
     walk->cursor_count = primaries->count;
     walk->cursors = allocate(primaries->count, sizeof *walk->cursors);
     walk->walked = walk->total = 0;
     walk->lost_a_node = false;
     for (size_t i = 0; i < primaries->count; i++) {
-        walk->cursors[i] = (struct cursor){.node = primaries->nodes[i].node, .position = "0"};
+        walk->cursors[i] = (struct node_cursor){.node = primaries->nodes[i].node, .position = "0"};
         RESP(redis_command(redis), LITERAL("DBSIZE"));
         redis_push(redis, &(struct request){.node = walk->cursors[i].node,
                                             .handler = on_size,
@@ -154,12 +237,12 @@ static bool are_same_servers(const struct observation *before, const struct obse
 bool keyspace_scan_run(struct keyspace_scan *scan, struct error *err) {
     struct session *session = scan->session;
     struct pacer unlimited = {0};
-    struct walk walk =
+    struct scan_state walk =
         scan->other != NULL
-            ? (struct walk){scan, scan->other, scan->match, .pacer = &unlimited}
-            : (struct walk){scan, session->redis,
-                            scan->match != NULL ? scan->match : session->options->match,
-                            session->options->sample, .pacer = &session->key_pacer};
+            ? (struct scan_state){scan, scan->other, scan->match, .pacer = &unlimited}
+            : (struct scan_state){scan, session->redis,
+                                  scan->match != NULL ? scan->match : session->options->match,
+                                  session->options->sample, .pacer = &session->key_pacer};
     walk.page_size = pacer_portion(walk.pacer, SCAN_COUNT);
     struct observation before = {0}, after = {0};
     bool ok;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "session/session.h"
+#include "stats/ranking.h"
 
 struct keyspace_scan {
     struct session *session;
@@ -22,3 +23,18 @@ struct keyspace_scan {
 bool keyspace_scan_connect(struct session *session, enum redis_use use, struct error *err);
 /* Follows the options --match and --sample. Every reply has come when it returns. */
 bool keyspace_scan_run(struct keyspace_scan *scan, struct error *err);
+
+/* Ranks a Redis's keys by how hot the server says they are. */
+enum hotness { HOT_BY_FREQUENCY, HOT_BY_IDLE_TIME, HOT_BY_READS };
+
+/* Set `ranking.limit`; the rest is zero. */
+struct hottest {
+    uint64_t scanned;
+    enum hotness hotness;
+    struct ranking ranking;
+};
+
+/* Runs the scan with a visitor of its own. `way_out` is the hint for a server that cannot tell.
+ * After a failure, settle or close the scan's client before any other wait. */
+bool hottest_find(struct hottest *found, const struct keyspace_scan *scan, const char *way_out,
+                  struct error *err);

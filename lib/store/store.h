@@ -5,6 +5,26 @@
 #include "store/copied.h"
 #include "store/envelope.h"
 
+/* Stores a collection that is too large for one command. It is built under a temporary name in
+ * small steps, and then renamed, so readers never see a part of it. */
+/* A zeroed struct is ready for use. It must live until redis_settle has returned. */
+struct large_collection {
+    struct redis *redis;
+    struct request outcome;
+    struct buffer name;
+    bool is_answered; /* the swap has stored the value, or kept the key */
+};
+
+/* ElastiCache Serverless takes 3,999 arguments, and a write adds a few of its own. */
+enum { ASIDE_FROM_WORDS = 3900, ASIDE_FROM_BYTES = 2 << 20 };
+
+static inline bool large_collection_is_needed(const struct item *item) {
+    return item->words > ASIDE_FROM_WORDS ||
+           (item->words > 2 && item->value.length > ASIDE_FROM_BYTES);
+}
+
+void large_collection_free(struct large_collection *aside);
+
 /* Adds the command that reads a whole value, and tells from its reply whether there is none. */
 void store_add_read(struct buffer *out, enum stored_type type, struct slice name);
 bool store_is_absent(enum stored_type type, const reply *answer);

@@ -1,7 +1,5 @@
 sources = files(
-  'calendar.c',
   'cliffs.c',
-  'expired.c',
   'schedule.c',
   'tally.c',
 )

@@ -1,8 +1,124 @@
 #include "ttl/schedule.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 
 #include <math.h>
+#include <sys/param.h>
+
+enum { MINUTE = 60, DAY = 86400 };
+
+bool daily_windows_cover(const struct daily_windows *windows, int minute) {
+    for (size_t i = 0; i < windows->count; i++) {
+        const struct daily_window window = windows->at[i];
+        if (window.from < window.to ? minute >= window.from && minute < window.to
+                                    : minute >= window.from || minute < window.to)
+            return true;
+    }
+    return false;
+}
+
+static void add_free_minute(struct calendar *calendar, int64_t start) {
+    if (calendar->run_count == 0 || calendar->runs[calendar->run_count - 1].end != start) {
+        calendar->runs = grow(calendar->runs, calendar->run_count, &calendar->run_capacity,
+                              sizeof *calendar->runs);
+        calendar->runs[calendar->run_count++] =
+            (struct free_run){start, start, calendar->free_seconds};
+    }
+    calendar->runs[calendar->run_count - 1].end += MINUTE;
+    calendar->free_seconds += MINUTE;
+}
+
+/* Reads the wall clock minute by minute, which is right for skipped and repeated hours too. */
+static void index_next_day(struct calendar *calendar) {
+    const int64_t start = calendar->known_until;
+    const int64_t first_offset = timezone_offset(calendar->timezone, start);
+    const bool steady = timezone_offset(calendar->timezone, start + DAY) == first_offset;
+    for (int64_t moment = start; moment < start + DAY; moment += MINUTE) {
+        const int64_t local =
+            moment + (steady ? first_offset : timezone_offset(calendar->timezone, moment));
+        if (!daily_windows_cover(&calendar->windows, (int)(local % DAY / MINUTE)))
+            add_free_minute(calendar, moment);
+    }
+    calendar->known_until += DAY;
+}
+
+struct calendar calendar_create(struct daily_windows windows, const char *timezone,
+                                int64_t origin) {
+    return (struct calendar){
+        .windows = windows, .timezone = timezone, .known_until = origin - origin % MINUTE};
+}
+
+void calendar_free(struct calendar *calendar) {
+    free(calendar->runs);
+    calendar->runs = NULL;
+}
+
+/* The first run that ends after `value`, which is an index or a moment. */
+static const struct free_run *find_run(struct calendar *calendar, int64_t value, bool is_index) {
+    while (calendar->run_count == 0 ||
+           (is_index ? calendar->free_seconds : calendar->runs[calendar->run_count - 1].end) <=
+               value)
+        index_next_day(calendar);
+    size_t low = 0, high = calendar->run_count - 1;
+    while (low < high) {
+        const size_t middle = (low + high) / 2;
+        const struct free_run *run = &calendar->runs[middle];
+        if ((is_index ? run->index + run->end - run->start : run->end) <= value)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return &calendar->runs[low];
+}
+
+int64_t calendar_index(struct calendar *calendar, int64_t moment) {
+    if (calendar->windows.count == 0)
+        return moment;
+    const struct free_run *run = find_run(calendar, moment, false);
+    return run->index + MAX(moment - run->start, 0);
+}
+
+int64_t calendar_moment(struct calendar *calendar, int64_t index) {
+    if (calendar->windows.count == 0)
+        return index;
+    const struct free_run *run = find_run(calendar, index, true);
+    return run->start + index - run->index;
+}
+
+bool calendar_avoids(struct calendar *calendar, int64_t moment) {
+    return calendar_moment(calendar, calendar_index(calendar, moment)) != moment;
+}
+
+enum { FORECAST_PARTS = 1000, GRAINS_A_TTL = 256 };
+
+double expired_forecast(const struct ttl_rule *rule, double keys, double from, double to,
+                        double end) {
+    const struct ttl_range range = ttl_rule_range(rule);
+    double width = (double)(range.high - range.low + 1), shares = 0;
+    if (rule->max_expiries_per_second > 0)
+        width = fmax(width, keys / (double)rule->max_expiries_per_second - (to - from));
+    for (int part = 0; part < FORECAST_PARTS; part++) {
+        const double written = from + (to - from) * (part + 0.5) / FORECAST_PARTS;
+        const double earliest = fmax(written + (double)range.low, (double)rule->hold_until);
+        shares += fmin(fmax(ceil(end - earliest), 0) / fmax(width, 1), 1);
+    }
+    return keys * shares / FORECAST_PARTS;
+}
+
+void expired_note(struct number_map *expiries, const struct expiry *expiry) {
+    const uint64_t grain_ms = (uint64_t)expiry->ttl * 1000 / GRAINS_A_TTL;
+    const uint64_t low_bits = (UINT64_MAX >> 1) >> __builtin_clzll(grain_ms | 1);
+    ++*number_map_at(expiries, (uint64_t)expiry->at_ms | low_bits);
+}
+
+uint64_t expired_count(const struct number_map *expiries, double now) {
+    uint64_t count = 0;
+    for (size_t slot = 0; slot < expiries->capacity; slot++)
+        if (expiries->values[slot] > 0 && (double)expiries->keys[slot] < now * 1000)
+            count += expiries->values[slot];
+    return count;
+}
 
 enum { STRIDES_BEFORE_SCAN = 4 };
 static const double LONGEST_AVOIDANCE = 3700 * 86400.0; /* past any TTL that a plan can ask for */

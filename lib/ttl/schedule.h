@@ -1,11 +1,46 @@
 /* Chooses each key's TTL. Times are Unix seconds, and `now` is always passed in. */
 #pragma once
 
+#include "base/error.h"
 #include "base/number_map.h"
 #include "base/random.h"
 #include "base/units.h"
 #include "key/shard.h"
-#include "ttl/calendar.h"
+
+/* Numbers the seconds outside some daily windows, so that expiries can be spread evenly over them.
+ * With a window from 09:00 to 10:00, if 08:59:59 is number 7, then 10:00:00 is number 8. */
+enum { MINUTES_A_DAY = 1440 };
+
+/* Minutes after local midnight; `to` is not included, and is below `from` across midnight. */
+struct daily_window {
+    int from, to;
+};
+
+struct daily_windows {
+    struct daily_window *at;
+    size_t count;
+};
+
+bool daily_windows_cover(const struct daily_windows *windows, int minute);
+
+struct calendar {
+    struct daily_windows windows;
+    const char *timezone;
+    int64_t known_until, free_seconds;
+    struct free_run {
+        int64_t start, end, index;
+    } * runs;
+    size_t run_count, run_capacity;
+};
+
+/* Moments are Unix seconds from `origin` on. The windows must leave part of the day free.
+ * With windows, calls change TZ for a moment, so they belong on one thread. */
+struct calendar calendar_create(struct daily_windows windows, const char *timezone, int64_t origin);
+void calendar_free(struct calendar *calendar);
+/* The number of the first free second at or after `moment`. */
+int64_t calendar_index(struct calendar *calendar, int64_t moment);
+int64_t calendar_moment(struct calendar *calendar, int64_t index);
+bool calendar_avoids(struct calendar *calendar, int64_t moment);
 
 enum spread { SPREAD_UP, SPREAD_BOTH, SPREAD_DOWN };
 
@@ -64,3 +99,13 @@ bool schedule_check(struct schedule *schedule, double now, struct error *err);
 bool schedule_next(struct schedule *schedule, double now, struct expiry *expiry, struct error *err);
 /* Whether a key that expires at `at` has under `ahead` left, or breaks hold_until or avoid. */
 bool schedule_is_due(struct schedule *schedule, double at, double ahead, double now);
+
+/* Predicts and counts how many of a run's keys expire before the run ends. */
+/* Of `keys` that are written evenly from `from` to `to`, those that will have expired at `end`.
+ * Times are Unix seconds. Daily windows are left out. */
+double expired_forecast(const struct ttl_rule *rule, double keys, double from, double to,
+                        double end);
+
+/* Counts an expiry in the map, rounded up by at most 1/256 of its TTL to keep the map small. */
+void expired_note(struct number_map *expiries, const struct expiry *expiry);
+uint64_t expired_count(const struct number_map *expiries, double now);

@@ -1,6 +1,7 @@
 #include "value/codec.h"
 
 #include "value/compress.h"
+#include "value/driver.h"
 #include "value/formats/java.h"
 #include "value/formats/json.h"
 #include "value/formats/marshal.h"
@@ -8,6 +9,19 @@
 #include "value/formats/php.h"
 #include "value/formats/pickle.h"
 #include "value/framework_rows.h"
+
+unsigned value_formats_for(const struct value_rule *rule, enum driver_id types) {
+    const struct framework *framework = frameworks[rule->cache.framework];
+    const bool is_fitted = framework->fits_types && types == framework->types;
+    return drivers[types]->formats | (is_fitted ? framework->other_formats : 0);
+}
+
+enum driver_id value_default_types(const struct value_rule *rule) {
+    const enum driver_id usual = frameworks[rule->cache.framework]->types;
+    const bool suits = rule->cache.framework != NO_FRAMEWORK &&
+                       (value_formats_for(rule, usual) & ONE_OF(rule->format)) != 0;
+    return suits ? usual : codecs[rule->format].types;
+}
 
 const struct codec codecs[FORMAT_COUNT] = {
     [FORMAT_JSON] = {STORED_STRING, json_write, json_read, DRIVER_POSTGRES},

@@ -3,13 +3,14 @@
 #pragma once
 
 #include "base/error.h"
-#include "value/decoder.h"
+#include "value/datum.h"
 #include "value/rule.h"
 
-/* Adds to `out`. It fails, with the reason in `why`, rather than write a changed value. */
-typedef bool datum_writer(const struct datum *datum, struct buffer *out, struct error *why);
-/* False unless the bytes are of this format. It may leave some unread. */
-typedef bool datum_reader(struct decoder *decoder, struct datum *out);
+/* Which drivers' types go with a rule's framework and format. */
+/* The formats that can hold these types under the rule's framework: ONE_OF each. */
+unsigned value_formats_for(const struct value_rule *rule, enum driver_id types);
+/* value.types where the plan leaves it out. */
+enum driver_id value_default_types(const struct value_rule *rule);
 
 /* One value.format. */
 struct codec {

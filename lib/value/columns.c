@@ -95,3 +95,20 @@ bool is_spelled_as_a_row(enum column_type type, struct slice cell, struct buffer
            (!type_is_respellable(type) ||
             (respell(type, cell, scratch, &ignored) && slice_equal(buffer_slice(scratch), cell)));
 }
+
+enum column_type pg_column_type(uint32_t oid) {
+    static const struct {
+        uint32_t oid;
+        enum column_type type;
+    } known[] = {
+        {16, TYPE_BOOLEAN},  {17, TYPE_BYTES},    {19, TYPE_TEXT},        {20, TYPE_BIGINT},
+        {21, TYPE_SMALLINT}, {23, TYPE_INTEGER},  {25, TYPE_TEXT},        {114, TYPE_JSON},
+        {700, TYPE_NUMBER},  {701, TYPE_NUMBER},  {1042, TYPE_PLAIN},     {1043, TYPE_TEXT},
+        {1082, TYPE_DATE},   {1083, TYPE_PLAIN},  {1114, TYPE_TIMESTAMP}, {1184, TYPE_TIMESTAMP},
+        {1186, TYPE_PLAIN},  {1700, TYPE_NUMBER}, {2950, TYPE_UUID},      {3802, TYPE_JSON},
+    };
+    for (size_t i = 0; i < LENGTH(known); i++)
+        if (known[i].oid == oid)
+            return known[i].type;
+    return TYPE_OTHER;
+}

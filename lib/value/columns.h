@@ -53,3 +53,6 @@ bool type_is_respellable(enum column_type type);
 bool respell(enum column_type type, struct slice text, struct buffer *out, struct error *err);
 /* Whether a row could give `cell`, as far as respell can tell: an integer is 7, but never 007. */
 bool is_spelled_as_a_row(enum column_type type, struct slice cell, struct buffer *scratch);
+
+/* TYPE_OTHER for any of PostgreSQL's types whose text form is not understood. */
+enum column_type pg_column_type(uint32_t oid);

@@ -2,7 +2,7 @@
  * zlib and gzip streams, and Zstandard and LZ4 frames. */
 #pragma once
 
-#include "value/decoder.h"
+#include "value/datum.h"
 #include "value/rule.h"
 
 /* Replaces the bytes of `out` from `start` on with their compressed form. */

@@ -13,13 +13,13 @@ enum { SHOWN_BYTES = 80, DOUBLE_DIGITS = 17 };
 enum level { LEVEL_ROW, LEVEL_COLUMN, LEVEL_DOCUMENT };
 
 /* The way from the top to a datum. It is spelled out only for a field that is kept. */
-struct step {
-    const struct step *parent;
+struct path_step {
+    const struct path_step *parent;
     const struct datum *name; /* NULL in a list */
     size_t index;
 };
 
-struct walk {
+struct difference_walk {
     struct difference *found;
     const struct names *may_differ;
     struct arena *arena;
@@ -55,7 +55,7 @@ static const char *keep_start(struct buffer *text, struct arena *arena) {
     return kept;
 }
 
-static void add_path(struct buffer *out, const struct step *step) {
+static void add_path(struct buffer *out, const struct path_step *step) {
     if (step == NULL)
         return;
     add_path(out, step->parent);
@@ -70,24 +70,24 @@ static void add_path(struct buffer *out, const struct step *step) {
         datum_show(out, step->name);
 }
 
-static const char *keep_path(const struct step *step, struct arena *arena) {
+static const char *keep_path(const struct path_step *step, struct arena *arena) {
     struct buffer path = {0};
     add_path(&path, step);
     return keep_start(&path, arena);
 }
 
 /* The first step from the top that has a name, or NULL. */
-static const struct step *field_of(const struct step *step) {
-    const struct step *field = NULL;
+static const struct path_step *field_of(const struct path_step *step) {
+    const struct path_step *field = NULL;
     for (; step != NULL; step = step->parent)
         field = step->name != NULL ? step : field;
     return field;
 }
 
-static void note(struct walk *walk, const struct step *step, enum difference_cause cause,
-                 const struct datum *app, const struct datum *plan) {
+static void note(struct difference_walk *walk, const struct path_step *step,
+                 enum difference_cause cause, const struct datum *app, const struct datum *plan) {
     struct difference *found = walk->found;
-    const struct step *field = field_of(step);
+    const struct path_step *field = field_of(step);
     if (field != NULL && cause <= CAUSE_ONLY_APP &&
         difference_names_have(walk->may_differ, field->name->text))
         return;
@@ -106,7 +106,8 @@ static void note(struct walk *walk, const struct step *step, enum difference_cau
         found->fields[i] = found->fields[i - 1];
     found->fields[place] = (struct field_difference){
         .path = keep_path(step, walk->arena),
-        .field = keep_path(field != NULL ? &(struct step){.name = field->name} : NULL, walk->arena),
+        .field =
+            keep_path(field != NULL ? &(struct path_step){.name = field->name} : NULL, walk->arena),
         .field_path = keep_path(field != NULL ? field : step, walk->arena),
         .kind = kind,
         .cause = cause,
@@ -195,8 +196,8 @@ static enum difference_cause cause_of_other_type(const struct datum *app, const 
     return spelling_same_number(text->text, text->text) ? CAUSE_SPELLING : CAUSE_TYPE;
 }
 
-static void compare(struct walk *walk, const struct step *step, const struct datum *app,
-                    const struct datum *plan, enum level level);
+static void compare(struct difference_walk *walk, const struct path_step *step,
+                    const struct datum *app, const struct datum *plan, enum level level);
 
 /* An array column's elements have one type, and a JSON column's need not. */
 static bool is_uniform(const struct datum *list) {
@@ -211,12 +212,12 @@ static bool is_uniform(const struct datum *list) {
     return true;
 }
 
-static void compare_lists(struct walk *walk, const struct step *step, const struct datum *app,
-                          const struct datum *plan, enum level level) {
+static void compare_lists(struct difference_walk *walk, const struct path_step *step,
+                          const struct datum *app, const struct datum *plan, enum level level) {
     if (level == LEVEL_COLUMN && !(is_uniform(app) && is_uniform(plan)))
         level = LEVEL_DOCUMENT;
     for (size_t i = 0; i < MAX(app->count, plan->count); i++) {
-        const struct step next = {step, NULL, i};
+        const struct path_step next = {step, NULL, i};
         if (i >= app->count)
             note(walk, &next, CAUSE_DATA, NULL, &plan->items[i]);
         else if (i >= plan->count)
@@ -245,12 +246,12 @@ static struct number_map index_names(const struct datum *map) {
     return places;
 }
 
-static void compare_maps(struct walk *walk, const struct step *step, const struct datum *app,
-                         const struct datum *plan, enum level level) {
+static void compare_maps(struct difference_walk *walk, const struct path_step *step,
+                         const struct datum *app, const struct datum *plan, enum level level) {
     const bool is_row = level == LEVEL_ROW;
     struct number_map in_app = index_names(app), in_plan = index_names(plan);
     for (size_t i = 1; i < app->count; i += 2) {
-        const struct step next = {step, &app->items[i - 1], 0};
+        const struct path_step next = {step, &app->items[i - 1], 0};
         const uint64_t hash = hash_name(next.name);
         const size_t place = number_map_get(&in_plan, hash);
         if (number_map_get(&in_app, hash) != i)
@@ -266,14 +267,14 @@ static void compare_maps(struct walk *walk, const struct step *step, const struc
     }
     for (size_t i = 1; i < plan->count; i += 2)
         if (number_map_get(&in_app, hash_name(&plan->items[i - 1])) == 0)
-            note(walk, &(struct step){step, &plan->items[i - 1], 0},
+            note(walk, &(struct path_step){step, &plan->items[i - 1], 0},
                  is_row ? CAUSE_ONLY_PLAN : CAUSE_DATA, NULL, &plan->items[i]);
     number_map_free(&in_app);
     number_map_free(&in_plan);
 }
 
-static void compare(struct walk *walk, const struct step *step, const struct datum *app,
-                    const struct datum *plan, enum level level) {
+static void compare(struct difference_walk *walk, const struct path_step *step,
+                    const struct datum *app, const struct datum *plan, enum level level) {
     if (app->kind == DATUM_NULL || plan->kind == DATUM_NULL) {
         if (app->kind != plan->kind)
             note(walk, step, CAUSE_DATA, app, plan);
@@ -294,7 +295,7 @@ static void compare(struct walk *walk, const struct step *step, const struct dat
 struct difference difference_apart_from(const struct datum *app, const struct datum *plan,
                                         const struct names *may_differ, struct arena *arena) {
     struct difference found = {0};
-    compare(&(struct walk){&found, may_differ, arena}, NULL, app, plan, LEVEL_ROW);
+    compare(&(struct difference_walk){&found, may_differ, arena}, NULL, app, plan, LEVEL_ROW);
     return found;
 }
 

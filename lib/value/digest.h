@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/bytes.h"
-#include "value/stored_type.h"
+#include "value/rule.h"
 
 /* `words` are in the order of the command that adds them: field and value, or score and member.
  * Outside a list their order does not matter, and of repeated members the last counts. */

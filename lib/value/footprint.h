@@ -3,7 +3,7 @@
 
 #include "base/bytes.h"
 #include "protocol/info.h"
-#include "value/stored_type.h"
+#include "value/rule.h"
 
 enum key_layout {
     LAYOUT_CLASSIC,   /* the key, its value and two table entries are separate allocations */

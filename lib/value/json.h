@@ -1,7 +1,29 @@
-/* PostgreSQL's text output as the JSON that its own to_json gives. This is the per-row path. */
+/* JSON as text: the one scanner, and PostgreSQL's text output as the JSON that its own to_json
+ * gives, which is the per-row path. */
 #pragma once
 
+#include "base/bytes.h"
 #include "value/columns.h"
+
+enum json_kind {
+    SCANNED_PLAIN_STRING,
+    SCANNED_ESCAPED_STRING, /* or one with a control character; neither has been checked */
+    SCANNED_INTEGER,
+    SCANNED_FLOAT,
+    SCANNED_OTHER, /* any other byte, a string with no end, or digits that begin with a zero */
+};
+
+struct json_token {
+    enum json_kind kind;
+    struct slice text; /* a string's includes its quotes */
+};
+
+/* Takes the next token from `rest`, which is not empty. It knows nothing of nesting. */
+struct json_token json_scan(struct slice *rest);
+/* The number that the outermost object has under `name`, or NAN. It passes over the other members,
+ * as a parser would refuse some that an application reads without trouble, such as 1e400, "\ud800"
+ * or very deep nesting. */
+double json_member_number(struct slice json, struct slice name);
 
 void json_add_string(struct buffer *out, struct slice text);
 /* Without its quotes. */

@@ -3,7 +3,7 @@
 
 #include "../unit/value/frameworks.h"
 #include "value/codec.h"
-#include "value/javascript.h"
+#include "value/drivers/node_pg.h"
 
 static void check_reads_back(const struct value_rule *rule, struct slice input) {
     struct arena arena = {0};

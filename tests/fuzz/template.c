@@ -1,7 +1,7 @@
 /* The input is a template, a line break, and a key to take apart. */
 #include "target.h"
 
-#include "key/name.h"
+#include "key/template.h"
 
 static void check_match_renders_back(const struct template *tpl, struct slice key) {
     struct slice pieces[TEMPLATE_MAX_NAMES], values[TEMPLATE_MAX_NAMES];

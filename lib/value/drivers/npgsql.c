@@ -1,5 +1,4 @@
 /* The .NET types that Npgsql returns, spelled as System.Text.Json spells them. */
-#include "base/base64.h"
 #include "base/text.h"
 #include "value/civil_time.h"
 #include "value/driver.h"

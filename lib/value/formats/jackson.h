@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "value/decoder.h"
+#include "value/datum.h"
 
 /* Like Jackson, it keeps a timestamp to the millisecond and a time of day to the second. */
 bool jackson_write(const struct datum *datum, struct buffer *out, struct error *why);

@@ -2,7 +2,7 @@
  * integers over 64 bits, both of which rows hold. */
 #pragma once
 
-#include "value/codec.h"
+#include "value/datum.h"
 
 /* With no spaces. A map's class is left out, and bytes are spelled as Node spells a Buffer. Fails
  * for any other kind that JSON has no type for. */

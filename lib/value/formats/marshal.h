@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "value/decoder.h"
+#include "value/datum.h"
 
 #define MARSHAL_SIGNATURE "\x04\x08"
 #define MARSHAL_INDIFFERENT_HASH "ActiveSupport::HashWithIndifferentAccess"

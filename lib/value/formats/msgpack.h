@@ -1,7 +1,7 @@
 /* MessagePack to and from a datum. A time is the standard timestamp extension. */
 #pragma once
 
-#include "value/codec.h"
+#include "value/datum.h"
 
 /* The first gives an integer the fewest bytes. The second gives it its `bits`, from which Go
  * chooses between int16, int32 and int64. */

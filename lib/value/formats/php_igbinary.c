@@ -2,10 +2,9 @@
  */
 #include "base/text.h"
 #include "value/formats/php.h"
-#include "value/formats/php_values.h"
 
 /* Where three tags follow each other, a number of 1, 2 or 4 bytes comes after them. */
-enum tag {
+enum igbinary_tag {
     TAG_NULL = 0x00,
     TAG_SAME_VALUE = 0x01,
     TAG_FALSE = 0x04,
@@ -38,7 +37,7 @@ static bool accept_tag(struct decoder *in, unsigned tag) {
 }
 
 /* Takes one of the three tags that begin at `first`, with its number, or else takes nothing. */
-static bool accept_sized(struct decoder *in, enum tag first, uint64_t *number) {
+static bool accept_sized(struct decoder *in, enum igbinary_tag first, uint64_t *number) {
     for (unsigned i = 0; i < WIDTHS; i++)
         if (in->rest.length > 1U << i && accept_tag(in, first + i))
             return decoder_take_big_endian(in, 1U << i, number);
@@ -60,7 +59,8 @@ static bool accept_integer(struct decoder *in, struct datum *out) {
 }
 
 /* A string is spelled once, and after that named by its number. */
-static bool read_name(struct igbinary *reader, enum tag spelled, enum tag same, struct datum *out) {
+static bool read_name(struct igbinary *reader, enum igbinary_tag spelled, enum igbinary_tag same,
+                      struct datum *out) {
     uint64_t number;
     struct slice bytes;
     if (accept_sized(reader->in, same, &number))

@@ -1,10 +1,8 @@
 /* Keyv with @keyv/redis, and cache-manager, which is built on them. They store
  * {"value":VALUE,"expires":MS}. */
-#include "base/base64.h"
 #include "base/text.h"
 #include "value/formats/json.h"
 #include "value/json.h"
-#include "value/json_member.h"
 #include "value/recognition.h"
 
 #define OPENING "{\"value\":"

@@ -1,4 +1,4 @@
-#include "base/pacer.h"
+#include "base/retry.h"
 
 #include "unit.h"
 

@@ -1,4 +1,4 @@
-#include "key/name.h"
+#include "key/template.h"
 
 #include "unit.h"
 

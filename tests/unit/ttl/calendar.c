@@ -1,4 +1,4 @@
-#include "base/timezone.h"
+#include "base/clock.h"
 #include "unit.h"
 #include "wall_clock.h"
 

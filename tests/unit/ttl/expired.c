@@ -1,4 +1,4 @@
-#include "ttl/expired.h"
+#include "ttl/schedule.h"
 
 #include "unit.h"
 

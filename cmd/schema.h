@@ -1,4 +1,0 @@
-#pragma once
-
-/* Prints the JSON Schema of a plan, made from the table of fields. */
-void schema_print(void);

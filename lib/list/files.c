@@ -1,0 +1,376 @@
+/* key_list_read: finds the files that hot_keys.file stands for, and hands each to the reader of
+ * its form. The plainest form is read here: text with an entry a line, or a log for a pattern. */
+#include "base/bytes.h"
+#include "base/lines.h"
+#include "base/log.h"
+#include "list/key_json.h"
+#include "list/key_list.h"
+#include "list/key_table.h"
+#include "list/selection.h"
+#include "plan/reader.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <glob.h>
+#include <strings.h>
+#include <unistd.h>
+
+enum list_form { LIST_TEXT, LIST_CSV, LIST_TSV, LIST_JSON, LIST_JSON_LINES };
+
+struct list_files {
+    const char **paths;
+    size_t count;
+};
+
+/* How much of `path` is the name of something that exists, up to a slash or the end. */
+static size_t existing_length(const char *path) {
+    char *part = must(strdup(path));
+    while (part[0] != '\0' && access(part, F_OK) != 0) {
+        char *slash = strrchr(part, '/');
+        *(slash != NULL ? slash : part) = '\0';
+    }
+    const size_t length = strlen(part);
+    free(part);
+    return length;
+}
+
+static int by_version(const void *a, const void *b) {
+    return strverscmp(*(char *const *)a, *(char *const *)b);
+}
+
+/* A folder that cannot be read would leave the list short. */
+static int is_fatal(const char *folder, int cause) {
+    (void)folder;
+    return cause != ENOENT && cause != ENOTDIR;
+}
+
+/* Finds the path itself, or the files that a glob matches, with part-2 before part-10. No match is
+ * ERROR_PLAN. */
+static bool list_files_find(const char *path, struct list_files *files, struct arena *arena,
+                            struct error *err) {
+    /* A file or folder that really has [ or * in its name is taken as it is. */
+    const size_t literal = existing_length(path);
+    if (strpbrk(path + literal, "*?[") == NULL) {
+        *files = (struct list_files){arena_allocate(arena, 1, sizeof *files->paths), 1};
+        files->paths[0] = path;
+        return true;
+    }
+    struct buffer pattern = {0};
+    for (size_t i = 0; path[i] != '\0'; i++) {
+        if (i < literal && strchr("*?[\\", path[i]) != NULL)
+            buffer_add_char(&pattern, '\\');
+        buffer_add_char(&pattern, path[i]);
+    }
+    glob_t found = {0};
+    const int status = glob(buffer_text(&pattern), GLOB_NOSORT | GLOB_MARK, is_fatal, &found);
+    *files =
+        (struct list_files){arena_allocate(arena, found.gl_pathc + 1, sizeof *files->paths), 0};
+    for (size_t i = 0; i < found.gl_pathc; i++)
+        if (found.gl_pathv[i][strlen(found.gl_pathv[i]) - 1] != '/')
+            files->paths[files->count++] = arena_printf(arena, "%s", found.gl_pathv[i]);
+    qsort((void *)files->paths, files->count, sizeof *files->paths, by_version);
+    globfree(&found);
+    buffer_free(&pattern);
+    if (status != 0 && status != GLOB_NOMATCH)
+        return failure(err, ERROR_PLAN, "cannot list a folder of %s; check its permissions", path);
+    return files->count > 0 || failure(err, ERROR_PLAN, "no file matches %s", path);
+}
+
+static bool drop_suffix(struct slice *name, const char *suffix) {
+    const size_t length = strlen(suffix);
+    if (name->length < length ||
+        strncasecmp(name->data + name->length - length, suffix, length) != 0)
+        return false;
+    name->length -= length;
+    return true;
+}
+
+/* Goes by the extension, without .gz and what rotation adds, as in ids.csv.2.gz. */
+static enum list_form list_form_of(const char *path) {
+    struct slice name = slice_of(path);
+    drop_suffix(&name, ".gz");
+    while (name.length > 0 && strchr("0123456789.-_", name.data[name.length - 1]) != NULL)
+        name.length--;
+    if (drop_suffix(&name, ".csv"))
+        return LIST_CSV;
+    if (drop_suffix(&name, ".tsv"))
+        return LIST_TSV;
+    if (drop_suffix(&name, ".json"))
+        return LIST_JSON;
+    if (drop_suffix(&name, ".jsonl") || drop_suffix(&name, ".ndjson"))
+        return LIST_JSON_LINES;
+    return LIST_TEXT;
+}
+
+/* The text form of a hot-key list, an entry a line, and logs, whose lines go to a pattern. */
+
+struct text_reader {
+    const struct key_list *list;
+    struct selection *selection;
+    struct buffer unquoted;
+    bool has_entry;
+    /* Comments such as #sale, which may have been meant as entries. */
+    uint64_t doubtful_comments;
+    uint32_t first_doubtful_line;
+    struct shown first_doubtful;
+};
+
+static struct slice without_comment(struct slice line) {
+    for (size_t i = 0; i < line.length; i++)
+        if (line.data[i] == '#' && (i == 0 || line.data[i - 1] == ' ' || line.data[i - 1] == '\t'))
+            return slice_trim((struct slice){line.data, i});
+    return line;
+}
+
+static bool holds(struct slice text, const char *part) {
+    return memmem(text.data, text.length, part, strlen(part)) != NULL;
+}
+
+/* {user1}:cart, [draft] and the range [1,5) are entries. */
+static bool opens_json(struct slice line) {
+    if (line.data[0] != '[' && line.data[0] != '{')
+        return false;
+    const struct slice rest = slice_trim(slice_from(line, 1));
+    if (rest.length == 0 || rest.data[0] == '"')
+        return true;
+    const char last = line.data[line.length - 1];
+    return line.data[0] == '[' &&
+           (rest.data[0] == '{' || rest.data[0] == ']' || rest.data[0] == '\'' ||
+            (isdigit((unsigned char)rest.data[0]) && holds(rest, ",") &&
+             (last == ']' || last == ',')));
+}
+
+/* <unk> and <1234@example.com> are entries. */
+static bool is_markup(struct slice line) {
+    return line.data[0] == '<' &&
+           (slice_starts(line, LITERAL("<?xml")) || slice_starts(line, LITERAL("<!")) ||
+            holds(slice_from(line, 1), "</") || holds(line, "\"/>") || holds(line, "\" />"));
+}
+
+/* Whether the line has several cells, of which one is the name of a placeholder. */
+static bool is_header(const struct template *key, struct slice line) {
+    for (const char *delimiter = ",;\t"; *delimiter != '\0'; delimiter++) {
+        if (memchr(line.data, *delimiter, line.length) == NULL)
+            continue;
+        for (struct slice rest = line; rest.length > 0;) {
+            const struct slice cell = slice_trim(slice_split(&rest, *delimiter));
+            for (size_t i = 0; i < key->name_count; i++)
+                if (slice_equal_any_case(cell, key->names[i]))
+                    return true;
+        }
+    }
+    return false;
+}
+
+/* Read by lines, such a file would give its brackets, tags or whole rows as entries. */
+static bool check_form(const struct template *key, struct slice line, bool is_first,
+                       struct place place, struct error *err) {
+    if (is_first && opens_json(line))
+        error_set(err, ERROR_PLAN,
+                  "the file is JSON: name it .json, or .jsonl if each line is one value");
+    else if (is_first && is_header(key, line))
+        error_set(err, ERROR_PLAN, "the file is a table: name it .csv or .tsv, or set columns");
+    else if (is_markup(line))
+        error_set(err, ERROR_PLAN,
+                  "the file is XML or HTML: export it as CSV, or take entries from it by pattern");
+    else
+        return true;
+    error_hint(err, "if %s is an entry, put it in double quotes", show_quoted(line).text);
+    return failure_at(err, place);
+}
+
+static void note_comment(struct text_reader *reader, struct slice line, struct place place) {
+    if (line.length < 2 || line.data[1] == '#' || holds(line, " ") || holds(line, "\t") ||
+        (ispunct((unsigned char)line.data[1]) != 0))
+        return;
+    if (reader->doubtful_comments++ == 0) {
+        reader->first_doubtful_line = place.line;
+        reader->first_doubtful = show_quoted(line);
+    }
+}
+
+static bool is_number(struct slice line) {
+    return slice_take_digits(&line, SIZE_MAX).length > 0 && line.length == 0;
+}
+
+static bool take_line(struct text_reader *reader, struct slice line, struct place place,
+                      struct error *err) {
+    if (reader->has_entry && is_number(line)) /* the usual line, which needs none of the checks */
+        return selection_take_text(reader->selection, line, place, err);
+    if (memchr(line.data, '\0', line.length) != NULL) {
+        error_set(err, ERROR_PLAN, "the line holds NUL bytes, so the file is damaged or no text");
+        error_hint(err, "if it is UTF-16, set encoding: UTF-16 in hot_keys");
+        return failure_at(err, place);
+    }
+    line = slice_trim(line);
+    if (line.length == 0)
+        return true;
+    if (line.data[0] == '#') {
+        note_comment(reader, line, place);
+        return true;
+    }
+    const bool is_first = !reader->has_entry;
+    reader->has_entry = true;
+    if (line.data[0] != '"') {
+        line = without_comment(line);
+        return check_form(&reader->list->tier->key, line, is_first, place, err) &&
+               selection_take_text(reader->selection, line, place, err);
+    }
+    reader->unquoted.length = 0;
+    if (text_unquote(&line, &reader->unquoted) && without_comment(slice_trim(line)).length == 0)
+        return selection_take_text(reader->selection, buffer_slice(&reader->unquoted), place, err);
+    error_set(err, ERROR_PLAN, "a line that begins with a quote must be one quoted entry");
+    return key_list_note(reader->list, place, err);
+}
+
+/* Reads to the end. It fails, with the place in the message, if the rest cannot be trusted. */
+static bool key_text_read(const struct key_list *list, struct selection *selection,
+                          struct lines *lines, struct error *err) {
+    struct text_reader reader = {.list = list, .selection = selection};
+    const bool is_log = selection_takes_lines(selection);
+    struct slice line;
+    bool ok = true;
+    while (ok && (ok = lines_next(lines, &line, err)) && line.data != NULL &&
+           list->problems->total < PROBLEMS_KEPT)
+        ok = is_log ? selection_take_text(selection, line, lines->place, err)
+                    : take_line(&reader, line, lines->place, err);
+    if (ok && reader.doubtful_comments > 0)
+        log_line(LOG_WARNING,
+                 "%s:%u: %s is read as a comment (%s like it); if it is an entry, put it in "
+                 "double quotes",
+                 lines->place.file, reader.first_doubtful_line, reader.first_doubtful.text,
+                 show_counted(reader.doubtful_comments, "line").text);
+    buffer_free(&reader.unquoted);
+    return ok;
+}
+
+void key_list_add_line(struct buffer *out, struct slice key) {
+    const size_t start = out->length;
+    text_add_printable(out, key);
+    if (out->length - start != key.length || key.length == 0 || key.data[0] == '"' ||
+        slice_starts(key, LITERAL("\xef\xbb\xbf")) || /* it would pass for a BOM */
+        opens_json(key) || is_markup(key) ||
+        without_comment(slice_trim(key)).length != key.length) {
+        out->length = start;
+        text_add_quoted(out, key);
+    }
+    buffer_add_char(out, '\n');
+}
+
+static bool inline_text(const struct plan_node *node, struct slice *text, struct arena *arena,
+                        struct error *err) {
+    if (node->kind != NODE_SCALAR)
+        return failure(err, ERROR_PLAN,
+                       "an entry is a value, a whole key, or a map from placeholders to values");
+    const char *expanded = node->text, *unset;
+    if (!expand_variables(&expanded, &unset, arena, err))
+        return false;
+    *text = slice_of(expanded);
+    return true;
+}
+
+static bool inline_values(const struct template *key, const struct plan_node *map,
+                          struct slice *values, struct arena *arena, struct error *err) {
+    for (size_t i = 0; i < key->name_count; i++) {
+        const struct plan_node *value = node_get(map, key->names[i]);
+        if (value == NULL)
+            return failure(err, ERROR_PLAN, "the entry has no value for {%s}", key->names[i]);
+        if (!inline_text(value, &values[i], arena, err))
+            return false;
+    }
+    return map->count / 2 == key->name_count ||
+           failure(err, ERROR_PLAN, "the entry has a field that %s does not use", key->text);
+}
+
+static bool read_inline(const struct key_list *list, struct error *err) {
+    const struct plan_node *entries = list->tier->hot_keys.entries;
+    struct arena arena = {0};
+    bool ok = true;
+    for (size_t i = 0; ok && i < entries->count; i++) {
+        const struct plan_node *entry = entries->children[i];
+        const struct place place = {list->tier->place.file, entry->line, entry->column};
+        struct slice values[TEMPLATE_MAX_NAMES] = {0};
+        if (entry->kind == NODE_MAP ? !inline_values(&list->tier->key, entry, values, &arena, err)
+                                    : !inline_text(entry, values, &arena, err))
+            ok = key_list_note(list, place, err);
+        else if (entry->kind == NODE_MAP)
+            ok = key_list_take_values(list, values, place, err);
+        else
+            ok = key_list_take_text(list, values[0], place, err);
+    }
+    arena_free(&arena);
+    return ok;
+}
+
+/* A text file has no fields. Where the plan names some, a name such as access.log, export.txt or -
+ * therefore stands for JSON if the file begins like it, and else for a table. */
+static enum list_form choose_form(const struct hot_keys *rule, const struct selection *selection,
+                                  const struct lines *lines) {
+    const enum list_form named = list_form_of(lines->place.file);
+    const struct slice start = slice_trim(buffer_slice(&lines->input.raw));
+    if (selection_takes_lines(selection)) /* but one line of a JSON array may hold many entries */
+        return named == LIST_JSON && slice_starts(start, LITERAL("[")) ? LIST_JSON : LIST_TEXT;
+    if (named != LIST_TEXT ||
+        (rule->from == NULL && rule->columns == NULL && !hot_keys_rank_by_count(rule)))
+        return named;
+    if (slice_starts(start, LITERAL("{")))
+        return LIST_JSON_LINES;
+    return slice_starts(start, LITERAL("[")) ? LIST_JSON : LIST_CSV;
+}
+
+typedef bool form_reader(const struct key_list *list, struct selection *selection,
+                         struct lines *lines, struct error *err);
+
+static form_reader *const READERS[] = {
+    [LIST_TEXT] = key_text_read,
+    [LIST_CSV] = key_table_read_csv,
+    [LIST_TSV] = key_table_read_tsv,
+    [LIST_JSON] = key_json_read_array,
+    [LIST_JSON_LINES] = key_json_read_lines,
+};
+
+static bool read_file(const struct key_list *list, struct selection *selection, const char *path,
+                      struct error *err) {
+    const struct hot_keys *rule = &list->tier->hot_keys;
+    struct lines lines;
+    if (!lines_open_text(&lines, path, rule->encoding, KEY_LIST_LINE_LIMIT, err))
+        return key_list_note(list, list->tier->list_place, err);
+    const enum list_form form = choose_form(rule, selection, &lines);
+    /* In a table or a JSON document, a line may be part of a record, and so cannot be left out. */
+    if (rule->pattern != NULL && (form == LIST_TEXT || form == LIST_JSON_LINES))
+        lines_tolerate_junk(&lines);
+    const bool ok = READERS[form](list, selection, &lines, err);
+    if (ok && lines.passed > 0)
+        log_line(LOG_WARNING, "%s: passed over %s of more than %s", path,
+                 show_counted(lines.passed, "line").text, show_size((double)lines.limit).text);
+    lines_close(&lines);
+    return ok || key_list_note(list, (struct place){0}, err);
+}
+
+static bool read_files(const struct key_list *list, const struct list_files *files,
+                       struct error *err) {
+    struct selection *selection = selection_create(list);
+    const size_t known_problems = list->problems->total;
+    bool ok = true;
+    for (size_t i = 0; ok && i < files->count; i++)
+        ok = read_file(list, selection, files->paths[i], err);
+    /* What was selected from a part of the list would only add misleading problems. */
+    ok = ok && (list->problems->total > known_problems || selection_finish(selection, err));
+    selection_free(selection);
+    return ok;
+}
+
+bool key_list_read(const struct key_list *list, struct error *err) {
+    const struct hot_keys *hot_keys = &list->tier->hot_keys;
+    if (hot_keys->entries != NULL)
+        return read_inline(list, err);
+    if (hot_keys->is_faulty)
+        return true;
+    struct arena arena = {0};
+    struct list_files files;
+    const bool ok = list_files_find(hot_keys->file, &files, &arena, err)
+                        ? read_files(list, &files, err)
+                        : key_list_note(list, list->tier->list_place, err);
+    arena_free(&arena);
+    return ok;
+}

@@ -1,9 +1,0 @@
-/* The text form of a hot-key list, an entry a line, and logs, whose lines go to a pattern. */
-#pragma once
-
-#include "base/lines.h"
-#include "list/selection.h"
-
-/* Reads to the end. It fails, with the place in the message, if the rest cannot be trusted. */
-bool key_text_read(const struct key_list *list, struct selection *selection, struct lines *lines,
-                   struct error *err);

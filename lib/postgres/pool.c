@@ -1,0 +1,214 @@
+/* The calls of postgres.h: gives each statement a connection of the pool, and retries it. */
+#include "postgres/postgres.h"
+
+#include "base/log.h"
+#include "base/text.h"
+#include "key/template.h"
+#include "postgres/connect.h"
+#include "postgres/pool_slot.h"
+
+#include <limits.h>
+
+static const double CANCEL_SECONDS = 0.4;
+
+struct postgres {
+    const struct pg_settings *settings;
+    struct loop *loop;
+    struct buffer begin;   /* opens a transaction, and pins what text output depends on */
+    struct shown position; /* empty, or what a standby must have replayed */
+    struct pg_slot *slots;
+    bool is_utf8;
+    size_t usable; /* slots; fewer than the settings ask for if the server has no room */
+};
+
+/* A server that is blocked in sending rows heeds neither statement_timeout nor a cancel request,
+ * and one that has sent them waits for COMMIT. If the link stalls, these settings make it drop the
+ * session, with its snapshot and locks. A stricter idle limit of the server's own stays. */
+static void add_stall_limits(struct postgres *pg, PGconn *connection) {
+    static const char idle[] = "idle_in_transaction_session_timeout";
+    const struct shown limit =
+        show("%.0fms", fmin(ceil(pg_silence_limit(pg->settings) * 1000), INT_MAX));
+    if (PQserverVersion(connection) >= 120000)
+        pg_add_setting(&pg->begin, connection, "tcp_user_timeout", limit.text, PG_FOR_TRANSACTION);
+    buffer_printf(&pg->begin,
+                  ", CASE WHEN pg_catalog.current_setting('%s')::interval NOT BETWEEN '1ms' AND "
+                  "'%s' THEN pg_catalog.set_config('%s', '%s', true) END",
+                  idle, limit.text, idle, limit.text);
+}
+
+static void build_begin(struct postgres *pg, PGconn *connection) {
+    const struct pg_settings *settings = pg->settings;
+    const struct shown timeout = show("%.0f", ceil(settings->statement_timeout * 1000));
+    /* A stricter level would take its snapshot here, before any wait for replay. */
+    buffer_add(&pg->begin, LITERAL("BEGIN READ ONLY, ISOLATION LEVEL READ COMMITTED; SELECT NULL"));
+    pg_add_setting(&pg->begin, connection, "statement_timeout", timeout.text, PG_FOR_TRANSACTION);
+    pg_add_text_form(&pg->begin, connection, settings->timezone, PG_FOR_TRANSACTION);
+    pg_add_setting(&pg->begin, connection, "row_security", settings->obeys_policies ? "on" : "off",
+                   PG_FOR_TRANSACTION);
+    add_stall_limits(pg, connection);
+    struct arena names = {0};
+    for (size_t i = 0; i < settings->param_count; i++)
+        pg_add_setting(&pg->begin, connection,
+                       arena_printf(&names, "preheat.%s", settings->params[i].name),
+                       settings->params[i].value, PG_FOR_TRANSACTION);
+    arena_free(&names);
+}
+
+struct postgres *postgres_open(const struct pg_settings *settings, struct loop *loop,
+                               struct error *err) {
+    if (settings->url != NULL && !pg_url_check(settings->url, err))
+        return NULL;
+    PGconn *first = pg_connect(settings->url, loop, &(struct retry){0}, &(bool){false}, err);
+    if (first == NULL)
+        return NULL;
+    struct postgres *pg = allocate(1, sizeof *pg);
+    *pg = (struct postgres){.settings = settings,
+                            .loop = loop,
+                            .usable = settings->connections,
+                            .slots = allocate(settings->connections, sizeof *pg->slots)};
+    const char *encoding = PQparameterStatus(first, "server_encoding");
+    pg->is_utf8 = encoding != NULL && strcmp(encoding, "UTF8") == 0;
+    build_begin(pg, first);
+    for (size_t i = 0; i < settings->connections; i++)
+        pg_slot_watch(&pg->slots[i], loop, settings);
+    pg->slots[0].connection = first;
+    return pg;
+}
+
+void postgres_close(struct postgres *pg) {
+    if (pg == NULL)
+        return;
+    const double give_up_at = clock_now() + CANCEL_SECONDS;
+    for (size_t i = 0; i < pg->settings->connections; i++) {
+        pg_slot_close(&pg->slots[i], give_up_at);
+        loop_unwatch(pg->loop, &pg->slots[i].watcher);
+        free(pg->slots[i].cells);
+    }
+    buffer_free(&pg->begin);
+    free(pg->slots);
+    free(pg);
+}
+
+bool postgres_is_utf8(const struct postgres *pg) {
+    return pg->is_utf8;
+}
+
+void postgres_require_replay(struct postgres *pg, const char *position) {
+    pg->position = show("%s", position != NULL ? position : "");
+}
+
+static struct pg_slot *idle_slot(const struct postgres *pg) {
+    for (size_t i = 0; i < pg->usable; i++)
+        if (pg->slots[i].query == NULL)
+            return &pg->slots[i];
+    return NULL;
+}
+
+bool pg_has_idle_connection(const struct postgres *pg) {
+    const struct pg_slot *slot = idle_slot(pg);
+    return slot != NULL && slot->connection != NULL;
+}
+
+static bool try_start(struct postgres *pg, struct pg_query *query, struct error *err) {
+    struct pg_slot *slot;
+    while ((slot = idle_slot(pg)) == NULL)
+        if (!loop_wait(pg->loop, NEVER, err))
+            return false;
+    bool is_full = false;
+    if (slot->connection == NULL)
+        slot->connection = pg_connect(pg->settings->url, pg->loop, &query->retry, &is_full, err);
+    if (slot->connection != NULL) {
+        const size_t length = pg->begin.length;
+        if (query->avoids_jit)
+            pg_add_setting(&pg->begin, slot->connection, "jit", "off", PG_FOR_TRANSACTION);
+        pg_slot_start(slot, query, buffer_text(&pg->begin), pg->position.text);
+        pg->begin.length = length;
+        return true;
+    }
+    if (slot == pg->slots || !is_full)
+        return false;
+    pg->usable = (size_t)(slot - pg->slots);
+    log_line(LOG_WARNING, "%s; going on with %s", err->message,
+             show_counted(pg->usable, "connection").text);
+    *err = (struct error){0};
+    return try_start(pg, query, err);
+}
+
+static bool start(struct postgres *pg, struct pg_query *query, struct error *err) {
+    query->has_given_up = false;
+    while (!try_start(pg, query, err))
+        if (!retry_again(&query->retry, pg->loop, err))
+            return false;
+    return true;
+}
+
+bool pg_start(struct postgres *pg, struct pg_query *query, struct error *err) {
+    query->retry = (struct retry){.timeout = pg->settings->retry_timeout};
+    return start(pg, query, err);
+}
+
+bool pg_mend(struct postgres *pg, struct pg_query *query, struct error *err) {
+    if (query->state != PG_FAILED)
+        return true;
+    *err = query->error;
+    if (retry_again(&query->retry, pg->loop, err))
+        return start(pg, query, err);
+    query->has_given_up = query->error.kind != ERROR_OUTAGE ||
+                          (err->kind == ERROR_TIMEOUT && clock_now() >= query->retry.give_up_at);
+    return false;
+}
+
+bool pg_finish(struct postgres *pg, struct pg_query *query, struct error *err) {
+    while (query->state != PG_DONE) {
+        if (query->state == PG_FAILED ? !pg_mend(pg, query, err)
+                                      : !loop_wait(pg->loop, NEVER, err)) {
+            pg_abandon(pg, query);
+            return false;
+        }
+    }
+    return true;
+}
+
+bool pg_run(struct postgres *pg, struct pg_query *query, struct error *err) {
+    return pg_start(pg, query, err) && pg_finish(pg, query, err);
+}
+
+/* Cancels every running query, since a caller that abandons one is about to abandon them all. */
+void pg_abandon(struct postgres *pg, struct pg_query *query) {
+    if (query->state != PG_RUNNING)
+        return;
+    const double give_up_at = clock_now() + CANCEL_SECONDS;
+    for (size_t i = 0; i < pg->settings->connections; i++)
+        if (pg->slots[i].query != NULL)
+            pg_slot_close(&pg->slots[i], give_up_at);
+}
+
+struct fetch {
+    struct buffer *out;
+    size_t cell_count;
+};
+
+static void forget_cells(void *context) {
+    ((struct fetch *)context)->out->length = 0;
+}
+
+static bool keep_cells(void *context, const struct slice *cells, struct error *err) {
+    (void)err;
+    const struct fetch *fetch = context;
+    parts_join(cells, fetch->cell_count, fetch->out);
+    return true;
+}
+
+bool pg_fetch(struct postgres *pg, const char *sql, const char *parameter, size_t cell_count,
+              struct buffer *out, struct error *err) {
+    struct fetch fetch = {out, cell_count};
+    struct pg_query query = {.sql = sql,
+                             .params = &parameter,
+                             .param_count = parameter != NULL,
+                             .cell_count = cell_count,
+                             .avoids_jit = true,
+                             .on_start = forget_cells,
+                             .on_row = keep_cells,
+                             .context = &fetch};
+    return pg_run(pg, &query, err);
+}

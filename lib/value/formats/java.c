@@ -1,0 +1,354 @@
+#include "value/formats/java.h"
+
+#include "value/big_integer.h"
+#include "value/civil_time.h"
+
+#include <ctype.h>
+#include <endian.h>
+
+static bool is_four_bytes(struct slice utf8, size_t at) {
+    return (unsigned char)utf8.data[at] >= 0xf0 && at + 4 <= utf8.length;
+}
+
+size_t java_text_length(struct slice utf8) {
+    const uint64_t ones = UINT64_MAX / 0xff;
+    size_t at = 0, length = utf8.length;
+    /* ASCII with no NUL is passed over eight bytes at a time. */
+    for (uint64_t word; at + sizeof word <= utf8.length; at += sizeof word) {
+        memcpy(&word, utf8.data + at, sizeof word);
+        if (((word | (word - ones)) & ones * 0x80) != 0)
+            break;
+    }
+    for (; at < utf8.length; at++) {
+        length += utf8.data[at] == '\0';
+        if (is_four_bytes(utf8, at)) {
+            length += 2;
+            at += 3;
+        }
+    }
+    return length;
+}
+
+static void add_surrogate(struct buffer *out, unsigned unit) {
+    const char bytes[] = {'\xed', (char)(0x80 | (unit >> 6 & 0x3f)), (char)(0x80 | (unit & 0x3f))};
+    buffer_add(out, (struct slice){bytes, sizeof bytes});
+}
+
+void java_text_add(struct buffer *out, struct slice utf8) {
+    for (size_t at = 0; at < utf8.length; at++) {
+        const unsigned char *in = (const unsigned char *)utf8.data + at;
+        if (is_four_bytes(utf8, at)) {
+            const unsigned point =
+                (in[0] & 7U) << 18 | (in[1] & 0x3fU) << 12 | (in[2] & 0x3fU) << 6 | (in[3] & 0x3fU);
+            add_surrogate(out, 0xd800 + ((point - 0x10000) >> 10));
+            add_surrogate(out, 0xdc00 + (point & 0x3ff));
+            at += 3;
+        } else if (in[0] == 0) {
+            buffer_add(out, LITERAL("\xc0\x80"));
+        } else {
+            buffer_add_char(out, utf8.data[at]);
+        }
+    }
+}
+
+struct slice java_text_to_utf8(struct slice modified, struct arena *arena) {
+    char *bytes = arena_allocate(arena, modified.length + 1, 1);
+    size_t length = 0;
+    for (size_t at = 0; at < modified.length; at++) {
+        const unsigned char *in = (const unsigned char *)modified.data + at;
+        if (at + 6 <= modified.length && in[0] == 0xed && in[1] >> 4 == 0xa && in[3] == 0xed &&
+            in[4] >> 4 == 0xb) {
+            const unsigned point = 0x10000 + ((in[1] & 0xfU) << 16 | (in[2] & 0x3fU) << 10 |
+                                              (in[4] & 0xfU) << 6 | (in[5] & 0x3fU));
+            bytes[length++] = (char)(0xf0 | point >> 18);
+            for (int shift = 12; shift >= 0; shift -= 6)
+                bytes[length++] = (char)(0x80 | (point >> shift & 0x3f));
+            at += 5;
+        } else if (at + 2 <= modified.length && in[0] == 0xc0 && in[1] == 0x80) {
+            bytes[length++] = '\0';
+            at++;
+        } else {
+            bytes[length++] = modified.data[at];
+        }
+    }
+    return (struct slice){bytes, length};
+}
+
+enum java_class {
+    NO_CLASS,
+    BOOLEAN,
+    SHORT,
+    INTEGER,
+    LONG,
+    FLOAT,
+    DOUBLE,
+    BIG_INTEGER,
+    BIG_DECIMAL,
+    BYTE_ARRAY,
+    UUID,
+    DATE,
+    SQL_DATE,
+    SQL_TIME,
+    SQL_TIMESTAMP,
+    ARRAY_LIST,
+    HASH_MAP,
+    LINKED_HASH_MAP,
+    CLASS_COUNT
+};
+
+/* Every value repeats the descriptions of its classes, which are most of its bytes. So these leave
+ * out what Java's rules for evolving classes let a stream lack: the superclass Number, and fields
+ * that a reader ignores or that have their default. `layout` is the flags, the count of fields, and
+ * each field's type and name. */
+#define TEXT(text)                                                                                 \
+    { (text), sizeof(text) - 1 }
+static const struct description {
+    struct slice name;
+    int64_t serial_version;
+    struct slice layout;
+    enum java_class parent;
+    uint8_t type_names; /* strings in `layout`, each of which takes a handle */
+} descriptions[CLASS_COUNT] = {
+    [BOOLEAN] = {TEXT("java.lang.Boolean"), -3665804199014368530, TEXT("\2\0\1Z\0\5value")},
+    [SHORT] = {TEXT("java.lang.Short"), 7515723908773894738, TEXT("\2\0\1S\0\5value")},
+    [INTEGER] = {TEXT("java.lang.Integer"), 1360826667806852920, TEXT("\2\0\1I\0\5value")},
+    [LONG] = {TEXT("java.lang.Long"), 4290774380558885855, TEXT("\2\0\1J\0\5value")},
+    [FLOAT] = {TEXT("java.lang.Float"), -2671257302660747028, TEXT("\2\0\1F\0\5value")},
+    [DOUBLE] = {TEXT("java.lang.Double"), -9172774392245257468, TEXT("\2\0\1D\0\5value")},
+    [BIG_INTEGER] = {TEXT("java.math.BigInteger"), -8287574255936472291,
+                     TEXT("\2\0\2I\0\6signum[\0\11magnitudet\0\2[B"), .type_names = 1},
+    [BIG_DECIMAL] = {TEXT("java.math.BigDecimal"), 6108874887143696463,
+                     TEXT("\2\0\2I\0\5scaleL\0\6intValt\0\26Ljava/math/BigInteger;"),
+                     .type_names = 1},
+    [BYTE_ARRAY] = {TEXT("[B"), -5984413125824719648, TEXT("\2\0\0")},
+    [UUID] = {TEXT("java.util.UUID"), -4856846361193249489,
+              TEXT("\2\0\2J\0\14leastSigBitsJ\0\13mostSigBits")},
+    [DATE] = {TEXT("java.util.Date"), 7523967970034938905, TEXT("\3\0\0")},
+    [SQL_DATE] = {TEXT("java.sql.Date"), 1511598038487230103, TEXT("\2\0\0"), DATE},
+    [SQL_TIME] = {TEXT("java.sql.Time"), 8397324403548013681, TEXT("\2\0\0"), DATE},
+    [SQL_TIMESTAMP] = {TEXT("java.sql.Timestamp"), 2745179027874758501, TEXT("\2\0\1I\0\5nanos"),
+                       DATE},
+    [ARRAY_LIST] = {TEXT("java.util.ArrayList"), 8683452581122892189, TEXT("\3\0\1I\0\4size")},
+    [HASH_MAP] = {TEXT("java.util.HashMap"), 362498820763181265, TEXT("\3\0\1F\0\12loadFactor")},
+    [LINKED_HASH_MAP] = {TEXT("java.util.LinkedHashMap"), 3801124242820219131, TEXT("\2\0\0"),
+                         HASH_MAP},
+};
+
+struct java_writer {
+    struct buffer *out;
+    uint32_t next_handle, handles[CLASS_COUNT]; /* 0 until the class has been described */
+};
+
+static inline void add_number(struct buffer *out, uint64_t number, size_t length) {
+    const uint64_t bytes = htobe64(number << (64 - 8 * length));
+    memcpy(buffer_reserve(out, sizeof bytes), &bytes, sizeof bytes);
+    out->length += length;
+}
+
+static inline void add_tagged(struct buffer *out, enum java_tag tag, uint64_t number,
+                              size_t length) {
+    add_number(out, (uint64_t)tag << 8 * length | number, 1 + length);
+}
+
+static void add_description(struct buffer *out, const struct description *description) {
+    const struct slice name = description->name, layout = description->layout;
+    const char head[] = {TC_CLASSDESC, 0, (char)name.length};
+    const uint64_t version = htobe64((uint64_t)description->serial_version);
+    const size_t length = sizeof head + name.length + sizeof version + layout.length + 1;
+    char *at = mempcpy(buffer_reserve(out, length), head, sizeof head);
+    at = mempcpy(at, name.data, name.length);
+    at = mempcpy(at, &version, sizeof version);
+    at = mempcpy(at, layout.data, layout.length);
+    *at = TC_ENDBLOCKDATA;
+    out->length += length;
+}
+
+static void begin(struct java_writer *writer, enum java_tag tag, enum java_class class) {
+    struct buffer *out = writer->out;
+    buffer_add_char(out, (char)tag);
+    for (; class != NO_CLASS && writer->handles[class] == 0; class = descriptions[class].parent) {
+        add_description(out, &descriptions[class]);
+        writer->handles[class] = writer->next_handle;
+        writer->next_handle += 1U + descriptions[class].type_names;
+    }
+    if (class == NO_CLASS)
+        buffer_add_char(out, TC_NULL);
+    else
+        add_tagged(out, TC_REFERENCE, writer->handles[class], 4);
+    writer->next_handle++;
+}
+
+static void write_text(struct java_writer *writer, struct slice text) {
+    const size_t length = java_text_length(text);
+    if (length <= UINT16_MAX) {
+        add_tagged(writer->out, TC_STRING, length, 2);
+    } else {
+        buffer_add_char(writer->out, TC_LONGSTRING);
+        add_number(writer->out, length, 8);
+    }
+    if (length == text.length)
+        buffer_add(writer->out, text);
+    else
+        java_text_add(writer->out, text);
+    writer->next_handle++;
+}
+
+static void add_long_magnitude(struct buffer *out, struct slice number) {
+    struct buffer magnitude = {0};
+    big_integer_add_magnitude(&magnitude, number, HIGHEST_BYTE_FIRST);
+    add_number(out, magnitude.length, 4);
+    buffer_add(out, buffer_slice(&magnitude));
+    buffer_free(&magnitude);
+}
+
+/* A point among the digits is passed over. */
+static void write_big_integer(struct java_writer *writer, struct slice number) {
+    uint64_t magnitude = 0;
+    bool is_long = false;
+    for (size_t i = 0; i < number.length && !is_long; i++)
+        if (number.data[i] >= '0')
+            is_long = __builtin_mul_overflow(magnitude, 10, &magnitude) ||
+                      __builtin_add_overflow(magnitude, number.data[i] - '0', &magnitude);
+    const int sign = !is_long && magnitude == 0 ? 0 : number.data[0] == '-' ? -1 : 1;
+    begin(writer, TC_OBJECT, BIG_INTEGER);
+    add_number(writer->out, (uint32_t)sign, 4);
+    begin(writer, TC_ARRAY, BYTE_ARRAY);
+    if (is_long) {
+        add_long_magnitude(writer->out, number);
+        return;
+    }
+    const size_t length = magnitude == 0 ? 0 : 8 - (size_t)__builtin_clzll(magnitude) / 8;
+    add_number(writer->out, length, 4);
+    if (length > 0)
+        add_number(writer->out, magnitude, length);
+}
+
+static bool write_decimal(struct java_writer *writer, struct slice number, struct error *why) {
+    size_t scale = 0;
+    for (size_t i = 0; i < number.length; i++) {
+        if (number.data[i] > '9')
+            return failure(why, ERROR_FAILED, "a BigDecimal cannot hold %.*s", (int)number.length,
+                           number.data);
+        if (number.data[i] == '.')
+            scale = number.length - i - 1;
+    }
+    begin(writer, TC_OBJECT, BIG_DECIMAL);
+    add_number(writer->out, scale, 4);
+    write_big_integer(writer, number);
+    return true;
+}
+
+unsigned java_integer_bits(const struct datum *integer, int64_t *number) {
+    if (!datum_as_int64(integer, number))
+        return 0;
+    if (integer->bits == 16 && *number == (int16_t)*number)
+        return 16;
+    return integer->bits < 64 && *number == (int32_t)*number ? 32 : 64;
+}
+
+static void write_integer(struct java_writer *writer, const struct datum *integer) {
+    int64_t number;
+    const unsigned bits = java_integer_bits(integer, &number);
+    if (bits == 0) {
+        write_big_integer(writer, integer->text);
+        return;
+    }
+    begin(writer, TC_OBJECT, bits == 16 ? SHORT : bits == 32 ? INTEGER : LONG);
+    add_number(writer->out, (uint64_t)number, bits / 8);
+}
+
+static void write_float(struct java_writer *writer, const struct datum *datum) {
+    const union {
+        float real;
+        uint32_t bits;
+    } narrow = {(float)datum->real};
+    uint64_t wide;
+    memcpy(&wide, &datum->real, sizeof wide);
+    begin(writer, TC_OBJECT, datum->bits == 32 ? FLOAT : DOUBLE);
+    add_number(writer->out, datum->bits == 32 ? narrow.bits : wide, datum->bits == 32 ? 4 : 8);
+}
+
+/* A Timestamp keeps whole seconds in its Date, and the rest as nanoseconds. */
+static void write_time(struct java_writer *writer, enum java_class class, int64_t micros) {
+    const int64_t unit = class == SQL_TIMESTAMP ? MICROS_A_SECOND : 1000;
+    const int64_t whole = floor_divide(micros, unit) * unit;
+    begin(writer, TC_OBJECT, class);
+    add_tagged(writer->out, TC_BLOCKDATA, 8, 1);
+    add_number(writer->out, (uint64_t)(whole / 1000), 8);
+    buffer_add_char(writer->out, TC_ENDBLOCKDATA);
+    if (class == SQL_TIMESTAMP)
+        add_number(writer->out, (uint64_t)(micros - whole) * 1000, 4);
+}
+
+static bool write_value(struct java_writer *writer, const struct datum *datum, struct error *why);
+
+static bool write_items(struct java_writer *writer, const struct datum *datum, struct error *why) {
+    if (datum->kind == DATUM_MAP) {
+        begin(writer, TC_OBJECT, LINKED_HASH_MAP);
+        /* A load factor of 0.75, and a block of 16 buckets and the size. */
+        buffer_add(writer->out, LITERAL("\x3f\x40\0\0\x77\x08\0\0\0\x10"));
+        add_number(writer->out, datum->count / 2, 4);
+    } else {
+        begin(writer, TC_OBJECT, ARRAY_LIST);
+        add_number(writer->out, datum->count, 4);
+        add_tagged(writer->out, TC_BLOCKDATA, 4, 1);
+        add_number(writer->out, datum->count, 4);
+    }
+    for (size_t i = 0; i < datum->count; i++)
+        if (!write_value(writer, &datum->items[i], why))
+            return false;
+    buffer_add_char(writer->out, TC_ENDBLOCKDATA);
+    return true;
+}
+
+static bool write_value(struct java_writer *writer, const struct datum *datum, struct error *why) {
+    switch (datum->kind) {
+    case DATUM_NULL:
+        buffer_add_char(writer->out, TC_NULL);
+        return true;
+    case DATUM_BOOLEAN:
+        begin(writer, TC_OBJECT, BOOLEAN);
+        buffer_add_char(writer->out, (char)datum->truth);
+        return true;
+    case DATUM_INTEGER:
+        write_integer(writer, datum);
+        return true;
+    case DATUM_FLOAT:
+        write_float(writer, datum);
+        return true;
+    case DATUM_DECIMAL:
+        return write_decimal(writer, datum->text, why);
+    case DATUM_TEXT:
+        write_text(writer, datum->text);
+        return true;
+    case DATUM_BYTES:
+        begin(writer, TC_ARRAY, BYTE_ARRAY);
+        add_number(writer->out, datum->text.length, 4);
+        buffer_add(writer->out, datum->text);
+        return true;
+    case DATUM_UUID:
+        begin(writer, TC_OBJECT, UUID);
+        buffer_add(writer->out, slice_from(datum->text, 8));
+        buffer_add(writer->out, (struct slice){datum->text.data, 8});
+        return true;
+    case DATUM_DATE:
+    case DATUM_TIME:
+        write_time(writer, datum->kind == DATUM_DATE ? SQL_DATE : SQL_TIME, datum->micros);
+        return true;
+    case DATUM_INSTANT:
+        write_time(writer, SQL_TIMESTAMP, datum->micros);
+        return true;
+    case DATUM_LIST:
+    case DATUM_MAP:
+        return write_items(writer, datum, why);
+    default:
+        return failure(why, ERROR_FAILED, "format java cannot hold %s",
+                       datum_kind_name(datum->kind));
+    }
+}
+
+bool java_write(const struct datum *datum, struct buffer *out, struct error *why) {
+    buffer_add(out, JAVA_HEADER);
+    return write_value(&(struct java_writer){.out = out, .next_handle = JAVA_FIRST_HANDLE}, datum,
+                       why);
+}
