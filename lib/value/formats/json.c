@@ -91,52 +91,29 @@ static bool accept_mark(struct decoder *decoder, char mark) {
     return slice_accept(&decoder->rest, mark);
 }
 
-/* The opening quote has been read. */
-static bool read_string(struct decoder *decoder, struct datum *out) {
-    const struct slice rest = decoder->rest;
-    size_t end = 0;
-    bool has_escapes = false;
-    for (; end < rest.length && rest.data[end] != '"'; end++) {
-        if ((unsigned char)rest.data[end] < ' ')
-            return false;
-        has_escapes |= rest.data[end] == '\\';
-        end += rest.data[end] == '\\';
-    }
-    if (end >= rest.length)
+/* A string or a number. */
+static bool read_token(struct decoder *decoder, struct datum *out) {
+    skip_spaces(decoder);
+    if (decoder->rest.length == 0)
         return false;
-    decoder->rest = slice_from(rest, end + 1);
-    *out = datum_text((struct slice){rest.data, end});
-    if (!has_escapes)
-        return true;
-    json_t *string = json_loadb(rest.data - 1, end + 2, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
-    const bool ok = string != NULL;
-    out->text = arena_slice(decoder->arena,
-                            (struct slice){json_string_value(string), json_string_length(string)});
-    json_decref(string);
-    return ok;
-}
-
-static bool skip_digits(struct decoder *decoder) {
-    return slice_take_digits(&decoder->rest, SIZE_MAX).length > 0;
-}
-
-static bool read_number(struct decoder *decoder, struct datum *out) {
-    const char *start = decoder->rest.data;
-    decoder_accept(decoder, LITERAL("-"));
-    bool ok = decoder_accept(decoder, LITERAL("0")) || skip_digits(decoder);
-    const char *whole_end = decoder->rest.data;
-    if (decoder_accept(decoder, LITERAL(".")))
-        ok &= skip_digits(decoder);
-    if (decoder_accept(decoder, LITERAL("e")) || decoder_accept(decoder, LITERAL("E"))) {
-        if (!decoder_accept(decoder, LITERAL("+")))
-            decoder_accept(decoder, LITERAL("-"));
-        ok &= skip_digits(decoder);
+    const struct json_token token = json_scan(&decoder->rest);
+    const struct slice text = token.text;
+    if (token.kind == SCANNED_PLAIN_STRING) {
+        *out = datum_text((struct slice){text.data + 1, text.length - 2});
+    } else if (token.kind == SCANNED_INTEGER) {
+        *out = (struct datum){.kind = DATUM_INTEGER, .text = text};
+    } else if (token.kind == SCANNED_FLOAT) {
+        *out = (struct datum){.kind = DATUM_FLOAT, .text = text};
+        out->real = strtod(arena_slice(decoder->arena, text).data, NULL);
+    } else if (token.kind == SCANNED_ESCAPED_STRING) {
+        json_t *string = json_loadb(text.data, text.length, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
+        if (string == NULL)
+            return false;
+        const struct slice plain = {json_string_value(string), json_string_length(string)};
+        *out = datum_text(arena_slice(decoder->arena, plain));
+        json_decref(string);
     }
-    *out = (struct datum){.kind = decoder->rest.data == whole_end ? DATUM_INTEGER : DATUM_FLOAT,
-                          .text = {start, (size_t)(decoder->rest.data - start)}};
-    if (out->kind == DATUM_FLOAT)
-        out->real = strtod(arena_slice(decoder->arena, out->text).data, NULL);
-    return ok;
+    return token.kind != SCANNED_OTHER;
 }
 
 static bool read_value(struct decoder *decoder, struct datum *out);
@@ -150,7 +127,7 @@ static bool read_items(struct decoder *decoder, enum datum_kind kind, char close
         return false;
     do {
         struct datum item;
-        if (kind == DATUM_MAP && !(accept_mark(decoder, '"') && read_string(decoder, &item) &&
+        if (kind == DATUM_MAP && !(read_token(decoder, &item) && item.kind == DATUM_TEXT &&
                                    decoder_append(decoder, out, item) && accept_mark(decoder, ':')))
             return false;
         if (!read_value(decoder, &item) || !decoder_append(decoder, out, item))
@@ -161,8 +138,6 @@ static bool read_items(struct decoder *decoder, enum datum_kind kind, char close
 }
 
 static bool read_value(struct decoder *decoder, struct datum *out) {
-    if (accept_mark(decoder, '"'))
-        return read_string(decoder, out);
     if (accept_mark(decoder, '{'))
         return read_items(decoder, DATUM_MAP, '}', out);
     if (accept_mark(decoder, '['))
@@ -172,7 +147,7 @@ static bool read_value(struct decoder *decoder, struct datum *out) {
         return true;
     out->kind = DATUM_BOOLEAN;
     out->truth = decoder_accept(decoder, LITERAL("true"));
-    return out->truth || decoder_accept(decoder, LITERAL("false")) || read_number(decoder, out);
+    return out->truth || decoder_accept(decoder, LITERAL("false")) || read_token(decoder, out);
 }
 
 bool json_read(struct decoder *decoder, struct datum *out) {
