@@ -347,7 +347,7 @@ static void report_field(struct field_search *search, const struct app_field *fi
                          struct arena *arena, struct field_sources *sources) {
     const struct columns *columns = search->evidence->columns;
     struct field_source *source = &sources->fields[sources->count++];
-    source->name = arena_slice(arena, field->name.data != NULL ? field->name : LITERAL("")).data;
+    source->name = arena_slice(arena, field->name.length > 0 ? field->name : LITERAL("")).data;
     if (!field->is_explained) {
         const size_t namesake = find_namesake(search, field);
         source->namesake = namesake < columns->count ? &columns->at[namesake] : NULL;

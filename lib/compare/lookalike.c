@@ -154,7 +154,7 @@ static const char *naming_hint(const struct source *source, const struct cached_
                                struct arena *arena) {
     const struct tier *tier = source->tier;
     struct slice name = cached->stored.key, pieces[TEMPLATE_MAX_NAMES], own_key;
-    struct template other;
+    struct template other = {0};
     struct recognition found;
     struct buffer text = {0}, key = {0};
     recognise(&cached->stored, arena, &found);
