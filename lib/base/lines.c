@@ -1,7 +1,5 @@
 #include "base/lines.h"
 
-#include "base/bytes.h"
-#include "base/error.h"
 #include "base/signals.h"
 #include "base/text.h"
 
@@ -95,7 +93,8 @@ static bool file_format_check(struct slice start, const char *encoding, bool is_
 enum { GZIP_WRAPPER = 16, BYTES_SHOWN = 4 };
 static const char GZIP_MAGIC[] = "\x1f\x8b";
 
-bool input_open(struct input *input, const char *path, struct error *err) {
+/* Opens `path`, where "-" is standard input, to read its bytes as they are. */
+static bool input_open(struct input *input, const char *path, struct error *err) {
     const int descriptor = strcmp(path, "-") == 0 ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
                                                   : open(path, O_RDONLY | O_CLOEXEC);
     *input = (struct input){.is_open = descriptor >= 0, .descriptor = descriptor};
@@ -206,8 +205,10 @@ static void input_close(struct input *input) {
     *input = (struct input){0};
 }
 
-bool input_open_text(struct input *input, const char *path, const char *encoding,
-                     struct error *err) {
+/* The same for text: gzip is inflated, and `encoding`, unless NULL, is turned into UTF-8. A file
+ * that is no such text is refused for what it is. */
+static bool input_open_text(struct input *input, const char *path, const char *encoding,
+                            struct error *err) {
     static bool has_read_stdin;
     *input = (struct input){0};
     if (strcmp(path, "-") == 0) {

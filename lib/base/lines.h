@@ -23,12 +23,6 @@ struct input {
     bool tolerates_junk; /* a byte that the encoding does not have becomes 0xFF */
 };
 
-/* Opens `path`, where "-" is standard input, to read its bytes as they are. */
-bool input_open(struct input *input, const char *path, struct error *err);
-/* The same for text: gzip is inflated, and `encoding`, unless NULL, is turned into UTF-8. A file
- * that is no such text is refused for what it is. */
-bool input_open_text(struct input *input, const char *path, const char *encoding,
-                     struct error *err);
 /* Adds the next block to `out`, or nothing at the end. The caller gives an error its place. */
 bool input_read(struct input *input, struct buffer *out, struct error *err);
 
@@ -49,9 +43,10 @@ struct lines {
     bool is_drained;
 };
 
-/* Opens `path` as input_open does: its bytes are taken as they are, and as soon as they arrive. */
+/* Opens `path`, where "-" is standard input. Its bytes are taken as they are, and as soon as they
+ * arrive. */
 bool lines_open(struct lines *lines, const char *path, size_t limit, struct error *err);
-/* Opens `path` as input_open_text does: plain or gzip, and in `encoding` unless that is NULL. */
+/* The same for text: plain or gzip, and in `encoding` unless that is NULL. */
 bool lines_open_text(struct lines *lines, const char *path, const char *encoding, size_t limit,
                      struct error *err);
 /* For a log, which anyone can write to: over-long lines are left out, and bytes that the encoding

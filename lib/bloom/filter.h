@@ -60,10 +60,6 @@ void bloom_filters_free(struct bloom_filters *filters);
 
 /* Replaces `ids` with the query's whole result. */
 bool bloom_filter_read(struct bloom_filter *filter, struct error *err);
-/* Replaces `ids` with the result of a query that takes one parameter, or of a COPY if that is NULL.
- */
-bool bloom_filter_look_up(struct bloom_filter *filter, const char *sql, const char *parameter,
-                          struct error *err);
 /* Reads the ids and chooses the shape, unless that is done. Fails with ERROR_BLOCKED if there are
  * none: such a filter would hide every row. */
 bool bloom_filter_size(struct bloom_filter *filter, struct error *err);

@@ -1,9 +1,7 @@
 #include "list/key_table.h"
 
-#include "base/lines.h"
 #include "base/log.h"
 #include "list/key_list.h"
-#include "list/selection.h"
 
 #include <csv.h>
 #include <ctype.h>

@@ -7,7 +7,6 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "key/template.h"
-#include "list/key_list.h"
 
 #include <ctype.h>
 #include <math.h>

@@ -2,7 +2,6 @@
  * about a loaded plan that plan.h does not answer inline. */
 #include "plan/plan.h"
 
-#include "plan/fields.h"
 #include "plan/reader.h"
 #include "plan/validate.h"
 

@@ -1,7 +1,6 @@
 #include "plan/reader.h"
 
 #include "base/clock.h"
-#include "plan/plan.h"
 
 #include <ctype.h>
 #include <math.h>

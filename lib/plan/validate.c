@@ -18,8 +18,10 @@ const struct plan_node *inherited(const struct reader *reader, const struct plan
     return own != NULL ? own : node_get(node_get(reader->root, section), field);
 }
 
-void check_sql(const struct reader *reader, const struct plan_node *node, size_t parameters,
-               const char *advice) {
+/* Checks that `node`, if there is one, is one statement. `advice` completes the complaint about
+ * another number of parameters; if it is NULL, any number will do. */
+static void check_sql(const struct reader *reader, const struct plan_node *node, size_t parameters,
+                      const char *advice) {
     if (node == NULL || node->kind != NODE_SCALAR)
         return;
     const struct sql_shape shape = sql_scan(node->text);
@@ -36,8 +38,9 @@ void check_sql(const struct reader *reader, const struct plan_node *node, size_t
                  show_counted(shape.parameters, "parameter").text, advice);
 }
 
-void check_column_map(const struct reader *reader, const struct plan_node *map,
-                      const struct template *key, const char *field) {
+/* Checks a map from placeholders of `key` to the names of columns. `field` is its name. */
+static void check_column_map(const struct reader *reader, const struct plan_node *map,
+                             const struct template *key, const char *field) {
     for (size_t i = 0; i < map->count; i += 2) {
         const struct plan_node *name = map->children[i], *column = map->children[i + 1];
         if (key != NULL && !template_has_name(key, name->text))
@@ -101,7 +104,9 @@ static void keep_ttls(const struct reader *reader, struct tier *tier,
         tier->refresh.ahead = (struct amount){0};
 }
 
-void check_copy(const struct reader *reader, struct tier *tier, const struct plan_node *node) {
+/* Checks a tier that has `copy`, and fills in what it has in place of a key and a query. */
+static void check_copy(const struct reader *reader, struct tier *tier,
+                       const struct plan_node *node) {
     struct arena *arena = &reader->plan->arena;
     refuse_fields(reader, node);
     check_source(reader, &tier->copy, node_get(node, "copy"));
@@ -120,7 +125,7 @@ void check_copy(const struct reader *reader, struct tier *tier, const struct pla
 
 enum { LONGEST_NAME = 63 };
 
-void check_follow(const struct reader *reader) {
+static void check_follow(const struct reader *reader) {
     const struct follow_rule *rule = &reader->plan->follow;
     const struct plan_node *node = node_get(reader->root, "follow");
     if (strlen(rule->publication) > LONGEST_NAME)
@@ -134,8 +139,9 @@ void check_follow(const struct reader *reader) {
                  LONGEST_NAME);
 }
 
-void check_watch(const struct reader *reader, struct watch_rules *rules, const struct template *key,
-                 const struct plan_node *node) {
+/* `key` is NULL for a Bloom filter, whose column only the server knows. */
+static void check_watch(const struct reader *reader, struct watch_rules *rules,
+                        const struct template *key, const struct plan_node *node) {
     if (node == NULL)
         return;
     if (rules->count == 0)
@@ -199,7 +205,9 @@ static void check_pattern(const struct reader *reader, const struct tier *tier,
                  "that pattern looks at");
 }
 
-void check_hot_keys(const struct reader *reader, struct tier *tier, const struct plan_node *node) {
+/* `node` is the tier's hot_keys. Also sets the defaults that depend on other fields. */
+static void check_hot_keys(const struct reader *reader, struct tier *tier,
+                           const struct plan_node *node) {
     static const char *const for_files[] = {"pattern", "from",        "columns", "rank_by",
                                             "top",     "max_skipped", "encoding"};
     struct hot_keys *rule = &tier->hot_keys;
@@ -234,7 +242,9 @@ static bool lowers_split_column(const struct tier *tier) {
     return false;
 }
 
-void check_split(const struct reader *reader, struct tier *tier, const struct plan_node *node) {
+/* Checks split_by, in a tier whose key and value are sound. */
+static void check_split(const struct reader *reader, struct tier *tier,
+                        const struct plan_node *node) {
     const struct plan_node *field = node_get(node, "split_by");
     if (tier->split_by == NULL)
         return;

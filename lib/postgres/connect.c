@@ -1,7 +1,6 @@
 #include "postgres/connect.h"
 
 #include "base/log.h"
-#include "base/text.h"
 
 #include <fcntl.h>
 #include <signal.h>

@@ -418,11 +418,6 @@ void replication_pause(struct replication *stream, bool paused) {
     stream->paused = paused;
 }
 
-static void replication_reader_watch(struct replication *stream) {
-    stream->watcher = (struct watcher){.arm = arm, .fire = fire, .owner = stream};
-    loop_watch(stream->loop, &stream->watcher);
-}
-
 /* Closing a socket with unread data resets it, which could discard the last confirmation. */
 static void say_goodbye(struct replication *stream) {
     report(stream);
@@ -437,14 +432,6 @@ static void say_goodbye(struct replication *stream) {
         if (length < 0 || (length == 0 && poll(&request, 1, 50) > 0 && !PQconsumeInput(connection)))
             return;
     }
-}
-
-/* Makes sure of the last confirmation if the slot outlives the stream, and disconnects. */
-static void replication_reader_close(struct replication *stream) {
-    if (stream->settings.slot != NULL)
-        say_goodbye(stream);
-    disconnect(stream);
-    loop_unwatch(stream->loop, &stream->watcher);
 }
 
 /* How long the walsender of a process that has just ended may keep its slot. */
@@ -506,7 +493,8 @@ struct replication *replication_open(const struct replication_settings *settings
                                    .mend_at = NEVER};
     wal_gauge_watch(&stream->gauge, &stream->settings.server, loop, stream->slot_name.text,
                     &stream->status);
-    replication_reader_watch(stream);
+    stream->watcher = (struct watcher){.arm = arm, .fire = fire, .owner = stream};
+    loop_watch(loop, &stream->watcher);
     const double give_up_at = clock_now() + RELEASE_SECONDS;
     while (!connect_once(stream, &(bool){false}, err)) {
         if (err->kind != ERROR_LOCKED || clock_now() > give_up_at ||
@@ -576,7 +564,10 @@ bool replication_server_position(struct replication *stream, uint64_t *position,
 void replication_close(struct replication *stream) {
     if (stream == NULL)
         return;
-    replication_reader_close(stream);
+    if (stream->settings.slot != NULL) /* it outlives the stream, and keeps the last confirmation */
+        say_goodbye(stream);
+    disconnect(stream);
+    loop_unwatch(stream->loop, &stream->watcher);
     walsender_close(&stream->sender);
     wal_gauge_close(&stream->gauge, stream->loop);
     free(stream);

@@ -60,8 +60,6 @@ struct redis {
 /* pipeline.c */
 struct redis_node *node_for(struct redis *redis, const struct address *address);
 void node_enqueue(struct redis_node *node, const struct queued *entry, struct slice command);
-/* Closes the connection; the queue will be sent again after a back-off. */
-void node_break(struct redis_node *node, const struct error *cause);
 void node_disconnect(struct redis_node *node);
 /* Gives a disconnected node's requests to their keys' present owners. */
 void node_reroute(struct redis_node *node);
@@ -82,9 +80,9 @@ reply *node_ask(struct redis_node *node, struct slice command, double seconds, s
 /* Puts the server's name before a message about it. Returns false. */
 bool node_failure(const struct redis_node *node, struct error *err);
 
-/* slot_owners.c and sentinel.c */
+/* topology.c */
 bool cluster_locate(struct redis *redis, struct error *err);
 bool sentinel_locate(struct redis *redis, struct address *primary, struct error *err);
 
-/* redis.c */
+/* client.c */
 void node_set_primary(struct redis_node *node, bool is_primary);

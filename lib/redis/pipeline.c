@@ -15,7 +15,8 @@ void node_disconnect(struct redis_node *node) {
     node->queue.sent = 0;
 }
 
-void node_break(struct redis_node *node, const struct error *cause) {
+/* Closes the connection; the queue will be sent again after a back-off. */
+static void node_break(struct redis_node *node, const struct error *cause) {
     struct redis *redis = node->redis;
     struct error named = *cause;
     node_failure(node, &named);

@@ -1,6 +1,5 @@
 #include "stats/formulas.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 static int ascending(const void *a, const void *b) {

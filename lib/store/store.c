@@ -8,6 +8,203 @@
 #include <inttypes.h>
 #include <math.h>
 
+/* store_add_terms adds a script's first four arguments: the mode (overwrite, replace, keep or
+ * extend); the tier's missing marker after "=", or after "#" if it lies in a hash's `data`, or ""
+ * if there is none; the expiry command; and that command's argument. */
+enum { STORE_TERMS = 4 };
+
+/* Begins a script that takes those arguments. With keep or extend, it returns early if KEYS[1]
+ * holds anything but the marker; extend renews the TTL first. With replace, it does so if the key
+ * has no TTL. The answer `n` tells us the reads that Redis counted: -1 or -2 is a kept key with
+ * that many hits; for a written key, 0 is no read, 1 is a miss, 2 is two hits, and 3 is one. */
+#define STORE_KEEP_SCRIPT                                                                          \
+    "local k,a,n=KEYS[1],ARGV,0 "                                                                  \
+    "local function expire() if a[3]~='' then redis.call(a[3],k,a[4]) end end "                    \
+    "if a[1]=='replace' then n=redis.call('PTTL',k) if n==-1 then return n end "                   \
+    "n=n==-2 and 1 or 3 a[1]='overwrite' end "                                                     \
+    "if a[1]~='overwrite' then n=1 if redis.call('EXISTS',k)==1 then if a[2]~='' then n=2 end "    \
+    "local v=n==2 and redis.pcall(unpack(a[2]:sub(1,1)=='#' and {'HGET',k,'data'} or {'GET',k})) " \
+    "if type(v)=='table' and not v.err:find('WRONGTYPE') then return v end "                       \
+    "if v~=a[2]:sub(2) then "                                                                      \
+    "if a[1]=='extend' then expire() end return -n end end end "
+
+/* Stores a value and its TTL where MULTI will not do: under a condition, or through a proxy.
+ * ARGV: those of store_add_terms, the command that adds (such as HSET), and its arguments.
+ * Redis checks its memory only at a script's first write, and only if that write could take memory,
+ * so a test SET comes first. The expiry is next: if an ACL denies it, nothing has changed yet.
+ * UNLINK runs only to overwrite, since a migrating cluster slot takes no new keys. */
+#define STORE_SCRIPT                                                                               \
+    STORE_KEEP_SCRIPT                                                                              \
+    "if redis.call('SET',k,'',n==1 and 'XX' or 'NX') then redis.call('DEL',k) end expire() "       \
+    "if a[1]=='overwrite' then redis.call('UNLINK',k) end "                                        \
+    "for i=6,#a,1000 do redis.call(a[5],k,unpack(a,i,math.min(i+999,#a))) end "                    \
+    "expire() return n"
+
+#define DISCARD_SCRIPT STORE_SPARE_SCRIPT "return redis.call(ARGV[1],KEYS[1])"
+
+void store_add_read(struct buffer *out, enum stored_type type, struct slice name) {
+    if (type == STORED_LIST)
+        RESP(out, LITERAL("LRANGE"), name, LITERAL("0"), LITERAL("-1"));
+    else if (type == STORED_ZSET)
+        RESP(out, LITERAL("ZRANGE"), name, LITERAL("0"), LITERAL("-1"), LITERAL("WITHSCORES"));
+    else if (type == STORED_DATA_FIELD)
+        RESP(out, LITERAL("HGET"), name, LITERAL("data"));
+    else
+        RESP(out,
+             slice_of(type == STORED_HASH  ? "HGETALL"
+                      : type == STORED_SET ? "SMEMBERS"
+                                           : "GET"),
+             name);
+}
+
+bool store_is_absent(enum stored_type type, const reply *answer) {
+    return stored_is_bytes(type) ? reply_is_nil(answer) : reply_count(answer) == 0;
+}
+
+/* How a key's expiry is set: by an option of SET or by a command. Both take `amount`. */
+struct lifetime {
+    struct slice option, command;
+    uint64_t amount;
+};
+
+static struct lifetime lifetime_of(const struct write *write) {
+    const struct logical_rule *logical = &write->tier->logical_expiry;
+    const double grace =
+        logical->enabled && write->item->kind != ITEM_MISSING ? ceil(logical->grace) : 0;
+    if (isinf(grace) || write->expiry.is_endless)
+        return (struct lifetime){LITERAL(""), LITERAL(""), 0};
+    if (write->expiry.pinned) /* a moment stays right however long the command is delayed */
+        return (struct lifetime){LITERAL("PXAT"), LITERAL("PEXPIREAT"),
+                                 (uint64_t)write->expiry.at_ms + (uint64_t)grace * 1000};
+    return (struct lifetime){LITERAL("EX"), LITERAL("EXPIRE"),
+                             (uint64_t)write->expiry.ttl + (uint64_t)grace};
+}
+
+static void add_string(struct buffer *out, const struct write *write, struct lifetime lifetime,
+                       bool keep) {
+    const bool expires = lifetime.option.length > 0;
+    if (!keep && expires && !write->expiry.pinned) {
+        buffer_add(out, LITERAL("*4\r\n$5\r\nSETEX\r\n"));
+        resp_add(out, write->name);
+        resp_add_number(out, lifetime.amount);
+        resp_add(out, write->string);
+        return;
+    }
+    resp_begin(out, 3 + (size_t)keep + 2 * (size_t)expires);
+    resp_add(out, LITERAL("SET"));
+    resp_add(out, write->name);
+    resp_add(out, write->string);
+    if (keep)
+        resp_add(out, LITERAL("NX"));
+    if (expires) {
+        resp_add(out, lifetime.option);
+        resp_add_number(out, lifetime.amount);
+    }
+}
+
+static size_t count_contents(const struct write *write) {
+    return write_type(write) == STORED_DATA_FIELD ? 6 : MAX((size_t)write->item->words, 1);
+}
+
+/* What follows the key in the command that adds. To ASP.NET, -1 means no expiry of its own, so
+ * that the key's TTL alone counts. */
+static void add_contents(struct buffer *out, const struct write *write) {
+    if (write_type(write) == STORED_DATA_FIELD)
+        buffer_add(out, LITERAL("$6\r\nabsexp\r\n$2\r\n-1\r\n$6\r\nsldexp\r\n$2\r\n-1\r\n"
+                                "$4\r\ndata\r\n"));
+    if (write->item->words > 0)
+        buffer_add(out, write->item->value);
+    else
+        resp_add(out, write->string);
+}
+
+static uint8_t add_transaction(struct buffer *out, const struct write *write,
+                               struct lifetime lifetime) {
+    buffer_add(out, LITERAL("*1\r\n$5\r\nMULTI\r\n"));
+    RESP(out, LITERAL("UNLINK"), write->name);
+    resp_begin(out, 2 + count_contents(write));
+    resp_add(out, slice_of(stored_add_command(write_type(write))));
+    resp_add(out, write->name);
+    add_contents(out, write);
+    const bool expires = lifetime.command.length > 0;
+    if (expires)
+        RESP(out, lifetime.command, write->name, decimal(lifetime.amount, (char[DIGITS_MAX]){0}));
+    buffer_add(out, LITERAL("*1\r\n$4\r\nEXEC\r\n"));
+    return 3 + expires;
+}
+
+static bool keeps_existing(const struct write *write) {
+    return write->tier->write.existing == EXISTING_KEEP && write->item->state != KEY_CHANGED;
+}
+
+static bool spares_endless(const struct write *write) {
+    return write->tier->write.existing == EXISTING_KEEP && tier_spares_endless_keys(write->tier);
+}
+
+static void store_add_terms(struct buffer *out, const struct write *write) {
+    const struct lifetime lifetime = lifetime_of(write);
+    const struct slice marker = write->tier->missing.bytes;
+    const bool keep = keeps_existing(write),
+               extends = write->item->state == KEY_DUE && write->item->kind != ITEM_MISSING;
+    resp_add(out, slice_of(keep                    ? (extends ? "extend" : "keep")
+                           : spares_endless(write) ? "replace"
+                                                   : "overwrite"));
+    resp_add_header(out, '$', marker.length + (marker.data != NULL));
+    if (marker.data != NULL) {
+        buffer_add_char(out, write_type(write) == STORED_DATA_FIELD ? '#' : '=');
+        buffer_add(out, marker);
+    }
+    buffer_add(out, LITERAL("\r\n"));
+    resp_add(out, lifetime.command);
+    resp_add_number(out, lifetime.amount);
+}
+
+static void add_script(struct buffer *out, const struct write *write) {
+    resp_begin(out, 5 + STORE_TERMS + count_contents(write));
+    resp_add(out, LITERAL("EVAL"));
+    resp_add(out, LITERAL(STORE_SCRIPT));
+    resp_add_number(out, 1);
+    resp_add(out, write->name);
+    store_add_terms(out, write);
+    resp_add(out, slice_of(stored_add_command(write_type(write))));
+    add_contents(out, write);
+}
+
+static enum copied_form form_of(const struct write *write) {
+    return !write->tier->can.has_rows ? copied_of(write->item).form : COPIED_PLAIN;
+}
+
+/* To RESTORE, a moment of 0 means no expiry. */
+static void add_restore(struct buffer *out, const struct write *write) {
+    RESP(out, LITERAL("RESTORE"), write->name,
+         decimal((uint64_t)write->expiry.at_ms, (char[DIGITS_MAX]){0}), write->item->value,
+         LITERAL("REPLACE"), LITERAL("ABSTTL"));
+}
+
+uint8_t store_add_write(struct buffer *out, const struct write *write) {
+    const struct lifetime lifetime = lifetime_of(write);
+    const bool keep = keeps_existing(write),
+               is_string = write->item->words == 0 && write_type(write) != STORED_DATA_FIELD;
+    if (form_of(write) == COPIED_DUMP)
+        add_restore(out, write);
+    else if (is_string && (keep ? write->item->state == KEY_UNKNOWN : !spares_endless(write)))
+        add_string(out, write, lifetime, keep);
+    else if (!keep && !spares_endless(write) && !write->through_proxy)
+        return add_transaction(out, write, lifetime);
+    else
+        add_script(out, write);
+    return 0;
+}
+
+/* Whether a write's last reply says that the key was written. Counts the reads that the write made.
+ */
+static bool store_take_reply(struct redis *redis, const reply *answer) {
+    const long long lookups = reply_number(answer);
+    for (long long i = 0; i < (lookups == 3 ? 1 : MIN(llabs(lookups), 2)); i++)
+        redis_note_read(redis, lookups != 1);
+    return !reply_is_nil(answer) && lookups >= 0;
+}
+
 enum { STEP_WORDS = 1000, STEP_BYTES = 256 << 10, MOST_BUILDS = 3 };
 
 /* Both scripts take the real key as KEYS[1], since a proxy picks the server by the first key, and
@@ -132,35 +329,6 @@ static bool build(struct large_collection *aside, const struct write *write, str
     return members < 0 || swap(aside, write, members, err);
 }
 
-/* Says that every build was lost. Returns false. */
-static bool large_collection_lost(struct slice key, struct error *err) {
-    error_set(err, ERROR_BLOCKED,
-              "the new value of key %s was evicted or deleted %d times while it was being built",
-              show_quoted(key).text, MOST_BUILDS);
-    return failure_hint(err, "Redis needs room for the old and the new collection together; raise "
-                             "maxmemory, or make the collection smaller");
-}
-
-/* Waits until it is done. The handler of `outcome` gets a reply for store_take_reply. */
-static bool large_collection_store(struct large_collection *aside, struct redis *redis,
-                                   const struct write *write, const struct request *outcome,
-                                   struct error *err) {
-    aside->redis = redis;
-    aside->outcome = *outcome;
-    aside->is_answered = false;
-    /* A key that will probably be kept is not worth a build, so the swap is tried without one. */
-    if (write->tier->write.existing == EXISTING_KEEP && write->item->state != KEY_UNKNOWN) {
-        large_collection_choose_name(aside, write->name);
-        if (!swap(aside, write, 1, err))
-            return false;
-    }
-    /* A swap that is repeated finds nothing to swap in, so it too leads to another build. */
-    for (int builds = 0; builds < MOST_BUILDS && !aside->is_answered; builds++)
-        if (!build(aside, write, err))
-            return false;
-    return aside->is_answered || large_collection_lost(write->name, err);
-}
-
 void large_collection_free(struct large_collection *aside) {
     buffer_free(&aside->name);
 }
@@ -203,9 +371,8 @@ static struct slice take_step(struct slice *rest, size_t *words) {
     return step;
 }
 
-/* Gives the swap's reply, or one that is no number if the build has to begin again. */
-static reply *build_stream(struct large_collection *aside, const struct write *write,
-                           struct error *err) {
+static bool build_stream(struct large_collection *aside, const struct write *write,
+                         struct error *err) {
     const struct request request = {.key = write->name};
     large_collection_choose_name(aside, write->name);
     for (struct slice rest = write->item->value; rest.length > 0;) {
@@ -217,205 +384,47 @@ static reply *build_stream(struct large_collection *aside, const struct write *w
         buffer_add(out, step);
         reply *answer = redis_call(aside->redis, request, err);
         if (answer == NULL)
-            return NULL;
+            return false;
         reply_free(answer);
     }
     store_add_terms(
         large_collection_begin_script(aside, LITERAL(STREAM_SWAP_SCRIPT), write->name, STORE_TERMS),
         write);
-    return redis_call(aside->redis, request, err);
+    reply *answer = redis_call(aside->redis, request, err);
+    const bool ok = answer != NULL;
+    aside->is_answered = reply_is_number(answer);
+    if (aside->is_answered)
+        aside->outcome.handler(aside->outcome.context, aside->outcome.tag, write->name, answer);
+    reply_free(answer);
+    return ok;
 }
 
 /* Waits until it is done. The handler of `outcome` gets a reply for store_take_reply. */
-static bool stream_store(struct redis *redis, const struct write *write,
-                         const struct request *outcome, struct error *err) {
-    struct large_collection aside = {.redis = redis};
-    bool ok = true, is_stored = false;
-    for (int builds = 0; ok && !is_stored && builds < MOST_BUILDS; builds++) {
-        reply *answer = build_stream(&aside, write, err);
-        ok = answer != NULL;
-        is_stored = reply_is_number(answer);
-        if (is_stored)
-            outcome->handler(outcome->context, outcome->tag, write->name, answer);
-        reply_free(answer);
+static bool large_collection_store(struct large_collection *aside, struct redis *redis,
+                                   const struct write *write, const struct request *outcome,
+                                   struct error *err) {
+    aside->redis = redis;
+    aside->outcome = *outcome;
+    aside->is_answered = false;
+    const bool is_stream = form_of(write) == COPIED_STREAM;
+    /* A key that will probably be kept is not worth a build, so the swap is tried without one. */
+    if (!is_stream && write->tier->write.existing == EXISTING_KEEP &&
+        write->item->state != KEY_UNKNOWN) {
+        large_collection_choose_name(aside, write->name);
+        if (!swap(aside, write, 1, err))
+            return false;
     }
-    large_collection_free(&aside);
-    return is_stored || (ok && large_collection_lost(write->name, err));
-}
-
-/* Stores a value and its TTL where MULTI will not do: under a condition, or through a proxy.
- * ARGV: those of store_add_terms, the command that adds (such as HSET), and its arguments.
- * Redis checks its memory only at a script's first write, and only if that write could take memory,
- * so a test SET comes first. The expiry is next: if an ACL denies it, nothing has changed yet.
- * UNLINK runs only to overwrite, since a migrating cluster slot takes no new keys. */
-#define STORE_SCRIPT                                                                               \
-    STORE_KEEP_SCRIPT                                                                              \
-    "if redis.call('SET',k,'',n==1 and 'XX' or 'NX') then redis.call('DEL',k) end expire() "       \
-    "if a[1]=='overwrite' then redis.call('UNLINK',k) end "                                        \
-    "for i=6,#a,1000 do redis.call(a[5],k,unpack(a,i,math.min(i+999,#a))) end "                    \
-    "expire() return n"
-
-#define DISCARD_SCRIPT STORE_SPARE_SCRIPT "return redis.call(ARGV[1],KEYS[1])"
-
-void store_add_read(struct buffer *out, enum stored_type type, struct slice name) {
-    if (type == STORED_LIST)
-        RESP(out, LITERAL("LRANGE"), name, LITERAL("0"), LITERAL("-1"));
-    else if (type == STORED_ZSET)
-        RESP(out, LITERAL("ZRANGE"), name, LITERAL("0"), LITERAL("-1"), LITERAL("WITHSCORES"));
-    else if (type == STORED_DATA_FIELD)
-        RESP(out, LITERAL("HGET"), name, LITERAL("data"));
-    else
-        RESP(out,
-             slice_of(type == STORED_HASH  ? "HGETALL"
-                      : type == STORED_SET ? "SMEMBERS"
-                                           : "GET"),
-             name);
-}
-
-bool store_is_absent(enum stored_type type, const reply *answer) {
-    return stored_is_bytes(type) ? reply_is_nil(answer) : reply_count(answer) == 0;
-}
-
-/* How a key's expiry is set: by an option of SET or by a command. Both take `amount`. */
-struct lifetime {
-    struct slice option, command;
-    uint64_t amount;
-};
-
-static struct lifetime lifetime_of(const struct write *write) {
-    const struct logical_rule *logical = &write->tier->logical_expiry;
-    const double grace =
-        logical->enabled && write->item->kind != ITEM_MISSING ? ceil(logical->grace) : 0;
-    if (isinf(grace) || write->expiry.is_endless)
-        return (struct lifetime){LITERAL(""), LITERAL(""), 0};
-    if (write->expiry.pinned) /* a moment stays right however long the command is delayed */
-        return (struct lifetime){LITERAL("PXAT"), LITERAL("PEXPIREAT"),
-                                 (uint64_t)write->expiry.at_ms + (uint64_t)grace * 1000};
-    return (struct lifetime){LITERAL("EX"), LITERAL("EXPIRE"),
-                             (uint64_t)write->expiry.ttl + (uint64_t)grace};
-}
-
-static void add_string(struct buffer *out, const struct write *write, struct lifetime lifetime,
-                       bool keep) {
-    const bool expires = lifetime.option.length > 0;
-    if (!keep && expires && !write->expiry.pinned) {
-        buffer_add(out, LITERAL("*4\r\n$5\r\nSETEX\r\n"));
-        resp_add(out, write->name);
-        resp_add_number(out, lifetime.amount);
-        resp_add(out, write->string);
-        return;
-    }
-    resp_begin(out, 3 + (size_t)keep + 2 * (size_t)expires);
-    resp_add(out, LITERAL("SET"));
-    resp_add(out, write->name);
-    resp_add(out, write->string);
-    if (keep)
-        resp_add(out, LITERAL("NX"));
-    if (expires) {
-        resp_add(out, lifetime.option);
-        resp_add_number(out, lifetime.amount);
-    }
-}
-
-static size_t count_contents(const struct write *write) {
-    return write_type(write) == STORED_DATA_FIELD ? 6 : MAX((size_t)write->item->words, 1);
-}
-
-/* What follows the key in the command that adds. To ASP.NET, -1 means no expiry of its own, so
- * that the key's TTL alone counts. */
-static void add_contents(struct buffer *out, const struct write *write) {
-    if (write_type(write) == STORED_DATA_FIELD)
-        buffer_add(out, LITERAL("$6\r\nabsexp\r\n$2\r\n-1\r\n$6\r\nsldexp\r\n$2\r\n-1\r\n"
-                                "$4\r\ndata\r\n"));
-    if (write->item->words > 0)
-        buffer_add(out, write->item->value);
-    else
-        resp_add(out, write->string);
-}
-
-static uint8_t add_transaction(struct buffer *out, const struct write *write,
-                               struct lifetime lifetime) {
-    buffer_add(out, LITERAL("*1\r\n$5\r\nMULTI\r\n"));
-    RESP(out, LITERAL("UNLINK"), write->name);
-    resp_begin(out, 2 + count_contents(write));
-    resp_add(out, slice_of(stored_add_command(write_type(write))));
-    resp_add(out, write->name);
-    add_contents(out, write);
-    const bool expires = lifetime.command.length > 0;
-    if (expires)
-        RESP(out, lifetime.command, write->name, decimal(lifetime.amount, (char[DIGITS_MAX]){0}));
-    buffer_add(out, LITERAL("*1\r\n$4\r\nEXEC\r\n"));
-    return 3 + expires;
-}
-
-static bool keeps_existing(const struct write *write) {
-    return write->tier->write.existing == EXISTING_KEEP && write->item->state != KEY_CHANGED;
-}
-
-static bool spares_endless(const struct write *write) {
-    return write->tier->write.existing == EXISTING_KEEP && tier_spares_endless_keys(write->tier);
-}
-
-void store_add_terms(struct buffer *out, const struct write *write) {
-    const struct lifetime lifetime = lifetime_of(write);
-    const struct slice marker = write->tier->missing.bytes;
-    const bool keep = keeps_existing(write),
-               extends = write->item->state == KEY_DUE && write->item->kind != ITEM_MISSING;
-    resp_add(out, slice_of(keep                    ? (extends ? "extend" : "keep")
-                           : spares_endless(write) ? "replace"
-                                                   : "overwrite"));
-    resp_add_header(out, '$', marker.length + (marker.data != NULL));
-    if (marker.data != NULL) {
-        buffer_add_char(out, write_type(write) == STORED_DATA_FIELD ? '#' : '=');
-        buffer_add(out, marker);
-    }
-    buffer_add(out, LITERAL("\r\n"));
-    resp_add(out, lifetime.command);
-    resp_add_number(out, lifetime.amount);
-}
-
-static void add_script(struct buffer *out, const struct write *write) {
-    resp_begin(out, 5 + STORE_TERMS + count_contents(write));
-    resp_add(out, LITERAL("EVAL"));
-    resp_add(out, LITERAL(STORE_SCRIPT));
-    resp_add_number(out, 1);
-    resp_add(out, write->name);
-    store_add_terms(out, write);
-    resp_add(out, slice_of(stored_add_command(write_type(write))));
-    add_contents(out, write);
-}
-
-static enum copied_form form_of(const struct write *write) {
-    return !write->tier->can.has_rows ? copied_of(write->item).form : COPIED_PLAIN;
-}
-
-/* To RESTORE, a moment of 0 means no expiry. */
-static void add_restore(struct buffer *out, const struct write *write) {
-    RESP(out, LITERAL("RESTORE"), write->name,
-         decimal((uint64_t)write->expiry.at_ms, (char[DIGITS_MAX]){0}), write->item->value,
-         LITERAL("REPLACE"), LITERAL("ABSTTL"));
-}
-
-uint8_t store_add_write(struct buffer *out, const struct write *write) {
-    const struct lifetime lifetime = lifetime_of(write);
-    const bool keep = keeps_existing(write),
-               is_string = write->item->words == 0 && write_type(write) != STORED_DATA_FIELD;
-    if (form_of(write) == COPIED_DUMP)
-        add_restore(out, write);
-    else if (is_string && (keep ? write->item->state == KEY_UNKNOWN : !spares_endless(write)))
-        add_string(out, write, lifetime, keep);
-    else if (!keep && !spares_endless(write) && !write->through_proxy)
-        return add_transaction(out, write, lifetime);
-    else
-        add_script(out, write);
-    return 0;
-}
-
-bool store_take_reply(struct redis *redis, const reply *answer) {
-    const long long lookups = reply_number(answer);
-    for (long long i = 0; i < (lookups == 3 ? 1 : MIN(llabs(lookups), 2)); i++)
-        redis_note_read(redis, lookups != 1);
-    return !reply_is_nil(answer) && lookups >= 0;
+    /* A swap that is repeated finds nothing to swap in, so it too leads to another build. */
+    for (int builds = 0; builds < MOST_BUILDS && !aside->is_answered; builds++)
+        if (!(is_stream ? build_stream : build)(aside, write, err))
+            return false;
+    if (aside->is_answered)
+        return true;
+    error_set(err, ERROR_BLOCKED,
+              "the new value of key %s was evicted or deleted %d times while it was being built",
+              show_quoted(write->name).text, MOST_BUILDS);
+    return failure_hint(err, "Redis needs room for the old and the new collection together; raise "
+                             "maxmemory, or make the collection smaller");
 }
 
 void store_add_removal(struct buffer *out, enum stored_type type, struct slice name,
@@ -500,9 +509,7 @@ bool store_put(const struct store_call *call, struct write *write, write_prepare
         write->name = request.key;
         if (!ok || !prepare(write, &request, err))
             return false;
-        if (form_of(write) == COPIED_STREAM) {
-            ok = stream_store(call->redis, write, &request, err);
-        } else if (large_collection_is_needed(write->item)) {
+        if (form_of(write) == COPIED_STREAM || large_collection_is_needed(write->item)) {
             ok = large_collection_store(large, call->redis, write, &request, err);
         } else {
             request.extra_replies = store_add_write(redis_command(call->redis), write);

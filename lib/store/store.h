@@ -6,8 +6,8 @@
 #include "store/envelope.h"
 
 /* Stores a collection that is too large for one command. It is built under a temporary name in
- * small steps, and then renamed, so readers never see a part of it. */
-/* A zeroed struct is ready for use. It must live until redis_settle has returned. */
+ * small steps, and then renamed, so readers never see a part of it. A zeroed struct is ready for
+ * use. It must live until redis_settle has returned. */
 struct large_collection {
     struct redis *redis;
     struct request outcome;
@@ -62,7 +62,6 @@ bool store_take_discard(struct redis *redis, const struct tier *tier, const repl
 /* `prepare` completes each copy's write and request. A large collection is built through `large`,
  * and is the one write that is awaited. The handler passes each reply to store_take_put. */
 typedef bool write_preparer(struct write *write, struct request *request, struct error *err);
-struct large_collection;
 bool store_put(const struct store_call *call, struct write *write, write_preparer *prepare,
                struct large_collection *large, struct error *err);
 /* Whether the copy was written. If so, it is published. The write's own reads are counted. */
@@ -75,29 +74,6 @@ double store_take_expiry(struct redis *redis, const struct tier *tier, const rep
 /* Adds commands that store the value and its TTL atomically, and are safe to repeat. Returns how
  * many replies come before the last one. */
 uint8_t store_add_write(struct buffer *out, const struct write *write);
-/* Whether that last reply says that the key was written. Counts the reads that the write made. */
-bool store_take_reply(struct redis *redis, const reply *answer);
-
-/* Adds a script's first four arguments: the mode (overwrite, replace, keep or extend); the tier's
- * missing marker after "=", or after "#" if it lies in a hash's `data`, or "" if there is none; the
- * expiry command; and that command's argument. */
-enum { STORE_TERMS = 4 };
-void store_add_terms(struct buffer *out, const struct write *write);
-
-/* Begins a script that takes those arguments. With keep or extend, it returns early if KEYS[1]
- * holds anything but the marker; extend renews the TTL first. With replace, it does so if the key
- * has no TTL. The answer `n` tells us the reads that Redis counted: -1 or -2 is a kept key with
- * that many hits; for a written key, 0 is no read, 1 is a miss, 2 is two hits, and 3 is one. */
-#define STORE_KEEP_SCRIPT                                                                          \
-    "local k,a,n=KEYS[1],ARGV,0 "                                                                  \
-    "local function expire() if a[3]~='' then redis.call(a[3],k,a[4]) end end "                    \
-    "if a[1]=='replace' then n=redis.call('PTTL',k) if n==-1 then return n end "                   \
-    "n=n==-2 and 1 or 3 a[1]='overwrite' end "                                                     \
-    "if a[1]~='overwrite' then n=1 if redis.call('EXISTS',k)==1 then if a[2]~='' then n=2 end "    \
-    "local v=n==2 and redis.pcall(unpack(a[2]:sub(1,1)=='#' and {'HGET',k,'data'} or {'GET',k})) " \
-    "if type(v)=='table' and not v.err:find('WRONGTYPE') then return v end "                       \
-    "if v~=a[2]:sub(2) then "                                                                      \
-    "if a[1]=='extend' then expire() end return -n end end end "
 
 /* Begins a script that answers -1 for a key with no TTL. */
 #define STORE_SPARE_SCRIPT "if redis.call('PTTL',KEYS[1])==-1 then return -1 end "

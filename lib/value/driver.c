@@ -2,7 +2,6 @@
 
 #include "base/text.h"
 #include "value/civil_time.h"
-#include "value/datum.h"
 #include "value/formats/json.h"
 
 #include <ctype.h>
@@ -203,6 +202,13 @@ static const struct {
     {2950, 2951, CELL_UUID, 0},      {3802, 3807, CELL_JSON, 0},
 };
 
+static cell_reader *reader_for(const struct driver *driver, enum cell_type type) {
+    static cell_reader *const usual[CELL_TYPES] = {[CELL_BOOLEAN] = cell_as_boolean,
+                                                   [CELL_INT2] = cell_as_integer,
+                                                   [CELL_INT4] = cell_as_integer};
+    return driver->readers[type] != NULL ? driver->readers[type] : usual[type];
+}
+
 struct cell_rule cell_rule_for(const struct driver *driver, uint32_t oid) {
     for (const struct own_type *own = driver->own_types; own != NULL && own->oid != 0; own++)
         if (own->oid == oid)
@@ -213,7 +219,7 @@ struct cell_rule cell_rule_for(const struct driver *driver, uint32_t oid) {
         if (is_array && driver->element_readers[type] != NULL)
             return (struct cell_rule){driver->element_readers[type], known_types[i].bits, true};
         if (is_array || oid == known_types[i].oid)
-            return (struct cell_rule){driver->readers[type], known_types[i].bits, is_array};
+            return (struct cell_rule){reader_for(driver, type), known_types[i].bits, is_array};
     }
     return (struct cell_rule){0};
 }

@@ -44,8 +44,9 @@ struct own_type {
 };
 
 struct driver {
-    unsigned formats;                 /* that can write all that it gives: ONE_OF each */
-    cell_reader *readers[CELL_TYPES]; /* NULL leaves PostgreSQL's text */
+    unsigned formats; /* that can write all that it gives: ONE_OF each */
+    /* NULL leaves PostgreSQL's text, but a boolean, a smallint and an integer are always read. */
+    cell_reader *readers[CELL_TYPES];
     /* For an array's elements, where the driver treats them differently. */
     cell_reader *element_readers[CELL_TYPES];
     bool leaves_arrays;               /* as PostgreSQL's text, such as {1,2} */

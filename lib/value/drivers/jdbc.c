@@ -41,9 +41,7 @@ static bool read_timestamp(struct slice text, struct arena *arena, struct datum 
 
 const struct driver jdbc_driver = {
     .formats = ONE_OF(FORMAT_JAVA),
-    .readers = {[CELL_BOOLEAN] = cell_as_boolean,
-                [CELL_INT2] = read_smallint,
-                [CELL_INT4] = cell_as_integer,
+    .readers = {[CELL_INT2] = read_smallint,
                 [CELL_INT8] = cell_as_integer,
                 [CELL_FLOAT4] = cell_as_float32,
                 [CELL_FLOAT8] = cell_as_float,

@@ -287,10 +287,7 @@ static const struct own_type own_types[] = {
     {0}};
 
 const struct driver node_pg_driver = {.formats = ONE_OF(FORMAT_JSON),
-                                      .readers = {[CELL_BOOLEAN] = cell_as_boolean,
-                                                  [CELL_INT2] = cell_as_integer,
-                                                  [CELL_INT4] = cell_as_integer,
-                                                  [CELL_FLOAT4] = read_float,
+                                      .readers = {[CELL_FLOAT4] = read_float,
                                                   [CELL_FLOAT8] = read_float,
                                                   [CELL_BYTEA] = cell_as_bytes,
                                                   [CELL_DATE] = read_date,

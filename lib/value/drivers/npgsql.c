@@ -115,10 +115,7 @@ static bool read_interval(struct slice text, struct arena *arena, struct datum *
 }
 
 const struct driver npgsql_driver = {.formats = ONE_OF(FORMAT_JSON),
-                                     .readers = {[CELL_BOOLEAN] = cell_as_boolean,
-                                                 [CELL_INT2] = cell_as_integer,
-                                                 [CELL_INT4] = cell_as_integer,
-                                                 [CELL_INT8] = cell_as_integer,
+                                     .readers = {[CELL_INT8] = cell_as_integer,
                                                  [CELL_FLOAT4] = cell_as_float,
                                                  [CELL_FLOAT8] = cell_as_float,
                                                  [CELL_NUMERIC] = read_decimal,

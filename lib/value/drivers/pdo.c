@@ -2,10 +2,7 @@
  * PHP cannot serialize, so here it is the stream's contents. */
 #include "value/driver.h"
 
-const struct driver pdo_driver = {.formats = ONE_OF(FORMAT_PHP) | ONE_OF(FORMAT_JSON),
-                                  .readers = {[CELL_BOOLEAN] = cell_as_boolean,
-                                              [CELL_INT2] = cell_as_integer,
-                                              [CELL_INT4] = cell_as_integer,
-                                              [CELL_INT8] = cell_as_integer,
-                                              [CELL_BYTEA] = cell_as_bytes},
-                                  .leaves_arrays = true};
+const struct driver pdo_driver = {
+    .formats = ONE_OF(FORMAT_PHP) | ONE_OF(FORMAT_JSON),
+    .readers = {[CELL_INT8] = cell_as_integer, [CELL_BYTEA] = cell_as_bytes},
+    .leaves_arrays = true};

@@ -42,10 +42,7 @@ static bool read_json(struct slice text, struct arena *arena, struct datum *out,
 }
 
 const struct driver pgx_driver = {.formats = ONE_OF(FORMAT_MSGPACK),
-                                  .readers = {[CELL_BOOLEAN] = cell_as_boolean,
-                                              [CELL_INT2] = cell_as_integer,
-                                              [CELL_INT4] = cell_as_integer,
-                                              [CELL_INT8] = cell_as_integer,
+                                  .readers = {[CELL_INT8] = cell_as_integer,
                                               [CELL_FLOAT4] = cell_as_float32,
                                               [CELL_FLOAT8] = cell_as_float,
                                               [CELL_UUID] = cell_as_uuid,

@@ -25,10 +25,7 @@ static bool read_timestamp(struct slice text, struct arena *arena, struct datum 
 const struct driver postgres_driver = {.formats = ONE_OF(FORMAT_JSON) | ONE_OF(FORMAT_PICKLE) |
                                                   ONE_OF(FORMAT_MARSHAL) | ONE_OF(FORMAT_PHP) |
                                                   ONE_OF(FORMAT_MSGPACK) | ONE_OF(FORMAT_JAVA),
-                                       .readers = {[CELL_BOOLEAN] = cell_as_boolean,
-                                                   [CELL_INT2] = cell_as_integer,
-                                                   [CELL_INT4] = cell_as_integer,
-                                                   [CELL_INT8] = cell_as_integer,
+                                       .readers = {[CELL_INT8] = cell_as_integer,
                                                    [CELL_FLOAT4] = read_number,
                                                    [CELL_FLOAT8] = read_number,
                                                    [CELL_NUMERIC] = read_number,

@@ -35,10 +35,7 @@ static bool read_time(struct slice text, struct arena *arena, struct datum *out,
 }
 
 const struct driver ruby_pg_driver = {.formats = ONE_OF(FORMAT_MARSHAL),
-                                      .readers = {[CELL_BOOLEAN] = cell_as_boolean,
-                                                  [CELL_INT2] = cell_as_integer,
-                                                  [CELL_INT4] = cell_as_integer,
-                                                  [CELL_INT8] = cell_as_integer,
+                                      .readers = {[CELL_INT8] = cell_as_integer,
                                                   [CELL_FLOAT4] = cell_as_float,
                                                   [CELL_FLOAT8] = cell_as_float,
                                                   [CELL_NUMERIC] = cell_as_decimal,

@@ -10,7 +10,9 @@ static bool is_four_bytes(struct slice utf8, size_t at) {
     return (unsigned char)utf8.data[at] >= 0xf0 && at + 4 <= utf8.length;
 }
 
-size_t java_text_length(struct slice utf8) {
+/* Java's "modified UTF-8" spells NUL in two bytes, and a character past U+FFFF as two surrogates of
+ * three bytes each. */
+static size_t java_text_length(struct slice utf8) {
     const uint64_t ones = UINT64_MAX / 0xff;
     size_t at = 0, length = utf8.length;
     /* ASCII with no NUL is passed over eight bytes at a time. */
@@ -34,7 +36,7 @@ static void add_surrogate(struct buffer *out, unsigned unit) {
     buffer_add(out, (struct slice){bytes, sizeof bytes});
 }
 
-void java_text_add(struct buffer *out, struct slice utf8) {
+static void java_text_add(struct buffer *out, struct slice utf8) {
     for (size_t at = 0; at < utf8.length; at++) {
         const unsigned char *in = (const unsigned char *)utf8.data + at;
         if (is_four_bytes(utf8, at)) {

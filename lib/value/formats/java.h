@@ -27,21 +27,7 @@ enum java_tag {
 enum { SC_WRITE_METHOD = 1, SC_SERIALIZABLE = 2, SC_EXTERNALIZABLE = 4, SC_BLOCK_DATA = 8 };
 enum { JAVA_FIRST_HANDLE = 0x7e0000 };
 
-/* An object as the stream has it. */
-struct java_object {
-    struct datum fields; /* a map that names the class */
-    struct datum added;  /* a list of the objects that its writeObject added */
-    struct slice block;  /* the first run of bytes that it added */
-};
-
-/* False unless the class is a known one, and the object is as that class writes it. */
-bool java_object_as_value(struct decoder *decoder, const struct java_object *object,
-                          struct datum *out);
-
-/* Java's "modified UTF-8" spells NUL in two bytes, and a character past U+FFFF as two surrogates of
- * three bytes each. */
-size_t java_text_length(struct slice utf8);
-void java_text_add(struct buffer *out, struct slice utf8);
+/* From Java's "modified UTF-8". */
 struct slice java_text_to_utf8(struct slice modified, struct arena *arena);
 
 /* A map is a LinkedHashMap and a list an ArrayList. Dates and times are those of java.sql, in a JVM

@@ -5,6 +5,13 @@
 
 #include <endian.h>
 
+/* An object as the stream has it. */
+struct java_object {
+    struct datum fields; /* a map that names the class */
+    struct datum added;  /* a list of the objects that its writeObject added */
+    struct slice block;  /* the first run of bytes that it added */
+};
+
 /* PostgreSQL's numeric has no more digits after its point. */
 enum { MAX_PLAIN_SCALE = 16383 };
 
@@ -126,8 +133,9 @@ static bool as_collection(const struct java_object *object, struct datum *out) {
     return is_among(class, "java.util.CollSer") && as_immutable(object, out);
 }
 
-bool java_object_as_value(struct decoder *decoder, const struct java_object *object,
-                          struct datum *out) {
+/* False unless the class is a known one, and the object is as that class writes it. */
+static bool java_object_as_value(struct decoder *decoder, const struct java_object *object,
+                                 struct datum *out) {
     const struct slice class = object->fields.text;
     if (is_among(class, "java.lang.Long java.lang.Integer java.lang.Boolean java.lang.Double "
                         "java.lang.Float java.lang.Short java.lang.Byte") &&

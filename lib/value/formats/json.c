@@ -1,6 +1,5 @@
 #include "value/formats/json.h"
 
-#include "base/text.h"
 #include "value/json.h"
 
 #include <ctype.h>

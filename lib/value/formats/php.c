@@ -14,7 +14,8 @@ bool php_is_class_name(struct slice name) {
     return name.length > 0;
 }
 
-bool php_is_integer_key(struct slice key) {
+/* Whether PHP turns this array key into an integer, as it does "7" but not "07". */
+static bool php_is_integer_key(struct slice key) {
     struct slice rest = key;
     const bool is_negative = slice_accept(&rest, '-');
     int64_t number;

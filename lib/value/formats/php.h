@@ -35,7 +35,5 @@ bool php_read_igbinary(struct decoder *decoder, struct datum *out);
 
 /* Whether unserialize() takes this as the name of a class. */
 bool php_is_class_name(struct slice name);
-/* Whether PHP turns this array key into an integer, as it does "7" but not "07". */
-bool php_is_integer_key(struct slice key);
 /* Whether this is a decimal number, such as 7, -.5 or 1.0E+25, with no spaces around it. */
 bool php_is_number(struct slice text);

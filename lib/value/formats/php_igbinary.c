@@ -1,6 +1,5 @@
 /* Reads igbinary, which Symfony writes in place of serialize() wherever that extension is loaded.
  */
-#include "base/text.h"
 #include "value/formats/php.h"
 
 /* Where three tags follow each other, a number of 1, 2 or 4 bytes comes after them. */
