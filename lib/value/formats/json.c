@@ -111,8 +111,10 @@ static bool read_token(struct decoder *decoder, struct datum *out) {
         const struct slice plain = {json_string_value(string), json_string_length(string)};
         *out = datum_text(arena_slice(decoder->arena, plain));
         json_decref(string);
+    } else {
+        return false;
     }
-    return token.kind != SCANNED_OTHER;
+    return true;
 }
 
 static bool read_value(struct decoder *decoder, struct datum *out);
