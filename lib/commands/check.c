@@ -1,6 +1,6 @@
 /* `check`: the checks of a plan that need no server. */
 #include "commands/commands.h"
-#include "list/skipped.h"
+#include "list/key_list.h"
 #include "value/codec.h"
 
 enum { ENTRIES_SHOWN = 5 };

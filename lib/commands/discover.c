@@ -3,8 +3,8 @@
 #include "commands/commands.h"
 #include "list/key_list.h"
 #include "session/capture.h"
-#include "stats/frequent.h"
-#include "store/hottest.h"
+#include "stats/ranking.h"
+#include "store/keyspace_scan.h"
 
 #include <fnmatch.h>
 #include <math.h>

@@ -1,9 +1,9 @@
 #include "commands/outside.h"
 
-#include "follow/resemblance.h"
+#include "follow/key_search.h"
 #include "protocol/resp.h"
-#include "source/keyed_lookup.h"
-#include "transfer/judges.h"
+#include "source/keyed.h"
+#include "transfer/limits.h"
 #include "write/changed.h"
 
 struct visit {

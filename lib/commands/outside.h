@@ -2,7 +2,7 @@
  * the plan may have written them. */
 #pragma once
 
-#include "follow/stray_search.h"
+#include "follow/key_search.h"
 #include "transfer/transfer.h"
 
 /* Zero is closed. */

@@ -2,11 +2,11 @@
  * reads those keys would serve. */
 #include "commands/run/run.h"
 #include "compare/compare.h"
-#include "key/name.h"
+#include "key/template.h"
 #include "key/patterns.h"
 #include "report/forecast.h"
 #include "session/capture.h"
-#include "transfer/judges.h"
+#include "transfer/limits.h"
 #include "write/dry_run.h"
 #include "write/repeatable.h"
 

@@ -10,7 +10,7 @@
 #include "redis/presence.h"
 #include "store/keyspace_scan.h"
 #include "store/store.h"
-#include "transfer/judges.h"
+#include "transfer/limits.h"
 
 enum { DEFAULT_RATE = 10000, COUNTED_AT_ONCE = 1000 };
 

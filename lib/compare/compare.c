@@ -4,7 +4,7 @@
 #include "base/key_set.h"
 #include "compare/finding.h"
 #include "compare/lookalike.h"
-#include "key/segment.h"
+#include "key/patterns.h"
 #include "redis/presence.h"
 #include "store/key_reader.h"
 #include "value/codec.h"

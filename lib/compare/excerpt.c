@@ -1,9 +1,8 @@
 #include "compare/excerpt.h"
 
-#include "source/cheap_rows.h"
-#include "source/keyed_lookup.h"
-#include "source/query_rows.h"
-#include "source/split_rows.h"
+#include "source/keyed.h"
+#include "source/query.h"
+#include "source/ranges.h"
 
 enum { MOST_BYTES = 8 << 20 };
 

@@ -3,7 +3,7 @@
 #include "base/random.h"
 #include "compare/lookalike.h"
 #include "compare/stored_value.h"
-#include "key/segment.h"
+#include "key/patterns.h"
 #include "protocol/resp.h"
 #include "redis/presence.h"
 #include "sql/lexer.h"

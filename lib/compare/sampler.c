@@ -5,7 +5,6 @@
 #include "protocol/info.h"
 #include "protocol/resp.h"
 #include "redis/observe.h"
-#include "redis/own_reads.h"
 #include "store/store.h"
 
 #include <stdio.h>

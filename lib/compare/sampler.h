@@ -4,7 +4,7 @@
 
 #include "compare/stored_value.h"
 #include "item/item.h"
-#include "key/segment.h"
+#include "key/patterns.h"
 #include "session/session.h"
 
 /* One database of one Redis. It must not move once it has read. */

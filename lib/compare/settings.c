@@ -1,8 +1,7 @@
 #include "compare/settings.h"
 
 #include "value/codec.h"
-#include "value/driver_choice.h"
-#include "value/naming.h"
+#include "value/rule.h"
 
 /* One way to make the values, and how well it does. */
 struct attempt {

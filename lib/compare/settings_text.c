@@ -3,7 +3,6 @@
 #include "base/text.h"
 #include "compare/settings.h"
 #include "value/codec.h"
-#include "value/driver_choice.h"
 
 #include <ctype.h>
 #include <strings.h>

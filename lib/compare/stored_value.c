@@ -5,7 +5,6 @@
 #include "store/envelope.h"
 #include "value/codec.h"
 #include "value/compress.h"
-#include "value/driver_choice.h"
 
 #include <strings.h>
 

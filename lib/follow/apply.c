@@ -1,7 +1,7 @@
 #include "follow/apply.h"
 
 #include "base/key_set.h"
-#include "bloom/additions.h"
+#include "bloom/filter.h"
 #include "source/keyed.h"
 #include "source/source.h"
 #include "transfer/counts.h"

@@ -1,7 +1,7 @@
 #include "follow/follower.h"
 
 #include "base/log.h"
-#include "infer/compare.h"
+#include "compare/compare.h"
 #include "source/query.h"
 
 /* Waiting this much longer lets many small batches share one query. */

@@ -8,7 +8,7 @@
 #include "follow/intake.h"
 #include "follow/pending.h"
 #include "follow/repair.h"
-#include "redis/losses.h"
+#include "redis/observe.h"
 
 /* follow.delete_again: batches that wait for their second pass, oldest first. A position waits
  * behind them, since it may be confirmed only when they are done. */

@@ -1,6 +1,6 @@
 #include "follow/key_search.h"
 
-#include "infer/held_value.h"
+#include "compare/key.h"
 #include "key/patterns.h"
 #include "source/keyed.h"
 #include "store/keyspace_scan.h"

@@ -2,7 +2,7 @@
 
 #include "base/log.h"
 #include "follow/key_search.h"
-#include "infer/held_value.h"
+#include "compare/key.h"
 #include "postgres/catalog.h"
 #include "source/keyed.h"
 #include "source/source.h"

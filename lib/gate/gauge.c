@@ -2,7 +2,7 @@
 
 #include "base/log.h"
 #include "gate/plan_reads.h"
-#include "redis/own_reads.h"
+#include "redis/observe.h"
 
 enum { PINGS = 10, MAX_WINDOW_TRIES = 5 };
 static const double SHORT_PING_SPAN = 0.05;

@@ -3,7 +3,7 @@
 #include "key/patterns.h"
 #include "protocol/resp.h"
 #include "redis/presence.h"
-#include "store/large_collection.h"
+#include "store/store.h"
 
 #include <math.h>
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/text.h"
-#include "plan/gate_rule.h"
+#include "plan/plan.h"
 
 enum gate_moment { BEFORE_FIRST_STEP, BEFORE_KEY_STEP, ALL_KEYS_WRITTEN };
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/text.h"
-#include "plan/problems.h"
+#include "plan/document.h"
 #include "report/table.h"
 #include "session/result.h"
 

@@ -4,10 +4,10 @@
 #include "base/log.h"
 #include "protocol/info.h"
 #include "protocol/resp.h"
-#include "redis/losses.h"
+#include "redis/observe.h"
 #include "session/session.h"
 #include "source/source.h"
-#include "store/hottest.h"
+#include "store/keyspace_scan.h"
 #include "store/key_reader.h"
 
 #include <inttypes.h>

@@ -3,7 +3,7 @@
  * mistaken for missing rows. */
 #include "source/list.h"
 
-#include "list/skipped.h"
+#include "list/key_list.h"
 #include "source/list_spelling.h"
 #include "source/rows.h"
 #include "sql/lexer.h"

@@ -1,6 +1,6 @@
 #include "source/list_spelling.h"
 
-#include "list/skipped.h"
+#include "list/key_list.h"
 #include "postgres/catalog.h"
 #include "sql/lexer.h"
 

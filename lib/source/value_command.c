@@ -1,6 +1,5 @@
 #include "source/value_command.h"
 
-#include "base/base64.h"
 #include "base/child.h"
 #include "base/loop.h"
 #include "base/text.h"

@@ -1,6 +1,6 @@
 #include "write/changed.h"
 
-#include "infer/held_value.h"
+#include "compare/key.h"
 #include "store/store.h"
 
 /* A row grows old while its page fills, so pages are small. */

@@ -1,6 +1,6 @@
 #include "write/dry_run.h"
 
-#include "infer/tier_value.h"
+#include "compare/stored_value.h"
 #include "protocol/resp.h"
 #include "session/session.h"
 #include "source/query.h"

@@ -1,6 +1,6 @@
 #include "write/memory_fit.h"
 
-#include "gate/other_keys.h"
+#include "gate/room.h"
 
 bool fit_has_limit(struct session *session, const struct observation *observation) {
     bool has_limit = false, is_known = observation->count > 0;

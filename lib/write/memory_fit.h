@@ -1,7 +1,7 @@
 /* Estimates whether a plan fits in each primary's memory. gate/room watches the real use. */
 #pragma once
 
-#include "gate/headroom.h"
+#include "gate/room.h"
 #include "redis/key_sample.h"
 #include "redis/observe.h"
 #include "source/source.h"

@@ -1,7 +1,7 @@
 #include "write/sink.h"
 
 #include "base/signals.h"
-#include "infer/compare_record.h"
+#include "compare/record.h"
 #include "store/store.h"
 #include "transfer/limits.h"
 #include "write/due.h"

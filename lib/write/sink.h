@@ -4,7 +4,7 @@
 
 #include "bloom/filter.h"
 #include "gate/throttle.h"
-#include "store/large_collection.h"
+#include "store/store.h"
 #include "write/changed.h"
 #include "write/rebuild_locks.h"
 #include "write/recheck.h"

@@ -1,7 +1,7 @@
 #include "write/tier_ttls.h"
 
 #include "store/store.h"
-#include "ttl/expired.h"
+#include "ttl/schedule.h"
 
 static const double MARKER_JITTER = 0.1;
 

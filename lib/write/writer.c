@@ -2,8 +2,8 @@
 
 #include "base/log.h"
 #include "bloom/build.h"
-#include "gate/other_keys.h"
-#include "infer/compare_record.h"
+#include "gate/room.h"
+#include "compare/record.h"
 #include "protocol/resp.h"
 #include "store/store.h"
 

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "ttl/calendar.h"
+#include "ttl/schedule.h"
 
 #include <time.h>
 

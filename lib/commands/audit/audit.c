@@ -3,7 +3,7 @@
 #include "commands/audit/health.h"
 #include "commands/audit/result.h"
 #include "commands/commands.h"
-#include "key/segment.h"
+#include "key/patterns.h"
 #include "protocol/info.h"
 #include "protocol/resp.h"
 #include "redis/dump_server.h"

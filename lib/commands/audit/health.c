@@ -2,7 +2,7 @@
 
 #include "protocol/resp.h"
 #include "redis/observe.h"
-#include "stats/percentile.h"
+#include "stats/formulas.h"
 
 #include <math.h>
 

@@ -4,7 +4,7 @@
 
 #include "protocol/info.h"
 #include "session/session.h"
-#include "stats/trend.h"
+#include "stats/formulas.h"
 
 /* What INFO says of one primary's health, for `audit`. NAN is a figure that it left out, also
  * where the figure is a yes (1) or a no (0). */

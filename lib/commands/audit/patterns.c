@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "key/purpose.h"
-#include "key/segment.h"
+#include "key/patterns.h"
 #include "stats/histogram.h"
 #include "ttl/tally.h"
 

@@ -2,7 +2,7 @@
 
 #include "base/number_map.h"
 #include "key/purpose.h"
-#include "stats/surprise.h"
+#include "stats/formulas.h"
 
 enum {
     FEW_VALUES = 16,    /* a trait with no more is paired with the others */

@@ -1,6 +1,6 @@
 #include "commands/learn/key_guess.h"
 
-#include "key/segment.h"
+#include "key/patterns.h"
 
 #include <ctype.h>
 

@@ -5,7 +5,7 @@
 #include "commands/learn/plan_text.h"
 #include "commands/learn/seen_keys.h"
 #include "compare/compare.h"
-#include "session/comparison.h"
+#include "session/result.h"
 #include "store/keyspace_scan.h"
 
 #include <ctype.h>

@@ -4,8 +4,7 @@
 #include "base/number_map.h"
 #include "commands/learn/gaps.h"
 #include "sql/lexer.h"
-#include "stats/percentile.h"
-#include "stats/surprise.h"
+#include "stats/formulas.h"
 
 #include <math.h>
 

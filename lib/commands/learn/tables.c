@@ -1,7 +1,7 @@
 #include "commands/learn/tables.h"
 
 #include "base/text.h"
-#include "key/segment.h"
+#include "key/patterns.h"
 #include "key/template.h"
 #include "postgres/catalog.h"
 

@@ -8,7 +8,7 @@
 #include "redis/observe.h"
 #include "redis/presence.h"
 #include "session/session.h"
-#include "source/split_rows.h"
+#include "source/ranges.h"
 #include "store/store.h"
 
 #include <inttypes.h>

@@ -4,7 +4,7 @@
 #include "commands/run/hooks.h"
 #include "compare/compare.h"
 #include "report/forecast.h"
-#include "source/query_rows.h"
+#include "source/query.h"
 
 enum { MAX_REWRITES = 5 };
 

@@ -1,9 +1,9 @@
 #include "commands/verify/busy.h"
 
 #include "base/log.h"
-#include "follow/stray_name.h"
+#include "follow/key_search.h"
 #include "redis/observe.h"
-#include "source/keyed_lookup.h"
+#include "source/keyed.h"
 
 enum { FEW_KEYS = 2 };
 static const double LONGEST_WATCH = 0.5, WATCH_INTERVAL = 0.05;

@@ -1,1 +1,0 @@
-#include "follow/key_search.h"

@@ -1,1 +1,0 @@
-#include "compare/stored_value.h"

@@ -1,1 +1,0 @@
-#include "key/template.h"

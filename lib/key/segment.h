@@ -1,1 +1,0 @@
-#include "key/patterns.h"

@@ -1,1 +1,0 @@
-#include "list/key_list.h"

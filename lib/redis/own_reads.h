@@ -1,1 +1,0 @@
-#include "redis/observe.h"

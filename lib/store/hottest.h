@@ -1,1 +1,0 @@
-#include "store/keyspace_scan.h"

@@ -1,1 +1,0 @@
-#include "ttl/schedule.h"
