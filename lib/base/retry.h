@@ -13,7 +13,7 @@ struct pacer {
 
 /* Books `count` units, and returns how many seconds to wait before doing them. */
 double pacer_take(struct pacer *pacer, double count, double now);
-/* How much to do at once, up to `most`, for the flow to stay smooth. */
+/* How much to do at once, up to `most`, for the tier to stay smooth. */
 size_t pacer_portion(const struct pacer *pacer, size_t most);
 
 /* Set `timeout` and leave the rest zero, which means that no outage has begun. */

@@ -8,60 +8,62 @@
 
 struct visit {
     struct key_lives lives;
-    struct flow *flow;
-    const struct stray_keys *tier;
+    struct tier_progress *progress;
+    const struct found_keys *tier;
     outside_handler *handler;
     void *context;
     struct changes changes;
     struct key_set seen; /* a key may fit several tiers */
-    struct stray_name name;
+    struct found_name name;
 };
 
 void outside_open(struct outside *outside, struct transfer *transfer) {
-    *outside = (struct outside){transfer, allocate(transfer->flow_count, sizeof *outside->tiers)};
-    transfer->keeps_claims = true;
-    for (size_t i = 0; i < transfer->flow_count; i++)
-        stray_keys_open(&outside->tiers[i], transfer->flows[i].source);
+    *outside = (struct outside){transfer, allocate(transfer->tier_count, sizeof *outside->tiers)};
+    transfer->keeps_named_keys = true;
+    for (size_t i = 0; i < transfer->tier_count; i++)
+        found_keys_open(&outside->tiers[i], transfer->tiers[i].source);
 }
 
 void outside_close(struct outside *outside) {
-    for (size_t i = 0; outside->tiers != NULL && i < outside->transfer->flow_count; i++)
-        stray_keys_free(&outside->tiers[i]);
+    for (size_t i = 0; outside->tiers != NULL && i < outside->transfer->tier_count; i++)
+        found_keys_free(&outside->tiers[i]);
     free(outside->tiers);
 }
 
-static bool screen(void *context, struct flow *flow, struct page *page, struct error *err) {
-    return key_lives_find(&((struct visit *)context)->lives, flow, page, err);
+static bool screen(void *context, struct tier_progress *progress, struct page *page,
+                   struct error *err) {
+    return key_lives_find(&((struct visit *)context)->lives, progress, page, err);
 }
 
 /* A lock or a queue can fit a template only where an id is text. Elsewhere any format counts, as
  * the format may be what was wrong. */
-static bool is_foreign(void *context, struct flow *flow, struct slice key, const reply *answer,
-                       struct arena *scratch) {
+static bool is_foreign(void *context, struct tier_progress *progress, struct slice key,
+                       const reply *answer, struct arena *scratch) {
     const struct key_lives *lives = &((struct visit *)context)->lives;
-    const struct source *source = flow->source;
+    const struct source *source = progress->source;
     bool has_text_id = false;
     for (size_t i = 0; i < source->tier->key.name_count; i++)
         has_text_id |= source_key_column(source, i)->type == TYPE_TEXT;
     return reply_is_error(answer) ||
            (tier_spares_endless_keys(source->tier) && key_set_has(&lives->endless, key, 0)) ||
-           (has_text_id && !resembles_tier(source, key, answer, lives, scratch));
+           (has_text_id && !looks_like_tier(source, key, answer, lives, scratch));
 }
 
-static bool take(void *context, struct flow *flow, const struct item *key, struct error *err) {
+static bool take(void *context, struct tier_progress *progress, const struct item *key,
+                 struct error *err) {
     const struct visit *visit = context;
-    return key->state != KEY_CHANGED || visit->handler(visit->context, flow, key, err);
+    return key->state != KEY_CHANGED || visit->handler(visit->context, progress, key, err);
 }
 
 static bool add_key(void *context, const struct item *key, struct error *err) {
     struct visit *visit = context;
-    const struct source *source = visit->flow->source;
-    return stray_name_read(&visit->name, source, key->key, visit->tier->ids_have_colons) <=
+    const struct source *source = visit->progress->source;
+    return found_name_read(&visit->name, source, key->key, visit->tier->ids_have_colons) <=
                FIT_DOUBTFUL ||
            !shard_owns(source->session->options->shard, key->key) ||
            !key_set_add(&visit->seen, key->key, source->tier->copies) ||
-           changes_add(&visit->changes, visit->flow, &(struct item){ITEM_MISSING, .key = key->key},
-                       err);
+           changes_add(&visit->changes, visit->progress,
+                       &(struct item){ITEM_MISSING, .key = key->key}, err);
 }
 
 bool outside_visit(struct outside *outside, outside_handler *handler, void *context,
@@ -71,10 +73,10 @@ bool outside_visit(struct outside *outside, outside_handler *handler, void *cont
     struct visit visit = {.handler = handler, .context = context};
     visit.changes =
         (struct changes){screen, take, &visit, transfer->session, .is_foreign = is_foreign};
-    bool ok = stray_search(transfer->session, outside->tiers, transfer->flow_count,
-                           &transfer->claims, err);
-    for (size_t i = 0; ok && i < transfer->flow_count; i++) {
-        visit.flow = &transfer->flows[i];
+    bool ok = key_search_run(transfer->session, outside->tiers, transfer->tier_count,
+                             &transfer->named_keys, err);
+    for (size_t i = 0; ok && i < transfer->tier_count; i++) {
+        visit.progress = &transfer->tiers[i];
         visit.tier = &outside->tiers[i];
         ok = items_visit(&outside->tiers[i].entries, loop, add_key, &visit, err) &&
              items_visit(&outside->tiers[i].opaque, loop, add_key, &visit, err) &&
@@ -85,7 +87,7 @@ bool outside_visit(struct outside *outside, outside_handler *handler, void *cont
     changes_free(&visit.changes);
     key_lives_free(&visit.lives);
     key_set_free(&visit.seen);
-    stray_name_free(&visit.name);
+    found_name_free(&visit.name);
     return ok;
 }
 
@@ -95,12 +97,12 @@ struct leftovers {
 };
 
 /* A job that has seen only some of the rows that may give a key cannot tell. */
-static bool count_leftover(void *context, struct flow *flow, const struct item *key,
+static bool count_leftover(void *context, struct tier_progress *progress, const struct item *key,
                            struct error *err) {
     (void)err;
-    struct leftovers *tier = (struct leftovers *)context + flow->index;
-    if (flow->result->was_edited && !flow->source->shards_by_value && !flow_shares_keys(flow) &&
-        tier->count++ == 0)
+    struct leftovers *tier = (struct leftovers *)context + progress->index;
+    if (progress->result->was_edited && !progress->source->shards_by_value &&
+        !shares_keys_with_skipped_tier(progress) && tier->count++ == 0)
         tier->example = show_quoted(key->key);
     return true;
 }
@@ -119,20 +121,20 @@ static bool can_scan(struct redis *redis, bool *may_scan, struct error *err) {
 
 bool outside_warn(struct outside *outside, struct error *err) {
     const struct transfer *transfer = outside->transfer;
-    struct leftovers *tiers = allocate(transfer->flow_count, sizeof *tiers);
+    struct leftovers *tiers = allocate(transfer->tier_count, sizeof *tiers);
     bool may_scan;
     const bool ok = can_scan(transfer->session->redis, &may_scan, err) &&
                     (!may_scan || outside_visit(outside, count_leftover, tiers, err));
     if (ok && !may_scan)
         session_skip_check(transfer->session,
                            "for keys that an earlier version of the plan wrote: Redis denies SCAN");
-    for (size_t i = 0; ok && i < transfer->flow_count; i++)
+    for (size_t i = 0; ok && i < transfer->tier_count; i++)
         if (tiers[i].count > 0)
             session_warn(transfer->session,
                          "tier %s was edited since it last ran, and Redis still has %s that it "
                          "does not give, such as %s; if they must not be served, run: preheat "
                          "purge %s --outside --yes",
-                         show_quoted(slice_of(transfer->flows[i].result->name)).text,
+                         show_quoted(slice_of(transfer->tiers[i].result->name)).text,
                          show_counted(tiers[i].count, "key").text, tiers[i].example.text,
                          transfer->session->plan->file);
     free(tiers);

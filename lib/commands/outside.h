@@ -8,10 +8,10 @@
 /* Zero is closed. */
 struct outside {
     struct transfer *transfer;
-    struct stray_keys *tiers;
+    struct found_keys *tiers;
 };
 
-typedef bool outside_handler(void *context, struct flow *flow, const struct item *key,
+typedef bool outside_handler(void *context, struct tier_progress *progress, const struct item *key,
                              struct error *err);
 
 /* Call it before the transfer reads its rows, so that it learns what their ids look like. */

@@ -2,8 +2,8 @@
  * reads those keys would serve. */
 #include "commands/run/run.h"
 #include "compare/compare.h"
-#include "key/template.h"
 #include "key/patterns.h"
+#include "key/template.h"
 #include "report/forecast.h"
 #include "session/capture.h"
 #include "transfer/limits.h"
@@ -365,7 +365,7 @@ static bool preview_steps(struct dry_run *dry_run, struct traffic_replay *replay
 static bool conclude_preview(struct dry_run *dry_run, const struct sources *sources,
                              const struct bloom_filters *filters, bool samples_all_shards,
                              struct error *err) {
-    tier_ttls_foretell(&dry_run->tier_ttls, &dry_run->transfer);
+    tier_ttls_forecast(&dry_run->tier_ttls, &dry_run->transfer);
     if (!dry_run_add_filters(dry_run, filters, err))
         return false;
     bool fits = true;

@@ -69,18 +69,18 @@ static void on_match_removed(void *context, uint64_t round, struct slice name,
 }
 
 static void on_removed(void *context, uint64_t round, struct slice name, const reply *answer) {
-    const struct flow *flow = context;
-    struct session *session = flow->transfer->session;
-    if (reply_number(answer) < 0 && flow->result->tally.counts[COUNT_NO_TTL]++ == 0)
+    const struct tier_progress *progress = context;
+    struct session *session = progress->transfer->session;
+    if (reply_number(answer) < 0 && progress->result->tally.counts[COUNT_NO_TTL]++ == 0)
         session_warn(session,
                      "left %s and any other key with no TTL, as it may be the only copy; write: "
                      "{existing: overwrite} removes those too",
                      show_quoted(name).text);
     if (reply_number(answer) <= 0)
         return;
-    flow->result->tally.counts[round == FIRST_ROUND ? COUNT_REDIS_KEYS : COUNT_INVALIDATED]++;
+    progress->result->tally.counts[round == FIRST_ROUND ? COUNT_REDIS_KEYS : COUNT_INVALIDATED]++;
     if (session->options->over == 0)
-        store_announce(flow->source->tier, session->redis, name);
+        store_announce(progress->source->tier, session->redis, name);
 }
 
 static void add_script(struct redis *redis, const char *script, struct slice name, double seconds) {
@@ -118,10 +118,10 @@ static bool remove_key(struct purge *purge, const struct item *name, enum purge_
                               .lasting = true};
     const struct tier *tier = NULL;
     if (purge->match == NULL) {
-        struct flow *flow = &purge->transfer.flows[name->tier_index];
-        tier = flow->source->tier;
+        struct tier_progress *progress = &purge->transfer.tiers[name->tier_index];
+        tier = progress->source->tier;
         request.handler = on_removed;
-        request.context = flow;
+        request.context = progress;
     }
     if (!session_pace(session, &purge->pacer, 1, err))
         return false;
@@ -186,7 +186,7 @@ static bool purge_match(struct purge *purge, struct purged_match *found, struct 
     return ok;
 }
 
-static bool count_present(void *context, struct flow *flow, struct error *err) {
+static bool count_present(void *context, struct tier_progress *progress, struct error *err) {
     struct purge *purge = context;
     struct slice names[COUNTED_AT_ONCE] = {0};
     bool present[COUNTED_AT_ONCE];
@@ -196,30 +196,31 @@ static bool count_present(void *context, struct flow *flow, struct error *err) {
     if (!redis_find_present(purge->session->redis, names, count, present, err))
         return false;
     for (size_t i = 0; i < count; i++)
-        flow->result->tally.counts[COUNT_REDIS_KEYS] += present[i];
+        progress->result->tally.counts[COUNT_REDIS_KEYS] += present[i];
     page_clear(&purge->uncounted);
     return true;
 }
 
-static bool take(void *context, struct flow *flow, const struct item *item, struct error *err) {
+static bool take(void *context, struct tier_progress *progress, const struct item *item,
+                 struct error *err) {
     struct purge *purge = context;
     const struct options *options = purge->session->options;
-    for (size_t copy = 0; copy < tier_copies(flow->source->tier); copy++) {
+    for (size_t copy = 0; copy < tier_copies(progress->source->tier); copy++) {
         const struct item name = {
-            .key = key_copy_name(item->key, flow->source->tier->copies, copy, &purge->name),
-            .tier_index = flow->index};
-        if (flow->source->tier->copies > 0 && !key_set_add(&purge->copies, name.key, 0))
+            .key = key_copy_name(item->key, progress->source->tier->copies, copy, &purge->name),
+            .tier_index = progress->index};
+        if (progress->source->tier->copies > 0 && !key_set_add(&purge->copies, name.key, 0))
             continue;
         if (!options->yes && options->outside) /* the scan has just found it */
-            flow->result->tally.counts[COUNT_REDIS_KEYS]++;
+            progress->result->tally.counts[COUNT_REDIS_KEYS]++;
         else if (!options->yes)
             page_add(&purge->uncounted, &name);
         else if (!remove_key(purge, &name, FIRST_ROUND, err))
             return false;
-        if (purge->uncounted.count == COUNTED_AT_ONCE && !count_present(purge, flow, err))
+        if (purge->uncounted.count == COUNTED_AT_ONCE && !count_present(purge, progress, err))
             return false;
     }
-    flow->result->tally.counts[COUNT_WRITTEN]++;
+    progress->result->tally.counts[COUNT_WRITTEN]++;
     return true;
 }
 
@@ -246,10 +247,10 @@ static bool remove_filters(struct session *session, const struct bloom_filters *
     return true;
 }
 
-static bool pass_over(void *context, struct flow *flow, const struct item *item,
+static bool pass_over(void *context, struct tier_progress *progress, const struct item *item,
                       struct error *err) {
     (void)context;
-    (void)flow;
+    (void)progress;
     (void)item;
     (void)err;
     return true;

@@ -30,16 +30,9 @@ static bool is_identical(const struct tier *tier, const struct stored_value *hel
     return is_equal;
 }
 
-bool held_is_exact(const struct tier *tier, const struct item *item, const reply *answer,
-                   struct buffer *unwrapped, struct arena *scratch) {
-    (void)unwrapped;
-    const struct stored_value held =
-        stored_value_of_reply(tier->value.type, item->key, answer, scratch);
-    return is_identical(tier, &held, item->value, item->words, scratch);
-}
-
-bool held_reads_alike(const struct tier *tier, const struct item *item, const reply *answer,
-                      struct arena *scratch, struct difference *found) {
+/* Whether the application reads the same from both. */
+static bool held_reads_alike(const struct tier *tier, const struct item *item, const reply *answer,
+                             struct arena *scratch, struct difference *found) {
     const enum stored_type type = tier->value.type;
     *found = (struct difference){0};
     if (type == STORED_SET || type == STORED_ZSET)

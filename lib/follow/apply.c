@@ -244,19 +244,20 @@ static bool remove_key(void *context, const struct item *item, struct error *err
 
 static bool remove_unless_written(void *context, const struct item *item, struct error *err) {
     const struct apply_tier *tier = context;
-    return accounts_has_claim(&tier->apply->writer.transfer, item->key) ||
+    return counts_has_key(&tier->apply->writer.transfer, item->key) ||
            remove_key(context, item, err);
 }
 
 /* A key that Redis has no room for is removed, and so is the rest of the batch if Redis is not
  * keeping up. Stopping would leave the old values to be served. */
-static bool take(void *context, struct flow *flow, const struct item *item, struct error *err) {
+static bool take(void *context, struct tier_progress *progress, const struct item *item,
+                 struct error *err) {
     struct apply *apply = context;
     note_key(apply, item);
     if (!apply->is_blocked) {
         struct item changed = *item;
         changed.state = KEY_CHANGED;
-        if (writer_put(&apply->writer, flow, &changed, err))
+        if (writer_put(&apply->writer, progress, &changed, err))
             return true;
         if (err->kind != ERROR_BLOCKED)
             return false;
@@ -268,21 +269,22 @@ static bool take(void *context, struct flow *flow, const struct item *item, stru
         apply->writer.room.has_refused = false;
         *err = (struct error){0};
     }
-    return remove_key(&apply->tiers[flow->index], item, err);
+    return remove_key(&apply->tiers[progress->index], item, err);
 }
 
 /* In the last pass a bad row has claimed its key, so nothing else would remove it. */
-static bool take_bad_row(struct flow *flow, const struct item *item, struct error *err) {
-    struct apply *apply = flow->transfer->sink.context;
-    struct apply_tier *tier = &apply->tiers[flow->index];
-    return (tier->counts.bad >= BAD_ROWS_NAMED || warn_of_bad_row(flow, item, err)) &&
-           (!flow->is_marking || remove_key(tier, item, err));
+static bool take_bad_row(struct tier_progress *progress, const struct item *item,
+                         struct error *err) {
+    struct apply *apply = progress->transfer->sink.context;
+    struct apply_tier *tier = &apply->tiers[progress->index];
+    return (tier->counts.bad >= BAD_ROWS_NAMED || warn_of_bad_row(progress, item, err)) &&
+           (!progress->is_marking || remove_key(tier, item, err));
 }
 
 static bool remove_all(struct apply *apply, size_t index, item_handler *remove, struct error *err) {
     struct source *source = &apply->batch.keyed.at[index];
     struct loop *loop = &apply->session->loop;
-    const bool is_all_written = apply->writer.transfer.flows[index].claimed == source->total;
+    const bool is_all_written = apply->writer.transfer.tiers[index].claimed == source->total;
     return items_visit(&apply->batch.tiers[index].unplanned, loop, remove, &apply->tiers[index],
                        err) &&
            (is_all_written || items_visit(&source->items, loop, remove, &apply->tiers[index], err));
@@ -310,12 +312,12 @@ static bool review(struct apply *apply, struct error *err) {
 static bool write_batch(struct apply *apply, struct error *err) {
     struct transfer *transfer = &apply->writer.transfer;
     apply->is_blocked = false;
-    for (size_t i = 0; i < transfer->flow_count; i++)
+    for (size_t i = 0; i < transfer->tier_count; i++)
         if (apply->tiers[i].removes_first && !remove_all(apply, i, remove_key, err))
             return false;
     if (!transfer_until(transfer, 100, err))
         return false;
-    for (size_t i = 0; i < transfer->flow_count; i++)
+    for (size_t i = 0; i < transfer->tier_count; i++)
         if (!remove_all(apply, i, remove_unless_written, err))
             return false;
     return redis_drain(apply->session->redis, err);

@@ -7,7 +7,7 @@
 #include "store/store.h"
 
 struct name_reading {
-    struct stray_name *name;
+    struct found_name *name;
     const struct source *source;
     bool ids_have_colons;
 };
@@ -19,7 +19,7 @@ static bool is_text_with_colon(const struct source *source, size_t name, struct 
 
 static bool accept_reading(void *context, const struct slice *pieces) {
     const struct name_reading *reading = context;
-    struct stray_name *name = reading->name;
+    struct found_name *name = reading->name;
     const struct template *tpl = &reading->source->tier->key;
     const enum recovery recovery = key_recover_cells(tpl, pieces, name->cells, &name->recovered);
     if (recovery == RECOVERY_MISSPELT)
@@ -37,8 +37,8 @@ static bool accept_reading(void *context, const struct slice *pieces) {
     return true;
 }
 
-enum stray_fit stray_name_read(struct stray_name *name, const struct source *source,
-                               struct slice key, bool ids_have_colons) {
+enum name_fit found_name_read(struct found_name *name, const struct source *source,
+                              struct slice key, bool ids_have_colons) {
     const struct template *tpl = &source->tier->key;
     struct slice pieces[TEMPLATE_MAX_NAMES];
     name->key = key;
@@ -50,13 +50,13 @@ enum stray_fit stray_name_read(struct stray_name *name, const struct source *sou
     return name->fit;
 }
 
-void stray_name_free(struct stray_name *name) {
+void found_name_free(struct found_name *name) {
     buffer_free(&name->recovered);
     buffer_free(&name->spelled);
 }
 
 /* Whether a row's cells put a colon into a text id. */
-static bool stray_row_has_colon(const struct source *source, const struct slice *cells) {
+static bool row_has_colon(const struct source *source, const struct slice *cells) {
     for (size_t i = 0; i < source->tier->key.name_count; i++)
         if (is_text_with_colon(source, i, cells[source->key_cells[i]]))
             return true;
@@ -64,7 +64,7 @@ static bool stray_row_has_colon(const struct source *source, const struct slice 
 }
 
 /* Whether the name is a rebuild lock or a Bloom filter of the plan. */
-static bool stray_name_is_reserved(const struct plan *plan, struct slice name) {
+static bool is_reserved_name(const struct plan *plan, struct slice name) {
     struct slice pieces[TEMPLATE_MAX_NAMES];
     for (size_t i = 0; i < plan->tiers.count; i++) {
         const struct template *lock = &plan->tiers.at[i].write.rebuild_lock.key;
@@ -81,46 +81,46 @@ static const double SCAN_RATE = 300000; /* keys a second, unless the plan sets a
 
 struct key_search {
     struct session *session;
-    struct stray_keys *tiers;
+    struct found_keys *tiers;
     size_t count;
     const struct key_set *named;
     struct key_set found;
-    struct stray_name name;
+    struct found_name name;
     struct buffer scratch;
 };
 
 static void note_row(void *context, struct slice key, const struct slice *cells) {
     (void)key;
-    struct stray_keys *tier = context;
-    tier->ids_have_colons = tier->ids_have_colons || stray_row_has_colon(tier->source, cells);
+    struct found_keys *tier = context;
+    tier->ids_have_colons = tier->ids_have_colons || row_has_colon(tier->source, cells);
 }
 
-void stray_keys_open(struct stray_keys *keys, struct source *source) {
-    *keys = (struct stray_keys){.source = source};
+void found_keys_open(struct found_keys *keys, struct source *source) {
+    *keys = (struct found_keys){.source = source};
     source->watch_row = note_row;
     source->watch_context = keys;
 }
 
-void stray_keys_free(struct stray_keys *keys) {
+void found_keys_free(struct found_keys *keys) {
     spool_free(&keys->entries);
     spool_free(&keys->opaque);
 }
 
-static enum stray_fit read_name(struct key_search *search, const struct stray_keys *tier,
-                                struct slice name) {
+static enum name_fit read_name(struct key_search *search, const struct found_keys *tier,
+                               struct slice name) {
     uint64_t copy;
     return keyed_has_rows(tier->source) && key_copy_split(&name, tier->source->tier->copies, &copy)
-               ? stray_name_read(&search->name, tier->source, name, tier->ids_have_colons)
+               ? found_name_read(&search->name, tier->source, name, tier->ids_have_colons)
                : FIT_NONE;
 }
 
 /* Only a list's query can be asked for any key. A query tier has given all that it has. */
-static bool can_look_up(const struct stray_keys *tier) {
+static bool can_look_up(const struct found_keys *tier) {
     return tier->source->tier->can.finds_any_row && tier->fit != FIT_NONE &&
            tier->fit != FIT_OPAQUE;
 }
 
-static bool file_name(struct key_search *search, struct stray_keys *tier, struct slice name,
+static bool file_name(struct key_search *search, struct found_keys *tier, struct slice name,
                       struct error *err) {
     read_name(search, tier, name);
     const struct slice key = search->name.key;
@@ -136,15 +136,15 @@ static bool file_name(struct key_search *search, struct stray_keys *tier, struct
 /* A name goes to each tier that can look it up, or else to the first that it fits. */
 static bool sort_name(void *context, struct slice name, struct error *err) {
     struct key_search *search = context;
-    struct stray_keys *const end = search->tiers + search->count, *first = NULL;
-    if (stray_name_is_reserved(search->session->plan, name))
+    struct found_keys *const end = search->tiers + search->count, *first = NULL;
+    if (is_reserved_name(search->session->plan, name))
         return true;
-    for (struct stray_keys *tier = search->tiers; tier < end; tier++) {
+    for (struct found_keys *tier = search->tiers; tier < end; tier++) {
         tier->fit = read_name(search, tier, name);
         first = first == NULL && tier->fit > FIT_DOUBTFUL ? tier : first;
     }
     bool is_filed = false;
-    for (struct stray_keys *tier = search->tiers; tier < end; tier++) {
+    for (struct found_keys *tier = search->tiers; tier < end; tier++) {
         if (!can_look_up(tier) || (tier->fit == FIT_DOUBTFUL && first != NULL))
             continue;
         is_filed = true;
@@ -155,8 +155,8 @@ static bool sort_name(void *context, struct slice name, struct error *err) {
 }
 
 /* Redis is asked only for the names that begin as all the tiers' keys do. */
-bool stray_search(struct session *session, struct stray_keys *tiers, size_t count,
-                  const struct key_set *named, struct error *err) {
+bool key_search_run(struct session *session, struct found_keys *tiers, size_t count,
+                    const struct key_set *named, struct error *err) {
     const struct slice *sample = NULL;
     size_t shared = SIZE_MAX;
     for (size_t i = 0; i < count; i++) {
@@ -181,7 +181,7 @@ bool stray_search(struct session *session, struct stray_keys *tiers, size_t coun
     const bool ok = keyspace_scan_run(&walk, err);
     session->key_pacer.rate = rate;
     key_set_free(&search.found);
-    stray_name_free(&search.name);
+    found_name_free(&search.name);
     buffer_free(&search.scratch);
     buffer_free(&glob);
     return ok;
@@ -189,7 +189,7 @@ bool stray_search(struct session *session, struct stray_keys *tiers, size_t coun
 
 static void on_ttl(void *context, uint64_t index, struct slice name, const reply *answer) {
     struct key_lives *lives = context;
-    const struct source *source = lives->flow->source;
+    const struct source *source = lives->progress->source;
     const struct tier *tier = source->tier;
     const long long ttl = reply_number(answer);
     enum key_state *state = &lives->page->slots[index].state;
@@ -205,11 +205,12 @@ static void on_ttl(void *context, uint64_t index, struct slice name, const reply
         key_set_add(&lives->brief, name, 0);
 }
 
-bool key_lives_find(struct key_lives *lives, const struct flow *flow, struct page *page,
-                    struct error *err) {
+bool key_lives_find(struct key_lives *lives, const struct tier_progress *progress,
+                    struct page *page, struct error *err) {
     key_lives_free(lives);
-    *lives = (struct key_lives){.marks_lasting_keys = lives->marks_lasting_keys, flow, page, {0}};
-    struct store_call call = {flow->source->session->redis, flow->source->tier,
+    *lives =
+        (struct key_lives){.marks_lasting_keys = lives->marks_lasting_keys, progress, page, {0}};
+    struct store_call call = {progress->source->session->redis, progress->source->tier,
                               .scratch = &lives->name,
                               .request = {.handler = on_ttl, .context = lives}};
     for (size_t i = 0; i < page->count; i++) {
@@ -247,8 +248,8 @@ static bool suits_column(enum column_type type, struct slice bytes) {
     return !((is_never_digits || type == TYPE_JSON) && is_counter(bytes));
 }
 
-bool resembles_tier(const struct source *source, struct slice key, const reply *answer,
-                    const struct key_lives *lives, struct arena *scratch) {
+bool looks_like_tier(const struct source *source, struct slice key, const reply *answer,
+                     const struct key_lives *lives, struct arena *scratch) {
     const struct tier *tier = source->tier;
     const struct value_rule *rule = &tier->value;
     const bool is_brief = key_set_has(&lives->brief, key, 0);

@@ -96,7 +96,7 @@ static bool read_records(struct repair *repair, enum repair_cause cause, struct 
 /* Only a first start suspects the plan or the database. Later on, an empty table is a change like
  * any other, and a bad row must not keep the other keys stale. */
 static bool write_plan(const struct repair *repair, struct writer *writer, struct error *err) {
-    writer->transfer.keeps_claims = true;
+    writer->transfer.keeps_named_keys = true;
     if (!writer_prepare(writer, &repair->primaries, STEPS_NEED_NOTHING, err) ||
         (!repair->was_followed && !writer_judge_shortage(writer, err)) ||
         !writer_write(writer, 100, &repair->primaries, err))
@@ -115,7 +115,7 @@ static bool attempt(const struct repair *repair, struct repair_counts *counts, s
     struct sources sources = {0};
     struct bloom_filters filters = {0};
     struct writer writer = {0};
-    struct strays *strays = NULL;
+    struct unplanned *unplanned = NULL;
     bool ok = sources_open(&sources, session, err) && bloom_filters_open(&filters, session, err) &&
               writer_open(&writer, session, &sources, filters,
                           (struct write_options){WRITE_CHANGED,
@@ -123,8 +123,9 @@ static bool attempt(const struct repair *repair, struct repair_counts *counts, s
                                                  .accepts_empty_tiers = repair->was_followed},
                           err);
     if (ok) {
-        strays = strays_create(session, &sources, repair->is_gap, counts);
-        ok = write_plan(repair, &writer, err) && strays_sweep(strays, &writer.transfer.claims, err);
+        unplanned = unplanned_create(session, &sources, repair->is_gap, counts);
+        ok = write_plan(repair, &writer, err) &&
+             unplanned_remove(unplanned, &writer.transfer.named_keys, err);
     }
     if (!ok)
         session_settle(session);
@@ -132,7 +133,7 @@ static bool attempt(const struct repair *repair, struct repair_counts *counts, s
     counts->written += totals.counts[COUNT_WRITTEN];
     counts->changed += totals.counts[COUNT_CHANGED];
     counts->removed += totals.counts[COUNT_REMOVED];
-    strays_free(strays);
+    unplanned_free(unplanned);
     writer_close(&writer);
     sources_free(&sources);
     bloom_filters_free(&filters);

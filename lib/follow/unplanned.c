@@ -1,8 +1,8 @@
 #include "follow/unplanned.h"
 
 #include "base/log.h"
-#include "follow/key_search.h"
 #include "compare/key.h"
+#include "follow/key_search.h"
 #include "postgres/catalog.h"
 #include "source/keyed.h"
 #include "source/source.h"
@@ -15,7 +15,7 @@
 
 enum { BATCH = 5000 };
 
-struct sieve {
+struct cell_check {
     const struct source *source;
     struct buffer sql; /* selects from `u` the number of each entry that passes */
     const char *types[TEMPLATE_MAX_NAMES];
@@ -27,119 +27,121 @@ struct sieve {
 
 static bool note_pass(void *context, const struct slice *cells, struct error *err) {
     (void)err;
-    struct sieve *sieve = context;
+    struct cell_check *cell_check = context;
     uint64_t number;
     if (decimal_read(cells[0], BATCH, &number))
-        sieve->batch.slots[sieve->first + number - 1].state = KEY_LEFT;
+        cell_check->batch.slots[cell_check->first + number - 1].state = KEY_LEFT;
     return true;
 }
 
 /* A cell that is refused fails its whole query, so the range is halved until it stands alone. */
-static bool ask(struct sieve *sieve, size_t first, size_t count, struct error *err) {
-    struct session *session = sieve->source->session;
-    struct arrays arrays = {.count = sieve->source->tier->key.name_count};
+static bool ask(struct cell_check *cell_check, size_t first, size_t count, struct error *err) {
+    struct session *session = cell_check->source->session;
+    struct arrays arrays = {.count = cell_check->source->tier->key.name_count};
     const char *params[TEMPLATE_MAX_NAMES];
     for (size_t i = first; i < first + count; i++)
-        arrays_add(&arrays, page_item(&sieve->batch, i).parts);
+        arrays_add(&arrays, page_item(&cell_check->batch, i).parts);
     arrays_close(&arrays, params);
-    sieve->first = first;
-    struct pg_query query = {.sql = buffer_text(&sieve->sql),
+    cell_check->first = first;
+    struct pg_query query = {.sql = buffer_text(&cell_check->sql),
                              .params = params,
                              .param_count = arrays.count,
                              .cell_count = 1,
                              .on_row = note_pass,
-                             .context = sieve};
+                             .context = cell_check};
     const bool ok = pg_run(session->pg, &query, err);
     arrays_free(&arrays);
     if (ok || !error_is_about_query(err, &query))
         return ok;
     if (strncmp(query.sqlstate, "22", 2) != 0 && strncmp(query.sqlstate, "23", 2) != 0)
-        return source_failure(sieve->source, &query, err);
+        return source_failure(cell_check->source, &query, err);
     *err = (struct error){0};
-    return count == 1 || (ask(sieve, first, count / 2, err) &&
-                          ask(sieve, first + count / 2, count - count / 2, err));
+    return count == 1 || (ask(cell_check, first, count / 2, err) &&
+                          ask(cell_check, first + count / 2, count - count / 2, err));
 }
 
-static bool flush(struct sieve *sieve, struct error *err) {
-    struct session *session = sieve->source->session;
-    const size_t count = sieve->batch.count;
-    bool ok = count == 0 ||
-              (session_pace(session, &session->row_pacer, count, err) && ask(sieve, 0, count, err));
+static bool flush(struct cell_check *cell_check, struct error *err) {
+    struct session *session = cell_check->source->session;
+    const size_t count = cell_check->batch.count;
+    bool ok = count == 0 || (session_pace(session, &session->row_pacer, count, err) &&
+                             ask(cell_check, 0, count, err));
     for (size_t i = 0; ok && i < count; i++) {
-        const struct item entry = page_item(&sieve->batch, i);
-        ok = entry.state != KEY_LEFT || item_store(&sieve->passed, &entry, err);
+        const struct item entry = page_item(&cell_check->batch, i);
+        ok = entry.state != KEY_LEFT || item_store(&cell_check->passed, &entry, err);
     }
-    page_clear(&sieve->batch);
+    page_clear(&cell_check->batch);
     return ok;
 }
 
 static bool add_entry(void *context, const struct item *entry, struct error *err) {
-    struct sieve *sieve = context;
-    page_add(&sieve->batch, entry);
-    return sieve->batch.count < pacer_portion(&sieve->source->session->row_pacer, BATCH) ||
-           flush(sieve, err);
+    struct cell_check *cell_check = context;
+    page_add(&cell_check->batch, entry);
+    return cell_check->batch.count <
+               pacer_portion(&cell_check->source->session->row_pacer, BATCH) ||
+           flush(cell_check, err);
 }
 
 /* Leaves the statement open for its condition. */
-static bool begin(struct sieve *sieve, struct error *err) {
-    const struct source *source = sieve->source;
+static bool begin(struct cell_check *cell_check, struct error *err) {
+    const struct source *source = cell_check->source;
     const size_t count = source->tier->key.name_count;
-    buffer_add(&sieve->sql, LITERAL("SELECT u.n FROM unnest("));
+    buffer_add(&cell_check->sql, LITERAL("SELECT u.n FROM unnest("));
     for (size_t i = 0; i < count; i++) {
         struct pg_type type;
         if (!pg_describe_type(source->session->pg, source_key_column(source, i)->oid, false, &type,
-                              &sieve->arena, err))
+                              &cell_check->arena, err))
             return false;
-        sieve->types[i] = type.name;
-        buffer_printf(&sieve->sql, "%s$%zu::text[]", i > 0 ? ", " : "", i + 1);
+        cell_check->types[i] = type.name;
+        buffer_printf(&cell_check->sql, "%s$%zu::text[]", i > 0 ? ", " : "", i + 1);
     }
-    buffer_add(&sieve->sql, LITERAL(") WITH ORDINALITY u("));
+    buffer_add(&cell_check->sql, LITERAL(") WITH ORDINALITY u("));
     for (size_t i = 0; i < count; i++)
-        buffer_printf(&sieve->sql, "c%zu, ", i);
-    buffer_add(&sieve->sql, LITERAL("n) WHERE "));
+        buffer_printf(&cell_check->sql, "c%zu, ", i);
+    buffer_add(&cell_check->sql, LITERAL("n) WHERE "));
     return true;
 }
 
-static bool sift(const struct source *source, struct spool *entries,
-                 bool (*add_condition)(struct sieve *sieve, struct error *err), struct error *err) {
-    struct sieve sieve = {.source = source};
+static bool keep_passing(const struct source *source, struct spool *entries,
+                         bool (*add_condition)(struct cell_check *cell_check, struct error *err),
+                         struct error *err) {
+    struct cell_check cell_check = {.source = source};
     const bool ok = spool_size(entries) == 0 ||
-                    (begin(&sieve, err) && add_condition(&sieve, err) &&
-                     items_visit(entries, &source->session->loop, add_entry, &sieve, err) &&
-                     flush(&sieve, err));
+                    (begin(&cell_check, err) && add_condition(&cell_check, err) &&
+                     items_visit(entries, &source->session->loop, add_entry, &cell_check, err) &&
+                     flush(&cell_check, err));
     spool_free(entries);
-    *entries = sieve.passed;
-    buffer_free(&sieve.sql);
-    arena_free(&sieve.arena);
-    page_free(&sieve.batch);
+    *entries = cell_check.passed;
+    buffer_free(&cell_check.sql);
+    arena_free(&cell_check.arena);
+    page_free(&cell_check.batch);
     return ok;
 }
 
-static bool add_spelling(struct sieve *sieve, struct error *err) {
+static bool add_spelling(struct cell_check *cell_check, struct error *err) {
     (void)err;
-    for (size_t i = 0; i < sieve->source->tier->key.name_count; i++)
-        buffer_printf(&sieve->sql, "%slower(concat(u.c%zu::%s)) = lower(u.c%zu)",
-                      i > 0 ? " AND " : "", i, sieve->types[i], i);
+    for (size_t i = 0; i < cell_check->source->tier->key.name_count; i++)
+        buffer_printf(&cell_check->sql, "%slower(concat(u.c%zu::%s)) = lower(u.c%zu)",
+                      i > 0 ? " AND " : "", i, cell_check->types[i], i);
     return true;
 }
 
 /* Keeps the entries whose cells PostgreSQL would spell just so. It asks only if preheat cannot
  * spell their types itself, or the database may lack some of their characters. */
-static bool sieve_well_spelled(const struct source *source, struct spool *entries,
-                               struct error *err) {
+static bool keep_well_spelled(const struct source *source, struct spool *entries,
+                              struct error *err) {
     for (size_t i = 0; i < source->tier->key.name_count; i++)
         if (!type_is_respellable(source_key_column(source, i)->type) ||
             !postgres_is_utf8(source->session->pg))
-            return sift(source, entries, add_spelling, err);
+            return keep_passing(source, entries, add_spelling, err);
     return true;
 }
 
 /* Of a key that comes from several tables, the first is asked. */
-static bool add_absence(struct sieve *sieve, struct error *err) {
+static bool add_absence(struct cell_check *cell_check, struct error *err) {
     static const char names_sql[] =
         "SELECT attrelid::regclass, quote_ident(attname) FROM pg_catalog.pg_attribute "
         "WHERE attrelid = ($1::oid[])[1] AND attnum = ($1::oid[])[2]::int";
-    const struct source *source = sieve->source;
+    const struct source *source = cell_check->source;
     struct buffer row = {0};
     uint32_t table = 0;
     bool ok = true;
@@ -155,26 +157,28 @@ static bool add_absence(struct sieve *sieve, struct error *err) {
         struct slice names[2];
         parts_split(buffer_slice(&row), LENGTH(names), names);
         if (table == 0)
-            buffer_printf(&sieve->sql, "NOT EXISTS (SELECT FROM %s t WHERE true", names[0].data);
+            buffer_printf(&cell_check->sql, "NOT EXISTS (SELECT FROM %s t WHERE true",
+                          names[0].data);
         table = origin->table;
-        buffer_printf(&sieve->sql, " AND t.%s = u.c%zu::%s", names[1].data, i, sieve->types[i]);
+        buffer_printf(&cell_check->sql, " AND t.%s = u.c%zu::%s", names[1].data, i,
+                      cell_check->types[i]);
     }
-    buffer_add(&sieve->sql, table != 0 ? LITERAL(")") : LITERAL("false"));
+    buffer_add(&cell_check->sql, table != 0 ? LITERAL(")") : LITERAL("false"));
     buffer_free(&row);
     return ok;
 }
 
 /* Keeps the entries that have no row in the table that the key comes from, whatever the tier's
  * query selects of it. It keeps none if the key comes from no table. */
-static bool sieve_gone(const struct source *source, struct spool *entries, struct error *err) {
-    return source->tier->key.name_count == 0 || sift(source, entries, add_absence, err);
+static bool keep_gone(const struct source *source, struct spool *entries, struct error *err) {
+    return source->tier->key.name_count == 0 || keep_passing(source, entries, add_absence, err);
 }
 
 /* Keys a second. Each removal may send a reader to the database. */
 static const double REMOVAL_RATE = 10000;
 enum { KEYS_NAMED = 5 };
 
-struct strays {
+struct unplanned {
     struct session *session;
     const struct sources *sources;
     struct repair_counts *counts;
@@ -188,88 +192,95 @@ struct strays {
     struct key_lives lives;
     struct changes changes;
     struct pacer removals;
-    struct stray_name name;
+    struct found_name name;
     struct buffer scratch;
     size_t count;
-    struct stray_keys tiers[];
+    struct found_keys tiers[];
 };
 
 static void on_removed(void *context, uint64_t index, struct slice name, const reply *answer) {
-    struct strays *strays = context;
-    const struct tier *tier = strays->sources->at[index].tier;
+    struct unplanned *unplanned = context;
+    const struct tier *tier = unplanned->sources->at[index].tier;
     uint64_t copy;
-    if (!store_take_discard(strays->session->redis, tier, answer)) {
-        if (strays->endless++ < KEYS_NAMED)
-            session_warn(strays->session,
+    if (!store_take_discard(unplanned->session->redis, tier, answer)) {
+        if (unplanned->endless++ < KEYS_NAMED)
+            session_warn(unplanned->session,
                          "left %s, which has no TTL and may be the only copy; write: {existing: "
                          "overwrite} removes such keys",
                          show_quoted(name).text);
         return;
     }
-    if (strays->removed++ < KEYS_NAMED)
+    if (unplanned->removed++ < KEYS_NAMED)
         log_line(LOG_INFO, "removed %s, which is not in the plan and may be stale",
                  show_quoted(name).text);
-    store_announce(tier, strays->session->redis, name);
+    store_announce(tier, unplanned->session->redis, name);
     key_copy_split(&name, tier->copies, &copy);
-    strays->counts->removed += copy <= 1; /* once for each key */
+    unplanned->counts->removed += copy <= 1; /* once for each key */
 }
 
-static bool remove_key(struct strays *strays, const struct flow *flow, struct slice key,
-                       struct error *err) {
-    struct session *session = strays->session;
+static bool remove_key(struct unplanned *unplanned, const struct tier_progress *progress,
+                       struct slice key, struct error *err) {
+    struct session *session = unplanned->session;
     const struct store_call call = {
-        session->redis, flow->source->tier, key, &strays->scratch,
-        .request = {.handler = on_removed, .context = strays, .tag = flow->index, .lasting = true}};
-    return session_pace(session, &strays->removals, 1, err) &&
+        session->redis, progress->source->tier, key, &unplanned->scratch,
+        .request = {
+            .handler = on_removed, .context = unplanned, .tag = progress->index, .lasting = true}};
+    return session_pace(session, &unplanned->removals, 1, err) &&
            session_pace(session, &session->key_pacer, tier_copies(call.tier), err) &&
            store_discard(&call, false, err);
 }
 
-static bool take_compared(void *context, struct flow *flow, const struct item *item,
+static bool take_compared(void *context, struct tier_progress *progress, const struct item *item,
                           struct error *err) {
-    struct strays *strays = context;
-    const struct stray_keys *tier = &strays->tiers[flow->index];
+    struct unplanned *unplanned = context;
+    const struct found_keys *tier = &unplanned->tiers[progress->index];
     if (item->state != KEY_CHANGED && item->state != KEY_DUE)
         return true;
     if (item->kind == ITEM_VALUE && item->row_digest != DIGEST_OF_NO_ROW)
-        return remove_key(strays, flow, item->key, err);
-    const enum stray_fit fit =
-        stray_name_read(&strays->name, tier->source, item->key, tier->ids_have_colons);
+        return remove_key(unplanned, progress, item->key, err);
+    const enum name_fit fit =
+        found_name_read(&unplanned->name, tier->source, item->key, tier->ids_have_colons);
     if (fit == FIT_DOUBTFUL)
         return true;
-    strays->unjudged[flow->index] += fit != FIT_EXACT && !strays->is_gap;
-    return (fit != FIT_EXACT && !strays->is_gap) || remove_key(strays, flow, item->key, err);
+    unplanned->unjudged[progress->index] += fit != FIT_EXACT && !unplanned->is_gap;
+    return (fit != FIT_EXACT && !unplanned->is_gap) ||
+           remove_key(unplanned, progress, item->key, err);
 }
 
-static bool is_foreign(void *context, struct flow *flow, struct slice key, const reply *answer,
-                       struct arena *scratch) {
-    struct strays *strays = context;
-    const bool is_alike = resembles_tier(flow->source, key, answer, &strays->lives, scratch);
-    strays->foreign += !is_alike;
+static bool is_foreign(void *context, struct tier_progress *progress, struct slice key,
+                       const reply *answer, struct arena *scratch) {
+    struct unplanned *unplanned = context;
+    const bool is_alike =
+        looks_like_tier(progress->source, key, answer, &unplanned->lives, scratch);
+    unplanned->foreign += !is_alike;
     return !is_alike;
 }
 
-static bool take_row(void *context, struct flow *flow, const struct item *item, struct error *err) {
-    return changes_add(&((struct strays *)context)->changes, flow, item, err);
+static bool take_row(void *context, struct tier_progress *progress, const struct item *item,
+                     struct error *err) {
+    return changes_add(&((struct unplanned *)context)->changes, progress, item, err);
 }
 
-static bool end_tier(void *context, struct flow *flow, struct error *err) {
-    (void)flow;
-    return changes_flush(&((struct strays *)context)->changes, err);
+static bool end_tier(void *context, struct tier_progress *progress, struct error *err) {
+    (void)progress;
+    return changes_flush(&((struct unplanned *)context)->changes, err);
 }
 
 /* The row gives no value, so nothing vouches for what its key holds. */
-static bool take_bad_row(struct flow *flow, const struct item *item, struct error *err) {
-    return item->key.length == 0 || remove_key(flow->transfer->sink.context, flow, item->key, err);
+static bool take_bad_row(struct tier_progress *progress, const struct item *item,
+                         struct error *err) {
+    return item->key.length == 0 ||
+           remove_key(progress->transfer->sink.context, progress, item->key, err);
 }
 
-static bool screen_ttls(void *context, struct flow *flow, struct page *page, struct error *err) {
-    return key_lives_find(&((struct strays *)context)->lives, flow, page, err);
+static bool screen_ttls(void *context, struct tier_progress *progress, struct page *page,
+                        struct error *err) {
+    return key_lives_find(&((struct unplanned *)context)->lives, progress, page, err);
 }
 
 static bool take_rowless(void *context, const struct item *entry, struct error *err) {
-    struct flow *flow = context;
-    return take_row(flow->transfer->sink.context, flow,
+    struct tier_progress *progress = context;
+    return take_row(progress->transfer->sink.context, progress,
                     &(struct item){ITEM_MISSING, .key = entry->key}, err);
 }
 
@@ -281,106 +292,107 @@ static bool count_entry(void *context, const struct item *entry, struct error *e
 }
 
 /* For the keys that no lookup has taken. */
-static bool judge_the_rest(struct strays *strays, struct flow *flow, struct error *err) {
-    struct stray_keys *tier = &strays->tiers[flow->index];
-    struct loop *loop = &strays->session->loop;
+static bool judge_the_rest(struct unplanned *unplanned, struct tier_progress *progress,
+                           struct error *err) {
+    struct found_keys *tier = &unplanned->tiers[progress->index];
+    struct loop *loop = &unplanned->session->loop;
     uint64_t all = 0, gone = 0;
-    if (!strays->is_gap && !(items_visit(&tier->entries, loop, count_entry, &all, err) &&
-                             items_visit(&tier->opaque, loop, count_entry, &all, err) &&
-                             sieve_gone(tier->source, &tier->entries, err) &&
-                             items_visit(&tier->entries, loop, count_entry, &gone, err)))
+    if (!unplanned->is_gap && !(items_visit(&tier->entries, loop, count_entry, &all, err) &&
+                                items_visit(&tier->opaque, loop, count_entry, &all, err) &&
+                                keep_gone(tier->source, &tier->entries, err) &&
+                                items_visit(&tier->entries, loop, count_entry, &gone, err)))
         return false;
-    const uint64_t unjudged = strays->unjudged[flow->index] + all - gone;
-    strays->counts->unjudged += unjudged;
+    const uint64_t unjudged = unplanned->unjudged[progress->index] + all - gone;
+    unplanned->counts->unjudged += unjudged;
     if (unjudged > 0)
-        session_warn(strays->session,
+        session_warn(unplanned->session,
                      "tier %s: its query cannot check %s that Redis holds; each is left until its "
                      "row changes, or a gap in the changes removes them all",
                      show_quoted(slice_of(tier->source->tier->name)).text,
                      show_counted(unjudged, "key").text);
     /* After a gap a row may have come unseen, so even a null marker goes unless it soon ends. */
-    strays->lives.marks_lasting_keys = strays->is_gap;
-    return items_visit(&tier->entries, loop, take_rowless, flow, err) &&
-           (!strays->is_gap || items_visit(&tier->opaque, loop, take_rowless, flow, err)) &&
-           changes_flush(&strays->changes, err);
+    unplanned->lives.marks_lasting_keys = unplanned->is_gap;
+    return items_visit(&tier->entries, loop, take_rowless, progress, err) &&
+           (!unplanned->is_gap || items_visit(&tier->opaque, loop, take_rowless, progress, err)) &&
+           changes_flush(&unplanned->changes, err);
 }
 
 static bool add_lookup(void *keyed, const struct item *entry, struct error *err) {
     return keyed_add(keyed, entry, err);
 }
 
-static bool prepare_lookups(struct strays *strays, struct error *err) {
-    for (size_t i = 0; i < strays->count; i++) {
-        struct stray_keys *tier = &strays->tiers[i];
-        if (spool_size(&tier->entries) > 0 &&
-            !sieve_well_spelled(tier->source, &tier->entries, err))
+static bool prepare_lookups(struct unplanned *unplanned, struct error *err) {
+    for (size_t i = 0; i < unplanned->count; i++) {
+        struct found_keys *tier = &unplanned->tiers[i];
+        if (spool_size(&tier->entries) > 0 && !keep_well_spelled(tier->source, &tier->entries, err))
             return false;
         if (!tier->source->tier->can.finds_any_row)
             continue;
-        if (!items_visit(&tier->entries, &strays->session->loop, add_lookup, &strays->keyed.at[i],
-                         err))
+        if (!items_visit(&tier->entries, &unplanned->session->loop, add_lookup,
+                         &unplanned->keyed.at[i], err))
             return false;
         spool_clear(&tier->entries);
     }
     return true;
 }
 
-bool strays_sweep(struct strays *strays, const struct key_set *named, struct error *err) {
-    struct session *session = strays->session;
+bool unplanned_remove(struct unplanned *unplanned, const struct key_set *named, struct error *err) {
+    struct session *session = unplanned->session;
     if (session->redis_settings.proxy) {
         session_warn(session, "redis.proxy rules out SCAN, so a repair reaches only the keys that "
                               "the plan's lists and queries name");
         return true;
     }
-    if (!stray_search(session, strays->tiers, strays->count, named, err) ||
-        !keyed_sources_open(&strays->keyed, strays->sources, NULL, err) ||
-        !prepare_lookups(strays, err))
+    if (!key_search_run(session, unplanned->tiers, unplanned->count, named, err) ||
+        !keyed_sources_open(&unplanned->keyed, unplanned->sources, NULL, err) ||
+        !prepare_lookups(unplanned, err))
         return false;
-    strays->unjudged = allocate(strays->count, sizeof *strays->unjudged);
-    strays->results = allocate(strays->count, sizeof *strays->results);
-    transfer_open(&strays->transfer, session, &strays->keyed, strays->results,
+    unplanned->unjudged = allocate(unplanned->count, sizeof *unplanned->unjudged);
+    unplanned->results = allocate(unplanned->count, sizeof *unplanned->results);
+    transfer_open(&unplanned->transfer, session, &unplanned->keyed, unplanned->results,
                   (struct sink){.take = take_row,
                                 .end_tier = end_tier,
                                 .judge_bad_row = take_bad_row,
-                                .context = strays,
+                                .context = unplanned,
                                 .takes_missing = true});
-    bool ok = transfer_until(&strays->transfer, 100, err);
-    for (size_t i = 0; ok && i < strays->count; i++)
-        ok = judge_the_rest(strays, &strays->transfer.flows[i], err);
-    if (ok && strays->foreign > 0)
+    bool ok = transfer_until(&unplanned->transfer, 100, err);
+    for (size_t i = 0; ok && i < unplanned->count; i++)
+        ok = judge_the_rest(unplanned, &unplanned->transfer.tiers[i], err);
+    if (ok && unplanned->foreign > 0)
         log_line(LOG_INFO, "left %s whose name fits a tier, but whose value is unlike the tier's",
-                 show_counted(strays->foreign, "key").text);
+                 show_counted(unplanned->foreign, "key").text);
     return ok && redis_drain(session->redis, err);
 }
 
-struct strays *strays_create(struct session *session, struct sources *sources, bool is_gap,
-                             struct repair_counts *counts) {
-    struct strays *strays = allocate(1, sizeof *strays + sources->count * sizeof *strays->tiers);
-    *strays = (struct strays){
+struct unplanned *unplanned_create(struct session *session, struct sources *sources, bool is_gap,
+                                   struct repair_counts *counts) {
+    struct unplanned *unplanned =
+        allocate(1, sizeof *unplanned + sources->count * sizeof *unplanned->tiers);
+    *unplanned = (struct unplanned){
         session,
         sources,
         counts,
         is_gap,
-        .changes = {screen_ttls, take_compared, strays, session, .is_foreign = is_foreign},
+        .changes = {screen_ttls, take_compared, unplanned, session, .is_foreign = is_foreign},
         .removals.rate = REMOVAL_RATE,
         .count = sources->count};
     for (size_t i = 0; i < sources->count; i++)
-        stray_keys_open(&strays->tiers[i], &sources->at[i]);
-    return strays;
+        found_keys_open(&unplanned->tiers[i], &sources->at[i]);
+    return unplanned;
 }
 
-void strays_free(struct strays *strays) {
-    if (strays == NULL)
+void unplanned_free(struct unplanned *unplanned) {
+    if (unplanned == NULL)
         return;
-    for (size_t i = 0; i < strays->count; i++)
-        stray_keys_free(&strays->tiers[i]);
-    transfer_close(&strays->transfer);
-    free(strays->results);
-    free(strays->unjudged);
-    sources_free(&strays->keyed);
-    changes_free(&strays->changes);
-    key_lives_free(&strays->lives);
-    stray_name_free(&strays->name);
-    buffer_free(&strays->scratch);
-    free(strays);
+    for (size_t i = 0; i < unplanned->count; i++)
+        found_keys_free(&unplanned->tiers[i]);
+    transfer_close(&unplanned->transfer);
+    free(unplanned->results);
+    free(unplanned->unjudged);
+    sources_free(&unplanned->keyed);
+    changes_free(&unplanned->changes);
+    key_lives_free(&unplanned->lives);
+    found_name_free(&unplanned->name);
+    buffer_free(&unplanned->scratch);
+    free(unplanned);
 }

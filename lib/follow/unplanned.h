@@ -13,10 +13,10 @@ struct repair_counts {
 
 /* Call it before the plan's rows are read, to learn what their ids look like. A key that cannot be
  * compared with a row is removed if `is_gap`, and else only counted. */
-struct strays *strays_create(struct session *session, struct sources *sources, bool is_gap,
-                             struct repair_counts *counts);
+struct unplanned *unplanned_create(struct session *session, struct sources *sources, bool is_gap,
+                                   struct repair_counts *counts);
 /* After a failure, settle the session first. Takes NULL. */
-void strays_free(struct strays *strays);
+void unplanned_free(struct unplanned *unplanned);
 
 /* `named` holds the keys that the plan has just put right. */
-bool strays_sweep(struct strays *strays, const struct key_set *named, struct error *err);
+bool unplanned_remove(struct unplanned *unplanned, const struct key_set *named, struct error *err);

@@ -142,7 +142,7 @@ static const struct field follow_fields[] = {
     ROW(slot, TEXT, "A replication slot that outlasts the process; else a temporary one"),
     ROW(on_change, CHOICE, "What happens to a key whose row changed", .fallback = "rewrite",
         CHOICES("rewrite", "delete")),
-    ROW(delete_again, DURATION, "Delete a deleted key once more after this long", .least = 0.001,
+    ROW(delete_again, DURATION, "Handle a changed key once more after this long", .least = 0.001,
         .most = 60),
 };
 static const struct section follow_section = {FIELDS(follow_fields)};

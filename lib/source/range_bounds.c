@@ -42,18 +42,18 @@ static bool explain(struct source *source, const char *sql, struct forecast *for
     return pg_run(source->session->pg, &query, err) || source_failure(source, &query, err);
 }
 
-static bool bind_column(struct split_survey *survey, struct source *source, struct error *err) {
+static bool bind_column(struct split_facts *facts, struct source *source, struct error *err) {
     const struct tier *tier = source->tier;
     const struct columns *columns = &source->statement.description.columns;
     if (!columns_find(columns, tier->split_by, show("split_by is %s", tier->split_by).text,
-                      &survey->cell, err))
+                      &facts->cell, err))
         return tier_failure(tier, tier->split_place, err);
     struct pg_type type;
-    if (!pg_describe_type(source->session->pg, columns->at[survey->cell].oid, false, &type,
+    if (!pg_describe_type(source->session->pg, columns->at[facts->cell].oid, false, &type,
                           &source->arena, err))
         return false;
-    survey->type = type.name;
-    survey->is_integer = type_is_integer(type.type);
+    facts->type = type.name;
+    facts->is_integer = type_is_integer(type.type);
     if (type_can_be_split(type.type))
         return true;
     error_set(err, ERROR_PLAN, "split_by: column %s is of type %s", tier->split_by, type.name);
@@ -63,7 +63,7 @@ static bool bind_column(struct split_survey *survey, struct source *source, stru
 
 /* Where the query hands on a table's column, that table's index gives the values without the
  * query's joins and conditions. */
-static bool find_values(struct split_survey *survey, struct source *source, struct error *err) {
+static bool find_values(struct split_facts *facts, struct source *source, struct error *err) {
     static const char sql[] =
         "SELECT format('(SELECT %I FROM %I.%I) AS t(v)', attname, nspname, relname), "
         "format('(SELECT coalesce(histogram_bounds::text, most_common_vals::text) "
@@ -72,68 +72,68 @@ static bool find_values(struct split_survey *survey, struct source *source, stru
         "attname) FROM pg_catalog.pg_attribute JOIN pg_catalog.pg_class c ON c.oid = attrelid "
         "JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace "
         "WHERE attrelid = ($1::text[])[1]::oid AND attnum = ($1::text[])[2]::int2";
-    const struct pg_origin origin = source->statement.description.origins[survey->cell];
+    const struct pg_origin origin = source->statement.description.origins[facts->cell];
     struct buffer text = {0};
     struct statement whole = source->statement;
     whole.body = source->select;
     statement_add_as_table(&whole, &text);
-    survey->rows = arena_printf(&source->arena, "SELECT * FROM %s", buffer_text(&text));
-    survey->values =
-        arena_printf(&source->arena, "(SELECT c%zu FROM %s) AS t(v)", survey->cell, text.data);
+    facts->rows = arena_printf(&source->arena, "SELECT * FROM %s", buffer_text(&text));
+    facts->values =
+        arena_printf(&source->arena, "(SELECT c%zu FROM %s) AS t(v)", facts->cell, text.data);
     const bool ok = pg_fetch(source->session->pg, sql,
                              show("{%u,%d}", origin.table, origin.column).text, 2, &text, err);
     if (ok && text.length > 0) {
         struct slice cells[2];
         parts_split(buffer_slice(&text), LENGTH(cells), cells);
-        survey->values = arena_slice(&source->arena, cells[0]).data;
-        survey->statistics = arena_slice(&source->arena, cells[1]).data;
+        facts->values = arena_slice(&source->arena, cells[0]).data;
+        facts->statistics = arena_slice(&source->arena, cells[1]).data;
     }
     buffer_free(&text);
     return ok;
 }
 
-static bool measure_density(struct split_survey *survey, struct source *source, struct error *err) {
+static bool measure_density(struct split_facts *facts, struct source *source, struct error *err) {
     struct buffer row = {0};
     const char *sql = arena_printf(
-        &source->arena, "SELECT coalesce(min(v), 0), coalesce(max(v), 0) FROM %s", survey->values);
+        &source->arena, "SELECT coalesce(min(v), 0), coalesce(max(v), 0) FROM %s", facts->values);
     const bool ok = pg_fetch(source->session->pg, sql, NULL, 2, &row, err);
     if (ok) {
         struct slice cells[2];
         parts_split(buffer_slice(&row), LENGTH(cells), cells);
-        survey->greatest = strtoll(cells[1].data, NULL, 10);
-        survey->least = strtoll(cells[0].data, NULL, 10);
-        survey->is_dense = split_span(survey) < survey->table_rows * MOST_INTEGERS_A_ROW;
+        facts->greatest = strtoll(cells[1].data, NULL, 10);
+        facts->least = strtoll(cells[0].data, NULL, 10);
+        facts->is_dense = split_span(facts) < facts->table_rows * MOST_INTEGERS_A_ROW;
     }
     buffer_free(&row);
     return ok;
 }
 
-bool split_survey(struct split_survey *survey, struct source *source, struct error *err) {
-    if (!bind_column(survey, source, err) || !find_values(survey, source, err))
+bool split_facts(struct split_facts *facts, struct source *source, struct error *err) {
+    if (!bind_column(facts, source, err) || !find_values(facts, source, err))
         return false;
     struct arena *arena = &source->arena;
     /* A subquery hides its value, so the planner answers for an ordinary one. It would carry a
      * plain = across a join, which it cannot do with a range. */
     const char *one_value = arena_printf(arena, "%s WHERE c%zu = ANY(ARRAY[(SELECT NULL::%s)])",
-                                         survey->rows, survey->cell, survey->type);
-    const char *all_values = arena_printf(arena, "SELECT v FROM %s", survey->values);
+                                         facts->rows, facts->cell, facts->type);
+    const char *all_values = arena_printf(arena, "SELECT v FROM %s", facts->values);
     struct forecast whole, narrow, table, walk;
-    if (!explain(source, survey->rows, &whole, err) || !explain(source, one_value, &narrow, err) ||
+    if (!explain(source, facts->rows, &whole, err) || !explain(source, one_value, &narrow, err) ||
         !explain(source, all_values, &table, err) ||
         !explain(source, arena_printf(arena, "%s ORDER BY v LIMIT 1", all_values), &walk, err))
         return false;
-    survey->query_rows = whole.plan.rows;
-    survey->table_rows = table.plan.rows;
-    survey->rows_per_value = fmax(narrow.plan.rows, 1);
+    facts->query_rows = whole.plan.rows;
+    facts->table_rows = table.plan.rows;
+    facts->rows_per_value = fmax(narrow.plan.rows, 1);
     const double row_cost = LOOKUP_COST + whole.plan.cost / fmax(whole.plan.rows, 1);
     const bool is_searched =
         narrow.searches_index &&
         narrow.plan.cost < fmin(whole.plan.cost, MOST_FIXED_COST + narrow.plan.rows * row_cost);
     /* Each range would choose a LIMIT's rows anew, and might choose others. */
     const bool is_cheap = whole.plan.cost < CHEAP_COST && !narrow.is_limited;
-    survey->is_indexed = (is_searched || is_cheap) && (!walk.sorts || walk.plan.cost < CHEAP_COST);
-    return !survey->is_integer || walk.sorts || !is_searched || narrow.plan.rows > 1 ||
-           measure_density(survey, source, err);
+    facts->is_indexed = (is_searched || is_cheap) && (!walk.sorts || walk.plan.cost < CHEAP_COST);
+    return !facts->is_integer || walk.sorts || !is_searched || narrow.plan.rows > 1 ||
+           measure_density(facts, source, err);
 }
 
 /* Neighbouring integers tend to lie on one page of the table, so 32 of them share a shard. */
@@ -147,7 +147,7 @@ enum probe_cell { PROBE_LAST, PROBE_COUNT, PROBE_OWN, PROBE_CELLS };
  * collation that ignores case. */
 static void add_ownership(const struct split_cursor *cursor, const char *value,
                           struct buffer *sql) {
-    if (cursor->survey->is_integer)
+    if (cursor->facts->is_integer)
         buffer_printf(sql, "(pg_catalog.hashint8(%s::int8 >> %d)", value, NEIGHBOUR_BITS);
     else
         buffer_printf(sql, "(pg_catalog.hash_array(ARRAY[%s])", value);
@@ -158,20 +158,20 @@ static void add_ownership(const struct split_cursor *cursor, const char *value,
 /* Dense integers are counted out, which reads nothing. The index gives any that have since come
  * before the least. Returns false once the greatest has been passed. */
 static bool add_counted_values(struct split_cursor *cursor, uint64_t count, struct buffer *sql) {
-    const struct split_survey *survey = cursor->survey;
-    if (!survey->is_dense)
+    const struct split_facts *facts = cursor->facts;
+    if (!facts->is_dense)
         return false;
-    int64_t first = survey->least;
+    int64_t first = facts->least;
     if (cursor->passed.length > 0) {
         const int64_t passed = strtoll(buffer_text(&cursor->passed) + strlen("'"), NULL, 10);
-        if (passed >= survey->greatest)
+        if (passed >= facts->greatest)
             return false;
         first = passed + 1;
     } else {
         buffer_printf(sql, "SELECT v::int8 FROM %s WHERE v < '%" PRId64 "') || ARRAY(",
-                      survey->values, first);
+                      facts->values, first);
     }
-    const uint64_t more = MIN(count - 1, (uint64_t)survey->greatest - (uint64_t)first);
+    const uint64_t more = MIN(count - 1, (uint64_t)facts->greatest - (uint64_t)first);
     buffer_printf(sql, "SELECT generate_series('%" PRId64 "'::int8, '%" PRId64 "')", first,
                   first + (int64_t)more);
     return true;
@@ -179,7 +179,7 @@ static bool add_counted_values(struct split_cursor *cursor, uint64_t count, stru
 
 static void add_indexed_values(struct split_cursor *cursor, uint64_t count, struct buffer *sql) {
     buffer_printf(sql, "SELECT v FROM %s WHERE v %s%s ORDER BY v LIMIT %" PRIu64,
-                  cursor->survey->values, cursor->passed.length > 0 ? "> " : "IS NOT NULL",
+                  cursor->facts->values, cursor->passed.length > 0 ? "> " : "IS NOT NULL",
                   buffer_text(&cursor->passed), count);
 }
 
@@ -219,7 +219,7 @@ static bool add_range(struct split_cursor *cursor, const char *column, uint64_t 
         probe(cursor, MIN(rows * cursor->shard.count, MOST_VALUES), &row, cells, &is_last, err);
     if (ok && cursor->shard.count > 1) {
         /* A planner that sees a long array may choose to scan the whole table for it. */
-        const char *type = cursor->survey->type;
+        const char *type = cursor->facts->type;
         buffer_printf(sql, "%s = ANY((SELECT %s::%s[])::%s[])", column, cells[PROBE_OWN].data, type,
                       type);
     } else if (ok) {
@@ -251,10 +251,10 @@ static void add_everything(const struct split_cursor *cursor, const char *column
 
 bool split_cursor_next(struct split_cursor *cursor, uint64_t rows, struct buffer *sql,
                        struct error *err) {
-    const struct shown column = show("c%zu", cursor->survey->cell);
+    const struct shown column = show("c%zu", cursor->facts->cell);
     sql->length = 0;
-    buffer_printf(sql, "COPY (%s WHERE ", cursor->survey->rows);
-    if (!cursor->survey->is_indexed) {
+    buffer_printf(sql, "COPY (%s WHERE ", cursor->facts->rows);
+    if (!cursor->facts->is_indexed) {
         add_everything(cursor, column.text, sql);
         cursor->stage = SPLIT_ENDED;
     } else if (cursor->stage == SPLIT_NULLS) {
@@ -280,23 +280,23 @@ bool split_cursor_take_back(struct split_cursor *cursor) {
 /* Dense integers are drawn by a hash, since even steps could fall in with a condition such as
  * id % 2 = 0. Else the statistics name values that lie evenly over the rows, and a column without
  * any gives its first values. */
-void split_cursor_sample(const struct split_survey *survey, uint64_t values, struct buffer *sql) {
+void split_cursor_sample(const struct split_facts *facts, uint64_t values, struct buffer *sql) {
     sql->length = 0;
-    buffer_printf(sql, "COPY (%s WHERE c%zu = ANY(ARRAY(", survey->rows, survey->cell);
-    if (survey->is_dense)
+    buffer_printf(sql, "COPY (%s WHERE c%zu = ANY(ARRAY(", facts->rows, facts->cell);
+    if (facts->is_dense)
         buffer_printf(sql,
                       "SELECT ('%" PRId64
                       "'::numeric + floor((n + (hashint4(n) & 65535) / 65536.0) * %.0f / %" PRIu64
                       "))::int8 FROM generate_series(0, %" PRIu64 ") AS n",
-                      survey->least, floor(split_span(survey)), values, values - 1);
+                      facts->least, floor(split_span(facts)), values, values - 1);
     else
         buffer_printf(sql,
                       "SELECT v FROM (SELECT coalesce(%s::%s[], ARRAY(SELECT v FROM %s ORDER BY v "
                       "LIMIT %" PRIu64
                       ")) OFFSET 0) AS found(a), unnest(a) WITH ORDINALITY AS bound(v, n) "
                       "WHERE n * %" PRIu64 " %% cardinality(a) < %" PRIu64,
-                      survey->statistics != NULL ? survey->statistics : "NULL", survey->type,
-                      survey->values, values, values, values);
+                      facts->statistics != NULL ? facts->statistics : "NULL", facts->type,
+                      facts->values, values, values, values);
     buffer_add(sql, LITERAL("))) TO STDOUT"));
 }
 

@@ -7,7 +7,7 @@
 
 /* What PostgreSQL's planner and statistics say of a tier with split_by. It decides how the tier is
  * read and how large it seems, but never which rows are read or which shard owns them. */
-struct split_survey {
+struct split_facts {
     size_t cell;        /* the column's place in the query */
     const char *type;   /* ready for a cast */
     const char *rows;   /* SQL: the query's rows, up to a condition on the column `cN` */
@@ -20,19 +20,19 @@ struct split_survey {
     double query_rows, table_rows, rows_per_value; /* estimates */
 };
 
-static inline double split_span(const struct split_survey *survey) {
-    return (double)((uint64_t)survey->greatest - (uint64_t)survey->least) + 1;
+static inline double split_span(const struct split_facts *facts) {
+    return (double)((uint64_t)facts->greatest - (uint64_t)facts->least) + 1;
 }
 
 /* For a source whose `select` is set. Fails with ERROR_PLAN if the column cannot be split by. */
-bool split_survey(struct split_survey *survey, struct source *source, struct error *err);
+bool split_facts(struct split_facts *facts, struct source *source, struct error *err);
 
 enum split_stage { SPLIT_VALUES, SPLIT_NULLS, SPLIT_ENDED };
 
 /* Set the first three members; the rest is zero. */
 struct split_cursor {
     struct source *source;
-    const struct split_survey *survey;
+    const struct split_facts *facts;
     struct shard shard;
     enum split_stage stage;
     bool has_read_nulls;
@@ -47,5 +47,5 @@ bool split_cursor_next(struct split_cursor *cursor, uint64_t rows, struct buffer
 /* Goes back to the start of the last range, unless that held the NULLs, which cannot be cut. */
 bool split_cursor_take_back(struct split_cursor *cursor);
 /* Replaces `sql` with the COPY of a few values' rows, spread over all shards. */
-void split_cursor_sample(const struct split_survey *survey, uint64_t values, struct buffer *sql);
+void split_cursor_sample(const struct split_facts *facts, uint64_t values, struct buffer *sql);
 void split_cursor_free(struct split_cursor *cursor);

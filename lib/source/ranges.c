@@ -189,7 +189,7 @@ enum { MOST_SAMPLE_VALUES = 2000, MOST_SAMPLE_ROWS = 20000 };
 static const double PACED_SECONDS = 0.25;
 
 struct split {
-    struct split_survey survey;
+    struct split_facts facts;
     struct split_cursor cursor;
     struct range next;
     bool is_reading;       /* `next` has been started */
@@ -206,7 +206,7 @@ static bool start_next(struct split *split, uint64_t wanted, double pace, struct
     const struct source *source = next->source;
     const double rows =
         (double)wanted *
-        (value_takes_many_rows(&source->tier->value) ? split->survey.rows_per_value : 1);
+        (value_takes_many_rows(&source->tier->value) ? split->facts.rows_per_value : 1);
     const uint64_t span = split_size_next(&split->size, fmin(rows, pace * PACED_SECONDS));
     split->is_reading = true;
     return split_cursor_next(&split->cursor, span, &next->sql, err) && range_start(next, err);
@@ -244,7 +244,7 @@ static bool end_counts(struct source *source, struct error *err) {
         source->total = source->shards_by_value ? MAX(source->total, split->total) : split->total;
         return true;
     }
-    struct pg_query any = {.sql = arena_printf(&source->arena, "%s LIMIT 1", split->survey.rows),
+    struct pg_query any = {.sql = arena_printf(&source->arena, "%s LIMIT 1", split->facts.rows),
                            .cell_count = source->cell_count};
     const bool ok = pg_run(source->session->pg, &any, err) || source_failure(source, &any, err);
     source->total = any.rows > 0 ? MAX(source->total, 1) : 0;
@@ -273,7 +273,7 @@ static bool advance_in_only_range(struct source *source, uint64_t wanted, struct
 bool split_advance(struct source *source, uint64_t wanted, double pace, struct error *err) {
     struct split *split = source->split;
     struct range *next = &split->next;
-    if (!split->survey.is_indexed)
+    if (!split->facts.is_indexed)
         return advance_in_only_range(source, wanted, err);
     if (!read_next(split, wanted, pace, err))
         return false;
@@ -303,7 +303,7 @@ bool split_has_ended(const struct source *source) {
 }
 
 bool split_gives_whole_values(const struct source *source) {
-    return source->split->survey.is_indexed;
+    return source->split->facts.is_indexed;
 }
 
 void split_rewind(struct source *source) {
@@ -311,7 +311,7 @@ void split_rewind(struct source *source) {
     pg_abandon(source->session->pg, &split->next.query);
     split_cursor_free(&split->cursor);
     split->cursor = (struct split_cursor){
-        source, &split->survey,
+        source, &split->facts,
         .shard = source->shards_by_value ? source->session->options->shard : WHOLE_PLAN};
     split->is_reading = false;
     split_size_reset(&split->size);
@@ -345,7 +345,7 @@ static struct source_sample *sample_of(const struct source *source) {
 
 static bool read_sample(struct range *range, struct error *err) {
     const struct split *split = range->source->split;
-    split_cursor_sample(&split->survey, split->sample_values, &range->sql);
+    split_cursor_sample(&split->facts, split->sample_values, &range->sql);
     return range_start(range, err) && range_finish(range, err);
 }
 
@@ -361,15 +361,14 @@ bool split_read_sample(struct source *source, item_handler *handler, void *conte
 /* A sample of a few keys proves nothing, so it would let any plan pass the check of memory. That
  * happens if a condition drops most rows, or if a key has many. */
 static bool draw_sample(struct split *split, struct range *range, struct error *err) {
-    const struct split_survey *survey = &split->survey;
-    const double values = fmin(ceil(SAMPLE_ROWS / survey->rows_per_value), SAMPLE_VALUES);
+    const struct split_facts *facts = &split->facts;
+    const double values = fmin(ceil(SAMPLE_ROWS / facts->rows_per_value), SAMPLE_VALUES);
     split->sample_values = (uint64_t)values;
     if (!read_sample(range, err))
         return false;
     const double growth = fmin(SAMPLE_VALUES / fmax((double)range->count, 1),
                                MOST_SAMPLE_ROWS / fmax((double)range->query.rows, 1));
-    const double more =
-        fmin(values * growth, survey->is_dense ? MOST_SAMPLE_VALUES : SAMPLE_VALUES);
+    const double more = fmin(values * growth, facts->is_dense ? MOST_SAMPLE_VALUES : SAMPLE_VALUES);
     if (more < 2 * values)
         return true;
     split->sample_values = (uint64_t)more;
@@ -380,17 +379,17 @@ static bool draw_sample(struct split *split, struct range *range, struct error *
  * caps its figure. Too high a figure could refuse a plan that fits. */
 static bool estimate(struct source *source, struct error *err) {
     struct split *split = source->split;
-    const struct split_survey *survey = &split->survey;
+    const struct split_facts *facts = &split->facts;
     struct range range = {.source = source};
     const bool ok = draw_sample(split, &range, err);
     const double rows = (double)range.query.rows;
-    const double drawn_from = survey->is_dense ? split_span(survey) : survey->table_rows;
+    const double drawn_from = facts->is_dense ? split_span(facts) : facts->table_rows;
     const double most = drawn_from * (rows + UNLUCKY_MISSES) / (double)split->sample_values;
     const double keys_a_row = rows > 0 ? (double)range.count / rows : 1;
     split->sample = (struct source_sample){range.items, range.count};
     range.items = (struct spool){0};
     range_free(&range);
-    source->total = MAX((uint64_t)(fmin(survey->query_rows, most) * keys_a_row), range.count);
+    source->total = MAX((uint64_t)(fmin(facts->query_rows, most) * keys_a_row), range.count);
     source->count = source->total / source->session->options->shard.count;
     return ok;
 }
@@ -416,9 +415,9 @@ static bool load(struct source *source, struct error *err) {
     source->select = source->sql;
     struct split *split = source->split = allocate(1, sizeof *split);
     split->next.source = source;
-    if (!split_survey(&split->survey, source, err))
+    if (!split_facts(&split->facts, source, err))
         return false;
-    if (!split->survey.is_indexed)
+    if (!split->facts.is_indexed)
         session_warn(session,
                      "tier %s: no index finds a range of %s for this query, so it is read in one "
                      "statement; index the column and the joins, and take out any LIMIT, window "
@@ -430,7 +429,7 @@ static bool load(struct source *source, struct error *err) {
                      "tier %s: another tier or row may give the same key names, so each shard "
                      "reads every range, and writes the names that are its own",
                      name.text);
-    if (split->survey.is_indexed || source->shards_by_value)
+    if (split->facts.is_indexed || source->shards_by_value)
         return estimate(source, err);
     split_free(source);
     source->kind = &query_source;

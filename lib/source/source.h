@@ -55,7 +55,7 @@ struct source_kind {
 extern const struct source_kind list_source, query_source, split_source, copy_source;
 
 /* What the server said of a query's rows beside their read. Writers may make those differ. */
-struct headcount {
+struct counted_rows {
     bool is_taken;
     uint64_t rows, most_bytes; /* the bytes are the sum of `row_bound`, if they were asked for */
 };
@@ -90,7 +90,7 @@ struct source {
     bool is_counted; /* `items` is complete */
     bool can_stream; /* items can be used before the last one is read */
     struct row_bound row_bound;
-    struct headcount headcount;
+    struct counted_rows row_count;
     uint64_t count, total;  /* of the items: this shard's, and all */
     uint64_t skipped;       /* entries of its list that the key's columns cannot hold */
     struct slice odd_entry; /* the first entry, if it looks like a key with another prefix */

@@ -9,7 +9,7 @@ static size_t count_above(const struct number_map *seconds, uint64_t bar) {
     return count;
 }
 
-static void forget_quiet_seconds(struct tally *tally) {
+static void forget_quiet_seconds(struct expiry_counts *tally) {
     struct number_map *all = &tally->seconds, busy = {0};
     uint64_t bar = 1;
     while (count_above(all, bar) > all->count / 2)
@@ -26,7 +26,7 @@ static void forget_quiet_seconds(struct tally *tally) {
     tally->has_forgotten = true;
 }
 
-void tally_add(struct tally *tally, uint64_t second, uint32_t keys) {
+void expiry_counts_add(struct expiry_counts *tally, uint64_t second, uint32_t keys) {
     const size_t slots = tally->seconds.capacity;
     /* A number_map grows when it is three quarters full. */
     if (*tally->shared_slots >= SHARED_SLOTS && slots > 0 && tally->seconds.count >= slots * 3 / 4)
@@ -35,17 +35,17 @@ void tally_add(struct tally *tally, uint64_t second, uint32_t keys) {
     *tally->shared_slots += tally->seconds.capacity - slots;
 }
 
-void tally_merge(struct tally *into, struct tally *from) {
+void expiry_counts_merge(struct expiry_counts *into, struct expiry_counts *from) {
     if (into->shared_slots == NULL)
         into->shared_slots = from->shared_slots;
     into->has_forgotten |= from->has_forgotten;
     for (size_t i = 0; i < from->seconds.capacity; i++)
         if (from->seconds.values[i] > 0)
-            tally_add(into, from->seconds.keys[i], from->seconds.values[i]);
-    tally_free(from);
+            expiry_counts_add(into, from->seconds.keys[i], from->seconds.values[i]);
+    expiry_counts_free(from);
 }
 
-void tally_free(struct tally *tally) {
+void expiry_counts_free(struct expiry_counts *tally) {
     if (tally->shared_slots != NULL)
         *tally->shared_slots -= tally->seconds.capacity;
     number_map_free(&tally->seconds);

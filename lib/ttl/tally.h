@@ -7,13 +7,13 @@
 
 /* Set `shared_slots`, which counts the room that all the groups take; the rest is zero. Once that
  * room is used up, a tally forgets its quietest seconds instead of growing. */
-struct tally {
+struct expiry_counts {
     size_t *shared_slots;
     struct number_map seconds;
     bool has_forgotten;
 };
 
-void tally_add(struct tally *tally, uint64_t second, uint32_t keys);
+void expiry_counts_add(struct expiry_counts *tally, uint64_t second, uint32_t keys);
 /* Frees `from`. */
-void tally_merge(struct tally *into, struct tally *from);
-void tally_free(struct tally *tally);
+void expiry_counts_merge(struct expiry_counts *into, struct expiry_counts *from);
+void expiry_counts_free(struct expiry_counts *tally);

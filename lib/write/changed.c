@@ -14,24 +14,16 @@ static struct item held_item(const struct changes *changes, size_t index) {
 }
 
 static bool agrees(struct changes *changes, const struct item *item, const reply *answer) {
-    const struct tier *tier = changes->flow->source->tier;
-    struct arena *decoded = &changes->decoded;
-    if (reply_is_error(answer))
-        return false;
-    if (item->kind == ITEM_MISSING)
-        return (tier->missing.bytes.data != NULL &&
-                envelope_is_marker(tier, reply_text(answer), &changes->unwrapped)) ||
-               held_says_no_row(tier, item->key, answer, decoded);
     struct difference ignored;
-    return held_is_exact(tier, item, answer, &changes->unwrapped, decoded) ||
-           held_reads_alike(tier, item, answer, decoded, &ignored);
+    return held_judge(changes->progress->source->tier, item, answer, &changes->decoded, &ignored) !=
+           DISAGREES;
 }
 
 static void on_value(void *context, uint64_t index, struct slice name, const reply *answer) {
     (void)name;
     struct changes *changes = context;
-    const bool is_present =
-        reply_is_error(answer) || !store_is_absent(changes->flow->source->tier->value.type, answer);
+    const bool is_present = reply_is_error(answer) ||
+                            !store_is_absent(changes->progress->source->tier->value.type, answer);
     redis_note_read(changes->session->redis, is_present);
     if (index >= changes->page.count)
         return; /* the command has failed, and the item is gone */
@@ -42,7 +34,8 @@ static void on_value(void *context, uint64_t index, struct slice name, const rep
     arena_clear(&changes->decoded);
     const bool has_no_row = item.kind == ITEM_MISSING || item.row_digest == DIGEST_OF_NO_ROW;
     if (is_present && has_no_row && changes->is_foreign != NULL &&
-        changes->is_foreign(changes->context, changes->flow, item.key, answer, &changes->decoded))
+        changes->is_foreign(changes->context, changes->progress, item.key, answer,
+                            &changes->decoded))
         *state = KEY_LEFT;
     else if (is_present && !agrees(changes, &item, answer))
         *state = KEY_CHANGED;
@@ -59,7 +52,7 @@ static bool limit_unread_replies(void *context, struct slice name, struct error 
 }
 
 static bool read_values(struct changes *changes, struct error *err) {
-    const struct tier *tier = changes->flow->source->tier;
+    const struct tier *tier = changes->progress->source->tier;
     struct store_call call = {
         changes->session->redis, tier, .scratch = &changes->name,
         .request = {.handler = on_value, .context = changes, .expected_error = "WRONGTYPE"},
@@ -84,19 +77,19 @@ bool changes_flush(struct changes *changes, struct error *err) {
     struct page *page = &changes->page;
     if (page->count == 0)
         return true;
-    bool ok =
-        (changes->screen == NULL || changes->screen(changes->context, changes->flow, page, err)) &&
-        read_values(changes, err);
+    bool ok = (changes->screen == NULL ||
+               changes->screen(changes->context, changes->progress, page, err)) &&
+              read_values(changes, err);
     for (size_t i = 0; ok && i < page->count; i++) {
         const struct item item = held_item(changes, i);
-        ok = changes->take(changes->context, changes->flow, &item, err);
+        ok = changes->take(changes->context, changes->progress, &item, err);
     }
     page_clear(page);
     changes->large_item = NULL;
     return ok;
 }
 
-bool changes_add(struct changes *changes, struct flow *flow, const struct item *item,
+bool changes_add(struct changes *changes, struct tier_progress *progress, const struct item *item,
                  struct error *err) {
     struct item held = *item;
     if (item->value.length >= PAGE_BYTES) {
@@ -105,9 +98,10 @@ bool changes_add(struct changes *changes, struct flow *flow, const struct item *
         changes->large_item = item;
         held.value.length = 0;
     }
-    changes->flow = flow;
+    changes->progress = progress;
     page_add(&changes->page, &held);
-    const struct pacer pace = {.rate = source_pace(flow->source, flow->transfer->settings.pacers)};
+    const struct pacer pace = {
+        .rate = source_pace(progress->source, progress->transfer->settings.pacers)};
     const size_t most = isinf(pace.rate) ? PAGE_ITEMS : pacer_portion(&pace, PAGE_ITEMS);
     return (changes->large_item == NULL && changes->page.count < most &&
             changes->page.bytes.length < PAGE_BYTES) ||
@@ -117,6 +111,5 @@ bool changes_add(struct changes *changes, struct flow *flow, const struct item *
 void changes_free(struct changes *changes) {
     page_free(&changes->page);
     buffer_free(&changes->name);
-    buffer_free(&changes->unwrapped);
     arena_free(&changes->decoded);
 }

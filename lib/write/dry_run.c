@@ -65,7 +65,7 @@ struct example example_of(const struct write *write, struct session *session) {
     return example;
 }
 
-/* Steps and the check of memory both need the plan's size. A head start takes it from a headcount
+/* Steps and the check of memory both need the plan's size. A run takes it from a row count
  * of the largest query tier, so that Redis does not idle while that tier is read. */
 
 /* Has PostgreSQL count a query tier's rows, and bound their size, so that writing can begin before
@@ -107,7 +107,7 @@ static double rows_of_plain_scan(struct slice lines) {
 
 /* `*rows` is the planner's guess if the query is a plain scan, and else 0. Counting any other query
  * could cost as much as running it again. */
-static bool headcount_guess(struct source *source, double *rows, struct error *err) {
+static bool row_count_guess(struct source *source, double *rows, struct error *err) {
     struct buffer lines = {0};
     struct error fault;
     const bool explained =
@@ -122,9 +122,9 @@ static bool headcount_guess(struct source *source, double *rows, struct error *e
 }
 
 static bool on_figures(void *context, const struct slice *cells, struct error *err) {
-    struct headcount *headcount = context;
-    return parse_count(cells[0].data, &headcount->rows, err) &&
-           parse_count(cells[1].data, &headcount->most_bytes, err);
+    struct counted_rows *row_count = context;
+    return parse_count(cells[0].data, &row_count->rows, err) &&
+           parse_count(cells[1].data, &row_count->most_bytes, err);
 }
 
 static void build_sql(const struct source *source, bool with_bytes, struct buffer *sql) {
@@ -137,61 +137,62 @@ static void build_sql(const struct source *source, bool with_bytes, struct buffe
     statement_add_as_table(&source->statement, sql);
 }
 
-/* Starts the tier's query and the count side by side. Sets the source's `headcount`, unless the
+/* Starts the tier's query and the count side by side. Sets the source's `row_count`, unless the
  * count fails or the query ends first. */
-static bool headcount_take(struct source *source, bool with_bytes, struct error *err) {
+static bool row_count_take(struct source *source, bool with_bytes, struct error *err) {
     struct postgres *pg = source->session->pg;
     struct buffer sql = {0};
     build_sql(source, with_bytes, &sql);
-    struct headcount headcount = {.is_taken = true};
+    struct counted_rows row_count = {.is_taken = true};
     struct pg_query count = {.sql = buffer_text(&sql),
                              .cell_count = 2,
                              .avoids_jit = true,
                              .on_row = on_figures,
-                             .context = &headcount};
+                             .context = &row_count};
     bool is_running;
     bool ok = query_rows_read_on(source, &is_running, err) && pg_start(pg, &count, err);
     while (ok && is_running && count.state == PG_RUNNING)
         ok = query_rows_read_on(source, &is_running, err);
     if (ok && is_running && count.state == PG_DONE)
-        source->headcount = headcount;
+        source->row_count = row_count;
     pg_abandon(pg, &count);
     buffer_free(&sql);
     return ok;
 }
 
-/* Fewer rows are read in about the time that a headcount takes to start. */
+/* Fewer rows are read in about the time that a row count takes to start. */
 enum { LEAST_ROWS = 50000 };
 
 /* The server measures text in its own encoding, and a shard's count depends on each row's key. */
-static bool may_have_headcount(const struct flow *flow, bool must_fit) {
-    const struct source *source = flow->source;
-    const struct transfer_settings *settings = &flow->transfer->settings;
+static bool may_have_row_count(const struct tier_progress *progress, bool must_fit) {
+    const struct source *source = progress->source;
+    const struct transfer_settings *settings = &progress->transfer->settings;
     const struct session *session = source->session;
     return source->can_stream && !source->is_counted && settings->shard.count == 1 &&
            isinf(source_pace(source, settings->pacers)) && session->pg_settings.connections > 1 &&
            (!must_fit || (source->row_bound.weights != NULL && postgres_is_utf8(session->pg)));
 }
 
-/* Takes the headcount if a tier allows it, and then has read every other query tier. */
-static bool head_start_take(struct transfer *writing, bool must_fit, struct error *err) {
-    struct flow *const end = writing->flows + writing->flow_count, *largest = NULL;
+/* Takes the row count if a tier allows it, and then has read every other query tier. */
+static bool count_largest_tier(struct transfer *writing, bool must_fit, struct error *err) {
+    struct tier_progress *const end = writing->tiers + writing->tier_count, *largest = NULL;
     double most = LEAST_ROWS;
-    for (struct flow *flow = writing->flows; flow < end; flow++) {
+    for (struct tier_progress *progress = writing->tiers; progress < end; progress++) {
         double rows = 0;
-        if (may_have_headcount(flow, must_fit) && !headcount_guess(flow->source, &rows, err))
+        if (may_have_row_count(progress, must_fit) &&
+            !row_count_guess(progress->source, &rows, err))
             return false;
         if (rows >= most) {
             most = rows;
-            largest = flow;
+            largest = progress;
         }
     }
     if (largest == NULL)
         return true;
-    for (struct flow *flow = writing->flows; flow < end; flow++)
-        if (flow != largest && !flow_count(flow, err))
+    for (struct tier_progress *progress = writing->tiers; progress < end; progress++)
+        if (progress != largest && !progress_count_rows(progress, err))
             return false;
-    return headcount_take(largest->source, must_fit, err);
+    return row_count_take(largest->source, must_fit, err);
 }
 
 /* The footprint of the first `rows` of a source's items, which end at `offset`. */
@@ -221,12 +222,12 @@ static bool measure_until(struct measured *measured, uint64_t rows, struct sourc
 /* The rows to come are taken to be as far below their bound as the first ones are. */
 static bool add_likely_size(struct source *source, double most, struct fit *fit,
                             struct error *err) {
-    const struct headcount *headcount = &source->headcount;
+    const struct counted_rows *row_count = &source->row_count;
     struct measured first = {0};
     if (!measure_until(&first, QUERY_FIRST_ROWS, source, fit, 0, err))
         return false;
     const double stands_for =
-        fmin(footprint_most(headcount->rows, headcount->most_bytes) /
+        fmin(footprint_most(row_count->rows, row_count->most_bytes) /
                  footprint_most(QUERY_FIRST_ROWS, query_rows_bounds(source).first),
              most / first.bytes);
     return measure_until(&(struct measured){0}, QUERY_FIRST_ROWS, source, fit, fmax(stands_for, 1),
@@ -235,45 +236,46 @@ static bool add_likely_size(struct source *source, double most, struct fit *fit,
 
 /* `fit` holds the rest of the plan. Reads on until the rows so far, with a bound on those to come,
  * are sure to fit, and adds the tier's likely size. If that moment does not come, it drops the
- * source's headcount. */
-static bool head_start_add_to_fit(struct source *source, struct fit *fit, struct error *err) {
-    const struct headcount *headcount = &source->headcount;
+ * source's row count. */
+static bool add_counted_tier_to_fit(struct source *source, struct fit *fit, struct error *err) {
+    const struct counted_rows *row_count = &source->row_count;
     struct measured read = {0};
     for (bool is_running = true; is_running;) {
         if (!measure_until(&read, source->total, source, fit, 0, err))
             return false;
         const uint64_t bound = query_rows_bounds(source).all;
-        if (read.rows >= headcount->rows || bound > headcount->most_bytes)
+        if (read.rows >= row_count->rows || bound > row_count->most_bytes)
             break;
         const double most =
-            read.bytes + footprint_most(headcount->rows - read.rows, headcount->most_bytes - bound);
+            read.bytes + footprint_most(row_count->rows - read.rows, row_count->most_bytes - bound);
         if (read.rows >= QUERY_FIRST_ROWS && fit_has_room_for(fit, most))
             return add_likely_size(source, most, fit, err);
         if (!query_rows_read_on(source, &is_running, err))
             return false;
     }
-    source->headcount = (struct headcount){0};
+    source->row_count = (struct counted_rows){0};
     return true;
 }
 
 enum { LIST_SAMPLE = 2000, SAMPLE_SEED = 1 };
 
-static bool take(void *context, struct flow *flow, const struct item *item, struct error *err) {
+static bool take(void *context, struct tier_progress *progress, const struct item *item,
+                 struct error *err) {
     struct dry_run *dry_run = context;
-    const struct source *source = flow->source;
-    uint64_t *counts = flow->result->tally.counts;
+    const struct source *source = progress->source;
+    uint64_t *counts = progress->result->tally.counts;
     struct write write = {.tier = source->tier, .item = item};
     const bool is_split_sample =
-        flow->transfer->settings.samples_ranges && source_sample(source) != NULL;
-    const double stands_for = is_split_sample
-                                  ? (double)flow_size(flow) / (double)source_sample(source)->count
-                              : flow->sample == UINT64_MAX ? 1
-                                                           : (double)flow_size(flow) / LIST_SAMPLE;
+        progress->transfer->settings.samples_ranges && source_sample(source) != NULL;
+    const double stands_for =
+        is_split_sample ? (double)progress_size(progress) / (double)source_sample(source)->count
+        : progress->sample == UINT64_MAX ? 1
+                                         : (double)progress_size(progress) / LIST_SAMPLE;
     const struct shard shard = dry_run->session->options->shard;
     const bool is_own =
         is_split_sample ? shard_owns(shard, item->key) : source_owns(source, shard, item->key);
     for (size_t copy = 0; copy < tier_copies(write.tier); copy++) {
-        if (!tier_ttls_next(&dry_run->tier_ttls, flow, item, &write.expiry, err))
+        if (!tier_ttls_next(&dry_run->tier_ttls, progress, item, &write.expiry, err))
             return false;
         write.name = key_copy_name(item->key, write.tier->copies, copy, &dry_run->name);
         write.string = envelope_wrap(write.tier, item, &write.expiry, &dry_run->string);
@@ -282,11 +284,11 @@ static bool take(void *context, struct flow *flow, const struct item *item, stru
                                   write.string, item->words),
                 stands_for, is_own);
         if (dry_run->on_name != NULL)
-            dry_run->on_name(dry_run->on_name_context, flow->index, &write);
+            dry_run->on_name(dry_run->on_name_context, progress->index, &write);
         counts[COUNT_REDIS_KEYS]++;
         counts[COUNT_BYTES] += item->words > 0 ? item_bytes(item) : write.string.length;
-        if (flow->result->example_count < EXAMPLES_KEPT && dry_run->keeps_examples)
-            flow->result->examples[flow->result->example_count++] =
+        if (progress->result->example_count < EXAMPLES_KEPT && dry_run->keeps_examples)
+            progress->result->examples[progress->result->example_count++] =
                 example_of(&write, dry_run->session);
     }
     counts[item->kind == ITEM_MISSING ? COUNT_MARKERS : COUNT_WRITTEN]++;
@@ -346,11 +348,11 @@ static bool measure_sample(struct transfer *transfer, struct error *err) {
     struct random random = {SAMPLE_SEED};
     transfer->settings = (struct transfer_settings){
         WHOLE_PLAN, {&unlimited, &unlimited}, &random, .samples_ranges = true};
-    for (struct flow *flow = transfer->flows; flow < transfer->flows + transfer->flow_count;
-         flow++) {
-        flow->is_done = flow->source->headcount.is_taken;
-        if (is_costly_to_read(flow->source) && flow_size(flow) > LIST_SAMPLE)
-            flow->sample = LIST_SAMPLE;
+    for (struct tier_progress *progress = transfer->tiers;
+         progress < transfer->tiers + transfer->tier_count; progress++) {
+        progress->is_done = progress->source->row_count.is_taken;
+        if (is_costly_to_read(progress->source) && progress_size(progress) > LIST_SAMPLE)
+            progress->sample = LIST_SAMPLE;
     }
     return transfer_until(transfer, 100, err);
 }
@@ -369,9 +371,9 @@ bool dry_run_check_fit(struct transfer *writing, const struct sources *sources,
     bool ok = measure_sample(&dry_run.transfer, err) && dry_run_add_filters(&dry_run, filters, err);
     bool is_whole = true;
     for (struct source *source = sources->at; ok && source < sources->at + sources->count; source++)
-        if (source->headcount.is_taken) {
-            ok = head_start_add_to_fit(source, &dry_run.fit, err);
-            is_whole = source->headcount.is_taken;
+        if (source->row_count.is_taken) {
+            ok = add_counted_tier_to_fit(source, &dry_run.fit, err);
+            is_whole = source->row_count.is_taken;
         }
     if (ok && is_whole) {
         fit_report(&dry_run.fit);
@@ -397,6 +399,6 @@ bool dry_run_before_writing(struct transfer *writing, const struct sources *sour
     const bool must_fit = observation != NULL && fit_has_limit(writing->session, observation);
     const bool needs_only_size =
         needs == STEPS_NEED_COUNT || (needs == STEPS_NEED_NOTHING && must_fit);
-    return (!needs_only_size || head_start_take(writing, must_fit, err)) &&
+    return (!needs_only_size || count_largest_tier(writing, must_fit, err)) &&
            (!must_fit || dry_run_check_fit(writing, sources, filters, observation, fits, err));
 }

@@ -18,7 +18,7 @@ struct dry_run {
     struct buffer name, string;
 };
 
-/* `sink` gives the judges and the label. */
+/* `sink` gives the limits and the label. */
 void dry_run_open(struct dry_run *dry_run, struct session *session, const struct sources *sources,
                   struct tier_result *results, struct sink sink, struct number_map *ledger,
                   const struct observation *observation);
@@ -27,7 +27,7 @@ bool dry_run_add_filters(struct dry_run *dry_run, const struct bloom_filters *fi
                          struct error *err);
 
 /* If the plan is sure not to fit, `*fits` becomes false and `err` says why. Reads every query tier
- * that has no headcount, and a sample of every list. */
+ * that has no row count, and a sample of every list. */
 bool dry_run_check_fit(struct transfer *writing, const struct sources *sources,
                        const struct bloom_filters *filters, const struct observation *observation,
                        bool *fits, struct error *err);

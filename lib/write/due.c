@@ -7,7 +7,7 @@
 enum { FIRST_READS = 16 };
 
 struct screening {
-    const struct flow *flow;
+    const struct tier_progress *progress;
     struct page *page;
     struct schedule *schedule;
     struct coverage *coverage;
@@ -30,8 +30,8 @@ enum key_state due_merge(enum key_state key, enum key_state copy) {
 
 static void on_reply(void *context, uint64_t index, struct slice name, const reply *answer) {
     struct screening *screening = context;
-    const struct tier *tier = screening->flow->source->tier;
-    struct session *session = screening->flow->transfer->session;
+    const struct tier *tier = screening->progress->source->tier;
+    struct session *session = screening->progress->transfer->session;
     const double now = session_time(session),
                  at = store_take_expiry(session->redis, tier, answer, now);
     const enum key_state copy =
@@ -39,8 +39,8 @@ static void on_reply(void *context, uint64_t index, struct slice name, const rep
                   screening->longest_marker, now);
     screening->page->slots[index].state = due_merge(screening->page->slots[index].state, copy);
     screening->largest_reply = MAX(screening->largest_reply, reply_text(answer).length);
-    if (copy == KEY_LEFT && !screening->flow->is_marking)
-        coverage_note(screening->coverage, screening->flow->index, name, at);
+    if (copy == KEY_LEFT && !screening->progress->is_marking)
+        coverage_note(screening->coverage, screening->progress->index, name, at);
 }
 
 static bool limit_unread_replies(void *context, struct slice name, struct error *err) {
@@ -48,23 +48,24 @@ static bool limit_unread_replies(void *context, struct slice name, struct error 
     struct screening *screening = context;
     if (screening->reads_left-- > 0)
         return true;
-    const bool ok = redis_drain(screening->flow->transfer->session->redis, err);
-    screening->reads_left = redis_reply_budget(screening->flow->transfer->session->redis) /
+    const bool ok = redis_drain(screening->progress->transfer->session->redis, err);
+    screening->reads_left = redis_reply_budget(screening->progress->transfer->session->redis) /
                             MAX(screening->largest_reply, 1024);
     return ok;
 }
 
-bool due_screen(const struct flow *flow, struct page *page, struct schedule *schedule,
+bool due_screen(const struct tier_progress *progress, struct page *page, struct schedule *schedule,
                 struct coverage *coverage, bool seeks_markers, struct error *err) {
-    struct session *session = flow->transfer->session;
-    const struct tier *tier = flow->source->tier;
+    struct session *session = progress->transfer->session;
+    const struct tier *tier = progress->source->tier;
     const bool reads_values = envelope_has_stamp(tier);
     /* Jitter at most doubles a marker's TTL. */
     const double longest_marker =
-        seeks_markers && tier->missing.bytes.data != NULL && !flow->is_marking
+        seeks_markers && tier->missing.bytes.data != NULL && !progress->is_marking
             ? 2 * tier->missing.ttl
             : 0;
-    struct screening screening = {flow, page, schedule, coverage, longest_marker, 1, FIRST_READS};
+    struct screening screening = {progress,       page, schedule,   coverage,
+                                  longest_marker, 1,    FIRST_READS};
     struct buffer scratch = {0};
     struct store_call call = {
         session->redis, tier, .scratch = &scratch,

@@ -13,5 +13,5 @@ enum key_state due_state(struct schedule *schedule, double expires_at, double ah
 enum key_state due_merge(enum key_state key, enum key_state copy);
 /* Sets each key's state. Copies that are left join the coverage sample, since the run now relies on
  * them. Without `seeks_markers`, no key is KEY_BRIEF. */
-bool due_screen(const struct flow *flow, struct page *page, struct schedule *schedule,
+bool due_screen(const struct tier_progress *progress, struct page *page, struct schedule *schedule,
                 struct coverage *coverage, bool seeks_markers, struct error *err);

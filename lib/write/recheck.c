@@ -25,13 +25,13 @@ bool recheck_is_due(const struct recheck *recheck, const struct redis *redis) {
     const bool is_cheap = recheck->fixed_cost < PERIOD * FIXED_COST_SHARE;
     return recheck->count > 0 &&
            (clock_now() >= recheck->due_at ||
-            (is_cheap && recheck->count - recheck->sifting.cleared >= MOST_UNCHECKED));
+            (is_cheap && recheck->count - recheck->probing.cleared >= MOST_UNCHECKED));
 }
 
 bool recheck_note(struct recheck *recheck, struct source *source, const struct item *item,
                   struct error *err) {
-    if (!untouched_sift_ahead(&recheck->sifting, &recheck->baseline, source, &recheck->journal,
-                              err))
+    if (!untouched_probe_ahead(&recheck->probing, &recheck->baseline, source, &recheck->journal,
+                               err))
         return false;
     if (recheck->count++ == 0)
         recheck->due_at = clock_now() + fmax(PERIOD, recheck->fixed_cost / FIXED_COST_SHARE);
@@ -185,34 +185,34 @@ bool recheck_run(struct recheck *recheck, struct standby *standby, struct source
                  bool is_last, item_handler *on_stale, void *context, struct error *err) {
     struct second_read reading = {.source = source};
     struct rereading comparison = {.on_stale = on_stale, .context = context};
-    struct spool *doubts = &recheck->sifting.doubts;
+    struct spool *maybe_changed = &recheck->probing.maybe_changed;
     bool is_narrowed;
-    bool ok = untouched_sift(&recheck->sifting, &recheck->baseline, source, &recheck->journal,
-                             &is_narrowed, err);
+    bool ok = untouched_probe_all(&recheck->probing, &recheck->baseline, source, &recheck->journal,
+                                  &is_narrowed, err);
     if (ok && !is_narrowed)
         ok = check_all(recheck, standby, source, is_last, &reading, &comparison, err);
-    else if (ok && spool_size(doubts) > 0)
+    else if (ok && spool_size(maybe_changed) > 0)
         ok = (source = lookup_source(recheck, source, err)) != NULL &&
-             find_stale(source, doubts, &reading, &comparison, err);
+             find_stale(source, maybe_changed, &reading, &comparison, err);
     key_set_free(&comparison.seen);
     spool_free(&reading.firsts);
     return ok;
 }
 
 void recheck_clear(struct recheck *recheck, struct postgres *pg) {
-    untouched_reset(&recheck->sifting, pg);
+    untouched_reset(&recheck->probing, pg);
     spool_clear(&recheck->journal);
     recheck->count = 0;
 }
 
 bool recheck_give_up(struct recheck *recheck, item_handler *on_stale, void *context,
                      struct error *err) {
-    return untouched_visit_rest(&recheck->sifting, &recheck->baseline, &recheck->journal, on_stale,
+    return untouched_visit_rest(&recheck->probing, &recheck->baseline, &recheck->journal, on_stale,
                                 context, err);
 }
 
 void recheck_free(struct recheck *recheck, struct postgres *pg) {
-    untouched_reset(&recheck->sifting, pg);
+    untouched_reset(&recheck->probing, pg);
     spool_free(&recheck->journal);
     sources_free(&recheck->keyed);
 }

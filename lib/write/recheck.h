@@ -19,7 +19,7 @@ struct recheck {
     double due_at;        /* by clock_now */
     double fixed_cost;    /* the seconds of a recheck that more keys would not lengthen */
     struct baseline baseline;
-    struct sifting sifting;
+    struct probing probing;
     /* How a query tier's rows are read again. A lookup takes an index that finds them by key. */
     enum { REREAD_UNDECIDED, REREAD_BY_LOOKUP, REREAD_WHOLE } way;
     struct sources keyed;

@@ -20,7 +20,7 @@ enum { WROTE_A_COPY = 1 << 16, COMMAND_OVERHEAD = 100 };
 
 /* Whether all of the key's copies have been answered. `*wrote` becomes whether any was written. */
 static bool copies_are_done(struct tier_writer *tier, struct slice name, bool *wrote) {
-    const uint64_t copies = tier->flow->source->tier->copies;
+    const uint64_t copies = tier->progress->source->tier->copies;
     if (copies == 0)
         return true;
     uint64_t copy;
@@ -33,7 +33,7 @@ static bool copies_are_done(struct tier_writer *tier, struct slice name, bool *w
 
 /* A write that was sent twice finds its own key the second time, and so looks like a kept one. */
 static void note_unkept(struct tier_writer *tier, struct slice name, bool wrote) {
-    const struct tier *rule = tier->flow->source->tier;
+    const struct tier *rule = tier->progress->source->tier;
     key_copy_split(&name, rule->copies, &(uint64_t){0});
     if (wrote || (rule->can.has_rows && redis_resent_at(tier->writer->session->redis) > 0))
         key_set_add(&tier->written, name, 0);
@@ -44,17 +44,17 @@ static bool count_write(struct tier_writer *tier, uint64_t tag, struct slice nam
                         const reply *answer) {
     struct writer *writer = tier->writer;
     const union receipt receipt = {tag};
-    uint64_t *counts = tier->flow->result->tally.counts;
-    bool wrote = store_take_put(writer->session->redis, tier->flow->source->tier, name, answer);
+    uint64_t *counts = tier->progress->result->tally.counts;
+    bool wrote = store_take_put(writer->session->redis, tier->progress->source->tier, name, answer);
     if (wrote) {
         counts[COUNT_REDIS_KEYS]++;
         counts[COUNT_BYTES] += receipt.bytes;
         if (!receipt.is_marker)
-            coverage_note(&writer->coverage, tier->flow->index, name, receipt.expires_at);
+            coverage_note(&writer->coverage, tier->progress->index, name, receipt.expires_at);
         if (writer->example.length == 0)
             buffer_add(&writer->example, name);
     }
-    if (tier->rechecks && tier->flow->source->tier->write.existing == EXISTING_KEEP)
+    if (tier->rechecks && tier->progress->source->tier->write.existing == EXISTING_KEEP)
         note_unkept(tier, name, wrote);
     if (!copies_are_done(tier, name, &wrote))
         return false;
@@ -73,12 +73,12 @@ static void on_written(void *context, uint64_t tag, struct slice name, const rep
 static void on_replaced(void *context, uint64_t tag, struct slice name, const reply *answer) {
     struct tier_writer *tier = context;
     const enum count count = (union receipt){tag}.is_marker ? COUNT_REMOVED : COUNT_CHANGED;
-    tier->flow->result->tally.counts[count] += count_write(tier, tag, name, answer);
+    tier->progress->result->tally.counts[count] += count_write(tier, tag, name, answer);
 }
 
 static struct store_call call_for(struct tier_writer *tier, struct slice key,
                                   reply_handler *handler) {
-    return (struct store_call){tier->writer->session->redis, tier->flow->source->tier, key,
+    return (struct store_call){tier->writer->session->redis, tier->progress->source->tier, key,
                                &tier->writer->name,
                                .request = {.handler = handler, .context = tier, .lasting = true}};
 }
@@ -91,7 +91,7 @@ static bool prepare_write(struct write *write, struct request *request, struct e
     if (!session_pace(writer->session, &writer->session->key_pacer, 1, err) ||
         !throttle_admit(&writer->throttle, item->key.length + item->value.length + COMMAND_OVERHEAD,
                         err) ||
-        !tier_ttls_next(&writer->tier_ttls, tier->flow, item, &write->expiry, err))
+        !tier_ttls_next(&writer->tier_ttls, tier->progress, item, &write->expiry, err))
         return false;
     write->string = envelope_wrap(write->tier, item, &write->expiry, &writer->string);
     const union receipt receipt = {
@@ -102,20 +102,20 @@ static bool prepare_write(struct write *write, struct request *request, struct e
         .is_marker = item->kind == ITEM_MISSING};
     request->tag = receipt.tag;
     if (!room_claim_for(&writer->room, write, err) ||
-        !record_note_write(writer->session, tier->flow->index, write, err))
+        !record_note_write(writer->session, tier->progress->index, write, err))
         return false;
     if (!tier->rechecks || tier->is_noted)
         return true;
     tier->is_noted = true;
-    tier->flow->wants_page_end |= recheck_is_due(&tier->recheck, writer->session->redis);
-    return recheck_note(&tier->recheck, tier->flow->source, item, err);
+    tier->progress->wants_page_end |= recheck_is_due(&tier->recheck, writer->session->redis);
+    return recheck_note(&tier->recheck, tier->progress->source, item, err);
 }
 
 static void on_rewritten(void *context, uint64_t tag, struct slice name, const reply *answer) {
     (void)tag;
     const struct tier_writer *tier = context;
-    tier->flow->result->tally.counts[COUNT_CHANGED] +=
-        store_take_put(tier->writer->session->redis, tier->flow->source->tier, name, answer);
+    tier->progress->result->tally.counts[COUNT_CHANGED] +=
+        store_take_put(tier->writer->session->redis, tier->progress->source->tier, name, answer);
 }
 
 /* Writes a key a second time, with no recheck. It counts as `changed`. */
@@ -135,11 +135,11 @@ enum { MOST_BUSY_ROWS = 20 };
 static const double STOP_SECONDS = 0.7;
 
 static void count_removal(const struct tier_writer *tier, enum count count, struct slice name) {
-    const struct tier *rule = tier->flow->source->tier;
+    const struct tier *rule = tier->progress->source->tier;
     uint64_t copy;
     store_announce(rule, tier->writer->session->redis, name);
     key_copy_split(&name, rule->copies, &copy);
-    tier->flow->result->tally.counts[count] += copy <= 1; /* once for each key */
+    tier->progress->result->tally.counts[count] += copy <= 1; /* once for each key */
 }
 
 static void on_deleted(void *context, uint64_t count, struct slice name, const reply *answer) {
@@ -151,7 +151,7 @@ static void on_deleted(void *context, uint64_t count, struct slice name, const r
 
 static void on_discarded(void *context, uint64_t count, struct slice name, const reply *answer) {
     const struct tier_writer *tier = context;
-    if (store_take_discard(tier->writer->session->redis, tier->flow->source->tier, answer))
+    if (store_take_discard(tier->writer->session->redis, tier->progress->source->tier, answer))
         count_removal(tier, (enum count)count, name);
 }
 
@@ -164,7 +164,7 @@ static bool leave_out_of_coverage(void *context, struct slice name, struct error
 static struct store_call removal_of(struct tier_writer *tier, struct slice key,
                                     reply_handler *handler, enum count count) {
     return (struct store_call){tier->writer->session->redis,
-                               tier->flow->source->tier,
+                               tier->progress->source->tier,
                                key,
                                &tier->writer->name,
                                {.handler = handler, .context = tier, .tag = count, .lasting = true},
@@ -181,7 +181,7 @@ static bool writer_discard(struct tier_writer *tier, struct slice key, enum coun
 
 /* Under `keep`, a key that the job did not write is the application's. */
 static bool is_own(const struct tier_writer *tier, struct slice key) {
-    return tier->flow->source->tier->write.existing != EXISTING_KEEP ||
+    return tier->progress->source->tier->write.existing != EXISTING_KEEP ||
            key_set_has(&tier->written, key, 0);
 }
 
@@ -204,7 +204,7 @@ static bool copy_again(void *context, const struct item *item, struct error *err
 
 /* No row would fill a copied key again, so one that has changed is copied once more. */
 static bool recheck_copies(struct tier_writer *tier, struct error *err) {
-    struct source *source = tier->flow->source;
+    struct source *source = tier->progress->source;
     struct spool changed = {0};
     const bool ok = recheck_run(&tier->recheck, &tier->writer->standby, source, true, keep_entry,
                                 &changed, err) &&
@@ -216,17 +216,17 @@ static bool recheck_copies(struct tier_writer *tier, struct error *err) {
 /* Values that differ on every read come from a query with now() or the like, or from a few busy
  * rows. So the tier fails only if write.recheck has deleted every key that it had. */
 static bool judge_repeats(const struct tier_writer *tier, struct error *err) {
-    const struct flow *flow = tier->flow;
-    const struct tier *rule = flow->source->tier;
-    const uint64_t *counts = flow->result->tally.counts;
-    if (tier->recheck.churn == CHURN_NONE && flow->is_done &&
+    const struct tier_progress *progress = tier->progress;
+    const struct tier *rule = progress->source->tier;
+    const uint64_t *counts = progress->result->tally.counts;
+    if (tier->recheck.churn == CHURN_NONE && progress->is_done &&
         counts[COUNT_INVALIDATED] > MAX(counts[COUNT_WRITTEN] / 2, MOST_BUSY_ROWS))
         session_warn(tier->writer->session,
                      "tier %s: most of its rows changed or were gone on a second read, so "
                      "write.recheck has deleted their keys",
                      show_quoted(slice_of(rule->name)).text);
     if (tier->recheck.churn == CHURN_NONE ||
-        (!flow->is_done && counts[COUNT_INVALIDATED] <= MOST_BUSY_ROWS))
+        (!progress->is_done && counts[COUNT_INVALIDATED] <= MOST_BUSY_ROWS))
         return true;
     if (tier->recheck.churn == CHURN_OF_ROWS ||
         counts[COUNT_WRITTEN] + counts[COUNT_KEPT] > counts[COUNT_INVALIDATED]) {
@@ -250,15 +250,15 @@ bool writer_recheck(struct tier_writer *tier, bool is_last, struct error *err) {
     if (tier->recheck.count == 0)
         return true;
     if (!redis_drain(redis, err) ||
-        !(!tier->flow->source->tier->can.has_rows
+        !(!tier->progress->source->tier->can.has_rows
               ? recheck_copies(tier, err)
-              : recheck_run(&tier->recheck, &writer->standby, tier->flow->source, is_last,
+              : recheck_run(&tier->recheck, &writer->standby, tier->progress->source, is_last,
                             invalidate, tier, err)) ||
         !redis_drain(redis, err))
         return false;
     recheck_clear(&tier->recheck, writer->session->pg);
     key_set_free(&tier->written);
-    tier->flow->result->tally.counts[COUNT_UNCHECKED] = 0;
+    tier->progress->result->tally.counts[COUNT_UNCHECKED] = 0;
     return judge_repeats(tier, err);
 }
 
@@ -272,11 +272,11 @@ static bool invalidate_late(void *context, const struct item *unchecked, struct 
 void writer_remove_unchecked(struct writer *writer) {
     struct session *session = writer->session;
     for (struct tier_writer *tier = writer->tiers;
-         tier < writer->tiers + writer->transfer.flow_count; tier++) {
-        uint64_t *unchecked = &tier->flow->result->tally.counts[COUNT_UNCHECKED];
+         tier < writer->tiers + writer->transfer.tier_count; tier++) {
+        uint64_t *unchecked = &tier->progress->result->tally.counts[COUNT_UNCHECKED];
         struct error err;
         /* A copy may be all that is left of a key whose source has failed. */
-        if (tier->recheck.count == 0 || !tier->flow->source->tier->can.has_rows)
+        if (tier->recheck.count == 0 || !tier->progress->source->tier->can.has_rows)
             continue;
         loop_close_within(&session->loop, STOP_SECONDS);
         if (recheck_give_up(&tier->recheck, invalidate_late, tier, &err) &&
@@ -286,7 +286,7 @@ void writer_remove_unchecked(struct writer *writer) {
             session_warn(session,
                          "tier %s: could not remove %s that had no recheck; run the plan again, "
                          "without --resume",
-                         show_quoted(slice_of(tier->flow->result->name)).text,
+                         show_quoted(slice_of(tier->progress->result->name)).text,
                          show_counted(*unchecked, "key").text);
     }
 }
@@ -301,11 +301,11 @@ bool writer_pass_over(struct writer *writer, struct error *err) {
     return true;
 }
 
-bool writer_put(struct writer *writer, struct flow *flow, const struct item *item,
+bool writer_put(struct writer *writer, struct tier_progress *progress, const struct item *item,
                 struct error *err) {
     if (writer->options.left_alone != NULL && key_set_has(writer->options.left_alone, item->key, 0))
         return true;
-    struct tier_writer *tier = &writer->tiers[flow->index];
+    struct tier_writer *tier = &writer->tiers[progress->index];
     const struct store_call call =
         call_for(tier, item->key, item->state == KEY_CHANGED ? on_replaced : on_written);
     struct write write = {call.tier, item, .through_proxy = writer->session->redis_settings.proxy};
@@ -317,50 +317,54 @@ bool writer_put(struct writer *writer, struct flow *flow, const struct item *ite
             (item->state != KEY_CHANGED || writer_discard(tier, item->key, COUNT_REMOVED, err)));
 }
 
-static bool screen_due(void *context, struct flow *flow, struct page *page, struct error *err) {
+static bool screen_due(void *context, struct tier_progress *progress, struct page *page,
+                       struct error *err) {
     struct writer *writer = context;
-    return due_screen(flow, page, tier_ttls_schedule(&writer->tier_ttls, flow), &writer->coverage,
-                      writer->options.scope == WRITE_ALL, err);
+    return due_screen(progress, page, tier_ttls_schedule(&writer->tier_ttls, progress),
+                      &writer->coverage, writer->options.scope == WRITE_ALL, err);
 }
 
 /* WRITE_CHANGED reads every row, and asks about the keys afterwards. */
-static bool screen(void *context, struct flow *flow, struct page *page, struct error *err) {
+static bool screen(void *context, struct tier_progress *progress, struct page *page,
+                   struct error *err) {
     struct writer *writer = context;
-    const struct write_rule *rule = &flow->source->tier->write;
+    const struct write_rule *rule = &progress->source->tier->write;
     const bool only_due = rule->existing == EXISTING_KEEP || writer->options.scope != WRITE_ALL;
-    if (only_due && writer->options.scope != WRITE_CHANGED && !screen_due(writer, flow, page, err))
+    if (only_due && writer->options.scope != WRITE_CHANGED &&
+        !screen_due(writer, progress, page, err))
         return false;
     return room_expect(&writer->room, page, err) &&
            (rule->rebuild_lock.key.text == NULL ||
-            rebuild_locks_take(&writer->locks, flow->source->tier, page, err));
+            rebuild_locks_take(&writer->locks, progress->source->tier, page, err));
 }
 
 static bool is_rowless(const struct tier *tier, const struct item *item) {
     return item->kind == ITEM_MISSING && tier->missing.bytes.data == NULL;
 }
 
-static bool take_compared(void *context, struct flow *flow, const struct item *item,
+static bool take_compared(void *context, struct tier_progress *progress, const struct item *item,
                           struct error *err) {
     struct writer *writer = context;
-    const struct tier *tier = flow->source->tier;
+    const struct tier *tier = progress->source->tier;
     if (is_rowless(tier, item))
-        return item->state != KEY_CHANGED || flow_shares_keys(flow) ||
+        return item->state != KEY_CHANGED || shares_keys_with_skipped_tier(progress) ||
                (session_pace(writer->session, &writer->session->key_pacer, tier_copies(tier),
                              err) &&
-                writer_discard(&writer->tiers[flow->index], item->key, COUNT_REMOVED, err));
-    flow->result->tally.counts[COUNT_KEPT] += item->state == KEY_LEFT && item->kind == ITEM_VALUE;
+                writer_discard(&writer->tiers[progress->index], item->key, COUNT_REMOVED, err));
+    progress->result->tally.counts[COUNT_KEPT] +=
+        item->state == KEY_LEFT && item->kind == ITEM_VALUE;
     /* `keep` leaves a value that is not its row's, but gives it no more time. */
     struct item judged = *item;
     if (item->state == KEY_CHANGED && writer->options.scope != WRITE_CHANGED)
         judged.state = KEY_BRIEF;
-    return item->state == KEY_LEFT || writer_put(writer, flow, &judged, err);
+    return item->state == KEY_LEFT || writer_put(writer, progress, &judged, err);
 }
 
 /* What a key holds is read first if it decides what becomes of the key. */
-static bool take_or_compare(void *context, struct flow *flow, const struct item *item,
+static bool take_or_compare(void *context, struct tier_progress *progress, const struct item *item,
                             struct error *err) {
     struct writer *writer = context;
-    const struct tier *tier = flow->source->tier;
+    const struct tier *tier = progress->source->tier;
     const bool repairs = writer->options.scope == WRITE_CHANGED,
                keeps = tier->write.existing == EXISTING_KEEP;
     const bool would_extend = keeps && item->state == KEY_DUE && item->kind == ITEM_VALUE;
@@ -369,27 +373,29 @@ static bool take_or_compare(void *context, struct flow *flow, const struct item 
     if (!tier->can.has_rows) { /* copying a key costs less than comparing it */
         struct item copy = *item;
         copy.state = would_extend ? KEY_BRIEF : item->state;
-        return writer_put(writer, flow, &copy, err);
+        return writer_put(writer, progress, &copy, err);
     }
     return repairs || would_extend || is_rowless(tier, item)
-               ? changes_add(&writer->changes, flow, item, err)
-               : writer_put(writer, flow, item, err);
+               ? changes_add(&writer->changes, progress, item, err)
+               : writer_put(writer, progress, item, err);
 }
 
-static bool judge_bad_row(struct flow *flow, const struct item *item, struct error *err) {
-    struct writer *writer = flow->transfer->sink.context;
+static bool judge_bad_row(struct tier_progress *progress, const struct item *item,
+                          struct error *err) {
+    struct writer *writer = progress->transfer->sink.context;
     if (item_is_conflict(item) &&
         !(changes_flush(&writer->changes, err) &&
-          writer_discard(&writer->tiers[flow->index], item->key, COUNT_INVALIDATED, err)))
+          writer_discard(&writer->tiers[progress->index], item->key, COUNT_INVALIDATED, err)))
         return false;
     writer->has_too_many_bad_rows =
-        !(writer->options.ignores_max_bad_rows ? warn_of_bad_row : limit_bad_rows)(flow, item, err);
+        !(writer->options.ignores_max_bad_rows ? warn_of_bad_row : limit_bad_rows)(progress, item,
+                                                                                   err);
     return !writer->has_too_many_bad_rows;
 }
 
-static bool end_page(void *context, struct flow *flow, struct error *err) {
+static bool end_page(void *context, struct tier_progress *progress, struct error *err) {
     struct writer *writer = context;
-    struct tier_writer *tier = &writer->tiers[flow->index];
+    struct tier_writer *tier = &writer->tiers[progress->index];
     if (!changes_flush(&writer->changes, err))
         return false;
     if (writer->locks.taken.count > 0 &&
@@ -399,15 +405,15 @@ static bool end_page(void *context, struct flow *flow, struct error *err) {
            writer_recheck(tier, false, err);
 }
 
-static bool end_tier(void *context, struct flow *flow, struct error *err) {
+static bool end_tier(void *context, struct tier_progress *progress, struct error *err) {
     struct writer *writer = context;
-    const struct tier *tier = flow->source->tier;
+    const struct tier *tier = progress->source->tier;
     const struct item gone = {ITEM_MISSING, .key = tier->key.literals[0]};
-    const bool is_gone =
-        flow->transfer->sink.takes_missing && tier->allow_empty && flow_lacks_constant_key(flow);
-    return (!is_gone || take_or_compare(writer, flow, &gone, err)) &&
+    const bool is_gone = progress->transfer->sink.takes_missing && tier->allow_empty &&
+                         progress_lacks_constant_key(progress);
+    return (!is_gone || take_or_compare(writer, progress, &gone, err)) &&
            changes_flush(&writer->changes, err) &&
-           writer_recheck(&writer->tiers[flow->index], true, err);
+           writer_recheck(&writer->tiers[progress->index], true, err);
 }
 
 struct sink writer_sink(struct writer *writer) {

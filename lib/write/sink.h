@@ -50,7 +50,7 @@ struct writer {
     struct large_collection aside;
     struct tier_writer {
         struct writer *writer;
-        struct flow *flow;
+        struct tier_progress *progress;
         struct number_map copies; /* how the copies of each key have fared so far */
         bool rechecks, is_noted;  /* the latter: the key that is being written is in the journal */
         struct recheck recheck;
@@ -62,7 +62,7 @@ struct writer {
 /* The sink that its options ask for. */
 struct sink writer_sink(struct writer *writer);
 /* Writes the item without asking what its key holds. */
-bool writer_put(struct writer *writer, struct flow *flow, const struct item *item,
+bool writer_put(struct writer *writer, struct tier_progress *progress, const struct item *item,
                 struct error *err);
 /* Takes a failure. True if it was for want of room in a refresh, which goes on, so that the keys
  * that exist are still replaced. */

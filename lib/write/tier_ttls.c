@@ -22,26 +22,27 @@ void tier_ttls_close(struct tier_ttls *tier_ttls) {
     *tier_ttls = (struct tier_ttls){0};
 }
 
-static uint64_t keys_of(const struct flow *flow) {
-    return flow_size(flow) * tier_copies(flow->source->tier);
+static uint64_t keys_of(const struct tier_progress *progress) {
+    return progress_size(progress) * tier_copies(progress->source->tier);
 }
 
-struct schedule *tier_ttls_schedule(struct tier_ttls *tier_ttls, const struct flow *flow) {
-    struct tier_schedules *schedules = &tier_ttls->tiers[flow->index];
+struct schedule *tier_ttls_schedule(struct tier_ttls *tier_ttls,
+                                    const struct tier_progress *progress) {
+    struct tier_schedules *schedules = &tier_ttls->tiers[progress->index];
     if (schedules->is_open)
         return &schedules->values;
     struct session *session = tier_ttls->session;
-    const struct tier *tier = flow->source->tier;
-    const struct shard shard = flow->transfer->settings.shard;
+    const struct tier *tier = progress->source->tier;
+    const struct shard shard = progress->transfer->settings.shard;
     const double now = session_time(session);
     /* Not the session's random state, so that a seed gives the same TTLs whatever was sampled. */
     struct random random = {random_mix(session->options->seed) ^
                             slice_hash(slice_of(tier->name), shard.index)};
-    if (tier_ttls->foretells)
-        tier_ttls_foretell(tier_ttls, flow->transfer);
+    if (tier_ttls->forecasts)
+        tier_ttls_forecast(tier_ttls, progress->transfer);
     schedules->is_open = true;
     schedules->values =
-        schedule_create(&tier->ttl, keys_of(flow), shard, tier_ttls->ledger, &random, now);
+        schedule_create(&tier->ttl, keys_of(progress), shard, tier_ttls->ledger, &random, now);
     schedules->marker_rule = (struct ttl_rule){
         .base = tier->missing.ttl,
         .min = 1,
@@ -60,31 +61,32 @@ static void note_ttl(struct tier_result *result, int64_t ttl) {
 }
 
 /* The moment is sent, and not the time left, so that no delay can lengthen the key's life. */
-static struct expiry kept_expiry(const struct flow *flow, const struct item *item, double now) {
+static struct expiry kept_expiry(const struct tier_progress *progress, const struct item *item,
+                                 double now) {
     const double at = copied_of(item).expires_at;
     if (isinf(at))
         return (struct expiry){.is_endless = true};
     const struct expiry expiry = {(int64_t)fmax(ceil(at - now), 1), (int64_t)(at * 1000),
                                   .pinned = true};
-    note_ttl(flow->result, expiry.ttl);
+    note_ttl(progress->result, expiry.ttl);
     return expiry;
 }
 
-bool tier_ttls_next(struct tier_ttls *tier_ttls, const struct flow *flow, const struct item *item,
-                    struct expiry *expiry, struct error *err) {
-    struct schedule *schedule = tier_ttls_schedule(tier_ttls, flow);
+bool tier_ttls_next(struct tier_ttls *tier_ttls, const struct tier_progress *progress,
+                    const struct item *item, struct expiry *expiry, struct error *err) {
+    struct schedule *schedule = tier_ttls_schedule(tier_ttls, progress);
     const double now = session_time(tier_ttls->session);
-    if (tier_keeps_ttls(flow->source->tier)) {
-        *expiry = kept_expiry(flow, item, now);
+    if (tier_keeps_ttls(progress->source->tier)) {
+        *expiry = kept_expiry(progress, item, now);
         return true;
     }
     if (item->kind == ITEM_MISSING)
-        return schedule_next(&tier_ttls->tiers[flow->index].markers, now, expiry, err);
+        return schedule_next(&tier_ttls->tiers[progress->index].markers, now, expiry, err);
     if (!schedule_next(schedule, now, expiry, err))
-        return tier_failure(flow->source->tier, flow->source->tier->ttl_place, err);
-    expired_note(&tier_ttls->tiers[flow->index].lapses, expiry);
-    note_ttl(flow->result, expiry->ttl);
-    flow->result->widened_by = schedule->widened_by;
+        return tier_failure(progress->source->tier, progress->source->tier->ttl_place, err);
+    expired_note(&tier_ttls->tiers[progress->index].lapses, expiry);
+    note_ttl(progress->result, expiry->ttl);
+    progress->result->widened_by = schedule->widened_by;
     return true;
 }
 
@@ -103,56 +105,57 @@ void tier_ttls_forget_past(struct tier_ttls *tier_ttls) {
         number_map_free(&tier_ttls->tiers[i].lapses);
 }
 
-static bool rehearse_tier(struct tier_ttls *tier_ttls, const struct flow *flow, bool fills_ledger,
-                          struct error *err) {
-    struct schedule *schedule = tier_ttls_schedule(tier_ttls, flow);
+static bool rehearse_tier(struct tier_ttls *tier_ttls, const struct tier_progress *progress,
+                          bool fills_ledger, struct error *err) {
+    struct schedule *schedule = tier_ttls_schedule(tier_ttls, progress);
     const double now = session_time(tier_ttls->session);
     struct expiry expiry;
     bool ok = schedule_check(schedule, now, err);
-    for (uint64_t key = 0; ok && fills_ledger && key < keys_of(flow); key++)
+    for (uint64_t key = 0; ok && fills_ledger && key < keys_of(progress); key++)
         ok = schedule_next(schedule, now, &expiry, err);
-    return ok || tier_failure(flow->source->tier, flow->source->tier->ttl_place, err);
+    return ok || tier_failure(progress->source->tier, progress->source->tier->ttl_place, err);
 }
 
 bool tier_ttls_rehearse(struct transfer *transfer, struct error *err) {
     bool has_limit = false, has_max = false;
-    for (size_t i = 0; i < transfer->flow_count; i++) {
-        has_limit |= transfer->flows[i].source->tier->ttl.max_expiries_per_second > 0;
-        has_max |= !isnan(transfer->flows[i].source->tier->ttl.max);
+    for (size_t i = 0; i < transfer->tier_count; i++) {
+        has_limit |= transfer->tiers[i].source->tier->ttl.max_expiries_per_second > 0;
+        has_max |= !isnan(transfer->tiers[i].source->tier->ttl.max);
     }
     uint64_t total;
     bool ok = !has_limit || transfer_count(transfer, &total, err);
     struct number_map ledger = {0};
     struct tier_ttls tier_ttls;
-    tier_ttls_open(&tier_ttls, transfer->session, transfer->flow_count, &ledger);
-    for (size_t i = 0; ok && has_max && i < transfer->flow_count; i++)
-        ok = rehearse_tier(&tier_ttls, &transfer->flows[i], has_limit, err);
+    tier_ttls_open(&tier_ttls, transfer->session, transfer->tier_count, &ledger);
+    for (size_t i = 0; ok && has_max && i < transfer->tier_count; i++)
+        ok = rehearse_tier(&tier_ttls, &transfer->tiers[i], has_limit, err);
     tier_ttls_close(&tier_ttls);
     number_map_free(&ledger);
     return ok;
 }
 
-static double paced_seconds(const struct flow *flow) {
-    return (double)flow_size(flow) / source_pace(flow->source, flow->transfer->settings.pacers);
+static double paced_seconds(const struct tier_progress *progress) {
+    return (double)progress_size(progress) /
+           source_pace(progress->source, progress->transfer->settings.pacers);
 }
 
-void tier_ttls_foretell(struct tier_ttls *tier_ttls, const struct transfer *transfer) {
-    const struct flow *flows = transfer->flows;
+void tier_ttls_forecast(struct tier_ttls *tier_ttls, const struct transfer *transfer) {
+    const struct tier_progress *tiers = transfer->tiers;
     double seconds = 0, expired = 0;
-    for (size_t i = 0; i < transfer->flow_count; i++)
-        seconds += paced_seconds(&flows[i]);
+    for (size_t i = 0; i < transfer->tier_count; i++)
+        seconds += paced_seconds(&tiers[i]);
     double from = tier_ttls->session->result->expiries_from;
     const double end = from + seconds;
-    for (size_t i = 0; seconds > 0 && i < transfer->flow_count; i++) {
-        const double to = from + paced_seconds(&flows[i]);
-        if (!tier_keeps_ttls(flows[i].source->tier))
-            expired += expired_forecast(&flows[i].source->tier->ttl, (double)keys_of(&flows[i]),
+    for (size_t i = 0; seconds > 0 && i < transfer->tier_count; i++) {
+        const double to = from + paced_seconds(&tiers[i]);
+        if (!tier_keeps_ttls(tiers[i].source->tier))
+            expired += expired_forecast(&tiers[i].source->tier->ttl, (double)keys_of(&tiers[i]),
                                         from, to, end);
         from = to;
     }
     if (expired < 1)
         return;
-    tier_ttls->foretells = false;
+    tier_ttls->forecasts = false;
     session_warn(tier_ttls->session,
                  "at its rate limit, writing every key takes %s, and about %s will have expired by "
                  "then; raise ttl.base or the limit",
@@ -162,7 +165,7 @@ void tier_ttls_foretell(struct tier_ttls *tier_ttls, const struct transfer *tran
 void tier_ttls_count_expired(const struct tier_ttls *tier_ttls, const struct transfer *transfer) {
     uint64_t total = 0;
     for (size_t i = 0; i < tier_ttls->count; i++) {
-        uint64_t *counts = transfer->flows[i].result->tally.counts;
+        uint64_t *counts = transfer->tiers[i].result->tally.counts;
         const uint64_t lapsed =
             expired_count(&tier_ttls->tiers[i].lapses, session_time(tier_ttls->session));
         /* A key gets its TTL before Redis has taken it. */

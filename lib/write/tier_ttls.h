@@ -13,7 +13,7 @@ struct tier_ttls {
         struct number_map lapses; /* when values expire; markers are left out */
     } * tiers;
     size_t count;
-    bool foretells; /* tier_ttls_foretell is called as each tier begins, until it warns */
+    bool forecasts; /* tier_ttls_forecast is called as each tier begins, until it warns */
 };
 
 /* Expiries are counted in `ledger`, which starts empty. */
@@ -21,9 +21,10 @@ void tier_ttls_open(struct tier_ttls *tier_ttls, struct session *session, size_t
                     struct number_map *ledger);
 void tier_ttls_close(struct tier_ttls *tier_ttls);
 /* A tier's schedule begins when it is first asked for, after those of the tiers before it. */
-struct schedule *tier_ttls_schedule(struct tier_ttls *tier_ttls, const struct flow *flow);
-bool tier_ttls_next(struct tier_ttls *tier_ttls, const struct flow *flow, const struct item *item,
-                    struct expiry *expiry, struct error *err);
+struct schedule *tier_ttls_schedule(struct tier_ttls *tier_ttls,
+                                    const struct tier_progress *progress);
+bool tier_ttls_next(struct tier_ttls *tier_ttls, const struct tier_progress *progress,
+                    const struct item *item, struct expiry *expiry, struct error *err);
 
 /* For a job that writes for days: drops the record of expiries that have passed. */
 void tier_ttls_forget_past(struct tier_ttls *tier_ttls);
@@ -33,6 +34,6 @@ void tier_ttls_forget_past(struct tier_ttls *tier_ttls);
 bool tier_ttls_rehearse(struct transfer *transfer, struct error *err);
 
 /* Warns if the rate limits make the run outlast its TTLs, going by the tiers counted so far. */
-void tier_ttls_foretell(struct tier_ttls *tier_ttls, const struct transfer *transfer);
+void tier_ttls_forecast(struct tier_ttls *tier_ttls, const struct transfer *transfer);
 /* Counts the keys that have expired by now in each tier's result, and warns of them. */
 void tier_ttls_count_expired(const struct tier_ttls *tier_ttls, const struct transfer *transfer);

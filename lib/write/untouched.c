@@ -6,7 +6,7 @@
 
 #include <limits.h>
 
-enum { SIGNATURE, HORIZON, NEWEST, TABLE, KEY, KEY_TYPE, CELLS };
+enum { SIGNATURE, OLDEST_RUNNING, NEWEST, TABLE, KEY, KEY_TYPE, CELLS };
 /* A row's transaction number has 32 bits, so it can only be compared with a recent one. */
 enum { MOST_TRANSACTIONS = 1000000000 };
 
@@ -45,21 +45,21 @@ static const char INSPECT[] =
     "  AND (SELECT provolatile FROM pg_proc WHERE oid = o.oprcode) <> 'i')"
     " ORDER BY i.indexrelid LIMIT 1";
 
-struct table_facts {
+struct probe_facts {
     struct arena *arena;
     const char *cells[CELLS];
 };
 
 static bool keep_cells(void *context, const struct slice *cells, struct error *err) {
     (void)err;
-    struct table_facts *inspection = context;
+    struct probe_facts *inspection = context;
     for (size_t i = 0; i < CELLS; i++)
         inspection->cells[i] = arena_slice(inspection->arena, cells[i]).data;
     return true;
 }
 
 static bool inspect(const struct baseline *baseline, struct source *source,
-                    struct table_facts *inspection, struct error *err) {
+                    struct probe_facts *inspection, struct error *err) {
     struct pg_query query = {.sql = INSPECT,
                              .params = baseline->params,
                              .param_count = LENGTH(baseline->params),
@@ -147,19 +147,19 @@ bool baseline_take(struct baseline *baseline, struct source *source, const struc
     const struct tier *tier = source->tier;
     const bool has_read = source_knows_keys(source) ? source->lookups > 0
                                                     : source->stream != NULL || source->is_counted;
-    /* Rows may come from a standby that lags behind the server that gave the horizon. */
+    /* Rows may come from a standby that lags behind the server that gave `oldest_running`. */
     const bool may_lag = standby->is_standby || standby->primary != NULL;
     if (has_read || may_lag || tier->key.name_count != 1 || tier->key.lowers ||
         value_takes_many_rows(&tier->value) || !set_params(baseline, source))
         return true;
-    struct table_facts inspection = {.arena = &source->arena};
+    struct probe_facts inspection = {.arena = &source->arena};
     struct error fault;
     bool is_same = false;
     if (!inspect(baseline, source, &inspection, &fault) ||
         (inspection.cells[SIGNATURE] != NULL && !has_same_columns(source, &is_same, &fault)))
         return baseline_give_up(baseline, &fault, err);
     baseline->signature = inspection.cells[SIGNATURE];
-    baseline->horizon = inspection.cells[HORIZON];
+    baseline->oldest_running = inspection.cells[OLDEST_RUNNING];
     if (is_same)
         write_probes(baseline, inspection.cells, source);
     source->has_unique_keys = is_same;
@@ -169,13 +169,13 @@ bool baseline_take(struct baseline *baseline, struct source *source, const struc
 /* Drops the probe if the server or the table's definition has changed since. */
 static bool baseline_confirm(struct baseline *baseline, struct source *source, struct error *err) {
     struct arena arena = {0};
-    struct table_facts now = {.arena = &arena};
+    struct probe_facts now = {.arena = &arena};
     struct error fault;
     const bool ok =
         inspect(baseline, source, &now, &fault) || baseline_give_up(baseline, &fault, err);
     if (ok &&
         (now.cells[SIGNATURE] == NULL || strcmp(now.cells[SIGNATURE], baseline->signature) != 0 ||
-         strtoull(now.cells[NEWEST], NULL, 10) - strtoull(baseline->horizon, NULL, 10) >
+         strtoull(now.cells[NEWEST], NULL, 10) - strtoull(baseline->oldest_running, NULL, 10) >
              MOST_TRANSACTIONS))
         baseline->probe = NULL;
     arena_free(&arena);
@@ -183,7 +183,7 @@ static bool baseline_confirm(struct baseline *baseline, struct source *source, s
 }
 
 /* A probe returns no values, so it takes several times the keys of a lookup. */
-enum { BATCHES_A_PROBE = 4, PROBE_BYTES = 1 << 19, FAIR_TRIAL = 50000 };
+enum { BATCHES_A_PROBE = 4, PROBE_BYTES = 1 << 19, LEAST_PROBED = 50000 };
 /* A search of the index for one key costs about as much as stepping over this many. */
 enum { STEPS_A_SEARCH = 4 };
 /* Beside the writes, entries are marked only in thousands, since each probe is a transaction. */
@@ -229,16 +229,16 @@ static void choose_query(const struct baseline *baseline, struct row_probe *prob
     probe->query.sql = is_range ? baseline->range_probe : baseline->probe;
 }
 
-static void open_probes(struct sifting *sifting, const struct baseline *baseline,
+static void open_probes(struct probing *probing, const struct baseline *baseline,
                         const struct session *session) {
-    if (sifting->probes != NULL)
+    if (probing->probes != NULL)
         return;
-    sifting->probe_count = MAX(session->pg_settings.connections, 1);
-    sifting->probes = allocate(sifting->probe_count, sizeof *sifting->probes);
-    for (struct row_probe *probe = sifting->probes; probe < sifting->probes + sifting->probe_count;
+    probing->probe_count = MAX(session->pg_settings.connections, 1);
+    probing->probes = allocate(probing->probe_count, sizeof *probing->probes);
+    for (struct row_probe *probe = probing->probes; probe < probing->probes + probing->probe_count;
          probe++)
         *probe = (struct row_probe){.keys.count = 1,
-                                    .params[1] = baseline->horizon,
+                                    .params[1] = baseline->oldest_running,
                                     .query = {.params = probe->params,
                                               .param_count = LENGTH(probe->params),
                                               .cell_count = 1,
@@ -246,15 +246,15 @@ static void open_probes(struct sifting *sifting, const struct baseline *baseline
                                               .context = probe}};
 }
 
-static bool start(struct sifting *sifting, struct row_probe *probe, const struct baseline *baseline,
+static bool start(struct probing *probing, struct row_probe *probe, const struct baseline *baseline,
                   const struct source *source, struct spool *journal, struct error *err) {
     struct session *session = source->session;
     const size_t most =
         pacer_portion(&session->row_pacer, source->tier->write.batch * BATCHES_A_PROBE);
-    while (sifting->probed < sifting->acknowledged && probe->entries.count < most &&
+    while (probing->probed < probing->acknowledged && probe->entries.count < most &&
            probe->entries.bytes.length < PROBE_BYTES) {
         struct item entry;
-        if (!item_load(journal, &sifting->probed, &entry, err))
+        if (!item_load(journal, &probing->probed, &entry, err))
             return false;
         page_add(&probe->entries, &entry);
     }
@@ -265,7 +265,7 @@ static bool start(struct sifting *sifting, struct row_probe *probe, const struct
            pg_start(session->pg, &probe->query, err);
 }
 
-static bool finish(struct sifting *sifting, struct row_probe *probe, struct postgres *pg,
+static bool finish(struct probing *probing, struct row_probe *probe, struct postgres *pg,
                    struct error *err) {
     if (probe->entries.count == 0)
         return true;
@@ -281,9 +281,9 @@ static bool finish(struct sifting *sifting, struct row_probe *probe, struct post
         struct slice parts = entry.parts;
         const bool is_clear = entry.fingerprint != DIGEST_OF_NO_ROW &&
                               key_set_has(&untouched, slice_split(&parts, '\0'), 0);
-        sifting->cleared += is_clear;
-        sifting->doubted += !is_clear;
-        ok = is_clear || item_store(&sifting->doubts, &entry, err);
+        probing->cleared += is_clear;
+        probing->maybe_changed_count += !is_clear;
+        ok = is_clear || item_store(&probing->maybe_changed, &entry, err);
     }
     key_set_free(&untouched);
     page_clear(&probe->entries);
@@ -292,71 +292,71 @@ static bool finish(struct sifting *sifting, struct row_probe *probe, struct post
 }
 
 /* When most rows are young, as under a very long transaction, probing only adds to the work. */
-static bool is_futile(const struct sifting *sifting) {
-    return sifting->doubted > MAX(sifting->cleared, FAIR_TRIAL);
+static bool is_futile(const struct probing *probing) {
+    return probing->maybe_changed_count > MAX(probing->cleared, LEAST_PROBED);
 }
 
-bool untouched_sift_ahead(struct sifting *sifting, struct baseline *baseline, struct source *source,
-                          struct spool *journal, struct error *err) {
+bool untouched_probe_ahead(struct probing *probing, struct baseline *baseline,
+                           struct source *source, struct spool *journal, struct error *err) {
     struct session *session = source->session;
-    if (baseline->probe == NULL || sifting->unmarked++ % ENTRIES_A_TURN != 0 || is_futile(sifting))
+    if (baseline->probe == NULL || probing->unmarked++ % ENTRIES_A_TURN != 0 || is_futile(probing))
         return true;
-    if (redis_has_answered(session->redis, sifting->mark)) {
-        sifting->acknowledged = sifting->marked;
-        if (sifting->unmarked > LEAST_MARKED) {
-            sifting->marked = spool_size(journal);
-            sifting->mark = redis_mark(session->redis);
-            sifting->unmarked = 1;
+    if (redis_has_answered(session->redis, probing->mark)) {
+        probing->acknowledged = probing->marked;
+        if (probing->unmarked > LEAST_MARKED) {
+            probing->marked = spool_size(journal);
+            probing->mark = redis_mark(session->redis);
+            probing->unmarked = 1;
         }
     }
-    open_probes(sifting, baseline, session);
-    struct row_probe *probe = &sifting->probes[0];
+    open_probes(probing, baseline, session);
+    struct row_probe *probe = &probing->probes[0];
     if (probe->query.state == PG_RUNNING || !pg_has_idle_connection(session->pg))
         return true;
     struct error fault;
-    return (finish(sifting, probe, session->pg, &fault) &&
-            start(sifting, probe, baseline, source, journal, &fault)) ||
+    return (finish(probing, probe, session->pg, &fault) &&
+            start(probing, probe, baseline, source, journal, &fault)) ||
            (baseline_give_up(baseline, &fault, err) && redis_check(session->redis, err));
 }
 
-static bool sift_rest(struct sifting *sifting, const struct baseline *baseline,
-                      struct source *source, struct spool *journal, struct error *err) {
+static bool probe_rest(struct probing *probing, const struct baseline *baseline,
+                       struct source *source, struct spool *journal, struct error *err) {
     struct postgres *pg = source->session->pg;
-    open_probes(sifting, baseline, source->session);
-    struct row_probe *probes = sifting->probes;
-    const size_t count = sifting->probe_count;
-    sifting->acknowledged = spool_size(journal);
+    open_probes(probing, baseline, source->session);
+    struct row_probe *probes = probing->probes;
+    const size_t count = probing->probe_count;
+    probing->acknowledged = spool_size(journal);
     bool ok = true;
     size_t turn = 0;
-    for (; ok && sifting->probed < sifting->acknowledged && !is_futile(sifting); turn++)
-        ok = finish(sifting, &probes[turn % count], pg, err) &&
-             start(sifting, &probes[turn % count], baseline, source, journal, err);
-    const bool has_stopped = is_futile(sifting);
+    for (; ok && probing->probed < probing->acknowledged && !is_futile(probing); turn++)
+        ok = finish(probing, &probes[turn % count], pg, err) &&
+             start(probing, &probes[turn % count], baseline, source, journal, err);
+    const bool has_stopped = is_futile(probing);
     for (size_t i = 0; ok && i < count; i++)
-        ok = finish(sifting, &probes[(turn + i) % count], pg, err);
+        ok = finish(probing, &probes[(turn + i) % count], pg, err);
     if (has_stopped)
-        sifting->cleared = 0;
+        probing->cleared = 0;
     return ok;
 }
 
-bool untouched_sift(struct sifting *sifting, struct baseline *baseline, struct source *source,
-                    struct spool *journal, bool *is_narrowed, struct error *err) {
+bool untouched_probe_all(struct probing *probing, struct baseline *baseline, struct source *source,
+                         struct spool *journal, bool *is_narrowed, struct error *err) {
     *is_narrowed = false;
     if (baseline->probe == NULL)
         return true;
     struct error fault;
-    if (!sift_rest(sifting, baseline, source, journal, &fault)) {
+    if (!probe_rest(probing, baseline, source, journal, &fault)) {
         if (!baseline_give_up(baseline, &fault, err))
             return false;
-        untouched_reset(sifting, source->session->pg);
+        untouched_reset(probing, source->session->pg);
         return true;
     }
-    if (is_futile(sifting))
+    if (is_futile(probing))
         baseline->probe = NULL;
     /* The definition is checked last, so that it is known to have held for every probe. */
-    else if (sifting->cleared > 0 && !baseline_confirm(baseline, source, err))
+    else if (probing->cleared > 0 && !baseline_confirm(baseline, source, err))
         return false;
-    *is_narrowed = sifting->cleared > 0 && baseline->probe != NULL;
+    *is_narrowed = probing->cleared > 0 && baseline->probe != NULL;
     return true;
 }
 
@@ -368,32 +368,32 @@ static bool visit_from(struct spool *entries, uint64_t offset, item_handler *han
     return true;
 }
 
-bool untouched_visit_rest(struct sifting *sifting, const struct baseline *baseline,
+bool untouched_visit_rest(struct probing *probing, const struct baseline *baseline,
                           struct spool *journal, item_handler *handler, void *context,
                           struct error *err) {
     if (baseline->probe == NULL)
         return visit_from(journal, 0, handler, context, err);
-    for (const struct row_probe *probe = sifting->probes;
-         probe < sifting->probes + sifting->probe_count; probe++) {
+    for (const struct row_probe *probe = probing->probes;
+         probe < probing->probes + probing->probe_count; probe++) {
         for (size_t i = 0; i < probe->entries.count; i++) {
             const struct item entry = page_item(&probe->entries, i);
             if (!handler(context, &entry, err))
                 return false;
         }
     }
-    return visit_from(&sifting->doubts, 0, handler, context, err) &&
-           visit_from(journal, sifting->probed, handler, context, err);
+    return visit_from(&probing->maybe_changed, 0, handler, context, err) &&
+           visit_from(journal, probing->probed, handler, context, err);
 }
 
-void untouched_reset(struct sifting *sifting, struct postgres *pg) {
-    for (size_t i = 0; i < sifting->probe_count; i++) {
-        struct row_probe *probe = &sifting->probes[i];
+void untouched_reset(struct probing *probing, struct postgres *pg) {
+    for (size_t i = 0; i < probing->probe_count; i++) {
+        struct row_probe *probe = &probing->probes[i];
         pg_abandon(pg, &probe->query);
         page_free(&probe->entries);
         arrays_free(&probe->keys);
         buffer_free(&probe->untouched);
     }
-    free(sifting->probes);
-    spool_free(&sifting->doubts);
-    *sifting = (struct sifting){0};
+    free(probing->probes);
+    spool_free(&probing->maybe_changed);
+    *probing = (struct probing){0};
 }

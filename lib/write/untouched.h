@@ -15,9 +15,9 @@ struct baseline {
     const char *probe;
     /* The same for all keys between the two in $1. NULL unless the key is an integer. */
     const char *range_probe;
-    const char *horizon;   /* every transaction before this one had ended */
-    const char *signature; /* of the server, the table and the types of its columns */
-    const char *params[4]; /* of the query that gives the signature */
+    const char *oldest_running; /* every transaction before this one had ended */
+    const char *signature;      /* of the server, the table and the types of its columns */
+    const char *params[4];      /* of the query that gives the signature */
 };
 
 /* Call it before any row is read. Its strings lie in the source's arena. */
@@ -25,9 +25,9 @@ bool baseline_take(struct baseline *baseline, struct source *source, const struc
                    struct error *err);
 
 /* How far a journal has been probed. Zero is its start. Offsets are those of the journal. */
-struct sifting {
-    struct spool doubts; /* the entries whose rows are not known to be untouched */
-    uint64_t cleared, doubted;
+struct probing {
+    struct spool maybe_changed; /* the entries whose rows are not known to be untouched */
+    uint64_t cleared, maybe_changed_count;
     uint64_t probed;       /* the offset of the first entry that no probe has taken */
     uint64_t acknowledged; /* Redis has answered the writes of the entries before this offset */
     /* `acknowledged` may move to `marked` once Redis has answered `mark`. */
@@ -39,15 +39,15 @@ struct sifting {
 
 /* Keeps one probe running beside the writes, on entries that Redis has acknowledged. Call it
  * before each new entry, when the writes of the earlier ones have been queued. */
-bool untouched_sift_ahead(struct sifting *sifting, struct baseline *baseline, struct source *source,
-                          struct spool *journal, struct error *err);
+bool untouched_probe_ahead(struct probing *probing, struct baseline *baseline,
+                           struct source *source, struct spool *journal, struct error *err);
 /* Probes the rest of `journal`, whose writes must all have been acknowledged. `*is_narrowed` says
- * whether the doubts can stand for the journal. */
-bool untouched_sift(struct sifting *sifting, struct baseline *baseline, struct source *source,
-                    struct spool *journal, bool *is_narrowed, struct error *err);
+ * whether those that may have changed can stand for the journal. */
+bool untouched_probe_all(struct probing *probing, struct baseline *baseline, struct source *source,
+                         struct spool *journal, bool *is_narrowed, struct error *err);
 /* Hands on the entries of `journal` that no probe has found untouched. */
-bool untouched_visit_rest(struct sifting *sifting, const struct baseline *baseline,
+bool untouched_visit_rest(struct probing *probing, const struct baseline *baseline,
                           struct spool *journal, item_handler *handler, void *context,
                           struct error *err);
-/* Abandons a probe that still runs, and leaves `sifting` zero. */
-void untouched_reset(struct sifting *sifting, struct postgres *pg);
+/* Abandons a probe that still runs, and leaves `probing` zero. */
+void untouched_reset(struct probing *probing, struct postgres *pg);

@@ -2,8 +2,8 @@
 
 #include "base/log.h"
 #include "bloom/build.h"
-#include "gate/room.h"
 #include "compare/record.h"
+#include "gate/room.h"
 #include "protocol/resp.h"
 #include "store/store.h"
 
@@ -15,7 +15,7 @@ static void begin_transfer(struct writer *writer) {
     for (size_t i = 0; i < count; i++) {
         writer->tiers[i].writer = writer;
         writer->tiers[i].recheck.churn = CHURN_NONE;
-        writer->tiers[i].flow = &writer->transfer.flows[i];
+        writer->tiers[i].progress = &writer->transfer.tiers[i];
     }
 }
 
@@ -24,11 +24,11 @@ static void begin(struct writer *writer) {
     writer->results = session->result->tiers;
     begin_transfer(writer);
     tier_ttls_open(&writer->tier_ttls, session, writer->sources->count, &session->result->expiries);
-    writer->tier_ttls.foretells = writer->options.scope == WRITE_ALL;
+    writer->tier_ttls.forecasts = writer->options.scope == WRITE_ALL;
 }
 
 static void end_transfer(struct writer *writer) {
-    for (size_t i = 0; i < writer->transfer.flow_count; i++)
+    for (size_t i = 0; i < writer->transfer.tier_count; i++)
         number_map_free(&writer->tiers[i].copies);
     transfer_close(&writer->transfer);
     coverage_close(&writer->coverage);
@@ -124,7 +124,7 @@ void writer_close(struct writer *writer) {
     if (!writer->takes_batches)
         tier_ttls_count_expired(&writer->tier_ttls, &writer->transfer);
     standby_close(&writer->standby);
-    for (size_t i = 0; i < writer->transfer.flow_count; i++) {
+    for (size_t i = 0; i < writer->transfer.tier_count; i++) {
         recheck_free(&writer->tiers[i].recheck, writer->session->pg);
         key_set_free(&writer->tiers[i].written);
     }
@@ -205,7 +205,7 @@ static bool write_filter(struct writer *writer, struct bloom_filter *filter, str
  */
 static bool recheck_all(struct writer *writer, bool has_stopped, struct error *err) {
     bool ok = true;
-    for (size_t i = 0; ok && i < writer->transfer.flow_count; i++)
+    for (size_t i = 0; ok && i < writer->transfer.tier_count; i++)
         ok = (has_stopped && !writer->sources->at[i].tier->can.has_rows) ||
              writer_recheck(&writer->tiers[i], false, err);
     return ok && redis_drain(writer->session->redis, err);

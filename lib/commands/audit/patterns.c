@@ -1,8 +1,8 @@
 #include "commands/audit/patterns.h"
 
 #include "base/text.h"
-#include "key/purpose.h"
 #include "key/patterns.h"
+#include "key/purpose.h"
 #include "stats/histogram.h"
 #include "ttl/tally.h"
 
@@ -23,7 +23,7 @@ struct pattern_figures {
     } lasting, expiring;
     uint64_t bytes, measured;
     double shortest_ttl, longest_ttl;
-    struct tally expiries;
+    struct expiry_counts expiries;
     size_t example_length;
     char example[EXAMPLE_BYTES]; /* a key with no TTL that is not known to be a queue */
 };
@@ -62,7 +62,7 @@ static void merge_figures(void *into_payload, void *from_payload) {
     add_stratum(&into->expiring, &from->expiring);
     into->bytes += from->bytes;
     into->measured += from->measured;
-    tally_merge(&into->expiries, &from->expiries);
+    expiry_counts_merge(&into->expiries, &from->expiries);
 }
 
 bool audit_note_key(struct audited_patterns *by_pattern, uint64_t serial, struct slice key,
@@ -74,7 +74,7 @@ bool audit_note_key(struct audited_patterns *by_pattern, uint64_t serial, struct
     if (ttl >= 0) {
         widen_ttls(figures, ttl, ttl);
         figures->expiries.shared_slots = &by_pattern->tally_slots;
-        tally_add(&figures->expiries, (uint64_t)(now + ttl), 1);
+        expiry_counts_add(&figures->expiries, (uint64_t)(now + ttl), 1);
     } else if (figures->lasting.keys == 0) {
         keep_example(figures, key);
     }
@@ -127,7 +127,7 @@ static void share_types(struct audited_pattern *row, const struct pattern_figure
 
 /* A tally that has dropped its quiet seconds makes any busy one look like a cliff. So its cliffs
  * count only where the whole keyspace has one too. */
-static size_t find_cliffs(const struct tally *tally, const struct keyspace_figures *whole,
+static size_t find_cliffs(const struct expiry_counts *tally, const struct keyspace_figures *whole,
                           struct cliff cliffs[static CLIFFS_KEPT]) {
     const size_t count = cliffs_find(&tally->seconds, whole->now, cliffs);
     size_t kept = 0;
@@ -308,12 +308,12 @@ void audited_patterns_finish(struct audited_patterns *by_pattern,
     for (size_t i = by_pattern->listed_count; i < count; i++)
         merge_figures(rest, ranked[i].pattern.payload);
     by_pattern->others = row_of(&(struct pattern){.payload = rest}, whole, arena);
-    tally_free(&rest->expiries);
+    expiry_counts_free(&rest->expiries);
     free(ranked);
 }
 
 static void free_figures(void *payload) {
-    tally_free(&((struct pattern_figures *)payload)->expiries);
+    expiry_counts_free(&((struct pattern_figures *)payload)->expiries);
 }
 
 void audited_patterns_free(struct audited_patterns *by_pattern) {

@@ -46,10 +46,10 @@ static bool write_step(struct rollout *rollout, size_t index, struct error *err)
 /* Rows that were staged may be hours old, and the application's deletes of their keys long past. */
 static bool stage_anew(struct sources *sources, struct error *err) {
     for (struct source *source = sources->at; source < sources->at + sources->count; source++) {
-        if (source_knows_keys(source) || !(source->is_counted || source->headcount.is_taken))
+        if (source_knows_keys(source) || !(source->is_counted || source->row_count.is_taken))
             continue;
         query_rows_stop(source);
-        source->headcount = (struct headcount){0};
+        source->row_count = (struct counted_rows){0};
         source->is_counted = false;
         if (!source_count(source, err))
             return false;
@@ -70,7 +70,7 @@ static bool rewrite(void *owner, struct error *err) {
     if (!stage_anew(&rollout->sources, err))
         return false;
     writer_rewind(&rollout->writer);
-    rollout->writer.transfer.keeps_claims = rollout->outside.tiers != NULL;
+    rollout->writer.transfer.keeps_named_keys = rollout->outside.tiers != NULL;
     for (size_t i = 0; i < rollout->key_steps_done; i++)
         if (!write_step(rollout, i, err))
             return false;

@@ -49,7 +49,7 @@ static bool is_in_use(struct session *session, bool *is_busy, struct error *err)
 /* A suspect whose name does not give its row cannot be cleared. */
 static bool add_suspects(struct sources *keyed, const struct page *suspects, bool *has_all,
                          struct error *err) {
-    struct stray_name name = {0};
+    struct found_name name = {0};
     struct buffer scratch = {0};
     bool ok = *has_all = true;
     for (size_t i = 0; ok && *has_all && i < suspects->count; i++) {
@@ -57,13 +57,13 @@ static bool add_suspects(struct sources *keyed, const struct page *suspects, boo
         struct source *source = &keyed->at[suspect.tier_index];
         key_copy_split(&suspect.key, source->tier->copies, &(uint64_t){0});
         *has_all = keyed_has_rows(source) && source->tier->key.name_count > 0 &&
-                   stray_name_read(&name, source, suspect.key, true) == FIT_EXACT;
+                   found_name_read(&name, source, suspect.key, true) == FIT_EXACT;
         if (*has_all) {
             const struct item entry = keyed_entry(source->tier, name.cells, &scratch);
             ok = keyed_add(source, &entry, err);
         }
     }
-    stray_name_free(&name);
+    found_name_free(&name);
     buffer_free(&scratch);
     return ok;
 }

@@ -18,8 +18,9 @@
 
 /* Set `find`; the rest is zero. It must live until the session has settled. */
 struct copy_check {
-    bool (*find)(const struct flow *flow, enum count finding, struct slice key, const char *words);
-    struct flow *flow;
+    bool (*find)(const struct tier_progress *progress, enum count finding, struct slice key,
+                 const char *words);
+    struct tier_progress *progress;
     struct key_reading reading;
     struct key_reader *reader;
     struct buffer originals; /* of the keys that are being read, oldest first */
@@ -48,41 +49,41 @@ static struct original take_original(struct copy_check *check) {
 
 static void judge_value(const struct copy_check *check, const struct original *original,
                         const struct item *item) {
-    const struct flow *flow = check->flow;
+    const struct tier_progress *progress = check->progress;
     const struct copied copy = copied_of(item);
     const bool is_endless =
-        tier_keeps_ttls(flow->source->tier) && isinf(original->copied.expires_at);
+        tier_keeps_ttls(progress->source->tier) && isinf(original->copied.expires_at);
     if (copy.form != original->copied.form || copy.type != original->copied.type)
-        check->find(flow, COUNT_WRONG_TYPE, item->key, "has another type than in the source");
+        check->find(progress, COUNT_WRONG_TYPE, item->key, "has another type than in the source");
     else if (item->row_digest != original->digest)
-        check->find(flow, COUNT_DIFFERENT, item->key, "is different from the source's");
+        check->find(progress, COUNT_DIFFERENT, item->key, "is different from the source's");
     else if (isinf(copy.expires_at) && !is_endless)
-        check->find(flow, COUNT_NO_TTL, item->key, "has no TTL");
+        check->find(progress, COUNT_NO_TTL, item->key, "has no TTL");
     else if (!isinf(copy.expires_at) && is_endless)
-        check->find(flow, COUNT_DIFFERENT, item->key, "has a TTL, but the source's has none");
+        check->find(progress, COUNT_DIFFERENT, item->key, "has a TTL, but the source's has none");
 }
 
 static bool judge_copy(void *context, const struct item *item, struct error *err) {
     (void)err;
     struct copy_check *check = context;
     const struct original original = take_original(check);
-    check->flow->result->tally.counts[COUNT_REDIS_KEYS]++;
+    check->progress->result->tally.counts[COUNT_REDIS_KEYS]++;
     if (item->kind == ITEM_VALUE)
         judge_value(check, &original, item);
     else if (item->kind == ITEM_BAD)
-        check->find(check->flow, COUNT_DIFFERENT, item->key, "is different from the source's");
+        check->find(check->progress, COUNT_DIFFERENT, item->key, "is different from the source's");
     else if (original.copied.expires_at > session_time(check->reading.session) + EXPIRY_MARGIN)
-        check->find(check->flow, COUNT_ABSENT, item->key, "is absent");
+        check->find(check->progress, COUNT_ABSENT, item->key, "is absent");
     return true;
 }
 
-static bool copy_check_add(struct copy_check *check, struct flow *flow, const struct item *item,
-                           struct error *err) {
-    struct session *session = flow->transfer->session;
-    const struct write_rule *write = &flow->source->tier->write;
+static bool copy_check_add(struct copy_check *check, struct tier_progress *progress,
+                           const struct item *item, struct error *err) {
+    struct session *session = progress->transfer->session;
+    const struct write_rule *write = &progress->source->tier->write;
     if (item->kind == ITEM_MISSING) /* it has left the source since the scan */
         return true;
-    if (check->flow != flow)
+    if (check->progress != progress)
         check->reading = (struct key_reading){session,
                                               session->redis,
                                               pacer_portion(&session->key_pacer, write->batch),
@@ -90,12 +91,12 @@ static bool copy_check_add(struct copy_check *check, struct flow *flow, const st
                                               .digests = true,
                                               .handler = judge_copy,
                                               .context = check};
-    check->flow = flow;
+    check->progress = progress;
     if (check->reader == NULL)
         check->reader = key_reader_open(&check->reading);
     const struct original original = {item->row_digest, copied_of(item)};
     buffer_add(&check->originals, (struct slice){(const char *)&original, sizeof original});
-    flow->result->tally.counts[COUNT_WRITTEN]++;
+    progress->result->tally.counts[COUNT_WRITTEN]++;
     return session_pace(session, &session->key_pacer, 1, err) &&
            key_reader_add(check->reader, item->key, err);
 }
@@ -148,20 +149,21 @@ struct verifier {
     struct arena decoded; /* for one reply at a time */
 };
 
-static struct verifier *verifier_of(const struct flow *flow) {
-    return flow->transfer->sink.context;
+static struct verifier *verifier_of(const struct tier_progress *progress) {
+    return progress->transfer->sink.context;
 }
 
 /* Counts a finding. Returns whether it is among the first few, which the report names. */
-static bool find(const struct flow *flow, enum count finding, struct slice key, const char *words) {
-    struct result *result = flow->transfer->session->result;
+static bool find(const struct tier_progress *progress, enum count finding, struct slice key,
+                 const char *words) {
+    struct result *result = progress->transfer->session->result;
     const size_t named = result->findings.count;
-    struct verifier *verifier = verifier_of(flow);
-    if (finding == COUNT_DIFFERENT && flow->transfer == &verifier->transfer &&
+    struct verifier *verifier = verifier_of(progress);
+    if (finding == COUNT_DIFFERENT && progress->transfer == &verifier->transfer &&
         verifier->suspects.count < MOST_SUSPECTS)
-        page_add(&verifier->suspects, &(struct item){.key = key, .tier_index = flow->index});
-    flow->result->failed = true;
-    if (++flow->result->tally.counts[finding] <= FINDINGS_NAMED)
+        page_add(&verifier->suspects, &(struct item){.key = key, .tier_index = progress->index});
+    progress->result->failed = true;
+    if (++progress->result->tally.counts[finding] <= FINDINGS_NAMED)
         result_note(result, &result->findings,
                     arena_printf(&result->arena, "%s %s",
                                  show_quoted(key_masked(key, &result->arena)).text, words));
@@ -198,65 +200,65 @@ static bool is_enough(const struct verifier *verifier, enum agreement agreement)
 }
 
 /* A value that does not match its row becomes a finding. */
-static bool matches_row(const struct flow *flow, const struct item *item, struct slice key,
-                        const reply *answer) {
-    struct verifier *verifier = verifier_of(flow);
-    const struct tier *tier = flow->source->tier;
+static bool matches_row(const struct tier_progress *progress, const struct item *item,
+                        struct slice key, const reply *answer) {
+    struct verifier *verifier = verifier_of(progress);
+    const struct tier *tier = progress->source->tier;
     arena_clear(&verifier->decoded);
     struct difference found;
     const enum agreement agreement = held_judge(tier, item, answer, &verifier->decoded, &found);
     /* The second look has sources of its own, which were not inspected. */
-    const struct source *source = verifier->transfer.flows[flow->index].source;
+    const struct source *source = verifier->transfer.tiers[progress->index].source;
     if (is_enough(verifier, agreement) ||
         (!verifier->session->options->exact &&
          differs_as_allowed(source, item, answer, &verifier->decoded)))
         return true;
-    if (find(flow, COUNT_DIFFERENT, key, "is different from its row") && found.count > 0)
+    if (find(progress, COUNT_DIFFERENT, key, "is different from its row") && found.count > 0)
         keep_fields(verifier->session, tier, key, &found);
     return false;
 }
 
 static void on_value(void *context, uint64_t tag, struct slice key, const reply *answer) {
-    const struct flow *flow = context;
-    const struct verifier *verifier = verifier_of(flow);
-    const struct tier *tier = flow->source->tier;
+    const struct tier_progress *progress = context;
+    const struct verifier *verifier = verifier_of(progress);
+    const struct tier *tier = progress->source->tier;
     const enum stored_type type = tier->value.type;
     if (tag == LARGE_ITEM && verifier->large_item == NULL)
         return; /* the command has failed, and the item is gone */
     struct item item =
         tag == LARGE_ITEM ? *verifier->large_item : page_item(&verifier->awaited, tag);
     item.key = key;
-    flow->result->tally.counts[COUNT_REDIS_KEYS]++;
+    progress->result->tally.counts[COUNT_REDIS_KEYS]++;
     if (reply_is_error(answer))
-        find(flow, COUNT_WRONG_TYPE, key, show("is not a %s", stored_type_name(type)).text);
+        find(progress, COUNT_WRONG_TYPE, key, show("is not a %s", stored_type_name(type)).text);
     else if (store_is_absent(type, answer))
-        find(flow, COUNT_ABSENT, key, "is absent");
-    else if (matches_row(flow, &item, key, answer) && envelope_has_stamp(tier) &&
+        find(progress, COUNT_ABSENT, key, "is absent");
+    else if (matches_row(progress, &item, key, answer) && envelope_has_stamp(tier) &&
              !(envelope_stamp(tier, reply_text(answer)) > session_time(verifier->session)))
-        find(flow, COUNT_ABSENT, key, "is past its logical expiry");
+        find(progress, COUNT_ABSENT, key, "is past its logical expiry");
 }
 
 static void on_value_without_row(void *context, uint64_t tag, struct slice key,
                                  const reply *answer) {
     (void)tag;
-    const struct flow *flow = context;
-    struct verifier *verifier = verifier_of(flow);
-    const struct tier *tier = flow->source->tier;
+    const struct tier_progress *progress = context;
+    struct verifier *verifier = verifier_of(progress);
+    const struct tier *tier = progress->source->tier;
     arena_clear(&verifier->decoded);
     if (!reply_is_error(answer) && store_is_absent(tier->value.type, answer))
         return;
     struct difference found;
     if (!is_enough(verifier, held_judge(tier, &(struct item){ITEM_MISSING, .key = key}, answer,
                                         &verifier->decoded, &found)))
-        find(flow, COUNT_DIFFERENT, key, "holds a value, but has no row");
+        find(progress, COUNT_DIFFERENT, key, "holds a value, but has no row");
 }
 
 /* A marker may have expired, which is fine. A value in its place belongs to a deleted row. */
 static void on_marker(void *context, uint64_t tag, struct slice key, const reply *answer) {
-    const struct flow *flow = context;
+    const struct tier_progress *progress = context;
     if (reply_is_error(answer))
-        find(flow, COUNT_WRONG_TYPE, key,
-             show("is not a %s", stored_type_name(flow->source->tier->value.type)).text);
+        find(progress, COUNT_WRONG_TYPE, key,
+             show("is not a %s", stored_type_name(progress->source->tier->value.type)).text);
     else
         on_value_without_row(context, tag, key, answer);
 }
@@ -271,9 +273,9 @@ static void on_ttl_without_row(void *context, uint64_t tag, struct slice key, co
     (void)tag;
     if (reply_number(answer) != -1 && reply_number(answer) <= LONGEST_NULL_MARKER_MS)
         return;
-    const struct flow *flow = context;
-    struct redis *redis = verifier_of(flow)->session->redis;
-    store_add_read(redis_command(redis), flow->source->tier->value.type, key);
+    const struct tier_progress *progress = context;
+    struct redis *redis = verifier_of(progress)->session->redis;
+    store_add_read(redis_command(redis), progress->source->tier->value.type, key);
     redis_push(redis, &(struct request){.key = key,
                                         .handler = on_value_without_row,
                                         .context = context,
@@ -286,28 +288,29 @@ static bool pace(void *context, struct slice name, struct error *err) {
     return session_pace(session, &session->key_pacer, 1, err);
 }
 
-static struct store_call call_for(struct flow *flow, struct slice key, reply_handler *handler) {
-    struct verifier *verifier = verifier_of(flow);
+static struct store_call call_for(struct tier_progress *progress, struct slice key,
+                                  reply_handler *handler) {
+    struct verifier *verifier = verifier_of(progress);
     return (struct store_call){verifier->session->redis,
-                               flow->source->tier,
+                               progress->source->tier,
                                key,
                                &verifier->name,
-                               {.handler = handler, .context = flow},
+                               {.handler = handler, .context = progress},
                                pace};
 }
 
 /* For a key that has no row, in a tier without markers. */
-static bool check_gone(struct flow *flow, struct slice key, struct error *err) {
-    const struct store_call call = call_for(flow, key, on_ttl_without_row);
-    return flow_shares_keys(flow) || store_ttl(&call, err);
+static bool check_gone(struct tier_progress *progress, struct slice key, struct error *err) {
+    const struct store_call call = call_for(progress, key, on_ttl_without_row);
+    return shares_keys_with_skipped_tier(progress) || store_ttl(&call, err);
 }
 
-static bool end_tier(void *context, struct flow *flow, struct error *err) {
+static bool end_tier(void *context, struct tier_progress *progress, struct error *err) {
     struct verifier *verifier = context;
-    if (!flow->source->tier->can.has_rows)
+    if (!progress->source->tier->can.has_rows)
         return copy_check_flush(&verifier->copies, err);
-    return !flow_lacks_constant_key(flow) ||
-           check_gone(flow, flow->source->tier->key.literals[0], err);
+    return !progress_lacks_constant_key(progress) ||
+           check_gone(progress, progress->source->tier->key.literals[0], err);
 }
 
 static bool before_read(void *context, struct slice name, struct error *err) {
@@ -344,32 +347,34 @@ static bool read_copies(struct verifier *verifier, struct store_call *read, cons
     return store_read(read, err);
 }
 
-static bool take(void *context, struct flow *flow, const struct item *item, struct error *err) {
+static bool take(void *context, struct tier_progress *progress, const struct item *item,
+                 struct error *err) {
     struct verifier *verifier = context;
-    const struct tier *tier = flow->source->tier;
+    const struct tier *tier = progress->source->tier;
     if (!tier->can.has_rows)
-        return copy_check_add(&verifier->copies, flow, item, err);
+        return copy_check_add(&verifier->copies, progress, item, err);
     if (item->kind == ITEM_MISSING && tier->missing.bytes.data == NULL)
-        return check_gone(flow, item->key, err);
+        return check_gone(progress, item->key, err);
     const bool is_marker = item->kind == ITEM_MISSING;
     const bool expires =
         is_marker || !tier->logical_expiry.enabled || !isinf(tier->logical_expiry.grace);
-    struct store_call ttl = call_for(flow, item->key, on_ttl),
-                      read = call_for(flow, item->key, is_marker ? on_marker : on_value);
+    struct store_call ttl = call_for(progress, item->key, on_ttl),
+                      read = call_for(progress, item->key, is_marker ? on_marker : on_value);
     ttl.before_copy = NULL; /* the read pays the rate limit for both */
     read.before_copy = before_read;
     read.request.expected_error = "WRONGTYPE";
     verifier->value_bytes = item->value.length;
     if ((expires && !store_ttl(&ttl, err)) || !read_copies(verifier, &read, item, err))
         return false;
-    flow->result->tally.counts[is_marker ? COUNT_MARKERS : COUNT_WRITTEN]++;
+    progress->result->tally.counts[is_marker ? COUNT_MARKERS : COUNT_WRITTEN]++;
     return true;
 }
 
-static bool judge_bad_row(struct flow *flow, const struct item *item, struct error *err) {
+static bool judge_bad_row(struct tier_progress *progress, const struct item *item,
+                          struct error *err) {
     if (item_is_conflict(item))
-        find(flow, COUNT_DIFFERENT, item->key, "has two rows with different values");
-    return warn_of_bad_row(flow, item, err);
+        find(progress, COUNT_DIFFERENT, item->key, "has two rows with different values");
+    return warn_of_bad_row(progress, item, err);
 }
 
 /* Tiers get equal parts of the sample, so that a small hot tier is still checked. What one tier
@@ -377,19 +382,21 @@ static bool judge_bad_row(struct flow *flow, const struct item *item, struct err
 static bool share_out_sample(struct transfer *transfer, uint64_t sample, struct error *err) {
     uint64_t total;
     /* An estimate of a split tier's size would not give each row the same chance. */
-    for (struct flow *flow = transfer->flows; flow < transfer->flows + transfer->flow_count; flow++)
-        if (source_sample(flow->source) != NULL && !source_count(flow->source, err))
+    for (struct tier_progress *progress = transfer->tiers;
+         progress < transfer->tiers + transfer->tier_count; progress++)
+        if (source_sample(progress->source) != NULL && !source_count(progress->source, err))
             return false;
     if (!transfer_count(transfer, &total, err))
         return false;
-    for (size_t i = 0; i < transfer->flow_count; i++)
-        transfer->flows[i].sample = 0;
+    for (size_t i = 0; i < transfer->tier_count; i++)
+        transfer->tiers[i].sample = 0;
     for (uint64_t left = MIN(sample, total); left > 0;) {
-        const uint64_t equal_part = MAX(left / MAX(transfer->flow_count, 1), 1);
-        for (struct flow *flow = transfer->flows; flow < transfer->flows + transfer->flow_count;
-             flow++) {
-            const uint64_t part = MIN(MIN(equal_part, left), flow->source->count - flow->sample);
-            flow->sample += part;
+        const uint64_t equal_part = MAX(left / MAX(transfer->tier_count, 1), 1);
+        for (struct tier_progress *progress = transfer->tiers;
+             progress < transfer->tiers + transfer->tier_count; progress++) {
+            const uint64_t part =
+                MIN(MIN(equal_part, left), progress->source->count - progress->sample);
+            progress->sample += part;
             left -= part;
         }
     }

@@ -24,7 +24,7 @@ struct tally {
 
 #define EMPTY_TALLY ((struct tally){.first = INT64_MAX, .shortest = INT64_MAX})
 
-static void tally_free(struct tally *tally) {
+static void expiry_counts_free(struct tally *tally) {
     number_map_free(&tally->moments);
     number_map_free(&tally->ttls);
 }
@@ -120,7 +120,7 @@ TEST(ttls_fill_the_range_of_their_spread) {
         assert_int_equal(tally.shortest, cases[i].low);
         assert_int_equal(tally.longest, cases[i].high);
         assert_int_equal(tally.ttls.count, cases[i].high - cases[i].low + 1);
-        tally_free(&tally);
+        expiry_counts_free(&tally);
     }
 }
 
@@ -134,7 +134,7 @@ TEST(no_ttl_gets_much_more_than_its_share) {
         run.seconds_a_key = 0.01;
         struct tally tally = schedule_alone(run, &rule, keys);
         assert_in_range(peak(&tally.ttls), 1, keys / width + 3);
-        tally_free(&tally);
+        expiry_counts_free(&tally);
     }
 }
 
@@ -156,9 +156,9 @@ TEST(the_seed_decides_the_ttls) {
                  other = schedule_alone(run_at(NOON, 2), &rule, 1);
     assert_int_equal(one.shortest, again.shortest);
     assert_int_not_equal(one.shortest, other.shortest);
-    tally_free(&one);
-    tally_free(&again);
-    tally_free(&other);
+    expiry_counts_free(&one);
+    expiry_counts_free(&again);
+    expiry_counts_free(&other);
 }
 
 TEST(hold_until_moves_the_whole_range) {
@@ -169,7 +169,7 @@ TEST(hold_until_moves_the_whole_range) {
         assert_int_equal(tally.first, rule.hold_until);
         assert_int_equal(tally.last, rule.hold_until + 359);
         assert_int_equal(peak(&tally.moments), 10);
-        tally_free(&tally);
+        expiry_counts_free(&tally);
     }
 }
 
@@ -179,7 +179,7 @@ TEST(a_hold_that_has_passed_changes_nothing) {
     struct tally tally = schedule_alone(run_at(NOON, 1), &rule, 361);
     assert_int_equal(tally.shortest, 3600);
     assert_int_equal(tally.longest, 3960);
-    tally_free(&tally);
+    expiry_counts_free(&tally);
 }
 
 /* Each range of 20 minutes begins 10 minutes before its window opens. */
@@ -206,7 +206,7 @@ TEST(expiries_step_over_a_window_and_keep_their_spread) {
         assert_int_equal(tally.first, cases[i].opens - 600);
         assert_int_equal(tally.last, cases[i].opens + cases[i].lasts + 599);
         assert_int_equal(peak(&tally.moments), 5);
-        tally_free(&tally);
+        expiry_counts_free(&tally);
     }
 }
 
@@ -222,8 +222,8 @@ TEST(the_range_widens_just_enough_for_the_limit) {
         assert_int_equal(peak(&crowded.moments), 10);
         assert_int_equal(crowded.shortest, 1000);
         assert_int_equal(crowded.longest, 1499);
-        tally_free(&roomy);
-        tally_free(&crowded);
+        expiry_counts_free(&roomy);
+        expiry_counts_free(&crowded);
     }
 }
 
@@ -239,7 +239,7 @@ TEST(tiers_share_the_limit) {
         assert_int_equal(peak(&tally.moments), 10);
         assert_in_range(tally.longest, 1269, 1272); /* 2,700 keys need 270 seconds */
         number_map_free(&run.ledger);
-        tally_free(&tally);
+        expiry_counts_free(&tally);
     }
 }
 
@@ -257,7 +257,7 @@ TEST(shards_add_up_to_the_limit) {
         }
         assert_int_equal(peak(&tally.moments), limits[i]);
         assert_in_range(tally.longest, 1000, 1004 + 2400 / limits[i]);
-        tally_free(&tally);
+        expiry_counts_free(&tally);
     }
 }
 
@@ -334,7 +334,7 @@ TEST(the_rules_hold_together_while_time_passes) {
         expect_outside_windows(&tally, &rule);
         if (rule.max_expiries_per_second > 0)
             assert_in_range(peak(&tally.moments), 1, rule.max_expiries_per_second);
-        tally_free(&tally);
+        expiry_counts_free(&tally);
     }
 }
 

@@ -39,15 +39,15 @@ TEST(max_missing_itself_is_allowed) {
 TEST(the_bad_row_past_the_limit_is_named_by_key_or_number) {
     const struct tier tier = {.name = "t", .write.max_bad_rows = 30};
     struct tier_result result = {.tally.counts[COUNT_BAD] = 30};
-    struct flow flow = {.source = &(struct source){.tier = &tier}, .result = &result};
+    struct tier_progress progress = {.source = &(struct source){.tier = &tier}, .result = &result};
     struct item row = {ITEM_BAD, .row_number = 4, .key = LITERAL(""), .value = LITERAL("why")};
     struct error err;
-    assert_true(limit_bad_rows(&flow, &row, &err));
+    assert_true(limit_bad_rows(&progress, &row, &err));
     result.tally.counts[COUNT_BAD]++;
-    assert_fails(limit_bad_rows(&flow, &row, &err), err, ERROR_FAILED,
+    assert_fails(limit_bad_rows(&progress, &row, &err), err, ERROR_FAILED,
                  "tier \"t\": bad row number 4: why");
     row.key = LITERAL("k");
-    assert_fails(limit_bad_rows(&flow, &row, &err), err, ERROR_FAILED,
+    assert_fails(limit_bad_rows(&progress, &row, &err), err, ERROR_FAILED,
                  "tier \"t\": bad row for key \"k\": why");
 }
 

@@ -5,7 +5,7 @@
 #include "source/source.h"
 
 /* One tier's progress in a transfer. */
-struct flow {
+struct tier_progress {
     struct transfer *transfer;
     size_t index;
     struct source *source;
@@ -27,16 +27,19 @@ struct flow {
 
 struct sink {
     /* Sets the state of a page's keys before their rows are read. May be NULL. */
-    bool (*screen)(void *context, struct flow *flow, struct page *page, struct error *err);
+    bool (*screen)(void *context, struct tier_progress *progress, struct page *page,
+                   struct error *err);
     /* Gets each key once, and counts it as written or kept. ITEM_MISSING asks for a marker. */
-    bool (*take)(void *context, struct flow *flow, const struct item *item, struct error *err);
+    bool (*take)(void *context, struct tier_progress *progress, const struct item *item,
+                 struct error *err);
     /* Follows each page of a tier that has write.recheck or a rebuild_lock. May be NULL. */
-    bool (*end_page)(void *context, struct flow *flow, struct error *err);
+    bool (*end_page)(void *context, struct tier_progress *progress, struct error *err);
     /* Follows a tier's last item. May be NULL. */
-    bool (*end_tier)(void *context, struct flow *flow, struct error *err);
-    /* Fail if a bad row, or a tier that has ended, is unacceptable (judges.h). Both may be NULL. */
-    bool (*judge_bad_row)(struct flow *flow, const struct item *item, struct error *err);
-    bool (*judge_tier)(struct flow *flow, struct error *err);
+    bool (*end_tier)(void *context, struct tier_progress *progress, struct error *err);
+    /* Fail if a bad row, or a tier that has ended, is unacceptable (limits.h). Both may be NULL. */
+    bool (*judge_bad_row)(struct tier_progress *progress, const struct item *item,
+                          struct error *err);
+    bool (*judge_tier)(struct tier_progress *progress, struct error *err);
     void *context;
     bool defers_verdicts; /* a tier that `judge_tier` blocks does not stop the later tiers */
     bool needs_only_keys; /* entries are not looked up, and a bad row's key is taken too */
@@ -56,14 +59,15 @@ struct transfer {
     struct sink sink;
     struct transfer_settings
         settings; /* the session's, unless they are changed before the first item */
-    struct flow *flows;
-    size_t flow_count;
-    struct key_set claims; /* the keys that a tier has named, to find duplicates */
-    bool keeps_claims;     /* the caller needs them all afterwards */
+    struct tier_progress *tiers;
+    size_t tier_count;
+    struct key_set named_keys; /* the keys that a tier has named, to find duplicates */
+    bool keeps_named_keys;     /* the caller needs them all afterwards */
     struct page page;
 };
 
 /* The number of the tier's items that are in the transfer's shard. */
-static inline uint64_t flow_size(const struct flow *flow) {
-    return flow->transfer->settings.shard.count == 1 ? flow->source->total : flow->source->count;
+static inline uint64_t progress_size(const struct tier_progress *progress) {
+    return progress->transfer->settings.shard.count == 1 ? progress->source->total
+                                                         : progress->source->count;
 }
