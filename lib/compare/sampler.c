@@ -5,6 +5,7 @@
 #include "protocol/info.h"
 #include "protocol/resp.h"
 #include "redis/observe.h"
+#include "redis/presence.h"
 #include "store/store.h"
 
 #include <stdio.h>
@@ -238,7 +239,7 @@ static bool is_due(struct read_pass *reading, const struct cached_key *cached) {
 
 static void add_question(struct buffer *out, enum read_step step, const struct stored_value *of) {
     if (step == ASK_USAGE)
-        RESP(out, LITERAL("MEMORY"), LITERAL("USAGE"), of->key);
+        redis_add_size_question(out, of->key);
     else if (step == ASK_VALUE)
         store_add_read(out, of->type, of->key);
     else

@@ -23,13 +23,19 @@ static void on_ttl(void *context, uint64_t index, struct slice key, const reply 
     redis_note_read(probe->redis, probe->sizes[index] > 0);
 }
 
+/* By default Redis samples five members, and so misses the one large field of a row. Asking for all
+ * would stall it on a large collection. */
+void redis_add_size_question(struct buffer *out, struct slice key) {
+    RESP(out, LITERAL("MEMORY"), LITERAL("USAGE"), key, LITERAL("SAMPLES"), LITERAL("256"));
+}
+
 static bool ask(struct probe *probe, const struct slice *keys, size_t from, size_t to,
                 struct error *err) {
     struct redis *redis = probe->redis;
     const bool silently = !redis->denies_memory && !redis->settings->proxy;
     for (size_t i = from; i < to; i++) {
         if (silently)
-            RESP(redis_command(redis), LITERAL("MEMORY"), LITERAL("USAGE"), keys[i]);
+            redis_add_size_question(redis_command(redis), keys[i]);
         else
             RESP(redis_command(redis), LITERAL("PTTL"), keys[i]);
         const struct request request = {.key = keys[i],

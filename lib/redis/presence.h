@@ -4,6 +4,9 @@
 
 #include "redis/redis.h"
 
+/* Adds the command that asks for a key's bytes. */
+void redis_add_size_question(struct buffer *out, struct slice key);
+
 /* Sets `present[i]` for each of `keys`. */
 bool redis_find_present(struct redis *redis, const struct slice *keys, size_t count, bool *present,
                         struct error *err);

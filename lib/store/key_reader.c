@@ -1,6 +1,7 @@
 #include "store/key_reader.h"
 
 #include "protocol/resp.h"
+#include "redis/presence.h"
 #include "value/digest.h"
 
 #include <math.h>
@@ -151,7 +152,7 @@ static void take_type(struct key_read *read, const reply *answer) {
     read->kind = stored_type_named(name, &read->copied.type) ? KIND_PLAIN
                  : slice_equal(name, LITERAL("stream"))      ? KIND_STREAM
                                                              : KIND_OTHER;
-    RESP(key_read_command(read), LITERAL("MEMORY"), LITERAL("USAGE"), buffer_slice(&read->key));
+    redis_add_size_question(key_read_command(read), buffer_slice(&read->key));
     push(read, on_size, "");
 }
 

@@ -119,6 +119,15 @@ def test_reading_values_does_not_make_redis_evict(preheat, db, redis):
         assert evicted(redis) == 0, command
 
 
+def test_one_large_field_among_many_does_not_hide_a_hash_s_size(preheat, db, redis):
+    small = ", ".join(f"{n} AS field_{n}" for n in range(60))
+    plan = preheat.plan(tier(value="hash", query=f"SELECT id, repeat(name, 20) AS name, {small} FROM items WHERE id <= 400"))
+    preheat("run", plan)
+    leave_free(redis, 900)
+    preheat("preview", plan)
+    assert evicted(redis) == 0
+
+
 def test_a_running_follow_removes_a_key_that_it_has_no_room_for(preheat, db, redis):
     leave_free(redis, 12000)
     ready = preheat.directory / "ready"
