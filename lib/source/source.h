@@ -44,7 +44,8 @@ struct source_kind {
     bool (*lookup_add)(struct lookup *lookup, const struct item *entry, struct error *err);
     bool (*lookup_flush)(struct lookup *lookup, struct error *err);
     void (*lookup_close)(struct lookup *lookup);
-    /* The rest may be NULL. */
+    /* `stream` may be NULL without `can_stream`, and `lookup_*` without `has_entries`. The rest may
+     * always be. */
     bool (*read_whole)(struct source *source,
                        struct error *err); /* into `items`, in place of `read` */
     struct source_sample *(*sample)(const struct source *source);
@@ -118,7 +119,8 @@ static inline bool source_knows_keys(const struct source *source) {
 }
 
 /* Reads the rows of `entries`, or all rows if the source does not know its keys. `restart` says
- * that the items so far were a cut-off result. Neither callback may wait. */
+ * that the items so far were a cut-off result, and may be NULL with `entries`. Neither callback may
+ * wait. */
 bool source_read(struct source *source, struct spool *entries, item_handler *handler,
                  void (*restart)(void *context), void *context, struct error *err);
 
