@@ -7,8 +7,8 @@
 #include "redis/observe.h"
 #include "session/session.h"
 #include "source/source.h"
-#include "store/keyspace_scan.h"
 #include "store/key_reader.h"
+#include "store/keyspace_scan.h"
 
 #include <inttypes.h>
 
