@@ -229,10 +229,10 @@ static bool name_tables(struct postgres *pg, const json_t *lists, struct query_r
     return ok;
 }
 
-/* `watched` are the tier's links so far. */
+/* The tier's links so far are those from `first` on. */
 static bool query_reads_find(struct postgres *pg, const struct statement *statement,
-                             const struct template *key, const struct watch_link *watched,
-                             size_t watched_count, struct query_reads *reads, struct arena *arena,
+                             const struct template *key, const struct watch_links *links,
+                             size_t first, struct query_reads *reads, struct arena *arena,
                              struct error *err) {
     *reads = (struct query_reads){0};
     struct buffer text = {0};
@@ -243,9 +243,10 @@ static bool query_reads_find(struct postgres *pg, const struct statement *statem
     if (ok && plan == NULL)
         ok = failure(err, ERROR_FAILED, "the query's EXPLAIN is not readable JSON");
     walk(json_object_get(json_array_get(plan, 0), "Plan"), false, &findings);
-    for (size_t i = 0; i < watched_count; i++)
-        json_array_append_new(json_object_get(lists, "watched"),
-                              json_pack("[ss]", watched[i].table.schema, watched[i].table.name));
+    for (size_t i = first; i < links->count; i++)
+        json_array_append_new(
+            json_object_get(lists, "watched"),
+            json_pack("[ss]", links->at[i].table.schema, links->at[i].table.name));
     ok = ok && name_tables(pg, lists, reads, arena, err);
     reads->has_limit = findings.limits > 0;
     reads->has_window = findings.windows > windows_within_key(statement->body, key);
@@ -478,9 +479,8 @@ static bool link_tier(struct target *target, const struct tier *tier, struct err
     if (!link_target(target, &tier->query, err))
         return false;
     target->place = tier->query.place;
-    if (!query_reads_find(target->session->pg, &target->statement, &tier->key,
-                          links->count > first ? &links->at[first] : NULL, links->count - first,
-                          &reads, &links->arena, err))
+    if (!query_reads_find(target->session->pg, &target->statement, &tier->key, links, first, &reads,
+                          &links->arena, err))
         return false;
     if (links->count == first)
         return link_all(target, &reads, err);

@@ -149,8 +149,8 @@ def test_a_running_follow_removes_a_key_that_it_has_no_room_for(preheat, db, red
 def test_a_busy_cache_with_room_is_no_alarm(preheat, db, redis):
     leave_free(redis, 12000)
 
-    def application():
-        (changed,), = db("UPDATE items SET name = name || '+' WHERE id = (SELECT 1 + (random() * 3999)::int) RETURNING id")
+    def application():  # it changes one row in 40, so however long the jobs take, verify's 5% is not reached
+        (changed,), = db("UPDATE items SET name = name || '+' WHERE id = (SELECT 40 * (1 + (random() * 99)::int)) RETURNING id")
         redis("DEL", f"item:{changed}")
 
     with Background(application, 0.002):
