@@ -221,5 +221,7 @@ def test_random_faults(preheat, redis, fragile_postgres, seed):
     if report.code == 0:
         assert sum(report.counts("written", "kept")) == len(model.keys)
     elif report.code != -signal.SIGKILL:
-        assert set(injected) & DESTRUCTIVE or report["totals"]["written"] <= len(held)
+        written, removed = report.counts("written", "invalidated")  # a stop removes what it has not rechecked
+        assert plan["write"]["recheck"] or removed == 0
+        assert set(injected) & DESTRUCTIVE or written - removed <= len(held)
         assert len(held) <= sum(report.counts("written", "kept", "pending")) or "writing them again" in report.stderr
