@@ -118,18 +118,18 @@ def test_under_a_rate_limit_a_page_of_copies_fits_its_mutexes(preheat, db, redis
 
 
 def test_its_own_mutexes_that_a_snapshot_brings_back_do_not_hold_it_off(preheat, db, redis):
-    held = {**HOT, "query": LOOKUP + " AND (SELECT pg_advisory_xact_lock_shared(1)) IS NOT NULL"}
-    db("SELECT pg_advisory_lock(1)")
+    # Each step's read waits for an advisory lock of its own.
+    held = {**HOT, "query": LOOKUP + " AND (SELECT pg_advisory_xact_lock_shared(CASE WHEN 50 = ANY($1) THEN 2 ELSE 1 END)) IS NOT NULL"}
+    db("SELECT pg_advisory_lock(1), pg_advisory_lock(2)")
     job = preheat.start("run", preheat.plan(held, write={"rebuild_lock": {"key": "lock:{id}", "ttl": "1m"}, "recheck": False},
                                             rollout=[10, 100]))
-    wait_for(lambda: sessions(db, "wait_event = 'advisory'"))
+    wait_for(lambda: redis("EXISTS", "lock:5") and sessions(db, "wait_event = 'advisory'"))
     redis("SAVE")
-    # This queues behind the first step's read, and so holds up the second's.
-    db("SELECT pg_advisory_unlock(1); SELECT pg_advisory_lock(1)")
+    db("SELECT pg_advisory_unlock(1)")
     wait_for(lambda: redis("EXISTS", "lock:50") and sessions(db, "wait_event = 'advisory'"))
     redis.stop()
     redis.start()
-    db("SELECT pg_advisory_unlock(1)")
+    db("SELECT pg_advisory_unlock(2)")
     assert job.finish().counts("written", "kept") == (50, 0)
     assert redis.keys() == item_keys(range(1, 51))
 
