@@ -51,7 +51,7 @@ static bool output_files(const struct call *call, const struct report *report, s
     if (call->junit == NULL && call->metrics == NULL && call->termination_log == NULL)
         return true;
     json_t *json = report_json(report);
-    struct buffer junit = {0}, metrics = {0}, line = {0};
+    SCOPED(buffer) junit = {0}, metrics = {0}, line = {0};
     junit_render(&junit, json);
     metrics_render(&metrics, json, clock_unix());
     add_outcome_line(&line, report, json);
@@ -59,9 +59,6 @@ static bool output_files(const struct call *call, const struct report *report, s
     ok &= call->metrics == NULL || file_replace(call->metrics, buffer_slice(&metrics), err);
     ok &= call->termination_log == NULL ||
           file_overwrite(call->termination_log, buffer_slice(&line), err);
-    buffer_free(&junit);
-    buffer_free(&metrics);
-    buffer_free(&line);
     json_decref(json);
     return ok;
 }
@@ -96,12 +93,10 @@ static bool execute(const struct call *call, const struct command *command, stru
         plan_default(plan);
     else if (!plan_load(plan, call->options.plans.at[0], call_uses_tiers(call), problems))
         return problems_check(problems, err);
-    struct session session = session_create(plan, &call->options, result, problems);
+    SCOPED(session) session = session_create(plan, &call->options, result, problems);
     check_warnings(&session, plan);
-    const bool ok = (!call_uses_tiers(call) || check_options(&session, err)) &&
-                    command->ops->perform(&session, err);
-    session_free(&session);
-    return ok;
+    return (!call_uses_tiers(call) || check_options(&session, err)) &&
+           command->ops->perform(&session, err);
 }
 
 /* Rewrites the report files after each pass, so that refresh --every can be monitored. */
@@ -123,11 +118,11 @@ static void report_pass(const void *context, const struct result *result, const 
 static int run(const struct call *call, bool is_valid, struct error *err) {
     const double started = clock_now();
     const struct command *command = is_valid && call->dry_run ? &commands[PREVIEW] : call->command;
-    struct plan plan = {0};
-    struct result result = {0};
+    SCOPED(plan) plan = {0};
+    SCOPED(result) result = {0};
     if (is_valid)
         result.own = arena_allocate(&result.arena, 1, command->ops->result_size);
-    struct problems problems = {0};
+    SCOPED(problems) problems = {0};
     const bool ok = is_valid && execute(call, command, &plan, &result, &problems, err);
     signals_check(&(struct error){0}); /* the work is over, so a late signal changes nothing */
     const int exit_code =
@@ -137,11 +132,8 @@ static int run(const struct call *call, bool is_valid, struct error *err) {
                                             .problems = &problems,
                                             .error = ok ? NULL : err,
                                             .seconds = clock_now() - started});
-    problems_free(&problems);
     if (is_valid && command->ops->free_result != NULL)
         command->ops->free_result(result.own);
-    result_free(&result);
-    plan_free(&plan);
     return exit_code;
 }
 

@@ -20,7 +20,7 @@ bool child_is_runnable(const char *program, const char *directory) {
                                         : strchr(program, '/') ? directory
                                         : search               ? search
                                                                : "/bin:/usr/bin");
-    struct buffer path = {0};
+    SCOPED(buffer) path = {0};
     bool found = false;
     while (!found && directories.length > 0) {
         path.length = 0;
@@ -28,7 +28,6 @@ bool child_is_runnable(const char *program, const char *directory) {
         buffer_printf(&path, "/%s", program);
         found = access(buffer_text(&path), X_OK) == 0;
     }
-    buffer_free(&path);
     return found;
 }
 
@@ -107,12 +106,11 @@ static void keep_last_line(struct child *child) {
     const struct slice line = slice_trim(buffer_slice(&child->line));
     if (line.length == 0 || child->is_mid_line)
         return;
-    struct buffer safe = {0};
+    SCOPED(buffer) safe = {0};
     text_add_printable(&safe, line);
     text_hide_secrets(buffer_text(&safe));
     const struct slice start = text_prefix(slice_of(safe.data), sizeof child->last_line.text - 1);
     child->last_line = show("%.*s", (int)start.length, start.data);
-    buffer_free(&safe);
 }
 
 static void log_pending_line(struct child *child) {

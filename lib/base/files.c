@@ -45,7 +45,7 @@ bool file_replace(const char *path, struct slice content, struct error *err) {
     const bool exists = lstat(path, &status) == 0;
     if (exists && !S_ISREG(status.st_mode))
         return file_overwrite(path, content, err);
-    struct buffer aside = {0};
+    SCOPED(buffer) aside = {0};
     buffer_printf(&aside, "%s.%" PRIx64 ".tmp", path, random_entropy());
     const bool ok =
         (write_whole(create_like(buffer_text(&aside), exists ? &status : NULL), content) &&
@@ -53,7 +53,6 @@ bool file_replace(const char *path, struct slice content, struct error *err) {
         cannot_write(path, err);
     if (!ok)
         remove(aside.data);
-    buffer_free(&aside);
     return ok;
 }
 

@@ -66,15 +66,13 @@ static void write_text(enum log_level level, const char *message, const char *hi
 }
 
 static void write_entry(enum log_level level, const char *message, const char *hint) {
-    struct buffer safe_message = {0}, safe_hint = {0};
+    SCOPED(buffer) safe_message = {0}, safe_hint = {0};
     text_add_printable(&safe_message, slice_of(message));
     text_add_printable(&safe_hint, slice_of(hint));
     flockfile(stderr);
     (settings.format == LOG_JSON ? write_json : write_text)(
         level, buffer_text(&safe_message), *hint != '\0' ? buffer_text(&safe_hint) : NULL);
     funlockfile(stderr);
-    buffer_free(&safe_message);
-    buffer_free(&safe_hint);
 }
 
 void log_line(enum log_level level, const char *format, ...) {
@@ -98,7 +96,7 @@ static void draw_bar(const char *label, double share, const char *figures) {
     ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
     const int columns = size.ws_col > 0 ? size.ws_col : 80;
     const int width = MIN(30, columns - (int)strlen(label) - (int)strlen(figures) - 6);
-    struct buffer line = {0};
+    SCOPED(buffer) line = {0};
     buffer_printf(&line, "%s ", label);
     if (!isnan(share) && width >= 5) {
         for (int i = 0; i < width + 2; i++)
@@ -110,7 +108,6 @@ static void draw_bar(const char *label, double share, const char *figures) {
     }
     buffer_add(&line, slice_of(figures));
     fprintf(stderr, "\r%.*s\033[K", columns - 1, buffer_text(&line));
-    buffer_free(&line);
     progress.drawn = true;
 }
 

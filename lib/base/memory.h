@@ -15,6 +15,9 @@ void *huge_pages_map(size_t size);
 #define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
 #define PRINTF_LIKE(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 
+/* Declares a `struct tag` that `tag_free` frees when it goes out of scope. */
+#define SCOPED(tag) __attribute__((cleanup(tag##_free))) struct tag
+
 /* Returns `pointer`, or aborts if the allocation that made it failed. */
 void *must(void *pointer) __attribute__((returns_nonnull));
 void *allocate(size_t count, size_t size) __attribute__((returns_nonnull)); /* zeroed */

@@ -16,13 +16,11 @@ static bool file_failure(const char *action, struct error *err) {
 }
 
 static bool create_file(struct spool *spool, struct error *err) {
-    struct buffer path = {0};
+    SCOPED(buffer) path = {0};
     buffer_printf(&path, "%s/preheat.XXXXXX", temporary_directory());
     spool->file = mkostemp(buffer_text(&path), O_CLOEXEC);
     spool->has_file = spool->file >= 0;
-    const bool ok = (spool->has_file && unlink(path.data) == 0) || file_failure("create", err);
-    buffer_free(&path);
-    return ok;
+    return (spool->has_file && unlink(path.data) == 0) || file_failure("create", err);
 }
 
 static bool write_out(struct spool *spool, struct slice bytes, struct error *err) {

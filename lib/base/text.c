@@ -29,10 +29,9 @@ bool base64_decode(struct slice text, struct buffer *out) {
 }
 
 bool base64_decode_in(struct arena *arena, struct slice text, struct slice *bytes) {
-    struct buffer decoded = {0};
+    SCOPED(buffer) decoded = {0};
     const bool ok = base64_decode(text, &decoded);
     *bytes = arena_slice(arena, buffer_slice(&decoded));
-    buffer_free(&decoded);
     return ok;
 }
 
@@ -59,7 +58,7 @@ struct slice text_prefix(struct slice text, size_t limit) {
 }
 
 struct shown show_quoted(struct slice bytes) {
-    struct buffer quoted = {0};
+    SCOPED(buffer) quoted = {0};
     size_t kept = MIN(bytes.length, 120);
     for (;; kept--) {
         quoted.length = 0;
@@ -67,9 +66,7 @@ struct shown show_quoted(struct slice bytes) {
         if (quoted.length < 160)
             break;
     }
-    const struct shown shown = show("%s%s", buffer_text(&quoted), kept < bytes.length ? "..." : "");
-    buffer_free(&quoted);
-    return shown;
+    return show("%s%s", buffer_text(&quoted), kept < bytes.length ? "..." : "");
 }
 
 struct shown show_count(uint64_t count) {

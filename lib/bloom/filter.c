@@ -231,7 +231,7 @@ bool bloom_filter_size(struct bloom_filter *filter, struct error *err) {
 
 bool bloom_filter_send_ids(struct bloom_filter *filter, uint64_t *offset, const struct slice *words,
                            size_t word_count, struct request request, struct error *err) {
-    struct buffer ids = {0};
+    SCOPED(buffer) ids = {0};
     size_t count = 0;
     bool ok = true;
     for (struct slice id; count < IDS_A_COMMAND && *offset < spool_size(&filter->ids) &&
@@ -243,7 +243,6 @@ bool bloom_filter_send_ids(struct bloom_filter *filter, uint64_t *offset, const 
     for (size_t i = 0; i < word_count; i++)
         resp_add(command, words[i]);
     buffer_add(command, buffer_slice(&ids));
-    buffer_free(&ids);
     return ok && redis_send(filter->session->redis, &request, err);
 }
 
@@ -314,8 +313,8 @@ static bool send_ids(struct bloom_filter *filter, struct error *err) {
 
 /* An id that the column cannot hold is left out, as it would fail the whole lookup. */
 static bool send_some(struct bloom_additions *additions, uint64_t *offset, struct error *err) {
-    struct arrays arrays = {.count = 1};
-    struct buffer spelled = {0};
+    SCOPED(arrays) arrays = {.count = 1};
+    SCOPED(buffer) spelled = {0};
     const bool is_checked = type_is_integer(additions->type) || additions->type == TYPE_UUID;
     struct error ignored;
     size_t count = 0;
@@ -334,8 +333,6 @@ static bool send_some(struct bloom_additions *additions, uint64_t *offset, struc
         ok = bloom_filter_look_up(additions->filter, additions->lookup, ids, err) &&
              send_ids(additions->filter, err);
     }
-    arrays_free(&arrays);
-    buffer_free(&spelled);
     return ok;
 }
 

@@ -27,14 +27,13 @@ static const double LONG_MARKER_TTL = 300;
 
 static void warn_of_framework(struct session *session, const struct tier *tier, const char *name) {
     const struct framework *framework = frameworks[tier->cache.framework];
-    struct buffer lines = {0};
+    SCOPED(buffer) lines = {0};
     if (framework->add_warnings != NULL)
         framework->add_warnings(&tier->cache, tier->key.text, tier->missing.bytes, &lines);
     for (struct slice rest = buffer_slice(&lines); rest.length > 0;) {
         const struct slice line = slice_split(&rest, '\n');
         session_warn(session, "tier %s: %.*s", name, (int)line.length, line.data);
     }
-    buffer_free(&lines);
 }
 
 void check_warnings(struct session *session, const struct plan *plan) {
@@ -132,7 +131,7 @@ static bool check_list(struct session *session, const struct tier *tier, struct 
 /* The lists are read even if the plan has other faults, so that one call shows everything. */
 static bool check_plan(struct session *session, struct checked_plan *checked, struct error *err) {
     struct plan plan;
-    struct problems problems = {0};
+    SCOPED(problems) problems = {0};
     bool ok = true;
     if (plan_load(&plan, checked->file, true, &problems))
         check_warnings(session, &plan);
@@ -147,7 +146,6 @@ static bool check_plan(struct session *session, struct checked_plan *checked, st
     checked->problems = problems.total;
     for (size_t i = 0; i < problems.count; i++)
         problems_add(session->problems, (struct place){0}, &problems.at[i]);
-    problems_free(&problems);
     plan_free(&plan);
     return ok;
 }
@@ -187,14 +185,13 @@ static json_t *lists_json(const struct checked_plan *plan) {
 }
 
 static void print_list(FILE *out, const struct checked_list *list) {
-    struct buffer first = {0};
+    SCOPED(buffer) first = {0};
     for (size_t i = 0; i < MIN(list->entries, ENTRIES_SHOWN); i++)
         buffer_printf(&first, "%s %s", i > 0 ? "," : ":",
                       show_quoted(slice_of(list->first[i])).text);
     print_line(out, "  %s: %s %s for %s%s%s", list->tier, show_count(list->entries).text,
                list->entries == 1 ? "entry" : "entries", list->key, buffer_text(&first),
                list->entries > ENTRIES_SHOWN ? ", ..." : "");
-    buffer_free(&first);
 }
 
 static void add_json(json_t *root, const struct result *result) {

@@ -98,13 +98,12 @@ static void add_json(json_t *root, const struct result *result) {
 
 static void print(FILE *out, const struct report *report) {
     const struct discover_result *found = report->result->own;
-    struct buffer line = {0};
+    SCOPED(buffer) line = {0};
     for (size_t i = 0; found->is_done && i < found->hottest.ranking.count; i++) {
         line.length = 0;
         key_list_add_line(&line, ranked_key(&found->hottest.ranking.at[i]));
         fputs(buffer_text(&line), out);
     }
-    buffer_free(&line);
 }
 
 const struct command_ops discover_ops = {

@@ -16,13 +16,12 @@ enum { RELEASE_TRIES = 20 };
 static const double RELEASE_DELAY = 0.1;
 
 static bool print_setup(struct session *session, struct follow_result *result, struct error *err) {
-    struct buffer script = {0};
+    SCOPED(buffer) script = {0};
     const bool ok = session_open_postgres(session, err) && setup_script(session, &script, err);
     if (ok) {
         result->task = TASK_SETUP;
         result->sql = arena_slice(&session->result->arena, buffer_slice(&script)).data;
     }
-    buffer_free(&script);
     return ok;
 }
 

@@ -203,7 +203,7 @@ static bool ask(struct redis *redis, struct live_batch *reading, size_t index, s
 bool live_keys_read(struct session *session, const struct slice *names, size_t count,
                     struct arena *arena, live_value_handler *handler, void *context,
                     struct error *err) {
-    struct arena scratch = {0};
+    SCOPED(arena) scratch = {0};
     bool ok = true;
     for (size_t first = 0; ok && first < count; first += KEYS_AT_ONCE) {
         const size_t size = MIN(count - first, KEYS_AT_ONCE);
@@ -224,7 +224,6 @@ bool live_keys_read(struct session *session, const struct slice *names, size_t c
         }
         arena_clear(&scratch);
     }
-    arena_free(&scratch);
     return ok;
 }
 

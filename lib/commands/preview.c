@@ -386,9 +386,9 @@ static bool check_standby(struct session *session, const struct sources *sources
 
 static bool command_preview(struct session *session, struct error *err) {
     struct rollout_result *own = session->result->own;
-    struct sources sources = {0};
-    struct bloom_filters filters = {0};
-    struct observation observation = {0};
+    SCOPED(sources) sources = {0};
+    SCOPED(bloom_filters) filters = {0};
+    SCOPED(observation) observation = {0};
     struct dry_run dry_run = {0};
     struct traffic_replay replay = {0};
     bool ok = traffic_replay_open(&replay, session, err) &&
@@ -421,9 +421,6 @@ static bool command_preview(struct session *session, struct error *err) {
     session_settle(session);
     traffic_replay_close(&replay);
     dry_run_close(&dry_run);
-    observation_free(&observation);
-    sources_free(&sources);
-    bloom_filters_free(&filters);
     return ok;
 }
 
@@ -464,22 +461,20 @@ static struct shown show_ttl(const struct example *example) {
 }
 
 static void print_whole_example(FILE *out, const struct example *example) {
-    struct buffer value = {0};
+    SCOPED(buffer) value = {0};
     text_add_printable(&value, example->decoded.data != NULL ? example->decoded : example->value);
     fprintf(out, "\n%s, TTL %s\n  %s\n", show_quoted(example->key).text, show_ttl(example).text,
             buffer_text(&value));
-    buffer_free(&value);
 }
 
 static void add_example_row(struct table *table, const struct example *example) {
     enum { SHOWN_BYTES = 100 };
     const struct slice whole = example->is_encoded ? example->decoded : example->value,
                        start = text_prefix(whole, SHOWN_BYTES);
-    struct buffer value = {0};
+    SCOPED(buffer) value = {0};
     text_add_printable(&value, start);
     buffer_add(&value, start.length < whole.length ? LITERAL("...") : LITERAL(""));
     TABLE_ROW(table, show_quoted(example->key).text, show_ttl(example).text, buffer_text(&value));
-    buffer_free(&value);
 }
 
 static void print_examples(FILE *out, const struct result *result) {

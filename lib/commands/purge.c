@@ -149,9 +149,8 @@ static bool remove_again(struct purge *purge, struct error *err) {
 
 /* Fails if Redis may have got removed keys back. */
 static bool confirm(struct redis *redis, struct error *err) {
-    struct observation observation = {0};
+    SCOPED(observation) observation = {0};
     const bool ok = redis_observe(redis, OBSERVE_PRIMARIES, &observation, err);
-    observation_free(&observation);
     if (ok && redis_losses(redis) > 0)
         return failure(
             err, ERROR_TIMEOUT,
@@ -296,8 +295,8 @@ static bool purge_planned(struct purge *purge, const struct sources *sources, st
 static bool purge_by_plan(struct purge *purge, struct error *err) {
     struct session *session = purge->session;
     const struct options *options = session->options;
-    struct sources sources = {0};
-    struct bloom_filters filters = {0};
+    SCOPED(sources) sources = {0};
+    SCOPED(bloom_filters) filters = {0};
     bool ok = session_open_redis(session, options->yes ? REDIS_WRITES : REDIS_READS, err) &&
               session_open_postgres(session, err) && sources_open(&sources, session, err) &&
               (options->outside || bloom_filters_open(&filters, session, err)) &&
@@ -307,8 +306,6 @@ static bool purge_by_plan(struct purge *purge, struct error *err) {
          confirm(session->redis, err);
     session_settle(session);
     transfer_close(&purge->transfer);
-    sources_free(&sources);
-    bloom_filters_free(&filters);
     page_free(&purge->uncounted);
     key_set_free(&purge->copies);
     buffer_free(&purge->name);

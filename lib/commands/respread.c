@@ -133,7 +133,7 @@ static void note_value(void *context, size_t index, const struct live_value *val
         return;
     static const double CLOCKS_DIFFER = 5;
     const double now = session_time(session), end = now + value->ttl;
-    struct arena scratch = {0};
+    SCOPED(arena) scratch = {0};
     const double stamp = stamp_of(value->stored.bytes, now, end + CLOCKS_DIFFER, &scratch);
     expiries->read++;
     const struct framework *framework = frameworks[value->seen.rule.cache.framework];
@@ -142,7 +142,6 @@ static void note_value(void *context, size_t index, const struct live_value *val
     const bool is_early = stamp + CLOCKS_DIFFER < end - jitter_of(session) * value->ttl / 2;
     if (((const struct respread_result *)session->result->own)->lengthens ? has_expiry : is_early)
         expiries->unmoved++;
-    arena_free(&scratch);
 }
 
 /* Reads a few values of each pattern before any TTL is changed. */

@@ -64,7 +64,7 @@ static bool list_keys(struct source *source, struct slice *keys, size_t *count, 
 static bool compare_copy(struct source *source, const char **only_copy, struct error *err) {
     struct session *session = source->session;
     struct copy_sample sample = {source, .only_copy = only_copy};
-    struct arena arena = {0};
+    SCOPED(arena) arena = {0};
     struct slice *keys = arena_allocate(&arena, COPY_SAMPLE, sizeof *keys);
     bool *is_present = arena_allocate(&arena, COPY_SAMPLE, sizeof *is_present);
     size_t count = 0;
@@ -92,7 +92,6 @@ static bool compare_copy(struct source *source, const char **only_copy, struct e
     source->needs_content = needed_content;
     spool_free(&sample.entries);
     number_map_free(&sample.values);
-    arena_free(&arena);
     return ok;
 }
 
@@ -175,7 +174,7 @@ static void take_name(struct tier_sample *sample, struct slice name) {
  * room for a form that recurs. Returns whether any name could be the tier's, or like it. */
 static bool take_scanned(struct tier_sample *sample, const struct page *names) {
     const struct tier *tier = sample->source->tier;
-    struct number_map forms = {0};
+    SCOPED(number_map) forms = {0};
     bool is_any = false;
     for (size_t i = 0; i < names->count && !(is_any && sample->own_count >= sample->most_scanned);
          i++) {
@@ -191,7 +190,6 @@ static bool take_scanned(struct tier_sample *sample, const struct page *names) {
             sample->other_count < (seen == 1 ? LOOKALIKES / 4 : LOOKALIKES))
             add_cached_key(sample, name, excerpt_add(&sample->excerpt, pieces), form);
     }
-    number_map_free(&forms);
     return is_any || sample->other_count > 0;
 }
 
@@ -200,8 +198,8 @@ static bool take_scanned(struct tier_sample *sample, const struct page *names) {
 static void take_first(struct tier_sample *sample, const struct page *names) {
     const struct tier *tier = sample->source->tier;
     const bool has_all = sample->sampler->has_all_names;
-    struct key_set existing = {0};
-    struct buffer copy = {0}, guess = {0};
+    SCOPED(key_set) existing = {0};
+    SCOPED(buffer) copy = {0}, guess = {0};
     for (size_t i = 0; has_all && i < names->count; i++)
         key_set_add(&existing, page_item(names, i).key, 0);
     size_t guessed = has_all ? GUESSED : 0;
@@ -224,9 +222,6 @@ static void take_first(struct tier_sample *sample, const struct page *names) {
         }
         guessed++;
     }
-    key_set_free(&existing);
-    buffer_free(&copy);
-    buffer_free(&guess);
 }
 
 /* Few enough that their rows are not felt under a rate limit. */
@@ -295,12 +290,11 @@ static bool take_endless(struct tier_sample *sample, struct error *err) {
     const size_t scanned = sampler->names.count;
     if (!minds_ttls(sample) || scanned == 0 || (sampler->has_all_names && scanned <= LEAST_SAMPLE))
         return true;
-    struct page names = {0};
+    SCOPED(page) names = {0};
     const double seconds = ENDLESS_SECONDS / (double)sampler->session->result->tier_count;
     const bool ok = sampler_find_endless(sampler, &sample->source->tier->key, seconds, &names, err);
     for (size_t i = 0; i < names.count && sample->own_count < ENDLESS; i++)
         take_name(sample, page_item(&names, i).key);
-    page_free(&names);
     return ok;
 }
 
@@ -409,7 +403,7 @@ static bool lacks_created_keys(const struct tier_sample *sample, struct comparis
     const struct tier *tier = sample->source->tier;
     const struct page *names = &sample->sampler->names;
     struct arena *arena = &sample->source->session->result->arena;
-    struct buffer value_key = {0};
+    SCOPED(buffer) value_key = {0};
     struct comparison found = {
         FINDING_MISNAMED, PROOF_CONTRADICTED,
         .reason = "Cache::flexible needs such a key beside each value, and no tier gives it",
@@ -428,7 +422,6 @@ static bool lacks_created_keys(const struct tier_sample *sample, struct comparis
         if (found.keys[FINDING_MISNAMED]++ == 0)
             found.key = key_masked(arena_slice(arena, name), arena);
     }
-    buffer_free(&value_key);
     /* A few may be of other keys that the template happens to take, such as product:featured. */
     const bool lacks = 2 * found.keys[FINDING_MISNAMED] > values;
     if (lacks)
@@ -552,15 +545,13 @@ static bool sample_and_judge(const struct task *task, struct sampler *sampler, e
 
 bool compare_keys(struct source *source, const struct slice *names, size_t name_count,
                   struct comparison *comparison, struct error *err) {
-    struct sampler sampler = sampler_of_job(source->session);
+    SCOPED(sampler) sampler = sampler_of_job(source->session);
     sampler.was_scanned = true;
     sampler.has_all_names = name_count > 0;
     for (size_t i = 0; i < name_count; i++)
         page_add(&sampler.names, &(struct item){.key = names[i]});
-    const bool ok = sample_and_judge(&(struct task){source, .comparison = comparison}, &sampler,
-                                     FOR_COMPARISON, err);
-    sampler_free(&sampler);
-    return ok;
+    return sample_and_judge(&(struct task){source, .comparison = comparison}, &sampler,
+                            FOR_COMPARISON, err);
 }
 
 /* Keys in the wrong database would be written and verified, and never read. */
@@ -573,9 +564,8 @@ static bool search_databases(const struct task *task, struct sampler *job, struc
     for (uint64_t i = 0; ok && databases != 0 && task->comparison->finding == FINDING_UNKNOWN;
          i++, databases >>= 1) {
         if (databases & 1) {
-            struct sampler other = sampler_of_database(job, i);
+            SCOPED(sampler) other = sampler_of_database(job, i);
             ok = sample_and_judge(task, &other, FOR_DATABASE, err);
-            sampler_free(&other);
         }
     }
     return ok;

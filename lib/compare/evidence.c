@@ -16,13 +16,10 @@ static bool agrees(const struct value_rule *rule, const struct read_sample *read
         return true;
     if (codecs[rule->format].read == NULL)
         return false;
-    struct arena scratch = {0};
+    SCOPED(arena) scratch = {0};
     struct datum datum;
-    const bool is_same =
-        value_read(rule, stored_bytes(stored), &scratch, &datum) &&
-        difference_between(&reading->seen.datum, &datum, &scratch).kind == DIFFERENCE_SAME;
-    arena_free(&scratch);
-    return is_same;
+    return value_read(rule, stored_bytes(stored), &scratch, &datum) &&
+           difference_between(&reading->seen.datum, &datum, &scratch).kind == DIFFERENCE_SAME;
 }
 
 /* The ways to read the samples, with the one that wins a tie first. */

@@ -26,7 +26,7 @@ struct excerpt_key *excerpt_add(struct excerpt *excerpt, const struct slice *pie
     const struct source *source = excerpt->source;
     const struct template *tpl = &source->tier->key;
     struct slice cells[TEMPLATE_MAX_NAMES];
-    struct buffer scratch = {0}, text = {0};
+    SCOPED(buffer) scratch = {0}, text = {0};
     const enum recovery recovery = key_recover_cells(tpl, pieces, cells, &scratch);
     bool fits = recovery != RECOVERY_MISSPELT;
     /* A cell that its column cannot hold would fail the lookup of all the others. */
@@ -43,8 +43,6 @@ struct excerpt_key *excerpt_add(struct excerpt *excerpt, const struct slice *pie
         parts_join(cells, tpl->name_count, &text);
         added->parts = arena_slice(&excerpt->arena, buffer_slice(&text));
     }
-    buffer_free(&scratch);
-    buffer_free(&text);
     return added;
 }
 
@@ -161,7 +159,7 @@ static bool is_to_look_up(const struct excerpt_key *key, bool are_listed) {
 static bool look_up(struct excerpt *excerpt, bool are_listed, struct error *err) {
     struct source *source = excerpt->source;
     struct excerpt_key *const end = excerpt->keys + excerpt->count;
-    struct spool entries = {0};
+    SCOPED(spool) entries = {0};
     bool ok = true, is_complete = source_knows_keys(source);
     for (const struct excerpt_key *key = excerpt->keys; ok && key < end; key++)
         ok = !is_to_look_up(key, are_listed) ||
@@ -178,7 +176,6 @@ static bool look_up(struct excerpt *excerpt, bool are_listed, struct error *err)
             key->parts = (struct slice){0}; /* it is asked for once */
         }
     }
-    spool_free(&entries);
     excerpt->must_stop = !ok && err->kind != ERROR_PLAN && err->kind != ERROR_FAILED;
     /* A key that Redis holds may be one that the query cannot take. */
     return ok || (!are_listed && !excerpt->must_stop);

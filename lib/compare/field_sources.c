@@ -95,7 +95,7 @@ static const struct datum **planned_cells(const struct evidence *evidence,
     if (!encoder_bind(&encoder, &cell_rule, &columns, arena, &(struct error){0}))
         return NULL;
     const struct datum **planned = arena_allocate(arena, records->count, sizeof(struct datum *));
-    struct buffer bytes = {0};
+    SCOPED(buffer) bytes = {0};
     for (size_t i = 0; i < records->count; i++) {
         const struct slice *row = records->at[i].cells;
         struct slice cells[] = {row[column],
@@ -103,7 +103,6 @@ static const struct datum **planned_cells(const struct evidence *evidence,
         if (apply_cast(cast, source->type, &cells[0], arena))
             planned[i] = write_and_read(&encoder, cells, &bytes, arena);
     }
-    buffer_free(&bytes);
     encoder_free(&encoder);
     return planned;
 }

@@ -67,13 +67,12 @@ static const struct key_verdict *find_deciding(struct verdicts verdicts, enum fi
 static const char *tell_fields(const struct field_difference *fields, size_t count,
                                enum cells cells, struct arena *arena) {
     struct buffer text = {0};
-    struct arena scratch = {0};
+    SCOPED(arena) scratch = {0};
     for (size_t i = 0; i < MIN(count, (size_t)FIELDS_SHOWN); i++)
         buffer_printf(&text, "%s%s", i > 0 ? "; " : "",
                       difference_describe(&fields[i], cells, &scratch));
     if (count > FIELDS_SHOWN)
         buffer_printf(&text, "; and %zu more", count - FIELDS_SHOWN);
-    arena_free(&scratch);
     return buffer_move(&text, arena).data;
 }
 

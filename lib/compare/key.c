@@ -23,11 +23,9 @@ static bool is_identical(const struct tier *tier, const struct stored_value *hel
                          struct slice value, uint32_t words, struct arena *arena) {
     if (!stored_is_bytes(held->type))
         return digest_collection(held, arena) == digest_value(held->type, value, words);
-    struct buffer scratch = {0};
+    SCOPED(buffer) scratch = {0};
     const struct slice bare = envelope_unwrap(tier, held->bytes, &scratch);
-    const bool is_equal = bare.data != NULL && slice_equal(bare, value);
-    buffer_free(&scratch);
-    return is_equal;
+    return bare.data != NULL && slice_equal(bare, value);
 }
 
 /* Whether the application reads the same from both. */

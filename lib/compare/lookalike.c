@@ -156,7 +156,7 @@ static const char *naming_hint(const struct source *source, const struct cached_
     struct slice name = cached->stored.key, pieces[TEMPLATE_MAX_NAMES], own_key;
     struct template other = {0};
     struct recognition found;
-    struct buffer text = {0}, key = {0};
+    SCOPED(buffer) text = {0}, key = {0};
     recognise(&cached->stored, arena, &found);
     key_copy_split(&name, tier->copies, &(uint64_t){0});
     lookalike_find(&tier->key, name, &other, pieces);
@@ -180,20 +180,17 @@ static const char *naming_hint(const struct source *source, const struct cached_
         buffer_add(&text, text.length > 0 ? LITERAL(", and set key: ") : LITERAL("set key: "));
         text_add_quoted(&text, buffer_slice(&key));
     }
-    buffer_free(&key);
-    const char *hint = arena_printf(
+    return arena_printf(
         &source->session->result->arena,
         "if the plan is for these keys, %s. If it is for a new release, " NEW_RELEASE_HINT,
         text.length > 0 ? buffer_text(&text) : "change its key");
-    buffer_free(&text);
-    return hint;
 }
 
 const struct cached_key *judge_lookalikes(const struct source *source,
                                           const struct cached_key *cached_keys, size_t count,
                                           const uint64_t *database, struct arena *arena,
                                           struct comparison *comparison) {
-    struct number_map read = {0}, alike = {0};
+    SCOPED(number_map) read = {0}, alike = {0};
     bool *holds_row = arena_allocate(arena, count, sizeof *holds_row);
     for (size_t i = 0; i < count; i++) {
         if (cached_keys[i].state != CACHED_READ || !cached_keys[i].planned->has_value)
@@ -215,8 +212,6 @@ const struct cached_key *judge_lookalikes(const struct source *source,
             seen = total;
         }
     }
-    number_map_free(&read);
-    number_map_free(&alike);
     if (shown == NULL)
         return NULL;
     struct arena *kept = &source->session->result->arena;

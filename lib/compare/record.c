@@ -121,7 +121,7 @@ static struct value_shape shape_of(const struct stored_value *stored, struct are
 
 /* Takes the tier's shape from one of its values. Returns whether that is another than it had. */
 static bool take_shape(struct recorded_tier *tier, const struct write *write) {
-    struct arena arena = {0};
+    SCOPED(arena) arena = {0};
     const struct value_rule *rule = &write->tier->value;
     struct stored_value stored = stored_value_of_item(write->tier, write->item, &arena);
     stored.key = write->name;
@@ -129,7 +129,6 @@ static bool take_shape(struct recorded_tier *tier, const struct write *write) {
     const struct value_shape before = tier->entry.shape;
     struct value_shape *shape = &tier->entry.shape;
     *shape = shape_of(&stored, &arena);
-    arena_free(&arena);
     const bool fields_vary = rule->column != NULL || rule->command.count > 0;
     /* An empty list shows no fields, so a later value has to. */
     tier->has_shape = fields_vary || rule->rows == ROWS_ONE || shape->fields != 0;
@@ -210,13 +209,12 @@ static bool is_spread_at(const struct run_record *record, size_t at, uint64_t of
 
 static void insert_spread(struct run_record *record, size_t at, struct slice name) {
     struct spread_key *key = &record->spread[at];
-    struct arena arena = {0};
+    SCOPED(arena) arena = {0};
     record->spread_count = MIN(record->spread_count + 1, (size_t)RECORD_SPREAD);
     memmove(key + 1, key, (record->spread_count - 1 - at) * sizeof *key);
     *key = (struct spread_key){0};
     if (name.length <= LONGEST_SPREAD_NAME && slice_equal(key_masked(name, &arena), name))
         memcpy(key->name, name.data, name.length);
-    arena_free(&arena);
 }
 
 static struct shown name_of(const struct run_record *record) {
@@ -295,7 +293,7 @@ static bool save(struct session *session, const struct run_record *record, struc
     const uint64_t now = (uint64_t)session_time(session);
     const struct shown name = name_of(record);
     uint64_t until = now;
-    struct buffer bytes = {0};
+    SCOPED(buffer) bytes = {0};
     add_word(&bytes, LAYOUT_MARK);
     add_word(&bytes, record->entry_count);
     for (size_t i = 0; i < record->entry_count; i++) {
@@ -317,7 +315,6 @@ static bool save(struct session *session, const struct run_record *record, struc
             add_word(&bytes, record->prints[i]);
     RESP(redis_command(session->redis), LITERAL("SET"), slice_of(name.text), buffer_slice(&bytes),
          LITERAL("EX"), decimal(until - now + 1, (char[DIGITS_MAX]){0}));
-    buffer_free(&bytes);
     return redis_send(session->redis,
                       &(struct request){.key = slice_of(name.text), .expected_error = ""}, err) &&
            redis_drain(session->redis, err);

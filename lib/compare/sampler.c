@@ -310,7 +310,7 @@ bool sampler_read(struct sampler *sampler, struct cached_key *cached_keys, size_
 static bool keep_endless(struct sampler *sampler, const reply *names, struct page *found,
                          struct error *err) {
     const size_t count = reply_count(names);
-    struct arena arena = {0};
+    SCOPED(arena) arena = {0};
     struct cached_key *cached_keys = arena_allocate(&arena, count, sizeof *cached_keys);
     for (size_t i = 0; i < count; i++)
         cached_keys[i] = (struct cached_key){.stored.key = reply_text(reply_at(names, i)),
@@ -319,7 +319,6 @@ static bool keep_endless(struct sampler *sampler, const reply *names, struct pag
     for (size_t i = 0; i < count; i++)
         if (cached_keys[i].lacks_ttl && cached_keys[i].stored.key.length <= LONGEST_NAME)
             page_add(found, &(struct item){.key = cached_keys[i].stored.key});
-    arena_free(&arena);
     return ok;
 }
 
@@ -346,8 +345,8 @@ static bool scan_for_endless(struct sampler *sampler, struct redis_node *node, s
 
 bool sampler_find_endless(struct sampler *sampler, const struct template *tpl, double seconds,
                           struct page *found, struct error *err) {
-    struct observation seen = {0};
-    struct buffer glob = {0};
+    SCOPED(observation) seen = {0};
+    SCOPED(buffer) glob = {0};
     for (size_t i = 0; i <= tpl->use_count; i++) {
         glob_add_literal(&glob, tpl->literals[i]);
         buffer_add_char(&glob, '*'); /* the last one is for a copy's number */
@@ -360,7 +359,5 @@ bool sampler_find_endless(struct sampler *sampler, const struct template *tpl, d
             ok = scan_for_endless(sampler, seen.nodes[i].node, buffer_slice(&glob),
                                   start + seconds * (double)(i + 1) / (double)seen.count, found,
                                   err);
-    observation_free(&seen);
-    buffer_free(&glob);
     return ok;
 }

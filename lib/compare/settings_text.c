@@ -180,11 +180,9 @@ static bool settings_add_map(struct buffer *out, const struct spelled *spelled) 
 }
 
 bool settings_add_value(struct buffer *out, const struct value_rule *rule) {
-    struct arena arena = {0};
+    SCOPED(arena) arena = {0};
     const struct spelled spelled = settings_spell(rule, &arena);
-    const bool has_any = settings_add_map(out, &spelled);
-    arena_free(&arena);
-    return has_any;
+    return settings_add_map(out, &spelled);
 }
 
 /* Adds an item to a list with commas, which `opening` begins. */
@@ -233,7 +231,7 @@ static void advise_on_cache(const struct settings *found, const struct value_rul
 
 static void advise_on_value(const struct settings *found, const struct value_rule *present,
                             struct buffer *clauses) {
-    struct arena arena = {0};
+    SCOPED(arena) arena = {0};
     struct value_rule rule = found->rule;
     rule.columns = columns_after_hint(found, present, &arena);
     if (rule.cache.framework == present->cache.framework && /* a sample cannot speak against it */
@@ -254,7 +252,6 @@ static void advise_on_value(const struct settings *found, const struct value_rul
     buffer_add(&clauses[SET_VALUE], LITERAL("set value: "));
     if (!settings_add_map(&clauses[SET_VALUE], &wanted))
         clauses[SET_VALUE].length = 0;
-    arena_free(&arena);
 }
 
 static void advise_on_query(const struct settings *found, struct buffer *clauses) {

@@ -11,7 +11,7 @@ static void add_way_on(struct buffer *out, const struct comparison *found) {
         buffer_add(out, LITERAL("write: {compare: warn}"));
         return;
     }
-    struct arena arena = {0};
+    SCOPED(arena) arena = {0};
     struct names named = names_with_room(found->field_count, &arena);
     buffer_add(out, LITERAL("write: {may_differ: ["));
     for (size_t i = 0; i < found->field_count; i++) {
@@ -23,7 +23,6 @@ static void add_way_on(struct buffer *out, const struct comparison *found) {
         settings_add_scalar(out, named.at[named.count++] = name);
     }
     buffer_add(out, LITERAL("]}"));
-    arena_free(&arena);
 }
 
 static const char *what_is_wrong(const struct comparison *found) {
@@ -47,7 +46,7 @@ static void tell_contradiction(const struct tier *tier, const struct comparison 
         error_set(out, ERROR_BLOCKED, "tier %s %s (%s of %s): %s: %s", name.text,
                   what_is_wrong(found), show_count(found->keys[found->finding]).text,
                   show_counted(size, "key").text, show_quoted(found->key).text, found->reason);
-    struct buffer hint = {0};
+    SCOPED(buffer) hint = {0};
     /* That one run leaves a record, which claims the keys from then on. */
     if (compare_stops(tier) && (found->contradiction == CONTRADICTION_DATA ||
                                 found->contradiction == CONTRADICTION_NO_ROWS))
@@ -61,7 +60,6 @@ static void tell_contradiction(const struct tier *tier, const struct comparison 
         add_way_on(&hint, found);
     }
     error_hint(out, "%s", buffer_text(&hint));
-    buffer_free(&hint);
 }
 
 /* Whether the tier stops the job. If so, `out` says why. */

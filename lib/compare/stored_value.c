@@ -166,11 +166,9 @@ void stored_value_copy_reply(struct stored_value *stored, const reply *answer,
 }
 
 bool stored_is_marker(const struct tier *tier, const struct stored_value *held) {
-    struct buffer scratch = {0};
-    const bool is_marker = tier->missing.bytes.data != NULL && stored_is_bytes(held->type) &&
-                           envelope_is_marker(tier, held->bytes, &scratch);
-    buffer_free(&scratch);
-    return is_marker;
+    SCOPED(buffer) scratch = {0};
+    return tier->missing.bytes.data != NULL && stored_is_bytes(held->type) &&
+           envelope_is_marker(tier, held->bytes, &scratch);
 }
 
 static bool read_envelope(const struct tier *tier, struct slice bytes, struct arena *arena,

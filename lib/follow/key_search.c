@@ -170,7 +170,7 @@ bool key_search_run(struct session *session, struct found_keys *tiers, size_t co
     }
     if (sample == NULL)
         return true;
-    struct buffer glob = {0};
+    SCOPED(buffer) glob = {0};
     glob_add_literal(&glob, (struct slice){sample->data, shared});
     buffer_add_char(&glob, '*');
     struct key_search search = {session, tiers, count, .named = named};
@@ -183,7 +183,6 @@ bool key_search_run(struct session *session, struct found_keys *tiers, size_t co
     key_set_free(&search.found);
     found_name_free(&search.name);
     buffer_free(&search.scratch);
-    buffer_free(&glob);
     return ok;
 }
 

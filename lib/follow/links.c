@@ -76,13 +76,12 @@ static const struct table_column *table_facts_column(const struct table_facts *f
 /* Leaves `description` empty if the role may not name what the view reads. */
 static bool describe_view(struct postgres *pg, uint32_t oid, struct pg_description *description,
                           struct error *err) {
-    struct buffer definition = {0};
+    SCOPED(buffer) definition = {0};
     struct pg_query query = {.mode = PG_DESCRIBE, .description = description};
     bool ok = pg_fetch(pg, "SELECT pg_catalog.pg_get_viewdef($1::oid)", show("%u", oid).text, 1,
                        &definition, err);
     query.sql = buffer_text(&definition);
     ok = ok && pg_run(pg, &query, err);
-    buffer_free(&definition);
     if (ok || strcmp(query.sqlstate, "42501") != 0)
         return ok;
     *err = (struct error){0};
@@ -235,7 +234,7 @@ static bool query_reads_find(struct postgres *pg, const struct statement *statem
                              size_t first, struct query_reads *reads, struct arena *arena,
                              struct error *err) {
     *reads = (struct query_reads){0};
-    struct buffer text = {0};
+    SCOPED(buffer) text = {0};
     bool ok = explain(pg, statement, &text, arena, err);
     json_t *plan = ok ? json_loads(buffer_text(&text), 0, NULL) : NULL;
     json_t *lists = must(json_pack("{s[] s[]}", "read", "watched"));
@@ -252,7 +251,6 @@ static bool query_reads_find(struct postgres *pg, const struct statement *statem
     reads->has_window = findings.windows > windows_within_key(statement->body, key);
     json_decref(lists);
     json_decref(plan);
-    buffer_free(&text);
     return ok;
 }
 

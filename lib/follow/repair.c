@@ -47,7 +47,7 @@ static struct slice record_name(const struct plan *plan, size_t index, struct bu
 static bool write_records(struct session *session, const char *text, bool only_existing,
                           struct error *err) {
     const size_t count = record_count(session->plan);
-    struct buffer buffer = {0};
+    SCOPED(buffer) buffer = {0};
     bool ok = true;
     for (size_t i = 0; ok && i <= count; i++) {
         const struct slice name = record_name(session->plan, i, &buffer);
@@ -62,7 +62,6 @@ static bool write_records(struct session *session, const char *text, bool only_e
                         err) &&
              redis_drain(session->redis, err);
     }
-    buffer_free(&buffer);
     return ok;
 }
 
@@ -74,7 +73,7 @@ bool repair_note_gap(struct session *session, struct error *err) {
 static bool read_records(struct repair *repair, enum repair_cause cause, struct error *err) {
     struct redis *redis = repair->session->redis;
     const struct shown servers = show_servers(&repair->primaries);
-    struct buffer buffer = {0};
+    SCOPED(buffer) buffer = {0};
     bool ok = true;
     repair->was_followed = repair->is_gap = cause == REPAIR_GAP;
     for (size_t i = 0; ok && i <= record_count(repair->session->plan); i++) {
@@ -89,7 +88,6 @@ static bool read_records(struct repair *repair, enum repair_cause cause, struct 
                                      !slice_equal(reply_text(answer), slice_of(servers.text)));
         reply_free(answer);
     }
-    buffer_free(&buffer);
     return ok;
 }
 
@@ -112,7 +110,7 @@ static bool write_plan(const struct repair *repair, struct writer *writer, struc
 
 static bool attempt(const struct repair *repair, struct repair_counts *counts, struct error *err) {
     struct session *session = repair->session;
-    struct sources sources = {0};
+    SCOPED(sources) sources = {0};
     struct bloom_filters filters = {0};
     struct writer writer = {0};
     struct unplanned *unplanned = NULL;
@@ -135,7 +133,6 @@ static bool attempt(const struct repair *repair, struct repair_counts *counts, s
     counts->removed += totals.counts[COUNT_REMOVED];
     unplanned_free(unplanned);
     writer_close(&writer);
-    sources_free(&sources);
     bloom_filters_free(&filters);
     return ok;
 }

@@ -287,12 +287,11 @@ static void add_identity_fault(struct needs *needs, const struct published_table
         FAULT("%s has no replica identity", table->name);
         return;
     }
-    struct buffer columns = {0};
+    SCOPED(buffer) columns = {0};
     for (size_t i = 0; i < link->column_count; i++)
         buffer_printf(&columns, "%s%s", i > 0 ? ", " : "", link->columns[i]);
     FAULT("the replica identity of %s does not give the old value of (%s), which %s needs",
           table->name, buffer_text(&columns), link->owner);
-    buffer_free(&columns);
 }
 
 static void add_table_needs(struct needs *needs, const struct published_table *table) {
@@ -384,11 +383,10 @@ static void refuse(struct needs *needs, struct buffer *sql, struct error *err) {
 
 bool setup_check(const struct publication *publication, struct error *err) {
     struct needs needs = {.publication = publication};
-    struct buffer sql = {0};
+    SCOPED(buffer) sql = {0};
     const bool found = find_needs(&needs, &sql, err), is_ready = found && sql.length == 0;
     if (found && !is_ready)
         refuse(&needs, &sql, err);
-    buffer_free(&sql);
     needs_free(&needs);
     return is_ready;
 }
@@ -413,7 +411,7 @@ static bool add_server_needs(struct session *session, struct buffer *script, str
         return false;
     struct postgres *pg =
         primary.url != NULL ? postgres_open(&primary, &session->loop, err) : session->pg;
-    struct buffer row = {0};
+    SCOPED(buffer) row = {0};
     const bool ok = pg != NULL && pg_fetch(pg, SERVER_SQL, NULL, LENGTH(settings) + 1, &row, err);
     struct slice cells[LENGTH(settings) + 1];
     parts_split(buffer_slice(&row), LENGTH(cells), cells);
@@ -429,7 +427,6 @@ static bool add_server_needs(struct session *session, struct buffer *script, str
         buffer_printf(script, "%s;\n", cells[LENGTH(settings)].data);
     if (pg != session->pg)
         postgres_close(pg);
-    buffer_free(&row);
     return ok;
 }
 
@@ -437,9 +434,9 @@ static bool add_server_needs(struct session *session, struct buffer *script, str
  * identity it could not set. The wait for a lock ends before PostgreSQL looks for deadlocks. */
 bool setup_script(struct session *session, struct buffer *script, struct error *err) {
     struct watch_links links;
-    struct publication publication = {0};
+    SCOPED(publication) publication = {0};
     struct needs needs = {.publication = &publication};
-    struct buffer sql = {0};
+    SCOPED(buffer) sql = {0};
     const bool ok = links_find(&links, session, err) &&
                     publication_load(&publication, session, &links, err) &&
                     find_needs(&needs, &sql, err) && add_server_needs(session, script, err);
@@ -450,9 +447,7 @@ bool setup_script(struct session *session, struct buffer *script, struct error *
                       "again.\n"
                       "SET LOCAL lock_timeout = '500ms';\n%sCOMMIT;\n",
                       buffer_text(&sql));
-    buffer_free(&sql);
     needs_free(&needs);
-    publication_free(&publication);
     links_free(&links);
     return ok;
 }

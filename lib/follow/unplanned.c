@@ -37,7 +37,7 @@ static bool note_pass(void *context, const struct slice *cells, struct error *er
 /* A cell that is refused fails its whole query, so the range is halved until it stands alone. */
 static bool ask(struct cell_check *cell_check, size_t first, size_t count, struct error *err) {
     struct session *session = cell_check->source->session;
-    struct arrays arrays = {.count = cell_check->source->tier->key.name_count};
+    SCOPED(arrays) arrays = {.count = cell_check->source->tier->key.name_count};
     const char *params[TEMPLATE_MAX_NAMES];
     for (size_t i = first; i < first + count; i++)
         arrays_add(&arrays, page_item(&cell_check->batch, i).parts);
@@ -50,7 +50,6 @@ static bool ask(struct cell_check *cell_check, size_t first, size_t count, struc
                              .on_row = note_pass,
                              .context = cell_check};
     const bool ok = pg_run(session->pg, &query, err);
-    arrays_free(&arrays);
     if (ok || !error_is_about_query(err, &query))
         return ok;
     if (strncmp(query.sqlstate, "22", 2) != 0 && strncmp(query.sqlstate, "23", 2) != 0)
@@ -142,7 +141,7 @@ static bool add_absence(struct cell_check *cell_check, struct error *err) {
         "SELECT attrelid::regclass, quote_ident(attname) FROM pg_catalog.pg_attribute "
         "WHERE attrelid = ($1::oid[])[1] AND attnum = ($1::oid[])[2]::int";
     const struct source *source = cell_check->source;
-    struct buffer row = {0};
+    SCOPED(buffer) row = {0};
     uint32_t table = 0;
     bool ok = true;
     for (size_t i = 0; i < source->tier->key.name_count; i++) {
@@ -164,7 +163,6 @@ static bool add_absence(struct cell_check *cell_check, struct error *err) {
                       cell_check->types[i]);
     }
     buffer_add(&cell_check->sql, table != 0 ? LITERAL(")") : LITERAL("false"));
-    buffer_free(&row);
     return ok;
 }
 

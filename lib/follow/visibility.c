@@ -103,7 +103,7 @@ bool visibility_await(struct visibility *visibility, const struct xids *xids, st
 
 bool visibility_await_running(struct visibility *visibility, struct error *err) {
     struct patience patience = {.since = clock_now()};
-    struct buffer awaited = {0};
+    SCOPED(buffer) awaited = {0};
     buffer_add(&awaited, LITERAL("{}"));
     bool ok;
     while ((ok = pg_fetch(primary_of(visibility), RUNNING_XIDS, buffer_text(&awaited), 1,
@@ -115,6 +115,5 @@ bool visibility_await_running(struct visibility *visibility, struct error *err) 
         awaited.length = 0;
         buffer_add(&awaited, buffer_slice(&visibility->text));
     }
-    buffer_free(&awaited);
     return ok;
 }

@@ -64,7 +64,7 @@ static bool keep_key(void *context, const struct slice *cells, struct error *err
 static bool query_backlog_run(struct query_backlog *backlog, const struct watch_link *link,
                               struct postgres *pg, struct error *err) {
     const size_t batch = MAX(backlog->batch, FIRST_BATCH), count = MIN(backlog->rows.count, batch);
-    struct arrays arrays = {.count = link->column_count};
+    SCOPED(arrays) arrays = {.count = link->column_count};
     uint64_t offset = backlog->rows.offset;
     bool ok = true;
     for (size_t i = 0; ok && i < count; i++) {
@@ -82,7 +82,6 @@ static bool query_backlog_run(struct query_backlog *backlog, const struct watch_
                              .on_row = keep_key,
                              .context = &marking};
     ok = ok && pg_run(pg, &query, err);
-    arrays_free(&arrays);
     buffer_free(&marking.parts);
     if (!ok)
         return error_is_about_query(err, &query) &&

@@ -303,7 +303,7 @@ static int by_bytes(const void *left, const void *right) {
 }
 
 static void add_largest(struct other_keys *sample, const struct info *info, struct buffer *out) {
-    struct arena arena = {0};
+    SCOPED(arena) arena = {0};
     size_t count;
     struct pattern *list = patterns_list(&sample->patterns, &arena, &count);
     qsort(list, count, sizeof *list, by_bytes);
@@ -320,14 +320,13 @@ static void add_largest(struct other_keys *sample, const struct info *info, stru
         buffer_printf(out, bytes > list[i].count ? ", %s)" : ")",
                       show_size((double)bytes * scale).text);
     }
-    arena_free(&arena);
 }
 
 bool other_keys_explain(struct session *session, const struct sources *sources,
                         struct error *refusal) {
     struct other_keys sample = {
         session->redis, sources, {sizeof(uint64_t), .merge = merge_bytes}, 0};
-    struct observation primaries = {0};
+    SCOPED(observation) primaries = {0};
     struct error fault;
     bool ok = redis_observe(session->redis, OBSERVE_PRIMARIES, &primaries, &fault);
     const struct observed *fullest = primaries.nodes;
@@ -337,7 +336,7 @@ bool other_keys_explain(struct session *session, const struct sources *sources,
             fullest = &primaries.nodes[i];
     ok = ok && take_sample(&sample, fullest->node, &fault);
     if (ok) {
-        struct buffer message = {0};
+        SCOPED(buffer) message = {0};
         buffer_add(&message, slice_of(refusal->message));
         add_largest(&sample, &fullest->info, &message);
         error_set(refusal, ERROR_BLOCKED, "%s", buffer_text(&message));
@@ -346,9 +345,7 @@ bool other_keys_explain(struct session *session, const struct sources *sources,
         error_hint(refusal,
                    "warm fewer keys with hot_keys.top, pick fewer columns, or raise maxmemory%s",
                    could_evict ? "; if other keys may go, set write: {evict: allow}" : "");
-        buffer_free(&message);
     }
     patterns_free(&sample.patterns, NULL);
-    observation_free(&primaries);
     return !ok && failure_from(refusal, &fault);
 }

@@ -409,18 +409,15 @@ static void free_under(struct pattern_node *parent, void (*free_payload)(void *p
 
 struct shown patterns_show_commonest(struct patterns *patterns) {
     enum { SHOWN_PATTERNS = 3, PATTERN_WIDTH = 36 };
-    struct arena arena = {0};
-    struct buffer text = {0};
+    SCOPED(arena) arena = {0};
+    SCOPED(buffer) text = {0};
     size_t count;
     const struct pattern *list = patterns_list(patterns, &arena, &count);
     for (size_t i = 0; i < MIN(count, SHOWN_PATTERNS); i++) {
         buffer_add(&text, slice_of(i > 0 ? ", " : ""));
         text_add_quoted(&text, text_prefix(list[i].glob, PATTERN_WIDTH));
     }
-    const struct shown shown = show("%s", buffer_text(&text));
-    buffer_free(&text);
-    arena_free(&arena);
-    return shown;
+    return show("%s", buffer_text(&text));
 }
 
 void patterns_free(struct patterns *patterns, void (*free_payload)(void *payload)) {

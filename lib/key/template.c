@@ -202,14 +202,13 @@ enum recovery key_recover_cells(const struct template *tpl, const struct slice *
     }
     for (size_t i = 0; i < tpl->name_count; i++)
         cells[i] = (struct slice){scratch->data + starts[i], starts[i + 1] - starts[i]};
-    struct buffer again = {0};
+    SCOPED(buffer) again = {0};
     bool is_same = true;
     for (size_t i = 0; is_same && i < tpl->placeholder_count; i++) {
         again.length = 0;
         key_filters_apply(&tpl->placeholders[i].filters, cells[tpl->placeholders[i].name], &again);
         is_same = slice_equal(buffer_slice(&again), pieces[i]);
     }
-    buffer_free(&again);
     return is_same ? RECOVERED : RECOVERY_MISSPELT;
 }
 

@@ -55,7 +55,7 @@ static bool list_files_find(const char *path, struct list_files *files, struct a
         files->paths[0] = path;
         return true;
     }
-    struct buffer pattern = {0};
+    SCOPED(buffer) pattern = {0};
     for (size_t i = 0; path[i] != '\0'; i++) {
         if (i < literal && strchr("*?[\\", path[i]) != NULL)
             buffer_add_char(&pattern, '\\');
@@ -70,7 +70,6 @@ static bool list_files_find(const char *path, struct list_files *files, struct a
             files->paths[files->count++] = arena_printf(arena, "%s", found.gl_pathv[i]);
     qsort((void *)files->paths, files->count, sizeof *files->paths, by_version);
     globfree(&found);
-    buffer_free(&pattern);
     if (status != 0 && status != GLOB_NOMATCH)
         return failure(err, ERROR_PLAN, "cannot list a folder of %s; check its permissions", path);
     return files->count > 0 || failure(err, ERROR_PLAN, "no file matches %s", path);
@@ -284,7 +283,7 @@ static bool inline_values(const struct template *key, const struct plan_node *ma
 
 static bool read_inline(const struct key_list *list, struct error *err) {
     const struct plan_node *entries = list->tier->hot_keys.entries;
-    struct arena arena = {0};
+    SCOPED(arena) arena = {0};
     bool ok = true;
     for (size_t i = 0; ok && i < entries->count; i++) {
         const struct plan_node *entry = entries->children[i];
@@ -298,7 +297,6 @@ static bool read_inline(const struct key_list *list, struct error *err) {
         else
             ok = key_list_take_text(list, values[0], place, err);
     }
-    arena_free(&arena);
     return ok;
 }
 
@@ -366,11 +364,9 @@ bool key_list_read(const struct key_list *list, struct error *err) {
         return read_inline(list, err);
     if (hot_keys->is_faulty)
         return true;
-    struct arena arena = {0};
+    SCOPED(arena) arena = {0};
     struct list_files files;
-    const bool ok = list_files_find(hot_keys->file, &files, &arena, err)
-                        ? read_files(list, &files, err)
-                        : key_list_note(list, list->tier->list_place, err);
-    arena_free(&arena);
-    return ok;
+    return list_files_find(hot_keys->file, &files, &arena, err)
+               ? read_files(list, &files, err)
+               : key_list_note(list, list->tier->list_place, err);
 }

@@ -83,12 +83,10 @@ static struct json_reader reader_of(const struct key_list *list, struct selectio
 }
 
 static struct shown names_in(json_t *object) {
-    struct buffer names = {0};
+    SCOPED(buffer) names = {0};
     for (void *at = json_object_iter(object); at != NULL; at = json_object_iter_next(object, at))
         buffer_printf(&names, "%s%s", names.length > 0 ? ", " : "", json_object_iter_key(at));
-    const struct shown shown = show_quoted(buffer_slice(&names));
-    buffer_free(&names);
-    return shown;
+    return show_quoted(buffer_slice(&names));
 }
 
 static bool take_object(struct json_reader *reader, json_t *object, struct place place,
@@ -182,7 +180,7 @@ bool key_json_read_lines(const struct key_list *list, struct selection *selectio
     reader.has_lines = true;
     reader.is_log = rule->pattern != NULL || (rule->rank_by != NULL && rule->columns != NULL &&
                                               reader.fields->count == reader.entry_fields);
-    struct buffer json = {0};
+    SCOPED(buffer) json = {0};
     struct slice line;
     bool ok = true;
     while (ok && (ok = lines_next(lines, &line, err)) && line.data != NULL &&
@@ -191,7 +189,6 @@ bool key_json_read_lines(const struct key_list *list, struct selection *selectio
         json_quote_numbers(&json, slice_trim(line));
         ok = json.length == 0 || take_line(&reader, buffer_slice(&json), lines->place, err);
     }
-    buffer_free(&json);
     if (!ok || !check_fields(&reader, err))
         return false;
     if (reader.broken > 0 && reader.first_place.line == 0)
@@ -206,7 +203,7 @@ bool key_json_read_lines(const struct key_list *list, struct selection *selectio
 }
 
 static bool read_document(struct lines *lines, struct buffer *json, struct error *err) {
-    struct buffer text = {0};
+    SCOPED(buffer) text = {0};
     bool ok = true;
     for (size_t known = SIZE_MAX; ok && known != text.length;) {
         known = text.length;
@@ -220,7 +217,6 @@ static bool read_document(struct lines *lines, struct buffer *json, struct error
     const struct slice whole = buffer_slice(&text), mark = LITERAL("\xef\xbb\xbf");
     if (ok)
         json_quote_numbers(json, slice_from(whole, slice_starts(whole, mark) ? mark.length : 0));
-    buffer_free(&text);
     return ok || failure_at(err, (struct place){.file = lines->place.file});
 }
 
@@ -298,11 +294,8 @@ static bool take_array(struct json_reader *reader, struct array_cursor *cursor, 
 bool key_json_read_array(const struct key_list *list, struct selection *selection,
                          struct lines *lines, struct error *err) {
     struct json_reader reader = reader_of(list, selection);
-    struct buffer json = {0};
-    const bool ok =
-        read_document(lines, &json, err) &&
-        take_array(&reader, &(struct array_cursor){buffer_slice(&json), {lines->place.file, 1, 0}},
-                   err);
-    buffer_free(&json);
-    return ok;
+    SCOPED(buffer) json = {0};
+    return read_document(lines, &json, err) &&
+           take_array(&reader,
+                      &(struct array_cursor){buffer_slice(&json), {lines->place.file, 1, 0}}, err);
 }

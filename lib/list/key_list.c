@@ -71,12 +71,9 @@ bool has_other_prefix(const struct template *key, struct slice value) {
 }
 
 static bool is_id(struct slice segment) {
-    struct buffer shape = {0};
+    SCOPED(buffer) shape = {0};
     segment_add_shape(&shape, segment);
-    const bool is_whole =
-        shape.length == 1U + (segment_end(segment) != 0) && shape.data[0] == SHAPE_ID;
-    buffer_free(&shape);
-    return is_whole;
+    return shape.length == 1U + (segment_end(segment) != 0) && shape.data[0] == SHAPE_ID;
 }
 
 /* For a key of another tier, as `discover` lists them: its last ids become the placeholders. */
@@ -87,7 +84,7 @@ static bool hint_at_pattern(const struct template *key, struct slice entry, stru
     if (ids < key->name_count || ids == segments || !text_is_valid(entry) ||
         memchr(entry.data, ' ', entry.length) != NULL)
         return false;
-    struct buffer pattern = {0};
+    SCOPED(buffer) pattern = {0};
     for (struct slice rest = entry; rest.length > 0;) {
         struct slice segment = segment_next(&rest);
         if (is_id(segment) && ids-- <= key->name_count) {
@@ -98,7 +95,6 @@ static bool hint_at_pattern(const struct template *key, struct slice entry, stru
     }
     error_hint(err, "to take the entries from keys of another form, add pattern: %s to hot_keys",
                show_quoted(buffer_slice(&pattern)).text);
-    buffer_free(&pattern);
     return true;
 }
 
@@ -144,7 +140,7 @@ bool key_list_judge_skipped(const struct key_list *list, uint64_t kept, struct e
     const struct skipped *skipped = list->skipped;
     const uint64_t all = kept + skipped->below_top + skipped->count;
     const size_t named = MIN(skipped->count, SKIPPED_NAMED);
-    struct buffer first = {0};
+    SCOPED(buffer) first = {0};
     for (size_t i = 0; i < named; i++)
         buffer_printf(&first, "%s%s", i > 0 ? "; " : "", skipped->first[i].message);
     const bool is_over =
@@ -153,7 +149,6 @@ bool key_list_judge_skipped(const struct key_list *list, uint64_t kept, struct e
               show_count(skipped->count).text, show_count(all).text,
               is_over ? ", which is over hot_keys.max_skipped" : "", buffer_text(&first),
               skipped->count > named ? "; ..." : "");
-    buffer_free(&first);
     if (is_over)
         problems_add(list->problems, list->tier->list_place, warning);
     return skipped->count > 0 && !is_over;
@@ -214,7 +209,7 @@ static bool hand_on_pieces(const struct key_list *list, const struct named_key *
     if (!entry->key->has_filters)
         return hand_on(list, pieces, entry->place, err);
     struct slice values[TEMPLATE_MAX_NAMES] = {0};
-    struct buffer scratch = {0};
+    SCOPED(buffer) scratch = {0};
     const enum recovery recovery = key_recover_cells(entry->key, pieces, values, &scratch);
     bool ok = false;
     if (recovery == RECOVERED) {
@@ -229,7 +224,6 @@ static bool hand_on_pieces(const struct key_list *list, const struct named_key *
                   show_quoted(entry->text).text);
         error_hint(err, "list the values that %s is made from", entry->key->application_text);
     }
-    buffer_free(&scratch);
     return ok;
 }
 

@@ -44,7 +44,7 @@ bool expand_variables(const char **text, const char **unset, struct arena *arena
     *unset = NULL;
     if (strstr(*text, "${") == NULL)
         return true;
-    struct buffer out = {0};
+    SCOPED(buffer) out = {0};
     bool ok = true;
     for (const char *at = *text; ok && *at != '\0';) {
         if (strncmp(at, "$${", 3) == 0) {
@@ -58,7 +58,6 @@ bool expand_variables(const char **text, const char **unset, struct arena *arena
     }
     if (ok)
         *text = arena_copy(arena, out.data, out.length);
-    buffer_free(&out);
     return ok;
 }
 
@@ -386,13 +385,11 @@ static void check_key(struct reader *reader, const struct section *section,
         return;
     const char *nearest = NULL;
     size_t best = NEAR_ENOUGH + 1;
-    struct buffer names = {0};
+    SCOPED(buffer) names = {0};
     for (size_t i = 0; i < section->count; i++) {
         const char *name = section->fields[i].name;
-        if (strcmp(name, key->text) == 0) {
-            buffer_free(&names);
+        if (strcmp(name, key->text) == 0)
             return;
-        }
         buffer_printf(&names, "%s%s", i > 0 ? ", " : "", name);
         const size_t distance = text_distance(key->text, name);
         if (distance < best && distance <= strlen(name) / 2) {
@@ -406,7 +403,6 @@ static void check_key(struct reader *reader, const struct section *section,
         error_hint(&err, "did you mean %s?", nearest);
     else
         error_hint(&err, "the fields here are %s", buffer_text(&names));
-    buffer_free(&names);
     complain_of(reader, key, path, &err);
 }
 

@@ -33,7 +33,7 @@ bool apply_key_form(const struct reader *reader, struct tier *tier, const struct
         return true;
     if (framework->refused_in_keys != NULL)
         check_key_characters(reader, tier, node, framework->refused_in_keys);
-    struct buffer prefix = {0};
+    SCOPED(buffer) prefix = {0};
     struct error err;
     const bool ok = framework->add_prefix(&tier->cache, &prefix, &err);
     if (!ok) {
@@ -45,7 +45,6 @@ bool apply_key_form(const struct reader *reader, struct tier *tier, const struct
         if (lock->text != NULL)
             template_add_prefix(lock, buffer_slice(&prefix), &reader->plan->arena);
     }
-    buffer_free(&prefix);
     return ok;
 }
 

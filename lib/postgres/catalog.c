@@ -10,7 +10,7 @@ bool pg_describe_type(struct postgres *pg, uint32_t oid, bool element, struct pg
     static const char sql[] = "SELECT t.typcategory = 'A', t.oid, format_type(t.oid, -1), "
                               "t.typelem, format_type(t.typelem, -1) "
                               "FROM pg_catalog.pg_type t WHERE t.oid = $1";
-    struct buffer row = {0};
+    SCOPED(buffer) row = {0};
     const bool ok = pg_fetch(pg, sql, show("%u", oid).text, 5, &row, err);
     struct slice cells[5];
     parts_split(buffer_slice(&row), LENGTH(cells), cells);
@@ -18,21 +18,19 @@ bool pg_describe_type(struct postgres *pg, uint32_t oid, bool element, struct pg
     *type = (struct pg_type){arena_copy(arena, described[1].data, described[1].length),
                              pg_column_type((uint32_t)strtoul(described[0].data, NULL, 10)),
                              slice_equal(cells[0], LITERAL("t"))};
-    buffer_free(&row);
     return ok;
 }
 
 /* Reads one row of up to two numbers; NULL is NAN. */
 static bool fetch_figures(struct postgres *pg, const char *sql, const char *parameter, size_t count,
                           double *figures, struct error *err) {
-    struct buffer row = {0};
+    SCOPED(buffer) row = {0};
     const bool ok = pg_fetch(pg, sql, parameter, count, &row, err);
     struct slice rest = buffer_slice(&row);
     for (size_t i = 0; i < count; i++) {
         const struct slice cell = slice_split(&rest, '\0');
         figures[i] = cell.length > 0 ? strtod(cell.data, NULL) : (double)NAN;
     }
-    buffer_free(&row);
     return ok;
 }
 
@@ -73,11 +71,10 @@ static bool fetch_system_identifier(struct postgres *pg, struct buffer *identifi
 
 /* Aurora's replicas share the writer's storage, and refuse the functions that give positions. */
 static bool check_positions(struct postgres *standby, struct postgres *primary, struct error *err) {
-    struct buffer position = {0};
+    SCOPED(buffer) position = {0};
     const bool ok =
         pg_fetch(standby, PG_HAS_REPLAYED, "0/0", 1, &position, err) &&
         pg_fetch(primary, "SELECT pg_current_wal_insert_lsn()", NULL, 1, &position, err);
-    buffer_free(&position);
     if (ok || (err->kind != ERROR_FAILED && err->kind != ERROR_PLAN))
         return ok;
     error_prefix(err, "postgres.primary_url needs servers that tell their WAL positions");
@@ -86,7 +83,7 @@ static bool check_positions(struct postgres *standby, struct postgres *primary, 
 }
 
 bool pg_check_primary(struct postgres *standby, struct postgres *primary, struct error *err) {
-    struct buffer ours = {0}, theirs = {0};
+    SCOPED(buffer) ours = {0}, theirs = {0};
     bool is_standby;
     bool ok = pg_is_standby(primary, &is_standby, err) &&
               fetch_system_identifier(standby, &ours, err) &&
@@ -97,8 +94,6 @@ bool pg_check_primary(struct postgres *standby, struct postgres *primary, struct
              !slice_equal(buffer_slice(&ours), buffer_slice(&theirs)))
         ok = failure(err, ERROR_PLAN,
                      "postgres.primary_url names a server that is not the primary of this standby");
-    buffer_free(&ours);
-    buffer_free(&theirs);
     return ok && check_positions(standby, primary, err);
 }
 
@@ -107,7 +102,7 @@ bool pg_check_primary(struct postgres *standby, struct postgres *primary, struct
 bool pg_await_replay(struct postgres *standby, struct postgres *primary, struct loop *loop,
                      double timeout, struct error *err) {
     postgres_require_replay(standby, NULL);
-    struct buffer position = {0};
+    SCOPED(buffer) position = {0};
     bool ok = pg_fetch(primary, "SELECT pg_current_wal_insert_lsn()", NULL, 1, &position, err);
     const double started = clock_now();
     bool relaxed = false;
@@ -129,6 +124,5 @@ bool pg_await_replay(struct postgres *standby, struct postgres *primary, struct 
     }
     if (ok)
         postgres_require_replay(standby, position.data);
-    buffer_free(&position);
     return ok;
 }

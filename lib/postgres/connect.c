@@ -145,7 +145,7 @@ static PGconn *start_with_other_hosts(PGconn *silent) {
     if (find_host(silent, options, &index)) {
         while (options[count].keyword != NULL)
             count++;
-        struct arena arena = {0};
+        SCOPED(arena) arena = {0};
         const char **keywords = arena_allocate(&arena, count + 1, sizeof *keywords),
                    **values = arena_allocate(&arena, count + 1, sizeof *values);
         for (size_t i = 0; i < count; i++) {
@@ -156,7 +156,6 @@ static PGconn *start_with_other_hosts(PGconn *silent) {
             values[i] = is_list ? list_without(options[i].val, index, &arena) : options[i].val;
         }
         next = must(PQconnectStartParams(keywords, values, 0));
-        arena_free(&arena);
     }
     PQconninfoFree(options);
     return next;

@@ -46,12 +46,11 @@ static void build_begin(struct postgres *pg, PGconn *connection) {
     pg_add_setting(&pg->begin, connection, "row_security", settings->obeys_policies ? "on" : "off",
                    PG_FOR_TRANSACTION);
     add_stall_limits(pg, connection);
-    struct arena names = {0};
+    SCOPED(arena) names = {0};
     for (size_t i = 0; i < settings->param_count; i++)
         pg_add_setting(&pg->begin, connection,
                        arena_printf(&names, "preheat.%s", settings->params[i].name),
                        settings->params[i].value, PG_FOR_TRANSACTION);
-    arena_free(&names);
 }
 
 struct postgres *postgres_open(const struct pg_settings *settings, struct loop *loop,

@@ -121,13 +121,11 @@ static void add_doubling(struct buffer *command, const char *text, const char *q
 
 static bool run_on_slot(struct walsender *sender, const char *verb, const char *name,
                         const char *options, const char *slow_notice, struct error *err) {
-    struct buffer command = {0};
+    SCOPED(buffer) command = {0};
     buffer_printf(&command, "%s \"", verb);
     add_doubling(&command, name, "\"");
     buffer_printf(&command, "\" %s", options);
-    const bool ok = walsender_run(sender, buffer_text(&command), slow_notice, err);
-    buffer_free(&command);
-    return ok;
+    return walsender_run(sender, buffer_text(&command), slow_notice, err);
 }
 
 /* Fails for a slot that belongs to something else. */
@@ -135,7 +133,7 @@ static bool find_slot(struct walsender *sender, struct replication_slot *slot,
                       enum slot_state *state, struct error *err) {
     enum { PLUGIN, DATABASE, CONFIRMED, IS_LOST, IS_OURS };
     char *name = must(PQescapeLiteral(sender->connection, slot->name, strlen(slot->name)));
-    struct buffer sql = {0};
+    SCOPED(buffer) sql = {0};
     /* to_jsonb reads the columns that older servers lack. */
     buffer_printf(&sql,
                   "SELECT plugin, database, confirmed_flush_lsn, to_jsonb(s)->>'wal_status' = "
@@ -143,7 +141,6 @@ static bool find_slot(struct walsender *sender, struct replication_slot *slot,
                   "current_database() FROM pg_catalog.pg_replication_slots s WHERE slot_name = %s",
                   name);
     const bool ok = walsender_run(sender, buffer_text(&sql), NULL, err);
-    buffer_free(&sql);
     PQfreemem(name);
     *state = SLOT_ABSENT;
     if (!ok || PQntuples(sender->result) == 0)
@@ -200,15 +197,12 @@ static bool replication_slot_make(struct walsender *sender, struct replication_s
 
 static bool replication_slot_start(struct walsender *sender, const char *name,
                                    const char *publication, uint64_t position, struct error *err) {
-    struct buffer options = {0};
+    SCOPED(buffer) options = {0};
     buffer_printf(&options, "LOGICAL %X/%X (proto_version '1', publication_names '\"",
                   (unsigned)(position >> 32), (unsigned)position);
     add_doubling(&options, publication, "\"'");
     buffer_add(&options, LITERAL("\"')"));
-    const bool ok =
-        run_on_slot(sender, "START_REPLICATION SLOT", name, buffer_text(&options), NULL, err);
-    buffer_free(&options);
-    return ok;
+    return run_on_slot(sender, "START_REPLICATION SLOT", name, buffer_text(&options), NULL, err);
 }
 
 bool replication_drop_slot(const struct replication_settings *settings, struct loop *loop,

@@ -120,7 +120,7 @@ static bool explain_refusal(struct walsender *sender, struct error *err) {
 }
 
 static bool pin_settings(struct walsender *sender, struct error *err) {
-    struct buffer sql = {0};
+    SCOPED(buffer) sql = {0};
     buffer_add(&sql, LITERAL("SELECT NULL"));
     pg_add_text_form(&sql, sender->connection, sender->settings->timezone, PG_FOR_SESSION);
     /* With this the server frees the slot of a dead link about when we notice it. */
@@ -128,9 +128,7 @@ static bool pin_settings(struct walsender *sender, struct error *err) {
         pg_add_setting(&sql, sender->connection, "wal_sender_timeout",
                        show("%.0fms", walsender_silence_limit(sender->settings) * 1000).text,
                        PG_FOR_SESSION);
-    const bool ok = walsender_run(sender, buffer_text(&sql), NULL, err);
-    buffer_free(&sql);
-    return ok;
+    return walsender_run(sender, buffer_text(&sql), NULL, err);
 }
 
 bool walsender_connect(struct walsender *sender, struct error *err) {

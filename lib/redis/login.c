@@ -76,7 +76,7 @@ bool link_login(struct redis *redis, struct link *link, const struct address *ad
 bool node_login(const struct redis_node *node, struct link *link, double until, struct error *err) {
     const struct redis_settings *settings = node->redis->settings;
     struct credentials credentials = {settings->url.user, settings->url.password};
-    struct buffer password = {0};
+    SCOPED(buffer) password = {0};
     if (settings->password_file != NULL) {
         if (!password_read(settings->password_file, &password, err)) {
             err->kind = ERROR_OUTAGE; /* it was there at the start, so it is being replaced */
@@ -84,9 +84,7 @@ bool node_login(const struct redis_node *node, struct link *link, double until, 
         }
         credentials.password = buffer_slice(&password);
     }
-    const bool ok = link_login(node->redis, link, &node->address, credentials, until, err);
-    buffer_free(&password);
-    return ok;
+    return link_login(node->redis, link, &node->address, credentials, until, err);
 }
 
 /* Sends the words of `line`. An error reply is a failure only if the command is `required`. */

@@ -162,7 +162,7 @@ static bool denied(const char *command, struct slice answer, struct error *err) 
 /* Sends a command of one or two words on the prober. */
 static reply *ask(struct monitor *monitor, const char *name, const char *argument, double until,
                   struct error *err) {
-    struct buffer command = {0};
+    SCOPED(buffer) command = {0};
     const struct slice words[] = {slice_of(name), slice_of(argument != NULL ? argument : "")};
     resp_add_command(&command, words, argument != NULL ? 2 : 1);
     struct link link = monitor->prober; /* borrowed, since the monitor may stop during the wait */
@@ -173,7 +173,6 @@ static reply *ask(struct monitor *monitor, const char *name, const char *argumen
     else
         error_set(err, ERROR_OUTAGE, "MONITOR ended as soon as it began");
     monitor->prober = link;
-    buffer_free(&command);
     return answer;
 }
 

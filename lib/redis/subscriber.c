@@ -44,7 +44,7 @@ struct subscriber *subscriber_open(struct redis *redis, struct slice channel,
     struct subscriber *subscriber = allocate(1, sizeof *subscriber);
     *subscriber = (struct subscriber){redis, on_message, context,
                                       .watcher = {.arm = arm, .fire = fire, .owner = subscriber}};
-    struct buffer command = {0};
+    SCOPED(buffer) command = {0};
     RESP(&command, LITERAL("SUBSCRIBE"), channel);
     reply *answer =
         node_login(redis_owner(redis, channel), &subscriber->link, until, err)
@@ -54,7 +54,6 @@ struct subscriber *subscriber_open(struct redis *redis, struct slice channel,
                     (!reply_is_error(answer) ||
                      failure(err, ERROR_FAILED, "SUBSCRIBE failed: %s", reply_text(answer).data));
     reply_free(answer);
-    buffer_free(&command);
     loop_watch(redis->loop, &subscriber->watcher);
     if (ok)
         return subscriber;

@@ -17,11 +17,10 @@ struct opinion {
 
 static reply *ask_sentinel_about(struct redis *redis, struct link *link, const char *question,
                                  double until, struct error *err) {
-    struct buffer command = {0};
+    SCOPED(buffer) command = {0};
     RESP(&command, LITERAL("SENTINEL"), slice_of(question),
          slice_of(redis->settings->sentinel.master));
     reply *answer = link_call(link, buffer_slice(&command), redis->loop, until, err);
-    buffer_free(&command);
     return answer;
 }
 

@@ -11,15 +11,14 @@ enum { BAR_WIDTH = 32 };
 static void mark_avoided(const struct histogram *histogram, const struct result *result,
                          bool *avoided) {
     for (size_t tier = 0; tier < result->tier_count; tier++) {
-        struct calendar calendar = calendar_create(result->tiers[tier].avoid,
-                                                   result->tiers[tier].timezone, histogram->start);
+        SCOPED(calendar) calendar = calendar_create(result->tiers[tier].avoid,
+                                                    result->tiers[tier].timezone, histogram->start);
         for (size_t i = 0; i < histogram->count; i++) {
             const int64_t start = histogram->start + (int64_t)i * histogram->width;
             avoided[i] |= calendar_index(&calendar, start + histogram->width) -
                               calendar_index(&calendar, start) <
                           histogram->width;
         }
-        calendar_free(&calendar);
     }
 }
 

@@ -14,14 +14,13 @@ static const char *text_of(const json_t *object, const char *name) {
 static void add_escaped(struct buffer *out, const char *text) {
     static const char special[] = "&<>\"";
     static const char *const entities[] = {"&amp;", "&lt;", "&gt;", "&quot;"};
-    struct buffer printable = {0}; /* XML has no way at all to write most control characters */
+    SCOPED(buffer) printable = {0}; /* XML has no way at all to write most control characters */
     text_add_printable(&printable, slice_of(text != NULL ? text : ""));
     for (size_t i = 0; i < printable.length; i++) {
         const char *found = strchr(special, printable.data[i]);
         buffer_add(out, found != NULL ? slice_of(entities[found - special])
                                       : (struct slice){&printable.data[i], 1});
     }
-    buffer_free(&printable);
 }
 
 static void add_attribute(struct buffer *out, const char *name, const char *prefix,

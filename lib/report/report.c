@@ -9,10 +9,9 @@ json_t *json_from_bytes(struct slice bytes) {
     json_t *string = json_stringn(bytes.length > 0 ? bytes.data : "", bytes.length);
     if (string != NULL)
         return string;
-    struct buffer escaped = {0};
+    SCOPED(buffer) escaped = {0};
     text_add_printable(&escaped, bytes);
     string = json_string(buffer_text(&escaped));
-    buffer_free(&escaped);
     return string;
 }
 

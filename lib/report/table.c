@@ -5,14 +5,13 @@
 #include <stdarg.h>
 
 void table_add_all(struct table *table, const char *const *texts) {
-    struct buffer printable = {0};
+    SCOPED(buffer) printable = {0};
     for (; *texts != NULL; texts++) {
         printable.length = 0;
         text_add_printable(&printable, slice_of(*texts));
         table->cells = grow(table->cells, table->count, &table->capacity, sizeof *table->cells);
         table->cells[table->count++] = arena_copy(&table->arena, printable.data, printable.length);
     }
-    buffer_free(&printable);
 }
 
 void table_print(struct table *table, FILE *out) {
@@ -24,7 +23,7 @@ void table_print(struct table *table, FILE *out) {
     size_t *widths = allocate(columns, sizeof *widths);
     for (size_t i = 0; i < table->count; i++)
         widths[i % columns] = MAX(widths[i % columns], text_width(table->cells[i]));
-    struct buffer line = {0};
+    SCOPED(buffer) line = {0};
     for (size_t i = 0; i < table->count; i++) {
         const int padding = (int)(widths[i % columns] - text_width(table->cells[i]));
         const bool to_right = table->alignment[i % columns] == 'r';
@@ -38,7 +37,6 @@ void table_print(struct table *table, FILE *out) {
                 buffer_text(&line));
         line.length = 0;
     }
-    buffer_free(&line);
     free(widths);
     free(table->cells);
     arena_free(&table->arena);
@@ -50,8 +48,7 @@ void print_line(FILE *out, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    struct buffer printable = {0};
+    SCOPED(buffer) printable = {0};
     text_add_printable(&printable, slice_of(text));
     fprintf(out, "%s\n", buffer_text(&printable));
-    buffer_free(&printable);
 }

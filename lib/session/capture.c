@@ -28,7 +28,7 @@ static void pass_on(void *context, struct slice key) {
 bool capture_read(struct session *session, const char *path, capture_handler *on_read,
                   void *context, struct error *err) {
     struct capture_reader reader = {on_read, context, .ok = true, .err = err};
-    struct buffer scratch = {0};
+    SCOPED(buffer) scratch = {0};
     struct lines lines;
     struct slice line;
     uint64_t commands = 0, others = 0;
@@ -53,6 +53,5 @@ bool capture_read(struct session *session, const char *path, capture_handler *on
                      show_counted(others, "line").text);
     }
     lines_close(&lines);
-    buffer_free(&scratch);
     return ok;
 }

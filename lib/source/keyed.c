@@ -42,14 +42,13 @@ static bool add_condition(struct source *source, size_t name, struct buffer *sql
 static bool narrow_query(struct source *source, struct error *err) {
     struct statement whole = source->statement;
     whole.body = source->sql;
-    struct buffer sql = {0};
+    SCOPED(buffer) sql = {0};
     buffer_add(&sql, LITERAL("SELECT * FROM "));
     statement_add_as_table(&whole, &sql);
     bool ok = true;
     for (size_t i = 0; ok && i < source->tier->key.name_count; i++)
         ok = add_condition(source, i, &sql, err);
     source->sql = arena_slice(&source->arena, buffer_slice(&sql)).data;
-    buffer_free(&sql);
     struct pg_description narrowed = {.arena = &source->arena};
     struct pg_query query = {.mode = PG_DESCRIBE, .sql = source->sql, .description = &narrowed};
     if (!ok || !pg_run(source->session->pg, &query, err))
@@ -113,7 +112,7 @@ static bool estimate(struct source *keyed, const char *sql, struct pg_query quer
 bool keyed_is_selective(struct source *keyed, const struct item *entry, bool *is_selective,
                         struct error *err) {
     enum { LEAST_SAVING = 20 };
-    struct arrays arrays = {.count = keyed->tier->key.name_count};
+    SCOPED(arrays) arrays = {.count = keyed->tier->key.name_count};
     const char *params[TEMPLATE_MAX_NAMES];
     arrays_add(&arrays, entry->parts);
     arrays_close(&arrays, params);
@@ -123,7 +122,6 @@ bool keyed_is_selective(struct source *keyed, const struct item *entry, bool *is
                  (struct pg_query){.params = params, .param_count = arrays.count}, &one, err) &&
         estimate(keyed, keyed->statement.body, (struct pg_query){0}, &all, err);
     *is_selective = one.cost * LEAST_SAVING < all.cost;
-    arrays_free(&arrays);
     return ok;
 }
 
@@ -143,7 +141,7 @@ struct item keyed_entry(const struct tier *tier, const struct slice *cells,
 }
 
 bool keyed_can_hold(const struct source *keyed, const struct slice *cells) {
-    struct buffer spelled = {0};
+    SCOPED(buffer) spelled = {0};
     struct error ignored;
     bool can_hold = true;
     for (size_t i = 0; can_hold && i < keyed->tier->key.name_count; i++) {
@@ -151,7 +149,6 @@ bool keyed_can_hold(const struct source *keyed, const struct slice *cells) {
         can_hold = !(type_is_integer(type) || type == TYPE_UUID) ||
                    respell(type, cells[i], &spelled, &ignored);
     }
-    buffer_free(&spelled);
     return can_hold;
 }
 

@@ -129,9 +129,8 @@ static bool store_entry(void *context, const struct item *entry, struct error *e
 
 /* The list's problems stay out of the session's, where they would end the job. */
 static bool read_faultless_list(struct source *source, struct error *err) {
-    struct problems problems = {0};
+    SCOPED(problems) problems = {0};
     const bool ok = read_list(source, &problems, err) && problems_check(&problems, err);
-    problems_free(&problems);
     if (!ok || spool_size(&source->items) > 0 || source->tier->allow_empty)
         return ok;
     error_set(err, ERROR_PLAN, "its list is empty");

@@ -6,7 +6,7 @@
 
 static bool ignores_case(struct source *source, size_t cell, bool *ignores, struct error *err) {
     const size_t count = source->tier->key.name_count;
-    struct buffer sql = {0};
+    SCOPED(buffer) sql = {0};
     buffer_printf(&sql,
                   "SELECT FROM pg_catalog.pg_collation WHERE NOT collisdeterministic AND oid = "
                   "pg_catalog.pg_collation_for((SELECT q.c%zu FROM ",
@@ -18,7 +18,6 @@ static bool ignores_case(struct source *source, size_t cell, bool *ignores, stru
                              .param_count = count};
     const bool ok = pg_run(source->session->pg, &query, err);
     *ignores = query.rows > 0;
-    buffer_free(&sql);
     return ok;
 }
 
@@ -120,7 +119,7 @@ static bool keep_spelled(void *context, const struct slice *cells, struct error 
 static bool ask_server(struct spelling *spelling, size_t from, size_t to, struct pg_query *query,
                        struct error *err) {
     const size_t count = spelling->source->tier->key.name_count;
-    struct arrays arrays = {.count = count};
+    SCOPED(arrays) arrays = {.count = count};
     for (size_t i = from; i < to; i++)
         arrays_add(&arrays, page_item(&spelling->waiting, i).parts);
     const char *params[2 * TEMPLATE_MAX_NAMES];
@@ -135,7 +134,6 @@ static bool ask_server(struct spelling *spelling, size_t from, size_t to, struct
                                .context = spelling};
     const bool ok = pg_run(spelling->source->session->pg, query, err);
     query->params = NULL;
-    arrays_free(&arrays);
     return ok;
 }
 

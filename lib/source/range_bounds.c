@@ -73,7 +73,7 @@ static bool find_values(struct split_facts *facts, struct source *source, struct
         "JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace "
         "WHERE attrelid = ($1::text[])[1]::oid AND attnum = ($1::text[])[2]::int2";
     const struct pg_origin origin = source->statement.description.origins[facts->cell];
-    struct buffer text = {0};
+    SCOPED(buffer) text = {0};
     struct statement whole = source->statement;
     whole.body = source->select;
     statement_add_as_table(&whole, &text);
@@ -88,12 +88,11 @@ static bool find_values(struct split_facts *facts, struct source *source, struct
         facts->values = arena_slice(&source->arena, cells[0]).data;
         facts->statistics = arena_slice(&source->arena, cells[1]).data;
     }
-    buffer_free(&text);
     return ok;
 }
 
 static bool measure_density(struct split_facts *facts, struct source *source, struct error *err) {
-    struct buffer row = {0};
+    SCOPED(buffer) row = {0};
     const char *sql = arena_printf(
         &source->arena, "SELECT coalesce(min(v), 0), coalesce(max(v), 0) FROM %s", facts->values);
     const bool ok = pg_fetch(source->session->pg, sql, NULL, 2, &row, err);
@@ -104,7 +103,6 @@ static bool measure_density(struct split_facts *facts, struct source *source, st
         facts->least = strtoll(cells[0].data, NULL, 10);
         facts->is_dense = split_span(facts) < facts->table_rows * MOST_INTEGERS_A_ROW;
     }
-    buffer_free(&row);
     return ok;
 }
 
@@ -186,7 +184,7 @@ static void add_indexed_values(struct split_cursor *cursor, uint64_t count, stru
 /* Asks for the next `count` values: the last of them, and those that are the shard's. */
 static bool probe(struct split_cursor *cursor, uint64_t count, struct buffer *row,
                   struct slice *cells, bool *is_last, struct error *err) {
-    struct buffer sql = {0};
+    SCOPED(buffer) sql = {0};
     buffer_add(&sql, LITERAL("SELECT quote_nullable(a[cardinality(a)]), cardinality(a), "));
     if (cursor->shard.count > 1) {
         buffer_add(&sql, LITERAL("quote_literal(ARRAY(SELECT v FROM unnest(a) AS v WHERE "));
@@ -202,7 +200,6 @@ static bool probe(struct split_cursor *cursor, uint64_t count, struct buffer *ro
     buffer_add(&sql, LITERAL(") OFFSET 0) AS found(a)"));
     const bool ok =
         pg_fetch(cursor->source->session->pg, buffer_text(&sql), NULL, PROBE_CELLS, row, err);
-    buffer_free(&sql);
     if (!ok)
         return false;
     parts_split(buffer_slice(row), PROBE_CELLS, cells);
@@ -212,7 +209,7 @@ static bool probe(struct split_cursor *cursor, uint64_t count, struct buffer *ro
 
 static bool add_range(struct split_cursor *cursor, const char *column, uint64_t rows,
                       struct buffer *sql, struct error *err) {
-    struct buffer row = {0};
+    SCOPED(buffer) row = {0};
     struct slice cells[PROBE_CELLS];
     bool is_last;
     const bool ok =
@@ -236,7 +233,6 @@ static bool add_range(struct split_cursor *cursor, const char *column, uint64_t 
         if (is_last)
             cursor->stage = cursor->shard.index == 0 ? SPLIT_NULLS : SPLIT_ENDED;
     }
-    buffer_free(&row);
     return ok;
 }
 

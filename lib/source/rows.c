@@ -43,7 +43,7 @@ static bool bind_columns(struct source *source, struct error *err) {
 
 static void build_sql(struct source *source) {
     const struct encoder *encoder = &source->encoder;
-    struct buffer select = {0};
+    SCOPED(buffer) select = {0};
     if (encoder->server_json_count == 0) {
         buffer_add(&select, slice_of(source->statement.body));
     } else {
@@ -55,7 +55,6 @@ static void build_sql(struct source *source) {
     }
     source->cell_count = source->statement.description.columns.count + encoder->server_json_count;
     source->sql = arena_printf(&source->arena, "%s", buffer_text(&select));
-    buffer_free(&select);
 }
 
 /* The most that one key's rows may take before they are encoded. It keeps memory bounded. */
@@ -89,11 +88,10 @@ static void row_item_encode_list(struct source *source, struct item *item, struc
 }
 
 static void encode_empty_list(struct source *source) {
-    struct buffer bytes = {0};
+    SCOPED(buffer) bytes = {0};
     source->empty_list.value = LITERAL("");
     row_item_encode_list(source, &source->empty_list, &bytes);
     source->empty_list.value = arena_slice(&source->arena, source->empty_list.value);
-    buffer_free(&bytes);
 }
 
 bool row_item_bind(struct source *source, struct error *err) {

@@ -76,7 +76,7 @@ void sources_free(struct sources *sources) {
 
 bool source_find_clash(struct source *source, const struct slice *values, struct slice key,
                        struct item *bad) {
-    struct buffer reason = {0};
+    SCOPED(buffer) reason = {0};
     const enum clash clash = clashes_note(source->clashes, source->form, values, key, &reason);
     if (clash == CLASH_POSSIBLE && source->possible_clashes++ < POSSIBLE_CLASHES_NAMED)
         session_warn(source->session, "%s; the earlier tier wins", buffer_text(&reason));
@@ -86,7 +86,6 @@ bool source_find_clash(struct source *source, const struct slice *values, struct
         *bad = (struct item){
             .kind = ITEM_BAD, .key = LITERAL(""), .value = buffer_slice(&source->scratch)};
     }
-    buffer_free(&reason);
     return clash == CLASH_CERTAIN;
 }
 

@@ -26,7 +26,7 @@ void statement_add_as_table(const struct statement *statement, struct buffer *sq
 static bool rehearse(const struct statement *statement, struct session *session,
                      struct error *err) {
     const struct pg_description *description = &statement->description;
-    struct buffer sql = {0};
+    SCOPED(buffer) sql = {0};
     buffer_add(&sql, LITERAL("SELECT * FROM "));
     statement_add_as_table(statement, &sql);
     buffer_add(&sql, LITERAL(" LIMIT 0"));
@@ -39,7 +39,6 @@ static bool rehearse(const struct statement *statement, struct session *session,
     if (!ok && writes)
         error_set(err, ERROR_PLAN, "the query must be a SELECT that only reads");
     free(nulls);
-    buffer_free(&sql);
     return ok;
 }
 

@@ -55,12 +55,11 @@ static bool is_constant(struct slice token) {
 }
 
 static void note_name(struct slice name, struct arrays *names) {
-    struct buffer folded = {0};
+    SCOPED(buffer) folded = {0};
     for (size_t i = 0; i < name.length; i++)
         buffer_add_char(&folded,
                         (char)(*name.data == '"' ? name.data[i] : tolower((uint8_t)name.data[i])));
     arrays_add(names, buffer_slice(&folded));
-    buffer_free(&folded);
 }
 
 /* Takes the next element of a condition, unless it could call a function or read another row. */

@@ -62,7 +62,7 @@ static bool visit(void *context, struct slice key, struct error *err) {
 
 /* Under these policies OBJECT IDLETIME answers, but counts from the last write. */
 static bool check_policy(struct redis *redis, const char *way_out, struct error *err) {
-    struct observation primaries = {0};
+    SCOPED(observation) primaries = {0};
     bool ok = redis_observe(redis, OBSERVE_PRIMARIES, &primaries, err);
     for (size_t i = 0; ok && i < primaries.count; i++) {
         const struct observed *primary = &primaries.nodes[i];
@@ -73,7 +73,6 @@ static bool check_policy(struct redis *redis, const char *way_out, struct error 
                   address_show(node_address(primary->node)).text, primary->info.policy);
         ok = failure_hint(err, "%s", way_out);
     }
-    observation_free(&primaries);
     return ok;
 }
 
@@ -244,7 +243,7 @@ bool keyspace_scan_run(struct keyspace_scan *scan, struct error *err) {
                                   scan->match != NULL ? scan->match : session->options->match,
                                   session->options->sample, .pacer = &session->key_pacer};
     walk.page_size = pacer_portion(walk.pacer, SCAN_COUNT);
-    struct observation before = {0}, after = {0};
+    SCOPED(observation) before = {0}, after = {0};
     bool ok;
     for (int walks = 1; (ok = redis_observe(walk.redis, OBSERVE_PRIMARIES, &before, err) &&
                               walk_once(&walk, &before, err) &&
@@ -261,8 +260,6 @@ bool keyspace_scan_run(struct keyspace_scan *scan, struct error *err) {
     }
     log_progress_end();
     scan->scale = walk.is_cut ? fmax(walk.total / walk.walked, 1) : 1;
-    observation_free(&before);
-    observation_free(&after);
     page_free(&walk.taken);
     key_set_free(&walk.seen);
     return ok;

@@ -16,7 +16,7 @@ struct datum big_integer_from(struct slice magnitude, enum byte_order order, boo
 }
 
 void big_integer_add_magnitude(struct buffer *out, struct slice number, enum byte_order order) {
-    struct buffer digits = {0};
+    SCOPED(buffer) digits = {0};
     for (size_t i = 0; i < number.length; i++)
         if (isdigit((unsigned char)number.data[i]))
             buffer_add_char(&digits, number.data[i]);
@@ -27,7 +27,6 @@ void big_integer_add_magnitude(struct buffer *out, struct slice number, enum byt
         magnitude, (unsigned char *)buffer_reserve(out, (size_t)length), length);
     out->length += (size_t)length;
     BN_free(magnitude);
-    buffer_free(&digits);
 }
 
 void big_integer_negate(char *bytes, size_t length) {

@@ -17,12 +17,11 @@ bool columns_find(const struct columns *columns, const char *name, const char *u
         error_set(err, ERROR_PLAN, "%s, but the query has %zu columns named %s", user, found, name);
         return failure_hint(err, "rename all but one with AS");
     }
-    struct buffer names = {0};
+    SCOPED(buffer) names = {0};
     for (size_t i = 0; i < columns->count; i++)
         buffer_printf(&names, "%s%s", i > 0 ? ", " : "", columns->at[i].name);
     error_set(err, ERROR_PLAN, "%s, but the query has no such column", user);
     error_hint(err, "its columns are %s", buffer_text(&names));
-    buffer_free(&names);
     return false;
 }
 

@@ -45,7 +45,7 @@ void compress_tail(enum compression kind, struct buffer *out, size_t start) {
     if (kind == COMPRESS_NONE)
         return;
     const struct slice plain = slice_from(buffer_slice(out), start);
-    struct buffer packed = {0};
+    SCOPED(buffer) packed = {0};
     if (kind == COMPRESS_ZSTD)
         add_zstd(plain, &packed);
     else if (kind == COMPRESS_LZ4)
@@ -54,7 +54,6 @@ void compress_tail(enum compression kind, struct buffer *out, size_t start) {
         add_deflated(kind == COMPRESS_GZIP, plain, &packed);
     out->length = start;
     buffer_add(out, buffer_slice(&packed));
-    buffer_free(&packed);
 }
 
 enum compression compression_of(struct slice bytes) {

@@ -231,11 +231,9 @@ static void compare_lists(struct difference_walk *walk, const struct path_step *
 static uint64_t hash_name(const struct datum *name) {
     if (is_name(name) || name->kind == DATUM_INTEGER || name->kind == DATUM_BYTES)
         return slice_hash(name->text, 0);
-    struct buffer shown = {0};
+    SCOPED(buffer) shown = {0};
     datum_show(&shown, name);
-    const uint64_t hash = slice_hash(buffer_slice(&shown), 0);
-    buffer_free(&shown);
-    return hash;
+    return slice_hash(buffer_slice(&shown), 0);
 }
 
 /* Gives each name the place of its value. Of two equal names the last counts, as for any reader. */
@@ -249,7 +247,7 @@ static struct number_map index_names(const struct datum *map) {
 static void compare_maps(struct difference_walk *walk, const struct path_step *step,
                          const struct datum *app, const struct datum *plan, enum level level) {
     const bool is_row = level == LEVEL_ROW;
-    struct number_map in_app = index_names(app), in_plan = index_names(plan);
+    SCOPED(number_map) in_app = index_names(app), in_plan = index_names(plan);
     for (size_t i = 1; i < app->count; i += 2) {
         const struct path_step next = {step, &app->items[i - 1], 0};
         const uint64_t hash = hash_name(next.name);
@@ -269,8 +267,6 @@ static void compare_maps(struct difference_walk *walk, const struct path_step *s
         if (number_map_get(&in_app, hash_name(&plan->items[i - 1])) == 0)
             note(walk, &(struct path_step){step, &plan->items[i - 1], 0},
                  is_row ? CAUSE_ONLY_PLAN : CAUSE_DATA, NULL, &plan->items[i]);
-    number_map_free(&in_app);
-    number_map_free(&in_plan);
 }
 
 static void compare(struct difference_walk *walk, const struct path_step *step,

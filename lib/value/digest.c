@@ -19,7 +19,7 @@ uint64_t digest_words(enum stored_type type, const struct slice *words, size_t c
         return digest;
     }
     const size_t width = type == STORED_SET ? 1 : 2;
-    struct number_map seen = {0};
+    SCOPED(number_map) seen = {0};
     for (size_t end = count; end >= width; end -= width) {
         const struct slice *element = &words[end - width];
         const uint64_t name = slice_hash(element[type == STORED_ZSET], 0);
@@ -28,7 +28,6 @@ uint64_t digest_words(enum stored_type type, const struct slice *words, size_t c
                       : type == STORED_HASH ? slice_hash(element[1], name)
                                             : hash_score(element[0], name);
     }
-    number_map_free(&seen);
     return digest;
 }
 

@@ -259,7 +259,7 @@ static bool read_row(const struct encoder *encoder, const struct slice *cells, s
 /* A format's writer sees no column names, so the cell that it refuses is sought one by one. */
 static bool name_refused_column(const struct encoder *encoder, const struct datum *row,
                                 struct error *why) {
-    struct buffer scratch = {0};
+    SCOPED(buffer) scratch = {0};
     struct error reason;
     bool is_found = false;
     for (size_t i = 0; !is_found && i < encoder->field_count; i++) {
@@ -269,7 +269,6 @@ static bool name_refused_column(const struct encoder *encoder, const struct datu
         if (is_found)
             error_prefix(why, "column %s", encoder->fields[i].name);
     }
-    buffer_free(&scratch);
     return is_found;
 }
 

@@ -6,13 +6,12 @@
 
 bool cache_names_key(const struct cache_rule *cache, struct slice key, struct slice *own_key) {
     const struct framework *framework = frameworks[cache->framework];
-    struct buffer prefix = {0};
+    SCOPED(buffer) prefix = {0};
     struct error err;
     const bool ok =
         (framework->add_prefix == NULL || framework->add_prefix(cache, &prefix, &err)) &&
         key.length > prefix.length && slice_starts(key, buffer_slice(&prefix));
     *own_key = ok ? slice_from(key, prefix.length) : key;
-    buffer_free(&prefix);
     return ok;
 }
 

@@ -31,14 +31,13 @@ static void add_words(struct buffer *out, const struct item *item, size_t limit)
 /* Returns whether people can read the stored bytes as they are. */
 static bool add_decoded(struct buffer *out, const struct write *write) {
     const struct tier *tier = write->tier;
-    struct arena arena = {0};
+    SCOPED(arena) arena = {0};
     struct stored_value stored = stored_value_of_item(tier, write->item, &arena);
     struct tier_value value;
     stored.bytes = write->string;
     const bool is_decoded = tier_value_read(tier, &stored, true, &arena, &value);
     if (is_decoded)
         datum_show(out, &value.datum);
-    arena_free(&arena);
     return !is_decoded || write->item->words > 0 ||
            (value.format <= FORMAT_COLUMN && text_is_valid(write->string));
 }
@@ -47,7 +46,7 @@ struct example example_of(const struct write *write, struct session *session) {
     const struct options *options = session->options;
     const size_t limit = options->values || options->reports_json ? SIZE_MAX : EXAMPLE_BYTES;
     struct arena *arena = &session->result->arena;
-    struct buffer text = {0};
+    SCOPED(buffer) text = {0};
     add_words(&text, write->item, limit);
     const struct slice value = write->item->words > 0 ? buffer_slice(&text) : write->string;
     struct example example = {.key = arena_slice(arena, write->name),
@@ -61,7 +60,6 @@ struct example example_of(const struct write *write, struct session *session) {
         example.is_encoded = !add_decoded(&text, write);
     if (text.length > 0)
         example.decoded = arena_slice(arena, text_prefix(buffer_slice(&text), limit));
-    buffer_free(&text);
     return example;
 }
 
@@ -108,14 +106,13 @@ static double rows_of_plain_scan(struct slice lines) {
 /* `*rows` is the planner's guess if the query is a plain scan, and else 0. Counting any other query
  * could cost as much as running it again. */
 static bool row_count_guess(struct source *source, double *rows, struct error *err) {
-    struct buffer lines = {0};
+    SCOPED(buffer) lines = {0};
     struct error fault;
     const bool explained =
         pg_fetch(source->session->pg,
                  arena_printf(&source->arena, "EXPLAIN (VERBOSE) %s", source->statement.body), NULL,
                  1, &lines, &fault);
     *rows = explained ? rows_of_plain_scan(buffer_slice(&lines)) : 0;
-    buffer_free(&lines);
     /* A fault of the query is left to its own read, which names the tier. */
     return explained || fault.kind == ERROR_PLAN || fault.kind == ERROR_FAILED ||
            failure_from(err, &fault);
@@ -141,7 +138,7 @@ static void build_sql(const struct source *source, bool with_bytes, struct buffe
  * count fails or the query ends first. */
 static bool row_count_take(struct source *source, bool with_bytes, struct error *err) {
     struct postgres *pg = source->session->pg;
-    struct buffer sql = {0};
+    SCOPED(buffer) sql = {0};
     build_sql(source, with_bytes, &sql);
     struct counted_rows row_count = {.is_taken = true};
     struct pg_query count = {.sql = buffer_text(&sql),
@@ -156,7 +153,6 @@ static bool row_count_take(struct source *source, bool with_bytes, struct error 
     if (ok && is_running && count.state == PG_DONE)
         source->row_count = row_count;
     pg_abandon(pg, &count);
-    buffer_free(&sql);
     return ok;
 }
 
@@ -364,7 +360,7 @@ bool dry_run_check_fit(struct transfer *writing, const struct sources *sources,
     if (!transfer_count(writing, &total, err))
         return false;
     struct tier_result *results = allocate(sources->count, sizeof *results);
-    struct number_map ledger = {0};
+    SCOPED(number_map) ledger = {0};
     struct dry_run dry_run;
     dry_run_open(&dry_run, writing->session, sources, results, (struct sink){0}, &ledger,
                  observation);
@@ -381,7 +377,6 @@ bool dry_run_check_fit(struct transfer *writing, const struct sources *sources,
         ok = *fits || err->kind == ERROR_BLOCKED;
     }
     dry_run_close(&dry_run);
-    number_map_free(&ledger);
     free(results);
     return ok && (is_whole || dry_run_check_fit(writing, sources, filters, observation, fits, err));
 }

@@ -66,7 +66,7 @@ bool due_screen(const struct tier_progress *progress, struct page *page, struct 
             : 0;
     struct screening screening = {progress,       page, schedule,   coverage,
                                   longest_marker, 1,    FIRST_READS};
-    struct buffer scratch = {0};
+    SCOPED(buffer) scratch = {0};
     struct store_call call = {
         session->redis, tier, .scratch = &scratch,
         .request = {.handler = on_reply, .context = &screening, .expected_error = "WRONGTYPE"},
@@ -81,6 +81,5 @@ bool due_screen(const struct tier_progress *progress, struct page *page, struct 
         call.request.tag = i;
         ok = reads_values ? store_read(&call, err) : store_ttl(&call, err);
     }
-    buffer_free(&scratch);
     return ok && redis_drain(session->redis, err);
 }

@@ -150,12 +150,11 @@ static bool judge_churn(struct recheck *recheck, struct source *source, struct s
         return false;
     if (comparison->same > 0 || reading->rows == 0)
         return true;
-    struct buffer now = {0};
+    SCOPED(buffer) now = {0};
     const bool ok = repeatable_note_snapshot(source, &now, err);
     const bool is_of_query =
         recheck->has_changing_calls || slice_equal(snapshot, buffer_slice(&now));
     recheck->churn = MAX(recheck->churn, is_of_query ? CHURN_OF_QUERY : CHURN_OF_ROWS);
-    buffer_free(&now);
     return ok;
 }
 
@@ -167,7 +166,7 @@ static bool check_all(struct recheck *recheck, struct standby *standby, struct s
         return false;
     if (recheck->way == REREAD_BY_LOOKUP && (source = lookup_source(recheck, source, err)) == NULL)
         return false;
-    struct buffer snapshot = {0};
+    SCOPED(buffer) snapshot = {0};
     const double started = clock_now();
     bool ok = !source->tier->can.has_rows ||
               (standby_await_replay(standby, source->tier->write.recheck_delay, err) &&
@@ -175,10 +174,8 @@ static bool check_all(struct recheck *recheck, struct standby *standby, struct s
     const double replayed = clock_now();
     ok = ok && find_stale(source, &recheck->journal, reading, comparison, err);
     recheck->fixed_cost = (source_knows_keys(source) ? replayed : clock_now()) - started;
-    ok = ok && (comparison->same > 0 || reading->rows == 0 || !source->tier->can.has_rows ||
-                judge_churn(recheck, source, buffer_slice(&snapshot), reading, comparison, err));
-    buffer_free(&snapshot);
-    return ok;
+    return ok && (comparison->same > 0 || reading->rows == 0 || !source->tier->can.has_rows ||
+                  judge_churn(recheck, source, buffer_slice(&snapshot), reading, comparison, err));
 }
 
 bool recheck_run(struct recheck *recheck, struct standby *standby, struct source *source,

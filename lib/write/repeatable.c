@@ -57,7 +57,7 @@ static bool keep_plan(void *context, const struct slice *cells, struct error *er
 static bool explain(struct source *source, json_t **plan, struct error *err) {
     const size_t count = source->statement.description.parameter_count;
     const char *params[TEMPLATE_MAX_NAMES] = {0};
-    struct arrays arrays = {.count = count};
+    SCOPED(arrays) arrays = {.count = count};
     struct item entry = {0};
     for (uint64_t offset = 0;
          count > 0 && entry.parts.length == 0 && offset < spool_size(&source->items);)
@@ -76,7 +76,6 @@ static bool explain(struct source *source, json_t **plan, struct error *err) {
                              .context = plan};
     struct error fault;
     const bool ok = pg_run(source->session->pg, &query, &fault);
-    arrays_free(&arrays);
     /* A fault of the query is left to its own read, which names the tier. */
     return ok || fault.kind == ERROR_PLAN || fault.kind == ERROR_FAILED ||
            failure_from(err, &fault);

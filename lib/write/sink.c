@@ -205,12 +205,10 @@ static bool copy_again(void *context, const struct item *item, struct error *err
 /* No row would fill a copied key again, so one that has changed is copied once more. */
 static bool recheck_copies(struct tier_writer *tier, struct error *err) {
     struct source *source = tier->progress->source;
-    struct spool changed = {0};
-    const bool ok = recheck_run(&tier->recheck, &tier->writer->standby, source, true, keep_entry,
-                                &changed, err) &&
-                    source_read(source, &changed, copy_again, NULL, tier, err);
-    spool_free(&changed);
-    return ok;
+    SCOPED(spool) changed = {0};
+    return recheck_run(&tier->recheck, &tier->writer->standby, source, true, keep_entry, &changed,
+                       err) &&
+           source_read(source, &changed, copy_again, NULL, tier, err);
 }
 
 /* Values that differ on every read come from a query with now() or the like, or from a few busy

@@ -124,13 +124,12 @@ bool tier_ttls_rehearse(struct transfer *transfer, struct error *err) {
     }
     uint64_t total;
     bool ok = !has_limit || transfer_count(transfer, &total, err);
-    struct number_map ledger = {0};
+    SCOPED(number_map) ledger = {0};
     struct tier_ttls tier_ttls;
     tier_ttls_open(&tier_ttls, transfer->session, transfer->tier_count, &ledger);
     for (size_t i = 0; ok && has_max && i < transfer->tier_count; i++)
         ok = rehearse_tier(&tier_ttls, &transfer->tiers[i], has_limit, err);
     tier_ttls_close(&tier_ttls);
-    number_map_free(&ledger);
     return ok;
 }
 

@@ -85,7 +85,7 @@ static bool set_params(struct baseline *baseline, struct source *source) {
     const struct pg_origin key = description->origins[source->key_cells[0]];
     struct plain_select select;
     bool is_plain = plain_select_read(source->statement.body, &select);
-    struct buffer numbers = {0};
+    SCOPED(buffer) numbers = {0};
     buffer_printf(&numbers, "{%d", key.column);
     for (size_t i = 0; i < description->columns.count; i++) {
         is_plain &=
@@ -102,7 +102,6 @@ static bool set_params(struct baseline *baseline, struct source *source) {
         baseline->params[3] = arena_printf(&source->arena, "%s", names);
     }
     arrays_free(&select.names);
-    buffer_free(&numbers);
     return is_plain;
 }
 
@@ -168,7 +167,7 @@ bool baseline_take(struct baseline *baseline, struct source *source, const struc
 
 /* Drops the probe if the server or the table's definition has changed since. */
 static bool baseline_confirm(struct baseline *baseline, struct source *source, struct error *err) {
-    struct arena arena = {0};
+    SCOPED(arena) arena = {0};
     struct probe_facts now = {.arena = &arena};
     struct error fault;
     const bool ok =
@@ -178,7 +177,6 @@ static bool baseline_confirm(struct baseline *baseline, struct source *source, s
          strtoull(now.cells[NEWEST], NULL, 10) - strtoull(baseline->oldest_running, NULL, 10) >
              MOST_TRANSACTIONS))
         baseline->probe = NULL;
-    arena_free(&arena);
     return ok;
 }
 
@@ -271,7 +269,7 @@ static bool finish(struct probing *probing, struct row_probe *probe, struct post
         return true;
     if (!pg_finish(pg, &probe->query, err))
         return false;
-    struct key_set untouched = {0};
+    SCOPED(key_set) untouched = {0};
     key_set_reserve(&untouched, probe->entries.count);
     for (struct slice lines = buffer_slice(&probe->untouched); lines.length > 0;)
         key_set_add(&untouched, slice_split(&lines, '\n'), 0);
@@ -285,7 +283,6 @@ static bool finish(struct probing *probing, struct row_probe *probe, struct post
         probing->maybe_changed_count += !is_clear;
         ok = is_clear || item_store(&probing->maybe_changed, &entry, err);
     }
-    key_set_free(&untouched);
     page_clear(&probe->entries);
     arrays_clear(&probe->keys);
     return ok;

@@ -187,10 +187,9 @@ void advice_add_rows(struct table *table, const char *label, const struct advice
     TABLE_ROW(table, label, advice->finding.text);
     if (advice->action == NULL)
         return;
-    struct buffer line = {0};
+    SCOPED(buffer) line = {0};
     buffer_printf(&line, "advice: %s", advice->action);
     TABLE_ROW(table, "", buffer_text(&line));
-    buffer_free(&line);
 }
 
 static const double LONG_LAG = 10, SLOW_TAIL = 0.01, BUSY_LINK = 100e6;
@@ -272,7 +271,7 @@ static struct advice on_fragmentation(const struct primary *primary) {
 
 static struct advice on_tails(const struct primary *primary) {
     struct advice advice = unknown("command p99");
-    struct buffer list = {0};
+    SCOPED(buffer) list = {0};
     for (size_t i = 0; i < primary->tail_count; i++)
         buffer_printf(&list, "%s%s %s", i > 0 ? ", " : "", primary->tails[i].name,
                       show_duration(primary->tails[i].seconds).text);
@@ -280,7 +279,6 @@ static struct advice on_tails(const struct primary *primary) {
         advice.finding = show("%s", buffer_text(&list));
     if (list.length > 0 && primary->tails[0].seconds > SLOW_TAIL)
         advice.action = "over 10ms: every client waits for such a call; give it less to do at once";
-    buffer_free(&list);
     return advice;
 }
 

@@ -261,9 +261,6 @@ bool health_measure(struct session *session, struct server_health *health, struc
         RESP(redis_command(redis), LITERAL("SLOWLOG"), LITERAL("GET"), LITERAL("128"));
         redis_push(redis, &request);
     }
-    struct observation before = {0}, after = {0};
-    const bool ok = watch(session, &before, &after, health, err);
-    observation_free(&before);
-    observation_free(&after);
-    return ok;
+    SCOPED(observation) before = {0}, after = {0};
+    return watch(session, &before, &after, health, err);
 }

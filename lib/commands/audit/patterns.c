@@ -271,7 +271,7 @@ static struct candidate *rank(const struct pattern *all, size_t count, uint64_t 
 /* A glob's * also takes separators, so product:* matches the keys of product:*:lock too. One
  * that is no cache comes before any other. */
 static struct slice find_overlap(struct slice glob, const struct candidate *ranked, size_t count) {
-    struct buffer example = {0};
+    SCOPED(buffer) example = {0};
     struct slice found = {0};
     for (size_t i = 0; i < count && key_purpose(found) == PURPOSE_CACHE; i++) {
         const struct pattern *other = &ranked[i].pattern;
@@ -282,7 +282,6 @@ static struct slice find_overlap(struct slice glob, const struct candidate *rank
             (found.data == NULL || key_purpose(other->glob) != PURPOSE_CACHE))
             found = other->glob;
     }
-    buffer_free(&example);
     return found;
 }
 

@@ -18,7 +18,7 @@ enum { FILTER_TTL = 600 };
 /* A plan does not say which tier a filter is for, so see which one holds the tier's ids. */
 static bool holds_hot_ids(struct bloom_filter *filter, const struct drill_keys *keys, bool *holds,
                           struct error *err) {
-    struct key_set hot = {0};
+    SCOPED(key_set) hot = {0};
     size_t found = 0, wanted = 0;
     for (size_t i = 0; i < keys->hot_count; i++)
         wanted += keys->entries[i].source == keys->guarded &&
@@ -29,7 +29,6 @@ static bool holds_hot_ids(struct bloom_filter *filter, const struct drill_keys *
                               (ok = spool_read(&filter->ids, &offset, &id, err));)
         found += key_set_has(&hot, id, 0);
     *holds = found * 2 > wanted;
-    key_set_free(&hot);
     return ok;
 }
 
@@ -69,9 +68,9 @@ static bool warm(struct session *session, const struct drill_keys *keys, struct 
 static bool setup_check_room(struct session *session, const struct drill_keys *keys,
                              uint64_t clients, struct error *err) {
     enum { CLIENT_BYTES = 48 << 10, MARKER_BYTES = 256 };
-    struct observation primaries = {0};
+    SCOPED(observation) primaries = {0};
     struct transfer transfer;
-    struct room room = {session, .max_share = NAN};
+    SCOPED(room) room = {session, .max_share = NAN};
     bool fits = true;
     transfer_open(&transfer, session, &keys->sources, session->result->tiers, (struct sink){0});
     bool ok = redis_observe(session->redis, OBSERVE_PRIMARIES, &primaries, err) &&
@@ -86,9 +85,7 @@ static bool setup_check_room(struct session *session, const struct drill_keys *k
                                session->result->memory_estimate + others, 0, err) ||
                     (room.has_refused && other_keys_explain(session, &keys->sources, err)));
     }
-    room_free(&room);
     transfer_close(&transfer);
-    observation_free(&primaries);
     return ok;
 }
 
@@ -115,7 +112,7 @@ static bool remove_key(struct redis *redis, struct slice name, struct error *err
 /* Removes every key that the run can have written. */
 static bool setup_remove_keys(struct session *session, const struct drill_keys *keys,
                               struct error *err) {
-    struct buffer name = {0};
+    SCOPED(buffer) name = {0};
     const size_t count = keys->hot_count + keys->malformed_count + keys->absent_count;
     bool ok = keys->filter == NULL || remove_key(session->redis, keys->filter->key, err);
     ok = ok && (count == 0 || remove_key(session->redis, mutex_name(keys->entries, &name),
@@ -125,7 +122,6 @@ static bool setup_remove_keys(struct session *session, const struct drill_keys *
             ok = remove_key(session->redis,
                             key_copy_name(entry->key, entry->source->tier->copies, copy, &name),
                             err);
-    buffer_free(&name);
     return ok && redis_drain(session->redis, err);
 }
 

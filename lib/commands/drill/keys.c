@@ -113,11 +113,10 @@ bool drill_keys_open(struct drill_keys *keys, struct session *session, struct er
     keys->originals = session->plan->tiers.at;
     keys->entries =
         arena_allocate(arena, HOT_ENTRIES + MALFORMED_IDS + ABSENT_IDS, sizeof *keys->entries);
-    struct key_set seen = {0};
+    SCOPED(key_set) seen = {0};
     bool ok = true;
     for (size_t i = 0; ok && i < keys->sources.count; i++)
         ok = take_hot_entries(keys, i, &seen, err);
-    key_set_free(&seen);
     keys->popularity = arena_allocate(arena, keys->hot_count, sizeof *keys->popularity);
     for (size_t rank = 0; rank < keys->hot_count; rank++)
         keys->popularity[rank] =

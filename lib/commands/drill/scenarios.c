@@ -105,7 +105,7 @@ static uint64_t worst_second(const struct timings *times) {
 
 static void add_up(const struct readers *readers, struct drill_run *run) {
     struct timings latencies = {0};
-    struct number_map reads_by_key = {0};
+    SCOPED(number_map) reads_by_key = {0};
     uint64_t hits = 0;
     for (const struct reader_thread *reader = readers->at; reader < readers->at + readers->count;
          reader++) {
@@ -131,7 +131,6 @@ static void add_up(const struct readers *readers, struct drill_run *run) {
     run->p50 = percentile(latencies.at, latencies.count, 0.5);
     run->p99 = percentile(latencies.at, latencies.count, 0.99);
     free(latencies.at);
-    number_map_free(&reads_by_key);
 }
 
 bool readers_finish(struct readers *readers, struct application *application, struct drill_run *run,

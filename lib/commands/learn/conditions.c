@@ -197,7 +197,7 @@ void sql_add_sample(struct buffer *sql, const struct readable_table *table, int 
 
 static bool count_values(struct conditions *conditions, struct postgres *pg, bool reads_all_rows,
                          uint64_t *rows, struct error *err) {
-    struct buffer sql = {0}, counts = {0};
+    SCOPED(buffer) sql = {0}, counts = {0};
     buffer_add(&sql, LITERAL("SELECT array_to_string(ARRAY[count(*)"));
     for (size_t i = 0; i < conditions->trait_count; i++) {
         const struct trait *trait = &conditions->traits[i];
@@ -223,8 +223,6 @@ static bool count_values(struct conditions *conditions, struct postgres *pg, boo
     for (size_t i = 0; i < conditions->trait_count; i++)
         for (size_t j = 0; j < conditions->traits[i].value_count; j++)
             conditions->traits[i].values[j].in_table = strtoull(next, &next, 10);
-    buffer_free(&sql);
-    buffer_free(&counts);
     return ok;
 }
 

@@ -93,7 +93,7 @@ static bool take_sampled(void *context, const struct slice *cells, struct error 
 
 bool gaps_sample(struct gaps *gaps, struct postgres *pg, bool all_rows, const struct names *met,
                  struct error *err) {
-    struct buffer sql = {0};
+    SCOPED(buffer) sql = {0};
     buffer_add(&sql, LITERAL("SELECT 1"));
     conditions_add_selection(gaps->conditions, &sql);
     sql_add_sample(&sql, gaps->conditions->table, all_rows ? 0 : GAPS_ROWS / 2);
@@ -105,9 +105,7 @@ bool gaps_sample(struct gaps *gaps, struct postgres *pg, bool all_rows, const st
                              .on_start = forget_sample,
                              .on_row = take_sampled,
                              .context = gaps};
-    const bool ok = pg_run(pg, &query, err);
-    buffer_free(&sql);
-    return ok;
+    return pg_run(pg, &query, err);
 }
 
 struct row_counts {
@@ -396,13 +394,12 @@ const char *gaps_close(struct gaps *gaps, bool all_rows, struct names *found) {
             return NULL;
         fill_scope(gaps, &gap.scope);
         count_rows(gaps->traits, gap.trait, &gap.scope);
-        struct buffer sql = {0};
+        SCOPED(buffer) sql = {0};
         const bool is_closed = closed < MOST_GAPS && add_condition(&sql, gaps, &gap);
         const bool has_or = gap.kind == GAP_UNSEEN && gap.scope.trait != NULL;
         if (is_closed)
             found->at[found->count++] =
                 arena_printf(conditions->arena, has_or ? "(%s)" : "%s", buffer_text(&sql));
-        buffer_free(&sql);
         if (!is_closed)
             return conditions->table->columns.at[conditions->traits[gap.trait].column].name;
         drop_rows(gaps, &gap);

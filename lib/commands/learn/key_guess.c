@@ -179,12 +179,11 @@ struct guess_search {
 static bool can_hold(enum column_type type, const struct key_part *part, size_t count) {
     if (type == TYPE_JSON || type == TYPE_BYTES || type == TYPE_BOOLEAN)
         return false;
-    struct buffer spelled = {0};
+    SCOPED(buffer) spelled = {0};
     struct error unfit;
     size_t held = 0;
     for (size_t i = 0; i < count; i++)
         held += !type_is_respellable(type) || respell(type, part->values[i], &spelled, &unfit);
-    buffer_free(&spelled);
     return 2 * held > count;
 }
 

@@ -191,7 +191,7 @@ static bool are_created_keys(const struct key_group *group) {
 
 static void find_created_key(struct draft *draft, struct slice name, struct arena *arena) {
     const struct template *key = &draft->whole_key;
-    struct buffer text = {0};
+    SCOPED(buffer) text = {0};
     struct slice values[TEMPLATE_MAX_NAMES];
     const size_t prefix = flexible_value_key(name, &text);
     if (key->text != NULL && prefix >= key->prefix_length && prefix <= key->literals[0].length &&
@@ -202,7 +202,6 @@ static void find_created_key(struct draft *draft, struct slice name, struct aren
         draft->created_key = arena_printf(arena, "%s" FLEXIBLE_CREATED "%s", buffer_text(&text),
                                           draft->key + text.length);
     }
-    buffer_free(&text);
 }
 
 static bool learn_keys(struct session *session, const struct tables *tables, struct error *err) {
@@ -231,8 +230,8 @@ static bool try_text(struct session *session, struct slice text, struct learned_
                      struct error *err) {
     struct problems problems = {0}, *const given_problems = session->problems;
     const struct plan *given_plan = session->plan;
-    struct plan plan = {0};
-    struct sources sources = {0};
+    SCOPED(plan) plan = {0};
+    SCOPED(sources) sources = {0};
     plan_parse(&plan, "learned.yaml", text, &problems);
     session->plan = &plan;
     session->problems = &problems;
@@ -241,11 +240,9 @@ static bool try_text(struct session *session, struct slice text, struct learned_
                                                   tier->seen.proof_count, &tier->comparison, err));
     if (!ok && err->kind != ERROR_PLAN)
         session_settle(session);
-    sources_free(&sources);
     session->plan = given_plan;
     session->problems = given_problems;
     problems_free(&problems);
-    plan_free(&plan);
     return ok;
 }
 
@@ -254,12 +251,10 @@ static bool try_text(struct session *session, struct slice text, struct learned_
 static bool compare_tier(struct session *session, struct learned_tier *tier, struct error *err) {
     struct seen_keys sample = tier->seen;
     sample.count = sample.proof_count;
-    struct buffer text = {0};
+    SCOPED(buffer) text = {0};
     buffer_add(&text, LITERAL(PLAN_TEXT_START));
     plan_text_add_tier(&text, &tier->draft, &sample, false, SIZE_MAX);
-    const bool ok = try_text(session, buffer_slice(&text), tier, err);
-    buffer_free(&text);
-    return ok;
+    return try_text(session, buffer_slice(&text), tier, err);
 }
 
 /* Lists that hold other rows are not among the hot keys, so more of them can be borne there. */
@@ -329,7 +324,7 @@ static bool prove_tier(struct session *session, struct learned_tier *tier, struc
     bool ok = !has_keys || seen_keys_study(session, &tier->draft, &tier->keys, &result->arena,
                                            &tier->seen, &cause);
     note_other_lists(session, tier);
-    struct buffer text = {0};
+    SCOPED(buffer) text = {0};
     buffer_add(&text, LITERAL(PLAN_TEXT_START));
     plan_text_add_tier(&text, &tier->draft, has_keys ? &tier->seen : NULL, tier->seen.is_widened,
                        (size_t)(ROOM_FOR_LISTS * share));
@@ -348,7 +343,6 @@ static bool prove_tier(struct session *session, struct learned_tier *tier, struc
         plan_text_add_commented(&learned->text, own);
     else
         buffer_add(&learned->text, own);
-    buffer_free(&text);
     return ok || cause.kind == ERROR_PLAN || failure_from(err, &cause);
 }
 

@@ -162,7 +162,7 @@ static bool key_rows_read(struct session *session, const struct key_guess *guess
     *rows = (struct key_rows){.evidence = {.columns = &guess->table->columns,
                                            .samples = rows->samples,
                                            .sample_count = values->count}};
-    struct buffer sql = {0}, explanation = {0};
+    SCOPED(buffer) sql = {0}, explanation = {0};
     add_selection(&sql, guess->table, with_ranks, rows, arena);
     add_source(&sql, guess);
     buffer_printf(&sql, "%s%s LIMIT %d", order != NULL ? " ORDER BY " : "",
@@ -186,8 +186,6 @@ static bool key_rows_read(struct session *session, const struct key_guess *guess
         rows->obstacle = arena_printf(arena, "%s is large, and no index finds a key's rows in it",
                                       guess->table->sql_name);
     free(reader.cells);
-    buffer_free(&sql);
-    buffer_free(&explanation);
     return ok;
 }
 
@@ -415,13 +413,10 @@ static bool read_in_order(struct session *session, struct value_origin *origin,
     if (!key_rows_read(session, &origin->key, values, NULL, true, arena, rows, err))
         return false;
     origin->order = row_order_find(&origin->key, values, rows, arena);
-    struct buffer order = {0};
+    SCOPED(buffer) order = {0};
     row_order_add(&order, &origin->order, origin->key.table, true);
-    const bool ok =
-        key_rows_read(session, &origin->key, values, order.length > 0 ? buffer_text(&order) : NULL,
-                      false, arena, rows, err);
-    buffer_free(&order);
-    return ok;
+    return key_rows_read(session, &origin->key, values,
+                         order.length > 0 ? buffer_text(&order) : NULL, false, arena, rows, err);
 }
 
 /* Takes the table out of `origin` unless its rows bear the guess out. */

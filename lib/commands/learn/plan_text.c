@@ -85,7 +85,7 @@ static void add_entry(struct buffer *out, const struct draft *draft, struct slic
 static void add_hot_keys(struct buffer *out, const struct draft *draft,
                          const struct seen_keys *seen, size_t room) {
     const size_t start = out->length;
-    struct buffer entry = {0};
+    SCOPED(buffer) entry = {0};
     size_t added = 0;
     buffer_add(out, LITERAL("    hot_keys: ["));
     for (size_t line = start; added < seen->count && (added == 0 || out->length - start < room);
@@ -101,7 +101,6 @@ static void add_hot_keys(struct buffer *out, const struct draft *draft,
     if (added < seen->count)
         plan_text_add_comment(out, IN_TIER, "The plan has no room for %s more.",
                               show_count(seen->count - added).text);
-    buffer_free(&entry);
 }
 
 struct tier_text {
@@ -122,14 +121,13 @@ static void add_head(struct buffer *out, const char *name, const char *key, cons
 static void add_rows(struct buffer *out, const struct tier_text *tier, const char *selection,
                      const char *order) {
     const struct draft *draft = tier->draft;
-    struct buffer query = {0};
+    SCOPED(buffer) query = {0};
     buffer_printf(&query, "SELECT %s", selection);
     draft_add_source(&query, draft, tier->is_listed || draft->parents_query != NULL,
                      tier->seen != NULL ? &tier->seen->conditions : &draft->conditions);
     if (order != NULL)
         buffer_printf(&query, "\nORDER BY %s", order);
     add_query(out, buffer_text(&query));
-    buffer_free(&query);
     if (tier->is_listed && draft->key_column_count > 0)
         add_hot_keys(out, draft, tier->seen, tier->room);
     else if (draft->parents_query != NULL)
@@ -140,7 +138,7 @@ static void add_rows(struct buffer *out, const struct tier_text *tier, const cha
 
 static void add_created_tier(struct buffer *out, const struct tier_text *tier) {
     const struct draft *draft = tier->draft;
-    struct buffer text = {0};
+    SCOPED(buffer) text = {0};
     buffer_printf(&text, "%s-created", draft->name);
     add_head(out, buffer_text(&text), draft->created_key, draft->cache);
     plan_text_add_comment(out, IN_TIER, "Cache::flexible takes a value without this for a miss.");
@@ -158,7 +156,6 @@ static void add_created_tier(struct buffer *out, const struct tier_text *tier) {
     }
     buffer_add(&text, LITERAL("extract(epoch FROM now())::bigint AS flexible_created"));
     add_rows(out, tier, buffer_text(&text), NULL);
-    buffer_free(&text);
 }
 
 static void add_remarks(struct buffer *out, const struct tier_text *tier) {

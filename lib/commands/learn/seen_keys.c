@@ -188,7 +188,7 @@ static bool take_row(void *context, const struct slice *cells, struct error *err
 static void add_lookup(struct buffer *sql, const struct study *study,
                        const struct names *conditions) {
     const struct draft *draft = study->draft;
-    struct buffer columns = {0};
+    SCOPED(buffer) columns = {0};
     draft_add_key_columns(&columns, draft);
     if (columns.length > 0)
         buffer_printf(sql, "SELECT count(*) OVER (PARTITION BY %s), %s", buffer_text(&columns),
@@ -200,14 +200,13 @@ static void add_lookup(struct buffer *sql, const struct study *study,
     if (study->notes_rows)
         conditions_add_selection(&study->conditions, sql);
     draft_add_source(sql, draft, true, conditions);
-    buffer_free(&columns);
 }
 
 /* One key may hold what its column cannot, such as a day that is no date. Halving finds it. */
 static bool look_up_batch(struct study *study, const char *sql, struct seen_key *keys, size_t count,
                           struct error *err) {
     struct session *session = study->session;
-    struct arrays arrays = {.count = study->draft->key_column_count};
+    SCOPED(arrays) arrays = {.count = study->draft->key_column_count};
     const char *params[TEMPLATE_MAX_NAMES];
     for (size_t i = 0; i < count; i++)
         arrays_add(&arrays, keys[i].parts);
@@ -223,7 +222,6 @@ static bool look_up_batch(struct study *study, const char *sql, struct seen_key 
                              .on_row = take_row,
                              .context = study};
     const bool ok = pg_run(session->pg, &query, err);
-    arrays_free(&arrays);
     if (ok || strncmp(query.sqlstate, "22", 2) != 0)
         return ok && session_pace(session, &session->row_pacer, query.rows, err);
     return count == 1 || (look_up_batch(study, sql, keys, count / 2, err) &&
@@ -231,7 +229,7 @@ static bool look_up_batch(struct study *study, const char *sql, struct seen_key 
 }
 
 static bool look_up_rows(struct study *study, const struct names *conditions, struct error *err) {
-    struct buffer sql = {0};
+    SCOPED(buffer) sql = {0};
     add_lookup(&sql, study, conditions);
     for (struct seen_key *key = study->keys; key < study->keys + study->count; key++)
         *key =
@@ -240,7 +238,6 @@ static bool look_up_rows(struct study *study, const struct names *conditions, st
     for (size_t first = 0; ok && first < study->count; first += KEYS_A_LOOKUP)
         ok = look_up_batch(study, buffer_text(&sql), study->keys + first,
                            MIN(KEYS_A_LOOKUP, study->count - first), err);
-    buffer_free(&sql);
     return ok;
 }
 
@@ -284,7 +281,7 @@ static const char *condition_against_refused(const struct study *study, struct a
 }
 
 static bool count_rows(struct study *study, struct seen_keys *out, struct error *err) {
-    struct buffer sql = {0}, counts = {0};
+    SCOPED(buffer) sql = {0}, counts = {0};
     buffer_printf(&sql, "SELECT (SELECT count(*) FROM %s) || ' ' || count(*)",
                   study->draft->table->sql_name);
     draft_add_source(&sql, study->draft, false, &out->conditions);
@@ -292,14 +289,12 @@ static bool count_rows(struct study *study, struct seen_keys *out, struct error 
     char *next = buffer_text(&counts);
     out->rows = strtoull(next, &next, 10);
     out->rows_left_out = out->rows - strtoull(next, NULL, 10);
-    buffer_free(&sql);
-    buffer_free(&counts);
     return ok;
 }
 
 /* A list shows which rows it lacks. Other cached rows are compared with a sample of the table. */
 static bool close_gaps(struct study *study, struct seen_keys *out, struct error *err) {
-    struct gaps gaps = gaps_begin(&study->conditions);
+    SCOPED(gaps) gaps = gaps_begin(&study->conditions);
     study->gaps = &gaps;
     study->gap_step = 1 + study->conditions.cached_rows / GAPS_ROWS;
     const bool ok =
@@ -309,7 +304,6 @@ static bool close_gaps(struct study *study, struct seen_keys *out, struct error 
     const char *open_gap = ok ? gaps_close(&gaps, out->is_widened, &out->conditions) : NULL;
     out->open_gap = out->is_widened ? open_gap : NULL;
     study->gaps = NULL;
-    gaps_free(&gaps);
     return ok;
 }
 

@@ -111,10 +111,9 @@ void hook_abort(struct session *session, double percent) {
         session_warn(session, "traffic may stay at %g%%: the plan has no hooks.abort", percent);
         return;
     }
-    struct loop loop = {.deadline = NEVER, .closing = true};
+    SCOPED(loop) loop = {.deadline = NEVER, .closing = true};
     struct error err;
     log_line(LOG_INFO, "running hooks.abort");
     if (!run_hook("hooks.abort", plan, &plan->hooks.abort, percent, &loop, &err))
         session_warn(session, "%s, so traffic may stay at %g%%", err.message, percent);
-    loop_free(&loop);
 }

@@ -31,7 +31,7 @@ static double deletes_of(const struct observation *observation) {
 }
 
 static bool is_in_use(struct session *session, bool *is_busy, struct error *err) {
-    struct observation before = {0}, after = {0};
+    SCOPED(observation) before = {0}, after = {0};
     struct lookups lookups;
     bool ok = redis_observe(session->redis, OBSERVE_PRIMARIES, &before, err);
     *is_busy = false;
@@ -41,16 +41,14 @@ static bool is_in_use(struct session *session, bool *is_busy, struct error *err)
         *is_busy = ok && observation_lookups(&before, &after, &lookups) &&
                    (lookups.hits + lookups.misses > 0 || deletes_of(&after) > deletes_of(&before));
     }
-    observation_free(&before);
-    observation_free(&after);
     return ok;
 }
 
 /* A suspect whose name does not give its row cannot be cleared. */
 static bool add_suspects(struct sources *keyed, const struct page *suspects, bool *has_all,
                          struct error *err) {
-    struct found_name name = {0};
-    struct buffer scratch = {0};
+    SCOPED(found_name) name = {0};
+    SCOPED(buffer) scratch = {0};
     bool ok = *has_all = true;
     for (size_t i = 0; ok && *has_all && i < suspects->count; i++) {
         struct item suspect = page_item(suspects, i);
@@ -63,8 +61,6 @@ static bool add_suspects(struct sources *keyed, const struct page *suspects, boo
             ok = keyed_add(source, &entry, err);
         }
     }
-    found_name_free(&name);
-    buffer_free(&scratch);
     return ok;
 }
 

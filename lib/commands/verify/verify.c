@@ -423,8 +423,8 @@ static bool judge(const struct result *result, const char *origin, struct error 
 
 /* Fails with ERROR_BLOCKED on any finding. */
 static bool command_verify(struct session *session, struct error *err) {
-    struct sources sources = {0};
-    struct bloom_filters filters = {0};
+    SCOPED(sources) sources = {0};
+    SCOPED(bloom_filters) filters = {0};
     struct verifier verifier = {.session = session, .copies.find = find};
     const uint64_t sample = session->options->sample;
     bool ok = session_open_redis(session, REDIS_READS, err) &&
@@ -454,8 +454,6 @@ static bool command_verify(struct session *session, struct error *err) {
     session_settle(session);
     copy_check_free(&verifier.copies);
     transfer_close(&verifier.transfer);
-    sources_free(&sources);
-    bloom_filters_free(&filters);
     page_free(&verifier.suspects);
     page_free(&verifier.awaited);
     arena_free(&verifier.decoded);

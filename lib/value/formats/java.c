@@ -196,11 +196,10 @@ static void write_text(struct java_writer *writer, struct slice text) {
 }
 
 static void add_long_magnitude(struct buffer *out, struct slice number) {
-    struct buffer magnitude = {0};
+    SCOPED(buffer) magnitude = {0};
     big_integer_add_magnitude(&magnitude, number, HIGHEST_BYTE_FIRST);
     add_number(out, magnitude.length, 4);
     buffer_add(out, buffer_slice(&magnitude));
-    buffer_free(&magnitude);
 }
 
 /* A point among the digits is passed over. */

@@ -130,12 +130,11 @@ static void add_integer(struct buffer *out, const struct datum *integer) {
         add_int64(out, small);
         return;
     }
-    struct buffer size = {0};
+    SCOPED(buffer) size = {0};
     big_integer_add_magnitude(&size, integer->text, LOWEST_BYTE_FIRST);
     if (size.length % 2 == 1)
         buffer_add_char(&size, '\0');
     memcpy(add_bignum(out, integer->text.data[0] == '-', size.length / 2), size.data, size.length);
-    buffer_free(&size);
 }
 
 static void add_float(struct buffer *out, double real, struct slice spelling) {

@@ -52,14 +52,13 @@ bool pickle_check_digits(struct slice digits, struct error *why) {
 static bool write_long(struct slice digits, struct buffer *out, struct error *why) {
     if (!pickle_check_digits(digits, why))
         return false;
-    struct buffer bytes = {0};
+    SCOPED(buffer) bytes = {0};
     big_integer_add_magnitude(&bytes, digits, LOWEST_BYTE_FIRST);
     buffer_add_char(&bytes, '\0'); /* room for the sign */
     if (digits.data[0] == '-')
         big_integer_negate(bytes.data, bytes.length);
     add_operation(out, OP_LONG4, bytes.length, sizeof(uint32_t));
     buffer_add(out, buffer_slice(&bytes));
-    buffer_free(&bytes);
     return true;
 }
 

@@ -234,13 +234,12 @@ static bool make_uuid(struct decoder *decoder, const struct datum *state, struct
     const struct datum *integer = datum_get(state, LITERAL("int"));
     if (integer == NULL || integer->kind != DATUM_INTEGER || integer->text.length > UUID_DIGITS)
         return false;
-    struct buffer number = {0};
+    SCOPED(buffer) number = {0};
     big_integer_add_magnitude(&number, integer->text, HIGHEST_BYTE_FIRST);
     char *bytes = arena_allocate(decoder->arena, UUID_BYTES, 1);
     const bool fits = number.length <= UUID_BYTES;
     if (fits)
         memcpy(bytes + UUID_BYTES - number.length, number.data, number.length);
-    buffer_free(&number);
     *out = (struct datum){DATUM_UUID, .text = {bytes, UUID_BYTES}};
     return fits;
 }

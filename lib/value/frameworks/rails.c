@@ -40,13 +40,11 @@ static bool write_entry(const struct value_rule *rule, const struct datum *datum
         entry.count = 2;
         return marshal_write(&entry, out, why);
     }
-    struct buffer packed = {0};
+    SCOPED(buffer) packed = {0};
     bool ok = codec_write(rule, datum, &packed, why);
     fields[1] = (struct datum){.kind = DATUM_BYTES, .text = buffer_slice(&packed)};
     entry.count = LENGTH(fields);
-    ok = ok && marshal_write(&entry, out, why);
-    buffer_free(&packed);
-    return ok;
+    return ok && marshal_write(&entry, out, why);
 }
 
 static bool read_6_1(const struct value_rule *rule, struct slice stored, struct arena *arena,
