@@ -3,7 +3,6 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "key/template.h"
 #include "postgres/connect.h"
 #include "postgres/pool_slot.h"
 
@@ -182,32 +181,13 @@ void pg_abandon(struct postgres *pg, struct pg_query *query) {
             pg_slot_close(&pg->slots[i], give_up_at);
 }
 
-struct fetch {
-    struct buffer *out;
-    size_t cell_count;
-};
-
-static void forget_cells(void *context) {
-    ((struct fetch *)context)->out->length = 0;
-}
-
-static bool keep_cells(void *context, const struct slice *cells, struct error *err) {
-    (void)err;
-    const struct fetch *fetch = context;
-    parts_join(cells, fetch->cell_count, fetch->out);
-    return true;
-}
-
 bool pg_fetch(struct postgres *pg, const char *sql, const char *parameter, size_t cell_count,
               struct buffer *out, struct error *err) {
-    struct fetch fetch = {out, cell_count};
     struct pg_query query = {.sql = sql,
                              .params = &parameter,
                              .param_count = parameter != NULL,
                              .cell_count = cell_count,
                              .avoids_jit = true,
-                             .on_start = forget_cells,
-                             .on_row = keep_cells,
-                             .context = &fetch};
+                             .into = out};
     return pg_run(pg, &query, err);
 }

@@ -1,5 +1,6 @@
 #include "postgres/pool_slot.h"
 
+#include "key/template.h"
 #include "postgres/connect.h"
 #include "postgres/decode.h"
 
@@ -56,6 +57,8 @@ void pg_slot_start(struct pg_slot *slot, struct pg_query *query, const char *beg
     query->paused = false;
     query->rows = 0;
     query->started_at = clock_now();
+    if (query->into != NULL)
+        query->into->length = 0;
     if (query->on_start != NULL)
         query->on_start(query->context);
     slot->query = query;
@@ -119,6 +122,8 @@ static void next_phase(struct pg_slot *slot) {
 static void deliver(struct pg_slot *slot, size_t cell_count) {
     struct pg_query *query = slot->query;
     query->rows++;
+    if (query->into != NULL)
+        parts_join(slot->cells, MIN(cell_count, query->cell_count), query->into);
     if (cell_count != query->cell_count)
         error_set(&query->error, ERROR_FAILED, "the query's columns changed while the job ran");
     else if (query->on_row == NULL || query->on_row(query->context, slot->cells, &query->error))

@@ -58,7 +58,8 @@ struct pg_query {
     /* Cells last for the call. Neither callback may wait. */
     bool (*on_row)(void *context, const struct slice *cells, struct error *err);
     void *context;
-    bool paused; /* the caller's way to hold rows back */
+    struct buffer *into; /* if set, it gets every cell, each followed by a NUL */
+    bool paused;         /* the caller's way to hold rows back */
 
     enum pg_state state; /* only PG_DONE says that the rows are complete */
     uint64_t rows;       /* of this attempt so far, the one being handed on included */
@@ -69,6 +70,11 @@ struct pg_query {
     struct retry retry;
     bool has_given_up; /* pg_mend failed with this query's error, not with a later one */
 };
+
+/* Whether the server refused the statement, as opposed to an outage or the end of the job. */
+static inline bool pg_has_refused(const struct error *err) {
+    return err->kind == ERROR_PLAN || err->kind == ERROR_FAILED;
+}
 
 /* Connects at once, and does not retry that first connection. `settings` must outlive the pool. */
 struct postgres *postgres_open(const struct pg_settings *settings, struct loop *loop,

@@ -176,6 +176,9 @@ static bool holds_over(const struct redis_node *node, size_t divisor) {
 
 bool redis_send(struct redis *redis, const struct request *request, struct error *err) {
     const struct redis_node *node = redis_push(redis, request);
+    redis->asked += request->reply_bytes;
+    if (request->reply_bytes > 0 && redis->asked >= redis_reply_budget(redis))
+        return redis_drain(redis, err);
     if (redis->unpolled < POLL_BYTES)
         return true;
     redis->unpolled = 0;
@@ -198,6 +201,7 @@ bool redis_drain(struct redis *redis, struct error *err) {
     while (has_queued(redis))
         if (!loop_wait(redis->loop, NEVER, err))
             return false;
+    redis->asked = 0;
     return redis->failure.kind == ERROR_NONE || failure_from(err, &redis->failure);
 }
 

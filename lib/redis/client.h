@@ -39,6 +39,7 @@ struct redis {
     struct buffer command, key;
     double evictions;  /* see redis_evictions */
     uint64_t requests; /* queued so far */
+    size_t asked;      /* reply bytes that were asked for since the last drain */
     size_t unpolled;   /* bytes queued since the loop last ran */
 
     struct loop_task mend;

@@ -40,6 +40,8 @@ struct request {
     /* The code of the errors that the handler takes, or "" for all. Any other error reply fails
      * the client, and names the key. */
     const char *expected_error;
+    /* The likely size of a large reply. redis_send waits once redis_reply_budget is asked for. */
+    size_t reply_bytes;
     bool lasting; /* `context` outlives redis_settle */
 };
 

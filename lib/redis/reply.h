@@ -19,6 +19,14 @@ struct redirect {
     "store less under the key"
 
 void reply_free(reply *answer);
+
+static inline void reply_release(reply *const *answer) {
+    reply_free(*answer);
+}
+
+/* Declares a pointer to a reply that is freed when it goes out of scope. */
+#define SCOPED_REPLY __attribute__((cleanup(reply_release))) reply
+
 bool reply_is_nil(const reply *answer);
 bool reply_is_number(const reply *answer);
 bool reply_is_error(const reply *answer);
