@@ -22,7 +22,8 @@ sources = files(
   'learn/tables.c',
   'live_keys.c',
   'outside.c',
-  'preview.c',
+  'preview/preview.c',
+  'preview/traffic.c',
   'purge.c',
   'refresh.c',
   'respread.c',
@@ -30,6 +31,7 @@ sources = files(
   'run/hooks.c',
   'run/run.c',
   'verify/busy.c',
+  'verify/copies.c',
   'verify/verify.c',
 )
 

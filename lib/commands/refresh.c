@@ -2,7 +2,6 @@
  * --every. */
 #include "base/log.h"
 #include "commands/run/run.h"
-#include "source/list.h"
 
 struct refresh_result {
     struct rollout_result last_pass;

@@ -117,7 +117,7 @@ static bool add_hottest(struct excerpt *excerpt, struct error *err) {
  * that is not the next, since it could neither be kept open nor be run twice. */
 static bool add_first_rows(struct excerpt *excerpt, struct error *err) {
     struct source *source = excerpt->source;
-    if (source_sample(source) != NULL)
+    if (source->sample != NULL)
         return split_read_sample(source, keep_item, excerpt, err);
     const bool streams = source->can_stream && !source->is_counted;
     const size_t count = excerpt->first_left;
@@ -213,7 +213,7 @@ bool excerpt_fill(struct excerpt *excerpt, struct error *err) {
      * lowered key does not tell all the rows that make up its value. */
     const bool is_out_of_reach =
         (source->stream != NULL && source->session->pg_settings.connections == 1) ||
-        (source_sample(source) != NULL && source->tier->key.lowers &&
+        (source->sample != NULL && source->tier->key.lowers &&
          value_takes_many_rows(&source->tier->value));
     watch_rows(excerpt, true);
     const bool ok = excerpt->count == 0 || excerpt->is_whole || is_out_of_reach ||

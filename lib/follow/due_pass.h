@@ -3,7 +3,7 @@
 #pragma once
 
 #include "follow/apply.h"
-#include "source/list.h"
+#include "source/source.h"
 #include "write/writer.h"
 
 /* It must not move once it is open. */

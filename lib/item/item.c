@@ -109,6 +109,10 @@ bool item_store(struct spool *spool, const struct item *item, struct error *err)
     return room != NULL;
 }
 
+bool item_store_in(void *spool, const struct item *item, struct error *err) {
+    return item_store(spool, item, err);
+}
+
 bool item_load(struct spool *spool, uint64_t *offset, struct item *item, struct error *err) {
     struct slice record;
     if (!spool_read(spool, offset, &record, err))

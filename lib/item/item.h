@@ -58,6 +58,7 @@ typedef bool item_handler(void *context, const struct item *item, struct error *
 size_t item_bytes(const struct item *item);
 
 bool item_store(struct spool *spool, const struct item *item, struct error *err);
+bool item_store_in(void *spool, const struct item *item, struct error *err); /* as a handler */
 bool item_load(struct spool *spool, uint64_t *offset, struct item *item, struct error *err);
 
 /* Calls `handler` for every item, and serves the event loop now and then. */

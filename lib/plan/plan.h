@@ -192,6 +192,7 @@ struct abilities {
     /* Its values are made from PostgreSQL's rows, in the plan's format. So they can be compared and
      * followed, and the application fills a removed key again. Else they come as they are. */
     bool has_rows;
+    bool has_own_types; /* each item says its type and expiry, in a `struct copied` */
     bool finds_any_row; /* it can be asked for any key, and not only for those that it gives */
 };
 

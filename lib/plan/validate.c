@@ -379,7 +379,8 @@ static void check_tier(const struct reader *reader, struct tier *tier, const str
     if (node->kind != NODE_MAP)
         return;
     tier->copy.enabled = node_get(node, "copy") != NULL;
-    tier->can = (struct abilities){!tier->copy.enabled, !tier->copy.enabled && tier_has_list(tier)};
+    tier->can = (struct abilities){!tier->copy.enabled, tier->copy.enabled,
+                                   !tier->copy.enabled && tier_has_list(tier)};
     if (!tier_keeps_ttls(tier))
         check_ttl(reader, tier, node, sound);
     check_stdin(reader, tier, node);

@@ -113,6 +113,7 @@ static void next_phase(struct pg_slot *slot) {
         enter(slot, PHASE_COMMIT, PQsendQuery(connection, "COMMIT"));
     } else {
         query->state = PG_DONE;
+        query->ended_at = clock_now();
         slot->query = NULL;
         if (slot->took_large_row)
             give_up(slot);

@@ -66,7 +66,7 @@ struct pg_query {
     struct error error;
     char sqlstate[6];
     size_t error_position; /* in characters from 1, or 0 */
-    double started_at;
+    double started_at, ended_at;
     struct retry retry;
     bool has_given_up; /* pg_mend failed with this query's error, not with a later one */
 };

@@ -28,6 +28,11 @@ struct identity {
     bool is_unknown;
 };
 
+static void identity_free(struct identity *identity) {
+    key_set_free(&identity->run_ids);
+    key_set_free(&identity->histories);
+}
+
 struct kinship {
     bool shares_server, shares_data;
 };
@@ -38,7 +43,7 @@ static bool identify(struct redis *redis, struct identity *own, const struct ide
     struct redis_node *node;
     for (size_t cursor = 0; (node = redis_next_primary(redis, &cursor)) != NULL;) {
         RESP(redis_command(redis), LITERAL("INFO"));
-        reply *answer =
+        SCOPED_REPLY *answer =
             redis_call(redis, (struct request){.node = node, .expected_error = ""}, err);
         if (answer == NULL)
             return false;
@@ -53,18 +58,15 @@ static bool identify(struct redis *redis, struct identity *own, const struct ide
             key_set_add(&own->histories, history, 0);
             kinship->shares_data |= key_set_has(&other->histories, history, 0);
         }
-        reply_free(answer);
     }
     return true;
 }
 
 static bool call_about(struct redis *redis, struct slice key, long long *number,
                        struct error *err) {
-    reply *answer = redis_call(redis, (struct request){.key = key}, err);
-    const bool is_answered = answer != NULL;
+    SCOPED_REPLY *answer = redis_call(redis, (struct request){.key = key}, err);
     *number = reply_number(answer);
-    reply_free(answer);
-    return is_answered;
+    return answer != NULL;
 }
 
 /* Where INFO cannot tell, a key of our own is put in the target, and looked for in the source. */
@@ -86,26 +88,20 @@ static bool shows_our_key(struct redis *source, struct redis *target, bool *is_s
 
 static bool refuse_target(struct origin_redis *origin, struct session *session, struct error *err) {
     const struct redis_settings *settings = &session->redis_settings;
-    struct identity *target = allocate(2, sizeof *target), *source = target + 1;
+    SCOPED(identity) target = {.is_unknown = settings->proxy}, source = {0};
     struct kinship kinship = {
         .shares_server = address_equal(&origin->settings.url.address, &settings->url.address)};
-    target->is_unknown = settings->proxy;
-    bool ok = (settings->proxy || identify(session->redis, target, source, &kinship, err)) &&
-              identify(origin->redis, source, target, &kinship, err);
+    bool ok = (settings->proxy || identify(session->redis, &target, &source, &kinship, err)) &&
+              identify(origin->redis, &source, &target, &kinship, err);
     bool is_same = (kinship.shares_server || kinship.shares_data) &&
                    origin->settings.url.database == settings->url.database;
-    if (ok && !is_same && (target->is_unknown || source->is_unknown)) {
+    if (ok && !is_same && (target.is_unknown || source.is_unknown)) {
         if (settings->writes)
             ok = shows_our_key(origin->redis, session->redis, &is_same, err);
         else
             session_skip_check(session, "that copy.from is not the target, which needs INFO");
     }
     origin->shares_server = kinship.shares_server;
-    for (struct identity *identity = target; identity <= source; identity++) {
-        key_set_free(&identity->run_ids);
-        key_set_free(&identity->histories);
-    }
-    free(target);
     if (!ok || !is_same)
         return ok;
     error_set(err, ERROR_PLAN, "copy.from is the target itself, or one replicates the other");
@@ -162,11 +158,9 @@ struct copying {
 };
 
 struct copy_lookup {
-    struct source *source;
+    struct lookup common;
     struct key_reading reading;
     struct key_reader *reader; /* NULL until the first entry */
-    item_handler *handler;
-    void *context;
 };
 
 static bool connect_source(struct source *source, struct error *err) {
@@ -214,7 +208,8 @@ static bool try_dump(struct source *source, struct slice dump, struct error *err
     const struct slice key = LITERAL("preheat:probe");
     RESP(redis_command(target), LITERAL("RESTORE"), key, LITERAL("1"), dump, LITERAL("ABSTTL"),
          LITERAL("REPLACE"));
-    reply *answer = redis_call(target, (struct request){.key = key, .expected_error = ""}, err);
+    SCOPED_REPLY *answer =
+        redis_call(target, (struct request){.key = key, .expected_error = ""}, err);
     if (answer == NULL)
         return false;
     source->copying->has_tried_dump = true;
@@ -223,13 +218,12 @@ static bool try_dump(struct source *source, struct slice dump, struct error *err
         log_line(LOG_INFO, "tier %s: the target refuses RESTORE (%.*s), so keys are copied by type",
                  show_quoted(slice_of(source->tier->name)).text,
                  (int)strcspn(reply_text(answer).data, ","), reply_text(answer).data);
-    reply_free(answer);
     return true;
 }
 
 /* A client that has failed would fail every later wait too. Returns false. */
 static bool hang_up(const struct copy_lookup *lookup) {
-    copy_origin_close(&lookup->source->copying->origin);
+    copy_origin_close(&lookup->common.source->copying->origin);
     return false;
 }
 
@@ -244,18 +238,18 @@ static bool read_by_type(struct copy_lookup *lookup, struct slice key, struct er
 /* The first dump is tried on the target. If it is refused, those at hand are read again. */
 static bool pass_on(void *context, const struct item *item, struct error *err) {
     struct copy_lookup *lookup = context;
-    const struct copying *copying = lookup->source->copying;
+    const struct copying *copying = lookup->common.source->copying;
     if (item->kind != ITEM_VALUE || copied_of(item).form != COPIED_DUMP)
-        return lookup->handler(lookup->context, item, err);
-    if (!copying->has_tried_dump && !try_dump(lookup->source, item->value, err))
+        return lookup->common.handler(lookup->common.context, item, err);
+    if (!copying->has_tried_dump && !try_dump(lookup->common.source, item->value, err))
         return false;
     lookup->reading.takes_dumps = copying->takes_dumps;
-    return copying->takes_dumps ? lookup->handler(lookup->context, item, err)
+    return copying->takes_dumps ? lookup->common.handler(lookup->common.context, item, err)
                                 : read_by_type(lookup, item->key, err);
 }
 
 static bool vouch_for_absence(void *context, struct error *err) {
-    const struct source *source = ((struct copy_lookup *)context)->source;
+    const struct source *source = ((struct lookup *)context)->source;
     return copy_origin_check_intact(&source->copying->origin, source->tier, err);
 }
 
@@ -268,14 +262,13 @@ static bool may_use_dumps(const struct source *source) {
            (!source->copying->has_tried_dump || source->copying->takes_dumps);
 }
 
-static struct lookup *lookup_open(struct source *source, struct pacers pacers,
-                                  item_handler *handler, key_notice *notice, void *context) {
-    (void)notice;
+static struct lookup *open_lookup(struct lookup common) {
+    const struct source *source = common.source;
     const struct write_rule *write = &source->tier->write;
     struct copy_lookup *lookup = allocate(1, sizeof *lookup);
-    *lookup = (struct copy_lookup){source, .handler = handler, .context = context};
+    lookup->common = common;
     lookup->reading = (struct key_reading){source->session,
-                                           .batch = pacer_portion(pacers.keys, write->batch),
+                                           .batch = pacer_portion(common.pacers.keys, write->batch),
                                            .most_bytes = write->max_value_size,
                                            .takes_dumps = may_use_dumps(source),
                                            .digests = write->recheck || source->needs_content,
@@ -283,46 +276,31 @@ static struct lookup *lookup_open(struct source *source, struct pacers pacers,
                                            .handler = pass_on,
                                            .vouch_for_absence = vouch_for_absence,
                                            .context = lookup};
-    return (struct lookup *)lookup;
+    return &lookup->common;
 }
 
-static bool lookup_add(struct lookup *opaque, const struct item *entry, struct error *err) {
+static bool add_entry(struct lookup *opaque, const struct item *entry, struct error *err) {
     struct copy_lookup *lookup = (struct copy_lookup *)opaque;
     if (lookup->reader == NULL) {
-        if (!connect_source(lookup->source, err))
+        if (!connect_source(lookup->common.source, err))
             return false;
-        lookup->reading.redis = lookup->source->copying->origin.redis;
+        lookup->reading.redis = lookup->common.source->copying->origin.redis;
         lookup->reader = key_reader_open(&lookup->reading);
     }
     return key_reader_add(lookup->reader, entry->key, err) || hang_up(lookup);
 }
 
-static bool lookup_flush(struct lookup *opaque, struct error *err) {
+static bool flush(struct lookup *opaque, struct error *err) {
     const struct copy_lookup *lookup = (struct copy_lookup *)opaque;
     return lookup->reader == NULL || key_reader_flush(lookup->reader, err) || hang_up(lookup);
 }
 
-static void lookup_close(struct lookup *opaque) {
+static void close_lookup(struct lookup *opaque) {
     struct copy_lookup *lookup = (struct copy_lookup *)opaque;
     if (lookup->reader != NULL && key_reader_is_busy(lookup->reader))
         hang_up(lookup);
     key_reader_close(lookup->reader);
     free(lookup);
-}
-
-static bool add_entry(void *lookup, const struct item *entry, struct error *err) {
-    return lookup_add(lookup, entry, err);
-}
-
-static bool read_entries(struct source *source, struct spool *entries, item_handler *handler,
-                         void (*restart)(void *context), void *context, struct error *err) {
-    (void)restart;
-    struct session *session = source->session;
-    struct lookup *lookup = lookup_open(source, SESSION_PACERS(session), handler, NULL, context);
-    const bool ok =
-        items_visit(entries, &session->loop, add_entry, lookup, err) && lookup_flush(lookup, err);
-    lookup_close(lookup);
-    return ok;
 }
 
 static void close_source(struct source *source) {
@@ -333,11 +311,9 @@ static void close_source(struct source *source) {
     free(source->copying);
 }
 
-const struct source_kind copy_source = {.has_entries = true,
-                                        .load = load,
-                                        .read = read_entries,
-                                        .lookup_open = lookup_open,
-                                        .lookup_add = lookup_add,
-                                        .lookup_flush = lookup_flush,
-                                        .lookup_close = lookup_close,
+const struct source_kind copy_source = {.load = load,
+                                        .lookup_open = open_lookup,
+                                        .lookup_add = add_entry,
+                                        .lookup_flush = flush,
+                                        .lookup_close = close_lookup,
                                         .close = close_source};

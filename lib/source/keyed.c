@@ -2,7 +2,6 @@
 
 #include "postgres/catalog.h"
 #include "source/rows.h"
-#include "sql/explain.h"
 #include "sql/lexer.h"
 
 /* A query tier is asked for each column's values apart, so an index is searched for every
@@ -94,21 +93,6 @@ bool keyed_sources_open(struct sources *keyed, const struct sources *sources,
     return true;
 }
 
-static bool on_plan_line(void *context, const struct slice *cells, struct error *err) {
-    (void)err;
-    planner_estimate_read(context, cells[0]);
-    return true;
-}
-
-static bool estimate(struct source *keyed, const char *sql, struct pg_query query,
-                     struct planner_estimate *plan, struct error *err) {
-    query.sql = arena_printf(&keyed->arena, "EXPLAIN %s", sql);
-    query.cell_count = 1;
-    query.on_row = on_plan_line;
-    query.context = plan;
-    return pg_run(keyed->session->pg, &query, err) || source_failure(keyed, &query, err);
-}
-
 bool keyed_is_selective(struct source *keyed, const struct item *entry, bool *is_selective,
                         struct error *err) {
     enum { LEAST_SAVING = 20 };
@@ -116,28 +100,19 @@ bool keyed_is_selective(struct source *keyed, const struct item *entry, bool *is
     const char *params[TEMPLATE_MAX_NAMES];
     arrays_add(&arrays, entry->parts);
     arrays_close(&arrays, params);
-    struct planner_estimate one = {0}, all = {0};
+    SCOPED(explanation) one = {0}, all = {0};
     const bool ok =
-        estimate(keyed, keyed->sql,
-                 (struct pg_query){.params = params, .param_count = arrays.count}, &one, err) &&
-        estimate(keyed, keyed->statement.body, (struct pg_query){0}, &all, err);
+        source_explain(
+            keyed,
+            (struct pg_query){.sql = keyed->sql, .params = params, .param_count = arrays.count},
+            &one, err) &&
+        source_explain(keyed, (struct pg_query){.sql = keyed->statement.body}, &all, err);
     *is_selective = one.cost * LEAST_SAVING < all.cost;
     return ok;
 }
 
 bool keyed_has_rows(const struct source *keyed) {
     return keyed->tier->query.text != NULL;
-}
-
-struct item keyed_entry(const struct tier *tier, const struct slice *cells,
-                        struct buffer *scratch) {
-    scratch->length = 0;
-    key_name(&tier->key, cells, scratch);
-    const size_t key_length = scratch->length;
-    parts_join(cells, tier->key.name_count, scratch);
-    const struct slice both = buffer_slice(scratch);
-    return (struct item){
-        .kind = ITEM_ENTRY, .key = {both.data, key_length}, .parts = slice_from(both, key_length)};
 }
 
 bool keyed_can_hold(const struct source *keyed, const struct slice *cells) {

@@ -16,9 +16,6 @@ bool keyed_is_selective(struct source *keyed, const struct item *entry, bool *is
                         struct error *err);
 /* False for a tier whose keys do not come from PostgreSQL. Its keyed source takes no entries. */
 bool keyed_has_rows(const struct source *keyed);
-/* The entry of these cells, one for each name in the key, in PostgreSQL's text form. It lies in
- * `scratch`. */
-struct item keyed_entry(const struct tier *tier, const struct slice *cells, struct buffer *scratch);
 /* Whether the key's columns can hold these cells. A lookup of other cells would fail. */
 bool keyed_can_hold(const struct source *keyed, const struct slice *cells);
 /* Adds an entry to the source's `items`. */

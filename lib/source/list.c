@@ -1,7 +1,6 @@
 /* The source of a tier that has a list. It reads the entries' rows in batches, on every connection
  * at once. A batch is handed on only when its query has succeeded, so a cut-off result is never
  * mistaken for missing rows. */
-#include "source/list.h"
 
 #include "list/key_list.h"
 #include "source/list_spelling.h"
@@ -123,10 +122,6 @@ static bool read_list(struct source *source, struct problems *problems, struct e
     return source->is_counted;
 }
 
-static bool store_entry(void *context, const struct item *entry, struct error *err) {
-    return item_store(context, entry, err);
-}
-
 /* The list's problems stay out of the session's, where they would end the job. */
 static bool read_faultless_list(struct source *source, struct error *err) {
     SCOPED(problems) problems = {0};
@@ -151,7 +146,7 @@ static bool load_from_stdin(struct source *source, struct error *err) {
         return false;
     if (session->problems->total > known_problems)
         return true;
-    is_kept = items_visit(&source->items, &session->loop, store_entry, &kept, err);
+    is_kept = items_visit(&source->items, &session->loop, item_store_in, &kept, err);
     return is_kept && spool_park(&kept, err);
 }
 
@@ -167,7 +162,7 @@ static bool list_entries_load(struct source *source, struct error *err) {
     const bool has_good = spool_size(good) > 0;
     if (has_good ? read_faultless_list(source, err) : read_list(source, session->problems, err)) {
         spool_clear(good);
-        return items_visit(&source->items, &session->loop, store_entry, good, err) &&
+        return items_visit(&source->items, &session->loop, item_store_in, good, err) &&
                spool_park(good, err);
     }
     if (!has_good || err->kind != ERROR_PLAN)
@@ -193,12 +188,8 @@ struct lookup_batch {
     struct pg_query query;
 };
 
-struct lookup {
-    struct source *source;
-    struct pacer *row_pacer;
-    item_handler *handler;
-    key_notice *notice;
-    void *context;
+struct row_lookup {
+    struct lookup common;
     size_t most;    /* entries in a batch */
     size_t fitting; /* entries whose rows should stay in memory, going by the last batch */
     struct item entry;
@@ -222,15 +213,14 @@ static bool file_row(void *context, const struct slice *cells, struct error *err
     return ok;
 }
 
-static struct lookup *lookup_open(struct source *source, struct pacers pacers,
-                                  item_handler *handler, key_notice *notice, void *context) {
+static struct lookup *open_lookup(struct lookup common) {
+    struct source *source = common.source;
     const size_t count = source->session->pg_settings.connections,
                  names = source->tier->key.name_count;
-    struct lookup *lookup = allocate(1, sizeof *lookup + count * sizeof(struct lookup_batch));
-    *lookup = (struct lookup){
-        source, pacers.rows, handler, notice, context, .fitting = SIZE_MAX, .batch_count = count};
+    struct row_lookup *lookup = allocate(1, sizeof *lookup + count * sizeof(struct lookup_batch));
+    *lookup = (struct row_lookup){common, .fitting = SIZE_MAX, .batch_count = count};
     /* Under a rate limit batches are small, so that rows are read just before they are written. */
-    lookup->most = pacer_portion(&(struct pacer){.rate = source_pace(source, pacers)},
+    lookup->most = pacer_portion(&(struct pacer){.rate = source_pace(source, common.pacers)},
                                  source->tier->write.batch);
     for (struct lookup_batch *batch = lookup->batches; batch < lookup->batches + count; batch++)
         *batch = (struct lookup_batch){.source = source,
@@ -241,12 +231,13 @@ static struct lookup *lookup_open(struct source *source, struct pacers pacers,
                                                  .on_start = forget_rows,
                                                  .on_row = file_row,
                                                  .context = batch}};
-    return lookup;
+    return &lookup->common;
 }
 
-static void lookup_close(struct lookup *lookup) {
+static void close_lookup(struct lookup *common) {
+    struct row_lookup *lookup = (struct row_lookup *)common;
     for (size_t i = 0; i < lookup->batch_count; i++) {
-        pg_abandon(lookup->source->session->pg, &lookup->batches[i].query);
+        pg_abandon(lookup->common.source->session->pg, &lookup->batches[i].query);
         page_free(&lookup->batches[i].entries);
         groups_free(&lookup->batches[i].groups);
         arrays_free(&lookup->batches[i].arrays);
@@ -255,29 +246,30 @@ static void lookup_close(struct lookup *lookup) {
 }
 
 static bool emit_row(void *context, const struct item *row, struct error *err) {
-    struct lookup *lookup = context;
+    struct row_lookup *lookup = context;
     struct item item = *row;
     item.state = lookup->entry.state;
-    if (lookup->source->tier->key.lowers) /* the row's own spelling may not find it again */
+    if (lookup->common.source->tier->key.lowers) /* the row's own spelling may not find it again */
         item.parts = lookup->entry.parts;
     item.earlier_rows = lookup->emitted++;
-    return lookup->handler(lookup->context, &item, err);
+    return lookup->common.handler(lookup->common.context, &item, err);
 }
 
-static bool complete(struct lookup *lookup, struct lookup_batch *batch, struct error *err) {
+static bool complete(struct row_lookup *lookup, struct lookup_batch *batch, struct error *err) {
     if (batch->query.state == PG_IDLE)
         return true;
-    if (!pg_finish(lookup->source->session->pg, &batch->query, err))
-        return source_failure(lookup->source, &batch->query, err);
+    if (!pg_finish(lookup->common.source->session->pg, &batch->query, err))
+        return source_failure(lookup->common.source, &batch->query, err);
     for (size_t i = 0; i < batch->entries.count; i++) {
-        if (lookup->notice != NULL && i + NOTICE_DISTANCE < batch->entries.count)
-            lookup->notice(lookup->context, page_item(&batch->entries, i + NOTICE_DISTANCE).key);
+        if (lookup->common.notice != NULL && i + NOTICE_DISTANCE < batch->entries.count)
+            lookup->common.notice(lookup->common.context,
+                                  page_item(&batch->entries, i + NOTICE_DISTANCE).key);
         lookup->entry = page_item(&batch->entries, i);
         lookup->entry.kind = ITEM_MISSING;
         lookup->emitted = 0;
         const size_t group = lookup->entry.group;
         if (groups_has_rows(&batch->groups, group)
-                ? !groups_emit(&batch->groups, group, lookup->source, emit_row, lookup, err)
+                ? !groups_emit(&batch->groups, group, lookup->common.source, emit_row, lookup, err)
                 : !emit_row(lookup, &lookup->entry, err))
             return false;
     }
@@ -291,15 +283,15 @@ static bool complete(struct lookup *lookup, struct lookup_batch *batch, struct e
 }
 
 /* Starts the batch that was being filled, and frees the next one by handing on its rows. */
-static bool submit(struct lookup *lookup, struct error *err) {
-    struct source *source = lookup->source;
+static bool submit(struct row_lookup *lookup, struct error *err) {
+    struct source *source = lookup->common.source;
     struct session *session = source->session;
     struct lookup_batch *batch = &lookup->batches[lookup->filling];
     if (batch->entries.count > 0) {
         arrays_close(&batch->arrays, batch->params);
         source->lookups++;
         batch->query.sql = source->sql;
-        if (!session_pace(session, lookup->row_pacer, batch->groups.count, err) ||
+        if (!session_pace(session, lookup->common.pacers.rows, batch->groups.count, err) ||
             !pg_start(session->pg, &batch->query, err))
             return false;
     }
@@ -317,9 +309,10 @@ static bool has_other_spelling(const struct lookup_batch *batch, const struct it
     return !slice_equal(page_item(&batch->entries, first).parts, entry->parts);
 }
 
-static bool lookup_add(struct lookup *lookup, const struct item *entry, struct error *err) {
+static bool add_entry(struct lookup *common, const struct item *entry, struct error *err) {
+    struct row_lookup *lookup = (struct row_lookup *)common;
     /* A batch asks for each key once, but "Bob" may have no row while "bob" has one. */
-    if (lookup->source->tier->key.lowers &&
+    if (lookup->common.source->tier->key.lowers &&
         has_other_spelling(&lookup->batches[lookup->filling], entry) && !submit(lookup, err))
         return false;
     struct lookup_batch *batch = &lookup->batches[lookup->filling];
@@ -334,26 +327,12 @@ static bool lookup_add(struct lookup *lookup, const struct item *entry, struct e
            submit(lookup, err);
 }
 
-static bool lookup_flush(struct lookup *lookup, struct error *err) {
+static bool flush(struct lookup *common, struct error *err) {
+    struct row_lookup *lookup = (struct row_lookup *)common;
     for (size_t i = 0; i < lookup->batch_count; i++)
         if (!submit(lookup, err))
             return false;
     return true;
-}
-
-static bool read_rows(struct source *source, struct spool *entries, item_handler *handler,
-                      void (*restart)(void *context), void *context, struct error *err) {
-    (void)restart;
-    struct lookup *lookup =
-        lookup_open(source, SESSION_PACERS(source->session), handler, NULL, context);
-    bool ok = true;
-    for (uint64_t offset = 0; ok && offset < spool_size(entries);) {
-        struct item entry;
-        ok = item_load(entries, &offset, &entry, err) && lookup_add(lookup, &entry, err);
-    }
-    ok = ok && lookup_flush(lookup, err);
-    lookup_close(lookup);
-    return ok;
 }
 
 static bool load(struct source *source, struct error *err) {
@@ -361,10 +340,8 @@ static bool load(struct source *source, struct error *err) {
            spool_park(&source->items, err);
 }
 
-const struct source_kind list_source = {.has_entries = true,
-                                        .load = load,
-                                        .read = read_rows,
-                                        .lookup_open = lookup_open,
-                                        .lookup_add = lookup_add,
-                                        .lookup_flush = lookup_flush,
-                                        .lookup_close = lookup_close};
+const struct source_kind list_source = {.load = load,
+                                        .lookup_open = open_lookup,
+                                        .lookup_add = add_entry,
+                                        .lookup_flush = flush,
+                                        .lookup_close = close_lookup};

@@ -57,7 +57,7 @@ static bool choose_type(struct spelling *spelling, size_t index, struct pg_type 
 static void build_sql(struct spelling *spelling, const struct pg_type *types) {
     struct source *source = spelling->source;
     const size_t count = source->tier->key.name_count, first = spelling->joins_rows ? count + 1 : 1;
-    struct buffer cells = {0}, arrays = {0}, names = {0}, matches = {0}, sql = {0};
+    SCOPED(buffer) cells = {0}, arrays = {0}, names = {0}, matches = {0}, sql = {0};
     for (size_t i = 0; i < count; i++) {
         const struct shown cast = show("e.v%zu::%s", i, types[i].name);
         const struct shown column = show("q.c%zu::%s", source->key_cells[i], types[i].name);
@@ -75,9 +75,6 @@ static void build_sql(struct spelling *spelling, const struct pg_type *types) {
         buffer_printf(&sql, " ON %s", buffer_text(&matches));
     }
     spelling->sql = arena_printf(&source->arena, "%s ORDER BY e.n", buffer_text(&sql));
-    struct buffer *used[] = {&cells, &arrays, &names, &matches, &sql};
-    for (size_t i = 0; i < LENGTH(used); i++)
-        buffer_free(used[i]);
 }
 
 bool spelling_open(struct spelling *spelling, struct source *source, const struct key_list *list,

@@ -1,50 +1,11 @@
 /* The source of a tier that has no list: one COPY of its whole query. */
 #include "source/query.h"
 
-#include "base/log.h"
+#include "postgres/catalog.h"
 #include "source/rows.h"
-#include "sql/explain.h"
 #include "sql/lexer.h"
 
-enum { PROGRESS_ROWS = 4096 };
 static const double LONGEST_PAUSE = 1, LONGEST_HOLD = 30, LONGEST_PEEK = 0.2;
-
-struct query_read {
-    struct source *source;
-    item_handler *handler;
-    void (*restart)(void *context);
-    void *context;
-    struct pg_query query;
-    struct groups groups;
-};
-
-static void on_start(void *context) {
-    struct query_read *reading = context;
-    groups_clear(&reading->groups);
-    reading->restart(reading->context);
-}
-
-static bool take_row(struct query_read *reading, const struct slice *cells, struct error *err) {
-    const struct tier *tier = reading->source->tier;
-    struct item item = row_item(reading->source, cells);
-    item.row_number = reading->query.rows;
-    if (reading->query.rows % PROGRESS_ROWS == 0)
-        log_progress("reading", reading->query.rows, 0);
-    if (value_takes_many_rows(&tier->value) && item.key.length > 0)
-        return groups_add(&reading->groups, groups_open(&reading->groups, item.key), &item, err);
-    if (tier->key.name_count == 0 && reading->query.rows > 1) {
-        error_set(err, ERROR_PLAN, "the key is constant, but the query gives several rows");
-        return failure_hint(err, "put a {column} in the key, or gather the rows with json_agg");
-    }
-    return reading->handler(reading->context, &item, err);
-}
-
-static bool on_row(void *context, const struct slice *cells, struct error *err) {
-    struct query_read *reading = context;
-    const bool ok = take_row(reading, cells, err);
-    buffer_reset(&reading->source->scratch);
-    return ok;
-}
 
 /* A constant key is known without its rows. Unless the tier may be empty, it fails instead. */
 static bool emit_empty_list(const struct source *source, item_handler *handler, void *context,
@@ -57,27 +18,13 @@ static bool emit_empty_list(const struct source *source, item_handler *handler, 
     return handler(context, &item, err);
 }
 
-static bool read_rows(struct source *source, struct spool *entries, item_handler *handler,
-                      void (*restart)(void *context), void *context, struct error *err) {
-    (void)entries;
-    struct session *session = source->session;
-    struct query_read reading = {source, handler, restart, context,
-                                 .query = {.mode = PG_COPY,
-                                           .sql = source->sql,
-                                           .cell_count = source->cell_count,
-                                           .on_start = on_start,
-                                           .on_row = on_row,
-                                           .context = &reading}};
-    bool ok =
-        pg_run(session->pg, &reading.query, err) || source_failure(source, &reading.query, err);
-    for (size_t i = 0; ok && i < reading.groups.count; i++)
-        ok = groups_emit(&reading.groups, i, source, handler, context, err) &&
-             (i % PROGRESS_ROWS != 0 || loop_wait(&session->loop, 0, err));
-    ok = ok && (reading.query.rows > 0 || emit_empty_list(source, handler, context, err));
-    groups_free(&reading.groups);
-    if (reading.query.rows >= PROGRESS_ROWS)
-        log_progress_end();
-    return ok;
+bool query_rows_read(struct source *source, item_handler *handler, void (*restart)(void *context),
+                     void *context, struct error *err) {
+    SCOPED(row_read) read = {source, handler, restart, .context = context};
+    if (!pg_run(source->session->pg, row_read_query(&read, PG_COPY, source->sql), err))
+        return source_failure(source, &read.query, err);
+    return read.query.rows > 0 ? row_read_emit(&read, err)
+                               : emit_empty_list(source, handler, context, err);
 }
 
 /* A query that fills the source's items while they are being used. It pauses for a slow reader, but
@@ -139,26 +86,6 @@ static void spool_after_stall(void *owner, short events) {
     struct stream *stream = owner;
     stream->spills = true;
     stream->query.paused = false;
-}
-
-/* Waits until there are items at `*offset`, or the query is done. After an outage it starts the
- * query again from its first row, and sets `*restarted`. */
-static bool await_items(struct stream *stream, uint64_t *offset, bool *restarted,
-                        struct error *err) {
-    struct session *session = stream->source->session;
-    *restarted = false;
-    while (stream->query.state == PG_FAILED ||
-           (stream->query.state == PG_RUNNING && *offset == spool_size(&stream->source->items))) {
-        if (stream->query.state == PG_FAILED) {
-            if (!pg_mend(session->pg, &stream->query, err))
-                return source_failure(stream->source, &stream->query, err);
-            *offset = 0;
-            *restarted = true;
-        } else if (!loop_wait(&session->loop, NEVER, err)) {
-            return false;
-        }
-    }
-    return true;
 }
 
 /* Starts the query, unless it has been started. */
@@ -228,7 +155,7 @@ struct bounds_read query_rows_bounds(const struct source *source) {
 /* A query that was started for a look at its first rows goes on from there. */
 static bool read_whole(struct source *source, struct error *err) {
     if (source->stream == NULL)
-        return read_rows(source, NULL, source_keep, source_forget_items, source, err);
+        return query_rows_read(source, source_keep, source_forget_items, source, err);
     bool ok = begin_stream(source, err);
     struct stream *stream = source->stream;
     stream->use = STREAM_GATHERED;
@@ -239,29 +166,34 @@ static bool read_whole(struct source *source, struct error *err) {
     return ok;
 }
 
-static bool stream_rows(struct source *source, struct stream_reader reader, struct error *err) {
-    bool ok = begin_stream(source, err), restarted;
+bool query_rows_await(struct source *source, uint64_t *offset, bool *restarted, struct error *err) {
+    struct session *session = source->session;
+    *restarted = false;
+    if (!begin_stream(source, err))
+        return false;
     struct stream *stream = source->stream;
     stream->use = STREAM_USED;
-    while (ok && *reader.position < reader.end &&
-           (ok = await_items(stream, reader.offset, &restarted, err))) {
-        ok = !restarted || reader.restart(reader.context, err);
-        if (!ok || *reader.offset == spool_size(&source->items))
-            break;
-        ok = reader.take(reader.context, err);
-        if (*reader.offset >= spool_size(&source->items)) {
-            spool_clear(&source->items);
-            *reader.offset = 0;
-            stream->query.paused = false;
+    while (stream->query.state == PG_FAILED ||
+           (stream->query.state == PG_RUNNING && *offset == spool_size(&source->items))) {
+        if (stream->query.state == PG_FAILED) {
+            if (!pg_mend(session->pg, &stream->query, err))
+                return source_failure(source, &stream->query, err);
+            *offset = 0;
+            *restarted = true;
+        } else if (!loop_wait(&session->loop, NEVER, err)) {
+            return false;
         }
-        stream->paused_at = clock_now();
-        ok = ok && reader.use(reader.context, err);
     }
-    if (ok && *reader.position >= reader.end)
-        return true; /* a gate that waits is a stall like any other */
-    query_rows_stop(source);
-    spool_free(&source->items);
-    return ok;
+    return true;
+}
+
+void query_rows_release(struct source *source, uint64_t *offset) {
+    if (*offset >= spool_size(&source->items)) {
+        spool_clear(&source->items);
+        *offset = 0;
+        source->stream->query.paused = false;
+    }
+    source->stream->paused_at = clock_now();
 }
 
 static bool load(struct source *source, struct error *err) {
@@ -277,93 +209,47 @@ static bool load(struct source *source, struct error *err) {
     return true;
 }
 
-const struct source_kind query_source = {.load = load,
-                                         .read = read_rows,
-                                         .stream = stream_rows,
-                                         .read_whole = read_whole,
-                                         .close = query_rows_stop};
+const struct source_kind query_source = {
+    .load = load, .read = query_rows_read, .read_whole = read_whole, .close = query_rows_stop};
 
 enum { MOST_ROWS = 5000 };
 /* In the planner's units: 300 lookups in an index, or a scan of 100,000 short rows. */
 static const double MOST_COST = 2500;
 static const double LONGEST_READ = 1;
 
-struct cheap_read {
-    struct source *source;
-    item_handler *handler;
-    void *context;
-    struct arrays arrays;
-    const char *params[TEMPLATE_MAX_NAMES];
-    struct buffer sql;
-    struct planner_estimate plan;
-    struct groups groups; /* of a tier whose values take many rows */
-    bool is_complete;
-};
-
-static bool is_cheap(const struct cheap_read *reading) {
-    return reading->plan.is_known && reading->plan.cost <= MOST_COST;
-}
-
-static bool on_plan_line(void *context, const struct slice *cells, struct error *err) {
-    (void)err;
-    struct cheap_read *reading = context;
-    planner_estimate_read(&reading->plan, cells[0]);
-    return true;
-}
-
-static bool on_cheap_row(void *context, const struct slice *cells, struct error *err) {
-    struct cheap_read *reading = context;
-    const struct item item = row_item(reading->source, cells);
-    if (value_takes_many_rows(&reading->source->tier->value) && item.key.length > 0)
-        return groups_add(&reading->groups, groups_open(&reading->groups, item.key), &item, err);
-    return reading->handler(reading->context, &item, err);
-}
-
-static void begin_sql(struct cheap_read *reading) {
-    const struct source *source = reading->source;
+/* Reads the query's rows that `tail` chooses. The planner can be wrong, so it has little time. */
+static bool read_if_cheap(struct row_read *read, const char *tail, const char *const *params,
+                          size_t param_count, bool *is_cheap, struct error *err) {
+    struct source *source = read->source;
+    struct session *session = source->session;
     struct statement whole = source->statement;
     whole.body = source->select;
-    buffer_add(&reading->sql, LITERAL("EXPLAIN SELECT * FROM "));
-    statement_add_as_table(&whole, &reading->sql);
-}
-
-/* The planner can be wrong, so the statement has little time. */
-static bool read_if_cheap(struct cheap_read *reading, struct error *err) {
-    struct source *source = reading->source;
-    struct session *session = source->session;
-    struct pg_query query = {.sql = buffer_text(&reading->sql),
-                             .params = reading->params,
-                             .param_count = reading->arrays.count,
-                             .cell_count = 1,
-                             .on_row = on_plan_line,
-                             .context = reading};
-    if (!pg_run(session->pg, &query, err))
-        return false;
-    if (!is_cheap(reading))
-        return true;
-    query.sql += strlen("EXPLAIN ");
-    query.cell_count = source->cell_count;
-    query.on_row = on_cheap_row;
-    bool ok = pg_start(session->pg, &query, err);
+    SCOPED(buffer) sql = {0};
+    buffer_add(&sql, LITERAL("SELECT * FROM "));
+    statement_add_as_table(&whole, &sql);
+    buffer_add(&sql, slice_of(tail));
+    struct pg_query *query = row_read_query(read, PG_ROWS, buffer_text(&sql));
+    query->params = params;
+    query->param_count = param_count;
+    struct pg_query asked = *query;
+    SCOPED(explanation) plan = {0};
+    bool ok = pg_explain(session->pg, &asked, &plan, err);
+    *is_cheap = ok && plan.cost <= MOST_COST;
+    if (!*is_cheap)
+        return ok;
+    ok = pg_start(session->pg, query, err);
     const double until = clock_now() + LONGEST_READ;
-    while (ok && query.state == PG_RUNNING && clock_now() < until)
+    while (ok && query->state == PG_RUNNING && clock_now() < until)
         ok = loop_wait(&session->loop, until, err);
-    reading->is_complete = query.state == PG_DONE && query.rows < MOST_ROWS;
-    if (query.state == PG_RUNNING) /* abandoning one query cancels them all */
+    if (query->state == PG_RUNNING) /* abandoning one query cancels them all */
         query_rows_stop(source);
-    pg_abandon(session->pg, &query);
     return ok;
 }
 
 bool cheap_first_rows(struct source *source, size_t count, item_handler *handler, void *context,
                       bool *was_cheap, struct error *err) {
-    struct cheap_read reading = {source, handler, .context = context};
-    begin_sql(&reading);
-    buffer_printf(&reading.sql, " LIMIT %zu", count);
-    const bool ok = read_if_cheap(&reading, err);
-    *was_cheap = is_cheap(&reading);
-    buffer_free(&reading.sql);
-    return ok;
+    SCOPED(row_read) read = {source, handler, .context = context};
+    return read_if_cheap(&read, show(" LIMIT %zu", count).text, NULL, 0, was_cheap, err);
 }
 
 static bool add_entry(void *context, const struct item *entry, struct error *err) {
@@ -374,22 +260,20 @@ static bool add_entry(void *context, const struct item *entry, struct error *err
 
 bool cheap_rows_of(struct source *source, struct spool *entries, item_handler *handler,
                    void *context, bool *is_complete, struct error *err) {
-    const size_t names = source->tier->key.name_count;
-    struct cheap_read reading = {source, handler, context, .arrays.count = names};
-    begin_sql(&reading);
-    for (size_t i = 0; i < names; i++)
-        buffer_printf(&reading.sql, " %s c%zu = ANY($%zu)", i == 0 ? "WHERE" : "AND",
-                      source->key_cells[i], i + 1);
-    buffer_printf(&reading.sql, " LIMIT %d", MOST_ROWS);
-    bool ok = items_visit(entries, &source->session->loop, add_entry, &reading.arrays, err);
-    if (ok)
-        arrays_close(&reading.arrays, reading.params);
-    ok = ok && read_if_cheap(&reading, err);
-    *is_complete = reading.is_complete;
-    for (size_t i = 0; ok && reading.is_complete && i < reading.groups.count; i++)
-        ok = groups_emit(&reading.groups, i, source, handler, context, err);
-    groups_free(&reading.groups);
-    arrays_free(&reading.arrays);
-    buffer_free(&reading.sql);
-    return ok;
+    SCOPED(arrays) arrays = {.count = source->tier->key.name_count};
+    SCOPED(buffer) tail = {0};
+    for (size_t i = 0; i < arrays.count; i++)
+        buffer_printf(&tail, " %s c%zu = ANY($%zu)", i == 0 ? "WHERE" : "AND", source->key_cells[i],
+                      i + 1);
+    buffer_printf(&tail, " LIMIT %d", MOST_ROWS);
+    *is_complete = false;
+    if (!items_visit(entries, &source->session->loop, add_entry, &arrays, err))
+        return false;
+    const char *params[TEMPLATE_MAX_NAMES];
+    arrays_close(&arrays, params);
+    SCOPED(row_read) read = {source, handler, .context = context};
+    if (!read_if_cheap(&read, buffer_text(&tail), params, arrays.count, &(bool){false}, err))
+        return false;
+    *is_complete = read.query.state == PG_DONE && read.query.rows < MOST_ROWS;
+    return !*is_complete || row_read_emit(&read, err);
 }

@@ -4,6 +4,16 @@
 
 #include "source/source.h"
 
+/* The kind's `read`, of the statement in `source->sql`. */
+bool query_rows_read(struct source *source, item_handler *handler, void (*restart)(void *context),
+                     void *context, struct error *err);
+
+/* For a source that `can_stream`: waits until it has items at `*offset`, or its query is done.
+ * After an outage the query begins again at its first row, and `*restarted` is set. */
+bool query_rows_await(struct source *source, uint64_t *offset, bool *restarted, struct error *err);
+/* Says that the items before `*offset` have been copied, so that the query may go on. */
+void query_rows_release(struct source *source, uint64_t *offset);
+
 /* A look at a query tier's first rows that costs no second query. Only for a source that
  * `can_stream`.
  * Starts the query, and waits until about `rows` rows are in the source's items. Streaming or

@@ -1,7 +1,6 @@
 #include "source/range_bounds.h"
 
 #include "postgres/catalog.h"
-#include "sql/explain.h"
 
 #include <inttypes.h>
 
@@ -11,36 +10,6 @@ static const double CHEAP_COST = 500;
  */
 static const double MOST_FIXED_COST = 2500, LOOKUP_COST = 20;
 static const double MOST_INTEGERS_A_ROW = 4;
-
-struct forecast {
-    struct planner_estimate plan;
-    bool sorts, searches_index, is_limited;
-};
-
-static const char *find(struct slice line, const char *text) {
-    return memmem(line.data, line.length, text, strlen(text));
-}
-
-static bool on_plan_line(void *context, const struct slice *cells, struct error *err) {
-    (void)err;
-    struct forecast *forecast = context;
-    planner_estimate_read(&forecast->plan, cells[0]);
-    forecast->sorts |= find(cells[0], "Sort  (") != NULL;
-    forecast->searches_index |= find(cells[0], "Index Cond: ") != NULL;
-    forecast->is_limited |= slice_starts(cells[0], LITERAL("  ->  Limit "));
-    return true;
-}
-
-static bool explain(struct source *source, const char *sql, struct forecast *forecast,
-                    struct error *err) {
-    *forecast = (struct forecast){0};
-    struct pg_query query = {.sql = arena_printf(&source->arena, "EXPLAIN %s", sql),
-                             .cell_count = 1,
-                             .avoids_jit = true,
-                             .on_row = on_plan_line,
-                             .context = forecast};
-    return pg_run(source->session->pg, &query, err) || source_failure(source, &query, err);
-}
 
 static bool bind_column(struct split_facts *facts, struct source *source, struct error *err) {
     const struct tier *tier = source->tier;
@@ -95,15 +64,14 @@ static bool measure_density(struct split_facts *facts, struct source *source, st
     SCOPED(buffer) row = {0};
     const char *sql = arena_printf(
         &source->arena, "SELECT coalesce(min(v), 0), coalesce(max(v), 0) FROM %s", facts->values);
-    const bool ok = pg_fetch(source->session->pg, sql, NULL, 2, &row, err);
-    if (ok) {
-        struct slice cells[2];
-        parts_split(buffer_slice(&row), LENGTH(cells), cells);
-        facts->greatest = strtoll(cells[1].data, NULL, 10);
-        facts->least = strtoll(cells[0].data, NULL, 10);
-        facts->is_dense = split_span(facts) < facts->table_rows * MOST_INTEGERS_A_ROW;
-    }
-    return ok;
+    if (!pg_fetch(source->session->pg, sql, NULL, 2, &row, err))
+        return false;
+    struct slice cells[2];
+    parts_split(buffer_slice(&row), LENGTH(cells), cells);
+    facts->greatest = strtoll(cells[1].data, NULL, 10);
+    facts->least = strtoll(cells[0].data, NULL, 10);
+    facts->is_dense = split_span(facts) < facts->table_rows * MOST_INTEGERS_A_ROW;
+    return true;
 }
 
 bool split_facts(struct split_facts *facts, struct source *source, struct error *err) {
@@ -115,22 +83,28 @@ bool split_facts(struct split_facts *facts, struct source *source, struct error 
     const char *one_value = arena_printf(arena, "%s WHERE c%zu = ANY(ARRAY[(SELECT NULL::%s)])",
                                          facts->rows, facts->cell, facts->type);
     const char *all_values = arena_printf(arena, "SELECT v FROM %s", facts->values);
-    struct forecast whole, narrow, table, walk;
-    if (!explain(source, facts->rows, &whole, err) || !explain(source, one_value, &narrow, err) ||
-        !explain(source, all_values, &table, err) ||
-        !explain(source, arena_printf(arena, "%s ORDER BY v LIMIT 1", all_values), &walk, err))
+    SCOPED(explanation) whole = {0}, narrow = {0}, table = {0}, walk = {0};
+    if (!source_explain(source, (struct pg_query){.sql = facts->rows}, &whole, err) ||
+        !source_explain(source, (struct pg_query){.sql = one_value}, &narrow, err) ||
+        !source_explain(source, (struct pg_query){.sql = all_values}, &table, err) ||
+        !source_explain(
+            source,
+            (struct pg_query){.sql = arena_printf(arena, "%s ORDER BY v LIMIT 1", all_values)},
+            &walk, err))
         return false;
-    facts->query_rows = whole.plan.rows;
-    facts->table_rows = table.plan.rows;
-    facts->rows_per_value = fmax(narrow.plan.rows, 1);
-    const double row_cost = LOOKUP_COST + whole.plan.cost / fmax(whole.plan.rows, 1);
+    facts->query_rows = whole.rows;
+    facts->table_rows = table.rows;
+    facts->rows_per_value = fmax(narrow.rows, 1);
+    const double row_cost = LOOKUP_COST + whole.cost / fmax(whole.rows, 1);
     const bool is_searched =
-        narrow.searches_index &&
-        narrow.plan.cost < fmin(whole.plan.cost, MOST_FIXED_COST + narrow.plan.rows * row_cost);
+        explanation_has(&narrow, "Index Cond: ") &&
+        narrow.cost < fmin(whole.cost, MOST_FIXED_COST + narrow.rows * row_cost);
     /* Each range would choose a LIMIT's rows anew, and might choose others. */
-    const bool is_cheap = whole.plan.cost < CHEAP_COST && !narrow.is_limited;
-    facts->is_indexed = (is_searched || is_cheap) && (!walk.sorts || walk.plan.cost < CHEAP_COST);
-    return !facts->is_integer || walk.sorts || !is_searched || narrow.plan.rows > 1 ||
+    const bool is_cheap = whole.cost < CHEAP_COST && slice_find(buffer_slice(&narrow.lines),
+                                                                LITERAL("\0  ->  Limit ")) == NULL;
+    const bool sorts = explanation_has(&walk, "Sort  (");
+    facts->is_indexed = (is_searched || is_cheap) && (!sorts || walk.cost < CHEAP_COST);
+    return !facts->is_integer || sorts || !is_searched || narrow.rows > 1 ||
            measure_density(facts, source, err);
 }
 
@@ -198,9 +172,7 @@ static bool probe(struct split_cursor *cursor, uint64_t count, struct buffer *ro
     if (!is_counted)
         add_indexed_values(cursor, count, &sql);
     buffer_add(&sql, LITERAL(") OFFSET 0) AS found(a)"));
-    const bool ok =
-        pg_fetch(cursor->source->session->pg, buffer_text(&sql), NULL, PROBE_CELLS, row, err);
-    if (!ok)
+    if (!pg_fetch(cursor->source->session->pg, buffer_text(&sql), NULL, PROBE_CELLS, row, err))
         return false;
     parts_split(buffer_slice(row), PROBE_CELLS, cells);
     *is_last = !is_counted && strtoull(cells[PROBE_COUNT].data, NULL, 10) < count;
@@ -212,28 +184,26 @@ static bool add_range(struct split_cursor *cursor, const char *column, uint64_t 
     SCOPED(buffer) row = {0};
     struct slice cells[PROBE_CELLS];
     bool is_last;
-    const bool ok =
-        probe(cursor, MIN(rows * cursor->shard.count, MOST_VALUES), &row, cells, &is_last, err);
-    if (ok && cursor->shard.count > 1) {
+    if (!probe(cursor, MIN(rows * cursor->shard.count, MOST_VALUES), &row, cells, &is_last, err))
+        return false;
+    if (cursor->shard.count > 1) {
         /* A planner that sees a long array may choose to scan the whole table for it. */
         const char *type = cursor->facts->type;
         buffer_printf(sql, "%s = ANY((SELECT %s::%s[])::%s[])", column, cells[PROBE_OWN].data, type,
                       type);
-    } else if (ok) {
+    } else {
         buffer_printf(sql, "%s %s%s", column, cursor->passed.length > 0 ? "> " : "IS NOT NULL",
                       buffer_text(&cursor->passed));
         if (!is_last)
             buffer_printf(sql, " AND %s <= %s", column, cells[PROBE_LAST].data);
     }
-    if (ok) {
-        cursor->before.length = 0;
-        buffer_add(&cursor->before, buffer_slice(&cursor->passed));
-        cursor->passed.length = 0;
-        buffer_add(&cursor->passed, cells[PROBE_LAST]);
-        if (is_last)
-            cursor->stage = cursor->shard.index == 0 ? SPLIT_NULLS : SPLIT_ENDED;
-    }
-    return ok;
+    cursor->before.length = 0;
+    buffer_add(&cursor->before, buffer_slice(&cursor->passed));
+    cursor->passed.length = 0;
+    buffer_add(&cursor->passed, cells[PROBE_LAST]);
+    if (is_last)
+        cursor->stage = cursor->shard.index == 0 ? SPLIT_NULLS : SPLIT_ENDED;
+    return true;
 }
 
 /* Without an index each range would scan the table, so there is only one. */

@@ -1,12 +1,9 @@
 #include "source/ranges.h"
 
 #include "source/keyed.h"
+#include "source/query.h"
 #include "source/range_bounds.h"
 #include "source/rows.h"
-
-#include <math.h>
-#include <stdbool.h>
-#include <stdint.h>
 
 /* Chooses how many of a column's rows the next range spans, from how the last ones went. */
 
@@ -69,25 +66,17 @@ static bool split_size_is_skewed(const struct split_size *size, uint64_t rows, d
 /* One statement of a tier with split_by, read into items. It never pauses, so its transaction ends
  * however long Redis makes the job wait. */
 
-/* Set `source` and `sql`, which is a COPY; the rest is zero. */
 struct range {
-    struct source *source;
+    struct row_read read; /* set its `source`, and `sql`, which is a COPY; the rest is zero */
     struct buffer sql;
-    struct pg_query query;
-    struct groups groups;
     struct spool items;
-    uint64_t count;  /* of the items */
-    double heard_at; /* NAN if it ended with no row while nobody waited for it */
+    uint64_t count; /* of the items */
 };
-
-enum { ROWS_A_TIMING = 16 };
 
 static void on_start(void *context) {
     struct range *range = context;
-    groups_clear(&range->groups);
     spool_clear(&range->items);
     range->count = 0;
-    range->heard_at = NAN;
 }
 
 static bool keep(void *context, const struct item *item, struct error *err) {
@@ -96,49 +85,25 @@ static bool keep(void *context, const struct item *item, struct error *err) {
     return item_store(&range->items, item, err);
 }
 
-static bool on_row(void *context, const struct slice *cells, struct error *err) {
-    struct range *range = context;
-    const struct item item = row_item(range->source, cells);
-    if (range->query.rows % ROWS_A_TIMING == 1)
-        range->heard_at = clock_now();
-    const bool ok =
-        value_takes_many_rows(&range->source->tier->value) && item.key.length > 0
-            ? groups_add(&range->groups, groups_open(&range->groups, item.key), &item, err)
-            : keep(range, &item, err);
-    buffer_reset(&range->source->scratch);
-    return ok;
-}
-
 static bool range_start(struct range *range, struct error *err) {
-    range->query = (struct pg_query){.mode = PG_COPY,
-                                     .sql = buffer_text(&range->sql),
-                                     .cell_count = range->source->cell_count,
-                                     .avoids_jit = true,
-                                     .on_start = on_start,
-                                     .on_row = on_row,
-                                     .context = range};
-    return pg_start(range->source->session->pg, &range->query, err);
+    range->read.handler = keep;
+    range->read.restart = on_start;
+    range->read.context = range;
+    row_read_query(&range->read, PG_COPY, buffer_text(&range->sql))->avoids_jit = true;
+    return pg_start(range->read.source->session->pg, &range->read.query, err);
 }
 
 /* Waits for the last row. After an outage it reads the range again. */
 static bool range_finish(struct range *range, struct error *err) {
-    struct source *source = range->source;
-    const bool waits = range->query.state != PG_DONE;
-    bool ok = pg_finish(source->session->pg, &range->query, err) ||
-              source_failure(source, &range->query, err);
-    if (waits)
-        range->heard_at = clock_now();
-    for (size_t i = 0; ok && i < range->groups.count; i++)
-        ok = groups_emit(&range->groups, i, source, keep, range, err);
-    return ok;
+    struct row_read *read = &range->read;
+    return pg_finish(read->source->session->pg, &read->query, err)
+               ? row_read_emit(read, err)
+               : source_failure(read->source, &read->query, err);
 }
 
-/* Cancels the statement if it is running. */
 static void range_free(struct range *range) {
-    if (range->source->session->pg != NULL)
-        pg_abandon(range->source->session->pg, &range->query);
+    row_read_free(&range->read);
     buffer_free(&range->sql);
-    groups_free(&range->groups);
     spool_free(&range->items);
 }
 
@@ -203,7 +168,7 @@ struct split {
 
 static bool start_next(struct split *split, uint64_t wanted, double pace, struct error *err) {
     struct range *next = &split->next;
-    const struct source *source = next->source;
+    const struct source *source = next->read.source;
     const double rows =
         (double)wanted *
         (value_takes_many_rows(&source->tier->value) ? split->facts.rows_per_value : 1);
@@ -215,17 +180,17 @@ static bool start_next(struct split *split, uint64_t wanted, double pace, struct
 /* Leaves the next range's items in `next`. */
 static bool read_next(struct split *split, uint64_t wanted, double pace, struct error *err) {
     struct range *next = &split->next;
-    const struct source *source = next->source;
+    const struct source *source = next->read.source;
     if ((!split->is_reading && !start_next(split, wanted, pace, err)) || !range_finish(next, err))
         return false;
     split->is_reading = false;
-    const double seconds = next->heard_at - next->query.started_at;
-    if (split_size_is_skewed(&split->size, next->query.rows, seconds))
+    const double seconds = next->read.query.ended_at - next->read.query.started_at;
+    if (split_size_is_skewed(&split->size, next->read.query.rows, seconds))
         session_warn(source->session,
                      "tier %s: one value of %s has so many rows that their statement took over a "
                      "second; split by a column with more values",
                      show_quoted(slice_of(source->tier->name)).text, source->tier->split_by);
-    return split_size_learn(&split->size, next->query.rows, seconds) ||
+    return split_size_learn(&split->size, next->read.query.rows, seconds) ||
            !split_cursor_take_back(&split->cursor) || read_next(split, wanted, pace, err);
 }
 
@@ -308,7 +273,7 @@ bool split_gives_whole_values(const struct source *source) {
 
 void split_rewind(struct source *source) {
     struct split *split = source->split;
-    pg_abandon(source->session->pg, &split->next.query);
+    pg_abandon(source->session->pg, &split->next.read.query);
     split_cursor_free(&split->cursor);
     split->cursor = (struct split_cursor){
         source, &split->facts,
@@ -316,10 +281,6 @@ void split_rewind(struct source *source) {
     split->is_reading = false;
     split_size_reset(&split->size);
     split->total = split->count = split->offset = 0;
-}
-
-static bool store(void *context, const struct item *item, struct error *err) {
-    return item_store(context, item, err);
 }
 
 /* Reads every range into the items. */
@@ -331,7 +292,7 @@ static bool split_read_whole(struct source *source, struct error *err) {
     for (split_rewind(source); ok && !split_has_ended(source);) {
         const uint64_t before = source->split->total;
         ok = split_advance(source, UINT64_MAX, pacer->rate > 0 ? pacer->rate : NEVER, err) &&
-             items_visit(&source->items, &session->loop, store, &all, err) &&
+             items_visit(&source->items, &session->loop, item_store_in, &all, err) &&
              session_pace(session, pacer, source->split->total - before, err);
     }
     spool_free(&source->items);
@@ -339,23 +300,17 @@ static bool split_read_whole(struct source *source, struct error *err) {
     return ok;
 }
 
-static struct source_sample *sample_of(const struct source *source) {
-    return source->split != NULL ? &source->split->sample : NULL;
-}
-
 static bool read_sample(struct range *range, struct error *err) {
-    const struct split *split = range->source->split;
+    const struct split *split = range->read.source->split;
     split_cursor_sample(&split->facts, split->sample_values, &range->sql);
     return range_start(range, err) && range_finish(range, err);
 }
 
 bool split_read_sample(struct source *source, item_handler *handler, void *context,
                        struct error *err) {
-    struct range range = {.source = source};
-    const bool ok = read_sample(&range, err) &&
-                    items_visit(&range.items, &source->session->loop, handler, context, err);
-    range_free(&range);
-    return ok;
+    SCOPED(range) range = {.read.source = source};
+    return read_sample(&range, err) &&
+           items_visit(&range.items, &source->session->loop, handler, context, err);
 }
 
 /* A sample of a few keys proves nothing, so it would let any plan pass the check of memory. That
@@ -367,7 +322,7 @@ static bool draw_sample(struct split *split, struct range *range, struct error *
     if (!read_sample(range, err))
         return false;
     const double growth = fmin(SAMPLE_VALUES / fmax((double)range->count, 1),
-                               MOST_SAMPLE_ROWS / fmax((double)range->query.rows, 1));
+                               MOST_SAMPLE_ROWS / fmax((double)range->read.query.rows, 1));
     const double more = fmin(values * growth, facts->is_dense ? MOST_SAMPLE_VALUES : SAMPLE_VALUES);
     if (more < 2 * values)
         return true;
@@ -380,15 +335,15 @@ static bool draw_sample(struct split *split, struct range *range, struct error *
 static bool estimate(struct source *source, struct error *err) {
     struct split *split = source->split;
     const struct split_facts *facts = &split->facts;
-    struct range range = {.source = source};
+    SCOPED(range) range = {.read.source = source};
     const bool ok = draw_sample(split, &range, err);
-    const double rows = (double)range.query.rows;
+    const double rows = (double)range.read.query.rows;
     const double drawn_from = facts->is_dense ? split_span(facts) : facts->table_rows;
     const double most = drawn_from * (rows + UNLUCKY_MISSES) / (double)split->sample_values;
     const double keys_a_row = rows > 0 ? (double)range.count / rows : 1;
     split->sample = (struct source_sample){range.items, range.count};
     range.items = (struct spool){0};
-    range_free(&range);
+    source->sample = &split->sample;
     source->total = MAX((uint64_t)(fmin(facts->query_rows, most) * keys_a_row), range.count);
     source->count = source->total / source->session->options->shard.count;
     return ok;
@@ -414,7 +369,7 @@ static bool load(struct source *source, struct error *err) {
         return false;
     source->select = source->sql;
     struct split *split = source->split = allocate(1, sizeof *split);
-    split->next.source = source;
+    split->next.read.source = source;
     if (!split_facts(&split->facts, source, err))
         return false;
     if (!split->facts.is_indexed)
@@ -436,13 +391,5 @@ static bool load(struct source *source, struct error *err) {
     return query_source.load(source, err);
 }
 
-static bool read_range_again(struct source *source, struct spool *entries, item_handler *handler,
-                             void (*restart)(void *context), void *context, struct error *err) {
-    return query_source.read(source, entries, handler, restart, context, err);
-}
-
-const struct source_kind split_source = {.load = load,
-                                         .read = read_range_again,
-                                         .read_whole = split_read_whole,
-                                         .sample = sample_of,
-                                         .close = split_free};
+const struct source_kind split_source = {
+    .load = load, .read = query_rows_read, .read_whole = split_read_whole, .close = split_free};

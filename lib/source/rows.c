@@ -1,5 +1,6 @@
 #include "source/rows.h"
 
+#include "base/log.h"
 #include "value/codec.h"
 
 /* How many times larger than their value the rows behind it may be. */
@@ -349,4 +350,59 @@ void groups_free(struct groups *groups) {
     buffer_free(&groups->merged);
     buffer_free(&groups->encoded);
     *groups = (struct groups){0};
+}
+
+enum { PROGRESS_ROWS = 4096 };
+
+static void on_start(void *context) {
+    struct row_read *read = context;
+    groups_clear(&read->groups);
+    if (read->restart != NULL)
+        read->restart(read->context);
+}
+
+static bool on_row(void *context, const struct slice *cells, struct error *err) {
+    struct row_read *read = context;
+    const struct tier *tier = read->source->tier;
+    const bool takes_many = value_takes_many_rows(&tier->value);
+    struct item item = row_item(read->source, cells);
+    item.row_number = tier->split_by == NULL ? read->query.rows : 0;
+    if (tier->key.name_count == 0 && !takes_many && read->query.rows > 1) {
+        error_set(err, ERROR_PLAN, "the key is constant, but the query gives several rows");
+        return failure_hint(err, "put a {column} in the key, or gather the rows with json_agg");
+    }
+    if (tier->split_by == NULL && read->query.rows % PROGRESS_ROWS == 0)
+        log_progress("reading", read->query.rows, 0);
+    const bool ok =
+        takes_many && item.key.length > 0
+            ? groups_add(&read->groups, groups_open(&read->groups, item.key), &item, err)
+            : read->handler(read->context, &item, err);
+    buffer_reset(&read->source->scratch);
+    return ok;
+}
+
+struct pg_query *row_read_query(struct row_read *read, enum pg_mode mode, const char *sql) {
+    read->query = (struct pg_query){.mode = mode,
+                                    .sql = sql,
+                                    .cell_count = read->source->cell_count,
+                                    .on_start = on_start,
+                                    .on_row = on_row,
+                                    .context = read};
+    return &read->query;
+}
+
+bool row_read_emit(struct row_read *read, struct error *err) {
+    for (size_t i = 0; i < read->groups.count; i++)
+        if (!groups_emit(&read->groups, i, read->source, read->handler, read->context, err) ||
+            ((i + 1) % PROGRESS_ROWS == 0 && !loop_wait(&read->source->session->loop, 0, err)))
+            return false;
+    return true;
+}
+
+void row_read_free(struct row_read *read) {
+    if (read->source->session->pg != NULL)
+        pg_abandon(read->source->session->pg, &read->query);
+    if (read->query.rows >= PROGRESS_ROWS)
+        log_progress_end();
+    groups_free(&read->groups);
 }

@@ -32,3 +32,19 @@ bool groups_emit(struct groups *groups, size_t number, struct source *source, it
 void groups_forget_rows(struct groups *groups);
 void groups_clear(struct groups *groups);
 void groups_free(struct groups *groups);
+
+/* One statement whose rows become items. Set the first four; the rest is zero. */
+struct row_read {
+    struct source *source;
+    item_handler *handler;          /* may not wait, except in row_read_emit */
+    void (*restart)(void *context); /* comes before each attempt; may be NULL */
+    void *context;
+    struct pg_query query;
+    struct groups groups; /* the rows of a tier whose values take many */
+};
+
+/* Returns the read's query, for the caller to start. */
+struct pg_query *row_read_query(struct row_read *read, enum pg_mode mode, const char *sql);
+/* Once the query is done, hands on the keys that have many rows. */
+bool row_read_emit(struct row_read *read, struct error *err);
+void row_read_free(struct row_read *read); /* cancels the query if it runs */

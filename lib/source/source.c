@@ -116,16 +116,19 @@ bool source_keep(void *context, const struct item *item, struct error *err) {
     return item_store(&source->items, item, err);
 }
 
+struct item keyed_entry(const struct tier *tier, const struct slice *cells,
+                        struct buffer *scratch) {
+    scratch->length = 0;
+    key_name(&tier->key, cells, scratch);
+    const size_t key_length = scratch->length;
+    parts_join(cells, tier->key.name_count, scratch);
+    const struct slice both = buffer_slice(scratch);
+    return (struct item){
+        .kind = ITEM_ENTRY, .key = {both.data, key_length}, .parts = slice_from(both, key_length)};
+}
+
 bool list_entries_add(struct source *source, const struct slice *values, struct error *err) {
-    const struct template *key = &source->tier->key;
-    struct buffer *out = &source->scratch;
-    out->length = 0;
-    key_name(key, values, out);
-    const size_t key_length = out->length;
-    parts_join(values, key->name_count, out);
-    const struct item entry = {.kind = ITEM_ENTRY,
-                               .key = {out->data, key_length},
-                               .parts = slice_from(buffer_slice(out), key_length)};
+    const struct item entry = keyed_entry(source->tier, values, &source->scratch);
     return source_keep(source, &entry, err);
 }
 
@@ -143,6 +146,12 @@ bool source_count(struct source *source, struct error *err) {
                  : source_read(source, NULL, source_keep, source_forget_items, source, err)) &&
             spool_park(&source->items, err);
     return source->is_counted;
+}
+
+bool source_explain(const struct source *source, struct pg_query query, struct explanation *found,
+                    struct error *err) {
+    return pg_explain(source->session->pg, &query, found, err) ||
+           source_failure(source, &query, err);
 }
 
 bool source_failure(const struct source *source, const struct pg_query *query, struct error *err) {
@@ -195,35 +204,20 @@ bool sources_may_give(const struct sources *sources, const struct tier *tier, st
     return key_form_gives(&(struct key_form){&tier->key, .copies = tier->copies}, name);
 }
 
+static bool add_entry(void *lookup, const struct item *entry, struct error *err) {
+    return lookup_add(lookup, entry, err);
+}
+
 bool source_read(struct source *source, struct spool *entries, item_handler *handler,
                  void (*restart)(void *context), void *context, struct error *err) {
-    return source->kind->read(source, entries, handler, restart, context, err);
-}
-
-struct lookup *source_lookup_open(struct source *source, struct pacers pacers,
-                                  item_handler *handler, key_notice *notice, void *context) {
-    return source->kind->lookup_open(source, pacers, handler, notice, context);
-}
-
-bool source_lookup_add(const struct source *source, struct lookup *lookup, const struct item *entry,
-                       struct error *err) {
-    return source->kind->lookup_add(lookup, entry, err);
-}
-
-bool source_lookup_flush(const struct source *source, struct lookup *lookup, struct error *err) {
-    return source->kind->lookup_flush(lookup, err);
-}
-
-void source_lookup_close(const struct source *source, struct lookup *lookup) {
-    source->kind->lookup_close(lookup);
-}
-
-struct source_sample *source_sample(const struct source *source) {
-    return source->kind->sample != NULL ? source->kind->sample(source) : NULL;
-}
-
-bool source_stream(struct source *source, struct stream_reader reader, struct error *err) {
-    return source->kind->stream(source, reader, err);
+    if (!source_knows_keys(source))
+        return source->kind->read(source, handler, restart, context, err);
+    struct lookup *lookup = lookup_open(
+        (struct lookup){source, SESSION_PACERS(source->session), handler, .context = context});
+    const bool ok = items_visit(entries, &source->session->loop, add_entry, lookup, err) &&
+                    lookup_flush(lookup, err);
+    lookup_close(lookup);
+    return ok;
 }
 
 struct list_settings source_list_settings(const struct source *source) {

@@ -3,12 +3,12 @@
 
 #include "item/item.h"
 #include "key/clashes.h"
+#include "postgres/catalog.h"
 #include "source/row_bound.h"
 #include "source/statement.h"
 #include "source/value_command.h"
 
 struct source;
-struct lookup;
 
 /* The rate limits that a read obeys. */
 struct pacers {
@@ -18,39 +18,31 @@ struct pacers {
 
 #define SESSION_PACERS(session) ((struct pacers){&(session)->row_pacer, &(session)->key_pacer})
 
-struct stream_reader {
-    uint64_t *offset;                               /* of the next of the source's `items` */
-    bool (*take)(void *context, struct error *err); /* copies some items, and moves `*offset` on */
-    bool (*use)(void *context, struct error *err);  /* follows each `take`, and may wait */
-    bool (*restart)(void *context, struct error *err); /* they begin again, after an outage */
+/* Finds what a source has for its entries. A kind's own lookup begins with this. */
+struct lookup {
+    struct source *source;
+    struct pacers pacers;
+    item_handler *handler; /* gets each entry's value, bad row or absence, in the entries' order */
     void *context;
-    const uint64_t *position; /* how many items have been taken */
-    uint64_t end;             /* at that position the stream returns, and can be continued */
+    /* May be NULL. Is told of a key a little before the handler gets it, to prefetch for it. */
+    void (*notice)(void *context, struct slice key);
 };
 
-/* Is told of a key just before the handler gets it, to prefetch what the handler needs. */
-typedef void key_notice(void *context, struct slice key);
-
+/* A kind has either `read`, or entries and the four `lookup_` operations. */
 struct source_kind {
-    /* See source_knows_keys, source_read and source_lookup_open for those of the same names. */
-    bool has_entries;
-    /* Checks the tier against its server, and loads its entries if it has any. */
+    /* Checks the tier against its server, and gives source_keep its entries if it has any. */
     bool (*load)(struct source *source, struct error *err);
-    bool (*read)(struct source *source, struct spool *entries, item_handler *handler,
-                 void (*restart)(void *context), void *context, struct error *err);
-    bool (*stream)(struct source *source, struct stream_reader reader, struct error *err);
-    struct lookup *(*lookup_open)(struct source *source, struct pacers pacers,
-                                  item_handler *handler, key_notice *notice, void *context);
+    /* Hands on every item. `restart` says that those so far were a cut-off result. */
+    bool (*read)(struct source *source, item_handler *handler, void (*restart)(void *context),
+                 void *context, struct error *err);
+    struct lookup *(*lookup_open)(struct lookup common);
     bool (*lookup_add)(struct lookup *lookup, const struct item *entry, struct error *err);
     bool (*lookup_flush)(struct lookup *lookup, struct error *err);
     void (*lookup_close)(struct lookup *lookup);
-    /* `stream` may be NULL without `can_stream`, and `lookup_*` without `has_entries`. The rest may
-     * always be. */
-    bool (*read_whole)(struct source *source,
-                       struct error *err); /* into `items`, in place of `read` */
-    struct source_sample *(*sample)(const struct source *source);
-    void (*close)(
-        struct source *source); /* cancels what is running, and frees the kind's own state */
+
+    /* These may be NULL. */
+    bool (*read_whole)(struct source *source, struct error *err); /* into `items` */
+    void (*close)(struct source *source); /* cancels what runs, and frees the kind's own state */
 };
 
 extern const struct source_kind list_source, query_source, split_source, copy_source;
@@ -72,16 +64,17 @@ struct source {
     uint64_t possible_clashes;
     struct encoder encoder;
     struct value_command *command; /* NULL without value.command */
-    struct item empty_list;     /* the kind and value of a key with no rows, under `rows: many` */
-    const char *sql;            /* a list's lookup, or the COPY of a query tier */
-    const char *select;         /* what a query tier copies */
-    struct copying *copying;    /* a copy tier's Redis; else NULL */
-    bool needs_content;         /* a copy tier's items must have a `row_digest`, and be no dumps */
-    struct stream *stream;      /* a query tier's COPY while it runs; else NULL */
-    struct split *split;        /* the ranges of a tier with split_by; else NULL */
-    bool has_unique_keys;       /* no two rows can give one key */
-    const bool *changing_cells; /* by column: it is new on every read, as now() is. May be NULL */
-    bool shards_by_value;       /* it reads only this shard's rows, whatever their keys */
+    struct item empty_list;  /* the kind and value of a key with no rows, under `rows: many` */
+    const char *sql;         /* a list's lookup, or the COPY of a query tier */
+    const char *select;      /* what a query tier copies */
+    struct copying *copying; /* a copy tier's Redis; else NULL */
+    bool needs_content;      /* a copy tier's items must have a `row_digest`, and be no dumps */
+    struct stream *stream;   /* a query tier's COPY while it runs; else NULL */
+    struct split *split;     /* the ranges of a tier with split_by; else NULL */
+    struct source_sample *sample; /* NULL unless it is too large to be counted */
+    bool has_unique_keys;         /* no two rows can give one key */
+    const bool *changing_cells;   /* by column: it is new on every read, as now() is. May be NULL */
+    bool shards_by_value;         /* it reads only this shard's rows, whatever their keys */
     /* Optional. Is shown the cells of each row that has a key, and may not wait. */
     void (*watch_row)(void *context, struct slice key, const struct slice *cells);
     void *watch_context;
@@ -101,6 +94,12 @@ struct source {
     struct arena arena;
 };
 
+/* For a job that reads its lists again and again: the last of each tier that had no fault. */
+struct good_lists {
+    struct spool *by_tier;
+    struct error fault; /* the first fault that made the job fall back on such a list */
+};
+
 struct sources {
     struct source *at;
     size_t count;
@@ -115,7 +114,7 @@ void sources_free(struct sources *sources);
 
 /* Whether keys are known before their rows. If so, its items are entries, which are looked up. */
 static inline bool source_knows_keys(const struct source *source) {
-    return source->kind->has_entries;
+    return source->kind->lookup_open != NULL;
 }
 
 /* Reads the rows of `entries`, or all rows if the source does not know its keys. `restart` says
@@ -124,27 +123,29 @@ static inline bool source_knows_keys(const struct source *source) {
 bool source_read(struct source *source, struct spool *entries, item_handler *handler,
                  void (*restart)(void *context), void *context, struct error *err);
 
-/* Hands on all items while they are being read. Only for a source that `can_stream`. */
-bool source_stream(struct source *source, struct stream_reader reader, struct error *err);
-
 /* A few items of all shards, which stand for a source that is too large to be counted. */
 struct source_sample {
     struct spool items;
     uint64_t count;
 };
 
-struct source_sample *source_sample(const struct source *source); /* NULL if it needs none */
+/* Only for a source that knows its keys. Adding and flushing may wait, and call the handler. */
+static inline struct lookup *lookup_open(struct lookup common) {
+    return common.source->kind->lookup_open(common);
+}
 
-/* Only for a source that knows its keys. `handler` gets each entry's value, bad row or absence, in
- * the order of the entries. `notice` may be NULL. Adding and flushing may wait, and call the
- * handler. */
-struct lookup *source_lookup_open(struct source *source, struct pacers pacers,
-                                  item_handler *handler, key_notice *notice, void *context);
-bool source_lookup_add(const struct source *source, struct lookup *lookup, const struct item *entry,
-                       struct error *err);
-bool source_lookup_flush(const struct source *source, struct lookup *lookup, struct error *err);
-void source_lookup_close(const struct source *source,
-                         struct lookup *lookup); /* cancels what runs */
+static inline bool lookup_add(struct lookup *lookup, const struct item *entry, struct error *err) {
+    return lookup->source->kind->lookup_add(lookup, entry, err);
+}
+
+static inline bool lookup_flush(struct lookup *lookup, struct error *err) {
+    return lookup->source->kind->lookup_flush(lookup, err);
+}
+
+/* Cancels what runs. */
+static inline void lookup_close(struct lookup *lookup) {
+    lookup->source->kind->lookup_close(lookup);
+}
 
 /* Whether the tier could give a key of this name. */
 bool sources_may_give(const struct sources *sources, const struct tier *tier, struct slice name);
@@ -181,13 +182,19 @@ bool source_count(struct source *source, struct error *err);
 /* Add to `items`, and empty it. `context` is the source, so that they can serve as callbacks. */
 bool source_keep(void *context, const struct item *item, struct error *err);
 void source_forget_items(void *context);
+/* The entry of these cells, one for each name in the key, in PostgreSQL's text form. It lies in
+ * `scratch`. */
+struct item keyed_entry(const struct tier *tier, const struct slice *cells, struct buffer *scratch);
 /* Adds an entry whose values are already in PostgreSQL's text form. */
 bool list_entries_add(struct source *source, const struct slice *values, struct error *err);
+
 /* Whether other placeholder values have given the same key. If so, `*bad` becomes a bad row that
  * says so. That row has no key, since the key belongs to the row that came first. */
 bool source_find_clash(struct source *source, const struct slice *values, struct slice key,
                        struct item *bad);
 /* The items a second that the rate limits let through, or NEVER. */
 double source_pace(const struct source *source, struct pacers pacers);
+bool source_explain(const struct source *source, struct pg_query query, struct explanation *found,
+                    struct error *err);
 /* Names the tier in an error that `query` caused. Returns false. */
 bool source_failure(const struct source *source, const struct pg_query *query, struct error *err);

@@ -1,6 +1,8 @@
 sources = files(
   'envelope.c',
+  'hottest.c',
   'key_reader.c',
   'keyspace_scan.c',
+  'large.c',
   'store.c',
 )

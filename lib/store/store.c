@@ -1,32 +1,8 @@
 #include "store/store.h"
 
-#include "base/random.h"
-#include "base/text.h"
-#include "key/shard.h"
 #include "protocol/resp.h"
 
-#include <inttypes.h>
 #include <math.h>
-
-/* store_add_terms adds a script's first four arguments: the mode (overwrite, replace, keep or
- * extend); the tier's missing marker after "=", or after "#" if it lies in a hash's `data`, or ""
- * if there is none; the expiry command; and that command's argument. */
-enum { STORE_TERMS = 4 };
-
-/* Begins a script that takes those arguments. With keep or extend, it returns early if KEYS[1]
- * holds anything but the marker; extend renews the TTL first. With replace, it does so if the key
- * has no TTL. The answer `n` tells us the reads that Redis counted: -1 or -2 is a kept key with
- * that many hits; for a written key, 0 is no read, 1 is a miss, 2 is two hits, and 3 is one. */
-#define STORE_KEEP_SCRIPT                                                                          \
-    "local k,a,n=KEYS[1],ARGV,0 "                                                                  \
-    "local function expire() if a[3]~='' then redis.call(a[3],k,a[4]) end end "                    \
-    "if a[1]=='replace' then n=redis.call('PTTL',k) if n==-1 then return n end "                   \
-    "n=n==-2 and 1 or 3 a[1]='overwrite' end "                                                     \
-    "if a[1]~='overwrite' then n=1 if redis.call('EXISTS',k)==1 then if a[2]~='' then n=2 end "    \
-    "local v=n==2 and redis.pcall(unpack(a[2]:sub(1,1)=='#' and {'HGET',k,'data'} or {'GET',k})) " \
-    "if type(v)=='table' and not v.err:find('WRONGTYPE') then return v end "                       \
-    "if v~=a[2]:sub(2) then "                                                                      \
-    "if a[1]=='extend' then expire() end return -n end end end "
 
 /* Stores a value and its TTL where MULTI will not do: under a condition, or through a proxy.
  * ARGV: those of store_add_terms, the command that adds (such as HSET), and its arguments.
@@ -141,7 +117,7 @@ static bool spares_endless(const struct write *write) {
     return write->tier->write.existing == EXISTING_KEEP && tier_spares_endless_keys(write->tier);
 }
 
-static void store_add_terms(struct buffer *out, const struct write *write) {
+void store_add_terms(struct buffer *out, const struct write *write) {
     const struct lifetime lifetime = lifetime_of(write);
     const struct slice marker = write->tier->missing.bytes;
     const bool keep = keeps_existing(write),
@@ -170,10 +146,6 @@ static void add_script(struct buffer *out, const struct write *write) {
     add_contents(out, write);
 }
 
-static enum copied_form form_of(const struct write *write) {
-    return !write->tier->can.has_rows ? copied_of(write->item).form : COPIED_PLAIN;
-}
-
 /* To RESTORE, a moment of 0 means no expiry. */
 static void add_restore(struct buffer *out, const struct write *write) {
     RESP(out, LITERAL("RESTORE"), write->name,
@@ -185,7 +157,7 @@ uint8_t store_add_write(struct buffer *out, const struct write *write) {
     const struct lifetime lifetime = lifetime_of(write);
     const bool keep = keeps_existing(write),
                is_string = write->item->words == 0 && write_type(write) != STORED_DATA_FIELD;
-    if (form_of(write) == COPIED_DUMP)
+    if (write_form(write) == COPIED_DUMP)
         add_restore(out, write);
     else if (is_string && (keep ? write->item->state == KEY_UNKNOWN : !spares_endless(write)))
         add_string(out, write, lifetime, keep);
@@ -196,235 +168,11 @@ uint8_t store_add_write(struct buffer *out, const struct write *write) {
     return 0;
 }
 
-/* Whether a write's last reply says that the key was written. Counts the reads that the write made.
- */
-static bool store_take_reply(struct redis *redis, const reply *answer) {
+bool store_take_reply(struct redis *redis, const reply *answer) {
     const long long lookups = reply_number(answer);
     for (long long i = 0; i < (lookups == 3 ? 1 : MIN(llabs(lookups), 2)); i++)
         redis_note_read(redis, lookups != 1);
     return !reply_is_nil(answer) && lookups >= 0;
-}
-
-enum { STEP_WORDS = 1000, STEP_BYTES = 256 << 10, MOST_BUILDS = 3 };
-
-/* Both scripts take the real key as KEYS[1], since a proxy picks the server by the first key, and
- * the temporary key as KEYS[2].
- * This one adds members to the temporary key, gives it 120 seconds to live, and returns its size.
- * ARGV: the command that counts, the expected size, the command that adds, and its arguments. A
- * smaller size means that the key was evicted (it returns -1); a larger one, that this step has run
- * before. If the add fails, as on a full Redis, the temporary key is removed. */
-#define STEP_SCRIPT                                                                                \
-    "local k,a=KEYS[2],ARGV local had,due=redis.call(a[1],k),tonumber(a[2]) "                      \
-    "if had<due then redis.call('UNLINK',k) return -1 elseif had>due then return had end "         \
-    "local added=redis.pcall(a[3],k,unpack(a,4)) local r=added "                                   \
-    "if type(r)=='number' then r=redis.pcall('EXPIRE',k,120) end "                                 \
-    "if type(r)~='number' then redis.pcall('UNLINK',k) return r end "                              \
-    "return a[3]=='RPUSH' and added or had+added"
-
-/* Renames the temporary key to the real one, and sets its TTL. ARGV: those of store_add_terms, the
- * command that counts, and the expected size. It answers like a direct write, but inside an array
- * if the size is wrong. RENAME and the expiry are tried first, so that an ACL that denies them
- * costs no data. UNLINK frees the old value in the background; RENAME alone would block Redis. */
-#define SWAP_SCRIPT                                                                                \
-    "local function swap() " STORE_KEEP_SCRIPT "local b=KEYS[2] "                                  \
-    "if redis.call(a[5],b)~=tonumber(a[6]) then return {n} end "                                   \
-    "redis.call('RENAME',b,b) expire() if a[3]=='' then redis.call('PERSIST',b) end "              \
-    "redis.call('UNLINK',k) redis.call('RENAME',b,k) expire() return n end "                       \
-    "local r=swap() redis.call('UNLINK',KEYS[2]) return r"
-
-static struct slice count_command(const struct write *write) {
-    return slice_of(stored_count_command(write_type(write)));
-}
-
-/* Chooses a temporary name in the key's cluster slot, by the key's hash tag where possible. */
-static void large_collection_choose_name(struct large_collection *aside, struct slice key) {
-    struct buffer *name = &aside->name;
-    const struct shown prefix = show("preheat:building:%" PRIx64, random_entropy());
-    struct slice tag = key;
-    slice_split(&tag, '{');
-    const char *end = memchr(tag.data, '}', tag.length);
-    name->length = 0;
-    buffer_printf(name, "%s{", prefix.text);
-    buffer_add(name, end != NULL ? (struct slice){tag.data, (size_t)(end - tag.data)} : key);
-    buffer_add_char(name, '}');
-    if (cluster_slot(buffer_slice(name)) == cluster_slot(key))
-        return;
-    name->length = 0;
-    cluster_key_in_slot(name, prefix.text, cluster_slot(key));
-}
-
-/* Begins an EVAL whose keys are the real one and the temporary one. */
-static struct buffer *large_collection_begin_script(struct large_collection *aside,
-                                                    struct slice script, struct slice key,
-                                                    size_t arguments) {
-    struct buffer *out = redis_command(aside->redis);
-    resp_begin(out, 5 + arguments);
-    resp_add(out, LITERAL("EVAL"));
-    resp_add(out, script);
-    resp_add_number(out, 2);
-    resp_add(out, key);
-    resp_add(out, buffer_slice(&aside->name));
-    return out;
-}
-
-/* Sends the first words of `rest`, in whole pairs, and moves past them. `*members` becomes -1 if
- * the temporary key was evicted. */
-static bool add_step(struct large_collection *aside, const struct write *write, struct slice *rest,
-                     long long *members, struct error *err) {
-    struct slice step = {rest->data, 0};
-    size_t words = 0;
-    for (; rest->length > 0 && (words % 2 == 1 || (words < STEP_WORDS && step.length < STEP_BYTES));
-         words++) {
-        resp_take(rest);
-        step.length = (size_t)(rest->data - step.data);
-    }
-    struct buffer *out =
-        large_collection_begin_script(aside, LITERAL(STEP_SCRIPT), write->name, 3 + words);
-    resp_add(out, count_command(write));
-    resp_add_number(out, (uint64_t)*members);
-    resp_add(out, slice_of(stored_add_command(write_type(write))));
-    buffer_add(out, step);
-    reply *answer = redis_call(aside->redis, (struct request){.key = write->name}, err);
-    if (answer == NULL)
-        return false;
-    redis_note_read(aside->redis, *members > 0 && reply_number(answer) > 0);
-    *members = reply_number(answer);
-    reply_free(answer);
-    return true;
-}
-
-static void on_swap(void *context, uint64_t tag, struct slice key, const reply *answer) {
-    struct large_collection *aside = context;
-    aside->is_answered = reply_is_number(answer);
-    if (!aside->is_answered) {
-        store_take_reply(aside->redis, reply_at(answer, 0));
-        redis_note_read(aside->redis, false);
-        return;
-    }
-    if (reply_number(answer) >= 0)
-        redis_note_read(aside->redis, true);
-    aside->outcome.handler(aside->outcome.context, tag, key, answer);
-}
-
-static bool swap(struct large_collection *aside, const struct write *write, long long members,
-                 struct error *err) {
-    struct buffer *out =
-        large_collection_begin_script(aside, LITERAL(SWAP_SCRIPT), write->name, STORE_TERMS + 2);
-    store_add_terms(out, write);
-    resp_add(out, count_command(write));
-    resp_add_number(out, (uint64_t)members);
-    struct request request = aside->outcome;
-    request.handler = on_swap;
-    request.context = aside;
-    redis_push(aside->redis, &request);
-    return redis_drain(aside->redis, err);
-}
-
-static bool build(struct large_collection *aside, const struct write *write, struct error *err) {
-    large_collection_choose_name(aside, write->name);
-    long long members = 0;
-    for (struct slice rest = write->item->value; rest.length > 0 && members >= 0;)
-        if (!add_step(aside, write, &rest, &members, err))
-            return false;
-    return members < 0 || swap(aside, write, members, err);
-}
-
-void large_collection_free(struct large_collection *aside) {
-    buffer_free(&aside->name);
-}
-
-/* Stores a stream from the commands that build it (store/copied.h). Like a large collection, it is
- * built under a temporary name in small steps, and then renamed. */
-
-/* Runs commands on the temporary key, KEYS[2], and gives it 120 seconds to live. ARGV: 1 for the
- * first step, and the commands. The first step makes an empty stream; a later one returns 0 if that
- * has been evicted. The errors that are passed over say that this step has run before. */
-#define STREAM_STEP_SCRIPT                                                                         \
-    "local k,a,i=KEYS[2],ARGV,2 if a[1]=='1' then redis.call('UNLINK',k) "                         \
-    "redis.call('XGROUP','CREATE',k,'g','0','MKSTREAM') redis.call('XGROUP','DESTROY',k,'g') end " \
-    "if redis.call('EXPIRE',k,120)==0 then return 0 end "                                          \
-    "while i<=#a do local last,r=i+a[i] "                                                          \
-    "if a[i+1]=='XGROUP' then r=redis.pcall('XGROUP','CREATE',k,a[i+2],a[i+3]) "                   \
-    "else r=redis.pcall(a[i+1],k,unpack(a,i+2,last)) end "                                         \
-    "if type(r)=='table' and r.err and not r.err:find('BUSYGROUP') "                               \
-    "and not r.err:find('equal or smaller') then redis.call('UNLINK',k) return r end "             \
-    "i=last+1 end return 1"
-
-/* Renames the temporary key to the real one. ARGV: those of store_add_terms. It answers like a
- * direct write, or with an empty array if the temporary key has gone. */
-#define STREAM_SWAP_SCRIPT                                                                         \
-    "local function swap() " STORE_KEEP_SCRIPT "local b=KEYS[2] "                                  \
-    "if redis.call('EXPIRE',b,120)==0 then return {} end redis.call('RENAME',b,b) expire() "       \
-    "redis.call('PERSIST',b) redis.call('UNLINK',k) redis.call('RENAME',b,k) expire() "            \
-    "return n end local r=swap() redis.call('UNLINK',KEYS[2]) return r"
-
-/* Takes whole commands from `rest`, and counts their words. */
-static struct slice take_step(struct slice *rest, size_t *words) {
-    struct slice step = {rest->data, 0};
-    for (*words = 0; rest->length > 0 && *words < STEP_WORDS && step.length < STEP_BYTES;) {
-        const size_t count = strtoul(resp_take(rest).data, NULL, 10);
-        for (size_t i = 0; i < count; i++)
-            resp_take(rest);
-        *words += 1 + count;
-        step.length = (size_t)(rest->data - step.data);
-    }
-    return step;
-}
-
-static bool build_stream(struct large_collection *aside, const struct write *write,
-                         struct error *err) {
-    const struct request request = {.key = write->name};
-    large_collection_choose_name(aside, write->name);
-    for (struct slice rest = write->item->value; rest.length > 0;) {
-        size_t words;
-        const struct slice step = take_step(&rest, &words);
-        struct buffer *out = large_collection_begin_script(aside, LITERAL(STREAM_STEP_SCRIPT),
-                                                           write->name, 1 + words);
-        resp_add_number(out, step.data == write->item->value.data);
-        buffer_add(out, step);
-        reply *answer = redis_call(aside->redis, request, err);
-        if (answer == NULL)
-            return false;
-        reply_free(answer);
-    }
-    store_add_terms(
-        large_collection_begin_script(aside, LITERAL(STREAM_SWAP_SCRIPT), write->name, STORE_TERMS),
-        write);
-    reply *answer = redis_call(aside->redis, request, err);
-    const bool ok = answer != NULL;
-    aside->is_answered = reply_is_number(answer);
-    if (aside->is_answered)
-        aside->outcome.handler(aside->outcome.context, aside->outcome.tag, write->name, answer);
-    reply_free(answer);
-    return ok;
-}
-
-/* Waits until it is done. The handler of `outcome` gets a reply for store_take_reply. */
-static bool large_collection_store(struct large_collection *aside, struct redis *redis,
-                                   const struct write *write, const struct request *outcome,
-                                   struct error *err) {
-    aside->redis = redis;
-    aside->outcome = *outcome;
-    aside->is_answered = false;
-    const bool is_stream = form_of(write) == COPIED_STREAM;
-    /* A key that will probably be kept is not worth a build, so the swap is tried without one. */
-    if (!is_stream && write->tier->write.existing == EXISTING_KEEP &&
-        write->item->state != KEY_UNKNOWN) {
-        large_collection_choose_name(aside, write->name);
-        if (!swap(aside, write, 1, err))
-            return false;
-    }
-    /* A swap that is repeated finds nothing to swap in, so it too leads to another build. */
-    for (int builds = 0; builds < MOST_BUILDS && !aside->is_answered; builds++)
-        if (!(is_stream ? build_stream : build)(aside, write, err))
-            return false;
-    if (aside->is_answered)
-        return true;
-    error_set(err, ERROR_BLOCKED,
-              "the new value of key %s was evicted or deleted %d times while it was being built",
-              show_quoted(write->name).text, MOST_BUILDS);
-    return failure_hint(err, "Redis needs room for the old and the new collection together; raise "
-                             "maxmemory, or make the collection smaller");
 }
 
 void store_add_removal(struct buffer *out, enum stored_type type, struct slice name,
@@ -445,11 +193,10 @@ void store_announce(const struct tier *tier, struct redis *redis, struct slice n
     redis_push(redis, &(struct request){.key = name});
 }
 
-static bool begin_copy(const struct store_call *call, size_t copy, struct request *request,
-                       struct error *err) {
-    *request = call->request;
-    request->key = key_copy_name(call->key, call->tier->copies, copy, call->scratch);
-    return call->before_copy == NULL || call->before_copy(request->context, request->key, err);
+static struct request request_for(const struct store_call *call, size_t copy) {
+    struct request request = call->request;
+    request.key = key_copy_name(call->key, call->tier->copies, copy, call->scratch);
+    return request;
 }
 
 enum operation { READ, TTL, DELETE, DELETE_THROUGH_PROXY, DISCARD };
@@ -458,9 +205,7 @@ static bool send_to_copies(const struct store_call *call, enum operation operati
                            struct error *err) {
     const enum stored_type type = call->tier->value.type;
     for (size_t copy = 0; copy < tier_copies(call->tier); copy++) {
-        struct request request;
-        if (!begin_copy(call, copy, &request, err))
-            return false;
+        const struct request request = request_for(call, copy);
         struct buffer *out = redis_command(call->redis);
         if (operation == READ)
             store_add_read(out, type, request.key);
@@ -504,12 +249,11 @@ bool store_put(const struct store_call *call, struct write *write, write_prepare
                struct large_collection *large, struct error *err) {
     bool ok = true;
     for (size_t copy = 0; ok && copy < tier_copies(call->tier); copy++) {
-        struct request request;
-        ok = begin_copy(call, copy, &request, err);
+        struct request request = request_for(call, copy);
         write->name = request.key;
-        if (!ok || !prepare(write, &request, err))
+        if (!prepare(write, &request, err))
             return false;
-        if (form_of(write) == COPIED_STREAM || large_collection_is_needed(write->item)) {
+        if (write_form(write) == COPIED_STREAM || large_collection_is_needed(write->item)) {
             ok = large_collection_store(large, call->redis, write, &request, err);
         } else {
             request.extra_replies = store_add_write(redis_command(call->redis), write);

@@ -23,8 +23,7 @@ static void count_duplicate(struct tier_progress *progress) {
     }
 }
 
-void counts_restart(void *context) {
-    struct tier_progress *progress = context;
+void counts_restart(struct tier_progress *progress) {
     struct tally *tally = &progress->result->tally;
     tally->planned = progress->replayed = progress->claimed;
     key_set_free(&progress->values); /* the rows may have changed */

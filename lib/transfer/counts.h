@@ -13,4 +13,4 @@ void counts_expect(void *context, struct slice key);
 /* Counts the item as a duplicate, missing, bad or kept, or else gives it to the sink. */
 bool counts_deliver(void *context, const struct item *item, struct error *err);
 /* The tier's query is about to give its rows again. Keys that it has delivered are not repeated. */
-void counts_restart(void *context);
+void counts_restart(struct tier_progress *progress);

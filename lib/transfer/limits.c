@@ -47,23 +47,22 @@ static bool note_row(void *context, const struct item *item, struct error *err) 
     return true;
 }
 
-/* None of the entries that were looked up has a row, but one of the others may. */
+/* None of the entries that were looked up has a row, but one of the others may. The first nearly
+ * always has, so it is asked for alone. */
 static bool seek_any_row(struct tier_progress *progress, struct error *err) {
     struct spool *entries = &progress->source->items;
-    struct lookup *lookup = source_lookup_open(
-        progress->source, progress->transfer->settings.pacers, note_row, NULL, progress);
+    struct lookup *lookup = lookup_open((struct lookup){
+        progress->source, progress->transfer->settings.pacers, note_row, .context = progress});
     bool ok = true;
     for (uint64_t offset = 0, asked = 0;
          ok && !progress->has_rows && offset < spool_size(entries);) {
         struct item entry;
         ok = item_load(entries, &offset, &entry, err) &&
-             (entry.kind != ITEM_ENTRY ||
-              source_lookup_add(progress->source, lookup, &entry, err)) &&
-             (++asked > 1 || source_lookup_flush(progress->source, lookup,
-                                                 err)); /* the first nearly always has one */
+             (entry.kind != ITEM_ENTRY || lookup_add(lookup, &entry, err)) &&
+             (++asked > 1 || lookup_flush(lookup, err));
     }
-    ok = ok && source_lookup_flush(progress->source, lookup, err);
-    source_lookup_close(progress->source, lookup);
+    ok = ok && lookup_flush(lookup, err);
+    lookup_close(lookup);
     return ok;
 }
 

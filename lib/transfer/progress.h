@@ -11,7 +11,6 @@ struct tier_progress {
     struct source *source;
     struct tier_result *result;
     uint64_t offset, position; /* in the source's items: bytes, and this shard's count */
-    uint64_t end;              /* the position at which a stream's step ends */
     uint64_t sample;           /* how many of the rest to take; UINT64_MAX is all */
     uint64_t claimed;          /* keys that this tier was first to name */
     uint64_t replayed;         /* of those, how many a restarted query has yet to name again */

@@ -1,6 +1,7 @@
 #include "transfer/transfer.h"
 
 #include "base/log.h"
+#include "source/query.h"
 #include "source/ranges.h"
 #include "transfer/counts.h"
 
@@ -150,7 +151,7 @@ static bool move_item(struct tier_progress *progress, const struct item *item,
                       struct lookup *lookup, struct error *err) {
     const struct transfer *transfer = progress->transfer;
     if (lookup != NULL && item->kind == ITEM_ENTRY && item->state != KEY_LEFT)
-        return source_lookup_add(progress->source, lookup, item, err);
+        return lookup_add(lookup, item, err);
     /* One statement cannot be slowed without keeping its transaction open, so its rows are
      * read at once and released at the limit's pace. */
     return (source_knows_keys(progress->source) || item->state == KEY_LEFT ||
@@ -166,7 +167,7 @@ static bool needs_page_ends(const struct tier_progress *progress) {
 
 static bool end_page(struct tier_progress *progress, struct lookup *lookup, struct error *err) {
     const struct sink *sink = &progress->transfer->sink;
-    const bool ok = (lookup == NULL || source_lookup_flush(progress->source, lookup, err)) &&
+    const bool ok = (lookup == NULL || lookup_flush(lookup, err)) &&
                     delivery_flush(progress, err) && sink->end_page(sink->context, progress, err);
     progress->wants_page_end = false;
     return ok;
@@ -205,17 +206,16 @@ static bool pages_move_stored(struct tier_progress *progress, struct spool *item
                               struct error *err) {
     struct lookup *lookup = NULL;
     if (source_knows_keys(progress->source) && !progress->transfer->sink.needs_only_keys)
-        lookup = source_lookup_open(progress->source, progress->transfer->settings.pacers,
-                                    delivery_add, counts_expect, progress);
+        lookup = lookup_open((struct lookup){progress->source, progress->transfer->settings.pacers,
+                                             delivery_add, progress, counts_expect});
     delivery_begin(progress);
     bool ok = true;
     while (ok && progress->position < end && progress->offset < spool_size(items))
         ok = pages_fill(progress, items, end, err) && pages_move(progress, lookup, err);
-    ok = ok && (lookup == NULL || source_lookup_flush(progress->source, lookup, err)) &&
-         delivery_flush(progress, err);
+    ok = ok && (lookup == NULL || lookup_flush(lookup, err)) && delivery_flush(progress, err);
     delivery_end(progress);
     if (lookup != NULL)
-        source_lookup_close(progress->source, lookup);
+        lookup_close(lookup);
     return ok && spool_park(items, err);
 }
 
@@ -278,22 +278,31 @@ bool transfer_count(struct transfer *transfer, uint64_t *total, struct error *er
     return true;
 }
 
-static bool take_streamed(void *context, struct error *err) {
-    struct tier_progress *progress = context;
-    return pages_fill(progress, &progress->source->items, progress->end, err);
-}
-
-static bool move_streamed(void *context, struct error *err) {
-    return pages_move(context, NULL, err);
-}
-
-static bool restart_streamed(void *context, struct error *err) {
-    struct tier_progress *progress = context;
-    if (!delivery_flush(progress, err))
-        return false;
-    progress->position = 0;
-    counts_restart(progress);
-    return true;
+/* Moves a query's rows while it runs, until it ends or the tier has reached position `end`. In that
+ * case it stays open: a gate that waits is a stall like any other. */
+static bool move_stream(struct tier_progress *progress, uint64_t end, struct error *err) {
+    struct source *source = progress->source;
+    bool ok = true, restarted;
+    delivery_begin(progress);
+    while (ok && progress->position < end &&
+           (ok = query_rows_await(source, &progress->offset, &restarted, err))) {
+        if (restarted && (ok = delivery_flush(progress, err))) {
+            progress->position = 0;
+            counts_restart(progress);
+        }
+        if (!ok || progress->offset == spool_size(&source->items))
+            break;
+        ok = pages_fill(progress, &source->items, end, err);
+        query_rows_release(source, &progress->offset);
+        ok = ok && pages_move(progress, NULL, err);
+    }
+    if (!ok || progress->position < end) {
+        query_rows_stop(source);
+        spool_free(&source->items);
+    }
+    ok = ok && delivery_flush(progress, err);
+    delivery_end(progress);
+    return ok;
 }
 
 /* Each range ends as a tier does, so it is rechecked by itself. The last one makes the tally known.
@@ -304,7 +313,7 @@ static bool move_ranges(struct tier_progress *progress, uint64_t end, struct err
     const struct sink *sink = &transfer->sink;
     if (transfer->settings.samples_ranges) {
         progress->result->tally.is_known =
-            pages_move_stored(progress, &source_sample(source)->items, end, err);
+            pages_move_stored(progress, &source->sample->items, end, err);
         return progress->result->tally.is_known;
     }
     if (progress->position == 0)
@@ -333,17 +342,7 @@ static bool advance(struct tier_progress *progress, uint64_t end, struct error *
         if (!ok || !progress->result->tally.is_known)
             return ok;
     } else if (!source->is_counted && source->can_stream && isinf(progress_pace(progress))) {
-        const struct stream_reader reader = {&progress->offset,
-                                             take_streamed,
-                                             move_streamed,
-                                             restart_streamed,
-                                             progress,
-                                             &progress->position,
-                                             end};
-        progress->end = end;
-        delivery_begin(progress);
-        const bool ok = source_stream(source, reader, err) && delivery_flush(progress, err);
-        delivery_end(progress);
+        const bool ok = move_stream(progress, end, err);
         if (!ok || progress->position >= end)
             return ok;
         progress->result->tally.is_known = true;

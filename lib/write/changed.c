@@ -20,7 +20,6 @@ static bool agrees(struct changes *changes, const struct item *item, const reply
 }
 
 static void on_value(void *context, uint64_t index, struct slice name, const reply *answer) {
-    (void)name;
     struct changes *changes = context;
     const bool is_present = reply_is_error(answer) ||
                             !store_is_absent(changes->progress->source->tier->value.type, answer);
@@ -29,9 +28,11 @@ static void on_value(void *context, uint64_t index, struct slice name, const rep
         return; /* the command has failed, and the item is gone */
     const struct item item = held_item(changes, index);
     enum key_state *state = &changes->page.slots[index].state;
-    if (*state == KEY_CHANGED)
-        return;
     arena_clear(&changes->decoded);
+    if (changes->inspect != NULL)
+        changes->inspect(changes->progress, &item, name, answer);
+    if (changes->inspect != NULL || *state == KEY_CHANGED)
+        return;
     const bool has_no_row = item.kind == ITEM_MISSING || item.row_digest == DIGEST_OF_NO_ROW;
     if (is_present && has_no_row && changes->is_foreign != NULL &&
         changes->is_foreign(changes->context, changes->progress, item.key, answer,
@@ -43,21 +44,11 @@ static void on_value(void *context, uint64_t index, struct slice name, const rep
         *state = KEY_UNKNOWN;
 }
 
-static bool limit_unread_replies(void *context, struct slice name, struct error *err) {
-    (void)name;
-    struct changes *changes = context;
-    const bool is_full = changes->asked_bytes >= redis_reply_budget(changes->session->redis);
-    changes->asked_bytes = (is_full ? 0 : changes->asked_bytes) + changes->value_bytes;
-    return !is_full || redis_drain(changes->session->redis, err);
-}
-
 static bool read_values(struct changes *changes, struct error *err) {
     const struct tier *tier = changes->progress->source->tier;
     struct store_call call = {
         changes->session->redis, tier, .scratch = &changes->name,
-        .request = {.handler = on_value, .context = changes, .expected_error = "WRONGTYPE"},
-        .before_copy = limit_unread_replies};
-    changes->asked_bytes = 0;
+        .request = {.handler = on_value, .context = changes, .expected_error = "WRONGTYPE"}};
     for (size_t i = 0; i < changes->page.count; i++) {
         const struct item item = held_item(changes, i);
         if (changes->screen != NULL && item.state == KEY_UNKNOWN && tier->copies == 0)
@@ -67,6 +58,7 @@ static bool read_values(struct changes *changes, struct error *err) {
         /* A key that has no row is taken to be as large as the last one that had. */
         if (item.kind == ITEM_VALUE)
             changes->value_bytes = item.value.length;
+        call.request.reply_bytes = changes->value_bytes;
         if (!store_read(&call, err))
             return false;
     }
@@ -80,7 +72,7 @@ bool changes_flush(struct changes *changes, struct error *err) {
     bool ok = (changes->screen == NULL ||
                changes->screen(changes->context, changes->progress, page, err)) &&
               read_values(changes, err);
-    for (size_t i = 0; ok && i < page->count; i++) {
+    for (size_t i = 0; ok && changes->take != NULL && i < page->count; i++) {
         const struct item item = held_item(changes, i);
         ok = changes->take(changes->context, changes->progress, &item, err);
     }

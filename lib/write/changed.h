@@ -4,7 +4,7 @@
 
 #include "transfer/transfer.h"
 
-/* Set the first five; the rest is zero. It must live until the session has settled. */
+/* Set the first six; the rest is zero. It must live until the session has settled. */
 struct changes {
     /* Sets the state of a page's keys before their values are read. May be NULL. */
     bool (*screen)(void *context, struct tier_progress *progress, struct page *page,
@@ -19,10 +19,14 @@ struct changes {
     bool (*is_foreign)(void *context, struct tier_progress *progress, struct slice key,
                        const reply *answer, struct arena *scratch);
 
+    /* If set, it judges each copy's reply itself, and `take` may be NULL. It may not wait. */
+    void (*inspect)(const struct tier_progress *progress, const struct item *item,
+                    struct slice name, const reply *answer);
+
     struct tier_progress *progress;
     struct page page;
     const struct item *large_item; /* the page's only item, if it is too large to copy */
-    size_t asked_bytes, value_bytes;
+    size_t value_bytes;
     struct buffer name;
     struct arena decoded; /* for one reply at a time */
 };

@@ -40,3 +40,12 @@ bool dry_run_before_writing(struct transfer *writing, const struct sources *sour
                             const struct bloom_filters *filters,
                             const struct observation *observation, enum step_needs needs,
                             bool *fits, struct error *err);
+
+/* Of row_count.c: */
+
+/* Takes the row count if a tier allows it, and then has read every other query tier. */
+bool count_largest_tier(struct transfer *writing, bool must_fit, struct error *err);
+/* `fit` holds the rest of the plan. Reads on until the rows so far, with a bound on those to come,
+ * are sure to fit, and adds the tier's likely size. If that moment does not come, it drops the
+ * source's row count. */
+bool add_counted_tier_to_fit(struct source *source, struct fit *fit, struct error *err);

@@ -2,9 +2,8 @@
 
 #include "store/store.h"
 
-/* Reading a stamp fetches the whole value, and unread replies use Redis's memory, so few are
- * sent. */
-enum { FIRST_READS = 16 };
+/* Reading a stamp fetches the whole value. Until a reply shows their size, few are asked for. */
+enum { FIRST_READS = 16, LEAST_REPLY = 1024 };
 
 struct screening {
     const struct tier_progress *progress;
@@ -12,7 +11,7 @@ struct screening {
     struct schedule *schedule;
     struct coverage *coverage;
     double longest_marker; /* 0 unless markers are sought */
-    size_t largest_reply, reads_left;
+    size_t largest_reply;
 };
 
 enum key_state due_state(struct schedule *schedule, double expires_at, double ahead,
@@ -38,20 +37,10 @@ static void on_reply(void *context, uint64_t index, struct slice name, const rep
         due_state(screening->schedule, at, amount_of(tier->refresh.ahead, tier->ttl.base),
                   screening->longest_marker, now);
     screening->page->slots[index].state = due_merge(screening->page->slots[index].state, copy);
-    screening->largest_reply = MAX(screening->largest_reply, reply_text(answer).length);
+    screening->largest_reply =
+        MAX(screening->largest_reply, MAX(reply_text(answer).length, LEAST_REPLY));
     if (copy == KEY_LEFT && !screening->progress->is_marking)
         coverage_note(screening->coverage, screening->progress->index, name, at);
-}
-
-static bool limit_unread_replies(void *context, struct slice name, struct error *err) {
-    (void)name;
-    struct screening *screening = context;
-    if (screening->reads_left-- > 0)
-        return true;
-    const bool ok = redis_drain(screening->progress->transfer->session->redis, err);
-    screening->reads_left = redis_reply_budget(screening->progress->transfer->session->redis) /
-                            MAX(screening->largest_reply, 1024);
-    return ok;
 }
 
 bool due_screen(const struct tier_progress *progress, struct page *page, struct schedule *schedule,
@@ -64,13 +53,11 @@ bool due_screen(const struct tier_progress *progress, struct page *page, struct 
         seeks_markers && tier->missing.bytes.data != NULL && !progress->is_marking
             ? 2 * tier->missing.ttl
             : 0;
-    struct screening screening = {progress,       page, schedule,   coverage,
-                                  longest_marker, 1,    FIRST_READS};
+    struct screening screening = {progress, page, schedule, coverage, longest_marker, 0};
     SCOPED(buffer) scratch = {0};
     struct store_call call = {
         session->redis, tier, .scratch = &scratch,
-        .request = {.handler = on_reply, .context = &screening, .expected_error = "WRONGTYPE"},
-        .before_copy = reads_values ? limit_unread_replies : NULL};
+        .request = {.handler = on_reply, .context = &screening, .expected_error = "WRONGTYPE"}};
     bool ok = true;
     for (size_t i = 0; ok && i < page->count; i++) {
         const struct item item = page_item(page, i);
@@ -79,6 +66,10 @@ bool due_screen(const struct tier_progress *progress, struct page *page, struct 
         page->slots[i].state = KEY_LEFT;
         call.key = item.key;
         call.request.tag = i;
+        if (reads_values)
+            call.request.reply_bytes = screening.largest_reply > 0
+                                           ? screening.largest_reply
+                                           : redis_reply_budget(session->redis) / FIRST_READS;
         ok = reads_values ? store_read(&call, err) : store_ttl(&call, err);
     }
     return ok && redis_drain(session->redis, err);

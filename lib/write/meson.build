@@ -6,6 +6,7 @@ sources = files(
   'rebuild_locks.c',
   'recheck.c',
   'repeatable.c',
+  'row_count.c',
   'sink.c',
   'tier_ttls.c',
   'untouched.c',

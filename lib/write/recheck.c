@@ -127,7 +127,7 @@ static struct source *lookup_source(struct recheck *recheck, struct source *sour
 /* A range is short, and a constant key has nothing to look up by. */
 static bool choose_way(struct recheck *recheck, struct source *source, struct error *err) {
     bool is_selective = false;
-    if (source_sample(source) == NULL && source->tier->key.name_count > 0) {
+    if (source->sample == NULL && source->tier->key.name_count > 0) {
         struct source *keyed = lookup_source(recheck, source, err);
         struct item first;
         if (keyed == NULL || !item_load(&recheck->journal, &(uint64_t){0}, &first, err) ||

@@ -45,14 +45,6 @@ static bool stands_alone(struct source *source, const char *expression, bool *is
     return is_valid || fault.kind == ERROR_PLAN || failure_from(err, &fault);
 }
 
-static bool keep_plan(void *context, const struct slice *cells, struct error *err) {
-    (void)err;
-    json_t **plan = context;
-    json_decref(*plan);
-    *plan = json_loadb(cells[0].data, cells[0].length, 0, NULL);
-    return true;
-}
-
 /* EXPLAIN, unlike the query's text, shows what its views and simple functions contain. */
 static bool explain(struct source *source, json_t **plan, struct error *err) {
     const size_t count = source->statement.description.parameter_count;
@@ -66,19 +58,16 @@ static bool explain(struct source *source, json_t **plan, struct error *err) {
     if (entry.parts.length > 0) /* with no entry, the planner may leave the query out */
         arrays_add(&arrays, entry.parts);
     arrays_close(&arrays, params);
-    struct pg_query query = {.sql =
-                                 arena_printf(&source->arena, "EXPLAIN (VERBOSE, FORMAT JSON) %s",
-                                              source->statement.body),
-                             .params = params,
-                             .param_count = count,
-                             .cell_count = 1,
-                             .on_row = keep_plan,
-                             .context = plan};
+    struct pg_query query = {
+        .sql = arena_printf(&source->arena, "(VERBOSE, FORMAT JSON) %s", source->statement.body),
+        .params = params,
+        .param_count = count};
+    SCOPED(explanation) found = {0};
     struct error fault;
-    const bool ok = pg_run(source->session->pg, &query, &fault);
+    if (pg_explain(source->session->pg, &query, &found, &fault))
+        *plan = json_loads(buffer_text(&found.lines), 0, NULL);
     /* A fault of the query is left to its own read, which names the tier. */
-    return ok || fault.kind == ERROR_PLAN || fault.kind == ERROR_FAILED ||
-           failure_from(err, &fault);
+    return query.state == PG_DONE || pg_has_refused(&fault) || failure_from(err, &fault);
 }
 
 /* A node with no outputs of its own, as that of a UNION ALL, hands on those of its children. */

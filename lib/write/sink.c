@@ -155,20 +155,14 @@ static void on_discarded(void *context, uint64_t count, struct slice name, const
         count_removal(tier, (enum count)count, name);
 }
 
-static bool leave_out_of_coverage(void *context, struct slice name, struct error *err) {
-    (void)err;
-    coverage_leave_out(&((struct tier_writer *)context)->writer->coverage, name);
-    return true;
-}
-
 static struct store_call removal_of(struct tier_writer *tier, struct slice key,
                                     reply_handler *handler, enum count count) {
-    return (struct store_call){tier->writer->session->redis,
-                               tier->progress->source->tier,
-                               key,
-                               &tier->writer->name,
-                               {.handler = handler, .context = tier, .tag = count, .lasting = true},
-                               leave_out_of_coverage};
+    struct store_call call = call_for(tier, key, handler);
+    for (size_t copy = 0; copy < tier_copies(call.tier); copy++)
+        coverage_leave_out(&tier->writer->coverage,
+                           key_copy_name(key, call.tier->copies, copy, call.scratch));
+    call.request.tag = count;
+    return call;
 }
 
 /* Queues the removal of every copy of a key whose row is gone, or gives no value. It spares a key
@@ -187,9 +181,10 @@ static bool is_own(const struct tier_writer *tier, struct slice key) {
 
 static bool invalidate(void *context, const struct item *stale, struct error *err) {
     struct tier_writer *tier = context;
+    if (!is_own(tier, stale->key))
+        return true;
     const struct store_call call = removal_of(tier, stale->key, on_deleted, COUNT_INVALIDATED);
-    return !is_own(tier, stale->key) ||
-           store_delete(&call, tier->writer->session->redis_settings.proxy, err);
+    return store_delete(&call, tier->writer->session->redis_settings.proxy, err);
 }
 
 static bool keep_entry(void *context, const struct item *entry, struct error *err) {

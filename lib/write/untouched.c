@@ -45,35 +45,25 @@ static const char INSPECT[] =
     "  AND (SELECT provolatile FROM pg_proc WHERE oid = o.oprcode) <> 'i')"
     " ORDER BY i.indexrelid LIMIT 1";
 
-struct probe_facts {
-    struct arena *arena;
-    const char *cells[CELLS];
-};
-
-static bool keep_cells(void *context, const struct slice *cells, struct error *err) {
-    (void)err;
-    struct probe_facts *inspection = context;
-    for (size_t i = 0; i < CELLS; i++)
-        inspection->cells[i] = arena_slice(inspection->arena, cells[i]).data;
-    return true;
-}
-
-static bool inspect(const struct baseline *baseline, struct source *source,
-                    struct probe_facts *inspection, struct error *err) {
+/* The cells lie in `row`. Their data is NULL if the table does not qualify. */
+static bool inspect(const struct baseline *baseline, struct source *source, struct buffer *row,
+                    struct slice *cells, struct error *err) {
     struct pg_query query = {.sql = INSPECT,
                              .params = baseline->params,
                              .param_count = LENGTH(baseline->params),
                              .cell_count = CELLS,
                              .avoids_jit = true,
-                             .on_row = keep_cells,
-                             .context = inspection};
-    return pg_run(source->session->pg, &query, err);
+                             .into = row};
+    const bool ok = pg_run(source->session->pg, &query, err);
+    if (ok && query.rows > 0)
+        parts_split(buffer_slice(row), CELLS, cells);
+    return ok;
 }
 
 /* Forgives a fault that only means that the server refused our own query, and drops the probe. */
 static bool baseline_give_up(struct baseline *baseline, const struct error *fault,
                              struct error *err) {
-    if (fault->kind != ERROR_PLAN && fault->kind != ERROR_FAILED)
+    if (!pg_has_refused(fault))
         return failure_from(err, fault);
     baseline->probe = NULL;
     return true;
@@ -107,15 +97,15 @@ static bool set_params(struct baseline *baseline, struct source *source) {
 
 /* A subtransaction's number is above its parent's, so one that commits late never counts as old.
  * A frozen row keeps its number, and at worst looks young. */
-static void write_probes(struct baseline *baseline, const char *const *cells,
+static void write_probes(struct baseline *baseline, const struct slice *cells,
                          struct source *source) {
     struct arena *arena = &source->arena;
-    const char *key = cells[KEY], *type = cells[KEY_TYPE];
+    const char *key = cells[KEY].data, *type = cells[KEY_TYPE].data;
     const char *untouched =
         arena_printf(arena,
                      "SELECT pg_catalog.string_agg(%s::text, E'\\n') FROM ONLY %s"
                      " WHERE pg_catalog.age(xmin) > (SELECT pg_catalog.age($2::xid8::xid))",
-                     key, cells[TABLE]);
+                     key, cells[TABLE].data);
     if (source->form->is_integer[0])
         baseline->range_probe = arena_printf(
             arena, "%s AND %s BETWEEN ($1::bigint[])[1] AND ($1::bigint[])[2]", untouched, key);
@@ -151,30 +141,32 @@ bool baseline_take(struct baseline *baseline, struct source *source, const struc
     if (has_read || may_lag || tier->key.name_count != 1 || tier->key.lowers ||
         value_takes_many_rows(&tier->value) || !set_params(baseline, source))
         return true;
-    struct probe_facts inspection = {.arena = &source->arena};
+    SCOPED(buffer) row = {0};
+    struct slice cells[CELLS] = {0};
     struct error fault;
     bool is_same = false;
-    if (!inspect(baseline, source, &inspection, &fault) ||
-        (inspection.cells[SIGNATURE] != NULL && !has_same_columns(source, &is_same, &fault)))
+    if (!inspect(baseline, source, &row, cells, &fault) ||
+        (cells[SIGNATURE].data != NULL && !has_same_columns(source, &is_same, &fault)))
         return baseline_give_up(baseline, &fault, err);
-    baseline->signature = inspection.cells[SIGNATURE];
-    baseline->oldest_running = inspection.cells[OLDEST_RUNNING];
-    if (is_same)
-        write_probes(baseline, inspection.cells, source);
-    source->has_unique_keys = is_same;
+    if (!is_same)
+        return true;
+    baseline->signature = arena_slice(&source->arena, cells[SIGNATURE]).data;
+    baseline->oldest_running = arena_slice(&source->arena, cells[OLDEST_RUNNING]).data;
+    write_probes(baseline, cells, source);
+    source->has_unique_keys = true;
     return true;
 }
 
 /* Drops the probe if the server or the table's definition has changed since. */
 static bool baseline_confirm(struct baseline *baseline, struct source *source, struct error *err) {
-    SCOPED(arena) arena = {0};
-    struct probe_facts now = {.arena = &arena};
+    SCOPED(buffer) row = {0};
+    struct slice now[CELLS] = {0};
     struct error fault;
     const bool ok =
-        inspect(baseline, source, &now, &fault) || baseline_give_up(baseline, &fault, err);
+        inspect(baseline, source, &row, now, &fault) || baseline_give_up(baseline, &fault, err);
     if (ok &&
-        (now.cells[SIGNATURE] == NULL || strcmp(now.cells[SIGNATURE], baseline->signature) != 0 ||
-         strtoull(now.cells[NEWEST], NULL, 10) - strtoull(baseline->oldest_running, NULL, 10) >
+        (now[SIGNATURE].data == NULL || strcmp(now[SIGNATURE].data, baseline->signature) != 0 ||
+         strtoull(now[NEWEST].data, NULL, 10) - strtoull(baseline->oldest_running, NULL, 10) >
              MOST_TRANSACTIONS))
         baseline->probe = NULL;
     return ok;
@@ -194,15 +186,6 @@ struct row_probe {
     struct buffer untouched;
     struct pg_query query;
 };
-
-static bool keep_answer(void *context, const struct slice *cells, struct error *err) {
-    (void)err;
-    struct row_probe *probe = context;
-    probe->untouched.length = 0;
-    if (cells[0].data != NULL)
-        buffer_add(&probe->untouched, cells[0]);
-    return true;
-}
 
 /* Asks for a range of integers instead, if the entries lie close together. */
 static bool ask_for_range(struct row_probe *probe) {
@@ -240,8 +223,7 @@ static void open_probes(struct probing *probing, const struct baseline *baseline
                                     .query = {.params = probe->params,
                                               .param_count = LENGTH(probe->params),
                                               .cell_count = 1,
-                                              .on_row = keep_answer,
-                                              .context = probe}};
+                                              .into = &probe->untouched}};
 }
 
 static bool start(struct probing *probing, struct row_probe *probe, const struct baseline *baseline,
@@ -271,7 +253,7 @@ static bool finish(struct probing *probing, struct row_probe *probe, struct post
         return false;
     SCOPED(key_set) untouched = {0};
     key_set_reserve(&untouched, probe->entries.count);
-    for (struct slice lines = buffer_slice(&probe->untouched); lines.length > 0;)
+    for (struct slice lines = slice_of(buffer_text(&probe->untouched)); lines.length > 0;)
         key_set_add(&untouched, slice_split(&lines, '\n'), 0);
     bool ok = true;
     for (size_t i = 0; ok && i < probe->entries.count; i++) {

@@ -221,15 +221,13 @@ enum row database_load(struct client *client, const struct entry *entry) {
                               .form_count = source.clashes->form_count};
     source.clashes = &clashes;
     source.session->loop.deadline = application->ends_at + LAST_QUERY_GRACE;
-    struct lookup *lookup =
-        source_lookup_open(&source, SESSION_PACERS(source.session), keep_row, NULL, client);
+    struct lookup *lookup = lookup_open(
+        (struct lookup){&source, SESSION_PACERS(source.session), keep_row, .context = client});
     struct error err;
     const bool ok =
-        source_lookup_add(&source, lookup, &(struct item){.key = entry->key, .parts = entry->parts},
-                          &err) &&
-        source_lookup_flush(&source, lookup, &err) &&
-        encode_row(client, entry, &source.session->loop, &err);
-    source_lookup_close(&source, lookup);
+        lookup_add(lookup, &(struct item){.key = entry->key, .parts = entry->parts}, &err) &&
+        lookup_flush(lookup, &err) && encode_row(client, entry, &source.session->loop, &err);
+    lookup_close(lookup);
     clashes_close(&clashes);
     buffer_free(&source.scratch);
     encoder_free(&source.encoder);

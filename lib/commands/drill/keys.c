@@ -1,7 +1,7 @@
 #include "commands/drill/keys.h"
 
 #include "base/key_set.h"
-#include "source/list.h"
+#include "source/source.h"
 
 #include <inttypes.h>
 

@@ -84,7 +84,7 @@ static bool offer(void *context, const struct item *item, struct error *err) {
     (void)err;
     struct sampling *sampling = context;
     struct session *session = sampling->source->session;
-    if (source_sample(sampling->source) == NULL && !shard_owns(session->options->shard, item->key))
+    if (sampling->source->sample == NULL && !shard_owns(session->options->shard, item->key))
         return true;
     const double position = sampling->position;
     sampling->position += sampling->stride;
@@ -106,7 +106,7 @@ bool new_keys_begin_step(struct new_keys *new_keys, struct session *session,
     bool ok = true, present[KEY_SAMPLE_SIZE];
     for (size_t i = 0; ok && i < sources->count && sampling.position < sampling.to; i++) {
         struct source *source = &sources->at[i];
-        struct source_sample *few = source_sample(source);
+        struct source_sample *few = source->sample;
         struct spool *items = few != NULL ? &few->items : &source->items;
         sampling.source = source;
         sampling.stride = few != NULL ? (double)source->count / (double)MAX(few->count, 1) : 1;

@@ -1,4 +1,6 @@
-#include "commands/verify/busy.h"
+/* On a cache that is in use, the application deletes keys and rows change while `verify` reads
+ * them. This tells such findings from faults. */
+#include "commands/verify/verify.h"
 
 #include "base/log.h"
 #include "follow/key_search.h"
@@ -76,7 +78,6 @@ static bool look_again(struct transfer *verified, const struct sources *sources,
     if (ok && *are_cleared) {
         struct sink sink = verified->sink;
         sink.judge_tier = NULL;
-        sink.end_tier = NULL;
         transfer_open(&again, session, &keyed, second.tiers, sink);
         ok = transfer_until(&again, 100, err) && redis_drain(session->redis, err);
         *are_cleared = result_totals(&second).counts[COUNT_DIFFERENT] == 0;

@@ -1,115 +1,16 @@
 /* `verify`: compares Redis with PostgreSQL, or with the source of a copy tier. */
+#include "commands/verify/verify.h"
 #include "bloom/build.h"
 #include "commands/commands.h"
-#include "commands/verify/busy.h"
 #include "compare/key.h"
 #include "key/patterns.h"
-#include "store/key_reader.h"
 #include "store/store.h"
 #include "transfer/limits.h"
-#include "transfer/transfer.h"
 #include "value/difference.h"
+#include "write/changed.h"
 #include "write/repeatable.h"
 
 #include <math.h>
-
-/* Checks the keys of a copy tier: the target's are read as the source's were, and their contents
- * are compared. */
-
-/* Set `find`; the rest is zero. It must live until the session has settled. */
-struct copy_check {
-    bool (*find)(const struct tier_progress *progress, enum count finding, struct slice key,
-                 const char *words);
-    struct tier_progress *progress;
-    struct key_reading reading;
-    struct key_reader *reader;
-    struct buffer originals; /* of the keys that are being read, oldest first */
-    size_t answered;         /* bytes of those */
-};
-
-/* A copy may expire a little before its original. */
-static const double EXPIRY_MARGIN = 1;
-enum { ANSWERED_BYTES_KEPT = 64 << 10 };
-
-struct original {
-    uint64_t digest;
-    struct copied copied;
-};
-
-static struct original take_original(struct copy_check *check) {
-    struct original original;
-    memcpy(&original, check->originals.data + check->answered, sizeof original);
-    check->answered += sizeof original;
-    if (check->answered >= ANSWERED_BYTES_KEPT) {
-        buffer_drop_front(&check->originals, check->answered);
-        check->answered = 0;
-    }
-    return original;
-}
-
-static void judge_value(const struct copy_check *check, const struct original *original,
-                        const struct item *item) {
-    const struct tier_progress *progress = check->progress;
-    const struct copied copy = copied_of(item);
-    const bool is_endless =
-        tier_keeps_ttls(progress->source->tier) && isinf(original->copied.expires_at);
-    if (copy.form != original->copied.form || copy.type != original->copied.type)
-        check->find(progress, COUNT_WRONG_TYPE, item->key, "has another type than in the source");
-    else if (item->row_digest != original->digest)
-        check->find(progress, COUNT_DIFFERENT, item->key, "is different from the source's");
-    else if (isinf(copy.expires_at) && !is_endless)
-        check->find(progress, COUNT_NO_TTL, item->key, "has no TTL");
-    else if (!isinf(copy.expires_at) && is_endless)
-        check->find(progress, COUNT_DIFFERENT, item->key, "has a TTL, but the source's has none");
-}
-
-static bool judge_copy(void *context, const struct item *item, struct error *err) {
-    (void)err;
-    struct copy_check *check = context;
-    const struct original original = take_original(check);
-    check->progress->result->tally.counts[COUNT_REDIS_KEYS]++;
-    if (item->kind == ITEM_VALUE)
-        judge_value(check, &original, item);
-    else if (item->kind == ITEM_BAD)
-        check->find(check->progress, COUNT_DIFFERENT, item->key, "is different from the source's");
-    else if (original.copied.expires_at > session_time(check->reading.session) + EXPIRY_MARGIN)
-        check->find(check->progress, COUNT_ABSENT, item->key, "is absent");
-    return true;
-}
-
-static bool copy_check_add(struct copy_check *check, struct tier_progress *progress,
-                           const struct item *item, struct error *err) {
-    struct session *session = progress->transfer->session;
-    const struct write_rule *write = &progress->source->tier->write;
-    if (item->kind == ITEM_MISSING) /* it has left the source since the scan */
-        return true;
-    if (check->progress != progress)
-        check->reading = (struct key_reading){session,
-                                              session->redis,
-                                              pacer_portion(&session->key_pacer, write->batch),
-                                              write->max_value_size,
-                                              .digests = true,
-                                              .handler = judge_copy,
-                                              .context = check};
-    check->progress = progress;
-    if (check->reader == NULL)
-        check->reader = key_reader_open(&check->reading);
-    const struct original original = {item->row_digest, copied_of(item)};
-    buffer_add(&check->originals, (struct slice){(const char *)&original, sizeof original});
-    progress->result->tally.counts[COUNT_WRITTEN]++;
-    return session_pace(session, &session->key_pacer, 1, err) &&
-           key_reader_add(check->reader, item->key, err);
-}
-
-/* Must follow a tier's last key. */
-static bool copy_check_flush(struct copy_check *check, struct error *err) {
-    return check->reader == NULL || key_reader_flush(check->reader, err);
-}
-
-static void copy_check_free(struct copy_check *check) {
-    key_reader_close(check->reader);
-    buffer_free(&check->originals);
-}
 
 enum { FINDINGS_NAMED = 10 }; /* of each kind, in each tier */
 
@@ -132,19 +33,12 @@ struct verify_result {
     struct key_difference *first, *last;
 };
 
-enum { MOST_AWAITED_BYTES = 4 << 20 };
-static const uint64_t LARGE_ITEM = UINT64_MAX;
-
 struct verifier {
     struct session *session;
     struct transfer transfer;
     struct copy_check copies;
-    size_t asked_bytes, value_bytes; /* since the last drain; of the key that is being read */
-    /* The plan's values whose reads are under way. A read's tag is its item's index, or else
-     * LARGE_ITEM for one that is too large to copy. */
-    struct page awaited;
-    const struct item *large_item;
-    struct page suspects; /* the names that differ, on the first look */
+    struct changes values; /* the keys whose values are being read */
+    struct page suspects;  /* the names that differ, on the first look */
     struct buffer name;
     struct arena decoded; /* for one reply at a time */
 };
@@ -218,26 +112,6 @@ static bool matches_row(const struct tier_progress *progress, const struct item 
     return false;
 }
 
-static void on_value(void *context, uint64_t tag, struct slice key, const reply *answer) {
-    const struct tier_progress *progress = context;
-    const struct verifier *verifier = verifier_of(progress);
-    const struct tier *tier = progress->source->tier;
-    const enum stored_type type = tier->value.type;
-    if (tag == LARGE_ITEM && verifier->large_item == NULL)
-        return; /* the command has failed, and the item is gone */
-    struct item item =
-        tag == LARGE_ITEM ? *verifier->large_item : page_item(&verifier->awaited, tag);
-    item.key = key;
-    progress->result->tally.counts[COUNT_REDIS_KEYS]++;
-    if (reply_is_error(answer))
-        find(progress, COUNT_WRONG_TYPE, key, show("is not a %s", stored_type_name(type)).text);
-    else if (store_is_absent(type, answer))
-        find(progress, COUNT_ABSENT, key, "is absent");
-    else if (matches_row(progress, &item, key, answer) && envelope_has_stamp(tier) &&
-             !(envelope_stamp(tier, reply_text(answer)) > session_time(verifier->session)))
-        find(progress, COUNT_ABSENT, key, "is past its logical expiry");
-}
-
 static void on_value_without_row(void *context, uint64_t tag, struct slice key,
                                  const reply *answer) {
     (void)tag;
@@ -254,13 +128,23 @@ static void on_value_without_row(void *context, uint64_t tag, struct slice key,
 }
 
 /* A marker may have expired, which is fine. A value in its place belongs to a deleted row. */
-static void on_marker(void *context, uint64_t tag, struct slice key, const reply *answer) {
-    const struct tier_progress *progress = context;
+static void inspect(const struct tier_progress *progress, const struct item *planned,
+                    struct slice key, const reply *answer) {
+    const struct tier *tier = progress->source->tier;
+    const enum stored_type type = tier->value.type;
+    struct item item = *planned;
+    item.key = key;
+    progress->result->tally.counts[COUNT_REDIS_KEYS] += item.kind != ITEM_MISSING;
     if (reply_is_error(answer))
-        find(progress, COUNT_WRONG_TYPE, key,
-             show("is not a %s", stored_type_name(progress->source->tier->value.type)).text);
-    else
-        on_value_without_row(context, tag, key, answer);
+        find(progress, COUNT_WRONG_TYPE, key, show("is not a %s", stored_type_name(type)).text);
+    else if (item.kind == ITEM_MISSING)
+        on_value_without_row(&progress->transfer->tiers[progress->index], 0, key, answer);
+    else if (store_is_absent(type, answer))
+        find(progress, COUNT_ABSENT, key, "is absent");
+    else if (matches_row(progress, &item, key, answer) && envelope_has_stamp(tier) &&
+             !(envelope_stamp(tier, reply_text(answer)) >
+               session_time(progress->transfer->session)))
+        find(progress, COUNT_ABSENT, key, "is past its logical expiry");
 }
 
 static void on_ttl(void *context, uint64_t tag, struct slice key, const reply *answer) {
@@ -282,92 +166,46 @@ static void on_ttl_without_row(void *context, uint64_t tag, struct slice key, co
                                         .expected_error = "WRONGTYPE"});
 }
 
-static bool pace(void *context, struct slice name, struct error *err) {
-    (void)name;
-    struct session *session = verifier_of(context)->session;
-    return session_pace(session, &session->key_pacer, 1, err);
-}
-
-static struct store_call call_for(struct tier_progress *progress, struct slice key,
-                                  reply_handler *handler) {
-    struct verifier *verifier = verifier_of(progress);
-    return (struct store_call){verifier->session->redis,
-                               progress->source->tier,
-                               key,
-                               &verifier->name,
-                               {.handler = handler, .context = progress},
-                               pace};
+/* Waits for the rate limit, and then asks for the TTL of each copy unless `handler` is NULL. */
+static bool ask_ttls(struct tier_progress *progress, struct slice key, reply_handler *handler,
+                     struct error *err) {
+    struct session *session = progress->transfer->session;
+    const struct store_call call = {session->redis,
+                                    progress->source->tier,
+                                    key,
+                                    &verifier_of(progress)->name,
+                                    {.handler = handler, .context = progress}};
+    return session_pace(session, &session->key_pacer, tier_copies(call.tier), err) &&
+           (handler == NULL || store_ttl(&call, err));
 }
 
 /* For a key that has no row, in a tier without markers. */
 static bool check_gone(struct tier_progress *progress, struct slice key, struct error *err) {
-    const struct store_call call = call_for(progress, key, on_ttl_without_row);
-    return shares_keys_with_skipped_tier(progress) || store_ttl(&call, err);
+    return shares_keys_with_skipped_tier(progress) ||
+           ask_ttls(progress, key, on_ttl_without_row, err);
 }
 
 static bool end_tier(void *context, struct tier_progress *progress, struct error *err) {
     struct verifier *verifier = context;
-    if (!progress->source->tier->can.has_rows)
-        return copy_check_flush(&verifier->copies, err);
-    return !progress_lacks_constant_key(progress) ||
-           check_gone(progress, progress->source->tier->key.literals[0], err);
-}
-
-static bool before_read(void *context, struct slice name, struct error *err) {
-    struct verifier *verifier = verifier_of(context);
-    if (verifier->asked_bytes >= redis_reply_budget(verifier->session->redis)) {
-        verifier->asked_bytes = 0;
-        if (!redis_drain(verifier->session->redis, err))
-            return false;
-    }
-    verifier->asked_bytes += verifier->value_bytes;
-    return pace(context, name, err);
-}
-
-/* Reads the key's copies, and keeps the item's value until they have come. */
-static bool read_copies(struct verifier *verifier, struct store_call *read, const struct item *item,
-                        struct error *err) {
-    struct redis *redis = verifier->session->redis;
-    if (item->value.length >= MOST_AWAITED_BYTES) {
-        verifier->large_item = item;
-        read->request.tag = LARGE_ITEM;
-        const bool ok = store_read(read, err) && redis_drain(redis, err);
-        verifier->large_item = NULL;
-        return ok;
-    }
-    if (verifier->awaited.bytes.length >= MOST_AWAITED_BYTES) {
-        if (!redis_drain(redis, err))
-            return false;
-        page_clear(&verifier->awaited);
-        verifier->asked_bytes = 0;
-    }
-    read->request.tag = verifier->awaited.count;
-    page_add(&verifier->awaited,
-             &(struct item){ITEM_VALUE, .words = item->words, .value = item->value});
-    return store_read(read, err);
+    return copy_check_flush(&verifier->copies, err) && changes_flush(&verifier->values, err) &&
+           (progress->transfer != &verifier->transfer || !progress_lacks_constant_key(progress) ||
+            check_gone(progress, progress->source->tier->key.literals[0], err));
 }
 
 static bool take(void *context, struct tier_progress *progress, const struct item *item,
                  struct error *err) {
     struct verifier *verifier = context;
     const struct tier *tier = progress->source->tier;
-    if (!tier->can.has_rows)
-        return copy_check_add(&verifier->copies, progress, item, err);
-    if (item->kind == ITEM_MISSING && tier->missing.bytes.data == NULL)
-        return check_gone(progress, item->key, err);
     const bool is_marker = item->kind == ITEM_MISSING;
+    if (tier->can.has_own_types)
+        return copy_check_add(&verifier->copies, progress, item, err);
+    if (is_marker && tier->missing.bytes.data == NULL)
+        return check_gone(progress, item->key, err);
     const bool expires =
         is_marker || !tier->logical_expiry.enabled || !isinf(tier->logical_expiry.grace);
-    struct store_call ttl = call_for(progress, item->key, on_ttl),
-                      read = call_for(progress, item->key, is_marker ? on_marker : on_value);
-    ttl.before_copy = NULL; /* the read pays the rate limit for both */
-    read.before_copy = before_read;
-    read.request.expected_error = "WRONGTYPE";
-    verifier->value_bytes = item->value.length;
-    if ((expires && !store_ttl(&ttl, err)) || !read_copies(verifier, &read, item, err))
-        return false;
     progress->result->tally.counts[is_marker ? COUNT_MARKERS : COUNT_WRITTEN]++;
-    return true;
+    return ask_ttls(progress, item->key, expires ? on_ttl : NULL, err) &&
+           changes_add(&verifier->values, progress, item, err);
 }
 
 static bool judge_bad_row(struct tier_progress *progress, const struct item *item,
@@ -384,7 +222,7 @@ static bool share_out_sample(struct transfer *transfer, uint64_t sample, struct 
     /* An estimate of a split tier's size would not give each row the same chance. */
     for (struct tier_progress *progress = transfer->tiers;
          progress < transfer->tiers + transfer->tier_count; progress++)
-        if (source_sample(progress->source) != NULL && !source_count(progress->source, err))
+        if (progress->source->sample != NULL && !source_count(progress->source, err))
             return false;
     if (!transfer_count(transfer, &total, err))
         return false;
@@ -425,7 +263,9 @@ static bool judge(const struct result *result, const char *origin, struct error 
 static bool command_verify(struct session *session, struct error *err) {
     SCOPED(sources) sources = {0};
     SCOPED(bloom_filters) filters = {0};
-    struct verifier verifier = {.session = session, .copies.find = find};
+    struct verifier verifier = {.session = session,
+                                .copies.find = find,
+                                .values = {.session = session, .inspect = inspect}};
     const uint64_t sample = session->options->sample;
     bool ok = session_open_redis(session, REDIS_READS, err) &&
               session_open_postgres(session, err) && sources_open(&sources, session, err) &&
@@ -455,7 +295,7 @@ static bool command_verify(struct session *session, struct error *err) {
     copy_check_free(&verifier.copies);
     transfer_close(&verifier.transfer);
     page_free(&verifier.suspects);
-    page_free(&verifier.awaited);
+    changes_free(&verifier.values);
     arena_free(&verifier.decoded);
     buffer_free(&verifier.name);
     return ok;
