@@ -4,7 +4,6 @@
 #include "bloom/filter.h"
 #include "source/keyed.h"
 #include "source/source.h"
-#include "transfer/counts.h"
 #include "transfer/limits.h"
 #include "write/writer.h"
 

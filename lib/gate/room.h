@@ -77,6 +77,6 @@ bool room_claim(struct room *room, struct slice key, double stored, double passi
 bool room_claim_for(struct room *room, const struct write *write, struct error *err);
 
 /* Completes a refusal for want of memory, with the largest patterns of keys that are not the plan's
- * and the way to go on. It reads a small sample of the fullest primary. Returns false. */
+ * and the way to go on. It reads a small sample. Returns false. */
 bool other_keys_explain(struct session *session, const struct sources *sources,
                         struct error *refusal);

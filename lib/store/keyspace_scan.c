@@ -52,7 +52,7 @@ static void on_page(void *context, uint64_t index, struct slice key, const reply
     const reply *keys = reply_at(answer, 1);
     walk->lost_a_node |= answer == NULL;
     snprintf(cursor->position, sizeof cursor->position, "%s",
-             answer != NULL ? reply_text(reply_at(answer, 0)).data : "0");
+             keys != NULL ? reply_text(reply_at(answer, 0)).data : "0");
     for (size_t i = 0; i < reply_count(keys); i++)
         page_add(&cursor->keys, &(struct item){.key = reply_text(reply_at(keys, i))});
     cursor->state = CURSOR_HAS_KEYS;
@@ -63,10 +63,12 @@ static void ask_for_page(struct scan_state *walk, struct node_cursor *cursor) {
     RESP(redis_command(walk->redis), LITERAL("SCAN"), slice_of(cursor->position), LITERAL("MATCH"),
          slice_of(match != NULL ? match : "*"), LITERAL("COUNT"),
          decimal(walk->page_size, (char[DIGITS_MAX]){0}));
-    redis_push(walk->redis, &(struct request){.node = cursor->node,
-                                              .handler = on_page,
-                                              .context = walk,
-                                              .tag = (uint64_t)(cursor - walk->cursors)});
+    redis_push(walk->redis,
+               &(struct request){.node = cursor->node,
+                                 .handler = on_page,
+                                 .context = walk,
+                                 .tag = (uint64_t)(cursor - walk->cursors),
+                                 .expected_error = walk->scan->may_be_denied ? "" : NULL});
     cursor->state = CURSOR_WAITING;
 }
 
@@ -157,11 +159,11 @@ bool keyspace_scan_run(struct keyspace_scan *scan, struct error *err) {
     struct pacer unlimited = {0};
     struct scan_state walk =
         scan->other != NULL
-            ? (struct scan_state){scan, scan->other, scan->match, .pacer = &unlimited}
+            ? (struct scan_state){scan, scan->other, scan->match, scan->sample, .pacer = &unlimited}
             : (struct scan_state){scan, session->redis,
                                   scan->match != NULL ? scan->match : session->options->match,
                                   session->options->sample, .pacer = &session->key_pacer};
-    walk.page_size = pacer_portion(walk.pacer, SCAN_COUNT);
+    walk.page_size = pacer_portion(walk.pacer, scan->page_size > 0 ? scan->page_size : SCAN_COUNT);
     SCOPED(observation) before = {0}, after = {0};
     bool ok;
     for (int walks = 1; (ok = redis_observe(walk.redis, OBSERVE_PRIMARIES, &before, err) &&

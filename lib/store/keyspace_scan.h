@@ -15,6 +15,10 @@ struct keyspace_scan {
     struct redis *other;
     const char *match; /* if set, it takes the place of --match */
 
+    uint64_t sample;    /* with `other`: if not 0, the walk ends after so many keys */
+    size_t page_size;   /* if not 0, the most keys that one SCAN looks at */
+    bool may_be_denied; /* a Redis that denies SCAN then seems empty */
+
     uint64_t visited;
     double scale; /* how many keys each visited one stands for, if --sample cut the walk short */
 };

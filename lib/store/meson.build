@@ -1,6 +1,7 @@
 sources = files(
   'envelope.c',
   'hottest.c',
+  'key_read.c',
   'key_reader.c',
   'keyspace_scan.c',
   'large.c',

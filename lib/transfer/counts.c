@@ -1,4 +1,5 @@
-#include "transfer/counts.h"
+/* Counts what becomes of each item, so that the report adds up. */
+#include "transfer/progress.h"
 
 enum { ANY_TIER = 0 };
 

@@ -3,7 +3,6 @@
 #include "base/log.h"
 #include "source/query.h"
 #include "source/ranges.h"
-#include "transfer/counts.h"
 
 /* What happens to an item between its source and the counts: an entry with no row may get an
  * empty list, and a row may go through value.command. */

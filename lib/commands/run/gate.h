@@ -20,6 +20,10 @@ bool new_keys_begin_step(struct new_keys *new_keys, struct session *session,
                          const struct sources *sources, double from, double to, struct error *err);
 bool new_keys_end_step(struct new_keys *new_keys, struct session *session, struct error *err);
 
+/* Watches the first primary's next thousand keys with MONITOR, for at most a second. Gives the
+ * patterns that were missed most, or no text if it cannot tell. */
+struct shown cold_keys_find(struct session *session, const struct observation *primaries);
+
 /* Lets shards see each other's progress: each writes a key for every step that it finishes. All
  * shards add to the hit rate, so only the last to finish a step checks it against a minimum. Zero
  * is a run that needs to know of no other shard, for which these calls do nothing. */
@@ -29,6 +33,12 @@ struct other_shards {
     double ttl;
 };
 
+/* Also deletes the progress keys that an earlier run of this shard left. */
+bool other_shards_open(struct other_shards *others, struct session *session,
+                       const struct sources *sources, struct error *err);
+/* How many of the other shards have finished `step`. */
+bool other_shards_count_done(const struct other_shards *others, size_t step, uint64_t *done,
+                             struct error *err);
 bool other_shards_tell_done(const struct other_shards *others, size_t step, struct error *err);
 /* Removes every shard's keys, once the whole plan has passed. */
 bool other_shards_clear(const struct other_shards *others, struct error *err);

@@ -1,4 +1,3 @@
-#include "transfer/counts.h"
 #include "transfer/transfer.h"
 
 #include "unit.h"

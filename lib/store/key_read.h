@@ -1,0 +1,36 @@
+/* The reading of one key of any type: a chain of commands, each sent by the reply to the one
+ * before. */
+#pragma once
+
+#include "store/key_reader.h"
+
+/* What the reads of one batch share. */
+struct read_group {
+    const struct key_reading *reading;
+    size_t unanswered;
+    double asked_at;
+    bool lacks_field_ttls, lacks_dump; /* the server has refused those commands */
+};
+
+struct key_read {
+    struct read_group *group;
+    enum read_state { READ_DONE, READ_MEASURED, READ_GONE, READ_BAD } state;
+    enum { KIND_PLAIN, KIND_STREAM, KIND_OTHER } kind;
+    struct copied copied;
+    uint64_t size;       /* as measured, or UINT64_MAX if the server does not say */
+    uint64_t bytes;      /* read so far, without the wire format */
+    uint32_t words;      /* in `value` */
+    size_t page;         /* how many members to ask for at once */
+    double field_expiry; /* the earliest among a hash's fields, or NEVER */
+    void (*next)(struct key_read *read, const reply *answer);
+    struct buffer key, value; /* the value of a bad key is the reason */
+    size_t settled_bytes;     /* of a stream's value, before its pending entries */
+    struct buffer groups;     /* the names of a stream's groups, in wire format */
+    size_t group_at;          /* the offset there of the one that is being read */
+};
+
+/* Reads a short string whole. Any other key is only measured, and becomes READ_MEASURED. */
+void key_read_begin(struct key_read *read);
+/* Reads a key that was measured. */
+void key_read_fetch(struct key_read *read);
+void key_read_free(struct key_read *read);
