@@ -1,7 +1,5 @@
 #include "base/bytes.h"
 
-#include <stdarg.h>
-#include <stdio.h>
 #include <xxhash.h>
 
 int slice_compare(struct slice a, struct slice b) {
@@ -37,6 +35,15 @@ struct slice slice_split(struct slice *rest, char separator) {
                                found != NULL ? (size_t)(found - rest->data) : rest->length};
     *rest = slice_from(*rest, head.length + (found != NULL));
     return head;
+}
+
+bool slice_is_among(struct slice word, const char *words) {
+    for (struct slice rest = slice_of(words); rest.length > 0;) {
+        const struct slice known = slice_split(&rest, ' ');
+        if (known.length == word.length && strncasecmp(known.data, word.data, word.length) == 0)
+            return true;
+    }
+    return false;
 }
 
 uint64_t slice_hash(struct slice bytes, uint64_t seed) {

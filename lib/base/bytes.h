@@ -66,6 +66,8 @@ static inline struct slice arena_slice(struct arena *arena, struct slice bytes) 
 }
 
 int slice_compare(struct slice a, struct slice b);
+/* Whether `word` is, in any letter case, one of `words`, which have a space between them. */
+bool slice_is_among(struct slice word, const char *words);
 struct slice slice_trim(struct slice text);
 /* Returns what precedes the first `separator`, or everything, and moves `rest` past it. */
 struct slice slice_split(struct slice *rest, char separator);
@@ -98,6 +100,12 @@ static inline void buffer_add(struct buffer *buffer, struct slice bytes) {
 static inline void buffer_add_char(struct buffer *buffer, char byte) {
     *buffer_reserve(buffer, 1) = byte;
     buffer->length++;
+}
+
+/* Replaces the contents. `bytes` must not lie in them. */
+static inline void buffer_set(struct buffer *buffer, struct slice bytes) {
+    buffer->length = 0;
+    buffer_add(buffer, bytes);
 }
 
 static inline struct slice buffer_slice(const struct buffer *buffer) {

@@ -23,8 +23,7 @@ bool child_is_runnable(const char *program, const char *directory) {
     SCOPED(buffer) path = {0};
     bool found = false;
     while (!found && directories.length > 0) {
-        path.length = 0;
-        buffer_add(&path, slice_split(&directories, strchr(program, '/') ? '\0' : ':'));
+        buffer_set(&path, slice_split(&directories, strchr(program, '/') ? '\0' : ':'));
         buffer_printf(&path, "/%s", program);
         found = access(buffer_text(&path), X_OK) == 0;
     }

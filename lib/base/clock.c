@@ -2,8 +2,6 @@
 
 #include "base/text.h"
 
-#include <stdio.h>
-
 /* libc takes an unknown zone for UTC without a word, so look for the zone's file. */
 bool timezone_check(const char *name, struct error *err) {
     const char *directory = getenv("TZDIR");

@@ -2,35 +2,23 @@
 
 #include "base/text.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
 void error_set(struct error *err, enum error_kind kind, const char *format, ...) {
     struct error fresh = {.kind = kind}; /* the arguments may point into `err` */
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(fresh.message, sizeof fresh.message, format, arguments);
-    va_end(arguments);
+    FORMAT_INTO(fresh.message, format);
     text_hide_secrets(fresh.message);
     *err = fresh;
 }
 
 void error_hint(struct error *err, const char *format, ...) {
     char hint[sizeof err->hint];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(hint, sizeof hint, format, arguments);
-    va_end(arguments);
+    FORMAT_INTO(hint, format);
     text_hide_secrets(hint);
     memcpy(err->hint, hint, strlen(hint) + 1);
 }
 
 void error_prefix(struct error *err, const char *format, ...) {
     char context[sizeof err->message / 2];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(context, sizeof context, format, arguments);
-    va_end(arguments);
+    FORMAT_INTO(context, format);
     struct error prefixed;
     error_set(&prefixed, err->kind, "%s: %s", context, err->message);
     memcpy(err->message, prefixed.message, sizeof err->message);

@@ -46,3 +46,9 @@ static inline bool failure_from(struct error *err, const struct error *cause) {
     *err = *cause;
     return false;
 }
+
+/* For a failure that was dealt with: `return recovered(err)`. */
+static inline bool recovered(struct error *err) {
+    *err = (struct error){0};
+    return true;
+}

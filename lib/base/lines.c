@@ -14,42 +14,34 @@
 
 struct format {
     size_t offset;
-    const char *magic;
-    size_t magic_length;
-    const char *inner; /* text that must also stand in the first block, or NULL */
+    struct slice magic;
+    const char *inner; /* text that must also stand in the first block */
     const char *advice;
 };
 
-#define MAGIC(offset, bytes) (offset), (bytes), sizeof(bytes) - 1
+#define BYTES(text)                                                                                \
+    { (text), sizeof(text) - 1 }
 
 /* No list of keys begins like any of these. The first that fits is taken. */
 static const struct format FORMATS[] = {
-    {MAGIC(0, "PK\3\4"), "opendocument.spreadsheet", "an OpenDocument spreadsheet: save it as CSV"},
-    {MAGIC(0, "PK\3\4"), "xl/w", "an Excel workbook: save it as CSV"},
-    {MAGIC(0, "PK\3\4"), "xl/_rels", "an Excel workbook: save it as CSV"},
-    {MAGIC(0, "PK\3\4"), NULL, "a zip archive: unpack it with unzip"},
-    {MAGIC(0, "\xd0\xcf\x11\xe0"), NULL, "an Excel workbook or other Office file: save it as CSV"},
-    {MAGIC(0, "\x28\xb5\x2f\xfd"), NULL, "compressed with zstd: unpack it with zstd -d"},
-    {MAGIC(4, "1AY&SY"), "BZh", "compressed with bzip2: unpack it with bzip2 -d"},
-    {MAGIC(0, "\3757zXZ\0"), NULL, "compressed with xz: unpack it with xz -d"},
-    {MAGIC(0, "\x04\x22\x4d\x18"), NULL, "compressed with LZ4: unpack it with lz4 -d"},
-    {MAGIC(0, "7z\xbc\xaf"), NULL, "a 7-Zip archive: unpack it with 7z x"},
-    {MAGIC(0, "\x1f\x8b"), NULL, "compressed with gzip twice: unpack it once with gzip -d"},
-    {MAGIC(257, "ustar\0"), NULL, "a tar archive: unpack it with tar -xf"},
-    {MAGIC(257, "ustar  \0"), NULL, "a tar archive: unpack it with tar -xf"},
-    {MAGIC(0, "PAR1\x15"), NULL, "a Parquet file: export it as CSV"},
-    {MAGIC(0, "SQLite format 3\0"), NULL, "an SQLite database: export the rows as CSV"},
-    {MAGIC(0, "%PDF-"), NULL, "a PDF document: export the report as CSV"},
-    {MAGIC(0, "{\\rtf1"), NULL, "rich text (RTF): save it as plain text"},
+    {0, BYTES("PK\3\4"), "opendocument.spreadsheet", "an OpenDocument spreadsheet: save it as CSV"},
+    {0, BYTES("PK\3\4"), "xl/w", "an Excel workbook: save it as CSV"},
+    {0, BYTES("PK\3\4"), "xl/_rels", "an Excel workbook: save it as CSV"},
+    {0, BYTES("PK\3\4"), "", "a zip archive: unpack it with unzip"},
+    {0, BYTES("\xd0\xcf\x11\xe0"), "", "an Excel workbook or other Office file: save it as CSV"},
+    {0, BYTES("\x28\xb5\x2f\xfd"), "", "compressed with zstd: unpack it with zstd -d"},
+    {4, BYTES("1AY&SY"), "BZh", "compressed with bzip2: unpack it with bzip2 -d"},
+    {0, BYTES("\3757zXZ\0"), "", "compressed with xz: unpack it with xz -d"},
+    {0, BYTES("\x04\x22\x4d\x18"), "", "compressed with LZ4: unpack it with lz4 -d"},
+    {0, BYTES("7z\xbc\xaf"), "", "a 7-Zip archive: unpack it with 7z x"},
+    {0, BYTES("\x1f\x8b"), "", "compressed with gzip twice: unpack it once with gzip -d"},
+    {257, BYTES("ustar\0"), "", "a tar archive: unpack it with tar -xf"},
+    {257, BYTES("ustar  \0"), "", "a tar archive: unpack it with tar -xf"},
+    {0, BYTES("PAR1\x15"), "", "a Parquet file: export it as CSV"},
+    {0, BYTES("SQLite format 3\0"), "", "an SQLite database: export the rows as CSV"},
+    {0, BYTES("%PDF-"), "", "a PDF document: export the report as CSV"},
+    {0, BYTES("{\\rtf1"), "", "rich text (RTF): save it as plain text"},
 };
-
-static bool fits(const struct format *format, struct slice start) {
-    return start.length > format->offset &&
-           slice_starts(slice_from(start, format->offset),
-                        (struct slice){format->magic, format->magic_length}) &&
-           (format->inner == NULL ||
-            memmem(start.data, start.length, format->inner, strlen(format->inner)) != NULL);
-}
 
 /* The encoding that a byte order mark shows, or the zeros in two characters of ASCII. */
 static const char *wide_encoding(struct slice start) {
@@ -70,9 +62,11 @@ static const char *wide_encoding(struct slice start) {
  * NULL stands for UTF-8, and a wide encoding is one such as UTF-16. */
 static bool file_format_check(struct slice start, const char *encoding, bool is_wide,
                               struct error *err) {
-    for (size_t i = 0; i < LENGTH(FORMATS); i++)
-        if (fits(&FORMATS[i], start))
-            return failure(err, ERROR_PLAN, "the file is %s", FORMATS[i].advice);
+    for (const struct format *known = FORMATS; known < FORMATS + LENGTH(FORMATS); known++)
+        if (start.length > known->offset &&
+            slice_starts(slice_from(start, known->offset), known->magic) &&
+            slice_find(start, slice_of(known->inner)) != NULL)
+            return failure(err, ERROR_PLAN, "the file is %s", known->advice);
     const char *wide = wide_encoding(start);
     /* Read in the wrong byte order, UTF-16 is still valid: it turns into one line of Chinese. */
     if (wide != NULL &&
@@ -85,7 +79,7 @@ static bool file_format_check(struct slice start, const char *encoding, bool is_
         return failure(err, ERROR_PLAN, "the file is not %s: leave encoding out if it is UTF-8",
                        encoding);
     if (encoding != NULL && slice_starts(start, LITERAL("\xef\xbb\xbf")) &&
-        strcasecmp(encoding, "UTF-8") != 0 && strcasecmp(encoding, "UTF8") != 0)
+        !slice_is_among(slice_of(encoding), "UTF-8 UTF8"))
         return failure(err, ERROR_PLAN, "the file is UTF-8, not %s: leave encoding out", encoding);
     return true;
 }
@@ -93,12 +87,12 @@ static bool file_format_check(struct slice start, const char *encoding, bool is_
 enum { GZIP_WRAPPER = 16, BYTES_SHOWN = 4 };
 static const char GZIP_MAGIC[] = "\x1f\x8b";
 
-/* Opens `path`, where "-" is standard input, to read its bytes as they are. */
-static bool input_open(struct input *input, const char *path, struct error *err) {
+bool lines_open(struct lines *lines, const char *path, size_t limit, struct error *err) {
     const int descriptor = strcmp(path, "-") == 0 ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
                                                   : open(path, O_RDONLY | O_CLOEXEC);
-    *input = (struct input){.is_open = descriptor >= 0, .descriptor = descriptor};
-    return input->is_open || failure(err, ERROR_PLAN, "cannot open %s: %s", path, strerror(errno));
+    *lines = (struct lines){
+        .place.file = path, .limit = limit, .is_open = descriptor >= 0, .descriptor = descriptor};
+    return lines->is_open || failure(err, ERROR_PLAN, "cannot open %s: %s", path, strerror(errno));
 }
 
 static bool refuse_gzip(const char *fault, struct error *err) {
@@ -106,33 +100,33 @@ static bool refuse_gzip(const char *fault, struct error *err) {
     return failure_hint(err, "copy the file again, or wait until it is written to its end");
 }
 
-static bool read_file(struct input *input, struct buffer *out, struct error *err) {
-    if (input->has_ended)
+static bool read_file(struct lines *lines, struct buffer *out, struct error *err) {
+    if (lines->has_ended)
         return true;
-    const ssize_t count = read(input->descriptor, buffer_reserve(out, INPUT_BLOCK), INPUT_BLOCK);
+    const ssize_t count = read(lines->descriptor, buffer_reserve(out, INPUT_BLOCK), INPUT_BLOCK);
     const int cause = errno;
     if (!signals_check(err))
         return false;
     if (count < 0)
         return failure(err, ERROR_PLAN, "cannot read the file: %s", strerror(cause));
     out->length += (size_t)count;
-    input->has_ended = count == 0;
+    lines->has_ended = count == 0;
     return true;
 }
 
 /* gzread would be shorter, but it drops what follows the last member without a word, as after
  * `cat old.gz new.log`. Between two members, total_in is 0. */
-static bool inflate_block(struct input *input, struct buffer *out, struct error *err) {
-    z_stream *stream = input->gzip;
+static bool inflate_block(struct lines *lines, struct buffer *out, struct error *err) {
+    z_stream *stream = lines->gzip;
     stream->next_out = (Bytef *)buffer_reserve(out, INPUT_BLOCK);
     stream->avail_out = INPUT_BLOCK;
-    while (stream->avail_out > 0 && (stream->avail_in > 0 || !input->has_ended)) {
+    while (stream->avail_out > 0 && (stream->avail_in > 0 || !lines->has_ended)) {
         if (stream->avail_in == 0) {
-            input->packed.length = 0;
-            if (!read_file(input, &input->packed, err))
+            lines->packed.length = 0;
+            if (!read_file(lines, &lines->packed, err))
                 return false;
-            stream->next_in = (Bytef *)input->packed.data;
-            stream->avail_in = (uInt)input->packed.length;
+            stream->next_in = (Bytef *)lines->packed.data;
+            stream->avail_in = (uInt)lines->packed.length;
         } else if (stream->total_in > 0 || *stream->next_in == (Bytef)GZIP_MAGIC[0]) {
             const int status = inflate(stream, Z_NO_FLUSH);
             if (status == Z_STREAM_END)
@@ -152,91 +146,71 @@ static bool inflate_block(struct input *input, struct buffer *out, struct error 
            (stream->avail_out == 0 || stream->total_in == 0 || refuse_gzip("cut off", err));
 }
 
-static bool read_block(struct input *input, struct buffer *out, struct error *err) {
-    return input->gzip != NULL ? inflate_block(input, out, err) : read_file(input, out, err);
+static bool read_block(struct lines *lines, struct buffer *out, struct error *err) {
+    return lines->gzip != NULL ? inflate_block(lines, out, err) : read_file(lines, out, err);
 }
 
 /* The first block shows what the file is, so it must be whole even if a pipe gives it in parts. */
-static bool read_first_block(struct input *input, const char *path, struct error *err) {
-    while (input->raw.length < INPUT_BLOCK && !input->has_ended)
-        if (!read_file(input, &input->raw, err))
+static bool read_first_block(struct lines *lines, const char *path, struct error *err) {
+    while (lines->raw.length < INPUT_BLOCK && !lines->has_ended)
+        if (!read_file(lines, &lines->raw, err))
             return false;
     /* Cut off this early, a gzip file passes for a plain one. */
     const char *extension = strrchr(path, '.');
     if (extension != NULL && strcmp(extension, ".gz") == 0 &&
-        input->raw.length < strlen(GZIP_MAGIC))
+        lines->raw.length < strlen(GZIP_MAGIC))
         return refuse_gzip("cut off", err);
-    if (!slice_starts(buffer_slice(&input->raw), slice_of(GZIP_MAGIC)))
+    if (!slice_starts(buffer_slice(&lines->raw), slice_of(GZIP_MAGIC)))
         return true;
-    input->packed = input->raw;
-    input->raw = (struct buffer){0};
-    input->gzip = allocate(1, sizeof *input->gzip);
-    *input->gzip =
-        (z_stream){.next_in = (Bytef *)input->packed.data, .avail_in = (uInt)input->packed.length};
-    must(inflateInit2(input->gzip, MAX_WBITS + GZIP_WRAPPER) == Z_OK ? input->gzip : NULL);
-    return inflate_block(input, &input->raw, err);
+    lines->packed = lines->raw;
+    lines->raw = (struct buffer){0};
+    lines->gzip = allocate(1, sizeof *lines->gzip);
+    *lines->gzip =
+        (z_stream){.next_in = (Bytef *)lines->packed.data, .avail_in = (uInt)lines->packed.length};
+    must(inflateInit2(lines->gzip, MAX_WBITS + GZIP_WRAPPER) == Z_OK ? lines->gzip : NULL);
+    return inflate_block(lines, &lines->raw, err);
 }
 
-static bool open_converter(struct input *input, const char *encoding, struct error *err) {
+static bool open_converter(struct lines *lines, const char *encoding, struct error *err) {
     /* A suffix such as //IGNORE would have iconv change entries without a word. */
     if (encoding[0] == '\0' || strchr(encoding, '/') != NULL ||
-        (intptr_t)(input->converter = iconv_open("UTF-8", encoding)) == -1) {
+        (intptr_t)(lines->converter = iconv_open("UTF-8", encoding)) == -1) {
         error_set(err, ERROR_PLAN, "%s is not an encoding", show_quoted(slice_of(encoding)).text);
         return failure_hint(err, "use a name that iconv -l lists, such as UTF-16 or WINDOWS-1252");
     }
-    input->encoding = encoding;
+    lines->encoding = encoding;
     char newline = '\n', converted[8], *from = &newline, *to = converted;
-    input->is_wide =
-        iconv(input->converter, &from, &(size_t){1}, &to, &(size_t){sizeof converted}) != 0;
-    iconv(input->converter, NULL, NULL, NULL, NULL);
+    lines->is_wide =
+        iconv(lines->converter, &from, &(size_t){1}, &to, &(size_t){sizeof converted}) != 0;
+    iconv(lines->converter, NULL, NULL, NULL, NULL);
     return true;
 }
 
-static void input_close(struct input *input) {
-    if (input->gzip != NULL)
-        inflateEnd(input->gzip);
-    free(input->gzip);
-    buffer_free(&input->packed);
-    if (input->is_open)
-        close(input->descriptor);
-    if (input->encoding != NULL)
-        iconv_close(input->converter);
-    buffer_free(&input->raw);
-    *input = (struct input){0};
-}
-
-/* The same for text: gzip is inflated, and `encoding`, unless NULL, is turned into UTF-8. A file
- * that is no such text is refused for what it is. */
-static bool input_open_text(struct input *input, const char *path, const char *encoding,
-                            struct error *err) {
+bool lines_open_text(struct lines *lines, const char *path, const char *encoding, size_t limit,
+                     struct error *err) {
     static bool has_read_stdin;
-    *input = (struct input){0};
-    if (strcmp(path, "-") == 0) {
-        if (has_read_stdin)
-            return failure(err, ERROR_PLAN, "standard input can be read only once; use a file");
-        has_read_stdin = true;
-    }
-    if (!input_open(input, path, err))
+    *lines = (struct lines){0};
+    if (strcmp(path, "-") == 0 && has_read_stdin)
+        return failure(err, ERROR_PLAN, "standard input can be read only once; use a file");
+    has_read_stdin |= strcmp(path, "-") == 0;
+    if (!lines_open(lines, path, limit, err))
         return false;
-    const bool ok = (encoding == NULL || open_converter(input, encoding, err)) &&
-                    read_first_block(input, path, err) &&
-                    file_format_check(buffer_slice(&input->raw), encoding, input->is_wide, err);
-    if (!ok) {
-        if (err->kind == ERROR_PLAN)
-            error_place(err, (struct place){.file = path});
-        input_close(input);
-    }
-    return ok;
+    if ((encoding == NULL || open_converter(lines, encoding, err)) &&
+        read_first_block(lines, path, err) &&
+        file_format_check(buffer_slice(&lines->raw), encoding, lines->is_wide, err))
+        return true;
+    lines_close(lines);
+    return err->kind == ERROR_PLAN && failure_at(err, (struct place){.file = path});
 }
 
 /* Converts what is there, up to a fault. Returns iconv's errno, or 0. */
-static int convert(struct input *input, struct buffer *out) {
-    char *from = input->raw.data, *to = buffer_reserve(out, INPUT_BLOCK);
-    size_t left = input->raw.length, room = INPUT_BLOCK;
+static int convert(struct lines *lines, struct buffer *out) {
+    char *from = lines->raw.data, *to = buffer_reserve(out, INPUT_BLOCK);
+    size_t left = lines->raw.length, room = INPUT_BLOCK;
     int fault = 0;
-    while (fault == 0 && iconv(input->converter, &from, &left, &to, &room) == (size_t)-1) {
+    while (fault == 0 && iconv(lines->converter, &from, &left, &to, &room) == (size_t)-1) {
         /* In a wide encoding, a step of one byte would garble all that follows. */
-        if (errno != EILSEQ || !input->tolerates_junk || input->is_wide) {
+        if (errno != EILSEQ || lines->long_lines != LONG_LINES_PASS || lines->is_wide) {
             fault = errno;
         } else if (room == 0) {
             fault = E2BIG;
@@ -248,68 +222,52 @@ static int convert(struct input *input, struct buffer *out) {
         }
     }
     out->length += INPUT_BLOCK - room;
-    buffer_drop_front(&input->raw, input->raw.length - left);
+    buffer_drop_front(&lines->raw, lines->raw.length - left);
     return fault;
 }
 
 /* Some converters hold a letter back, in case an accent follows. */
-static void finish_converting(struct input *input, struct buffer *out) {
+static void finish_converting(struct lines *lines, struct buffer *out) {
     char *to = buffer_reserve(out, INPUT_BLOCK);
     size_t room = INPUT_BLOCK;
-    iconv(input->converter, NULL, NULL, &to, &room);
+    iconv(lines->converter, NULL, NULL, &to, &room);
     out->length += INPUT_BLOCK - room;
 }
 
 /* The text before a fault is handed on first, so that the caller can name the fault's line. */
-static bool read_converted(struct input *input, struct buffer *out, struct error *err) {
+static bool read_converted(struct lines *lines, struct buffer *out, struct error *err) {
     const size_t before = out->length;
     for (;;) {
-        const int fault = convert(input, out);
-        const size_t left = input->raw.length;
+        const int fault = convert(lines, out);
+        const size_t left = lines->raw.length;
         if (out->length > before)
             return true;
         if (fault == EILSEQ) {
             error_set(err, ERROR_PLAN, "the bytes %s are not %s",
-                      show_quoted((struct slice){input->raw.data, MIN(left, BYTES_SHOWN)}).text,
-                      input->encoding);
+                      show_quoted((struct slice){lines->raw.data, MIN(left, BYTES_SHOWN)}).text,
+                      lines->encoding);
             return failure_hint(err, "set encoding to the one that the file was saved in");
         }
-        if (!read_block(input, &input->raw, err))
+        if (!read_block(lines, &lines->raw, err))
             return false;
-        if (input->raw.length > left)
+        if (lines->raw.length > left)
             continue;
-        finish_converting(input, out);
+        finish_converting(lines, out);
         return left == 0 ||
                failure(err, ERROR_PLAN,
                        "the file ends in the middle of a character: it is cut off, or is not %s",
-                       input->encoding);
+                       lines->encoding);
     }
 }
 
-bool input_read(struct input *input, struct buffer *out, struct error *err) {
-    if (input->encoding != NULL)
-        return read_converted(input, out, err);
-    if (input->raw.length == 0)
-        return read_block(input, out, err);
-    buffer_add(out, buffer_slice(&input->raw));
-    buffer_free(&input->raw);
+bool lines_read_block(struct lines *lines, struct buffer *out, struct error *err) {
+    if (lines->encoding != NULL)
+        return read_converted(lines, out, err);
+    if (lines->raw.length == 0)
+        return read_block(lines, out, err);
+    buffer_add(out, buffer_slice(&lines->raw));
+    buffer_free(&lines->raw);
     return true;
-}
-
-bool lines_open(struct lines *lines, const char *path, size_t limit, struct error *err) {
-    *lines = (struct lines){.place.file = path, .limit = limit};
-    return input_open(&lines->input, path, err);
-}
-
-bool lines_open_text(struct lines *lines, const char *path, const char *encoding, size_t limit,
-                     struct error *err) {
-    *lines = (struct lines){.place.file = path, .limit = limit};
-    return input_open_text(&lines->input, path, encoding, err);
-}
-
-void lines_tolerate_junk(struct lines *lines) {
-    lines->long_lines = LONG_LINES_PASS;
-    lines->input.tolerates_junk = true;
 }
 
 /* Where `byte` first stands between two offsets, or `to`. */
@@ -330,7 +288,7 @@ static bool read_on(struct lines *lines, size_t end, struct error *err) {
         buffer_drop_front(text, lines->start);
     lines->start = 0;
     const size_t kept = text->length;
-    if (!input_read(&lines->input, text, err))
+    if (!lines_read_block(lines, text, err))
         return err->kind == ERROR_PLAN && failure_at(err, lines->place);
     lines->is_drained = text->length == kept;
     lines->next_cr = find(text, '\r', 0, text->length);
@@ -384,7 +342,24 @@ bool lines_next(struct lines *lines, struct slice *line, struct error *err) {
     return true;
 }
 
+bool lines_check_text(const struct lines *lines, struct slice line, struct error *err) {
+    if (memchr(line.data, '\0', line.length) == NULL)
+        return true;
+    error_set(err, ERROR_PLAN, "the line holds NUL bytes, so the file is damaged or no text");
+    error_hint(err, "if it is UTF-16, set encoding: UTF-16 in hot_keys");
+    return failure_at(err, lines->place);
+}
+
 void lines_close(struct lines *lines) {
-    input_close(&lines->input);
+    if (lines->gzip != NULL)
+        inflateEnd(lines->gzip);
+    free(lines->gzip);
+    if (lines->is_open)
+        close(lines->descriptor);
+    if (lines->encoding != NULL)
+        iconv_close(lines->converter);
+    buffer_free(&lines->packed);
+    buffer_free(&lines->raw);
     buffer_free(&lines->text);
+    *lines = (struct lines){.place = lines->place};
 }

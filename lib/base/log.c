@@ -4,7 +4,6 @@
 #include "base/text.h"
 
 #include <jansson.h>
-#include <stdarg.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -79,10 +78,7 @@ void log_line(enum log_level level, const char *format, ...) {
     if (level > settings.level)
         return;
     char message[2048];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
-    va_end(arguments);
+    FORMAT_INTO(message, format);
     text_hide_secrets(message);
     write_entry(level, message, "");
 }
@@ -99,12 +95,9 @@ static void draw_bar(const char *label, double share, const char *figures) {
     SCOPED(buffer) line = {0};
     buffer_printf(&line, "%s ", label);
     if (!isnan(share) && width >= 5) {
-        for (int i = 0; i < width + 2; i++)
-            buffer_add_char(&line, (char)(i == 0               ? '['
-                                          : i > width          ? ']'
-                                          : i <= share * width ? '#'
-                                                               : '.'));
-        buffer_add_char(&line, ' ');
+        const int filled = (int)(share * width);
+        buffer_printf(&line, "[%.*s%.*s] ", filled, "##############################",
+                      width - filled, "..............................");
     }
     buffer_add(&line, slice_of(figures));
     fprintf(stderr, "\r%.*s\033[K", columns - 1, buffer_text(&line));

@@ -7,7 +7,6 @@
 
 void loop_free(struct loop *loop) {
     free(loop->requests);
-    free(loop->fire_at);
 }
 
 void loop_watch(struct loop *loop, struct watcher *watcher) {
@@ -16,12 +15,11 @@ void loop_watch(struct loop *loop, struct watcher *watcher) {
 }
 
 void loop_unwatch(struct loop *loop, const struct watcher *watcher) {
-    for (struct watcher **link = &loop->watchers; *link != NULL; link = &(*link)->next) {
-        if (*link == watcher) {
-            *link = watcher->next;
-            return;
-        }
-    }
+    struct watcher **link = &loop->watchers;
+    while (*link != NULL && *link != watcher)
+        link = &(*link)->next;
+    if (*link != NULL)
+        *link = watcher->next;
 }
 
 void loop_add_task(struct loop *loop, struct loop_task *task) {
@@ -30,46 +28,33 @@ void loop_add_task(struct loop *loop, struct loop_task *task) {
 }
 
 void loop_remove_task(struct loop *loop, const struct loop_task *task) {
-    for (struct loop_task **link = &loop->tasks; *link != NULL; link = &(*link)->next) {
-        if (*link == task) {
-            *link = task->next;
-            return;
-        }
-    }
-}
-
-static void reserve_requests(struct loop *loop) {
-    size_t count = 1; /* the signal pipe */
-    for (const struct watcher *watcher = loop->watchers; watcher != NULL; watcher = watcher->next)
-        count++;
-    if (count <= loop->capacity)
-        return;
-    loop->capacity = count;
-    loop->requests = must(reallocarray(loop->requests, count, sizeof *loop->requests));
-    loop->fire_at = must(reallocarray(loop->fire_at, count, sizeof *loop->fire_at));
+    struct loop_task **link = &loop->tasks;
+    while (*link != NULL && *link != task)
+        link = &(*link)->next;
+    if (*link != NULL)
+        *link = task->next;
 }
 
 static bool poll_watchers(struct loop *loop, double until, struct error *err) {
-    reserve_requests(loop);
     struct watcher *const armed = loop->watchers; /* firing may put new ones in front */
     size_t count = 0;
-    for (struct watcher *watcher = armed; watcher != NULL; watcher = watcher->next, count++) {
-        loop->requests[count] = (struct pollfd){.fd = -1};
-        loop->fire_at[count] = watcher->arm(watcher->owner, &loop->requests[count]);
-        until = fmin(until, loop->fire_at[count]);
+    for (struct watcher *watcher = armed; watcher != NULL; watcher = watcher->next) {
+        APPEND(loop->requests, count, loop->capacity, (struct pollfd){.fd = -1});
+        if (watcher->arm != NULL)
+            watcher->due = watcher->arm(watcher->owner, &loop->requests[count - 1]);
+        until = fmin(until, watcher->due);
     }
-    loop->requests[count] =
-        (struct pollfd){.fd = loop->closing ? -1 : signals_descriptor(), .events = POLLIN};
-
+    APPEND(loop->requests, count, loop->capacity,
+           (struct pollfd){.fd = loop->closing ? -1 : signals_descriptor(), .events = POLLIN});
     const double wait = fmin(fmax(until - clock_now(), 0), 3600);
     const struct timespec timeout = {(time_t)wait, (long)(fmod(wait, 1) * 1e9)};
-    if (ppoll(loop->requests, count + 1, &timeout, NULL) < 0)
+    if (ppoll(loop->requests, count, &timeout, NULL) < 0)
         return errno == EINTR || failure(err, ERROR_FAILED, "poll: %s", strerror(errno));
 
     const double now = clock_now();
     size_t i = 0;
     for (struct watcher *watcher = armed; watcher != NULL; watcher = watcher->next, i++)
-        if (loop->requests[i].revents != 0 || loop->fire_at[i] <= now)
+        if (loop->requests[i].revents != 0 || watcher->due <= now)
             watcher->fire(watcher->owner, loop->requests[i].revents);
     return true;
 }

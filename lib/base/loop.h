@@ -14,10 +14,12 @@
 
 /* Background work on one socket. Its callbacks never wait. */
 struct watcher {
-    /* Fills in what to poll for, if anything, and returns when to fire regardless. */
+    /* Fills in what to poll for, if anything, and returns when to fire regardless. A plain timer
+     * has none, and sets `due` itself. */
     double (*arm)(void *owner, struct pollfd *request);
     void (*fire)(void *owner, short events);
     void *owner;
+    double due;
     struct watcher *next;
 };
 
@@ -38,7 +40,6 @@ struct loop {
     bool in_task;
     bool closing; /* signals are ignored, so that the job can clean up after one */
     struct pollfd *requests;
-    double *fire_at;
     size_t capacity;
 };
 

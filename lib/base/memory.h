@@ -1,7 +1,9 @@
 /* Allocation that never returns NULL, and an arena for things that are freed together. */
 #pragma once
 
+#include <stdarg.h>
 #include <stddef.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 /* Memory that is read in random order. With small pages, nearly each such read has to walk the
@@ -15,6 +17,15 @@ void *huge_pages_map(size_t size);
 #define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
 #define PRINTF_LIKE(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 
+/* In such a function, formats the arguments into an array, and cuts the text to fit. */
+#define FORMAT_INTO(array, format)                                                                 \
+    do {                                                                                           \
+        va_list arguments;                                                                         \
+        va_start(arguments, format);                                                               \
+        vsnprintf(array, sizeof(array), format, arguments);                                        \
+        va_end(arguments);                                                                         \
+    } while (0)
+
 /* Declares a `struct tag` that `tag_free` frees when it goes out of scope. */
 #define SCOPED(tag) __attribute__((cleanup(tag##_free))) struct tag
 
@@ -25,6 +36,11 @@ void *allocate(size_t count, size_t size) __attribute__((returns_nonnull)); /* z
 /* Returns `array`, moved if need be, with room for element number `count`. */
 void *grow(void *array, size_t count, size_t *capacity, size_t size)
     __attribute__((returns_nonnull));
+
+/* Adds an element at the end of an array that grows. */
+#define APPEND(array, count, capacity, ...)                                                        \
+    ((array) = grow(array, count, &(capacity), sizeof(__typeof__(*(array))[1])),                   \
+     (array)[count] = (__VA_ARGS__), (count)++)
 
 struct arena {
     struct arena_block *blocks;

@@ -40,8 +40,7 @@ bool retry_delay(struct retry *retry, double *delay, struct error *err) {
              left == NEVER ? "" : show(" for up to %s", show_duration(left).text).text);
     const double ceiling = fmin(FIRST_DELAY * exp2(retry->attempts++), LONGEST_DELAY);
     *delay = fmin(left, ceiling * (0.5 + random_share(&(struct random){random_entropy()}) / 2));
-    *err = (struct error){0};
-    return true;
+    return recovered(err);
 }
 
 bool retry_again(struct retry *retry, struct loop *loop, struct error *err) {

@@ -116,11 +116,10 @@ bool spool_has_in_memory(const struct spool *spool, uint64_t offset) {
 }
 
 bool spool_park(struct spool *spool, struct error *err) {
-    if (!spool->has_file && spool->tail.length <= SMALL_ENOUGH_TO_KEEP)
+    /* What fits in memory does not need TMPDIR. */
+    if (!spool->has_file &&
+        (spool->tail.length <= SMALL_ENOUGH_TO_KEEP || !create_file(spool, &(struct error){0})))
         return true;
-    struct error no_file;
-    if (!spool->has_file && !create_file(spool, &no_file))
-        return true; /* it fits in memory, so TMPDIR is not needed */
     if (!flush(spool, err))
         return false;
     buffer_free(&spool->tail);

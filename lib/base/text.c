@@ -5,8 +5,6 @@
 #include <limits.h>
 #include <math.h>
 #include <openssl/evp.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <time.h>
 #include <wchar.h>
 #include <wctype.h>
@@ -43,10 +41,7 @@ void base64_encode(struct slice bytes, struct buffer *out) {
 
 struct shown show(const char *format, ...) {
     struct shown shown;
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(shown.text, sizeof shown.text, format, arguments);
-    va_end(arguments);
+    FORMAT_INTO(shown.text, format);
     return shown;
 }
 

@@ -135,14 +135,13 @@ bool parse_share_or_count(const char *text, struct amount *amount, struct error 
 }
 
 bool parse_percent(const char *text, double *percent, struct error *err) {
-    if (!is_percentage(text, percent)) {
-        if (!is_bare_number(text, percent))
-            return expected("a percentage such as 10%", text, err);
-        if (strchr(text, '.') != NULL) {
-            error_set(err, ERROR_PLAN, "%s could be a share or a percentage", text);
-            return *percent <= 1 ? failure_hint(err, "write %g%% or %g%%", *percent * 100, *percent)
-                                 : failure_hint(err, "write %g%%", *percent);
-        }
+    const bool is_bare = is_bare_number(text, percent);
+    if (!is_bare && !is_percentage(text, percent))
+        return expected("a percentage such as 10%", text, err);
+    if (is_bare && strchr(text, '.') != NULL) {
+        error_set(err, ERROR_PLAN, "%s could be a share or a percentage", text);
+        return *percent <= 1 ? failure_hint(err, "write %g%% or %g%%", *percent * 100, *percent)
+                             : failure_hint(err, "write %g%%", *percent);
     }
     return (*percent > 0 && *percent <= 100) ||
            expected("a percentage above 0 and at most 100%", text, err);

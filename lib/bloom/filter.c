@@ -43,8 +43,7 @@ static uint64_t get_number(const unsigned char *at, size_t length) {
 }
 
 void bloom_create(struct buffer *out, struct bloom_shape shape, uint64_t build) {
-    out->length = 0;
-    buffer_add(out, LITERAL("PHBF"));
+    buffer_set(out, LITERAL("PHBF"));
     memset(buffer_reserve(out, bloom_size(shape)), 0, bloom_size(shape));
     out->length = bloom_size(shape);
     out->data[VERSION_AT] = VERSION;

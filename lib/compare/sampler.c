@@ -41,7 +41,6 @@ struct sampler sampler_of_database(const struct sampler *sampler, uint64_t datab
     struct sampler other = {sampler->session, sampler->settings,
                             .is_job_server = sampler->is_job_server};
     other.settings.url.database = database;
-    other.settings.url.names_database = true;
     return other;
 }
 

@@ -18,8 +18,7 @@ static void note_transaction(struct intake *intake) {
     struct xids *xids = &intake->portion.xids;
     if (xids->count > 0 && xids->at[xids->count - 1] == intake->xid)
         return;
-    xids->at = grow(xids->at, xids->count, &xids->capacity, sizeof *xids->at);
-    xids->at[xids->count++] = intake->xid;
+    APPEND(xids->at, xids->count, xids->capacity, intake->xid);
     if (intake->portion.oldest == 0)
         intake->portion.oldest = intake->committed_at;
     intake->portion.is_unfinished = true;

@@ -84,8 +84,7 @@ static bool describe_view(struct postgres *pg, uint32_t oid, struct pg_descripti
     ok = ok && pg_run(pg, &query, err);
     if (ok || strcmp(query.sqlstate, "42501") != 0)
         return ok;
-    *err = (struct error){0};
-    return true;
+    return recovered(err);
 }
 
 /* Looks through views, as far as they hand a column on as it is. */

@@ -104,8 +104,7 @@ static bool write_plan(const struct repair *repair, struct writer *writer, struc
     if (!repair->was_followed || err->kind != ERROR_BLOCKED)
         return false;
     session_warn(repair->session, "%s; keys that do not fit stay absent", err->message);
-    *err = (struct error){0};
-    return true;
+    return recovered(err);
 }
 
 static bool attempt(const struct repair *repair, struct repair_counts *counts, struct error *err) {

@@ -137,25 +137,23 @@ static void add_table(struct publication *publication, const struct watch_links 
     for (size_t i = 0; i < CELLS; i++)
         cells[i] = slice_split(rest, '\0').data;
     const size_t link = strtoul(cells[LINK], NULL, 10);
-    publication->tables = grow(publication->tables, publication->table_count,
-                               &publication->capacity, sizeof *publication->tables);
-    publication->tables[publication->table_count++] =
-        (struct published_table){.link = link > 0 ? &links->at[link - 1] : NULL,
-                                 .oid = (uint32_t)strtoul(cells[OID], NULL, 10),
-                                 .name = cells[NAME],
-                                 .entry = cells[ENTRY],
-                                 .is_foreign = *cells[IS_FOREIGN] == 't',
-                                 .is_unlogged = *cells[IS_UNLOGGED] == 't',
-                                 .is_missing = *cells[IS_MISSING] == 't',
-                                 .lacks_identity = *cells[LACKS_IDENTITY] == 't',
-                                 .has_row_filter = *cells[HAS_ROW_FILTER] == 't',
-                                 .has_column_list = *cells[HAS_COLUMN_LIST] == 't',
-                                 .hides_column = *cells[HIDES_COLUMN] == 't',
-                                 .other_list = cells[OTHER_LIST],
-                                 .has_stored = strchr(cells[GENERATED], 's') != NULL,
-                                 .has_virtual = strchr(cells[GENERATED], 'v') != NULL,
-                                 .other_without_generated = cells[OTHER_WITHOUT_GENERATED],
-                                 .identity_columns = cells[IDENTITY_COLUMNS]};
+    APPEND(publication->tables, publication->table_count, publication->capacity,
+           (struct published_table){.link = link > 0 ? &links->at[link - 1] : NULL,
+                                    .oid = (uint32_t)strtoul(cells[OID], NULL, 10),
+                                    .name = cells[NAME],
+                                    .entry = cells[ENTRY],
+                                    .is_foreign = *cells[IS_FOREIGN] == 't',
+                                    .is_unlogged = *cells[IS_UNLOGGED] == 't',
+                                    .is_missing = *cells[IS_MISSING] == 't',
+                                    .lacks_identity = *cells[LACKS_IDENTITY] == 't',
+                                    .has_row_filter = *cells[HAS_ROW_FILTER] == 't',
+                                    .has_column_list = *cells[HAS_COLUMN_LIST] == 't',
+                                    .hides_column = *cells[HIDES_COLUMN] == 't',
+                                    .other_list = cells[OTHER_LIST],
+                                    .has_stored = strchr(cells[GENERATED], 's') != NULL,
+                                    .has_virtual = strchr(cells[GENERATED], 'v') != NULL,
+                                    .other_without_generated = cells[OTHER_WITHOUT_GENERATED],
+                                    .identity_columns = cells[IDENTITY_COLUMNS]});
     publication->fingerprint = slice_hash(slice_of(cells[STAMP]), publication->fingerprint);
 }
 

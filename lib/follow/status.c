@@ -117,11 +117,6 @@ static void export_figures(struct status *status) {
     status->next_export = clock_now() + EXPORT_SECONDS;
 }
 
-static double arm(void *owner, struct pollfd *request) {
-    (void)request;
-    return ((const struct status *)owner)->next_tick;
-}
-
 static void tick(void *owner, short events) {
     (void)events;
     struct status *status = owner;
@@ -129,7 +124,7 @@ static void tick(void *owner, short events) {
     const struct follow_figures *figures = status->figures;
     const enum follow_state before = figures->state;
     const double now = clock_now();
-    status->next_tick = session->loop.closing ? NEVER : now + TICK_SECONDS;
+    status->watcher.due = session->loop.closing ? NEVER : now + TICK_SECONDS;
     if (session->loop.closing)
         return;
     measure(status);
@@ -148,7 +143,7 @@ static void tick(void *owner, short events) {
 
 bool status_open(struct status *status, const struct follower *follower,
                  struct follow_figures *figures, struct error *err) {
-    *status = (struct status){follower, figures, .watcher = {arm, tick, status},
+    *status = (struct status){follower, figures, .watcher = {.fire = tick, .owner = status},
                               .started = clock_now(), .next_line = NEVER};
     *figures = (struct follow_figures){.lag = NAN, .held_bytes = NAN};
     loop_watch(&follower->session->loop, &status->watcher);

@@ -29,7 +29,7 @@ struct status {
     const struct follower *follower;
     struct follow_figures *figures;
     struct watcher watcher;
-    double started, next_tick, next_export, next_line;
+    double started, next_export, next_line;
     double away_since; /* of a server, or 0 */
     bool has_ready_file;
 };

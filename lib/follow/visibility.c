@@ -112,8 +112,7 @@ bool visibility_await_running(struct visibility *visibility, struct error *err) 
            (ok = wait_a_little(visibility, &patience,
                                "waiting for transactions that were running when the slot was made",
                                err))) {
-        awaited.length = 0;
-        buffer_add(&awaited, buffer_slice(&visibility->text));
+        buffer_set(&awaited, buffer_slice(&visibility->text));
     }
     return ok;
 }

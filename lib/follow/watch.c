@@ -169,9 +169,8 @@ static void bind_relation(struct watch *watch, struct relation *relation) {
         const struct published_table *table = &watch->publication.tables[i];
         if (table->oid != relation->oid || table->link == NULL)
             continue;
-        relation->bindings = grow(relation->bindings, relation->binding_count, &relation->capacity,
-                                  sizeof *relation->bindings);
-        relation->bindings[relation->binding_count++] = bind_link(relation, table->link);
+        APPEND(relation->bindings, relation->binding_count, relation->capacity,
+               bind_link(relation, table->link));
     }
     if (relation->cells_needed > watch->widest) {
         watch->widest = relation->cells_needed;
@@ -183,15 +182,13 @@ static void bind_relation(struct watch *watch, struct relation *relation) {
 static void take_relation(struct watch *watch, const struct pgoutput_message *message) {
     uint32_t *number = number_map_at(&watch->relation_numbers, message->relation);
     if (*number == 0) {
-        watch->relations = grow(watch->relations, watch->relation_count, &watch->capacity,
-                                sizeof *watch->relations);
-        watch->relations[watch->relation_count++] = (struct relation){.oid = message->relation};
+        APPEND(watch->relations, watch->relation_count, watch->capacity,
+               (struct relation){.oid = message->relation});
         *number = (uint32_t)watch->relation_count;
     }
     struct relation *relation = &watch->relations[*number - 1];
     relation->column_count = message->columns.count;
-    relation->description.length = 0;
-    buffer_add(&relation->description, message->columns.bytes);
+    buffer_set(&relation->description, message->columns.bytes);
     bind_relation(watch, relation);
     /* It may be a partition that is newer than our look at the catalog. */
     watch->needs_review = watch->needs_review || relation->binding_count == 0;

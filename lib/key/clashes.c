@@ -62,17 +62,6 @@ static bool suits_types(const struct key_form *form, const struct slice *pieces)
     return true;
 }
 
-static bool suits_form(void *form, const struct slice *pieces) {
-    return suits_types(form, pieces);
-}
-
-bool key_form_gives(const struct key_form *form, struct slice name) {
-    struct key_form tested = *form;
-    uint64_t copy;
-    return key_copy_split(&name, form->copies, &copy) &&
-           template_find(form->key, name, suits_form, &tested);
-}
-
 struct clash_search {
     const struct clashes *clashes;
     struct slice name;
@@ -102,6 +91,10 @@ static bool find_origin(struct clash_search *search, const struct key_form *form
     search->origin = (struct name_origin){.form = form, .pieces = search->pieces};
     return key_copy_split(&key, form->copies, &search->origin.copy) &&
            template_find(form->key, key, is_sought, search);
+}
+
+bool key_form_gives(const struct key_form *form, struct slice name) {
+    return find_origin(&(struct clash_search){.name = name}, form);
 }
 
 static bool is_ambiguous(const struct clashes *clashes, const struct name_origin *origin,

@@ -168,10 +168,8 @@ static struct pattern_node *find_child(const struct pattern_node *parent, struct
 }
 
 static void adopt(struct pattern_node *parent, struct pattern_node *child) {
-    parent->children =
-        grow(parent->children, parent->child_count, &parent->capacity, sizeof *parent->children);
-    parent->children[parent->child_count++] =
-        (struct pattern_child){slice_hash(child->shape, 0), child};
+    APPEND(parent->children, parent->child_count, parent->capacity,
+           (struct pattern_child){slice_hash(child->shape, 0), child});
 }
 
 static struct pattern_node *child_for(struct patterns *patterns, struct pattern_node *parent,

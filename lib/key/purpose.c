@@ -24,13 +24,9 @@ static struct slice take_word(struct slice *rest) {
 bool text_has_word(struct slice text, const char *words) {
     for (struct slice word; (word = take_word(&text)).length > 0;) {
         const bool may_be_plural = tolower((unsigned char)word.data[word.length - 1]) == 's';
-        for (struct slice rest = slice_of(words); rest.length > 0;) {
-            const struct slice known = slice_split(&rest, ' ');
-            if ((word.length == known.length ||
-                 (may_be_plural && word.length == known.length + 1)) &&
-                strncasecmp(word.data, known.data, known.length) == 0)
-                return true;
-        }
+        if (slice_is_among(word, words) ||
+            (may_be_plural && slice_is_among((struct slice){word.data, word.length - 1}, words)))
+            return true;
     }
     return false;
 }

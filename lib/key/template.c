@@ -56,10 +56,6 @@ static bool key_filters_parse(struct key_filters *filters, struct slice *text, s
     return true;
 }
 
-static bool key_filters_equal(const struct key_filters *a, const struct key_filters *b) {
-    return a->count == b->count && memcmp(a->at, b->at, a->count * sizeof *a->at) == 0;
-}
-
 static bool is_unreserved(char byte) {
     return (byte >= 'a' && byte <= 'z') || (byte >= 'A' && byte <= 'Z') ||
            (byte >= '0' && byte <= '9') || byte == '-' || byte == '.' || byte == '_' || byte == '~';
@@ -157,16 +153,11 @@ void key_filters_undo(const struct key_filters *filters, struct slice result, st
             unescape(out, start);
 }
 
-void key_name(const struct template *tpl, const struct slice *cells, struct buffer *out) {
-    template_render(tpl, cells, out);
-}
-
 struct slice key_copy_name(struct slice key, uint64_t copies, size_t index,
                            struct buffer *scratch) {
     if (copies == 0)
         return key;
-    scratch->length = 0;
-    buffer_add(scratch, key);
+    buffer_set(scratch, key);
     buffer_add_char(scratch, ':');
     buffer_add_number(scratch, index + 1);
     return buffer_slice(scratch);
@@ -203,13 +194,13 @@ enum recovery key_recover_cells(const struct template *tpl, const struct slice *
     for (size_t i = 0; i < tpl->name_count; i++)
         cells[i] = (struct slice){scratch->data + starts[i], starts[i + 1] - starts[i]};
     SCOPED(buffer) again = {0};
-    bool is_same = true;
-    for (size_t i = 0; is_same && i < tpl->placeholder_count; i++) {
+    for (size_t i = 0; i < tpl->placeholder_count; i++) {
         again.length = 0;
         key_filters_apply(&tpl->placeholders[i].filters, cells[tpl->placeholders[i].name], &again);
-        is_same = slice_equal(buffer_slice(&again), pieces[i]);
+        if (!slice_equal(buffer_slice(&again), pieces[i]))
+            return RECOVERY_MISSPELT;
     }
-    return is_same ? RECOVERED : RECOVERY_MISSPELT;
+    return RECOVERED;
 }
 
 bool key_copy_split(struct slice *name, uint64_t copies, uint64_t *copy) {
@@ -235,13 +226,9 @@ static size_t find_name(const struct template *tpl, struct slice name) {
     return index;
 }
 
-static size_t find_placeholder(const struct template *tpl, const struct placeholder *sought) {
-    size_t index = 0;
-    while (index < tpl->placeholder_count &&
-           (tpl->placeholders[index].name != sought->name ||
-            !key_filters_equal(&tpl->placeholders[index].filters, &sought->filters)))
-        index++;
-    return index;
+static bool is_same_placeholder(const struct placeholder *a, const struct placeholder *b) {
+    return a->name == b->name && memcmp(a->filters.at, b->filters.at, sizeof a->filters.at) == 0 &&
+           a->filters.count == b->filters.count;
 }
 
 static bool add_placeholder(struct template *tpl, struct slice text, struct arena *arena,
@@ -253,7 +240,10 @@ static bool add_placeholder(struct template *tpl, struct slice text, struct aren
     if (name.length == 0)
         return failure(err, ERROR_PLAN, "{%s} names no column", added.text);
     added.name = find_name(tpl, name);
-    const size_t index = find_placeholder(tpl, &added);
+    size_t index = 0;
+    while (index < tpl->placeholder_count &&
+           !is_same_placeholder(&tpl->placeholders[index], &added))
+        index++;
     if (index == TEMPLATE_MAX_NAMES || tpl->use_count == TEMPLATE_MAX_PLACEHOLDERS)
         return failure(err, ERROR_PLAN, "a key takes at most %d columns, in at most %d places",
                        TEMPLATE_MAX_NAMES, TEMPLATE_MAX_PLACEHOLDERS);
@@ -337,14 +327,14 @@ bool template_has_name(const struct template *tpl, const char *name) {
     return find_name(tpl, slice_of(name)) < tpl->name_count;
 }
 
-void template_render(const struct template *tpl, const struct slice *values, struct buffer *out) {
+void key_name(const struct template *tpl, const struct slice *cells, struct buffer *out) {
     buffer_add(out, tpl->literals[0]);
     for (size_t i = 0; i < tpl->use_count; i++) {
         const struct placeholder *placeholder = &tpl->placeholders[tpl->uses[i]];
         if (tpl->has_filters)
-            key_filters_apply(&placeholder->filters, values[placeholder->name], out);
+            key_filters_apply(&placeholder->filters, cells[placeholder->name], out);
         else
-            buffer_add(out, values[placeholder->name]);
+            buffer_add(out, cells[placeholder->name]);
         buffer_add(out, tpl->literals[i + 1]);
     }
 }

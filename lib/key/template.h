@@ -67,8 +67,6 @@ void template_add_prefix(struct template *tpl, struct slice prefix, struct arena
 /* Makes `tpl` take the same values as `key`. Fails if it uses a name that `key` lacks. */
 bool template_share_names(struct template *tpl, const struct template *key, struct error *err);
 bool template_has_name(const struct template *tpl, const char *name);
-/* `values` has one element for each name. */
-void template_render(const struct template *tpl, const struct slice *values, struct buffer *out);
 /* Takes a whole key apart, into one piece for each placeholder. `pieces` point into `key`, and are
  * valid only for MATCH_ONE. */
 enum template_match template_match(const struct template *tpl, struct slice key,

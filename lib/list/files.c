@@ -1,26 +1,15 @@
 /* key_list_read: finds the files that hot_keys.file stands for, and hands each to the reader of
  * its form. The plainest form is read here: text with an entry a line, or a log for a pattern. */
-#include "base/bytes.h"
-#include "base/lines.h"
 #include "base/log.h"
-#include "list/key_json.h"
-#include "list/key_list.h"
-#include "list/key_table.h"
-#include "list/selection.h"
+#include "key/patterns.h"
+#include "list/forms.h"
 #include "plan/reader.h"
 
 #include <ctype.h>
 #include <errno.h>
+#include <fnmatch.h>
 #include <glob.h>
-#include <strings.h>
 #include <unistd.h>
-
-enum list_form { LIST_TEXT, LIST_CSV, LIST_TSV, LIST_JSON, LIST_JSON_LINES };
-
-struct list_files {
-    const char **paths;
-    size_t count;
-};
 
 /* How much of `path` is the name of something that exists, up to a slash or the end. */
 static size_t existing_length(const char *path) {
@@ -46,66 +35,35 @@ static int is_fatal(const char *folder, int cause) {
 
 /* Finds the path itself, or the files that a glob matches, with part-2 before part-10. No match is
  * ERROR_PLAN. */
-static bool list_files_find(const char *path, struct list_files *files, struct arena *arena,
-                            struct error *err) {
+static bool find_files(const char *path, struct names *files, struct arena *arena,
+                       struct error *err) {
     /* A file or folder that really has [ or * in its name is taken as it is. */
     const size_t literal = existing_length(path);
     if (strpbrk(path + literal, "*?[") == NULL) {
-        *files = (struct list_files){arena_allocate(arena, 1, sizeof *files->paths), 1};
-        files->paths[0] = path;
+        *files = (struct names){arena_allocate(arena, 1, sizeof *files->at), 1};
+        files->at[0] = path;
         return true;
     }
     SCOPED(buffer) pattern = {0};
-    for (size_t i = 0; path[i] != '\0'; i++) {
-        if (i < literal && strchr("*?[\\", path[i]) != NULL)
-            buffer_add_char(&pattern, '\\');
-        buffer_add_char(&pattern, path[i]);
-    }
+    glob_add_literal(&pattern, (struct slice){path, literal});
+    buffer_add(&pattern, slice_of(path + literal));
     glob_t found = {0};
     const int status = glob(buffer_text(&pattern), GLOB_NOSORT | GLOB_MARK, is_fatal, &found);
-    *files =
-        (struct list_files){arena_allocate(arena, found.gl_pathc + 1, sizeof *files->paths), 0};
+    *files = (struct names){arena_allocate(arena, found.gl_pathc + 1, sizeof *files->at), 0};
     for (size_t i = 0; i < found.gl_pathc; i++)
         if (found.gl_pathv[i][strlen(found.gl_pathv[i]) - 1] != '/')
-            files->paths[files->count++] = arena_printf(arena, "%s", found.gl_pathv[i]);
-    qsort((void *)files->paths, files->count, sizeof *files->paths, by_version);
+            files->at[files->count++] = arena_printf(arena, "%s", found.gl_pathv[i]);
+    qsort((void *)files->at, files->count, sizeof *files->at, by_version);
     globfree(&found);
     if (status != 0 && status != GLOB_NOMATCH)
         return failure(err, ERROR_PLAN, "cannot list a folder of %s; check its permissions", path);
     return files->count > 0 || failure(err, ERROR_PLAN, "no file matches %s", path);
 }
 
-static bool drop_suffix(struct slice *name, const char *suffix) {
-    const size_t length = strlen(suffix);
-    if (name->length < length ||
-        strncasecmp(name->data + name->length - length, suffix, length) != 0)
-        return false;
-    name->length -= length;
-    return true;
-}
-
-/* Goes by the extension, without .gz and what rotation adds, as in ids.csv.2.gz. */
-static enum list_form list_form_of(const char *path) {
-    struct slice name = slice_of(path);
-    drop_suffix(&name, ".gz");
-    while (name.length > 0 && strchr("0123456789.-_", name.data[name.length - 1]) != NULL)
-        name.length--;
-    if (drop_suffix(&name, ".csv"))
-        return LIST_CSV;
-    if (drop_suffix(&name, ".tsv"))
-        return LIST_TSV;
-    if (drop_suffix(&name, ".json"))
-        return LIST_JSON;
-    if (drop_suffix(&name, ".jsonl") || drop_suffix(&name, ".ndjson"))
-        return LIST_JSON_LINES;
-    return LIST_TEXT;
-}
-
 /* The text form of a hot-key list, an entry a line, and logs, whose lines go to a pattern. */
 
 struct text_reader {
-    const struct key_list *list;
-    struct selection *selection;
+    const struct list_file *file;
     struct buffer unquoted;
     bool has_entry;
     /* Comments such as #sale, which may have been meant as entries. */
@@ -122,7 +80,7 @@ static struct slice without_comment(struct slice line) {
 }
 
 static bool holds(struct slice text, const char *part) {
-    return memmem(text.data, text.length, part, strlen(part)) != NULL;
+    return slice_find(text, slice_of(part)) != NULL;
 }
 
 /* {user1}:cart, [draft] and the range [1,5) are entries. */
@@ -195,12 +153,9 @@ static bool is_number(struct slice line) {
 static bool take_line(struct text_reader *reader, struct slice line, struct place place,
                       struct error *err) {
     if (reader->has_entry && is_number(line)) /* the usual line, which needs none of the checks */
-        return selection_take_text(reader->selection, line, place, err);
-    if (memchr(line.data, '\0', line.length) != NULL) {
-        error_set(err, ERROR_PLAN, "the line holds NUL bytes, so the file is damaged or no text");
-        error_hint(err, "if it is UTF-16, set encoding: UTF-16 in hot_keys");
-        return failure_at(err, place);
-    }
+        return selection_take_text(reader->file->selection, line, place, err);
+    if (!lines_check_text(&reader->file->lines, line, err))
+        return false;
     line = slice_trim(line);
     if (line.length == 0)
         return true;
@@ -212,27 +167,27 @@ static bool take_line(struct text_reader *reader, struct slice line, struct plac
     reader->has_entry = true;
     if (line.data[0] != '"') {
         line = without_comment(line);
-        return check_form(&reader->list->tier->key, line, is_first, place, err) &&
-               selection_take_text(reader->selection, line, place, err);
+        return check_form(&reader->file->list->tier->key, line, is_first, place, err) &&
+               selection_take_text(reader->file->selection, line, place, err);
     }
     reader->unquoted.length = 0;
     if (text_unquote(&line, &reader->unquoted) && without_comment(slice_trim(line)).length == 0)
-        return selection_take_text(reader->selection, buffer_slice(&reader->unquoted), place, err);
+        return selection_take_text(reader->file->selection, buffer_slice(&reader->unquoted), place,
+                                   err);
     error_set(err, ERROR_PLAN, "a line that begins with a quote must be one quoted entry");
-    return key_list_note(reader->list, place, err);
+    return key_list_note(reader->file->list, place, err);
 }
 
-/* Reads to the end. It fails, with the place in the message, if the rest cannot be trusted. */
-static bool key_text_read(const struct key_list *list, struct selection *selection,
-                          struct lines *lines, struct error *err) {
-    struct text_reader reader = {.list = list, .selection = selection};
-    const bool is_log = selection_takes_lines(selection);
+static bool read_text(struct list_file *file, struct error *err) {
+    struct text_reader reader = {.file = file};
+    struct lines *lines = &file->lines;
     struct slice line;
     bool ok = true;
     while (ok && (ok = lines_next(lines, &line, err)) && line.data != NULL &&
-           list->problems->total < PROBLEMS_KEPT)
-        ok = is_log ? selection_take_text(selection, line, lines->place, err)
-                    : take_line(&reader, line, lines->place, err);
+           file->list->problems->total < PROBLEMS_KEPT)
+        ok = file->fields->count == 0
+                 ? selection_take_text(file->selection, line, lines->place, err)
+                 : take_line(&reader, line, lines->place, err);
     if (ok && reader.doubtful_comments > 0)
         log_line(LOG_WARNING,
                  "%s:%u: %s is read as a comment (%s like it); if it is an entry, put it in "
@@ -300,62 +255,47 @@ static bool read_inline(const struct key_list *list, struct error *err) {
     return ok;
 }
 
-/* A text file has no fields. Where the plan names some, a name such as access.log, export.txt or -
- * therefore stands for JSON if the file begins like it, and else for a table. */
-static enum list_form choose_form(const struct hot_keys *rule, const struct selection *selection,
-                                  const struct lines *lines) {
-    const enum list_form named = list_form_of(lines->place.file);
-    const struct slice start = slice_trim(buffer_slice(&lines->input.raw));
-    if (selection_takes_lines(selection)) /* but one line of a JSON array may hold many entries */
-        return named == LIST_JSON && slice_starts(start, LITERAL("[")) ? LIST_JSON : LIST_TEXT;
-    if (named != LIST_TEXT ||
-        (rule->from == NULL && rule->columns == NULL && !hot_keys_rank_by_count(rule)))
-        return named;
-    if (slice_starts(start, LITERAL("{")))
-        return LIST_JSON_LINES;
-    return slice_starts(start, LITERAL("[")) ? LIST_JSON : LIST_CSV;
+/* Passes over .gz and what rotation adds, as in ids.csv.2.gz. */
+static bool has_extension(const struct list_file *file, const char *extensions) {
+    return fnmatch(show("*.@(%s)*([0-9._-])?(.gz)", extensions).text, file->lines.place.file,
+                   FNM_EXTMATCH | FNM_CASEFOLD) == 0;
 }
 
-typedef bool form_reader(const struct key_list *list, struct selection *selection,
-                         struct lines *lines, struct error *err);
-
-static form_reader *const READERS[] = {
-    [LIST_TEXT] = key_text_read,
-    [LIST_CSV] = key_table_read_csv,
-    [LIST_TSV] = key_table_read_tsv,
-    [LIST_JSON] = key_json_read_array,
-    [LIST_JSON_LINES] = key_json_read_lines,
-};
+static form_reader *choose_reader(const struct list_file *file) {
+    const struct hot_keys *rule = &file->list->tier->hot_keys;
+    const struct slice start = slice_trim(buffer_slice(&file->lines.raw));
+    const bool is_array = slice_starts(start, LITERAL("["));
+    if (file->fields->count == 0) /* but one line of a JSON array may hold many entries */
+        return has_extension(file, "json") && is_array ? key_json_read_array : read_text;
+    if (has_extension(file, "csv|tsv"))
+        return has_extension(file, "csv") ? key_table_read_csv : key_table_read_tsv;
+    if (has_extension(file, "json|jsonl|ndjson"))
+        return has_extension(file, "json") ? key_json_read_array : key_json_read_lines;
+    if (rule->from == NULL && rule->columns == NULL && !hot_keys_rank_by_count(rule))
+        return read_text;
+    /* A text file has no fields. Where the plan names some, a name such as access.log or - stands
+     * for JSON if the file begins like it, and else for a table. */
+    if (slice_starts(start, LITERAL("{")))
+        return key_json_read_lines;
+    return is_array ? key_json_read_array : key_table_read_csv;
+}
 
 static bool read_file(const struct key_list *list, struct selection *selection, const char *path,
                       struct error *err) {
     const struct hot_keys *rule = &list->tier->hot_keys;
-    struct lines lines;
-    if (!lines_open_text(&lines, path, rule->encoding, KEY_LIST_LINE_LIMIT, err))
+    struct list_file file = {list, selection, .fields = selection_fields(selection)};
+    if (!lines_open_text(&file.lines, path, rule->encoding, KEY_LIST_LINE_LIMIT, err))
         return key_list_note(list, list->tier->list_place, err);
-    const enum list_form form = choose_form(rule, selection, &lines);
+    form_reader *reader = choose_reader(&file);
     /* In a table or a JSON document, a line may be part of a record, and so cannot be left out. */
-    if (rule->pattern != NULL && (form == LIST_TEXT || form == LIST_JSON_LINES))
-        lines_tolerate_junk(&lines);
-    const bool ok = READERS[form](list, selection, &lines, err);
-    if (ok && lines.passed > 0)
+    if (rule->pattern != NULL && (reader == read_text || reader == key_json_read_lines))
+        file.lines.long_lines = LONG_LINES_PASS;
+    const bool ok = reader(&file, err);
+    if (ok && file.lines.passed > 0)
         log_line(LOG_WARNING, "%s: passed over %s of more than %s", path,
-                 show_counted(lines.passed, "line").text, show_size((double)lines.limit).text);
-    lines_close(&lines);
+                 show_counted(file.lines.passed, "line").text, show_size(KEY_LIST_LINE_LIMIT).text);
+    lines_close(&file.lines);
     return ok || key_list_note(list, (struct place){0}, err);
-}
-
-static bool read_files(const struct key_list *list, const struct list_files *files,
-                       struct error *err) {
-    struct selection *selection = selection_create(list);
-    const size_t known_problems = list->problems->total;
-    bool ok = true;
-    for (size_t i = 0; ok && i < files->count; i++)
-        ok = read_file(list, selection, files->paths[i], err);
-    /* What was selected from a part of the list would only add misleading problems. */
-    ok = ok && (list->problems->total > known_problems || selection_finish(selection, err));
-    selection_free(selection);
-    return ok;
 }
 
 bool key_list_read(const struct key_list *list, struct error *err) {
@@ -365,8 +305,16 @@ bool key_list_read(const struct key_list *list, struct error *err) {
     if (hot_keys->is_faulty)
         return true;
     SCOPED(arena) arena = {0};
-    struct list_files files;
-    return list_files_find(hot_keys->file, &files, &arena, err)
-               ? read_files(list, &files, err)
-               : key_list_note(list, list->tier->list_place, err);
+    struct names files;
+    if (!find_files(hot_keys->file, &files, &arena, err))
+        return key_list_note(list, list->tier->list_place, err);
+    struct selection *selection = selection_create(list);
+    const size_t known_problems = list->problems->total;
+    bool ok = true;
+    for (size_t i = 0; ok && i < files.count; i++)
+        ok = read_file(list, selection, files.at[i], err);
+    /* What was selected from a part of the list would only add misleading problems. */
+    ok = ok && (list->problems->total > known_problems || selection_finish(selection, err));
+    selection_free(selection);
+    return ok;
 }

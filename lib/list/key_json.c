@@ -1,4 +1,5 @@
-#include "list/key_json.h"
+/* The JSON forms of a hot-key list. */
+#include "list/forms.h"
 
 #include "base/bytes.h"
 #include "base/log.h"
@@ -7,8 +8,6 @@
 #include <ctype.h>
 #include <jansson.h>
 #include <strings.h>
-
-/* Gets the text of a JSON record's fields, with every digit of a number. */
 
 /* Adds `json` to `out` with its numbers in quotes. Jansson would refuse or round those that do not
  * fit 63 bits, and as strings they keep their spelling. */
@@ -58,29 +57,24 @@ static struct slice json_field_text(const json_t *value) {
     return LITERAL("");
 }
 
-enum { DECODING = JSON_DECODE_ANY | JSON_ALLOW_NUL };
+enum {
+    DECODING = JSON_DECODE_ANY | JSON_ALLOW_NUL,
+    FILE_LIMIT = 64 << 20,
+    ELEMENT_LIMIT = 1 << 20
+};
 
 struct json_reader {
     const struct key_list *list;
     struct selection *selection;
     const struct record_fields *fields;
-    size_t entry_fields; /* the first fields, which are all but that of rank_by */
-    bool has_lines;      /* so a record may be about something else, and lack the fields */
-    bool is_log;         /* so it may also have lines that are no JSON object */
+    bool has_lines; /* so a record may be about something else, and lack the fields */
+    bool is_log;    /* so it may also have lines that are no JSON object */
     bool has_field[RECORD_MAX_FIELDS];
     struct place first_place; /* of the first object */
     struct shown first_names;
     uint64_t lacking, broken;
     struct error first_broken;
 };
-
-static struct json_reader reader_of(const struct key_list *list, struct selection *selection) {
-    return (struct json_reader){
-        .list = list,
-        .selection = selection,
-        .fields = selection_fields(selection),
-        .entry_fields = list->tier->hot_keys.from != NULL ? 1 : list->tier->key.name_count};
-}
 
 static struct shown names_in(json_t *object) {
     SCOPED(buffer) names = {0};
@@ -108,7 +102,8 @@ static bool take_object(struct json_reader *reader, json_t *object, struct place
             return key_list_note(reader->list, place, err);
         }
         cells[i] = json_field_text(value);
-        if (i < reader->entry_fields && (value == NULL || (reader->is_log && cells[i].length == 0)))
+        if (i < reader->fields->entry_count &&
+            (value == NULL || (reader->is_log && cells[i].length == 0)))
             absent = name;
     }
     if (absent == NULL)
@@ -155,31 +150,27 @@ static bool refuse_syntax(const char *fault, struct place place, struct error *e
 static bool take_line(struct json_reader *reader, struct slice json, struct place place,
                       struct error *err) {
     json_error_t fault;
-    json_t *value = json_loadb(json.data, json.length,
-                               DECODING | (reader->is_log ? 0 : JSON_REJECT_DUPLICATES), &fault);
-    bool ok = true;
-    if (value == NULL && reader->is_log) {
+    json_auto_t *value = json_loadb(
+        json.data, json.length, DECODING | (reader->is_log ? 0 : JSON_REJECT_DUPLICATES), &fault);
+    if (value != NULL)
+        return take_value(reader, value, place, err);
+    if (reader->is_log) {
         if (reader->broken++ == 0)
             refuse_syntax(fault.text, place, &reader->first_broken);
-    } else if (value == NULL) {
-        refuse_syntax(fault.text, place, err);
-        error_hint(err,
-                   "each line must be one whole value; a file that is one array is named .json");
-        ok = key_list_note(reader->list, (struct place){0}, err);
-    } else {
-        ok = take_value(reader, value, place, err);
+        return true;
     }
-    json_decref(value);
-    return ok;
+    refuse_syntax(fault.text, place, err);
+    error_hint(err, "each line must be one whole value; a file that is one array is named .json");
+    return key_list_note(reader->list, (struct place){0}, err);
 }
 
-bool key_json_read_lines(const struct key_list *list, struct selection *selection,
-                         struct lines *lines, struct error *err) {
+bool key_json_read_lines(struct list_file *file, struct error *err) {
+    const struct key_list *list = file->list;
+    struct lines *lines = &file->lines;
     const struct hot_keys *rule = &list->tier->hot_keys;
-    struct json_reader reader = reader_of(list, selection);
-    reader.has_lines = true;
+    struct json_reader reader = {list, file->selection, file->fields, .has_lines = true};
     reader.is_log = rule->pattern != NULL || (rule->rank_by != NULL && rule->columns != NULL &&
-                                              reader.fields->count == reader.entry_fields);
+                                              reader.fields->count == reader.fields->entry_count);
     SCOPED(buffer) json = {0};
     struct slice line;
     bool ok = true;
@@ -204,20 +195,18 @@ bool key_json_read_lines(const struct key_list *list, struct selection *selectio
 
 static bool read_document(struct lines *lines, struct buffer *json, struct error *err) {
     SCOPED(buffer) text = {0};
-    bool ok = true;
-    for (size_t known = SIZE_MAX; ok && known != text.length;) {
+    for (size_t known = SIZE_MAX; known != text.length;) {
         known = text.length;
-        ok = input_read(&lines->input, &text, err);
-        if (ok && text.length > KEY_JSON_FILE_LIMIT) {
-            error_set(err, ERROR_PLAN, "a JSON list has at most %s",
-                      show_size(KEY_JSON_FILE_LIMIT).text);
-            ok = failure_hint(err, "a .jsonl file has no limit; jq -c '.[]' makes one");
+        if (!lines_read_block(lines, &text, err))
+            return false;
+        if (text.length > FILE_LIMIT) {
+            error_set(err, ERROR_PLAN, "a JSON list has at most %s", show_size(FILE_LIMIT).text);
+            return failure_hint(err, "a .jsonl file has no limit; jq -c '.[]' makes one");
         }
     }
     const struct slice whole = buffer_slice(&text), mark = LITERAL("\xef\xbb\xbf");
-    if (ok)
-        json_quote_numbers(json, slice_from(whole, slice_starts(whole, mark) ? mark.length : 0));
-    return ok || failure_at(err, (struct place){.file = lines->place.file});
+    json_quote_numbers(json, slice_from(whole, slice_starts(whole, mark) ? mark.length : 0));
+    return true;
 }
 
 /* The array is decoded an element at a time, so that each has its line and little memory is used.
@@ -245,14 +234,15 @@ static bool accept(struct array_cursor *cursor, const char *token) {
 
 static bool take_element(struct json_reader *reader, struct array_cursor *cursor,
                          struct error *err) {
-    const size_t window = MIN(cursor->rest.length, KEY_JSON_ELEMENT_LIMIT);
+    const size_t window = MIN(cursor->rest.length, ELEMENT_LIMIT);
     struct place place = cursor->place;
     json_error_t fault;
-    json_t *value = json_loadb(cursor->rest.data, window,
-                               DECODING | JSON_DISABLE_EOF_CHECK | JSON_REJECT_DUPLICATES, &fault);
+    json_auto_t *value =
+        json_loadb(cursor->rest.data, window,
+                   DECODING | JSON_DISABLE_EOF_CHECK | JSON_REJECT_DUPLICATES, &fault);
     if (value == NULL && window < cursor->rest.length && (size_t)fault.position >= window) {
         error_set(err, ERROR_PLAN, "an element of the array is longer than %s",
-                  show_size(KEY_JSON_ELEMENT_LIMIT).text);
+                  show_size(ELEMENT_LIMIT).text);
         return failure_at(err, place);
     }
     if (value == NULL) {
@@ -260,9 +250,7 @@ static bool take_element(struct json_reader *reader, struct array_cursor *cursor
         return refuse_syntax(fault.text, place, err);
     }
     move_on(cursor, (size_t)fault.position);
-    const bool ok = take_value(reader, value, place, err);
-    json_decref(value);
-    return ok;
+    return take_value(reader, value, place, err);
 }
 
 static bool take_array(struct json_reader *reader, struct array_cursor *cursor, struct error *err) {
@@ -291,11 +279,12 @@ static bool take_array(struct json_reader *reader, struct array_cursor *cursor, 
     return reader->list->problems->total > known_problems || check_fields(reader, err);
 }
 
-bool key_json_read_array(const struct key_list *list, struct selection *selection,
-                         struct lines *lines, struct error *err) {
-    struct json_reader reader = reader_of(list, selection);
+bool key_json_read_array(struct list_file *file, struct error *err) {
+    struct json_reader reader = {file->list, file->selection, .fields = file->fields};
+    struct place place = {.file = file->lines.place.file};
     SCOPED(buffer) json = {0};
-    return read_document(lines, &json, err) &&
-           take_array(&reader,
-                      &(struct array_cursor){buffer_slice(&json), {lines->place.file, 1, 0}}, err);
+    if (!read_document(&file->lines, &json, err))
+        return failure_at(err, place);
+    return take_array(&reader, &(struct array_cursor){buffer_slice(&json), {place.file, 1, 0}},
+                      err);
 }

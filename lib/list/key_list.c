@@ -9,13 +9,9 @@
 /* Spreadsheets and pandas write the id 1001 as 1001.0. Three zeros stay, since 1.000 is a thousand
  * in much of the world. */
 static struct slice without_zero_fraction(struct slice text) {
-    const char *point = memchr(text.data, '.', text.length);
-    if (point == NULL)
-        return text;
-    const struct slice whole = {text.data, (size_t)(point - text.data)};
-    const struct slice fraction = slice_from(text, whole.length);
-    return slice_equal(fraction, LITERAL(".0")) || slice_equal(fraction, LITERAL(".00")) ? whole
-                                                                                         : text;
+    struct slice fraction = text;
+    const struct slice whole = slice_split(&fraction, '.');
+    return slice_is_among(fraction, "0 00") ? whole : text;
 }
 
 static bool spell_value(const struct key_list *list, enum column_type type, struct slice value,
@@ -23,11 +19,8 @@ static bool spell_value(const struct key_list *list, enum column_type type, stru
     if (respell(type_is_respellable(type) ? type : TYPE_TEXT, value, parts, err))
         return true;
     struct error ignored; /* the message is about the value as the list has it */
-    if (!type_is_integer(type) || list->tier->hot_keys.file == NULL ||
-        !respell(type, without_zero_fraction(value), parts, &ignored))
-        return false;
-    *err = (struct error){0};
-    return true;
+    return type_is_integer(type) && list->tier->hot_keys.file != NULL &&
+           respell(type, without_zero_fraction(value), parts, &ignored) && recovered(err);
 }
 
 bool key_list_spell(const struct key_list *list, const struct slice *values, struct buffer *parts,
@@ -42,12 +35,8 @@ bool key_list_spell(const struct key_list *list, const struct slice *values, str
 }
 
 bool is_total_label(struct slice cell) {
-    static const char *const labels[] = {"total", "totals", "grand total", "sum"};
     cell.length -= cell.length > 0 && cell.data[cell.length - 1] == ':';
-    for (size_t i = 0; i < LENGTH(labels); i++)
-        if (slice_equal_any_case(cell, labels[i]))
-            return true;
-    return false;
+    return slice_is_among(cell, "total totals sum") || slice_equal_any_case(cell, "grand total");
 }
 
 static bool is_total_row(const struct slice *values, size_t count) {
@@ -110,30 +99,24 @@ bool key_list_skip(const struct key_list *list, const struct slice *values, size
     const struct hot_keys *rule = &list->tier->hot_keys;
     if (err->kind != ERROR_PLAN)
         return false;
-    if (rule->file != NULL && rule->pattern == NULL && is_total_row(values, count)) {
-        *err = (struct error){0};
-        return true;
-    }
+    if (rule->file != NULL && rule->pattern == NULL && is_total_row(values, count))
+        return recovered(err);
     if (has_other_prefix(&list->tier->key, values[0]) &&
-        strstr(err->message, list->tier->key.text) == NULL) {
-        const struct error cause = *err;
-        error_set(err, ERROR_PLAN, "%s, and is no key of the form %s", cause.message,
+        strstr(err->message, list->tier->key.text) == NULL)
+        error_set(err, ERROR_PLAN, "%s, and is no key of the form %s", err->message,
                   list->tier->key.text);
-    }
     if (list->skipped == NULL || rule->max_skipped.value <= 0) {
         if (rule->file == NULL || rule->pattern != NULL || count > 1 ||
             !hint_at_pattern(&list->tier->key, values[0], err) || !was_hinted(list->problems, err))
             return key_list_note(list, place, err);
-        *err = (struct error){0}; /* one line says it for all of that form */
-        return true;
+        return recovered(err); /* one line says it for all of that form */
     }
     if (list->skipped->count < SKIPPED_NAMED) {
         error_place(err, place);
         list->skipped->first[list->skipped->count] = *err;
     }
     list->skipped->count++;
-    *err = (struct error){0};
-    return true;
+    return recovered(err);
 }
 
 bool key_list_judge_skipped(const struct key_list *list, uint64_t kept, struct error *warning) {
@@ -161,8 +144,7 @@ bool key_list_note(const struct key_list *list, struct place place, struct error
     if (err->kind != ERROR_PLAN)
         return false;
     problems_add(list->problems, place, err);
-    *err = (struct error){0};
-    return true;
+    return recovered(err);
 }
 
 static bool hand_on(const struct key_list *list, const struct slice *values, struct place place,
@@ -211,27 +193,15 @@ static bool hand_on_pieces(const struct key_list *list, const struct named_key *
     struct slice values[TEMPLATE_MAX_NAMES] = {0};
     SCOPED(buffer) scratch = {0};
     const enum recovery recovery = key_recover_cells(entry->key, pieces, values, &scratch);
-    bool ok = false;
-    if (recovery == RECOVERED) {
-        ok = hand_on(list, values, entry->place, err);
-    } else if (is_lone_placeholder(entry->key)) {
+    if (recovery != RECOVERED)
         values[0] = entry->text;
-        ok = hand_on(list, values, entry->place, err);
-    } else if (recovery == RECOVERY_MISSPELT) {
-        refuse_spelling(entry, err);
-    } else {
-        error_set(err, ERROR_PLAN, "%s holds a digest, which cannot be turned back into a value",
-                  show_quoted(entry->text).text);
-        error_hint(err, "list the values that %s is made from", entry->key->application_text);
-    }
-    return ok;
-}
-
-/* Takes apart the name of one of a key's copies, KEY:1 to KEY:N, as `discover` prints them. */
-static bool match_copy(const struct key_list *list, const struct named_key *entry,
-                       struct slice *pieces) {
-    const uint64_t copies = list->tier->copies;
-    return copies > 0 && key_name_pieces(entry->key, copies, entry->text, pieces) == MATCH_ONE;
+    if (recovery == RECOVERED || is_lone_placeholder(entry->key))
+        return hand_on(list, values, entry->place, err);
+    if (recovery == RECOVERY_MISSPELT)
+        return refuse_spelling(entry, err);
+    error_set(err, ERROR_PLAN, "%s holds a digest, which cannot be turned back into a value",
+              show_quoted(entry->text).text);
+    return failure_hint(err, "list the values that %s is made from", entry->key->application_text);
 }
 
 enum outcome { ENTRY_TAKEN, ENTRY_FAILED, ENTRY_OF_ANOTHER_FORM };
@@ -240,15 +210,17 @@ static enum outcome take_key(const struct key_list *list, const struct named_key
                              struct error *err) {
     const struct template *key = entry->key;
     struct slice pieces[TEMPLATE_MAX_NAMES];
-    const enum template_match match = key_name_pieces(key, 0, entry->text, pieces);
-    /* An id may itself end in :2, so an entry names a copy only if it cannot be a whole key. */
+    const enum template_match match = template_match(key, entry->text, pieces);
     if (match == MATCH_ONE) {
         if (hand_on_pieces(list, entry, pieces, err))
             return ENTRY_TAKEN;
         if (err->kind != ERROR_PLAN)
             return ENTRY_FAILED;
     }
-    if (match_copy(list, entry, pieces)) {
+    /* `discover` prints copies, KEY:1 to KEY:N. But an id may itself end in :2, so an entry names a
+     * copy only if it cannot be a whole key. */
+    const uint64_t copies = list->tier->copies;
+    if (copies > 0 && key_name_pieces(key, copies, entry->text, pieces) == MATCH_ONE) {
         *err = (struct error){0};
         return hand_on_pieces(list, entry, pieces, err) ? ENTRY_TAKEN : ENTRY_FAILED;
     }

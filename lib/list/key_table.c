@@ -1,192 +1,11 @@
-#include "list/key_table.h"
+/* The CSV and TSV forms of a hot-key list. Finds a table's header, and tells the rows below it from
+ * a total row and from another table. */
+#include "list/forms.h"
 
 #include "base/log.h"
-#include "list/key_list.h"
+#include "list/table_rows.h"
 
-#include <csv.h>
 #include <ctype.h>
-
-/* Splits the lines of a CSV or TSV file into rows of cells, with one line of lookahead. */
-
-/* Zero is an empty row. Cells have no quotes, and no spaces around them. */
-struct table_row {
-    struct place place;
-    struct buffer text;
-    size_t *ends; /* of each cell, in `text` */
-    size_t count, capacity;
-    size_t width; /* up to the last cell that is not empty */
-};
-
-/* A cell past the row's end is empty. */
-struct slice table_cell(const struct table_row *row, size_t column);
-
-struct table_line {
-    struct slice text; /* its data is NULL at the end of the file */
-    struct slice ending;
-    struct place place;
-};
-
-struct table_rows {
-    struct lines *lines;
-    struct table_line line, next;
-    struct buffer line_text;
-    struct csv_parser parser;
-    struct table_row *row; /* that the parser fills */
-    bool is_complete;
-};
-
-struct slice table_cell(const struct table_row *row, size_t column) {
-    if (column >= row->width)
-        return LITERAL("");
-    const size_t start = column > 0 ? row->ends[column - 1] : 0;
-    return (struct slice){row->text.data + start, row->ends[column] - start};
-}
-
-static bool table_rows_equal(const struct table_row *a, const struct table_row *b) {
-    for (size_t i = 0; i < MAX(a->width, b->width); i++)
-        if (!slice_equal(table_cell(a, i), table_cell(b, i)))
-            return false;
-    return true;
-}
-
-static void table_row_free(struct table_row *row) {
-    buffer_free(&row->text);
-    free(row->ends);
-}
-
-static bool read_next(struct table_rows *rows, struct error *err) {
-    struct slice text;
-    if (!lines_next(rows->lines, &text, err))
-        return false;
-    rows->next = (struct table_line){text, rows->lines->ending, rows->lines->place};
-    if (text.data == NULL || memchr(text.data, '\0', text.length) == NULL)
-        return true;
-    error_set(err, ERROR_PLAN, "the line holds NUL bytes, so the file is damaged or no text");
-    error_hint(err, "if it is UTF-16, set encoding: UTF-16 in hot_keys");
-    return failure_at(err, rows->next.place);
-}
-
-static bool table_rows_open(struct table_rows *rows, struct lines *lines, struct error *err) {
-    *rows = (struct table_rows){.lines = lines};
-    csv_init(&rows->parser, 0);
-    return read_next(rows, err);
-}
-
-/* Moves `line` and `next` on by a line. */
-static bool table_rows_advance(struct table_rows *rows, struct error *err) {
-    rows->line = rows->next;
-    if (rows->line.text.data == NULL)
-        return true;
-    rows->line_text.length = 0;
-    buffer_add(&rows->line_text, rows->line.text);
-    buffer_add(&rows->line_text, rows->line.ending);
-    const struct slice copy = buffer_slice(&rows->line_text);
-    rows->line.text.data = copy.data;
-    rows->line.ending = slice_from(copy, rows->line.text.length);
-    return read_next(rows, err);
-}
-
-static void on_cell(void *data, size_t length, void *context) {
-    struct table_row *row = ((struct table_rows *)context)->row;
-    const struct slice cell = slice_trim((struct slice){length > 0 ? data : "", length});
-    buffer_add(&row->text, cell);
-    row->ends = grow(row->ends, row->count, &row->capacity, sizeof *row->ends);
-    row->ends[row->count++] = row->text.length;
-    if (cell.length > 0)
-        row->width = row->count;
-}
-
-static void on_row_end(int terminator, void *context) {
-    (void)terminator;
-    ((struct table_rows *)context)->is_complete = true;
-}
-
-enum quoting { QUOTES_STRICT, QUOTES_FORGIVEN, QUOTES_ARE_TEXT };
-
-static void begin_row(struct table_rows *rows, char delimiter, enum quoting quoting,
-                      struct table_row *row) {
-    csv_set_opts(&rows->parser, quoting == QUOTES_STRICT ? CSV_STRICT : 0);
-    csv_fini(&rows->parser, NULL, NULL, NULL);
-    csv_set_delim(&rows->parser, (unsigned char)delimiter);
-    csv_set_quote(&rows->parser, quoting == QUOTES_ARE_TEXT ? '\0' : '"');
-    row->place = rows->line.place;
-    row->text.length = row->count = row->width = 0;
-    rows->row = row;
-    rows->is_complete = false;
-}
-
-static bool parse(struct table_rows *rows, struct slice text) {
-    return csv_parse(&rows->parser, text.data, text.length, on_cell, on_row_end, rows) ==
-           text.length;
-}
-
-/* The line's own ending is passed on, since it may be part of a quoted cell. */
-static bool parse_line(struct table_rows *rows) {
-    return parse(rows, rows->line.text) &&
-           parse(rows, rows->line.ending.length > 0 ? rows->line.ending : LITERAL("\n"));
-}
-
-static void split_line(struct table_rows *rows, char delimiter, enum quoting quoting,
-                       struct table_row *row) {
-    begin_row(rows, delimiter, quoting, row);
-    parse(rows, rows->line.text);
-    csv_fini(&rows->parser, on_cell, NULL, rows);
-}
-
-/* Splits `line` alone and forgives its quotes, to see what kind of line it is. */
-static void table_rows_glance(struct table_rows *rows, char delimiter, struct table_row *row) {
-    split_line(rows, delimiter, QUOTES_FORGIVEN, row);
-}
-
-static bool has_tabs_for(struct slice line, size_t width) {
-    size_t cells = 1;
-    for (size_t i = 0; i < line.length; i++)
-        cells += line.data[i] == '\t';
-    return cells >= width;
-}
-
-static bool refuse_quote(const struct table_row *row, const char *fault, struct error *err) {
-    error_set(err, ERROR_PLAN, "%s", fault);
-    error_hint(err, "put the whole cell in quotes and double those in it, as in \"27\"\" screen\"");
-    return failure_at(err, row->place);
-}
-
-/* Reads the row that begins at `line`, and leaves `line` at its end. `width` is the header's. */
-static bool table_rows_read(struct table_rows *rows, char delimiter, size_t width,
-                            struct table_row *row, struct error *err) {
-    begin_row(rows, delimiter, QUOTES_STRICT, row);
-    const bool is_sound = parse_line(rows);
-    if (is_sound && rows->is_complete)
-        return true;
-    /* Spreadsheets quote a TSV cell, and most other tools do not. A quote is text if it breaks the
-     * rules, or if it is left open between two lines that are each a whole row. */
-    const bool may_be_text = delimiter == '\t' && has_tabs_for(rows->line.text, width);
-    if (may_be_text && (!is_sound || rows->next.text.data == NULL ||
-                        (width > 1 && has_tabs_for(rows->next.text, width)))) {
-        split_line(rows, delimiter, QUOTES_ARE_TEXT, row);
-        return true;
-    }
-    if (!is_sound)
-        return refuse_quote(row, "a quote stands inside a cell, and is not doubled", err);
-    for (size_t size = rows->line.text.length; !rows->is_complete;) {
-        if (!table_rows_advance(rows, err))
-            return false;
-        if (rows->line.text.data == NULL)
-            return refuse_quote(row, "a quote is not closed, or the file is cut off", err);
-        size += rows->line.text.length + 1;
-        if (size > rows->lines->limit || (may_be_text && has_tabs_for(rows->line.text, width)) ||
-            !parse_line(rows))
-            return refuse_quote(row, "a quote is not closed", err);
-    }
-    return true;
-}
-
-static void table_rows_close(struct table_rows *rows) {
-    csv_free(&rows->parser);
-    buffer_free(&rows->line_text);
-}
-
-/* Finds a table's header, and tells the rows below it from a total row and from another table. */
 
 /* Only so many columns are watched for what they hold. */
 enum { WATCHED_COLUMNS = 64 };
@@ -195,7 +14,7 @@ struct table_header {
     struct table_row row;
     char delimiter;
     size_t columns[RECORD_MAX_FIELDS]; /* of each field */
-    size_t entry_fields;               /* the first fields, which are all but that of rank_by */
+    size_t entry_fields;               /* how many of them make the entry */
     /* What the rows below it have held. The sets have a bit for each column. */
     uint64_t rows, with_numbers, with_words;
     bool has_short_row;
@@ -218,20 +37,6 @@ static size_t table_find_fields(const struct table_row *row, const struct record
     return found;
 }
 
-/* Fails if the header names a field twice. */
-static bool table_header_check(const struct table_header *header,
-                               const struct record_fields *fields, struct error *err) {
-    for (size_t i = 0; i < fields->count; i++) {
-        if (find_column(&header->row, fields->names[i], header->columns[i] + 1) <
-            header->row.width) {
-            error_set(err, ERROR_PLAN, "the header has two columns named %s", fields->names[i]);
-            error_hint(err, "rename or delete one of them");
-            return failure_at(err, header->row.place);
-        }
-    }
-    return true;
-}
-
 static uint64_t bit_of(size_t column) {
     return column < WATCHED_COLUMNS ? UINT64_C(1) << column : 0;
 }
@@ -249,12 +54,8 @@ static bool is_number(struct slice cell) {
 
 /* Text, apart from what exports write where they have no number. */
 static bool is_word(struct slice cell) {
-    static const char *const blanks[] = {"",   "-",   "?",    "n/a",  "#n/a",
-                                         "na", "nan", "null", "none", "\\n"};
-    for (size_t i = 0; i < LENGTH(blanks); i++)
-        if (slice_equal_any_case(cell, blanks[i]))
-            return false;
-    return !is_number(cell);
+    return cell.length > 0 && !slice_is_among(cell, "- ? n/a #n/a na nan null none \\n") &&
+           !is_number(cell);
 }
 
 static uint64_t columns_where(const struct table_row *row, bool holds(struct slice)) {
@@ -382,7 +183,15 @@ static bool take_header(struct list_table *table, char delimiter, struct error *
     if (!table_rows_read(&table->rows, delimiter, table->row.count, &header->row, err))
         return false;
     table_find_fields(&header->row, table->fields, header->columns);
-    return table_header_check(header, table->fields, err);
+    for (size_t i = 0; i < table->fields->count; i++) {
+        const char *name = table->fields->names[i];
+        if (find_column(&header->row, name, header->columns[i] + 1) >= header->row.width)
+            continue;
+        error_set(err, ERROR_PLAN, "the header has two columns named %s", name);
+        error_hint(err, "rename or delete one of them");
+        return failure_at(err, header->row.place);
+    }
+    return true;
 }
 
 static bool seek_header(struct list_table *table, struct slice text, struct error *err) {
@@ -404,9 +213,7 @@ static bool is_comment(struct list_table *table, struct slice text) {
         return false;
     if (!table->has_header || text.length == 1 || text.data[1] == ' ')
         return true;
-    bool begins_entry = false;
-    for (size_t i = 0; i < table->header.entry_fields; i++)
-        begins_entry |= table->header.columns[i] == 0;
+    const bool begins_entry = (entry_columns(&table->header) & bit_of(0)) != 0;
     if (begins_entry && !table->is_in_another && !ispunct((unsigned char)text.data[1]))
         warn_once(&table->warned_of_comment, table->rows.line.place, text,
                   "is read as a comment; if it is a row, put its first cell in double quotes");
@@ -419,7 +226,7 @@ static bool is_formatted_number(struct slice cell) {
         if (!isdigit((unsigned char)cell.data[i]) && strchr(",.E+", cell.data[i]) == NULL)
             return false;
     return cell.length > 4 &&
-           (cell.data[cell.length - 4] == ',' || memmem(cell.data, cell.length, "E+", 2) != NULL);
+           (cell.data[cell.length - 4] == ',' || slice_find(cell, LITERAL("E+")) != NULL);
 }
 
 static bool is_blank(const struct list_table *table, struct slice line) {
@@ -545,15 +352,12 @@ static bool take_line(struct list_table *table, struct error *err) {
     return true;
 }
 
-static bool read_table(const struct key_list *list, struct selection *selection,
-                       struct lines *lines, const char *delimiters, struct error *err) {
-    struct list_table table = {
-        .list = list,
-        .selection = selection,
-        .fields = selection_fields(selection),
-        .header.entry_fields = list->tier->hot_keys.from != NULL ? 1 : list->tier->key.name_count};
+static bool read_table(struct list_file *file, const char *delimiters, struct error *err) {
+    const struct key_list *list = file->list;
+    struct list_table table = {list, file->selection, file->fields,
+                               .header.entry_fields = file->fields->entry_count};
     memcpy(table.delimiters, delimiters, sizeof table.delimiters);
-    bool ok = table_rows_open(&table.rows, lines, err);
+    bool ok = table_rows_open(&table.rows, &file->lines, err);
     while (ok && (ok = table_rows_advance(&table.rows, err)) && table.rows.line.text.data != NULL &&
            list->problems->total < PROBLEMS_KEPT)
         ok = take_line(&table, err);
@@ -564,12 +368,10 @@ static bool read_table(const struct key_list *list, struct selection *selection,
     return ok;
 }
 
-bool key_table_read_csv(const struct key_list *list, struct selection *selection,
-                        struct lines *lines, struct error *err) {
-    return read_table(list, selection, lines, ",;\t|", err);
+bool key_table_read_csv(struct list_file *file, struct error *err) {
+    return read_table(file, ",;\t|", err);
 }
 
-bool key_table_read_tsv(const struct key_list *list, struct selection *selection,
-                        struct lines *lines, struct error *err) {
-    return read_table(list, selection, lines, "\t,;|", err);
+bool key_table_read_tsv(struct list_file *file, struct error *err) {
+    return read_table(file, "\t,;|", err);
 }

@@ -1,7 +1,10 @@
 sources = files(
-  'key_list.c',
-  'key_json.c',
   'files.c',
+  'heat.c',
+  'key_json.c',
+  'key_list.c',
   'key_table.c',
+  'pattern.c',
   'selection.c',
+  'table_rows.c',
 )

@@ -5,273 +5,9 @@
 #include "base/bytes.h"
 #include "base/error.h"
 #include "base/log.h"
-#include "base/text.h"
 #include "key/template.h"
-
-#include <ctype.h>
-#include <math.h>
-
-/* Finds hot_keys.pattern in a line or a cell. */
-
-struct list_pattern {
-    struct template shape;
-    struct slice anchor; /* the bytes that every match begins with, which may be none */
-    bool ends[256];      /* the bytes that end a placeholder */
-    bool is_path;
-};
-
-static bool is_blank(char byte) {
-    return byte == ' ' || byte == '\t';
-}
-
-static void add_ends(struct list_pattern *pattern, const char *bytes) {
-    for (; *bytes != '\0'; bytes++)
-        pattern->ends[(unsigned char)*bytes] = true;
-}
-
-/* `more_ends` are bytes that end a placeholder besides the usual ones. The plan's checks must have
- * accepted `text`. */
-static void list_pattern_parse(struct list_pattern *pattern, const char *text,
-                               const char *more_ends, struct arena *arena) {
-    *pattern = (struct list_pattern){.is_path = text[0] == '/'};
-    template_parse(&pattern->shape, text, arena, &(struct error){0});
-    add_ends(pattern, "/?#\"' \t\r\n");
-    add_ends(pattern, more_ends);
-    if (strpbrk(text, "?&") != NULL) /* the pattern reaches into a query string */
-        add_ends(pattern, "&");
-    const struct slice first = pattern->shape.literals[0];
-    pattern->anchor.data = first.data;
-    while (pattern->anchor.length < first.length && !is_blank(first.data[pattern->anchor.length]))
-        pattern->anchor.length++;
-}
-
-/* Returns where `literal` ends, or NULL if it is not at `at`. Blanks stand for any run of blanks,
- * since tools pad their columns. */
-static const char *pass_literal(struct slice literal, const char *at, const char *end) {
-    if (literal.length == 0 || (!is_blank(literal.data[literal.length - 1]) &&
-                                slice_starts((struct slice){at, (size_t)(end - at)}, literal)))
-        return at + literal.length;
-    for (size_t i = 0; i < literal.length; i++) {
-        if (!is_blank(literal.data[i])) {
-            if (at == end || *at++ != literal.data[i])
-                return NULL;
-        } else if (i == 0 || !is_blank(literal.data[i - 1])) {
-            if (at == end || !is_blank(*at))
-                return NULL;
-            while (at < end && is_blank(*at))
-                at++;
-        }
-    }
-    return at;
-}
-
-/* Matches what follows the anchor, and sets `*resume` to where the first placeholder ended. */
-static bool match_rest(const struct list_pattern *pattern, const char *at, const char *end,
-                       struct slice *values, const char **resume) {
-    const struct template *shape = &pattern->shape;
-    at = pass_literal(slice_from(shape->literals[0], pattern->anchor.length), at, end);
-    for (size_t i = 0; at != NULL && i < shape->use_count; i++) {
-        const struct slice next = shape->literals[i + 1];
-        const char *start = at;
-        while (at < end && !pattern->ends[(unsigned char)*at] &&
-               (next.length == 0 || *at != next.data[0] || pass_literal(next, at, end) == NULL))
-            at++;
-        if (i == 0)
-            *resume = at;
-        if (at == start)
-            return false;
-        values[shape->uses[i]] = (struct slice){start, (size_t)(at - start)};
-        at = pass_literal(next, at, end);
-    }
-    return at != NULL;
-}
-
-/* In an access log, the URL that follows the request's protocol is the referrer. */
-static bool is_in_referrer(struct slice text, const char *path) {
-    return path > text.data && path[-1] != ' ' &&
-           memmem(text.data, (size_t)(path - text.data), " HTTP/", strlen(" HTTP/")) != NULL;
-}
-
-/* For short lines, memchr and a comparison cost less than the table that memmem sets up. */
-static const char *find_anchor(struct slice anchor, const char *at, const char *end) {
-    if (anchor.length == 0)
-        return at;
-    while ((at = memchr(at, anchor.data[0], (size_t)(end - at))) != NULL &&
-           !slice_starts((struct slice){at, (size_t)(end - at)}, anchor))
-        at++;
-    return at;
-}
-
-/* Finds the first match. `values` gets one for each of the shape's names. They point into `text`,
- * and are not yet percent-decoded. */
-static bool list_pattern_find(const struct list_pattern *pattern, struct slice text,
-                              struct slice *values) {
-    const char *end = text.data + text.length;
-    for (const char *at = text.data; at < end;) {
-        at = find_anchor(pattern->anchor, at, end);
-        if (at == NULL)
-            return false;
-        const char *resume = at;
-        if (match_rest(pattern, at + pattern->anchor.length, end, values, &resume))
-            return !pattern->is_path || !is_in_referrer(text, at);
-        /* A match that began within that placeholder would fail in the same way. */
-        const size_t tried = (size_t)(resume - at), lead = pattern->shape.literals[0].length;
-        at += tried > lead ? tried - lead : 1;
-    }
-    return false;
-}
-
-/* Sums the heat of a list's entries, in memory that follows the number of distinct entries. */
-
-struct heated {
-    double heat;
-    struct place place; /* where it stood first */
-    uint32_t number;    /* how many distinct entries came before it */
-    uint32_t length;
-    char bytes[];
-};
-
-/* Zero is an empty table. */
-struct heat_table {
-    struct heated **entries; /* in order of appearance, until they are ranked */
-    size_t count, capacity;
-    struct heat_slot *slots;
-    size_t slot_count;
-    struct arena arena;
-};
-
-static inline struct slice heated_bytes(const struct heated *entry) {
-    return (struct slice){entry->bytes, entry->length};
-}
-
-/* What a list's counts show about the meaning of a point in them. Zero is before the first. */
-struct count_points {
-    bool has_whole, has_decimal;
-    struct shown doubtful; /* the first count such as 12.345 */
-    struct place place;
-};
-
-/* Whether each point may be a thousands mark, as in 12.345 beside 870, so that the order is open.
- */
-static inline bool count_points_are_ambiguous(const struct count_points *points) {
-    return points->has_whole && !points->has_decimal && points->doubtful.text[0] != '\0';
-}
-
-enum { FIRST_SLOTS = 1024, LONGEST_COUNT = 40 };
-
-struct heat_slot {
-    uint64_t hash;
-    struct heated *entry; /* NULL in a free slot */
-};
-
-static void enlarge(struct heat_table *table) {
-    const size_t count = MAX(table->slot_count * 2, (size_t)FIRST_SLOTS);
-    struct heat_slot *slots = allocate(count, sizeof *slots);
-    for (size_t i = 0; i < table->slot_count; i++) {
-        if (table->slots[i].entry == NULL)
-            continue;
-        size_t at = table->slots[i].hash & (count - 1);
-        while (slots[at].entry != NULL)
-            at = (at + 1) & (count - 1);
-        slots[at] = table->slots[i];
-    }
-    free(table->slots);
-    table->slots = slots;
-    table->slot_count = count;
-}
-
-static void heat_add(struct heat_table *table, struct slice entry, double heat,
-                     struct place place) {
-    if (table->count >= table->slot_count / 4 * 3)
-        enlarge(table);
-    const uint64_t hash = slice_hash(entry, 0);
-    const size_t mask = table->slot_count - 1;
-    size_t at = hash & mask;
-    for (; table->slots[at].entry != NULL; at = (at + 1) & mask) {
-        struct heated *known = table->slots[at].entry;
-        if (table->slots[at].hash == hash && slice_equal(heated_bytes(known), entry)) {
-            known->heat += heat;
-            return;
-        }
-    }
-    struct heated *added = arena_allocate(&table->arena, 1, sizeof *added + entry.length);
-    *added = (struct heated){heat, place, (uint32_t)table->count, (uint32_t)entry.length};
-    memcpy(added->bytes, entry.data, entry.length);
-    table->slots[at] = (struct heat_slot){hash, added};
-    table->entries = grow(table->entries, table->count, &table->capacity, sizeof(struct heated *));
-    table->entries[table->count++] = added;
-}
-
-/* Frees the index. Nothing may be added afterwards. */
-static void heat_close(struct heat_table *table) {
-    free(table->slots);
-    table->slots = NULL;
-}
-
-static int hottest_first(const void *left, const void *right) {
-    const struct heated *a = *(struct heated *const *)left, *b = *(struct heated *const *)right;
-    const int order = (a->heat < b->heat) - (a->heat > b->heat);
-    return order != 0 ? order : (a->number > b->number) - (a->number < b->number);
-}
-
-/* Puts the hottest first. Entries of equal heat keep their order. */
-static void heat_rank(struct heat_table *table) {
-    if (table->count > 0)
-        qsort(table->entries, table->count, sizeof(struct heated *), hottest_first);
-}
-
-static void heat_free(struct heat_table *table) {
-    free(table->slots);
-    free(table->entries);
-    arena_free(&table->arena);
-    *table = (struct heat_table){0};
-}
-
-/* The length of a mark that stands before a group of three digits, or 0. */
-static size_t group_mark(struct slice text) {
-    static const char *const marks[] = {",", " ", "'", "\u00a0", "\u202f", "\u2019"};
-    for (size_t i = 0; i < LENGTH(marks); i++) {
-        const struct slice mark = slice_of(marks[i]);
-        if (!slice_starts(text, mark))
-            continue;
-        size_t end = mark.length;
-        while (end < text.length && isdigit((unsigned char)text.data[end]))
-            end++;
-        return end - mark.length == 3 ? mark.length : 0;
-    }
-    return 0;
-}
-
-/* Reads a count as exports write it: 12345, 12,345, 12 345 or 12.5. */
-static bool heat_parse(struct slice text, double *heat) {
-    if (text.length == 0 || text.length > LONGEST_COUNT || !isdigit((unsigned char)text.data[0]))
-        return false;
-    char plain[LONGEST_COUNT + 1], *end;
-    size_t length = 0;
-    bool is_whole = true;
-    for (size_t at = 0; at < text.length; at++) {
-        if (is_whole && !isdigit((unsigned char)text.data[at]))
-            at += group_mark(slice_from(text, at));
-        is_whole = is_whole && isdigit((unsigned char)text.data[at]);
-        plain[length++] = text.data[at];
-    }
-    plain[length] = '\0';
-    *heat = strtod(plain, &end);
-    return end == plain + length && isfinite(*heat) && strpbrk(plain, "xX") == NULL;
-}
-
-static void count_points_note(struct count_points *points, struct slice count, struct place place) {
-    struct slice fraction = count;
-    const struct slice whole = slice_split(&fraction, '.');
-    if (whole.length == count.length) {
-        points->has_whole = true;
-    } else if (fraction.length != 3 || whole.length > 3 || whole.data[0] == '0') {
-        points->has_decimal = true;
-    } else if (points->doubtful.text[0] == '\0') {
-        points->doubtful = show_quoted(count);
-        points->place = place;
-    }
-}
+#include "list/heat.h"
+#include "list/pattern.h"
 
 enum { NOWHERE = -1 };
 
@@ -337,6 +73,7 @@ struct selection *selection_create(const struct key_list *list) {
         const struct plan_node *column = node_get(rule->columns, key->names[i]);
         fields->names[fields->count++] = column != NULL ? column->text : key->names[i];
     }
+    fields->entry_count = fields->count;
     if (hot_keys_rank_by_count(rule) && selection->count_value == NOWHERE) {
         selection->count_cell = (int)fields->count;
         fields->names[fields->count++] = rule->rank_by;
@@ -346,10 +83,6 @@ struct selection *selection_create(const struct key_list *list) {
 
 const struct record_fields *selection_fields(const struct selection *selection) {
     return &selection->fields;
-}
-
-bool selection_takes_lines(const struct selection *selection) {
-    return selection->fields.count == 0;
 }
 
 /* One text is a bare value or a whole key, unless the pattern found it. */
@@ -414,12 +147,9 @@ static bool match(struct selection *selection, struct slice text, struct place p
 
 /* Every record would have the same fault, so only the first is noted. */
 static bool note_once(struct selection *selection, struct place place, struct error *err) {
-    if (selection->is_refused) {
-        *err = (struct error){0};
-        return true;
-    }
+    const bool was_refused = selection->is_refused;
     selection->is_refused = true;
-    return key_list_note(selection->list, place, err);
+    return was_refused ? recovered(err) : key_list_note(selection->list, place, err);
 }
 
 static bool refuse_text(struct selection *selection, struct place place, struct error *err) {
@@ -471,19 +201,17 @@ bool selection_take_record(struct selection *selection, const struct slice *cell
         return true;
     const struct slice cell = cells[selection->count_cell];
     heat = 0;
-    if (cell.length == 0) {
-        if (selection->empty_counts++ == 0)
-            selection->first_empty_count = place;
-        return take_values(selection, values, count, heat, place, err);
+    if (cell.length > 0 && !heat_parse(cell, &heat)) {
+        error_set(err, ERROR_PLAN, "%s is %s, which is not a count", selection->rule->rank_by,
+                  show_quoted(cell).text);
+        error_hint(err, "rank_by takes numbers such as 12345, \"12,345\" and 12.5");
+        return key_list_note(selection->list, place, err);
     }
-    if (heat_parse(cell, &heat)) {
+    if (cell.length > 0)
         count_points_note(&selection->points, cell, place);
-        return take_values(selection, values, count, heat, place, err);
-    }
-    error_set(err, ERROR_PLAN, "%s is %s, which is not a count", selection->rule->rank_by,
-              show_quoted(cell).text);
-    error_hint(err, "rank_by takes numbers such as 12345, \"12,345\" and 12.5");
-    return key_list_note(selection->list, place, err);
+    else if (selection->empty_counts++ == 0)
+        selection->first_empty_count = place;
+    return take_values(selection, values, count, heat, place, err);
 }
 
 static bool sum_entry(void *context, const struct slice *values, struct place place,

@@ -8,19 +8,17 @@
 enum { RECORD_MAX_FIELDS = TEMPLATE_MAX_NAMES + 1 };
 
 /* The columns or JSON fields that a record must have: `from`, or one for each placeholder, and
- * then that of `rank_by`. A name may stand twice. */
+ * then that of `rank_by`. A name may stand twice. With a `pattern` and no `from` there are none,
+ * and each line goes to selection_take_text as it stands, with no comments, quotes or cells. */
 struct record_fields {
     const char *names[RECORD_MAX_FIELDS];
     size_t count;
+    size_t entry_count; /* the first ones, which are all but that of rank_by */
 };
 
 /* One selection serves all the files of a list. */
 struct selection *selection_create(const struct key_list *list);
 const struct record_fields *selection_fields(const struct selection *selection);
-/* Whether each line goes to selection_take_text as it stands, with no comments, quotes or cells.
- * That is so with a `pattern` and no `from`. */
-bool selection_takes_lines(const struct selection *selection);
-
 /* Takes a record that has no fields: a line of a text file, or a value of a JSON array. */
 bool selection_take_text(struct selection *selection, struct slice text, struct place place,
                          struct error *err);

@@ -3,8 +3,7 @@
 #include "base/number_map.h"
 #include "base/text.h"
 
-#include <stdarg.h>
-#include <stdio.h>
+#include <fnmatch.h>
 #include <string.h>
 #include <yaml.h>
 
@@ -18,17 +17,13 @@ void problems_add(struct problems *problems, struct place place, const struct er
     for (size_t i = 0; i < problems->count; i++)
         if (strcmp(problems->at[i].message, placed.message) == 0)
             return;
-    problems->at = grow(problems->at, problems->count, &problems->capacity, sizeof placed);
-    problems->at[problems->count++] = placed;
+    APPEND(problems->at, problems->count, problems->capacity, placed);
     problems->total++;
 }
 
 void problems_note(struct problems *problems, struct place place, const char *format, ...) {
     struct error problem = {.kind = ERROR_PLAN};
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(problem.message, sizeof problem.message, format, arguments);
-    va_end(arguments);
+    FORMAT_INTO(problem.message, format);
     problems_add(problems, place, &problem);
 }
 
@@ -61,8 +56,13 @@ struct builder {
 };
 
 static void push(struct nodes *nodes, const struct plan_node *node) {
-    nodes->at = grow(nodes->at, nodes->count, &nodes->capacity, sizeof(const struct plan_node *));
-    nodes->at[nodes->count++] = node;
+    APPEND(nodes->at, nodes->count, nodes->capacity, node);
+}
+
+static void note_at(const struct builder *builder, const struct plan_node *node,
+                    const char *problem) {
+    problems_note(builder->problems, (struct place){builder->file, node->line, node->column}, "%s",
+                  problem);
 }
 
 static struct place place_of(const struct builder *builder, yaml_mark_t mark) {
@@ -136,13 +136,9 @@ static bool is_tag(const yaml_char_t *tag, const char *name) {
 
 /* A field's type decides how its text is read, so only tags that do not change it are allowed. */
 static bool check_tag(const struct builder *builder, const yaml_char_t *tag) {
-    static const char *const harmless[] = {
-        "!",           YAML_STR_TAG,       YAML_INT_TAG, YAML_FLOAT_TAG, YAML_BOOL_TAG,
-        YAML_NULL_TAG, YAML_TIMESTAMP_TAG, YAML_SEQ_TAG, YAML_MAP_TAG,   "tag:yaml.org,2002:merge"};
-    bool is_harmless = tag == NULL;
-    for (size_t i = 0; i < LENGTH(harmless); i++)
-        is_harmless |= is_tag(tag, harmless[i]);
-    if (is_harmless)
+    static const char harmless[] =
+        "@(!|tag:yaml.org,2002:@(str|int|float|bool|null|timestamp|seq|map|merge))";
+    if (tag == NULL || fnmatch(harmless, (const char *)tag, FNM_EXTMATCH) == 0)
         return true;
     return refuse(
         builder,
@@ -172,16 +168,11 @@ static bool read_scalar(struct builder *builder, struct plan_node *node) {
     return weigh(builder, length / BYTES_A_WEIGHT);
 }
 
-static const struct plan_node *find_value(const struct plan_node *const *pairs, size_t count,
-                                          const char *key) {
-    for (size_t i = 0; i + 1 < count; i += 2)
-        if (strcmp(pairs[i]->text, key) == 0)
-            return pairs[i + 1];
-    return NULL;
-}
-
 const struct plan_node *node_get(const struct plan_node *map, const char *key) {
-    return map != NULL && map->kind == NODE_MAP ? find_value(map->children, map->count, key) : NULL;
+    for (size_t i = 0; map != NULL && map->kind == NODE_MAP && i + 1 < map->count; i += 2)
+        if (strcmp(map->children[i]->text, key) == 0)
+            return map->children[i + 1];
+    return NULL;
 }
 
 const char *node_key_name(const struct plan_node *key, struct arena *arena) {
@@ -212,9 +203,7 @@ static void merge(const struct builder *builder, struct map_builder *map,
         for (size_t i = 0; i < source->count; i += 2)
             add_new_pair(map, source->children[i], source->children[i + 1]);
     else
-        problems_note(builder->problems,
-                      (struct place){builder->file, source->line, source->column},
-                      "<< takes a map, or a list of maps");
+        note_at(builder, source, "<< takes a map, or a list of maps");
 }
 
 /* libyaml lets repeated keys pass, and does not know <<. */
@@ -222,12 +211,11 @@ static void resolve_map(const struct builder *builder, struct nodes *children) {
     struct map_builder map = {0};
     for (size_t i = 0; i + 1 < children->count; i += 2) {
         const struct plan_node *key = children->at[i];
-        const struct place place = {builder->file, key->line, key->column};
         if (key->kind == NODE_LIST || key->kind == NODE_MAP)
-            problems_note(builder->problems, place, "a value that begins with { or [ needs quotes");
+            note_at(builder, key, "a value that begins with { or [ needs quotes");
         else if (strcmp(key->text, "<<") != 0 && !add_new_pair(&map, key, children->at[i + 1]))
-            problems_note(builder->problems, place, "the key %s is repeated",
-                          node_key_name(key, builder->arena));
+            note_at(builder, key,
+                    show("the key %s is repeated", node_key_name(key, builder->arena)).text);
     }
     for (size_t i = 0; i + 1 < children->count; i += 2)
         if (children->at[i]->kind == NODE_SCALAR && strcmp(children->at[i]->text, "<<") == 0)
@@ -289,18 +277,15 @@ static const struct plan_node *read_node(struct builder *builder, size_t depth) 
         return read_alias(builder);
     const bool is_scalar = event->type == YAML_SCALAR_EVENT,
                is_map = event->type == YAML_MAPPING_START_EVENT;
-    const uint64_t anchor = anchor_hash(is_scalar ? event->data.scalar.anchor
-                                        : is_map  ? event->data.mapping_start.anchor
-                                                  : event->data.sequence_start.anchor);
+    /* Every kind of node begins with its anchor and its tag, so any member of the union has them.
+     */
+    const uint64_t anchor = anchor_hash(event->data.scalar.anchor);
     const struct place place = place_of(builder, event->start_mark);
     const size_t weight_before = builder->weight;
     struct plan_node *node = arena_allocate(builder->arena, 1, sizeof *node);
     *node = (struct plan_node){
         .kind = is_map ? NODE_MAP : NODE_LIST, .line = place.line, .column = place.column};
-    const yaml_char_t *tag = is_scalar ? event->data.scalar.tag
-                             : is_map  ? event->data.mapping_start.tag
-                                       : event->data.sequence_start.tag;
-    if (!check_tag(builder, tag) || !weigh(builder, 1) ||
+    if (!check_tag(builder, event->data.scalar.tag) || !weigh(builder, 1) ||
         !(is_scalar ? read_scalar(builder, node) : read_children(builder, node, depth)))
         return NULL;
     node->weight = (uint32_t)(builder->weight - weight_before);
@@ -328,9 +313,7 @@ static const struct plan_node *read_stream(struct builder *builder) {
         if (document->kind == NODE_NULL)
             continue;
         if (root != NULL) {
-            problems_note(builder->problems,
-                          (struct place){builder->file, document->line, document->column},
-                          "a second YAML document begins here; a file holds one plan");
+            note_at(builder, document, "a second YAML document begins here; a file holds one plan");
             break;
         }
         root = document;

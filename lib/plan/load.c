@@ -7,7 +7,6 @@
 
 #include <errno.h>
 #include <math.h>
-#include <stdio.h>
 
 enum { MAX_PLAN_SIZE = 8 << 20 };
 static const double DEFAULT_COVERAGE = 0.95;

@@ -6,6 +6,8 @@
 #include <math.h>
 #include <strings.h>
 
+static const char NAME_BYTES[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_";
+
 void unset_variable_error(const char *name, struct error *err) {
     error_set(err, ERROR_PLAN, "the environment variable %s is not set", name);
     error_hint(err, "set it, or give a default with ${%s:-VALUE}", name);
@@ -15,8 +17,7 @@ void unset_variable_error(const char *name, struct error *err) {
 static bool expand_one(const char **at, struct buffer *out, const char **unset, struct arena *arena,
                        struct error *err) {
     const char *start = *at + 2;
-    const size_t length =
-        strspn(start, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_");
+    const size_t length = strspn(start, NAME_BYTES);
     const char *after = start + length, *close = strchr(after, '}');
     const bool has_default = strncmp(after, ":-", 2) == 0;
     if (length == 0 || close == NULL || (close != after && !has_default)) {
@@ -62,14 +63,9 @@ bool expand_variables(const char **text, const char **unset, struct arena *arena
 }
 
 static bool store_flag(const char *text, bool *flag, struct error *err) {
-    static const char *const words[] = {"false", "true", "no", "yes", "off", "on"};
-    for (size_t i = 0; i < LENGTH(words); i++) {
-        if (strcasecmp(text, words[i]) == 0) {
-            *flag = i % 2 == 1;
-            return true;
-        }
-    }
-    return failure(err, ERROR_PLAN, "expected true or false, got %s",
+    *flag = slice_is_among(slice_of(text), "true yes on");
+    return *flag || slice_is_among(slice_of(text), "false no off") ||
+           failure(err, ERROR_PLAN, "expected true or false, got %s",
                    show_quoted(slice_of(text)).text);
 }
 
@@ -315,10 +311,8 @@ static void read_params(struct reader *reader, const struct plan_node *node,
     for (size_t i = 0; i < node->count; i += 2) {
         struct param *param = &params->at[params->count++];
         param->name = node->children[i]->text;
-        bool is_name = param->name[0] != '\0' && !isdigit((unsigned char)param->name[0]);
-        for (const char *at = param->name; *at != '\0'; at++)
-            is_name = is_name && (isalnum((unsigned char)*at) || *at == '_');
-        if (!is_name)
+        if (*param->name == '\0' || isdigit((unsigned char)*param->name) ||
+            param->name[strspn(param->name, NAME_BYTES)] != '\0')
             complain(reader, node->children[i],
                      "params: a name has letters, digits and _, and begins with no digit");
         read_setting(reader, node->children[i + 1], &param->value, "params");

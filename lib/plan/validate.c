@@ -54,21 +54,13 @@ static void check_column_map(const struct reader *reader, const struct plan_node
 /* What a share in refresh.ahead is taken of, if the plan has no ttl.base. */
 static const double NOMINAL_TTL = 3600;
 
-static void refuse_fields(const struct reader *reader, const struct plan_node *node) {
-    static const char *const of_tier[] = {"key",   "query",   "hot_keys", "cache",
-                                          "value", "missing", "copies",   "logical_expiry",
-                                          "watch", "split_by"};
-    static const char *const of_write[] = {"compare", "rebuild_lock", "recheck_delay"};
-    for (size_t i = 0; i < LENGTH(of_tier); i++)
-        if (node_get(node, of_tier[i]) != NULL)
-            complain(reader, node_get(node, of_tier[i]),
-                     "a tier with copy takes its keys and values as they are, so remove %s",
-                     of_tier[i]);
-    for (size_t i = 0; i < LENGTH(of_write); i++) {
-        const struct plan_node *field = node_get(node_get(node, "write"), of_write[i]);
-        if (field != NULL)
-            complain(reader, field, "write.%s does not apply to a tier with copy, so remove it",
-                     of_write[i]);
+/* Complains of each of `fields` that `node` has. Its name stands between `before` and `after`. */
+static void refuse_fields(const struct reader *reader, const struct plan_node *node,
+                          const char *fields, const char *before, const char *after) {
+    for (struct slice rest = slice_of(fields); rest.length > 0;) {
+        const char *name = arena_slice(&reader->plan->arena, slice_split(&rest, ' ')).data;
+        if (node_get(node, name) != NULL)
+            complain(reader, node_get(node, name), "%s%s%s", before, name, after);
     }
 }
 
@@ -108,7 +100,11 @@ static void keep_ttls(const struct reader *reader, struct tier *tier,
 static void check_copy(const struct reader *reader, struct tier *tier,
                        const struct plan_node *node) {
     struct arena *arena = &reader->plan->arena;
-    refuse_fields(reader, node);
+    refuse_fields(reader, node,
+                  "key query hot_keys cache value missing copies logical_expiry watch split_by",
+                  "a tier with copy takes its keys and values as they are, so remove ", "");
+    refuse_fields(reader, node_get(node, "write"), "compare rebuild_lock recheck_delay", "write.",
+                  " does not apply to a tier with copy, so remove it");
     check_source(reader, &tier->copy, node_get(node, "copy"));
     if (tier_keeps_ttls(tier))
         keep_ttls(reader, tier, node);
@@ -208,14 +204,10 @@ static void check_pattern(const struct reader *reader, const struct tier *tier,
 /* `node` is the tier's hot_keys. Also sets the defaults that depend on other fields. */
 static void check_hot_keys(const struct reader *reader, struct tier *tier,
                            const struct plan_node *node) {
-    static const char *const for_files[] = {"pattern", "from",        "columns", "rank_by",
-                                            "top",     "max_skipped", "encoding"};
     struct hot_keys *rule = &tier->hot_keys;
-    for (size_t i = 0; node_get(node, "query") != NULL && i < LENGTH(for_files); i++)
-        if (node_get(node, for_files[i]) != NULL)
-            complain(reader, node_get(node, for_files[i]),
-                     "hot_keys.%s is for a file; a query selects and orders its own rows",
-                     for_files[i]);
+    if (node_get(node, "query") != NULL)
+        refuse_fields(reader, node, "pattern from columns rank_by top max_skipped encoding",
+                      "hot_keys.", " is for a file; a query selects and orders its own rows");
     if (rule->file == NULL || tier->key.name_count == 0)
         return;
     const size_t known_problems = reader->problems->total;

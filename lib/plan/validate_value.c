@@ -13,18 +13,14 @@ static void check_key_characters(const struct reader *reader, const struct tier 
     if (tier->copies > 0 && strchr(refused, ':') != NULL)
         complain(reader, node_get(node, "copies"),
                  "copies adds a colon to each key, which %s refuses", framework);
-    for (size_t i = 0; i <= tier->key.use_count; i++) {
-        const struct slice literal = tier->key.literals[i];
-        for (size_t at = 0; at < literal.length; at++) {
-            if (strchr(refused, literal.data[at]) != NULL) {
-                complain(reader, node_get(node, "key"),
-                         "%s refuses keys with any of %s in them; write the key as the application "
-                         "does, and its namespace as cache.prefix",
-                         framework, refused);
-                return;
-            }
-        }
-    }
+    bool is_refused = false;
+    for (size_t i = 0; i <= tier->key.use_count; i++)
+        is_refused |= strcspn(tier->key.literals[i].data, refused) < tier->key.literals[i].length;
+    if (is_refused)
+        complain(reader, node_get(node, "key"),
+                 "%s refuses keys with any of %s in them; write the key as the application does, "
+                 "and its namespace as cache.prefix",
+                 framework, refused);
 }
 
 bool apply_key_form(const struct reader *reader, struct tier *tier, const struct plan_node *node) {

@@ -1,7 +1,5 @@
 #include "postgres/decode.h"
 
-#include <stdio.h>
-
 size_t decode_row(const PGresult *result, struct slice *cells, size_t room) {
     const int count = PQnfields(result);
     for (int i = 0; i < count && (size_t)i < room; i++) {

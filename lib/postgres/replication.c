@@ -519,8 +519,7 @@ static bool mend_gauge(struct replication *stream, struct error *err) {
     stream->gauge.look_at = clock_now() + (ok ? 0 : GAUGE_RETRY_SECONDS);
     if (!ok && err->kind != ERROR_OUTAGE && err->kind != ERROR_FAILED)
         return false;
-    *err = (struct error){0};
-    return true;
+    return recovered(err);
 }
 
 bool replication_mend(struct replication *stream, bool *has_gap, struct error *err) {

@@ -1,46 +1,6 @@
 #include "protocol/info.h"
 
 #include <math.h>
-#include <stdio.h>
-
-#define FIELD(name, member)                                                                        \
-    { name, offsetof(struct info, member), sizeof((struct info *)0)->member }
-
-static const struct info_field {
-    const char *name;
-    size_t offset, size;
-} words[] =
-    {
-        FIELD("run_id", run_id),
-        FIELD("role", role),
-        FIELD("maxmemory_policy", policy),
-        FIELD("redis_version", redis_version),
-        FIELD("valkey_version", valkey_version),
-},
-  figures[] = {
-      FIELD("cluster_enabled", cluster_enabled),
-      FIELD("server_time_usec", time_usec),
-      FIELD("keyspace_hits", hits),
-      FIELD("keyspace_misses", misses),
-      FIELD("total_commands_processed", commands),
-      FIELD("evicted_keys", evictions),
-      FIELD("used_memory", used_memory),
-      FIELD("mem_not_counted_for_evict", uncounted_memory),
-      FIELD("used_memory_dataset", data_memory),
-      FIELD("total_net_input_bytes", bytes_in),
-      FIELD("total_net_output_bytes", bytes_out),
-      FIELD("maxmemory", max_memory),
-      FIELD("connected_clients", clients),
-      FIELD("used_cpu_sys", cpu_system),
-      FIELD("used_cpu_user", cpu_user),
-      FIELD("used_cpu_sys_main_thread", main_cpu_system),
-      FIELD("used_cpu_user_main_thread", main_cpu_user),
-      FIELD("master_repl_offset", offset),
-};
-
-static double *figure_of(struct info *info, const struct info_field *field) {
-    return (double *)(void *)((char *)info + field->offset);
-}
 
 static double read_figure(struct slice text) {
     const struct shown copy = show("%.*s", (int)MIN(text.length, 64), text.data);
@@ -87,32 +47,50 @@ static void read_replica(struct info *info, struct slice list, double *slowest) 
             find_value(list, ',', '=', "ip"), (long long)port, &(struct address){0});
 }
 
+static double calls_of(struct slice text, const char *command) {
+    return fmax(info_attribute(info_value(text, show("cmdstat_%s", command).text), "calls"), 0);
+}
+
+static void copy_word(char *word, size_t size, struct slice value) {
+    snprintf(word, size, "%.*s", (int)value.length, value.data);
+}
+
 void info_parse(struct info *info, struct slice text) {
-    *info = (struct info){.length = text.length};
-    for (size_t i = 0; i < LENGTH(figures); i++)
-        *figure_of(info, &figures[i]) = NAN;
+    *info = (struct info){
+        .cluster_enabled = info_figure(text, "cluster_enabled"),
+        .time_usec = info_figure(text, "server_time_usec"),
+        .hits = info_figure(text, "keyspace_hits"),
+        .misses = info_figure(text, "keyspace_misses"),
+        .commands = info_figure(text, "total_commands_processed"),
+        .evictions = info_figure(text, "evicted_keys"),
+        .used_memory = info_figure(text, "used_memory"),
+        .uncounted_memory = info_figure(text, "mem_not_counted_for_evict"),
+        .data_memory = info_figure(text, "used_memory_dataset"),
+        .bytes_in = info_figure(text, "total_net_input_bytes"),
+        .bytes_out = info_figure(text, "total_net_output_bytes"),
+        .max_memory = info_figure(text, "maxmemory"),
+        .clients = info_figure(text, "connected_clients"),
+        .cpu_system = info_figure(text, "used_cpu_sys"),
+        .cpu_user = info_figure(text, "used_cpu_user"),
+        .main_cpu_system = info_figure(text, "used_cpu_sys_main_thread"),
+        .main_cpu_user = info_figure(text, "used_cpu_user_main_thread"),
+        .offset = info_figure(text, "master_repl_offset"),
+        .deletes = calls_of(text, "del") + calls_of(text, "unlink"),
+        .db_flushes = calls_of(text, "flushdb") + calls_of(text, "swapdb"),
+        .length = text.length,
+    };
+    info->flushes = info->db_flushes + calls_of(text, "flushall");
+    copy_word(info->run_id, sizeof info->run_id, info_value(text, "run_id"));
+    copy_word(info->role, sizeof info->role, info_value(text, "role"));
+    copy_word(info->policy, sizeof info->policy, info_value(text, "maxmemory_policy"));
+    copy_word(info->redis_version, sizeof info->redis_version, info_value(text, "redis_version"));
+    copy_word(info->valkey_version, sizeof info->valkey_version,
+              info_value(text, "valkey_version"));
     double slowest = INFINITY;
     while (text.length > 0) {
         struct slice value = slice_trim(slice_split(&text, '\n'));
-        const struct slice name = slice_split(&value, ':');
-        for (size_t i = 0; i < LENGTH(figures); i++)
-            if (slice_equal(name, slice_of(figures[i].name)))
-                *figure_of(info, &figures[i]) = read_figure(value);
-        for (size_t i = 0; i < LENGTH(words); i++)
-            if (slice_equal(name, slice_of(words[i].name)))
-                snprintf((char *)info + words[i].offset, words[i].size, "%.*s", (int)value.length,
-                         value.data);
-        if (slice_starts(name, LITERAL("slave")))
+        if (slice_starts(slice_split(&value, ':'), LITERAL("slave")))
             read_replica(info, value, &slowest);
-        if (slice_equal(name, LITERAL("cmdstat_del")) ||
-            slice_equal(name, LITERAL("cmdstat_unlink")))
-            info->deletes += fmax(info_attribute(value, "calls"), 0);
-        const bool is_of_one_db = slice_equal(name, LITERAL("cmdstat_flushdb")) ||
-                                  slice_equal(name, LITERAL("cmdstat_swapdb"));
-        if (is_of_one_db)
-            info->db_flushes += fmax(info_attribute(value, "calls"), 0);
-        if (is_of_one_db || slice_equal(name, LITERAL("cmdstat_flushall")))
-            info->flushes += fmax(info_attribute(value, "calls"), 0);
     }
     info->replica_lag = isnan(info->offset) ? (double)NAN : fmax(info->offset - slowest, 0);
 }

@@ -2,59 +2,36 @@
 
 #include "base/text.h"
 
-#include <strings.h>
+/* The last row stands for every other command. */
+static const struct monitor_command commands[] = {
+    {"get hget hgetall hmget getrange strlen getbit bitcount hkeys hvals hlen hexists hscan "
+     "hrandfield lrange lindex llen lpos smembers sismember smismember scard srandmember sscan "
+     "zrange zrevrange zrangebyscore zrevrangebyscore zrangebylex zrevrangebylex zscore zmscore "
+     "zrank zrevrank zcard zcount zscan xrange xrevrange json.get",
+     MONITOR_READ, 1, 1, 1, MONITOR_NOTHING},
+    {"mget sinter sunion sdiff pfcount", MONITOR_READ, 1, SIZE_MAX, 1, MONITOR_NOTHING},
+    {"getex", MONITOR_READ, 1, 1, 1, MONITOR_ALTER},
+    {"set setex psetex setnx getset append incr incrby hset hmset hsetnx hincrby lpush rpush sadd "
+     "zadd zincrby restore",
+     MONITOR_WRITE, 1, 1, 1, MONITOR_NOTHING},
+    {"mset msetnx", MONITOR_WRITE, 1, SIZE_MAX, 2, MONITOR_NOTHING},
+    {"rename", MONITOR_WRITE, 2, 2, 1, MONITOR_NOTHING},
+    {"getdel", MONITOR_DELETE, 1, 1, 1, MONITOR_NOTHING},
+    {"del unlink", MONITOR_DELETE, 1, SIZE_MAX, 1, MONITOR_NOTHING},
+    {"expire pexpire expireat pexpireat persist hdel lpop rpop ltrim srem zrem", MONITOR_ALTER, 1,
+     1, 1, MONITOR_NOTHING},
+    {"pttl", MONITOR_PTTL, 1, 1, 1, MONITOR_NOTHING},
+    {"ping", MONITOR_PING, 1, 1, 1, MONITOR_NOTHING},
+    {"client", MONITOR_NAME, 2, 2, 1, MONITOR_NOTHING},
+    {"flushall flushdb swapdb", MONITOR_FLUSH, 0, 0, 1, MONITOR_NOTHING},
+    {"", MONITOR_NOTHING, 1, 0, 1, MONITOR_NOTHING},
+};
 
-/* How many of a command's first arguments are keys that it reads. */
-static size_t monitor_keys_read_by(const char *command) {
-    static const char *const of_one[] = {"get",
-                                         "hget",
-                                         "hgetall",
-                                         "hmget",
-                                         "getex",
-                                         "getrange",
-                                         "strlen",
-                                         "getbit",
-                                         "bitcount",
-                                         "hkeys",
-                                         "hvals",
-                                         "hlen",
-                                         "hexists",
-                                         "hscan",
-                                         "hrandfield",
-                                         "lrange",
-                                         "lindex",
-                                         "llen",
-                                         "lpos",
-                                         "smembers",
-                                         "sismember",
-                                         "smismember",
-                                         "scard",
-                                         "srandmember",
-                                         "sscan",
-                                         "zrange",
-                                         "zrevrange",
-                                         "zrangebyscore",
-                                         "zrevrangebyscore",
-                                         "zrangebylex",
-                                         "zrevrangebylex",
-                                         "zscore",
-                                         "zmscore",
-                                         "zrank",
-                                         "zrevrank",
-                                         "zcard",
-                                         "zcount",
-                                         "zscan",
-                                         "xrange",
-                                         "xrevrange",
-                                         "json.get"};
-    static const char *const of_all[] = {"mget", "sinter", "sunion", "sdiff", "pfcount"};
-    for (size_t i = 0; i < LENGTH(of_one); i++)
-        if (strcasecmp(command, of_one[i]) == 0)
-            return 1;
-    for (size_t i = 0; i < LENGTH(of_all); i++)
-        if (strcasecmp(command, of_all[i]) == 0)
-            return SIZE_MAX;
-    return 0;
+static const struct monitor_command *command_named(struct slice name) {
+    const struct monitor_command *command = commands;
+    while (*command->names != '\0' && !slice_is_among(name, command->names))
+        command++;
+    return command;
 }
 
 static bool take_word(struct slice *rest, struct buffer *word) {
@@ -74,68 +51,14 @@ bool monitor_line_read(struct slice line, struct buffer *scratch,
     struct slice rest = slice_from(line, (size_t)(client_end - line.data) + 1);
     if (!take_word(&rest, scratch))
         return false;
-    for (size_t keys = monitor_keys_read_by(buffer_text(scratch));
-         keys > 0 && take_word(&rest, scratch); keys--)
+    const struct monitor_command *command = command_named(buffer_slice(scratch));
+    for (size_t i = 0;
+         command->action == MONITOR_READ && i < command->last && take_word(&rest, scratch); i++)
         on_read(context, (struct slice){buffer_text(scratch), scratch->length});
     return true;
 }
 
 enum { HEAD_LIMIT = 512, LONGEST_ESCAPE = 4 };
-
-#define ON_KEY(name, action)                                                                       \
-    { name, action, 1, 1, 1, MONITOR_NOTHING }
-static const struct monitor_command commands[] = {
-    ON_KEY("set", MONITOR_WRITE),
-    ON_KEY("setex", MONITOR_WRITE),
-    ON_KEY("psetex", MONITOR_WRITE),
-    ON_KEY("setnx", MONITOR_WRITE),
-    ON_KEY("getset", MONITOR_WRITE),
-    ON_KEY("append", MONITOR_WRITE),
-    ON_KEY("incr", MONITOR_WRITE),
-    ON_KEY("incrby", MONITOR_WRITE),
-    ON_KEY("hset", MONITOR_WRITE),
-    ON_KEY("hmset", MONITOR_WRITE),
-    ON_KEY("hsetnx", MONITOR_WRITE),
-    ON_KEY("hincrby", MONITOR_WRITE),
-    ON_KEY("lpush", MONITOR_WRITE),
-    ON_KEY("rpush", MONITOR_WRITE),
-    ON_KEY("sadd", MONITOR_WRITE),
-    ON_KEY("zadd", MONITOR_WRITE),
-    ON_KEY("zincrby", MONITOR_WRITE),
-    ON_KEY("restore", MONITOR_WRITE),
-    ON_KEY("getdel", MONITOR_DELETE),
-    ON_KEY("expire", MONITOR_ALTER),
-    ON_KEY("pexpire", MONITOR_ALTER),
-    ON_KEY("expireat", MONITOR_ALTER),
-    ON_KEY("pexpireat", MONITOR_ALTER),
-    ON_KEY("persist", MONITOR_ALTER),
-    ON_KEY("hdel", MONITOR_ALTER),
-    ON_KEY("lpop", MONITOR_ALTER),
-    ON_KEY("rpop", MONITOR_ALTER),
-    ON_KEY("ltrim", MONITOR_ALTER),
-    ON_KEY("srem", MONITOR_ALTER),
-    ON_KEY("zrem", MONITOR_ALTER),
-    ON_KEY("pttl", MONITOR_PTTL),
-    ON_KEY("ping", MONITOR_PING),
-    {"getex", MONITOR_READ, 1, 1, 1, MONITOR_ALTER},
-    {"mset", MONITOR_WRITE, 1, SIZE_MAX, 2, MONITOR_NOTHING},
-    {"msetnx", MONITOR_WRITE, 1, SIZE_MAX, 2, MONITOR_NOTHING},
-    {"rename", MONITOR_WRITE, 2, 2, 1, MONITOR_NOTHING},
-    {"del", MONITOR_DELETE, 1, SIZE_MAX, 1, MONITOR_NOTHING},
-    {"unlink", MONITOR_DELETE, 1, SIZE_MAX, 1, MONITOR_NOTHING},
-    {"client", MONITOR_NAME, 2, 2, 1, MONITOR_NOTHING},
-    {"flushall", MONITOR_FLUSH, 0, 0, 1, MONITOR_NOTHING},
-    {"flushdb", MONITOR_FLUSH, 0, 0, 1, MONITOR_NOTHING},
-    {"swapdb", MONITOR_FLUSH, 0, 0, 1, MONITOR_NOTHING},
-};
-
-static struct monitor_command command_named(const char *name) {
-    for (size_t i = 0; i < LENGTH(commands); i++)
-        if (strcasecmp(name, commands[i].name) == 0)
-            return commands[i];
-    return (struct monitor_command){
-        .action = MONITOR_READ, .first = 1, .last = monitor_keys_read_by(name), .step = 1};
-}
 
 static bool is_key(const struct monitor_command *command, size_t number) {
     return number >= command->first && number <= command->last &&
@@ -145,7 +68,7 @@ static bool is_key(const struct monitor_command *command, size_t number) {
 static void begin_word(struct monitor_stream *stream, size_t number) {
     stream->state = STREAM_WORD;
     stream->word_number = number;
-    stream->wants_word = number == 0 || is_key(&stream->command, number);
+    stream->wants_word = number == 0 || is_key(stream->command, number);
     stream->text.length = 0;
     buffer_add_char(&stream->text, '"');
 }
@@ -163,12 +86,12 @@ static void end_word(struct monitor_stream *stream) {
     const bool is_whole = stream->wants_word && text_unquote(&quoted, &stream->word) &&
                           stream->word.length <= MONITOR_KEY_LIMIT;
     if (stream->word_number == 0)
-        stream->command = command_named(buffer_text(&stream->word));
-    if (is_whole && is_key(&stream->command, stream->word_number)) {
-        tell(stream, stream->command.action);
-        tell(stream, stream->command.then);
+        stream->command = command_named(buffer_slice(&stream->word));
+    if (is_whole && is_key(stream->command, stream->word_number)) {
+        tell(stream, stream->command->action);
+        tell(stream, stream->command->then);
     }
-    stream->state = stream->word_number < stream->command.last ? STREAM_GAP : STREAM_REST;
+    stream->state = stream->word_number < stream->command->last ? STREAM_GAP : STREAM_REST;
 }
 
 /* +1700000000.123456 [0 127.0.0.1:50000] " */
@@ -183,8 +106,7 @@ static void end_head(struct monitor_stream *stream) {
     const struct slice client =
         at < end ? (struct slice){at + 1, (size_t)(end - at) - 1} : LITERAL("");
     if (!slice_equal(client, LITERAL("lua"))) {
-        stream->client.length = 0;
-        buffer_add(&stream->client, client);
+        buffer_set(&stream->client, client);
     }
     stream->event.client = buffer_slice(&stream->client);
     begin_word(stream, 0);

@@ -41,11 +41,11 @@ struct monitor_stream {
     struct monitor_event event; /* of the line that is being read */
     enum { STREAM_HEAD, STREAM_WORD, STREAM_ESCAPE, STREAM_GAP, STREAM_REST } state;
     struct monitor_command {
-        const char *name;
+        const char *names;
         enum monitor_action action;
         size_t first, last, step; /* which of its arguments are keys, from 1 */
         enum monitor_action then; /* what it does to each of them besides */
-    } command;
+    } const *command;
     size_t word_number;
     bool wants_word;
     struct buffer text, word, client;

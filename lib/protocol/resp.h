@@ -27,9 +27,17 @@ static inline void resp_add(struct buffer *out, struct slice word) {
 }
 
 void resp_add_number(struct buffer *out, uint64_t number);
+/* A command, as in WORDS(LITERAL("GET"), key). */
+struct words {
+    const struct slice *at;
+    size_t count;
+};
+#define WORDS(...)                                                                                 \
+    ((struct words){(const struct slice[]){__VA_ARGS__},                                           \
+                    sizeof((const struct slice[]){__VA_ARGS__}) / sizeof(struct slice)})
+
 void resp_add_command(struct buffer *out, const struct slice *words, size_t count);
 
-/* A whole command: RESP(&out, LITERAL("GET"), key). */
 #define RESP(out, ...)                                                                             \
     resp_add_command((out), (const struct slice[]){__VA_ARGS__},                                   \
                      sizeof((const struct slice[]){__VA_ARGS__}) / sizeof(struct slice))

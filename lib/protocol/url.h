@@ -14,7 +14,6 @@ struct redis_url {
     bool tls;
     struct slice user, password; /* data is NULL when absent */
     bool lone_userinfo;          /* redis://word@host: `password` could be a user's name */
-    bool names_database;
     uint64_t database;
 };
 

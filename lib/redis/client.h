@@ -77,7 +77,7 @@ bool node_login(const struct redis_node *node, struct link *link, double until, 
 /* Opens the node's pipeline, and notices a restart. */
 bool node_connect(struct redis_node *node, struct info *info, struct error *err);
 /* One command on the node's side link. An error reply is returned like any other. */
-reply *node_ask(struct redis_node *node, struct slice command, double seconds, struct error *err);
+reply *node_ask(struct redis_node *node, struct words command, double seconds, struct error *err);
 /* Puts the server's name before a message about it. Returns false. */
 bool node_failure(const struct redis_node *node, struct error *err);
 

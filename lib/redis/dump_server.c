@@ -4,9 +4,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <math.h>
 #include <signal.h>
-#include <stdio.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 #include <sys/wait.h>
@@ -31,10 +31,8 @@ static bool read_format(const char *path, char format[static HEADER_BYTES + 1], 
         error_set(err, ERROR_PLAN, "%s is not a plain file", path);
         return failure_hint(err, "save the dump to a file, and name that");
     }
-    const size_t name = strncmp(format, "REDIS", 5) == 0    ? 5
-                        : strncmp(format, "VALKEY", 6) == 0 ? 6
-                                                            : 0;
-    if (has_header && name > 0 && strspn(format + name, "0123456789") == HEADER_BYTES - name)
+    if (has_header && fnmatch("@(REDIS|VALKEY)+([0-9])", format, FNM_EXTMATCH) == 0 &&
+        strlen(format) == HEADER_BYTES)
         return true;
     error_set(err, ERROR_PLAN,
               "%s is not a Redis dump: it does not begin with REDIS or VALKEY and a version", path);

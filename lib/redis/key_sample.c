@@ -9,15 +9,12 @@ void key_sample_offer(struct key_sample *key_sample, struct slice key, double fi
     size_t slot = key_sample->count;
     key_sample->seen++;
     if (key_sample->count < KEY_SAMPLE_SIZE) {
-        key_sample->keys =
-            grow(key_sample->keys, slot, &key_sample->capacity, sizeof *key_sample->keys);
-        key_sample->keys[key_sample->count++] = (struct sampled_key){0};
+        APPEND(key_sample->keys, key_sample->count, key_sample->capacity, (struct sampled_key){0});
     } else if ((slot = (size_t)(random_share(random) * (double)key_sample->seen)) >=
                KEY_SAMPLE_SIZE) {
         return;
     }
-    key_sample->keys[slot].name.length = 0;
-    buffer_add(&key_sample->keys[slot].name, key);
+    buffer_set(&key_sample->keys[slot].name, key);
     key_sample->keys[slot].figure = figure;
 }
 
@@ -56,9 +53,8 @@ void weighted_offer(struct weighted_sample *sample, struct slice key, double wei
     struct key_sample *kept = &sample->kept;
     if (!is_drawn(sample, key, weight))
         return;
-    kept->keys = grow(kept->keys, kept->count, &kept->capacity, sizeof *kept->keys);
-    kept->keys[kept->count] = (struct sampled_key){.figure = weight};
-    buffer_add(&kept->keys[kept->count++].name, key);
+    APPEND(kept->keys, kept->count, kept->capacity, (struct sampled_key){.figure = weight});
+    buffer_add(&kept->keys[kept->count - 1].name, key);
     while (kept->count > KEY_SAMPLE_SIZE)
         raise_threshold(sample);
 }

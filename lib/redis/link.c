@@ -56,7 +56,8 @@ void tls_context_free(SSL_CTX *context) {
     SSL_CTX_free(context);
 }
 
-SSL *tls_session_create(SSL_CTX *context, int socket, const char *name) {
+/* A session that accepts only a certificate for `name`, a host name or an IP address. */
+static SSL *tls_session_create(SSL_CTX *context, int socket, const char *name) {
     SSL *session = must(SSL_new(context));
     SSL_set_fd(session, socket);
     if (X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(session), name) != 1) {
@@ -257,8 +258,11 @@ bool link_next(struct link *link, reply **answer, struct error *err) {
     return failure_hint(err, "check the port; a server with TLS takes rediss://");
 }
 
-reply *link_call(struct link *link, struct slice command, struct loop *loop, double until,
+reply *link_call(struct link *link, struct words words, struct loop *loop, double until,
                  struct error *err) {
+    SCOPED(buffer) bytes = {0};
+    resp_add_command(&bytes, words.at, words.count);
+    struct slice command = buffer_slice(&bytes);
     reply *answer = NULL;
     while (answer == NULL) {
         size_t count = 0;

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/loop.h"
+#include "protocol/resp.h"
 #include "protocol/url.h"
 #include "redis/reply.h"
 
@@ -14,9 +15,8 @@ struct tls_settings {
 
 /* Returns NULL, with ERROR_FAILED, if a file cannot be used. */
 struct ssl_ctx_st *tls_context_create(const struct tls_settings *settings, struct error *err);
+
 void tls_context_free(struct ssl_ctx_st *context);
-/* A session that accepts only a certificate for `name`, a host name or an IP address. */
-struct ssl_st *tls_session_create(struct ssl_ctx_st *context, int socket, const char *name);
 
 enum { LINK_READ_SIZE = 16384 }; /* a whole TLS record; more would slow hiredis's parser */
 
@@ -48,5 +48,5 @@ bool link_receive(struct link *link, char bytes[static LINK_READ_SIZE], size_t *
 bool link_next(struct link *link, reply **answer, struct error *err);
 
 /* Sends one command and waits for its reply, which may be an error. */
-reply *link_call(struct link *link, struct slice command, struct loop *loop, double until,
+reply *link_call(struct link *link, struct words words, struct loop *loop, double until,
                  struct error *err);

@@ -23,11 +23,10 @@ bool node_failure(const struct redis_node *node, struct error *err) {
     return false;
 }
 
-/* Sends and frees `command`. Fails for the errors that no caller can live with. */
-static reply *call_at_login(struct redis *redis, struct link *link, struct buffer *command,
+/* Fails for the errors that no caller can live with. */
+static reply *call_at_login(struct redis *redis, struct link *link, struct words command,
                             double until, struct error *err) {
-    reply *answer = link_call(link, buffer_slice(command), redis->loop, until, err);
-    buffer_free(command);
+    reply *answer = link_call(link, command, redis->loop, until, err);
     redis->answered |= answer != NULL;
     if (reply_is_transient(answer)) {
         error_set(err, ERROR_OUTAGE, "%s", reply_text(answer).data);
@@ -44,23 +43,21 @@ static reply *call_at_login(struct redis *redis, struct link *link, struct buffe
 
 static bool authenticate(struct redis *redis, struct link *link, struct credentials credentials,
                          double until, struct error *err) {
-    struct buffer command = {0};
-    if (credentials.user.data != NULL)
-        RESP(&command, LITERAL("AUTH"), credentials.user, credentials.password);
-    else if (credentials.password.data != NULL)
-        RESP(&command, LITERAL("AUTH"), credentials.password);
-    else
+    if (credentials.user.data == NULL && credentials.password.data == NULL)
         return true;
-    reply *answer = call_at_login(redis, link, &command, until, err);
-    const bool ok = answer != NULL && !reply_is_error(answer);
+    SCOPED_REPLY *answer =
+        call_at_login(redis, link,
+                      credentials.user.data != NULL
+                          ? WORDS(LITERAL("AUTH"), credentials.user, credentials.password)
+                          : WORDS(LITERAL("AUTH"), credentials.password),
+                      until, err);
+    if (!reply_is_error(answer))
+        return answer != NULL;
     /* The reply is not quoted: "unknown command" would repeat the password. */
-    if (reply_is_error(answer))
-        error_set(err, ERROR_FAILED,
-                  strstr(reply_text(answer).data, "without any password") != NULL
-                      ? "a password was given, but the server has none"
-                      : "authentication failed: wrong user or password (WRONGPASS)");
-    reply_free(answer);
-    return ok;
+    return failure(err, ERROR_FAILED,
+                   strstr(reply_text(answer).data, "without any password") != NULL
+                       ? "a password was given, but the server has none"
+                       : "authentication failed: wrong user or password (WRONGPASS)");
 }
 
 bool link_login(struct redis *redis, struct link *link, const struct address *address,
@@ -87,60 +84,52 @@ bool node_login(const struct redis_node *node, struct link *link, double until, 
     return link_login(node->redis, link, &node->address, credentials, until, err);
 }
 
-/* Sends the words of `line`. An error reply is a failure only if the command is `required`. */
-static bool send_setup_command(struct redis *redis, struct link *link, const char *line,
-                               bool required, struct info *info, double until, struct error *err) {
-    struct slice words[3], rest = slice_of(line);
-    size_t count = 0;
-    while (rest.length > 0 && count < LENGTH(words))
-        words[count++] = slice_split(&rest, ' ');
-    struct buffer command = {0};
-    resp_add_command(&command, words, count);
-    reply *answer = call_at_login(redis, link, &command, until, err);
-    bool ok = answer != NULL &&
-              (!required || !reply_is_error(answer) ||
-               failure(err, ERROR_FAILED, "%s failed: %s", line, reply_text(answer).data));
-    if (ok && info != NULL) {
-        redis->has_info = !reply_is_error(answer);
-        info_parse(info, reply_text(answer));
-        if (strstr(reply_text(answer).data, "_mode:sentinel") != NULL) {
-            error_set(err, ERROR_FAILED, "it is a sentinel, and holds no keys");
-            ok = failure_hint(err, "name it in the plan's redis.sentinel.nodes");
-        }
-    }
-    reply_free(answer);
-    return ok;
+/* An error reply is no failure. */
+static bool tell(struct redis *redis, struct link *link, struct words command, double until,
+                 struct error *err) {
+    SCOPED_REPLY *answer = call_at_login(redis, link, command, until, err);
+    return answer != NULL;
 }
 
 /* Without INFO, the only way to tell a cluster is to ask it for its slots. */
-static bool detect_cluster(struct redis *redis, struct link *link, struct info *info, double until,
-                           struct error *err) {
+static bool identify(struct redis *redis, struct link *link, struct info *info, double until,
+                     struct error *err) {
+    SCOPED_REPLY *answer = call_at_login(redis, link, WORDS(LITERAL("INFO")), until, err);
+    if (answer == NULL)
+        return false;
+    redis->has_info = !reply_is_error(answer);
+    info_parse(info, reply_text(answer));
+    if (strstr(reply_text(answer).data, "_mode:sentinel") != NULL) {
+        error_set(err, ERROR_FAILED, "it is a sentinel, and holds no keys");
+        return failure_hint(err, "name it in the plan's redis.sentinel.nodes");
+    }
     if (!isnan(info->cluster_enabled) || redis->owners != NULL ||
         redis->settings->sentinel.master != NULL)
         return true;
-    struct buffer command = {0};
-    RESP(&command, LITERAL("CLUSTER"), LITERAL("SLOTS"));
-    reply *slots = call_at_login(redis, link, &command, until, err);
-    const bool answered = slots != NULL;
+    SCOPED_REPLY *slots =
+        call_at_login(redis, link, WORDS(LITERAL("CLUSTER"), LITERAL("SLOTS")), until, err);
     info->cluster_enabled = reply_count(slots) > 0;
-    reply_free(slots);
-    return answered;
+    return slots != NULL;
 }
 
 static bool set_up_connection(struct redis *redis, struct link *link, struct info *info,
                               double until, struct error *err) {
     const struct redis_settings *settings = redis->settings;
-    if (settings->url.database != 0 &&
-        !send_setup_command(redis, link, show("SELECT %u", (unsigned)settings->url.database).text,
-                            true, NULL, until, err))
-        return false;
+    if (settings->url.database != 0) {
+        const struct shown number = show("%u", (unsigned)settings->url.database);
+        SCOPED_REPLY *answer =
+            call_at_login(redis, link, WORDS(LITERAL("SELECT"), slice_of(number.text)), until, err);
+        if (answer == NULL || reply_is_error(answer))
+            return answer != NULL && failure(err, ERROR_FAILED, "SELECT %s failed: %s", number.text,
+                                             reply_text(answer).data);
+    }
     if (settings->proxy)
-        return send_setup_command(redis, link, "PING", false, NULL, until, err);
+        return tell(redis, link, WORDS(LITERAL("PING")), until, err);
     /* Never CLIENT NO-TOUCH, though it would keep our writes from making keys look hot: a client
      * that has it crashes Redis 8.0.2 by writing to a slot that is being migrated. */
-    if (send_setup_command(redis, link, "CLIENT SETNAME preheat", false, NULL, until, err) &&
-        send_setup_command(redis, link, "INFO", false, info, until, err) &&
-        detect_cluster(redis, link, info, until, err))
+    if (tell(redis, link, WORDS(LITERAL("CLIENT"), LITERAL("SETNAME"), LITERAL("preheat")), until,
+             err) &&
+        identify(redis, link, info, until, err))
         return true;
     if (err->kind == ERROR_OUTAGE && !redis->answered && clock_now() < until)
         error_hint(err, "a server with TLS takes rediss://, and a proxy needs redis.proxy: true");
@@ -172,7 +161,7 @@ bool node_connect(struct redis_node *node, struct info *info, struct error *err)
     return true;
 }
 
-reply *node_ask(struct redis_node *node, struct slice command, double seconds, struct error *err) {
+reply *node_ask(struct redis_node *node, struct words command, double seconds, struct error *err) {
     const double until = clock_now() + seconds;
     struct link link = node->side; /* borrowed, since a reconnect may run during the wait */
     node->side = (struct link){0};

@@ -112,9 +112,7 @@ static void fire_feed(void *owner, short events) {
 
 void monitor_probe(struct monitor *monitor, struct slice key, uint32_t tag) {
     RESP(&monitor->unsent, LITERAL("PTTL"), key);
-    monitor->tags =
-        grow(monitor->tags, monitor->asked, &monitor->tag_capacity, sizeof *monitor->tags);
-    monitor->tags[monitor->asked++] = tag;
+    APPEND(monitor->tags, monitor->asked, monitor->tag_capacity, tag);
 }
 
 static double arm_prober(void *owner, struct pollfd *request) {
@@ -159,17 +157,13 @@ static bool denied(const char *command, struct slice answer, struct error *err) 
     return failure(err, ERROR_FAILED, "it denies %s: %s", command, show_quoted(answer).text);
 }
 
-/* Sends a command of one or two words on the prober. */
-static reply *ask(struct monitor *monitor, const char *name, const char *argument, double until,
-                  struct error *err) {
-    SCOPED(buffer) command = {0};
-    const struct slice words[] = {slice_of(name), slice_of(argument != NULL ? argument : "")};
-    resp_add_command(&command, words, argument != NULL ? 2 : 1);
+/* Sends a command on the prober. */
+static reply *ask(struct monitor *monitor, struct words command, double until, struct error *err) {
     struct link link = monitor->prober; /* borrowed, since the monitor may stop during the wait */
     monitor->prober = (struct link){0};
     reply *answer = NULL;
     if (link_is_open(&link))
-        answer = link_call(&link, buffer_slice(&command), monitor->node->redis->loop, until, err);
+        answer = link_call(&link, command, monitor->node->redis->loop, until, err);
     else
         error_set(err, ERROR_OUTAGE, "MONITOR ended as soon as it began");
     monitor->prober = link;
@@ -178,14 +172,15 @@ static reply *ask(struct monitor *monitor, const char *name, const char *argumen
 
 static bool require(struct monitor *monitor, const char *name, const char *argument, double until,
                     struct error *err) {
-    reply *answer = ask(monitor, name, argument, until, err);
-    bool ok = answer != NULL;
+    SCOPED_REPLY *answer =
+        ask(monitor,
+            argument != NULL ? WORDS(slice_of(name), slice_of(argument)) : WORDS(slice_of(name)),
+            until, err);
     if (reply_is_transient(answer))
-        ok = failure(err, ERROR_OUTAGE, "%s", reply_text(answer).data);
-    else if (reply_is_error(answer) && !reply_is_redirect(answer))
-        ok = denied(name, reply_text(answer), err);
-    reply_free(answer);
-    return ok;
+        return failure(err, ERROR_OUTAGE, "%s", reply_text(answer).data);
+    if (reply_is_error(answer) && !reply_is_redirect(answer))
+        return denied(name, reply_text(answer), err);
+    return answer != NULL;
 }
 
 static bool open_feed(struct monitor *monitor, double until, struct error *err) {
@@ -209,9 +204,7 @@ static bool open_feed(struct monitor *monitor, double until, struct error *err) 
 
 /* Each line is like "id=7 addr=10.0.0.5:50000 laddr=10.0.0.1:6379 fd=8 name=preheat age=2". */
 static bool find_own_clients(struct monitor *monitor, double until, struct error *err) {
-    reply *answer = ask(monitor, "CLIENT", "LIST", until, err);
-    if (answer == NULL)
-        return false;
+    SCOPED_REPLY *answer = ask(monitor, WORDS(LITERAL("CLIENT"), LITERAL("LIST")), until, err);
     monitor->knows_clients = !reply_is_error(answer);
     for (struct slice rest = reply_text(answer); monitor->knows_clients && rest.length > 0;) {
         struct slice address = LITERAL("");
@@ -223,8 +216,7 @@ static bool find_own_clients(struct monitor *monitor, double until, struct error
                 note_own_client(monitor, address);
         }
     }
-    reply_free(answer);
-    return true;
+    return answer != NULL;
 }
 
 /* Clients are listed once the stream has begun, since it shows those that connect later. */

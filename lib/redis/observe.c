@@ -63,27 +63,25 @@ bool own_reads_announce(struct redis *redis, struct error *err) {
     RESP(redis_command(redis), LITERAL("SET"), KEY,
          decimal(random_entropy() % UINT32_MAX + 1, (char[DIGITS_MAX]){0}), LITERAL("XX"),
          LITERAL("KEEPTTL"));
-    return redis_send(redis, &(struct request){.key = KEY, .expected_error = ""}, err) &&
-           redis_drain(redis, err);
+    redis_push(redis, &(struct request){.key = KEY, .expected_error = ""});
+    return redis_drain(redis, err);
 }
 
 bool own_reads_watch(struct redis *redis, double seconds, long long *number, struct error *err) {
     RESP(redis_command(redis), LITERAL("EVAL"), LITERAL(WATCH_SCRIPT), LITERAL("1"), KEY,
          decimal((uint64_t)(seconds * 1000) + MARGIN_MS, (char[DIGITS_MAX]){0}));
-    reply *answer = redis_call(redis, (struct request){.key = KEY, .expected_error = ""}, err);
-    const bool ok = answer != NULL;
+    SCOPED_REPLY *answer =
+        redis_call(redis, (struct request){.key = KEY, .expected_error = ""}, err);
     *number = reply_number(answer);
-    reply_free(answer);
-    return ok;
+    return answer != NULL;
 }
 
 static const double PEEK_SECONDS = 1, SKIP_SECONDS = 30;
-#define INFO_ALL LITERAL("*2\r\n$4\r\nINFO\r\n$3\r\nall\r\n")
 
 /* An unreachable node gives a NULL answer and no failure: the pipeline deals with outages. */
-static bool ask_if_reachable(struct redis_node *node, struct slice command, double seconds,
+static bool ask_if_reachable(struct redis_node *node, const char *command, double seconds,
                              reply **answer, struct error *err) {
-    *answer = node_ask(node, command, seconds, err);
+    *answer = node_ask(node, WORDS(slice_of(command)), seconds, err);
     const struct redis *redis = node->redis;
     return *answer != NULL || err->kind == ERROR_OUTAGE ||
            (err->kind == ERROR_FAILED && !node->is_primary && redis->failure.kind == ERROR_NONE);
@@ -112,12 +110,10 @@ double redis_evictions(const struct redis *redis) {
 }
 
 bool node_peek(struct redis_node *node, struct info *info, struct error *err) {
-    reply *answer = NULL;
+    SCOPED_REPLY *answer = NULL;
     const bool ok =
-        !node->redis->has_info ||
-        ask_if_reachable(node, LITERAL("*1\r\n$4\r\nINFO\r\n"), PEEK_SECONDS, &answer, err);
+        !node->redis->has_info || ask_if_reachable(node, "INFO", PEEK_SECONDS, &answer, err);
     read_info(node, answer, info);
-    reply_free(answer);
     return ok;
 }
 
@@ -129,12 +125,11 @@ bool redis_ping(struct redis *redis, double *slowest, struct error *err) {
         /* The first exchange on a new link includes connecting, so it is done twice. */
         for (int rounds = link_is_open(&node->side) ? 1 : 2; rounds > 0; rounds--) {
             const double started = clock_now(), timeout = redis->settings->timeout;
-            reply *answer;
-            if (!ask_if_reachable(node, LITERAL("*1\r\n$4\r\nPING\r\n"), timeout, &answer, err))
+            SCOPED_REPLY *answer = NULL;
+            if (!ask_if_reachable(node, "PING", timeout, &answer, err))
                 return false;
             seconds = answer != NULL ? clock_now() - started : timeout;
             rounds = answer != NULL ? rounds : 0;
-            reply_free(answer);
         }
         *slowest = fmax(*slowest, seconds);
     }
@@ -174,7 +169,7 @@ static bool observe_primaries(struct redis *redis, struct round *round, struct e
         add_node(observation, node);
         if (!redis->has_info)
             continue;
-        buffer_add(redis_command(redis), INFO_ALL);
+        RESP(redis_command(redis), LITERAL("INFO"), LITERAL("all"));
         redis_push(redis, &(struct request){.node = node,
                                             .handler = on_info,
                                             .context = round,

@@ -51,8 +51,7 @@ static struct queued *find_oversize(const struct queue *queue, struct slice *key
             *key = (struct slice){key_at, entry->request.key.length};
         }
         offset += entry->size;
-        if (entry->request.key.length > 0)
-            key_at += entry->request.key.length;
+        key_at += entry->request.key.length;
     }
     return largest;
 }
@@ -276,9 +275,7 @@ struct redis_node *node_for(struct redis *redis, const struct address *address) 
                                 .evictions = NAN,
                                 .silent_from = NAN,
                                 .watcher = {.arm = arm, .fire = fire, .owner = node}};
-    redis->nodes =
-        grow(redis->nodes, redis->node_count, &redis->node_capacity, sizeof(struct redis_node *));
-    redis->nodes[redis->node_count++] = node;
+    APPEND(redis->nodes, redis->node_count, redis->node_capacity, node);
     loop_watch(redis->loop, &node->watcher);
     return node;
 }

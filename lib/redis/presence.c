@@ -3,16 +3,20 @@
 #include "protocol/resp.h"
 #include "redis/client.h"
 
+/* By default Redis samples five members, and so misses the one large field of a row. Asking for all
+ * would stall it on a large collection. */
+enum { SIZE_SAMPLES = 256 };
+
 struct probe {
     struct redis *redis;
+    uint64_t samples;
     uint32_t *sizes;
 };
 
 static void on_usage(void *context, uint64_t index, struct slice key, const reply *answer) {
     (void)key;
     const struct probe *probe = context;
-    probe->sizes[index] =
-        reply_is_number(answer) ? (uint32_t)MIN(reply_number(answer), INT32_MAX) : 0;
+    probe->sizes[index] = (uint32_t)MIN(reply_number(answer), INT32_MAX);
     probe->redis->denies_memory |= reply_is_error(answer);
 }
 
@@ -23,10 +27,13 @@ static void on_ttl(void *context, uint64_t index, struct slice key, const reply 
     redis_note_read(probe->redis, probe->sizes[index] > 0);
 }
 
-/* By default Redis samples five members, and so misses the one large field of a row. Asking for all
- * would stall it on a large collection. */
+static void add_question(struct buffer *out, struct slice key, uint64_t samples) {
+    RESP(out, LITERAL("MEMORY"), LITERAL("USAGE"), key, LITERAL("SAMPLES"),
+         decimal(samples, (char[DIGITS_MAX]){0}));
+}
+
 void redis_add_size_question(struct buffer *out, struct slice key) {
-    RESP(out, LITERAL("MEMORY"), LITERAL("USAGE"), key, LITERAL("SAMPLES"), LITERAL("256"));
+    add_question(out, key, SIZE_SAMPLES);
 }
 
 static bool ask(struct probe *probe, const struct slice *keys, size_t from, size_t to,
@@ -35,7 +42,7 @@ static bool ask(struct probe *probe, const struct slice *keys, size_t from, size
     const bool silently = !redis->denies_memory && !redis->settings->proxy;
     for (size_t i = from; i < to; i++) {
         if (silently)
-            redis_add_size_question(redis_command(redis), keys[i]);
+            add_question(redis_command(redis), keys[i], probe->samples);
         else
             RESP(redis_command(redis), LITERAL("PTTL"), keys[i]);
         const struct request request = {.key = keys[i],
@@ -50,18 +57,23 @@ static bool ask(struct probe *probe, const struct slice *keys, size_t from, size
            (!silently || !redis->denies_memory || ask(probe, keys, from, to, err));
 }
 
+/* One key first, so that a denial costs the server's logs one entry and not a thousand. */
+static bool ask_all(struct probe *probe, const struct slice *keys, size_t count,
+                    struct error *err) {
+    return ask(probe, keys, 0, MIN(count, 1), err) && ask(probe, keys, 1, count, err);
+}
+
 bool redis_find_sizes(struct redis *redis, const struct slice *keys, size_t count, uint32_t *sizes,
                       struct error *err) {
-    struct probe probe = {.redis = redis};
+    struct probe probe = {redis, .samples = SIZE_SAMPLES};
     probe.sizes = sizes;
-    /* One key first, so that a denial costs the server's logs one entry and not a thousand. */
-    return ask(&probe, keys, 0, MIN(count, 1), err) && ask(&probe, keys, 1, count, err);
+    return ask_all(&probe, keys, count, err);
 }
 
 bool redis_find_present(struct redis *redis, const struct slice *keys, size_t count, bool *present,
                         struct error *err) {
     uint32_t *sizes = allocate(count, sizeof *sizes);
-    const bool ok = redis_find_sizes(redis, keys, count, sizes, err);
+    const bool ok = ask_all(&(struct probe){redis, 1, sizes}, keys, count, err);
     for (size_t i = 0; i < count; i++)
         present[i] = sizes[i] > 0;
     free(sizes);

@@ -44,18 +44,14 @@ struct subscriber *subscriber_open(struct redis *redis, struct slice channel,
     struct subscriber *subscriber = allocate(1, sizeof *subscriber);
     *subscriber = (struct subscriber){redis, on_message, context,
                                       .watcher = {.arm = arm, .fire = fire, .owner = subscriber}};
-    SCOPED(buffer) command = {0};
-    RESP(&command, LITERAL("SUBSCRIBE"), channel);
-    reply *answer =
-        node_login(redis_owner(redis, channel), &subscriber->link, until, err)
-            ? link_call(&subscriber->link, buffer_slice(&command), redis->loop, until, err)
-            : NULL;
-    const bool ok = answer != NULL &&
-                    (!reply_is_error(answer) ||
-                     failure(err, ERROR_FAILED, "SUBSCRIBE failed: %s", reply_text(answer).data));
-    reply_free(answer);
+    SCOPED_REPLY *answer = node_login(redis_owner(redis, channel), &subscriber->link, until, err)
+                               ? link_call(&subscriber->link, WORDS(LITERAL("SUBSCRIBE"), channel),
+                                           redis->loop, until, err)
+                               : NULL;
     loop_watch(redis->loop, &subscriber->watcher);
-    if (ok)
+    if (reply_is_error(answer))
+        error_set(err, ERROR_FAILED, "SUBSCRIBE failed: %s", reply_text(answer).data);
+    else if (answer != NULL)
         return subscriber;
     subscriber_close(subscriber);
     return NULL;

@@ -15,52 +15,41 @@ struct opinion {
     bool undecided;  /* a failover has begun, and has no winner yet */
 };
 
-static reply *ask_sentinel_about(struct redis *redis, struct link *link, const char *question,
-                                 double until, struct error *err) {
-    SCOPED(buffer) command = {0};
-    RESP(&command, LITERAL("SENTINEL"), slice_of(question),
-         slice_of(redis->settings->sentinel.master));
-    reply *answer = link_call(link, buffer_slice(&command), redis->loop, until, err);
-    return answer;
-}
-
 static struct address address_in(const reply *host, const reply *port,
                                  const struct address *sentinel) {
     return address_announced(reply_text(host), strtol(reply_text(port).data, NULL, 10), sentinel);
 }
 
-static bool consult(struct redis *redis, const struct address *sentinel, double seconds,
-                    struct opinion *opinion, struct error *err) {
+static bool consult(struct redis *redis, const struct address *sentinel, struct link *link,
+                    double until, struct opinion *opinion, struct error *err) {
     const struct sentinel_settings *settings = &redis->settings->sentinel;
-    const double until = clock_now() + seconds;
-    struct link link = {0};
-    reply *state = NULL, *address = NULL;
-    bool ok =
-        link_login(redis, &link, sentinel, (struct credentials){settings->user, settings->password},
-                   until, err) &&
-        (state = ask_sentinel_about(redis, &link, "MASTER", until, err)) != NULL &&
-        (address = ask_sentinel_about(redis, &link, "GET-MASTER-ADDR-BY-NAME", until, err)) != NULL;
+    const struct slice name = slice_of(settings->master);
+    if (!link_login(redis, link, sentinel, (struct credentials){settings->user, settings->password},
+                    until, err))
+        return false;
+    SCOPED_REPLY *state = link_call(link, WORDS(LITERAL("SENTINEL"), LITERAL("MASTER"), name),
+                                    redis->loop, until, err);
+    if (state == NULL)
+        return false;
+    SCOPED_REPLY *address =
+        link_call(link, WORDS(LITERAL("SENTINEL"), LITERAL("GET-MASTER-ADDR-BY-NAME"), name),
+                  redis->loop, until, err);
     if (reply_has_code(address, "NOAUTH"))
-        ok = failure(err, ERROR_FAILED, "it requires a password; set redis.sentinel.password");
-    else if (reply_is_error(address))
-        ok = failure(err, ERROR_FAILED, "%s", reply_text(address).data);
-    *opinion = (struct opinion){.epoch = -1};
-    if (reply_count(address) == 2) {
-        const struct address old =
-            address_in(reply_field(state, "ip"), reply_field(state, "port"), sentinel);
-        opinion->primary = address_in(reply_at(address, 0), reply_at(address, 1), sentinel);
-        opinion->epoch = strtoll(reply_text(reply_field(state, "config-epoch")).data, NULL, 10);
-        const bool failing_over =
-            strstr(reply_text(reply_field(state, "flags")).data, "failover_in_progress") != NULL;
-        opinion->undecided = failing_over && address_equal(&old, &opinion->primary);
-        opinion->epoch += failing_over; /* its epoch may have been read just before the promotion */
-    }
-    reply_free(state);
-    reply_free(address);
-    link_close(&link);
-    if (!ok && (err->kind == ERROR_OUTAGE || err->kind == ERROR_FAILED))
-        error_prefix(err, "the sentinel at %s", address_show(sentinel).text);
-    return ok;
+        return failure(err, ERROR_FAILED, "it requires a password; set redis.sentinel.password");
+    if (reply_is_error(address))
+        return failure(err, ERROR_FAILED, "%s", reply_text(address).data);
+    if (reply_count(address) != 2)
+        return address != NULL;
+    const struct address old =
+        address_in(reply_field(state, "ip"), reply_field(state, "port"), sentinel);
+    const bool failing_over =
+        strstr(reply_text(reply_field(state, "flags")).data, "failover_in_progress") != NULL;
+    opinion->primary = address_in(reply_at(address, 0), reply_at(address, 1), sentinel);
+    opinion->undecided = failing_over && address_equal(&old, &opinion->primary);
+    /* During a failover, the epoch may have been read just before the promotion. */
+    opinion->epoch =
+        strtoll(reply_text(reply_field(state, "config-epoch")).data, NULL, 10) + failing_over;
+    return true;
 }
 
 static bool poll_sentinels(struct redis *redis, double seconds, struct address *primary,
@@ -70,16 +59,21 @@ static bool poll_sentinels(struct redis *redis, double seconds, struct address *
     struct error refusal = {0};
     bool reached = false;
     for (size_t i = 0; i < settings->node_count; i++) {
-        struct opinion opinion;
-        if (consult(redis, &settings->nodes[i], seconds, &opinion, err)) {
+        struct opinion opinion = {.epoch = -1};
+        struct link link = {0};
+        const bool ok =
+            consult(redis, &settings->nodes[i], &link, clock_now() + seconds, &opinion, err);
+        link_close(&link);
+        if (opinion.epoch > best.epoch)
+            best = opinion;
+        if (ok)
             reached = redis->answered = true;
-            if (opinion.epoch > best.epoch)
-                best = opinion;
-        } else if (err->kind == ERROR_FAILED) {
-            refusal = *err;
-        } else if (err->kind != ERROR_OUTAGE) {
+        else if (err->kind == ERROR_OUTAGE || err->kind == ERROR_FAILED)
+            error_prefix(err, "the sentinel at %s", address_show(&settings->nodes[i]).text);
+        else
             return false;
-        }
+        if (!ok && err->kind == ERROR_FAILED)
+            refusal = *err;
     }
     if (best.undecided)
         return failure(err, ERROR_OUTAGE, "Sentinel is failing %s over", settings->master);
@@ -134,8 +128,7 @@ static void add_once(struct members *members, struct member member) {
     for (size_t i = 0; i < members->count; i++)
         if (slice_equal(members->at[i].id, member.id))
             return;
-    members->at = grow(members->at, members->count, &members->capacity, sizeof *members->at);
-    members->at[members->count++] = member;
+    APPEND(members->at, members->count, members->capacity, member);
 }
 
 /* Whether nodes that announce no host must be reached by IP. They normally share the host that was
@@ -226,14 +219,14 @@ static void set_owners(struct redis *redis, const uint16_t *owners) {
 
 static bool ask_for_owners(struct redis_node *node, struct error *err) {
     uint16_t owners[CLUSTER_SLOTS];
-    reply *slots = node_ask(node, LITERAL("*2\r\n$7\r\nCLUSTER\r\n$5\r\nSLOTS\r\n"),
-                            fmin(node->redis->settings->timeout, NODE_SECONDS), err);
-    const bool ok =
-        slots != NULL && (read_owners(node, slots, owners, err) || node_failure(node, err));
-    reply_free(slots);
-    if (ok)
-        set_owners(node->redis, owners);
-    return ok;
+    SCOPED_REPLY *slots = node_ask(node, WORDS(LITERAL("CLUSTER"), LITERAL("SLOTS")),
+                                   fmin(node->redis->settings->timeout, NODE_SECONDS), err);
+    if (slots == NULL)
+        return false;
+    if (!read_owners(node, slots, owners, err))
+        return node_failure(node, err);
+    set_owners(node->redis, owners);
+    return true;
 }
 
 bool cluster_locate(struct redis *redis, struct error *err) {

@@ -13,18 +13,8 @@ static void advance(struct token_reader *reader) {
     reader->token = sql_next_token(&reader->rest);
 }
 
-/* `words` are separated by spaces. */
-static bool is_among(struct slice token, const char *words) {
-    for (struct slice rest = slice_of(words); rest.length > 0;) {
-        const struct slice word = slice_split(&rest, ' ');
-        if (word.length == token.length && strncasecmp(word.data, token.data, word.length) == 0)
-            return true;
-    }
-    return false;
-}
-
 static bool accept(struct token_reader *reader, const char *words) {
-    const bool is_there = is_among(reader->token, words);
+    const bool is_there = slice_is_among(reader->token, words);
     if (is_there)
         advance(reader);
     return is_there;
@@ -69,9 +59,9 @@ static bool accept_element(struct token_reader *reader, struct arrays *names) {
                (accept(reader, ":") && accept(reader, "bigint int integer int4 int8 text uuid") &&
                 accept(reader, "[") && accept(reader, "]"));
     if (accept(reader, "= < > !")) {
-        if (!is_among(reader->previous, "="))
-            accept(reader, is_among(reader->previous, "<") ? "= >" : "=");
-        return !is_among(reader->token, "= < > !");
+        if (!slice_is_among(reader->previous, "="))
+            accept(reader, slice_is_among(reader->previous, "<") ? "= >" : "=");
+        return !slice_is_among(reader->token, "= < > !");
     }
     if (accept(reader, "( ) , WHERE AND OR NOT IS NULL TRUE FALSE IN ANY BETWEEN ASC DESC"))
         return true;
@@ -81,7 +71,7 @@ static bool accept_element(struct token_reader *reader, struct arrays *names) {
         if (accept(reader, ".") && !accept_name(reader))
             return false;
         note_name(reader->previous, names);
-        return !is_among(reader->token, "(");
+        return !slice_is_among(reader->token, "(");
     }
     const bool is_steady = is_constant(reader->token);
     advance(reader);
@@ -96,7 +86,7 @@ bool plain_select_read(const char *sql, struct plain_select *select) {
     if (!accept(&reader, "SELECT"))
         return false;
     while (!accept(&reader, "FROM"))
-        if (is_among(reader.token, "DISTINCT") ||
+        if (slice_is_among(reader.token, "DISTINCT") ||
             !(accept_name(&reader) || accept(&reader, "* , .")))
             return false;
     const char *table = reader.token.data;
@@ -104,11 +94,11 @@ bool plain_select_read(const char *sql, struct plain_select *select) {
         return false;
     select->table =
         (struct slice){table, (size_t)(reader.previous.data - table) + reader.previous.length};
-    if (!is_among(reader.token, "WHERE ORDER")) {
+    if (!slice_is_among(reader.token, "WHERE ORDER")) {
         accept(&reader, "AS");
         accept_name(&reader);
     }
-    bool is_plain = reader.token.length == 0 || is_among(reader.token, "WHERE ORDER");
+    bool is_plain = reader.token.length == 0 || slice_is_among(reader.token, "WHERE ORDER");
     while (is_plain && reader.token.length > 0)
         is_plain = accept_element(&reader, &select->names);
     return is_plain;

@@ -83,9 +83,9 @@ void ranking_finish(struct ranking *ranking) {
 void ranking_offer(struct ranking *ranking, struct slice key, double score) {
     if (ranking->is_full && score <= ranking->bar)
         return;
-    ranking->at = grow(ranking->at, ranking->count, &ranking->capacity, sizeof *ranking->at);
-    ranking->at[ranking->count++] = (struct ranked){
-        memcpy(allocate(key.length + 1, 1), key.data, key.length), key.length, score};
+    APPEND(ranking->at, ranking->count, ranking->capacity,
+           (struct ranked){memcpy(allocate(key.length + 1, 1), key.data, key.length), key.length,
+                           score});
     if (ranking->count >= ranking->limit * 2)
         ranking_finish(ranking);
 }

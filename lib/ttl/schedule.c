@@ -20,10 +20,8 @@ bool daily_windows_cover(const struct daily_windows *windows, int minute) {
 
 static void add_free_minute(struct calendar *calendar, int64_t start) {
     if (calendar->run_count == 0 || calendar->runs[calendar->run_count - 1].end != start) {
-        calendar->runs = grow(calendar->runs, calendar->run_count, &calendar->run_capacity,
-                              sizeof *calendar->runs);
-        calendar->runs[calendar->run_count++] =
-            (struct free_run){start, start, calendar->free_seconds};
+        APPEND(calendar->runs, calendar->run_count, calendar->run_capacity,
+               (struct free_run){start, start, calendar->free_seconds});
     }
     calendar->runs[calendar->run_count - 1].end += MINUTE;
     calendar->free_seconds += MINUTE;

@@ -46,7 +46,7 @@ bool rebuild_locks_take(struct rebuild_locks *locks, const struct tier *tier, st
         struct slice values[TEMPLATE_MAX_NAMES];
         parts_split(item.parts, rule->key.name_count, values);
         locks->name.length = 0;
-        template_render(&rule->key, values, &locks->name);
+        key_name(&rule->key, values, &locks->name);
         const struct slice name = buffer_slice(&locks->name);
         page_add(&locks->taken, &(struct item){.key = name});
         RESP(redis_command(redis), LITERAL("SET"), name, slice_of(locks->token.text), LITERAL("NX"),

@@ -9,7 +9,7 @@ static void check_match_renders_back(const struct template *tpl, struct slice ke
         return;
     struct buffer scratch = {0}, rendered = {0};
     if (key_recover_cells(tpl, pieces, values, &scratch) == RECOVERED) {
-        template_render(tpl, values, &rendered);
+        key_name(tpl, values, &rendered);
         assert(slice_equal(buffer_slice(&rendered), key));
     } else {
         assert(tpl->has_filters);
@@ -23,7 +23,7 @@ static void check_rendered_key_matches(const struct template *tpl) {
     for (size_t i = 0; i < tpl->name_count; i++)
         values[i] = slice_of(tpl->names[i]);
     struct buffer key = {0};
-    template_render(tpl, values, &key);
+    key_name(tpl, values, &key);
     const enum template_match match = template_match(tpl, buffer_slice(&key), values);
     assert(match != MATCH_NONE);
     buffer_free(&key);

@@ -26,7 +26,7 @@ static bool read_all(const char *path, const char *encoding, enum long_lines lon
     bool ok = lines_open_text(&lines, path, encoding, LIMIT, err);
     lines.long_lines = long_lines;
     if (long_lines == LONG_LINES_PASS)
-        lines_tolerate_junk(&lines);
+        lines.long_lines = LONG_LINES_PASS;
     while (ok && (ok = lines_next(&lines, &line, err)) && line.data != NULL) {
         buffer_add(out, line);
         buffer_add_char(out, '|');

@@ -13,7 +13,7 @@ static struct template parsed(const char *text) {
 
 static void expect_key(struct template tpl, const struct slice *values, const char *expected) {
     struct buffer key = {0};
-    template_render(&tpl, values, &key);
+    key_name(&tpl, values, &key);
     assert_slice(buffer_slice(&key), expected);
     buffer_free(&key);
 }
