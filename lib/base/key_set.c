@@ -1,6 +1,5 @@
 #include "base/key_set.h"
 
-#include "base/memory.h"
 #include "base/random.h"
 
 #include <sys/mman.h>

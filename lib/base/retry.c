@@ -4,8 +4,6 @@
 #include "base/random.h"
 #include "base/text.h"
 
-#include <math.h>
-
 /* After a late wake-up the pacer catches up by at most CATCH_UP seconds, to avoid a burst. */
 static const double CATCH_UP = 0.05, SHORTEST_WAIT = 0.002, PORTION_SECONDS = 0.025;
 

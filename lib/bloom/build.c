@@ -1,7 +1,5 @@
 #include "bloom/build.h"
 
-#include "protocol/resp.h"
-
 #include <inttypes.h>
 
 static void find(struct bloom_filter *filter, const char *words) {
@@ -14,7 +12,7 @@ static void find(struct bloom_filter *filter, const char *words) {
 static bool count_hidden_in_bitmap(struct bloom_filter *filter, struct error *err) {
     struct redis *redis = filter->session->redis;
     RESP(redis_command(redis), LITERAL("GET"), filter->key);
-    reply *answer =
+    SCOPED_REPLY *answer =
         redis_call(redis, (struct request){.key = filter->key, .expected_error = "WRONGTYPE"}, err);
     const struct slice stored = reply_text(answer);
     struct bloom_shape shape;
@@ -26,7 +24,6 @@ static bool count_hidden_in_bitmap(struct bloom_filter *filter, struct error *er
     for (uint64_t offset = 0; is_whole && offset < spool_size(&filter->ids) &&
                               (ok = spool_read(&filter->ids, &offset, &id, err));)
         filter->result->hidden += !bloom_has(stored.data, shape, id);
-    reply_free(answer);
     return ok;
 }
 
@@ -38,14 +35,9 @@ static void on_answers(void *context, uint64_t tag, struct slice key, const repl
 }
 
 static bool count_hidden_in_module(struct bloom_filter *filter, struct error *err) {
-    const struct slice words[] = {LITERAL("BF.MEXISTS"), filter->key};
-    for (uint64_t offset = 0; offset < spool_size(&filter->ids);)
-        if (!bloom_filter_send_ids(
-                filter, &offset, words, LENGTH(words),
-                (struct request){.key = filter->key, .handler = on_answers, .context = filter},
-                err))
-            return false;
-    return redis_drain(filter->session->redis, err);
+    return bloom_filter_send_ids(
+        filter, WORDS(LITERAL("BF.MEXISTS"), filter->key),
+        (struct request){filter->key, .handler = on_answers, .context = filter}, err);
 }
 
 /* Rows are read before the filter, since an id is added by the time its row shows, or soon
@@ -63,13 +55,13 @@ bool bloom_verify(struct bloom_filter *filter, struct error *err) {
     return true;
 }
 
-enum { IDS_A_POLL = 8192, BITS_A_SCRIPT = 2000 };
+enum { IDS_A_POLL = 8192 };
 static const double DUE_SHARE = 0.25;
 
-/* A plain SETBIT would recreate part of an evicted filter. ARGV: the build's id, then bits. */
-#define SET_BITS_SCRIPT                                                                            \
+/* A plain SETBIT would recreate part of an evicted filter. ARGV: the build's id, and the bit. */
+#define READY_SCRIPT                                                                               \
     "if redis.call('GETRANGE',KEYS[1],24,31)~=ARGV[1] then return 0 end "                          \
-    "for i=2,#ARGV do redis.call('SETBIT',KEYS[1],ARGV[i],1) end return 1"
+    "redis.call('SETBIT',KEYS[1],ARGV[2],1) return 1"
 
 /* Redis checks its memory only if a script's first write could take some, hence the SET. */
 #define RESERVE_SCRIPT                                                                             \
@@ -91,8 +83,6 @@ struct build {
     struct standby *standby;
     uint64_t losses;
     bool has_vanished;
-    struct buffer bitmap, bits;
-    size_t bit_count;
 };
 
 static void on_step(void *context, uint64_t tag, struct slice key, const reply *answer) {
@@ -103,6 +93,8 @@ static void on_step(void *context, uint64_t tag, struct slice key, const reply *
     const bool is_gone = error != NULL ? strstr(reply_text(error).data, "not found") != NULL
                                        : reply_is_number(answer) && reply_number(answer) == 0;
     build->has_vanished |= is_gone;
+    if (build->filter->rule->backend == BLOOM_BITMAP)
+        redis_note_read(build->redis, !is_gone);
     if (error != NULL && !is_gone) {
         struct error err;
         error_set(&err, ERROR_FAILED, "Redis refused it: %s", reply_text(error).data);
@@ -131,79 +123,59 @@ static bool read_again(struct build *build, struct error *err) {
            bloom_filter_read(build->filter, err);
 }
 
-static bool send_bits(struct build *build, struct error *err) {
-    struct buffer *command = redis_command(build->redis);
-    resp_begin(command, 5 + build->bit_count);
-    resp_add(command, LITERAL("EVAL"));
-    resp_add(command, LITERAL(SET_BITS_SCRIPT));
-    resp_add_number(command, 1);
-    resp_add(command, build->filter->key);
-    resp_add(command,
-             (struct slice){buffer_slice(&build->bitmap).data + BLOOM_BUILD_AT, sizeof(uint64_t)});
-    buffer_add(command, buffer_slice(&build->bits));
-    build->bits.length = build->bit_count = 0;
-    redis_note_read(build->redis, true);
-    const struct request request = step_for(build, build->filter->key);
-    return redis_send(build->redis, &request, err);
-}
-
-static bool add_late_id(struct build *build, struct slice id, struct error *err) {
-    const struct bloom_shape shape = build->filter->shape;
-    if (bloom_has(build->bitmap.data, shape, id))
-        return true;
-    uint64_t offsets[BLOOM_MAX_HASHES];
-    bloom_offsets(shape, id, offsets);
-    for (unsigned i = 0; i < shape.hashes; i++, build->bit_count++)
-        resp_add_number(&build->bits, offsets[i]);
-    return build->bit_count < BITS_A_SCRIPT || send_bits(build, err);
-}
-
-static bool add_early_id(struct build *build, struct slice id, struct error *err) {
-    (void)err;
-    bloom_add(build->bitmap.data, build->filter->shape, id);
-    return true;
-}
-
-static bool each_id(struct build *build, bool (*add)(struct build *, struct slice, struct error *),
-                    struct error *err) {
-    struct bloom_filter *filter = build->filter;
+static bool add_early_ids(struct bloom_filter *filter, char *bitmap, struct error *err) {
     struct slice id;
-    for (uint64_t offset = 0, count = 1; offset < spool_size(&filter->ids); count++)
-        if (!spool_read(&filter->ids, &offset, &id, err) || !add(build, id, err) ||
-            (count % IDS_A_POLL == 0 && !loop_wait(&filter->session->loop, 0, err)))
+    for (uint64_t offset = 0, count = 1; offset < spool_size(&filter->ids); count++) {
+        if (!spool_read(&filter->ids, &offset, &id, err))
             return false;
+        bloom_add(bitmap, filter->shape, id);
+        if (count % IDS_A_POLL == 0 && !loop_wait(&filter->session->loop, 0, err))
+            return false;
+    }
     return true;
+}
+
+/* Sends the ids that came after `bitmap` was made. */
+static bool add_late_ids(struct build *build, const char *bitmap, struct error *err) {
+    struct bloom_filter *all = build->filter, late = {all->session, .rule = all->rule};
+    bool ok = true;
+    struct slice id;
+    for (uint64_t offset = 0, count = 1; ok && offset < spool_size(&all->ids); count++) {
+        ok = spool_read(&all->ids, &offset, &id, err) &&
+             (count % IDS_A_POLL != 0 || loop_wait(&all->session->loop, 0, err));
+        if (ok && !bloom_has(bitmap, all->shape, id)) {
+            ok = spool_add(&late.ids, id, err);
+            late.count++;
+        }
+    }
+    ok = ok && bloom_filter_add_ids(&late, step_for(build, all->key), err);
+    spool_free(&late.ids);
+    return ok;
 }
 
 /* The filter answers "maybe" from the swap until its ready bit is set, so it never hides a row,
  * even if the job dies between the two. */
 static bool build_bitmap(struct build *build, struct error *err) {
     struct bloom_filter *filter = build->filter;
-    bloom_create(&build->bitmap, filter->shape, random_entropy());
-    if (!each_id(build, add_early_id, err))
+    SCOPED(buffer) bitmap = {0};
+    bloom_create(&bitmap, filter->shape, random_entropy());
+    if (!add_early_ids(filter, bitmap.data, err))
         return false;
     if (ttl_of(filter) > 0)
         RESP(redis_command(build->redis), LITERAL("SETEX"), filter->key,
-             decimal(ttl_of(filter), (char[DIGITS_MAX]){0}), buffer_slice(&build->bitmap));
+             decimal(ttl_of(filter), (char[DIGITS_MAX]){0}), buffer_slice(&bitmap));
     else
-        RESP(redis_command(build->redis), LITERAL("SET"), filter->key,
-             buffer_slice(&build->bitmap));
+        RESP(redis_command(build->redis), LITERAL("SET"), filter->key, buffer_slice(&bitmap));
     redis_push(build->redis, &(struct request){.key = filter->key, .lasting = true});
-    if (!read_again(build, err) || !each_id(build, add_late_id, err) || !send_bits(build, err) ||
-        !redis_drain(build->redis, err))
+    if (!read_again(build, err) || !add_late_ids(build, bitmap.data, err))
         return false;
-    resp_add_number(&build->bits, BLOOM_READY_BIT);
-    build->bit_count = 1;
-    return !is_intact(build) || (send_bits(build, err) && redis_drain(build->redis, err));
-}
-
-/* NOCREATE: else an evicted filter would come back silently, with room for a hundred ids. */
-static bool insert_all(struct build *build, struct slice key, struct error *err) {
-    const struct slice words[] = {LITERAL("BF.INSERT"), key, LITERAL("NOCREATE"), LITERAL("ITEMS")};
-    for (uint64_t offset = 0; offset < spool_size(&build->filter->ids) && is_intact(build);)
-        if (!bloom_filter_send_ids(build->filter, &offset, words, LENGTH(words),
-                                   step_for(build, key), err))
-            return false;
+    if (!is_intact(build))
+        return true;
+    RESP(redis_command(build->redis), LITERAL("EVAL"), LITERAL(READY_SCRIPT), LITERAL("1"),
+         filter->key, {bitmap.data + BLOOM_BUILD_AT, sizeof(uint64_t)},
+         decimal(BLOOM_READY_BIT, (char[DIGITS_MAX]){0}));
+    const struct request ready = step_for(build, filter->key);
+    redis_push(build->redis, &ready);
     return redis_drain(build->redis, err);
 }
 
@@ -226,40 +198,39 @@ static bool swap_in(struct build *build, struct slice aside, struct error *err) 
 static bool build_in_module(struct build *build, struct error *err) {
     struct bloom_filter *filter = build->filter;
     struct redis *redis = build->redis;
-    cluster_key_in_slot(&build->bits, show("preheat:building:%" PRIx64, random_entropy()).text,
+    SCOPED(buffer) name = {0};
+    cluster_key_in_slot(&name, show("preheat:building:%" PRIx64, random_entropy()).text,
                         cluster_slot(filter->key));
-    const struct slice aside = buffer_slice(&build->bits);
+    const struct slice aside = buffer_slice(&name);
     RESP(redis_command(redis), LITERAL("EVAL"), LITERAL(RESERVE_SCRIPT), LITERAL("1"), aside,
          slice_of(show("%.12f", filter->rule->error_rate).text),
          decimal(filter->shape.capacity, (char[DIGITS_MAX]){0}));
     redis_push(redis, &(struct request){.key = aside, .lasting = true});
-    if (!redis_drain(redis, err) || !insert_all(build, aside, err))
+    if (!redis_drain(redis, err) || !bloom_filter_add_ids(filter, step_for(build, aside), err))
         return false;
     if (!is_intact(build))
         return true;
     return swap_in(build, aside, err) && read_again(build, err) &&
-           insert_all(build, filter->key, err);
+           bloom_filter_add_ids(filter, step_for(build, filter->key), err);
 }
 
 bool bloom_is_due(struct bloom_filter *filter, bool *is_due, struct error *err) {
     struct redis *redis = filter->session->redis;
     RESP(redis_command(redis), LITERAL("PTTL"), filter->key);
-    reply *left = redis_call(redis, (struct request){.key = filter->key}, err), *header = NULL;
+    SCOPED_REPLY *left = redis_call(redis, (struct request){.key = filter->key}, err);
+    if (left == NULL)
+        return bloom_filter_failure(filter, err);
+    redis_note_read(redis, reply_number(left) != -2);
     *is_due = reply_number(left) != -1 &&
               !((double)reply_number(left) / 1000 >= filter->rule->ttl * DUE_SHARE);
-    bool ok = left != NULL;
-    redis_note_read(redis, reply_number(left) != -2);
-    if (ok && !*is_due && filter->rule->backend == BLOOM_BITMAP) {
-        RESP(redis_command(redis), LITERAL("GETRANGE"), filter->key, LITERAL("0"), LITERAL("31"));
-        ok = (header = redis_call(
-                  redis, (struct request){.key = filter->key, .expected_error = "WRONGTYPE"},
-                  err)) != NULL;
-        redis_note_read(redis, true);
-        *is_due = !bloom_read_header(reply_text(header), &(struct bloom_shape){0});
-    }
-    reply_free(left);
-    reply_free(header);
-    return ok || bloom_filter_failure(filter, err);
+    if (*is_due || filter->rule->backend != BLOOM_BITMAP)
+        return true;
+    RESP(redis_command(redis), LITERAL("GETRANGE"), filter->key, LITERAL("0"), LITERAL("31"));
+    SCOPED_REPLY *header =
+        redis_call(redis, (struct request){.key = filter->key, .expected_error = "WRONGTYPE"}, err);
+    redis_note_read(redis, true);
+    *is_due = !bloom_read_header(reply_text(header), &(struct bloom_shape){0});
+    return header != NULL || bloom_filter_failure(filter, err);
 }
 
 bool bloom_build(struct bloom_filter *filter, struct standby *standby, struct error *err) {
@@ -274,7 +245,5 @@ bool bloom_build(struct bloom_filter *filter, struct standby *standby, struct er
                      "it was evicted, deleted or replaced while it was being built");
     filter->result->items = filter->count;
     filter->result->state = ok && is_intact(&build) ? BLOOM_BUILT : BLOOM_PENDING;
-    buffer_free(&build.bitmap);
-    buffer_free(&build.bits);
     return ok || bloom_filter_failure(filter, err);
 }

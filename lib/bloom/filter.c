@@ -1,11 +1,8 @@
 #include "bloom/filter.h"
 
-#include "base/text.h"
 #include "postgres/catalog.h"
-#include "protocol/resp.h"
 #include "sql/lexer.h"
 
-#include <math.h>
 #include <openssl/sha.h>
 
 enum { VERSION = 1, VERSION_AT = 4, HASHES_AT = 6, BITS_AT = 8, CAPACITY_AT = 16, HASH_BYTES = 6 };
@@ -68,9 +65,10 @@ bool bloom_read_header(struct slice stored, struct bloom_shape *shape) {
            shape->hashes <= BLOOM_MAX_HASHES;
 }
 
-/* SHA-1, since Redis's Lua has no other hash; 48 bits each, since its numbers are doubles. */
-void bloom_offsets(struct bloom_shape shape, struct slice id,
-                   uint64_t offsets[static BLOOM_MAX_HASHES]) {
+/* SHA-1, since Redis's Lua has no other hash; 48 bits each, since its numbers are doubles.
+ * The offsets number the bits of the whole string, as SETBIT does. */
+static void bloom_offsets(struct bloom_shape shape, struct slice id,
+                          uint64_t offsets[static BLOOM_MAX_HASHES]) {
     unsigned char digest[SHA_DIGEST_LENGTH];
     SHA1((const unsigned char *)id.data, id.length, digest);
     uint64_t position = get_number(digest, HASH_BYTES) % shape.bits,
@@ -110,17 +108,12 @@ bool bloom_filter_failure(const struct bloom_filter *filter, struct error *err) 
 static bool check_module(struct bloom_filter *filter, struct error *err) {
     struct redis *redis = filter->session->redis;
     RESP(redis_command(redis), LITERAL("BF.EXISTS"), filter->key, LITERAL(""));
-    reply *answer =
+    SCOPED_REPLY *answer =
         redis_call(redis, (struct request){.key = filter->key, .expected_error = "ERR"}, err);
-    const bool is_absent =
-        reply_is_error(answer) && strstr(reply_text(answer).data, "unknown command") != NULL;
-    const bool ok = answer != NULL && !is_absent;
-    reply_free(answer);
-    if (is_absent) {
-        error_set(err, ERROR_FAILED, "this Redis has no Bloom module");
-        error_hint(err, "backend: bitmap works on any Redis");
-    }
-    return ok;
+    if (strstr(reply_text(answer).data, "unknown command") == NULL)
+        return answer != NULL;
+    error_set(err, ERROR_FAILED, "this Redis has no Bloom module");
+    return failure_hint(err, "backend: bitmap works on any Redis");
 }
 
 static bool open_filter(struct bloom_filter *filter, struct error *err) {
@@ -228,21 +221,25 @@ bool bloom_filter_size(struct bloom_filter *filter, struct error *err) {
     return filter->is_sized || bloom_filter_failure(filter, err);
 }
 
-bool bloom_filter_send_ids(struct bloom_filter *filter, uint64_t *offset, const struct slice *words,
-                           size_t word_count, struct request request, struct error *err) {
-    SCOPED(buffer) ids = {0};
-    size_t count = 0;
-    bool ok = true;
-    for (struct slice id; count < IDS_A_COMMAND && *offset < spool_size(&filter->ids) &&
-                          (ok = spool_read(&filter->ids, offset, &id, err));
-         count++)
-        resp_add(&ids, id);
-    struct buffer *command = redis_command(filter->session->redis);
-    resp_begin(command, word_count + count);
-    for (size_t i = 0; i < word_count; i++)
-        resp_add(command, words[i]);
-    buffer_add(command, buffer_slice(&ids));
-    return ok && redis_send(filter->session->redis, &request, err);
+bool bloom_filter_send_ids(struct bloom_filter *filter, struct words command,
+                           struct request request, struct error *err) {
+    struct redis *redis = filter->session->redis;
+    for (uint64_t offset = 0, left = filter->count, count; left > 0; left -= count) {
+        count = MIN(left, IDS_A_COMMAND);
+        struct buffer *out = redis_command(redis);
+        resp_begin(out, command.count + count);
+        for (size_t i = 0; i < command.count; i++)
+            resp_add(out, command.at[i]);
+        for (size_t i = 0; i < count; i++) {
+            struct slice id;
+            if (!spool_read(&filter->ids, &offset, &id, err))
+                return false;
+            resp_add(out, id);
+        }
+        if (!redis_send(redis, &request, err))
+            return false;
+    }
+    return redis_drain(redis, err);
 }
 
 /* Additions to a filter that is in use. */
@@ -296,18 +293,24 @@ static void on_added(void *context, uint64_t tag, struct slice key, const reply 
     redis_fail(redis, &err);
 }
 
-static bool send_ids(struct bloom_filter *filter, struct error *err) {
-    const struct slice bitmap[] = {LITERAL("EVAL"), LITERAL(ADD_SCRIPT), LITERAL("1"), filter->key};
-    const struct slice module[] = {LITERAL("BF.INSERT"), filter->key, LITERAL("NOCREATE"),
-                                   LITERAL("ITEMS")};
-    const struct request request = {
-        .key = filter->key, .handler = on_added, .context = filter, .expected_error = "ERR"};
-    bool ok = true;
-    for (uint64_t offset = 0; ok && offset < spool_size(&filter->ids);)
-        ok = bloom_filter_send_ids(filter, &offset,
-                                   filter->rule->backend == BLOOM_BITMAP ? bitmap : module,
-                                   LENGTH(bitmap), request, err);
-    return ok;
+/* NOCREATE: else an evicted filter would come back silently, with room for a hundred ids. */
+bool bloom_filter_add_ids(struct bloom_filter *filter, struct request request, struct error *err) {
+    return bloom_filter_send_ids(
+        filter,
+        filter->rule->backend == BLOOM_BITMAP
+            ? WORDS(LITERAL("EVAL"), LITERAL(ADD_SCRIPT), LITERAL("1"), request.key)
+            : WORDS(LITERAL("BF.INSERT"), request.key, LITERAL("NOCREATE"), LITERAL("ITEMS")),
+        request, err);
+}
+
+/* Adds the ids that `sql` gives. */
+static bool add_from(struct bloom_filter *filter, const char *sql, const char *parameter,
+                     struct error *err) {
+    return bloom_filter_look_up(filter, sql, parameter, err) &&
+           bloom_filter_add_ids(filter,
+                                (struct request){filter->key, .handler = on_added,
+                                                 .context = filter, .expected_error = "ERR"},
+                                err);
 }
 
 /* An id that the column cannot hold is left out, as it would fail the whole lookup. */
@@ -315,38 +318,32 @@ static bool send_some(struct bloom_additions *additions, uint64_t *offset, struc
     SCOPED(arrays) arrays = {.count = 1};
     SCOPED(buffer) spelled = {0};
     const bool is_checked = type_is_integer(additions->type) || additions->type == TYPE_UUID;
-    struct error ignored;
     size_t count = 0;
-    bool ok = true;
-    for (struct slice id; count < IDS_A_LOOKUP && *offset < spool_size(&additions->candidates) &&
-                          (ok = spool_read(&additions->candidates, offset, &id, err));) {
+    while (count < IDS_A_LOOKUP && *offset < spool_size(&additions->candidates)) {
+        struct slice id;
+        if (!spool_read(&additions->candidates, offset, &id, err))
+            return false;
         spelled.length = 0;
-        if (is_checked && !respell(additions->type, id, &spelled, &ignored))
+        if (is_checked && !respell(additions->type, id, &spelled, &(struct error){0}))
             continue;
         arrays_add(&arrays, id);
         count++;
     }
-    if (ok && count > 0) {
-        const char *ids;
-        arrays_close(&arrays, &ids);
-        ok = bloom_filter_look_up(additions->filter, additions->lookup, ids, err) &&
-             send_ids(additions->filter, err);
-    }
-    return ok;
+    const char *ids;
+    arrays_close(&arrays, &ids);
+    return count == 0 || add_from(additions->filter, additions->lookup, ids, err);
 }
 
 bool bloom_additions_send(struct bloom_additions *additions, struct error *err) {
     struct bloom_filter *filter = additions->filter;
-    if (!additions->wants_all && spool_size(&additions->candidates) == 0)
-        return true;
-    bool ok = additions->wants_all ? bloom_filter_read(filter, err) && send_ids(filter, err)
-                                   : additions->lookup != NULL || prepare_lookup(additions, err);
+    bool ok = !additions->wants_all || add_from(filter, filter->sql, NULL, err);
     for (uint64_t offset = 0;
          ok && !additions->wants_all && offset < spool_size(&additions->candidates);)
-        ok = send_some(additions, &offset, err);
+        ok = (additions->lookup != NULL || prepare_lookup(additions, err)) &&
+             send_some(additions, &offset, err);
     spool_clear(&additions->candidates);
     additions->wants_all = false;
-    return (ok && redis_drain(filter->session->redis, err)) || bloom_filter_failure(filter, err);
+    return ok || bloom_filter_failure(filter, err);
 }
 
 void bloom_additions_free(struct bloom_additions *additions) {

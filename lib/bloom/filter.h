@@ -4,6 +4,7 @@
 #include "base/bytes.h"
 #include "base/error.h"
 #include "base/spool.h"
+#include "protocol/resp.h"
 #include "source/statement.h"
 
 /* The bitmap Bloom filter, version 1. Users store it and scripts read it, so the format, which
@@ -29,9 +30,6 @@ void bloom_create(struct buffer *out, struct bloom_shape shape, uint64_t build);
 /* Reads the start of a stored filter. False if it is none, or is not ready. */
 bool bloom_read_header(struct slice stored, struct bloom_shape *shape);
 
-/* Fills `offsets` with the id's bits, numbered as SETBIT numbers those of the whole string. */
-void bloom_offsets(struct bloom_shape shape, struct slice id,
-                   uint64_t offsets[static BLOOM_MAX_HASHES]);
 void bloom_add(char *filter, struct bloom_shape shape, struct slice id);
 bool bloom_has(const char *filter, struct bloom_shape shape, struct slice id);
 
@@ -63,10 +61,14 @@ bool bloom_filter_read(struct bloom_filter *filter, struct error *err);
 /* Reads the ids and chooses the shape, unless that is done. Fails with ERROR_BLOCKED if there are
  * none: such a filter would hide every row. */
 bool bloom_filter_size(struct bloom_filter *filter, struct error *err);
-/* Sends up to a thousand ids from `*offset` on as the last words of a command that begins with
- * `words`. */
-bool bloom_filter_send_ids(struct bloom_filter *filter, uint64_t *offset, const struct slice *words,
-                           size_t word_count, struct request request, struct error *err);
+/* Sends all the ids, a thousand at a time after the words of `command`, and waits for the replies.
+ */
+bool bloom_filter_send_ids(struct bloom_filter *filter, struct words command,
+                           struct request request, struct error *err);
+
+/* The same with the command that adds them to the filter at the request's key. If that is absent,
+ * it stays so, and the reply is 0 or the error "not found". */
+bool bloom_filter_add_ids(struct bloom_filter *filter, struct request request, struct error *err);
 /* Names the filter before the message. Returns false. */
 bool bloom_filter_failure(const struct bloom_filter *filter, struct error *err);
 

@@ -17,12 +17,11 @@ static const double RELEASE_DELAY = 0.1;
 
 static bool print_setup(struct session *session, struct follow_result *result, struct error *err) {
     SCOPED(buffer) script = {0};
-    const bool ok = session_open_postgres(session, err) && setup_script(session, &script, err);
-    if (ok) {
-        result->task = TASK_SETUP;
-        result->sql = arena_slice(&session->result->arena, buffer_slice(&script)).data;
-    }
-    return ok;
+    if (!session_open_postgres(session, err) || !setup_script(session, &script, err))
+        return false;
+    result->task = TASK_SETUP;
+    result->sql = buffer_move(&script, &session->result->arena).data;
+    return true;
 }
 
 static bool drop_slot(struct session *session, struct follow_result *result, struct error *err) {

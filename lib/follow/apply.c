@@ -1,93 +1,71 @@
 #include "follow/apply.h"
 
-#include "base/key_set.h"
-#include "bloom/filter.h"
 #include "source/keyed.h"
-#include "source/source.h"
 #include "transfer/limits.h"
 #include "write/writer.h"
 
-/* Which keys a tier's list has. */
+static const double REVIEW_SECONDS = 60, LOOK_SECONDS = 1;
 
-/* Zero is an empty list. */
-struct listed {
-    struct key_set keys;
+struct apply_tier {
+    struct apply *apply;
+    const struct tier *rule;
+    struct source *source;  /* its items are the batch's entries to read */
+    struct spool unplanned; /* the batch's keys that this tier would not write */
+    uint64_t removed;       /* in the batch */
+    struct apply_counts counts;
+    /* A tier with the same key and other `copies` may take the key over. This tier's copies are
+     * then removed before anything is written. */
+    bool removes_first;
+
+    struct key_set listed;
     /* Where the key has `lower`, a row's own spelling may not find it, so the entries are kept. */
     struct spool entries; /* `previous_row` chains those of one key, as an offset plus 1 */
     struct number_map last_entries;
 };
 
-struct taking {
-    struct listed *listed;
-    const struct source *source;
+struct apply {
+    struct session *session;
+    struct sources keyed;
+    struct apply_tier *tiers;
+    struct bloom_filters filters;
+    struct bloom_additions *additions; /* for each of the plan's filters; no `filter` if not ours */
+    struct writer writer;
+    struct tier_result *results; /* of the batch */
+    struct key_set removals;     /* of the batch, by their number of copies */
+    struct key_set *noted;       /* may be NULL */
+    struct observation observation;
+    double reviewed_at, looked_at;
+    uint64_t losses;
+    bool is_blocked, has_warned_of_block;
+    struct buffer name, changed, shared, recovered;
 };
 
 static bool take_entry(void *context, const struct item *entry, struct error *err) {
-    const struct taking *taking = context;
-    struct listed *listed = taking->listed;
-    if (entry->kind != ITEM_ENTRY ||
-        !shard_owns(taking->source->session->options->shard, entry->key))
+    struct apply_tier *tier = context;
+    if (entry->kind != ITEM_ENTRY || !shard_owns(tier->apply->session->options->shard, entry->key))
         return true;
-    if (!taking->source->tier->key.lowers) {
-        key_set_add(&listed->keys, entry->key, 0);
+    if (!tier->rule->key.lowers) {
+        key_set_add(&tier->listed, entry->key, 0);
         return true;
     }
-    if (spool_size(&listed->entries) >= UINT32_MAX)
+    if (spool_size(&tier->entries) >= UINT32_MAX)
         return failure(err, ERROR_PLAN,
                        "a list of over 4 GiB cannot be followed if its key has the filter lower");
-    uint32_t *last = number_map_at(&listed->last_entries, slice_hash(entry->key, 0));
+    uint32_t *last = number_map_at(&tier->last_entries, slice_hash(entry->key, 0));
     struct item linked = *entry;
     linked.previous_row = *last;
-    *last = (uint32_t)spool_size(&listed->entries) + 1;
-    return item_store(&listed->entries, &linked, err);
+    *last = (uint32_t)spool_size(&tier->entries) + 1;
+    return item_store(&tier->entries, &linked, err);
 }
 
-static void listed_free(struct listed *listed) {
-    key_set_free(&listed->keys);
-    spool_free(&listed->entries);
-    number_map_free(&listed->last_entries);
+static void forget_list(struct apply_tier *tier) {
+    key_set_free(&tier->listed);
+    spool_free(&tier->entries);
+    number_map_free(&tier->last_entries);
 }
 
-/* Replaces the keys with this shard's entries of `source`. */
-static bool listed_take(struct listed *listed, struct source *source, struct error *err) {
-    listed_free(listed);
-    if (!source->tier->key.lowers)
-        key_set_reserve(&listed->keys, source->count);
-    return items_visit(&source->items, &source->session->loop, take_entry,
-                       &(struct taking){listed, source}, err) &&
-           spool_park(&source->items, err);
-}
-
-/* Adds what the list has for `entry`'s key to the keyed source, and says whether it has any. */
-static bool listed_pass_on(struct listed *listed, const struct item *entry, struct source *keyed,
-                           bool *is_listed, struct error *err) {
-    if (!keyed->tier->key.lowers) {
-        *is_listed = key_set_has(&listed->keys, entry->key, 0);
-        return !*is_listed || keyed_add(keyed, entry, err);
-    }
-    struct item own = {.previous_row =
-                           number_map_get(&listed->last_entries, slice_hash(entry->key, 0))};
-    *is_listed = own.previous_row != 0;
-    while (own.previous_row != 0)
-        if (!item_load(&listed->entries, &(uint64_t){own.previous_row - 1}, &own, err) ||
-            !keyed_add(keyed, &own, err))
-            return false;
-    return true;
-}
-
-/* Sorts changed keys by tier into those whose rows are read, and those that can only be removed. */
-
-struct changed_keys {
-    struct sources keyed; /* their items are the entries to read */
-    struct batch_tier {
-        struct listed listed;
-        struct spool unplanned; /* keys that this tier would not write */
-    } * tiers;
-    struct buffer changed, shared, recovered;
-};
-
-static bool rewrites(const struct source *source) {
-    return source->session->plan->follow.on_change == ON_CHANGE_REWRITE;
+static bool rewrites(const struct apply *apply) {
+    return apply->session->plan->follow.on_change == ON_CHANGE_REWRITE;
 }
 
 /* The old value must go whoever wrote it or is rebuilding it, unless `keep` spares it for having no
@@ -100,117 +78,71 @@ static void always_overwrite(struct tier *tier) {
     tier->write.rebuild_lock.key.text = NULL;
 }
 
-static bool batch_take_lists(struct changed_keys *batch, const struct sources *sources,
-                             struct error *err) {
-    for (size_t i = 0; i < sources->count; i++)
-        if (sources->at[i].tier->can.finds_any_row && rewrites(&sources->at[i]) &&
-            !listed_take(&batch->tiers[i].listed, &sources->at[i], err))
+bool apply_take_lists(struct apply *apply, const struct sources *sources, struct error *err) {
+    for (size_t i = 0; i < sources->count; i++) {
+        struct source *source = &sources->at[i];
+        struct apply_tier *tier = &apply->tiers[i];
+        if (!source->tier->can.finds_any_row || !rewrites(apply))
+            continue;
+        forget_list(tier);
+        if (!source->tier->key.lowers)
+            key_set_reserve(&tier->listed, source->count);
+        if (!items_visit(&source->items, &apply->session->loop, take_entry, tier, err) ||
+            !spool_park(&source->items, err))
             return false;
+    }
     return true;
 }
 
-/* Call batch_close even if it fails. */
-static bool batch_open(struct changed_keys *batch, const struct sources *sources,
-                       struct error *err) {
-    *batch = (struct changed_keys){.tiers = allocate(sources->count, sizeof *batch->tiers)};
-    return keyed_sources_open(&batch->keyed, sources, always_overwrite, err) &&
-           batch_take_lists(batch, sources, err);
-}
-
-static void batch_close(struct changed_keys *batch) {
-    for (size_t i = 0; i < batch->keyed.count; i++) {
-        listed_free(&batch->tiers[i].listed);
-        spool_free(&batch->tiers[i].unplanned);
-    }
-    free(batch->tiers);
-    sources_free(&batch->keyed);
-    buffer_free(&batch->changed);
-    buffer_free(&batch->shared);
-    buffer_free(&batch->recovered);
-}
-
-static bool add_to_tier(struct changed_keys *batch, size_t index, const struct item *entry,
+/* A changed key's row is read if the tier would write it. Otherwise the key can only be removed. */
+static bool add_to_tier(struct apply_tier *tier, const struct item *entry,
                         const struct slice *cells, struct error *err) {
-    struct source *source = &batch->keyed.at[index];
-    struct batch_tier *tier = &batch->tiers[index];
-    bool is_listed = false;
-    if (source->tier->can.finds_any_row) {
-        if (!listed_pass_on(&tier->listed, entry, source, &is_listed, err))
+    if (tier->rule->can.finds_any_row
+            ? key_set_has(&tier->listed, entry->key, 0)
+            : rewrites(tier->apply) && keyed_can_hold(tier->source, cells))
+        return keyed_add(tier->source, entry, err);
+    struct item own = {.previous_row =
+                           number_map_get(&tier->last_entries, slice_hash(entry->key, 0))};
+    if (own.previous_row == 0)
+        return item_store(&tier->unplanned, &(struct item){.key = entry->key}, err);
+    while (own.previous_row != 0)
+        if (!item_load(&tier->entries, &(uint64_t){own.previous_row - 1}, &own, err) ||
+            !keyed_add(tier->source, &own, err))
             return false;
-    } else if (rewrites(source) && keyed_can_hold(source, cells)) {
-        return keyed_add(source, entry, err);
-    }
-    return is_listed || item_store(&tier->unplanned, &(struct item){.key = entry->key}, err);
+    return true;
 }
 
 /* Another template can give the key too, as "cart:{shop}:{id}" gives "cart:acme:7". */
-static bool add_by_name(struct changed_keys *batch, size_t index, struct slice key,
-                        struct error *err) {
-    const struct tier *tier = batch->keyed.at[index].tier;
+static bool add_by_name(struct apply_tier *tier, struct slice key, struct error *err) {
     struct slice pieces[TEMPLATE_MAX_NAMES], cells[TEMPLATE_MAX_NAMES];
-    if (!slice_starts(key, tier->key.literals[0]) ||
-        template_match(&tier->key, key, pieces) != MATCH_ONE ||
-        key_recover_cells(&tier->key, pieces, cells, &batch->recovered) != RECOVERED ||
-        !keyed_can_hold(&batch->keyed.at[index], cells))
+    if (template_match(&tier->rule->key, key, pieces) != MATCH_ONE ||
+        key_recover_cells(&tier->rule->key, pieces, cells, &tier->apply->recovered) != RECOVERED ||
+        !keyed_can_hold(tier->source, cells))
         return true;
-    const struct item entry = keyed_entry(tier, cells, &batch->shared);
-    return add_to_tier(batch, index, &entry, cells, err);
+    const struct item entry = keyed_entry(tier->rule, cells, &tier->apply->shared);
+    return add_to_tier(tier, &entry, cells, err);
 }
 
 /* The key goes to every tier that can name it, since any of them may be the first that has it. */
-static bool batch_add(struct changed_keys *batch, size_t tier, const struct slice *cells,
-                      struct error *err) {
-    const struct source *own = &batch->keyed.at[tier];
+bool apply_add(struct apply *apply, size_t tier, const struct slice *cells, struct error *err) {
+    const struct source *own = &apply->keyed.at[tier];
     for (size_t i = 0; i < own->tier->key.name_count; i++)
         if (cells[i].data == NULL)
             return true;
-    const struct item entry = keyed_entry(own->tier, cells, &batch->changed);
-    if (!shard_owns(own->session->options->shard, entry.key))
+    const struct item entry = keyed_entry(own->tier, cells, &apply->changed);
+    if (!shard_owns(apply->session->options->shard, entry.key))
         return true;
-    for (size_t i = 0; i < batch->keyed.count; i++) {
-        const struct source *source = &batch->keyed.at[i];
-        if (!keyed_has_rows(source))
+    for (size_t i = 0; i < apply->keyed.count; i++) {
+        struct apply_tier *other = &apply->tiers[i];
+        if (!keyed_has_rows(other->source))
             continue;
-        const bool is_alike = i == tier || strcmp(source->tier->key.text, own->tier->key.text) == 0;
-        if (is_alike ? !add_to_tier(batch, i, &entry, cells, err)
-                     : own->form->may_clash && !add_by_name(batch, i, entry.key, err))
+        const bool is_alike = i == tier || strcmp(other->rule->key.text, own->tier->key.text) == 0;
+        if (is_alike ? !add_to_tier(other, &entry, cells, err)
+                     : own->form->may_clash && !add_by_name(other, entry.key, err))
             return false;
     }
     return true;
 }
-
-static void batch_clear(struct changed_keys *batch) {
-    keyed_sources_clear(&batch->keyed);
-    for (size_t i = 0; i < batch->keyed.count; i++)
-        spool_clear(&batch->tiers[i].unplanned);
-}
-
-static const double REVIEW_SECONDS = 60, LOOK_SECONDS = 1;
-
-struct apply {
-    struct session *session;
-    struct changed_keys batch;
-    struct bloom_filters filters;
-    struct bloom_additions *additions; /* for each of the plan's filters; no `filter` if not ours */
-    struct writer writer;
-    struct tier_result *results; /* of the batch */
-    struct apply_tier {
-        struct apply *apply;
-        const struct tier *rule;
-        struct apply_counts counts;
-        uint64_t removed; /* in the batch */
-        /* A tier with the same key and other `copies` may take the key over. This tier's copies are
-         * then removed before anything is written. */
-        bool removes_first;
-    } * tiers;
-    struct key_set removals; /* of the batch, by their number of copies */
-    struct key_set *noted;   /* may be NULL */
-    struct observation observation;
-    double reviewed_at, looked_at;
-    uint64_t losses;
-    bool is_blocked, has_warned_of_block;
-    struct buffer name;
-};
 
 static void on_removed(void *context, uint64_t tag, struct slice name, const reply *answer) {
     (void)tag;
@@ -281,11 +213,10 @@ static bool take_bad_row(struct tier_progress *progress, const struct item *item
 }
 
 static bool remove_all(struct apply *apply, size_t index, item_handler *remove, struct error *err) {
-    struct source *source = &apply->batch.keyed.at[index];
+    struct source *source = &apply->keyed.at[index];
     struct loop *loop = &apply->session->loop;
     const bool is_all_written = apply->writer.transfer.tiers[index].claimed == source->total;
-    return items_visit(&apply->batch.tiers[index].unplanned, loop, remove, &apply->tiers[index],
-                       err) &&
+    return items_visit(&apply->tiers[index].unplanned, loop, remove, &apply->tiers[index], err) &&
            (is_all_written || items_visit(&source->items, loop, remove, &apply->tiers[index], err));
 }
 
@@ -322,8 +253,8 @@ static bool write_batch(struct apply *apply, struct error *err) {
     return redis_drain(apply->session->redis, err);
 }
 
-static void count_batch(struct apply *apply, enum apply_pass pass) {
-    for (size_t i = 0; i < apply->batch.keyed.count; i++) {
+static void end_batch(struct apply *apply, enum apply_pass pass) {
+    for (size_t i = 0; i < apply->keyed.count; i++) {
         struct apply_tier *tier = &apply->tiers[i];
         const uint64_t *counts = apply->results[i].tally.counts;
         if (pass == APPLY_AGAIN) {
@@ -335,6 +266,7 @@ static void count_batch(struct apply *apply, enum apply_pass pass) {
             tier->counts.removed += tier->removed;
         }
         tier->removed = 0;
+        spool_clear(&tier->unplanned);
     }
 }
 
@@ -344,23 +276,15 @@ bool apply_run(struct apply *apply, enum apply_pass pass, struct error *err) {
             return false;
     writer_next_batch(&apply->writer);
     const bool ok = review(apply, err) && write_batch(apply, err);
-    count_batch(apply, pass);
-    batch_clear(&apply->batch);
+    end_batch(apply, pass);
+    keyed_sources_clear(&apply->keyed);
     key_set_free(&apply->removals);
     return ok;
-}
-
-bool apply_add(struct apply *apply, size_t tier, const struct slice *cells, struct error *err) {
-    return batch_add(&apply->batch, tier, cells, err);
 }
 
 bool apply_add_id(struct apply *apply, size_t filter, struct slice id, struct error *err) {
     return apply->additions[filter].filter == NULL ||
            bloom_additions_note(&apply->additions[filter], id, err);
-}
-
-bool apply_take_lists(struct apply *apply, const struct sources *sources, struct error *err) {
-    return batch_take_lists(&apply->batch, sources, err);
 }
 
 void apply_note_keys(struct apply *apply, struct key_set *keys) {
@@ -404,16 +328,17 @@ struct apply *apply_open(struct session *session, const struct sources *sources,
     apply->results = allocate(sources->count, sizeof *apply->results);
     apply->tiers = allocate(sources->count, sizeof *apply->tiers);
     apply->reviewed_at = apply->looked_at = -NEVER;
-    if (!batch_open(&apply->batch, sources, err) || !open_filters(apply, err)) {
+    const struct sources *keyed = &apply->keyed;
+    const bool is_open = keyed_sources_open(&apply->keyed, sources, always_overwrite, err);
+    for (size_t i = 0; is_open && i < keyed->count; i++)
+        apply->tiers[i] = (struct apply_tier){
+            apply, keyed->at[i].tier, &keyed->at[i],
+            .removes_first = keyed_has_rows(&keyed->at[i]) &&
+                             shares_keys_with_other_copies(keyed, keyed->at[i].tier)};
+    if (!is_open || !apply_take_lists(apply, sources, err) || !open_filters(apply, err)) {
         apply_close(apply);
         return NULL;
     }
-    const struct sources *keyed = &apply->batch.keyed;
-    for (size_t i = 0; i < keyed->count; i++)
-        apply->tiers[i] = (struct apply_tier){
-            apply, keyed->at[i].tier,
-            .removes_first = keyed_has_rows(&keyed->at[i]) &&
-                             shares_keys_with_other_copies(keyed, keyed->at[i].tier)};
     writer_open_for_batches(
         &apply->writer, session, keyed, apply->results,
         (struct sink){.take = take, .judge_bad_row = take_bad_row, .context = apply});
@@ -428,10 +353,17 @@ void apply_close(struct apply *apply) {
     for (size_t i = 0; i < apply->session->plan->blooms.count; i++)
         bloom_additions_free(&apply->additions[i]);
     bloom_filters_free(&apply->filters);
-    batch_close(&apply->batch);
+    for (size_t i = 0; i < apply->keyed.count; i++) {
+        forget_list(&apply->tiers[i]);
+        spool_free(&apply->tiers[i].unplanned);
+    }
+    sources_free(&apply->keyed);
     key_set_free(&apply->removals);
     observation_free(&apply->observation);
     buffer_free(&apply->name);
+    buffer_free(&apply->changed);
+    buffer_free(&apply->shared);
+    buffer_free(&apply->recovered);
     free(apply->additions);
     free(apply->results);
     free(apply->tiers);

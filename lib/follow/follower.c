@@ -39,7 +39,7 @@ static void turn_over(struct second_passes *queue) {
 }
 
 /* Moves the keys that are due to `keys`, until that is full, and sets `*position` to what may be
- * confirmed after them. Positions that were added before second_passes_forget_positions give 0. */
+ * confirmed after them. Outdated positions give 0. */
 static bool second_passes_take(struct second_passes *queue, struct pending *keys,
                                uint64_t *position, struct error *err) {
     *position = 0;
@@ -65,15 +65,6 @@ static bool second_passes_take(struct second_passes *queue, struct pending *keys
             *position = header.position;
     }
     return true;
-}
-
-static void second_passes_forget_positions(struct second_passes *queue) {
-    queue->outdated = queue->count;
-}
-
-static void second_passes_free(struct second_passes *queue) {
-    spool_free(&queue->older);
-    spool_free(&queue->newer);
 }
 
 static const double LOOK_SECONDS = 1, REVIEW_SECONDS = 5;
@@ -112,7 +103,8 @@ void follower_close(struct follower *follower) {
     due_pass_close(&follower->due_pass);
     apply_close(follower->apply);
     portion_free(&follower->portion);
-    second_passes_free(&follower->second_passes);
+    spool_free(&follower->second_passes.older);
+    spool_free(&follower->second_passes.newer);
     pending_free(&follower->second_keys);
     losses_free(&follower->losses);
 }
@@ -227,7 +219,7 @@ static bool tend_stream(struct follower *follower, struct error *err) {
     if (!has_gap)
         return true;
     follower->untrue_since = clock_now();
-    second_passes_forget_positions(&follower->second_passes);
+    follower->second_passes.outdated = follower->second_passes.count;
     visibility_forget(&follower->visibility);
     return visibility_await_running(&follower->visibility, err) &&
            repair_after(follower, "changes may have been missed while the slot was gone", err);

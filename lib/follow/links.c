@@ -1,257 +1,6 @@
 #include "follow/links.h"
 
-#include "postgres/catalog.h"
-#include "sql/lexer.h"
-
-#include <jansson.h>
-
-/* What the catalog says of a table, and of where a query's column comes from. */
-
-struct table_facts {
-    uint32_t oid; /* 0 if there is no such table */
-    struct table_name name;
-    char kind; /* pg_class.relkind */
-    struct table_column {
-        const char *name;
-        int number;
-        int key_position; /* in the primary key, from 1; else 0 */
-        bool is_generated;
-    } * columns;
-    size_t column_count;
-};
-
-struct column_origin {
-    struct table_facts table;
-    const char *column; /* NULL for an expression, and for a column of a UNION */
-};
-
-enum { OID, SCHEMA, NAME, QUOTED, KIND, COLUMN, NUMBER, KEY_POSITION, GENERATED, CELLS };
-
-#define FACTS_OF(table)                                                                            \
-    "SELECT c.oid, n.nspname, c.relname, format('%I.%I', n.nspname, c.relname), c.relkind,"        \
-    " a.attname, a.attnum,"                                                                        \
-    " (SELECT k.place FROM pg_catalog.pg_constraint p,"                                            \
-    "   unnest(p.conkey) WITH ORDINALITY k(attnum, place)"                                         \
-    "  WHERE p.conrelid = c.oid AND p.contype = 'p' AND k.attnum = a.attnum), a.attgenerated"      \
-    " FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace"         \
-    " LEFT JOIN pg_catalog.pg_attribute a"                                                         \
-    "  ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped"                              \
-    " WHERE c.oid = " table
-
-/* `name` is spelled as in SQL. If it is NULL, `oid` says which table is meant. */
-static bool table_facts_load(struct postgres *pg, const char *name, uint32_t oid,
-                             struct table_facts *facts, struct arena *arena, struct error *err) {
-    struct buffer rows = {0};
-    const bool ok =
-        name != NULL ? pg_fetch(pg, FACTS_OF("to_regclass($1)"), name, CELLS, &rows, err)
-                     : pg_fetch(pg, FACTS_OF("$1::oid"), show("%u", oid).text, CELLS, &rows, err);
-    size_t cell_count = 0;
-    for (size_t i = 0; i < rows.length; i++)
-        cell_count += rows.data[i] == '\0';
-    *facts = (struct table_facts){
-        .columns = arena_allocate(arena, cell_count / CELLS + 1, sizeof *facts->columns)};
-    for (struct slice rest = buffer_move(&rows, arena); ok && rest.length > 0;) {
-        const char *cells[CELLS];
-        for (size_t i = 0; i < CELLS; i++)
-            cells[i] = slice_split(&rest, '\0').data;
-        facts->oid = (uint32_t)strtoul(cells[OID], NULL, 10);
-        facts->name = (struct table_name){cells[SCHEMA], cells[NAME], cells[QUOTED]};
-        facts->kind = cells[KIND][0];
-        facts->columns[facts->column_count++] = (struct table_column){
-            cells[COLUMN], (int)strtol(cells[NUMBER], NULL, 10),
-            (int)strtol(cells[KEY_POSITION], NULL, 10), cells[GENERATED][0] != '\0'};
-    }
-    return ok;
-}
-
-/* NULL if it has none of that name. */
-static const struct table_column *table_facts_column(const struct table_facts *facts,
-                                                     const char *name) {
-    for (size_t i = 0; i < facts->column_count; i++)
-        if (strcmp(facts->columns[i].name, name) == 0)
-            return &facts->columns[i];
-    return NULL;
-}
-
-/* Leaves `description` empty if the role may not name what the view reads. */
-static bool describe_view(struct postgres *pg, uint32_t oid, struct pg_description *description,
-                          struct error *err) {
-    SCOPED(buffer) definition = {0};
-    struct pg_query query = {.mode = PG_DESCRIBE, .description = description};
-    bool ok = pg_fetch(pg, "SELECT pg_catalog.pg_get_viewdef($1::oid)", show("%u", oid).text, 1,
-                       &definition, err);
-    query.sql = buffer_text(&definition);
-    ok = ok && pg_run(pg, &query, err);
-    if (ok || strcmp(query.sqlstate, "42501") != 0)
-        return ok;
-    return recovered(err);
-}
-
-/* Looks through views, as far as they hand a column on as it is. */
-static bool column_origin_find(struct postgres *pg, struct pg_origin source,
-                               struct column_origin *origin, struct arena *arena,
-                               struct error *err) {
-    *origin = (struct column_origin){0};
-    if (source.table == 0 || source.column <= 0)
-        return true;
-    if (!table_facts_load(pg, NULL, source.table, &origin->table, arena, err))
-        return false;
-    if (origin->table.kind == 'v') {
-        struct pg_description view = {.arena = arena};
-        const size_t index = (size_t)source.column - 1;
-        return describe_view(pg, source.table, &view, err) &&
-               (index >= view.columns.count ||
-                column_origin_find(pg, view.origins[index], origin, arena, err));
-    }
-    for (size_t i = 0; i < origin->table.column_count; i++)
-        if (origin->table.columns[i].number == source.column)
-            origin->column = origin->table.columns[i].name;
-    return true;
-}
-
-/* What a tier's query reads, as EXPLAIN shows it: through views, but not into most functions. */
-
-struct query_reads {
-    struct read_table {
-        const char *name; /* quoted; for a partition, that of its root */
-        uint32_t oid;
-        bool is_watched;
-    } * tables;
-    size_t table_count;
-    /* Either lets a row decide whether another key exists, or what it holds. */
-    bool has_limit, has_window;
-};
-
-/* A table counts as watched if it, or a table that it descends from, has a link. */
-static const char TABLES_SQL[] =
-    "WITH RECURSIVE named AS ("
-    " SELECT c.oid, l.key AS list FROM jsonb_each($1::jsonb) l, jsonb_array_elements(l.value) t,"
-    "  pg_catalog.pg_class c, pg_catalog.pg_namespace n"
-    " WHERE n.oid = c.relnamespace AND n.nspname = (t->>0)::name AND c.relname = (t->>1)::name"
-    "  AND n.nspname <> 'pg_catalog'),"
-    " watched AS (SELECT oid FROM named WHERE list = 'watched' UNION"
-    "  SELECT inhrelid FROM watched JOIN pg_catalog.pg_inherits ON inhparent = watched.oid)"
-    " SELECT format('%I.%I', n.nspname, c.relname), c.oid,"
-    "  bool_and(named.oid IN (SELECT oid FROM watched))"
-    " FROM named JOIN pg_catalog.pg_class c"
-    "  ON c.oid = coalesce(pg_partition_root(named.oid)::oid, named.oid)"
-    " JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace"
-    " WHERE list = 'read' GROUP BY 1, 2 ORDER BY 1";
-
-struct findings {
-    json_t *tables;
-    size_t limits, windows;
-};
-
-static bool says(const json_t *node, const char *field, const char *text) {
-    const char *value = json_string_value(json_object_get(node, field));
-    return value != NULL && strcmp(value, text) == 0;
-}
-
-/* A part of the plan that runs again for each outer row, such as a product's five latest reviews,
- * stays within that row's key. The planner materializes a join's side that does not depend on it.
- */
-static void walk(const json_t *node, bool is_for_each_row, struct findings *findings) {
-    json_t *table = json_object_get(node, "Relation Name"), *child;
-    if (table != NULL)
-        json_array_append_new(findings->tables,
-                              json_pack("[O? O]", json_object_get(node, "Schema"), table));
-    findings->limits += !is_for_each_row && says(node, "Node Type", "Limit");
-    findings->windows += !is_for_each_row && says(node, "Node Type", "WindowAgg");
-    size_t i;
-    json_array_foreach(json_object_get(node, "Plans"), i, child) {
-        const bool is_lateral = says(node, "Node Type", "Nested Loop") &&
-                                says(child, "Parent Relationship", "Inner") &&
-                                !says(child, "Node Type", "Materialize");
-        const bool is_correlated = says(child, "Parent Relationship", "SubPlan");
-        walk(child, is_for_each_row || is_lateral || is_correlated, findings);
-    }
-}
-
-/* Counts the PARTITION BY clauses that name every placeholder. EXPLAIN does not show them. */
-static size_t windows_within_key(const char *sql, const struct template *key) {
-    size_t count = 0;
-    while ((sql = strcasestr(sql, "partition by")) != NULL) {
-        sql += strlen("partition by");
-        const char *order = strcasestr(sql, "order by");
-        const size_t length = MIN(strcspn(sql, ")"), order ? (size_t)(order - sql) : SIZE_MAX);
-        bool found[TEMPLATE_MAX_NAMES] = {0};
-        size_t found_count = 0;
-        for (size_t at = 0; at < length; at++) {
-            const struct slice word = {sql + at, strcspn(sql + at, " \t\r\n,.\"()")};
-            for (size_t i = 0; i < key->name_count; i++) {
-                const bool is_name = slice_equal(word, slice_of(key->names[i]));
-                found_count += is_name && !found[i];
-                found[i] = found[i] || is_name;
-            }
-            at += word.length;
-        }
-        count += found_count == key->name_count;
-    }
-    return count;
-}
-
-/* Each parameter becomes a subquery. Given a value, the planner would leave out the tables and
- * partitions that cannot match it. */
-static bool explain(struct postgres *pg, const struct statement *statement, struct buffer *plan,
-                    struct arena *arena, struct error *err) {
-    const char *sql = statement->body;
-    for (struct sql_shape shape; (shape = sql_scan(sql)).parameter_uses > 0;) {
-        const struct slice use = shape.last_parameter;
-        const size_t index = strtoul(use.data + 1, NULL, 10) - 1;
-        struct pg_type type;
-        if (!pg_describe_type(pg, statement->description.parameter_types[index], false, &type,
-                              arena, err))
-            return false;
-        sql = arena_printf(arena, "%.*s(COALESCE((SELECT NULL::%s)))%s", (int)(use.data - sql), sql,
-                           type.name, use.data + use.length);
-    }
-    return pg_fetch(pg, arena_printf(arena, "EXPLAIN (VERBOSE, COSTS OFF, FORMAT JSON) %s", sql),
-                    NULL, 1, plan, err);
-}
-
-static bool name_tables(struct postgres *pg, const json_t *lists, struct query_reads *reads,
-                        struct arena *arena, struct error *err) {
-    char *parameter = must(json_dumps(lists, JSON_COMPACT));
-    struct buffer rows = {0};
-    const bool ok = pg_fetch(pg, TABLES_SQL, parameter, 3, &rows, err);
-    reads->tables = arena_allocate(arena, json_array_size(json_object_get(lists, "read")) + 1,
-                                   sizeof *reads->tables);
-    for (struct slice rest = buffer_move(&rows, arena); ok && rest.length > 0;) {
-        struct read_table *table = &reads->tables[reads->table_count++];
-        table->name = slice_split(&rest, '\0').data;
-        table->oid = (uint32_t)strtoul(slice_split(&rest, '\0').data, NULL, 10);
-        table->is_watched = slice_equal(slice_split(&rest, '\0'), LITERAL("t"));
-    }
-    free(parameter);
-    return ok;
-}
-
-/* The tier's links so far are those from `first` on. */
-static bool query_reads_find(struct postgres *pg, const struct statement *statement,
-                             const struct template *key, const struct watch_links *links,
-                             size_t first, struct query_reads *reads, struct arena *arena,
-                             struct error *err) {
-    *reads = (struct query_reads){0};
-    SCOPED(buffer) text = {0};
-    bool ok = explain(pg, statement, &text, arena, err);
-    json_t *plan = ok ? json_loads(buffer_text(&text), 0, NULL) : NULL;
-    json_t *lists = must(json_pack("{s[] s[]}", "read", "watched"));
-    struct findings findings = {.tables = json_object_get(lists, "read")};
-    if (ok && plan == NULL)
-        ok = failure(err, ERROR_FAILED, "the query's EXPLAIN is not readable JSON");
-    walk(json_object_get(json_array_get(plan, 0), "Plan"), false, &findings);
-    for (size_t i = first; i < links->count; i++)
-        json_array_append_new(
-            json_object_get(lists, "watched"),
-            json_pack("[ss]", links->at[i].table.schema, links->at[i].table.name));
-    ok = ok && name_tables(pg, lists, reads, arena, err);
-    reads->has_limit = findings.limits > 0;
-    reads->has_window = findings.windows > windows_within_key(statement->body, key);
-    json_decref(lists);
-    json_decref(plan);
-    return ok;
-}
+#include "postgres/query_reads.h"
 
 /* A tier or a Bloom filter, while its links are found. */
 struct target {
@@ -282,12 +31,10 @@ static bool check_kind(const struct table_facts *table, struct error *err) {
 
 static struct watch_link *add_link(const struct target *target, const struct table_facts *table) {
     struct watch_links *links = target->links;
-    links->at = grow(links->at, links->count, &links->capacity, sizeof *links->at);
-    links->at[links->count] = (struct watch_link){.target = target->number,
-                                                  .owner = target->owner,
-                                                  .table = table->name,
-                                                  .needs_old_rows = !target->is_filter};
-    return &links->at[links->count++];
+    APPEND(links->at, links->count, links->capacity,
+           (struct watch_link){target->number, target->owner, table->name,
+                               .needs_old_rows = !target->is_filter});
+    return &links->at[links->count - 1];
 }
 
 static bool add_column(struct watch_link *link, const struct table_facts *table, const char *name,
@@ -472,12 +219,16 @@ static bool link_all(const struct target *target, const struct query_reads *read
 static bool link_tier(struct target *target, const struct tier *tier, struct error *err) {
     struct watch_links *links = target->links;
     const size_t first = links->count;
-    struct query_reads reads;
     if (!link_target(target, &tier->query, err))
         return false;
     target->place = tier->query.place;
-    if (!query_reads_find(target->session->pg, &target->statement, &tier->key, links, first, &reads,
-                          &links->arena, err))
+    struct table_name *watched =
+        arena_allocate(&links->arena, links->count - first, sizeof *watched);
+    for (size_t i = first; i < links->count; i++)
+        watched[i - first] = links->at[i].table;
+    struct query_reads reads = {target->statement.body, &target->statement.description, &tier->key,
+                                watched, .watched_count = links->count - first};
+    if (!query_reads_find(&reads, target->session->pg, &links->arena, err))
         return false;
     if (links->count == first)
         return link_all(target, &reads, err);
@@ -496,7 +247,7 @@ static bool link_tier(struct target *target, const struct tier *tier, struct err
 }
 
 static bool target_failure(const struct target *target, struct error *err) {
-    if (err->kind != ERROR_PLAN && err->kind != ERROR_FAILED)
+    if (!pg_has_refused(err))
         return false;
     error_prefix(err, "%s", target->owner);
     return failure_at(err, target->place);

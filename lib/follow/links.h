@@ -1,12 +1,8 @@
 /* Which tables' changes mean which keys, and from which columns. */
 #pragma once
 
+#include "postgres/catalog.h"
 #include "source/statement.h"
-
-struct table_name {
-    const char *schema, *name;
-    const char *sql; /* both, quoted */
-};
 
 /* One watched table of one tier or Bloom filter. */
 struct watch_link {

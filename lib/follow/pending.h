@@ -2,7 +2,7 @@
  * changes. */
 #pragma once
 
-#include "base/bytes.h"
+#include "base/key_set.h"
 
 /* A changed key. Targets number the plan's tiers first, and then its Bloom filters. `parts` are as
  * in key/template.h, and empty for a key with no placeholder. */
@@ -14,8 +14,8 @@ struct mark {
 /* Zero is an empty set. */
 struct pending {
     struct buffer marks; /* in order of arrival, for mark_next */
-    uint32_t *slots;     /* a hash table of offsets in `marks`, each plus one */
-    size_t count, capacity;
+    struct key_set known;
+    size_t count;
 };
 
 void pending_add(struct pending *pending, struct mark mark);

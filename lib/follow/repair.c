@@ -1,8 +1,6 @@
 #include "follow/repair.h"
 
 #include "base/log.h"
-#include "follow/unplanned.h"
-#include "protocol/resp.h"
 #include "write/writer.h"
 
 #include <inttypes.h>
@@ -48,8 +46,7 @@ static bool write_records(struct session *session, const char *text, bool only_e
                           struct error *err) {
     const size_t count = record_count(session->plan);
     SCOPED(buffer) buffer = {0};
-    bool ok = true;
-    for (size_t i = 0; ok && i <= count; i++) {
+    for (size_t i = 0; i <= count; i++) {
         const struct slice name = record_name(session->plan, i, &buffer);
         if (only_existing)
             RESP(redis_command(session->redis), LITERAL("SET"), name, slice_of(text),
@@ -58,11 +55,11 @@ static bool write_records(struct session *session, const char *text, bool only_e
             RESP(redis_command(session->redis), LITERAL("SET"), name, slice_of(text));
         else
             RESP(redis_command(session->redis), LITERAL("DEL"), name);
-        ok = redis_send(session->redis, &(struct request){.key = name, .expected_error = "OOM"},
-                        err) &&
-             redis_drain(session->redis, err);
+        redis_push(session->redis, &(struct request){.key = name, .expected_error = "OOM"});
+        if (!redis_drain(session->redis, err))
+            return false;
     }
-    return ok;
+    return true;
 }
 
 bool repair_note_gap(struct session *session, struct error *err) {
@@ -74,21 +71,20 @@ static bool read_records(struct repair *repair, enum repair_cause cause, struct 
     struct redis *redis = repair->session->redis;
     const struct shown servers = show_servers(&repair->primaries);
     SCOPED(buffer) buffer = {0};
-    bool ok = true;
     repair->was_followed = repair->is_gap = cause == REPAIR_GAP;
-    for (size_t i = 0; ok && i <= record_count(repair->session->plan); i++) {
+    for (size_t i = 0; i <= record_count(repair->session->plan); i++) {
         const struct slice name = record_name(repair->session->plan, i, &buffer);
         RESP(redis_command(redis), LITERAL("GET"), name);
-        reply *answer = redis_call(redis, (struct request){.key = name}, err);
-        ok = answer != NULL;
-        const bool exists = ok && !reply_is_nil(answer);
+        SCOPED_REPLY *answer = redis_call(redis, (struct request){.key = name}, err);
+        if (answer == NULL)
+            return false;
+        const bool exists = !reply_is_nil(answer);
         redis_note_read(redis, exists);
         repair->was_followed |= exists;
         repair->is_gap |= exists && (cause != REPAIR_RESUME ||
                                      !slice_equal(reply_text(answer), slice_of(servers.text)));
-        reply_free(answer);
     }
-    return ok;
+    return true;
 }
 
 /* Only a first start suspects the plan or the database. Later on, an empty table is a change like

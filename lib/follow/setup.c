@@ -125,10 +125,8 @@ static char *describe_links(const char *publication, const struct watch_links *l
                                                    "name", link->table.name, "columns", columns,
                                                    "old", link->needs_old_rows)));
     }
-    json_t *root = must(json_pack("{ss so}", "publication", publication, "links", list));
-    char *text = must(json_dumps(root, JSON_COMPACT));
-    json_decref(root);
-    return text;
+    json_auto_t *root = must(json_pack("{ss so}", "publication", publication, "links", list));
+    return must(json_dumps(root, JSON_COMPACT));
 }
 
 static void add_table(struct publication *publication, const struct watch_links *links,
@@ -164,15 +162,13 @@ bool publication_load(struct publication *publication, struct session *session,
     const char *name = session->plan->follow.publication;
     struct buffer rows = {0};
     bool ok = pg_fetch(session->pg, PUBLICATION_SQL, name, 4, &rows, err);
-    if (ok) {
-        struct slice cells[4];
-        parts_split(arena_slice(arena, buffer_slice(&rows)), LENGTH(cells), cells);
-        publication->name = cells[0].data;
-        publication->exists = cells[1].length > 0;
-        publication->has_all_operations = slice_equal(cells[2], LITERAL("t"));
-        publication->has_generated = slice_equal(cells[3], LITERAL("t"));
-        publication->fingerprint = slice_hash(cells[1], 0);
-    }
+    struct slice cells[4];
+    parts_split(buffer_move(&rows, arena), LENGTH(cells), cells);
+    publication->name = cells[0].data;
+    publication->exists = cells[1].length > 0;
+    publication->has_all_operations = slice_equal(cells[2], LITERAL("t"));
+    publication->has_generated = slice_equal(cells[3], LITERAL("t"));
+    publication->fingerprint = slice_hash(cells[1], 0);
     char *parameter = describe_links(name, links);
     const char *sql = arena_printf(arena, "%s%s%s", TABLES_WITH, TABLES_SELECT, TABLES_FROM);
     ok = ok && pg_fetch(session->pg, sql, parameter, CELLS, &rows, err);
@@ -365,7 +361,7 @@ static void needs_free(struct needs *needs) {
 }
 
 /* SQL that was cut short could do harm, so the hint has all of it or none. */
-static void refuse(struct needs *needs, struct buffer *sql, struct error *err) {
+static bool refuse(struct needs *needs, struct buffer *sql, struct error *err) {
     static const char lead[] = "have an administrator run this, which follow --setup prints too: ";
     if (needs->fault_count > FAULTS_SHOWN)
         buffer_printf(&needs->faults, "; and %zu more", needs->fault_count - FAULTS_SHOWN);
@@ -374,19 +370,14 @@ static void refuse(struct needs *needs, struct buffer *sql, struct error *err) {
         if (sql->data[i - 1] == ';' && sql->data[i] == '\n')
             sql->data[i] = ' ';
     if (sizeof lead + sql->length <= sizeof err->hint)
-        error_hint(err, "%s%.*s", lead, (int)sql->length - 1, sql->data);
-    else
-        error_hint(err, "follow --setup prints the SQL that an administrator must run");
+        return failure_hint(err, "%s%.*s", lead, (int)sql->length - 1, sql->data);
+    return failure_hint(err, "follow --setup prints the SQL that an administrator must run");
 }
 
 bool setup_check(const struct publication *publication, struct error *err) {
-    struct needs needs = {.publication = publication};
+    SCOPED(needs) needs = {.publication = publication};
     SCOPED(buffer) sql = {0};
-    const bool found = find_needs(&needs, &sql, err), is_ready = found && sql.length == 0;
-    if (found && !is_ready)
-        refuse(&needs, &sql, err);
-    needs_free(&needs);
-    return is_ready;
+    return find_needs(&needs, &sql, err) && (sql.length == 0 || refuse(&needs, &sql, err));
 }
 
 /* Amazon RDS grants replication through a role of its own. */
@@ -433,7 +424,7 @@ static bool add_server_needs(struct session *session, struct buffer *script, str
 bool setup_script(struct session *session, struct buffer *script, struct error *err) {
     struct watch_links links;
     SCOPED(publication) publication = {0};
-    struct needs needs = {.publication = &publication};
+    SCOPED(needs) needs = {.publication = &publication};
     SCOPED(buffer) sql = {0};
     const bool ok = links_find(&links, session, err) &&
                     publication_load(&publication, session, &links, err) &&
@@ -445,7 +436,6 @@ bool setup_script(struct session *session, struct buffer *script, struct error *
                       "again.\n"
                       "SET LOCAL lock_timeout = '500ms';\n%sCOMMIT;\n",
                       buffer_text(&sql));
-    needs_free(&needs);
     links_free(&links);
     return ok;
 }

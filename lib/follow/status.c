@@ -68,10 +68,10 @@ static void measure(struct status *status) {
     struct follow_figures *figures = status->figures;
     figures->lag = lag_of(status);
     figures->state = state_of(status, stream);
-    if (is_outage(figures->state) && status->away_since == 0)
-        status->away_since = clock_now();
     if (!is_outage(figures->state))
         status->away_since = 0;
+    else if (status->away_since == 0)
+        status->away_since = clock_now();
     figures->held_bytes = (double)stream->held_bytes;
     figures->reconnects = stream->reconnects;
     figures->transactions = follower->intake.transactions;

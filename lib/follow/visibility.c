@@ -104,15 +104,16 @@ bool visibility_await(struct visibility *visibility, const struct xids *xids, st
 bool visibility_await_running(struct visibility *visibility, struct error *err) {
     struct patience patience = {.since = clock_now()};
     SCOPED(buffer) awaited = {0};
-    buffer_add(&awaited, LITERAL("{}"));
-    bool ok;
-    while ((ok = pg_fetch(primary_of(visibility), RUNNING_XIDS, buffer_text(&awaited), 1,
-                          &visibility->text, err)) &&
-           strcmp(buffer_text(&visibility->text), "{}") != 0 &&
-           (ok = wait_a_little(visibility, &patience,
-                               "waiting for transactions that were running when the slot was made",
-                               err))) {
-        buffer_set(&awaited, buffer_slice(&visibility->text));
+    for (buffer_set(&awaited, LITERAL("{}"));;
+         buffer_set(&awaited, buffer_slice(&visibility->text))) {
+        if (!pg_fetch(primary_of(visibility), RUNNING_XIDS, buffer_text(&awaited), 1,
+                      &visibility->text, err))
+            return false;
+        if (strcmp(buffer_text(&visibility->text), "{}") == 0)
+            return true;
+        if (!wait_a_little(visibility, &patience,
+                           "waiting for transactions that were running when the slot was made",
+                           err))
+            return false;
     }
-    return ok;
 }

@@ -2,7 +2,6 @@
 
 #include "base/spool.h"
 #include "follow/links.h"
-#include "follow/pending.h"
 #include "follow/setup.h"
 #include "sql/lexer.h"
 

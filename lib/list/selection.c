@@ -2,10 +2,7 @@
  * long log costs. Each distinct one is then read as an entry, and summed by its values. */
 #include "list/selection.h"
 
-#include "base/bytes.h"
-#include "base/error.h"
 #include "base/log.h"
-#include "key/template.h"
 #include "list/heat.h"
 #include "list/pattern.h"
 

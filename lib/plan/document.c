@@ -4,7 +4,6 @@
 #include "base/text.h"
 
 #include <fnmatch.h>
-#include <string.h>
 #include <yaml.h>
 
 void problems_add(struct problems *problems, struct place place, const struct error *problem) {

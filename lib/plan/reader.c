@@ -3,7 +3,6 @@
 #include "base/clock.h"
 
 #include <ctype.h>
-#include <math.h>
 #include <strings.h>
 
 static const char NAME_BYTES[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_";

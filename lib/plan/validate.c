@@ -5,7 +5,6 @@
 #include "sql/lexer.h"
 
 #include <inttypes.h>
-#include <math.h>
 
 const struct plan_node *child_or_self(const struct plan_node *node, const char *key) {
     const struct plan_node *child = node_get(node, key);

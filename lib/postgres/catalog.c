@@ -59,14 +59,9 @@ bool pg_is_standby(struct postgres *pg, bool *is_standby, struct error *err) {
 /* Leaves `identifier` empty where the server does not tell. */
 static bool fetch_system_identifier(struct postgres *pg, struct buffer *identifier,
                                     struct error *err) {
-    if (pg_fetch(pg, "SELECT system_identifier FROM pg_catalog.pg_control_system()", NULL, 1,
-                 identifier, err))
-        return true;
-    if (err->kind != ERROR_FAILED && err->kind != ERROR_PLAN)
-        return false;
-    *err = (struct error){0};
-    identifier->length = 0;
-    return true;
+    return pg_fetch(pg, "SELECT system_identifier FROM pg_catalog.pg_control_system()", NULL, 1,
+                    identifier, err) ||
+           (pg_has_refused(err) && recovered(err));
 }
 
 /* Aurora's replicas share the writer's storage, and refuse the functions that give positions. */
@@ -75,7 +70,7 @@ static bool check_positions(struct postgres *standby, struct postgres *primary, 
     const bool ok =
         pg_fetch(standby, PG_HAS_REPLAYED, "0/0", 1, &position, err) &&
         pg_fetch(primary, "SELECT pg_current_wal_insert_lsn()", NULL, 1, &position, err);
-    if (ok || (err->kind != ERROR_FAILED && err->kind != ERROR_PLAN))
+    if (ok || !pg_has_refused(err))
         return ok;
     error_prefix(err, "postgres.primary_url needs servers that tell their WAL positions");
     return failure_hint(err, "Aurora does not; point postgres.url at the writer, or drop "
@@ -85,16 +80,18 @@ static bool check_positions(struct postgres *standby, struct postgres *primary, 
 bool pg_check_primary(struct postgres *standby, struct postgres *primary, struct error *err) {
     SCOPED(buffer) ours = {0}, theirs = {0};
     bool is_standby;
-    bool ok = pg_is_standby(primary, &is_standby, err) &&
-              fetch_system_identifier(standby, &ours, err) &&
-              fetch_system_identifier(primary, &theirs, err);
-    if (ok && is_standby)
-        ok = failure(err, ERROR_PLAN, "postgres.primary_url names a standby");
-    else if (ok && ours.length > 0 && theirs.length > 0 &&
-             !slice_equal(buffer_slice(&ours), buffer_slice(&theirs)))
-        ok = failure(err, ERROR_PLAN,
-                     "postgres.primary_url names a server that is not the primary of this standby");
-    return ok && check_positions(standby, primary, err);
+    if (!pg_is_standby(primary, &is_standby, err) ||
+        !fetch_system_identifier(standby, &ours, err) ||
+        !fetch_system_identifier(primary, &theirs, err))
+        return false;
+    if (is_standby)
+        return failure(err, ERROR_PLAN, "postgres.primary_url names a standby");
+    if (ours.length > 0 && theirs.length > 0 &&
+        !slice_equal(buffer_slice(&ours), buffer_slice(&theirs)))
+        return failure(
+            err, ERROR_PLAN,
+            "postgres.primary_url names a server that is not the primary of this standby");
+    return check_positions(standby, primary, err);
 }
 
 /* The insert position covers asynchronous commits too, but an idle server may take many seconds
@@ -154,4 +151,83 @@ bool explanation_has(const struct explanation *found, const char *text) {
 
 void explanation_free(struct explanation *found) {
     buffer_free(&found->lines);
+}
+
+enum { OID, SCHEMA, NAME, QUOTED, KIND, COLUMN, NUMBER, KEY_POSITION, GENERATED, CELLS };
+
+#define FACTS_OF(table)                                                                            \
+    "SELECT c.oid, n.nspname, c.relname, format('%I.%I', n.nspname, c.relname), c.relkind,"        \
+    " a.attname, a.attnum,"                                                                        \
+    " (SELECT k.place FROM pg_catalog.pg_constraint p,"                                            \
+    "   unnest(p.conkey) WITH ORDINALITY k(attnum, place)"                                         \
+    "  WHERE p.conrelid = c.oid AND p.contype = 'p' AND k.attnum = a.attnum), a.attgenerated"      \
+    " FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace"         \
+    " LEFT JOIN pg_catalog.pg_attribute a"                                                         \
+    "  ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped"                              \
+    " WHERE c.oid = " table
+
+bool table_facts_load(struct postgres *pg, const char *name, uint32_t oid,
+                      struct table_facts *facts, struct arena *arena, struct error *err) {
+    struct buffer rows = {0};
+    const bool ok =
+        name != NULL ? pg_fetch(pg, FACTS_OF("to_regclass($1)"), name, CELLS, &rows, err)
+                     : pg_fetch(pg, FACTS_OF("$1::oid"), show("%u", oid).text, CELLS, &rows, err);
+    size_t cell_count = 0;
+    for (size_t i = 0; i < rows.length; i++)
+        cell_count += rows.data[i] == '\0';
+    *facts = (struct table_facts){
+        .columns = arena_allocate(arena, cell_count / CELLS + 1, sizeof *facts->columns)};
+    for (struct slice rest = buffer_move(&rows, arena); ok && rest.length > 0;) {
+        const char *cells[CELLS];
+        for (size_t i = 0; i < CELLS; i++)
+            cells[i] = slice_split(&rest, '\0').data;
+        facts->oid = (uint32_t)strtoul(cells[OID], NULL, 10);
+        facts->name = (struct table_name){cells[SCHEMA], cells[NAME], cells[QUOTED]};
+        facts->kind = cells[KIND][0];
+        facts->columns[facts->column_count++] = (struct table_column){
+            cells[COLUMN], (int)strtol(cells[NUMBER], NULL, 10),
+            (int)strtol(cells[KEY_POSITION], NULL, 10), cells[GENERATED][0] != '\0'};
+    }
+    return ok;
+}
+
+const struct table_column *table_facts_column(const struct table_facts *facts, const char *name) {
+    for (size_t i = 0; i < facts->column_count; i++)
+        if (strcmp(facts->columns[i].name, name) == 0)
+            return &facts->columns[i];
+    return NULL;
+}
+
+/* Leaves `description` empty if the role may not name what the view reads. */
+static bool describe_view(struct postgres *pg, uint32_t oid, struct pg_description *description,
+                          struct error *err) {
+    SCOPED(buffer) definition = {0};
+    struct pg_query query = {.mode = PG_DESCRIBE, .description = description};
+    bool ok = pg_fetch(pg, "SELECT pg_catalog.pg_get_viewdef($1::oid)", show("%u", oid).text, 1,
+                       &definition, err);
+    query.sql = buffer_text(&definition);
+    ok = ok && pg_run(pg, &query, err);
+    if (ok || strcmp(query.sqlstate, "42501") != 0)
+        return ok;
+    return recovered(err);
+}
+
+bool column_origin_find(struct postgres *pg, struct pg_origin source, struct column_origin *origin,
+                        struct arena *arena, struct error *err) {
+    *origin = (struct column_origin){0};
+    if (source.table == 0 || source.column <= 0)
+        return true;
+    if (!table_facts_load(pg, NULL, source.table, &origin->table, arena, err))
+        return false;
+    if (origin->table.kind == 'v') {
+        struct pg_description view = {.arena = arena};
+        const size_t index = (size_t)source.column - 1;
+        return describe_view(pg, source.table, &view, err) &&
+               (index >= view.columns.count ||
+                column_origin_find(pg, view.origins[index], origin, arena, err));
+    }
+    for (size_t i = 0; i < origin->table.column_count; i++)
+        if (origin->table.columns[i].number == source.column)
+            origin->column = origin->table.columns[i].name;
+    return true;
 }

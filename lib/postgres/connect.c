@@ -16,7 +16,8 @@ static const char *option_value(const PQconninfoOption *options, const char *key
     return "";
 }
 
-bool pg_url_check(const char *url, struct error *err) {
+/* Fails if libpq would refuse `url`, or read part of a password as the host. */
+static bool check_url(const char *url, struct error *err) {
     PQconninfoOption *options = PQconninfoParse(url, NULL); /* its message may hold the password */
     const char *host = option_value(options, "host"), *port = option_value(options, "port");
     /* A plain / in a password starts the path early, and leaves the @ behind it. */
@@ -66,15 +67,15 @@ static void ignore_notice(void *context, const char *message) {
     (void)message;
 }
 
-static bool finish_connecting(PGconn *connection, struct loop *loop, const struct retry *retry,
+static bool finish_connecting(PGconn *connection, const struct pg_attempt *attempt,
                               struct error *err) {
-    const double until = retry_attempt_end(retry, connect_timeout(connection));
+    const double until = retry_attempt_end(&attempt->retry, connect_timeout(connection));
     PostgresPollingStatusType status =
         PQstatus(connection) == CONNECTION_BAD ? PGRES_POLLING_FAILED : PGRES_POLLING_WRITING;
     for (; status != PGRES_POLLING_OK; status = PQconnectPoll(connection)) {
         if (status == PGRES_POLLING_FAILED)
             explain_refusal(connection, err);
-        else if (loop_await(loop, PQsocket(connection),
+        else if (loop_await(attempt->loop, PQsocket(connection),
                             status == PGRES_POLLING_READING ? POLLIN : POLLOUT, until, err))
             continue;
         else if (err->kind != ERROR_OUTAGE)
@@ -150,9 +151,7 @@ static PGconn *start_with_other_hosts(PGconn *silent) {
                    **values = arena_allocate(&arena, count + 1, sizeof *values);
         for (size_t i = 0; i < count; i++) {
             keywords[i] = options[i].keyword;
-            const bool is_list = strcmp(keywords[i], "host") == 0 ||
-                                 strcmp(keywords[i], "hostaddr") == 0 ||
-                                 strcmp(keywords[i], "port") == 0;
+            const bool is_list = slice_is_among(slice_of(keywords[i]), "host hostaddr port");
             values[i] = is_list ? list_without(options[i].val, index, &arena) : options[i].val;
         }
         next = must(PQconnectStartParams(keywords, values, 0));
@@ -178,22 +177,24 @@ static void hint_at_replication_rights(PGconn *connection, struct error *err) {
     PQfreemem(role);
 }
 
-static PGconn *connect_as(const char *url, const char *replication, struct loop *loop,
-                          const struct retry *retry, bool *is_full, struct error *err) {
+PGconn *pg_connect(struct pg_attempt *attempt, struct error *err) {
+    if (attempt->url != NULL && !check_url(attempt->url, err))
+        return NULL;
     const char *const keywords[] = {"dbname", "client_encoding", "fallback_application_name",
                                     "replication", NULL};
-    const char *const values[] = {url, "UTF8", "preheat", replication, NULL};
+    const char *const values[] = {attempt->url, "UTF8", "preheat",
+                                  attempt->is_for_replication ? "database" : NULL, NULL};
     for (PGconn *connection = must(PQconnectStartParams(keywords, values, 1));
          connection != NULL;) {
         PQsetErrorVerbosity(connection, PQERRORS_VERBOSE);
         PQsetNoticeProcessor(connection, ignore_notice, NULL);
-        if (finish_connecting(connection, loop, retry, err)) {
+        if (finish_connecting(connection, attempt, err)) {
             PQsetErrorVerbosity(connection, PQERRORS_TERSE);
             PQsetnonblocking(connection, 1);
             return connection;
         }
-        *is_full = says_full(PQerrorMessage(connection));
-        if (replication != NULL)
+        attempt->is_full = says_full(PQerrorMessage(connection));
+        if (attempt->is_for_replication)
             hint_at_replication_rights(connection, err);
         const bool was_silent = err->kind == ERROR_OUTAGE && PQstatus(connection) != CONNECTION_BAD;
         PGconn *next = was_silent ? start_with_other_hosts(connection) : NULL;
@@ -205,15 +206,6 @@ static PGconn *connect_as(const char *url, const char *replication, struct loop 
         }
     }
     return NULL;
-}
-
-PGconn *pg_connect(const char *url, struct loop *loop, const struct retry *retry, bool *is_full,
-                   struct error *err) {
-    return connect_as(url, NULL, loop, retry, is_full, err);
-}
-
-PGconn *pg_connect_for_replication(const char *url, struct loop *loop, struct error *err) {
-    return connect_as(url, "database", loop, &(struct retry){0}, &(bool){false}, err);
 }
 
 void pg_add_setting(struct buffer *sql, PGconn *connection, const char *name, const char *value,

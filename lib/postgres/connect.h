@@ -7,15 +7,18 @@
 
 #include <libpq-fe.h>
 
-/* Fails with ERROR_PLAN if libpq would refuse `url`, or read part of a password as the host. */
-bool pg_url_check(const char *url, struct error *err);
+struct pg_attempt {
+    const char *url; /* NULL leaves everything to the PG* variables */
+    struct loop *loop;
+    struct retry retry; /* the outage that it is part of, if any */
+    bool is_for_replication;
+    bool is_full; /* set if the server has no room for the connection */
+};
 
-/* A NULL `url` leaves everything to the PG* variables. Returns NULL with ERROR_OUTAGE if the
- * server is away or full, and with ERROR_FAILED if it refused us. Each host of a list gets
- * its own connect_timeout. */
-PGconn *pg_connect(const char *url, struct loop *loop, const struct retry *retry, bool *is_full,
-                   struct error *err);
-PGconn *pg_connect_for_replication(const char *url, struct loop *loop, struct error *err);
+/* Returns NULL with ERROR_PLAN for a malformed URL, with ERROR_OUTAGE if the server is away or
+ * full, and with ERROR_FAILED if it refused us. Each host of a list gets its own connect_timeout.
+ */
+PGconn *pg_connect(struct pg_attempt *attempt, struct error *err);
 
 enum pg_scope { PG_FOR_TRANSACTION, PG_FOR_SESSION };
 

@@ -43,12 +43,12 @@ void decode_description(const PGresult *result, struct pg_description *descripti
     struct columns *columns = &description->columns;
     columns->count = (size_t)PQnfields(result);
     columns->at = arena_allocate(arena, columns->count, sizeof *columns->at);
-    for (int i = 0; i < PQnfields(result); i++)
+    description->origins = arena_allocate(arena, columns->count, sizeof *description->origins);
+    for (int i = 0; i < PQnfields(result); i++) {
         columns->at[i] = (struct column){arena_printf(arena, "%s", PQfname(result, i)),
                                          pg_column_type(PQftype(result, i)), PQftype(result, i)};
-    description->origins = arena_allocate(arena, columns->count, sizeof *description->origins);
-    for (int i = 0; i < PQnfields(result); i++)
         description->origins[i] = (struct pg_origin){PQftable(result, i), PQftablecol(result, i)};
+    }
     description->parameter_count = (size_t)PQnparams(result);
     description->parameter_types =
         arena_allocate(arena, description->parameter_count, sizeof(uint32_t));

@@ -54,9 +54,7 @@ static void build_begin(struct postgres *pg, PGconn *connection) {
 
 struct postgres *postgres_open(const struct pg_settings *settings, struct loop *loop,
                                struct error *err) {
-    if (settings->url != NULL && !pg_url_check(settings->url, err))
-        return NULL;
-    PGconn *first = pg_connect(settings->url, loop, &(struct retry){0}, &(bool){false}, err);
+    PGconn *first = pg_connect(&(struct pg_attempt){settings->url, .loop = loop}, err);
     if (first == NULL)
         return NULL;
     struct postgres *pg = allocate(1, sizeof *pg);
@@ -112,9 +110,9 @@ static bool try_start(struct postgres *pg, struct pg_query *query, struct error 
     while ((slot = idle_slot(pg)) == NULL)
         if (!loop_wait(pg->loop, NEVER, err))
             return false;
-    bool is_full = false;
+    struct pg_attempt attempt = {pg->settings->url, pg->loop, .retry = query->retry};
     if (slot->connection == NULL)
-        slot->connection = pg_connect(pg->settings->url, pg->loop, &query->retry, &is_full, err);
+        slot->connection = pg_connect(&attempt, err);
     if (slot->connection != NULL) {
         const size_t length = pg->begin.length;
         if (query->avoids_jit)
@@ -123,7 +121,7 @@ static bool try_start(struct postgres *pg, struct pg_query *query, struct error 
         pg->begin.length = length;
         return true;
     }
-    if (slot == pg->slots || !is_full)
+    if (slot == pg->slots || !attempt.is_full)
         return false;
     pg->usable = (size_t)(slot - pg->slots);
     log_line(LOG_WARNING, "%s; going on with %s", err->message,

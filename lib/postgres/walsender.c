@@ -10,7 +10,8 @@ static const double LONGEST_SILENCE = 60, SLOW_SECONDS = 2, CANCEL_SECONDS = 0.4
 static const char POOLER_HINT[] = "a pooler such as PgBouncer passes on no replication connection; "
                                   "set postgres.primary_url to PostgreSQL's own address";
 
-uint64_t wal_position(const char *text) {
+/* Reads a position such as 0/16B3748. */
+static uint64_t wal_position(const char *text) {
     char *slash;
     const uint64_t high = strtoull(text, &slash, 16);
     return *slash == '/' ? high << 32 | strtoull(slash + 1, NULL, 16) : 0;
@@ -20,7 +21,8 @@ double walsender_silence_limit(const struct pg_settings *settings) {
     return fmin(pg_silence_limit(settings), LONGEST_SILENCE);
 }
 
-const char *walsender_cell(const struct walsender *sender, int column) {
+/* A cell of the result's first row, empty for NULL. */
+static const char *cell(const struct walsender *sender, int column) {
     return PQntuples(sender->result) > 0 && column < PQnfields(sender->result)
                ? PQgetvalue(sender->result, 0, column)
                : "";
@@ -86,8 +88,9 @@ static bool await_result(struct walsender *sender, const char *slow_notice, stru
     return true;
 }
 
-bool walsender_run(struct walsender *sender, const char *command, const char *slow_notice,
-                   struct error *err) {
+/* Runs one command. `slow_notice` is logged if it takes long, and NULL if it never should. */
+static bool run(struct walsender *sender, const char *command, const char *slow_notice,
+                struct error *err) {
     PQclear(sender->result);
     sender->result = NULL;
     if (!PQsendQuery(sender->connection, command))
@@ -128,21 +131,19 @@ static bool pin_settings(struct walsender *sender, struct error *err) {
         pg_add_setting(&sql, sender->connection, "wal_sender_timeout",
                        show("%.0fms", walsender_silence_limit(sender->settings) * 1000).text,
                        PG_FOR_SESSION);
-    return walsender_run(sender, buffer_text(&sql), NULL, err);
+    return run(sender, buffer_text(&sql), NULL, err);
 }
 
 bool walsender_connect(struct walsender *sender, struct error *err) {
-    const char *url = sender->settings->url;
     sender->may_pass = false;
-    if (url != NULL && !pg_url_check(url, err))
-        return false;
-    sender->connection = pg_connect_for_replication(url, sender->loop, err);
+    sender->connection = pg_connect(
+        &(struct pg_attempt){sender->settings->url, sender->loop, .is_for_replication = true}, err);
     if (sender->connection == NULL)
         return explain_refusal(sender, err);
-    if (!walsender_run(sender, "IDENTIFY_SYSTEM", NULL, err))
+    if (!run(sender, "IDENTIFY_SYSTEM", NULL, err))
         return false;
-    sender->history = show("%s/%s", walsender_cell(sender, 0), walsender_cell(sender, 1));
-    sender->position = wal_position(walsender_cell(sender, 2));
+    sender->history = show("%s/%s", cell(sender, 0), cell(sender, 1));
+    sender->position = wal_position(cell(sender, 2));
     return pin_settings(sender, err);
 }
 
@@ -158,27 +159,27 @@ void walsender_close(struct walsender *sender) {
 }
 
 bool walsender_check_server(struct walsender *sender, struct error *err) {
-    if (!walsender_run(sender,
-                       "SELECT pg_is_in_recovery(), current_setting('wal_level'), "
-                       "regexp_split_to_array(lower(current_setting('synchronous_standby_names')), "
-                       "'[[:space:],()\"]+') && ARRAY['*', "
-                       "nullif(lower(current_setting('application_name')), '')]",
-                       NULL, err))
+    if (!run(sender,
+             "SELECT pg_is_in_recovery(), current_setting('wal_level'), "
+             "regexp_split_to_array(lower(current_setting('synchronous_standby_names')), "
+             "'[[:space:],()\"]+') && ARRAY['*', "
+             "nullif(lower(current_setting('application_name')), '')]",
+             NULL, err))
         return false;
-    if (*walsender_cell(sender, 0) == 't') {
+    if (*cell(sender, 0) == 't') {
         sender->may_pass = true;
         error_set(err, ERROR_FAILED, "changes are read from the primary, and this is a standby");
         return failure_hint(err, "set postgres.primary_url to the primary's address");
     }
-    if (strcmp(walsender_cell(sender, 1), "logical") != 0) {
+    if (strcmp(cell(sender, 1), "logical") != 0) {
         error_set(err, ERROR_FAILED, "PostgreSQL's wal_level is %s, and its changes need logical",
-                  walsender_cell(sender, 1));
+                  cell(sender, 1));
         return failure_hint(err, "run ALTER SYSTEM SET wal_level = logical and restart PostgreSQL; "
                                  "on RDS set rds.logical_replication = 1, and on Cloud SQL "
                                  "cloudsql.logical_decoding = on");
     }
     /* A commit would wait for our confirmation, and we for that commit to become visible. */
-    if (*walsender_cell(sender, 2) == 't') {
+    if (*cell(sender, 2) == 't') {
         error_set(err, ERROR_FAILED,
                   "PostgreSQL would take preheat for a synchronous standby, and make the "
                   "application's commits wait for it");
@@ -186,4 +187,108 @@ bool walsender_check_server(struct walsender *sender, struct error *err) {
                                  "with no * and without preheat's application_name");
     }
     return true;
+}
+
+enum slot_state { SLOT_ABSENT, SLOT_USABLE, SLOT_LOST };
+
+/* Replication commands know no backslash escapes, so libpq's quoting does not suit them. */
+static void add_doubling(struct buffer *command, const char *text, const char *quotes) {
+    for (; *text != '\0'; text++) {
+        if (strchr(quotes, *text) != NULL)
+            buffer_add_char(command, *text);
+        buffer_add_char(command, *text);
+    }
+}
+
+static bool run_on_slot(struct walsender *sender, const char *verb, const char *name,
+                        const char *options, const char *slow_notice, struct error *err) {
+    SCOPED(buffer) command = {0};
+    buffer_printf(&command, "%s \"", verb);
+    add_doubling(&command, name, "\"");
+    buffer_printf(&command, "\" %s", options);
+    return run(sender, buffer_text(&command), slow_notice, err);
+}
+
+/* Fails for a slot that belongs to something else. */
+static bool find_slot(struct walsender *sender, struct replication_slot *slot,
+                      enum slot_state *state, struct error *err) {
+    enum { PLUGIN, DATABASE, CONFIRMED, IS_LOST, IS_OURS };
+    char *name = must(PQescapeLiteral(sender->connection, slot->name, strlen(slot->name)));
+    SCOPED(buffer) sql = {0};
+    /* to_jsonb reads the columns that older servers lack. */
+    buffer_printf(&sql,
+                  "SELECT plugin, database, confirmed_flush_lsn, to_jsonb(s)->>'wal_status' = "
+                  "'lost' OR to_jsonb(s)->>'invalidation_reason' IS NOT NULL, database = "
+                  "current_database() FROM pg_catalog.pg_replication_slots s WHERE slot_name = %s",
+                  name);
+    const bool ok = run(sender, buffer_text(&sql), NULL, err);
+    PQfreemem(name);
+    *state = SLOT_ABSENT;
+    if (!ok || PQntuples(sender->result) == 0)
+        return ok;
+    *state = *cell(sender, IS_LOST) == 't' ? SLOT_LOST : SLOT_USABLE;
+    slot->confirmed = wal_position(cell(sender, CONFIRMED));
+    const char *plugin = cell(sender, PLUGIN);
+    if (*plugin == '\0')
+        error_set(err, ERROR_PLAN, "the slot \"%s\" is a physical one, for a standby", slot->name);
+    else if (strcmp(plugin, "pgoutput") != 0)
+        error_set(err, ERROR_PLAN, "the slot \"%s\" uses the plugin %s, and not pgoutput",
+                  slot->name, plugin);
+    else if (*cell(sender, IS_OURS) != 't')
+        error_set(err, ERROR_PLAN, "the slot \"%s\" belongs to the database \"%s\"", slot->name,
+                  cell(sender, DATABASE));
+    else
+        return true;
+    return failure_hint(err, "it belongs to something else; give follow.slot another name");
+}
+
+static bool drop_slot(struct walsender *sender, const char *name, struct error *err) {
+    return run_on_slot(sender, "DROP_REPLICATION_SLOT", name, "", NULL, err);
+}
+
+bool replication_slot_find(struct walsender *sender, struct replication_slot *slot,
+                           struct error *err) {
+    enum slot_state state = SLOT_ABSENT;
+    if (!slot->is_temporary && !find_slot(sender, slot, &state, err))
+        return false;
+    slot->is_new = state != SLOT_USABLE;
+    if (state != SLOT_LOST)
+        return true;
+    log_line(LOG_WARNING,
+             "PostgreSQL has given up the WAL of the slot \"%s\", as max_slot_wal_keep_size "
+             "allows; making the slot again",
+             slot->name);
+    return drop_slot(sender, slot->name, err);
+}
+
+bool replication_slot_make(struct walsender *sender, struct replication_slot *slot,
+                           struct error *err) {
+    if (!run_on_slot(sender, "CREATE_REPLICATION_SLOT", slot->name,
+                     slot->is_temporary ? "TEMPORARY LOGICAL pgoutput NOEXPORT_SNAPSHOT"
+                                        : "LOGICAL pgoutput NOEXPORT_SNAPSHOT",
+                     "PostgreSQL makes the slot only once its open transactions have ended; they "
+                     "are the rows of pg_stat_activity that have a backend_xid",
+                     err))
+        return failure_in(err, "cannot make the slot \"%s\"", slot->name);
+    slot->confirmed = wal_position(cell(sender, 1));
+    return true;
+}
+
+bool replication_slot_start(struct walsender *sender, const char *name, const char *publication,
+                            uint64_t position, struct error *err) {
+    SCOPED(buffer) options = {0};
+    buffer_printf(&options, "LOGICAL %X/%X (proto_version '1', publication_names '\"",
+                  (unsigned)(position >> 32), (unsigned)position);
+    add_doubling(&options, publication, "\"'");
+    buffer_add(&options, LITERAL("\"')"));
+    return run_on_slot(sender, "START_REPLICATION SLOT", name, buffer_text(&options), NULL, err);
+}
+
+bool replication_slot_drop(struct walsender *sender, const char *name, bool *existed,
+                           struct error *err) {
+    enum slot_state state;
+    if (!find_slot(sender, &(struct replication_slot){.name = name}, &state, err))
+        return false;
+    *existed = state != SLOT_ABSENT;
+    return !*existed || drop_slot(sender, name, err);
 }

@@ -29,15 +29,26 @@ bool walsender_check_server(struct walsender *sender, struct error *err);
 /* How long either side waits for the other before it takes the link for dead. */
 double walsender_silence_limit(const struct pg_settings *settings);
 
-/* Runs one command. `slow_notice` is logged if it takes long, and NULL if it never should. */
-bool walsender_run(struct walsender *sender, const char *command, const char *slow_notice,
-                   struct error *err);
-/* A cell of the result's first row, empty for NULL. */
-const char *walsender_cell(const struct walsender *sender, int column);
-
 /* Both are false. The first explains `result`, and the second a broken connection. */
 bool walsender_refused(struct walsender *sender, struct error *err);
 bool walsender_lost(const struct walsender *sender, struct error *err);
 
-/* Reads a WAL position such as 0/16B3748. */
-uint64_t wal_position(const char *text);
+struct replication_slot {
+    const char *name;
+    bool is_temporary;
+    bool is_new;
+    uint64_t confirmed; /* the slot delivers what commits after this position */
+};
+
+/* Set `name` and `is_temporary` first. Sets `is_new` if the slot has yet to be made, as it is
+ * absent or has lost its WAL. */
+bool replication_slot_find(struct walsender *sender, struct replication_slot *slot,
+                           struct error *err);
+
+bool replication_slot_make(struct walsender *sender, struct replication_slot *slot,
+                           struct error *err);
+bool replication_slot_start(struct walsender *sender, const char *name, const char *publication,
+                            uint64_t position, struct error *err);
+/* `*existed` is false if there was no such slot. */
+bool replication_slot_drop(struct walsender *sender, const char *name, bool *existed,
+                           struct error *err);

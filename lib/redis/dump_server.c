@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
-#include <math.h>
 #include <signal.h>
 #include <sys/stat.h>
 #include <sys/un.h>

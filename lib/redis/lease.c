@@ -2,7 +2,6 @@
 
 #include "base/log.h"
 #include "base/random.h"
-#include "protocol/resp.h"
 
 #include <inttypes.h>
 

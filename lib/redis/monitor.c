@@ -1,8 +1,6 @@
 #include "redis/monitor.h"
 
 #include "base/number_map.h"
-#include "base/text.h"
-#include "protocol/resp.h"
 #include "redis/client.h"
 
 #include <unistd.h>

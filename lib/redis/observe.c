@@ -1,7 +1,6 @@
 #include "redis/observe.h"
 
 #include "base/random.h"
-#include "protocol/resp.h"
 #include "redis/client.h"
 
 #include <inttypes.h>

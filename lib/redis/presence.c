@@ -1,6 +1,5 @@
 #include "redis/presence.h"
 
-#include "protocol/resp.h"
 #include "redis/client.h"
 
 /* By default Redis samples five members, and so misses the one large field of a row. Asking for all

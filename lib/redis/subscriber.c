@@ -1,6 +1,5 @@
 #include "redis/subscriber.h"
 
-#include "protocol/resp.h"
 #include "redis/client.h"
 
 struct subscriber {

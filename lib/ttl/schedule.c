@@ -4,7 +4,6 @@
 #include "base/text.h"
 
 #include <math.h>
-#include <sys/param.h>
 
 enum { MINUTE = 60, DAY = 86400 };
 
