@@ -119,7 +119,8 @@ static json_t *section_schema(const struct section *section) {
         json_object_set_new(object, "anyOf",
                             json_pack("[{sO} {s[s]}]", "required", usual, "required", unless));
     json_decref(usual);
-    return section->has_shorthand ? either(object, type_schema(&section->fields[0])) : object;
+    return section->fields[0].is_shorthand ? either(object, type_schema(&section->fields[0]))
+                                           : object;
 }
 
 /* Prints the JSON Schema of a plan, made from the table of fields. */

@@ -219,7 +219,7 @@ bool key_copy_split(struct slice *name, uint64_t copies, uint64_t *copy) {
 
 enum { TEMPLATE_MAX_LENGTH = 1024, MATCH_STEPS = 1000000 };
 
-static size_t find_name(const struct template *tpl, struct slice name) {
+size_t template_find_name(const struct template *tpl, struct slice name) {
     size_t index = 0;
     while (index < tpl->name_count && !slice_equal(slice_of(tpl->names[index]), name))
         index++;
@@ -239,7 +239,7 @@ static bool add_placeholder(struct template *tpl, struct slice text, struct aren
         return false;
     if (name.length == 0)
         return failure(err, ERROR_PLAN, "{%s} names no column", added.text);
-    added.name = find_name(tpl, name);
+    added.name = template_find_name(tpl, name);
     size_t index = 0;
     while (index < tpl->placeholder_count &&
            !is_same_placeholder(&tpl->placeholders[index], &added))
@@ -314,7 +314,7 @@ void template_add_prefix(struct template *tpl, struct slice prefix, struct arena
 bool template_share_names(struct template *tpl, const struct template *key, struct error *err) {
     for (size_t i = 0; i < tpl->placeholder_count; i++) {
         const char *name = tpl->names[tpl->placeholders[i].name];
-        tpl->placeholders[i].name = find_name(key, slice_of(name));
+        tpl->placeholders[i].name = template_find_name(key, slice_of(name));
         if (tpl->placeholders[i].name == key->name_count)
             return failure(err, ERROR_PLAN, "it uses {%s}, but the tier's key does not", name);
     }
@@ -324,7 +324,7 @@ bool template_share_names(struct template *tpl, const struct template *key, stru
 }
 
 bool template_has_name(const struct template *tpl, const char *name) {
-    return find_name(tpl, slice_of(name)) < tpl->name_count;
+    return template_find_name(tpl, slice_of(name)) < tpl->name_count;
 }
 
 void key_name(const struct template *tpl, const struct slice *cells, struct buffer *out) {

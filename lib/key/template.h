@@ -66,6 +66,8 @@ void template_spell_literal(struct buffer *out, struct slice text);
 void template_add_prefix(struct template *tpl, struct slice prefix, struct arena *arena);
 /* Makes `tpl` take the same values as `key`. Fails if it uses a name that `key` lacks. */
 bool template_share_names(struct template *tpl, const struct template *key, struct error *err);
+/* The name's number, or `name_count` if the template lacks it. */
+size_t template_find_name(const struct template *tpl, struct slice name);
 bool template_has_name(const struct template *tpl, const char *name);
 /* Takes a whole key apart, into one piece for each placeholder. `pieces` point into `key`, and are
  * valid only for MATCH_ONE. */

@@ -17,7 +17,8 @@ struct selection {
     const struct template *key;
     struct record_fields fields;
     struct list_pattern pattern;
-    int key_values[TEMPLATE_MAX_NAMES]; /* each placeholder's number among the pattern's values */
+    size_t
+        key_values[TEMPLATE_MAX_NAMES]; /* each placeholder's number among the pattern's values */
     int count_value, count_cell;        /* where rank_by is found, or NOWHERE */
     bool is_summed, is_refused;
     double record_heat; /* of a record that has no count */
@@ -32,21 +33,16 @@ struct selection {
     struct arena arena;
 };
 
-static int number_of(const struct template *shape, const char *name) {
-    for (size_t i = 0; name != NULL && i < shape->name_count; i++)
-        if (strcmp(shape->names[i], name) == 0)
-            return (int)i;
-    return NOWHERE;
-}
-
 static void prepare_pattern(struct selection *selection) {
     const struct hot_keys *rule = selection->rule;
+    const struct template *shape = &selection->pattern.shape;
     const bool spans_cells = rule->from == NULL && strcasestr(rule->file, ".csv") != NULL;
     list_pattern_parse(&selection->pattern, rule->pattern, spans_cells ? ",;" : "",
                        &selection->arena);
     for (size_t i = 0; i < selection->key->name_count; i++)
-        selection->key_values[i] = number_of(&selection->pattern.shape, selection->key->names[i]);
-    selection->count_value = number_of(&selection->pattern.shape, rule->rank_by);
+        selection->key_values[i] = template_find_name(shape, slice_of(selection->key->names[i]));
+    if (rule->rank_by != NULL && template_has_name(shape, rule->rank_by))
+        selection->count_value = (int)template_find_name(shape, slice_of(rule->rank_by));
 }
 
 struct selection *selection_create(const struct key_list *list) {
@@ -251,18 +247,15 @@ static bool sum_entries(struct selection *selection, struct error *err) {
     return true;
 }
 
-static bool refuse_pattern(const struct selection *selection, struct error *err) {
-    error_set(err, ERROR_PLAN, "hot_keys.pattern %s matches nothing in the list, which has %s",
-              show_quoted(slice_of(selection->rule->pattern)).text, selection->sample.text);
-    error_hint(err, "copy the text around an id from such a line, with {%s} in the id's place",
-               selection->key->names[0]);
-    return key_list_note(selection->list, selection->sample_place, err);
-}
-
 bool selection_finish(struct selection *selection, struct error *err) {
     const struct key_list *list = selection->list;
-    if (selection->sample_place.file != NULL && selection->records.count == 0)
-        return refuse_pattern(selection, err);
+    if (selection->sample_place.file != NULL && selection->records.count == 0) {
+        error_set(err, ERROR_PLAN, "hot_keys.pattern %s matches nothing in the list, which has %s",
+                  show_quoted(slice_of(selection->rule->pattern)).text, selection->sample.text);
+        error_hint(err, "copy the text around an id from such a line, with {%s} in the id's place",
+                   selection->key->names[0]);
+        return key_list_note(list, selection->sample_place, err);
+    }
     if (count_points_are_ambiguous(&selection->points)) {
         error_set(err, ERROR_PLAN, "%s is %s, whose point may mark decimals or thousands",
                   selection->rule->rank_by, selection->points.doubtful.text);

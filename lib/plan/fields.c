@@ -12,7 +12,14 @@
     .choices = (const char *const[]) {                                                             \
         __VA_ARGS__, NULL                                                                          \
     }
-#define FIELDS(table) .fields = (table), .count = LENGTH(table), .size = sizeof(struct OWNER)
+/* The fields of a section. */
+#define OF(table)                                                                                  \
+    .section = &(const struct section) {                                                           \
+        (table), LENGTH(table)                                                                     \
+    }
+/* A row for a list of sections. */
+#define LIST(member, ...)                                                                          \
+    ROW(member, SECTIONS, __VA_ARGS__, .size = sizeof *((struct OWNER *)0)->member.at)
 
 #define OWNER postgres_rule
 static const struct field postgres_fields[] = {
@@ -27,7 +34,6 @@ static const struct field postgres_fields[] = {
         .fallback = "off", CHOICES("off", "on")),
     ROW(max_rows_per_second, COUNT, "A limit on the rows that are read", .least = 1),
 };
-static const struct section postgres_section = {FIELDS(postgres_fields)};
 #undef OWNER
 
 #define OWNER tls_rule
@@ -37,7 +43,6 @@ static const struct field tls_fields[] = {
     ROW(key_file, SETTING_FILE, "The client's private key, if cert_file does not hold it"),
     ROW(server_name, SETTING, "The name to send and to expect in every node's certificate"),
 };
-static const struct section tls_section = {FIELDS(tls_fields)};
 #undef OWNER
 
 #define OWNER sentinel_rule
@@ -47,7 +52,6 @@ static const struct field sentinel_fields[] = {
     ROW(username, SETTING, "The user on the sentinels"),
     ROW(password, SETTING, "The password of the sentinels"),
 };
-static const struct section sentinel_section = {FIELDS(sentinel_fields)};
 #undef OWNER
 
 #define OWNER redis_rule
@@ -57,18 +61,16 @@ static const struct field redis_fields[] = {
     ROW(timeout, DURATION, "How long Redis may stay silent", .fallback = "10s", .least = 0.001),
     ROW(max_keys_per_second, COUNT, "A limit on the keys that are written, read or removed",
         .least = 1),
-    ROW(tls, SECTION, "Settings for a rediss:// URL", .section = &tls_section),
-    ROW(sentinel, SECTION, "Find the primary through Sentinel", .section = &sentinel_section),
+    ROW(tls, SECTION, "Settings for a rediss:// URL", OF(tls_fields)),
+    ROW(sentinel, SECTION, "Find the primary through Sentinel", OF(sentinel_fields)),
     ROW(proxy, FLAG, "Send only plain key commands, for twemproxy or Envoy", .fallback = "false"),
 };
-static const struct section redis_section = {FIELDS(redis_fields)};
 #undef OWNER
 
 #define OWNER retry_rule
 static const struct field retry_fields[] = {
     ROW(timeout, DURATION, "How long one outage may last, once connected", .fallback = "60s"),
 };
-static const struct section retry_section = {FIELDS(retry_fields)};
 #undef OWNER
 
 #define OWNER daily_window
@@ -76,7 +78,6 @@ static const struct field window_fields[] = {
     ROW(from, TIME_OF_DAY, "When the window opens, as HH:MM", .required = true),
     ROW(to, TIME_OF_DAY, "When it closes; it may cross midnight", .required = true),
 };
-static const struct section window_section = {FIELDS(window_fields)};
 #undef OWNER
 
 #define OWNER ttl_rule
@@ -88,13 +89,11 @@ static const struct field ttl_fields[] = {
     ROW(min, DURATION, "No TTL is shorter", .fallback = "1s", .least = 1),
     ROW(max, DURATION, "A schedule that needs a longer TTL is refused", .least = 1),
     ROW(hold_until, MOMENT, "No key expires before this time, which has a UTC offset"),
-    ROW(avoid, SECTIONS, "Daily windows in which no key expires", .section = &window_section,
-        .most = 48),
+    LIST(avoid, "Daily windows in which no key expires", OF(window_fields), .most = 48),
     ROW(timezone, TEXT, "The time zone of avoid"),
     ROW(max_expiries_per_second, COUNT, "A limit over all tiers; the range widens to meet it",
         .least = 1),
 };
-static const struct section ttl_section = {FIELDS(ttl_fields)};
 #undef OWNER
 
 #define OWNER lock_rule
@@ -103,7 +102,6 @@ static const struct field lock_fields[] = {
         .required = true),
     ROW(ttl, DURATION, "The mutex's TTL", .fallback = "10s", .least = 1),
 };
-static const struct section lock_section = {FIELDS(lock_fields)};
 #undef OWNER
 
 #define OWNER write_rule
@@ -122,10 +120,9 @@ static const struct field write_fields[] = {
     ROW(recheck, FLAG, "Read the rows again, and delete keys whose rows changed",
         .fallback = "true"),
     ROW(recheck_delay, DURATION, "The wait before a recheck on a standby with no primary_url"),
-    ROW(rebuild_lock, SECTION, "Take the application's per-key mutex", .section = &lock_section),
+    ROW(rebuild_lock, SECTION, "Take the application's per-key mutex", OF(lock_fields)),
     ROW(publish, TEXT, "A channel that gets the name of each written or removed key"),
 };
-static const struct section write_section = {FIELDS(write_fields)};
 #undef OWNER
 
 #define OWNER refresh_rule
@@ -133,7 +130,6 @@ static const struct field refresh_fields[] = {
     ROW(ahead, SHARE_OR_DURATION, "A key with less left is due; a share of ttl.base, or a duration",
         .fallback = "25%"),
 };
-static const struct section refresh_section = {FIELDS(refresh_fields)};
 #undef OWNER
 
 #define OWNER follow_rule
@@ -145,17 +141,15 @@ static const struct field follow_fields[] = {
     ROW(delete_again, DURATION, "Handle a changed key once more after this long", .least = 0.001,
         .most = 60),
 };
-static const struct section follow_section = {FIELDS(follow_fields)};
 #undef OWNER
 
 #define OWNER step
 static const struct field step_fields[] = {
-    ROW(keys, PERCENT, "How much of the plan is written after this step"),
+    ROW(keys, PERCENT, "How much of the plan is written after this step", .is_shorthand = true),
     ROW(traffic, PERCENT, "How much traffic hooks.traffic lets in"),
     ROW(pause, DURATION, "A wait after the step's work", .fallback = "0s"),
     ROW(min_hit_rate, SHARE, "A strict floor for the check after this step"),
 };
-static const struct section step_section = {FIELDS(step_fields), .has_shorthand = true};
 #undef OWNER
 
 #define OWNER hooks_rule
@@ -167,7 +161,6 @@ static const struct field hooks_fields[] = {
         .most = 256),
     ROW(timeout, DURATION, "The longest that a hook may take", .fallback = "5m", .least = 0.001),
 };
-static const struct section hooks_section = {FIELDS(hooks_fields)};
 #undef OWNER
 
 #define CEILING(field, kind, health, words)                                                        \
@@ -201,27 +194,24 @@ static const struct field gate_fields[] = {
             "Other active PostgreSQL connections"),
     CEILING("max_db_tps", COUNT_CEILING, HEALTH_DB_TPS, "Transactions a second in the database"),
 };
-static const struct section gate_section = {FIELDS(gate_fields)};
 #undef OWNER
 
 #define OWNER cache_rule
 static const struct field cache_fields[] = {
     ROW(framework, CHOICE, "The cache library that reads the keys", .fallback = "none",
-        .choices = framework_names),
+        .choices = framework_names, .is_shorthand = true),
     ROW(prefix, BYTES, "The prefix or namespace in the library's own settings"),
     ROW(version, TEXT, "Django's key version, or the major version of Laravel or Keyv"),
 };
-static const struct section cache_section = {FIELDS(cache_fields), .has_shorthand = true};
 #undef OWNER
 
 /* Fields are read in this order, so tiers come after what they inherit. */
 #define OWNER watch_rule
 static const struct field watch_fields[] = {
-    ROW(table, TEXT, "A table, spelled as in SQL", .required = true),
+    ROW(table, TEXT, "A table, spelled as in SQL", .required = true, .is_shorthand = true),
     ROW(columns, NAME_MAP, "The table's column that holds each placeholder"),
     ROW(query, SQL, "Gives the key's columns for arrays of the changed rows' primary keys"),
 };
-static const struct section watch_section = {FIELDS(watch_fields), .has_shorthand = true};
 #undef OWNER
 
 #define OWNER hot_keys
@@ -238,7 +228,6 @@ static const struct field hot_keys_fields[] = {
         "with pattern"),
     ROW(encoding, TEXT, "The file's encoding, as iconv names it. If unset, UTF-8"),
 };
-static const struct section hot_keys_section = {FIELDS(hot_keys_fields)};
 #undef OWNER
 
 #define OWNER copy_rule
@@ -248,15 +237,14 @@ static const struct field copy_fields[] = {
     ROW(top, COUNT, "Only this many of the hottest keys, hottest first", .least = 1),
     ROW(ttl, CHOICE, "Whether each key keeps its TTL, or gets one by the plan's ttl",
         .fallback = "keep", CHOICES("keep", "plan")),
-    ROW(tls, SECTION, "Settings for a rediss:// URL", .section = &tls_section),
+    ROW(tls, SECTION, "Settings for a rediss:// URL", OF(tls_fields)),
 };
-static const struct section copy_section = {FIELDS(copy_fields)};
 #undef OWNER
 
 #define OWNER value_rule
 static const struct field value_fields[] = {
     ROW(format, CHOICE, "What a row becomes; else the framework's own format, or json",
-        .choices = format_names),
+        .choices = format_names, .is_shorthand = true),
     ROW(columns, NAMES, "The columns that the value has; else all", .most = 1664),
     ROW(column, TEXT, "The one column that is the value, or each hash field's value"),
     ROW(field, TEXT, "The column that names a hash's field, one a row"),
@@ -276,7 +264,6 @@ static const struct field value_fields[] = {
         .choices = compression_names),
     ROW(command, NAMES, "A program and its arguments: the application's own encoder", .most = 256),
 };
-static const struct section value_section = {FIELDS(value_fields), .has_shorthand = true};
 #undef OWNER
 
 #define OWNER marker_rule
@@ -285,7 +272,6 @@ static const struct field marker_fields[] = {
     ROW(value_base64, TEXT, "The marker, if it is binary"),
     ROW(ttl, DURATION, "The marker's TTL before jitter", .fallback = "60s", .least = 1),
 };
-static const struct section marker_section = {FIELDS(marker_fields)};
 #undef OWNER
 
 #define OWNER logical_rule
@@ -296,7 +282,6 @@ static const struct field logical_fields[] = {
     ROW(grace, DURATION_OR_FOREVER, "How long the key outlives its stamp, or forever",
         .fallback = "10m"),
 };
-static const struct section logical_section = {FIELDS(logical_fields)};
 #undef OWNER
 
 static void inherit_from_plan(void *element, const void *parent) {
@@ -312,27 +297,24 @@ static const struct field tier_fields[] = {
     ROW(name, TEXT, "The tier's name in reports and for --tier", .required = true),
     ROW(key, TEMPLATE, "A template over the query's columns", .required = true, .unless = "copy"),
     ROW(hot_keys, HOT_KEYS, "What to warm, hottest first: a list, a file or a query",
-        .section = &hot_keys_section),
+        OF(hot_keys_fields)),
     ROW(query, SQL, "The rows; with hot_keys, those of the arrays $1, $2, ...", .required = true,
         .unless = "copy"),
     ROW(split_by, TEXT, "Read the query in short ranges of this indexed column"),
-    ROW(copy, SECTION, "Take keys from another Redis, in place of key and query",
-        .section = &copy_section),
-    ROW(cache, SECTION, "Replaces the plan's cache", .section = &cache_section),
-    ROW(value, SECTION, "What is stored", .section = &value_section),
-    ROW(ttl, SECTION, "Overrides the plan's ttl, field by field", .section = &ttl_section),
-    ROW(write, SECTION, "Overrides the plan's write, field by field", .section = &write_section),
-    ROW(refresh, SECTION, "Overrides the plan's refresh", .section = &refresh_section),
+    ROW(copy, SECTION, "Take keys from another Redis, in place of key and query", OF(copy_fields)),
+    ROW(cache, SECTION, "Replaces the plan's cache", OF(cache_fields)),
+    ROW(value, SECTION, "What is stored", OF(value_fields)),
+    ROW(ttl, SECTION, "Overrides the plan's ttl, field by field", OF(ttl_fields)),
+    ROW(write, SECTION, "Overrides the plan's write, field by field", OF(write_fields)),
+    ROW(refresh, SECTION, "Overrides the plan's refresh", OF(refresh_fields)),
     ROW(allow_empty, FLAG, "A tier with no row is no failure", .fallback = "false"),
     ROW(max_missing, SHARE_OR_COUNT, "How many entries may have no row", .fallback = "100%"),
-    ROW(missing, SECTION, "Write a marker for each entry that has no row",
-        .section = &marker_section),
+    ROW(missing, SECTION, "Write a marker for each entry that has no row", OF(marker_fields)),
     ROW(copies, COUNT, "Write KEY:1 to KEY:N in place of KEY", .least = 1, .most = 1000),
-    ROW(logical_expiry, SECTION, "Wrap the JSON with an expiry stamp", .section = &logical_section),
-    ROW(watch, SECTIONS, "The tables that follow watches; else those of the key's columns",
-        .section = &watch_section, .most = 100),
+    ROW(logical_expiry, SECTION, "Wrap the JSON with an expiry stamp", OF(logical_fields)),
+    LIST(watch, "The tables that follow watches; else those of the key's columns", OF(watch_fields),
+         .most = 100),
 };
-static const struct section tier_section = {FIELDS(tier_fields), .inherit = inherit_from_plan};
 #undef OWNER
 
 #define OWNER bloom
@@ -347,10 +329,9 @@ static const struct field bloom_fields[] = {
         CHOICES("bitmap", "module")),
     ROW(ttl, DURATION, "The filter's TTL; else it has none", .least = 1),
     ROW(allow_empty, FLAG, "A query with no row is no failure", .fallback = "false"),
-    ROW(watch, SECTIONS, "The tables that follow watches; else that of the query's column",
-        .section = &watch_section, .most = 100),
+    LIST(watch, "The tables that follow watches; else that of the query's column", OF(watch_fields),
+         .most = 100),
 };
-static const struct section bloom_section = {FIELDS(bloom_fields)};
 #undef OWNER
 
 #define OWNER plan
@@ -358,22 +339,20 @@ static const struct field plan_fields[] = {
     ROW(version, COUNT, "The version of the plan format", .fallback = "1", .least = 1, .most = 1),
     ROW(name, TEXT, "The plan's name; else the file's base name"),
     ROW(params, PARAMS, "Values that SQL reads as current_setting('preheat.NAME')"),
-    ROW(postgres, SECTION, "The database", .section = &postgres_section),
-    ROW(redis, SECTION, "The cache", .section = &redis_section),
-    ROW(retry, SECTION, "Outages", .section = &retry_section),
-    ROW(cache, SECTION, "The application's cache library", .section = &cache_section),
-    ROW(ttl, SECTION, "When keys expire", .section = &ttl_section),
-    ROW(write, SECTION, "How keys are written", .section = &write_section),
-    ROW(refresh, SECTION, "When a key is due", .section = &refresh_section),
-    ROW(follow, SECTION, "How follow keeps the keys true", .section = &follow_section),
-    ROW(rollout, SECTIONS, "Key steps, then traffic steps; else [100%]", .section = &step_section,
-        .most = 200),
-    ROW(hooks, SECTION, "Programs for gates and traffic steps", .section = &hooks_section),
-    ROW(gate, SECTION, "What is checked before each step and after the last",
-        .section = &gate_section),
-    ROW(tiers, SECTIONS, "What to warm, hottest first", .section = &tier_section, .most = 1000),
-    ROW(blooms, SECTIONS, "Bloom filters of the ids that exist", .section = &bloom_section,
-        .most = 100),
+    ROW(postgres, SECTION, "The database", OF(postgres_fields)),
+    ROW(redis, SECTION, "The cache", OF(redis_fields)),
+    ROW(retry, SECTION, "Outages", OF(retry_fields)),
+    ROW(cache, SECTION, "The application's cache library", OF(cache_fields)),
+    ROW(ttl, SECTION, "When keys expire", OF(ttl_fields)),
+    ROW(write, SECTION, "How keys are written", OF(write_fields)),
+    ROW(refresh, SECTION, "When a key is due", OF(refresh_fields)),
+    ROW(follow, SECTION, "How follow keeps the keys true", OF(follow_fields)),
+    LIST(rollout, "Key steps, then traffic steps; else [100%]", OF(step_fields), .most = 200),
+    ROW(hooks, SECTION, "Programs for gates and traffic steps", OF(hooks_fields)),
+    ROW(gate, SECTION, "What is checked before each step and after the last", OF(gate_fields)),
+    LIST(tiers, "What to warm, hottest first", OF(tier_fields), .most = 1000,
+         .inherit = inherit_from_plan),
+    LIST(blooms, "Bloom filters of the ids that exist", OF(bloom_fields), .most = 100),
 };
-const struct section plan_section = {FIELDS(plan_fields)};
+const struct section plan_section = {plan_fields, LENGTH(plan_fields)};
 #undef OWNER

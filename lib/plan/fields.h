@@ -46,15 +46,17 @@ struct field {
     const char *unless; /* a field whose presence makes a required one needless */
     double least, most; /* `most` 0 is no bound; it also bounds a list's length */
     const char *const *choices;
-    int unset; /* what a choice with no default is until the plan spells it out */
+    int unset;         /* what a choice with no default is until the plan spells it out */
+    bool is_shorthand; /* for a section's first field: a plain value in the section's place sets it
+                        */
     const struct section *section;
+    size_t size; /* of each section in a list */
+    void (*inherit)(void *element, const void *parent);
 };
 
 struct section {
     const struct field *fields;
-    size_t count, size;
-    bool has_shorthand; /* a plain value stands for the first field */
-    void (*inherit)(void *element, const void *parent);
+    size_t count;
 };
 
 extern const struct section plan_section;

@@ -272,10 +272,7 @@ void plan_free(struct plan *plan);
 bool setting_get(const struct setting *setting, const char **text, struct error *err);
 
 static inline bool tier_splits_by_key(const struct tier *tier) {
-    for (size_t i = 0; i < tier->key.name_count; i++)
-        if (strcmp(tier->key.names[i], tier->split_by) == 0)
-            return true;
-    return false;
+    return template_has_name(&tier->key, tier->split_by);
 }
 
 static inline bool tier_has_list(const struct tier *tier) {

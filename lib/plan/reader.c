@@ -281,7 +281,7 @@ static void read_list(struct reader *reader, const struct field *field,
     }
     const size_t size = field->type == FIELD_NAMES      ? sizeof(const char *)
                         : field->type == FIELD_SETTINGS ? sizeof(struct setting)
-                                                        : field->section->size;
+                                                        : field->size;
     const struct list list = {arena_allocate(&reader->plan->arena, node->count + 1, size),
                               node->count};
     memcpy((char *)owner + field->offset, &list, sizeof list);
@@ -294,8 +294,8 @@ static void read_list(struct reader *reader, const struct field *field,
             read_setting(reader, node->children[i], element, path);
         } else {
             section_set_defaults(field->section, element, &reader->plan->arena);
-            if (field->section->inherit != NULL)
-                field->section->inherit(element, owner);
+            if (field->inherit != NULL)
+                field->inherit(element, owner);
             section_read(reader, field->section, node->children[i], element,
                          arena_printf(&reader->plan->arena, "%s[%zu]", path, i));
         }
@@ -401,7 +401,7 @@ static void check_key(struct reader *reader, const struct section *section,
 
 void section_read(struct reader *reader, const struct section *section,
                   const struct plan_node *node, void *target, const char *path) {
-    if (section->has_shorthand && node->kind == NODE_SCALAR) {
+    if (section->fields[0].is_shorthand && node->kind == NODE_SCALAR) {
         read_field(reader, &section->fields[0], node, target, path);
         return;
     }

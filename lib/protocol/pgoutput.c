@@ -74,7 +74,6 @@ static struct pgoutput_list take_row(struct slice *rest) {
 }
 
 static void take_relation(struct slice *rest, struct pgoutput_message *message) {
-    message->kind = PGOUTPUT_RELATION;
     message->relation = take_id(rest);
     message->schema = take_string(rest);
     message->table = take_string(rest);
@@ -86,9 +85,8 @@ static void take_relation(struct slice *rest, struct pgoutput_message *message) 
     *rest = unread.bytes;
 }
 
-static void take_change(struct slice *rest, enum pgoutput_kind kind,
-                        struct pgoutput_message *message) {
-    message->kind = kind;
+static void take_change(struct slice *rest, struct pgoutput_message *message) {
+    const enum pgoutput_kind kind = message->kind;
     message->relation = take_id(rest);
     message->old_row_is_whole = kind != PGOUTPUT_INSERT && slice_accept(rest, 'O');
     const bool has_old_row =
@@ -102,34 +100,27 @@ static void take_change(struct slice *rest, enum pgoutput_kind kind,
 }
 
 bool pgoutput_parse(struct slice bytes, struct pgoutput_message *message) {
-    *message = (struct pgoutput_message){0};
-    switch (take_number(&bytes, 1)) {
-    case 'B':
-        message->kind = PGOUTPUT_BEGIN;
+    *message = (struct pgoutput_message){.kind = (enum pgoutput_kind)take_number(&bytes, 1)};
+    switch (message->kind) {
+    case PGOUTPUT_BEGIN:
         take(&bytes, 8); /* where the commit record starts */
         message->committed_at = take_time(&bytes);
         message->xid = take_id(&bytes);
         break;
-    case 'C':
-        message->kind = PGOUTPUT_COMMIT;
+    case PGOUTPUT_COMMIT:
         take(&bytes, 1 + 8); /* flags, and where the commit record starts */
         message->end = take_number(&bytes, 8);
         message->committed_at = take_time(&bytes);
         break;
-    case 'R':
+    case PGOUTPUT_RELATION:
         take_relation(&bytes, message);
         break;
-    case 'I':
-        take_change(&bytes, PGOUTPUT_INSERT, message);
+    case PGOUTPUT_INSERT:
+    case PGOUTPUT_UPDATE:
+    case PGOUTPUT_DELETE:
+        take_change(&bytes, message);
         break;
-    case 'U':
-        take_change(&bytes, PGOUTPUT_UPDATE, message);
-        break;
-    case 'D':
-        take_change(&bytes, PGOUTPUT_DELETE, message);
-        break;
-    case 'T':
-        message->kind = PGOUTPUT_TRUNCATE;
+    case PGOUTPUT_TRUNCATE:
         message->truncated.count = take_id(&bytes);
         take(&bytes, 1); /* CASCADE and RESTART IDENTITY */
         if (message->truncated.count > bytes.length)
@@ -137,6 +128,7 @@ bool pgoutput_parse(struct slice bytes, struct pgoutput_message *message) {
         message->truncated.bytes = take(&bytes, message->truncated.count * 4);
         break;
     default:
+        message->kind = PGOUTPUT_OTHER;
         take(&bytes, bytes.length);
     }
     return bytes.data != NULL && bytes.length == 0;

@@ -4,15 +4,17 @@
 
 #include "base/bytes.h"
 
+/* Each is the byte that its message begins with. */
 enum pgoutput_kind {
     PGOUTPUT_OTHER, /* such as a type or an origin, which say nothing about rows */
-    PGOUTPUT_BEGIN,
-    PGOUTPUT_COMMIT,
-    PGOUTPUT_RELATION, /* comes before a table's first change, and again when the table changes */
-    PGOUTPUT_INSERT,
-    PGOUTPUT_UPDATE,
-    PGOUTPUT_DELETE,
-    PGOUTPUT_TRUNCATE,
+    PGOUTPUT_BEGIN = 'B',
+    PGOUTPUT_COMMIT = 'C',
+    PGOUTPUT_RELATION =
+        'R', /* comes before a table's first change, and again when the table changes */
+    PGOUTPUT_INSERT = 'I',
+    PGOUTPUT_UPDATE = 'U',
+    PGOUTPUT_DELETE = 'D',
+    PGOUTPUT_TRUNCATE = 'T',
 };
 
 /* Columns, cells or relations. The pgoutput_next functions use a list up, so pass them a copy. */

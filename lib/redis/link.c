@@ -259,7 +259,8 @@ bool link_next(struct link *link, reply **answer, struct error *err) {
 reply *link_call(struct link *link, struct words words, struct loop *loop, double until,
                  struct error *err) {
     SCOPED(buffer) bytes = {0};
-    resp_add_command(&bytes, words.at, words.count);
+    if (words.count > 0)
+        resp_add_command(&bytes, words.at, words.count);
     struct slice command = buffer_slice(&bytes);
     reply *answer = NULL;
     while (answer == NULL) {

@@ -47,6 +47,7 @@ bool link_receive(struct link *link, char bytes[static LINK_READ_SIZE], size_t *
 /* Sets `*answer` to the next reply that was read, which the caller frees, or to NULL. */
 bool link_next(struct link *link, reply **answer, struct error *err);
 
-/* Sends one command and waits for its reply, which may be an error. */
+/* Sends one command and waits for its reply, which may be an error. With no words it only waits,
+ * as a subscriber does. */
 reply *link_call(struct link *link, struct words words, struct loop *loop, double until,
                  struct error *err);

@@ -180,3 +180,15 @@ reply *node_ask(struct redis_node *node, struct words command, double seconds, s
     node_failure(node, err);
     return NULL;
 }
+
+bool redis_subscribe(struct redis *redis, struct slice channel, struct link *link,
+                     struct error *err) {
+    const double until = clock_now() + redis->settings->timeout;
+    if (!node_login(redis_owner(redis, channel), link, until, err))
+        return false;
+    SCOPED_REPLY *answer =
+        link_call(link, WORDS(LITERAL("SUBSCRIBE"), channel), redis->loop, until, err);
+    return answer != NULL &&
+           (!reply_is_error(answer) ||
+            failure(err, ERROR_FAILED, "SUBSCRIBE failed: %s", reply_text(answer).data));
+}

@@ -1,4 +1,5 @@
 sources = files(
+  'client.c',
   'dump_server.c',
   'key_sample.c',
   'lease.c',
@@ -9,8 +10,6 @@ sources = files(
   'pipeline.c',
   'presence.c',
   'queue.c',
-  'client.c',
   'reply.c',
-  'subscriber.c',
   'topology.c',
 )

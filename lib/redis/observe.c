@@ -136,13 +136,11 @@ bool redis_ping(struct redis *redis, double *slowest, struct error *err) {
 }
 
 static struct info *add_node(struct observation *observation, struct redis_node *node) {
-    observation->nodes = grow(observation->nodes, observation->count, &observation->capacity,
-                              sizeof *observation->nodes);
-    struct observed *observed = &observation->nodes[observation->count++];
-    observed->node = node;
-    observed->is_primary = node->is_primary;
-    info_parse(&observed->info, LITERAL(""));
-    return &observed->info;
+    APPEND(observation->nodes, observation->count, observation->capacity,
+           (struct observed){node, .is_primary = node->is_primary});
+    struct info *info = &observation->nodes[observation->count - 1].info;
+    info_parse(info, LITERAL(""));
+    return info;
 }
 
 struct round {

@@ -85,6 +85,10 @@ uint64_t redis_servers_met(const struct redis *redis);
 /* Whether an outage is being waited out. It stays true until the primaries are confirmed again. */
 bool redis_is_away(const struct redis *redis);
 
+/* Opens `link` as a subscriber of the channel. Close it even if this fails. */
+bool redis_subscribe(struct redis *redis, struct slice channel, struct link *link,
+                     struct error *err);
+
 /* Walks the primaries: start with `*cursor` at 0. */
 struct redis_node *redis_next_primary(const struct redis *redis, size_t *cursor);
 struct redis_node *redis_owner(const struct redis *redis, struct slice key);

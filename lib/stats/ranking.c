@@ -25,10 +25,8 @@ void frequent_count(struct frequent *frequent, struct slice key) {
         drop_rare_keys(frequent);
     uint32_t *number = number_map_at(&frequent->numbers, slice_hash(key, 0));
     if (*number == 0) {
-        frequent->counters = grow(frequent->counters, frequent->count, &frequent->capacity,
-                                  sizeof *frequent->counters);
-        frequent->counters[frequent->count] = (struct key_counter){0};
-        buffer_add(&frequent->counters[frequent->count++].key, key);
+        APPEND(frequent->counters, frequent->count, frequent->capacity, (struct key_counter){0});
+        buffer_add(&frequent->counters[frequent->count - 1].key, key);
         *number = (uint32_t)frequent->count;
     }
     frequent->counters[*number - 1].reads++;

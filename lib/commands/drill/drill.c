@@ -6,7 +6,6 @@
 #include "commands/drill/scenarios.h"
 #include "gate/room.h"
 #include "protocol/resp.h"
-#include "redis/subscriber.h"
 #include "write/writer.h"
 
 #include <math.h>
@@ -141,8 +140,16 @@ struct drill {
     struct readers readers;
 };
 
-static void on_message(void *context, struct slice name) {
-    local_drop(context, name);
+/* A message is ["message", channel, key]. */
+static bool take_message(struct session *session, struct link *subscriber,
+                         struct application *application, struct error *err) {
+    const double until = clock_now() + session->redis_settings.timeout;
+    SCOPED_REPLY *message = link_call(subscriber, (struct words){0}, &session->loop, until, err);
+    if (message == NULL)
+        return (err->kind == ERROR_OUTAGE || err->kind == ERROR_FAILED) &&
+               failure_in(err, "the subscription to Redis");
+    local_drop(application, reply_text(reply_at(message, 2)));
+    return true;
 }
 
 /* The hottest key is announced as changed twice a second, as a writer would. */
@@ -152,16 +159,16 @@ static bool play_publisher(struct drill *drill, struct application *application,
     const struct slice hottest = drill->keys.entries[0].key;
     const char *own_channel =
         arena_printf(&drill->keys.arena, "%s%s", drill->keys.prefix.text, channel);
-    struct subscriber *subscriber =
-        subscriber_open(session->redis, slice_of(own_channel), on_message, application, err);
-    bool ok = subscriber != NULL;
+    struct link subscriber = {0};
+    bool ok = redis_subscribe(session->redis, slice_of(own_channel), &subscriber, err);
     while (ok && clock_now() + PUBLISH_SECONDS < application->ends_at &&
            (ok = loop_sleep(&session->loop, PUBLISH_SECONDS, err))) {
         RESP(redis_command(session->redis), LITERAL("PUBLISH"), slice_of(own_channel), hottest);
         redis_push(session->redis, &(struct request){.key = hottest});
-        ok = redis_drain(session->redis, err);
+        ok = redis_drain(session->redis, err) &&
+             take_message(session, &subscriber, application, err);
     }
-    subscriber_close(subscriber);
+    link_close(&subscriber);
     return ok;
 }
 

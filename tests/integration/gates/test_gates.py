@@ -2,7 +2,7 @@
 
 import pytest
 from support.harness import item_keys, make_items, reading, sessions, tier
-from support.servers import wait_for
+from support.servers import Redis, wait_for
 
 GATE = {"window": "200ms", "min_lookups": 20}
 
@@ -23,6 +23,16 @@ def test_a_cold_cache_passes_while_the_warming_helps(preheat, redis):
     assert [step["gate"]["hit_rate"] for step in report["steps"]] == [0, 0.1, 0.5]
     assert [step["gate"]["coverage"] for step in report["steps"]] == [None, 1, 1]
     assert report["final_gate"]["hit_rate"] == 1 and verdicts(report) == ["pass"] * 4
+
+
+def test_coverage_does_not_make_redis_measure_the_keys(preheat, own):
+    node = own(Redis())
+    node.client.config_set("slowlog-log-slower-than", 0)
+    node.client.config_set("slowlog-max-len", 10000)
+    report = preheat("run", preheat.plan(), "--redis", node.url)
+    asked = {entry["command"] for entry in node.client.slowlog_get(10000)}
+    assert report["final_gate"]["coverage"] == 1
+    assert {f"MEMORY USAGE item:{i} SAMPLES 1".encode() for i in range(1, 101)} <= asked
 
 
 def test_a_gate_on_an_idle_cache_says_why_it_waits_and_why_it_passes(preheat):

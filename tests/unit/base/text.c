@@ -117,8 +117,17 @@ TEST(secrets_are_hidden) {
     }
 }
 
-RUN_TESTS(CASE(figures_read_well), CASE(durations_leave_out_empty_units),
-          CASE(no_character_is_cut_in_half), CASE(valid_text_is_utf8_with_no_nul),
-          CASE(control_bytes_are_escaped), CASE(long_quotes_are_cut_and_still_closed),
-          CASE(any_bytes_survive_quoting), CASE(an_open_quote_is_refused), CASE(width_and_distance),
-          CASE(secrets_are_hidden))
+TEST(only_a_whole_word_is_among_others) {
+    assert_true(slice_is_among(LITERAL("get"), "get mget"));
+    assert_true(slice_is_among(LITERAL("MGET"), "get mget"));
+    assert_false(slice_is_among(LITERAL("ge"), "get mget"));
+    assert_false(slice_is_among(LITERAL("get mget"), "get mget"));
+    assert_false(slice_is_among(LITERAL("get\0"), "get mget"));
+    assert_false(slice_is_among(LITERAL(""), "get mget"));
+}
+
+RUN_TESTS(CASE(only_a_whole_word_is_among_others), CASE(figures_read_well),
+          CASE(durations_leave_out_empty_units), CASE(no_character_is_cut_in_half),
+          CASE(valid_text_is_utf8_with_no_nul), CASE(control_bytes_are_escaped),
+          CASE(long_quotes_are_cut_and_still_closed), CASE(any_bytes_survive_quoting),
+          CASE(an_open_quote_is_refused), CASE(width_and_distance), CASE(secrets_are_hidden))
