@@ -31,6 +31,14 @@ struct civil_time civil_from_micros(int64_t micros) {
                                .micro = (int)(clock % MICROS_A_SECOND)};
 }
 
+int64_t civil_julian_lag(int64_t micros) {
+    if (micros >= -141427 * MICROS_A_DAY)
+        return 0;
+    const struct civil_time time = civil_from_micros(micros);
+    const int century = (time.year - (time.month <= 2)) / 100;
+    return century - century / 4 - 2;
+}
+
 static void add_padded(struct buffer *out, const char *before, int number, size_t width) {
     char room[DIGITS_MAX];
     const struct slice digits = decimal((uint64_t)abs(number), room);

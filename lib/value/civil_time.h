@@ -18,6 +18,8 @@ static inline int64_t floor_divide(int64_t number, int64_t divisor) {
 /* The year must lie within 290,000 years of 1970. */
 int64_t civil_to_micros(struct civil_time time);
 struct civil_time civil_from_micros(int64_t micros);
+/* By how many days the same date comes later in the Julian calendar; 0 from 1582-10-15 on. */
+int64_t civil_julian_lag(int64_t micros);
 /* Adds "2026-01-01". */
 void civil_add_date(struct buffer *out, struct civil_time time);
 /* Adds "09:30:00", and a point and the first `digits` of the six, unless `digits` is 0. */

@@ -2,47 +2,91 @@
 
 #include "base/text.h"
 #include "value/civil_time.h"
+#include "value/spelling.h"
 
 #include <inttypes.h>
 
-bool decoder_take(struct decoder *decoder, size_t length, struct slice *bytes) {
-    if (length > decoder->rest.length)
-        return false;
-    *bytes = (struct slice){decoder->rest.data, length};
-    decoder->rest = slice_from(decoder->rest, length);
-    return true;
+struct datum decoder_fail(struct decoder *in) {
+    in->has_failed = true;
+    in->rest.length = 0;
+    return (struct datum){0};
 }
 
-bool decoder_take_big_endian(struct decoder *decoder, size_t length, uint64_t *number) {
-    struct slice bytes = {0};
-    const bool ok = decoder_take(decoder, length, &bytes);
-    *number = 0;
+bool decoder_require(struct decoder *in, bool condition) {
+    if (!condition)
+        decoder_fail(in);
+    return condition && !in->has_failed;
+}
+
+bool decoder_expect(struct decoder *in, struct slice expected) {
+    return decoder_require(in, decoder_accept(in, expected));
+}
+
+bool decoder_charge(struct decoder *in, size_t work) {
+    return decoder_require(in, (in->items += work) <= DECODE_MAX_ITEMS);
+}
+
+bool decoder_accept(struct decoder *in, struct slice expected) {
+    return slice_starts(in->rest, expected) && decoder_take(in, expected.length).length > 0;
+}
+
+struct slice decoder_take(struct decoder *in, size_t length) {
+    if (!decoder_require(in, length <= in->rest.length))
+        return LITERAL("");
+    in->rest = slice_from(in->rest, length);
+    return (struct slice){in->rest.data - length, length};
+}
+
+uint64_t decoder_big_endian(struct decoder *in, size_t length) {
+    const struct slice bytes = decoder_take(in, length);
+    uint64_t number = 0;
     for (size_t i = 0; i < bytes.length; i++)
-        *number = *number << 8 | (unsigned char)bytes.data[i];
-    return ok;
+        number = number << 8 | (unsigned char)bytes.data[i];
+    return number;
 }
 
-bool decoder_take_little_endian(struct decoder *decoder, size_t length, uint64_t *number) {
-    const bool ok = decoder_take_big_endian(decoder, length, number);
-    *number = length > 0 ? __builtin_bswap64(*number) >> (64 - 8 * length) : 0;
-    return ok;
+uint64_t decoder_little_endian(struct decoder *in, size_t length) {
+    return length > 0 ? __builtin_bswap64(decoder_big_endian(in, length)) >> (64 - 8 * length) : 0;
 }
 
-bool decoder_accept(struct decoder *decoder, struct slice expected) {
-    struct slice taken;
-    return slice_starts(decoder->rest, expected) && decoder_take(decoder, expected.length, &taken);
+void decoder_append(struct decoder *in, struct datum *container, struct datum item) {
+    if (decoder_charge(in, 1))
+        datum_append(container, item, in->arena);
 }
 
-bool decoder_append(struct decoder *decoder, struct datum *container, struct datum item) {
-    if (++decoder->items > DECODE_MAX_ITEMS)
-        return false;
-    datum_append(container, item, decoder->arena);
-    return true;
-}
-
-bool decoder_add_field(struct decoder *decoder, struct datum *map, struct slice name,
+void decoder_add_field(struct decoder *in, struct datum *map, const char *name,
                        struct datum value) {
-    return decoder_append(decoder, map, datum_text(name)) && decoder_append(decoder, map, value);
+    decoder_append(in, map, datum_text(slice_of(name)));
+    decoder_append(in, map, value);
+}
+
+struct datum decoder_nested(struct decoder *in, item_reader *read) {
+    const struct datum item = ++in->depth <= DECODE_MAX_DEPTH ? read(in) : decoder_fail(in);
+    in->depth--;
+    return in->has_failed ? (struct datum){0} : item;
+}
+
+struct datum decoder_items(struct decoder *in, struct datum container, uint64_t count,
+                           item_reader *read) {
+    for (; count > 0 && !in->has_failed; count--)
+        decoder_append(in, &container, decoder_nested(in, read));
+    return container;
+}
+
+struct datum decoder_recall(struct decoder *in, const struct datum *list, uint64_t index) {
+    return index < list->count ? list->items[index] : decoder_fail(in);
+}
+
+/* A few bytes can refer to a long number again and again, so the work counts as items. */
+struct datum decoder_decimal(struct decoder *in, struct slice text) {
+    enum { LARGEST_SCALE = 16383 }; /* of PostgreSQL's numeric */
+    struct number number;
+    if (!decoder_charge(in, text.length / 16) || !number_read(text, &number) || number.scale <= 0 ||
+        number.scale > LARGEST_SCALE || !decoder_charge(in, (size_t)number.scale / 16))
+        return datum_of(DATUM_DECIMAL, text);
+    struct buffer plain = {0};
+    number_add_plain(&plain, &number, number.scale);
+    return datum_of(DATUM_DECIMAL, buffer_move(&plain, in->arena));
 }
 
 static bool weigh(const struct datum *datum, size_t depth, size_t *items, size_t *bytes) {
@@ -61,32 +105,28 @@ bool datum_is_bounded(const struct datum *datum) {
 
 enum { FIRST_CAPACITY = 4 };
 
+bool datum_is_within(const struct datum *datum, int64_t most, int64_t *number) {
+    return datum != NULL && datum->kind == DATUM_INTEGER && datum_as_int64(datum, number) &&
+           *number >= -most && *number <= most;
+}
+
 struct datum datum_integer(int64_t number, struct arena *arena) {
-    return (struct datum){.kind = DATUM_INTEGER,
-                          .text = slice_of(arena_printf(arena, "%" PRId64, number))};
+    return datum_of(DATUM_INTEGER, slice_of(arena_printf(arena, "%" PRId64, number)));
 }
 
 struct datum datum_float_of_bits(uint64_t bits, size_t width) {
-    const union {
-        uint32_t bits;
-        float real;
-    } narrow = {(uint32_t)bits};
-    const union {
-        uint64_t bits;
-        double real;
-    } wide = {bits};
-    return (struct datum){.kind = DATUM_FLOAT,
-                          .bits = (uint8_t)(8 * width),
-                          .real = width == 4 ? (double)narrow.real : wide.real};
+    float narrow;
+    double wide;
+    memcpy(&narrow, &(uint32_t){(uint32_t)bits}, sizeof narrow);
+    memcpy(&wide, &bits, sizeof wide);
+    return (struct datum){DATUM_FLOAT, (uint8_t)(8 * width),
+                          .real = width == 4 ? (double)narrow : wide};
 }
 
 bool datum_from_digits(struct slice text, struct datum *integer) {
-    const size_t first = slice_starts(text, LITERAL("-"));
-    for (size_t i = first; i < text.length; i++)
-        if (text.data[i] < '0' || text.data[i] > '9')
-            return false;
-    *integer = (struct datum){.kind = DATUM_INTEGER, .text = text};
-    return text.length > first;
+    *integer = datum_of(DATUM_INTEGER, text);
+    slice_accept(&text, '-');
+    return slice_take_digits(&text, SIZE_MAX).length > 0 && text.length == 0;
 }
 
 bool datum_as_int64(const struct datum *integer, int64_t *number) {
@@ -149,14 +189,6 @@ void datum_add_iso_time(struct buffer *out, const struct datum *moment, int digi
         buffer_add_char(out, 'Z');
 }
 
-static void show_time(struct buffer *out, const struct datum *datum) {
-    buffer_printf(
-        out, "%s(",
-        (const char *[]){"date", "time", "timestamp", "instant"}[datum->kind - DATUM_DATE]);
-    datum_add_iso_time(out, datum, 6);
-    buffer_add_char(out, ')');
-}
-
 struct shown show_float(double real) {
     struct shown shown = show("%.15g", real);
     for (int digits = 16; digits <= 17 && strtod(shown.text, NULL) != real; digits++)
@@ -182,46 +214,30 @@ static void show_items(struct buffer *out, const struct datum *datum) {
 }
 
 void datum_show(struct buffer *out, const struct datum *datum) {
-    switch (datum->kind) {
-    case DATUM_NULL:
-    case DATUM_BOOLEAN:
-        buffer_add(out, slice_of(datum->kind == DATUM_NULL ? "null"
-                                 : datum->truth            ? "true"
-                                                           : "false"));
-        break;
-    case DATUM_FLOAT:
-        if (datum->text.length == 0)
-            add_float(out, datum->real);
-        text_add_printable(out, datum->text);
-        break;
-    case DATUM_INTEGER:
-    case DATUM_SYMBOL:
-        buffer_add(out, datum->kind == DATUM_SYMBOL ? LITERAL(":") : LITERAL(""));
-        text_add_printable(out, datum->text);
-        break;
-    case DATUM_DECIMAL:
-        buffer_add(out, LITERAL("decimal("));
-        text_add_printable(out, datum->text);
-        buffer_add_char(out, ')');
-        break;
-    case DATUM_TEXT:
-        text_add_quoted(out, datum->text);
-        break;
-    case DATUM_BYTES:
-    case DATUM_UUID:
-        buffer_add(out, datum->kind == DATUM_UUID ? LITERAL("uuid(") : LITERAL("bytes("));
+    static const char *const openings[DATUM_MAP + 1] = {
+        [DATUM_DECIMAL] = "decimal(",     [DATUM_SYMBOL] = ":",
+        [DATUM_BYTES] = "bytes(",         [DATUM_UUID] = "uuid(",
+        [DATUM_DATE] = "date(",           [DATUM_TIME] = "time(",
+        [DATUM_TIMESTAMP] = "timestamp(", [DATUM_INSTANT] = "instant(",
+        [DATUM_INTERVAL] = "interval("};
+    const enum datum_kind kind = datum->kind;
+    const char *opening = openings[kind] != NULL ? openings[kind] : "";
+    buffer_add(out, slice_of(opening));
+    if (kind <= DATUM_BOOLEAN)
+        buffer_add(out, slice_of(kind == DATUM_NULL ? "null" : datum->truth ? "true" : "false"));
+    else if (kind == DATUM_FLOAT && datum->text.length == 0)
+        add_float(out, datum->real);
+    else if (kind <= DATUM_SYMBOL)
+        (kind == DATUM_TEXT ? text_add_quoted : text_add_printable)(out, datum->text);
+    else if (kind <= DATUM_UUID)
         text_add_hex(out, datum->text);
-        buffer_add_char(out, ')');
-        break;
-    case DATUM_INTERVAL:
-        buffer_printf(out, "interval(%d months %d days %" PRId64 " us)", datum->months, datum->days,
+    else if (kind <= DATUM_INSTANT)
+        datum_add_iso_time(out, datum, 6);
+    else if (kind == DATUM_INTERVAL)
+        buffer_printf(out, "%d months %d days %" PRId64 " us", datum->months, datum->days,
                       datum->micros);
-        break;
-    case DATUM_LIST:
-    case DATUM_MAP:
+    else
         show_items(out, datum);
-        break;
-    default:
-        show_time(out, datum);
-    }
+    if (strchr(opening, '(') != NULL)
+        buffer_add_char(out, ')');
 }

@@ -47,8 +47,17 @@ struct datum {
     };
 };
 
+/* One that has only bytes, or an empty container of that class. */
+static inline struct datum datum_of(enum datum_kind kind, struct slice text) {
+    return (struct datum){.kind = kind, .text = text};
+}
+
 static inline struct datum datum_text(struct slice text) {
-    return (struct datum){.kind = DATUM_TEXT, .text = text};
+    return datum_of(DATUM_TEXT, text);
+}
+
+static inline struct datum datum_boolean(bool truth) {
+    return (struct datum){.kind = DATUM_BOOLEAN, .truth = truth};
 }
 
 struct datum datum_integer(int64_t number, struct arena *arena);
@@ -62,6 +71,8 @@ bool datum_as_int64(const struct datum *integer, int64_t *number);
 void datum_append(struct datum *container, struct datum item, struct arena *arena);
 /* The value under a name that is text or a symbol, or NULL, also if `map` is no map. */
 const struct datum *datum_get(const struct datum *map, struct slice name);
+/* Whether it is an integer from -`most` to `most`. `datum` may be NULL. */
+bool datum_is_within(const struct datum *datum, int64_t most, int64_t *number);
 /* "an integer", "a list": for messages. */
 const char *datum_kind_name(enum datum_kind kind);
 /* The first of 15, 16 and 17 digits that reads back as the same number, less trailing zeros. */
@@ -77,31 +88,51 @@ void datum_show(struct buffer *out, const struct datum *datum);
  * builds a tree of plain values: it calls and loads nothing, and is bounded in depth and size. */
 enum { DECODE_MAX_DEPTH = 128, DECODE_MAX_ITEMS = 4 << 20, DECODE_MAX_BYTES = 64 << 20 };
 
-/* Set `rest` and `arena`; the others are zero. */
+/* Set `rest` and `arena`; the others are zero. A failure lasts: from then on no byte is left, and
+ * each call gives zero or an empty slice. So a reader need only ask at its end. */
 struct decoder {
     struct slice rest; /* the bytes that are still to be read */
     struct arena *arena;
     size_t depth, items;
+    bool has_failed;
+    struct datum values, names; /* lists of what a later reference can stand for */
+    size_t last_known; /* for a format that can lose count of `values`: those that it is sure of */
 };
 
-/* These three are false if too few bytes are left. */
-bool decoder_take(struct decoder *decoder, size_t length, struct slice *bytes);
-bool decoder_take_big_endian(struct decoder *decoder, size_t length, uint64_t *number);
-bool decoder_take_little_endian(struct decoder *decoder, size_t length, uint64_t *number);
+typedef struct datum item_reader(struct decoder *in);
+
+/* Returns a null. */
+struct datum decoder_fail(struct decoder *in);
+/* These three fail unless the condition holds, the bytes come next, or `work` more items are within
+ * the bound. They return whether all is well so far. */
+bool decoder_require(struct decoder *in, bool condition);
+bool decoder_expect(struct decoder *in, struct slice expected);
+bool decoder_charge(struct decoder *in, size_t work);
 /* Moves past `expected` if it comes next. */
-bool decoder_accept(struct decoder *decoder, struct slice expected);
-/* As datum_append, but false past DECODE_MAX_ITEMS. */
-bool decoder_append(struct decoder *decoder, struct datum *container, struct datum item);
-bool decoder_add_field(struct decoder *decoder, struct datum *map, struct slice name,
-                       struct datum value);
+bool decoder_accept(struct decoder *in, struct slice expected);
+/* These three fail if too few bytes are left. */
+struct slice decoder_take(struct decoder *in, size_t length);
+uint64_t decoder_big_endian(struct decoder *in, size_t length);
+uint64_t decoder_little_endian(struct decoder *in, size_t length);
+/* As datum_append, but these two fail past DECODE_MAX_ITEMS. */
+void decoder_append(struct decoder *in, struct datum *container, struct datum item);
+void decoder_add_field(struct decoder *in, struct datum *map, const char *name, struct datum value);
+/* Reads one level deeper, and fails past DECODE_MAX_DEPTH. */
+struct datum decoder_nested(struct decoder *in, item_reader *read);
+/* Returns the container with `count` more items, which are read in that way. */
+struct datum decoder_items(struct decoder *in, struct datum container, uint64_t count,
+                           item_reader *read);
+/* An item of `values` or `names`. Fails if there is none. */
+struct datum decoder_recall(struct decoder *in, const struct datum *list, uint64_t index);
+/* The class of the empty map that stands in `values` for one that has not ended. */
+#define DECODE_CYCLE LITERAL("(cycle)")
+/* A decimal as PostgreSQL spells it: 1.5E-7 becomes 0.00000015. */
+struct datum decoder_decimal(struct decoder *in, struct slice text);
 
-/* Comes before the items of a container are read, and is false past DECODE_MAX_DEPTH. */
-static inline bool decoder_enter(struct decoder *decoder) {
-    return ++decoder->depth <= DECODE_MAX_DEPTH;
-}
-
-static inline void decoder_leave(struct decoder *decoder) {
-    decoder->depth--;
+/* What a number of `width` bytes means in two's complement. */
+static inline int64_t sign_extend(uint64_t bits, size_t width) {
+    const uint64_t sign = UINT64_C(1) << (8 * width - 1) % 64;
+    return (int64_t)((bits ^ sign) - sign);
 }
 
 /* Whether the tree keeps within the bounds once its back-references are written out. One that

@@ -6,41 +6,43 @@
 
 #include <ctype.h>
 
-bool cell_as_boolean(struct slice text, struct arena *arena, struct datum *out, struct error *why) {
-    (void)arena, (void)why;
-    out->kind = DATUM_BOOLEAN;
-    out->truth = slice_starts(text, LITERAL("t"));
-    return true;
+bool cell_refuse(const struct cell *cell, const char *type, const char *advice) {
+    return failure(cell->why, ERROR_FAILED, "%s cannot hold %s%s", type,
+                   show_quoted(cell->text).text, advice);
 }
 
-bool cell_as_integer(struct slice text, struct arena *arena, struct datum *out, struct error *why) {
-    (void)arena, (void)why;
-    out->kind = DATUM_INTEGER;
-    out->text = text;
-    return true;
+struct buffer buffer_in_arena(struct arena *arena, size_t room) {
+    return (struct buffer){.data = arena_allocate(arena, room, 1), .capacity = room};
 }
 
-bool cell_as_float(struct slice text, struct arena *arena, struct datum *out, struct error *why) {
-    (void)why;
-    out->kind = DATUM_FLOAT;
-    out->text = text;
-    out->real = strtod(arena_copy(arena, text.data, text.length), NULL);
-    return true;
+bool cell_count_units(const struct cell *cell, int64_t in_a_micro, int64_t *units) {
+    const struct datum *span = &cell->value;
+    return span->months == 0 && !__builtin_mul_overflow(span->days, MICROS_A_DAY, units) &&
+           !__builtin_add_overflow(*units, span->micros, units) &&
+           !__builtin_mul_overflow(*units, in_a_micro, units);
+}
+
+bool cell_as_boolean(struct cell *cell) {
+    return cell_give(cell, datum_boolean(slice_starts(cell->text, LITERAL("t"))));
+}
+
+bool cell_as_integer(struct cell *cell) {
+    return cell_give(cell, (struct datum){DATUM_INTEGER, cell->value.bits, .text = cell->text});
+}
+
+bool cell_as_float(struct cell *cell) {
+    const double real = strtod(arena_slice(cell->arena, cell->text).data, NULL);
+    return cell_give(cell, (struct datum){DATUM_FLOAT, cell->value.bits, cell->text, .real = real});
 }
 
 /* Rounding to a double first would now and then give the float next to the right one. */
-bool cell_as_float32(struct slice text, struct arena *arena, struct datum *out, struct error *why) {
-    (void)why;
-    out->kind = DATUM_FLOAT;
-    out->text = text;
-    out->real = (double)strtof(arena_slice(arena, text).data, NULL);
-    return true;
+bool cell_as_float32(struct cell *cell) {
+    const double real = (double)strtof(arena_slice(cell->arena, cell->text).data, NULL);
+    return cell_give(cell, (struct datum){DATUM_FLOAT, cell->value.bits, cell->text, .real = real});
 }
 
-bool cell_as_decimal(struct slice text, struct arena *arena, struct datum *out, struct error *why) {
-    (void)arena, (void)why;
-    *out = (struct datum){.kind = DATUM_DECIMAL, .text = text};
-    return true;
+bool cell_as_decimal(struct cell *cell) {
+    return cell_give(cell, datum_of(DATUM_DECIMAL, cell->text));
 }
 
 static struct slice from_hex(struct slice digits, struct arena *arena) {
@@ -53,123 +55,88 @@ static struct slice from_hex(struct slice digits, struct arena *arena) {
     return (struct slice){bytes, length};
 }
 
-bool cell_as_uuid(struct slice text, struct arena *arena, struct datum *out, struct error *why) {
-    (void)why;
-    *out = (struct datum){.kind = DATUM_UUID, .text = from_hex(text, arena)};
-    return true;
+bool cell_as_uuid(struct cell *cell) {
+    return cell_give(cell, datum_of(DATUM_UUID, from_hex(cell->text, cell->arena)));
 }
 
-bool cell_as_bytes(struct slice text, struct arena *arena, struct datum *out, struct error *why) {
-    (void)why;
-    *out = (struct datum){.kind = DATUM_BYTES,
-                          .text = from_hex(slice_from(text, strlen("\\x")), arena)};
-    return true;
+bool cell_as_bytes(struct cell *cell) {
+    const struct slice digits = slice_from(cell->text, strlen("\\x"));
+    return cell_give(cell, datum_of(DATUM_BYTES, from_hex(digits, cell->arena)));
 }
 
-static int64_t take_number(struct decoder *text) {
-    int64_t number = 0;
-    for (; text->rest.length > 0 && isdigit((unsigned char)text->rest.data[0]);
-         text->rest = slice_from(text->rest, 1))
-        number = number * 10 + (text->rest.data[0] - '0');
-    return number;
+static int64_t take_number(struct slice *text) {
+    uint64_t number = 0;
+    decimal_read(slice_take_digits(text, SIZE_MAX), UINT32_MAX, &number);
+    return (int64_t)number;
 }
 
-/* "09", "09:30" or "09:30:00.25", as seconds and their fraction. */
-static int64_t take_clock(struct decoder *text, int64_t *micros) {
-    int64_t seconds = take_number(text) * 3600;
-    for (int unit = 60; unit > 0 && decoder_accept(text, LITERAL(":")); unit /= 60)
+/* "09", "09:30" or "09:30:00.25", perhaps after a sign, in microseconds. */
+static int64_t take_clock(struct slice *text) {
+    const int64_t sign = !slice_accept(text, '+') && slice_accept(text, '-') ? -1 : 1;
+    int64_t seconds = take_number(text) * 3600, micros = 0;
+    for (int unit = 60; unit > 0 && slice_accept(text, ':'); unit /= 60)
         seconds += take_number(text) * unit;
-    *micros = 0;
-    if (decoder_accept(text, LITERAL("."))) {
-        const char *start = text->rest.data;
-        *micros = take_number(text);
-        for (ptrdiff_t digits = text->rest.data - start; digits < 6; digits++)
-            *micros *= 10;
-    }
-    return seconds;
-}
-
-static int take_sign(struct decoder *text) {
-    decoder_accept(text, LITERAL("+"));
-    return decoder_accept(text, LITERAL("-")) ? -1 : 1;
+    const struct slice digits = slice_accept(text, '.') ? slice_take_digits(text, 6) : LITERAL("");
+    for (size_t i = 0; i < 6; i++)
+        micros = micros * 10 + (i < digits.length ? digits.data[i] - '0' : 0);
+    return sign * seconds * MICROS_A_SECOND + sign * micros;
 }
 
 /* "2026-01-01", perhaps with " 09:30:00.25", and perhaps with "+05:30" after that. */
-static bool read_moment(enum datum_kind kind, struct slice cell, struct datum *out,
-                        struct error *why) {
-    struct decoder text = {.rest = cell};
+static bool read_moment(struct cell *cell, enum datum_kind kind) {
+    struct slice text = cell->text;
     struct civil_time date = {.year = (int)take_number(&text)};
-    date.month = decoder_accept(&text, LITERAL("-")) ? (int)take_number(&text) : 0;
-    date.day = decoder_accept(&text, LITERAL("-")) ? (int)take_number(&text) : 0;
-    int64_t seconds = 0, micros = 0, offset = 0, unused;
-    if (decoder_accept(&text, LITERAL(" ")))
-        seconds = take_clock(&text, &micros);
-    const int sign = take_sign(&text);
-    offset = sign * take_clock(&text, &unused);
-    if (text.rest.length > 0 || date.year == 0 || date.year > 290000)
-        return failure(why, ERROR_FAILED, "the driver's dates cannot hold %s",
-                       show_quoted(cell).text);
-    *out = (struct datum){.kind = kind,
-                          .micros =
-                              civil_to_micros(date) + (seconds - offset) * MICROS_A_SECOND + micros,
-                          .offset = (int32_t)offset};
-    return true;
+    date.month = slice_accept(&text, '-') ? (int)take_number(&text) : 0;
+    date.day = slice_accept(&text, '-') ? (int)take_number(&text) : 0;
+    const int64_t clock = slice_accept(&text, ' ') ? take_clock(&text) : 0;
+    const int64_t east = take_clock(&text);
+    if (text.length > 0 || date.year == 0 || date.year > 290000)
+        return cell_refuse(cell, "the driver's dates", "");
+    return cell_give(cell, (struct datum){kind, .micros = civil_to_micros(date) + clock - east,
+                                          .offset = (int32_t)(east / MICROS_A_SECOND)});
 }
 
-bool cell_as_date(struct slice text, struct arena *arena, struct datum *out, struct error *why) {
-    (void)arena;
-    return read_moment(DATUM_DATE, text, out, why);
+bool cell_as_date(struct cell *cell) {
+    return read_moment(cell, DATUM_DATE);
 }
 
-bool cell_as_timestamp(struct slice text, struct arena *arena, struct datum *out,
-                       struct error *why) {
-    (void)arena;
-    return read_moment(DATUM_TIMESTAMP, text, out, why);
+bool cell_as_timestamp(struct cell *cell) {
+    return read_moment(cell, DATUM_TIMESTAMP);
 }
 
-bool cell_as_instant(struct slice text, struct arena *arena, struct datum *out, struct error *why) {
-    (void)arena;
-    return read_moment(DATUM_INSTANT, text, out, why);
+bool cell_as_instant(struct cell *cell) {
+    return read_moment(cell, DATUM_INSTANT);
 }
 
-bool cell_as_time(struct slice text, struct arena *arena, struct datum *out, struct error *why) {
-    (void)arena;
-    int64_t micros;
-    const int64_t seconds = take_clock(&(struct decoder){.rest = text}, &micros);
-    *out = (struct datum){.kind = DATUM_TIME, .micros = seconds * MICROS_A_SECOND + micros};
-    return out->micros < MICROS_A_DAY ||
-           failure(why, ERROR_FAILED, "the driver's times cannot hold 24:00:00");
+bool cell_as_time(struct cell *cell) {
+    struct slice text = cell->text;
+    cell->value = (struct datum){DATUM_TIME, .micros = take_clock(&text)};
+    return cell->value.micros < MICROS_A_DAY ||
+           failure(cell->why, ERROR_FAILED, "the driver's times cannot hold 24:00:00");
 }
 
 /* "1 year 2 mons -3 days +04:05:06.7", of which any part may be left out. */
-bool cell_as_interval(struct slice text, struct arena *arena, struct datum *out,
-                      struct error *why) {
-    (void)arena;
-    *out = (struct datum){.kind = DATUM_INTERVAL};
-    if (memmem(text.data, text.length, "inf", 3) != NULL)
-        return failure(why, ERROR_FAILED, "the driver's intervals cannot be infinite");
-    while (text.length > 0) {
-        struct decoder word = {.rest = slice_split(&text, ' ')};
-        const int64_t sign = take_sign(&word);
-        int64_t micros;
-        if (text.length == 0) {
-            const int64_t seconds = take_clock(&word, &micros);
-            out->micros = sign * seconds * MICROS_A_SECOND + sign * micros;
-            break;
-        }
+bool cell_as_interval(struct cell *cell) {
+    struct datum span = {.kind = DATUM_INTERVAL};
+    if (slice_find(cell->text, LITERAL("inf")) != NULL)
+        return failure(cell->why, ERROR_FAILED, "the driver's intervals cannot be infinite");
+    for (struct slice text = cell->text; text.length > 0;) {
+        struct slice word = slice_split(&text, ' ');
         const struct slice unit = slice_split(&text, ' ');
-        const int64_t amount = sign * take_number(&word);
-        if (slice_starts(unit, LITERAL("day")))
-            out->days = (int32_t)amount;
+        const int64_t amount = unit.length > 0 ? strtol(word.data, NULL, 10) : 0;
+        if (unit.length == 0)
+            span.micros = take_clock(&word);
+        else if (slice_starts(unit, LITERAL("day")))
+            span.days = (int32_t)amount;
         else
-            out->months += (int32_t)(slice_starts(unit, LITERAL("year")) ? amount * 12 : amount);
+            span.months += (int32_t)(slice_starts(unit, LITERAL("year")) ? amount * 12 : amount);
     }
-    return true;
+    return cell_give(cell, span);
 }
 
-bool cell_as_json(struct slice text, struct arena *arena, struct datum *out, struct error *why) {
-    return json_read(&(struct decoder){.rest = text, .arena = arena}, out) ||
-           failure(why, ERROR_FAILED,
+bool cell_as_json(struct cell *cell) {
+    return json_read(&(struct decoder){.rest = cell->text, .arena = cell->arena}, &cell->value) ||
+           failure(cell->why, ERROR_FAILED,
                    "its JSON is nested deeper than %d levels, is too large, or holds half of a "
                    "surrogate pair",
                    DECODE_MAX_DEPTH);
@@ -226,12 +193,13 @@ struct cell_rule cell_rule_for(const struct driver *driver, uint32_t oid) {
 
 static bool read_scalar(struct cell_rule rule, struct slice text, struct arena *arena,
                         struct datum *out, struct error *why) {
-    if (text.data == NULL || rule.read == NULL) {
-        *out = text.data == NULL ? (struct datum){0} : datum_text(text);
-        return true;
-    }
-    *out = (struct datum){.bits = rule.bits};
-    return rule.read(text, arena, out, why);
+    struct cell cell = {text, arena, why, {.bits = rule.bits}};
+    if (text.data != NULL && rule.read != NULL && !rule.read(&cell))
+        return false;
+    *out = text.data == NULL   ? (struct datum){0}
+           : rule.read == NULL ? datum_text(text)
+                               : cell.value;
+    return true;
 }
 
 /* An element is bare, or in quotes with backslashes. A bare NULL is SQL's NULL. */

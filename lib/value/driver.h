@@ -25,10 +25,29 @@ enum cell_type {
     CELL_TYPES
 };
 
-/* Turns PostgreSQL's text, which is not NULL, into a datum that may point into it. `*out` comes as
- * zero but for `bits`. A cell that the driver's type cannot hold fails, and `why` says so. */
-typedef bool cell_reader(struct slice text, struct arena *arena, struct datum *out,
-                         struct error *why);
+/* One cell while it is being read. */
+struct cell {
+    struct slice text; /* PostgreSQL's, and not NULL */
+    struct arena *arena;
+    struct error *why;
+    struct datum value; /* comes as zero but for `bits`, and may point into `text` */
+};
+
+/* Sets `value`. A cell that the driver's type cannot hold fails, and `why` says so. */
+typedef bool cell_reader(struct cell *cell);
+
+/* Sets the value, and returns true. */
+static inline bool cell_give(struct cell *cell, struct datum value) {
+    cell->value = value;
+    return true;
+}
+
+/* Fails because the driver's `type` cannot hold the cell. `advice` is added to the reason. */
+bool cell_refuse(const struct cell *cell, const char *type, const char *advice);
+/* For an interval that was read: false if it has months, or too many units of that size. */
+bool cell_count_units(const struct cell *cell, int64_t in_a_micro, int64_t *units);
+/* A buffer in the arena, which must never need more than `room`. */
+struct buffer buffer_in_arena(struct arena *arena, size_t room);
 
 /* How one column is read. */
 struct cell_rule {

@@ -17,21 +17,13 @@ static struct slice without_last_zeros(struct slice digits) {
     return digits;
 }
 
-/* Its value is 0.DIGITS times ten to the `exponent`, where DIGITS is `whole` and then `fraction`.
- * They neither begin nor end with a zero. */
-struct number {
-    bool is_negative;
-    struct slice whole, fraction;
-    int64_t exponent;
-};
-
-static bool read_number(struct slice rest, struct number *out) {
+bool number_read(struct slice rest, struct number *out) {
     *out = (struct number){.is_negative = slice_accept(&rest, '-')};
     out->whole = slice_take_digits(&rest, SIZE_MAX);
     if (out->whole.length == 0)
         return false;
     if (slice_accept(&rest, '.'))
-        out->fraction = without_last_zeros(slice_take_digits(&rest, SIZE_MAX));
+        out->fraction = slice_take_digits(&rest, SIZE_MAX);
     if (slice_accept(&rest, 'e') || slice_accept(&rest, 'E')) {
         const int64_t sign = !slice_accept(&rest, '+') && slice_accept(&rest, '-') ? -1 : 1;
         const struct slice digits = slice_take_digits(&rest, LONGEST_EXPONENT);
@@ -39,35 +31,48 @@ static bool read_number(struct slice rest, struct number *out) {
             return false;
         out->exponent = sign * value_of(digits);
     }
+    out->scale = (int64_t)out->fraction.length - out->exponent;
+    out->fraction = without_last_zeros(out->fraction);
     out->exponent += (int64_t)out->whole.length;
     while (slice_accept(out->whole.length > 0 ? &out->whole : &out->fraction, '0'))
         out->exponent--;
     if (out->fraction.length == 0)
         out->whole = without_last_zeros(out->whole);
+    out->count = (int64_t)(out->whole.length + out->fraction.length);
     return rest.length == 0;
 }
 
-static char digit_at(const struct number *number, size_t i) {
-    const size_t whole = number->whole.length;
+static char digit_at(const struct number *number, int64_t i) {
+    const int64_t whole = (int64_t)number->whole.length;
+    if (i < 0 || i >= number->count)
+        return '0';
     return *(i < whole ? &number->whole.data[i] : &number->fraction.data[i - whole]);
+}
+
+void number_add_plain(struct buffer *out, const struct number *number, int64_t places) {
+    const int64_t point = number->count > 0 ? number->exponent : 1;
+    if (number->is_negative)
+        buffer_add_char(out, '-');
+    for (int64_t at = MIN(point - 1, 0); at < MAX(number->count, point + places); at++) {
+        if (at == point)
+            buffer_add_char(out, '.');
+        buffer_add_char(out, digit_at(number, at));
+    }
 }
 
 bool spelling_same_number(struct slice a, struct slice b) {
     struct number x, y;
-    if (!read_number(a, &x) || !read_number(b, &y))
+    if (!number_read(a, &x) || !number_read(b, &y) || x.count != y.count)
         return false;
-    const size_t count = x.whole.length + x.fraction.length;
-    if (count != y.whole.length + y.fraction.length)
-        return false;
-    for (size_t i = 0; i < count; i++)
+    for (int64_t i = 0; i < x.count; i++)
         if (digit_at(&x, i) != digit_at(&y, i))
             return false;
-    return count == 0 || (x.is_negative == y.is_negative && x.exponent == y.exponent);
+    return x.count == 0 || (x.is_negative == y.is_negative && x.exponent == y.exponent);
 }
 
 size_t spelling_significant_digits(struct slice number) {
     struct number read;
-    return read_number(number, &read) ? read.whole.length + read.fraction.length : 0;
+    return number_read(number, &read) ? (size_t)read.count : 0;
 }
 
 enum zone_style { ZONE_NONE, ZONE_Z, ZONE_NAME, ZONE_HOURS, ZONE_COMPACT, ZONE_COLON };

@@ -4,39 +4,30 @@
 #include "value/civil_time.h"
 #include "value/driver.h"
 
-static bool read_smallint(struct slice text, struct arena *arena, struct datum *out,
-                          struct error *why) {
-    out->bits = 32;
-    return cell_as_integer(text, arena, out, why);
+static bool read_smallint(struct cell *cell) {
+    cell->value.bits = 32;
+    return cell_as_integer(cell);
 }
 
 /* NaN and Infinity end in a letter, and are doubles. */
-static bool read_numeric(struct slice text, struct arena *arena, struct datum *out,
-                         struct error *why) {
-    const bool is_finite = text.data[text.length - 1] <= '9';
-    return (is_finite ? cell_as_decimal : cell_as_float)(text, arena, out, why);
+static bool read_numeric(struct cell *cell) {
+    const bool is_finite = cell->text.data[cell->text.length - 1] <= '9';
+    return (is_finite ? cell_as_decimal : cell_as_float)(cell);
 }
 
 /* A java.util.Date takes the days before 15 October 1582 to be of the Julian calendar. */
 static bool to_java_calendar(struct datum *moment) {
-    const int64_t first_gregorian = -141427 * MICROS_A_DAY;
     const int64_t local = moment->micros + moment->offset * MICROS_A_SECOND;
-    if (local < first_gregorian) {
-        const struct civil_time time = civil_from_micros(local);
-        const int year = time.year - (time.month <= 2);
-        moment->micros += (year / 100 - year / 400 - 2) * MICROS_A_DAY;
-    }
+    moment->micros += civil_julian_lag(local) * MICROS_A_DAY;
     return true;
 }
 
-static bool read_date(struct slice text, struct arena *arena, struct datum *out,
-                      struct error *why) {
-    return cell_as_date(text, arena, out, why) && to_java_calendar(out);
+static bool read_date(struct cell *cell) {
+    return cell_as_date(cell) && to_java_calendar(&cell->value);
 }
 
-static bool read_timestamp(struct slice text, struct arena *arena, struct datum *out,
-                           struct error *why) {
-    return cell_as_instant(text, arena, out, why) && to_java_calendar(out);
+static bool read_timestamp(struct cell *cell) {
+    return cell_as_instant(cell) && to_java_calendar(&cell->value);
 }
 
 const struct driver jdbc_driver = {

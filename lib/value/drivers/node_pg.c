@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "value/civil_time.h"
 #include "value/driver.h"
+#include "value/spelling.h"
 
 #include <ctype.h>
 #include <float.h>
@@ -13,70 +14,31 @@
 /* JavaScript writes an exponent where the point would lie outside these places. */
 enum { FIRST_PLAIN_POINT = -5, LAST_PLAIN_POINT = 21, LONGEST_SPELLING = 32 };
 
-/* The number 0.DIGITS times ten to the power `point`, with no zero at either end of the digits.
- * Those past the first 17 are counted, but not kept. */
-struct decimal_figures {
-    char digits[DBL_DECIMAL_DIG];
-    size_t count;
-    long point;
-};
-
-static struct decimal_figures figures_of(struct slice text, struct arena *arena) {
-    struct decimal_figures figures = {0};
-    size_t at = text.data[0] == '-', seen = 0;
-    for (bool is_fraction = false; at < text.length && tolower(text.data[at]) != 'e'; at++) {
-        const char digit = text.data[at];
-        if (digit == '.') {
-            is_fraction = true;
-        } else if (digit == '0' && seen == 0) {
-            figures.point -= is_fraction;
-        } else {
-            if (seen++ < sizeof figures.digits)
-                figures.digits[seen - 1] = digit;
-            figures.count = digit != '0' ? seen : figures.count;
-            figures.point += !is_fraction;
-        }
-    }
-    if (at < text.length) {
-        const long exponent = strtol(arena_slice(arena, slice_from(text, at + 1)).data, NULL, 10);
-        figures.point += MAX(MIN(exponent, INT32_MAX), INT32_MIN);
-    }
-    return figures;
-}
-
 /* The fewest digits that read back as `real`, which is finite and not negative. */
-static struct decimal_figures shortest_figures(double real, struct arena *arena) {
+static struct slice shortest_digits(double real, struct arena *arena) {
     for (int count = real < DBL_MIN ? 1 : DBL_DIG;; count++) {
         struct shown shown = show("%.*e", count - 1, real);
         /* A power of two has more room above it than below, so the next decimal may fit. */
         if (count > DBL_DIG && strtod(shown.text, NULL) < real && shown.text[count] != '9')
             shown.text[count]++;
         if (strtod(shown.text, NULL) == real)
-            return figures_of(slice_of(shown.text), arena);
+            return arena_slice(arena, slice_of(shown.text));
     }
 }
 
-static struct slice spell(bool is_negative, const struct decimal_figures *figures,
-                          struct arena *arena) {
-    if (figures->count == 0)
+static struct slice spell(struct number number, struct arena *arena) {
+    if (number.count == 0)
         return LITERAL("0");
-    char *text = arena_allocate(arena, LONGEST_SPELLING, 1), *end = text;
-    const bool is_plain = figures->point >= FIRST_PLAIN_POINT && figures->point <= LAST_PLAIN_POINT;
-    const long point = is_plain ? figures->point : 1, count = (long)figures->count;
-    if (is_negative)
-        *end++ = '-';
-    for (long place = MIN(point - 1, 0); place < MAX(point, count); place++) {
-        if (place == point)
-            *end++ = '.';
-        *end++ = (char)(place >= 0 && place < count ? figures->digits[place] : '0');
-    }
+    struct buffer text = buffer_in_arena(arena, LONGEST_SPELLING);
+    const int64_t point = number.exponent;
+    const bool is_plain = point >= FIRST_PLAIN_POINT && point <= LAST_PLAIN_POINT;
+    number.exponent = is_plain ? point : 1;
+    number_add_plain(&text, &number, 0);
     if (!is_plain) {
-        char room[DIGITS_MAX];
-        const struct slice exponent = decimal((uint64_t)labs(figures->point - 1), room);
-        end =
-            mempcpy(stpcpy(end, figures->point > 0 ? "e+" : "e-"), exponent.data, exponent.length);
+        buffer_add(&text, point > 0 ? LITERAL("e+") : LITERAL("e-"));
+        buffer_add_number(&text, (uint64_t)llabs(point - 1));
     }
-    return (struct slice){text, (size_t)(end - text)};
+    return buffer_slice(&text);
 }
 
 /* The Number nearest to a decimal, with the spelling that JavaScript gives it. NaN and Infinity
@@ -84,18 +46,19 @@ static struct slice spell(bool is_negative, const struct decimal_figures *figure
  */
 static struct datum javascript_number(struct slice decimal, bool is_shortest, struct arena *arena) {
     if (!isdigit((unsigned char)decimal.data[decimal.length - 1]))
-        return (struct datum){.kind = DATUM_DECIMAL, .text = decimal};
-    struct decimal_figures figures = figures_of(decimal, arena);
+        return datum_of(DATUM_DECIMAL, decimal);
+    struct number number;
+    const bool is_read = number_read(decimal, &number);
     /* Up to 15 digits always survive the trip through a double of the normal range. */
-    const size_t sure = is_shortest && figures.point <= DBL_DIG ? DBL_DECIMAL_DIG : DBL_DIG;
-    if (figures.count > sure || labs(figures.point) >= -DBL_MIN_10_EXP) {
+    const int64_t sure = is_shortest && number.exponent <= DBL_DIG ? DBL_DECIMAL_DIG : DBL_DIG;
+    if (!is_read || number.count > sure || llabs(number.exponent) >= -DBL_MIN_10_EXP) {
         const double real = fabs(strtod(arena_slice(arena, decimal).data, NULL));
         if (isinf(real))
-            return (struct datum){.kind = DATUM_DECIMAL, .text = LITERAL("Infinity")};
-        figures = shortest_figures(real, arena);
+            return datum_of(DATUM_DECIMAL, LITERAL("Infinity"));
+        number_read(shortest_digits(real, arena), &number);
+        number.is_negative = decimal.data[0] == '-';
     }
-    return (struct datum){.kind = DATUM_DECIMAL,
-                          .text = spell(decimal.data[0] == '-', &figures, arena)};
+    return datum_of(DATUM_DECIMAL, spell(number, arena));
 }
 
 /* An object lists the names that could index an array first, by their number, and then the others
@@ -168,25 +131,18 @@ void javascript_adopt(struct datum *json, struct arena *arena) {
         javascript_adopt(&json->items[i], arena);
 }
 
-static bool read_float(struct slice text, struct arena *arena, struct datum *out,
-                       struct error *why) {
-    (void)why;
-    *out = javascript_number(text, true, arena);
-    return true;
+static bool read_float(struct cell *cell) {
+    return cell_give(cell, javascript_number(cell->text, true, cell->arena));
 }
 
-static bool read_rounded_decimal(struct slice text, struct arena *arena, struct datum *out,
-                                 struct error *why) {
-    (void)why;
-    *out = javascript_number(text, false, arena);
-    return true;
+static bool read_rounded_decimal(struct cell *cell) {
+    return cell_give(cell, javascript_number(cell->text, false, cell->arena));
 }
 
-static bool read_json(struct slice text, struct arena *arena, struct datum *out,
-                      struct error *why) {
-    if (!cell_as_json(text, arena, out, why))
+static bool read_json(struct cell *cell) {
+    if (!cell_as_json(cell))
         return false;
-    javascript_adopt(out, arena);
+    javascript_adopt(&cell->value, cell->arena);
     return true;
 }
 
@@ -204,26 +160,23 @@ static bool copy_utc_time(struct slice text, struct arena *arena, struct datum *
 }
 
 /* Dates and times of all three types become a Date, which drops the microseconds. */
-static bool read_date(struct slice text, struct arena *arena, struct datum *out,
-                      struct error *why) {
+static bool read_date(struct cell *cell) {
     static const int64_t latest_date = 100000000 * MICROS_A_DAY;
-    if (copy_utc_time(text, arena, out))
+    if (copy_utc_time(cell->text, cell->arena, &cell->value))
         return true;
-    if (!cell_as_instant(text, arena, out, why) || out->micros > latest_date)
-        return failure(why, ERROR_FAILED, "node-pg takes dates from the year 1 to 275760, not %s",
-                       show_quoted(text).text);
-    const struct civil_time time = civil_from_micros(out->micros);
-    /* The buffer lies in the arena, and is too large ever to grow. */
-    enum { ROOM = sizeof "+0YYYYY-MM-DDThh:mm:ss.uuuuuuZ" };
-    struct buffer iso = {.data = arena_allocate(arena, ROOM, 1), .capacity = ROOM};
+    if (!cell_as_instant(cell) || cell->value.micros > latest_date)
+        return failure(cell->why, ERROR_FAILED,
+                       "node-pg takes dates from the year 1 to 275760, not %s",
+                       show_quoted(cell->text).text);
+    const struct civil_time time = civil_from_micros(cell->value.micros);
+    struct buffer iso = buffer_in_arena(cell->arena, sizeof "+0YYYYY-MM-DDThh:mm:ss.uuuuuuZ");
     if (time.year > 9999)
         buffer_add(&iso, time.year > 99999 ? LITERAL("+") : LITERAL("+0"));
     civil_add_date(&iso, time);
     buffer_add_char(&iso, 'T');
     civil_add_clock(&iso, time, 3);
     buffer_add_char(&iso, 'Z');
-    *out = datum_text(buffer_slice(&iso));
-    return true;
+    return cell_give(cell, datum_text(buffer_slice(&iso)));
 }
 
 static void add_property(struct datum *object, const char *name, struct datum value,
@@ -233,11 +186,10 @@ static void add_property(struct datum *object, const char *name, struct datum va
 }
 
 /* An object with the parts that are not zero. */
-static bool read_interval(struct slice text, struct arena *arena, struct datum *out,
-                          struct error *why) {
-    struct datum span;
-    if (!cell_as_interval(text, arena, &span, why))
+static bool read_interval(struct cell *cell) {
+    if (!cell_as_interval(cell))
         return false;
+    const struct datum span = cell->value;
     const int64_t seconds = span.micros / MICROS_A_SECOND, micros = span.micros % MICROS_A_SECOND;
     const struct {
         const char *name;
@@ -245,29 +197,31 @@ static bool read_interval(struct slice text, struct arena *arena, struct datum *
     } parts[] = {
         {"years", span.months / 12}, {"months", span.months % 12},   {"days", span.days},
         {"hours", seconds / 3600},   {"minutes", seconds / 60 % 60}, {"seconds", seconds % 60}};
-    *out = (struct datum){.kind = DATUM_MAP};
+    cell->value = (struct datum){.kind = DATUM_MAP};
     for (size_t i = 0; i < LENGTH(parts); i++)
         if (parts[i].amount != 0)
-            add_property(out, parts[i].name, datum_integer(parts[i].amount, arena), arena);
+            add_property(&cell->value, parts[i].name, datum_integer(parts[i].amount, cell->arena),
+                         cell->arena);
     if (micros != 0)
-        add_property(out, "milliseconds",
-                     javascript_number(slice_of(show("%" PRId64 "e-3", micros).text), true, arena),
-                     arena);
+        add_property(
+            &cell->value, "milliseconds",
+            javascript_number(slice_of(show("%" PRId64 "e-3", micros).text), true, cell->arena),
+            cell->arena);
     return true;
 }
 
 /* A point is "(1,2)", and a circle "<(1,2),3>". */
-static bool read_shape(struct slice text, struct arena *arena, struct datum *out,
-                       struct error *why) {
-    (void)why;
-    *out = (struct datum){.kind = DATUM_MAP};
+static bool read_shape(struct cell *cell) {
+    static const char *const names[] = {"x", "y", "radius"};
+    struct slice text = cell->text;
+    struct datum shape = {.kind = DATUM_MAP};
     slice_split(&text, '(');
-    add_property(out, "x", javascript_number(slice_split(&text, ','), true, arena), arena);
-    add_property(out, "y", javascript_number(slice_split(&text, ')'), true, arena), arena);
-    slice_split(&text, ',');
-    if (text.length > 0)
-        add_property(out, "radius", javascript_number(slice_split(&text, '>'), true, arena), arena);
-    return true;
+    for (size_t i = 0; i < LENGTH(names) && text.length > 0; i++) {
+        const struct slice number = slice_split(&text, ",)>"[i]);
+        add_property(&shape, names[i], javascript_number(number, true, cell->arena), cell->arena);
+        slice_accept(&text, ',');
+    }
+    return cell_give(cell, shape);
 }
 
 static const struct own_type own_types[] = {

@@ -7,77 +7,60 @@
 
 /* Room for the longest of the spellings below. A buffer over it never has to grow. */
 enum { SPELLING_ROOM = 64 };
-
-static struct buffer spelling_in(struct arena *arena) {
-    return (struct buffer){arena_allocate(arena, SPELLING_ROOM, 1), 0, SPELLING_ROOM};
-}
-
-static bool refuse(const char *type, struct slice text, struct error *why) {
-    return failure(why, ERROR_FAILED, "a .NET %s cannot hold %s; round it, or cast it to text",
-                   type, show_quoted(text).text);
-}
+static const char ADVICE[] = "; round it, or cast it to text";
 
 /* A decimal is a number of 96 bits, with at most 28 of its digits after the point. */
-static bool read_decimal(struct slice text, struct arena *arena, struct datum *out,
-                         struct error *why) {
+static bool read_decimal(struct cell *cell) {
     const struct slice largest = LITERAL("79228162514264337593543950335");
     char digits[SPELLING_ROOM];
     size_t count = 0;
-    for (size_t i = 0; i < text.length && count < sizeof digits; i++)
-        if (isdigit((unsigned char)text.data[i]) && (count > 0 || text.data[i] != '0'))
-            digits[count++] = text.data[i];
-    struct slice fraction = text;
+    for (size_t i = 0; i < cell->text.length && count < sizeof digits; i++)
+        if (isdigit((unsigned char)cell->text.data[i]) && (count > 0 || cell->text.data[i] != '0'))
+            digits[count++] = cell->text.data[i];
+    struct slice fraction = cell->text;
     slice_split(&fraction, '.');
-    if (!isdigit((unsigned char)text.data[text.length - 1]) || fraction.length > 28 ||
+    if (!isdigit((unsigned char)cell->text.data[cell->text.length - 1]) || fraction.length > 28 ||
         count > largest.length ||
         (count == largest.length && memcmp(digits, largest.data, count) > 0))
-        return refuse("decimal", text, why);
-    return cell_as_decimal(text, arena, out, why);
+        return cell_refuse(cell, "a .NET decimal", ADVICE);
+    return cell_as_decimal(cell);
 }
 
-static bool read_base64(struct slice text, struct arena *arena, struct datum *out,
-                        struct error *why) {
-    cell_as_bytes(text, arena, out, why);
-    const size_t room = base64_room(out->text.length);
-    struct buffer encoded = {.data = arena_allocate(arena, room, 1), .capacity = room};
-    base64_encode(out->text, &encoded);
-    *out = datum_text(buffer_slice(&encoded));
-    return true;
+static bool read_base64(struct cell *cell) {
+    cell_as_bytes(cell);
+    struct buffer encoded = buffer_in_arena(cell->arena, base64_room(cell->value.text.length));
+    base64_encode(cell->value.text, &encoded);
+    return cell_give(cell, datum_text(buffer_slice(&encoded)));
 }
 
 /* A DateTime's fraction has no trailing zeros, and one in UTC ends in Z. */
-static bool spell_moment(struct slice text, struct arena *arena, struct datum *moment,
-                         struct error *why) {
-    const struct civil_time time = civil_from_micros(moment->micros);
+static bool spell_moment(struct cell *cell) {
+    const struct civil_time time = civil_from_micros(cell->value.micros);
     if (time.year < 1 || time.year > 9999)
-        return refuse("DateTime", text, why);
-    struct buffer spelled = spelling_in(arena);
+        return cell_refuse(cell, "a .NET DateTime", ADVICE);
+    struct buffer spelled = buffer_in_arena(cell->arena, SPELLING_ROOM);
     int digits = 6;
     for (int rest = time.micro; digits > 0 && rest % 10 == 0; rest /= 10)
         digits--;
-    datum_add_iso_time(&spelled, moment, digits);
-    *moment = datum_text(buffer_slice(&spelled));
-    return true;
+    datum_add_iso_time(&spelled, &cell->value, digits);
+    return cell_give(cell, datum_text(buffer_slice(&spelled)));
 }
 
-static bool read_date(struct slice text, struct arena *arena, struct datum *out,
-                      struct error *why) {
-    return cell_as_date(text, arena, out, why) && spell_moment(text, arena, out, why);
+static bool read_date(struct cell *cell) {
+    return cell_as_date(cell) && spell_moment(cell);
 }
 
-static bool read_timestamp(struct slice text, struct arena *arena, struct datum *out,
-                           struct error *why) {
-    return cell_as_timestamp(text, arena, out, why) && spell_moment(text, arena, out, why);
+static bool read_timestamp(struct cell *cell) {
+    return cell_as_timestamp(cell) && spell_moment(cell);
 }
 
-static bool read_instant(struct slice text, struct arena *arena, struct datum *out,
-                         struct error *why) {
-    return cell_as_instant(text, arena, out, why) && spell_moment(text, arena, out, why);
+static bool read_instant(struct cell *cell) {
+    return cell_as_instant(cell) && spell_moment(cell);
 }
 
 /* "-2.03:00:00.5000000", without the days or the fraction where they are zero. */
 static struct datum spell_span(int64_t micros, struct arena *arena) {
-    struct buffer spelled = spelling_in(arena);
+    struct buffer spelled = buffer_in_arena(arena, SPELLING_ROOM);
     const int64_t size = llabs(micros);
     if (micros < 0)
         buffer_add_char(&spelled, '-');
@@ -92,26 +75,17 @@ static struct datum spell_span(int64_t micros, struct arena *arena) {
     return datum_text(buffer_slice(&spelled));
 }
 
-static bool read_time(struct slice text, struct arena *arena, struct datum *out,
-                      struct error *why) {
-    if (!cell_as_time(text, arena, out, why))
-        return false;
-    *out = spell_span(out->micros, arena);
-    return true;
+static bool read_time(struct cell *cell) {
+    return cell_as_time(cell) && cell_give(cell, spell_span(cell->value.micros, cell->arena));
 }
 
 /* A TimeSpan counts tenths of a microsecond, and has no months. */
-static bool read_interval(struct slice text, struct arena *arena, struct datum *out,
-                          struct error *why) {
-    int64_t micros, ticks;
-    if (!cell_as_interval(text, arena, out, why))
+static bool read_interval(struct cell *cell) {
+    int64_t ticks;
+    if (!cell_as_interval(cell))
         return false;
-    if (out->months != 0 || __builtin_mul_overflow(out->days, MICROS_A_DAY, &micros) ||
-        __builtin_add_overflow(micros, out->micros, &micros) ||
-        __builtin_mul_overflow(micros, 10, &ticks))
-        return refuse("TimeSpan", text, why);
-    *out = spell_span(micros, arena);
-    return true;
+    return cell_count_units(cell, 10, &ticks) ? cell_give(cell, spell_span(ticks / 10, cell->arena))
+                                              : cell_refuse(cell, "a .NET TimeSpan", ADVICE);
 }
 
 const struct driver npgsql_driver = {.formats = ONE_OF(FORMAT_JSON),

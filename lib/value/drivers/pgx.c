@@ -7,28 +7,24 @@
 #include <math.h>
 
 /* A time.Duration counts nanoseconds. */
-static bool read_duration(struct slice text, struct arena *arena, struct datum *out,
-                          struct error *why) {
-    int64_t total;
-    if (!cell_as_interval(text, arena, out, why))
+static bool read_duration(struct cell *cell) {
+    int64_t nanos;
+    if (!cell_as_interval(cell))
         return false;
-    if (out->months != 0 || __builtin_mul_overflow(out->days, MICROS_A_DAY, &total) ||
-        __builtin_add_overflow(total, out->micros, &total) ||
-        __builtin_mul_overflow(total, 1000, &total))
-        return failure(why, ERROR_FAILED, "a time.Duration cannot hold %s; cast it to text",
-                       show_quoted(text).text);
-    *out = datum_integer(total, arena);
-    out->bits = 64;
+    if (!cell_count_units(cell, 1000, &nanos))
+        return cell_refuse(cell, "a time.Duration", "; cast it to text");
+    cell->value = datum_integer(nanos, cell->arena);
+    cell->value.bits = 64;
     return true;
 }
 
 /* encoding/json makes a float64 of every number, and fails beyond its range. */
 static bool make_numbers_floats(struct datum *datum, struct arena *arena, struct error *why) {
     if (datum->kind == DATUM_INTEGER || datum->kind == DATUM_FLOAT) {
-        datum->bits = 64;
-        return cell_as_float(datum->text, arena, datum, why) &&
-               (isfinite(datum->real) || failure(why, ERROR_FAILED, "a float64 cannot hold %s",
-                                                 show_quoted(datum->text).text));
+        struct cell number = {datum->text, arena, why, {.bits = 64}};
+        cell_as_float(&number);
+        *datum = number.value;
+        return isfinite(datum->real) || cell_refuse(&number, "a float64", "");
     }
     for (size_t i = 0; datum->kind >= DATUM_LIST && i < datum->count; i++)
         if (!make_numbers_floats(&datum->items[i], arena, why))
@@ -36,9 +32,8 @@ static bool make_numbers_floats(struct datum *datum, struct arena *arena, struct
     return true;
 }
 
-static bool read_json(struct slice text, struct arena *arena, struct datum *out,
-                      struct error *why) {
-    return cell_as_json(text, arena, out, why) && make_numbers_floats(out, arena, why);
+static bool read_json(struct cell *cell) {
+    return cell_as_json(cell) && make_numbers_floats(&cell->value, cell->arena, cell->why);
 }
 
 const struct driver pgx_driver = {.formats = ONE_OF(FORMAT_MSGPACK),

@@ -5,21 +5,16 @@
 #include <ctype.h>
 
 /* NaN and Infinity end in a letter, and are strings. */
-static bool read_number(struct slice text, struct arena *arena, struct datum *out,
-                        struct error *why) {
-    if (isdigit((unsigned char)text.data[text.length - 1]))
-        return cell_as_json(text, arena, out, why);
-    *out = datum_text(text);
-    return true;
+static bool read_number(struct cell *cell) {
+    if (isdigit((unsigned char)cell->text.data[cell->text.length - 1]))
+        return cell_as_json(cell);
+    return cell_give(cell, datum_text(cell->text));
 }
 
-static bool read_timestamp(struct slice text, struct arena *arena, struct datum *out,
-                           struct error *why) {
-    (void)why;
+static bool read_timestamp(struct cell *cell) {
     struct buffer spelled = {0};
-    json_add_timestamp(&spelled, text);
-    *out = datum_text(buffer_move(&spelled, arena));
-    return true;
+    json_add_timestamp(&spelled, cell->text);
+    return cell_give(cell, datum_text(buffer_move(&spelled, cell->arena)));
 }
 
 const struct driver postgres_driver = {.formats = ONE_OF(FORMAT_JSON) | ONE_OF(FORMAT_PICKLE) |

@@ -6,26 +6,25 @@
 #include "value/formats/pickle.h"
 
 /* PostgreSQL spells 1.0 as 1, which JSON would turn into an integer. */
-static bool read_float(struct slice text, struct arena *arena, struct datum *out,
-                       struct error *why) {
-    const bool ok = cell_as_float(text, arena, out, why);
-    out->bits = 0;
-    if (memchr(text.data, '.', text.length) == NULL)
-        out->text.length = 0;
+static bool read_float(struct cell *cell) {
+    const bool ok = cell_as_float(cell);
+    cell->value.bits = 0;
+    if (memchr(cell->text.data, '.', cell->text.length) == NULL)
+        cell->value.text.length = 0;
     return ok;
 }
 
 /* A timedelta has no months: the driver counts 365 days for a year, and 30 for a month. */
-static bool read_interval(struct slice text, struct arena *arena, struct datum *out,
-                          struct error *why) {
-    if (!cell_as_interval(text, arena, out, why))
+static bool read_interval(struct cell *cell) {
+    if (!cell_as_interval(cell))
         return false;
-    const int64_t months = out->months, days = months / 12 * 365 + months % 12 * 30 + out->days +
-                                               floor_divide(out->micros, MICROS_A_DAY);
-    *out = (struct datum){DATUM_INTERVAL, .days = (int32_t)days,
-                          .micros = (out->micros % MICROS_A_DAY + MICROS_A_DAY) % MICROS_A_DAY};
-    return llabs(days) <= PICKLE_MAX_DAYS ||
-           failure(why, ERROR_FAILED, "Python's timedelta cannot hold %s", show_quoted(text).text);
+    const int64_t months = cell->value.months,
+                  days = months / 12 * 365 + months % 12 * 30 + cell->value.days +
+                         floor_divide(cell->value.micros, MICROS_A_DAY);
+    cell->value =
+        (struct datum){DATUM_INTERVAL, .days = (int32_t)days,
+                       .micros = (cell->value.micros % MICROS_A_DAY + MICROS_A_DAY) % MICROS_A_DAY};
+    return llabs(days) <= PICKLE_MAX_DAYS || cell_refuse(cell, "Python's timedelta", "");
 }
 
 const struct driver psycopg_driver = {.formats = ONE_OF(FORMAT_PICKLE),

@@ -5,32 +5,27 @@
 #include <math.h>
 
 /* An infinite date or time is a Float. */
-static bool read_infinity(struct slice text, struct datum *out) {
-    const bool is_past = slice_equal(text, LITERAL("-infinity"));
-    if (!is_past && !slice_equal(text, LITERAL("infinity")))
-        return false;
-    *out = (struct datum){.kind = DATUM_FLOAT, .real = is_past ? -INFINITY : INFINITY};
-    return true;
+static bool read_infinity(struct cell *cell) {
+    const double real = cell->text.data[0] == '-' ? -HUGE_VAL : HUGE_VAL;
+    return slice_find(cell->text, LITERAL("infinity")) != NULL &&
+           cell_give(cell, (struct datum){DATUM_FLOAT, .real = real});
 }
 
-static bool read_date(struct slice text, struct arena *arena, struct datum *out,
-                      struct error *why) {
-    return read_infinity(text, out) || cell_as_date(text, arena, out, why);
+static bool read_date(struct cell *cell) {
+    return read_infinity(cell) || cell_as_date(cell);
 }
 
 /* A timestamp without a zone counts as UTC. */
-static bool read_instant(struct slice text, struct arena *arena, struct datum *out,
-                         struct error *why) {
-    return read_infinity(text, out) || cell_as_instant(text, arena, out, why);
+static bool read_instant(struct cell *cell) {
+    return read_infinity(cell) || cell_as_instant(cell);
 }
 
 /* Ruby has no time of day, so Active Record puts it on the first day of 2000. */
-static bool read_time(struct slice text, struct arena *arena, struct datum *out,
-                      struct error *why) {
-    if (!cell_as_time(text, arena, out, why))
+static bool read_time(struct cell *cell) {
+    if (!cell_as_time(cell))
         return false;
-    out->kind = DATUM_INSTANT;
-    out->micros += civil_to_micros((struct civil_time){.year = 2000, .month = 1, .day = 1});
+    cell->value.kind = DATUM_INSTANT;
+    cell->value.micros += civil_to_micros((struct civil_time){.year = 2000, .month = 1, .day = 1});
     return true;
 }
 

@@ -9,36 +9,47 @@
 
 #include <math.h>
 
+/* Of the classes for one kind of datum, the first is the one that is written. */
+static const struct known_class {
+    const char *name;
+    enum datum_kind kind;
+    uint8_t bits;
+} known_classes[] = {
+    {"java.lang.Short", DATUM_INTEGER, 16},
+    {"java.lang.Long", DATUM_INTEGER, 64},
+    {"java.math.BigInteger", DATUM_INTEGER, 0},
+    {"java.lang.Float", DATUM_FLOAT, 32},
+    {"java.lang.Double", DATUM_FLOAT, 64},
+    {"java.math.BigDecimal", DATUM_DECIMAL, 0},
+    {"[B", DATUM_BYTES, 0},
+    {"java.util.UUID", DATUM_UUID, 0},
+    {"java.sql.Date", DATUM_DATE, 0},
+    {"java.sql.Time", DATUM_TIME, 0},
+    {"java.sql.Timestamp", DATUM_INSTANT, 0},
+    {"java.util.Date", DATUM_INSTANT, 0},
+    {"java.util.ArrayList", DATUM_LIST, 0},
+    {"java.util.LinkedList", DATUM_LIST, 0},
+    {"java.util.Arrays$ArrayList", DATUM_LIST, 0},
+    {"java.util.HashMap", DATUM_MAP, 0},
+    {"java.util.LinkedHashMap", DATUM_MAP, 0},
+    {"java.util.TreeMap", DATUM_MAP, 0},
+    {"org.springframework.util.LinkedCaseInsensitiveMap", DATUM_MAP, 0},
+};
+
 /* The class to wrap a value in, or NULL. A final class needs none where a field declares it. */
 static const char *wrapper_of(const struct datum *datum, bool is_declared) {
-    switch (datum->kind) {
-    case DATUM_INTEGER: {
-        const unsigned bits = java_integer_bits(datum, &(int64_t){0});
-        if (bits == 0)
-            return "java.math.BigInteger";
-        return is_declared || bits == 32 ? NULL : bits == 16 ? "java.lang.Short" : "java.lang.Long";
-    }
-    case DATUM_FLOAT:
-        if (is_declared || (datum->bits != 32 && isfinite(datum->real)))
-            return NULL;
-        return datum->bits == 32 ? "java.lang.Float" : "java.lang.Double";
-    case DATUM_BYTES:
-        return is_declared ? NULL : "[B";
-    case DATUM_UUID:
-        return is_declared ? NULL : "java.util.UUID";
-    case DATUM_DECIMAL:
-        return "java.math.BigDecimal";
-    case DATUM_DATE:
-        return "java.sql.Date";
-    case DATUM_TIME:
-        return "java.sql.Time";
-    case DATUM_INSTANT:
-        return "java.sql.Timestamp";
-    case DATUM_LIST:
-        return "java.util.ArrayList";
-    default:
+    const enum datum_kind kind = datum->kind;
+    const unsigned bits = kind == DATUM_INTEGER ? java_integer_bits(datum, &(int64_t){0})
+                          : kind == DATUM_FLOAT ? (datum->bits == 32 ? 32 : 64)
+                                                : 0;
+    const bool is_final = bits != 0 || kind == DATUM_BYTES || kind == DATUM_UUID;
+    const bool is_double = kind == DATUM_FLOAT && bits == 64 && isfinite(datum->real);
+    if (kind == DATUM_TEXT || kind == DATUM_MAP || is_double || (is_final && is_declared))
         return NULL;
-    }
+    for (size_t i = 0; i < LENGTH(known_classes); i++)
+        if (known_classes[i].kind == kind && known_classes[i].bits == bits)
+            return known_classes[i].name;
+    return NULL;
 }
 
 static void add_float(struct buffer *out, const struct datum *datum) {
@@ -135,32 +146,6 @@ bool jackson_write(const struct datum *datum, struct buffer *out, struct error *
     return write_value(datum, false, out, why);
 }
 
-static const struct known_class {
-    const char *name;
-    enum datum_kind kind;
-    uint8_t bits;
-} known_classes[] = {
-    {"java.lang.Short", DATUM_INTEGER, 16},
-    {"java.lang.Long", DATUM_INTEGER, 64},
-    {"java.math.BigInteger", DATUM_INTEGER, 0},
-    {"java.lang.Float", DATUM_FLOAT, 32},
-    {"java.lang.Double", DATUM_FLOAT, 64},
-    {"java.math.BigDecimal", DATUM_DECIMAL, 0},
-    {"[B", DATUM_BYTES, 0},
-    {"java.util.UUID", DATUM_UUID, 0},
-    {"java.sql.Date", DATUM_DATE, 0},
-    {"java.sql.Time", DATUM_TIME, 0},
-    {"java.sql.Timestamp", DATUM_INSTANT, 0},
-    {"java.util.Date", DATUM_INSTANT, 0},
-    {"java.util.ArrayList", DATUM_LIST, 0},
-    {"java.util.LinkedList", DATUM_LIST, 0},
-    {"java.util.Arrays$ArrayList", DATUM_LIST, 0},
-    {"java.util.HashMap", DATUM_MAP, 0},
-    {"java.util.LinkedHashMap", DATUM_MAP, 0},
-    {"java.util.TreeMap", DATUM_MAP, 0},
-    {"org.springframework.util.LinkedCaseInsensitiveMap", DATUM_MAP, 0},
-};
-
 /* An unknown class has the kind DATUM_NULL. */
 static struct known_class find_class(struct slice name) {
     for (size_t i = 0; i < LENGTH(known_classes); i++)
@@ -185,7 +170,7 @@ static bool has_shape(const struct datum *text, const char *shape) {
 static bool read_scalar(struct known_class class, const struct datum *bare, struct arena *arena,
                         struct datum *out) {
     const bool is_number = bare->kind == DATUM_INTEGER || bare->kind == DATUM_FLOAT;
-    struct error ignored;
+    struct cell cell = {bare->text, arena, &(struct error){0}, {.bits = class.bits}};
     int64_t millis;
     *out = (struct datum){.kind = class.kind, .bits = class.bits};
     switch (class.kind) {
@@ -193,23 +178,22 @@ static bool read_scalar(struct known_class class, const struct datum *bare, stru
     case DATUM_DECIMAL:
         out->text = bare->text;
         return class.kind == DATUM_DECIMAL ? is_number : bare->kind == DATUM_INTEGER;
-    case DATUM_FLOAT:
-        return (is_number || bare->kind == DATUM_TEXT) &&
-               cell_as_float(bare->text, arena, out, &ignored);
     case DATUM_BYTES:
         return bare->kind == DATUM_TEXT && base64_decode_in(arena, bare->text, &out->text);
-    case DATUM_UUID:
-        return has_shape(bare, "ffffffff-ffff-ffff-ffff-ffffffffffff") &&
-               cell_as_uuid(bare->text, arena, out, &ignored);
-    case DATUM_TIME:
-        return has_shape(bare, "99:99:99") && cell_as_time(bare->text, arena, out, &ignored);
     case DATUM_DATE:
     case DATUM_INSTANT:
-        return bare->kind == DATUM_INTEGER && datum_as_int64(bare, &millis) &&
+        return datum_is_within(bare, INT64_MAX, &millis) &&
                !__builtin_mul_overflow(millis, 1000, &out->micros);
     default:
-        return false;
+        break;
     }
+    const bool ok =
+        class.kind == DATUM_FLOAT ? (is_number || bare->kind == DATUM_TEXT) && cell_as_float(&cell)
+        : class.kind == DATUM_UUID
+            ? has_shape(bare, "ffffffff-ffff-ffff-ffff-ffffffffffff") && cell_as_uuid(&cell)
+            : class.kind == DATUM_TIME && has_shape(bare, "99:99:99") && cell_as_time(&cell);
+    *out = cell.value;
+    return ok;
 }
 
 static bool is_wrapper(const struct datum *list) {

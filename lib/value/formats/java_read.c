@@ -1,5 +1,6 @@
 /* Reads Java's serialization: what objects of the JDK's own classes stand for, and then the
  * grammar of a stream. */
+#include "base/text.h"
 #include "value/big_integer.h"
 #include "value/formats/java.h"
 
@@ -12,16 +13,6 @@ struct java_object {
     struct slice block;  /* the first run of bytes that it added */
 };
 
-/* PostgreSQL's numeric has no more digits after its point. */
-enum { MAX_PLAIN_SCALE = 16383 };
-
-static bool is_among(struct slice name, const char *list) {
-    for (struct slice rest = slice_of(list); rest.length > 0;)
-        if (slice_equal(slice_split(&rest, ' '), name))
-            return true;
-    return false;
-}
-
 static const struct datum *field(const struct java_object *object, const char *name,
                                  enum datum_kind kind) {
     const struct datum *found = datum_get(&object->fields, slice_of(name));
@@ -33,43 +24,26 @@ static bool number_in(const struct java_object *object, const char *name, int64_
     return found != NULL && datum_as_int64(found, number);
 }
 
-/* A few bytes can refer to a long number again and again, so the work counts as items. */
-static bool can_afford(struct decoder *decoder, size_t work) {
-    return (decoder->items += work) <= DECODE_MAX_ITEMS;
-}
-
 static bool as_big_integer(struct decoder *decoder, const struct java_object *object,
                            struct datum *out) {
     const struct datum *bytes = field(object, "magnitude", DATUM_BYTES);
     int64_t sign;
     if (bytes == NULL || !number_in(object, "signum", &sign) ||
-        !can_afford(decoder, bytes->text.length / 4 * (bytes->text.length / 1024 + 1)))
+        !decoder_charge(decoder, bytes->text.length / 4 * (bytes->text.length / 1024 + 1)))
         return false;
     *out = big_integer_from(bytes->text, HIGHEST_BYTE_FIRST, sign < 0, decoder->arena);
     return true;
 }
 
-static bool as_decimal(struct decoder *decoder, const struct java_object *object,
-                       struct datum *out) {
+static bool as_decimal(struct decoder *in, const struct java_object *object, struct datum *out) {
     const struct datum *unscaled = field(object, "intVal", DATUM_INTEGER);
     int64_t scale;
     if (unscaled == NULL || !number_in(object, "scale", &scale) || scale != (int32_t)scale)
         return false;
-    const size_t places = scale > 0 && scale <= MAX_PLAIN_SCALE ? (size_t)scale : 0;
-    if (!can_afford(decoder, (unscaled->text.length + places) / 16))
-        return false;
-    const bool is_negative = slice_starts(unscaled->text, LITERAL("-"));
-    const struct slice digits = slice_from(unscaled->text, is_negative);
-    const size_t whole = digits.length - MIN(digits.length, places);
-    struct buffer text = {0};
-    buffer_printf(&text, "%s%s%.*s%s", is_negative ? "-" : "", whole == 0 ? "0" : "", (int)whole,
-                  digits.data, places > 0 ? "." : "");
-    for (size_t i = digits.length; i < places; i++)
-        buffer_add_char(&text, '0');
-    buffer_add(&text, slice_from(digits, whole));
-    if (places == 0 && scale != 0)
-        buffer_printf(&text, "E%+lld", -(long long)scale);
-    *out = (struct datum){DATUM_DECIMAL, .text = buffer_move(&text, decoder->arena)};
+    const char *text =
+        arena_printf(in->arena, "%.*s%s", (int)unscaled->text.length, unscaled->text.data,
+                     scale != 0 ? show("E%+jd", (intmax_t)-scale).text : "");
+    *out = decoder_decimal(in, slice_of(text));
     return true;
 }
 
@@ -85,71 +59,74 @@ static bool as_uuid(struct decoder *decoder, const struct java_object *object, s
 
 static bool as_time(const struct java_object *object, struct datum *out) {
     const struct slice class = object->fields.text;
-    uint64_t millis;
+    const uint64_t millis = decoder_big_endian(&(struct decoder){.rest = object->block}, 8);
     int64_t nanos;
-    *out = (struct datum){.kind = is_among(class, "java.sql.Date")   ? DATUM_DATE
-                                  : is_among(class, "java.sql.Time") ? DATUM_TIME
-                                                                     : DATUM_INSTANT};
-    return decoder_take_big_endian(&(struct decoder){.rest = object->block}, 8, &millis) &&
+    *out = (struct datum){.kind = slice_is_among(class, "java.sql.Date")   ? DATUM_DATE
+                                  : slice_is_among(class, "java.sql.Time") ? DATUM_TIME
+                                                                           : DATUM_INSTANT};
+    return object->block.length >= 8 &&
            !__builtin_mul_overflow((int64_t)millis, 1000, &out->micros) &&
            !(number_in(object, "nanos", &nanos) &&
              __builtin_add_overflow(out->micros, nanos / 1000, &out->micros));
 }
 
-static bool as_items(enum datum_kind kind, const struct datum *items, size_t surplus,
-                     struct datum *out) {
-    if (items == NULL || items->count < surplus)
-        return false;
-    *out = (struct datum){.kind = kind, .items = items->items, .count = items->count - surplus};
-    return kind == DATUM_LIST || out->count % 2 == 0;
-}
+static const struct collection {
+    const char *classes;
+    enum datum_kind kind;
+    const char *field; /* that holds its items; NULL if its writeObject adds them */
+    size_t surplus;    /* nulls after the items */
+} collections[] = {
+    {"java.util.HashMap java.util.LinkedHashMap java.util.TreeMap java.util.Hashtable "
+     "java.util.Collections$EmptyMap org.springframework.util.LinkedCaseInsensitiveMap$1",
+     DATUM_MAP, NULL, 0},
+    {"java.util.concurrent.ConcurrentHashMap", DATUM_MAP, NULL, 2},
+    {"org.springframework.util.LinkedCaseInsensitiveMap", DATUM_MAP, "targetMap", 0},
+    {"java.util.Collections$UnmodifiableMap", DATUM_MAP, "m", 0},
+    {"java.util.ArrayList java.util.LinkedList java.util.Collections$EmptyList", DATUM_LIST, NULL,
+     0},
+    {"java.util.Arrays$ArrayList", DATUM_LIST, "a", 0},
+    {"java.util.Collections$UnmodifiableList", DATUM_LIST, "list", 0},
+};
 
-/* List.of, Set.of and Map.of share one class, and a tag tells them apart. */
-static bool as_immutable(const struct java_object *object, struct datum *out) {
-    enum { SET_TAG = 2, MAP_TAG = 3 };
-    int64_t tag;
-    return number_in(object, "tag", &tag) && tag != SET_TAG &&
-           as_items(tag == MAP_TAG ? DATUM_MAP : DATUM_LIST, &object->added, 0, out);
+static bool as_items(const struct java_object *object, struct collection of, struct datum *out) {
+    const struct datum *items =
+        of.field != NULL ? field(object, of.field, of.kind) : &object->added;
+    if (items == NULL || items->count < of.surplus)
+        return false;
+    *out = (struct datum){of.kind, .items = items->items, .count = items->count - of.surplus};
+    return of.kind == DATUM_LIST || out->count % 2 == 0;
 }
 
 static bool as_collection(const struct java_object *object, struct datum *out) {
-    const struct slice class = object->fields.text;
-    if (is_among(class, "java.util.HashMap java.util.LinkedHashMap java.util.TreeMap "
-                        "java.util.Hashtable java.util.Collections$EmptyMap "
-                        "org.springframework.util.LinkedCaseInsensitiveMap$1"))
-        return as_items(DATUM_MAP, &object->added, 0, out);
-    if (is_among(class, "java.util.concurrent.ConcurrentHashMap"))
-        return as_items(DATUM_MAP, &object->added, 2, out); /* it ends with two nulls */
-    if (is_among(class, "org.springframework.util.LinkedCaseInsensitiveMap"))
-        return as_items(DATUM_MAP, field(object, "targetMap", DATUM_MAP), 0, out);
-    if (is_among(class, "java.util.Collections$UnmodifiableMap"))
-        return as_items(DATUM_MAP, field(object, "m", DATUM_MAP), 0, out);
-    if (is_among(class, "java.util.ArrayList java.util.LinkedList java.util.Collections$EmptyList"))
-        return as_items(DATUM_LIST, &object->added, 0, out);
-    if (is_among(class, "java.util.Arrays$ArrayList"))
-        return as_items(DATUM_LIST, field(object, "a", DATUM_LIST), 0, out);
-    if (is_among(class, "java.util.Collections$UnmodifiableList"))
-        return as_items(DATUM_LIST, field(object, "list", DATUM_LIST), 0, out);
-    return is_among(class, "java.util.CollSer") && as_immutable(object, out);
+    for (size_t i = 0; i < LENGTH(collections); i++)
+        if (slice_is_among(object->fields.text, collections[i].classes))
+            return as_items(object, collections[i], out);
+    /* List.of, Set.of and Map.of share one class, and a tag tells them apart. */
+    enum { SET_TAG = 2, MAP_TAG = 3 };
+    int64_t tag;
+    return slice_is_among(object->fields.text, "java.util.CollSer") &&
+           number_in(object, "tag", &tag) && tag != SET_TAG &&
+           as_items(object, (struct collection){.kind = tag == MAP_TAG ? DATUM_MAP : DATUM_LIST},
+                    out);
 }
 
 /* False unless the class is a known one, and the object is as that class writes it. */
 static bool java_object_as_value(struct decoder *decoder, const struct java_object *object,
                                  struct datum *out) {
     const struct slice class = object->fields.text;
-    if (is_among(class, "java.lang.Long java.lang.Integer java.lang.Boolean java.lang.Double "
-                        "java.lang.Float java.lang.Short java.lang.Byte") &&
+    if (slice_is_among(class, "java.lang.Long java.lang.Integer java.lang.Boolean java.lang.Double "
+                              "java.lang.Float java.lang.Short java.lang.Byte") &&
         object->fields.count == 2) {
         *out = object->fields.items[1];
         return true;
     }
-    if (is_among(class, "java.math.BigInteger"))
+    if (slice_is_among(class, "java.math.BigInteger"))
         return as_big_integer(decoder, object, out);
-    if (is_among(class, "java.math.BigDecimal"))
+    if (slice_is_among(class, "java.math.BigDecimal"))
         return as_decimal(decoder, object, out);
-    if (is_among(class, "java.util.UUID"))
+    if (slice_is_among(class, "java.util.UUID"))
         return as_uuid(decoder, object, out);
-    if (is_among(class, "java.sql.Timestamp java.sql.Date java.sql.Time java.util.Date"))
+    if (slice_is_among(class, "java.sql.Timestamp java.sql.Date java.sql.Time java.util.Date"))
         return as_time(object, out);
     return as_collection(object, out);
 }
@@ -176,218 +153,185 @@ struct java_stream {
     size_t handle_count, handle_capacity;
 };
 
-static bool read_value(struct java_stream *stream, struct datum *out);
+static struct datum read_value(struct java_stream *stream);
 
 static bool accept_tag(struct java_stream *stream, enum java_tag tag) {
     return slice_accept(&stream->in->rest, (char)tag);
 }
 
-static bool add_handle(struct java_stream *stream, struct handle handle) {
+static void add_handle(struct java_stream *stream, struct handle handle) {
     stream->handles =
         grow(stream->handles, stream->handle_count, &stream->handle_capacity, sizeof handle);
     stream->handles[stream->handle_count++] = handle;
-    return stream->handle_count <= DECODE_MAX_ITEMS;
+    decoder_require(stream->in, stream->handle_count <= DECODE_MAX_ITEMS);
 }
 
-static const struct handle *take_handle(struct java_stream *stream) {
-    uint64_t number;
-    return decoder_take_big_endian(stream->in, 4, &number) &&
-                   number - JAVA_FIRST_HANDLE < stream->handle_count
-               ? &stream->handles[number - JAVA_FIRST_HANDLE]
-               : NULL;
+static struct handle take_handle(struct java_stream *stream) {
+    const uint64_t index = decoder_big_endian(stream->in, 4) - JAVA_FIRST_HANDLE;
+    return index < stream->handle_count ? stream->handles[index]
+                                        : (struct handle){.value = decoder_fail(stream->in)};
 }
 
-static bool take_counted(struct java_stream *stream, size_t width, struct slice *bytes) {
-    uint64_t length;
-    return decoder_take_big_endian(stream->in, width, &length) &&
-           decoder_take(stream->in, length, bytes);
+static struct slice take_counted(struct decoder *in, size_t width) {
+    return decoder_take(in, decoder_big_endian(in, width));
 }
 
-static bool take_text(struct java_stream *stream, size_t width, struct datum *out) {
-    struct slice modified;
-    if (!take_counted(stream, width, &modified))
-        return false;
-    *out = datum_text(java_text_to_utf8(modified, stream->in->arena));
-    return true;
+static struct datum take_text(struct decoder *in, size_t width) {
+    return datum_text(java_text_to_utf8(take_counted(in, width), in->arena));
 }
 
 /* What a class's own code wrote, up to its end mark. */
-static bool read_added(struct java_stream *stream, struct java_object *object) {
-    while (!accept_tag(stream, TC_ENDBLOCKDATA)) {
+static void read_added(struct java_stream *stream, struct java_object *object) {
+    struct decoder *in = stream->in;
+    while (!in->has_failed && !accept_tag(stream, TC_ENDBLOCKDATA)) {
         const size_t width = accept_tag(stream, TC_BLOCKDATA)       ? 1
                              : accept_tag(stream, TC_BLOCKDATALONG) ? 4
                                                                     : 0;
-        struct datum item = {.kind = DATUM_BYTES};
-        if (width > 0 ? !take_counted(stream, width, &item.text) : !read_value(stream, &item))
-            return false;
+        const struct datum item =
+            width > 0 ? datum_of(DATUM_BYTES, take_counted(in, width)) : read_value(stream);
         if (width > 0 && object->block.data == NULL)
             object->block = item.text;
-        else if (!decoder_append(stream->in, &object->added, item))
-            return false;
+        else
+            decoder_append(in, &object->added, item);
     }
-    return true;
 }
 
-static bool read_layout(struct java_stream *stream, struct class *class) {
-    struct decoder *in = stream->in;
-    struct datum name, type_name;
-    struct slice bytes;
-    if (!take_text(stream, 2, &name) || !decoder_take(in, 8, &bytes) ||
-        !decoder_take_big_endian(in, 1, &class->flags) ||
-        !decoder_take_big_endian(in, 2, &class->field_count) ||
-        (in->items += class->field_count) > DECODE_MAX_ITEMS)
-        return false;
-    class->name = name.text;
-    class->fields = arena_allocate(in->arena, class->field_count + 1, sizeof *class->fields);
-    for (size_t i = 0; i < class->field_count; i++) {
-        if (!decoder_take(in, 1, &bytes) || !take_text(stream, 2, &class->fields[i].name))
-            return false;
-        const char type = class->fields[i].type = bytes.data[0];
-        if ((type == 'L' || type == '[') && !read_value(stream, &type_name))
-            return false;
-    }
-    return true;
-}
-
-static bool read_interfaces(struct java_stream *stream, struct class *class) {
-    uint64_t count;
-    bool ok = decoder_take_big_endian(stream->in, 4, &count);
+static void read_interfaces(struct decoder *in, struct class *class) {
     *class = (struct class){.name = LITERAL("java.lang.reflect.Proxy"), .flags = SC_SERIALIZABLE};
-    for (; ok && count > 0; count--)
-        ok = take_counted(stream, 2, &(struct slice){0});
-    return ok;
+    for (uint64_t count = decoder_big_endian(in, 4); count > 0 && !in->has_failed; count--)
+        take_counted(in, 2);
 }
 
-/* NULL if the bytes are not a class. */
-static const struct class *read_class(struct java_stream *stream) {
-    if (accept_tag(stream, TC_REFERENCE)) {
-        const struct handle *handle = take_handle(stream);
-        const struct class *known = handle != NULL ? handle->class : NULL;
-        return known != NULL && known->generations > 0 ? known : NULL;
+static void read_layout(struct java_stream *stream, struct class *class) {
+    struct decoder *in = stream->in;
+    class->name = take_text(in, 2).text;
+    decoder_take(in, 8); /* its serial version */
+    class->flags = decoder_big_endian(in, 1);
+    class->field_count = decoder_big_endian(in, 2);
+    decoder_charge(in, class->field_count);
+    class->fields = arena_allocate(in->arena, class->field_count + 1, sizeof *class->fields);
+    for (size_t i = 0; i < class->field_count && !in->has_failed; i++) {
+        const char type = class->fields[i].type = (char)decoder_big_endian(in, 1);
+        class->fields[i].name = take_text(in, 2);
+        if (type == 'L' || type == '[')
+            read_value(stream);
     }
-    const bool is_proxy = accept_tag(stream, TC_PROXYCLASSDESC);
-    struct class *class = arena_allocate(stream->in->arena, 1, sizeof *class);
-    if (!(is_proxy || accept_tag(stream, TC_CLASSDESC)) || !decoder_enter(stream->in) ||
-        !add_handle(stream, (struct handle){.class = class}) ||
-        !(is_proxy ? read_interfaces : read_layout)(stream, class) ||
-        !read_added(stream, &(struct java_object){0}) ||
-        (!accept_tag(stream, TC_NULL) && (class->parent = read_class(stream)) == NULL))
+}
+
+/* NULL after a failure. */
+static const struct class *read_class(struct java_stream *stream) {
+    struct decoder *in = stream->in;
+    if (accept_tag(stream, TC_REFERENCE)) {
+        const struct class *known = take_handle(stream).class;
+        return decoder_require(in, known != NULL && known->generations > 0) ? known : NULL;
+    }
+    struct class *class = arena_allocate(in->arena, 1, sizeof *class);
+    if (!decoder_require(in, ++in->depth <= DECODE_MAX_DEPTH))
         return NULL;
-    decoder_leave(stream->in);
+    add_handle(stream, (struct handle){.class = class});
+    if (accept_tag(stream, TC_PROXYCLASSDESC))
+        read_interfaces(in, class);
+    else if (decoder_require(in, accept_tag(stream, TC_CLASSDESC)))
+        read_layout(stream, class);
+    read_added(stream, &(struct java_object){0});
+    class->parent = accept_tag(stream, TC_NULL) ? NULL : read_class(stream);
+    in->depth--;
     class->generations = class->parent != NULL ? class->parent->generations + 1 : 1;
-    return class->generations <= MAX_ANCESTORS ? class : NULL;
+    return decoder_require(in, class->generations <= MAX_ANCESTORS) ? class : NULL;
 }
 
 /* A field, or an array's element. A char is read as its number. */
-static bool read_typed(struct java_stream *stream, char type, struct datum *out) {
+static struct datum read_typed(struct java_stream *stream, char type) {
     static const char primitives[8] = "ZBCSIFJD";
-    static const uint8_t widths[] = {1, 1, 2, 2, 4, 4, 8, 8};
     const char *found = memchr(primitives, type, sizeof primitives);
     if (found == NULL)
-        return (type == 'L' || type == '[') && read_value(stream, out);
-    const unsigned bits = 8U * widths[found - primitives];
-    uint64_t word;
-    if (!decoder_take_big_endian(stream->in, bits / 8, &word))
-        return false;
-    const int64_t number = (int64_t)(word << (64 - bits)) >> (64 - bits);
-    if (type == 'Z') {
-        *out = (struct datum){.kind = DATUM_BOOLEAN, .truth = number != 0};
-        return true;
-    }
+        return type == 'L' || type == '[' ? read_value(stream) : decoder_fail(stream->in);
+    const size_t width = 1U << (found - primitives) / 2;
+    const uint64_t word = decoder_big_endian(stream->in, width);
+    if (type == 'Z')
+        return datum_boolean(word != 0);
     if (type == 'F' || type == 'D')
-        *out = datum_float_of_bits(word, bits / 8);
-    else
-        *out = datum_integer(type == 'C' ? (uint16_t)number : number, stream->in->arena);
-    out->bits = (uint8_t)bits;
-    return true;
+        return datum_float_of_bits(word, width);
+    const int64_t number = type == 'C' ? (int64_t)word : sign_extend(word, width);
+    struct datum integer = datum_integer(number, stream->in->arena);
+    integer.bits = (uint8_t)(8 * width);
+    return integer;
 }
 
-static bool read_array(struct java_stream *stream, const struct class *class, struct datum *out) {
-    if (slice_equal(class->name, LITERAL("[B"))) {
-        *out = (struct datum){.kind = DATUM_BYTES};
-        return take_counted(stream, 4, &out->text);
-    }
-    uint64_t count;
-    *out = (struct datum){.kind = DATUM_LIST, .text = class->name};
-    bool ok = class->name.length >= 2 && decoder_take_big_endian(stream->in, 4, &count);
-    for (struct datum item; ok && count > 0; count--)
-        ok =
-            read_typed(stream, class->name.data[1], &item) && decoder_append(stream->in, out, item);
-    return ok;
+static struct datum read_array(struct java_stream *stream, const struct class *class) {
+    struct decoder *in = stream->in;
+    if (slice_equal(class->name, LITERAL("[B")))
+        return datum_of(DATUM_BYTES, take_counted(in, 4));
+    struct datum list = datum_of(DATUM_LIST, class->name);
+    decoder_require(in, class->name.length >= 2);
+    for (uint64_t count = decoder_big_endian(in, 4); count > 0 && !in->has_failed; count--)
+        decoder_append(in, &list, read_typed(stream, class->name.data[1]));
+    return list;
 }
 
 /* Each class writes its own part, from the topmost down. */
-static bool read_parts(struct java_stream *stream, const struct class *class,
+static void read_parts(struct java_stream *stream, const struct class *class,
                        struct java_object *object) {
-    if ((class->flags & SC_EXTERNALIZABLE) != 0)
-        return (class->flags & SC_BLOCK_DATA) != 0 && read_added(stream, object);
-    const struct class *line[MAX_ANCESTORS];
-    size_t count = 0;
-    for (; class != NULL; class = class->parent)
-        line[count++] = class;
-    while (count > 0) {
-        class = line[--count];
-        struct datum value;
-        for (size_t i = 0; i < class->field_count; i++)
-            if (!read_typed(stream, class->fields[i].type, &value) ||
-                !decoder_add_field(stream->in, &object->fields, class->fields[i].name.text, value))
-                return false;
-        if ((class->flags & SC_WRITE_METHOD) != 0 && !read_added(stream, object))
-            return false;
+    if (class->parent != NULL)
+        read_parts(stream, class->parent, object);
+    for (size_t i = 0; i < class->field_count && !stream->in->has_failed; i++) {
+        decoder_append(stream->in, &object->fields, class->fields[i].name);
+        decoder_append(stream->in, &object->fields, read_typed(stream, class->fields[i].type));
     }
-    return true;
+    if ((class->flags & SC_WRITE_METHOD) != 0)
+        read_added(stream, object);
 }
 
-static bool read_object(struct java_stream *stream, const struct class *class, struct datum *out) {
-    struct java_object object = {.fields = *out, .added = {.kind = DATUM_LIST}};
-    if (!read_parts(stream, class, &object))
-        return false;
-    if (java_object_as_value(stream->in, &object, out))
-        return true;
-    *out = object.fields;
-    const struct datum block = {.kind = DATUM_BYTES, .text = object.block};
-    return (block.text.data == NULL || decoder_append(stream->in, &object.added, block)) &&
-           (object.added.count == 0 ||
-            decoder_add_field(stream->in, out, LITERAL("@data"), object.added));
+static struct datum read_object(struct java_stream *stream, const struct class *class) {
+    struct decoder *in = stream->in;
+    struct java_object object = {datum_of(DATUM_MAP, class->name), .added.kind = DATUM_LIST};
+    struct datum value;
+    if ((class->flags & SC_EXTERNALIZABLE) == 0)
+        read_parts(stream, class, &object);
+    else if (decoder_require(in, (class->flags & SC_BLOCK_DATA) != 0))
+        read_added(stream, &object);
+    if (!in->has_failed && java_object_as_value(in, &object, &value))
+        return value;
+    if (object.block.data != NULL)
+        decoder_append(in, &object.added, datum_of(DATUM_BYTES, object.block));
+    if (object.added.count > 0)
+        decoder_add_field(in, &object.fields, "@data", object.added);
+    return object.fields;
 }
 
-static bool read_instance(struct java_stream *stream, uint64_t tag, struct datum *out) {
-    const struct class *class = decoder_enter(stream->in) ? read_class(stream) : NULL;
+static struct datum read_instance(struct java_stream *stream, uint64_t tag) {
+    const struct class *class = ++stream->in->depth <= DECODE_MAX_DEPTH ? read_class(stream) : NULL;
     if (class == NULL)
-        return false;
-    *out = (struct datum){.kind = DATUM_MAP, .text = class->name};
+        return decoder_fail(stream->in);
+    struct datum value = datum_of(DATUM_MAP, class->name);
     const size_t handle = stream->handle_count;
-    struct datum name;
-    if (!add_handle(stream, (struct handle){.value = *out}) ||
-        (tag == TC_OBJECT && !read_object(stream, class, out)) ||
-        (tag == TC_ARRAY && !read_array(stream, class, out)) ||
-        (tag == TC_ENUM &&
-         !(read_value(stream, &name) && decoder_add_field(stream->in, out, LITERAL("name"), name))))
-        return false;
-    stream->handles[handle].value = *out;
-    decoder_leave(stream->in);
-    return true;
+    add_handle(stream, (struct handle){.value = value});
+    if (tag == TC_ENUM)
+        decoder_add_field(stream->in, &value, "name", read_value(stream));
+    else if (tag != TC_CLASS)
+        value = (tag == TC_OBJECT ? read_object : read_array)(stream, class);
+    stream->in->depth--;
+    return stream->handles[handle].value = value;
 }
 
-static bool read_value(struct java_stream *stream, struct datum *out) {
-    uint64_t tag;
-    *out = (struct datum){0};
-    if (!decoder_take_big_endian(stream->in, 1, &tag))
-        return false;
-    if (tag == TC_STRING || tag == TC_LONGSTRING)
-        return take_text(stream, tag == TC_STRING ? 2 : 8, out) &&
-               add_handle(stream, (struct handle){.value = *out});
+static struct datum read_value(struct java_stream *stream) {
+    const uint64_t tag = decoder_big_endian(stream->in, 1);
+    if (tag == TC_STRING || tag == TC_LONGSTRING) {
+        const struct datum text = take_text(stream->in, tag == TC_STRING ? 2 : 8);
+        add_handle(stream, (struct handle){.value = text});
+        return text;
+    }
     if (tag == TC_OBJECT || tag == TC_ARRAY || tag == TC_ENUM || tag == TC_CLASS)
-        return read_instance(stream, tag, out);
-    const struct handle *handle = tag == TC_REFERENCE ? take_handle(stream) : NULL;
-    if (handle != NULL)
-        *out = handle->value;
-    return handle != NULL || tag == TC_NULL;
+        return read_instance(stream, tag);
+    if (tag == TC_REFERENCE)
+        return take_handle(stream).value;
+    return tag == TC_NULL ? (struct datum){0} : decoder_fail(stream->in);
 }
 
 bool java_read(struct decoder *decoder, struct datum *out) {
     struct java_stream stream = {.in = decoder};
-    const bool ok = decoder_accept(decoder, JAVA_HEADER) && read_value(&stream, out);
+    decoder_expect(decoder, JAVA_HEADER);
+    *out = read_value(&stream);
     free(stream.handles);
-    return ok && decoder->items <= DECODE_MAX_ITEMS;
+    return !decoder->has_failed;
 }

@@ -76,13 +76,9 @@ bool json_write(const struct datum *datum, struct buffer *out, struct error *why
     }
 }
 
-static bool is_space(char byte) {
-    return byte == ' ' || byte == '\t' || byte == '\r' || byte == '\n';
-}
-
-static void skip_spaces(struct decoder *decoder) {
-    while (decoder->rest.length > 0 && is_space(decoder->rest.data[0]))
-        decoder->rest = slice_from(decoder->rest, 1);
+static void skip_spaces(struct decoder *in) {
+    while (in->rest.length > 0 && memchr(" \t\r\n", in->rest.data[0], 4) != NULL)
+        in->rest = slice_from(in->rest, 1);
 }
 
 static bool accept_mark(struct decoder *decoder, char mark) {
@@ -91,68 +87,57 @@ static bool accept_mark(struct decoder *decoder, char mark) {
 }
 
 /* A string or a number. */
-static bool read_token(struct decoder *decoder, struct datum *out) {
-    skip_spaces(decoder);
-    if (decoder->rest.length == 0)
-        return false;
-    const struct json_token token = json_scan(&decoder->rest);
+static struct datum read_token(struct decoder *in) {
+    skip_spaces(in);
+    if (in->rest.length == 0)
+        return decoder_fail(in);
+    const struct json_token token = json_scan(&in->rest);
     const struct slice text = token.text;
-    if (token.kind == SCANNED_PLAIN_STRING) {
-        *out = datum_text((struct slice){text.data + 1, text.length - 2});
-    } else if (token.kind == SCANNED_INTEGER) {
-        *out = (struct datum){.kind = DATUM_INTEGER, .text = text};
-    } else if (token.kind == SCANNED_FLOAT) {
-        *out = (struct datum){.kind = DATUM_FLOAT, .text = text};
-        out->real = strtod(arena_slice(decoder->arena, text).data, NULL);
-    } else if (token.kind == SCANNED_ESCAPED_STRING) {
-        json_t *string = json_loadb(text.data, text.length, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
-        if (string == NULL)
-            return false;
-        const struct slice plain = {json_string_value(string), json_string_length(string)};
-        *out = datum_text(arena_slice(decoder->arena, plain));
-        json_decref(string);
-    } else {
-        return false;
-    }
-    return true;
+    if (token.kind == SCANNED_PLAIN_STRING)
+        return datum_text((struct slice){text.data + 1, text.length - 2});
+    if (token.kind == SCANNED_INTEGER)
+        return datum_of(DATUM_INTEGER, text);
+    if (token.kind == SCANNED_FLOAT)
+        return (struct datum){DATUM_FLOAT, .text = text,
+                              .real = strtod(arena_slice(in->arena, text).data, NULL)};
+    json_t *string = json_loadb(text.data, text.length, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
+    const struct slice plain = {json_string_value(string), json_string_length(string)};
+    const struct datum datum =
+        plain.data != NULL ? datum_text(arena_slice(in->arena, plain)) : decoder_fail(in);
+    json_decref(string);
+    return datum;
 }
 
-static bool read_value(struct decoder *decoder, struct datum *out);
+static item_reader read_value;
 
-static bool read_items(struct decoder *decoder, enum datum_kind kind, char close,
-                       struct datum *out) {
-    *out = (struct datum){.kind = kind};
-    if (accept_mark(decoder, close))
-        return true;
-    if (!decoder_enter(decoder))
-        return false;
+static struct datum read_items(struct decoder *in, enum datum_kind kind, char close) {
+    struct datum container = {.kind = kind};
+    if (accept_mark(in, close))
+        return container;
     do {
-        struct datum item;
-        if (kind == DATUM_MAP && !(read_token(decoder, &item) && item.kind == DATUM_TEXT &&
-                                   decoder_append(decoder, out, item) && accept_mark(decoder, ':')))
-            return false;
-        if (!read_value(decoder, &item) || !decoder_append(decoder, out, item))
-            return false;
-    } while (accept_mark(decoder, ','));
-    decoder_leave(decoder);
-    return accept_mark(decoder, close);
+        if (kind == DATUM_MAP) {
+            const struct datum name = read_token(in);
+            decoder_append(in, &container, name);
+            decoder_require(in, name.kind == DATUM_TEXT && accept_mark(in, ':'));
+        }
+        decoder_append(in, &container, decoder_nested(in, read_value));
+    } while (accept_mark(in, ','));
+    return accept_mark(in, close) ? container : decoder_fail(in);
 }
 
-static bool read_value(struct decoder *decoder, struct datum *out) {
-    if (accept_mark(decoder, '{'))
-        return read_items(decoder, DATUM_MAP, '}', out);
-    if (accept_mark(decoder, '['))
-        return read_items(decoder, DATUM_LIST, ']', out);
-    *out = (struct datum){0};
-    if (decoder_accept(decoder, LITERAL("null")))
-        return true;
-    out->kind = DATUM_BOOLEAN;
-    out->truth = decoder_accept(decoder, LITERAL("true"));
-    return out->truth || decoder_accept(decoder, LITERAL("false")) || read_token(decoder, out);
+static struct datum read_value(struct decoder *in) {
+    if (accept_mark(in, '{'))
+        return read_items(in, DATUM_MAP, '}');
+    if (accept_mark(in, '['))
+        return read_items(in, DATUM_LIST, ']');
+    if (decoder_accept(in, LITERAL("null")))
+        return (struct datum){0};
+    const bool truth = decoder_accept(in, LITERAL("true"));
+    return truth || decoder_accept(in, LITERAL("false")) ? datum_boolean(truth) : read_token(in);
 }
 
 bool json_read(struct decoder *decoder, struct datum *out) {
-    const bool ok = read_value(decoder, out);
+    *out = read_value(decoder);
     skip_spaces(decoder);
-    return ok;
+    return !decoder->has_failed;
 }

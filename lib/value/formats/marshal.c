@@ -155,15 +155,11 @@ static void add_decimal(struct marshal_writer *writer, struct slice text) {
 }
 
 static bool add_date(struct marshal_writer *writer, int64_t micros) {
-    int64_t day = floor_divide(micros, MICROS_A_DAY) + JULIAN_DAY_OF_1970;
-    if (day < JULIAN_DAY_OF_REFORM) {
-        const struct civil_time date = civil_from_micros(micros);
-        const int century = (date.year - (date.month <= 2)) / 100;
-        day += century - century / 4 - 2;
-        if (day >= JULIAN_DAY_OF_REFORM)
-            return failure(writer->why, ERROR_FAILED,
-                           "Ruby's calendar has no days from 1582-10-05 to 1582-10-14");
-    }
+    const int64_t lag = civil_julian_lag(micros);
+    const int64_t day = floor_divide(micros, MICROS_A_DAY) + JULIAN_DAY_OF_1970 + lag;
+    if (lag != 0 && day >= JULIAN_DAY_OF_REFORM)
+        return failure(writer->why, ERROR_FAILED,
+                       "Ruby's calendar has no days from 1582-10-05 to 1582-10-14");
     add_class(writer, 'U', LITERAL("Date"));
     add_tagged(writer->out, '[', 6);
     const int64_t era = 0, seconds = 0, nanos = 0, offset = 0;

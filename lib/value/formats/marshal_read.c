@@ -4,93 +4,51 @@
 #include "value/civil_time.h"
 #include "value/datum.h"
 #include "value/formats/marshal.h"
+#include "value/spelling.h"
 
 #include <ctype.h>
 #include <math.h>
 
-/* The Ruby classes that stand for a plain value: BigDecimal, and those of dates and times. */
-
 enum { LAST_YEAR = 290000, LAST_JULIAN_DAY = 107700000, MOST_PADDING = 40 };
 
 /* Reads Marshal's packed number, which a Time's own bytes hold too. */
-static bool marshal_take_long(struct decoder *decoder, int64_t *number) {
-    uint64_t bits;
-    if (!decoder_take_little_endian(decoder, 1, &bits))
-        return false;
-    const int first = bits < 128 ? (int)bits : (int)bits - 256;
-    if (abs(first) > 4) {
-        *number = first > 0 ? first - 5 : first + 5;
-        return true;
-    }
-    const bool ok = decoder_take_little_endian(decoder, (size_t)abs(first), &bits);
-    *number = (int64_t)bits - (first < 0 ? INT64_C(1) << (8 * -first) : 0);
-    return ok;
+static int64_t take_long(struct decoder *in) {
+    const int first = (int)sign_extend(decoder_little_endian(in, 1), 1);
+    if (abs(first) > 4)
+        return first > 0 ? first - 5 : first + 5;
+    const int64_t bits = (int64_t)decoder_little_endian(in, (size_t)abs(first));
+    return first < 0 ? bits - (INT64_C(1) << (8 * -first)) : bits;
 }
 
-static bool is_within(const struct datum *datum, int64_t limit, int64_t *number) {
-    return datum != NULL && datum->kind == DATUM_INTEGER && datum_as_int64(datum, number) &&
-           *number >= -limit && *number <= limit;
-}
-
-/* Adds 0.DIGITS times ten to the power of `point`, with an exponent only if it saves many zeros. */
-static void spell_decimal(struct buffer *out, struct slice digits, long point) {
-    const long length = (long)digits.length;
-    if (point < -MOST_PADDING || point > length + MOST_PADDING) {
-        buffer_printf(out, "0.%.*se%ld", (int)length, digits.data, point);
-        return;
-    }
-    for (long at = MIN(point - 1, 0); at < MAX(length, point); at++) {
-        if (at == point)
-            buffer_add_char(out, '.');
-        buffer_add_char(out, (char)(at >= 0 && at < length ? digits.data[at] : '0'));
-    }
-}
-
-/* A BigDecimal has no scale, so both "18:0.45e1" and "18:4.50" become 4.5. */
+/* A BigDecimal has no scale, so both "18:0.45e1" and "18:4.50" become 4.5. It keeps an exponent
+ * only if that saves many zeros. */
 static bool read_decimal(struct slice text, struct arena *arena, struct datum *out) {
     slice_split(&text, ':');
-    const bool is_negative = slice_starts(text, LITERAL("-"));
-    struct slice exponent = slice_from(text, is_negative);
-    if (slice_equal(text, LITERAL("NaN")) || slice_equal(exponent, LITERAL("Infinity"))) {
-        *out = (struct datum){.kind = DATUM_DECIMAL, .text = text};
-        return true;
-    }
-    const struct slice number = slice_split(&exponent, 'e');
-    const char *dot = memchr(number.data, '.', number.length);
-    char *digits = arena_allocate(arena, number.length + 1, 1), *end;
-    long point = strtol(arena_slice(arena, exponent).data, &end, 10);
-    if (number.length == 0 || *end != '\0' || point < INT32_MIN || point > INT32_MAX)
-        return false;
-    point += dot != NULL ? dot - number.data : (long)number.length;
-    size_t length = 0;
-    for (const char *at = number.data; at < number.data + number.length; at++) {
-        if (length == 0 && *at == '0')
-            point--;
-        else if (isdigit((unsigned char)*at))
-            digits[length++] = *at;
-        else if (at != dot)
-            return false;
-    }
-    while (length > 0 && digits[length - 1] == '0')
-        length--;
+    *out = datum_of(DATUM_DECIMAL, text);
+    struct number number;
+    if (!number_read(text, &number))
+        return slice_equal(text, LITERAL("NaN")) || slice_equal(text, LITERAL("Infinity")) ||
+               slice_equal(text, LITERAL("-Infinity"));
+    const int64_t point = number.count > 0 ? number.exponent : 0;
+    const bool is_plain = point >= -MOST_PADDING && point <= number.count + MOST_PADDING;
     struct buffer spelled = {0};
-    buffer_add(&spelled, is_negative ? LITERAL("-") : LITERAL(""));
-    spell_decimal(&spelled, (struct slice){digits, length}, length > 0 ? point : 1);
-    *out = (struct datum){.kind = DATUM_DECIMAL, .text = buffer_move(&spelled, arena)};
+    number.exponent = is_plain ? point : 0;
+    number_add_plain(&spelled, &number, 0);
+    if (!is_plain)
+        buffer_printf(&spelled, "e%jd", (intmax_t)point);
+    out->text = buffer_move(&spelled, arena);
     return true;
 }
 
 /* The bit fields are in UTC whatever the offset. Nanoseconds lie elsewhere, and are dropped. */
 static bool read_time(struct slice bytes, const struct datum *offset, struct datum *out) {
     struct decoder fields = {.rest = bytes};
-    uint64_t date, clock, excess = 0;
-    int64_t length, east;
-    if (!decoder_take_little_endian(&fields, 4, &date) || date >> 31 == 0 ||
-        !decoder_take_little_endian(&fields, 4, &clock))
-        return false;
-    if (fields.rest.length > 0 &&
-        !(marshal_take_long(&fields, &length) && length >= 0 && length <= 8 &&
-          decoder_take_little_endian(&fields, (size_t)length, &excess) && excess <= LAST_YEAR))
+    const uint64_t date = decoder_little_endian(&fields, 4);
+    const uint64_t clock = decoder_little_endian(&fields, 4);
+    const uint64_t length = fields.rest.length > 0 ? (uint64_t)take_long(&fields) : 0;
+    const uint64_t excess = decoder_little_endian(&fields, MIN(length, 8));
+    int64_t east;
+    if (fields.has_failed || date >> 31 == 0 || length > 8 || excess > LAST_YEAR)
         return false;
     const int held = (int)(date >> 14 & MARSHAL_YEAR_MASK);
     const struct civil_time time = {.year = MARSHAL_FIRST_YEAR + held +
@@ -105,7 +63,7 @@ static bool read_time(struct slice bytes, const struct datum *offset, struct dat
         return false;
     *out = (struct datum){.kind = DATUM_INSTANT,
                           .micros = civil_to_micros(time),
-                          .offset = is_within(offset, 86400, &east) ? (int32_t)east : 0};
+                          .offset = datum_is_within(offset, 86400, &east) ? (int32_t)east : 0};
     return true;
 }
 
@@ -132,10 +90,10 @@ static struct civil_time julian_date(int64_t julian_day) {
 static bool read_date(const struct datum *fields, enum datum_kind kind, struct datum *out) {
     int64_t era, day, seconds, nanos, east;
     const struct datum *at = fields->items;
-    if (fields->count != 6 || !is_within(&at[0], 0, &era) ||
-        !is_within(&at[1], LAST_JULIAN_DAY, &day) || day < 0 ||
-        !is_within(&at[2], 86400, &seconds) || !is_within(&at[3], 1000000000, &nanos) ||
-        !is_within(&at[4], 86400, &east) || at[5].kind != DATUM_FLOAT)
+    if (fields->count != 6 || !datum_is_within(&at[0], 0, &era) ||
+        !datum_is_within(&at[1], LAST_JULIAN_DAY, &day) || day < 0 ||
+        !datum_is_within(&at[2], 86400, &seconds) || !datum_is_within(&at[3], 1000000000, &nanos) ||
+        !datum_is_within(&at[4], 86400, &east) || at[5].kind != DATUM_FLOAT)
         return false;
     const bool is_julian = day < JULIAN_DAY_OF_REFORM && (double)day < at[5].real;
     *out = (struct datum){.kind = kind,
@@ -158,7 +116,7 @@ static bool read_duration(const struct datum *parts, struct datum *out) {
         if (unit == SECONDS && part != NULL && part->kind == DATUM_FLOAT && fabs(part->real) < 1e9)
             micros = llround(part->real * 1e6);
         else if (part != NULL &&
-                 !is_within(part, unit < HOURS ? 1 << 27 : INT32_MAX, &amounts[unit]))
+                 !datum_is_within(part, unit < HOURS ? 1 << 27 : INT32_MAX, &amounts[unit]))
             return false;
     }
     const int64_t seconds = amounts[HOURS] * 3600 + amounts[MINUTES] * 60 + amounts[SECONDS];
@@ -189,14 +147,6 @@ static bool read_known(const struct datum *object, struct arena *arena, struct d
     return slice_equal(name, LITERAL(MARSHAL_TIME_WITH_ZONE)) && read_time_with_zone(value, out);
 }
 
-/* Replaces `object`, a map with a class, by the value that it stands for. An object of any other
- * class, or with unexpected contents, stays as it is. */
-static void marshal_simplify(struct datum *object, struct arena *arena) {
-    struct datum plain;
-    if (read_known(object, arena, &plain))
-        *object = plain;
-}
-
 bool marshal_is_class_name(const char *name) {
     if (strcmp(name, "Hash") == 0)
         return false;
@@ -209,217 +159,173 @@ bool marshal_is_class_name(const char *name) {
     return false;
 }
 
-struct marshal_reader {
-    struct decoder *decoder;
-    struct datum symbols, objects; /* lists, in the order in which links count them */
-};
+static item_reader read_value;
 
-static const struct datum cycle = {.kind = DATUM_MAP, .text = {"(cycle)", sizeof "(cycle)" - 1}};
-
-static bool read_value(struct marshal_reader *reader, struct datum *out);
-
-static bool take_count(struct decoder *decoder, size_t *count) {
-    int64_t number = 0;
-    const bool ok = marshal_take_long(decoder, &number) && number >= 0;
-    *count = (size_t)number;
-    return ok;
+static size_t take_count(struct decoder *in) {
+    const int64_t number = take_long(in);
+    return decoder_require(in, number >= 0) ? (size_t)number : 0;
 }
 
-static bool take_bytes(struct decoder *decoder, enum datum_kind kind, struct datum *out) {
-    size_t length;
-    *out = (struct datum){.kind = kind};
-    return take_count(decoder, &length) && decoder_take(decoder, length, &out->text);
+static struct slice take_bytes(struct decoder *in) {
+    return decoder_take(in, take_count(in));
 }
 
-static bool follow_link(struct decoder *decoder, const struct datum *table, struct datum *out) {
-    size_t index;
-    if (!take_count(decoder, &index) || index >= table->count)
-        return false;
-    *out = table->items[index];
-    return true;
+static struct slice read_name(struct decoder *in) {
+    const struct datum symbol = decoder_nested(in, read_value);
+    return decoder_require(in, symbol.kind == DATUM_SYMBOL) ? symbol.text : LITERAL("");
 }
 
-static bool read_name(struct marshal_reader *reader, struct slice *name) {
-    struct datum symbol;
-    if (!read_value(reader, &symbol) || symbol.kind != DATUM_SYMBOL)
-        return false;
-    *name = symbol.text;
-    return true;
+/* Returns the map with the pairs that come next. */
+static struct datum read_pairs(struct decoder *in, struct datum map) {
+    return decoder_items(in, map, 2 * take_count(in), read_value);
 }
 
-/* Adds them to the list or the map that `out` already is. */
-static bool read_items(struct marshal_reader *reader, struct datum *out) {
-    size_t count;
-    if (!take_count(reader->decoder, &count))
-        return false;
-    for (count *= out->kind == DATUM_MAP ? 2 : 1; count > 0; count--) {
-        struct datum item;
-        if (!read_value(reader, &item) || !decoder_append(reader->decoder, out, item))
-            return false;
+static struct datum read_variables(struct decoder *in, struct datum object) {
+    const size_t first = object.count;
+    object = read_pairs(in, object);
+    for (size_t i = first; i < object.count; i += 2) {
+        struct slice name = object.items[i].text;
+        decoder_require(in, object.items[i].kind == DATUM_SYMBOL);
+        slice_accept(&name, '@');
+        object.items[i] = datum_text(name);
     }
-    return true;
+    return object;
 }
 
-static bool read_variables(struct marshal_reader *reader, struct datum *object) {
-    const size_t first = object->count;
-    if (!read_items(reader, object))
-        return false;
-    for (size_t i = first; i < object->count; i += 2) {
-        const struct datum name = object->items[i];
-        if (name.kind != DATUM_SYMBOL)
-            return false;
-        object->items[i] = datum_text(slice_from(name.text, slice_starts(name.text, LITERAL("@"))));
-    }
-    return true;
+static struct datum holding(struct decoder *in, struct slice class_name, struct datum contents) {
+    struct datum object = datum_of(DATUM_MAP, class_name);
+    decoder_add_field(in, &object, "value", contents);
+    return object;
 }
 
-static bool add_contents(struct marshal_reader *reader, struct datum *object,
-                         struct datum contents) {
-    return decoder_add_field(reader->decoder, object, LITERAL("value"), contents);
+/* The value that an object stands for. One of any other class, or with unexpected contents, stays
+ * as it is. */
+static struct datum simplified(struct decoder *in, struct datum object) {
+    struct datum plain;
+    return !in->has_failed && read_known(&object, in->arena, &plain) ? plain : object;
 }
 
 /* Spelling a number takes time by the square of its length, so that is what it counts as. */
-static bool read_bignum(struct decoder *decoder, struct datum *out) {
-    const bool is_negative = decoder_accept(decoder, LITERAL("-"));
-    struct slice bytes;
-    size_t words;
-    if (!(is_negative || decoder_accept(decoder, LITERAL("+"))) || !take_count(decoder, &words) ||
-        !decoder_take(decoder, 2 * words, &bytes) ||
-        (decoder->items += (words / 16) * (words / 16)) > DECODE_MAX_ITEMS)
-        return false;
-    *out = big_integer_from(bytes, LOWEST_BYTE_FIRST, is_negative, decoder->arena);
-    return true;
+static struct datum read_bignum(struct decoder *in) {
+    const bool is_negative = slice_accept(&in->rest, '-');
+    decoder_require(in, is_negative || slice_accept(&in->rest, '+'));
+    const struct slice bytes = decoder_take(in, 2 * take_count(in));
+    if (!decoder_charge(in, (bytes.length / 32) * (bytes.length / 32)))
+        return (struct datum){0};
+    return big_integer_from(bytes, LOWEST_BYTE_FIRST, is_negative, in->arena);
 }
 
-static bool read_float(struct decoder *decoder, struct datum *out) {
-    if (!take_bytes(decoder, DATUM_FLOAT, out) || out->text.length == 0)
-        return false;
+static struct datum read_float(struct decoder *in) {
+    const char *text = arena_slice(in->arena, take_bytes(in)).data;
     char *end;
-    *out = (struct datum){.kind = DATUM_FLOAT,
-                          .real = strtod(arena_slice(decoder->arena, out->text).data, &end)};
-    return *end == '\0';
+    const struct datum number = {DATUM_FLOAT, .real = strtod(text, &end)};
+    return end > text && *end == '\0' ? number : decoder_fail(in);
 }
 
 /* An object that links can refer to. Those that dump themselves as bytes are read elsewhere. */
-static bool read_object(struct marshal_reader *reader, char tag, struct datum *out) {
-    struct decoder *decoder = reader->decoder;
-    struct datum part;
-    *out = (struct datum){.kind = tag == '[' ? DATUM_LIST : DATUM_MAP};
+static struct datum read_object(struct decoder *in, uint64_t tag) {
+    struct datum object = {.kind = DATUM_MAP};
     switch (tag) {
     case '"':
-        return take_bytes(decoder, DATUM_BYTES, out);
+        return datum_of(DATUM_BYTES, take_bytes(in));
     case 'l':
-        return read_bignum(decoder, out);
+        return read_bignum(in);
     case 'f':
-        return read_float(decoder, out);
+        return read_float(in);
     case '[':
+        return decoder_items(in, (struct datum){.kind = DATUM_LIST}, take_count(in), read_value);
     case '{':
-        return read_items(reader, out);
-    case '}': /* a Hash, and its default */
-        return read_items(reader, out) && read_value(reader, &part);
+    case '}':
+        object = read_pairs(in, object);
+        if (tag == '}') /* the Hash has a default */
+            decoder_nested(in, read_value);
+        return object;
     case 'S': /* a Struct */
-        return read_name(reader, &out->text) && read_items(reader, out);
+        return read_pairs(in, datum_of(DATUM_MAP, read_name(in)));
     case '/':
     case 'c':
     case 'm':
-        out->text = slice_of(tag == '/' ? "Regexp" : tag == 'c' ? "Class" : "Module");
-        return take_bytes(decoder, DATUM_TEXT, &part) && add_contents(reader, out, part) &&
-               (tag != '/' || decoder_take(decoder, 1, &part.text));
+        object.text = slice_of(tag == '/' ? "Regexp" : tag == 'c' ? "Class" : "Module");
+        object = holding(in, object.text, datum_text(take_bytes(in)));
+        decoder_take(in, tag == '/'); /* its options */
+        return object;
     case 'o':
+        return simplified(in, read_variables(in, datum_of(DATUM_MAP, read_name(in))));
     case 'U': /* by marshal_dump */
     case 'd': /* by _dump_data */
-        if (!read_name(reader, &out->text) ||
-            !(tag == 'o' ? read_variables(reader, out)
-                         : read_value(reader, &part) && add_contents(reader, out, part)))
-            return false;
-        marshal_simplify(out, decoder->arena);
-        return true;
+        object.text = read_name(in);
+        return simplified(in, holding(in, object.text, decoder_nested(in, read_value)));
     default:
-        return false;
+        return decoder_fail(in);
     }
 }
 
 /* By _dump. Unlike all others, it gets its number after its variables have got theirs. */
-static bool read_dumped_bytes(struct marshal_reader *reader, bool has_variables,
-                              struct datum *out) {
-    struct datum bytes;
-    *out = (struct datum){.kind = DATUM_MAP};
-    if (!read_name(reader, &out->text) || !take_bytes(reader->decoder, DATUM_BYTES, &bytes) ||
-        !add_contents(reader, out, bytes) || (has_variables && !read_variables(reader, out)))
-        return false;
-    marshal_simplify(out, reader->decoder->arena);
-    return decoder_append(reader->decoder, &reader->objects, *out);
+static struct datum read_dumped_bytes(struct decoder *in, bool has_variables) {
+    const struct slice class_name = read_name(in);
+    struct datum object = holding(in, class_name, datum_of(DATUM_BYTES, take_bytes(in)));
+    object = simplified(in, has_variables ? read_variables(in, object) : object);
+    decoder_append(in, &in->values, object);
+    return object;
 }
 
 /* `subclass` is empty unless the object is of a class that inherits from a built-in one. */
-static bool read_numbered(struct marshal_reader *reader, char tag, bool has_variables,
-                          struct slice subclass, struct datum *out) {
-    const size_t index = reader->objects.count;
-    struct datum variables = {.kind = DATUM_MAP};
-    if (!decoder_append(reader->decoder, &reader->objects, cycle) ||
-        !read_object(reader, tag, out) || (has_variables && !read_variables(reader, &variables)))
-        return false;
+static struct datum read_numbered(struct decoder *in, uint64_t tag, bool has_variables,
+                                  struct slice subclass) {
+    const size_t index = in->values.count;
+    decoder_append(in, &in->values, datum_of(DATUM_MAP, DECODE_CYCLE));
+    struct datum object = read_object(in, tag), variables = {.kind = DATUM_MAP};
+    if (has_variables)
+        variables = read_variables(in, variables);
     if (tag == '"' && datum_get(&variables, LITERAL("E")) != NULL)
-        out->kind = DATUM_TEXT; /* UTF-8 or ASCII */
-    if (subclass.length > 0 && out->kind < DATUM_LIST) {
-        const struct datum contents = *out;
-        *out = (struct datum){.kind = DATUM_MAP};
-        if (!add_contents(reader, out, contents))
-            return false;
-    }
-    if (subclass.length > 0)
-        out->text = subclass;
-    reader->objects.items[index] = *out;
-    return true;
+        object.kind = DATUM_TEXT; /* UTF-8 or ASCII */
+    if (subclass.length > 0 && object.kind < DATUM_LIST)
+        object = holding(in, subclass, object);
+    else if (subclass.length > 0)
+        object.text = subclass;
+    if (!in->has_failed)
+        in->values.items[index] = object;
+    return object;
 }
 
-static bool read_tagged(struct marshal_reader *reader, struct datum *out) {
-    struct decoder *decoder = reader->decoder;
-    const bool has_variables = decoder_accept(decoder, LITERAL("I"));
-    struct slice module, subclass = {0}, tag;
-    int64_t number;
-    while (decoder_accept(decoder, LITERAL("e")))
-        if (!read_name(reader, &module))
-            return false;
-    while (decoder_accept(decoder, LITERAL("C")))
-        if (!read_name(reader, subclass.length == 0 ? &subclass : &module))
-            return false;
-    if (!decoder_take(decoder, 1, &tag))
-        return false;
-    switch (tag.data[0]) {
+static struct datum read_value(struct decoder *in) {
+    const bool has_variables = slice_accept(&in->rest, 'I');
+    struct slice subclass = {0};
+    while (slice_accept(&in->rest, 'e'))
+        read_name(in);
+    while (slice_accept(&in->rest, 'C')) {
+        const struct slice name = read_name(in);
+        subclass = subclass.length > 0 ? subclass : name;
+    }
+    const uint64_t tag = decoder_big_endian(in, 1);
+    decoder_require(in, !has_variables || strchr("0TFi;@", (int)tag) == NULL);
+    switch (tag) {
     case '0':
+        return (struct datum){0};
     case 'T':
     case 'F':
-        *out = (struct datum){.kind = tag.data[0] == '0' ? DATUM_NULL : DATUM_BOOLEAN,
-                              .truth = tag.data[0] == 'T'};
-        return !has_variables;
+        return datum_boolean(tag == 'T');
     case 'i':
-        if (has_variables || !marshal_take_long(decoder, &number))
-            return false;
-        *out = datum_integer(number, decoder->arena);
-        return true;
-    case ':':
-        return take_bytes(decoder, DATUM_SYMBOL, out) &&
-               decoder_append(decoder, &reader->symbols, *out) &&
-               (!has_variables || read_variables(reader, &(struct datum){.kind = DATUM_MAP}));
-    case ';':
-        return !has_variables && follow_link(decoder, &reader->symbols, out);
-    case '@':
-        return !has_variables && follow_link(decoder, &reader->objects, out);
-    case 'u':
-        return read_dumped_bytes(reader, has_variables, out);
-    default:
-        return read_numbered(reader, tag.data[0], has_variables, subclass, out);
+        return datum_integer(take_long(in), in->arena);
+    case ':': {
+        const struct datum symbol = datum_of(DATUM_SYMBOL, take_bytes(in));
+        decoder_append(in, &in->names, symbol);
+        if (has_variables)
+            read_variables(in, (struct datum){.kind = DATUM_MAP});
+        return symbol;
     }
-}
-
-static bool read_value(struct marshal_reader *reader, struct datum *out) {
-    const bool ok = decoder_enter(reader->decoder) && read_tagged(reader, out);
-    decoder_leave(reader->decoder);
-    return ok;
+    case ';':
+    case '@':
+        return decoder_recall(in, tag == ';' ? &in->names : &in->values, take_count(in));
+    case 'u':
+        return read_dumped_bytes(in, has_variables);
+    default:
+        return read_numbered(in, tag, has_variables, subclass);
+    }
 }
 
 bool marshal_read(struct decoder *decoder, struct datum *out) {
-    struct marshal_reader reader = {decoder, {.kind = DATUM_LIST}, {.kind = DATUM_LIST}};
-    return decoder_accept(decoder, LITERAL(MARSHAL_SIGNATURE)) && read_value(&reader, out);
+    decoder_expect(decoder, LITERAL(MARSHAL_SIGNATURE));
+    *out = decoder_nested(decoder, read_value);
+    return !decoder->has_failed;
 }

@@ -165,87 +165,61 @@ static size_t width_after(unsigned tag) {
                                                  : 1U << (tag - BIN_8);
 }
 
-static bool read_bytes(struct decoder *decoder, enum datum_kind kind, uint64_t length,
-                       struct datum *out) {
-    *out = (struct datum){.kind = kind};
-    return decoder_take(decoder, length, &out->text);
-}
-
-static bool read_items(struct decoder *decoder, enum datum_kind kind, uint64_t count,
-                       struct datum *out) {
-    *out = (struct datum){.kind = kind};
-    if (count > decoder->rest.length || !decoder_enter(decoder))
-        return false;
-    for (struct datum item; count > 0; count--)
-        if (!msgpack_read(decoder, &item) || !decoder_append(decoder, out, item))
-            return false;
-    decoder_leave(decoder);
-    return true;
-}
-
 /* Nanoseconds are dropped, as PostgreSQL has none. */
-static bool read_timestamp(struct slice bytes, struct datum *out) {
+static struct datum read_timestamp(struct decoder *in, struct slice bytes) {
     const int64_t most_seconds = INT64_MAX / MICROS_A_SECOND - 2 * 86400;
     const msgpack_object object = {
         MSGPACK_OBJECT_EXT, {.ext = {TIMESTAMP_EXTENSION, (uint32_t)bytes.length, bytes.data}}};
     msgpack_timestamp stamp;
     if (!msgpack_object_to_timestamp(&object, &stamp) || stamp.tv_nsec >= 1000 * MICROS_A_SECOND ||
         stamp.tv_sec > most_seconds || stamp.tv_sec < -most_seconds)
-        return false;
-    *out = (struct datum){.kind = DATUM_INSTANT,
+        return decoder_fail(in);
+    return (struct datum){DATUM_INSTANT,
                           .micros = stamp.tv_sec * MICROS_A_SECOND + stamp.tv_nsec / 1000};
-    return true;
 }
 
-static bool read_extension(struct decoder *decoder, uint64_t length, struct datum *out) {
-    uint64_t type;
-    struct datum bytes;
-    if (!decoder_take_big_endian(decoder, 1, &type) ||
-        !read_bytes(decoder, DATUM_BYTES, length, &bytes))
-        return false;
-    if ((int8_t)type == TIMESTAMP_EXTENSION)
-        return read_timestamp(bytes.text, out);
-    *out = (struct datum){.kind = DATUM_LIST,
-                          .text = slice_of(arena_printf(decoder->arena, "ext%d", (int8_t)type))};
-    return decoder_append(decoder, out, bytes);
+static struct datum read_extension(struct decoder *in, uint64_t length) {
+    const int type = (int)sign_extend(decoder_big_endian(in, 1), 1);
+    const struct slice bytes = decoder_take(in, length);
+    if (type == TIMESTAMP_EXTENSION)
+        return read_timestamp(in, bytes);
+    struct datum list = datum_of(DATUM_LIST, slice_of(arena_printf(in->arena, "ext%d", type)));
+    decoder_append(in, &list, datum_of(DATUM_BYTES, bytes));
+    return list;
 }
 
-/* The width is not kept, since writers choose it freely. */
-static struct datum integer_of(uint64_t bits, size_t width, bool is_signed, struct arena *arena) {
-    if (is_signed && bits >> (8 * width - 1) != 0)
-        return datum_integer((int64_t)(bits | UINT64_MAX << (8 * width - 1)), arena);
-    return (struct datum){.kind = DATUM_INTEGER,
-                          .text = arena_slice(arena, decimal(bits, (char[DIGITS_MAX]){0}))};
+/* An integer's width is not kept, since writers choose it freely. */
+static struct datum read_value(struct decoder *in) {
+    const uint64_t tag = decoder_big_endian(in, 1);
+    const size_t width = width_after((unsigned)tag);
+    const uint64_t number = decoder_big_endian(in, width);
+    if (tag < FIXMAP || tag >= NEGATIVE_FIXINT)
+        return datum_integer(sign_extend(tag, 1), in->arena);
+    const uint64_t count = width > 0 ? number : tag % (tag < FIXSTR ? 16 : 32);
+    if (tag < FIXARRAY || tag >= MAP_16)
+        return decoder_items(in, (struct datum){.kind = DATUM_MAP}, 2 * count, read_value);
+    if (tag < FIXSTR || tag >= ARRAY_16)
+        return decoder_items(in, (struct datum){.kind = DATUM_LIST}, count, read_value);
+    if (tag < NIL || tag >= STR_8)
+        return datum_text(decoder_take(in, count));
+    if (tag >= FIXEXT_1)
+        return read_extension(in, 1U << (tag - FIXEXT_1));
+    if (tag >= INT_8)
+        return datum_integer(sign_extend(number, width), in->arena);
+    if (tag >= UINT_8)
+        return datum_of(DATUM_INTEGER, slice_of(arena_printf(in->arena, "%ju", (uintmax_t)number)));
+    if (tag >= FLOAT_32)
+        return datum_float_of_bits(number, width);
+    if (tag >= EXT_8)
+        return read_extension(in, number);
+    if (tag >= BIN_8)
+        return datum_of(DATUM_BYTES, decoder_take(in, number));
+    if (tag >= FALSE_VALUE)
+        return datum_boolean(tag != FALSE_VALUE);
+    return tag == NIL ? (struct datum){0} : decoder_fail(in); /* one byte is never used */
 }
 
 bool msgpack_read(struct decoder *decoder, struct datum *out) {
-    uint64_t tag, number;
-    if (!decoder_take_big_endian(decoder, 1, &tag))
-        return false;
-    const size_t width = width_after((unsigned)tag);
-    if (!decoder_take_big_endian(decoder, width, &number))
-        return false;
-    if (tag < FIXMAP || tag >= NEGATIVE_FIXINT)
-        *out = integer_of(tag, 1, true, decoder->arena);
-    else if (tag < FIXARRAY || tag >= MAP_16)
-        return read_items(decoder, DATUM_MAP, 2 * (width > 0 ? number : tag - FIXMAP), out);
-    else if (tag < FIXSTR || tag >= ARRAY_16)
-        return read_items(decoder, DATUM_LIST, width > 0 ? number : tag - FIXARRAY, out);
-    else if (tag < NIL || tag >= STR_8)
-        return read_bytes(decoder, DATUM_TEXT, width > 0 ? number : tag - FIXSTR, out);
-    else if (tag >= FIXEXT_1)
-        return read_extension(decoder, 1U << (tag - FIXEXT_1), out);
-    else if (tag >= UINT_8)
-        *out = integer_of(number, width, tag >= INT_8, decoder->arena);
-    else if (tag >= FLOAT_32)
-        *out = datum_float_of_bits(number, width);
-    else if (tag >= EXT_8)
-        return read_extension(decoder, number, out);
-    else if (tag >= BIN_8)
-        return read_bytes(decoder, DATUM_BYTES, number, out);
-    else if (tag >= FALSE_VALUE)
-        *out = (struct datum){.kind = DATUM_BOOLEAN, .truth = tag != FALSE_VALUE};
-    else
-        *out = (struct datum){0};
-    return tag != NIL + 1; /* the one byte that the format never uses */
+    *out = read_value(decoder);
+    return !decoder->has_failed;
 }

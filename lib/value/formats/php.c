@@ -53,33 +53,27 @@ struct datum php_key(struct slice name, bool of_object) {
                                        : name);
 }
 
-void php_make_list_if_counted(struct datum *array) {
-    const size_t count = array->count / 2;
-    char room[DIGITS_MAX];
+struct datum php_array(struct datum map) {
+    const size_t count = map.count / 2;
     for (size_t i = 0; i < count; i++)
-        if (!slice_equal(array->items[2 * i].text, decimal(i, room)))
-            return;
+        if (!slice_equal(map.items[2 * i].text, decimal(i, (char[DIGITS_MAX]){0})))
+            return map;
     for (size_t i = 0; i < count; i++)
-        array->items[i] = array->items[2 * i + 1];
-    array->kind = DATUM_LIST;
-    array->count = count;
+        map.items[i] = map.items[2 * i + 1];
+    return (struct datum){DATUM_LIST, .items = map.items, .count = count};
 }
 
-size_t php_slots_open(struct php_slots *slots) {
-    slots->at = grow(slots->at, slots->count, &slots->capacity, sizeof *slots->at);
-    slots->at[slots->count] = (struct php_slot){0};
-    return slots->count++;
+struct datum php_numbered(struct decoder *in, item_reader *read) {
+    const size_t index = in->values.count;
+    datum_append(&in->values, datum_of(DATUM_MAP, DECODE_CYCLE), in->arena);
+    const struct datum value = read(in);
+    return in->values.items[index] = value;
 }
 
-void php_slots_fill(struct php_slots *slots, size_t number, struct datum value) {
-    slots->at[number] = (struct php_slot){value, true};
-}
-
-bool php_slots_get(const struct php_slots *slots, size_t number, struct datum *value) {
-    if (number >= slots->count)
-        return false;
-    *value = slots->at[number].value;
-    return slots->at[number].is_whole;
+struct datum php_recall(struct decoder *in, uint64_t number) {
+    const struct datum value = decoder_recall(in, &in->values, number);
+    return value.kind == DATUM_MAP && slice_equal(value.text, DECODE_CYCLE) ? decoder_fail(in)
+                                                                            : value;
 }
 
 enum {
@@ -205,157 +199,123 @@ bool php_write(const struct datum *datum, struct buffer *out, struct error *why)
     }
 }
 
-struct php_reader {
-    struct decoder *in;
-    struct php_slots slots; /* every value has one, and a reference counts them from 1 */
-    /* A class's own format may number values that are not seen here, so later numbers are lost. */
-    size_t last_known;
-};
-
-static bool take_until(struct decoder *in, char end, struct slice *word) {
-    const size_t before = in->rest.length;
-    if (before == 0)
-        return false;
-    *word = slice_split(&in->rest, end);
-    return word->length < before;
+static struct slice take_until(struct decoder *in, char end) {
+    const char *found = slice_find(in->rest, (struct slice){&end, 1});
+    const struct slice word =
+        decoder_take(in, found != NULL ? (size_t)(found - in->rest.data) : SIZE_MAX);
+    decoder_take(in, 1);
+    return word;
 }
 
-static bool take_size(struct decoder *in, char end, size_t *size) {
-    struct slice word;
-    int64_t number = -1;
-    if (take_until(in, end, &word) && php_is_integer_key(word))
-        datum_as_int64(&(struct datum){.text = word}, &number);
-    *size = (size_t)number;
-    return number >= 0;
+static size_t take_size(struct decoder *in, char end) {
+    const struct slice word = take_until(in, end);
+    uint64_t size = 0;
+    decoder_require(in, php_is_integer_key(word) && decimal_read(word, UINT32_MAX, &size));
+    return size;
 }
 
-/* 3:"abc", and then `after`. */
-static bool take_quoted(struct decoder *in, char after, struct slice *bytes) {
-    size_t length;
-    return take_size(in, ':', &length) && decoder_accept(in, LITERAL("\"")) &&
-           decoder_take(in, length, bytes) && decoder_accept(in, LITERAL("\"")) &&
-           slice_accept(&in->rest, after);
+/* 3:"abc" or 3:{abc}, between the marks that are given. */
+static struct slice take_sized(struct decoder *in, const char *before, const char *after) {
+    const size_t length = take_size(in, ':');
+    decoder_expect(in, slice_of(before));
+    const struct slice bytes = decoder_take(in, length);
+    decoder_expect(in, slice_of(after));
+    return bytes;
 }
 
-static bool read_integer(struct decoder *in, struct datum *out) {
-    *out = (struct datum){.kind = DATUM_INTEGER};
-    if (!take_until(in, ';', &out->text))
-        return false;
-    if (slice_equal(out->text, LITERAL("-0")))
-        out->text = LITERAL("0");
-    return php_is_integer_key(out->text) || slice_equal(out->text, LITERAL("-9223372036854775808"));
+static struct datum read_integer(struct decoder *in) {
+    const struct slice word = take_until(in, ';');
+    if (slice_equal(word, LITERAL("-0")))
+        return datum_of(DATUM_INTEGER, LITERAL("0"));
+    decoder_require(in,
+                    php_is_integer_key(word) || slice_equal(word, LITERAL("-9223372036854775808")));
+    return datum_of(DATUM_INTEGER, word);
 }
 
-static bool read_float(struct decoder *in, struct datum *out) {
-    struct slice word;
-    if (!take_until(in, ';', &word))
-        return false;
-    *out = (struct datum){.kind = DATUM_FLOAT,
-                          .real = strtod(arena_slice(in->arena, word).data, NULL)};
-    return php_is_number(word) || slice_equal(word, LITERAL("NAN")) ||
-           slice_equal(word, LITERAL("INF")) || slice_equal(word, LITERAL("-INF"));
+static struct datum read_float(struct decoder *in) {
+    const struct slice word = take_until(in, ';');
+    decoder_require(in, php_is_number(word) || slice_equal(word, LITERAL("NAN")) ||
+                            slice_equal(word, LITERAL("INF")) ||
+                            slice_equal(word, LITERAL("-INF")));
+    return (struct datum){DATUM_FLOAT, .real = strtod(arena_slice(in->arena, word).data, NULL)};
 }
 
-static bool read_key(struct decoder *in, bool of_object, struct datum *out) {
+static struct datum read_key(struct decoder *in, bool of_object) {
     if (decoder_accept(in, LITERAL("i:")))
-        return read_integer(in, out);
-    struct slice name;
-    if (!decoder_accept(in, LITERAL("s:")) || !take_quoted(in, ';', &name))
-        return false;
-    *out = php_key(name, of_object);
-    return true;
+        return read_integer(in);
+    decoder_expect(in, LITERAL("s:"));
+    return php_key(take_sized(in, "\"", "\";"), of_object);
 }
 
-static bool read_value(struct php_reader *reader, struct datum *out);
+static item_reader read_value;
 
-/* 2:{KEY VALUE KEY VALUE}, added to a map that is empty. */
-static bool read_pairs(struct php_reader *reader, struct datum *map) {
-    struct decoder *in = reader->in;
-    size_t count;
-    if (!take_size(in, ':', &count) || !decoder_accept(in, LITERAL("{")) || !decoder_enter(in))
-        return false;
-    for (struct datum item; count > 0; count--)
-        if (!read_key(in, map->text.length > 0, &item) || !decoder_append(in, map, item) ||
-            !read_value(reader, &item) || !decoder_append(in, map, item))
-            return false;
-    decoder_leave(in);
-    return decoder_accept(in, LITERAL("}"));
+/* 2:{KEY VALUE KEY VALUE} */
+static struct datum read_pairs(struct decoder *in, struct slice class_name) {
+    struct datum map = datum_of(DATUM_MAP, class_name);
+    size_t count = take_size(in, ':');
+    for (decoder_expect(in, LITERAL("{")); count > 0 && !in->has_failed; count--) {
+        decoder_append(in, &map, read_key(in, class_name.length > 0));
+        decoder_append(in, &map, decoder_nested(in, read_value));
+    }
+    decoder_expect(in, LITERAL("}"));
+    return map;
 }
 
-/* Only the class can read what its serialize() method made, so that stays one string. */
-static bool read_own_format(struct php_reader *reader, struct datum *object) {
-    struct decoder *in = reader->in;
-    size_t length;
-    struct slice bytes;
-    reader->last_known = MIN(reader->last_known, reader->slots.count);
-    return take_size(in, ':', &length) && decoder_accept(in, LITERAL("{")) &&
-           decoder_take(in, length, &bytes) && decoder_accept(in, LITERAL("}")) &&
-           decoder_add_field(in, object, LITERAL("serialized"), php_string(bytes));
+/* Only the class can read what its serialize() method made, so that stays one string. It may
+ * number values that are not seen here, so later numbers are lost. */
+static struct datum read_object(struct decoder *in, bool has_own_format) {
+    struct datum object = datum_of(DATUM_MAP, take_sized(in, "\"", "\":"));
+    decoder_require(in, php_is_class_name(object.text));
+    if (!has_own_format)
+        return read_pairs(in, object.text);
+    in->last_known = MIN(in->last_known, in->values.count);
+    decoder_add_field(in, &object, "serialized", php_string(take_sized(in, "{", "}")));
+    return object;
 }
 
-static bool read_reference(struct php_reader *reader, struct datum *out) {
-    size_t number;
-    return take_size(reader->in, ';', &number) && number > 0 && number <= reader->last_known &&
-           php_slots_get(&reader->slots, number - 1, out);
+/* Every value has a number, and a reference counts them from 1. */
+static struct datum read_reference(struct decoder *in) {
+    const size_t number = take_size(in, ';');
+    return number <= in->last_known ? php_recall(in, number - 1) : decoder_fail(in);
 }
 
-static bool read_tagged(struct php_reader *reader, struct datum *out) {
-    struct decoder *in = reader->in;
-    struct slice head, bytes;
-    *out = (struct datum){0};
-    if (decoder_accept(in, LITERAL("N;")))
-        return true;
-    if (!decoder_take(in, 2, &head) || head.data[1] != ':')
-        return false;
-    switch (head.data[0]) {
-    case 'b':
-        *out = (struct datum){.kind = DATUM_BOOLEAN, .truth = decoder_accept(in, LITERAL("1;"))};
-        return out->truth || decoder_accept(in, LITERAL("0;"));
+static struct datum read_tagged(struct decoder *in) {
+    const uint64_t tag = decoder_big_endian(in, 1);
+    decoder_expect(in, tag == 'N' ? LITERAL(";") : LITERAL(":"));
+    switch (tag) {
+    case 'N':
+        return (struct datum){0};
+    case 'b': {
+        const size_t truth = take_size(in, ';');
+        return truth <= 1 ? datum_boolean(truth) : decoder_fail(in);
+    }
     case 'i':
-        return read_integer(in, out);
+        return read_integer(in);
     case 'd':
-        return read_float(in, out);
+        return read_float(in);
     case 's':
-        if (!take_quoted(in, ';', &bytes))
-            return false;
-        *out = php_string(bytes);
-        return true;
+        return php_string(take_sized(in, "\"", "\";"));
     case 'E':
-        out->kind = DATUM_SYMBOL;
-        return take_quoted(in, ';', &out->text);
+        return datum_of(DATUM_SYMBOL, take_sized(in, "\"", "\";"));
     case 'a':
-        out->kind = DATUM_MAP;
-        if (!read_pairs(reader, out))
-            return false;
-        php_make_list_if_counted(out);
-        return true;
+        return php_array(read_pairs(in, (struct slice){0}));
     case 'O':
     case 'C':
-        out->kind = DATUM_MAP;
-        return take_quoted(in, ':', &out->text) && php_is_class_name(out->text) &&
-               (head.data[0] == 'O' ? read_pairs : read_own_format)(reader, out);
-    case 'r':
-        return read_reference(reader, out);
+        return read_object(in, tag == 'C');
     default:
-        return false;
+        return tag == 'r' ? read_reference(in) : decoder_fail(in);
     }
 }
 
-static bool read_value(struct php_reader *reader, struct datum *out) {
-    if (decoder_accept(reader->in, LITERAL("R:"))) /* the one kind that gets no number */
-        return read_reference(reader, out);
-    const size_t number = php_slots_open(&reader->slots);
-    if (!read_tagged(reader, out))
-        return false;
-    php_slots_fill(&reader->slots, number, *out);
-    return true;
+/* R is the one kind that gets no number. */
+static struct datum read_value(struct decoder *in) {
+    return decoder_accept(in, LITERAL("R:")) ? read_reference(in) : php_numbered(in, read_tagged);
 }
 
 bool php_read(struct decoder *decoder, struct datum *out) {
     if (slice_starts(decoder->rest, LITERAL("\0")))
         return php_read_igbinary(decoder, out);
-    struct php_reader reader = {.in = decoder, .last_known = SIZE_MAX};
-    const bool ok = read_value(&reader, out);
-    free(reader.slots.at);
-    return ok;
+    decoder->last_known = SIZE_MAX;
+    *out = read_value(decoder);
+    return !decoder->has_failed;
 }

@@ -25,12 +25,6 @@ enum igbinary_tag {
 
 enum { WIDTHS = 3 };
 
-struct igbinary {
-    struct decoder *in;
-    struct php_slots strings, values; /* values are arrays, objects and what is shared */
-    size_t repeated_bytes;
-};
-
 static bool accept_tag(struct decoder *in, unsigned tag) {
     return slice_accept(&in->rest, (char)tag);
 }
@@ -38,8 +32,10 @@ static bool accept_tag(struct decoder *in, unsigned tag) {
 /* Takes one of the three tags that begin at `first`, with its number, or else takes nothing. */
 static bool accept_sized(struct decoder *in, enum igbinary_tag first, uint64_t *number) {
     for (unsigned i = 0; i < WIDTHS; i++)
-        if (in->rest.length > 1U << i && accept_tag(in, first + i))
-            return decoder_take_big_endian(in, 1U << i, number);
+        if (in->rest.length > 1U << i && accept_tag(in, first + i)) {
+            *number = decoder_big_endian(in, 1U << i);
+            return true;
+        }
     return false;
 }
 
@@ -47,9 +43,8 @@ static bool accept_integer(struct decoder *in, struct datum *out) {
     for (unsigned i = 0; i < 2 * (WIDTHS + 1); i++) {
         const size_t width = 1U << i / 2;
         const unsigned tag = (i / 2 < WIDTHS ? TAG_INTEGER + i : TAG_WIDE_INTEGER + i % 2);
-        uint64_t size;
         if (in->rest.length > width && accept_tag(in, tag)) {
-            decoder_take_big_endian(in, width, &size);
+            const uint64_t size = decoder_big_endian(in, width);
             *out = datum_integer((int64_t)(i % 2 == 0 ? size : 0 - size), in->arena);
             return true;
         }
@@ -58,123 +53,90 @@ static bool accept_integer(struct decoder *in, struct datum *out) {
 }
 
 /* A string is spelled once, and after that named by its number. */
-static bool read_name(struct igbinary *reader, enum igbinary_tag spelled, enum igbinary_tag same,
-                      struct datum *out) {
-    uint64_t number;
-    struct slice bytes;
-    if (accept_sized(reader->in, same, &number))
-        return php_slots_get(&reader->strings, number, out) &&
-               (reader->repeated_bytes += out->text.length) <= DECODE_MAX_BYTES;
-    if (!accept_sized(reader->in, spelled, &number) || !decoder_take(reader->in, number, &bytes))
-        return false;
-    *out = php_string(bytes);
-    php_slots_fill(&reader->strings, php_slots_open(&reader->strings), *out);
-    return true;
+static struct datum read_name(struct decoder *in, enum igbinary_tag spelled,
+                              enum igbinary_tag same) {
+    uint64_t number = 0;
+    if (accept_sized(in, same, &number)) {
+        const struct datum name = decoder_recall(in, &in->names, number);
+        return decoder_charge(in, name.text.length / 16) ? name : datum_text(LITERAL(""));
+    }
+    decoder_require(in, accept_sized(in, spelled, &number));
+    const struct datum name = php_string(decoder_take(in, number));
+    datum_append(&in->names, name, in->arena);
+    return name;
 }
 
-static bool read_string(struct igbinary *reader, struct datum *out) {
-    *out = datum_text(LITERAL(""));
-    return accept_tag(reader->in, TAG_EMPTY_STRING) ||
-           read_name(reader, TAG_STRING, TAG_SAME_STRING, out);
+static struct datum read_string(struct decoder *in) {
+    return accept_tag(in, TAG_EMPTY_STRING) ? datum_text(LITERAL(""))
+                                            : read_name(in, TAG_STRING, TAG_SAME_STRING);
 }
 
-static bool read_key(struct igbinary *reader, bool of_object, struct datum *out) {
-    if (accept_integer(reader->in, out))
-        return true;
-    if (!read_string(reader, out))
-        return false;
-    *out = php_key(out->text, of_object);
-    return true;
-}
+static item_reader read_value;
 
-static bool read_value(struct igbinary *reader, struct datum *out);
-
-static bool read_pairs(struct igbinary *reader, struct datum *map) {
-    struct decoder *in = reader->in;
-    uint64_t count;
-    if (!accept_sized(in, TAG_ARRAY, &count) || !decoder_enter(in))
-        return false;
-    for (struct datum item; count > 0; count--) {
+static struct datum read_pairs(struct decoder *in, struct slice class_name) {
+    struct datum map = datum_of(DATUM_MAP, class_name), key;
+    uint64_t count = 0;
+    decoder_require(in, accept_sized(in, TAG_ARRAY, &count));
+    for (; count > 0 && !in->has_failed; count--) {
         if (accept_tag(in, TAG_NULL)) /* a field that __sleep() names and the object lacks */
             continue;
-        if (!read_key(reader, map->text.length > 0, &item) || !decoder_append(in, map, item) ||
-            !read_value(reader, &item) || !decoder_append(in, map, item))
-            return false;
+        if (!accept_integer(in, &key))
+            key = php_key(read_string(in).text, class_name.length > 0);
+        decoder_append(in, &map, key);
+        decoder_append(in, &map, decoder_nested(in, read_value));
     }
-    decoder_leave(in);
-    return true;
+    return map;
 }
 
-static bool read_object(struct igbinary *reader, struct datum *out) {
-    struct decoder *in = reader->in;
-    struct datum name;
-    struct slice bytes;
+static struct datum read_object(struct decoder *in) {
+    struct datum object =
+        datum_of(DATUM_MAP, read_name(in, TAG_OBJECT, TAG_OBJECT_OF_SAME_CLASS).text);
     uint64_t length;
-    if (!read_name(reader, TAG_OBJECT, TAG_OBJECT_OF_SAME_CLASS, &name) ||
-        !php_is_class_name(name.text))
-        return false;
-    *out = (struct datum){.kind = DATUM_MAP, .text = name.text};
-    if (accept_sized(in, TAG_OWN_FORMAT, &length))
-        return decoder_take(in, length, &bytes) &&
-               decoder_add_field(in, out, LITERAL("serialized"), php_string(bytes));
+    decoder_require(in, php_is_class_name(object.text));
+    if (accept_sized(in, TAG_OWN_FORMAT, &length)) {
+        decoder_add_field(in, &object, "serialized", php_string(decoder_take(in, length)));
+        return object;
+    }
     if (!accept_tag(in, TAG_ENUM_CASE))
-        return read_pairs(reader, out);
-    if (!read_string(reader, &name))
-        return false;
+        return read_pairs(in, object.text);
     struct buffer both = {0};
-    buffer_add(&both, out->text);
-    buffer_add(&both, LITERAL(":"));
-    buffer_add(&both, name.text);
-    *out = (struct datum){.kind = DATUM_SYMBOL, .text = buffer_move(&both, in->arena)};
-    return true;
+    buffer_add(&both, object.text);
+    buffer_add_char(&both, ':');
+    buffer_add(&both, read_string(in).text);
+    return datum_of(DATUM_SYMBOL, buffer_move(&both, in->arena));
 }
 
-static bool read_scalar(struct igbinary *reader, struct datum *out) {
-    struct decoder *in = reader->in;
-    uint64_t bits;
-    *out = (struct datum){0};
-    if (accept_tag(in, TAG_NULL) || accept_integer(in, out))
-        return true;
-    *out = (struct datum){.kind = DATUM_BOOLEAN, .truth = accept_tag(in, TAG_TRUE)};
-    if (out->truth || accept_tag(in, TAG_FALSE))
-        return true;
+static struct datum read_array(struct decoder *in) {
+    return php_array(read_pairs(in, (struct slice){0}));
+}
+
+static struct datum read_scalar(struct decoder *in) {
+    struct datum datum = {0};
+    if (accept_tag(in, TAG_NULL) || accept_integer(in, &datum))
+        return datum;
+    const bool truth = accept_tag(in, TAG_TRUE);
+    if (truth || accept_tag(in, TAG_FALSE))
+        return datum_boolean(truth);
     if (!accept_tag(in, TAG_FLOAT))
-        return read_string(reader, out);
-    const bool ok = decoder_take_big_endian(in, sizeof bits, &bits);
-    *out = (struct datum){.kind = DATUM_FLOAT};
-    memcpy(&out->real, &bits, sizeof bits);
-    return ok;
+        return read_string(in);
+    return (struct datum){DATUM_FLOAT,
+                          .real = datum_float_of_bits(decoder_big_endian(in, 8), 8).real};
 }
 
-static bool read_array(struct igbinary *reader, struct datum *out) {
-    *out = (struct datum){.kind = DATUM_MAP};
-    if (!read_pairs(reader, out))
-        return false;
-    php_make_list_if_counted(out);
-    return true;
-}
-
-static bool read_value(struct igbinary *reader, struct datum *out) {
-    struct decoder *in = reader->in;
+/* Arrays, objects and what is shared get a number. */
+static struct datum read_value(struct decoder *in) {
     const bool is_shared = accept_tag(in, TAG_SHARED);
     uint64_t number;
     if (accept_sized(in, TAG_SAME_VALUE, &number) || accept_sized(in, TAG_SAME_OBJECT, &number))
-        return php_slots_get(&reader->values, number, out);
+        return php_recall(in, number);
     const unsigned tag = in->rest.length > 0 ? (unsigned char)in->rest.data[0] : TAG_NULL;
-    const bool is_scalar = tag < TAG_ARRAY || tag >= TAG_OWN_FORMAT;
-    if (is_scalar && !is_shared)
-        return read_scalar(reader, out);
-    number = php_slots_open(&reader->values);
-    if (!(is_scalar ? read_scalar : tag < TAG_OBJECT ? read_array : read_object)(reader, out))
-        return false;
-    php_slots_fill(&reader->values, number, *out);
-    return true;
+    if (tag >= TAG_ARRAY && tag < TAG_OWN_FORMAT)
+        return php_numbered(in, tag < TAG_OBJECT ? read_array : read_object);
+    return is_shared ? php_numbered(in, read_scalar) : read_scalar(in);
 }
 
 bool php_read_igbinary(struct decoder *decoder, struct datum *out) {
-    struct igbinary reader = {.in = decoder};
-    const bool ok = decoder_accept(decoder, LITERAL("\0\0\0\2")) && read_value(&reader, out);
-    free(reader.strings.at);
-    free(reader.values.at);
-    return ok;
+    decoder_expect(decoder, LITERAL("\0\0\0\2"));
+    *out = read_value(decoder);
+    return !decoder->has_failed;
 }

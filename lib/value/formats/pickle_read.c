@@ -13,7 +13,7 @@
  * function is false for input that makes no sense, and past the bounds of the decoder. */
 
 enum { DATE_BYTES = 4, CLOCK_BYTES = 6, UUID_BYTES = 16, UUID_DIGITS = 39, FOLD = 0x80 };
-enum { SECONDS_A_DAY = 86400, LARGEST_SCALE = 16383, LONGEST_ZONE = 64 };
+enum { SECONDS_A_DAY = 86400, LONGEST_ZONE = 64 };
 /* What looking up a zone counts for against the bound on items. */
 enum { ZONE_COST = 64 };
 
@@ -21,8 +21,7 @@ enum { ZONE_COST = 64 };
 
 /* The memo lets a few bytes ask for the same work many times, so work counts as items do. */
 static bool charge(struct decoder *decoder, size_t bytes) {
-    decoder->items += bytes / (DECODE_MAX_BYTES / DECODE_MAX_ITEMS);
-    return decoder->items <= DECODE_MAX_ITEMS;
+    return decoder_charge(decoder, bytes / (DECODE_MAX_BYTES / DECODE_MAX_ITEMS));
 }
 
 /* "module.name" */
@@ -47,32 +46,7 @@ static const struct datum *item_at(const struct datum *list, size_t index, enum 
 }
 
 static bool take_integer(const struct datum *list, size_t index, int64_t most, int64_t *number) {
-    const struct datum *integer = item_at(list, index, DATUM_INTEGER);
-    return integer != NULL && datum_as_int64(integer, number) && *number >= -most &&
-           *number <= most;
-}
-
-/* Python spells 0.00000015 as 1.5E-7, and PostgreSQL never does. */
-static bool make_decimal(struct decoder *decoder, const struct datum *arguments,
-                         struct datum *out) {
-    const struct datum *text = item_at(arguments, 0, DATUM_TEXT);
-    if (text == NULL || !charge(decoder, text->text.length))
-        return false;
-    *out = (struct datum){DATUM_DECIMAL, .text = text->text};
-    struct slice exponent = text->text;
-    struct decoder digits = {.rest = slice_split(&exponent, 'E')};
-    const long scale =
-        exponent.length > 0 ? strtol(arena_slice(decoder->arena, exponent).data, NULL, 10) : 0;
-    if (scale >= 0 || scale < -LARGEST_SCALE)
-        return true;
-    const bool is_negative = decoder_accept(&digits, LITERAL("-"));
-    const struct slice first = slice_split(&digits.rest, '.');
-    if (first.length != 1)
-        return true;
-    out->text =
-        slice_of(arena_printf(decoder->arena, "%s0.%0*d%.*s", is_negative ? "-" : "", (int)-scale,
-                              first.data[0] - '0', (int)digits.rest.length, digits.rest.data));
-    return isdigit((unsigned char)first.data[0]) && charge(decoder, out->text.length);
+    return datum_is_within(item_at(list, index, DATUM_INTEGER), most, number);
 }
 
 static bool make_interval(const struct datum *arguments, struct datum *out) {
@@ -92,7 +66,7 @@ static bool look_up_offset(struct decoder *decoder, struct slice key, int64_t wa
         return true;
     /* Without a dot, the name cannot lead out of the system's directory of zones. */
     const struct shown name = show("%.*s", (int)MIN(key.length, LONGEST_ZONE), key.data);
-    if ((decoder->items += ZONE_COST) > DECODE_MAX_ITEMS || strchr(name.text, '.') != NULL ||
+    if (!decoder_charge(decoder, ZONE_COST) || strchr(name.text, '.') != NULL ||
         !timezone_check(name.text, &(struct error){0}))
         return false;
     const int64_t reach = is_repeat ? SECONDS_A_DAY : -SECONDS_A_DAY,
@@ -182,10 +156,9 @@ static bool make_bytes(struct decoder *decoder, const struct datum *arguments, s
 }
 
 static bool append_items(struct decoder *decoder, struct datum *container, struct datum from) {
-    for (size_t i = 0; i < from.count; i++)
-        if (!decoder_append(decoder, container, from.items[i]))
-            return false;
-    return true;
+    for (size_t i = 0; i < from.count && !decoder->has_failed; i++)
+        decoder_append(decoder, container, from.items[i]);
+    return !decoder->has_failed;
 }
 
 static bool join_pair(struct decoder *decoder, const struct datum *pair, enum datum_kind first,
@@ -197,8 +170,10 @@ static bool join_pair(struct decoder *decoder, const struct datum *pair, enum da
 static bool make_known(struct decoder *decoder, struct slice name, const struct datum *arguments,
                        struct datum *out) {
     const struct datum *list = item_at(arguments, 0, DATUM_LIST);
-    if (IS(name, "decimal.Decimal"))
-        return make_decimal(decoder, arguments, out);
+    if (IS(name, "decimal.Decimal") && item_at(arguments, 0, DATUM_TEXT) != NULL) {
+        *out = decoder_decimal(decoder, arguments->items[0].text);
+        return true;
+    }
     if (IS(name, "datetime.datetime"))
         return make_moment(decoder, DATUM_TIMESTAMP, arguments, out);
     if (IS(name, "datetime.date"))
@@ -219,15 +194,6 @@ static bool make_known(struct decoder *decoder, struct slice name, const struct 
     out->kind = DATUM_MAP; /* of the class "application.Model" */
     return IS(name, "django.db.models.base.model_unpickle") &&
            join_pair(decoder, list, DATUM_TEXT, &out->text);
-}
-
-/* An unknown class gives a map of that class, with any arguments under the name "args". */
-static bool pickle_make_object(struct decoder *decoder, struct slice class_name,
-                               const struct datum *arguments, struct datum *out) {
-    if (make_known(decoder, class_name, arguments, out))
-        return true;
-    *out = (struct datum){DATUM_MAP, .text = class_name};
-    return arguments->count == 0 || decoder_add_field(decoder, out, LITERAL("args"), *arguments);
 }
 
 static bool make_uuid(struct decoder *decoder, const struct datum *state, struct datum *out) {
@@ -258,7 +224,8 @@ static bool pickle_set_state(struct decoder *decoder, struct datum *object, stru
         return (state.items[0].kind == DATUM_NULL ||
                 append_items(decoder, object, state.items[0])) &&
                append_items(decoder, object, state.items[1]);
-    return decoder_add_field(decoder, object, LITERAL("state"), state);
+    decoder_add_field(decoder, object, "state", state);
+    return true;
 }
 
 enum { FIRST_PROTOCOL = 2, LAST_PROTOCOL = 5, LONGEST_INTEGER = PICKLE_MAX_DIGITS / 2 };
@@ -269,271 +236,247 @@ struct references {
 };
 
 struct machine {
-    struct decoder *decoder;
+    struct decoder *in;
     struct references stack; /* NULL is a mark */
     struct references memo;
     size_t made;
 };
 
-static bool refer(struct references *references, struct datum *datum) {
-    references->at =
-        grow(references->at, references->count, &references->capacity, sizeof(struct datum *));
-    references->at[references->count++] = datum;
-    return references->count <= DECODE_MAX_ITEMS;
+static void refer(struct machine *machine, struct references *to, struct datum *datum) {
+    to->at = grow(to->at, to->count, &to->capacity, sizeof(struct datum *));
+    to->at[to->count++] = datum;
+    decoder_require(machine->in, to->count <= DECODE_MAX_ITEMS);
 }
 
-static bool push(struct machine *machine, struct datum datum) {
-    struct datum *kept = arena_allocate(machine->decoder->arena, 1, sizeof datum);
+static void push(struct machine *machine, struct datum datum) {
+    struct datum *kept = arena_allocate(machine->in->arena, 1, sizeof datum);
     *kept = datum;
-    return ++machine->made <= DECODE_MAX_ITEMS && refer(&machine->stack, kept);
+    decoder_require(machine->in, ++machine->made <= DECODE_MAX_ITEMS);
+    refer(machine, &machine->stack, kept);
 }
 
-/* These two give NULL if the stack is empty or has a mark on top. */
+/* NULL if the stack is empty or has a mark on top. */
 static struct datum *top(const struct machine *machine) {
     return machine->stack.count > 0 ? machine->stack.at[machine->stack.count - 1] : NULL;
 }
 
-static struct datum *pop(struct machine *machine) {
-    return machine->stack.count > 0 ? machine->stack.at[--machine->stack.count] : NULL;
-}
-
 enum { TO_MARK = 0 };
 
-/* Pops `count` items, or all down to the mark. They stay valid until the next push. */
-static bool pop_items(struct machine *machine, size_t count, struct references *items) {
+/* What an opcode does. */
+struct operation {
+    void (*perform)(struct machine *machine, const struct operation *op);
+    size_t width;      /* of the number that follows it */
+    size_t count;      /* of the items that it takes from the stack */
+    struct datum made; /* what it makes, before that gets its contents */
+};
+
+/* Pops `count` items, or all down to the mark. They stay valid until the next push. A failure gives
+ * none. */
+static struct references pop_items(struct machine *machine, size_t count) {
     struct references *stack = &machine->stack;
     size_t taken = 0;
     for (; (count == TO_MARK || taken < count) && top(machine) != NULL; taken++)
         stack->count--;
-    if (count == TO_MARK ? stack->count == 0 : taken < count)
-        return false;
-    *items = (struct references){.at = stack->at + stack->count, .count = taken};
+    if (!decoder_require(machine->in, count == TO_MARK ? stack->count > 0 : taken == count))
+        return (struct references){0};
+    const struct references items = {.at = stack->at + stack->count, .count = taken};
     stack->count -= count == TO_MARK;
-    return true;
+    return items;
 }
 
-static bool append_all(struct machine *machine, struct datum *container, struct references items) {
+static void drop(struct machine *machine, const struct operation *op) {
+    pop_items(machine, op->count);
+}
+
+static void mark(struct machine *machine, const struct operation *op) {
+    (void)op;
+    refer(machine, &machine->stack, NULL);
+}
+
+static void check_frame(struct machine *machine, const struct operation *op) {
+    const uint64_t length = decoder_little_endian(machine->in, op->width);
+    decoder_require(machine->in, length <= machine->in->rest.length);
+}
+
+static void push_constant(struct machine *machine, const struct operation *op) {
+    push(machine, op->made);
+}
+
+static void gather(struct machine *machine, const struct operation *op) {
+    struct datum list = op->made;
+    const struct references items = pop_items(machine, op->count);
     for (size_t i = 0; i < items.count; i++)
-        if (!decoder_append(machine->decoder, container, *items.at[i]))
-            return false;
-    return true;
-}
-
-static bool gather(struct machine *machine, size_t count, const char *class_name) {
-    struct datum list = {DATUM_LIST, .text = slice_of(class_name)};
-    struct references items;
-    return pop_items(machine, count, &items) && append_all(machine, &list, items) &&
-           push(machine, list);
+        decoder_append(machine->in, &list, *items.at[i]);
+    push(machine, list);
 }
 
 /* An object of an unknown class proves to be a list when it gets items without names. */
-static bool fill(struct machine *machine, size_t count, enum datum_kind kind) {
-    struct references items;
-    struct datum *container = pop_items(machine, count, &items) ? top(machine) : NULL;
-    if (container == NULL || (kind == DATUM_MAP && items.count % 2 != 0))
-        return false;
-    if (container->kind == DATUM_MAP && container->text.length > 0)
+static void fill(struct machine *machine, const struct operation *op) {
+    const struct references items = pop_items(machine, op->count);
+    const enum datum_kind kind = op->made.kind;
+    struct datum *container = top(machine);
+    if (container != NULL && container->kind == DATUM_MAP && container->text.length > 0)
         container->kind = kind;
-    return container->kind == kind && append_all(machine, container, items);
+    const bool fits =
+        container != NULL && container->kind == kind && (kind != DATUM_MAP || items.count % 2 == 0);
+    decoder_require(machine->in, fits);
+    for (size_t i = 0; fits && i < items.count; i++)
+        decoder_append(machine->in, container, *items.at[i]);
 }
 
-static bool take_sized(struct decoder *decoder, size_t width, struct slice *bytes) {
-    uint64_t length;
-    return decoder_take_little_endian(decoder, width, &length) &&
-           decoder_take(decoder, length, bytes);
-}
-
-static bool push_sized(struct machine *machine, enum datum_kind kind, size_t width) {
-    struct datum datum = {.kind = kind};
-    return take_sized(machine->decoder, width, &datum.text) && push(machine, datum);
+static void push_sized(struct machine *machine, const struct operation *op) {
+    const uint64_t length = decoder_little_endian(machine->in, op->width);
+    push(machine, datum_of(op->made.kind, decoder_take(machine->in, length)));
 }
 
 /* Only the form of four bytes has a sign. */
-static bool push_integer(struct machine *machine, size_t width) {
-    uint64_t number;
-    return decoder_take_little_endian(machine->decoder, width, &number) &&
-           push(machine, datum_integer((int32_t)number, machine->decoder->arena));
+static void push_integer(struct machine *machine, const struct operation *op) {
+    const int32_t number = (int32_t)decoder_little_endian(machine->in, op->width);
+    push(machine, datum_integer(number, machine->in->arena));
 }
 
-static bool push_long(struct machine *machine, size_t width) {
-    struct slice bytes;
-    char size[LONGEST_INTEGER];
-    if (!take_sized(machine->decoder, width, &bytes) || bytes.length > sizeof size)
-        return false;
+static void push_long(struct machine *machine, const struct operation *op) {
+    struct decoder *in = machine->in;
+    const struct slice bytes = decoder_take(in, decoder_little_endian(in, op->width));
+    if (!decoder_require(in, bytes.length <= LONGEST_INTEGER))
+        return;
     const bool is_negative = bytes.length > 0 && (signed char)bytes.data[bytes.length - 1] < 0;
-    memcpy(size, bytes.data, bytes.length);
+    char *size = arena_copy(in->arena, bytes.data, bytes.length);
     if (is_negative)
         big_integer_negate(size, bytes.length);
-    return push(machine, big_integer_from((struct slice){size, bytes.length}, LOWEST_BYTE_FIRST,
-                                          is_negative, machine->decoder->arena));
+    const struct slice magnitude = {size, bytes.length};
+    push(machine, big_integer_from(magnitude, LOWEST_BYTE_FIRST, is_negative, in->arena));
 }
 
-static bool push_float(struct machine *machine) {
-    uint64_t bits;
-    struct datum datum = {.kind = DATUM_FLOAT};
-    const bool ok = decoder_take_big_endian(machine->decoder, sizeof bits, &bits);
-    memcpy(&datum.real, &bits, sizeof bits);
-    return ok && push(machine, datum);
+static void push_float(struct machine *machine, const struct operation *op) {
+    const double real = datum_float_of_bits(decoder_big_endian(machine->in, op->width), 8).real;
+    push(machine, (struct datum){DATUM_FLOAT, .real = real});
 }
 
-static bool push_name(struct machine *machine, struct slice module, struct slice name) {
+/* The module and the name are two texts on the stack, or else two lines. */
+static void push_name(struct machine *machine, const struct operation *op) {
+    struct decoder *in = machine->in;
+    const struct references items = op->count > 0 ? pop_items(machine, 2) : (struct references){0};
+    struct slice parts[2];
+    for (size_t i = 0; i < 2; i++) {
+        parts[i] = i < items.count ? items.at[i]->text : slice_split(&in->rest, '\n');
+        decoder_require(in, i >= items.count || items.at[i]->kind == DATUM_TEXT);
+    }
+    if (IS(parts[0], "__builtin__")) /* as protocol 2 calls it */
+        parts[0] = LITERAL("builtins");
     struct datum symbol = {.kind = DATUM_SYMBOL};
-    if (slice_equal(module, LITERAL("__builtin__"))) /* as protocol 2 calls it */
-        module = LITERAL("builtins");
-    return pickle_join_names(machine->decoder, module, name, &symbol.text) && push(machine, symbol);
-}
-
-static bool push_name_from_lines(struct machine *machine) {
-    const struct slice module = slice_split(&machine->decoder->rest, '\n');
-    return push_name(machine, module, slice_split(&machine->decoder->rest, '\n'));
-}
-
-static bool push_name_from_stack(struct machine *machine) {
-    struct references parts;
-    return pop_items(machine, 2, &parts) && parts.at[0]->kind == DATUM_TEXT &&
-           parts.at[1]->kind == DATUM_TEXT &&
-           push_name(machine, parts.at[0]->text, parts.at[1]->text);
+    decoder_require(in, pickle_join_names(in, parts[0], parts[1], &symbol.text));
+    push(machine, symbol);
 }
 
 /* Python 3 numbers the memo from 0 on, and Python 2 from 1. */
-static bool remember(struct machine *machine, size_t width) {
-    uint64_t index = machine->memo.count;
-    if (width > 0 && !decoder_take_little_endian(machine->decoder, width, &index))
-        return false;
-    if (index == 1 && machine->memo.count == 0)
-        refer(&machine->memo, NULL);
-    return index == machine->memo.count && top(machine) != NULL &&
-           refer(&machine->memo, top(machine));
+static void remember(struct machine *machine, const struct operation *op) {
+    struct references *memo = &machine->memo;
+    const uint64_t index =
+        op->width > 0 ? decoder_little_endian(machine->in, op->width) : memo->count;
+    if (index == 1 && memo->count == 0)
+        refer(machine, memo, NULL);
+    decoder_require(machine->in, index == memo->count && top(machine) != NULL);
+    refer(machine, memo, top(machine));
 }
 
-static bool recall(struct machine *machine, size_t width) {
-    uint64_t index;
-    return decoder_take_little_endian(machine->decoder, width, &index) &&
-           index < machine->memo.count && machine->memo.at[index] != NULL &&
-           refer(&machine->stack, machine->memo.at[index]);
+static void recall(struct machine *machine, const struct operation *op) {
+    const uint64_t index = decoder_little_endian(machine->in, op->width);
+    struct datum *datum = index < machine->memo.count ? machine->memo.at[index] : NULL;
+    decoder_require(machine->in, datum != NULL);
+    refer(machine, &machine->stack, datum);
 }
 
-/* The stack has what is called, its arguments, and perhaps those that go by name. */
-static bool call(struct machine *machine, size_t count) {
-    struct references parts;
+/* The stack has what is called, its arguments, and perhaps those that go by name. An unknown class
+ * gives a map of that class, with any arguments under the name "args". */
+static void call(struct machine *machine, const struct operation *op) {
+    struct decoder *in = machine->in;
+    const struct references parts = pop_items(machine, op->count);
+    if (parts.count < 2 ||
+        !decoder_require(in, parts.at[0]->kind == DATUM_SYMBOL && parts.at[1]->kind == DATUM_LIST))
+        return;
     struct datum result;
-    return pop_items(machine, count, &parts) && parts.at[0]->kind == DATUM_SYMBOL &&
-           parts.at[1]->kind == DATUM_LIST &&
-           pickle_make_object(machine->decoder, parts.at[0]->text, parts.at[1], &result) &&
-           (count == 2 || pickle_set_state(machine->decoder, &result, *parts.at[2])) &&
-           push(machine, result);
-}
-
-static bool build(struct machine *machine) {
-    const struct datum *state = pop(machine);
-    return state != NULL && top(machine) != NULL &&
-           pickle_set_state(machine->decoder, top(machine), *state);
-}
-
-static bool push_scalar(struct machine *machine, enum pickle_opcode opcode) {
-    switch (opcode) {
-    case OP_NONE:
-        return push(machine, (struct datum){0});
-    case OP_NEWTRUE:
-    case OP_NEWFALSE:
-        return push(machine, (struct datum){DATUM_BOOLEAN, .truth = opcode == OP_NEWTRUE});
-    case OP_BININT1:
-    case OP_BININT2:
-    case OP_BININT:
-        return push_integer(machine, opcode == OP_BININT1 ? 1 : opcode == OP_BININT2 ? 2 : 4);
-    case OP_LONG1:
-    case OP_LONG4:
-        return push_long(machine, opcode == OP_LONG1 ? 1 : 4);
-    case OP_BINFLOAT:
-        return push_float(machine);
-    case OP_SHORT_BINUNICODE:
-    case OP_BINUNICODE:
-        return push_sized(machine, DATUM_TEXT, opcode == OP_BINUNICODE ? 4 : 1);
-    case OP_SHORT_BINBYTES:
-    case OP_SHORT_BINSTRING:
-        return push_sized(machine, DATUM_BYTES, 1);
-    case OP_BINBYTES:
-    case OP_BINSTRING:
-        return push_sized(machine, DATUM_BYTES, 4);
-    case OP_BINUNICODE8:
-    case OP_BINBYTES8:
-    case OP_BYTEARRAY8:
-        return push_sized(machine, opcode == OP_BINUNICODE8 ? DATUM_TEXT : DATUM_BYTES, 8);
-    default:
-        return false;
+    if (!make_known(in, parts.at[0]->text, parts.at[1], &result)) {
+        result = datum_of(DATUM_MAP, parts.at[0]->text);
+        if (parts.at[1]->count > 0)
+            decoder_add_field(in, &result, "args", *parts.at[1]);
     }
+    decoder_require(in, parts.count == 2 || pickle_set_state(in, &result, *parts.at[2]));
+    push(machine, result);
 }
 
-static bool step(struct machine *machine, enum pickle_opcode opcode) {
-    uint64_t frame;
-    switch (opcode) {
-    case OP_FRAME:
-        return decoder_take_little_endian(machine->decoder, sizeof frame, &frame) &&
-               frame <= machine->decoder->rest.length;
-    case OP_MARK:
-        return refer(&machine->stack, NULL);
-    case OP_POP:
-        return pop(machine) != NULL;
-    case OP_POP_MARK:
-        return pop_items(machine, TO_MARK, &(struct references){0});
-    case OP_EMPTY_DICT:
-    case OP_EMPTY_LIST:
-        return push(machine,
-                    (struct datum){.kind = opcode == OP_EMPTY_DICT ? DATUM_MAP : DATUM_LIST});
-    case OP_EMPTY_TUPLE:
-    case OP_EMPTY_SET:
-        return push(
-            machine,
-            (struct datum){DATUM_LIST, .text = slice_of(opcode == OP_EMPTY_SET ? "set" : "tuple")});
-    case OP_TUPLE1:
-    case OP_TUPLE2:
-    case OP_TUPLE3:
-        return gather(machine, 1U + opcode - OP_TUPLE1, "tuple");
-    case OP_TUPLE:
-    case OP_FROZENSET:
-        return gather(machine, TO_MARK, opcode == OP_TUPLE ? "tuple" : "frozenset");
-    case OP_APPEND:
-    case OP_APPENDS:
-    case OP_ADDITEMS:
-        return fill(machine, opcode == OP_APPEND ? 1 : TO_MARK, DATUM_LIST);
-    case OP_SETITEM:
-    case OP_SETITEMS:
-        return fill(machine, opcode == OP_SETITEM ? 2 : TO_MARK, DATUM_MAP);
-    case OP_MEMOIZE:
-        return remember(machine, 0);
-    case OP_BINPUT:
-    case OP_LONG_BINPUT:
-        return remember(machine, opcode == OP_BINPUT ? 1 : 4);
-    case OP_BINGET:
-    case OP_LONG_BINGET:
-        return recall(machine, opcode == OP_BINGET ? 1 : 4);
-    case OP_GLOBAL:
-        return push_name_from_lines(machine);
-    case OP_STACK_GLOBAL:
-        return push_name_from_stack(machine);
-    case OP_REDUCE:
-    case OP_NEWOBJ:
-    case OP_NEWOBJ_EX:
-        return call(machine, opcode == OP_NEWOBJ_EX ? 3 : 2);
-    case OP_BUILD:
-        return build(machine);
-    default:
-        return push_scalar(machine, opcode);
-    }
+static void build(struct machine *machine, const struct operation *op) {
+    const struct references state = pop_items(machine, op->count);
+    decoder_require(machine->in, state.count > 0 && top(machine) != NULL &&
+                                     pickle_set_state(machine->in, top(machine), *state.at[0]));
 }
+
+#define LIST_OF_CLASS(name) .made = {DATUM_LIST, .text = {(name), sizeof(name) - 1}}
+
+static const struct operation operations[UINT8_MAX + 1] = {
+    [OP_FRAME] = {check_frame, .width = 8},
+    [OP_MARK] = {.perform = mark},
+    [OP_POP] = {drop, .count = 1},
+    [OP_POP_MARK] = {drop, .count = TO_MARK},
+    [OP_NONE] = {push_constant, .made.kind = DATUM_NULL},
+    [OP_NEWTRUE] = {push_constant, .made = {DATUM_BOOLEAN, .truth = true}},
+    [OP_NEWFALSE] = {push_constant, .made.kind = DATUM_BOOLEAN},
+    [OP_EMPTY_DICT] = {push_constant, .made.kind = DATUM_MAP},
+    [OP_EMPTY_LIST] = {push_constant, .made.kind = DATUM_LIST},
+    [OP_EMPTY_TUPLE] = {push_constant, LIST_OF_CLASS("tuple")},
+    [OP_EMPTY_SET] = {push_constant, LIST_OF_CLASS("set")},
+    [OP_BININT1] = {push_integer, .width = 1},
+    [OP_BININT2] = {push_integer, .width = 2},
+    [OP_BININT] = {push_integer, .width = 4},
+    [OP_LONG1] = {push_long, .width = 1},
+    [OP_LONG4] = {push_long, .width = 4},
+    [OP_BINFLOAT] = {push_float, .width = 8},
+    [OP_SHORT_BINUNICODE] = {push_sized, .width = 1, .made.kind = DATUM_TEXT},
+    [OP_BINUNICODE] = {push_sized, .width = 4, .made.kind = DATUM_TEXT},
+    [OP_BINUNICODE8] = {push_sized, .width = 8, .made.kind = DATUM_TEXT},
+    [OP_SHORT_BINBYTES] = {push_sized, .width = 1, .made.kind = DATUM_BYTES},
+    [OP_SHORT_BINSTRING] = {push_sized, .width = 1, .made.kind = DATUM_BYTES},
+    [OP_BINBYTES] = {push_sized, .width = 4, .made.kind = DATUM_BYTES},
+    [OP_BINSTRING] = {push_sized, .width = 4, .made.kind = DATUM_BYTES},
+    [OP_BINBYTES8] = {push_sized, .width = 8, .made.kind = DATUM_BYTES},
+    [OP_BYTEARRAY8] = {push_sized, .width = 8, .made.kind = DATUM_BYTES},
+    [OP_TUPLE1] = {gather, .count = 1, LIST_OF_CLASS("tuple")},
+    [OP_TUPLE2] = {gather, .count = 2, LIST_OF_CLASS("tuple")},
+    [OP_TUPLE3] = {gather, .count = 3, LIST_OF_CLASS("tuple")},
+    [OP_TUPLE] = {gather, .count = TO_MARK, LIST_OF_CLASS("tuple")},
+    [OP_FROZENSET] = {gather, .count = TO_MARK, LIST_OF_CLASS("frozenset")},
+    [OP_APPEND] = {fill, .count = 1, .made.kind = DATUM_LIST},
+    [OP_APPENDS] = {fill, .count = TO_MARK, .made.kind = DATUM_LIST},
+    [OP_ADDITEMS] = {fill, .count = TO_MARK, .made.kind = DATUM_LIST},
+    [OP_SETITEM] = {fill, .count = 2, .made.kind = DATUM_MAP},
+    [OP_SETITEMS] = {fill, .count = TO_MARK, .made.kind = DATUM_MAP},
+    [OP_MEMOIZE] = {remember, .width = 0},
+    [OP_BINPUT] = {remember, .width = 1},
+    [OP_LONG_BINPUT] = {remember, .width = 4},
+    [OP_BINGET] = {recall, .width = 1},
+    [OP_LONG_BINGET] = {recall, .width = 4},
+    [OP_GLOBAL] = {.perform = push_name},
+    [OP_STACK_GLOBAL] = {push_name, .count = 2},
+    [OP_REDUCE] = {call, .count = 2},
+    [OP_NEWOBJ] = {call, .count = 2},
+    [OP_NEWOBJ_EX] = {call, .count = 3},
+    [OP_BUILD] = {build, .count = 1},
+};
 
 bool pickle_read(struct decoder *decoder, struct datum *out) {
-    struct machine machine = {.decoder = decoder};
-    uint64_t opcode, protocol;
-    bool ok = decoder_take_big_endian(decoder, 1, &opcode) && opcode == OP_PROTO &&
-              decoder_take_big_endian(decoder, 1, &protocol) && protocol >= FIRST_PROTOCOL &&
-              protocol <= LAST_PROTOCOL;
-    while (ok && (ok = decoder_take_big_endian(decoder, 1, &opcode)) && opcode != OP_STOP)
-        ok = step(&machine, (enum pickle_opcode)opcode);
-    ok = ok && machine.stack.count == 1 && top(&machine) != NULL;
-    if (ok)
-        *out = *top(&machine);
+    struct machine machine = {.in = decoder};
+    const uint64_t protocol = decoder_big_endian(decoder, 2) - (OP_PROTO << 8);
+    decoder_require(decoder, protocol >= FIRST_PROTOCOL && protocol <= LAST_PROTOCOL);
+    while (!decoder->has_failed && !slice_accept(&decoder->rest, OP_STOP)) {
+        const struct operation *op = &operations[decoder_big_endian(decoder, 1)];
+        if (op->perform == NULL)
+            decoder_fail(decoder);
+        else
+            op->perform(&machine, op);
+    }
+    const struct datum *result = machine.stack.count == 1 ? top(&machine) : NULL;
+    *out = result != NULL ? *result : decoder_fail(decoder);
     free(machine.stack.at);
     free(machine.memo.at);
-    return ok;
+    return !decoder->has_failed;
 }

@@ -9,83 +9,52 @@
 /* The low two bits of each element's first byte. */
 enum element { ELEMENT_LITERAL, ELEMENT_COPY_1, ELEMENT_COPY_2, ELEMENT_COPY_4 };
 
-struct unpacking {
-    struct decoder input;
-    struct buffer plain; /* grows with what is read, and not by what the header claims */
-    uint64_t size;
-    uint64_t offset; /* of the last copy */
-};
-
-static bool take_size(struct decoder *input, uint64_t *size) {
-    uint64_t byte;
-    for (unsigned shift = 0; shift < 32 && decoder_take_big_endian(input, 1, &byte); shift += 7) {
-        *size |= (byte & 0x7f) << shift;
-        if (byte < 0x80)
-            return *size <= DECODE_MAX_BYTES;
+static uint64_t take_size(struct decoder *in) {
+    uint64_t size = 0, byte = 0x80;
+    for (unsigned shift = 0; shift < 32 && byte >= 0x80; shift += 7) {
+        byte = decoder_big_endian(in, 1);
+        size |= (byte & 0x7f) << shift;
     }
-    return false;
+    decoder_require(in, byte < 0x80 && size <= DECODE_MAX_BYTES);
+    return size;
 }
 
-/* A code from 60 on says how many bytes hold the length. */
-static bool add_literal(struct unpacking *state, uint64_t code) {
-    struct slice bytes;
-    if ((code >= 60 && !decoder_take_little_endian(&state->input, code - 59, &code)) ||
-        !decoder_take(&state->input, code + 1, &bytes))
-        return false;
-    buffer_add(&state->plain, bytes);
-    return true;
-}
-
-/* Byte by byte, because a copy may overlap its own output. */
-static bool add_copy(struct unpacking *state, uint64_t length) {
-    struct buffer *plain = &state->plain;
-    if (state->offset == 0 || state->offset > plain->length || length > state->size - plain->length)
-        return false;
-    buffer_reserve(plain, length);
-    for (; length > 0; length--, plain->length++)
-        plain->data[plain->length] = plain->data[plain->length - state->offset];
-    return true;
-}
-
-/* An offset of zero repeats the last one, and then a length from 5 on has more bytes. */
-static bool add_short_copy(struct unpacking *state, uint64_t code) {
+/* Returns the copy's length, and sets its offset. In the shortest form an offset of zero repeats
+ * the last one, and then a length from 5 on has more bytes. */
+static uint64_t take_copy(struct decoder *in, enum element element, uint64_t code,
+                          uint64_t *offset) {
     static const uint64_t least_lengths[] = {4, 1 << 8, 1 << 16};
-    uint64_t offset, length = code & 7, extra;
-    if (!decoder_take_little_endian(&state->input, 1, &offset))
-        return false;
-    offset |= code >> 3 << 8;
-    if (offset != 0) {
-        state->offset = offset;
-    } else if (length >= 5) {
-        if (!decoder_take_little_endian(&state->input, length - 4, &extra))
-            return false;
-        length = least_lengths[length - 5] + extra;
+    if (element != ELEMENT_COPY_1) {
+        *offset = decoder_little_endian(in, element == ELEMENT_COPY_2 ? 2 : 4);
+        return code + 1;
     }
-    return add_copy(state, length + 4);
-}
-
-static bool add_element(struct unpacking *state, uint64_t tag) {
-    const enum element element = tag & 3;
-    if (element == ELEMENT_LITERAL)
-        return add_literal(state, tag >> 2);
-    if (element == ELEMENT_COPY_1)
-        return add_short_copy(state, tag >> 2);
-    return decoder_take_little_endian(&state->input, element == ELEMENT_COPY_2 ? 2 : 4,
-                                      &state->offset) &&
-           add_copy(state, (tag >> 2) + 1);
+    const uint64_t given = decoder_little_endian(in, 1) | code >> 3 << 8, length = code & 7;
+    *offset = given != 0 ? given : *offset;
+    if (given == 0 && length >= 5)
+        return least_lengths[length - 5] + decoder_little_endian(in, length - 4) + 4;
+    return length + 4;
 }
 
 /* False if the block is damaged, or would grow past DECODE_MAX_BYTES. */
-static bool s2_decompress(struct slice block, struct arena *arena, struct slice *plain) {
-    struct unpacking state = {.input = {.rest = block}};
-    bool ok = take_size(&state.input, &state.size);
-    for (uint64_t tag; ok && decoder_take_big_endian(&state.input, 1, &tag);)
-        ok = add_element(&state, tag) && state.plain.length <= state.size;
-    ok = ok && state.plain.length == state.size;
-    if (ok)
-        *plain = arena_slice(arena, buffer_slice(&state.plain));
-    buffer_free(&state.plain);
-    return ok;
+static bool s2_decompress(struct slice block, struct arena *arena, struct slice *out) {
+    struct decoder in = {.rest = block};
+    struct buffer plain = {0}; /* grows with what is read, and not by what the header claims */
+    const uint64_t size = take_size(&in);
+    for (uint64_t offset = 0; in.rest.length > 0;) {
+        const uint64_t tag = decoder_big_endian(&in, 1), code = tag >> 2;
+        if ((tag & 3) ==
+            ELEMENT_LITERAL) { /* a code from 60 on says how many bytes hold the length */
+            const uint64_t last = code >= 60 ? decoder_little_endian(&in, code - 59) : code;
+            buffer_add(&plain, decoder_take(&in, last + 1));
+            continue;
+        }
+        uint64_t length = take_copy(&in, tag & 3, code, &offset);
+        decoder_require(&in, offset > 0 && offset <= plain.length && plain.length + length <= size);
+        for (; length > 0 && !in.has_failed; length--) /* a copy may overlap its own output */
+            buffer_add_char(&plain, buffer_slice(&plain).data[plain.length - offset]);
+    }
+    *out = buffer_move(&plain, arena);
+    return !in.has_failed && out->length == size;
 }
 
 enum { NOT_COMPRESSED, S2_COMPRESSED };

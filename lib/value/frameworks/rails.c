@@ -75,16 +75,13 @@ static bool read_7_0(const struct value_rule *rule, struct slice bytes, struct a
 /* A type, the expiry, the version with its length, and the value. A String is stored bare. */
 static bool read_7_1(const struct value_rule *rule, struct decoder *header, struct datum *out) {
     enum { OBJECT = 1, UTF_8, BINARY, ASCII, COMPRESSED = 0x80 };
-    uint64_t type, version_length;
-    struct slice skipped;
-    if (!decoder_take_little_endian(header, 1, &type) ||
-        !decoder_take(header, sizeof(double), &skipped) ||
-        !decoder_take_little_endian(header, 4, &version_length) ||
-        (version_length <= INT32_MAX && !decoder_take(header, version_length, &skipped)))
-        return false;
+    uint64_t type = decoder_little_endian(header, 1);
+    decoder_take(header, sizeof(double));
+    const uint64_t version_length = decoder_little_endian(header, 4);
+    decoder_take(header, version_length <= INT32_MAX ? version_length : 0);
     struct slice payload = header->rest;
-    if ((type & COMPRESSED) != 0 &&
-        !decompress(COMPRESS_ZLIB, header->rest, header->arena, &payload))
+    if (header->has_failed ||
+        ((type & COMPRESSED) != 0 && !decompress(COMPRESS_ZLIB, payload, header->arena, &payload)))
         return false;
     type &= COMPRESSED - 1;
     if (type == OBJECT)
