@@ -23,13 +23,29 @@ static json_t *either(json_t *first, json_t *second) {
     return json_pack("{s[oo]}", "anyOf", first, second);
 }
 
-static json_t *number_or(const struct field *field, const char *type, double most,
-                         const char *pattern) {
-    json_t *number = json_pack("{ss sf}", "type", type, "minimum", field->least);
-    if (field->most > 0 || most > 0)
-        json_object_set_new(number, "maximum", json_real(field->most > 0 ? field->most : most));
-    return either(number,
-                  string_like(show("%s%s%s", NUMBER, *pattern != '\0' ? "|" : "", pattern).text));
+/* The types of field that take a number, or text with a unit. */
+static const struct quantity {
+    unsigned fields;
+    const char *type;
+    double most;
+    const char *pattern;
+} quantities[] = {
+    {ONE_OF(FIELD_COUNT) | ONE_OF(FIELD_COUNT_CEILING), "integer", 0, NUMBER},
+    {ONE_OF(FIELD_SIZE) | ONE_OF(FIELD_SIZE_CEILING), "integer", 0, NUMBER "|" SIZE},
+    {ONE_OF(FIELD_DURATION), "number", 0, NUMBER "|" DURATION},
+    {ONE_OF(FIELD_DURATION_OR_FOREVER), "number", 0, NUMBER "|" DURATION "|forever"},
+    {ONE_OF(FIELD_SHARE), "number", 1, NUMBER "|" SHARE},
+    {ONE_OF(FIELD_PERCENT), "integer", 100, NUMBER "|" SHARE},
+    {ONE_OF(FIELD_SHARE_OR_DURATION), "number", 1, NUMBER "|" SHARE "|" DURATION},
+    {ONE_OF(FIELD_SHARE_OR_COUNT), "number", 0, NUMBER "|" SHARE},
+};
+
+static json_t *quantity_schema(const struct field *field, const struct quantity *quantity) {
+    const double most = field->most > 0 ? field->most : quantity->most;
+    json_t *number = json_pack("{ss sf}", "type", quantity->type, "minimum", field->least);
+    if (most > 0)
+        json_object_set_new(number, "maximum", json_real(most));
+    return either(number, string_like(quantity->pattern));
 }
 
 static json_t *scalar(void) {
@@ -53,30 +69,15 @@ static json_t *choice_schema(const char *const *choices) {
 }
 
 static json_t *type_schema(const struct field *field) {
+    FOR_EACH (quantity, quantities, LENGTH(quantities))
+        if (quantity->fields & ONE_OF(field->type))
+            return quantity_schema(field, quantity);
     switch (field->type) {
     case FIELD_FLAG:
         return either(json_pack("{ss}", "type", "boolean"),
                       string_like("true|false|yes|no|on|off"));
     case FIELD_CHOICE:
         return choice_schema(field->choices);
-    case FIELD_COUNT:
-    case FIELD_COUNT_CEILING:
-        return number_or(field, "integer", 0, "");
-    case FIELD_SIZE:
-    case FIELD_SIZE_CEILING:
-        return number_or(field, "integer", 0, SIZE);
-    case FIELD_DURATION:
-        return number_or(field, "number", 0, DURATION);
-    case FIELD_DURATION_OR_FOREVER:
-        return number_or(field, "number", 0, DURATION "|forever");
-    case FIELD_SHARE:
-        return number_or(field, "number", 1, SHARE);
-    case FIELD_PERCENT:
-        return number_or(field, "integer", 100, SHARE);
-    case FIELD_SHARE_OR_DURATION:
-        return number_or(field, "number", 1, SHARE "|" DURATION);
-    case FIELD_SHARE_OR_COUNT:
-        return number_or(field, "number", 0, SHARE);
     case FIELD_NAMES:
     case FIELD_SETTINGS:
         return list_of(scalar());
@@ -97,8 +98,7 @@ static json_t *type_schema(const struct field *field) {
 static json_t *section_schema(const struct section *section) {
     json_t *properties = json_object(), *required = json_array(), *usual = json_array();
     const char *unless = NULL;
-    for (const struct field *field = section->fields; field < section->fields + section->count;
-         field++) {
+    FOR_EACH (field, section->fields, section->count) {
         json_t *schema = type_schema(field);
         json_object_set_new(schema, "description", json_string(field->help));
         if (field->fallback != NULL) {
@@ -135,13 +135,6 @@ static void schema_print(void) {
     json_decref(root);
 }
 
-/* Loops that declare `option` and `command`. */
-#define EACH_OPTION                                                                                \
-    for (const struct option_row *option = option_rows; option < option_rows + option_row_count;   \
-         option++)
-#define EACH_COMMAND                                                                               \
-    for (const struct command *command = commands; command < commands + COMMAND_COUNT; command++)
-
 static void put_escaped(const char *text, const char *special) {
     for (; *text != '\0'; text++)
         printf(*text == '\'' && strchr(special, '\'') ? "'\\'%c"
@@ -160,10 +153,10 @@ static void print_man_entry(const char *prefix, const char *name, const char *ar
 }
 
 static void print_man_options(const struct command *command) {
-    EACH_OPTION
-    if (command == NULL ? option_is_common(option)
-                        : option_applies(option, command) && !option_is_common(option))
-        print_man_entry("\\-\\-", option->name, option->argument, option->help);
+    FOR_EACH (option, option_rows, option_row_count)
+        if (command == NULL ? option_is_common(option)
+                            : option_applies(option, command) && !option_is_common(option))
+            print_man_entry("\\-\\-", option->name, option->argument, option->help);
 }
 
 static void print_man_section(const char *heading) {
@@ -180,7 +173,7 @@ static void print_man(void) {
          "A YAML plan names tiers of keys, the SQL that gives their rows, their TTLs, and the "
          "steps of the rollout.\n"
          "Results go to standard output, and progress and logs to standard error.");
-    EACH_COMMAND {
+    FOR_EACH (command, commands, COMMAND_COUNT) {
         if (help_heading(command) != NULL)
             print_man_section(help_heading(command));
         printf(".SS %s%s\n%s.\n", command->name, help_operands(command), command->summary);
@@ -198,8 +191,8 @@ static void print_man(void) {
                     "Where long lists and waiting rows are kept, in unlinked files");
     print_man_entry("", "NO_COLOR", NULL, "Turns colour off");
     puts(".SH EXIT STATUS");
-    for (size_t i = 0; i < EXIT_MEANINGS; i++)
-        print_man_entry("", exit_meanings[i].code, NULL, exit_meanings[i].meaning);
+    FOR_EACH (exit_meaning, exit_meanings, EXIT_MEANINGS)
+        print_man_entry("", exit_meaning->code, NULL, exit_meaning->meaning);
     puts(".SH FILES\nUnder the installation prefix:");
     print_man_entry("", "share/doc/preheat/", NULL,
                     "The manual, with every field of a plan in plan.md");
@@ -211,7 +204,7 @@ static void print_bash(void) {
     puts("_preheat() {\n    local word command='' words current=${COMP_WORDS[COMP_CWORD]}\n    "
          "COMPREPLY=()\n"
          "    case ${COMP_WORDS[COMP_CWORD - 1]} in");
-    EACH_OPTION {
+    FOR_EACH (option, option_rows, option_row_count) {
         if (option->argument != NULL && option->type != OPTION_FILE)
             printf("    --%s) mapfile -t COMPREPLY < <(compgen -W '%s' -- \"$current\"); compopt "
                    "+o default 2>/dev/null; return ;;\n",
@@ -220,19 +213,19 @@ static void print_bash(void) {
     fputs(
         "    esac\n    for word in \"${COMP_WORDS[@]:1:COMP_CWORD-1}\"; do\n        case $word in ",
         stdout);
-    EACH_COMMAND
-    printf("%s%s", command > commands ? "|" : "", command->name);
+    FOR_EACH (command, commands, COMMAND_COUNT)
+        printf("%s%s", command > commands ? "|" : "", command->name);
     puts(") command=$word; break ;; esac\n    done\n    case $command in");
-    EACH_COMMAND {
+    FOR_EACH (command, commands, COMMAND_COUNT) {
         printf("    %s) words='", command->name);
-        EACH_OPTION
-        if (option_applies(option, command))
-            printf(" --%s", option->name);
+        FOR_EACH (option, option_rows, option_row_count)
+            if (option_applies(option, command))
+                printf(" --%s", option->name);
         puts("' ;;");
     }
     fputs("    *) words='--help --version", stdout);
-    EACH_COMMAND
-    printf(" %s", command->name);
+    FOR_EACH (command, commands, COMMAND_COUNT)
+        printf(" %s", command->name);
     puts("' ;;\n    esac\n    if [[ -z $command || $current == -* ]]; then\n"
          "        mapfile -t COMPREPLY < <(compgen -W \"$words\" -- \"$current\")\n    fi\n}\n"
          "complete -o default -F _preheat preheat");
@@ -253,18 +246,18 @@ static void print_zsh_option(const struct option_row *option) {
 
 static void print_zsh(void) {
     puts("#compdef preheat\n\nif ((CURRENT == 2)); then\n  local -a subcommands=(");
-    EACH_COMMAND {
+    FOR_EACH (command, commands, COMMAND_COUNT) {
         printf("    '%s:", command->name);
         put_escaped(command->summary, "':");
         puts("'");
     }
     puts("  )\n  _describe command subcommands\n  return\nfi\nshift words\n((CURRENT--))\ncase "
          "$words[1] in");
-    EACH_COMMAND {
+    FOR_EACH (command, commands, COMMAND_COUNT) {
         printf("%s)\n  _arguments", command->name);
-        EACH_OPTION
-        if (option_applies(option, command))
-            print_zsh_option(option);
+        FOR_EACH (option, option_rows, option_row_count)
+            if (option_applies(option, command))
+                print_zsh_option(option);
 
         printf(" \\\n    '%s:plan:_files'", command->operands == MANY_PLANS ? "*" : "");
         puts(" ;;");

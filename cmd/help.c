@@ -29,8 +29,7 @@ static void print_wrapped(FILE *out, const char *text) {
 
 static void print_options(FILE *out, const struct command *command) {
     fprintf(out, "\n%s:\n", command != NULL ? "Options" : "Options of every command");
-    for (const struct option_row *option = option_rows; option < option_rows + option_row_count;
-         option++)
+    FOR_EACH (option, option_rows, option_row_count)
         if (command != NULL ? option_applies(option, command) : option_is_common(option))
             fprintf(out, "  --%-25s %s\n",
                     show("%s %s", option->name, option->argument ? option->argument : "").text,
@@ -57,7 +56,7 @@ void help_print(FILE *out, const struct command *command) {
     }
     print_options(out, NULL);
     fputs("\nExit codes:\n", out);
-    for (size_t i = 0; i < EXIT_MEANINGS; i++)
-        fprintf(out, "  %-6s %s\n", exit_meanings[i].code, exit_meanings[i].meaning);
+    FOR_EACH (exit_meaning, exit_meanings, EXIT_MEANINGS)
+        fprintf(out, "  %-6s %s\n", exit_meaning->code, exit_meaning->meaning);
     fputs("\npreheat COMMAND --help shows a command's own options.\n", out);
 }

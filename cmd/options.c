@@ -157,7 +157,7 @@ static bool store(struct call *call, const struct option_row *option, const char
 
 static bool find_command(struct call *call, const char *name, struct error *err) {
     const struct command *nearest = commands;
-    for (const struct command *command = commands; command < commands + COMMAND_COUNT; command++)
+    FOR_EACH (command, commands, COMMAND_COUNT)
         if (strcmp(command->name, name) == 0 ||
             text_distance(name, command->name) < text_distance(name, nearest->name))
             nearest = command;
@@ -213,38 +213,40 @@ bool call_uses_tiers(const struct call *call) {
            (call->command == &commands[PURGE] && call->options.match == NULL);
 }
 
+static size_t times_given(const size_t *given, const char *name) {
+    size_t i = 0;
+    while (strcmp(option_rows[i].name, name) != 0)
+        i++;
+    return given[i];
+}
+
+/* Fails if either of two options was given, and names the first that was. */
+static bool refuse_either(const size_t *given, const char *one, const char *other, const char *why,
+                          struct error *err) {
+    const char *name = times_given(given, one) > 0 ? one : other;
+    return times_given(given, name) == 0 || failure(err, ERROR_PLAN, "--%s %s", name, why);
+}
+
 /* An option that was ignored here would remove other keys than the user meant. */
 static bool check_purge(const struct call *call, const size_t *given, struct error *err) {
     if (call_uses_tiers(call))
         return call->options.plans.count == 1 ||
                failure(err, ERROR_PLAN, "purge takes one plan, or --match");
-    for (size_t i = 0; i < option_row_count; i++) {
-        const size_t offset = option_rows[i].offset;
-        if (given[i] > 0 && (offset == AT(options.tiers) || offset == AT(options.shard)))
-            return failure(err, ERROR_PLAN,
-                           "--%s chooses among a plan's keys, so it cannot be used with --match",
-                           option_rows[i].name);
-        if (given[i] > 1 && offset == AT(options.match))
-            return failure(err, ERROR_PLAN, "purge takes one --match; call it for each pattern");
-    }
-    return true;
+    if (times_given(given, "match") > 1)
+        return failure(err, ERROR_PLAN, "purge takes one --match; call it for each pattern");
+    return refuse_either(given, "shard", "tier",
+                         "chooses among a plan's keys, so it cannot be used with --match", err);
 }
 
 static bool check_audit(const struct call *call, const size_t *given, struct error *err) {
-    const bool has_dump = call->options.rdb != NULL;
-    for (size_t i = 0; i < option_row_count; i++) {
-        const size_t offset = option_rows[i].offset;
-        if (given[i] > 0 && has_dump &&
-            (offset == AT(options.redis_url) || offset == AT(options.window)))
-            return failure(err, ERROR_PLAN,
-                           "--%s is for a live Redis, so it cannot be used with --rdb",
-                           option_rows[i].name);
-        if (given[i] > 0 && !has_dump && offset == AT(options.database))
-            return failure(err, ERROR_PLAN,
-                           "--database needs --rdb; for a live Redis, end the URL with /N");
-    }
-    return !has_dump || call->options.plans.count == 0 ||
-           failure(err, ERROR_PLAN, "a plan names a live Redis, so it cannot be used with --rdb");
+    if (call->options.rdb == NULL)
+        return times_given(given, "database") == 0 ||
+               failure(err, ERROR_PLAN,
+                       "--database needs --rdb; for a live Redis, end the URL with /N");
+    return refuse_either(given, "window", "redis",
+                         "is for a live Redis, so it cannot be used with --rdb", err) &&
+           (call->options.plans.count == 0 ||
+            failure(err, ERROR_PLAN, "a plan names a live Redis, so it cannot be used with --rdb"));
 }
 
 static bool check_call(const struct call *call, const size_t *given, struct error *err) {

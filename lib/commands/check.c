@@ -37,8 +37,7 @@ static void warn_of_framework(struct session *session, const struct tier *tier, 
 }
 
 void check_warnings(struct session *session, const struct plan *plan) {
-    for (size_t i = 0; i < plan->tiers.count; i++) {
-        const struct tier *tier = &plan->tiers.at[i];
+    FOR_EACH (tier, plan->tiers.at, plan->tiers.count) {
         const struct shown name = show_quoted(slice_of(tier->name));
         for (size_t j = 0; j < tier->key.name_count; j++)
             if (strchr(tier->key.names[j], '|') != NULL)
@@ -171,15 +170,12 @@ static bool command_check(struct session *session, struct error *err) {
 
 static json_t *lists_json(const struct checked_plan *plan) {
     json_t *lists = json_array();
-    for (size_t i = 0; i < plan->list_count; i++) {
-        const struct checked_list *list = &plan->lists[i];
-        json_t *first = json_array();
-        for (size_t j = 0; j < MIN(list->entries, ENTRIES_SHOWN); j++)
-            json_array_append_new(first, json_from_text(list->first[j]));
-        json_array_append_new(
-            lists, json_pack("{so so so so so}", "tier", json_from_text(list->tier), "key",
-                             json_from_text(list->key), "entries", json_from_count(list->entries),
-                             "skipped_entries", json_from_count(list->skipped), "first", first));
+    FOR_EACH (list, plan->lists, plan->list_count) {
+        json_t *first = json_from_texts(list->first, MIN(list->entries, ENTRIES_SHOWN));
+        json_array_append_new(lists, JSON_OBJECT(PAIR("tier", list->tier), PAIR("key", list->key),
+                                                 PAIR("entries", list->entries),
+                                                 PAIR("skipped_entries", list->skipped),
+                                                 PAIR("first", first)));
     }
     return lists;
 }
@@ -197,20 +193,17 @@ static void print_list(FILE *out, const struct checked_list *list) {
 static void add_json(json_t *root, const struct result *result) {
     const struct check_result *own = result->own;
     json_t *plans = json_array();
-    for (size_t i = 0; i < own->count; i++) {
-        const struct checked_plan *plan = &own->plans[i];
+    FOR_EACH (plan, own->plans, own->count)
         json_array_append_new(
-            plans, json_pack("{so sb so so so}", "file", json_from_text(plan->file), "failed",
-                             plan->problems > 0, "tiers", json_from_count(plan->tiers), "entries",
-                             json_from_count(plan->entries), "lists", lists_json(plan)));
-    }
-    json_object_set_new(root, "plans", plans);
+            plans, JSON_OBJECT(PAIR("file", plan->file), PAIR("failed", (bool)(plan->problems > 0)),
+                               PAIR("tiers", plan->tiers), PAIR("entries", plan->entries),
+                               PAIR("lists", lists_json(plan))));
+    JSON_ADD(root, PAIR("plans", plans));
 }
 
 static void print(FILE *out, const struct report *report) {
     const struct check_result *own = report->result->own;
-    for (size_t i = 0; i < own->count; i++) {
-        const struct checked_plan *plan = &own->plans[i];
+    FOR_EACH (plan, own->plans, own->count) {
         if (plan->problems > 0)
             print_line(out, "%s: %s", plan->file, show_counted(plan->problems, "problem").text);
         else

@@ -88,12 +88,10 @@ static void add_json(json_t *root, const struct result *result) {
     json_t *keys = json_array();
     for (size_t i = 0; i < found->hottest.ranking.count; i++)
         json_array_append_new(
-            keys, json_pack("{so so}", "key",
-                            json_from_bytes(ranked_key(&found->hottest.ranking.at[i])), "score",
-                            json_from_count((uint64_t)fabs(found->hottest.ranking.at[i].score))));
-    json_object_set_new(root, "ranked_by", json_string(methods[found->hottest.hotness]));
-    json_object_set_new(root, "scanned", json_from_count(found->hottest.scanned));
-    json_object_set_new(root, "keys", keys);
+            keys, JSON_OBJECT(PAIR("key", ranked_key(&found->hottest.ranking.at[i])),
+                              PAIR("score", (uint64_t)fabs(found->hottest.ranking.at[i].score))));
+    JSON_ADD(root, PAIR("ranked_by", methods[found->hottest.hotness]),
+             PAIR("scanned", found->hottest.scanned), PAIR("keys", keys));
 }
 
 static void print(FILE *out, const struct report *report) {

@@ -107,36 +107,31 @@ static bool count_leftover(void *context, struct tier_progress *progress, const 
     return true;
 }
 
-static bool can_scan(struct redis *redis, bool *may_scan, struct error *err) {
-    RESP(redis_command(redis), LITERAL("SCAN"), LITERAL("0"));
-    reply *answer = redis_call(
-        redis,
-        (struct request){.node = redis_next_primary(redis, &(size_t){0}), .expected_error = ""},
-        err);
-    const bool ok = answer != NULL;
-    *may_scan = ok && !reply_is_error(answer);
-    reply_free(answer);
-    return ok;
-}
-
 bool outside_warn(struct outside *outside, struct error *err) {
     const struct transfer *transfer = outside->transfer;
-    struct leftovers *tiers = allocate(transfer->tier_count, sizeof *tiers);
-    bool may_scan;
-    const bool ok = can_scan(transfer->session->redis, &may_scan, err) &&
-                    (!may_scan || outside_visit(outside, count_leftover, tiers, err));
-    if (ok && !may_scan)
-        session_skip_check(transfer->session,
+    struct session *session = transfer->session;
+    RESP(redis_command(session->redis), LITERAL("SCAN"), LITERAL("0"));
+    const struct request probe = {.node = redis_next_primary(session->redis, &(size_t){0}),
+                                  .expected_error = ""};
+    SCOPED_REPLY *answer = redis_call(session->redis, probe, err);
+    if (answer == NULL)
+        return false;
+    if (reply_is_error(answer)) {
+        session_skip_check(session,
                            "for keys that an earlier version of the plan wrote: Redis denies SCAN");
-    for (size_t i = 0; ok && i < transfer->tier_count; i++)
+        return true;
+    }
+    struct leftovers *tiers = arena_allocate(&session->arena, transfer->tier_count, sizeof *tiers);
+    if (!outside_visit(outside, count_leftover, tiers, err))
+        return false;
+    for (size_t i = 0; i < transfer->tier_count; i++)
         if (tiers[i].count > 0)
-            session_warn(transfer->session,
+            session_warn(session,
                          "tier %s was edited since it last ran, and Redis still has %s that it "
                          "does not give, such as %s; if they must not be served, run: preheat "
                          "purge %s --outside --yes",
                          show_quoted(slice_of(transfer->tiers[i].result->name)).text,
                          show_counted(tiers[i].count, "key").text, tiers[i].example.text,
-                         transfer->session->plan->file);
-    free(tiers);
-    return ok;
+                         session->plan->file);
+    return true;
 }

@@ -34,7 +34,7 @@ struct purged_match {
     const char *glob; /* NULL if a plan's keys are purged */
     uint64_t matched, removed, removed_again;
     uint64_t removed_at_once;       /* of `removed`: those too big to be left to expire */
-    const struct pattern *patterns; /* without their examples */
+    const struct pattern *patterns; /* their examples must not be shown */
     size_t pattern_count;
 };
 
@@ -150,12 +150,11 @@ static bool remove_again(struct purge *purge, struct error *err) {
 /* Fails if Redis may have got removed keys back. */
 static bool confirm(struct redis *redis, struct error *err) {
     SCOPED(observation) observation = {0};
-    const bool ok = redis_observe(redis, OBSERVE_PRIMARIES, &observation, err);
-    if (ok && redis_losses(redis) > 0)
-        return failure(
-            err, ERROR_TIMEOUT,
-            "Redis restarted or failed over, which may have brought keys back; purge again");
-    return ok;
+    return redis_observe(redis, OBSERVE_PRIMARIES, &observation, err) &&
+           (redis_losses(redis) == 0 ||
+            failure(
+                err, ERROR_TIMEOUT,
+                "Redis restarted or failed over, which may have brought keys back; purge again"));
 }
 
 static bool take_match(void *context, struct slice key, struct error *err) {
@@ -176,11 +175,8 @@ static bool purge_match(struct purge *purge, struct purged_match *found, struct 
                     keyspace_scan_run(&scan, err) && remove_again(purge, err) &&
                     (!removes || confirm(session->redis, err));
     session_settle(session);
-    struct pattern *patterns =
+    found->patterns =
         patterns_list(&purge->patterns, &session->result->arena, &found->pattern_count);
-    for (size_t i = 0; i < found->pattern_count; i++)
-        patterns[i] = (struct pattern){patterns[i].glob, .count = patterns[i].count};
-    found->patterns = patterns;
     patterns_free(&purge->patterns, NULL);
     return ok;
 }
@@ -227,8 +223,7 @@ static bool take(void *context, struct tier_progress *progress, const struct ite
  * since BF.EXISTS would then reject every id. */
 static bool remove_filters(struct session *session, const struct bloom_filters *filters,
                            struct error *err) {
-    for (const struct bloom_filter *filter = filters->at; filter < filters->at + filters->count;
-         filter++) {
+    FOR_EACH (filter, filters->at, filters->count) {
         if (filter->result->is_module) {
             session_warn(session,
                          "filter %s is left: without it BF.EXISTS would turn every id away",
@@ -353,17 +348,14 @@ static const struct count_name *counts_of(const struct purge_result *own) {
 }
 
 static void add_match_json(json_t *root, const struct purged_match *match) {
-    json_object_set_new(root, "match", json_from_text(match->glob));
-    json_object_set_new(root, "matched", json_from_count(match->matched));
-    json_object_set_new(root, "removed", json_from_count(match->removed));
-    json_object_set_new(root, "removed_again", json_from_count(match->removed_again));
-    json_object_set_new(root, "removed_at_once", json_from_count(match->removed_at_once));
+    JSON_ADD(root, PAIR("match", match->glob), PAIR("matched", match->matched),
+             PAIR("removed", match->removed), PAIR("removed_again", match->removed_again),
+             PAIR("removed_at_once", match->removed_at_once));
     json_t *patterns = json_array();
-    for (size_t i = 0; i < match->pattern_count; i++)
-        json_array_append_new(patterns, json_pack("{so so}", "pattern",
-                                                  json_from_bytes(match->patterns[i].glob), "keys",
-                                                  json_from_count(match->patterns[i].count)));
-    json_object_set_new(root, "patterns", patterns);
+    FOR_EACH (pattern, match->patterns, match->pattern_count)
+        json_array_append_new(
+            patterns, JSON_OBJECT(PAIR("pattern", pattern->glob), PAIR("keys", pattern->count)));
+    JSON_ADD(root, PAIR("patterns", patterns));
 }
 
 static void print_match(FILE *out, const struct purged_match *match) {
@@ -393,7 +385,7 @@ static void print_match(FILE *out, const struct purged_match *match) {
 
 static void add_json(json_t *root, const struct result *result) {
     const struct purge_result *own = result->own;
-    json_object_set_new(root, "applied", json_boolean(own->is_applied));
+    JSON_ADD(root, PAIR("applied", own->is_applied));
     if (own->match.glob != NULL)
         add_match_json(root, &own->match);
     else

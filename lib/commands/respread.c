@@ -200,14 +200,13 @@ static bool command_respread(struct session *session, struct error *err) {
 
 static void add_json(json_t *root, const struct result *result) {
     const struct respread_result *found = result->own;
-    json_object_set_new(root, "scanned", json_from_count(found->scanned));
-    json_object_set_new(root, "no_ttl", json_from_count(found->no_ttl));
-    json_object_set_new(root, "cliffs", cliffs_json(found->cliffs, found->cliff_count, result));
-    json_object_set_new(root, "applied", json_boolean(found->is_applied));
-    json_object_set_new(root, "shortened", json_from_count(found->lengthens ? 0 : found->changed));
-    json_object_set_new(root, "lengthened", json_from_count(found->lengthens ? found->changed : 0));
-    json_object_set_new(root, "before", forecast_json(&result->expiries, result));
-    json_object_set_new(root, "after", forecast_json(&found->after, result));
+    JSON_ADD(root, PAIR("scanned", found->scanned), PAIR("no_ttl", found->no_ttl),
+             PAIR("cliffs", cliffs_json(found->cliffs, found->cliff_count, result)),
+             PAIR("applied", found->is_applied),
+             PAIR("shortened", found->lengthens ? 0 : found->changed),
+             PAIR("lengthened", found->lengthens ? found->changed : 0),
+             PAIR("before", forecast_json(&result->expiries, result)),
+             PAIR("after", forecast_json(&found->after, result)));
 }
 
 static void print(FILE *out, const struct report *report) {

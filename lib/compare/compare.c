@@ -142,8 +142,7 @@ static void add_cached_key(struct tier_sample *sample, struct slice name,
 static bool is_of_other_tier(const struct source *source, struct slice name) {
     const struct plan *plan = source->session->plan;
     struct slice pieces[TEMPLATE_MAX_NAMES];
-    for (const struct tier *tier = plan->tiers.at; tier < plan->tiers.at + plan->tiers.count;
-         tier++)
+    FOR_EACH (tier, plan->tiers.at, plan->tiers.count)
         if (!tiers_share_keys(tier, source->tier) &&
             key_name_pieces(&tier->key, tier->copies, name, pieces) != MATCH_NONE)
             return true;
@@ -203,8 +202,7 @@ static void take_first(struct tier_sample *sample, const struct page *names) {
     for (size_t i = 0; has_all && i < names->count; i++)
         key_set_add(&existing, page_item(names, i).key, 0);
     size_t guessed = has_all ? GUESSED : 0;
-    for (size_t i = 0; i < sample->excerpt.count; i++) {
-        struct excerpt_key *key = &sample->excerpt.keys[i];
+    FOR_EACH (key, sample->excerpt.keys, sample->excerpt.count) {
         const struct slice name = key_copy_name(key->key, tier->copies, 0, &copy);
         if (!key->is_first)
             continue;
@@ -213,8 +211,7 @@ static void take_first(struct tier_sample *sample, const struct page *names) {
             add_cached_key(sample, name, key, 0);
         for (size_t with_prefix = 0; guessed < GUESSED && with_prefix < 2; with_prefix++) {
             struct slice pieces[TEMPLATE_MAX_NAMES];
-            guess.length = 0;
-            buffer_add(&guess, with_prefix ? LITERAL(":1:") : LITERAL(""));
+            buffer_set(&guess, with_prefix ? LITERAL(":1:") : LITERAL(""));
             buffer_add(&guess, slice_from(name, tier->key.prefix_length));
             const uint64_t form = form_of(sample->source, buffer_slice(&guess), pieces);
             if (form != 0)
@@ -335,7 +332,7 @@ static bool take_sample(struct tier_sample *sample, struct error *err) {
     if (is_shard && is_own_database && sample->own_count > 0 &&
         !record_read_own(session, sample->record, err))
         return false;
-    for (struct cached_key *it = sample->own; it < sample->own + sample->own_count; it++)
+    FOR_EACH (it, sample->own, sample->own_count)
         it->is_preferred = it->lacks_ttl || (searches && it->state == CACHED_READ &&
                                              !record_has_like(sample->record, it, &sample->arena));
     put_preferred_first(sample);
@@ -384,7 +381,7 @@ static bool judge_names(struct tier_sample *sample, struct cached_key *cached_ke
         if (sample->recorded != NULL && database == NULL &&
             !read_record(sample->sampler, &sample->other_record, shown->form, err))
             return false;
-        for (struct cached_key *it = cached_keys; it < cached_keys + count; it++) {
+        FOR_EACH (it, cached_keys, count) {
             if (it->form == shown->form && it->state == CACHED_READ &&
                 record_author(&sample->other_record, it, source, 0, false, &sample->arena) ==
                     AUTHOR_OTHER_RUN) {

@@ -36,9 +36,8 @@ static void propose(struct candidates *candidates, struct value_rule rule,
         framework->in_data_field != (rule.type == STORED_DATA_FIELD))
         return;
     rule.cache = cache;
-    for (size_t i = 0; i < candidates->count; i++)
-        if (candidates->at[i].format == rule.format &&
-            cache_rule_equal(&candidates->at[i].cache, &cache))
+    FOR_EACH (candidate, candidates->at, candidates->count)
+        if (candidate->format == rule.format && cache_rule_equal(&candidate->cache, &cache))
             return;
     if (candidates->count < MOST_RULES)
         candidates->at[candidates->count++] = rule;

@@ -295,12 +295,10 @@ static bool is_convincing(const struct field_search *search, const struct app_fi
         match->unusual_same * 100 < match->unusual * percent)
         return false;
     /* Where another field shows that the column has not changed, this one must be equal to it. */
-    for (size_t i = 0; i < search->count; i++) {
-        const struct app_field *other = &search->fields[i];
+    FOR_EACH (other, search->fields, search->count)
         if (other != field && other->is_explained && other->match.column == match->column &&
             other->match.same > match->same)
             return false;
-    }
     return match->unusual > 0 || !is_flag || field->name.length == 0 ||
            has_similar_name(search, field, match->column);
 }

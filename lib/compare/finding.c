@@ -38,7 +38,7 @@ static bool is_silent_on(const struct key_verdict *verdict, const struct key_ver
  * it: 8 pickles decide against 50 such keys, but not against 9 that the application wrote. */
 static bool outnumber(struct verdicts verdicts, const struct key_verdict *wrong, size_t alike) {
     size_t tenths = 0;
-    for (const struct key_verdict *it = verdicts.at; it < verdicts.at + verdicts.count; it++)
+    FOR_EACH (it, verdicts.at, verdicts.count)
         if (it->finding < wrong->finding && !is_silent_on(it, wrong))
             tenths += it->is_identical ? 1 : 10;
     return alike >= ENOUGH_KEYS && alike * 10 > tenths;
@@ -87,10 +87,10 @@ static void describe(const struct key_verdict *verdict, const struct session *se
     comparison->proof = PROOF_CONTRADICTED;
     comparison->key = cached_key_name(verdict->cached, kept);
     comparison->fields = arena_allocate(kept, count, sizeof *comparison->fields);
-    for (size_t i = 0; i < count; i++)
-        if (fields[i].field_path[0] != '\0')
+    FOR_EACH (field, fields, count)
+        if (field->field_path[0] != '\0')
             comparison->fields[comparison->field_count++] =
-                arena_printf(kept, "%s", fields[i].field_path);
+                arena_printf(kept, "%s", field->field_path);
     comparison->reason = verdict->reason != NULL ? arena_printf(kept, "%s", verdict->reason)
                                                  : tell_fields(fields, count, CELLS_HIDDEN, kept);
     if (session->options->values && count > 0)
@@ -222,8 +222,7 @@ static struct sorted_keys sort_keys(const struct own_keys *keys, struct arena *a
         .verdicts.at = arena_allocate(arena, keys->count, sizeof *sorted.verdicts.at)};
     const struct source *source = keys->excerpt->source;
     const bool is_selective = may_leave_rows_out(source->session->plan, source->tier);
-    for (const struct cached_key *it = keys->cached_keys; it < keys->cached_keys + keys->count;
-         it++) {
+    FOR_EACH (it, keys->cached_keys, keys->count) {
         const bool needs_row = it->planned->is_listed || !is_selective;
         const size_t known = sorted.authorship.application;
         if (!cached_key_exists(it) || !it->planned->is_wanted)
@@ -270,7 +269,7 @@ static void judge_compression(struct verdicts verdicts) {
     for (size_t i = 0; i < verdicts.count; i++)
         if (verdicts.at[i].has_planned_compression)
             return;
-    for (struct key_verdict *it = verdicts.at; it < verdicts.at + verdicts.count; it++) {
+    FOR_EACH (it, verdicts.at, verdicts.count) {
         if (it->other_compression != NULL && it->finding != FINDING_INCOMPATIBLE) {
             it->finding = FINDING_INCOMPATIBLE;
             it->reason = it->other_compression;
@@ -294,7 +293,7 @@ struct common_change {
 
 static struct common_change find_commonest_change(struct verdicts verdicts) {
     struct common_change commonest = {0};
-    for (const struct key_verdict *it = verdicts.at; it < verdicts.at + verdicts.count; it++) {
+    FOR_EACH (it, verdicts.at, verdicts.count) {
         for (size_t i = 0; i < it->changed_count; i++) {
             size_t keys = 0;
             for (size_t j = 0; j < verdicts.count; j++)
@@ -321,9 +320,9 @@ static void drop_odd_keys(struct sorted_keys *sorted) {
     if (verdicts->count >= ENOUGH_KEYS || sorted->earlier < OWN_FOR_EACH * verdicts->count)
         return;
     size_t kept = 0;
-    for (size_t i = 0; i < verdicts->count; i++)
-        if (verdicts->at[i].finding <= FINDING_CHANGED && !has_far_other_length(&verdicts->at[i]))
-            verdicts->at[kept++] = verdicts->at[i];
+    FOR_EACH (verdict, verdicts->at, verdicts->count)
+        if (verdict->finding <= FINDING_CHANGED && !has_far_other_length(verdict))
+            verdicts->at[kept++] = *verdict;
     verdicts->count = kept;
 }
 
@@ -385,9 +384,9 @@ static void judge_data(const struct source *source, const struct sorted_keys *so
 static void explain_unknown(const struct own_keys *keys, const struct sorted_keys *sorted,
                             struct comparison *comparison) {
     bool is_denied = false, is_any_there = false;
-    for (size_t i = 0; i < keys->count; i++) {
-        is_denied |= keys->cached_keys[i].state == CACHED_DENIED;
-        is_any_there |= cached_key_exists(&keys->cached_keys[i]);
+    FOR_EACH (cached_key, keys->cached_keys, keys->count) {
+        is_denied |= cached_key->state == CACHED_DENIED;
+        is_any_there |= cached_key_exists(cached_key);
     }
     comparison->reason = is_denied             ? "Redis denies reading its keys"
                          : sorted->unread > 0  ? "its keys are too large to read"

@@ -128,11 +128,11 @@ static bool is_null_apart(const struct tier *tier, const struct field_difference
 static enum finding finding_of(const struct source *source, struct difference *difference) {
     enum difference_kind worst = MIN(difference->kind, DIFFERENCE_CHANGED);
     size_t kept = 0;
-    for (size_t i = 0; i < difference->count; i++) {
-        if (is_null_apart(source->tier, &difference->fields[i], &source->encoder))
+    FOR_EACH (field, difference->fields, difference->count) {
+        if (is_null_apart(source->tier, field, &source->encoder))
             continue;
-        worst = MAX(worst, difference->fields[i].kind);
-        difference->fields[kept++] = difference->fields[i];
+        worst = MAX(worst, field->kind);
+        difference->fields[kept++] = *field;
     }
     difference->count = kept;
     return (const enum finding[]){FINDING_SAME, FINDING_CHANGED, FINDING_WIDER,

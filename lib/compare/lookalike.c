@@ -171,8 +171,7 @@ static const char *naming_hint(const struct source *source, const struct cached_
     if (!cache_rule_equal(&found.rule.cache, &tier->cache)) {
         buffer_add(&text, LITERAL("set cache: "));
         if (!settings_add_cache(&text, &found.rule.cache)) {
-            text.length = 0;
-            buffer_add(&text, LITERAL("remove cache"));
+            buffer_set(&text, LITERAL("remove cache"));
         }
     }
     lookalike_spell(&key, &other, name.length - found.own_key.length);

@@ -48,8 +48,8 @@ static uint64_t hash_names(uint64_t hash, const struct names *names) {
 
 static uint64_t hash_params(const struct plan *plan) {
     uint64_t hash = 0;
-    for (size_t i = 0; i < plan->params.count; i++)
-        hash = hash_text(hash_text(hash, plan->params.at[i].name), plan->params.at[i].value.text);
+    FOR_EACH (param, plan->params.at, plan->params.count)
+        hash = hash_text(hash_text(hash, param->name), param->value.text);
     return hash;
 }
 
@@ -71,8 +71,8 @@ static uint64_t hash_definition(const struct source *source) {
         hash = hash_text(hash, texts[i]);
     for (size_t i = 0; i < LENGTH(numbers); i++)
         hash = hash_number(hash, numbers[i]);
-    for (size_t i = 0; i < columns->count; i++)
-        hash = hash_number(hash_text(hash, columns->at[i].name), columns->at[i].oid);
+    FOR_EACH (column, columns->at, columns->count)
+        hash = hash_number(hash_text(hash, column->name), column->oid);
     return hash_names(hash_names(hash_names(hash, &value->columns), &value->command),
                       &tier->write.may_differ);
 }
@@ -278,8 +278,7 @@ bool record_read(struct run_record *record, struct redis *redis, struct redis *c
 static void put_entry(struct run_record *record, struct record_entry entry, uint64_t now) {
     struct record_entry kept[RECORD_ENTRIES] = {entry};
     size_t count = 1;
-    for (const struct record_entry *old = record->entries;
-         old < record->entries + record->entry_count; old++) {
+    FOR_EACH (old, record->entries, record->entry_count) {
         const bool is_replaced = old->owner == entry.owner && old->definition == entry.definition,
                    matters = old->until >= now || (old->flags & FLAG_PROVED);
         if (!is_replaced && matters && count < RECORD_ENTRIES)
@@ -296,8 +295,7 @@ static bool save(struct session *session, const struct run_record *record, struc
     SCOPED(buffer) bytes = {0};
     add_word(&bytes, LAYOUT_MARK);
     add_word(&bytes, record->entry_count);
-    for (size_t i = 0; i < record->entry_count; i++) {
-        const struct record_entry *entry = &record->entries[i];
+    FOR_EACH (entry, record->entries, record->entry_count) {
         uint64_t words[ENTRY_WORDS];
         memcpy(words, entry, sizeof words);
         for (size_t j = 0; j < ENTRY_WORDS; j++)
@@ -374,9 +372,9 @@ bool records_open(struct session *session, const struct sources *sources, struct
         if (!source->tier->can.has_rows || result->comparison.is_settled)
             continue;
         const uint64_t form = lookalike_form(&source->tier->key);
-        for (size_t j = 0; j < i; j++)
-            if (session->records[j].record != NULL && session->records[j].record->form == form)
-                tier->record = session->records[j].record;
+        FOR_EACH (record, session->records, i)
+            if (record->record != NULL && record->record->form == form)
+                tier->record = record->record;
         if (tier->record == NULL)
             tier->record = arena_allocate(&session->arena, 1, sizeof *tier->record);
         tier->record->form = form;
@@ -463,15 +461,15 @@ bool records_close(struct session *session, struct error *err) {
 }
 
 bool record_has_proof(const struct run_record *record, uint64_t definition) {
-    for (size_t i = 0; i < record->entry_count; i++)
-        if (record->entries[i].definition == definition)
-            return record->entries[i].flags & FLAG_PROVED;
+    FOR_EACH (entry, record->entries, record->entry_count)
+        if (entry->definition == definition)
+            return entry->flags & FLAG_PROVED;
     return false;
 }
 
 static bool has_live_entry(const struct run_record *record, uint64_t flags, double now) {
-    for (size_t i = 0; i < record->entry_count; i++)
-        if ((double)record->entries[i].until >= now && (record->entries[i].flags & flags) == flags)
+    FOR_EACH (entry, record->entries, record->entry_count)
+        if ((double)entry->until >= now && (entry->flags & flags) == flags)
             return true;
     return false;
 }
@@ -525,8 +523,7 @@ enum author record_author(const struct run_record *record, const struct cached_k
     const struct value_shape shape =
         was_read ? shape_of(&cached->stored, arena) : (struct value_shape){0};
     const uint64_t digest = was_read ? stored_digest(&cached->stored, arena) : 0;
-    for (const struct record_entry *entry = record->entries;
-         entry < record->entries + record->entry_count; entry++) {
+    FOR_EACH (entry, record->entries, record->entry_count) {
         const bool is_present = entry->definition == definition,
                    is_alike = was_read ? has_shape(entry, &shape, &cached->stored) ||
                                              entry->marker == digest
@@ -551,9 +548,8 @@ bool record_has_like(const struct run_record *record, const struct cached_key *c
     if (print != PRINT_NONE)
         return print == PRINT_SAME;
     const struct value_shape shape = shape_of(&cached->stored, arena);
-    for (size_t i = 0; i < record->entry_count; i++)
-        if (has_shape(&record->entries[i], &shape, &cached->stored) &&
-            record->entries[i].shape.kinds == shape.kinds)
+    FOR_EACH (entry, record->entries, record->entry_count)
+        if (has_shape(entry, &shape, &cached->stored) && entry->shape.kinds == shape.kinds)
             return true;
     return false;
 }

@@ -300,7 +300,7 @@ bool sampler_read(struct sampler *sampler, struct cached_key *cached_keys, size_
         return false;
     const bool is_denied = sampler->denied_steps & (ONE_OF(ASK_SIZE) | ONE_OF(ASK_VALUE));
     sampler->denies_ttls = sampler->denied_steps & ONE_OF(ASK_TTL);
-    for (struct cached_key *cached = cached_keys; cached < cached_keys + count; cached++)
+    FOR_EACH (cached, cached_keys, count)
         if (cached->state == CACHED_UNASKED || (is_denied && cached->state == CACHED_PRESENT))
             cached->state = CACHED_DENIED;
     return true;
@@ -315,9 +315,9 @@ static bool keep_endless(struct sampler *sampler, const reply *names, struct pag
         cached_keys[i] = (struct cached_key){.stored.key = reply_text(reply_at(names, i)),
                                              .state = CACHED_PRESENT};
     const bool ok = sampler_read(sampler, cached_keys, count, count, READ_TTLS, &arena, err);
-    for (size_t i = 0; i < count; i++)
-        if (cached_keys[i].lacks_ttl && cached_keys[i].stored.key.length <= LONGEST_NAME)
-            page_add(found, &(struct item){.key = cached_keys[i].stored.key});
+    FOR_EACH (cached_key, cached_keys, count)
+        if (cached_key->lacks_ttl && cached_key->stored.key.length <= LONGEST_NAME)
+            page_add(found, &(struct item){.key = cached_key->stored.key});
     return ok;
 }
 

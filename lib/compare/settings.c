@@ -87,9 +87,8 @@ static struct attempt choose_layout(const struct evidence *evidence,
                                     const struct read_samples *readings, struct arena *arena) {
     struct attempt best = {0};
     size_t filled = 0; /* an empty list has any layout */
-    for (size_t i = 0; i < readings->count; i++)
-        filled +=
-            readings->at[i].seen.datum.kind != DATUM_LIST || readings->at[i].seen.datum.count > 0;
+    FOR_EACH (reading, readings->at, readings->count)
+        filled += reading->seen.datum.kind != DATUM_LIST || reading->seen.datum.count > 0;
     for (enum layout layout = LAYOUT_ROW; layout <= LAYOUT_TEXT; layout++) {
         if ((layouts_of(&readings->rule) & ONE_OF(layout)) == 0)
             continue;
@@ -121,8 +120,7 @@ static bool is_named(enum naming naming, const char *column, const char *field,
 static size_t count_aliases(const struct field_sources *sources, enum naming naming,
                             struct arena *arena) {
     size_t aliases = 0;
-    for (size_t i = 0; i < sources->count; i++) {
-        const struct field_source *field = &sources->fields[i];
+    FOR_EACH (field, sources->fields, sources->count) {
         const struct column *column = field->column != NULL ? field->column : field->namesake;
         if (column != NULL && is_named(naming, column->name, field->name, arena))
             continue;
@@ -147,8 +145,7 @@ static enum naming choose_naming(const struct field_sources *sources,
 
 static void name_fields(struct settings *out, struct arena *arena) {
     struct names used = names_with_room(out->field_count, arena);
-    for (size_t i = 0; i < out->field_count; i++) {
-        struct field_source *field = &out->fields[i];
+    FOR_EACH (field, out->fields, out->field_count) {
         if (field->column == NULL)
             continue;
         if (!is_named(out->rule.names, field->column->name, field->name, arena))
@@ -174,12 +171,12 @@ static void name_cells(struct settings *out, enum layout layout) {
 static void list_left_out(const struct columns *columns, struct settings *out,
                           struct arena *arena) {
     out->left_out = names_with_room(columns->count, arena);
-    for (size_t i = 0; i < columns->count; i++) {
+    FOR_EACH (column, columns->at, columns->count) {
         bool is_used = false;
         for (size_t j = 0; j < out->field_count; j++)
-            is_used |= out->fields[j].column == &columns->at[i];
+            is_used |= out->fields[j].column == column;
         if (!is_used)
-            out->left_out.at[out->left_out.count++] = columns->at[i].name;
+            out->left_out.at[out->left_out.count++] = column->name;
     }
 }
 

@@ -255,8 +255,7 @@ static void advise_on_value(const struct settings *found, const struct value_rul
 }
 
 static void advise_on_query(const struct settings *found, struct buffer *clauses) {
-    for (size_t i = 0; i < found->field_count; i++) {
-        const struct field_source *field = &found->fields[i];
+    FOR_EACH (field, found->fields, found->field_count)
         if (field->cast != NULL || field->alias != NULL) {
             add_item(&clauses[SELECT], "select ", "");
             settings_add_selection(&clauses[SELECT], field);
@@ -268,7 +267,6 @@ static void advise_on_query(const struct settings *found, struct buffer *clauses
             add_item(&clauses[RESPELL], "make the query give ",
                      show_quoted(slice_of(field->namesake->name)).text);
         }
-    }
     static const char *const endings[CLAUSES] = {[SELECT] = " in the query",
                                                  [ADD] = " to the query",
                                                  [RESPELL] = " as the application has it"};
@@ -302,10 +300,10 @@ void settings_add_hint(struct buffer *out, const struct settings *found,
     size_t left = 0;
     for (size_t i = 0; i < CLAUSES; i++)
         left += clauses[i].length > 0;
-    for (size_t i = 0; i < CLAUSES; i++) {
-        text_add_printable(out, buffer_slice(&clauses[i]));
-        if (clauses[i].length > 0 && --left > 0)
+    FOR_EACH (clause, clauses, CLAUSES) {
+        text_add_printable(out, buffer_slice(clause));
+        if (clause->length > 0 && --left > 0)
             buffer_add(out, left > 1 ? LITERAL(", ") : LITERAL(", and "));
-        buffer_free(&clauses[i]);
+        buffer_free(clause);
     }
 }

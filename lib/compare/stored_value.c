@@ -129,8 +129,7 @@ size_t flexible_value_key(struct slice key, struct buffer *out) {
     if (mark == NULL)
         return SIZE_MAX;
     const size_t prefix = (size_t)(mark - key.data);
-    out->length = 0;
-    buffer_add(out, (struct slice){key.data, prefix});
+    buffer_set(out, (struct slice){key.data, prefix});
     buffer_add(out, slice_from(key, prefix + strlen(FLEXIBLE_CREATED)));
     return prefix;
 }

@@ -29,13 +29,14 @@ json_t *forecast_json(const struct number_map *seconds, const struct result *res
     json_t *buckets = json_array();
     for (size_t i = 0; i < histogram.count; i++)
         json_array_append_new(
-            buckets, json_pack("{ss so sb}", "from",
-                               show_moment(histogram.start + (int64_t)i * histogram.width).text,
-                               "keys", json_from_count(histogram.keys[i]), "avoided", avoided[i]));
-    return json_pack(
-        "{so so sI so}", "peak_per_second", json_from_count(histogram.peak), "peak_at",
-        json_from_text(histogram.total > 0 ? show_moment(histogram.peak_at).text : NULL),
-        "bucket_seconds", (json_int_t)histogram.width, "buckets", buckets);
+            buckets,
+            JSON_OBJECT(
+                PAIR("from", show_moment(histogram.start + (int64_t)i * histogram.width).text),
+                PAIR("keys", histogram.keys[i]), PAIR("avoided", avoided[i])));
+    return JSON_OBJECT(
+        PAIR("peak_per_second", histogram.peak),
+        PAIR("peak_at", histogram.total > 0 ? show_moment(histogram.peak_at).text : NULL),
+        PAIR("bucket_seconds", histogram.width), PAIR("buckets", buckets));
 }
 
 static struct shown show_date_and_time(int64_t moment) {
@@ -48,8 +49,7 @@ static struct shown show_date_and_time(int64_t moment) {
 
 static void print_windows(FILE *out, const struct result *result) {
     const struct daily_window *printed = NULL;
-    for (const struct tier_result *tier = result->tiers;
-         tier != NULL && tier < result->tiers + result->tier_count; tier++) {
+    FOR_EACH (tier, result->tiers, result->tier_count) {
         for (size_t i = 0; i < tier->avoid.count && tier->avoid.at != printed; i++) {
             const struct daily_window window = tier->avoid.at[i];
             print_line(out, "  avoided: %02d:%02d to %02d:%02d %s", window.from / 60,
@@ -91,20 +91,19 @@ void forecast_print(FILE *out, const char *title, const struct number_map *secon
 
 json_t *cliffs_json(const struct cliff *found, size_t count, const struct result *result) {
     json_t *cliffs = json_array();
-    for (const struct cliff *cliff = found; cliff < found + count; cliff++)
+    FOR_EACH (cliff, found, count)
         json_array_append_new(
-            cliffs,
-            json_pack("{ss sI sI so so}", "at", show_moment(cliff->start).text, "in_seconds",
-                      (json_int_t)(cliff->start - (int64_t)result->expiries_from), "seconds",
-                      (json_int_t)cliff->seconds, "keys", json_from_count(cliff->keys),
-                      "peak_per_second", json_from_count(cliff->peak)));
+            cliffs, JSON_OBJECT(PAIR("at", show_moment(cliff->start).text),
+                                PAIR("in_seconds", cliff->start - (int64_t)result->expiries_from),
+                                PAIR("seconds", cliff->seconds), PAIR("keys", cliff->keys),
+                                PAIR("peak_per_second", cliff->peak)));
     return cliffs;
 }
 
 void cliffs_print(FILE *out, const struct cliff *found, size_t count, const struct result *result) {
     struct table table = {.alignment = "rlrrr", .is_optional = true};
     TABLE_ROW(&table, "cliff in", "at", "keys", "over", "peak a second");
-    for (const struct cliff *cliff = found; cliff < found + count; cliff++)
+    FOR_EACH (cliff, found, count)
         TABLE_ROW(&table,
                   show_duration(fmax((double)cliff->start - floor(result->expiries_from), 0)).text,
                   show_moment(cliff->start).text, show_count(cliff->keys).text,

@@ -177,9 +177,9 @@ static void add_metric(struct metrics_page *page, const struct metric *metric) {
 
 void metrics_render(struct buffer *out, json_t *report, double unix_time) {
     json_t *extended = json_copy(report);
-    json_object_set_new(extended, "success",
-                        json_boolean(json_is_null(json_object_get(report, "error"))));
-    json_object_set_new(extended, "now", json_integer((json_int_t)unix_time));
+    JSON_ADD(extended,
+             PAIR("success", json_boolean(json_is_null(json_object_get(report, "error")))),
+             PAIR("now", json_integer((json_int_t)unix_time)));
     struct metrics_page page = {.out = out, .report = extended};
     for (size_t i = 0; i < LENGTH(metrics); i++)
         add_metric(&page, &metrics[i]);

@@ -11,8 +11,7 @@ json_t *json_from_bytes(struct slice bytes) {
         return string;
     SCOPED(buffer) escaped = {0};
     text_add_printable(&escaped, bytes);
-    string = json_string(buffer_text(&escaped));
-    return string;
+    return json_string(buffer_text(&escaped));
 }
 
 json_t *json_from_text(const char *text) {
@@ -31,15 +30,21 @@ json_t *json_from_count(uint64_t count) {
     return json_integer((json_int_t)count);
 }
 
+json_t *json_from_flag(bool flag) {
+    return json_boolean(flag);
+}
+
+json_t *json_add_pairs(json_t *object, const struct json_pair *pairs) {
+    for (; pairs->name != NULL; pairs++)
+        json_object_set_new(object, pairs->name, pairs->value);
+    return object;
+}
+
 json_t *json_from_texts(const char *const *texts, size_t count) {
     json_t *list = json_array();
     for (size_t i = 0; i < count; i++)
         json_array_append_new(list, json_from_text(texts[i]));
     return list;
-}
-
-static json_t *json_from_notes(const struct notes *notes) {
-    return json_from_texts(notes->at, notes->count);
 }
 
 static json_t *hint_of(const struct error *error) {
@@ -63,21 +68,20 @@ static enum proof proof_of(const struct comparison *comparison) {
 json_t *comparison_json(const struct comparison *comparison) {
     json_t *keys = json_object();
     for (enum finding finding = FINDING_UNKNOWN; finding < FINDING_COUNT; finding++)
-        json_object_set_new(keys, finding_name(finding),
-                            json_from_count(comparison->keys[finding]));
-    return json_pack("{ss ss so so so so so so so}", "finding", finding_name(comparison->finding),
-                     "proof", proof_name(proof_of(comparison)), "sampled",
-                     json_from_count(comparison_size(comparison)), "keys", keys, "key",
-                     comparison->key.data != NULL ? json_from_bytes(comparison->key) : json_null(),
-                     "fields", json_from_texts(comparison->fields, comparison->field_count),
-                     "reason", json_from_text(comparison->reason), "values",
-                     json_from_text(comparison->values), "hint", json_from_text(comparison->hint));
+        JSON_ADD(keys, PAIR(finding_name(finding), comparison->keys[finding]));
+    return JSON_OBJECT(
+        PAIR("finding", finding_name(comparison->finding)),
+        PAIR("proof", proof_name(proof_of(comparison))),
+        PAIR("sampled", comparison_size(comparison)), PAIR("keys", keys),
+        PAIR("key", comparison->key.data != NULL ? json_from_bytes(comparison->key) : json_null()),
+        PAIR("fields", json_from_texts(comparison->fields, comparison->field_count)),
+        PAIR("reason", comparison->reason), PAIR("values", comparison->values),
+        PAIR("hint", comparison->hint));
 }
 
 static bool any_tier_is(const struct result *result, enum proof proof) {
-    for (size_t i = 0; i < result->tier_count; i++)
-        if (result->tiers[i].comparison.finding != FINDING_NONE &&
-            proof_of(&result->tiers[i].comparison) == proof)
+    FOR_EACH (tier, result->tiers, result->tier_count)
+        if (tier->comparison.finding != FINDING_NONE && proof_of(&tier->comparison) == proof)
             return true;
     return false;
 }
@@ -88,7 +92,7 @@ static void comparisons_add_json(json_t *root, const struct result *result) {
                                : any_tier_is(result, PROOF_UNPROVED)   ? PROOF_UNPROVED
                                                                        : PROOF_PROVED;
     if (any_tier_is(result, weakest))
-        json_object_set_new(root, "proof", json_string(proof_name(weakest)));
+        JSON_ADD(root, PAIR("proof", proof_name(weakest)));
 }
 
 const char *unproved_note(const struct report *report) {
@@ -98,11 +102,11 @@ const char *unproved_note(const struct report *report) {
 }
 
 void comparisons_print(FILE *out, const struct result *result) {
-    for (size_t i = 0; i < result->tier_count; i++) {
-        const struct comparison *found = &result->tiers[i].comparison;
+    FOR_EACH (tier, result->tiers, result->tier_count) {
+        const struct comparison *found = &tier->comparison;
         if (found->finding == FINDING_NONE)
             continue;
-        const struct shown name = show_quoted(slice_of(result->tiers[i].name));
+        const struct shown name = show_quoted(slice_of(tier->name));
         if (found->finding == FINDING_UNKNOWN) {
             print_line(out, "  compare %s: %s %s", name.text,
                        found->proof == PROOF_PROVED ? "proved by an earlier run; now"
@@ -125,39 +129,38 @@ void comparisons_print(FILE *out, const struct result *result) {
 
 json_t *report_json(const struct report *report) {
     const struct result *result = report->result;
-    json_t *root = must(
-        json_pack("{si so so ss si so so so}", "schema", 1, "command",
-                  json_from_text(report->command), "plan", json_from_text(result->plan), "status",
-                  report_status(report), "exit_code", report->exit_code, "error",
-                  json_from_text(report->error != NULL ? report->error->message : NULL), "hint",
-                  hint_of(report->error), "seconds", json_from_figure(report->seconds)));
+    json_t *root =
+        JSON_OBJECT(PAIR("schema", json_integer(1)), PAIR("command", report->command),
+                    PAIR("plan", result->plan), PAIR("status", report_status(report)),
+                    PAIR("exit_code", json_integer(report->exit_code)),
+                    PAIR("error", report->error != NULL ? report->error->message : NULL),
+                    PAIR("hint", hint_of(report->error)), PAIR("seconds", report->seconds));
     if (result->shard.count > 1)
-        json_object_set_new(root, "shard",
-                            json_pack("{so so}", "index", json_from_count(result->shard.index),
-                                      "count", json_from_count(result->shard.count)));
+        JSON_ADD(root, PAIR("shard", JSON_OBJECT(PAIR("index", result->shard.index),
+                                                 PAIR("count", result->shard.count))));
     if (result->has_evicted_count)
-        json_object_set_new(root, "evicted", json_from_whole(result->evicted));
+        JSON_ADD(root, PAIR("evicted", json_from_whole(result->evicted)));
     if (report->view != NULL)
         report->view->add_json(root, result);
     comparisons_add_json(root, result);
     json_t *problems = json_array();
-    for (size_t i = 0; i < report->problems->count; i++)
-        json_array_append_new(problems, json_pack("{so so}", "message",
-                                                  json_from_text(report->problems->at[i].message),
-                                                  "hint", hint_of(&report->problems->at[i])));
-    json_object_set_new(root, "problems", problems);
-    json_object_set_new(root, "findings", json_from_notes(&result->findings));
-    json_object_set_new(root, "warnings", json_from_notes(&result->warnings));
-    json_object_set_new(root, "not_checked", json_from_notes(&result->not_checked));
+    FOR_EACH (problem, report->problems->at, report->problems->count)
+        json_array_append_new(problems, JSON_OBJECT(PAIR("message", problem->message),
+                                                    PAIR("hint", hint_of(problem))));
+    JSON_ADD(
+        root, PAIR("problems", problems),
+        PAIR("findings", json_from_texts(result->findings.at, result->findings.count)),
+        PAIR("warnings", json_from_texts(result->warnings.at, result->warnings.count)),
+        PAIR("not_checked", json_from_texts(result->not_checked.at, result->not_checked.count)));
     return root;
 }
 
 static void add_tally(json_t *object, const struct tally *tally, const struct count_name *names) {
-    json_object_set_new(object, "planned",
-                        tally->is_known ? json_from_count(tally->planned) : json_null());
+    JSON_ADD(object,
+             PAIR("planned", tally->is_known ? json_from_count(tally->planned) : json_null()));
     for (; names->name != NULL; names++)
-        json_object_set_new(object, names->name, json_from_count(tally->counts[names->count]));
-    json_object_set_new(object, "pending", json_from_count(tally_pending(tally)));
+        JSON_ADD(object, PAIR(names->name, tally->counts[names->count]));
+    JSON_ADD(object, PAIR("pending", tally_pending(tally)));
 }
 
 static json_t *json_from_ttl(const struct tier_result *tier, int64_t seconds) {
@@ -170,24 +173,21 @@ static const char *state_name(enum bloom_state state) {
 
 static json_t *filters_json(const struct result *result) {
     json_t *list = json_array();
-    for (size_t i = 0; i < result->filter_count; i++) {
-        const struct bloom_result *filter = &result->filters[i];
+    FOR_EACH (filter, result->filters, result->filter_count)
         json_array_append_new(
             list,
-            json_pack("{so ss ss sb so so so so}", "key", json_from_text(filter->key), "backend",
-                      filter->is_module ? "module" : "bitmap", "state", state_name(filter->state),
-                      "failed", filter->failed, "items", json_from_count(filter->items), "capacity",
-                      json_from_count(filter->capacity), "bytes", json_from_count(filter->bytes),
-                      "false_negatives", json_from_count(filter->hidden)));
-    }
+            JSON_OBJECT(PAIR("key", filter->key),
+                        PAIR("backend", filter->is_module ? "module" : "bitmap"),
+                        PAIR("state", state_name(filter->state)), PAIR("failed", filter->failed),
+                        PAIR("items", filter->items), PAIR("capacity", filter->capacity),
+                        PAIR("bytes", filter->bytes), PAIR("false_negatives", filter->hidden)));
     return list;
 }
 
 static void print_filters(FILE *out, const struct result *result) {
     struct table table = {.alignment = "llrrr", .is_optional = true};
     TABLE_ROW(&table, "Bloom filter", "state", "ids", "capacity", "size");
-    for (const struct bloom_result *filter = result->filters;
-         filter != NULL && filter < result->filters + result->filter_count; filter++)
+    FOR_EACH (filter, result->filters, result->filter_count)
         TABLE_ROW(&table, filter->key, filter->failed ? "failed" : state_name(filter->state),
                   show_count(filter->items).text,
                   filter->capacity > 0 ? show_count(filter->capacity).text : "",
@@ -199,22 +199,19 @@ void tiers_add_json(json_t *root, const struct result *result, const struct coun
     const struct tally sum = result_totals(result);
     json_t *totals = json_object(), *tiers = json_array();
     add_tally(totals, &sum, names);
-    for (const struct tier_result *tier = result->tiers;
-         tier != NULL && tier < result->tiers + result->tier_count; tier++) {
-        json_t *object =
-            json_pack("{so sb}", "name", json_from_text(tier->name), "failed", tier->failed);
+    FOR_EACH (tier, result->tiers, result->tier_count) {
+        json_t *object = JSON_OBJECT(PAIR("name", tier->name), PAIR("failed", tier->failed));
         add_tally(object, &tier->tally, names);
-        json_object_set_new(object, "skipped_entries", json_from_count(tier->skipped_entries));
-        json_object_set_new(object, "ttl_min", json_from_ttl(tier, tier->ttl_min));
-        json_object_set_new(object, "ttl_max", json_from_ttl(tier, tier->ttl_max));
-        json_object_set_new(object, "ttl_widened_by", json_from_ttl(tier, tier->widened_by));
+        JSON_ADD(object, PAIR("skipped_entries", tier->skipped_entries),
+                 PAIR("ttl_min", json_from_ttl(tier, tier->ttl_min)),
+                 PAIR("ttl_max", json_from_ttl(tier, tier->ttl_max)),
+                 PAIR("ttl_widened_by", json_from_ttl(tier, tier->widened_by)));
         if (tier->comparison.finding != FINDING_NONE)
-            json_object_set_new(object, "compare", comparison_json(&tier->comparison));
+            JSON_ADD(object, PAIR("compare", comparison_json(&tier->comparison)));
         json_array_append_new(tiers, object);
     }
-    json_object_set_new(root, "totals", totals);
-    json_object_set_new(root, "tiers", tiers);
-    json_object_set_new(root, "blooms", filters_json(result));
+    JSON_ADD(root, PAIR("totals", totals), PAIR("tiers", tiers),
+             PAIR("blooms", filters_json(result)));
 }
 
 static bool is_shown(const struct count_name *name, const struct tally *totals) {
@@ -267,10 +264,10 @@ static void print_tiers(FILE *out, const struct result *result, const struct cou
     if (result->tier_count > 1)
         add_row(&table, "total", &totals, &totals, names, "");
     table_print(&table, out);
-    for (size_t i = 0; i < result->tier_count; i++)
-        if (result->tiers[i].skipped_entries > 0)
-            print_line(out, "%s: skipped %s of the list's entries", result->tiers[i].name,
-                       show_count(result->tiers[i].skipped_entries).text);
+    FOR_EACH (tier, result->tiers, result->tier_count)
+        if (tier->skipped_entries > 0)
+            print_line(out, "%s: skipped %s of the list's entries", tier->name,
+                       show_count(tier->skipped_entries).text);
 }
 
 void tiers_print(FILE *out, const struct result *result, const struct count_name *names) {
@@ -281,10 +278,7 @@ void tiers_print(FILE *out, const struct result *result, const struct count_name
 
 void print_headline(FILE *out, const struct report *report, const char *format, ...) {
     struct shown what;
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(what.text, sizeof what.text, format, arguments);
-    va_end(arguments);
+    FORMAT_INTO(what.text, format);
     const struct result *result = report->result;
     const bool coloured = stream_takes_colour(out);
     const struct shown shard = show(" (shard %s/%s)", show_count(result->shard.index).text,

@@ -48,6 +48,30 @@ json_t *json_from_figure(double figure);
 json_t *json_from_whole(double figure);
 json_t *json_from_count(uint64_t count);
 
+struct json_pair {
+    const char *name;
+    json_t *value;
+};
+
+/* Adds pairs up to one with no name, takes over their values, and returns the object. */
+json_t *json_add_pairs(json_t *object, const struct json_pair *pairs);
+json_t *json_from_flag(bool flag);
+
+static inline json_t *json_as_is(json_t *value) {
+    return value;
+}
+
+/* A member whose value is made by its C type. An int is refused, as it may be a condition. */
+// clang-format off
+#define PAIR(name, value) {(name), _Generic((value),                                               \
+    json_t *: json_as_is, bool: json_from_flag, double: json_from_figure,                          \
+    char *: json_from_text, const char *: json_from_text, struct slice: json_from_bytes,           \
+    long: json_integer, long long: json_integer, unsigned: json_from_count,                        \
+    unsigned long: json_from_count, unsigned long long: json_from_count)(value)}
+// clang-format on
+#define JSON_ADD(object, ...) json_add_pairs((object), (const struct json_pair[]){__VA_ARGS__, {0}})
+#define JSON_OBJECT(...) JSON_ADD(json_object(), __VA_ARGS__)
+
 /* A tier's `compare`. */
 json_t *comparison_json(const struct comparison *comparison);
 /* What the outcome line of a job that went well says of that: " (unproved)", or nothing. */

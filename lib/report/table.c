@@ -9,8 +9,8 @@ void table_add_all(struct table *table, const char *const *texts) {
     for (; *texts != NULL; texts++) {
         printable.length = 0;
         text_add_printable(&printable, slice_of(*texts));
-        table->cells = grow(table->cells, table->count, &table->capacity, sizeof *table->cells);
-        table->cells[table->count++] = arena_copy(&table->arena, printable.data, printable.length);
+        APPEND(table->cells, table->count, table->capacity,
+               arena_copy(&table->arena, printable.data, printable.length));
     }
 }
 
@@ -44,10 +44,7 @@ void table_print(struct table *table, FILE *out) {
 
 void print_line(FILE *out, const char *format, ...) {
     char text[2048];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
+    FORMAT_INTO(text, format);
     SCOPED(buffer) printable = {0};
     text_add_printable(&printable, slice_of(text));
     fprintf(out, "%s\n", buffer_text(&printable));

@@ -202,11 +202,11 @@ static void compare(struct difference_walk *walk, const struct path_step *step,
 /* An array column's elements have one type, and a JSON column's need not. */
 static bool is_uniform(const struct datum *list) {
     const struct datum *first = NULL;
-    for (size_t i = 0; i < list->count; i++) {
-        if (list->items[i].kind == DATUM_NULL)
+    FOR_EACH (item, list->items, list->count) {
+        if (item->kind == DATUM_NULL)
             continue;
-        first = first != NULL ? first : &list->items[i];
-        if (!is_same_type(first, &list->items[i]))
+        first = first != NULL ? first : item;
+        if (!is_same_type(first, item))
             return false;
     }
     return true;

@@ -180,13 +180,13 @@ struct cell_rule cell_rule_for(const struct driver *driver, uint32_t oid) {
     for (const struct own_type *own = driver->own_types; own != NULL && own->oid != 0; own++)
         if (own->oid == oid)
             return own->rule;
-    for (size_t i = 0; i < LENGTH(known_types); i++) {
-        const enum cell_type type = known_types[i].type;
-        const bool is_array = oid == known_types[i].array_oid && !driver->leaves_arrays;
+    FOR_EACH (known_type, known_types, LENGTH(known_types)) {
+        const enum cell_type type = known_type->type;
+        const bool is_array = oid == known_type->array_oid && !driver->leaves_arrays;
         if (is_array && driver->element_readers[type] != NULL)
-            return (struct cell_rule){driver->element_readers[type], known_types[i].bits, true};
-        if (is_array || oid == known_types[i].oid)
-            return (struct cell_rule){reader_for(driver, type), known_types[i].bits, is_array};
+            return (struct cell_rule){driver->element_readers[type], known_type->bits, true};
+        if (is_array || oid == known_type->oid)
+            return (struct cell_rule){reader_for(driver, type), known_type->bits, is_array};
     }
     return (struct cell_rule){0};
 }

@@ -57,12 +57,11 @@ static bool is_rounded(struct slice score) {
 /* If one of the first `count` fields is NULL, adds that as the reason for a bad row. */
 static bool has_no_null(const struct encoder *encoder, size_t count, const struct slice *cells,
                         struct buffer *out) {
-    for (size_t i = 0; i < count; i++) {
-        if (cells[encoder->fields[i].cell].data == NULL) {
-            buffer_printf(out, "column %s is NULL", encoder->fields[i].name);
+    FOR_EACH (field, encoder->fields, count)
+        if (cells[field->cell].data == NULL) {
+            buffer_printf(out, "column %s is NULL", field->name);
             return false;
         }
-    }
     return true;
 }
 
@@ -104,8 +103,7 @@ static bool encode_hash(const struct encoder *encoder, const struct slice *cells
         return cells[encoder->fields[1].cell].data == NULL
                    ? has_no_null(encoder, 1, cells, out)
                    : encode_member(encoder, cells, out, words);
-    for (size_t i = 0; i < encoder->field_count; i++) {
-        const struct encoded_column *field = &encoder->fields[i];
+    FOR_EACH (field, encoder->fields, encoder->field_count) {
         if (cells[field->cell].data == NULL)
             continue;
         buffer_add(out, field->label);
@@ -228,8 +226,7 @@ struct row_size encoder_measure(const struct encoder *encoder, const struct slic
 static void encode_plain_json(const struct encoder *encoder, const struct slice *cells,
                               struct buffer *out) {
     buffer_add_char(out, '{');
-    for (size_t i = 0; i < encoder->field_count; i++) {
-        const struct encoded_column *field = &encoder->fields[i];
+    FOR_EACH (field, encoder->fields, encoder->field_count) {
         buffer_add(out, field->label);
         json_add_cell(out, field->type, cells[field->cell]);
     }

@@ -20,8 +20,7 @@ static struct advice on_expiries(const struct result *result) {
     const struct audit_result *found = result->own;
     const struct audited_pattern *worst = NULL;
     size_t count = 0;
-    for (const struct audited_pattern *row = found->by_pattern.listed;
-         row < found->by_pattern.listed + found->by_pattern.listed_count; row++) {
+    FOR_EACH (row, found->by_pattern.listed, found->by_pattern.listed_count) {
         count += row->cliff_count;
         if (row->cliff_count > 0 && (worst == NULL || row->cliffs[0].keys > worst->cliffs[0].keys))
             worst = row;
@@ -57,8 +56,7 @@ static struct advice on_no_ttl(const struct audit_result *found) {
         return (struct advice){"no TTL", show("every key has one"), NULL};
     const struct audited_pattern *worst = &found->by_pattern.others;
     uint64_t keys = worst->lack_ttl;
-    for (const struct audited_pattern *row = found->by_pattern.listed;
-         row < found->by_pattern.listed + found->by_pattern.listed_count; row++) {
+    FOR_EACH (row, found->by_pattern.listed, found->by_pattern.listed_count) {
         keys += row->lack_ttl;
         if (row->lack_ttl > worst->lack_ttl)
             worst = row;
@@ -150,16 +148,14 @@ static struct advice on_slow_log(const struct server_health *health) {
 struct all_advice advice_for(const struct result *result) {
     const struct audit_result *found = result->own;
     const struct server_health *health = &found->health;
-    struct all_advice all = {{on_expiries(result), on_no_ttl(found), on_biggest(&found->biggest)},
-                             .count = 3};
+    const struct advice expiries = on_expiries(result), no_ttl = on_no_ttl(found),
+                        biggest = on_biggest(&found->biggest);
     if (health->dump.file != NULL) /* the rest would describe only the throwaway server */
-        return all;
-    all.on[all.count++] = on_memory(health, !found->by_pattern.has_more_than_a_cache);
-    all.on[all.count++] = on_evictions(health);
-    all.on[all.count++] = on_hit_rate(health);
-    all.on[all.count++] = on_latency(health);
-    all.on[all.count++] = on_slow_log(health);
-    return all;
+        return (struct all_advice){{expiries, no_ttl, biggest}, 3};
+    return (struct all_advice){
+        {expiries, no_ttl, biggest, on_memory(health, !found->by_pattern.has_more_than_a_cache),
+         on_evictions(health), on_hit_rate(health), on_latency(health), on_slow_log(health)},
+        8};
 }
 
 struct all_advice advice_for_pattern(const struct result *result,
@@ -178,18 +174,14 @@ struct all_advice advice_for_pattern(const struct result *result,
 }
 
 json_t *advice_json(const struct advice *advice) {
-    return json_pack("{ss so so}", "topic", advice->topic, "finding",
-                     json_from_text(advice->finding.text), "advice",
-                     json_from_text(advice->action));
+    return JSON_OBJECT(PAIR("topic", advice->topic), PAIR("finding", advice->finding.text),
+                       PAIR("advice", advice->action));
 }
 
 void advice_add_rows(struct table *table, const char *label, const struct advice *advice) {
     TABLE_ROW(table, label, advice->finding.text);
-    if (advice->action == NULL)
-        return;
-    SCOPED(buffer) line = {0};
-    buffer_printf(&line, "advice: %s", advice->action);
-    TABLE_ROW(table, "", buffer_text(&line));
+    if (advice->action != NULL)
+        TABLE_ROW(table, "", arena_printf(&table->arena, "advice: %s", advice->action));
 }
 
 static const double LONG_LAG = 10, SLOW_TAIL = 0.01, BUSY_LINK = 100e6;
@@ -213,8 +205,8 @@ static struct advice on_persistence(const struct primary *primary) {
                       : primary->aof_is_on == 0     ? "off"
                       : primary->aof_has_failed > 0 ? "failing"
                                                     : "on";
-    struct advice advice = {.topic = "persistence",
-                            .finding = show("%s; append-only file %s", snapshot.text, aof)};
+    struct advice advice = {"persistence", show("%s; append-only file %s", snapshot.text, aof),
+                            NULL};
     if (primary->save_has_failed > 0 || (primary->aof_is_on > 0 && primary->aof_has_failed > 0))
         advice.action = "Redis may refuse writes until it can save; look at its log, its disk and "
                         "its free memory";
@@ -319,75 +311,68 @@ static json_t *flag_json(double flag) {
 json_t *slow_commands_json(const struct slow_command *commands, size_t count,
                            const char *time_field) {
     json_t *list = json_array();
-    for (size_t i = 0; i < count; i++)
-        json_array_append_new(list,
-                              json_pack("{so so so}", "command", json_from_text(commands[i].name),
-                                        time_field, json_from_figure(commands[i].seconds), "calls",
-                                        json_from_count(commands[i].calls)));
+    FOR_EACH (command, commands, count)
+        json_array_append_new(list, JSON_OBJECT(PAIR("command", command->name),
+                                                PAIR(time_field, command->seconds),
+                                                PAIR("calls", command->calls)));
     return list;
 }
 
 static json_t *primary_json(const struct primary *primary) {
     const struct growth growth = primary_growth(primary);
-    json_t *tails = slow_commands_json(primary->tails, primary->tail_count, "p99_seconds");
-    json_t *object =
-        json_pack("{so so}", "address", json_from_text(address_show(&primary->address).text),
-                  "commands", tails);
-    json_object_set_new(object, "persistence",
-                        json_pack("{so so so so so}", "aof", flag_json(primary->aof_is_on),
-                                  "aof_failed", flag_json(primary->aof_has_failed),
-                                  "snapshot_failed", flag_json(primary->save_has_failed),
-                                  "snapshot_age_seconds", json_from_whole(primary->save_age),
-                                  "unsaved_changes", json_from_whole(primary->unsaved_changes)));
-    json_object_set_new(object, "replication",
-                        json_pack("{so so so so}", "replicas", json_from_whole(primary->replicas),
-                                  "online", json_from_whole(primary->replicas_online),
-                                  "lag_seconds", json_from_whole(primary->replica_lag), "link_down",
-                                  flag_json(primary->link_is_down)));
-    json_object_set_new(object, "fragmentation",
-                        json_pack("{so so}", "ratio", json_from_figure(fragmentation_of(primary)),
-                                  "bytes",
-                                  json_from_whole(primary->resident - primary->allocated)));
-    json_object_set_new(
-        object, "network",
-        json_pack("{so so}", "in_bytes_per_second", json_from_whole(trend_rate(&primary->bytes_in)),
-                  "out_bytes_per_second", json_from_whole(trend_rate(&primary->bytes_out))));
-    json_object_set_new(
-        object, "growth",
-        json_pack("{so so so so}", "watched_seconds", json_from_figure(primary->data.seconds),
-                  "bytes_per_hour",
-                  growth.is_clear ? json_from_whole(growth.bytes_per_hour) : json_null(),
-                  "share_per_hour",
-                  growth.is_clear ? json_from_figure(growth.share_per_hour) : json_null(), "alarm",
-                  isnan(growth.bytes_per_hour) ? json_null() : json_boolean(growth.is_alarming)));
-    return object;
+    return JSON_OBJECT(
+        PAIR("address", address_show(&primary->address).text),
+        PAIR("commands", slow_commands_json(primary->tails, primary->tail_count, "p99_seconds")),
+        PAIR("persistence",
+             JSON_OBJECT(PAIR("aof", flag_json(primary->aof_is_on)),
+                         PAIR("aof_failed", flag_json(primary->aof_has_failed)),
+                         PAIR("snapshot_failed", flag_json(primary->save_has_failed)),
+                         PAIR("snapshot_age_seconds", json_from_whole(primary->save_age)),
+                         PAIR("unsaved_changes", json_from_whole(primary->unsaved_changes)))),
+        PAIR("replication", JSON_OBJECT(PAIR("replicas", json_from_whole(primary->replicas)),
+                                        PAIR("online", json_from_whole(primary->replicas_online)),
+                                        PAIR("lag_seconds", json_from_whole(primary->replica_lag)),
+                                        PAIR("link_down", flag_json(primary->link_is_down)))),
+        PAIR("fragmentation",
+             JSON_OBJECT(PAIR("ratio", fragmentation_of(primary)),
+                         PAIR("bytes", json_from_whole(primary->resident - primary->allocated)))),
+        PAIR("network",
+             JSON_OBJECT(
+                 PAIR("in_bytes_per_second", json_from_whole(trend_rate(&primary->bytes_in))),
+                 PAIR("out_bytes_per_second", json_from_whole(trend_rate(&primary->bytes_out))))),
+        PAIR("growth",
+             JSON_OBJECT(
+                 PAIR("watched_seconds", primary->data.seconds),
+                 PAIR("bytes_per_hour",
+                      growth.is_clear ? json_from_whole(growth.bytes_per_hour) : json_null()),
+                 PAIR("share_per_hour",
+                      growth.is_clear ? json_from_figure(growth.share_per_hour) : json_null()),
+                 PAIR("alarm", isnan(growth.bytes_per_hour) ? json_null()
+                                                            : json_boolean(growth.is_alarming)))));
 }
 
 void health_add_json(json_t *root, const struct server_health *health) {
     const struct dump_facts *dump = &health->dump;
     if (dump->file != NULL) {
-        json_object_set_new(root, "dump",
-                            json_pack("{so so so so so so}", "file", json_from_text(dump->file),
-                                      "server", json_from_text(dump->server), "age_seconds",
-                                      json_from_whole(dump->age), "expired_keys",
-                                      json_from_whole(dump->expired_keys), "database",
-                                      json_from_count(dump->database), "keys_in_other_databases",
-                                      json_from_count(dump->keys_elsewhere)));
+        JSON_ADD(root,
+                 PAIR("dump", JSON_OBJECT(PAIR("file", dump->file), PAIR("server", dump->server),
+                                          PAIR("age_seconds", json_from_whole(dump->age)),
+                                          PAIR("expired_keys", json_from_whole(dump->expired_keys)),
+                                          PAIR("database", dump->database),
+                                          PAIR("keys_in_other_databases", dump->keys_elsewhere))));
         return;
     }
     json_t *primaries = json_array();
-    for (const struct primary *primary = health->primaries;
-         primary < health->primaries + health->primary_count; primary++) {
+    FOR_EACH (primary, health->primaries, health->primary_count) {
+        const struct shown address = address_show(&primary->address);
         json_array_append_new(primaries, primary_json(primary));
         for (size_t i = 0; i < LENGTH(topics); i++) {
             const struct advice given = topics[i](primary);
-            json_t *entry = advice_json(&given);
-            json_object_set_new(entry, "primary",
-                                json_from_text(address_show(&primary->address).text));
-            json_array_append_new(json_object_get(root, "advice"), entry);
+            json_array_append_new(json_object_get(root, "advice"),
+                                  JSON_ADD(advice_json(&given), PAIR("primary", address.text)));
         }
     }
-    json_object_set_new(root, "primaries", primaries);
+    JSON_ADD(root, PAIR("primaries", primaries));
 }
 
 static void print_dump(FILE *out, const struct dump_facts *dump) {
@@ -406,8 +391,7 @@ static void print_dump(FILE *out, const struct dump_facts *dump) {
 void health_print(FILE *out, const struct server_health *health) {
     if (health->dump.file != NULL)
         print_dump(out, &health->dump);
-    for (const struct primary *primary = health->primaries;
-         primary < health->primaries + health->primary_count; primary++) {
+    FOR_EACH (primary, health->primaries, health->primary_count) {
         struct table table = {.alignment = "ll"};
         TABLE_ROW(&table, "primary", address_show(&primary->address).text);
         for (size_t i = 0; i < LENGTH(topics); i++) {

@@ -52,7 +52,7 @@ static bool dump_connect(struct session *session, struct dump_server *server,
     if ((session->redis = redis_open(&session->redis_settings, &session->loop, err)) == NULL)
         return false;
     RESP(redis_command(session->redis), LITERAL("INFO"));
-    reply *answer =
+    SCOPED_REPLY *answer =
         redis_call(session->redis,
                    (struct request){.node = redis_next_primary(session->redis, &(size_t){0})}, err);
     if (answer == NULL)
@@ -61,7 +61,6 @@ static bool dump_connect(struct session *session, struct dump_server *server,
     facts->age = server->dump_age;
     facts->expired_keys = info_figure(reply_text(answer), "rdb_last_load_keys_expired");
     note_other_databases(session, reply_text(answer), facts);
-    reply_free(answer);
     return true;
 }
 
@@ -133,8 +132,7 @@ static bool visit(void *context, struct slice key, struct error *err) {
  * busiest second, which is marked too. That is NULL if the keys are of unlisted patterns. */
 static const struct audited_pattern *blame(struct audited_patterns *by_pattern, uint64_t limit) {
     struct audited_pattern *most = NULL;
-    for (struct audited_pattern *row = by_pattern->listed;
-         row < by_pattern->listed + by_pattern->listed_count; row++) {
+    FOR_EACH (row, by_pattern->listed, by_pattern->listed_count) {
         row->is_over_limit = row->peak > limit;
         if (row->keys_at_peak > (most != NULL ? most->keys_at_peak : 0))
             most = row;
@@ -199,8 +197,7 @@ static bool command_audit(struct session *session, struct error *err) {
                             &result->arena);
     /* A key with no TTL may be the only copy, and --match hides the other keys. */
     found->by_pattern.has_more_than_a_cache |= found->no_ttl > 0 || session->options->match != NULL;
-    for (size_t i = 0; i < found->biggest.count; i++) {
-        struct ranked *big = &found->biggest.at[i];
+    FOR_EACH (big, found->biggest.at, found->biggest.count) {
         const struct slice masked = key_masked(ranked_key(big), &result->arena);
         big->length = MIN(masked.length, big->length);
         memmove(big->key, masked.data, big->length);
@@ -208,47 +205,34 @@ static bool command_audit(struct session *session, struct error *err) {
     return found->is_done && judge(session, &scan, &histogram, err);
 }
 
-static json_t *figures_json(const struct audited_pattern *row) {
+static json_t *all_advice_json(struct all_advice all) {
+    json_t *list = json_array();
+    FOR_EACH (advice, all.on, all.count)
+        json_array_append_new(list, advice_json(advice));
+    return list;
+}
+
+static json_t *add_figures(json_t *object, const struct audited_pattern *row) {
     json_t *types = json_object();
     for (size_t i = 0; i < AUDIT_TYPES; i++)
         if (row->type_shares[i] > 0)
-            json_object_set_new(types, audit_type_names[i], json_from_figure(row->type_shares[i]));
-    return json_pack("{so so so so so s{so so}}", "keys", json_from_count(row->keys), "scanned",
-                     json_from_count(row->scanned), "bytes", json_from_whole(row->bytes), "types",
-                     types, "no_ttl", json_from_count(row->no_ttl), "ttl_seconds", "min",
-                     json_from_figure(row->shortest_ttl), "max",
-                     json_from_figure(row->longest_ttl));
+            JSON_ADD(types, PAIR(audit_type_names[i], row->type_shares[i]));
+    json_t *ttls = JSON_OBJECT(PAIR("min", row->shortest_ttl), PAIR("max", row->longest_ttl));
+    return JSON_ADD(object, PAIR("keys", row->keys), PAIR("scanned", row->scanned),
+                    PAIR("bytes", json_from_whole(row->bytes)), PAIR("types", types),
+                    PAIR("no_ttl", row->no_ttl), PAIR("ttl_seconds", ttls));
 }
 
 static json_t *pattern_json(const struct audited_pattern *row, const struct result *result) {
-    json_t *advice = json_array();
-    const struct all_advice all = advice_for_pattern(result, row);
-    for (size_t i = 0; i < all.count; i++)
-        json_array_append_new(advice, advice_json(&all.on[i]));
     uint64_t cliff_keys = 0;
     for (size_t i = 0; i < row->cliff_count; i++)
         cliff_keys += row->cliffs[i].keys;
-    json_t *object = json_pack("{so so}", "pattern", json_from_bytes(row->glob), "example",
-                               json_from_bytes(row->example));
-    json_object_update_new(object, figures_json(row));
-    json_object_update_new(object, json_pack("{so so so so sb}", "peak_per_second",
-                                             json_from_count(row->peak), "cliffs",
-                                             cliffs_json(row->cliffs, row->cliff_count, result),
-                                             "cliff_keys", json_from_count(cliff_keys), "advice",
-                                             advice, "failed", row->is_over_limit));
-    return object;
-}
-
-/* Adds `patterns` and `other_patterns`. */
-static void audit_patterns_add_json(json_t *root, const struct result *result) {
-    const struct audited_patterns *by_pattern =
-        &((const struct audit_result *)result->own)->by_pattern;
-    json_t *patterns = json_array(), *others = figures_json(&by_pattern->others);
-    for (size_t i = 0; i < by_pattern->listed_count; i++)
-        json_array_append_new(patterns, pattern_json(&by_pattern->listed[i], result));
-    json_object_set_new(root, "patterns", patterns);
-    json_object_set_new(others, "count", json_from_count(by_pattern->other_count));
-    json_object_set_new(root, "other_patterns", others);
+    json_t *object = JSON_OBJECT(PAIR("pattern", row->glob), PAIR("example", row->example));
+    return JSON_ADD(add_figures(object, row), PAIR("peak_per_second", row->peak),
+                    PAIR("cliffs", cliffs_json(row->cliffs, row->cliff_count, result)),
+                    PAIR("cliff_keys", cliff_keys),
+                    PAIR("advice", all_advice_json(advice_for_pattern(result, row))),
+                    PAIR("failed", row->is_over_limit));
 }
 
 static struct shown show_types(const struct audited_pattern *row) {
@@ -271,17 +255,15 @@ static void add_row(struct table *table, const char *name, const struct audited_
               cliff);
 }
 
-static void audit_patterns_print(FILE *out, const struct result *result) {
-    const struct audited_patterns *by_pattern =
-        &((const struct audit_result *)result->own)->by_pattern;
+static void print_patterns(FILE *out, const struct result *result,
+                           const struct audited_patterns *by_pattern) {
     if (by_pattern->listed_count == 0)
         return;
     struct table figures = {.alignment = "lrrlrlr"},
                  advice = {.alignment = "ll", .is_optional = true};
     TABLE_ROW(&figures, "pattern", "keys", "memory", "types", "no TTL", "TTLs", "largest cliff");
     TABLE_ROW(&advice, "pattern", "finding");
-    for (const struct audited_pattern *row = by_pattern->listed;
-         row < by_pattern->listed + by_pattern->listed_count; row++) {
+    FOR_EACH (row, by_pattern->listed, by_pattern->listed_count) {
         const struct shown name = show_quoted(row->glob);
         add_row(&figures, name.text, row,
                 row->cliff_count > 0 ? show_count(row->cliffs[0].keys).text : "-");
@@ -297,49 +279,44 @@ static void audit_patterns_print(FILE *out, const struct result *result) {
 }
 
 static void add_figures_json(json_t *root, const struct server_health *health) {
-    json_object_set_new(root, "memory",
-                        json_pack("{so so so}", "used_bytes", json_from_figure(health->used_memory),
-                                  "max_bytes", json_from_figure(health->max_memory), "policy",
-                                  json_from_text(health->policy)));
-    json_object_set_new(root, "evictions",
-                        json_pack("{so so}", "total", json_from_figure(health->evictions),
-                                  "per_second", json_from_figure(health->evictions_per_second)));
-    json_object_set_new(root, "hit_rate",
-                        json_pack("{so so so}", "p10", json_from_figure(health->hit_rate_low),
-                                  "p50", json_from_figure(health->hit_rate_median), "windows",
-                                  json_from_count(health->windows)));
-    json_object_set_new(
-        root, "latency",
-        json_pack("{so so so}", "p50", json_from_figure(health->latency_median), "max",
-                  json_from_figure(health->latency_max), "commands",
-                  slow_commands_json(health->slowest, health->slowest_count, "seconds")));
-    json_object_set_new(root, "slow_log",
-                        slow_commands_json(health->slow_log, health->slow_log_count, "seconds"));
+    JSON_ADD(
+        root,
+        PAIR("memory",
+             JSON_OBJECT(PAIR("used_bytes", health->used_memory),
+                         PAIR("max_bytes", health->max_memory), PAIR("policy", health->policy))),
+        PAIR("evictions", JSON_OBJECT(PAIR("total", health->evictions),
+                                      PAIR("per_second", health->evictions_per_second))),
+        PAIR("hit_rate",
+             JSON_OBJECT(PAIR("p10", health->hit_rate_low), PAIR("p50", health->hit_rate_median),
+                         PAIR("windows", health->windows))),
+        PAIR("latency",
+             JSON_OBJECT(PAIR("p50", health->latency_median), PAIR("max", health->latency_max),
+                         PAIR("commands", slow_commands_json(health->slowest, health->slowest_count,
+                                                             "seconds")))),
+        PAIR("slow_log", slow_commands_json(health->slow_log, health->slow_log_count, "seconds")));
 }
 
 static void add_json(json_t *root, const struct result *result) {
     const struct audit_result *found = result->own;
+    const struct audited_patterns *by_pattern = &found->by_pattern;
     if (!found->is_done)
         return;
-    json_object_set_new(root, "scanned", json_from_count(found->scanned));
-    json_object_set_new(root, "no_ttl", json_from_count(found->no_ttl));
-    json_object_set_new(root, "cliffs", cliffs_json(found->cliffs, found->cliff_count, result));
-    json_object_set_new(root, "scale", json_from_figure(found->scale));
-    json_object_set_new(root, "expiries", forecast_json(&result->expiries, result));
-    audit_patterns_add_json(root, result);
-    json_t *biggest = json_array(), *advice = json_array();
-    for (size_t i = 0; i < found->biggest.count; i++)
-        json_array_append_new(
-            biggest, json_pack("{so so}", "key", json_from_bytes(ranked_key(&found->biggest.at[i])),
-                               "bytes", json_from_count((uint64_t)found->biggest.at[i].score)));
-    json_object_set_new(root, "biggest_keys", biggest);
+    json_t *patterns = json_array(), *biggest = json_array();
+    json_t *others = add_figures(json_object(), &by_pattern->others);
+    FOR_EACH (row, by_pattern->listed, by_pattern->listed_count)
+        json_array_append_new(patterns, pattern_json(row, result));
+    FOR_EACH (big, found->biggest.at, found->biggest.count)
+        json_array_append_new(biggest, JSON_OBJECT(PAIR("key", ranked_key(big)),
+                                                   PAIR("bytes", (uint64_t)big->score)));
+    JSON_ADD(root, PAIR("scanned", found->scanned), PAIR("no_ttl", found->no_ttl),
+             PAIR("cliffs", cliffs_json(found->cliffs, found->cliff_count, result)),
+             PAIR("scale", found->scale),
+             PAIR("expiries", forecast_json(&result->expiries, result)), PAIR("patterns", patterns),
+             PAIR("other_patterns", JSON_ADD(others, PAIR("count", by_pattern->other_count))),
+             PAIR("biggest_keys", biggest));
     if (found->health.dump.file == NULL)
         add_figures_json(root, &found->health);
-    const struct all_advice all = advice_for(result);
-    for (const struct advice *given = all.on; given < all.on + all.count; given++) {
-        json_array_append_new(advice, advice_json(given));
-    }
-    json_object_set_new(root, "advice", advice);
+    JSON_ADD(root, PAIR("advice", all_advice_json(advice_for(result))));
     health_add_json(root, &found->health);
 }
 
@@ -353,8 +330,7 @@ static void print_details(FILE *out, const struct audit_result *found) {
     const struct server_health *health = &found->health;
     struct table slowest = {.alignment = "lrr", .is_optional = true};
     TABLE_ROW(&slowest, "slowest commands", "a call", "calls");
-    for (const struct slow_command *command = health->slowest;
-         command < health->slowest + health->slowest_count; command++)
+    FOR_EACH (command, health->slowest, health->slowest_count)
         TABLE_ROW(&slowest, command->name, show_duration(command->seconds).text,
                   show_count(command->calls).text);
     table_print(&slowest, out);
@@ -373,12 +349,11 @@ static void print(FILE *out, const struct report *report) {
     struct table table = {.alignment = "ll"};
     TABLE_ROW(&table, "topic", "finding");
     const struct all_advice all = advice_for(result);
-    for (const struct advice *given = all.on; given < all.on + all.count; given++) {
+    FOR_EACH (given, all.on, all.count)
         advice_add_rows(&table, given->topic, given);
-    }
     table_print(&table, out);
     health_print(out, &found->health);
-    audit_patterns_print(out, result);
+    print_patterns(out, result, &found->by_pattern);
     forecast_print(out, "expire in", &result->expiries, result);
     cliffs_print(out, found->cliffs, found->cliff_count, result);
     print_details(out, found);

@@ -130,8 +130,8 @@ static const double DEFAULT_WINDOW = 0.25;
 
 static double evictions_of(const struct observation *observation) {
     double evictions = 0;
-    for (size_t i = 0; i < observation->count; i++)
-        evictions += observation->nodes[i].is_primary ? observation->nodes[i].info.evictions : 0;
+    FOR_EACH (node, observation->nodes, observation->count)
+        evictions += node->is_primary ? node->info.evictions : 0;
     return evictions;
 }
 
@@ -139,8 +139,7 @@ static void read_memory(struct result *result, const struct observation *observa
                         struct server_health *health) {
     double fullest = -1;
     health->used_memory = health->max_memory = NAN;
-    for (const struct observed *node = observation->nodes;
-         node < observation->nodes + observation->count; node++) {
+    FOR_EACH (node, observation->nodes, observation->count) {
         const double fullness =
             info_memory(&node->info) / (node->info.max_memory > 0 ? node->info.max_memory : 1e18);
         if (!node->is_primary || !(fullness > fullest))
@@ -154,8 +153,7 @@ static void read_memory(struct result *result, const struct observation *observa
 
 static void add_window(const struct observation *before, const struct observation *after,
                        struct server_health *health) {
-    for (struct primary *primary = health->primaries;
-         primary < health->primaries + health->primary_count; primary++) {
+    FOR_EACH (primary, health->primaries, health->primary_count) {
         const struct observed *now = after->nodes, *end = after->nodes + after->count;
         while (now < end && !address_equal(node_address(now->node), &primary->address))
             now++;
@@ -164,22 +162,22 @@ static void add_window(const struct observation *before, const struct observatio
     }
 }
 
-static bool watch(struct session *session, struct observation *before, struct observation *after,
-                  struct server_health *health, struct error *err) {
+static bool watch(struct session *session, struct server_health *health, struct error *err) {
+    SCOPED(observation) before = {0}, after = {0};
     const double window = session->options->window > 0 ? session->options->window : DEFAULT_WINDOW;
     double rates[WINDOWS], pings[WINDOWS];
-    if (!redis_observe(session->redis, OBSERVE_REPLICAS_TOO, after, err))
+    if (!redis_observe(session->redis, OBSERVE_REPLICAS_TOO, &after, err))
         return false;
-    const double started = after->at, evicted_before = evictions_of(after);
+    const double started = after.at, evicted_before = evictions_of(&after);
     for (size_t i = 0; i < WINDOWS; i++) {
-        observation_copy(before, after);
+        observation_copy(&before, &after);
         if (!redis_ping(session->redis, &pings[i], err) ||
             !loop_sleep(&session->loop, window, err) ||
-            !redis_observe(session->redis, OBSERVE_REPLICAS_TOO, after, err))
+            !redis_observe(session->redis, OBSERVE_REPLICAS_TOO, &after, err))
             return false;
-        add_window(before, after, health);
+        add_window(&before, &after, health);
         struct lookups lookups;
-        if (observation_lookups(before, after, &lookups) &&
+        if (observation_lookups(&before, &after, &lookups) &&
             lookups.hits + lookups.misses >= LEAST_LOOKUPS)
             rates[health->windows++] =
                 (double)lookups.hits / (double)(lookups.hits + lookups.misses);
@@ -188,28 +186,21 @@ static bool watch(struct session *session, struct observation *before, struct ob
     health->hit_rate_median = percentile(rates, health->windows, 0.5);
     health->latency_median = percentile(pings, WINDOWS, 0.5);
     health->latency_max = percentile(pings, WINDOWS, 1);
-    health->evictions = evictions_of(after);
+    health->evictions = evictions_of(&after);
     health->evictions_per_second =
-        (health->evictions - MIN(evicted_before, health->evictions)) / (after->at - started);
-    read_memory(session->result, after, health);
+        (health->evictions - MIN(evicted_before, health->evictions)) / (after.at - started);
+    read_memory(session->result, &after, health);
     if (isnan(health->used_memory))
         session_skip_check(
             session, "memory, evictions and the hit rate: Redis denies INFO, or leaves them out");
     return true;
 }
 
-/* What the handlers of the replies fill. */
-struct health_request {
-    struct session *session;
-    struct server_health *health;
-};
-
 /* "cmdstat_get:calls=3,usec=12,usec_per_call=4.00" */
 static void on_info(void *context, uint64_t index, struct slice key, const reply *answer) {
     (void)key;
-    const struct health_request *asked = context;
-    struct result *result = asked->session->result;
-    struct server_health *health = asked->health;
+    struct server_health *health = context;
+    struct result *result = health->session->result;
     primary_read(&health->primaries[index], reply_text(answer), &result->arena);
     for (struct slice rest = reply_text(answer); rest.length > 0;) {
         struct slice figures = slice_split(&rest, '\n');
@@ -227,9 +218,8 @@ static void on_info(void *context, uint64_t index, struct slice key, const reply
 static void on_slow_log(void *context, uint64_t tag, struct slice key, const reply *answer) {
     (void)tag;
     (void)key;
-    const struct health_request *asked = context;
-    struct session *session = asked->session;
-    struct server_health *health = asked->health;
+    struct server_health *health = context;
+    struct session *session = health->session;
     if (reply_is_error(answer))
         session_skip_check(session, "the slow log: Redis denies SLOWLOG");
     for (size_t i = 0; i < reply_count(answer); i++) {
@@ -243,8 +233,7 @@ static void on_slow_log(void *context, uint64_t tag, struct slice key, const rep
 
 bool health_measure(struct session *session, struct server_health *health, struct error *err) {
     struct redis *redis = session->redis;
-    struct health_request *asked = arena_allocate(&session->arena, 1, sizeof *asked);
-    *asked = (struct health_request){session, health};
+    health->session = session;
     struct redis_node *node;
     size_t count = 0;
     for (size_t cursor = 0; redis_next_primary(redis, &cursor) != NULL;)
@@ -253,14 +242,16 @@ bool health_measure(struct session *session, struct server_health *health, struc
     for (size_t cursor = 0; (node = redis_next_primary(redis, &cursor)) != NULL;) {
         const size_t index = health->primary_count++;
         health->primaries[index].address = *node_address(node);
-        struct request request = {
-            .node = node, .handler = on_info, .context = asked, .tag = index, .expected_error = ""};
+        struct request request = {.node = node,
+                                  .handler = on_info,
+                                  .context = health,
+                                  .tag = index,
+                                  .expected_error = ""};
         RESP(redis_command(redis), LITERAL("INFO"), LITERAL("all"));
         redis_push(redis, &request);
         request.handler = on_slow_log;
         RESP(redis_command(redis), LITERAL("SLOWLOG"), LITERAL("GET"), LITERAL("128"));
         redis_push(redis, &request);
     }
-    SCOPED(observation) before = {0}, after = {0};
-    return watch(session, &before, &after, health, err);
+    return watch(session, health, err);
 }

@@ -47,6 +47,7 @@ struct dump_facts {
 
 /* NAN is a figure that the server would not give. */
 struct server_health {
+    struct session *session;        /* while it is being measured */
     double used_memory, max_memory; /* of the fullest node */
     const char *policy;
     double evictions, evictions_per_second;

@@ -133,9 +133,9 @@ static size_t find_cliffs(const struct expiry_counts *tally, const struct keyspa
     size_t kept = 0;
     for (size_t i = 0; i < count; i++) {
         bool is_real = !tally->has_forgotten;
-        for (size_t j = 0; j < whole->cliff_count; j++)
-            is_real |= cliffs[i].start < whole->cliffs[j].start + whole->cliffs[j].seconds &&
-                       whole->cliffs[j].start < cliffs[i].start + cliffs[i].seconds;
+        FOR_EACH (cliff, whole->cliffs, whole->cliff_count)
+            is_real |= cliffs[i].start < cliff->start + cliff->seconds &&
+                       cliff->start < cliffs[i].start + cliffs[i].seconds;
         if (is_real)
             cliffs[kept++] = cliffs[i];
     }
@@ -176,7 +176,7 @@ static struct audited_pattern row_of(const struct pattern *pattern,
         .keys_at_peak = scaled(number_map_get(seconds, (uint64_t)whole->peak_at), scale)};
     share_types(&row, figures);
     row.cliff_count = find_cliffs(&figures->expiries, whole, row.cliffs);
-    for (struct cliff *cliff = row.cliffs; cliff < row.cliffs + row.cliff_count; cliff++) {
+    FOR_EACH (cliff, row.cliffs, row.cliff_count) {
         cliff->keys = scaled(cliff->keys, scale);
         cliff->peak = scaled(cliff->peak, scale);
     }
@@ -275,8 +275,7 @@ static struct slice find_overlap(struct slice glob, const struct candidate *rank
     struct slice found = {0};
     for (size_t i = 0; i < count && key_purpose(found) == PURPOSE_CACHE; i++) {
         const struct pattern *other = &ranked[i].pattern;
-        example.length = 0;
-        buffer_add(&example, other->example);
+        buffer_set(&example, other->example);
         if (((const struct pattern_figures *)other->payload)->expiring.keys > 0 &&
             !slice_equal(other->glob, glob) && fnmatch(glob.data, buffer_text(&example), 0) == 0 &&
             (found.data == NULL || key_purpose(other->glob) != PURPOSE_CACHE))
@@ -302,12 +301,11 @@ void audited_patterns_finish(struct audited_patterns *by_pattern,
     }
     qsort(by_pattern->listed, by_pattern->listed_count, sizeof *by_pattern->listed,
           commonest_first);
-    struct pattern_figures *rest = arena_allocate(arena, 1, sizeof *rest);
-    *rest = (struct pattern_figures){0};
+    struct pattern_figures rest = {0};
     for (size_t i = by_pattern->listed_count; i < count; i++)
-        merge_figures(rest, ranked[i].pattern.payload);
-    by_pattern->others = row_of(&(struct pattern){.payload = rest}, whole, arena);
-    expiry_counts_free(&rest->expiries);
+        merge_figures(&rest, ranked[i].pattern.payload);
+    by_pattern->others = row_of(&(struct pattern){.payload = &rest}, whole, arena);
+    expiry_counts_free(&rest.expiries);
     free(ranked);
 }
 

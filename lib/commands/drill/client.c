@@ -27,20 +27,18 @@ enum cached cache_fetch(struct client *client, const struct entry *entry) {
     const struct slice name = key_copy_name(
         entry->key, tier->copies, random_below(&client->random, tier_copies(tier)), &client->name);
     store_add_read(redis_command(client->redis), tier->value.type, name);
-    reply *answer = call(client, name, 0);
+    SCOPED_REPLY *answer = call(client, name, 0);
     client->redis_reads++;
     ++*number_map_at(&client->reads_by_key, slice_hash(name, 0));
     enum cached found = answer == NULL                              ? CACHE_DOWN
                         : store_is_absent(tier->value.type, answer) ? CACHE_MISS
                                                                     : CACHE_FRESH;
-    client->value.length = 0;
-    buffer_add(&client->value, reply_text(answer));
+    buffer_set(&client->value, reply_text(answer));
     for (size_t i = 0; i < reply_count(answer); i++)
         resp_add(&client->value, reply_text(reply_at(answer, i)));
     if (found == CACHE_FRESH && tier->logical_expiry.enabled &&
         envelope_stamp(tier, reply_text(answer)) <= redis_time(client->redis))
         found = CACHE_STALE;
-    reply_free(answer);
     return found;
 }
 
@@ -60,8 +58,7 @@ void cache_store(struct client *client, const struct entry *entry) {
 }
 
 struct slice mutex_name(const struct entry *entry, struct buffer *scratch) {
-    scratch->length = 0;
-    buffer_add(scratch, entry->key);
+    buffer_set(scratch, entry->key);
     buffer_add(scratch, LITERAL(":mutex"));
     return buffer_slice(scratch);
 }
@@ -76,10 +73,8 @@ bool mutex_try(struct client *client, const struct entry *entry) {
     RESP(redis_command(client->redis), LITERAL("SET"), name,
          decimal(client->token, (char[DIGITS_MAX]){0}), LITERAL("NX"), LITERAL("EX"),
          LITERAL("10"));
-    reply *answer = call(client, name, 0);
-    const bool taken = answer != NULL && !reply_is_nil(answer);
-    reply_free(answer);
-    return taken;
+    SCOPED_REPLY *answer = call(client, name, 0);
+    return answer != NULL && !reply_is_nil(answer);
 }
 
 void mutex_release(struct client *client, const struct entry *entry) {
@@ -97,11 +92,9 @@ bool bloom_may_hold(struct client *client, const struct entry *entry) {
         return true;
     RESP(redis_command(client->redis), LITERAL("EVAL"), LITERAL(BLOOM_SCRIPT), LITERAL("1"),
          keys->filter->key, LITERAL("check"), entry_id(entry));
-    reply *answer = call(client, keys->filter->key, 0);
+    SCOPED_REPLY *answer = call(client, keys->filter->key, 0);
     client->redis_reads++;
-    const bool may_hold = answer == NULL || reply_number(answer) == 1;
-    reply_free(answer);
-    return may_hold;
+    return answer == NULL || reply_number(answer) == 1;
 }
 
 void client_sleep(struct client *client, double seconds) {
@@ -115,8 +108,7 @@ enum { LOCAL_ENTRIES = 32 };
 static const double LOCAL_TTL = 1, LONGEST_WAIT = 0.05, LAST_QUERY_GRACE = 0.5;
 
 void timings_add(struct timings *timings, double seconds) {
-    timings->at = grow(timings->at, timings->count, &timings->capacity, sizeof seconds);
-    timings->at[timings->count++] = seconds;
+    APPEND(timings->at, timings->count, timings->capacity, seconds);
 }
 
 bool application_open(struct application *application, struct session *session,
@@ -184,8 +176,7 @@ static bool keep_row(void *context, const struct item *item, struct error *err) 
     (void)err;
     struct client *client = context;
     if (item->earlier_rows == 0) { /* the first row wins */
-        client->value.length = 0;
-        buffer_add(&client->value, item->value);
+        buffer_set(&client->value, item->value);
         client->item = (struct item){
             .kind = item->kind, .words = item->words, .value = buffer_slice(&client->value)};
     }
@@ -275,8 +266,7 @@ static bool recall(struct client *client, const struct entry *entry, bool howeve
     const bool found =
         memory != NULL && memory->is_known && (however_old || clock_now() < memory->local_until);
     if (found) {
-        client->value.length = 0;
-        buffer_add(&client->value, buffer_slice(&memory->value));
+        buffer_set(&client->value, buffer_slice(&memory->value));
     }
     pthread_mutex_unlock(&client->application->lock);
     return found;
@@ -296,8 +286,7 @@ void remember(struct client *client, const struct entry *entry) {
     if (memory == NULL)
         return;
     pthread_mutex_lock(&application->lock);
-    memory->value.length = 0;
-    buffer_add(&memory->value, buffer_slice(&client->value));
+    buffer_set(&memory->value, buffer_slice(&client->value));
     memory->is_known = true;
     memory->local_until =
         memory - application->memories < LOCAL_ENTRIES ? clock_now() + LOCAL_TTL : 0;

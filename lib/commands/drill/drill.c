@@ -19,9 +19,8 @@ static bool holds_hot_ids(struct bloom_filter *filter, const struct drill_keys *
                           struct error *err) {
     SCOPED(key_set) hot = {0};
     size_t found = 0, wanted = 0;
-    for (size_t i = 0; i < keys->hot_count; i++)
-        wanted += keys->entries[i].source == keys->guarded &&
-                  key_set_add(&hot, entry_id(&keys->entries[i]), 0);
+    FOR_EACH (entry, keys->entries, keys->hot_count)
+        wanted += entry->source == keys->guarded && key_set_add(&hot, entry_id(entry), 0);
     bool ok = bloom_filter_size(filter, err);
     struct slice id;
     for (uint64_t offset = 0; ok && offset < spool_size(&filter->ids) &&
@@ -262,11 +261,10 @@ static bool judge(struct drill_result *result, uint64_t limit, struct error *err
 
 static bool check_call(const struct options *options, struct error *err) {
     for (size_t i = 0; i < options->scenarios.count; i++) {
-        enum scenario scenario = 0;
-        while (scenario < SCENARIO_COUNT &&
-               strcmp(scenario_name(scenario), options->scenarios.at[i]) != 0)
-            scenario++;
-        if (scenario == SCENARIO_COUNT) {
+        bool is_known = false;
+        for (enum scenario scenario = 0; scenario < SCENARIO_COUNT; scenario++)
+            is_known |= strcmp(scenario_name(scenario), options->scenarios.at[i]) == 0;
+        if (!is_known) {
             error_set(err, ERROR_PLAN, "unknown scenario %s",
                       show_quoted(slice_of(options->scenarios.at[i])).text);
             return failure_hint(err, "the scenarios are " SCENARIO_NAMES);
@@ -282,8 +280,7 @@ static bool narrow(struct plan *plan, struct session *session, struct error *err
     *plan = *session->plan;
     plan->tiers.at = arena_allocate(&session->arena, plan->tiers.count, sizeof *plan->tiers.at);
     plan->tiers.count = 0;
-    for (const struct tier *tier = session->plan->tiers.at;
-         tier < session->plan->tiers.at + session->plan->tiers.count; tier++)
+    FOR_EACH (tier, session->plan->tiers.at, session->plan->tiers.count)
         if (tier->can.finds_any_row && names_select(&session->options->tiers, tier->name))
             plan->tiers.at[plan->tiers.count++] = *tier;
     if (plan->tiers.count > 0)
@@ -322,41 +319,36 @@ static bool command_drill(struct session *session, struct error *err) {
     struct plan plan;
     if (!check_call(session->options, err) || !narrow(&plan, session, err))
         return false;
-    struct session own =
+    SCOPED(session) own =
         session_create(&plan, session->options, session->result, session->problems);
     own.row_pacer.rate = own.key_pacer.rate = 0;
-    const bool ok = play(&own, err);
-    session_free(&own);
-    return ok;
+    return play(&own, err);
 }
 
 static json_t *run_json(const struct drill_run *run) {
-    return json_pack(
-        "{so so so so so so so so so so}", "db_queries", json_from_count(run->db_queries),
-        "worst_second_db_queries", json_from_count(run->worst_second), "hit_rate",
-        json_from_figure(run->hit_rate), "p50_ms", json_from_figure(run->p50 * 1000), "p99_ms",
-        json_from_figure(run->p99 * 1000), "reads", json_from_count(run->reads), "redis_reads",
-        json_from_count(run->redis_reads), "busiest_key_reads",
-        json_from_count(run->busiest_key_reads), "turned_away", json_from_count(run->turned_away),
-        "unanswered", json_from_count(run->unanswered));
+    return JSON_OBJECT(
+        PAIR("db_queries", run->db_queries), PAIR("worst_second_db_queries", run->worst_second),
+        PAIR("hit_rate", run->hit_rate), PAIR("p50_ms", run->p50 * 1000),
+        PAIR("p99_ms", run->p99 * 1000), PAIR("reads", run->reads),
+        PAIR("redis_reads", run->redis_reads), PAIR("busiest_key_reads", run->busiest_key_reads),
+        PAIR("turned_away", run->turned_away), PAIR("unanswered", run->unanswered));
 }
 
 static void add_json(json_t *root, const struct result *result) {
     const struct drill_result *own = result->own;
     json_t *scenarios = json_array();
-    for (size_t i = 0; i < own->scenario_count; i++) {
-        const struct scenario_result *scenario = &own->scenarios[i];
+    FOR_EACH (scenario, own->scenarios, own->scenario_count)
         json_array_append_new(
             scenarios,
-            json_pack("{ss sb so so so so so}", "name", scenario->name, "failed", scenario->failed,
-                      "unprotected", run_json(&scenario->unprotected), "protected",
-                      run_json(&scenario->protected), "protections",
-                      json_from_texts(scenario->protections, scenario->protection_count), "assumed",
-                      json_from_texts(scenario->assumed, scenario->assumed_count), "advice",
-                      json_from_texts(scenario->advice, scenario->advice_count)));
-    }
-    json_object_set_new(root, "scenarios", scenarios);
-    json_object_set_new(root, "warm_up_queries", json_from_count(own->warm_up_queries));
+            JSON_OBJECT(
+                PAIR("name", scenario->name), PAIR("failed", scenario->failed),
+                PAIR("unprotected", run_json(&scenario->unprotected)),
+                PAIR("protected", run_json(&scenario->protected)),
+                PAIR("protections",
+                     json_from_texts(scenario->protections.at, scenario->protections.count)),
+                PAIR("assumed", json_from_texts(scenario->assumed.at, scenario->assumed.count)),
+                PAIR("advice", json_from_texts(scenario->advice.at, scenario->advice.count))));
+    JSON_ADD(root, PAIR("scenarios", scenarios), PAIR("warm_up_queries", own->warm_up_queries));
 }
 
 static void add_counts(struct table *table, const char *label, uint64_t unprotected,
@@ -390,16 +382,16 @@ static void print_scenario(FILE *out, const struct scenario_result *scenario) {
     if (without->unanswered + with->unanswered > 0)
         add_counts(&table, "unanswered", without->unanswered, with->unanswered);
     table_print(&table, out);
-    fputs(scenario->protection_count > 0 ? "  protected by "
-                                         : "  the plan has no protection for this",
+    fputs(scenario->protections.count > 0 ? "  protected by "
+                                          : "  the plan has no protection for this",
           out);
-    for (size_t i = 0; i < scenario->protection_count; i++)
-        fprintf(out, "%s%s", i > 0 ? ", " : "", scenario->protections[i]);
+    for (size_t i = 0; i < scenario->protections.count; i++)
+        fprintf(out, "%s%s", i > 0 ? ", " : "", scenario->protections.at[i]);
     fputc('\n', out);
-    for (size_t i = 0; i < scenario->assumed_count; i++)
-        print_line(out, "  assumed of your application: %s", scenario->assumed[i]);
-    for (size_t i = 0; i < scenario->advice_count; i++)
-        print_line(out, "  not in the plan: %s", scenario->advice[i]);
+    for (size_t i = 0; i < scenario->assumed.count; i++)
+        print_line(out, "  assumed of your application: %s", scenario->assumed.at[i]);
+    for (size_t i = 0; i < scenario->advice.count; i++)
+        print_line(out, "  not in the plan: %s", scenario->advice.at[i]);
 }
 
 static void print(FILE *out, const struct report *report) {

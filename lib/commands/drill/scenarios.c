@@ -20,15 +20,15 @@ bool readers_open(struct readers *readers, struct session *session, size_t count
 }
 
 void readers_free(struct readers *readers) {
-    for (size_t i = 0; i < readers->count; i++) {
-        struct client *client = &readers->at[i].client;
+    FOR_EACH (reader, readers->at, readers->count) {
+        struct client *client = &reader->client;
         redis_close(client->redis);
         loop_free(&client->loop);
         buffer_free(&client->value);
         buffer_free(&client->name);
         buffer_free(&client->scratch);
         number_map_free(&client->reads_by_key);
-        free(readers->at[i].latencies.at);
+        free(reader->latencies.at);
     }
     free(readers->at);
 }
@@ -107,8 +107,7 @@ static void add_up(const struct readers *readers, struct drill_run *run) {
     struct timings latencies = {0};
     SCOPED(number_map) reads_by_key = {0};
     uint64_t hits = 0;
-    for (const struct reader_thread *reader = readers->at; reader < readers->at + readers->count;
-         reader++) {
+    FOR_EACH (reader, readers->at, readers->count) {
         for (size_t i = 0; i < reader->latencies.count; i++)
             timings_add(&latencies, reader->latencies.at[i]);
         const struct number_map *own = &reader->client.reads_by_key;
@@ -136,8 +135,7 @@ static void add_up(const struct readers *readers, struct drill_run *run) {
 bool readers_finish(struct readers *readers, struct application *application, struct drill_run *run,
                     struct error *err) {
     bool ok = true;
-    for (struct reader_thread *reader = readers->at; reader < readers->at + readers->count;
-         reader++) {
+    FOR_EACH (reader, readers->at, readers->count) {
         if (reader->is_running)
             pthread_join(reader->thread, NULL);
         reader->is_running = false;
@@ -165,7 +163,7 @@ static const struct tier *plan_tier(const struct drill_keys *keys, const struct 
 
 /* Makes every tier write plain keys that all have the same TTL. */
 static void remove_protections(struct drill_keys *keys, double ttl) {
-    for (struct tier *tier = keys->tiers; tier < keys->tiers + keys->sources.count; tier++) {
+    FOR_EACH (tier, keys->tiers, keys->sources.count) {
         tier->ttl = (struct ttl_rule){.base = ttl, .min = 1, .max = NAN};
         tier->write = (struct write_rule){.batch = tier->write.batch,
                                           .max_value_size = tier->write.max_value_size,
@@ -248,57 +246,51 @@ struct run_setup scenario_prepare(enum scenario scenario, bool is_protected,
     return setup;
 }
 
-/* `advice` is what to say if the plan lacks it. */
-static void note(struct scenario_result *result, bool has_it, const char *protection,
-                 const char *advice) {
-    if (has_it && protection != NULL)
-        result->protections[result->protection_count++] = protection;
-    if (!has_it && advice != NULL)
-        result->advice[result->advice_count++] = advice;
+/* Adds `text`, unless it is NULL. */
+static void note(struct scenario_notes *notes, const char *text) {
+    if (text != NULL)
+        notes->at[notes->count++] = text;
 }
 
-/* For a protection that the readers had, and that only the application's code can give. */
-static void assume(struct scenario_result *result, const char *protection) {
-    result->assumed[result->assumed_count++] = protection;
+/* `advice` is what to say if the plan lacks the protection. */
+static void judge(struct scenario_result *result, bool has_it, const char *protection,
+                  const char *advice) {
+    note(has_it ? &result->protections : &result->advice, has_it ? protection : advice);
 }
 
 void scenario_describe(enum scenario scenario, const struct drill_keys *keys,
                        struct scenario_result *result) {
     const struct tier *hottest = plan_tier(keys, keys->entries[0].source);
+    const bool has_lock = hottest->write.rebuild_lock.key.text != NULL;
     switch (scenario) {
     case COLD_START:
-        note(result, true, "the warm-up", NULL);
+        note(&result->protections, "the warm-up");
         break;
     case STAMPEDE:
-        if (hottest->write.rebuild_lock.key.text != NULL)
-            note(result, true, "a mutex with a second check", NULL);
-        else
-            assume(result, "a mutex with a second check");
-        note(result, hottest->logical_expiry.enabled, "logical expiry",
-             "logical_expiry on the tier would spare readers the wait for a rebuild");
-        note(result, hottest->write.rebuild_lock.key.text != NULL, NULL,
-             "write.rebuild_lock would make preheat take the same mutex");
+        note(has_lock ? &result->protections : &result->assumed, "a mutex with a second check");
+        judge(result, hottest->logical_expiry.enabled, "logical expiry",
+              "logical_expiry on the tier would spare readers the wait for a rebuild");
+        judge(result, has_lock, NULL, "write.rebuild_lock would make preheat take the same mutex");
         break;
     case PENETRATION:
-        if (keys->entries[keys->hot_count].has_id_rule)
-            assume(result, "an id check");
-        note(result, keys->filter != NULL, "the Bloom filter",
-             "blooms, with a filter of this tier's ids, would turn away those that do not exist");
-        note(result, plan_tier(keys, keys->guarded)->missing.bytes.data != NULL, "markers",
-             "missing on the tier would answer a repeated absent id from the cache");
+        note(&result->assumed, keys->entries[keys->hot_count].has_id_rule ? "an id check" : NULL);
+        judge(result, keys->filter != NULL, "the Bloom filter",
+              "blooms, with a filter of this tier's ids, would turn away those that do not exist");
+        judge(result, plan_tier(keys, keys->guarded)->missing.bytes.data != NULL, "markers",
+              "missing on the tier would answer a repeated absent id from the cache");
         break;
     case AVALANCHE:
-        note(result, spread_of(hottest) > 0, "jitter",
-             "ttl.jitter above 0 would spread the expiries");
+        judge(result, spread_of(hottest) > 0, "jitter",
+              "ttl.jitter above 0 would spread the expiries");
         break;
     case HOT_KEY:
-        note(result, hottest->copies > 1, "copies",
-             "copies on the tier would spread the reads over several keys");
-        note(result, hottest->write.publish != NULL, "an in-process cache",
-             "write.publish would let readers keep the key in their own process");
+        judge(result, hottest->copies > 1, "copies",
+              "copies on the tier would spread the reads over several keys");
+        judge(result, hottest->write.publish != NULL, "an in-process cache",
+              "write.publish would let readers keep the key in their own process");
         break;
     default:
-        assume(result, "a cap on concurrent queries");
-        assume(result, "last known values");
+        note(&result->assumed, "a cap on concurrent queries");
+        note(&result->assumed, "last known values");
     }
 }

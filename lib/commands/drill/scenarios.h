@@ -50,9 +50,12 @@ enum scenario { COLD_START, STAMPEDE, PENETRATION, AVALANCHE, HOT_KEY, OUTAGE, S
 struct scenario_result {
     const char *name;
     struct drill_run unprotected, protected;
-    const char *protections[3], *advice[3];
-    const char *assumed[2]; /* what the protected readers had, though the plan does not show it */
-    size_t protection_count, advice_count, assumed_count;
+    struct scenario_notes {
+        const char *at[3];
+        size_t count;
+    } protections, advice;
+    struct scenario_notes
+        assumed; /* what the protected readers had, though the plan does not show it */
     bool failed;
 };
 

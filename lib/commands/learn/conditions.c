@@ -142,14 +142,12 @@ void conditions_add_selection(const struct conditions *conditions, struct buffer
 }
 
 static void note_value(struct trait *trait, struct slice text, struct arena *arena) {
-    for (size_t i = 0; i < trait->value_count; i++) {
-        struct trait_value *value = &trait->values[i];
+    FOR_EACH (value, trait->values, trait->value_count)
         if (text.data == NULL || value->text.data == NULL ? text.data == value->text.data
                                                           : slice_equal(value->text, text)) {
             value->cached++;
             return;
         }
-    }
     trait->has_too_many = trait->value_count == trait->most_values || text.length > LONGEST_VALUE ||
                           text_is_secret(text);
     if (!trait->has_too_many)
@@ -170,9 +168,9 @@ static bool is_complete(const struct conditions *conditions, const struct trait 
     if (trait->if_true != NULL)
         return trait->scale == 0 || trait->value_count > 1 || trait->values[0].text.data != NULL;
     size_t seen_once = 0, longest = 0;
-    for (size_t i = 0; i < trait->value_count; i++) {
-        seen_once += trait->values[i].cached == 1;
-        longest = MAX(longest, trait->values[i].text.length);
+    FOR_EACH (value, trait->values, trait->value_count) {
+        seen_once += value->cached == 1;
+        longest = MAX(longest, value->text.length);
     }
     /* A few small numbers may be the codes of a status. Others are amounts, and will change. */
     const bool is_amount = type_is_integer(conditions->table->columns.at[trait->column].type) &&
@@ -201,11 +199,11 @@ static bool count_values(struct conditions *conditions, struct postgres *pg, boo
     buffer_add(&sql, LITERAL("SELECT array_to_string(ARRAY[count(*)"));
     for (size_t i = 0; i < conditions->trait_count; i++) {
         const struct trait *trait = &conditions->traits[i];
-        for (size_t j = 0; j < trait->value_count; j++) {
+        FOR_EACH (value, trait->values, trait->value_count) {
             buffer_printf(&sql, ", count(*) FILTER (WHERE t%zu %s", i,
-                          trait->values[j].text.data != NULL ? "= " : "IS NULL");
-            if (trait->values[j].text.data != NULL)
-                sql_add_literal(&sql, trait->values[j].text, TYPE_TEXT);
+                          value->text.data != NULL ? "= " : "IS NULL");
+            if (value->text.data != NULL)
+                sql_add_literal(&sql, value->text, TYPE_TEXT);
             buffer_add_char(&sql, ')');
         }
     }
@@ -267,9 +265,9 @@ void trait_add_comparison(struct buffer *sql, const struct readable_table *table
                           const struct trait *trait, const struct slice *texts, size_t count) {
     const char *name = table->facts[trait->column].sql_name;
     size_t values = 0, longest = 0;
-    for (size_t i = 0; i < count; i++) {
-        values += texts[i].data != NULL;
-        longest = MAX(longest, texts[i].length);
+    FOR_EACH (text, texts, count) {
+        values += text->data != NULL;
+        longest = MAX(longest, text->length);
     }
     if (values < count)
         buffer_printf(sql, values > 0 ? "(%s IS NULL OR " : "%s IS NULL", name);
@@ -329,8 +327,8 @@ static const char *condition_of(const struct conditions *conditions, const struc
 
 /* A number that is a time moves with the clock, so no fixed bound suits it. */
 static void forget_amount(struct conditions *conditions, size_t column) {
-    for (size_t i = 0; i < conditions->trait_count; i++)
-        conditions->traits[i].is_amount &= conditions->traits[i].column != column;
+    FOR_EACH (trait, conditions->traits, conditions->trait_count)
+        trait->is_amount &= trait->column != column;
 }
 
 bool conditions_find(struct conditions *conditions, struct postgres *pg, bool reads_all_rows,

@@ -56,7 +56,7 @@ static void add_placeholder(struct drafting *drafting, size_t index,
     const char **name = &draft->key_names[draft->key_column_count];
     draft->key_columns[draft->key_column_count++] = index;
     drafting->is_required[index] = true;
-    for (const struct field_source *field = fields; field < fields + field_count; field++) {
+    FOR_EACH (field, fields, field_count) {
         if (field->column == column && field->cast == NULL &&
             suits_placeholder(name_in_query(field))) {
             *name = name_in_query(field);
@@ -143,8 +143,8 @@ static const char *parents_query_of(const struct draft *draft, const struct valu
 }
 
 static bool is_unique(const struct readable_table *table, size_t column) {
-    for (size_t i = 0; i < table->unique_key_count; i++)
-        if (table->unique_keys[i].count == 1 && table->unique_keys[i].columns[0] == column)
+    FOR_EACH (unique_key, table->unique_keys, table->unique_key_count)
+        if (unique_key->count == 1 && unique_key->columns[0] == column)
             return true;
     return false;
 }
@@ -239,8 +239,7 @@ static void note_what_to_mend(struct draft *draft, const struct value_origin *or
     struct names *to_mend = &draft->to_mend;
     *to_mend = names_with_room(settings->field_count + 2, arena);
     draft->unexplained = names_with_room(settings->field_count, arena);
-    for (size_t i = 0; i < settings->field_count; i++) {
-        const struct field_source *field = &settings->fields[i];
+    FOR_EACH (field, settings->fields, settings->field_count) {
         if (field->column != NULL)
             continue;
         draft->unexplained.at[draft->unexplained.count++] = arena_printf(arena, "%s", field->name);
@@ -262,8 +261,7 @@ struct draft draft_from_origin(const struct value_origin *origin, const struct l
     const bool takes_null =
         settings->fields[0].name[0] != '\0' || codecs[settings->rule.format].write != NULL;
     bool is_renamed = false; /* then ORDER BY could take a name for that of the result's column */
-    for (size_t i = 0; i < settings->field_count; i++) {
-        const struct field_source *field = &settings->fields[i];
+    FOR_EACH (field, settings->fields, settings->field_count) {
         is_renamed |= field->alias != NULL || field->cast != NULL;
         if (field->column != NULL && !names_have(&drafting.selected, name_in_query(field)))
             select_field(&drafting, field);

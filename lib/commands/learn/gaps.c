@@ -51,9 +51,9 @@ struct gaps gaps_begin(const struct conditions *conditions) {
 }
 
 void gaps_free(struct gaps *gaps) {
-    for (size_t i = 0; i < gaps->conditions->trait_count; i++) {
-        number_map_free(&gaps->traits[i].by_hash);
-        free(gaps->traits[i].values);
+    FOR_EACH (trait, gaps->traits, gaps->conditions->trait_count) {
+        number_map_free(&trait->by_hash);
+        free(trait->values);
     }
     free(gaps->rows);
     arena_free(&gaps->arena);
@@ -63,9 +63,9 @@ static uint32_t index_of(struct gap_trait *trait, struct slice text, struct aren
     uint32_t *number = number_map_at(&trait->by_hash, text.data != NULL ? slice_hash(text, 0) : 1);
     if (*number == 0) {
         text = text.data != NULL ? arena_slice(arena, text) : text;
-        trait->values = grow(trait->values, trait->count, &trait->capacity, sizeof *trait->values);
-        trait->values[trait->count++] = (struct gap_value){
-            text, .number = text.data != NULL ? strtod(text.data, NULL) : nan("")};
+        APPEND(trait->values, trait->count, trait->capacity,
+               (struct gap_value){text,
+                                  .number = text.data != NULL ? strtod(text.data, NULL) : nan("")});
         *number = (uint32_t)trait->count;
     }
     return *number - 1;
@@ -75,8 +75,7 @@ void gaps_note(struct gaps *gaps, const struct slice *cells, bool is_cached) {
     uint32_t *values = arena_allocate(&gaps->arena, gaps->conditions->trait_count, sizeof *values);
     for (size_t i = 0; i < gaps->conditions->trait_count; i++)
         values[i] = index_of(&gaps->traits[i], cells[i], &gaps->arena);
-    gaps->rows = grow(gaps->rows, gaps->row_count, &gaps->capacity, sizeof *gaps->rows);
-    gaps->rows[gaps->row_count++] = (struct gap_row){values, is_cached};
+    APPEND(gaps->rows, gaps->row_count, gaps->capacity, (struct gap_row){values, is_cached});
 }
 
 static void forget_sample(void *context) {
@@ -118,7 +117,7 @@ static struct row_counts count_rows(struct gap_trait *traits, size_t index,
     struct row_counts all = {0};
     for (size_t i = 0; i < trait->count; i++)
         trait->values[i].cached = trait->values[i].others = 0;
-    for (const struct gap_row *row = scope->rows; row < scope->rows + scope->count; row++) {
+    FOR_EACH (row, scope->rows, scope->count) {
         struct gap_value *value = &trait->values[row->values[index]];
         ++*(row->is_cached ? &value->cached : &value->others);
         ++*(row->is_cached ? &all.cached : &all.others);
@@ -147,7 +146,7 @@ static void consider(struct gap *best, struct gap gap) {
 static double surprise_at_variety(const struct gap_trait *trait, struct row_counts all) {
     const double share = all.cached / (all.cached + all.others);
     double missing = 0, variance = 1, covariance = 0;
-    for (const struct gap_value *at = trait->values; at < trait->values + trait->count; at++) {
+    FOR_EACH (at, trait->values, trait->count) {
         const double rows = at->cached + at->others, unseen = pow(1 - share, rows);
         missing += (at->cached == 0) - unseen;
         variance += unseen * (1 - unseen);
@@ -189,7 +188,7 @@ static bool is_beyond(const struct gap_value *value, const struct gap_value *bou
 static const struct gap_value *next_bound(const struct gap_trait *trait,
                                           const struct gap_value *last, bool is_below) {
     const struct gap_value *bound = NULL;
-    for (const struct gap_value *at = trait->values; at < trait->values + trait->count; at++)
+    FOR_EACH (at, trait->values, trait->count)
         if (at->cached > 0 && isfinite(at->number) &&
             (last == NULL || is_beyond(last, at, is_below)) &&
             (bound == NULL || is_beyond(at, bound, is_below)))
@@ -206,12 +205,11 @@ static void try_bounds(const struct gaps *gaps, struct gap gap, struct gap *best
         for (int i = 0; i <= OUTLIERS && (bound = next_bound(trait, bound, is_below)) != NULL;
              i++) {
             struct row_counts group = {0};
-            for (size_t j = 0; j < trait->count; j++) {
-                if (is_beyond(&trait->values[j], bound, is_below)) {
-                    group.cached += trait->values[j].cached;
-                    group.others += trait->values[j].others;
+            FOR_EACH (value, trait->values, trait->count)
+                if (is_beyond(value, bound, is_below)) {
+                    group.cached += value->cached;
+                    group.others += value->others;
                 }
-            }
             gap.value = (uint32_t)(bound - trait->values);
             gap.surprise = surprise_at(gaps, group, all);
             consider(best, gap);
@@ -236,11 +234,11 @@ static size_t keep_peers(const struct gaps *gaps, struct gap_row *rows, size_t c
         if (first == NULL || last == NULL)
             return 0;
     }
-    for (size_t i = 0; i < count; i++) {
-        const struct gap_value *value = &trait->values[rows[i].values[id]];
+    FOR_EACH (row, rows, count) {
+        const struct gap_value *value = &trait->values[row->values[id]];
         if (!is_beyond(value, last, false) &&
             (gaps->conditions->is_for_lists || !is_beyond(value, first, true)))
-            rows[kept++] = rows[i];
+            rows[kept++] = *row;
     }
     return kept;
 }
@@ -377,7 +375,7 @@ static bool add_condition(struct buffer *sql, const struct gaps *gaps, const str
 
 static void drop_rows(struct gaps *gaps, const struct gap *gap) {
     size_t kept = 0;
-    for (const struct gap_row *row = gaps->rows; row < gaps->rows + gaps->row_count; row++)
+    FOR_EACH (row, gaps->rows, gaps->row_count)
         if (!is_in_scope(gaps, &gap->scope, row) || !is_in_gap(gaps, gap, row->values[gap->trait]))
             gaps->rows[kept++] = *row;
     gaps->row_count = kept;

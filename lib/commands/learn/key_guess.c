@@ -224,8 +224,7 @@ static void choose_columns(struct guess_search *search, size_t index) {
         struct choice choice = {column, weigh(search, index, column)};
         if (!part->varies && choice.weight == FOR_ANY)
             continue;
-        for (struct choice *kept = search->choices[index];
-             kept < search->choices[index] + CHOICES_A_PART; kept++) {
+        FOR_EACH (kept, search->choices[index], CHOICES_A_PART) {
             if (choice.weight > kept->weight) {
                 const struct choice displaced = *kept;
                 *kept = choice;
@@ -243,8 +242,7 @@ bool key_guess_uses(const struct key_guess *guess, size_t column) {
 }
 
 static bool is_unique_key(const struct key_guess *guess, size_t used) {
-    for (size_t i = 0; i < guess->table->unique_key_count; i++) {
-        const struct unique_key *key = &guess->table->unique_keys[i];
+    FOR_EACH (key, guess->table->unique_keys, guess->table->unique_key_count) {
         size_t covered = 0;
         while (covered < key->count && key_guess_uses(guess, key->columns[covered]))
             covered++;

@@ -55,15 +55,13 @@ static struct slice join_globs(struct slice a, struct slice b, struct arena *are
 /* Patterns such as cart:acme:* and cart:globex:* may prove to be one tier. */
 static void add_tier(struct learn_result *learned, const struct draft *draft,
                      const struct key_group *keys, struct arena *arena) {
-    for (size_t i = 0; i < learned->tier_count; i++) {
-        struct learned_tier *earlier = &learned->tiers[i];
+    FOR_EACH (earlier, learned->tiers, learned->tier_count)
         if (setting_equal(earlier->draft.key, draft->key) &&
             setting_equal(earlier->draft.cache, draft->cache)) {
             earlier->keys.glob = join_globs(earlier->keys.glob, keys->glob, arena);
             key_group_join(&earlier->keys, keys, arena);
             return;
         }
-    }
     learned->tiers[learned->tier_count++] = (struct learned_tier){*draft, .keys = *keys};
 }
 
@@ -135,9 +133,9 @@ static bool has_models(const struct live_values *values) {
 }
 
 static const struct passed_over *find_models(const struct learn_result *learned) {
-    for (size_t i = 0; i < learned->other_count; i++)
-        if (learned->others[i].needs_command)
-            return &learned->others[i];
+    FOR_EACH (other, learned->others, learned->other_count)
+        if (other->needs_command)
+            return other;
     return NULL;
 }
 
@@ -349,8 +347,7 @@ static bool prove_tier(struct session *session, struct learned_tier *tier, struc
 static bool judge(struct result *result, struct error *err) {
     const struct learn_result *learned = result->own;
     bool ok = true;
-    for (size_t i = 0; i < learned->tier_count; i++) {
-        const struct learned_tier *tier = &learned->tiers[i];
+    FOR_EACH (tier, learned->tiers, learned->tier_count) {
         if (tier->fault == NULL)
             continue;
         const char *finding =
@@ -409,11 +406,9 @@ static bool learn(struct session *session, struct error *err) {
             return false;
         }
     }
-    for (size_t i = 0; i < learned->other_count; i++) {
-        const struct passed_over *other = &learned->others[i];
+    FOR_EACH (other, learned->others, learned->other_count)
         plan_text_add_comment(&learned->text, 0, "Left out: %s (%s): %s", other->glob.data,
                               show_counted(other->count, "key").text, other->reason);
-    }
     if (learned->groups.is_sample && !session->options->all_rows)
         plan_text_add_comment(&learned->text, 0,
                               "The scan stopped after %s. A larger --sample lists more.",
@@ -435,15 +430,14 @@ static void learn_result_free(void *own) {
 static json_t *json_from_tier(const struct learned_tier *tier) {
     const struct draft *draft = &tier->draft;
     const enum finding finding = tier->comparison.finding;
-    return json_pack("{so so so so sb ss so so so so}", "name", json_from_text(draft->name), "key",
-                     json_from_text(draft->key), "table", json_from_text(draft->table->sql_name),
-                     "pattern", json_from_text(tier->keys.glob.data), "failed", tier->fault != NULL,
-                     "finding", finding_name(finding != FINDING_NONE ? finding : FINDING_UNKNOWN),
-                     "checked", json_from_count(comparison_size(&tier->comparison)), "keys",
-                     json_from_count(tier->seen.count), "rows_left_out",
-                     tier->seen.rows > 0 ? json_from_count(tier->seen.rows_left_out) : json_null(),
-                     "unexplained",
-                     json_from_texts(draft->unexplained.at, draft->unexplained.count));
+    return JSON_OBJECT(
+        PAIR("name", draft->name), PAIR("key", draft->key), PAIR("table", draft->table->sql_name),
+        PAIR("pattern", tier->keys.glob.data), PAIR("failed", (bool)(tier->fault != NULL)),
+        PAIR("finding", finding_name(finding != FINDING_NONE ? finding : FINDING_UNKNOWN)),
+        PAIR("checked", comparison_size(&tier->comparison)), PAIR("keys", tier->seen.count),
+        PAIR("rows_left_out",
+             tier->seen.rows > 0 ? json_from_count(tier->seen.rows_left_out) : json_null()),
+        PAIR("unexplained", json_from_texts(draft->unexplained.at, draft->unexplained.count)));
 }
 
 static void add_json(json_t *root, const struct result *result) {
@@ -451,19 +445,14 @@ static void add_json(json_t *root, const struct result *result) {
     json_t *tiers = json_array(), *others = json_array();
     for (size_t i = 0; learned->text.length > 0 && i < learned->tier_count; i++)
         json_array_append_new(tiers, json_from_tier(&learned->tiers[i]));
-    for (size_t i = 0; i < learned->other_count; i++) {
-        const struct passed_over *other = &learned->others[i];
+    FOR_EACH (other, learned->others, learned->other_count)
         json_array_append_new(others,
-                              json_pack("{so so so}", "pattern", json_from_bytes(other->glob),
-                                        "keys", json_from_count(other->count), "reason",
-                                        json_from_text(other->reason)));
-    }
-    json_object_set_new(root, "scanned", json_from_count(learned->groups.scanned));
-    json_object_set_new(root, "yaml",
-                        json_array_size(tiers) > 0 ? json_from_bytes(buffer_slice(&learned->text))
-                                                   : json_null());
-    json_object_set_new(root, "tiers", tiers);
-    json_object_set_new(root, "left_out", others);
+                              JSON_OBJECT(PAIR("pattern", other->glob), PAIR("keys", other->count),
+                                          PAIR("reason", other->reason)));
+    JSON_ADD(root, PAIR("scanned", learned->groups.scanned),
+             PAIR("yaml", json_array_size(tiers) > 0 ? json_from_bytes(buffer_slice(&learned->text))
+                                                     : json_null()),
+             PAIR("tiers", tiers), PAIR("left_out", others));
 }
 
 static void print(FILE *out, const struct report *report) {

@@ -91,10 +91,8 @@ static bool keep_row(void *context, const struct slice *cells, struct error *err
     for (size_t i = 0; i < reader->rows->width; i++)
         reader->bytes += cells[i].length;
     for (size_t i = 0; reader->bytes <= MOST_BYTES_A_KEY && i < reader->rows->width; i++) {
-        reader->cells =
-            grow(reader->cells, reader->cell_count, &reader->capacity, sizeof *reader->cells);
-        reader->cells[reader->cell_count++] =
-            cells[i].data != NULL ? arena_slice(reader->arena, cells[i]) : cells[i];
+        APPEND(reader->cells, reader->cell_count, reader->capacity,
+               cells[i].data != NULL ? arena_slice(reader->arena, cells[i]) : cells[i]);
     }
     return true;
 }
@@ -359,9 +357,8 @@ static void find_fixed_columns(struct key_guess *guess, const struct key_rows *r
         for (size_t column = 0; guess->columns[i] == NO_COLUMN && column < table->columns.count;
              column++) {
             size_t equal = 0;
-            for (size_t j = 0; j < rows->evidence.sample_count; j++)
-                equal += rows->samples[j].row_count > 0 &&
-                         slice_equal(rows->samples[j].cells[column], text);
+            FOR_EACH (sample, rows->samples, rows->evidence.sample_count)
+                equal += sample->row_count > 0 && slice_equal(sample->cells[column], text);
             if (equal == rows->keys_with_rows && !key_guess_uses(guess, column) &&
                 !text_names_table(text, table))
                 guess->columns[i] = column;

@@ -7,10 +7,7 @@ enum { IN_TIER = 4, LINE_WIDTH = 100 };
 
 void plan_text_add_comment(struct buffer *out, int indent, const char *format, ...) {
     char text[2048];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
+    FORMAT_INTO(text, format);
     buffer_printf(out, "%*s# ", indent, "");
     settings_add_escaped(out, slice_of(text), "");
     buffer_add_char(out, '\n');
@@ -144,8 +141,7 @@ static void add_created_tier(struct buffer *out, const struct tier_text *tier) {
     plan_text_add_comment(out, IN_TIER, "Cache::flexible takes a value without this for a miss.");
     buffer_add(out, LITERAL("    value: {column: flexible_created}\n    write: {compare: off}\n"));
     add_ttl(out, tier->seen->ttl);
-    text.length = 0;
-    buffer_add(&text, LITERAL("DISTINCT "));
+    buffer_set(&text, LITERAL("DISTINCT "));
     for (size_t i = 0; i < draft->key_column_count; i++) {
         const struct column *column = &draft->table->columns.at[draft->key_columns[i]];
         const char *name = draft->key_names[i];

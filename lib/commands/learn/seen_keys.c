@@ -40,10 +40,10 @@ struct study {
 /* Takes the keys whose parts a row could have given. */
 static void take_keys(struct study *study, const struct key_group *group, struct arena *arena) {
     const struct draft *draft = study->draft;
-    for (size_t i = 0; i < group->count; i++) {
+    FOR_EACH (key, group->keys, group->count) {
         struct slice values[TEMPLATE_MAX_NAMES];
         bool fits = draft->whole_key.text != NULL &&
-                    template_match(&draft->whole_key, group->keys[i].name, values) == MATCH_ONE;
+                    template_match(&draft->whole_key, key->name, values) == MATCH_ONE;
         for (size_t j = 0; fits && j < draft->key_column_count; j++)
             fits = text_is_valid(values[j]) &&
                    is_spelled_as_a_row(draft->table->columns.at[draft->key_columns[j]].type,
@@ -53,8 +53,8 @@ static void take_keys(struct study *study, const struct key_group *group, struct
         study->text.length = 0;
         parts_join(values, draft->key_column_count, &study->text);
         const struct slice parts = arena_slice(arena, buffer_slice(&study->text));
-        study->names[study->count] = group->keys[i].name;
-        study->keys[study->count++] = (struct seen_key){group->keys[i].name, .parts = parts};
+        study->names[study->count] = key->name;
+        study->keys[study->count++] = (struct seen_key){key->name, .parts = parts};
         *number_map_at(&study->by_parts, slice_hash(parts, 0)) = (uint32_t)study->count;
     }
 }
@@ -231,7 +231,7 @@ static bool look_up_batch(struct study *study, const char *sql, struct seen_key 
 static bool look_up_rows(struct study *study, const struct names *conditions, struct error *err) {
     SCOPED(buffer) sql = {0};
     add_lookup(&sql, study, conditions);
-    for (struct seen_key *key = study->keys; key < study->keys + study->count; key++)
+    FOR_EACH (key, study->keys, study->count)
         *key =
             (struct seen_key){key->name, key->parts, key->holds, .cached_rows = key->cached_rows};
     bool ok = true;
@@ -247,7 +247,7 @@ static bool is_refused(const struct seen_key *key) {
 
 static void list_keys(const struct study *study, struct seen_keys *out) {
     const bool is_list = study->draft->form.is_list;
-    for (const struct seen_key *key = study->keys; key < study->keys + study->count; key++) {
+    FOR_EACH (key, study->keys, study->count) {
         const bool agrees = key->holds == KEY_HOLDS_ROWS && key->uncached_rows == 0 &&
                             (is_list ? key->rows == key->cached_rows : key->rows > 0);
         out->refused += is_refused(key);
@@ -267,7 +267,7 @@ static const char *condition_against_refused(const struct study *study, struct a
     buffer_add_char(&sql, '(');
     draft_add_key_columns(&sql, draft);
     const char *before = ") NOT IN ((";
-    for (const struct seen_key *key = study->keys; key < study->keys + study->count; key++) {
+    FOR_EACH (key, study->keys, study->count) {
         struct slice values[TEMPLATE_MAX_NAMES];
         parts_split(key->parts, draft->key_column_count, values);
         for (size_t i = 0; is_refused(key) && i < draft->key_column_count; i++) {

@@ -128,8 +128,7 @@ bool tables_read(struct postgres *pg, struct arena *arena, struct tables *tables
     struct readable_table *found = NULL;
     size_t count = 0, capacity = 0;
     for (struct slice rows = buffer_move(&fetched, arena); ok && rows.length > 0;) {
-        found = grow(found, count, &capacity, sizeof *found);
-        found[count++] = take_table(&rows, arena);
+        APPEND(found, count, capacity, take_table(&rows, arena));
     }
     *tables = (struct tables){arena_allocate(arena, count + 1, sizeof *found), count};
     for (size_t i = 0; i < count; i++)
@@ -147,7 +146,7 @@ static bool is_called(const struct readable_table *table, const char *name) {
 
 bool tables_keep_named(struct tables *tables, const char *name, struct error *err) {
     struct readable_table *found = NULL, *other = NULL, *nearest = NULL;
-    for (struct readable_table *table = tables->at; table < tables->at + tables->count; table++) {
+    FOR_EACH (table, tables->at, tables->count) {
         if (strcmp(table->sql_name, name) == 0) {
             *tables = (struct tables){table, 1};
             return true;

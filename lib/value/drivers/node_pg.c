@@ -106,14 +106,13 @@ static void arrange(struct datum *map, struct arena *arena) {
         properties[i] = (struct property){map->items[2 * i], map->items[2 * i + 1], i};
     qsort(properties, count, sizeof *properties, by_name_and_rank);
     size_t kept = 0;
-    for (size_t i = 0; i < count; i++) {
-        if (kept > 0 && slice_equal(properties[kept - 1].name.text, properties[i].name.text)) {
-            properties[kept - 1].value = properties[i].value;
+    FOR_EACH (property, properties, count)
+        if (kept > 0 && slice_equal(properties[kept - 1].name.text, property->name.text)) {
+            properties[kept - 1].value = property->value;
         } else {
-            properties[i].rank = rank_of(properties[i].name.text, properties[i].rank);
-            properties[kept++] = properties[i];
+            property->rank = rank_of(property->name.text, property->rank);
+            properties[kept++] = *property;
         }
-    }
     qsort(properties, kept, sizeof *properties, by_rank);
     for (size_t i = 0; i < kept; i++) {
         map->items[2 * i] = properties[i].name;
@@ -198,9 +197,9 @@ static bool read_interval(struct cell *cell) {
         {"years", span.months / 12}, {"months", span.months % 12},   {"days", span.days},
         {"hours", seconds / 3600},   {"minutes", seconds / 60 % 60}, {"seconds", seconds % 60}};
     cell->value = (struct datum){.kind = DATUM_MAP};
-    for (size_t i = 0; i < LENGTH(parts); i++)
-        if (parts[i].amount != 0)
-            add_property(&cell->value, parts[i].name, datum_integer(parts[i].amount, cell->arena),
+    FOR_EACH (part, parts, LENGTH(parts))
+        if (part->amount != 0)
+            add_property(&cell->value, part->name, datum_integer(part->amount, cell->arena),
                          cell->arena);
     if (micros != 0)
         add_property(

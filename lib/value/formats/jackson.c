@@ -46,9 +46,9 @@ static const char *wrapper_of(const struct datum *datum, bool is_declared) {
     const bool is_double = kind == DATUM_FLOAT && bits == 64 && isfinite(datum->real);
     if (kind == DATUM_TEXT || kind == DATUM_MAP || is_double || (is_final && is_declared))
         return NULL;
-    for (size_t i = 0; i < LENGTH(known_classes); i++)
-        if (known_classes[i].kind == kind && known_classes[i].bits == bits)
-            return known_classes[i].name;
+    FOR_EACH (known_classe, known_classes, LENGTH(known_classes))
+        if (known_classe->kind == kind && known_classe->bits == bits)
+            return known_classe->name;
     return NULL;
 }
 
@@ -148,9 +148,9 @@ bool jackson_write(const struct datum *datum, struct buffer *out, struct error *
 
 /* An unknown class has the kind DATUM_NULL. */
 static struct known_class find_class(struct slice name) {
-    for (size_t i = 0; i < LENGTH(known_classes); i++)
-        if (slice_equal(name, slice_of(known_classes[i].name)))
-            return known_classes[i];
+    FOR_EACH (known_classe, known_classes, LENGTH(known_classes))
+        if (slice_equal(name, slice_of(known_classe->name)))
+            return *known_classe;
     return (struct known_class){0};
 }
 

@@ -53,7 +53,7 @@ static bool as_uuid(struct decoder *decoder, const struct java_object *object, s
         return false;
     const uint64_t halves[] = {htobe64((uint64_t)most), htobe64((uint64_t)least)};
     const struct slice bytes = {(const char *)halves, sizeof halves};
-    *out = (struct datum){DATUM_UUID, .text = arena_slice(decoder->arena, bytes)};
+    *out = datum_of(DATUM_UUID, arena_slice(decoder->arena, bytes));
     return true;
 }
 
@@ -98,9 +98,9 @@ static bool as_items(const struct java_object *object, struct collection of, str
 }
 
 static bool as_collection(const struct java_object *object, struct datum *out) {
-    for (size_t i = 0; i < LENGTH(collections); i++)
-        if (slice_is_among(object->fields.text, collections[i].classes))
-            return as_items(object, collections[i], out);
+    FOR_EACH (collection, collections, LENGTH(collections))
+        if (slice_is_among(object->fields.text, collection->classes))
+            return as_items(object, *collection, out);
     /* List.of, Set.of and Map.of share one class, and a tag tells them apart. */
     enum { SET_TAG = 2, MAP_TAG = 3 };
     int64_t tag;
@@ -160,9 +160,7 @@ static bool accept_tag(struct java_stream *stream, enum java_tag tag) {
 }
 
 static void add_handle(struct java_stream *stream, struct handle handle) {
-    stream->handles =
-        grow(stream->handles, stream->handle_count, &stream->handle_capacity, sizeof handle);
-    stream->handles[stream->handle_count++] = handle;
+    APPEND(stream->handles, stream->handle_count, stream->handle_capacity, handle);
     decoder_require(stream->in, stream->handle_count <= DECODE_MAX_ITEMS);
 }
 

@@ -224,12 +224,11 @@ static void add_duration(struct marshal_writer *writer, const struct datum *inte
     buffer_add_char(writer->out, interval->months != 0 || interval->days != 0 ? 'T' : 'F');
     add_symbol(writer, LITERAL("@parts"));
     add_tagged(writer->out, '{', count + has_seconds);
-    for (size_t i = 0; i < LENGTH(parts); i++) {
-        if (parts[i].amount != 0) {
-            add_symbol(writer, slice_of(parts[i].name));
-            add_int64(writer->out, parts[i].amount);
+    FOR_EACH (part, parts, LENGTH(parts))
+        if (part->amount != 0) {
+            add_symbol(writer, slice_of(part->name));
+            add_int64(writer->out, part->amount);
         }
-    }
     for (int is_total = !has_seconds; is_total <= 1; is_total++) {
         const int64_t whole = is_total ? total : 0;
         add_symbol(writer, is_total ? LITERAL("@value") : LITERAL("seconds"));

@@ -44,7 +44,7 @@ struct datum php_string(struct slice bytes) {
 
 struct datum php_key(struct slice name, bool of_object) {
     if (!of_object && php_is_integer_key(name))
-        return (struct datum){.kind = DATUM_INTEGER, .text = name};
+        return datum_of(DATUM_INTEGER, name);
     /* A protected field has NUL, * and NUL before its name, and a private one its class for *. */
     const char *mark_end = of_object && name.length > 2 && name.data[0] == '\0'
                                ? memchr(name.data + 1, '\0', name.length - 1)

@@ -157,13 +157,11 @@ static bool write_items(const struct datum *datum, struct buffer *out, struct er
     if (!is_ordered)
         add_opcode(out, is_map ? OP_EMPTY_DICT : OP_EMPTY_LIST);
     add_opcode(out, OP_MARK);
-    for (size_t i = 0; i < datum->count; i++) {
-        const struct datum *item = &datum->items[i];
+    FOR_EACH (item, datum->items, datum->count)
         if (item->kind == DATUM_TEXT) /* most are, and the call would cost as much as the copy */
             add_sized(out, OP_BINUNICODE, item->text);
         else if (!write_value(item, out, why))
             return false;
-    }
     add_opcode(out, is_map ? OP_SETITEMS : OP_APPENDS);
     if (has_class && !is_ordered)
         add_opcode(out, OP_BUILD);

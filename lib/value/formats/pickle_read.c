@@ -243,8 +243,7 @@ struct machine {
 };
 
 static void refer(struct machine *machine, struct references *to, struct datum *datum) {
-    to->at = grow(to->at, to->count, &to->capacity, sizeof(struct datum *));
-    to->at[to->count++] = datum;
+    APPEND(to->at, to->count, to->capacity, datum);
     decoder_require(machine->in, to->count <= DECODE_MAX_ITEMS);
 }
 

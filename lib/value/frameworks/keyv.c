@@ -51,8 +51,7 @@ static bool is_entry(struct slice bytes) {
 }
 
 static struct slice add_stamp(struct slice entry, int64_t at_ms, struct buffer *scratch) {
-    scratch->length = 0;
-    buffer_add(scratch, (struct slice){entry.data, entry.length - strlen("}")});
+    buffer_set(scratch, (struct slice){entry.data, entry.length - strlen("}")});
     buffer_add(scratch, LITERAL(STAMP));
     buffer_add_number(scratch, (uint64_t)at_ms);
     buffer_add_char(scratch, '}');
@@ -67,8 +66,7 @@ static struct slice drop_stamp(struct slice entry, struct buffer *scratch) {
     const struct slice last = slice_from(entry, end);
     if (!slice_starts(last, LITERAL(STAMP)) || memchr(last.data, '}', last.length - 1) != NULL)
         return entry;
-    scratch->length = 0;
-    buffer_add(scratch, (struct slice){entry.data, end});
+    buffer_set(scratch, (struct slice){entry.data, end});
     buffer_add_char(scratch, '}');
     return buffer_slice(scratch);
 }

@@ -24,12 +24,11 @@ static bool add_prefix(const struct cache_rule *rule, struct buffer *out, struct
     }
     const char *newest = forms[LENGTH(forms) - 1].version;
     const char *version = rule->version != NULL ? rule->version : newest;
-    for (size_t i = 0; i < LENGTH(forms); i++) {
-        if (strcmp(forms[i].version, version) == 0) {
-            buffer_add(out, slice_of(forms[i].prefix));
+    FOR_EACH (form, forms, LENGTH(forms))
+        if (strcmp(form->version, version) == 0) {
+            buffer_add(out, slice_of(form->prefix));
             return true;
         }
-    }
     error_set(err, ERROR_PLAN,
               "cache.version is %s, but laravel takes a major version from %s to %s",
               show_quoted(slice_of(version)).text, forms[0].version, newest);
@@ -76,16 +75,16 @@ static bool recognise(const struct inquiry *inquiry) {
                   {"_database_", "_cache_", NULL},
                   {"-database-", "-cache-", "13"},
                   {"_database_", NULL, "11"}};
-    for (size_t i = 0; i < LENGTH(shapes); i++) {
-        const char *end = slice_find(inquiry->key, slice_of(shapes[i].after_name));
+    FOR_EACH (shape, shapes, LENGTH(shapes)) {
+        const char *end = slice_find(inquiry->key, slice_of(shape->after_name));
         if (end == NULL)
             continue;
-        const char *name = inquiry_key_until(inquiry, end), *last = shapes[i].after_second_name;
+        const char *name = inquiry_key_until(inquiry, end), *last = shape->after_second_name;
         struct cache_rule cache = {0};
-        if (strcmp(name, "laravel") == 0 && shapes[i].version != NULL)
-            cache.version = shapes[i].version;
+        if (strcmp(name, "laravel") == 0 && shape->version != NULL)
+            cache.version = shape->version;
         else
-            cache.prefix = arena_printf(inquiry->arena, "%s%s%s%s", name, shapes[i].after_name,
+            cache.prefix = arena_printf(inquiry->arena, "%s%s%s%s", name, shape->after_name,
                                         last != NULL ? name : "", last != NULL ? last : "");
         if (inquiry_reads_as(inquiry, cache, FORMAT_PHP))
             return true;

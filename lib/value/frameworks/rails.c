@@ -42,7 +42,7 @@ static bool write_entry(const struct value_rule *rule, const struct datum *datum
     }
     SCOPED(buffer) packed = {0};
     bool ok = codec_write(rule, datum, &packed, why);
-    fields[1] = (struct datum){.kind = DATUM_BYTES, .text = buffer_slice(&packed)};
+    fields[1] = datum_of(DATUM_BYTES, buffer_slice(&packed));
     entry.count = LENGTH(fields);
     return ok && marshal_write(&entry, out, why);
 }
