@@ -17,7 +17,7 @@ void *huge_pages_map(size_t size);
 #define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
 /* A loop in which `item` points to each element in turn. An empty array may be NULL. */
 #define FOR_EACH(item, array, count)                                                               \
-    for (__typeof__ (&(array)[0])(item) = (array); (count) > 0 && (item) < (array) + (count);      \
+    for (__typeof__((array)[0]) *(item) = (array); (count) > 0 && (item) < (array) + (count);      \
          (item)++)
 #define PRINTF_LIKE(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 

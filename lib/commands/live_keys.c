@@ -219,7 +219,7 @@ bool live_keys_read(struct session *session, const struct slice *names, size_t c
         for (size_t i = 0; ok && i < size; i++) {
             struct live_value *value = &reading.values[i];
             if (value->obstacle == NULL)
-                recognise(&value->stored, reading.arena, &value->seen);
+                value->seen = recognised(&value->stored, reading.arena);
             handler(context, first + i, value);
         }
         arena_clear(&scratch);
@@ -264,20 +264,14 @@ static void keep_the_commonest_kind(struct live_values *values) {
     values->count = kept;
 }
 
-struct keeper {
-    struct live_values *values;
-    struct arena *arena;
-};
-
 static void keep_value(void *context, size_t index, const struct live_value *value) {
     (void)index;
-    const struct keeper *keeper = context;
-    struct live_values *values = keeper->values;
+    struct live_values *values = context;
     if (value->obstacle != NULL) {
         values->obstacle = value->obstacle;
     } else if (value->seen.is_null_marker) {
-        values->marker = memcpy(arena_allocate(keeper->arena, 1, sizeof *values->marker),
-                                &value->seen.datum, sizeof *values->marker);
+        values->marker = value->seen.datum;
+        values->has_marker = true;
         values->obstacle = "they hold no data";
     } else {
         values->seen[values->count] = value->seen;
@@ -290,8 +284,7 @@ bool live_values_read(struct session *session, const struct key_group *group, st
     struct slice names[LIVE_KEYS_READ];
     const size_t count = key_group_sample(group, names);
     *values = (struct live_values){0};
-    if (!live_keys_read(session, names, count, arena, keep_value, &(struct keeper){values, arena},
-                        err))
+    if (!live_keys_read(session, names, count, arena, keep_value, values, err))
         return false;
     keep_the_commonest_kind(values);
     return true;

@@ -48,8 +48,9 @@ struct live_values {
     struct stored_value stored[LIVE_KEYS_READ];
     struct recognition seen[LIVE_KEYS_READ];
     size_t count;
-    const char *obstacle;       /* why a key was passed over, or NULL */
-    const struct datum *marker; /* one that says that there is no row, or NULL */
+    const char *obstacle; /* why a key was passed over, or NULL */
+    struct datum marker;  /* one that says that there is no row */
+    bool has_marker;
 };
 
 bool live_values_read(struct session *session, const struct key_group *group, struct arena *arena,

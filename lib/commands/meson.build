@@ -16,6 +16,7 @@ sources = files(
   'learn/gaps.c',
   'learn/key_guess.c',
   'learn/learn.c',
+  'learn/order.c',
   'learn/origin.c',
   'learn/plan_text.c',
   'learn/seen_keys.c',

@@ -99,7 +99,7 @@ struct read_samples readings_of(const struct evidence *evidence, struct arena *a
         reading->sample = &evidence->samples[i];
         if (reading->sample->row_count == 0)
             continue;
-        recognise(&reading->sample->stored, arena, &reading->seen);
+        reading->seen = recognised(&reading->sample->stored, arena);
         all.count += !reading->seen.is_null_marker;
     }
     struct read_samples kept = {choose_rule(&all, evidence->present), all.at, 0};

@@ -2,6 +2,7 @@
 
 #include "value/codec.h"
 #include "value/encoder.h"
+#include "value/spelling.h"
 
 #include <ctype.h>
 
@@ -21,21 +22,6 @@ static const struct {
     [CAST_JSON] = {{"json", TYPE_JSON, 114}, ONE_OF(TYPE_TEXT)},
 };
 
-/* The type as SQL names it; NULL for CAST_NONE. */
-static const char *cast_name(enum cast cast) {
-    return casts[cast].result.name;
-}
-
-static struct slice without_trailing_zeros(struct slice number) {
-    if (memchr(number.data, '.', number.length) == NULL ||
-        memchr(number.data, 'e', number.length) != NULL)
-        return number;
-    while (number.data[number.length - 1] == '0')
-        number.length--;
-    number.length -= number.data[number.length - 1] == '.';
-    return number;
-}
-
 /* Spells the cell as PostgreSQL would after the cast. False if the cast would change its value. */
 static bool apply_cast(enum cast cast, enum column_type type, struct slice *cell,
                        struct arena *arena) {
@@ -43,8 +29,13 @@ static bool apply_cast(enum cast cast, enum column_type type, struct slice *cell
         return true;
     if (cast == CAST_TEXT && type == TYPE_BOOLEAN)
         *cell = slice_of(slice_equal(*cell, LITERAL("t")) ? "true" : "false");
-    if (cast == CAST_FLOAT8 || cast == CAST_BIGINT)
-        *cell = without_trailing_zeros(*cell);
+    struct number number;
+    SCOPED(buffer) plain = {0};
+    if ((cast == CAST_FLOAT8 || cast == CAST_BIGINT) && slice_find(*cell, LITERAL("e")) == NULL &&
+        number_read(*cell, &number)) {
+        number_add_plain(&plain, &number, 0); /* without its last zeros */
+        *cell = buffer_slice(&plain);
+    }
     *cell = arena_slice(arena, *cell); /* the drivers count on a NUL after it */
     return cast != CAST_BIGINT || datum_from_digits(*cell, &(struct datum){0});
 }
@@ -353,7 +344,7 @@ static void report_field(struct field_search *search, const struct app_field *fi
         return;
     }
     source->column = &columns->at[field->match.column];
-    source->cast = cast_name(field->match.cast);
+    source->cast = casts[field->match.cast].result.name;
     sources->casts += source->cast != NULL;
     sources->same_cells += field->match.same;
     const struct datum **cells = cells_of(search, field->match.column, field->match.cast);

@@ -154,16 +154,13 @@ static enum author author_of(const struct own_keys *keys, const struct cached_ke
 /* A query that picks some rows, such as one tenant's, has none for many of the application's keys,
  * and is right all the same. A list's query needs one WHERE to find its entries. */
 static bool may_leave_rows_out(const struct plan *plan, const struct tier *tier) {
-    static const char *const words[] = {"where",  "and",   "join",   "limit",
-                                        "having", "fetch", "except", "tablesample"};
     for (size_t i = 0; i < plan->tiers.count; i++)
         if (&plan->tiers.at[i] != tier && tiers_share_keys(&plan->tiers.at[i], tier))
             return true;
     size_t found = 0;
     const char *rest = tier->query.text;
     for (struct slice token; (token = sql_next_token(&rest)).length > 0;)
-        for (size_t i = 0; i < LENGTH(words); i++)
-            found += slice_equal_any_case(token, words[i]);
+        found += slice_is_among(token, "where and join limit having fetch except tablesample");
     return found > (tier->can.finds_any_row ? 1U : 0U);
 }
 
@@ -182,11 +179,8 @@ static bool holds_a_row(const struct own_keys *keys, const struct cached_key *ca
     const struct excerpt_key *stand_in = find_stand_in(keys->excerpt);
     if (cached->state != CACHED_READ || stored_is_marker(source->tier, &cached->stored))
         return false;
-    if (cached->planned->is_listed) {
-        struct recognition found;
-        recognise(&cached->stored, arena, &found);
-        return !found.is_null_marker;
-    }
+    if (cached->planned->is_listed)
+        return !recognised(&cached->stored, arena).is_null_marker;
     if (stand_in == NULL || count_colons(cached->planned->key) > count_colons(stand_in->key))
         return false;
     const enum finding finding = compare_key(source, cached, stand_in, arena).finding;
@@ -277,13 +271,6 @@ static void judge_compression(struct verdicts verdicts) {
     }
 }
 
-static bool has_changed(const struct key_verdict *verdict, const char *field) {
-    for (size_t i = 0; i < verdict->changed_count; i++)
-        if (strcmp(verdict->changed[i], field) == 0)
-            return true;
-    return false;
-}
-
 /* A field, or MEMBERS, and the keys that it differs in. */
 struct common_change {
     const char *field;
@@ -297,7 +284,7 @@ static struct common_change find_commonest_change(struct verdicts verdicts) {
         for (size_t i = 0; i < it->changed_count; i++) {
             size_t keys = 0;
             for (size_t j = 0; j < verdicts.count; j++)
-                keys += has_changed(&verdicts.at[j], it->changed[i]);
+                keys += verdict_has_changed(&verdicts.at[j], it->changed[i]);
             if (keys > commonest.keys)
                 commonest = (struct common_change){it->changed[i], it, keys};
         }

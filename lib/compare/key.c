@@ -28,25 +28,28 @@ static bool is_identical(const struct tier *tier, const struct stored_value *hel
     return bare.data != NULL && slice_equal(bare, value);
 }
 
-/* Whether the application reads the same from both. */
-static bool held_reads_alike(const struct tier *tier, const struct item *item, const reply *answer,
-                             struct arena *scratch, struct difference *found) {
-    const enum stored_type type = tier->value.type;
-    *found = (struct difference){0};
-    if (type == STORED_SET || type == STORED_ZSET)
-        return false; /* a member is found by its bytes, so other bytes are another member */
-    const struct stored_value held = stored_value_of_reply(type, item->key, answer, scratch),
-                              planned = stored_value_of_item(tier, item, scratch);
-    struct tier_value *app = arena_allocate(scratch, 2, sizeof *app), *plan = app + 1;
-    if (!tier_value_read(tier, &held, true, scratch, app) ||
-        !tier_value_read(tier, &planned, false, scratch, plan))
-        return false;
-    if (app->framework != plan->framework || app->format != plan->format)
-        return false;
-    tier_value_parse_documents(app, scratch);
-    tier_value_parse_documents(plan, scratch);
-    *found = difference_between(&app->datum, &plan->datum, scratch);
-    return found->kind == DIFFERENCE_SAME;
+/* So other bytes are another member, whatever they decode to. */
+static bool is_found_by_bytes(enum stored_type type) {
+    return type == STORED_SET || type == STORED_ZSET;
+}
+
+/* A key's two values, as the application would read each. */
+struct both_values {
+    struct tier_value app, plan;
+    bool has_plan;      /* the plan's value can be read */
+    bool is_one_format; /* and so can the one in Redis, in the same way */
+};
+
+static const struct both_values *read_both(const struct tier *tier, const struct stored_value *held,
+                                           const struct stored_value *made, struct arena *arena) {
+    struct both_values *both = arena_allocate(arena, 1, sizeof *both);
+    both->has_plan = tier_value_read(tier, made, false, arena, &both->plan);
+    both->is_one_format = both->has_plan && tier_value_read(tier, held, true, arena, &both->app) &&
+                          both->app.framework == both->plan.framework &&
+                          both->app.format == both->plan.format;
+    tier_value_parse_documents(&both->app, arena);
+    tier_value_parse_documents(&both->plan, arena);
+    return both;
 }
 
 bool held_says_no_row(const struct tier *tier, struct slice key, const reply *answer,
@@ -55,12 +58,9 @@ bool held_says_no_row(const struct tier *tier, struct slice key, const reply *an
     struct tier_value value;
     if (tier_value_read(tier, &held, true, scratch, &value) &&
         (datum_is_null_marker(&value.datum) ||
-         (tier->value.rows == ROWS_MANY && value.datum.kind == DATUM_LIST &&
-          value.datum.count == 0)))
+         (tier->value.rows == ROWS_MANY && datum_first_row(&value.datum) == NULL)))
         return true;
-    struct recognition found; /* a marker need not be in the format of the values */
-    recognise(&held, scratch, &found);
-    return found.is_null_marker;
+    return recognised(&held, scratch).is_null_marker; /* which need not be in the values' format */
 }
 
 enum agreement held_judge(const struct tier *tier, const struct item *item, const reply *answer,
@@ -70,14 +70,18 @@ enum agreement held_judge(const struct tier *tier, const struct item *item, cons
     found->count = 0;
     if (reply_is_error(answer))
         return DISAGREES;
-    const bool has_row = item->kind != ITEM_MISSING;
-    if (has_row ? is_identical(tier, &held, item->value, item->words, scratch)
-                : stored_is_marker(tier, &held))
+    if (item->kind == ITEM_MISSING)
+        return stored_is_marker(tier, &held)                        ? AGREES_EXACTLY
+               : held_says_no_row(tier, item->key, answer, scratch) ? AGREES_WHEN_READ
+                                                                    : DISAGREES;
+    if (is_identical(tier, &held, item->value, item->words, scratch))
         return AGREES_EXACTLY;
-    return (has_row ? held_reads_alike(tier, item, answer, scratch, found)
-                    : held_says_no_row(tier, item->key, answer, scratch))
-               ? AGREES_WHEN_READ
-               : DISAGREES;
+    const struct stored_value made = stored_value_of_item(tier, item, scratch);
+    const struct both_values *both = read_both(tier, &held, &made, scratch);
+    if (is_found_by_bytes(held.type) || !both->is_one_format)
+        return DISAGREES;
+    *found = difference_between(&both->app.datum, &both->plan.datum, scratch);
+    return found->kind == DIFFERENCE_SAME ? AGREES_WHEN_READ : DISAGREES;
 }
 
 static struct stored_value stored_of(const struct tier *tier, const struct excerpt_key *planned,
@@ -87,27 +91,19 @@ static struct stored_value stored_of(const struct tier *tier, const struct excer
         arena);
 }
 
-/* ASP.NET's value is one field of its hash. */
-static struct stored_value held_in(const struct tier *tier, const struct stored_value *stored) {
-    if (tier->value.type != STORED_DATA_FIELD || stored->type != STORED_HASH ||
-        stored_bytes(stored).data == NULL)
-        return *stored;
-    return (struct stored_value){stored->key, STORED_DATA_FIELD, .bytes = stored_bytes(stored)};
-}
-
 static struct shown show_format(enum framework_id framework, enum value_format format) {
     const char *name = format == FORMAT_COLUMN ? "plain text" : format_names[format];
     return framework == NO_FRAMEWORK ? show("%s", name)
                                      : show("%s for %s", name, framework_names[framework]);
 }
 
-static const char *other_format(const struct recognition *app, struct shown planned,
+static const char *other_format(const struct recognition *app, const struct tier_value *plan,
                                 struct arena *arena) {
     return arena_printf(arena, "it is %s in Redis and %s in the plan",
                         app->is_opaque
                             ? "of no known format"
                             : show_format(app->rule.cache.framework, app->rule.format).text,
-                        planned.text);
+                        show_format(plan->framework, plan->format).text);
 }
 
 /* A hash has no field for a NULL, and some applications leave NULLs out of any value. So a field
@@ -154,15 +150,21 @@ static struct names names_that_may_differ(const struct source *source, struct ar
     return names;
 }
 
+/* One key while compare_key judges it. */
+struct judging {
+    const struct source *source;
+    struct arena *arena;
+    struct names may_differ;
+    struct stored_value held, made;
+    struct recognition found; /* of `held` */
+    struct key_verdict verdict;
+};
+
 /* `name` is what write.may_differ would call it, and is NULL if it has no name. */
-static void note_change(const struct source *source, const char *changed, const char *name,
-                        struct arena *arena, struct key_verdict *verdict) {
-    const struct names may_differ = names_that_may_differ(source, arena);
-    for (size_t i = 0; i < verdict->changed_count; i++)
-        if (strcmp(verdict->changed[i], changed) == 0)
-            return;
-    if (name == NULL || !difference_names_have(&may_differ, slice_of(name)))
-        verdict->changed[verdict->changed_count++] = changed;
+static void note_change(struct judging *key, const char *changed, const char *name) {
+    if (!verdict_has_changed(&key->verdict, changed) &&
+        (name == NULL || !difference_names_have(&key->may_differ, slice_of(name))))
+        key->verdict.changed[key->verdict.changed_count++] = changed;
 }
 
 static uint64_t digest_members(const struct stored_value *stored, struct arena *arena) {
@@ -174,44 +176,34 @@ static uint64_t digest_members(const struct stored_value *stored, struct arena *
 }
 
 /* For a set, a zset, or a hash whose names are data, that is not as the plan has it. */
-static void note_other_members(const struct source *source, const struct stored_value *held,
-                               const struct stored_value *made, struct arena *arena,
-                               struct key_verdict *verdict) {
-    const struct value_rule *rule = &source->tier->value;
-    const size_t width = held->type == STORED_SET ? 1 : 2;
-    const char *paired = held->type == STORED_ZSET ? rule->score : rule->column;
-    verdict->finding = FINDING_CHANGED;
-    verdict->difference.count = 0;
-    verdict->app_members = held->word_count / width;
-    verdict->plan_members = made->word_count / width;
-    if (paired != NULL && digest_members(held, arena) == digest_members(made, arena))
-        note_change(source, paired, paired, arena, verdict);
+static void note_other_members(struct judging *key) {
+    const struct value_rule *rule = &key->source->tier->value;
+    const size_t width = key->held.type == STORED_SET ? 1 : 2;
+    const char *paired = key->held.type == STORED_ZSET ? rule->score : rule->column;
+    key->verdict.finding = FINDING_CHANGED;
+    key->verdict.difference.count = 0;
+    key->verdict.app_members = key->held.word_count / width;
+    key->verdict.plan_members = key->made.word_count / width;
+    if (paired != NULL &&
+        digest_members(&key->held, key->arena) == digest_members(&key->made, key->arena))
+        note_change(key, paired, paired);
     else
-        note_change(source, MEMBERS, rule->member != NULL ? rule->member : rule->field, arena,
-                    verdict);
+        note_change(key, MEMBERS, rule->member != NULL ? rule->member : rule->field);
 }
 
-static void note_other_data(const struct source *source, const struct datum *app,
-                            const struct datum *plan, struct arena *arena,
-                            struct key_verdict *verdict) {
-    const struct tier *tier = source->tier;
-    const char *column = tier->value.column != NULL ? tier->value.column : tier->value.member;
+static void note_other_data(struct judging *key, const struct datum *app,
+                            const struct datum *plan) {
+    const struct value_rule *rule = &key->source->tier->value;
+    const char *column = rule->column != NULL ? rule->column : rule->member;
     const bool are_lists = app->kind == DATUM_LIST && plan->kind == DATUM_LIST;
-    verdict->app_members = are_lists ? app->count : 0;
-    verdict->plan_members = are_lists ? plan->count : 0;
-    if (verdict->app_members != verdict->plan_members) {
-        note_change(source, MEMBERS, column, arena, verdict);
-        return;
-    }
-    for (size_t i = 0; i < verdict->difference.count; i++) {
-        const char *field = verdict->difference.fields[i].field;
-        note_change(source,
-                    field[0] != '\0' ? field
-                    : are_lists      ? MEMBERS
-                    : column != NULL ? column
-                                     : "the value",
-                    column, arena, verdict);
-    }
+    const char *whole = are_lists ? MEMBERS : column != NULL ? column : "the value";
+    key->verdict.app_members = are_lists ? app->count : 0;
+    key->verdict.plan_members = are_lists ? plan->count : 0;
+    if (are_lists && app->count != plan->count)
+        note_change(key, MEMBERS, column);
+    else
+        FOR_EACH (it, key->verdict.difference.fields, key->verdict.difference.count)
+            note_change(key, it->field[0] != '\0' ? it->field : whole, column);
 }
 
 /* Libraries leave a short value as it is, so only a longer one shows that they do not compress. */
@@ -221,107 +213,102 @@ static bool is_too_short_to_compress(struct slice bytes, enum compression kind) 
 }
 
 /* Two values that decode alike may still not be alike to the application. */
-static void compare_wrapping(const struct tier_value *plan, const struct stored_value *held,
-                             const struct recognition *found, const struct stored_value *made,
-                             struct arena *arena, struct key_verdict *verdict) {
-    const struct framework *framework = frameworks[plan->framework];
-    struct recognition planned;
-    recognise(made, arena, &planned);
-    const enum compression in_redis = found->rule.compress, in_plan = planned.rule.compress;
+static void compare_wrapping(struct judging *key, const struct tier_value *plan) {
+    struct key_verdict *verdict = &key->verdict;
+    const enum compression in_redis = key->found.rule.compress,
+                           in_plan = recognised(&key->made, key->arena).rule.compress;
     const bool says_nothing =
-        in_redis == COMPRESS_NONE && is_too_short_to_compress(held->bytes, in_plan);
+        in_redis == COMPRESS_NONE && is_too_short_to_compress(key->held.bytes, in_plan);
+    const bool is_read_anyway = frameworks[plan->framework]->always_reads & ONE_OF(in_plan);
     verdict->has_planned_compression = in_redis == in_plan && !says_nothing;
-    if (in_redis != in_plan && !says_nothing && !(framework->always_reads & ONE_OF(in_plan)))
+    if (in_redis != in_plan && !says_nothing && !is_read_anyway)
         verdict->other_compression =
-            arena_printf(arena, "its compression is %s in Redis and %s in the plan",
+            arena_printf(key->arena, "its compression is %s in Redis and %s in the plan",
                          compression_names[in_redis], compression_names[in_plan]);
-    const struct misreading misreading =
-        value_misreading(plan->framework, plan->format, held->bytes, made->bytes, arena);
+    const struct misreading misreading = value_misreading(
+        plan->framework, plan->format, key->held.bytes, key->made.bytes, key->arena);
     verdict->reason = misreading.reason;
     verdict->hint = misreading.hint;
     if (verdict->reason != NULL)
         verdict->finding = FINDING_INCOMPATIBLE;
 }
 
-static void compare_decoded(const struct source *source, const struct stored_value *held,
-                            const struct recognition *found, const struct stored_value *made,
-                            struct arena *arena, struct key_verdict *verdict) {
-    const struct tier *tier = source->tier;
-    struct tier_value *app = arena_allocate(arena, 2, sizeof *app), *plan = app + 1;
-    if (!tier_value_read(tier, made, false, arena, plan)) {
+/* Any bytes read as a column, also a pickle. */
+static bool is_other_cell(struct judging *key) {
+    const struct value_rule *rule = &key->source->tier->value;
+    if (rule->format != FORMAT_COLUMN || rule->command.count > 0)
+        return false;
+    const struct recognition cell = recognised(&key->made, key->arena);
+    return cell.rule.format != key->found.rule.format && !cell.is_opaque;
+}
+
+static void compare_decoded(struct judging *key) {
+    const struct tier *tier = key->source->tier;
+    const struct both_values *both = read_both(tier, &key->held, &key->made, key->arena);
+    const struct datum *app = &both->app.datum, *plan = &both->plan.datum;
+    struct key_verdict *verdict = &key->verdict;
+    if (!both->has_plan) {
         verdict->finding = FINDING_UNKNOWN;
-        return;
-    }
-    bool is_readable = tier_value_read(tier, held, true, arena, app) &&
-                       app->framework == plan->framework && app->format == plan->format;
-    if (is_readable && tier->value.format == FORMAT_COLUMN && tier->value.command.count == 0) {
-        struct recognition cell; /* any bytes read as a column, also a pickle */
-        recognise(made, arena, &cell);
-        is_readable = cell.rule.format == found->rule.format || cell.is_opaque;
-    }
-    if (!is_readable) {
-        verdict->reason =
-            tier->logical_expiry.enabled && found->rule.format == FORMAT_JSON
-                ? "it lacks the envelope of logical_expiry"
-                : other_format(found, show_format(plan->framework, plan->format), arena);
-        return;
-    }
-    if (datum_is_null_marker(&app->datum) && !datum_is_null_marker(&plan->datum)) {
+    } else if (!both->is_one_format || is_other_cell(key)) {
+        verdict->reason = tier->logical_expiry.enabled && key->found.rule.format == FORMAT_JSON
+                              ? "it lacks the envelope of logical_expiry"
+                              : other_format(&key->found, &both->plan, key->arena);
+    } else if (datum_is_null_marker(app) && !datum_is_null_marker(plan)) {
         verdict->finding = FINDING_NONE;
-        return;
+    } else {
+        verdict->app = app;
+        verdict->difference = difference_apart_from(app, plan, &key->may_differ, key->arena);
+        verdict->finding = finding_of(key->source, &verdict->difference);
+        if (tier->value.field != NULL && verdict->finding != FINDING_SAME)
+            note_other_members(key);
+        else if (verdict->finding == FINDING_CHANGED)
+            note_other_data(key, app, plan);
+        if (stored_is_bytes(key->held.type))
+            compare_wrapping(key, &both->plan);
     }
-    tier_value_parse_documents(app, arena);
-    tier_value_parse_documents(plan, arena);
-    verdict->app = &app->datum;
-    const struct names may_differ = names_that_may_differ(source, arena);
-    verdict->difference = difference_apart_from(&app->datum, &plan->datum, &may_differ, arena);
-    verdict->finding = finding_of(source, &verdict->difference);
-    if (tier->value.field != NULL && verdict->finding != FINDING_SAME)
-        note_other_members(source, held, made, arena, verdict);
-    else if (verdict->finding == FINDING_CHANGED)
-        note_other_data(source, &app->datum, &plan->datum, arena, verdict);
-    if (stored_is_bytes(held->type))
-        compare_wrapping(plan, held, found, made, arena, verdict);
 }
 
 struct key_verdict compare_key(const struct source *source, const struct cached_key *cached,
                                const struct excerpt_key *planned, struct arena *arena) {
     const struct tier *tier = source->tier;
     const char *type_name = stored_type_name(tier->value.type);
-    struct key_verdict verdict = {cached, .finding = FINDING_INCOMPATIBLE};
-    const struct stored_value held = held_in(tier, &cached->stored);
-    const bool has_type = strcmp(stored_type_name(held.type), type_name) == 0;
-    if (cached->state == CACHED_OTHER_TYPE) {
-        verdict.reason = arena_printf(arena, "it is not a %s in Redis", type_name);
-        return verdict;
-    }
+    struct judging key = {source,
+                          arena,
+                          names_that_may_differ(source, arena),
+                          cached->stored,
+                          stored_of(tier, planned, arena),
+                          .verdict = {cached, .finding = FINDING_INCOMPATIBLE}};
+    struct stored_value *held = &key.held;
+    /* ASP.NET's value is one field of its hash. */
+    if (tier->value.type == STORED_DATA_FIELD && held->type == STORED_HASH &&
+        stored_bytes(held).data != NULL)
+        *held = (struct stored_value){held->key, STORED_DATA_FIELD, .bytes = stored_bytes(held)};
+    const bool has_type = strcmp(stored_type_name(held->type), type_name) == 0;
+    if (cached->state == CACHED_OTHER_TYPE)
+        return (struct key_verdict){cached, FINDING_INCOMPATIBLE,
+                                    .reason =
+                                        arena_printf(arena, "it is not a %s in Redis", type_name)};
     if (cached->state != CACHED_READ && has_type)
         return (struct key_verdict){cached, .finding = FINDING_UNKNOWN};
-    if (held.type == tier->value.type &&
-        is_identical(tier, &held, planned->value, planned->words, arena)) {
+    if (held->type == tier->value.type &&
+        is_identical(tier, held, planned->value, planned->words, arena)) {
         struct tier_value *app = arena_allocate(arena, 1, sizeof *app);
         return (struct key_verdict){
             cached, FINDING_SAME, .is_identical = true,
-            .app = tier_value_read(tier, &held, true, arena, app) ? &app->datum : NULL};
+            .app = tier_value_read(tier, held, true, arena, app) ? &app->datum : NULL};
     }
-    struct recognition found = {0};
     if (cached->state == CACHED_READ)
-        recognise(&held, arena, &found);
-    if (found.is_null_marker || stored_is_marker(tier, &held)) {
-        verdict.finding = FINDING_NONE;
-    } else if (!has_type) {
-        verdict.reason = arena_printf(arena, "it is a %s in Redis and a %s in the plan",
-                                      stored_type_name(held.type), type_name);
-    } else if (held.type != tier->value.type) {
-        verdict.reason = "it is a plain hash in Redis, and ASP.NET's in the plan";
-    } else {
-        const struct stored_value made = stored_of(tier, planned, arena);
-        if (held.type == STORED_SET || held.type == STORED_ZSET)
-            note_other_members(source, &held, &made, arena, &verdict);
-        else
-            compare_decoded(source, &held, &found, &made, arena, &verdict);
-    }
-    return verdict;
+        key.found = recognised(held, arena);
+    if (key.found.is_null_marker || stored_is_marker(tier, held))
+        key.verdict.finding = FINDING_NONE;
+    else if (!has_type)
+        key.verdict.reason = arena_printf(arena, "it is a %s in Redis and a %s in the plan",
+                                          stored_type_name(held->type), type_name);
+    else if (held->type != tier->value.type)
+        key.verdict.reason = "it is a plain hash in Redis, and ASP.NET's in the plan";
+    else
+        (is_found_by_bytes(held->type) ? note_other_members : compare_decoded)(&key);
+    return key.verdict;
 }
 
 bool differs_as_allowed(const struct source *source, const struct item *item, const reply *answer,
@@ -364,7 +351,6 @@ static bool are_alike(const struct datum *a, const struct datum *b, struct arena
 bool holds_same_row(const struct tier *tier, const struct cached_key *cached, struct arena *arena) {
     const struct stored_value made = stored_of(tier, cached->planned, arena);
     struct tier_value plan, app;
-    struct recognition found;
     if (!tier_value_read(tier, &made, false, arena, &plan))
         return false;
     if (cached->stored.type == tier->value.type &&
@@ -373,6 +359,6 @@ bool holds_same_row(const struct tier *tier, const struct cached_key *cached, st
          (tier_value_read(tier, &cached->stored, true, arena, &app) &&
           are_alike(&app.datum, &plan.datum, arena))))
         return true;
-    recognise(&cached->stored, arena, &found);
+    const struct recognition found = recognised(&cached->stored, arena);
     return are_alike(&found.datum, &plan.datum, arena);
 }

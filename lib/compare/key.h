@@ -43,6 +43,13 @@ struct key_verdict {
     size_t app_members, plan_members; /* of a list or a collection */
 };
 
+static inline bool verdict_has_changed(const struct key_verdict *verdict, const char *field) {
+    for (size_t i = 0; i < verdict->changed_count; i++)
+        if (strcmp(verdict->changed[i], field) == 0)
+            return true;
+    return false;
+}
+
 /* `planned` has a value. What the verdict points to lies in `arena`. */
 struct key_verdict compare_key(const struct source *source, const struct cached_key *cached,
                                const struct excerpt_key *planned, struct arena *arena);

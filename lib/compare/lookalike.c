@@ -155,9 +155,8 @@ static const char *naming_hint(const struct source *source, const struct cached_
     const struct tier *tier = source->tier;
     struct slice name = cached->stored.key, pieces[TEMPLATE_MAX_NAMES], own_key;
     struct template other = {0};
-    struct recognition found;
+    struct recognition found = recognised(&cached->stored, arena);
     SCOPED(buffer) text = {0}, key = {0};
-    recognise(&cached->stored, arena, &found);
     key_copy_split(&name, tier->copies, &(uint64_t){0});
     lookalike_find(&tier->key, name, &other, pieces);
     if (lookalike_is_older(&other, &tier->key))

@@ -1,5 +1,6 @@
 sources = files(
   'compare.c',
+  'copies.c',
   'evidence.c',
   'excerpt.c',
   'field_sources.c',

@@ -99,8 +99,7 @@ static enum value_format format_in_shape(enum value_format format) {
 }
 
 static struct value_shape shape_of(const struct stored_value *stored, struct arena *arena) {
-    struct recognition found;
-    recognise(stored, arena, &found);
+    const struct recognition found = recognised(stored, arena);
     const struct value_rule *rule = &found.rule;
     struct value_shape shape = {rule->type, .format = format_in_shape(rule->format)};
     const struct datum *row = datum_first_row(&found.datum);
@@ -263,14 +262,13 @@ bool record_read(struct run_record *record, struct redis *redis, struct redis *c
                  struct error *err) {
     const struct shown name = name_of(record);
     RESP(redis_command(redis), LITERAL("GET"), slice_of(name.text));
-    reply *answer =
+    SCOPED_REPLY *answer =
         redis_call(redis, (struct request){.key = slice_of(name.text), .expected_error = ""}, err);
     if (answer == NULL)
         return false;
     if (counted_by != NULL && !reply_is_error(answer))
         redis_note_read(counted_by, !reply_is_nil(answer));
     parse(record, reply_text(answer));
-    reply_free(answer);
     return true;
 }
 

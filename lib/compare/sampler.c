@@ -79,7 +79,7 @@ bool sampler_find_databases(struct sampler *sampler, uint64_t guess, uint64_t *d
     if (redis_is_cluster(sampler->redis))
         return true;
     RESP(redis_command(sampler->redis), LITERAL("INFO"), LITERAL("keyspace"));
-    reply *answer =
+    SCOPED_REPLY *answer =
         redis_call(sampler->redis,
                    (struct request){.node = redis_next_primary(sampler->redis, &(size_t){0}),
                                     .expected_error = ""},
@@ -92,7 +92,6 @@ bool sampler_find_databases(struct sampler *sampler, uint64_t guess, uint64_t *d
                                   : info_value(reply_text(answer), show("db%u", i).text).length > 0;
         *databases |= (uint64_t)(has_keys && i != sampler->settings.url.database) << i;
     }
-    reply_free(answer);
     return true;
 }
 
@@ -252,22 +251,19 @@ static void add_question(struct buffer *out, enum read_step step, const struct s
 static bool ask_all(struct read_pass *reading, size_t count, struct error *err) {
     struct sampler *sampler = reading->sampler;
     bool is_first = true;
-    uint64_t unread = 0;
     reading->taken = 0;
     for (size_t i = 0; i < count && !(sampler->denied_steps & ONE_OF(reading->step)); i++) {
         const struct stored_value *stored = &reading->cached_keys[i].stored;
         if (!is_due(reading, &reading->cached_keys[i]))
             continue;
         add_question(redis_command(sampler->redis), reading->step, stored);
+        const size_t bytes = reading->step == ASK_VALUE ? reading->cached_keys[i].bytes : 0;
         const struct request request = {stored->key, .handler = on_answer, .context = reading,
-                                        .tag = i, .expected_error = ""};
-        unread += reading->step == ASK_VALUE ? reading->cached_keys[i].bytes : 0;
+                                        .tag = i,    .expected_error = "", .reply_bytes = bytes};
         /* One key goes first, so that a denial costs the server's logs one entry. */
-        const bool waits = is_first || unread >= redis_reply_budget(sampler->redis);
         if (!redis_send(sampler->redis, &request, err) ||
-            (waits && !redis_drain(sampler->redis, err)))
+            (is_first && !redis_drain(sampler->redis, err)))
             return false;
-        unread = waits ? 0 : unread;
         is_first = false;
     }
     return redis_drain(sampler->redis, err);
@@ -329,7 +325,7 @@ static bool scan_for_endless(struct sampler *sampler, struct redis_node *node, s
     while (ok && has_more && found->count < SCAN_PAGE && clock_now() < until) {
         RESP(redis_command(sampler->redis), LITERAL("SCAN"), slice_of(position), LITERAL("MATCH"),
              glob, LITERAL("COUNT"), decimal(page_size, (char[DIGITS_MAX]){0}));
-        reply *answer =
+        SCOPED_REPLY *answer =
             redis_call(sampler->redis, (struct request){.node = node, .expected_error = ""}, err);
         if (answer == NULL)
             return hang_up(sampler);
@@ -337,7 +333,6 @@ static bool scan_for_endless(struct sampler *sampler, struct redis_node *node, s
         snprintf(position, sizeof position, "%.*s", (int)next.length, next.data);
         ok = keep_endless(sampler, reply_at(answer, 1), found, err);
         has_more = next.length > 0 && !slice_equal(next, LITERAL("0")) && !sampler->denies_ttls;
-        reply_free(answer);
     }
     return ok;
 }

@@ -24,8 +24,6 @@ enum value_setting {
     SETTING_COUNT
 };
 
-extern const char *const setting_names[SETTING_COUNT];
-
 /* Each setting as YAML, or NULL if it is at its default. */
 struct spelled {
     const char *at[SETTING_COUNT];
@@ -80,7 +78,7 @@ void settings_add_scalar(struct buffer *out, const char *text) {
 static void add_identifier(struct buffer *out, const char *name) {
     /* The words that PostgreSQL does not take for a column's name. */
     static const char reserved[] =
-        " all analyse analyze and any array as asc asymmetric authorization binary both case cast"
+        "all analyse analyze and any array as asc asymmetric authorization binary both case cast"
         " check collate collation column concurrently constraint create cross current_catalog"
         " current_date current_role current_schema current_time current_timestamp current_user"
         " default deferrable desc distinct do else end except false fetch for foreign freeze from"
@@ -88,9 +86,9 @@ static void add_identifier(struct buffer *out, const char *name) {
         " leading left like limit localtime localtimestamp natural not notnull null offset on only"
         " or order outer overlaps placing primary references returning right select session_user"
         " similar some symmetric system_user table tablesample then to trailing true union unique"
-        " user using variadic verbose when where window with ";
+        " user using variadic verbose when where window with";
     if (has_only(name, LOWER_CASE DIGITS "_") && !isdigit((unsigned char)name[0]) &&
-        strstr(reserved, show(" %s ", name).text) == NULL) {
+        !slice_is_among(slice_of(name), reserved)) {
         buffer_add(out, slice_of(name));
         return;
     }
@@ -130,9 +128,9 @@ bool settings_add_cache(struct buffer *out, const struct cache_rule *cache) {
     return true;
 }
 
-const char *const setting_names[SETTING_COUNT] = {"format", "field",    "column", "member",
-                                                  "score",  "rows",     "names",  "types",
-                                                  "class",  "compress", "columns"};
+static const char *const setting_names[SETTING_COUNT] = {"format", "field",    "column", "member",
+                                                         "score",  "rows",     "names",  "types",
+                                                         "class",  "compress", "columns"};
 
 static const char *spell_names(const char *const *names, size_t count, bool is_list,
                                struct arena *arena) {

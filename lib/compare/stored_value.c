@@ -11,8 +11,6 @@
 enum { LONGEST_SENTINEL = 32 };
 
 static bool is_sentinel(struct slice text) {
-    static const char *const words[] = {"",         "null",    "nil",       "none",     "nullvalue",
-                                        "notfound", "missing", "undefined", "tombstone"};
     if (text.length > LONGEST_SENTINEL || !text_is_valid(text))
         return false;
     if (text.length > strlen("____") && slice_starts(text, LITERAL("__")) &&
@@ -22,10 +20,9 @@ static bool is_sentinel(struct slice text) {
     for (size_t i = 0, length = 0; i < text.length; i++)
         if (strchr("_-*<>()[]@#$!:~ ", text.data[i]) == NULL)
             letters[length++] = text.data[i];
-    for (size_t i = 0; i < LENGTH(words); i++)
-        if (strcasecmp(letters, words[i]) == 0)
-            return true;
-    return false;
+    return letters[0] == '\0' ||
+           slice_is_among(slice_of(letters),
+                          "null nil none nullvalue notfound missing undefined tombstone");
 }
 
 bool datum_is_null_marker(const struct datum *datum) {
@@ -54,40 +51,20 @@ bool datum_is_model(const struct datum *datum) {
             datum_get(datum, LITERAL("@new_record")) != NULL);
 }
 
-static bool is_uuid_spelled(struct slice bytes, struct slice text) {
-    size_t digits = 0;
-    for (size_t i = 0; i < text.length; i++) {
-        if (text.data[i] == '-')
-            continue;
-        if (digits == 2 * bytes.length)
-            return false;
-        const int byte = (unsigned char)bytes.data[digits / 2];
-        if (hex_value(text.data[i]) != (digits++ % 2 == 0 ? byte >> 4 : byte & 15))
-            return false;
-    }
-    return digits == 2 * bytes.length;
-}
-
 bool datum_is_spelled(const struct datum *datum, struct slice text) {
     if (text.data == NULL || datum->kind < DATUM_INTEGER || datum->kind > DATUM_UUID)
         return false;
-    return datum->kind == DATUM_UUID ? is_uuid_spelled(datum->text, text)
-                                     : slice_equal(datum->text, text);
+    if (datum->kind != DATUM_UUID)
+        return slice_equal(datum->text, text);
+    SCOPED(buffer) own = {0}, other = {0};
+    text_add_uuid(&own, datum->text);
+    return text.length >= 2 * datum->text.length &&
+           respell(TYPE_UUID, text, &other, &(struct error){0}) &&
+           slice_equal(buffer_slice(&own), buffer_slice(&other));
 }
 
 const struct datum *datum_first_row(const struct datum *value) {
     return value->kind != DATUM_LIST ? value : value->count > 0 ? &value->items[0] : NULL;
-}
-
-static void recognise_collection(const struct stored_value *stored, struct arena *arena,
-                                 struct recognition *out) {
-    const bool has_pairs = stored->type == STORED_HASH || stored->type == STORED_ZSET;
-    out->rule.type = stored->type;
-    while (codecs[out->rule.format].type != stored->type)
-        out->rule.format++;
-    out->datum.kind = has_pairs ? DATUM_MAP : DATUM_LIST;
-    for (size_t i = 0; i < stored->word_count - (has_pairs ? stored->word_count % 2 : 0); i++)
-        datum_append(&out->datum, datum_text(stored->words[i]), arena);
 }
 
 struct slice stored_bytes(const struct stored_value *stored) {
@@ -103,25 +80,34 @@ struct slice stored_bytes(const struct stored_value *stored) {
     return has_expiry ? data : (struct slice){0};
 }
 
-void recognise(const struct stored_value *stored, struct arena *arena, struct recognition *out) {
-    *out = (struct recognition){.own_key = stored->key};
-    struct value_rule *rule = &out->rule;
-    const struct slice bytes = stored_bytes(stored);
-    if (bytes.data != NULL)
-        recognise_bytes(stored->key.data != NULL ? stored->key : LITERAL(""), bytes,
-                        stored->type != STORED_STRING, arena, out);
-    else
-        recognise_collection(stored, arena, out);
-    const struct datum *row = &out->datum;
-    if (bytes.data != NULL && row->kind == DATUM_LIST) {
-        rule->rows = ROWS_MANY;
-        row = row->count > 0 ? &row->items[0] : row;
-    }
+static struct recognition recognised_collection(const struct stored_value *stored,
+                                                struct arena *arena) {
+    const bool has_pairs = stored->type == STORED_HASH || stored->type == STORED_ZSET;
+    struct recognition found = {.rule.type = stored->type,
+                                .own_key = stored->key,
+                                .datum.kind = has_pairs ? DATUM_MAP : DATUM_LIST};
+    while (codecs[found.rule.format].type != stored->type)
+        found.rule.format++;
+    FOR_EACH (word, stored->words, stored->word_count - (has_pairs ? stored->word_count % 2 : 0))
+        datum_append(&found.datum, datum_text(*word), arena);
+    return found;
+}
+
+struct recognition recognised(const struct stored_value *stored, struct arena *arena) {
+    const struct slice bytes = stored_bytes(stored),
+                       key = stored->key.data != NULL ? stored->key : LITERAL("");
+    struct recognition found =
+        bytes.data != NULL ? recognise_bytes(key, bytes, stored->type != STORED_STRING, arena)
+                           : recognised_collection(stored, arena);
+    struct value_rule *rule = &found.rule;
+    const struct datum *row = datum_first_row(&found.datum);
+    rule->rows = bytes.data != NULL && found.datum.kind == DATUM_LIST ? ROWS_MANY : ROWS_ONE;
     const bool takes_class = codecs[rule->format].carries_class || rule->format == FORMAT_JSON;
-    if (takes_class && row->kind == DATUM_MAP && row->text.length > 0)
+    if (takes_class && row != NULL && row->kind == DATUM_MAP && row->text.length > 0)
         rule->class_name = arena_slice(arena, row->text).data;
     rule->types = value_default_types(rule);
-    out->is_null_marker = datum_is_null_marker(&out->datum);
+    found.is_null_marker = datum_is_null_marker(&found.datum);
+    return found;
 }
 
 size_t flexible_value_key(struct slice key, struct buffer *out) {
@@ -186,8 +172,7 @@ bool tier_value_read(const struct tier *tier, const struct stored_value *stored,
     const struct value_rule *rule = &tier->value;
     *out = (struct tier_value){datum_text(stored->bytes), rule->cache.framework, rule->format};
     if (rule->command.count > 0 || !stored_is_bytes(stored->type)) {
-        struct recognition found;
-        recognise(stored, arena, &found);
+        const struct recognition found = recognised(stored, arena);
         *out = (struct tier_value){found.datum, found.rule.cache.framework, found.rule.format};
         return true;
     }

@@ -29,8 +29,8 @@ struct stored_value {
     size_t word_count;
 };
 
-/* Anything is recognised, at worst as format `column`. `out` points into `stored` and `arena`. */
-void recognise(const struct stored_value *stored, struct arena *arena, struct recognition *out);
+/* Anything is recognised, at worst as format `column`. It points into `stored` and `arena`. */
+struct recognition recognised(const struct stored_value *stored, struct arena *arena);
 
 /* A string's bytes, or the `data` of ASP.NET's hash. For any other collection its data is NULL. */
 struct slice stored_bytes(const struct stored_value *stored);

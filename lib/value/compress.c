@@ -112,23 +112,18 @@ static bool unlz4_all(struct slice bytes, struct buffer *plain) {
     return status == 0;
 }
 
-static bool hand_over(bool ok, struct buffer *whole, struct arena *arena, struct slice *plain) {
+bool decompress(enum compression kind, struct slice bytes, struct arena *arena,
+                struct slice *plain) {
+    SCOPED(buffer) whole = {0};
+    const int window = kind == COMPRESS_NONE ? -MAX_WBITS : MAX_WBITS + EITHER_WRAPPER;
+    const bool ok = kind == COMPRESS_ZSTD  ? unzstd_all(bytes, &whole)
+                    : kind == COMPRESS_LZ4 ? unlz4_all(bytes, &whole)
+                                           : inflate_all(window, bytes, &whole);
     if (ok)
-        *plain = arena_slice(arena, buffer_slice(whole));
-    buffer_free(whole);
+        *plain = arena_slice(arena, buffer_slice(&whole));
     return ok;
 }
 
-bool decompress(enum compression kind, struct slice bytes, struct arena *arena,
-                struct slice *plain) {
-    struct buffer whole = {0};
-    const bool ok = kind == COMPRESS_ZSTD  ? unzstd_all(bytes, &whole)
-                    : kind == COMPRESS_LZ4 ? unlz4_all(bytes, &whole)
-                                           : inflate_all(MAX_WBITS + EITHER_WRAPPER, bytes, &whole);
-    return hand_over(ok, &whole, arena, plain);
-}
-
 bool decompress_bare_deflate(struct slice bytes, struct arena *arena, struct slice *plain) {
-    struct buffer whole = {0};
-    return hand_over(inflate_all(-MAX_WBITS, bytes, &whole), &whole, arena, plain);
+    return decompress(COMPRESS_NONE, bytes, arena, plain);
 }

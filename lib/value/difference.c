@@ -138,12 +138,7 @@ static bool is_same_type(const struct datum *a, const struct datum *b) {
 }
 
 static double real_of(const struct datum *number) {
-    if (number->kind == DATUM_FLOAT)
-        return number->real;
-    char *copy = must(strndup(number->text.data, number->text.length));
-    const double real = strtod(copy, NULL);
-    free(copy);
-    return real;
+    return number->kind == DATUM_FLOAT ? number->real : number_to_double(number->text);
 }
 
 static bool is_same_number(const struct datum *a, const struct datum *b) {

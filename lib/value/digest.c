@@ -2,12 +2,11 @@
 
 #include "base/number_map.h"
 #include "protocol/resp.h"
+#include "value/spelling.h"
 
 /* Redis spells a score in its own way. */
 static uint64_t hash_score(struct slice text, uint64_t seed) {
-    char *copy = must(strndup(text.data, text.length));
-    const double score = strtod(copy, NULL) + 0.0; /* and -0 as 0 */
-    free(copy);
+    const double score = number_to_double(text) + 0.0; /* and -0 as 0 */
     return slice_hash((struct slice){(const char *)&score, sizeof score}, seed);
 }
 

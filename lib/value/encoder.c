@@ -115,15 +115,6 @@ static bool encode_hash(const struct encoder *encoder, const struct slice *cells
     return *words > 0;
 }
 
-/* As encoder_encode. */
-static bool raw_cells_encode(const struct encoder *encoder, const struct slice *cells,
-                             struct buffer *out, uint32_t *words) {
-    const enum value_format format = encoder->rule->format;
-    return format == FORMAT_COLUMN ? encode_column(encoder, cells, out)
-           : format == FORMAT_HASH ? encode_hash(encoder, cells, out, words)
-                                   : encode_member(encoder, cells, out, words);
-}
-
 static struct slice make_label(const struct encoder *encoder, struct slice name,
                                struct arena *arena) {
     struct buffer label = {0};
@@ -299,7 +290,9 @@ bool encoder_encode(struct encoder *encoder, const struct slice *cells, struct b
     }
     if (codecs[rule->format].write != NULL)
         return encode_datum(encoder, cells, out);
-    return raw_cells_encode(encoder, cells, out, words);
+    return rule->format == FORMAT_COLUMN ? encode_column(encoder, cells, out)
+           : rule->format == FORMAT_HASH ? encode_hash(encoder, cells, out, words)
+                                         : encode_member(encoder, cells, out, words);
 }
 
 static const uint32_t NULL_CELL = UINT32_MAX;

@@ -52,15 +52,6 @@ static bool has_bare_format(struct inquiry *inquiry) {
            (!text_is_valid(plain) && reads_bare(inquiry, FORMAT_MSGPACK));
 }
 
-static void take_as_text(const struct inquiry *inquiry) {
-    struct recognition *out = inquiry->out;
-    out->rule.cache = (struct cache_rule){0};
-    out->rule.format = FORMAT_COLUMN;
-    out->own_key = inquiry->key;
-    out->datum = datum_text(inquiry->plain);
-    out->is_opaque = !text_is_valid(inquiry->plain);
-}
-
 static bool ask_frameworks(struct inquiry *inquiry, enum evidence_strength evidence) {
     for (enum framework_id id = NO_FRAMEWORK; frameworks[id] != NULL; id++) {
         const struct framework *framework = frameworks[id];
@@ -72,23 +63,25 @@ static bool ask_frameworks(struct inquiry *inquiry, enum evidence_strength evide
     return false;
 }
 
-void recognise_bytes(struct slice key, struct slice bytes, bool in_data_field, struct arena *arena,
-                     struct recognition *out) {
-    struct inquiry inquiry = {NO_FRAMEWORK, key, bytes, bytes, arena, out};
-    enum compression compress = compression_of(bytes);
-    if (compress != COMPRESS_NONE && !decompress(compress, bytes, arena, &inquiry.plain)) {
-        compress = COMPRESS_NONE;
-        inquiry.plain = bytes;
-    }
-    out->rule.compress = compress;
+struct recognition recognise_bytes(struct slice key, struct slice bytes, bool in_data_field,
+                                   struct arena *arena) {
+    struct recognition found = {0};
+    struct inquiry inquiry = {NO_FRAMEWORK, key, bytes, bytes, arena, &found};
+    const enum compression mark = compression_of(bytes);
+    if (mark != COMPRESS_NONE && decompress(mark, bytes, arena, &inquiry.plain))
+        found.rule.compress = mark;
     const bool is_known =
-        in_data_field ? has_bare_format(&inquiry) && out->rule.format == FORMAT_JSON
+        in_data_field ? has_bare_format(&inquiry) && found.rule.format == FORMAT_JSON
                       : ask_frameworks(&inquiry, EVIDENCE_STRONG) ||
                             ask_frameworks(&inquiry, EVIDENCE_USUAL) || has_bare_format(&inquiry) ||
                             ask_frameworks(&inquiry, EVIDENCE_WEAK);
     if (!is_known)
-        take_as_text(&inquiry);
-    while (in_data_field && !frameworks[out->rule.cache.framework]->in_data_field)
-        out->rule.cache.framework++;
-    out->rule.type = in_data_field ? STORED_DATA_FIELD : STORED_STRING;
+        found = (struct recognition){{FORMAT_COLUMN, .compress = found.rule.compress},
+                                     key,
+                                     datum_text(inquiry.plain),
+                                     .is_opaque = !text_is_valid(inquiry.plain)};
+    while (in_data_field && !frameworks[found.rule.cache.framework]->in_data_field)
+        found.rule.cache.framework++;
+    found.rule.type = in_data_field ? STORED_DATA_FIELD : STORED_STRING;
+    return found;
 }

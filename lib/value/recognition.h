@@ -14,9 +14,9 @@ struct recognition {
     bool is_null_marker; /* it says that there is no such row */
 };
 
-/* Fills in all but the class, the types, `rows` and is_null_marker. `out` begins as zero. */
-void recognise_bytes(struct slice key, struct slice bytes, bool in_data_field, struct arena *arena,
-                     struct recognition *out);
+/* Fills in all but the class, the types, `rows` and is_null_marker. */
+struct recognition recognise_bytes(struct slice key, struct slice bytes, bool in_data_field,
+                                   struct arena *arena);
 
 /* Whether `key` is this cache's prefix and something more, which is then `own_key`. */
 bool cache_names_key(const struct cache_rule *cache, struct slice key, struct slice *own_key);

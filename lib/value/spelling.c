@@ -60,6 +60,12 @@ void number_add_plain(struct buffer *out, const struct number *number, int64_t p
     }
 }
 
+double number_to_double(struct slice text) {
+    SCOPED(buffer) copy = {0};
+    buffer_add(&copy, text);
+    return strtod(buffer_text(&copy), NULL);
+}
+
 bool spelling_same_number(struct slice a, struct slice b) {
     struct number x, y;
     if (!number_read(a, &x) || !number_read(b, &y) || x.count != y.count)

@@ -17,6 +17,8 @@ bool number_read(struct slice rest, struct number *out);
 /* Adds it with no exponent, and with at least `places` digits after the point. */
 void number_add_plain(struct buffer *out, const struct number *number, int64_t places);
 
+/* As strtod, for text that has no NUL after it. */
+double number_to_double(struct slice text);
 /* Whether two decimal numbers are exactly equal, as 4.50, 4.5 and 45E-1 are. False for others. */
 bool spelling_same_number(struct slice a, struct slice b);
 /* The digits from the first to the last that is not zero; 0 for what is no number. */

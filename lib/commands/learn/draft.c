@@ -52,26 +52,24 @@ static bool suits_placeholder(const char *name) {
 static void add_placeholder(struct drafting *drafting, size_t index,
                             const struct field_source *fields, size_t field_count) {
     struct draft *draft = &drafting->draft;
-    const struct column *column = &draft->table->columns.at[index];
-    const char **name = &draft->key_names[draft->key_column_count];
-    draft->key_columns[draft->key_column_count++] = index;
-    drafting->is_required[index] = true;
-    FOR_EACH (field, fields, field_count) {
-        if (field->column == column && field->cast == NULL &&
-            suits_placeholder(name_in_query(field))) {
-            *name = name_in_query(field);
-            buffer_printf(&drafting->key, "{%s}", *name);
-            return;
-        }
+    struct field_source added = {.column = &draft->table->columns.at[index]};
+    const char *name = NULL;
+    FOR_EACH (field, fields, field_count)
+        if (name == NULL && field->column == added.column && field->cast == NULL &&
+            suits_placeholder(name_in_query(field)))
+            name = name_in_query(field);
+    if (name == NULL) {
+        for (size_t number = 1; names_have(&drafting->selected, name_in_query(&added)) ||
+                                !suits_placeholder(name_in_query(&added));
+             number++)
+            added.alias = arena_printf(drafting->arena, "key_%zu", number);
+        select_field(drafting, &added);
+        name = name_in_query(&added);
     }
-    struct field_source added = {.column = column};
-    for (size_t number = 1; names_have(&drafting->selected, name_in_query(&added)) ||
-                            !suits_placeholder(name_in_query(&added));
-         number++)
-        added.alias = arena_printf(drafting->arena, "key_%zu", number);
-    select_field(drafting, &added);
-    *name = name_in_query(&added);
-    buffer_printf(&drafting->key, "{%s}", *name);
+    drafting->is_required[index] = true;
+    draft->key_names[draft->key_column_count] = name;
+    draft->key_columns[draft->key_column_count++] = index;
+    buffer_printf(&drafting->key, "{%s}", name);
 }
 
 /* The first column of the key that an index begins with. */
@@ -222,9 +220,9 @@ static const char *secret_of(const struct value_origin *origin, const struct liv
 }
 
 static const char *marker_of(const struct live_values *values, struct arena *arena) {
-    const struct datum *marker = values->marker;
+    const struct datum *marker = &values->marker;
     struct buffer text = {0};
-    if (marker == NULL || !stored_is_bytes(values->seen[0].rule.type))
+    if (!values->has_marker || !stored_is_bytes(values->seen[0].rule.type))
         return NULL;
     if (marker->kind == DATUM_NULL)
         buffer_add(&text, LITERAL("null"));

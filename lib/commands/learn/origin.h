@@ -1,24 +1,8 @@
 /* Finds the table, the columns, the order and the settings that a pattern's values come from. */
 #pragma once
 
-#include "commands/learn/key_guess.h"
+#include "commands/learn/order.h"
 #include "compare/settings.h"
-
-enum { ORDER_MOST_TERMS = 4 };
-
-/* The ORDER BY that the cached lists of rows show. */
-struct row_order {
-    struct order_term {
-        size_t column;
-        bool is_descending;
-    } terms[ORDER_MOST_TERMS];
-    size_t count;
-    bool is_explained; /* false if the lists have an order that no column gives */
-};
-
-/* Adds the terms, with commas. `qualifies` puts the table's name before each column. */
-void row_order_add(struct buffer *out, const struct row_order *order,
-                   const struct readable_table *table, bool qualifies);
 
 struct value_origin {
     struct key_guess key; /* its table is NULL if none was found */

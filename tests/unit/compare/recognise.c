@@ -5,7 +5,7 @@ static struct arena arena;
 
 static struct recognition seen_in(const char *key, struct slice bytes) {
     struct recognition seen;
-    recognise(&(struct stored_value){.key = slice_of(key), .bytes = bytes}, &arena, &seen);
+    seen = recognised(&(struct stored_value){.key = slice_of(key), .bytes = bytes}, &arena);
     return seen;
 }
 
@@ -73,10 +73,10 @@ TEST(a_hash_is_aspnets_only_with_its_expiry) {
         .words = SLICES(LITERAL("data"), LITERAL("[]"), LITERAL("absexp"), LITERAL("-1")),
         .word_count = 4};
     struct recognition seen;
-    recognise(&hash, &arena, &seen);
+    seen = recognised(&hash, &arena);
     assert_shown(described(seen), "aspnet|{rows: many}|p:7|[]");
     hash.word_count = 2;
-    recognise(&hash, &arena, &seen);
+    seen = recognised(&hash, &arena);
     assert_shown(described(seen), "|{format: hash}|p:7|{\"data\": \"[]\"}");
 }
 
