@@ -2,7 +2,23 @@
  * before. */
 #pragma once
 
-#include "store/key_reader.h"
+#include "session/session.h"
+#include "store/copied.h"
+
+struct key_reading {
+    struct session *session;
+    struct redis *redis;
+    size_t batch;
+    uint64_t most_bytes;
+    bool takes_dumps;  /* of small collections */
+    bool digests;      /* sets each item's `row_digest`, from its content and type */
+    bool counts_reads; /* as the job's own, since they reach the server that the gate watches */
+    /* Gets each key's value, absence or fault, in the order of the keys. It may wait. */
+    item_handler *handler;
+    /* Optional. Is called before the handler hears of keys that were not found, and may wait. */
+    bool (*vouch_for_absence)(void *context, struct error *err);
+    void *context;
+};
 
 /* What the reads of one batch share. */
 struct read_group {
