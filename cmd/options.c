@@ -1,6 +1,5 @@
 #include "options.h"
 
-#include "base/clock.h"
 #include "commands/drill/scenarios.h"
 
 #include <getopt.h>

@@ -129,7 +129,7 @@ static bool check_list(struct session *session, const struct tier *tier, struct 
 
 /* The lists are read even if the plan has other faults, so that one call shows everything. */
 static bool check_plan(struct session *session, struct checked_plan *checked, struct error *err) {
-    struct plan plan;
+    SCOPED(plan) plan = {0};
     SCOPED(problems) problems = {0};
     bool ok = true;
     if (plan_load(&plan, checked->file, true, &problems))
@@ -145,7 +145,6 @@ static bool check_plan(struct session *session, struct checked_plan *checked, st
     checked->problems = problems.total;
     for (size_t i = 0; i < problems.count; i++)
         problems_add(session->problems, (struct place){0}, &problems.at[i]);
-    plan_free(&plan);
     return ok;
 }
 

@@ -1,22 +1,11 @@
 #include "commands/live_keys.h"
 
 #include "key/patterns.h"
-#include "protocol/resp.h"
 #include "store/keyspace_scan.h"
 #include "store/store.h"
 
-#include <math.h>
-
 enum { DEFAULT_SAMPLE = 50000, LONGEST_KEY = 1024, MOST_BYTES = 1 << 20, KEYS_AT_ONCE = 48 };
 static const char TOO_LARGE[] = "their values are too large to sample";
-
-/* A pattern's payload: its keys, as a list that is cheap to join to another. */
-struct chain {
-    struct chained_key {
-        struct live_key key;
-        struct chained_key *next;
-    } * first, *last;
-};
 
 enum heat_source { BY_IDLE_TIME, BY_FREQUENCY };
 
@@ -29,13 +18,10 @@ struct collector {
     enum heat_source source;
 };
 
+/* A pattern's payload is a buffer of pointers to its keys. */
 static void join(void *into, void *from) {
-    struct chain *chain = into;
-    const struct chain *more = from;
-    if (more->first == NULL)
-        return;
-    *(chain->first != NULL ? &chain->last->next : &chain->first) = more->first;
-    chain->last = more->last;
+    buffer_add(into, buffer_slice(from));
+    buffer_free(from);
 }
 
 static void on_heat(void *context, uint64_t source, struct slice name, const reply *answer) {
@@ -49,13 +35,9 @@ static bool ask_heat(struct redis *redis, struct live_key *key, enum heat_source
                      struct error *err) {
     RESP(redis_command(redis), LITERAL("OBJECT"),
          slice_of(source == BY_FREQUENCY ? "FREQ" : "IDLETIME"), key->name);
-    return redis_send(redis,
-                      &(struct request){.key = key->name,
-                                        .handler = on_heat,
-                                        .context = key,
-                                        .tag = source,
-                                        .expected_error = ""},
-                      err);
+    const struct request request = {key->name, .handler = on_heat, .context = key, .tag = source,
+                                    .expected_error = ""};
+    return redis_send(redis, &request, err);
 }
 
 /* A server answers FREQ under an LFU policy and IDLETIME under any other, so its first key is asked
@@ -64,20 +46,21 @@ static bool collect(void *context, struct slice name, struct error *err) {
     struct collector *collector = context;
     if (name.length > LONGEST_KEY)
         return true;
-    struct chained_key *kept = arena_allocate(collector->arena, 1, sizeof *kept);
-    kept->key = (struct live_key){arena_slice(collector->arena, name), -INFINITY};
-    join(patterns_add(&collector->patterns, name), &(struct chain){kept, kept});
+    struct live_key *key = arena_allocate(collector->arena, 1, sizeof *key);
+    *key = (struct live_key){arena_slice(collector->arena, name), -INFINITY};
+    buffer_add(patterns_add(&collector->patterns, name),
+               (struct slice){(const char *)&key, sizeof(struct live_key *)});
     struct redis *redis = collector->session->redis;
     if (collector->is_decided)
-        return ask_heat(redis, &kept->key, collector->source, err);
+        return ask_heat(redis, key, collector->source, err);
     if (collector->tries_left == 0)
         return true;
     collector->tries_left--;
     for (enum heat_source source = 0; source <= BY_FREQUENCY && !collector->is_decided; source++) {
-        if (!ask_heat(redis, &kept->key, source, err) || !redis_drain(redis, err))
+        if (!ask_heat(redis, key, source, err) || !redis_drain(redis, err))
             return false;
         collector->source = source;
-        collector->is_decided = isfinite(kept->key.heat);
+        collector->is_decided = isfinite(key->heat);
     }
     return true;
 }
@@ -91,11 +74,12 @@ static int hottest_first(const void *a, const void *b) {
 }
 
 static struct key_group group_of(const struct pattern *pattern, struct arena *arena) {
+    struct buffer *kept = pattern->payload;
     struct key_group group = {pattern->glob,
                               .keys = arena_allocate(arena, pattern->count, sizeof *group.keys)};
-    const struct chain *chain = pattern->payload;
-    for (const struct chained_key *key = chain->first; key != NULL; key = key->next)
-        group.keys[group.count++] = key->key;
+    FOR_EACH (key, (struct live_key **)(void *)kept->data, kept->length / sizeof(struct live_key *))
+        group.keys[group.count++] = **key;
+    buffer_free(kept);
     qsort(group.keys, group.count, sizeof *group.keys, hottest_first);
     return group;
 }
@@ -115,7 +99,7 @@ bool live_keys_scan(struct session *session, bool asks_heat, struct arena *arena
     struct options bounded = *given;
     bounded.sample = given->sample > 0 ? given->sample : DEFAULT_SAMPLE;
     struct collector collector = {
-        session, {sizeof(struct chain), .merge = join}, arena, .tries_left = asks_heat ? 10 : 0};
+        session, {sizeof(struct buffer), .merge = join}, arena, .tries_left = asks_heat ? 10 : 0};
     struct keyspace_scan scan = {session, collect, .context = &collector};
     session->options = &bounded;
     const bool ok = keyspace_scan_run(&scan, err);
@@ -191,13 +175,9 @@ static bool ask(struct redis *redis, struct live_batch *reading, size_t index, s
              LITERAL("SAMPLES"), LITERAL("0"));
     else
         RESP(redis_command(redis), slice_of(commands[reading->question]), stored->key);
-    return redis_send(redis,
-                      &(struct request){.key = stored->key,
-                                        .handler = on_answer,
-                                        .context = reading,
-                                        .tag = index,
-                                        .expected_error = ""},
-                      err);
+    const struct request request = {stored->key, .handler = on_answer, .context = reading,
+                                    .tag = index, .expected_error = ""};
+    return redis_send(redis, &request, err);
 }
 
 bool live_keys_read(struct session *session, const struct slice *names, size_t count,
@@ -234,34 +214,27 @@ size_t key_group_sample(const struct key_group *group, struct slice names[static
     return count;
 }
 
-static size_t prefix_length(const struct live_values *values, size_t index) {
-    return values->stored[index].key.length - values->seen[index].own_key.length;
-}
-
-static size_t count_alike(const struct live_values *values, size_t model, bool *is_alike) {
-    const struct value_rule *rule = &values->seen[model].rule;
-    size_t count = 0;
-    for (size_t i = 0; i < values->count; i++)
-        count += is_alike[i] = values->seen[i].rule.type == rule->type &&
-                               values->seen[i].rule.cache.framework == rule->cache.framework &&
-                               prefix_length(values, i) == prefix_length(values, model);
-    return count;
+static bool are_alike(const struct live_values *values, size_t one, size_t other) {
+    const struct recognition *a = &values->seen[one], *b = &values->seen[other];
+    return a->rule.type == b->rule.type && a->rule.cache.framework == b->rule.cache.framework &&
+           values->stored[one].key.length - a->own_key.length ==
+               values->stored[other].key.length - b->own_key.length;
 }
 
 static void keep_the_commonest_kind(struct live_values *values) {
-    bool is_alike[LIVE_KEYS_READ] = {0};
-    size_t model = 0, kept = 0;
-    for (size_t i = 1; i < values->count; i++)
-        if (count_alike(values, i, is_alike) > count_alike(values, model, is_alike))
-            model = i;
-    count_alike(values, model, is_alike);
-    for (size_t i = 0; i < values->count; i++) {
-        if (!is_alike[i])
-            continue;
-        values->stored[kept] = values->stored[i];
-        values->seen[kept++] = values->seen[i];
+    const struct live_values all = *values;
+    size_t model = 0, alike[LIVE_KEYS_READ] = {0};
+    for (size_t i = 0; i < all.count; i++) {
+        for (size_t j = 0; j < all.count; j++)
+            alike[i] += are_alike(&all, i, j);
+        model = alike[i] > alike[model] ? i : model;
     }
-    values->count = kept;
+    values->count = 0;
+    for (size_t i = 0; i < all.count; i++) {
+        values->stored[values->count] = all.stored[i];
+        values->seen[values->count] = all.seen[i];
+        values->count += are_alike(&all, i, model);
+    }
 }
 
 static void keep_value(void *context, size_t index, const struct live_value *value) {

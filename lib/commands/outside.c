@@ -1,7 +1,5 @@
 #include "commands/outside.h"
 
-#include "follow/key_search.h"
-#include "protocol/resp.h"
 #include "source/keyed.h"
 #include "transfer/limits.h"
 #include "write/changed.h"

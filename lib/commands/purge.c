@@ -5,7 +5,6 @@
 #include "commands/outside.h"
 #include "item/item.h"
 #include "key/patterns.h"
-#include "protocol/resp.h"
 #include "redis/observe.h"
 #include "redis/presence.h"
 #include "store/keyspace_scan.h"

@@ -1,7 +1,6 @@
 /* `respread`: changes the TTLs of existing keys by varying amounts, to flatten expiry cliffs. */
 #include "commands/commands.h"
 #include "commands/live_keys.h"
-#include "protocol/resp.h"
 #include "report/forecast.h"
 #include "store/keyspace_scan.h"
 #include "ttl/cliffs.h"

@@ -1,7 +1,6 @@
 /* Takes each tier's sample: which keys, from which Redis, and with which rows. */
 #include "compare/compare.h"
 
-#include "base/key_set.h"
 #include "compare/copies.h"
 #include "compare/finding.h"
 #include "compare/lookalike.h"
@@ -51,13 +50,17 @@ static void add_cached_key(struct tier_sample *sample, struct slice name,
         cached;
 }
 
+static enum template_match tier_match(const struct tier *tier, struct slice name,
+                                      struct slice *pieces) {
+    return key_name_pieces(&tier->key, tier->copies, name, pieces);
+}
+
 /* Tiers with this one's own template do not count. */
 static bool is_of_other_tier(const struct source *source, struct slice name) {
     const struct plan *plan = source->session->plan;
     struct slice pieces[TEMPLATE_MAX_NAMES];
     FOR_EACH (tier, plan->tiers.at, plan->tiers.count)
-        if (!tiers_share_keys(tier, source->tier) &&
-            key_name_pieces(&tier->key, tier->copies, name, pieces) != MATCH_NONE)
+        if (!tiers_share_keys(tier, source->tier) && tier_match(tier, name, pieces) != MATCH_NONE)
             return true;
     return false;
 }
@@ -77,8 +80,7 @@ static uint64_t form_of(const struct source *source, struct slice name, struct s
 static void take_name(struct tier_sample *sample, struct slice name) {
     const struct tier *tier = sample->source->tier;
     struct slice pieces[TEMPLATE_MAX_NAMES];
-    if (key_name_pieces(&tier->key, tier->copies, name, pieces) == MATCH_ONE &&
-        !is_of_other_tier(sample->source, name))
+    if (tier_match(tier, name, pieces) == MATCH_ONE && !is_of_other_tier(sample->source, name))
         add_cached_key(sample, name, excerpt_add(&sample->excerpt, pieces), 0);
 }
 
@@ -92,7 +94,7 @@ static bool take_scanned(struct tier_sample *sample, const struct page *names) {
          i++) {
         const struct slice name = page_item(names, i).key;
         struct slice pieces[TEMPLATE_MAX_NAMES];
-        const enum template_match match = key_name_pieces(&tier->key, tier->copies, name, pieces);
+        const enum template_match match = tier_match(tier, name, pieces);
         is_any |= match != MATCH_NONE;
         if (match == MATCH_ONE && sample->own_count < sample->most_scanned)
             take_name(sample, name);
@@ -323,10 +325,9 @@ static bool lacks_created_keys(const struct tier_sample *sample, struct comparis
     for (size_t i = 0; i < names->count; i++) {
         const struct slice name = page_item(names, i).key;
         struct slice pieces[TEMPLATE_MAX_NAMES];
-        values += key_name_pieces(&tier->key, tier->copies, name, pieces) == MATCH_ONE;
+        values += tier_match(tier, name, pieces) == MATCH_ONE;
         if (flexible_value_key(name, &value_key) == SIZE_MAX ||
-            key_name_pieces(&tier->key, tier->copies, buffer_slice(&value_key), pieces) !=
-                MATCH_ONE ||
+            tier_match(tier, buffer_slice(&value_key), pieces) != MATCH_ONE ||
             is_of_other_tier(sample->source, name))
             continue;
         if (found.keys[FINDING_MISNAMED]++ == 0)
@@ -344,13 +345,13 @@ static bool judge_sample(struct tier_sample *sample, struct comparison *comparis
     enum { OUTWEIGHS_ONE = 5 };
     const struct recorded_tier *recorded = sample->recorded;
     struct own_keys keys = {&sample->excerpt, sample->own, sample->own_count,
-                            .record = sample->record};
+                            .record = sample->record, .arena = &sample->arena};
     if (recorded != NULL) {
         keys.definition = recorded->entry.definition;
         keys.was_proved = record_has_proof(recorded->record, keys.definition) ||
                           record_has_proof(sample->record, keys.definition);
     }
-    const struct authorship own = judge_own_keys(&keys, &sample->arena, comparison);
+    const struct authorship own = judge_own_keys(&keys, comparison);
     if (own.certain > 1 || keys.was_proved ||
         (comparison->proof == PROOF_CONTRADICTED && comparison_size(comparison) > 1))
         return true;

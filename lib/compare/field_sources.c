@@ -1,7 +1,5 @@
 #include "compare/field_sources.h"
 
-#include "value/codec.h"
-#include "value/encoder.h"
 #include "value/spelling.h"
 
 #include <ctype.h>
@@ -82,7 +80,7 @@ static const struct datum **planned_cells(const struct evidence *evidence,
         is_raw ? FORMAT_COLUMN : rule->format, .types = rule->types, .cache = rule->cache,
         .column = is_raw || records->layout == LAYOUT_CELL ? only.name : NULL};
     const struct columns columns = {&only, 1};
-    struct encoder encoder;
+    SCOPED(encoder) encoder = {0};
     if (!encoder_bind(&encoder, &cell_rule, &columns, arena, &(struct error){0}))
         return NULL;
     const struct datum **planned = arena_allocate(arena, records->count, sizeof(struct datum *));
@@ -94,7 +92,6 @@ static const struct datum **planned_cells(const struct evidence *evidence,
         if (apply_cast(cast, source->type, &cells[0], arena))
             planned[i] = write_and_read(&encoder, cells, &bytes, arena);
     }
-    encoder_free(&encoder);
     return planned;
 }
 

@@ -1,7 +1,6 @@
 #include "compare/finding.h"
 
 #include "compare/settings.h"
-#include "compare/stored_value.h"
 #include "sql/lexer.h"
 
 enum { FIELDS_SHOWN = 4, HINT_SAMPLES = 24 };
@@ -146,9 +145,9 @@ struct sorted_keys {
 };
 
 static enum author author_of(const struct own_keys *keys, const struct cached_key *cached,
-                             bool could_be_own, struct arena *arena) {
+                             bool could_be_own) {
     return record_author(keys->record, cached, keys->excerpt->source, keys->definition,
-                         could_be_own, arena);
+                         could_be_own, keys->arena);
 }
 
 /* A query that picks some rows, such as one tenant's, has none for many of the application's keys,
@@ -173,31 +172,30 @@ static size_t count_colons(struct slice key) {
 
 /* A key of another kind may fit the template too, as tea:green:views fits tea:{slug}. So one that
  * is not listed counts only if its name and its value look like a row's. */
-static bool holds_a_row(const struct own_keys *keys, const struct cached_key *cached,
-                        struct arena *arena) {
+static bool holds_a_row(const struct own_keys *keys, const struct cached_key *cached) {
     const struct source *source = keys->excerpt->source;
     const struct excerpt_key *stand_in = find_stand_in(keys->excerpt);
     if (cached->state != CACHED_READ || stored_is_marker(source->tier, &cached->stored))
         return false;
     if (cached->planned->is_listed)
-        return !recognised(&cached->stored, arena).is_null_marker;
+        return !recognised(&cached->stored, keys->arena).is_null_marker;
     if (stand_in == NULL || count_colons(cached->planned->key) > count_colons(stand_in->key))
         return false;
-    const enum finding finding = compare_key(source, cached, stand_in, arena).finding;
+    const enum finding finding = compare_key(source, cached, stand_in, keys->arena).finding;
     return finding >= FINDING_SAME && finding <= FINDING_WIDER;
 }
 
 static void sort_key_with_row(const struct own_keys *keys, const struct cached_key *cached,
-                              struct arena *arena, struct sorted_keys *sorted) {
+                              struct sorted_keys *sorted) {
     const struct source *source = keys->excerpt->source;
-    const struct key_verdict verdict = compare_key(source, cached, cached->planned, arena);
+    const struct key_verdict verdict = compare_key(source, cached, cached->planned, keys->arena);
     /* A hash has no field for a cell that was NULL when it was written. */
     const enum finding if_own =
         verdict.finding == FINDING_WIDER && cached->stored.type == STORED_HASH ? FINDING_CHANGED
                                                                                : verdict.finding;
     const bool could_be_own = verdict.is_identical || if_own <= FINDING_UNKNOWN ||
                               (if_own == FINDING_CHANGED && verdict.other_compression == NULL);
-    const enum author author = author_of(keys, cached, could_be_own, arena);
+    const enum author author = author_of(keys, cached, could_be_own);
     if (author != AUTHOR_APPLICATION) {
         sorted->earlier++;
         sorted->own[if_own] += author == AUTHOR_THIS_TIER;
@@ -211,9 +209,9 @@ static void sort_key_with_row(const struct own_keys *keys, const struct cached_k
     }
 }
 
-static struct sorted_keys sort_keys(const struct own_keys *keys, struct arena *arena) {
+static struct sorted_keys sort_keys(const struct own_keys *keys) {
     struct sorted_keys sorted = {
-        .verdicts.at = arena_allocate(arena, keys->count, sizeof *sorted.verdicts.at)};
+        .verdicts.at = arena_allocate(keys->arena, keys->count, sizeof *sorted.verdicts.at)};
     const struct source *source = keys->excerpt->source;
     const bool is_selective = may_leave_rows_out(source->session->plan, source->tier);
     FOR_EACH (it, keys->cached_keys, keys->count) {
@@ -222,11 +220,10 @@ static struct sorted_keys sort_keys(const struct own_keys *keys, struct arena *a
         if (!cached_key_exists(it) || !it->planned->is_wanted)
             continue;
         if (it->planned->has_value) {
-            sort_key_with_row(keys, it, arena, &sorted);
+            sort_key_with_row(keys, it, &sorted);
             sorted.with_row += needs_row && sorted.authorship.application > known;
         } else if (needs_row && excerpt_lacks_row(keys->excerpt, it->planned) &&
-                   holds_a_row(keys, it, arena) &&
-                   author_of(keys, it, true, arena) == AUTHOR_APPLICATION) {
+                   holds_a_row(keys, it) && author_of(keys, it, true) == AUTHOR_APPLICATION) {
             sorted.without_row++;
             sorted.example_without_row = it;
         }
@@ -235,8 +232,7 @@ static struct sorted_keys sort_keys(const struct own_keys *keys, struct arena *a
 }
 
 /* Keys whose rows are out of reach can show that the plan is wrong, but not that it is right. */
-static void judge_without_rows(const struct own_keys *keys, struct arena *arena,
-                               struct verdicts *verdicts) {
+static void judge_without_rows(const struct own_keys *keys, struct verdicts *verdicts) {
     const struct excerpt *excerpt = keys->excerpt;
     const struct excerpt_key *stand_in = find_stand_in(excerpt);
     size_t wrong = 0;
@@ -245,10 +241,11 @@ static void judge_without_rows(const struct own_keys *keys, struct arena *arena,
         if (cached->state != CACHED_READ || !cached->planned->is_wanted ||
             cached->planned->has_value || excerpt_lacks_row(excerpt, cached->planned))
             continue;
-        const struct key_verdict verdict = compare_key(excerpt->source, cached, stand_in, arena);
+        const struct key_verdict verdict =
+            compare_key(excerpt->source, cached, stand_in, keys->arena);
         const bool is_wrong = verdict.finding == FINDING_INCOMPATIBLE;
         if (verdict.finding < FINDING_SAME ||
-            author_of(keys, cached, !is_wrong, arena) != AUTHOR_APPLICATION)
+            author_of(keys, cached, !is_wrong) != AUTHOR_APPLICATION)
             continue;
         verdicts->at[verdicts->count++] = verdict;
         wrong += is_wrong;
@@ -388,12 +385,11 @@ static void explain_unknown(const struct own_keys *keys, const struct sorted_key
     }
 }
 
-struct authorship judge_own_keys(const struct own_keys *keys, struct arena *arena,
-                                 struct comparison *comparison) {
+struct authorship judge_own_keys(const struct own_keys *keys, struct comparison *comparison) {
     const struct source *source = keys->excerpt->source;
-    struct sorted_keys sorted = sort_keys(keys, arena);
+    struct sorted_keys sorted = sort_keys(keys);
     if (sorted.verdicts.count == 0)
-        judge_without_rows(keys, arena, &sorted.verdicts);
+        judge_without_rows(keys, &sorted.verdicts);
     judge_compression(sorted.verdicts);
     drop_odd_keys(&sorted);
     const struct verdicts verdicts = sorted.verdicts;
@@ -409,7 +405,7 @@ struct authorship judge_own_keys(const struct own_keys *keys, struct arena *aren
     shown = shown != NULL ? shown : find_deciding(verdicts, FINDING_WIDER, least);
     if (shown != NULL) {
         describe(shown, source->session, comparison);
-        comparison->hint = find_hint(source, verdicts, shown, arena);
+        comparison->hint = find_hint(source, verdicts, shown, keys->arena);
         return sorted.authorship;
     }
     if (comparison_size(comparison) == 0)

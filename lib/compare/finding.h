@@ -15,6 +15,7 @@ struct own_keys {
     const struct run_record *record; /* of the Redis that they are in */
     uint64_t definition;             /* the tier's, as the record has it */
     bool was_proved;
+    struct arena *arena; /* for scratch */
 };
 
 struct authorship {
@@ -22,6 +23,5 @@ struct authorship {
     size_t certain;     /* of those, the ones that the plan would have written otherwise */
 };
 
-/* Scratch goes to `arena`, and the texts of `comparison` to the result's. */
-struct authorship judge_own_keys(const struct own_keys *keys, struct arena *arena,
-                                 struct comparison *comparison);
+/* The texts of `comparison` lie in the result's arena. */
+struct authorship judge_own_keys(const struct own_keys *keys, struct comparison *comparison);

@@ -1,7 +1,6 @@
 #include "compare/key.h"
 
 #include "store/envelope.h"
-#include "value/codec.h"
 #include "value/digest.h"
 
 static uint64_t digest_collection(const struct stored_value *stored, struct arena *arena) {

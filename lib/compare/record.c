@@ -1,17 +1,12 @@
 #include "compare/record.h"
 
-#include "base/random.h"
 #include "compare/lookalike.h"
-#include "compare/stored_value.h"
-#include "key/patterns.h"
-#include "protocol/resp.h"
 #include "redis/presence.h"
 #include "sql/lexer.h"
 #include "value/digest.h"
 
 #include <endian.h>
 #include <inttypes.h>
-#include <math.h>
 
 enum { FLAG_PROVED = 1, FLAG_ENDLESS = 2 };
 /* In Redis: this mark, the number of entries, the entries, the number of spread keys, those, and

@@ -1,14 +1,9 @@
 #include "compare/sampler.h"
 
-#include "base/retry.h"
-#include "key/patterns.h"
 #include "protocol/info.h"
-#include "protocol/resp.h"
 #include "redis/observe.h"
 #include "redis/presence.h"
 #include "store/store.h"
-
-#include <stdio.h>
 
 enum {
     SCAN_KEYS = 10000,

@@ -1,8 +1,5 @@
 #include "compare/settings.h"
 
-#include "value/codec.h"
-#include "value/rule.h"
-
 /* One way to make the values, and how well it does. */
 struct attempt {
     struct value_rule rule;

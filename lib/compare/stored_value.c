@@ -1,9 +1,7 @@
 #include "compare/stored_value.h"
 
-#include "base/text.h"
 #include "protocol/resp.h"
 #include "store/envelope.h"
-#include "value/codec.h"
 #include "value/compress.h"
 
 #include <strings.h>

@@ -12,15 +12,13 @@ enum metric_scope {
     OF_PRIMARIES
 };
 
-/* Rows with the same name must be adjacent. For tier_keys, `field` is also the `outcome` label. */
+/* Where `field` has several names, each gives samples with that name as their `outcome` label. */
 static const struct metric {
     const char *name;
     enum metric_scope scope;
     const char *section, *field;
     const char *help;
 } metrics[] = {
-#define OUTCOME(field)                                                                             \
-    { "tier_keys", OF_TIERS, NULL, (field), "Keys of each tier, by what became of them." }
     {"success", OF_REPORT, NULL, "success", "1 if the command exited 0."},
     {"exit_code", OF_REPORT, NULL, "exit_code", "The command's exit code."},
     {"duration_seconds", OF_REPORT, NULL, "seconds", "How long the command took."},
@@ -54,26 +52,10 @@ static const struct metric {
     {"pattern_keys_without_ttl", OF_PATTERNS, NULL, "no_ttl", "Those of them that never expire."},
     {"pattern_cliff_keys", OF_PATTERNS, NULL, "cliff_keys",
      "Those of them that expire in a cliff."},
-    OUTCOME("planned"),
-    OUTCOME("written"),
-    OUTCOME("kept"),
-    OUTCOME("missing"),
-    OUTCOME("duplicate"),
-    OUTCOME("bad"),
-    OUTCOME("pending"),
-    OUTCOME("markers"),
-    OUTCOME("changed"),
-    OUTCOME("invalidated"),
-    OUTCOME("unchecked"),
-    OUTCOME("expired"),
-    OUTCOME("checked"),
-    OUTCOME("absent"),
-    OUTCOME("different"),
-    OUTCOME("wrong_type"),
-    OUTCOME("no_ttl"),
-    OUTCOME("keys"),
-    OUTCOME("removed"),
-    OUTCOME("repeated"),
+    {"tier_keys", OF_TIERS, NULL,
+     "planned written kept missing duplicate bad pending markers changed invalidated unchecked "
+     "expired checked absent different wrong_type no_ttl keys removed repeated",
+     "Keys of each tier, by what became of them."},
     {"tier_value_bytes", OF_TIERS, NULL, "bytes", "The size of each tier's values."},
     {"tier_compare", OF_TIERS, "compare", "finding",
      "1, with what the comparison found as a label."},
@@ -99,13 +81,13 @@ static const struct metric {
      "Database queries with no protection."},
     {"drill_protected_db_queries", OF_SCENARIOS, "protected", "db_queries",
      "Database queries with the plan's protection."},
-#undef OUTCOME
 };
 
 struct metrics_page {
     struct buffer *out;
     const json_t *report;
     const char *described; /* the metric whose HELP was written last */
+    const char *field;     /* the one of the metric's that is being written */
 };
 
 static void add_label(struct buffer *out, char before, const char *name, const char *value) {
@@ -121,11 +103,11 @@ static void add_label(struct buffer *out, char before, const char *name, const c
 static void add_sample(struct metrics_page *page, const struct metric *metric, const json_t *object,
                        const char *label, const char *label_value) {
     const json_t *value = json_object_get(
-        metric->section ? json_object_get(object, metric->section) : object, metric->field);
+        metric->section ? json_object_get(object, metric->section) : object, page->field);
     if (!json_is_number(value) && !json_is_boolean(value) && !json_is_string(value))
         return;
     struct buffer *out = page->out;
-    if (page->described == NULL || strcmp(page->described, metric->name) != 0)
+    if (page->described != metric->name)
         buffer_printf(out, "# HELP preheat_%s %s\n# TYPE preheat_%s gauge\n", metric->name,
                       metric->help, metric->name);
     page->described = metric->name;
@@ -137,8 +119,8 @@ static void add_sample(struct metrics_page *page, const struct metric *metric, c
         add_label(out, ',', "shard", show("%.0f", json_number_value(shard)).text);
     if (label != NULL)
         add_label(out, ',', label, label_value);
-    if (strcmp(metric->name, "tier_keys") == 0)
-        add_label(out, ',', "outcome", metric->field);
+    if (strchr(metric->field, ' ') != NULL)
+        add_label(out, ',', "outcome", page->field);
     if (json_is_string(value))
         add_label(out, ',', metric->field, json_string_value(value));
     buffer_printf(out, "} %.15g\n",
@@ -181,7 +163,12 @@ void metrics_render(struct buffer *out, json_t *report, double unix_time) {
              PAIR("success", json_boolean(json_is_null(json_object_get(report, "error")))),
              PAIR("now", json_integer((json_int_t)unix_time)));
     struct metrics_page page = {.out = out, .report = extended};
-    for (size_t i = 0; i < LENGTH(metrics); i++)
-        add_metric(&page, &metrics[i]);
+    SCOPED(arena) arena = {0};
+    FOR_EACH (metric, metrics, LENGTH(metrics)) {
+        for (struct slice fields = slice_of(metric->field); fields.length > 0;) {
+            page.field = arena_slice(&arena, slice_split(&fields, ' ')).data;
+            add_metric(&page, metric);
+        }
+    }
     json_decref(extended);
 }

@@ -3,7 +3,6 @@
 #include "base/log.h"
 
 #include <math.h>
-#include <stdarg.h>
 
 json_t *json_from_bytes(struct slice bytes) {
     json_t *string = json_stringn(bytes.length > 0 ? bytes.data : "", bytes.length);

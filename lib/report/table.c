@@ -2,8 +2,6 @@
 
 #include "base/log.h"
 
-#include <stdarg.h>
-
 void table_add_all(struct table *table, const char *const *texts) {
     SCOPED(buffer) printable = {0};
     for (; *texts != NULL; texts++) {

@@ -1,6 +1,7 @@
 #include "value/columns.h"
 
 #include "base/text.h"
+#include "value/datum.h"
 
 bool columns_find(const struct columns *columns, const char *name, const char *user, size_t *index,
                   struct error *err) {
@@ -29,24 +30,17 @@ bool type_is_respellable(enum column_type type) {
     return type == TYPE_TEXT || type == TYPE_UUID || type_is_integer(type);
 }
 
-static bool respell_integer(struct slice text, uint64_t largest, struct buffer *out) {
-    const bool negative = slice_starts(text, LITERAL("-"));
-    if (negative || slice_starts(text, LITERAL("+")))
-        text = slice_from(text, 1);
-    uint64_t value = 0;
-    for (size_t i = 0; i < text.length; i++) {
-        const unsigned digit = (unsigned)(text.data[i] - '0');
-        if (digit > 9 || value > largest / 10)
-            return false;
-        value = value * 10 + digit;
-    }
-    if (text.length == 0 || value > largest + negative)
+static bool respell_integer(struct slice text, int64_t largest, struct buffer *out) {
+    struct datum integer;
+    int64_t value;
+    if (slice_accept(&text, '+') && slice_starts(text, LITERAL("-")))
         return false;
-    if (negative && value > 0)
+    if (!datum_from_digits(text, &integer) || !datum_as_int64(&integer, &value) ||
+        value > largest || value < -largest - 1)
+        return false;
+    if (value < 0)
         buffer_add_char(out, '-');
-    while (text.length > 1 && text.data[0] == '0')
-        text = slice_from(text, 1);
-    buffer_add(out, text);
+    buffer_add_number(out, value < 0 ? -(uint64_t)value : (uint64_t)value);
     return true;
 }
 
@@ -71,7 +65,7 @@ static bool respell_uuid(struct slice text, struct buffer *out) {
 bool respell(enum column_type type, struct slice text, struct buffer *out, struct error *err) {
     static const struct {
         const char *name;
-        uint64_t largest;
+        int64_t largest;
     } types[] = {[TYPE_SMALLINT] = {"smallint", INT16_MAX},
                  [TYPE_INTEGER] = {"integer", INT32_MAX},
                  [TYPE_BIGINT] = {"bigint", INT64_MAX},

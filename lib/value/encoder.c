@@ -5,7 +5,6 @@
 #include "value/codec.h"
 #include "value/compress.h"
 #include "value/json.h"
-#include "value/rule.h"
 
 #include <errno.h>
 #include <math.h>

@@ -7,6 +7,7 @@ subjects = [
   'base/spool',
   'base/text',
   'base/units',
+  'commands/order',
   'compare/recognise',
   'compare/settings',
   'gate/coverage',
@@ -50,6 +51,7 @@ subjects = [
   'value/msgpack',
   'value/php',
   'value/pickle',
+  'value/spelling',
   'write/due',
 ]
 

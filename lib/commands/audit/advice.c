@@ -1,7 +1,5 @@
 #include "commands/audit/advice.h"
 
-#include <math.h>
-
 static const double BIG_KEY = 1 << 20, FULL_MEMORY = 0.7, LOW_HIT_RATE = 0.8, SLOW_PING = 0.01;
 
 static const char GIVE_TTLS[] =

@@ -1,17 +1,10 @@
 /* `audit`: finds expiry cliffs and other risks in any Redis or dump, whoever wrote its keys. */
 #include "commands/audit/advice.h"
-#include "commands/audit/health.h"
-#include "commands/audit/result.h"
 #include "commands/commands.h"
-#include "key/patterns.h"
-#include "protocol/info.h"
-#include "protocol/resp.h"
 #include "redis/dump_server.h"
 #include "report/forecast.h"
 #include "stats/histogram.h"
 #include "store/keyspace_scan.h"
-
-#include <math.h>
 
 /* `audit --rdb`: points the session at a dump, and notes what the scan will not see of it. */
 

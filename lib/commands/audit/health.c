@@ -1,10 +1,6 @@
 #include "commands/audit/health.h"
 
-#include "protocol/resp.h"
 #include "redis/observe.h"
-#include "stats/formulas.h"
-
-#include <math.h>
 
 /* A percentile of fewer calls is just the slowest one. */
 enum { LEAST_CALLS = 100 };

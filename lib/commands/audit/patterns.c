@@ -1,7 +1,5 @@
 #include "commands/audit/patterns.h"
 
-#include "base/text.h"
-#include "key/patterns.h"
 #include "key/purpose.h"
 #include "stats/histogram.h"
 #include "ttl/tally.h"

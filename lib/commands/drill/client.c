@@ -2,7 +2,6 @@
 
 #include "base/signals.h"
 #include "commands/bloom_script.h"
-#include "protocol/resp.h"
 #include "store/store.h"
 #include "write/rebuild_locks.h"
 
@@ -120,8 +119,8 @@ bool application_open(struct application *application, struct session *session,
                              .lock = PTHREAD_MUTEX_INITIALIZER,
                              .freed = PTHREAD_COND_INITIALIZER,
                              .connections = allocate(count, sizeof *application->connections),
-                             .free_slots = MAX(count / 2, 1),
                              .memories = allocate(keys->hot_count, sizeof *application->memories)};
+    sem_init(&application->query_slots, 0, (unsigned)MAX(count / 2, 1));
     while (application->connection_count < count) {
         struct connection *connection = &application->connections[application->connection_count++];
         struct session *own = &connection->session;
@@ -146,13 +145,17 @@ void application_close(struct application *application) {
     free(application->query_times.at);
 }
 
+static struct timespec timespec_of(double seconds) {
+    return (struct timespec){(time_t)seconds, (long)(fmod(seconds, 1) * 1e9)};
+}
+
 /* Call it with the lock held. Returns false once there is no point in waiting. */
-static bool await_freed(struct application *application, double until) {
-    const double now = clock_now(), wake_at = fmin(until, now + LONGEST_WAIT);
-    if (now >= until || application->has_failed || signals_received() != 0)
+static bool await_freed(struct application *application) {
+    const struct timespec wake_at =
+        timespec_of(fmin(application->ends_at, clock_now() + LONGEST_WAIT));
+    if (clock_now() >= application->ends_at || application->has_failed || signals_received() != 0)
         return false;
-    pthread_cond_clockwait(&application->freed, &application->lock, CLOCK_MONOTONIC,
-                           &(struct timespec){(time_t)wake_at, (long)(fmod(wake_at, 1) * 1e9)});
+    pthread_cond_clockwait(&application->freed, &application->lock, CLOCK_MONOTONIC, &wake_at);
     return true;
 }
 
@@ -163,7 +166,7 @@ static struct connection *take_connection(struct application *application) {
         for (size_t i = 0; taken == NULL && i < application->connection_count; i++)
             if (!application->connections[i].is_taken)
                 taken = &application->connections[i];
-    } while (taken == NULL && await_freed(application, application->ends_at));
+    } while (taken == NULL && await_freed(application));
     if (taken != NULL) {
         taken->is_taken = true;
         timings_add(&application->query_times, clock_now());
@@ -235,24 +238,12 @@ enum row database_load(struct client *client, const struct entry *entry) {
 }
 
 bool query_slot_take(struct client *client, double wait) {
-    struct application *application = client->application;
-    const double until = clock_now() + wait;
-    pthread_mutex_lock(&application->lock);
-    bool may_wait = true;
-    while (application->free_slots == 0 && may_wait)
-        may_wait = await_freed(application, until);
-    const bool taken = application->free_slots > 0;
-    application->free_slots -= taken;
-    pthread_mutex_unlock(&application->lock);
-    return taken;
+    const struct timespec until = timespec_of(clock_now() + wait);
+    return sem_clockwait(&client->application->query_slots, CLOCK_MONOTONIC, &until) == 0;
 }
 
 void query_slot_return(struct client *client) {
-    struct application *application = client->application;
-    pthread_mutex_lock(&application->lock);
-    application->free_slots++;
-    pthread_cond_broadcast(&application->freed);
-    pthread_mutex_unlock(&application->lock);
+    sem_post(&client->application->query_slots);
 }
 
 static struct memory *memory_of(const struct application *application, const struct entry *entry) {

@@ -6,6 +6,7 @@
 #include "commands/drill/keys.h"
 
 #include <pthread.h>
+#include <semaphore.h>
 #include <stdatomic.h>
 
 struct timings {
@@ -21,6 +22,7 @@ struct application {
     struct session *session;
     double ends_at;
     atomic_bool cache_is_down, has_failed;
+    sem_t query_slots;
     pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t freed;
     struct connection {
@@ -28,7 +30,7 @@ struct application {
         struct result unused;
         bool is_taken;
     } * connections;
-    size_t connection_count, free_slots;
+    size_t connection_count;
     struct timings query_times;
     struct memory {
         struct buffer value;

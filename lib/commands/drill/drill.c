@@ -21,13 +21,14 @@ static bool holds_hot_ids(struct bloom_filter *filter, const struct drill_keys *
     size_t found = 0, wanted = 0;
     FOR_EACH (entry, keys->entries, keys->hot_count)
         wanted += entry->source == keys->guarded && key_set_add(&hot, entry_id(entry), 0);
-    bool ok = bloom_filter_size(filter, err);
+    if (!bloom_filter_size(filter, err))
+        return false;
     struct slice id;
-    for (uint64_t offset = 0; ok && offset < spool_size(&filter->ids) &&
-                              (ok = spool_read(&filter->ids, &offset, &id, err));)
-        found += key_set_has(&hot, id, 0);
+    for (uint64_t offset = 0; offset < spool_size(&filter->ids); found += key_set_has(&hot, id, 0))
+        if (!spool_read(&filter->ids, &offset, &id, err))
+            return false;
     *holds = found * 2 > wanted;
-    return ok;
+    return true;
 }
 
 static bool build_filter(struct session *session, struct drill_keys *keys, struct error *err) {

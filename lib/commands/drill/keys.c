@@ -1,8 +1,5 @@
 #include "commands/drill/keys.h"
 
-#include "base/key_set.h"
-#include "source/source.h"
-
 #include <inttypes.h>
 
 enum {

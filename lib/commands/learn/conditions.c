@@ -3,8 +3,6 @@
 #include "base/text.h"
 #include "key/purpose.h"
 
-#include <math.h>
-
 enum { MOST_CODES = 8, LONGEST_VALUE = 64, SAMPLED_ROWS = 100000 };
 
 void sql_add_literal(struct buffer *sql, struct slice text, enum column_type type) {

@@ -1,7 +1,6 @@
 #include "commands/learn/draft.h"
 
 #include "key/purpose.h"
-#include "value/codec.h"
 
 struct drafting {
     struct draft draft;

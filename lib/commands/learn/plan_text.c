@@ -1,8 +1,5 @@
 #include "commands/learn/plan_text.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
 enum { IN_TIER = 4, LINE_WIDTH = 100 };
 
 void plan_text_add_comment(struct buffer *out, int indent, const char *format, ...) {
@@ -41,16 +38,13 @@ void plan_text_add_commented(struct buffer *out, struct slice text) {
 
 /* Jitter goes down, so that no key outlives what the application allowed. */
 static void add_ttl(struct buffer *out, uint64_t seen) {
-    static const struct {
-        uint64_t seconds;
-        char letter;
-    } units[] = {{86400, 'd'}, {3600, 'h'}, {60, 'm'}, {1, 's'}};
+    static const uint64_t units[] = {86400, 3600, 60, 1};
     const uint64_t seconds = seen > 0 ? seen : GUESSED_TTL;
     size_t unit = 0;
-    while (seconds % units[unit].seconds != 0)
+    while (seconds % units[unit] != 0)
         unit++;
     buffer_printf(out, "    ttl: {base: %ju%c, spread: down}%s\n",
-                  (uintmax_t)(seconds / units[unit].seconds), units[unit].letter,
+                  (uintmax_t)(seconds / units[unit]), "dhms"[unit],
                   seen > 0 ? "" : "   # a guess: no key showed a TTL");
 }
 

@@ -1,12 +1,9 @@
 #include "commands/learn/seen_keys.h"
 
 #include "base/key_set.h"
-#include "base/number_map.h"
 #include "commands/learn/gaps.h"
 #include "sql/lexer.h"
 #include "stats/formulas.h"
-
-#include <math.h>
 
 enum { KEYS_A_LOOKUP = 500 };
 

@@ -1,7 +1,6 @@
 /* The fields of a Go struct that pgx scans a row into. A numeric and a time of day stay strings,
  * since Go has no type for them. */
 #include "base/text.h"
-#include "value/civil_time.h"
 #include "value/driver.h"
 
 #include <math.h>

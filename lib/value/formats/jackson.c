@@ -63,20 +63,11 @@ static void add_float(struct buffer *out, const struct datum *datum) {
         buffer_add(out, LITERAL(".0")); /* or it would be read as an Integer */
 }
 
-static void add_quoted(struct buffer *out, const struct datum *datum) {
-    buffer_add_char(out, '"');
-    if (datum->kind == DATUM_TIME) {
-        civil_add_clock(out, civil_from_micros(datum->micros), 0);
-    } else if (datum->kind == DATUM_BYTES) {
-        base64_encode(datum->text, out);
-    } else {
-        text_add_uuid(out, datum->text);
-    }
-    buffer_add_char(out, '"');
-}
+static datum_writer write_declared;
 
-static bool write_value(const struct datum *datum, bool is_declared, struct buffer *out,
-                        struct error *why);
+static datum_writer *writer_for(bool is_declared) {
+    return is_declared ? write_declared : jackson_write;
+}
 
 static bool write_map(const struct datum *map, struct buffer *out, struct error *why) {
     const bool has_class = map->text.length > 0;
@@ -88,7 +79,7 @@ static bool write_map(const struct datum *map, struct buffer *out, struct error 
         buffer_add_char(out, ',');
         json_add_string(out, map->items[i].text);
         buffer_add_char(out, ':');
-        if (!write_value(&map->items[i + 1], has_class, out, why))
+        if (!writer_for(has_class)(&map->items[i + 1], out, why))
             return false;
     }
     buffer_add_char(out, '}');
@@ -104,7 +95,14 @@ static bool write_bare(const struct datum *datum, bool is_declared, struct buffe
     case DATUM_BYTES:
     case DATUM_UUID:
     case DATUM_TIME:
-        add_quoted(out, datum);
+        buffer_add_char(out, '"');
+        if (datum->kind == DATUM_TIME)
+            civil_add_clock(out, civil_from_micros(datum->micros), 0);
+        else if (datum->kind == DATUM_BYTES)
+            base64_encode(datum->text, out);
+        else
+            text_add_uuid(out, datum->text);
+        buffer_add_char(out, '"');
         return true;
     case DATUM_DATE:
     case DATUM_INSTANT:
@@ -113,15 +111,7 @@ static bool write_bare(const struct datum *datum, bool is_declared, struct buffe
         buffer_add_number(out, (uint64_t)llabs(floor_divide(datum->micros, 1000)));
         return true;
     case DATUM_LIST:
-        buffer_add_char(out, '[');
-        for (size_t i = 0; i < datum->count; i++) {
-            if (i > 0)
-                buffer_add_char(out, ',');
-            if (!write_value(&datum->items[i], is_declared, out, why))
-                return false;
-        }
-        buffer_add_char(out, ']');
-        return true;
+        return json_write_items(datum, writer_for(is_declared), out, why);
     case DATUM_MAP:
         return write_map(datum, out, why);
     default:
@@ -140,6 +130,10 @@ static bool write_value(const struct datum *datum, bool is_declared, struct buff
     const bool ok = write_bare(datum, is_declared, out, why);
     buffer_add_char(out, ']');
     return ok;
+}
+
+static bool write_declared(const struct datum *datum, struct buffer *out, struct error *why) {
+    return write_value(datum, true, out, why);
 }
 
 bool jackson_write(const struct datum *datum, struct buffer *out, struct error *why) {

@@ -2,7 +2,6 @@
  * those of dates and times, and then the grammar. */
 #include "value/big_integer.h"
 #include "value/civil_time.h"
-#include "value/datum.h"
 #include "value/formats/marshal.h"
 #include "value/spelling.h"
 

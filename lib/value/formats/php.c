@@ -135,35 +135,26 @@ static bool write_float(const struct datum *datum, struct buffer *out, struct er
     return true;
 }
 
-static bool write_list(const struct datum *list, struct buffer *out, struct error *why) {
-    add_head(out, 'a', list->count);
-    buffer_add(out, LITERAL(":{"));
-    for (size_t i = 0; i < list->count; i++) {
-        add_head(out, 'i', i);
-        buffer_add_char(out, ';');
-        if (!php_write(&list->items[i], out, why))
-            return false;
-    }
-    buffer_add_char(out, '}');
-    return true;
-}
-
-static bool write_map(const struct datum *map, struct buffer *out, struct error *why) {
-    const bool is_object = map->text.length > 0;
+/* A list is an array whose keys count from 0. */
+static bool write_items(const struct datum *datum, struct buffer *out, struct error *why) {
+    const bool is_map = datum->kind == DATUM_MAP, is_object = is_map && datum->text.length > 0;
+    const size_t count = is_map ? datum->count / 2 : datum->count;
     if (is_object) {
-        add_quoted(out, 'O', map->text, ':');
-        buffer_add_number(out, map->count / 2);
+        add_quoted(out, 'O', datum->text, ':');
+        buffer_add_number(out, count);
     } else {
-        add_head(out, 'a', map->count / 2);
+        add_head(out, 'a', count);
     }
     buffer_add(out, LITERAL(":{"));
-    for (size_t i = 0; i < map->count; i += 2) {
-        const struct slice name = map->items[i].text;
-        if (!is_object && name.length > 0 && name.data[0] <= '9' && php_is_integer_key(name))
+    for (size_t i = 0; i < count; i++) {
+        const struct slice name = is_map ? datum->items[2 * i].text : (struct slice){0};
+        if (!is_map)
+            add_number(out, 'i', decimal(i, (char[DIGITS_MAX]){0}));
+        else if (!is_object && name.length > 0 && name.data[0] <= '9' && php_is_integer_key(name))
             add_number(out, 'i', name);
         else
             add_quoted(out, 's', name, ';');
-        if (!php_write(&map->items[i + 1], out, why))
+        if (!php_write(&datum->items[is_map ? 2 * i + 1 : i], out, why))
             return false;
     }
     buffer_add_char(out, '}');
@@ -191,9 +182,8 @@ bool php_write(const struct datum *datum, struct buffer *out, struct error *why)
         add_quoted(out, 's', datum->text, ';');
         return true;
     case DATUM_LIST:
-        return write_list(datum, out, why);
     case DATUM_MAP:
-        return write_map(datum, out, why);
+        return write_items(datum, out, why);
     default:
         return failure(why, ERROR_FAILED, "PHP has no type for %s", datum_kind_name(datum->kind));
     }

@@ -48,25 +48,21 @@ bool pickle_check_digits(struct slice digits, struct error *why) {
                    PICKLE_MAX_DIGITS);
 }
 
-/* Two's complement, least byte first. */
-static bool write_long(struct slice digits, struct buffer *out, struct error *why) {
-    if (!pickle_check_digits(digits, why))
-        return false;
-    SCOPED(buffer) bytes = {0};
-    big_integer_add_magnitude(&bytes, digits, LOWEST_BYTE_FIRST);
-    buffer_add_char(&bytes, '\0'); /* room for the sign */
-    if (digits.data[0] == '-')
-        big_integer_negate(bytes.data, bytes.length);
-    add_operation(out, OP_LONG4, bytes.length, sizeof(uint32_t));
-    buffer_add(out, buffer_slice(&bytes));
-    return true;
-}
-
+/* A long one is in two's complement, least byte first. */
 static bool write_integer(const struct datum *integer, struct buffer *out, struct error *why) {
     int64_t number;
-    if (!datum_as_int64(integer, &number))
-        return write_long(integer->text, out, why);
-    add_int64(out, number);
+    if (datum_as_int64(integer, &number)) {
+        add_int64(out, number);
+        return true;
+    }
+    if (!pickle_check_digits(integer->text, why))
+        return false;
+    SCOPED(buffer) bytes = {0};
+    big_integer_add_magnitude(&bytes, integer->text, LOWEST_BYTE_FIRST);
+    buffer_add_char(&bytes, '\0'); /* room for the sign */
+    if (integer->text.data[0] == '-')
+        big_integer_negate(bytes.data, bytes.length);
+    add_sized(out, OP_LONG4, buffer_slice(&bytes));
     return true;
 }
 

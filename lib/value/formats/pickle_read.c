@@ -262,8 +262,8 @@ static struct datum *top(const struct machine *machine) {
 enum { TO_MARK = 0 };
 
 /* What an opcode does. */
-struct operation {
-    void (*perform)(struct machine *machine, const struct operation *op);
+struct pickle_step {
+    void (*perform)(struct machine *machine, const struct pickle_step *op);
     size_t width;      /* of the number that follows it */
     size_t count;      /* of the items that it takes from the stack */
     struct datum made; /* what it makes, before that gets its contents */
@@ -283,25 +283,25 @@ static struct references pop_items(struct machine *machine, size_t count) {
     return items;
 }
 
-static void drop(struct machine *machine, const struct operation *op) {
+static void drop(struct machine *machine, const struct pickle_step *op) {
     pop_items(machine, op->count);
 }
 
-static void mark(struct machine *machine, const struct operation *op) {
+static void mark(struct machine *machine, const struct pickle_step *op) {
     (void)op;
     refer(machine, &machine->stack, NULL);
 }
 
-static void check_frame(struct machine *machine, const struct operation *op) {
+static void check_frame(struct machine *machine, const struct pickle_step *op) {
     const uint64_t length = decoder_little_endian(machine->in, op->width);
     decoder_require(machine->in, length <= machine->in->rest.length);
 }
 
-static void push_constant(struct machine *machine, const struct operation *op) {
+static void push_constant(struct machine *machine, const struct pickle_step *op) {
     push(machine, op->made);
 }
 
-static void gather(struct machine *machine, const struct operation *op) {
+static void gather(struct machine *machine, const struct pickle_step *op) {
     struct datum list = op->made;
     const struct references items = pop_items(machine, op->count);
     for (size_t i = 0; i < items.count; i++)
@@ -310,7 +310,7 @@ static void gather(struct machine *machine, const struct operation *op) {
 }
 
 /* An object of an unknown class proves to be a list when it gets items without names. */
-static void fill(struct machine *machine, const struct operation *op) {
+static void fill(struct machine *machine, const struct pickle_step *op) {
     const struct references items = pop_items(machine, op->count);
     const enum datum_kind kind = op->made.kind;
     struct datum *container = top(machine);
@@ -323,18 +323,18 @@ static void fill(struct machine *machine, const struct operation *op) {
         decoder_append(machine->in, container, *items.at[i]);
 }
 
-static void push_sized(struct machine *machine, const struct operation *op) {
+static void push_sized(struct machine *machine, const struct pickle_step *op) {
     const uint64_t length = decoder_little_endian(machine->in, op->width);
     push(machine, datum_of(op->made.kind, decoder_take(machine->in, length)));
 }
 
 /* Only the form of four bytes has a sign. */
-static void push_integer(struct machine *machine, const struct operation *op) {
+static void push_integer(struct machine *machine, const struct pickle_step *op) {
     const int32_t number = (int32_t)decoder_little_endian(machine->in, op->width);
     push(machine, datum_integer(number, machine->in->arena));
 }
 
-static void push_long(struct machine *machine, const struct operation *op) {
+static void push_long(struct machine *machine, const struct pickle_step *op) {
     struct decoder *in = machine->in;
     const struct slice bytes = decoder_take(in, decoder_little_endian(in, op->width));
     if (!decoder_require(in, bytes.length <= LONGEST_INTEGER))
@@ -347,13 +347,13 @@ static void push_long(struct machine *machine, const struct operation *op) {
     push(machine, big_integer_from(magnitude, LOWEST_BYTE_FIRST, is_negative, in->arena));
 }
 
-static void push_float(struct machine *machine, const struct operation *op) {
+static void push_float(struct machine *machine, const struct pickle_step *op) {
     const double real = datum_float_of_bits(decoder_big_endian(machine->in, op->width), 8).real;
     push(machine, (struct datum){DATUM_FLOAT, .real = real});
 }
 
 /* The module and the name are two texts on the stack, or else two lines. */
-static void push_name(struct machine *machine, const struct operation *op) {
+static void push_name(struct machine *machine, const struct pickle_step *op) {
     struct decoder *in = machine->in;
     const struct references items = op->count > 0 ? pop_items(machine, 2) : (struct references){0};
     struct slice parts[2];
@@ -369,7 +369,7 @@ static void push_name(struct machine *machine, const struct operation *op) {
 }
 
 /* Python 3 numbers the memo from 0 on, and Python 2 from 1. */
-static void remember(struct machine *machine, const struct operation *op) {
+static void remember(struct machine *machine, const struct pickle_step *op) {
     struct references *memo = &machine->memo;
     const uint64_t index =
         op->width > 0 ? decoder_little_endian(machine->in, op->width) : memo->count;
@@ -379,7 +379,7 @@ static void remember(struct machine *machine, const struct operation *op) {
     refer(machine, memo, top(machine));
 }
 
-static void recall(struct machine *machine, const struct operation *op) {
+static void recall(struct machine *machine, const struct pickle_step *op) {
     const uint64_t index = decoder_little_endian(machine->in, op->width);
     struct datum *datum = index < machine->memo.count ? machine->memo.at[index] : NULL;
     decoder_require(machine->in, datum != NULL);
@@ -388,7 +388,7 @@ static void recall(struct machine *machine, const struct operation *op) {
 
 /* The stack has what is called, its arguments, and perhaps those that go by name. An unknown class
  * gives a map of that class, with any arguments under the name "args". */
-static void call(struct machine *machine, const struct operation *op) {
+static void call(struct machine *machine, const struct pickle_step *op) {
     struct decoder *in = machine->in;
     const struct references parts = pop_items(machine, op->count);
     if (parts.count < 2 ||
@@ -404,7 +404,7 @@ static void call(struct machine *machine, const struct operation *op) {
     push(machine, result);
 }
 
-static void build(struct machine *machine, const struct operation *op) {
+static void build(struct machine *machine, const struct pickle_step *op) {
     const struct references state = pop_items(machine, op->count);
     decoder_require(machine->in, state.count > 0 && top(machine) != NULL &&
                                      pickle_set_state(machine->in, top(machine), *state.at[0]));
@@ -412,7 +412,7 @@ static void build(struct machine *machine, const struct operation *op) {
 
 #define LIST_OF_CLASS(name) .made = {DATUM_LIST, .text = {(name), sizeof(name) - 1}}
 
-static const struct operation operations[UINT8_MAX + 1] = {
+static const struct pickle_step operations[UINT8_MAX + 1] = {
     [OP_FRAME] = {check_frame, .width = 8},
     [OP_MARK] = {.perform = mark},
     [OP_POP] = {drop, .count = 1},
@@ -467,7 +467,7 @@ bool pickle_read(struct decoder *decoder, struct datum *out) {
     const uint64_t protocol = decoder_big_endian(decoder, 2) - (OP_PROTO << 8);
     decoder_require(decoder, protocol >= FIRST_PROTOCOL && protocol <= LAST_PROTOCOL);
     while (!decoder->has_failed && !slice_accept(&decoder->rest, OP_STOP)) {
-        const struct operation *op = &operations[decoder_big_endian(decoder, 1)];
+        const struct pickle_step *op = &operations[decoder_big_endian(decoder, 1)];
         if (op->perform == NULL)
             decoder_fail(decoder);
         else

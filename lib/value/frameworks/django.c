@@ -6,6 +6,7 @@
 #include "value/formats/json.h"
 #include "value/formats/pickle.h"
 #include "value/recognition.h"
+#include "value/spelling.h"
 
 static bool add_prefix(const struct cache_rule *rule, struct buffer *out, struct error *err) {
     (void)err;
@@ -34,18 +35,16 @@ static void add_duration(struct buffer *out, const struct datum *interval) {
 
 /* Python spells 0.00000015 as 1.5E-7, and 0.00000000 as 0E-8. */
 static void add_decimal(struct buffer *out, struct slice text) {
-    struct decoder number = {.rest = text};
-    const bool is_negative = decoder_accept(&number, LITERAL("-"));
-    size_t exponent = 7;
-    if (!decoder_accept(&number, LITERAL("0.000000")) || number.rest.length == 0) {
+    struct number number;
+    if (!number_read(text, &number) ||
+        (number.count > 0 ? number.exponent : 1 - number.scale) > -6) {
         buffer_add(out, text);
         return;
     }
-    while (number.rest.length > 1 && decoder_accept(&number, LITERAL("0")))
-        exponent++;
-    buffer_printf(out, "%s%c%s%.*sE-%zu", is_negative ? "-" : "", number.rest.data[0],
-                  number.rest.length > 1 ? "." : "", (int)number.rest.length - 1,
-                  number.rest.data + 1, exponent);
+    const int64_t exponent = number.count > 0 ? 1 - number.exponent : number.scale;
+    number.exponent = 1;
+    number_add_plain(out, &number, number.scale - exponent);
+    buffer_printf(out, "E-%jd", (intmax_t)exponent);
 }
 
 /* As DjangoJSONEncoder does, which makes a string of each type that JSON lacks, except bytes. */

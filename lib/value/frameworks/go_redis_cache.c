@@ -99,8 +99,8 @@ static bool read_entry(const struct value_rule *rule, struct slice stored, struc
 }
 
 static bool recognise(const struct inquiry *inquiry) {
-    const struct cache_rule cache = {0};
-    return inquiry->bytes.length > 0 && inquiry_reads_as(inquiry, cache, FORMAT_MSGPACK);
+    return inquiry->bytes.length > 0 &&
+           inquiry_reads_as(inquiry, (struct cache_rule){0}, FORMAT_MSGPACK);
 }
 
 const struct framework go_redis_cache_framework = {

@@ -106,11 +106,6 @@ static bool write_entry(const struct value_rule *rule, const struct datum *datum
     return true;
 }
 
-static bool read_bigint(struct slice text, struct arena *arena, struct datum *out) {
-    struct decoder digits = {.rest = text, .arena = arena};
-    return json_read(&digits, out) && digits.rest.length == 0 && out->kind == DATUM_INTEGER;
-}
-
 static bool read_marks(struct datum *datum, struct arena *arena) {
     const bool is_map = datum->kind == DATUM_MAP;
     for (size_t i = is_map; datum->kind >= DATUM_LIST && i < datum->count; i += is_map ? 2 : 1)
@@ -124,7 +119,7 @@ static bool read_marks(struct datum *datum, struct arena *arena) {
         return base64_decode_in(arena, text.rest, &datum->text);
     }
     if (decoder_accept(&text, LITERAL(BIGINT_MARK)))
-        return read_bigint(text.rest, arena, datum);
+        return datum_from_digits(text.rest, datum);
     decoder_accept(&text, LITERAL(":"));
     datum->text = text.rest;
     return true;
