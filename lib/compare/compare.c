@@ -36,6 +36,12 @@ struct tier_sample {
     struct arena arena;
 };
 
+static void tier_sample_free(struct tier_sample *sample) {
+    excerpt_free(&sample->excerpt);
+    key_set_free(&sample->names);
+    arena_free(&sample->arena);
+}
+
 static void add_cached_key(struct tier_sample *sample, struct slice name,
                            struct excerpt_key *planned, uint64_t form) {
     const enum stored_type type = sample->source->tier->value.type;
@@ -426,32 +432,24 @@ static bool take_fault(const struct task *task, const struct sampler *sampler, e
 static bool sample_and_judge(const struct task *task, struct sampler *sampler, enum purpose purpose,
                              struct error *err) {
     const bool is_job_database = sampler->is_job_server && purpose != FOR_DATABASE;
-    struct tier_sample *sample = allocate(1, sizeof *sample);
-    sample->source = task->source;
-    sample->sampler = sampler;
-    sample->depth = purpose == FOR_TTLS ? READ_TTLS : READ_VALUES;
-    sample->recorded = task->recorded;
-    struct run_record *elsewhere = arena_allocate(&sample->arena, 1, sizeof *elsewhere);
-    sample->record = purpose == FOR_DATABASE                     ? &sample->other_record
-                     : task->recorded != NULL && is_job_database ? task->recorded->record
-                                                                 : elsewhere;
-    sample->excerpt = (struct excerpt){task->source, .is_read_next = task->is_read_next};
+    SCOPED(tier_sample) sample = {task->source, sampler,
+                                  purpose == FOR_TTLS ? READ_TTLS : READ_VALUES, task->recorded,
+                                  .excerpt = {task->source, .is_read_next = task->is_read_next}};
+    struct run_record elsewhere = {0};
+    sample.record = purpose == FOR_DATABASE                     ? &sample.other_record
+                    : task->recorded != NULL && is_job_database ? task->recorded->record
+                                                                : &elsewhere;
     struct error fault = {0};
-    bool ok = take_sample(sample, &fault);
-    if (ok && purpose == FOR_COMPARISON && !lacks_created_keys(sample, task->comparison))
-        ok = judge_sample(sample, task->comparison, &fault);
+    bool ok = take_sample(&sample, &fault);
+    if (ok && purpose == FOR_COMPARISON && !lacks_created_keys(&sample, task->comparison))
+        ok = judge_sample(&sample, task->comparison, &fault);
     if (ok && purpose == FOR_DATABASE)
-        ok = judge_names(sample, sample->own, sample->own_count, &sampler->settings.url.database,
+        ok = judge_names(&sample, sample.own, sample.own_count, &sampler->settings.url.database,
                          task->comparison, &fault);
     if (ok && is_job_database && task->recorded != NULL)
-        ok = find_only_copy(sample, &task->comparison->only_copy, &fault);
-    ok = ok || (sample->excerpt.must_stop ? failure_from(err, &fault)
-                                          : take_fault(task, sampler, purpose, &fault, err));
-    excerpt_free(&sample->excerpt);
-    key_set_free(&sample->names);
-    arena_free(&sample->arena);
-    free(sample);
-    return ok;
+        ok = find_only_copy(&sample, &task->comparison->only_copy, &fault);
+    return ok || (sample.excerpt.must_stop ? failure_from(err, &fault)
+                                           : take_fault(task, sampler, purpose, &fault, err));
 }
 
 bool compare_keys(struct source *source, const struct slice *names, size_t name_count,
@@ -509,7 +507,7 @@ static bool compare_tier(const struct task *task, struct sampler *job, struct sa
 
 bool compare_sources(struct sources *sources, struct session *session, struct error *err) {
     const bool has_option = session->options->compare_with != NULL;
-    struct sampler job = sampler_of_job(session), option = {0};
+    SCOPED(sampler) job = sampler_of_job(session), option = {0};
     bool ok = (!has_option || sampler_of_option(session, &option, err)) &&
               records_open(session, sources, err);
     /* The first tier comes last, so that its query is started just before it is read on. */
@@ -521,7 +519,5 @@ bool compare_sources(struct sources *sources, struct session *session, struct er
              compare_tier(&task, &job, has_option ? &option : NULL, err);
         result->failed = !ok && err->kind != ERROR_INTERRUPTED;
     }
-    sampler_free(&job);
-    sampler_free(&option);
     return ok;
 }

@@ -78,26 +78,19 @@ json_t *comparison_json(const struct comparison *comparison) {
         PAIR("hint", comparison->hint));
 }
 
-static bool any_tier_is(const struct result *result, enum proof proof) {
-    FOR_EACH (tier, result->tiers, result->tier_count)
-        if (tier->comparison.finding != FINDING_NONE && proof_of(&tier->comparison) == proof)
-            return true;
-    return false;
-}
-
-/* Adds `proof`, the weakest of the tiers that were compared, if any was. */
-static void comparisons_add_json(json_t *root, const struct result *result) {
-    const enum proof weakest = any_tier_is(result, PROOF_CONTRADICTED) ? PROOF_CONTRADICTED
-                               : any_tier_is(result, PROOF_UNPROVED)   ? PROOF_UNPROVED
-                                                                       : PROOF_PROVED;
-    if (any_tier_is(result, weakest))
-        JSON_ADD(root, PAIR("proof", proof_name(weakest)));
+/* The weakest proof of the tiers that were compared, or NULL if none was. */
+static const char *weakest_proof(const struct result *result) {
+    const enum proof order[] = {PROOF_CONTRADICTED, PROOF_UNPROVED, PROOF_PROVED};
+    FOR_EACH (proof, order, LENGTH(order))
+        FOR_EACH (tier, result->tiers, result->tier_count)
+            if (tier->comparison.finding != FINDING_NONE && proof_of(&tier->comparison) == *proof)
+                return proof_name(*proof);
+    return NULL;
 }
 
 const char *unproved_note(const struct report *report) {
-    const bool lacks_proof = any_tier_is(report->result, PROOF_UNPROVED) ||
-                             any_tier_is(report->result, PROOF_CONTRADICTED);
-    return report->error == NULL && lacks_proof ? " (unproved)" : "";
+    const char *proof = report->error == NULL ? weakest_proof(report->result) : NULL;
+    return proof != NULL && strcmp(proof, proof_name(PROOF_PROVED)) != 0 ? " (unproved)" : "";
 }
 
 void comparisons_print(FILE *out, const struct result *result) {
@@ -141,7 +134,8 @@ json_t *report_json(const struct report *report) {
         JSON_ADD(root, PAIR("evicted", json_from_whole(result->evicted)));
     if (report->view != NULL)
         report->view->add_json(root, result);
-    comparisons_add_json(root, result);
+    if (weakest_proof(result) != NULL)
+        JSON_ADD(root, PAIR("proof", weakest_proof(result)));
     json_t *problems = json_array();
     FOR_EACH (problem, report->problems->at, report->problems->count)
         json_array_append_new(problems, JSON_OBJECT(PAIR("message", problem->message),

@@ -302,8 +302,8 @@ static bool read_answer(struct value_command *command, struct slice line, struct
         return true;
     arena_clear(&command->arena);
     struct decoder decoder = {.rest = line, .arena = &command->arena};
-    struct datum answer;
-    if (!json_read(&decoder, &answer) || decoder.rest.length > 0)
+    const struct datum answer = json_read(&decoder);
+    if (decoder.has_failed || decoder.rest.length > 0)
         return refuse_answer(command, item, "is not JSON", err);
     const struct datum *reason = datum_get(&answer, LITERAL("error")),
                        *encoded = datum_get(&answer, LITERAL("value_base64"));

@@ -56,14 +56,18 @@ bool codec_write(const struct value_rule *rule, const struct datum *datum, struc
     return true;
 }
 
+bool codec_read_whole(item_reader *read, struct slice bytes, struct arena *arena,
+                      struct datum *out) {
+    struct decoder in = {.rest = bytes, .arena = arena};
+    *out = read(&in);
+    return !in.has_failed && in.rest.length == 0 && datum_is_bounded(out);
+}
+
 bool codec_read(const struct value_rule *rule, struct slice bytes, struct arena *arena,
                 struct datum *out) {
-    struct decoder decoder = {.rest = bytes, .arena = arena};
-    const enum compression kind = compression_of(bytes);
-    if (kind != COMPRESS_NONE)
-        decompress(kind, bytes, arena, &decoder.rest); /* else the mark was chance */
-    return codecs[rule->format].read(&decoder, out) && decoder.rest.length == 0 &&
-           datum_is_bounded(out);
+    if (compression_of(bytes) != COMPRESS_NONE)
+        decompress(compression_of(bytes), bytes, arena, &bytes); /* else the mark was chance */
+    return codec_read_whole(codecs[rule->format].read, bytes, arena, out);
 }
 
 bool value_write(const struct value_rule *rule, const struct datum *datum, struct buffer *out,

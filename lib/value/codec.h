@@ -16,7 +16,7 @@ enum driver_id value_default_types(const struct value_rule *rule);
 struct codec {
     enum stored_type type;
     datum_writer *write; /* NULL where Redis gets the cells as they are: column, hash, list, ... */
-    datum_reader *read;
+    item_reader *read;
     enum driver_id types; /* unless the plan or its framework names others */
     bool carries_class;
 };
@@ -91,7 +91,10 @@ bool codec_write(const struct value_rule *rule, const struct datum *datum, struc
 bool codec_read(const struct value_rule *rule, struct slice bytes, struct arena *arena,
                 struct datum *out);
 
-/* The same with the framework's marks: the whole of what Redis holds. */
+/* All that `read` makes of the bytes. False if it fails, leaves any, or passes the bounds. */
+bool codec_read_whole(item_reader *read, struct slice bytes, struct arena *arena,
+                      struct datum *out);
+/* As codec_write and codec_read, with the framework's marks: the whole of what Redis holds. */
 bool value_write(const struct value_rule *rule, const struct datum *datum, struct buffer *out,
                  struct error *why);
 bool value_read(const struct value_rule *rule, struct slice stored, struct arena *arena,

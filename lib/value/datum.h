@@ -139,9 +139,8 @@ static inline int64_t sign_extend(uint64_t bits, size_t width) {
  * contains itself does not. */
 bool datum_is_bounded(const struct datum *datum);
 
-/* A format's two halves. */
-
-/* Adds to `out`. It fails, with the reason in `why`, rather than write a changed value. */
+/* One half of a format adds to `out`. It fails, with the reason in `why`, rather than write a
+ * changed value. */
 typedef bool datum_writer(const struct datum *datum, struct buffer *out, struct error *why);
-/* False unless the bytes are of this format. It may leave some unread. */
-typedef bool datum_reader(struct decoder *decoder, struct datum *out);
+/* The other half is an item_reader. It fails unless the bytes are of its format, and may leave some
+ * unread. */

@@ -12,11 +12,13 @@ enum { SHOWN_BYTES = 80, DOUBLE_DIGITS = 17 };
 /* What a datum stands for, which says how much of it a changed row can change. */
 enum level { LEVEL_ROW, LEVEL_COLUMN, LEVEL_DOCUMENT };
 
-/* The way from the top to a datum. It is spelled out only for a field that is kept. */
+/* One place in the two values, and the way to it, which is spelled out only if it is kept. */
 struct path_step {
     const struct path_step *parent;
     const struct datum *name; /* NULL in a list */
     size_t index;
+    const struct datum *app, *plan; /* NULL where one lacks it */
+    enum level level;
 };
 
 struct difference_walk {
@@ -56,14 +58,14 @@ static const char *keep_start(struct buffer *text, struct arena *arena) {
 }
 
 static void add_path(struct buffer *out, const struct path_step *step) {
-    if (step == NULL)
+    if (step->parent == NULL)
         return;
     add_path(out, step->parent);
     if (step->name == NULL) {
         buffer_printf(out, "[%zu]", step->index);
         return;
     }
-    buffer_add(out, step->parent != NULL ? LITERAL(".") : LITERAL(""));
+    buffer_add(out, step->parent->parent != NULL ? LITERAL(".") : LITERAL(""));
     if (is_name(step->name) && step->name->text.length > 0)
         text_add_printable(out, step->name->text);
     else
@@ -85,7 +87,7 @@ static const struct path_step *field_of(const struct path_step *step) {
 }
 
 static void note(struct difference_walk *walk, const struct path_step *step,
-                 enum difference_cause cause, const struct datum *app, const struct datum *plan) {
+                 enum difference_cause cause) {
     struct difference *found = walk->found;
     const struct path_step *field = field_of(step);
     if (field != NULL && cause <= CAUSE_ONLY_APP &&
@@ -104,15 +106,15 @@ static void note(struct difference_walk *walk, const struct path_step *step,
     found->count = MIN(found->count + 1, (size_t)DIFFERENCE_FIELDS_KEPT);
     for (size_t i = found->count - 1; i > place; i--)
         found->fields[i] = found->fields[i - 1];
-    found->fields[place] = (struct field_difference){
-        .path = keep_path(step, walk->arena),
-        .field =
-            keep_path(field != NULL ? &(struct path_step){.name = field->name} : NULL, walk->arena),
-        .field_path = keep_path(field != NULL ? field : step, walk->arena),
-        .kind = kind,
-        .cause = cause,
-        .app = app,
-        .plan = plan};
+    const struct path_step top = {0}, own = {&top, .name = field != NULL ? field->name : NULL};
+    found->fields[place] =
+        (struct field_difference){keep_path(step, walk->arena),
+                                  keep_path(field != NULL ? &own : &top, walk->arena),
+                                  keep_path(field != NULL ? field : step, walk->arena),
+                                  kind,
+                                  cause,
+                                  step->app,
+                                  step->plan};
 }
 
 static bool is_number(const struct datum *datum) {
@@ -153,32 +155,23 @@ static bool is_same_number(const struct datum *a, const struct datum *b) {
 
 /* For two scalars of one type. */
 static bool is_same_value(const struct datum *a, const struct datum *b) {
-    switch (a->kind) {
-    case DATUM_BOOLEAN:
+    if (a->kind == DATUM_BOOLEAN)
         return a->truth == b->truth;
-    case DATUM_INTEGER:
-    case DATUM_FLOAT:
-    case DATUM_DECIMAL:
+    if (is_number(a) || a->kind == DATUM_DECIMAL)
         return is_same_number(a, b);
-    case DATUM_DATE:
-    case DATUM_TIME:
-    case DATUM_TIMESTAMP:
-    case DATUM_INSTANT:
-        return a->micros == b->micros;
-    case DATUM_INTERVAL:
-        return a->micros == b->micros && a->days == b->days && a->months == b->months;
-    default:
+    if (a->kind < DATUM_DATE)
         return slice_equal(a->text, b->text);
-    }
+    return a->micros == b->micros &&
+           (a->kind != DATUM_INTERVAL || (a->days == b->days && a->months == b->months));
 }
 
-static enum difference_cause cause_of_other_type(const struct datum *app, const struct datum *plan,
-                                                 enum level level) {
-    if (level == LEVEL_DOCUMENT && is_json_type(app) && is_json_type(plan))
+static enum difference_cause cause_of_other_type(const struct path_step *step) {
+    const struct datum *app = step->app, *plan = step->plan;
+    if (step->level == LEVEL_DOCUMENT && is_json_type(app) && is_json_type(plan))
         return CAUSE_DATA;
     /* A JSON column may hold either, and to PHP an empty list and an empty map are one thing. */
     if (is_container(app) && is_container(plan) &&
-        (level == LEVEL_COLUMN || app->count == 0 || plan->count == 0))
+        (step->level == LEVEL_COLUMN || app->count == 0 || plan->count == 0))
         return CAUSE_DATA;
     const struct datum *text = app->kind == DATUM_TEXT ? app : plan,
                        *other = text == app ? plan : app;
@@ -191,8 +184,7 @@ static enum difference_cause cause_of_other_type(const struct datum *app, const 
     return spelling_same_number(text->text, text->text) ? CAUSE_SPELLING : CAUSE_TYPE;
 }
 
-static void compare(struct difference_walk *walk, const struct path_step *step,
-                    const struct datum *app, const struct datum *plan, enum level level);
+static void compare(struct difference_walk *walk, const struct path_step *step);
 
 /* An array column's elements have one type, and a JSON column's need not. */
 static bool is_uniform(const struct datum *list) {
@@ -207,19 +199,13 @@ static bool is_uniform(const struct datum *list) {
     return true;
 }
 
-static void compare_lists(struct difference_walk *walk, const struct path_step *step,
-                          const struct datum *app, const struct datum *plan, enum level level) {
-    if (level == LEVEL_COLUMN && !(is_uniform(app) && is_uniform(plan)))
-        level = LEVEL_DOCUMENT;
-    for (size_t i = 0; i < MAX(app->count, plan->count); i++) {
-        const struct path_step next = {step, NULL, i};
-        if (i >= app->count)
-            note(walk, &next, CAUSE_DATA, NULL, &plan->items[i]);
-        else if (i >= plan->count)
-            note(walk, &next, CAUSE_DATA, &app->items[i], NULL);
-        else
-            compare(walk, &next, &app->items[i], &plan->items[i], level);
-    }
+static void compare_lists(struct difference_walk *walk, const struct path_step *step) {
+    const struct datum *app = step->app, *plan = step->plan;
+    const bool is_document = step->level == LEVEL_COLUMN && !(is_uniform(app) && is_uniform(plan));
+    for (size_t i = 0; i < MAX(app->count, plan->count); i++)
+        compare(walk, &(struct path_step){step, NULL, i, i < app->count ? &app->items[i] : NULL,
+                                          i < plan->count ? &plan->items[i] : NULL,
+                                          is_document ? LEVEL_DOCUMENT : step->level});
 }
 
 /* A symbol, a string and an integer that read alike get one hash, so that they meet. */
@@ -239,54 +225,53 @@ static struct number_map index_names(const struct datum *map) {
     return places;
 }
 
-static void compare_maps(struct difference_walk *walk, const struct path_step *step,
-                         const struct datum *app, const struct datum *plan, enum level level) {
-    const bool is_row = level == LEVEL_ROW;
-    SCOPED(number_map) in_app = index_names(app), in_plan = index_names(plan);
-    for (size_t i = 1; i < app->count; i += 2) {
-        const struct path_step next = {step, &app->items[i - 1], 0};
-        const uint64_t hash = hash_name(next.name);
-        const size_t place = number_map_get(&in_plan, hash);
-        if (number_map_get(&in_app, hash) != i)
+static void compare_maps(struct difference_walk *walk, const struct path_step *step) {
+    const struct datum *app = step->app->items, *plan = step->plan->items;
+    const enum level level = step->level == LEVEL_ROW ? LEVEL_COLUMN : LEVEL_DOCUMENT;
+    SCOPED(number_map) in_app = index_names(step->app), in_plan = index_names(step->plan);
+    for (size_t i = 1; i < step->app->count; i += 2) {
+        const struct datum *name = &app[i - 1];
+        const size_t place = number_map_get(&in_plan, hash_name(name));
+        if (number_map_get(&in_app, hash_name(name)) != i)
             continue;
-        if (place == 0) {
-            note(walk, &next, is_row ? CAUSE_ONLY_APP : CAUSE_DATA, &app->items[i], NULL);
-            continue;
-        }
-        if (next.name->kind != plan->items[place - 1].kind)
-            note(walk, &next, CAUSE_NAME_TYPE, next.name, &plan->items[place - 1]);
-        compare(walk, &next, &app->items[i], &plan->items[place],
-                is_row ? LEVEL_COLUMN : LEVEL_DOCUMENT);
+        if (place > 0 && name->kind != plan[place - 1].kind)
+            note(walk, &(struct path_step){step, name, 0, name, &plan[place - 1], level},
+                 CAUSE_NAME_TYPE);
+        compare(walk, &(struct path_step){step, name, 0, &app[i], place > 0 ? &plan[place] : NULL,
+                                          level});
     }
-    for (size_t i = 1; i < plan->count; i += 2)
-        if (number_map_get(&in_app, hash_name(&plan->items[i - 1])) == 0)
-            note(walk, &(struct path_step){step, &plan->items[i - 1], 0},
-                 is_row ? CAUSE_ONLY_PLAN : CAUSE_DATA, NULL, &plan->items[i]);
+    for (size_t i = 1; i < step->plan->count; i += 2)
+        if (number_map_get(&in_app, hash_name(&plan[i - 1])) == 0)
+            compare(walk, &(struct path_step){step, &plan[i - 1], 0, NULL, &plan[i], level});
 }
 
-static void compare(struct difference_walk *walk, const struct path_step *step,
-                    const struct datum *app, const struct datum *plan, enum level level) {
-    if (app->kind == DATUM_NULL || plan->kind == DATUM_NULL) {
+static void compare(struct difference_walk *walk, const struct path_step *step) {
+    const struct datum *app = step->app, *plan = step->plan;
+    const bool is_document = step->level == LEVEL_DOCUMENT;
+    if (app == NULL || plan == NULL) {
+        const bool is_field = step->name != NULL && !is_document;
+        note(walk, step, !is_field ? CAUSE_DATA : app != NULL ? CAUSE_ONLY_APP : CAUSE_ONLY_PLAN);
+    } else if (app->kind == DATUM_NULL || plan->kind == DATUM_NULL) {
         if (app->kind != plan->kind)
-            note(walk, step, CAUSE_DATA, app, plan);
-    } else if (!is_same_type(app, plan) &&
-               !(level == LEVEL_DOCUMENT && is_number(app) && is_number(plan))) {
-        note(walk, step, cause_of_other_type(app, plan, level), app, plan);
+            note(walk, step, CAUSE_DATA);
+    } else if (!is_same_type(app, plan) && !(is_document && is_number(app) && is_number(plan))) {
+        note(walk, step, cause_of_other_type(step));
     } else if (is_container(app)) {
         if (!slice_equal(app->text, plan->text))
-            note(walk, step, CAUSE_CLASS, app, plan);
-        (app->kind == DATUM_MAP ? compare_maps : compare_lists)(walk, step, app, plan, level);
+            note(walk, step, CAUSE_CLASS);
+        (app->kind == DATUM_MAP ? compare_maps : compare_lists)(walk, step);
     } else if (!is_same_value(app, plan)) {
-        const bool is_respelled = level != LEVEL_DOCUMENT && app->kind == DATUM_TEXT &&
-                                  spelling_differs(app->text, plan->text);
-        note(walk, step, is_respelled ? CAUSE_SPELLING : CAUSE_DATA, app, plan);
+        const bool is_respelled =
+            !is_document && app->kind == DATUM_TEXT && spelling_differs(app->text, plan->text);
+        note(walk, step, is_respelled ? CAUSE_SPELLING : CAUSE_DATA);
     }
 }
 
 struct difference difference_apart_from(const struct datum *app, const struct datum *plan,
                                         const struct names *may_differ, struct arena *arena) {
     struct difference found = {0};
-    compare(&(struct difference_walk){&found, may_differ, arena}, NULL, app, plan, LEVEL_ROW);
+    const struct path_step top = {.app = app, .plan = plan, .level = LEVEL_ROW};
+    compare(&(struct difference_walk){&found, may_differ, arena}, &top);
     return found;
 }
 

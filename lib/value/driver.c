@@ -135,7 +135,9 @@ bool cell_as_interval(struct cell *cell) {
 }
 
 bool cell_as_json(struct cell *cell) {
-    return json_read(&(struct decoder){.rest = cell->text, .arena = cell->arena}, &cell->value) ||
+    struct decoder in = {.rest = cell->text, .arena = cell->arena};
+    cell->value = json_read(&in);
+    return !in.has_failed ||
            failure(cell->why, ERROR_FAILED,
                    "its JSON is nested deeper than %d levels, is too large, or holds half of a "
                    "surrogate pair",

@@ -227,6 +227,7 @@ static bool apply_types(struct datum *datum, bool is_declared, struct arena *are
     return true;
 }
 
-bool jackson_read(struct decoder *decoder, struct datum *out) {
-    return json_read(decoder, out) && apply_types(out, false, decoder->arena);
+struct datum jackson_read(struct decoder *in) {
+    struct datum value = json_read(in);
+    return !in->has_failed && apply_types(&value, false, in->arena) ? value : decoder_fail(in);
 }

@@ -7,5 +7,5 @@
 
 /* Like Jackson, it keeps a timestamp to the millisecond and a time of day to the second. */
 bool jackson_write(const struct datum *datum, struct buffer *out, struct error *why);
-/* False for JSON that lacks the classes. */
-bool jackson_read(struct decoder *decoder, struct datum *out);
+/* Fails for JSON that lacks the classes. */
+struct datum jackson_read(struct decoder *in);

@@ -35,7 +35,7 @@ struct slice java_text_to_utf8(struct slice modified, struct arena *arena);
 bool java_write(const struct datum *datum, struct buffer *out, struct error *why);
 /* An object of an unknown class is a map of its fields, with what its own writeObject added under
  * "@data". Where an object refers to one that holds it, that reference is a map with no fields. */
-bool java_read(struct decoder *decoder, struct datum *out);
+struct datum java_read(struct decoder *in);
 
 /* The width of the narrowest class that holds an integer and is as wide as its column: 16, 32, 64,
  * or 0 for a BigInteger. */

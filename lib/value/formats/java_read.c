@@ -326,10 +326,10 @@ static struct datum read_value(struct java_stream *stream) {
     return tag == TC_NULL ? (struct datum){0} : decoder_fail(stream->in);
 }
 
-bool java_read(struct decoder *decoder, struct datum *out) {
-    struct java_stream stream = {.in = decoder};
-    decoder_expect(decoder, JAVA_HEADER);
-    *out = read_value(&stream);
+struct datum java_read(struct decoder *in) {
+    struct java_stream stream = {.in = in};
+    decoder_expect(in, JAVA_HEADER);
+    const struct datum value = read_value(&stream);
     free(stream.handles);
-    return !decoder->has_failed;
+    return value;
 }

@@ -136,8 +136,8 @@ static struct datum read_value(struct decoder *in) {
     return truth || decoder_accept(in, LITERAL("false")) ? datum_boolean(truth) : read_token(in);
 }
 
-bool json_read(struct decoder *decoder, struct datum *out) {
-    *out = read_value(decoder);
-    skip_spaces(decoder);
-    return !decoder->has_failed;
+struct datum json_read(struct decoder *in) {
+    const struct datum value = read_value(in);
+    skip_spaces(in);
+    return value;
 }

@@ -11,4 +11,4 @@ bool json_write(const struct datum *datum, struct buffer *out, struct error *why
 bool json_write_items(const struct datum *datum, datum_writer *write_item, struct buffer *out,
                       struct error *why);
 /* A number with a point or an exponent is a float that keeps its spelling. */
-bool json_read(struct decoder *decoder, struct datum *out);
+struct datum json_read(struct decoder *in);

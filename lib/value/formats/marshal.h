@@ -22,7 +22,7 @@ enum {
 bool marshal_write(const struct datum *datum, struct buffer *out, struct error *why);
 /* Instance variables lose their @, and an object that dumps itself becomes a map with one "value".
  * A link to an object from within itself becomes an empty map of the class "(cycle)". */
-bool marshal_read(struct decoder *decoder, struct datum *out);
+struct datum marshal_read(struct decoder *in);
 /* Whether it is spelled like Product or Shop::Product. Hash is false, as it cannot be loaded as an
  * object with instance variables. */
 bool marshal_is_class_name(const char *name);

@@ -323,8 +323,7 @@ static struct datum read_value(struct decoder *in) {
     }
 }
 
-bool marshal_read(struct decoder *decoder, struct datum *out) {
-    decoder_expect(decoder, LITERAL(MARSHAL_SIGNATURE));
-    *out = decoder_nested(decoder, read_value);
-    return !decoder->has_failed;
+struct datum marshal_read(struct decoder *in) {
+    decoder_expect(in, LITERAL(MARSHAL_SIGNATURE));
+    return decoder_nested(in, read_value);
 }

@@ -189,7 +189,7 @@ static struct datum read_extension(struct decoder *in, uint64_t length) {
 }
 
 /* An integer's width is not kept, since writers choose it freely. */
-static struct datum read_value(struct decoder *in) {
+struct datum msgpack_read(struct decoder *in) {
     const uint64_t tag = decoder_big_endian(in, 1);
     const size_t width = width_after((unsigned)tag);
     const uint64_t number = decoder_big_endian(in, width);
@@ -197,9 +197,9 @@ static struct datum read_value(struct decoder *in) {
         return datum_integer(sign_extend(tag, 1), in->arena);
     const uint64_t count = width > 0 ? number : tag % (tag < FIXSTR ? 16 : 32);
     if (tag < FIXARRAY || tag >= MAP_16)
-        return decoder_items(in, (struct datum){.kind = DATUM_MAP}, 2 * count, read_value);
+        return decoder_items(in, (struct datum){.kind = DATUM_MAP}, 2 * count, msgpack_read);
     if (tag < FIXSTR || tag >= ARRAY_16)
-        return decoder_items(in, (struct datum){.kind = DATUM_LIST}, count, read_value);
+        return decoder_items(in, (struct datum){.kind = DATUM_LIST}, count, msgpack_read);
     if (tag < NIL || tag >= STR_8)
         return datum_text(decoder_take(in, count));
     if (tag >= FIXEXT_1)
@@ -217,9 +217,4 @@ static struct datum read_value(struct decoder *in) {
     if (tag >= FALSE_VALUE)
         return datum_boolean(tag != FALSE_VALUE);
     return tag == NIL ? (struct datum){0} : decoder_fail(in); /* one byte is never used */
-}
-
-bool msgpack_read(struct decoder *decoder, struct datum *out) {
-    *out = read_value(decoder);
-    return !decoder->has_failed;
 }

@@ -7,4 +7,4 @@
  * chooses between int16, int32 and int64. */
 datum_writer msgpack_write, msgpack_write_with_widths;
 /* An extension other than the timestamp is a list of its bytes, of a class such as ext5. */
-datum_reader msgpack_read;
+item_reader msgpack_read;

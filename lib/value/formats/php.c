@@ -302,10 +302,7 @@ static struct datum read_value(struct decoder *in) {
     return decoder_accept(in, LITERAL("R:")) ? read_reference(in) : php_numbered(in, read_tagged);
 }
 
-bool php_read(struct decoder *decoder, struct datum *out) {
-    if (slice_starts(decoder->rest, LITERAL("\0")))
-        return php_read_igbinary(decoder, out);
-    decoder->last_known = SIZE_MAX;
-    *out = read_value(decoder);
-    return !decoder->has_failed;
+struct datum php_read(struct decoder *in) {
+    in->last_known = SIZE_MAX;
+    return decoder_accept(in, LITERAL("\0\0\0\2")) ? php_read_igbinary(in) : read_value(in);
 }

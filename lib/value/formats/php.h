@@ -20,9 +20,9 @@ bool php_write(const struct datum *datum, struct buffer *out, struct error *why)
 /* PHP has one type where a datum has two: a string is text if it is UTF-8 and else bytes, and an
  * array is a list if its keys count from 0 and else a map. Private and protected fields have their
  * plain names, and an enum's case is a symbol. A value that contains itself is refused. */
-bool php_read(struct decoder *decoder, struct datum *out);
-/* The same value in the form of the igbinary extension. php_read takes that form too. */
-bool php_read_igbinary(struct decoder *decoder, struct datum *out);
+struct datum php_read(struct decoder *in);
+/* The same value in the form of the igbinary extension, after its mark. php_read takes that too. */
+struct datum php_read_igbinary(struct decoder *in);
 
 /* Whether unserialize() takes this as the name of a class. */
 bool php_is_class_name(struct slice name);

@@ -71,8 +71,6 @@ static struct datum read_string(struct decoder *in) {
                                             : read_name(in, TAG_STRING, TAG_SAME_STRING);
 }
 
-static item_reader read_value;
-
 static struct datum read_pairs(struct decoder *in, struct slice class_name) {
     struct datum map = datum_of(DATUM_MAP, class_name), key;
     uint64_t count = 0;
@@ -83,7 +81,7 @@ static struct datum read_pairs(struct decoder *in, struct slice class_name) {
         if (!accept_integer(in, &key))
             key = php_key(read_string(in).text, class_name.length > 0);
         decoder_append(in, &map, key);
-        decoder_append(in, &map, decoder_nested(in, read_value));
+        decoder_append(in, &map, decoder_nested(in, php_read_igbinary));
     }
     return map;
 }
@@ -124,7 +122,7 @@ static struct datum read_scalar(struct decoder *in) {
 }
 
 /* Arrays, objects and what is shared get a number. */
-static struct datum read_value(struct decoder *in) {
+struct datum php_read_igbinary(struct decoder *in) {
     const bool is_shared = accept_tag(in, TAG_SHARED);
     uint64_t number;
     if (accept_sized(in, TAG_SAME_VALUE, &number) || accept_sized(in, TAG_SAME_OBJECT, &number))
@@ -133,10 +131,4 @@ static struct datum read_value(struct decoder *in) {
     if (tag >= TAG_ARRAY && tag < TAG_OWN_FORMAT)
         return php_numbered(in, tag < TAG_OBJECT ? read_array : read_object);
     return is_shared ? php_numbered(in, read_scalar) : read_scalar(in);
-}
-
-bool php_read_igbinary(struct decoder *decoder, struct datum *out) {
-    decoder_expect(decoder, LITERAL("\0\0\0\2"));
-    *out = read_value(decoder);
-    return !decoder->has_failed;
 }

@@ -45,14 +45,11 @@ static const struct datum *item_at(const struct datum *list, size_t index, enum 
                : NULL;
 }
 
-static bool take_integer(const struct datum *list, size_t index, int64_t most, int64_t *number) {
-    return datum_is_within(item_at(list, index, DATUM_INTEGER), most, number);
-}
-
 static bool make_interval(const struct datum *arguments, struct datum *out) {
     int64_t parts[3] = {0}; /* days, seconds and microseconds */
     for (size_t i = 0; i < arguments->count; i++)
-        if (i >= LENGTH(parts) || !take_integer(arguments, i, PICKLE_MAX_DAYS, &parts[i]))
+        if (i >= LENGTH(parts) ||
+            !datum_is_within(item_at(arguments, i, DATUM_INTEGER), PICKLE_MAX_DAYS, &parts[i]))
             return false;
     *out = (struct datum){DATUM_INTERVAL, .micros = parts[1] * MICROS_A_SECOND + parts[2],
                           .days = (int32_t)parts[0]};
@@ -85,7 +82,8 @@ static bool find_offset(struct decoder *decoder, const struct datum *zone, int64
     *offset = 0;
     if (IS(zone->text, "pytz._UTC") || IS(zone->text, "dateutil.tz.tz.tzutc"))
         return true;
-    if (IS(zone->text, "pytz._p") && take_integer(arguments, 1, SECONDS_A_DAY, offset))
+    if (IS(zone->text, "pytz._p") &&
+        datum_is_within(item_at(arguments, 1, DATUM_INTEGER), SECONDS_A_DAY, offset))
         return true;
     if (IS(zone->text, "pytz._p") || IS(zone->text, "zoneinfo.ZoneInfo._unpickle") ||
         IS(zone->text, "backports.zoneinfo.ZoneInfo._unpickle"))
@@ -97,7 +95,7 @@ static bool find_offset(struct decoder *decoder, const struct datum *zone, int64
         return false;
     if (span != NULL)
         *offset = (int64_t)span->days * SECONDS_A_DAY + span->micros / MICROS_A_SECOND;
-    else if (take_integer(arguments, 0, SECONDS_A_DAY, offset))
+    else if (datum_is_within(item_at(arguments, 0, DATUM_INTEGER), SECONDS_A_DAY, offset))
         *offset *= 60;
     else
         return false;
@@ -462,7 +460,7 @@ static const struct pickle_step operations[UINT8_MAX + 1] = {
     [OP_BUILD] = {build, .count = 1},
 };
 
-bool pickle_read(struct decoder *decoder, struct datum *out) {
+struct datum pickle_read(struct decoder *decoder) {
     struct machine machine = {.in = decoder};
     const uint64_t protocol = decoder_big_endian(decoder, 2) - (OP_PROTO << 8);
     decoder_require(decoder, protocol >= FIRST_PROTOCOL && protocol <= LAST_PROTOCOL);
@@ -474,8 +472,7 @@ bool pickle_read(struct decoder *decoder, struct datum *out) {
             op->perform(&machine, op);
     }
     const struct datum *result = machine.stack.count == 1 ? top(&machine) : NULL;
-    *out = result != NULL ? *result : decoder_fail(decoder);
     free(machine.stack.at);
     free(machine.memo.at);
-    return !decoder->has_failed;
+    return result != NULL ? *result : decoder_fail(decoder);
 }

@@ -40,14 +40,10 @@ static bool write_value(const struct value_rule *rule, const struct datum *datum
 
 static bool read_value(const struct value_rule *rule, struct slice stored, struct arena *arena,
                        struct datum *out) {
-    if (slice_equal(stored, NULL_VALUE)) {
-        *out = (struct datum){0};
-        return true;
-    }
-    if (rule->format != FORMAT_JSON)
-        return codec_read(rule, stored, arena, out);
-    struct decoder decoder = {.rest = stored, .arena = arena};
-    return jackson_read(&decoder, out) && decoder.rest.length == 0 && datum_is_bounded(out);
+    *out = (struct datum){0};
+    return slice_equal(stored, NULL_VALUE) ||
+           (rule->format == FORMAT_JSON ? codec_read_whole(jackson_read, stored, arena, out)
+                                        : codec_read(rule, stored, arena, out));
 }
 
 static bool recognise(const struct inquiry *inquiry) {

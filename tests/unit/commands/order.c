@@ -18,9 +18,10 @@ static struct row_order order_of(const char *cached, const char *ranks) {
         cells[i * WIDTH + 1] = LITERAL("some price");
         cells[i * WIDTH + 3] = datum_integer(ranks[i] - '0', &arena).text;
     }
-    const struct live_values values = {.seen[0].datum = {DATUM_LIST, .items = items, .count = ROWS},
-                                       .count = 1};
-    return row_order_find(&(struct key_guess){&table, .parts = &(struct key_parts){0}}, &values,
+    struct live_values values = {.count = 1};
+    values.seen[0].datum = (struct datum){DATUM_LIST, .items = items, .count = ROWS};
+    static const struct key_parts no_parts;
+    return row_order_find(&(struct key_guess){&table, .parts = &no_parts}, &values,
                           &(struct key_with_rows){.cells = cells, .row_count = ROWS}, WIDTH);
 }
 

@@ -11,7 +11,9 @@ static struct datum *parse(const char *json) {
     for (char *quote = text; (quote = strchr(quote, '\'')) != NULL;)
         *quote = '"';
     struct datum *datum = arena_allocate(&arena, 1, sizeof *datum);
-    assert_true(json_read(&(struct decoder){.rest = slice_of(text), .arena = &arena}, datum));
+    struct decoder in = {.rest = slice_of(text), .arena = &arena};
+    *datum = json_read(&in);
+    assert_false(in.has_failed);
     return datum;
 }
 
