@@ -77,8 +77,9 @@ bool json_write(const struct datum *datum, struct buffer *out, struct error *why
 }
 
 static void skip_spaces(struct decoder *in) {
-    while (in->rest.length > 0 && memchr(" \t\r\n", in->rest.data[0], 4) != NULL)
-        in->rest = slice_from(in->rest, 1);
+    while (slice_accept(&in->rest, ' ') || slice_accept(&in->rest, '\n') ||
+           slice_accept(&in->rest, '\t') || slice_accept(&in->rest, '\r'))
+        continue;
 }
 
 static bool accept_mark(struct decoder *decoder, char mark) {

@@ -75,7 +75,7 @@ bool pickle_write(const struct datum *datum, struct buffer *out, struct error *w
  * that is only named is a symbol. Where an object refers back to one that holds it, that one is
  * shown as far as it had been read. A time in a named zone is looked up with timezone_offset, and
  * so belongs on its thread. */
-struct datum pickle_read(struct decoder *in);
+struct datum pickle_read(struct decoder *decoder);
 
 /* Much plain text also reads as a pickle of protocol 0, so the opcode PROTO must come first. */
 static inline bool pickle_has_mark(struct slice bytes) {
