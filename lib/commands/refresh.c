@@ -51,8 +51,7 @@ static bool pass(struct session *session, struct error *err) {
 static bool judge_bad_rows(const struct session *session, struct error *err) {
     const struct plan *plan = session->plan;
     struct tier_result *result = session->result->tiers;
-    for (const struct tier *tier = plan->tiers.at; tier < plan->tiers.at + plan->tiers.count;
-         tier++) {
+    FOR_EACH (tier, plan->tiers.at, plan->tiers.count) {
         if (!names_select(&session->options->tiers, tier->name))
             continue;
         const uint64_t bad = result->tally.counts[COUNT_BAD];

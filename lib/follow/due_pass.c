@@ -11,8 +11,7 @@ static double shorter(double period, double ahead) {
 
 static double period_of(const struct plan *plan) {
     double period = LONGEST_PERIOD;
-    for (const struct tier *tier = plan->tiers.at; tier < plan->tiers.at + plan->tiers.count;
-         tier++)
+    FOR_EACH (tier, plan->tiers.at, plan->tiers.count)
         period = shorter(period, amount_of(tier->refresh.ahead, tier->ttl.base));
     for (size_t i = 0; i < plan->blooms.count; i++)
         period = shorter(period, amount_of(plan->refresh.ahead, plan->blooms.at[i].ttl));

@@ -1,7 +1,5 @@
 #include "gate/coverage.h"
 
-#include "protocol/resp.h"
-
 enum { EARLIEST_KEYS = 200, FIRST_KEYS = 10, ORDINARY_DELETIONS = 2 };
 static const double EXPIRY_MARGIN = 1; /* a key's expiry is known to the second */
 
@@ -95,8 +93,7 @@ static void on_ttl(void *context, uint64_t index, struct slice name, const reply
     inspection->is_intact[index] =
         reply_number(answer) == -1 && coverage->earliest.keys[index].figure >= UINT32_MAX;
     const struct plan *plan = coverage->session->plan;
-    for (const struct tier *tier = plan->tiers.at; tier < plan->tiers.at + plan->tiers.count;
-         tier++) {
+    FOR_EACH (tier, plan->tiers.at, plan->tiers.count) {
         const double grace = tier->logical_expiry.enabled ? tier->logical_expiry.grace : 0;
         inspection->is_intact[index] |=
             left > 0 && fabs(left - grace - expected) <= 2 * EXPIRY_MARGIN;

@@ -2,7 +2,6 @@
 
 #include "base/log.h"
 #include "gate/plan_reads.h"
-#include "redis/observe.h"
 
 enum { PINGS = 10, MAX_WINDOW_TRIES = 5 };
 static const double SHORT_PING_SPAN = 0.05;
@@ -225,8 +224,7 @@ struct disturbances {
 static struct disturbances find_changes(const struct gauge *gauge) {
     const struct observation *start = &gauge->first;
     struct disturbances changes = {0};
-    for (const struct observed *now = gauge->after.nodes;
-         now < gauge->after.nodes + gauge->after.count; now++) {
+    FOR_EACH (now, gauge->after.nodes, gauge->after.count) {
         const struct observed *then = NULL;
         for (size_t i = 0; i < start->count; i++)
             if (start->nodes[i].node == now->node &&

@@ -1,7 +1,5 @@
 #include "gate/plan_reads.h"
 
-#include "base/clock.h"
-#include "base/number_map.h"
 #include "key/patterns.h"
 #include "redis/monitor.h"
 
@@ -120,8 +118,7 @@ struct plan_reads {
 static bool is_of_plan(const struct plan_reads *reads, struct slice key) {
     const struct plan *plan = reads->session->plan;
     struct slice pieces[TEMPLATE_MAX_NAMES];
-    for (const struct tier *tier = plan->tiers.at; tier < plan->tiers.at + plan->tiers.count;
-         tier++) {
+    FOR_EACH (tier, plan->tiers.at, plan->tiers.count) {
         const struct template *lock = &tier->write.rebuild_lock.key;
         if (sources_may_give(reads->sources, tier, key) &&
             (lock->text == NULL || template_match(lock, key, pieces) == MATCH_NONE))

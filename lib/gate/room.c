@@ -1,9 +1,6 @@
 #include "gate/room.h"
 
 #include "redis/presence.h"
-#include "store/store.h"
-
-#include <math.h>
 
 static const double STANDARD_ERRORS = 3;
 static const double RESERVE_SHARE = 0.02, LEAST_RESERVE = 256 << 10, MOST_RESERVE = 64 << 20;
@@ -108,8 +105,7 @@ void room_start(struct room *room, const struct observation *observation) {
     room->free_at_start = fmax(room->free_at_start, 0);
     room->is_limited = false;
     room->node_count = 0; /* the observation may be old, so the first claim looks again */
-    for (const struct observed *node = observation->nodes;
-         node < observation->nodes + observation->count; node++) {
+    FOR_EACH (node, observation->nodes, observation->count) {
         room->layout = key_layout_of(&node->info);
         room->is_limited |=
             node->is_primary && !isinf(measure(room, node->node, &node->info).for_new);

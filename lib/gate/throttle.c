@@ -1,7 +1,6 @@
 #include "gate/throttle.h"
 
 #include "base/log.h"
-#include "protocol/resp.h"
 
 static const double LOOK_SECONDS = 0.1, LOOKS_PER_MAXMEMORY = 50, LAG_POLL = 0.02;
 static const double LAG_MARGIN = 0.75, LEAST_LAG_ALLOWANCE = 1.0 / 16;
@@ -24,8 +23,7 @@ void throttle_start(struct throttle *throttle, struct room *room, const struct c
                                   .looked_at = clock_now(),
                                   .window_began = clock_now(),
                                   .slow_since = NEVER};
-    for (const struct observed *node = observation->nodes;
-         node < observation->nodes + observation->count; node++) {
+    FOR_EACH (node, observation->nodes, observation->count) {
         if (!node->is_primary)
             continue;
         throttle->evictions += fmax(node->info.evictions, 0);

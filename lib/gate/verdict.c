@@ -1,7 +1,5 @@
 #include "gate/verdict.h"
 
-#include <math.h>
-
 static const double PROOF_OF_WARMING = 0.02, COVERAGE_UNDER_DELETES = 0.5, ROUNDING = 1e-9;
 
 static struct shown show_figure(double value) {

@@ -1,6 +1,5 @@
 #include "item/item.h"
 
-#include "base/memory.h"
 #include "protocol/resp.h"
 
 enum {

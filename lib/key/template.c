@@ -172,8 +172,7 @@ enum template_match key_name_pieces(const struct template *tpl, uint64_t copies,
 /* The placeholder that keeps the most of a column, or NULL if each is a digest. */
 static const struct placeholder *plainest(const struct template *tpl, size_t name) {
     const struct placeholder *best = NULL;
-    for (const struct placeholder *at = tpl->placeholders;
-         at < tpl->placeholders + tpl->placeholder_count; at++)
+    FOR_EACH (at, tpl->placeholders, tpl->placeholder_count)
         if (at->name == name && at->filters.digest_length == 0 &&
             (best == NULL || best->filters.lowers))
             best = at;

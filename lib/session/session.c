@@ -3,7 +3,6 @@
 #include "base/log.h"
 #include "redis/observe.h"
 
-#include <stdarg.h>
 #include <sys/stat.h>
 
 static const double SETTLE_SECONDS = 0.5, CLEANUP_SECONDS = 0.4;

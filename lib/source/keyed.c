@@ -1,6 +1,5 @@
 #include "source/keyed.h"
 
-#include "postgres/catalog.h"
 #include "source/rows.h"
 #include "sql/lexer.h"
 

@@ -1,7 +1,5 @@
 #include "source/list_spelling.h"
 
-#include "list/key_list.h"
-#include "postgres/catalog.h"
 #include "sql/lexer.h"
 
 static bool ignores_case(struct source *source, size_t cell, bool *ignores, struct error *err) {

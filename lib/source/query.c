@@ -1,7 +1,6 @@
 /* The source of a tier that has no list: one COPY of its whole query. */
 #include "source/query.h"
 
-#include "postgres/catalog.h"
 #include "source/rows.h"
 #include "sql/lexer.h"
 

@@ -1,7 +1,5 @@
 #include "source/range_bounds.h"
 
-#include "postgres/catalog.h"
-
 #include <inttypes.h>
 
 /* In the planner's units: a scan of some 20,000 short rows, which is one range. */

@@ -135,8 +135,7 @@ static bool is_ambiguous(const struct source *source) {
  * both rows can settle which of them gets it. */
 static bool split_may_share_names(const struct source *source) {
     const struct plan *plan = source->session->plan;
-    for (const struct tier *other = plan->tiers.at; other < plan->tiers.at + plan->tiers.count;
-         other++)
+    FOR_EACH (other, plan->tiers.at, plan->tiers.count)
         if (other != source->tier &&
             (other->copy.enabled || overlap(&other->key, &source->tier->key)))
             return true;

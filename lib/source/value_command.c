@@ -1,8 +1,6 @@
 #include "source/value_command.h"
 
 #include "base/child.h"
-#include "base/loop.h"
-#include "base/text.h"
 #include "value/digest.h"
 #include "value/formats/json.h"
 #include "value/json.h"

@@ -1,5 +1,4 @@
 sources = files(
-  'explain.c',
   'lexer.c',
   'plain_select.c',
 )

@@ -1,6 +1,5 @@
 #include "store/envelope.h"
 
-#include "base/clock.h"
 #include "value/json.h"
 
 /* The framework's own stamp, if it has one and `bytes` are one of its entries. */

@@ -1,6 +1,5 @@
 #include "store/key_read.h"
 
-#include "protocol/resp.h"
 #include "redis/presence.h"
 
 /* Gets a reply that is no error. */

@@ -3,7 +3,6 @@
 #include "base/key_set.h"
 #include "base/log.h"
 #include "item/item.h"
-#include "protocol/resp.h"
 #include "redis/observe.h"
 
 enum { SCAN_COUNT = 1000, MAX_WALKS = 3 };

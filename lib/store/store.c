@@ -1,9 +1,5 @@
 #include "store/store.h"
 
-#include "protocol/resp.h"
-
-#include <math.h>
-
 /* Stores a value and its TTL where MULTI will not do: under a condition, or through a proxy.
  * ARGV: those of store_add_terms, the command that adds (such as HSET), and its arguments.
  * Redis checks its memory only at a script's first write, and only if that write could take memory,

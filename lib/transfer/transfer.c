@@ -403,15 +403,13 @@ bool transfer_until(struct transfer *transfer, double percent, struct error *err
     }
     struct error deferred = {0};
     uint64_t known_keys = 0;
-    for (const struct tier_progress *progress = transfer->tiers;
-         progress < transfer->tiers + transfer->tier_count; progress++)
+    FOR_EACH (progress, transfer->tiers, transfer->tier_count)
         known_keys += source_reads_ranges(progress->source) ? 0
                       : progress_relies_on_row_count(progress) && !progress->is_done
                           ? progress_expected_size(progress)
                           : progress->result->tally.planned;
     key_set_reserve(&transfer->named_keys, known_keys);
-    for (struct tier_progress *progress = transfer->tiers;
-         progress < transfer->tiers + transfer->tier_count; progress++) {
+    FOR_EACH (progress, transfer->tiers, transfer->tier_count) {
         if (!progress->is_done && !(advance(progress, left, err) &&
                                     (!progress->is_done || judge(progress, &deferred, err))))
             return blame(progress, err);
@@ -421,8 +419,7 @@ bool transfer_until(struct transfer *transfer, double percent, struct error *err
     }
     /* A tier that has nothing to put in a row's place goes last, so that any tier's marker wins. */
     for (int is_last = 0; percent >= 100 && is_last <= 1; is_last++)
-        for (struct tier_progress *progress = transfer->tiers;
-             progress < transfer->tiers + transfer->tier_count; progress++)
+        FOR_EACH (progress, transfer->tiers, transfer->tier_count)
             if (has_stand_in(progress->source) != is_last && !move_markers(progress, err))
                 return blame(progress, err);
     return deferred.kind == ERROR_NONE ||

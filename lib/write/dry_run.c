@@ -1,7 +1,6 @@
 #include "write/dry_run.h"
 
 #include "compare/stored_value.h"
-#include "protocol/resp.h"
 
 enum { EXAMPLE_BYTES = 400 };
 
@@ -111,8 +110,7 @@ void dry_run_close(struct dry_run *dry_run) {
 bool dry_run_add_filters(struct dry_run *dry_run, const struct bloom_filters *filters,
                          struct error *err) {
     const struct session *session = dry_run->session;
-    for (struct bloom_filter *filter = filters->at; filter < filters->at + filters->count;
-         filter++) {
+    FOR_EACH (filter, filters->at, filters->count) {
         if (!bloom_filter_size(filter, err))
             return false;
         fit_add(&dry_run->fit, filter->key, (double)filter->result->bytes, 1, true);
@@ -141,8 +139,7 @@ static bool measure_sample(struct transfer *transfer, struct error *err) {
     struct random random = {SAMPLE_SEED};
     transfer->settings = (struct transfer_settings){
         WHOLE_PLAN, {&unlimited, &unlimited}, &random, .samples_ranges = true};
-    for (struct tier_progress *progress = transfer->tiers;
-         progress < transfer->tiers + transfer->tier_count; progress++) {
+    FOR_EACH (progress, transfer->tiers, transfer->tier_count) {
         progress->is_done = progress->source->row_count.is_taken;
         if (is_costly_to_read(progress->source) && progress_size(progress) > LIST_SAMPLE)
             progress->sample = LIST_SAMPLE;

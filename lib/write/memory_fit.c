@@ -1,7 +1,5 @@
 #include "write/memory_fit.h"
 
-#include "gate/room.h"
-
 bool fit_has_limit(struct session *session, const struct observation *observation) {
     bool has_limit = false, is_known = observation->count > 0;
     for (size_t i = 0; i < observation->count; i++) {

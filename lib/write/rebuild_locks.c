@@ -1,7 +1,5 @@
 #include "write/rebuild_locks.h"
 
-#include "protocol/resp.h"
-
 #include <inttypes.h>
 
 /* Deletes the lock KEYS[1] only if it still holds the token ARGV[1]. */

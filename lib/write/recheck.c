@@ -1,6 +1,5 @@
 #include "write/recheck.h"
 
-#include "base/key_set.h"
 #include "source/keyed.h"
 #include "write/repeatable.h"
 

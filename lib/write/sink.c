@@ -2,7 +2,6 @@
 
 #include "base/signals.h"
 #include "compare/record.h"
-#include "store/store.h"
 #include "transfer/limits.h"
 #include "write/due.h"
 
@@ -264,8 +263,7 @@ static bool invalidate_late(void *context, const struct item *unchecked, struct 
 
 void writer_remove_unchecked(struct writer *writer) {
     struct session *session = writer->session;
-    for (struct tier_writer *tier = writer->tiers;
-         tier < writer->tiers + writer->transfer.tier_count; tier++) {
+    FOR_EACH (tier, writer->tiers, writer->transfer.tier_count) {
         uint64_t *unchecked = &tier->progress->result->tally.counts[COUNT_UNCHECKED];
         struct error err;
         /* A copy may be all that is left of a key whose source has failed. */

@@ -1,7 +1,6 @@
 #include "write/tier_ttls.h"
 
 #include "store/store.h"
-#include "ttl/schedule.h"
 
 static const double MARKER_JITTER = 0.1;
 

@@ -1,6 +1,5 @@
 #include "write/untouched.h"
 
-#include "base/key_set.h"
 #include "sql/lexer.h"
 #include "sql/plain_select.h"
 
@@ -216,8 +215,7 @@ static void open_probes(struct probing *probing, const struct baseline *baseline
         return;
     probing->probe_count = MAX(session->pg_settings.connections, 1);
     probing->probes = allocate(probing->probe_count, sizeof *probing->probes);
-    for (struct row_probe *probe = probing->probes; probe < probing->probes + probing->probe_count;
-         probe++)
+    FOR_EACH (probe, probing->probes, probing->probe_count)
         *probe = (struct row_probe){.keys.count = 1,
                                     .params[1] = baseline->oldest_running,
                                     .query = {.params = probe->params,
@@ -352,8 +350,7 @@ bool untouched_visit_rest(struct probing *probing, const struct baseline *baseli
                           struct error *err) {
     if (baseline->probe == NULL)
         return visit_from(journal, 0, handler, context, err);
-    for (const struct row_probe *probe = probing->probes;
-         probe < probing->probes + probing->probe_count; probe++) {
+    FOR_EACH (probe, probing->probes, probing->probe_count) {
         for (size_t i = 0; i < probe->entries.count; i++) {
             const struct item entry = page_item(&probe->entries, i);
             if (!handler(context, &entry, err))

@@ -3,9 +3,6 @@
 #include "base/log.h"
 #include "bloom/build.h"
 #include "compare/record.h"
-#include "gate/room.h"
-#include "protocol/resp.h"
-#include "store/store.h"
 
 static void begin_transfer(struct writer *writer) {
     struct session *session = writer->session;

@@ -253,8 +253,7 @@ void traffic_add_json(json_t *root, const struct rollout_result *own) {
                   {"other_shard_reads", forecast->of_other_shards}};
     for (size_t i = 0; i < LENGTH(counts); i++)
         json_object_set_new(whole, counts[i].name, json_from_count(counts[i].count));
-    for (const struct cold_pattern *cold = forecast->cold;
-         cold < forecast->cold + forecast->cold_count; cold++)
+    FOR_EACH (cold, forecast->cold, forecast->cold_count)
         json_array_append_new(patterns,
                               json_pack("{so so so so}", "pattern", json_from_bytes(cold->glob),
                                         "reads", json_from_count(cold->reads), "share_of_all_reads",
@@ -274,8 +273,7 @@ static void add_served_row(struct table *table, const struct traffic_forecast *f
 static void print_cold_patterns(FILE *out, const struct traffic_forecast *forecast) {
     struct table table = {.alignment = "lrrl", .is_optional = true};
     TABLE_ROW(&table, "left cold", "reads", "of all reads", "why");
-    for (const struct cold_pattern *cold = forecast->cold;
-         cold < forecast->cold + forecast->cold_count; cold++)
+    FOR_EACH (cold, forecast->cold, forecast->cold_count)
         TABLE_ROW(&table, show_quoted(cold->glob).text, show_count(cold->reads).text,
                   show_share(share_of(cold->reads, forecast->reads)).text,
                   cold->plan_reads == 0 ? "no tier has such keys"

@@ -281,8 +281,7 @@ static json_t *memory_json(const struct result *result) {
     if (result->nodes == NULL)
         return json_null();
     json_t *nodes = json_array();
-    for (const struct node_memory *node = result->nodes; node < result->nodes + result->node_count;
-         node++)
+    FOR_EACH (node, result->nodes, result->node_count)
         json_array_append_new(nodes, json_pack("{so so so so so}", "address",
                                                json_from_text(node->address), "policy",
                                                json_from_text(node->policy), "estimated_bytes",
@@ -354,8 +353,7 @@ void print_memory(FILE *out, const struct result *result) {
     TABLE_ROW(&table, "memory on", "plan needs", "in use", "maxmemory", "free", "policy");
     if (result->node_count == 0)
         TABLE_ROW(&table, "any Redis", show_size(result->memory_estimate).text, "?", "?", "?", "?");
-    for (const struct node_memory *node = result->nodes; node < result->nodes + result->node_count;
-         node++) {
+    FOR_EACH (node, result->nodes, result->node_count) {
         const char *no_limit = isnan(node->max) ? "?" : node->max == 0 ? "no limit" : NULL;
         TABLE_ROW(&table, node->address, show_size(node->estimate).text,
                   isnan(node->used) ? "?" : show_size(node->used).text,

@@ -12,8 +12,7 @@ static const double LONGEST_WATCH = 0.5, WATCH_INTERVAL = 0.05;
 
 static bool could_be_traffic(const struct session *session, size_t suspects) {
     const struct result *result = session->result;
-    for (const struct tier_result *tier = result->tiers; tier < result->tiers + result->tier_count;
-         tier++) {
+    FOR_EACH (tier, result->tiers, result->tier_count) {
         const uint64_t *counts = tier->tally.counts, keys = counts[COUNT_REDIS_KEYS];
         const uint64_t off = counts[COUNT_ABSENT] + counts[COUNT_DIFFERENT];
         if (counts[COUNT_WRONG_TYPE] + counts[COUNT_NO_TTL] > 0 ||

@@ -10,8 +10,6 @@
 #include "write/changed.h"
 #include "write/repeatable.h"
 
-#include <math.h>
-
 enum { FINDINGS_NAMED = 10 }; /* of each kind, in each tier */
 
 /* How one key differs from its row. The texts lie in the result's arena. */
@@ -220,8 +218,7 @@ static bool judge_bad_row(struct tier_progress *progress, const struct item *ite
 static bool share_out_sample(struct transfer *transfer, uint64_t sample, struct error *err) {
     uint64_t total;
     /* An estimate of a split tier's size would not give each row the same chance. */
-    for (struct tier_progress *progress = transfer->tiers;
-         progress < transfer->tiers + transfer->tier_count; progress++)
+    FOR_EACH (progress, transfer->tiers, transfer->tier_count)
         if (progress->source->sample != NULL && !source_count(progress->source, err))
             return false;
     if (!transfer_count(transfer, &total, err))
@@ -230,8 +227,7 @@ static bool share_out_sample(struct transfer *transfer, uint64_t sample, struct 
         transfer->tiers[i].sample = 0;
     for (uint64_t left = MIN(sample, total); left > 0;) {
         const uint64_t equal_part = MAX(left / MAX(transfer->tier_count, 1), 1);
-        for (struct tier_progress *progress = transfer->tiers;
-             progress < transfer->tiers + transfer->tier_count; progress++) {
+        FOR_EACH (progress, transfer->tiers, transfer->tier_count) {
             const uint64_t part =
                 MIN(MIN(equal_part, left), progress->source->count - progress->sample);
             progress->sample += part;
