@@ -84,6 +84,8 @@ static json_t *type_schema(const struct field *field) {
     case FIELD_PARAMS:
     case FIELD_NAME_MAP:
         return map_of_scalars();
+    case FIELD_LIST_MAP:
+        return json_pack("{ss so}", "type", "object", "additionalProperties", list_of(scalar()));
     case FIELD_HOT_KEYS:
         return either(list_of(either(scalar(), map_of_scalars())), section_schema(field->section));
     case FIELD_SECTION:

@@ -116,9 +116,12 @@ static bool check_list(struct session *session, const struct tier *tier, struct 
     checked->key = arena_printf(arena, "%s", tier->key.text);
     struct list_reading reading = {tier, checked, arena};
     struct skipped skipped = {0};
-    const struct key_list list = {tier, count_entry, &reading, problems, .skipped = &skipped};
+    SCOPED(buffer) warnings = {0};
+    const struct key_list list = {tier,     count_entry,         &reading,
+                                  problems, .skipped = &skipped, .warnings = &warnings};
     if (!key_list_read(&list, err))
         return false;
+    session_warn_each(session, buffer_slice(&warnings));
     struct error warning;
     if (key_list_judge_skipped(&list, checked->entries, &warning))
         session_warn(session, "%s", warning.message);

@@ -74,8 +74,9 @@ static uint64_t hash_definition(const struct source *source) {
 
 static uint64_t hash_list(const struct source *source) {
     const struct list_settings list = source_list_settings(source);
-    return hash_number(hash_text(hash_query(list.top, list.query), list.pattern),
-                       list.inline_entries);
+    return hash_number(
+        hash_text(hash_text(hash_query(list.top, list.query), list.pattern), list.each),
+        list.inline_entries);
 }
 
 /* Two writers of the same fields seldom begin a value alike: pickles name their protocol, and JSON

@@ -1,6 +1,5 @@
 /* key_list_read: finds the files that hot_keys.file stands for, and hands each to the reader of
  * its form. The plainest form is read here: text with an entry a line, or a log for a pattern. */
-#include "base/log.h"
 #include "key/patterns.h"
 #include "list/forms.h"
 #include "plan/reader.h"
@@ -185,15 +184,16 @@ static bool read_text(struct list_file *file, struct error *err) {
     bool ok = true;
     while (ok && (ok = lines_next(lines, &line, err)) && line.data != NULL &&
            file->list->problems->total < PROBLEMS_KEPT)
-        ok = file->fields->count == 0
-                 ? selection_take_text(file->selection, line, lines->place, err)
-                 : take_line(&reader, line, lines->place, err);
+        ok = file->fields->count > 0 ? take_line(&reader, line, lines->place, err)
+             : key_log_has_line(file, line)
+                 ? key_log_take_line(file, line, lines->place, err)
+                 : selection_take_text(file->selection, line, lines->place, err);
     if (ok && reader.doubtful_comments > 0)
-        log_line(LOG_WARNING,
-                 "%s:%u: %s is read as a comment (%s like it); if it is an entry, put it in "
-                 "double quotes",
-                 lines->place.file, reader.first_doubtful_line, reader.first_doubtful.text,
-                 show_counted(reader.doubtful_comments, "line").text);
+        key_list_warn(file->list,
+                      "%s:%u: %s is read as a comment (%s like it); if it is an entry, put it in "
+                      "double quotes",
+                      lines->place.file, reader.first_doubtful_line, reader.first_doubtful.text,
+                      show_counted(reader.doubtful_comments, "line").text);
     buffer_free(&reader.unquoted);
     return ok;
 }
@@ -263,8 +263,14 @@ static bool has_extension(const struct list_file *file, const char *extensions) 
 
 static form_reader *choose_reader(const struct list_file *file) {
     const struct hot_keys *rule = &file->list->tier->hot_keys;
-    const struct slice start = slice_trim(buffer_slice(&file->lines.raw));
+    const struct slice raw = buffer_slice(&file->lines.raw), mark = LITERAL("\xef\xbb\xbf");
+    const struct slice start =
+        slice_trim(slice_from(raw, slice_starts(raw, mark) ? mark.length : 0));
     const bool is_array = slice_starts(start, LITERAL("["));
+    if (file->fields->count == 0 &&
+        (has_extension(file, "xml") || slice_starts(start, LITERAL("<?xml")) ||
+         slice_starts(start, LITERAL("<urlset"))))
+        return key_xml_read;
     if (file->fields->count == 0) /* but one line of a JSON array may hold many entries */
         return has_extension(file, "json") && is_array ? key_json_read_array : read_text;
     if (has_extension(file, "csv|tsv"))
@@ -292,9 +298,11 @@ static bool read_file(const struct key_list *list, struct selection *selection, 
         file.lines.long_lines = LONG_LINES_PASS;
     const bool ok = reader(&file, err);
     if (ok && file.lines.passed > 0)
-        log_line(LOG_WARNING, "%s: passed over %s of more than %s", path,
-                 show_counted(file.lines.passed, "line").text, show_size(KEY_LIST_LINE_LIMIT).text);
+        key_list_warn(list, "%s: passed over %s of more than %s", path,
+                      show_counted(file.lines.passed, "line").text,
+                      show_size(KEY_LIST_LINE_LIMIT).text);
     lines_close(&file.lines);
+    buffer_free(&file.scratch);
     return ok || key_list_note(list, (struct place){0}, err);
 }
 

@@ -82,6 +82,14 @@ static size_t group_mark(struct slice text) {
     return 0;
 }
 
+bool count_is_absent(struct slice cell) {
+    return cell.length == 0 ||
+           (!isdigit((unsigned char)cell.data[0]) &&
+            slice_is_among(cell,
+                           "- -- \u2013 \u2014 ? n/a na <na> nan null none \\n #n/a #nv #div/0! "
+                           "#value! #ref! #num! #name? #null! #error!"));
+}
+
 bool heat_parse(struct slice text, double *heat) {
     if (text.length == 0 || text.length > LONGEST_COUNT || !isdigit((unsigned char)text.data[0]))
         return false;

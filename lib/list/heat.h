@@ -46,6 +46,8 @@ void heat_close(struct heat_table *table);
 void heat_rank(struct heat_table *table);
 
 void heat_free(struct heat_table *table);
+/* Whether a cell is empty, or is what exports write where they have no number. */
+bool count_is_absent(struct slice cell);
 /* Reads a count as exports write it: 12345, 12,345, 12 345 or 12.5. */
 bool heat_parse(struct slice text, double *heat);
 

@@ -2,7 +2,6 @@
 #include "list/forms.h"
 
 #include "base/bytes.h"
-#include "base/log.h"
 #include "value/json.h"
 
 #include <ctype.h>
@@ -185,11 +184,11 @@ bool key_json_read_lines(struct list_file *file, struct error *err) {
     if (reader.broken > 0 && reader.first_place.line == 0)
         return failure_from(err, &reader.first_broken);
     if (reader.broken > 0)
-        log_line(LOG_WARNING, "passed over %s, the first at %s",
-                 show_counted(reader.broken, "line").text, reader.first_broken.message);
+        key_list_warn(list, "passed over %s, the first at %s",
+                      show_counted(reader.broken, "line").text, reader.first_broken.message);
     if (reader.lacking > 0 && !reader.is_log)
-        log_line(LOG_WARNING, "%s: passed over %s without the entry's fields", lines->place.file,
-                 show_counted(reader.lacking, "line").text);
+        key_list_warn(list, "%s: passed over %s without the entry's fields", lines->place.file,
+                      show_counted(reader.lacking, "line").text);
     return true;
 }
 

@@ -5,6 +5,7 @@
 #include "key/patterns.h"
 
 #include <ctype.h>
+#include <stdarg.h>
 
 /* Spreadsheets and pandas write the id 1001 as 1001.0. Three zeros stay, since 1.000 is a thousand
  * in much of the world. */
@@ -30,6 +31,21 @@ bool key_list_spell(const struct key_list *list, const struct slice *values, str
                          err))
             return tier_failure(list->tier, (struct place){0}, err);
         buffer_add_char(parts, '\0');
+    }
+    return true;
+}
+
+bool key_list_check_each(const struct key_list *list, struct error *err) {
+    const struct tier *tier = list->tier;
+    SCOPED(buffer) spelled = {0};
+    for (size_t i = 0; i < tier->key.name_count; i++) {
+        const struct names *values = &tier->hot_keys.each_values[i];
+        for (size_t j = 0; j < values->count; j++) {
+            if (spell_value(list, list->types[i], slice_of(values->at[j]), &spelled, err))
+                continue;
+            error_prefix(err, "hot_keys.each.%s", tier->key.names[i]);
+            return tier_failure(tier, tier->list_place, err);
+        }
     }
     return true;
 }
@@ -106,7 +122,7 @@ bool key_list_skip(const struct key_list *list, const struct slice *values, size
         error_set(err, ERROR_PLAN, "%s, and is no key of the form %s", err->message,
                   list->tier->key.text);
     if (list->skipped == NULL || rule->max_skipped.value <= 0) {
-        if (rule->file == NULL || rule->pattern != NULL || count > 1 ||
+        if (rule->file == NULL || rule->pattern != NULL || list->tier->key.name_count > 1 ||
             !hint_at_pattern(&list->tier->key, values[0], err) || !was_hinted(list->problems, err))
             return key_list_note(list, place, err);
         return recovered(err); /* one line says it for all of that form */
@@ -121,7 +137,7 @@ bool key_list_skip(const struct key_list *list, const struct slice *values, size
 
 bool key_list_judge_skipped(const struct key_list *list, uint64_t kept, struct error *warning) {
     const struct skipped *skipped = list->skipped;
-    const uint64_t all = kept + skipped->below_top + skipped->count;
+    const uint64_t all = kept / each_combinations(list->tier) + skipped->below_top + skipped->count;
     const size_t named = MIN(skipped->count, SKIPPED_NAMED);
     SCOPED(buffer) first = {0};
     for (size_t i = 0; i < named; i++)
@@ -147,8 +163,18 @@ bool key_list_note(const struct key_list *list, struct place place, struct error
     return recovered(err);
 }
 
-static bool hand_on(const struct key_list *list, const struct slice *values, struct place place,
-                    struct error *err) {
+void key_list_warn(const struct key_list *list, const char *format, ...) {
+    char text[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    if (list->warnings != NULL)
+        buffer_add(list->warnings, (struct slice){text, strlen(text) + 1});
+}
+
+static bool check_values(const struct key_list *list, const struct slice *values,
+                         struct error *err) {
     for (size_t i = 0; i < list->tier->key.name_count; i++) {
         if (values[i].length == 0)
             error_set(err, ERROR_PLAN, "the entry has no value for {%s}", list->tier->key.names[i]);
@@ -159,13 +185,35 @@ static bool hand_on(const struct key_list *list, const struct slice *values, str
             continue;
         return false;
     }
-    return list->handler(list->context, values, place, err);
+    return true;
+}
+
+static bool hand_on(const struct key_list *list, const struct slice *given, struct place place,
+                    struct error *err) {
+    const struct tier *tier = list->tier;
+    const size_t combinations = list->is_unexpanded ? 1 : each_combinations(tier);
+    for (size_t number = 0; number < combinations; number++) {
+        struct slice values[TEMPLATE_MAX_NAMES];
+        for (size_t i = tier->key.name_count, rest = number; i-- > 0;) {
+            const struct names *each = &tier->hot_keys.each_values[i];
+            values[i] = each->count > 0 ? slice_of(each->at[rest % each->count]) : given[i];
+            if (each->count > 0)
+                rest /= each->count;
+        }
+        if (!check_values(list, values, err) || !list->handler(list->context, values, place, err))
+            return false;
+    }
+    return true;
 }
 
 bool key_list_take_values(const struct key_list *list, const struct slice *values,
                           struct place place, struct error *err) {
-    return hand_on(list, values, place, err) ||
-           key_list_skip(list, values, list->tier->key.name_count, place, err);
+    size_t listed[TEMPLATE_MAX_NAMES];
+    struct slice spread[TEMPLATE_MAX_NAMES];
+    const size_t count = listed_names(list->tier, listed);
+    for (size_t i = 0; i < count; i++)
+        spread[listed[i]] = values[i];
+    return hand_on(list, spread, place, err) || key_list_skip(list, values, count, place, err);
 }
 
 /* An entry, and the template that it is read by. */
@@ -250,16 +298,33 @@ static enum outcome take_application_key(const struct key_list *list, struct nam
     return take_key(list, &entry, err);
 }
 
+/* A key such as /{locale}/{path} fits any bare path, so there it must begin with one of `each`. */
+static bool may_be_key(const struct tier *tier, struct slice text) {
+    const struct names *first = &tier->hot_keys.each_values[0];
+    const struct slice *literals = tier->key.literals;
+    if (first->count == 0 || literals[0].length > 1)
+        return true;
+    for (size_t i = 0; i < first->count; i++)
+        if (slice_starts(text,
+                         slice_of(show("%.*s%s%.*s", (int)literals[0].length, literals[0].data,
+                                       first->at[i], (int)literals[1].length, literals[1].data)
+                                      .text)))
+            return true;
+    return false;
+}
+
 bool key_list_take_text(const struct key_list *list, struct slice text, struct place place,
                         struct error *err) {
     const struct template *key = &list->tier->key;
     const struct named_key entry = {key, text, place};
-    enum outcome outcome = take_key(list, &entry, err);
+    enum outcome outcome =
+        may_be_key(list->tier, text) ? take_key(list, &entry, err) : ENTRY_OF_ANOTHER_FORM;
     if (outcome == ENTRY_OF_ANOTHER_FORM && key->prefix_length > 0)
         outcome = take_application_key(list, entry, err);
     if (outcome != ENTRY_OF_ANOTHER_FORM)
         return outcome == ENTRY_TAKEN || key_list_skip(list, &text, 1, place, err);
-    if (key->name_count == 1)
+    size_t listed[TEMPLATE_MAX_NAMES];
+    if (listed_names(list->tier, listed) == 1)
         return key_list_take_values(list, &text, place, err);
     error_set(err, ERROR_PLAN, "%s is not a whole key of the form %s", show_quoted(text).text,
               key->text);

@@ -1,12 +1,13 @@
 /* A tier's hot keys, from the plan or from files, as values for the key's placeholders. */
 #pragma once
 
-#include "plan/plan.h"
+#include "plan/list_rule.h"
 
 enum { KEY_LIST_LINE_LIMIT = 64 * 1024 };
 
-/* Gets one value for each of the key's placeholders. After a failure with ERROR_PLAN, the entry
- * is skipped or noted as a problem, and reading goes on. */
+/* Gets one value for each of the key's placeholders, once for each combination of hot_keys.each.
+ * After a failure with ERROR_PLAN, the entry is skipped or noted as a problem, and reading goes on.
+ */
 typedef bool entry_handler(void *context, const struct slice *values, struct place place,
                            struct error *err);
 
@@ -19,6 +20,8 @@ struct key_list {
     struct skipped *skipped;       /* counts what max_skipped lets pass */
     const enum column_type *types; /* of the key's values; without them, any text is a value */
     bool handler_keeps_top;        /* it may yet skip entries, so it gets all and stops at `top` */
+    bool is_unexpanded;            /* the handler gets only an entry's first combination */
+    struct buffer *warnings;       /* gets each, with a NUL after it */
 };
 
 /* Faults in the list go to its problems. It fails only if something else stopped it. */
@@ -26,10 +29,11 @@ bool key_list_read(const struct key_list *list, struct error *err);
 
 /* Turns a fault of the list into a problem, so that reading can go on. False for other errors. */
 bool key_list_note(const struct key_list *list, struct place place, struct error *err);
+void key_list_warn(const struct key_list *list, const char *format, ...) PRINTF_LIKE(2);
 /* Hands on one entry: a bare value, or a key with or without its framework's prefix. */
 bool key_list_take_text(const struct key_list *list, struct slice text, struct place place,
                         struct error *err);
-/* Hands on one entry that has a value for each placeholder. */
+/* Hands on one entry that has a value for each of listed_names. */
 bool key_list_take_values(const struct key_list *list, const struct slice *values,
                           struct place place, struct error *err);
 /* Adds `key` as a line that reads back as the same entry. */
@@ -49,6 +53,9 @@ struct skipped {
 bool key_list_spell(const struct key_list *list, const struct slice *values, struct buffer *parts,
                     struct error *err);
 
+/* Fails with ERROR_PLAN if a type cannot hold a value of hot_keys.each. */
+bool key_list_check_each(const struct key_list *list, struct error *err);
+
 /* Whether a cell is what exports call their total row. */
 bool is_total_label(struct slice cell);
 
@@ -58,7 +65,7 @@ bool key_list_skip(const struct key_list *list, const struct slice *values, size
                    struct place place, struct error *err);
 
 /* Notes problems if more entries were skipped than max_skipped allows. Returns true, with a
- * `warning`, if some were skipped within that limit. */
+ * `warning`, if some were skipped within that limit. `kept` counts every combination. */
 bool key_list_judge_skipped(const struct key_list *list, uint64_t kept, struct error *warning);
 
 /* Whether a bare value looks like a whole key with another prefix than the template's. */

@@ -3,6 +3,7 @@
 #include "list/forms.h"
 
 #include "base/log.h"
+#include "list/heat.h"
 #include "list/table_rows.h"
 
 #include <ctype.h>
@@ -54,8 +55,7 @@ static bool is_number(struct slice cell) {
 
 /* Text, apart from what exports write where they have no number. */
 static bool is_word(struct slice cell) {
-    return cell.length > 0 && !slice_is_among(cell, "- ? n/a #n/a na nan null none \\n") &&
-           !is_number(cell);
+    return !count_is_absent(cell) && !is_number(cell);
 }
 
 static uint64_t columns_where(const struct table_row *row, bool holds(struct slice)) {
@@ -131,13 +131,16 @@ struct list_table {
     bool warned_of_comment, warned_of_number, warned_of_heading;
 };
 
-static void warn(struct place place, struct slice text, const char *what) {
-    log_line(LOG_WARNING, "%s:%u: %s %s", place.file, place.line, show_quoted(text).text, what);
+static void warn(const struct list_table *table, struct place place, struct slice text,
+                 const char *what) {
+    key_list_warn(table->list, "%s:%u: %s %s", place.file, place.line, show_quoted(text).text,
+                  what);
 }
 
-static void warn_once(bool *warned, struct place place, struct slice text, const char *what) {
+static void warn_once(const struct list_table *table, bool *warned, struct place place,
+                      struct slice text, const char *what) {
     if (!*warned)
-        warn(place, text, what);
+        warn(table, place, text, what);
     *warned = true;
 }
 
@@ -215,7 +218,7 @@ static bool is_comment(struct list_table *table, struct slice text) {
         return true;
     const bool begins_entry = (entry_columns(&table->header) & bit_of(0)) != 0;
     if (begins_entry && !table->is_in_another && !ispunct((unsigned char)text.data[1]))
-        warn_once(&table->warned_of_comment, table->rows.line.place, text,
+        warn_once(table, &table->warned_of_comment, table->rows.line.place, text,
                   "is read as a comment; if it is a row, put its first cell in double quotes");
     return begins_entry || memchr(text.data, table->header.delimiter, text.length) == NULL;
 }
@@ -257,7 +260,7 @@ static bool check_width(const struct list_table *table, struct error *err) {
         table->rows.next.text.data != NULL)
         return true;
     if (table->rows.line.ending.length > 0) {
-        warn(row->place, table->rows.line.text,
+        warn(table, row->place, table->rows.line.text,
              "is the last row and has fewer cells than the header, so it may be cut off");
         return true;
     }
@@ -276,7 +279,7 @@ static bool take_row(struct list_table *table, struct error *err) {
     if (!check_width(table, err))
         return key_list_note(table->list, row->place, err);
     if (table->doubtful_heading.line > 0 && (table_numbers(row) & ~header->with_numbers) != 0)
-        warn_once(&table->warned_of_heading, table->doubtful_heading, table->rows.line.text,
+        warn_once(table, &table->warned_of_heading, table->doubtful_heading, table->rows.line.text,
                   "follows this row, which may head a second table; both are read as entries");
     const bool is_doubtful = table->follows_blank && header->rows > 0 && table_numbers(row) == 0;
     table->doubtful_heading = is_doubtful ? row->place : (struct place){0};
@@ -287,7 +290,7 @@ static bool take_row(struct list_table *table, struct error *err) {
     for (size_t i = 0; i < table->fields->count; i++) {
         cells[i] = table_cell(row, header->columns[i]);
         if (i < header->entry_fields && is_formatted_number(cells[i]))
-            warn_once(&table->warned_of_number, row->place, cells[i],
+            warn_once(table, &table->warned_of_number, row->place, cells[i],
                       "looks like a number that a spreadsheet formatted; if so, format the column "
                       "as text and export it again");
     }
@@ -306,7 +309,7 @@ static char better_delimiter(struct list_table *table) {
         (table->follows_blank && header->rows == 0))
         return delimiter;
     if (header->rows == 0)
-        warn(table->row.place, table->rows.line.text,
+        warn(table, table->row.place, table->rows.line.text,
              "is read as a row; if it is the header, delete the title above it");
     return '\0';
 }
@@ -348,7 +351,8 @@ static bool take_line(struct list_table *table, struct error *err) {
     table->is_in_another = table->follows_blank && table_begins_another(header, &table->row);
     if (!table->is_in_another)
         return take_row(table, err);
-    warn(table->row.place, table->rows.line.text, "begins a second table, which is left out");
+    warn(table, table->row.place, table->rows.line.text,
+         "begins a second table, which is left out");
     return true;
 }
 
@@ -360,8 +364,11 @@ static bool read_table(struct list_file *file, const char *delimiters, struct er
     bool ok = table_rows_open(&table.rows, &file->lines, err);
     while (ok && (ok = table_rows_advance(&table.rows, err)) && table.rows.line.text.data != NULL &&
            list->problems->total < PROBLEMS_KEPT)
-        ok = take_line(&table, err);
-    ok = ok && (table.has_header || table.lines_above == 0 || refuse_headless(&table, err));
+        ok = !table.has_header && key_log_has_line(file, table.rows.line.text)
+                 ? key_log_take_line(file, table.rows.line.text, table.rows.line.place, err)
+                 : take_line(&table, err);
+    ok = ok && (table.has_header || file->log.is_known || table.lines_above == 0 ||
+                refuse_headless(&table, err));
     table_rows_close(&table.rows);
     table_row_free(&table.header.row);
     table_row_free(&table.row);

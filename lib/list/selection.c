@@ -2,11 +2,10 @@
  * long log costs. Each distinct one is then read as an entry, and summed by its values. */
 #include "list/selection.h"
 
-#include "base/log.h"
 #include "list/heat.h"
 #include "list/pattern.h"
 
-enum { NOWHERE = -1 };
+enum { NOWHERE = -1, SAMPLE_LEAD = 60 };
 
 static const struct key_filters URL_ENCODING = {.at = {FILTER_URLENCODE}, .count = 1};
 
@@ -14,7 +13,8 @@ struct selection {
     struct count_points points;
     const struct key_list *list;
     const struct hot_keys *rule;
-    const struct template *key;
+    const char *names[TEMPLATE_MAX_NAMES]; /* of the placeholders that the list gives */
+    size_t listed[TEMPLATE_MAX_NAMES], listed_count;
     struct record_fields fields;
     struct list_pattern pattern;
     size_t
@@ -36,11 +36,9 @@ struct selection {
 static void prepare_pattern(struct selection *selection) {
     const struct hot_keys *rule = selection->rule;
     const struct template *shape = &selection->pattern.shape;
-    const bool spans_cells = rule->from == NULL && strcasestr(rule->file, ".csv") != NULL;
-    list_pattern_parse(&selection->pattern, rule->pattern, spans_cells ? ",;" : "",
-                       &selection->arena);
-    for (size_t i = 0; i < selection->key->name_count; i++)
-        selection->key_values[i] = template_find_name(shape, slice_of(selection->key->names[i]));
+    list_pattern_parse(&selection->pattern, selection->list, &selection->arena);
+    for (size_t i = 0; i < selection->listed_count; i++)
+        selection->key_values[i] = template_find_name(shape, slice_of(selection->names[i]));
     if (rule->rank_by != NULL && template_has_name(shape, rule->rank_by))
         selection->count_value = (int)template_find_name(shape, slice_of(rule->rank_by));
 }
@@ -52,19 +50,21 @@ struct selection *selection_create(const struct key_list *list) {
     struct selection *selection = allocate(1, sizeof *selection);
     *selection = (struct selection){.list = list,
                                     .rule = rule,
-                                    .key = key,
                                     .count_value = NOWHERE,
                                     .count_cell = NOWHERE,
                                     .is_summed = is_ranked || rule->top > 0,
                                     .record_heat = is_ranked ? 1 : 0};
     struct record_fields *fields = &selection->fields;
+    selection->listed_count = listed_names(list->tier, selection->listed);
+    for (size_t i = 0; i < selection->listed_count; i++)
+        selection->names[i] = key->names[selection->listed[i]];
     if (rule->pattern != NULL)
         prepare_pattern(selection);
     if (rule->from != NULL)
         fields->names[fields->count++] = rule->from;
-    for (size_t i = 0; rule->pattern == NULL && i < key->name_count; i++) {
-        const struct plan_node *column = node_get(rule->columns, key->names[i]);
-        fields->names[fields->count++] = column != NULL ? column->text : key->names[i];
+    for (size_t i = 0; rule->pattern == NULL && i < selection->listed_count; i++) {
+        const struct plan_node *column = node_get(rule->columns, selection->names[i]);
+        fields->names[fields->count++] = column != NULL ? column->text : selection->names[i];
     }
     fields->entry_count = fields->count;
     if (hot_keys_rank_by_count(rule) && selection->count_value == NOWHERE) {
@@ -122,18 +122,28 @@ static bool take_values(struct selection *selection, const struct slice *values,
     return true;
 }
 
+/* A load balancer's line is too long to show, and has its URL far from the start. */
+static struct shown show_sample(const struct list_pattern *pattern, struct slice line) {
+    const char *at = slice_find(line, pattern->anchor);
+    if (at == NULL || pattern->anchor.length < 2)
+        at = slice_find(line, LITERAL("GET"));
+    if (at == NULL || at - line.data < SAMPLE_LEAD)
+        return show_quoted(line);
+    return show("...%s", show_quoted(slice_from(line, (size_t)(at - line.data))).text);
+}
+
 /* A line whose count is no number, such as a table's heading, does not match. */
 static bool match(struct selection *selection, struct slice text, struct place place,
                   struct slice *values, double *heat) {
     if (selection->sample_place.file == NULL && slice_trim(text).length > 0 &&
         text.data[0] != '#') {
         selection->sample_place = place;
-        selection->sample = show_quoted(text);
+        selection->sample = show_sample(&selection->pattern, text);
     }
     struct slice found[TEMPLATE_MAX_NAMES];
     if (!list_pattern_find(&selection->pattern, text, found))
         return false;
-    for (size_t i = 0; i < selection->key->name_count; i++)
+    for (size_t i = 0; i < selection->listed_count; i++)
         values[i] = found[selection->key_values[i]];
     return selection->count_value == NOWHERE || heat_parse(found[selection->count_value], heat);
 }
@@ -164,7 +174,7 @@ bool selection_take_text(struct selection *selection, struct slice text, struct 
         return take_values(selection, &text, 1, heat, place, err);
     struct slice values[TEMPLATE_MAX_NAMES];
     return !match(selection, text, place, values, &heat) ||
-           take_values(selection, values, selection->key->name_count, heat, place, err);
+           take_values(selection, values, selection->listed_count, heat, place, err);
 }
 
 static bool are_empty(const struct slice *cells, size_t count) {
@@ -182,7 +192,7 @@ bool selection_take_record(struct selection *selection, const struct slice *cell
             "the entry is an object, so hot_keys.from must name the field that pattern looks at");
         return note_once(selection, place, err);
     }
-    const size_t count = selection->key->name_count;
+    const size_t count = selection->listed_count;
     double heat = selection->record_heat;
     struct slice found[TEMPLATE_MAX_NAMES];
     const struct slice *values = selection->rule->pattern != NULL ? found : cells;
@@ -194,13 +204,14 @@ bool selection_take_record(struct selection *selection, const struct slice *cell
         return true;
     const struct slice cell = cells[selection->count_cell];
     heat = 0;
-    if (cell.length > 0 && !heat_parse(cell, &heat)) {
+    const bool has_count = !count_is_absent(cell);
+    if (has_count && !heat_parse(cell, &heat)) {
         error_set(err, ERROR_PLAN, "%s is %s, which is not a count", selection->rule->rank_by,
                   show_quoted(cell).text);
         error_hint(err, "rank_by takes numbers such as 12345, \"12,345\" and 12.5");
         return key_list_note(selection->list, place, err);
     }
-    if (cell.length > 0)
+    if (has_count)
         count_points_note(&selection->points, cell, place);
     else if (selection->empty_counts++ == 0)
         selection->first_empty_count = place;
@@ -217,10 +228,15 @@ static bool sum_entry(void *context, const struct slice *values, struct place pl
     return true;
 }
 
-static void decode_values(struct buffer *room, struct slice *values, size_t count, size_t size) {
+/* The rest of a URL goes back into a URL, so it keeps its spelling. */
+static void decode_values(struct selection *selection, struct slice *values, size_t count,
+                          size_t size) {
+    struct buffer *room = &selection->scratch;
     room->length = 0;
     buffer_reserve(room, size); /* so that it does not move under the values */
     for (size_t i = 0; i < count; i++) {
+        if (selection->pattern.kinds[selection->key_values[i]] == CAPTURE_REST)
+            continue;
         const size_t start = room->length;
         key_filters_undo(&URL_ENCODING, values[i], room);
         values[i] = slice_from(buffer_slice(room), start);
@@ -231,13 +247,14 @@ static bool sum_entries(struct selection *selection, struct error *err) {
     struct key_list summing = *selection->list;
     summing.handler = sum_entry;
     summing.context = selection;
+    summing.is_unexpanded = true;
     heat_close(&selection->records);
     for (size_t i = 0; i < selection->records.count; i++) {
         const struct heated *record = selection->records.entries[i];
         struct slice values[TEMPLATE_MAX_NAMES];
         const size_t count = unpack_record(heated_bytes(record), values);
         if (selection->rule->pattern != NULL)
-            decode_values(&selection->scratch, values, count, record->length);
+            decode_values(selection, values, count, record->length);
         selection->entry_heat = record->heat;
         if (!read_entry(selection, &summing, values, count, record->place, err))
             return false;
@@ -253,7 +270,7 @@ bool selection_finish(struct selection *selection, struct error *err) {
         error_set(err, ERROR_PLAN, "hot_keys.pattern %s matches nothing in the list, which has %s",
                   show_quoted(slice_of(selection->rule->pattern)).text, selection->sample.text);
         error_hint(err, "copy the text around an id from such a line, with {%s} in the id's place",
-                   selection->key->names[0]);
+                   selection->names[0]);
         return key_list_note(list, selection->sample_place, err);
     }
     if (count_points_are_ambiguous(&selection->points)) {
@@ -263,9 +280,9 @@ bool selection_finish(struct selection *selection, struct error *err) {
         return key_list_note(list, selection->points.place, err);
     }
     if (selection->empty_counts > 0)
-        log_line(LOG_WARNING, "%s:%u: %s is empty, so rank_by counts it as 0 (%s in all)",
-                 selection->first_empty_count.file, selection->first_empty_count.line,
-                 selection->rule->rank_by, show_counted(selection->empty_counts, "row").text);
+        key_list_warn(list, "%s:%u: %s is empty, so rank_by counts it as 0 (%s in all)",
+                      selection->first_empty_count.file, selection->first_empty_count.line,
+                      selection->rule->rank_by, show_counted(selection->empty_counts, "row").text);
     if (!sum_entries(selection, err))
         return false;
     heat_rank(&selection->entries);
@@ -277,7 +294,9 @@ bool selection_finish(struct selection *selection, struct error *err) {
     for (size_t i = 0; i < count; i++) {
         const struct heated *entry = selection->entries.entries[i];
         struct slice values[TEMPLATE_MAX_NAMES];
-        parts_split(heated_bytes(entry), selection->key->name_count, values);
+        parts_split(heated_bytes(entry), list->tier->key.name_count, values);
+        for (size_t j = 0; j < selection->listed_count; j++)
+            values[j] = values[selection->listed[j]];
         if (!key_list_take_values(list, values, entry->place, err))
             return false;
     }
@@ -289,6 +308,7 @@ void selection_free(struct selection *selection) {
     heat_free(&selection->entries);
     buffer_free(&selection->scratch);
     buffer_free(&selection->spelled);
+    list_pattern_free(&selection->pattern);
     arena_free(&selection->arena);
     free(selection);
 }

@@ -221,6 +221,7 @@ static const struct field hot_keys_fields[] = {
     ROW(pattern, TEXT, "Take entries from the lines or cells that hold this, as in /products/{id}"),
     ROW(from, TEXT, "The column or JSON field that pattern looks at"),
     ROW(columns, NAME_MAP, "The column or JSON field that holds each placeholder"),
+    ROW(each, LIST_MAP, "Values for placeholders: every entry is taken with each of them"),
     ROW(rank_by, TEXT, "A column or a placeholder of pattern that holds a count, or frequency"),
     ROW(top, COUNT, "Keep only this many entries, of those that are not skipped", .least = 1),
     ROW(max_skipped, SHARE_OR_COUNT,

@@ -31,6 +31,7 @@ enum field_type {
     FIELD_SETTINGS,     /* struct setting_list */
     FIELD_PARAMS,       /* struct params */
     FIELD_NAME_MAP,     /* const struct plan_node *, a map of single values */
+    FIELD_LIST_MAP,     /* the same, of lists */
     FIELD_HOT_KEYS,     /* struct hot_keys */
     FIELD_SECTION,      /* the section's struct */
     FIELD_SECTIONS,     /* a pointer to the section's structs, and their count */

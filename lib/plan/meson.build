@@ -1,6 +1,7 @@
 sources = files(
   'document.c',
   'fields.c',
+  'list_rule.c',
   'load.c',
   'reader.c',
   'validate.c',

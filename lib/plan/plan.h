@@ -152,6 +152,9 @@ struct hot_keys {
     const struct plan_node *entries; /* at most one of the three is set */
     const char *file;
     struct sql_text query;
+    const struct plan_node *each;                 /* a map from placeholders to lists, or NULL */
+    struct names each_values[TEMPLATE_MAX_NAMES]; /* by placeholder; none if the list gives it */
+    const char *each_text;                        /* all of them, to tell an edit */
     /* The rest is for a file. Each is NULL or 0 if it is absent. */
     const char *pattern, *from, *rank_by, *encoding;
     const struct plan_node *columns; /* a map from placeholders to names */

@@ -358,6 +358,7 @@ static void read_field(struct reader *reader, const struct field *field,
         read_params(reader, node, member);
         break;
     case FIELD_NAME_MAP:
+    case FIELD_LIST_MAP:
         if (expect(reader, node, NODE_MAP, path))
             *(const struct plan_node **)member = node;
         break;

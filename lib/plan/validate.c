@@ -1,6 +1,7 @@
 #include "plan/validate.h"
 
 #include "base/clock.h"
+#include "plan/list_rule.h"
 #include "protocol/url.h"
 #include "sql/lexer.h"
 
@@ -164,29 +165,13 @@ static void check_watch(const struct reader *reader, struct watch_rules *rules,
     }
 }
 
-static bool check_shape(const struct template *shape, const struct template *key,
-                        struct error *err) {
-    if (shape->has_filters)
-        return failure(err, ERROR_PLAN, "a placeholder takes no filter here");
-    if (shape->use_count > shape->name_count)
-        return failure(err, ERROR_PLAN, "a placeholder stands twice");
-    for (size_t i = 1; i < shape->use_count; i++)
-        if (shape->literals[i].length == 0)
-            return failure(err, ERROR_PLAN, "two placeholders need some text between them");
-    for (size_t i = 0; i < key->name_count; i++)
-        if (!template_has_name(shape, key->names[i]))
-            return failure(err, ERROR_PLAN, "it lacks {%s}, which the key %s needs", key->names[i],
-                           key->text);
-    return true;
-}
-
 static void check_pattern(const struct reader *reader, const struct tier *tier,
                           const struct plan_node *node) {
     const struct hot_keys *rule = &tier->hot_keys;
     struct template shape;
     struct error err;
-    if (!template_parse(&shape, rule->pattern, &reader->plan->arena, &err) ||
-        !check_shape(&shape, &tier->key, &err))
+    enum capture_kind kinds[TEMPLATE_MAX_NAMES];
+    if (!pattern_shape_parse(&shape, kinds, rule->pattern, tier, &reader->plan->arena, &err))
         complain(reader, node_get(node, "pattern"), "hot_keys.pattern: %s", err.message);
     else if (hot_keys_rank_by_count(rule) && rule->from == NULL &&
              !template_has_name(&shape, rule->rank_by))
@@ -207,9 +192,11 @@ static void check_hot_keys(const struct reader *reader, struct tier *tier,
     if (node_get(node, "query") != NULL)
         refuse_fields(reader, node, "pattern from columns rank_by top max_skipped encoding",
                       "hot_keys.", " is for a file; a query selects and orders its own rows");
+    const size_t known_problems = reader->problems->total;
+    if (rule->each != NULL && tier->key.name_count > 0)
+        check_each(reader, tier);
     if (rule->file == NULL || tier->key.name_count == 0)
         return;
-    const size_t known_problems = reader->problems->total;
     if (rule->pattern != NULL)
         check_pattern(reader, tier, node);
     else if (rule->from != NULL)

@@ -203,6 +203,11 @@ void session_warn(struct session *session, const char *format, ...) {
         log_line(LOG_WARNING, "%s", text);
 }
 
+void session_warn_each(struct session *session, struct slice warnings) {
+    while (warnings.length > 0)
+        session_warn(session, "%s", slice_split(&warnings, '\0').data);
+}
+
 void session_skip_check(struct session *session, const char *what) {
     if (result_note(session->result, &session->result->not_checked, what))
         log_line(LOG_WARNING, "could not check %s", what);

@@ -88,4 +88,6 @@ bool session_pace(struct session *session, struct pacer *pacer, size_t count, st
 double session_time(const struct session *session);
 /* Each logs its text and adds it to the result, unless the same text was given before. */
 void session_warn(struct session *session, const char *format, ...) PRINTF_LIKE(2);
+/* Each of `warnings` has a NUL after it. */
+void session_warn_each(struct session *session, struct slice warnings);
 void session_skip_check(struct session *session, const char *what);

@@ -14,7 +14,8 @@ struct loader {
     struct spelling spelling;
     struct buffer spelled;
     /* For a list that comes from SQL. */
-    size_t cells[TEMPLATE_MAX_NAMES];
+    size_t listed_count;
+    size_t cells[TEMPLATE_MAX_NAMES]; /* of each listed placeholder */
     struct spool rows;
 };
 
@@ -42,10 +43,9 @@ static void forget_listed(void *context) {
 
 static bool keep_row(void *context, const struct slice *cells, struct error *err) {
     struct loader *loader = context;
-    const struct template *key = &loader->source->tier->key;
     struct item row = {.kind = ITEM_ENTRY, .key = LITERAL("")};
     loader->spelled.length = 0;
-    for (size_t i = 0; i < key->name_count; i++) {
+    for (size_t i = 0; i < loader->listed_count; i++) {
         parts_join(&cells[loader->cells[i]], 1, &loader->spelled);
         if (cells[loader->cells[i]].length == 0) {
             row.kind = ITEM_BAD;
@@ -59,11 +59,14 @@ static bool keep_row(void *context, const struct slice *cells, struct error *err
 static bool bind_list_columns(struct loader *loader, const struct columns *columns,
                               struct error *err) {
     const struct template *key = &loader->source->tier->key;
-    for (size_t i = 0; i < key->name_count && (columns->count > 1 || key->name_count > 1); i++)
-        if (!columns_find(columns, key->names[i],
-                          show("the key needs {%s} from hot_keys.query", key->names[i]).text,
+    size_t listed[TEMPLATE_MAX_NAMES];
+    const size_t count = loader->listed_count = listed_names(loader->source->tier, listed);
+    for (size_t i = 0; i < count && (columns->count > 1 || count > 1); i++) {
+        const char *name = key->names[listed[i]];
+        if (!columns_find(columns, name, show("the key needs {%s} from hot_keys.query", name).text,
                           &loader->cells[i], err))
             return false;
+    }
     return true;
 }
 
@@ -72,11 +75,11 @@ static bool take_row(void *context, const struct item *row, struct error *err) {
     const struct tier *tier = loader->source->tier;
     if (row->kind == ITEM_BAD)
         return source_keep(loader->source, row, err);
-    struct slice values[TEMPLATE_MAX_NAMES];
-    parts_split(row->parts, tier->key.name_count, values);
-    return tier->key.name_count == 1
-               ? key_list_take_text(&loader->list, values[0], tier->hot_keys.query.place, err)
-               : key_list_take_values(&loader->list, values, tier->hot_keys.query.place, err);
+    struct slice cells[TEMPLATE_MAX_NAMES];
+    parts_split(row->parts, loader->listed_count, cells);
+    return loader->listed_count == 1
+               ? key_list_take_text(&loader->list, cells[0], tier->hot_keys.query.place, err)
+               : key_list_take_values(&loader->list, cells, tier->hot_keys.query.place, err);
 }
 
 /* The rows wait in a spool, since spelling them may need the connection that reads them. */
@@ -102,16 +105,18 @@ static bool read_from_sql(struct loader *loader, struct error *err) {
 }
 
 static bool read_list(struct source *source, struct problems *problems, struct error *err) {
+    SCOPED(buffer) warnings = {0};
     struct loader loader = {.source = source,
                             .list = {source->tier, take_entry, &loader, problems, &loader.skipped,
-                                     .types = loader.spelling.types}};
+                                     .types = loader.spelling.types, .warnings = &warnings}};
     const bool is_open = spelling_open(&loader.spelling, source, &loader.list, err);
     loader.list.handler_keeps_top = loader.spelling.sql != NULL;
     source->is_counted =
-        is_open &&
+        is_open && key_list_check_each(&loader.list, err) &&
         (source->tier->hot_keys.query.text != NULL ? read_from_sql(&loader, err)
                                                    : key_list_read(&loader.list, err)) &&
         spelling_flush(&loader.spelling, err);
+    session_warn_each(source->session, buffer_slice(&warnings));
     struct error warning;
     if (source->is_counted && key_list_judge_skipped(&loader.list, source->total, &warning))
         session_warn(source->session, "%s", warning.message);

@@ -77,7 +77,8 @@ static void build_sql(struct spelling *spelling, const struct pg_type *types) {
 
 bool spelling_open(struct spelling *spelling, struct source *source, const struct key_list *list,
                    struct error *err) {
-    *spelling = (struct spelling){.source = source, .list = list};
+    *spelling = (struct spelling){
+        .source = source, .list = list, .combinations = each_combinations(source->tier)};
     struct pg_type types[TEMPLATE_MAX_NAMES] = {0};
     bool needs_server = false;
     for (size_t i = 0; i < source->tier->key.name_count; i++) {
@@ -134,7 +135,7 @@ static bool ask_server(struct spelling *spelling, size_t from, size_t to, struct
 
 static bool is_full(const struct spelling *spelling) {
     const uint64_t top = spelling->source->tier->hot_keys.top;
-    return top > 0 && spelling->source->total >= top;
+    return top > 0 && spelling->source->total / spelling->combinations >= top;
 }
 
 static bool skip_entry(struct spelling *spelling, size_t index, struct error *err) {
@@ -148,10 +149,11 @@ static bool skip_entry(struct spelling *spelling, size_t index, struct error *er
                          (struct place){spelling->files[index], entry.line, entry.column}, err);
 }
 
-static bool keep_entry(struct spelling *spelling, struct slice parts, struct error *err) {
+static bool keep_entry(struct spelling *spelling, size_t index, struct error *err) {
+    const struct slice parts = page_item(&spelling->spelled, index).parts;
     const struct tier *tier = spelling->source->tier;
     if (tier->hot_keys.top > 0 && (is_full(spelling) || !key_set_add(&spelling->kept, parts, 0))) {
-        spelling->list->skipped->below_top++;
+        spelling->list->skipped->below_top += index % spelling->combinations == 0;
         return true;
     }
     struct slice values[TEMPLATE_MAX_NAMES];
@@ -166,21 +168,22 @@ static bool spell_range(struct spelling *spelling, size_t from, size_t to, struc
     if (from == to || spelling->list->problems->total >= PROBLEMS_KEPT / 5)
         return true;
     if (is_full(spelling)) {
-        spelling->list->skipped->below_top += to - from;
+        spelling->list->skipped->below_top += (to - from) / spelling->combinations;
         return true;
     }
     if (!ask_server(spelling, from, to, &query, err)) {
         if (!error_is_about_query(err, &query) ||
             (strncmp(query.sqlstate, "22", 2) != 0 && strncmp(query.sqlstate, "23", 2) != 0))
             return source_failure(source, &query, err);
-        const size_t middle = (from + to) / 2;
+        const size_t middle =
+            from + (to - from) / spelling->combinations / 2 * spelling->combinations;
         if (middle > from)
             return spell_range(spelling, from, middle, err) &&
                    spell_range(spelling, middle, to, err);
         return skip_entry(spelling, from, err);
     }
     for (size_t i = 0; i < spelling->spelled.count; i++)
-        if (!keep_entry(spelling, page_item(&spelling->spelled, i).parts, err))
+        if (!keep_entry(spelling, i, err))
             return false;
     return true;
 }
@@ -204,7 +207,7 @@ bool spelling_add(struct spelling *spelling, const struct slice *values, struct 
         place.file == NULL ? NULL : arena_slice(&spelling->file_names, slice_of(place.file)).data;
     add_parts(spelling, &spelling->waiting, values, place);
     return spelling->waiting.count < spelling->source->tier->write.batch ||
-           spelling_flush(spelling, err);
+           spelling->waiting.count % spelling->combinations != 0 || spelling_flush(spelling, err);
 }
 
 void spelling_free(struct spelling *spelling) {

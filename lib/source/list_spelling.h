@@ -13,6 +13,7 @@ struct spelling {
     enum column_type types[TEMPLATE_MAX_NAMES];
     const char *sql; /* NULL if the server is not needed */
     bool joins_rows;
+    size_t combinations; /* that an entry waits as; they are kept or skipped together */
     struct page waiting;
     const char **files; /* that the waiting entries come from; the names lie in `file_names` */
     size_t file_capacity;

@@ -223,5 +223,5 @@ bool source_read(struct source *source, struct spool *entries, item_handler *han
 struct list_settings source_list_settings(const struct source *source) {
     const struct hot_keys *list = &source->tier->hot_keys;
     return (struct list_settings){list->top, list->entries != NULL ? source->total : 0,
-                                  list->query.text, list->pattern};
+                                  list->query.text, list->pattern, list->each_text};
 }

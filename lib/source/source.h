@@ -169,7 +169,7 @@ static inline bool source_fills_empty_lists(const struct source *source) {
  * since they change from day to day. */
 struct list_settings {
     uint64_t top, inline_entries;
-    const char *query, *pattern;
+    const char *query, *pattern, *each;
 };
 
 struct list_settings source_list_settings(const struct source *source);

@@ -47,6 +47,13 @@ void fuzz_one(struct slice input) {
             (struct hot_keys){
                 .file = file.text, .from = "page.path", .pattern = "/p/{id}", .rank_by = "views"},
             "item:{id}");
+        static const char *const patterns[] = {"/p/{slug}-{id}", "/p/{slug}-{id:digits} HTTP",
+                                               "GET /{id:rest}"};
+        for (size_t j = 0; i == 0 && j < LENGTH(patterns); j++)
+            read_list((struct hot_keys){.file = file.text, .pattern = patterns[j]}, "item:{id}");
+        read_list(
+            (struct hot_keys){.file = file.text, .from = "cs-uri-stem", .pattern = "/{id:rest}"},
+            "item:{id}");
         remove(file.text);
     }
 }

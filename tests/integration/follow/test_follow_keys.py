@@ -79,6 +79,16 @@ def test_a_list_keeps_its_own_keys_and_removes_the_applications(follow, redis):
     assert redis("TTL", "item:2") <= 120 < redis("TTL", "item:11")
 
 
+def test_a_list_is_followed_with_each_of_its_values(follow, db, redis):
+    db("CREATE TABLE pages (locale text, id int, name text, PRIMARY KEY (locale, id));"
+       "INSERT INTO pages SELECT l, n, 'old' FROM unnest('{en,de,fr}'::text[]) l, generate_series(1, 2) n;"
+       "ALTER PUBLICATION preheat ADD TABLE pages")
+    follower = follow(tier(key="p:{locale}:{id}", hot_keys={"query": "SELECT 1", "each": {"locale": ["en", "de"]}},
+                           query="SELECT * FROM pages WHERE (locale, id) IN (SELECT * FROM unnest($1::text[], $2::int[]))"))
+    follower.change("UPDATE pages SET name = 'new'")
+    assert {key: name_in(redis, key) for key in redis.client.keys("p:*")} == {b"p:en:1": "new", b"p:de:1": "new"}
+
+
 def test_a_query_tier_follows_its_condition_and_survives_bad_rows(follow, redis):
     follower = follow(tier(query="SELECT * FROM items WHERE name <> 'hidden'", write={"max_value_size": 100}),
                       tier(name="many", key="many:{id}", value={"rows": "many"}))

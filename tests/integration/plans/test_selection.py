@@ -102,7 +102,7 @@ def test_counts_are_summed_and_ties_keep_their_order(offline):
     pages = "Page,Views\n/p/a?x=1,2\n/p/b,3\n/,50\n/p/a,2\n"
     assert first(offline, plan_of(offline, pages, "k.csv", pattern="/p/{id}", rank_by="Views", **{"from": "Page"})) == list("ab")
     assert first(offline, plan_of(offline, pages, "k.csv", pattern="/p/{id}")) == list("ab")
-    for count in ('"12,5"', "-1", "n/a", "0x10"):
+    for count in ('"12,5"', "-1", "many", "0x10"):
         error = offline("check", plan_of(offline, f"id,Views\na,{count}\n", "k.csv", rank_by="Views"), expect=2)["error"]
         assert error.startswith("k.csv:2: ") and "not a count" in error
 

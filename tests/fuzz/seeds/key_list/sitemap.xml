@@ -1,0 +1,1 @@
+<?xml version="1.0"?><urlset><url><loc>/p/a-1</loc></url><url><loc><![CDATA[GET /b?c&amp;d]]></loc></url></urlset>
