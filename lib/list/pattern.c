@@ -138,7 +138,7 @@ static const char *pass_literal(struct slice literal, const char *at, const char
         const bool follows_blank = i > 0 && is_blank(literal.data[i - 1]);
         if (follows_blank && is_blank(byte))
             continue;
-        if (follows_blank && byte == '/')
+        if (follows_blank && byte == '/' && at < end && *at == 'h')
             at = pass_origin(at, end);
         else if (at < end && (*at == '?' || *at == '&') && is_one_of(byte, " \t\"'<"))
             while (at < end && *at != byte && !is_one_of(*at, " \t\""))
@@ -159,9 +159,11 @@ struct attempt {
     int tries;
 };
 
-static const char *find_end(const bool *ends, struct slice next, const char *at, const char *end) {
+static inline const char *find_end(const bool *ends, struct slice next, const char *at,
+                                   const char *end) {
+    const int first = next.length > 0 ? next.data[0] : INT_MIN;
     while (at < end && !ends[(unsigned char)*at] &&
-           (next.length == 0 || *at != next.data[0] || pass_literal(next, at, end) == NULL))
+           (*at != first || pass_literal(next, at, end) == NULL))
         at++;
     return at;
 }
@@ -254,7 +256,8 @@ static bool match_from(struct attempt *attempt, size_t i, const char *at) {
             attempt->resume = at;
         if (attempt->values[i].length == 0)
             return false;
-        at = pass_literal(pattern->shape.literals[i + 1], at, attempt->end);
+        if (pattern->shape.literals[i + 1].length > 0)
+            at = pass_literal(pattern->shape.literals[i + 1], at, attempt->end);
     }
     return at != NULL;
 }
@@ -265,14 +268,21 @@ static bool is_in_referrer(struct slice text, const char *path) {
            memmem(text.data, (size_t)(path - text.data), " HTTP/", strlen(" HTTP/")) != NULL;
 }
 
-/* For short lines, memchr and a comparison cost less than the table that memmem sets up. */
+/* For short lines, memchr and a comparison cost less than the table that memmem sets up. It looks
+ * for the last byte, since the first is mostly a quote or a slash, of which a line has many. */
 static const char *find_anchor(struct slice anchor, const char *at, const char *end) {
     if (anchor.length == 0)
         return at;
-    while ((at = memchr(at, anchor.data[0], (size_t)(end - at))) != NULL &&
-           !slice_starts((struct slice){at, (size_t)(end - at)}, anchor))
-        at++;
-    return at;
+    const size_t last = anchor.length - 1;
+    for (; (size_t)(end - at) > last; at++) {
+        const char *found = memchr(at + last, anchor.data[last], (size_t)(end - at) - last);
+        if (found == NULL)
+            break;
+        at = found - last;
+        if (*at == anchor.data[0] && memcmp(at, anchor.data, last) == 0)
+            return at;
+    }
+    return NULL;
 }
 
 bool list_pattern_find(struct list_pattern *pattern, struct slice text, struct slice *values) {

@@ -88,9 +88,13 @@ static bool read_entry(const struct selection *selection, const struct key_list 
 }
 
 /* Several values are kept with a length before each, since JSON's text may hold any byte. The
- * first byte is their number. */
+ * first byte is their number. Where a list has one placeholder, its value is kept as it is. */
 static void sum_record(struct selection *selection, const struct slice *values, size_t count,
                        double heat, struct place place) {
+    if (selection->listed_count == 1) {
+        heat_add(&selection->records, values[0], heat, place);
+        return;
+    }
     struct buffer *packed = &selection->scratch;
     packed->length = 0;
     buffer_add_char(packed, (char)count);
@@ -194,7 +198,7 @@ bool selection_take_record(struct selection *selection, const struct slice *cell
     }
     const size_t count = selection->listed_count;
     double heat = selection->record_heat;
-    struct slice found[TEMPLATE_MAX_NAMES];
+    struct slice found[TEMPLATE_MAX_NAMES] = {0};
     const struct slice *values = selection->rule->pattern != NULL ? found : cells;
     if (selection->rule->pattern != NULL && !match(selection, cells[0], place, found, &heat))
         return true;
@@ -233,7 +237,7 @@ static void decode_values(struct selection *selection, struct slice *values, siz
                           size_t size) {
     struct buffer *room = &selection->scratch;
     room->length = 0;
-    buffer_reserve(room, size); /* so that it does not move under the values */
+    buffer_reserve(room, size + 1); /* so that it does not move under the values */
     for (size_t i = 0; i < count; i++) {
         if (selection->pattern.kinds[selection->key_values[i]] == CAPTURE_REST)
             continue;
@@ -251,8 +255,8 @@ static bool sum_entries(struct selection *selection, struct error *err) {
     heat_close(&selection->records);
     for (size_t i = 0; i < selection->records.count; i++) {
         const struct heated *record = selection->records.entries[i];
-        struct slice values[TEMPLATE_MAX_NAMES];
-        const size_t count = unpack_record(heated_bytes(record), values);
+        struct slice values[TEMPLATE_MAX_NAMES] = {heated_bytes(record)};
+        const size_t count = selection->listed_count == 1 ? 1 : unpack_record(values[0], values);
         if (selection->rule->pattern != NULL)
             decode_values(selection, values, count, record->length);
         selection->entry_heat = record->heat;

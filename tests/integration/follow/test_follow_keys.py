@@ -81,8 +81,7 @@ def test_a_list_keeps_its_own_keys_and_removes_the_applications(follow, redis):
 
 def test_a_list_is_followed_with_each_of_its_values(follow, db, redis):
     db("CREATE TABLE pages (locale text, id int, name text, PRIMARY KEY (locale, id));"
-       "INSERT INTO pages SELECT l, n, 'old' FROM unnest('{en,de,fr}'::text[]) l, generate_series(1, 2) n;"
-       "ALTER PUBLICATION preheat ADD TABLE pages")
+       "INSERT INTO pages SELECT l, n, 'old' FROM unnest('{en,de,fr}'::text[]) l, generate_series(1, 2) n")
     follower = follow(tier(key="p:{locale}:{id}", hot_keys={"query": "SELECT 1", "each": {"locale": ["en", "de"]}},
                            query="SELECT * FROM pages WHERE (locale, id) IN (SELECT * FROM unnest($1::text[], $2::int[]))"))
     follower.change("UPDATE pages SET name = 'new'")

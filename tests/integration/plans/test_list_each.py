@@ -63,6 +63,12 @@ def test_a_query_with_shards_and_verify(preheat, db, redis):
     preheat("verify", plan, expect=3)
 
 
+def test_other_values_are_an_edit_of_the_list(preheat, db):
+    make_pages(db)
+    preheat("run", plan_of(preheat, "1\n2\n"))
+    assert "still has 2 keys" in preheat("run", plan_of(preheat, "1\n2\n", each={"locale": ["en", "fr"]}))["warnings"][0]
+
+
 def test_a_value_that_the_column_cannot_hold_stops_the_job(preheat, db, redis):
     make_pages(db, "language")
     error = preheat("run", plan_of(preheat, "/en/\n", type="language", pattern="/{locale}/", each={"id": [1, "x"]}), expect=2)["error"]
