@@ -58,7 +58,7 @@ static struct slice unescape(struct slice text, struct buffer *out) {
         buffer_add(out, (struct slice){text.data, (size_t)(at - text.data)});
         text = slice_from(text, (size_t)(at - text.data));
         const char *letter =
-            text.length > 1 ? memchr(letters, at[1], is_json ? strlen(letters) : 2) : NULL;
+            text.length > 1 ? memchr(letters, at[1], is_json ? sizeof letters - 1 : 2) : NULL;
         size_t length = add_escaped_character(text, out);
         if (length == 0) {
             buffer_add_char(out, *(letter != NULL ? &bytes[letter - letters] : at));
@@ -151,7 +151,7 @@ static const char *pass_literal(struct slice literal, const char *at, const char
     return at;
 }
 
-struct attempt {
+struct line_match {
     const struct list_pattern *pattern;
     const char *line, *start, *end; /* `start` is that of the match */
     struct slice *values;
@@ -169,7 +169,7 @@ static inline const char *find_end(const bool *ends, struct slice next, const ch
 }
 
 /* Whether all that stands before `at`, of the URL that it is in, is an origin and a slash. */
-static bool is_home(const struct attempt *attempt, const char *at) {
+static bool is_home(const struct line_match *attempt, const char *at) {
     const char *url = at;
     while (url > attempt->line && !is_one_of(url[-1], " \t\"'>=[,;"))
         url--;
@@ -178,7 +178,7 @@ static bool is_home(const struct attempt *attempt, const char *at) {
 }
 
 /* Sets the value of placeholder `i`, which begins at `at`, and returns its end. */
-static const char *take_value(struct attempt *attempt, size_t i, const char *at) {
+static const char *take_value(struct line_match *attempt, size_t i, const char *at) {
     const struct list_pattern *pattern = attempt->pattern;
     const struct slice next = pattern->shape.literals[i + 1];
     const bool is_rest = pattern->kinds[i] == CAPTURE_REST;
@@ -215,11 +215,11 @@ static bool is_id(struct slice value) {
     return value.length == 0;
 }
 
-static bool match_from(struct attempt *attempt, size_t i, const char *at);
+static bool match_from(struct line_match *attempt, size_t i, const char *at);
 
 /* For a word that may hold the text which divides it from an id, as a slug holds dashes. Digits
  * follow the last divider. Any other id follows the first that leaves a number or a UUID. */
-static bool match_divided(struct attempt *attempt, size_t i, const char *start) {
+static bool match_divided(struct line_match *attempt, size_t i, const char *start) {
     const struct list_pattern *pattern = attempt->pattern;
     const struct slice *literals = pattern->shape.literals;
     const bool is_digits = pattern->kinds[i + 1] == CAPTURE_DIGITS;
@@ -242,7 +242,7 @@ static bool match_divided(struct attempt *attempt, size_t i, const char *start) 
     return false;
 }
 
-static bool match_from(struct attempt *attempt, size_t i, const char *at) {
+static bool match_from(struct line_match *attempt, size_t i, const char *at) {
     const struct list_pattern *pattern = attempt->pattern;
     for (; at != NULL && i < pattern->shape.use_count; i++) {
         if (i + 1 < pattern->shape.use_count && pattern->kinds[i] != CAPTURE_DIGITS) {
@@ -290,7 +290,7 @@ bool list_pattern_find(struct list_pattern *pattern, struct slice text, struct s
         text = unescape(text, &pattern->unescaped);
     const struct slice first = pattern->shape.literals[0];
     const char *at = text.data, *end = text.data + text.length;
-    struct attempt attempt = {pattern, text.data, .end = end, .values = values};
+    struct line_match attempt = {pattern, text.data, .end = end, .values = values};
     if (pattern->is_path && first.length == 1 && pattern->kinds[0] == CAPTURE_REST)
         at = pass_origin(at, end);
     while (at < end && (at = find_anchor(pattern->anchor, at, end)) != NULL) {

@@ -176,7 +176,7 @@ bool selection_take_text(struct selection *selection, struct slice text, struct 
     double heat = selection->record_heat;
     if (rule->pattern == NULL)
         return take_values(selection, &text, 1, heat, place, err);
-    struct slice values[TEMPLATE_MAX_NAMES];
+    struct slice values[TEMPLATE_MAX_NAMES] = {0};
     return !match(selection, text, place, values, &heat) ||
            take_values(selection, values, selection->listed_count, heat, place, err);
 }
@@ -237,7 +237,7 @@ static void decode_values(struct selection *selection, struct slice *values, siz
                           size_t size) {
     struct buffer *room = &selection->scratch;
     room->length = 0;
-    buffer_reserve(room, size + 1); /* so that it does not move under the values */
+    buffer_reserve(room, size); /* so that it does not move under the values */
     for (size_t i = 0; i < count; i++) {
         if (selection->pattern.kinds[selection->key_values[i]] == CAPTURE_REST)
             continue;
