@@ -81,6 +81,9 @@ static json_t *type_schema(const struct field *field) {
     case FIELD_NAMES:
     case FIELD_SETTINGS:
         return list_of(scalar());
+    case FIELD_HEADER_SETS:
+        return list_of(map_of_scalars());
+    case FIELD_HEADERS:
     case FIELD_PARAMS:
     case FIELD_NAME_MAP:
         return map_of_scalars();
@@ -99,7 +102,7 @@ static json_t *type_schema(const struct field *field) {
 
 static json_t *section_schema(const struct section *section) {
     json_t *properties = json_object(), *required = json_array(), *usual = json_array();
-    const char *unless = NULL;
+    const char *unless = "";
     FOR_EACH (field, section->fields, section->count) {
         json_t *schema = type_schema(field);
         json_object_set_new(schema, "description", json_string(field->help));
@@ -117,9 +120,12 @@ static json_t *section_schema(const struct section *section) {
     }
     json_t *object = json_pack("{ss so so sb}", "type", "object", "properties", properties,
                                "required", required, "additionalProperties", false);
-    if (unless != NULL)
-        json_object_set_new(object, "anyOf",
-                            json_pack("[{sO} {s[s]}]", "required", usual, "required", unless));
+    json_t *ways = json_pack("[{sO}]", "required", usual);
+    for (struct slice rest = slice_of(unless), name; (name = slice_split(&rest, ' ')).length > 0;)
+        json_array_append_new(ways, json_pack("{s[s%]}", "required", name.data, name.length));
+    if (unless[0] != '\0')
+        json_object_set(object, "anyOf", ways);
+    json_decref(ways);
     json_decref(usual);
     return section->fields[0].is_shorthand ? either(object, type_schema(&section->fields[0]))
                                            : object;

@@ -1,6 +1,7 @@
 /* `check`: the checks of a plan that need no server. */
 #include "commands/commands.h"
 #include "list/key_list.h"
+#include "source/request.h"
 #include "value/codec.h"
 
 enum { ENTRIES_SHOWN = 5 };
@@ -95,8 +96,10 @@ struct list_reading {
 static bool count_entry(void *context, const struct slice *values, struct place place,
                         struct error *err) {
     (void)place;
-    (void)err;
     const struct list_reading *reading = context;
+    SCOPED(buffer) target = {0};
+    if (reading->tier->can.asks_application && !request_target(reading->tier, values, &target, err))
+        return false;
     const uint64_t number = reading->checked->entries++;
     if (number >= ENTRIES_SHOWN)
         return true;
@@ -108,13 +111,45 @@ static bool count_entry(void *context, const struct slice *values, struct place 
     return true;
 }
 
-static bool check_list(struct session *session, const struct tier *tier, struct checked_plan *plan,
-                       struct problems *problems, struct error *err) {
+static struct list_reading begin_list(struct session *session, const struct tier *tier,
+                                      const char *key, struct checked_plan *plan) {
     struct arena *arena = &session->result->arena;
     struct checked_list *checked = &plan->lists[plan->list_count++];
     checked->tier = arena_printf(arena, "%s", tier->name != NULL ? tier->name : "");
-    checked->key = arena_printf(arena, "%s", tier->key.text);
-    struct list_reading reading = {tier, checked, arena};
+    checked->key = arena_printf(arena, "%s", key);
+    return (struct list_reading){tier, checked, arena};
+}
+
+static bool count_url(void *context, const struct item *url, struct error *err) {
+    (void)err;
+    const struct list_reading *reading = context;
+    const uint64_t number = reading->checked->entries++;
+    if (number < ENTRIES_SHOWN)
+        reading->checked->first[number] = arena_slice(reading->arena, url->key).data;
+    return true;
+}
+
+static bool check_sitemap(struct session *session, const struct plan *loaded,
+                          const struct tier *tier, struct checked_plan *plan,
+                          struct problems *problems, struct error *err) {
+    struct list_reading reading = begin_list(session, tier, "the sitemap", plan);
+    struct source source = {session, tier, .kind = &request_source, .form = &(struct key_form){0}};
+    const struct plan *former = session->plan;
+    session->plan = loaded;
+    const bool ok = sitemaps_load(&source, err) &&
+                    items_visit(&source.items, &session->loop, count_url, &reading, err);
+    session->plan = former;
+    source_close(&source);
+    plan->entries += reading.checked->entries;
+    if (!ok && err->kind == ERROR_PLAN)
+        problems_add(problems, (struct place){0}, err);
+    return ok || err->kind == ERROR_PLAN;
+}
+
+static bool check_list(struct session *session, const struct tier *tier, struct checked_plan *plan,
+                       struct problems *problems, struct error *err) {
+    struct list_reading reading = begin_list(session, tier, tier->key.text, plan);
+    struct checked_list *checked = reading.checked;
     struct skipped skipped = {0};
     SCOPED(buffer) warnings = {0};
     const struct key_list list = {tier,     count_entry,         &reading,
@@ -142,7 +177,9 @@ static bool check_plan(struct session *session, struct checked_plan *checked, st
         arena_allocate(&session->result->arena, plan.tiers.count + 1, sizeof *checked->lists);
     for (size_t i = 0; ok && i < plan.tiers.count; i++) {
         const struct tier *tier = &plan.tiers.at[i];
-        if (tier->key.name_count > 0 && tier_has_local_list(tier))
+        if (tier->request.sitemap != NULL && problems.total == 0 && tier->request.url.text != NULL)
+            ok = check_sitemap(session, &plan, tier, checked, &problems, err);
+        else if (tier->key.name_count > 0 && tier_has_local_list(tier))
             ok = check_list(session, tier, checked, &problems, err);
     }
     checked->problems = problems.total;

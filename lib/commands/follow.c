@@ -100,7 +100,7 @@ static bool follow(struct session *session, struct follow_result *result, struct
 static bool refuse_copies(const struct session *session, struct error *err) {
     for (size_t i = 0; i < session->plan->tiers.count; i++) {
         const struct tier *tier = &session->plan->tiers.at[i];
-        if (tier->can.has_rows)
+        if (!tier->can.has_own_types)
             continue;
         error_set(err, ERROR_PLAN,
                   "follow sees only PostgreSQL's changes, so it cannot keep a copy true");

@@ -35,6 +35,7 @@ sources = files(
   'run/shards.c',
   'verify/busy.c',
   'verify/copies.c',
+  'verify/requests.c',
   'verify/verify.c',
 )
 

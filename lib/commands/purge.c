@@ -7,6 +7,7 @@
 #include "key/patterns.h"
 #include "redis/observe.h"
 #include "redis/presence.h"
+#include "source/request.h"
 #include "store/keyspace_scan.h"
 #include "store/store.h"
 #include "transfer/limits.h"
@@ -218,6 +219,40 @@ static bool take(void *context, struct tier_progress *progress, const struct ite
     return true;
 }
 
+static bool take_planned(void *context, struct tier_progress *progress, const struct item *item,
+                         struct error *err) {
+    return progress->source->tier->can.asks_application || take(context, progress, item, err);
+}
+
+static bool take_filled(void *context, struct slice key, struct error *err) {
+    struct tier_progress *progress = context;
+    struct purge *purge = progress->transfer->sink.context;
+    return !request_fills(progress->source->tier, key) ||
+           !shard_owns(purge->session->options->shard, key) ||
+           take(purge, progress, &(struct item){.key = key}, err);
+}
+
+/* A request tier's keys are those that its `match` finds, and not its URLs. */
+static bool end_tier(void *context, struct tier_progress *progress, struct error *err) {
+    struct session *session = progress->transfer->session;
+    const struct tier *tier = progress->source->tier;
+    struct tally *tally = &progress->result->tally;
+    if (tier->can.asks_application) {
+        struct keyspace_scan scan = {session, take_filled, progress, .other = session->redis,
+                                     .match = tier->request.match};
+        *tally = (struct tally){0};
+        if (tier->request.match == NULL)
+            session_warn(session,
+                         "tier %s has no request.match, so its keys are not known, and stay",
+                         show_quoted(slice_of(tier->name)).text);
+        else if (!keyspace_scan_run(&scan, err))
+            return false;
+        tally->planned = tally->counts[COUNT_WRITTEN];
+        tally->is_known = true;
+    }
+    return count_present(context, progress, err);
+}
+
 /* A bitmap is removed, since its readers then let every id through. A module's filter is kept,
  * since BF.EXISTS would then reject every id. */
 static bool remove_filters(struct session *session, const struct bloom_filters *filters,
@@ -279,8 +314,8 @@ static bool purge_planned(struct purge *purge, const struct sources *sources, st
     transfer_open(&purge->transfer, session, sources, session->result->tiers,
                   (struct sink){.needs_only_keys = true,
                                 .judge_bad_row = warn_of_bad_row,
-                                .take = take,
-                                .end_tier = count_present,
+                                .take = take_planned,
+                                .end_tier = end_tier,
                                 .context = purge,
                                 .label = session->options->yes ? "removing" : "counting"});
     return transfer_until(&purge->transfer, 100, err);

@@ -4,7 +4,7 @@
 #include "report/forecast.h"
 #include "store/keyspace_scan.h"
 #include "ttl/cliffs.h"
-#include "value/codec.h"
+#include "value/own_expiry.h"
 
 struct respread_result {
     bool is_done, is_applied, lengthens;
@@ -93,27 +93,6 @@ static void respread_result_free(void *own) {
     number_map_free(&((struct respread_result *)own)->after);
 }
 
-/* The Unix time in {"data": ..., "expireAt": TIME}, as logical_expiry and Keyv write it, if that is
- * between `now` and `end`; else NAN. */
-static double stamp_of(struct slice bytes, double now, double end, struct arena *arena) {
-    struct datum map;
-    if (!codec_read(&(struct value_rule){.format = FORMAT_JSON}, bytes, arena, &map) ||
-        map.kind != DATUM_MAP || map.count != 4)
-        return NAN;
-    for (size_t i = 0; i < map.count; i += 2) {
-        const struct slice name = map.items[i].text;
-        int64_t number;
-        if (map.items[i + 1].kind != DATUM_INTEGER || !datum_as_int64(&map.items[i + 1], &number) ||
-            !(map.items[3 - i].kind >= DATUM_LIST || slice_equal(name, LITERAL("expires")) ||
-              slice_equal(name, LITERAL("expireAt"))))
-            continue;
-        const double stamp = (double)number / ((double)number > 100 * now ? 1000 : 1);
-        if (stamp > now && stamp <= end)
-            return stamp;
-    }
-    return NAN;
-}
-
 struct own_expiries {
     struct session *session;
     size_t read, unmoved; /* values, and those whose expiry a new TTL would not move */
@@ -133,7 +112,7 @@ static void note_value(void *context, size_t index, const struct live_value *val
     static const double CLOCKS_DIFFER = 5;
     const double now = session_time(session), end = now + value->ttl;
     SCOPED(arena) scratch = {0};
-    const double stamp = stamp_of(value->stored.bytes, now, end + CLOCKS_DIFFER, &scratch);
+    const double stamp = value_stamp(value->stored.bytes, now, end + CLOCKS_DIFFER, &scratch);
     expiries->read++;
     const struct framework *framework = frameworks[value->seen.rule.cache.framework];
     const bool has_expiry = !isnan(stamp) || (framework->has_expiry != NULL &&

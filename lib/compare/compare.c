@@ -490,7 +490,8 @@ static bool compare_tier(const struct task *task, struct sampler *job, struct sa
                compares_here = compares && option == NULL && has_redis;
     *found = (struct comparison){0};
     if (!task->source->tier->can.has_rows)
-        return !has_redis || rule->existing != EXISTING_UNSET ||
+        return !has_redis || !task->source->tier->can.has_own_types ||
+               rule->existing != EXISTING_UNSET ||
                compare_copy(task->source, &found->only_copy, err);
     if (compares && option == NULL && !has_redis)
         *found = (struct comparison){FINDING_UNKNOWN, .reason = "no Redis was given"};
@@ -518,6 +519,22 @@ bool compare_sources(struct sources *sources, struct session *session, struct er
         ok = result->comparison.is_settled ||
              compare_tier(&task, &job, has_option ? &option : NULL, err);
         result->failed = !ok && err->kind != ERROR_INTERRUPTED;
+        for (size_t before = 0; before < i && !result->comparison.is_settled && !has_option;
+             before++)
+            result->comparison.awaits_requests |= sources->at[before].tier->can.asks_application &&
+                                                  result->comparison.finding == FINDING_UNKNOWN;
     }
     return ok;
+}
+
+bool compare_again(const struct sources *sources, size_t index, struct session *session,
+                   struct error *err) {
+    struct comparison *found = &session->result->tiers[index].comparison;
+    if (!found->awaits_requests)
+        return true;
+    SCOPED(sampler) job = sampler_of_job(session);
+    const struct task task = {&sources->at[index], &session->records[index], true, found};
+    return compare_tier(&task, &job, NULL, err) &&
+           (compare_judge_tier(sources, index, session, err) ||
+            failure_in(err, "blocked before the tier's first write"));
 }

@@ -11,6 +11,10 @@
  * A Redis that refuses to be read is a finding. It fails only if the job must stop. */
 bool compare_sources(struct sources *sources, struct session *session, struct error *err);
 
+/* Comes just before a tier's own first write. Compares and judges it if it `awaits_requests`. */
+bool compare_again(const struct sources *sources, size_t index, struct session *session,
+                   struct error *err);
+
 /* The comparison of one tier, whatever its write.compare, with keys that the caller has found in
  * the session's Redis, which all count as the application's. The texts of `comparison` lie in the
  * result's arena. */
@@ -23,3 +27,5 @@ static inline bool compare_stops(const struct tier *tier) {
 
 /* Fails with ERROR_BLOCKED for what compare_sources found, or warns of it under `compare: warn`. */
 bool compare_judge(const struct sources *sources, struct session *session, struct error *err);
+bool compare_judge_tier(const struct sources *sources, size_t index, struct session *session,
+                        struct error *err);

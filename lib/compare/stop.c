@@ -83,6 +83,7 @@ static bool is_stopped(const struct tier *tier, const struct comparison *found,
         return compare_stops(tier);
     }
     if (tier->write.compare != COMPARE_REQUIRE || found->proof == PROOF_PROVED ||
+        found->awaits_requests ||
         (session->redis == NULL && session->options->compare_with == NULL))
         return false;
     error_set(out, ERROR_BLOCKED, "tier %s is unproved, and write.compare is require: %s",
@@ -92,16 +93,21 @@ static bool is_stopped(const struct tier *tier, const struct comparison *found,
     return true;
 }
 
+bool compare_judge_tier(const struct sources *sources, size_t index, struct session *session,
+                        struct error *err) {
+    struct tier_result *result = &session->result->tiers[index];
+    result->comparison.is_settled =
+        !is_stopped(sources->at[index].tier, &result->comparison, session, err);
+    result->failed |= !result->comparison.is_settled;
+    return result->comparison.is_settled;
+}
+
 bool compare_judge(const struct sources *sources, struct session *session, struct error *err) {
     bool ok = true;
     for (size_t i = 0; i < sources->count; i++) {
-        struct tier_result *result = &session->result->tiers[i];
         struct error told;
-        result->comparison.is_settled =
-            !is_stopped(sources->at[i].tier, &result->comparison, session, &told);
-        if (result->comparison.is_settled)
+        if (compare_judge_tier(sources, i, session, &told))
             continue;
-        result->failed = true;
         if (ok) {
             *err = told;
             ok = failure_in(err, "blocked before the first write");

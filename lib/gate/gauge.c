@@ -65,8 +65,10 @@ bool gauge_open(struct gauge *gauge, struct session *session, const struct sourc
     const bool with_replicas = redis_is_cluster(session->redis) ||
                                session->redis_settings.sentinel.master != NULL || needs_hit_rate;
     *gauge = (struct gauge){
-        session, sources,        coverage,
-        rule,    needs_hit_rate, .scope = with_replicas ? OBSERVE_REPLICAS_TOO : OBSERVE_PRIMARIES};
+        session,           sources,
+        coverage,          rule,
+        needs_hit_rate,    .scope = with_replicas ? OBSERVE_REPLICAS_TOO : OBSERVE_PRIMARIES,
+        .load = {NAN, NAN}};
     if (!redis_observe(session->redis, gauge->scope, &gauge->first, err))
         return false;
     observation_copy(&gauge->after, &gauge->first);
@@ -145,7 +147,7 @@ static bool read_rates(const struct observation *before, const struct observatio
 /* Waits out the window, and samples the plan's reads meanwhile if the gate asks for them. */
 static bool wait_sampling(const struct gauge *gauge, double seconds, double *latency,
                           struct plan_sample *sample, struct error *err) {
-    if (gauge->rule->scope == SCOPE_SERVER)
+    if (gauge->rule->scope == SCOPE_SERVER || gauge->sources == NULL)
         return wait_pinging(gauge, seconds, latency, err);
     struct plan_reads *reads =
         plan_reads_begin(gauge->session, gauge->sources, &gauge->before, err);
@@ -181,7 +183,7 @@ static void take_sample(const struct gauge *gauge, const struct plan_sample *sam
 static bool read_once(struct gauge *gauge, bool over_window, struct gate_reading *reading,
                       const char **spoiled_by, struct error *err) {
     struct session *session = gauge->session;
-    struct pg_load load_before = {NAN, NAN}, load_after;
+    struct pg_load load_before = gauge->load, load_after;
     struct plan_sample sample = {0};
     double latency;
     if (!over_window)
@@ -193,6 +195,7 @@ static bool read_once(struct gauge *gauge, bool over_window, struct gate_reading
         !redis_observe(session->redis, gauge->scope, &gauge->after, err) ||
         !read_database(gauge, &load_after, err))
         return false;
+    gauge->load = load_after;
     *reading = gate_no_reading();
     reading->seconds = gauge->after.at - gauge->before.at;
     const bool continuous = read_rates(&gauge->before, &gauge->after, reading) &&
@@ -291,6 +294,10 @@ static bool read_undisturbed(struct gauge *gauge, bool over_window, struct gate_
             return true;
         log_line(LOG_INFO, "another shard read keys during the window; measuring again");
     }
+}
+
+bool gauge_read_health(struct gauge *gauge, struct gate_reading *reading, struct error *err) {
+    return read_once(gauge, false, reading, &(const char *){NULL}, err);
 }
 
 bool gauge_read(struct gauge *gauge, bool over_window, struct gate_reading *reading,

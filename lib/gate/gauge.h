@@ -15,6 +15,7 @@ struct gauge {
     bool needs_hit_rate;
     enum observe_scope scope;
     struct observation first, before, after;
+    struct pg_load load;    /* at the time of `after` */
     const char *worst_tier; /* of the last coverage that was read */
     bool was_flushed;       /* keys are gone, and someone flushed Redis since the run began */
     double foreign_flushes; /* those that were found to be of other databases */
@@ -29,3 +30,5 @@ void gauge_close(struct gauge *gauge);
 /* Measures rates over the gate's window, or else since the last reading. */
 bool gauge_read(struct gauge *gauge, bool over_window, struct gate_reading *reading,
                 struct error *err);
+/* The health figures alone, since the last reading. It needs neither sources nor coverage. */
+bool gauge_read_health(struct gauge *gauge, struct gate_reading *reading, struct error *err);

@@ -117,6 +117,20 @@ void room_free(struct room *room) {
     number_map_free(&room->sizes);
 }
 
+double room_used(const struct room *room) {
+    double used = 0;
+    for (size_t i = 0; i < room->node_count; i++)
+        used += room->nodes[i].used;
+    return used;
+}
+
+double room_least(const struct room *room) {
+    double least = INFINITY;
+    for (size_t i = 0; i < room->node_count; i++)
+        least = fmin(least, room->nodes[i].for_new);
+    return least;
+}
+
 void room_note(struct room *room, const struct redis_node *node, const struct info *info) {
     struct node_room *known = find(room, node);
     const struct node_room now = measure(room, node, info);

@@ -63,6 +63,9 @@ bool room_check_known(const struct session *session, const struct observation *o
 
 void room_start(struct room *room, const struct observation *observation);
 void room_free(struct room *room);
+/* As of the latest look: the memory in use on all primaries, and the least room on any. */
+double room_used(const struct room *room);
+double room_least(const struct room *room);
 /* Takes a reading that was made while writes were under way. It can only lessen the room. */
 void room_note(struct room *room, const struct redis_node *node, const struct info *info);
 /* Once room is short, asks for the sizes of a page's keys together, and not for each at its write.

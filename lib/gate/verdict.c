@@ -120,6 +120,15 @@ static bool expects_application(const struct gate_rule *rule, const struct gate_
            (rule->on_no_traffic == NO_TRAFFIC_AUTO && !context->has_traffic_steps);
 }
 
+struct shown gate_judge_health(const struct gate_rule *rule, const struct gate_reading *reading) {
+    for (enum health health = 0; health < HEALTH_COUNT; health++)
+        if (is_below(rule->ceilings[health], reading->health[health]))
+            return show("%s, %s, is over max_%s, %s", figures[health].words,
+                        figures[health].show(reading->health[health]).text, health_name(health),
+                        figures[health].show(rule->ceilings[health]).text);
+    return (struct shown){0};
+}
+
 struct gate_check gate_judge(const struct gate_rule *rule, const struct gate_context *context,
                              const struct gate_reading *reading) {
     const bool has_traffic = reading->lookups >= MAX(rule->min_lookups, 1);
@@ -128,12 +137,9 @@ struct gate_check gate_judge(const struct gate_rule *rule, const struct gate_con
         .hit_rate = has_traffic ? (double)reading->hits / (double)reading->lookups : (double)NAN,
         .verdict = has_traffic ? VERDICT_PASS : VERDICT_NO_TRAFFIC};
     judge_coverage(rule, &check);
-    for (enum health health = 0; health < HEALTH_COUNT; health++)
-        if (is_below(rule->ceilings[health], reading->health[health]))
-            object(&check, OBJECTION_HEALTH,
-                   show("%s, %s, is over max_%s, %s", figures[health].words,
-                        figures[health].show(reading->health[health]).text, health_name(health),
-                        figures[health].show(rule->ceilings[health]).text));
+    const struct shown illness = gate_judge_health(rule, reading);
+    if (illness.text[0] != '\0')
+        object(&check, OBJECTION_HEALTH, illness);
     if (has_traffic)
         judge_hit_rate(rule, context, &check);
     else if (gate_sees_only_other_keys(rule, reading) && expects_application(rule, context))

@@ -59,5 +59,7 @@ bool gate_blames_deletes(const struct gate_rule *rule, const struct gate_reading
 bool gate_sees_only_other_keys(const struct gate_rule *rule, const struct gate_reading *reading);
 bool gate_needs_hit_rate(const struct gate_rule *rule, const struct gate_context *context);
 bool gate_needs_window(const struct gate_rule *rule, const struct gate_context *context);
+/* The first limit that is passed, in words; else no text. */
+struct shown gate_judge_health(const struct gate_rule *rule, const struct gate_reading *reading);
 struct gate_check gate_judge(const struct gate_rule *rule, const struct gate_context *context,
                              const struct gate_reading *reading);

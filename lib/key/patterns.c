@@ -5,6 +5,7 @@
 #include "key/purpose.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 
 enum { LONGEST_NAME = 64, UUID_LENGTH = 36, SHORTEST_TOKEN = 6, LONGEST_WORD = 12 };
 
@@ -423,4 +424,10 @@ void patterns_free(struct patterns *patterns, void (*free_payload)(void *payload
         free_under(patterns->root, free_payload);
     buffer_free(&patterns->shape);
     *patterns = (struct patterns){patterns->payload_size, .merge = patterns->merge};
+}
+
+bool glob_matches(const char *glob, struct slice key) {
+    SCOPED(buffer) name = {0};
+    buffer_add(&name, key);
+    return fnmatch(glob, buffer_text(&name), 0) == 0;
 }

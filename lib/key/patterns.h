@@ -57,3 +57,4 @@ void patterns_free(struct patterns *patterns, void (*free_payload)(void *payload
 
 /* Adds the text as SCAN's MATCH takes it, so that it matches only itself. */
 void glob_add_literal(struct buffer *out, struct slice text);
+bool glob_matches(const char *glob, struct slice key);

@@ -8,5 +8,6 @@ sources = files(
   'key_xml.c',
   'pattern.c',
   'selection.c',
+  'sitemap.c',
   'table_rows.c',
 )

@@ -242,6 +242,27 @@ static const struct field copy_fields[] = {
 };
 #undef OWNER
 
+#define OWNER request_rule
+static const struct field request_fields[] = {
+    ROW(url, SETTING, "What to request; the placeholders of its path and query are percent-encoded",
+        .required = true),
+    ROW(match, TEXT, "The keys that these requests fill, as in SCAN"),
+    ROW(headers, HEADERS, "Sent with each request"),
+    ROW(variants, HEADER_SETS, "Each URL is requested once with each of these sets of headers",
+        .most = 100, .size = sizeof(struct params)),
+    ROW(concurrency, COUNT, "The most requests that are under way", .fallback = "4", .least = 1,
+        .most = 1000),
+    ROW(max_per_second, COUNT, "A limit on the requests", .least = 1),
+    ROW(max_latency, DURATION,
+        "Slow down above this; else once answers are slower than the first ones", .least = 0.001),
+    ROW(timeout, DURATION, "The longest that one request may take", .fallback = "30s",
+        .least = 0.001, .most = 86400),
+    ROW(max_failed, SHARE_OR_COUNT, "How many URLs may fail", .fallback = "1%"),
+    ROW(sitemap, TEXT, "Take the URLs from this path on the server, or from this file"),
+    ROW(tls, SECTION, "Settings for an https:// URL", OF(tls_fields)),
+};
+#undef OWNER
+
 #define OWNER value_rule
 static const struct field value_fields[] = {
     ROW(format, CHOICE, "What a row becomes; else the framework's own format, or json",
@@ -296,11 +317,14 @@ static void inherit_from_plan(void *element, const void *parent) {
 #define OWNER tier
 static const struct field tier_fields[] = {
     ROW(name, TEXT, "The tier's name in reports and for --tier", .required = true),
-    ROW(key, TEMPLATE, "A template over the query's columns", .required = true, .unless = "copy"),
+    ROW(key, TEMPLATE, "A template over the query's columns", .required = true,
+        .unless = "copy request"),
+    ROW(request, SECTION, "Have the application fill its cache, in place of key and query",
+        OF(request_fields)),
     ROW(hot_keys, HOT_KEYS, "What to warm, hottest first: a list, a file or a query",
         OF(hot_keys_fields)),
     ROW(query, SQL, "The rows; with hot_keys, those of the arrays $1, $2, ...", .required = true,
-        .unless = "copy"),
+        .unless = "copy request"),
     ROW(split_by, TEXT, "Read the query in short ranges of this indexed column"),
     ROW(copy, SECTION, "Take keys from another Redis, in place of key and query", OF(copy_fields)),
     ROW(cache, SECTION, "Replaces the plan's cache", OF(cache_fields)),

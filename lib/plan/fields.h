@@ -30,6 +30,8 @@ enum field_type {
     FIELD_NAMES,        /* struct names */
     FIELD_SETTINGS,     /* struct setting_list */
     FIELD_PARAMS,       /* struct params */
+    FIELD_HEADERS,      /* struct params */
+    FIELD_HEADER_SETS,  /* a pointer to some of those, and their count */
     FIELD_NAME_MAP,     /* const struct plan_node *, a map of single values */
     FIELD_LIST_MAP,     /* the same, of lists */
     FIELD_HOT_KEYS,     /* struct hot_keys */
@@ -44,7 +46,7 @@ struct field {
     const char *help;
     const char *fallback; /* the default, as a plan would spell it */
     bool required, takes_null;
-    const char *unless; /* a field whose presence makes a required one needless */
+    const char *unless; /* fields, with spaces between, that make a required one needless */
     double least, most; /* `most` 0 is no bound; it also bounds a list's length */
     const char *const *choices;
     int unset;         /* what a choice with no default is until the plan spells it out */

@@ -5,5 +5,6 @@ sources = files(
   'load.c',
   'reader.c',
   'validate.c',
+  'validate_request.c',
   'validate_value.c',
 )

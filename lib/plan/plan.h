@@ -189,14 +189,36 @@ struct copy_rule {
     struct tls_rule tls;
 };
 
+struct request_rule {
+    bool enabled;
+    struct setting url;
+    const char *match; /* may be NULL */
+    struct params headers;
+    struct {
+        struct params *at;
+        size_t count;
+    } variants;
+    uint64_t concurrency, max_per_second;
+    double max_latency, timeout;
+    struct amount max_failed;
+    const char *sitemap;
+    struct tls_rule tls;
+
+    /* What follows from those. The rest of `url` is the tier's key. */
+    const char *origin, *secret_query;
+    size_t variant_count; /* at least 1 */
+    bool sitemap_is_file;
+};
+
 /* What a tier's kind can do. Code outside plan/ and source/ goes by these, and never by the kind.
  */
 struct abilities {
     /* Its values are made from PostgreSQL's rows, in the plan's format. So they can be compared and
      * followed, and the application fills a removed key again. Else they come as they are. */
     bool has_rows;
-    bool has_own_types; /* each item says its type and expiry, in a `struct copied` */
-    bool finds_any_row; /* it can be asked for any key, and not only for those that it gives */
+    bool has_own_types;    /* each item says its type and expiry, in a `struct copied` */
+    bool asks_application; /* its keys are URLs to request, and the application writes to Redis */
+    bool finds_any_row;    /* it can be asked for any key, and not only for those that it gives */
 };
 
 struct tier {
@@ -207,6 +229,7 @@ struct tier {
     struct sql_text query;
     const char *split_by; /* a column of the query, or NULL */
     struct copy_rule copy;
+    struct request_rule request;
     struct cache_rule cache;
     struct value_rule value;
     struct ttl_rule ttl;
@@ -283,12 +306,12 @@ static inline bool tier_has_list(const struct tier *tier) {
 }
 
 static inline bool tier_keeps_ttls(const struct tier *tier) {
-    return tier->copy.enabled && tier->copy.ttl == COPY_TTL_KEEP;
+    return tier->request.enabled || (tier->copy.enabled && tier->copy.ttl == COPY_TTL_KEEP);
 }
 
 /* A key with no TTL may be the only copy of its data, unless the tier writes such keys itself. */
 static inline bool tier_spares_endless_keys(const struct tier *tier) {
-    return tier->write.existing != EXISTING_OVERWRITE && tier->can.has_rows &&
+    return tier->write.existing != EXISTING_OVERWRITE && !tier->can.has_own_types &&
            !(tier->logical_expiry.enabled && isinf(tier->logical_expiry.grace));
 }
 

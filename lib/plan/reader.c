@@ -271,6 +271,25 @@ static void read_scalar(struct reader *reader, const struct field *field,
         complain_of(reader, node, path, &err);
 }
 
+static void read_params(struct reader *reader, const struct plan_node *node, struct params *params,
+                        bool are_headers, const char *path) {
+    if (!expect(reader, node, NODE_MAP, path))
+        return;
+    params->at = arena_allocate(&reader->plan->arena, node->count / 2, sizeof *params->at);
+    for (size_t i = 0; i < node->count; i += 2) {
+        struct param *param = &params->at[params->count++];
+        param->name = node->children[i]->text;
+        const char *other = param->name + strspn(param->name, NAME_BYTES);
+        while (are_headers && *other == '-')
+            other += 1 + strspn(other + 1, NAME_BYTES);
+        if (*param->name == '\0' || isdigit((unsigned char)*param->name) || *other != '\0')
+            complain(reader, node->children[i],
+                     "%s: a name has letters, digits and %s, and begins with no digit", path,
+                     are_headers ? "-" : "_");
+        read_setting(reader, node->children[i + 1], &param->value, path);
+    }
+}
+
 static void read_list(struct reader *reader, const struct field *field,
                       const struct plan_node *node, void *owner, const char *path) {
     if (!expect(reader, node, NODE_LIST, path))
@@ -290,6 +309,8 @@ static void read_list(struct reader *reader, const struct field *field,
         if (field->type == FIELD_NAMES) {
             read_scalar(reader, &(struct field){.type = FIELD_TEXT}, node->children[i], element,
                         path);
+        } else if (field->type == FIELD_HEADER_SETS) {
+            read_params(reader, node->children[i], element, true, path);
         } else if (field->type == FIELD_SETTINGS) {
             read_setting(reader, node->children[i], element, path);
         } else {
@@ -302,25 +323,9 @@ static void read_list(struct reader *reader, const struct field *field,
     }
 }
 
-static void read_params(struct reader *reader, const struct plan_node *node,
-                        struct params *params) {
-    if (!expect(reader, node, NODE_MAP, "params"))
-        return;
-    params->at = arena_allocate(&reader->plan->arena, node->count / 2, sizeof *params->at);
-    for (size_t i = 0; i < node->count; i += 2) {
-        struct param *param = &params->at[params->count++];
-        param->name = node->children[i]->text;
-        if (*param->name == '\0' || isdigit((unsigned char)*param->name) ||
-            param->name[strspn(param->name, NAME_BYTES)] != '\0')
-            complain(reader, node->children[i],
-                     "params: a name has letters, digits and _, and begins with no digit");
-        read_setting(reader, node->children[i + 1], &param->value, "params");
-    }
-}
-
 static void read_hot_keys(struct reader *reader, const struct field *field,
                           const struct plan_node *node, struct hot_keys *hot_keys,
-                          const char *path) {
+                          bool is_of_sitemap, const char *path) {
     if (node->kind == NODE_LIST) {
         hot_keys->entries = node;
         return;
@@ -331,7 +336,7 @@ static void read_hot_keys(struct reader *reader, const struct field *field,
     if (hot_keys->file != NULL && strcmp(hot_keys->file, beside_plan(reader->plan, "-")) == 0 &&
         strchr(file->text, '/') == NULL)
         hot_keys->file = "-";
-    if ((file == NULL) == (node_get(node, "query") == NULL))
+    if ((file == NULL) == (node_get(node, "query") == NULL) && !is_of_sitemap)
         complain(reader, node, "%s: expected a list of entries, {file: PATH} or {query: SQL}",
                  path);
 }
@@ -351,11 +356,13 @@ static void read_field(struct reader *reader, const struct field *field,
         break;
     case FIELD_NAMES:
     case FIELD_SETTINGS:
+    case FIELD_HEADER_SETS:
     case FIELD_SECTIONS:
         read_list(reader, field, node, owner, path);
         break;
     case FIELD_PARAMS:
-        read_params(reader, node, member);
+    case FIELD_HEADERS:
+        read_params(reader, node, member, field->type == FIELD_HEADERS, path);
         break;
     case FIELD_NAME_MAP:
     case FIELD_LIST_MAP:
@@ -363,7 +370,8 @@ static void read_field(struct reader *reader, const struct field *field,
             *(const struct plan_node **)member = node;
         break;
     case FIELD_HOT_KEYS:
-        read_hot_keys(reader, field, node, member, path);
+        read_hot_keys(reader, field, node, member, ((struct tier *)owner)->request.sitemap != NULL,
+                      path);
         break;
     case FIELD_SECTION:
         section_read(reader, field->section, node, member, path);
@@ -400,6 +408,13 @@ static void check_key(struct reader *reader, const struct section *section,
     complain_of(reader, key, path, &err);
 }
 
+static bool is_needless(const struct field *field, const struct plan_node *node) {
+    for (size_t i = 0; field->unless != NULL && i < node->count; i += 2)
+        if (slice_is_among(slice_of(node->children[i]->text), field->unless))
+            return true;
+    return false;
+}
+
 void section_read(struct reader *reader, const struct section *section,
                   const struct plan_node *node, void *target, const char *path) {
     if (section->fields[0].is_shorthand && node->kind == NODE_SCALAR) {
@@ -425,7 +440,7 @@ void section_read(struct reader *reader, const struct section *section,
             read_field(
                 reader, field, value, target,
                 arena_printf(&reader->plan->arena, "%s%s%s", path, *path ? "." : "", field->name));
-        else if (field->required && (field->unless == NULL || !node_get(node, field->unless)))
+        else if (field->required && !is_needless(field, node))
             complain(reader, node, "%s: %s is required", path, field->name);
     }
 }

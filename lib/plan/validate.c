@@ -348,6 +348,30 @@ static void check_stdin(const struct reader *reader, struct tier *tier,
     }
 }
 
+static void check_request_tier(const struct reader *reader, struct tier *tier,
+                               const struct plan_node *node, bool sound) {
+    const char *because = "in a tier with request, the application writes the keys, so remove ";
+    const struct plan_node *hot_keys = node_get(node, "hot_keys");
+    refuse_fields(reader, node,
+                  "key query copy cache value missing copies logical_expiry watch split_by",
+                  because, "");
+    refuse_fields(reader, node_get(node, "write"),
+                  "compare may_differ recheck recheck_delay rebuild_lock publish", because,
+                  " from write");
+    tier->write.compare = COMPARE_OFF;
+    tier->write.recheck = false;
+    tier->write.publish = NULL;
+    tier->write.rebuild_lock.key = (struct template){0};
+    tier->value.type = STORED_HASH; /* any key may be a collection, so it is removed as one */
+    tier->ttl.base = isnan(tier->ttl.base) ? NOMINAL_TTL : tier->ttl.base;
+    tier->ttl.max = NAN;
+    if (sound)
+        check_avoid(reader, &tier->ttl, node);
+    check_request(reader, tier, node);
+    check_sql(reader, node_get(hot_keys, "query"), 0, "hot_keys.query gets none");
+    check_hot_keys(reader, tier, hot_keys);
+}
+
 static void check_tier(const struct reader *reader, struct tier *tier, const struct plan_node *node,
                        bool sound) {
     tier->place = reader_place(reader, node);
@@ -357,8 +381,10 @@ static void check_tier(const struct reader *reader, struct tier *tier, const str
     if (node->kind != NODE_MAP)
         return;
     tier->copy.enabled = node_get(node, "copy") != NULL;
-    tier->can = (struct abilities){!tier->copy.enabled, tier->copy.enabled,
-                                   !tier->copy.enabled && tier_has_list(tier)};
+    tier->request.enabled = node_get(node, "request") != NULL;
+    const bool has_rows = !tier->copy.enabled && !tier->request.enabled;
+    tier->can = (struct abilities){has_rows, tier->copy.enabled, tier->request.enabled,
+                                   has_rows && tier_has_list(tier)};
     if (!tier_keeps_ttls(tier))
         check_ttl(reader, tier, node, sound);
     check_stdin(reader, tier, node);
@@ -366,6 +392,10 @@ static void check_tier(const struct reader *reader, struct tier *tier, const str
         if (other->name != NULL && strcmp(other->name, tier->name) == 0)
             complain(reader, node_get(node, "name"), "two tiers are named %s",
                      show_quoted(slice_of(tier->name)).text);
+    if (tier->request.enabled) {
+        check_request_tier(reader, tier, node, sound);
+        return;
+    }
     if (tier->copy.enabled) {
         check_copy(reader, tier, node);
         check_extras(reader, tier, node);

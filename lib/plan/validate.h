@@ -20,6 +20,9 @@ void check_stampable(const struct reader *reader, const struct tier *tier,
 void check_library_limits(const struct reader *reader, const struct tier *tier,
                           const struct plan_node *node);
 
+/* Checks `request`, and gives the tier its key. */
+void check_request(const struct reader *reader, struct tier *tier, const struct plan_node *node);
+
 /* Shared with validate_value.c. */
 
 const struct plan_node *child_or_self(const struct plan_node *node, const char *key);

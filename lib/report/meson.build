@@ -3,5 +3,6 @@ sources = files(
   'junit.c',
   'metrics.c',
   'report.c',
+  'requests.c',
   'table.c',
 )

@@ -201,6 +201,8 @@ void tiers_add_json(json_t *root, const struct result *result, const struct coun
                  PAIR("ttl_widened_by", json_from_ttl(tier, tier->widened_by)));
         if (tier->comparison.finding != FINDING_NONE)
             JSON_ADD(object, PAIR("compare", comparison_json(&tier->comparison)));
+        if (tier->requests.is_set)
+            JSON_ADD(object, PAIR("requests", requests_json(&tier->requests)));
         json_array_append_new(tiers, object);
     }
     JSON_ADD(root, PAIR("totals", totals), PAIR("tiers", tiers),
@@ -265,6 +267,8 @@ static void print_tiers(FILE *out, const struct result *result, const struct cou
 
 void tiers_print(FILE *out, const struct result *result, const struct count_name *names) {
     print_tiers(out, result, names);
+    FOR_EACH (tier, result->tiers, result->tier_count)
+        requests_print(out, tier);
     comparisons_print(out, result);
     print_filters(out, result);
 }

@@ -72,6 +72,10 @@ static inline json_t *json_as_is(json_t *value) {
 #define JSON_ADD(object, ...) json_add_pairs((object), (const struct json_pair[]){__VA_ARGS__, {0}})
 #define JSON_OBJECT(...) JSON_ADD(json_object(), __VA_ARGS__)
 
+/* A tier's `requests`, and the same as text. */
+json_t *requests_json(const struct request_result *result);
+void requests_print(FILE *out, const struct tier_result *tier);
+
 /* A tier's `compare`. */
 json_t *comparison_json(const struct comparison *comparison);
 /* What the outcome line of a job that went well says of that: " (unproved)", or nothing. */

@@ -3,6 +3,7 @@
 
 #include "base/bytes.h"
 #include "base/number_map.h"
+#include "base/text.h"
 #include "key/shard.h"
 #include "ttl/schedule.h"
 
@@ -42,7 +43,8 @@ struct comparison {
     size_t field_count;
     /* Whatever the finding: names a key that may be the only copy of its data. May be NULL. */
     const char *only_copy;
-    bool is_settled; /* it let the job go on, so a later pass of refresh does not ask again */
+    bool awaits_requests; /* it had nothing to compare, and a request tier comes before it */
+    bool is_settled;      /* it let the job go on, so a later pass of refresh does not ask again */
 };
 
 static inline const char *proof_name(enum proof proof) {
@@ -101,6 +103,27 @@ struct example {
     bool is_shown_whole;
 };
 
+enum { GROWN_PATTERNS_KEPT = 8, TIMES_KEPT = 10 };
+
+/* What came of a request tier's requests. Its tally counts URLs. */
+struct request_result {
+    bool is_set;
+    uint64_t sent, retried, redirected, most_at_once;
+    uint64_t appeared, spread, no_ttl; /* of the keys that request.match takes */
+    struct grown_pattern {
+        struct shown glob;
+        uint64_t keys;
+        bool is_matched;
+    } patterns[GROWN_PATTERNS_KEPT];
+    size_t pattern_count;
+    struct shown suggested_match; /* may be empty */
+    struct request_times {
+        struct shown url;
+        double first, repeated; /* seconds; the second may be NAN */
+    } times[TIMES_KEPT];
+    uint64_t timed; /* the URLs that those are a sample of */
+};
+
 struct tier_result {
     const char *name;
     struct tally tally;
@@ -111,9 +134,15 @@ struct tier_result {
     struct daily_windows avoid;
     const char *timezone;
     struct comparison comparison;
+    struct request_result requests;
     bool was_edited; /* since it last ran, as far as the record in Redis tells */
     bool failed;     /* the command's error is about this tier */
 };
+
+static inline void tier_result_note_ttl(struct tier_result *result, int64_t ttl) {
+    result->ttl_min = result->ttl_max == 0 ? ttl : MIN(result->ttl_min, ttl);
+    result->ttl_max = MAX(result->ttl_max, ttl);
+}
 
 enum bloom_state { BLOOM_PENDING, BLOOM_BUILT, BLOOM_KEPT, BLOOM_CHECKED, BLOOM_REMOVED };
 

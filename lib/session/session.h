@@ -71,7 +71,7 @@ enum redis_use { REDIS_IF_GIVEN, REDIS_READS, REDIS_WRITES };
 bool session_open_redis(struct session *session, enum redis_use use, struct error *err);
 bool session_read_tls(const struct tls_rule *rule, struct redis_settings *settings,
                       struct error *err);
-/* Leaves `pg` NULL if the plan has only copy tiers, and no other use for the database. */
+/* Leaves `pg` NULL if the plan has no use for the database. */
 bool session_open_postgres(struct session *session, struct error *err);
 /* Takes the lock in Redis that keeps out other runs of this plan and shard. */
 bool session_lock(struct session *session, struct error *err);

@@ -4,6 +4,7 @@
 
 #include "list/key_list.h"
 #include "source/list_spelling.h"
+#include "source/request.h"
 #include "source/rows.h"
 #include "sql/lexer.h"
 
@@ -23,6 +24,8 @@ static bool take_entry(void *context, const struct slice *values, struct place p
                        struct error *err) {
     struct loader *loader = context;
     const size_t count = loader->source->tier->key.name_count;
+    if (loader->source->tier->can.asks_application)
+        return request_entry_add(loader->source, values, err);
     loader->spelled.length = 0;
     if (!key_list_spell(&loader->list, values, &loader->spelled, err))
         return false;
@@ -156,7 +159,7 @@ static bool load_from_stdin(struct source *source, struct error *err) {
 }
 
 /* Faults in single entries go to the session's problems, unless it has a good list to use. */
-static bool list_entries_load(struct source *source, struct error *err) {
+bool list_entries_load(struct source *source, struct error *err) {
     if (source->tier->hot_keys.file != NULL && strcmp(source->tier->hot_keys.file, "-") == 0)
         return load_from_stdin(source, err);
     struct session *session = source->session;

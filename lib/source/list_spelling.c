@@ -82,6 +82,9 @@ bool spelling_open(struct spelling *spelling, struct source *source, const struc
     struct pg_type types[TEMPLATE_MAX_NAMES] = {0};
     bool needs_server = false;
     for (size_t i = 0; i < source->tier->key.name_count; i++) {
+        spelling->types[i] = TYPE_TEXT;
+        if (!source->tier->can.has_rows)
+            continue;
         if (!choose_type(spelling, i, &types[i], err))
             return false;
         needs_server |= spelling->joins_rows || !type_is_respellable(types[i].type) ||

@@ -1,13 +1,13 @@
 #include "source/source.h"
 
+#include "key/patterns.h"
 #include "value/digest.h"
-
-#include <fnmatch.h>
 
 enum { POSSIBLE_CLASHES_NAMED = 3 };
 
 static const struct source_kind *kind_of(const struct tier *tier) {
     return tier->copy.enabled       ? &copy_source
+           : tier->request.enabled  ? &request_source
            : tier_has_list(tier)    ? &list_source
            : tier->split_by != NULL ? &split_source
                                     : &query_source;
@@ -58,16 +58,19 @@ bool sources_open(struct sources *sources, struct session *session, struct error
     return problems_check(session->problems, err);
 }
 
+void source_close(struct source *source) {
+    if (source->kind != NULL && source->kind->close != NULL)
+        source->kind->close(source);
+    spool_free(&source->items);
+    buffer_free(&source->scratch);
+    value_command_free(source->command);
+    encoder_free(&source->encoder);
+    arena_free(&source->arena);
+}
+
 void sources_free(struct sources *sources) {
-    for (size_t i = 0; i < sources->count; i++) {
-        if (sources->at[i].kind != NULL && sources->at[i].kind->close != NULL)
-            sources->at[i].kind->close(&sources->at[i]);
-        spool_free(&sources->at[i].items);
-        buffer_free(&sources->at[i].scratch);
-        value_command_free(sources->at[i].command);
-        encoder_free(&sources->at[i].encoder);
-        arena_free(&sources->at[i].arena);
-    }
+    FOR_EACH (source, sources->at, sources->count)
+        source_close(source);
     clashes_close(&sources->clashes);
     free(sources->clashes.forms);
     free(sources->at);
@@ -98,6 +101,8 @@ uint64_t source_fingerprint(const struct source *source, const struct item *item
 }
 
 double source_pace(const struct source *source, struct pacers pacers) {
+    if (source->tier->request.enabled)
+        return NEVER;
     const double rows = source->tier->copy.enabled ? 0 : pacers.rows->rate,
                  keys = pacers.keys->rate / (double)tier_copies(source->tier);
     return fmin(rows > 0 ? rows : NEVER, keys > 0 ? keys : NEVER);
@@ -169,6 +174,9 @@ bool source_judge_empty(const struct source *source, struct error *err) {
                   tier->copy.match != NULL ? " that matches" : "");
         error_hint(err,
                    "is this the right Redis and database? allow_empty: true accepts an empty tier");
+    } else if (tier->request.sitemap != NULL) {
+        error_set(err, ERROR_BLOCKED, "its sitemap has no URL");
+        error_hint(err, "allow_empty: true accepts an empty tier");
     } else if (has_entries && source->total == 0) {
         error_set(err, ERROR_BLOCKED, "its list is empty");
         error_hint(err, "check what %s; allow_empty: true accepts an empty tier",
@@ -187,17 +195,12 @@ bool source_judge_empty(const struct source *source, struct error *err) {
     return tier_failure(tier, (struct place){0}, err);
 }
 
-static bool is_copied(const struct copy_rule *rule, struct slice key) {
-    char *name = must(strndup(key.data, key.length));
-    const bool matches = rule->match == NULL || fnmatch(rule->match, name, 0) == 0;
-    free(name);
-    return matches && !slice_starts(key, LITERAL("preheat:"));
-}
-
 /* The column types of a tier that --tier leaves out are not known. */
 bool sources_may_give(const struct sources *sources, const struct tier *tier, struct slice name) {
-    if (tier->copy.enabled)
-        return is_copied(&tier->copy, name);
+    const char *match = tier->copy.enabled ? tier->copy.match : tier->request.match;
+    if (!tier->can.has_rows)
+        return (match == NULL || glob_matches(match, name)) &&
+               !slice_starts(name, LITERAL("preheat:"));
     for (size_t i = 0; i < sources->count; i++)
         if (sources->at[i].tier == tier)
             return key_form_gives(sources->at[i].form, name);

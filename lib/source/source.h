@@ -45,7 +45,8 @@ struct source_kind {
     void (*close)(struct source *source); /* cancels what runs, and frees the kind's own state */
 };
 
-extern const struct source_kind list_source, query_source, split_source, copy_source;
+extern const struct source_kind list_source, query_source, split_source, copy_source,
+    request_source;
 
 /* What the server said of a query's rows beside their read. Writers may make those differ. */
 struct counted_rows {
@@ -69,6 +70,7 @@ struct source {
     const char *select;      /* what a query tier copies */
     struct copying *copying; /* a copy tier's Redis; else NULL */
     bool needs_content;      /* a copy tier's items must have a `row_digest`, and be no dumps */
+    struct site *site;       /* a request tier's server; else NULL */
     struct stream *stream;   /* a query tier's COPY while it runs; else NULL */
     struct split *split;     /* the ranges of a tier with split_by; else NULL */
     struct source_sample *sample; /* NULL unless it is too large to be counted */
@@ -110,6 +112,7 @@ struct sources {
  * must not move afterwards.
  * Faults in lists go to the session's problems, and the first also to `err`. */
 bool sources_open(struct sources *sources, struct session *session, struct error *err);
+void source_close(struct source *source);
 void sources_free(struct sources *sources);
 
 /* Whether keys are known before their rows. If so, its items are entries, which are looked up. */
@@ -185,6 +188,8 @@ void source_forget_items(void *context);
 /* The entry of these cells, one for each name in the key, in PostgreSQL's text form. It lies in
  * `scratch`. */
 struct item keyed_entry(const struct tier *tier, const struct slice *cells, struct buffer *scratch);
+/* Reads the tier's hot_keys into `items`. Faults in single entries go to the session's problems. */
+bool list_entries_load(struct source *source, struct error *err);
 /* Adds an entry whose values are already in PostgreSQL's text form. */
 bool list_entries_add(struct source *source, const struct slice *values, struct error *err);
 

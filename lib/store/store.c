@@ -195,9 +195,9 @@ static struct request request_for(const struct store_call *call, size_t copy) {
     return request;
 }
 
-enum operation { READ, TTL, DELETE, DELETE_THROUGH_PROXY, DISCARD };
+enum key_operation { READ, TTL, DELETE, DELETE_THROUGH_PROXY, DISCARD };
 
-static bool send_to_copies(const struct store_call *call, enum operation operation,
+static bool send_to_copies(const struct store_call *call, enum key_operation operation,
                            struct error *err) {
     const enum stored_type type = call->tier->value.type;
     for (size_t copy = 0; copy < tier_copies(call->tier); copy++) {

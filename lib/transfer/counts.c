@@ -12,6 +12,8 @@ static uint64_t own_salt(const struct tier_progress *progress) {
 /* A sink that reads no rows cannot know which tier wrote a shared key. So it gets the key once for
  * each different number of `copies`, and thereby every name that the key may have. */
 static uint64_t naming_salt(const struct tier_progress *progress) {
+    if (progress->source->tier->can.asks_application) /* another tier may send other headers */
+        return ~own_salt(progress);
     return progress->transfer->sink.needs_only_keys ? progress->source->tier->copies : ANY_TIER;
 }
 

@@ -3,8 +3,9 @@
 bool judge_missing(const struct tier *tier, uint64_t missing, uint64_t entries, struct error *err) {
     if (!((double)missing > amount_of(tier->max_missing, (double)entries) + 1e-9))
         return true;
-    error_set(err, ERROR_BLOCKED, "%s of %s entries have no row, which is over max_missing",
-              show_count(missing).text, show_count(entries).text);
+    error_set(err, ERROR_BLOCKED, "%s of %s %s, which is over max_missing",
+              show_count(missing).text, show_count(entries).text,
+              tier->can.asks_application ? "URLs are missing" : "entries have no row");
     return tier_failure(tier, (struct place){0}, err);
 }
 

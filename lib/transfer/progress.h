@@ -18,13 +18,15 @@ struct tier_progress {
     bool has_restarted;    /* its query broke off, and has begun again */
     bool wants_page_end;   /* the sink may set this, to have `end_page` called early */
     size_t page_size;
-    bool has_rows, is_done;
+    bool has_begun, has_rows, is_done;
     bool has_skipped;     /* some entries were not looked up, so they may have a row */
     bool is_marking;      /* the last pass, over `missing`, has begun */
     struct spool missing; /* entries that had no row, for the last pass */
 };
 
 struct sink {
+    /* Comes before anything of a tier is read. May be NULL. */
+    bool (*begin_tier)(void *context, struct tier_progress *progress, struct error *err);
     /* Sets the state of a page's keys before their rows are read. May be NULL. */
     bool (*screen)(void *context, struct tier_progress *progress, struct page *page,
                    struct error *err);

@@ -336,6 +336,11 @@ static bool move_ranges(struct tier_progress *progress, uint64_t end, struct err
 static bool advance(struct tier_progress *progress, uint64_t end, struct error *err) {
     struct source *source = progress->source;
     const struct sink *sink = &progress->transfer->sink;
+    if (!progress->has_begun && end > 0) {
+        progress->has_begun = true;
+        if (sink->begin_tier != NULL && !sink->begin_tier(sink->context, progress, err))
+            return false;
+    }
     if (source_reads_ranges(source)) {
         const bool ok = move_ranges(progress, end, err);
         if (!ok || !progress->result->tally.is_known)

@@ -1,5 +1,6 @@
 sources = files(
   'cliffs.c',
   'schedule.c',
+  'spread.c',
   'tally.c',
 )

@@ -30,6 +30,7 @@ sources = files(
   'formats/pickle.c',
   'formats/pickle_read.c',
   'json.c',
+  'own_expiry.c',
   'recognition.c',
   'rule.c',
   'spelling.c',

@@ -56,6 +56,15 @@ static bool take(void *context, struct tier_progress *progress, const struct ite
     struct dry_run *dry_run = context;
     const struct source *source = progress->source;
     uint64_t *counts = progress->result->tally.counts;
+    if (source->tier->can.asks_application) {
+        struct tier_result *result = progress->result;
+        if (result->example_count < EXAMPLES_KEPT && dry_run->keeps_examples)
+            result->examples[result->example_count++] =
+                (struct example){arena_slice(&dry_run->session->result->arena, item->key),
+                                 .value = LITERAL("(a GET request)")};
+        counts[COUNT_WRITTEN]++;
+        return true;
+    }
     struct write write = {.tier = source->tier, .item = item};
     const bool is_split_sample =
         progress->transfer->settings.samples_ranges && source->sample != NULL;

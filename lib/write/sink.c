@@ -1,6 +1,7 @@
 #include "write/sink.h"
 
 #include "base/signals.h"
+#include "compare/compare.h"
 #include "compare/record.h"
 #include "transfer/limits.h"
 #include "write/due.h"
@@ -308,6 +309,47 @@ bool writer_put(struct writer *writer, struct tier_progress *progress, const str
             (item->state != KEY_CHANGED || writer_discard(tier, item->key, COUNT_REMOVED, err)));
 }
 
+/* In a refresh, an application that is in trouble costs only its own tier. */
+static bool pass_over_application(struct tier_writer *tier, struct error *err) {
+    struct writer *writer = tier->writer;
+    if (!tier->fill->has_failed || !scope_is_refresh(writer->options.scope))
+        return tier->fill->has_failed = writer_pass_over(writer, err);
+    if (writer->shortage.kind == ERROR_NONE) {
+        writer->shortage = *err;
+        writer->shortage.kind = ERROR_BLOCKED;
+        writer->is_shortage_explained = true;
+    }
+    tier->progress->result->failed = true;
+    *err = (struct error){0};
+    return true;
+}
+
+static bool request(struct tier_writer *tier, struct slice target, struct error *err) {
+    struct writer *writer = tier->writer;
+    if (tier->fill == NULL) {
+        tier->fill = allocate(1, sizeof *tier->fill);
+        *tier->fill = (struct fill){
+            tier->progress, &writer->room, &writer->throttle,
+            !scope_is_refresh(writer->options.scope),
+            .keys = {.coverage = &writer->coverage,
+                     .ledger = writer->tier_ttls.ledger,
+                     .lapses = &writer->tier_ttls.tiers[tier->progress->index].lapses}};
+    }
+    return tier->fill->has_failed || fill_add(tier->fill, target, err) ||
+           pass_over_application(tier, err);
+}
+
+bool writer_await_requests(struct tier_writer *tier, struct error *err) {
+    return tier->fill == NULL || tier->fill->has_failed || fill_end_step(tier->fill, err) ||
+           pass_over_application(tier, err);
+}
+
+/* A request tier before it may have given the application's keys to compare with. */
+static bool begin_tier(void *context, struct tier_progress *progress, struct error *err) {
+    const struct writer *writer = context;
+    return compare_again(writer->sources, progress->index, writer->session, err);
+}
+
 static bool screen_due(void *context, struct tier_progress *progress, struct page *page,
                        struct error *err) {
     struct writer *writer = context;
@@ -320,6 +362,8 @@ static bool screen(void *context, struct tier_progress *progress, struct page *p
                    struct error *err) {
     struct writer *writer = context;
     const struct write_rule *rule = &progress->source->tier->write;
+    if (progress->source->tier->can.asks_application)
+        return true;
     const bool only_due = rule->existing == EXISTING_KEEP || writer->options.scope != WRITE_ALL;
     if (only_due && writer->options.scope != WRITE_CHANGED &&
         !screen_due(writer, progress, page, err))
@@ -356,6 +400,8 @@ static bool take_or_compare(void *context, struct tier_progress *progress, const
                             struct error *err) {
     struct writer *writer = context;
     const struct tier *tier = progress->source->tier;
+    if (tier->can.asks_application)
+        return request(&writer->tiers[progress->index], item->key, err);
     const bool repairs = writer->options.scope == WRITE_CHANGED,
                keeps = tier->write.existing == EXISTING_KEEP;
     const bool would_extend = keeps && item->state == KEY_DUE && item->kind == ITEM_VALUE;
@@ -402,7 +448,8 @@ static bool end_tier(void *context, struct tier_progress *progress, struct error
     const struct item gone = {ITEM_MISSING, .key = tier->key.literals[0]};
     const bool is_gone = progress->transfer->sink.takes_missing && tier->allow_empty &&
                          progress_lacks_constant_key(progress);
-    return (!is_gone || take_or_compare(writer, progress, &gone, err)) &&
+    return writer_await_requests(&writer->tiers[progress->index], err) &&
+           (!is_gone || take_or_compare(writer, progress, &gone, err)) &&
            changes_flush(&writer->changes, err) &&
            writer_recheck(&writer->tiers[progress->index], true, err);
 }
@@ -411,7 +458,8 @@ struct sink writer_sink(struct writer *writer) {
     const struct write_options *options = &writer->options;
     writer->changes = (struct changes){options->scope == WRITE_CHANGED ? screen_due : NULL,
                                        take_compared, writer, .session = writer->session};
-    return (struct sink){.screen = screen,
+    return (struct sink){.begin_tier = begin_tier,
+                         .screen = screen,
                          .take = take_or_compare,
                          .end_page = end_page,
                          .end_tier = end_tier,

@@ -4,6 +4,7 @@
 
 #include "bloom/filter.h"
 #include "gate/throttle.h"
+#include "request/fill.h"
 #include "store/store.h"
 #include "write/changed.h"
 #include "write/rebuild_locks.h"
@@ -54,6 +55,7 @@ struct writer {
         struct number_map copies; /* how the copies of each key have fared so far */
         bool rechecks, is_noted;  /* the latter: the key that is being written is in the journal */
         struct recheck recheck;
+        struct fill *fill;      /* NULL unless the application fills the tier, and it has begun */
         struct key_set written; /* under `keep`, the journal's keys that were not kept */
     } * tiers;
     struct buffer name, string, example;
@@ -67,6 +69,8 @@ bool writer_put(struct writer *writer, struct tier_progress *progress, const str
 /* Takes a failure. True if it was for want of room in a refresh, which goes on, so that the keys
  * that exist are still replaced. */
 bool writer_pass_over(struct writer *writer, struct error *err);
+/* Ends a step of each request tier, or the tier itself. */
+bool writer_await_requests(struct tier_writer *tier, struct error *err);
 /* Removes the keys whose rows have changed since they were written. */
 bool writer_recheck(struct tier_writer *tier, bool is_last, struct error *err);
 /* For a job that has stopped, and whose session has settled: removes the keys that were written and

@@ -54,11 +54,6 @@ struct schedule *tier_ttls_schedule(struct tier_ttls *tier_ttls,
     return &schedules->values;
 }
 
-static void note_ttl(struct tier_result *result, int64_t ttl) {
-    result->ttl_min = result->ttl_max == 0 ? ttl : MIN(result->ttl_min, ttl);
-    result->ttl_max = MAX(result->ttl_max, ttl);
-}
-
 /* The moment is sent, and not the time left, so that no delay can lengthen the key's life. */
 static struct expiry kept_expiry(const struct tier_progress *progress, const struct item *item,
                                  double now) {
@@ -67,7 +62,7 @@ static struct expiry kept_expiry(const struct tier_progress *progress, const str
         return (struct expiry){.is_endless = true};
     const struct expiry expiry = {(int64_t)fmax(ceil(at - now), 1), (int64_t)(at * 1000),
                                   .pinned = true};
-    note_ttl(progress->result, expiry.ttl);
+    tier_result_note_ttl(progress->result, expiry.ttl);
     return expiry;
 }
 
@@ -84,7 +79,7 @@ bool tier_ttls_next(struct tier_ttls *tier_ttls, const struct tier_progress *pro
     if (!schedule_next(schedule, now, expiry, err))
         return tier_failure(progress->source->tier, progress->source->tier->ttl_place, err);
     expired_note(&tier_ttls->tiers[progress->index].lapses, expiry);
-    note_ttl(progress->result, expiry->ttl);
+    tier_result_note_ttl(progress->result, expiry->ttl);
     progress->result->widened_by = schedule->widened_by;
     return true;
 }

@@ -25,8 +25,14 @@ static void begin(struct writer *writer) {
 }
 
 static void end_transfer(struct writer *writer) {
-    for (size_t i = 0; i < writer->transfer.tier_count; i++)
-        number_map_free(&writer->tiers[i].copies);
+    for (struct tier_writer *tier = writer->tiers;
+         tier < writer->tiers + writer->transfer.tier_count; tier++) {
+        number_map_free(&tier->copies);
+        if (tier->fill != NULL)
+            fill_free(tier->fill);
+        free(tier->fill);
+        tier->fill = NULL;
+    }
     transfer_close(&writer->transfer);
     coverage_close(&writer->coverage);
 }
@@ -213,6 +219,8 @@ bool writer_write(struct writer *writer, double percent, const struct observatio
     writer_watch(writer, latest);
     bool ok = transfer_until(&writer->transfer, percent, err) &&
               changes_flush(&writer->changes, err) && recheck_all(writer, false, err);
+    for (size_t i = 0; ok && i < writer->transfer.tier_count; i++)
+        ok = writer_await_requests(&writer->tiers[i], err);
     log_progress_end();
     ok = ok && (percent < 100 || records_close(writer->session, err));
     for (size_t i = 0; ok && percent >= 100 && i < writer->filters.count; i++)

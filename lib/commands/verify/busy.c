@@ -15,7 +15,8 @@ static bool could_be_traffic(const struct session *session, size_t suspects) {
     FOR_EACH (tier, result->tiers, result->tier_count) {
         const uint64_t *counts = tier->tally.counts, keys = counts[COUNT_REDIS_KEYS];
         const uint64_t off = counts[COUNT_ABSENT] + counts[COUNT_DIFFERENT];
-        if (counts[COUNT_WRONG_TYPE] + counts[COUNT_NO_TTL] > 0 ||
+        if ((tier->requests.is_set && tier->failed) ||
+            counts[COUNT_WRONG_TYPE] + counts[COUNT_NO_TTL] > 0 ||
             (double)off > fmax((double)keys * (1 - session->plan->gate.min_coverage),
                                (double)MIN(keys / 2, FEW_KEYS)))
             return false;
@@ -31,7 +32,7 @@ static double deletes_of(const struct observation *observation) {
     return deletes;
 }
 
-static bool is_in_use(struct session *session, bool *is_busy, struct error *err) {
+bool redis_is_in_use(struct session *session, bool *is_busy, struct error *err) {
     SCOPED(observation) before = {0}, after = {0};
     struct lookups lookups;
     bool ok = redis_observe(session->redis, OBSERVE_PRIMARIES, &before, err);
@@ -94,7 +95,7 @@ bool verify_excuse_traffic(struct transfer *verified, const struct sources *sour
     struct session *session = verified->session;
     struct result *result = session->result;
     bool is_excused = could_be_traffic(session, suspects->count);
-    if ((is_excused && !is_in_use(session, &is_excused, err)) ||
+    if ((is_excused && !redis_is_in_use(session, &is_excused, err)) ||
         (is_excused && suspects->count > 0 &&
          !look_again(verified, sources, suspects, &is_excused, err)))
         return false;

@@ -10,7 +10,8 @@
 #include "write/changed.h"
 #include "write/repeatable.h"
 
-enum { FINDINGS_NAMED = 10 }; /* of each kind, in each tier */
+enum { USUAL_REQUESTS = 100 }; /* of each request tier, without --sample */
+enum { FINDINGS_NAMED = 10 };  /* of each kind, in each tier */
 
 /* How one key differs from its row. The texts lie in the result's arena. */
 struct key_difference {
@@ -35,6 +36,7 @@ struct verifier {
     struct session *session;
     struct transfer transfer;
     struct copy_check copies;
+    struct request_check requests;
     struct changes values; /* the keys whose values are being read */
     struct page suspects;  /* the names that differ, on the first look */
     struct buffer name;
@@ -185,7 +187,8 @@ static bool check_gone(struct tier_progress *progress, struct slice key, struct 
 
 static bool end_tier(void *context, struct tier_progress *progress, struct error *err) {
     struct verifier *verifier = context;
-    return copy_check_flush(&verifier->copies, err) && changes_flush(&verifier->values, err) &&
+    return copy_check_flush(&verifier->copies, err) &&
+           request_check_end(&verifier->requests, err) && changes_flush(&verifier->values, err) &&
            (progress->transfer != &verifier->transfer || !progress_lacks_constant_key(progress) ||
             check_gone(progress, progress->source->tier->key.literals[0], err));
 }
@@ -195,6 +198,8 @@ static bool take(void *context, struct tier_progress *progress, const struct ite
     struct verifier *verifier = context;
     const struct tier *tier = progress->source->tier;
     const bool is_marker = item->kind == ITEM_MISSING;
+    if (tier->can.asks_application)
+        return request_check_add(&verifier->requests, progress, item->key, err);
     if (tier->can.has_own_types)
         return copy_check_add(&verifier->copies, progress, item, err);
     if (is_marker && tier->missing.bytes.data == NULL)
@@ -278,6 +283,9 @@ static bool command_verify(struct session *session, struct error *err) {
                                     .end_tier = end_tier,
                                     .context = &verifier,
                                     .label = "verifying"});
+        FOR_EACH (progress, verifier.transfer.tiers, sources.count)
+            if (progress->source->tier->can.asks_application)
+                progress->sample = USUAL_REQUESTS;
         ok = (sample == 0 || share_out_sample(&verifier.transfer, sample, err)) &&
              transfer_until(&verifier.transfer, 100, err) && redis_drain(session->redis, err) &&
              verify_excuse_traffic(&verifier.transfer, &sources, &verifier.suspects, err);
@@ -289,6 +297,7 @@ static bool command_verify(struct session *session, struct error *err) {
     }
     session_settle(session);
     copy_check_free(&verifier.copies);
+    request_check_free(&verifier.requests);
     transfer_close(&verifier.transfer);
     page_free(&verifier.suspects);
     changes_free(&verifier.values);

@@ -1,6 +1,7 @@
 /* The parts of `verify` that have a file of their own. */
 #pragma once
 
+#include "request/fill.h"
 #include "store/key_reader.h"
 #include "transfer/transfer.h"
 
@@ -27,3 +28,19 @@ bool copy_check_add(struct copy_check *check, struct tier_progress *progress,
                     const struct item *item, struct error *err);
 bool copy_check_flush(struct copy_check *check, struct error *err); /* after a tier's last key */
 void copy_check_free(struct copy_check *check);
+
+/* Whether other clients read or delete keys within a moment. */
+bool redis_is_in_use(struct session *session, bool *is_busy, struct error *err);
+
+/* Requests a sample of a tier's URLs, and counts the keys that this fills, which should have been
+ * warm. Zero is ready for use. It must live until the session has settled. */
+struct request_check {
+    struct room room;
+    struct fill fill;
+};
+
+bool request_check_add(struct request_check *check, struct tier_progress *progress,
+                       struct slice target, struct error *err);
+bool request_check_end(struct request_check *check,
+                       struct error *err); /* after a tier's last URL */
+void request_check_free(struct request_check *check);

@@ -1,0 +1,181 @@
+#include "request/filled_keys.h"
+
+#include "protocol/resp.h"
+#include "source/request.h"
+#include "store/keyspace_scan.h"
+#include "value/own_expiry.h"
+
+/* ARGV: the TTL that was seen, the new expiry, 1 if that may be later, and 1 among shards. It
+ * leaves a key that was written again since, so it is safe to repeat. Every shard finds every key,
+ * so it also leaves one that expires in the middle of a second, as one that was spread does. */
+#define SPREAD_SCRIPT                                                                              \
+    "local left=redis.call('PTTL',KEYS[1]) if left<=0 or left>tonumber(ARGV[1]) then return 0 "    \
+    "end "                                                                                         \
+    "local t=redis.call('TIME') local at=t[1]*1000+math.floor(t[2]/1000)+left "                    \
+    "if (ARGV[3]=='0' and at<=tonumber(ARGV[2])) or (ARGV[4]=='1' and math.abs(at%1000-500)<3) "   \
+    "then return 0 end return redis.call('PEXPIREAT',KEYS[1],ARGV[2])"
+
+enum { LIKELY_VALUE_BYTES = 64 << 10 };
+
+/* A pattern's keys. Those that match are known by name, and the others only by their number. */
+struct pattern_growth {
+    uint64_t before, scan, in_scan, matching;
+};
+
+static void merge_growth(void *into, void *from) {
+    struct pattern_growth *sum = into;
+    const struct pattern_growth *part = from;
+    sum->before += part->before;
+    sum->matching += part->matching;
+    sum->in_scan = (sum->scan >= part->scan ? sum->in_scan : 0) +
+                   (part->scan >= sum->scan ? part->in_scan : 0);
+    sum->scan = MAX(sum->scan, part->scan);
+}
+
+static void on_spread(void *context, uint64_t tag, struct slice key, const reply *answer) {
+    (void)tag;
+    (void)key;
+    const struct filled_keys *filled = context;
+    redis_note_read(filled->progress->transfer->session->redis, true);
+    filled->progress->result->requests.spread += reply_number(answer) == 1;
+}
+
+static void spread(struct filled_keys *filled, struct slice key, uint64_t left_ms,
+                   bool may_lengthen) {
+    struct tier_result *result = filled->progress->result;
+    struct session *session = filled->progress->transfer->session;
+    const struct ttl_rule *rule = &filled->progress->source->tier->ttl;
+    const double now = session_time(session), before = now + (double)left_ms / 1000;
+    const int64_t second = spreader_next(&filled->spreader, before, may_lengthen, now);
+    const double at = second > 0 ? (double)second + 0.5 : before;
+    const struct expiry expiry = {(int64_t)ceil(at - now), .at_ms = (int64_t)(at * 1000)};
+    const uint32_t load = ++*number_map_at(filled->ledger, (uint64_t)at);
+    filled->misplaced += at < (double)rule->hold_until ||
+                         (filled->spreader.limit > 0 && load > filled->spreader.limit) ||
+                         (second == 0 && rule->avoid.count > 0);
+    tier_result_note_ttl(result, expiry.ttl);
+    expired_note(filled->lapses, &expiry);
+    coverage_note(filled->coverage, filled->progress->index, key, at);
+    if (second == 0)
+        return;
+    RESP(redis_command(session->redis), LITERAL("EVAL"), LITERAL(SPREAD_SCRIPT), LITERAL("1"), key,
+         decimal(left_ms, (char[DIGITS_MAX]){0}),
+         decimal((uint64_t)expiry.at_ms, (char[DIGITS_MAX]){0}), slice_of(may_lengthen ? "1" : "0"),
+         slice_of(session->options->shard.count > 1 ? "1" : "0"));
+    redis_push(session->redis, &(struct request){key, .handler = on_spread, .context = filled});
+}
+
+static void on_value(void *context, uint64_t left_ms, struct slice key, const reply *answer) {
+    struct filled_keys *filled = context;
+    struct session *session = filled->progress->transfer->session;
+    const double now = session_time(session);
+    redis_note_read(session->redis, !reply_is_nil(answer));
+    spread(filled, key, left_ms,
+           !value_has_own_expiry(reply_text(answer), now, now + (double)left_ms / 1000));
+}
+
+static void on_ttl(void *context, uint64_t tag, struct slice key, const reply *answer) {
+    (void)tag;
+    struct filled_keys *filled = context;
+    struct session *session = filled->progress->transfer->session;
+    const long long left = reply_number(answer);
+    redis_note_read(session->redis, left != -2);
+    filled->progress->result->requests.no_ttl += left == -1;
+    filled->longest_ttl = fmax(filled->longest_ttl, left == -1 ? NEVER : (double)left / 1000);
+    if (left == -1)
+        coverage_note(filled->coverage, filled->progress->index, key, UINT32_MAX);
+    if (left <= 0)
+        return;
+    if (session_time(session) + (double)left / 1000 >=
+        (double)filled->progress->source->tier->ttl.hold_until) {
+        spread(filled, key, (uint64_t)left, false);
+        return;
+    }
+    RESP(redis_command(session->redis), LITERAL("GET"), key);
+    redis_push(session->redis,
+               &(struct request){key, .handler = on_value, .context = filled, .tag = (uint64_t)left,
+                                 .expected_error = "WRONGTYPE"});
+}
+
+static bool visit(void *context, struct slice key, struct error *err) {
+    struct filled_keys *filled = context;
+    struct tier_result *result = filled->progress->result;
+    const struct tier *tier = filled->progress->source->tier;
+    struct session *session = filled->progress->transfer->session;
+    struct pattern_growth *growth = patterns_add(&filled->patterns, key);
+    if (!request_fills(tier, key)) {
+        growth->before += filled->scans == 1;
+        growth->in_scan = (growth->scan == filled->scans ? growth->in_scan : 0) + 1;
+        growth->scan = filled->scans;
+        return true;
+    }
+    filled->present++;
+    if (!key_set_add(&filled->known, key, 0) || filled->scans == 1)
+        return true;
+    growth->matching++;
+    result->requests.appeared++;
+    if (filled->ledger == NULL)
+        return true;
+    result->tally.counts[COUNT_REDIS_KEYS]++;
+    RESP(redis_command(session->redis), LITERAL("PTTL"), key);
+    const bool may_read = (double)tier->ttl.hold_until > session_time(session);
+    return redis_send(session->redis,
+                      &(struct request){key, .handler = on_ttl, .context = filled,
+                                        .reply_bytes = may_read ? LIKELY_VALUE_BYTES : 0},
+                      err);
+}
+
+static int by_growth(const void *left, const void *right) {
+    const uint64_t a = ((const struct pattern *)left)->count,
+                   b = ((const struct pattern *)right)->count;
+    return (a < b) - (a > b);
+}
+
+static void report_patterns(struct filled_keys *filled) {
+    struct request_result *result = &filled->progress->result->requests;
+    SCOPED(arena) arena = {0};
+    size_t count;
+    struct pattern *list = patterns_list(&filled->patterns, &arena, &count);
+    for (struct pattern *pattern = list; pattern < list + count; pattern++) {
+        const struct pattern_growth *growth = pattern->payload;
+        const uint64_t now = growth->scan == filled->scans ? growth->in_scan : 0;
+        pattern->count = growth->matching + now - MIN(now, growth->before);
+    }
+    qsort(list, count, sizeof *list, by_growth);
+    result->pattern_count = 0;
+    for (size_t i = 0; i < MIN(count, GROWN_PATTERNS_KEPT) && list[i].count > 0; i++)
+        result->patterns[result->pattern_count++] = (struct grown_pattern){
+            show("%.*s", (int)list[i].glob.length, list[i].glob.data), list[i].count,
+            ((const struct pattern_growth *)list[i].payload)->matching > 0};
+}
+
+bool filled_keys_scan(struct filled_keys *filled, struct error *err) {
+    struct session *session = filled->progress->transfer->session;
+    const struct tier *tier = filled->progress->source->tier;
+    if (session->redis_settings.proxy)
+        return true;
+    if (filled->scans++ == 0) {
+        filled->patterns = (struct patterns){sizeof(struct pattern_growth), .merge = merge_growth};
+        filled->spreader = spreader_create(&tier->ttl, session->options->shard, filled->ledger,
+                                           &session->random, session_time(session));
+    }
+    filled->present = 0;
+    struct keyspace_scan scan = {session,
+                                 visit,
+                                 filled,
+                                 .tolerates_repeats = true,
+                                 .other = session->redis,
+                                 .page_size = MIN(1000, redis_reply_budget(session->redis) / 128),
+                                 .may_be_denied = tier->request.match == NULL};
+    if (!keyspace_scan_run(&scan, err))
+        return false;
+    if (filled->scans > 1)
+        report_patterns(filled);
+    return true;
+}
+
+void filled_keys_free(struct filled_keys *filled) {
+    key_set_free(&filled->known);
+    patterns_free(&filled->patterns, NULL);
+    spreader_free(&filled->spreader);
+}

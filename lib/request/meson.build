@@ -1,0 +1,6 @@
+sources = files(
+  'fill.c',
+  'filled_keys.c',
+  'sender.c',
+  'width.c',
+)

@@ -1,0 +1,287 @@
+"""A request tier: what is sent, where it goes, and what counts as success."""
+
+import base64
+import contextlib
+import ssl
+
+import pytest
+
+from support.harness import make_items, tier
+from support.servers import free_port, wait_for
+from support.site import Answer, Site
+from support.topologies import Certificates
+
+
+def requests_of(report):
+    return report["tiers"][0]["requests"]
+
+
+def test_it_warms_in_steps_and_in_order_over_kept_connections(warmer, site, redis):
+    ids = list(range(200, 0, -1))
+    report = warmer("run", warmer.pages(ids, plan={"rollout": [10, 50, 100]}, concurrency=1))
+    assert site.targets == [f"/p/{i}" for i in ids]
+    assert redis.keys() == sorted(b"page:/p/%d" % i for i in ids)
+    assert [step["written"] for step in report["steps"]] == [20, 80, 100]
+    assert {request.method for request in site.requests} == {"GET"}
+    assert len({request.port for request in site.requests}) == 1
+    assert requests_of(report)["patterns"] == [{"pattern": "page:/p/*", "keys": 200, "matched": True}]
+    times = requests_of(report)["times"]
+    assert len(times) == 10 and all(time["first_seconds"] > 0 and time["repeated_seconds"] > 0 for time in times)
+    assert len(site.requests) == 210 and "proof" not in report and report["warnings"] == []
+
+
+def test_a_second_run_on_a_warm_cache_is_no_alarm_and_shortens_nothing_twice(warmer, redis):
+    plan = warmer.pages(range(30))
+    warmer("run", plan)
+    expiries = redis.each("PEXPIRETIME", redis.keys())
+    assert requests_of(warmer("run", plan))["appeared"] == 0
+    assert redis.each("PEXPIRETIME", redis.keys()) == expiries
+
+
+def test_a_url_with_no_placeholder_is_one_request(warmer, site):
+    assert warmer("run", warmer.pages(None, url="${APP_URL}")).counts("written") == (1,)
+    assert site.targets == ["/"]
+
+
+def test_check_and_preview_send_no_request(warmer, site):
+    plan = warmer.pages(range(5))
+    assert warmer("check", plan, env={"APP_URL": site.url})["plans"][0]["entries"] == 5
+    report = warmer("preview", plan)
+    assert report.counts("keys") == (5,) and report["tiers"][0]["samples"][0]["key"] == "/p/0"
+    del warmer.env["APP_URL"]
+    warmer("check", plan)
+    assert "APP_URL is not set" in warmer("run", plan, expect=2)["error"]
+    assert site.requests == []
+
+
+def test_an_entry_is_text(warmer, site):
+    entries = ["a b", "x/y?z=1#f", "é", "a\r\nX-Injected: 1", "@other.example", "100%"]
+    warmer("run", warmer.pages(None, tier={"hot_keys": entries}, url="${APP_URL}/{id}"))
+    assert site.targets == ["/a%20b", "/x%2Fy%3Fz%3D1%23f", "/%C3%A9", "/a%0D%0AX-Injected%3A%201", "/%40other.example", "/100%25"]
+    assert all("x-injected" not in request.headers for request in site.requests)
+
+
+@pytest.mark.parametrize("placeholder, entry", [("{id}", ".."), ("{id}", "../admin"), ("{id:rest}", "a/../../admin"),
+                                                ("{id:rest}", "%2e%2E/admin"), ("{id:rest}", "..;/admin"), ("{id:rest}", "..\\admin")])
+def test_an_entry_cannot_climb_the_path(warmer, site, placeholder, entry):
+    plan = warmer.pages(None, tier={"hot_keys": [entry]}, url="${APP_URL}/p/" + placeholder)
+    assert "climb" in warmer("check", plan, expect=2)["error"]
+    assert "climb" in warmer("run", plan, expect=2)["error"]
+    assert site.requests == []
+
+
+def test_rest_keeps_slashes_and_a_query_and_never_changes_the_host(warmer, site):
+    entries = ["/", "/a/b?x=1&y=%20", "c d", "https://other.example/e?f", "@other.example/g"]
+    warmer("run", warmer.pages(None, tier={"hot_keys": entries}, url="${APP_URL}{path:rest}"))
+    assert site.targets == ["/", "/a/b?x=1&y=%20", "/c%20d", "/e?f", "/@other.example/g"]
+    assert {request.headers["host"] for request in site.requests} == {f"127.0.0.1:{site.port}"}
+
+
+LOG = "".join(f'10.0.0.1 - - [30/Dec/2026:10:00:00 +0000] "{line} HTTP/1.1" 200 5 "-" "x"\n' for line in
+              ["GET /p/1", "GET /cart/add/1", "GET /logout", "GET /p/2?ref=a", "POST /p/3", "GET /p/2", "GET /p/../etc"])
+
+
+def test_a_log_is_never_replayed_unasked(warmer, site):
+    log = warmer.write("access.log", LOG)
+    assert "not replayed" in warmer("run", warmer.pages({"file": log}, url="${APP_URL}/{path:rest}"), expect=2)["error"]
+    assert site.requests == []
+    warmer("run", warmer.pages({"file": log, "pattern": '"GET /p/{id:digits}', "each": {"locale": ["en", "de"]}},
+                               url="${APP_URL}/{locale}/p/{id}", concurrency=1))
+    assert site.targets == ["/en/p/2", "/de/p/2", "/en/p/1", "/de/p/1"]
+
+
+def test_variants_fill_what_browsers_ask_for(warmer, site, redis):
+    names = ["accept", "accept-encoding", "user-agent", "cookie", "host"]
+    site.answer = lambda request: site.page(request.target + "|" + "|".join(request.headers.get(name, "") for name in names))._replace(
+        headers={"Vary": "Accept-Encoding, Accept-Language"})
+    headers = {"Host": "shop.example", "Accept": "text/html", "Cookie": "currency=eur", "User-Agent": "Desktop"}
+    report = warmer("run", warmer.pages([1], headers=headers, variants=[{"Accept-Encoding": "gzip"}, {"Accept-Encoding": "br", "user-agent": "Phone"}]))
+    assert redis.keys() == [b"page:/p/1|text/html|br|Phone|currency=eur|shop.example", b"page:/p/1|text/html|gzip|Desktop|currency=eur|shop.example"]
+    assert report.counts("written") == (1,)
+    assert len(report["warnings"]) == 1 and '"Accept-Language"' in report["warnings"][0]
+
+
+def test_it_says_who_it_is_and_keeps_no_cookie(warmer, site, redis):
+    def answer(request):
+        redis("SET", f"page:session:{len(site.requests)}", "x", "EX", 600)
+        return site.page(request.target)._replace(headers={"Set-Cookie": "sid=1"})
+
+    site.answer = answer
+    report = warmer("run", warmer.pages(range(20), concurrency=1))
+    assert all(request.headers["user-agent"].startswith("preheat/") and "cookie" not in request.headers for request in site.requests)
+    assert "leave a session" in report["warnings"][0] and requests_of(report)["appeared"] == 20
+    assert min(redis.each("TTL", redis.client.keys("page:session:*"))) > 570
+
+
+def test_no_secret_is_printed(warmer, site):
+    site.answer = lambda request: Answer(500)
+    env = {"TOKEN": "s3cr3t-token\n", "KEY": "s3cr3t-key", "APP_URL": site.url.replace("//", "//user:s3cr3t-password@")}
+    plan = warmer.pages(range(3), url="${APP_URL}/p/{id}?a=1&key=${KEY}", headers={"X-Token": "${TOKEN}"})
+    outcomes = [warmer(command, plan, "--verbose", env=env, expect=None, text=text) for command in ("check", "preview", "run") for text in (False, True)]
+    assert site.requests[0].target == "/p/0?a=1&key=s3cr3t-key" and site.requests[0].headers["x-token"] == "s3cr3t-token"
+    assert site.requests[0].headers["authorization"] == "Basic " + base64.b64encode(b"user:s3cr3t-password").decode()
+    for broken in ({"TOKEN": "s3cr3t\r\nX: y"}, {"APP_URL": "http://user:s3cr3t/x@host"}, {"APP_URL": "ftp://u:s3cr3t@host"}):
+        outcomes.append(warmer("run", plan, env={**env, **broken}, expect=2))
+    assert all("s3cr3t" not in outcome.stdout + outcome.stderr for outcome in outcomes)
+
+
+def test_a_proxy_variable_leads_no_request_elsewhere(warmer, site, own):
+    proxy = own(contextlib.closing(Site(None)))
+    warmer("run", warmer.pages([1]), env={"http_proxy": proxy.url, "ALL_PROXY": proxy.url, "no_proxy": "", "NO_PROXY": ""})
+    assert proxy.requests == [] and site.targets == ["/p/1"]
+
+
+def test_missing_and_failed_urls_are_counted_apart(warmer, site):
+    site.answer = lambda request: {"/p/1": Answer(404), "/p/2": Answer(410), "/p/3": Answer(500)}.get(request.target)
+    report = warmer("run", warmer.pages(range(100)))
+    assert report.counts("written", "missing", "bad") == (97, 2, 1) and "status 500" in report["warnings"][0]
+    assert "max_failed" in warmer("run", warmer.pages(range(99)), expect=3)["error"]
+    assert "max_missing" in warmer("run", warmer.pages(range(100), tier={"max_missing": 1}), expect=3)["error"]
+    assert "none of its URLs" in warmer("run", warmer.pages([1, 2]), expect=3)["error"]
+
+
+def test_failures_stop_the_job_early(warmer, site):
+    site.answer = lambda request: Answer(403)
+    assert "status 403" in warmer("run", warmer.pages(range(50000)), expect=3)["error"]
+    assert len(site.requests) < 30
+
+
+def test_an_application_that_is_not_there_fails_at_once(warmer):
+    assert "cannot reach" in warmer("run", warmer.pages(range(9), url=f"http://127.0.0.1:{free_port()}/{{id}}"), expect=1)["error"]
+
+
+def test_redirects_are_followed_on_this_server_only(warmer, site, own, redis):
+    other = own(contextlib.closing(Site(None)))
+    moves = {"/p/1": "/new/1", "/p/2": "https://shop.example/new/2?a=b", "/p/3": other.url + "/new/3",
+             "/p/4": other.url.replace("127.0.0.1", "localhost") + "/x", "/p/5": "/p/5"}
+
+    def answer(request):
+        if request.target.startswith("/p/6"):
+            return Answer(302, "", {"Location": request.target + "x"})
+        return Answer(301, "", {"Location": moves[request.target]}) if request.target in moves else None
+
+    site.answer = answer
+    report = warmer("run", warmer.pages(range(1, 7), headers={"Host": "shop.example"}, max_failed=3))
+    assert redis.keys() == [b"page:/new/1", b"page:/new/2?a=b", b"page:/new/3"] and other.requests == []
+    assert report.counts("written", "bad") == (3, 3)
+    assert [any(words in warning for warning in report["warnings"]) for words in ("another host", "to itself", "after 5")] == [True] * 3
+
+
+WALLS = {"login": lambda request: Answer(200, f"<form>{request.at}") if request.target.startswith("/login") else
+         Answer(302, "", {"Location": "/login?next=" + request.target.replace("/", "%2F")}),
+         "maintenance": lambda request: Answer(200, "<h1>Back soon</h1>")}
+
+
+@pytest.mark.parametrize("wall", WALLS)
+@pytest.mark.parametrize("count, match", [(5, None), (5000, "page:*")])
+def test_one_page_for_every_url_is_a_failure(warmer, site, redis, wall, count, match):
+    redis("SET", "page:old", "x")
+    site.answer = WALLS[wall]
+    error = warmer("run", warmer.pages(range(count), match=match), expect=3)["error"]
+    assert ('redirect to "/login"' if wall == "login" else "very same page") in error
+    assert len(site.requests) < 300
+
+
+def test_one_answer_for_every_url_is_fine_if_it_fills_keys(warmer, site):
+    site.answer = lambda request: site.page(request.target)._replace(body="<div id=app></div>")
+    assert warmer("run", warmer.pages(range(300))).counts("written") == (300,)
+
+
+def test_a_first_step_that_leaves_no_key_stops_and_names_what_grew(warmer, site):
+    report = warmer("run", warmer.pages(range(100), match="views/*", plan={"rollout": [10, 100]}), expect=3)
+    assert '"page:/p/*" (10 keys)' in report["error"] and len(site.requests) == 10
+
+
+def test_without_match_it_suggests_one_and_touches_no_ttl(warmer, redis):
+    report = warmer("run", warmer.pages(range(50), match=None))
+    assert report["proof"] == "unproved" and requests_of(report)["suggested_match"] == "page:/p/*"
+    assert min(redis.each("TTL", redis.keys())) > 3570
+
+
+def test_tls_is_checked(warmer, own, redis, tmp_path):
+    authority = own(Certificates())
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(*authority.server)
+    secure = own(contextlib.closing(Site(redis, context)))
+    url = secure.url + "/p/{id}"
+    assert "certificate" in warmer("run", warmer.pages([1], url=url), expect=1)["error"]
+    warmer("run", warmer.pages([1], url=url, tls={"ca_file": authority.ca, "server_name": "other.example"}), expect=1)
+    assert secure.requests == []
+    warmer("run", warmer.pages([1], url=url, tls={"ca_file": authority.ca}))
+    assert secure.targets == ["/p/1"]
+
+
+def test_shards_share_the_urls_and_spread_each_key_once(warmer, site, redis):
+    plan = warmer.pages(range(300))
+    for job in [warmer.start("run", plan, "--shard", f"{i}/3") for i in range(3)]:
+        job.finish()
+    assert len(redis.keys()) == 300 and len(site.requests) == 300 + 3 * 10
+    assert min(redis.each("TTL", redis.keys())) > 3600 * 0.8 - 60
+
+
+def test_two_tiers_may_request_one_path_with_other_headers(warmer, site):
+    tiers = [{"name": host, "request": {"url": "${APP_URL}/", "headers": {"Host": host}}} for host in ("a", "b")]
+    assert warmer("run", warmer.plan(*tiers)).counts("written", "duplicate") == (2, 0)
+    assert {request.headers["host"] for request in site.requests} == {"a", "b"}
+
+
+def test_verify_refresh_and_purge(warmer, site, redis):
+    plan = warmer.pages(range(60))
+    redis("SET", "other", 1)
+    redis("SET", "page:session:1", 1, "EX", 600)
+    warmer("run", plan)
+    assert warmer("verify", plan).counts("checked", "absent") == (60, 0)
+    redis("DEL", *[f"page:/p/{i}" for i in range(20)])
+    assert warmer("verify", plan, expect=3).counts("absent") == (20,)
+    redis("DEL", "page:/p/5")
+    assert requests_of(warmer("refresh", plan))["appeared"] == 1
+    site.requests.clear()
+    assert warmer("purge", plan).counts("present") == (60,)
+    assert warmer("purge", plan, "--yes").counts("removed") == (60,)
+    assert redis.keys() == [b"other", b"page:session:1"] and site.requests == []
+
+
+def test_a_refresh_goes_on_with_other_tiers_when_the_application_fails(warmer, site, redis):
+    tiers = [{"name": "down", "request": {"url": f"http://127.0.0.1:{free_port()}/"}}, {"name": "up", "request": {"url": "${APP_URL}/up"}}]
+    assert "cannot reach" in warmer("refresh", warmer.plan(*tiers), expect=3)["error"]
+    assert redis.keys() == [b"page:/up"]
+
+
+@pytest.mark.parametrize("stored, code, finding", [('{"id":%d,"name":"item %d"}', 0, "same"), ("<%d %d>", 3, "incompatible")])
+def test_a_few_requests_prove_a_sql_tier_on_an_empty_cache(preheat, db, redis, site, stored, code, finding):
+    make_items(db, 100)
+
+    def answer(request):
+        number = int(request.target[3:])
+        redis("SET", f"item:{number}", stored % (number, number), "EX", 600)
+        return Answer(200, request.target)
+
+    site.answer = answer
+    first = {"name": "first", "request": {"url": site.url + "/p/{id}", "match": "item:*"}, "hot_keys": {"query": "SELECT id FROM items WHERE id <= 5"}}
+    report = preheat("run", preheat.plan(first, tier(write={"compare": "require"})), expect=code)
+    assert report["tiers"][1]["compare"]["finding"] == finding
+    assert len(redis.keys()) == (100 if code == 0 else 5)
+
+
+def test_a_signal_ends_requests_that_hang(warmer, site, redis):
+    site.answer = lambda request: redis.client.blpop("never", 20) and None
+    job = warmer.start("run", warmer.pages(range(9)))
+    wait_for(lambda: site.requests)
+    job.process.terminate()
+    assert job.finish(143).counts("written", "pending") == (0, 9)
+
+
+@pytest.mark.parametrize("fields, message", [
+    ({"request": {"url": "http://{host}/"}, "hot_keys": ["a"]}, "must begin with"),
+    ({"request": {"url": "http://a.example{tld}/"}, "hot_keys": ["a"]}, "one host"),
+    ({"request": {"url": "http://a.example/{id}"}}, "needs hot_keys"),
+    ({"request": {"url": "http://a.example/"}, "hot_keys": [1]}, "needs a placeholder"),
+    ({"request": {"url": "http://a.example/"}, "query": "SELECT 1"}, "remove query"),
+    ({"request": {"url": "http://a.example/", "headers": {"A: b": "c"}}}, "a name has"),
+    ({"request": {"url": "http://a.example/", "tls": {"server_name": "b"}}}, "https://"),
+    ({"request": {"url": "http://a.example/{id}", "sitemap": "none.xml"}}, "no placeholder"),
+    ({"request": {"match": "a"}}, "url is required"),
+])
+def test_a_faulty_tier_is_refused(offline, fields, message):
+    problems = offline("check", offline.plan({"name": "t", **fields}), expect=2)["problems"]
+    assert message in problems[0]["message"] and problems[0]["message"].startswith("plan.yaml:")
