@@ -335,3 +335,7 @@ static inline bool tier_has_local_list(const struct tier *tier) {
 size_t plan_key_steps(const struct plan *plan);
 /* Puts the place and the tier's name before the message. Returns false. */
 bool tier_failure(const struct tier *tier, struct place place, struct error *err);
+
+static inline bool tier_needs_postgres(const struct tier *tier) {
+    return tier->can.has_rows || tier->hot_keys.query.text != NULL;
+}

@@ -118,7 +118,7 @@ bool session_open_redis(struct session *session, enum redis_use use, struct erro
 
 static bool needs_postgres(const struct plan *plan) {
     for (size_t i = 0; i < plan->tiers.count; i++)
-        if (plan->tiers.at[i].can.has_rows || plan->tiers.at[i].hot_keys.query.text != NULL)
+        if (tier_needs_postgres(&plan->tiers.at[i]))
             return true;
     return plan->tiers.count == 0 || plan->blooms.count > 0 ||
            !isnan(plan->gate.ceilings[HEALTH_DB_ACTIVE]) ||

@@ -285,3 +285,15 @@ def test_a_signal_ends_requests_that_hang(warmer, site, redis):
 def test_a_faulty_tier_is_refused(offline, fields, message):
     problems = offline("check", offline.plan({"name": "t", **fields}), expect=2)["problems"]
     assert message in problems[0]["message"] and problems[0]["message"].startswith("plan.yaml:")
+
+
+
+def test_a_log_gives_each_locale_its_hottest_pages_and_check_sends_nothing(warmer, site, tmp_path):
+    hits = ["7", "a%20b", "7", "9", "a%20b", "7"]
+    (tmp_path / "access.log").write_text("".join(f'::1 - - "GET /products/{hit}?from=mail HTTP/1.1" 200 5\n' for hit in hits))
+    plan = warmer.plan({"name": "pages", "request": {"url": "${APP_URL}/{locale}/p/{id}", "concurrency": 1},
+                        "hot_keys": {"file": str(tmp_path / "access.log"), "pattern": '"GET /products/{id}', "top": 2,
+                                     "each": {"locale": ["en", "de"]}}})
+    assert warmer("check", plan)["plans"][0]["entries"] == 4 and site.requests == []
+    warmer("run", plan)
+    assert site.targets == ["/en/p/7", "/de/p/7", "/en/p/a%20b", "/de/p/a%20b"]
