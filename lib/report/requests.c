@@ -42,18 +42,21 @@ void requests_print(FILE *out, const struct tier_result *tier) {
     const struct request_result *result = &tier->requests;
     if (!result->is_set)
         return;
-    print_line(
-        out,
-        "  requests %s: sent %s, up to %s at once; %s appeared that match, and %s got another TTL",
-        show_quoted(slice_of(tier->name)).text, show_count(result->sent).text,
-        show_count(result->most_at_once).text, show_counted(result->appeared, "key").text,
-        show_count(result->spread).text);
+    const bool has_match = result->suggested_match.text[0] == '\0';
+    print_line(out, "  requests %s: sent %s, up to %s at once%s",
+               show_quoted(slice_of(tier->name)).text, show_count(result->sent).text,
+               show_count(result->most_at_once).text,
+               has_match ? show("; %s appeared that match, and %s got another TTL",
+                                show_counted(result->appeared, "key").text,
+                                show_count(result->spread).text)
+                               .text
+                         : "");
     print_times(out, result);
     FOR_EACH (pattern, result->patterns, result->pattern_count)
         print_line(out, "    %s: %s%s", show_quoted(slice_of(pattern->glob.text)).text,
                    show_counted(pattern->keys, "new key").text,
-                   pattern->is_matched ? "" : ", outside match");
-    if (result->suggested_match.text[0] != '\0')
+                   pattern->is_matched || !has_match ? "" : ", outside match");
+    if (!has_match)
         print_line(out, "    hint: to check these keys and spread their TTLs, add match: %s",
                    show_quoted(slice_of(result->suggested_match.text)).text);
 }

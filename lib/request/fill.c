@@ -192,7 +192,8 @@ static void warn_of_keys(const struct fill *fill) {
     if (fill->keys.misplaced > 0)
         session_warn(session,
                      "tier %s: some keys could not be given an expiry that suits ttl, since a TTL "
-                     "is lengthened only for hold_until, and not if the value has its own expiry",
+                     "is lengthened only for hold_until, and not if the value has its own expiry, "
+                     "or a set that expires lists such keys",
                      name.text);
 }
 

@@ -17,6 +17,9 @@
 
 enum { LIKELY_VALUE_BYTES = 64 << 10 };
 
+/* Where a key's expiry may go. */
+enum leeway { STAYS, EARLIER, EITHER_WAY };
+
 /* A pattern's keys. Those that match are known by name, and the others only by their number. */
 struct pattern_growth {
     uint64_t before, scan, in_scan, matching;
@@ -41,18 +44,21 @@ static void on_spread(void *context, uint64_t tag, struct slice key, const reply
 }
 
 static void spread(struct filled_keys *filled, struct slice key, uint64_t left_ms,
-                   bool may_lengthen) {
+                   enum leeway leeway) {
+    const bool may_lengthen = leeway == EITHER_WAY;
     struct tier_result *result = filled->progress->result;
     struct session *session = filled->progress->transfer->session;
     const struct ttl_rule *rule = &filled->progress->source->tier->ttl;
     const double now = session_time(session), before = now + (double)left_ms / 1000;
-    const int64_t second = spreader_next(&filled->spreader, before, may_lengthen, now);
+    const int64_t second =
+        leeway == STAYS ? 0 : spreader_next(&filled->spreader, before, may_lengthen, now);
     const double at = second > 0 ? (double)second + 0.5 : before;
     const struct expiry expiry = {(int64_t)ceil(at - now), .at_ms = (int64_t)(at * 1000)};
     const uint32_t load = ++*number_map_at(filled->ledger, (uint64_t)at);
-    filled->misplaced += at < (double)rule->hold_until ||
-                         (filled->spreader.limit > 0 && load > filled->spreader.limit) ||
-                         (second == 0 && rule->avoid.count > 0);
+    filled->misplaced +=
+        at < (double)rule->hold_until ||
+        (leeway != STAYS && ((filled->spreader.limit > 0 && load > filled->spreader.limit) ||
+                             (second == 0 && rule->avoid.count > 0)));
     tier_result_note_ttl(result, expiry.ttl);
     expired_note(filled->lapses, &expiry);
     coverage_note(filled->coverage, filled->progress->index, key, at);
@@ -71,11 +77,12 @@ static void on_value(void *context, uint64_t left_ms, struct slice key, const re
     const double now = session_time(session);
     redis_note_read(session->redis, !reply_is_nil(answer));
     spread(filled, key, left_ms,
-           !value_has_own_expiry(reply_text(answer), now, now + (double)left_ms / 1000));
+           value_has_own_expiry(reply_text(answer), now, now + (double)left_ms / 1000)
+               ? EARLIER
+               : EITHER_WAY);
 }
 
-static void on_ttl(void *context, uint64_t tag, struct slice key, const reply *answer) {
-    (void)tag;
+static void on_ttl(void *context, uint64_t is_set, struct slice key, const reply *answer) {
     struct filled_keys *filled = context;
     struct session *session = filled->progress->transfer->session;
     const long long left = reply_number(answer);
@@ -86,15 +93,57 @@ static void on_ttl(void *context, uint64_t tag, struct slice key, const reply *a
         coverage_note(filled->coverage, filled->progress->index, key, UINT32_MAX);
     if (left <= 0)
         return;
-    if (session_time(session) + (double)left / 1000 >=
-        (double)filled->progress->source->tier->ttl.hold_until) {
-        spread(filled, key, (uint64_t)left, false);
+    if (is_set || filled->is_indexed ||
+        session_time(session) + (double)left / 1000 >=
+            (double)filled->progress->source->tier->ttl.hold_until) {
+        spread(filled, key, (uint64_t)left, is_set ? STAYS : EARLIER);
         return;
     }
     RESP(redis_command(session->redis), LITERAL("GET"), key);
     redis_push(session->redis,
                &(struct request){key, .handler = on_value, .context = filled, .tag = (uint64_t)left,
                                  .expected_error = "WRONGTYPE"});
+}
+
+/* A set often lists the keys to delete when a row changes, as django-cacheops' do. If it expired
+ * before them, they would go stale. So a set is never shortened, and its keys never lengthened. */
+static void on_type(void *context, uint64_t tag, struct slice key, const reply *answer) {
+    (void)tag;
+    const struct filled_keys *filled = context;
+    struct redis *redis = filled->progress->transfer->session->redis;
+    redis_note_read(redis, !slice_is_among(reply_text(answer), "none"));
+    RESP(redis_command(redis), LITERAL("PTTL"), key);
+    redis_push(redis, &(struct request){key, .handler = on_ttl, .context = context,
+                                        .tag = slice_is_among(reply_text(answer), "set")});
+}
+
+static void on_member(void *context, uint64_t tag, struct slice key, const reply *answer) {
+    (void)tag;
+    (void)key;
+    struct filled_keys *filled = context;
+    redis_note_read(filled->progress->transfer->session->redis, !reply_is_nil(answer));
+    filled->is_indexed |=
+        !reply_is_nil(answer) && request_fills(filled->progress->source->tier, reply_text(answer));
+}
+
+static void on_set_ttl(void *context, uint64_t tag, struct slice key, const reply *answer) {
+    (void)tag;
+    const struct filled_keys *filled = context;
+    struct redis *redis = filled->progress->transfer->session->redis;
+    redis_note_read(redis, reply_number(answer) != -2);
+    if (reply_number(answer) <= 0)
+        return;
+    RESP(redis_command(redis), LITERAL("SRANDMEMBER"), key);
+    redis_push(redis, &(struct request){key, .handler = on_member, .context = context,
+                                        .expected_error = "WRONGTYPE"});
+}
+
+static bool visit_set(void *context, struct slice key, struct error *err) {
+    const struct filled_keys *filled = context;
+    struct redis *redis = filled->progress->transfer->session->redis;
+    RESP(redis_command(redis), LITERAL("PTTL"), key);
+    return redis_send(redis, &(struct request){key, .handler = on_set_ttl, .context = context},
+                      err);
 }
 
 static bool visit(void *context, struct slice key, struct error *err) {
@@ -117,10 +166,10 @@ static bool visit(void *context, struct slice key, struct error *err) {
     if (filled->ledger == NULL)
         return true;
     result->tally.counts[COUNT_REDIS_KEYS]++;
-    RESP(redis_command(session->redis), LITERAL("PTTL"), key);
+    RESP(redis_command(session->redis), LITERAL("TYPE"), key);
     const bool may_read = (double)tier->ttl.hold_until > session_time(session);
     return redis_send(session->redis,
-                      &(struct request){key, .handler = on_ttl, .context = filled,
+                      &(struct request){key, .handler = on_type, .context = filled,
                                         .reply_bytes = may_read ? LIKELY_VALUE_BYTES : 0},
                       err);
 }
@@ -167,7 +216,13 @@ bool filled_keys_scan(struct filled_keys *filled, struct error *err) {
                                  .other = session->redis,
                                  .page_size = MIN(1000, redis_reply_budget(session->redis) / 128),
                                  .may_be_denied = tier->request.match == NULL};
-    if (!keyspace_scan_run(&scan, err))
+    struct keyspace_scan sets = scan;
+    sets.visit = visit_set;
+    sets.type = "set";
+    const bool may_lengthen = filled->scans > 1 && filled->ledger != NULL &&
+                              tier->request.match != NULL && !filled->is_indexed &&
+                              (double)tier->ttl.hold_until > session_time(session);
+    if ((may_lengthen && !keyspace_scan_run(&sets, err)) || !keyspace_scan_run(&scan, err))
         return false;
     if (filled->scans > 1)
         report_patterns(filled);

@@ -21,6 +21,7 @@ struct filled_keys {
     uint64_t present;   /* matching keys at the last scan */
     uint64_t misplaced; /* those whose expiry breaks the plan's ttl */
     double longest_ttl;
+    bool is_indexed; /* a set that expires lists matching keys */
 };
 
 /* The first scan notes what is there. Each later one updates the tier's result. */

@@ -59,9 +59,12 @@ static void on_page(void *context, uint64_t index, struct slice key, const reply
 
 static void ask_for_page(struct scan_state *walk, struct node_cursor *cursor) {
     const char *match = walk->match;
-    RESP(redis_command(walk->redis), LITERAL("SCAN"), slice_of(cursor->position), LITERAL("MATCH"),
-         slice_of(match != NULL ? match : "*"), LITERAL("COUNT"),
-         decimal(walk->page_size, (char[DIGITS_MAX]){0}));
+    const char *type = walk->scan->type;
+    const struct slice words[] = {LITERAL("SCAN"),  slice_of(cursor->position),
+                                  LITERAL("MATCH"), slice_of(match != NULL ? match : "*"),
+                                  LITERAL("COUNT"), decimal(walk->page_size, (char[DIGITS_MAX]){0}),
+                                  LITERAL("TYPE"),  slice_of(type != NULL ? type : "")};
+    resp_add_command(redis_command(walk->redis), words, LENGTH(words) - (type != NULL ? 0 : 2));
     redis_push(walk->redis,
                &(struct request){.node = cursor->node,
                                  .handler = on_page,

@@ -14,6 +14,7 @@ struct keyspace_scan {
     /* If set, this Redis is walked in place of the session's: all of it, with no rate limit. */
     struct redis *other;
     const char *match; /* if set, it takes the place of --match */
+    const char *type;  /* if set, only keys of this type are visited */
 
     uint64_t sample;    /* with `other`: if not 0, the walk ends after so many keys */
     size_t page_size;   /* if not 0, the most keys that one SCAN looks at */

@@ -23,6 +23,13 @@ static bool judge_once(struct rollout_gate *gate, bool over_window, struct gate_
         if (!gate->rewrite(gate->owner, err))
             return false;
     }
+    /* What the application looked up for the job's own requests is no live traffic. */
+    uint64_t requests = 0;
+    FOR_EACH (tier, session->result->tiers, session->result->tier_count)
+        requests += tier->requests.sent;
+    if (!over_window && requests > gate->known_requests)
+        reading.hits = reading.lookups = 0;
+    gate->known_requests = requests;
     *check = gate_judge(rule, &gate->context, &reading);
     if (check->objection == OBJECTION_COVERAGE && gate->gauge.worst_tier != NULL)
         check->reason = show("tier %s: %s", show_quoted(slice_of(gate->gauge.worst_tier)).text,

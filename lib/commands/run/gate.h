@@ -64,6 +64,7 @@ struct rollout_gate {
     void *owner;
     enum log_level log_level; /* of the lines that tell the rollout's progress */
     uint64_t known_losses;
+    uint64_t known_requests; /* those sent to the application, at the last reading */
 
     struct gauge gauge;
     struct gate_context context;
