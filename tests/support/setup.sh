@@ -32,6 +32,7 @@ install_basics() {
 install_clients() {
     install_basics python3-pytest python3-pytest-xdist python3-yaml \
         python3-django python3-django-redis python3-flask-caching python3-msgpack python3-psycopg python3-lz4 \
+        python3-django-cacheops gunicorn \
         ruby ruby-activerecord ruby-activesupport ruby-pg ruby-redis \
         php-cli php-illuminate-cache php-illuminate-redis php-pgsql php-redis php-symfony-cache \
         libjackson2-databind-java libpostgresql-jdbc-java libspring-context-java libspring-jdbc-java

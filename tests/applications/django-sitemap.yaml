@@ -1,0 +1,7 @@
+tiers:
+  - name: site
+    request:
+      url: "${APP_URL}"
+      sitemap: /sitemap.xml
+      match: "*"
+      headers: {Accept-Encoding: gzip}

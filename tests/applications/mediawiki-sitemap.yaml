@@ -1,0 +1,6 @@
+tiers:
+  - name: articles
+    request:
+      url: "${APP_URL}"
+      sitemap: /sitemap/sitemap-index-wiki.xml
+      match: "*:pcache:*"
