@@ -227,8 +227,14 @@ static bool take_planned(void *context, struct tier_progress *progress, const st
 static bool take_filled(void *context, struct slice key, struct error *err) {
     struct tier_progress *progress = context;
     struct purge *purge = progress->transfer->sink.context;
-    return !request_fills(progress->source->tier, key) ||
-           !shard_owns(purge->session->options->shard, key) ||
+    if (!request_fills(progress->source->tier, key)) {
+        session_warn(purge->session,
+                     "tier %s: some keys that fit request.match look like sessions, locks or "
+                     "queues, and stay",
+                     show_quoted(slice_of(progress->source->tier->name)).text);
+        return true;
+    }
+    return !shard_owns(purge->session->options->shard, key) ||
            take(purge, progress, &(struct item){.key = key}, err);
 }
 

@@ -18,16 +18,27 @@ static const char *url_text(const struct setting *url, const char *raw, struct a
     return arena_printf(arena, "%s%s", text, raw);
 }
 
-/* A variable in the query is likely a token. If no placeholder follows, that end is kept apart. */
-static size_t count_secret_parameters(const char *raw) {
+/* A variable in the query is likely a token, so the query is cut before the parameter that has it,
+ * and the rest is kept apart. `target` has the variables' values, which may hold anything. */
+static bool cut_secret_query(struct request_rule *rule, const char *raw, char *target,
+                             struct error *err) {
     const char *query = strchr(raw, '?'), *secret = query != NULL ? strstr(query, "${") : NULL;
-    size_t count = secret != NULL;
-    for (const char *at = secret; at != NULL && *at != '\0'; at++) {
-        if (*at == '{' && at[-1] != '$')
-            return 0;
-        count += *at == '&';
+    char *cut = strchr(target, '?');
+    if (secret == NULL || cut == NULL)
+        return true;
+    const char *parameter = query;
+    for (const char *next; (next = strchr(parameter + 1, '&')) != NULL && next < secret;) {
+        parameter = next;
+        cut = strchrnul(cut + (*cut != '\0'), '&');
     }
-    return count;
+    for (const char *at = parameter; (at = strchr(at + 1, '{')) != NULL;)
+        if (at[-1] != '$')
+            return failure(err, ERROR_PLAN,
+                           "a variable in the query is kept secret, so its parameter must come "
+                           "after every placeholder");
+    rule->secret_query = *cut != '\0' ? cut + 1 : NULL;
+    *cut = '\0';
+    return true;
 }
 
 static bool is_origin(const char *text) {
@@ -76,16 +87,8 @@ static bool split_url(struct tier *tier, const char *raw, struct arena *arena, s
             err, ERROR_PLAN,
             "it must begin with http:// or https:// and a host, with any password percent-encoded");
     text[strcspn(text, "#")] = '\0';
-    char *cut = text + strlen(text);
-    for (size_t left = count_secret_parameters(raw);
-         left > 0 && cut > text + length && *cut != '?';) {
-        cut--;
-        left -= *cut == '&';
-    }
-    if (*cut == '&' || *cut == '?') {
-        rule->secret_query = cut + 1;
-        *cut = '\0';
-    }
+    if (!cut_secret_query(rule, raw, text + length, err))
+        return false;
     SCOPED(buffer) key = {0};
     spell_target(text + length, &key);
     if (!template_parse(&tier->key, arena_slice(arena, buffer_slice(&key)).data, arena, err))

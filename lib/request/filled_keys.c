@@ -15,7 +15,7 @@
     "if (ARGV[3]=='0' and at<=tonumber(ARGV[2])) or (ARGV[4]=='1' and math.abs(at%1000-500)<3) "   \
     "then return 0 end return redis.call('PEXPIREAT',KEYS[1],ARGV[2])"
 
-enum { LIKELY_VALUE_BYTES = 64 << 10 };
+enum { LIKELY_VALUE_BYTES = 64 << 10, SCANNED_A_SECOND = 300000, SCANNED_AT_ONCE = 1000 };
 
 /* Where a key's expiry may go. */
 enum leeway { STAYS, EARLIER, EITHER_WAY };
@@ -151,6 +151,9 @@ static bool visit(void *context, struct slice key, struct error *err) {
     struct tier_result *result = filled->progress->result;
     const struct tier *tier = filled->progress->source->tier;
     struct session *session = filled->progress->transfer->session;
+    if (++filled->visited % SCANNED_AT_ONCE == 0 &&
+        !session_pace(session, &filled->pacer, SCANNED_AT_ONCE, err))
+        return false;
     struct pattern_growth *growth = patterns_add(&filled->patterns, key);
     if (!request_fills(tier, key)) {
         growth->before += filled->scans == 1;
@@ -204,6 +207,7 @@ bool filled_keys_scan(struct filled_keys *filled, struct error *err) {
     if (session->redis_settings.proxy)
         return true;
     if (filled->scans++ == 0) {
+        filled->pacer.rate = SCANNED_A_SECOND;
         filled->patterns = (struct patterns){sizeof(struct pattern_growth), .merge = merge_growth};
         filled->spreader = spreader_create(&tier->ttl, session->options->shard, filled->ledger,
                                            &session->random, session_time(session));

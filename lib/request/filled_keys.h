@@ -14,7 +14,8 @@ struct filled_keys {
     struct coverage *coverage;
     struct number_map *ledger, *lapses;
 
-    uint64_t scans;
+    uint64_t scans, visited;
+    struct pacer pacer;
     struct key_set known;     /* the matching keys that a scan has seen */
     struct patterns patterns; /* of all keys */
     struct spreader spreader;

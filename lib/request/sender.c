@@ -83,7 +83,8 @@ static void take_refusal(struct sender *sender, struct url_slot *slot) {
     const struct site_call *call = &slot->call;
     const double now = clock_now();
     struct retry *outage = &sender->outage;
-    if (outage->attempts == 0)
+    /* The requests that were under way together are all the first attempt. */
+    if (outage->attempts == 0 || (outage->attempts == 1 && now < sender->resumes_at))
         outage->give_up_at = now + session->plan->retry.timeout;
     if (now >= sender->resumes_at || outage->attempts == 0) {
         width_narrow(&sender->width, now);
@@ -211,8 +212,8 @@ static void on_end(struct site_call *call) {
     } else if (is_answered && (call->status == 404 || call->status == 410)) {
         settle(sender, slot, COUNT_MISSING);
     } else {
-        if (slot->round == sender->width.round && (!is_answered || call->status >= 500))
-            width_narrow(&sender->width, clock_now());
+        if (!is_answered || call->status >= 500)
+            width_note_failure(&sender->width, slot->round, clock_now());
         count_failure(sender, slot);
     }
 }

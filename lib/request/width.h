@@ -9,7 +9,9 @@
 #include <stdint.h>
 
 struct timing {
-    double count, mean, squares; /* the last is the sum of squared deviations */
+    double count, seconds; /* the latter is the mean */
+    /* Of the logarithms, which one slow page sways less: their mean and squared deviations. */
+    double mean, squares;
 };
 
 struct width {
@@ -24,5 +26,6 @@ struct width {
 struct width width_create(uint64_t most, double max_latency);
 /* Takes the time of a request that was started in `round`. */
 void width_note(struct width *width, uint64_t round, double seconds, double now);
-/* For a failure or a passed limit. */
+void width_note_failure(struct width *width, uint64_t round, double now);
+/* For a refusal or a passed limit. */
 void width_narrow(struct width *width, double now);

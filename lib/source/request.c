@@ -84,7 +84,10 @@ bool request_fills(const struct tier *tier, struct slice key) {
     const char *match = tier->request.match;
     if (match == NULL || !glob_matches(match, key))
         return false;
-    const enum key_purpose purpose = key_purpose(key);
+    /* A path is no sign of a purpose: page:/shop/bike-lock is no lock. */
+    const char *path = slice_find(key, LITERAL(":/"));
+    const enum key_purpose purpose =
+        key_purpose(path != NULL ? (struct slice){key.data, (size_t)(path - key.data)} : key);
     return purpose == PURPOSE_CACHE || purpose == key_purpose(slice_of(match));
 }
 

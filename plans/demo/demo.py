@@ -1,5 +1,6 @@
 """Shows preview, run and verify on throwaway servers. plans/demo/run builds preheat and starts this."""
 
+import html
 import json
 import os
 import random
@@ -14,6 +15,7 @@ from pathlib import Path
 from typing import Iterator, Optional
 
 from support.servers import Database, Postgres, Redis
+from support.site import Answer, Request, Site
 
 HERE = Path(__file__).parent
 
@@ -50,6 +52,28 @@ def cache_a_few_products(shop: Database, redis: Redis) -> None:
         redis.client.set(f"product:{number}", json.dumps({"id": number, "name": name, "price": float(price)}), ex=3600)
 
 
+def serve_pages(shop: Database, redis: Redis) -> Site:
+    """The shop's application. It renders a category's page from the database, and caches it for ten minutes."""
+    one_query_at_a_time = threading.Lock()
+
+    def answer(request: Request) -> Answer:
+        key = f"page:{request.target}"
+        page = redis.client.get(key)
+        if page is None:
+            with one_query_at_a_time:
+                rows = shop("SELECT name FROM products JOIN categories ON categories.id = category_id "
+                            "WHERE '/categories/' || slug = %s ORDER BY units_sold DESC LIMIT 20", request.target)
+            if not rows:
+                return Answer(404)
+            page = "<ol>" + "".join(f"<li>{html.escape(name)}" for name, in rows) + "</ol>"
+            redis.client.set(key, page, ex=600)
+        return Answer(200, page)
+
+    site = Site(redis)
+    site.answer = answer
+    return site
+
+
 @contextmanager
 def shoppers(redis: Redis, products: int) -> Iterator[None]:
     """Reads products, the popular ones far more often. It fills no miss, so only preheat raises the rate."""
@@ -70,10 +94,11 @@ def shoppers(redis: Redis, products: int) -> Iterator[None]:
 
 def tour(shell: Shell) -> None:
     print("Starting PostgreSQL and Redis, and loading a sample shop", flush=True)
-    with Postgres() as postgres, Redis("--maxmemory", "256mb") as redis, closing(postgres.admin) as shop:
+    with Postgres() as postgres, Redis("--maxmemory", "256mb") as redis, closing(postgres.admin) as shop, \
+            closing(serve_pages(shop, redis)) as site:
         shop((HERE / "shop.sql").read_text())
         cache_a_few_products(shop, redis)
-        os.environ.update(PREHEAT_POSTGRES_URL=shop.url, PREHEAT_REDIS_URL=redis.url)
+        os.environ.update(PREHEAT_POSTGRES_URL=shop.url, PREHEAT_REDIS_URL=redis.url, SHOP_URL=site.url)
         shell.preheat("preview", "What would be written, does it match the application's keys, and when would it expire?")
         with shoppers(redis, shop.value("SELECT count(*) FROM products")):
             shell.preheat("run", "Warm the cache while shoppers read it. The hit rate climbs with each step.")

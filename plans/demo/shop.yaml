@@ -1,5 +1,5 @@
 # Warms a shop's cache before a sale. plans/demo/run tries it on the tables of shop.sql.
-# The addresses come from PREHEAT_POSTGRES_URL and PREHEAT_REDIS_URL.
+# The addresses come from PREHEAT_POSTGRES_URL, PREHEAT_REDIS_URL and SHOP_URL.
 
 # Keys live 60 to 72 minutes, spread evenly, so that they never expire all at once.
 ttl: {base: 1h, jitter: 20%}
@@ -22,6 +22,13 @@ tiers:
     hot_keys: [phones, shoes, kitchen, audio, toys, books, garden, outdoor]
     query: SELECT slug, title FROM categories WHERE slug = ANY($1)
     value: {format: column, column: title} # a plain string in place of JSON
+
+  # Only the application can render a page, so this tier asks it to. The keys that it then
+  # writes get their TTLs spread too, downward.
+  - name: pages
+    request: {url: "${SHOP_URL}/categories/{slug}", match: "page:*"}
+    hot_keys:
+      query: SELECT slug FROM categories ORDER BY id
 
   # The list may also come from a query, or from a text or CSV file.
   - name: bestsellers

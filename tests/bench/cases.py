@@ -2,7 +2,8 @@
 
 from typing import Callable
 
-from bench import auditing, comparing, control, copying, following, formats, production, ranking, sampling, splitting, topologies, upkeep
+from bench import (auditing, comparing, control, copying, following, formats, production, ranking, requesting, sampling,
+                   splitting, topologies, upkeep)
 from bench.rig import Rig
 
 
@@ -63,6 +64,7 @@ ALL: dict[str, Callable[[Rig], None]] = {
     "cluster": topologies.cluster, "tls": topologies.tls, "latency": topologies.latency,
     "pace": control.pace, "signal": control.stopping, "sampling": sampling.sampling,
     "ranking": ranking.ranking, "copy": copying.copying,
+    "live-traffic": requesting.live_traffic, "request-rate": requesting.rate, "request-memory": requesting.memory,
     "follow": following.list_tier, "follow-query": following.query_tier,
     "compare": comparing.comparing, "refresh": upkeep.refresh, "audit": auditing.audit, "discover": upkeep.discover,
 }

@@ -4,6 +4,7 @@ import collections
 import datetime
 import email.utils
 import json
+import socket
 import threading
 import time
 
@@ -52,6 +53,21 @@ def test_one_refusal_pauses_all_requests_and_is_tried_again(warmer, site, redis,
     assert next(request.at for request in later if request.target == "/p/60") - refused[0] >= least
 
 
+def test_a_pause_as_long_as_the_retry_timeout_is_waited_out(warmer, site):
+    """Both are a minute by many defaults, and every request under way is told the same."""
+    together, refused = threading.Barrier(2), set()
+
+    def answer(request):
+        if request.target in ("/p/30", "/p/31") and request.target not in refused:
+            refused.add(request.target)
+            together.wait(20)
+            return Answer(429, "", {"Retry-After": "1"})
+
+    site.answer = answer
+    report = warmer("run", warmer.pages(range(50), concurrency=2, max_latency="20s", plan={"retry": {"timeout": "1s"}}))
+    assert report.counts("written", "bad") == (50, 0)
+
+
 def test_an_application_that_only_refuses_is_given_up(warmer, site):
     site.answer = lambda request: Answer(503, "", {"Retry-After": "3600"})
     assert "status 503" in warmer("run", warmer.pages(range(100)), expect=4)["error"]
@@ -89,6 +105,17 @@ def test_it_waits_while_the_database_is_too_busy(preheat, db, postgres, site, ow
         sleeper.join()
         busy.close()
     assert "max_db_active" in report["error"] and "middle of a step" in report["error"]
+
+
+def test_it_stops_while_redis_has_too_many_clients(warmer, site, redis, own):
+    def answer(request):
+        for _ in range(30 * (request.target == "/p/5")):
+            own(socket.create_connection(("127.0.0.1", redis.port)))
+
+    site.answer = answer
+    plan = warmer.pages(range(100000), max_per_second=200, plan={"gate": {"max_clients": 20, "wait": "0s", "window": "100ms"}, "retry": {"timeout": "1s"}})
+    error = warmer("run", plan, expect=3)["error"]
+    assert "max_clients" in error and "middle of a step" in error
 
 
 @pytest.mark.parametrize("size", [2000, 200000])

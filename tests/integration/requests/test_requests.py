@@ -90,6 +90,12 @@ def test_a_log_is_never_replayed_unasked(warmer, site):
     assert site.targets == ["/en/p/2", "/de/p/2", "/en/p/1", "/de/p/1"]
 
 
+def test_a_scanner_in_the_log_is_skipped_and_stops_nothing(warmer, site):
+    log = warmer.write("access.log", LOG)
+    report = warmer("run", warmer.pages({"file": log, "pattern": '"GET /p/{path:rest} HTTP'}, url="${APP_URL}/p/{path}"))
+    assert sorted(site.targets) == ["/p/1", "/p/2", "/p/2?ref=a"] and "climb" in report["warnings"][0]
+
+
 def test_variants_fill_what_browsers_ask_for(warmer, site, redis):
     names = ["accept", "accept-encoding", "user-agent", "cookie", "host"]
     site.answer = lambda request: site.page(request.target + "|" + "|".join(request.headers.get(name, "") for name in names))._replace(
@@ -115,13 +121,19 @@ def test_it_says_who_it_is_and_keeps_no_cookie(warmer, site, redis):
 
 def test_no_secret_is_printed(warmer, site):
     site.answer = lambda request: Answer(500)
-    env = {"TOKEN": "s3cr3t-token\n", "KEY": "s3cr3t-key", "APP_URL": site.url.replace("//", "//user:s3cr3t-password@")}
+    env = {"TOKEN": "s3cr3t-token\n", "KEY": "s3cr3t&s3cr3t-key", "APP_URL": site.url.replace("//", "//user:s3cr3t-password@")}
     plan = warmer.pages(range(3), url="${APP_URL}/p/{id}?a=1&key=${KEY}", headers={"X-Token": "${TOKEN}"})
     outcomes = [warmer(command, plan, "--verbose", env=env, expect=None, text=text) for command in ("check", "preview", "run") for text in (False, True)]
-    assert site.requests[0].target == "/p/0?a=1&key=s3cr3t-key" and site.requests[0].headers["x-token"] == "s3cr3t-token"
+    assert site.requests[0].target == "/p/0?a=1&key=s3cr3t&s3cr3t-key" and site.requests[0].headers["x-token"] == "s3cr3t-token"
     assert site.requests[0].headers["authorization"] == "Basic " + base64.b64encode(b"user:s3cr3t-password").decode()
     for broken in ({"TOKEN": "s3cr3t\r\nX: y"}, {"APP_URL": "http://user:s3cr3t/x@host"}, {"APP_URL": "ftp://u:s3cr3t@host"}):
         outcomes.append(warmer("run", plan, env={**env, **broken}, expect=2))
+    outcomes.append(warmer("run", warmer.pages([1], url="${APP_URL}/p?key=${KEY}&id={id}"), env=env, expect=2))
+    assert "after every placeholder" in outcomes[-1]["error"]
+    # Nor one that the plan spells out, whether the plan is sound or not.
+    for url, value in ((env["APP_URL"], "s3cr3t"), (env["APP_URL"], ["s3cr3t"]), (env["APP_URL"] + "/{", "s3cr3t"),
+                       (env["APP_URL"], "s3cr3t${"), (env["APP_URL"], "s3cr3t\nX: y"), ("http://u:s3cr3t@127.0.0.1:99999", "")):
+        outcomes.append(warmer("run", warmer.pages([1], url=url + "/{id}", headers={"X-Token": value}), "--verbose", expect=None))
     assert all("s3cr3t" not in outcome.stdout + outcome.stderr for outcome in outcomes)
 
 
@@ -236,9 +248,36 @@ def test_verify_refresh_and_purge(warmer, site, redis):
     redis("DEL", "page:/p/5")
     assert requests_of(warmer("refresh", plan))["appeared"] == 1
     site.requests.clear()
+    assert "look like sessions" in warmer("purge", plan)["warnings"][0]
     assert warmer("purge", plan).counts("present") == (60,)
     assert warmer("purge", plan, "--yes").counts("removed") == (60,)
     assert redis.keys() == [b"other", b"page:session:1"] and site.requests == []
+
+
+def test_a_word_in_a_path_does_not_make_a_page_a_lock(warmer, redis):
+    plan = warmer.pages(None, tier={"hot_keys": ["bike-lock", "password-manager"]})
+    assert requests_of(warmer("run", plan))["appeared"] == 2
+    assert warmer("purge", plan, "--yes")["warnings"] == [] and redis.keys() == []
+
+
+def test_a_hook_that_fails_stops_it_between_steps(warmer, site):
+    check = f"test $(redis-cli -p {site.redis.port} --scan --pattern 'page:*' | wc -l) -lt 10"
+    plan = warmer.pages(range(100), plan={"rollout": [10, 100], "hooks": {"check": ["sh", "-c", check]}, "gate": {"wait": "0s", "window": "100ms"}})
+    assert "hooks.check" in warmer("run", plan, expect=3)["error"] and len(site.requests) == 10
+
+
+def test_a_second_job_waits_for_the_lock(warmer, site, redis):
+    site.answer = lambda request: redis.client.blpop("never", 20) and None
+    plan = warmer.pages(range(9))
+    job = warmer.start("run", plan)
+    wait_for(lambda: site.requests)
+    warmer.start("run", plan).await_log("another run holds the lock")
+    assert len(site.requests) == 1 and job.process.poll() is None
+
+
+def test_the_deadline_ends_requests_that_hang(warmer, site, redis):
+    site.answer = lambda request: redis.client.blpop("never", 20) and None
+    assert "deadline" in warmer("run", warmer.pages(range(9)), "--deadline", "300ms", expect=4)["error"]
 
 
 def test_a_refresh_goes_on_with_other_tiers_when_the_application_fails(warmer, site, redis):
