@@ -46,8 +46,8 @@ static bool await_health(struct fill *fill, struct error *err) {
     if (has_limit && fill->gauge.session == NULL &&
         !gauge_open(&fill->gauge, session, NULL, NULL, &plan->gate, false, err))
         return false;
-    for (const double since = clock_now(); has_limit;
-         fill->next_look = clock_now() + LOOK_SECONDS) {
+    const double since = clock_now();
+    while (has_limit) {
         struct gate_reading reading;
         if (!gauge_read_health(&fill->gauge, &reading, err))
             return false;
@@ -65,6 +65,7 @@ static bool await_health(struct fill *fill, struct error *err) {
         if (is_narrowest && !loop_sleep(&session->loop, LOOK_SECONDS, err))
             return false;
         has_limit = is_narrowest && fill->holds_gate;
+        fill->next_look = clock_now() + LOOK_SECONDS;
     }
     return true;
 }

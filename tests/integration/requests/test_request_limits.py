@@ -1,6 +1,7 @@
 """A request tier must harm neither the application, nor the database, nor Redis."""
 
 import collections
+import contextlib
 import datetime
 import email.utils
 import json
@@ -9,10 +10,12 @@ import threading
 import time
 
 import pytest
+from redis import ResponseError
 
 from support.harness import PEAK, is_sanitized
 from support.servers import wait_for
 from support.site import Answer
+from support.topologies import Cluster
 
 
 def test_it_begins_with_one_request_and_widens_to_its_limit(warmer, site):
@@ -25,6 +28,12 @@ def test_it_begins_with_one_request_and_widens_to_its_limit(warmer, site):
 def test_it_narrows_when_answers_are_too_slow(warmer, site):
     site.answer = lambda request: time.sleep(0.002)
     warmer("run", warmer.pages(range(40), concurrency=64, max_latency="1ms"))
+    assert max(request.under_way for request in site.requests) == 1
+
+
+def test_it_does_not_widen_while_requests_fail(warmer, site):
+    site.answer = lambda request: time.sleep(0.002) or (Answer(500) if request.target[-1] in "05" else None)
+    assert warmer("run", warmer.pages(range(60), max_latency="20s", max_failed=12)).counts("bad") == (12,)
     assert max(request.under_way for request in site.requests) == 1
 
 
@@ -183,6 +192,23 @@ def test_only_hold_until_lengthens_and_not_a_value_with_its_own_expiry(warmer, s
     now, seconds = seconds_of(redis, meant)
     assert all(now[key] <= meant[key] if has_own_expiry else hold <= now[key] // 1000 <= hold + 360 for key in meant)
     assert len(report["warnings"]) == has_own_expiry and max(seconds.values()) <= 2
+
+
+def test_keys_are_found_spread_and_purged_on_every_node_of_a_cluster(warmer, site, own):
+    cluster = own(Cluster())
+
+    def answer(request):
+        for node in cluster.nodes:
+            with contextlib.suppress(ResponseError):  # from those that do not own the key
+                node("SET", "page:" + request.target, "x", "EX", 3600, "NX")
+        return Answer(200, request.target)
+
+    site.answer = answer
+    plan = warmer.pages(range(60))
+    assert warmer("run", plan, "--redis", cluster.url)["tiers"][0]["requests"]["appeared"] == 60
+    assert all(2800 < min(node.each("TTL", node.keys())) < 3400 for node in cluster.nodes)
+    warmer("purge", plan, "--yes", "--redis", cluster.url)
+    assert not any(node.keys() for node in cluster.nodes)
 
 
 def test_a_key_with_no_ttl_is_left(warmer, site, redis):

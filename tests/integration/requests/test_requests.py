@@ -223,6 +223,18 @@ def test_tls_is_checked(warmer, own, redis, tmp_path):
     assert secure.targets == ["/p/1"]
 
 
+def test_one_pod_is_reached_by_the_sites_name_and_with_a_client_certificate(warmer, own, redis):
+    authority = own(Certificates("DNS:shop.example"))
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=authority.ca)
+    context.verify_mode = ssl.CERT_REQUIRED
+    context.load_cert_chain(*authority.server)
+    secure = own(contextlib.closing(Site(redis, context)))
+    url, tls = secure.url + "/p/{id}", {"ca_file": authority.ca, "server_name": "shop.example"}
+    warmer("run", warmer.pages([1], url=url, tls=tls), expect=1)
+    warmer("run", warmer.pages([2], url=url, tls={**tls, "cert_file": authority.client[0], "key_file": authority.client[1]}))
+    assert secure.targets == ["/p/2"]
+
+
 def test_shards_share_the_urls_and_spread_each_key_once(warmer, site, redis):
     plan = warmer.pages(range(300))
     for job in [warmer.start("run", plan, "--shard", f"{i}/3") for i in range(3)]:
