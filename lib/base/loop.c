@@ -4,6 +4,32 @@
 #include "base/signals.h"
 
 #include <errno.h>
+#include <pthread.h>
+
+/* Turns go in the order in which they were asked for, which a mutex alone does not promise. */
+static struct {
+    pthread_mutex_t lock;
+    pthread_cond_t has_moved;
+    uint64_t asked, served;
+} turns = {PTHREAD_MUTEX_INITIALIZER, .has_moved = PTHREAD_COND_INITIALIZER};
+
+void loop_take_turn(struct loop *loop) {
+    if (loop->has_turn)
+        return;
+    pthread_mutex_lock(&turns.lock);
+    for (const uint64_t own = turns.asked++; turns.served != own;)
+        pthread_cond_wait(&turns.has_moved, &turns.lock);
+    pthread_mutex_unlock(&turns.lock);
+    loop->has_turn = true;
+}
+
+void loop_give_turn(struct loop *loop) {
+    loop->has_turn = false;
+    pthread_mutex_lock(&turns.lock);
+    turns.served++;
+    pthread_cond_broadcast(&turns.has_moved);
+    pthread_mutex_unlock(&turns.lock);
+}
 
 void loop_free(struct loop *loop) {
     free(loop->requests);
@@ -48,8 +74,14 @@ static bool poll_watchers(struct loop *loop, double until, struct error *err) {
            (struct pollfd){.fd = loop->closing ? -1 : signals_descriptor(), .events = POLLIN});
     const double wait = fmin(fmax(until - clock_now(), 0), 3600);
     const struct timespec timeout = {(time_t)wait, (long)(fmod(wait, 1) * 1e9)};
-    if (ppoll(loop->requests, count, &timeout, NULL) < 0)
-        return errno == EINTR || failure(err, ERROR_FAILED, "poll: %s", strerror(errno));
+    const bool takes_turns = loop->has_turn;
+    if (takes_turns)
+        loop_give_turn(loop);
+    const int fault = ppoll(loop->requests, count, &timeout, NULL) < 0 ? errno : 0;
+    if (takes_turns)
+        loop_take_turn(loop);
+    if (fault != 0)
+        return fault == EINTR || failure(err, ERROR_FAILED, "poll: %s", strerror(fault));
 
     const double now = clock_now();
     size_t i = 0;

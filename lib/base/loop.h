@@ -38,7 +38,8 @@ struct loop {
     struct loop_task *tasks;
     double deadline;
     bool in_task;
-    bool closing; /* signals are ignored, so that the job can clean up after one */
+    bool has_turn; /* see side_job.h */
+    bool closing;  /* signals are ignored, so that the job can clean up after one */
     struct pollfd *requests;
     size_t capacity;
 };
@@ -57,3 +58,7 @@ bool loop_sleep(struct loop *loop, double seconds, struct error *err);
 bool loop_await(struct loop *loop, int socket, short events, double until, struct error *err);
 /* From now on waits ignore signals and the job's deadline, and fail after `seconds`. */
 void loop_close_within(struct loop *loop, double seconds);
+
+/* For jobs that take turns. A loop that has the turn gives it up while it polls. */
+void loop_take_turn(struct loop *loop);
+void loop_give_turn(struct loop *loop);

@@ -12,6 +12,7 @@ sources = files(
   'number_map.c',
   'random.c',
   'retry.c',
+  'side_job.c',
   'signals.c',
   'spool.c',
   'text.c',

@@ -8,6 +8,7 @@
 static const double CATCH_UP = 0.05, SHORTEST_WAIT = 0.002, PORTION_SECONDS = 0.025;
 
 double pacer_take(struct pacer *pacer, double count, double now) {
+    pacer = pacer->shared != NULL ? pacer->shared : pacer;
     if (pacer->rate <= 0)
         return 0;
     const double start = pacer->next == 0 ? now : fmax(pacer->next, now - CATCH_UP);

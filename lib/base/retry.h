@@ -7,8 +7,9 @@
 
 /* A smooth rate limit. */
 struct pacer {
-    double rate; /* a second; 0 is no limit */
-    double next; /* when the units taken so far will have been used up at that rate */
+    double rate;          /* a second; 0 is no limit */
+    double next;          /* when the units taken so far will have been used up at that rate */
+    struct pacer *shared; /* if set, the units are booked there */
 };
 
 /* Books `count` units, and returns how many seconds to wait before doing them. */

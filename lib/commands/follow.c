@@ -1,14 +1,19 @@
 /* `follow`: warms, and then keeps the plan's keys true from PostgreSQL's stream of changes. */
 #include "base/log.h"
+#include "base/signals.h"
 #include "commands/commands.h"
 #include "follow/setup.h"
 #include "follow/status.h"
+
+#include <signal.h>
 
 struct follow_result {
     enum follow_task { TASK_NONE, TASK_FOLLOW, TASK_SETUP, TASK_DROP_SLOT } task;
     const char *slot; /* NULL for a temporary one */
     struct follow_figures figures;
-    const char *sql; /* of --setup; empty if nothing is missing */
+    const char *sql;     /* of --setup; empty if nothing is missing */
+    const char *watched; /* of --setup: the watch that was worked out */
+    const struct plan *plan;
     bool has_dropped;
 };
 
@@ -16,10 +21,11 @@ enum { RELEASE_TRIES = 20 };
 static const double RELEASE_DELAY = 0.1;
 
 static bool print_setup(struct session *session, struct follow_result *result, struct error *err) {
-    SCOPED(buffer) script = {0};
-    if (!session_open_postgres(session, err) || !setup_script(session, &script, err))
+    SCOPED(buffer) script = {0}, watched = {0};
+    if (!session_open_postgres(session, err) || !setup_script(session, &script, &watched, err))
         return false;
     result->task = TASK_SETUP;
+    result->watched = buffer_move(&watched, &session->result->arena).data;
     result->sql = buffer_move(&script, &session->result->arena).data;
     return true;
 }
@@ -87,32 +93,36 @@ static bool follow(struct session *session, struct follow_result *result, struct
                     follower_run(&follower, err);
     const bool is_over =
         !ok && err->kind == ERROR_TIMEOUT && end <= fmin(clock_now(), options->deadline);
+    const bool is_clean_stop =
+        !ok && err->kind == ERROR_INTERRUPTED && signals_received() == SIGTERM;
     status_close(&status);
+    follower_stop(&follower);
     session_settle(session);
     const bool drops_slot = !ok && made_slot_in_vain(&follower, err);
     follower_close(&follower);
     if (drops_slot)
         give_slot_back(session, result);
+    const enum follow_state state = result->figures.state;
+    if (is_clean_stop && (state == FOLLOW_READY || state == FOLLOW_BEHIND))
+        return recovered(err);
     return is_over ? judge_end(&result->figures, err) : ok;
 }
 
-/* A repair would put the source's old values over those that the application has written since. */
-static bool refuse_copies(const struct session *session, struct error *err) {
-    for (size_t i = 0; i < session->plan->tiers.count; i++) {
-        const struct tier *tier = &session->plan->tiers.at[i];
-        if (!tier->can.has_own_types)
-            continue;
-        error_set(err, ERROR_PLAN,
-                  "follow sees only PostgreSQL's changes, so it cannot keep a copy true");
-        error_hint(err, "move this tier to a plan of its own, and use run for that");
-        return tier_failure(tier, tier->place, err);
-    }
-    return true;
+static bool check_has_rows(const struct plan *plan, struct error *err) {
+    FOR_EACH (tier, plan->tiers.at, plan->tiers.count)
+        if (tier->can.has_rows)
+            return true;
+    if (plan->blooms.count > 0)
+        return true;
+    error_set(err, ERROR_PLAN,
+              "follow sees only PostgreSQL's changes, and no tier of %s has a query", plan->file);
+    return failure_hint(err, "use run, or refresh --every");
 }
 
 static bool command_follow(struct session *session, struct error *err) {
     const struct options *options = session->options;
     struct follow_result *result = session->result->own;
+    result->plan = session->plan;
     result->slot = session->plan->follow.slot;
     const bool follows = options->follow_for > 0 || options->ready_file != NULL;
     if (options->setup + options->drop_slot + follows > 1)
@@ -121,9 +131,10 @@ static bool command_follow(struct session *session, struct error *err) {
                        !follows                  ? "--drop-slot"
                        : options->follow_for > 0 ? "--for"
                                                  : "--ready-file");
-    return refuse_copies(session, err) && (options->setup       ? print_setup
-                                           : options->drop_slot ? drop_slot
-                                                                : follow)(session, result, err);
+    return check_has_rows(session->plan, err) &&
+           (options->setup       ? print_setup
+            : options->drop_slot ? drop_slot
+                                 : follow)(session, result, err);
 }
 
 static json_t *tiers_json(const struct result *result, const struct follow_figures *figures) {
@@ -160,11 +171,36 @@ static json_t *repairs_json(const struct repair_counts *counts) {
                      json_from_count(counts->unjudged));
 }
 
+static const char *target_name(const struct plan *plan, size_t target) {
+    return target < plan->tiers.count ? plan->tiers.at[target].name
+                                      : plan->blooms.at[target - plan->tiers.count].key;
+}
+
+static size_t reread_count(const struct follow_result *own) {
+    return own->figures.rereads != NULL ? own->plan->tiers.count + own->plan->blooms.count : 0;
+}
+
+static json_t *rereads_json(const struct follow_result *own) {
+    json_t *list = json_array();
+    for (size_t i = 0; i < reread_count(own); i++) {
+        const struct reread_counts *counts = &own->figures.rereads[i];
+        const char *watch = counts->cause.watch.text[0] != '\0' ? counts->cause.watch.text : NULL;
+        if (counts->count > 0)
+            json_array_append_new(
+                list, JSON_OBJECT(
+                          PAIR("name", target_name(own->plan, i)), PAIR("count", counts->count),
+                          PAIR("seconds", counts->seconds), PAIR("written", counts->written),
+                          PAIR("removed", counts->removed),
+                          PAIR("cause", slice_of(counts->cause.what.text)), PAIR("watch", watch)));
+    }
+    return list;
+}
+
 static void add_json(json_t *root, const struct result *result) {
     const struct follow_result *own = result->own;
     json_object_set_new(root, "slot", json_from_text(own->slot));
     if (own->task == TASK_SETUP)
-        json_object_set_new(root, "sql", json_from_text(own->sql));
+        JSON_ADD(root, PAIR("sql", own->sql), PAIR("watch", own->watched));
     if (own->task == TASK_DROP_SLOT)
         json_object_set_new(root, "dropped", json_boolean(own->has_dropped));
     if (own->task != TASK_FOLLOW)
@@ -172,6 +208,7 @@ static void add_json(json_t *root, const struct result *result) {
     json_object_set_new(root, "stream", figures_json(&own->figures));
     json_object_set_new(root, "refreshed", json_from_count(own->figures.refreshed));
     json_object_set_new(root, "repairs", repairs_json(&own->figures.repairs));
+    json_object_set_new(root, "rereads", rereads_json(own));
     json_object_set_new(root, "tiers", tiers_json(result, &own->figures));
 }
 
@@ -195,6 +232,12 @@ static void print_following(FILE *out, const struct report *report) {
                show_counted(figures->repairs.repairs, "comparison").text,
                show_counted(figures->repairs.written, "key").text,
                show_count(figures->repairs.removed).text);
+    for (size_t i = 0; i < reread_count(own); i++)
+        if (figures->rereads[i].count > 0)
+            print_line(out, "Read %s again %s, last because of %s",
+                       show_quoted(slice_of(target_name(own->plan, i))).text,
+                       show_counted(figures->rereads[i].count, "time").text,
+                       figures->rereads[i].cause.what.text);
     if (figures->refreshed > 0)
         print_line(out, "Rewrote %s that were absent or due",
                    show_counted(figures->refreshed, "key").text);
@@ -207,6 +250,11 @@ static void print_following(FILE *out, const struct report *report) {
 
 static void print(FILE *out, const struct report *report) {
     const struct follow_result *own = report->result->own;
+    for (struct slice rest = slice_of(own->task == TASK_SETUP ? own->watched : "");
+         rest.length > 0;) {
+        const struct slice line = slice_split(&rest, '\n');
+        fprintf(out, "-- %.*s\n", (int)line.length, line.data);
+    }
     if (own->task == TASK_SETUP)
         fputs(own->sql[0] != '\0' ? own->sql : "-- PostgreSQL is set up for this plan.\n", out);
     if (own->task == TASK_DROP_SLOT)

@@ -516,7 +516,7 @@ bool compare_sources(struct sources *sources, struct session *session, struct er
         struct tier_result *result = &session->result->tiers[i];
         const struct task task = {&sources->at[i], &session->records[i], .is_read_next = i == 0,
                                   .comparison = &result->comparison};
-        ok = result->comparison.is_settled ||
+        ok = result->comparison.is_settled || sources->at[i].is_idle ||
              compare_tier(&task, &job, has_option ? &option : NULL, err);
         result->failed = !ok && err->kind != ERROR_INTERRUPTED;
         for (size_t before = 0; before < i && !result->comparison.is_settled && !has_option;

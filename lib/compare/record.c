@@ -382,6 +382,8 @@ bool records_open(struct session *session, const struct sources *sources, struct
             .marker = marker.data != NULL ? digest_value(STORED_STRING, marker, 0) : 0,
             .shape = {source->tier->value.type, format_in_shape(source->tier->value.format)}};
         take_hash_names(&tier->entry, source);
+        tier->has_shape = false;
+        tier->saved_until = 0;
         result->was_edited = recall(tier);
     }
     return true;

@@ -6,6 +6,15 @@
 
 static const double REVIEW_SECONDS = 60, LOOK_SECONDS = 1;
 
+/* The keys that a tier's list names. */
+struct listed_keys {
+    const struct source *source; /* while it is filled */
+    struct key_set names;
+    /* Where the key has `lower`, a row's own spelling may not find it, so the entries are kept. */
+    struct spool entries; /* `previous_row` chains those of one key, as an offset plus 1 */
+    struct number_map last_entries;
+};
+
 struct apply_tier {
     struct apply *apply;
     const struct tier *rule;
@@ -17,10 +26,9 @@ struct apply_tier {
      * then removed before anything is written. */
     bool removes_first;
 
-    struct key_set listed;
-    /* Where the key has `lower`, a row's own spelling may not find it, so the entries are kept. */
-    struct spool entries; /* `previous_row` chains those of one key, as an offset plus 1 */
-    struct number_map last_entries;
+    struct listed_keys listed;
+    struct roster roster;
+    struct spool doubted; /* the batch's keys that go unless the plan has them */
 };
 
 struct apply {
@@ -30,9 +38,10 @@ struct apply {
     struct bloom_filters filters;
     struct bloom_additions *additions; /* for each of the plan's filters; no `filter` if not ours */
     struct writer writer;
-    struct tier_result *results; /* of the batch */
-    struct key_set removals;     /* of the batch, by their number of copies */
-    struct key_set *noted;       /* may be NULL */
+    struct tier_result *results;                   /* of the batch */
+    struct key_set removals;                       /* of the batch, by their number of copies */
+    void (*tell)(void *context, struct slice key); /* may be NULL */
+    void *tell_context;
     struct observation observation;
     double reviewed_at, looked_at;
     uint64_t losses;
@@ -41,27 +50,28 @@ struct apply {
 };
 
 static bool take_entry(void *context, const struct item *entry, struct error *err) {
-    struct apply_tier *tier = context;
-    if (entry->kind != ITEM_ENTRY || !shard_owns(tier->apply->session->options->shard, entry->key))
+    struct listed_keys *listed = context;
+    if (entry->kind != ITEM_ENTRY ||
+        !shard_owns(listed->source->session->options->shard, entry->key))
         return true;
-    if (!tier->rule->key.lowers) {
-        key_set_add(&tier->listed, entry->key, 0);
+    if (!listed->source->tier->key.lowers) {
+        key_set_add(&listed->names, entry->key, 0);
         return true;
     }
-    if (spool_size(&tier->entries) >= UINT32_MAX)
+    if (spool_size(&listed->entries) >= UINT32_MAX)
         return failure(err, ERROR_PLAN,
                        "a list of over 4 GiB cannot be followed if its key has the filter lower");
-    uint32_t *last = number_map_at(&tier->last_entries, slice_hash(entry->key, 0));
+    uint32_t *last = number_map_at(&listed->last_entries, slice_hash(entry->key, 0));
     struct item linked = *entry;
     linked.previous_row = *last;
-    *last = (uint32_t)spool_size(&tier->entries) + 1;
-    return item_store(&tier->entries, &linked, err);
+    *last = (uint32_t)spool_size(&listed->entries) + 1;
+    return item_store(&listed->entries, &linked, err);
 }
 
-static void forget_list(struct apply_tier *tier) {
-    key_set_free(&tier->listed);
-    spool_free(&tier->entries);
-    number_map_free(&tier->last_entries);
+static void listed_keys_free(struct listed_keys *listed) {
+    key_set_free(&listed->names);
+    spool_free(&listed->entries);
+    number_map_free(&listed->last_entries);
 }
 
 static bool rewrites(const struct apply *apply) {
@@ -78,18 +88,21 @@ static void always_overwrite(struct tier *tier) {
     tier->write.rebuild_lock.key.text = NULL;
 }
 
+/* Changes may be applied while it waits, so the old list serves until the new one is whole. */
 bool apply_take_lists(struct apply *apply, const struct sources *sources, struct error *err) {
     for (size_t i = 0; i < sources->count; i++) {
         struct source *source = &sources->at[i];
-        struct apply_tier *tier = &apply->tiers[i];
         if (!source->tier->can.finds_any_row || !rewrites(apply))
             continue;
-        forget_list(tier);
+        SCOPED(listed_keys) listed = {.source = source};
         if (!source->tier->key.lowers)
-            key_set_reserve(&tier->listed, source->count);
-        if (!items_visit(&source->items, &apply->session->loop, take_entry, tier, err) ||
+            key_set_reserve(&listed.names, source->count);
+        if (!items_visit(&source->items, &source->session->loop, take_entry, &listed, err) ||
             !spool_park(&source->items, err))
             return false;
+        const struct listed_keys former = apply->tiers[i].listed;
+        apply->tiers[i].listed = listed;
+        listed = former;
     }
     return true;
 }
@@ -98,15 +111,15 @@ bool apply_take_lists(struct apply *apply, const struct sources *sources, struct
 static bool add_to_tier(struct apply_tier *tier, const struct item *entry,
                         const struct slice *cells, struct error *err) {
     if (tier->rule->can.finds_any_row
-            ? key_set_has(&tier->listed, entry->key, 0)
+            ? key_set_has(&tier->listed.names, entry->key, 0)
             : rewrites(tier->apply) && keyed_can_hold(tier->source, cells))
         return keyed_add(tier->source, entry, err);
     struct item own = {.previous_row =
-                           number_map_get(&tier->last_entries, slice_hash(entry->key, 0))};
+                           number_map_get(&tier->listed.last_entries, slice_hash(entry->key, 0))};
     if (own.previous_row == 0)
         return item_store(&tier->unplanned, &(struct item){.key = entry->key}, err);
     while (own.previous_row != 0)
-        if (!item_load(&tier->entries, &(uint64_t){own.previous_row - 1}, &own, err) ||
+        if (!item_load(&tier->listed.entries, &(uint64_t){own.previous_row - 1}, &own, err) ||
             !keyed_add(tier->source, &own, err))
             return false;
     return true;
@@ -144,6 +157,15 @@ bool apply_add(struct apply *apply, size_t tier, const struct slice *cells, stru
     return true;
 }
 
+bool apply_add_unplanned(struct apply *apply, size_t tier, const struct slice *cells,
+                         struct error *err) {
+    if (!rewrites(apply))
+        return apply_add(apply, tier, cells, err);
+    const struct item entry = keyed_entry(apply->tiers[tier].rule, cells, &apply->changed);
+    return !shard_owns(apply->session->options->shard, entry.key) ||
+           item_store(&apply->tiers[tier].doubted, &(struct item){.key = entry.key}, err);
+}
+
 static void on_removed(void *context, uint64_t tag, struct slice name, const reply *answer) {
     (void)tag;
     struct apply_tier *tier = context;
@@ -156,21 +178,36 @@ static void on_removed(void *context, uint64_t tag, struct slice name, const rep
 }
 
 static void note_key(const struct apply *apply, const struct item *item) {
-    if (apply->noted != NULL)
-        key_set_add(apply->noted, item->key, 0);
+    if (apply->tell != NULL)
+        apply->tell(apply->tell_context, item->key);
 }
 
-static bool remove_key(void *context, const struct item *item, struct error *err) {
-    struct apply_tier *tier = context;
+static bool discard(struct apply_tier *tier, const struct item *item, struct error *err) {
     struct apply *apply = tier->apply;
     struct session *session = apply->session;
     const struct store_call call = {
         session->redis, tier->rule, item->key, &apply->name,
         .request = {.handler = on_removed, .context = tier, .lasting = true}};
-    note_key(apply, item);
     return !key_set_add(&apply->removals, item->key, tier->rule->copies) ||
            (session_pace(session, &session->key_pacer, tier_copies(tier->rule), err) &&
             store_discard(&call, session->redis_settings.proxy, err));
+}
+
+static bool remove_key(void *context, const struct item *item, struct error *err) {
+    struct apply_tier *tier = context;
+    note_key(tier->apply, item);
+    return discard(tier, item, err);
+}
+
+/* Nothing is noted, since a pass that is under way may yet find the key to be the plan's. */
+static bool remove_unless_planned(void *context, const struct item *item, struct error *err) {
+    struct apply_tier *own = context;
+    FOR_EACH (tier, own->apply->tiers, own->apply->keyed.count)
+        if (key_set_has(&tier->roster.known, item->key, 0) ||
+            key_set_has(&tier->listed.names, item->key, 0) ||
+            number_map_get(&tier->listed.last_entries, slice_hash(item->key, 0)) > 0)
+            return true;
+    return discard(own, item, err);
 }
 
 static bool remove_unless_written(void *context, const struct item *item, struct error *err) {
@@ -185,6 +222,8 @@ static bool take(void *context, struct tier_progress *progress, const struct ite
                  struct error *err) {
     struct apply *apply = context;
     note_key(apply, item);
+    if (!apply_note_planned(apply, progress->index, item->key, err))
+        return false;
     if (!apply->is_blocked) {
         struct item changed = *item;
         changed.state = KEY_CHANGED;
@@ -248,7 +287,9 @@ static bool write_batch(struct apply *apply, struct error *err) {
     if (!transfer_until(transfer, 100, err))
         return false;
     for (size_t i = 0; i < transfer->tier_count; i++)
-        if (!remove_all(apply, i, remove_unless_written, err))
+        if (!remove_all(apply, i, remove_unless_written, err) ||
+            !items_visit(&apply->tiers[i].doubted, &apply->session->loop, remove_unless_planned,
+                         &apply->tiers[i], err))
             return false;
     return redis_drain(apply->session->redis, err);
 }
@@ -267,6 +308,7 @@ static void end_batch(struct apply *apply, enum apply_pass pass) {
         }
         tier->removed = 0;
         spool_clear(&tier->unplanned);
+        spool_clear(&tier->doubted);
     }
 }
 
@@ -287,8 +329,26 @@ bool apply_add_id(struct apply *apply, size_t filter, struct slice id, struct er
            bloom_additions_note(&apply->additions[filter], id, err);
 }
 
-void apply_note_keys(struct apply *apply, struct key_set *keys) {
-    apply->noted = keys;
+void apply_tell_keys(struct apply *apply, void (*tell)(void *context, struct slice key),
+                     void *context) {
+    apply->tell = tell;
+    apply->tell_context = context;
+}
+
+bool apply_note_planned(struct apply *apply, size_t tier, struct slice key, struct error *err) {
+    const struct abilities *can = &apply->session->plan->tiers.at[tier].can;
+    return !can->has_rows || can->finds_any_row || roster_add(&apply->tiers[tier].roster, key, err);
+}
+
+struct roster *apply_roster(struct apply *apply, size_t tier) {
+    return &apply->tiers[tier].roster;
+}
+
+bool apply_share_keys(const struct apply *apply, size_t tier, size_t other) {
+    const struct source *a = &apply->keyed.at[tier], *b = &apply->keyed.at[other];
+    return keyed_has_rows(a) && keyed_has_rows(b) &&
+           (strcmp(a->tier->key.text, b->tier->key.text) == 0 ||
+            (a->form->may_clash && b->form->may_clash));
 }
 
 const struct apply_counts *apply_counts(const struct apply *apply, size_t tier) {
@@ -320,44 +380,62 @@ static bool open_filters(struct apply *apply, struct error *err) {
     return ok;
 }
 
-struct apply *apply_open(struct session *session, const struct sources *sources,
-                         struct error *err) {
+struct apply *apply_create(struct session *session) {
+    const struct plan *plan = session->plan;
     struct apply *apply = allocate(1, sizeof *apply);
     apply->session = session;
-    apply->additions = allocate(session->plan->blooms.count, sizeof *apply->additions);
-    apply->results = allocate(sources->count, sizeof *apply->results);
-    apply->tiers = allocate(sources->count, sizeof *apply->tiers);
-    apply->reviewed_at = apply->looked_at = -NEVER;
-    const struct sources *keyed = &apply->keyed;
-    const bool is_open = keyed_sources_open(&apply->keyed, sources, always_overwrite, err);
-    for (size_t i = 0; is_open && i < keyed->count; i++)
-        apply->tiers[i] = (struct apply_tier){
-            apply, keyed->at[i].tier, &keyed->at[i],
-            .removes_first = keyed_has_rows(&keyed->at[i]) &&
-                             shares_keys_with_other_copies(keyed, keyed->at[i].tier)};
-    if (!is_open || !apply_take_lists(apply, sources, err) || !open_filters(apply, err)) {
-        apply_close(apply);
-        return NULL;
-    }
-    writer_open_for_batches(
-        &apply->writer, session, keyed, apply->results,
-        (struct sink){.take = take, .judge_bad_row = take_bad_row, .context = apply});
+    apply->additions = allocate(plan->blooms.count, sizeof *apply->additions);
+    apply->results = allocate(plan->tiers.count, sizeof *apply->results);
+    apply->tiers = allocate(plan->tiers.count, sizeof *apply->tiers);
     return apply;
+}
+
+static void drop_queries(struct apply *apply) {
+    if (apply->writer.session != NULL)
+        writer_close(&apply->writer);
+    FOR_EACH (additions, apply->additions, apply->session->plan->blooms.count) {
+        bloom_additions_free(additions);
+        *additions = (struct bloom_additions){0};
+    }
+    bloom_filters_free(&apply->filters);
+    apply->filters = (struct bloom_filters){0};
+    sources_free(&apply->keyed);
+}
+
+bool apply_prepare(struct apply *apply, const struct sources *sources, struct error *err) {
+    const struct sources *keyed = &apply->keyed;
+    drop_queries(apply);
+    apply->reviewed_at = apply->looked_at = -NEVER;
+    if (!keyed_sources_open(&apply->keyed, sources, always_overwrite, err))
+        return false;
+    for (size_t i = 0; i < keyed->count; i++) {
+        struct apply_tier *tier = &apply->tiers[i];
+        tier->apply = apply;
+        tier->source = &keyed->at[i];
+        tier->rule = tier->source->tier;
+        tier->removes_first =
+            keyed_has_rows(tier->source) && shares_keys_with_other_copies(keyed, tier->rule);
+        spool_clear(&tier->unplanned);
+        spool_clear(&tier->doubted);
+    }
+    if (!apply_take_lists(apply, sources, err) || !open_filters(apply, err))
+        return false;
+    writer_open_for_batches(
+        &apply->writer, apply->session, keyed, apply->results,
+        (struct sink){.take = take, .judge_bad_row = take_bad_row, .context = apply});
+    return true;
 }
 
 void apply_close(struct apply *apply) {
     if (apply == NULL)
         return;
-    if (apply->writer.session != NULL)
-        writer_close(&apply->writer);
-    for (size_t i = 0; i < apply->session->plan->blooms.count; i++)
-        bloom_additions_free(&apply->additions[i]);
-    bloom_filters_free(&apply->filters);
-    for (size_t i = 0; i < apply->keyed.count; i++) {
-        forget_list(&apply->tiers[i]);
-        spool_free(&apply->tiers[i].unplanned);
+    drop_queries(apply);
+    FOR_EACH (tier, apply->tiers, apply->session->plan->tiers.count) {
+        listed_keys_free(&tier->listed);
+        roster_free(&tier->roster);
+        spool_free(&tier->unplanned);
+        spool_free(&tier->doubted);
     }
-    sources_free(&apply->keyed);
     key_set_free(&apply->removals);
     observation_free(&apply->observation);
     buffer_free(&apply->name);

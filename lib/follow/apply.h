@@ -4,6 +4,7 @@
 
 #include "base/key_set.h"
 #include "bloom/filter.h"
+#include "follow/roster.h"
 #include "source/source.h"
 
 /* What a tier's changes have come to, over all batches. Only Redis's replies count. */
@@ -24,9 +25,10 @@ enum apply_pass {
 
 struct apply;
 
-/* Tiers are numbered as in `sources`, which are needed only during the call. Filters are numbered
- * as in the plan. Returns NULL on failure. */
-struct apply *apply_open(struct session *session, const struct sources *sources, struct error *err);
+struct apply *apply_create(struct session *session);
+/* Comes before the first batch, and again after a migration. Tiers and filters are numbered as in
+ * the plan. `sources` are needed only during the call. */
+bool apply_prepare(struct apply *apply, const struct sources *sources, struct error *err);
 /* After a failure, call session_settle first. Takes NULL. */
 void apply_close(struct apply *apply);
 /* Goes by the lists in `sources` from here on, for a job that has read them again. */
@@ -35,6 +37,9 @@ bool apply_take_lists(struct apply *apply, const struct sources *sources, struct
 /* These add to the batch, which lies in spools, and never wait. `cells` has one for each name in
  * the tier's key, in PostgreSQL's text form. Repeats, NULLs and other shards' keys do no harm. */
 bool apply_add(struct apply *apply, size_t tier, const struct slice *cells, struct error *err);
+/* The same for a key that is removed unless the plan has it, and else left as it is. */
+bool apply_add_unplanned(struct apply *apply, size_t tier, const struct slice *cells,
+                         struct error *err);
 /* The filter gets the id if its query gives it. An id whose data is NULL stands for all ids. */
 bool apply_add_id(struct apply *apply, size_t filter, struct slice id, struct error *err);
 
@@ -43,7 +48,13 @@ bool apply_add_id(struct apply *apply, size_t filter, struct slice id, struct er
  * about 14 bytes of memory for each key. */
 bool apply_run(struct apply *apply, enum apply_pass pass, struct error *err);
 
-/* From here on, each key that is written or removed is added to `keys`. NULL ends that. */
-void apply_note_keys(struct apply *apply, struct key_set *keys);
-
+/* From here on, `tell` hears of each changed key before it is written or removed. NULL ends that.
+ */
+void apply_tell_keys(struct apply *apply, void (*tell)(void *context, struct slice key),
+                     void *context);
+/* Notes that the tier gives this key. */
+bool apply_note_planned(struct apply *apply, size_t tier, struct slice key, struct error *err);
+struct roster *apply_roster(struct apply *apply, size_t tier);
+/* Whether both tiers have rows, and may give one key. */
+bool apply_share_keys(const struct apply *apply, size_t tier, size_t other);
 const struct apply_counts *apply_counts(const struct apply *apply, size_t tier);

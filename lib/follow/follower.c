@@ -67,29 +67,117 @@ static bool second_passes_take(struct second_passes *queue, struct pending *keys
     return true;
 }
 
-static const double LOOK_SECONDS = 1, REVIEW_SECONDS = 5;
+static const double LOOK_SECONDS = 1, REVIEW_SECONDS = 1, UNSENT_SECONDS = 1;
+/* A migration that is not one transaction may break a query for a moment. */
+static const double MIGRATION_SECONDS = 3, MIGRATION_POLL = 0.1;
 
-static bool open_apply(struct follower *follower, struct error *err) {
+static void forget_outdated_comparisons(struct follower *follower, const struct sources *sources) {
+    for (size_t i = 0; i < sources->count; i++) {
+        const struct columns *columns = &sources->at[i].statement.description.columns;
+        uint64_t hash = 0;
+        FOR_EACH (column, columns->at, columns->count)
+            hash = slice_hash(slice_of(column->name), hash + column->oid);
+        if (hash != follower->column_hashes[i] && !sources->at[i].is_idle)
+            follower->session->result->tiers[i].comparison = (struct comparison){0};
+        follower->column_hashes[i] = hash;
+    }
+}
+
+static bool prepare_apply(struct follower *follower, struct error *err) {
     struct session *session = follower->session;
-    struct sources sources;
-    const bool ok = sources_open(&sources, session, err) &&
-                    compare_sources(&sources, session, err) &&
-                    compare_judge(&sources, session, err);
+    SCOPED(sources) sources = {0};
+    bool ok = sources_open(&sources, session, err);
+    if (ok)
+        forget_outdated_comparisons(follower, &sources);
+    ok = ok && compare_sources(&sources, session, err) && compare_judge(&sources, session, err);
     /* The comparison may have left a tier's query running, on a connection that is needed. */
     for (size_t i = 0; ok && i < sources.count; i++)
         query_rows_stop(&sources.at[i]);
-    if (!ok || (follower->apply = apply_open(session, &sources, err)) == NULL)
+    ok = ok && apply_prepare(follower->apply, &sources, err);
+    if (!ok && (!pg_has_refused(err) || !redis_drain(session->redis, &(struct error){0})))
         session_settle(session);
-    sources_free(&sources);
-    return follower->apply != NULL;
+    return ok;
+}
+
+/* Returns whether any tier or filter is ever read again. */
+static bool take_limits(struct follower *follower) {
+    const double period = follower->session->plan->follow.reread;
+    bool has_any = false;
+    for (size_t i = 0; i < follower->passes.count; i++) {
+        const struct watch_limits limits = watch_limits_of(follower->intake.watch, i);
+        const char *cause = limits.unsent_table != NULL ? limits.unsent_table : limits.unseen_input;
+        struct reread *reread = &follower->passes.rereads[i];
+        reread->period = limits.unsent_table != NULL ? fmin(period, UNSENT_SECONDS)
+                         : cause != NULL             ? period
+                                                     : NEVER;
+        reread->periodic_cause.what = show("%s", cause != NULL ? cause : "");
+        reread->can_recur = cause != NULL || limits.has_untraced_table;
+        has_any |= reread->can_recur;
+    }
+    return has_any;
+}
+
+/* Only a first start copies keys, since later the application has written newer ones. Later
+ * requests go beside the changes, since the application may be slow or away. */
+static void leave_only_rows(struct follower *follower) {
+    const struct plan *plan = follower->session->plan;
+    for (size_t i = 0; i < plan->tiers.count; i++)
+        follower->idle_tiers[i] = !plan->tiers.at[i].can.has_rows;
+}
+
+static bool prepare_again(struct follower *follower, struct error *err) {
+    struct session *session = follower->session;
+    const double untrue_since = follower->untrue_since,
+                 give_up_at = clock_now() + MIGRATION_SECONDS;
+    follower->untrue_since = untrue_since > 0 ? untrue_since : clock_now();
+    passes_halt(&follower->passes);
+    for (;;) {
+        *err = (struct error){0};
+        problems_free(session->problems);
+        *session->problems = (struct problems){0};
+        if (intake_while_held(&follower->intake, watch_renew, err) && prepare_apply(follower, err))
+            break;
+        if (!pg_has_refused(err) || session->loop.closing || clock_now() > give_up_at)
+            return err->kind != ERROR_INTERRUPTED && failure_in(err, "after a migration");
+        if (!loop_sleep(&session->loop, MIGRATION_POLL, err))
+            return false;
+    }
+    take_limits(follower);
+    follower->untrue_since = untrue_since;
+    return true;
+}
+
+/* Takes any failure. If a migration may be its cause, the plan is prepared anew. */
+static bool outlast_migration(struct follower *follower, struct error *err) {
+    struct session *session = follower->session;
+    struct error fault;
+    bool has_migrated;
+    if (!pg_has_refused(err) || session->loop.closing)
+        return false;
+    if (!redis_drain(session->redis, &fault) ||
+        !watch_find_migration(follower->intake.watch, &has_migrated, &fault))
+        return !pg_has_refused(&fault) && failure_from(err, &fault);
+    if (!has_migrated)
+        return false;
+    log_line(LOG_INFO, "a table, view, type or function has changed; preparing the plan anew");
+    return prepare_again(follower, err);
 }
 
 bool follower_open(struct follower *follower, struct error *err) {
     struct session *session = follower->session;
-    due_pass_open(&follower->due_pass, session);
+    bool was_followed;
+    passes_open(&follower->passes, session);
+    follower->apply = apply_create(session);
+    follower->column_hashes = allocate(session->plan->tiers.count, sizeof *follower->column_hashes);
+    session->idle_tiers = follower->idle_tiers = allocate(session->plan->tiers.count, sizeof(bool));
     if (!intake_open(&follower->intake, session, err) ||
-        !visibility_open(&follower->visibility, session, err) || !open_apply(follower, err) ||
-        !session_lock(session, err))
+        !visibility_open(&follower->visibility, session, err) ||
+        !repair_finds_record(session, &was_followed, err))
+        return false;
+    follower->is_first_start = !was_followed;
+    if (was_followed)
+        leave_only_rows(follower);
+    if (!prepare_apply(follower, err) || !session_lock(session, err))
         return false;
     /* From here on an outage is ridden out, however long it lasts. */
     session->redis_settings.retry_timeout = session->pg_settings.retry_timeout =
@@ -97,10 +185,19 @@ bool follower_open(struct follower *follower, struct error *err) {
     return intake_start(&follower->intake, err);
 }
 
+void follower_stop(struct follower *follower) {
+    side_pass_finish(&follower->passes.rows);
+    side_pass_finish(&follower->passes.requests);
+}
+
 void follower_close(struct follower *follower) {
     intake_close(&follower->intake);
     visibility_close(&follower->visibility);
-    due_pass_close(&follower->due_pass);
+    passes_close(&follower->passes);
+    pending_free(&follower->overtaken);
+    follower->session->idle_tiers = NULL;
+    free(follower->idle_tiers);
+    free(follower->column_hashes);
     apply_close(follower->apply);
     portion_free(&follower->portion);
     spool_free(&follower->second_passes.older);
@@ -119,7 +216,7 @@ static bool repair(struct follower *follower, enum repair_cause cause, struct er
     const struct repair_counts before = follower->repairs;
     if (follower->untrue_since == 0)
         follower->untrue_since = started;
-    due_pass_end(&follower->due_pass);
+    passes_halt(&follower->passes);
     if (!losses_look(&follower->losses, session->redis, &loss, err) ||
         !replication_server_position(stream, &position, err))
         return false;
@@ -127,9 +224,14 @@ static bool repair(struct follower *follower, enum repair_cause cause, struct er
         session_skip_check(session, "for restarts and flushes of Redis: it gives no INFO");
     if (visibility_needs_replay(&follower->visibility))
         visibility_require_replay(&follower->visibility, position);
-    if (!repair_plan(session, cause, &follower->repairs, err) ||
-        !replication_server_position(stream, &follower->ready_at, err))
+    while (!repair_plan(session, follower->apply, cause, &follower->repairs, err))
+        if (!outlast_migration(follower, err))
+            return false;
+    if (!replication_server_position(stream, &follower->ready_at, err))
         return false;
+    passes_restart(&follower->passes, follower->is_first_start);
+    follower->is_first_start = false;
+    leave_only_rows(follower);
     log_line(LOG_INFO, "compared the whole plan in %s: wrote %s, and removed %s",
              show_duration(clock_now() - started).text,
              show_counted(follower->repairs.written - before.written, "key").text,
@@ -143,25 +245,65 @@ static bool repair_after(struct follower *follower, const char *event, struct er
     return repair(follower, REPAIR_GAP, err);
 }
 
-static bool apply_keys(struct follower *follower, const struct pending *keys, enum apply_pass pass,
-                       struct error *err) {
+static bool add_mark(struct follower *follower, struct mark mark, enum apply_pass pass,
+                     struct error *err) {
     const struct plan *plan = follower->session->plan;
-    struct slice marks = buffer_slice(&keys->marks), cells[TEMPLATE_MAX_NAMES];
-    for (struct mark mark; mark_next(&marks, &mark);) {
-        const bool is_tier = mark.target < plan->tiers.count;
-        if (is_tier)
-            parts_split(mark.parts, plan->tiers.at[mark.target].key.name_count, cells);
-        else if (mark.parts.length > 0)
-            parts_split(mark.parts, 1, cells);
-        else
-            cells[0] = (struct slice){0};
-        if (is_tier ? !apply_add(follower->apply, mark.target, cells, err)
-                    : pass != APPLY_AGAIN &&
-                          !apply_add_id(follower->apply, mark.target - plan->tiers.count, cells[0],
-                                        err))
+    const bool is_tier = mark.target < plan->tiers.count;
+    struct slice cells[TEMPLATE_MAX_NAMES];
+    parts_split(mark.parts, is_tier ? plan->tiers.at[mark.target].key.name_count : 1, cells);
+    if (is_tier)
+        return (mark.kind == MARK_KEY ? apply_add : apply_add_unplanned)(follower->apply,
+                                                                         mark.target, cells, err);
+    return pass == APPLY_AGAIN ||
+           apply_add_id(follower->apply, mark.target - plan->tiers.count, cells[0], err);
+}
+
+static bool try_keys(struct follower *follower, const struct pending *keys, enum apply_pass pass,
+                     struct error *err) {
+    size_t added = 0;
+    struct mark mark;
+    for (struct slice marks = buffer_slice(&keys->marks); mark_next(&marks, &mark);) {
+        if (mark.kind == MARK_WHOLE)
+            passes_owe(&follower->passes, mark.target, mark.parts);
+        else if (added++, !add_mark(follower, mark, pass, err))
             return false;
     }
-    return keys->count == 0 || apply_run(follower->apply, pass, err);
+    if (added > 0 && !apply_run(follower->apply, pass, err))
+        return false;
+    for (struct slice marks = buffer_slice(&keys->marks);
+         follower->passes.rows.was_overtaken && mark_next(&marks, &mark);)
+        if (mark.kind != MARK_WHOLE)
+            pending_add(&follower->overtaken, mark);
+    follower->passes.rows.was_overtaken = false;
+    return true;
+}
+
+/* A key from before a migration may be one that its query takes no longer, as an enum's old name
+ * is. If it is the query itself that fails, reading its whole tier shows that. */
+static bool apply_keys(struct follower *follower, const struct pending *keys, enum apply_pass pass,
+                       struct error *err) {
+    do {
+        if (try_keys(follower, keys, pass, err))
+            return true;
+    } while (outlast_migration(follower, err));
+    if (err->kind != ERROR_PLAN || follower->session->loop.closing || follower->untrue_since > 0)
+        return false;
+    log_line(LOG_WARNING, "%s; reading the changed tiers again", err->message);
+    struct mark mark;
+    for (struct slice marks = buffer_slice(&keys->marks); mark_next(&marks, &mark);)
+        passes_owe(&follower->passes, mark.target, MIGRATION_CAUSE);
+    return prepare_again(follower, err);
+}
+
+/* Once a pass has ended, none of its writes is still on the way. */
+static bool tend_passes(struct follower *follower, struct error *err) {
+    if (follower->passes.rows.job.state != SIDE_RUNNING && follower->overtaken.count > 0) {
+        SCOPED(pending) keys = follower->overtaken;
+        follower->overtaken = (struct pending){0};
+        if (!apply_keys(follower, &keys, APPLY_AGAIN, err))
+            return false;
+    }
+    return passes_tend(&follower->passes, follower->apply, err);
 }
 
 static void confirm(struct follower *follower, uint64_t position) {
@@ -184,7 +326,7 @@ static bool apply_portion(struct follower *follower, struct error *err) {
     const double visible_by =
         visibility_needs_replay(visibility) ? clock_now() : visibility->taken_at;
     const double due = visible_by + follower->session->plan->follow.delete_again;
-    const bool needs_second_pass = portion->keys.count > 0 && due > started;
+    const bool needs_second_pass = portion->keys.count > 0 && due > fmax(started, visible_by);
     if (portion->has_gap &&
         !repair_after(follower, "a table was truncated, or has changed as a whole", err))
         return false;
@@ -244,7 +386,10 @@ static bool look_at_redis(struct follower *follower, struct error *err) {
 
 static bool review_tables(struct follower *follower, struct error *err) {
     follower->next_review = clock_now() + REVIEW_SECONDS;
-    return intake_review(&follower->intake, err);
+    if (!intake_while_held(&follower->intake, watch_review, err))
+        return false;
+    take_limits(follower);
+    return true;
 }
 
 /* A portion need not be full: it is whatever arrived while the last one was applied. */
@@ -256,26 +401,28 @@ static bool do_round(struct follower *follower, struct error *err) {
            (!intake_has_work(&follower->intake) || apply_portion(follower, err)) &&
            (now < second_passes_due(&follower->second_passes) ||
             apply_second_pass(follower, err)) &&
-           (clock_now() < follower->due_pass.next_turn ||
-            due_pass_turn(&follower->due_pass, follower->apply, err));
+           tend_passes(follower, err);
 }
 
 static double next_round(const struct follower *follower) {
     if (intake_has_work(&follower->intake))
         return 0;
     return fmin(fmin(look_due(follower), follower->next_review),
-                fmin(second_passes_due(&follower->second_passes), follower->due_pass.next_turn));
+                fmin(second_passes_due(&follower->second_passes), passes_due(&follower->passes)));
 }
 
 bool follower_run(struct follower *follower, struct error *err) {
     const bool is_new = replication_status(follower->intake.stream)->slot_is_new;
+    /* A slot keeps changes, but nothing keeps the keys that a tier has ceased to give meanwhile. */
+    const bool has_all_changes = !take_limits(follower) && !is_new;
     follower->untrue_since = clock_now();
     if ((is_new && !visibility_await_running(&follower->visibility, err)) ||
-        !repair(follower, is_new ? REPAIR_START : REPAIR_RESUME, err))
+        !repair(follower, has_all_changes ? REPAIR_RESUME : REPAIR_START, err))
         return false;
     follower->next_review = clock_now() + REVIEW_SECONDS;
-    while (do_round(follower, err) &&
-           loop_wait(&follower->session->loop, next_round(follower), err))
+    while ((do_round(follower, err) &&
+            loop_wait(&follower->session->loop, next_round(follower), err)) ||
+           (follower->untrue_since == 0 && outlast_migration(follower, err)))
         continue;
     return false;
 }

@@ -4,9 +4,8 @@
 
 #include "base/clock.h"
 #include "base/spool.h"
-#include "follow/due_pass.h"
 #include "follow/intake.h"
-#include "follow/pending.h"
+#include "follow/passes.h"
 #include "follow/repair.h"
 #include "redis/observe.h"
 
@@ -30,7 +29,11 @@ struct follower {
     struct portion portion; /* the one that is being applied */
     struct second_passes second_passes;
     struct pending second_keys;
-    struct due_pass due_pass;
+    struct passes passes;
+    struct pending overtaken; /* keys to apply again once the running pass has ended */
+    bool *idle_tiers;         /* for the session */
+    bool is_first_start;      /* in this Redis */
+    uint64_t *column_hashes;  /* by tier, as they were when it was last compared */
     struct losses losses;
     struct repair_counts repairs;
     double untrue_since; /* by clock_now, while a repair may be needed; else 0 */
@@ -42,5 +45,7 @@ struct follower {
 bool follower_open(struct follower *follower, struct error *err);
 /* Warms, and follows until something fails. A signal and the deadline are such failures. */
 bool follower_run(struct follower *follower, struct error *err);
-/* Call session_settle first. */
+/* Ends the passes, which must not outlast the lock. */
+void follower_stop(struct follower *follower);
+/* Call follower_stop and session_settle first. */
 void follower_close(struct follower *follower);

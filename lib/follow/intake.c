@@ -120,9 +120,10 @@ bool intake_tend(struct intake *intake, bool *has_gap, struct error *err) {
     return true;
 }
 
-bool intake_review(struct intake *intake, struct error *err) {
+bool intake_while_held(struct intake *intake, bool (*work)(struct watch *watch, struct error *err),
+                       struct error *err) {
     hold(intake, true);
-    const bool ok = watch_review(intake->watch, err);
+    const bool ok = work(intake->watch, err);
     hold(intake, false);
     return ok;
 }

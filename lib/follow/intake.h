@@ -41,8 +41,9 @@ bool intake_settings(const struct session *session, struct replication_settings 
 
 /* Reconnects, which the background cannot do. Sets `*has_gap` if changes may have been missed. */
 bool intake_tend(struct intake *intake, bool *has_gap, struct error *err);
-/* Looks for changes of the tables themselves. */
-bool intake_review(struct intake *intake, struct error *err);
+/* For watch_review and watch_renew, during which no message may arrive. */
+bool intake_while_held(struct intake *intake, bool (*work)(struct watch *watch, struct error *err),
+                       struct error *err);
 bool intake_has_work(const struct intake *intake);
 /* Replaces `portion` with what has been gathered, and waits until queries see all of that. */
 bool intake_take(struct intake *intake, struct visibility *visibility, struct portion *portion,

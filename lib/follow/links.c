@@ -1,6 +1,8 @@
 #include "follow/links.h"
 
-#include "postgres/query_reads.h"
+#include "follow/trace.h"
+
+#include <jansson.h>
 
 /* A tier or a Bloom filter, while its links are found. */
 struct target {
@@ -14,7 +16,10 @@ struct target {
     const char *const *names; /* the placeholders, or the filter's column */
     size_t name_count;
     struct column_origin origins[TEMPLATE_MAX_NAMES];
-    struct place place; /* of what is being looked at */
+    size_t cells[TEMPLATE_MAX_NAMES];
+    struct trace trace;
+    size_t first_link, first_traced; /* those between them come from its watch */
+    struct place place;              /* of what is being looked at */
 };
 
 static bool check_kind(const struct table_facts *table, struct error *err) {
@@ -25,15 +30,45 @@ static bool check_kind(const struct table_facts *table, struct error *err) {
               : table->kind == 'm' ? "a materialized view"
               : table->kind == 'f' ? "a foreign table"
                                    : "no table");
-    return failure_hint(err, "list the ordinary tables behind it under watch, or keep these keys "
-                             "true with refresh --changed --every");
+    return failure_hint(err, "list the ordinary tables behind it under watch, or leave it out");
+}
+
+/* JSON's strings are YAML's too, and keep any text on one line. */
+static const char *as_yaml(const char *text, struct arena *arena) {
+    const char *plain = "abcdefghijklmnopqrstuvwxyz0123456789_.";
+    json_auto_t *string = json_string_nocheck(text);
+    char *quoted = text[strspn(text, plain)] != '\0' ? json_dumps(string, JSON_ENCODE_ANY) : NULL;
+    const char *kept = arena_printf(arena, "%s",
+                                    quoted != NULL                      ? quoted
+                                    : text[strspn(text, plain)] == '\0' ? text
+                                                                        : "?");
+    free(quoted);
+    return kept;
+}
+
+/* An entry of watch. With no `columns`, it has a gap for each. */
+static const char *as_watch(const struct target *target, const char *table,
+                            const char *const *columns) {
+    struct arena *arena = &target->links->arena;
+    const char *text = "";
+    for (size_t i = 0; i < target->name_count; i++)
+        text = arena_printf(arena, "%s%s%s: %s", text, i > 0 ? ", " : "",
+                            as_yaml(target->names[i], arena),
+                            columns != NULL ? as_yaml(columns[i], arena) : "COLUMN");
+    return target->name_count == 0
+               ? as_yaml(table, arena)
+               : arena_printf(arena, "{table: %s, columns: {%s}}", as_yaml(table, arena), text);
 }
 
 static struct watch_link *add_link(const struct target *target, const struct table_facts *table) {
     struct watch_links *links = target->links;
+    struct buffer cause = {0};
+    buffer_printf(&cause, "%s%c[%s]%c", table->name.sql, 0, as_watch(target, table->name.sql, NULL),
+                  0);
     APPEND(links->at, links->count, links->capacity,
-           (struct watch_link){target->number, target->owner, table->name,
-                               .needs_old_rows = !target->is_filter});
+           (struct watch_link){MARK_KEY, target->number, target->owner, table->name,
+                               .needs_old_rows = !target->is_filter,
+                               .cause = buffer_move(&cause, &links->arena)});
     return &links->at[links->count - 1];
 }
 
@@ -145,6 +180,28 @@ static bool link_by_query(struct target *target, const struct table_facts *table
     return true;
 }
 
+static size_t uses_of(const struct target *target, const struct table_facts *table) {
+    size_t uses = 0;
+    FOR_EACH (route, target->trace.routes, target->trace.count)
+        uses += route->table->oid == table->oid;
+    return uses;
+}
+
+/* A table's name alone adds nothing to the query if it is the key's own table, which may well
+ * change other keys too, or if it does not say which columns are meant. */
+static bool adds_to_query(const struct target *target, const struct watch_rule *rule,
+                          const struct table_facts *table) {
+    if (rule->query.text != NULL || rule->columns != NULL || uses_of(target, table) == 0)
+        return true;
+    FOR_EACH (other, target->rules->at, target->rules->count)
+        if (other != rule && strcmp(other->table, rule->table) == 0)
+            return true;
+    for (size_t i = 0; i < target->name_count; i++)
+        if (usual_column(target, i, table) == NULL || target->origins[i].table.oid == table->oid)
+            return false;
+    return true;
+}
+
 static bool link_rule(struct target *target, const struct watch_rule *rule, struct error *err) {
     struct table_facts table;
     target->place = rule->place;
@@ -155,94 +212,150 @@ static bool link_rule(struct target *target, const struct watch_rule *rule, stru
                   show_quoted(slice_of(rule->table)).text);
         return failure_hint(err, "spell it as in SQL, such as shop.products or '\"Products\"'");
     }
+    if (!adds_to_query(target, rule, &table))
+        return true;
     return check_kind(&table, err) &&
            (rule->query.text != NULL ? link_by_query(target, &table, &rule->query, err)
                                      : link_by_columns(target, &table, rule->columns, err));
 }
 
-static bool link_origin(const struct target *target, struct error *err) {
-    const struct table_facts *table = &target->origins[0].table;
-    for (size_t i = 0; i < target->name_count; i++) {
-        const struct column_origin *origin = &target->origins[i];
-        if (origin->column == NULL)
-            error_set(err, ERROR_PLAN, "{%s} is not plainly a table's column, so watch is needed",
-                      target->names[i]);
-        else if (origin->table.oid != table->oid)
-            error_set(err, ERROR_PLAN, "{%s} comes from %s and {%s} from %s, so watch is needed",
-                      target->names[0], table->name.sql, target->names[i], origin->table.name.sql);
-        else
-            continue;
-        return failure_hint(err, "add watch: [{table: TABLE, columns: {%s: COLUMN}}]",
-                            target->names[i]);
+static bool is_same_link(const struct watch_link *a, const struct watch_link *b) {
+    bool is_same = a->kind == b->kind && strcmp(a->table.sql, b->table.sql) == 0 &&
+                   a->column_count == b->column_count &&
+                   (a->query.body == NULL) == (b->query.body == NULL) &&
+                   (a->query.body == NULL || strcmp(a->query.body, b->query.body) == 0);
+    for (size_t i = 0; is_same && i < a->column_count; i++)
+        is_same = strcmp(a->columns[i], b->columns[i]) == 0;
+    return is_same;
+}
+
+/* A filter forgets no id, so it needs no old row of the table that its ids come from. */
+static void link_route(struct target *target, const struct route *route, enum mark_kind kind,
+                       const struct statement *query) {
+    struct watch_links *links = target->links;
+    FOR_EACH (listed, links->at + target->first_link, target->first_traced - target->first_link)
+        if (strcmp(listed->table.sql, route->table->name.sql) == 0)
+            return;
+    struct watch_link *link = add_link(target, route->table);
+    link->kind = kind;
+    link->column_count = kind == MARK_WHOLE ? 0 : route->column_count;
+    memcpy(link->columns, route->columns, sizeof link->columns);
+    link->needs_old_rows |= query != NULL || uses_of(target, route->table) > 1 ||
+                            route->table->oid != target->origins->table.oid;
+    if (query != NULL)
+        link->query = *query;
+    for (; query != NULL && link->key_cell_count < target->name_count; link->key_cell_count++)
+        link->key_cells[link->key_cell_count] = link->key_cell_count;
+    for (size_t i = target->first_traced; &links->at[i] < link; i++) {
+        if (is_same_link(&links->at[i], link)) {
+            links->count--;
+            return;
+        }
     }
-    return check_kind(table, err) && link_by_columns(target, table, NULL, err);
 }
 
-static bool link_target(struct target *target, const struct sql_text *sql, struct error *err) {
-    struct arena *arena = &target->links->arena;
-    if (!statement_prepare(&target->statement, target->session, sql, arena, &target->place, err))
-        return false;
-    const struct columns *columns = &target->statement.description.columns;
-    if (target->is_filter)
-        target->names = &columns->at[0].name;
-    for (size_t i = 0, cell; i < target->name_count; i++)
-        if (!columns_find(columns, target->names[i],
-                          show("the key uses {%s}", target->names[i]).text, &cell, err) ||
-            !column_origin_find(target->session->pg, target->statement.description.origins[cell],
-                                &target->origins[i], arena, err))
+static bool is_traced(const struct target *target, const struct table_facts *table) {
+    FOR_EACH (route, target->trace.routes, target->trace.count)
+        if (route->table->oid == table->oid && !route->is_traced)
             return false;
-    for (size_t i = 0; i < target->rules->count; i++)
-        if (!link_rule(target, &target->rules->at[i], err))
-            return false;
-    return target->rules->count > 0 || target->name_count == 0 || link_origin(target, err);
+    return true;
 }
 
-/* A key with no placeholder is made of all that its query reads. */
-static bool link_all(const struct target *target, const struct query_reads *reads,
-                     struct error *err) {
-    if (reads->table_count == 0)
-        session_warn(target->session,
-                     "%s: its query shows no table, so no change rewrites its key; if it reads "
-                     "tables through a function, list them under watch",
-                     target->owner);
-    for (size_t i = 0; i < reads->table_count; i++) {
-        struct table_facts table;
-        if (!table_facts_load(target->session->pg, NULL, reads->tables[i].oid, &table,
-                              &target->links->arena, err) ||
-            !check_kind(&table, err))
+/* The role may be allowed a view, and not the tables behind it. Such a route is of no use. */
+static bool prepare_routes(struct target *target, struct statement *queries, struct error *err) {
+    for (size_t i = 0; i < target->trace.count; i++) {
+        struct route *route = &target->trace.routes[i];
+        if (route->sql == NULL ||
+            statement_prepare(&queries[i], target->session, &(struct sql_text){.text = route->sql},
+                              &target->links->arena, &(struct place){0}, err))
+            continue;
+        if (!pg_has_refused(err))
             return false;
-        add_link(target, &table);
+        route->is_traced = !recovered(err);
     }
     return true;
 }
 
-static bool link_tier(struct target *target, const struct tier *tier, struct error *err) {
+static bool link_routes(struct target *target, struct error *err) {
+    const struct trace *trace = &target->trace;
+    struct statement *queries =
+        arena_allocate(&target->links->arena, trace->count + 1, sizeof *queries);
+    const bool only_removes = target->session->plan->follow.on_change == ON_CHANGE_DELETE;
+    target->first_traced = target->links->count;
+    if (!prepare_routes(target, queries, err))
+        return false;
+    for (size_t i = 0; i < trace->count; i++) {
+        const struct route *route = &trace->routes[i];
+        if (!table_sends_changes(route->table))
+            continue;
+        if (is_traced(target, route->table))
+            link_route(target, route, MARK_KEY, route->sql != NULL ? &queries[i] : NULL);
+        else
+            link_route(target, route,
+                       target->name_count == 0 && only_removes ? MARK_KEY : MARK_WHOLE, NULL);
+    }
+    /* No query finds a deleted row, and the application may have cached a row that the tier leaves
+     * out. */
+    if (trace->origin.is_traced && (!target->is_filter || is_traced(target, trace->origin.table)))
+        link_route(target, &trace->origin,
+                   is_traced(target, trace->origin.table) ? MARK_KEY : MARK_UNPLANNED, NULL);
+    return true;
+}
+
+static void describe(const struct target *target) {
     struct watch_links *links = target->links;
-    const size_t first = links->count;
-    if (!link_target(target, &tier->query, err))
+    struct buffer *out = &links->description;
+    buffer_printf(out, "%s:\n", target->owner);
+    FOR_EACH (link, links->at + target->first_link, links->count - target->first_link) {
+        const char *table = as_yaml(link->table.sql, &links->arena);
+        if (link->kind == MARK_WHOLE)
+            buffer_printf(out, "  # a change in %s has it read again\n", table);
+        else if (link->query.body != NULL)
+            buffer_printf(out, "  - {table: %s, query: %s}  # $1 is %s\n", table,
+                          as_yaml(link->query.body, &links->arena),
+                          as_yaml(link->columns[0], &links->arena));
+        else if (link->kind == MARK_KEY)
+            buffer_printf(out, "  - %s\n", as_watch(target, link->table.sql, link->columns));
+    }
+    if (target->trace.unseen_input != NULL)
+        buffer_printf(out, "  # it depends on %s, so it is read again every %s\n",
+                      show_quoted(slice_of(target->trace.unseen_input)).text,
+                      show_duration(target->session->plan->follow.reread).text);
+}
+
+static bool link_target(struct target *target, const struct sql_text *sql, struct error *err) {
+    struct watch_links *links = target->links;
+    struct postgres *pg = target->session->pg;
+    const struct pg_description *query = &target->statement.description;
+    target->first_link = links->count;
+    if (!statement_prepare(&target->statement, target->session, sql, &links->arena, &target->place,
+                           err))
         return false;
-    target->place = tier->query.place;
-    struct table_name *watched =
-        arena_allocate(&links->arena, links->count - first, sizeof *watched);
-    for (size_t i = first; i < links->count; i++)
-        watched[i - first] = links->at[i].table;
-    struct query_reads reads = {target->statement.body, &target->statement.description, &tier->key,
-                                watched, .watched_count = links->count - first};
-    if (!query_reads_find(&reads, target->session->pg, &links->arena, err))
+    if (target->is_filter)
+        target->names = &query->columns.at[0].name;
+    for (size_t i = 0; i < target->name_count; i++)
+        if (!columns_find(&query->columns, target->names[i],
+                          show("the key uses {%s}", target->names[i]).text, &target->cells[i],
+                          err) ||
+            !column_origin_find(pg, query->origins[target->cells[i]], &target->origins[i],
+                                &links->arena, err))
+            return false;
+    target->trace =
+        (struct trace){query, target->cells, target->origins, .key_cell_count = target->name_count};
+    if (!trace_query(&target->trace, pg, &links->arena, err))
         return false;
-    if (links->count == first)
-        return link_all(target, &reads, err);
-    for (size_t i = 0; i < reads.table_count; i++)
-        if (!reads.tables[i].is_watched)
-            session_warn(target->session,
-                         "%s reads %s, which it does not watch, so a change there leaves keys "
-                         "stale until they are due; add the table to the tier's watch",
-                         target->owner, reads.tables[i].name);
-    if (target->name_count > 0 && (reads.has_limit || reads.has_window))
-        session_warn(target->session,
-                     "%s: with its query's %s, one row's change can affect other keys, and follow "
-                     "updates only that row's own key",
-                     target->owner, reads.has_limit ? "LIMIT" : "window function");
+    FOR_EACH (rule, target->rules->at, target->rules->count)
+        if (!link_rule(target, rule, err))
+            return false;
+    target->place = sql->place;
+    SCOPED(buffer) tables = {0};
+    FOR_EACH (route, target->trace.routes, target->trace.count)
+        buffer_printf(&tables, ",%u", route->table->oid);
+    if (!link_routes(target, err) ||
+        !schema_add(&links->schema, pg, query, buffer_text(&tables), err))
+        return false;
+    links->unseen_inputs[target->number] = target->trace.unseen_input;
+    describe(target);
     return true;
 }
 
@@ -257,10 +370,11 @@ bool links_find(struct watch_links *links, struct session *session, struct error
     const struct plan *plan = session->plan;
     const struct options *options = session->options;
     *links = (struct watch_links){0};
+    links->unseen_inputs =
+        arena_allocate(&links->arena, plan->tiers.count + plan->blooms.count, sizeof(const char *));
     for (size_t i = 0; i < plan->tiers.count; i++) {
         const struct tier *tier = &plan->tiers.at[i];
-        if (tier->query.text == NULL || !names_select(&options->tiers, tier->name))
-            continue;
+
         struct target target = {
             .links = links,
             .session = session,
@@ -269,10 +383,11 @@ bool links_find(struct watch_links *links, struct session *session, struct error
             .rules = &tier->watch,
             .names = tier->key.names,
             .name_count = tier->key.name_count};
-        if (!link_tier(&target, tier, err))
+        if (tier->can.has_rows ? !link_target(&target, &tier->query, err)
+                               : !schema_add(&links->schema, session->pg, NULL, "", err))
             return target_failure(&target, err);
     }
-    for (size_t i = 0; i < plan->blooms.count && options->tiers.count == 0; i++) {
+    for (size_t i = 0; i < plan->blooms.count; i++) {
         const struct bloom *bloom = &plan->blooms.at[i];
         const struct slice key = slice_of(bloom->key);
         struct target target = {.links = links,
@@ -283,7 +398,9 @@ bool links_find(struct watch_links *links, struct session *session, struct error
                                 .rules = &bloom->watch,
                                 .is_filter = true,
                                 .name_count = 1};
-        if (shard_owns(options->shard, key) && !link_target(&target, &bloom->query, err))
+        if (shard_owns(options->shard, key)
+                ? !link_target(&target, &bloom->query, err)
+                : !schema_add(&links->schema, session->pg, NULL, "", err))
             return target_failure(&target, err);
     }
     return true;
@@ -291,5 +408,7 @@ bool links_find(struct watch_links *links, struct session *session, struct error
 
 void links_free(struct watch_links *links) {
     free(links->at);
+    schema_free(&links->schema);
+    buffer_free(&links->description);
     arena_free(&links->arena);
 }

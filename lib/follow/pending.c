@@ -3,7 +3,7 @@
 enum { FULL_COUNT = 1 << 16, FULL_BYTES = 4 << 20 };
 
 struct mark_header {
-    uint32_t target, length;
+    uint32_t target : 30, kind : 2, length;
 };
 
 bool mark_next(struct slice *marks, struct mark *mark) {
@@ -11,15 +11,17 @@ bool mark_next(struct slice *marks, struct mark *mark) {
         return false;
     struct mark_header header;
     memcpy(&header, marks->data, sizeof header);
-    *mark = (struct mark){header.target, {marks->data + sizeof header, header.length}};
+    *mark = (struct mark){
+        header.target, {marks->data + sizeof header, header.length}, (enum mark_kind)header.kind};
     *marks = slice_from(*marks, sizeof header + header.length);
     return true;
 }
 
 void pending_add(struct pending *pending, struct mark mark) {
-    if (!key_set_add(&pending->known, mark.parts, mark.target))
+    if (!key_set_add(&pending->known, mark.parts, mark.target << 2 | mark.kind))
         return;
-    const struct mark_header header = {(uint32_t)mark.target, (uint32_t)mark.parts.length};
+    const struct mark_header header = {mark.target & (UINT32_MAX >> 2), mark.kind & 3U,
+                                       (uint32_t)mark.parts.length};
     buffer_add(&pending->marks, (struct slice){(const char *)&header, sizeof header});
     buffer_add(&pending->marks, mark.parts);
     pending->count++;

@@ -9,7 +9,15 @@
 struct mark {
     size_t target;
     struct slice parts;
+    enum mark_kind {
+        MARK_KEY,
+        MARK_UNPLANNED, /* the key goes unless the plan has it; a MARK_WHOLE sees to it if so */
+        MARK_WHOLE, /* any key may have changed; `parts` are the cause, and a watch that would avoid
+                       it */
+    } kind;
 };
+
+#define MIGRATION_CAUSE LITERAL("a migration\0\0")
 
 /* Zero is an empty set. */
 struct pending {

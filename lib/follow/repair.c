@@ -13,6 +13,7 @@ enum { MOST_ATTEMPTS = 5 };
 
 struct repair {
     struct session *session;
+    struct apply *apply;
     struct observation primaries;
     bool was_followed, is_gap;
 };
@@ -103,17 +104,30 @@ static bool write_plan(const struct repair *repair, struct writer *writer, struc
     return recovered(err);
 }
 
+static bool note_key(void *apply, const struct tier_progress *progress, struct slice key,
+                     struct error *err) {
+    return apply_note_planned(apply, progress->index, key, err);
+}
+
+/* PostgreSQL may have refused only because of a migration, which the job outlasts. */
+static void end_requests(struct session *session, const struct error *err) {
+    if (session->loop.closing || !pg_has_refused(err) ||
+        !redis_drain(session->redis, &(struct error){0}))
+        session_settle(session);
+}
+
 static bool attempt(const struct repair *repair, struct repair_counts *counts, struct error *err) {
     struct session *session = repair->session;
     SCOPED(sources) sources = {0};
     struct bloom_filters filters = {0};
     struct writer writer = {0};
+    const struct write_watch watch = {note_key, .context = repair->apply};
     struct unplanned *unplanned = NULL;
     bool ok = sources_open(&sources, session, err) && bloom_filters_open(&filters, session, err) &&
               writer_open(&writer, session, &sources, filters,
-                          (struct write_options){WRITE_CHANGED,
-                                                 .ignores_max_bad_rows = repair->was_followed,
-                                                 .accepts_empty_tiers = repair->was_followed},
+                          (struct write_options){
+                              WRITE_CHANGED, .ignores_max_bad_rows = repair->was_followed,
+                              .accepts_empty_tiers = repair->was_followed, .watch = &watch},
                           err);
     if (ok) {
         unplanned = unplanned_create(session, &sources, repair->is_gap, counts);
@@ -121,7 +135,7 @@ static bool attempt(const struct repair *repair, struct repair_counts *counts, s
              unplanned_remove(unplanned, &writer.transfer.named_keys, err);
     }
     if (!ok)
-        session_settle(session);
+        end_requests(session, err);
     const struct tally totals = result_totals(session->result);
     counts->written += totals.counts[COUNT_WRITTEN];
     counts->changed += totals.counts[COUNT_CHANGED];
@@ -151,15 +165,22 @@ static bool repair_until_it_holds(struct repair *repair, struct repair_counts *c
                    MOST_ATTEMPTS);
 }
 
-bool repair_plan(struct session *session, enum repair_cause cause, struct repair_counts *counts,
-                 struct error *err) {
+bool repair_finds_record(struct session *session, bool *was_followed, struct error *err) {
     struct repair repair = {.session = session};
+    const bool ok = read_records(&repair, REPAIR_START, err);
+    *was_followed = repair.was_followed;
+    return ok;
+}
+
+bool repair_plan(struct session *session, struct apply *apply, enum repair_cause cause,
+                 struct repair_counts *counts, struct error *err) {
+    struct repair repair = {session, .apply = apply};
     const bool ok = redis_observe(session->redis, OBSERVE_PRIMARIES, &repair.primaries, err) &&
                     (cause == REPAIR_GAP || room_check_known(session, &repair.primaries, err)) &&
                     read_records(&repair, cause, err) &&
                     repair_until_it_holds(&repair, counts, err);
     if (!ok)
-        session_settle(session);
+        end_requests(session, err);
     counts->repairs += ok;
     observation_free(&repair.primaries);
     return ok;

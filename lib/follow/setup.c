@@ -65,7 +65,6 @@ enum table_cell {
     OID,
     NAME,
     ENTRY,
-    IS_FOREIGN,
     IS_UNLOGGED,
     IS_MISSING,
     LACKS_IDENTITY,
@@ -85,7 +84,7 @@ enum table_cell {
     " SELECT n, c.oid, c.name,"                                                                    \
     " CASE WHEN entry.relkind = 'r' AND entry.relhassubclass THEN 'ONLY ' ELSE '' END"             \
     "  || entry.name,"                                                                             \
-    " c.relkind = 'f', c.relkind = 'r' AND c.relpersistence = 'u',"                                \
+    " c.relkind = 'r' AND c.relpersistence = 'u',"                                                 \
     " carrier.oid IS NULL AND (c.relkind = 'r' OR c.oid = whole.oid AND puballtables IS NOT TRUE"  \
     "  AND NOT EXISTS (SELECT FROM pg_catalog.pg_inherits WHERE inhparent = c.oid)"                \
     "  AND NOT EXISTS (SELECT FROM entries WHERE prpubid = pub.oid AND prrelid = "                 \
@@ -140,7 +139,7 @@ static void add_table(struct publication *publication, const struct watch_links 
                                     .oid = (uint32_t)strtoul(cells[OID], NULL, 10),
                                     .name = cells[NAME],
                                     .entry = cells[ENTRY],
-                                    .is_foreign = *cells[IS_FOREIGN] == 't',
+
                                     .is_unlogged = *cells[IS_UNLOGGED] == 't',
                                     .is_missing = *cells[IS_MISSING] == 't',
                                     .lacks_identity = *cells[LACKS_IDENTITY] == 't',
@@ -236,12 +235,6 @@ static bool check_mendable(const struct publication *publication,
     if (link != NULL && table->oid == 0)
         return failure(err, ERROR_PLAN, "%s watches %s, which was dropped or renamed", link->owner,
                        link->table.sql);
-    if (link != NULL && table->is_foreign) {
-        error_set(err, ERROR_PLAN,
-                  "%s watches %s, but PostgreSQL sends no changes for its foreign table %s",
-                  link->owner, link->table.sql, table->name);
-        return failure_hint(err, "list its ordinary partitions or children under watch");
-    }
     if (link == NULL && (table->has_row_filter || table->has_column_list)) {
         error_set(err, ERROR_PLAN,
                   "the publication %s leaves out UPDATE or DELETE, and publishing them could make "
@@ -421,7 +414,8 @@ static bool add_server_needs(struct session *session, struct buffer *script, str
 
 /* psql goes on after an error. The transaction keeps it from publishing a table whose replica
  * identity it could not set. The wait for a lock ends before PostgreSQL looks for deadlocks. */
-bool setup_script(struct session *session, struct buffer *script, struct error *err) {
+bool setup_script(struct session *session, struct buffer *script, struct buffer *watched,
+                  struct error *err) {
     struct watch_links links;
     SCOPED(publication) publication = {0};
     SCOPED(needs) needs = {.publication = &publication};
@@ -436,6 +430,7 @@ bool setup_script(struct session *session, struct buffer *script, struct error *
                       "again.\n"
                       "SET LOCAL lock_timeout = '500ms';\n%sCOMMIT;\n",
                       buffer_text(&sql));
+    buffer_add(watched, buffer_slice(&links.description));
     links_free(&links);
     return ok;
 }

@@ -13,7 +13,7 @@ struct published_table {
     uint32_t oid; /* 0 if the link's table is gone */
     const char *name;
     const char *entry; /* what ALTER PUBLICATION must name to add or drop it */
-    bool is_foreign, is_unlogged;
+    bool is_unlogged;
     bool is_missing; /* from the publication */
     bool lacks_identity;
     bool has_row_filter, has_column_list, hides_column;
@@ -41,7 +41,9 @@ bool publication_load(struct publication *publication, struct session *session,
 void publication_free(struct publication *publication);
 
 /* `follow --setup`. Adds a script for psql to `script`, or nothing if nothing is missing. Fails
- * with ERROR_PLAN for what SQL cannot safely put right. Needs session->pg. */
-bool setup_script(struct session *session, struct buffer *script, struct error *err);
+ * with ERROR_PLAN for what SQL cannot safely put right. Needs session->pg. `watched` gets the
+ * links' description. */
+bool setup_script(struct session *session, struct buffer *script, struct buffer *watched,
+                  struct error *err);
 /* Fails with ERROR_PLAN, and the SQL in the hint, unless every change that is needed is sent. */
 bool setup_check(const struct publication *publication, struct error *err);

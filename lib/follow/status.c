@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static const double TICK_SECONDS = 0.05, EXPORT_SECONDS = 1, READY_LAG = 5;
+static const double TICK_SECONDS = 0.05, EXPORT_SECONDS = 1, READY_LAG = 5, READY_REREAD_LAG = 1;
 static const double LINE_SECONDS = 60, TROUBLE_LINE_SECONDS = 5;
 
 const char *const follow_state_names[] = {
@@ -34,9 +34,11 @@ static double age(double since, double now) {
 static double lag_of(const struct status *status) {
     const struct follower *follower = status->follower;
     const double now = clock_now(), unix_time = clock_unix();
-    return fmax(fmax(age(follower->portion.oldest, unix_time),
-                     age(follower->intake.portion.oldest, unix_time)),
-                fmax(age(follower->untrue_since, now), age(status->away_since, now)));
+    return fmax(
+        fmax(age(follower->portion.oldest, unix_time),
+             age(follower->intake.portion.oldest, unix_time)),
+        fmax(fmax(age(follower->untrue_since, now), age(passes_owed_since(&follower->passes), now)),
+             age(status->away_since, now)));
 }
 
 static enum follow_state state_of(const struct status *status,
@@ -50,7 +52,8 @@ static enum follow_state state_of(const struct status *status,
         return FOLLOW_REPAIRING;
     if (losses_need_look(&follower->losses, follower->session->redis)) /* it may be empty */
         return FOLLOW_BEHIND;
-    return stream->confirmed < follower->ready_at || status->figures->lag > READY_LAG
+    return stream->confirmed < follower->ready_at || status->figures->lag > READY_LAG ||
+                   age(passes_owed_since(&follower->passes), clock_now()) > READY_REREAD_LAG
                ? FOLLOW_BEHIND
                : FOLLOW_READY;
 }
@@ -76,8 +79,13 @@ static void measure(struct status *status) {
     figures->reconnects = stream->reconnects;
     figures->transactions = follower->intake.transactions;
     figures->changes = follower->intake.changes;
-    figures->refreshed = follower->due_pass.written;
+    figures->refreshed = follower->passes.refreshed;
     figures->repairs = follower->repairs;
+    if (figures->rereads == NULL)
+        figures->rereads =
+            arena_allocate(&result->arena, follower->passes.count, sizeof *figures->rereads);
+    for (size_t i = 0; i < follower->passes.count; i++)
+        figures->rereads[i] = follower->passes.rereads[i].counts;
     if (figures->tiers == NULL)
         figures->tiers = arena_allocate(&result->arena, result->tier_count, sizeof *figures->tiers);
     for (size_t i = 0; i < result->tier_count; i++)

@@ -22,7 +22,8 @@ struct follow_figures {
     uint64_t transactions, changes, reconnects;
     uint64_t refreshed; /* keys that were absent or due */
     struct repair_counts repairs;
-    struct apply_counts *tiers; /* one for each of the result's tiers, or NULL */
+    struct reread_counts *rereads; /* by target, or NULL */
+    struct apply_counts *tiers;    /* one for each of the result's tiers, or NULL */
 };
 
 struct status {

@@ -1,5 +1,7 @@
 #include "follow/watch.h"
 
+#include "base/clock.h"
+#include "base/log.h"
 #include "base/spool.h"
 #include "follow/links.h"
 #include "follow/setup.h"
@@ -99,7 +101,7 @@ static bool query_backlog_mark(struct query_backlog *backlog, const struct watch
         struct slice parts;
         if (!spool_read(&backlog->keys.spool, &offset, &parts, err))
             return false;
-        pending_add(marks, (struct mark){link->target, parts});
+        pending_add(marks, (struct mark){link->target, parts, MARK_KEY});
     }
     *room -= MIN(*room, offset - backlog->keys.offset);
     queue_drop(&backlog->keys, count, offset);
@@ -110,6 +112,8 @@ static void query_backlog_free(struct query_backlog *backlog) {
     spool_free(&backlog->rows.spool);
     spool_free(&backlog->keys.spool);
 }
+
+static const double PUBLICATION_SECONDS = 5;
 
 /* Where a link's columns lie in the rows of one relation. */
 struct binding {
@@ -135,6 +139,7 @@ struct watch {
     struct watch_links links;
     struct query_backlog *backlogs; /* one for each link */
     struct publication publication;
+    double publication_due; /* when it is looked at again */
     struct relation *relations;
     size_t relation_count, capacity;
     struct number_map relation_numbers; /* from 1, by OID */
@@ -186,11 +191,14 @@ static void take_relation(struct watch *watch, const struct pgoutput_message *me
         *number = (uint32_t)watch->relation_count;
     }
     struct relation *relation = &watch->relations[*number - 1];
+    const bool is_altered =
+        relation->description.length > 0 &&
+        !slice_equal(buffer_slice(&relation->description), message->columns.bytes);
     relation->column_count = message->columns.count;
     buffer_set(&relation->description, message->columns.bytes);
     bind_relation(watch, relation);
     /* It may be a partition that is newer than our look at the catalog. */
-    watch->needs_review = watch->needs_review || relation->binding_count == 0;
+    watch->needs_review = watch->needs_review || is_altered || relation->binding_count == 0;
 }
 
 static struct relation *find_relation(const struct watch *watch, uint32_t oid) {
@@ -230,27 +238,31 @@ static bool hand_on(struct watch *watch, const struct watch_link *link, struct s
                     struct error *err) {
     if (link->query.body != NULL)
         return query_backlog_add(&watch->backlogs[link - watch->links.at], parts, err);
-    pending_add(watch->marks, (struct mark){link->target, parts});
+    pending_add(watch->marks, (struct mark){link->target, parts, link->kind});
     return true;
+}
+
+static void mark_whole(struct watch *watch, const struct watch_link *link) {
+    pending_add(watch->marks, (struct mark){link->target, link->cause, MARK_WHOLE});
 }
 
 static bool take_rows(struct watch *watch, const struct binding *binding,
                       const struct pgoutput_cell *old_row, const struct pgoutput_cell *new_row,
                       struct error *err) {
     const struct watch_link *link = binding->link;
-    if (link->column_count == 0)
-        return hand_on(watch, link, LITERAL(""), err);
-    if (!binding->is_usable) {
-        *watch->has_gap = watch->needs_review = true;
+    if (link->kind == MARK_WHOLE || !binding->is_usable) {
+        mark_whole(watch, link);
         return true;
     }
+    if (link->column_count == 0)
+        return hand_on(watch, link, LITERAL(""), err);
     const enum row_key before =
         read_key(binding, link->needs_old_rows ? old_row : NULL, NULL, &watch->old_parts);
     const enum row_key after = read_key(binding, new_row, old_row, &watch->new_parts);
     const struct slice old_parts = buffer_slice(&watch->old_parts),
                        new_parts = buffer_slice(&watch->new_parts);
     if (before == KEY_UNKNOWN || after == KEY_UNKNOWN)
-        *watch->has_gap = true;
+        mark_whole(watch, link);
     if (before == KEY_FOUND && !(after == KEY_FOUND && slice_equal(old_parts, new_parts)) &&
         !hand_on(watch, link, old_parts, err))
         return false;
@@ -296,21 +308,116 @@ bool watch_take(struct watch *watch, const struct pgoutput_message *message, str
     }
 }
 
-bool watch_review(struct watch *watch, struct error *err) {
-    struct publication current;
-    if (!publication_load(&current, watch->session, &watch->links, err) ||
-        !setup_check(&current, err)) {
-        publication_free(&current);
-        return false;
-    }
-    /* The first review has no earlier publication to compare with. */
-    if (watch->publication.exists && current.fingerprint != watch->publication.fingerprint)
-        *watch->has_gap = true;
-    publication_free(&watch->publication);
-    watch->publication = current;
+static void take_publication(struct watch *watch, struct publication *publication) {
+    const struct publication former = watch->publication;
+    watch->publication = *publication;
+    *publication = former;
+    watch->publication_due = clock_now() + PUBLICATION_SECONDS;
     for (size_t i = 0; i < watch->relation_count; i++)
         bind_relation(watch, &watch->relations[i]);
+}
+
+/* Once it runs, follow makes up for what is not sent by reading whole tiers. */
+static bool judge_setup(const struct watch *watch, const struct publication *publication,
+                        struct error *err) {
+    if (setup_check(publication, err))
+        return true;
+    if (!watch->publication.exists || !publication->exists)
+        return false;
+    session_warn(watch->session, "%s, so whole tiers are read again; %s", err->message, err->hint);
+    return recovered(err);
+}
+
+static bool review_publication(struct watch *watch, struct error *err) {
+    SCOPED(publication) current = {0};
+    if (!publication_load(&current, watch->session, &watch->links, err))
+        return false;
+    *watch->has_gap |= current.fingerprint != watch->publication.fingerprint;
+    take_publication(watch, &current);
     return true;
+}
+
+bool watch_find_migration(struct watch *watch, bool *has_migrated, struct error *err) {
+    SCOPED(buffer) stamps = {0};
+    const bool ok = schema_take_stamps(&watch->links.schema, watch->session->pg, &stamps, err);
+    *has_migrated =
+        ok && !slice_equal(buffer_slice(&stamps), buffer_slice(&watch->links.schema.stamps));
+    return ok;
+}
+
+bool watch_review(struct watch *watch, struct error *err) {
+    bool has_migrated;
+    if (!watch_find_migration(watch, &has_migrated, err))
+        return false;
+    if (has_migrated)
+        return failure(err, ERROR_PLAN, "a table, view, type or function has changed");
+    return (!watch->needs_review && clock_now() < watch->publication_due) ||
+           (review_publication(watch, err) && judge_setup(watch, &watch->publication, err));
+}
+
+/* The stamps must be older than the links, so that no migration falls between them. But it takes
+ * links to know what to stamp. */
+static bool find_links(const struct watch *watch, struct watch_links *links, struct error *err) {
+    SCOPED(schema) earlier = {0};
+    buffer_add(&earlier.relations, buffer_slice(&watch->links.schema.relations));
+    for (;; links_free(links)) {
+        *links = (struct watch_links){0};
+        if (!schema_take_stamps(&earlier, watch->session->pg, &earlier.stamps, err) ||
+            !links_find(links, watch->session, err))
+            return false;
+        buffer_add(&links->schema.stamps, buffer_slice(&earlier.stamps));
+        if (slice_equal(buffer_slice(&earlier.relations), buffer_slice(&links->schema.relations)))
+            return true;
+        buffer_set(&earlier.relations, buffer_slice(&links->schema.relations));
+    }
+}
+
+static void drop_links(struct watch *watch) {
+    for (size_t i = 0; i < watch->links.count; i++) {
+        if (watch->backlogs[i].rows.count + watch->backlogs[i].keys.count > 0)
+            mark_whole(watch, &watch->links.at[i]);
+        query_backlog_free(&watch->backlogs[i]);
+    }
+    free(watch->backlogs);
+    links_free(&watch->links);
+}
+
+static void mark_migrated(struct watch *watch, struct slice before, struct slice after) {
+    for (size_t target = 0; before.length > 0; target++)
+        if (!slice_equal(slice_split(&before, '\0'), slice_split(&after, '\0')))
+            pending_add(watch->marks, (struct mark){target, MIGRATION_CAUSE, MARK_WHOLE});
+}
+
+bool watch_renew(struct watch *watch, struct error *err) {
+    struct watch_links links = {0};
+    SCOPED(publication) publication = {0};
+    if ((watch->publication.exists && !review_publication(watch, err)) ||
+        !find_links(watch, &links, err) ||
+        !publication_load(&publication, watch->session, &links, err) ||
+        !judge_setup(watch, &publication, err)) {
+        links_free(&links);
+        return false;
+    }
+    mark_migrated(watch, buffer_slice(&watch->links.schema.stamps),
+                  buffer_slice(&links.schema.stamps));
+    drop_links(watch);
+    watch->links = links;
+    watch->backlogs = allocate(links.count + 1, sizeof *watch->backlogs);
+    take_publication(watch, &publication);
+    return true;
+}
+
+struct watch_limits watch_limits_of(const struct watch *watch, size_t target) {
+    struct watch_limits limits = {.unseen_input = watch->links.unseen_inputs[target]};
+    FOR_EACH (table, watch->publication.tables, watch->publication.table_count) {
+        if (table->link == NULL || table->link->target != target)
+            continue;
+        limits.has_untraced_table |= table->link->kind == MARK_WHOLE;
+        if (table->is_missing || table->is_unlogged || table->has_row_filter ||
+            !watch->publication.has_all_operations)
+            limits.unsent_table = table->link->table.sql;
+    }
+    return limits;
 }
 
 size_t watch_backlog(const struct watch *watch) {
@@ -318,6 +425,19 @@ size_t watch_backlog(const struct watch *watch) {
     for (size_t i = 0; i < watch->links.count; i++)
         count += watch->backlogs[i].rows.count + watch->backlogs[i].keys.count;
     return count;
+}
+
+/* A row from before a migration may have values that the query takes no longer. */
+static bool run_backlog(struct watch *watch, struct query_backlog *backlog,
+                        const struct watch_link *link, struct error *err) {
+    if (query_backlog_run(backlog, link, watch->session->pg, err))
+        return true;
+    if (err->kind != ERROR_PLAN)
+        return false;
+    log_line(LOG_WARNING, "%s; reading all of it again", err->message);
+    queue_drop(&backlog->rows, backlog->rows.count, 0);
+    mark_whole(watch, link);
+    return recovered(err);
 }
 
 bool watch_resolve(struct watch *watch, size_t room, struct error *err) {
@@ -331,7 +451,7 @@ bool watch_resolve(struct watch *watch, size_t room, struct error *err) {
         while (ok && room > 0 && backlog->keys.count + backlog->rows.count > 0)
             ok = backlog->keys.count > 0
                      ? query_backlog_mark(backlog, link, watch->marks, &room, err)
-                     : query_backlog_run(backlog, link, watch->session->pg, err);
+                     : run_backlog(watch, backlog, link, err);
     }
     return ok;
 }
@@ -344,9 +464,7 @@ struct watch *watch_open(struct session *session, struct pending *marks, bool *h
                             .cells = allocate(2, sizeof *watch->cells),
                             .widest = 1};
     watch->has_gap = has_gap;
-    const bool found = links_find(&watch->links, session, err);
-    watch->backlogs = allocate(watch->links.count + 1, sizeof *watch->backlogs);
-    if (found && watch_review(watch, err))
+    if (watch_renew(watch, err))
         return watch;
     watch_close(watch);
     return NULL;
@@ -359,15 +477,12 @@ void watch_close(struct watch *watch) {
         buffer_free(&watch->relations[i].description);
         free(watch->relations[i].bindings);
     }
-    for (size_t i = 0; i < watch->links.count; i++)
-        query_backlog_free(&watch->backlogs[i]);
+    drop_links(watch);
     free(watch->relations);
-    free(watch->backlogs);
     free(watch->cells);
     number_map_free(&watch->relation_numbers);
     buffer_free(&watch->old_parts);
     buffer_free(&watch->new_parts);
     publication_free(&watch->publication);
-    links_free(&watch->links);
     free(watch);
 }

@@ -5,11 +5,10 @@
 #include "protocol/pgoutput.h"
 #include "session/session.h"
 
-/* Works out the tables of the tiers and filters that the options select, and warns of what it
- * cannot follow. Needs session->pg. Fails with ERROR_PLAN for a plan that cannot be followed, or a
- * server that is not set up; the hint then has the SQL.
- * Later calls add to `marks`. They set `*has_gap`, and never clear it, if keys changed that they
- * cannot name, as after TRUNCATE: the caller must then compare the whole plan. */
+/* Works out the tables of the tiers and filters. Needs session->pg. Fails with ERROR_PLAN for a
+ * plan that cannot be followed, or a server that is not set up; the hint then has the SQL. Later
+ * calls add to `marks`. They set `*has_gap`, and never clear it, if rows came or went with no
+ * message of their own, as after TRUNCATE: the caller must then compare the whole plan. */
 struct watch *watch_open(struct session *session, struct pending *marks, bool *has_gap,
                          struct error *err);
 void watch_close(struct watch *watch); /* takes NULL */
@@ -25,7 +24,18 @@ size_t watch_backlog(const struct watch *watch);
  * can be called again. */
 bool watch_resolve(struct watch *watch, size_t room, struct error *err);
 
-/* The tables may change while they are followed. This looks at the catalog again, and fails as
- * watch_open does if changes can no longer arrive. Sets `*has_gap` if rows came or went that the
- * stream does not tell of, as when a partition is attached. Call it every few seconds. */
+/* Looks at the catalog again; call it each second. It fails with ERROR_PLAN after a migration, as
+ * watch_resolve may. */
 bool watch_review(struct watch *watch, struct error *err);
+bool watch_find_migration(struct watch *watch, bool *has_migrated, struct error *err);
+/* Works the tables out anew, and marks the whole of each target that a migration may have altered.
+ * The stream must be paused. */
+bool watch_renew(struct watch *watch, struct error *err);
+
+/* Why a target must be read again though no change of it is known. */
+struct watch_limits {
+    bool has_untraced_table;
+    const char *unseen_input; /* as in postgres/scans.h */
+    const char *unsent_table; /* one that has ceased to send its changes, or NULL */
+};
+struct watch_limits watch_limits_of(const struct watch *watch, size_t target);

@@ -138,8 +138,10 @@ static const struct field follow_fields[] = {
     ROW(slot, TEXT, "A replication slot that outlasts the process; else a temporary one"),
     ROW(on_change, CHOICE, "What happens to a key whose row changed", .fallback = "rewrite",
         CHOICES("rewrite", "delete")),
-    ROW(delete_again, DURATION, "Handle a changed key once more after this long", .least = 0.001,
-        .most = 60),
+    ROW(delete_again, DURATION, "Handle a changed key once more after this long; 0 turns that off",
+        .fallback = "1s", .most = 60),
+    ROW(reread, DURATION, "How often a tier that depends on time or on a function is read again",
+        .fallback = "1m", .least = 0.01),
 };
 #undef OWNER
 
@@ -337,8 +339,8 @@ static const struct field tier_fields[] = {
     ROW(missing, SECTION, "Write a marker for each entry that has no row", OF(marker_fields)),
     ROW(copies, COUNT, "Write KEY:1 to KEY:N in place of KEY", .least = 1, .most = 1000),
     ROW(logical_expiry, SECTION, "Wrap the JSON with an expiry stamp", OF(logical_fields)),
-    LIST(watch, "The tables that follow watches; else those of the key's columns", OF(watch_fields),
-         .most = 100),
+    LIST(watch, "How a changed row leads to its keys, where follow cannot work that out",
+         OF(watch_fields), .most = 100),
 };
 #undef OWNER
 
@@ -354,8 +356,8 @@ static const struct field bloom_fields[] = {
         CHOICES("bitmap", "module")),
     ROW(ttl, DURATION, "The filter's TTL; else it has none", .least = 1),
     ROW(allow_empty, FLAG, "A query with no row is no failure", .fallback = "false"),
-    LIST(watch, "The tables that follow watches; else that of the query's column", OF(watch_fields),
-         .most = 100),
+    LIST(watch, "How a changed row leads to its ids, where follow cannot work that out",
+         OF(watch_fields), .most = 100),
 };
 #undef OWNER
 

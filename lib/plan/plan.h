@@ -121,7 +121,8 @@ struct follow_rule {
     const char *publication;
     const char *slot; /* NULL for a temporary slot */
     enum on_change on_change;
-    double delete_again; /* NAN for no second delete */
+    double delete_again; /* 0 for no second pass */
+    double reread;
 };
 
 /* A table whose changes mark keys. At most one of `columns` and `query` is set. */

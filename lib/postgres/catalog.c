@@ -153,18 +153,72 @@ void explanation_free(struct explanation *found) {
     buffer_free(&found->lines);
 }
 
-enum { OID, SCHEMA, NAME, QUOTED, KIND, COLUMN, NUMBER, KEY_POSITION, GENERATED, CELLS };
+enum {
+    OID,
+    SCHEMA,
+    NAME,
+    QUOTED,
+    KIND,
+    COLUMN,
+    NUMBER,
+    KEY_POSITION,
+    GENERATED,
+    COLUMN_SQL,
+    TYPE,
+    BASE_TYPE,
+    CELLS
+};
 
 #define FACTS_OF(table)                                                                            \
     "SELECT c.oid, n.nspname, c.relname, format('%I.%I', n.nspname, c.relname), c.relkind,"        \
     " a.attname, a.attnum,"                                                                        \
     " (SELECT k.place FROM pg_catalog.pg_constraint p,"                                            \
     "   unnest(p.conkey) WITH ORDINALITY k(attnum, place)"                                         \
-    "  WHERE p.conrelid = c.oid AND p.contype = 'p' AND k.attnum = a.attnum), a.attgenerated"      \
+    "  WHERE p.conrelid = c.oid AND p.contype = 'p' AND k.attnum = a.attnum), a.attgenerated,"     \
+    " quote_ident(a.attname), format_type(b.oid, -1), CASE WHEN NOT EXISTS (SELECT"                \
+    " FROM pg_catalog.pg_collation WHERE oid = a.attcollation AND NOT collisdeterministic)"        \
+    " THEN b.oid END"                                                                              \
     " FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace"         \
     " LEFT JOIN pg_catalog.pg_attribute a"                                                         \
     "  ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped"                              \
+    " LEFT JOIN LATERAL (SELECT coalesce(nullif(typbasetype, 0), oid) AS oid"                      \
+    "  FROM pg_catalog.pg_type WHERE oid = a.atttypid) b ON true"                                  \
     " WHERE c.oid = " table
+
+enum spelling_kind pg_type_spelling(uint32_t type) {
+    static const struct {
+        uint32_t oid;
+        enum spelling_kind kind;
+    } types[] = {{16, SPELLING_BOOL},    {20, SPELLING_INTEGER},     {21, SPELLING_INTEGER},
+                 {23, SPELLING_INTEGER}, {25, SPELLING_TEXT},        {1043, SPELLING_TEXT},
+                 {1082, SPELLING_DATE},  {1114, SPELLING_TIMESTAMP}, {1184, SPELLING_TIMESTAMPTZ},
+                 {2950, SPELLING_UUID}};
+    FOR_EACH (known, types, LENGTH(types))
+        if (known->oid == type)
+            return known->kind;
+    return SPELLING_SEVERAL;
+}
+
+bool pg_find_root(struct postgres *pg, const char *schema, const char *name, uint32_t *oid,
+                  struct error *err) {
+    SCOPED(buffer) cell = {0};
+    struct pg_query query = {
+        .sql = "SELECT coalesce(pg_partition_root(c.oid)::oid, c.oid) FROM pg_catalog.pg_class c"
+               " JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace WHERE nspname = $1::name "
+               "AND relname = $2::name",
+        .params = (const char *[]){schema, name},
+        .param_count = 2,
+        .cell_count = 1,
+        .into = &cell};
+    const bool ok = pg_run(pg, &query, err);
+    *oid = (uint32_t)strtoul(buffer_text(&cell), NULL, 10);
+    return ok;
+}
+
+bool table_sends_changes(const struct table_facts *facts) {
+    return (facts->kind == 'r' || facts->kind == 'p') &&
+           strcmp(facts->name.schema, "pg_catalog") != 0;
+}
 
 bool table_facts_load(struct postgres *pg, const char *name, uint32_t oid,
                       struct table_facts *facts, struct arena *arena, struct error *err) {
@@ -184,9 +238,14 @@ bool table_facts_load(struct postgres *pg, const char *name, uint32_t oid,
         facts->oid = (uint32_t)strtoul(cells[OID], NULL, 10);
         facts->name = (struct table_name){cells[SCHEMA], cells[NAME], cells[QUOTED]};
         facts->kind = cells[KIND][0];
-        facts->columns[facts->column_count++] = (struct table_column){
-            cells[COLUMN], (int)strtol(cells[NUMBER], NULL, 10),
-            (int)strtol(cells[KEY_POSITION], NULL, 10), cells[GENERATED][0] != '\0'};
+        facts->columns[facts->column_count++] =
+            (struct table_column){cells[COLUMN],
+                                  (int)strtol(cells[NUMBER], NULL, 10),
+                                  (int)strtol(cells[KEY_POSITION], NULL, 10),
+                                  cells[GENERATED][0] != '\0',
+                                  cells[COLUMN_SQL],
+                                  cells[TYPE],
+                                  pg_type_spelling((uint32_t)strtoul(cells[BASE_TYPE], NULL, 10))};
     }
     return ok;
 }

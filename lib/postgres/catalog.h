@@ -44,6 +44,20 @@ struct table_name {
     const char *sql; /* both, quoted */
 };
 
+/* Equal values whose types have the same kind are spelled alike, unless that is SPELLING_SEVERAL.
+ */
+enum spelling_kind {
+    SPELLING_SEVERAL,
+    SPELLING_INTEGER,
+    SPELLING_TEXT,
+    SPELLING_BOOL,
+    SPELLING_UUID,
+    SPELLING_DATE,
+    SPELLING_TIMESTAMP,
+    SPELLING_TIMESTAMPTZ
+};
+enum spelling_kind pg_type_spelling(uint32_t type);
+
 struct table_facts {
     uint32_t oid; /* 0 if there is no such table */
     struct table_name name;
@@ -53,6 +67,8 @@ struct table_facts {
         int number;
         int key_position; /* in the primary key, from 1; else 0 */
         bool is_generated;
+        const char *sql, *type; /* its quoted name, and its type, ready for a cast */
+        enum spelling_kind spelling;
     } * columns;
     size_t column_count;
 };
@@ -66,6 +82,11 @@ struct column_origin {
 bool table_facts_load(struct postgres *pg, const char *name, uint32_t oid,
                       struct table_facts *facts, struct arena *arena, struct error *err);
 
+/* The table itself, or the root of a partition. 0 if there is no such table. */
+bool pg_find_root(struct postgres *pg, const char *schema, const char *name, uint32_t *oid,
+                  struct error *err);
+/* False for views, foreign tables and the catalog. */
+bool table_sends_changes(const struct table_facts *facts);
 /* NULL if it has none of that name. */
 const struct table_column *table_facts_column(const struct table_facts *facts, const char *name);
 

@@ -38,7 +38,17 @@ size_t decode_copy_line(char *line, size_t length, struct slice *cells, size_t r
     return count;
 }
 
-void decode_description(const PGresult *result, struct pg_description *description) {
+bool decode_has_columns(const PGresult *result, const struct columns *columns) {
+    bool is_same = (size_t)PQnfields(result) == columns->count;
+    for (int i = 0; is_same && i < PQnfields(result); i++)
+        is_same = PQftype(result, i) == columns->at[i].oid &&
+                  strcmp(PQfname(result, i), columns->at[i].name) == 0;
+    return is_same;
+}
+
+void decode_description(const PGresult *result, const char *sql,
+                        struct pg_description *description) {
+    description->sql = sql;
     struct arena *arena = description->arena;
     struct columns *columns = &description->columns;
     columns->count = (size_t)PQnfields(result);

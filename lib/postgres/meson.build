@@ -4,8 +4,8 @@ sources = files(
   'decode.c',
   'pool.c',
   'pool_slot.c',
-  'query_reads.c',
   'replication.c',
+  'scans.c',
   'wal_gauge.c',
   'walsender.c',
 )

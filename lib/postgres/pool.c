@@ -93,6 +93,10 @@ void postgres_require_replay(struct postgres *pg, const char *position) {
     pg->position = show("%s", position != NULL ? position : "");
 }
 
+const char *postgres_required_replay(const struct postgres *pg) {
+    return pg->position.text;
+}
+
 static struct pg_slot *idle_slot(const struct postgres *pg) {
     for (size_t i = 0; i < pg->usable; i++)
         if (pg->slots[i].query == NULL)
@@ -117,6 +121,7 @@ static bool try_start(struct postgres *pg, struct pg_query *query, struct error 
         const size_t length = pg->begin.length;
         if (query->avoids_jit)
             pg_add_setting(&pg->begin, slot->connection, "jit", "off", PG_FOR_TRANSACTION);
+        buffer_add(&pg->begin, slice_of(query->settings != NULL ? query->settings : ""));
         pg_slot_start(slot, query, buffer_text(&pg->begin), pg->position.text);
         pg->begin.length = length;
         return true;

@@ -91,25 +91,33 @@ static void await_replay(struct pg_slot *slot) {
     }
 }
 
+static bool describes_itself(const struct pg_query *query) {
+    return query->mode == PG_ROWS && query->expected != NULL && query->expected->sql == query->sql;
+}
+
 /* The extended protocol takes one statement only, so user SQL cannot leave its transaction. */
 static void next_phase(struct pg_slot *slot) {
     PGconn *connection = slot->connection;
     struct pg_query *query = slot->query;
     const bool has_begun = slot->phase == PHASE_BEGIN || slot->phase == PHASE_REPLAY;
+    const char *described = query->mode == PG_DESCRIBE ? query->sql
+                            : query->expected != NULL && !describes_itself(query)
+                                ? query->expected->sql
+                                : NULL;
     if (query->error.kind != ERROR_NONE) {
         give_up(slot);
     } else if (slot->position.text[0] != '\0') {
         await_replay(slot);
-    } else if (has_begun && query->mode == PG_DESCRIBE) {
-        enter(slot, PHASE_PREPARE, PQsendPrepare(connection, "", query->sql, 0, NULL));
-    } else if (has_begun) {
+    } else if (has_begun && described != NULL) {
+        enter(slot, PHASE_PREPARE, PQsendPrepare(connection, "", described, 0, NULL));
+    } else if (has_begun || (slot->phase == PHASE_DESCRIBE && query->mode != PG_DESCRIBE)) {
         enter(slot, PHASE_STATEMENT,
               PQsendQueryParams(connection, query->sql, (int)query->param_count, NULL,
                                 query->params, NULL, NULL, 0) &&
                   (query->mode == PG_COPY || PQsetSingleRowMode(connection)));
     } else if (slot->phase == PHASE_PREPARE) {
-        enter(slot, PHASE_STATEMENT, PQsendDescribePrepared(connection, ""));
-    } else if (slot->phase == PHASE_STATEMENT) {
+        enter(slot, PHASE_DESCRIBE, PQsendDescribePrepared(connection, ""));
+    } else if (slot->phase != PHASE_COMMIT) {
         enter(slot, PHASE_COMMIT, PQsendQuery(connection, "COMMIT"));
     } else {
         query->state = PG_DONE;
@@ -120,23 +128,33 @@ static void next_phase(struct pg_slot *slot) {
     }
 }
 
+static void refuse_columns(struct pg_slot *slot) {
+    error_set(&slot->query->error, ERROR_FAILED, "the query's columns changed while the job ran");
+    give_up(slot);
+}
+
 static void deliver(struct pg_slot *slot, size_t cell_count) {
     struct pg_query *query = slot->query;
     query->rows++;
     if (query->into != NULL)
         parts_join(slot->cells, MIN(cell_count, query->cell_count), query->into);
     if (cell_count != query->cell_count)
-        error_set(&query->error, ERROR_FAILED, "the query's columns changed while the job ran");
-    else if (query->on_row == NULL || query->on_row(query->context, slot->cells, &query->error))
-        return;
-    give_up(slot);
+        refuse_columns(slot);
+    else if (query->on_row != NULL && !query->on_row(query->context, slot->cells, &query->error))
+        give_up(slot);
 }
 
 static void take_result(struct pg_slot *slot, const PGresult *result) {
     struct pg_query *query = slot->query;
     const ExecStatusType status = PQresultStatus(result);
     slot->took_large_row |= PQresultMemorySize(result) >= BUFFER_LARGE;
-    if (status == PGRES_SINGLE_TUPLE)
+    const bool is_description = slot->phase == PHASE_DESCRIBE && status == PGRES_COMMAND_OK;
+    const bool shows_columns = is_description || (status == PGRES_SINGLE_TUPLE &&
+                                                  query->rows == 0 && describes_itself(query));
+    if (shows_columns && query->expected != NULL &&
+        !decode_has_columns(result, &query->expected->columns))
+        refuse_columns(slot);
+    else if (status == PGRES_SINGLE_TUPLE)
         deliver(slot, decode_row(result, slot->cells, query->cell_count));
     else if (status == PGRES_COPY_OUT)
         slot->copying = true;
@@ -145,9 +163,8 @@ static void take_result(struct pg_slot *slot, const PGresult *result) {
     else if (slot->phase == PHASE_REPLAY && PQntuples(result) == 1 &&
              *PQgetvalue(result, 0, 0) == '1')
         slot->position.text[0] = '\0';
-    else if (slot->phase == PHASE_STATEMENT && query->mode == PG_DESCRIBE &&
-             status == PGRES_COMMAND_OK)
-        decode_description(result, query->description);
+    else if (is_description && query->mode == PG_DESCRIBE)
+        decode_description(result, query->sql, query->description);
 }
 
 /* Handles one thing that libpq has received. False if there is nothing. */
@@ -192,7 +209,7 @@ double pg_silence_limit(const struct pg_settings *settings) {
 /* The server enforces statement_timeout; this catches a server that is frozen or cut off. */
 static double answer_timeout(const struct pg_slot *slot) {
     const double seconds = pg_silence_limit(slot->settings);
-    return slot->phase == PHASE_PREPARE || slot->phase == PHASE_STATEMENT
+    return slot->phase >= PHASE_PREPARE && slot->phase <= PHASE_STATEMENT
                ? seconds
                : fmin(seconds, CONTROL_TIMEOUT);
 }

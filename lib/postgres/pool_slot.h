@@ -6,7 +6,14 @@
 
 #include <libpq-fe.h>
 
-enum pg_phase { PHASE_BEGIN, PHASE_REPLAY, PHASE_PREPARE, PHASE_STATEMENT, PHASE_COMMIT };
+enum pg_phase {
+    PHASE_BEGIN,
+    PHASE_REPLAY,
+    PHASE_PREPARE,
+    PHASE_DESCRIBE,
+    PHASE_STATEMENT,
+    PHASE_COMMIT
+};
 
 struct pg_slot {
     PGconn *connection;     /* NULL after any failure */

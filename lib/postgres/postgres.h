@@ -37,6 +37,7 @@ struct pg_origin {
 
 struct pg_description {
     struct arena *arena; /* where the rest is allocated */
+    const char *sql;
     struct columns columns;
     struct pg_origin *origins; /* one for each column */
     uint32_t *parameter_types;
@@ -53,6 +54,10 @@ struct pg_query {
     struct pg_description *description;
     /* The planner overrates queries on the catalog, and would spend seconds compiling them. */
     bool avoids_jit;
+    const char *settings; /* "; SET LOCAL ..." for its transaction, or NULL */
+    /* If set, the query fails unless that statement still has those columns. The look at it takes
+     * the locks that keep a migration out until the rows are read. */
+    const struct pg_description *expected;
     /* Called before each attempt, to discard the rows of an attempt that failed. May be NULL. */
     void (*on_start)(void *context);
     /* Cells last for the call. Neither callback may wait. */
@@ -87,6 +92,7 @@ bool postgres_is_utf8(const struct postgres *pg);
 /* From now on, each statement first waits until its own server has replayed the WAL up to
  * `position`, since one address may lead to several standbys. NULL ends that. */
 void postgres_require_replay(struct postgres *pg, const char *position);
+const char *postgres_required_replay(const struct postgres *pg);
 
 /* Whether pg_start would return at once. */
 bool pg_has_idle_connection(const struct postgres *pg);

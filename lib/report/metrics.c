@@ -9,7 +9,8 @@ enum metric_scope {
     OF_FILTERS,
     OF_SCENARIOS,
     OF_PATTERNS,
-    OF_PRIMARIES
+    OF_PRIMARIES,
+    OF_REREADS
 };
 
 /* Where `field` has several names, each gives samples with that name as their `outcome` label. */
@@ -40,6 +41,12 @@ static const struct metric {
     {"follow_reconnects", OF_REPORT, "stream", "reconnects",
      "How often the stream has reconnected."},
     {"follow_repairs", OF_REPORT, "repairs", "count", "Comparisons of the whole plan."},
+    {"follow_rereads", OF_REREADS, NULL, "count", "How often a whole tier was read again."},
+    {"follow_reread_seconds", OF_REREADS, NULL, "seconds", "How long those reads took in all."},
+    {"follow_reread_cause", OF_REREADS, NULL, "cause",
+     "1, with the latest read's cause as a label."},
+    {"follow_reread_watch", OF_REREADS, NULL, "watch",
+     "1, with a watch that would avoid it as a label."},
     {"fragmentation_ratio", OF_PRIMARIES, "fragmentation", "ratio",
      "Resident memory over memory in use."},
     {"replicas_online", OF_PRIMARIES, "replication", "online", "Each primary's online replicas."},
@@ -131,6 +138,7 @@ static void add_metric(struct metrics_page *page, const struct metric *metric) {
     static const struct {
         const char *list, *label, *name_field;
     } scopes[] = {[OF_TIERS] = {"tiers", "tier", "name"},
+                  [OF_REREADS] = {"rereads", "tier", "name"},
                   [OF_STEPS] = {"steps", "step", NULL},
                   [OF_GATES] = {"steps", "gate", NULL},
                   [OF_FILTERS] = {"blooms", "filter", "key"},

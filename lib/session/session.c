@@ -148,6 +148,20 @@ bool session_open_postgres(struct session *session, struct error *err) {
            (session->pg = postgres_open(settings, &session->loop, err)) != NULL;
 }
 
+bool session_connect_beside(struct session *session, const struct session *main,
+                            struct error *err) {
+    if (session->pg == NULL) {
+        session->redis_settings = main->redis_settings;
+        session->pg_settings = main->pg_settings;
+        session->pg_settings.connections = 1;
+        if ((session->redis = redis_open(&session->redis_settings, &session->loop, err)) == NULL ||
+            (session->pg = postgres_open(&session->pg_settings, &session->loop, err)) == NULL)
+            return false;
+    }
+    postgres_require_replay(session->pg, postgres_required_replay(main->pg));
+    return true;
+}
+
 bool session_lock(struct session *session, struct error *err) {
     const struct plan *plan = session->plan;
     const struct shard shard = session->options->shard;

@@ -57,6 +57,7 @@ struct session {
     struct postgres *pg;
     struct good_lists *good_lists; /* NULL except in refresh --every */
     struct recorded_tier *records; /* one for each selected tier, once they are compared */
+    const bool *idle_tiers; /* by place in the plan: those with no part in the job; may be NULL */
     struct lease lease;
     struct arena arena;
 };
@@ -73,6 +74,9 @@ bool session_read_tls(const struct tls_rule *rule, struct redis_settings *settin
                       struct error *err);
 /* Leaves `pg` NULL if the plan has no use for the database. */
 bool session_open_postgres(struct session *session, struct error *err);
+/* Connects to the servers of `main`, with one connection to PostgreSQL, unless that is done. A
+ * standby must then have replayed as much as for `main`. */
+bool session_connect_beside(struct session *session, const struct session *main, struct error *err);
 /* Takes the lock in Redis that keeps out other runs of this plan and shard. */
 bool session_lock(struct session *session, struct error *err);
 /* Ends the work: cancels queries, waits briefly for outstanding replies, and releases the lock.

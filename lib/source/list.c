@@ -299,6 +299,7 @@ static bool submit(struct row_lookup *lookup, struct error *err) {
         arrays_close(&batch->arrays, batch->params);
         source->lookups++;
         batch->query.sql = source->sql;
+        batch->query.expected = &source->statement.description;
         if (!session_pace(session, lookup->common.pacers.rows, batch->groups.count, err) ||
             !pg_start(session->pg, &batch->query, err))
             return false;

@@ -98,6 +98,7 @@ static bool begin_stream(struct source *source, struct error *err) {
         .source = source,
         .query = {.mode = PG_COPY,
                   .sql = source->sql,
+                  .expected = &source->statement.description,
                   .cell_count = source->cell_count,
                   .on_start = on_stream_start,
                   .on_row = on_stream_row,

@@ -45,17 +45,15 @@ static bool bind_columns(struct source *source, struct error *err) {
 static void build_sql(struct source *source) {
     const struct encoder *encoder = &source->encoder;
     SCOPED(buffer) select = {0};
-    if (encoder->server_json_count == 0) {
-        buffer_add(&select, slice_of(source->statement.body));
-    } else {
-        buffer_add(&select, LITERAL("SELECT q.*"));
-        for (size_t i = 0; i < encoder->server_json_count; i++)
-            buffer_printf(&select, ", pg_catalog.to_json(q.c%zu)", encoder->server_json[i]);
-        buffer_add(&select, LITERAL(" FROM "));
-        statement_add_as_table(&source->statement, &select);
-    }
+    buffer_add(&select, LITERAL("SELECT q.*"));
+    for (size_t i = 0; i < encoder->server_json_count; i++)
+        buffer_printf(&select, ", pg_catalog.to_json(q.c%zu)", encoder->server_json[i]);
+    buffer_add(&select, LITERAL(" FROM "));
+    statement_add_as_table(&source->statement, &select);
     source->cell_count = source->statement.description.columns.count + encoder->server_json_count;
-    source->sql = arena_printf(&source->arena, "%s", buffer_text(&select));
+    source->sql = encoder->server_json_count == 0
+                      ? source->statement.body
+                      : arena_printf(&source->arena, "%s", buffer_text(&select));
 }
 
 /* The most that one key's rows may take before they are encoded. It keeps memory bounded. */
@@ -384,6 +382,7 @@ static bool on_row(void *context, const struct slice *cells, struct error *err) 
 struct pg_query *row_read_query(struct row_read *read, enum pg_mode mode, const char *sql) {
     read->query = (struct pg_query){.mode = mode,
                                     .sql = sql,
+                                    .expected = &read->source->statement.description,
                                     .cell_count = read->source->cell_count,
                                     .on_start = on_start,
                                     .on_row = on_row,

@@ -13,6 +13,17 @@ static const struct source_kind *kind_of(const struct tier *tier) {
                                     : &query_source;
 }
 
+/* A tier with no part in a job keeps its place, as a source that has nothing. */
+static void make_idle(struct source *source) {
+    struct tier *blank = arena_allocate(&source->arena, 1, sizeof *blank);
+    *blank = (struct tier){
+        source->tier->name, .key = source->tier->key, .ttl = source->tier->ttl,
+        .write = {.existing = EXISTING_OVERWRITE, .compare = COMPARE_OFF, .batch = 1}};
+    source->tier = blank;
+    source->kind = &list_source;
+    source->is_idle = source->is_counted = true;
+}
+
 bool sources_open(struct sources *sources, struct session *session, struct error *err) {
     const struct plan *plan = session->plan;
     struct result *result = session->result;
@@ -41,9 +52,11 @@ bool sources_open(struct sources *sources, struct session *session, struct error
     for (size_t i = 0; i < sources->count; i++) {
         struct source *source = &sources->at[i];
         const size_t known_problems = session->problems->total;
+        if (session->idle_tiers != NULL && session->idle_tiers[source->tier - plan->tiers.at])
+            make_idle(source);
         if (source->tier->value.command.count > 0)
             source->command = value_command_create(plan, source->tier);
-        if (!source->kind->load(source, err)) {
+        if (!source->is_idle && !source->kind->load(source, err)) {
             result->tiers[i].failed = err->kind != ERROR_INTERRUPTED;
             if (err->kind != ERROR_PLAN)
                 return false;

@@ -84,6 +84,7 @@ struct source {
     struct spool
         items;       /* of all shards: a list's entries, or a query's rows once they are counted */
     bool is_counted; /* `items` is complete */
+    bool is_idle;    /* see session.idle_tiers */
     bool can_stream; /* items can be used before the last one is read */
     struct row_bound row_bound;
     struct counted_rows row_count;

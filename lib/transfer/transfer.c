@@ -229,8 +229,8 @@ void transfer_open(struct transfer *transfer, struct session *session,
         struct source *source = &sources->at[i];
         results[i].tally = (struct tally){.planned = source->is_counted ? source->count : 0,
                                           .is_known = source->is_counted};
-        transfer->tiers[i] =
-            (struct tier_progress){transfer, i, source, &results[i], .sample = UINT64_MAX};
+        transfer->tiers[i] = (struct tier_progress){
+            transfer, i, source, &results[i], .sample = UINT64_MAX, .is_done = source->is_idle};
     }
 }
 

@@ -165,12 +165,25 @@ static struct store_call removal_of(struct tier_writer *tier, struct slice key,
     return call;
 }
 
+static bool may_touch(const struct writer *writer, struct slice key) {
+    const struct write_watch *watch = writer->options.watch;
+    return watch == NULL || watch->may_touch == NULL || watch->may_touch(watch->context, key);
+}
+
 /* Queues the removal of every copy of a key whose row is gone, or gives no value. It spares a key
  * with no TTL if the tier does so. */
 static bool writer_discard(struct tier_writer *tier, struct slice key, enum count count,
                            struct error *err) {
     const struct store_call call = removal_of(tier, key, on_discarded, count);
-    return store_discard(&call, tier->writer->session->redis_settings.proxy, err);
+    return !may_touch(tier->writer, key) ||
+           store_discard(&call, tier->writer->session->redis_settings.proxy, err);
+}
+
+bool writer_remove(struct tier_writer *tier, struct slice key, struct error *err) {
+    struct session *session = tier->writer->session;
+    return session_pace(session, &session->key_pacer, tier_copies(tier->progress->source->tier),
+                        err) &&
+           writer_discard(tier, key, COUNT_REMOVED, err);
 }
 
 /* Under `keep`, a key that the job did not write is the application's. */
@@ -295,7 +308,7 @@ bool writer_pass_over(struct writer *writer, struct error *err) {
 
 bool writer_put(struct writer *writer, struct tier_progress *progress, const struct item *item,
                 struct error *err) {
-    if (writer->options.left_alone != NULL && key_set_has(writer->options.left_alone, item->key, 0))
+    if (!may_touch(writer, item->key))
         return true;
     struct tier_writer *tier = &writer->tiers[progress->index];
     const struct store_call call =
@@ -370,6 +383,7 @@ static bool screen(void *context, struct tier_progress *progress, struct page *p
         return false;
     return room_expect(&writer->room, page, err) &&
            (rule->rebuild_lock.key.text == NULL ||
+            (writer->options.watch != NULL && writer->options.scope == WRITE_CHANGED) ||
             rebuild_locks_take(&writer->locks, progress->source->tier, page, err));
 }
 
@@ -383,9 +397,7 @@ static bool take_compared(void *context, struct tier_progress *progress, const s
     const struct tier *tier = progress->source->tier;
     if (is_rowless(tier, item))
         return item->state != KEY_CHANGED || shares_keys_with_skipped_tier(progress) ||
-               (session_pace(writer->session, &writer->session->key_pacer, tier_copies(tier),
-                             err) &&
-                writer_discard(&writer->tiers[progress->index], item->key, COUNT_REMOVED, err));
+               writer_remove(&writer->tiers[progress->index], item->key, err);
     progress->result->tally.counts[COUNT_KEPT] +=
         item->state == KEY_LEFT && item->kind == ITEM_VALUE;
     /* `keep` leaves a value that is not its row's, but gives it no more time. */
@@ -402,6 +414,9 @@ static bool take_or_compare(void *context, struct tier_progress *progress, const
     const struct tier *tier = progress->source->tier;
     if (tier->can.asks_application)
         return request(&writer->tiers[progress->index], item->key, err);
+    const struct write_watch *watch = writer->options.watch;
+    if (watch != NULL && !watch->note_key(watch->context, progress, item->key, err))
+        return false;
     const bool repairs = writer->options.scope == WRITE_CHANGED,
                keeps = tier->write.existing == EXISTING_KEEP;
     const bool would_extend = keeps && item->state == KEY_DUE && item->kind == ITEM_VALUE;
@@ -420,7 +435,9 @@ static bool take_or_compare(void *context, struct tier_progress *progress, const
 static bool judge_bad_row(struct tier_progress *progress, const struct item *item,
                           struct error *err) {
     struct writer *writer = progress->transfer->sink.context;
-    if (item_is_conflict(item) &&
+    const bool is_followed = writer->options.watch != NULL && item->key.length > 0 &&
+                             !counts_has_key(progress->transfer, item->key);
+    if ((item_is_conflict(item) || is_followed) &&
         !(changes_flush(&writer->changes, err) &&
           writer_discard(&writer->tiers[progress->index], item->key, COUNT_INVALIDATED, err)))
         return false;
@@ -458,16 +475,16 @@ struct sink writer_sink(struct writer *writer) {
     const struct write_options *options = &writer->options;
     writer->changes = (struct changes){options->scope == WRITE_CHANGED ? screen_due : NULL,
                                        take_compared, writer, .session = writer->session};
-    return (struct sink){.begin_tier = begin_tier,
-                         .screen = screen,
-                         .take = take_or_compare,
-                         .end_page = end_page,
-                         .end_tier = end_tier,
-                         .judge_bad_row = judge_bad_row,
-                         .judge_tier =
-                             options->accepts_empty_tiers ? NULL : refuse_empty_or_missing,
-                         .context = writer,
-                         .defers_verdicts = scope_is_refresh(options->scope),
-                         .takes_missing = options->scope != WRITE_DUE,
-                         .label = options->left_alone == NULL ? "writing" : NULL};
+    return (struct sink){
+        .begin_tier = begin_tier,
+        .screen = screen,
+        .take = take_or_compare,
+        .end_page = end_page,
+        .end_tier = end_tier,
+        .judge_bad_row = judge_bad_row,
+        .judge_tier = options->accepts_empty_tiers ? NULL : refuse_empty_or_missing,
+        .context = writer,
+        .defers_verdicts = scope_is_refresh(options->scope),
+        .takes_missing = options->scope != WRITE_DUE,
+        .label = options->watch == NULL || options->watch->may_touch == NULL ? "writing" : NULL};
 }

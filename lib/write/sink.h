@@ -18,13 +18,23 @@ static inline bool scope_is_refresh(enum write_scope scope) {
     return scope == WRITE_DUE || scope == WRITE_CHANGED;
 }
 
+/* For a job in which changes are applied too. It leaves no key stale: it ignores rebuild locks, and
+ * removes the key of a bad row. */
+struct write_watch {
+    /* Is told of each key that the plan gives. It may not wait. */
+    bool (*note_key)(void *context, const struct tier_progress *progress, struct slice key,
+                     struct error *err);
+    /* Is asked before each write or removal. May be NULL. */
+    bool (*may_touch)(void *context, struct slice key);
+    void *context;
+};
+
 struct write_options {
     enum write_scope scope;
     bool ignores_max_bad_rows;
     bool accepts_empty_tiers; /* and those over max_missing: to follow, they are changes like any
                                  other */
-    const struct key_set
-        *left_alone;    /* keys that someone else has put right meanwhile; may be NULL */
+    const struct write_watch *watch; /* may be NULL */
     bool skips_recheck; /* follow deals with every change anyway, and nobody reads the drill's keys
                          */
 };
@@ -76,3 +86,5 @@ bool writer_recheck(struct tier_writer *tier, bool is_last, struct error *err);
 /* For a job that has stopped, and whose session has settled: removes the keys that were written and
  * not rechecked. */
 void writer_remove_unchecked(struct writer *writer);
+/* Queues the removal of a key that the tier gives no longer. */
+bool writer_remove(struct tier_writer *tier, struct slice key, struct error *err);

@@ -52,7 +52,9 @@ def follow(preheat, plan, *options, **how):
 
 def stop(job):
     job.process.terminate()
-    return job.finish(128 + signal.SIGTERM)
+    report = job.finish(None)
+    assert report.code == (0 if report["stream"]["state"] in ("ready", "catching_up") else 128 + signal.SIGTERM), job.log
+    return report
 
 
 def name_in(redis, id):
@@ -87,7 +89,7 @@ def test_it_warms_and_follows_until_a_signal(preheat, db, redis):
     assert not (preheat.directory / "ready").exists()
     assert [report["tiers"][0][count] for count in ("written", "removed")] == [2, 1]
     assert report["repairs"]["written"] == 5 and report["warnings"] == []
-    assert "stopped by SIGTERM" in (preheat.directory / "report.xml").read_text()
+    assert report.code == 0 and 'failures="0"' in (preheat.directory / "report.xml").read_text()
     assert metric(preheat, "follow_changes") == 3
     assert redis.client.keys("preheat:lock:*") == []
 
@@ -107,16 +109,14 @@ def test_the_end_of_its_time_is_a_success_only_if_it_is_ready(preheat, db, redis
 
 def test_what_cannot_be_followed_is_refused_before_any_write(preheat, db, redis):
     plan = preheat.plan()
-    copying = preheat.plan(tier(), {"name": "pages", "copy": {"from": redis.url + "/1"}}, file="copy.yaml")
-    constant = preheat.plan(tier(query="SELECT 1 AS id"), file="constant.yaml")
+    copying = preheat.plan({"name": "pages", "copy": {"from": redis.url + "/1"}}, file="copy.yaml")
     preheat.write("notes", "mine")
     for call, words in [([plan, "--setup", "--for", "1s"], "cannot be used with --for"),
                         ([plan, "--drop-slot"], "has no follow.slot"),
                         ([plan, "--ready-file", "notes"], "not an empty file"),
                         ([plan, "--ready-file", "absent/ready"], "cannot write in absent/"),
                         ([plan, "--shard", "0/2"], "does not take --shard"),
-                        ([copying], "cannot keep a copy true"),
-                        ([constant], "watch is needed")]:
+                        ([copying], "no tier of copy.yaml has a query")]:
         assert words in preheat("follow", *call, "--deadline", "20s", expect=2)["error"]
     assert redis.client.dbsize() == 0 and (preheat.directory / "notes").read_text() == "mine"
 
@@ -140,7 +140,7 @@ def test_a_refused_start_removes_only_a_slot_that_it_made(preheat, db, redis, sl
 
 def test_a_watch_query_that_names_very_many_keys_takes_little_memory(preheat, db, redis):
     db("CREATE TABLE tags (name text PRIMARY KEY); CREATE TABLE shops (id int PRIMARY KEY);"
-       "ALTER PUBLICATION preheat ADD TABLE shops")
+       "ALTER PUBLICATION preheat ADD TABLE shops, tags")
     many = "SELECT repeat('x', 1000) || g AS name FROM generate_series(1, 60000) g WHERE 1 = ANY($1::int[])"
     last = "x" * 1000 + "60000"
     job = follow(preheat, preheat.plan(tier(

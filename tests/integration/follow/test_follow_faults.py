@@ -101,7 +101,8 @@ class Trial:
     def finish(self):
         """No late write undoes what was right, and a stop leaves it so."""
         self.job.process.terminate()
-        self.job.finish(expect=128 + signal.SIGTERM)
+        outcome = self.job.finish(expect=None)
+        assert outcome.code == (0 if outcome["stream"]["state"] in ("ready", "catching_up") else 128 + signal.SIGTERM)
         self.shop.assert_cached(self.plan)
 
     def close(self):
@@ -141,9 +142,10 @@ def test_random_changes_reach_redis_through_every_fault(begin, seed):
     trial.finish()
 
 
-def test_the_oracle_notices_a_table_that_is_not_watched(begin):
+def test_the_oracle_notices_a_watch_that_finds_no_key(begin):
     products, *others = tiers()
-    trial = begin("temporary", tiers=[{**products, "watch": products["watch"][:2]}, *others])
+    blind = {"table": "brands", "query": "SELECT id FROM products WHERE brand_id = ANY($1) AND false"}
+    trial = begin("temporary", tiers=[{**products, "watch": [blind]}, *others])
     trial.settle()
     trial.db("UPDATE brands SET name = 'Unseen'")
     trial.db("INSERT INTO stock VALUES (99, 1)")

@@ -1,6 +1,7 @@
 """Which tables follow watches, what it refuses before the start, and the SQL of follow --setup."""
 
 import contextlib
+import re
 import subprocess
 
 import pytest
@@ -162,7 +163,6 @@ def test_the_script_has_the_server_and_the_role(preheat, postgres, own):
 def test_plans_that_cannot_be_followed(preheat, db):
     db(SHOP + """
        CREATE VIEW everything AS SELECT id, name FROM products UNION ALL SELECT -id, name FROM brands;
-       CREATE MATERIALIZED VIEW frozen AS SELECT * FROM products;
        CREATE TABLE sums (a int PRIMARY KEY, id int GENERATED ALWAYS AS (a + 1) STORED, name text);
        CREATE TABLE heap (id int, name text);
        CREATE FOREIGN DATA WRAPPER nowhere; CREATE SERVER far FOREIGN DATA WRAPPER nowhere;
@@ -170,11 +170,7 @@ def test_plans_that_cannot_be_followed(preheat, db):
        CREATE PUBLICATION theirs FOR TABLE products (id, name)""")
     products = "SELECT * FROM products"
     for watched, message in [
-        (named("SELECT id + 1 AS id, name FROM products"), "{id} is not plainly a table's column, so watch is needed"),
-        (named("SELECT * FROM everything"), "so watch is needed"),
-        (named("SELECT p.id, b.name FROM products p, brands b", "k:{id}:{name}"), "{name} from public.brands"),
-        (named("SELECT * FROM frozen"), "is a materialized view"),
-        (named("SELECT * FROM sums"), 'generated column "id"'),
+        (named("SELECT * FROM sums", watch=[{"table": "sums", "columns": {"id": "id"}}]), 'generated column "id"'),
         (named(products, watch=["remote"]), "is a foreign table"),
         (named(products, watch=["everything"]), "is a view"),
         (named(products, watch=["prodcts"]), 'there is no table "prodcts"'),
@@ -197,24 +193,34 @@ def test_check_finds_faults_in_the_fields(offline):
         assert message in outcome.stdout + outcome.stderr
 
 
-def test_warnings_name_only_what_can_leave_keys_stale(preheat, db):
-    db(SHOP + PARTS + "CREATE VIEW branded AS SELECT p.id, b.name FROM products p JOIN brands b ON b.id = brand_id")
-    reviews = ["products", {"table": "reviews", "columns": {"id": "product_id"}}]
-    queries = {
-        "view": named("SELECT * FROM branded WHERE id = ANY($1)", hot_keys=[1]),
-        "pruned": named("SELECT p.id, x.name FROM products p JOIN parts x USING (id) WHERE x.id = ANY($1)", hot_keys=[1]),
-        "top": named("SELECT * FROM products ORDER BY name LIMIT 2"),
-        "rank": named("SELECT id, rank() OVER (ORDER BY name) AS name FROM products"),
-        "own_window": named("SELECT id, count(*) OVER (PARTITION BY p.id) AS name FROM products p"),
-        "own_limit": named("SELECT p.id, r.stars AS name FROM products p, LATERAL "
-                           "(SELECT * FROM reviews WHERE product_id = p.id ORDER BY id LIMIT 1) r", watch=reviews),
-        "partitions": named("SELECT * FROM parts"),
-    }
-    tiers = [{**fields, "name": name, "key": name + ":{id}"} for name, fields in queries.items()]
-    warnings = preheat("follow", preheat.plan(*tiers, named("SELECT name FROM branded LIMIT 1", "one")), "--setup")["warnings"]
-    expected = ['tier "view" reads public.brands,', 'tier "pruned" reads public.parts,',
-                'tier "top": with its query\'s LIMIT', 'tier "rank": with its query\'s window']
-    assert len(warnings) == len(expected) and all(map(str.startswith, warnings, expected)), warnings
+def test_the_setup_says_how_each_table_leads_to_keys(preheat, db):
+    db(SHOP + PARTS + """
+       CREATE VIEW branded AS SELECT p.id, b.name FROM products p JOIN brands b ON b.id = brand_id;
+       CREATE MATERIALIZED VIEW frozen AS SELECT * FROM products;
+       CREATE FUNCTION best() RETURNS text LANGUAGE plpgsql STABLE AS 'BEGIN RETURN 1; END'""")
+    own, whole = "- {table: public.products, columns: {id: id}}", "# a change in public.products has it read again"
+    reviews, parts = "- {table: public.reviews, columns: {id: product_id}}", "- {table: public.parts, columns: {id: id}}"
+    brands = '- {table: public.brands, query: "SELECT t.id FROM public.products t WHERE t.brand_id = ANY($1::integer[])"}  # $1 is id'
+    for tier_fields, expected in [
+        (named("SELECT * FROM branded WHERE id = ANY($1)", hot_keys=[1]), {own, brands}),
+        (named("SELECT p.id, x.name FROM products p LEFT JOIN parts x USING (id)"), {own, parts}),
+        (named("SELECT x.id, b.name FROM parts x JOIN brands b ON b.name = x.name"),
+         {parts, '- {table: public.brands, query: "SELECT t.id FROM public.parts t WHERE t.name = ANY($1::text[])"}  # $1 is name'}),
+        (named("SELECT * FROM products ORDER BY name LIMIT 2"), {whole}),
+        (named("SELECT * FROM products ORDER BY name LIMIT 2", watch=["products"]), {whole}),
+        (named("SELECT * FROM products ORDER BY name LIMIT 2", watch=[{"table": "products", "columns": {"id": "id"}}]), {own}),
+        (named("SELECT id, rank() OVER (ORDER BY name) AS name FROM products"), {whole}),
+        (named("SELECT id + 1 AS id, name FROM products"), {whole}),
+        (named("SELECT id, count(*) OVER (PARTITION BY p.id) AS name FROM products p"), {own}),
+        (named("SELECT p.id, r.stars AS name FROM products p, LATERAL (SELECT * FROM reviews WHERE product_id = p.id ORDER BY id LIMIT 1) r"),
+         {own, reviews}),
+        (named("SELECT id, name FROM products UNION ALL SELECT product_id, 'r' FROM reviews"), {own, reviews}),
+        (named("SELECT * FROM frozen"), {'# it depends on "public.frozen", so it is read again every 1m'}),
+        (named("SELECT id, best() AS name FROM products"), {own, '# it depends on "best()", so it is read again every 1m'}),
+        (named("SELECT id, 'today'::date AS name FROM products"), {own, '# it depends on "the time", so it is read again every 1m'}),
+    ]:
+        lines = script_of(preheat, preheat.plan(tier_fields)).splitlines()
+        assert {re.sub(r"\bt\d+", "t", line[5:]) for line in lines if line.startswith("--   ")} == expected, tier_fields
 
 
 def test_changes_reach_keys_by_columns_queries_and_views(preheat, db, redis):
@@ -230,7 +236,8 @@ def test_changes_reach_keys_by_columns_queries_and_views(preheat, db, redis):
              {"table": "brands", "query": "SELECT id FROM products WHERE brand_id = ANY($1)"}]
     count = "SELECT count(*)::text AS name FROM reviews"
     plan = preheat.plan(named(joined, watch=watch), named("SELECT * FROM outer_view WHERE code IS NOT NULL", "v:{code}", "view"),
-                        named(count, "count", "count"), named("SELECT path, name FROM pages", "page:{path}", "pages"))
+                        named(count, "count", "count"), named("SELECT path, name FROM pages", "page:{path}", "pages"),
+                        follow={"delete_again": 0})
     set_up(preheat, db, plan)
     job = follow(preheat, db, plan)
     truth = (f"SELECT 'k:' || id, name FROM ({joined}) j UNION SELECT 'v:' || slug, name FROM products WHERE slug > '' "
@@ -251,7 +258,9 @@ def test_changes_reach_keys_by_columns_queries_and_views(preheat, db, redis):
         db(change)
         settle(redis, db, job, truth)
     db("ALTER PUBLICATION preheat DROP TABLE reviews")
-    assert "ALTER PUBLICATION preheat ADD TABLE public.reviews;" in job.finish(2).stderr
+    job.await_log("ALTER PUBLICATION preheat ADD TABLE public.reviews;")
+    db("INSERT INTO reviews (product_id, stars) VALUES (4, 2)")
+    settle(redis, db, job, truth.replace("untouched", "quiet"))
 
 
 @pytest.mark.parametrize("via_root", [False, True])
@@ -284,8 +293,9 @@ def test_children_and_partitions_with_no_primary_key(preheat, db, redis):
     db("CREATE TABLE events_3 PARTITION OF events FOR VALUES IN (3); INSERT INTO events VALUES (3, 'three')")
     db("UPDATE events SET name = 'any'")
     hasten_review(db)
-    assert ("ALTER TABLE public.events_3 REPLICA IDENTITY FULL; ALTER PUBLICATION preheat ADD TABLE public.events_3;"
-            in job.finish(2).stderr)
+    job.await_log("ALTER TABLE public.events_3 REPLICA IDENTITY FULL; ALTER PUBLICATION preheat ADD TABLE public.events_3;")
+    db("UPDATE events_3 SET name = 'unsent'")
+    settle(redis, db, job, "VALUES ('k:2', 'tom'), ('e:2', 'any'), ('e:3', 'unsent')")
 
 
 @pytest.mark.parametrize("before", ["", "CREATE PUBLICATION preheat", "ALTER TABLE priced REPLICA IDENTITY FULL",

@@ -43,7 +43,7 @@ def await_running(job, condition):
 
 def stop(job, number):
     job.process.send_signal(number)
-    job.finish(expect=128 + number)
+    job.finish(expect=0 if number == signal.SIGTERM else 128 + number)
 
 
 def field(redis, key, name):
@@ -149,4 +149,4 @@ def test_the_deployment_is_ready_only_when_it_is_warm(preheat, redis, db):
     await_running(pod, lambda: field(redis, "product:7", "price") == 2)
     assert all(json.loads(line)["level"] == "info" for line in pod.log.splitlines()), pod.log
     stop(pod, signal.SIGTERM)
-    assert termination_message(preheat).startswith("interrupted (exit 143)") and not is_ready()
+    assert termination_message(preheat).startswith("ok") and not is_ready()

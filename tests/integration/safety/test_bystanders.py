@@ -69,7 +69,7 @@ class Crowded(Trial):
                 job.process.terminate()
             report = job.finish(None)
         print(*arguments, report.code, report["error"])
-        assert report.code in ((143,) if was_ready else (0, 3)), report.stderr
+        assert report.code in ((0, 143) if was_ready else (0, 3)), report.stderr
         held = oracle.read(self.servers)
         oracle.assert_holds(self.bystanders, {key: held[key] for key in self.bystanders.keys() & held.keys()}, self.since)
         self.held = {key: value for key, value in held.items() if key not in self.bystanders}

@@ -1,0 +1,56 @@
+#include "follow/schema.h"
+
+/* Preparing a query locks each table and view that it names, however deeply. */
+static const char LOCKED_SQL[] =
+    "SELECT string_agg(',' || relation, '' ORDER BY relation) FROM pg_catalog.pg_locks"
+    " WHERE pid = pg_catalog.pg_backend_pid() AND locktype = 'relation' AND relation >= 16384";
+
+/* Any change gives a catalog row a new xmin, also one that is undone before the next look. Enums
+ * and functions count for all targets, since a plan does not show which of them it has absorbed. */
+#define VERSIONS_IN(catalog, condition)                                                            \
+    "(SELECT count(*) || ':' || sum(xmin::text::int8) FROM pg_catalog." catalog                    \
+    " WHERE " condition ")"
+#define OF_RELATIONS(catalog, column) VERSIONS_IN(catalog, column " = ANY(oids)") ", ' ', "
+static const char STAMPS_SQL[] = "SELECT CASE WHEN cardinality(oids) > 0 THEN concat(" OF_RELATIONS(
+    "pg_class", "oid") OF_RELATIONS("pg_attribute",
+                                    "attrelid") OF_RELATIONS("pg_rewrite",
+                                                             "ev_class") OF_RELATIONS("pg_inherits",
+                                                                                      "inhparent")
+    OF_RELATIONS("pg_policy", "polrelid") VERSIONS_IN("pg_enum", "true") ", ' ', " VERSIONS_IN(
+        "pg_proc",
+        "oid >= 16384") ") END"
+                        " FROM jsonb_array_elements(('[' || $1 || ']')::jsonb) WITH ORDINALITY "
+                        "e(list, n),"
+                        " LATERAL (WITH RECURSIVE rel(oid) AS ("
+                        "  SELECT jsonb_array_elements_text(list - 0)::oid UNION SELECT more.oid "
+                        "FROM rel, LATERAL ("
+                        "   SELECT inhrelid FROM pg_catalog.pg_inherits WHERE inhparent = rel.oid "
+                        "UNION ALL"
+                        "   SELECT typrelid FROM pg_catalog.pg_attribute JOIN pg_catalog.pg_type t "
+                        "ON t.oid = atttypid"
+                        "   WHERE attrelid = rel.oid AND typrelid <> 0) more(oid))"
+                        "  SELECT ARRAY(SELECT oid FROM rel) AS oids OFFSET 0) found ORDER BY n";
+
+bool schema_add(struct schema *schema, struct postgres *pg, const struct pg_description *query,
+                const char *tables, struct error *err) {
+    SCOPED(buffer) locked = {0};
+    struct pg_query locks = {
+        .sql = LOCKED_SQL, .cell_count = 1, .expected = query, .into = &locked};
+    if (query != NULL && !pg_run(pg, &locks, err))
+        return false;
+    buffer_printf(&schema->relations, "%s[0%s%s]", schema->relations.length > 0 ? "," : "",
+                  buffer_text(&locked), tables);
+    return true;
+}
+
+bool schema_take_stamps(const struct schema *schema, struct postgres *pg, struct buffer *stamps,
+                        struct error *err) {
+    SCOPED(buffer) relations = {0};
+    buffer_add(&relations, buffer_slice(&schema->relations));
+    return pg_fetch(pg, STAMPS_SQL, buffer_text(&relations), 1, stamps, err);
+}
+
+void schema_free(struct schema *schema) {
+    buffer_free(&schema->relations);
+    buffer_free(&schema->stamps);
+}
