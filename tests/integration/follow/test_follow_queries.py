@@ -60,6 +60,7 @@ PARTS = [
     ("1 AS known", "", "p.brand_id IN (SELECT id FROM makers WHERE name > '3')"),
     ("1 AS unknown", "", "p.category_id NOT IN (SELECT id FROM makers WHERE name < '3')"),
 ]
+SEEDS = int(os.environ.get("PREHEAT_TEST_QUERY_SEEDS", 4))
 LISTED = list(range(1, 17, 2))
 READY_SECONDS = 5  # the lag up to which follow may say ready
 
@@ -193,7 +194,7 @@ def server():
         yield postgres
 
 
-def trial(shop, preheat, redis, own, fault=lambda: None):
+def trial(shop, preheat, redis, fault=lambda: None):
     follow = {"reread": "100ms", "delete_again": shop.rng.choice([0, "20ms"])}
     plan = preheat.plan(*(tier.fields() for tier in shop.tiers), follow=follow)
     script = preheat("follow", plan, "--setup", text=True).stdout
@@ -215,7 +216,25 @@ def trial(shop, preheat, redis, own, fault=lambda: None):
     assert {key for key, _ in witness.writes} >= set(shop.truth())
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("PREHEAT_TEST_QUERY_SEEDS", 4))))
+@pytest.mark.parametrize("seed", range(SEEDS))
 def test_random_queries_stay_true_through_changes_and_migrations(server, redis, tmp_path, own, seed):
     preheat = own(contextlib.closing(Preheat(tmp_path, redis.url, server.admin.url)))
-    trial(Shop(server.admin, random.Random(seed)), preheat, redis, own)
+    trial(Shop(server.admin, random.Random(seed)), preheat, redis)
+
+
+@pytest.mark.parametrize("seed", range(SEEDS, SEEDS + max(SEEDS // 10, 1)))
+def test_random_queries_stay_true_through_a_promotion(redis, tmp_path, own, seed):
+    primary = own(Postgres("wal_level=logical", "shared_buffers=16MB"))
+    standby = own(Postgres("wal_level=logical", "shared_buffers=16MB", standby_of=primary))
+    both = f"postgresql://postgres@127.0.0.1:{primary.port},127.0.0.1:{standby.port}/postgres"
+    shop = Shop(primary.admin, random.Random(seed))
+
+    def promote():
+        position = shop.db.value("SELECT pg_current_wal_flush_lsn()")
+        wait_for(lambda: standby.admin.value("SELECT pg_last_wal_replay_lsn() >= %s", position))
+        primary.stop()
+        shop.db = standby.admin
+        shop.db("SELECT pg_promote()")
+        shop.work(0.2)
+
+    trial(shop, own(contextlib.closing(Preheat(tmp_path, redis.url, both))), redis, promote)

@@ -1,0 +1,167 @@
+"""Changes that no column of the key shows: joins, limits, time and migrations, and tiers that are no rows."""
+
+import contextlib
+import json
+
+import pytest
+from support.harness import tier
+from support.servers import Postgres, Redis, wait_for
+from support.site import Site
+
+SHOP = """
+CREATE TYPE state AS ENUM ('new', 'old');
+CREATE TABLE brands (id int PRIMARY KEY, name text);
+CREATE TABLE items (id int PRIMARY KEY, brand_id int, price int, state state DEFAULT 'new', note text DEFAULT 'n');
+INSERT INTO brands VALUES (1, 'acme'), (2, 'zenith');
+INSERT INTO items SELECT g, g % 2 + 1, g FROM generate_series(1, 6) g;
+"""
+
+
+@pytest.fixture(scope="module")
+def postgres():
+    with Postgres("wal_level=logical") as server:
+        yield server
+
+
+@pytest.fixture
+def follow(preheat, db, redis):
+    def start(*tiers, **fields):
+        plan = preheat.plan(*tiers, **fields)
+        db(preheat("follow", plan, "--setup", text=True).stdout + "SELECT")
+        (preheat.directory / "ready").unlink(missing_ok=True)
+        job = preheat.start("follow", plan, "--ready-file", "ready", "--metrics", "metrics.prom")
+        until(job, (preheat.directory / "ready").exists)
+        return job
+
+    db(SHOP)
+    yield start
+    preheat.close()
+    wait_for(lambda: not db("SELECT FROM pg_replication_slots WHERE active"))
+
+
+def until(job, condition):
+    wait_for(lambda: job.process.poll() is not None or condition())
+    assert job.process.poll() is None, job.log
+
+
+def settle(job, db, redis, query, key="id"):
+    def cached():
+        return {name.decode(): json.loads(value) for name in redis.client.keys("item:*") if (value := redis("GET", name))}
+
+    until(job, lambda: cached() == dict(db(f"SELECT 'item:' || {key}, row_to_json(q) FROM ({query}) q")))
+
+
+def stop(job):
+    job.process.terminate()
+    return job.finish(None)
+
+
+def test_a_joined_row_rewrites_only_its_own_keys(follow, db, redis):
+    query = "SELECT i.id, b.name FROM items i JOIN brands b ON b.id = brand_id"
+    job = follow(tier(query=query))
+    redis("SET", "item:1", "not read again", "KEEPTTL")
+    db("UPDATE brands SET name = 'apex' WHERE id = 1")
+    until(job, lambda: all(b"apex" in redis("GET", f"item:{id}") for id in (2, 4, 6)))
+    assert redis("GET", "item:1") == b"not read again" and stop(job)["rereads"] == []
+
+
+@pytest.mark.parametrize("change", [
+    "ALTER TABLE items ALTER price TYPE numeric; UPDATE items SET price = 9.99 WHERE id = 1",
+    "ALTER TABLE items ALTER price TYPE text; UPDATE items SET price = 'a \"b' WHERE id = 1",
+    "ALTER TABLE items DROP note, ADD remark text DEFAULT 'r'; UPDATE items SET price = 0 WHERE id = 1",
+    "ALTER TABLE items ALTER id TYPE bigint; INSERT INTO items VALUES (3000000000, 1, 1)",
+    "ALTER TYPE state RENAME VALUE 'new' TO 'fresh'",
+    "ALTER TABLE items SET UNLOGGED; UPDATE items SET price = 0; ALTER TABLE items SET LOGGED"])
+def test_a_migration_is_outlasted(follow, db, redis, change):
+    db("CREATE PUBLICATION preheat FOR ALL TABLES")
+    job = follow(tier(query="SELECT * FROM items"))
+    db(change)
+    settle(job, db, redis, "SELECT * FROM items")
+
+
+def test_a_key_that_its_type_no_longer_has_stops_nothing(follow, db, redis):
+    query = "SELECT state, count(*) FROM items GROUP BY 1"
+    job = follow(tier(key="item:{state}", query=query))
+    db("UPDATE items SET state = 'old' WHERE id = 1; ALTER TYPE state RENAME VALUE 'new' TO 'fresh'")
+    settle(job, db, redis, query, "state")
+
+
+def test_a_view_that_turns_to_an_unpublished_table_is_still_followed(follow, db, redis):
+    db("CREATE VIEW offers AS SELECT id, price FROM items; CREATE TABLE sale AS SELECT id, 1 AS price FROM items WHERE id < 3")
+    job = follow(tier(query="SELECT * FROM offers"), follow={"reread": "50ms"})
+    for change in "CREATE OR REPLACE VIEW offers AS SELECT id, price FROM sale", "UPDATE sale SET price = 2":
+        db(change)
+        settle(job, db, redis, "SELECT * FROM offers")
+    assert "ALTER PUBLICATION preheat ADD TABLE public.sale" in job.log
+
+
+def test_it_stops_when_a_column_would_leak_or_the_query_no_longer_runs(follow, db, redis):
+    for id, value in db("SELECT id, row_to_json(items)::text FROM items"):
+        redis("SET", f"item:{id}", value, "EX", 600)
+    job = follow(tier(query="SELECT * FROM items"))
+    db("ALTER TABLE items ADD secret text DEFAULT 'hush'; UPDATE items SET price = 0")
+    assert "writes fields that the application does not" in job.finish(3)["error"]
+    assert not any(b"hush" in redis("GET", key) for key in redis.keys())
+    redis("FLUSHALL")
+    job = follow(tier(query="SELECT id, note FROM items"))
+    db("ALTER TABLE items DROP note")
+    assert 'column "note" does not exist' in job.finish(2)["error"]
+
+
+def test_a_limit_is_read_again_and_says_why(follow, preheat, db, redis):
+    query = "SELECT id, price FROM items ORDER BY price DESC LIMIT 2"
+    job = follow(tier(query=query), follow={"delete_again": "300ms"})
+    redis("SET", "item:2", json.dumps({"id": 2, "price": 2}), "EX", 600)
+    db("UPDATE items SET price = 9 WHERE id = 1; UPDATE items SET price = 0 WHERE id = 2")
+    settle(job, db, redis, query)
+    watch = "[{table: public.items, columns: {id: COLUMN}}]"
+    (reread,) = stop(job)["rereads"]
+    assert (reread["name"], reread["cause"], reread["watch"]) == ("items", "public.items", watch) and watch in job.log
+    assert 'tier="items",cause="public.items"} 1' in (preheat.directory / "metrics.prom").read_text()
+
+
+def test_other_tiers_go_on_while_one_is_read_again(follow, preheat, db, redis):
+    slow = "SELECT id FROM brands, (SELECT pg_advisory_xact_lock_shared(1) OFFSET 0) held ORDER BY name LIMIT 1"
+    job = follow(tier(query="SELECT id, price FROM items"), tier(name="slow", key="slow:{id}", query=slow))
+    db("SELECT pg_advisory_lock(1); UPDATE brands SET name = 'a' WHERE id = 2")
+    wait_for(lambda: db("SELECT FROM pg_locks WHERE locktype = 'advisory' AND NOT granted"))
+    db("UPDATE items SET price = 0")
+    settle(job, db, redis, "SELECT id, price FROM items")
+    until(job, lambda: not (preheat.directory / "ready").exists())
+    db("SELECT pg_advisory_unlock(1)")
+    until(job, lambda: redis.client.keys("slow:*") == [b"slow:2"] and (preheat.directory / "ready").exists())
+
+
+def test_a_child_that_spells_the_key_otherwise_still_finds_it(follow, db, redis):
+    db("CREATE TABLE sizes (size numeric PRIMARY KEY); CREATE TABLE shoes (id int PRIMARY KEY, size numeric); INSERT INTO sizes VALUES (9.5)")
+    query = "SELECT size, (SELECT count(*) FROM shoes WHERE shoes.size = sizes.size) FROM sizes"
+    job = follow(tier(key="item:{size}", query=query))
+    for change in "INSERT INTO shoes VALUES (1, 9.500)", "DELETE FROM sizes":
+        db(change)
+        settle(job, db, redis, query, "size")
+
+
+def test_a_repair_rewrites_a_key_whose_rebuild_lock_is_held(follow, db, redis):
+    redis("SET", "lock:1", "theirs", "EX", 600)
+    redis("SET", "item:1", '{"id":1,"price":77}', "EX", 3600)
+    job = follow(tier(query="SELECT id, price FROM items", write={"rebuild_lock": {"key": "lock:{id}"}, "compare": "off"}))
+    settle(job, db, redis, "SELECT id, price FROM items")
+    assert redis("GET", "lock:1") == b"theirs"
+
+
+def test_copies_are_made_once_and_requests_never_hold_changes_up(follow, db, redis, own):
+    site, old = own(contextlib.closing(Site(redis))), own(Redis())
+    old("SET", "cart:1", "old", "EX", 600)
+    tiers = [tier(query="SELECT id, price FROM items"), {"name": "carts", "copy": {"from": old.url}},
+             {"name": "home", "request": {"url": site.url + "/", "match": "page:*"}, "refresh": {"ahead": "200ms"}}]
+    job = follow(*tiers)
+    assert redis("GET", "cart:1") == b"old" and redis("EXISTS", "page:/")
+    redis("DEL", "page:/", "cart:1")
+    until(job, lambda: redis("EXISTS", "page:/"))
+    stop(job)
+    site.close()
+    job = follow(*tiers)
+    job.await_log("wait for the next pass")
+    db("UPDATE items SET price = 0")
+    settle(job, db, redis, "SELECT id, price FROM items")
+    assert not redis("EXISTS", "cart:1")
