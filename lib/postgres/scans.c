@@ -27,7 +27,7 @@ static const char FUNCTIONS_SQL[] =
     "  (SELECT FROM pg_catalog.pg_depend WHERE classid = 'pg_catalog.pg_proc'::regclass"
     "   AND objid = p.oid AND deptype = 'e') END";
 
-struct step {
+struct plan_step {
     const json_t *json;
     size_t parent;
     size_t first_scan, scan_count; /* that `alias` stands for */
@@ -37,21 +37,21 @@ struct step {
 struct plan_reading {
     struct scans *scans;
     struct arena *arena;
-    struct step *steps;
+    struct plan_step *steps;
     size_t count, capacity;
     struct arrays functions;
 };
 
-static const char *text_of(const struct step *step, const char *field) {
+static const char *text_of(const struct plan_step *step, const char *field) {
     const char *text = json_string_value(json_object_get(step->json, field));
     return text != NULL ? text : "";
 }
 
-static bool says(const struct step *step, const char *field, const char *text) {
+static bool says(const struct plan_step *step, const char *field, const char *text) {
     return strcmp(text_of(step, field), text) == 0;
 }
 
-static bool is_scan(const struct step *step) {
+static bool is_scan(const struct plan_step *step) {
     return *text_of(step, "Relation Name") != '\0';
 }
 
@@ -93,7 +93,7 @@ static void note_expressions(struct plan_reading *reading, const json_t *value) 
 
 static void add_steps(struct plan_reading *reading, json_t *json, size_t parent) {
     struct scans *scans = reading->scans;
-    struct step step = {json, parent, .first_scan = scans->count};
+    struct plan_step step = {json, parent, .first_scan = scans->count};
     if (says(&step, "Node Type", "Foreign Scan") || says(&step, "Node Type", "Custom Scan")) {
         scans->unseen_input = "a foreign table";
     } else if (is_scan(&step)) {
@@ -117,12 +117,12 @@ static void add_steps(struct plan_reading *reading, json_t *json, size_t parent)
 
 /* Conditions call a partitioned table p, while its partitions are scanned as p_1, p_2 and so on. */
 static void name_partitioned_table(struct plan_reading *reading, size_t append) {
-    struct step *whole = &reading->steps[append];
+    struct plan_step *whole = &reading->steps[append];
     SCOPED(key_set) tables = {0};
     size_t count = 0;
     struct slice stem = {0};
     for (size_t i = append + 1; i < reading->count; i++) {
-        const struct step *part = &reading->steps[i];
+        const struct plan_step *part = &reading->steps[i];
         if (part->parent != append)
             continue;
         const char *end = part->alias != NULL ? strrchr(part->alias, '_') : NULL;
@@ -186,7 +186,7 @@ static bool names_one_table(const struct plan_reading *reading, size_t step, siz
 
 /* Whether a row that a later condition drops has no effect on the other rows. A column that is
  * still plain above a grouping is the same in all of its group. */
-static bool keeps_rows_apart(const struct step *step) {
+static bool keeps_rows_apart(const struct plan_step *step) {
     static const char *const kinds[] = {"Hash",      "Sort",       "Materialize", "Memoize",
                                         "Hash Join", "Merge Join", "Nested Loop", "Aggregate",
                                         "Group",     "Result",     "Append",      "Merge Append"};
@@ -199,7 +199,7 @@ static bool keeps_rows_apart(const struct step *step) {
 /* Whether the rows of `step` that fail a condition of `site` can make no difference. */
 static bool is_narrowed_by(const struct plan_reading *reading, size_t step, size_t other,
                            size_t site) {
-    const struct step *join = &reading->steps[site];
+    const struct plan_step *join = &reading->steps[site];
     if (is_scan(join))
         return step == site && other != site;
     for (; reading->steps[step].parent != site; step = reading->steps[step].parent)
@@ -230,7 +230,7 @@ static void add_equality(struct plan_reading *reading, size_t site, struct opera
     } else {
         return;
     }
-    const struct step *step = &reading->steps[own.step];
+    const struct plan_step *step = &reading->steps[own.step];
     FOR_EACH (scan, reading->scans->at + step->first_scan, step->scan_count)
         APPEND(scan->equalities, scan->equality_count, scan->capacity, equality);
 }
@@ -269,7 +269,7 @@ static void read_condition(struct plan_reading *reading, size_t site, struct sli
 static void read_conditions(struct plan_reading *reading, size_t site) {
     static const char *const of_scan[] = {"Filter", "Index Cond", "Recheck Cond"},
                              *const of_join[] = {"Join Filter", "Hash Cond", "Merge Cond"};
-    const struct step *step = &reading->steps[site];
+    const struct plan_step *step = &reading->steps[site];
     for (size_t i = 0; i < LENGTH(of_scan); i++)
         read_condition(reading, site,
                        slice_of(text_of(step, (is_scan(step) ? of_scan : of_join)[i])));
