@@ -1,6 +1,7 @@
 #include "store/key_read.h"
 
 #include "redis/presence.h"
+#include "store/deleted_messages.h"
 
 /* Gets a reply that is no error. */
 typedef void read_step(struct key_read *read, const reply *answer);
@@ -327,6 +328,7 @@ static void take_pending(struct key_read *read, const reply *answer) {
 static void ask_pending(struct key_read *read, const char *from) {
     struct slice groups = slice_from(buffer_slice(&read->groups), read->group_at);
     if (groups.length == 0) {
+        read->words += (uint32_t)deleted_messages_add(&read->value);
         key_read_end(read);
         return;
     }
@@ -343,7 +345,7 @@ static void take_groups(struct key_read *read, const reply *answer) {
         key_read_add_word(read, reply_text(reply_field(reply_at(answer, i), "last-delivered-id")));
         resp_add(&read->groups, name);
     }
-    read->settled_bytes = read->value.length;
+    read->settled_digest = slice_hash(buffer_slice(&read->value), 0);
     ask_pending(read, "-");
 }
 

@@ -40,7 +40,7 @@ struct key_read {
     double field_expiry; /* the earliest among a hash's fields, or NEVER */
     void (*next)(struct key_read *read, const reply *answer);
     struct buffer key, value; /* the value of a bad key is the reason */
-    size_t settled_bytes;     /* of a stream's value, before its pending entries */
+    uint64_t settled_digest;  /* of a stream's value, without its pending entries */
     struct buffer groups;     /* the names of a stream's groups, in wire format */
     size_t group_at;          /* the offset there of the one that is being read */
 };

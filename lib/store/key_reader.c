@@ -34,7 +34,7 @@ static bool await_replies(const struct batch *batch, struct error *err) {
 static uint64_t digest_of(const struct key_read *read) {
     const struct slice value = buffer_slice(&read->value);
     if (read->copied.form == COPIED_STREAM)
-        return slice_hash((struct slice){value.data, read->settled_bytes}, 0);
+        return read->settled_digest;
     return random_mix(digest_value(read->copied.type, value, read->words)) + read->copied.type;
 }
 

@@ -83,6 +83,11 @@ static struct buffer *large_collection_begin_script(struct large_collection *asi
     return out;
 }
 
+static bool is_deletion(struct slice command) {
+    resp_take(&command);
+    return slice_equal(resp_take(&command), LITERAL("XDEL"));
+}
+
 /* Sends the first words of `rest`, in whole pairs or commands, and moves past them. `*members`
  * becomes -1 if the temporary key was evicted. */
 static bool add_step(struct large_collection *aside, const struct write *write, struct slice *rest,
@@ -91,6 +96,9 @@ static bool add_step(struct large_collection *aside, const struct write *write, 
     struct slice step = {rest->data, 0};
     size_t words = 0;
     while (rest->length > 0 && words < STEP_WORDS && step.length < STEP_BYTES) {
+        /* In a step that is sent twice, an XCLAIM after the XDEL would drop its pending entry. */
+        if (is_stream && words > 0 && is_deletion(*rest) && !is_deletion(step))
+            break;
         const struct slice first = resp_take(rest);
         const size_t more = is_stream ? strtoul(first.data, NULL, 10) : rest->length > 0;
         for (size_t i = 0; i < more; i++)

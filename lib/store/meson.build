@@ -1,4 +1,5 @@
 sources = files(
+  'deleted_messages.c',
   'envelope.c',
   'hottest.c',
   'key_read.c',

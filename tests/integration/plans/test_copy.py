@@ -258,3 +258,18 @@ def test_beside_a_query_tier_the_earlier_tier_wins(preheat, old, redis, db):
     assert [value == b"old" for value in redis.each("GET", redis.keys())] == [False, False, True]
     preheat("verify", plan, "--postgres", db.url)
     assert "cannot keep a copy true" in preheat("follow", plan, "--postgres", db.url, expect=2)["error"]
+
+
+def test_pending_entries_outlast_their_messages(preheat, old, redis):
+    for n in range(1, 301):
+        old("XADD", "jobs", f"{n // 2}-{n % 2}", "n", n)
+    for group, count in (("some", 120), ("all", 300)):
+        old("XGROUP", "CREATE", "jobs", group, "0")
+        old.client.xreadgroup(group, "worker", {"jobs": ">"}, count=count)
+    old("COPY", "jobs", "emptied")
+    old("XTRIM", "emptied", "MAXLEN", 0)
+    old("XDEL", "jobs", "0-1", "9-1", "10-0", "100-1", "150-0")
+    preheat("run", copying(preheat, old.url, {"write": {"existing": "keep"}}))
+    assert redis.calls("restore") == 0 and redis.client.xpending("emptied", "all")["pending"] == 300
+    assert_copied(old, [redis])
+    preheat("verify", "plan.yaml")

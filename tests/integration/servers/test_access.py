@@ -92,6 +92,7 @@ def test_the_documented_acl_of_a_copy_is_enough_and_nothing_in_it_is_spare(offli
     redis("XADD", "item:1", "*", "a", 1)
     redis("XGROUP", "CREATE", "item:1", "group", 0)
     redis("XREADGROUP", "GROUP", "group", "worker", "STREAMS", "item:1", ">")
+    redis("XDEL", "item:1", redis.client.xrange("item:1")[0][0])
     redis("EXPIRE", "item:1", 600)
     plan = offline.plan({"name": "old", "copy": {"from": redis.url}})
 
