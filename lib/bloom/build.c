@@ -1,5 +1,7 @@
 #include "bloom/build.h"
 
+#include "bloom/upkeep.h"
+
 #include <inttypes.h>
 
 static void find(struct bloom_filter *filter, const char *words) {
@@ -56,11 +58,12 @@ bool bloom_verify(struct bloom_filter *filter, struct error *err) {
 }
 
 enum { IDS_A_POLL = 8192 };
-static const double DUE_SHARE = 0.25;
 
-/* A plain SETBIT would recreate part of an evicted filter. ARGV: the build's id, and the bit. */
+/* A plain SETBIT would recreate part of an evicted filter. ARGV: the build's id, the bit, and a TTL
+ * in milliseconds or 0. */
 #define READY_SCRIPT                                                                               \
     "if redis.call('GETRANGE',KEYS[1],24,31)~=ARGV[1] then return 0 end "                          \
+    "if ARGV[3]~='0' then redis.call('PEXPIRE',KEYS[1],ARGV[3]) end "                              \
     "redis.call('SETBIT',KEYS[1],ARGV[2],1) return 1"
 
 /* Redis checks its memory only if a script's first write could take some, hence the SET. */
@@ -161,7 +164,7 @@ static bool build_bitmap(struct build *build, struct error *err) {
     bloom_create(&bitmap, filter->shape, random_entropy());
     if (!add_early_ids(filter, bitmap.data, err))
         return false;
-    if (ttl_of(filter) > 0)
+    if (ttl_of(filter) > 0 && !filter->is_followed)
         RESP(redis_command(build->redis), LITERAL("SETEX"), filter->key,
              decimal(ttl_of(filter), (char[DIGITS_MAX]){0}), buffer_slice(&bitmap));
     else
@@ -173,7 +176,8 @@ static bool build_bitmap(struct build *build, struct error *err) {
         return true;
     RESP(redis_command(build->redis), LITERAL("EVAL"), LITERAL(READY_SCRIPT), LITERAL("1"),
          filter->key, {bitmap.data + BLOOM_BUILD_AT, sizeof(uint64_t)},
-         decimal(BLOOM_READY_BIT, (char[DIGITS_MAX]){0}));
+         decimal(BLOOM_READY_BIT, (char[DIGITS_MAX]){0}),
+         decimal(filter->is_followed ? BLOOM_LEASE_MILLISECONDS : 0, (char[DIGITS_MAX]){0}));
     const struct request ready = step_for(build, filter->key);
     redis_push(build->redis, &ready);
     return redis_drain(build->redis, err);
@@ -210,27 +214,17 @@ static bool build_in_module(struct build *build, struct error *err) {
         return false;
     if (!is_intact(build))
         return true;
-    return swap_in(build, aside, err) && read_again(build, err) &&
-           bloom_filter_add_ids(filter, step_for(build, filter->key), err);
-}
-
-bool bloom_is_due(struct bloom_filter *filter, bool *is_due, struct error *err) {
-    struct redis *redis = filter->session->redis;
-    RESP(redis_command(redis), LITERAL("PTTL"), filter->key);
-    SCOPED_REPLY *left = redis_call(redis, (struct request){.key = filter->key}, err);
-    if (left == NULL)
-        return bloom_filter_failure(filter, err);
-    redis_note_read(redis, reply_number(left) != -2);
-    *is_due = reply_number(left) != -1 &&
-              !((double)reply_number(left) / 1000 >= filter->rule->ttl * DUE_SHARE);
-    if (*is_due || filter->rule->backend != BLOOM_BITMAP)
+    /* The note of `follow` is there before its filter, and stays until another has replaced it. */
+    if (filter->is_followed)
+        bloom_note_builder(filter);
+    if (!swap_in(build, aside, err))
+        return false;
+    if (build->has_vanished)
         return true;
-    RESP(redis_command(redis), LITERAL("GETRANGE"), filter->key, LITERAL("0"), LITERAL("31"));
-    SCOPED_REPLY *header =
-        redis_call(redis, (struct request){.key = filter->key, .expected_error = "WRONGTYPE"}, err);
-    redis_note_read(redis, true);
-    *is_due = !bloom_read_header(reply_text(header), &(struct bloom_shape){0});
-    return header != NULL || bloom_filter_failure(filter, err);
+    if (!filter->is_followed)
+        bloom_note_builder(filter);
+    return read_again(build, err) &&
+           bloom_filter_add_ids(filter, step_for(build, filter->key), err);
 }
 
 bool bloom_build(struct bloom_filter *filter, struct standby *standby, struct error *err) {

@@ -8,8 +8,6 @@
 /* Notes a finding if the filter is absent or unfinished, or turns away an id that exists. */
 bool bloom_verify(struct bloom_filter *filter, struct error *err);
 
-/* A filter is due unless Redis holds a finished one that is not about to expire. */
-bool bloom_is_due(struct bloom_filter *filter, bool *is_due, struct error *err);
 /* If Redis restarts meanwhile it may succeed with the filter unfinished, so the caller checks
  * redis_losses. */
 bool bloom_build(struct bloom_filter *filter, struct standby *standby, struct error *err);

@@ -130,6 +130,8 @@ static bool open_filter(struct bloom_filter *filter, struct error *err) {
         return failure_at(err, place);
     }
     filter->sql = arena_printf(&filter->arena, "COPY (%s) TO STDOUT", statement.body);
+    filter->count_sql =
+        arena_printf(&filter->arena, "SELECT count(c0) FROM (%s) AS q(c0)", statement.body);
     return !filter->result->is_module || filter->session->redis == NULL ||
            check_module(filter, err) || bloom_filter_failure(filter, err);
 }
@@ -152,6 +154,14 @@ bool bloom_filters_open(struct bloom_filters *filters, struct session *session, 
             return false;
     }
     return true;
+}
+
+bool bloom_filters_open_followed(struct bloom_filters *filters, struct session *session,
+                                 struct error *err) {
+    const bool ok = bloom_filters_open(filters, session, err);
+    FOR_EACH (filter, filters->at, filters->count)
+        filter->is_followed = true;
+    return ok;
 }
 
 void bloom_filters_free(struct bloom_filters *filters) {
@@ -202,7 +212,7 @@ bool bloom_filter_size(struct bloom_filter *filter, struct error *err) {
         return true;
     if (!bloom_filter_read(filter, err))
         return bloom_filter_failure(filter, err);
-    if (filter->count == 0 && !rule->allow_empty) {
+    if (filter->count == 0 && !rule->allow_empty && !filter->accepts_empty) {
         error_set(err, ERROR_BLOCKED, "its query gave no row, so it would turn every id away");
         error_hint(err, "is this the right database? allow_empty: true accepts it");
         return bloom_filter_failure(filter, err);

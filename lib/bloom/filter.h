@@ -38,11 +38,13 @@ struct bloom_filter {
     const struct bloom *rule;
     struct bloom_result *result;
     struct slice key;
-    const char *sql;
+    const char *sql, *count_sql;
     struct spool ids; /* each record is one, as PostgreSQL spells it */
     uint64_t count;
     struct bloom_shape shape;
     bool is_sized;
+    bool is_followed;   /* it is `follow` that adds new ids */
+    bool accepts_empty; /* whatever its rule says */
     struct arena arena;
 };
 
@@ -54,6 +56,9 @@ struct bloom_filters {
 
 /* Checks each filter's query, and gives it a place in the result. Free them even if it fails. */
 bool bloom_filters_open(struct bloom_filters *filters, struct session *session, struct error *err);
+/* The same for `follow`. */
+bool bloom_filters_open_followed(struct bloom_filters *filters, struct session *session,
+                                 struct error *err);
 void bloom_filters_free(struct bloom_filters *filters);
 
 /* Replaces `ids` with the query's whole result. */

@@ -1,4 +1,5 @@
 sources = files(
   'build.c',
   'filter.c',
+  'upkeep.c',
 )

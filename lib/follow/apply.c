@@ -1,5 +1,6 @@
 #include "follow/apply.h"
 
+#include "follow/key_search.h"
 #include "source/keyed.h"
 #include "transfer/limits.h"
 #include "write/writer.h"
@@ -25,6 +26,7 @@ struct apply_tier {
     /* A tier with the same key and other `copies` may take the key over. This tier's copies are
      * then removed before anything is written. */
     bool removes_first;
+    bool has_seen_colons; /* in a text id */
 
     struct listed_keys listed;
     struct roster roster;
@@ -136,6 +138,14 @@ static bool add_by_name(struct apply_tier *tier, struct slice key, struct error 
     return add_to_tier(tier, &entry, cells, err);
 }
 
+static void note_colons(struct apply_tier *tier, struct slice key) {
+    tier->has_seen_colons = tier->has_seen_colons || key_has_colon_in_id(tier->source, key);
+}
+
+bool apply_has_seen_colons(const struct apply *apply, size_t tier) {
+    return apply->tiers[tier].has_seen_colons;
+}
+
 /* The key goes to every tier that can name it, since any of them may be the first that has it. */
 bool apply_add(struct apply *apply, size_t tier, const struct slice *cells, struct error *err) {
     const struct source *own = &apply->keyed.at[tier];
@@ -145,6 +155,7 @@ bool apply_add(struct apply *apply, size_t tier, const struct slice *cells, stru
     const struct item entry = keyed_entry(own->tier, cells, &apply->changed);
     if (!shard_owns(apply->session->options->shard, entry.key))
         return true;
+    note_colons(&apply->tiers[tier], entry.key);
     for (size_t i = 0; i < apply->keyed.count; i++) {
         struct apply_tier *other = &apply->tiers[i];
         if (!keyed_has_rows(other->source))
@@ -337,6 +348,8 @@ void apply_tell_keys(struct apply *apply, void (*tell)(void *context, struct sli
 
 bool apply_note_planned(struct apply *apply, size_t tier, struct slice key, struct error *err) {
     const struct abilities *can = &apply->session->plan->tiers.at[tier].can;
+    if (can->has_rows)
+        note_colons(&apply->tiers[tier], key);
     return !can->has_rows || can->finds_any_row || roster_add(&apply->tiers[tier].roster, key, err);
 }
 

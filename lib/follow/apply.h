@@ -54,6 +54,8 @@ void apply_tell_keys(struct apply *apply, void (*tell)(void *context, struct sli
                      void *context);
 /* Notes that the tier gives this key. */
 bool apply_note_planned(struct apply *apply, size_t tier, struct slice key, struct error *err);
+/* Whether any of the tier's keys so far had a colon in a text id. */
+bool apply_has_seen_colons(const struct apply *apply, size_t tier);
 struct roster *apply_roster(struct apply *apply, size_t tier);
 /* Whether both tiers have rows, and may give one key. */
 bool apply_share_keys(const struct apply *apply, size_t tier, size_t other);

@@ -1,6 +1,7 @@
 #include "follow/follower.h"
 
 #include "base/log.h"
+#include "bloom/upkeep.h"
 #include "compare/compare.h"
 #include "source/query.h"
 
@@ -224,7 +225,8 @@ static bool repair(struct follower *follower, enum repair_cause cause, struct er
         session_skip_check(session, "for restarts and flushes of Redis: it gives no INFO");
     if (visibility_needs_replay(&follower->visibility))
         visibility_require_replay(&follower->visibility, position);
-    while (!repair_plan(session, follower->apply, cause, &follower->repairs, err))
+    while (!repair_plan(session, follower->apply, cause, replication_status(stream)->promotions,
+                        &follower->repairs, err))
         if (!outlast_migration(follower, err))
             return false;
     if (!replication_server_position(stream, &follower->ready_at, err))
@@ -371,6 +373,19 @@ static double look_due(const struct follower *follower) {
     return losses_need_look(&follower->losses, follower->session->redis) ? 0 : follower->next_look;
 }
 
+/* Bitmaps are left to lapse while new ids are not reaching them. */
+static bool renew_filters(struct follower *follower, struct error *err) {
+    const double oldest = follower->intake.portion.oldest;
+    bool lacks_any;
+    if (!replication_status(follower->intake.stream)->is_connected ||
+        (oldest > 0 && clock_unix() - oldest > BLOOM_LEASE_MILLISECONDS / 1000.0))
+        return true;
+    if (!bloom_renew_bitmaps(follower->session, &lacks_any, err))
+        return false;
+    passes_note_filters(&follower->passes, lacks_any);
+    return true;
+}
+
 static bool look_at_redis(struct follower *follower, struct error *err) {
     const char *loss;
     follower->next_look = clock_now() + LOOK_SECONDS;
@@ -381,7 +396,7 @@ static bool look_at_redis(struct follower *follower, struct error *err) {
     if (loss != NULL)
         return repair_after(follower, loss, err);
     follower->untrue_since = 0;
-    return true;
+    return renew_filters(follower, err);
 }
 
 static bool review_tables(struct follower *follower, struct error *err) {

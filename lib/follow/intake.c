@@ -58,7 +58,8 @@ bool intake_settings(const struct session *session, struct replication_settings 
     const struct plan *plan = session->plan;
     *settings = (struct replication_settings){.server = session->pg_settings,
                                               .publication = plan->follow.publication,
-                                              .slot = plan->follow.slot};
+                                              .slot = plan->follow.slot,
+                                              .max_wal = plan->follow.max_wal};
     const char *primary_url;
     if (!setting_get(&plan->postgres.primary_url, &primary_url, err))
         return false;

@@ -55,6 +55,24 @@ void found_name_free(struct found_name *name) {
     buffer_free(&name->spelled);
 }
 
+static size_t count_colons(struct slice text) {
+    size_t count = 0;
+    for (size_t i = 0; i < text.length; i++)
+        count += text.data[i] == ':';
+    return count;
+}
+
+bool key_has_colon_in_id(const struct source *source, struct slice key) {
+    const struct template *tpl = &source->tier->key;
+    size_t colons = 0;
+    for (size_t i = 0; i <= tpl->placeholder_count; i++)
+        colons += count_colons(tpl->literals[i]);
+    SCOPED(found_name) name = {0};
+    return count_colons(key) > colons &&
+           found_name_read(&name, source, key, false) <= FIT_DOUBTFUL &&
+           found_name_read(&name, source, key, true) > FIT_DOUBTFUL;
+}
+
 /* Whether a row's cells put a colon into a text id. */
 static bool row_has_colon(const struct source *source, const struct slice *cells) {
     for (size_t i = 0; i < source->tier->key.name_count; i++)

@@ -28,6 +28,8 @@ struct found_name {
 enum name_fit found_name_read(struct found_name *name, const struct source *source,
                               struct slice key, bool ids_have_colons);
 void found_name_free(struct found_name *name);
+/* Whether a key that the tier has given must have a colon in a text id. */
+bool key_has_colon_in_id(const struct source *source, struct slice key);
 
 /* The keys that a scan found for one tier. */
 struct found_keys {

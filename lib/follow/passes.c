@@ -33,6 +33,7 @@ void passes_open(struct passes *passes, struct session *session) {
                         .rereads = allocate(count, sizeof *passes->rereads),
                         .count = count,
                         .due_at = NEVER,
+                        .filters_at = NEVER,
                         .requests_at = NEVER};
     session->good_lists = &passes->good_lists;
     side_pass_open(&passes->rows, session, true);
@@ -67,6 +68,16 @@ void passes_owe(struct passes *passes, size_t target, struct slice cause) {
                                           show("%.*s", (int)parts[1].length, parts[1].data)};
 }
 
+void passes_note_filters(struct passes *passes, bool lacks_any) {
+    if (!lacks_any) {
+        passes->filters_at = NEVER;
+        passes->filters_pause = 0;
+    } else if (isinf(passes->filters_at)) {
+        passes->filters_at = clock_now() + passes->filters_pause;
+        passes->filters_pause = fmin(2 * passes->filters_pause + RETRY_SECONDS, LONGEST_PERIOD);
+    }
+}
+
 double passes_owed_since(const struct passes *passes) {
     double oldest = NEVER;
     FOR_EACH (reread, passes->rereads, passes->count)
@@ -95,8 +106,8 @@ static double time_for(const struct side_pass *pass, double next_start) {
 
 double passes_due(const struct passes *passes) {
     return fmin(time_for(&passes->requests, passes->requests_at),
-                time_for(&passes->rows,
-                         fmin(passes->due_at, time_of(&passes->rereads[next_reread(passes)]))));
+                time_for(&passes->rows, fmin(fmin(passes->due_at, passes->filters_at),
+                                             time_of(&passes->rereads[next_reread(passes)]))));
 }
 
 /* Each target that may be read again has an equal part of the time, so a large one does not hold up
@@ -120,6 +131,9 @@ static void count_reread(struct passes *passes) {
 static void end_rows(struct passes *passes, bool is_done) {
     const struct side_pass *pass = &passes->rows;
     if (pass->scope == WRITE_DUE) {
+        passes->filters_at = NEVER;
+        if (passes->is_for_filters)
+            return;
         passes->refreshed += pass->written;
         passes->due_at = is_done ? fmax(pass->started + period_of(passes->session->plan, false),
                                         clock_now() + SHORTEST_PERIOD)
@@ -190,8 +204,10 @@ static bool start_reread(struct passes *passes, size_t leader, struct apply *app
 
 static bool start_due_pass(struct passes *passes, struct apply *apply, struct error *err) {
     const struct plan *plan = passes->session->plan;
+    passes->is_for_filters = clock_now() < passes->due_at;
     for (size_t i = 0; i < passes->count; i++)
-        passes->rows.is_idle[i] = i < plan->tiers.count && !plan->tiers.at[i].can.has_rows;
+        passes->rows.is_idle[i] =
+            i < plan->tiers.count && (passes->is_for_filters || !plan->tiers.at[i].can.has_rows);
     passes->rows.scope = WRITE_DUE;
     return side_pass_start(&passes->rows, apply, err);
 }
@@ -231,7 +247,8 @@ bool passes_tend(struct passes *passes, struct apply *apply, struct error *err) 
     const double now = clock_now();
     if (passes->rows.job.state != SIDE_IDLE)
         return true;
-    if (now >= time_of(&passes->rereads[next]) && time_of(&passes->rereads[next]) <= passes->due_at)
+    const double due_at = fmin(passes->due_at, passes->filters_at);
+    if (now >= time_of(&passes->rereads[next]) && time_of(&passes->rereads[next]) <= due_at)
         return start_reread(passes, next, apply, err);
-    return now < passes->due_at || start_due_pass(passes, apply, err);
+    return now < due_at || start_due_pass(passes, apply, err);
 }

@@ -33,8 +33,10 @@ struct passes {
     struct reread *rereads; /* by target */
     size_t count, leader;   /* the target that the running read is for */
     double due_at, requests_at;
-    struct key_set explained; /* the causes that the log has named, by target */
-    uint64_t refreshed;       /* keys that were absent or due */
+    double filters_at, filters_pause; /* of the pass that builds absent filters */
+    bool is_for_filters;              /* the running pass is that one */
+    struct key_set explained;         /* the causes that the log has named, by target */
+    uint64_t refreshed;               /* keys that were absent or due */
 };
 
 /* From here on, a list that has a fault is replaced by the last good one. */
@@ -43,6 +45,8 @@ void passes_close(struct passes *passes);
 
 /* The change must be visible. `cause` is as in a MARK_WHOLE. */
 void passes_owe(struct passes *passes, size_t target, struct slice cause);
+/* Has absent filters built, ever more seldom while that does not help. */
+void passes_note_filters(struct passes *passes, bool lacks_any);
 /* Takes in the passes that have ended, and starts those whose time has come. Call it between
  * batches of changes, at passes_due and after any wait. It fails if a query has. */
 bool passes_tend(struct passes *passes, struct apply *apply, struct error *err);

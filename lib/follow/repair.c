@@ -15,11 +15,14 @@ struct repair {
     struct session *session;
     struct apply *apply;
     struct observation primaries;
+    uint64_t promotions;
     bool was_followed, is_gap;
 };
 
-static struct shown show_servers(const struct observation *primaries) {
-    uint64_t sum = 0;
+/* A standby that was promoted has the slot, but perhaps not the last commits. */
+static struct shown show_servers(const struct repair *repair) {
+    const struct observation *primaries = &repair->primaries;
+    uint64_t sum = repair->promotions;
     for (size_t i = 0; i < primaries->count; i++)
         sum += slice_hash(slice_of(primaries->nodes[i].info.run_id), 0);
     return show("%016" PRIx64, sum);
@@ -70,7 +73,7 @@ bool repair_note_gap(struct session *session, struct error *err) {
 /* A named slot keeps PostgreSQL's changes, but a Redis that restarted may have undone some. */
 static bool read_records(struct repair *repair, enum repair_cause cause, struct error *err) {
     struct redis *redis = repair->session->redis;
-    const struct shown servers = show_servers(&repair->primaries);
+    const struct shown servers = show_servers(repair);
     SCOPED(buffer) buffer = {0};
     repair->was_followed = repair->is_gap = cause == REPAIR_GAP;
     for (size_t i = 0; i <= record_count(repair->session->plan); i++) {
@@ -123,7 +126,8 @@ static bool attempt(const struct repair *repair, struct repair_counts *counts, s
     struct writer writer = {0};
     const struct write_watch watch = {note_key, .context = repair->apply};
     struct unplanned *unplanned = NULL;
-    bool ok = sources_open(&sources, session, err) && bloom_filters_open(&filters, session, err) &&
+    bool ok = sources_open(&sources, session, err) &&
+              bloom_filters_open_followed(&filters, session, err) &&
               writer_open(&writer, session, &sources, filters,
                           (struct write_options){
                               WRITE_CHANGED, .ignores_max_bad_rows = repair->was_followed,
@@ -131,6 +135,9 @@ static bool attempt(const struct repair *repair, struct repair_counts *counts, s
                           err);
     if (ok) {
         unplanned = unplanned_create(session, &sources, repair->is_gap, counts);
+        for (size_t i = 0; i < sources.count; i++)
+            if (apply_has_seen_colons(repair->apply, i))
+                unplanned_allow_colons(unplanned, i);
         ok = write_plan(repair, &writer, err) &&
              unplanned_remove(unplanned, &writer.transfer.named_keys, err);
     }
@@ -153,7 +160,7 @@ static bool repair_until_it_holds(struct repair *repair, struct repair_counts *c
         const uint64_t losses = redis_losses(redis);
         if ((repair->is_gap && !write_records(repair->session, GAP_IS_OPEN, false, err)) ||
             !attempt(repair, counts, err) ||
-            !write_records(repair->session, show_servers(&repair->primaries).text, false, err) ||
+            !write_records(repair->session, show_servers(repair).text, false, err) ||
             !redis_observe(redis, OBSERVE_PRIMARIES, &repair->primaries, err))
             return false;
         if (redis_losses(redis) == losses)
@@ -173,8 +180,8 @@ bool repair_finds_record(struct session *session, bool *was_followed, struct err
 }
 
 bool repair_plan(struct session *session, struct apply *apply, enum repair_cause cause,
-                 struct repair_counts *counts, struct error *err) {
-    struct repair repair = {session, .apply = apply};
+                 uint64_t promotions, struct repair_counts *counts, struct error *err) {
+    struct repair repair = {session, .apply = apply, .promotions = promotions};
     const bool ok = redis_observe(session->redis, OBSERVE_PRIMARIES, &repair.primaries, err) &&
                     (cause == REPAIR_GAP || room_check_known(session, &repair.primaries, err)) &&
                     read_records(&repair, cause, err) &&

@@ -16,7 +16,7 @@ enum repair_cause {
  * Every reply has come when it succeeds. After a failure it has settled the session, unless
  * PostgreSQL refused a query. */
 bool repair_plan(struct session *session, struct apply *apply, enum repair_cause cause,
-                 struct repair_counts *counts, struct error *err);
+                 uint64_t promotions, struct repair_counts *counts, struct error *err);
 /* Whether the plan has been followed in this Redis before. */
 bool repair_finds_record(struct session *session, bool *was_followed, struct error *err);
 /* Records that a repair is owed, for the next process if this one is killed. A plan that has never

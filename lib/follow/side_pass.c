@@ -96,7 +96,7 @@ static bool run_pass(void *context, struct error *err) {
     session->good_lists->fault.kind = ERROR_NONE;
     bool ok = connect_session(pass, err) && sources_open(&sources, session, err) &&
               (!pass->has_rows || apply_take_lists(pass->apply, &sources, err)) &&
-              (!pass->has_rows || bloom_filters_open(&filters, session, err));
+              (!pass->has_rows || bloom_filters_open_followed(&filters, session, err));
     if (ok && session->good_lists->fault.kind != ERROR_NONE)
         session_warn(session, "%s; going on with the last good list",
                      session->good_lists->fault.message);

@@ -377,6 +377,10 @@ struct unplanned *unplanned_create(struct session *session, struct sources *sour
     return unplanned;
 }
 
+void unplanned_allow_colons(struct unplanned *unplanned, size_t tier) {
+    unplanned->tiers[tier].ids_have_colons = true;
+}
+
 void unplanned_free(struct unplanned *unplanned) {
     if (unplanned == NULL)
         return;

@@ -15,6 +15,8 @@ struct repair_counts {
  * compared with a row is removed if `is_gap`, and else only counted. */
 struct unplanned *unplanned_create(struct session *session, struct sources *sources, bool is_gap,
                                    struct repair_counts *counts);
+/* For a tier whose ids have had colons, which the rows that are left may not show. */
+void unplanned_allow_colons(struct unplanned *unplanned, size_t tier);
 /* After a failure, settle the session first. Takes NULL. */
 void unplanned_free(struct unplanned *unplanned);
 

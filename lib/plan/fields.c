@@ -136,6 +136,8 @@ static const struct field refresh_fields[] = {
 static const struct field follow_fields[] = {
     ROW(publication, TEXT, "The publication that holds the watched tables", .fallback = "preheat"),
     ROW(slot, TEXT, "A replication slot that outlasts the process; else a temporary one"),
+    ROW(max_wal, SIZE, "A temporary slot is given up once it holds this much WAL",
+        .fallback = "1GiB", .least = 0x1p20),
     ROW(on_change, CHOICE, "What happens to a key whose row changed", .fallback = "rewrite",
         CHOICES("rewrite", "delete")),
     ROW(delete_again, DURATION, "Handle a changed key once more after this long; 0 turns that off",

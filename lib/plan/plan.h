@@ -123,6 +123,7 @@ struct follow_rule {
     enum on_change on_change;
     double delete_again; /* 0 for no second pass */
     double reread;
+    uint64_t max_wal;
 };
 
 /* A table whose changes mark keys. At most one of `columns` and `query` is set. */

@@ -171,8 +171,24 @@ static double arm(void *owner, struct pollfd *request) {
     return stream->has_unread && !stream->paused ? 0 : report_at(stream);
 }
 
+/* The main loop may be stuck for days, as when Redis is away, and only it makes the next slot. What
+ * is unconfirmed counts too, since the gauge may have lost its connection. */
+static void limit_held_wal(struct replication *stream) {
+    struct replication_status *status = &stream->status;
+    const uint64_t held = MAX(status->held_bytes, status->received - status->confirmed);
+    if (!status->is_connected || stream->settings.slot != NULL || held < stream->settings.max_wal)
+        return;
+    log_line(LOG_WARNING,
+             "giving up the slot, which holds %s of WAL; the whole plan will be compared. If this "
+             "recurs while Redis is up, raise follow.max_wal",
+             show_size((double)held).text);
+    disconnect(stream);
+    status->held_bytes = 0;
+}
+
 static void fire(void *owner, short events) {
     struct replication *stream = owner;
+    limit_held_wal(stream);
     if (!stream->status.is_connected)
         return;
     const double limit = walsender_silence_limit(&stream->settings.server);
@@ -251,6 +267,9 @@ static bool start_stream(struct replication *stream, bool *has_gap, struct error
     status->received = status->confirmed = stream->last_commit = start;
     status->server_position = MAX(sender->position, start);
     status->slot_is_new = slot.is_new;
+    status->promotions = sender->promotions;
+    if (slot.is_new)
+        status->held_bytes = 0; /* the last look may have been at the slot before */
     status->is_connected = stream->has_unread = true;
     stream->in_transaction = stream->must_flush = false;
     stream->heard_at = clock_now();

@@ -11,6 +11,7 @@ struct replication_settings {
     struct pg_settings server;
     const char *publication;
     const char *slot; /* NULL for a temporary one */
+    uint64_t max_wal; /* a temporary slot is given up once it holds this much */
     /* The message lasts for the call, which must not wait. A failure ends the stream, and comes out
      * of replication_mend. After a reconnect, all that was not confirmed comes again from its
      * BEGIN, even if a transaction was half delivered. */
@@ -29,6 +30,7 @@ struct replication_status {
     /* As of the last look at the server, which is taken each second, also while paused. */
     uint64_t server_position, held_bytes;
     uint64_t reconnects;
+    uint64_t promotions; /* of standbys, in the server's whole history */
 };
 
 struct replication;

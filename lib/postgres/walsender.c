@@ -55,6 +55,9 @@ bool walsender_refused(struct walsender *sender, struct error *err) {
         err->kind = ERROR_FAILED;
         error_hint(err, "the publication must be older than the slot: create it as follow --setup "
                         "shows, and drop a named slot with follow --drop-slot");
+    } else if (slice_is_among(slice_of(failed.sqlstate), "22P05 22021")) {
+        sender->is_slot_stuck = true;
+        err->kind = ERROR_OUTAGE;
     } else if (strcmp(failed.sqlstate, "57014") == 0 || strcmp(failed.sqlstate, "58P01") == 0) {
         /* A cancelled walsender, or removed WAL. The next connection finds out about the slot. */
         err->kind = ERROR_OUTAGE;
@@ -126,6 +129,10 @@ static bool pin_settings(struct walsender *sender, struct error *err) {
     SCOPED(buffer) sql = {0};
     buffer_add(&sql, LITERAL("SELECT NULL"));
     pg_add_text_form(&sql, sender->connection, sender->settings->timezone, PG_FOR_SESSION);
+    /* Whole rows are sent, so a byte that is not UTF-8 would end the stream from any column. */
+    const char *encoding = PQparameterStatus(sender->connection, "server_encoding");
+    if (encoding != NULL && strcmp(encoding, "SQL_ASCII") == 0)
+        pg_add_setting(&sql, sender->connection, "client_encoding", encoding, PG_FOR_SESSION);
     /* With this the server frees the slot of a dead link about when we notice it. */
     if (PQserverVersion(sender->connection) >= 120000)
         pg_add_setting(&sql, sender->connection, "wal_sender_timeout",
@@ -143,6 +150,7 @@ bool walsender_connect(struct walsender *sender, struct error *err) {
     if (!run(sender, "IDENTIFY_SYSTEM", NULL, err))
         return false;
     sender->history = show("%s/%s", cell(sender, 0), cell(sender, 1));
+    sender->promotions = strtoull(cell(sender, 1), NULL, 10) - 1;
     sender->position = wal_position(cell(sender, 2));
     return pin_settings(sender, err);
 }
@@ -189,7 +197,7 @@ bool walsender_check_server(struct walsender *sender, struct error *err) {
     return true;
 }
 
-enum slot_state { SLOT_ABSENT, SLOT_USABLE, SLOT_LOST };
+enum slot_state { SLOT_ABSENT, SLOT_USABLE, SLOT_WITHOUT_FAILOVER, SLOT_LOST };
 
 /* Replication commands know no backslash escapes, so libpq's quoting does not suit them. */
 static void add_doubling(struct buffer *command, const char *text, const char *quotes) {
@@ -212,21 +220,24 @@ static bool run_on_slot(struct walsender *sender, const char *verb, const char *
 /* Fails for a slot that belongs to something else. */
 static bool find_slot(struct walsender *sender, struct replication_slot *slot,
                       enum slot_state *state, struct error *err) {
-    enum { PLUGIN, DATABASE, CONFIRMED, IS_LOST, IS_OURS };
+    enum { PLUGIN, DATABASE, CONFIRMED, IS_LOST, IS_OURS, LACKS_FAILOVER };
     char *name = must(PQescapeLiteral(sender->connection, slot->name, strlen(slot->name)));
     SCOPED(buffer) sql = {0};
     /* to_jsonb reads the columns that older servers lack. */
     buffer_printf(&sql,
                   "SELECT plugin, database, confirmed_flush_lsn, to_jsonb(s)->>'wal_status' = "
                   "'lost' OR to_jsonb(s)->>'invalidation_reason' IS NOT NULL, database = "
-                  "current_database() FROM pg_catalog.pg_replication_slots s WHERE slot_name = %s",
+                  "current_database(), to_jsonb(s)->>'failover' = 'false' AND NOT active "
+                  "FROM pg_catalog.pg_replication_slots s WHERE slot_name = %s",
                   name);
     const bool ok = run(sender, buffer_text(&sql), NULL, err);
     PQfreemem(name);
     *state = SLOT_ABSENT;
     if (!ok || PQntuples(sender->result) == 0)
         return ok;
-    *state = *cell(sender, IS_LOST) == 't' ? SLOT_LOST : SLOT_USABLE;
+    *state = *cell(sender, IS_LOST) == 't'          ? SLOT_LOST
+             : *cell(sender, LACKS_FAILOVER) == 't' ? SLOT_WITHOUT_FAILOVER
+                                                    : SLOT_USABLE;
     slot->confirmed = wal_position(cell(sender, CONFIRMED));
     const char *plugin = cell(sender, PLUGIN);
     if (*plugin == '\0')
@@ -251,26 +262,34 @@ bool replication_slot_find(struct walsender *sender, struct replication_slot *sl
     enum slot_state state = SLOT_ABSENT;
     if (!slot->is_temporary && !find_slot(sender, slot, &state, err))
         return false;
-    slot->is_new = state != SLOT_USABLE;
-    if (state != SLOT_LOST)
+    slot->is_new = state == SLOT_ABSENT || state == SLOT_LOST || sender->is_slot_stuck;
+    if (!slot->is_new)
+        return state == SLOT_USABLE ||
+               run_on_slot(sender, "ALTER_REPLICATION_SLOT", slot->name, "(FAILOVER)", NULL, err);
+    if (state == SLOT_ABSENT)
         return true;
     log_line(LOG_WARNING,
-             "PostgreSQL has given up the WAL of the slot \"%s\", as max_slot_wal_keep_size "
-             "allows; making the slot again",
+             state == SLOT_LOST
+                 ? "PostgreSQL has given up the WAL of the slot \"%s\", as max_slot_wal_keep_size "
+                   "allows; making the slot again"
+                 : "the slot \"%s\" holds a row that UTF-8 cannot spell; making the slot again",
              slot->name);
     return drop_slot(sender, slot->name, err);
 }
 
 bool replication_slot_make(struct walsender *sender, struct replication_slot *slot,
                            struct error *err) {
+    const bool has_failover = PQserverVersion(sender->connection) >= 170000;
     if (!run_on_slot(sender, "CREATE_REPLICATION_SLOT", slot->name,
                      slot->is_temporary ? "TEMPORARY LOGICAL pgoutput NOEXPORT_SNAPSHOT"
+                     : has_failover     ? "LOGICAL pgoutput (SNAPSHOT 'nothing', FAILOVER)"
                                         : "LOGICAL pgoutput NOEXPORT_SNAPSHOT",
                      "PostgreSQL makes the slot only once its open transactions have ended; they "
                      "are the rows of pg_stat_activity that have a backend_xid",
                      err))
         return failure_in(err, "cannot make the slot \"%s\"", slot->name);
     slot->confirmed = wal_position(cell(sender, 1));
+    sender->is_slot_stuck = false;
     return true;
 }
 

@@ -14,6 +14,8 @@ struct walsender {
     PGresult *result;     /* of the last command */
     struct shown history; /* the cluster and its timeline; a failover changes it */
     uint64_t position;    /* the end of the WAL at the time of connecting */
+    uint64_t promotions;  /* its timeline, from 0 */
+    bool is_slot_stuck;   /* at a change that cannot be converted to UTF-8 */
     /* The last failure may pass if a stream was running before: its slot or its process is not
      * yet released, or a failover is under way. */
     bool may_pass;
@@ -41,7 +43,8 @@ struct replication_slot {
 };
 
 /* Set `name` and `is_temporary` first. Sets `is_new` if the slot has yet to be made, as it is
- * absent or has lost its WAL. */
+ * absent, stuck or has lost its WAL. One that is kept becomes a failover slot where there are any.
+ */
 bool replication_slot_find(struct walsender *sender, struct replication_slot *slot,
                            struct error *err);
 

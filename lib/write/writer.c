@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "bloom/build.h"
+#include "bloom/upkeep.h"
 #include "compare/record.h"
 
 static void begin_transfer(struct writer *writer) {
@@ -86,6 +87,8 @@ bool writer_open(struct writer *writer, struct session *session, const struct so
                               .locks.session = session,
                               .tiers = allocate(sources->count, sizeof *writer->tiers)};
     writer->sink = writer_sink(writer);
+    FOR_EACH (filter, filters.at, filters.count)
+        filter->accepts_empty = filter->is_followed && options.accepts_empty_tiers;
     begin(writer);
     return open_rechecks(writer, err);
 }

@@ -232,3 +232,18 @@ def test_the_record_of_version_1_still_means_a_gap(preheat, redis):
         cache(redis, "item:6", 6)
         follow(preheat, preheat.plan(FEATURED))
         assert keys(redis) == named("item", *range(1, 6)) and not redis("EXISTS", "preheat:follow:plan")
+
+
+@pytest.mark.parametrize("is_late", [False, True], ids=["at the start", "later"])
+def test_truncate_removes_keys_whose_ids_have_colons(preheat, db, redis, is_late):
+    db("CREATE TABLE pages (id text PRIMARY KEY, name text); INSERT INTO pages VALUES ('home', 'x')")
+    rows = "INSERT INTO pages VALUES ('en:a', 'x'), ('en:b:c', 'x')"
+    if not is_late:
+        db(rows)
+    start(preheat, preheat.plan(tier(key="page:{id}", query="SELECT * FROM pages")))
+    if is_late:
+        db(rows)
+    wait_for(lambda: keys(redis) == named("page", "home", "en:a", "en:b:c"))
+    cache(redis, "page:en:theirs", "en:theirs")
+    db("TRUNCATE pages")
+    wait_for(lambda: not keys(redis))

@@ -6,6 +6,7 @@ import json
 import os
 import signal
 
+import psycopg2
 import pytest
 
 from support.harness import make_items, tier
@@ -41,8 +42,8 @@ def db(logical):
     logical.admin(f"DROP DATABASE {name} WITH (FORCE)")
 
 
-def plan(preheat, *tiers, slot=None, publication="preheat", **fields):
-    follow = {"delete_again": "20ms", "publication": publication, **({"slot": slot} if slot else {})}
+def plan(preheat, *tiers, slot=None, publication="preheat", max_wal="1GiB", **fields):
+    follow = {"delete_again": "20ms", "publication": publication, "max_wal": max_wal, **({"slot": slot} if slot else {})}
     return preheat.plan(*tiers, follow=follow, **fields)
 
 
@@ -271,6 +272,81 @@ def test_a_failover_is_a_gap(preheat, redis, own):
     wait_for(lambda: name_in(redis) == "missed")
     rename(new, redis, "on the new primary")
     assert new("SELECT slot_name FROM pg_replication_slots") == [("shop",)]
+
+
+@pytest.mark.parametrize("is_running", [True, False], ids=["running", "stopped"])
+def test_a_named_slot_goes_on_after_the_promotion_of_a_standby(preheat, logical, redis, own, is_running):
+    if logical.admin.value("SHOW server_version_num") < "170000":
+        pytest.skip("failover slots came with PostgreSQL 17")
+    primary = own(Postgres("wal_level=logical"))
+    old = publish(primary.admin)
+    old("SELECT pg_create_physical_replication_slot('standby', true)")
+    if not is_running:
+        old("SELECT pg_create_logical_replication_slot('shop', 'pgoutput')")
+    standby = own(Postgres("wal_level=logical", "hot_standby_feedback=on", "primary_slot_name=standby",
+                           f"primary_conninfo={old.url}", standby_of=primary))
+    new = standby.admin
+    both = {"PREHEAT_POSTGRES_URL": f"postgresql://postgres@127.0.0.1:{primary.port},127.0.0.1:{standby.port}/postgres"}
+    job = preheat.start("follow", plan(preheat, tier(query="SELECT * FROM items WHERE id = 1"), slot="shop"), env=both)
+    job.await_log("caught up")
+    assert old("SELECT failover FROM pg_replication_slots WHERE slot_name = 'shop'") == [(True,)]
+
+    def is_synced():
+        old("SELECT pg_log_standby_snapshot()")
+        with contextlib.suppress(psycopg2.errors.ObjectNotInPrerequisiteState):
+            new("SELECT pg_sync_replication_slots()")
+        return new("SELECT 1 FROM pg_replication_slots WHERE synced AND NOT temporary")
+
+    wait_for(is_synced)
+    rename(old, redis, "on the old primary")
+    if not is_running:
+        stop(job)
+    primary.stop()
+    redis("SETEX", "item:2", 3000, '{"id": 2, "name": "of a commit that the standby never got"}')
+    new("SELECT pg_promote()")
+    new("UPDATE items SET name = 'at once' WHERE id = 1")
+    if not is_running:
+        preheat.start("follow", "plan.yaml", env=both)
+    wait_for(lambda: name_in(redis) == "at once" and redis.keys() == [b"item:1"])
+    rename(new, redis, "on the new primary")
+    assert new("SELECT slot_name, synced, failover, active FROM pg_replication_slots") == [("shop", True, True, True)]
+
+
+def test_a_temporary_slot_is_given_up_while_redis_is_away(preheat, db, redis):
+    job = follow(preheat, max_wal="4MiB")
+    redis.signal(signal.SIGSTOP)
+    db("UPDATE items SET name = 'held' WHERE id = 1")
+    db("SELECT pg_logical_emit_message(true, 'filler', repeat('x', 5000000))")
+    job.await_log("raise follow.max_wal")
+    wait_for(lambda: not db("SELECT 1 FROM pg_replication_slots"))
+    db("UPDATE items SET name = 'missed' WHERE id = 1")
+    redis.signal(signal.SIGCONT)
+    job.await_log("caught up", 2)
+    wait_for(lambda: name_in(redis) == "missed")
+    rename(db, redis, "seen")
+    assert stop(job)["stream"]["reconnects"] == job.log.count("giving up the slot") == 1
+
+
+@pytest.mark.parametrize("encoding, byte, repairs", [("SQL_ASCII", "ff", 1), ("WIN1252", "81", 2)])
+def test_a_byte_that_is_not_utf8_matters_only_where_it_is_read(preheat, db, redis, logical, own, encoding, byte, repairs):
+    logical.admin(f"CREATE DATABASE {encoding} ENCODING '{encoding}' LOCALE 'C' TEMPLATE template0")
+    old = publish(own(contextlib.closing(logical.database(encoding.lower()))))
+    old("ALTER TABLE items ADD note text")
+    preheat.env["PREHEAT_POSTGRES_URL"] = old.url
+    named = tier(query="SELECT id, name FROM items")
+    job = follow(preheat, named, slot="shop")
+    old(f"UPDATE items SET note = E'\\x{byte}' WHERE id = 1")
+    rename(old, redis, "né")
+    await_confirmed(old)
+    job.await_log("compared the whole plan", repairs)
+    assert job.log.count("compared the whole plan") == repairs
+
+    old(f"UPDATE items SET name = E'\\x{byte}' WHERE id = 1")
+    error = job.finish(2)["error"]
+    assert 'tier "items"' in error and f"0x{byte}" in error
+    old("UPDATE items SET name = 'mended' WHERE id = 1")
+    follow(preheat, named, slot="shop")
+    assert name_in(redis) == "mended"
 
 
 def test_wal_level_is_named_with_its_managed_forms(preheat, postgres):
