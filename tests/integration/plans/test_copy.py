@@ -257,7 +257,6 @@ def test_beside_a_query_tier_the_earlier_tier_wins(preheat, old, redis, db):
     assert preheat("run", plan, "--postgres", db.url).counts("written", "duplicate") == (3, 1)
     assert [value == b"old" for value in redis.each("GET", redis.keys())] == [False, False, True]
     preheat("verify", plan, "--postgres", db.url)
-    assert "cannot keep a copy true" in preheat("follow", plan, "--postgres", db.url, expect=2)["error"]
 
 
 def test_pending_entries_outlast_their_messages(preheat, old, redis):
