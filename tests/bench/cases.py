@@ -3,7 +3,7 @@
 from typing import Callable
 
 from bench import (auditing, comparing, control, copying, following, formats, production, ranking, requesting, sampling,
-                   splitting, topologies, upkeep)
+                   soaking, splitting, topologies, upkeep)
 from bench.rig import Rig
 
 
@@ -65,6 +65,7 @@ ALL: dict[str, Callable[[Rig], None]] = {
     "pace": control.pace, "signal": control.stopping, "sampling": sampling.sampling,
     "ranking": ranking.ranking, "copy": copying.copying,
     "live-traffic": requesting.live_traffic, "request-rate": requesting.rate, "request-memory": requesting.memory,
-    "follow": following.list_tier, "follow-query": following.query_tier,
+    "follow": following.list_tier, "follow-query": following.query_tier, "follow-joins": following.joined_tier,
+    "soak": soaking.soak,
     "compare": comparing.comparing, "refresh": upkeep.refresh, "audit": auditing.audit, "discover": upkeep.discover,
 }

@@ -18,9 +18,21 @@ from support.servers import Postgres, postgres_program, wait_for
 PATIENCE = 600
 ROWS_A_COMMIT = 1000
 RATE, RATE_SECONDS = 5000, 10
+SETTLE_SECONDS = 2  # longer than follow.delete_again
 # Each change carries the time just before its commit, and goes to a row of its own, so that none is coalesced.
-STAMPED_CHANGE = ("UPDATE products SET description = 'stamp=' || extract(epoch FROM clock_timestamp()) || '=' "
+STAMPED_CHANGE = ("UPDATE {table} SET description = 'stamp=' || extract(epoch FROM clock_timestamp()) || '=' "
                   "WHERE id = (SELECT mod(nextval('turn'), {rows}) + 1)")
+PRODUCTS_A_BRAND = 200
+JOINED_TABLES = """
+CREATE EXTENSION pg_stat_statements;
+CREATE TABLE brands AS SELECT n AS id, 'Brand ' || n AS name FROM generate_series(0, {brands} - 1) AS n;
+CREATE TABLE reviews AS SELECT id, {rows} + 1 - id AS product_id, mod(id, 5) AS stars, 'Fine' AS description FROM products;
+ALTER TABLE products ADD brand_id int; ALTER TABLE products ALTER brand_id TYPE int USING mod(id, {brands});
+ALTER TABLE brands ADD PRIMARY KEY (id); ALTER TABLE reviews ADD PRIMARY KEY (id);
+CREATE INDEX ON products (brand_id); CREATE INDEX ON reviews (product_id)
+"""
+JOINED = ("SELECT p.*, b.name AS brand, r.* FROM products p JOIN brands b ON b.id = p.brand_id, LATERAL "
+          "(SELECT sum(stars) AS stars, max(description) AS review FROM reviews WHERE product_id = p.id) r")
 STAMP = re.compile(rb"stamp=([\d.]+)=")
 COUNT_WITH = ("local count = 0 for id = tonumber(ARGV[2]), tonumber(ARGV[3]) do "
               "if string.find(redis.call('GET', 'product:' .. id) or '', ARGV[1], 1, true) then count = count + 1 end "
@@ -32,6 +44,7 @@ class Stage:
 
     def __init__(self, rig: Rig, server: Postgres, ids: Optional[str]) -> None:
         self.rig, self.db, self.plan = rig, server.admin, rig.plan(ids)
+        self.changed_table = "products"
         self.receive = [postgres_program("pg_recvlogical"), "-d", self.db.url, "--slot", "peer", "--start", "--no-loop",
                         "--fsync-interval", "0", "-o", "proto_version=1", "-o", "publication_names=preheat"]
         self.db(PRODUCTS, rig.rows)
@@ -99,7 +112,7 @@ class Stage:
 
     def steady_changes(self) -> int:
         count = min(RATE * RATE_SECONDS, self.rig.rows) // 2 * 2
-        self.rig.write("change.sql", STAMPED_CHANGE.format(rows=self.rig.rows))
+        self.rig.write("change.sql", STAMPED_CHANGE.format(table=self.changed_table, rows=self.rig.rows))
         report = self.rig.shell(f"{postgres_program('pgbench')} -n -M prepared -c 2 -t {count // 2} -R {RATE} "
                                 f"-f change.sql {self.db.url}")
         rate = float(re.findall(r"tps = ([\d.]+)", report)[0])
@@ -134,14 +147,19 @@ def backlog(stage: Stage) -> None:
 
 
 def delays_to_redis(stage: Stage) -> list[float]:
-    """MONITOR gives Redis's own time for each write."""
+    """MONITOR gives Redis's own time for each write. Only a change's first one counts, as delete_again repeats it."""
     capture = stage.rig.directory / "monitor"
     monitor = ["redis-cli", "-p", str(stage.rig.redis.port), "MONITOR"]
     with stage.follower(), capture.open("wb") as file, stage.running(monitor, file.fileno()):
         wait_for(lambda: capture.stat().st_size)
         count = stage.steady_changes()
         wait_for(lambda: len(STAMP.findall(capture.read_bytes())) >= count, every=0.5)
-    return [float(line.split()[0]) - float(found[1]) for line in capture.read_bytes().splitlines() if (found := STAMP.search(line))]
+        time.sleep(SETTLE_SECONDS)
+    lines = reversed(capture.read_bytes().splitlines())
+    first = {line.split()[4]: float(line.split()[0]) - float(found[1]) for line in lines if (found := STAMP.search(line))}
+    if len(first) != count:
+        raise RuntimeError(f"Redis got {len(first)} of {count} changes")
+    return list(first.values())
 
 
 def delays_to_peer(stage: Stage) -> list[float]:
@@ -163,7 +181,7 @@ def delays_to_peer(stage: Stage) -> list[float]:
 
 
 def delay(stage: Stage) -> None:
-    for name, measure, most in (("pg_recvlogical", delays_to_peer, None), ("follow", delays_to_redis, 20)):
+    for name, measure, most in (("pg_recvlogical", delays_to_peer, None), ("follow", delays_to_redis, 10)):
         percentiles = statistics.quantiles(measure(stage), n=100)
         stage.rig.report(f"{name}: median delay, ms", 1000 * percentiles[49])
         stage.rig.report(f"{name}: 99th percentile, ms", 1000 * percentiles[98], most=most)
@@ -191,3 +209,29 @@ def list_tier(rig: Rig) -> None:
 
 def query_tier(rig: Rig) -> None:
     follow(rig, None)
+
+
+def reads_of_one_change(stage: Stage) -> None:
+    """pg_stat_statements counts the rows that the tier's query gave. delete_again reads each product a second time."""
+    rig, db = stage.rig, stage.db
+    reads = "SELECT sum(rows), sum(shared_blks_hit + shared_blks_read) FROM pg_stat_statements WHERE query LIKE '%AS review %'"
+    with stage.follower():
+        for table, column, products in (("reviews", "description", 1), ("brands", "name", PRODUCTS_A_BRAND)):
+            db("SELECT pg_stat_statements_reset()")
+            db(f"UPDATE {table} SET {column} = 'New in {table}' WHERE id = 1")
+            time.sleep(SETTLE_SECONDS)
+            rows, pages = db(reads)[0]
+            rig.report(f"one of {table}: keys changed", stage.keys_with(f"New in {table}", 1, rig.rows), least=products)
+            rig.report(f"one of {table}: products read, in two passes", float(rows), most=2 * products)
+            rig.report(f"one of {table}: pages read for each", float(pages / rows), most=20)
+
+
+def joined_tier(rig: Rig) -> None:
+    with Postgres("wal_level=logical", "shared_buffers=1GB", "max_wal_size=4GB", "shared_preload_libraries=pg_stat_statements") as server:
+        stage = Stage(rig, server, None)
+        stage.db(JOINED_TABLES.format(rows=rig.rows, brands=rig.rows // PRODUCTS_A_BRAND))
+        stage.db("VACUUM ANALYZE")
+        stage.plan, stage.changed_table = rig.plan(tier={"query": JOINED}), "reviews"
+        stage.db(rig.shell(shlex.join(word for word in stage.command("follow", stage.plan, "--setup") if word != "--quiet")))
+        reads_of_one_change(stage)
+        delay(stage)

@@ -53,8 +53,9 @@ class Contender:
 
 
 class Rig:
-    def __init__(self, stack: contextlib.ExitStack, rows: int, rounds: int) -> None:
+    def __init__(self, stack: contextlib.ExitStack, rows: int, rounds: int, minutes: float) -> None:
         self.own, self.rows, self.rounds, self.missed = stack.enter_context, rows, rounds, False
+        self.minutes = minutes
         self.directory = Path(self.own(tempfile.TemporaryDirectory(prefix="preheat-")))
         self.redis = self.own(Redis())
         self.db = self.own(Postgres("shared_buffers=1GB")).admin
