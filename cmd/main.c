@@ -26,7 +26,8 @@ static void print_result(const struct call *call, const struct report *report) {
         json_dumpf(json, stdout, JSON_REAL_PRECISION(15));
         putchar('\n');
         json_decref(json);
-    } else if (report->view != NULL && (!call->quiet || report->view->prints_data)) {
+    } else if (report->view != NULL &&
+               (!call->quiet || report->view->prints_data || call->options.setup)) {
         report->view->print(stdout, report);
     }
 }

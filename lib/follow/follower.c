@@ -5,8 +5,9 @@
 #include "compare/compare.h"
 #include "source/query.h"
 
-/* Waiting this much longer lets many small batches share one query. */
-static const double GATHER_SECONDS = 0.05;
+/* Waiting this much longer lets many small batches share one query. New changes wait behind that
+ * query, so it must stay small. */
+static const double GATHER_SECONDS = 0.01;
 
 struct pass_header {
     double due;

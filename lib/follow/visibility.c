@@ -49,8 +49,9 @@ static struct postgres *primary_of(const struct visibility *visibility) {
 
 /* Its text is "xmin:xmax:running,running". */
 static bool take_snapshot(struct visibility *visibility, struct error *err) {
-    if (!pg_fetch(primary_of(visibility), "SELECT pg_catalog.txid_current_snapshot()", NULL, 1,
-                  &visibility->text, err))
+    struct pg_query query = {PG_ALONE, "SELECT pg_catalog.txid_current_snapshot()", .cell_count = 1,
+                             .into = &visibility->text};
+    if (!pg_run(primary_of(visibility), &query, err))
         return false;
     struct slice rest = slice_of(buffer_text(&visibility->text));
     slice_split(&rest, ':');

@@ -63,9 +63,13 @@ void pg_slot_start(struct pg_slot *slot, struct pg_query *query, const char *beg
         query->on_start(query->context);
     slot->query = query;
     slot->copying = slot->has_unread = slot->took_large_row = false;
-    slot->position = show("%s", position);
+    slot->position = show("%s", query->mode == PG_ALONE ? "" : position);
     slot->cells = must(reallocarray(slot->cells, query->cell_count + 1, sizeof *slot->cells));
-    enter(slot, PHASE_BEGIN, PQsendQuery(slot->connection, begin));
+    if (query->mode == PG_ALONE)
+        enter(slot, PHASE_COMMIT,
+              PQsendQuery(slot->connection, query->sql) && PQsetSingleRowMode(slot->connection));
+    else
+        enter(slot, PHASE_BEGIN, PQsendQuery(slot->connection, begin));
 }
 
 /* This runs inside the statement's transaction, so a pooler cannot hand it to another server. */

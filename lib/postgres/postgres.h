@@ -25,6 +25,7 @@ enum pg_mode {
     PG_ROWS,     /* takes parameters */
     PG_COPY,     /* `sql` is COPY ... TO STDOUT: the cheapest way to read many rows */
     PG_DESCRIBE, /* fills `description` and runs nothing */
+    PG_ALONE,    /* our own SQL in one round trip: no transaction, settings or wait for replay */
 };
 
 enum pg_state { PG_IDLE, PG_RUNNING, PG_DONE, PG_FAILED };

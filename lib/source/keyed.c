@@ -15,23 +15,39 @@ static bool merges_cases(const struct tier *tier, size_t name) {
     return false;
 }
 
+/* With no cell added, the query keeps its columns' names. Its rows then show a migration, which
+ * saves the two round trips of describing it first. */
+static bool keeps_names(const struct source *source) {
+    return source->cell_count == source->statement.description.columns.count;
+}
+
+static const char *column_sql(struct source *source, size_t name) {
+    if (!keeps_names(source))
+        return arena_printf(&source->arena, "c%zu", source->key_cells[name]);
+    SCOPED(buffer) quoted = {0};
+    buffer_add(&quoted, LITERAL("q.\""));
+    for (const char *at = source_key_column(source, name)->name; *at != '\0'; at++)
+        buffer_add(&quoted, *at == '"' ? LITERAL("\"\"") : (struct slice){at, 1});
+    return arena_printf(&source->arena, "%s\"", buffer_text(&quoted));
+}
+
 /* An array cannot be an element of the parameter, and json has no equality, so those two are
  * compared as the text that the key is made of. */
 static bool add_condition(struct source *source, size_t name, struct buffer *sql,
                           struct error *err) {
     const struct column *column = source_key_column(source, name);
-    const size_t cell = source->key_cells[name];
+    const char *cell = column_sql(source, name);
     struct pg_type type;
     if (!pg_describe_type(source->session->pg, column->oid, false, &type, &source->arena, err))
         return false;
     buffer_add(sql, name == 0 ? LITERAL(" WHERE ") : LITERAL(" AND "));
     if (merges_cases(source->tier, name))
-        buffer_printf(sql, "lower(concat(c%zu)) = ANY(ARRAY(SELECT lower(unnest($%zu::text[]))))",
+        buffer_printf(sql, "lower(concat(%s)) = ANY(ARRAY(SELECT lower(unnest($%zu::text[]))))",
                       cell, name + 1);
     else if (type.is_array || strcmp(type.name, "json") == 0)
-        buffer_printf(sql, "concat(c%zu) = ANY($%zu::text[])", cell, name + 1);
+        buffer_printf(sql, "concat(%s) = ANY($%zu::text[])", cell, name + 1);
     else
-        buffer_printf(sql, "c%zu = ANY($%zu::%s[])", cell, name + 1, type.name);
+        buffer_printf(sql, "%s = ANY($%zu::%s[])", cell, name + 1, type.name);
     return true;
 }
 
@@ -42,7 +58,10 @@ static bool narrow_query(struct source *source, struct error *err) {
     whole.body = source->sql;
     SCOPED(buffer) sql = {0};
     buffer_add(&sql, LITERAL("SELECT * FROM "));
-    statement_add_as_table(&whole, &sql);
+    if (keeps_names(source))
+        buffer_printf(&sql, "(%s) AS q", whole.body);
+    else
+        statement_add_as_table(&whole, &sql);
     bool ok = true;
     for (size_t i = 0; ok && i < source->tier->key.name_count; i++)
         ok = add_condition(source, i, &sql, err);
@@ -51,6 +70,8 @@ static bool narrow_query(struct source *source, struct error *err) {
     struct pg_query query = {.mode = PG_DESCRIBE, .sql = source->sql, .description = &narrowed};
     if (!ok || !pg_run(source->session->pg, &query, err))
         return source_failure(source, &query, err);
+    if (keeps_names(source))
+        source->statement.description.sql = source->sql;
     source->statement.description.parameter_types = narrowed.parameter_types;
     source->statement.description.parameter_count = narrowed.parameter_count;
     return true;

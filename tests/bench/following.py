@@ -149,7 +149,7 @@ def backlog(stage: Stage) -> None:
 def delays_to_redis(stage: Stage) -> list[float]:
     """MONITOR gives Redis's own time for each write. Only a change's first one counts, as delete_again repeats it."""
     capture = stage.rig.directory / "monitor"
-    monitor = ["redis-cli", "-p", str(stage.rig.redis.port), "MONITOR"]
+    monitor = ["nice", "-n", "19", "redis-cli", "-p", str(stage.rig.redis.port), "MONITOR"]
     with stage.follower(), capture.open("wb") as file, stage.running(monitor, file.fileno()):
         wait_for(lambda: capture.stat().st_size)
         count = stage.steady_changes()
@@ -232,6 +232,6 @@ def joined_tier(rig: Rig) -> None:
         stage.db(JOINED_TABLES.format(rows=rig.rows, brands=rig.rows // PRODUCTS_A_BRAND))
         stage.db("VACUUM ANALYZE")
         stage.plan, stage.changed_table = rig.plan(tier={"query": JOINED}), "reviews"
-        stage.db(rig.shell(shlex.join(word for word in stage.command("follow", stage.plan, "--setup") if word != "--quiet")))
+        stage.db(rig.shell(shlex.join(stage.command("follow", stage.plan, "--setup"))))
         reads_of_one_change(stage)
         delay(stage)
