@@ -419,7 +419,8 @@ bool apply_prepare(struct apply *apply, const struct sources *sources, struct er
     const struct sources *keyed = &apply->keyed;
     drop_queries(apply);
     apply->reviewed_at = apply->looked_at = -NEVER;
-    if (!keyed_sources_open(&apply->keyed, sources, always_overwrite, err))
+    if (!keyed_sources_open(&apply->keyed, sources,
+                            &(struct keyed_use){always_overwrite, .has_small_batches = true}, err))
         return false;
     for (size_t i = 0; i < keyed->count; i++) {
         struct apply_tier *tier = &apply->tiers[i];

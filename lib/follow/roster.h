@@ -9,6 +9,7 @@
 struct roster {
     struct spool names;
     struct key_set known;
+    bool is_being_pruned; /* `known` may then have keys that are dropped already */
 };
 
 bool roster_add(struct roster *roster, struct slice key, struct error *err);

@@ -23,7 +23,9 @@ static const char FUNCTIONS_SQL[] =
     "SELECT min(proname) || '()' FROM pg_catalog.pg_proc p"
     " JOIN pg_catalog.pg_language l ON l.oid = prolang WHERE proname = ANY($1::name[]) AND"
     " CASE WHEN pronamespace = 'pg_catalog'::regnamespace THEN provolatile = 'v'"
-    " ELSE provolatile <> 'i' OR lanname NOT IN ('c', 'internal') AND NOT EXISTS"
+    "  OR proname ~ '_to_xml'"
+    " ELSE provolatile <> 'i' OR (prokind = 'a' OR lanname NOT IN ('c', 'internal'))"
+    " AND NOT EXISTS"
     "  (SELECT FROM pg_catalog.pg_depend WHERE classid = 'pg_catalog.pg_proc'::regclass"
     "   AND objid = p.oid AND deptype = 'e') END";
 

@@ -6,6 +6,8 @@
 /* A query tier is asked for each column's values apart, so an index is searched for every
  * combination of them. Small batches keep those few. */
 enum { BATCH_OF_PAIRS = 64, BATCH_OF_WIDER_KEYS = 16 };
+/* The planner prices ten keys, and a batch may have more. */
+enum { LEAST_SAVING_BY_KEY = 4 };
 
 /* Whether rows that differ in the letter case of this column make up one value. */
 static bool merges_cases(const struct tier *tier, size_t name) {
@@ -31,44 +33,91 @@ static const char *column_sql(struct source *source, size_t name) {
     return arena_printf(&source->arena, "%s\"", buffer_text(&quoted));
 }
 
+/* The two ways to ask for a batch of keys. */
+struct lookup_sql {
+    const char *at_once;
+    const char *key_by_key; /* NULL unless each part of the key is compared by its own equality */
+};
+
 /* An array cannot be an element of the parameter, and json has no equality, so those two are
- * compared as the text that the key is made of. */
-static bool add_condition(struct source *source, size_t name, struct buffer *sql,
+ * compared as the text that the key is made of. With `hides_keys`, the planner sees no values. */
+static bool write_lookups(struct source *source, bool hides_keys, struct lookup_sql *sql,
                           struct error *err) {
-    const struct column *column = source_key_column(source, name);
-    const char *cell = column_sql(source, name);
-    struct pg_type type;
-    if (!pg_describe_type(source->session->pg, column->oid, false, &type, &source->arena, err))
-        return false;
-    buffer_add(sql, name == 0 ? LITERAL(" WHERE ") : LITERAL(" AND "));
-    if (merges_cases(source->tier, name))
-        buffer_printf(sql, "lower(concat(%s)) = ANY(ARRAY(SELECT lower(unnest($%zu::text[]))))",
-                      cell, name + 1);
-    else if (type.is_array || strcmp(type.name, "json") == 0)
-        buffer_printf(sql, "concat(%s) = ANY($%zu::text[])", cell, name + 1);
+    SCOPED(buffer) select = {0}, any = {0}, equal = {0}, arrays = {0}, names = {0};
+    struct statement whole = source->statement;
+    whole.body = source->sql;
+    buffer_add(&select, LITERAL("SELECT * FROM "));
+    if (keeps_names(source))
+        buffer_printf(&select, "(%s) AS q", whole.body);
     else
-        buffer_printf(sql, "%s = ANY($%zu::%s[])", cell, name + 1, type.name);
+        statement_add_as_table(&whole, &select);
+    bool is_plain = source->tier->key.name_count > 0;
+    for (size_t i = 0; i < source->tier->key.name_count; i++) {
+        struct pg_type type;
+        if (!pg_describe_type(source->session->pg, source_key_column(source, i)->oid, false, &type,
+                              &source->arena, err))
+            return false;
+        const bool is_text =
+            merges_cases(source->tier, i) || type.is_array || strcmp(type.name, "json") == 0;
+        const char *cell = column_sql(source, i), *word = i == 0 ? " WHERE " : " AND ",
+                   *comma = i == 0 ? "" : ", ";
+        const char *array = arena_printf(
+            &source->arena, hides_keys ? "COALESCE((SELECT $%zu::%s[]))" : "$%zu::%s[]", i + 1,
+            is_text ? "text" : type.name);
+        if (merges_cases(source->tier, i))
+            buffer_printf(&any, "%slower(concat(%s)) = ANY(ARRAY(SELECT lower(unnest(%s))))", word,
+                          cell, array);
+        else
+            buffer_printf(&any, is_text ? "%sconcat(%s) = ANY(%s)" : "%s%s = ANY(%s)", word, cell,
+                          array);
+        buffer_printf(&equal, "%s%s = preheat_keys.k%zu", word, cell, i);
+        buffer_printf(&arrays, "%s%s", comma, array);
+        buffer_printf(&names, "%sk%zu", comma, i);
+        is_plain &= !is_text;
+    }
+    *sql = (struct lookup_sql){
+        arena_printf(&source->arena, "%s%s", buffer_text(&select), buffer_text(&any)), NULL};
+    if (is_plain)
+        sql->key_by_key = arena_printf(&source->arena,
+                                       "SELECT q.* FROM (SELECT DISTINCT * FROM unnest(%s)) AS "
+                                       "preheat_keys(%s), LATERAL (%s%s OFFSET 0) AS q",
+                                       buffer_text(&arrays), buffer_text(&names),
+                                       buffer_text(&select), buffer_text(&equal));
+    return true;
+}
+
+/* PostgreSQL carries one key across a join into a grouped subquery, but not an array of keys. Such
+ * a subquery would be worked out whole for each batch. */
+static bool is_cheaper_key_by_key(struct source *source, bool *is_cheaper, struct error *err) {
+    const char *const nulls[TEMPLATE_MAX_NAMES] = {0};
+    struct pg_query query = {.params = nulls, .param_count = source->tier->key.name_count};
+    struct lookup_sql sql;
+    SCOPED(explanation) at_once = {0}, key_by_key = {0};
+    if (!write_lookups(source, true, &sql, err))
+        return false;
+    query.sql = sql.at_once;
+    if (!source_explain(source, query, &at_once, err))
+        return false;
+    query.sql = sql.key_by_key;
+    if (!source_explain(source, query, &key_by_key, err))
+        return false;
+    *is_cheaper = key_by_key.cost * LEAST_SAVING_BY_KEY < at_once.cost;
     return true;
 }
 
 /* A plain condition keeps the order of the query's rows, and PostgreSQL moves it inside the query,
  * to the index, wherever that cannot change the result. */
-static bool narrow_query(struct source *source, struct error *err) {
-    struct statement whole = source->statement;
-    whole.body = source->sql;
-    SCOPED(buffer) sql = {0};
-    buffer_add(&sql, LITERAL("SELECT * FROM "));
-    if (keeps_names(source))
-        buffer_printf(&sql, "(%s) AS q", whole.body);
-    else
-        statement_add_as_table(&whole, &sql);
-    bool ok = true;
-    for (size_t i = 0; ok && i < source->tier->key.name_count; i++)
-        ok = add_condition(source, i, &sql, err);
-    source->sql = arena_slice(&source->arena, buffer_slice(&sql)).data;
+static bool narrow_query(struct source *source, bool has_small_batches, struct error *err) {
+    struct lookup_sql sql;
+    bool goes_key_by_key = false;
+    if (!write_lookups(source, false, &sql, err) ||
+        (has_small_batches && sql.key_by_key != NULL &&
+         !is_cheaper_key_by_key(source, &goes_key_by_key, err)))
+        return false;
+    source->sql = goes_key_by_key ? sql.key_by_key : sql.at_once;
     struct pg_description narrowed = {.arena = &source->arena};
     struct pg_query query = {.mode = PG_DESCRIBE, .sql = source->sql, .description = &narrowed};
-    if (!ok || !pg_run(source->session->pg, &query, err))
+    if (!pg_run(source->session->pg, &query, err))
         return source_failure(source, &query, err);
     if (keeps_names(source))
         source->statement.description.sql = source->sql;
@@ -77,7 +126,8 @@ static bool narrow_query(struct source *source, struct error *err) {
     return true;
 }
 
-static bool bind_keyed(struct source *source, struct tier *tier, struct error *err) {
+static bool bind_keyed(struct source *source, struct tier *tier, bool has_small_batches,
+                       struct error *err) {
     if (tier->value.command.count > 0)
         source->command = value_command_create(source->session->plan, tier);
     if (!row_item_bind(source, err))
@@ -87,11 +137,11 @@ static bool bind_keyed(struct source *source, struct tier *tier, struct error *e
     if (tier->key.name_count > 1)
         tier->write.batch = MIN(tier->write.batch,
                                 tier->key.name_count == 2 ? BATCH_OF_PAIRS : BATCH_OF_WIDER_KEYS);
-    return narrow_query(source, err);
+    return narrow_query(source, has_small_batches, err);
 }
 
 bool keyed_sources_open(struct sources *keyed, const struct sources *sources,
-                        void (*adapt)(struct tier *tier), struct error *err) {
+                        const struct keyed_use *use, struct error *err) {
     const size_t count = sources->count;
     *keyed = (struct sources){.at = allocate(count, sizeof *keyed->at), .count = count};
     struct key_form *forms = allocate(count, sizeof *forms);
@@ -104,10 +154,11 @@ bool keyed_sources_open(struct sources *keyed, const struct sources *sources,
                                   .clashes = &keyed->clashes, .is_counted = true};
         struct tier *tier = arena_allocate(&source->arena, 1, sizeof *tier);
         *tier = *sources->at[i].tier;
-        if (adapt != NULL)
-            adapt(tier);
+        if (use != NULL)
+            use->adapt(tier);
         source->tier = tier;
-        if (keyed_has_rows(source) && !bind_keyed(source, tier, err))
+        if (keyed_has_rows(source) &&
+            !bind_keyed(source, tier, use != NULL && use->has_small_batches, err))
             return false;
     }
     return true;

@@ -5,11 +5,16 @@
 
 #include "source/source.h"
 
+struct keyed_use {
+    void (*adapt)(struct tier *tier); /* changes the source's copy of its tier */
+    bool has_small_batches;
+};
+
 /* Gives `keyed` an empty source for each of `sources`, in the same order. Each has its own copy of
- * the tier, which `adapt` may change unless it is NULL. `sources` may be freed afterwards, and
+ * the tier. `use` may be NULL. `sources` may be freed afterwards, and
  * `keyed` must not move. Call sources_free even if it fails. */
 bool keyed_sources_open(struct sources *keyed, const struct sources *sources,
-                        void (*adapt)(struct tier *tier), struct error *err);
+                        const struct keyed_use *use, struct error *err);
 /* For a tier with no list: whether the planner finds the row of `entry` for far less than it takes
  * to run the whole query. */
 bool keyed_is_selective(struct source *keyed, const struct item *entry, bool *is_selective,

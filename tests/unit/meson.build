@@ -10,6 +10,7 @@ subjects = [
   'commands/order',
   'compare/recognise',
   'compare/settings',
+  'follow/roster',
   'gate/coverage',
   'gate/headroom',
   'gate/key_history',

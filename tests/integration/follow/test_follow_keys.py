@@ -193,3 +193,14 @@ def test_a_full_redis_loses_the_old_value_rather_than_serving_it(follow, redis):
     follower.until(lambda: not redis("EXISTS", "item:1"))
     follower.change("UPDATE items SET name = 'new' WHERE id = 2")
     assert name_in(redis, "item:2") == "new" and "removing changed keys" in follower.job.log
+
+
+@pytest.mark.parametrize("key, name", [("item:{id}", "item:1"), ("item:{id}:{name}", "item:1:one")])
+def test_a_change_reads_only_its_own_group_of_a_grouped_subquery(follow, db, redis, key, name):
+    """The vote for no item changes no key, and fails any query that sums all groups."""
+    db("CREATE TABLE votes AS SELECT g % 25000 AS item_id, 1 AS weight FROM generate_series(1, 50000) g; CREATE INDEX ON votes (item_id);"
+       "ALTER TABLE votes REPLICA IDENTITY FULL; UPDATE items SET name = 'one' WHERE id = 1; ALTER TABLE items REPLICA IDENTITY FULL; ANALYZE")
+    follower = follow(tier(key=key, query="SELECT id, name, score FROM items LEFT JOIN "
+                                          "(SELECT item_id, sum(6 / weight) AS score FROM votes GROUP BY 1) v ON item_id = id"))
+    follower.change("INSERT INTO votes VALUES (NULL, 0), (1, 2)")
+    assert json.loads(redis("GET", name)) == {"id": 1, "name": "one", "score": 15}

@@ -197,6 +197,8 @@ def test_the_setup_says_how_each_table_leads_to_keys(preheat, db):
     db(SHOP + PARTS + """
        CREATE VIEW branded AS SELECT p.id, b.name FROM products p JOIN brands b ON b.id = brand_id;
        CREATE MATERIALIZED VIEW frozen AS SELECT * FROM products;
+       CREATE FUNCTION step(text, text) RETURNS text LANGUAGE plpgsql STABLE AS 'BEGIN RETURN 1; END';
+       CREATE AGGREGATE folded(text) (sfunc = step, stype = text);
        CREATE FUNCTION best() RETURNS text LANGUAGE plpgsql STABLE AS 'BEGIN RETURN 1; END'""")
     own, whole = "- {table: public.products, columns: {id: id}}", "# a change in public.products has it read again"
     reviews, parts = "- {table: public.reviews, columns: {id: product_id}}", "- {table: public.parts, columns: {id: id}}"
@@ -217,6 +219,9 @@ def test_the_setup_says_how_each_table_leads_to_keys(preheat, db):
         (named("SELECT id, name FROM products UNION ALL SELECT product_id, 'r' FROM reviews"), {own, reviews}),
         (named("SELECT * FROM frozen"), {'# it depends on "public.frozen", so it is read again every 1m'}),
         (named("SELECT id, best() AS name FROM products"), {own, '# it depends on "best()", so it is read again every 1m'}),
+        (named("SELECT id, folded(name) AS name FROM products GROUP BY id"), {own, '# it depends on "folded()", so it is read again every 1m'}),
+        (named("SELECT id, table_to_xml('brands', true, true, '')::text AS name FROM products"),
+         {own, '# it depends on "table_to_xml()", so it is read again every 1m'}),
         (named("SELECT id, 'today'::date AS name FROM products"), {own, '# it depends on "the time", so it is read again every 1m'}),
     ]:
         lines = script_of(preheat, preheat.plan(tier_fields)).splitlines()
