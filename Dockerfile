@@ -4,7 +4,7 @@ FROM ${BASE_IMAGE} AS build
 RUN apt-get update \
     && apt-get install -y --no-install-recommends gcc libc6-dev meson ninja-build pkgconf \
         libcsv-dev libcurl4-openssl-dev libexpat1-dev libhiredis-dev \
-        libjansson-dev libpq-dev libssl-dev libxxhash-dev libyaml-dev \
+        libjansson-dev libmicrohttpd-dev libpq-dev libssl-dev libxxhash-dev libyaml-dev \
         liblz4-dev libmsgpack-dev libzstd-dev zlib1g-dev
 WORKDIR /source
 COPY . .
@@ -15,7 +15,7 @@ FROM ${BASE_IMAGE}
 # TLS needs ca-certificates, and ttl.avoid needs tzdata. Names such as US/Eastern are in tzdata-legacy.
 RUN apt-get update \
     && apt-get install -y --no-install-recommends ca-certificates tzdata tzdata-legacy \
-        libcsv3 libcurl4t64 libexpat1 \
+        libcsv3 libcurl4t64 libexpat1 libmicrohttpd12t64 \
         libhiredis1.1.0 libjansson4 libpq5 libssl3t64 libxxhash0 libyaml-0-2 \
         liblz4-1 libmsgpack-c2 libzstd1 zlib1g \
     && apt-get clean \

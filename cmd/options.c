@@ -1,6 +1,7 @@
 #include "options.h"
 
 #include "commands/drill/scenarios.h"
+#include "http/push.h"
 
 #include <getopt.h>
 
@@ -90,6 +91,12 @@ const struct option_row option_rows[] = {
     {"junit", "FILE", OPTION_FILE, AT(junit), ALL, .help = "Write the result as JUnit XML"},
     {"metrics", "FILE", OPTION_FILE, AT(metrics), ALL,
      .help = "Write the result as Prometheus metrics"},
+    {"html", "FILE", OPTION_FILE, AT(html), IN(PREVIEW) | IN(RUN) | IN(AUDIT),
+     .help = "Write the result as one page, to sign off"},
+    {"push", "URL", OPTION_TEXT, AT(push), ALL & ~IN(FOLLOW),
+     .help = "Send the metrics to a Pushgateway; else PREHEAT_PUSH_URL"},
+    {"listen", "ADDRESS", OPTION_TEXT, AT(listen), IN(FOLLOW) | IN(REFRESH),
+     .help = "Serve /metrics, /healthz and /readyz, as at :9187"},
     {"termination-log", "FILE", OPTION_FILE, AT(termination_log), ALL,
      .help = "Write the outcome in one line, for Kubernetes"},
     {"log-format", "FORMAT", OPTION_LOG_FORMAT, AT(log_format), ALL, .help = "text or json",
@@ -260,6 +267,14 @@ static bool check_call(const struct call *call, const size_t *given, struct erro
         return false;
     if (command == &commands[AUDIT] && !check_audit(call, given, err))
         return false;
+    if (call->listen != NULL &&
+        (command == &commands[FOLLOW] ? call->options.setup || call->options.drop_slot
+                                      : call->options.every == 0))
+        return failure(err, ERROR_PLAN,
+                       "--listen is for follow and refresh --every, which go on; a job that ends "
+                       "can use --push");
+    if (call->push != NULL && !push_check_url(call->push, err))
+        return false;
     const size_t plans = call->options.plans.count;
     if (command->operands == OPTIONAL_PLAN ? plans > 1
         : command->operands == ONE_PLAN    ? plans != 1
@@ -293,6 +308,9 @@ bool call_parse(struct call *call, int argc, char **argv, struct error *err) {
         ok &= take(call, code, argc, argv, given, ok ? err : &later);
     for (; optind < argc; optind++) /* after -- */
         ok &= take_operand(call, argv[optind], (size_t)argc, ok ? err : &later);
+    if (call->push == NULL && call->command != &commands[FOLLOW] &&
+        call->command != &commands[CHECK])
+        call->push = from_environment("PREHEAT_PUSH_URL");
     ok = ok && (call->help || call->version || check_call(call, given, err));
     if (!ok && err->hint[0] == '\0')
         error_hint(err, "see preheat %s%s--help", call->command ? call->command->name : "",

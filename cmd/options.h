@@ -45,7 +45,7 @@ struct call {
     bool json, quiet, verbose, help, version, dry_run;
     enum log_format log_format;
     double deadline_seconds;
-    const char *junit, *metrics, *termination_log;
+    const char *junit, *metrics, *html, *termination_log, *listen, *push;
     struct arena arena;
 };
 

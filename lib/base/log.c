@@ -44,14 +44,25 @@ static void erase_bar(void) {
     progress.drawn = false;
 }
 
-static void write_json(enum log_level level, const char *message, const char *hint) {
+/* Takes over `more`, an object with further members. */
+static void write_json_with(enum log_level level, const char *message, json_t *more) {
     static const char *const names[] = {"error", "warning", "info", "info", "debug"};
-    json_t *line = json_pack("{ss ss ss ss*}", "time", show_moment((int64_t)clock_unix()).text,
-                             "level", names[level], "message", message, "hint", hint);
+    json_t *line = json_pack("{ss ss ss}", "time", show_moment((int64_t)clock_unix()).text, "level",
+                             names[level], "message", message);
+    json_object_update_new(line, more);
     char *text = must(json_dumps(line, JSON_COMPACT));
     fprintf(stderr, "%s\n", text);
     free(text);
     json_decref(line);
+}
+
+static void write_json(enum log_level level, const char *message, const char *hint) {
+    write_json_with(level, message, json_pack("{ss*}", "hint", hint));
+}
+
+void log_outcome(const char *message, const char *status, int exit_code) {
+    write_json_with(exit_code == 0 ? LOG_INFO : LOG_ERROR, message,
+                    json_pack("{ss si}", "status", status, "exit_code", exit_code));
 }
 
 static void write_text(enum log_level level, const char *message, const char *hint) {

@@ -11,6 +11,8 @@ void log_configure(enum log_level most_detailed, enum log_format format);
 /* One line, whatever bytes the arguments hold. */
 void log_line(enum log_level level, const char *format, ...) PRINTF_LIKE(2);
 void log_error(const struct error *err);
+/* The last line of a log in JSON, whatever its level. `message` must be printable. */
+void log_outcome(const char *message, const char *status, int exit_code);
 
 /* A bar on a terminal, otherwise a line now and then. Cheap to call often. `total` 0 is unknown. */
 void log_progress(const char *label, uint64_t done, uint64_t total);

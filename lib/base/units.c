@@ -17,11 +17,18 @@ static bool expected(const char *what, const char *text, struct error *err) {
 }
 
 /* Reads a plain decimal and the spaces after it. strtod alone would take "nan", "0x1p3" or "-1". */
+/* Programs that write YAML spell a small share as 1.0e-05. */
+static bool is_exponent_sign(const char *at, size_t before) {
+    return before > 0 && (strncasecmp(at, "e-", 2) == 0 || strncasecmp(at - 1, "e-", 2) == 0);
+}
+
 static bool take_number(const char **text, double *number) {
     char digits[32];
     size_t length = 0;
     const char *at = *text;
-    for (; isdigit((unsigned char)*at) || *at == '.' || (*at == '_' && length > 0); at++) {
+    for (; isdigit((unsigned char)*at) || *at == '.' || (*at == '_' && length > 0) ||
+           is_exponent_sign(at, length);
+         at++) {
         if (length + 1 == sizeof digits)
             return false;
         if (*at != '_')

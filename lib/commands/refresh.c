@@ -95,8 +95,7 @@ static bool repeat(struct session *session, struct error *err) {
                      show_counted(totals.planned, "key").text);
         else
             log_line(LOG_WARNING, "%s; trying again at the next pass", err->message);
-        options->after_pass(options->context, session->result, ok ? NULL : err,
-                            clock_now() - started);
+        session_report_pass(session, ok ? NULL : err, clock_now() - started);
         next = fmax(next + options->every, clock_now());
         if (!lease_release(&session->lease, err) ||
             !loop_sleep(&session->loop, next - clock_now(), err))

@@ -120,8 +120,7 @@ static void export_figures(struct status *status) {
     const enum follow_state state = status->figures->state;
     struct error outage;
     error_set(&outage, ERROR_OUTAGE, "%s", phrases[state]);
-    session->options->after_pass(session->options->context, session->result,
-                                 is_outage(state) ? &outage : NULL, clock_now() - status->started);
+    session_report_pass(session, is_outage(state) ? &outage : NULL, clock_now() - status->started);
     status->next_export = clock_now() + EXPORT_SECONDS;
 }
 

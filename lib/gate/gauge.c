@@ -134,6 +134,8 @@ static bool read_rates(const struct observation *before, const struct observatio
         const bool continues = then != NULL && info_continues(then, &now->info);
         struct gate_reading of_node = gate_no_reading();
         read_node(continues ? then : &now->info, &now->info, reading->seconds, of_node.health);
+        if (now->is_primary)
+            reading->used_bytes = fmax(reading->used_bytes, 0) + info_memory(&now->info);
         for (enum health figure = 0; figure < HEALTH_COUNT && now->is_primary; figure++)
             reading->health[figure] = fmax(reading->health[figure], of_node.health[figure]);
     }

@@ -25,6 +25,7 @@ struct gate_reading {
     uint64_t other_reads;        /* with SCOPE_PLAN, if there was no read of the plan's keys */
     struct shown other_patterns; /* the commonest among those */
     double coverage;
+    double used_bytes;           /* of all primaries */
     bool is_undisturbed;         /* no eviction, flush, restart or failover can have taken keys */
     double health[HEALTH_COUNT]; /* each of the worst node */
 };

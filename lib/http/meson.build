@@ -1,4 +1,6 @@
 sources = files(
   'address.c',
+  'listener.c',
+  'push.c',
   'site.c',
 )

@@ -24,6 +24,7 @@
 #define OWNER postgres_rule
 static const struct field postgres_fields[] = {
     ROW(url, SETTING, "A libpq URI or key=value string"),
+    ROW(password_file, SETTING_FILE, "A file whose first line is the password"),
     ROW(primary_url, SETTING, "The primary, when url may be a standby; write.recheck waits for it"),
     ROW(connections, COUNT, "The most connections that are open at once", .fallback = "2",
         .least = 1, .most = 64),

@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <math.h>
+#include <openssl/sha.h>
 
 enum { MAX_PLAN_SIZE = 8 << 20 };
 static const double DEFAULT_COVERAGE = 0.95;
@@ -45,6 +46,15 @@ bool plan_parse(struct plan *plan, const char *file, struct slice text, struct p
     return parse(plan, file, text, true, problems);
 }
 
+static const char *sha256_of(struct slice bytes, struct arena *arena) {
+    unsigned char digest[SHA256_DIGEST_LENGTH];
+    const char *hex = "";
+    SHA256((const unsigned char *)bytes.data, bytes.length, digest);
+    FOR_EACH (byte, digest, LENGTH(digest))
+        hex = arena_printf(arena, "%s%02x", hex, *byte);
+    return hex;
+}
+
 bool plan_load(struct plan *plan, const char *file, bool needs_tiers, struct problems *problems) {
     *plan = (struct plan){0};
     FILE *stream = fopen(file, "re");
@@ -59,6 +69,8 @@ bool plan_load(struct plan *plan, const char *file, bool needs_tiers, struct pro
                       "the plan is over 8 MiB; keep long lists in files");
     else
         ok = parse(plan, file, (struct slice){text, length}, needs_tiers, problems);
+    if (ok)
+        plan->sha256 = sha256_of((struct slice){text, length}, &plan->arena);
     if (stream != NULL)
         fclose(stream);
     free(text);

@@ -67,7 +67,7 @@ struct sql_text {
 enum row_security { ROW_SECURITY_OFF, ROW_SECURITY_ON };
 
 struct postgres_rule {
-    struct setting url, primary_url;
+    struct setting url, password_file, primary_url;
     uint64_t connections, max_rows_per_second;
     double statement_timeout;
     const char *timezone;
@@ -260,6 +260,7 @@ struct bloom {
 
 struct plan {
     const char *file, *directory;
+    const char *sha256; /* of the file's bytes, in hex; NULL with no file */
     uint64_t version;
     const char *name;
     struct params params;

@@ -1,5 +1,6 @@
 #include "postgres/connect.h"
 
+#include "base/lines.h"
 #include "base/log.h"
 
 #include <fcntl.h>
@@ -178,12 +179,24 @@ static void hint_at_replication_rights(PGconn *connection, struct error *err) {
 }
 
 PGconn *pg_connect(struct pg_attempt *attempt, struct error *err) {
-    if (attempt->url != NULL && !check_url(attempt->url, err))
+    const struct pg_settings *settings = attempt->settings;
+    SCOPED(buffer) password = {0};
+    if (settings->url != NULL && !check_url(settings->url, err))
         return NULL;
-    const char *const keywords[] = {"dbname", "client_encoding", "fallback_application_name",
-                                    "replication", NULL};
-    const char *const values[] = {attempt->url, "UTF8", "preheat",
-                                  attempt->is_for_replication ? "database" : NULL, NULL};
+    if (settings->password_file != NULL &&
+        !password_read(settings->password_file, &password, err)) {
+        err->kind = ERROR_OUTAGE; /* it was there at the start, so it is being replaced */
+        return NULL;
+    }
+    const char *const keywords[] = {
+        "dbname", "password", "client_encoding", "fallback_application_name", "replication", NULL};
+    const char *const values[] = {settings->url,
+                                  settings->password_file != NULL ? buffer_text(&password)
+                                                                  : settings->password,
+                                  "UTF8",
+                                  "preheat",
+                                  attempt->is_for_replication ? "database" : NULL,
+                                  NULL};
     for (PGconn *connection = must(PQconnectStartParams(keywords, values, 1));
          connection != NULL;) {
         PQsetErrorVerbosity(connection, PQERRORS_VERBOSE);
@@ -194,6 +207,13 @@ PGconn *pg_connect(struct pg_attempt *attempt, struct error *err) {
             return connection;
         }
         attempt->is_full = says_full(PQerrorMessage(connection));
+        /* The file and the server never get a new password at the same moment. */
+        if (settings->password_file != NULL && !attempt->is_first &&
+            strstr(PQerrorMessage(connection), ":  28P01: ") != NULL) {
+            err->kind = ERROR_OUTAGE;
+            log_line(LOG_WARNING, "%s; waiting for a new password in postgres.password_file",
+                     err->message);
+        }
         if (attempt->is_for_replication)
             hint_at_replication_rights(connection, err);
         const bool was_silent = err->kind == ERROR_OUTAGE && PQstatus(connection) != CONNECTION_BAD;

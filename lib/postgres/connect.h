@@ -4,13 +4,15 @@
 #include "base/bytes.h"
 #include "base/loop.h"
 #include "base/retry.h"
+#include "postgres/postgres.h"
 
 #include <libpq-fe.h>
 
 struct pg_attempt {
-    const char *url; /* NULL leaves everything to the PG* variables */
+    const struct pg_settings *settings;
     struct loop *loop;
     struct retry retry; /* the outage that it is part of, if any */
+    bool is_first;      /* of its pool */
     bool is_for_replication;
     bool is_full; /* set if the server has no room for the connection */
 };

@@ -16,6 +16,7 @@ struct postgres {
     struct buffer begin;   /* opens a transaction, and pins what text output depends on */
     struct shown position; /* empty, or what a standby must have replayed */
     struct pg_slot *slots;
+    struct shown address;
     bool is_utf8;
     size_t usable; /* slots; fewer than the settings ask for if the server has no room */
 };
@@ -54,7 +55,7 @@ static void build_begin(struct postgres *pg, PGconn *connection) {
 
 struct postgres *postgres_open(const struct pg_settings *settings, struct loop *loop,
                                struct error *err) {
-    PGconn *first = pg_connect(&(struct pg_attempt){settings->url, .loop = loop}, err);
+    PGconn *first = pg_connect(&(struct pg_attempt){settings, loop, .is_first = true}, err);
     if (first == NULL)
         return NULL;
     struct postgres *pg = allocate(1, sizeof *pg);
@@ -64,6 +65,7 @@ struct postgres *postgres_open(const struct pg_settings *settings, struct loop *
                             .slots = allocate(settings->connections, sizeof *pg->slots)};
     const char *encoding = PQparameterStatus(first, "server_encoding");
     pg->is_utf8 = encoding != NULL && strcmp(encoding, "UTF8") == 0;
+    pg->address = show("%s:%s/%s", PQhost(first), PQport(first), PQdb(first));
     build_begin(pg, first);
     for (size_t i = 0; i < settings->connections; i++)
         pg_slot_watch(&pg->slots[i], loop, settings);
@@ -83,6 +85,10 @@ void postgres_close(struct postgres *pg) {
     buffer_free(&pg->begin);
     free(pg->slots);
     free(pg);
+}
+
+const char *postgres_address(const struct postgres *pg) {
+    return pg->address.text;
 }
 
 bool postgres_is_utf8(const struct postgres *pg) {
@@ -114,7 +120,7 @@ static bool try_start(struct postgres *pg, struct pg_query *query, struct error 
     while ((slot = idle_slot(pg)) == NULL)
         if (!loop_wait(pg->loop, NEVER, err))
             return false;
-    struct pg_attempt attempt = {pg->settings->url, pg->loop, .retry = query->retry};
+    struct pg_attempt attempt = {pg->settings, pg->loop, .retry = query->retry};
     if (slot->connection == NULL)
         slot->connection = pg_connect(&attempt, err);
     if (slot->connection != NULL) {

@@ -6,7 +6,9 @@
 #include "value/columns.h"
 
 struct pg_settings {
-    const char *url; /* NULL for libpq's PG* variables */
+    const char *url;           /* NULL for libpq's PG* variables */
+    const char *password;      /* replaces the URL's; may be NULL */
+    const char *password_file; /* if set, it is read for each connection instead */
     const char *timezone;
     double statement_timeout, retry_timeout;
     size_t connections;
@@ -87,6 +89,8 @@ struct postgres *postgres_open(const struct pg_settings *settings, struct loop *
                                struct error *err);
 /* Cancels what is still running. Takes NULL. */
 void postgres_close(struct postgres *pg);
+/* HOST:PORT/DATABASE, of the first connection. */
+const char *postgres_address(const struct postgres *pg);
 /* Whether the database is UTF-8. One in another encoding cannot take every character we send. */
 bool postgres_is_utf8(const struct postgres *pg);
 

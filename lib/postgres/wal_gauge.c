@@ -58,7 +58,7 @@ void wal_gauge_close(struct wal_gauge *gauge) {
 bool wal_gauge_connect(struct wal_gauge *gauge, struct error *err) {
     if (gauge->link.connection == NULL)
         gauge->link.connection =
-            pg_connect(&(struct pg_attempt){gauge->link.settings->url, .loop = gauge->loop}, err);
+            pg_connect(&(struct pg_attempt){gauge->link.settings, .loop = gauge->loop}, err);
     return gauge->link.connection != NULL;
 }
 

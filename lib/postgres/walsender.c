@@ -144,7 +144,7 @@ static bool pin_settings(struct walsender *sender, struct error *err) {
 bool walsender_connect(struct walsender *sender, struct error *err) {
     sender->may_pass = false;
     sender->connection = pg_connect(
-        &(struct pg_attempt){sender->settings->url, sender->loop, .is_for_replication = true}, err);
+        &(struct pg_attempt){sender->settings, sender->loop, .is_for_replication = true}, err);
     if (sender->connection == NULL)
         return explain_refusal(sender, err);
     if (!run(sender, "IDENTIFY_SYSTEM", NULL, err))

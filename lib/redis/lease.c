@@ -78,10 +78,34 @@ static void on_answer(void *context, uint64_t tag, struct slice key, const reply
     }
 }
 
+static void send_note(const struct lock *lock, bool is_held) {
+    struct redis *redis = lock->lease->redis;
+    const struct slice key = slice_of(lock->note_key.text);
+    if (is_held)
+        RESP(redis_command(redis), LITERAL("SET"), key, slice_of(lock->lease->holder.text),
+             LITERAL("PX"), decimal(LEASE_MILLISECONDS, (char[DIGITS_MAX]){0}));
+    else
+        RESP(redis_command(redis), LITERAL("DEL"), key);
+    redis_push(redis, &(struct request){.key = key, .expected_error = ""});
+}
+
+/* The note may be unreadable or absent, as when an older release holds the lock. */
+static bool read_note(const struct lock *lock, struct shown *holder, struct error *err) {
+    const struct slice key = slice_of(lock->note_key.text);
+    RESP(redis_command(lock->lease->redis), LITERAL("GET"), key);
+    SCOPED_REPLY *answer =
+        redis_call(lock->lease->redis, (struct request){.key = key, .expected_error = ""}, err);
+    if (answer != NULL && !reply_is_error(answer) && !reply_is_nil(answer))
+        *holder = show(": %.*s", (int)reply_text(answer).length, reply_text(answer).data);
+    return answer != NULL;
+}
+
 static bool renew(void *owner, struct error *err) {
     (void)err;
     struct lock *lock = owner;
     send_script(lock, lock->sharers > 0 ? LITERAL(JOIN_SCRIPT) : LITERAL(TAKE_SCRIPT), on_answer);
+    if (lock->is_renewing)
+        send_note(lock, true);
     return true;
 }
 
@@ -94,6 +118,8 @@ static bool take(struct lease *lease, uint64_t plan_hash, struct shard shard, ui
                                shard.index, shard.count),
                           .token = sharers > 0 ? 0 : random_entropy() % exact_in_lua + 1,
                           .sharers = sharers, .renewal = {.run = renew, .owner = lock}};
+    lock->note_key = show("preheat:holder%s", lock->key.text + strlen("preheat:lock"));
+    struct shown holder = {0};
     const double give_up_at = clock_now() + LEASE_MILLISECONDS / 1000.0 + ASK_AGAIN_SECONDS;
     for (bool is_first = true;; is_first = false) {
         const bool is_last = clock_now() > give_up_at;
@@ -102,22 +128,25 @@ static bool take(struct lease *lease, uint64_t plan_hash, struct shard shard, ui
             return false;
         if (lock->state != LOCK_TAKEN)
             break;
+        if ((is_first || is_last) && !read_note(lock, &holder, err))
+            return false;
         if (is_last)
-            return failure(err, ERROR_LOCKED, "another run of this plan holds the lock %s",
-                           lock->key.text);
+            return failure(err, ERROR_LOCKED, "another run of this plan holds the lock %s%s",
+                           lock->key.text, holder.text);
         if (is_first)
-            log_line(LOG_INFO, "another run holds the lock; waiting up to 15s in case it has died");
+            log_line(LOG_INFO,
+                     "another run holds the lock%s; waiting up to 15s in case it has died",
+                     holder.text);
         if (!loop_sleep(lease->loop, ASK_AGAIN_SECONDS, err))
             return false;
     }
     lock->is_renewing = true;
     loop_add_task(lease->loop, &lock->renewal);
-    return true;
+    send_note(lock, true);
+    return redis_drain(lease->redis, err);
 }
 
-bool lease_acquire(struct lease *lease, struct redis *redis, struct loop *loop, uint64_t plan_hash,
-                   struct shard shard, struct error *err) {
-    *lease = (struct lease){.redis = redis, .loop = loop};
+bool lease_acquire(struct lease *lease, uint64_t plan_hash, struct shard shard, struct error *err) {
     if (!take(lease, plan_hash, shard, 0, err) ||
         (shard.count > 1 && !take(lease, plan_hash, WHOLE_PLAN, shard.count, err)))
         return false;
@@ -137,6 +166,8 @@ bool lease_release(struct lease *lease, struct error *err) {
         lock->is_renewing = false;
         if (lock->state == LOCK_TAKEN)
             continue;
+        if (lock->state == LOCK_HELD)
+            send_note(lock, false);
         send_script(lock, lock->sharers > 0 ? LITERAL(LEAVE_SCRIPT) : LITERAL(RELEASE_SCRIPT),
                     NULL);
         has_sent = true;

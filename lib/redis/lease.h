@@ -8,7 +8,7 @@
 
 struct lock {
     struct lease *lease;
-    struct shown key;
+    struct shown key, note_key; /* the second says who holds the first, for whoever is kept out */
     uint64_t token;   /* the holder's; for a shared lock, that of the group it has joined, or 0 */
     uint64_t sharers; /* the count of the shards that may share it, or 0 */
     enum { LOCK_ASKING, LOCK_HELD, LOCK_TAKEN, LOCK_NO_ROOM } state;
@@ -20,13 +20,14 @@ struct lock {
 struct lease {
     struct redis *redis;
     struct loop *loop;
+    struct shown holder;
     struct lock locks[2];
     size_t lock_count;
 };
 
-/* If another run holds the lock, waits 15 seconds in case that run has died, and then fails with
- * ERROR_LOCKED. If the lock is lost later, the same error comes out of a wait on the loop. */
-bool lease_acquire(struct lease *lease, struct redis *redis, struct loop *loop, uint64_t plan_hash,
-                   struct shard shard, struct error *err);
+/* Set the first three members first. If another run holds the lock, waits 15 seconds in case that
+ * run has died, and then fails with ERROR_LOCKED. If the lock is lost later, the same error comes
+ * out of a wait on the loop. */
+bool lease_acquire(struct lease *lease, uint64_t plan_hash, struct shard shard, struct error *err);
 /* Does not delete a lock that another run has taken over. */
 bool lease_release(struct lease *lease, struct error *err);

@@ -3,20 +3,6 @@
 #include "protocol/resp.h"
 #include "redis/client.h"
 
-enum { PASSWORD_LIMIT = 64 * 1024 };
-
-bool password_read(const char *path, struct buffer *password, struct error *err) {
-    struct lines lines;
-    struct slice line = {0};
-    const bool ok = lines_open(&lines, path, PASSWORD_LIMIT, err) &&
-                    lines_next(&lines, &line, err) &&
-                    (line.length > 0 || failure(err, ERROR_PLAN, "%s holds no password", path));
-    if (ok)
-        buffer_add(password, line);
-    lines_close(&lines);
-    return ok;
-}
-
 bool node_failure(const struct redis_node *node, struct error *err) {
     if (err->kind == ERROR_OUTAGE || err->kind == ERROR_FAILED)
         error_prefix(err, "Redis at %s", address_show(&node->address).text);
@@ -24,6 +10,7 @@ bool node_failure(const struct redis_node *node, struct error *err) {
 }
 
 /* Fails for the errors that no caller can live with. */
+
 static reply *call_at_login(struct redis *redis, struct link *link, struct words command,
                             double until, struct error *err) {
     reply *answer = link_call(link, command, redis->loop, until, err);

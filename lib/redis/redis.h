@@ -23,9 +23,6 @@ struct redis_settings {
     bool writes; /* so a replica will not do */
 };
 
-/* Adds the file's first line to `password`. Fails with ERROR_PLAN. */
-bool password_read(const char *path, struct buffer *password, struct error *err);
-
 /* Runs inside the loop: it may call redis_push and redis_fail, but not wait. `key` lasts for the
  * call. `answer` is NULL only if the request was for a node that is no longer a primary. */
 typedef void reply_handler(void *context, uint64_t tag, struct slice key, const reply *answer);

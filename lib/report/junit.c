@@ -11,22 +11,10 @@ static const char *text_of(const json_t *object, const char *name) {
     return json_string_value(json_object_get(object, name));
 }
 
-static void add_escaped(struct buffer *out, const char *text) {
-    static const char special[] = "&<>\"";
-    static const char *const entities[] = {"&amp;", "&lt;", "&gt;", "&quot;"};
-    SCOPED(buffer) printable = {0}; /* XML has no way at all to write most control characters */
-    text_add_printable(&printable, slice_of(text != NULL ? text : ""));
-    for (size_t i = 0; i < printable.length; i++) {
-        const char *found = strchr(special, printable.data[i]);
-        buffer_add(out, found != NULL ? slice_of(entities[found - special])
-                                      : (struct slice){&printable.data[i], 1});
-    }
-}
-
 static void add_attribute(struct buffer *out, const char *name, const char *prefix,
                           const char *value) {
     buffer_printf(out, " %s=\"%s", name, prefix);
-    add_escaped(out, value);
+    markup_add_text(out, value);
     buffer_add_char(out, '"');
 }
 
@@ -55,7 +43,7 @@ static void add_case(struct suite *suite, const char *kind, const char *name, co
     }
     char *text = json_dumps(figures, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
     buffer_add(out, LITERAL("<system-out>"));
-    add_escaped(out, text);
+    markup_add_text(out, text);
     buffer_add(out, LITERAL("</system-out></testcase>\n"));
     free(text);
 }

@@ -1,5 +1,6 @@
 sources = files(
   'forecast.c',
+  'html.c',
   'junit.c',
   'metrics.c',
   'report.c',

@@ -24,6 +24,12 @@ static const struct metric {
     {"exit_code", OF_REPORT, NULL, "exit_code", "The command's exit code."},
     {"duration_seconds", OF_REPORT, NULL, "seconds", "How long the command took."},
     {"last_run_timestamp_seconds", OF_REPORT, NULL, "now", "When this was written."},
+    {"last_success_timestamp_seconds", OF_REPORT, NULL, "succeeded_at",
+     "The same, if it went well."},
+    {"proved", OF_REPORT, NULL, "is_proved",
+     "1 if the application's keys have proved every tier that was compared."},
+    {"passes", OF_REPORT, NULL, "passes", "The passes that refresh has made."},
+    {"evicted_keys", OF_REPORT, NULL, "evicted", "Keys that Redis evicted during the job."},
     {"peak_expiries_per_second", OF_REPORT, "expiries", "peak_per_second",
      "The most keys that expire in one second."},
     {"estimated_memory_bytes", OF_REPORT, "memory", "estimated_bytes",
@@ -170,6 +176,12 @@ void metrics_render(struct buffer *out, json_t *report, double unix_time) {
     JSON_ADD(extended,
              PAIR("success", json_boolean(json_is_null(json_object_get(report, "error")))),
              PAIR("now", json_integer((json_int_t)unix_time)));
+    const char *proof = json_string_value(json_object_get(report, "proof"));
+    if (proof != NULL)
+        JSON_ADD(extended, PAIR("is_proved", (bool)(strcmp(proof, "proved") == 0)));
+    if (json_is_null(json_object_get(report, "error")) &&
+        !json_is_false(json_object_get(json_object_get(report, "stream"), "ready")))
+        JSON_ADD(extended, PAIR("succeeded_at", json_integer((json_int_t)unix_time)));
     struct metrics_page page = {.out = out, .report = extended};
     SCOPED(arena) arena = {0};
     FOR_EACH (metric, metrics, LENGTH(metrics)) {

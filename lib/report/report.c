@@ -46,6 +46,18 @@ json_t *json_from_texts(const char *const *texts, size_t count) {
     return list;
 }
 
+void markup_add_text(struct buffer *out, const char *text) {
+    static const char special[] = "&<>\"";
+    static const char *const entities[] = {"&amp;", "&lt;", "&gt;", "&quot;"};
+    SCOPED(buffer) printable = {0}; /* XML has no way at all to write most control characters */
+    text_add_printable(&printable, slice_of(text != NULL ? text : ""));
+    for (size_t i = 0; i < printable.length; i++) {
+        const char *found = strchr(special, printable.data[i]);
+        buffer_add(out, found != NULL ? slice_of(entities[found - special])
+                                      : (struct slice){&printable.data[i], 1});
+    }
+}
+
 static json_t *hint_of(const struct error *error) {
     return json_from_text(error != NULL && error->hint[0] != '\0' ? error->hint : NULL);
 }
@@ -127,6 +139,10 @@ json_t *report_json(const struct report *report) {
                     PAIR("exit_code", json_integer(report->exit_code)),
                     PAIR("error", report->error != NULL ? report->error->message : NULL),
                     PAIR("hint", hint_of(report->error)), PAIR("seconds", report->seconds));
+    JSON_ADD(root, PAIR("started_at", slice_of(show_moment((int64_t)result->started_at).text)),
+             PAIR("version", result->version), PAIR("plan_sha256", result->plan_sha256),
+             PAIR("servers", JSON_OBJECT(PAIR("redis", result->redis_server),
+                                         PAIR("postgres", result->postgres_server))));
     if (result->shard.count > 1)
         JSON_ADD(root, PAIR("shard", JSON_OBJECT(PAIR("index", result->shard.index),
                                                  PAIR("count", result->shard.count))));

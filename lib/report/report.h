@@ -1,5 +1,5 @@
 /* The parts of a report that commands share, as text or JSON: the outcome, the tiers' counts and
- * the comparison. JUnit and metrics are made from the JSON. */
+ * the comparison. JUnit, metrics and HTML are made from the JSON. */
 #pragma once
 
 #include "base/text.h"
@@ -38,6 +38,9 @@ void metrics_render(struct buffer *out, json_t *report, double unix_time);
 /* A JSON report as JUnit XML: a case for each plan, tier, filter, gate and scenario, and one for
  * the command as a whole, so that every failure shows as a failed case. */
 void junit_render(struct buffer *out, const json_t *report);
+void html_render(struct buffer *out, const json_t *report);
+/* For XML and HTML, in an element or between double quotes. Takes NULL. */
+void markup_add_text(struct buffer *out, const char *text);
 
 /* Text that is not UTF-8 is escaped. A NULL pointer gives JSON's null. */
 json_t *json_from_bytes(struct slice bytes);

@@ -168,7 +168,10 @@ struct notes {
 /* Zero is an empty result. Text lives in `arena`, or in the plan. */
 struct result {
     void *own; /* the running command's own result, such as a struct audit_result */
-    const char *plan;
+    const char *version;
+    double started_at; /* in Unix time */
+    const char *plan, *plan_sha256;
+    const char *redis_server, *postgres_server; /* with no user or password; NULL if not reached */
     struct shard shard;
     struct tier_result *tiers;
     size_t tier_count;

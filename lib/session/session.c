@@ -1,9 +1,13 @@
 #include "session/session.h"
 
+#include "base/lines.h"
 #include "base/log.h"
 #include "redis/observe.h"
 
+#include <inttypes.h>
+#include <limits.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 static const double SETTLE_SECONDS = 0.5, CLEANUP_SECONDS = 0.4;
 enum { SENTINEL_PORT = 26379 };
@@ -12,6 +16,7 @@ struct session session_create(const struct plan *plan, const struct options *opt
                               struct result *result, struct problems *problems) {
     const double shards = (double)options->shard.count;
     result->plan = plan->name;
+    result->plan_sha256 = plan->sha256;
     result->shard = options->shard;
     const uint64_t keys = options->max_keys_per_second > 0 ? options->max_keys_per_second
                                                            : plan->redis.max_keys_per_second;
@@ -39,22 +44,21 @@ static bool setting_bytes(const struct setting *setting, struct slice *bytes, st
     return ok;
 }
 
-static bool read_password_file(struct session *session, struct redis_url *url, struct error *err) {
-    const struct setting *setting = &session->plan->redis.password_file;
+/* Sets `*again` to the file's path if it can be read for each connection, as a pipe cannot. */
+static bool read_password_file(struct session *session, const struct setting *setting,
+                               struct slice *password, const char **again, struct error *err) {
     const char *path;
+    SCOPED(buffer) line = {0};
+    *password = (struct slice){0};
     if (!setting_get(setting, &path, err))
         return false;
     if (path == NULL)
         return true;
-    struct buffer password = {0};
-    if (!password_read(path, &password, err))
+    if (!password_read(path, &line, err))
         return failure_at(err, setting->place);
-    if (url->lone_userinfo)
-        url->user = url->password;
-    url->password = buffer_move(&password, &session->arena);
+    *password = arena_slice(&session->arena, buffer_slice(&line));
     struct stat status;
-    if (stat(path, &status) == 0 && S_ISREG(status.st_mode)) /* a pipe can be read only once */
-        session->redis_settings.password_file = path;
+    *again = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? path : NULL;
     return true;
 }
 
@@ -111,9 +115,25 @@ bool session_open_redis(struct session *session, enum redis_use use, struct erro
     }
     if (url != NULL && !redis_url_parse(&settings->url, url, &session->arena, err))
         return failure_in(err, "the Redis URL is malformed");
-    return read_password_file(session, &settings->url, err) &&
-           session_read_tls(&rule->tls, settings, err) &&
-           (session->redis = redis_open(settings, &session->loop, err)) != NULL;
+    struct slice password;
+    if (!read_password_file(session, &rule->password_file, &password, &settings->password_file,
+                            err))
+        return false;
+    if (password.data != NULL && settings->url.lone_userinfo)
+        settings->url.user = settings->url.password;
+    if (password.data != NULL)
+        settings->url.password = password;
+    if (!session_read_tls(&rule->tls, settings, err) ||
+        (session->redis = redis_open(settings, &session->loop, err)) == NULL)
+        return false;
+    const struct redis_node *first = redis_next_primary(session->redis, &(size_t){0});
+    session->result->redis_server = arena_printf(
+        &session->result->arena, "%s/%" PRIu64,
+        address_show(first != NULL && !redis_is_cluster(session->redis) ? node_address(first)
+                                                                        : &settings->url.address)
+            .text,
+        settings->url.database);
+    return true;
 }
 
 static bool needs_postgres(const struct plan *plan) {
@@ -144,8 +164,17 @@ bool session_open_postgres(struct session *session, struct error *err) {
         if (!setting_get(&plan->params.at[i].value, &settings->params[i].value, err))
             return false;
     }
-    return (settings->url != NULL || setting_get(&plan->postgres.url, &settings->url, err)) &&
-           (session->pg = postgres_open(settings, &session->loop, err)) != NULL;
+    struct slice password;
+    if ((settings->url == NULL && !setting_get(&plan->postgres.url, &settings->url, err)) ||
+        !read_password_file(session, &plan->postgres.password_file, &password,
+                            &settings->password_file, err))
+        return false;
+    settings->password = password.data;
+    if ((session->pg = postgres_open(settings, &session->loop, err)) == NULL)
+        return false;
+    session->result->postgres_server =
+        arena_printf(&session->result->arena, "%s", postgres_address(session->pg));
+    return true;
 }
 
 bool session_connect_beside(struct session *session, const struct session *main,
@@ -168,7 +197,24 @@ bool session_lock(struct session *session, struct error *err) {
     uint64_t hash = slice_hash(slice_of(plan->name), 0);
     for (size_t i = 0; i < plan->tiers.count; i++)
         hash = slice_hash(slice_of(plan->tiers.at[i].key.text), hash);
-    return lease_acquire(&session->lease, session->redis, &session->loop, hash, shard, err);
+    char host[HOST_NAME_MAX + 1] = "";
+    gethostname(host, sizeof host - 1);
+    session->lease = (struct lease){
+        session->redis, &session->loop,
+        .holder = show("%s on %s (pid %d, since %s)", session->options->command, host, getpid(),
+                       show_moment((int64_t)session->result->started_at).text)};
+    return lease_acquire(&session->lease, hash, shard, err);
+}
+
+static void count_evictions(const struct session *session) {
+    session->result->has_evicted_count = session->redis != NULL && session->redis_settings.writes;
+    session->result->evicted =
+        session->redis != NULL ? redis_evictions(session->redis) : (double)NAN;
+}
+
+void session_report_pass(const struct session *session, const struct error *err, double seconds) {
+    count_evictions(session);
+    session->options->after_pass(session->options->context, session->result, err, seconds);
 }
 
 void session_settle(struct session *session) {
@@ -182,8 +228,7 @@ void session_settle(struct session *session) {
         return;
     redis_settle(session->redis);
     struct result *result = session->result;
-    result->has_evicted_count = session->redis_settings.writes;
-    result->evicted = redis_evictions(session->redis);
+    count_evictions(session);
     if (result->has_evicted_count && result->evicted > 0)
         session_warn(session, "Redis evicted %s during this job",
                      show_counted((uint64_t)result->evicted, "key").text);

@@ -14,6 +14,7 @@
 struct result;
 
 struct options {
+    const char *command;
     const char *redis_url, *postgres_url, *compare_with;
     struct names plans, tiers, scenarios;
     uint64_t seed;
@@ -33,9 +34,9 @@ struct options {
     const char *ready_file;
     /* Called after each pass of refresh --every, and each second of follow. `err` is NULL if it
      * went well. */
-    void (*after_pass)(const void *context, const struct result *result, const struct error *err,
+    void (*after_pass)(void *context, const struct result *result, const struct error *err,
                        double seconds);
-    const void *context;
+    void *context;
 };
 
 /* Whether a repeatable option such as --tier picks `name`. With none given, it picks all. */
@@ -84,6 +85,8 @@ bool session_lock(struct session *session, struct error *err);
  * `lasting` still run. The caller then has a moment left to send commands that clean up. */
 void session_settle(struct session *session);
 
+/* Calls the options' `after_pass`. */
+void session_report_pass(const struct session *session, const struct error *err, double seconds);
 /* Limits the keys a second to `default_rate`, unless the flag or the plan has set a limit. */
 void session_limit_keys(struct session *session, double default_rate);
 /* Waits until the pacer's rate allows `count` more rows or keys. */

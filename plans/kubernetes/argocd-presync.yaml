@@ -73,6 +73,9 @@ spec:
               valueFrom: {secretKeyRef: {name: preheat, key: redis-url}}
             - name: PREHEAT_POSTGRES_URL
               valueFrom: {secretKeyRef: {name: preheat, key: postgres-url}}
+            # If the Secret has a push-url, that Pushgateway gets the metrics.
+            - name: PREHEAT_PUSH_URL
+              valueFrom: {secretKeyRef: {name: preheat, key: push-url, optional: true}}
             - {name: TMPDIR, value: /scratch}
           terminationMessagePolicy: FallbackToLogsOnError
           # A million keys take about 41 MiB, and each further million up to 14 MiB.

@@ -38,6 +38,8 @@ spec:
   template:
     metadata:
       labels: {app.kubernetes.io/name: preheat-follow}
+      # Scrape the pod and not a Service, which would drop it just when it lags.
+      annotations: {prometheus.io/scrape: "true", prometheus.io/port: "9187"}
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -52,7 +54,7 @@ spec:
           args:
             - follow
             - /plans/plan.yaml
-            - --ready-file=/scratch/ready
+            - --listen=0.0.0.0:9187
             - --log-format=json
             - --termination-log=/dev/termination-log
           env:
@@ -61,10 +63,16 @@ spec:
             - name: PREHEAT_POSTGRES_URL
               valueFrom: {secretKeyRef: {name: preheat, key: postgres-url}}
             - {name: TMPDIR, value: /scratch}
-          # The file is there once the cache is warm and the changes since then are applied.
+          ports: [{name: metrics, containerPort: 9187}]
+          # Ready once the cache is warm and the changes since then are applied.
           readinessProbe:
-            exec: {command: [test, -e, /scratch/ready]}
+            httpGet: {path: /readyz, port: metrics}
             periodSeconds: 2
+          # An outage of Redis or PostgreSQL does not fail this, since a restart would not help.
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 5
+            failureThreshold: 6
           terminationMessagePolicy: FallbackToLogsOnError
           # A million keys take about 41 MiB, and each further million up to 14 MiB.
           resources:

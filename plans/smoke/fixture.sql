@@ -8,4 +8,5 @@ CREATE TABLE products (
 INSERT INTO products VALUES
     (1, 'kitchen', 'Kettle', 24.90),
     (2, 'kitchen', 'Crème brûlée torch', 18.00),
-    (3, 'garden', '12" planter', 7.50);
+    (3, 'garden', '12" planter', 7.50),
+    (4, 'garden', 'Trowel', 5.25);

@@ -1,5 +1,5 @@
-# Copy this to .github/workflows/, and plan.yaml and fixture.sql to smoke/. Set the repository
-# variable PREHEAT_GIT_URL to where preheat's source can be cloned from.
+# Copy this to .github/workflows/, and plan.yaml, fixture.sql and app.py to smoke/. Set the
+# repository variable PREHEAT_GIT_URL to where preheat's source can be cloned from.
 name: Cache smoke test
 on: [push, pull_request]
 permissions:
@@ -24,6 +24,7 @@ jobs:
     env:
       PREHEAT_POSTGRES_URL: postgresql://postgres:smoke@127.0.0.1:5432/postgres
       PREHEAT_REDIS_URL: redis://127.0.0.1:6379
+      APP_URL: http://127.0.0.1:8000
     steps:
       - uses: actions/checkout@v4
       - name: Install preheat
@@ -33,6 +34,7 @@ jobs:
           sudo apt-get update
           sudo apt-get install -y --no-install-recommends gcc libc6-dev meson pkgconf \
             libcsv-dev libhiredis-dev libjansson-dev libpq-dev libssl-dev libxxhash-dev \
+            libcurl4-openssl-dev libexpat1-dev libmicrohttpd-dev \
             liblz4-dev libmsgpack-dev libzstd-dev zlib1g-dev \
             libyaml-dev postgresql-client
           git clone --depth 1 "${PREHEAT_GIT_URL:?}" "$RUNNER_TEMP/preheat"
@@ -45,6 +47,8 @@ jobs:
         run: |
           mkdir -p reports
           psql "$PREHEAT_POSTGRES_URL" -v ON_ERROR_STOP=1 -q -f smoke/fixture.sql
+          python3 smoke/app.py >app.log 2>&1  # start your application here
+          trap 'kill "$(cat app.pid)"' EXIT
           preheat check smoke/plan.yaml --junit reports/check.xml
           preheat run smoke/plan.yaml --deadline 2m --junit reports/run.xml
           preheat verify smoke/plan.yaml --deadline 2m --junit reports/verify.xml

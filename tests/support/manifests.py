@@ -43,7 +43,7 @@ class Manifest:
         env = {"PREHEAT_REDIS_URL": "", "PREHEAT_POSTGRES_URL": ""}
         for variable in self.container["env"]:
             env[variable["name"]] = (local(variable["value"]) if "value" in variable
-                                     else secret[variable["valueFrom"]["secretKeyRef"]["key"]])
+                                     else {"push-url": "", **secret}[variable["valueFrom"]["secretKeyRef"]["key"]])
         assert Path(env["TMPDIR"]).is_dir()
         arguments = [local(word).replace("$(JOB_COMPLETION_INDEX)", str(index)) for word in self.container["args"]]
         return preheat.start(*arguments, env=env, text=True)

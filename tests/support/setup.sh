@@ -23,7 +23,7 @@ install_packages() {
 # What it takes to build preheat, and to run it against throwaway servers; then any others.
 install_basics() {
     install_packages gcc libc6-dev meson ninja-build pkg-config libcsv-dev libhiredis-dev \
-        libcurl4-openssl-dev libexpat1-dev libjansson-dev libpq-dev libssl-dev libxxhash-dev \
+        libcurl4-openssl-dev libexpat1-dev libjansson-dev libmicrohttpd-dev libpq-dev libssl-dev libxxhash-dev \
         libyaml-dev liblz4-dev libmsgpack-dev \
         libzstd-dev zlib1g-dev tzdata postgresql redis-server python3 python3-psycopg2 python3-redis "$@"
 }

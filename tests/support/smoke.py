@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 
 import yaml
 
-from support.servers import Postgres, Redis
+from support.servers import Postgres, Redis, free_port
 
 WRONG_KEY = "product:2"
 
@@ -52,7 +52,8 @@ def run(job: CiJob, commands: list[str], smoke: Path, postgres: Postgres) -> Res
     with Redis() as redis, tempfile.TemporaryDirectory() as directory:
         project = Path(directory)
         shutil.copytree(smoke, project / "smoke")
-        servers = {"PREHEAT_REDIS_URL": redis.url, "PREHEAT_POSTGRES_URL": postgres.database("smoke").url}
+        servers = {"PREHEAT_REDIS_URL": redis.url, "PREHEAT_POSTGRES_URL": postgres.database("smoke").url,
+                   "APP_URL": f"http://127.0.0.1:{free_port()}"}
         if not servers.keys() <= job.variables.keys():
             sys.exit(f"{job.name}: the job must set {' and '.join(servers)}")
         shell = subprocess.run(["bash", "-ec", "\n".join(commands)], cwd=project, text=True,
@@ -85,6 +86,9 @@ def main(smoke: Path) -> None:
             require(f"one wrong value fails the {job.name} job",
                     bad.exit_code == 3 and WRONG_KEY in bad.output
                     and "tier products" in bad.failures.get("verify", []), bad)
+            mistyped = run(job, ["sed -i 's/name, price FROM/name, price::text FROM/' smoke/plan.yaml", *job.commands], smoke, postgres)
+            require(f"a wrongly typed plan fails the {job.name} job",
+                    mistyped.exit_code == 3 and "tier products" in mistyped.failures.get("run", []), mistyped)
 
 
 if __name__ == "__main__":

@@ -254,6 +254,9 @@ static json_t *gate_json(const struct gate_check *check, bool is_checked) {
         "lookups", json_from_count(reading->lookups), "coverage",
         json_from_figure(reading->coverage), "seconds", json_from_figure(reading->seconds),
         "reason", json_from_text(check->objection != OBJECTION_NONE ? check->reason.text : NULL));
+    json_object_set_new(gate, "used_bytes",
+                        reading->used_bytes > 0 ? json_from_whole(reading->used_bytes)
+                                                : json_null());
     json_object_set_new(gate, "scope",
                         json_string(reading->scope == SCOPE_PLAN ? "plan" : "server"));
     for (enum health figure = 0; figure < HEALTH_COUNT; figure++)
@@ -370,7 +373,13 @@ static void print_run(FILE *out, const struct report *report) {
     const uint64_t written = result_totals(result).counts[COUNT_WRITTEN];
     if (result->plan == NULL)
         return;
-    print_headline(out, report, "wrote %s", show_counted(written, "key").text);
+    uint64_t urls = 0;
+    FOR_EACH (tier, result->tiers, result->tier_count)
+        urls += tier->requests.is_set ? tier->tally.counts[COUNT_WRITTEN] : 0;
+    const struct shown wrote = show("wrote %s", show_counted(written - urls, "key").text),
+                       requested = show("requested %s", show_counted(urls, "URL").text);
+    print_headline(out, report, "%s%s%s", urls == 0 || written > urls ? wrote.text : "",
+                   urls > 0 && written > urls ? " and " : "", urls > 0 ? requested.text : "");
     if (own->step_count == 0 && written == 0 && report->error != NULL)
         return;
     tiers_print(out, result, run_counts);

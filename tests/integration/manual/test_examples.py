@@ -90,13 +90,6 @@ def test_the_multi_tenant_plan_warms_one_region(preheat, redis, shop):
     assert json.loads(redis("GET", "t:{initech}:account:9")) == {"id": 9, "name": "Initech user 9", "role": "member"}
 
 
-def test_the_smoke_plan(preheat, db, redis):
-    db((PLANS / "smoke/fixture.sql").read_text())
-    preheat("run", PLANS / "smoke/plan.yaml")
-    preheat("verify", PLANS / "smoke/plan.yaml")
-    assert json.loads(redis("GET", "product:3"))["name"] == '12" planter'
-
-
 @pytest.mark.parametrize("name", JOBS)
 def test_a_manifests_container_warms_the_cache(preheat, redis, shop, name):
     manifest, written = Manifest(name), 0

@@ -1,5 +1,7 @@
 """The runbook's procedures for `follow`, and the Deployment, run from the very text that users copy."""
 
+import contextlib
+import http.client
 import json
 import os
 import signal
@@ -14,7 +16,7 @@ from support.harness import BINARY, Job
 from support.manifests import PLANS, Manifest, termination_message
 from support.oracle import Model, assert_holds, read
 from support.recipes import blocks
-from support.servers import Postgres, Redis, postgres_program, wait_for
+from support.servers import Postgres, Redis, postgres_program, free_port, wait_for
 
 
 @pytest.fixture(scope="module")
@@ -128,19 +130,24 @@ def test_the_deployment_is_ready_only_when_it_is_warm(preheat, redis, db):
     manifest, since = Manifest("deployment.yaml"), time.time()
     assert (manifest.job["replicas"], manifest.job["strategy"]) == (1, {"type": "Recreate"})
     assert manifest.job["selector"]["matchLabels"] == manifest.job["template"]["metadata"]["labels"]
-    probe = [manifest.local(preheat, word) for word in manifest.container["readinessProbe"]["exec"]["command"]]
+    (listen,) = (word for word in manifest.container["args"] if word.startswith("--listen"))
+    (declared,), port = manifest.container["ports"], free_port()
+    assert listen == f"--listen=0.0.0.0:{declared['containerPort']}"
+    manifest.container["args"].append(f"--listen=:{port}")
+    manifest.container["args"].remove(listen)
 
-    def is_ready():
-        return subprocess.run(probe).returncode == 0
+    def is_ready(probe="readinessProbe"):
+        request = manifest.container[probe]["httpGet"]
+        assert request["port"] == declared["name"]
+        with contextlib.suppress(OSError), contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+            connection.request("GET", request["path"])
+            return connection.getresponse().status == 200
 
     db(preheat("follow", preheat.write("plan.yaml", manifest.plan), "--setup", text=True).stdout)
-    # An emptyDir outlives a container that is killed, and so does its file.
-    Path(probe[-1]).parent.mkdir()
-    Path(probe[-1]).touch()
     redis("CLIENT", "PAUSE", 60000, "WRITE")
     pod = manifest.start(preheat)
     await_running(pod, lambda: redis.client.info("clients")["blocked_clients"])
-    assert not is_ready()
+    assert not is_ready() and is_ready("livenessProbe")
     db("UPDATE products SET price = 1 WHERE id = 7")
     redis("CLIENT", "UNPAUSE")
     await_running(pod, is_ready)

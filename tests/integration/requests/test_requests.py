@@ -348,3 +348,7 @@ def test_a_log_gives_each_locale_its_hottest_pages_and_check_sends_nothing(warme
     assert warmer("check", plan)["plans"][0]["entries"] == 4 and site.requests == []
     warmer("run", plan)
     assert site.targets == ["/en/p/7", "/de/p/7", "/en/p/a%20b", "/de/p/a%20b"]
+
+
+def test_the_headline_counts_urls_and_not_keys(warmer):
+    assert "plan: ok, requested 3 URLs in" in warmer("run", warmer.pages([1, 2, 3]), text=True).stdout

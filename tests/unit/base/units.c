@@ -59,6 +59,7 @@ TEST(shares_stop_at_the_whole) {
     assert_near(figure(parse_share, "0.2"), 0.2);
     assert_near(figure(parse_share, "20%"), 0.2);
     assert_near(figure(parse_share, "1"), 1);
+    assert_near(figure(parse_share, "1.0e-05") * 1e5, 1);
     assert_false(parse_share("100.1%", &(double){0}, &err));
     assert_false(parse_share("80", &(double){0}, &err));
     assert_string_equal(err.hint, "did you mean 80%?");

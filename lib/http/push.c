@@ -1,0 +1,66 @@
+#include "http/push.h"
+
+#include "base/text.h"
+
+#include <curl/curl.h>
+#include <inttypes.h>
+
+enum { PUSH_SECONDS = 5 };
+
+bool push_check_url(const char *url, struct error *err) {
+    CURLU *parsed = must(curl_url());
+    const bool is_valid =
+        curl_url_set(parsed, CURLUPART_URL, url, 0) == CURLUE_OK && strpbrk(url, "?#") == NULL &&
+        (strncasecmp(url, "http://", 7) == 0 || strncasecmp(url, "https://", 8) == 0);
+    curl_url_cleanup(parsed);
+    return is_valid || failure(err, ERROR_PLAN,
+                               "--push takes a Pushgateway's URL, such as http://pushgateway:9091");
+}
+
+/* Only base64 lets a name hold a slash. */
+static void add_group(struct buffer *url, const struct push *push) {
+    while (url->data[url->length - 1] == '/')
+        url->length--;
+    buffer_printf(url, "%s/command/%s",
+                  strstr(buffer_text(url), "/metrics/job") != NULL ? "" : "/metrics/job/preheat",
+                  push->command);
+    if (push->shard.count > 1)
+        buffer_printf(url, "/shard/%" PRIu64, push->shard.index);
+    if (push->plan == NULL || *push->plan == '\0')
+        return;
+    buffer_add(url, LITERAL("/plan@base64/"));
+    const size_t start = url->length;
+    base64_encode(slice_of(push->plan), url);
+    FOR_EACH (letter, url->data + start, url->length - start)
+        *letter = (char)(*letter == '+' ? '-' : *letter == '/' ? '_' : *letter);
+}
+
+static size_t ignore_answer(const char *bytes, size_t size, size_t count, void *context) {
+    (void)bytes, (void)context;
+    return size * count;
+}
+
+bool push_send(const struct push *push, struct error *err) {
+    SCOPED(buffer) url = {0};
+    buffer_add(&url, slice_of(push->url));
+    add_group(&url, push);
+    CURL *handle = must(curl_easy_init());
+    struct curl_slist *headers =
+        must(curl_slist_append(NULL, "Content-Type: text/plain; version=0.0.4"));
+    long status = 0;
+    curl_easy_setopt(handle, CURLOPT_URL, buffer_text(&url));
+    curl_easy_setopt(handle, CURLOPT_HTTPHEADER, headers);
+    curl_easy_setopt(handle, CURLOPT_POSTFIELDSIZE, (long)push->metrics.length);
+    curl_easy_setopt(handle, CURLOPT_POSTFIELDS, push->metrics.data);
+    curl_easy_setopt(handle, CURLOPT_CUSTOMREQUEST, push->keeps_others ? "POST" : "PUT");
+    curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, ignore_answer);
+    curl_easy_setopt(handle, CURLOPT_TIMEOUT, (long)PUSH_SECONDS);
+    curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
+    const CURLcode code = curl_easy_perform(handle);
+    curl_easy_getinfo(handle, CURLINFO_RESPONSE_CODE, &status);
+    curl_easy_cleanup(handle);
+    curl_slist_free_all(headers);
+    return (code == CURLE_OK && status / 100 == 2) ||
+           failure(err, ERROR_FAILED, "cannot push the metrics: %s",
+                   code != CURLE_OK ? curl_easy_strerror(code) : show("status %ld", status).text);
+}

@@ -1,0 +1,19 @@
+/* Sends a job's metrics to a Prometheus Pushgateway. */
+#pragma once
+
+#include "base/bytes.h"
+#include "base/error.h"
+#include "key/shard.h"
+
+struct push {
+    const char *url;
+    const char *command, *plan; /* with the shard, they name the group; `plan` may be NULL */
+    struct shard shard;
+    struct slice metrics;
+    bool keeps_others; /* the group's other metrics stay, such as the time of the last success */
+};
+
+/* Fails with ERROR_PLAN. No error quotes the URL, as it may hold a password. */
+bool push_check_url(const char *url, struct error *err);
+/* Takes a few seconds at most, and does not run the loop. */
+bool push_send(const struct push *push, struct error *err);
