@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import signal
+import socket
 import statistics
 import subprocess
 import time
@@ -147,19 +148,32 @@ def backlog(stage: Stage) -> None:
 
 
 def delays_to_redis(stage: Stage) -> list[float]:
-    """MONITOR gives Redis's own time for each write. Only a change's first one counts, as delete_again repeats it."""
-    capture = stage.rig.directory / "monitor"
-    monitor = ["nice", "-n", "19", "redis-cli", "-p", str(stage.rig.redis.port), "MONITOR"]
-    with stage.follower(), capture.open("wb") as file, stage.running(monitor, file.fileno()):
-        wait_for(lambda: capture.stat().st_size)
-        count = stage.steady_changes()
-        wait_for(lambda: len(STAMP.findall(capture.read_bytes())) >= count, every=0.5)
-        time.sleep(SETTLE_SECONDS)
-    lines = reversed(capture.read_bytes().splitlines())
-    first = {line.split()[4]: float(line.split()[0]) - float(found[1]) for line in lines if (found := STAMP.search(line))}
+    """Redis announces each write; MONITOR would slow it down. Only a key's first one counts, as delete_again repeats it."""
+    redis, heard = stage.rig.redis, []
+    with stage.follower(), socket.create_connection(("127.0.0.1", redis.port)) as events, ThreadPoolExecutor() as pool:
+        def listen() -> None:
+            while chunk := events.recv(1 << 20):
+                heard.append((time.time(), chunk))
+
+        events.sendall(b"CONFIG SET notify-keyspace-events E$\r\nSUBSCRIBE __keyevent@0__:set\r\n")
+        pool.submit(listen)
+        try:
+            wait_for(lambda: redis.client.pubsub_channels())
+            count = stage.steady_changes()
+            time.sleep(SETTLE_SECONDS)
+        finally:
+            events.shutdown(socket.SHUT_RDWR)
+    redis("CONFIG", "SET", "notify-keyspace-events", "")
+    first: dict[bytes, float] = {}
+    rest = b""
+    for moment, chunk in heard:
+        *lines, rest = (rest + chunk).split(b"\r\n")
+        for line in lines:
+            if line.startswith(b"product:"):
+                first.setdefault(line, moment)
     if len(first) != count:
         raise RuntimeError(f"Redis got {len(first)} of {count} changes")
-    return list(first.values())
+    return [moment - float(STAMP.findall(value)[0]) for moment, value in zip(first.values(), redis.each("GET", list(first)))]
 
 
 def delays_to_peer(stage: Stage) -> list[float]:

@@ -18,9 +18,13 @@ def postgres():
 
 
 @pytest.fixture(autouse=True)
-def items(db):
+def items(preheat, db):
+    """A database with an active slot cannot be dropped."""
     make_items(db, 20)
     db("ALTER TABLE items REPLICA IDENTITY FULL; CREATE PUBLICATION preheat FOR ALL TABLES")
+    yield
+    preheat.close()
+    wait_for(lambda: not db("SELECT FROM pg_replication_slots WHERE active"))
 
 
 def start(preheat, plan):
