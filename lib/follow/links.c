@@ -138,7 +138,7 @@ static bool add_primary_key(struct watch_link *link, const struct table_facts *t
                   TEMPLATE_MAX_NAMES, table->name.sql);
         return failure_hint(err, "add one, or write columns in place of query");
     }
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count && key[i] != NULL; i++)
         if (!add_column(link, table, key[i], err))
             return false;
     return true;

@@ -158,7 +158,7 @@ def delays_to_redis(stage: Stage) -> list[float]:
         events.sendall(b"CONFIG SET notify-keyspace-events E$\r\nSUBSCRIBE __keyevent@0__:set\r\n")
         pool.submit(listen)
         try:
-            wait_for(lambda: redis.client.pubsub_channels())
+            wait_for(lambda: bool(redis.client.pubsub_channels()))
             count = stage.steady_changes()
             time.sleep(SETTLE_SECONDS)
         finally:
