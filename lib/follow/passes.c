@@ -142,6 +142,8 @@ static void end_rows(struct passes *passes, bool is_done) {
     }
     count_reread(passes);
     FOR_EACH (reread, passes->rereads, passes->count) {
+        if (!is_done && !pass->is_idle[reread - passes->rereads])
+            reread->last_start -= isinf(reread->period) ? 0 : reread->period;
         if (!is_done && reread->running_since > 0)
             reread->owed_since = reread->running_since;
         reread->running_since = 0;

@@ -13,7 +13,7 @@ _numbers = itertools.count()
 
 @pytest.fixture(scope="session")
 def postgres():
-    with Postgres("shared_preload_libraries=pg_stat_statements") as server:
+    with Postgres("shared_preload_libraries=pg_stat_statements", is_own_system=True) as server:
         yield server
 
 

@@ -1,5 +1,7 @@
 """Throwaway PostgreSQL and Redis servers on loopback, for the tests, the benchmark and the demo."""
 
+import atexit
+import functools
 import glob
 import os
 import random
@@ -166,21 +168,41 @@ class Database:
             self.connection.close()
 
 
-class Postgres(Server):
-    stop_signal = signal.SIGQUIT
+class PostgresFiles(Server):
     refuses_root = True
 
-    def __init__(self, *settings: str, standby_of: Optional["Postgres"] = None) -> None:
+    def _make(self, command: list[str]) -> None:
+        subprocess.run([*command, "-N", "-U", "postgres", "-D", "data"], cwd=self.directory, check=True,
+                       stdout=subprocess.DEVNULL, **self.identity)
+
+
+def initdb_command() -> list[str]:
+    return [postgres_program("initdb"), "-A", "trust", "-E", "UTF8", "--locale=C.UTF-8"]
+
+
+@functools.cache
+def empty_cluster() -> Path:
+    """Copying it takes a quarter of the time of initdb."""
+    files = PostgresFiles()
+    atexit.register(files.__exit__)
+    files._make(initdb_command())
+    return files.directory / "data"
+
+
+class Postgres(PostgresFiles):
+    stop_signal = signal.SIGQUIT
+
+    def __init__(self, *settings: str, standby_of: Optional["Postgres"] = None, is_own_system: bool = False) -> None:
+        """Servers share one system identifier, unless they are `is_own_system`."""
         super().__init__()
         self.settings = ["listen_addresses=127.0.0.1", "unix_socket_directories=", "fsync=off",
                          "autovacuum=off", f"port={self.port}", *settings]
-        if standby_of is None:
-            command = [postgres_program("initdb"), "-A", "trust", "-E", "UTF8", "--locale=C.UTF-8"]
+        if standby_of is not None:
+            self._make([postgres_program("pg_basebackup"), "-R", "-c", "fast", "-h", "127.0.0.1", "-p", str(standby_of.port)])
+        elif is_own_system:
+            self._make(initdb_command())
         else:
-            command = [postgres_program("pg_basebackup"), "-R", "-c", "fast", "-h", "127.0.0.1",
-                       "-p", str(standby_of.port)]
-        subprocess.run([*command, "-N", "-U", "postgres", "-D", "data"], cwd=self.directory, check=True,
-                       stdout=subprocess.DEVNULL, **self.identity)
+            subprocess.run(["cp", "-a", empty_cluster(), self.directory], check=True)
         self.admin = self.database("postgres")
         self.start()
 
