@@ -69,12 +69,9 @@ static void push_metrics(const struct call *call, const struct report *report) {
     SCOPED(buffer) metrics = {0};
     struct error fault;
     metrics_render(&metrics, json, clock_unix());
-    const struct push push = {call->push,
-                              report->command,
+    const struct push push = {call->push, report->command,
                               json_string_value(json_object_get(json, "plan")),
-                              report->result->shard,
-                              buffer_slice(&metrics),
-                              .keeps_others = report->error != NULL};
+                              report->result->shard, buffer_slice(&metrics)};
     if (!push_send(&push, &fault))
         log_line(LOG_WARNING, "%s", fault.message);
 }

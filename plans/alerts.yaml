@@ -34,7 +34,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.plan }} was last refreshed {{ $value | humanizeDuration }} ago"
-          description: Its keys expire unless a pass succeeds.
+          description: Its keys expire unless a pass succeeds. If passes do succeed, look at the Pushgateway.
 
       - alert: PreheatBlocked
         expr: preheat_exit_code == 3
@@ -43,12 +43,17 @@ groups:
           summary: "A check stopped {{ $labels.command }} of {{ $labels.plan }}"
           description: The last line of its log names the check.
 
+      # A signal is how refresh --every ends. A plan that cannot be read has no name, so any later success clears that.
       - alert: PreheatFailed
-        expr: preheat_exit_code{command!="follow"} != 0 != 3
+        expr: >-
+          preheat_exit_code{command!="follow"} != 0 != 3
+          unless preheat_exit_code{command="refresh"} > 128
+          unless preheat_last_run_timestamp_seconds{plan=""}
+          <= on (command) group_left () max by (command) (preheat_last_success_timestamp_seconds)
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.command }} of {{ $labels.plan }} exited {{ $value }}"
+          summary: "{{ $labels.command }} of {{ or $labels.plan `a plan that cannot be read` }} exited {{ $value }}"
           description: No retry has succeeded since.
 
       - alert: PreheatUnproved
@@ -58,11 +63,12 @@ groups:
           summary: "{{ $labels.plan }} was warmed with no proof that the application can read it"
           description: Let the application cache a few keys first, or use --compare-with.
 
-      # A job that has ended gives its total. One that goes on gives a count that grows.
+      # A job that has ended gives its total, which a Pushgateway keeps for good. One that goes on gives a count that grows.
       - alert: PreheatEvictions
         expr: >-
           delta(preheat_evicted_keys{command=~"follow|refresh"}[10m]) > 0
-          or preheat_evicted_keys{command!="follow"} > 0 unless preheat_passes > 1
+          or preheat_evicted_keys{command!="follow"} > 0
+          and time() - preheat_last_run_timestamp_seconds < 3600 unless preheat_passes > 1
         labels: {severity: warning}
         annotations:
           summary: "Redis evicted keys during {{ $labels.command }} of {{ $labels.plan }}"

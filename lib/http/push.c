@@ -52,7 +52,7 @@ bool push_send(const struct push *push, struct error *err) {
     curl_easy_setopt(handle, CURLOPT_HTTPHEADER, headers);
     curl_easy_setopt(handle, CURLOPT_POSTFIELDSIZE, (long)push->metrics.length);
     curl_easy_setopt(handle, CURLOPT_POSTFIELDS, push->metrics.data);
-    curl_easy_setopt(handle, CURLOPT_CUSTOMREQUEST, push->keeps_others ? "POST" : "PUT");
+    curl_easy_setopt(handle, CURLOPT_CUSTOMREQUEST, "PUT");
     curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, ignore_answer);
     curl_easy_setopt(handle, CURLOPT_TIMEOUT, (long)PUSH_SECONDS);
     curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);

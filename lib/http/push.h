@@ -10,10 +10,10 @@ struct push {
     const char *command, *plan; /* with the shard, they name the group; `plan` may be NULL */
     struct shard shard;
     struct slice metrics;
-    bool keeps_others; /* the group's other metrics stay, such as the time of the last success */
 };
 
 /* Fails with ERROR_PLAN. No error quotes the URL, as it may hold a password. */
 bool push_check_url(const char *url, struct error *err);
-/* Takes a few seconds at most, and does not run the loop. */
+/* Replaces the whole group, so that no figure of an earlier job passes for this one's. Takes a few
+ * seconds at most, and does not run the loop. */
 bool push_send(const struct push *push, struct error *err);

@@ -1,17 +1,13 @@
 """What a cluster sees of preheat: probes, scrapes, pushes, alerts, and the page to sign off."""
 
-import base64
-import contextlib
 import hashlib
 import html.parser
-import http.server
 import json
 import re
 import shutil
 import signal
 import socket
 import subprocess
-import threading
 import urllib.error
 import urllib.request
 from pathlib import Path
@@ -19,7 +15,7 @@ from pathlib import Path
 import pytest
 import yaml
 from support.harness import make_items, tier
-from support.servers import Postgres, free_port, wait_for
+from support.servers import Postgres, Server, free_port, wait_for
 
 ALERTS = Path(__file__).parents[3] / "plans/alerts.yaml"
 
@@ -78,31 +74,31 @@ def test_refresh_is_ready_after_a_good_pass(preheat):
         assert words in preheat("refresh", "plan.yaml", *options, expect=2)["error"]
 
 
-def test_each_shard_pushes_a_group_and_a_failure_keeps_the_last_success(preheat, db, own):
-    pushes = []
+@pytest.mark.skipif(not shutil.which("prometheus-pushgateway"), reason="prometheus-pushgateway is not installed")
+def test_each_shard_pushes_a_group_and_a_failure_leaves_no_earlier_figure(preheat, own):
+    gateway = own(Server())
+    gateway.launch(["prometheus-pushgateway", f"--web.listen-address=127.0.0.1:{gateway.port}", "--persistence.file="],
+                   lambda: get(gateway.port, "/-/ready")[0] == 200)
+    name, url = "a/b ??>", f"http://127.0.0.1:{gateway.port}/"
+    plan = preheat.plan(name=name)
 
-    class Gateway(http.server.BaseHTTPRequestHandler):
-        def do_PUT(self):
-            pushes.append((self.command, self.path, self.rfile.read(int(self.headers["Content-Length"])).decode()))
-            self.send_response(200)
-            self.end_headers()
+    def held(metric):
+        groups = json.loads(get(gateway.port, "/api/v1/metrics")[1])["data"]
+        assert all(group["labels"].items() >= {"job": "preheat", "command": "run", "plan": name}.items() for group in groups)
+        return {group["labels"]["shard"]: group[metric]["metrics"][0]["value"] for group in groups if metric in group}
 
-        do_POST = do_PUT
+    preheat("run", plan, "--shard", "0/2", "--push", url)
+    preheat("run", plan, "--shard", "1/2", env={"PREHEAT_PUSH_URL": url})
+    assert held("preheat_exit_code") == {"0": "0", "1": "0"} and held("preheat_gate_passed") == {"0": "1", "1": "1"}
+    preheat("run", plan, "--shard", "1/2", "--push", url, "--redis", f"redis://127.0.0.1:{free_port()}", "--deadline", "50ms", expect=4)
+    assert held("preheat_exit_code") == {"0": "0", "1": "4"} and held("preheat_gate_passed") == {"0": "1"}
+    assert list(held("preheat_last_success_timestamp_seconds")) == ["0"]
 
-    server = own(http.server.HTTPServer(("127.0.0.1", 0), Gateway))
-    threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-    own(contextlib.ExitStack()).callback(server.shutdown)
-    plan, url = preheat.plan(name="a/b ??>"), f"http://127.0.0.1:{server.server_port}/"
-    preheat("run", plan, "--shard", "1/2", "--push", url)
-    unreached = preheat("run", plan, "--push", f"http://me:hush@127.0.0.1:{free_port()}")
+
+def test_a_pushgateway_that_is_away_fails_no_job(preheat):
+    unreached = preheat("run", preheat.plan(), "--push", f"http://me:hush@127.0.0.1:{free_port()}")
     assert "cannot push" in unreached.stderr and "hush" not in unreached.stderr
-    db("TRUNCATE items")
-    preheat("run", plan, env={"PREHEAT_PUSH_URL": url}, expect=3)
-    name = base64.urlsafe_b64encode(b"a/b ??>").decode()
-    assert [push[:2] for push in pushes] == [("PUT", f"/metrics/job/preheat/command/run/shard/1/plan@base64/{name}"),
-                                             ("POST", f"/metrics/job/preheat/command/run/plan@base64/{name}")]
-    assert ["preheat_last_success_timestamp_seconds{" in push[2] for push in pushes] == [True, False]
-    assert "Pushgateway" in preheat("run", plan, "--push", "pushgateway:9091", expect=2)["error"]
+    assert "Pushgateway" in preheat("run", "plan.yaml", "--push", "pushgateway:9091", expect=2)["error"]
 
 
 def test_a_report_says_when_with_what_and_where_and_the_log_ends_with_the_outcome(preheat, db, redis, postgres):
@@ -180,17 +176,23 @@ def test_a_rotated_password_is_used_for_the_next_connection(preheat, redis, own)
 
 
 FOLLOW, REFRESH, RUN = ('{command="%s",plan="shop"}' % command for command in ("follow", "refresh", "run"))
+UNREAD, LONG_AGO, STOPPED = '{command="run"}', '{command="run",plan="old"}', '{command="refresh",plan="old"}'
 HEALTHY = {"preheat_follow_lag_seconds" + FOLLOW: "0x80 90 0x20", "preheat_follow_ready" + FOLLOW: "1x80 stale _ 1x20",
            "preheat_follow_wal_held_bytes" + FOLLOW: "1000x100", "preheat_exit_code" + FOLLOW: "0x80 4 0x20",
            "preheat_evicted_keys" + FOLLOW: "7x100", "preheat_last_success_timestamp_seconds" + REFRESH: "0+60x100",
            "preheat_evicted_keys" + REFRESH: "7x100", "preheat_passes" + REFRESH: "1+1x100",
            "preheat_exit_code" + RUN: "0x80 4x3 0x20", "preheat_proved" + RUN: "1x100", "preheat_success" + RUN: "1x100",
-           "preheat_evicted_keys" + RUN: "0x100"}
+           "preheat_evicted_keys" + RUN: "0x100", "preheat_last_run_timestamp_seconds" + RUN: "4200x100",
+           "preheat_last_success_timestamp_seconds" + RUN: "4200x100", "preheat_exit_code" + STOPPED: "143x100",
+           "preheat_exit_code" + UNREAD: "2x100", "preheat_last_run_timestamp_seconds" + UNREAD: "60x100",
+           "preheat_evicted_keys" + LONG_AGO: "5x100", "preheat_last_run_timestamp_seconds" + LONG_AGO: "60x100"}
 TROUBLES = [("PreheatFollowLags", "preheat_follow_lag_seconds" + FOLLOW, "0x70 0+60x30"),
             ("PreheatFollowIsGone", "preheat_follow_ready" + FOLLOW, "1x70 stale"),
             ("PreheatSlotHoldsWal", "preheat_follow_wal_held_bytes" + FOLLOW, "0+10000000x100"),
             ("PreheatNoRecentSuccess", "preheat_last_success_timestamp_seconds" + REFRESH, "0+60x10 stale"),
             ("PreheatBlocked", "preheat_exit_code" + RUN, "3x100"), ("PreheatFailed", "preheat_exit_code" + RUN, "1x100"),
+            ("PreheatFailed", "preheat_exit_code" + RUN, "143x100"), ("PreheatFailed", "preheat_exit_code" + STOPPED, "4x100"),
+            ("PreheatFailed", "preheat_last_run_timestamp_seconds" + UNREAD, "4260x100"),
             ("PreheatUnproved", "preheat_proved" + RUN, "0x100"), ("PreheatEvictions", "preheat_evicted_keys" + RUN, "5x100"),
             ("PreheatEvictions", "preheat_evicted_keys" + FOLLOW, "7x80 9x20")]
 
