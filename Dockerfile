@@ -13,8 +13,9 @@ RUN meson setup build --prefix=/usr/local --strip -Dtests=disabled \
 
 FROM ${BASE_IMAGE}
 # TLS needs ca-certificates, and ttl.avoid needs tzdata. Names such as US/Eastern are in tzdata-legacy.
+# curl and jq are for hooks, such as plans/ask-prometheus.
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends ca-certificates tzdata tzdata-legacy \
+    && apt-get install -y --no-install-recommends ca-certificates tzdata tzdata-legacy curl jq \
         libcsv3 libcurl4t64 libexpat1 libmicrohttpd12t64 \
         libhiredis1.1.0 libjansson4 libpq5 libssl3t64 libxxhash0 libyaml-0-2 \
         liblz4-1 libmsgpack-c2 libzstd1 zlib1g \

@@ -1,7 +1,8 @@
-"""Runs the container of a file in plans/kubernetes, with no cluster."""
+"""Runs the container of a file in plans/kubernetes or of the chart, with no cluster."""
 
 import functools
 import re
+import subprocess
 from pathlib import Path
 
 import yaml
@@ -12,8 +13,8 @@ PLANS = Path(__file__).parents[2] / "plans"
 class Manifest:
     """A ConfigMap with the plan, and a resource that holds a Job's or a Deployment's spec."""
 
-    def __init__(self, name):
-        self.config, self.owner = yaml.safe_load_all((PLANS / "kubernetes" / name).read_text())
+    def __init__(self, name, text=None):
+        self.config, self.owner = yaml.safe_load_all(text or (PLANS / "kubernetes" / name).read_text())
         self.job = self.owner["spec"]
         if self.owner["kind"] == "CronJob":
             self.job = self.job["jobTemplate"]["spec"]
@@ -21,7 +22,12 @@ class Manifest:
             self.job = self.job["metrics"][0]["provider"]["job"]["spec"]
         self.pod = self.job["template"]["spec"]
         (self.container,) = self.pod["containers"]
-        self.plan = self.config["data"]["plan.yaml"]
+        ((self.file, self.plan),) = self.config["data"].items()
+
+    @classmethod
+    def from_chart(cls, name, plan, values):
+        return cls(name, subprocess.check_output(["helm", "template", "shop", PLANS / "helm", "--show-only", f"templates/{name}",
+                                                  "--set-file", f"plan={plan}", "--set", values], text=True))
 
     @staticmethod
     def local(preheat, text):
@@ -38,7 +44,7 @@ class Manifest:
             directory.mkdir(exist_ok=True)
             if "configMap" in volumes[mount["name"]]:
                 assert volumes[mount["name"]]["configMap"]["name"] == self.config["metadata"]["name"]
-                (directory / "plan.yaml").write_text(self.plan)
+                (directory / self.file).write_text(self.plan)
         secret = {"redis-url": preheat.env["PREHEAT_REDIS_URL"], "postgres-url": preheat.env["PREHEAT_POSTGRES_URL"]}
         env = {"PREHEAT_REDIS_URL": "", "PREHEAT_POSTGRES_URL": ""}
         for variable in self.container["env"]:

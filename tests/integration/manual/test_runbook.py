@@ -4,6 +4,7 @@ import contextlib
 import http.client
 import json
 import os
+import shutil
 import signal
 import subprocess
 import time
@@ -126,8 +127,12 @@ def test_holding_a_cache_through_a_sale(preheat, redis, db):
     assert not slots(db)
 
 
-def test_the_deployment_is_ready_only_when_it_is_warm(preheat, redis, db):
+@pytest.mark.parametrize("is_chart", [False, pytest.param(True, marks=pytest.mark.skipif(not shutil.which("helm"), reason="needs helm"))])
+def test_the_deployment_is_ready_only_when_it_is_warm(preheat, redis, db, is_chart):
     manifest, since = Manifest("deployment.yaml"), time.time()
+    plan = preheat.directory / preheat.write("plan.yaml", manifest.plan)
+    if is_chart:
+        manifest = Manifest.from_chart("follow.yaml", plan, "follow=true")
     assert (manifest.job["replicas"], manifest.job["strategy"]) == (1, {"type": "Recreate"})
     assert manifest.job["selector"]["matchLabels"] == manifest.job["template"]["metadata"]["labels"]
     (listen,) = (word for word in manifest.container["args"] if word.startswith("--listen"))
@@ -143,7 +148,7 @@ def test_the_deployment_is_ready_only_when_it_is_warm(preheat, redis, db):
             connection.request("GET", request["path"])
             return connection.getresponse().status == 200
 
-    db(preheat("follow", preheat.write("plan.yaml", manifest.plan), "--setup", text=True).stdout)
+    db(preheat("follow", plan, "--setup", text=True).stdout)
     redis("CLIENT", "PAUSE", 60000, "WRITE")
     pod = manifest.start(preheat)
     await_running(pod, lambda: redis.client.info("clients")["blocked_clients"])
@@ -155,5 +160,7 @@ def test_the_deployment_is_ready_only_when_it_is_warm(preheat, redis, db):
     db("UPDATE products SET price = 2 WHERE id = 7")
     await_running(pod, lambda: field(redis, "product:7", "price") == 2)
     assert all(json.loads(line)["level"] == "info" for line in pod.log.splitlines()), pod.log
+    if is_chart:  # an upgrade's hook must not wait for follow's lock
+        Manifest.from_chart("hook.yaml", plan, "follow=true").start(preheat).finish()
     stop(pod, signal.SIGTERM)
     assert termination_message(preheat).startswith("ok") and not is_ready()
