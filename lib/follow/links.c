@@ -67,7 +67,7 @@ static struct watch_link *add_link(const struct target *target, const struct tab
                   0);
     APPEND(links->at, links->count, links->capacity,
            (struct watch_link){MARK_KEY, target->number, target->owner, table->name,
-                               .needs_old_rows = !target->is_filter,
+                               .needs_old_rows = !target->is_filter, .oid = table->oid,
                                .cause = buffer_move(&cause, &links->arena)});
     return &links->at[links->count - 1];
 }
@@ -349,6 +349,8 @@ static bool link_target(struct target *target, const struct sql_text *sql, struc
             return false;
     target->place = sql->place;
     SCOPED(buffer) tables = {0};
+    FOR_EACH (listed, links->at + target->first_link, links->count - target->first_link)
+        buffer_printf(&tables, ",%u", listed->oid);
     FOR_EACH (route, target->trace.routes, target->trace.count)
         buffer_printf(&tables, ",%u", route->table->oid);
     if (!link_routes(target, err) ||

@@ -18,6 +18,7 @@ struct watch_link {
     bool needs_old_rows;    /* a Bloom filter never forgets an id */
     struct statement query; /* its `body` is NULL without watch.query */
     size_t key_cells[TEMPLATE_MAX_NAMES], key_cell_count; /* of the rows of `query` */
+    uint32_t oid;                                         /* of the table */
     struct slice cause; /* the parts of a MARK_WHOLE for this table */
 };
 

@@ -5,31 +5,31 @@ static const char LOCKED_SQL[] =
     "SELECT string_agg(',' || relation, '' ORDER BY relation) FROM pg_catalog.pg_locks"
     " WHERE pid = pg_catalog.pg_backend_pid() AND locktype = 'relation' AND relation >= 16384";
 
-/* Any change gives a catalog row a new xmin, also one that is undone before the next look. Enums
- * and functions count for all targets, since a plan does not show which of them it has absorbed. */
-#define VERSIONS_IN(catalog, condition)                                                            \
-    "(SELECT count(*) || ':' || sum(xmin::text::int8) FROM pg_catalog." catalog                    \
-    " WHERE " condition ")"
-#define OF_RELATIONS(catalog, column) VERSIONS_IN(catalog, column " = ANY(oids)") ", ' ', "
-static const char STAMPS_SQL[] = "SELECT CASE WHEN cardinality(oids) > 0 THEN concat(" OF_RELATIONS(
-    "pg_class", "oid") OF_RELATIONS("pg_attribute",
-                                    "attrelid") OF_RELATIONS("pg_rewrite",
-                                                             "ev_class") OF_RELATIONS("pg_inherits",
-                                                                                      "inhparent")
-    OF_RELATIONS("pg_policy", "polrelid") VERSIONS_IN("pg_enum", "true") ", ' ', " VERSIONS_IN(
-        "pg_proc",
-        "oid >= 16384") ") END"
-                        " FROM jsonb_array_elements(('[' || $1 || ']')::jsonb) WITH ORDINALITY "
-                        "e(list, n),"
-                        " LATERAL (WITH RECURSIVE rel(oid) AS ("
-                        "  SELECT jsonb_array_elements_text(list - 0)::oid UNION SELECT more.oid "
-                        "FROM rel, LATERAL ("
-                        "   SELECT inhrelid FROM pg_catalog.pg_inherits WHERE inhparent = rel.oid "
-                        "UNION ALL"
-                        "   SELECT typrelid FROM pg_catalog.pg_attribute JOIN pg_catalog.pg_type t "
-                        "ON t.oid = atttypid"
-                        "   WHERE attrelid = rel.oid AND typrelid <> 0) more(oid))"
-                        "  SELECT ARRAY(SELECT oid FROM rel) AS oids OFFSET 0) found ORDER BY n";
+/* Any change gives a catalog row a new xmin, also one that is undone before the next look. Enums,
+ * functions and publications count for all targets, since a plan does not show which it uses. */
+// clang-format off
+#define VERSIONS_IN(catalog, condition) \
+    ", ' ', (SELECT count(*) || ':' || sum(xmin::text::int8) FROM pg_catalog." catalog " WHERE " condition ")"
+static const char STAMPS_SQL[] =
+    "SELECT CASE WHEN cardinality(oids) > 0 THEN concat(''"
+    VERSIONS_IN("pg_class", "oid = ANY(oids)")
+    VERSIONS_IN("pg_attribute", "attrelid = ANY(oids)")
+    VERSIONS_IN("pg_rewrite", "ev_class = ANY(oids)")
+    VERSIONS_IN("pg_inherits", "inhparent = ANY(oids) OR inhrelid = ANY(oids)")
+    VERSIONS_IN("pg_policy", "polrelid = ANY(oids)")
+    VERSIONS_IN("pg_enum", "true")
+    VERSIONS_IN("pg_proc", "oid >= 16384")
+    VERSIONS_IN("pg_publication", "true")
+    VERSIONS_IN("pg_publication_rel", "true")
+    VERSIONS_IN("pg_depend", "classid = to_regclass('pg_catalog.pg_publication_namespace')")
+    ") END FROM jsonb_array_elements(('[' || $1 || ']')::jsonb) WITH ORDINALITY e(list, n),"
+    " LATERAL (WITH RECURSIVE rel(oid) AS ("
+    "  SELECT jsonb_array_elements_text(list - 0)::oid UNION SELECT more.oid FROM rel, LATERAL ("
+    "   SELECT inhrelid FROM pg_catalog.pg_inherits WHERE inhparent = rel.oid UNION ALL"
+    "   SELECT typrelid FROM pg_catalog.pg_attribute JOIN pg_catalog.pg_type t ON t.oid = atttypid"
+    "   WHERE attrelid = rel.oid AND typrelid <> 0) more(oid))"
+    "  SELECT ARRAY(SELECT oid FROM rel) AS oids OFFSET 0) found ORDER BY n";
+// clang-format on
 
 bool schema_add(struct schema *schema, struct postgres *pg, const struct pg_description *query,
                 const char *tables, struct error *err) {

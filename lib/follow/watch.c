@@ -1,6 +1,5 @@
 #include "follow/watch.h"
 
-#include "base/clock.h"
 #include "base/log.h"
 #include "base/spool.h"
 #include "follow/links.h"
@@ -113,8 +112,6 @@ static void query_backlog_free(struct query_backlog *backlog) {
     spool_free(&backlog->keys.spool);
 }
 
-static const double PUBLICATION_SECONDS = 5;
-
 /* Where a link's columns lie in the rows of one relation. */
 struct binding {
     const struct watch_link *link;
@@ -139,7 +136,6 @@ struct watch {
     struct watch_links links;
     struct query_backlog *backlogs; /* one for each link */
     struct publication publication;
-    double publication_due; /* when it is looked at again */
     struct relation *relations;
     size_t relation_count, capacity;
     struct number_map relation_numbers; /* from 1, by OID */
@@ -312,7 +308,7 @@ static void take_publication(struct watch *watch, struct publication *publicatio
     const struct publication former = watch->publication;
     watch->publication = *publication;
     *publication = former;
-    watch->publication_due = clock_now() + PUBLICATION_SECONDS;
+
     for (size_t i = 0; i < watch->relation_count; i++)
         bind_relation(watch, &watch->relations[i]);
 }
@@ -351,7 +347,7 @@ bool watch_review(struct watch *watch, struct error *err) {
         return false;
     if (has_migrated)
         return failure(err, ERROR_PLAN, "a table, view, type or function has changed");
-    return (!watch->needs_review && clock_now() < watch->publication_due) ||
+    return !watch->needs_review ||
            (review_publication(watch, err) && judge_setup(watch, &watch->publication, err));
 }
 

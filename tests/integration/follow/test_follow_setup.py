@@ -75,7 +75,7 @@ def follow(preheat, db, plan):
 
 
 def hasten_review(db):
-    """follow reads the catalog every few seconds, and at once when the stream names a table that it does not know."""
+    """follow reads the catalog every second, and at once when the stream names a table that it does not know."""
     db("ALTER TABLE other REPLICA IDENTITY FULL; ANALYZE other; INSERT INTO other VALUES (1)")
 
 
