@@ -72,7 +72,7 @@ int main(int argc, char **argv) {
     log_configure(call.quiet ? LOG_NOTICE : call.verbose ? LOG_DEBUG : LOG_INFO, call.log_format);
     call.options.reports_json = call.json;
     struct outputs outputs = {.call = &call};
-    call.options.command = call.command != NULL ? call.command->name : NULL;
+
     call.options.after_pass = outputs_report_pass;
     call.options.context = &outputs;
     int exit_code = 0;

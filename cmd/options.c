@@ -315,6 +315,7 @@ bool call_parse(struct call *call, int argc, char **argv, struct error *err) {
     if (!ok && err->hint[0] == '\0')
         error_hint(err, "see preheat %s%s--help", call->command ? call->command->name : "",
                    call->command ? " " : "");
+    call->options.command = call->command != NULL ? call->command->name : NULL;
     call->options.deadline = clock_now() + call->deadline_seconds;
     return ok;
 }

@@ -1,5 +1,7 @@
 #include "base/files.h"
 
+#include "base/lines.h"
+
 #include "base/random.h"
 
 #include <errno.h>
@@ -58,4 +60,18 @@ bool file_replace(const char *path, struct slice content, struct error *err) {
 const char *temporary_directory(void) {
     const char *path = getenv("TMPDIR");
     return path != NULL && *path != '\0' ? path : "/tmp";
+}
+
+enum { PASSWORD_LIMIT = 64 * 1024 };
+
+bool password_read(const char *path, struct buffer *password, struct error *err) {
+    struct lines lines;
+    struct slice line = {0};
+    const bool ok = lines_open(&lines, path, PASSWORD_LIMIT, err) &&
+                    lines_next(&lines, &line, err) &&
+                    (line.length > 0 || failure(err, ERROR_PLAN, "%s holds no password", path));
+    if (ok)
+        buffer_add(password, line);
+    lines_close(&lines);
+    return ok;
 }

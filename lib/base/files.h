@@ -1,4 +1,4 @@
-/* Writes whole files, and says where temporary ones go. */
+/* Writes whole files, reads a password's, and says where temporary ones go. */
 #pragma once
 
 #include "base/bytes.h"
@@ -11,3 +11,5 @@ bool file_replace(const char *path, struct slice content, struct error *err);
 bool file_overwrite(const char *path, struct slice content, struct error *err);
 /* TMPDIR, or /tmp. */
 const char *temporary_directory(void);
+/* Adds the file's first line to `password`. Fails with ERROR_PLAN. */
+bool password_read(const char *path, struct buffer *password, struct error *err);

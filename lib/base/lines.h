@@ -55,6 +55,3 @@ bool lines_read_block(struct lines *lines, struct buffer *out, struct error *err
 
 /* Also safe after an opening that failed. */
 void lines_close(struct lines *lines);
-
-/* Adds the file's first line to `password`. Fails with ERROR_PLAN. */
-bool password_read(const char *path, struct buffer *password, struct error *err);

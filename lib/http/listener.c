@@ -11,10 +11,11 @@
 /* One address cannot take every connection, and so lock the probes out. */
 enum { MOST_CLIENTS = 256, MOST_OF_ONE_ADDRESS = 128, SILENT_SECONDS = 10 };
 
+/* NOLINTBEGIN(readability-non-const-parameter): the library sets the signature */
 static enum MHD_Result answer(void *context, struct MHD_Connection *connection, const char *path,
                               const char *method, const char *version, const char *upload,
-                              size_t *upload_size,
-                              /* NOLINT(readability-non-const-parameter) */ void **state) {
+                              size_t *upload_size, void **state) {
+    /* NOLINTEND(readability-non-const-parameter) */
     (void)version, (void)upload, (void)upload_size, (void)state;
     const struct listener *listener = context;
     struct slice body = LITERAL("ok\n");
@@ -31,10 +32,9 @@ static enum MHD_Result answer(void *context, struct MHD_Connection *connection, 
         status = MHD_HTTP_NOT_FOUND;
         body = LITERAL("try /metrics, /healthz or /readyz\n");
     }
-    const struct MHD_IoVec copy = {memcpy(allocate(body.length + 1, 1), body.data, body.length),
-                                   body.length};
+    char *copy = memcpy(allocate(body.length + 1, 1), body.data, body.length);
     struct MHD_Response *response =
-        must(MHD_create_response_from_iovec(&copy, 1, free, (void *)(uintptr_t)copy.iov_base));
+        must(MHD_create_response_from_buffer(body.length, copy, MHD_RESPMEM_MUST_FREE));
     MHD_add_response_header(response, "Content-Type", "text/plain; version=0.0.4; charset=utf-8");
     const enum MHD_Result result = MHD_queue_response(connection, status, response);
     MHD_destroy_response(response);

@@ -18,9 +18,11 @@ bool push_check_url(const char *url, struct error *err) {
 }
 
 /* Only base64 lets a name hold a slash. */
-static void add_group(struct buffer *url, const struct push *push) {
-    while (url->data[url->length - 1] == '/')
-        url->length--;
+static void write_group_url(struct buffer *url, const struct push *push) {
+    size_t length = strlen(push->url);
+    while (length > 0 && push->url[length - 1] == '/')
+        length--;
+    buffer_add(url, (struct slice){push->url, length});
     buffer_printf(url, "%s/command/%s",
                   strstr(buffer_text(url), "/metrics/job") != NULL ? "" : "/metrics/job/preheat",
                   push->command);
@@ -42,8 +44,8 @@ static size_t ignore_answer(const char *bytes, size_t size, size_t count, void *
 
 bool push_send(const struct push *push, struct error *err) {
     SCOPED(buffer) url = {0};
-    buffer_add(&url, slice_of(push->url));
-    add_group(&url, push);
+
+    write_group_url(&url, push);
     CURL *handle = must(curl_easy_init());
     struct curl_slist *headers =
         must(curl_slist_append(NULL, "Content-Type: text/plain; version=0.0.4"));

@@ -1,6 +1,6 @@
 #include "postgres/connect.h"
 
-#include "base/lines.h"
+#include "base/files.h"
 #include "base/log.h"
 
 #include <fcntl.h>

@@ -78,6 +78,8 @@ static void on_answer(void *context, uint64_t tag, struct slice key, const reply
     }
 }
 
+/* A command that Redis has not run before takes memory for its statistics, so DEL could make a full
+ * Redis evict. The lock's script has run these two. */
 static void send_note(const struct lock *lock, bool is_held) {
     struct redis *redis = lock->lease->redis;
     const struct slice key = slice_of(lock->note_key.text);
@@ -85,11 +87,12 @@ static void send_note(const struct lock *lock, bool is_held) {
         RESP(redis_command(redis), LITERAL("SET"), key, slice_of(lock->lease->holder.text),
              LITERAL("PX"), decimal(LEASE_MILLISECONDS, (char[DIGITS_MAX]){0}));
     else
-        RESP(redis_command(redis), LITERAL("DEL"), key);
+        RESP(redis_command(redis), LITERAL("PEXPIRE"), key, LITERAL("0"));
     redis_push(redis, &(struct request){.key = key, .expected_error = ""});
 }
 
-/* The note may be unreadable or absent, as when an older release holds the lock. */
+/* The note may be unreadable or absent, as when an older release holds the lock. Reading it
+ * counts as a lookup, so it is read only once, by a job that gives up. */
 static bool read_note(const struct lock *lock, struct shown *holder, struct error *err) {
     const struct slice key = slice_of(lock->note_key.text);
     RESP(redis_command(lock->lease->redis), LITERAL("GET"), key);
@@ -128,15 +131,13 @@ static bool take(struct lease *lease, uint64_t plan_hash, struct shard shard, ui
             return false;
         if (lock->state != LOCK_TAKEN)
             break;
-        if ((is_first || is_last) && !read_note(lock, &holder, err))
+        if (is_last && !read_note(lock, &holder, err))
             return false;
         if (is_last)
             return failure(err, ERROR_LOCKED, "another run of this plan holds the lock %s%s",
                            lock->key.text, holder.text);
         if (is_first)
-            log_line(LOG_INFO,
-                     "another run holds the lock%s; waiting up to 15s in case it has died",
-                     holder.text);
+            log_line(LOG_INFO, "another run holds the lock; waiting up to 15s in case it has died");
         if (!loop_sleep(lease->loop, ASK_AGAIN_SECONDS, err))
             return false;
     }

@@ -1,5 +1,5 @@
 /* Logs in and sets up a new connection. */
-#include "base/lines.h"
+#include "base/files.h"
 #include "protocol/resp.h"
 #include "redis/client.h"
 

@@ -1,6 +1,6 @@
 #include "session/session.h"
 
-#include "base/lines.h"
+#include "base/files.h"
 #include "base/log.h"
 #include "redis/observe.h"
 

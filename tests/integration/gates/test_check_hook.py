@@ -43,7 +43,8 @@ def test_the_last_line_is_the_reason_and_stays_text(preheat, redis, calls):
     assert gate["reason"].startswith(r"<&%s\x1b\xff redis://") and (gate["verdict"], gate["passed"]) == ("fail", False)
     assert report["error"] == "blocked before step 2: " + gate["reason"]
     assert "hunter2" not in report.stdout + report.stderr
-    assert json.loads(report.stderr.splitlines()[-1])["message"] == report["error"]
+    error, outcome = (json.loads(line)["message"] for line in report.stderr.splitlines()[-2:])
+    assert error == report["error"] and outcome.startswith("blocked (exit 3)") and outcome.endswith(error)
     failure = xml.parse(preheat.directory / "junit.xml").find(".//testcase[@name='gate before step 2']/failure")
     assert failure.get("message") == gate["reason"]
     assert len(redis.keys()) == 10 and calls() == ["1 0 0", "2 50 0"]

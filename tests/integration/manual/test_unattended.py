@@ -145,16 +145,6 @@ def test_the_page_shows_each_outcome_and_keeps_names_as_text(preheat, db, redis)
         assert "item 1" not in page.text and "nan" not in page.text and "(null)" not in page.text
 
 
-def test_the_lock_says_who_holds_it(preheat, redis):
-    holder = preheat.start("follow", preheat.plan())
-    holder.await_log("caught up")
-    preheat.start("run", "plan.yaml").await_log(f"holds the lock: follow on {socket.gethostname()} (pid {holder.process.pid}, since ")
-    preheat.jobs[-1].process.kill()
-    holder.process.terminate()
-    holder.finish()
-    assert redis.client.keys("preheat:holder:*") == []
-
-
 def test_a_rotated_password_is_used_for_the_next_connection(preheat, redis, own):
     server = own(Postgres("wal_level=logical"))
     db = server.admin

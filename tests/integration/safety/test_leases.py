@@ -1,5 +1,7 @@
 """Which jobs of one plan may run together."""
 
+import socket
+
 import pytest
 from support.harness import make_items
 from support.servers import wait_for
@@ -32,9 +34,11 @@ def locks(*nodes):
 
 def test_jobs_that_overlap_a_sharded_run_exit_5(preheat, redis):
     paused(preheat, "0/2")
+    holder = f"run on {socket.gethostname()} (pid {preheat.jobs[0].process.pid}, since "
     keys, plan = redis.keys(), preheat.plan(name="same")
     for job in [preheat.start("purge", plan, "--yes"), preheat.start("refresh", plan), preheat.start("run", plan, "--shard", "1/3")]:
-        assert "holds the lock" in job.finish(5)["error"]
+        error = job.finish(5)["error"]
+        assert "holds the lock" in error and holder in error
     assert redis.keys() == keys != []
 
 
