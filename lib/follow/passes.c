@@ -78,13 +78,16 @@ void passes_note_filters(struct passes *passes, bool lacks_any) {
     }
 }
 
+/* A periodic read counts from the time at which it should have begun. */
 double passes_owed_since(const struct passes *passes) {
     double oldest = NEVER;
-    FOR_EACH (reread, passes->rereads, passes->count)
-        oldest = fmin(oldest, reread->running_since > 0 ? reread->running_since
-                              : reread->owed_since > 0  ? reread->owed_since
-                                                        : NEVER);
-    return isinf(oldest) ? 0 : oldest;
+    FOR_EACH (reread, passes->rereads, passes->count) {
+        const double times[] = {reread->running_since, reread->owed_since,
+                                reread->last_start > 0 ? reread->last_start + reread->period : 0};
+        FOR_EACH (time, times, LENGTH(times))
+            oldest = *time > 0 ? fmin(oldest, *time) : oldest;
+    }
+    return oldest < clock_now() ? oldest : 0;
 }
 
 static double time_of(const struct reread *reread) {

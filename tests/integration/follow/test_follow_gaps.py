@@ -114,10 +114,10 @@ def test_a_limit_is_read_again_and_says_why(follow, preheat, db, redis):
     redis("SET", "item:2", json.dumps({"id": 2, "price": 2}), "EX", 600)
     db("UPDATE items SET price = 9 WHERE id = 1; UPDATE items SET price = 0 WHERE id = 2")
     settle(job, db, redis, query)
+    until(job, lambda: 'tier="items",cause="public.items"} 1' in (preheat.directory / "metrics.prom").read_text())
     watch = "[{table: public.items, columns: {id: COLUMN}}]"
     (reread,) = stop(job)["rereads"]
     assert (reread["name"], reread["cause"], reread["watch"]) == ("items", "public.items", watch) and watch in job.log
-    assert 'tier="items",cause="public.items"} 1' in (preheat.directory / "metrics.prom").read_text()
 
 
 def test_other_tiers_go_on_while_one_is_read_again(follow, preheat, db, redis):

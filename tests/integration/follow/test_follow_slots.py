@@ -42,6 +42,13 @@ def db(logical):
     logical.admin(f"DROP DATABASE {name} WITH (FORCE)")
 
 
+@pytest.fixture(autouse=True)
+def jobs_end_first(preheat, db):
+    """A follow that still ran would make its slot again."""
+    yield
+    preheat.close()
+
+
 def plan(preheat, *tiers, slot=None, publication="preheat", max_wal="1GiB", **fields):
     follow = {"delete_again": "20ms", "publication": publication, "max_wal": max_wal, **({"slot": slot} if slot else {})}
     return preheat.plan(*tiers, follow=follow, **fields)
