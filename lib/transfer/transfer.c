@@ -67,7 +67,7 @@ enum {
     PAGE_GROWTH = 4,
     LOOK_AHEAD = 32,
     LIST_PAGE_ITEMS = 256000,
-    LIST_PAGE_BYTES = 6 << 20,
+    LIST_PAGE_BYTES = 4 << 20,
     ROW_PAGE_BYTES = SPOOL_MEMORY
 };
 static const double PACED_PAGE_SECONDS = 1;
