@@ -18,6 +18,25 @@ libraries = [
 ]
 headers = include_directories('.')
 
+# NAME.lua becomes NAME.lua.h, in which each script is a string with no comments and no indentation.
+# A script begins at "-- script: MACRO", or else is NAME_SCRIPT. "-- include: MACRO" stands for another.
+fs = import('fs')
+foreach file : ['../plans/bloom.lua', 'bloom/filter.lua', 'redis/lease.lua', 'store/expiry.lua', 'store/write.lua']
+  scripts = {}
+  macro = fs.stem(file).to_upper() + '_SCRIPT'
+  foreach indented : fs.read(file).split('\n')
+    line = indented.strip()
+    if line.startswith('-- script: ')
+      macro = line.split()[2]
+    elif line.startswith('-- include: ')
+      scripts += {macro: scripts.get(macro, '') + ' ' + line.split()[2]}
+    elif line != '' and not line.startswith('--')
+      scripts += {macro: scripts.get(macro, '') + ' "@0@\\n"'.format(line.replace('\\', '\\\\').replace('"', '\\"'))}
+    endif
+  endforeach
+  configure_file(output: fs.name(file) + '.h', configuration: scripts)
+endforeach
+
 # Lowest first. A folder includes only from the rows before its own, which .ci/check-structure enforces.
 rows = [
   ['base'],

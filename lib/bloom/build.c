@@ -1,6 +1,7 @@
 #include "bloom/build.h"
 
 #include "bloom/upkeep.h"
+#include "filter.lua.h"
 
 #include <inttypes.h>
 
@@ -58,27 +59,6 @@ bool bloom_verify(struct bloom_filter *filter, struct error *err) {
 }
 
 enum { IDS_A_POLL = 8192 };
-
-/* A plain SETBIT would recreate part of an evicted filter. ARGV: the build's id, the bit, and a TTL
- * in milliseconds or 0. */
-#define READY_SCRIPT                                                                               \
-    "if redis.call('GETRANGE',KEYS[1],24,31)~=ARGV[1] then return 0 end "                          \
-    "if ARGV[3]~='0' then redis.call('PEXPIRE',KEYS[1],ARGV[3]) end "                              \
-    "redis.call('SETBIT',KEYS[1],ARGV[2],1) return 1"
-
-/* Redis checks its memory only if a script's first write could take some, hence the SET. */
-#define RESERVE_SCRIPT                                                                             \
-    "redis.call('SET',KEYS[1],'','PX',60000) "                                                     \
-    "redis.call('DEL',KEYS[1]) redis.call('BF.RESERVE',KEYS[1],ARGV[1],ARGV[2]) "                  \
-    "return redis.call('EXPIRE',KEYS[1],3600)"
-
-/* RENAME carries the TTL of the key that was built aside. KEYS[3] records the swap, so that a
- * script that is sent again does not take the missing key for an eviction. */
-#define SWAP_SCRIPT                                                                                \
-    "if redis.call('EXISTS',KEYS[1])==0 then return redis.call('EXISTS',KEYS[3]) end "             \
-    "redis.call('RENAME',KEYS[1],KEYS[2]) "                                                        \
-    "if ARGV[1]=='0' then redis.call('PERSIST',KEYS[2]) else "                                     \
-    "redis.call('EXPIRE',KEYS[2],ARGV[1]) end redis.call('SET',KEYS[3],1,'EX',3600) return 1"
 
 struct build {
     struct bloom_filter *filter;

@@ -1,5 +1,6 @@
 #include "bloom/filter.h"
 
+#include "filter.lua.h"
 #include "postgres/catalog.h"
 #include "sql/lexer.h"
 
@@ -255,17 +256,6 @@ bool bloom_filter_send_ids(struct bloom_filter *filter, struct words command,
 /* Additions to a filter that is in use. */
 
 enum { IDS_A_LOOKUP = 2000 };
-
-/* As plans/bloom.lua adds an id. The script reads the shape itself, so that it is right even if the
- * filter has just been rebuilt, or is still unfinished. It answers whether there is a filter. */
-#define ADD_SCRIPT                                                                                 \
-    "local h=redis.pcall('GETRANGE',KEYS[1],0,15) "                                                \
-    "if type(h)~='string' or #h<16 or h:sub(1,5)~='PHBF\\1' then return 0 end "                    \
-    "local _,k,_,high,low=struct.unpack('>BBBI4I4',h,6) local m=high*4294967296+low "              \
-    "for _,id in ipairs(ARGV) do local d=redis.sha1hex(id) "                                       \
-    "local a,b=tonumber(d:sub(1,12),16)%m,tonumber(d:sub(13,24),16)%m "                            \
-    "for i=1,k do redis.call('SETBIT',KEYS[1],string.format('%.0f',256+a),1) "                     \
-    "a,b=(a+b)%m,(b+i)%m end end return 1"
 
 bool bloom_additions_note(struct bloom_additions *additions, struct slice id, struct error *err) {
     additions->wants_all |= id.data == NULL;

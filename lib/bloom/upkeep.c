@@ -1,13 +1,11 @@
 #include "bloom/upkeep.h"
 
+#include "filter.lua.h"
+
 static const double DUE_SHARE = 0.25;
 /* A tenth more ids about doubles the error rate. */
 static const double WORN_RATIO = 1.1;
 enum { SAMPLE_BYTES = 64 << 10, DEVIATIONS = 4 };
-
-#define RENEW_SCRIPT                                                                               \
-    "if redis.pcall('GETRANGE',KEYS[1],0,5)~='PHBF\\1\\128' then return 0 end "                    \
-    "return redis.call('PEXPIRE',KEYS[1],ARGV[1])"
 
 bool bloom_renew_bitmaps(struct session *session, bool *lacks_any, struct error *err) {
     *lacks_any = false;

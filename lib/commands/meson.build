@@ -38,8 +38,3 @@ sources = files(
   'verify/requests.c',
   'verify/verify.c',
 )
-
-# The drill's reader calls the very script that users get.
-script = import('fs').read(meson.project_source_root() / 'plans' / 'bloom.lua')
-configure_file(output: 'bloom_script.h', configuration: {
-  'BLOOM_SCRIPT': '"' + script.replace('\\', '\\\\').replace('"', '\\"').replace('\n', '\\n') + '"'})

@@ -3,6 +3,7 @@
 #include "bloom/filter.h"
 #include "commands/commands.h"
 #include "commands/outside.h"
+#include "expiry.lua.h"
 #include "item/item.h"
 #include "key/patterns.h"
 #include "redis/observe.h"
@@ -14,18 +15,6 @@
 
 enum { DEFAULT_RATE = 10000, COUNTED_AT_ONCE = 1000 };
 
-/* Shortens a TTL to ARGV[1] milliseconds, and never lengthens one. It returns 0 for no key. */
-#define SHORTEN_SCRIPT                                                                             \
-    "local left=redis.call('PTTL',KEYS[1]) "                                                       \
-    "if left==-1 or left>tonumber(ARGV[1]) then redis.call('PEXPIRE',KEYS[1],ARGV[1]) end "        \
-    "return left==-2 and 0 or 1"
-
-/* By default Redis frees an expired key on its main thread, so a big one is unlinked instead. */
-#define SHORTEN_OR_UNLINK_SCRIPT                                                                   \
-    "local count=({hash='HLEN',list='LLEN',set='SCARD',zset='ZCARD',stream='XLEN'})"               \
-    "[redis.call('TYPE',KEYS[1]).ok] "                                                             \
-    "if count and redis.call(count,KEYS[1])>10000 then redis.call('UNLINK',KEYS[1]) return 2 "     \
-    "end " SHORTEN_SCRIPT
 enum { UNLINKED_BY_SCRIPT = 2 };
 
 enum purge_round { FIRST_ROUND, SECOND_ROUND };
@@ -94,12 +83,12 @@ static void add_removal(struct session *session, const struct tier *tier, struct
                         double seconds) {
     if (tier != NULL && tier_spares_endless_keys(tier))
         add_script(session->redis,
-                   seconds > 0 ? STORE_SPARE_SCRIPT SHORTEN_SCRIPT
+                   seconds > 0 ? STORE_SPARE_SCRIPT EXPIRE_WITHIN_SCRIPT
                                : STORE_SPARE_SCRIPT "return redis.call('UNLINK',KEYS[1])",
                    name, seconds);
     else if (seconds > 0)
         add_script(session->redis,
-                   session->options->match != NULL ? SHORTEN_OR_UNLINK_SCRIPT : SHORTEN_SCRIPT,
+                   session->options->match != NULL ? EXPIRE_OR_UNLINK_SCRIPT : EXPIRE_WITHIN_SCRIPT,
                    name, seconds);
     else if (session->redis_settings.proxy)
         store_add_removal(redis_command(session->redis),

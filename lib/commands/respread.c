@@ -1,6 +1,7 @@
 /* `respread`: changes the TTLs of existing keys by varying amounts, to flatten expiry cliffs. */
 #include "commands/commands.h"
 #include "commands/live_keys.h"
+#include "expiry.lua.h"
 #include "report/forecast.h"
 #include "store/keyspace_scan.h"
 #include "ttl/cliffs.h"
@@ -16,21 +17,6 @@ struct respread_result {
 
 static const double DEFAULT_JITTER = 0.1;
 enum { MOST_PATTERNS_READ = 100 };
-
-/* ARGV: the TTL that was seen, what to add, and the jitter in millionths. It reads the TTL again,
- * as the application may have rewritten the key, and it leaves a TTL that has grown since: so it
- * is safe to repeat. */
-#define LENGTHEN_SCRIPT                                                                            \
-    "local left=redis.call('PTTL',KEYS[1]) if left<=0 or left>tonumber(ARGV[1]) then return left " \
-    "end "                                                                                         \
-    "left=left+math.min(tonumber(ARGV[2]),math.floor(left*ARGV[3]/1e6)) "                          \
-    "redis.call('PEXPIRE',KEYS[1],string.format('%.0f',left)) return left"
-
-/* ARGV: the TTL that was seen, and the new one. It leaves a TTL that has grown since, or is that
- * short already: so it is safe to repeat. */
-#define SHORTEN_SCRIPT                                                                             \
-    "local left=redis.call('PTTL',KEYS[1]) if left>tonumber(ARGV[1]) or left<=tonumber(ARGV[2]) "  \
-    "then return left end redis.call('PEXPIRE',KEYS[1],ARGV[2]) return tonumber(ARGV[2])"
 
 static double jitter_of(const struct session *session) {
     return session->options->jitter > 0 ? session->options->jitter : DEFAULT_JITTER;

@@ -2,49 +2,15 @@
 
 #include "base/log.h"
 #include "base/random.h"
+#include "lease.lua.h"
 
 #include <inttypes.h>
 
 enum { LEASE_MILLISECONDS = 15000 };
 static const double RENEW_SECONDS = 3, ASK_AGAIN_SECONDS = 0.25;
 
-/* The token is a number so that INCRBY 0 can read it: unlike GET, that is not counted as a lookup,
- * so one shard's lease does not move the hit rate that another measures. A full Redis refuses it.
- */
-#define READ_TOKEN                                                                                 \
-    "local k=KEYS[1] local held=redis.pcall('INCRBY',k,0) "                                        \
-    "if type(held)~='number' then held=tonumber(redis.call('GET',k)) end "
-
-/* One script both takes and renews the lock. So an evicted lock is taken again, and an ACL that
- * would deny a renewal fails the job before its first write. */
-#define TAKE_SCRIPT                                                                                \
-    "redis.call('SET',KEYS[1],ARGV[1],'NX','PX',ARGV[2]) " READ_TOKEN                              \
-    "if held~=tonumber(ARGV[1]) then return 0 end return redis.call('PEXPIRE',k,ARGV[2])"
-
-/* If the key was gone, READ_TOKEN has created it as 0, and that must be deleted too. */
-#define RELEASE_SCRIPT                                                                             \
-    READ_TOKEN "if held==0 or held==tonumber(ARGV[1]) then redis.call('DEL',k) end"
-
-/* A shared lock is a number too, and negative, so that it is no single holder's token. From the
- * top, it has 20 bits for the shard count, 16 random ones, and 16 that count the holders. The first
- * two are the group's token: a holder that finds a new one, after an eviction, counts itself again.
- * A holder that dies leaves the count too high, and the lock then lapses after the last renewal. */
+/* The two parts of a group's token; see lease.lua. */
 enum { SHARD_COUNTS = (1 << 20) - 1, GROUPS = 1 << 16 };
-#define READ_GROUP READ_TOKEN "local group=math.floor(-(held or 0)/65536) "
-
-/* ARGV: the token that was joined, the TTL, and a token for a new group. */
-#define JOIN_SCRIPT                                                                                \
-    "redis.call('SET',KEYS[1],string.format('%.0f',-ARGV[3]*65536),'NX','PX',ARGV[2]) " READ_GROUP \
-    "if math.floor(group/65536)~=math.floor(ARGV[3]/65536) then return 0 end "                     \
-    "if group~=tonumber(ARGV[1]) then redis.call('INCRBY',k,-1) end "                              \
-    "redis.call('PEXPIRE',k,ARGV[2]) return group"
-
-/* If sent twice, this may free the lock early. As after an eviction, the next renewal retakes
- * it. */
-#define LEAVE_SCRIPT                                                                               \
-    READ_GROUP                                                                                     \
-    "if held==0 then redis.call('DEL',k) elseif held and group==tonumber(ARGV[1]) then "           \
-    "if -held%65536>1 then redis.call('INCRBY',k,1) else redis.call('DEL',k) end end"
 
 static void send_script(struct lock *lock, struct slice script, reply_handler *handler) {
     struct redis *redis = lock->lease->redis;

@@ -1,19 +1,10 @@
 #include "request/filled_keys.h"
 
+#include "expiry.lua.h"
 #include "protocol/resp.h"
 #include "source/request.h"
 #include "store/keyspace_scan.h"
 #include "value/own_expiry.h"
-
-/* ARGV: the TTL that was seen, the new expiry, 1 if that may be later, and 1 among shards. It
- * leaves a key that was written again since, so it is safe to repeat. Every shard finds every key,
- * so it also leaves one that expires in the middle of a second, as one that was spread does. */
-#define SPREAD_SCRIPT                                                                              \
-    "local left=redis.call('PTTL',KEYS[1]) if left<=0 or left>tonumber(ARGV[1]) then return 0 "    \
-    "end "                                                                                         \
-    "local t=redis.call('TIME') local at=t[1]*1000+math.floor(t[2]/1000)+left "                    \
-    "if (ARGV[3]=='0' and at<=tonumber(ARGV[2])) or (ARGV[4]=='1' and math.abs(at%1000-500)<3) "   \
-    "then return 0 end return redis.call('PEXPIREAT',KEYS[1],ARGV[2])"
 
 enum { LIKELY_VALUE_BYTES = 64 << 10, SCANNED_A_SECOND = 300000, SCANNED_AT_ONCE = 1000 };
 

@@ -3,49 +3,11 @@
 #include "key/shard.h"
 #include "protocol/resp.h"
 #include "store/store.h"
+#include "write.lua.h"
 
 #include <inttypes.h>
 
 enum { STEP_WORDS = 1000, STEP_BYTES = 256 << 10, MOST_BUILDS = 3 };
-
-/* Both scripts take the real key as KEYS[1], since a proxy picks the server by the first key, and
- * the temporary key as KEYS[2].
- * This one adds members to the temporary key, gives it 120 seconds to live, and returns its size.
- * ARGV: the command that counts, the expected size, the command that adds, and its arguments. A
- * smaller size means that the key was evicted (it returns -1); a larger one, that this step has run
- * before. If the add fails, as on a full Redis, the temporary key is removed. */
-#define STEP_SCRIPT                                                                                \
-    "local k,a=KEYS[2],ARGV local had,due=redis.call(a[1],k),tonumber(a[2]) "                      \
-    "if had<due then redis.call('UNLINK',k) return -1 elseif had>due then return had end "         \
-    "local added=redis.pcall(a[3],k,unpack(a,4)) local r=added "                                   \
-    "if type(r)=='number' then r=redis.pcall('EXPIRE',k,120) end "                                 \
-    "if type(r)~='number' then redis.pcall('UNLINK',k) return r end "                              \
-    "return a[3]=='RPUSH' and added or had+added"
-
-/* The same for a stream, whose arguments after the first three are the commands that build it
- * (store/copied.h). Its size is 1 once it exists. The errors that are passed over say that this
- * step has run before. */
-#define STREAM_STEP_SCRIPT                                                                         \
-    "local k,a,i=KEYS[2],ARGV,4 if a[2]=='0' then redis.call('UNLINK',k) "                         \
-    "redis.call('XGROUP','CREATE',k,'g','0','MKSTREAM') redis.call('XGROUP','DESTROY',k,'g') end " \
-    "if redis.call('EXPIRE',k,120)==0 then return -1 end "                                         \
-    "while i<=#a do local last,r=i+a[i] "                                                          \
-    "if a[i+1]=='XGROUP' then r=redis.pcall('XGROUP','CREATE',k,a[i+2],a[i+3]) "                   \
-    "else r=redis.pcall(a[i+1],k,unpack(a,i+2,last)) end "                                         \
-    "if type(r)=='table' and r.err and not r.err:find('BUSYGROUP') "                               \
-    "and not r.err:find('equal or smaller') then redis.call('UNLINK',k) return r end "             \
-    "i=last+1 end return 1"
-
-/* Renames the temporary key to the real one, and sets its TTL. ARGV: those of store_add_terms, the
- * command that counts, and the expected size. It answers like a direct write, but inside an array
- * if the size is wrong. RENAME and the expiry are tried first, so that an ACL that denies them
- * costs no data. UNLINK frees the old value in the background; RENAME alone would block Redis. */
-#define SWAP_SCRIPT                                                                                \
-    "local function swap() " STORE_KEEP_SCRIPT "local b=KEYS[2] "                                  \
-    "if redis.call(a[5],b)~=tonumber(a[6]) then return {n} end "                                   \
-    "redis.call('RENAME',b,b) expire() if a[3]=='' then redis.call('PERSIST',b) end "              \
-    "redis.call('UNLINK',k) redis.call('RENAME',b,k) expire() return n end "                       \
-    "local r=swap() redis.call('UNLINK',KEYS[2]) return r"
 
 static struct slice count_command(const struct write *write) {
     return slice_of(write_form(write) == COPIED_STREAM ? "EXISTS"

@@ -1,16 +1,6 @@
 #include "store/store.h"
 
-/* Stores a value and its TTL where MULTI will not do: under a condition, or through a proxy.
- * ARGV: those of store_add_terms, the command that adds (such as HSET), and its arguments.
- * Redis checks its memory only at a script's first write, and only if that write could take memory,
- * so a test SET comes first. The expiry is next: if an ACL denies it, nothing has changed yet.
- * UNLINK runs only to overwrite, since a migrating cluster slot takes no new keys. */
-#define STORE_SCRIPT                                                                               \
-    STORE_KEEP_SCRIPT                                                                              \
-    "if redis.call('SET',k,'',n==1 and 'XX' or 'NX') then redis.call('DEL',k) end expire() "       \
-    "if a[1]=='overwrite' then redis.call('UNLINK',k) end "                                        \
-    "for i=6,#a,1000 do redis.call(a[5],k,unpack(a,i,math.min(i+999,#a))) end "                    \
-    "expire() return n"
+#include "write.lua.h"
 
 #define DISCARD_SCRIPT STORE_SPARE_SCRIPT "return redis.call(ARGV[1],KEYS[1])"
 

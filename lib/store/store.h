@@ -93,21 +93,6 @@ void store_announce(const struct tier *tier, struct redis *redis, struct slice n
  * if there is none; the expiry command; and that command's argument. */
 enum { STORE_TERMS = 4 };
 
-/* Begins a script that takes those arguments. With keep or extend, it returns early if KEYS[1]
- * holds anything but the marker; extend renews the TTL first. With replace, it does so if the key
- * has no TTL. The answer `n` tells us the reads that Redis counted: -1 or -2 is a kept key with
- * that many hits; for a written key, 0 is no read, 1 is a miss, 2 is two hits, and 3 is one. */
-#define STORE_KEEP_SCRIPT                                                                          \
-    "local k,a,n=KEYS[1],ARGV,0 "                                                                  \
-    "local function expire() if a[3]~='' then redis.call(a[3],k,a[4]) end end "                    \
-    "if a[1]=='replace' then n=redis.call('PTTL',k) if n==-1 then return n end "                   \
-    "n=n==-2 and 1 or 3 a[1]='overwrite' end "                                                     \
-    "if a[1]~='overwrite' then n=1 if redis.call('EXISTS',k)==1 then if a[2]~='' then n=2 end "    \
-    "local v=n==2 and redis.pcall(unpack(a[2]:sub(1,1)=='#' and {'HGET',k,'data'} or {'GET',k})) " \
-    "if type(v)=='table' and not v.err:find('WRONGTYPE') then return v end "                       \
-    "if v~=a[2]:sub(2) then "                                                                      \
-    "if a[1]=='extend' then expire() end return -n end end end "
-
 void store_add_terms(struct buffer *out, const struct write *write);
 /* Whether a write's last reply says that the key was written. Counts the reads that the write made.
  */

@@ -1,7 +1,7 @@
 #include "commands/drill/client.h"
 
 #include "base/signals.h"
-#include "commands/bloom_script.h"
+#include "bloom.lua.h"
 #include "store/store.h"
 #include "write/rebuild_locks.h"
 
