@@ -124,7 +124,7 @@ static void take_first(struct tier_sample *sample, const struct page *names) {
         key_set_add(&existing, page_item(names, i).key, 0);
     size_t guessed = has_all ? GUESSED : 0;
     FOR_EACH (key, sample->excerpt.keys, sample->excerpt.count) {
-        const struct slice name = key_copy_name(key->key, tier->copies, 0, &copy);
+        const struct slice name = key_copy_name(key->item.key, tier->copies, 0, &copy);
         if (!key->is_first)
             continue;
         if ((!has_all || key_set_has(&existing, name, 0)) &&

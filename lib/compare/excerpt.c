@@ -17,7 +17,8 @@ static struct excerpt_key *find_or_add(struct excerpt *excerpt, struct slice key
         return found;
     if (excerpt->keys == NULL)
         excerpt->keys = allocate(EXCERPT_MOST_KEYS, sizeof *excerpt->keys);
-    excerpt->keys[excerpt->count].key = arena_slice(&excerpt->arena, key);
+    excerpt->keys[excerpt->count].item =
+        (struct item){ITEM_VALUE, .key = arena_slice(&excerpt->arena, key)};
     *number_map_at(&excerpt->places, slice_hash(key, 0)) = (uint32_t)++excerpt->count;
     return &excerpt->keys[excerpt->count - 1];
 }
@@ -93,8 +94,8 @@ static bool keep_item(void *context, const struct item *item, struct error *err)
         owner->is_listed = true;
     } else if (owner != NULL && item->kind == ITEM_VALUE && !owner->has_value &&
                has_room(excerpt, item->value.length)) {
-        owner->value = arena_slice(&excerpt->arena, item->value);
-        owner->words = item->words;
+        owner->item.value = arena_slice(&excerpt->arena, item->value);
+        owner->item.words = item->words;
         owner->has_value = true;
     } else if (owner != NULL && item->value.length > MOST_BYTES) {
         owner->parts = (struct slice){0}; /* a lookup would only read the huge row again */
@@ -162,10 +163,11 @@ static bool look_up(struct excerpt *excerpt, bool are_listed, struct error *err)
     SCOPED(spool) entries = {0};
     bool ok = true, is_complete = source_knows_keys(source);
     for (const struct excerpt_key *key = excerpt->keys; ok && key < end; key++)
-        ok = !is_to_look_up(key, are_listed) ||
-             item_store(&entries,
-                        &(struct item){.kind = ITEM_ENTRY, .key = key->key, .parts = key->parts},
-                        err);
+        ok =
+            !is_to_look_up(key, are_listed) ||
+            item_store(
+                &entries,
+                &(struct item){.kind = ITEM_ENTRY, .key = key->item.key, .parts = key->parts}, err);
     ok = ok && (spool_size(&entries) == 0 ||
                 (source_knows_keys(source)
                      ? source_read(source, &entries, keep_item, NULL, excerpt, err)
@@ -198,9 +200,7 @@ static bool encode(struct excerpt *excerpt, struct error *err) {
         if (!key->is_wanted || !key->has_value || key->is_encoded)
             continue;
         key->is_encoded = true;
-        ok = value_command_add(
-            source->command,
-            &(struct item){.kind = ITEM_VALUE, .key = key->key, .value = key->value}, err);
+        ok = value_command_add(source->command, &key->item, err);
     }
     excerpt->must_stop = !ok || !value_command_flush(source->command, err);
     value_command_end(source->command);

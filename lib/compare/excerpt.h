@@ -7,7 +7,7 @@
 enum { EXCERPT_MOST_KEYS = 1200 };
 
 struct excerpt_key {
-    struct slice key;
+    struct item item;   /* its key, and its value once it `has_value` */
     struct slice parts; /* its data is NULL if the row cannot be asked for */
     bool is_listed;     /* `parts` is a list's entry, and was not taken from a key in Redis */
     bool is_first;      /* it is among the hottest or first */
@@ -15,8 +15,7 @@ struct excerpt_key {
     bool was_asked;     /* the query has given its row if there is one */
     bool has_row;       /* also a bad one, or one whose value found no room here */
     bool has_value, is_encoded;
-    struct slice value; /* as in struct item */
-    uint32_t words;
+
     struct buffer cells; /* a struct slice for each cell, row after row */
     size_t row_count;
 };

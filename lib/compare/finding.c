@@ -1,5 +1,6 @@
 #include "compare/finding.h"
 
+#include "compare/key.h"
 #include "compare/settings.h"
 #include "sql/lexer.h"
 
@@ -12,12 +13,65 @@ struct verdicts {
     size_t count;
 };
 
+/* Libraries leave a short value as it is, so only a longer one shows that they do not compress. */
+static bool is_too_short_to_compress(struct slice bytes, enum compression kind) {
+    enum { LONGEST_LEFT = 15, LONGEST_LEFT_BY_LZ4 = 100 };
+    return bytes.length <= (kind == COMPRESS_LZ4 ? LONGEST_LEFT_BY_LZ4 : LONGEST_LEFT);
+}
+
+/* Two values that decode alike may still not be alike to the application. */
+static void compare_wrapping(const struct tier *tier, const struct item *planned,
+                             struct key_verdict *verdict, struct arena *arena) {
+    const struct stored_value made = stored_value_of_item(tier, planned, arena);
+    const struct slice held = stored_bytes(&verdict->cached->stored);
+    const struct recognition plan = recognised(&made, arena);
+    const struct value_rule *rule = tier->value.command.count > 0 ? &plan.rule : &tier->value;
+    const enum compression in_redis = recognised(&verdict->cached->stored, arena).rule.compress,
+                           in_plan = plan.rule.compress;
+    const bool says_nothing = in_redis == COMPRESS_NONE && is_too_short_to_compress(held, in_plan);
+    const bool is_read_anyway = frameworks[rule->cache.framework]->always_reads & ONE_OF(in_plan);
+    verdict->has_planned_compression = in_redis == in_plan && !says_nothing;
+    if (in_redis != in_plan && !says_nothing && !is_read_anyway)
+        verdict->other_compression =
+            arena_printf(arena, "its compression is %s in Redis and %s in the plan",
+                         compression_names[in_redis], compression_names[in_plan]);
+    verdict->reason = value_misreading(rule, held, made.bytes, &verdict->hint, arena);
+    if (verdict->reason != NULL)
+        verdict->finding = FINDING_INCOMPATIBLE;
+}
+
+/* Judges a key of the sample, which may not have been read, against `planned`. */
+static struct key_verdict compare_key(const struct source *source, const struct cached_key *cached,
+                                      const struct excerpt_key *planned, struct arena *arena) {
+    const struct tier *tier = source->tier;
+    const char *type = stored_type_name(tier->value.type);
+    if (cached->state == CACHED_OTHER_TYPE)
+        return (struct key_verdict){.finding = FINDING_INCOMPATIBLE,
+                                    .reason = arena_printf(arena, "it is not a %s in Redis", type),
+                                    .cached = cached};
+    if (cached->state != CACHED_READ && strcmp(stored_type_name(cached->stored.type), type) == 0)
+        return (struct key_verdict){.finding = FINDING_UNKNOWN, .cached = cached};
+    struct key_verdict verdict =
+        judge_key(source, cached->stored, &planned->item, SOME_MAY_DIFFER, arena);
+    verdict.cached = cached;
+    if (cached->state != CACHED_READ) /* it has another type, and only seems empty */
+        verdict.finding = FINDING_INCOMPATIBLE;
+    if (verdict.app != NULL && verdict.reason == NULL && verdict.finding != FINDING_NONE &&
+        stored_is_bytes(tier->value.type))
+        compare_wrapping(tier, &planned->item, &verdict, arena);
+    struct recognition *app = arena_allocate(arena, 1, sizeof *app);
+    if (verdict.agreement == AGREES_EXACTLY &&
+        tier_value_read(tier, &cached->stored, true, arena, app))
+        verdict.app = &app->datum;
+    return verdict;
+}
+
 /* The key's fault as a text that other keys can share: the field [2].price of a list gives .price.
  */
 static const char *fault_of(const struct key_verdict *verdict) {
     if (verdict->reason != NULL)
         return verdict->reason;
-    const char *path = verdict->difference.fields[0].path, *end = strchr(path, ']');
+    const char *path = verdict->faults[0].path, *end = strchr(path, ']');
     return path[0] == '[' && end != NULL ? end + 1 : path;
 }
 
@@ -28,8 +82,7 @@ static bool is_silent_on(const struct key_verdict *verdict, const struct key_ver
         path[0] == '\0')
         return false;
     const struct datum *field = datum_get(verdict->app, (struct slice){path, strcspn(path, ".[")});
-    return field == NULL ? wrong->difference.fields[0].cause != CAUSE_ONLY_APP
-                         : field->kind == DATUM_NULL;
+    return field == NULL ? wrong->faults[0].cause != CAUSE_ONLY_APP : field->kind == DATUM_NULL;
 }
 
 /* Keys that show one fault decide if they outnumber those that speak against it. A key with the
@@ -39,7 +92,7 @@ static bool outnumber(struct verdicts verdicts, const struct key_verdict *wrong,
     size_t tenths = 0;
     FOR_EACH (it, verdicts.at, verdicts.count)
         if (it->finding < wrong->finding && !is_silent_on(it, wrong))
-            tenths += it->is_identical ? 1 : 10;
+            tenths += it->agreement == AGREES_EXACTLY ? 1 : 10;
     return alike >= ENOUGH_KEYS && alike * 10 > tenths;
 }
 
@@ -77,10 +130,10 @@ static const char *tell_fields(const struct field_difference *fields, size_t cou
 
 static void describe(const struct key_verdict *verdict, const struct session *session,
                      struct comparison *comparison) {
-    const struct field_difference *fields = verdict->difference.fields;
+    const struct field_difference *fields = verdict->faults;
     struct arena *kept = &session->result->arena;
     size_t count = 0;
-    while (count < verdict->difference.count && fields[count].kind > DIFFERENCE_CHANGED)
+    while (count < verdict->fault_count && fields[count].kind > DIFFERENCE_CHANGED)
         count++;
     comparison->finding = verdict->finding;
     comparison->proof = PROOF_CONTRADICTED;
@@ -179,7 +232,8 @@ static bool holds_a_row(const struct own_keys *keys, const struct cached_key *ca
         return false;
     if (cached->planned->is_listed)
         return !recognised(&cached->stored, keys->arena).is_null_marker;
-    if (stand_in == NULL || count_colons(cached->planned->key) > count_colons(stand_in->key))
+    if (stand_in == NULL ||
+        count_colons(cached->planned->item.key) > count_colons(stand_in->item.key))
         return false;
     const enum finding finding = compare_key(source, cached, stand_in, keys->arena).finding;
     return finding >= FINDING_SAME && finding <= FINDING_WIDER;
@@ -193,7 +247,7 @@ static void sort_key_with_row(const struct own_keys *keys, const struct cached_k
     const enum finding if_own =
         verdict.finding == FINDING_WIDER && cached->stored.type == STORED_HASH ? FINDING_CHANGED
                                                                                : verdict.finding;
-    const bool could_be_own = verdict.is_identical || if_own <= FINDING_UNKNOWN ||
+    const bool could_be_own = verdict.agreement == AGREES_EXACTLY || if_own <= FINDING_UNKNOWN ||
                               (if_own == FINDING_CHANGED && verdict.other_compression == NULL);
     const enum author author = author_of(keys, cached, could_be_own);
     if (author != AUTHOR_APPLICATION) {
@@ -202,7 +256,7 @@ static void sort_key_with_row(const struct own_keys *keys, const struct cached_k
     } else if (verdict.finding != FINDING_NONE ||
                !stored_is_marker(source->tier, &cached->stored)) {
         sorted->authorship.application++;
-        sorted->authorship.certain += !verdict.is_identical;
+        sorted->authorship.certain += verdict.agreement != AGREES_EXACTLY;
         sorted->unread += verdict.finding == FINDING_UNKNOWN;
         if (verdict.finding >= FINDING_SAME)
             sorted->verdicts.at[sorted->verdicts.count++] = verdict;
@@ -278,12 +332,12 @@ struct common_change {
 static struct common_change find_commonest_change(struct verdicts verdicts) {
     struct common_change commonest = {0};
     FOR_EACH (it, verdicts.at, verdicts.count) {
-        for (size_t i = 0; i < it->changed_count; i++) {
+        for (size_t i = 0; i < it->changed.count; i++) {
             size_t keys = 0;
             for (size_t j = 0; j < verdicts.count; j++)
-                keys += verdict_has_changed(&verdicts.at[j], it->changed[i]);
+                keys += names_have(&verdicts.at[j].changed, it->changed.at[i]);
             if (keys > commonest.keys)
-                commonest = (struct common_change){it->changed[i], it, keys};
+                commonest = (struct common_change){it->changed.at[i], it, keys};
         }
     }
     return commonest;
@@ -332,8 +386,8 @@ static void describe_change(const struct source *source, struct common_change ch
         comparison->fields = arena_allocate(kept, 1, sizeof *comparison->fields);
         comparison->fields[comparison->field_count++] = arena_printf(kept, "%s", name);
     }
-    for (size_t i = 0; source->session->options->values && i < example->difference.count; i++) {
-        const struct field_difference *field = &example->difference.fields[i];
+    for (size_t i = 0; source->session->options->values && i < example->fault_count; i++) {
+        const struct field_difference *field = &example->faults[i];
         if (comparison->values == NULL &&
             (field->field[0] == '\0' || is_members || strcmp(field->field, change.field) == 0))
             comparison->values = tell_fields(field, 1, CELLS_SHOWN, kept);

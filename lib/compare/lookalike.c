@@ -1,5 +1,6 @@
 #include "compare/lookalike.h"
 
+#include "compare/key.h"
 #include "compare/settings.h"
 
 #include <ctype.h>
@@ -184,6 +185,45 @@ static const char *naming_hint(const struct source *source, const struct cached_
         text.length > 0 ? buffer_text(&text) : "change its key");
 }
 
+static bool say_the_same(const struct datum *a, const struct datum *b, struct arena *arena) {
+    const struct difference found = difference_between(a, b, arena);
+    return found.kind == DIFFERENCE_SAME || found.fields[0].cause == CAUSE_SPELLING ||
+           (a->kind < DATUM_LIST && a->text.length > 0 && slice_equal(a->text, b->text));
+}
+
+/* More than half of the fields must agree, on the side that has more. */
+static bool are_alike(const struct datum *a, const struct datum *b, struct arena *arena) {
+    enum { MOST_ITEMS = 400 };
+    if (a->kind == DATUM_LIST && b->kind == DATUM_LIST)
+        return a->count > 0 && b->count > 0 && are_alike(&a->items[0], &b->items[0], arena);
+    if (a->kind != DATUM_MAP || b->kind != DATUM_MAP)
+        return say_the_same(a, b, arena);
+    const size_t in_a = MIN(a->count, MOST_ITEMS), in_b = MIN(b->count, MOST_ITEMS);
+    size_t agreeing = 0;
+    for (size_t i = 0; i < in_a; i += 2)
+        for (size_t j = 0; j < in_b; j += 2)
+            agreeing += difference_is_same_name(a->items[i].text, b->items[j].text) &&
+                        say_the_same(&a->items[i + 1], &b->items[j + 1], arena);
+    return agreeing * 2 > MAX(in_a, in_b) / 2;
+}
+
+/* Whether a key of another name holds the planned row, in whatever format. */
+static bool holds_same_row(const struct source *source, const struct cached_key *cached,
+                           struct arena *arena) {
+    const struct tier *tier = source->tier;
+    const struct stored_value made = stored_value_of_item(tier, &cached->planned->item, arena);
+    const struct recognition found = recognised(&cached->stored, arena);
+    struct recognition plan, app;
+    if (!tier_value_read(tier, &made, false, arena, &plan))
+        return false;
+    return judge_key(source, cached->stored, &cached->planned->item, EVERY_FIELD_COUNTS, arena)
+                   .agreement == AGREES_EXACTLY ||
+           (cached->stored.type == tier->value.type &&
+            tier_value_read(tier, &cached->stored, true, arena, &app) &&
+            are_alike(&app.datum, &plan.datum, arena)) ||
+           are_alike(&found.datum, &plan.datum, arena);
+}
+
 const struct cached_key *judge_lookalikes(const struct source *source,
                                           const struct cached_key *cached_keys, size_t count,
                                           const uint64_t *database, struct arena *arena,
@@ -194,7 +234,7 @@ const struct cached_key *judge_lookalikes(const struct source *source,
         if (cached_keys[i].state != CACHED_READ || !cached_keys[i].planned->has_value)
             continue;
         ++*number_map_at(&read, cached_keys[i].form);
-        if ((holds_row[i] = holds_same_row(source->tier, &cached_keys[i], arena)))
+        if ((holds_row[i] = holds_same_row(source, &cached_keys[i], arena)))
             ++*number_map_at(&alike, cached_keys[i].form);
     }
     const struct cached_key *shown = NULL;
@@ -218,8 +258,9 @@ const struct cached_key *judge_lookalikes(const struct source *source,
                             .keys = {[FINDING_MISNAMED] = most, [FINDING_UNKNOWN] = seen - most},
                             .key = cached_key_name(shown, kept)};
     if (database == NULL) {
-        comparison->reason = arena_printf(kept, "it holds the row that the plan would write to %s",
-                                          show_quoted(key_masked(shown->planned->key, arena)).text);
+        comparison->reason =
+            arena_printf(kept, "it holds the row that the plan would write to %s",
+                         show_quoted(key_masked(shown->planned->item.key, arena)).text);
         comparison->hint = naming_hint(source, shown, arena);
     } else {
         comparison->reason = arena_printf(

@@ -3,8 +3,8 @@
  * tier's rows there. */
 #pragma once
 
-#include "compare/key.h"
-#include "key/template.h"
+#include "compare/excerpt.h"
+#include "compare/sampler.h"
 
 /* Whether `name` is such a key. If so, `other` is the template with that key's literals, which
  * point into `name`, and `pieces` has what stands for each placeholder. `other` has no `text`. */

@@ -10,7 +10,8 @@
  */
 #pragma once
 
-#include "compare/key.h"
+#include "compare/excerpt.h"
+#include "compare/sampler.h"
 #include "store/store.h"
 
 enum { RECORD_ENTRIES = 12, RECORD_PRINTS = 256, RECORD_SPREAD = 32 };

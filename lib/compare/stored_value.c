@@ -3,8 +3,7 @@
 #include "protocol/resp.h"
 #include "store/envelope.h"
 #include "value/compress.h"
-
-#include <strings.h>
+#include "value/digest.h"
 
 enum { LONGEST_SENTINEL = 32 };
 
@@ -118,8 +117,6 @@ size_t flexible_value_key(struct slice key, struct buffer *out) {
     return prefix;
 }
 
-static const struct value_rule plain_json = {.format = FORMAT_JSON};
-
 struct stored_value stored_value_of_item(const struct tier *tier, const struct item *item,
                                          struct arena *arena) {
     struct slice *words = arena_allocate(arena, item->words, sizeof *words), rest = item->value;
@@ -154,48 +151,48 @@ bool stored_is_marker(const struct tier *tier, const struct stored_value *held) 
            envelope_is_marker(tier, held->bytes, &scratch);
 }
 
-static bool read_envelope(const struct tier *tier, struct slice bytes, struct arena *arena,
-                          struct datum *out) {
-    struct datum envelope;
-    const struct datum *data = codec_read(&plain_json, bytes, arena, &envelope)
-                                   ? datum_get(&envelope, slice_of(tier->logical_expiry.data))
-                                   : NULL;
+bool tier_value_read(const struct tier *tier, const struct stored_value *stored, bool is_wrapped,
+                     struct arena *arena, struct recognition *out) {
+    const struct value_rule *rule = &tier->value;
+    if (rule->command.count > 0 || !stored_is_bytes(stored->type)) {
+        *out = recognised(stored, arena);
+        return true;
+    }
+    *out = (struct recognition){*rule, .datum = datum_text(stored->bytes)};
+    if (rule->format == FORMAT_COLUMN)
+        return rule->compress == COMPRESS_NONE || compression_of(stored->bytes) != rule->compress ||
+               decompress(rule->compress, stored->bytes, arena, &out->datum.text);
+    if (!value_read(rule, stored->bytes, arena, &out->datum))
+        return false;
+    const struct datum *data = tier->logical_expiry.enabled && is_wrapped
+                                   ? datum_get(&out->datum, slice_of(tier->logical_expiry.data))
+                                   : &out->datum;
     if (data != NULL)
-        *out = *data;
+        out->datum = *data;
     return data != NULL;
 }
 
-bool tier_value_read(const struct tier *tier, const struct stored_value *stored, bool is_wrapped,
-                     struct arena *arena, struct tier_value *out) {
-    const struct value_rule *rule = &tier->value;
-    *out = (struct tier_value){datum_text(stored->bytes), rule->cache.framework, rule->format};
-    if (rule->command.count > 0 || !stored_is_bytes(stored->type)) {
-        const struct recognition found = recognised(stored, arena);
-        *out = (struct tier_value){found.datum, found.rule.cache.framework, found.rule.format};
+bool stored_says_no_row(const struct tier *tier, const struct stored_value *held,
+                        struct arena *arena) {
+    struct recognition value;
+    if (tier_value_read(tier, held, true, arena, &value) &&
+        (datum_is_null_marker(&value.datum) ||
+         (tier->value.rows == ROWS_MANY && datum_first_row(&value.datum) == NULL)))
         return true;
-    }
-    if (tier->logical_expiry.enabled)
-        return is_wrapped ? read_envelope(tier, stored->bytes, arena, &out->datum)
-                          : codec_read(&plain_json, stored->bytes, arena, &out->datum);
-    if (rule->format != FORMAT_COLUMN)
-        return value_read(rule, stored->bytes, arena, &out->datum);
-    return rule->compress == COMPRESS_NONE || compression_of(stored->bytes) != rule->compress ||
-           decompress(rule->compress, stored->bytes, arena, &out->datum.text);
+    /* A marker need not be in the values' format. */
+    return stored_is_marker(tier, held) || recognised(held, arena).is_null_marker;
 }
 
-static void parse_document(struct datum *datum, struct arena *arena) {
-    struct datum document;
-    if (datum->kind == DATUM_TEXT &&
-        (slice_starts(datum->text, LITERAL("{")) || slice_starts(datum->text, LITERAL("["))) &&
-        codec_read(&plain_json, datum->text, arena, &document))
-        *datum = document;
+uint64_t stored_digest_words(const struct stored_value *stored, struct arena *arena) {
+    struct slice *words = arena_allocate(arena, stored->word_count, sizeof *words);
+    for (size_t i = 0; i < stored->word_count; i++) /* ZADD takes the score before the member */
+        words[i] = stored->words[stored->type == STORED_ZSET ? i ^ 1 : i];
+    return digest_words(stored->type, words, stored->word_count);
 }
 
-void tier_value_parse_documents(struct tier_value *value, struct arena *arena) {
-    const bool is_hash = value->format == FORMAT_HASH;
-    if (value->format == FORMAT_COLUMN)
-        parse_document(&value->datum, arena);
-    else if (is_hash || value->format == FORMAT_LIST)
-        for (size_t i = is_hash; i < value->datum.count; i += is_hash ? 2 : 1)
-            parse_document(&value->datum.items[i], arena);
+uint64_t stored_digest(const struct stored_value *stored, struct arena *arena) {
+    const struct slice bytes = stored_bytes(stored);
+    if (bytes.data != NULL)
+        return digest_value(STORED_STRING, bytes, 0);
+    return stored_digest_words(stored, arena);
 }

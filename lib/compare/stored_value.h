@@ -52,17 +52,16 @@ void stored_value_copy_reply(struct stored_value *stored, const reply *answer, s
 /* Whether it is the marker of the tier's `missing`. */
 bool stored_is_marker(const struct tier *tier, const struct stored_value *held);
 
-struct tier_value {
-    struct datum datum;
-    /* The tier's own, or those that were recognised in what a value.command makes. */
-    enum framework_id framework;
-    enum value_format format;
-};
+/* The same, or any other value that tells the application that the key has no row. */
+bool stored_says_no_row(const struct tier *tier, const struct stored_value *held,
+                        struct arena *arena);
 
-/* False if the bytes are not of the tier's format. Only `is_wrapped` ones are taken out of the
- * envelope of logical_expiry, which must then be there. */
+/* Reads it by the tier's settings, or recognises what a value.command makes. False if the bytes are
+ * not of that format. Only `is_wrapped` ones are taken out of the envelope of logical_expiry, which
+ * must then be there. */
 bool tier_value_read(const struct tier *tier, const struct stored_value *stored, bool is_wrapped,
-                     struct arena *arena, struct tier_value *out);
-/* Where a column or a hash's field is the text of a JSON object or array, puts that in its place,
- * since writers differ in its spacing and order. */
-void tier_value_parse_documents(struct tier_value *value, struct arena *arena);
+                     struct arena *arena, struct recognition *out);
+
+/* As digest_value gives for what wrote it. The first takes ASP.NET's hash for its `data`. */
+uint64_t stored_digest(const struct stored_value *stored, struct arena *arena);
+uint64_t stored_digest_words(const struct stored_value *stored, struct arena *arena);

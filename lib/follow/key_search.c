@@ -275,11 +275,11 @@ bool looks_like_tier(const struct source *source, struct slice key, const reply 
     if (rule->member != NULL || rule->field != NULL)
         return !is_brief;
     const struct stored_value held = stored_value_of_reply(rule->type, key, answer, scratch);
-    if (stored_is_marker(tier, &held) || held_says_no_row(tier, key, answer, scratch))
+    if (stored_says_no_row(tier, &held, scratch))
         return true;
     if (rule->command.count > 0)
         return !is_brief && !is_counter(reply_text(answer));
-    struct tier_value value;
+    struct recognition value;
     if (!tier_value_read(tier, &held, true, scratch, &value))
         return false;
     if (rule->column != NULL)

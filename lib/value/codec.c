@@ -82,18 +82,19 @@ bool value_read(const struct value_rule *rule, struct slice stored, struct arena
     return (framework->read != NULL ? framework->read : codec_read)(rule, stored, arena, out);
 }
 
-struct misreading value_misreading(enum framework_id id, enum value_format format,
-                                   struct slice stored, struct slice planned, struct arena *arena) {
-    const struct framework *framework = frameworks[id];
-    if (format == FORMAT_PHP && !framework->reads_php_beside_igbinary &&
-        slice_starts(stored, LITERAL("\0")) && !slice_starts(planned, LITERAL("\0")))
-        return (struct misreading){"its serializer is igbinary in Redis and PHP's own in the plan",
-                                   "make the value with value.command, or turn the application's "
-                                   "igbinary serializer off"};
-    if (framework->has_version != NULL && framework->has_version(stored, arena) &&
-        !framework->has_version(planned, arena))
-        return (struct misreading){"it has a version in Redis and none in the plan, so the "
-                                   "application could not tell when it is out of date",
-                                   "make the entry, with its version, in value.command"};
-    return (struct misreading){0};
+const char *value_misreading(const struct value_rule *rule, struct slice stored,
+                             struct slice planned, const char **hint, struct arena *arena) {
+    const struct framework *framework = frameworks[rule->cache.framework];
+    if (rule->format == FORMAT_PHP && !framework->reads_php_beside_igbinary &&
+        slice_starts(stored, LITERAL("\0")) && !slice_starts(planned, LITERAL("\0"))) {
+        *hint =
+            "make the value with value.command, or turn the application's igbinary serializer off";
+        return "its serializer is igbinary in Redis and PHP's own in the plan";
+    }
+    if (framework->has_version == NULL || !framework->has_version(stored, arena) ||
+        framework->has_version(planned, arena))
+        return NULL;
+    *hint = "make the entry, with its version, in value.command";
+    return "it has a version in Redis and none in the plan, so the application could not tell when "
+           "it is out of date";
 }

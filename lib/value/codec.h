@@ -100,11 +100,7 @@ bool value_write(const struct value_rule *rule, const struct datum *datum, struc
 bool value_read(const struct value_rule *rule, struct slice stored, struct arena *arena,
                 struct datum *out);
 
-/* What keeps an application that wrote `stored` from using `planned`, though the two decode alike.
- * No setting mends it. Both members are NULL if there is nothing. Compression is not looked at. */
-struct misreading {
-    const char *reason, *hint;
-};
-
-struct misreading value_misreading(enum framework_id id, enum value_format format,
-                                   struct slice stored, struct slice planned, struct arena *arena);
+/* Why an application that wrote `stored` could not use `planned`, though the two decode alike, or
+ * NULL. No setting mends it, so it also sets `hint`. Compression is not looked at. */
+const char *value_misreading(const struct value_rule *rule, struct slice stored,
+                             struct slice planned, const char **hint, struct arena *arena);

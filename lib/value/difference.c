@@ -285,8 +285,8 @@ const char *difference_kind_name(enum difference_kind kind) {
 }
 
 const char *difference_show(const struct datum *side, enum cells cells, struct arena *arena) {
-    if (cells == CELLS_HIDDEN)
-        return datum_kind_name(side->kind);
+    if (side == NULL || cells == CELLS_HIDDEN)
+        return side != NULL ? datum_kind_name(side->kind) : NULL;
     struct buffer text = {0};
     datum_show(&text, side);
     return keep_start(&text, arena);

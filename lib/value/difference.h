@@ -59,7 +59,8 @@ const char *difference_kind_name(enum difference_kind kind);
 /* Cells are cached data, which only stdout may get, and only under --values. */
 enum cells { CELLS_HIDDEN, CELLS_SHOWN };
 
-/* One side of a field for people to read: its type, or its cell, cut short if that is long. */
+/* One side of a field for people to read: its type, or its cell, cut short if that is long. NULL
+ * if that side lacks the field. */
 const char *difference_show(const struct datum *side, enum cells cells, struct arena *arena);
 /* Such as: price is a string in Redis and a float in the plan; or with its cells: price is "4.50"
  * in Redis and 4.5 in the plan. */

@@ -14,9 +14,12 @@ static struct item held_item(const struct changes *changes, size_t index) {
 }
 
 static bool agrees(struct changes *changes, const struct item *item, const reply *answer) {
-    struct difference ignored;
-    return held_judge(changes->progress->source->tier, item, answer, &changes->decoded, &ignored) !=
-           DISAGREES;
+    const struct source *source = changes->progress->source;
+    const struct stored_value held =
+        stored_value_of_reply(source->tier->value.type, item->key, answer, &changes->decoded);
+    return !reply_is_error(answer) &&
+           judge_key(source, held, item, EVERY_FIELD_COUNTS, &changes->decoded).agreement !=
+               DISAGREES;
 }
 
 static void on_value(void *context, uint64_t index, struct slice name, const reply *answer) {

@@ -17,13 +17,13 @@ static bool add_decoded(struct buffer *out, const struct write *write) {
     const struct tier *tier = write->tier;
     SCOPED(arena) arena = {0};
     struct stored_value stored = stored_value_of_item(tier, write->item, &arena);
-    struct tier_value value;
+    struct recognition value;
     stored.bytes = write->string;
     const bool is_decoded = tier_value_read(tier, &stored, true, &arena, &value);
     if (is_decoded)
         datum_show(out, &value.datum);
     return !is_decoded || write->item->words > 0 ||
-           (value.format <= FORMAT_COLUMN && text_is_valid(write->string));
+           (value.rule.format <= FORMAT_COLUMN && text_is_valid(write->string));
 }
 
 /* A sample key for `preview`. Its texts lie in the result's arena. They are whole for --values and

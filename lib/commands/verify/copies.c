@@ -4,24 +4,6 @@
 
 /* A copy may expire a little before its original. */
 static const double EXPIRY_MARGIN = 1;
-enum { ANSWERED_BYTES_KEPT = 64 << 10 };
-
-struct original {
-    uint64_t digest;
-    struct copied copied;
-};
-
-static struct original take_original(struct copy_check *check) {
-    struct original original;
-    memcpy(&original, check->originals.data + check->answered, sizeof original);
-    check->answered += sizeof original;
-    if (check->answered >= ANSWERED_BYTES_KEPT) {
-        buffer_drop_front(&check->originals, check->answered);
-        check->answered = 0;
-    }
-    return original;
-}
-
 static void judge_value(const struct copy_check *check, const struct original *original,
                         const struct item *item) {
     const struct tier_progress *progress = check->progress;
@@ -41,7 +23,7 @@ static void judge_value(const struct copy_check *check, const struct original *o
 static bool judge_copy(void *context, const struct item *item, struct error *err) {
     (void)err;
     struct copy_check *check = context;
-    const struct original original = take_original(check);
+    const struct original original = check->originals[check->answered++ % ORIGINALS];
     check->progress->result->tally.counts[COUNT_REDIS_KEYS]++;
     if (item->kind == ITEM_VALUE)
         judge_value(check, &original, item);
@@ -69,18 +51,14 @@ bool copy_check_add(struct copy_check *check, struct tier_progress *progress,
     check->progress = progress;
     if (check->reader == NULL)
         check->reader = key_reader_open(&check->reading);
-    const struct original original = {item->row_digest, copied_of(item)};
-    buffer_add(&check->originals, (struct slice){(const char *)&original, sizeof original});
+    check->originals[check->asked++ % ORIGINALS] =
+        (struct original){item->row_digest, copied_of(item)};
     progress->result->tally.counts[COUNT_WRITTEN]++;
     return session_pace(session, &session->key_pacer, 1, err) &&
-           key_reader_add(check->reader, item->key, err);
+           key_reader_add(check->reader, item->key, err) &&
+           (check->asked - check->answered < ORIGINALS || copy_check_flush(check, err));
 }
 
 bool copy_check_flush(struct copy_check *check, struct error *err) {
     return check->reader == NULL || key_reader_flush(check->reader, err);
-}
-
-void copy_check_free(struct copy_check *check) {
-    key_reader_close(check->reader);
-    buffer_free(&check->originals);
 }

@@ -6,30 +6,17 @@
 #include "key/patterns.h"
 #include "store/store.h"
 #include "transfer/limits.h"
-#include "value/difference.h"
 #include "write/changed.h"
 #include "write/repeatable.h"
 
 enum { USUAL_REQUESTS = 100 }; /* of each request tier, without --sample */
 enum { FINDINGS_NAMED = 10 };  /* of each kind, in each tier */
 
-/* How one key differs from its row. The texts lie in the result's arena. */
-struct key_difference {
-    struct key_difference *next;
-    size_t finding; /* its place among the result's findings */
-    const char *tier;
-    struct slice key;
-    uint64_t total; /* of fields that differ, kept or not */
-    size_t count;
-    struct shown_field {
-        const char *path, *in_redis, *in_plan; /* a side that lacks the field is NULL */
-        const char *sentence;
-        enum difference_kind kind;
-    } fields[DIFFERENCE_FIELDS_KEPT];
-};
+enum { FIELDS_PRINTED = 5 }; /* of each key */
 
 struct verify_result {
-    struct key_difference *first, *last;
+    json_t *differences;
+    struct names sentences[NOTES_KEPT]; /* that are printed below each finding */
 };
 
 struct verifier {
@@ -65,50 +52,54 @@ static bool find(const struct tier_progress *progress, enum count finding, struc
 }
 
 /* Keeps the fields for the report, to go with the result's last finding. */
-static void keep_fields(const struct session *session, const struct tier *tier, struct slice key,
+static void keep_fields(const struct tier_progress *progress, struct slice key,
                         const struct difference *found) {
-    struct result *result = session->result;
+    const struct session *session = progress->transfer->session;
     const enum cells cells = session->options->values ? CELLS_SHOWN : CELLS_HIDDEN;
-    struct verify_result *own = result->own;
-    struct arena *arena = &result->arena;
-    struct key_difference *kept = arena_allocate(arena, 1, sizeof *kept);
-    *kept = (struct key_difference){.finding = result->findings.count - 1,
-                                    .tier = tier->name,
-                                    .key = key_masked(arena_slice(arena, key), arena),
-                                    .total = found->total,
-                                    .count = found->count};
-    for (size_t i = 0; i < found->count; i++) {
-        const struct field_difference *field = &found->fields[i];
-        kept->fields[i] = (struct shown_field){
-            arena_printf(arena, "%s", cells == CELLS_SHOWN ? field->path : field->field_path),
-            field->app != NULL ? difference_show(field->app, cells, arena) : NULL,
-            field->plan != NULL ? difference_show(field->plan, cells, arena) : NULL,
-            difference_describe(field, cells, arena), field->kind};
+    struct verify_result *own = session->result->own;
+    struct arena *arena = &session->result->arena;
+    struct names lines = names_with_room(FIELDS_PRINTED + 1, arena);
+    json_t *fields = json_array();
+    FOR_EACH (field, found->fields, found->count) {
+        json_array_append_new(
+            fields,
+            JSON_OBJECT(PAIR("path", cells == CELLS_SHOWN ? field->path : field->field_path),
+                        PAIR("kind", difference_kind_name(field->kind)),
+                        PAIR("redis", difference_show(field->app, cells, arena)),
+                        PAIR("plan", difference_show(field->plan, cells, arena))));
+        if (lines.count < FIELDS_PRINTED)
+            lines.at[lines.count++] = difference_describe(field, cells, arena);
     }
-    *(own->last != NULL ? &own->last->next : &own->first) = kept;
-    own->last = kept;
+    const uint64_t more = found->total - lines.count;
+    if (more > 0)
+        lines.at[lines.count++] =
+            arena_printf(arena, "and %s", show_counted(more, "more field").text);
+    own->sentences[session->result->findings.count - 1] = lines;
+    json_array_append_new(own->differences,
+                          JSON_OBJECT(PAIR("tier", progress->result->name),
+                                      PAIR("key", key_masked(key, arena)), PAIR("fields", fields),
+                                      PAIR("field_count", found->total)));
 }
 
-static bool is_enough(const struct verifier *verifier, enum agreement agreement) {
-    return agreement >= (verifier->session->options->exact ? AGREES_EXACTLY : AGREES_WHEN_READ);
-}
-
-/* A value that does not match its row becomes a finding. */
-static bool matches_row(const struct tier_progress *progress, const struct item *item,
-                        struct slice key, const reply *answer) {
+/* For a key that exists. A value that does not match its row, or has none, becomes a finding. */
+static bool matches_row(const struct tier_progress *progress, struct item item,
+                        const reply *answer) {
     struct verifier *verifier = verifier_of(progress);
-    const struct tier *tier = progress->source->tier;
-    arena_clear(&verifier->decoded);
-    struct difference found;
-    const enum agreement agreement = held_judge(tier, item, answer, &verifier->decoded, &found);
+    const bool is_exact = verifier->session->options->exact;
     /* The second look has sources of its own, which were not inspected. */
     const struct source *source = verifier->transfer.tiers[progress->index].source;
-    if (is_enough(verifier, agreement) ||
-        (!verifier->session->options->exact &&
-         differs_as_allowed(source, item, answer, &verifier->decoded)))
+    struct arena *arena = &verifier->decoded;
+    arena_clear(arena);
+    const struct key_verdict verdict =
+        judge_key(source, stored_value_of_reply(source->tier->value.type, item.key, answer, arena),
+                  &item, is_exact ? EVERY_FIELD_COUNTS : SOME_MAY_DIFFER, arena);
+    if (!reply_is_error(answer) &&
+        verdict.agreement >= (is_exact ? AGREES_EXACTLY : AGREES_WHEN_READ))
         return true;
-    if (find(progress, COUNT_DIFFERENT, key, "is different from its row") && found.count > 0)
-        keep_fields(verifier->session, tier, key, &found);
+    const char *words =
+        item.kind == ITEM_MISSING ? "holds a value, but has no row" : "is different from its row";
+    if (find(progress, COUNT_DIFFERENT, item.key, words) && verdict.difference.count > 0)
+        keep_fields(progress, item.key, &verdict.difference);
     return false;
 }
 
@@ -116,15 +107,8 @@ static void on_value_without_row(void *context, uint64_t tag, struct slice key,
                                  const reply *answer) {
     (void)tag;
     const struct tier_progress *progress = context;
-    struct verifier *verifier = verifier_of(progress);
-    const struct tier *tier = progress->source->tier;
-    arena_clear(&verifier->decoded);
-    if (!reply_is_error(answer) && store_is_absent(tier->value.type, answer))
-        return;
-    struct difference found;
-    if (!is_enough(verifier, held_judge(tier, &(struct item){ITEM_MISSING, .key = key}, answer,
-                                        &verifier->decoded, &found)))
-        find(progress, COUNT_DIFFERENT, key, "holds a value, but has no row");
+    if (reply_is_error(answer) || !store_is_absent(progress->source->tier->value.type, answer))
+        matches_row(progress, (struct item){ITEM_MISSING, .key = key}, answer);
 }
 
 /* A marker may have expired, which is fine. A value in its place belongs to a deleted row. */
@@ -137,11 +121,10 @@ static void inspect(const struct tier_progress *progress, const struct item *pla
     progress->result->tally.counts[COUNT_REDIS_KEYS] += item.kind != ITEM_MISSING;
     if (reply_is_error(answer))
         find(progress, COUNT_WRONG_TYPE, key, show("is not a %s", stored_type_name(type)).text);
-    else if (item.kind == ITEM_MISSING)
-        on_value_without_row(&progress->transfer->tiers[progress->index], 0, key, answer);
-    else if (store_is_absent(type, answer))
+    else if (store_is_absent(type, answer) && item.kind != ITEM_MISSING)
         find(progress, COUNT_ABSENT, key, "is absent");
-    else if (matches_row(progress, &item, key, answer) && envelope_has_stamp(tier) &&
+    else if (!store_is_absent(type, answer) && matches_row(progress, item, answer) &&
+             item.kind != ITEM_MISSING && envelope_has_stamp(tier) &&
              !(envelope_stamp(tier, reply_text(answer)) >
                session_time(progress->transfer->session)))
         find(progress, COUNT_ABSENT, key, "is past its logical expiry");
@@ -268,6 +251,8 @@ static bool command_verify(struct session *session, struct error *err) {
                                 .copies.find = find,
                                 .values = {.session = session, .inspect = inspect}};
     const uint64_t sample = session->options->sample;
+    struct verify_result *own = session->result->own;
+    own->differences = json_array();
     bool ok = session_open_redis(session, REDIS_READS, err) &&
               session_open_postgres(session, err) && sources_open(&sources, session, err) &&
               bloom_filters_open(&filters, session, err);
@@ -289,14 +274,16 @@ static bool command_verify(struct session *session, struct error *err) {
         ok = (sample == 0 || share_out_sample(&verifier.transfer, sample, err)) &&
              transfer_until(&verifier.transfer, 100, err) && redis_drain(session->redis, err) &&
              verify_excuse_traffic(&verifier.transfer, &sources, &verifier.suspects, err);
-        if (session->result->findings.count == 0)
-            *(struct verify_result *)session->result->own = (struct verify_result){0};
+        if (session->result->findings.count == 0) {
+            json_array_clear(own->differences);
+            memset(own->sentences, 0, sizeof own->sentences);
+        }
         for (size_t i = 0; ok && i < filters.count; i++)
             ok = bloom_verify(&filters.at[i], err);
         ok = ok && judge(session->result, session->pg != NULL ? "PostgreSQL" : "its source", err);
     }
     session_settle(session);
-    copy_check_free(&verifier.copies);
+    key_reader_close(verifier.copies.reader);
     request_check_free(&verifier.requests);
     transfer_close(&verifier.transfer);
     page_free(&verifier.suspects);
@@ -305,8 +292,6 @@ static bool command_verify(struct session *session, struct error *err) {
     buffer_free(&verifier.name);
     return ok;
 }
-
-enum { FIELDS_PRINTED = 5 };
 
 static const struct count_name count_names[] = {
     {"checked", COUNT_WRITTEN, SHOW_ALWAYS},
@@ -320,36 +305,9 @@ static const struct count_name count_names[] = {
     {0},
 };
 
-static json_t *difference_json(const struct key_difference *difference) {
-    json_t *fields = json_array();
-    for (size_t i = 0; i < difference->count; i++) {
-        const struct shown_field *field = &difference->fields[i];
-        json_array_append_new(fields,
-                              json_pack("{so ss so so}", "path", json_from_text(field->path),
-                                        "kind", difference_kind_name(field->kind), "redis",
-                                        json_from_text(field->in_redis), "plan",
-                                        json_from_text(field->in_plan)));
-    }
-    return json_pack("{so so so so}", "tier", json_from_text(difference->tier), "key",
-                     json_from_bytes(difference->key), "fields", fields, "field_count",
-                     json_from_count(difference->total));
-}
-
 static void add_json(json_t *root, const struct result *result) {
-    const struct verify_result *own = result->own;
-    json_t *differences = json_array();
     tiers_add_json(root, result, count_names);
-    for (const struct key_difference *at = own->first; at != NULL; at = at->next)
-        json_array_append_new(differences, difference_json(at));
-    json_object_set_new(root, "differences", differences);
-}
-
-static void print_fields(FILE *out, const struct key_difference *difference) {
-    const size_t printed = MIN(difference->count, (size_t)FIELDS_PRINTED);
-    for (size_t i = 0; i < printed; i++)
-        print_line(out, "    %s", difference->fields[i].sentence);
-    if (difference->total > printed)
-        print_line(out, "    and %s", show_counted(difference->total - printed, "more field").text);
+    json_object_set(root, "differences", ((struct verify_result *)result->own)->differences);
 }
 
 static void print(FILE *out, const struct report *report) {
@@ -359,19 +317,22 @@ static void print(FILE *out, const struct report *report) {
         return;
     print_headline(out, report, "checked %s", show_counted(checked, "key").text);
     tiers_print(out, result, count_names);
-    const struct key_difference *difference = ((const struct verify_result *)result->own)->first;
     for (size_t i = 0; i < result->findings.count; i++) {
+        const struct names *lines = &((struct verify_result *)result->own)->sentences[i];
         fputs(i == 0 ? "\n" : "", out);
         print_line(out, "  %s", result->findings.at[i]);
-        if (difference != NULL && difference->finding == i) {
-            print_fields(out, difference);
-            difference = difference->next;
-        }
+        FOR_EACH (line, lines->at, lines->count)
+            print_line(out, "    %s", *line);
     }
+}
+
+static void verify_result_free(void *own) {
+    json_decref(((struct verify_result *)own)->differences);
 }
 
 const struct command_ops verify_ops = {
     .perform = command_verify,
     .view = {.add_json = add_json, .print = print},
     .result_size = sizeof(struct verify_result),
+    .free_result = verify_result_free,
 };

@@ -5,7 +5,7 @@
 #include "store/key_reader.h"
 #include "transfer/transfer.h"
 
-enum { MOST_SUSPECTS = 10000 };
+enum { MOST_SUSPECTS = 10000, ORIGINALS = 2048 };
 
 /* Takes back the findings of a transfer that has ended, if Redis is in use, few keys are absent,
  * and none of the `suspects` differs on a second look. Those are the names that differed, each with
@@ -13,21 +13,23 @@ enum { MOST_SUSPECTS = 10000 };
 bool verify_excuse_traffic(struct transfer *verified, const struct sources *sources,
                            const struct page *suspects, struct error *err);
 
-/* Set `find`; the rest is zero. It must live until the session has settled. */
+/* Set `find`; the rest is zero. Close `reader` once the session has settled. */
 struct copy_check {
     bool (*find)(const struct tier_progress *progress, enum count finding, struct slice key,
                  const char *words);
     struct tier_progress *progress;
     struct key_reading reading;
     struct key_reader *reader;
-    struct buffer originals; /* of the keys that are being read, oldest first */
-    size_t answered;         /* bytes of those */
+    struct original {
+        uint64_t digest;
+        struct copied copied;
+    } originals[ORIGINALS]; /* a ring, of the keys that are being read */
+    size_t asked, answered;
 };
 
 bool copy_check_add(struct copy_check *check, struct tier_progress *progress,
                     const struct item *item, struct error *err);
 bool copy_check_flush(struct copy_check *check, struct error *err); /* after a tier's last key */
-void copy_check_free(struct copy_check *check);
 
 /* Whether other clients read or delete keys within a moment. */
 bool redis_is_in_use(struct session *session, bool *is_busy, struct error *err);
