@@ -9,7 +9,7 @@ struct key_set {
     struct key_segment {
         uint64_t *slots;
         uint32_t count, capacity;
-        bool is_mapped; /* its slots are in huge pages */
+
     } segments[256];
 };
 
@@ -18,7 +18,5 @@ void key_set_reserve(struct key_set *set, uint64_t count);
 /* A key is its bytes and a `salt`. Adding returns false if the key was there. */
 bool key_set_add(struct key_set *set, struct slice key, uint64_t salt);
 bool key_set_has(const struct key_set *set, struct slice key, uint64_t salt);
-/* Loads the key's slot into the CPU cache, since in a large set cache misses are the main cost. */
-void key_set_prefetch(const struct key_set *set, struct slice key, uint64_t salt);
 /* Leaves the set empty and usable. */
 void key_set_free(struct key_set *set);

@@ -104,17 +104,6 @@ bool spool_read(struct spool *spool, uint64_t *offset, struct slice *record, str
     return record->data != NULL;
 }
 
-bool spool_has_in_memory(const struct spool *spool, uint64_t offset) {
-    if (offset >= spool->flushed)
-        return offset < spool_size(spool);
-    const uint64_t cache_end = spool->cached_at + spool->cache.length;
-    record_length length;
-    if (offset < spool->cached_at || offset + sizeof length > cache_end)
-        return false;
-    memcpy(&length, spool->cache.data + (offset - spool->cached_at), sizeof length);
-    return offset + sizeof length + length <= cache_end;
-}
-
 bool spool_park(struct spool *spool, struct error *err) {
     /* What fits in memory does not need TMPDIR. */
     if (!spool->has_file &&

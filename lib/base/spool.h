@@ -29,8 +29,6 @@ bool spool_add(struct spool *spool, struct slice record, struct error *err);
 bool spool_write(struct spool *spool, const struct slice *pieces, size_t count, struct error *err);
 /* Reads the record at `*offset` and moves past it. It is valid until the spool's next call. */
 bool spool_read(struct spool *spool, uint64_t *offset, struct slice *record, struct error *err);
-/* Whether there is a record at `offset` that can be read without the file. */
-bool spool_has_in_memory(const struct spool *spool, uint64_t offset);
 /* Frees the buffers of a spool that will be idle, by moving them to its file if it has one. */
 bool spool_park(struct spool *spool, struct error *err);
 /* Frees the memory that reading a very large record took. */

@@ -76,8 +76,6 @@ struct page {
     size_t count, capacity;
 };
 
-/* Prepares an empty page for megabytes of items that will be sorted. */
-void page_reserve(struct page *page, size_t bytes);
 void page_add(struct page *page, const struct item *item);
 struct item page_item(const struct page *page, size_t index);
 /* Sorts entries roughly as an index does, so that a lookup reads fewer of the database's pages. */

@@ -185,7 +185,7 @@ bool list_entries_load(struct source *source, struct error *err) {
     return source->is_counted;
 }
 
-enum { BATCH_ENTRY_BYTES = 1 << 20, BATCH_ROW_BYTES = SPOOL_MEMORY * 3 / 4, NOTICE_DISTANCE = 4 };
+enum { BATCH_ENTRY_BYTES = 1 << 20, BATCH_ROW_BYTES = SPOOL_MEMORY * 3 / 4 };
 
 struct lookup_batch {
     struct source *source;
@@ -269,9 +269,6 @@ static bool complete(struct row_lookup *lookup, struct lookup_batch *batch, stru
     if (!pg_finish(lookup->common.source->session->pg, &batch->query, err))
         return source_failure(lookup->common.source, &batch->query, err);
     for (size_t i = 0; i < batch->entries.count; i++) {
-        if (lookup->common.notice != NULL && i + NOTICE_DISTANCE < batch->entries.count)
-            lookup->common.notice(lookup->common.context,
-                                  page_item(&batch->entries, i + NOTICE_DISTANCE).key);
         lookup->entry = page_item(&batch->entries, i);
         lookup->entry.kind = ITEM_MISSING;
         lookup->emitted = 0;

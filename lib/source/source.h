@@ -24,8 +24,6 @@ struct lookup {
     struct pacers pacers;
     item_handler *handler; /* gets each entry's value, bad row or absence, in the entries' order */
     void *context;
-    /* May be NULL. Is told of a key a little before the handler gets it, to prefetch for it. */
-    void (*notice)(void *context, struct slice key);
 };
 
 /* A kind has either `read`, or entries and the four `lookup_` operations. */

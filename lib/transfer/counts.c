@@ -75,11 +75,6 @@ bool counts_has_key(const struct transfer *transfer, struct slice key) {
     return key_set_has(&transfer->named_keys, key, ANY_TIER);
 }
 
-void counts_expect(void *context, struct slice key) {
-    const struct tier_progress *progress = context;
-    key_set_prefetch(&progress->transfer->named_keys, key, ANY_TIER);
-}
-
 static bool count_bad(struct tier_progress *progress, const struct item *item, struct error *err) {
     const struct sink *sink = &progress->transfer->sink;
     progress->result->tally.counts[COUNT_BAD]++;

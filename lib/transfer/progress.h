@@ -80,8 +80,6 @@ static inline uint64_t progress_size(const struct tier_progress *progress) {
 bool counts_admit(struct tier_progress *progress, const struct item *item);
 /* Whether a tier has given the sink this key's value or marker. */
 bool counts_has_key(const struct transfer *transfer, struct slice key);
-/* Prefetches what the delivery of this key will need. */
-void counts_expect(void *context, struct slice key);
 /* Counts the item as a duplicate, missing, bad or kept, or else gives it to the sink. */
 bool counts_deliver(void *context, const struct item *item, struct error *err);
 /* The tier's query is about to give its rows again. Keys that it has delivered are not repeated. */

@@ -65,7 +65,7 @@ static inline uint64_t progress_expected_size(const struct tier_progress *progre
  * since sorting a large page makes its lookups much cheaper. */
 enum {
     PAGE_GROWTH = 4,
-    LOOK_AHEAD = 32,
+
     LIST_PAGE_ITEMS = 256000,
     LIST_PAGE_BYTES = 4 << 20,
     ROW_PAGE_BYTES = SPOOL_MEMORY
@@ -88,42 +88,25 @@ static size_t next_page_size(struct tier_progress *progress) {
     return (size_t)fmin((double)progress->page_size, ceil(progress_pace(progress) * seconds));
 }
 
-/* Each entry that a sample passes over claims its key at once, and would wait for memory. */
-static bool expect_entries(struct tier_progress *progress, struct spool *items, struct error *err) {
-    uint64_t offset = progress->offset;
-    for (size_t i = 0; i < LOOK_AHEAD && spool_has_in_memory(items, offset); i++) {
-        struct item entry;
-        if (!item_load(items, &offset, &entry, err))
-            return false;
-        counts_expect(progress, entry.key);
-    }
-    return true;
-}
-
 /* Takes items until the page is full, or the tier has reached position `end`. */
 static bool pages_fill(struct tier_progress *progress, struct spool *items, uint64_t end,
                        struct error *err) {
     struct page *page = &progress->transfer->page;
     const size_t size = next_page_size(progress);
     const size_t bytes = source_knows_keys(progress->source) ? LIST_PAGE_BYTES : ROW_PAGE_BYTES;
-    const bool samples_list = source_knows_keys(progress->source) && progress->sample != UINT64_MAX;
+
     page_clear(page);
-    if (source_knows_keys(progress->source) && size >= LIST_PAGE_ITEMS / 2)
-        page_reserve(page, bytes + SPOOL_MEMORY); /* the last item goes past the limit */
+
     for (size_t seen = 0;
          seen < LIST_PAGE_ITEMS && page->count < size && page->bytes.length < bytes &&
          progress->position < end && progress->offset < spool_size(items);
          seen++) {
-        if (samples_list && seen % LOOK_AHEAD == 0 && !expect_entries(progress, items, err))
-            return false;
+
         struct item item;
         if (!item_load(items, &progress->offset, &item, err))
             return false;
-        if (!counts_admit(progress, &item))
-            continue;
-        page_add(page, &item);
-        if (item.kind == ITEM_VALUE)
-            counts_expect(progress, item.key);
+        if (counts_admit(progress, &item))
+            page_add(page, &item);
     }
     spool_trim(items);
     return true;
@@ -206,7 +189,7 @@ static bool pages_move_stored(struct tier_progress *progress, struct spool *item
     struct lookup *lookup = NULL;
     if (source_knows_keys(progress->source) && !progress->transfer->sink.needs_only_keys)
         lookup = lookup_open((struct lookup){progress->source, progress->transfer->settings.pacers,
-                                             delivery_add, progress, counts_expect});
+                                             delivery_add, progress});
     delivery_begin(progress);
     bool ok = true;
     while (ok && progress->position < end && progress->offset < spool_size(items))

@@ -48,7 +48,6 @@ TEST(a_page_sorts_numbers_of_any_width) {
     struct random random = {1};
     struct page page = {0};
     struct buffer parts = {0};
-    page_reserve(&page, 1 << 20);
     for (unsigned bits = 1; bits < 64; bits++) {
         uint64_t sum = 0, last = 0;
         page_clear(&page);
