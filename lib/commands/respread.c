@@ -5,7 +5,7 @@
 #include "report/forecast.h"
 #include "store/keyspace_scan.h"
 #include "ttl/cliffs.h"
-#include "value/own_expiry.h"
+#include "value/recognition.h"
 
 struct respread_result {
     bool is_done, is_applied, lengthens;

@@ -1,7 +1,5 @@
 #include "compare/field_sources.h"
 
-#include "value/spelling.h"
-
 #include <ctype.h>
 
 enum cast { CAST_NONE, CAST_TEXT, CAST_FLOAT8, CAST_BIGINT, CAST_JSON, CAST_COUNT };

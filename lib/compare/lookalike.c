@@ -202,7 +202,7 @@ static bool are_alike(const struct datum *a, const struct datum *b, struct arena
     size_t agreeing = 0;
     for (size_t i = 0; i < in_a; i += 2)
         for (size_t j = 0; j < in_b; j += 2)
-            agreeing += difference_is_same_name(a->items[i].text, b->items[j].text) &&
+            agreeing += names_agree(a->items[i].text, b->items[j].text) &&
                         say_the_same(&a->items[i + 1], &b->items[j + 1], arena);
     return agreeing * 2 > MAX(in_a, in_b) / 2;
 }

@@ -159,9 +159,13 @@ bool tier_value_read(const struct tier *tier, const struct stored_value *stored,
         return true;
     }
     *out = (struct recognition){*rule, .datum = datum_text(stored->bytes)};
-    if (rule->format == FORMAT_COLUMN)
-        return rule->compress == COMPRESS_NONE || compression_of(stored->bytes) != rule->compress ||
-               decompress(rule->compress, stored->bytes, arena, &out->datum.text);
+    if (rule->format == FORMAT_COLUMN) {
+        struct slice plain;
+        if (rule->compress != COMPRESS_NONE &&
+            decompress(stored->bytes, arena, &plain) == rule->compress)
+            out->datum.text = plain;
+        return true;
+    }
     if (!value_read(rule, stored->bytes, arena, &out->datum))
         return false;
     const struct datum *data = tier->logical_expiry.enabled && is_wrapped

@@ -4,7 +4,7 @@
 #include "protocol/resp.h"
 #include "source/request.h"
 #include "store/keyspace_scan.h"
-#include "value/own_expiry.h"
+#include "value/recognition.h"
 
 enum { LIKELY_VALUE_BYTES = 64 << 10, SCANNED_A_SECOND = 300000, SCANNED_AT_ONCE = 1000 };
 

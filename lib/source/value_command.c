@@ -2,7 +2,6 @@
 
 #include "base/child.h"
 #include "value/digest.h"
-#include "value/formats/json.h"
 #include "value/json.h"
 
 #include <errno.h>

@@ -62,3 +62,54 @@ void civil_add_clock(struct buffer *out, struct civil_time time, int digits) {
     add_padded(out, ".", time.micro, 6);
     out->length -= (size_t)(6 - digits);
 }
+
+static int64_t take_number(struct slice *text, size_t most_digits) {
+    uint64_t number;
+    decimal_read(slice_take_digits(text, most_digits), UINT32_MAX, &number);
+    return (int64_t)number;
+}
+
+int64_t civil_take_clock(struct slice *text, struct slice *fraction) {
+    const int64_t sign = !slice_accept(text, '+') && slice_accept(text, '-') ? -1 : 1;
+    int64_t seconds = take_number(text, 10) * 3600, micros = 0;
+    for (int unit = 60; unit > 0 && slice_accept(text, ':'); unit /= 60)
+        seconds += take_number(text, 2) * unit;
+    *fraction = slice_accept(text, '.') ? slice_take_digits(text, SIZE_MAX) : LITERAL("");
+    for (size_t i = 0; i < 6; i++)
+        micros = micros * 10 + (i < fraction->length ? fraction->data[i] - '0' : 0);
+    return sign * seconds * MICROS_A_SECOND + sign * micros;
+}
+
+static bool read_zone(struct slice text, struct written_time *out) {
+    slice_accept(&text, ' ');
+    out->zone = text;
+    if (text.length == 0 || slice_equal(text, LITERAL("Z")) || slice_equal(text, LITERAL("UTC")))
+        return true;
+    const bool is_compact = text.length == strlen("+0530");
+    if ((text.data[0] != '+' && text.data[0] != '-') ||
+        !(text.length == strlen("+05") || is_compact || (text.length > 3 && text.data[3] == ':')))
+        return false;
+    const int64_t east = civil_take_clock(&text, &(struct slice){0}) / MICROS_A_SECOND;
+    out->offset = (int32_t)(is_compact ? east / 360000 * 3600 + east % 360000 / 60 : east);
+    out->micros -= out->offset * MICROS_A_SECOND;
+    return text.length == 0;
+}
+
+bool civil_read(struct slice text, struct written_time *out) {
+    const size_t length = text.length;
+    struct civil_time date = {.year = (int)take_number(&text, 6)};
+    date.month = slice_accept(&text, '-') ? (int)take_number(&text, 2) : 0;
+    date.day = slice_accept(&text, '-') ? (int)take_number(&text, 2) : 0;
+    if (length - text.length < strlen("2026-01-01") || date.year < 1 || date.year > 290000 ||
+        date.month < 1 || date.month > 12 || date.day < 1)
+        return false;
+    *out = (struct written_time){.micros = civil_to_micros(date)};
+    if (text.length == 0)
+        return true;
+    out->separator = text.data[0];
+    if (!(slice_accept(&text, 'T') || slice_accept(&text, ' ')) || text.length < strlen("09:30") ||
+        text.data[2] != ':')
+        return false;
+    out->micros += civil_take_clock(&text, &out->fraction);
+    return read_zone(text, out);
+}

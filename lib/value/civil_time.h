@@ -24,3 +24,16 @@ int64_t civil_julian_lag(int64_t micros);
 void civil_add_date(struct buffer *out, struct civil_time time);
 /* Adds "09:30:00", and a point and the first `digits` of the six, unless `digits` is 0. */
 void civil_add_clock(struct buffer *out, struct civil_time time, int digits);
+
+/* A time as ISO 8601 spells it, or one of its relatives with a space for the T. */
+struct written_time {
+    int64_t micros; /* since 1970, in UTC if it has a zone */
+    int32_t offset; /* seconds east of UTC */
+    char separator; /* between the date and the clock; 0 for a date alone */
+    struct slice fraction, zone;
+};
+
+/* Takes years from 1 to 290,000, and zones such as Z, UTC, +05, +0530 and +05:30. */
+bool civil_read(struct slice text, struct written_time *out);
+/* Takes "09", "09:30" or "09:30:00.25", perhaps after a sign, and gives it in microseconds. */
+int64_t civil_take_clock(struct slice *text, struct slice *fraction);

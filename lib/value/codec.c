@@ -3,12 +3,11 @@
 #include "value/compress.h"
 #include "value/driver.h"
 #include "value/formats/java.h"
-#include "value/formats/json.h"
 #include "value/formats/marshal.h"
-#include "value/formats/msgpack.h"
 #include "value/formats/php.h"
 #include "value/formats/pickle.h"
 #include "value/framework_rows.h"
+#include "value/json.h"
 
 unsigned value_formats_for(const struct value_rule *rule, enum driver_id types) {
     const struct framework *framework = frameworks[rule->cache.framework];
@@ -22,6 +21,9 @@ enum driver_id value_default_types(const struct value_rule *rule) {
                        (value_formats_for(rule, usual) & ONE_OF(rule->format)) != 0;
     return suits ? usual : codecs[rule->format].types;
 }
+
+const char *const format_names[] = {"json",   "column",  "hash", "list",    "set",  "zset",
+                                    "pickle", "marshal", "php",  "msgpack", "java", NULL};
 
 const struct codec codecs[FORMAT_COUNT] = {
     [FORMAT_JSON] = {STORED_STRING, json_write, json_read, DRIVER_POSTGRES},
@@ -47,33 +49,28 @@ FRAMEWORK_ROWS(DECLARATION)
 const struct framework *const frameworks[] = {&no_framework, FRAMEWORK_ROWS(ADDRESS) NULL};
 const char *const framework_names[] = {"none", FRAMEWORK_ROWS(NAME) NULL};
 
-bool codec_write(const struct value_rule *rule, const struct datum *datum, struct buffer *out,
+void codec_write(const struct value_rule *rule, const struct datum *datum, struct buffer *out,
                  struct error *why) {
     const size_t start = out->length;
-    if (!codecs[rule->format].write(datum, out, why))
-        return false;
+    if (rule->format == FORMAT_COLUMN) /* a marker's text */
+        buffer_add(out, datum->text);
+    else
+        codecs[rule->format].write(datum, out, why);
     compress_tail(rule->compress, out, start);
-    return true;
-}
-
-bool codec_read_whole(item_reader *read, struct slice bytes, struct arena *arena,
-                      struct datum *out) {
-    struct decoder in = {.rest = bytes, .arena = arena};
-    *out = read(&in);
-    return !in.has_failed && in.rest.length == 0 && datum_is_bounded(out);
 }
 
 bool codec_read(const struct value_rule *rule, struct slice bytes, struct arena *arena,
                 struct datum *out) {
-    if (compression_of(bytes) != COMPRESS_NONE)
-        decompress(compression_of(bytes), bytes, arena, &bytes); /* else the mark was chance */
-    return codec_read_whole(codecs[rule->format].read, bytes, arena, out);
+    decompress(bytes, arena, &bytes);
+    return decode_whole(codecs[rule->format].read, bytes, arena, out);
 }
 
 bool value_write(const struct value_rule *rule, const struct datum *datum, struct buffer *out,
                  struct error *why) {
     const struct framework *framework = frameworks[rule->cache.framework];
-    return (framework->write != NULL ? framework->write : codec_write)(rule, datum, out, why);
+    why->kind = ERROR_NONE;
+    (framework->write != NULL ? framework->write : codec_write)(rule, datum, out, why);
+    return why->kind == ERROR_NONE;
 }
 
 bool value_read(const struct value_rule *rule, struct slice stored, struct arena *arena,

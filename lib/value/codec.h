@@ -2,7 +2,6 @@
  * the datum, value.compress packs that, and the framework puts its own marks around it. */
 #pragma once
 
-#include "base/error.h"
 #include "value/datum.h"
 #include "value/rule.h"
 
@@ -75,7 +74,7 @@ struct framework {
     /* May be NULL. Fails with ERROR_PLAN for any other setting that cannot work. */
     bool (*check)(const struct value_rule *rule, struct error *err);
     /* NULL where these would be codec_write and codec_read. */
-    bool (*write)(const struct value_rule *rule, const struct datum *datum, struct buffer *out,
+    void (*write)(const struct value_rule *rule, const struct datum *datum, struct buffer *out,
                   struct error *why);
     bool (*read)(const struct value_rule *rule, struct slice stored, struct arena *arena,
                  struct datum *out);
@@ -86,14 +85,17 @@ extern const struct framework *const frameworks[]; /* ends with NULL */
 
 /* The format and the compression alone. Reading takes any compression or none, as libraries
  * compress only large values, and is false if bytes are left over. */
-bool codec_write(const struct value_rule *rule, const struct datum *datum, struct buffer *out,
+void codec_write(const struct value_rule *rule, const struct datum *datum, struct buffer *out,
                  struct error *why);
 bool codec_read(const struct value_rule *rule, struct slice bytes, struct arena *arena,
                 struct datum *out);
 
-/* All that `read` makes of the bytes. False if it fails, leaves any, or passes the bounds. */
-bool codec_read_whole(item_reader *read, struct slice bytes, struct arena *arena,
-                      struct datum *out);
+/* MessagePack, where a time is the standard timestamp extension. The first writer gives an integer
+ * the fewest bytes. The second gives it its `bits`, from which Go chooses between int16, int32 and
+ * int64. Any other extension is read as a list of its bytes, of a class such as ext5. */
+datum_writer msgpack_write, msgpack_write_with_widths;
+item_reader msgpack_read;
+
 /* As codec_write and codec_read, with the framework's marks: the whole of what Redis holds. */
 bool value_write(const struct value_rule *rule, const struct datum *datum, struct buffer *out,
                  struct error *why);

@@ -1,6 +1,5 @@
 #include "value/columns.h"
 
-#include "base/text.h"
 #include "value/datum.h"
 
 bool columns_find(const struct columns *columns, const char *name, const char *user, size_t *index,

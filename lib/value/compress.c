@@ -5,6 +5,8 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
+const char *const compression_names[] = {"none", "zlib", "gzip", "zstd", "lz4", NULL};
+
 enum { GZIP_WRAPPER = 16, EITHER_WRAPPER = 32, DEFLATE_MEMORY = 8, STEP = 64 * 1024 };
 
 /* Setting a compressor up costs more than compressing a row, so each thread keeps its own. */
@@ -56,18 +58,6 @@ void compress_tail(enum compression kind, struct buffer *out, size_t start) {
     buffer_add(out, buffer_slice(&packed));
 }
 
-enum compression compression_of(struct slice bytes) {
-    if (slice_starts(bytes, LITERAL("\x1f\x8b")))
-        return COMPRESS_GZIP;
-    if (slice_starts(bytes, LITERAL("\x28\xb5\x2f\xfd")))
-        return COMPRESS_ZSTD;
-    if (slice_starts(bytes, LITERAL("\x04\x22\x4d\x18")))
-        return COMPRESS_LZ4;
-    const bool is_zlib = bytes.length > 2 && bytes.data[0] == 0x78 &&
-                         (0x7800 + (unsigned char)bytes.data[1]) % 31 == 0;
-    return is_zlib ? COMPRESS_ZLIB : COMPRESS_NONE;
-}
-
 static bool inflate_all(int window_bits, struct slice bytes, struct buffer *plain) {
     z_stream stream = {.next_in = (const Bytef *)bytes.data, .avail_in = (uInt)bytes.length};
     int status = inflateInit2(&stream, window_bits);
@@ -112,18 +102,25 @@ static bool unlz4_all(struct slice bytes, struct buffer *plain) {
     return status == 0;
 }
 
-bool decompress(enum compression kind, struct slice bytes, struct arena *arena,
-                struct slice *plain) {
+enum compression decompress(struct slice bytes, struct arena *arena, struct slice *plain) {
     SCOPED(buffer) whole = {0};
-    const int window = kind == COMPRESS_NONE ? -MAX_WBITS : MAX_WBITS + EITHER_WRAPPER;
-    const bool ok = kind == COMPRESS_ZSTD  ? unzstd_all(bytes, &whole)
-                    : kind == COMPRESS_LZ4 ? unlz4_all(bytes, &whole)
-                                           : inflate_all(window, bytes, &whole);
-    if (ok)
-        *plain = arena_slice(arena, buffer_slice(&whole));
-    return ok;
+    const bool is_zlib = bytes.length > 2 && bytes.data[0] == 0x78 &&
+                         (0x7800 + (unsigned char)bytes.data[1]) % 31 == 0;
+    enum compression kind = COMPRESS_NONE;
+    if ((is_zlib || slice_starts(bytes, LITERAL("\x1f\x8b"))) &&
+        inflate_all(MAX_WBITS + EITHER_WRAPPER, bytes, &whole))
+        kind = is_zlib ? COMPRESS_ZLIB : COMPRESS_GZIP;
+    else if (slice_starts(bytes, LITERAL("\x28\xb5\x2f\xfd")) && unzstd_all(bytes, &whole))
+        kind = COMPRESS_ZSTD;
+    else if (slice_starts(bytes, LITERAL("\x04\x22\x4d\x18")) && unlz4_all(bytes, &whole))
+        kind = COMPRESS_LZ4;
+    *plain = kind != COMPRESS_NONE ? buffer_move(&whole, arena) : bytes;
+    return kind;
 }
 
 bool decompress_bare_deflate(struct slice bytes, struct arena *arena, struct slice *plain) {
-    return decompress(COMPRESS_NONE, bytes, arena, plain);
+    struct buffer whole = {0};
+    const bool ok = inflate_all(-MAX_WBITS, bytes, &whole);
+    *plain = buffer_move(&whole, arena);
+    return ok;
 }

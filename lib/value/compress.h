@@ -7,10 +7,8 @@
 
 /* Replaces the bytes of `out` from `start` on with their compressed form. */
 void compress_tail(enum compression kind, struct buffer *out, size_t start);
-/* The kind whose mark `bytes` begin with, or COMPRESS_NONE. */
-enum compression compression_of(struct slice bytes);
-/* False if the bytes are damaged, or would grow past DECODE_MAX_BYTES. */
-bool decompress(enum compression kind, struct slice bytes, struct arena *arena,
-                struct slice *plain);
-/* The same for a deflate stream with no container, and so with no mark. */
+/* Returns the kind whose mark `bytes` begin with, and sets `plain`. If they have none, are damaged
+ * or would grow past DECODE_MAX_BYTES, that is COMPRESS_NONE and the bytes as they are. */
+enum compression decompress(struct slice bytes, struct arena *arena, struct slice *plain);
+/* For a deflate stream with no container, and so with no mark. */
 bool decompress_bare_deflate(struct slice bytes, struct arena *arena, struct slice *plain);

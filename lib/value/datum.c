@@ -1,9 +1,5 @@
 #include "value/datum.h"
 
-#include "base/text.h"
-#include "value/civil_time.h"
-#include "value/spelling.h"
-
 #include <inttypes.h>
 
 struct datum decoder_fail(struct decoder *in) {
@@ -54,12 +50,6 @@ void decoder_append(struct decoder *in, struct datum *container, struct datum it
         datum_append(container, item, in->arena);
 }
 
-void decoder_add_field(struct decoder *in, struct datum *map, const char *name,
-                       struct datum value) {
-    decoder_append(in, map, datum_text(slice_of(name)));
-    decoder_append(in, map, value);
-}
-
 struct datum decoder_nested(struct decoder *in, item_reader *read) {
     const struct datum item = ++in->depth <= DECODE_MAX_DEPTH ? read(in) : decoder_fail(in);
     in->depth--;
@@ -75,6 +65,14 @@ struct datum decoder_items(struct decoder *in, struct datum container, uint64_t 
 
 struct datum decoder_recall(struct decoder *in, const struct datum *list, uint64_t index) {
     return index < list->count ? list->items[index] : decoder_fail(in);
+}
+
+/* Spelling a number takes time by the square of its length, so that is what it counts as. */
+struct datum decoder_big_integer(struct decoder *in, struct slice magnitude, enum byte_order order,
+                                 bool is_negative) {
+    if (!decoder_charge(in, (magnitude.length / 32) * (magnitude.length / 32)))
+        return (struct datum){0};
+    return datum_of(DATUM_INTEGER, big_integer_digits(magnitude, order, is_negative, in->arena));
 }
 
 /* A few bytes can refer to a long number again and again, so the work counts as items. */
@@ -99,8 +97,19 @@ static bool weigh(const struct datum *datum, size_t depth, size_t *items, size_t
     return true;
 }
 
-bool datum_is_bounded(const struct datum *datum) {
-    return weigh(datum, 0, &(size_t){0}, &(size_t){0});
+bool decode_whole(item_reader *read, struct slice bytes, struct arena *arena, struct datum *out) {
+    struct decoder in = {.rest = bytes, .arena = arena};
+    *out = read(&in);
+    return !in.has_failed && in.rest.length == 0 && weigh(out, 0, &(size_t){0}, &(size_t){0});
+}
+
+struct datum datum_refuse(struct error *why, const char *format, ...) {
+    if (why->kind == ERROR_NONE) {
+        FORMAT_INTO(why->message, format);
+        why->kind = ERROR_FAILED;
+        why->hint[0] = '\0';
+    }
+    return (struct datum){0};
 }
 
 enum { FIRST_CAPACITY = 4 };
@@ -150,12 +159,26 @@ void datum_append(struct datum *container, struct datum item, struct arena *aren
     container->items[container->count++] = item;
 }
 
+void datum_add_field(struct datum *map, const char *name, struct datum value, struct arena *arena) {
+    datum_append(map, datum_text(slice_of(name)), arena);
+    datum_append(map, value, arena);
+}
+
 const struct datum *datum_get(const struct datum *map, struct slice name) {
     for (size_t i = 0; map->kind == DATUM_MAP && i + 1 < map->count; i += 2)
         if ((map->items[i].kind == DATUM_TEXT || map->items[i].kind == DATUM_SYMBOL) &&
             slice_equal(map->items[i].text, name))
             return &map->items[i + 1];
     return NULL;
+}
+
+const char *const interval_parts[] = {"years", "months", "days", "hours", "minutes", "seconds"};
+
+void interval_split(const struct datum *span, int64_t parts[static INTERVAL_PARTS]) {
+    const int64_t seconds = span->micros / MICROS_A_SECOND;
+    const int64_t all[] = {span->months / 12, span->months % 12, span->days,
+                           seconds / 3600,    seconds / 60 % 60, seconds % 60};
+    memcpy(parts, all, sizeof all);
 }
 
 const char *datum_kind_name(enum datum_kind kind) {

@@ -3,8 +3,10 @@
  * and items lie in an arena or in the input. */
 #pragma once
 
-#include "base/bytes.h"
 #include "base/error.h"
+#include "base/text.h"
+#include "value/civil_time.h"
+#include "value/number.h"
 
 enum datum_kind {
     DATUM_NULL,
@@ -61,18 +63,31 @@ static inline struct datum datum_boolean(bool truth) {
 }
 
 struct datum datum_integer(int64_t number, struct arena *arena);
-/* An IEEE 754 number of 4 or 8 bytes. */
+/* To and from an IEEE 754 number of 4 or 8 bytes. */
 struct datum datum_float_of_bits(uint64_t bits, size_t width);
+static inline uint64_t float_bits(double real, size_t width) {
+    uint32_t narrow;
+    uint64_t wide;
+    memcpy(&narrow, &(float){(float)real}, sizeof narrow);
+    memcpy(&wide, &real, sizeof wide);
+    return width == 4 ? narrow : wide;
+}
 /* False unless all of `text` is digits, after an optional minus. */
 bool datum_from_digits(struct slice text, struct datum *integer);
 /* False if the integer needs more than 64 bits. */
 bool datum_as_int64(const struct datum *integer, int64_t *number);
 /* Adds to a list or a map that began empty and has only ever grown by this call. */
 void datum_append(struct datum *container, struct datum item, struct arena *arena);
+void datum_add_field(struct datum *map, const char *name, struct datum value, struct arena *arena);
 /* The value under a name that is text or a symbol, or NULL, also if `map` is no map. */
 const struct datum *datum_get(const struct datum *map, struct slice name);
 /* Whether it is an integer from -`most` to `most`. `datum` may be NULL. */
 bool datum_is_within(const struct datum *datum, int64_t most, int64_t *number);
+/* An interval's whole years, months, days, hours, minutes and seconds, and those words. */
+enum { INTERVAL_PARTS = 6 };
+extern const char *const interval_parts[INTERVAL_PARTS];
+void interval_split(const struct datum *span, int64_t parts[static INTERVAL_PARTS]);
+
 /* "an integer", "a list": for messages. */
 const char *datum_kind_name(enum datum_kind kind);
 /* The first of 15, 16 and 17 digits that reads back as the same number, less trailing zeros. */
@@ -114,9 +129,9 @@ bool decoder_accept(struct decoder *in, struct slice expected);
 struct slice decoder_take(struct decoder *in, size_t length);
 uint64_t decoder_big_endian(struct decoder *in, size_t length);
 uint64_t decoder_little_endian(struct decoder *in, size_t length);
-/* As datum_append, but these two fail past DECODE_MAX_ITEMS. */
+/* As datum_append, but it fails past DECODE_MAX_ITEMS. */
 void decoder_append(struct decoder *in, struct datum *container, struct datum item);
-void decoder_add_field(struct decoder *in, struct datum *map, const char *name, struct datum value);
+
 /* Reads one level deeper, and fails past DECODE_MAX_DEPTH. */
 struct datum decoder_nested(struct decoder *in, item_reader *read);
 /* Returns the container with `count` more items, which are read in that way. */
@@ -126,6 +141,8 @@ struct datum decoder_items(struct decoder *in, struct datum container, uint64_t 
 struct datum decoder_recall(struct decoder *in, const struct datum *list, uint64_t index);
 /* The class of the empty map that stands in `values` for one that has not ended. */
 #define DECODE_CYCLE LITERAL("(cycle)")
+struct datum decoder_big_integer(struct decoder *in, struct slice magnitude, enum byte_order order,
+                                 bool is_negative);
 /* A decimal as PostgreSQL spells it: 1.5E-7 becomes 0.00000015. */
 struct datum decoder_decimal(struct decoder *in, struct slice text);
 
@@ -135,12 +152,13 @@ static inline int64_t sign_extend(uint64_t bits, size_t width) {
     return (int64_t)((bits ^ sign) - sign);
 }
 
-/* Whether the tree keeps within the bounds once its back-references are written out. One that
- * contains itself does not. */
-bool datum_is_bounded(const struct datum *datum);
+/* All that `read` makes of the bytes. False if it fails, leaves any, or gives a tree that passes
+ * the bounds once its back-references are written out. */
+bool decode_whole(item_reader *read, struct slice bytes, struct arena *arena, struct datum *out);
 
-/* One half of a format adds to `out`. It fails, with the reason in `why`, rather than write a
- * changed value. */
-typedef bool datum_writer(const struct datum *datum, struct buffer *out, struct error *why);
-/* The other half is an item_reader. It fails unless the bytes are of its format, and may leave some
- * unread. */
+/* A format has an item_reader, which fails unless the bytes are of that format, and a writer, which
+ * adds to `out`. Rather than write a changed value, a writer calls datum_refuse. That failure lasts
+ * too, so its caller clears the kind of `why` first, and need only ask at the end. */
+typedef void datum_writer(const struct datum *datum, struct buffer *out, struct error *why);
+/* Gives `why` this reason, unless it has one. Returns a null. */
+struct datum datum_refuse(struct error *why, const char *format, ...) PRINTF_LIKE(2);

@@ -1,13 +1,12 @@
 #include "value/difference.h"
 
 #include "base/number_map.h"
-#include "base/text.h"
-#include "value/spelling.h"
+#include "key/patterns.h"
 
 #include <ctype.h>
 #include <math.h>
 
-enum { SHOWN_BYTES = 80, DOUBLE_DIGITS = 17 };
+enum { SHOWN_BYTES = 80, DOUBLE_DIGITS = 17, LONGEST_TIME = 80, MILLI_DIGITS = 3 };
 
 /* What a datum stands for, which says how much of it a changed row can change. */
 enum level { LEVEL_ROW, LEVEL_COLUMN, LEVEL_DOCUMENT };
@@ -27,12 +26,14 @@ struct difference_walk {
     struct arena *arena;
 };
 
-bool difference_is_same_name(struct slice a, struct slice b) {
+bool names_agree(struct slice a, struct slice b) {
     for (size_t i = 0, j = 0;; i++, j++) {
-        i += i < a.length && a.data[i] == '_';
-        j += j < b.length && b.data[j] == '_';
-        if (i >= a.length || j >= b.length)
-            return i >= a.length && j >= b.length;
+        while (i < a.length && is_word_break(a.data[i]))
+            i++;
+        while (j < b.length && is_word_break(b.data[j]))
+            j++;
+        if (i == a.length || j == b.length)
+            return i == a.length && j == b.length;
         if (tolower((unsigned char)a.data[i]) != tolower((unsigned char)b.data[j]))
             return false;
     }
@@ -40,7 +41,7 @@ bool difference_is_same_name(struct slice a, struct slice b) {
 
 bool difference_names_have(const struct names *names, struct slice name) {
     for (size_t i = 0; i < names->count; i++)
-        if (difference_is_same_name(slice_of(names->at[i]), name))
+        if (names_agree(slice_of(names->at[i]), name))
             return true;
     return false;
 }
@@ -145,10 +146,9 @@ static double real_of(const struct datum *number) {
 
 static bool is_same_number(const struct datum *a, const struct datum *b) {
     const bool is_exact = (a->kind != DATUM_FLOAT && b->kind != DATUM_FLOAT) ||
-                          MIN(spelling_significant_digits(a->text),
-                              spelling_significant_digits(b->text)) > DOUBLE_DIGITS;
+                          MIN(number_precision(a->text), number_precision(b->text)) > DOUBLE_DIGITS;
     if (is_exact)
-        return slice_equal(a->text, b->text) || spelling_same_number(a->text, b->text);
+        return slice_equal(a->text, b->text) || numbers_are_equal(a->text, b->text);
     const double x = real_of(a), y = real_of(b);
     return x == y || (isnan(x) && isnan(y));
 }
@@ -163,6 +163,72 @@ static bool is_same_value(const struct datum *a, const struct datum *b) {
         return slice_equal(a->text, b->text);
     return a->micros == b->micros &&
            (a->kind != DATUM_INTERVAL || (a->days == b->days && a->months == b->months));
+}
+
+/* How a zone is spelled: none, Z, UTC, +05, +0530 or +05:30. */
+enum { NO_ZONE, ZONE_Z, ZONE_NAME, ZONE_HOURS };
+static size_t zone_style(const struct written_time *time) {
+    return slice_equal(time->zone, LITERAL("UTC")) ? ZONE_NAME : time->zone.length;
+}
+
+/* One writer may give Z in winter and +01:00 in summer, or +05 in one year and +05:30 in another.
+ */
+static bool is_short_for(const struct written_time *brief, const struct written_time *full) {
+    return (zone_style(brief) == ZONE_Z && full->offset != 0) ||
+           (zone_style(brief) == ZONE_HOURS && full->offset % 3600 != 0);
+}
+
+/* Writers drop a fraction's last zeros one by one, three by three, all together or never. */
+static bool is_padded_unlike(struct slice padded, struct slice other) {
+    const size_t needed = without_last_zeros(padded).length;
+    return needed < padded.length && other.length != padded.length &&
+           (needed == 0 || other.length % MILLI_DIGITS != 0);
+}
+
+static bool is_cut_from(struct slice cut, struct slice whole) {
+    return cut.length >= MILLI_DIGITS && slice_starts(whole, cut);
+}
+
+static bool times_differ(const struct written_time *a, const struct written_time *b) {
+    if (a->separator != b->separator ||
+        (zone_style(a) != zone_style(b) && !is_short_for(a, b) && !is_short_for(b, a)) ||
+        is_padded_unlike(a->fraction, b->fraction) || is_padded_unlike(b->fraction, a->fraction))
+        return true;
+    return floor_divide(a->micros, MICROS_A_SECOND) == floor_divide(b->micros, MICROS_A_SECOND) &&
+           (slice_equal(without_last_zeros(a->fraction), without_last_zeros(b->fraction)) ||
+            is_cut_from(a->fraction, b->fraction) || is_cut_from(b->fraction, a->fraction));
+}
+
+/* Unix seconds or milliseconds, or a year and a clock as in Thu, 01 Jan 2026 00:00:00 GMT. */
+static bool is_other_kind_of_time(struct slice text) {
+    if (slice_take_digits(&(struct slice){text.data, text.length}, SIZE_MAX).length == text.length)
+        return text.length == 10 || text.length == 13;
+    return text.length <= LONGEST_TIME && glob_matches("*[0-9][0-9][0-9][0-9]*", text) &&
+           glob_matches("*[0-9][0-9]:[0-9][0-9]:*", text);
+}
+
+/* 1 for true, 0 for false, and -1 for any other text. */
+static int truth_of(struct slice text) {
+    static const char *const words[] = {"f", "t", "false", "true", "False", "True", "0", "1"};
+    for (size_t i = 0; i < LENGTH(words); i++)
+        if (slice_equal(text, slice_of(words[i])))
+            return (int)(i % 2);
+    return -1;
+}
+
+/* Whether two unequal strings are numbers, booleans or times that one writer would not both give.
+ * Times show that even when they are different moments. */
+static bool spelling_differs(struct slice a, struct slice b) {
+    struct written_time x, y;
+    const bool a_is_time = civil_read(a, &x), b_is_time = civil_read(b, &y);
+    if (a_is_time && b_is_time)
+        return times_differ(&x, &y);
+    if (a_is_time || b_is_time)
+        return (a_is_time ? x : y).separator != 0 && is_other_kind_of_time(a_is_time ? b : a);
+    /* Without a point, 007 and 7 are more likely two codes. */
+    return (numbers_are_equal(a, b) &&
+            (slice_find(a, LITERAL(".")) || slice_find(b, LITERAL(".")))) ||
+           (truth_of(a) >= 0 && truth_of(a) == truth_of(b));
 }
 
 static enum difference_cause cause_of_other_type(const struct path_step *step) {
@@ -181,7 +247,7 @@ static enum difference_cause cause_of_other_type(const struct path_step *step) {
     if (slice_equal(text->text, LITERAL("NaN")) || slice_equal(text->text, LITERAL("Infinity")) ||
         slice_equal(text->text, LITERAL("-Infinity")))
         return CAUSE_DATA;
-    return spelling_same_number(text->text, text->text) ? CAUSE_SPELLING : CAUSE_TYPE;
+    return numbers_are_equal(text->text, text->text) ? CAUSE_SPELLING : CAUSE_TYPE;
 }
 
 static void compare(struct difference_walk *walk, const struct path_step *step);

@@ -50,8 +50,8 @@ struct difference difference_between(const struct datum *app, const struct datum
 /* The same, where the row's fields in `may_differ` may have other data, or be on one side only. */
 struct difference difference_apart_from(const struct datum *app, const struct datum *plan,
                                         const struct names *may_differ, struct arena *arena);
-/* unit_price, unitPrice and UnitPrice are one name. */
-bool difference_is_same_name(struct slice a, struct slice b);
+/* Whether two names are the same but for letter case and word breaks: unit_price and unitPrice. */
+bool names_agree(struct slice a, struct slice b);
 bool difference_names_have(const struct names *names, struct slice name);
 /* "same", "changed", "wider" or "incompatible". */
 const char *difference_kind_name(enum difference_kind kind);

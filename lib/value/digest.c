@@ -2,7 +2,7 @@
 
 #include "base/number_map.h"
 #include "protocol/resp.h"
-#include "value/spelling.h"
+#include "value/number.h"
 
 /* Redis spells a score in its own way. */
 static uint64_t hash_score(struct slice text, uint64_t seed) {

@@ -1,48 +1,33 @@
 #include "value/driver.h"
 
-#include "base/text.h"
-#include "value/civil_time.h"
-#include "value/formats/json.h"
+#include "value/json.h"
 
-#include <ctype.h>
+const char *const driver_names[] = {"postgres", "psycopg", "ruby-pg", "pdo", "jdbc",
+                                    "node-pg",  "pgx",     "npgsql",  NULL};
 
-bool cell_refuse(const struct cell *cell, const char *type, const char *advice) {
-    return failure(cell->why, ERROR_FAILED, "%s cannot hold %s%s", type,
-                   show_quoted(cell->text).text, advice);
+extern const struct driver jdbc_driver, node_pg_driver, pgx_driver, npgsql_driver;
+extern const struct driver pdo_driver, postgres_driver, psycopg_driver, ruby_pg_driver;
+
+const struct driver *const drivers[DRIVER_COUNT] = {
+    [DRIVER_POSTGRES] = &postgres_driver, [DRIVER_RUBY_PG] = &ruby_pg_driver,
+    [DRIVER_PSYCOPG] = &psycopg_driver,   [DRIVER_PDO] = &pdo_driver,
+    [DRIVER_NODE_PG] = &node_pg_driver,   [DRIVER_JDBC] = &jdbc_driver,
+    [DRIVER_PGX] = &pgx_driver,           [DRIVER_NPGSQL] = &npgsql_driver,
+};
+
+struct datum cell_refuse(const struct cell *cell, const char *type, const char *advice) {
+    return datum_refuse(cell->why, "%s cannot hold %s%s", type, show_quoted(cell->text).text,
+                        advice);
 }
 
 struct buffer buffer_in_arena(struct arena *arena, size_t room) {
     return (struct buffer){.data = arena_allocate(arena, room, 1), .capacity = room};
 }
 
-bool cell_count_units(const struct cell *cell, int64_t in_a_micro, int64_t *units) {
-    const struct datum *span = &cell->value;
-    return span->months == 0 && !__builtin_mul_overflow(span->days, MICROS_A_DAY, units) &&
-           !__builtin_add_overflow(*units, span->micros, units) &&
+bool interval_count_units(struct datum span, int64_t in_a_micro, int64_t *units) {
+    return span.months == 0 && !__builtin_mul_overflow(span.days, MICROS_A_DAY, units) &&
+           !__builtin_add_overflow(*units, span.micros, units) &&
            !__builtin_mul_overflow(*units, in_a_micro, units);
-}
-
-bool cell_as_boolean(struct cell *cell) {
-    return cell_give(cell, datum_boolean(slice_starts(cell->text, LITERAL("t"))));
-}
-
-bool cell_as_integer(struct cell *cell) {
-    return cell_give(cell, (struct datum){DATUM_INTEGER, cell->value.bits, .text = cell->text});
-}
-
-bool cell_as_float(struct cell *cell) {
-    const double real = strtod(arena_slice(cell->arena, cell->text).data, NULL);
-    return cell_give(cell, (struct datum){DATUM_FLOAT, cell->value.bits, cell->text, .real = real});
-}
-
-/* Rounding to a double first would now and then give the float next to the right one. */
-bool cell_as_float32(struct cell *cell) {
-    const double real = (double)strtof(arena_slice(cell->arena, cell->text).data, NULL);
-    return cell_give(cell, (struct datum){DATUM_FLOAT, cell->value.bits, cell->text, .real = real});
-}
-
-bool cell_as_decimal(struct cell *cell) {
-    return cell_give(cell, datum_of(DATUM_DECIMAL, cell->text));
 }
 
 static struct slice from_hex(struct slice digits, struct arena *arena) {
@@ -55,168 +40,138 @@ static struct slice from_hex(struct slice digits, struct arena *arena) {
     return (struct slice){bytes, length};
 }
 
-bool cell_as_uuid(struct cell *cell) {
-    return cell_give(cell, datum_of(DATUM_UUID, from_hex(cell->text, cell->arena)));
+/* Rounding to a double first would now and then give the float next to the right one. */
+static struct datum read_float(const struct cell *cell, uint8_t bits) {
+    const char *text = arena_slice(cell->arena, cell->text).data;
+    return (struct datum){DATUM_FLOAT, bits, cell->text,
+                          .real = bits == 32 ? (double)strtof(text, NULL) : strtod(text, NULL)};
 }
 
-bool cell_as_bytes(struct cell *cell) {
-    const struct slice digits = slice_from(cell->text, strlen("\\x"));
-    return cell_give(cell, datum_of(DATUM_BYTES, from_hex(digits, cell->arena)));
-}
-
-static int64_t take_number(struct slice *text) {
-    uint64_t number = 0;
-    decimal_read(slice_take_digits(text, SIZE_MAX), UINT32_MAX, &number);
-    return (int64_t)number;
-}
-
-/* "09", "09:30" or "09:30:00.25", perhaps after a sign, in microseconds. */
-static int64_t take_clock(struct slice *text) {
-    const int64_t sign = !slice_accept(text, '+') && slice_accept(text, '-') ? -1 : 1;
-    int64_t seconds = take_number(text) * 3600, micros = 0;
-    for (int unit = 60; unit > 0 && slice_accept(text, ':'); unit /= 60)
-        seconds += take_number(text) * unit;
-    const struct slice digits = slice_accept(text, '.') ? slice_take_digits(text, 6) : LITERAL("");
-    for (size_t i = 0; i < 6; i++)
-        micros = micros * 10 + (i < digits.length ? digits.data[i] - '0' : 0);
-    return sign * seconds * MICROS_A_SECOND + sign * micros;
-}
-
-/* "2026-01-01", perhaps with " 09:30:00.25", and perhaps with "+05:30" after that. */
-static bool read_moment(struct cell *cell, enum datum_kind kind) {
-    struct slice text = cell->text;
-    struct civil_time date = {.year = (int)take_number(&text)};
-    date.month = slice_accept(&text, '-') ? (int)take_number(&text) : 0;
-    date.day = slice_accept(&text, '-') ? (int)take_number(&text) : 0;
-    const int64_t clock = slice_accept(&text, ' ') ? take_clock(&text) : 0;
-    const int64_t east = take_clock(&text);
-    if (text.length > 0 || date.year == 0 || date.year > 290000)
+static struct datum read_moment(const struct cell *cell, enum datum_kind kind) {
+    struct written_time time;
+    if (!civil_read(cell->text, &time))
         return cell_refuse(cell, "the driver's dates", "");
-    return cell_give(cell, (struct datum){kind, .micros = civil_to_micros(date) + clock - east,
-                                          .offset = (int32_t)(east / MICROS_A_SECOND)});
+    return (struct datum){kind, .micros = time.micros, .offset = time.offset};
 }
 
-bool cell_as_date(struct cell *cell) {
-    return read_moment(cell, DATUM_DATE);
-}
-
-bool cell_as_timestamp(struct cell *cell) {
-    return read_moment(cell, DATUM_TIMESTAMP);
-}
-
-bool cell_as_instant(struct cell *cell) {
-    return read_moment(cell, DATUM_INSTANT);
-}
-
-bool cell_as_time(struct cell *cell) {
-    struct slice text = cell->text;
-    cell->value = (struct datum){DATUM_TIME, .micros = take_clock(&text)};
-    return cell->value.micros < MICROS_A_DAY ||
-           failure(cell->why, ERROR_FAILED, "the driver's times cannot hold 24:00:00");
+static struct datum read_time(const struct cell *cell) {
+    struct slice text = cell->text, fraction;
+    const struct datum time = {DATUM_TIME, .micros = civil_take_clock(&text, &fraction)};
+    return time.micros < MICROS_A_DAY && text.length == 0
+               ? time
+               : datum_refuse(cell->why, "the driver's times cannot hold 24:00:00");
 }
 
 /* "1 year 2 mons -3 days +04:05:06.7", of which any part may be left out. */
-bool cell_as_interval(struct cell *cell) {
+static struct datum read_interval(const struct cell *cell) {
     struct datum span = {.kind = DATUM_INTERVAL};
     if (slice_find(cell->text, LITERAL("inf")) != NULL)
-        return failure(cell->why, ERROR_FAILED, "the driver's intervals cannot be infinite");
+        return datum_refuse(cell->why, "the driver's intervals cannot be infinite");
     for (struct slice text = cell->text; text.length > 0;) {
         struct slice word = slice_split(&text, ' ');
         const struct slice unit = slice_split(&text, ' ');
         const int64_t amount = unit.length > 0 ? strtol(word.data, NULL, 10) : 0;
         if (unit.length == 0)
-            span.micros = take_clock(&word);
+            span.micros = civil_take_clock(&word, &(struct slice){0});
         else if (slice_starts(unit, LITERAL("day")))
             span.days = (int32_t)amount;
         else
             span.months += (int32_t)(slice_starts(unit, LITERAL("year")) ? amount * 12 : amount);
     }
-    return cell_give(cell, span);
+    return span;
 }
 
-bool cell_as_json(struct cell *cell) {
+static struct datum read_json(const struct cell *cell) {
     struct decoder in = {.rest = cell->text, .arena = cell->arena};
-    cell->value = json_read(&in);
-    return !in.has_failed ||
-           failure(cell->why, ERROR_FAILED,
-                   "its JSON is nested deeper than %d levels, is too large, or holds half of a "
-                   "surrogate pair",
-                   DECODE_MAX_DEPTH);
+    const struct datum value = json_read(&in);
+    return !in.has_failed ? value
+                          : datum_refuse(cell->why,
+                                         "its JSON is nested deeper than %d levels, is too large, "
+                                         "or holds half of a surrogate pair",
+                                         DECODE_MAX_DEPTH);
 }
 
-extern const struct driver jdbc_driver, node_pg_driver, pgx_driver, npgsql_driver;
-extern const struct driver pdo_driver, postgres_driver, psycopg_driver, ruby_pg_driver;
-
-const struct driver *const drivers[DRIVER_COUNT] = {
-    [DRIVER_POSTGRES] = &postgres_driver, [DRIVER_RUBY_PG] = &ruby_pg_driver,
-    [DRIVER_PSYCOPG] = &psycopg_driver,   [DRIVER_PDO] = &pdo_driver,
-    [DRIVER_NODE_PG] = &node_pg_driver,   [DRIVER_JDBC] = &jdbc_driver,
-    [DRIVER_PGX] = &pgx_driver,           [DRIVER_NPGSQL] = &npgsql_driver,
-};
+struct datum cell_as(const struct cell *cell, enum cell_type type) {
+    switch (type) {
+    case CELL_BOOLEAN:
+        return datum_boolean(slice_starts(cell->text, LITERAL("t")));
+    case CELL_INT2:
+    case CELL_INT4:
+    case CELL_INT8:
+        return (struct datum){DATUM_INTEGER, (uint8_t)(16 << (type - CELL_INT2)),
+                              .text = cell->text};
+    case CELL_FLOAT4:
+    case CELL_FLOAT8:
+        return read_float(cell, type == CELL_FLOAT4 ? 32 : 64);
+    case CELL_NUMERIC:
+        return datum_of(DATUM_DECIMAL, cell->text);
+    case CELL_UUID:
+        return datum_of(DATUM_UUID, from_hex(cell->text, cell->arena));
+    case CELL_BYTEA:
+        return datum_of(DATUM_BYTES, from_hex(slice_from(cell->text, strlen("\\x")), cell->arena));
+    case CELL_DATE:
+        return read_moment(cell, DATUM_DATE);
+    case CELL_TIME:
+        return read_time(cell);
+    case CELL_TIMESTAMP:
+    case CELL_TIMESTAMPTZ:
+        return read_moment(cell, type == CELL_TIMESTAMP ? DATUM_TIMESTAMP : DATUM_INSTANT);
+    case CELL_INTERVAL:
+        return read_interval(cell);
+    case CELL_JSON:
+        return read_json(cell);
+    default:
+        return datum_text(cell->text);
+    }
+}
 
 static const struct {
     uint32_t oid, array_oid;
     enum cell_type type;
-    uint8_t bits;
 } known_types[] = {
-    {16, 1000, CELL_BOOLEAN, 0},     {17, 1001, CELL_BYTEA, 0},
-    {19, 1003, CELL_TEXT, 0},        {20, 1016, CELL_INT8, 64},
-    {21, 1005, CELL_INT2, 16},       {23, 1007, CELL_INT4, 32},
-    {25, 1009, CELL_TEXT, 0},        {114, 199, CELL_JSON, 0},
-    {700, 1021, CELL_FLOAT4, 32},    {701, 1022, CELL_FLOAT8, 64},
-    {1042, 1014, CELL_TEXT, 0},      {1043, 1015, CELL_TEXT, 0},
-    {1082, 1182, CELL_DATE, 0},      {1083, 1183, CELL_TIME, 0},
-    {1114, 1115, CELL_TIMESTAMP, 0}, {1184, 1185, CELL_TIMESTAMPTZ, 0},
-    {1186, 1187, CELL_INTERVAL, 0},  {1700, 1231, CELL_NUMERIC, 0},
-    {2950, 2951, CELL_UUID, 0},      {3802, 3807, CELL_JSON, 0},
+    {16, 1000, CELL_BOOLEAN},       {17, 1001, CELL_BYTEA},      {19, 1003, CELL_TEXT},
+    {20, 1016, CELL_INT8},          {21, 1005, CELL_INT2},       {23, 1007, CELL_INT4},
+    {25, 1009, CELL_TEXT},          {114, 199, CELL_JSON},       {700, 1021, CELL_FLOAT4},
+    {701, 1022, CELL_FLOAT8},       {1042, 1014, CELL_TEXT},     {1043, 1015, CELL_TEXT},
+    {1082, 1182, CELL_DATE},        {1083, 1183, CELL_TIME},     {1114, 1115, CELL_TIMESTAMP},
+    {1184, 1185, CELL_TIMESTAMPTZ}, {1186, 1187, CELL_INTERVAL}, {1700, 1231, CELL_NUMERIC},
+    {2950, 2951, CELL_UUID},        {3802, 3807, CELL_JSON},
 };
-
-static cell_reader *reader_for(const struct driver *driver, enum cell_type type) {
-    static cell_reader *const usual[CELL_TYPES] = {[CELL_BOOLEAN] = cell_as_boolean,
-                                                   [CELL_INT2] = cell_as_integer,
-                                                   [CELL_INT4] = cell_as_integer};
-    return driver->readers[type] != NULL ? driver->readers[type] : usual[type];
-}
 
 struct cell_rule cell_rule_for(const struct driver *driver, uint32_t oid) {
     for (const struct own_type *own = driver->own_types; own != NULL && own->oid != 0; own++)
         if (own->oid == oid)
             return own->rule;
-    FOR_EACH (known_type, known_types, LENGTH(known_types)) {
-        const enum cell_type type = known_type->type;
-        const bool is_array = oid == known_type->array_oid && !driver->leaves_arrays;
-        if (is_array && driver->element_readers[type] != NULL)
-            return (struct cell_rule){driver->element_readers[type], known_type->bits, true};
-        if (is_array || oid == known_type->oid)
-            return (struct cell_rule){reader_for(driver, type), known_type->bits, is_array};
+    FOR_EACH (known, known_types, LENGTH(known_types)) {
+        const enum cell_type type =
+            driver->text_types & ONE_OF(known->type) ? CELL_TEXT : known->type;
+        const bool is_array = oid == known->array_oid && !driver->leaves_arrays;
+
+        if (is_array || oid == known->oid)
+            return (struct cell_rule){type, is_array, driver->readers[type]};
     }
     return (struct cell_rule){0};
 }
 
-static bool read_scalar(struct cell_rule rule, struct slice text, struct arena *arena,
-                        struct datum *out, struct error *why) {
-    struct cell cell = {text, arena, why, {.bits = rule.bits}};
-    if (text.data != NULL && rule.read != NULL && !rule.read(&cell))
-        return false;
-    *out = text.data == NULL   ? (struct datum){0}
-           : rule.read == NULL ? datum_text(text)
-                               : cell.value;
-    return true;
+static struct datum read_scalar(struct cell_rule rule, const struct cell *cell) {
+    if (cell->text.data == NULL)
+        return (struct datum){0};
+    return rule.read != NULL ? rule.read(cell) : cell_as(cell, rule.type);
 }
 
 /* An element is bare, or in quotes with backslashes. A bare NULL is SQL's NULL. */
-static struct slice take_element(struct decoder *array) {
-    const bool is_quoted = decoder_accept(array, LITERAL("\""));
-    const struct slice rest = array->rest;
+static struct slice take_element(struct slice *array, struct arena *arena) {
+    const bool is_quoted = slice_accept(array, '"');
+    const struct slice rest = *array;
     size_t end = 0;
     while (end < rest.length &&
            (is_quoted ? rest.data[end] != '"' : rest.data[end] != ',' && rest.data[end] != '}'))
         end += rest.data[end] == '\\' ? 2 : 1;
     end = MIN(end, rest.length);
-    array->rest = slice_from(rest, MIN(end + is_quoted, rest.length));
+    *array = slice_from(rest, MIN(end + is_quoted, rest.length));
     if (!is_quoted && slice_equal((struct slice){rest.data, end}, LITERAL("NULL")))
         return (struct slice){0};
-    char *bytes = arena_allocate(array->arena, end + 1, 1);
+    char *bytes = arena_allocate(arena, end + 1, 1);
     size_t length = 0;
     for (size_t at = 0; at < end; at++) {
         at += rest.data[at] == '\\' && at + 1 < end;
@@ -226,25 +181,23 @@ static struct slice take_element(struct decoder *array) {
 }
 
 /* The opening brace has been read. PostgreSQL nests at most six of them. */
-static bool read_array(struct cell_rule rule, struct decoder *array, struct datum *out,
-                       struct error *why) {
-    *out = (struct datum){.kind = DATUM_LIST};
-    while (array->rest.length > 0 && !decoder_accept(array, LITERAL("}"))) {
-        struct datum element;
-        if (decoder_accept(array, LITERAL("{"))
-                ? !read_array(rule, array, &element, why)
-                : !read_scalar(rule, take_element(array), array->arena, &element, why))
-            return false;
-        datum_append(out, element, array->arena);
-        decoder_accept(array, LITERAL(","));
+static struct datum read_array(struct cell_rule rule, struct slice *rest, struct cell cell) {
+    struct datum list = {.kind = DATUM_LIST};
+    while (rest->length > 0 && !slice_accept(rest, '}')) {
+        const bool is_nested = slice_accept(rest, '{');
+        cell.text = is_nested ? cell.text : take_element(rest, cell.arena);
+        datum_append(&list, is_nested ? read_array(rule, rest, cell) : read_scalar(rule, &cell),
+                     cell.arena);
+        slice_accept(rest, ',');
     }
-    return true;
+    return list;
 }
 
-bool cell_read(struct cell_rule rule, struct slice text, struct arena *arena, struct datum *out,
-               struct error *why) {
+struct datum cell_read(struct cell_rule rule, struct slice text, struct arena *arena,
+                       struct error *why) {
+    const struct cell cell = {text, rule.type, arena, why};
     if (!rule.is_array || text.data == NULL)
-        return read_scalar(rule, text, arena, out, why);
+        return read_scalar(rule, &cell);
     slice_split(&text, '{'); /* and bounds such as [0:2]=, which drivers drop too */
-    return read_array(rule, &(struct decoder){.rest = text, .arena = arena}, out, why);
+    return read_array(rule, &text, cell);
 }

@@ -1,11 +1,11 @@
 #include "value/encoder.h"
 
-#include "base/text.h"
 #include "protocol/resp.h"
 #include "value/codec.h"
 #include "value/compress.h"
 #include "value/json.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <math.h>
 
@@ -31,26 +31,24 @@ static void add_word(struct buffer *out, enum column_type type, struct slice cel
     buffer_add(out, LITERAL("\r\n"));
 }
 
-static bool is_score(struct slice cell) {
+/* If not, adds the reason. Redis keeps a double, and beyond 2^53 those skip whole numbers.
+ * PostgreSQL prints an exponent only for what is a double already. */
+static bool is_score(struct slice cell, struct buffer *out) {
+    enum { EXACT_DIGITS = 15 };
     char text[400] = {0}, *end;
-    if (cell.length == 0 || cell.length >= sizeof text || slice_trim(cell).length != cell.length)
-        return false;
-    memcpy(text, cell.data, cell.length);
+    memcpy(text, cell.data, MIN(cell.length, sizeof text - 1));
     errno = 0;
     const double score = strtod(text, &end);
-    return *end == '\0' && !isnan(score) && errno == 0;
-}
-
-/* Redis keeps a double, and beyond 2^53 those skip whole numbers. PostgreSQL prints an exponent
- * only for what is a double already. */
-static bool is_rounded(struct slice score) {
-    const size_t exact_digits = 15;
-    if (score.length <= exact_digits || memchr(score.data, 'e', score.length) != NULL)
-        return false;
-    char *text = must(strndup(score.data, score.length));
-    const long double size = fabsl(strtold(text, NULL));
-    free(text);
-    return size > 0x1p53L && !isinf(size);
+    if (cell.length == 0 || end != text + cell.length || isspace((unsigned char)text[0]) ||
+        isnan(score) || errno != 0)
+        buffer_printf(out, "score %s is not a number", show_quoted(cell).text);
+    else if (cell.length > EXACT_DIGITS && strchr(text, 'e') == NULL &&
+             fabsl(strtold(text, NULL)) > 0x1p53L && !isinf(score))
+        buffer_printf(out, "its score is beyond 2^53, so Redis would round it and lose the order; "
+                           "use a rank or milliseconds, or accept that with ::float8");
+    else
+        return true;
+    return false;
 }
 
 /* If one of the first `count` fields is NULL, adds that as the reason for a bad row. */
@@ -76,20 +74,10 @@ static bool encode_column(const struct encoder *encoder, const struct slice *cel
 
 static bool encode_member(const struct encoder *encoder, const struct slice *cells,
                           struct buffer *out, uint32_t *words) {
-    if (!has_no_null(encoder, encoder->field_count, cells, out))
-        return false;
     const struct encoded_column *fields = encoder->fields;
-    if (encoder->rule->score != NULL && !is_score(cells[fields[0].cell])) {
-        buffer_printf(out, "score %s is not a number", show_quoted(cells[fields[0].cell]).text);
+    if (!has_no_null(encoder, encoder->field_count, cells, out) ||
+        (encoder->rule->score != NULL && !is_score(cells[fields[0].cell], out)))
         return false;
-    }
-    if (encoder->rule->score != NULL && is_rounded(cells[fields[0].cell])) {
-        buffer_add(
-            out,
-            LITERAL("its score is beyond 2^53, so Redis would round it and lose the order; use a "
-                    "rank or milliseconds, or accept that with ::float8"));
-        return false;
-    }
     for (; *words < encoder->field_count; ++*words)
         add_word(out, fields[*words].type, cells[fields[*words].cell]);
     return true;
@@ -112,6 +100,31 @@ static bool encode_hash(const struct encoder *encoder, const struct slice *cells
     if (*words == 0)
         buffer_add(out, LITERAL("every field is NULL, and Redis has no empty hash"));
     return *words > 0;
+}
+
+const char *const naming_names[] = {"as_is", "camelCase", "PascalCase", "symbols", NULL};
+
+struct slice naming_apply(enum naming naming, const char *column, struct arena *arena) {
+    if (naming != NAMES_CAMEL_CASE && naming != NAMES_PASCAL_CASE)
+        return slice_of(column);
+    char *name = arena_allocate(arena, strlen(column) + 1, 1);
+    size_t length = 0;
+    bool has_word = false, begins_word = false;
+    for (const char *at = column; *at != '\0'; at++) {
+        if (*at == '_' && has_word && at[strspn(at, "_")] != '\0') {
+            begins_word = true;
+            continue;
+        }
+        const int letter = (unsigned char)*at;
+        if (!has_word)
+            name[length++] =
+                (char)(naming == NAMES_PASCAL_CASE ? toupper(letter) : tolower(letter));
+        else
+            name[length++] = (char)(begins_word ? toupper(letter) : letter);
+        has_word |= *at != '_';
+        begins_word = false;
+    }
+    return (struct slice){name, length};
 }
 
 static struct slice make_label(const struct encoder *encoder, struct slice name,
@@ -151,7 +164,7 @@ static bool add_field(struct encoder *encoder, const char *name, const struct co
         field.type == TYPE_OTHER) {
         field.cell = columns->count + encoder->server_json_count;
         field.type = TYPE_JSON;
-        field.reading = (struct cell_rule){.read = cell_as_json};
+        field.reading = (struct cell_rule){.type = CELL_JSON};
         encoder->server_json[encoder->server_json_count++] = index;
     }
     encoder->fields[encoder->field_count++] = field;
@@ -207,7 +220,8 @@ struct row_size encoder_measure(const struct encoder *encoder, const struct slic
         if (cells[field->cell].data == NULL)
             continue;
         const bool is_parsed = parses && field->type != TYPE_BYTES &&
-                               (field->reading.read != NULL || field->reading.is_array);
+                               (field->reading.type != CELL_TEXT || field->reading.read != NULL ||
+                                field->reading.is_array);
         *(is_parsed ? &size.parsed : &size.copied) += raw_length(field->type, cells[field->cell]);
     }
     return size;
@@ -224,39 +238,37 @@ static void encode_plain_json(const struct encoder *encoder, const struct slice 
 }
 
 /* The row as its driver gives it: a map, or the one cell of value.column. */
-static bool read_row(const struct encoder *encoder, const struct slice *cells, struct arena *arena,
-                     struct datum *row, struct error *why) {
+static struct datum read_row(struct encoder *encoder, const struct slice *cells,
+                             struct error *why) {
     const char *class_name = encoder->rule->class_name;
-    struct datum *items = arena_allocate(arena, 2 * encoder->field_count, sizeof *items);
-    for (size_t i = 0; i < encoder->field_count; i++) {
+    struct datum *items =
+        arena_allocate(&encoder->row_arena, 2 * encoder->field_count, sizeof *items);
+    why->kind = ERROR_NONE;
+    for (size_t i = 0; i < encoder->field_count && why->kind == ERROR_NONE; i++) {
         const struct encoded_column *field = &encoder->fields[i];
         items[2 * i] = field->name_in_value;
-        if (!cell_read(field->reading, cells[field->cell], arena, &items[2 * i + 1], why))
-            return failure_in(why, "column %s", field->name);
+        items[2 * i + 1] = cell_read(field->reading, cells[field->cell], &encoder->row_arena, why);
+        if (why->kind != ERROR_NONE)
+            error_prefix(why, "column %s", field->name);
     }
-    *row = encoder->rule->column != NULL
-               ? items[1]
-               : (struct datum){.kind = DATUM_MAP,
-                                .text = slice_of(class_name != NULL ? class_name : ""),
-                                .items = items,
-                                .count = 2 * encoder->field_count};
-    return true;
+    if (encoder->rule->column != NULL)
+        return items[1];
+    return (struct datum){DATUM_MAP, .text = slice_of(class_name != NULL ? class_name : ""),
+                          .items = items, .count = 2 * encoder->field_count};
 }
 
 /* A format's writer sees no column names, so the cell that it refuses is sought one by one. */
 static bool name_refused_column(const struct encoder *encoder, const struct datum *row,
                                 struct error *why) {
     SCOPED(buffer) scratch = {0};
-    struct error reason;
-    bool is_found = false;
-    for (size_t i = 0; !is_found && i < encoder->field_count; i++) {
+    for (size_t i = 0; i < encoder->field_count; i++) {
         const struct datum *cell = encoder->rule->column != NULL ? row : &row->items[2 * i + 1];
-        scratch.length = 0;
-        is_found = !value_write(encoder->rule, cell, &scratch, &reason);
-        if (is_found)
+        if (!value_write(encoder->rule, cell, &scratch, why)) {
             error_prefix(why, "column %s", encoder->fields[i].name);
+            return true;
+        }
     }
-    return is_found;
+    return false;
 }
 
 /* Puts the reason in place of what was written from `start` on. Returns false. */
@@ -268,10 +280,10 @@ static bool give_reason(const struct error *why, size_t start, struct buffer *ou
 
 static bool encode_datum(struct encoder *encoder, const struct slice *cells, struct buffer *out) {
     const size_t start = out->length;
-    struct datum row;
     struct error why;
     arena_clear(&encoder->row_arena);
-    if (read_row(encoder, cells, &encoder->row_arena, &row, &why)) {
+    const struct datum row = read_row(encoder, cells, &why);
+    if (why.kind == ERROR_NONE) {
         if (value_write(encoder->rule, &row, out, &why))
             return true;
         name_refused_column(encoder, &row, &why);
@@ -294,42 +306,32 @@ bool encoder_encode(struct encoder *encoder, const struct slice *cells, struct b
                                          : encode_member(encoder, cells, out, words);
 }
 
-static const uint32_t NULL_CELL = UINT32_MAX;
-
-/* Each cell is its length, its bytes and a NUL. */
+/* Each cell ends in a NUL, which PostgreSQL's text never holds. A + stands before all but a NULL.
+ */
 void encoder_pack_row(const struct encoder *encoder, const struct slice *cells,
                       struct buffer *out) {
-    for (size_t i = 0; i < encoder->field_count; i++) {
-        const struct slice cell = cells[encoder->fields[i].cell];
-        const uint32_t length = cell.data != NULL ? (uint32_t)cell.length : NULL_CELL;
-        buffer_add(out, (struct slice){(const char *)&length, sizeof length});
-        if (cell.data != NULL) {
-            buffer_add(out, cell);
-            buffer_add_char(out, '\0');
-        }
+    FOR_EACH (field, encoder->fields, encoder->field_count) {
+        buffer_add(out, cells[field->cell].data != NULL ? LITERAL("+") : LITERAL(""));
+        buffer_add(out, cells[field->cell]);
+        buffer_add_char(out, '\0');
     }
 }
 
 static void unpack_row(const struct encoder *encoder, struct slice *rest, struct slice *cells) {
-    for (size_t i = 0; i < encoder->field_count; i++) {
-        uint32_t length;
-        memcpy(&length, rest->data, sizeof length);
-        *rest = slice_from(*rest, sizeof length);
-        cells[encoder->fields[i].cell] =
-            length != NULL_CELL ? (struct slice){rest->data, length} : (struct slice){0};
-        *rest = slice_from(*rest, length != NULL_CELL ? (size_t)length + 1 : 0);
+    FOR_EACH (field, encoder->fields, encoder->field_count) {
+        struct slice cell = slice_split(rest, '\0');
+        cells[field->cell] = slice_accept(&cell, '+') ? cell : (struct slice){0};
     }
 }
 
 static bool write_list(struct encoder *encoder, struct slice packed, struct slice *cells,
                        struct buffer *out, struct error *why) {
-    struct arena *arena = &encoder->row_arena;
-    struct datum list = {.kind = DATUM_LIST}, row;
+    struct datum list = {.kind = DATUM_LIST};
     while (packed.length > 0) {
         unpack_row(encoder, &packed, cells);
-        if (!read_row(encoder, cells, arena, &row, why))
-            return failure_in(why, "row %zu", list.count + 1);
-        datum_append(&list, row, arena);
+        datum_append(&list, read_row(encoder, cells, why), &encoder->row_arena);
+        if (why->kind != ERROR_NONE)
+            return failure_in(why, "row %zu", list.count);
     }
     if (value_write(encoder->rule, &list, out, why))
         return true;

@@ -54,3 +54,7 @@ bool encoder_encode(struct encoder *encoder, const struct slice *cells, struct b
  * packed rows, one after another, then become one list, or a reason as above. */
 void encoder_pack_row(const struct encoder *encoder, const struct slice *cells, struct buffer *out);
 bool encoder_encode_list(struct encoder *encoder, struct slice packed, struct buffer *out);
+
+/* A column's name under value.names: unit_price is unitPrice in camelCase, and UnitPrice in
+ * PascalCase. Leading and trailing underscores stay, as in _id. */
+struct slice naming_apply(enum naming naming, const char *column, struct arena *arena);

@@ -57,26 +57,21 @@ void json_add_timestamp(struct buffer *out, struct slice cell) {
     }
 }
 
-static void add_timestamp(struct buffer *out, struct slice cell) {
-    buffer_add_char(out, '"');
-    json_add_timestamp(out, cell);
-    buffer_add_char(out, '"');
-}
-
 void json_add_cell(struct buffer *out, enum column_type type, struct slice cell) {
-    if (cell.data == NULL)
+    if (cell.data == NULL) {
         buffer_add(out, LITERAL("null"));
-    else if (type == TYPE_BOOLEAN)
+    } else if (type == TYPE_BOOLEAN) {
         buffer_add(out, slice_starts(cell, LITERAL("t")) ? LITERAL("true") : LITERAL("false"));
-    else if (type == TYPE_TIMESTAMP)
-        add_timestamp(out, cell);
-    /* NaN and Infinity end in a letter, and are strings. */
-    else if (type_is_integer(type) || type == TYPE_JSON ||
-             (type == TYPE_NUMBER && cell.length > 0 &&
-              isdigit((unsigned char)cell.data[cell.length - 1])))
+    } else if (type == TYPE_TIMESTAMP) {
+        buffer_add_char(out, '"');
+        json_add_timestamp(out, cell);
+        buffer_add_char(out, '"');
+    } else if (type_is_integer(type) || type == TYPE_JSON ||
+               (type == TYPE_NUMBER && number_is_finite(cell))) {
         buffer_add(out, cell);
-    else
+    } else {
         json_add_string(out, cell);
+    }
 }
 
 static bool skip_digits(struct slice *rest) {
@@ -126,44 +121,145 @@ struct json_token json_scan(struct slice *rest) {
     return (struct json_token){kind, {start, (size_t)(rest->data - start)}};
 }
 
-static json_t *first_value(struct slice text) {
-    return json_loadb(text.data, text.length,
-                      JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK | JSON_DECODE_INT_AS_REAL, NULL);
+void json_write_items(const struct datum *datum, datum_writer *write_item, struct buffer *out,
+                      struct error *why) {
+    const bool is_map = datum->kind == DATUM_MAP;
+    buffer_add_char(out, is_map ? '{' : '[');
+    for (size_t i = 0; i < datum->count; i += is_map ? 2 : 1) {
+        const struct datum *item = &datum->items[i];
+        if (i > 0)
+            buffer_add_char(out, ',');
+        if (is_map) {
+            if (item->kind != DATUM_TEXT)
+                datum_refuse(why, "JSON cannot name a field with %s", datum_kind_name(item->kind));
+            json_add_string(out, item++->text);
+            buffer_add_char(out, ':');
+        }
+        write_item(item, out, why);
+    }
+    buffer_add_char(out, is_map ? '}' : ']');
 }
 
-static bool spells(struct slice quoted, struct slice name) {
-    json_t *label = first_value(quoted);
-    const bool same =
-        json_is_string(label) && slice_equal(slice_of(json_string_value(label)), name);
-    json_decref(label);
-    return same;
+static void add_node_buffer(struct buffer *out, struct slice bytes) {
+    buffer_add(out, LITERAL("{\"type\":\"Buffer\",\"data\":["));
+    for (size_t i = 0; i < bytes.length; i++) {
+        if (i > 0)
+            buffer_add_char(out, ',');
+        buffer_add_number(out, (unsigned char)bytes.data[i]);
+    }
+    buffer_add(out, LITERAL("]}"));
 }
 
-static double number_at(struct slice text) {
-    json_t *value = first_value(text);
-    const double number = json_is_number(value) ? json_number_value(value) : (double)NAN;
-    json_decref(value);
-    return number;
+void json_write(const struct datum *datum, struct buffer *out, struct error *why) {
+    const bool is_number = datum->kind >= DATUM_INTEGER && datum->kind <= DATUM_DECIMAL;
+    if (datum->kind == DATUM_TEXT)
+        json_add_string(out, datum->text);
+    else if (is_number && number_is_finite(datum->text))
+        buffer_add(out, datum->text);
+    else if (datum->kind <= DATUM_BOOLEAN)
+        buffer_add(out, slice_of(datum->kind == DATUM_NULL ? "null"
+                                 : datum->truth            ? "true"
+                                                           : "false"));
+    else if (datum->kind >= DATUM_LIST)
+        json_write_items(datum, json_write, out, why);
+    else if (datum->kind == DATUM_BYTES)
+        add_node_buffer(out, datum->text);
+    else if (!is_number)
+        datum_refuse(why, "JSON cannot hold %s", datum_kind_name(datum->kind));
+    else if (datum->text.length == 0 && isfinite(datum->real))
+        datum_show(out, datum);
+    else
+        datum_refuse(why, "JSON cannot hold NaN or an infinite number");
+}
+
+static void skip_spaces(struct decoder *in) {
+    while (slice_accept(&in->rest, ' ') || slice_accept(&in->rest, '\n') ||
+           slice_accept(&in->rest, '\t') || slice_accept(&in->rest, '\r'))
+        continue;
+}
+
+static bool accept_mark(struct decoder *decoder, char mark) {
+    skip_spaces(decoder);
+    return slice_accept(&decoder->rest, mark);
+}
+
+/* A string or a number. */
+static struct datum read_token(struct decoder *in) {
+    skip_spaces(in);
+    if (in->rest.length == 0)
+        return decoder_fail(in);
+    const struct json_token token = json_scan(&in->rest);
+    const struct slice text = token.text;
+    if (token.kind == SCANNED_PLAIN_STRING)
+        return datum_text((struct slice){text.data + 1, text.length - 2});
+    if (token.kind == SCANNED_INTEGER)
+        return datum_of(DATUM_INTEGER, text);
+    if (token.kind == SCANNED_FLOAT)
+        return (struct datum){DATUM_FLOAT, .text = text,
+                              .real = strtod(arena_slice(in->arena, text).data, NULL)};
+    json_t *string = json_loadb(text.data, text.length, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
+    const struct slice plain = {json_string_value(string), json_string_length(string)};
+    const struct datum datum =
+        plain.data != NULL ? datum_text(arena_slice(in->arena, plain)) : decoder_fail(in);
+    json_decref(string);
+    return datum;
+}
+
+static item_reader read_value;
+
+static struct datum read_items(struct decoder *in, enum datum_kind kind, char close) {
+    struct datum container = {.kind = kind};
+    if (accept_mark(in, close))
+        return container;
+    do {
+        if (kind == DATUM_MAP) {
+            const struct datum name = read_token(in);
+            decoder_append(in, &container, name);
+            decoder_require(in, name.kind == DATUM_TEXT && accept_mark(in, ':'));
+        }
+        decoder_append(in, &container, decoder_nested(in, read_value));
+    } while (accept_mark(in, ','));
+    return accept_mark(in, close) ? container : decoder_fail(in);
+}
+
+static struct datum read_value(struct decoder *in) {
+    if (accept_mark(in, '{'))
+        return read_items(in, DATUM_MAP, '}');
+    if (accept_mark(in, '['))
+        return read_items(in, DATUM_LIST, ']');
+    if (decoder_accept(in, LITERAL("null")))
+        return (struct datum){0};
+    const bool truth = decoder_accept(in, LITERAL("true"));
+    return truth || decoder_accept(in, LITERAL("false")) ? datum_boolean(truth) : read_token(in);
+}
+
+struct datum json_read(struct decoder *in) {
+    const struct datum value = read_value(in);
+    skip_spaces(in);
+    return value;
 }
 
 double json_member_number(struct slice json, struct slice name) {
     json = slice_trim(json);
     if (!slice_accept(&json, '{'))
         return NAN;
-    double number = NAN;
-    struct slice last_string = LITERAL("");
+    SCOPED(arena) arena = {0};
+    struct decoder label = {.arena = &arena};
+    struct datum member = {0};
     size_t depth = 1;
     while (json.length > 0 && depth > 0) {
         const struct slice token = json_scan(&json).text;
         const char first = token.data[0];
         if (first == '"')
-            last_string = token;
+            label.rest = token;
         else if (first == '{' || first == '[')
             depth++;
         else if (first == '}' || first == ']')
             depth--;
-        else if (first == ':' && depth == 1 && spells(last_string, name))
-            number = number_at(json);
+        else if (first == ':' && depth == 1 && slice_equal(read_token(&label).text, name))
+            member = read_token(&(struct decoder){.rest = json, .arena = &arena});
     }
-    return depth == 0 && json.length == 0 ? number : (double)NAN;
+    const bool is_number = member.kind == DATUM_INTEGER || member.kind == DATUM_FLOAT;
+    return depth == 0 && json.length == 0 && is_number ? number_to_double(member.text)
+                                                       : (double)NAN;
 }

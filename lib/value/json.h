@@ -1,9 +1,10 @@
-/* JSON as text: the one scanner, and PostgreSQL's text output as the JSON that its own to_json
- * gives, which is the per-row path. */
+/* JSON: the one scanner, a datum's writer and reader, and PostgreSQL's text output as the JSON that
+ * its own to_json gives, which is the per-row path. Jansson will not do here: it rounds numbers to
+ * doubles, and refuses integers over 64 bits, both of which rows hold. */
 #pragma once
 
-#include "base/bytes.h"
 #include "value/columns.h"
+#include "value/datum.h"
 
 enum json_kind {
     SCANNED_PLAIN_STRING,
@@ -30,3 +31,12 @@ void json_add_string(struct buffer *out, struct slice text);
 void json_add_timestamp(struct buffer *out, struct slice cell);
 /* Needs DateStyle ISO. `type` is not TYPE_OTHER. */
 void json_add_cell(struct buffer *out, enum column_type type, struct slice cell);
+
+/* With no spaces. A map's class is left out, and bytes are spelled as Node spells a Buffer. It
+ * refuses any other kind that JSON has no type for. */
+datum_writer json_write;
+/* A list or a map, for a framework that has its own way with what is inside. */
+void json_write_items(const struct datum *datum, datum_writer *write_item, struct buffer *out,
+                      struct error *why);
+/* A number with a point or an exponent is a float that keeps its spelling. */
+item_reader json_read;

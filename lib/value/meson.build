@@ -1,5 +1,4 @@
 sources = files(
-  'big_integer.c',
   'civil_time.c',
   'codec.c',
   'columns.c',
@@ -18,10 +17,8 @@ sources = files(
   'drivers/ruby_pg.c',
   'encoder.c',
   'footprint.c',
-  'formats/jackson.c',
   'formats/java.c',
   'formats/java_read.c',
-  'formats/json.c',
   'formats/marshal_read.c',
   'formats/marshal.c',
   'formats/msgpack.c',
@@ -30,10 +27,8 @@ sources = files(
   'formats/pickle.c',
   'formats/pickle_read.c',
   'json.c',
-  'own_expiry.c',
+  'number.c',
   'recognition.c',
-  'rule.c',
-  'spelling.c',
 )
 
 # The choices of `cache`. Each has a file in frameworks/ that defines NAME_framework.

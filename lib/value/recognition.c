@@ -1,8 +1,8 @@
 #include "value/recognition.h"
 
-#include "base/text.h"
 #include "value/compress.h"
-#include "value/formats/pickle.h"
+
+#include <math.h>
 
 bool cache_names_key(const struct cache_rule *cache, struct slice key, struct slice *own_key) {
     const struct framework *framework = frameworks[cache->framework];
@@ -42,14 +42,13 @@ static bool reads_bare(const struct inquiry *inquiry, enum value_format format) 
  */
 static bool has_bare_format(struct inquiry *inquiry) {
     inquiry->framework = NO_FRAMEWORK;
-    const struct slice plain = inquiry->plain;
+
     const struct datum *datum = &inquiry->out->datum;
-    return (pickle_has_mark(plain) && reads_bare(inquiry, FORMAT_PICKLE)) ||
-           reads_bare(inquiry, FORMAT_MARSHAL) || reads_bare(inquiry, FORMAT_JAVA) ||
-           reads_bare(inquiry, FORMAT_PHP) ||
+    return reads_bare(inquiry, FORMAT_PICKLE) || reads_bare(inquiry, FORMAT_MARSHAL) ||
+           reads_bare(inquiry, FORMAT_JAVA) || reads_bare(inquiry, FORMAT_PHP) ||
            (reads_bare(inquiry, FORMAT_JSON) && datum->kind != DATUM_INTEGER &&
-            datum->kind != DATUM_FLOAT && datum->kind != DATUM_DECIMAL) ||
-           (!text_is_valid(plain) && reads_bare(inquiry, FORMAT_MSGPACK));
+            datum->kind != DATUM_FLOAT) ||
+           (!text_is_valid(inquiry->plain) && reads_bare(inquiry, FORMAT_MSGPACK));
 }
 
 static bool ask_frameworks(struct inquiry *inquiry, enum evidence_strength evidence) {
@@ -67,9 +66,7 @@ struct recognition recognise_bytes(struct slice key, struct slice bytes, bool in
                                    struct arena *arena) {
     struct recognition found = {0};
     struct inquiry inquiry = {NO_FRAMEWORK, key, bytes, bytes, arena, &found};
-    const enum compression mark = compression_of(bytes);
-    if (mark != COMPRESS_NONE && decompress(mark, bytes, arena, &inquiry.plain))
-        found.rule.compress = mark;
+    found.rule.compress = decompress(bytes, arena, &inquiry.plain);
     const bool is_known =
         in_data_field ? has_bare_format(&inquiry) && found.rule.format == FORMAT_JSON
                       : ask_frameworks(&inquiry, EVIDENCE_STRONG) ||
@@ -84,4 +81,32 @@ struct recognition recognise_bytes(struct slice key, struct slice bytes, bool in
         found.rule.cache.framework++;
     found.rule.type = in_data_field ? STORED_DATA_FIELD : STORED_STRING;
     return found;
+}
+
+double value_stamp(struct slice bytes, double now, double end, struct arena *arena) {
+    struct datum map;
+    if (!codec_read(&(struct value_rule){.format = FORMAT_JSON}, bytes, arena, &map) ||
+        map.kind != DATUM_MAP || map.count != 4)
+        return NAN;
+    for (size_t i = 0; i < map.count; i += 2) {
+        const struct slice name = map.items[i].text;
+        int64_t number;
+        if (!datum_is_within(&map.items[i + 1], INT64_MAX, &number) ||
+            !(map.items[3 - i].kind >= DATUM_LIST || slice_equal(name, LITERAL("expires")) ||
+              slice_equal(name, LITERAL("expireAt"))))
+            continue;
+        const double stamp = (double)number / ((double)number > 100 * now ? 1000 : 1);
+        if (stamp > now && stamp <= end)
+            return stamp;
+    }
+    return NAN;
+}
+
+bool value_has_own_expiry(struct slice bytes, double now, double end) {
+    static const double CLOCKS_DIFFER = 5;
+    SCOPED(arena) scratch = {0};
+    for (size_t i = 0; bytes.length > 0 && framework_names[i] != NULL; i++)
+        if (frameworks[i]->has_expiry != NULL && frameworks[i]->has_expiry(bytes, &scratch))
+            return true;
+    return !isnan(value_stamp(bytes, now, end + CLOCKS_DIFFER, &scratch));
 }

@@ -1,4 +1,5 @@
-/* Tells from a key and its bytes which library wrote them, by asking each framework in turn. */
+/* What a key and its bytes say of themselves: which library wrote them, found by asking each
+ * framework in turn, and any expiry inside the value, which holds whatever the TTL says. */
 #pragma once
 
 #include "value/codec.h"
@@ -26,6 +27,12 @@ bool cache_rule_equal(const struct cache_rule *a, const struct cache_rule *b);
 static inline bool setting_equal(const char *a, const char *b) {
     return a == NULL || b == NULL ? a == b : strcmp(a, b) == 0;
 }
+
+/* The Unix time in {"data": ..., "expireAt": TIME}, as logical_expiry and Keyv write it, if that is
+ * between `now` and `end`; else NAN. */
+double value_stamp(struct slice bytes, double now, double end, struct arena *arena);
+/* Whether it has such a time, or is an entry of a framework that stores one. */
+bool value_has_own_expiry(struct slice bytes, double now, double end);
 
 /* What a framework's `recognise` is given. */
 struct inquiry {

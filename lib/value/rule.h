@@ -128,7 +128,3 @@ struct value_rule {
 static inline bool value_takes_many_rows(const struct value_rule *rule) {
     return rule->member != NULL || rule->field != NULL || rule->rows == ROWS_MANY;
 }
-
-/* A column's name under value.names: unit_price is unitPrice in camelCase, and UnitPrice in
- * PascalCase. Leading and trailing underscores stay, as in _id. */
-struct slice naming_apply(enum naming naming, const char *column, struct arena *arena);

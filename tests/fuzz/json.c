@@ -3,7 +3,7 @@
 
 #include "../unit/value/frameworks.h"
 #include "value/codec.h"
-#include "value/drivers/node_pg.h"
+#include "value/driver.h"
 
 static void check_reads_back(const struct value_rule *rule, struct slice input) {
     struct arena arena = {0};
@@ -16,7 +16,8 @@ static void check_reads_back(const struct value_rule *rule, struct slice input) 
         datum_show(&shown, &datum);
         datum_show(&shown_again, &again);
         assert(slice_equal(buffer_slice(&shown), buffer_slice(&shown_again)));
-        javascript_adopt(&datum, &arena);
+        cell_read((struct cell_rule){.read = drivers[DRIVER_NODE_PG]->readers[CELL_JSON]}, input,
+                  &arena, &(struct error){0});
     }
     buffer_free(&written);
     buffer_free(&shown);

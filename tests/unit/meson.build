@@ -52,9 +52,9 @@ subjects = [
   'value/json_format',
   'value/marshal',
   'value/msgpack',
+  'value/number',
   'value/php',
   'value/pickle',
-  'value/spelling',
   'write/due',
 ]
 

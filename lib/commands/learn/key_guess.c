@@ -1,6 +1,7 @@
 #include "commands/learn/key_guess.h"
 
 #include "key/patterns.h"
+#include "value/difference.h"
 
 #include <ctype.h>
 

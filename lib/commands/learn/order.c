@@ -1,4 +1,5 @@
 #include "commands/learn/order.h"
+#include "value/difference.h"
 
 /* A row may have moved since its list was cached, so one pair in ten may be out of order. */
 enum { ITEMS_LOOKED_AT = 40, PAIRS_FOR_AN_EXCEPTION = 10 };

@@ -1,11 +1,7 @@
 #include "commands/learn/tables.h"
 
-#include "base/text.h"
-#include "key/patterns.h"
 #include "key/template.h"
-#include "postgres/catalog.h"
-
-#include <ctype.h>
+#include "value/difference.h"
 
 enum catalog_cell {
     TABLE_SQL_NAME,
@@ -168,19 +164,6 @@ bool tables_keep_named(struct tables *tables, const char *name, struct error *er
     }
     *tables = (struct tables){found, 1};
     return true;
-}
-
-bool names_agree(struct slice a, struct slice b) {
-    for (size_t i = 0, j = 0;; i++, j++) {
-        while (i < a.length && is_word_break(a.data[i]))
-            i++;
-        while (j < b.length && is_word_break(b.data[j]))
-            j++;
-        if (i == a.length || j == b.length)
-            return i == a.length && j == b.length;
-        if (tolower((unsigned char)a.data[i]) != tolower((unsigned char)b.data[j]))
-            return false;
-    }
 }
 
 size_t table_find_column(const struct readable_table *table, struct slice name) {

@@ -32,7 +32,5 @@ bool tables_read(struct postgres *pg, struct arena *arena, struct tables *tables
 /* Leaves only the table of that name. Fails with ERROR_PLAN if there is none, or several. */
 bool tables_keep_named(struct tables *tables, const char *name, struct error *err);
 
-/* Whether two names are the same but for letter case and word breaks: unit_price and unitPrice. */
-bool names_agree(struct slice a, struct slice b);
 /* The index of the column whose name agrees with `name`, or the number of columns. */
 size_t table_find_column(const struct readable_table *table, struct slice name);

@@ -1,12 +1,8 @@
 /* The types of node-postgres, as JSON.stringify shows them in a process whose time zone is UTC. */
-#include "value/drivers/node_pg.h"
 
-#include "base/text.h"
-#include "value/civil_time.h"
+#include "base/number_map.h"
 #include "value/driver.h"
-#include "value/spelling.h"
 
-#include <ctype.h>
 #include <float.h>
 #include <inttypes.h>
 #include <math.h>
@@ -45,7 +41,7 @@ static struct slice spell(struct number number, struct arena *arena) {
  * keep theirs. `is_shortest` says that no shorter decimal under 2^53 has the same nearest Number.
  */
 static struct datum javascript_number(struct slice decimal, bool is_shortest, struct arena *arena) {
-    if (!isdigit((unsigned char)decimal.data[decimal.length - 1]))
+    if (!number_is_finite(decimal))
         return datum_of(DATUM_DECIMAL, decimal);
     struct number number;
     const bool is_read = number_read(decimal, &number);
@@ -64,8 +60,8 @@ static struct datum javascript_number(struct slice decimal, bool is_shortest, st
 /* An object lists the names that could index an array first, by their number, and then the others
  * in the order in which they came. */
 struct property {
-    struct datum name, value;
     uint64_t rank;
+    struct datum name, value;
 };
 
 static uint64_t rank_of(struct slice name, size_t position) {
@@ -81,12 +77,6 @@ static int by_rank(const void *left, const void *right) {
     return (a->rank > b->rank) - (a->rank < b->rank);
 }
 
-static int by_name_and_rank(const void *left, const void *right) {
-    const struct property *a = left, *b = right;
-    const int order = slice_compare(a->name.text, b->name.text);
-    return order != 0 ? order : by_rank(a, b);
-}
-
 /* jsonb sorts names by length and then by bytes, which shows at a glance that none is repeated. */
 static bool needs_no_arranging(const struct datum *map) {
     for (size_t i = 0; i < map->count; i += 2) {
@@ -100,74 +90,61 @@ static bool needs_no_arranging(const struct datum *map) {
 
 /* A repeated name keeps its first place and takes its last value. */
 static void arrange(struct datum *map, struct arena *arena) {
-    const size_t count = map->count / 2;
-    struct property *properties = arena_allocate(arena, count, sizeof *properties);
-    for (size_t i = 0; i < count; i++)
-        properties[i] = (struct property){map->items[2 * i], map->items[2 * i + 1], i};
-    qsort(properties, count, sizeof *properties, by_name_and_rank);
-    size_t kept = 0;
-    FOR_EACH (property, properties, count)
-        if (kept > 0 && slice_equal(properties[kept - 1].name.text, property->name.text)) {
-            properties[kept - 1].value = property->value;
-        } else {
-            property->rank = rank_of(property->name.text, property->rank);
-            properties[kept++] = *property;
+    struct property *properties = arena_allocate(arena, map->count / 2, sizeof *properties);
+    SCOPED(number_map) places = {0};
+    for (size_t i = 0; i < map->count; i += 2) {
+        uint32_t *place = number_map_at(&places, slice_hash(map->items[i].text, 0));
+        if (*place == 0) {
+            *place = (uint32_t)places.count;
+            properties[*place - 1] =
+                (struct property){rank_of(map->items[i].text, i), .name = map->items[i]};
         }
-    qsort(properties, kept, sizeof *properties, by_rank);
-    for (size_t i = 0; i < kept; i++) {
-        map->items[2 * i] = properties[i].name;
-        map->items[2 * i + 1] = properties[i].value;
+        properties[*place - 1].value = map->items[i + 1];
     }
-    map->count = 2 * kept;
+    qsort(properties, places.count, sizeof *properties, by_rank);
+    map->count = 0;
+    FOR_EACH (property, properties, places.count) {
+        map->items[map->count++] = property->name;
+        map->items[map->count++] = property->value;
+    }
 }
 
-void javascript_adopt(struct datum *json, struct arena *arena) {
-    if (json->kind == DATUM_INTEGER || json->kind == DATUM_FLOAT)
-        *json = javascript_number(json->text, false, arena);
-    if (json->kind == DATUM_MAP && !needs_no_arranging(json))
-        arrange(json, arena);
-    for (size_t i = 0; json->kind >= DATUM_LIST && i < json->count; i++)
-        javascript_adopt(&json->items[i], arena);
+/* Changes what json_read gave into what JSON.parse gives. */
+static struct datum as_parsed(struct datum json, struct arena *arena) {
+    if (json.kind == DATUM_INTEGER || json.kind == DATUM_FLOAT)
+        return javascript_number(json.text, false, arena);
+    if (json.kind == DATUM_MAP && !needs_no_arranging(&json))
+        arrange(&json, arena);
+    for (size_t i = 0; json.kind >= DATUM_LIST && i < json.count; i++)
+        json.items[i] = as_parsed(json.items[i], arena);
+    return json;
 }
 
-static bool read_float(struct cell *cell) {
-    return cell_give(cell, javascript_number(cell->text, true, cell->arena));
+static struct datum read_number(const struct cell *cell) {
+    return javascript_number(cell->text, cell->type != CELL_NUMERIC, cell->arena);
 }
 
-static bool read_rounded_decimal(struct cell *cell) {
-    return cell_give(cell, javascript_number(cell->text, false, cell->arena));
+static struct datum read_json(const struct cell *cell) {
+    return as_parsed(cell_as(cell, CELL_JSON), cell->arena);
 }
 
-static bool read_json(struct cell *cell) {
-    if (!cell_as_json(cell))
-        return false;
-    javascript_adopt(&cell->value, cell->arena);
-    return true;
-}
-
-/* Nearly every time is in UTC already and has a year of four digits, so its text can be copied. */
-static bool copy_utc_time(struct slice text, struct arena *arena, struct datum *out) {
+/* Dates and times of all three types become a Date, which drops the microseconds. Nearly every time
+ * is in UTC already and has a year of four digits, so its text can be copied. */
+static struct datum read_date(const struct cell *cell) {
     static const char pattern[] = "YYYY-MM-DDThh:mm:ss.000Z";
-    if (text.length < strlen("YYYY-MM-DD hh:mm:ss+00") || text.data[strlen("YYYY")] != '-' ||
-        !slice_equal(slice_from(text, text.length - strlen("+00")), LITERAL("+00")))
-        return false;
-    char *iso = arena_copy(arena, pattern, strlen(pattern));
-    memcpy(iso, text.data, MIN(text.length - strlen("+00"), strlen(pattern) - strlen("Z")));
-    iso[strlen("YYYY-MM-DD")] = 'T';
-    *out = datum_text((struct slice){iso, strlen(pattern)});
-    return true;
-}
-
-/* Dates and times of all three types become a Date, which drops the microseconds. */
-static bool read_date(struct cell *cell) {
-    static const int64_t latest_date = 100000000 * MICROS_A_DAY;
-    if (copy_utc_time(cell->text, cell->arena, &cell->value))
-        return true;
-    if (!cell_as_instant(cell) || cell->value.micros > latest_date)
-        return failure(cell->why, ERROR_FAILED,
-                       "node-pg takes dates from the year 1 to 275760, not %s",
-                       show_quoted(cell->text).text);
-    const struct civil_time time = civil_from_micros(cell->value.micros);
+    const struct slice text = cell->text;
+    if (text.length >= strlen("YYYY-MM-DD hh:mm:ss+00") && text.data[strlen("YYYY")] == '-' &&
+        slice_equal(slice_from(text, text.length - strlen("+00")), LITERAL("+00"))) {
+        char *iso = arena_copy(cell->arena, pattern, strlen(pattern));
+        memcpy(iso, text.data, MIN(text.length - strlen("+00"), strlen(pattern) - strlen("Z")));
+        iso[strlen("YYYY-MM-DD")] = 'T';
+        return datum_text((struct slice){iso, strlen(pattern)});
+    }
+    struct written_time written;
+    if (!civil_read(text, &written) || written.micros > 100000000 * MICROS_A_DAY)
+        return datum_refuse(cell->why, "node-pg takes dates from the year 1 to 275760, not %s",
+                            show_quoted(text).text);
+    const struct civil_time time = civil_from_micros(written.micros);
     struct buffer iso = buffer_in_arena(cell->arena, sizeof "+0YYYYY-MM-DDThh:mm:ss.uuuuuuZ");
     if (time.year > 9999)
         buffer_add(&iso, time.year > 99999 ? LITERAL("+") : LITERAL("+0"));
@@ -175,78 +152,68 @@ static bool read_date(struct cell *cell) {
     buffer_add_char(&iso, 'T');
     civil_add_clock(&iso, time, 3);
     buffer_add_char(&iso, 'Z');
-    return cell_give(cell, datum_text(buffer_slice(&iso)));
-}
-
-static void add_property(struct datum *object, const char *name, struct datum value,
-                         struct arena *arena) {
-    datum_append(object, datum_text(slice_of(name)), arena);
-    datum_append(object, value, arena);
+    return datum_text(buffer_slice(&iso));
 }
 
 /* An object with the parts that are not zero. */
-static bool read_interval(struct cell *cell) {
-    if (!cell_as_interval(cell))
-        return false;
-    const struct datum span = cell->value;
-    const int64_t seconds = span.micros / MICROS_A_SECOND, micros = span.micros % MICROS_A_SECOND;
-    const struct {
-        const char *name;
-        int64_t amount;
-    } parts[] = {
-        {"years", span.months / 12}, {"months", span.months % 12},   {"days", span.days},
-        {"hours", seconds / 3600},   {"minutes", seconds / 60 % 60}, {"seconds", seconds % 60}};
-    cell->value = (struct datum){.kind = DATUM_MAP};
-    FOR_EACH (part, parts, LENGTH(parts))
-        if (part->amount != 0)
-            add_property(&cell->value, part->name, datum_integer(part->amount, cell->arena),
-                         cell->arena);
+static struct datum read_interval(const struct cell *cell) {
+    const struct datum span = cell_as(cell, CELL_INTERVAL);
+    int64_t parts[INTERVAL_PARTS];
+    interval_split(&span, parts);
+    struct datum object = {.kind = DATUM_MAP};
+    for (size_t i = 0; i < INTERVAL_PARTS; i++)
+        if (parts[i] != 0)
+            datum_add_field(&object, interval_parts[i], datum_integer(parts[i], cell->arena),
+                            cell->arena);
+    const int64_t micros = span.micros % MICROS_A_SECOND;
     if (micros != 0)
-        add_property(
-            &cell->value, "milliseconds",
+        datum_add_field(
+            &object, "milliseconds",
             javascript_number(slice_of(show("%" PRId64 "e-3", micros).text), true, cell->arena),
             cell->arena);
-    return true;
+    return object;
 }
 
 /* A point is "(1,2)", and a circle "<(1,2),3>". */
-static bool read_shape(struct cell *cell) {
+static struct datum read_shape(const struct cell *cell) {
     static const char *const names[] = {"x", "y", "radius"};
     struct slice text = cell->text;
     struct datum shape = {.kind = DATUM_MAP};
     slice_split(&text, '(');
     for (size_t i = 0; i < LENGTH(names) && text.length > 0; i++) {
         const struct slice number = slice_split(&text, ",)>"[i]);
-        add_property(&shape, names[i], javascript_number(number, true, cell->arena), cell->arena);
+        datum_add_field(&shape, names[i], javascript_number(number, true, cell->arena),
+                        cell->arena);
         slice_accept(&text, ',');
     }
-    return cell_give(cell, shape);
+    return shape;
 }
 
 static const struct own_type own_types[] = {
-    {26, {.read = cell_as_integer}},                     /* oid */
-    {1028, {.read = cell_as_integer, .is_array = true}}, /* oid[] */
-    {600, {.read = read_shape}},                         /* point */
-    {1017, {.read = read_shape, .is_array = true}},      /* point[] */
-    {718, {.read = read_shape}},                         /* circle */
-    {651, {.is_array = true}},                           /* cidr[] */
-    {791, {.is_array = true}},                           /* money[] */
-    {1008, {.is_array = true}},                          /* regproc[] */
-    {1040, {.is_array = true}},                          /* macaddr[] */
-    {1041, {.is_array = true}},                          /* inet[] */
-    {1270, {.is_array = true}},                          /* timetz[] */
-    {3907, {.is_array = true}},                          /* numrange[] */
-    {1003, {.is_array = false}},                         /* name[] */
+    {26, {.type = CELL_INT8}},                      /* oid */
+    {1028, {CELL_INT8, .is_array = true}},          /* oid[] */
+    {1231, {CELL_NUMERIC, true, read_number}},      /* numeric[] */
+    {600, {.read = read_shape}},                    /* point */
+    {1017, {.read = read_shape, .is_array = true}}, /* point[] */
+    {718, {.read = read_shape}},                    /* circle */
+    {651, {.is_array = true}},                      /* cidr[] */
+    {791, {.is_array = true}},                      /* money[] */
+    {1008, {.is_array = true}},                     /* regproc[] */
+    {1040, {.is_array = true}},                     /* macaddr[] */
+    {1041, {.is_array = true}},                     /* inet[] */
+    {1270, {.is_array = true}},                     /* timetz[] */
+    {3907, {.is_array = true}},                     /* numrange[] */
+    {1003, {.is_array = false}},                    /* name[] */
     {0}};
 
 const struct driver node_pg_driver = {.formats = ONE_OF(FORMAT_JSON),
-                                      .readers = {[CELL_FLOAT4] = read_float,
-                                                  [CELL_FLOAT8] = read_float,
-                                                  [CELL_BYTEA] = cell_as_bytes,
+                                      .text_types = ONE_OF(CELL_INT8) | ONE_OF(CELL_NUMERIC) |
+                                                    ONE_OF(CELL_UUID) | ONE_OF(CELL_TIME),
+                                      .readers = {[CELL_FLOAT4] = read_number,
+                                                  [CELL_FLOAT8] = read_number,
                                                   [CELL_DATE] = read_date,
                                                   [CELL_TIMESTAMP] = read_date,
                                                   [CELL_TIMESTAMPTZ] = read_date,
                                                   [CELL_INTERVAL] = read_interval,
                                                   [CELL_JSON] = read_json},
-                                      .element_readers = {[CELL_NUMERIC] = read_rounded_decimal},
                                       .own_types = own_types};

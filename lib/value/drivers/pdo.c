@@ -2,7 +2,8 @@
  * PHP cannot serialize, so here it is the stream's contents. */
 #include "value/driver.h"
 
-const struct driver pdo_driver = {
-    .formats = ONE_OF(FORMAT_PHP) | ONE_OF(FORMAT_JSON),
-    .readers = {[CELL_INT8] = cell_as_integer, [CELL_BYTEA] = cell_as_bytes},
-    .leaves_arrays = true};
+const struct driver pdo_driver = {.formats = ONE_OF(FORMAT_PHP) | ONE_OF(FORMAT_JSON),
+                                  .text_types =
+                                      ~(ONE_OF(CELL_BOOLEAN) | ONE_OF(CELL_INT2) |
+                                        ONE_OF(CELL_INT4) | ONE_OF(CELL_INT8) | ONE_OF(CELL_BYTEA)),
+                                  .leaves_arrays = true};

@@ -1,9 +1,5 @@
 #include "value/formats/java.h"
 
-#include "value/big_integer.h"
-#include "value/civil_time.h"
-
-#include <ctype.h>
 #include <endian.h>
 
 static bool is_four_bytes(struct slice utf8, size_t at) {
@@ -51,29 +47,6 @@ static void java_text_add(struct buffer *out, struct slice utf8) {
             buffer_add_char(out, utf8.data[at]);
         }
     }
-}
-
-struct slice java_text_to_utf8(struct slice modified, struct arena *arena) {
-    char *bytes = arena_allocate(arena, modified.length + 1, 1);
-    size_t length = 0;
-    for (size_t at = 0; at < modified.length; at++) {
-        const unsigned char *in = (const unsigned char *)modified.data + at;
-        if (at + 6 <= modified.length && in[0] == 0xed && in[1] >> 4 == 0xa && in[3] == 0xed &&
-            in[4] >> 4 == 0xb) {
-            const unsigned point = 0x10000 + ((in[1] & 0xfU) << 16 | (in[2] & 0x3fU) << 10 |
-                                              (in[4] & 0xfU) << 6 | (in[5] & 0x3fU));
-            bytes[length++] = (char)(0xf0 | point >> 18);
-            for (int shift = 12; shift >= 0; shift -= 6)
-                bytes[length++] = (char)(0x80 | (point >> shift & 0x3f));
-            at += 5;
-        } else if (at + 2 <= modified.length && in[0] == 0xc0 && in[1] == 0x80) {
-            bytes[length++] = '\0';
-            at++;
-        } else {
-            bytes[length++] = modified.data[at];
-        }
-    }
-    return (struct slice){bytes, length};
 }
 
 enum java_class {
@@ -138,6 +111,7 @@ static const struct description {
 
 struct java_writer {
     struct buffer *out;
+    struct error *why;
     uint32_t next_handle, handles[CLASS_COUNT]; /* 0 until the class has been described */
 };
 
@@ -195,11 +169,17 @@ static void write_text(struct java_writer *writer, struct slice text) {
     writer->next_handle++;
 }
 
-static void add_long_magnitude(struct buffer *out, struct slice number) {
-    SCOPED(buffer) magnitude = {0};
-    big_integer_add_magnitude(&magnitude, number, HIGHEST_BYTE_FIRST);
-    add_number(out, magnitude.length, 4);
-    buffer_add(out, buffer_slice(&magnitude));
+static void write_bytes(struct java_writer *writer, struct slice bytes) {
+    begin(writer, TC_ARRAY, BYTE_ARRAY);
+    add_number(writer->out, bytes.length, 4);
+    buffer_add(writer->out, bytes);
+}
+
+/* Begins an object whose first field has `length` bytes. */
+static void write_boxed(struct java_writer *writer, enum java_class class, uint64_t bits,
+                        size_t length) {
+    begin(writer, TC_OBJECT, class);
+    add_number(writer->out, bits, length);
 }
 
 /* A point among the digits is passed over. */
@@ -211,32 +191,23 @@ static void write_big_integer(struct java_writer *writer, struct slice number) {
             is_long = __builtin_mul_overflow(magnitude, 10, &magnitude) ||
                       __builtin_add_overflow(magnitude, number.data[i] - '0', &magnitude);
     const int sign = !is_long && magnitude == 0 ? 0 : number.data[0] == '-' ? -1 : 1;
-    begin(writer, TC_OBJECT, BIG_INTEGER);
-    add_number(writer->out, (uint32_t)sign, 4);
-    begin(writer, TC_ARRAY, BYTE_ARRAY);
-    if (is_long) {
-        add_long_magnitude(writer->out, number);
-        return;
-    }
-    const size_t length = magnitude == 0 ? 0 : 8 - (size_t)__builtin_clzll(magnitude) / 8;
-    add_number(writer->out, length, 4);
-    if (length > 0)
-        add_number(writer->out, magnitude, length);
+    write_boxed(writer, BIG_INTEGER, (uint32_t)sign, 4);
+    SCOPED(buffer) bytes = {0};
+    if (is_long)
+        big_integer_add_magnitude(&bytes, number, HIGHEST_BYTE_FIRST);
+    const size_t zeros = magnitude == 0 ? 8 : (size_t)__builtin_clzll(magnitude) / 8;
+    magnitude = htobe64(magnitude);
+    write_bytes(writer, is_long ? buffer_slice(&bytes)
+                                : (struct slice){(const char *)&magnitude + zeros, 8 - zeros});
 }
 
-static bool write_decimal(struct java_writer *writer, struct slice number, struct error *why) {
-    size_t scale = 0;
-    for (size_t i = 0; i < number.length; i++) {
-        if (number.data[i] > '9')
-            return failure(why, ERROR_FAILED, "a BigDecimal cannot hold %.*s", (int)number.length,
-                           number.data);
-        if (number.data[i] == '.')
-            scale = number.length - i - 1;
-    }
-    begin(writer, TC_OBJECT, BIG_DECIMAL);
-    add_number(writer->out, scale, 4);
+static void write_decimal(struct java_writer *writer, struct slice number) {
+    struct slice fraction = number;
+    slice_split(&fraction, '.');
+    if (!number_is_finite(number))
+        datum_refuse(writer->why, "a BigDecimal cannot hold %.*s", (int)number.length, number.data);
+    write_boxed(writer, BIG_DECIMAL, fraction.length, 4);
     write_big_integer(writer, number);
-    return true;
 }
 
 unsigned java_integer_bits(const struct datum *integer, int64_t *number) {
@@ -250,23 +221,20 @@ unsigned java_integer_bits(const struct datum *integer, int64_t *number) {
 static void write_integer(struct java_writer *writer, const struct datum *integer) {
     int64_t number;
     const unsigned bits = java_integer_bits(integer, &number);
-    if (bits == 0) {
+    if (bits == 0)
         write_big_integer(writer, integer->text);
-        return;
-    }
-    begin(writer, TC_OBJECT, bits == 16 ? SHORT : bits == 32 ? INTEGER : LONG);
-    add_number(writer->out, (uint64_t)number, bits / 8);
+    else
+        write_boxed(writer,
+                    bits == 16   ? SHORT
+                    : bits == 32 ? INTEGER
+                                 : LONG,
+                    (uint64_t)number, bits / 8);
 }
 
-static void write_float(struct java_writer *writer, const struct datum *datum) {
-    const union {
-        float real;
-        uint32_t bits;
-    } narrow = {(float)datum->real};
-    uint64_t wide;
-    memcpy(&wide, &datum->real, sizeof wide);
-    begin(writer, TC_OBJECT, datum->bits == 32 ? FLOAT : DOUBLE);
-    add_number(writer->out, datum->bits == 32 ? narrow.bits : wide, datum->bits == 32 ? 4 : 8);
+static void write_uuid(struct java_writer *writer, struct slice bytes) {
+    begin(writer, TC_OBJECT, UUID);
+    buffer_add(writer->out, slice_from(bytes, 8));
+    buffer_add(writer->out, (struct slice){bytes.data, 8});
 }
 
 /* A Timestamp keeps whole seconds in its Date, and the rest as nanoseconds. */
@@ -281,75 +249,51 @@ static void write_time(struct java_writer *writer, enum java_class class, int64_
         add_number(writer->out, (uint64_t)(micros - whole) * 1000, 4);
 }
 
-static bool write_value(struct java_writer *writer, const struct datum *datum, struct error *why);
+static void write_value(struct java_writer *writer, const struct datum *datum);
 
-static bool write_items(struct java_writer *writer, const struct datum *datum, struct error *why) {
+static void write_items(struct java_writer *writer, const struct datum *datum) {
     if (datum->kind == DATUM_MAP) {
         begin(writer, TC_OBJECT, LINKED_HASH_MAP);
         /* A load factor of 0.75, and a block of 16 buckets and the size. */
         buffer_add(writer->out, LITERAL("\x3f\x40\0\0\x77\x08\0\0\0\x10"));
-        add_number(writer->out, datum->count / 2, 4);
     } else {
-        begin(writer, TC_OBJECT, ARRAY_LIST);
-        add_number(writer->out, datum->count, 4);
+        write_boxed(writer, ARRAY_LIST, datum->count, 4);
         add_tagged(writer->out, TC_BLOCKDATA, 4, 1);
-        add_number(writer->out, datum->count, 4);
     }
+    add_number(writer->out, datum->kind == DATUM_MAP ? datum->count / 2 : datum->count, 4);
     for (size_t i = 0; i < datum->count; i++)
-        if (!write_value(writer, &datum->items[i], why))
-            return false;
+        write_value(writer, &datum->items[i]);
     buffer_add_char(writer->out, TC_ENDBLOCKDATA);
-    return true;
 }
 
-static bool write_value(struct java_writer *writer, const struct datum *datum, struct error *why) {
-    switch (datum->kind) {
-    case DATUM_NULL:
-        buffer_add_char(writer->out, TC_NULL);
-        return true;
-    case DATUM_BOOLEAN:
-        begin(writer, TC_OBJECT, BOOLEAN);
-        buffer_add_char(writer->out, (char)datum->truth);
-        return true;
-    case DATUM_INTEGER:
-        write_integer(writer, datum);
-        return true;
-    case DATUM_FLOAT:
-        write_float(writer, datum);
-        return true;
-    case DATUM_DECIMAL:
-        return write_decimal(writer, datum->text, why);
-    case DATUM_TEXT:
+static void write_value(struct java_writer *writer, const struct datum *datum) {
+    const enum datum_kind kind = datum->kind;
+    const size_t width = datum->bits == 32 ? 4 : 8;
+    if (kind == DATUM_TEXT)
         write_text(writer, datum->text);
-        return true;
-    case DATUM_BYTES:
-        begin(writer, TC_ARRAY, BYTE_ARRAY);
-        add_number(writer->out, datum->text.length, 4);
-        buffer_add(writer->out, datum->text);
-        return true;
-    case DATUM_UUID:
-        begin(writer, TC_OBJECT, UUID);
-        buffer_add(writer->out, slice_from(datum->text, 8));
-        buffer_add(writer->out, (struct slice){datum->text.data, 8});
-        return true;
-    case DATUM_DATE:
-    case DATUM_TIME:
-        write_time(writer, datum->kind == DATUM_DATE ? SQL_DATE : SQL_TIME, datum->micros);
-        return true;
-    case DATUM_INSTANT:
+    else if (kind == DATUM_INTEGER)
+        write_integer(writer, datum);
+    else if (kind == DATUM_NULL)
+        buffer_add_char(writer->out, TC_NULL);
+    else if (kind == DATUM_BOOLEAN)
+        write_boxed(writer, BOOLEAN, datum->truth, 1);
+    else if (kind == DATUM_FLOAT)
+        write_boxed(writer, width == 4 ? FLOAT : DOUBLE, float_bits(datum->real, width), width);
+    else if (kind == DATUM_DECIMAL)
+        write_decimal(writer, datum->text);
+    else if (kind == DATUM_BYTES || kind == DATUM_UUID)
+        (kind == DATUM_UUID ? write_uuid : write_bytes)(writer, datum->text);
+    else if (kind == DATUM_DATE || kind == DATUM_TIME)
+        write_time(writer, kind == DATUM_DATE ? SQL_DATE : SQL_TIME, datum->micros);
+    else if (kind == DATUM_INSTANT)
         write_time(writer, SQL_TIMESTAMP, datum->micros);
-        return true;
-    case DATUM_LIST:
-    case DATUM_MAP:
-        return write_items(writer, datum, why);
-    default:
-        return failure(why, ERROR_FAILED, "format java cannot hold %s",
-                       datum_kind_name(datum->kind));
-    }
+    else if (kind >= DATUM_LIST)
+        write_items(writer, datum);
+    else
+        datum_refuse(writer->why, "format java cannot hold %s", datum_kind_name(kind));
 }
 
-bool java_write(const struct datum *datum, struct buffer *out, struct error *why) {
+void java_write(const struct datum *datum, struct buffer *out, struct error *why) {
     buffer_add(out, JAVA_HEADER);
-    return write_value(&(struct java_writer){.out = out, .next_handle = JAVA_FIRST_HANDLE}, datum,
-                       why);
+    write_value(&(struct java_writer){out, why, .next_handle = JAVA_FIRST_HANDLE}, datum);
 }

@@ -1,7 +1,6 @@
 /* Java's object serialization, as ObjectOutputStream writes it. */
 #pragma once
 
-#include "base/error.h"
 #include "value/datum.h"
 
 /* What the writer and the reader of Java's streams share. The names are those of the "Java Object
@@ -27,12 +26,9 @@ enum java_tag {
 enum { SC_WRITE_METHOD = 1, SC_SERIALIZABLE = 2, SC_EXTERNALIZABLE = 4, SC_BLOCK_DATA = 8 };
 enum { JAVA_FIRST_HANDLE = 0x7e0000 };
 
-/* From Java's "modified UTF-8". */
-struct slice java_text_to_utf8(struct slice modified, struct arena *arena);
-
 /* A map is a LinkedHashMap and a list an ArrayList. Dates and times are those of java.sql, in a JVM
  * whose zone is UTC. */
-bool java_write(const struct datum *datum, struct buffer *out, struct error *why);
+datum_writer java_write;
 /* An object of an unknown class is a map of its fields, with what its own writeObject added under
  * "@data". Where an object refers to one that holds it, that reference is a map with no fields. */
 struct datum java_read(struct decoder *in);

@@ -1,7 +1,5 @@
 /* Reads Java's serialization: what objects of the JDK's own classes stand for, and then the
  * grammar of a stream. */
-#include "base/text.h"
-#include "value/big_integer.h"
 #include "value/formats/java.h"
 
 #include <endian.h>
@@ -13,61 +11,30 @@ struct java_object {
     struct slice block;  /* the first run of bytes that it added */
 };
 
-static const struct datum *field(const struct java_object *object, const char *name,
-                                 enum datum_kind kind) {
+/* A null if it has none of that kind. */
+static struct datum field(const struct java_object *object, const char *name,
+                          enum datum_kind kind) {
     const struct datum *found = datum_get(&object->fields, slice_of(name));
-    return found != NULL && found->kind == kind ? found : NULL;
+    return found != NULL && found->kind == kind ? *found : (struct datum){0};
 }
 
 static bool number_in(const struct java_object *object, const char *name, int64_t *number) {
-    const struct datum *found = field(object, name, DATUM_INTEGER);
-    return found != NULL && datum_as_int64(found, number);
+    const struct datum found = field(object, name, DATUM_INTEGER);
+    return found.kind != DATUM_NULL && datum_as_int64(&found, number);
 }
 
-static bool as_big_integer(struct decoder *decoder, const struct java_object *object,
-                           struct datum *out) {
-    const struct datum *bytes = field(object, "magnitude", DATUM_BYTES);
-    int64_t sign;
-    if (bytes == NULL || !number_in(object, "signum", &sign) ||
-        !decoder_charge(decoder, bytes->text.length / 4 * (bytes->text.length / 1024 + 1)))
-        return false;
-    *out = big_integer_from(bytes->text, HIGHEST_BYTE_FIRST, sign < 0, decoder->arena);
-    return true;
-}
-
-static bool as_decimal(struct decoder *in, const struct java_object *object, struct datum *out) {
-    const struct datum *unscaled = field(object, "intVal", DATUM_INTEGER);
-    int64_t scale;
-    if (unscaled == NULL || !number_in(object, "scale", &scale) || scale != (int32_t)scale)
-        return false;
-    const char *text =
-        arena_printf(in->arena, "%.*s%s", (int)unscaled->text.length, unscaled->text.data,
-                     scale != 0 ? show("E%+jd", (intmax_t)-scale).text : "");
-    *out = decoder_decimal(in, slice_of(text));
-    return true;
-}
-
-static bool as_uuid(struct decoder *decoder, const struct java_object *object, struct datum *out) {
-    int64_t most, least;
-    if (!number_in(object, "mostSigBits", &most) || !number_in(object, "leastSigBits", &least))
-        return false;
-    const uint64_t halves[] = {htobe64((uint64_t)most), htobe64((uint64_t)least)};
-    const struct slice bytes = {(const char *)halves, sizeof halves};
-    *out = datum_of(DATUM_UUID, arena_slice(decoder->arena, bytes));
-    return true;
-}
-
-static bool as_time(const struct java_object *object, struct datum *out) {
+static struct datum as_time(const struct java_object *object) {
     const struct slice class = object->fields.text;
     const uint64_t millis = decoder_big_endian(&(struct decoder){.rest = object->block}, 8);
+    struct datum time = {.kind = slice_is_among(class, "java.sql.Date")   ? DATUM_DATE
+                                 : slice_is_among(class, "java.sql.Time") ? DATUM_TIME
+                                                                          : DATUM_INSTANT};
     int64_t nanos;
-    *out = (struct datum){.kind = slice_is_among(class, "java.sql.Date")   ? DATUM_DATE
-                                  : slice_is_among(class, "java.sql.Time") ? DATUM_TIME
-                                                                           : DATUM_INSTANT};
-    return object->block.length >= 8 &&
-           !__builtin_mul_overflow((int64_t)millis, 1000, &out->micros) &&
-           !(number_in(object, "nanos", &nanos) &&
-             __builtin_add_overflow(out->micros, nanos / 1000, &out->micros));
+    const bool fits = object->block.length >= 8 &&
+                      !__builtin_mul_overflow((int64_t)millis, 1000, &time.micros) &&
+                      !(number_in(object, "nanos", &nanos) &&
+                        __builtin_add_overflow(time.micros, nanos / 1000, &time.micros));
+    return fits ? time : (struct datum){0};
 }
 
 static const struct collection {
@@ -88,47 +55,51 @@ static const struct collection {
     {"java.util.Collections$UnmodifiableList", DATUM_LIST, "list", 0},
 };
 
-static bool as_items(const struct java_object *object, struct collection of, struct datum *out) {
-    const struct datum *items =
-        of.field != NULL ? field(object, of.field, of.kind) : &object->added;
-    if (items == NULL || items->count < of.surplus)
-        return false;
-    *out = (struct datum){of.kind, .items = items->items, .count = items->count - of.surplus};
-    return of.kind == DATUM_LIST || out->count % 2 == 0;
+static struct datum as_items(const struct java_object *object, struct collection of) {
+    const struct datum items = of.field != NULL ? field(object, of.field, of.kind) : object->added;
+    if (items.kind == DATUM_NULL || items.count < of.surplus ||
+        (of.kind == DATUM_MAP && items.count % 2 != 0))
+        return (struct datum){0};
+    return (struct datum){of.kind, .items = items.items, .count = items.count - of.surplus};
 }
 
-static bool as_collection(const struct java_object *object, struct datum *out) {
-    FOR_EACH (collection, collections, LENGTH(collections))
-        if (slice_is_among(object->fields.text, collection->classes))
-            return as_items(object, *collection, out);
-    /* List.of, Set.of and Map.of share one class, and a tag tells them apart. */
-    enum { SET_TAG = 2, MAP_TAG = 3 };
-    int64_t tag;
-    return slice_is_among(object->fields.text, "java.util.CollSer") &&
-           number_in(object, "tag", &tag) && tag != SET_TAG &&
-           as_items(object, (struct collection){.kind = tag == MAP_TAG ? DATUM_MAP : DATUM_LIST},
-                    out);
-}
-
-/* False unless the class is a known one, and the object is as that class writes it. */
-static bool java_object_as_value(struct decoder *decoder, const struct java_object *object,
-                                 struct datum *out) {
+/* A null unless the class is a known one, and the object is as that class writes it. */
+static struct datum as_plain_value(struct decoder *in, const struct java_object *object) {
+    enum { SET_TAG = 2, MAP_TAG = 3 }; /* List.of, Set.of and Map.of share one class */
     const struct slice class = object->fields.text;
+    const struct datum bytes = field(object, "magnitude", DATUM_BYTES),
+                       unscaled = field(object, "intVal", DATUM_INTEGER);
+    int64_t number, least;
     if (slice_is_among(class, "java.lang.Long java.lang.Integer java.lang.Boolean java.lang.Double "
                               "java.lang.Float java.lang.Short java.lang.Byte") &&
-        object->fields.count == 2) {
-        *out = object->fields.items[1];
-        return true;
+        object->fields.count == 2)
+        return object->fields.items[1];
+    if (slice_is_among(class, "java.math.BigInteger") && bytes.kind != DATUM_NULL &&
+        number_in(object, "signum", &number))
+        return decoder_big_integer(in, bytes.text, HIGHEST_BYTE_FIRST, number < 0);
+    if (slice_is_among(class, "java.math.BigDecimal") && unscaled.kind != DATUM_NULL &&
+        number_in(object, "scale", &number) && number == (int32_t)number) {
+        const char *exponent =
+            number != 0 ? arena_printf(in->arena, "E%+jd", (intmax_t)-number) : "";
+        return decoder_decimal(
+            in, slice_of(arena_printf(in->arena, "%s%s", unscaled.text.data, exponent)));
     }
-    if (slice_is_among(class, "java.math.BigInteger"))
-        return as_big_integer(decoder, object, out);
-    if (slice_is_among(class, "java.math.BigDecimal"))
-        return as_decimal(decoder, object, out);
-    if (slice_is_among(class, "java.util.UUID"))
-        return as_uuid(decoder, object, out);
+    if (slice_is_among(class, "java.util.UUID") && number_in(object, "mostSigBits", &number) &&
+        number_in(object, "leastSigBits", &least)) {
+        const uint64_t halves[] = {htobe64((uint64_t)number), htobe64((uint64_t)least)};
+        return datum_of(DATUM_UUID, arena_slice(in->arena, (struct slice){(const char *)halves,
+                                                                          sizeof halves}));
+    }
     if (slice_is_among(class, "java.sql.Timestamp java.sql.Date java.sql.Time java.util.Date"))
-        return as_time(object, out);
-    return as_collection(object, out);
+        return as_time(object);
+    if (slice_is_among(class, "java.util.CollSer") && number_in(object, "tag", &number) &&
+        number != SET_TAG)
+        return as_items(object,
+                        (struct collection){.kind = number == MAP_TAG ? DATUM_MAP : DATUM_LIST});
+    FOR_EACH (collection, collections, LENGTH(collections))
+        if (slice_is_among(class, collection->classes))
+            return as_items(object, *collection);
+    return (struct datum){0};
 }
 
 enum { MAX_ANCESTORS = 32 };
@@ -174,8 +145,28 @@ static struct slice take_counted(struct decoder *in, size_t width) {
     return decoder_take(in, decoder_big_endian(in, width));
 }
 
+/* Undoes Java's "modified UTF-8", whose forms are never shorter than the usual ones. */
 static struct datum take_text(struct decoder *in, size_t width) {
-    return datum_text(java_text_to_utf8(take_counted(in, width), in->arena));
+    const struct slice modified = take_counted(in, width);
+    char *bytes = arena_allocate(in->arena, modified.length + 1, 1);
+    size_t length = 0;
+    for (size_t at = 0; at < modified.length; at++) {
+        const unsigned char *next = (const unsigned char *)modified.data + at;
+        if (at + 6 <= modified.length && next[0] == 0xed && next[1] >> 4 == 0xa &&
+            next[3] == 0xed && next[4] >> 4 == 0xb) {
+            const unsigned point = 0x10000 + ((next[1] & 0xfU) << 16 | (next[2] & 0x3fU) << 10 |
+                                              (next[4] & 0xfU) << 6 | (next[5] & 0x3fU));
+            bytes[length++] = (char)(0xf0 | point >> 18);
+            for (int shift = 12; shift >= 0; shift -= 6)
+                bytes[length++] = (char)(0x80 | (point >> shift & 0x3f));
+            at += 5;
+        } else {
+            const bool is_nul = at + 2 <= modified.length && next[0] == 0xc0 && next[1] == 0x80;
+            bytes[length++] = (char)(is_nul ? 0 : next[0]);
+            at += is_nul;
+        }
+    }
+    return datum_text((struct slice){bytes, length});
 }
 
 /* What a class's own code wrote, up to its end mark. */
@@ -283,17 +274,17 @@ static void read_parts(struct java_stream *stream, const struct class *class,
 static struct datum read_object(struct java_stream *stream, const struct class *class) {
     struct decoder *in = stream->in;
     struct java_object object = {datum_of(DATUM_MAP, class->name), .added.kind = DATUM_LIST};
-    struct datum value;
     if ((class->flags & SC_EXTERNALIZABLE) == 0)
         read_parts(stream, class, &object);
     else if (decoder_require(in, (class->flags & SC_BLOCK_DATA) != 0))
         read_added(stream, &object);
-    if (!in->has_failed && java_object_as_value(in, &object, &value))
+    const struct datum value = in->has_failed ? object.fields : as_plain_value(in, &object);
+    if (value.kind != DATUM_NULL)
         return value;
     if (object.block.data != NULL)
         decoder_append(in, &object.added, datum_of(DATUM_BYTES, object.block));
     if (object.added.count > 0)
-        decoder_add_field(in, &object.fields, "@data", object.added);
+        datum_add_field(&object.fields, "@data", object.added, in->arena);
     return object.fields;
 }
 
@@ -305,7 +296,7 @@ static struct datum read_instance(struct java_stream *stream, uint64_t tag) {
     const size_t handle = stream->handle_count;
     add_handle(stream, (struct handle){.value = value});
     if (tag == TC_ENUM)
-        decoder_add_field(stream->in, &value, "name", read_value(stream));
+        datum_add_field(&value, "name", read_value(stream), stream->in->arena);
     else if (tag != TC_CLASS)
         value = (tag == TC_OBJECT ? read_object : read_array)(stream, class);
     stream->in->depth--;

@@ -1,7 +1,4 @@
 #include "value/formats/marshal.h"
-#include "base/text.h"
-#include "value/big_integer.h"
-#include "value/civil_time.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -154,20 +151,18 @@ static void add_decimal(struct marshal_writer *writer, struct slice text) {
     buffer_add(writer->out, text);
 }
 
-static bool add_date(struct marshal_writer *writer, int64_t micros) {
+static void add_date(struct marshal_writer *writer, int64_t micros) {
     const int64_t lag = civil_julian_lag(micros);
     const int64_t day = floor_divide(micros, MICROS_A_DAY) + JULIAN_DAY_OF_1970 + lag;
     if (lag != 0 && day >= JULIAN_DAY_OF_REFORM)
-        return failure(writer->why, ERROR_FAILED,
-                       "Ruby's calendar has no days from 1582-10-05 to 1582-10-14");
+        datum_refuse(writer->why, "Ruby's calendar has no days from 1582-10-05 to 1582-10-14");
     add_class(writer, 'U', LITERAL("Date"));
     add_tagged(writer->out, '[', 6);
-    const int64_t era = 0, seconds = 0, nanos = 0, offset = 0;
-    const int64_t fields[] = {era, day, seconds, nanos, offset};
+    const int64_t fields[] = {0, day, 0, 0,
+                              0}; /* the era, the day, seconds, nanoseconds, the offset */
     for (size_t i = 0; i < LENGTH(fields); i++)
         add_tagged(writer->out, 'i', fields[i]);
     add_bytes(writer->out, 'f', LITERAL("2299161"));
-    return true;
 }
 
 /* Two words of bit fields, and then by how much the year lies outside of its field, if it does. */
@@ -199,23 +194,23 @@ static void add_instant(struct marshal_writer *writer, int64_t micros) {
     add_utc_time(writer, time);
 }
 
-/* As Duration.parse builds it from PostgreSQL's ISO 8601 text: zero parts are left out, and the
- * seconds are a Float only if they have a fraction. */
+/* Whole seconds and some microseconds, as a Float only if they have a fraction. */
+static void add_seconds(struct buffer *out, int64_t whole, int64_t micros) {
+    if (micros % MICROS_A_SECOND == 0)
+        add_int64(out, whole + micros / MICROS_A_SECOND);
+    else
+        add_float(out, (double)whole + (double)micros / 1e6, LITERAL(""));
+}
+
+/* As Duration.parse builds it from PostgreSQL's ISO 8601 text: zero parts are left out. */
 static void add_duration(struct marshal_writer *writer, const struct datum *interval) {
-    const int64_t seconds = interval->micros / MICROS_A_SECOND,
-                  rest = interval->micros % (60 * MICROS_A_SECOND);
-    const struct {
-        const char *name;
-        int64_t amount, seconds;
-    } parts[] = {{"years", interval->months / 12, 31556952},
-                 {"months", interval->months % 12, 2629746},
-                 {"days", interval->days, 86400},
-                 {"hours", seconds / 3600, 3600},
-                 {"minutes", seconds / 60 % 60, 60}};
-    int64_t count = 0, total = 0;
-    for (size_t i = 0; i < LENGTH(parts); i++) {
-        count += parts[i].amount != 0;
-        total += parts[i].amount * parts[i].seconds;
+    static const int64_t seconds_in[INTERVAL_PARTS - 1] = {31556952, 2629746, 86400, 3600, 60};
+    const int64_t rest = interval->micros % (60 * MICROS_A_SECOND);
+    int64_t parts[INTERVAL_PARTS], count = 0, total = 0;
+    interval_split(interval, parts);
+    for (size_t i = 0; i < LENGTH(seconds_in); i++) {
+        count += parts[i] != 0;
+        total += parts[i] * seconds_in[i];
     }
     const bool has_seconds = rest != 0 || count == 0;
     add_class(writer, 'o', LITERAL(MARSHAL_DURATION));
@@ -224,24 +219,20 @@ static void add_duration(struct marshal_writer *writer, const struct datum *inte
     buffer_add_char(writer->out, interval->months != 0 || interval->days != 0 ? 'T' : 'F');
     add_symbol(writer, LITERAL("@parts"));
     add_tagged(writer->out, '{', count + has_seconds);
-    FOR_EACH (part, parts, LENGTH(parts))
-        if (part->amount != 0) {
-            add_symbol(writer, slice_of(part->name));
-            add_int64(writer->out, part->amount);
+    for (size_t i = 0; i < INTERVAL_PARTS; i++) {
+        const bool is_seconds = i == LENGTH(seconds_in);
+        if (is_seconds ? has_seconds : parts[i] != 0) {
+            add_symbol(writer, slice_of(interval_parts[i]));
+            add_seconds(writer->out, is_seconds ? 0 : parts[i], is_seconds ? rest : 0);
         }
-    for (int is_total = !has_seconds; is_total <= 1; is_total++) {
-        const int64_t whole = is_total ? total : 0;
-        add_symbol(writer, is_total ? LITERAL("@value") : LITERAL("seconds"));
-        if (rest % MICROS_A_SECOND == 0)
-            add_int64(writer->out, whole + rest / MICROS_A_SECOND);
-        else
-            add_float(writer->out, (double)whole + (double)rest / 1e6, LITERAL(""));
     }
+    add_symbol(writer, LITERAL("@value"));
+    add_seconds(writer->out, total, rest);
 }
 
-static bool write_value(struct marshal_writer *writer, const struct datum *datum);
+static void write_value(struct marshal_writer *writer, const struct datum *datum);
 
-static bool write_items(struct marshal_writer *writer, const struct datum *datum) {
+static void write_items(struct marshal_writer *writer, const struct datum *datum) {
     const bool is_map = datum->kind == DATUM_MAP, has_class = datum->text.length > 0;
     const bool is_object =
         is_map && has_class && !slice_equal(datum->text, LITERAL(MARSHAL_INDIFFERENT_HASH));
@@ -253,57 +244,43 @@ static bool write_items(struct marshal_writer *writer, const struct datum *datum
     for (size_t i = 0; i < datum->count; i++) {
         if (is_object && i % 2 == 0)
             spell_symbol(writer, LITERAL("@"), datum->items[i].text);
-        else if (!write_value(writer, &datum->items[i]))
-            return false;
+        else
+            write_value(writer, &datum->items[i]);
     }
-    return true;
 }
 
-static bool write_value(struct marshal_writer *writer, const struct datum *datum) {
-    switch (datum->kind) {
-    case DATUM_NULL:
-        buffer_add_char(writer->out, '0');
-        return true;
-    case DATUM_BOOLEAN:
-        buffer_add_char(writer->out, datum->truth ? 'T' : 'F');
-        return true;
-    case DATUM_INTEGER:
-        add_integer(writer->out, datum);
-        return true;
-    case DATUM_FLOAT:
-        add_float(writer->out, datum->real, datum->text);
-        return true;
-    case DATUM_DECIMAL:
-        add_decimal(writer, datum->text);
-        return true;
-    case DATUM_TEXT:
+static void write_value(struct marshal_writer *writer, const struct datum *datum) {
+    const enum datum_kind kind = datum->kind;
+    if (kind == DATUM_TEXT)
         add_text(writer, datum->text);
-        return true;
-    case DATUM_SYMBOL:
+    else if (kind == DATUM_INTEGER)
+        add_integer(writer->out, datum);
+    else if (kind <= DATUM_BOOLEAN)
+        buffer_add(writer->out, kind == DATUM_NULL ? LITERAL("0")
+                                : datum->truth     ? LITERAL("T")
+                                                   : LITERAL("F"));
+    else if (kind == DATUM_FLOAT)
+        add_float(writer->out, datum->real, datum->text);
+    else if (kind == DATUM_DECIMAL)
+        add_decimal(writer, datum->text);
+    else if (kind == DATUM_SYMBOL)
         add_symbol(writer, datum->text);
-        return true;
-    case DATUM_BYTES:
+    else if (kind == DATUM_BYTES)
         add_bytes(writer->out, '"', datum->text);
-        return true;
-    case DATUM_DATE:
-        return add_date(writer, datum->micros);
-    case DATUM_INSTANT:
+    else if (kind == DATUM_DATE)
+        add_date(writer, datum->micros);
+    else if (kind == DATUM_INSTANT)
         add_instant(writer, datum->micros);
-        return true;
-    case DATUM_INTERVAL:
+    else if (kind == DATUM_INTERVAL)
         add_duration(writer, datum);
-        return true;
-    case DATUM_LIST:
-    case DATUM_MAP:
-        return write_items(writer, datum);
-    default:
-        return failure(writer->why, ERROR_FAILED, "Ruby has no type for %s",
-                       datum_kind_name(datum->kind));
-    }
+    else if (kind >= DATUM_LIST)
+        write_items(writer, datum);
+    else
+        datum_refuse(writer->why, "Ruby has no type for %s", datum_kind_name(kind));
 }
 
-bool marshal_write(const struct datum *datum, struct buffer *out, struct error *why) {
+void marshal_write(const struct datum *datum, struct buffer *out, struct error *why) {
     struct slice symbols[LINKED_SYMBOLS];
     buffer_add(out, LITERAL(MARSHAL_SIGNATURE));
-    return write_value(&(struct marshal_writer){.out = out, .why = why, .symbols = symbols}, datum);
+    write_value(&(struct marshal_writer){.out = out, .why = why, .symbols = symbols}, datum);
 }

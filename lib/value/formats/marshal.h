@@ -1,7 +1,6 @@
 /* Ruby's Marshal 4.8 to and from a datum, with the classes that Rails uses for times. */
 #pragma once
 
-#include "base/error.h"
 #include "value/datum.h"
 
 #define MARSHAL_SIGNATURE "\x04\x08"
@@ -19,7 +18,7 @@ enum {
 /* An instant becomes an ActiveSupport::TimeWithZone in UTC, and an interval an
  * ActiveSupport::Duration. A map with a class becomes an object whose instance variables are the
  * map's names, unless the class is MARSHAL_INDIFFERENT_HASH. */
-bool marshal_write(const struct datum *datum, struct buffer *out, struct error *why);
+datum_writer marshal_write;
 /* Instance variables lose their @, and an object that dumps itself becomes a map with one "value".
  * A link to an object from within itself becomes an empty map of the class "(cycle)". */
 struct datum marshal_read(struct decoder *in);

@@ -1,14 +1,15 @@
 /* Reads Ruby's Marshal: first the classes that stand for a plain value, which are BigDecimal and
- * those of dates and times, and then the grammar. */
-#include "value/big_integer.h"
-#include "value/civil_time.h"
+ * those of dates and times, and then the grammar. Unexpected contents give a null. */
 #include "value/formats/marshal.h"
-#include "value/spelling.h"
 
 #include <ctype.h>
 #include <math.h>
 
-enum { LAST_YEAR = 290000, LAST_JULIAN_DAY = 107700000, MOST_PADDING = 40 };
+enum {
+    MOST_EXCESS_YEARS = 290000 - MARSHAL_FIRST_YEAR - MARSHAL_YEAR_MASK,
+    LAST_JULIAN_DAY = 107700000,
+    MOST_PADDING = 40
+};
 
 /* Reads Marshal's packed number, which a Time's own bytes hold too. */
 static int64_t take_long(struct decoder *in) {
@@ -21,13 +22,12 @@ static int64_t take_long(struct decoder *in) {
 
 /* A BigDecimal has no scale, so both "18:0.45e1" and "18:4.50" become 4.5. It keeps an exponent
  * only if that saves many zeros. */
-static bool read_decimal(struct slice text, struct arena *arena, struct datum *out) {
+static struct datum read_decimal(struct slice text, struct arena *arena) {
     slice_split(&text, ':');
-    *out = datum_of(DATUM_DECIMAL, text);
     struct number number;
     if (!number_read(text, &number))
-        return slice_equal(text, LITERAL("NaN")) || slice_equal(text, LITERAL("Infinity")) ||
-               slice_equal(text, LITERAL("-Infinity"));
+        return datum_of(slice_is_among(text, "NaN Infinity -Infinity") ? DATUM_DECIMAL : DATUM_NULL,
+                        text);
     const int64_t point = number.count > 0 ? number.exponent : 0;
     const bool is_plain = point >= -MOST_PADDING && point <= number.count + MOST_PADDING;
     struct buffer spelled = {0};
@@ -35,20 +35,19 @@ static bool read_decimal(struct slice text, struct arena *arena, struct datum *o
     number_add_plain(&spelled, &number, 0);
     if (!is_plain)
         buffer_printf(&spelled, "e%jd", (intmax_t)point);
-    out->text = buffer_move(&spelled, arena);
-    return true;
+    return datum_of(DATUM_DECIMAL, buffer_move(&spelled, arena));
 }
 
 /* The bit fields are in UTC whatever the offset. Nanoseconds lie elsewhere, and are dropped. */
-static bool read_time(struct slice bytes, const struct datum *offset, struct datum *out) {
+static struct datum read_time(struct slice bytes, const struct datum *offset) {
     struct decoder fields = {.rest = bytes};
     const uint64_t date = decoder_little_endian(&fields, 4);
     const uint64_t clock = decoder_little_endian(&fields, 4);
     const uint64_t length = fields.rest.length > 0 ? (uint64_t)take_long(&fields) : 0;
     const uint64_t excess = decoder_little_endian(&fields, MIN(length, 8));
     int64_t east;
-    if (fields.has_failed || date >> 31 == 0 || length > 8 || excess > LAST_YEAR)
-        return false;
+    if (fields.has_failed || date >> 31 == 0 || length > 8 || excess > MOST_EXCESS_YEARS)
+        return (struct datum){0};
     const int held = (int)(date >> 14 & MARSHAL_YEAR_MASK);
     const struct civil_time time = {.year = MARSHAL_FIRST_YEAR + held +
                                             (held == 0 ? -(int)excess : (int)excess),
@@ -58,22 +57,16 @@ static bool read_time(struct slice bytes, const struct datum *offset, struct dat
                                     .minute = (int)(clock >> 26),
                                     .second = (int)(clock >> 20 & 63),
                                     .micro = (int)(clock & 0xfffff)};
-    if (time.year > LAST_YEAR)
-        return false;
-    *out = (struct datum){.kind = DATUM_INSTANT,
-                          .micros = civil_to_micros(time),
+    return (struct datum){DATUM_INSTANT, .micros = civil_to_micros(time),
                           .offset = datum_is_within(offset, 86400, &east) ? (int32_t)east : 0};
-    return true;
 }
 
-static bool read_time_with_zone(const struct datum *fields, struct datum *out) {
-    if (fields->count != 3 || fields->items[0].kind != DATUM_INSTANT ||
-        fields->items[2].kind != DATUM_INSTANT)
-        return false;
-    const int64_t utc = fields->items[0].micros,
-                  east = fields->items[2].micros / MICROS_A_SECOND - utc / MICROS_A_SECOND;
-    *out = (struct datum){.kind = DATUM_INSTANT, .micros = utc, .offset = (int32_t)(east % 86400)};
-    return true;
+static struct datum read_time_with_zone(const struct datum *fields) {
+    const struct datum *at = fields->items;
+    if (fields->count != 3 || at[0].kind != DATUM_INSTANT || at[2].kind != DATUM_INSTANT)
+        return (struct datum){0};
+    const int64_t east = at[2].micros / MICROS_A_SECOND - at[0].micros / MICROS_A_SECOND;
+    return (struct datum){DATUM_INSTANT, .micros = at[0].micros, .offset = (int32_t)(east % 86400)};
 }
 
 /* The Julian calendar's date for that day. Its years are counted from March of 4801 BC here. */
@@ -86,26 +79,25 @@ static struct civil_time julian_date(int64_t julian_day) {
 }
 
 /* The era, the Julian day, seconds and nanoseconds in UTC, the offset, and the day of reform. */
-static bool read_date(const struct datum *fields, enum datum_kind kind, struct datum *out) {
+static struct datum read_date(const struct datum *fields, bool has_time) {
     int64_t era, day, seconds, nanos, east;
     const struct datum *at = fields->items;
     if (fields->count != 6 || !datum_is_within(&at[0], 0, &era) ||
         !datum_is_within(&at[1], LAST_JULIAN_DAY, &day) || day < 0 ||
         !datum_is_within(&at[2], 86400, &seconds) || !datum_is_within(&at[3], 1000000000, &nanos) ||
         !datum_is_within(&at[4], 86400, &east) || at[5].kind != DATUM_FLOAT)
-        return false;
+        return (struct datum){0};
     const bool is_julian = day < JULIAN_DAY_OF_REFORM && (double)day < at[5].real;
-    *out = (struct datum){.kind = kind,
-                          .micros = is_julian ? civil_to_micros(julian_date(day))
-                                              : (day - JULIAN_DAY_OF_1970) * MICROS_A_DAY};
-    if (kind == DATUM_INSTANT) {
-        out->micros += seconds * MICROS_A_SECOND + nanos / 1000;
-        out->offset = (int32_t)east;
-    }
-    return true;
+    const int64_t midnight =
+        is_julian ? civil_to_micros(julian_date(day)) : (day - JULIAN_DAY_OF_1970) * MICROS_A_DAY;
+    if (!has_time)
+        return (struct datum){DATUM_DATE, .micros = midnight};
+    return (struct datum){DATUM_INSTANT,
+                          .micros = midnight + seconds * MICROS_A_SECOND + nanos / 1000,
+                          .offset = (int32_t)east};
 }
 
-static bool read_duration(const struct datum *parts, struct datum *out) {
+static struct datum read_duration(const struct datum *parts) {
     enum { YEARS, MONTHS, WEEKS, DAYS, HOURS, MINUTES, SECONDS, UNITS };
     static const char *const names[UNITS] = {"years", "months",  "weeks",  "days",
                                              "hours", "minutes", "seconds"};
@@ -116,34 +108,30 @@ static bool read_duration(const struct datum *parts, struct datum *out) {
             micros = llround(part->real * 1e6);
         else if (part != NULL &&
                  !datum_is_within(part, unit < HOURS ? 1 << 27 : INT32_MAX, &amounts[unit]))
-            return false;
+            return (struct datum){0};
     }
     const int64_t seconds = amounts[HOURS] * 3600 + amounts[MINUTES] * 60 + amounts[SECONDS];
-    *out = (struct datum){.kind = DATUM_INTERVAL,
-                          .micros = seconds * MICROS_A_SECOND + micros,
+    return (struct datum){DATUM_INTERVAL, .micros = seconds * MICROS_A_SECOND + micros,
                           .days = (int32_t)(amounts[WEEKS] * 7 + amounts[DAYS]),
                           .months = (int32_t)(amounts[YEARS] * 12 + amounts[MONTHS])};
-    return true;
 }
 
-static bool read_known(const struct datum *object, struct arena *arena, struct datum *out) {
+static struct datum read_known(const struct datum *object, struct arena *arena) {
     const struct slice name = object->text;
     const struct datum *value = datum_get(object, LITERAL("value")),
                        *parts = datum_get(object, LITERAL("parts"));
-    if (slice_equal(name, LITERAL(MARSHAL_DURATION)))
-        return parts != NULL && parts->kind == DATUM_MAP && read_duration(parts, out);
-    if (value != NULL && value->kind == DATUM_BYTES)
-        return slice_equal(name, LITERAL("Time"))
-                   ? read_time(value->text, datum_get(object, LITERAL("offset")), out)
-                   : slice_equal(name, LITERAL("BigDecimal")) &&
-                         read_decimal(value->text, arena, out);
-    if (value == NULL || value->kind != DATUM_LIST)
-        return false;
-    if (slice_equal(name, LITERAL("Date")))
-        return read_date(value, DATUM_DATE, out);
-    if (slice_equal(name, LITERAL("DateTime")))
-        return read_date(value, DATUM_INSTANT, out);
-    return slice_equal(name, LITERAL(MARSHAL_TIME_WITH_ZONE)) && read_time_with_zone(value, out);
+    const enum datum_kind kind = value != NULL ? value->kind : DATUM_NULL;
+    if (slice_is_among(name, MARSHAL_DURATION) && parts != NULL && parts->kind == DATUM_MAP)
+        return read_duration(parts);
+    if (kind == DATUM_BYTES && slice_is_among(name, "Time"))
+        return read_time(value->text, datum_get(object, LITERAL("offset")));
+    if (kind == DATUM_BYTES && slice_is_among(name, "BigDecimal"))
+        return read_decimal(value->text, arena);
+    if (kind == DATUM_LIST && slice_is_among(name, "Date DateTime"))
+        return read_date(value, slice_is_among(name, "DateTime"));
+    return kind == DATUM_LIST && slice_is_among(name, MARSHAL_TIME_WITH_ZONE)
+               ? read_time_with_zone(value)
+               : (struct datum){0};
 }
 
 bool marshal_is_class_name(const char *name) {
@@ -193,25 +181,15 @@ static struct datum read_variables(struct decoder *in, struct datum object) {
 
 static struct datum holding(struct decoder *in, struct slice class_name, struct datum contents) {
     struct datum object = datum_of(DATUM_MAP, class_name);
-    decoder_add_field(in, &object, "value", contents);
+    datum_add_field(&object, "value", contents, in->arena);
     return object;
 }
 
 /* The value that an object stands for. One of any other class, or with unexpected contents, stays
  * as it is. */
 static struct datum simplified(struct decoder *in, struct datum object) {
-    struct datum plain;
-    return !in->has_failed && read_known(&object, in->arena, &plain) ? plain : object;
-}
-
-/* Spelling a number takes time by the square of its length, so that is what it counts as. */
-static struct datum read_bignum(struct decoder *in) {
-    const bool is_negative = slice_accept(&in->rest, '-');
-    decoder_require(in, is_negative || slice_accept(&in->rest, '+'));
-    const struct slice bytes = decoder_take(in, 2 * take_count(in));
-    if (!decoder_charge(in, (bytes.length / 32) * (bytes.length / 32)))
-        return (struct datum){0};
-    return big_integer_from(bytes, LOWEST_BYTE_FIRST, is_negative, in->arena);
+    const struct datum plain = in->has_failed ? object : read_known(&object, in->arena);
+    return plain.kind != DATUM_NULL ? plain : object;
 }
 
 static struct datum read_float(struct decoder *in) {
@@ -227,8 +205,12 @@ static struct datum read_object(struct decoder *in, uint64_t tag) {
     switch (tag) {
     case '"':
         return datum_of(DATUM_BYTES, take_bytes(in));
-    case 'l':
-        return read_bignum(in);
+    case 'l': {
+        const bool is_negative = slice_accept(&in->rest, '-');
+        decoder_require(in, is_negative || slice_accept(&in->rest, '+'));
+        return decoder_big_integer(in, decoder_take(in, 2 * take_count(in)), LOWEST_BYTE_FIRST,
+                                   is_negative);
+    }
     case 'f':
         return read_float(in);
     case '[':

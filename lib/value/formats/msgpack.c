@@ -1,15 +1,14 @@
-/* msgpack-c's unpacker will not do here: it allocates for as many items as a header claims before
+/* MessagePack to and from a datum.
+ *
+ * msgpack-c's unpacker will not do here: it allocates for as many items as a header claims before
  * it has seen one, and it stops at 32 levels, which a JSON column can pass. */
-#include "value/formats/msgpack.h"
-
-#include "base/text.h"
-#include "value/civil_time.h"
-#include "value/spelling.h"
 
 #include <errno.h>
 #include <float.h>
 #include <math.h>
 #include <msgpack.h>
+
+#include "value/codec.h"
 
 struct packing {
     struct buffer *out;
@@ -25,52 +24,46 @@ static int add_packed(void *out, const char *bytes, size_t length) {
 /* A packer made where it is used lets the compiler inline add_packed. */
 #define PACKER(packing) (&(msgpack_packer){(packing)->out, add_packed})
 
-static bool write_large_integer(const struct packing *packing, struct slice digits) {
-    const struct shown copy = show("%.*s", (int)MIN(digits.length, DIGITS_MAX + 1), digits.data);
-    errno = 0;
-    const uint64_t number = strtoull(copy.text, NULL, 10);
-    if (errno != 0 || copy.text[0] == '-')
-        return failure(packing->why, ERROR_FAILED,
-                       "MessagePack's integers have 64 bits, too few for %s; cast it to text",
-                       show_quoted(digits).text);
-    msgpack_pack_uint64(PACKER(packing), number);
-    return true;
-}
-
-static bool write_integer(const struct packing *packing, const struct datum *datum) {
-    int64_t number;
-    if (!datum_as_int64(datum, &number))
-        return write_large_integer(packing, datum->text);
+static void write_integer(const struct packing *packing, const struct datum *datum) {
     const int bits = packing->keeps_widths ? datum->bits : 0;
-    if (bits == 64)
+    int64_t number;
+    if (!datum_as_int64(datum, &number)) {
+        errno = 0;
+        const struct shown digits =
+            show("%.*s", (int)MIN(datum->text.length, DIGITS_MAX + 1), datum->text.data);
+        msgpack_pack_uint64(PACKER(packing), strtoull(digits.text, NULL, 10));
+        if (errno != 0 || digits.text[0] == '-')
+            datum_refuse(packing->why,
+                         "MessagePack's integers have 64 bits, too few for %s; cast it to text",
+                         show_quoted(datum->text).text);
+    } else if (bits == 64) {
         msgpack_pack_fix_int64(PACKER(packing), number);
-    else if (bits == 32)
+    } else if (bits == 32) {
         msgpack_pack_fix_int32(PACKER(packing), (int32_t)number);
-    else if (bits == 16)
+    } else if (bits == 16) {
         msgpack_pack_fix_int16(PACKER(packing), (int16_t)number);
-    else
+    } else {
         msgpack_pack_int64(PACKER(packing), number);
-    return true;
+    }
 }
 
 /* A numeric, or a number in JSON, may have more digits or a wider range than a double. */
 static bool is_spelling_kept(const struct datum *datum) {
     if (datum->text.length == 0 || (datum->text.length <= DBL_DIG && isnormal(datum->real)))
         return true;
-    const size_t count = MIN(spelling_significant_digits(datum->text), DBL_DECIMAL_DIG);
+    const size_t count = MIN(number_precision(datum->text), DBL_DECIMAL_DIG);
     const struct shown kept = show("%.*e", (int)MAX(count, 1) - 1, datum->real);
-    return spelling_same_number(slice_of(kept.text), datum->text);
+    return numbers_are_equal(slice_of(kept.text), datum->text);
 }
 
-static bool write_float(const struct packing *packing, const struct datum *datum) {
+static void write_float(const struct packing *packing, const struct datum *datum) {
     if (datum->bits == 32)
         msgpack_pack_float(PACKER(packing), (float)datum->real);
     else
         msgpack_pack_double(PACKER(packing), datum->real);
-    return datum->bits != 0 || is_spelling_kept(datum) ||
-           failure(packing->why, ERROR_FAILED,
-                   "MessagePack's floats would round %s; cast it to text or float8",
-                   show_quoted(datum->text).text);
+    if (datum->bits == 0 && !is_spelling_kept(datum))
+        datum_refuse(packing->why, "MessagePack's floats would round %s; cast it to text or float8",
+                     show_quoted(datum->text).text);
 }
 
 static void write_moment(const struct packing *packing, int64_t micros) {
@@ -80,54 +73,38 @@ static void write_moment(const struct packing *packing, int64_t micros) {
     msgpack_pack_timestamp(PACKER(packing), &stamp);
 }
 
-static bool write_value(const struct packing *packing, const struct datum *datum) {
-    switch (datum->kind) {
-    case DATUM_NULL:
+static void write_value(const struct packing *packing, const struct datum *datum) {
+    const enum datum_kind kind = datum->kind;
+    if (kind == DATUM_TEXT)
+        msgpack_pack_str_with_body(PACKER(packing), datum->text.data, datum->text.length);
+    else if (kind == DATUM_INTEGER)
+        write_integer(packing, datum);
+    else if (kind == DATUM_NULL)
         msgpack_pack_nil(PACKER(packing));
-        return true;
-    case DATUM_BOOLEAN:
+    else if (kind == DATUM_BOOLEAN)
         (datum->truth ? msgpack_pack_true : msgpack_pack_false)(PACKER(packing));
-        return true;
-    case DATUM_INTEGER:
-        return write_integer(packing, datum);
-    case DATUM_FLOAT:
-        return write_float(packing, datum);
-    case DATUM_TEXT:
-        msgpack_pack_str(PACKER(packing), datum->text.length);
-        buffer_add(packing->out, datum->text);
-        return true;
-    case DATUM_BYTES:
-    case DATUM_UUID:
-        msgpack_pack_bin(PACKER(packing), datum->text.length);
-        buffer_add(packing->out, datum->text);
-        return true;
-    case DATUM_DATE:
-    case DATUM_TIMESTAMP:
-    case DATUM_INSTANT:
+    else if (kind == DATUM_FLOAT)
+        write_float(packing, datum);
+    else if (kind == DATUM_BYTES || kind == DATUM_UUID)
+        msgpack_pack_bin_with_body(PACKER(packing), datum->text.data, datum->text.length);
+    else if (kind == DATUM_DATE || kind == DATUM_TIMESTAMP || kind == DATUM_INSTANT)
         write_moment(packing, datum->micros);
-        return true;
-    case DATUM_LIST:
+    else if (kind == DATUM_LIST)
         msgpack_pack_array(PACKER(packing), datum->count);
-        break;
-    case DATUM_MAP:
+    else if (kind == DATUM_MAP)
         msgpack_pack_map(PACKER(packing), datum->count / 2);
-        break;
-    default:
-        return failure(packing->why, ERROR_FAILED, "MessagePack cannot hold %s",
-                       datum_kind_name(datum->kind));
-    }
-    for (size_t i = 0; i < datum->count; i++)
-        if (!write_value(packing, &datum->items[i]))
-            return false;
-    return true;
+    else
+        datum_refuse(packing->why, "MessagePack cannot hold %s", datum_kind_name(kind));
+    for (size_t i = 0; kind >= DATUM_LIST && i < datum->count; i++)
+        write_value(packing, &datum->items[i]);
 }
 
-bool msgpack_write(const struct datum *datum, struct buffer *out, struct error *why) {
-    return write_value(&(struct packing){out, false, why}, datum);
+void msgpack_write(const struct datum *datum, struct buffer *out, struct error *why) {
+    write_value(&(struct packing){out, false, why}, datum);
 }
 
-bool msgpack_write_with_widths(const struct datum *datum, struct buffer *out, struct error *why) {
-    return write_value(&(struct packing){out, true, why}, datum);
+void msgpack_write_with_widths(const struct datum *datum, struct buffer *out, struct error *why) {
+    write_value(&(struct packing){out, true, why}, datum);
 }
 
 /* The first byte of each family. Within one, each next byte doubles the width of what follows. */
@@ -151,19 +128,9 @@ enum msgpack_tag {
 
 enum { TIMESTAMP_EXTENSION = -1 };
 
-/* How many bytes after the tag hold a number, a length or a count. */
-static size_t width_after(unsigned tag) {
-    return tag < BIN_8 || tag >= NEGATIVE_FIXINT ? 0
-           : tag >= MAP_16                       ? 2U << (tag - MAP_16)
-           : tag >= ARRAY_16                     ? 2U << (tag - ARRAY_16)
-           : tag >= STR_8                        ? 1U << (tag - STR_8)
-           : tag >= FIXEXT_1                     ? 0
-           : tag >= INT_8                        ? 1U << (tag - INT_8)
-           : tag >= UINT_8                       ? 1U << (tag - UINT_8)
-           : tag >= FLOAT_32                     ? 4U << (tag - FLOAT_32)
-           : tag >= EXT_8                        ? 1U << (tag - EXT_8)
-                                                 : 1U << (tag - BIN_8);
-}
+/* How many bytes after each tag from NIL on hold a number, a length or a count. */
+static const uint8_t widths[NEGATIVE_FIXINT - NIL] = {
+    0, 0, 0, 0, 1, 2, 4, 1, 2, 4, 4, 8, 1, 2, 4, 8, 1, 2, 4, 8, 0, 0, 0, 0, 0, 1, 2, 4, 2, 4, 2, 4};
 
 /* Nanoseconds are dropped, as PostgreSQL has none. */
 static struct datum read_timestamp(struct decoder *in, struct slice bytes) {
@@ -191,7 +158,7 @@ static struct datum read_extension(struct decoder *in, uint64_t length) {
 /* An integer's width is not kept, since writers choose it freely. */
 struct datum msgpack_read(struct decoder *in) {
     const uint64_t tag = decoder_big_endian(in, 1);
-    const size_t width = width_after((unsigned)tag);
+    const size_t width = tag >= NIL && tag < NEGATIVE_FIXINT ? widths[tag - NIL] : 0;
     const uint64_t number = decoder_big_endian(in, width);
     if (tag < FIXMAP || tag >= NEGATIVE_FIXINT)
         return datum_integer(sign_extend(tag, 1), in->arena);

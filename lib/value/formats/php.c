@@ -1,7 +1,5 @@
 #include "value/formats/php.h"
 
-#include "base/text.h"
-
 #include <ctype.h>
 #include <math.h>
 
@@ -16,26 +14,19 @@ bool php_is_class_name(struct slice name) {
 
 /* Whether PHP turns this array key into an integer, as it does "7" but not "07". */
 static bool php_is_integer_key(struct slice key) {
-    struct slice rest = key;
-    const bool is_negative = slice_accept(&rest, '-');
-    int64_t number;
-    return slice_take_digits(&rest, SIZE_MAX).length > 0 && rest.length == 0 &&
-           (key.data[is_negative] != '0' || key.length == 1) &&
-           datum_as_int64(&(struct datum){.text = key}, &number) && number != INT64_MIN;
+    struct datum integer;
+    return datum_from_digits(key, &integer) &&
+           (key.data[key.data[0] == '-'] != '0' || key.length == 1) &&
+           datum_is_within(&integer, INT64_MAX, &(int64_t){0});
 }
 
 bool php_is_number(struct slice text) {
-    if (!slice_accept(&text, '+'))
-        slice_accept(&text, '-');
-    size_t digits = slice_take_digits(&text, SIZE_MAX).length;
-    if (slice_accept(&text, '.'))
-        digits += slice_take_digits(&text, SIZE_MAX).length;
-    if (digits > 0 && (slice_accept(&text, 'e') || slice_accept(&text, 'E'))) {
-        if (!slice_accept(&text, '+'))
-            slice_accept(&text, '-');
-        digits = slice_take_digits(&text, SIZE_MAX).length;
-    }
-    return digits > 0 && text.length == 0;
+    SCOPED(buffer) copy = {0};
+    buffer_add(&copy, text);
+    char *end = buffer_text(&copy);
+    if (text.length > 0 && strspn(end, "0123456789+-.eE") == text.length)
+        strtod(copy.data, &end);
+    return text.length > 0 && end == copy.data + text.length;
 }
 
 struct datum php_string(struct slice bytes) {
@@ -122,21 +113,19 @@ static inline void add_number(struct buffer *out, char tag, struct slice spellin
     out->length = (size_t)(at - out->data);
 }
 
-static bool write_float(const struct datum *datum, struct buffer *out, struct error *why) {
+static void write_float(const struct datum *datum, struct buffer *out, struct error *why) {
     const double real = datum->real;
     if (isfinite(real))
         add_number(out, 'd',
                    datum->text.length > 0 ? datum->text : slice_of(show_float(real).text));
-    else if (datum->text.length > 0 && php_is_number(datum->text))
-        return failure(why, ERROR_FAILED, "PHP's floats cannot hold %s",
-                       show_quoted(datum->text).text);
+    else if (number_is_finite(datum->text))
+        datum_refuse(why, "PHP's floats cannot hold %s", show_quoted(datum->text).text);
     else
         add_number(out, 'd', slice_of(isnan(real) ? "NAN" : real > 0 ? "INF" : "-INF"));
-    return true;
 }
 
 /* A list is an array whose keys count from 0. */
-static bool write_items(const struct datum *datum, struct buffer *out, struct error *why) {
+static void write_items(const struct datum *datum, struct buffer *out, struct error *why) {
     const bool is_map = datum->kind == DATUM_MAP, is_object = is_map && datum->text.length > 0;
     const size_t count = is_map ? datum->count / 2 : datum->count;
     if (is_object) {
@@ -154,39 +143,29 @@ static bool write_items(const struct datum *datum, struct buffer *out, struct er
             add_number(out, 'i', name);
         else
             add_quoted(out, 's', name, ';');
-        if (!php_write(&datum->items[is_map ? 2 * i + 1 : i], out, why))
-            return false;
+        php_write(&datum->items[is_map ? 2 * i + 1 : i], out, why);
     }
     buffer_add_char(out, '}');
-    return true;
 }
 
-bool php_write(const struct datum *datum, struct buffer *out, struct error *why) {
-    switch (datum->kind) {
-    case DATUM_NULL:
-        buffer_add(out, LITERAL("N;"));
-        return true;
-    case DATUM_BOOLEAN:
-        add_number(out, 'b', datum->truth ? LITERAL("1") : LITERAL("0"));
-        return true;
-    case DATUM_INTEGER:
-        if (datum->text.length > SAFE_DIGITS && !datum_as_int64(datum, &(int64_t){0}))
-            return failure(why, ERROR_FAILED, "PHP's integers cannot hold %s",
-                           show_quoted(datum->text).text);
-        add_number(out, 'i', datum->text);
-        return true;
-    case DATUM_FLOAT:
-        return write_float(datum, out, why);
-    case DATUM_TEXT:
-    case DATUM_BYTES:
+void php_write(const struct datum *datum, struct buffer *out, struct error *why) {
+    if (datum->kind == DATUM_TEXT || datum->kind == DATUM_BYTES)
         add_quoted(out, 's', datum->text, ';');
-        return true;
-    case DATUM_LIST:
-    case DATUM_MAP:
-        return write_items(datum, out, why);
-    default:
-        return failure(why, ERROR_FAILED, "PHP has no type for %s", datum_kind_name(datum->kind));
-    }
+    else if (datum->kind == DATUM_INTEGER &&
+             (datum->text.length <= SAFE_DIGITS || datum_as_int64(datum, &(int64_t){0})))
+        add_number(out, 'i', datum->text);
+    else if (datum->kind == DATUM_INTEGER)
+        datum_refuse(why, "PHP's integers cannot hold %s", show_quoted(datum->text).text);
+    else if (datum->kind == DATUM_NULL)
+        buffer_add(out, LITERAL("N;"));
+    else if (datum->kind == DATUM_BOOLEAN)
+        add_number(out, 'b', datum->truth ? LITERAL("1") : LITERAL("0"));
+    else if (datum->kind == DATUM_FLOAT)
+        write_float(datum, out, why);
+    else if (datum->kind >= DATUM_LIST)
+        write_items(datum, out, why);
+    else
+        datum_refuse(why, "PHP has no type for %s", datum_kind_name(datum->kind));
 }
 
 static struct slice take_until(struct decoder *in, char end) {
@@ -227,7 +206,7 @@ static struct datum read_float(struct decoder *in) {
     decoder_require(in, php_is_number(word) || slice_equal(word, LITERAL("NAN")) ||
                             slice_equal(word, LITERAL("INF")) ||
                             slice_equal(word, LITERAL("-INF")));
-    return (struct datum){DATUM_FLOAT, .real = strtod(arena_slice(in->arena, word).data, NULL)};
+    return (struct datum){DATUM_FLOAT, .real = number_to_double(word)};
 }
 
 static struct datum read_key(struct decoder *in, bool of_object) {
@@ -259,7 +238,7 @@ static struct datum read_object(struct decoder *in, bool has_own_format) {
     if (!has_own_format)
         return read_pairs(in, object.text);
     in->last_known = MIN(in->last_known, in->values.count);
-    decoder_add_field(in, &object, "serialized", php_string(take_sized(in, "{", "}")));
+    datum_add_field(&object, "serialized", php_string(take_sized(in, "{", "}")), in->arena);
     return object;
 }
 

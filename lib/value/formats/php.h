@@ -1,7 +1,6 @@
 /* PHP's serialize() to and from a datum. */
 #pragma once
 
-#include "base/error.h"
 #include "value/datum.h"
 
 /* What the readers of serialize() and of igbinary share, so that both give the same datum. */
@@ -16,7 +15,7 @@ struct datum php_numbered(struct decoder *in, item_reader *read);
 struct datum php_recall(struct decoder *in, uint64_t number);
 
 /* A map with a class is an object, and any other map or list an array. */
-bool php_write(const struct datum *datum, struct buffer *out, struct error *why);
+datum_writer php_write;
 /* PHP has one type where a datum has two: a string is text if it is UTF-8 and else bytes, and an
  * array is a list if its keys count from 0 and else a map. Private and protected fields have their
  * plain names, and an enum's case is a symbol. A value that contains itself is refused. */

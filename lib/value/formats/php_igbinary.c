@@ -92,7 +92,7 @@ static struct datum read_object(struct decoder *in) {
     uint64_t length;
     decoder_require(in, php_is_class_name(object.text));
     if (accept_sized(in, TAG_OWN_FORMAT, &length)) {
-        decoder_add_field(in, &object, "serialized", php_string(decoder_take(in, length)));
+        datum_add_field(&object, "serialized", php_string(decoder_take(in, length)), in->arena);
         return object;
     }
     if (!accept_tag(in, TAG_ENUM_CASE))

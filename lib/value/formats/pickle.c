@@ -1,16 +1,37 @@
 #include "value/formats/pickle.h"
 
-#include "base/text.h"
-#include "value/big_integer.h"
-#include "value/civil_time.h"
-
 #include <ctype.h>
 #include <endian.h>
 
-enum { LAST_YEAR = 9999 };
+/* The instructions that are written here, named as in Python's pickletools. */
+enum pickle_opcode {
+    OP_MARK = '(',
+    OP_STOP = '.',
+    OP_BINBYTES = 'B',
+    OP_BINFLOAT = 'G',
+    OP_BININT = 'J',
+    OP_BININT1 = 'K',
+    OP_NONE = 'N',
+    OP_BINUNICODE = 'X',
+    OP_EMPTY_LIST = ']',
+    OP_BUILD = 'b',
+    OP_GLOBAL = 'c',
+    OP_APPENDS = 'e',
+    OP_SETITEMS = 'u',
+    OP_EMPTY_DICT = '}',
+    OP_PROTO = 0x80,
+    OP_NEWTRUE = 0x88,
+    OP_NEWFALSE = 0x89,
+    OP_LONG1 = 0x8a,
+    OP_LONG4 = 0x8b,
+};
+/* A tuple of so many arguments, and the call. */
+#define CALL_WITH_1 "\x85R"
+#define CALL_WITH_2 "\x86R"
+#define CALL_WITH_3 "\x87R"
 
 /* datetime.timezone(datetime.timedelta()), which is datetime.timezone.utc. */
-#define UTC_ZONE "cdatetime\ntimezone\ncdatetime\ntimedelta\n)R\x85R"
+#define UTC_ZONE "cdatetime\ntimezone\ncdatetime\ntimedelta\n)R" CALL_WITH_1
 
 static inline void add_opcode(struct buffer *out, enum pickle_opcode opcode) {
     buffer_add_char(out, (char)opcode);
@@ -42,28 +63,20 @@ static void add_int64(struct buffer *out, int64_t number) {
     }
 }
 
-bool pickle_check_digits(struct slice digits, struct error *why) {
-    return digits.length <= PICKLE_MAX_DIGITS ||
-           failure(why, ERROR_FAILED, "Python reads no integer of more than %d digits",
-                   PICKLE_MAX_DIGITS);
+void pickle_check_digits(struct slice digits, struct error *why) {
+    if (digits.length > PICKLE_MAX_DIGITS)
+        datum_refuse(why, "Python reads no integer of more than %d digits", PICKLE_MAX_DIGITS);
 }
 
-/* A long one is in two's complement, least byte first. */
-static bool write_integer(const struct datum *integer, struct buffer *out, struct error *why) {
-    int64_t number;
-    if (datum_as_int64(integer, &number)) {
-        add_int64(out, number);
-        return true;
-    }
-    if (!pickle_check_digits(integer->text, why))
-        return false;
+/* In two's complement, least byte first. */
+static void add_long(struct buffer *out, struct slice digits, struct error *why) {
     SCOPED(buffer) bytes = {0};
-    big_integer_add_magnitude(&bytes, integer->text, LOWEST_BYTE_FIRST);
+    pickle_check_digits(digits, why);
+    big_integer_add_magnitude(&bytes, text_prefix(digits, PICKLE_MAX_DIGITS), LOWEST_BYTE_FIRST);
     buffer_add_char(&bytes, '\0'); /* room for the sign */
-    if (integer->text.data[0] == '-')
+    if (digits.data[0] == '-')
         big_integer_negate(bytes.data, bytes.length);
     add_sized(out, OP_LONG4, buffer_slice(&bytes));
-    return true;
 }
 
 /* A UUID's state is {"int": number}. The byte 0 on top keeps the number positive. */
@@ -74,50 +87,42 @@ static void add_uuid(struct buffer *out, struct slice bytes) {
     buffer_add(out, LITERAL("\0sb"));
 }
 
-bool pickle_check_year(int year, struct error *why) {
-    return (year >= 1 && year <= LAST_YEAR) ||
-           failure(why, ERROR_FAILED, "Python's dates cannot hold the year %d", year);
+void pickle_check_year(int year, struct error *why) {
+    if (year < 1 || year > 9999)
+        datum_refuse(why, "Python's dates cannot hold the year %d", year);
 }
 
 /* Each class is called with its packed fields: four bytes of date, six of clock, or both. */
-static bool write_moment(const struct datum *moment, struct buffer *out, struct error *why) {
+static void write_moment(const struct datum *moment, struct buffer *out, struct error *why) {
     const struct civil_time time = civil_from_micros(moment->micros);
-    if (!pickle_check_year(time.year, why))
-        return false;
     const char packed[] = {
         (char)(time.year >> 8),  (char)time.year,   (char)time.month,  (char)time.day,
         (char)time.hour,         (char)time.minute, (char)time.second, (char)(time.micro >> 16),
         (char)(time.micro >> 8), (char)time.micro};
-    if (moment->kind == DATUM_DATE) {
-        buffer_add(out, LITERAL("cdatetime\ndate\nC\4"));
-        buffer_add(out, (struct slice){packed, 4});
-    } else if (moment->kind == DATUM_TIME) {
-        buffer_add(out, LITERAL("cdatetime\ntime\nC\6"));
-        buffer_add(out, (struct slice){packed + 4, 6});
-    } else {
-        buffer_add(out, LITERAL("cdatetime\ndatetime\nC\12"));
-        buffer_add(out, (struct slice){packed, sizeof packed});
-    }
-    if (moment->kind == DATUM_INSTANT)
-        buffer_add(out, LITERAL(UTC_ZONE));
-    add_opcode(out, moment->kind == DATUM_INSTANT ? OP_TUPLE2 : OP_TUPLE1);
-    add_opcode(out, OP_REDUCE);
-    return true;
+    const size_t start = moment->kind == DATUM_TIME ? 4 : 0,
+                 end = moment->kind == DATUM_DATE ? 4 : sizeof packed;
+    pickle_check_year(time.year, why);
+    buffer_add(out, moment->kind == DATUM_DATE   ? LITERAL("cdatetime\ndate\nC\4")
+                    : moment->kind == DATUM_TIME ? LITERAL("cdatetime\ntime\nC\6")
+                                                 : LITERAL("cdatetime\ndatetime\nC\12"));
+    buffer_add(out, (struct slice){packed + start, end - start});
+    buffer_add(out, moment->kind == DATUM_INSTANT ? LITERAL(UTC_ZONE CALL_WITH_2)
+                                                  : LITERAL(CALL_WITH_1));
 }
 
-static bool write_interval(const struct datum *interval, struct buffer *out, struct error *why) {
-    const int64_t days = interval->days + floor_divide(interval->micros, MICROS_A_DAY),
-                  clock = (interval->micros % MICROS_A_DAY + MICROS_A_DAY) % MICROS_A_DAY;
-    if (interval->months != 0 || llabs(days) > PICKLE_MAX_DAYS)
-        return failure(why, ERROR_FAILED, "Python's timedelta holds no months, and at most %d days",
-                       PICKLE_MAX_DAYS);
+/* It is a timedelta already, as psycopg gives it. */
+static void add_interval(struct buffer *out, const struct datum *interval) {
     buffer_add(out, LITERAL("cdatetime\ntimedelta\n"));
-    add_int64(out, days);
-    add_int64(out, clock / MICROS_A_SECOND);
-    add_int64(out, clock % MICROS_A_SECOND);
-    add_opcode(out, OP_TUPLE3);
-    add_opcode(out, OP_REDUCE);
-    return true;
+    add_int64(out, interval->days);
+    add_int64(out, interval->micros / MICROS_A_SECOND);
+    add_int64(out, interval->micros % MICROS_A_SECOND);
+    buffer_add(out, LITERAL(CALL_WITH_3));
+}
+
+static void add_decimal(struct buffer *out, struct slice text) {
+    buffer_add(out, LITERAL("cdecimal\nDecimal\n"));
+    add_sized(out, OP_BINUNICODE, text);
+    buffer_add(out, LITERAL(CALL_WITH_1));
 }
 
 bool pickle_check_class(const char *name, struct error *err) {
@@ -143,9 +148,9 @@ static void add_instance(struct buffer *out, struct slice class_name) {
     buffer_add(out, LITERAL("\n)\x81"));
 }
 
-static bool write_value(const struct datum *datum, struct buffer *out, struct error *why);
+static datum_writer write_value;
 
-static bool write_items(const struct datum *datum, struct buffer *out, struct error *why) {
+static void write_items(const struct datum *datum, struct buffer *out, struct error *why) {
     const bool is_map = datum->kind == DATUM_MAP, has_class = is_map && datum->text.length > 0,
                is_ordered = slice_equal(datum->text, LITERAL("collections.OrderedDict"));
     if (has_class)
@@ -156,59 +161,42 @@ static bool write_items(const struct datum *datum, struct buffer *out, struct er
     FOR_EACH (item, datum->items, datum->count)
         if (item->kind == DATUM_TEXT) /* most are, and the call would cost as much as the copy */
             add_sized(out, OP_BINUNICODE, item->text);
-        else if (!write_value(item, out, why))
-            return false;
+        else
+            write_value(item, out, why);
     add_opcode(out, is_map ? OP_SETITEMS : OP_APPENDS);
     if (has_class && !is_ordered)
         add_opcode(out, OP_BUILD);
-    return true;
 }
 
-static bool write_value(const struct datum *datum, struct buffer *out, struct error *why) {
-    uint64_t bits;
-    switch (datum->kind) {
-    case DATUM_NULL:
-        add_opcode(out, OP_NONE);
-        return true;
-    case DATUM_BOOLEAN:
-        add_opcode(out, datum->truth ? OP_NEWTRUE : OP_NEWFALSE);
-        return true;
-    case DATUM_INTEGER:
-        return write_integer(datum, out, why);
-    case DATUM_FLOAT:
-        memcpy(&bits, &datum->real, sizeof bits);
-        add_operation(out, OP_BINFLOAT, __builtin_bswap64(bits), sizeof bits);
-        return true;
-    case DATUM_DECIMAL:
-        buffer_add(out, LITERAL("cdecimal\nDecimal\n"));
-        add_sized(out, OP_BINUNICODE, datum->text);
-        buffer_add(out, LITERAL("\x85R"));
-        return true;
-    case DATUM_TEXT:
-    case DATUM_BYTES:
-        add_sized(out, datum->kind == DATUM_TEXT ? OP_BINUNICODE : OP_BINBYTES, datum->text);
-        return true;
-    case DATUM_UUID:
+static void write_value(const struct datum *datum, struct buffer *out, struct error *why) {
+    const enum datum_kind kind = datum->kind;
+    int64_t number;
+    if (kind == DATUM_INTEGER && datum_as_int64(datum, &number))
+        add_int64(out, number);
+    else if (kind == DATUM_INTEGER)
+        add_long(out, datum->text, why);
+    else if (kind <= DATUM_BOOLEAN)
+        add_opcode(out, kind == DATUM_NULL ? OP_NONE : datum->truth ? OP_NEWTRUE : OP_NEWFALSE);
+    else if (kind == DATUM_FLOAT)
+        add_operation(out, OP_BINFLOAT, __builtin_bswap64(float_bits(datum->real, 8)), 8);
+    else if (kind == DATUM_DECIMAL)
+        add_decimal(out, datum->text);
+    else if (kind == DATUM_TEXT || kind == DATUM_BYTES)
+        add_sized(out, kind == DATUM_TEXT ? OP_BINUNICODE : OP_BINBYTES, datum->text);
+    else if (kind == DATUM_UUID)
         add_uuid(out, datum->text);
-        return true;
-    case DATUM_DATE:
-    case DATUM_TIME:
-    case DATUM_TIMESTAMP:
-    case DATUM_INSTANT:
-        return write_moment(datum, out, why);
-    case DATUM_INTERVAL:
-        return write_interval(datum, out, why);
-    case DATUM_LIST:
-    case DATUM_MAP:
-        return write_items(datum, out, why);
-    default:
-        return failure(why, ERROR_FAILED, "a pickle cannot hold %s", datum_kind_name(datum->kind));
-    }
+    else if (kind >= DATUM_DATE && kind <= DATUM_INSTANT)
+        write_moment(datum, out, why);
+    else if (kind == DATUM_INTERVAL)
+        add_interval(out, datum);
+    else if (kind >= DATUM_LIST)
+        write_items(datum, out, why);
+    else
+        datum_refuse(why, "a pickle cannot hold %s", datum_kind_name(kind));
 }
 
-bool pickle_write(const struct datum *datum, struct buffer *out, struct error *why) {
+void pickle_write(const struct datum *datum, struct buffer *out, struct error *why) {
     add_operation(out, OP_PROTO, 3, 1);
-    const bool ok = write_value(datum, out, why);
+    write_value(datum, out, why);
     add_opcode(out, OP_STOP);
-    return ok;
 }

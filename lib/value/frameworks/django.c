@@ -1,24 +1,15 @@
 /* Django's own RedisCache and django-redis. Both keep an integer as its digits, so that INCR works
  * on it. Only django-redis comes with compressors, and with serializers other than pickle. */
-#include "base/text.h"
-#include "value/civil_time.h"
 #include "value/compress.h"
-#include "value/formats/json.h"
 #include "value/formats/pickle.h"
+#include "value/json.h"
 #include "value/recognition.h"
-#include "value/spelling.h"
 
 static bool add_prefix(const struct cache_rule *rule, struct buffer *out, struct error *err) {
     (void)err;
     buffer_printf(out, "%s:%s:", rule->prefix != NULL ? rule->prefix : "",
                   rule->version != NULL ? rule->version : "1");
     return true;
-}
-
-/* ISO 8601, cut to milliseconds. Django's connections are in UTC. */
-static bool write_moment(const struct datum *moment, struct buffer *out, struct error *why) {
-    datum_add_iso_time(out, moment, 3);
-    return pickle_check_year(civil_from_micros(moment->micros).year, why);
 }
 
 /* "-P2DT03H00M00.500000S". The driver leaves less than a day in `micros`, and never less than 0. */
@@ -47,56 +38,55 @@ static void add_decimal(struct buffer *out, struct slice text) {
     buffer_printf(out, "E-%jd", (intmax_t)exponent);
 }
 
-/* As DjangoJSONEncoder does, which makes a string of each type that JSON lacks, except bytes. */
-static bool write_json(const struct datum *datum, struct buffer *out, struct error *why) {
-    bool ok = true;
-    if (datum->kind >= DATUM_LIST)
-        return json_write_items(datum, write_json, out, why);
-    if (datum->kind == DATUM_INTEGER && !pickle_check_digits(datum->text, why))
-        return false;
-    if (datum->kind == DATUM_BYTES)
-        return failure(why, ERROR_FAILED,
-                       "Django's JSON cannot hold bytes; encode them in the query");
-    if (datum->kind != DATUM_DECIMAL && datum->kind < DATUM_UUID)
-        return json_write(datum, out, why);
-    buffer_add_char(out, '"');
-    if (datum->kind == DATUM_DECIMAL)
-        add_decimal(out, datum->text);
-    else if (datum->kind == DATUM_UUID)
-        text_add_uuid(out, datum->text);
-    else if (datum->kind == DATUM_INTERVAL)
-        add_duration(out, datum);
-    else
-        ok = write_moment(datum, out, why);
-    buffer_add_char(out, '"');
-    return ok;
+static bool is_beyond_json(const struct datum *datum) {
+    return datum->kind == DATUM_DECIMAL || (datum->kind >= DATUM_UUID && datum->kind < DATUM_LIST);
 }
 
-static bool check_packable(const struct datum *datum, struct error *why) {
+/* As DjangoJSONEncoder does, which makes a string of each type that JSON lacks, except bytes. A
+ * time is cut to milliseconds, and Django's connections are in UTC. */
+static void write_json(const struct datum *datum, struct buffer *out, struct error *why) {
+    if (datum->kind == DATUM_INTEGER)
+        pickle_check_digits(datum->text, why);
+    else if (datum->kind == DATUM_BYTES)
+        datum_refuse(why, "Django's JSON cannot hold bytes; encode them in the query");
+    else if (datum->kind >= DATUM_DATE && datum->kind <= DATUM_INSTANT)
+        pickle_check_year(civil_from_micros(datum->micros).year, why);
+    if (datum->kind >= DATUM_LIST) {
+        json_write_items(datum, write_json, out, why);
+    } else if (!is_beyond_json(datum)) {
+        json_write(datum, out, why);
+    } else {
+        buffer_add_char(out, '"');
+        if (datum->kind == DATUM_DECIMAL)
+            add_decimal(out, datum->text);
+        else if (datum->kind == DATUM_UUID)
+            text_add_uuid(out, datum->text);
+        else if (datum->kind == DATUM_INTERVAL)
+            add_duration(out, datum);
+        else
+            datum_add_iso_time(out, datum, 3);
+        buffer_add_char(out, '"');
+    }
+}
+
+static void check_packable(const struct datum *datum, struct error *why) {
     for (size_t i = 0; datum->kind >= DATUM_LIST && i < datum->count; i++)
-        if (!check_packable(&datum->items[i], why))
-            return false;
-    return (datum->kind != DATUM_DECIMAL && datum->kind < DATUM_UUID) ||
-           datum->kind >= DATUM_LIST ||
-           failure(why, ERROR_FAILED,
-                   "django-redis cannot keep %s in MessagePack; cast it in the query",
-                   datum_kind_name(datum->kind));
+        check_packable(&datum->items[i], why);
+    if (is_beyond_json(datum))
+        datum_refuse(why, "django-redis cannot keep %s in MessagePack; cast it in the query",
+                     datum_kind_name(datum->kind));
 }
 
-static bool write_value(const struct value_rule *rule, const struct datum *datum,
+static void write_value(const struct value_rule *rule, const struct datum *datum,
                         struct buffer *out, struct error *why) {
     const size_t start = out->length;
-    if (datum->kind == DATUM_INTEGER) {
-        buffer_add(out, datum->text);
-        return pickle_check_digits(datum->text, why);
-    }
-    if (rule->format != FORMAT_JSON)
-        return (rule->format != FORMAT_MSGPACK || check_packable(datum, why)) &&
-               codec_write(rule, datum, out, why);
-    if (!write_json(datum, out, why))
-        return false;
-    compress_tail(rule->compress, out, start);
-    return true;
+    if (rule->format == FORMAT_MSGPACK)
+        check_packable(datum, why);
+    (rule->format == FORMAT_JSON || datum->kind == DATUM_INTEGER
+         ? write_json
+         : codecs[rule->format].write)(datum, out, why);
+    if (datum->kind != DATUM_INTEGER)
+        compress_tail(rule->compress, out, start);
 }
 
 static bool read_value(const struct value_rule *rule, struct slice stored, struct arena *arena,

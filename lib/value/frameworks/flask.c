@@ -8,11 +8,13 @@ static bool add_prefix(const struct cache_rule *rule, struct buffer *out, struct
            failure(err, ERROR_PLAN, "flask has no version; make it part of cache.prefix");
 }
 
-static bool write_value(const struct value_rule *rule, const struct datum *datum,
+static void write_value(const struct value_rule *rule, const struct datum *datum,
                         struct buffer *out, struct error *why) {
     buffer_add(out, datum->kind == DATUM_INTEGER ? datum->text : LITERAL("!"));
-    return datum->kind == DATUM_INTEGER ? pickle_check_digits(datum->text, why)
-                                        : codec_write(rule, datum, out, why);
+    if (datum->kind == DATUM_INTEGER)
+        pickle_check_digits(datum->text, why);
+    else
+        codec_write(rule, datum, out, why);
 }
 
 static bool read_value(const struct value_rule *rule, struct slice stored, struct arena *arena,

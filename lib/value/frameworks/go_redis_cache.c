@@ -1,7 +1,5 @@
 /* go-redis/cache stores nil, a string and a []byte bare. Anything else is MessagePack, with a last
  * byte that says how it is compressed. */
-#include "value/datum.h"
-#include "value/formats/msgpack.h"
 #include "value/recognition.h"
 
 /* Unpacks a block of S2, the extension of Snappy that Go programs use. No C library reads it. */
@@ -66,17 +64,15 @@ static bool add_prefix(const struct cache_rule *rule, struct buffer *out, struct
                    "go-redis-cache has no prefix or version; write the whole key in the tier");
 }
 
-static bool write_entry(const struct value_rule *rule, const struct datum *datum,
+static void write_entry(const struct value_rule *rule, const struct datum *datum,
                         struct buffer *out, struct error *why) {
     (void)rule;
     if (datum->kind == DATUM_NULL || datum->kind == DATUM_TEXT || datum->kind == DATUM_BYTES) {
         buffer_add(out, datum->text);
-        return true;
+    } else {
+        msgpack_write_with_widths(datum, out, why);
+        buffer_add_char(out, NOT_COMPRESSED);
     }
-    if (!msgpack_write_with_widths(datum, out, why))
-        return false;
-    buffer_add_char(out, NOT_COMPRESSED);
-    return true;
 }
 
 static bool read_packed(const struct value_rule *rule, struct slice stored, struct arena *arena,

@@ -1,7 +1,5 @@
 /* Keyv with @keyv/redis, and cache-manager, which is built on them. They store
  * {"value":VALUE,"expires":MS}. */
-#include "base/text.h"
-#include "value/formats/json.h"
 #include "value/json.h"
 #include "value/recognition.h"
 
@@ -78,10 +76,10 @@ static double read_stamp(struct slice entry) {
 static const struct own_stamp own_stamp = {is_entry, add_stamp, drop_stamp, read_stamp};
 
 /* A colon begins Keyv's own marks, so a string that begins with one gets another. */
-static bool write_marked(const struct datum *datum, struct buffer *out, struct error *why) {
-    if (datum->kind == DATUM_LIST || datum->kind == DATUM_MAP)
-        return json_write_items(datum, write_marked, out, why);
-    if (datum->kind == DATUM_BYTES) {
+static void write_marked(const struct datum *datum, struct buffer *out, struct error *why) {
+    if (datum->kind >= DATUM_LIST) {
+        json_write_items(datum, write_marked, out, why);
+    } else if (datum->kind == DATUM_BYTES) {
         buffer_add(out, LITERAL("\"" BYTES_MARK));
         base64_encode(datum->text, out);
         buffer_add_char(out, '"');
@@ -91,19 +89,16 @@ static bool write_marked(const struct datum *datum, struct buffer *out, struct e
         json_add_string(out, datum->text);
         out->data[second_quote] = ':';
     } else {
-        return json_write(datum, out, why);
+        json_write(datum, out, why);
     }
-    return true;
 }
 
-static bool write_entry(const struct value_rule *rule, const struct datum *datum,
+static void write_entry(const struct value_rule *rule, const struct datum *datum,
                         struct buffer *out, struct error *why) {
     (void)rule;
     buffer_add(out, LITERAL(OPENING));
-    if (!write_marked(datum, out, why))
-        return false;
+    write_marked(datum, out, why);
     buffer_add_char(out, '}');
-    return true;
 }
 
 static bool read_marks(struct datum *datum, struct arena *arena) {

@@ -1,5 +1,4 @@
 /* Laravel's Redis store. */
-#include "base/text.h"
 #include "value/formats/php.h"
 #include "value/recognition.h"
 
@@ -49,14 +48,14 @@ static void add_warnings(const struct cache_rule *rule, const char *key, struct 
 }
 
 /* A number, or a string that spells one, is stored bare so that INCRBY works on it. */
-static bool write_value(const struct value_rule *rule, const struct datum *datum,
+static void write_value(const struct value_rule *rule, const struct datum *datum,
                         struct buffer *out, struct error *why) {
     const bool may_be_bare =
         datum->kind == DATUM_INTEGER || datum->kind == DATUM_FLOAT || datum->kind == DATUM_TEXT;
-    if (!may_be_bare || !php_is_number(datum->text))
-        return codec_write(rule, datum, out, why);
-    buffer_add(out, datum->text);
-    return true;
+    if (may_be_bare && php_is_number(datum->text))
+        buffer_add(out, datum->text);
+    else
+        codec_write(rule, datum, out, why);
 }
 
 /* Laravel gives a bare number to the application as a string. */

@@ -29,122 +29,111 @@ static bool add_prefix(const struct cache_rule *rule, struct buffer *out, struct
     return true;
 }
 
-static bool write_entry(const struct value_rule *rule, const struct datum *datum,
+static void write_entry(const struct value_rule *rule, const struct datum *datum,
                         struct buffer *out, struct error *why) {
-    struct datum fields[] = {datum_text(LITERAL("value")),
-                             *datum,
-                             datum_text(LITERAL("compressed")),
-                             {.kind = DATUM_BOOLEAN, .truth = true}};
-    struct datum entry = {.kind = DATUM_MAP, .text = LITERAL(ENTRY_CLASS), .items = fields};
-    if (rule->compress == COMPRESS_NONE) {
-        entry.count = 2;
-        return marshal_write(&entry, out, why);
-    }
+    struct datum fields[] = {datum_text(LITERAL("value")), *datum,
+                             datum_text(LITERAL("compressed")), datum_boolean(true)};
+    struct datum entry = {DATUM_MAP, .text = LITERAL(ENTRY_CLASS), .items = fields, .count = 2};
     SCOPED(buffer) packed = {0};
-    bool ok = codec_write(rule, datum, &packed, why);
-    fields[1] = datum_of(DATUM_BYTES, buffer_slice(&packed));
-    entry.count = LENGTH(fields);
-    return ok && marshal_write(&entry, out, why);
+    if (rule->compress != COMPRESS_NONE) {
+        codec_write(rule, datum, &packed, why);
+        fields[1] = datum_of(DATUM_BYTES, buffer_slice(&packed));
+        entry.count = LENGTH(fields);
+    }
+    marshal_write(&entry, out, why);
 }
 
-static bool read_6_1(const struct value_rule *rule, struct slice stored, struct arena *arena,
-                     struct datum *out) {
-    struct datum entry;
-    if (!slice_starts(stored, LITERAL(MARSHAL_SIGNATURE)) ||
-        !codec_read(rule, stored, arena, &entry) || !slice_equal(entry.text, LITERAL(ENTRY_CLASS)))
-        return false;
-    const struct datum *value = datum_get(&entry, LITERAL("value"));
-    if (value == NULL)
-        return false;
-    *out = *value;
-    return datum_get(&entry, LITERAL("compressed")) == NULL ||
-           (value->kind == DATUM_BYTES && codec_read(rule, value->text, arena, out));
+/* Its flags are set as far as they were read, even if the value was not. */
+struct rails_entry {
+    bool is_read, is_compressed, has_expiry, has_version;
+    struct datum value;
+};
+
+static const struct value_rule marshal = {.format = FORMAT_MARSHAL};
+
+static bool is_set(const struct datum *datum) {
+    return datum != NULL && datum->kind != DATUM_NULL;
 }
 
-/* An Array of the value, its expiry and its version, without the nils at its end. */
-static bool read_7_0(const struct value_rule *rule, struct slice bytes, struct arena *arena,
-                     struct datum *out) {
-    struct datum members;
-    if (!codec_read(rule, bytes, arena, &members) || members.kind != DATUM_LIST ||
-        members.count > 3)
-        return false;
-    *out = members.count > 0 ? members.items[0] : (struct datum){0};
-    return true;
+static struct rails_entry read_6_1(struct slice stored, struct arena *arena) {
+    struct datum object;
+    if (!decode_whole(marshal_read, stored, arena, &object))
+        return (struct rails_entry){0};
+    const struct datum *value = datum_get(&object, LITERAL("value"));
+    struct rails_entry entry = {value != NULL && slice_equal(object.text, LITERAL(ENTRY_CLASS)),
+                                datum_get(&object, LITERAL("compressed")) != NULL,
+                                is_set(datum_get(&object, LITERAL("expires_in"))),
+                                is_set(datum_get(&object, LITERAL("version"))),
+                                value != NULL ? *value : object};
+    if (entry.is_read && entry.is_compressed)
+        entry.is_read = entry.value.kind == DATUM_BYTES &&
+                        codec_read(&marshal, entry.value.text, arena, &entry.value);
+    return entry;
 }
 
-/* A type, the expiry, the version with its length, and the value. A String is stored bare. */
-static bool read_7_1(const struct value_rule *rule, struct decoder *header, struct datum *out) {
+/* A byte that says whether it is compressed, and an Array of the value, its expiry and its version,
+ * without the nils at its end. */
+static struct rails_entry read_7_0(struct slice stored, struct arena *arena) {
+    struct datum list;
+    if (!codec_read(&marshal, slice_from(stored, 1), arena, &list) || list.kind != DATUM_LIST)
+        return (struct rails_entry){0};
+    return (struct rails_entry){list.count <= 3, stored.data[0] == 1,
+                                list.count > 1 && is_set(&list.items[1]),
+                                list.count > 2 && is_set(&list.items[2]),
+                                list.count > 0 ? list.items[0] : (struct datum){0}};
+}
+
+/* A type, the expiry as a double, the version with its length, and the value. The expiry and the
+ * length are -1 for none. A String is stored bare. */
+static struct rails_entry read_7_1(struct slice after_mark, struct arena *arena) {
     enum { OBJECT = 1, UTF_8, BINARY, ASCII, COMPRESSED = 0x80 };
-    uint64_t type = decoder_little_endian(header, 1);
-    decoder_take(header, sizeof(double));
-    const uint64_t version_length = decoder_little_endian(header, 4);
-    decoder_take(header, version_length <= INT32_MAX ? version_length : 0);
-    struct slice payload = header->rest;
-    if (header->has_failed ||
-        ((type & COMPRESSED) != 0 && !decompress(COMPRESS_ZLIB, payload, header->arena, &payload)))
-        return false;
-    type &= COMPRESSED - 1;
-    if (type == OBJECT)
-        return codec_read(rule, payload, header->arena, out);
-    *out = (struct datum){.kind = type == BINARY ? DATUM_BYTES : DATUM_TEXT, .text = payload};
-    return type >= UTF_8 && type <= ASCII;
+    struct decoder in = {.rest = after_mark};
+    const uint64_t flags = decoder_little_endian(&in, 1), type = flags & (COMPRESSED - 1);
+    const double expiry = datum_float_of_bits(decoder_little_endian(&in, 8), 8).real;
+    const uint64_t version_length = decoder_little_endian(&in, 4);
+    struct rails_entry entry = {.is_compressed = flags & COMPRESSED,
+                                .has_expiry = !in.has_failed && expiry != -1,
+                                .has_version = !in.has_failed && version_length <= INT32_MAX};
+    decoder_take(&in, entry.has_version ? version_length : 0);
+    if (in.has_failed ||
+        (entry.is_compressed && decompress(in.rest, arena, &in.rest) == COMPRESS_NONE))
+        return entry;
+    entry.value = datum_of(type == BINARY ? DATUM_BYTES : DATUM_TEXT, in.rest);
+    entry.is_read = type == OBJECT ? codec_read(&marshal, in.rest, arena, &entry.value)
+                                   : type >= UTF_8 && type <= ASCII;
+    return entry;
+}
+
+static struct rails_entry entry_of(struct slice stored, struct arena *arena) {
+    if (slice_starts(stored, LITERAL("\x00\x11")))
+        return read_7_1(slice_from(stored, 2), arena);
+    const bool is_array =
+        slice_starts(stored, LITERAL("\x00")) || slice_starts(stored, LITERAL("\x01"));
+    return (is_array ? read_7_0 : read_6_1)(stored, arena);
 }
 
 static bool read_entry(const struct value_rule *rule, struct slice stored, struct arena *arena,
                        struct datum *out) {
-    struct decoder marks = {.rest = stored, .arena = arena};
-    if (decoder_accept(&marks, LITERAL("\x00\x11")))
-        return read_7_1(rule, &marks, out);
-    if (decoder_accept(&marks, LITERAL("\x00")) || decoder_accept(&marks, LITERAL("\x01")))
-        return read_7_0(rule, marks.rest, arena, out);
-    return read_6_1(rule, stored, arena, out);
-}
-
-/* What an entry may hold beside its value, in the order of the Array of 7.0. */
-enum extra { EXPIRY = 1, VERSION };
-
-/* From 7.1, the expiry is a double and the version has a length. Each is -1 for none. */
-static bool has_extra(struct slice stored, enum extra extra, struct arena *arena) {
-    enum { EXPIRY_AT = 3, LENGTH_AT = EXPIRY_AT + sizeof(double) };
-    struct decoder marks = {.rest = stored, .arena = arena};
-    struct datum entry;
-    if (slice_starts(stored, LITERAL("\x00\x11")))
-        return stored.length > LENGTH_AT &&
-               !(extra == EXPIRY
-                     ? slice_starts(slice_from(stored, EXPIRY_AT), LITERAL("\0\0\0\0\0\0\xf0\xbf"))
-                     : slice_starts(slice_from(stored, LENGTH_AT), LITERAL("\xff\xff\xff\xff")));
-    const bool is_array =
-        decoder_accept(&marks, LITERAL("\x00")) || decoder_accept(&marks, LITERAL("\x01"));
-    if (!codec_read(&(struct value_rule){.format = FORMAT_MARSHAL}, marks.rest, arena, &entry))
-        return false;
-    if (is_array)
-        return entry.kind == DATUM_LIST && entry.count > extra &&
-               entry.items[extra].kind != DATUM_NULL;
-    const struct datum *field =
-        datum_get(&entry, extra == EXPIRY ? LITERAL("expires_in") : LITERAL("version"));
-    return field != NULL && field->kind != DATUM_NULL;
+    (void)rule;
+    const struct rails_entry entry = entry_of(stored, arena);
+    *out = entry.value;
+    return entry.is_read;
 }
 
 static bool has_version(struct slice stored, struct arena *arena) {
-    return has_extra(stored, VERSION, arena);
+    return entry_of(stored, arena).has_version;
 }
 
 static bool has_expiry(struct slice stored, struct arena *arena) {
-    return has_extra(stored, EXPIRY, arena);
+    return entry_of(stored, arena).has_expiry;
 }
 
 /* Rails' namespace cannot be told from the start of a key, so it stays part of the key. */
 static bool recognise(const struct inquiry *inquiry) {
     if (!inquiry_reads_as(inquiry, (struct cache_rule){0}, FORMAT_MARSHAL))
         return false;
-    const struct slice bytes = inquiry->bytes;
-    struct datum entry;
-    bool is_compressed = bytes.data[0] == 1;
-    if (slice_starts(bytes, LITERAL("\x00\x11")))
-        is_compressed = (bytes.data[2] & 0x80) != 0;
-    else if (codec_read(&inquiry->out->rule, bytes, inquiry->arena, &entry))
-        is_compressed = datum_get(&entry, LITERAL("compressed")) != NULL;
-    inquiry->out->rule.compress = is_compressed ? COMPRESS_ZLIB : COMPRESS_NONE;
+    if (entry_of(inquiry->bytes, inquiry->arena).is_compressed)
+        inquiry->out->rule.compress = COMPRESS_ZLIB;
     return true;
 }
 

@@ -1,5 +1,4 @@
 /* Symfony's RedisAdapter. */
-#include "base/text.h"
 #include "value/compress.h"
 #include "value/recognition.h"
 
@@ -26,16 +25,14 @@ static bool add_prefix(const struct cache_rule *rule, struct buffer *out, struct
 }
 
 /* DeflateMarshaller reads a zlib stream only without its header and checksum. */
-static bool write_value(const struct value_rule *rule, const struct datum *datum,
+static void write_value(const struct value_rule *rule, const struct datum *datum,
                         struct buffer *out, struct error *why) {
     const size_t start = out->length;
-    if (!codec_write(rule, datum, out, why))
-        return false;
+    codec_write(rule, datum, out, why);
     if (rule->compress == COMPRESS_ZLIB) {
         out->length -= ZLIB_HEADER + ZLIB_CHECKSUM;
         memmove(out->data + start, out->data + start + ZLIB_HEADER, out->length - start);
     }
-    return true;
 }
 
 /* A value that get() computed is stored under a key that packs its expiry and what it cost: in an

@@ -1,7 +1,7 @@
 #include "value/difference.h"
 
 #include "unit.h"
-#include "value/formats/json.h"
+#include "value/json.h"
 
 static struct arena arena;
 

@@ -1,7 +1,7 @@
 #include "frameworks.h"
 #include "unit.h"
 #include "value/codec.h"
-#include "value/formats/json.h"
+#include "value/json.h"
 
 static const struct value_rule plain = {.format = FORMAT_JSON},
                                keyv = {.format = FORMAT_JSON,
@@ -22,7 +22,7 @@ static struct shown decoded(const struct value_rule *rule, struct slice stored) 
 static struct shown written(struct datum datum) {
     struct buffer out = {0};
     struct error why;
-    const bool ok = json_write(&datum, &out, &why);
+    const bool ok = value_write(&plain, &datum, &out, &why);
     const struct shown shown = show("%s", ok ? buffer_text(&out) : why.message);
     buffer_free(&out);
     return shown;

@@ -70,7 +70,8 @@ TEST(a_row_reads_the_same_whoever_wrote_it) {
     struct buffer ours = {0};
     struct datum row;
     assert_true(read_as(FRAMEWORK_FLASK, ROW_FROM_FLASK, &arena, &row));
-    assert_true(pickle_write(&row, &ours, &(struct error){0}));
+    assert_true(value_write(&(struct value_rule){.format = FORMAT_PICKLE}, &row, &ours,
+                            &(struct error){0}));
     assert_reads(FRAMEWORK_DJANGO, buffer_slice(&ours), row_shown);
     buffer_free(&ours);
     arena_free(&arena);

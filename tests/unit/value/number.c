@@ -1,5 +1,5 @@
-#include "value/spelling.h"
 
+#include "value/number.h"
 #include "unit.h"
 #include "value/datum.h"
 
