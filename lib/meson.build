@@ -41,7 +41,7 @@ endforeach
 rows = [
   ['base'],
   ['key', 'protocol', 'stats'],
-  ['item', 'sql', 'ttl', 'value'],
+  ['item', 'ttl', 'value'],
   ['http', 'plan', 'postgres', 'redis'],
   ['list'],
   ['session'],

@@ -2,7 +2,6 @@
 
 #include "filter.lua.h"
 #include "postgres/catalog.h"
-#include "sql/lexer.h"
 
 #include <openssl/sha.h>
 

@@ -1,7 +1,7 @@
 #include "commands/outside.h"
 
 #include "source/keyed.h"
-#include "transfer/limits.h"
+#include "transfer/transfer.h"
 #include "write/changed.h"
 
 struct visit {

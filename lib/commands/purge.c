@@ -11,7 +11,7 @@
 #include "source/request.h"
 #include "store/keyspace_scan.h"
 #include "store/store.h"
-#include "transfer/limits.h"
+#include "transfer/transfer.h"
 
 enum { DEFAULT_RATE = 10000, COUNTED_AT_ONCE = 1000 };
 

@@ -2,7 +2,7 @@
 
 #include "key/patterns.h"
 #include "redis/presence.h"
-#include "store/key_reader.h"
+#include "store/key_read.h"
 
 enum { COPY_SAMPLE = 1000, LARGEST_COPY = 1 << 20 };
 

@@ -2,7 +2,7 @@
 
 #include "compare/key.h"
 #include "compare/settings.h"
-#include "sql/lexer.h"
+#include "protocol/sql_lexer.h"
 
 enum { FIELDS_SHOWN = 4, HINT_SAMPLES = 24 };
 /* Fewer keys than this may be odd ones, or have rows that have just changed. */

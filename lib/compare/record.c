@@ -1,8 +1,8 @@
 #include "compare/record.h"
 
 #include "compare/lookalike.h"
+#include "protocol/sql_lexer.h"
 #include "redis/presence.h"
-#include "sql/lexer.h"
 #include "value/digest.h"
 
 #include <endian.h>

@@ -2,7 +2,7 @@
 
 #include "follow/key_search.h"
 #include "source/keyed.h"
-#include "transfer/limits.h"
+#include "transfer/transfer.h"
 #include "write/writer.h"
 
 static const double REVIEW_SECONDS = 60, LOOK_SECONDS = 1;
@@ -21,7 +21,6 @@ struct apply_tier {
     const struct tier *rule;
     struct source *source;  /* its items are the batch's entries to read */
     struct spool unplanned; /* the batch's keys that this tier would not write */
-    uint64_t removed;       /* in the batch */
     struct apply_counts counts;
     /* A tier with the same key and other `copies` may take the key over. This tier's copies are
      * then removed before anything is written. */
@@ -48,7 +47,7 @@ struct apply {
     double reviewed_at, looked_at;
     uint64_t losses;
     bool is_blocked, has_warned_of_block;
-    struct buffer name, changed, shared, recovered;
+    struct buffer changed, shared, recovered;
 };
 
 static bool take_entry(void *context, const struct item *entry, struct error *err) {
@@ -177,17 +176,6 @@ bool apply_add_unplanned(struct apply *apply, size_t tier, const struct slice *c
            item_store(&apply->tiers[tier].doubted, &(struct item){.key = entry.key}, err);
 }
 
-static void on_removed(void *context, uint64_t tag, struct slice name, const reply *answer) {
-    (void)tag;
-    struct apply_tier *tier = context;
-    uint64_t copy;
-    if (!store_take_discard(tier->apply->session->redis, tier->rule, answer))
-        return;
-    store_announce(tier->rule, tier->apply->session->redis, name);
-    key_copy_split(&name, tier->rule->copies, &copy);
-    tier->removed += copy <= 1;
-}
-
 static void note_key(const struct apply *apply, const struct item *item) {
     if (apply->tell != NULL)
         apply->tell(apply->tell_context, item->key);
@@ -195,13 +183,8 @@ static void note_key(const struct apply *apply, const struct item *item) {
 
 static bool discard(struct apply_tier *tier, const struct item *item, struct error *err) {
     struct apply *apply = tier->apply;
-    struct session *session = apply->session;
-    const struct store_call call = {
-        session->redis, tier->rule, item->key, &apply->name,
-        .request = {.handler = on_removed, .context = tier, .lasting = true}};
     return !key_set_add(&apply->removals, item->key, tier->rule->copies) ||
-           (session_pace(session, &session->key_pacer, tier_copies(tier->rule), err) &&
-            store_discard(&call, session->redis_settings.proxy, err));
+           writer_remove(&apply->writer.tiers[tier - apply->tiers], item->key, err);
 }
 
 static bool remove_key(void *context, const struct item *item, struct error *err) {
@@ -309,15 +292,15 @@ static void end_batch(struct apply *apply, enum apply_pass pass) {
     for (size_t i = 0; i < apply->keyed.count; i++) {
         struct apply_tier *tier = &apply->tiers[i];
         const uint64_t *counts = apply->results[i].tally.counts;
+        /* A marker takes the place of a value, so it counts as a removal too. */
         if (pass == APPLY_AGAIN) {
-            tier->counts.repeated += counts[COUNT_WRITTEN] + counts[COUNT_MARKERS] + tier->removed;
+            tier->counts.repeated += counts[COUNT_WRITTEN] + counts[COUNT_REMOVED];
         } else {
             tier->counts.written += counts[COUNT_WRITTEN];
             tier->counts.markers += counts[COUNT_MARKERS];
             tier->counts.bad += counts[COUNT_BAD];
-            tier->counts.removed += tier->removed;
+            tier->counts.removed += counts[COUNT_REMOVED] - counts[COUNT_MARKERS];
         }
-        tier->removed = 0;
         spool_clear(&tier->unplanned);
         spool_clear(&tier->doubted);
     }
@@ -452,7 +435,6 @@ void apply_close(struct apply *apply) {
     }
     key_set_free(&apply->removals);
     observation_free(&apply->observation);
-    buffer_free(&apply->name);
     buffer_free(&apply->changed);
     buffer_free(&apply->shared);
     buffer_free(&apply->recovered);

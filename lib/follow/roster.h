@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/key_set.h"
-#include "transfer/progress.h"
+#include "transfer/transfer.h"
 
 /* One tier's. Zero is empty. */
 struct roster {

@@ -4,7 +4,6 @@
 #include "compare/key.h"
 #include "follow/key_search.h"
 #include "source/keyed.h"
-#include "sql/lexer.h"
 #include "store/store.h"
 #include "write/changed.h"
 
@@ -33,28 +32,19 @@ static bool note_pass(void *context, const struct slice *cells, struct error *er
 }
 
 /* A cell that is refused fails its whole query, so the range is halved until it stands alone. */
-static bool ask(struct cell_check *cell_check, size_t first, size_t count, struct error *err) {
-    struct session *session = cell_check->source->session;
-    SCOPED(arrays) arrays = {.count = cell_check->source->tier->key.name_count};
-    const char *params[TEMPLATE_MAX_NAMES];
-    for (size_t i = first; i < first + count; i++)
-        arrays_add(&arrays, page_item(&cell_check->batch, i).parts);
-    arrays_close(&arrays, params);
-    cell_check->first = first;
-    struct pg_query query = {.sql = buffer_text(&cell_check->sql),
-                             .params = params,
-                             .param_count = arrays.count,
-                             .cell_count = 1,
-                             .on_row = note_pass,
-                             .context = cell_check};
-    const bool ok = pg_run(session->pg, &query, err);
-    if (ok || !error_is_about_query(err, &query))
-        return ok;
-    if (strncmp(query.sqlstate, "22", 2) != 0 && strncmp(query.sqlstate, "23", 2) != 0)
-        return source_failure(cell_check->source, &query, err);
-    *err = (struct error){0};
-    return count == 1 || (ask(cell_check, first, count / 2, err) &&
-                          ask(cell_check, first + count / 2, count - count / 2, err));
+static bool ask(struct cell_check *cell_check, size_t from, size_t to, struct error *err) {
+    const struct pg_query query = {.sql = buffer_text(&cell_check->sql),
+                                   .param_count = cell_check->source->tier->key.name_count,
+                                   .cell_count = 1,
+                                   .on_row = note_pass,
+                                   .context = cell_check};
+    const size_t middle = (from + to) / 2;
+    bool is_refused;
+    cell_check->first = from;
+    return keyed_ask(cell_check->source, &cell_check->batch, from, to, query, &is_refused, err) ||
+           (is_refused && recovered(err) &&
+            (middle == from ||
+             (ask(cell_check, from, middle, err) && ask(cell_check, middle, to, err))));
 }
 
 static bool flush(struct cell_check *cell_check, struct error *err) {
@@ -196,22 +186,17 @@ struct unplanned {
 
 static void on_removed(void *context, uint64_t index, struct slice name, const reply *answer) {
     struct unplanned *unplanned = context;
-    const struct tier *tier = unplanned->sources->at[index].tier;
-    uint64_t copy;
-    if (!store_take_discard(unplanned->session->redis, tier, answer)) {
-        if (unplanned->endless++ < KEYS_NAMED)
-            session_warn(unplanned->session,
-                         "left %s, which has no TTL and may be the only copy; write: {existing: "
-                         "overwrite} removes such keys",
-                         show_quoted(name).text);
-        return;
-    }
-    if (unplanned->removed++ < KEYS_NAMED)
+    const bool is_gone =
+        store_take_discard(unplanned->session->redis, unplanned->sources->at[index].tier, name,
+                           answer, &unplanned->counts->removed);
+    if (is_gone && unplanned->removed++ < KEYS_NAMED)
         log_line(LOG_INFO, "removed %s, which is not in the plan and may be stale",
                  show_quoted(name).text);
-    store_announce(tier, unplanned->session->redis, name);
-    key_copy_split(&name, tier->copies, &copy);
-    unplanned->counts->removed += copy <= 1; /* once for each key */
+    if (!is_gone && unplanned->endless++ < KEYS_NAMED)
+        session_warn(unplanned->session,
+                     "left %s, which has no TTL and may be the only copy; write: {existing: "
+                     "overwrite} removes such keys",
+                     show_quoted(name).text);
 }
 
 static bool remove_key(struct unplanned *unplanned, const struct tier_progress *progress,
@@ -223,7 +208,7 @@ static bool remove_key(struct unplanned *unplanned, const struct tier_progress *
             .handler = on_removed, .context = unplanned, .tag = progress->index, .lasting = true}};
     return session_pace(session, &unplanned->removals, 1, err) &&
            session_pace(session, &session->key_pacer, tier_copies(call.tier), err) &&
-           store_discard(&call, false, err);
+           store_remove(&call, true, err);
 }
 
 static bool take_compared(void *context, struct tier_progress *progress, const struct item *item,

@@ -4,7 +4,6 @@
 #include "base/spool.h"
 #include "follow/links.h"
 #include "follow/setup.h"
-#include "sql/lexer.h"
 
 /* The changed rows of a table with a watch.query, until that query has given their keys. */
 

@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 #include "plan/list_rule.h"
+#include "protocol/sql_lexer.h"
 #include "protocol/url.h"
-#include "sql/lexer.h"
 
 #include <inttypes.h>
 

@@ -1,4 +1,5 @@
-/* Converts libpq's rows, column descriptions and errors to preheat's types. It does no I/O. */
+/* Converts between libpq's forms and preheat's types: rows, column descriptions, errors and array
+ * parameters. It does no I/O. */
 #pragma once
 
 #include "postgres/postgres.h"

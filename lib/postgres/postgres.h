@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/retry.h"
+#include "key/template.h"
 #include "value/columns.h"
 
 struct pg_settings {
@@ -22,6 +23,18 @@ struct pg_settings {
 /* Gives 1 if the server has all that the primary had at the WAL position $1. */
 #define PG_HAS_REPLAYED                                                                            \
     "SELECT (NOT pg_is_in_recovery() OR pg_last_wal_replay_lsn() >= $1::pg_lsn)::int"
+
+/* Parallel array parameters, one for each placeholder of a key. Set `count`; the rest is zero. */
+struct arrays {
+    size_t count;
+    struct buffer literals[TEMPLATE_MAX_NAMES];
+};
+
+void arrays_add(struct arrays *arrays, struct slice parts);
+/* Points `params` at the finished literals, until the arrays change.  */
+void arrays_close(struct arrays *arrays, const char **params);
+void arrays_clear(struct arrays *arrays);
+void arrays_free(struct arrays *arrays);
 
 enum pg_mode {
     PG_ROWS,     /* takes parameters */

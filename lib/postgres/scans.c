@@ -1,7 +1,7 @@
 #include "postgres/scans.h"
 
 #include "base/key_set.h"
-#include "sql/lexer.h"
+#include "protocol/sql_lexer.h"
 
 #include <ctype.h>
 #include <jansson.h>
@@ -18,16 +18,21 @@ static const char PLAIN_PLANS[] =
     "; SET LOCAL enable_partitionwise_join = off; SET LOCAL enable_partitionwise_aggregate = off"
     "; SET LOCAL max_parallel_workers_per_gather = 0";
 
-/* A function of the user's may read tables, whatever it declares. */
+/* A function of the user's may read tables, whatever it declares. So may the one behind an operator
+ * or a cast, which the plan $2 shows only by its sign or its type. */
 static const char FUNCTIONS_SQL[] =
     "SELECT min(proname) || '()' FROM pg_catalog.pg_proc p"
-    " JOIN pg_catalog.pg_language l ON l.oid = prolang WHERE proname = ANY($1::name[]) AND"
+    " JOIN pg_catalog.pg_language l ON l.oid = prolang WHERE (proname = ANY($1::name[])"
+    " OR p.oid = ANY(ARRAY(SELECT called FROM (SELECT oid, oprcode::oid, oprname::text"
+    "  FROM pg_catalog.pg_operator UNION ALL SELECT oid, castfunc,"
+    "  '::' || format_type(casttarget, NULL) FROM pg_catalog.pg_cast) AS o(oid, called, sign)"
+    "  WHERE oid >= 16384 AND strpos($2, sign) > 0"
+    "  AND oid NOT IN (SELECT objid FROM pg_catalog.pg_depend WHERE deptype = 'e')))) AND"
     " CASE WHEN pronamespace = 'pg_catalog'::regnamespace THEN provolatile = 'v'"
     "  OR proname ~ '_to_xml'"
     " ELSE provolatile <> 'i' OR (prokind = 'a' OR lanname NOT IN ('c', 'internal'))"
-    " AND NOT EXISTS"
-    "  (SELECT FROM pg_catalog.pg_depend WHERE classid = 'pg_catalog.pg_proc'::regclass"
-    "   AND objid = p.oid AND deptype = 'e') END";
+    " AND NOT EXISTS (SELECT FROM pg_catalog.pg_depend WHERE objid = p.oid AND deptype = 'e'"
+    "  AND classid = 'pg_catalog.pg_proc'::regclass) END";
 
 struct plan_step {
     const json_t *json;
@@ -106,6 +111,8 @@ static void add_steps(struct plan_reading *reading, json_t *json, size_t parent)
                    arena_printf(reading->arena, "%s", text_of(&step, "Schema")),
                    .table = arena_printf(reading->arena, "%s", text_of(&step, "Relation Name"))});
     }
+    scans->only_filters &=
+        is_scan(&step) || slice_is_among(slice_of(text_of(&step, "Node Type")), "Sort Result");
     const size_t own = APPEND(reading->steps, reading->count, reading->capacity, step);
     const char *field;
     json_t *value;
@@ -307,12 +314,19 @@ static bool write_sql(const struct scans *scans, struct postgres *pg, struct buf
     return true;
 }
 
-static bool judge_functions(struct plan_reading *reading, struct postgres *pg, struct error *err) {
+static bool judge_functions(struct plan_reading *reading, const char *plan, struct postgres *pg,
+                            struct error *err) {
     SCOPED(buffer) name = {0};
-    const char *names;
-    arrays_add(&reading->functions, LITERAL("count")); /* the list must not be empty */
-    arrays_close(&reading->functions, &names);
-    if (!pg_fetch(pg, FUNCTIONS_SQL, names, 1, &name, err))
+    const char *params[] = {NULL, plan};
+    arrays_close(&reading->functions, params);
+    if (!pg_run(pg,
+                &(struct pg_query){.sql = FUNCTIONS_SQL,
+                                   .params = params,
+                                   .param_count = 2,
+                                   .cell_count = 1,
+                                   .avoids_jit = true,
+                                   .into = &name},
+                err))
         return false;
     if (*buffer_text(&name) != '\0' && reading->scans->unseen_input == NULL)
         reading->scans->unseen_input = arena_printf(reading->arena, "%s", name.data);
@@ -334,6 +348,7 @@ bool scans_find(struct scans *scans, struct postgres *pg, struct arena *arena, s
     if (plan == NULL)
         return failure(err, ERROR_FAILED, "the query's EXPLAIN is not readable JSON");
     struct plan_reading reading = {scans, arena, .functions.count = 1};
+    scans->only_filters = true;
     note_inputs(&reading, scans->query->sql, false); /* the plan shows 'today' as a date */
     add_steps(&reading, json_object_get(json_array_get(plan, 0), "Plan"), NO_NODE);
     for (size_t i = 0; i < reading.count; i++)
@@ -341,7 +356,7 @@ bool scans_find(struct scans *scans, struct postgres *pg, struct arena *arena, s
             name_partitioned_table(&reading, i);
     for (size_t i = 0; i < reading.count; i++)
         read_conditions(&reading, i);
-    const bool ok = judge_functions(&reading, pg, err);
+    const bool ok = judge_functions(&reading, text.data, pg, err);
     arrays_free(&reading.functions);
     free(reading.steps);
     return ok;

@@ -31,6 +31,7 @@ struct scans {
     size_t count, capacity;
     /* What can change the result with no change in a table, such as "now()"; else NULL. */
     const char *unseen_input;
+    bool only_filters; /* it scans, filters and sorts, with no join, group or limit */
 };
 
 /* The names lie in `arena`. Call scans_free either way. */

@@ -3,5 +3,6 @@ sources = files(
   'monitor_stream.c',
   'pgoutput.c',
   'resp.c',
+  'sql_lexer.c',
   'url.c',
 )

@@ -309,3 +309,7 @@ double redis_time(const struct redis *redis) {
 void redis_note_read(struct redis *redis, bool hit) {
     ++*(hit ? &redis->own_reads.hits : &redis->own_reads.misses);
 }
+
+bool redis_is_proxy(const struct redis *redis) {
+    return redis->settings->proxy;
+}

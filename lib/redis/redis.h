@@ -91,6 +91,7 @@ struct redis_node *redis_next_primary(const struct redis *redis, size_t *cursor)
 struct redis_node *redis_owner(const struct redis *redis, struct slice key);
 const struct address *node_address(const struct redis_node *node);
 bool redis_is_cluster(const struct redis *redis);
+bool redis_is_proxy(const struct redis *redis);
 /* Replies wait in Redis's memory until we take them, and it evicts keys to hold them. So only this
  * many bytes are asked for at once. */
 size_t redis_reply_budget(const struct redis *redis);

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "key/purpose.h"
+#include "source/request.h"
 
 enum { LEAST_ALIKE = 3, EARLY_ALIKE = 100, LEAST_GROWTH = 4096, FIRST_GROWTH = 1 << 20 };
 static const double LOOK_SECONDS = 0.5, LATE_WRITE_SECONDS = 1;
@@ -208,7 +209,7 @@ static bool repeat_sample(struct fill *fill, struct error *err) {
         call.target.length = 0;
         buffer_add(&call.target, slice_of(result->times[i].url.text));
         if (!session_pace(session, &fill->sender.pacer, 1, err) ||
-            !site_fetch(fill->progress->source->site, &call, err))
+            !site_fetch(request_site(fill->progress->source), &call, err))
             return false;
         if (call.outcome != CALL_ANSWERED || call.status / 100 != 2)
             break;

@@ -4,7 +4,7 @@
 
 #include "gate/coverage.h"
 #include "key/patterns.h"
-#include "transfer/progress.h"
+#include "transfer/transfer.h"
 #include "ttl/spread.h"
 
 /* Set the first four; the rest is zero. It must live until the session has settled. */

@@ -2,7 +2,8 @@
 
 #include "base/log.h"
 #include "http/address.h"
-#include "transfer/limits.h"
+#include "source/request.h"
+#include "transfer/transfer.h"
 
 /* The spare slots hold URLs that were refused, so that others can show whether all are. */
 enum { SPARE_SLOTS = 4, MOST_REFUSALS = 4, HOPELESS_FAILURES = 20, VARY_LOOKS = 20 };
@@ -277,7 +278,7 @@ static bool start_one(struct sender *sender, struct slice target, bool *is_taken
     slot->turn = result->sent++;
     sender->running++;
     result->most_at_once = MAX(result->most_at_once, sender->running);
-    site_start(sender->progress->source->site, &slot->call);
+    site_start(request_site(sender->progress->source), &slot->call);
     return true;
 }
 

@@ -4,7 +4,7 @@
 
 #include "http/site.h"
 #include "request/width.h"
-#include "transfer/progress.h"
+#include "transfer/transfer.h"
 
 /* Finds the page that most URLs end at, if there is one, by Boyer and Moore's vote. */
 struct commonest_page {

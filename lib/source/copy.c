@@ -7,19 +7,25 @@
 #include "redis/observe.h"
 #include "session/session.h"
 #include "source/source.h"
-#include "store/key_reader.h"
+#include "store/key_read.h"
 #include "store/keyspace_scan.h"
 
 #include <inttypes.h>
 
 /* The Redis that a copy tier reads. */
-
-/* Zero is not connected. It must not move once it is. */
 struct origin_redis {
     struct redis_settings settings;
-    struct redis *redis;
-    bool shares_server;   /* it is another database of the target's server */
-    struct losses losses; /* outlasts the connection */
+    struct redis *redis;                /* NULL while it is not connected */
+    bool shares_server;                 /* it is another database of the target's server */
+    struct losses losses;               /* outlasts the connection */
+    bool has_tried_dump, refuses_dumps; /* the target does */
+};
+
+struct copy_lookup {
+    struct lookup common;
+    struct origin_redis *origin;
+    struct key_reading reading;
+    struct key_reader *reader; /* NULL until the first entry */
 };
 
 /* What a client's primaries say about themselves. */
@@ -109,8 +115,10 @@ static bool refuse_target(struct origin_redis *origin, struct session *session, 
 }
 
 /* Connects, unless it is connected. Fails with ERROR_PLAN if it is the session's own Redis. */
-static bool copy_origin_open(struct origin_redis *origin, struct session *session,
-                             const struct tier *tier, struct arena *arena, struct error *err) {
+static bool connect_source(struct source *source, struct error *err) {
+    struct origin_redis *origin = source->own;
+    struct session *session = source->session;
+    const struct tier *tier = source->tier;
     if (origin->redis != NULL)
         return true;
     struct redis_settings *settings = &origin->settings;
@@ -119,7 +127,7 @@ static bool copy_origin_open(struct origin_redis *origin, struct session *sessio
     const char *url;
     if (!setting_get(&tier->copy.from, &url, err))
         return false;
-    if (!redis_url_parse(&settings->url, url, arena, err) ||
+    if (!redis_url_parse(&settings->url, url, &source->arena, err) ||
         !session_read_tls(&tier->copy.tls, settings, err) ||
         (origin->redis = redis_open(settings, &session->loop, err)) == NULL) {
         error_prefix(err, "copy.from");
@@ -131,8 +139,8 @@ static bool copy_origin_open(struct origin_redis *origin, struct session *sessio
 
 /* Call it before the first read. Later calls fail with ERROR_BLOCKED if the source may have lost
  * its keys since the one before. */
-static bool copy_origin_check_intact(struct origin_redis *origin, const struct tier *tier,
-                                     struct error *err) {
+static bool check_intact(const struct source *source, struct error *err) {
+    struct origin_redis *origin = source->own;
     const char *loss;
     if (!losses_look(&origin->losses, origin->redis, &loss, err)) {
         error_prefix(err, "copy.from");
@@ -143,29 +151,15 @@ static bool copy_origin_check_intact(struct origin_redis *origin, const struct t
     } else {
         return true;
     }
-    return tier_failure(tier, (struct place){0}, err);
+    return tier_failure(source->tier, (struct place){0}, err);
 }
 
-/* Drops every request. It can be opened again. */
-static void copy_origin_close(struct origin_redis *origin) {
+/* Drops every request, as a client that has failed would fail every later wait too. It can be
+ * connected again. Returns false. */
+static bool hang_up(struct origin_redis *origin) {
     redis_close(origin->redis);
     origin->redis = NULL;
-}
-
-struct copying {
-    struct origin_redis origin;
-    bool has_tried_dump, takes_dumps;
-};
-
-struct copy_lookup {
-    struct lookup common;
-    struct key_reading reading;
-    struct key_reader *reader; /* NULL until the first entry */
-};
-
-static bool connect_source(struct source *source, struct error *err) {
-    return copy_origin_open(&source->copying->origin, source->session, source->tier, &source->arena,
-                            err);
+    return false;
 }
 
 static bool keep_name(void *context, struct slice key, struct error *err) {
@@ -185,10 +179,9 @@ static bool keep_hottest(struct source *source, struct keyspace_scan *scan, stru
 
 static bool load(struct source *source, struct error *err) {
     const struct copy_rule *rule = &source->tier->copy;
-    source->copying = allocate(1, sizeof *source->copying);
+    struct origin_redis *origin = source->own = arena_allocate(&source->arena, 1, sizeof *origin);
     source->form->may_clash = false;
-    struct origin_redis *origin = &source->copying->origin;
-    bool ok = connect_source(source, err) && copy_origin_check_intact(origin, source->tier, err);
+    bool ok = connect_source(source, err) && check_intact(source, err);
     struct keyspace_scan scan = {
         source->session,        keep_name,           source, .tolerates_repeats = true,
         .other = origin->redis, .match = rule->match};
@@ -196,14 +189,13 @@ static bool load(struct source *source, struct error *err) {
         error_prefix(err, "copy.from");
         ok = tier_failure(source->tier, (struct place){0}, err);
     }
-    if (!ok)
-        copy_origin_close(origin);
-    source->is_counted = ok && spool_park(&source->items, err);
+    source->is_counted = (ok || hang_up(origin)) && spool_park(&source->items, err);
     return source->is_counted;
 }
 
 /* With an expiry that has passed, RESTORE checks the dump and loads it, but stores nothing. */
 static bool try_dump(struct source *source, struct slice dump, struct error *err) {
+    struct origin_redis *origin = source->own;
     struct redis *target = source->session->redis;
     const struct slice key = LITERAL("preheat:probe");
     RESP(redis_command(target), LITERAL("RESTORE"), key, LITERAL("1"), dump, LITERAL("ABSTTL"),
@@ -212,8 +204,8 @@ static bool try_dump(struct source *source, struct slice dump, struct error *err
         redis_call(target, (struct request){.key = key, .expected_error = ""}, err);
     if (answer == NULL)
         return false;
-    source->copying->has_tried_dump = true;
-    source->copying->takes_dumps = !reply_is_error(answer);
+    origin->has_tried_dump = true;
+    origin->refuses_dumps = reply_is_error(answer);
     if (reply_is_error(answer)) /* "unknown command" would go on to quote the dump */
         log_line(LOG_INFO, "tier %s: the target refuses RESTORE (%.*s), so keys are copied by type",
                  show_quoted(slice_of(source->tier->name)).text,
@@ -221,16 +213,10 @@ static bool try_dump(struct source *source, struct slice dump, struct error *err
     return true;
 }
 
-/* A client that has failed would fail every later wait too. Returns false. */
-static bool hang_up(const struct copy_lookup *lookup) {
-    copy_origin_close(&lookup->common.source->copying->origin);
-    return false;
-}
-
 static bool read_by_type(struct copy_lookup *lookup, struct slice key, struct error *err) {
     struct key_reader *reader = key_reader_open(&lookup->reading);
-    const bool ok =
-        (key_reader_add(reader, key, err) && key_reader_flush(reader, err)) || hang_up(lookup);
+    const bool ok = (key_reader_add(reader, key, err) && key_reader_flush(reader, err)) ||
+                    hang_up(lookup->origin);
     key_reader_close(reader);
     return ok;
 }
@@ -238,44 +224,38 @@ static bool read_by_type(struct copy_lookup *lookup, struct slice key, struct er
 /* The first dump is tried on the target. If it is refused, those at hand are read again. */
 static bool pass_on(void *context, const struct item *item, struct error *err) {
     struct copy_lookup *lookup = context;
-    const struct copying *copying = lookup->common.source->copying;
-    if (item->kind != ITEM_VALUE || copied_of(item).form != COPIED_DUMP)
-        return lookup->common.handler(lookup->common.context, item, err);
-    if (!copying->has_tried_dump && !try_dump(lookup->common.source, item->value, err))
+    const bool is_dump = item->kind == ITEM_VALUE && copied_of(item).form == COPIED_DUMP;
+    if (is_dump && !lookup->origin->has_tried_dump &&
+        !try_dump(lookup->common.source, item->value, err))
         return false;
-    lookup->reading.takes_dumps = copying->takes_dumps;
-    return copying->takes_dumps ? lookup->common.handler(lookup->common.context, item, err)
-                                : read_by_type(lookup, item->key, err);
+    lookup->reading.takes_dumps &= !lookup->origin->refuses_dumps;
+    return is_dump && lookup->origin->refuses_dumps
+               ? read_by_type(lookup, item->key, err)
+               : lookup->common.handler(lookup->common.context, item, err);
 }
 
 static bool vouch_for_absence(void *context, struct error *err) {
-    const struct source *source = ((struct lookup *)context)->source;
-    return copy_origin_check_intact(&source->copying->origin, source->tier, err);
-}
-
-/* A dump is of no use where values are compared, or where a script has to make the write. */
-static bool may_use_dumps(const struct source *source) {
-    const struct session *session = source->session;
-    const struct write_rule *write = &source->tier->write;
-    return session->redis_settings.writes && !session->redis_settings.proxy &&
-           write->existing != EXISTING_KEEP && !source->needs_content &&
-           (!source->copying->has_tried_dump || source->copying->takes_dumps);
+    return check_intact(((struct lookup *)context)->source, err);
 }
 
 static struct lookup *open_lookup(struct lookup common) {
     const struct source *source = common.source;
     const struct write_rule *write = &source->tier->write;
     struct copy_lookup *lookup = allocate(1, sizeof *lookup);
-    lookup->common = common;
-    lookup->reading = (struct key_reading){source->session,
-                                           .batch = pacer_portion(common.pacers.keys, write->batch),
-                                           .most_bytes = write->max_value_size,
-                                           .takes_dumps = may_use_dumps(source),
-                                           .digests = write->recheck || source->needs_content,
-                                           .counts_reads = source->copying->origin.shares_server,
-                                           .handler = pass_on,
-                                           .vouch_for_absence = vouch_for_absence,
-                                           .context = lookup};
+    const struct redis_settings *target = &source->session->redis_settings;
+    *lookup = (struct copy_lookup){common, .origin = source->own};
+    /* A dump is of no use where values are compared, or where a script has to make the write. */
+    lookup->reading = (struct key_reading){
+        source->session,
+        .batch = pacer_portion(common.pacers.keys, write->batch),
+        .most_bytes = write->max_value_size,
+        .takes_dumps = target->writes && !target->proxy && write->existing != EXISTING_KEEP &&
+                       !source->needs_content && !lookup->origin->refuses_dumps,
+        .digests = write->recheck || source->needs_content,
+        .counts_reads = lookup->origin->shares_server,
+        .handler = pass_on,
+        .vouch_for_absence = vouch_for_absence,
+        .context = lookup};
     return &lookup->common;
 }
 
@@ -284,34 +264,39 @@ static bool add_entry(struct lookup *opaque, const struct item *entry, struct er
     if (lookup->reader == NULL) {
         if (!connect_source(lookup->common.source, err))
             return false;
-        lookup->reading.redis = lookup->common.source->copying->origin.redis;
+        lookup->reading.redis = lookup->origin->redis;
         lookup->reader = key_reader_open(&lookup->reading);
     }
-    return key_reader_add(lookup->reader, entry->key, err) || hang_up(lookup);
+    return key_reader_add(lookup->reader, entry->key, err) || hang_up(lookup->origin);
 }
 
 static bool flush(struct lookup *opaque, struct error *err) {
     const struct copy_lookup *lookup = (struct copy_lookup *)opaque;
-    return lookup->reader == NULL || key_reader_flush(lookup->reader, err) || hang_up(lookup);
+    return lookup->reader == NULL || key_reader_flush(lookup->reader, err) ||
+           hang_up(lookup->origin);
 }
 
 static void close_lookup(struct lookup *opaque) {
     struct copy_lookup *lookup = (struct copy_lookup *)opaque;
     if (lookup->reader != NULL && key_reader_is_busy(lookup->reader))
-        hang_up(lookup);
+        hang_up(lookup->origin);
     key_reader_close(lookup->reader);
-    free(lookup);
 }
 
 static void close_source(struct source *source) {
-    if (source->copying == NULL)
-        return;
-    copy_origin_close(&source->copying->origin);
-    losses_free(&source->copying->origin.losses);
-    free(source->copying);
+    struct origin_redis *origin = source->own;
+    if (origin != NULL) {
+        hang_up(origin);
+        losses_free(&origin->losses);
+    }
 }
 
-const struct source_kind copy_source = {.load = load,
+static bool serves(const struct tier *tier) {
+    return tier->copy.enabled;
+}
+
+const struct source_kind copy_source = {.serves = serves,
+                                        .load = load,
                                         .lookup_open = open_lookup,
                                         .lookup_add = add_entry,
                                         .lookup_flush = flush,

@@ -1,7 +1,6 @@
 #include "source/keyed.h"
 
 #include "source/rows.h"
-#include "sql/lexer.h"
 
 /* A query tier is asked for each column's values apart, so an index is searched for every
  * combination of them. Small batches keep those few. */
@@ -180,6 +179,21 @@ bool keyed_is_selective(struct source *keyed, const struct item *entry, bool *is
         source_explain(keyed, (struct pg_query){.sql = keyed->statement.body}, &all, err);
     *is_selective = one.cost * LEAST_SAVING < all.cost;
     return ok;
+}
+
+bool keyed_ask(const struct source *source, const struct page *entries, size_t from, size_t to,
+               struct pg_query query, bool *is_refused, struct error *err) {
+    SCOPED(arrays) arrays = {.count = source->tier->key.name_count};
+    const char *params[2 * TEMPLATE_MAX_NAMES];
+    for (size_t i = from; i < to; i++)
+        arrays_add(&arrays, page_item(entries, i).parts);
+    arrays_close(&arrays, params);
+    memcpy(params + arrays.count, params, arrays.count * sizeof *params);
+    query.params = params;
+    const bool ok = pg_run(source->session->pg, &query, err);
+    *is_refused = !ok && error_is_about_query(err, &query) &&
+                  slice_is_among((struct slice){query.sqlstate, 2}, "22 23");
+    return ok || (!*is_refused && source_failure(source, &query, err));
 }
 
 bool keyed_has_rows(const struct source *keyed) {

@@ -19,6 +19,12 @@ bool keyed_sources_open(struct sources *keyed, const struct sources *sources,
  * to run the whole query. */
 bool keyed_is_selective(struct source *keyed, const struct item *entry, bool *is_selective,
                         struct error *err);
+/* Runs `query` with the cells of these entries as its arrays, once or twice over. If it fails
+ * because some cell is one that its type cannot hold, it sets `*is_refused`, and leaves the error
+ * bare. */
+bool keyed_ask(const struct source *source, const struct page *entries, size_t from, size_t to,
+               struct pg_query query, bool *is_refused, struct error *err);
+
 /* False for a tier whose keys do not come from PostgreSQL. Its keyed source takes no entries. */
 bool keyed_has_rows(const struct source *keyed);
 /* Whether the key's columns can hold these cells. A lookup of other cells would fail. */

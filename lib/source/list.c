@@ -6,7 +6,6 @@
 #include "source/list_spelling.h"
 #include "source/request.h"
 #include "source/rows.h"
-#include "sql/lexer.h"
 
 struct loader {
     struct source *source;
@@ -250,7 +249,6 @@ static void close_lookup(struct lookup *common) {
         groups_free(&lookup->batches[i].groups);
         arrays_free(&lookup->batches[i].arrays);
     }
-    free(lookup);
 }
 
 static bool emit_row(void *context, const struct item *row, struct error *err) {
@@ -346,7 +344,8 @@ static bool load(struct source *source, struct error *err) {
            spool_park(&source->items, err);
 }
 
-const struct source_kind list_source = {.load = load,
+const struct source_kind list_source = {.serves = tier_has_list,
+                                        .load = load,
                                         .lookup_open = open_lookup,
                                         .lookup_add = add_entry,
                                         .lookup_flush = flush,

@@ -1,6 +1,6 @@
 #include "source/list_spelling.h"
 
-#include "sql/lexer.h"
+#include "source/keyed.h"
 
 static bool ignores_case(struct source *source, size_t cell, bool *ignores, struct error *err) {
     const size_t count = source->tier->key.name_count;
@@ -115,27 +115,6 @@ static bool keep_spelled(void *context, const struct slice *cells, struct error 
     return true;
 }
 
-static bool ask_server(struct spelling *spelling, size_t from, size_t to, struct pg_query *query,
-                       struct error *err) {
-    const size_t count = spelling->source->tier->key.name_count;
-    SCOPED(arrays) arrays = {.count = count};
-    for (size_t i = from; i < to; i++)
-        arrays_add(&arrays, page_item(&spelling->waiting, i).parts);
-    const char *params[2 * TEMPLATE_MAX_NAMES];
-    arrays_close(&arrays, params);
-    memcpy(params + count, params, count * sizeof *params);
-    *query = (struct pg_query){.sql = spelling->sql,
-                               .params = params,
-                               .param_count = spelling->joins_rows ? 2 * count : count,
-                               .cell_count = count,
-                               .on_start = forget_spelled,
-                               .on_row = keep_spelled,
-                               .context = spelling};
-    const bool ok = pg_run(spelling->source->session->pg, query, err);
-    query->params = NULL;
-    return ok;
-}
-
 static bool is_full(const struct spelling *spelling) {
     const uint64_t top = spelling->source->tier->hot_keys.top;
     return top > 0 && spelling->source->total / spelling->combinations >= top;
@@ -166,18 +145,23 @@ static bool keep_entry(struct spelling *spelling, size_t index, struct error *er
 
 /* The server does not say which entry it could not read, so halve the range until one is left. */
 static bool spell_range(struct spelling *spelling, size_t from, size_t to, struct error *err) {
-    struct source *source = spelling->source;
-    struct pg_query query;
+    const size_t count = spelling->source->tier->key.name_count;
+    const struct pg_query query = {.sql = spelling->sql,
+                                   .param_count = spelling->joins_rows ? 2 * count : count,
+                                   .cell_count = count,
+                                   .on_start = forget_spelled,
+                                   .on_row = keep_spelled,
+                                   .context = spelling};
+    bool is_refused;
     if (from == to || spelling->list->problems->total >= PROBLEMS_KEPT / 5)
         return true;
     if (is_full(spelling)) {
         spelling->list->skipped->below_top += (to - from) / spelling->combinations;
         return true;
     }
-    if (!ask_server(spelling, from, to, &query, err)) {
-        if (!error_is_about_query(err, &query) ||
-            (strncmp(query.sqlstate, "22", 2) != 0 && strncmp(query.sqlstate, "23", 2) != 0))
-            return source_failure(source, &query, err);
+    if (!keyed_ask(spelling->source, &spelling->waiting, from, to, query, &is_refused, err)) {
+        if (!is_refused)
+            return false;
         const size_t middle =
             from + (to - from) / spelling->combinations / 2 * spelling->combinations;
         if (middle > from)

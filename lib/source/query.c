@@ -2,7 +2,6 @@
 #include "source/query.h"
 
 #include "source/rows.h"
-#include "sql/lexer.h"
 
 static const double LONGEST_PAUSE = 1, LONGEST_HOLD = 30, LONGEST_PEEK = 0.2;
 

@@ -165,6 +165,10 @@ struct split {
     uint64_t sample_values;
 };
 
+static struct split *split_of(const struct source *source) {
+    return source->own;
+}
+
 static bool start_next(struct split *split, uint64_t wanted, double pace, struct error *err) {
     struct range *next = &split->next;
     const struct source *source = next->read.source;
@@ -196,13 +200,13 @@ static bool read_next(struct split *split, uint64_t wanted, double pace, struct 
 static bool count_own(void *context, const struct item *item, struct error *err) {
     (void)err;
     struct source *source = context;
-    source->split->count += source_owns(source, source->session->options->shard, item->key);
+    split_of(source)->count += source_owns(source, source->session->options->shard, item->key);
     return true;
 }
 
 /* A tier is empty only if no shard has a row. */
 static bool end_counts(struct source *source, struct error *err) {
-    const struct split *split = source->split;
+    const struct split *split = source->own;
     source->count = split->count;
     if (!source->shards_by_value || split->total > 0) {
         source->total = source->shards_by_value ? MAX(source->total, split->total) : split->total;
@@ -217,7 +221,7 @@ static bool end_counts(struct source *source, struct error *err) {
 
 /* Without an index there is only one range, and each step takes its share of that. */
 static bool advance_in_only_range(struct source *source, uint64_t wanted, struct error *err) {
-    struct split *split = source->split;
+    struct split *split = source->own;
     struct range *only = &split->next;
     if (!split->is_reading && !(start_next(split, wanted, NEVER, err) && range_finish(only, err)))
         return false;
@@ -235,7 +239,7 @@ static bool advance_in_only_range(struct source *source, uint64_t wanted, struct
 }
 
 bool split_advance(struct source *source, uint64_t wanted, double pace, struct error *err) {
-    struct split *split = source->split;
+    struct split *split = source->own;
     struct range *next = &split->next;
     if (!split->facts.is_indexed)
         return advance_in_only_range(source, wanted, err);
@@ -263,15 +267,15 @@ bool split_advance(struct source *source, uint64_t wanted, double pace, struct e
 }
 
 bool split_has_ended(const struct source *source) {
-    return source->split->cursor.stage == SPLIT_ENDED && !source->split->is_reading;
+    return split_of(source)->cursor.stage == SPLIT_ENDED && !split_of(source)->is_reading;
 }
 
 bool split_gives_whole_values(const struct source *source) {
-    return source->split->facts.is_indexed;
+    return split_of(source)->facts.is_indexed;
 }
 
 void split_rewind(struct source *source) {
-    struct split *split = source->split;
+    struct split *split = source->own;
     pg_abandon(source->session->pg, &split->next.read.query);
     split_cursor_free(&split->cursor);
     split->cursor = (struct split_cursor){
@@ -289,10 +293,10 @@ static bool split_read_whole(struct source *source, struct error *err) {
     struct spool all = {0};
     bool ok = true;
     for (split_rewind(source); ok && !split_has_ended(source);) {
-        const uint64_t before = source->split->total;
+        const uint64_t before = split_of(source)->total;
         ok = split_advance(source, UINT64_MAX, pacer->rate > 0 ? pacer->rate : NEVER, err) &&
              items_visit(&source->items, &session->loop, item_store_in, &all, err) &&
-             session_pace(session, pacer, source->split->total - before, err);
+             session_pace(session, pacer, split_of(source)->total - before, err);
     }
     spool_free(&source->items);
     source->items = all;
@@ -300,7 +304,7 @@ static bool split_read_whole(struct source *source, struct error *err) {
 }
 
 static bool read_sample(struct range *range, struct error *err) {
-    const struct split *split = range->read.source->split;
+    const struct split *split = range->read.source->own;
     split_cursor_sample(&split->facts, split->sample_values, &range->sql);
     return range_start(range, err) && range_finish(range, err);
 }
@@ -332,7 +336,7 @@ static bool draw_sample(struct split *split, struct range *range, struct error *
 /* The planner only guesses at some conditions, so the share of the sampled values that had a row
  * caps its figure. Too high a figure could refuse a plan that fits. */
 static bool estimate(struct source *source, struct error *err) {
-    struct split *split = source->split;
+    struct split *split = source->own;
     const struct split_facts *facts = &split->facts;
     SCOPED(range) range = {.read.source = source};
     const bool ok = draw_sample(split, &range, err);
@@ -350,15 +354,14 @@ static bool estimate(struct source *source, struct error *err) {
 
 /* Cancels what is running. Takes any source. */
 static void split_free(struct source *source) {
-    struct split *split = source->split;
+    struct split *split = source->own;
     if (split == NULL)
         return;
     range_free(&split->next);
     split_cursor_free(&split->cursor);
     buffer_free(&split->current);
     spool_free(&split->sample.items);
-    free(split);
-    source->split = NULL;
+    source->own = NULL;
 }
 
 static bool load(struct source *source, struct error *err) {
@@ -367,7 +370,7 @@ static bool load(struct source *source, struct error *err) {
     if (!row_item_bind(source, err))
         return false;
     source->select = source->sql;
-    struct split *split = source->split = allocate(1, sizeof *split);
+    struct split *split = source->own = arena_allocate(&source->arena, 1, sizeof *split);
     split->next.read.source = source;
     if (!split_facts(&split->facts, source, err))
         return false;
@@ -390,5 +393,12 @@ static bool load(struct source *source, struct error *err) {
     return query_source.load(source, err);
 }
 
-const struct source_kind split_source = {
-    .load = load, .read = query_rows_read, .read_whole = split_read_whole, .close = split_free};
+static bool serves(const struct tier *tier) {
+    return tier->split_by != NULL;
+}
+
+const struct source_kind ranges_source = {.serves = serves,
+                                          .load = load,
+                                          .read = query_rows_read,
+                                          .read_whole = split_read_whole,
+                                          .close = split_free};

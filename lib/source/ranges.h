@@ -11,7 +11,7 @@
 bool split_keeps_names_apart(const struct source *source);
 
 static inline bool source_reads_ranges(const struct source *source) {
-    return source->split != NULL && !source->is_counted;
+    return source->sample != NULL && !source->is_counted;
 }
 
 /* Begins again at the first range. */

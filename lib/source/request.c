@@ -21,8 +21,8 @@ static bool add_headers(struct source *source, size_t variant, const struct para
             error_set(err, ERROR_PLAN, "the value of the header %s has a line break", header->name);
             return failure_at(err, header->value.place);
         }
-        if (!site_has_header(source->site, variant, slice_of(header->name)))
-            site_add_header(source->site, variant, header->name, text);
+        if (!site_has_header(source->own, variant, slice_of(header->name)))
+            site_add_header(source->own, variant, header->name, text);
     }
     return true;
 }
@@ -31,7 +31,7 @@ bool request_site_open(struct source *source, struct error *err) {
     const struct request_rule *rule = &source->tier->request;
     struct site_settings settings = {rule->origin, rule->secret_query, .timeout = rule->timeout,
                                      .variants = rule->variant_count};
-    if (source->site != NULL)
+    if (source->own != NULL)
         return true;
     if (!setting_get(&rule->url, &(const char *){NULL}, err) ||
         !setting_get(&rule->tls.ca_file, &settings.ca_file, err) ||
@@ -39,7 +39,7 @@ bool request_site_open(struct source *source, struct error *err) {
         !setting_get(&rule->tls.key_file, &settings.key_file, err) ||
         !setting_get(&rule->tls.server_name, &settings.server_name, err))
         return false;
-    source->site = site_open(&settings, &source->session->loop);
+    source->own = site_open(&settings, &source->session->loop);
     for (size_t i = 0; i < rule->variant_count; i++)
         if ((i < rule->variants.count && !add_headers(source, i, &rule->variants.at[i], err)) ||
             !add_headers(source, i, &rule->headers, err))
@@ -117,17 +117,18 @@ static bool flush(struct lookup *lookup, struct error *err) {
     return loop_wait(&lookup->source->session->loop, 0, err);
 }
 
-static void close_lookup(struct lookup *lookup) {
-    free(lookup);
-}
-
 static void close_source(struct source *source) {
-    site_close(source->site);
+    site_close(source->own);
 }
 
-const struct source_kind request_source = {.load = load,
+static bool serves(const struct tier *tier) {
+    return tier->request.enabled;
+}
+
+const struct source_kind request_source = {.serves = serves,
+                                           .load = load,
                                            .lookup_open = open_lookup,
                                            .lookup_add = add_entry,
                                            .lookup_flush = flush,
-                                           .lookup_close = close_lookup,
+
                                            .close = close_source};

@@ -4,7 +4,10 @@
 
 #include "source/source.h"
 
-/* Sets the source's `site`, unless it is set. Fails with ERROR_PLAN for an unset variable. */
+static inline struct site *request_site(const struct source *source) {
+    return source->own;
+}
+/* Opens that, unless it is open. Fails with ERROR_PLAN for an unset variable. */
 bool request_site_open(struct source *source, struct error *err);
 /* Adds the target of an entry to `out`. Fails with ERROR_PLAN if it must not be requested. */
 bool request_target(const struct tier *tier, const struct slice *values, struct buffer *out,

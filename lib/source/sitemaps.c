@@ -68,7 +68,7 @@ static bool download(struct sitemaps *sitemaps, struct site_call *call, struct e
     sitemaps->bytes = 0;
     do {
         if (!loop_sleep(&session->loop, call->retry_after, err) ||
-            !site_fetch(sitemaps->source->site, call, err))
+            !site_fetch(sitemaps->source->own, call, err))
             return false;
         if (sitemaps->bytes > SITEMAP_MOST_BYTES)
             return failure(err, ERROR_PLAN, "%s: a sitemap has at most 50 MiB", name.text);

@@ -5,12 +5,13 @@
 
 enum { POSSIBLE_CLASHES_NAMED = 3 };
 
+#define POINT_TO(kind) &(kind),
 static const struct source_kind *kind_of(const struct tier *tier) {
-    return tier->copy.enabled       ? &copy_source
-           : tier->request.enabled  ? &request_source
-           : tier_has_list(tier)    ? &list_source
-           : tier->split_by != NULL ? &split_source
-                                    : &query_source;
+    static const struct source_kind *const kinds[] = {SOURCE_KINDS(POINT_TO)};
+    size_t first = 0;
+    while (kinds[first]->serves != NULL && !kinds[first]->serves(tier))
+        first++;
+    return kinds[first];
 }
 
 /* A tier with no part in a job keeps its place, as a source that has nothing. */

@@ -4,6 +4,7 @@
 #include "item/item.h"
 #include "key/clashes.h"
 #include "postgres/catalog.h"
+#include "source/kind_rows.h"
 #include "source/row_bound.h"
 #include "source/statement.h"
 #include "source/value_command.h"
@@ -26,25 +27,26 @@ struct lookup {
     void *context;
 };
 
-/* A kind has either `read`, or entries and the four `lookup_` operations. */
+/* A kind has either `read`, or entries and the `lookup_` operations. */
 struct source_kind {
+    bool (*serves)(const struct tier *tier); /* NULL for the last kind, which takes any tier */
     /* Checks the tier against its server, and gives source_keep its entries if it has any. */
     bool (*load)(struct source *source, struct error *err);
     /* Hands on every item. `restart` says that those so far were a cut-off result. */
     bool (*read)(struct source *source, item_handler *handler, void (*restart)(void *context),
                  void *context, struct error *err);
-    struct lookup *(*lookup_open)(struct lookup common);
+    struct lookup *(*lookup_open)(struct lookup common); /* lookup_close frees it */
     bool (*lookup_add)(struct lookup *lookup, const struct item *entry, struct error *err);
     bool (*lookup_flush)(struct lookup *lookup, struct error *err);
+    /* These may be NULL. */
     void (*lookup_close)(struct lookup *lookup);
 
-    /* These may be NULL. */
     bool (*read_whole)(struct source *source, struct error *err); /* into `items` */
     void (*close)(struct source *source); /* cancels what runs, and frees the kind's own state */
 };
 
-extern const struct source_kind list_source, query_source, split_source, copy_source,
-    request_source;
+#define DECLARE_KIND(name) extern const struct source_kind name;
+SOURCE_KINDS(DECLARE_KIND)
 
 /* What the server said of a query's rows beside their read. Writers may make those differ. */
 struct counted_rows {
@@ -56,6 +58,7 @@ struct source {
     struct session *session;
     const struct tier *tier;
     const struct source_kind *kind;
+    void *own; /* the kind's state, which its `load` puts in `arena` */
     struct statement statement;
     size_t key_cells[TEMPLATE_MAX_NAMES];
     struct key_form *form;
@@ -63,14 +66,11 @@ struct source {
     uint64_t possible_clashes;
     struct encoder encoder;
     struct value_command *command; /* NULL without value.command */
-    struct item empty_list;  /* the kind and value of a key with no rows, under `rows: many` */
-    const char *sql;         /* a list's lookup, or the COPY of a query tier */
-    const char *select;      /* what a query tier copies */
-    struct copying *copying; /* a copy tier's Redis; else NULL */
-    bool needs_content;      /* a copy tier's items must have a `row_digest`, and be no dumps */
-    struct site *site;       /* a request tier's server; else NULL */
-    struct stream *stream;   /* a query tier's COPY while it runs; else NULL */
-    struct split *split;     /* the ranges of a tier with split_by; else NULL */
+    struct item empty_list; /* the kind and value of a key with no rows, under `rows: many` */
+    const char *sql;        /* a list's lookup, or the COPY of a query tier */
+    const char *select;     /* what a query tier copies */
+    bool needs_content;     /* a copy tier's items must have a `row_digest`, and be no dumps */
+    struct stream *stream;  /* a query tier's COPY while it runs; else NULL */
     struct source_sample *sample; /* NULL unless it is too large to be counted */
     bool has_unique_keys;         /* no two rows can give one key */
     const bool *changing_cells;   /* by column: it is new on every read, as now() is. May be NULL */
@@ -146,7 +146,9 @@ static inline bool lookup_flush(struct lookup *lookup, struct error *err) {
 
 /* Cancels what runs. */
 static inline void lookup_close(struct lookup *lookup) {
-    lookup->source->kind->lookup_close(lookup);
+    if (lookup->source->kind->lookup_close != NULL)
+        lookup->source->kind->lookup_close(lookup);
+    free(lookup);
 }
 
 /* Whether the tier could give a key of this name. */

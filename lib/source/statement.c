@@ -1,6 +1,6 @@
 #include "source/statement.h"
 
-#include "sql/lexer.h"
+#include "protocol/sql_lexer.h"
 
 /* The line of a fault in a | block, which begins on the line after its mark. */
 static struct place place_in(const struct sql_text *sql, size_t position) {

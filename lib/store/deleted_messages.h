@@ -4,5 +4,5 @@
 
 #include "base/bytes.h"
 
-/* `commands` build a stream, as in store/copied.h. Returns how many words were added. */
+/* `commands` build a stream, as in store/store.h. Returns how many words were added. */
 size_t deleted_messages_add(struct buffer *commands);

@@ -1,5 +1,5 @@
 /* Reads keys in batches: Redis works on one while the one before it is handed on. */
-#include "store/key_reader.h"
+#include "store/key_read.h"
 #include "value/digest.h"
 
 enum { MOST_KEYS = 1000, KEPT_BYTES = 4096 };

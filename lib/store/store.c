@@ -185,7 +185,7 @@ static struct request request_for(const struct store_call *call, size_t copy) {
     return request;
 }
 
-enum key_operation { READ, TTL, DELETE, DELETE_THROUGH_PROXY, DISCARD };
+enum key_operation { READ, TTL, DELETE, DISCARD };
 
 static bool send_to_copies(const struct store_call *call, enum key_operation operation,
                            struct error *err) {
@@ -201,7 +201,7 @@ static bool send_to_copies(const struct store_call *call, enum key_operation ope
             RESP(out, LITERAL("EVAL"), LITERAL(DISCARD_SCRIPT), LITERAL("1"), request.key,
                  slice_of(type == STORED_STRING ? "DEL" : "UNLINK"));
         else
-            store_add_removal(out, type, request.key, operation == DELETE_THROUGH_PROXY);
+            store_add_removal(out, type, request.key, redis_is_proxy(call->redis));
         if (!redis_send(call->redis, &request, err))
             return false;
     }
@@ -216,24 +216,32 @@ bool store_ttl(const struct store_call *call, struct error *err) {
     return send_to_copies(call, TTL, err);
 }
 
-bool store_delete(const struct store_call *call, bool through_proxy, struct error *err) {
-    return send_to_copies(call, through_proxy ? DELETE_THROUGH_PROXY : DELETE, err);
+bool store_remove(const struct store_call *call, bool spares, struct error *err) {
+    return send_to_copies(call, spares && tier_spares_endless_keys(call->tier) ? DISCARD : DELETE,
+                          err);
 }
 
-bool store_discard(const struct store_call *call, bool through_proxy, struct error *err) {
-    return tier_spares_endless_keys(call->tier) ? send_to_copies(call, DISCARD, err)
-                                                : store_delete(call, through_proxy, err);
+void store_count_removal(struct redis *redis, const struct tier *tier, struct slice name,
+                         uint64_t *keys) {
+    uint64_t copy;
+    store_announce(tier, redis, name);
+    key_copy_split(&name, tier->copies, &copy);
+    *keys += copy <= 1;
 }
 
-bool store_take_discard(struct redis *redis, const struct tier *tier, const reply *answer) {
+bool store_take_discard(struct redis *redis, const struct tier *tier, struct slice name,
+                        const reply *answer, uint64_t *keys) {
     if (tier_spares_endless_keys(tier))
         redis_note_read(redis, reply_number(answer) != 0);
+    if (reply_number(answer) >= 0)
+        store_count_removal(redis, tier, name, keys);
     return reply_number(answer) >= 0;
 }
 
 bool store_put(const struct store_call *call, struct write *write, write_preparer *prepare,
                struct large_collection *large, struct error *err) {
     bool ok = true;
+    write->through_proxy = redis_is_proxy(call->redis);
     for (size_t copy = 0; ok && copy < tier_copies(call->tier); copy++) {
         struct request request = request_for(call, copy);
         write->name = request.key;

@@ -1,9 +1,31 @@
 /* Reads, writes and deletes a tier's keys in Redis, with all their copies. */
 #pragma once
 
+#include "item/item.h"
 #include "redis/redis.h"
-#include "store/copied.h"
 #include "store/envelope.h"
+#include "value/rule.h"
+
+/* What an item of a copy tier says about its value lies in its `parts`, as a `struct copied`. */
+enum copied_form {
+    COPIED_PLAIN, /* as a row's value of that type would be */
+    COPIED_DUMP,  /* the bytes that DUMP gave */
+    /* Words that spell the commands which build the stream, without its key. Each command is the
+     * number of its words, and then those words. */
+    COPIED_STREAM,
+};
+
+struct copied {
+    enum copied_form form;
+    enum stored_type type; /* a dump passes for a string, and a stream for a list */
+    double expires_at;     /* Unix seconds by the target's clock, or NEVER */
+};
+
+static inline struct copied copied_of(const struct item *item) {
+    struct copied copied;
+    memcpy(&copied, item->parts.data, sizeof copied);
+    return copied;
+}
 
 /* Stores a collection that is too large for one command. It is built under a temporary name in
  * small steps, and then renamed, so readers never see a part of it. A zeroed struct is ready for
@@ -56,11 +78,16 @@ struct store_call {
 
 bool store_read(const struct store_call *call, struct error *err);
 bool store_ttl(const struct store_call *call, struct error *err);
-bool store_delete(const struct store_call *call, bool through_proxy, struct error *err);
-/* For a key that the job has not written: spares a copy with no TTL if the tier does so. The
- * handler passes each reply to store_take_discard, which says whether the copy is absent now. */
-bool store_discard(const struct store_call *call, bool through_proxy, struct error *err);
-bool store_take_discard(struct redis *redis, const struct tier *tier, const reply *answer);
+/* With `spares`, for a key that the job has not written, it leaves a copy with no TTL if the tier
+ * does so. The handler then passes each reply to store_take_discard. */
+bool store_remove(const struct store_call *call, bool spares, struct error *err);
+/* Whether the copy is absent now. If so, it does the same as store_count_removal. */
+bool store_take_discard(struct redis *redis, const struct tier *tier, struct slice name,
+                        const reply *answer, uint64_t *keys);
+/* Publishes the copy's name, and adds to `*keys` once for each key. */
+void store_count_removal(struct redis *redis, const struct tier *tier, struct slice name,
+                         uint64_t *keys);
+
 /* `prepare` completes each copy's write and request. A large collection is built through `large`,
  * and is the one write that is awaited. The handler passes each reply to store_take_put. */
 typedef bool write_preparer(struct write *write, struct request *request, struct error *err);

@@ -61,7 +61,7 @@ return answer
 
 -- script: STREAM_STEP_SCRIPT
 -- The same for a stream, whose size is 1 once it exists. The arguments after the first three are
--- the commands that build it, each after the number of its words (store/copied.h).
+-- the commands that build it, each after the number of its words (store/store.h).
 local aside, i = KEYS[2], 4
 if ARGV[2] == '0' then
   redis.call('UNLINK', aside)

@@ -1,5 +1,5 @@
 /* Counts what becomes of each item, so that the report adds up. */
-#include "transfer/progress.h"
+#include "transfer/transfer.h"
 
 enum { ANY_TIER = 0 };
 

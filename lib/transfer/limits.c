@@ -1,4 +1,5 @@
-#include "transfer/limits.h"
+/* The limits that a command may set on a transfer: bad rows, missing rows and empty tiers. */
+#include "transfer/transfer.h"
 
 bool judge_missing(const struct tier *tier, uint64_t missing, uint64_t entries, struct error *err) {
     if (!((double)missing > amount_of(tier->max_missing, (double)entries) + 1e-9))

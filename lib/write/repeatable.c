@@ -1,7 +1,5 @@
 #include "write/repeatable.h"
 
-#include "sql/lexer.h"
-
 #include <jansson.h>
 
 bool repeatable_note_snapshot(struct source *source, struct buffer *snapshot, struct error *err) {

@@ -1,9 +1,11 @@
-#include "write/sink.h"
+/* The sink that writes: it gives each key its TTL, queues its commands, and counts what Redis
+ * acknowledges. */
+#include "write/writer.h"
 
 #include "base/signals.h"
 #include "compare/compare.h"
 #include "compare/record.h"
-#include "transfer/limits.h"
+#include "transfer/transfer.h"
 #include "write/due.h"
 
 /* What on_written needs to know about a write, packed into the request's tag. */
@@ -124,35 +126,28 @@ static bool writer_rewrite(struct tier_writer *tier, const struct item *item, st
     const struct store_call call = call_for(tier, item->key, on_rewritten);
     struct item changed = *item;
     changed.state = KEY_CHANGED;
-    struct write write = {call.tier, &changed,
-                          .through_proxy = writer->session->redis_settings.proxy};
+
     tier->is_noted = true;
-    return store_put(&call, &write, prepare_write, &writer->aside, err);
+    return store_put(&call, &(struct write){call.tier, .item = &changed}, prepare_write,
+                     &writer->aside, err);
 }
 
 enum { MOST_BUSY_ROWS = 20 };
 
 static const double STOP_SECONDS = 0.7;
 
-static void count_removal(const struct tier_writer *tier, enum count count, struct slice name) {
-    const struct tier *rule = tier->progress->source->tier;
-    uint64_t copy;
-    store_announce(rule, tier->writer->session->redis, name);
-    key_copy_split(&name, rule->copies, &copy);
-    tier->progress->result->tally.counts[count] += copy <= 1; /* once for each key */
-}
-
 static void on_deleted(void *context, uint64_t count, struct slice name, const reply *answer) {
     const struct tier_writer *tier = context;
     /* After a stop, some of the journal's writes were never sent. */
     if (reply_number(answer) > 0 || !tier->writer->session->loop.closing)
-        count_removal(tier, (enum count)count, name);
+        store_count_removal(tier->writer->session->redis, tier->progress->source->tier, name,
+                            &tier->progress->result->tally.counts[count]);
 }
 
 static void on_discarded(void *context, uint64_t count, struct slice name, const reply *answer) {
     const struct tier_writer *tier = context;
-    if (store_take_discard(tier->writer->session->redis, tier->progress->source->tier, answer))
-        count_removal(tier, (enum count)count, name);
+    store_take_discard(tier->writer->session->redis, tier->progress->source->tier, name, answer,
+                       &tier->progress->result->tally.counts[count]);
 }
 
 static struct store_call removal_of(struct tier_writer *tier, struct slice key,
@@ -175,8 +170,7 @@ static bool may_touch(const struct writer *writer, struct slice key) {
 static bool writer_discard(struct tier_writer *tier, struct slice key, enum count count,
                            struct error *err) {
     const struct store_call call = removal_of(tier, key, on_discarded, count);
-    return !may_touch(tier->writer, key) ||
-           store_discard(&call, tier->writer->session->redis_settings.proxy, err);
+    return !may_touch(tier->writer, key) || store_remove(&call, true, err);
 }
 
 bool writer_remove(struct tier_writer *tier, struct slice key, struct error *err) {
@@ -197,7 +191,7 @@ static bool invalidate(void *context, const struct item *stale, struct error *er
     if (!is_own(tier, stale->key))
         return true;
     const struct store_call call = removal_of(tier, stale->key, on_deleted, COUNT_INVALIDATED);
-    return store_delete(&call, tier->writer->session->redis_settings.proxy, err);
+    return store_remove(&call, false, err);
 }
 
 static bool keep_entry(void *context, const struct item *entry, struct error *err) {
@@ -313,7 +307,7 @@ bool writer_put(struct writer *writer, struct tier_progress *progress, const str
     struct tier_writer *tier = &writer->tiers[progress->index];
     const struct store_call call =
         call_for(tier, item->key, item->state == KEY_CHANGED ? on_replaced : on_written);
-    struct write write = {call.tier, item, .through_proxy = writer->session->redis_settings.proxy};
+    struct write write = {call.tier, .item = item};
     tier->is_noted = false;
     const bool ok = store_put(&call, &write, prepare_write, &writer->aside, err);
     buffer_reset(&writer->string);

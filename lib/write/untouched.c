@@ -1,7 +1,6 @@
 #include "write/untouched.h"
 
-#include "sql/lexer.h"
-#include "sql/plain_select.h"
+#include "postgres/scans.h"
 
 #include <limits.h>
 
@@ -9,52 +8,51 @@ enum { SIGNATURE, OLDEST_RUNNING, NEWEST, TABLE, KEY, KEY_TYPE, CELLS };
 /* A row's transaction number has 32 bits, so it can only be compared with a recent one. */
 enum { MOST_TRANSACTIONS = 1000000000 };
 
-/* Gives a row only if the table $1, with the identifier $2, is an ordinary one on a primary; the
- * first of the columns $3 is unique; the names $4 are columns too; and all those columns print and
- * compare alike at any time. A change of definition gives its catalog row another xmin. */
+/* Gives a row only if the table $1 is an ordinary one on a primary, the first of its columns $2 is
+ * unique, and all of those print alike at any time. A change of definition gives its catalog row
+ * another xmin. */
 static const char INSPECT[] =
-    "WITH used AS (SELECT a.attname, a.atttypid FROM pg_attribute a WHERE a.attrelid = $2::oid"
-    "  AND a.attnum > 0 AND NOT a.attisdropped AND (a.attnum = ANY($3::int2[])"
-    "  OR ARRAY[quote_ident(a.attname), '\"' || a.attname || '\"'] && $4::text[]))"
-    " SELECT concat_ws(' ', pg_postmaster_start_time(), c.xmin,"
-    "  c.relfilenode, n.xmin, i.indexrelid,"
-    "  ARRAY(SELECT xmin FROM pg_attribute WHERE attrelid = c.oid ORDER BY attnum),"
-    "  ARRAY(SELECT xmin FROM pg_enum WHERE enumtypid IN (SELECT atttypid FROM used)"
-    "   ORDER BY oid)),"
+    "WITH own AS (SELECT xmin AS version, * FROM pg_attribute WHERE attrelid = $1::oid)"
+    " SELECT concat_ws(' ', pg_postmaster_start_time(), c.xmin, c.relfilenode, n.xmin,"
+    "  i.indexrelid, ARRAY(SELECT version FROM own ORDER BY attnum), ARRAY(SELECT xmin"
+    "   FROM pg_enum WHERE enumtypid IN (SELECT atttypid FROM own) ORDER BY oid)),"
     " pg_snapshot_xmin(pg_current_snapshot()), pg_snapshot_xmax(pg_current_snapshot()),"
-    " format('%I.%I', n.nspname, c.relname),"
-    " quote_ident(k.attname), format_type(k.atttypid, NULL)"
+    " format('%I.%I', n.nspname, c.relname), quote_ident(k.attname), format_type(k.atttypid, NULL)"
     " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
-    " JOIN pg_attribute k ON k.attrelid = c.oid AND k.attnum = ($3::int2[])[1]"
+    " JOIN own k ON k.attnum = ($2::int2[])[1]"
     " JOIN pg_index i ON i.indrelid = c.oid AND i.indkey[0] = k.attnum"
-    " WHERE c.oid = $2::oid AND c.oid = to_regclass($1) AND c.relkind = 'r'"
+    " WHERE c.oid = $1::oid AND c.relkind = 'r'"
     " AND c.relam = (SELECT oid FROM pg_am WHERE amname = 'heap')"
     " AND NOT c.relhassubclass AND NOT c.relrowsecurity AND NOT pg_is_in_recovery()"
     " AND has_table_privilege(c.oid, 'SELECT')"
     " AND k.atttypid = ANY('{int2,int4,int8,uuid,text,varchar}'::regtype[])"
     " AND i.indisunique AND i.indisvalid AND i.indnkeyatts = 1 AND i.indpred IS NULL"
     " AND i.indcollation[0] = k.attcollation"
-    " AND $4::text[] <@ (ARRAY(SELECT quote_ident(attname) FROM used)"
-    "  || ARRAY(SELECT '\"' || attname || '\"' FROM used))"
-    " AND NOT EXISTS (SELECT FROM used JOIN pg_type t ON t.oid = used.atttypid WHERE NOT CASE"
+    " AND NOT EXISTS (SELECT FROM own JOIN pg_type t ON t.oid = atttypid"
+    "  WHERE attnum = ANY($2::int2[]) AND NOT CASE"
     "  WHEN t.typtype = 'e' THEN NOT EXISTS (SELECT FROM pg_cast WHERE castsource = t.oid)"
     "  ELSE t.oid < 10000 AND t.typtype <> 'c' AND t.typname !~ '^_?(reg|aclitem|pg_)' END)"
-    " AND NOT EXISTS (SELECT FROM pg_operator o WHERE o.oid >= 16384"
-    "  AND o.oprname IN ('=', '<>', '<', '>', '<=', '>=')"
-    "  AND (SELECT provolatile FROM pg_proc WHERE oid = o.oprcode) <> 'i')"
     " ORDER BY i.indexrelid LIMIT 1";
 
-/* The cells lie in `row`. Their data is NULL if the table does not qualify. */
+/* The cells lie in `row`. Their data is NULL if the table does not qualify, or if the query's names
+ * have come to mean other columns. */
 static bool inspect(const struct baseline *baseline, struct source *source, struct buffer *row,
                     struct slice *cells, struct error *err) {
+    const struct pg_description *before = &source->statement.description;
+    SCOPED(arena) arena = {0};
+    struct pg_description now = {.arena = &arena};
     struct pg_query query = {.sql = INSPECT,
                              .params = baseline->params,
                              .param_count = LENGTH(baseline->params),
                              .cell_count = CELLS,
                              .avoids_jit = true,
                              .into = row};
-    const bool ok = pg_run(source->session->pg, &query, err);
-    if (ok && query.rows > 0)
+    const bool ok =
+        pg_run(source->session->pg, &query, err) &&
+        pg_run(source->session->pg,
+               &(struct pg_query){PG_DESCRIBE, source->statement.body, .description = &now}, err);
+    if (ok && query.rows > 0 && now.columns.count == before->columns.count &&
+        memcmp(now.origins, before->origins, now.columns.count * sizeof *now.origins) == 0)
         parts_split(buffer_slice(row), CELLS, cells);
     return ok;
 }
@@ -72,26 +70,15 @@ static bool baseline_give_up(struct baseline *baseline, const struct error *faul
 static bool set_params(struct baseline *baseline, struct source *source) {
     const struct pg_description *description = &source->statement.description;
     const struct pg_origin key = description->origins[source->key_cells[0]];
-    struct plain_select select;
-    bool is_plain = plain_select_read(source->statement.body, &select);
     SCOPED(buffer) numbers = {0};
-    buffer_printf(&numbers, "{%d", key.column);
-    for (size_t i = 0; i < description->columns.count; i++) {
-        is_plain &=
-            description->origins[i].table == key.table && description->origins[i].column > 0;
-        buffer_printf(&numbers, ",%d", description->origins[i].column);
+    FOR_EACH (origin, description->origins, description->columns.count) {
+        if (origin->table != key.table || origin->column <= 0)
+            return false;
+        buffer_printf(&numbers, ",%d", origin->column);
     }
-    if (is_plain) {
-        const char *names = "{}";
-        if (select.names.literals[0].length > 0)
-            arrays_close(&select.names, &names);
-        baseline->params[0] = arena_slice(&source->arena, select.table).data;
-        baseline->params[1] = arena_printf(&source->arena, "%u", key.table);
-        baseline->params[2] = arena_printf(&source->arena, "%s}", buffer_text(&numbers));
-        baseline->params[3] = arena_printf(&source->arena, "%s", names);
-    }
-    arrays_free(&select.names);
-    return is_plain;
+    baseline->params[0] = arena_printf(&source->arena, "%u", key.table);
+    baseline->params[1] = arena_printf(&source->arena, "{%d%s}", key.column, buffer_text(&numbers));
+    return true;
 }
 
 /* A subtransaction's number is above its parent's, so one that commits late never counts as old.
@@ -115,20 +102,6 @@ static void write_probes(struct baseline *baseline, const struct slice *cells,
         arena_printf(arena, "%s AND %s = ANY(COALESCE((SELECT $1::%s[])))", untouched, key, type);
 }
 
-/* The columns were found before the signature was taken, and may have been renamed in between. */
-static bool has_same_columns(struct source *source, bool *is_same, struct error *err) {
-    const struct pg_description *before = &source->statement.description;
-    struct pg_description after = {.arena = &source->arena};
-    struct pg_query query = {
-        .mode = PG_DESCRIBE, .sql = source->statement.body, .description = &after};
-    if (!pg_run(source->session->pg, &query, err))
-        return false;
-    *is_same =
-        after.columns.count == before->columns.count &&
-        memcmp(after.origins, before->origins, after.columns.count * sizeof *after.origins) == 0;
-    return true;
-}
-
 bool baseline_take(struct baseline *baseline, struct source *source, const struct standby *standby,
                    struct error *err) {
     *baseline = (struct baseline){0};
@@ -143,11 +116,12 @@ bool baseline_take(struct baseline *baseline, struct source *source, const struc
     SCOPED(buffer) row = {0};
     struct slice cells[CELLS] = {0};
     struct error fault;
-    bool is_same = false;
-    if (!inspect(baseline, source, &row, cells, &fault) ||
-        (cells[SIGNATURE].data != NULL && !has_same_columns(source, &is_same, &fault)))
+    SCOPED(scans) scans = {.query = &source->statement.description};
+    if (!scans_find(&scans, source->session->pg, &source->arena, &fault) ||
+        !inspect(baseline, source, &row, cells, &fault))
         return baseline_give_up(baseline, &fault, err);
-    if (!is_same)
+    if (cells[SIGNATURE].data == NULL || scans.count != 1 || !scans.only_filters ||
+        scans.unseen_input != NULL)
         return true;
     baseline->signature = arena_slice(&source->arena, cells[SIGNATURE]).data;
     baseline->oldest_running = arena_slice(&source->arena, cells[OLDEST_RUNNING]).data;

@@ -17,7 +17,7 @@ struct baseline {
     const char *range_probe;
     const char *oldest_running; /* every transaction before this one had ended */
     const char *signature;      /* of the server, the table and the types of its columns */
-    const char *params[4];      /* of the query that gives the signature */
+    const char *params[2];      /* of the query that gives the signature */
 };
 
 /* Call it before any row is read. Its strings lie in the source's arena. */

@@ -1,7 +1,7 @@
 /* The input is a query. */
 #include "target.h"
 
-#include "sql/lexer.h"
+#include "protocol/sql_lexer.h"
 
 void fuzz_one(struct slice input) {
     char *sql = exact_text(input);

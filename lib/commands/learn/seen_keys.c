@@ -2,7 +2,6 @@
 
 #include "base/key_set.h"
 #include "commands/learn/gaps.h"
-#include "sql/lexer.h"
 #include "stats/formulas.h"
 
 enum { KEYS_A_LOOKUP = 500 };

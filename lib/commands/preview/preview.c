@@ -2,7 +2,7 @@
 #include "commands/preview/traffic.h"
 #include "compare/compare.h"
 #include "report/forecast.h"
-#include "transfer/limits.h"
+#include "transfer/transfer.h"
 #include "write/dry_run.h"
 #include "write/repeatable.h"
 

@@ -5,7 +5,7 @@
 #include "compare/key.h"
 #include "key/patterns.h"
 #include "store/store.h"
-#include "transfer/limits.h"
+#include "transfer/transfer.h"
 #include "write/changed.h"
 #include "write/repeatable.h"
 

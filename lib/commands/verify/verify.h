@@ -2,7 +2,7 @@
 #pragma once
 
 #include "request/fill.h"
-#include "store/key_reader.h"
+#include "store/key_read.h"
 #include "transfer/transfer.h"
 
 enum { MOST_SUSPECTS = 10000, ORIGINALS = 2048 };

@@ -43,6 +43,22 @@ TEST(a_sqlstate_says_whether_to_retry_and_who_is_at_fault) {
             fail_msg("wrong kind for \"%s\"", cases[i].sqlstate);
 }
 
-RUN_TESTS(CASE(null_empty_and_a_literal_backslash_n_differ), CASE(escapes_become_their_bytes),
-          CASE(extra_cells_are_counted_but_not_stored),
+TEST(array_elements_are_always_quoted) {
+    struct arrays arrays = {.count = 2};
+    const char *params[2];
+    arrays_add(&arrays, LITERAL("1\0NULL\0"));
+    arrays_add(&arrays, LITERAL("2\0a\"b\\,}\0"));
+    arrays_close(&arrays, params);
+    assert_string_equal(params[0], "{\"1\",\"2\"}");
+    assert_string_equal(params[1], "{\"NULL\",\"a\\\"b\\\\,}\"}");
+    arrays_clear(&arrays);
+    arrays_add(&arrays, LITERAL("3\0\0"));
+    arrays_close(&arrays, params);
+    assert_string_equal(params[0], "{\"3\"}");
+    assert_string_equal(params[1], "{\"\"}");
+    arrays_free(&arrays);
+}
+
+RUN_TESTS(CASE(array_elements_are_always_quoted), CASE(null_empty_and_a_literal_backslash_n_differ),
+          CASE(escapes_become_their_bytes), CASE(extra_cells_are_counted_but_not_stored),
           CASE(a_sqlstate_says_whether_to_retry_and_who_is_at_fault))

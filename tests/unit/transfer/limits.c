@@ -1,4 +1,4 @@
-#include "transfer/limits.h"
+#include "transfer/transfer.h"
 
 #include "unit.h"
 

@@ -1,4 +1,4 @@
-#include "sql/lexer.h"
+#include "protocol/sql_lexer.h"
 
 #include "unit.h"
 
@@ -41,22 +41,5 @@ TEST(a_closing_comment_is_noticed) {
     assert_false(sql_scan("SELECT 1; -- why").ends_in_comment);
 }
 
-TEST(array_elements_are_always_quoted) {
-    struct arrays arrays = {.count = 2};
-    const char *params[2];
-    arrays_add(&arrays, LITERAL("1\0NULL\0"));
-    arrays_add(&arrays, LITERAL("2\0a\"b\\,}\0"));
-    arrays_close(&arrays, params);
-    assert_string_equal(params[0], "{\"1\",\"2\"}");
-    assert_string_equal(params[1], "{\"NULL\",\"a\\\"b\\\\,}\"}");
-    arrays_clear(&arrays);
-    arrays_add(&arrays, LITERAL("3\0\0"));
-    arrays_close(&arrays, params);
-    assert_string_equal(params[0], "{\"3\"}");
-    assert_string_equal(params[1], "{\"\"}");
-    arrays_free(&arrays);
-}
-
 RUN_TESTS(CASE(a_statement_ends_at_its_last_token), CASE(quotes_and_comments_hide_what_is_in_them),
-          CASE(an_unclosed_quote_runs_to_the_end), CASE(a_closing_comment_is_noticed),
-          CASE(array_elements_are_always_quoted))
+          CASE(an_unclosed_quote_runs_to_the_end), CASE(a_closing_comment_is_noticed))

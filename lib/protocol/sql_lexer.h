@@ -2,7 +2,7 @@
  * parentheses, and to count its parameters with no server. */
 #pragma once
 
-#include "key/template.h"
+#include "base/bytes.h"
 
 struct sql_shape {
     size_t length;     /* up to the end of the first statement's last token */
@@ -16,15 +16,3 @@ struct sql_shape {
 struct sql_shape sql_scan(const char *sql);
 /* Takes a word, something quoted or one other character from `*sql`. It is empty at the end. */
 struct slice sql_next_token(const char **sql);
-
-/* Parallel array parameters, one for each placeholder of a key. Set `count`; the rest is zero. */
-struct arrays {
-    size_t count;
-    struct buffer literals[TEMPLATE_MAX_NAMES];
-};
-
-void arrays_add(struct arrays *arrays, struct slice parts);
-/* Points `params` at the finished literals, until the arrays change. They must not be empty. */
-void arrays_close(struct arrays *arrays, const char **params);
-void arrays_clear(struct arrays *arrays);
-void arrays_free(struct arrays *arrays);

@@ -1,4 +1,4 @@
-#include "sql/lexer.h"
+#include "protocol/sql_lexer.h"
 
 #include <ctype.h>
 
@@ -90,39 +90,4 @@ struct slice sql_next_token(const char **sql) {
         at = *at == '/' ? skip_block_comment(at) : at + (*at == '-' ? strcspn(at, "\r\n") : 1);
     *sql = *at != '\0' ? skip_token(at, &(struct sql_shape){0}) : at;
     return (struct slice){at, (size_t)(*sql - at)};
-}
-
-static void add_element(struct buffer *array, struct slice element) {
-    char *at = buffer_reserve(array, element.length * 2 + 3);
-    *at++ = array->length == 0 ? '{' : ',';
-    *at++ = '"';
-    for (size_t i = 0; i < element.length; i++) {
-        if (element.data[i] == '"' || element.data[i] == '\\')
-            *at++ = '\\';
-        *at++ = element.data[i];
-    }
-    *at++ = '"';
-    array->length = (size_t)(at - array->data);
-}
-
-void arrays_add(struct arrays *arrays, struct slice parts) {
-    for (size_t i = 0; i < arrays->count; i++)
-        add_element(&arrays->literals[i], slice_split(&parts, '\0'));
-}
-
-void arrays_close(struct arrays *arrays, const char **params) {
-    for (size_t i = 0; i < arrays->count; i++) {
-        buffer_add_char(&arrays->literals[i], '}');
-        params[i] = buffer_text(&arrays->literals[i]);
-    }
-}
-
-void arrays_clear(struct arrays *arrays) {
-    for (size_t i = 0; i < arrays->count; i++)
-        arrays->literals[i].length = 0;
-}
-
-void arrays_free(struct arrays *arrays) {
-    for (size_t i = 0; i < arrays->count; i++)
-        buffer_free(&arrays->literals[i]);
 }

@@ -1,4 +1,0 @@
-sources = files(
-  'lexer.c',
-  'plain_select.c',
-)
