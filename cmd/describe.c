@@ -1,7 +1,7 @@
 /* A build tool: prints the manual page, a shell's completions or the plans' JSON Schema from the
  * tables that the program itself runs on, so that they cannot drift. */
 #include "base/text.h"
-#include "help.h"
+#include "options.h"
 #include "plan/fields.h"
 
 #include <ctype.h>

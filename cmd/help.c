@@ -1,4 +1,5 @@
-#include "help.h"
+/* Prints --help from the tables of commands and options. */
+#include "options.h"
 
 enum { LINE_WIDTH = 80 };
 

@@ -1,7 +1,6 @@
 tables = static_library('tables', 'commands.c', 'help.c', 'options.c', dependencies: lib)
 
-preheat = executable('preheat', 'main.c', 'outputs.c',
-  link_with: tables, dependencies: lib, install: true)
+preheat = executable('preheat', 'main.c', link_with: tables, dependencies: lib, install: true)
 
 describe = executable('describe', 'describe.c', link_with: tables, dependencies: lib)
 

@@ -1,7 +1,6 @@
 #include "options.h"
 
 #include "commands/drill/scenarios.h"
-#include "http/push.h"
 
 #include <getopt.h>
 
@@ -88,16 +87,17 @@ const struct option_row option_rows[] = {
      .help = "PostgreSQL; else PREHEAT_POSTGRES_URL, the plan's, or PG*"},
     {"json", NULL, OPTION_FLAG, AT(json), ALL,
      .help = "Print the result as one JSON object, also on failure"},
-    {"junit", "FILE", OPTION_FILE, AT(junit), ALL, .help = "Write the result as JUnit XML"},
-    {"metrics", "FILE", OPTION_FILE, AT(metrics), ALL,
+    {"junit", "FILE", OPTION_FILE, AT(files[OUTPUT_JUNIT]), ALL,
+     .help = "Write the result as JUnit XML"},
+    {"metrics", "FILE", OPTION_FILE, AT(files[OUTPUT_METRICS]), ALL,
      .help = "Write the result as Prometheus metrics"},
-    {"html", "FILE", OPTION_FILE, AT(html), IN(PREVIEW) | IN(RUN) | IN(AUDIT),
+    {"html", "FILE", OPTION_FILE, AT(files[OUTPUT_HTML]), IN(PREVIEW) | IN(RUN) | IN(AUDIT),
      .help = "Write the result as one page, to sign off"},
     {"push", "URL", OPTION_TEXT, AT(push), ALL & ~IN(FOLLOW),
      .help = "Send the metrics to a Pushgateway; else PREHEAT_PUSH_URL"},
     {"listen", "ADDRESS", OPTION_TEXT, AT(listen), IN(FOLLOW) | IN(REFRESH),
      .help = "Serve /metrics, /healthz and /readyz, as at :9187"},
-    {"termination-log", "FILE", OPTION_FILE, AT(termination_log), ALL,
+    {"termination-log", "FILE", OPTION_FILE, AT(files[OUTPUT_OUTCOME]), ALL,
      .help = "Write the outcome in one line, for Kubernetes"},
     {"log-format", "FORMAT", OPTION_LOG_FORMAT, AT(log_format), ALL, .help = "text or json",
      .choices = "text json"},
@@ -128,7 +128,7 @@ static bool parse_shard(const char *text, struct shard *shard, struct error *err
         !parse_count(slash + 1, &parsed.count, err) || parsed.index >= parsed.count ||
         parsed.count > CLUSTER_SLOTS)
         return failure(err, ERROR_PLAN, "expected I/N with I from 0 to N-1, such as 0/4, got %s",
-                       show_quoted(slice_of(text)).text);
+                       in_quotes(text).text);
     *shard = parsed;
     return true;
 }
@@ -157,6 +157,7 @@ static bool store(struct call *call, const struct option_row *option, const char
                failure(err, ERROR_PLAN, "expected text or json");
     default:
         *(const char **)target = text;
+
         return *text != '\0' || failure(err, ERROR_PLAN, "is empty");
     }
 }
@@ -171,7 +172,7 @@ static bool find_command(struct call *call, const char *name, struct error *err)
         call->command = nearest;
         return true;
     }
-    error_set(err, ERROR_PLAN, "unknown command %s", show_quoted(slice_of(name)).text);
+    error_set(err, ERROR_PLAN, "unknown command %s", in_quotes(name).text);
     return text_distance(name, nearest->name) <= 2 &&
            failure_hint(err, "did you mean %s?", nearest->name);
 }
@@ -273,8 +274,9 @@ static bool check_call(const struct call *call, const size_t *given, struct erro
         return failure(err, ERROR_PLAN,
                        "--listen is for follow and refresh --every, which go on; a job that ends "
                        "can use --push");
-    if (call->push != NULL && !push_check_url(call->push, err))
-        return false;
+    if (call->push != NULL && (!url_is_http(call->push) || strpbrk(call->push, "?#") != NULL))
+        return failure(err, ERROR_PLAN,
+                       "--push takes a Pushgateway's URL, such as http://pushgateway:9091");
     const size_t plans = call->options.plans.count;
     if (command->operands == OPTIONAL_PLAN ? plans > 1
         : command->operands == ONE_PLAN    ? plans != 1
@@ -292,6 +294,7 @@ static const char *from_environment(const char *name) {
 
 bool call_parse(struct call *call, int argc, char **argv, struct error *err) {
     *call = (struct call){.deadline_seconds = NEVER,
+
                           .options = {.redis_url = from_environment("PREHEAT_REDIS_URL"),
                                       .postgres_url = from_environment("PREHEAT_POSTGRES_URL"),
                                       .compare_with = from_environment("PREHEAT_COMPARE_URL"),

@@ -16,6 +16,7 @@ enum option_type {
     OPTION_SHARE,      /* double */
     OPTION_SHARD,      /* struct shard */
     OPTION_LOG_FORMAT, /* enum log_format */
+
 };
 
 struct option_row {
@@ -39,13 +40,15 @@ static inline bool option_is_common(const struct option_row *option) {
     return option->commands == (1U << COMMAND_COUNT) - 1;
 }
 
+enum output_file { OUTPUT_JUNIT, OUTPUT_METRICS, OUTPUT_HTML, OUTPUT_OUTCOME, OUTPUT_FILES };
+
 struct call {
     const struct command *command; /* NULL if none was named */
     struct options options;
     bool json, quiet, verbose, help, version, dry_run;
     enum log_format log_format;
     double deadline_seconds;
-    const char *junit, *metrics, *html, *termination_log, *listen, *push;
+    const char *files[OUTPUT_FILES], *listen, *push;
     struct arena arena;
 };
 
@@ -53,3 +56,10 @@ struct call {
 bool call_parse(struct call *call, int argc, char **argv, struct error *err);
 /* Whether the call works on one plan's tiers. For a call that has a command. */
 bool call_uses_tiers(const struct call *call);
+
+/* The help of one command, or of the program if it is NULL. */
+void help_print(FILE *out, const struct command *command);
+/* The heading of the group that begins with this command, or NULL. */
+const char *help_heading(const struct command *command);
+/* " PLAN", " PLAN..." or " [PLAN]". */
+const char *help_operands(const struct command *command);

@@ -139,5 +139,7 @@ static inline void buffer_reset(struct buffer *buffer) {
 enum { DIGITS_MAX = 20 };
 /* Spells `number` somewhere in `room`. */
 struct slice decimal(uint64_t number, char room[static DIGITS_MAX]);
+/* The same in room that lasts to the end of the block. */
+#define DECIMAL(number) decimal((number), (char[DIGITS_MAX]){0})
 /* False unless `text` is plain digits that give at most `largest`, which is under 10^18. */
 bool decimal_read(struct slice text, uint64_t largest, uint64_t *number);

@@ -14,7 +14,7 @@ bool timezone_check(const char *name, struct error *err) {
         fclose(file);
     if (known || strcmp(name, "UTC") == 0)
         return true;
-    error_set(err, ERROR_PLAN, "unknown time zone %s", show_quoted(slice_of(name)).text);
+    error_set(err, ERROR_PLAN, "unknown time zone %s", in_quotes(name).text);
     return failure_hint(err,
                         "use a name such as Europe/Berlin; the tzdata package must be installed");
 }

@@ -57,6 +57,19 @@ bool file_replace(const char *path, struct slice content, struct error *err) {
     return ok;
 }
 
+bool file_check_writable(const char *path, bool is_overwritten, struct error *err) {
+    struct stat status;
+    if (lstat(path, &status) == 0 && (is_overwritten || !S_ISREG(status.st_mode))) {
+        errno = EISDIR;
+        /* A link may lead to a file that is yet to be made. */
+        return (!S_ISDIR(status.st_mode) && (access(path, W_OK) == 0 || errno == ENOENT)) ||
+               cannot_write(path, err);
+    }
+    SCOPED(buffer) folder = {0};
+    buffer_printf(&folder, "%.*s.", (int)(basename(path) - path), path);
+    return access(buffer_text(&folder), W_OK | X_OK) == 0 || cannot_write(path, err);
+}
+
 const char *temporary_directory(void) {
     const char *path = getenv("TMPDIR");
     return path != NULL && *path != '\0' ? path : "/tmp";

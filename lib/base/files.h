@@ -9,6 +9,8 @@
 bool file_replace(const char *path, struct slice content, struct error *err);
 /* For a file that is mounted, and so cannot be renamed over. */
 bool file_overwrite(const char *path, struct slice content, struct error *err);
+/* Fails as one of those two would, as far as can be told without writing. */
+bool file_check_writable(const char *path, bool is_overwritten, struct error *err);
 /* TMPDIR, or /tmp. */
 const char *temporary_directory(void);
 /* Adds the file's first line to `password`. Fails with ERROR_PLAN. */

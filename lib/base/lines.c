@@ -175,7 +175,7 @@ static bool open_converter(struct lines *lines, const char *encoding, struct err
     /* A suffix such as //IGNORE would have iconv change entries without a word. */
     if (encoding[0] == '\0' || strchr(encoding, '/') != NULL ||
         (intptr_t)(lines->converter = iconv_open("UTF-8", encoding)) == -1) {
-        error_set(err, ERROR_PLAN, "%s is not an encoding", show_quoted(slice_of(encoding)).text);
+        error_set(err, ERROR_PLAN, "%s is not an encoding", in_quotes(encoding).text);
         return failure_hint(err, "use a name that iconv -l lists, such as UTF-16 or WINDOWS-1252");
     }
     lines->encoding = encoding;
@@ -337,8 +337,7 @@ bool lines_next(struct lines *lines, struct slice *line, struct error *err) {
     }
     line->length = MIN(line->length, lines->limit);
     /* On any line, since lists are often joined with cat. */
-    if (slice_starts(*line, LITERAL("\xef\xbb\xbf")))
-        *line = slice_from(*line, 3);
+    *line = text_without_bom(*line);
     return true;
 }
 

@@ -45,7 +45,7 @@ static void erase_bar(void) {
 }
 
 /* Takes over `more`, an object with further members. */
-static void write_json_with(enum log_level level, const char *message, json_t *more) {
+static void write_json(enum log_level level, const char *message, json_t *more) {
     static const char *const names[] = {"error", "warning", "info", "info", "debug"};
     json_t *line = json_pack("{ss ss ss}", "time", show_moment((int64_t)clock_unix()).text, "level",
                              names[level], "message", message);
@@ -56,19 +56,14 @@ static void write_json_with(enum log_level level, const char *message, json_t *m
     json_decref(line);
 }
 
-static void write_json(enum log_level level, const char *message, const char *hint) {
-    write_json_with(level, message, json_pack("{ss*}", "hint", hint));
-}
-
 void log_outcome(const char *message, const char *status, int exit_code) {
-    write_json_with(exit_code == 0 ? LOG_INFO : LOG_ERROR, message,
-                    json_pack("{ss si}", "status", status, "exit_code", exit_code));
+    write_json(exit_code == 0 ? LOG_INFO : LOG_ERROR, message,
+               json_pack("{ss si}", "status", status, "exit_code", exit_code));
 }
 
 static void write_text(enum log_level level, const char *message, const char *hint) {
     const char *colour = level == LOG_ERROR ? "\033[31m" : "\033[33m";
     const bool coloured = settings.colour && level <= LOG_WARNING;
-    erase_bar();
     fprintf(stderr, "%s%s%s%s\n", coloured ? colour : "", level == LOG_WARNING ? "warning: " : "",
             message, coloured ? "\033[0m" : "");
     if (hint != NULL)
@@ -80,8 +75,12 @@ static void write_entry(enum log_level level, const char *message, const char *h
     text_add_printable(&safe_message, slice_of(message));
     text_add_printable(&safe_hint, slice_of(hint));
     flockfile(stderr);
-    (settings.format == LOG_JSON ? write_json : write_text)(
-        level, buffer_text(&safe_message), *hint != '\0' ? buffer_text(&safe_hint) : NULL);
+    erase_bar();
+    const char *shown_hint = *hint != '\0' ? buffer_text(&safe_hint) : NULL;
+    if (settings.format == LOG_JSON)
+        write_json(level, buffer_text(&safe_message), json_pack("{ss*}", "hint", shown_hint));
+    else
+        write_text(level, buffer_text(&safe_message), shown_hint);
     funlockfile(stderr);
 }
 

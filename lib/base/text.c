@@ -52,8 +52,38 @@ struct slice text_prefix(struct slice text, size_t limit) {
     return (struct slice){text.data, kept};
 }
 
+static struct {
+    const char **at;
+    size_t count, capacity;
+} secrets;
+
+void text_keep_secret(const char *secret) {
+    enum { SHORTEST_SECRET = 8 };
+    if (strlen(secret) >= SHORTEST_SECRET)
+        APPEND(secrets.at, secrets.count, secrets.capacity, secret);
+}
+
+struct slice text_without_secrets(struct slice bytes, struct buffer *scratch) {
+    FOR_EACH (secret, secrets.at, secrets.count) {
+        if (slice_find(bytes, slice_of(*secret)) == NULL)
+            continue;
+        struct buffer hidden = {0};
+        for (const char *at; (at = slice_find(bytes, slice_of(*secret))) != NULL;) {
+            buffer_add(&hidden, (struct slice){bytes.data, (size_t)(at - bytes.data)});
+            buffer_add(&hidden, LITERAL("***"));
+            bytes = slice_from(bytes, (size_t)(at - bytes.data) + strlen(*secret));
+        }
+        buffer_add(&hidden, bytes);
+        buffer_free(scratch);
+        *scratch = hidden;
+        bytes = buffer_slice(scratch);
+    }
+    return bytes;
+}
+
 struct shown show_quoted(struct slice bytes) {
-    SCOPED(buffer) quoted = {0};
+    SCOPED(buffer) quoted = {0}, scratch = {0};
+    bytes = text_without_secrets(bytes, &scratch); /* before a cut can split one */
     size_t kept = MIN(bytes.length, 120);
     for (;; kept--) {
         quoted.length = 0;
@@ -62,6 +92,10 @@ struct shown show_quoted(struct slice bytes) {
             break;
     }
     return show("%s%s", buffer_text(&quoted), kept < bytes.length ? "..." : "");
+}
+
+struct shown in_quotes(const char *text) {
+    return show_quoted(slice_of(text));
 }
 
 struct shown show_count(uint64_t count) {
@@ -142,13 +176,15 @@ bool text_is_valid(struct slice bytes) {
 
 static const char escaped_bytes[] = "\n\r\t\a\b", escape_letters[] = "nrtab";
 
-static void add_escaped(struct buffer *out, struct slice bytes, bool in_quotes) {
+static void add_escaped(struct buffer *out, struct slice bytes, bool is_quoted) {
+    SCOPED(buffer) scratch = {0};
+    bytes = text_without_secrets(bytes, &scratch);
     for (size_t length; bytes.length > 0; bytes = slice_from(bytes, length)) {
         wchar_t character;
         length = decode(bytes, &character);
         /* U+FFFE and U+FFFF are UTF-8, but XML may not hold them. */
         if (length > 0 && !iswcntrl((wint_t)character) && (character | 1) != 0xffff) {
-            if (in_quotes && (character == '"' || character == '\\'))
+            if (is_quoted && (character == '"' || character == '\\'))
                 buffer_add_char(out, '\\');
             buffer_add(out, (struct slice){bytes.data, length});
             continue;

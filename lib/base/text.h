@@ -21,6 +21,7 @@ struct shown {
 
 struct shown show(const char *format, ...) PRINTF_LIKE(1);
 struct shown show_quoted(struct slice bytes); /* in quotes, escaped, and cut if long */
+struct shown in_quotes(const char *text);     /* the same for a C string */
 struct shown show_count(uint64_t count);      /* 12,408 */
 struct shown show_counted(uint64_t count, const char *noun); /* 1 key, 12,408 keys */
 struct shown show_share(double share);                       /* 41.4% */
@@ -30,6 +31,9 @@ struct shown show_moment(int64_t unix_time);                 /* 2027-03-01T02:00
 
 /* At most `limit` bytes, and no half character. */
 struct slice text_prefix(struct slice text, size_t limit);
+static inline struct slice text_without_bom(struct slice text) {
+    return slice_starts(text, LITERAL("\xef\xbb\xbf")) ? slice_from(text, 3) : text;
+}
 /* UTF-8 with no NUL. */
 bool text_is_valid(struct slice bytes);
 /* Copies `bytes`, with \n or \xNN for control characters and for what is not UTF-8. */
@@ -52,3 +56,8 @@ size_t text_width(const char *text);
 size_t text_distance(const char *a, const char *b);
 /* Overwrites what looks like a password in a URL or a connection string. */
 void text_hide_secrets(char *text);
+/* From now on, `secret` is *** in whatever is made printable or quoted. It must last until the
+ * program ends. One of under 8 bytes, such as "en" or "v2", is taken for no secret. */
+void text_keep_secret(const char *secret);
+/* The bytes without those secrets, in `scratch` if they had any. */
+struct slice text_without_secrets(struct slice bytes, struct buffer *scratch);

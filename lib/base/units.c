@@ -13,7 +13,7 @@ struct unit {
 static const double LARGEST = 9e15; /* whole numbers below this are exact in a double */
 
 static bool expected(const char *what, const char *text, struct error *err) {
-    return failure(err, ERROR_PLAN, "expected %s, got %s", what, show_quoted(slice_of(text)).text);
+    return failure(err, ERROR_PLAN, "expected %s, got %s", what, in_quotes(text).text);
 }
 
 /* Reads a plain decimal and the spaces after it. strtod alone would take "nan", "0x1p3" or "-1". */

@@ -5,6 +5,8 @@
 
 #include <inttypes.h>
 
+enum { IDS_A_POLL = 8192 };
+
 static void find(struct bloom_filter *filter, const char *words) {
     struct result *result = filter->session->result;
     filter->result->failed = true;
@@ -12,21 +14,39 @@ static void find(struct bloom_filter *filter, const char *words) {
                 arena_printf(&result->arena, "filter %s %s", show_quoted(filter->key).text, words));
 }
 
+/* Leaves in `ids` only those that `bitmap` lacks. */
+static bool keep_lacking_ids(struct bloom_filter *filter, const char *bitmap,
+                             struct bloom_shape shape, struct error *err) {
+    SCOPED(spool) all = filter->ids;
+    filter->ids = (struct spool){0};
+    filter->count = 0;
+    struct slice id;
+    for (uint64_t offset = 0, read = 1; offset < spool_size(&all); read++) {
+        if (!spool_read(&all, &offset, &id, err) ||
+            (read % IDS_A_POLL == 0 && !loop_wait(&filter->session->loop, 0, err)))
+            return false;
+        if (bloom_has(bitmap, shape, id))
+            continue;
+        filter->count++;
+        if (!spool_add(&filter->ids, id, err))
+            return false;
+    }
+    return true;
+}
+
 static bool count_hidden_in_bitmap(struct bloom_filter *filter, struct error *err) {
-    struct redis *redis = filter->session->redis;
-    RESP(redis_command(redis), LITERAL("GET"), filter->key);
-    SCOPED_REPLY *answer =
-        redis_call(redis, (struct request){.key = filter->key, .expected_error = "WRONGTYPE"}, err);
+    const struct request get = {filter->key, .verb = "GET", .expected_error = "WRONGTYPE"};
+    SCOPED_REPLY *answer = redis_call(filter->session->redis, get, err);
     const struct slice stored = reply_text(answer);
     struct bloom_shape shape;
-    bool ok = answer != NULL;
-    const bool is_whole = bloom_read_header(stored, &shape) && stored.length == bloom_size(shape);
-    if (ok && !is_whole)
+    if (answer == NULL)
+        return false;
+    if (!bloom_read_header(stored, &shape) || stored.length != bloom_size(shape)) {
         find(filter, reply_is_nil(answer) ? "is absent" : "is not a finished filter");
-    struct slice id;
-    for (uint64_t offset = 0; is_whole && offset < spool_size(&filter->ids) &&
-                              (ok = spool_read(&filter->ids, &offset, &id, err));)
-        filter->result->hidden += !bloom_has(stored.data, shape, id);
+        return true;
+    }
+    const bool ok = keep_lacking_ids(filter, stored.data, shape, err);
+    filter->result->hidden = filter->count;
     return ok;
 }
 
@@ -49,7 +69,6 @@ bool bloom_verify(struct bloom_filter *filter, struct error *err) {
     if (!bloom_filter_read(filter, err) ||
         !(filter->result->is_module ? count_hidden_in_module : count_hidden_in_bitmap)(filter, err))
         return bloom_filter_failure(filter, err);
-    filter->result->items = filter->count;
     filter->result->state = BLOOM_CHECKED;
     if (filter->result->hidden > 0)
         find(
@@ -58,41 +77,16 @@ bool bloom_verify(struct bloom_filter *filter, struct error *err) {
     return true;
 }
 
-enum { IDS_A_POLL = 8192 };
-
 struct build {
     struct bloom_filter *filter;
     struct redis *redis;
     struct standby *standby;
     uint64_t losses;
-    bool has_vanished;
 };
-
-static void on_step(void *context, uint64_t tag, struct slice key, const reply *answer) {
-    (void)tag;
-    (void)key;
-    struct build *build = context;
-    const reply *error = reply_find_error(answer);
-    const bool is_gone = error != NULL ? strstr(reply_text(error).data, "not found") != NULL
-                                       : reply_is_number(answer) && reply_number(answer) == 0;
-    build->has_vanished |= is_gone;
-    if (build->filter->rule->backend == BLOOM_BITMAP)
-        redis_note_read(build->redis, !is_gone);
-    if (error != NULL && !is_gone) {
-        struct error err;
-        error_set(&err, ERROR_FAILED, "Redis refused it: %s", reply_text(error).data);
-        redis_fail(build->redis, &err);
-    }
-}
-
-static struct request step_for(struct build *build, struct slice key) {
-    return (struct request){
-        .key = key, .handler = on_step, .context = build, .expected_error = "ERR"};
-}
 
 /* Whether the build may go on. After a restart from a snapshot, the key may exist but lack ids. */
 static bool is_intact(const struct build *build) {
-    return !build->has_vanished && redis_losses(build->redis) == build->losses;
+    return !build->filter->has_vanished && redis_losses(build->redis) == build->losses;
 }
 
 static uint64_t ttl_of(const struct bloom_filter *filter) {
@@ -106,59 +100,33 @@ static bool read_again(struct build *build, struct error *err) {
            bloom_filter_read(build->filter, err);
 }
 
-static bool add_early_ids(struct bloom_filter *filter, char *bitmap, struct error *err) {
-    struct slice id;
-    for (uint64_t offset = 0, count = 1; offset < spool_size(&filter->ids); count++) {
-        if (!spool_read(&filter->ids, &offset, &id, err))
-            return false;
-        bloom_add(bitmap, filter->shape, id);
-        if (count % IDS_A_POLL == 0 && !loop_wait(&filter->session->loop, 0, err))
-            return false;
-    }
-    return true;
-}
-
-/* Sends the ids that came after `bitmap` was made. */
-static bool add_late_ids(struct build *build, const char *bitmap, struct error *err) {
-    struct bloom_filter *all = build->filter, late = {all->session, .rule = all->rule};
-    bool ok = true;
-    struct slice id;
-    for (uint64_t offset = 0, count = 1; ok && offset < spool_size(&all->ids); count++) {
-        ok = spool_read(&all->ids, &offset, &id, err) &&
-             (count % IDS_A_POLL != 0 || loop_wait(&all->session->loop, 0, err));
-        if (ok && !bloom_has(bitmap, all->shape, id)) {
-            ok = spool_add(&late.ids, id, err);
-            late.count++;
-        }
-    }
-    ok = ok && bloom_filter_add_ids(&late, step_for(build, all->key), err);
-    spool_free(&late.ids);
-    return ok;
-}
-
 /* The filter answers "maybe" from the swap until its ready bit is set, so it never hides a row,
  * even if the job dies between the two. */
 static bool build_bitmap(struct build *build, struct error *err) {
     struct bloom_filter *filter = build->filter;
     SCOPED(buffer) bitmap = {0};
     bloom_create(&bitmap, filter->shape, random_entropy());
-    if (!add_early_ids(filter, bitmap.data, err))
-        return false;
+    struct slice id;
+    for (uint64_t offset = 0, read = 1; offset < spool_size(&filter->ids); read++) {
+        if (!spool_read(&filter->ids, &offset, &id, err) ||
+            (read % IDS_A_POLL == 0 && !loop_wait(&filter->session->loop, 0, err)))
+            return false;
+        bloom_add(bitmap.data, filter->shape, id);
+    }
     if (ttl_of(filter) > 0 && !filter->is_followed)
-        RESP(redis_command(build->redis), LITERAL("SETEX"), filter->key,
-             decimal(ttl_of(filter), (char[DIGITS_MAX]){0}), buffer_slice(&bitmap));
+        RESP(redis_command(build->redis), LITERAL("SETEX"), filter->key, DECIMAL(ttl_of(filter)),
+             buffer_slice(&bitmap));
     else
         RESP(redis_command(build->redis), LITERAL("SET"), filter->key, buffer_slice(&bitmap));
-    redis_push(build->redis, &(struct request){.key = filter->key, .lasting = true});
-    if (!read_again(build, err) || !add_late_ids(build, bitmap.data, err))
+    redis_push(build->redis, &(struct request){filter->key, .lasting = true});
+    if (!read_again(build, err) || !keep_lacking_ids(filter, bitmap.data, filter->shape, err) ||
+        !bloom_filter_add_ids(filter, filter->key, err))
         return false;
     if (!is_intact(build))
         return true;
-    RESP(redis_command(build->redis), LITERAL("EVAL"), LITERAL(READY_SCRIPT), LITERAL("1"),
-         filter->key, {bitmap.data + BLOOM_BUILD_AT, sizeof(uint64_t)},
-         decimal(BLOOM_READY_BIT, (char[DIGITS_MAX]){0}),
-         decimal(filter->is_followed ? BLOOM_LEASE_MILLISECONDS : 0, (char[DIGITS_MAX]){0}));
-    const struct request ready = step_for(build, filter->key);
+    EVAL(build->redis, READY_SCRIPT, filter->key, {bitmap.data + BLOOM_BUILD_AT, sizeof(uint64_t)},
+         DECIMAL(BLOOM_READY_BIT), DECIMAL(filter->is_followed ? BLOOM_LEASE_MILLISECONDS : 0));
+    const struct request ready = bloom_filter_change(filter, filter->key);
     redis_push(build->redis, &ready);
     return redis_drain(build->redis, err);
 }
@@ -168,14 +136,13 @@ static bool swap_in(struct build *build, struct slice aside, struct error *err) 
     const struct shown name = show("%.*s:swapped", (int)aside.length, aside.data);
     const struct slice record = slice_of(name.text);
     RESP(redis_command(redis), LITERAL("EVAL"), LITERAL(SWAP_SCRIPT), LITERAL("3"), aside,
-         build->filter->key, record, decimal(ttl_of(build->filter), (char[DIGITS_MAX]){0}));
-    const struct request swap = step_for(build, build->filter->key);
+         build->filter->key, record, DECIMAL(ttl_of(build->filter)));
+    const struct request swap = bloom_filter_change(build->filter, build->filter->key);
     redis_note_read(redis, true);
     redis_push(redis, &swap);
     if (!redis_drain(redis, err))
         return false;
-    RESP(redis_command(redis), LITERAL("DEL"), record);
-    redis_push(redis, &(struct request){.key = record});
+    redis_push(redis, &(struct request){record, .verb = "DEL"});
     return true;
 }
 
@@ -186,11 +153,10 @@ static bool build_in_module(struct build *build, struct error *err) {
     cluster_key_in_slot(&name, show("preheat:building:%" PRIx64, random_entropy()).text,
                         cluster_slot(filter->key));
     const struct slice aside = buffer_slice(&name);
-    RESP(redis_command(redis), LITERAL("EVAL"), LITERAL(RESERVE_SCRIPT), LITERAL("1"), aside,
-         slice_of(show("%.12f", filter->rule->error_rate).text),
-         decimal(filter->shape.capacity, (char[DIGITS_MAX]){0}));
-    redis_push(redis, &(struct request){.key = aside, .lasting = true});
-    if (!redis_drain(redis, err) || !bloom_filter_add_ids(filter, step_for(build, aside), err))
+    EVAL(redis, RESERVE_SCRIPT, aside, slice_of(show("%.12f", filter->rule->error_rate).text),
+         DECIMAL(filter->shape.capacity));
+    redis_push(redis, &(struct request){aside, .lasting = true});
+    if (!redis_drain(redis, err) || !bloom_filter_add_ids(filter, aside, err))
         return false;
     if (!is_intact(build))
         return true;
@@ -199,25 +165,24 @@ static bool build_in_module(struct build *build, struct error *err) {
         bloom_note_builder(filter);
     if (!swap_in(build, aside, err))
         return false;
-    if (build->has_vanished)
+    if (build->filter->has_vanished)
         return true;
     if (!filter->is_followed)
         bloom_note_builder(filter);
-    return read_again(build, err) &&
-           bloom_filter_add_ids(filter, step_for(build, filter->key), err);
+    return read_again(build, err) && bloom_filter_add_ids(filter, filter->key, err);
 }
 
 bool bloom_build(struct bloom_filter *filter, struct standby *standby, struct error *err) {
     struct redis *redis = filter->session->redis;
     if (!bloom_filter_size(filter, err))
         return false;
+    filter->has_vanished = false;
     struct build build = {filter, redis, standby, .losses = redis_losses(redis)};
     bool ok = filter->rule->backend == BLOOM_BITMAP ? build_bitmap(&build, err)
                                                     : build_in_module(&build, err);
-    if (ok && build.has_vanished && redis_losses(redis) == build.losses)
+    if (ok && filter->has_vanished && redis_losses(redis) == build.losses)
         ok = failure(err, ERROR_BLOCKED,
                      "it was evicted, deleted or replaced while it was being built");
-    filter->result->items = filter->count;
     filter->result->state = ok && is_intact(&build) ? BLOOM_BUILT : BLOOM_PENDING;
     return ok || bloom_filter_failure(filter, err);
 }

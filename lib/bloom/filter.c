@@ -109,7 +109,7 @@ static bool check_module(struct bloom_filter *filter, struct error *err) {
     struct redis *redis = filter->session->redis;
     RESP(redis_command(redis), LITERAL("BF.EXISTS"), filter->key, LITERAL(""));
     SCOPED_REPLY *answer =
-        redis_call(redis, (struct request){.key = filter->key, .expected_error = "ERR"}, err);
+        redis_call(redis, (struct request){filter->key, .expected_error = "ERR"}, err);
     if (strstr(reply_text(answer).data, "unknown command") == NULL)
         return answer != NULL;
     error_set(err, ERROR_FAILED, "this Redis has no Bloom module");
@@ -203,7 +203,10 @@ static bool bloom_filter_look_up(struct bloom_filter *filter, const char *sql,
 }
 
 bool bloom_filter_read(struct bloom_filter *filter, struct error *err) {
-    return bloom_filter_look_up(filter, filter->sql, NULL, err) && spool_park(&filter->ids, err);
+    if (!bloom_filter_look_up(filter, filter->sql, NULL, err))
+        return false;
+    filter->result->items = filter->count;
+    return spool_park(&filter->ids, err);
 }
 
 bool bloom_filter_size(struct bloom_filter *filter, struct error *err) {
@@ -225,7 +228,7 @@ bool bloom_filter_size(struct bloom_filter *filter, struct error *err) {
                      show_quoted(filter->key).text);
     filter->is_sized = bloom_shape_for(capacity, rule->error_rate, &filter->shape, err) ||
                        rule->backend == BLOOM_MODULE;
-    filter->result->items = filter->count;
+
     filter->result->capacity = capacity;
     filter->result->bytes = bloom_size(filter->shape);
     return filter->is_sized || bloom_filter_failure(filter, err);
@@ -277,39 +280,35 @@ static bool prepare_lookup(struct bloom_additions *additions, struct error *err)
     return true;
 }
 
-static void on_added(void *context, uint64_t tag, struct slice key, const reply *answer) {
+static void on_change(void *context, uint64_t tag, struct slice key, const reply *answer) {
     (void)tag;
-    const struct bloom_filter *filter = context;
-    struct redis *redis = filter->session->redis;
+    (void)key;
+    struct bloom_filter *filter = context;
     const reply *error = reply_find_error(answer);
+    const bool is_gone = error != NULL ? strstr(reply_text(error).data, "not found") != NULL
+                                       : reply_is_number(answer) && reply_number(answer) == 0;
+    filter->has_vanished |= is_gone;
     if (filter->rule->backend == BLOOM_BITMAP)
-        redis_note_read(redis, reply_number(answer) == 1);
-    if (error == NULL || strstr(reply_text(error).data, "not found") != NULL)
-        return;
-    struct error err;
-    error_set(&err, ERROR_FAILED, "Redis refused to add ids to %s: %s", show_quoted(key).text,
-              reply_text(error).data);
-    redis_fail(redis, &err);
+        redis_note_read(filter->session->redis, !is_gone);
+    if (error != NULL && !is_gone) {
+        struct error err;
+        error_set(&err, ERROR_FAILED, "Redis refused it: %s", reply_text(error).data);
+        redis_fail(filter->session->redis, &err);
+    }
+}
+
+struct request bloom_filter_change(struct bloom_filter *filter, struct slice key) {
+    return (struct request){key, .handler = on_change, .context = filter, .expected_error = "ERR"};
 }
 
 /* NOCREATE: else an evicted filter would come back silently, with room for a hundred ids. */
-bool bloom_filter_add_ids(struct bloom_filter *filter, struct request request, struct error *err) {
+bool bloom_filter_add_ids(struct bloom_filter *filter, struct slice key, struct error *err) {
     return bloom_filter_send_ids(
         filter,
         filter->rule->backend == BLOOM_BITMAP
-            ? WORDS(LITERAL("EVAL"), LITERAL(ADD_SCRIPT), LITERAL("1"), request.key)
-            : WORDS(LITERAL("BF.INSERT"), request.key, LITERAL("NOCREATE"), LITERAL("ITEMS")),
-        request, err);
-}
-
-/* Adds the ids that `sql` gives. */
-static bool add_from(struct bloom_filter *filter, const char *sql, const char *parameter,
-                     struct error *err) {
-    return bloom_filter_look_up(filter, sql, parameter, err) &&
-           bloom_filter_add_ids(filter,
-                                (struct request){filter->key, .handler = on_added,
-                                                 .context = filter, .expected_error = "ERR"},
-                                err);
+            ? WORDS(LITERAL("EVAL"), LITERAL(ADD_SCRIPT), LITERAL("1"), key)
+            : WORDS(LITERAL("BF.INSERT"), key, LITERAL("NOCREATE"), LITERAL("ITEMS")),
+        bloom_filter_change(filter, key), err);
 }
 
 /* An id that the column cannot hold is left out, as it would fail the whole lookup. */
@@ -330,12 +329,15 @@ static bool send_some(struct bloom_additions *additions, uint64_t *offset, struc
     }
     const char *ids;
     arrays_close(&arrays, &ids);
-    return count == 0 || add_from(additions->filter, additions->lookup, ids, err);
+    struct bloom_filter *filter = additions->filter;
+    return count == 0 || (bloom_filter_look_up(filter, additions->lookup, ids, err) &&
+                          bloom_filter_add_ids(filter, filter->key, err));
 }
 
 bool bloom_additions_send(struct bloom_additions *additions, struct error *err) {
     struct bloom_filter *filter = additions->filter;
-    bool ok = !additions->wants_all || add_from(filter, filter->sql, NULL, err);
+    bool ok = !additions->wants_all || (bloom_filter_look_up(filter, filter->sql, NULL, err) &&
+                                        bloom_filter_add_ids(filter, filter->key, err));
     for (uint64_t offset = 0;
          ok && !additions->wants_all && offset < spool_size(&additions->candidates);)
         ok = (additions->lookup != NULL || prepare_lookup(additions, err)) &&

@@ -45,6 +45,7 @@ struct bloom_filter {
     bool is_sized;
     bool is_followed;   /* it is `follow` that adds new ids */
     bool accepts_empty; /* whatever its rule says */
+    bool has_vanished;  /* a change found no filter at its key */
     struct arena arena;
 };
 
@@ -71,9 +72,11 @@ bool bloom_filter_size(struct bloom_filter *filter, struct error *err);
 bool bloom_filter_send_ids(struct bloom_filter *filter, struct words command,
                            struct request request, struct error *err);
 
-/* The same with the command that adds them to the filter at the request's key. If that is absent,
- * it stays so, and the reply is 0 or the error "not found". */
-bool bloom_filter_add_ids(struct bloom_filter *filter, struct request request, struct error *err);
+/* For a command that changes the filter at `key`. The reply 0 or "not found" sets `has_vanished`.
+ */
+struct request bloom_filter_change(struct bloom_filter *filter, struct slice key);
+/* Adds all the ids to the filter at `key`. If that is absent, it stays so. */
+bool bloom_filter_add_ids(struct bloom_filter *filter, struct slice key, struct error *err);
 /* Names the filter before the message. Returns false. */
 bool bloom_filter_failure(const struct bloom_filter *filter, struct error *err);
 

@@ -13,8 +13,7 @@ bool bloom_renew_bitmaps(struct session *session, bool *lacks_any, struct error 
         if (rule->backend != BLOOM_BITMAP || session->options->tiers.count > 0)
             continue;
         const struct slice key = slice_of(rule->key);
-        RESP(redis_command(session->redis), LITERAL("EVAL"), LITERAL(RENEW_SCRIPT), LITERAL("1"),
-             key, decimal(BLOOM_LEASE_MILLISECONDS, (char[DIGITS_MAX]){0}));
+        EVAL(session->redis, RENEW_SCRIPT, key, DECIMAL(BLOOM_LEASE_MILLISECONDS));
         SCOPED_REPLY *answer = redis_call(session->redis, (struct request){.key = key}, err);
         if (answer == NULL)
             return false;
@@ -24,14 +23,13 @@ bool bloom_renew_bitmaps(struct session *session, bool *lacks_any, struct error 
     return true;
 }
 
-static struct slice builder_key(const struct bloom_filter *filter, struct buffer *name) {
-    buffer_printf(name, "preheat:followed:%s", filter->rule->key);
-    return buffer_slice(name);
+static struct slice builder_key(const struct bloom_filter *filter, struct arena *arena) {
+    return slice_of(arena_printf(arena, "preheat:followed:%s", filter->rule->key));
 }
 
 void bloom_note_builder(const struct bloom_filter *filter) {
     struct redis *redis = filter->session->redis;
-    SCOPED(buffer) name = {0};
+    SCOPED(arena) name = {0};
     const struct slice key = builder_key(filter, &name);
     if (filter->is_followed)
         RESP(redis_command(redis), LITERAL("SET"), key, LITERAL("1"));
@@ -47,8 +45,7 @@ void bloom_note_builder(const struct bloom_filter *filter) {
 
 /* As PTTL gives it: -1 for no TTL, and -2 for no key. */
 static bool ask_ttl(struct redis *redis, struct slice key, long long *left, struct error *err) {
-    RESP(redis_command(redis), LITERAL("PTTL"), key);
-    SCOPED_REPLY *answer = redis_call(redis, (struct request){.key = key}, err);
+    SCOPED_REPLY *answer = redis_call(redis, (struct request){key, .verb = "PTTL"}, err);
     if (answer == NULL)
         return false;
     *left = reply_number(answer);
@@ -87,9 +84,9 @@ static bool judge_bitmap(const struct bloom_filter *filter, long long left, bool
     if (*is_due)
         return true;
     RESP(redis_command(redis), LITERAL("GETRANGE"), filter->key, LITERAL("0"),
-         decimal(filter->is_followed ? SAMPLE_BYTES : BLOOM_HEADER - 1, (char[DIGITS_MAX]){0}));
+         DECIMAL(filter->is_followed ? SAMPLE_BYTES : BLOOM_HEADER - 1));
     SCOPED_REPLY *start =
-        redis_call(redis, (struct request){.key = filter->key, .expected_error = "WRONGTYPE"}, err);
+        redis_call(redis, (struct request){filter->key, .expected_error = "WRONGTYPE"}, err);
     redis_note_read(redis, true);
     struct bloom_shape shape;
     double ids;
@@ -111,14 +108,13 @@ static bool judge_module(const struct bloom_filter *filter, long long left, bool
     if (*is_due)
         return true;
     if (!filter->is_followed) {
-        SCOPED(buffer) name = {0};
+        SCOPED(arena) name = {0};
         const bool ok = ask_ttl(redis, builder_key(filter, &name), &left, err);
         *is_due = left != -2;
         return ok;
     }
-    RESP(redis_command(redis), LITERAL("BF.INFO"), filter->key);
-    SCOPED_REPLY *info =
-        redis_call(redis, (struct request){.key = filter->key, .expected_error = "ERR"}, err);
+    SCOPED_REPLY *info = redis_call(
+        redis, (struct request){filter->key, .verb = "BF.INFO", .expected_error = "ERR"}, err);
     double ids;
     if (info == NULL || !count_ids(filter, &ids, err))
         return false;

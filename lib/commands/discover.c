@@ -66,6 +66,7 @@ static void discover_result_free(void *own) {
 
 static bool command_discover(struct session *session, struct error *err) {
     struct discover_result *found = session->result->own;
+    session->result->is_data = true;
     found->hottest.ranking.limit = session->options->top > 0 ? session->options->top : DEFAULT_TOP;
     found->is_done =
         session->options->from != NULL ? read_capture(session, err) : ask_redis(session, err);
@@ -87,9 +88,8 @@ static void add_json(json_t *root, const struct result *result) {
         return;
     json_t *keys = json_array();
     for (size_t i = 0; i < found->hottest.ranking.count; i++)
-        json_array_append_new(
-            keys, JSON_OBJECT(PAIR("key", ranked_key(&found->hottest.ranking.at[i])),
-                              PAIR("score", (uint64_t)fabs(found->hottest.ranking.at[i].score))));
+        JSON_APPEND(keys, PAIR("key", ranked_key(&found->hottest.ranking.at[i])),
+                    PAIR("score", (uint64_t)fabs(found->hottest.ranking.at[i].score)));
     JSON_ADD(root, PAIR("ranked_by", methods[found->hottest.hotness]),
              PAIR("scanned", found->hottest.scanned), PAIR("keys", keys));
 }
@@ -106,7 +106,7 @@ static void print(FILE *out, const struct report *report) {
 
 const struct command_ops discover_ops = {
     .perform = command_discover,
-    .view = {.add_json = add_json, .print = print, .prints_data = true},
+    .view = {.add_json = add_json, .print = print},
     .result_size = sizeof(struct discover_result),
     .free_result = discover_result_free,
 };

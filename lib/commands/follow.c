@@ -25,6 +25,7 @@ static bool print_setup(struct session *session, struct follow_result *result, s
     if (!session_open_postgres(session, err) || !setup_script(session, &script, &watched, err))
         return false;
     result->task = TASK_SETUP;
+    session->result->is_data = true;
     result->watched = buffer_move(&watched, &session->result->arena).data;
     result->sql = buffer_move(&script, &session->result->arena).data;
     return true;

@@ -128,7 +128,7 @@ bool outside_warn(struct outside *outside, struct error *err) {
                          "tier %s was edited since it last ran, and Redis still has %s that it "
                          "does not give, such as %s; if they must not be served, run: preheat "
                          "purge %s --outside --yes",
-                         show_quoted(slice_of(transfer->tiers[i].result->name)).text,
+                         in_quotes(transfer->tiers[i].result->name).text,
                          show_counted(tiers[i].count, "key").text, tiers[i].example.text,
                          session->plan->file);
     return true;

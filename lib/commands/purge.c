@@ -28,7 +28,7 @@ struct purged_match {
 };
 
 struct purge_result {
-    bool is_applied; /* --yes was given */
+    bool is_applied, is_gradual; /* --yes and --over were given */
     struct purged_match match;
 };
 
@@ -72,24 +72,18 @@ static void on_removed(void *context, uint64_t round, struct slice name, const r
         store_announce(progress->source->tier, session->redis, name);
 }
 
-static void add_script(struct redis *redis, const char *script, struct slice name, double seconds) {
-    RESP(redis_command(redis), LITERAL("EVAL"), slice_of(script), LITERAL("1"), name,
-         decimal((uint64_t)ceil(seconds * 1000), (char[DIGITS_MAX]){0}));
-}
-
 /* Builds the command that removes a key now, or within `seconds` if those are not 0. `tier` is NULL
  * for a key that is no tier's. */
 static void add_removal(struct session *session, const struct tier *tier, struct slice name,
                         double seconds) {
-    if (tier != NULL && tier_spares_endless_keys(tier))
-        add_script(session->redis,
-                   seconds > 0 ? STORE_SPARE_SCRIPT EXPIRE_WITHIN_SCRIPT
-                               : STORE_SPARE_SCRIPT "return redis.call('UNLINK',KEYS[1])",
-                   name, seconds);
-    else if (seconds > 0)
-        add_script(session->redis,
-                   session->options->match != NULL ? EXPIRE_OR_UNLINK_SCRIPT : EXPIRE_WITHIN_SCRIPT,
-                   name, seconds);
+    const char *script =
+        session->options->match != NULL ? EXPIRE_OR_UNLINK_SCRIPT : EXPIRE_WITHIN_SCRIPT;
+    const bool spares = tier != NULL && tier_spares_endless_keys(tier);
+    if (spares)
+        script = seconds > 0 ? STORE_SPARE_SCRIPT EXPIRE_WITHIN_SCRIPT
+                             : STORE_SPARE_SCRIPT "return redis.call('UNLINK',KEYS[1])";
+    if (spares || seconds > 0)
+        EVAL(session->redis, script, name, DECIMAL((uint64_t)ceil(seconds * 1000)));
     else if (session->redis_settings.proxy)
         store_add_removal(redis_command(session->redis),
                           tier != NULL ? tier->value.type : STORED_STRING, name, true);
@@ -210,7 +204,8 @@ static bool take(void *context, struct tier_progress *progress, const struct ite
 
 static bool take_planned(void *context, struct tier_progress *progress, const struct item *item,
                          struct error *err) {
-    return progress->source->tier->can.asks_application || take(context, progress, item, err);
+    return progress->transfer->session->options->outside ||
+           progress->source->tier->can.asks_application || take(context, progress, item, err);
 }
 
 static bool take_filled(void *context, struct slice key, struct error *err) {
@@ -220,7 +215,7 @@ static bool take_filled(void *context, struct slice key, struct error *err) {
         session_warn(purge->session,
                      "tier %s: some keys that fit request.match look like sessions, locks or "
                      "queues, and stay",
-                     show_quoted(slice_of(progress->source->tier->name)).text);
+                     in_quotes(progress->source->tier->name).text);
         return true;
     }
     return !shard_owns(purge->session->options->shard, key) ||
@@ -239,7 +234,7 @@ static bool end_tier(void *context, struct tier_progress *progress, struct error
         if (tier->request.match == NULL)
             session_warn(session,
                          "tier %s has no request.match, so its keys are not known, and stay",
-                         show_quoted(slice_of(tier->name)).text);
+                         in_quotes(tier->name).text);
         else if (!keyspace_scan_run(&scan, err))
             return false;
         tally->planned = tally->counts[COUNT_WRITTEN];
@@ -270,50 +265,23 @@ static bool remove_filters(struct session *session, const struct bloom_filters *
     return true;
 }
 
-static bool pass_over(void *context, struct tier_progress *progress, const struct item *item,
-                      struct error *err) {
-    (void)context;
-    (void)progress;
-    (void)item;
-    (void)err;
-    return true;
-}
-
 /* The rows are read, since a listed key whose row the query leaves out is outside too. An empty
  * tier is refused: with the wrong database, every key would be. */
-static bool purge_outside(struct purge *purge, const struct sources *sources, struct error *err) {
-    struct session *session = purge->session;
+static bool purge_outside(struct purge *purge, struct error *err) {
+    struct result *result = purge->session->result;
     struct transfer *transfer = &purge->transfer;
     struct outside outside;
-    transfer_open(transfer, session, sources, session->result->tiers,
-                  (struct sink){.take = pass_over,
-                                .judge_bad_row = warn_of_bad_row,
-                                .judge_tier = refuse_empty,
-                                .label = "reading"});
     outside_open(&outside, transfer);
     bool ok = transfer_until(transfer, 100, err);
-    for (size_t i = 0; i < sources->count; i++)
-        session->result->tiers[i].tally = (struct tally){0};
+    FOR_EACH (tier, result->tiers, result->tier_count)
+        tier->tally = (struct tally){0};
     ok = ok && outside_visit(&outside, take, purge, err);
     outside_close(&outside);
-    for (size_t i = 0; i < sources->count; i++) {
-        struct tally *tally = &session->result->tiers[i].tally;
-        tally->planned = tally->counts[COUNT_WRITTEN];
-        tally->is_known = ok;
+    FOR_EACH (tier, result->tiers, result->tier_count) {
+        tier->tally.planned = tier->tally.counts[COUNT_WRITTEN];
+        tier->tally.is_known = ok;
     }
     return ok;
-}
-
-static bool purge_planned(struct purge *purge, const struct sources *sources, struct error *err) {
-    struct session *session = purge->session;
-    transfer_open(&purge->transfer, session, sources, session->result->tiers,
-                  (struct sink){.needs_only_keys = true,
-                                .judge_bad_row = warn_of_bad_row,
-                                .take = take_planned,
-                                .end_tier = end_tier,
-                                .context = purge,
-                                .label = session->options->yes ? "removing" : "counting"});
-    return transfer_until(&purge->transfer, 100, err);
 }
 
 static bool purge_by_plan(struct purge *purge, struct error *err) {
@@ -325,7 +293,22 @@ static bool purge_by_plan(struct purge *purge, struct error *err) {
               session_open_postgres(session, err) && sources_open(&sources, session, err) &&
               (options->outside || bloom_filters_open(&filters, session, err)) &&
               (!options->yes || session_lock(session, err));
-    ok = ok && (options->outside ? purge_outside : purge_planned)(purge, &sources, err) &&
+    const struct sink reading = {.take = take_planned,
+                                 .judge_bad_row = warn_of_bad_row,
+                                 .judge_tier = refuse_empty,
+                                 .label = "reading"};
+    const struct sink removing = {.needs_only_keys = true,
+                                  .take = take_planned,
+                                  .judge_bad_row = warn_of_bad_row,
+                                  .end_tier = end_tier,
+                                  .context = purge,
+                                  .label = options->yes ? "removing" : "counting"};
+    if (ok)
+        transfer_open(&purge->transfer, session, &sources, session->result->tiers,
+                      options->outside ? reading : removing);
+    ok = ok &&
+         (options->outside ? purge_outside(purge, err)
+                           : transfer_until(&purge->transfer, 100, err)) &&
          remove_again(purge, err) && remove_filters(session, &filters, err) &&
          confirm(session->redis, err);
     session_settle(session);
@@ -350,6 +333,7 @@ static bool command_purge(struct session *session, struct error *err) {
                        "be used with --match, --tier, --shard or redis.proxy");
     struct purge_result *own = session->result->own;
     own->is_applied = options->yes;
+    own->is_gradual = options->over > 0;
     struct purge purge = {
         .session = session, .pacer = session->key_pacer, .phase = random_share(&session->random)};
     if (purge.pacer.rate == 0)
@@ -377,20 +361,18 @@ static const struct count_name *counts_of(const struct purge_result *own) {
 }
 
 static void add_match_json(json_t *root, const struct purged_match *match) {
-    JSON_ADD(root, PAIR("match", match->glob), PAIR("matched", match->matched),
-             PAIR("removed", match->removed), PAIR("removed_again", match->removed_again),
-             PAIR("removed_at_once", match->removed_at_once));
     json_t *patterns = json_array();
     FOR_EACH (pattern, match->patterns, match->pattern_count)
-        json_array_append_new(
-            patterns, JSON_OBJECT(PAIR("pattern", pattern->glob), PAIR("keys", pattern->count)));
-    JSON_ADD(root, PAIR("patterns", patterns));
+        JSON_APPEND(patterns, PAIR("pattern", pattern->glob), PAIR("keys", pattern->count));
+    JSON_ADD(root, PAIR("match", match->glob), PAIR("matched", match->matched),
+             PAIR("removed", match->removed), PAIR("removed_again", match->removed_again),
+             PAIR("removed_at_once", match->removed_at_once), PAIR("patterns", patterns));
 }
 
 static void print_match(FILE *out, const struct purged_match *match) {
     if (match->matched == 0) {
         print_line(out, "No key matches %s. The pattern is for the whole key, with any prefix.",
-                   show_quoted(slice_of(match->glob)).text);
+                   in_quotes(match->glob).text);
         return;
     }
     struct table table = {.alignment = "lr"};
@@ -431,7 +413,9 @@ static void print(FILE *out, const struct report *report) {
     if (keys == 0 && report->error != NULL)
         return;
     print_headline(out, report,
-                   own->is_applied ? "removed or set to expire %s" : "removed nothing; found %s",
+                   !own->is_applied  ? "removed nothing; found %s"
+                   : own->is_gradual ? "removed or set to expire %s"
+                                     : "removed %s",
                    show_counted(keys, "key").text);
     if (match->glob != NULL)
         print_match(out, match);

@@ -10,14 +10,13 @@ struct refresh_result {
 };
 
 static void check_period(struct session *session) {
-    for (size_t i = 0; i < session->plan->tiers.count; i++) {
-        const struct tier *tier = &session->plan->tiers.at[i];
+    FOR_EACH (tier, session->plan->tiers.at, session->plan->tiers.count) {
         const double ahead = amount_of(tier->refresh.ahead, tier->ttl.base);
         if (session->options->every >= ahead)
             session_warn(session,
                          "tier %s: --every is not below refresh.ahead, %s, so keys can expire "
                          "between passes",
-                         show_quoted(slice_of(tier->name)).text, show_duration(ahead).text);
+                         in_quotes(tier->name).text, show_duration(ahead).text);
     }
 }
 
@@ -123,10 +122,10 @@ static bool command_refresh(struct session *session, struct error *err) {
 static void add_refresh_json(json_t *root, const struct result *result) {
     const struct refresh_result *own = result->own;
     add_rollout_json(root, result, &own->last_pass);
-    json_object_set_new(root, "passes", json_from_count(own->passes));
-    json_object_set_new(root, "written_in_all_passes", json_from_count(own->written_in_all_passes));
-    json_object_set_new(root, "changed_in_all_passes", json_from_count(own->changed_in_all_passes));
-    json_object_set_new(root, "removed_in_all_passes", json_from_count(own->removed_in_all_passes));
+    JSON_ADD(root, PAIR("passes", own->passes),
+             PAIR("written_in_all_passes", own->written_in_all_passes),
+             PAIR("changed_in_all_passes", own->changed_in_all_passes),
+             PAIR("removed_in_all_passes", own->removed_in_all_passes));
 }
 
 static void print_refresh(FILE *out, const struct report *report) {

@@ -58,21 +58,18 @@ static void on_ttl(void *context, uint64_t tag, struct slice key, const reply *a
         count_after(session, found->lengthens ? (double)left + extra : shorter);
         return;
     }
-    RESP(redis_command(session->redis), LITERAL("EVAL"),
-         found->lengthens ? LITERAL(LENGTHEN_SCRIPT) : LITERAL(SHORTEN_SCRIPT), LITERAL("1"), key,
-         decimal((uint64_t)left, (char[DIGITS_MAX]){0}),
-         decimal((uint64_t)(found->lengthens ? extra : shorter), (char[DIGITS_MAX]){0}),
-         decimal((uint64_t)(jitter * 1e6), (char[DIGITS_MAX]){0}));
-    redis_push(
-        session->redis,
-        &(struct request){.key = key, .handler = on_changed, .context = session, .lasting = true});
+    EVAL(session->redis, found->lengthens ? LENGTHEN_SCRIPT : SHORTEN_SCRIPT, key,
+         DECIMAL((uint64_t)left), DECIMAL((uint64_t)(found->lengthens ? extra : shorter)),
+         DECIMAL((uint64_t)(jitter * 1e6)));
+    redis_push(session->redis,
+               &(struct request){key, .handler = on_changed, .context = session, .lasting = true});
 }
 
 static bool visit(void *context, struct slice key, struct error *err) {
     struct session *session = context;
-    RESP(redis_command(session->redis), LITERAL("PTTL"), key);
     return redis_send(session->redis,
-                      &(struct request){.key = key, .handler = on_ttl, .context = session}, err);
+                      &(struct request){key, .verb = "PTTL", .handler = on_ttl, .context = session},
+                      err);
 }
 
 static void respread_result_free(void *own) {

@@ -106,10 +106,8 @@ bool coverage_outlasted_flush(const struct coverage *coverage, size_t known, boo
     struct redis *redis = coverage->session->redis;
     struct intact_keys inspection = {.coverage = coverage};
     for (size_t i = 0; i < earliest->count; i++) {
-        const struct slice name = buffer_slice(&earliest->keys[i].name);
-        RESP(redis_command(redis), LITERAL("PTTL"), name);
-        const struct request request = {
-            .key = name, .handler = on_ttl, .context = &inspection, .tag = i};
+        const struct request request = {buffer_slice(&earliest->keys[i].name), .verb = "PTTL",
+                                        .handler = on_ttl, .context = &inspection, .tag = i};
         if (!redis_send(redis, &request, err))
             return false;
     }

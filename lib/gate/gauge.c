@@ -273,8 +273,8 @@ static bool read_coverage(struct gauge *gauge, struct gate_reading *reading, str
         return false;
     reading->coverage = coverage.share;
     reading->is_undisturbed = !changes.evicted && !changes.flushed && !changes.replaced;
-    gauge->worst_tier = coverage.worst_tier;
-    gauge->was_flushed = changes.flushed && coverage.lost_any;
+    reading->worst_tier = coverage.worst_tier;
+    reading->was_flushed = changes.flushed && coverage.lost_any;
     return true;
 }
 

@@ -16,8 +16,6 @@ struct gauge {
     enum observe_scope scope;
     struct observation first, before, after;
     struct pg_load load;    /* at the time of `after` */
-    const char *worst_tier; /* of the last coverage that was read */
-    bool was_flushed;       /* keys are gone, and someone flushed Redis since the run began */
     double foreign_flushes; /* those that were found to be of other databases */
     size_t unflushed_keys;  /* the earliest keys that were there at the last reading */
 };

@@ -7,13 +7,11 @@ struct traced_key {
     bool is_known;      /* a probe, a write or a delete has shown whether it exists */
     double lasts_until; /* 0 if it does not */
     uint32_t unjudged;  /* the reads from before it was known */
-    bool was_just_hit;
+    bool was_just_hit, was_probed;
 };
 
 void key_history_add(struct key_history *history, struct key_event event) {
-    history->events =
-        grow(history->events, history->count, &history->capacity, sizeof *history->events);
-    history->events[history->count++] = event;
+    APPEND(history->events, history->count, history->capacity, event);
     history->key_count = MAX(history->key_count, (size_t)event.key + 1);
 }
 
@@ -45,21 +43,17 @@ static void take_probe(struct traced_key *key, double at, double ttl, struct rea
 static void take_write(struct traced_key *key, struct read_counts *counts) {
     counts->misses += key->unjudged;
     counts->rewritten += key->was_just_hit;
-    *key = (struct traced_key){.is_known = true, .lasts_until = NEVER};
+    *key = (struct traced_key){.is_known = true, .was_probed = true, .lasts_until = NEVER};
 }
 
 struct read_counts key_history_judge(const struct key_history *history, const double *ttls) {
     struct read_counts counts = {0};
     struct traced_key *keys = allocate(history->key_count, sizeof *keys);
-    bool *was_probed = allocate(history->key_count, sizeof *was_probed);
-    for (size_t i = 0; i < history->count; i++) {
-        const struct key_event *event = &history->events[i];
-        was_probed[event->key] |= event->action == MONITOR_PTTL && !isnan(ttls[event->probe]);
-    }
-    for (size_t i = 0; i < history->count; i++) {
-        const struct key_event *event = &history->events[i];
+    FOR_EACH (event, history->events, history->count)
+        keys[event->key].was_probed |= event->action == MONITOR_PTTL && !isnan(ttls[event->probe]);
+    FOR_EACH (event, history->events, history->count) {
         struct traced_key *key = &keys[event->key];
-        if (!was_probed[event->key])
+        if (!key->was_probed)
             continue;
         if (event->action == MONITOR_READ)
             judge_read(key, event->at, &counts);
@@ -68,11 +62,12 @@ struct read_counts key_history_judge(const struct key_history *history, const do
         else if (event->action == MONITOR_WRITE)
             take_write(key, &counts);
         else if (event->action == MONITOR_DELETE)
-            *key = (struct traced_key){.is_known = true, .unjudged = key->unjudged};
+            *key = (struct traced_key){
+                .is_known = true, .was_probed = true, .unjudged = key->unjudged};
         else if (event->at < key->lasts_until) /* the next probe tells its TTL */
             key->lasts_until = NEVER;
     }
-    free(was_probed);
+
     free(keys);
     return counts;
 }
@@ -170,10 +165,8 @@ static void take_read(struct watched_node *node, const struct monitor_event *eve
     }
     uint32_t *number = number_map_at(&node->keys, slice_hash(event->key, 0));
     if (*number == 0) {
-        reads->coming =
-            grow(reads->coming, reads->key_count, &reads->key_capacity, sizeof *reads->coming);
-        reads->coming[reads->key_count] = 0;
-        *number = (uint32_t)++reads->key_count;
+        APPEND(reads->coming, reads->key_count, reads->key_capacity, 0);
+        *number = (uint32_t)reads->key_count;
         probe(node, *number - 1, event->key);
     }
     key_history_add(&reads->history,

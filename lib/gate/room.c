@@ -150,10 +150,9 @@ static bool look(struct room *room, struct error *err) {
         struct info info;
         if (!node_peek(node, &info, err))
             return false;
-        room->nodes =
-            grow(room->nodes, room->node_count, &room->node_capacity, sizeof *room->nodes);
+
         if (!isnan(info.max_memory))
-            room->nodes[room->node_count++] = measure(room, node, &info);
+            APPEND(room->nodes, room->node_count, room->node_capacity, measure(room, node, &info));
     }
     room->looked_at = clock_now();
     return true;

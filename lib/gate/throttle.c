@@ -37,18 +37,14 @@ void throttle_start(struct throttle *throttle, struct room *room, const struct c
 }
 
 /* Ends the step as a gate would, with `reading` as the last check. */
-static bool block(struct throttle *throttle, struct gate_reading reading, const char *tier,
-                  struct error *err) {
-    struct session *session = throttle->session;
-    struct gate_rule rule = session->plan->gate;
+static bool block(struct throttle *throttle, struct gate_reading reading, struct error *err) {
+    struct gate_rule rule = throttle->session->plan->gate;
     rule.on_no_traffic = NO_TRAFFIC_PASS;
     struct gate_check *check = &throttle->last_check;
     *check =
         gate_judge(&rule, &(struct gate_context){.baseline = NAN, .step_floor = NAN}, &reading);
-    throttle->has_blocked = true;
-    error_set(err, ERROR_BLOCKED, "blocked in the middle of a step: %s%s",
-              tier != NULL ? show("tier %s: ", show_quoted(slice_of(tier)).text).text : "",
-              check->reason.text);
+
+    error_set(err, ERROR_BLOCKED, "blocked in the middle of a step: %s", check->reason.text);
     return failure_hint(
         err, check->objection == OBJECTION_COVERAGE
                  ? "Redis is evicting what this run wrote; warm fewer keys, or raise maxmemory"
@@ -64,7 +60,7 @@ static bool block_if_too_long(struct throttle *throttle, enum health figure, dou
         return true;
     struct gate_reading reading = gate_no_reading();
     reading.health[figure] = value;
-    return block(throttle, reading, NULL, err);
+    return block(throttle, reading, err);
 }
 
 static bool watch_evictions(struct throttle *throttle, struct error *err) {
@@ -87,7 +83,7 @@ static bool watch_evictions(struct throttle *throttle, struct error *err) {
     const double rate = throttle->window_evictions / fmax(window, seconds);
     if (rate > throttle->max_evictions) {
         reading.health[HEALTH_EVICTIONS] = rate;
-        return block(throttle, reading, NULL, err);
+        return block(throttle, reading, err);
     }
     if (seconds >= window) {
         throttle->window_began = clock_now();
@@ -98,10 +94,10 @@ static bool watch_evictions(struct throttle *throttle, struct error *err) {
         (!redis_drain(redis, err) || !coverage_measure(throttle->coverage, true, &coverage, err)))
         return false;
     reading.coverage = coverage.share;
+    reading.worst_tier = coverage.worst_tier;
     /* Keys lost to a restart do not block here, since the gate writes them again. */
     return !(coverage.share < throttle->session->plan->gate.min_coverage - 1e-9) ||
-           redis_losses(redis) != throttle->losses ||
-           block(throttle, reading, coverage.worst_tier, err);
+           redis_losses(redis) != throttle->losses || block(throttle, reading, err);
 }
 
 /* Halves the rate while Redis is slow, and wins it back gradually. */
@@ -132,8 +128,8 @@ static bool measure_lag(struct redis *redis, double *lag, struct error *err) {
         if (!redis_drain(redis, err) || !node_peek(node, &info, err))
             return false;
         if (info.replica_lag > 0) {
-            RESP(redis_command(redis), LITERAL("WAIT"),
-                 decimal(MAX(info.replica_count, 1), (char[DIGITS_MAX]){0}), LITERAL("10"));
+            RESP(redis_command(redis), LITERAL("WAIT"), DECIMAL(MAX(info.replica_count, 1)),
+                 LITERAL("10"));
             redis_push(redis, &(struct request){.node = node, .expected_error = ""});
             if (!redis_drain(redis, err) || !node_peek(node, &info, err))
                 return false;

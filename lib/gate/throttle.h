@@ -21,7 +21,7 @@ struct throttle {
     double lag_allowance; /* bytes that may be written before the replicas are asked again */
     struct pacer brake;
     double slow_since;
-    bool has_blocked;
+
     struct gate_check last_check; /* why it ended the step, if it has */
 };
 

@@ -68,18 +68,23 @@ bool gate_blames_deletes(const struct gate_rule *rule, const struct gate_reading
 }
 
 static void judge_coverage(const struct gate_rule *rule, struct gate_check *check) {
-    const double coverage = check->reading.coverage;
-    if (gate_blames_deletes(rule, &check->reading)) {
-        if (is_below(coverage, COVERAGE_UNDER_DELETES))
-            object(check, OBJECTION_COVERAGE,
-                   show("coverage %s is below %s: most keys that this run wrote have been deleted",
-                        show_share(coverage).text, show_share(COVERAGE_UNDER_DELETES).text));
-    } else if (is_below(coverage, rule->min_coverage)) {
+    const struct gate_reading *reading = &check->reading;
+    const bool blames_deletes = gate_blames_deletes(rule, reading);
+    const double floor = blames_deletes ? COVERAGE_UNDER_DELETES : rule->min_coverage;
+    const struct shown tier = reading->worst_tier != NULL
+                                  ? show("tier %s: ", in_quotes(reading->worst_tier).text)
+                                  : (struct shown){0};
+    if (is_below(reading->coverage, floor))
         object(
             check, OBJECTION_COVERAGE,
-            show("coverage %s is below min_coverage, %s: Redis has lost keys that this run wrote",
-                 show_share(coverage).text, show_share(rule->min_coverage).text));
-    }
+            show(blames_deletes
+                     ? "%scoverage %s is below %s: most keys that this run wrote have been deleted"
+                     : "%scoverage %s is below min_coverage, %s: Redis has lost keys that this run "
+                       "wrote",
+                 tier.text, show_share(reading->coverage).text, show_share(floor).text));
+    if (reading->was_flushed && rule->min_coverage > 0)
+        object(check, OBJECTION_COVERAGE,
+               show("coverage is not whole: Redis was flushed after this run began to write"));
 }
 
 static void judge_hit_rate(const struct gate_rule *rule, const struct gate_context *context,
@@ -135,7 +140,8 @@ struct gate_check gate_judge(const struct gate_rule *rule, const struct gate_con
     struct gate_check check = {
         .reading = *reading,
         .hit_rate = has_traffic ? (double)reading->hits / (double)reading->lookups : (double)NAN,
-        .verdict = has_traffic ? VERDICT_PASS : VERDICT_NO_TRAFFIC};
+        .verdict = has_traffic ? VERDICT_PASS : VERDICT_NO_TRAFFIC,
+        .is_made = true};
     judge_coverage(rule, &check);
     const struct shown illness = gate_judge_health(rule, reading);
     if (illness.text[0] != '\0')

@@ -25,6 +25,8 @@ struct gate_reading {
     uint64_t other_reads;        /* with SCOPE_PLAN, if there was no read of the plan's keys */
     struct shown other_patterns; /* the commonest among those */
     double coverage;
+    const char *worst_tier;      /* whose coverage that is; NULL for all tiers together */
+    bool was_flushed;            /* keys are gone, and someone flushed Redis since the run began */
     double used_bytes;           /* of all primaries */
     bool is_undisturbed;         /* no eviction, flush, restart or failover can have taken keys */
     double health[HEALTH_COUNT]; /* each of the worst node */
@@ -47,6 +49,7 @@ struct gate_check {
     enum verdict verdict;
     enum objection objection; /* OBJECTION_NONE lets the rollout go on */
     struct shown reason;
+    bool is_made; /* false for a gate that was not reached */
 };
 
 /* The figure's name in reports; "max_" before it gives the plan's field. */

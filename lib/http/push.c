@@ -7,16 +7,6 @@
 
 enum { PUSH_SECONDS = 5 };
 
-bool push_check_url(const char *url, struct error *err) {
-    CURLU *parsed = must(curl_url());
-    const bool is_valid =
-        curl_url_set(parsed, CURLUPART_URL, url, 0) == CURLUE_OK && strpbrk(url, "?#") == NULL &&
-        (strncasecmp(url, "http://", 7) == 0 || strncasecmp(url, "https://", 8) == 0);
-    curl_url_cleanup(parsed);
-    return is_valid || failure(err, ERROR_PLAN,
-                               "--push takes a Pushgateway's URL, such as http://pushgateway:9091");
-}
-
 /* Only base64 lets a name hold a slash. */
 static void write_group_url(struct buffer *url, const struct push *push) {
     size_t length = strlen(push->url);

@@ -12,8 +12,6 @@ struct push {
     struct slice metrics;
 };
 
-/* Fails with ERROR_PLAN. No error quotes the URL, as it may hold a password. */
-bool push_check_url(const char *url, struct error *err);
 /* Replaces the whole group, so that no figure of an earlier job passes for this one's. Takes a few
  * seconds at most, and does not run the loop. */
 bool push_send(const struct push *push, struct error *err);

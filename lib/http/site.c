@@ -59,8 +59,7 @@ static size_t on_data(char *bytes, size_t size, size_t count, void *context) {
 
 static void send_to(struct site_call *call, struct slice target, const char *secret_query) {
     struct site *site = call->site;
-    site->url.length = 0;
-    buffer_add(&site->url, buffer_slice(&site->base));
+    buffer_set(&site->url, buffer_slice(&site->base));
     buffer_add(&site->url, target);
     if (secret_query != NULL)
         buffer_printf(&site->url, "%c%s", memchr(target.data, '?', target.length) ? '&' : '?',
@@ -112,8 +111,7 @@ static void follow_redirect(struct site_call *call, const char *location) {
     }
     call->outcome = CALL_RUNNING;
     call->redirects++;
-    call->redirect.length = 0;
-    buffer_add(&call->redirect, buffer_slice(&target));
+    buffer_set(&call->redirect, buffer_slice(&target));
     send_to(call, buffer_slice(&target), NULL);
 }
 

@@ -263,9 +263,7 @@ static bool has_extension(const struct list_file *file, const char *extensions) 
 
 static form_reader *choose_reader(const struct list_file *file) {
     const struct hot_keys *rule = &file->list->tier->hot_keys;
-    const struct slice raw = buffer_slice(&file->lines.raw), mark = LITERAL("\xef\xbb\xbf");
-    const struct slice start =
-        slice_trim(slice_from(raw, slice_starts(raw, mark) ? mark.length : 0));
+    const struct slice start = slice_trim(text_without_bom(buffer_slice(&file->lines.raw)));
     const bool is_array = slice_starts(start, LITERAL("["));
     if (file->fields->count == 0 &&
         (has_extension(file, "xml") || slice_starts(start, LITERAL("<?xml")) ||

@@ -28,8 +28,7 @@ static json_t *member(json_t *object, struct slice name) {
     if (exact != NULL)
         return exact;
     for (void *at = json_object_iter(object); at != NULL; at = json_object_iter_next(object, at))
-        if (json_object_iter_key_len(at) == name.length &&
-            strncasecmp(json_object_iter_key(at), name.data, name.length) == 0)
+        if (slice_equal_any_case(name, json_object_iter_key(at)))
             return json_object_iter_value(at);
     return NULL;
 }
@@ -203,8 +202,7 @@ static bool read_document(struct lines *lines, struct buffer *json, struct error
             return failure_hint(err, "a .jsonl file has no limit; jq -c '.[]' makes one");
         }
     }
-    const struct slice whole = buffer_slice(&text), mark = LITERAL("\xef\xbb\xbf");
-    json_quote_numbers(json, slice_from(whole, slice_starts(whole, mark) ? mark.length : 0));
+    json_quote_numbers(json, text_without_bom(buffer_slice(&text)));
     return true;
 }
 

@@ -165,10 +165,7 @@ bool key_list_note(const struct key_list *list, struct place place, struct error
 
 void key_list_warn(const struct key_list *list, const char *format, ...) {
     char text[1024];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
+    FORMAT_INTO(text, format);
     if (list->warnings != NULL)
         buffer_add(list->warnings, (struct slice){text, strlen(text) + 1});
 }

@@ -65,11 +65,6 @@ static uint64_t columns_where(const struct table_row *row, bool holds(struct sli
     return columns;
 }
 
-/* The columns in which the row has a number. */
-static uint64_t table_numbers(const struct table_row *row) {
-    return columns_where(row, is_number);
-}
-
 static void table_header_watch(struct table_header *header, const struct table_row *row) {
     header->rows++;
     header->has_short_row |= row->count < header->row.width;
@@ -91,7 +86,7 @@ static uint64_t entry_columns(const struct table_header *header) {
 /* For the first row after a blank one: whether it cannot be a row of this table, but can be the
  * heading of another. */
 static bool table_begins_another(const struct table_header *header, const struct table_row *row) {
-    if (header->rows == 0 || row->width < 2 || table_numbers(row) != 0)
+    if (header->rows == 0 || row->width < 2 || columns_where(row, is_number) != 0)
         return false;
     /* A text id may follow ids that were all digits, so the entry's own columns prove less. */
     const uint64_t turned =
@@ -107,7 +102,7 @@ static bool table_may_be_total(const struct table_header *header, const struct t
         if (cell.length > 0 && !(isupper((unsigned char)cell.data[0]) && is_total_label(cell)))
             return false;
     }
-    return table_numbers(row) != 0 &&
+    return columns_where(row, is_number) != 0 &&
            (columns_where(row, is_word) & ~columns_where(row, is_total_label)) == 0;
 }
 
@@ -278,10 +273,12 @@ static bool take_row(struct list_table *table, struct error *err) {
     }
     if (!check_width(table, err))
         return key_list_note(table->list, row->place, err);
-    if (table->doubtful_heading.line > 0 && (table_numbers(row) & ~header->with_numbers) != 0)
+    if (table->doubtful_heading.line > 0 &&
+        (columns_where(row, is_number) & ~header->with_numbers) != 0)
         warn_once(table, &table->warned_of_heading, table->doubtful_heading, table->rows.line.text,
                   "follows this row, which may head a second table; both are read as entries");
-    const bool is_doubtful = table->follows_blank && header->rows > 0 && table_numbers(row) == 0;
+    const bool is_doubtful =
+        table->follows_blank && header->rows > 0 && columns_where(row, is_number) == 0;
     table->doubtful_heading = is_doubtful ? row->place : (struct place){0};
     table->follows_blank = false;
     table_header_watch(header, row);
@@ -302,10 +299,10 @@ static bool take_row(struct list_table *table, struct error *err) {
 static char better_delimiter(struct list_table *table) {
     const struct table_header *header = &table->header;
     const char delimiter = header_delimiter(table);
-    if (delimiter == '\0' || table_numbers(&table->row) != 0 ||
+    if (delimiter == '\0' || columns_where(&table->row, is_number) != 0 ||
         table_rows_equal(&table->row, &header->row))
         return '\0';
-    if (table->row.width > header->row.width || table_numbers(&header->row) != 0 ||
+    if (table->row.width > header->row.width || columns_where(&header->row, is_number) != 0 ||
         (table->follows_blank && header->rows == 0))
         return delimiter;
     if (header->rows == 0)

@@ -4,6 +4,7 @@
 
 #include "list/heat.h"
 #include "list/pattern.h"
+#include "protocol/resp.h"
 
 enum { NOWHERE = -1, SAMPLE_LEAD = 60 };
 
@@ -87,42 +88,17 @@ static bool read_entry(const struct selection *selection, const struct key_list 
                : key_list_take_values(list, values, place, err);
 }
 
-/* Several values are kept with a length before each, since JSON's text may hold any byte. The
- * first byte is their number. Where a list has one placeholder, its value is kept as it is. */
-static void sum_record(struct selection *selection, const struct slice *values, size_t count,
-                       double heat, struct place place) {
-    if (selection->listed_count == 1) {
-        heat_add(&selection->records, values[0], heat, place);
-        return;
-    }
-    struct buffer *packed = &selection->scratch;
-    packed->length = 0;
-    buffer_add_char(packed, (char)count);
-    for (size_t i = 0; i < count; i++) {
-        if (i + 1 < count)
-            buffer_add(packed, (struct slice){(const char *)&values[i].length, sizeof(size_t)});
-        buffer_add(packed, values[i]);
-    }
-    heat_add(&selection->records, buffer_slice(packed), heat, place);
-}
-
-static size_t unpack_record(struct slice packed, struct slice *values) {
-    const size_t count = (size_t)packed.data[0];
-    packed = slice_from(packed, 1);
-    for (size_t i = 0; i + 1 < count; i++) {
-        memcpy(&values[i].length, packed.data, sizeof(size_t));
-        values[i].data = packed.data + sizeof(size_t);
-        packed = slice_from(packed, sizeof(size_t) + values[i].length);
-    }
-    values[count - 1] = packed;
-    return count;
-}
-
 static bool take_values(struct selection *selection, const struct slice *values, size_t count,
                         double heat, struct place place, struct error *err) {
     if (!selection->is_summed)
         return read_entry(selection, selection->list, values, count, place, err);
-    sum_record(selection, values, count, heat, place);
+    /* Several values are kept with a length before each, since JSON's text may hold any byte. */
+    const bool is_packed = selection->listed_count > 1;
+    selection->scratch.length = 0;
+    for (size_t i = 0; is_packed && i < count; i++)
+        resp_add(&selection->scratch, values[i]);
+    heat_add(&selection->records, is_packed ? buffer_slice(&selection->scratch) : values[0], heat,
+             place);
     return true;
 }
 
@@ -159,20 +135,16 @@ static bool note_once(struct selection *selection, struct place place, struct er
     return was_refused ? recovered(err) : key_list_note(selection->list, place, err);
 }
 
-static bool refuse_text(struct selection *selection, struct place place, struct error *err) {
-    const struct hot_keys *rule = selection->rule;
-    error_set(err, ERROR_PLAN, "hot_keys.%s names a column, but this entry is a bare value",
-              rule->from != NULL      ? "from"
-              : rule->columns != NULL ? "columns"
-                                      : "rank_by");
-    return note_once(selection, place, err);
-}
-
 bool selection_take_text(struct selection *selection, struct slice text, struct place place,
                          struct error *err) {
     const struct hot_keys *rule = selection->rule;
-    if (rule->from != NULL || rule->columns != NULL || selection->count_cell != NOWHERE)
-        return refuse_text(selection, place, err);
+    if (rule->from != NULL || rule->columns != NULL || selection->count_cell != NOWHERE) {
+        error_set(err, ERROR_PLAN, "hot_keys.%s names a column, but this entry is a bare value",
+                  rule->from != NULL      ? "from"
+                  : rule->columns != NULL ? "columns"
+                                          : "rank_by");
+        return note_once(selection, place, err);
+    }
     double heat = selection->record_heat;
     if (rule->pattern == NULL)
         return take_values(selection, &text, 1, heat, place, err);
@@ -256,7 +228,9 @@ static bool sum_entries(struct selection *selection, struct error *err) {
     for (size_t i = 0; i < selection->records.count; i++) {
         const struct heated *record = selection->records.entries[i];
         struct slice values[TEMPLATE_MAX_NAMES] = {heated_bytes(record)};
-        const size_t count = selection->listed_count == 1 ? 1 : unpack_record(values[0], values);
+        size_t count = selection->listed_count == 1;
+        for (struct slice rest = values[0]; selection->listed_count > 1 && rest.length > 0;)
+            values[count++] = resp_take(&rest);
         if (selection->rule->pattern != NULL)
             decode_values(selection, values, count, record->length);
         selection->entry_heat = record->heat;
@@ -272,7 +246,7 @@ bool selection_finish(struct selection *selection, struct error *err) {
     const struct key_list *list = selection->list;
     if (selection->sample_place.file != NULL && selection->records.count == 0) {
         error_set(err, ERROR_PLAN, "hot_keys.pattern %s matches nothing in the list, which has %s",
-                  show_quoted(slice_of(selection->rule->pattern)).text, selection->sample.text);
+                  in_quotes(selection->rule->pattern).text, selection->sample.text);
         error_hint(err, "copy the text around an id from such a line, with {%s} in the id's place",
                    selection->names[0]);
         return key_list_note(list, selection->sample_place, err);

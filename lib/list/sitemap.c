@@ -55,7 +55,7 @@ static void on_start(void *context, const char *name, const char **attributes) {
         if (!reader->is_index && strcmp(name, "urlset") != 0) {
             error_set(reader->err, ERROR_PLAN,
                       "it is no sitemap: its first element is %s, and not urlset or sitemapindex",
-                      show_quoted(slice_of(name)).text);
+                      in_quotes(name).text);
             stop(reader);
         }
     } else if (reader->depth == FIELD_DEPTH) {
@@ -81,8 +81,7 @@ static void on_text(void *context, const char *text, int length) {
 
 /* XML allows nothing before its declaration, but templates often leave blank lines there. */
 static void begin(struct sitemap_reader *reader, struct slice *block) {
-    if (slice_starts(*block, LITERAL("\xef\xbb\xbf")))
-        *block = slice_from(*block, 3);
+    *block = text_without_bom(*block);
     for (; block->length > 0 && strchr(" \t\r\n", block->data[0]) != NULL;
          *block = slice_from(*block, 1))
         reader->line += block->data[0] == '\n';
@@ -133,13 +132,9 @@ bool sitemap_read(int file, const char *name, sitemap_handler *handler, void *co
                  ? failure(err, ERROR_PLAN, "a sitemap has at most 50 MiB")
                  : take_block(&reader, (struct slice){block.data, (size_t)count});
     }
+    const uint64_t line = reader.parser != NULL ? XML_GetCurrentLineNumber(reader.parser) : 1U;
     if (!ok && err->kind == ERROR_PLAN)
-        error_place(err, (struct place){name,
-                                        reader.line +
-                                            (reader.parser != NULL
-                                                 ? (uint32_t)XML_GetCurrentLineNumber(reader.parser)
-                                                 : 1),
-                                        0});
+        error_place(err, (struct place){name, (uint32_t)(reader.line + line), 0});
     XML_ParserFree(reader.parser);
     gzclose(input);
     buffer_free(&reader.address);

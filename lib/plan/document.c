@@ -176,7 +176,7 @@ const struct plan_node *node_get(const struct plan_node *map, const char *key) {
 
 const char *node_key_name(const struct plan_node *key, struct arena *arena) {
     const bool is_plain = strpbrk(key->text, "@/=") == NULL;
-    return is_plain ? arena_printf(arena, "%s", show_quoted(slice_of(key->text)).text) : "here";
+    return is_plain ? arena_printf(arena, "%s", in_quotes(key->text).text) : "here";
 }
 
 struct map_builder {

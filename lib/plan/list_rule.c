@@ -55,8 +55,7 @@ static bool read_values(const struct plan_node *list, struct names *values, stru
             return failure(err, ERROR_PLAN, "item %zu is empty, or is no single value", i + 1);
         for (size_t j = 0; j < i; j++)
             if (strcmp(values->at[j], text) == 0)
-                return failure(err, ERROR_PLAN, "%s stands twice",
-                               show_quoted(slice_of(text)).text);
+                return failure(err, ERROR_PLAN, "%s stands twice", in_quotes(text).text);
         values->at[values->count++] = text;
     }
     return true;
@@ -72,7 +71,7 @@ void check_each(const struct reader *reader, struct tier *tier) {
         struct error err;
         if (index == tier->key.name_count) {
             complain(reader, name, "hot_keys.each: %s is no placeholder of %s",
-                     show_quoted(slice_of(name->text)).text, tier->key.text);
+                     in_quotes(name->text).text, tier->key.text);
             return;
         }
         struct names *values = &rule->each_values[index];

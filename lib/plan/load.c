@@ -48,11 +48,10 @@ bool plan_parse(struct plan *plan, const char *file, struct slice text, struct p
 
 static const char *sha256_of(struct slice bytes, struct arena *arena) {
     unsigned char digest[SHA256_DIGEST_LENGTH];
-    const char *hex = "";
+    struct buffer hex = {0};
     SHA256((const unsigned char *)bytes.data, bytes.length, digest);
-    FOR_EACH (byte, digest, LENGTH(digest))
-        hex = arena_printf(arena, "%s%02x", hex, *byte);
-    return hex;
+    text_add_hex(&hex, (struct slice){(const char *)digest, sizeof digest});
+    return buffer_move(&hex, arena).data;
 }
 
 bool plan_load(struct plan *plan, const char *file, bool needs_tiers, struct problems *problems) {
@@ -97,6 +96,6 @@ size_t plan_key_steps(const struct plan *plan) {
 }
 
 bool tier_failure(const struct tier *tier, struct place place, struct error *err) {
-    error_prefix(err, "tier %s", show_quoted(slice_of(tier->name)).text);
+    error_prefix(err, "tier %s", in_quotes(tier->name).text);
     return failure_at(err, place);
 }

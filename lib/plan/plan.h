@@ -224,6 +224,7 @@ struct abilities {
 };
 
 struct tier {
+
     const char *name;
     struct abilities can;
     struct template key;
@@ -243,6 +244,7 @@ struct tier {
     uint64_t copies;
     struct logical_rule logical_expiry;
     struct watch_rules watch;
+    const struct plan_node *node; /* what the plan says of it */
     struct place place, key_place, list_place, value_place, ttl_place, split_place;
 };
 

@@ -64,8 +64,7 @@ bool expand_variables(const char **text, const char **unset, struct arena *arena
 static bool store_flag(const char *text, bool *flag, struct error *err) {
     *flag = slice_is_among(slice_of(text), "true yes on");
     return *flag || slice_is_among(slice_of(text), "false no off") ||
-           failure(err, ERROR_PLAN, "expected true or false, got %s",
-                   show_quoted(slice_of(text)).text);
+           failure(err, ERROR_PLAN, "expected true or false, got %s", in_quotes(text).text);
 }
 
 struct shown show_set(const char *const *names, unsigned set) {
@@ -87,7 +86,7 @@ static bool store_choice(const char *const *choices, const char *text, void *tar
         }
     }
     return failure(err, ERROR_PLAN, "expected %s, got %s", show_set(choices, ~0U).text,
-                   show_quoted(slice_of(text)).text);
+                   in_quotes(text).text);
 }
 
 static bool store_moment(const char *text, int64_t *moment, struct error *err) {
@@ -107,7 +106,7 @@ static bool store_moment(const char *text, int64_t *moment, struct error *err) {
         return failure(
             err, ERROR_PLAN,
             "expected a time with a UTC offset, such as 2027-03-01T02:00:00+08:00, got %s",
-            show_quoted(slice_of(text)).text);
+            in_quotes(text).text);
     return (double)*moment < clock_unix() + 3650 * 86400.0 ||
            failure(err, ERROR_PLAN, "%s is over ten years away", text);
 }
@@ -118,7 +117,7 @@ static bool store_time_of_day(const char *text, int *minute, struct error *err) 
     *minute = parts.tm_hour * 60 + parts.tm_min;
     return (rest != NULL && (*rest == '\0' || strcmp(rest, ":00") == 0)) ||
            failure(err, ERROR_PLAN, "expected a time of day such as \"20:00\", got %s",
-                   show_quoted(slice_of(text)).text);
+                   in_quotes(text).text);
 }
 
 static struct shown show_bound(const struct field *field, double bound) {
@@ -195,8 +194,7 @@ struct list {
 };
 
 void section_set_defaults(const struct section *section, void *target, struct arena *arena) {
-    for (size_t i = 0; i < section->count; i++) {
-        const struct field *field = &section->fields[i];
+    FOR_EACH (field, section->fields, section->count) {
         void *member = (char *)target + field->offset;
         struct error err;
         if (field->type == FIELD_SECTION)
@@ -433,8 +431,7 @@ void section_read(struct reader *reader, const struct section *section,
         return;
     for (size_t i = 0; i < node->count; i += 2)
         check_key(reader, section, node->children[i], path);
-    for (size_t i = 0; i < section->count; i++) {
-        const struct field *field = &section->fields[i];
+    FOR_EACH (field, section->fields, section->count) {
         const struct plan_node *value = node_get(node, field->name);
         if (value != NULL)
             read_field(

@@ -7,15 +7,24 @@
 
 #include <inttypes.h>
 
-const struct plan_node *child_or_self(const struct plan_node *node, const char *key) {
-    const struct plan_node *child = node_get(node, key);
-    return child != NULL ? child : node;
+static const struct plan_node *node_at(const struct plan_node *node, const char *path) {
+    const char *dot = strchr(path, '.');
+    return dot == NULL
+               ? node_get(node, path)
+               : node_at(node_get(node, show("%.*s", (int)(dot - path), path).text), dot + 1);
 }
 
-const struct plan_node *inherited(const struct reader *reader, const struct plan_node *tier,
-                                  const char *section, const char *field) {
-    const struct plan_node *own = node_get(node_get(tier, section), field);
-    return own != NULL ? own : node_get(node_get(reader->root, section), field);
+const struct plan_node *field_of(const struct tier *tier, const char *path) {
+    return node_at(tier->node, path);
+}
+
+const struct plan_node *field_or_tier(const struct tier *tier, const char *path) {
+    return field_of(tier, path) != NULL ? field_of(tier, path) : tier->node;
+}
+
+const struct plan_node *inherited(const struct reader *reader, const struct tier *tier,
+                                  const char *path) {
+    return field_of(tier, path) != NULL ? field_of(tier, path) : node_at(reader->root, path);
 }
 
 /* Checks that `node`, if there is one, is one statement. `advice` completes the complaint about
@@ -45,7 +54,7 @@ static void check_column_map(const struct reader *reader, const struct plan_node
         const struct plan_node *name = map->children[i], *column = map->children[i + 1];
         if (key != NULL && !template_has_name(key, name->text))
             complain(reader, name, "%s: %s is no placeholder of the key %s", field,
-                     show_quoted(slice_of(name->text)).text, key->text);
+                     in_quotes(name->text).text, key->text);
         else if (column->kind != NODE_SCALAR || column->text[0] == '\0')
             complain(reader, column, "%s: {%s} needs a column's name", field, name->text);
     }
@@ -64,31 +73,25 @@ static void refuse_fields(const struct reader *reader, const struct plan_node *n
     }
 }
 
-static void check_source(const struct reader *reader, const struct copy_rule *copy,
-                         const struct plan_node *node) {
-    struct redis_url url;
+/* Checks a Redis's URL, which is `field` of the section `name`, and that section's `tls`. False if
+ * the URL is known not to ask for TLS. */
+static bool check_server(const struct reader *reader, const struct setting *text,
+                         const struct plan_node *tls, const char *name, const char *field) {
+    struct redis_url url = {.tls = true};
     struct error err;
-    const struct plan_node *from = node_get(node, "from"), *tls = node_get(node, "tls");
-    if (copy->from.text == NULL && copy->from.unset == NULL && from != NULL)
-        complain(reader, from, "copy.from is empty; give the URL of the Redis to copy from");
-    if (copy->from.text != NULL &&
-        !redis_url_parse(&url, copy->from.text, &reader->plan->arena, &err)) {
-        error_prefix(&err, "copy.from");
-        problems_add(reader->problems, copy->from.place, &err);
-    } else if (copy->from.text != NULL && tls != NULL && !url.tls) {
-        complain(reader, tls, "copy.tls is set, but copy.from does not begin with rediss://");
+    if (text->text != NULL && !redis_url_parse(&url, text->text, &reader->plan->arena, &err)) {
+        error_prefix(&err, "%s.%s", name, field);
+        problems_add(reader->problems, text->place, &err);
+        url.tls = true;
     }
-    if (tls != NULL && node_get(tls, "key_file") != NULL && node_get(tls, "cert_file") == NULL)
-        complain(reader, tls, "copy.tls.key_file needs copy.tls.cert_file");
-    if (copy->match != NULL && slice_starts(slice_of(copy->match), LITERAL("preheat:")))
-        complain(reader, node_get(node, "match"),
-                 "keys that begin with preheat: are the job's own");
+    if (node_get(tls, "key_file") != NULL && node_get(tls, "cert_file") == NULL)
+        complain(reader, tls, "%s.tls.key_file needs %s.tls.cert_file", name, name);
+    return url.tls;
 }
 
-static void keep_ttls(const struct reader *reader, struct tier *tier,
-                      const struct plan_node *node) {
-    if (node_get(node, "ttl") != NULL)
-        complain(reader, node_get(node, "ttl"),
+static void keep_ttls(const struct reader *reader, struct tier *tier) {
+    if (field_of(tier, "ttl") != NULL)
+        complain(reader, field_of(tier, "ttl"),
                  "each key keeps its own TTL, so remove ttl, or set copy.ttl: plan");
     tier->ttl = (struct ttl_rule){
         .base = isnan(tier->ttl.base) ? NOMINAL_TTL : tier->ttl.base, .min = 1, .max = NAN};
@@ -97,17 +100,24 @@ static void keep_ttls(const struct reader *reader, struct tier *tier,
 }
 
 /* Checks a tier that has `copy`, and fills in what it has in place of a key and a query. */
-static void check_copy(const struct reader *reader, struct tier *tier,
-                       const struct plan_node *node) {
+static void check_copy(const struct reader *reader, struct tier *tier) {
     struct arena *arena = &reader->plan->arena;
-    refuse_fields(reader, node,
+    refuse_fields(reader, tier->node,
                   "key query hot_keys cache value missing copies logical_expiry watch split_by",
                   "a tier with copy takes its keys and values as they are, so remove ", "");
-    refuse_fields(reader, node_get(node, "write"), "compare rebuild_lock recheck_delay", "write.",
+    refuse_fields(reader, field_of(tier, "write"), "compare rebuild_lock recheck_delay", "write.",
                   " does not apply to a tier with copy, so remove it");
-    check_source(reader, &tier->copy, node_get(node, "copy"));
+    const struct copy_rule *copy = &tier->copy;
+    const struct plan_node *from = field_of(tier, "copy.from"), *tls = field_of(tier, "copy.tls");
+    if (copy->from.text == NULL && copy->from.unset == NULL && from != NULL)
+        complain(reader, from, "copy.from is empty; give the URL of the Redis to copy from");
+    if (!check_server(reader, &copy->from, tls, "copy", "from") && tls != NULL)
+        complain(reader, tls, "copy.tls is set, but copy.from does not begin with rediss://");
+    if (copy->match != NULL && slice_starts(slice_of(copy->match), LITERAL("preheat:")))
+        complain(reader, field_of(tier, "copy.match"),
+                 "keys that begin with preheat: are the job's own");
     if (tier_keeps_ttls(tier))
-        keep_ttls(reader, tier, node);
+        keep_ttls(reader, tier);
     /* A template that no application's key matches. It tells plans apart in the lock's name. */
     const uint64_t match = slice_hash(slice_of(tier->copy.match ? tier->copy.match : ""), 0);
     struct error never;
@@ -165,17 +175,16 @@ static void check_watch(const struct reader *reader, struct watch_rules *rules,
     }
 }
 
-static void check_pattern(const struct reader *reader, const struct tier *tier,
-                          const struct plan_node *node) {
+static void check_pattern(const struct reader *reader, const struct tier *tier) {
     const struct hot_keys *rule = &tier->hot_keys;
     struct template shape;
     struct error err;
     enum capture_kind kinds[TEMPLATE_MAX_NAMES];
     if (!pattern_shape_parse(&shape, kinds, rule->pattern, tier, &reader->plan->arena, &err))
-        complain(reader, node_get(node, "pattern"), "hot_keys.pattern: %s", err.message);
+        complain(reader, field_of(tier, "hot_keys.pattern"), "hot_keys.pattern: %s", err.message);
     else if (hot_keys_rank_by_count(rule) && rule->from == NULL &&
              !template_has_name(&shape, rule->rank_by))
-        complain(reader, node_get(node, "rank_by"),
+        complain(reader, field_of(tier, "hot_keys.rank_by"),
                  "hot_keys.rank_by: the pattern has no {%s}; to rank by a column, also name the "
                  "pattern's column in from",
                  rule->rank_by);
@@ -185,10 +194,11 @@ static void check_pattern(const struct reader *reader, const struct tier *tier,
                  "that pattern looks at");
 }
 
-/* `node` is the tier's hot_keys. Also sets the defaults that depend on other fields. */
-static void check_hot_keys(const struct reader *reader, struct tier *tier,
-                           const struct plan_node *node) {
+/* Also sets the defaults that depend on other fields. */
+static void check_hot_keys(const struct reader *reader, struct tier *tier) {
     struct hot_keys *rule = &tier->hot_keys;
+    const struct plan_node *node = field_of(tier, "hot_keys");
+    check_sql(reader, node_get(node, "query"), 0, "hot_keys.query gets none");
     if (node_get(node, "query") != NULL)
         refuse_fields(reader, node, "pattern from columns rank_by top max_skipped encoding",
                       "hot_keys.", " is for a file; a query selects and orders its own rows");
@@ -198,7 +208,7 @@ static void check_hot_keys(const struct reader *reader, struct tier *tier,
     if (rule->file == NULL || tier->key.name_count == 0)
         return;
     if (rule->pattern != NULL)
-        check_pattern(reader, tier, node);
+        check_pattern(reader, tier);
     else if (rule->from != NULL)
         complain(
             reader, node_get(node, "from"),
@@ -221,9 +231,8 @@ static bool lowers_split_column(const struct tier *tier) {
 }
 
 /* Checks split_by, in a tier whose key and value are sound. */
-static void check_split(const struct reader *reader, struct tier *tier,
-                        const struct plan_node *node) {
-    const struct plan_node *field = node_get(node, "split_by");
+static void check_split(const struct reader *reader, struct tier *tier) {
+    const struct plan_node *field = field_of(tier, "split_by");
     if (tier->split_by == NULL)
         return;
     tier->split_place = reader_place(reader, field);
@@ -241,10 +250,10 @@ static void check_split(const struct reader *reader, struct tier *tier,
 
 static const double LONGEST_TTL = 3650 * 86400.0;
 
-static void check_avoid(const struct reader *reader, const struct ttl_rule *ttl,
-                        const struct plan_node *tier) {
-    const struct plan_node *avoid = inherited(reader, tier, "ttl", "avoid");
-    const struct plan_node *zone = inherited(reader, tier, "ttl", "timezone");
+static void check_avoid(const struct reader *reader, const struct tier *tier) {
+    const struct ttl_rule *ttl = &tier->ttl;
+    const struct plan_node *avoid = inherited(reader, tier, "ttl.avoid");
+    const struct plan_node *zone = inherited(reader, tier, "ttl.timezone");
     struct error err;
     if (ttl->timezone != NULL && !timezone_check(ttl->timezone, &err))
         complain_of(reader, zone, "", &err);
@@ -265,19 +274,18 @@ static void check_avoid(const struct reader *reader, const struct ttl_rule *ttl,
         complain(reader, avoid, "ttl.avoid covers the whole day");
 }
 
-static void check_ttl(const struct reader *reader, struct tier *tier, const struct plan_node *node,
-                      bool sound) {
+static void check_ttl(const struct reader *reader, struct tier *tier, bool sound) {
     const struct ttl_rule *ttl = &tier->ttl;
-    const struct plan_node *base = inherited(reader, node, "ttl", "base");
-    const struct plan_node *min = inherited(reader, node, "ttl", "min"),
-                           *max = inherited(reader, node, "ttl", "max");
+    const struct plan_node *base = inherited(reader, tier, "ttl.base");
+    const struct plan_node *min = inherited(reader, tier, "ttl.min"),
+                           *max = inherited(reader, tier, "ttl.max");
     if (base == NULL)
-        complain(reader, node, "ttl.base is required, in the plan or in each tier");
+        complain(reader, tier->node, "ttl.base is required, in the plan or in each tier");
     if (base == NULL || !sound) /* the rest would only repeat a field's own fault */
         return;
     const struct plan_node *ceiling = max != NULL ? max : base;
     tier->ttl_place = reader_place(reader, ceiling);
-    check_avoid(reader, ttl, node);
+    check_avoid(reader, tier);
     const struct ttl_range range = ttl_rule_range(ttl);
     const struct shown longest = show_duration((double)range.high);
     const double held = (double)ttl->hold_until - clock_unix() + (double)(range.high - range.low);
@@ -300,9 +308,8 @@ static void check_ttl(const struct reader *reader, struct tier *tier, const stru
                  show_duration(held).text, show_duration(ttl->max).text);
 }
 
-static void check_extras(const struct reader *reader, struct tier *tier,
-                         const struct plan_node *node) {
-    const struct plan_node *logical = node_get(node, "logical_expiry");
+static void check_extras(const struct reader *reader, struct tier *tier) {
+    const struct plan_node *logical = field_of(tier, "logical_expiry");
     tier->logical_expiry.enabled = logical != NULL;
     if (logical != NULL && !tier->copy.enabled)
         check_stampable(reader, tier, logical);
@@ -310,16 +317,16 @@ static void check_extras(const struct reader *reader, struct tier *tier,
         complain(reader, logical, "logical_expiry.data and logical_expiry.field are the same name");
 
     if (tier->write.publish != NULL && reader->plan->redis.proxy)
-        complain(reader, inherited(reader, node, "write", "publish"),
+        complain(reader, inherited(reader, tier, "write.publish"),
                  "write.publish needs PUBLISH, which redis.proxy rules out");
     if (tier->write.evict != reader->plan->write.evict)
-        complain(reader, inherited(reader, node, "write", "evict"),
+        complain(reader, inherited(reader, tier, "write.evict"),
                  "all tiers share Redis's memory, so write.evict belongs at the top of the plan");
-    if (node_get(node, "max_missing") != NULL && !tier_has_list(tier) && !tier->copy.enabled)
-        complain(reader, node_get(node, "max_missing"), "max_missing needs hot_keys");
+    if (field_of(tier, "max_missing") != NULL && !tier_has_list(tier) && !tier->copy.enabled)
+        complain(reader, field_of(tier, "max_missing"), "max_missing needs hot_keys");
 
     struct template *lock = &tier->write.rebuild_lock.key;
-    const struct plan_node *lock_node = inherited(reader, node, "write", "rebuild_lock");
+    const struct plan_node *lock_node = inherited(reader, tier, "write.rebuild_lock");
     struct error err;
     if (lock->text == NULL)
         return;
@@ -337,25 +344,22 @@ static bool reads_stdin(const struct tier *tier) {
     return tier->hot_keys.file != NULL && strcmp(tier->hot_keys.file, "-") == 0;
 }
 
-static void check_stdin(const struct reader *reader, struct tier *tier,
-                        const struct plan_node *node) {
+static void check_stdin(const struct reader *reader, struct tier *tier) {
     for (const struct tier *other = reader->plan->tiers.at; other < tier; other++) {
         if (reads_stdin(tier) && reads_stdin(other)) {
-            complain(reader, node_get(node, "hot_keys"),
+            complain(reader, field_of(tier, "hot_keys"),
                      "two tiers read standard input; save the list to a file, and name it in both");
             tier->hot_keys.file = NULL; /* or `check` would name the fault twice */
         }
     }
 }
 
-static void check_request_tier(const struct reader *reader, struct tier *tier,
-                               const struct plan_node *node, bool sound) {
+static void check_request_tier(const struct reader *reader, struct tier *tier, bool sound) {
     const char *because = "in a tier with request, the application writes the keys, so remove ";
-    const struct plan_node *hot_keys = node_get(node, "hot_keys");
-    refuse_fields(reader, node,
+    refuse_fields(reader, tier->node,
                   "key query copy cache value missing copies logical_expiry watch split_by",
                   because, "");
-    refuse_fields(reader, node_get(node, "write"),
+    refuse_fields(reader, field_of(tier, "write"),
                   "compare may_differ recheck recheck_delay rebuild_lock publish", because,
                   " from write");
     tier->write.compare = COMPARE_OFF;
@@ -366,42 +370,40 @@ static void check_request_tier(const struct reader *reader, struct tier *tier,
     tier->ttl.base = isnan(tier->ttl.base) ? NOMINAL_TTL : tier->ttl.base;
     tier->ttl.max = NAN;
     if (sound)
-        check_avoid(reader, &tier->ttl, node);
-    check_request(reader, tier, node);
-    check_sql(reader, node_get(hot_keys, "query"), 0, "hot_keys.query gets none");
-    check_hot_keys(reader, tier, hot_keys);
+        check_avoid(reader, tier);
+    check_request(reader, tier);
+    check_hot_keys(reader, tier);
 }
 
-static void check_tier(const struct reader *reader, struct tier *tier, const struct plan_node *node,
-                       bool sound) {
-    tier->place = reader_place(reader, node);
-    tier->key_place = reader_place(reader, child_or_self(node, "key"));
-    tier->list_place = reader_place(reader, child_or_self(node, "hot_keys"));
-    tier->value_place = reader_place(reader, child_or_self(node, "value"));
-    if (node->kind != NODE_MAP)
+static void check_tier(const struct reader *reader, struct tier *tier, bool sound) {
+    tier->place = reader_place(reader, tier->node);
+    tier->key_place = reader_place(reader, field_or_tier(tier, "key"));
+    tier->list_place = reader_place(reader, field_or_tier(tier, "hot_keys"));
+    tier->value_place = reader_place(reader, field_or_tier(tier, "value"));
+    if (tier->node->kind != NODE_MAP)
         return;
-    tier->copy.enabled = node_get(node, "copy") != NULL;
-    tier->request.enabled = node_get(node, "request") != NULL;
+    tier->copy.enabled = field_of(tier, "copy") != NULL;
+    tier->request.enabled = field_of(tier, "request") != NULL;
     const bool has_rows = !tier->copy.enabled && !tier->request.enabled;
     tier->can = (struct abilities){has_rows, tier->copy.enabled, tier->request.enabled,
                                    has_rows && tier_has_list(tier)};
     if (!tier_keeps_ttls(tier))
-        check_ttl(reader, tier, node, sound);
-    check_stdin(reader, tier, node);
+        check_ttl(reader, tier, sound);
+    check_stdin(reader, tier);
     for (const struct tier *other = reader->plan->tiers.at; other < tier && tier->name; other++)
         if (other->name != NULL && strcmp(other->name, tier->name) == 0)
-            complain(reader, node_get(node, "name"), "two tiers are named %s",
-                     show_quoted(slice_of(tier->name)).text);
+            complain(reader, field_of(tier, "name"), "two tiers are named %s",
+                     in_quotes(tier->name).text);
     if (tier->request.enabled) {
-        check_request_tier(reader, tier, node, sound);
+        check_request_tier(reader, tier, sound);
         return;
     }
     if (tier->copy.enabled) {
-        check_copy(reader, tier, node);
-        check_extras(reader, tier, node);
+        check_copy(reader, tier);
+        check_extras(reader, tier);
         return;
     }
-    const struct plan_node *hot_keys = node_get(node, "hot_keys"), *query = node_get(node, "query");
+    const struct plan_node *hot_keys = field_of(tier, "hot_keys"), *query = field_of(tier, "query");
     const size_t arrays = tier->key.name_count;
     if (hot_keys == NULL)
         check_sql(reader, query, 0, "a tier without hot_keys has none to give");
@@ -413,24 +415,23 @@ static void check_tier(const struct reader *reader, struct tier *tier, const str
                                        "placeholder; join on unnest($1::text[], $2::text[])",
                                        arrays)
                                       .text);
-    check_sql(reader, node_get(hot_keys, "query"), 0, "hot_keys.query gets none");
-    check_hot_keys(reader, tier, hot_keys);
+    check_hot_keys(reader, tier);
     if (!sound)
         return;
     if (hot_keys != NULL && arrays == 0)
-        complain(reader, node_get(node, "key"),
+        complain(reader, field_of(tier, "key"),
                  "with hot_keys the key needs a placeholder, as in \"product:{id}\"");
-    if (node_get(node, "cache") == NULL)
+    if (field_of(tier, "cache") == NULL)
         tier->cache = reader->plan->cache;
-    if (!apply_key_form(reader, tier, node))
+    if (!apply_key_form(reader, tier))
         return;
     if (strncmp(tier->key.text, "preheat:", strlen("preheat:")) == 0)
-        complain(reader, node_get(node, "key"), "keys that begin with preheat: are the job's own");
-    check_value(reader, tier, node);
-    check_extras(reader, tier, node);
-    check_split(reader, tier, node);
-    check_watch(reader, &tier->watch, &tier->key, node_get(node, "watch"));
-    check_library_limits(reader, tier, node);
+        complain(reader, field_of(tier, "key"), "keys that begin with preheat: are the job's own");
+    check_value(reader, tier);
+    check_extras(reader, tier);
+    check_split(reader, tier);
+    check_watch(reader, &tier->watch, &tier->key, field_of(tier, "watch"));
+    check_library_limits(reader, tier);
 }
 
 static void check_rollout(const struct reader *reader, const struct plan_node *node) {
@@ -461,22 +462,12 @@ static void check_rollout(const struct reader *reader, const struct plan_node *n
 
 static void check_redis(const struct reader *reader) {
     const struct redis_rule *redis = &reader->plan->redis;
-    const struct plan_node *node = node_get(reader->root, "redis");
-    struct redis_url url;
-    struct error err;
-    if (redis->url.text != NULL &&
-        !redis_url_parse(&url, redis->url.text, &reader->plan->arena, &err)) {
-        error_prefix(&err, "redis.url");
-        problems_add(reader->problems, redis->url.place, &err);
-    }
-    const struct plan_node *sentinel = node_get(node, "sentinel");
+    const struct plan_node *sentinel = node_at(reader->root, "redis.sentinel");
+    check_server(reader, &redis->url, node_at(reader->root, "redis.tls"), "redis", "url");
     if (sentinel != NULL && redis->proxy)
         complain(reader, sentinel, "redis.sentinel and redis.proxy exclude each other");
     if (sentinel != NULL && redis->sentinel.nodes.count == 0)
         complain(reader, sentinel, "redis.sentinel.nodes is empty");
-    if (node_get(node_get(node, "tls"), "key_file") &&
-        !node_get(node_get(node, "tls"), "cert_file"))
-        complain(reader, node_get(node, "tls"), "redis.tls.key_file needs redis.tls.cert_file");
 }
 
 static void check_blooms(const struct reader *reader, const struct plan_node *node) {
@@ -500,8 +491,10 @@ void plan_validate(const struct reader *reader) {
     const struct plan_node *root = reader->root;
     const bool sound = reader->problems->total == 0;
     const struct plan_node *tiers = node_get(root, "tiers"), *rollout = node_get(root, "rollout");
-    for (size_t i = 0; i < plan->tiers.count; i++)
-        check_tier(reader, &plan->tiers.at[i], tiers->children[i], sound);
+    for (size_t i = 0; i < plan->tiers.count; i++) {
+        plan->tiers.at[i].node = tiers->children[i];
+        check_tier(reader, &plan->tiers.at[i], sound);
+    }
     if (rollout == NULL) {
         plan->rollout.at =
             memcpy(arena_allocate(&plan->arena, 1, sizeof whole), &whole, sizeof whole);
@@ -510,7 +503,7 @@ void plan_validate(const struct reader *reader) {
     if (!sound)
         return;
     if (reader->needs_tiers && plan->tiers.count + plan->blooms.count == 0)
-        complain(reader, child_or_self(root, "tiers"), "the plan has no tiers");
+        complain(reader, tiers != NULL ? tiers : root, "the plan has no tiers");
     if (rollout != NULL)
         check_rollout(reader, rollout);
     check_redis(reader);

@@ -1,5 +1,4 @@
-/* The rules that join several fields. Where a check takes a tier and a `node`, that is the tier's
- * own unless it says otherwise. */
+/* The rules that join several fields. */
 #pragma once
 
 #include "plan/reader.h"
@@ -9,23 +8,22 @@ void plan_validate(const struct reader *reader);
 
 /* Checks `value`, `cache` and `missing` together. Also fills in what the framework and the format
  * imply, and the marker's bytes. */
-void check_value(const struct reader *reader, struct tier *tier, const struct plan_node *node);
+void check_value(const struct reader *reader, struct tier *tier);
 
 /* Checks the key against the tier's framework, and adds its prefix. From then on the tier's
  * templates give whole keys, as Redis holds them. */
-bool apply_key_form(const struct reader *reader, struct tier *tier, const struct plan_node *node);
+bool apply_key_form(const struct reader *reader, struct tier *tier);
 /* For a tier with logical_expiry, whose node is `logical`. */
 void check_stampable(const struct reader *reader, const struct tier *tier,
                      const struct plan_node *logical);
-void check_library_limits(const struct reader *reader, const struct tier *tier,
-                          const struct plan_node *node);
+void check_library_limits(const struct reader *reader, const struct tier *tier);
 
 /* Checks `request`, and gives the tier its key. */
-void check_request(const struct reader *reader, struct tier *tier, const struct plan_node *node);
+void check_request(const struct reader *reader, struct tier *tier);
 
-/* Shared with validate_value.c. */
-
-const struct plan_node *child_or_self(const struct plan_node *node, const char *key);
-/* Where a tier's `section.field` was set: in the tier, in the plan, or nowhere (NULL). */
-const struct plan_node *inherited(const struct reader *reader, const struct plan_node *tier,
-                                  const char *section, const char *field);
+/* The node of a field such as "write.evict": in the tier, or NULL; in the tier, or else the tier's
+ * own; in the tier, or else in the plan, or else NULL. */
+const struct plan_node *field_of(const struct tier *tier, const char *path);
+const struct plan_node *field_or_tier(const struct tier *tier, const char *path);
+const struct plan_node *inherited(const struct reader *reader, const struct tier *tier,
+                                  const char *path);

@@ -1,8 +1,8 @@
 /* Checks a tier that has `request`, and takes its URL apart. The path and query become the tier's
  * key, so that lists, shards and reports treat a URL as they do a key. */
 #include "plan/validate.h"
+#include "protocol/url.h"
 
-#include <curl/curl.h>
 #include <unistd.h>
 
 /* The URL with its variables, or with a stand-in for each if one is not set. A URL mostly begins
@@ -41,12 +41,15 @@ static bool cut_secret_query(struct request_rule *rule, const char *raw, char *t
     return true;
 }
 
-static bool is_origin(const char *text) {
-    CURLU *url = must(curl_url());
-    const bool is_valid = curl_url_set(url, CURLUPART_URL, text, 0) == CURLUE_OK;
-    curl_url_cleanup(url);
-    return is_valid &&
-           (strncasecmp(text, "http://", 7) == 0 || strncasecmp(text, "https://", 8) == 0);
+/* A variable in the path may be a token too. The path is the tier's key, so it is hidden only where
+ * it is printed. */
+static void keep_variables_secret(const char *raw) {
+    for (const char *at = raw; (at = strstr(at, "${")) != NULL; at++) {
+        const char *value = getenv(show("%.*s", (int)strcspn(at + 2, ":}"), at + 2).text);
+        const char *scheme_end = value != NULL ? strstr(value, "://") : NULL;
+        if (value != NULL)
+            text_keep_secret(scheme_end != NULL ? strchrnul(scheme_end + 3, '/') : value);
+    }
 }
 
 /* Spells the path and query as a key, without the kinds in {name:kind}. */
@@ -61,8 +64,7 @@ static void spell_target(const char *target, struct buffer *out) {
 
 /* Each placeholder is percent-encoded, unless the URL or the pattern calls it {name:rest}. */
 static void escape_placeholders(struct template *key, const char *target, const char *pattern) {
-    for (struct placeholder *at = key->placeholders;
-         at < key->placeholders + key->placeholder_count; at++) {
+    FOR_EACH (at, key->placeholders, key->placeholder_count) {
         const struct shown rest = show("{%s:rest}", key->names[at->name]);
         if (strstr(target, rest.text) != NULL ||
             (pattern != NULL && strstr(pattern, rest.text) != NULL) || at->filters.escapes ||
@@ -81,12 +83,13 @@ static bool split_url(struct tier *tier, const char *raw, struct arena *arena, s
     const size_t length =
         start != NULL ? (size_t)(start - text) + 3 + strcspn(start + 3, "/?#{") : 0;
     rule->origin = arena_copy(arena, text, length);
-    if (!is_origin(rule->origin) ||
+    if (!url_is_http(rule->origin) ||
         memchr(text + length, '@', strcspn(text + length, "/?{")) != NULL)
         return failure(
             err, ERROR_PLAN,
             "it must begin with http:// or https:// and a host, with any password percent-encoded");
     text[strcspn(text, "#")] = '\0';
+    keep_variables_secret(raw);
     if (!cut_secret_query(rule, raw, text + length, err))
         return false;
     SCOPED(buffer) key = {0};
@@ -99,13 +102,12 @@ static bool split_url(struct tier *tier, const char *raw, struct arena *arena, s
                    "every request goes to one host, so a placeholder belongs after its slash");
 }
 
-static void check_sitemap(const struct reader *reader, struct tier *tier,
-                          const struct plan_node *node) {
+static void check_sitemap(const struct reader *reader, struct tier *tier) {
     struct request_rule *rule = &tier->request;
-    const struct plan_node *hot_keys = node_get(node, "hot_keys");
+    const struct plan_node *hot_keys = field_of(tier, "hot_keys");
     if (tier->key.name_count > 0 ||
         (hot_keys != NULL && (hot_keys->count != 2 || node_get(hot_keys, "top") == NULL)))
-        complain(reader, child_or_self(node, "hot_keys"),
+        complain(reader, field_or_tier(tier, "hot_keys"),
                  "a sitemap gives whole URLs, so request.url takes no placeholder, and hot_keys "
                  "only top");
     const bool is_absolute = rule->sitemap[0] == '/';
@@ -116,13 +118,13 @@ static void check_sitemap(const struct reader *reader, struct tier *tier,
             arena_printf(&reader->plan->arena, "%s/%s", reader->plan->directory, rule->sitemap);
 }
 
-void check_request(const struct reader *reader, struct tier *tier, const struct plan_node *node) {
+void check_request(const struct reader *reader, struct tier *tier) {
     struct request_rule *rule = &tier->request;
-    const struct plan_node *section = node_get(node, "request"),
-                           *url = child_or_self(section, "url"), *tls = node_get(section, "tls");
+    const struct plan_node *url = field_of(tier, "request.url"),
+                           *tls = field_of(tier, "request.tls");
     struct error err;
     rule->variant_count = MAX(rule->variants.count, 1);
-    if (url->kind != NODE_SCALAR)
+    if (url == NULL || url->kind != NODE_SCALAR)
         return;
     if (!split_url(tier, rule->url.text != NULL || rule->url.unset != NULL ? url->text : "",
                    &reader->plan->arena, &err)) {
@@ -131,7 +133,7 @@ void check_request(const struct reader *reader, struct tier *tier, const struct 
         return;
     }
     if (rule->sitemap != NULL)
-        check_sitemap(reader, tier, node);
+        check_sitemap(reader, tier);
     else if ((tier->key.name_count > 0) != tier_has_list(tier))
         complain(reader, url,
                  tier_has_list(tier)
@@ -140,6 +142,6 @@ void check_request(const struct reader *reader, struct tier *tier, const struct 
     if (tls != NULL && rule->url.text != NULL && strncasecmp(rule->origin, "https", 5) != 0)
         complain(reader, tls, "request.tls is set, but request.url does not begin with https://");
     if (rule->match != NULL && reader->plan->redis.proxy)
-        complain(reader, node_get(section, "match"),
+        complain(reader, field_of(tier, "request.match"),
                  "request.match needs SCAN, which redis.proxy rules out");
 }

@@ -8,33 +8,32 @@
 #include "value/formats/pickle.h"
 
 static void check_key_characters(const struct reader *reader, const struct tier *tier,
-                                 const struct plan_node *node, const char *refused) {
+                                 const char *refused) {
     const char *framework = framework_names[tier->cache.framework];
     if (tier->copies > 0 && strchr(refused, ':') != NULL)
-        complain(reader, node_get(node, "copies"),
+        complain(reader, field_of(tier, "copies"),
                  "copies adds a colon to each key, which %s refuses", framework);
     bool is_refused = false;
     for (size_t i = 0; i <= tier->key.use_count; i++)
         is_refused |= strcspn(tier->key.literals[i].data, refused) < tier->key.literals[i].length;
     if (is_refused)
-        complain(reader, node_get(node, "key"),
+        complain(reader, field_of(tier, "key"),
                  "%s refuses keys with any of %s in them; write the key as the application does, "
                  "and its namespace as cache.prefix",
                  framework, refused);
 }
 
-bool apply_key_form(const struct reader *reader, struct tier *tier, const struct plan_node *node) {
+bool apply_key_form(const struct reader *reader, struct tier *tier) {
     const struct framework *framework = frameworks[tier->cache.framework];
     if (framework->add_prefix == NULL)
         return true;
     if (framework->refused_in_keys != NULL)
-        check_key_characters(reader, tier, node, framework->refused_in_keys);
+        check_key_characters(reader, tier, framework->refused_in_keys);
     SCOPED(buffer) prefix = {0};
     struct error err;
     const bool ok = framework->add_prefix(&tier->cache, &prefix, &err);
     if (!ok) {
-        const struct plan_node *owner = node_get(node, "cache") != NULL ? node : reader->root;
-        complain_of(reader, child_or_self(owner, "cache"), "", &err);
+        complain_of(reader, inherited(reader, tier, "cache"), "", &err);
     } else if (prefix.length > 0) {
         struct template *lock = &tier->write.rebuild_lock.key;
         template_add_prefix(&tier->key, buffer_slice(&prefix), &reader->plan->arena);
@@ -67,18 +66,17 @@ void check_stampable(const struct reader *reader, const struct tier *tier,
                  "logical_expiry cannot wrap a compressed value; remove it or value.compress");
 }
 
-void check_library_limits(const struct reader *reader, const struct tier *tier,
-                          const struct plan_node *node) {
+void check_library_limits(const struct reader *reader, const struct tier *tier) {
     const struct framework *framework = frameworks[tier->cache.framework];
     if (framework->stamp != NULL && tier->write.existing == EXISTING_KEEP)
-        complain(reader, inherited(reader, node, "write", "existing"),
+        complain(reader, inherited(reader, tier, "write.existing"),
                  "existing: keep cannot extend a key, since %s expires it by the stamp in its "
                  "value; use overwrite with write.recheck",
                  framework_names[tier->cache.framework]);
     struct error err;
     if (framework->check_key != NULL &&
         !framework->check_key(&tier->cache, tier->key.literals[0], &err))
-        complain_of(reader, node_get(node, "key"), "", &err);
+        complain_of(reader, field_of(tier, "key"), "", &err);
 }
 
 static bool check_columns(const struct value_rule *value, struct error *err) {
@@ -176,13 +174,12 @@ static bool check_framework(const struct value_rule *value, struct error *err) {
     return framework->check == NULL || framework->check(value, err);
 }
 
-static bool check_command(const struct value_rule *value, const struct plan_node *tier,
-                          struct error *err) {
-    const struct plan_node *node = node_get(tier, "value");
+static bool check_command(const struct tier *tier, struct error *err) {
+    const struct value_rule *value = &tier->value;
+    const struct plan_node *node = field_of(tier, "value");
     for (size_t i = 0; i < node->count; i += 2) {
         const char *name = node->children[i]->text;
-        if (strcmp(name, "command") != 0 && strcmp(name, "columns") != 0 &&
-            strcmp(name, "rows") != 0)
+        if (!slice_is_among(slice_of(name), "command columns rows"))
             return failure(err, ERROR_PLAN,
                            "value: command makes the whole value, so it takes no %s; only columns "
                            "and rows go with it",
@@ -190,7 +187,7 @@ static bool check_command(const struct value_rule *value, const struct plan_node
     }
     if (value->command.count == 0)
         return failure(err, ERROR_PLAN, "value.command is empty");
-    if (node_get(tier, "logical_expiry") != NULL)
+    if (field_of(tier, "logical_expiry") != NULL)
         return failure(err, ERROR_PLAN, "logical_expiry cannot wrap what value.command makes");
     return check_columns(value, err);
 }
@@ -235,18 +232,18 @@ static bool make_marker(struct tier *tier, const struct plan_node *node, struct 
     return ok;
 }
 
-void check_value(const struct reader *reader, struct tier *tier, const struct plan_node *node) {
-    const struct plan_node *value = node_get(node, "value"), *missing = node_get(node, "missing");
+void check_value(const struct reader *reader, struct tier *tier) {
+    const struct plan_node *value = field_of(tier, "value"), *missing = field_of(tier, "missing");
     struct error err;
     tier->value.cache = tier->cache;
     choose_defaults(&tier->value, value);
     const bool is_sound = tier->value.command.at != NULL
-                              ? check_command(&tier->value, node, &err)
+                              ? check_command(tier, &err)
                               : check_framework(&tier->value, &err) &&
                                     check_columns(&tier->value, &err) &&
                                     check_format(&tier->value, value, &err);
     if (is_sound && (missing == NULL || make_marker(tier, missing, &reader->plan->arena, &err)))
         return;
     err.kind = ERROR_PLAN;
-    complain_of(reader, is_sound ? missing : child_or_self(node, "value"), "", &err);
+    complain_of(reader, is_sound ? missing : field_or_tier(tier, "value"), "", &err);
 }

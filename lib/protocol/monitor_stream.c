@@ -34,30 +34,6 @@ static const struct monitor_command *command_named(struct slice name) {
     return command;
 }
 
-static bool take_word(struct slice *rest, struct buffer *word) {
-    word->length = 0;
-    if (!slice_starts(*rest, LITERAL(" \"")))
-        return false;
-    *rest = slice_from(*rest, 1);
-    return text_unquote(rest, word);
-}
-
-/* 1700000000.123456 [0 127.0.0.1:50000] "get" "key" */
-bool monitor_line_read(struct slice line, struct buffer *scratch,
-                       void (*on_read)(void *context, struct slice key), void *context) {
-    const char *client_end = memmem(line.data, line.length, "] \"", 3);
-    if (client_end == NULL)
-        return false;
-    struct slice rest = slice_from(line, (size_t)(client_end - line.data) + 1);
-    if (!take_word(&rest, scratch))
-        return false;
-    const struct monitor_command *command = command_named(buffer_slice(scratch));
-    for (size_t i = 0;
-         command->action == MONITOR_READ && i < command->last && take_word(&rest, scratch); i++)
-        on_read(context, (struct slice){buffer_text(scratch), scratch->length});
-    return true;
-}
-
 enum { HEAD_LIMIT = 512, LONGEST_ESCAPE = 4 };
 
 static bool is_key(const struct monitor_command *command, size_t number) {
@@ -75,7 +51,7 @@ static void begin_word(struct monitor_stream *stream, size_t number) {
 
 static void tell(struct monitor_stream *stream, enum monitor_action action) {
     stream->event.action = action;
-    stream->event.key = buffer_slice(&stream->word);
+    stream->event.key = (struct slice){buffer_text(&stream->word), stream->word.length};
     if (action != MONITOR_NOTHING)
         stream->on_event(stream->context, &stream->event);
 }
@@ -85,6 +61,7 @@ static void end_word(struct monitor_stream *stream) {
     stream->word.length = 0;
     const bool is_whole = stream->wants_word && text_unquote(&quoted, &stream->word) &&
                           stream->word.length <= MONITOR_KEY_LIMIT;
+    stream->commands += stream->word_number == 0;
     if (stream->word_number == 0)
         stream->command = command_named(buffer_slice(&stream->word));
     if (is_whole && is_key(stream->command, stream->word_number)) {
@@ -96,18 +73,15 @@ static void end_word(struct monitor_stream *stream) {
 
 /* +1700000000.123456 [0 127.0.0.1:50000] " */
 static void end_head(struct monitor_stream *stream) {
-    char *at, *head = buffer_text(&stream->text);
-    const char *end = head + stream->text.length - strlen("] \"");
-    stream->event.at = (double)strtoull(head + 1, &at, 10);
-    if (*at == '.')
-        stream->event.at += (double)strtoul(at + 1, &at, 10) / 1e6;
-    if (strncmp(at, " [", 2) == 0)
-        stream->event.database = strtoul(at + 2, &at, 10);
-    const struct slice client =
-        at < end ? (struct slice){at + 1, (size_t)(end - at) - 1} : LITERAL("");
-    if (!slice_equal(client, LITERAL("lua"))) {
+    const char *head = buffer_text(&stream->text);
+    struct slice client = {head, stream->text.length - strlen("] \"")};
+    slice_split(&client, '[');
+    stream->state = STREAM_REST;
+    if (!decimal_read(slice_split(&client, ' '), INT32_MAX, &stream->event.database))
+        return;
+    stream->event.at = strtod(head + 1, NULL);
+    if (!slice_equal(client, LITERAL("lua")))
         buffer_set(&stream->client, client);
-    }
     stream->event.client = buffer_slice(&stream->client);
     begin_word(stream, 0);
 }

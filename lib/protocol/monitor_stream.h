@@ -4,12 +4,6 @@
 
 #include "base/bytes.h"
 
-/* Reads the output of Redis's MONITOR. */
-/* Calls `on_read` with each key that the line's command reads; a NUL follows the key. Commands
- * that only inspect a key, such as TTL, are no reads. False if the line is not MONITOR's. */
-bool monitor_line_read(struct slice line, struct buffer *scratch,
-                       void (*on_read)(void *context, struct slice key), void *context);
-
 enum { MONITOR_KEY_LIMIT = 4096 }; /* a longer key gives no event */
 
 enum monitor_action {
@@ -27,15 +21,16 @@ enum monitor_action {
 struct monitor_event {
     enum monitor_action action;
     double at; /* by the server's clock */
-    unsigned long database;
+    uint64_t database;
     struct slice client; /* its address; inside a script, that of the script's caller */
-    struct slice key;
+    struct slice key;    /* a NUL follows it */
 };
 
 /* Set the first two members; the rest is zero. */
 struct monitor_stream {
     void (*on_event)(void *context, const struct monitor_event *event);
     void *context;
+    uint64_t commands;          /* read so far */
     bool has_answer;            /* to MONITOR itself */
     struct buffer refusal;      /* that answer, if it was an error */
     struct monitor_event event; /* of the line that is being read */

@@ -1,5 +1,6 @@
 #include "protocol/url.h"
 
+#include <curl/curl.h>
 #include <strings.h>
 #include <sys/un.h>
 
@@ -123,4 +124,12 @@ struct shown address_show(const struct address *address) {
         return show("%s", address->host);
     return show(strchr(address->host, ':') != NULL ? "[%s]:%u" : "%s:%u", address->host,
                 address->port);
+}
+
+bool url_is_http(const char *text) {
+    CURLU *url = must(curl_url());
+    const bool is_valid = curl_url_set(url, CURLUPART_URL, text, 0) == CURLUE_OK;
+    curl_url_cleanup(url);
+    return is_valid &&
+           (strncasecmp(text, "http://", 7) == 0 || strncasecmp(text, "https://", 8) == 0);
 }

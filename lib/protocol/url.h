@@ -1,4 +1,5 @@
-/* Redis addresses and URLs. Errors never quote a URL, since any part of a bad one may be secret. */
+/* Servers' addresses and URLs. Errors never quote a URL, since any part of a bad one may be secret.
+ */
 #pragma once
 
 #include "base/error.h"
@@ -29,3 +30,6 @@ bool address_names_host(struct slice host);
 struct address address_announced(struct slice host, long long port, const struct address *asked);
 bool address_equal(const struct address *a, const struct address *b);
 struct shown address_show(const struct address *address);
+
+/* Whether it is a whole http or https URL. */
+bool url_is_http(const char *text);

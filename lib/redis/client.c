@@ -159,6 +159,8 @@ struct buffer *redis_command(struct redis *redis) {
 struct redis_node *redis_push(struct redis *redis, const struct request *request) {
     struct redis_node *node =
         request->node != NULL ? request->node : redis_owner(redis, request->key);
+    if (request->verb != NULL)
+        RESP(redis_command(redis), slice_of(request->verb), request->key);
     const bool is_large = redis->command.length >= BUFFER_LARGE;
     redis->unpolled += redis->command.length;
     node_enqueue(node, &(struct queued){.request = *request, .serial = ++redis->requests},

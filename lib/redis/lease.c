@@ -12,19 +12,15 @@ static const double RENEW_SECONDS = 3, ASK_AGAIN_SECONDS = 0.25;
 /* The two parts of a group's token; see lease.lua. */
 enum { SHARD_COUNTS = (1 << 20) - 1, GROUPS = 1 << 16 };
 
-static void send_script(struct lock *lock, struct slice script, reply_handler *handler) {
+static void send_script(struct lock *lock, const char *script, reply_handler *handler) {
     struct redis *redis = lock->lease->redis;
     const struct slice key = slice_of(lock->key.text);
     const uint64_t new_group =
         (lock->sharers % SHARD_COUNTS + 1) * GROUPS + random_entropy() % GROUPS;
-    RESP(redis_command(redis), LITERAL("EVAL"), script, LITERAL("1"), key,
-         decimal(lock->token, (char[DIGITS_MAX]){0}),
-         decimal(LEASE_MILLISECONDS, (char[DIGITS_MAX]){0}),
-         decimal(new_group, (char[DIGITS_MAX]){0}));
-    redis_push(redis, &(struct request){.key = key,
-                                        .handler = handler,
-                                        .context = handler != NULL ? lock : NULL,
-                                        .expected_error = "OOM"});
+    EVAL(redis, script, key, DECIMAL(lock->token), DECIMAL(LEASE_MILLISECONDS), DECIMAL(new_group));
+    redis_push(redis,
+               &(struct request){key, .handler = handler, .context = handler != NULL ? lock : NULL,
+                                 .expected_error = "OOM"});
 }
 
 static void on_answer(void *context, uint64_t tag, struct slice key, const reply *answer) {
@@ -51,19 +47,17 @@ static void send_note(const struct lock *lock, bool is_held) {
     const struct slice key = slice_of(lock->note_key.text);
     if (is_held)
         RESP(redis_command(redis), LITERAL("SET"), key, slice_of(lock->lease->holder.text),
-             LITERAL("PX"), decimal(LEASE_MILLISECONDS, (char[DIGITS_MAX]){0}));
+             LITERAL("PX"), DECIMAL(LEASE_MILLISECONDS));
     else
         RESP(redis_command(redis), LITERAL("PEXPIRE"), key, LITERAL("0"));
-    redis_push(redis, &(struct request){.key = key, .expected_error = ""});
+    redis_push(redis, &(struct request){key, .expected_error = ""});
 }
 
 /* The note may be unreadable or absent, as when an older release holds the lock. Reading it
  * counts as a lookup, so it is read only once, by a job that gives up. */
 static bool read_note(const struct lock *lock, struct shown *holder, struct error *err) {
-    const struct slice key = slice_of(lock->note_key.text);
-    RESP(redis_command(lock->lease->redis), LITERAL("GET"), key);
-    SCOPED_REPLY *answer =
-        redis_call(lock->lease->redis, (struct request){.key = key, .expected_error = ""}, err);
+    const struct request get = {slice_of(lock->note_key.text), .verb = "GET", .expected_error = ""};
+    SCOPED_REPLY *answer = redis_call(lock->lease->redis, get, err);
     if (answer != NULL && !reply_is_error(answer) && !reply_is_nil(answer))
         *holder = show(": %.*s", (int)reply_text(answer).length, reply_text(answer).data);
     return answer != NULL;
@@ -72,7 +66,7 @@ static bool read_note(const struct lock *lock, struct shown *holder, struct erro
 static bool renew(void *owner, struct error *err) {
     (void)err;
     struct lock *lock = owner;
-    send_script(lock, lock->sharers > 0 ? LITERAL(JOIN_SCRIPT) : LITERAL(TAKE_SCRIPT), on_answer);
+    send_script(lock, lock->sharers > 0 ? JOIN_SCRIPT : TAKE_SCRIPT, on_answer);
     if (lock->is_renewing)
         send_note(lock, true);
     return true;
@@ -135,8 +129,7 @@ bool lease_release(struct lease *lease, struct error *err) {
             continue;
         if (lock->state == LOCK_HELD)
             send_note(lock, false);
-        send_script(lock, lock->sharers > 0 ? LITERAL(LEAVE_SCRIPT) : LITERAL(RELEASE_SCRIPT),
-                    NULL);
+        send_script(lock, lock->sharers > 0 ? LEAVE_SCRIPT : RELEASE_SCRIPT, NULL);
         has_sent = true;
     }
     return !has_sent || redis_drain(lease->redis, err);

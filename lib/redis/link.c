@@ -123,14 +123,14 @@ static bool system_outage(int number, struct error *err) {
 }
 
 static bool connect_socket(struct link *link, const struct sockaddr *target, socklen_t size,
-                           struct loop *loop, double until, struct error *err) {
+                           double until, struct error *err) {
     link->socket = socket(target->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (link->socket < 0)
         return system_outage(errno, err);
     setsockopt(link->socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     int status = connect(link->socket, target, size) == 0 ? 0 : errno;
     const bool answered =
-        status != EINPROGRESS || loop_await(loop, link->socket, POLLOUT, until, err);
+        status != EINPROGRESS || loop_await(link->loop, link->socket, POLLOUT, until, err);
     if (answered && status == EINPROGRESS)
         getsockopt(link->socket, SOL_SOCKET, SO_ERROR, &status, &(socklen_t){sizeof status});
     if (status == 0)
@@ -139,13 +139,12 @@ static bool connect_socket(struct link *link, const struct sockaddr *target, soc
     return answered && system_outage(status, err);
 }
 
-static bool connect_address(struct link *link, const struct address *address, struct loop *loop,
-                            double until, struct error *err) {
+static bool connect_address(struct link *link, const struct address *address, struct error *err) {
+    const double until = link->until;
     if (address->port == 0) {
         struct sockaddr_un target = {.sun_family = AF_UNIX};
         memcpy(target.sun_path, address->host, strnlen(address->host, sizeof target.sun_path - 1));
-        return connect_socket(link, (const struct sockaddr *)&target, sizeof target, loop, until,
-                              err);
+        return connect_socket(link, (const struct sockaddr *)&target, sizeof target, until, err);
     }
     struct addrinfo *targets;
     const int status = getaddrinfo(address->host, show("%u", address->port).text,
@@ -156,7 +155,7 @@ static bool connect_address(struct link *link, const struct address *address, st
     for (const struct addrinfo *target = targets; target != NULL; target = target->ai_next) {
         /* An address that swallows packets must leave time for the next. */
         const double end = target->ai_next != NULL ? (clock_now() + until) / 2 : until;
-        ok = connect_socket(link, target->ai_addr, target->ai_addrlen, loop, end, err);
+        ok = connect_socket(link, target->ai_addr, target->ai_addrlen, end, err);
         if (ok || err->kind != ERROR_OUTAGE)
             break;
     }
@@ -166,7 +165,8 @@ static bool connect_address(struct link *link, const struct address *address, st
 
 bool link_open(struct link *link, const struct address *address, SSL_CTX *tls,
                const char *server_name, struct loop *loop, double until, struct error *err) {
-    if (!connect_address(link, address, loop, until, err))
+    *link = (struct link){.loop = loop, .until = until};
+    if (!connect_address(link, address, err))
         return false;
     link->reader = must(redisReaderCreate());
     if (tls == NULL)
@@ -256,8 +256,7 @@ bool link_next(struct link *link, reply **answer, struct error *err) {
     return failure_hint(err, "check the port; a server with TLS takes rediss://");
 }
 
-reply *link_call(struct link *link, struct words words, struct loop *loop, double until,
-                 struct error *err) {
+reply *link_call(struct link *link, struct words words, struct error *err) {
     SCOPED(buffer) bytes = {0};
     if (words.count > 0)
         resp_add_command(&bytes, words.at, words.count);
@@ -268,8 +267,8 @@ reply *link_call(struct link *link, struct words words, struct loop *loop, doubl
         /* After a failed write there may be a reason to read: an error reply, or a TLS alert. */
         const bool wrote = command.length == 0 || link_write(link, command, &count, err);
         command = slice_from(command, count);
-        if (wrote && !loop_await(loop, link->socket, command.length > 0 ? POLLIN | POLLOUT : POLLIN,
-                                 until, err))
+        if (wrote && !loop_await(link->loop, link->socket,
+                                 command.length > 0 ? POLLIN | POLLOUT : POLLIN, link->until, err))
             return NULL;
         if (!link_read(link, &count, err) || !link_next(link, &answer, err) || !wrote)
             break;

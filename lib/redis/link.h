@@ -25,6 +25,8 @@ struct link {
     struct redisReader *reader;
     struct ssl_st *tls;
     int socket;
+    struct loop *loop;
+    double until; /* when a call that waits gives up */
 };
 
 static inline bool link_is_open(const struct link *link) {
@@ -49,5 +51,4 @@ bool link_next(struct link *link, reply **answer, struct error *err);
 
 /* Sends one command and waits for its reply, which may be an error. With no words it only waits,
  * as a subscriber does. */
-reply *link_call(struct link *link, struct words words, struct loop *loop, double until,
-                 struct error *err);
+reply *link_call(struct link *link, struct words words, struct error *err);

@@ -12,8 +12,8 @@ bool node_failure(const struct redis_node *node, struct error *err) {
 /* Fails for the errors that no caller can live with. */
 
 static reply *call_at_login(struct redis *redis, struct link *link, struct words command,
-                            double until, struct error *err) {
-    reply *answer = link_call(link, command, redis->loop, until, err);
+                            struct error *err) {
+    reply *answer = link_call(link, command, err);
     redis->answered |= answer != NULL;
     if (reply_is_transient(answer)) {
         error_set(err, ERROR_OUTAGE, "%s", reply_text(answer).data);
@@ -29,7 +29,7 @@ static reply *call_at_login(struct redis *redis, struct link *link, struct words
 }
 
 static bool authenticate(struct redis *redis, struct link *link, struct credentials credentials,
-                         double until, struct error *err) {
+                         struct error *err) {
     if (credentials.user.data == NULL && credentials.password.data == NULL)
         return true;
     SCOPED_REPLY *answer =
@@ -37,7 +37,7 @@ static bool authenticate(struct redis *redis, struct link *link, struct credenti
                       credentials.user.data != NULL
                           ? WORDS(LITERAL("AUTH"), credentials.user, credentials.password)
                           : WORDS(LITERAL("AUTH"), credentials.password),
-                      until, err);
+                      err);
     if (!reply_is_error(answer))
         return answer != NULL;
     /* The reply is not quoted: "unknown command" would repeat the password. */
@@ -51,7 +51,7 @@ bool link_login(struct redis *redis, struct link *link, const struct address *ad
                 struct credentials credentials, double until, struct error *err) {
     if (link_open(link, address, redis->tls, redis->settings->tls.server_name, redis->loop, until,
                   err) &&
-        authenticate(redis, link, credentials, until, err))
+        authenticate(redis, link, credentials, err))
         return true;
     link_close(link);
     return false;
@@ -72,16 +72,14 @@ bool node_login(const struct redis_node *node, struct link *link, double until, 
 }
 
 /* An error reply is no failure. */
-static bool tell(struct redis *redis, struct link *link, struct words command, double until,
-                 struct error *err) {
-    SCOPED_REPLY *answer = call_at_login(redis, link, command, until, err);
+static bool tell(struct redis *redis, struct link *link, struct words command, struct error *err) {
+    SCOPED_REPLY *answer = call_at_login(redis, link, command, err);
     return answer != NULL;
 }
 
 /* Without INFO, the only way to tell a cluster is to ask it for its slots. */
-static bool identify(struct redis *redis, struct link *link, struct info *info, double until,
-                     struct error *err) {
-    SCOPED_REPLY *answer = call_at_login(redis, link, WORDS(LITERAL("INFO")), until, err);
+static bool identify(struct redis *redis, struct link *link, struct info *info, struct error *err) {
+    SCOPED_REPLY *answer = call_at_login(redis, link, WORDS(LITERAL("INFO")), err);
     if (answer == NULL)
         return false;
     redis->has_info = !reply_is_error(answer);
@@ -94,31 +92,30 @@ static bool identify(struct redis *redis, struct link *link, struct info *info, 
         redis->settings->sentinel.master != NULL)
         return true;
     SCOPED_REPLY *slots =
-        call_at_login(redis, link, WORDS(LITERAL("CLUSTER"), LITERAL("SLOTS")), until, err);
+        call_at_login(redis, link, WORDS(LITERAL("CLUSTER"), LITERAL("SLOTS")), err);
     info->cluster_enabled = reply_count(slots) > 0;
     return slots != NULL;
 }
 
 static bool set_up_connection(struct redis *redis, struct link *link, struct info *info,
-                              double until, struct error *err) {
+                              struct error *err) {
     const struct redis_settings *settings = redis->settings;
     if (settings->url.database != 0) {
         const struct shown number = show("%u", (unsigned)settings->url.database);
         SCOPED_REPLY *answer =
-            call_at_login(redis, link, WORDS(LITERAL("SELECT"), slice_of(number.text)), until, err);
+            call_at_login(redis, link, WORDS(LITERAL("SELECT"), slice_of(number.text)), err);
         if (answer == NULL || reply_is_error(answer))
             return answer != NULL && failure(err, ERROR_FAILED, "SELECT %s failed: %s", number.text,
                                              reply_text(answer).data);
     }
     if (settings->proxy)
-        return tell(redis, link, WORDS(LITERAL("PING")), until, err);
+        return tell(redis, link, WORDS(LITERAL("PING")), err);
     /* Never CLIENT NO-TOUCH, though it would keep our writes from making keys look hot: a client
      * that has it crashes Redis 8.0.2 by writing to a slot that is being migrated. */
-    if (tell(redis, link, WORDS(LITERAL("CLIENT"), LITERAL("SETNAME"), LITERAL("preheat")), until,
-             err) &&
-        identify(redis, link, info, until, err))
+    if (tell(redis, link, WORDS(LITERAL("CLIENT"), LITERAL("SETNAME"), LITERAL("preheat")), err) &&
+        identify(redis, link, info, err))
         return true;
-    if (err->kind == ERROR_OUTAGE && !redis->answered && clock_now() < until)
+    if (err->kind == ERROR_OUTAGE && !redis->answered && clock_now() < link->until)
         error_hint(err, "a server with TLS takes rediss://, and a proxy needs redis.proxy: true");
     return false;
 }
@@ -128,8 +125,7 @@ bool node_connect(struct redis_node *node, struct info *info, struct error *err)
     const double until = retry_attempt_end(&redis->retry, redis->settings->timeout);
     struct link link = {0}; /* the node's watcher must not see these replies */
     info_parse(info, LITERAL(""));
-    if (!node_login(node, &link, until, err) ||
-        !set_up_connection(redis, &link, info, until, err)) {
+    if (!node_login(node, &link, until, err) || !set_up_connection(redis, &link, info, err)) {
         link_close(&link);
         return node_failure(node, err);
     }
@@ -152,10 +148,10 @@ reply *node_ask(struct redis_node *node, struct words command, double seconds, s
     const double until = clock_now() + seconds;
     struct link link = node->side; /* borrowed, since a reconnect may run during the wait */
     node->side = (struct link){0};
+    link.until = until;
     const bool was_open = link_is_open(&link);
-    reply *answer = was_open || node_login(node, &link, until, err)
-                        ? link_call(&link, command, node->redis->loop, until, err)
-                        : NULL;
+    reply *answer =
+        was_open || node_login(node, &link, until, err) ? link_call(&link, command, err) : NULL;
     if (answer != NULL) {
         link_close(&node->side);
         node->side = link;
@@ -173,8 +169,7 @@ bool redis_subscribe(struct redis *redis, struct slice channel, struct link *lin
     const double until = clock_now() + redis->settings->timeout;
     if (!node_login(redis_owner(redis, channel), link, until, err))
         return false;
-    SCOPED_REPLY *answer =
-        link_call(link, WORDS(LITERAL("SUBSCRIBE"), channel), redis->loop, until, err);
+    SCOPED_REPLY *answer = link_call(link, WORDS(LITERAL("SUBSCRIBE"), channel), err);
     return answer != NULL &&
            (!reply_is_error(answer) ||
             failure(err, ERROR_FAILED, "SUBSCRIBE failed: %s", reply_text(answer).data));

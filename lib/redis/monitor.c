@@ -156,24 +156,23 @@ static bool denied(const char *command, struct slice answer, struct error *err) 
 }
 
 /* Sends a command on the prober. */
-static reply *ask(struct monitor *monitor, struct words command, double until, struct error *err) {
+static reply *ask(struct monitor *monitor, struct words command, struct error *err) {
     struct link link = monitor->prober; /* borrowed, since the monitor may stop during the wait */
     monitor->prober = (struct link){0};
     reply *answer = NULL;
     if (link_is_open(&link))
-        answer = link_call(&link, command, monitor->node->redis->loop, until, err);
+        answer = link_call(&link, command, err);
     else
         error_set(err, ERROR_OUTAGE, "MONITOR ended as soon as it began");
     monitor->prober = link;
     return answer;
 }
 
-static bool require(struct monitor *monitor, const char *name, const char *argument, double until,
+static bool require(struct monitor *monitor, const char *name, const char *argument,
                     struct error *err) {
-    SCOPED_REPLY *answer =
-        ask(monitor,
-            argument != NULL ? WORDS(slice_of(name), slice_of(argument)) : WORDS(slice_of(name)),
-            until, err);
+    SCOPED_REPLY *answer = ask(
+        monitor,
+        argument != NULL ? WORDS(slice_of(name), slice_of(argument)) : WORDS(slice_of(name)), err);
     if (reply_is_transient(answer))
         return failure(err, ERROR_OUTAGE, "%s", reply_text(answer).data);
     if (reply_is_error(answer) && !reply_is_redirect(answer))
@@ -201,8 +200,8 @@ static bool open_feed(struct monitor *monitor, double until, struct error *err) 
 }
 
 /* Each line is like "id=7 addr=10.0.0.5:50000 laddr=10.0.0.1:6379 fd=8 name=preheat age=2". */
-static bool find_own_clients(struct monitor *monitor, double until, struct error *err) {
-    SCOPED_REPLY *answer = ask(monitor, WORDS(LITERAL("CLIENT"), LITERAL("LIST")), until, err);
+static bool find_own_clients(struct monitor *monitor, struct error *err) {
+    SCOPED_REPLY *answer = ask(monitor, WORDS(LITERAL("CLIENT"), LITERAL("LIST")), err);
     monitor->knows_clients = !reply_is_error(answer);
     for (struct slice rest = reply_text(answer); monitor->knows_clients && rest.length > 0;) {
         struct slice address = LITERAL("");
@@ -225,11 +224,10 @@ static bool start(struct monitor *monitor, struct error *err) {
     const bool is_cluster_replica = redis_is_cluster(redis) && !monitor->node->is_primary;
     return node_login(monitor->node, &monitor->prober, until, err) &&
            open_feed(monitor, until, err) &&
-           (database == 0 || require(monitor, "SELECT", show("%u", database).text, until, err)) &&
-           (!is_cluster_replica || require(monitor, "READONLY", NULL, until, err)) &&
-           require(monitor, "PING", monitor->greeting.text, until, err) &&
-           require(monitor, "PTTL", "preheat:probe", until, err) &&
-           find_own_clients(monitor, until, err);
+           (database == 0 || require(monitor, "SELECT", show("%u", database).text, err)) &&
+           (!is_cluster_replica || require(monitor, "READONLY", NULL, err)) &&
+           require(monitor, "PING", monitor->greeting.text, err) &&
+           require(monitor, "PTTL", "preheat:probe", err) && find_own_clients(monitor, err);
 }
 
 struct monitor *monitor_open(struct redis_node *node, struct monitor_handlers handlers,

@@ -59,18 +59,15 @@ void losses_free(struct losses *losses) {
 enum { MARGIN_MS = 60000 };
 
 bool own_reads_announce(struct redis *redis, struct error *err) {
-    RESP(redis_command(redis), LITERAL("SET"), KEY,
-         decimal(random_entropy() % UINT32_MAX + 1, (char[DIGITS_MAX]){0}), LITERAL("XX"),
-         LITERAL("KEEPTTL"));
-    redis_push(redis, &(struct request){.key = KEY, .expected_error = ""});
+    RESP(redis_command(redis), LITERAL("SET"), KEY, DECIMAL(random_entropy() % UINT32_MAX + 1),
+         LITERAL("XX"), LITERAL("KEEPTTL"));
+    redis_push(redis, &(struct request){KEY, .expected_error = ""});
     return redis_drain(redis, err);
 }
 
 bool own_reads_watch(struct redis *redis, double seconds, long long *number, struct error *err) {
-    RESP(redis_command(redis), LITERAL("EVAL"), LITERAL(WATCH_SCRIPT), LITERAL("1"), KEY,
-         decimal((uint64_t)(seconds * 1000) + MARGIN_MS, (char[DIGITS_MAX]){0}));
-    SCOPED_REPLY *answer =
-        redis_call(redis, (struct request){.key = KEY, .expected_error = ""}, err);
+    EVAL(redis, WATCH_SCRIPT, KEY, DECIMAL((uint64_t)(seconds * 1000) + MARGIN_MS));
+    SCOPED_REPLY *answer = redis_call(redis, (struct request){KEY, .expected_error = ""}, err);
     *number = reply_number(answer);
     return answer != NULL;
 }

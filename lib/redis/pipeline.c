@@ -86,8 +86,7 @@ static void finish(struct redis_node *node, struct queue *queue, reply *answer) 
     struct buffer *key = &node->redis->key;
     struct slice command;
     const struct request request = queue_front(queue, &command).request;
-    key->length = 0; /* a copy, since the handler may add to the queue */
-    buffer_add(key, request.key);
+    buffer_set(key, request.key); /* a copy, since the handler may add to the queue */
     remove_oldest(node->redis, queue);
     if (request.handler == NULL && request.context != NULL) { /* redis_call */
         *(reply **)request.context = answer;

@@ -27,8 +27,7 @@ static void on_ttl(void *context, uint64_t index, struct slice key, const reply 
 }
 
 static void add_question(struct buffer *out, struct slice key, uint64_t samples) {
-    RESP(out, LITERAL("MEMORY"), LITERAL("USAGE"), key, LITERAL("SAMPLES"),
-         decimal(samples, (char[DIGITS_MAX]){0}));
+    RESP(out, LITERAL("MEMORY"), LITERAL("USAGE"), key, LITERAL("SAMPLES"), DECIMAL(samples));
 }
 
 void redis_add_size_question(struct buffer *out, struct slice key) {
@@ -42,13 +41,13 @@ static bool ask(struct probe *probe, const struct slice *keys, size_t from, size
     for (size_t i = from; i < to; i++) {
         if (silently)
             add_question(redis_command(redis), keys[i], probe->samples);
-        else
-            RESP(redis_command(redis), LITERAL("PTTL"), keys[i]);
-        const struct request request = {.key = keys[i],
-                                        .handler = silently ? on_usage : on_ttl,
-                                        .context = probe,
-                                        .tag = i,
-                                        .expected_error = silently ? "" : NULL};
+        const struct request request = {keys[i],
+                                        NULL,
+                                        silently ? on_usage : on_ttl,
+                                        probe,
+                                        i,
+                                        .expected_error = silently ? "" : NULL,
+                                        .verb = silently ? NULL : "PTTL"};
         if (!redis_send(redis, &request, err))
             return false;
     }

@@ -39,7 +39,8 @@ struct request {
     const char *expected_error;
     /* The likely size of a large reply. redis_send waits once redis_reply_budget is asked for. */
     size_t reply_bytes;
-    bool lasting; /* `context` outlives redis_settle */
+    bool lasting;     /* `context` outlives redis_settle */
+    const char *verb; /* if set, the command is this word and the key, and is not built before */
 };
 
 /* Does not retry a server that cannot be reached at all. `settings` must outlive the client. */
@@ -49,6 +50,9 @@ void redis_close(struct redis *redis);
 
 /* An empty buffer to build the next request's commands in. */
 struct buffer *redis_command(struct redis *redis);
+/* Builds a call of a script that has one key, which is the first of the slices. */
+#define EVAL(redis, script, ...)                                                                   \
+    RESP(redis_command(redis), LITERAL("EVAL"), slice_of(script), LITERAL("1"), __VA_ARGS__)
 /* Queues what was built, and returns the node that it will go to. */
 struct redis_node *redis_push(struct redis *redis, const struct request *request);
 /* The same, and then waits while the node's queue is full. */

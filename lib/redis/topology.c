@@ -27,13 +27,11 @@ static bool consult(struct redis *redis, const struct address *sentinel, struct 
     if (!link_login(redis, link, sentinel, (struct credentials){settings->user, settings->password},
                     until, err))
         return false;
-    SCOPED_REPLY *state = link_call(link, WORDS(LITERAL("SENTINEL"), LITERAL("MASTER"), name),
-                                    redis->loop, until, err);
+    SCOPED_REPLY *state = link_call(link, WORDS(LITERAL("SENTINEL"), LITERAL("MASTER"), name), err);
     if (state == NULL)
         return false;
     SCOPED_REPLY *address =
-        link_call(link, WORDS(LITERAL("SENTINEL"), LITERAL("GET-MASTER-ADDR-BY-NAME"), name),
-                  redis->loop, until, err);
+        link_call(link, WORDS(LITERAL("SENTINEL"), LITERAL("GET-MASTER-ADDR-BY-NAME"), name), err);
     if (reply_has_code(address, "NOAUTH"))
         return failure(err, ERROR_FAILED, "it requires a password; set redis.sentinel.password");
     if (reply_is_error(address))
@@ -85,7 +83,7 @@ static bool poll_sentinels(struct redis *redis, double seconds, struct address *
     if (!reached)
         return failure_in(err, "no sentinel can be reached");
     return failure(err, ERROR_FAILED, "no sentinel knows a master named %s",
-                   show_quoted(slice_of(settings->master)).text);
+                   in_quotes(settings->master).text);
 }
 
 bool sentinel_locate(struct redis *redis, struct address *primary, struct error *err) {

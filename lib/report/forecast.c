@@ -28,23 +28,13 @@ json_t *forecast_json(const struct number_map *seconds, const struct result *res
     mark_avoided(&histogram, result, avoided);
     json_t *buckets = json_array();
     for (size_t i = 0; i < histogram.count; i++)
-        json_array_append_new(
-            buckets,
-            JSON_OBJECT(
-                PAIR("from", show_moment(histogram.start + (int64_t)i * histogram.width).text),
-                PAIR("keys", histogram.keys[i]), PAIR("avoided", avoided[i])));
+        JSON_APPEND(buckets,
+                    PAIR("from", show_moment(histogram.start + (int64_t)i * histogram.width).text),
+                    PAIR("keys", histogram.keys[i]), PAIR("avoided", avoided[i]));
     return JSON_OBJECT(
         PAIR("peak_per_second", histogram.peak),
         PAIR("peak_at", histogram.total > 0 ? show_moment(histogram.peak_at).text : NULL),
         PAIR("bucket_seconds", histogram.width), PAIR("buckets", buckets));
-}
-
-static struct shown show_date_and_time(int64_t moment) {
-    struct shown shown = {0};
-    struct tm parts;
-    if (gmtime_r(&(time_t){moment}, &parts) != NULL)
-        strftime(shown.text, sizeof shown.text, "%F %T", &parts);
-    return shown;
 }
 
 static void print_windows(FILE *out, const struct result *result) {
@@ -74,8 +64,10 @@ void forecast_print(FILE *out, const char *title, const struct number_map *secon
     TABLE_ROW(&table, title, "UTC", "keys", "");
     for (size_t i = 0; i < histogram.count; i++) {
         const int64_t start = histogram.start + (int64_t)i * histogram.width;
+        const struct shown moment = show_moment(start);
         const int length = (int)((histogram.keys[i] * BAR_WIDTH + tallest - 1) / tallest);
-        TABLE_ROW(&table, show_duration((double)(start - now)).text, show_date_and_time(start).text,
+        TABLE_ROW(&table, show_duration((double)(start - now)).text,
+                  show("%.10s %.8s", moment.text, moment.text + strlen("2027-03-01T")).text,
                   show_count(histogram.keys[i]).text,
                   show("%.*s%s", length, "################################",
                        !avoided[i]  ? ""
@@ -92,11 +84,10 @@ void forecast_print(FILE *out, const char *title, const struct number_map *secon
 json_t *cliffs_json(const struct cliff *found, size_t count, const struct result *result) {
     json_t *cliffs = json_array();
     FOR_EACH (cliff, found, count)
-        json_array_append_new(
-            cliffs, JSON_OBJECT(PAIR("at", show_moment(cliff->start).text),
-                                PAIR("in_seconds", cliff->start - (int64_t)result->expiries_from),
-                                PAIR("seconds", cliff->seconds), PAIR("keys", cliff->keys),
-                                PAIR("peak_per_second", cliff->peak)));
+        JSON_APPEND(cliffs, PAIR("at", show_moment(cliff->start).text),
+                    PAIR("in_seconds", cliff->start - (int64_t)result->expiries_from),
+                    PAIR("seconds", cliff->seconds), PAIR("keys", cliff->keys),
+                    PAIR("peak_per_second", cliff->peak));
     return cliffs;
 }
 

@@ -23,36 +23,45 @@ static const char STYLE[] =
     "rect{fill:#2f6fb3}rect.rest{fill:#e3e8ee}rect.avoided{fill:#f3dfb6}ul{padding-left:1.2rem}"
     "@media(max-width:30rem){table{font-size:.85rem}}";
 
-static const char *text_of(const json_t *object, const char *name) {
-    return json_string_value(json_object_get(object, name));
+/* Adds a text or a count, as in {totals.written}; a figure of a kind, as in {seconds:time}; or a
+ * count with its noun, as in {sent:request}. False if the report does not have it. */
+static bool add_field(struct buffer *out, const json_t *object, struct slice kind) {
+    const struct slice path = slice_split(&kind, ':');
+    const json_t *value =
+        path.length > 0 ? json_at(object, show("%.*s", (int)path.length, path.data).text) : object;
+    const double figure = json_number_value(value);
+    const struct shown noun = show("%.*s", (int)kind.length, kind.data);
+    markup_add_text(out, json_is_string(value)          ? json_string_value(value)
+                         : !json_is_number(value)       ? "unknown"
+                         : kind.length == 0             ? show_count((uint64_t)figure).text
+                         : slice_is_among(kind, "size") ? show_size(figure).text
+                         : slice_is_among(kind, "time")
+                             ? show_duration(figure).text
+                             : show_counted((uint64_t)figure, noun.text).text);
+    return json_is_string(value) || json_is_number(value);
 }
 
-/* NAN if it was not measured. */
-static double figure_of(const json_t *object, const char *name) {
-    const json_t *value = json_object_get(object, name);
-    return json_is_number(value) ? json_number_value(value) : (double)NAN;
-}
-
-static bool says(const json_t *object, const char *name, const char *text) {
-    return text_of(object, name) != NULL && strcmp(text_of(object, name), text) == 0;
-}
-
-static struct shown count_of(const json_t *object, const char *name) {
-    return isnan(figure_of(object, name)) ? show("unknown")
-                                          : show_count((uint64_t)figure_of(object, name));
-}
-
-/* `start` and `end` are markup. Nothing is added for a `text` of NULL. */
-static void add_text(struct buffer *out, const char *start, const char *text, const char *end) {
-    if (text == NULL)
-        return;
-    buffer_add(out, slice_of(start));
-    markup_add_text(out, text);
-    buffer_add(out, slice_of(end));
+/* Adds markup with its fields filled in. A part in [ ] is left out unless it has all its fields. */
+static void add(struct buffer *out, const json_t *object, const char *markup) {
+    size_t part_at = 0;
+    bool is_whole = true;
+    for (struct slice rest = slice_of(markup); rest.length > 0;) {
+        if (slice_accept(&rest, '[')) {
+            part_at = out->length;
+            is_whole = true;
+        } else if (slice_accept(&rest, ']')) {
+            out->length = is_whole ? out->length : part_at;
+        } else if (slice_accept(&rest, '{')) {
+            is_whole &= add_field(out, object, slice_split(&rest, '}'));
+        } else {
+            buffer_add_char(out, rest.data[0]);
+            rest = slice_from(rest, 1);
+        }
+    }
 }
 
 static void add_bar(struct buffer *out, const char *label, double share) {
-    add_text(out, "<td>", label, "");
+    buffer_printf(out, "<td>%s", label);
     if (!isnan(share))
         buffer_printf(
             out,
@@ -62,172 +71,146 @@ static void add_bar(struct buffer *out, const char *label, double share) {
     buffer_add(out, LITERAL("</td>"));
 }
 
+static double largest(const json_t *list, const char *path) {
+    double most = 0;
+    for (size_t i = 0; i < json_array_size(list); i++)
+        most = fmax(most, json_figure_at(json_array_get(list, i), path));
+    return most;
+}
+
 static struct shown verdict_of(const json_t *report) {
-    if (!says(report, "status", "ok"))
-        return show("%s, with exit %s", says(report, "status", "failed") ? "Failed" : "Stopped",
-                    count_of(report, "exit_code").text);
-    const char *note = text_of(report, "proof") != NULL && !says(report, "proof", "proved")
-                           ? ", but unproved"
-                           : "";
-    if (says(report, "command", "run"))
-        return show("Warmed%s", note);
-    return says(report, "command", "audit") ? show("Audited") : show("Would warm%s", note);
+    if (!json_says(report, "status", "ok"))
+        return show("%s, with exit %.0f",
+                    json_says(report, "status", "failed") ? "Failed" : "Stopped",
+                    json_figure_at(report, "exit_code"));
+    if (json_says(report, "command", "audit"))
+        return show("Audited");
+    const bool is_unproved =
+        json_at(report, "proof") != NULL && !json_says(report, "proof", "proved");
+    return show("%s%s", json_says(report, "command", "run") ? "Warmed" : "Would warm",
+                is_unproved ? ", but unproved" : "");
 }
 
 static void add_verdict(struct buffer *out, const json_t *report) {
-    const json_t *totals = json_object_get(report, "totals"),
-                 *servers = json_object_get(report, "servers"),
-                 *shard = json_object_get(report, "shard");
-    const bool is_sure = says(report, "proof", "proved") &&
-                         json_array_size(json_object_get(report, "warnings")) == 0;
+    const bool is_sure =
+        json_says(report, "proof", "proved") && json_array_size(json_at(report, "warnings")) == 0;
     buffer_printf(out, "<header class=\"%s\"><h1>%s</h1>",
-                  !says(report, "status", "ok") ? "bad"
-                  : is_sure                     ? "good"
-                  : totals != NULL              ? "unsure"
-                                                : "",
+                  !json_says(report, "status", "ok")  ? "bad"
+                  : is_sure                           ? "good"
+                  : json_at(report, "totals") != NULL ? "unsure"
+                                                      : "",
                   verdict_of(report).text);
-    add_text(out, "<p>", text_of(report, "error"), "</p>");
-    add_text(out, "<p class=\"aside\">Hint: ", text_of(report, "hint"), "</p>");
-    if (json_object_get(totals, "written") != NULL)
-        buffer_printf(out, "<p>Written: %s%s. Evicted meanwhile: %s.</p>",
-                      count_of(totals, "written").text,
-                      isnan(figure_of(totals, "planned"))
-                          ? ""
-                          : show(" of %s", count_of(totals, "planned").text).text,
-                      count_of(report, "evicted").text);
-    else if (totals != NULL)
-        buffer_printf(out, "<p>The plan gives %s. Nothing was written.</p>",
-                      show_counted((uint64_t)figure_of(totals, "keys"), "key").text);
-    else if (json_object_get(report, "scanned") != NULL)
-        buffer_printf(out, "<p>Keys scanned: %s. With no TTL: %s.</p>",
-                      count_of(report, "scanned").text, count_of(report, "no_ttl").text);
-    buffer_add(out, LITERAL("</header>\n<dl>"));
-    add_text(out, "<dt>Plan</dt><dd>", text_of(report, "plan"), "</dd>");
-    if (shard != NULL)
-        buffer_printf(out, "<dt>Shard</dt><dd>%s/%s only</dd>", count_of(shard, "index").text,
-                      count_of(shard, "count").text);
-    add_text(out, "<dt>SHA-256</dt><dd>", text_of(report, "plan_sha256"), "</dd>");
-    add_text(out, "<dt>Started</dt><dd>", text_of(report, "started_at"),
-             show(", and took %s</dd>", show_duration(figure_of(report, "seconds")).text).text);
-    add_text(out, "<dt>Redis</dt><dd>", text_of(servers, "redis"), "</dd>");
-    add_text(out, "<dt>PostgreSQL</dt><dd>", text_of(servers, "postgres"), "</dd>");
-    add_text(out, "<dt>preheat</dt><dd>", text_of(report, "version"), "</dd>");
-    buffer_add(out, LITERAL("</dl>\n"));
+    add(out, report, "[<p>{error}</p>][<p class=\"aside\">Hint: {hint}</p>]");
+    if (json_at(report, "totals.written") != NULL)
+        add(out, report,
+            "<p>Written: {totals.written}[ of {totals.planned}]. Evicted meanwhile: "
+            "{evicted}.</p>");
+    add(out, report,
+        "[<p>The plan gives {totals.keys:key}. Nothing was written.</p>]"
+        "[<p>Keys scanned: {scanned}. With no TTL: {no_ttl}.</p>]</header>\n"
+        "<dl>[<dt>Plan</dt><dd>{plan}</dd>][<dt>Shard</dt><dd>{shard.index}/{shard.count} "
+        "only</dd>]"
+        "[<dt>SHA-256</dt><dd>{plan_sha256}</dd>]"
+        "<dt>Started</dt><dd>{started_at}, and took {seconds:time}</dd>"
+        "[<dt>Redis</dt><dd>{servers.redis}</dd>][<dt>PostgreSQL</dt><dd>{servers.postgres}</dd>]"
+        "[<dt>preheat</dt><dd>{version}</dd>]</dl>\n");
 }
 
 /* Each item is a text, or has one as its `message`. */
 static void add_list(struct buffer *out, const char *title, const json_t *list) {
-    if (json_array_size(list) > 0)
-        buffer_printf(out, "<h2>%s</h2><ul>", title);
-    for (size_t i = 0; i < json_array_size(list); i++) {
-        const json_t *item = json_array_get(list, i);
-        add_text(out, "<li>",
-                 json_is_string(item) ? json_string_value(item) : text_of(item, "message"),
-                 i + 1 < json_array_size(list) ? "</li>" : "</li></ul>\n");
-    }
+    if (json_array_size(list) == 0)
+        return;
+    buffer_printf(out, "<h2>%s</h2><ul>", title);
+    for (size_t i = 0; i < json_array_size(list); i++)
+        add(out, json_array_get(list, i), "<li>[{}][{message}]</li>");
+    buffer_add(out, LITERAL("</ul>\n"));
 }
 
 static void add_proof(struct buffer *out, const json_t *compare) {
-    const char *finding = text_of(compare, "finding");
-    if (compare == NULL)
-        return;
-    add_text(out, "<p><b>", text_of(compare, "proof"), "</b>: ");
-    if (figure_of(compare, "sampled") > 0)
-        buffer_printf(out, "of the application's %s, %s came out as <b>%s</b>%s",
-                      show_counted((uint64_t)figure_of(compare, "sampled"), "sampled key").text,
-                      count_of(json_object_get(compare, "keys"), finding).text, finding,
-                      text_of(compare, "reason") != NULL ? "; " : "");
-    add_text(out, "", text_of(compare, "reason"), "");
-    add_text(out, ", as in ", text_of(compare, "reason") != NULL ? text_of(compare, "key") : NULL,
-             "");
-    buffer_add(out, LITERAL("</p>"));
+    const bool has_reason = json_text_at(compare, "reason") != NULL;
+    add(out, compare, "<p><b>{proof}</b>: ");
+    if (json_figure_at(compare, "sampled") > 0)
+        add(out, compare,
+            show("of the application's {sampled:sampled key}, {keys.%s} came out as "
+                 "<b>{finding}</b>%s",
+                 json_text_at(compare, "finding"), has_reason ? "; " : "")
+                .text);
+    add(out, compare, has_reason ? "{reason}[, as in {key}]</p>" : "</p>");
 }
 
 static void add_tier(struct buffer *out, const json_t *tier) {
-    static const char *const counts[] = {"planned",   "written", "keys",        "kept",   "missing",
-                                         "duplicate", "bad",     "invalidated", "pending"};
-    const json_t *compare = json_object_get(tier, "compare"),
-                 *requests = json_object_get(tier, "requests");
-    const bool has_filled = figure_of(requests, "appeared") > 0;
+    static const char *const counts[] = {"written",   "keys", "kept",        "missing",
+                                         "duplicate", "bad",  "invalidated", "pending"};
+    const bool has_failed = json_is_true(json_at(tier, "failed"));
+    const bool is_good =
+        json_says(tier, "compare.proof", "proved") || json_figure_at(tier, "requests.appeared") > 0;
     buffer_printf(out, "<article class=\"%s\">",
-                  json_is_true(json_object_get(tier, "failed")) ||
-                          says(compare, "proof", "contradicted")
-                      ? "bad"
-                  : says(compare, "proof", "proved") || has_filled ? "good"
-                                                                   : "unsure");
-    add_text(out, "<h3>", text_of(tier, "name"),
-             json_is_true(json_object_get(tier, "failed")) ? " (failed)</h3>" : "</h3>");
-    add_proof(out, compare);
-    if (requests != NULL)
-        buffer_printf(out, "<p>The application got %s, and %s appeared.</p>",
-                      show_counted((uint64_t)figure_of(requests, "sent"), "request").text,
-                      show_counted((uint64_t)figure_of(requests, "appeared"), "key").text);
-    else if (compare == NULL)
-        buffer_add(out, LITERAL("<p>It was not compared with the application's keys.</p>"));
-    buffer_add(out, LITERAL("<p class=\"aside\">"));
+                  has_failed || json_says(tier, "compare.proof", "contradicted") ? "bad"
+                  : is_good                                                      ? "good"
+                                                                                 : "unsure");
+    add(out, tier, has_failed ? "<h3>{name} (failed)</h3>" : "<h3>{name}</h3>");
+    if (json_at(tier, "compare") != NULL)
+        add_proof(out, json_at(tier, "compare"));
+    else if (json_at(tier, "requests") == NULL)
+        add(out, tier, "<p>It was not compared with the application's keys.</p>");
+    add(out, tier,
+        "[<p>The application got {requests.sent:request}, and {requests.appeared:key} "
+        "appeared.</p>]"
+        "<p class=\"aside\">planned: {planned}");
     FOR_EACH (name, counts, LENGTH(counts))
-        if (name == counts || figure_of(tier, *name) > 0)
-            buffer_printf(out, "%s%s: %s", name > counts ? ", " : "", *name,
-                          count_of(tier, *name).text);
-    if (figure_of(tier, "ttl_max") > 0)
-        buffer_printf(out, "; TTLs of %s to %s", show_duration(figure_of(tier, "ttl_min")).text,
-                      show_duration(figure_of(tier, "ttl_max")).text);
-    buffer_add(out, LITERAL("</p></article>\n"));
+        if (json_figure_at(tier, *name) > 0)
+            add(out, tier, show(", %s: {%s}", *name, *name).text);
+    add(out, tier, "[; TTLs of {ttl_min:time} to {ttl_max:time}]</p></article>\n");
 }
 
-static void add_tiers(struct buffer *out, const json_t *report) {
-    const json_t *tiers = json_object_get(report, "tiers"),
-                 *filters = json_object_get(report, "blooms");
+static void add_tiers(struct buffer *out, const json_t *tiers, const json_t *filters) {
     if (json_array_size(tiers) + json_array_size(filters) > 0)
         buffer_add(out, LITERAL("<h2>Tiers</h2>"));
     for (size_t i = 0; i < json_array_size(tiers); i++)
         add_tier(out, json_array_get(tiers, i));
     for (size_t i = 0; i < json_array_size(filters); i++) {
         const json_t *filter = json_array_get(filters, i);
-        const bool has_failed = json_is_true(json_object_get(filter, "failed"));
-        add_text(out, has_failed ? "<article class=\"bad\"><h3>" : "<article><h3>",
-                 text_of(filter, "key"), "</h3>");
-        add_text(out, "<p>A Bloom filter: ", has_failed ? "failed" : text_of(filter, "state"),
-                 show(", with %s ids.</p></article>\n", count_of(filter, "items").text).text);
+        add(out, filter,
+            json_is_true(json_at(filter, "failed"))
+                ? "<article class=\"bad\"><h3>{key}</h3><p>A Bloom filter: failed"
+                : "<article><h3>{key}</h3><p>A Bloom filter: {state}");
+        add(out, filter, ", with {items} ids.</p></article>\n");
     }
 }
 
 static void add_check(struct buffer *out, const char *when, const json_t *gate, double most_bytes) {
     if (!json_is_object(gate))
         return;
-    const double hit_rate = figure_of(gate, "hit_rate"), share = figure_of(gate, "memory"),
-                 bytes = figure_of(gate, "used_bytes");
-    add_text(out, "<tr><td>", when, "</td>");
+    const double hit_rate = json_figure_at(gate, "hit_rate"),
+                 share = json_figure_at(gate, "memory"), bytes = json_figure_at(gate, "used_bytes");
+    buffer_printf(out, "<tr><td>%s</td>", when);
     add_bar(out, isnan(hit_rate) ? "no traffic" : show_share(hit_rate).text, hit_rate);
     add_bar(out,
             isnan(bytes)   ? "unknown"
             : isnan(share) ? show_size(bytes).text
                            : show("%s, %s", show_size(bytes).text, show_share(share).text).text,
             isnan(share) ? bytes / most_bytes : share);
-    add_text(out, "<td>",
-             json_is_true(json_object_get(gate, "passed")) ? "passed" : text_of(gate, "reason"),
-             "</td>");
-    buffer_add(out, LITERAL("</tr>\n"));
+    add(out, gate,
+        json_is_true(json_at(gate, "passed")) ? "<td>passed</td></tr>\n"
+                                              : "<td>{reason}</td></tr>\n");
 }
 
 static struct shown show_step(const json_t *step) {
-    const bool is_traffic = !isnan(figure_of(step, "traffic_percent"));
-    return show("%g%% of %s", figure_of(step, is_traffic ? "traffic_percent" : "keys_percent"),
-                is_traffic ? "traffic" : "keys");
+    const double traffic = json_figure_at(step, "traffic_percent");
+    return isnan(traffic) ? show("%g%% of keys", json_figure_at(step, "keys_percent"))
+                          : show("%g%% of traffic", traffic);
 }
 
 static void add_checks(struct buffer *out, const json_t *steps, const json_t *last) {
-    double most_bytes = figure_of(last, "used_bytes");
-    for (size_t i = 0; i < json_array_size(steps); i++)
-        most_bytes = fmax(
-            most_bytes, figure_of(json_object_get(json_array_get(steps, i), "gate"), "used_bytes"));
+    const double most_bytes =
+        fmax(largest(steps, "gate.used_bytes"), json_figure_at(last, "used_bytes"));
     buffer_add(out, LITERAL("<h2>Hit rate and memory</h2><table><tr><th>When</th><th>Hit "
                             "rate</th><th>Memory</th><th>Gate</th></tr>\n"));
-    for (size_t i = 0; i < json_array_size(steps); i++)
-        add_check(out,
-                  i == 0 ? "At the start"
-                         : show("After %s", show_step(json_array_get(steps, i - 1)).text).text,
-                  json_object_get(json_array_get(steps, i), "gate"), most_bytes);
+    struct shown when = show("At the start");
+    for (size_t i = 0; i < json_array_size(steps); i++) {
+        add_check(out, when.text, json_at(json_array_get(steps, i), "gate"), most_bytes);
+        when = show("After %s", show_step(json_array_get(steps, i)).text);
+    }
     add_check(out, "At the end", last, most_bytes);
     buffer_add(out, LITERAL("</table>\n"));
 }
@@ -237,9 +220,8 @@ static void add_planned_steps(struct buffer *out, const json_t *steps) {
                             "hit rate</th></tr>\n"));
     for (size_t i = 0; i < json_array_size(steps); i++) {
         const json_t *step = json_array_get(steps, i);
-        const double hit_rate = figure_of(json_object_get(step, "forecast"), "share_of_all_reads");
-        buffer_printf(out, "<tr><td>%s</td><td>%s</td>", show_step(step).text,
-                      figure_of(step, "keys") > 0 ? count_of(step, "keys").text : "0");
+        const double hit_rate = json_figure_at(step, "forecast.share_of_all_reads");
+        add(out, step, show("<tr><td>%s</td><td>{keys}</td>", show_step(step).text).text);
         add_bar(out, isnan(hit_rate) ? "needs --traffic" : show_share(hit_rate).text, hit_rate);
         buffer_add(out, LITERAL("</tr>\n"));
     }
@@ -247,33 +229,32 @@ static void add_planned_steps(struct buffer *out, const json_t *steps) {
 }
 
 static void add_steps(struct buffer *out, const json_t *report) {
-    const json_t *steps = json_object_get(report, "steps"),
-                 *last = json_object_get(report, "final_gate");
-    if (json_is_object(last) || json_is_object(json_object_get(json_array_get(steps, 0), "gate")))
+    const json_t *steps = json_at(report, "steps"), *last = json_at(report, "final_gate");
+    if (json_is_object(last) || json_is_object(json_at(json_array_get(steps, 0), "gate")))
         add_checks(out, steps, last);
-    else if (says(report, "command", "preview") && json_array_size(steps) > 0)
+    else if (json_says(report, "command", "preview") && json_array_size(steps) > 0)
         add_planned_steps(out, steps);
 }
 
 static void add_node(struct buffer *out, const json_t *node) {
-    const double used = figure_of(node, "used_bytes"), most = figure_of(node, "max_bytes"),
-                 needed = figure_of(node, "estimated_bytes");
-    add_text(out, "<tr><td>", text_of(node, "address") != NULL ? text_of(node, "address") : "All",
-             "");
-    add_text(out, ", ", text_of(node, "policy"), "");
-    buffer_add(out, LITERAL("</td>"));
+    const double used = json_figure_at(node, "used_bytes"),
+                 needed = json_figure_at(node, "estimated_bytes"),
+                 limit = json_figure_at(node, "max_bytes"), most = limit > 0 ? limit : (double)NAN;
+    add(out, node,
+        json_text_at(node, "address") != NULL ? "<tr><td>{address}[, {policy}]</td>"
+                                              : "<tr><td>All[, {policy}]</td>");
     add_bar(
         out,
         show("%s of %s", show_size(used).text, most > 0 ? show_size(most).text : "no limit").text,
-        most > 0 ? used / most : (double)NAN);
+        used / most);
     if (!isnan(needed))
-        add_bar(out, show_size(needed).text, most > 0 ? needed / most : (double)NAN);
+        add_bar(out, show_size(needed).text, needed / most);
     buffer_add(out, LITERAL("</tr>\n"));
 }
 
 static void add_memory(struct buffer *out, const json_t *memory) {
-    const json_t *nodes = json_object_get(memory, "nodes");
-    if (json_array_size(nodes) == 0 && isnan(figure_of(memory, "used_bytes")))
+    const json_t *nodes = json_at(memory, "nodes");
+    if (json_array_size(nodes) == 0 && isnan(json_figure_at(memory, "used_bytes")))
         return;
     buffer_printf(out, "<h2>Memory%s</h2><table><tr><th>Redis</th><th>In use</th>%s</tr>\n",
                   nodes != NULL ? " beforehand" : "",
@@ -284,12 +265,11 @@ static void add_memory(struct buffer *out, const json_t *memory) {
 }
 
 static void add_expiries(struct buffer *out, const json_t *expiries) {
-    const json_t *buckets = json_object_get(expiries, "buckets");
+    const json_t *buckets = json_at(expiries, "buckets");
     const size_t count = json_array_size(buckets);
-    double tallest = 0;
+    const double tallest = largest(buckets, "keys"),
+                 width = json_figure_at(expiries, "bucket_seconds");
     bool has_avoided = false;
-    for (size_t i = 0; i < count; i++)
-        tallest = fmax(tallest, figure_of(json_array_get(buckets, i), "keys"));
     if (tallest == 0)
         return;
     buffer_printf(out,
@@ -298,66 +278,62 @@ static void add_expiries(struct buffer *out, const json_t *expiries) {
                   count);
     for (size_t i = 0; i < count; i++) {
         const json_t *bucket = json_array_get(buckets, i);
-        const double height = ceil(figure_of(bucket, "keys") / tallest * 100);
-        const bool is_avoided = json_is_true(json_object_get(bucket, "avoided"));
+        const double height = ceil(json_figure_at(bucket, "keys") / tallest * 100);
+        const bool is_avoided = json_is_true(json_at(bucket, "avoided"));
         has_avoided |= is_avoided;
         if (is_avoided)
             buffer_printf(out, "<rect class=\"avoided\" x=\"%zu\" width=\"1\" height=\"100\"/>", i);
-        buffer_printf(
-            out,
-            "<rect x=\"%zu.08\" y=\"%g\" width=\".84\" height=\"%g\"><title>%s: %s</title></rect>",
-            i, 100 - height, height, text_of(bucket, "from"), count_of(bucket, "keys").text);
+        buffer_printf(out, "<rect x=\"%zu.08\" y=\"%g\" width=\".84\" height=\"%g\">", i,
+                      100 - height, height);
+        add(out, bucket, "<title>{from}: {keys}</title></rect>");
     }
+    add(out, json_array_get(buckets, 0), "</svg><figcaption class=\"aside\"><span>{from}</span>");
     buffer_printf(
         out,
-        "</svg><figcaption class=\"aside\"><span>%s</span><span>%s "
-        "later</span></figcaption></figure>"
-        "<p>Each bar is %s, and the tallest has %s. The busiest second is %s, with %s.%s</p>\n",
-        text_of(json_array_get(buckets, 0), "from"),
-        show_duration((double)count * figure_of(expiries, "bucket_seconds")).text,
-        show_duration(figure_of(expiries, "bucket_seconds")).text,
-        show_counted((uint64_t)tallest, "key").text, text_of(expiries, "peak_at"),
-        count_of(expiries, "peak_per_second").text,
-        has_avoided ? " The plan avoids all or part of the shaded times." : "");
+        "<span>%s later</span></figcaption></figure><p>Each bar is %s, and the tallest has %s.",
+        show_duration((double)count * width).text, show_duration(width).text,
+        show_counted((uint64_t)tallest, "key").text);
+    add(out, expiries, " The busiest second is {peak_at}, with {peak_per_second}.");
+    buffer_printf(out, "%s</p>\n",
+                  has_avoided ? " The plan avoids all or part of the shaded times." : "");
 }
 
-static void add_advice(struct buffer *out, const json_t *list, const char *subject) {
+/* `owner` is the report, or one of its patterns. */
+static void add_advice(struct buffer *out, const json_t *owner) {
+    const json_t *list = json_at(owner, "advice");
     for (size_t i = 0; i < json_array_size(list); i++) {
         const json_t *item = json_array_get(list, i);
-        if (text_of(item, "advice") == NULL)
+        if (json_text_at(item, "advice") == NULL)
             continue;
-        add_text(out, "<article class=\"unsure\"><h3>", text_of(item, "topic"), "");
-        add_text(out, ": ", subject, "");
-        add_text(out, "</h3><p>", text_of(item, "finding"), "</p>");
-        add_text(out, "<p class=\"aside\">", text_of(item, "advice"), "</p></article>\n");
+        add(out, item, "<article class=\"unsure\"><h3>{topic}");
+        add(out, owner, "[: {pattern}]</h3>");
+        add(out, item, "[<p>{finding}</p>]<p class=\"aside\">{advice}</p></article>\n");
     }
 }
 
 static void add_patterns(struct buffer *out, const json_t *report) {
-    const json_t *patterns = json_object_get(report, "patterns");
+    const json_t *patterns = json_at(report, "patterns");
     if (json_array_size(patterns) == 0)
         return;
     buffer_add(out, LITERAL("<h2>Advice</h2>"));
     const size_t before = out->length;
-    add_advice(out, json_object_get(report, "advice"), NULL);
-    double most = 1;
-    for (size_t i = 0; i < json_array_size(patterns); i++) {
-        const json_t *pattern = json_array_get(patterns, i);
-        add_advice(out, json_object_get(pattern, "advice"), text_of(pattern, "pattern"));
-        most = fmax(most, figure_of(pattern, "bytes"));
-    }
-    buffer_printf(
+    add_advice(out, report);
+    for (size_t i = 0; i < json_array_size(patterns); i++)
+        add_advice(out, json_array_get(patterns, i));
+    if (out->length == before)
+        buffer_add(out, LITERAL("<p>Nothing needs doing.</p>"));
+    buffer_add(
         out,
-        "%s<h2>Keys by pattern</h2><table><tr><th>Pattern</th><th>Keys</th><th>Memory</th><th>No "
-        "TTL</th></tr>\n",
-        out->length == before ? "<p>Nothing needs doing.</p>" : "");
+        LITERAL(
+            "<h2>Keys by pattern</h2><table><tr><th>Pattern</th><th>Keys</th><th>Memory</th><th>No "
+            "TTL</th></tr>\n"));
+    const double most = fmax(largest(patterns, "bytes"), 1);
     for (size_t i = 0; i < json_array_size(patterns); i++) {
         const json_t *pattern = json_array_get(patterns, i);
-        const double bytes = figure_of(pattern, "bytes");
-        add_text(out, "<tr><td>", text_of(pattern, "pattern"),
-                 show("</td><td>%s</td>", count_of(pattern, "keys").text).text);
+        const double bytes = json_figure_at(pattern, "bytes");
+        add(out, pattern, "<tr><td>{pattern}</td><td>{keys}</td>");
         add_bar(out, isnan(bytes) ? "unknown" : show_size(bytes).text, bytes / most);
-        buffer_printf(out, "<td>%s</td></tr>\n", count_of(pattern, "no_ttl").text);
+        add(out, pattern, "<td>{no_ttl}</td></tr>\n");
     }
     buffer_add(out, LITERAL("</table>\n"));
 }
@@ -367,20 +343,18 @@ void html_render(struct buffer *out, const json_t *report) {
                   "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">"
                   "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">"
                   "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
-                  "style-src 'unsafe-inline'\">"
-                  "<style>%s</style><title>%s",
+                  "style-src 'unsafe-inline'\"><style>%s</style><title>%s",
                   STYLE, verdict_of(report).text);
-    add_text(out, ": ", text_of(report, "plan"), "");
-    buffer_add(out, LITERAL("</title></head><body>\n"));
+    add(out, report, "[: {plan}]</title></head><body>\n");
     add_verdict(out, report);
-    add_list(out, "Problems", json_object_get(report, "problems"));
-    add_list(out, "Findings", json_object_get(report, "findings"));
-    add_list(out, "Warnings", json_object_get(report, "warnings"));
-    add_list(out, "Not checked", json_object_get(report, "not_checked"));
-    add_tiers(out, report);
+    add_list(out, "Problems", json_at(report, "problems"));
+    add_list(out, "Findings", json_at(report, "findings"));
+    add_list(out, "Warnings", json_at(report, "warnings"));
+    add_list(out, "Not checked", json_at(report, "not_checked"));
+    add_tiers(out, json_at(report, "tiers"), json_at(report, "blooms"));
     add_patterns(out, report);
     add_steps(out, report);
-    add_memory(out, json_object_get(report, "memory"));
-    add_expiries(out, json_object_get(report, "expiries"));
+    add_memory(out, json_at(report, "memory"));
+    add_expiries(out, json_at(report, "expiries"));
     buffer_add(out, LITERAL("</body></html>\n"));
 }

@@ -4,6 +4,5 @@ sources = files(
   'junit.c',
   'metrics.c',
   'report.c',
-  'requests.c',
   'table.c',
 )

@@ -5,10 +5,11 @@
 #include <math.h>
 
 json_t *json_from_bytes(struct slice bytes) {
+    SCOPED(buffer) scratch = {0}, escaped = {0};
+    bytes = text_without_secrets(bytes, &scratch);
     json_t *string = json_stringn(bytes.length > 0 ? bytes.data : "", bytes.length);
     if (string != NULL)
         return string;
-    SCOPED(buffer) escaped = {0};
     text_add_printable(&escaped, bytes);
     return json_string(buffer_text(&escaped));
 }
@@ -46,6 +47,25 @@ json_t *json_from_texts(const char *const *texts, size_t count) {
     return list;
 }
 
+json_t *json_at(const json_t *object, const char *path) {
+    const size_t length = strcspn(path, ".");
+    json_t *member = json_object_getn(object, path, length);
+    return path[length] == '.' ? json_at(member, path + length + 1) : member;
+}
+
+const char *json_text_at(const json_t *object, const char *path) {
+    return json_string_value(json_at(object, path));
+}
+
+double json_figure_at(const json_t *object, const char *path) {
+    const json_t *value = json_at(object, path);
+    return json_is_number(value) ? json_number_value(value) : (double)NAN;
+}
+
+bool json_says(const json_t *object, const char *path, const char *text) {
+    return json_text_at(object, path) != NULL && strcmp(json_text_at(object, path), text) == 0;
+}
+
 void markup_add_text(struct buffer *out, const char *text) {
     static const char special[] = "&<>\"";
     static const char *const entities[] = {"&amp;", "&lt;", "&gt;", "&quot;"};
@@ -62,7 +82,7 @@ static json_t *hint_of(const struct error *error) {
     return json_from_text(error != NULL && error->hint[0] != '\0' ? error->hint : NULL);
 }
 
-const char *report_status(const struct report *report) {
+static const char *report_status(const struct report *report) {
     if (report->error == NULL)
         return "ok";
     return report->error->kind == ERROR_BLOCKED       ? "blocked"
@@ -100,9 +120,26 @@ static const char *weakest_proof(const struct result *result) {
     return NULL;
 }
 
-const char *unproved_note(const struct report *report) {
-    const char *proof = report->error == NULL ? weakest_proof(report->result) : NULL;
-    return proof != NULL && strcmp(proof, proof_name(PROOF_PROVED)) != 0 ? " (unproved)" : "";
+/* What the outcome of a job says of its proof, which may be NULL. */
+static const char *unproved_note(bool went_well, const char *proof) {
+    return went_well && proof != NULL && strcmp(proof, proof_name(PROOF_PROVED)) != 0
+               ? " (unproved)"
+               : "";
+}
+
+void outcome_render(struct buffer *out, const json_t *report) {
+    const char *error = json_text_at(report, "error");
+    const double written = json_figure_at(report, "totals.written");
+    buffer_printf(out, "%s (exit %.0f) after %s%s", json_text_at(report, "status"),
+                  json_figure_at(report, "exit_code"),
+                  show_duration(json_figure_at(report, "seconds")).text,
+                  unproved_note(error == NULL, json_text_at(report, "proof")));
+    if (!isnan(written))
+        buffer_printf(out, ", %s written", show_counted((uint64_t)written, "key").text);
+    if (error != NULL) {
+        buffer_add(out, LITERAL(": "));
+        text_add_printable(out, slice_of(error));
+    }
 }
 
 void comparisons_print(FILE *out, const struct result *result) {
@@ -110,7 +147,7 @@ void comparisons_print(FILE *out, const struct result *result) {
         const struct comparison *found = &tier->comparison;
         if (found->finding == FINDING_NONE)
             continue;
-        const struct shown name = show_quoted(slice_of(tier->name));
+        const struct shown name = in_quotes(tier->name);
         if (found->finding == FINDING_UNKNOWN) {
             print_line(out, "  compare %s: %s %s", name.text,
                        found->proof == PROOF_PROVED ? "proved by an earlier run; now"
@@ -138,11 +175,11 @@ json_t *report_json(const struct report *report) {
                     PAIR("plan", result->plan), PAIR("status", report_status(report)),
                     PAIR("exit_code", json_integer(report->exit_code)),
                     PAIR("error", report->error != NULL ? report->error->message : NULL),
-                    PAIR("hint", hint_of(report->error)), PAIR("seconds", report->seconds));
-    JSON_ADD(root, PAIR("started_at", slice_of(show_moment((int64_t)result->started_at).text)),
-             PAIR("version", result->version), PAIR("plan_sha256", result->plan_sha256),
-             PAIR("servers", JSON_OBJECT(PAIR("redis", result->redis_server),
-                                         PAIR("postgres", result->postgres_server))));
+                    PAIR("hint", hint_of(report->error)), PAIR("seconds", report->seconds),
+                    PAIR("started_at", show_moment((int64_t)result->started_at).text),
+                    PAIR("version", result->version), PAIR("plan_sha256", result->plan_sha256),
+                    PAIR("servers", JSON_OBJECT(PAIR("redis", result->redis_server),
+                                                PAIR("postgres", result->postgres_server))));
     if (result->shard.count > 1)
         JSON_ADD(root, PAIR("shard", JSON_OBJECT(PAIR("index", result->shard.index),
                                                  PAIR("count", result->shard.count))));
@@ -154,14 +191,69 @@ json_t *report_json(const struct report *report) {
         JSON_ADD(root, PAIR("proof", weakest_proof(result)));
     json_t *problems = json_array();
     FOR_EACH (problem, report->problems->at, report->problems->count)
-        json_array_append_new(problems, JSON_OBJECT(PAIR("message", problem->message),
-                                                    PAIR("hint", hint_of(problem))));
+        JSON_APPEND(problems, PAIR("message", problem->message), PAIR("hint", hint_of(problem)));
     JSON_ADD(
         root, PAIR("problems", problems),
         PAIR("findings", json_from_texts(result->findings.at, result->findings.count)),
         PAIR("warnings", json_from_texts(result->warnings.at, result->warnings.count)),
         PAIR("not_checked", json_from_texts(result->not_checked.at, result->not_checked.count)));
     return root;
+}
+
+/* What a report says of a request tier, beyond its counts. */
+static json_t *requests_json(const struct request_result *result) {
+    json_t *patterns = json_array(), *times = json_array();
+    FOR_EACH (pattern, result->patterns, result->pattern_count)
+        JSON_APPEND(patterns, PAIR("pattern", pattern->glob.text), PAIR("keys", pattern->keys),
+                    PAIR("matched", pattern->is_matched));
+    FOR_EACH (time, result->times, MIN(result->timed, TIMES_KEPT))
+        JSON_APPEND(times, PAIR("url", time->url.text), PAIR("first_seconds", time->first),
+                    PAIR("repeated_seconds", time->repeated));
+    const char *suggestion =
+        result->suggested_match.text[0] != '\0' ? result->suggested_match.text : NULL;
+    return JSON_OBJECT(PAIR("sent", result->sent), PAIR("retried", result->retried),
+                       PAIR("redirected", result->redirected),
+                       PAIR("most_at_once", result->most_at_once),
+                       PAIR("appeared", result->appeared), PAIR("spread", result->spread),
+                       PAIR("no_ttl", result->no_ttl), PAIR("patterns", patterns),
+                       PAIR("suggested_match", suggestion), PAIR("times", times));
+}
+
+static void print_times(FILE *out, const struct request_result *result) {
+    double first = 0, repeated = 0, count = 0;
+    FOR_EACH (time, result->times, MIN(result->timed, TIMES_KEPT)) {
+        if (isnan(time->repeated))
+            continue;
+        first += time->first;
+        repeated += time->repeated;
+        count++;
+    }
+    if (count > 0)
+        print_line(out, "    a first request took %s and a repeated one %s, on average over %s",
+                   show_duration(first / count).text, show_duration(repeated / count).text,
+                   show_counted((uint64_t)count, "URL").text);
+}
+
+static void requests_print(FILE *out, const struct tier_result *tier) {
+    const struct request_result *result = &tier->requests;
+    if (!result->is_set)
+        return;
+    const bool has_match = result->suggested_match.text[0] == '\0';
+    print_line(out, "  requests %s: sent %s, up to %s at once%s", in_quotes(tier->name).text,
+               show_count(result->sent).text, show_count(result->most_at_once).text,
+               has_match ? show("; %s appeared that match, and %s got another TTL",
+                                show_counted(result->appeared, "key").text,
+                                show_count(result->spread).text)
+                               .text
+                         : "");
+    print_times(out, result);
+    FOR_EACH (pattern, result->patterns, result->pattern_count)
+        print_line(out, "    %s: %s%s", in_quotes(pattern->glob.text).text,
+                   show_counted(pattern->keys, "new key").text,
+                   pattern->is_matched || !has_match ? "" : ", outside match");
+    if (!has_match)
+        print_line(out, "    hint: to check these keys and spread their TTLs, add match: %s",
+                   in_quotes(result->suggested_match.text).text);
 }
 
 static void add_tally(json_t *object, const struct tally *tally, const struct count_name *names) {
@@ -183,13 +275,11 @@ static const char *state_name(enum bloom_state state) {
 static json_t *filters_json(const struct result *result) {
     json_t *list = json_array();
     FOR_EACH (filter, result->filters, result->filter_count)
-        json_array_append_new(
-            list,
-            JSON_OBJECT(PAIR("key", filter->key),
-                        PAIR("backend", filter->is_module ? "module" : "bitmap"),
-                        PAIR("state", state_name(filter->state)), PAIR("failed", filter->failed),
-                        PAIR("items", filter->items), PAIR("capacity", filter->capacity),
-                        PAIR("bytes", filter->bytes), PAIR("false_negatives", filter->hidden)));
+        JSON_APPEND(list, PAIR("key", filter->key),
+                    PAIR("backend", filter->is_module ? "module" : "bitmap"),
+                    PAIR("state", state_name(filter->state)), PAIR("failed", filter->failed),
+                    PAIR("items", filter->items), PAIR("capacity", filter->capacity),
+                    PAIR("bytes", filter->bytes), PAIR("false_negatives", filter->hidden));
     return list;
 }
 
@@ -299,6 +389,7 @@ void print_headline(FILE *out, const struct report *report, const char *format, 
     fputs(!coloured ? "" : report->error == NULL ? "\033[32m" : "\033[31m", out);
     print_line(out, "%s%s: %s, %s in %s%s", result->plan != NULL ? result->plan : report->command,
                result->shard.count > 1 ? shard.text : "", report_status(report), what.text,
-               show_duration(report->seconds).text, unproved_note(report));
+               show_duration(report->seconds).text,
+               unproved_note(report->error == NULL, weakest_proof(result)));
     fputs(coloured ? "\033[0m" : "", out);
 }

@@ -16,7 +16,6 @@ struct report;
 struct view {
     void (*add_json)(json_t *root, const struct result *result);
     void (*print)(FILE *out, const struct report *report);
-    bool prints_data; /* its text is data for other tools, so --quiet still prints it */
 };
 
 struct report {
@@ -29,16 +28,24 @@ struct report {
     double seconds;
 };
 
-const char *report_status(const struct report *report);
 /* The caller owns the object. */
 json_t *report_json(const struct report *report);
 /* A JSON report in Prometheus's text format. Every metric is a gauge with no timestamp, as the
  * textfile collector and the Pushgateway want. */
-void metrics_render(struct buffer *out, json_t *report, double unix_time);
+void metrics_render(struct buffer *out, const json_t *report);
 /* A JSON report as JUnit XML: a case for each plan, tier, filter, gate and scenario, and one for
  * the command as a whole, so that every failure shows as a failed case. */
 void junit_render(struct buffer *out, const json_t *report);
 void html_render(struct buffer *out, const json_t *report);
+/* Its outcome in one line, with no line break. */
+void outcome_render(struct buffer *out, const json_t *report);
+
+/* What a path such as "totals.written" leads to. If there is no such thing: NULL, NULL and NAN. */
+json_t *json_at(const json_t *object, const char *path);
+const char *json_text_at(const json_t *object, const char *path);
+double json_figure_at(const json_t *object, const char *path);
+bool json_says(const json_t *object, const char *path, const char *text);
+
 /* For XML and HTML, in an element or between double quotes. Takes NULL. */
 void markup_add_text(struct buffer *out, const char *text);
 
@@ -74,15 +81,10 @@ static inline json_t *json_as_is(json_t *value) {
 // clang-format on
 #define JSON_ADD(object, ...) json_add_pairs((object), (const struct json_pair[]){__VA_ARGS__, {0}})
 #define JSON_OBJECT(...) JSON_ADD(json_object(), __VA_ARGS__)
-
-/* A tier's `requests`, and the same as text. */
-json_t *requests_json(const struct request_result *result);
-void requests_print(FILE *out, const struct tier_result *tier);
+#define JSON_APPEND(list, ...) json_array_append_new((list), JSON_OBJECT(__VA_ARGS__))
 
 /* A tier's `compare`. */
 json_t *comparison_json(const struct comparison *comparison);
-/* What the outcome line of a job that went well says of that: " (unproved)", or nothing. */
-const char *unproved_note(const struct report *report);
 /* A line for each tier that was compared, with the key and the hint below it. */
 void comparisons_print(FILE *out, const struct result *result);
 

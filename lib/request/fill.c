@@ -123,7 +123,7 @@ static struct shown show_patterns(const struct request_result *result) {
     struct shown listed = {0};
     for (size_t i = 0; i < MIN(result->pattern_count, 3); i++)
         listed = show("%s%s%s (%s)", listed.text, i > 0 ? ", " : "",
-                      show_quoted(slice_of(result->patterns[i].glob.text)).text,
+                      in_quotes(result->patterns[i].glob.text).text,
                       show_counted(result->patterns[i].keys, "key").text);
     return listed;
 }
@@ -150,8 +150,7 @@ static bool judge_keys(struct fill *fill, struct error *err) {
         return true;
     error_set(err, ERROR_BLOCKED,
               "the application answered %s, but Redis has no key that matches %s; %s%s",
-              show_counted(counts[COUNT_WRITTEN], "URL").text,
-              show_quoted(slice_of(tier->request.match)).text,
+              show_counted(counts[COUNT_WRITTEN], "URL").text, in_quotes(tier->request.match).text,
               result->pattern_count > 0 ? "these grew: " : "no other keys appeared either",
               show_patterns(result).text);
     return failure_hint(
@@ -164,17 +163,16 @@ static bool judge_keys(struct fill *fill, struct error *err) {
 static void warn_of_keys(const struct fill *fill) {
     struct session *session = session_of(fill);
     struct tier_result *tier = fill->progress->result;
-    const struct shown name = show_quoted(slice_of(tier->name));
+    const struct shown name = in_quotes(tier->name);
     const double seconds = clock_now() - fill->began_at;
     const char *suggestion = NULL;
-    for (const struct grown_pattern *pattern = tier->requests.patterns;
-         pattern < tier->requests.patterns + tier->requests.pattern_count; pattern++) {
+    FOR_EACH (pattern, tier->requests.patterns, tier->requests.pattern_count) {
         const enum key_purpose purpose = key_purpose(slice_of(pattern->glob.text));
         if (purpose == PURPOSE_SECRET && 2 * pattern->keys > tier->requests.sent)
             session_warn(session,
                          "tier %s: most requests seem to leave a session in Redis, as %s; send one "
                          "session's Cookie in request.headers",
-                         name.text, show_quoted(slice_of(pattern->glob.text)).text);
+                         name.text, in_quotes(pattern->glob.text).text);
         if (purpose == PURPOSE_CACHE && suggestion == NULL)
             suggestion = pattern->glob.text;
     }
@@ -206,8 +204,7 @@ static bool repeat_sample(struct fill *fill, struct error *err) {
     for (size_t i = 0; i < MIN(result->timed, TIMES_KEPT) &&
                        clock_now() >= fill->sender.resumes_at - fill->sender.width.gap;
          i++) {
-        call.target.length = 0;
-        buffer_add(&call.target, slice_of(result->times[i].url.text));
+        buffer_set(&call.target, slice_of(result->times[i].url.text));
         if (!session_pace(session, &fill->sender.pacer, 1, err) ||
             !site_fetch(request_site(fill->progress->source), &call, err))
             return false;

@@ -55,9 +55,8 @@ static void spread(struct filled_keys *filled, struct slice key, uint64_t left_m
     coverage_note(filled->coverage, filled->progress->index, key, at);
     if (second == 0)
         return;
-    RESP(redis_command(session->redis), LITERAL("EVAL"), LITERAL(SPREAD_SCRIPT), LITERAL("1"), key,
-         decimal(left_ms, (char[DIGITS_MAX]){0}),
-         decimal((uint64_t)expiry.at_ms, (char[DIGITS_MAX]){0}), slice_of(may_lengthen ? "1" : "0"),
+    EVAL(session->redis, SPREAD_SCRIPT, key, DECIMAL(left_ms), DECIMAL((uint64_t)expiry.at_ms),
+         slice_of(may_lengthen ? "1" : "0"),
          slice_of(session->options->shard.count > 1 ? "1" : "0"));
     redis_push(session->redis, &(struct request){key, .handler = on_spread, .context = filled});
 }
@@ -90,10 +89,9 @@ static void on_ttl(void *context, uint64_t is_set, struct slice key, const reply
         spread(filled, key, (uint64_t)left, is_set ? STAYS : EARLIER);
         return;
     }
-    RESP(redis_command(session->redis), LITERAL("GET"), key);
     redis_push(session->redis,
-               &(struct request){key, .handler = on_value, .context = filled, .tag = (uint64_t)left,
-                                 .expected_error = "WRONGTYPE"});
+               &(struct request){key, .verb = "GET", .handler = on_value, .context = filled,
+                                 .tag = (uint64_t)left, .expected_error = "WRONGTYPE"});
 }
 
 /* A set often lists the keys to delete when a row changes, as django-cacheops' do. If it expired
@@ -103,8 +101,7 @@ static void on_type(void *context, uint64_t tag, struct slice key, const reply *
     const struct filled_keys *filled = context;
     struct redis *redis = filled->progress->transfer->session->redis;
     redis_note_read(redis, !slice_is_among(reply_text(answer), "none"));
-    RESP(redis_command(redis), LITERAL("PTTL"), key);
-    redis_push(redis, &(struct request){key, .handler = on_ttl, .context = context,
+    redis_push(redis, &(struct request){key, .verb = "PTTL", .handler = on_ttl, .context = context,
                                         .tag = slice_is_among(reply_text(answer), "set")});
 }
 
@@ -124,17 +121,16 @@ static void on_set_ttl(void *context, uint64_t tag, struct slice key, const repl
     redis_note_read(redis, reply_number(answer) != -2);
     if (reply_number(answer) <= 0)
         return;
-    RESP(redis_command(redis), LITERAL("SRANDMEMBER"), key);
-    redis_push(redis, &(struct request){key, .handler = on_member, .context = context,
-                                        .expected_error = "WRONGTYPE"});
+    redis_push(redis, &(struct request){key, .verb = "SRANDMEMBER", .handler = on_member,
+                                        .context = context, .expected_error = "WRONGTYPE"});
 }
 
 static bool visit_set(void *context, struct slice key, struct error *err) {
     const struct filled_keys *filled = context;
     struct redis *redis = filled->progress->transfer->session->redis;
-    RESP(redis_command(redis), LITERAL("PTTL"), key);
-    return redis_send(redis, &(struct request){key, .handler = on_set_ttl, .context = context},
-                      err);
+    return redis_send(
+        redis, &(struct request){key, .verb = "PTTL", .handler = on_set_ttl, .context = context},
+        err);
 }
 
 static bool visit(void *context, struct slice key, struct error *err) {
@@ -160,10 +156,9 @@ static bool visit(void *context, struct slice key, struct error *err) {
     if (filled->ledger == NULL)
         return true;
     result->tally.counts[COUNT_REDIS_KEYS]++;
-    RESP(redis_command(session->redis), LITERAL("TYPE"), key);
     const bool may_read = (double)tier->ttl.hold_until > session_time(session);
     return redis_send(session->redis,
-                      &(struct request){key, .handler = on_type, .context = filled,
+                      &(struct request){key, .verb = "TYPE", .handler = on_type, .context = filled,
                                         .reply_bytes = may_read ? LIKELY_VALUE_BYTES : 0},
                       err);
 }

@@ -69,7 +69,7 @@ static void count_failure(struct sender *sender, struct url_slot *slot) {
             amount_of(tier->request.max_failed, (double)progress_size(sender->progress)) + 1e-9) {
         if (failed <= BAD_ROWS_NAMED)
             session_warn(sender->progress->transfer->session, "tier %s: %s failed: %s",
-                         show_quoted(slice_of(tier->name)).text, target.text, cause.text);
+                         in_quotes(tier->name).text, target.text, cause.text);
     } else if (sender->fault.kind == ERROR_NONE) {
         error_set(&sender->fault, ERROR_BLOCKED,
                   "%s of %s failed, which is over request.max_failed; the last was %s: %s",
@@ -151,7 +151,7 @@ static void warn_of_vary(const struct sender *sender, const struct site_call *ca
                 sender->progress->transfer->session,
                 "tier %s: the answers vary by the header %s, so a browser that sends it may still "
                 "miss; put its usual values in request.headers or request.variants",
-                show_quoted(slice_of(sender->progress->result->name)).text, show_quoted(name).text);
+                in_quotes(sender->progress->result->name).text, show_quoted(name).text);
     }
 }
 

@@ -167,7 +167,8 @@ struct notes {
 
 /* Zero is an empty result. Text lives in `arena`, or in the plan. */
 struct result {
-    void *own; /* the running command's own result, such as a struct audit_result */
+    void *own;    /* the running command's own result, such as a struct audit_result */
+    bool is_data; /* its text is for other tools, so --quiet still prints it */
     const char *version;
     double started_at; /* in Unix time */
     const char *plan, *plan_sha256;

@@ -12,8 +12,8 @@ static bool can_call(const struct client *client) {
 /* Sends the command that was built. NULL after a failure. */
 static reply *call(struct client *client, struct slice key, uint8_t extra_replies) {
     struct error err;
-    reply *answer = redis_call(client->redis,
-                               (struct request){.key = key, .extra_replies = extra_replies}, &err);
+    reply *answer =
+        redis_call(client->redis, (struct request){key, .extra_replies = extra_replies}, &err);
     if (answer == NULL)
         client->error = err;
     return answer;
@@ -27,8 +27,11 @@ enum cached cache_fetch(struct client *client, const struct entry *entry) {
         entry->key, tier->copies, random_below(&client->random, tier_copies(tier)), &client->name);
     store_add_read(redis_command(client->redis), tier->value.type, name);
     SCOPED_REPLY *answer = call(client, name, 0);
-    client->redis_reads++;
-    ++*number_map_at(&client->reads_by_key, slice_hash(name, 0));
+    struct application *application = client->application;
+    application->redis_reads++;
+    pthread_mutex_lock(&application->lock);
+    ++*number_map_at(&application->reads_by_key, slice_hash(name, 0));
+    pthread_mutex_unlock(&application->lock);
     enum cached found = answer == NULL                              ? CACHE_DOWN
                         : store_is_absent(tier->value.type, answer) ? CACHE_MISS
                                                                     : CACHE_FRESH;
@@ -69,9 +72,8 @@ bool mutex_try(struct client *client, const struct entry *entry) {
         return false;
     const struct slice name = mutex_name(entry, &client->name);
     client->token = random_entropy();
-    RESP(redis_command(client->redis), LITERAL("SET"), name,
-         decimal(client->token, (char[DIGITS_MAX]){0}), LITERAL("NX"), LITERAL("EX"),
-         LITERAL("10"));
+    RESP(redis_command(client->redis), LITERAL("SET"), name, DECIMAL(client->token), LITERAL("NX"),
+         LITERAL("EX"), LITERAL("10"));
     SCOPED_REPLY *answer = call(client, name, 0);
     return answer != NULL && !reply_is_nil(answer);
 }
@@ -80,8 +82,7 @@ void mutex_release(struct client *client, const struct entry *entry) {
     if (!can_call(client))
         return;
     const struct slice name = mutex_name(entry, &client->name);
-    mutex_add_release(redis_command(client->redis), name,
-                      decimal(client->token, (char[DIGITS_MAX]){0}));
+    mutex_add_release(redis_command(client->redis), name, DECIMAL(client->token));
     reply_free(call(client, name, 0));
 }
 
@@ -89,10 +90,9 @@ bool bloom_may_hold(struct client *client, const struct entry *entry) {
     const struct drill_keys *keys = client->application->keys;
     if (!can_call(client) || keys->filter == NULL || entry->source != keys->guarded)
         return true;
-    RESP(redis_command(client->redis), LITERAL("EVAL"), LITERAL(BLOOM_SCRIPT), LITERAL("1"),
-         keys->filter->key, LITERAL("check"), entry_id(entry));
+    EVAL(client->redis, BLOOM_SCRIPT, keys->filter->key, LITERAL("check"), entry_id(entry));
     SCOPED_REPLY *answer = call(client, keys->filter->key, 0);
-    client->redis_reads++;
+    client->application->redis_reads++;
     return answer == NULL || reply_number(answer) == 1;
 }
 
@@ -114,13 +114,12 @@ bool application_open(struct application *application, struct session *session,
                       const struct drill_keys *keys, struct error *err) {
     const size_t count = session->pg_settings.connections;
     *application =
-        (struct application){keys,
-                             session,
-                             .lock = PTHREAD_MUTEX_INITIALIZER,
-                             .freed = PTHREAD_COND_INITIALIZER,
+        (struct application){keys, session, .lock = PTHREAD_MUTEX_INITIALIZER,
+
                              .connections = allocate(count, sizeof *application->connections),
                              .memories = allocate(keys->hot_count, sizeof *application->memories)};
     sem_init(&application->query_slots, 0, (unsigned)MAX(count / 2, 1));
+    sem_init(&application->free_connections, 0, (unsigned)count);
     while (application->connection_count < count) {
         struct connection *connection = &application->connections[application->connection_count++];
         struct session *own = &connection->session;
@@ -143,36 +142,31 @@ void application_close(struct application *application) {
     free(application->connections);
     free(application->memories);
     free(application->query_times.at);
+    free(application->latencies.at);
+    number_map_free(&application->reads_by_key);
 }
 
-static struct timespec timespec_of(double seconds) {
-    return (struct timespec){(time_t)seconds, (long)(fmod(seconds, 1) * 1e9)};
+static bool take_within(sem_t *semaphore, double seconds) {
+    const double until = clock_now() + seconds;
+    return sem_clockwait(semaphore, CLOCK_MONOTONIC,
+                         &(struct timespec){(time_t)until, (long)(fmod(until, 1) * 1e9)}) == 0;
 }
 
-/* Call it with the lock held. Returns false once there is no point in waiting. */
-static bool await_freed(struct application *application) {
-    const struct timespec wake_at =
-        timespec_of(fmin(application->ends_at, clock_now() + LONGEST_WAIT));
-    if (clock_now() >= application->ends_at || application->has_failed || signals_received() != 0)
-        return false;
-    pthread_cond_clockwait(&application->freed, &application->lock, CLOCK_MONOTONIC, &wake_at);
-    return true;
-}
-
+/* NULL once there is no point in waiting. */
 static struct connection *take_connection(struct application *application) {
-    struct connection *taken = NULL;
+    while (!take_within(&application->free_connections,
+                        fmin(application->ends_at - clock_now(), LONGEST_WAIT)))
+        if (clock_now() >= application->ends_at || application->has_failed ||
+            signals_received() != 0)
+            return NULL;
     pthread_mutex_lock(&application->lock);
-    do {
-        for (size_t i = 0; taken == NULL && i < application->connection_count; i++)
-            if (!application->connections[i].is_taken)
-                taken = &application->connections[i];
-    } while (taken == NULL && await_freed(application));
-    if (taken != NULL) {
-        taken->is_taken = true;
-        timings_add(&application->query_times, clock_now());
-    }
+    struct connection *connection = application->connections;
+    while (connection->is_taken)
+        connection++;
+    connection->is_taken = true;
+    timings_add(&application->query_times, clock_now());
     pthread_mutex_unlock(&application->lock);
-    return taken;
+    return connection;
 }
 
 static bool keep_row(void *context, const struct item *item, struct error *err) {
@@ -228,18 +222,15 @@ enum row database_load(struct client *client, const struct entry *entry) {
     if (!ok && clock_now() < source.session->loop.deadline) /* else the run is simply over */
         client->error = err;
 
-    pthread_mutex_lock(&application->lock);
     connection->is_taken = false;
-    pthread_cond_broadcast(&application->freed);
-    pthread_mutex_unlock(&application->lock);
+    sem_post(&application->free_connections);
     return !ok || client->item.kind == ITEM_BAD ? ROW_UNKNOWN
            : client->item.kind == ITEM_VALUE    ? ROW_FOUND
                                                 : ROW_ABSENT;
 }
 
 bool query_slot_take(struct client *client, double wait) {
-    const struct timespec until = timespec_of(clock_now() + wait);
-    return sem_clockwait(&client->application->query_slots, CLOCK_MONOTONIC, &until) == 0;
+    return take_within(&client->application->query_slots, wait);
 }
 
 void query_slot_return(struct client *client) {
@@ -256,9 +247,8 @@ static bool recall(struct client *client, const struct entry *entry, bool howeve
     pthread_mutex_lock(&client->application->lock);
     const bool found =
         memory != NULL && memory->is_known && (however_old || clock_now() < memory->local_until);
-    if (found) {
+    if (found)
         buffer_set(&client->value, buffer_slice(&memory->value));
-    }
     pthread_mutex_unlock(&client->application->lock);
     return found;
 }

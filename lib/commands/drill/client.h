@@ -9,6 +9,29 @@
 #include <semaphore.h>
 #include <stdatomic.h>
 
+struct protections {
+    bool id_check;     /* turn away ids that cannot be right */
+    bool bloom_filter; /* turn away ids that do not exist */
+    bool mutex;        /* let one caller rebuild a key */
+    bool local_cache;  /* keep the very hottest values in this process */
+    bool degrades;     /* cap concurrent queries, and fall back on last known values */
+};
+
+enum answer {
+    ANSWER_CACHED,      /* a value or a marker, with no query */
+    ANSWER_LOADED,      /* the cache missed, and this caller or another loaded the row */
+    ANSWER_LAST_KNOWN,  /* the cache missed, and an old value stood in */
+    ANSWER_TURNED_AWAY, /* the id is known not to exist */
+    ANSWER_NONE,        /* refused, to spare the database */
+};
+
+struct traffic {
+    struct protections protections;
+    double seconds;
+    double hottest_share, bogus_share; /* of the reads; the rest follow Zipf's law */
+    uint64_t seed;
+};
+
 struct timings {
     double *at;
     size_t count, capacity;
@@ -20,18 +43,21 @@ void timings_add(struct timings *timings, double seconds);
 struct application {
     const struct drill_keys *keys;
     struct session *session;
-    double ends_at;
+    const struct traffic *traffic;
+    double starts_at, ends_at;
     atomic_bool cache_is_down, has_failed;
-    sem_t query_slots;
+    atomic_uint_fast64_t redis_reads, answers[ANSWER_NONE + 1];
+    sem_t query_slots, free_connections;
     pthread_mutex_t lock; /* guards the rest */
-    pthread_cond_t freed;
+
     struct connection {
         struct session session;
         struct result unused;
-        bool is_taken;
+        atomic_bool is_taken;
     } * connections;
     size_t connection_count;
-    struct timings query_times;
+    struct timings query_times, latencies;
+    struct number_map reads_by_key;
     struct memory {
         struct buffer value;
         bool is_known;
@@ -44,13 +70,21 @@ struct client {
     struct application *application;
     struct loop loop;
     struct redis *redis;
-    struct random random;
+    struct random random, choices; /* of copies, and of entries */
     struct error error;
     struct item item; /* the row that was loaded last; its bytes are in `value` */
     struct buffer value, name, scratch;
-    uint64_t token, redis_reads;
-    struct number_map reads_by_key;
+    uint64_t token;
+    pthread_t thread;
 };
+
+/* reader.c */
+
+/* Leaves the value, if there is one, in `client->value`. */
+enum answer reader_get(struct client *client, const struct protections *with,
+                       const struct entry *entry);
+
+/* client.c */
 
 enum cached { CACHE_MISS, CACHE_FRESH, CACHE_STALE, CACHE_DOWN };
 enum row { ROW_FOUND, ROW_ABSENT, ROW_UNKNOWN };

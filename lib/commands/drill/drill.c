@@ -104,8 +104,7 @@ static bool setup_write_keys(struct session *session, struct drill_keys *keys,
 }
 
 static bool remove_key(struct redis *redis, struct slice name, struct error *err) {
-    RESP(redis_command(redis), LITERAL("DEL"), name);
-    return redis_send(redis, &(struct request){.key = name}, err);
+    return redis_send(redis, &(struct request){name, .verb = "DEL"}, err);
 }
 
 /* Removes every key that the run can have written. */
@@ -143,8 +142,8 @@ struct drill {
 /* A message is ["message", channel, key]. */
 static bool take_message(struct session *session, struct link *subscriber,
                          struct application *application, struct error *err) {
-    const double until = clock_now() + session->redis_settings.timeout;
-    SCOPED_REPLY *message = link_call(subscriber, (struct words){0}, &session->loop, until, err);
+    subscriber->until = clock_now() + session->redis_settings.timeout;
+    SCOPED_REPLY *message = link_call(subscriber, (struct words){0}, err);
     if (message == NULL)
         return (err->kind == ERROR_OUTAGE || err->kind == ERROR_FAILED) &&
                failure_in(err, "the subscription to Redis");
@@ -267,7 +266,7 @@ static bool check_call(const struct options *options, struct error *err) {
             is_known |= strcmp(scenario_name(scenario), options->scenarios.at[i]) == 0;
         if (!is_known) {
             error_set(err, ERROR_PLAN, "unknown scenario %s",
-                      show_quoted(slice_of(options->scenarios.at[i])).text);
+                      in_quotes(options->scenarios.at[i]).text);
             return failure_hint(err, "the scenarios are " SCENARIO_NAMES);
         }
     }
@@ -339,16 +338,13 @@ static void add_json(json_t *root, const struct result *result) {
     const struct drill_result *own = result->own;
     json_t *scenarios = json_array();
     FOR_EACH (scenario, own->scenarios, own->scenario_count)
-        json_array_append_new(
-            scenarios,
-            JSON_OBJECT(
-                PAIR("name", scenario->name), PAIR("failed", scenario->failed),
-                PAIR("unprotected", run_json(&scenario->unprotected)),
-                PAIR("protected", run_json(&scenario->protected)),
-                PAIR("protections",
-                     json_from_texts(scenario->protections.at, scenario->protections.count)),
-                PAIR("assumed", json_from_texts(scenario->assumed.at, scenario->assumed.count)),
-                PAIR("advice", json_from_texts(scenario->advice.at, scenario->advice.count))));
+        JSON_APPEND(scenarios, PAIR("name", scenario->name), PAIR("failed", scenario->failed),
+                    PAIR("unprotected", run_json(&scenario->unprotected)),
+                    PAIR("protected", run_json(&scenario->protected)),
+                    PAIR("protections",
+                         json_from_texts(scenario->protections.at, scenario->protections.count)),
+                    PAIR("assumed", json_from_texts(scenario->assumed.at, scenario->assumed.count)),
+                    PAIR("advice", json_from_texts(scenario->advice.at, scenario->advice.count)));
     JSON_ADD(root, PAIR("scenarios", scenarios), PAIR("warm_up_queries", own->warm_up_queries));
 }
 

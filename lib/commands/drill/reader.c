@@ -1,4 +1,6 @@
-#include "commands/drill/reader.h"
+/* A cache-aside reader with every protection that the drill measures. It is meant to be read: this
+ * is the read path that an application needs, and client.h declares what it calls. */
+#include "commands/drill/client.h"
 
 enum { MUTEX_WAITS = 20 };
 static const double MUTEX_WAIT = 0.005, QUERY_SLOT_WAIT = 0.05;

@@ -11,7 +11,7 @@ bool readers_open(struct readers *readers, struct session *session, size_t count
 
     readers->settings.retry_timeout = 0;
     while (readers->count < count) {
-        struct client *client = &readers->at[readers->count++].client;
+        struct client *client = &readers->at[readers->count++];
         client->loop = (struct loop){.deadline = session->options->deadline};
         if ((client->redis = redis_open(&readers->settings, &client->loop, err)) == NULL)
             return false;
@@ -20,46 +20,46 @@ bool readers_open(struct readers *readers, struct session *session, size_t count
 }
 
 void readers_free(struct readers *readers) {
-    FOR_EACH (reader, readers->at, readers->count) {
-        struct client *client = &reader->client;
+    FOR_EACH (client, readers->at, readers->count) {
         redis_close(client->redis);
         loop_free(&client->loop);
         buffer_free(&client->value);
         buffer_free(&client->name);
         buffer_free(&client->scratch);
-        number_map_free(&client->reads_by_key);
-        free(reader->latencies.at);
     }
     free(readers->at);
 }
 
-static const struct entry *choose(struct reader_thread *reader) {
-    const struct drill_keys *keys = reader->client.application->keys;
-    const double point = random_share(&reader->choices);
-    if (point < reader->traffic->hottest_share)
+static const struct entry *choose(const struct application *application, struct random *choices) {
+    const struct drill_keys *keys = application->keys;
+    const double point = random_share(choices) - application->traffic->hottest_share;
+    if (point < 0)
         return keys->entries;
-    if (point >= reader->traffic->hottest_share + reader->traffic->bogus_share)
-        return drill_keys_pick_hot(keys, &reader->choices);
+    if (point >= application->traffic->bogus_share)
+        return drill_keys_pick_hot(keys, choices);
     const struct entry *malformed = keys->entries + keys->hot_count;
-    if (keys->malformed_count > 0 && random_share(&reader->choices) < MALFORMED_SHARE)
-        return malformed + random_below(&reader->choices, keys->malformed_count);
-    return malformed + keys->malformed_count + random_below(&reader->choices, keys->absent_count);
+    if (keys->malformed_count > 0 && random_share(choices) < MALFORMED_SHARE)
+        return malformed + random_below(choices, keys->malformed_count);
+    return malformed + keys->malformed_count + random_below(choices, keys->absent_count);
 }
 
 /* All clients read at the same moments, so that their misses coincide as in a real stampede. One
  * that falls behind reads without a pause until it has caught up. */
 static void *keep_reading(void *argument) {
-    struct reader_thread *reader = argument;
-    struct client *client = &reader->client;
+    struct client *client = argument;
     struct application *application = client->application;
-    for (size_t turn = 0; (double)turn * READ_INTERVAL < reader->traffic->seconds; turn++) {
-        client_sleep(client, reader->starts_at + (double)turn * READ_INTERVAL - clock_now());
+    const struct traffic *traffic = application->traffic;
+    for (size_t turn = 0; (double)turn * READ_INTERVAL < traffic->seconds; turn++) {
+        client_sleep(client, application->starts_at + (double)turn * READ_INTERVAL - clock_now());
         const double started = clock_now();
         if (client->error.kind != ERROR_NONE || application->has_failed ||
             started >= application->ends_at)
             break;
-        reader->answers[reader_get(client, &reader->traffic->protections, choose(reader))]++;
-        timings_add(&reader->latencies, clock_now() - started);
+        application->answers[reader_get(client, &traffic->protections,
+                                        choose(application, &client->choices))]++;
+        pthread_mutex_lock(&application->lock);
+        timings_add(&application->latencies, clock_now() - started);
+        pthread_mutex_unlock(&application->lock);
     }
     if (client->error.kind != ERROR_NONE) {
         application->has_failed = true;
@@ -71,20 +71,15 @@ static void *keep_reading(void *argument) {
 
 bool readers_start(struct readers *readers, struct application *application,
                    const struct traffic *traffic, struct error *err) {
-    const double now = clock_now();
-    application->ends_at = now + traffic->seconds;
-    for (size_t i = 0; i < readers->count; i++) {
-        struct reader_thread *reader = &readers->at[i];
-        reader->client.application = application;
-        reader->client.redis_reads = reader->latencies.count = 0;
-        reader->client.random.state = random_mix(traffic->seed - i - 1);
-        number_map_clear(&reader->client.reads_by_key);
-        reader->traffic = traffic;
-        reader->starts_at = now;
-        reader->choices.state = random_mix(traffic->seed + i);
-        memset(reader->answers, 0, sizeof reader->answers);
-        const int status = pthread_create(&reader->thread, NULL, keep_reading, reader);
-        reader->is_running = status == 0;
+    application->traffic = traffic;
+    application->starts_at = clock_now();
+    application->ends_at = application->starts_at + traffic->seconds;
+    for (size_t i = 0; i < readers->count; readers->running = ++i) {
+        struct client *client = &readers->at[i];
+        client->application = application;
+        client->random.state = random_mix(traffic->seed - i - 1);
+        client->choices.state = random_mix(traffic->seed + i);
+        const int status = pthread_create(&client->thread, NULL, keep_reading, client);
         if (status != 0)
             return failure(err, ERROR_FAILED, "cannot start client %zu: %s", i + 1,
                            strerror(status));
@@ -103,48 +98,28 @@ static uint64_t worst_second(const struct timings *times) {
     return most;
 }
 
-static void add_up(const struct readers *readers, struct drill_run *run) {
-    struct timings latencies = {0};
-    SCOPED(number_map) reads_by_key = {0};
-    uint64_t hits = 0;
-    FOR_EACH (reader, readers->at, readers->count) {
-        for (size_t i = 0; i < reader->latencies.count; i++)
-            timings_add(&latencies, reader->latencies.at[i]);
-        const struct number_map *own = &reader->client.reads_by_key;
-        for (size_t i = 0; i < own->capacity; i++) {
-            if (own->values[i] > 0) {
-                const uint32_t reads = *number_map_at(&reads_by_key, own->keys[i]) +=
-                    own->values[i];
-                run->busiest_key_reads = MAX(run->busiest_key_reads, reads);
-            }
-        }
-        run->redis_reads += reader->client.redis_reads;
-        run->turned_away += reader->answers[ANSWER_TURNED_AWAY];
-        run->unanswered += reader->answers[ANSWER_NONE];
-        hits += reader->answers[ANSWER_CACHED];
-    }
-    run->reads = latencies.count;
-    run->hit_rate = run->reads > run->turned_away
-                        ? (double)hits / (double)(run->reads - run->turned_away)
-                        : (double)NAN;
-    run->p50 = percentile(latencies.at, latencies.count, 0.5);
-    run->p99 = percentile(latencies.at, latencies.count, 0.99);
-    free(latencies.at);
-}
-
 bool readers_finish(struct readers *readers, struct application *application, struct drill_run *run,
                     struct error *err) {
     bool ok = true;
-    FOR_EACH (reader, readers->at, readers->count) {
-        if (reader->is_running)
-            pthread_join(reader->thread, NULL);
-        reader->is_running = false;
-        ok = ok &&
-             (reader->client.error.kind == ERROR_NONE || failure_from(err, &reader->client.error));
+    FOR_EACH (client, readers->at, readers->running) {
+        pthread_join(client->thread, NULL);
+        ok = ok && (client->error.kind == ERROR_NONE || failure_from(err, &client->error));
     }
-    *run = (struct drill_run){.db_queries = application->query_times.count,
-                              .worst_second = worst_second(&application->query_times)};
-    add_up(readers, run);
+    readers->running = 0;
+    const struct timings *latencies = &application->latencies;
+    const uint64_t turned_away = application->answers[ANSWER_TURNED_AWAY];
+    *run = (struct drill_run){.reads = latencies->count,
+                              .db_queries = application->query_times.count,
+                              .worst_second = worst_second(&application->query_times),
+                              .redis_reads = application->redis_reads,
+                              .turned_away = turned_away,
+                              .unanswered = application->answers[ANSWER_NONE],
+                              .hit_rate = (double)application->answers[ANSWER_CACHED] /
+                                          (double)(latencies->count - turned_away),
+                              .p50 = percentile(latencies->at, latencies->count, 0.5),
+                              .p99 = percentile(latencies->at, latencies->count, 0.99)};
+    FOR_EACH (reads, application->reads_by_key.values, application->reads_by_key.capacity)
+        run->busiest_key_reads = MAX(run->busiest_key_reads, *reads);
     return ok;
 }
 

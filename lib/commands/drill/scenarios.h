@@ -2,7 +2,7 @@
  * rate, and are measured. */
 #pragma once
 
-#include "commands/drill/reader.h"
+#include "commands/drill/client.h"
 
 struct drill_run {
     uint64_t reads, db_queries, worst_second, redis_reads, busiest_key_reads, turned_away,
@@ -10,25 +10,9 @@ struct drill_run {
     double hit_rate, p50, p99;
 };
 
-struct traffic {
-    struct protections protections;
-    double seconds;
-    double hottest_share, bogus_share; /* of the reads; the rest follow Zipf's law */
-    uint64_t seed;
-};
-
 struct readers {
-    struct reader_thread {
-        struct client client;
-        const struct traffic *traffic;
-        pthread_t thread;
-        bool is_running;
-        double starts_at;
-        struct random choices;
-        struct timings latencies;
-        uint64_t answers[ANSWER_NONE + 1];
-    } * at;
-    size_t count;
+    struct client *at;
+    size_t count, running;
     struct redis_settings settings;
 };
 

@@ -418,6 +418,7 @@ static bool learn(struct session *session, struct error *err) {
 }
 
 static bool command_learn(struct session *session, struct error *err) {
+    session->result->is_data = true;
     const bool ok = learn(session, err);
     session_settle(session);
     return ok;
@@ -462,7 +463,7 @@ static void print(FILE *out, const struct report *report) {
 
 const struct command_ops learn_ops = {
     .perform = command_learn,
-    .view = {.add_json = add_json, .print = print, .prints_data = true},
+    .view = {.add_json = add_json, .print = print},
     .result_size = sizeof(struct learn_result),
     .free_result = learn_result_free,
 };

@@ -1,7 +1,7 @@
-#include "commands/run/hooks.h"
-
+/* Runs a plan's hooks: argument lists, never shell lines, in the plan's directory. */
 #include "base/child.h"
 #include "base/log.h"
+#include "commands/run/rollout.h"
 
 #include <sys/wait.h>
 
@@ -15,8 +15,7 @@ static bool check_hook(const struct plan *plan, const struct setting_list *hook,
             return false;
     if (word == NULL || child_is_runnable(word, plan->directory))
         return true;
-    error_set(err, ERROR_PLAN, "the hook %s is not an executable program",
-              show_quoted(slice_of(word)).text);
+    error_set(err, ERROR_PLAN, "the hook %s is not an executable program", in_quotes(word).text);
     error_hint(
         err,
         "a hook is a list of arguments, such as [./shift, --fast]; paths are relative to the plan");
@@ -30,18 +29,6 @@ bool hooks_check(const struct plan *plan, struct error *err) {
              check_hook(plan, &plan->hooks.abort, err)));
 }
 
-/* Returns when the child has ended, or at `give_up_at`. */
-static bool await_exit(struct child *child, struct loop *loop, double give_up_at,
-                       struct error *err) {
-    while (!child_has_ended(child) && clock_now() < give_up_at) {
-        const bool woke = loop_await(loop, child->log, POLLIN, clock_now() + EXIT_POLL, err);
-        child_relay_log(child);
-        if (!woke && err->kind != ERROR_OUTAGE)
-            return false;
-    }
-    return true;
-}
-
 /* Fails if the hook cannot start, or the job must stop. Any fault of its own is put in `fault`. */
 static bool try_hook(struct child *child, const struct plan *plan, const struct setting_list *hook,
                      double percent, struct loop *loop, struct error *fault, struct error *err) {
@@ -49,8 +36,11 @@ static bool try_hook(struct child *child, const struct plan *plan, const struct 
     for (size_t i = 0; i < hook->count; i++)
         arguments[i] = hook->at[i].text;
     setenv("PREHEAT_TRAFFIC_PERCENT", show("%g", percent).text, 1);
-    const bool ok = child_start(child, arguments, plan->directory, CHILD_LOGS, err) &&
-                    await_exit(child, loop, clock_now() + plan->hooks.timeout, err);
+    bool ok = child_start(child, arguments, plan->directory, CHILD_LOGS, err);
+    for (const double end = clock_now() + plan->hooks.timeout;
+         ok && !child_has_ended(child) && clock_now() < end; child_relay_log(child))
+        ok = loop_await(loop, child->log, POLLIN, clock_now() + EXIT_POLL, err) ||
+             err->kind == ERROR_OUTAGE;
     fault->kind = ERROR_NONE;
     if (child->pid != 0)
         error_set(fault, ERROR_FAILED, "%s did not end within hooks.timeout, %s", child->name,

@@ -1,12 +1,11 @@
 /* Lets the shards of a run see which steps the others have finished. */
-#include "commands/run/gate.h"
+#include "commands/run/rollout.h"
 #include "protocol/resp.h"
 #include "redis/presence.h"
 
 #include <inttypes.h>
 
 static const double LONGEST_TTL = 24 * 3600;
-enum { PROBES_AT_ONCE = 32 };
 
 static struct shown key_of(const struct other_shards *others, size_t step, uint64_t shard) {
     return show("preheat:done:%016" PRIx64 ":%zu:%" PRIu64 "/%" PRIu64, others->plan_hash, step + 1,
@@ -17,8 +16,7 @@ static bool forget(const struct other_shards *others, uint64_t shard, struct err
     struct redis *redis = others->session->redis;
     for (size_t step = 0; step < plan_key_steps(others->session->plan); step++) {
         const struct shown key = key_of(others, step, shard);
-        RESP(redis_command(redis), LITERAL("DEL"), slice_of(key.text));
-        if (!redis_send(redis, &(struct request){.key = slice_of(key.text)}, err))
+        if (!redis_send(redis, &(struct request){slice_of(key.text), .verb = "DEL"}, err))
             return false;
     }
     return redis_drain(redis, err);
@@ -54,30 +52,26 @@ bool other_shards_tell_done(const struct other_shards *others, size_t step, stru
     struct redis *redis = others->session->redis;
     const struct shown key = key_of(others, step, others->session->options->shard.index);
     RESP(redis_command(redis), LITERAL("SET"), slice_of(key.text), LITERAL("1"), LITERAL("EX"),
-         decimal((uint64_t)others->ttl, (char[DIGITS_MAX]){0}));
-    return redis_send(redis, &(struct request){.key = slice_of(key.text), .expected_error = "OOM"},
-                      err) &&
-           redis_drain(redis, err);
+         DECIMAL((uint64_t)others->ttl));
+    redis_push(redis, &(struct request){slice_of(key.text), .expected_error = "OOM"});
+    return redis_drain(redis, err);
 }
 
 bool other_shards_count_done(const struct other_shards *others, size_t step, uint64_t *done,
                              struct error *err) {
-    *done = 0;
-    for (uint64_t asked = 0; asked < others->count;) {
-        const struct shard own = others->session->options->shard;
-        struct shown keys[PROBES_AT_ONCE];
-        struct slice names[PROBES_AT_ONCE];
-        bool present[PROBES_AT_ONCE];
-        size_t count = 0;
-        for (; count < PROBES_AT_ONCE && asked < others->count; count++) {
-            keys[count] = key_of(others, step, (own.index + ++asked) % own.count);
-            names[count] = slice_of(keys[count].text);
-        }
-        if (!redis_find_present(others->session->redis, names, count, present, err))
-            return false;
-        for (size_t i = 0; i < count; i++)
-            *done += present[i];
+    SCOPED(arena) arena = {0};
+    struct slice *keys = arena_allocate(&arena, others->count, sizeof *keys);
+    bool *present = arena_allocate(&arena, others->count, sizeof *present);
+    for (uint64_t i = 0; i < others->count; i++) {
+        const uint64_t shard = i + (i >= others->session->options->shard.index);
+        keys[i] = arena_slice(&arena, slice_of(key_of(others, step, shard).text));
     }
+    if (others->count > 0 &&
+        !redis_find_present(others->session->redis, keys, others->count, present, err))
+        return false;
+    *done = 0;
+    for (uint64_t i = 0; i < others->count; i++)
+        *done += present[i];
     return true;
 }
 

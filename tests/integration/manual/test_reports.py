@@ -68,6 +68,22 @@ def test_a_report_that_cannot_be_written_is_a_failure(preheat, db):
     assert "cannot write no/m.prom" in preheat("run", preheat.plan(), "--metrics", "no/m.prom", expect=1)["error"]
 
 
+@pytest.mark.parametrize("option", ["--html", "--junit", "--metrics", "--termination-log"])
+@pytest.mark.parametrize("path, cause", [("no/report", "No such file"), (".", "Is a directory")])
+def test_a_file_that_cannot_be_written_is_refused_before_the_work(preheat, db, redis, option, path, cause):
+    make_items(db, 1)
+    outcome = preheat("run", preheat.plan(), option, path, expect=1)
+    assert f"cannot write {path}: {cause}" in outcome["error"] and outcome.stderr.count("cannot write") == 1
+    assert redis.keys() == []
+
+
+def test_a_file_that_fails_only_when_it_is_written_fails_the_job(preheat, db):
+    make_items(db, 1)
+    outcome = preheat("run", preheat.plan(), "--html", "/dev/full", "--termination-log", "last", expect=1)
+    assert "cannot write /dev/full" in outcome["error"] and outcome.counts("written") == (1,)
+    assert (preheat.directory / "last").read_text().startswith("failed (exit 1)")
+
+
 def test_metrics_replace_the_file_whole(preheat, db):
     make_items(db, 1)
     preheat.write("m.prom", "old")

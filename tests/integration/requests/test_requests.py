@@ -137,6 +137,23 @@ def test_no_secret_is_printed(warmer, site):
     assert all("s3cr3t" not in outcome.stdout + outcome.stderr for outcome in outcomes)
 
 
+@pytest.mark.parametrize("url", ["${APP_URL}/${TOKEN}/p/{id}", "${HOOK_URL}/p/{id}"])
+def test_a_variable_in_the_path_is_sent_but_not_printed(warmer, site, url):
+    site.answer = lambda request: Answer(500) if request.target.endswith("/1") else None
+    env = {"TOKEN": "s3cr3t-token", "HOOK_URL": site.url + "/s3cr3t-token"}
+    plan = warmer.pages(range(3), url=url, max_failed=1)
+    outcomes = [warmer(command, plan, "--verbose", "--junit", "j.xml", env=env, expect=None, text=text)
+                for command in ("check", "preview", "run") for text in (False, True)]
+    assert site.targets[0] == "/s3cr3t-token/p/0" and '***/p/1" failed' in outcomes[-1].stderr
+    assert all("s3cr3t" not in outcome.stdout + outcome.stderr for outcome in outcomes)
+    assert "s3cr3t" not in (warmer.directory / "j.xml").read_text()
+
+
+def test_a_step_counts_urls(warmer):
+    log = warmer("run", warmer.pages(range(4), plan={"rollout": ["25%", "100%"]})).stderr
+    assert "step 1 of 2: requested 1 URL," in log and "step 2 of 2: requested 3 URLs," in log
+
+
 def test_a_proxy_variable_leads_no_request_elsewhere(warmer, site, own):
     proxy = own(contextlib.closing(Site(None)))
     warmer("run", warmer.pages([1]), env={"http_proxy": proxy.url, "ALL_PROXY": proxy.url, "no_proxy": "", "NO_PROXY": ""})

@@ -98,3 +98,9 @@ def test_300_files_of_5000_urls_take_little_memory(warmer, site):
     outcome = warmer("preview", warmer.pages(None, url="${APP_URL}", sitemap="/sitemap.xml"), wrapper=["python3", "-c", PEAK])
     assert outcome.counts("keys") == (300 * each,)
     assert is_sanitized() or int(outcome.stderr.split()[-1]) < 64 * 1024
+
+
+@pytest.mark.parametrize("empty", ["", urlset([]), index([])], ids=["no bytes", "no url", "no sitemap"])
+def test_check_refuses_an_empty_sitemap(warmer, site, empty):
+    assert "its sitemap lists no URL" in warmer("check", serve(warmer, site, {"/sitemap.xml": empty}), expect=2)["error"]
+    assert warmer("check", serve(warmer, site, {"/sitemap.xml": empty}, tier={"allow_empty": True}))["plans"][0]["entries"] == 0

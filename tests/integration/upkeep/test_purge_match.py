@@ -89,3 +89,9 @@ def test_every_primary_of_a_cluster_is_purged(preheat, own):
     assert preheat("purge", "--match", "kept:*", "--yes", "--over", "1000h", "--redis", cluster.url)["removed"] == 60
     left = {key: node.client.ttl(key) for node in cluster.primaries for key in node.client.keys()}
     assert left.pop(OWN) == -1 and len(left) == 60 and min(left.values()) >= 0
+
+
+def test_the_headline_says_what_was_done(preheat, redis):
+    fill(redis.client, 2)
+    assert "ok, removed 4 keys in" in preheat("purge", "--match", "old:*", "--yes", text=True).stdout
+    assert "ok, removed or set to expire 2 keys in" in preheat("purge", "--match", "kept:*", "--yes", "--over", "1m", text=True).stdout

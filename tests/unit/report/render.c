@@ -26,12 +26,12 @@ static void build(struct blocked_run *run) {
     *run = (struct blocked_run){
         .tiers = {{HOSTILE, .tally = {1200, true, {[COUNT_WRITTEN] = 1200}}},
                   {"cold\xff", .tally = {.planned = 800, .is_known = true}}},
-        .steps = {{60, NAN, 1200, true, {gate_no_reading(), .hit_rate = NAN}},
+        .steps = {{60, NAN, 1200, {gate_no_reading(), .hit_rate = NAN, .is_made = true}},
                   {100,
                    NAN,
                    0,
-                   true,
-                   {gate_no_reading(), 0.25, VERDICT_FAIL, OBJECTION_HIT_RATE, show("too <low>")}}},
+                   {gate_no_reading(), 0.25, VERDICT_FAIL, OBJECTION_HIT_RATE, show("too <low>"),
+                    true}}},
         .rollout = {run->steps, .step_count = 2},
         .result = {.own = &run->rollout, .plan = HOSTILE, .tiers = run->tiers, .tier_count = 2},
         .report = {"run", &run_ops.view, &run->result, &run->problems, &run->error, 3, 1.5}};
@@ -100,11 +100,15 @@ TEST(metrics_escape_labels_and_leave_out_what_was_not_measured) {
     build(&run);
     json_t *json = report_json(&run.report);
     struct buffer out = {0};
-    metrics_render(&out, json, 1700000000);
+    const double before = floor(clock_unix());
+    metrics_render(&out, json);
     const char *page = buffer_text(&out);
 #define LABELS "{command=\"run\",plan=\"a\\\"<b>&\\\\\\n\033[2J\""
     assert_holds(page, "\npreheat_success" LABELS "} 0\n");
-    assert_holds(page, "\npreheat_last_run_timestamp_seconds" LABELS "} 1700000000\n");
+    const char stamp[] = "\npreheat_last_run_timestamp_seconds" LABELS "} ";
+    assert_holds(page, stamp);
+    assert_in_range(strtoull(strstr(page, stamp) + strlen(stamp), NULL, 10), (uint64_t)before,
+                    (uint64_t)clock_unix());
     assert_holds(page, ",tier=\"cold\\\\xff\",outcome=\"pending\"} 800\n");
     assert_holds(page, "\npreheat_gate_hit_ratio" LABELS ",gate=\"2\"} 0.25\n");
     assert_null(strstr(page, "preheat_gate_hit_ratio" LABELS ",gate=\"1\""));
