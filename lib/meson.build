@@ -7,7 +7,7 @@ libraries = [
   dependency('libcurl', version: '>=7.84'),
   dependency('liblz4'),
   dependency('libmicrohttpd', version: '>=0.9.73'),
-  dependency('libpq', include_type: 'system'),
+  dependency('libpq', version: '>=14', include_type: 'system'),
   dependency('libxxhash'),
   dependency('libzstd'),
   dependency('msgpack', 'msgpack-c'),

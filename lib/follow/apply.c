@@ -39,8 +39,9 @@ struct apply {
     struct bloom_filters filters;
     struct bloom_additions *additions; /* for each of the plan's filters; no `filter` if not ours */
     struct writer writer;
-    struct tier_result *results;                   /* of the batch */
-    struct key_set removals;                       /* of the batch, by their number of copies */
+    struct tier_result *results; /* of the batch */
+    struct key_set firsts;       /* the keys that the batch has not only for a second pass */
+    struct key_set removals;     /* of the batch, by their number of copies */
     void (*tell)(void *context, struct slice key); /* may be NULL */
     void *tell_context;
     struct observation observation;
@@ -146,34 +147,36 @@ bool apply_has_seen_colons(const struct apply *apply, size_t tier) {
 }
 
 /* The key goes to every tier that can name it, since any of them may be the first that has it. */
-bool apply_add(struct apply *apply, size_t tier, const struct slice *cells, struct error *err) {
-    const struct source *own = &apply->keyed.at[tier];
-    for (size_t i = 0; i < own->tier->key.name_count; i++)
-        if (cells[i].data == NULL)
-            return true;
-    const struct item entry = keyed_entry(own->tier, cells, &apply->changed);
+bool apply_add(struct apply *apply, struct mark mark, bool is_again, struct error *err) {
+    struct slice cells[TEMPLATE_MAX_NAMES];
+    if (mark.target >= apply->keyed.count) {
+        struct bloom_additions *additions = &apply->additions[mark.target - apply->keyed.count];
+        return is_again || additions->filter == NULL ||
+               bloom_additions_note(additions, slice_split(&mark.parts, '\0'), err);
+    }
+    struct apply_tier *own = &apply->tiers[mark.target];
+    parts_split(mark.parts, own->rule->key.name_count, cells);
+    const struct item entry = keyed_entry(own->rule, cells, &apply->changed);
     if (!shard_owns(apply->session->options->shard, entry.key))
         return true;
-    note_colons(&apply->tiers[tier], entry.key);
-    for (size_t i = 0; i < apply->keyed.count; i++) {
-        struct apply_tier *other = &apply->tiers[i];
+    if (!is_again)
+        key_set_add(&apply->firsts, entry.key, 0);
+    if (mark.kind == MARK_UNPLANNED && rewrites(apply))
+        return item_store(&own->doubted, &(struct item){.key = entry.key}, err);
+    note_colons(own, entry.key);
+    FOR_EACH (other, apply->tiers, apply->keyed.count) {
         if (!keyed_has_rows(other->source))
             continue;
-        const bool is_alike = i == tier || strcmp(other->rule->key.text, own->tier->key.text) == 0;
+        const bool is_alike = strcmp(other->rule->key.text, own->rule->key.text) == 0;
         if (is_alike ? !add_to_tier(other, &entry, cells, err)
-                     : own->form->may_clash && !add_by_name(other, entry.key, err))
+                     : own->source->form->may_clash && !add_by_name(other, entry.key, err))
             return false;
     }
     return true;
 }
 
-bool apply_add_unplanned(struct apply *apply, size_t tier, const struct slice *cells,
-                         struct error *err) {
-    if (!rewrites(apply))
-        return apply_add(apply, tier, cells, err);
-    const struct item entry = keyed_entry(apply->tiers[tier].rule, cells, &apply->changed);
-    return !shard_owns(apply->session->options->shard, entry.key) ||
-           item_store(&apply->tiers[tier].doubted, &(struct item){.key = entry.key}, err);
+static bool is_first(const struct apply *apply, const struct item *item) {
+    return key_set_has(&apply->firsts, item->key, 0);
 }
 
 static void note_key(const struct apply *apply, const struct item *item) {
@@ -184,7 +187,8 @@ static void note_key(const struct apply *apply, const struct item *item) {
 static bool discard(struct apply_tier *tier, const struct item *item, struct error *err) {
     struct apply *apply = tier->apply;
     return !key_set_add(&apply->removals, item->key, tier->rule->copies) ||
-           writer_remove(&apply->writer.tiers[tier - apply->tiers], item->key, err);
+           writer_remove(&apply->writer.tiers[tier - apply->tiers], item->key,
+                         is_first(apply, item) ? COUNT_REMOVED : COUNT_INVALIDATED, err);
 }
 
 static bool remove_key(void *context, const struct item *item, struct error *err) {
@@ -221,7 +225,9 @@ static bool take(void *context, struct tier_progress *progress, const struct ite
     if (!apply->is_blocked) {
         struct item changed = *item;
         changed.state = KEY_CHANGED;
-        if (writer_put(&apply->writer, progress, &changed, err))
+        if (is_first(apply, item)
+                ? writer_put(&apply->writer, progress, &changed, err)
+                : writer_rewrite(&apply->writer.tiers[progress->index], item, err))
             return true;
         if (err->kind != ERROR_BLOCKED)
             return false;
@@ -241,7 +247,8 @@ static bool take_bad_row(struct tier_progress *progress, const struct item *item
                          struct error *err) {
     struct apply *apply = progress->transfer->sink.context;
     struct apply_tier *tier = &apply->tiers[progress->index];
-    return (tier->counts.bad >= BAD_ROWS_NAMED || warn_of_bad_row(progress, item, err)) &&
+    tier->counts.bad += item->key.length == 0 || is_first(apply, item);
+    return (tier->counts.bad > BAD_ROWS_NAMED || warn_of_bad_row(progress, item, err)) &&
            (!progress->is_marking || remove_key(tier, item, err));
 }
 
@@ -288,39 +295,31 @@ static bool write_batch(struct apply *apply, struct error *err) {
     return redis_drain(apply->session->redis, err);
 }
 
-static void end_batch(struct apply *apply, enum apply_pass pass) {
-    for (size_t i = 0; i < apply->keyed.count; i++) {
-        struct apply_tier *tier = &apply->tiers[i];
-        const uint64_t *counts = apply->results[i].tally.counts;
-        /* A marker takes the place of a value, so it counts as a removal too. */
-        if (pass == APPLY_AGAIN) {
-            tier->counts.repeated += counts[COUNT_WRITTEN] + counts[COUNT_REMOVED];
-        } else {
-            tier->counts.written += counts[COUNT_WRITTEN];
-            tier->counts.markers += counts[COUNT_MARKERS];
-            tier->counts.bad += counts[COUNT_BAD];
-            tier->counts.removed += counts[COUNT_REMOVED] - counts[COUNT_MARKERS];
-        }
+/* A first write counts as a change too, and a marker as a removal. */
+static void end_batch(struct apply *apply) {
+    FOR_EACH (tier, apply->tiers, apply->keyed.count) {
+        const uint64_t *counts = apply->results[tier - apply->tiers].tally.counts;
+        tier->counts.written += counts[COUNT_WRITTEN];
+        tier->counts.markers += counts[COUNT_MARKERS];
+        tier->counts.removed += counts[COUNT_REMOVED] - counts[COUNT_MARKERS];
+        tier->counts.repeated +=
+            counts[COUNT_CHANGED] - counts[COUNT_WRITTEN] + counts[COUNT_INVALIDATED];
         spool_clear(&tier->unplanned);
         spool_clear(&tier->doubted);
     }
+    keyed_sources_clear(&apply->keyed);
+    key_set_free(&apply->firsts);
+    key_set_free(&apply->removals);
 }
 
-bool apply_run(struct apply *apply, enum apply_pass pass, struct error *err) {
+bool apply_run(struct apply *apply, struct error *err) {
     for (size_t i = 0; i < apply->session->plan->blooms.count; i++)
         if (!bloom_additions_send(&apply->additions[i], err))
             return false;
     writer_next_batch(&apply->writer);
     const bool ok = review(apply, err) && write_batch(apply, err);
-    end_batch(apply, pass);
-    keyed_sources_clear(&apply->keyed);
-    key_set_free(&apply->removals);
+    end_batch(apply);
     return ok;
-}
-
-bool apply_add_id(struct apply *apply, size_t filter, struct slice id, struct error *err) {
-    return apply->additions[filter].filter == NULL ||
-           bloom_additions_note(&apply->additions[filter], id, err);
 }
 
 void apply_tell_keys(struct apply *apply, void (*tell)(void *context, struct slice key),
@@ -433,7 +432,7 @@ void apply_close(struct apply *apply) {
         spool_free(&tier->unplanned);
         spool_free(&tier->doubted);
     }
-    key_set_free(&apply->removals);
+    key_set_free(&apply->firsts);
     observation_free(&apply->observation);
     buffer_free(&apply->changed);
     buffer_free(&apply->shared);

@@ -4,6 +4,7 @@
 
 #include "base/key_set.h"
 #include "bloom/filter.h"
+#include "follow/pending.h"
 #include "follow/roster.h"
 #include "source/source.h"
 
@@ -14,13 +15,6 @@ struct apply_counts {
     uint64_t removed;  /* keys that are absent now, whether or not Redis had them */
     uint64_t bad;      /* rows that give no value; their keys are among the removed */
     uint64_t repeated; /* keys that a second pass wrote or removed; they are in no other count */
-};
-
-enum apply_pass {
-    APPLY_FIRST,
-    /* The same keys once more, for follow.delete_again. A reader's stale fill is replaced if the
-     * plan has the key, and removed if not. */
-    APPLY_AGAIN,
 };
 
 struct apply;
@@ -34,19 +28,14 @@ void apply_close(struct apply *apply);
 /* Goes by the lists in `sources` from here on, for a job that has read them again. */
 bool apply_take_lists(struct apply *apply, const struct sources *sources, struct error *err);
 
-/* These add to the batch, which lies in spools, and never wait. `cells` has one for each name in
- * the tier's key, in PostgreSQL's text form. Repeats, NULLs and other shards' keys do no harm. */
-bool apply_add(struct apply *apply, size_t tier, const struct slice *cells, struct error *err);
-/* The same for a key that is removed unless the plan has it, and else left as it is. */
-bool apply_add_unplanned(struct apply *apply, size_t tier, const struct slice *cells,
-                         struct error *err);
-/* The filter gets the id if its query gives it. An id whose data is NULL stands for all ids. */
-bool apply_add_id(struct apply *apply, size_t filter, struct slice id, struct error *err);
+/* Adds a changed key to the batch, which lies in spools. It never waits. Repeats, NULLs and other
+ * shards' keys do no harm. `is_again` says that it is a second pass, for follow.delete_again. */
+bool apply_add(struct apply *apply, struct mark mark, bool is_again, struct error *err);
 
 /* Reads the batch's rows, so their commits must be visible. Returns when Redis has acknowledged
  * everything, and leaves the batch empty. Filters get their ids before any key is written. It takes
- * about 14 bytes of memory for each key. */
-bool apply_run(struct apply *apply, enum apply_pass pass, struct error *err);
+ * about 28 bytes of memory for each key. */
+bool apply_run(struct apply *apply, struct error *err);
 
 /* From here on, `tell` hears of each changed key before it is written or removed. NULL ends that.
  */

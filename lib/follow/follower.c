@@ -5,8 +5,8 @@
 #include "compare/compare.h"
 #include "source/query.h"
 
-/* Waiting this much longer lets many small batches share one query. New changes wait behind that
- * query, so it must stay small. */
+/* With no new change to go with, a second pass waits this much longer, so that many share a query.
+ */
 static const double GATHER_SECONDS = 0.01;
 
 struct pass_header {
@@ -58,9 +58,7 @@ static bool second_passes_take(struct second_passes *queue, struct pending *keys
         if (header.due > now || pending_is_full(keys))
             break;
         queue->offset = next;
-        struct slice marks = slice_from(record, sizeof header);
-        for (struct mark mark; mark_next(&marks, &mark);)
-            pending_add(keys, mark);
+        pending_add_all(keys, slice_from(record, sizeof header));
         if (queue->outdated > 0)
             queue->outdated--;
         else if (header.position > 0)
@@ -69,6 +67,8 @@ static bool second_passes_take(struct second_passes *queue, struct pending *keys
     return true;
 }
 
+/* During a batch, and for no longer than this, the next changes gather in the socket. */
+static const double REST_SECONDS = 0.02;
 static const double LOOK_SECONDS = 1, REVIEW_SECONDS = 1, UNSENT_SECONDS = 1;
 /* A migration that is not one transaction may break a query for a moment. */
 static const double MIGRATION_SECONDS = 3, MIGRATION_POLL = 0.1;
@@ -248,65 +248,53 @@ static bool repair_after(struct follower *follower, const char *event, struct er
     return repair(follower, REPAIR_GAP, err);
 }
 
-static bool add_mark(struct follower *follower, struct mark mark, enum apply_pass pass,
-                     struct error *err) {
-    const struct plan *plan = follower->session->plan;
-    const bool is_tier = mark.target < plan->tiers.count;
-    struct slice cells[TEMPLATE_MAX_NAMES];
-    parts_split(mark.parts, is_tier ? plan->tiers.at[mark.target].key.name_count : 1, cells);
-    if (is_tier)
-        return (mark.kind == MARK_KEY ? apply_add : apply_add_unplanned)(follower->apply,
-                                                                         mark.target, cells, err);
-    return pass == APPLY_AGAIN ||
-           apply_add_id(follower->apply, mark.target - plan->tiers.count, cells[0], err);
-}
-
-static bool try_keys(struct follower *follower, const struct pending *keys, enum apply_pass pass,
-                     struct error *err) {
+/* The portion's keys and those of the second passes share one batch. */
+static bool try_keys(struct follower *follower, struct error *err) {
+    const struct pending *const sets[] = {&follower->portion.keys, &follower->second_keys};
     size_t added = 0;
     struct mark mark;
-    for (struct slice marks = buffer_slice(&keys->marks); mark_next(&marks, &mark);) {
-        if (mark.kind == MARK_WHOLE)
-            passes_owe(&follower->passes, mark.target, mark.parts);
-        else if (added++, !add_mark(follower, mark, pass, err))
-            return false;
+    for (size_t i = 0; i < LENGTH(sets); i++) {
+        for (struct slice marks = buffer_slice(&sets[i]->marks); mark_next(&marks, &mark);) {
+            if (mark.kind == MARK_WHOLE)
+                passes_owe(&follower->passes, mark.target, mark.parts);
+            else if (added++, !apply_add(follower->apply, mark, i > 0, err))
+                return false;
+        }
     }
-    if (added > 0 && !apply_run(follower->apply, pass, err))
+    if (added > 0 && !apply_run(follower->apply, err))
         return false;
-    for (struct slice marks = buffer_slice(&keys->marks);
-         follower->passes.rows.was_overtaken && mark_next(&marks, &mark);)
-        if (mark.kind != MARK_WHOLE)
-            pending_add(&follower->overtaken, mark);
+    for (size_t i = 0; follower->passes.rows.was_overtaken && i < LENGTH(sets); i++)
+        pending_add_all(&follower->overtaken, buffer_slice(&sets[i]->marks));
     follower->passes.rows.was_overtaken = false;
     return true;
 }
 
 /* A key from before a migration may be one that its query takes no longer, as an enum's old name
  * is. If it is the query itself that fails, reading its whole tier shows that. */
-static bool apply_keys(struct follower *follower, const struct pending *keys, enum apply_pass pass,
-                       struct error *err) {
+static bool apply_keys(struct follower *follower, struct error *err) {
     do {
-        if (try_keys(follower, keys, pass, err))
+        if (try_keys(follower, err))
             return true;
     } while (outlast_migration(follower, err));
     if (err->kind != ERROR_PLAN || follower->session->loop.closing || follower->untrue_since > 0)
         return false;
     log_line(LOG_WARNING, "%s; reading the changed tiers again", err->message);
     struct mark mark;
-    for (struct slice marks = buffer_slice(&keys->marks); mark_next(&marks, &mark);)
+    pending_add_all(&follower->second_keys, buffer_slice(&follower->portion.keys.marks));
+    for (struct slice marks = buffer_slice(&follower->second_keys.marks); mark_next(&marks, &mark);)
         passes_owe(&follower->passes, mark.target, MIGRATION_CAUSE);
     return prepare_again(follower, err);
 }
 
 /* Once a pass has ended, none of its writes is still on the way. */
-static bool tend_passes(struct follower *follower, struct error *err) {
-    if (follower->passes.rows.job.state != SIDE_RUNNING && follower->overtaken.count > 0) {
-        SCOPED(pending) keys = follower->overtaken;
-        follower->overtaken = (struct pending){0};
-        if (!apply_keys(follower, &keys, APPLY_AGAIN, err))
-            return false;
-    }
-    return passes_tend(&follower->passes, follower->apply, err);
+static bool has_overtaken_keys(const struct follower *follower) {
+    return follower->passes.rows.job.state != SIDE_RUNNING && follower->overtaken.count > 0;
+}
+
+static double batch_due(const struct follower *follower) {
+    return intake_has_work(&follower->intake) || has_overtaken_keys(follower)
+               ? 0
+               : second_passes_due(&follower->second_passes);
 }
 
 static void confirm(struct follower *follower, uint64_t position) {
@@ -318,14 +306,25 @@ static void confirm(struct follower *follower, uint64_t position) {
  * visible, so the keys get a second pass then. If that time is over before the first pass, as in a
  * backlog, one pass is enough. On a standby, the time counts from when the rows were read there,
  * since nothing earlier shows that it has replayed the commit. */
-static bool apply_portion(struct follower *follower, struct error *err) {
+static bool apply_batch(struct follower *follower, struct error *err) {
     struct portion *portion = &follower->portion;
     const struct visibility *visibility = &follower->visibility;
+    uint64_t second_position;
+    replication_rest(follower->intake.stream, clock_now() + REST_SECONDS);
     if (!intake_take(&follower->intake, &follower->visibility, portion, err))
         return false;
+    pending_clear(&follower->second_keys);
+    if (has_overtaken_keys(follower)) {
+        pending_add_all(&follower->second_keys, buffer_slice(&follower->overtaken.marks));
+        pending_clear(&follower->overtaken);
+    }
     const double started = clock_now();
-    if (!apply_keys(follower, &portion->keys, APPLY_FIRST, err))
+    if (!second_passes_take(&follower->second_passes, &follower->second_keys, &second_position,
+                            err) ||
+        !apply_keys(follower, err))
         return false;
+    replication_rest(follower->intake.stream, 0);
+    confirm(follower, second_position);
     const double visible_by =
         visibility_needs_replay(visibility) ? clock_now() : visibility->taken_at;
     const double due = visible_by + follower->session->plan->follow.delete_again;
@@ -337,19 +336,9 @@ static bool apply_portion(struct follower *follower, struct error *err) {
     if (needs_second_pass)
         return second_passes_add(&follower->second_passes, buffer_slice(&portion->keys.marks),
                                  portion->position, due, err);
-    if (follower->second_passes.count > 0)
+    if (follower->second_passes.count > 0 && portion->position > 0)
         return second_passes_add(&follower->second_passes, LITERAL(""), portion->position, 0, err);
     confirm(follower, portion->position);
-    return true;
-}
-
-static bool apply_second_pass(struct follower *follower, struct error *err) {
-    uint64_t position;
-    pending_clear(&follower->second_keys);
-    if (!second_passes_take(&follower->second_passes, &follower->second_keys, &position, err) ||
-        !apply_keys(follower, &follower->second_keys, APPLY_AGAIN, err))
-        return false;
-    confirm(follower, position);
     return true;
 }
 
@@ -414,17 +403,13 @@ static bool do_round(struct follower *follower, struct error *err) {
     return tend_stream(follower, err) &&
            (now < look_due(follower) || look_at_redis(follower, err)) &&
            (now < follower->next_review || review_tables(follower, err)) &&
-           (!intake_has_work(&follower->intake) || apply_portion(follower, err)) &&
-           (now < second_passes_due(&follower->second_passes) ||
-            apply_second_pass(follower, err)) &&
-           tend_passes(follower, err);
+           (now < batch_due(follower) || apply_batch(follower, err)) &&
+           (has_overtaken_keys(follower) || passes_tend(&follower->passes, follower->apply, err));
 }
 
 static double next_round(const struct follower *follower) {
-    if (intake_has_work(&follower->intake))
-        return 0;
     return fmin(fmin(look_due(follower), follower->next_review),
-                fmin(second_passes_due(&follower->second_passes), passes_due(&follower->passes)));
+                fmin(batch_due(follower), passes_due(&follower->passes)));
 }
 
 bool follower_run(struct follower *follower, struct error *err) {

@@ -27,6 +27,11 @@ void pending_add(struct pending *pending, struct mark mark) {
     pending->count++;
 }
 
+void pending_add_all(struct pending *pending, struct slice marks) {
+    for (struct mark mark; mark_next(&marks, &mark);)
+        pending_add(pending, mark);
+}
+
 bool pending_is_full(const struct pending *pending) {
     return pending->count >= FULL_COUNT || pending->marks.length >= FULL_BYTES;
 }

@@ -27,6 +27,7 @@ struct pending {
 };
 
 void pending_add(struct pending *pending, struct mark mark);
+void pending_add_all(struct pending *pending, struct slice marks); /* those of another set */
 /* Whether the set has reached the size at which it should be applied. It still takes more. */
 bool pending_is_full(const struct pending *pending);
 void pending_clear(struct pending *pending);

@@ -37,7 +37,7 @@ static bool keeps_key(void *context, struct slice key, bool *is_kept, struct err
     struct writer *writer = pruning->writer;
     *is_kept =
         counts_has_key(&writer->transfer, key) || key_set_has(&pruning->pass->changed, key, 0);
-    return *is_kept || writer_remove(&writer->tiers[pruning->tier], key, err);
+    return *is_kept || writer_remove(&writer->tiers[pruning->tier], key, COUNT_REMOVED, err);
 }
 
 static bool remove_dropped_keys(struct side_pass *pass, struct writer *writer, struct error *err) {
@@ -114,6 +114,7 @@ static bool run_pass(void *context, struct error *err) {
     pass->written = writer.session != NULL ? totals.counts[COUNT_WRITTEN] : 0;
     pass->removed = writer.session != NULL ? totals.counts[COUNT_REMOVED] : 0;
     writer_close(&writer);
+    key_set_free(&pass->unanswered);
     return ok;
 }
 
@@ -160,7 +161,6 @@ void side_pass_finish(struct side_pass *pass) {
     if (pass->has_rows)
         apply_tell_keys(pass->apply, NULL, NULL);
     key_set_free(&pass->changed);
-    key_set_free(&pass->unanswered);
     struct result *reported = pass->main->result;
     FOR_EACH (warning, pass->result.warnings.at, pass->result.warnings.count)
         result_note(reported, &reported->warnings, *warning);

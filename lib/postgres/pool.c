@@ -13,7 +13,7 @@ static const double CANCEL_SECONDS = 0.4;
 struct postgres {
     const struct pg_settings *settings;
     struct loop *loop;
-    struct buffer begin;   /* opens a transaction, and pins what text output depends on */
+    struct buffer pinning; /* the SELECT that makes the settings of each transaction */
     struct shown position; /* empty, or what a standby must have replayed */
     struct pg_slot *slots;
     struct shown address;
@@ -29,26 +29,26 @@ static void add_stall_limits(struct postgres *pg, PGconn *connection) {
     const struct shown limit =
         show("%.0fms", fmin(ceil(pg_silence_limit(pg->settings) * 1000), INT_MAX));
     if (PQserverVersion(connection) >= 120000)
-        pg_add_setting(&pg->begin, connection, "tcp_user_timeout", limit.text, PG_FOR_TRANSACTION);
-    buffer_printf(&pg->begin,
+        pg_add_setting(&pg->pinning, connection, "tcp_user_timeout", limit.text,
+                       PG_FOR_TRANSACTION);
+    buffer_printf(&pg->pinning,
                   ", CASE WHEN pg_catalog.current_setting('%s')::interval NOT BETWEEN '1ms' AND "
                   "'%s' THEN pg_catalog.set_config('%s', '%s', true) END",
                   idle, limit.text, idle, limit.text);
 }
 
-static void build_begin(struct postgres *pg, PGconn *connection) {
+static void build_pinning(struct postgres *pg, PGconn *connection) {
     const struct pg_settings *settings = pg->settings;
     const struct shown timeout = show("%.0f", ceil(settings->statement_timeout * 1000));
-    /* A stricter level would take its snapshot here, before any wait for replay. */
-    buffer_add(&pg->begin, LITERAL("BEGIN READ ONLY, ISOLATION LEVEL READ COMMITTED; SELECT NULL"));
-    pg_add_setting(&pg->begin, connection, "statement_timeout", timeout.text, PG_FOR_TRANSACTION);
-    pg_add_text_form(&pg->begin, connection, settings->timezone, PG_FOR_TRANSACTION);
-    pg_add_setting(&pg->begin, connection, "row_security", settings->obeys_policies ? "on" : "off",
-                   PG_FOR_TRANSACTION);
+    buffer_add(&pg->pinning, LITERAL("SELECT NULL"));
+    pg_add_setting(&pg->pinning, connection, "statement_timeout", timeout.text, PG_FOR_TRANSACTION);
+    pg_add_text_form(&pg->pinning, connection, settings->timezone, PG_FOR_TRANSACTION);
+    pg_add_setting(&pg->pinning, connection, "row_security",
+                   settings->obeys_policies ? "on" : "off", PG_FOR_TRANSACTION);
     add_stall_limits(pg, connection);
     SCOPED(arena) names = {0};
     for (size_t i = 0; i < settings->param_count; i++)
-        pg_add_setting(&pg->begin, connection,
+        pg_add_setting(&pg->pinning, connection,
                        arena_printf(&names, "preheat.%s", settings->params[i].name),
                        settings->params[i].value, PG_FOR_TRANSACTION);
 }
@@ -66,7 +66,7 @@ struct postgres *postgres_open(const struct pg_settings *settings, struct loop *
     const char *encoding = PQparameterStatus(first, "server_encoding");
     pg->is_utf8 = encoding != NULL && strcmp(encoding, "UTF8") == 0;
     pg->address = show("%s:%s/%s", PQhost(first), PQport(first), PQdb(first));
-    build_begin(pg, first);
+    build_pinning(pg, first);
     for (size_t i = 0; i < settings->connections; i++)
         pg_slot_watch(&pg->slots[i], loop, settings);
     pg->slots[0].connection = first;
@@ -82,7 +82,7 @@ void postgres_close(struct postgres *pg) {
         loop_unwatch(pg->loop, &pg->slots[i].watcher);
         free(pg->slots[i].cells);
     }
-    buffer_free(&pg->begin);
+    buffer_free(&pg->pinning);
     free(pg->slots);
     free(pg);
 }
@@ -124,12 +124,13 @@ static bool try_start(struct postgres *pg, struct pg_query *query, struct error 
     if (slot->connection == NULL)
         slot->connection = pg_connect(&attempt, err);
     if (slot->connection != NULL) {
-        const size_t length = pg->begin.length;
+        const size_t length = pg->pinning.length;
         if (query->avoids_jit)
-            pg_add_setting(&pg->begin, slot->connection, "jit", "off", PG_FOR_TRANSACTION);
-        buffer_add(&pg->begin, slice_of(query->settings != NULL ? query->settings : ""));
-        pg_slot_start(slot, query, buffer_text(&pg->begin), pg->position.text);
-        pg->begin.length = length;
+            pg_add_setting(&pg->pinning, slot->connection, "jit", "off", PG_FOR_TRANSACTION);
+        for (const char *const *name = query->switched_off; name != NULL && *name != NULL; name++)
+            pg_add_setting(&pg->pinning, slot->connection, *name, "0", PG_FOR_TRANSACTION);
+        pg_slot_start(slot, query, buffer_text(&pg->pinning), pg->position.text);
+        pg->pinning.length = length;
         return true;
     }
     if (slot == pg->slots || !attempt.is_full)

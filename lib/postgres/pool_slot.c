@@ -39,17 +39,87 @@ static void flush(struct pg_slot *slot) {
         lose_connection(slot);
 }
 
-static void enter(struct pg_slot *slot, enum pg_phase phase, bool sent) {
+static bool describes_itself(const struct pg_query *query) {
+    return query->mode == PG_ROWS && query->expected != NULL && query->expected->sql == query->sql;
+}
+
+static const char *described_sql(const struct pg_query *query) {
+    return query->mode == PG_DESCRIBE                            ? query->sql
+           : query->expected != NULL && !describes_itself(query) ? query->expected->sql
+                                                                 : NULL;
+}
+
+/* The first from `phase` on that the query needs. */
+static enum pg_phase needed_from(const struct pg_slot *slot, enum pg_phase phase) {
+    const struct pg_query *query = slot->query;
+    const bool is_needed =
+        phase == PHASE_STATEMENT  ? query->mode != PG_DESCRIBE
+        : query->mode == PG_ALONE ? false
+        : phase == PHASE_REPLAY
+            ? slot->position.text[0] != '\0'
+            : (phase != PHASE_PREPARE && phase != PHASE_DESCRIBE) || described_sql(query) != NULL;
+    return is_needed || phase >= PHASE_DONE ? MIN(phase, PHASE_DONE) : needed_from(slot, phase + 1);
+}
+
+/* The extended protocol takes one statement only, so user SQL cannot leave its transaction. The
+ * answer to the settings comes at once, and shows that the link is alive. The question about replay
+ * is inside the transaction, so a pooler cannot hand it to another server. */
+static bool send_command(struct pg_slot *slot, enum pg_phase phase, const char *settings) {
+    PGconn *connection = slot->connection;
+    const struct pg_query *query = slot->query;
+    const char *const position = slot->position.text;
+    switch (phase) {
+    case PHASE_SETTINGS:
+        return PQsendQueryParams(connection, settings, 0, NULL, NULL, NULL, NULL, 0) &&
+               PQsendFlushRequest(connection);
+    case PHASE_REPLAY:
+        return PQsendQueryParams(connection, PG_HAS_REPLAYED, 1, NULL, &position, NULL, NULL, 0);
+    case PHASE_PREPARE:
+        return PQsendPrepare(connection, "", described_sql(query), 0, NULL);
+    case PHASE_DESCRIBE:
+        return PQsendDescribePrepared(connection, "");
+    case PHASE_STATEMENT:
+        return PQsendQueryParams(connection, query->sql, (int)query->param_count, NULL,
+                                 query->params, NULL, NULL, 0);
+    default: /* a stricter level would take its snapshot before any wait for replay */
+        return PQsendQueryParams(
+            connection,
+            phase == PHASE_COMMIT ? "COMMIT" : "BEGIN READ ONLY, ISOLATION LEVEL READ COMMITTED", 0,
+            NULL, NULL, NULL, NULL, 0);
+    }
+}
+
+static bool is_copy(const struct pg_slot *slot, enum pg_phase phase) {
+    return phase == PHASE_STATEMENT && slot->query->mode == PG_COPY;
+}
+
+static void enter(struct pg_slot *slot, enum pg_phase phase) {
     slot->phase = phase;
+    if (phase == PHASE_STATEMENT && phase < slot->unsent && !is_copy(slot, phase))
+        PQsetSingleRowMode(slot->connection);
+}
+
+/* libpq takes no COPY in a pipeline, so that goes alone. */
+static void send_from(struct pg_slot *slot, enum pg_phase first, const char *settings) {
+    const bool is_alone = is_copy(slot, first);
+    bool ok = (is_alone ? PQexitPipelineMode : PQenterPipelineMode)(slot->connection);
+    enum pg_phase last;
+    slot->unsent = first;
+    do {
+        ok = ok && send_command(slot, last = slot->unsent, settings);
+        slot->unsent = needed_from(slot, slot->unsent + 1);
+    } while (ok && !is_alone && last != PHASE_REPLAY && slot->unsent != PHASE_DONE &&
+             !is_copy(slot, slot->unsent));
     slot->ask_again_at = NEVER;
     slot->heard_at = clock_now();
-    if (sent)
+    enter(slot, first);
+    if (ok && (is_alone || PQpipelineSync(slot->connection)))
         flush(slot);
     else
         lose_connection(slot);
 }
 
-void pg_slot_start(struct pg_slot *slot, struct pg_query *query, const char *begin,
+void pg_slot_start(struct pg_slot *slot, struct pg_query *query, const char *settings,
                    const char *position) {
     query->state = PG_RUNNING;
     query->error.kind = ERROR_NONE;
@@ -65,64 +135,26 @@ void pg_slot_start(struct pg_slot *slot, struct pg_query *query, const char *beg
     slot->copying = slot->has_unread = slot->took_large_row = false;
     slot->position = show("%s", query->mode == PG_ALONE ? "" : position);
     slot->cells = must(reallocarray(slot->cells, query->cell_count + 1, sizeof *slot->cells));
-    if (query->mode == PG_ALONE)
-        enter(slot, PHASE_COMMIT,
-              PQsendQuery(slot->connection, query->sql) && PQsetSingleRowMode(slot->connection));
-    else
-        enter(slot, PHASE_BEGIN, PQsendQuery(slot->connection, begin));
+    send_from(slot, needed_from(slot, PHASE_BEGIN), settings);
 }
 
-/* This runs inside the statement's transaction, so a pooler cannot hand it to another server. */
-static void ask_about_replay(struct pg_slot *slot) {
-    const char *const position = slot->position.text;
-    enter(slot, PHASE_REPLAY,
-          PQsendQueryParams(slot->connection, PG_HAS_REPLAYED, 1, NULL, &position, NULL, NULL, 0));
-}
-
-static void await_replay(struct pg_slot *slot) {
-    const double waited = clock_now() - slot->query->started_at;
-    if (slot->phase == PHASE_BEGIN) {
-        ask_about_replay(slot);
-    } else if (waited <= slot->settings->retry_timeout) {
-        slot->ask_again_at = clock_now() + REPLAY_POLL;
-    } else {
-        error_set(&slot->query->error, ERROR_TIMEOUT,
+/* All that was sent has been answered. */
+static void go_on(struct pg_slot *slot) {
+    struct pg_query *query = slot->query;
+    const double waited = clock_now() - query->started_at;
+    const bool lags = slot->position.text[0] != '\0';
+    if (lags && waited > slot->settings->retry_timeout && query->error.kind == ERROR_NONE) {
+        error_set(&query->error, ERROR_TIMEOUT,
                   "a standby has not replayed the primary's position %s after %s",
                   slot->position.text, show_duration(waited).text);
-        error_hint(&slot->query->error,
-                   "postgres.url leads to several standbys, and one of them lags");
-        give_up(slot);
+        error_hint(&query->error, "postgres.url leads to several standbys, and one of them lags");
     }
-}
-
-static bool describes_itself(const struct pg_query *query) {
-    return query->mode == PG_ROWS && query->expected != NULL && query->expected->sql == query->sql;
-}
-
-/* The extended protocol takes one statement only, so user SQL cannot leave its transaction. */
-static void next_phase(struct pg_slot *slot) {
-    PGconn *connection = slot->connection;
-    struct pg_query *query = slot->query;
-    const bool has_begun = slot->phase == PHASE_BEGIN || slot->phase == PHASE_REPLAY;
-    const char *described = query->mode == PG_DESCRIBE ? query->sql
-                            : query->expected != NULL && !describes_itself(query)
-                                ? query->expected->sql
-                                : NULL;
     if (query->error.kind != ERROR_NONE) {
         give_up(slot);
-    } else if (slot->position.text[0] != '\0') {
-        await_replay(slot);
-    } else if (has_begun && described != NULL) {
-        enter(slot, PHASE_PREPARE, PQsendPrepare(connection, "", described, 0, NULL));
-    } else if (has_begun || (slot->phase == PHASE_DESCRIBE && query->mode != PG_DESCRIBE)) {
-        enter(slot, PHASE_STATEMENT,
-              PQsendQueryParams(connection, query->sql, (int)query->param_count, NULL,
-                                query->params, NULL, NULL, 0) &&
-                  (query->mode == PG_COPY || PQsetSingleRowMode(connection)));
-    } else if (slot->phase == PHASE_PREPARE) {
-        enter(slot, PHASE_DESCRIBE, PQsendDescribePrepared(connection, ""));
-    } else if (slot->phase != PHASE_COMMIT) {
-        enter(slot, PHASE_COMMIT, PQsendQuery(connection, "COMMIT"));
+    } else if (lags) {
+        slot->ask_again_at = clock_now() + REPLAY_POLL;
+    } else if (slot->unsent != PHASE_DONE) {
+        send_from(slot, slot->unsent, NULL);
     } else {
         query->state = PG_DONE;
         query->ended_at = clock_now();
@@ -190,10 +222,15 @@ static bool step(struct pg_slot *slot) {
     if (slot->ask_again_at != NEVER || PQisBusy(slot->connection))
         return false;
     PGresult *result = PQgetResult(slot->connection);
-    if (result != NULL)
+    if (result == NULL ? is_copy(slot, slot->phase) && slot->phase < slot->unsent
+                       : PQresultStatus(result) == PGRES_PIPELINE_SYNC)
+        go_on(slot);
+    else if (result != NULL)
         take_result(slot, result);
+    else if (PQstatus(slot->connection) == CONNECTION_BAD)
+        lose_connection(slot);
     else
-        next_phase(slot);
+        enter(slot, needed_from(slot, slot->phase + 1));
     PQclear(result);
     return true;
 }
@@ -213,7 +250,8 @@ double pg_silence_limit(const struct pg_settings *settings) {
 /* The server enforces statement_timeout; this catches a server that is frozen or cut off. */
 static double answer_timeout(const struct pg_slot *slot) {
     const double seconds = pg_silence_limit(slot->settings);
-    return slot->phase >= PHASE_PREPARE && slot->phase <= PHASE_STATEMENT
+    return slot->query->mode != PG_ALONE && slot->phase >= PHASE_PREPARE &&
+                   slot->phase <= PHASE_STATEMENT
                ? seconds
                : fmin(seconds, CONTROL_TIMEOUT);
 }
@@ -234,7 +272,7 @@ static void fire(void *owner, short events) {
     if (slot->query == NULL)
         return;
     if (slot->ask_again_at != NEVER) {
-        ask_about_replay(slot);
+        send_from(slot, PHASE_REPLAY, NULL);
         return;
     }
     if (events == 0 && !slot->has_unread) {

@@ -1,4 +1,5 @@
-/* One connection of the pool. The loop takes it through BEGIN, one statement and COMMIT. */
+/* One connection of the pool. The loop takes it through BEGIN, one statement and COMMIT. Commands
+ * go out together, in one round trip, as far as none depends on an earlier one's answer. */
 #pragma once
 
 #include "base/text.h"
@@ -8,17 +9,19 @@
 
 enum pg_phase {
     PHASE_BEGIN,
+    PHASE_SETTINGS,
     PHASE_REPLAY,
     PHASE_PREPARE,
     PHASE_DESCRIBE,
     PHASE_STATEMENT,
-    PHASE_COMMIT
+    PHASE_COMMIT,
+    PHASE_DONE
 };
 
 struct pg_slot {
-    PGconn *connection;     /* NULL after any failure */
-    struct pg_query *query; /* NULL when idle */
-    enum pg_phase phase;
+    PGconn *connection;          /* NULL after any failure */
+    struct pg_query *query;      /* NULL when idle */
+    enum pg_phase phase, unsent; /* the one that is being answered, and the first that waits */
     bool copying, must_flush;
     bool has_unread;     /* libpq holds rows that a pause left there */
     bool took_large_row; /* libpq keeps the memory for it until the connection ends */
@@ -34,8 +37,9 @@ struct pg_slot {
 double pg_silence_limit(const struct pg_settings *settings);
 
 void pg_slot_watch(struct pg_slot *slot, struct loop *loop, const struct pg_settings *settings);
-/* The statement waits until the server has replayed `position`, unless that is empty. */
-void pg_slot_start(struct pg_slot *slot, struct pg_query *query, const char *begin,
+/* `settings` is the SELECT that makes them. The statement waits until the server has replayed
+ * `position`, unless that is empty. */
+void pg_slot_start(struct pg_slot *slot, struct pg_query *query, const char *settings,
                    const char *position);
 /* A query that was running ends as PG_FAILED. */
 void pg_slot_close(struct pg_slot *slot, double give_up_at);

@@ -70,7 +70,7 @@ struct pg_query {
     struct pg_description *description;
     /* The planner overrates queries on the catalog, and would spend seconds compiling them. */
     bool avoids_jit;
-    const char *settings; /* "; SET LOCAL ..." for its transaction, or NULL */
+    const char *const *switched_off; /* more settings, up to a NULL; may be NULL */
     /* If set, the query fails unless that statement still has those columns. The look at it takes
      * the locks that keep a migration out until the rows are read. */
     const struct pg_description *expected;

@@ -19,7 +19,7 @@ struct replication {
     bool paused, has_unread, must_flush, in_transaction;
     uint64_t last_commit; /* the end of the last transaction that was handed on */
     uint64_t reported;    /* the confirmed position that the server knows of */
-    double heard_at, reported_at;
+    double heard_at, reported_at, rests_until;
 
     struct error failure; /* why the connection ended, until replication_mend has seen it */
     struct retry retry;
@@ -167,8 +167,12 @@ static double arm(void *owner, struct pollfd *request) {
     if (!stream->status.is_connected)
         return stream->mend_at > clock_now() ? stream->mend_at : clock_now() + CONFIRM_INTERVAL;
     request->fd = PQsocket(stream->sender.connection);
-    request->events = (short)((stream->paused ? 0 : POLLIN) | (stream->must_flush ? POLLOUT : 0));
-    return stream->has_unread && !stream->paused ? 0 : report_at(stream);
+    const bool rests = clock_now() < stream->rests_until;
+    request->events =
+        (short)((stream->paused || rests ? 0 : POLLIN) | (stream->must_flush ? POLLOUT : 0));
+    return stream->has_unread && !stream->paused
+               ? 0
+               : fmin(report_at(stream), rests ? stream->rests_until : NEVER);
 }
 
 /* The main loop may be stuck for days, as when Redis is away, and only it makes the next slot. What
@@ -213,6 +217,10 @@ static void fire(void *owner, short events) {
 
 void replication_pause(struct replication *stream, bool paused) {
     stream->paused = paused;
+}
+
+void replication_rest(struct replication *stream, double until) {
+    stream->rests_until = until;
 }
 
 /* Closing a socket with unread data resets it, which could discard the last confirmation. */

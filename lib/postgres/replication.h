@@ -51,6 +51,10 @@ bool replication_mend(struct replication *stream, bool *has_gap, struct error *e
 /* Holds messages back, from the next one on. It may be called from `on_message`. */
 void replication_pause(struct replication *stream, bool paused);
 
+/* Leaves new messages in the socket until then, since waking for each costs more than reading it.
+ */
+void replication_rest(struct replication *stream, double until);
+
 /* Lets the server forget all up to `position`: a COMMIT's `end`, or an earlier `received`. Confirm
  * every commit, also one that touched no key. While the last one is confirmed, the slot keeps up
  * by itself with WAL that holds nothing for us. */

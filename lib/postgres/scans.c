@@ -10,13 +10,17 @@
 #define KEY_MARK "'preheat_key."
 static const size_t NO_NODE = SIZE_MAX;
 
-/* With these, every join shows its condition, and no table is left out. Nothing runs under them. */
-static const char PLAIN_PLANS[] =
-    "; SET LOCAL enable_indexscan = off; SET LOCAL enable_indexonlyscan = off"
-    "; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_sort = off"
-    "; SET LOCAL enable_partition_pruning = off; SET LOCAL constraint_exclusion = off"
-    "; SET LOCAL enable_partitionwise_join = off; SET LOCAL enable_partitionwise_aggregate = off"
-    "; SET LOCAL max_parallel_workers_per_gather = 0";
+/* Without these, every join shows its condition, and no table is left out. */
+static const char *const PLANNING_AIDS[] = {"enable_indexscan",
+                                            "enable_indexonlyscan",
+                                            "enable_bitmapscan",
+                                            "enable_sort",
+                                            "enable_partition_pruning",
+                                            "constraint_exclusion",
+                                            "enable_partitionwise_join",
+                                            "enable_partitionwise_aggregate",
+                                            "max_parallel_workers_per_gather",
+                                            NULL};
 
 /* A function of the user's may read tables, whatever it declares. So may the one behind an operator
  * or a cast, which the plan $2 shows only by its sign or its type. */
@@ -340,7 +344,7 @@ bool scans_find(struct scans *scans, struct postgres *pg, struct arena *arena, s
     struct pg_query query = {.sql = buffer_text(&sql),
                              .cell_count = 1,
                              .avoids_jit = true,
-                             .settings = PLAIN_PLANS,
+                             .switched_off = PLANNING_AIDS,
                              .into = &text};
     if (!pg_run(pg, &query, err))
         return false;

@@ -33,11 +33,12 @@ static void fire_gauge(void *owner, short events) {
     struct wal_gauge *gauge = owner;
     gauge->look_at = clock_now() + LOOK_INTERVAL;
     if (is_idle(gauge))
-        pg_slot_start(&gauge->link, &gauge->query, "BEGIN READ ONLY", "");
+        pg_slot_start(&gauge->link, &gauge->query, NULL, "");
 }
 
 void wal_gauge_watch(struct wal_gauge *gauge, const struct pg_settings *settings) {
-    gauge->query = (struct pg_query){.sql = LOOK,
+    gauge->query = (struct pg_query){PG_ALONE,
+                                     LOOK,
                                      .params = &gauge->slot_name,
                                      .param_count = 1,
                                      .cell_count = 2,

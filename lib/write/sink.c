@@ -116,12 +116,14 @@ static bool prepare_write(struct write *write, struct request *request, struct e
 static void on_rewritten(void *context, uint64_t tag, struct slice name, const reply *answer) {
     (void)tag;
     const struct tier_writer *tier = context;
-    tier->progress->result->tally.counts[COUNT_CHANGED] +=
-        store_take_put(tier->writer->session->redis, tier->progress->source->tier, name, answer);
+    const struct tier *rule = tier->progress->source->tier;
+    uint64_t copy;
+    const bool wrote = store_take_put(tier->writer->session->redis, rule, name, answer);
+    key_copy_split(&name, rule->copies, &copy);
+    tier->progress->result->tally.counts[COUNT_CHANGED] += wrote && copy <= 1;
 }
 
-/* Writes a key a second time, with no recheck. It counts as `changed`. */
-static bool writer_rewrite(struct tier_writer *tier, const struct item *item, struct error *err) {
+bool writer_rewrite(struct tier_writer *tier, const struct item *item, struct error *err) {
     struct writer *writer = tier->writer;
     const struct store_call call = call_for(tier, item->key, on_rewritten);
     struct item changed = *item;
@@ -173,11 +175,12 @@ static bool writer_discard(struct tier_writer *tier, struct slice key, enum coun
     return !may_touch(tier->writer, key) || store_remove(&call, true, err);
 }
 
-bool writer_remove(struct tier_writer *tier, struct slice key, struct error *err) {
+bool writer_remove(struct tier_writer *tier, struct slice key, enum count count,
+                   struct error *err) {
     struct session *session = tier->writer->session;
     return session_pace(session, &session->key_pacer, tier_copies(tier->progress->source->tier),
                         err) &&
-           writer_discard(tier, key, COUNT_REMOVED, err);
+           writer_discard(tier, key, count, err);
 }
 
 /* Under `keep`, a key that the job did not write is the application's. */
@@ -391,7 +394,7 @@ static bool take_compared(void *context, struct tier_progress *progress, const s
     const struct tier *tier = progress->source->tier;
     if (is_rowless(tier, item))
         return item->state != KEY_CHANGED || shares_keys_with_skipped_tier(progress) ||
-               writer_remove(&writer->tiers[progress->index], item->key, err);
+               writer_remove(&writer->tiers[progress->index], item->key, COUNT_REMOVED, err);
     progress->result->tally.counts[COUNT_KEPT] +=
         item->state == KEY_LEFT && item->kind == ITEM_VALUE;
     /* `keep` leaves a value that is not its row's, but gives it no more time. */

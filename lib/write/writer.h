@@ -90,7 +90,9 @@ bool writer_recheck(struct tier_writer *tier, bool is_last, struct error *err);
  * not rechecked. */
 void writer_remove_unchecked(struct writer *writer);
 /* Queues the removal of a key that the tier gives no longer. */
-bool writer_remove(struct tier_writer *tier, struct slice key, struct error *err);
+bool writer_remove(struct tier_writer *tier, struct slice key, enum count count, struct error *err);
+/* Writes a key a second time, with no recheck. It counts only as `changed`. */
+bool writer_rewrite(struct tier_writer *tier, const struct item *item, struct error *err);
 
 /* writer.c: */
 
