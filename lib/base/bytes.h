@@ -41,6 +41,13 @@ static inline const char *slice_find(struct slice whole, struct slice part) {
     return whole.length > 0 ? memmem(whole.data, whole.length, part.data, part.length) : NULL;
 }
 
+static inline size_t slice_count(struct slice text, char byte) {
+    size_t count = 0;
+    for (size_t i = 0; i < text.length; i++)
+        count += text.data[i] == byte;
+    return count;
+}
+
 /* Moves `rest` past `byte` if that comes next. */
 static inline bool slice_accept(struct slice *rest, char byte) {
     const bool is_next = rest->length > 0 && rest->data[0] == byte;

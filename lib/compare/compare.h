@@ -29,3 +29,7 @@ static inline bool compare_stops(const struct tier *tier) {
 bool compare_judge(const struct sources *sources, struct session *session, struct error *err);
 bool compare_judge_tier(const struct sources *sources, size_t index, struct session *session,
                         struct error *err);
+
+/* Whether a copy tier would replace values in the target with others. If its sample has such a key,
+ * sets `*only_copy` to a text in the result's arena that names it. */
+bool compare_copy(struct source *source, const char **only_copy, struct error *err);

@@ -1,5 +1,7 @@
-#include "compare/copies.h"
+/* Looks for keys of a copy tier that have another value in the target. The application may have
+ * moved there, so that the target's are the newer ones. */
 
+#include "compare/compare.h"
 #include "key/patterns.h"
 #include "redis/presence.h"
 #include "store/key_read.h"

@@ -1,7 +1,5 @@
 #include "compare/evidence.h"
 
-#include "value/difference.h"
-
 enum { MOST_RULES = 8, RECORDS_WANTED = 512, FEWEST_OF_A_LIST = 4, MOST_ROWS_SEARCHED = 1000 };
 
 /* Whether `rule` finds the key, and reads from it what recognition did. */

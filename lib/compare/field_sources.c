@@ -1,6 +1,8 @@
-#include "compare/field_sources.h"
+/* Which column each field of the application's values comes from, under one driver's types. */
 
 #include <ctype.h>
+
+#include "compare/evidence.h"
 
 enum cast { CAST_NONE, CAST_TEXT, CAST_FLOAT8, CAST_BIGINT, CAST_JSON, CAST_COUNT };
 

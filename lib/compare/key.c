@@ -30,14 +30,11 @@ static bool is_identical(const struct tier *tier, const struct stored_value *hel
 static struct names names_that_may_differ(const struct source *source, struct arena *arena) {
     const struct names *given = &source->tier->write.may_differ;
     const struct columns *columns = &source->statement.description.columns;
-    if (source->changing_cells == NULL)
-        return *given;
-    struct names names = names_with_room(given->count + columns->count, arena);
-    for (size_t i = 0; i < given->count; i++)
-        names.at[names.count++] = given->at[i];
-    for (size_t i = 0; i < columns->count; i++)
-        if (source->changing_cells[i])
-            names.at[names.count++] = columns->at[i].name;
+    struct names names = {0};
+    FOR_EACH (name, given->at, given->count)
+        names_add(&names, *name, arena);
+    for (size_t i = 0; source->changing_cells != NULL && i < columns->count; i++)
+        names_add(&names, source->changing_cells[i] ? columns->at[i].name : NULL, arena);
     return names;
 }
 
@@ -78,7 +75,7 @@ static void note_change(struct judging *key, const char *changed, const char *na
     struct names *noted = &key->verdict.changed;
     if (!names_have(noted, changed) &&
         (name == NULL || !difference_names_have(&key->may_differ, slice_of(name))))
-        noted->at[noted->count++] = changed;
+        names_add(noted, changed, key->arena);
 }
 
 static uint64_t digest_members(const struct stored_value *stored, struct arena *arena) {
@@ -170,7 +167,7 @@ static void explain_disagreement(struct judging *key, bool has_plan) {
     const struct recognition found = recognised(&key->held, key->arena);
     const char *held_type = stored_type_name(key->held.type),
                *type = stored_type_name(key->rule->type);
-    verdict->changed = names_with_room(DIFFERENCE_FIELDS_KEPT, key->arena);
+
     if (key->held.type != key->rule->type)
         verdict->reason = strcmp(held_type, type) == 0
                               ? "it is a plain hash in Redis, and ASP.NET's in the plan"

@@ -1,6 +1,9 @@
-#include "compare/lookalike.h"
+/* Keys that are a template's but for a prefix, a separator or a plural s, such as :1:product:7
+ * or product_7 for product:{id}. Only their values can tell whether the application keeps the
+ * tier's rows there. */
 
 #include "compare/key.h"
+#include "compare/sample.h"
 #include "compare/settings.h"
 
 #include <ctype.h>
@@ -80,8 +83,10 @@ static bool take_rest(const struct template *tpl, struct slice name, size_t at,
     return at == name.length;
 }
 
-bool lookalike_find(const struct template *tpl, struct slice name, struct template *other,
-                    struct slice *pieces) {
+/* Whether `name` is such a key. If so, `other` is the template with that key's literals, which
+ * point into `name`. */
+static bool lookalike_find(const struct template *tpl, struct slice name, struct template *other,
+                           struct slice *pieces) {
     const struct slice stem = stem_of(tpl);
     if (stem.length == 0 || is_separator(stem.data[0]))
         return false;
@@ -90,7 +95,7 @@ bool lookalike_find(const struct template *tpl, struct slice name, struct templa
         if (name.data[start] != stem.data[0] || !pass_stem(stem, name, &at))
             continue;
         *other = *tpl;
-        other->text = NULL;
+
         other->literals[0] = (struct slice){name.data, at};
         if (take_rest(tpl, name, at, other, pieces))
             return true;
@@ -98,11 +103,26 @@ bool lookalike_find(const struct template *tpl, struct slice name, struct templa
     return false;
 }
 
-uint64_t lookalike_form(const struct template *tpl) {
-    uint64_t form = 0;
-    for (size_t i = 0; i <= tpl->use_count; i++)
-        form = slice_hash(tpl->literals[i], form);
-    return form | 1;
+static enum template_match match_tier(const struct tier *tier, struct slice name) {
+    return key_name_pieces(&tier->key, tier->copies, name, (struct slice[TEMPLATE_MAX_NAMES]){0});
+}
+
+bool name_is_of_other_tier(const struct source *source, struct slice name) {
+    FOR_EACH (tier, source->session->plan->tiers.at, source->session->plan->tiers.count)
+        if (!tiers_share_keys(tier, source->tier) && match_tier(tier, name) != MATCH_NONE)
+            return true;
+    return false;
+}
+
+uint64_t lookalike_form(const struct source *source, struct slice name, struct slice *pieces) {
+    const struct template *tpl = &source->tier->key;
+    struct slice key = name;
+    struct template other;
+    if (!key_copy_split(&key, source->tier->copies, &(uint64_t){0}) ||
+        !lookalike_find(tpl, key, &other, pieces))
+        return 0;
+    const uint64_t form = template_form(&other);
+    return form != template_form(tpl) && !name_is_of_other_tier(source, name) ? form : 0;
 }
 
 /* The sums of the numbers in a template's literals: those after a lone v, and the others. */
@@ -129,12 +149,6 @@ static struct versions versions_of(const struct template *tpl) {
     return sums;
 }
 
-/* Whether `tpl` has a version, such as v2, that `other` lacks, or a higher number than it has. */
-static bool lookalike_is_older(const struct template *other, const struct template *tpl) {
-    const struct versions live = versions_of(other), planned = versions_of(tpl);
-    return planned.marked > live.marked || (live.plain > 0 && planned.plain > live.plain);
-}
-
 /* Adds the template as a plan spells it, less the first `skipped` bytes of its keys. */
 static void lookalike_spell(struct buffer *out, const struct template *other, size_t skipped) {
     for (size_t use = 0; use <= other->use_count; use++) {
@@ -151,38 +165,39 @@ static void lookalike_spell(struct buffer *out, const struct template *other, si
     "pass --compare-with a Redis that the new release has filled, or set write: {compare: warn}; " \
     "such keys need `preheat follow` until the release is live"
 
-static const char *naming_hint(const struct source *source, const struct cached_key *cached,
-                               struct arena *arena) {
-    const struct tier *tier = source->tier;
+static const char *naming_hint(struct tier_sample *sample, const struct cached_key *cached) {
+    const struct tier *tier = sample->source->tier;
+    struct arena *arena = &sample->arena;
     struct slice name = cached->stored.key, pieces[TEMPLATE_MAX_NAMES], own_key;
     struct template other = {0};
-    struct recognition found = recognised(&cached->stored, arena);
-    SCOPED(buffer) text = {0}, key = {0};
     key_copy_split(&name, tier->copies, &(uint64_t){0});
     lookalike_find(&tier->key, name, &other, pieces);
-    if (lookalike_is_older(&other, &tier->key))
+    /* The plan has a version, such as v2, that these keys lack, or a higher number than they have.
+     */
+    const struct versions live = versions_of(&other), planned = versions_of(&tier->key);
+    if (planned.marked > live.marked || (live.plain > 0 && planned.plain > live.plain))
         return "the plan's keys look like a new version of these; if so, " NEW_RELEASE_HINT;
+    struct value_rule found = recognised(&cached->stored, arena).rule;
     /* Some libraries leave no mark, so the plan's own stays if it fits. */
-    if (found.rule.cache.framework == NO_FRAMEWORK && found.rule.format == tier->value.format &&
+    if (found.cache.framework == NO_FRAMEWORK && found.format == tier->value.format &&
         cache_names_key(&tier->cache, name, &own_key))
-        found = (struct recognition){.rule.cache = tier->cache, .own_key = own_key};
-    else
-        cache_names_key(&found.rule.cache, name, &found.own_key);
-    if (!cache_rule_equal(&found.rule.cache, &tier->cache)) {
-        buffer_add(&text, LITERAL("set cache: "));
-        if (!settings_add_cache(&text, &found.rule.cache)) {
-            buffer_set(&text, LITERAL("remove cache"));
-        }
-    }
-    lookalike_spell(&key, &other, name.length - found.own_key.length);
-    if (strcmp(buffer_text(&key), tier->key.application_text) != 0) {
-        buffer_add(&text, text.length > 0 ? LITERAL(", and set key: ") : LITERAL("set key: "));
-        text_add_quoted(&text, buffer_slice(&key));
-    }
+        found.cache = tier->cache;
+    cache_names_key(&found.cache, name, &own_key);
+    struct names steps = {0};
+    const char *cache = settings_cache_text(&found.cache, arena);
+    if (!cache_rule_equal(&found.cache, &tier->cache))
+        names_add(&steps,
+                  cache != NULL ? arena_printf(arena, "set cache: %s", cache) : "remove cache",
+                  arena);
+    SCOPED(buffer) key = {0}, quoted = {0};
+    lookalike_spell(&key, &other, name.length - own_key.length);
+    text_add_quoted(&quoted, buffer_slice(&key));
+    if (strcmp(buffer_text(&key), tier->key.application_text) != 0)
+        names_add(&steps, arena_printf(arena, "set key: %s", buffer_text(&quoted)), arena);
     return arena_printf(
-        &source->session->result->arena,
+        sample->kept,
         "if the plan is for these keys, %s. If it is for a new release, " NEW_RELEASE_HINT,
-        text.length > 0 ? buffer_text(&text) : "change its key");
+        steps.count > 0 ? names_joined(&steps, ", and ", arena) : "change its key");
 }
 
 static bool say_the_same(const struct datum *a, const struct datum *b, struct arena *arena) {
@@ -224,52 +239,103 @@ static bool holds_same_row(const struct source *source, const struct cached_key 
            are_alike(&found.datum, &plan.datum, arena);
 }
 
-const struct cached_key *judge_lookalikes(const struct source *source,
-                                          const struct cached_key *cached_keys, size_t count,
-                                          const uint64_t *database, struct arena *arena,
-                                          struct comparison *comparison) {
+/* A key of the form that holds most of the tier's rows, with that form's counts in `found`; or
+ * NULL. */
+static const struct cached_key *find_commonest(struct tier_sample *sample, struct cached_keys keys,
+                                               struct comparison *found) {
+    const struct source *source = sample->source;
     SCOPED(number_map) read = {0}, alike = {0};
-    bool *holds_row = arena_allocate(arena, count, sizeof *holds_row);
-    for (size_t i = 0; i < count; i++) {
-        if (cached_keys[i].state != CACHED_READ || !cached_keys[i].planned->has_value)
+    bool *holds_row = arena_allocate(&sample->arena, keys.count, sizeof *holds_row);
+    for (size_t i = 0; i < keys.count; i++) {
+        if (keys.at[i].state != CACHED_READ || !keys.at[i].planned->has_value)
             continue;
-        ++*number_map_at(&read, cached_keys[i].form);
-        if ((holds_row[i] = holds_same_row(source, &cached_keys[i], arena)))
-            ++*number_map_at(&alike, cached_keys[i].form);
+        ++*number_map_at(&read, keys.at[i].form);
+        if ((holds_row[i] = holds_same_row(source, &keys.at[i], &sample->arena)))
+            ++*number_map_at(&alike, keys.at[i].form);
     }
     const struct cached_key *shown = NULL;
-    uint32_t most = 0, seen = 0;
-    for (size_t i = 0; i < count; i++) {
-        const uint32_t agreeing = holds_row[i] ? number_map_get(&alike, cached_keys[i].form) : 0,
-                       total = number_map_get(&read, cached_keys[i].form);
+    for (size_t i = 0; i < keys.count; i++) {
+        const uint32_t agreeing = holds_row[i] ? number_map_get(&alike, keys.at[i].form) : 0,
+                       total = number_map_get(&read, keys.at[i].form);
         /* One key is enough only where the tier has no more. */
-        if (agreeing > most && agreeing * 2 >= total &&
+        if (agreeing > found->keys[FINDING_MISNAMED] && agreeing * 2 >= total &&
             (agreeing > 1 || (source->is_counted && source->total == 1))) {
-            shown = &cached_keys[i];
-            most = agreeing;
-            seen = total;
+            shown = &keys.at[i];
+            found->keys[FINDING_MISNAMED] = agreeing;
+            found->keys[FINDING_UNKNOWN] = total - agreeing;
         }
     }
-    if (shown == NULL)
-        return NULL;
-    struct arena *kept = &source->session->result->arena;
-    *comparison =
-        (struct comparison){FINDING_MISNAMED, PROOF_CONTRADICTED,
-                            .keys = {[FINDING_MISNAMED] = most, [FINDING_UNKNOWN] = seen - most},
-                            .key = cached_key_name(shown, kept)};
-    if (database == NULL) {
-        comparison->reason =
-            arena_printf(kept, "it holds the row that the plan would write to %s",
-                         show_quoted(key_masked(shown->planned->item.key, arena)).text);
-        comparison->hint = naming_hint(source, shown, arena);
-    } else {
-        comparison->reason = arena_printf(
-            kept, "it is in database %" PRIu64 ", and the Redis URL names another", *database);
-        comparison->hint =
-            arena_printf(kept,
-                         "if the plan is for these keys, end the Redis URL with "
-                         "/%" PRIu64 ". If it is for a new release, " NEW_RELEASE_HINT,
-                         *database);
-    }
     return shown;
+}
+
+/* Keys that an unproved run left under another name say nothing of the application's names.
+ * Returns whether the form has any such. */
+static bool drop_keys_of_other_runs(struct tier_sample *sample, struct cached_keys keys,
+                                    uint64_t form) {
+    bool has_dropped = false;
+    FOR_EACH (key, keys.at, keys.count) {
+        if (key->form == form && key->state == CACHED_READ &&
+            record_author(&sample->other_record, key, sample->source, 0, false, &sample->arena) ==
+                AUTHOR_OTHER_RUN) {
+            key->state = CACHED_ABSENT;
+            has_dropped = true;
+        }
+    }
+    return has_dropped;
+}
+
+bool judge_lookalikes(struct tier_sample *sample, struct cached_keys keys, struct comparison *found,
+                      struct error *err) {
+    struct comparison misnamed = {FINDING_MISNAMED, .proof = PROOF_CONTRADICTED};
+    const struct cached_key *shown = find_commonest(sample, keys, &misnamed);
+    const uint64_t database = sample->sampler->settings.url.database;
+    if (shown == NULL)
+        return true;
+    if (sample->recorded != NULL && sample->purpose != FOR_DATABASE &&
+        !record_read_sampled(&sample->other_record, shown->form, sample->sampler, err))
+        return false;
+    if (drop_keys_of_other_runs(sample, keys, shown->form))
+        return judge_lookalikes(sample, keys, found, err);
+    *found = misnamed;
+    found->key = cached_key_name(shown, sample->kept);
+    if (sample->purpose == FOR_DATABASE) {
+        found->reason = arena_printf(
+            sample->kept, "it is in database %" PRIu64 ", and the Redis URL names another",
+            database);
+        found->hint = arena_printf(sample->kept,
+                                   "if the plan is for these keys, end the Redis URL with /%" PRIu64
+                                   ". If it is for a new release, " NEW_RELEASE_HINT,
+                                   database);
+    } else {
+        found->reason =
+            arena_printf(sample->kept, "it holds the row that the plan would write to %s",
+                         show_quoted(key_masked(shown->planned->item.key, &sample->arena)).text);
+        found->hint = naming_hint(sample, shown);
+    }
+    return true;
+}
+
+/* Without the key that holds its time, Cache::flexible takes a value for a miss. */
+bool lacks_created_keys(const struct tier_sample *sample) {
+    const struct tier *tier = sample->source->tier;
+    SCOPED(buffer) value_key = {0};
+    struct comparison found = {
+        FINDING_MISNAMED, PROOF_CONTRADICTED,
+        .reason = "Cache::flexible needs such a key beside each value, and no tier gives it",
+        .hint = "add the tier for those keys that preheat learn or docs/frameworks.md shows; or to "
+                "go on all the same, set write: {compare: warn}"};
+    uint64_t values = 0;
+    for (size_t i = 0; i < sample->sampler->names.count; i++) {
+        const struct slice name = page_item(&sample->sampler->names, i).key;
+        values += match_tier(tier, name) == MATCH_ONE;
+        if (flexible_value_key(name, &value_key) != SIZE_MAX &&
+            match_tier(tier, buffer_slice(&value_key)) == MATCH_ONE &&
+            !name_is_of_other_tier(sample->source, name) && found.keys[FINDING_MISNAMED]++ == 0)
+            found.key = key_masked(arena_slice(sample->kept, name), sample->kept);
+    }
+    /* A few may be of other keys that the template happens to take, such as product:featured. */
+    const bool lacks = 2 * found.keys[FINDING_MISNAMED] > values;
+    if (lacks)
+        *sample->comparison = found;
+    return lacks;
 }

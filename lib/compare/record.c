@@ -1,118 +1,18 @@
+/* The record as it lies in Redis, and what a job adds to it while it writes. */
 #include "compare/record.h"
 
-#include "compare/lookalike.h"
-#include "protocol/sql_lexer.h"
 #include "redis/presence.h"
 #include "value/digest.h"
 
 #include <endian.h>
 #include <inttypes.h>
 
-enum { FLAG_PROVED = 1, FLAG_ENDLESS = 2 };
 /* In Redis: this mark, the number of entries, the entries, the number of spread keys, those, and
  * the fingerprints. Numbers are 64-bit little-endian words, and a name ends with a zero byte. */
 static const uint64_t LAYOUT_MARK = 0x3174616568657270;
 enum { WORD = sizeof(uint64_t), ENTRY_WORDS = sizeof(struct record_entry) / WORD };
 enum { VALUE_BITS = 24 };
 enum { DAY = 86400, PROOF_SECONDS = 7 * DAY, ENDLESS_SECONDS = 30 * DAY, LEAST_MARGIN = 60 };
-
-static uint64_t hash_number(uint64_t hash, uint64_t number) {
-    return random_mix(hash) ^ random_mix(number + 1);
-}
-
-static uint64_t hash_bytes(uint64_t hash, struct slice bytes) {
-    return hash_number(hash, bytes.data != NULL ? slice_hash(bytes, 0) : 0);
-}
-
-static uint64_t hash_text(uint64_t hash, const char *text) {
-    return hash_bytes(hash, text != NULL ? slice_of(text) : (struct slice){0});
-}
-
-/* White space and comments do not count. */
-static uint64_t hash_query(uint64_t hash, const char *sql) {
-    for (struct slice token; sql != NULL && (token = sql_next_token(&sql)).length > 0;)
-        hash = hash_bytes(hash, token);
-    return hash;
-}
-
-static uint64_t hash_names(uint64_t hash, const struct names *names) {
-    for (size_t i = 0; i < names->count; i++)
-        hash = hash_text(hash, names->at[i]);
-    return hash_number(hash, names->count);
-}
-
-static uint64_t hash_params(const struct plan *plan) {
-    uint64_t hash = 0;
-    FOR_EACH (param, plan->params.at, plan->params.count)
-        hash = hash_text(hash_text(hash, param->name), param->value.text);
-    return hash;
-}
-
-/* The columns count too, since SELECT * gives other values after a migration. */
-static uint64_t hash_definition(const struct source *source) {
-    const struct plan *plan = source->session->plan;
-    const struct tier *tier = source->tier;
-    const struct value_rule *value = &tier->value;
-    const struct logical_rule *logical = &tier->logical_expiry;
-    const struct columns *columns = &source->statement.description.columns;
-    const char *const texts[] = {tier->key.text,    value->column,  value->field,
-                                 value->member,     value->score,   logical->data,
-                                 value->class_name, logical->field, plan->postgres.timezone};
-    const uint64_t numbers[] = {value->format,    value->names,  value->types,
-                                value->rows,      tier->copies,  value->compress,
-                                logical->enabled, logical->unit, value->cache.framework};
-    uint64_t hash = hash_query(hash_params(plan), tier->query.text);
-    for (size_t i = 0; i < LENGTH(texts); i++)
-        hash = hash_text(hash, texts[i]);
-    for (size_t i = 0; i < LENGTH(numbers); i++)
-        hash = hash_number(hash, numbers[i]);
-    FOR_EACH (column, columns->at, columns->count)
-        hash = hash_number(hash_text(hash, column->name), column->oid);
-    return hash_names(hash_names(hash_names(hash, &value->columns), &value->command),
-                      &tier->write.may_differ);
-}
-
-static uint64_t hash_list(const struct source *source) {
-    const struct list_settings list = source_list_settings(source);
-    return hash_number(
-        hash_text(hash_text(hash_query(list.top, list.query), list.pattern), list.each),
-        list.inline_entries);
-}
-
-/* Two writers of the same fields seldom begin a value alike: pickles name their protocol, and JSON
- * has a space after the colon or none. */
-static uint64_t hash_spelling(struct slice bytes, const struct value_rule *rule) {
-    if (rule->compress != COMPRESS_NONE || bytes.length < 2)
-        return rule->compress;
-    const char *colon =
-        rule->format == FORMAT_JSON ? memchr(bytes.data, ':', bytes.length - 1) : NULL;
-    return hash_bytes(colon != NULL && colon[1] == ' ', (struct slice){bytes.data, 2});
-}
-
-/* One column's cells may be JSON in one row and other text in the next. */
-static enum value_format format_in_shape(enum value_format format) {
-    return format == FORMAT_JSON ? FORMAT_COLUMN : format;
-}
-
-static struct value_shape shape_of(const struct stored_value *stored, struct arena *arena) {
-    const struct recognition found = recognised(stored, arena);
-    const struct value_rule *rule = &found.rule;
-    struct value_shape shape = {rule->type, .format = format_in_shape(rule->format)};
-    const struct datum *row = datum_first_row(&found.datum);
-    /* A hash has no field for a NULL, so its names may differ from row to row. */
-    for (size_t i = 0; rule->type == STORED_HASH && i < stored->word_count; i += 2)
-        shape.kinds += slice_hash(stored->words[i], 0);
-    if (!stored_is_bytes(rule->type) || row == NULL)
-        return shape;
-    const bool is_map = row->kind == DATUM_MAP;
-    shape.fields = hash_number(
-        is_map && row == &found.datum ? hash_spelling(stored_bytes(stored), rule) : 0, 0);
-    for (size_t i = 0; is_map && i + 1 < row->count; i += 2) {
-        shape.fields = hash_bytes(shape.fields, row->items[i].text);
-        shape.kinds = hash_number(shape.kinds, row->items[i + 1].kind);
-    }
-    return shape;
-}
 
 /* Takes the tier's shape from one of its values. Returns whether that is another than it had. */
 static bool take_shape(struct recorded_tier *tier, const struct write *write) {
@@ -129,35 +29,6 @@ static bool take_shape(struct recorded_tier *tier, const struct write *write) {
     tier->has_shape = fields_vary || rule->rows == ROWS_ONE || shape->fields != 0;
     shape->fields = fields_vary ? 0 : shape->fields;
     return memcmp(&before, shape, sizeof before) != 0;
-}
-
-static void add_hash_name(uint64_t *filter, struct slice name) {
-    uint64_t hash = slice_hash(name, 0);
-    for (int i = 0; i < 4; i++, hash >>= 16)
-        filter[hash / 64 % HASH_NAME_WORDS] |= UINT64_C(1) << hash % 64;
-}
-
-/* A hash has no field for a NULL, so no one value shows all the names. Where they are data, the
- * filter takes any. */
-static void take_hash_names(struct record_entry *entry, const struct source *source) {
-    const struct value_rule *rule = &source->tier->value;
-    const bool are_columns = rule->type == STORED_HASH && rule->field == NULL;
-    memset(entry->hash_names, are_columns ? 0 : UINT8_MAX, sizeof entry->hash_names);
-    for (size_t i = 0; are_columns && i < source->encoder.field_count; i++)
-        add_hash_name(entry->hash_names, source->encoder.fields[i].name_in_value.text);
-}
-
-static bool has_shape(const struct record_entry *entry, const struct value_shape *shape,
-                      const struct stored_value *stored) {
-    const struct value_shape *own = &entry->shape;
-    uint64_t names[HASH_NAME_WORDS] = {0};
-    for (size_t i = 0; stored->type == STORED_HASH && i < stored->word_count; i += 2)
-        add_hash_name(names, stored->words[i]);
-    for (size_t i = 0; i < LENGTH(names); i++)
-        if (names[i] & ~entry->hash_names[i])
-            return false;
-    return own->type == shape->type && own->format == shape->format &&
-           (own->fields == shape->fields || own->fields == 0 || shape->fields == 0);
 }
 
 /* Never 0. Its low bits are left for the value's. */
@@ -181,11 +52,6 @@ static void put_print(struct run_record *record, uint64_t print) {
     uint64_t *slot = &record->prints[find_print(record, print)];
     record->print_count += *slot == 0;
     *slot = print;
-}
-
-static void drop_prints(struct run_record *record) {
-    memset(record->prints, 0, sizeof record->prints);
-    record->print_count = record->spread_count = 0;
 }
 
 /* Where the name is among the spread keys, or would go. It looks from the end, where nearly every
@@ -216,46 +82,38 @@ static struct shown name_of(const struct run_record *record) {
     return show("preheat:record:%016" PRIx64, record->form);
 }
 
-static uint64_t take_word(struct slice *rest) {
-    uint64_t word;
-    memcpy(&word, rest->data, WORD);
-    *rest = slice_from(*rest, WORD);
-    return le64toh(word);
-}
-
 static void add_word(struct buffer *out, uint64_t word) {
     word = htole64(word);
     buffer_add(out, (struct slice){(const char *)&word, WORD});
 }
 
 /* Anything else under the record's name reads as an empty record. */
-static void parse(struct run_record *record, struct slice rest) {
+static void parse(struct run_record *record, struct slice bytes) {
+    struct decoder in = {.rest = bytes};
     *record = (struct run_record){.form = record->form};
-    if (rest.length / WORD < 2 || take_word(&rest) != LAYOUT_MARK)
-        return;
-    const uint64_t count = take_word(&rest);
-    if (count > RECORD_ENTRIES || count * ENTRY_WORDS > rest.length / WORD)
-        return;
-    while (record->entry_count < count) {
+    decoder_require(&in, decoder_little_endian(&in, WORD) == LAYOUT_MARK);
+    const uint64_t count = decoder_little_endian(&in, WORD);
+    for (size_t at = 0; decoder_require(&in, count <= RECORD_ENTRIES) && at < count; at++) {
         uint64_t words[ENTRY_WORDS];
         for (size_t i = 0; i < ENTRY_WORDS; i++)
-            words[i] = take_word(&rest);
-        memcpy(&record->entries[record->entry_count++], words, sizeof words);
+            words[i] = decoder_little_endian(&in, WORD);
+        memcpy(&record->entries[at], words, sizeof words);
     }
-    const uint64_t spread = rest.length >= WORD ? take_word(&rest) : 0;
-    while (record->spread_count < MIN(spread, RECORD_SPREAD) && rest.length > WORD) {
+    record->entry_count = in.has_failed ? 0 : count;
+    const uint64_t spread = decoder_little_endian(&in, WORD);
+    while (record->spread_count < MIN(spread, RECORD_SPREAD) && in.rest.length > WORD) {
         struct spread_key *key = &record->spread[record->spread_count++];
-        key->print = take_word(&rest);
-        const size_t length = strnlen(rest.data, MIN(rest.length - 1, LONGEST_SPREAD_NAME));
-        memcpy(key->name, rest.data, length);
-        rest = slice_from(rest, length + 1);
+        key->print = decoder_little_endian(&in, WORD);
+        const struct slice name = slice_split(&in.rest, '\0');
+        memcpy(key->name, name.data, MIN(name.length, LONGEST_SPREAD_NAME));
     }
-    while (rest.length >= WORD && record->print_count < RECORD_PRINTS)
-        put_print(record, take_word(&rest));
+    while (in.rest.length >= WORD && record->print_count < RECORD_PRINTS)
+        put_print(record, decoder_little_endian(&in, WORD));
 }
 
-bool record_read(struct run_record *record, struct redis *redis, struct redis *counted_by,
-                 struct error *err) {
+/* `counted_by` is the client whose gate must leave the read out, or NULL. */
+static bool record_read(struct run_record *record, struct redis *redis, struct redis *counted_by,
+                        struct error *err) {
     const struct shown name = name_of(record);
     RESP(redis_command(redis), LITERAL("GET"), slice_of(name.text));
     SCOPED_REPLY *answer =
@@ -266,6 +124,16 @@ bool record_read(struct run_record *record, struct redis *redis, struct redis *c
         redis_note_read(counted_by, !reply_is_nil(answer));
     parse(record, reply_text(answer));
     return true;
+}
+
+bool record_read_sampled(struct run_record *record, uint64_t form, struct sampler *sampler,
+                         struct error *err) {
+    record->form = form;
+    sampler->has_failed =
+        !sampler_connect(sampler, err) ||
+        !record_read(record, sampler->redis,
+                     sampler->is_job_server ? sampler->session->redis : NULL, err);
+    return !sampler->has_failed;
 }
 
 /* Puts the tier's entry first, in place of the one that it had. */
@@ -355,7 +223,6 @@ static bool recall(struct recorded_tier *tier) {
 }
 
 bool records_open(struct session *session, const struct sources *sources, struct error *err) {
-    const struct plan *plan = session->plan;
     if (session->records == NULL)
         session->records =
             arena_allocate(&session->arena, sources->count, sizeof *session->records);
@@ -365,7 +232,7 @@ bool records_open(struct session *session, const struct sources *sources, struct
         struct tier_result *result = &session->result->tiers[i];
         if (!source->tier->can.has_rows || result->comparison.is_settled)
             continue;
-        const uint64_t form = lookalike_form(&source->tier->key);
+        const uint64_t form = template_form(&source->tier->key);
         FOR_EACH (record, session->records, i)
             if (record->record != NULL && record->record->form == form)
                 tier->record = record->record;
@@ -374,14 +241,7 @@ bool records_open(struct session *session, const struct sources *sources, struct
         tier->record->form = form;
         if (!record_read_own(session, tier->record, err))
             return false;
-        const struct slice marker = source->tier->missing.bytes;
-        tier->entry = (struct record_entry){
-            .owner = hash_text(hash_text(hash_params(plan), plan->name), source->tier->name),
-            .definition = hash_definition(source),
-            .list = hash_list(source),
-            .marker = marker.data != NULL ? digest_value(STORED_STRING, marker, 0) : 0,
-            .shape = {source->tier->value.type, format_in_shape(source->tier->value.format)}};
-        take_hash_names(&tier->entry, source);
+        tier->entry = record_entry_of(source);
         tier->has_shape = false;
         tier->saved_until = 0;
         result->was_edited = recall(tier);
@@ -421,8 +281,10 @@ bool record_note_write(struct session *session, size_t index, const struct write
     struct recorded_tier *tier = session->records != NULL ? &session->records[index] : NULL;
     if (tier == NULL || tier->record == NULL)
         return true;
-    if (!tier->record->is_open)
-        drop_prints(tier->record);
+    if (!tier->record->is_open) {
+        memset(tier->record->prints, 0, sizeof tier->record->prints);
+        tier->record->print_count = tier->record->spread_count = 0;
+    }
     tier->record->is_open = tier->is_unsaved = true;
     note_print(tier->record, write);
     if (!tier->has_shape && write->item->kind == ITEM_VALUE && take_shape(tier, write))
@@ -463,24 +325,14 @@ bool record_has_proof(const struct run_record *record, uint64_t definition) {
     return false;
 }
 
-static bool has_live_entry(const struct run_record *record, uint64_t flags, double now) {
+bool record_has_keys(const struct run_record *record, uint64_t flags, double now) {
     FOR_EACH (entry, record->entries, record->entry_count)
         if ((double)entry->until >= now && (entry->flags & flags) == flags)
             return true;
     return false;
 }
 
-bool record_has_keys(const struct run_record *record, double now) {
-    return has_live_entry(record, 0, now);
-}
-
-bool record_has_endless_keys(const struct run_record *record, double now) {
-    return has_live_entry(record, FLAG_ENDLESS, now);
-}
-
-enum print_match { PRINT_NONE, PRINT_SAME, PRINT_OTHER };
-
-static enum print_match match_print(const struct run_record *record,
+enum print_match record_match_print(const struct run_record *record,
                                     const struct cached_key *cached, struct arena *arena) {
     const uint64_t of_name = print_of_name(cached->stored.key);
     const size_t at = find_spread(record, of_name);
@@ -491,61 +343,4 @@ static enum print_match match_print(const struct run_record *record,
         return PRINT_NONE;
     return print == print_of(of_name, stored_digest(&cached->stored, arena)) ? PRINT_SAME
                                                                              : PRINT_OTHER;
-}
-
-/* Of a key that was not read only the type is known, or that it is not the tier's. */
-static bool may_have_type(const struct record_entry *entry, const struct cached_key *cached,
-                          enum stored_type planned) {
-    const uint64_t type = entry->shape.type == STORED_DATA_FIELD ? STORED_HASH : entry->shape.type;
-    return cached->state == CACHED_OTHER_TYPE ? entry->shape.type != planned
-                                              : type == cached->stored.type;
-}
-
-static bool is_of_job(const struct record_entry *entry, const struct session *session) {
-    for (size_t i = 0; i < session->result->tier_count; i++)
-        if (session->records[i].entry.definition == entry->definition)
-            return true;
-    return false;
-}
-
-enum author record_author(const struct run_record *record, const struct cached_key *cached,
-                          const struct source *source, uint64_t definition, bool could_be_own,
-                          struct arena *arena) {
-    const double now = session_time(source->session);
-    const enum print_match print = match_print(record, cached, arena);
-    if (print == PRINT_OTHER || record->entry_count == 0)
-        return AUTHOR_APPLICATION;
-    const bool was_read = cached->state == CACHED_READ;
-    const struct value_shape shape =
-        was_read ? shape_of(&cached->stored, arena) : (struct value_shape){0};
-    const uint64_t digest = was_read ? stored_digest(&cached->stored, arena) : 0;
-    FOR_EACH (entry, record->entries, record->entry_count) {
-        const bool is_present = entry->definition == definition,
-                   is_alike = was_read ? has_shape(entry, &shape, &cached->stored) ||
-                                             entry->marker == digest
-                                       : may_have_type(entry, cached, source->tier->value.type);
-        if ((double)entry->until < now || (cached->lacks_ttl && !(entry->flags & FLAG_ENDLESS)) ||
-            !(is_alike || print == PRINT_SAME))
-            continue;
-        if (!is_present)
-            return (entry->flags & FLAG_PROVED) &&
-                           !(definition != 0 && is_of_job(entry, source->session))
-                       ? AUTHOR_APPLICATION
-                       : AUTHOR_OTHER_RUN;
-        if (could_be_own || print == PRINT_SAME)
-            return AUTHOR_THIS_TIER;
-    }
-    return AUTHOR_APPLICATION;
-}
-
-bool record_has_like(const struct run_record *record, const struct cached_key *cached,
-                     struct arena *arena) {
-    const enum print_match print = match_print(record, cached, arena);
-    if (print != PRINT_NONE)
-        return print == PRINT_SAME;
-    const struct value_shape shape = shape_of(&cached->stored, arena);
-    FOR_EACH (entry, record->entries, record->entry_count)
-        if (has_shape(entry, &shape, &cached->stored) && entry->shape.kinds == shape.kinds)
-            return true;
-    return false;
 }

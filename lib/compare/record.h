@@ -10,8 +10,8 @@
  */
 #pragma once
 
-#include "compare/excerpt.h"
 #include "compare/sampler.h"
+#include "source/source.h"
 #include "store/store.h"
 
 enum { RECORD_ENTRIES = 12, RECORD_PRINTS = 256, RECORD_SPREAD = 32 };
@@ -23,6 +23,8 @@ struct value_shape {
     uint64_t fields;       /* their names and order, and how the format spells them */
     uint64_t kinds; /* what one value had, and a NULL changes: the types, or a hash's names */
 };
+
+enum { FLAG_PROVED = 1, FLAG_ENDLESS = 2 /* some of its keys have no TTL */ };
 
 struct record_entry {
     uint64_t owner;      /* the plan's and the tier's name, and the params */
@@ -44,7 +46,7 @@ struct spread_key {
 
 /* Zero is an empty record. */
 struct run_record {
-    uint64_t form;                               /* lookalike_form of the template */
+    uint64_t form;                               /* template_form of the template */
     struct record_entry entries[RECORD_ENTRIES]; /* the newest first */
     size_t entry_count;
     uint64_t prints[2 * RECORD_PRINTS]; /* a hash table; each is of a name and its value */
@@ -62,11 +64,10 @@ struct recorded_tier {
     uint64_t saved_until, last_expiry;
 };
 
-/* Reads the record of `record->form`. `counted_by` is the client whose gate must leave the read
- * out, or NULL. */
-bool record_read(struct run_record *record, struct redis *redis, struct redis *counted_by,
-                 struct error *err);
-/* The same from the job's own Redis, if it has one. */
+/* Reads the record of this form from the sampler's database. */
+bool record_read_sampled(struct run_record *record, uint64_t form, struct sampler *sampler,
+                         struct error *err);
+/* Reads that of `record->form` from the job's own Redis, if it has one. */
 bool record_read_own(struct session *session, struct run_record *record, struct error *err);
 
 /* Fills the session's `records`, one for each source, and each result's `was_edited`. */
@@ -81,9 +82,25 @@ bool record_note_write(struct session *session, size_t index, const struct write
 bool records_close(struct session *session, struct error *err);
 
 bool record_has_proof(const struct run_record *record, uint64_t definition);
-/* Whether keys of an earlier run may be left, and whether some of those have no TTL. */
-bool record_has_keys(const struct run_record *record, double now);
-bool record_has_endless_keys(const struct run_record *record, double now);
+/* Whether keys may be left of an earlier run that has these flags. */
+bool record_has_keys(const struct run_record *record, uint64_t flags, double now);
+
+/* Whether the record has a fingerprint for the key's name, and if so, whether it is of this value.
+ */
+enum print_match { PRINT_NONE, PRINT_SAME, PRINT_OTHER };
+enum print_match record_match_print(const struct run_record *record,
+                                    const struct cached_key *cached, struct arena *arena);
+
+/* fingerprint.c */
+
+/* All that is known of a tier before its first value. */
+struct record_entry record_entry_of(const struct source *source);
+struct value_shape shape_of(const struct stored_value *stored, struct arena *arena);
+/* Whether the entry's tier could have written `stored`, which has that shape. */
+bool entry_has_shape(const struct record_entry *entry, const struct value_shape *shape,
+                     const struct stored_value *stored);
+
+/* author.c */
 
 enum author {
     AUTHOR_APPLICATION, /* or a proved version of the tier, whose keys are as good */

@@ -1,6 +1,5 @@
 #include "compare/sampler.h"
 
-#include "protocol/info.h"
 #include "redis/observe.h"
 #include "redis/presence.h"
 #include "store/store.h"
@@ -30,13 +29,6 @@ bool sampler_of_option(struct session *session, struct sampler *sampler, struct 
     return redis_url_parse(&sampler->settings.url, session->options->compare_with, &session->arena,
                            err) ||
            failure_in(err, "the URL of --compare-with is malformed");
-}
-
-struct sampler sampler_of_database(const struct sampler *sampler, uint64_t database) {
-    struct sampler other = {sampler->session, sampler->settings,
-                            .is_job_server = sampler->is_job_server};
-    other.settings.url.database = database;
-    return other;
 }
 
 bool sampler_connect(struct sampler *sampler, struct error *err) {
@@ -90,45 +82,45 @@ bool sampler_find_databases(struct sampler *sampler, uint64_t guess, uint64_t *d
     return true;
 }
 
+/* A SCAN of one primary. */
 struct name_scan {
-    struct sampler *sampler;
     struct redis_node *node;
-    char position[DIGITS_MAX + 1];
-    size_t pages_left, page_size;
+    struct slice glob;
+    struct page *names;
+    struct shown position; /* "0" at its start and its end, and empty once it is refused */
+    bool has_long_names;   /* which are left out */
 };
-
-static void ask_for_names(struct name_scan *cursor);
 
 static void on_names(void *context, uint64_t tag, struct slice key, const reply *answer) {
     (void)tag;
     (void)key;
-    struct name_scan *cursor = context;
-    struct sampler *sampler = cursor->sampler;
+    struct name_scan *scan = context;
     const reply *names = reply_at(answer, 1);
     for (size_t i = 0; i < reply_count(names); i++) {
         const struct slice name = reply_text(reply_at(names, i));
-        sampler->has_all_names &= name.length <= LONGEST_NAME;
+        scan->has_long_names |= name.length > LONGEST_NAME;
         if (name.length <= LONGEST_NAME && !slice_starts(name, LITERAL("preheat:")))
-            page_add(&sampler->names, &(struct item){.key = name});
+            page_add(scan->names, &(struct item){.key = name});
     }
-    const struct slice next = reply_text(reply_at(answer, 0));
-    if (slice_equal(next, LITERAL("0")))
-        return;
-    snprintf(cursor->position, sizeof cursor->position, "%.*s", (int)next.length, next.data);
-    if (next.length > 0 && --cursor->pages_left > 0)
-        ask_for_names(cursor);
-    else
-        sampler->has_all_names = false;
+    scan->position = show("%s", reply_text(reply_at(answer, 0)).data);
 }
 
-static void ask_for_names(struct name_scan *cursor) {
-    struct redis *redis = cursor->sampler->redis;
-    RESP(redis_command(redis), LITERAL("SCAN"), slice_of(cursor->position), LITERAL("COUNT"),
-         decimal(cursor->page_size, (char[DIGITS_MAX]){0}));
-    redis_push(redis, &(struct request){.node = cursor->node,
-                                        .handler = on_names,
-                                        .context = cursor,
-                                        .expected_error = ""});
+static size_t largest_page(const struct sampler *sampler) {
+    return MIN(SCAN_PAGE, redis_reply_budget(sampler->redis) / NAME_REPLY_BYTES);
+}
+
+static bool scan_page(struct sampler *sampler, struct name_scan *scan, size_t size,
+                      struct error *err) {
+    RESP(redis_command(sampler->redis), LITERAL("SCAN"), slice_of(scan->position.text),
+         LITERAL("MATCH"), scan->glob, LITERAL("COUNT"), decimal(size, (char[DIGITS_MAX]){0}));
+    redis_push(sampler->redis,
+               &(struct request){
+                   .node = scan->node, .handler = on_names, .context = scan, .expected_error = ""});
+    return redis_drain(sampler->redis, err) || hang_up(sampler);
+}
+
+static bool has_more(const struct name_scan *scan) {
+    return scan->position.text[0] != '\0' && strcmp(scan->position.text, "0") != 0;
 }
 
 bool sampler_scan(struct sampler *sampler, struct error *err) {
@@ -140,22 +132,20 @@ bool sampler_scan(struct sampler *sampler, struct error *err) {
     for (size_t at = 0; redis_next_primary(sampler->redis, &at) != NULL;)
         count++;
     const size_t share = MAX(SCAN_KEYS / MAX(count, 1), SCAN_LEAST_PAGE),
-                 page_size = MIN(MIN(share, SCAN_PAGE),
-                                 redis_reply_budget(sampler->redis) / NAME_REPLY_BYTES);
-    struct name_scan *cursors = allocate(count, sizeof *cursors);
-    sampler->was_scanned = sampler->has_all_names = true;
+                 size = MIN(share, largest_page(sampler));
+    bool has_all = sampler->was_scanned = true;
     for (size_t i = 0, at = 0; i < count; i++) {
-        cursors[i] = (struct name_scan){sampler, redis_next_primary(sampler->redis, &at), "0",
-                                        share / page_size, page_size};
-        ask_for_names(&cursors[i]);
+        struct name_scan scan = {redis_next_primary(sampler->redis, &at), LITERAL("*"),
+                                 &sampler->names, .position = {"0"}};
+        for (size_t page = 0;
+             scan.node != NULL && page < share / size && (page == 0 || has_more(&scan)); page++)
+            if (!scan_page(sampler, &scan, size, err))
+                return false;
+        has_all &=
+            scan.node != NULL && !scan.has_long_names && strcmp(scan.position.text, "0") == 0;
     }
-    const bool ok = redis_drain(sampler->redis, err);
-    if (!ok) {
-        sampler->has_all_names = false;
-        hang_up(sampler);
-    }
-    free(cursors);
-    return ok;
+    sampler->has_all_names = has_all;
+    return true;
 }
 
 /* MEMORY USAGE comes first, because Redis counts it as neither a hit nor a miss. The others tell
@@ -164,30 +154,18 @@ enum read_step { ASK_USAGE, ASK_TYPE, ASK_TTL, ASK_SIZE, ASK_VALUE, READ_STEPS }
 
 struct read_pass {
     struct sampler *sampler;
-    struct cached_key *cached_keys;
+    struct cached_keys keys;
     struct arena *arena;
     enum read_step step;
     size_t left, taken;
     uint64_t bytes;
 };
 
-static void take_type(struct cached_key *cached, struct slice name) {
-    cached->state = stored_type_named(name, &cached->stored.type) ? CACHED_PRESENT
-                    : slice_equal(name, LITERAL("none"))          ? CACHED_ABSENT
-                                                                  : CACHED_OTHER_TYPE;
-}
-
-static void take_value(struct cached_key *cached, const reply *answer, struct arena *arena) {
-    struct stored_value *stored = &cached->stored;
-    cached->state = store_is_absent(stored->type, answer) ? CACHED_ABSENT : CACHED_READ;
-    stored_value_copy_reply(stored, answer, arena);
-}
-
 static void on_answer(void *context, uint64_t index, struct slice key, const reply *answer) {
     (void)key;
     const struct read_pass *reading = context;
     struct sampler *sampler = reading->sampler;
-    struct cached_key *cached = &reading->cached_keys[index];
+    struct cached_key *cached = &reading->keys.at[index];
     if (reply_has_code(answer, "WRONGTYPE")) {
         cached->state = CACHED_OTHER_TYPE;
     } else if (reply_is_error(answer)) {
@@ -198,7 +176,9 @@ static void on_answer(void *context, uint64_t index, struct slice key, const rep
         cached->bytes = (uint64_t)reply_number(answer);
         return;
     } else if (reading->step == ASK_TYPE) {
-        take_type(cached, reply_text(answer));
+        cached->state = stored_type_named(reply_text(answer), &cached->stored.type) ? CACHED_PRESENT
+                        : slice_equal(reply_text(answer), LITERAL("none"))          ? CACHED_ABSENT
+                                                                           : CACHED_OTHER_TYPE;
     } else if (reading->step == ASK_TTL) {
         cached->state =
             reply_number(answer) == -2 ? CACHED_ABSENT : MAX(cached->state, CACHED_PRESENT);
@@ -207,7 +187,8 @@ static void on_answer(void *context, uint64_t index, struct slice key, const rep
         cached->bytes = MAX((uint64_t)reply_number(answer), 1) *
                         (cached->stored.type == STORED_STRING ? 1 : GUESSED_MEMBER_BYTES);
     } else {
-        take_value(cached, answer, reading->arena);
+        cached->state = store_is_absent(cached->stored.type, answer) ? CACHED_ABSENT : CACHED_READ;
+        stored_value_copy_reply(&cached->stored, answer, reading->arena);
     }
     if (sampler->is_job_server)
         redis_note_read(sampler->session->redis, cached->state != CACHED_ABSENT);
@@ -243,18 +224,20 @@ static void add_question(struct buffer *out, enum read_step step, const struct s
              of->key);
 }
 
-static bool ask_all(struct read_pass *reading, size_t count, struct error *err) {
+static bool ask_all(struct read_pass *reading, struct error *err) {
     struct sampler *sampler = reading->sampler;
     bool is_first = true;
     reading->taken = 0;
-    for (size_t i = 0; i < count && !(sampler->denied_steps & ONE_OF(reading->step)); i++) {
-        const struct stored_value *stored = &reading->cached_keys[i].stored;
-        if (!is_due(reading, &reading->cached_keys[i]))
+    FOR_EACH (key, reading->keys.at, reading->keys.count) {
+        if ((sampler->denied_steps & ONE_OF(reading->step)) || !is_due(reading, key))
             continue;
-        add_question(redis_command(sampler->redis), reading->step, stored);
-        const size_t bytes = reading->step == ASK_VALUE ? reading->cached_keys[i].bytes : 0;
-        const struct request request = {stored->key, .handler = on_answer, .context = reading,
-                                        .tag = i,    .expected_error = "", .reply_bytes = bytes};
+        add_question(redis_command(sampler->redis), reading->step, &key->stored);
+        const struct request request = {.key = key->stored.key,
+                                        .handler = on_answer,
+                                        .context = reading,
+                                        .tag = (uint64_t)(key - reading->keys.at),
+                                        .expected_error = "",
+                                        .reply_bytes = reading->step == ASK_VALUE ? key->bytes : 0};
         /* One key goes first, so that a denial costs the server's logs one entry. */
         if (!redis_send(sampler->redis, &request, err) ||
             (is_first && !redis_drain(sampler->redis, err)))
@@ -265,71 +248,58 @@ static bool ask_all(struct read_pass *reading, size_t count, struct error *err) 
 }
 
 /* Shards are told both before and after, so that any gate's window that has the reads sees it. */
-static bool tell_shards(const struct sampler *sampler, const struct cached_key *cached_keys,
-                        size_t count, struct error *err) {
+static bool tell_shards(const struct sampler *sampler, struct cached_keys keys, struct error *err) {
     const struct session *session = sampler->session;
     bool reads_any = false;
-    for (size_t i = 0; i < count; i++)
-        reads_any |= cached_keys[i].state != CACHED_ABSENT;
+    FOR_EACH (key, keys.at, keys.count)
+        reads_any |= key->state != CACHED_ABSENT;
     return !reads_any || !sampler->is_job_server || session->options->shard.count == 1 ||
            !session->redis_settings.writes || own_reads_announce(session->redis, err);
 }
 
-bool sampler_read(struct sampler *sampler, struct cached_key *cached_keys, size_t count,
-                  size_t most, enum reading_depth depth, struct arena *arena, struct error *err) {
-    struct read_pass reading = {sampler, cached_keys, arena, .left = most};
+bool sampler_read(struct sampler *sampler, struct cached_keys keys, size_t most,
+                  enum reading_depth depth, struct arena *arena, struct error *err) {
+    struct read_pass reading = {sampler, keys, arena, .left = most};
     sampler->denied_steps = sampler->settings.proxy ? ONE_OF(ASK_USAGE) | ONE_OF(ASK_TYPE) : 0;
-    for (; count > 0 && reading.step < READ_STEPS; reading.step++) {
+    for (; keys.count > 0 && reading.step < READ_STEPS; reading.step++) {
         if (depth == READ_TTLS && reading.step != ASK_USAGE && reading.step != ASK_TTL)
             continue;
-        if (!sampler_connect(sampler, err) || !ask_all(&reading, count, err))
+        if (!sampler_connect(sampler, err) || !ask_all(&reading, err))
             return hang_up(sampler);
-        if (reading.step == ASK_USAGE && !tell_shards(sampler, cached_keys, count, err))
+        if (reading.step == ASK_USAGE && !tell_shards(sampler, keys, err))
             return false;
     }
-    if (!tell_shards(sampler, cached_keys, count, err))
+    if (!tell_shards(sampler, keys, err))
         return false;
     const bool is_denied = sampler->denied_steps & (ONE_OF(ASK_SIZE) | ONE_OF(ASK_VALUE));
     sampler->denies_ttls = sampler->denied_steps & ONE_OF(ASK_TTL);
-    FOR_EACH (cached, cached_keys, count)
+    FOR_EACH (cached, keys.at, keys.count)
         if (cached->state == CACHED_UNASKED || (is_denied && cached->state == CACHED_PRESENT))
             cached->state = CACHED_DENIED;
     return true;
 }
 
-static bool keep_endless(struct sampler *sampler, const reply *names, struct page *found,
-                         struct error *err) {
-    const size_t count = reply_count(names);
-    SCOPED(arena) arena = {0};
-    struct cached_key *cached_keys = arena_allocate(&arena, count, sizeof *cached_keys);
-    for (size_t i = 0; i < count; i++)
-        cached_keys[i] = (struct cached_key){.stored.key = reply_text(reply_at(names, i)),
+static bool scan_for_endless(struct sampler *sampler, struct name_scan scan, double until,
+                             struct page *found, struct error *err) {
+    for (bool goes_on = true; goes_on && found->count < SCAN_PAGE && clock_now() < until;) {
+        SCOPED(page) names = {0};
+        SCOPED(arena) arena = {0};
+        scan.names = &names;
+        if (!scan_page(sampler, &scan, largest_page(sampler), err))
+            return false;
+        const struct cached_keys keys = {arena_allocate(&arena, names.count, sizeof *keys.at),
+                                         names.count};
+        for (size_t i = 0; i < keys.count; i++)
+            keys.at[i] = (struct cached_key){.stored.key = page_item(&names, i).key,
                                              .state = CACHED_PRESENT};
-    const bool ok = sampler_read(sampler, cached_keys, count, count, READ_TTLS, &arena, err);
-    FOR_EACH (cached_key, cached_keys, count)
-        if (cached_key->lacks_ttl && cached_key->stored.key.length <= LONGEST_NAME)
-            page_add(found, &(struct item){.key = cached_key->stored.key});
-    return ok;
-}
-
-static bool scan_for_endless(struct sampler *sampler, struct redis_node *node, struct slice glob,
-                             double until, struct page *found, struct error *err) {
-    const size_t page_size = MIN(SCAN_PAGE, redis_reply_budget(sampler->redis) / NAME_REPLY_BYTES);
-    char position[DIGITS_MAX + 1] = "0";
-    bool ok = true, has_more = true;
-    while (ok && has_more && found->count < SCAN_PAGE && clock_now() < until) {
-        RESP(redis_command(sampler->redis), LITERAL("SCAN"), slice_of(position), LITERAL("MATCH"),
-             glob, LITERAL("COUNT"), decimal(page_size, (char[DIGITS_MAX]){0}));
-        SCOPED_REPLY *answer =
-            redis_call(sampler->redis, (struct request){.node = node, .expected_error = ""}, err);
-        if (answer == NULL)
-            return hang_up(sampler);
-        const struct slice next = reply_text(reply_at(answer, 0));
-        snprintf(position, sizeof position, "%.*s", (int)next.length, next.data);
-        ok = keep_endless(sampler, reply_at(answer, 1), found, err);
-        has_more = next.length > 0 && !slice_equal(next, LITERAL("0")) && !sampler->denies_ttls;
+        if (!sampler_read(sampler, keys, keys.count, READ_TTLS, &arena, err))
+            return false;
+        FOR_EACH (key, keys.at, keys.count)
+            if (key->lacks_ttl)
+                page_add(found, &(struct item){.key = key->stored.key});
+        goes_on = has_more(&scan) && !sampler->denies_ttls;
     }
-    return ok;
+    return true;
 }
 
 bool sampler_find_endless(struct sampler *sampler, const struct template *tpl, double seconds,
@@ -345,8 +315,9 @@ bool sampler_find_endless(struct sampler *sampler, const struct template *tpl, d
     const double start = clock_now();
     for (size_t i = 0; ok && i < seen.count; i++)
         if (seen.nodes[i].info.keys > seen.nodes[i].info.expiring_keys)
-            ok = scan_for_endless(sampler, seen.nodes[i].node, buffer_slice(&glob),
-                                  start + seconds * (double)(i + 1) / (double)seen.count, found,
-                                  err);
+            ok = scan_for_endless(
+                sampler,
+                (struct name_scan){seen.nodes[i].node, buffer_slice(&glob), .position = {"0"}},
+                start + seconds * (double)(i + 1) / (double)seen.count, found, err);
     return ok;
 }

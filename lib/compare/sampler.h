@@ -3,7 +3,6 @@
 #pragma once
 
 #include "compare/stored_value.h"
-#include "item/item.h"
 #include "key/patterns.h"
 #include "session/session.h"
 
@@ -40,12 +39,15 @@ struct cached_key {
     uint64_t form; /* of a key with another name: the same for keys with the same literals */
 };
 
+struct cached_keys {
+    struct cached_key *at;
+    size_t count;
+};
+
 /* The database that the job writes to. */
 struct sampler sampler_of_job(struct session *session);
 /* That of --compare-with. Fails with ERROR_PLAN. */
 bool sampler_of_option(struct session *session, struct sampler *sampler, struct error *err);
-/* The same server as `sampler`, with another database. */
-struct sampler sampler_of_database(const struct sampler *sampler, uint64_t database);
 
 /* Opens `redis`, unless it is open. */
 bool sampler_connect(struct sampler *sampler, struct error *err);
@@ -62,8 +64,8 @@ bool sampler_find_endless(struct sampler *sampler, const struct template *tpl, d
 enum reading_depth { READ_TTLS, READ_VALUES };
 
 /* Reads the first `most` keys that exist, without the values that are too large. */
-bool sampler_read(struct sampler *sampler, struct cached_key *cached_keys, size_t count,
-                  size_t most, enum reading_depth depth, struct arena *arena, struct error *err);
+bool sampler_read(struct sampler *sampler, struct cached_keys keys, size_t most,
+                  enum reading_depth depth, struct arena *arena, struct error *err);
 void sampler_free(struct sampler *sampler);
 
 /* Its name for a message, which may go to a log. */

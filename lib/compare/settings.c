@@ -141,15 +141,15 @@ static enum naming choose_naming(const struct field_sources *sources,
 }
 
 static void name_fields(struct settings *out, struct arena *arena) {
-    struct names used = names_with_room(out->field_count, arena);
+    struct names used = {0};
     FOR_EACH (field, out->fields, out->field_count) {
         if (field->column == NULL)
             continue;
         if (!is_named(out->rule.names, field->column->name, field->name, arena))
             field->alias = field->name;
-        used.at[used.count++] = field->alias != NULL ? field->alias : field->column->name;
+        names_add(&used, field->alias != NULL ? field->alias : field->column->name, arena);
     }
-    if (out->left_out.count > 0 && used.count > 0)
+    if (out->left_out.count > 0)
         out->rule.columns = used;
 }
 
@@ -167,13 +167,12 @@ static void name_cells(struct settings *out, enum layout layout) {
 
 static void list_left_out(const struct columns *columns, struct settings *out,
                           struct arena *arena) {
-    out->left_out = names_with_room(columns->count, arena);
+
     FOR_EACH (column, columns->at, columns->count) {
         bool is_used = false;
         for (size_t j = 0; j < out->field_count; j++)
             is_used |= out->fields[j].column == column;
-        if (!is_used)
-            out->left_out.at[out->left_out.count++] = column->name;
+        names_add(&out->left_out, is_used ? NULL : column->name, arena);
     }
 }
 
@@ -196,9 +195,8 @@ static void count_verdicts(const struct attempt *attempt, struct settings *out) 
 bool settings_find(const struct evidence *evidence, struct arena *arena, struct settings *out) {
     *out = (struct settings){0};
     const struct read_samples readings = readings_of(evidence, arena);
-    if (readings.count == 0)
-        return false;
-    const struct attempt best = choose_layout(evidence, &readings, arena);
+    const struct attempt best =
+        readings.count > 0 ? choose_layout(evidence, &readings, arena) : (struct attempt){0};
     if (best.sources.count == 0)
         return false;
     *out = (struct settings){.rule = best.rule,

@@ -1,7 +1,7 @@
 /* Finds the `cache` and `value` settings that turn rows into what the application stored. */
 #pragma once
 
-#include "compare/field_sources.h"
+#include "compare/evidence.h"
 
 struct settings {
     /* Its column names are those after AS. `columns` is set only if some are left out. */
@@ -20,20 +20,22 @@ struct settings {
 /* False if no sample can be judged. `out` points into `evidence` and `arena`. */
 bool settings_find(const struct evidence *evidence, struct arena *arena, struct settings *out);
 
-/* Adds one line, without a newline, that says what to change in a tier whose settings are
- * `present`, or nothing if there is nothing to change:
- *   set value: {names: camelCase, types: node-pg}, and add "tags" to the query */
-void settings_add_hint(struct buffer *out, const struct settings *found,
-                       const struct value_rule *present);
+/* The texts below lie in the arena. */
 
-/* These add what follows `cache: ` and `value: ` in a plan, on one line and without defaults, such
- * as `{framework: rails, prefix: shop}`. They are false, and add nothing, if all is default. */
-bool settings_add_cache(struct buffer *out, const struct cache_rule *cache);
-bool settings_add_value(struct buffer *out, const struct value_rule *rule);
-/* Escapes what YAML would refuse or take for the end of a line, and returns whether there was any.
- * The characters in `also` get a backslash too. */
-bool settings_add_escaped(struct buffer *out, struct slice text, const char *also);
-/* Adds `text` as a YAML scalar, in quotes if it needs them, and with no ${ that a plan expands. */
-void settings_add_scalar(struct buffer *out, const char *text);
-/* Adds an explained field as a query selects it, such as `price::text AS cost`. */
-void settings_add_selection(struct buffer *out, const struct field_source *field);
+/* One line that says what to change in a tier whose settings are `present`, or "" if there is
+ * nothing to change:
+ *   set value: {names: camelCase, types: node-pg}, and add "tags" to the query */
+const char *settings_hint(const struct settings *found, const struct value_rule *present,
+                          struct arena *arena);
+/* What follows `cache: ` and `value: ` in a plan, on one line and without defaults, such as
+ * `{framework: rails, prefix: shop}`; NULL if all is default. */
+const char *settings_cache_text(const struct cache_rule *cache, struct arena *arena);
+const char *settings_value_text(const struct value_rule *rule, struct arena *arena);
+/* An explained field as a query selects it, such as `price::text AS cost`. */
+const char *settings_selection(const struct field_source *field, struct arena *arena);
+
+/* Escapes what YAML would refuse or take for the end of a line. The characters in `also` get a
+ * backslash too. */
+const char *yaml_escaped(struct slice text, const char *also, struct arena *arena);
+/* In quotes if it needs them, and with no ${ that a plan expands. NULL gives NULL. */
+const char *yaml_scalar(const char *text, struct arena *arena);

@@ -1,81 +1,48 @@
 /* Spells settings as a user would type them, and says what to change in a tier so that it has
  * those that were found. */
-#include "base/text.h"
 #include "compare/settings.h"
-#include "value/codec.h"
 
 #include <ctype.h>
-#include <strings.h>
 #include <wchar.h>
 #include <wctype.h>
 
-enum value_setting {
-    SETTING_FORMAT,
-    SETTING_FIELD,
-    SETTING_COLUMN,
-    SETTING_MEMBER,
-    SETTING_SCORE,
-    SETTING_ROWS,
-    SETTING_NAMES,
-    SETTING_TYPES,
-    SETTING_CLASS,
-    SETTING_COMPRESS,
-    SETTING_COLUMNS,
-    SETTING_COUNT
-};
-
-/* Each setting as YAML, or NULL if it is at its default. */
-struct spelled {
-    const char *at[SETTING_COUNT];
-};
-
-#define LOWER_CASE "abcdefghijklmnopqrstuvwxyz"
-#define UPPER_CASE "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
-#define DIGITS "0123456789"
+#define LOWER_CASE_AND_DIGITS "abcdefghijklmnopqrstuvwxyz0123456789"
 
 static bool has_only(const char *text, const char *characters) {
     return text[0] != '\0' && text[strspn(text, characters)] == '\0';
 }
 
-enum { BYTE_ORDER_MARK = 0xFEFF };
-
-bool settings_add_escaped(struct buffer *out, struct slice text, const char *also) {
-    bool has_escapes = false;
-    while (text.length > 0) {
+const char *yaml_escaped(struct slice text, const char *also, struct arena *arena) {
+    enum { BYTE_ORDER_MARK = 0xFEFF };
+    struct buffer out = {0};
+    for (size_t length; text.length > 0; text = slice_from(text, length)) {
         wchar_t character = 0;
-        size_t length = mbrtowc(&character, text.data, text.length, &(mbstate_t){0});
+        length = mbrtowc(&character, text.data, text.length, &(mbstate_t){0});
         const bool is_valid = length > 0 && length <= text.length;
+        const unsigned code = is_valid ? (unsigned)character : (unsigned char)text.data[0];
         length = is_valid ? length : 1;
-        if (!is_valid || !iswprint((wint_t)character) || character == BYTE_ORDER_MARK) {
-            const unsigned code = is_valid ? (unsigned)character : (unsigned char)text.data[0];
-            buffer_printf(out, code <= UINT8_MAX ? "\\x%02x" : "\\U%08x", code);
-            has_escapes = true;
-        } else {
-            if (length == 1 && strchr(also, text.data[0]) != NULL)
-                buffer_add_char(out, '\\');
-            buffer_add(out, (struct slice){text.data, length});
-        }
-        text = slice_from(text, length);
+        if (!is_valid || !iswprint((wint_t)character) || character == BYTE_ORDER_MARK)
+            buffer_printf(&out, code <= UINT8_MAX ? "\\x%02x" : "\\U%08x", code);
+        else
+            buffer_printf(&out, "%s%.*s", strchr(also, text.data[0]) != NULL ? "\\" : "",
+                          (int)length, text.data);
     }
-    return has_escapes;
+    return buffer_move(&out, arena).data;
 }
 
-void settings_add_scalar(struct buffer *out, const char *text) {
-    if (has_only(text, LOWER_CASE UPPER_CASE DIGITS "_-.\\") && strchr("-.\\", text[0]) == NULL &&
-        strcasecmp(text, "null") != 0) {
-        buffer_add(out, slice_of(text));
-        return;
-    }
-    buffer_add_char(out, '"');
-    for (const char *variable; (variable = strstr(text, "${")) != NULL; text = variable + 1) {
-        settings_add_escaped(out, (struct slice){text, (size_t)(variable - text)}, "\"\\");
-        buffer_add(out, LITERAL("$$"));
-    }
-    settings_add_escaped(out, slice_of(text), "\"\\");
-    buffer_add_char(out, '"');
+const char *yaml_scalar(const char *text, struct arena *arena) {
+    if (text == NULL)
+        return NULL;
+    if (has_only(text, LOWER_CASE_AND_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZ_-.\\") &&
+        strchr("-.\\", text[0]) == NULL && strcasecmp(text, "null") != 0)
+        return arena_printf(arena, "%s", text);
+    SCOPED(buffer) plain = {0};
+    for (; *text != '\0'; text++)
+        buffer_add(&plain, strncmp(text, "${", 2) == 0 ? LITERAL("$$") : (struct slice){text, 1});
+    return arena_printf(arena, "\"%s\"", yaml_escaped(buffer_slice(&plain), "\"\\", arena));
 }
 
-static void add_identifier(struct buffer *out, const char *name) {
+static const char *identifier(const char *name, struct arena *arena) {
     /* The words that PostgreSQL does not take for a column's name. */
     static const char reserved[] =
         "all analyse analyze and any array as asc asymmetric authorization binary both case cast"
@@ -87,190 +54,163 @@ static void add_identifier(struct buffer *out, const char *name) {
         " or order outer overlaps placing primary references returning right select session_user"
         " similar some symmetric system_user table tablesample then to trailing true union unique"
         " user using variadic verbose when where window with";
-    if (has_only(name, LOWER_CASE DIGITS "_") && !isdigit((unsigned char)name[0]) &&
-        !slice_is_among(slice_of(name), reserved)) {
-        buffer_add(out, slice_of(name));
-        return;
-    }
-    buffer_add_char(out, '"');
-    for (const char *at = name; *at != '\0'; at++)
-        buffer_add(out, *at == '"' ? LITERAL("\"\"") : (struct slice){at, 1});
-    buffer_add_char(out, '"');
+    if (has_only(name, LOWER_CASE_AND_DIGITS "_") && !isdigit((unsigned char)name[0]) &&
+        !slice_is_among(slice_of(name), reserved))
+        return name;
+    SCOPED(buffer) doubled = {0};
+    for (; *name != '\0'; name++)
+        buffer_add(&doubled, *name == '"' ? LITERAL("\"\"") : (struct slice){name, 1});
+    return arena_printf(arena, "\"%s\"", buffer_text(&doubled));
 }
 
-void settings_add_selection(struct buffer *out, const struct field_source *field) {
-    add_identifier(out, field->column->name);
+const char *settings_selection(const struct field_source *field, struct arena *arena) {
+    const char *column = identifier(field->column->name, arena);
     if (field->cast != NULL)
-        buffer_printf(out, "::%s", field->cast);
-    if (field->alias != NULL) {
-        buffer_add(out, LITERAL(" AS "));
-        add_identifier(out, field->alias);
-    }
+        column = arena_printf(arena, "%s::%s", column, field->cast);
+    return field->alias != NULL
+               ? arena_printf(arena, "%s AS %s", column, identifier(field->alias, arena))
+               : column;
 }
 
-bool settings_add_cache(struct buffer *out, const struct cache_rule *cache) {
+/* The items with commas, between `opening` and `closing`; NULL if there are none. */
+static const char *listed(const char *opening, struct names items, const char *closing,
+                          struct arena *arena) {
+    return items.count > 0
+               ? arena_printf(arena, "%s%s%s", opening, names_joined(&items, ", ", arena), closing)
+               : NULL;
+}
+
+/* A setting as YAML, or NULL if it is at its default. */
+struct spelled_setting {
+    const char *name, *text;
+};
+
+static const char *spell_map(const struct spelled_setting *settings, size_t count,
+                             struct arena *arena) {
+    struct names pairs = {0};
+    FOR_EACH (setting, settings, count)
+        if (setting->text != NULL)
+            names_add(&pairs, arena_printf(arena, "%s: %s", setting->name, setting->text), arena);
+    return listed("{", pairs, "}", arena);
+}
+
+const char *settings_cache_text(const struct cache_rule *cache, struct arena *arena) {
+    const struct spelled_setting all[] = {{"framework", framework_names[cache->framework]},
+                                          {"prefix", yaml_scalar(cache->prefix, arena)},
+                                          {"version", yaml_scalar(cache->version, arena)}};
     if (cache->framework == NO_FRAMEWORK)
-        return false;
-    if (cache->prefix == NULL && cache->version == NULL) {
-        buffer_add(out, slice_of(framework_names[cache->framework]));
-        return true;
-    }
-    buffer_printf(out, "{framework: %s", framework_names[cache->framework]);
-    if (cache->prefix != NULL) {
-        buffer_add(out, LITERAL(", prefix: "));
-        settings_add_scalar(out, cache->prefix);
-    }
-    if (cache->version != NULL) {
-        buffer_add(out, LITERAL(", version: "));
-        settings_add_scalar(out, cache->version);
-    }
-    buffer_add_char(out, '}');
-    return true;
-}
-
-static const char *const setting_names[SETTING_COUNT] = {"format", "field",    "column", "member",
-                                                         "score",  "rows",     "names",  "types",
-                                                         "class",  "compress", "columns"};
-
-static const char *spell_names(const char *const *names, size_t count, bool is_list,
-                               struct arena *arena) {
-    if (count == 0 || names[0] == NULL)
         return NULL;
-    struct buffer text = {0};
-    for (size_t i = 0; i < count; i++) {
-        buffer_add(&text, slice_of(i > 0 ? ", " : is_list ? "[" : ""));
-        settings_add_scalar(&text, names[i]);
-    }
-    buffer_add(&text, slice_of(is_list ? "]" : ""));
-    return buffer_move(&text, arena).data;
+    return cache->prefix == NULL && cache->version == NULL ? all[0].text
+                                                           : spell_map(all, LENGTH(all), arena);
 }
 
-static struct spelled settings_spell(const struct value_rule *rule, struct arena *arena) {
+enum { VALUE_SETTINGS = 11 };
+struct spelled {
+    struct spelled_setting at[VALUE_SETTINGS];
+};
+
+static struct spelled spell_value(const struct value_rule *rule, struct arena *arena) {
     const bool has_own_types =
         codecs[rule->format].write != NULL && rule->types != value_default_types(rule);
     const bool has_own_format = rule->format != frameworks[rule->cache.framework]->format;
+    struct names columns = {0};
+    FOR_EACH (column, rule->columns.at, rule->columns.count)
+        names_add(&columns, yaml_scalar(*column, arena), arena);
     return (struct spelled){{
-        [SETTING_FORMAT] = has_own_format ? format_names[rule->format] : NULL,
-        [SETTING_FIELD] = spell_names(&rule->field, 1, false, arena),
-        [SETTING_COLUMN] = spell_names(&rule->column, 1, false, arena),
-        [SETTING_MEMBER] = spell_names(&rule->member, 1, false, arena),
-        [SETTING_SCORE] = spell_names(&rule->score, 1, false, arena),
-        [SETTING_ROWS] = rule->rows == ROWS_MANY ? "many" : NULL,
-        [SETTING_NAMES] = rule->names != NAMES_AS_IS ? naming_names[rule->names] : NULL,
-        [SETTING_TYPES] = has_own_types ? driver_names[rule->types] : NULL,
-        [SETTING_CLASS] = spell_names(&rule->class_name, 1, false, arena),
-        [SETTING_COMPRESS] =
-            rule->compress != COMPRESS_NONE ? compression_names[rule->compress] : NULL,
-        [SETTING_COLUMNS] = spell_names(rule->columns.at, rule->columns.count, true, arena),
+        {"format", has_own_format ? format_names[rule->format] : NULL},
+        {"field", yaml_scalar(rule->field, arena)},
+        {"column", yaml_scalar(rule->column, arena)},
+        {"member", yaml_scalar(rule->member, arena)},
+        {"score", yaml_scalar(rule->score, arena)},
+        {"rows", rule->rows == ROWS_MANY ? "many" : NULL},
+        {"names", rule->names != NAMES_AS_IS ? naming_names[rule->names] : NULL},
+        {"types", has_own_types ? driver_names[rule->types] : NULL},
+        {"class", yaml_scalar(rule->class_name, arena)},
+        {"compress", rule->compress != COMPRESS_NONE ? compression_names[rule->compress] : NULL},
+        {"columns", listed("[", columns, "]", arena)},
     }};
 }
 
-/* Adds {name: setting, ...}. It is false, and adds nothing, if all are NULL. */
-static bool settings_add_map(struct buffer *out, const struct spelled *spelled) {
-    const size_t start = out->length;
-    for (size_t i = 0; i < SETTING_COUNT; i++)
-        if (spelled->at[i] != NULL)
-            buffer_printf(out, "%s%s: %s", out->length == start ? "{" : ", ", setting_names[i],
-                          spelled->at[i]);
-    if (out->length > start)
-        buffer_add_char(out, '}');
-    return out->length > start;
-}
-
-bool settings_add_value(struct buffer *out, const struct value_rule *rule) {
-    SCOPED(arena) arena = {0};
-    const struct spelled spelled = settings_spell(rule, &arena);
-    return settings_add_map(out, &spelled);
-}
-
-/* Adds an item to a list with commas, which `opening` begins. */
-static void add_item(struct buffer *list, const char *opening, const char *text) {
-    buffer_printf(list, "%s%s", list->length == 0 ? opening : ", ", text);
+const char *settings_value_text(const struct value_rule *rule, struct arena *arena) {
+    return spell_map(spell_value(rule, arena).at, VALUE_SETTINGS, arena);
 }
 
 /* value.columns for the query once it is mended, when it has the unexplained fields too. */
 static struct names columns_after_hint(const struct settings *found,
                                        const struct value_rule *present, struct arena *arena) {
-    if (found->fields[0].name[0] == '\0')
-        return (struct names){0};
-    struct names wanted = names_with_room(found->field_count, arena);
-    bool is_as_present = present->columns.count == found->field_count;
-    for (size_t i = 0; i < found->field_count; i++) {
+    struct names wanted = {0};
+    bool is_as_present = present->columns.count == found->field_count,
+         takes_all = present->columns.count == 0;
+    for (size_t i = 0; found->fields[0].name[0] != '\0' && i < found->field_count; i++) {
         const struct field_source *field = &found->fields[i];
         const struct column *column = field->column != NULL ? field->column : field->namesake;
-        wanted.at[wanted.count++] =
-            field->alias != NULL || column == NULL ? field->name : column->name;
+        names_add(&wanted, field->alias != NULL || column == NULL ? field->name : column->name,
+                  arena);
         is_as_present &= names_have(&present->columns, wanted.at[i]);
     }
-    if (is_as_present)
-        return present->columns;
-    bool takes_all = present->columns.count == 0;
-    for (size_t i = 0; i < found->left_out.count; i++)
-        takes_all &= names_have(&wanted, found->left_out.at[i]);
-    return takes_all ? (struct names){0} : wanted;
+    FOR_EACH (name, found->left_out.at, found->left_out.count)
+        takes_all &= names_have(&wanted, *name);
+    return wanted.count == 0 || takes_all ? (struct names){0}
+           : is_as_present                ? present->columns
+                                          : wanted;
 }
 
-/* The things to do, in order. Each is empty or a whole clause. */
-enum { SET_CACHE, SET_KEY, SET_VALUE, REMOVE, SELECT, ADD, RESPELL, USE_COMMAND, CLAUSES };
-
 static void advise_on_cache(const struct settings *found, const struct value_rule *present,
-                            struct buffer *clauses) {
-    if (cache_rule_equal(&found->rule.cache, &present->cache))
-        return;
-    buffer_add(&clauses[SET_CACHE], LITERAL("set cache: "));
-    if (!settings_add_cache(&clauses[SET_CACHE], &found->rule.cache))
-        buffer_add(&clauses[SET_CACHE], LITERAL("none"));
+                            struct names *clauses, struct arena *arena) {
+    const char *cache = settings_cache_text(&found->rule.cache, arena);
     struct slice own_key;
+    names_add(clauses, arena_printf(arena, "set cache: %s", cache != NULL ? cache : "none"), arena);
     if (cache_names_key(&present->cache, found->key, &own_key) &&
         own_key.length != found->own_key.length)
-        buffer_printf(&clauses[SET_KEY], "write key so that it gives %s",
-                      show_quoted(found->own_key).text);
+        names_add(
+            clauses,
+            arena_printf(arena, "write key so that it gives %s", show_quoted(found->own_key).text),
+            arena);
 }
 
 static void advise_on_value(const struct settings *found, const struct value_rule *present,
-                            struct buffer *clauses) {
-    SCOPED(arena) arena = {0};
+                            struct names *clauses, struct arena *arena) {
     struct value_rule rule = found->rule;
-    rule.columns = columns_after_hint(found, present, &arena);
+    rule.columns = columns_after_hint(found, present, arena);
     if (rule.cache.framework == present->cache.framework && /* a sample cannot speak against it */
         (frameworks[rule.cache.framework]->always_reads & ONE_OF(present->compress)) &&
         rule.compress == COMPRESS_NONE)
         rule.compress = present->compress;
-    struct spelled wanted = settings_spell(&rule, &arena);
-    const struct spelled given = settings_spell(present, &arena);
+    struct spelled wanted = spell_value(&rule, arena), given = spell_value(present, arena);
     const bool lacks_column = found->fields[0].name[0] == '\0' && found->unexplained_count > 0;
-    for (size_t i = 0; i < SETTING_COUNT; i++) {
-        const bool may_stay = lacks_column && i >= SETTING_FIELD && i <= SETTING_SCORE;
-        if (given.at[i] != NULL && wanted.at[i] == NULL && !may_stay)
-            add_item(&clauses[REMOVE], "remove ", show("value.%s", setting_names[i]).text);
-        else if (given.at[i] != NULL && wanted.at[i] != NULL &&
-                 strcmp(given.at[i], wanted.at[i]) == 0)
-            wanted.at[i] = NULL;
+    struct names removed = {0};
+    for (size_t i = 0; i < VALUE_SETTINGS; i++) {
+        const bool may_stay =
+            lacks_column && slice_is_among(slice_of(given.at[i].name), "field column member score");
+        if (given.at[i].text != NULL && wanted.at[i].text == NULL && !may_stay)
+            names_add(&removed, arena_printf(arena, "value.%s", given.at[i].name), arena);
+        else if (setting_equal(given.at[i].text, wanted.at[i].text))
+            wanted.at[i].text = NULL;
     }
-    buffer_add(&clauses[SET_VALUE], LITERAL("set value: "));
-    if (!settings_add_map(&clauses[SET_VALUE], &wanted))
-        clauses[SET_VALUE].length = 0;
+    const char *set = spell_map(wanted.at, VALUE_SETTINGS, arena);
+    names_add(clauses, set != NULL ? arena_printf(arena, "set value: %s", set) : NULL, arena);
+    names_add(clauses, listed("remove ", removed, "", arena), arena);
 }
 
-static void advise_on_query(const struct settings *found, struct buffer *clauses) {
-    FOR_EACH (field, found->fields, found->field_count)
-        if (field->cast != NULL || field->alias != NULL) {
-            add_item(&clauses[SELECT], "select ", "");
-            settings_add_selection(&clauses[SELECT], field);
-        } else if (field->column == NULL && field->namesake == NULL) {
-            add_item(&clauses[ADD], "add ",
-                     field->name[0] != '\0' ? show_quoted(slice_of(field->name)).text
-                                            : "a column with the application's value");
-        } else if (field->column == NULL && !field->namesake_has_its_type) {
-            add_item(&clauses[RESPELL], "make the query give ",
-                     show_quoted(slice_of(field->namesake->name)).text);
-        }
-    static const char *const endings[CLAUSES] = {[SELECT] = " in the query",
-                                                 [ADD] = " to the query",
-                                                 [RESPELL] = " as the application has it"};
-    for (size_t i = SELECT; i <= RESPELL; i++)
-        if (clauses[i].length > 0)
-            buffer_add(&clauses[i], slice_of(endings[i]));
+static void advise_on_query(const struct settings *found, struct names *clauses,
+                            struct arena *arena) {
+    struct names selected = {0}, added = {0}, respelled = {0};
+    FOR_EACH (field, found->fields, found->field_count) {
+        const char *name = field->namesake != NULL ? field->namesake->name : field->name;
+        const char *quoted = arena_printf(arena, "%s", show_quoted(slice_of(name)).text);
+        if (field->cast != NULL || field->alias != NULL)
+            names_add(&selected, settings_selection(field, arena), arena);
+        else if (field->column == NULL && field->namesake == NULL)
+            names_add(&added, name[0] != '\0' ? quoted : "a column with the application's value",
+                      arena);
+        else if (field->column == NULL && !field->namesake_has_its_type)
+            names_add(&respelled, quoted, arena);
+    }
+    names_add(clauses, listed("select ", selected, " in the query", arena), arena);
+    names_add(clauses, listed("add ", added, " to the query", arena), arena);
+    names_add(clauses,
+              listed("make the query give ", respelled, " as the application has it", arena),
+              arena);
 }
 
 /* Settings cannot make a model, or an object with no field that is a column. A map whose names are
@@ -282,26 +222,27 @@ static bool is_beyond_settings(const struct settings *found) {
            (found->rule.class_name != NULL && explained == 0);
 }
 
-void settings_add_hint(struct buffer *out, const struct settings *found,
-                       const struct value_rule *present) {
-    struct buffer clauses[CLAUSES] = {0};
-    advise_on_cache(found, present, clauses);
+const char *settings_hint(const struct settings *found, const struct value_rule *present,
+                          struct arena *arena) {
+    struct names clauses = {0};
+    if (!cache_rule_equal(&found->rule.cache, &present->cache))
+        advise_on_cache(found, present, &clauses, arena);
     if (is_beyond_settings(found)) {
-        buffer_printf(
-            &clauses[USE_COMMAND],
-            "make the value with value.command, as no column explains %zu of its %zu fields",
-            found->unexplained_count, found->field_count);
+        names_add(
+            &clauses,
+            arena_printf(
+                arena,
+                "make the value with value.command, as no column explains %zu of its %zu fields",
+                found->unexplained_count, found->field_count),
+            arena);
     } else {
-        advise_on_value(found, present, clauses);
-        advise_on_query(found, clauses);
+        advise_on_value(found, present, &clauses, arena);
+        advise_on_query(found, &clauses, arena);
     }
-    size_t left = 0;
-    for (size_t i = 0; i < CLAUSES; i++)
-        left += clauses[i].length > 0;
-    FOR_EACH (clause, clauses, CLAUSES) {
-        text_add_printable(out, buffer_slice(clause));
-        if (clause->length > 0 && --left > 0)
-            buffer_add(out, left > 1 ? LITERAL(", ") : LITERAL(", and "));
-        buffer_free(clause);
+    struct buffer hint = {0};
+    for (size_t i = 0; i < clauses.count; i++) {
+        buffer_add(&hint, slice_of(i == 0 ? "" : i + 1 < clauses.count ? ", " : ", and "));
+        text_add_printable(&hint, slice_of(clauses.at[i]));
     }
+    return buffer_move(&hint, arena).data;
 }

@@ -4,25 +4,17 @@
 #include "compare/settings.h"
 
 /* Only fields whose data differs, or that one side lacks, can be allowed by name. */
-static void add_way_on(struct buffer *out, const struct comparison *found) {
-    const bool is_about_fields =
-        found->finding == FINDING_WIDER || found->contradiction == CONTRADICTION_DATA;
-    if (!is_about_fields || found->field_count == 0) {
-        buffer_add(out, LITERAL("write: {compare: warn}"));
-        return;
+static const char *way_on(const struct comparison *found, struct arena *arena) {
+    struct names named = {0};
+    FOR_EACH (path, found->fields, found->field_count) {
+        const char *dot = strchr(*path, '.'),
+                   *name = yaml_scalar(**path == '[' && dot != NULL ? dot + 1 : *path, arena);
+        names_add(&named, names_have(&named, name) ? NULL : name, arena);
     }
-    SCOPED(arena) arena = {0};
-    struct names named = names_with_room(found->field_count, &arena);
-    buffer_add(out, LITERAL("write: {may_differ: ["));
-    for (size_t i = 0; i < found->field_count; i++) {
-        const char *path = found->fields[i], *dot = strchr(path, '.'),
-                   *name = path[0] == '[' && dot != NULL ? dot + 1 : path;
-        if (names_have(&named, name))
-            continue;
-        buffer_add(out, named.count > 0 ? LITERAL(", ") : LITERAL(""));
-        settings_add_scalar(out, named.at[named.count++] = name);
-    }
-    buffer_add(out, LITERAL("]}"));
+    if (named.count == 0 ||
+        (found->finding != FINDING_WIDER && found->contradiction != CONTRADICTION_DATA))
+        return "write: {compare: warn}";
+    return arena_printf(arena, "write: {may_differ: [%s]}", names_joined(&named, ", ", arena));
 }
 
 static const char *what_is_wrong(const struct comparison *found) {
@@ -46,20 +38,19 @@ static void tell_contradiction(const struct tier *tier, const struct comparison 
         error_set(out, ERROR_BLOCKED, "tier %s %s (%s of %s): %s: %s", name.text,
                   what_is_wrong(found), show_count(found->keys[found->finding]).text,
                   show_counted(size, "key").text, show_quoted(found->key).text, found->reason);
-    SCOPED(buffer) hint = {0};
-    /* That one run leaves a record, which claims the keys from then on. */
-    if (compare_stops(tier) && (found->contradiction == CONTRADICTION_DATA ||
-                                found->contradiction == CONTRADICTION_NO_ROWS))
-        buffer_add(&hint,
-                   LITERAL("if the keys are just stale, as preheat 1 may have left them, run "
-                           "once with write: {compare: warn}, then take that out. If not, "));
-    buffer_add(&hint, slice_of(found->hint != NULL ? found->hint : ""));
-    if (compare_stops(tier) && found->finding != FINDING_MISNAMED) { /* whose hint says it */
-        buffer_add(&hint, hint.length > 0 ? LITERAL("; or to") : LITERAL("to"));
-        buffer_add(&hint, LITERAL(" go on all the same, set "));
-        add_way_on(&hint, found);
-    }
-    error_hint(out, "%s", buffer_text(&hint));
+    SCOPED(arena) arena = {0};
+    const bool may_be_stale =
+        found->contradiction == CONTRADICTION_DATA || found->contradiction == CONTRADICTION_NO_ROWS;
+    const char *hint = found->hint != NULL ? found->hint : "";
+    if (!compare_stops(tier) || found->finding == FINDING_MISNAMED) /* whose hint has the way on */
+        error_hint(out, "%s", hint);
+    else /* That one run leaves a record, which claims the keys from then on. */
+        error_hint(out, "%s%s%s go on all the same, set %s",
+                   may_be_stale
+                       ? "if the keys are just stale, as preheat 1 may have left them, run once "
+                         "with write: {compare: warn}, then take that out. If not, "
+                       : "",
+                   hint, hint[0] != '\0' ? "; or to" : "to", way_on(found, &arena));
 }
 
 /* Whether the tier stops the job. If so, `out` says why. */

@@ -322,6 +322,13 @@ bool template_share_names(struct template *tpl, const struct template *key, stru
     return true;
 }
 
+uint64_t template_form(const struct template *tpl) {
+    uint64_t form = 0;
+    for (size_t i = 0; i <= tpl->use_count; i++)
+        form = slice_hash(tpl->literals[i], form);
+    return form | 1;
+}
+
 bool template_has_name(const struct template *tpl, const char *name) {
     return template_find_name(tpl, slice_of(name)) < tpl->name_count;
 }

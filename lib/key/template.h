@@ -69,6 +69,8 @@ bool template_share_names(struct template *tpl, const struct template *key, stru
 /* The name's number, or `name_count` if the template lacks it. */
 size_t template_find_name(const struct template *tpl, struct slice name);
 bool template_has_name(const struct template *tpl, const char *name);
+/* The same number, never 0, for all templates with the same literals. */
+uint64_t template_form(const struct template *tpl);
 /* Takes a whole key apart, into one piece for each placeholder. `pieces` point into `key`, and are
  * valid only for MATCH_ONE. */
 enum template_match template_match(const struct template *tpl, struct slice key,

@@ -92,9 +92,24 @@ struct names {
     size_t count;
 };
 
-/* An empty list, which the caller may fill with up to `most` names. */
-static inline struct names names_with_room(size_t most, struct arena *arena) {
-    return (struct names){.at = arena_allocate(arena, most + 1, sizeof(const char *))};
+/* Adds to a list that began as zero and has only ever grown by this call. NULL adds nothing. */
+static inline void names_add(struct names *names, const char *name, struct arena *arena) {
+    if (name == NULL)
+        return;
+    if (powerof2(names->count + 1)) {
+        const char **at = arena_allocate(arena, 2 * (names->count + 1), sizeof *at);
+        names->at = names->count > 0 ? memcpy(at, names->at, names->count * sizeof *at) : at;
+    }
+    names->at[names->count++] = name;
+}
+
+/* With `between` them. It is empty if there are none. */
+static inline const char *names_joined(const struct names *names, const char *between,
+                                       struct arena *arena) {
+    struct buffer text = {0};
+    for (size_t i = 0; i < names->count; i++)
+        buffer_printf(&text, "%s%s", i > 0 ? between : "", names->at[i]);
+    return buffer_move(&text, arena).data;
 }
 
 static inline bool names_have(const struct names *names, const char *name) {

@@ -5,23 +5,15 @@
 struct drafting {
     struct draft draft;
     struct arena *arena;
-    struct buffer key, selection;
-    struct names selected; /* the names of the query's columns */
-    bool *is_required;     /* for each column: a NULL in it would make a bad row */
-    size_t prefix_left;    /* bytes at the start of the key that are the framework's */
+    bool *is_required; /* for each column: a NULL in it would make a bad row */
+    struct buffer key;
+    struct names selections, selected; /* the query's columns, as SQL and by name */
+    size_t prefix_left;                /* bytes at the start of the key that are the framework's */
 };
 
-static const char *take_text(struct buffer *buffer, struct arena *arena) {
-    const char *text = buffer->length > 0 ? arena_slice(arena, buffer_slice(buffer)).data : NULL;
-    buffer_free(buffer);
-    return text;
-}
-
-static struct drafting drafting_for(const struct readable_table *table, size_t field_count,
-                                    struct arena *arena) {
-    return (struct drafting){{.name = table->name, .table = table},
+static struct drafting drafting_for(const struct readable_table *table, struct arena *arena) {
+    return (struct drafting){{.name = table->name, .table = table, .order = ""},
                              arena,
-                             .selected = names_with_room(field_count + KEY_MOST_PARTS, arena),
                              .is_required =
                                  arena_allocate(arena, table->columns.count, sizeof(bool))};
 }
@@ -37,10 +29,8 @@ static const char *name_in_query(const struct field_source *field) {
 }
 
 static void select_field(struct drafting *drafting, const struct field_source *field) {
-    if (drafting->selected.count > 0)
-        buffer_add(&drafting->selection, LITERAL(", "));
-    settings_add_selection(&drafting->selection, field);
-    drafting->selected.at[drafting->selected.count++] = name_in_query(field);
+    names_add(&drafting->selections, settings_selection(field, drafting->arena), drafting->arena);
+    names_add(&drafting->selected, name_in_query(field), drafting->arena);
 }
 
 static bool suits_placeholder(const char *name) {
@@ -66,77 +56,49 @@ static void add_placeholder(struct drafting *drafting, size_t index,
         name = name_in_query(&added);
     }
     drafting->is_required[index] = true;
-    draft->key_names[draft->key_column_count] = name;
-    draft->key_columns[draft->key_column_count++] = index;
+    draft->key_columns[draft->key_column_count++] =
+        (struct key_column){added.column, &draft->table->facts[index], name};
     buffer_printf(&drafting->key, "{%s}", name);
-}
-
-/* The first column of the key that an index begins with. */
-static const char *split_column_of(const struct draft *draft) {
-    for (size_t i = 0; i < draft->key_column_count; i++) {
-        const size_t column = draft->key_columns[i];
-        if (draft->table->facts[column].leads_index &&
-            type_can_be_split(draft->table->columns.at[column].type))
-            return draft->key_names[i];
-    }
-    return NULL;
 }
 
 static struct draft finish(struct drafting *drafting) {
     struct draft draft = drafting->draft;
     const struct readable_table *table = draft.table;
-    draft.key = buffer_move(&drafting->key, drafting->arena).data;
-    draft.selection = take_text(&drafting->selection, drafting->arena);
-    draft.split_by = split_column_of(&draft);
-    draft.conditions = names_with_room(table->columns.count, drafting->arena);
+    struct arena *arena = drafting->arena;
+    struct names key_sql = {0};
+    FOR_EACH (key, draft.key_columns, draft.key_column_count) {
+        names_add(&key_sql, key->facts->sql_name, arena);
+        if (draft.split_by == NULL && key->facts->leads_index &&
+            type_can_be_split(key->column->type))
+            draft.split_by = key->name;
+    }
+    draft.key_sql = names_joined(&key_sql, ", ", arena);
+    draft.key = buffer_move(&drafting->key, arena).data;
+    draft.selection = names_joined(&drafting->selections, ", ", arena);
     for (size_t i = 0; i < table->columns.count; i++)
         if (table->facts[i].is_nullable && drafting->is_required[i])
-            draft.conditions.at[draft.conditions.count++] =
-                arena_printf(drafting->arena, "%s IS NOT NULL", table->facts[i].sql_name);
+            names_add(&draft.conditions,
+                      arena_printf(arena, "%s IS NOT NULL", table->facts[i].sql_name), arena);
     return draft;
 }
 
-void draft_add_key_columns(struct buffer *sql, const struct draft *draft) {
-    for (size_t i = 0; i < draft->key_column_count; i++)
-        buffer_printf(sql, "%s%s", i > 0 ? ", " : "",
-                      draft->table->facts[draft->key_columns[i]].sql_name);
-}
-
-static void add_lookup(struct buffer *sql, const struct draft *draft) {
-    const struct column_facts *facts = draft->table->facts;
-    if (draft->key_column_count == 1) {
-        buffer_printf(sql, "%s = ANY($1)", facts[draft->key_columns[0]].sql_name);
-        return;
-    }
-    buffer_add_char(sql, '(');
-    draft_add_key_columns(sql, draft);
-    for (size_t i = 0; i < draft->key_column_count; i++)
-        buffer_printf(sql, "%s$%zu::%s[]", i > 0 ? ", " : ") IN (SELECT * FROM unnest(", i + 1,
-                      facts[draft->key_columns[i]].sql_type);
-    buffer_add(sql, LITERAL("))"));
-}
-
-void draft_add_source(struct buffer *sql, const struct draft *draft, bool looks_up,
-                      const struct names *conditions) {
-    buffer_printf(sql, "\nFROM %s", draft->table->sql_name);
-    looks_up &= draft->key_column_count > 0;
-    if (looks_up) {
-        buffer_add(sql, LITERAL("\nWHERE "));
-        add_lookup(sql, draft);
-    }
-    for (size_t i = 0; i < conditions->count; i++)
-        buffer_printf(sql, "\n%s %s", looks_up || i > 0 ? "  AND" : "WHERE", conditions->at[i]);
-}
-
-/* A parent with no rows gets its empty list only if the tier lists it. */
-static const char *parents_query_of(const struct draft *draft, const struct value_rule *rule,
-                                    const struct live_values *values) {
-    if (rule->rows != ROWS_MANY || draft->key_column_count != 1)
-        return NULL;
-    for (size_t i = 0; i < values->count; i++)
-        if (values->seen[i].datum.kind == DATUM_LIST && values->seen[i].datum.count == 0)
-            return draft->table->facts[draft->key_columns[0]].parents_query;
-    return NULL;
+const char *draft_source(const struct draft *draft, bool looks_up, const struct names *conditions,
+                         struct arena *arena) {
+    struct names tests = {0}, arrays = {0};
+    FOR_EACH (key, draft->key_columns, draft->key_column_count)
+        names_add(&arrays,
+                  arena_printf(arena, "$%zu::%s[]", arrays.count + 1, key->facts->sql_type), arena);
+    if (looks_up && arrays.count == 1)
+        names_add(&tests, arena_printf(arena, "%s = ANY($1)", draft->key_sql), arena);
+    else if (looks_up && arrays.count > 1)
+        names_add(&tests,
+                  arena_printf(arena, "(%s) IN (SELECT * FROM unnest(%s))", draft->key_sql,
+                               names_joined(&arrays, ", ", arena)),
+                  arena);
+    FOR_EACH (condition, conditions->at, conditions->count)
+        names_add(&tests, *condition, arena);
+    return arena_printf(arena, "\nFROM %s%s%s", draft->table->sql_name,
+                        tests.count > 0 ? "\nWHERE " : "", names_joined(&tests, "\n  AND ", arena));
 }
 
 static bool is_unique(const struct readable_table *table, size_t column) {
@@ -153,13 +115,12 @@ static struct value_form form_of(const struct value_origin *origin,
     const struct settings *settings = &origin->settings;
     const struct readable_table *table = origin->key.table;
     const bool has_names = settings->fields[0].name[0] != '\0';
-    struct value_form form = {values->seen[0].rule.type, value_takes_many_rows(&settings->rule),
-                              .fields = names_with_room(settings->field_count, arena)};
+    struct value_form form = {values->seen[0].rule.type,
+                              .is_list = value_takes_many_rows(&settings->rule)};
     for (size_t i = 0; i < (has_names ? settings->field_count : 1); i++) {
         const struct column *column = settings->fields[i].column;
         const char *field = arena_printf(arena, "%s", settings->fields[i].name);
-        if (has_names)
-            form.fields.at[form.fields.count++] = field;
+        names_add(&form.fields, has_names ? field : NULL, arena);
         if (!form.is_list || form.has_unique_identity || column == NULL ||
             !(type_is_integer(column->type) || column->type == TYPE_TEXT ||
               column->type == TYPE_UUID))
@@ -220,41 +181,37 @@ static const char *secret_of(const struct value_origin *origin, const struct liv
 
 static const char *marker_of(const struct live_values *values, struct arena *arena) {
     const struct datum *marker = &values->marker;
-    struct buffer text = {0};
     if (!values->has_marker || !stored_is_bytes(values->seen[0].rule.type))
         return NULL;
-    if (marker->kind == DATUM_NULL)
-        buffer_add(&text, LITERAL("null"));
-    else if (marker->kind == DATUM_TEXT && text_is_valid(marker->text))
-        settings_add_scalar(&text, arena_slice(arena, marker->text).data);
-    return take_text(&text, arena);
+    if (marker->kind == DATUM_TEXT && text_is_valid(marker->text))
+        return yaml_scalar(arena_slice(arena, marker->text).data, arena);
+    return marker->kind == DATUM_NULL ? "null" : NULL;
 }
 
 static void note_what_to_mend(struct draft *draft, const struct value_origin *origin,
                               struct arena *arena) {
-    const struct settings *settings = &origin->settings;
-    struct names *to_mend = &draft->to_mend;
-    *to_mend = names_with_room(settings->field_count + 2, arena);
-    draft->unexplained = names_with_room(settings->field_count, arena);
-    FOR_EACH (field, settings->fields, settings->field_count) {
+    FOR_EACH (field, origin->settings.fields, origin->settings.field_count) {
         if (field->column != NULL)
             continue;
-        draft->unexplained.at[draft->unexplained.count++] = arena_printf(arena, "%s", field->name);
-        to_mend->at[to_mend->count++] = arena_printf(
+        const char *sentence = arena_printf(
             arena, "no column of %s gives the field %s%s; compute it in the query",
             draft->table->sql_name, show_quoted(slice_of(field->name)).text,
             field->namesake != NULL ? ", as the one of that name has other values" : "");
+        names_add(&draft->unexplained, arena_printf(arena, "%s", field->name), arena);
+        names_add(&draft->to_mend, sentence, arena);
     }
     if (!origin->order.is_explained)
-        to_mend->at[to_mend->count++] = "no column gives the order of the cached lists; give the "
-                                        "query the application's ORDER BY";
+        names_add(&draft->to_mend,
+                  "no column gives the order of the cached lists; give the query the application's "
+                  "ORDER BY",
+                  arena);
 }
 
 struct draft draft_from_origin(const struct value_origin *origin, const struct live_values *values,
                                struct arena *arena) {
     const struct settings *settings = &origin->settings;
     const struct key_parts *parts = origin->key.parts;
-    struct drafting drafting = drafting_for(origin->key.table, settings->field_count, arena);
+    struct drafting drafting = drafting_for(origin->key.table, arena);
     const bool takes_null =
         settings->fields[0].name[0] != '\0' || codecs[settings->rule.format].write != NULL;
     bool is_renamed = false; /* then ORDER BY could take a name for that of the result's column */
@@ -284,21 +241,21 @@ struct draft draft_from_origin(const struct value_origin *origin, const struct l
     const bool has_more = drafting.selected.count > in_value.count;
     rule.columns = has_more && !rule.column && !rule.member ? in_value : (struct names){0};
     struct draft draft = finish(&drafting);
-    struct buffer text = {0};
-    settings_add_cache(&text, &rule.cache);
-    draft.cache = take_text(&text, arena);
-    settings_add_value(&text, &rule);
-    draft.value = take_text(&text, arena);
-    row_order_add(&text, &origin->order, draft.table, is_renamed);
-    draft.order = take_text(&text, arena);
-    draft.parents_query = parents_query_of(&draft, &rule, values);
+    draft.cache = settings_cache_text(&rule.cache, arena);
+    draft.value = settings_value_text(&rule, arena);
+    draft.order = row_order_text(&origin->order, draft.table, is_renamed, arena);
+    /* A parent with no rows gets its empty list only if the tier lists it. */
+    FOR_EACH (seen, values->seen, values->count)
+        if (rule.rows == ROWS_MANY && draft.key_column_count == 1 &&
+            datum_first_row(&seen->datum) == NULL)
+            draft.parents_query = draft.key_columns[0].facts->parents_query;
     draft.marker = marker_of(values, arena);
     draft.form = form_of(origin, values, arena);
     draft.secret = secret_of(origin, values, draft.key, arena);
-    struct error fault;
+
     const struct slice prefix = {settings->key.data,
                                  settings->key.length - settings->own_key.length};
-    if (!template_parse(&draft.whole_key, draft.key, arena, &fault))
+    if (!template_parse(&draft.whole_key, draft.key, arena, &(struct error){0}))
         draft.whole_key = (struct template){0};
     else if (prefix.length > 0)
         template_add_prefix(&draft.whole_key, prefix, arena);
@@ -306,27 +263,17 @@ struct draft draft_from_origin(const struct value_origin *origin, const struct l
     return draft;
 }
 
-static size_t count_stars(const char *match) {
-    size_t count = 0;
-    for (; *match != '\0'; match++)
-        count += *match == '*';
-    return count;
-}
-
 struct draft draft_from_table(const struct readable_table *table, const char *match,
                               struct arena *arena) {
     const size_t count = table->columns.count;
-    struct drafting drafting = drafting_for(table, count, arena);
+    struct drafting drafting = drafting_for(table, arena);
     struct field_source *fields = arena_allocate(arena, count, sizeof *fields);
-    struct names *secrets = &drafting.draft.secret_columns;
-    *secrets = names_with_room(count, arena);
     for (size_t i = 0; i < count; i++) {
-        if (holds_secrets(&table->columns.at[i])) {
-            secrets->at[secrets->count++] = table->columns.at[i].name;
-            continue;
-        }
-        fields[i].column = &table->columns.at[i];
-        select_field(&drafting, &fields[i]);
+        fields[i].column = holds_secrets(&table->columns.at[i]) ? NULL : &table->columns.at[i];
+        if (fields[i].column != NULL)
+            select_field(&drafting, &fields[i]);
+        else
+            names_add(&drafting.draft.secret_columns, table->columns.at[i].name, arena);
     }
     size_t id = table_find_column(table, LITERAL("id"));
     id = id < count ? id : 0;
@@ -334,8 +281,8 @@ struct draft draft_from_table(const struct readable_table *table, const char *ma
         table->unique_key_count > 0 && table->unique_keys[0].count <= TEMPLATE_MAX_NAMES
             ? table->unique_keys[0]
             : (struct unique_key){&id, 1};
-    const bool has_shape =
-        match != NULL && strpbrk(match, "?[\\") == NULL && count_stars(match) == key.count;
+    const bool has_shape = match != NULL && strpbrk(match, "?[\\") == NULL &&
+                           slice_count(slice_of(match), '*') == key.count;
     struct slice shape = slice_of(has_shape ? match : table->name);
     if (!has_shape)
         add_literal(&drafting, shape);

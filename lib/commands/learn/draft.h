@@ -1,4 +1,5 @@
-/* A tier as `learn` proposes it from a few keys, before it knows which rows are served. */
+/* A tier as `learn` proposes it: first from a few keys, then with the rows that all its keys show
+ * to be served, and last as text. */
 #pragma once
 
 #include "commands/learn/origin.h"
@@ -23,10 +24,14 @@ struct draft {
     const char *name, *key;
     const struct readable_table *table;
     struct template whole_key; /* with the framework's prefix; its text is NULL if it is faulty */
-    size_t key_columns[KEY_MOST_PARTS];
-    const char *key_names[KEY_MOST_PARTS]; /* of those columns, in the query */
+    struct key_column {
+        const struct column *column;
+        const struct column_facts *facts;
+        const char *name; /* in the query */
+    } key_columns[KEY_MOST_PARTS];
     size_t key_column_count;
-    const char *selection, *order; /* as SQL; `order` may be NULL */
+    const char *key_sql;           /* those columns, with commas */
+    const char *selection, *order; /* as SQL; `order` may be empty */
     struct names conditions;       /* against the NULLs that would make bad rows */
     /* For a tier of all rows; either may be NULL. The first is its hot_keys. */
     const char *parents_query, *split_by;
@@ -46,8 +51,43 @@ struct draft draft_from_origin(const struct value_origin *origin, const struct l
 struct draft draft_from_table(const struct readable_table *table, const char *match,
                               struct arena *arena);
 
-/* Adds the key's columns, with commas. */
-void draft_add_key_columns(struct buffer *sql, const struct draft *draft);
-/* Adds FROM and WHERE, each on a new line. With `looks_up`, $1, $2, ... give the keys. */
-void draft_add_source(struct buffer *sql, const struct draft *draft, bool looks_up,
-                      const struct names *conditions);
+/* FROM and WHERE, each on a new line. With `looks_up`, $1, $2, ... give the keys. */
+const char *draft_source(const struct draft *draft, bool looks_up, const struct names *conditions,
+                         struct arena *arena);
+
+/* seen_keys.c */
+
+enum { KEYS_IN_A_PROOF = 60 };
+
+struct seen_keys {
+    struct slice *entries; /* the parts of each key that is safe to warm, hottest first */
+    size_t count;
+    struct slice proof[KEYS_IN_A_PROOF]; /* the names of the first of those */
+    size_t proof_count;
+    struct names conditions;   /* as SQL, with those that the draft had */
+    uint64_t ttl;              /* in seconds; 0 if no key has one */
+    bool lacks_ttl;            /* some key has none */
+    size_t lists, other_lists; /* that were read, and that hold other rows than the query gives */
+    size_t refused;            /* keys that hold a marker, though the query gives them a row */
+    bool is_widened;           /* to all rows that meet the conditions */
+    /* Only if it is widened: */
+    uint64_t rows, rows_left_out; /* of the table */
+    const char *open_gap; /* a column by which rows seem hidden, in a way no condition says */
+};
+
+/* Fails with ERROR_PLAN if PostgreSQL refuses to look the keys up. */
+bool seen_keys_study(struct session *session, const struct draft *draft,
+                     const struct key_group *group, struct arena *arena, struct seen_keys *out,
+                     struct error *err);
+
+/* plan_text.c */
+
+#define PLAN_TEXT_START "tiers:\n"
+
+/* `seen` is NULL for a table that has no keys. The list of keys takes up to `room` bytes. */
+void plan_text_add_tier(struct buffer *out, const struct draft *draft, const struct seen_keys *seen,
+                        size_t room);
+/* Adds one line, with `indent` spaces before its #. */
+void plan_text_add_comment(struct buffer *out, int indent, const char *format, ...) PRINTF_LIKE(3);
+/* Adds each line of `text` after `before`. */
+void plan_text_add_lines(struct buffer *out, const char *before, struct slice text);

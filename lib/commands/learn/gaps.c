@@ -1,31 +1,17 @@
-#include "commands/learn/gaps.h"
-
-#include "base/number_map.h"
+/* Finds the groups of rows that the cache lacks, though chance would have put several of them
+ * there. These are the rules that do not show in one column of few values. */
+#include "commands/learn/conditions.h"
 #include "key/purpose.h"
 #include "stats/formulas.h"
 
 enum {
     FEW_VALUES = 16,    /* a trait with no more is paired with the others */
     MOST_LISTED = 1000, /* values in a condition */
+    MOST_GAPS = 16,
     OUTLIERS = 3,       /* cached rows beyond a bound, which may have changed since */
     FEWEST_ROWS = 5,    /* in a group */
     BAR = 7,            /* the surprise that makes a gap: about so many cached rows are missing */
     BAR_FOR_PAIRS = 10, /* there are more of them for chance to try */
-};
-
-struct gap_trait {
-    struct number_map by_hash; /* to a value's index + 1 */
-    struct gap_value {
-        struct slice text;
-        double number;           /* NAN if it is none */
-        uint32_t cached, others; /* among the rows that were last counted */
-    } * values;
-    size_t count, capacity;
-};
-
-struct gap_row {
-    uint32_t *values; /* for each trait */
-    bool is_cached;
 };
 
 /* The rows with one value of a trait, or all rows. */
@@ -38,50 +24,23 @@ struct row_scope {
 
 struct gap {
     struct row_scope scope;
-    size_t trait;
+    struct trait *trait;
     enum { GAP_VALUE, GAP_BELOW, GAP_ABOVE, GAP_UNSEEN } kind;
     uint32_t value; /* or the bound; for GAP_UNSEEN, the most cached rows that such a value has */
     double surprise;
 };
 
-struct gaps gaps_begin(const struct conditions *conditions) {
-    struct gaps gaps = {.conditions = conditions};
-    gaps.traits = arena_allocate(&gaps.arena, conditions->trait_count, sizeof *gaps.traits);
-    return gaps;
-}
-
-void gaps_free(struct gaps *gaps) {
-    FOR_EACH (trait, gaps->traits, gaps->conditions->trait_count) {
-        number_map_free(&trait->by_hash);
-        free(trait->values);
-    }
-    free(gaps->rows);
-    arena_free(&gaps->arena);
-}
-
-static uint32_t index_of(struct gap_trait *trait, struct slice text, struct arena *arena) {
-    uint32_t *number = number_map_at(&trait->by_hash, text.data != NULL ? slice_hash(text, 0) : 1);
-    if (*number == 0) {
-        text = text.data != NULL ? arena_slice(arena, text) : text;
-        APPEND(trait->values, trait->count, trait->capacity,
-               (struct gap_value){text,
-                                  .number = text.data != NULL ? strtod(text.data, NULL) : nan("")});
-        *number = (uint32_t)trait->count;
-    }
-    return *number - 1;
-}
-
-void gaps_note(struct gaps *gaps, const struct slice *cells, bool is_cached) {
-    uint32_t *values = arena_allocate(&gaps->arena, gaps->conditions->trait_count, sizeof *values);
-    for (size_t i = 0; i < gaps->conditions->trait_count; i++)
-        values[i] = index_of(&gaps->traits[i], cells[i], &gaps->arena);
-    APPEND(gaps->rows, gaps->row_count, gaps->capacity, (struct gap_row){values, is_cached});
+void gaps_note(struct conditions *study, const struct slice *cells, bool is_cached) {
+    uint32_t *values = arena_allocate(&study->arena, study->trait_count, sizeof *values);
+    for (size_t i = 0; i < study->trait_count; i++)
+        values[i] = trait_index_of(&study->traits[i], cells[i], &study->arena);
+    APPEND(study->rows, study->row_count, study->capacity, (struct gap_row){values, is_cached});
 }
 
 static void forget_sample(void *context) {
-    struct gaps *gaps = context;
-    while (gaps->row_count > 0 && !gaps->rows[gaps->row_count - 1].is_cached)
-        gaps->row_count--;
+    struct conditions *study = context;
+    while (study->row_count > 0 && !study->rows[study->row_count - 1].is_cached)
+        study->row_count--;
 }
 
 static bool take_sampled(void *context, const struct slice *cells, struct error *err) {
@@ -90,35 +49,36 @@ static bool take_sampled(void *context, const struct slice *cells, struct error 
     return true;
 }
 
-bool gaps_sample(struct gaps *gaps, struct postgres *pg, bool all_rows, const struct names *met,
-                 struct error *err) {
-    SCOPED(buffer) sql = {0};
-    buffer_add(&sql, LITERAL("SELECT 1"));
-    conditions_add_selection(gaps->conditions, &sql);
-    sql_add_sample(&sql, gaps->conditions->table, all_rows ? 0 : GAPS_ROWS / 2);
-    for (size_t i = 0; i < met->count; i++)
-        buffer_printf(&sql, " %s %s", i > 0 ? "AND" : "WHERE", met->at[i]);
-    buffer_printf(&sql, "%s LIMIT %d", all_rows ? " ORDER BY random()" : "", GAPS_ROWS);
-    struct pg_query query = {.sql = buffer_text(&sql),
-                             .cell_count = 1 + gaps->conditions->trait_count,
+bool gaps_sample(struct conditions *study, struct error *err) {
+    const char *sql =
+        arena_printf(&study->arena, "SELECT 1%s %s%s%s%s LIMIT %d", study->selection,
+                     sql_sample(study, GAPS_ROWS / 2), study->found->count > 0 ? " WHERE " : "",
+                     names_joined(study->found, " AND ", &study->arena),
+                     study->reads_all_rows ? " ORDER BY random()" : "", GAPS_ROWS);
+    struct pg_query query = {.sql = sql,
+                             .cell_count = 1 + study->trait_count,
                              .on_start = forget_sample,
                              .on_row = take_sampled,
-                             .context = gaps};
-    return pg_run(pg, &query, err);
+                             .context = study};
+    return pg_run(study->pg, &query, err);
+}
+
+static uint32_t value_in(const struct conditions *study, const struct gap_row *row,
+                         const struct trait *trait) {
+    return row->values[trait - study->traits];
 }
 
 struct row_counts {
     double cached, others;
 };
 
-static struct row_counts count_rows(struct gap_trait *traits, size_t index,
+static struct row_counts count_rows(const struct conditions *study, struct trait *trait,
                                     const struct row_scope *scope) {
-    struct gap_trait *trait = &traits[index];
     struct row_counts all = {0};
-    for (size_t i = 0; i < trait->count; i++)
-        trait->values[i].cached = trait->values[i].others = 0;
+    FOR_EACH (value, trait->values, trait->value_count)
+        value->cached = value->others = 0;
     FOR_EACH (row, scope->rows, scope->count) {
-        struct gap_value *value = &trait->values[row->values[index]];
+        struct trait_value *value = &trait->values[value_in(study, row, trait)];
         ++*(row->is_cached ? &value->cached : &value->others);
         ++*(row->is_cached ? &all.cached : &all.others);
     }
@@ -126,8 +86,9 @@ static struct row_counts count_rows(struct gap_trait *traits, size_t index,
 }
 
 /* A few cached rows in a group may have been hidden since. A list that lacks them is wrong. */
-static double surprise_at(const struct gaps *gaps, struct row_counts group, struct row_counts all) {
-    const double few = gaps->conditions->is_for_lists ? 0 : fmax(OUTLIERS, all.cached / 100);
+static double surprise_at(const struct conditions *study, struct row_counts group,
+                          struct row_counts all) {
+    const double few = study->is_for_lists ? 0 : fmax(OUTLIERS, all.cached / 100);
     if (group.others < FEWEST_ROWS || group.cached > few ||
         5 * group.cached * all.others > group.others * all.cached)
         return 0;
@@ -143,11 +104,11 @@ static void consider(struct gap *best, struct gap gap) {
 
 /* The surprise that the cached rows have so few different values of the trait just counted, had
  * they been drawn from all rows by lot. */
-static double surprise_at_variety(const struct gap_trait *trait, struct row_counts all) {
+static double surprise_at_variety(const struct trait *trait, struct row_counts all) {
     const double share = all.cached / (all.cached + all.others);
     double missing = 0, variance = 1, covariance = 0;
-    FOR_EACH (at, trait->values, trait->count) {
-        const double rows = at->cached + at->others, unseen = pow(1 - share, rows);
+    FOR_EACH (at, trait->values, trait->value_count) {
+        const double rows = (double)(at->cached + at->others), unseen = pow(1 - share, rows);
         missing += (at->cached == 0) - unseen;
         variance += unseen * (1 - unseen);
         covariance += rows * share * unseen;
@@ -157,38 +118,39 @@ static double surprise_at_variety(const struct gap_trait *trait, struct row_coun
 }
 
 /* Among many values, such as tenants, no one need be missed by itself, though together they are. */
-static void try_values(const struct gaps *gaps, struct gap gap, bool all_rows, struct gap *best) {
-    const struct row_counts all = count_rows(gaps->traits, gap.trait, &gap.scope);
-    const struct gap_trait *trait = &gaps->traits[gap.trait];
+static void try_values(const struct conditions *study, struct gap gap, struct gap *best) {
+    const struct row_counts all = count_rows(study, gap.trait, &gap.scope);
     double once = 0, unseen = 0;
-    for (gap.value = 0; gap.value < trait->count; gap.value++) {
-        const struct gap_value *value = &trait->values[gap.value];
+    for (gap.value = 0; gap.value < gap.trait->value_count; gap.value++) {
+        const struct trait_value *value = &gap.trait->values[gap.value];
+        const struct row_counts group = {(double)value->cached, (double)value->others};
         once += value->cached == 1;
-        unseen += value->cached == 0 ? value->others : 0;
-        gap.surprise = surprise_at(gaps, (struct row_counts){value->cached, value->others}, all);
+        unseen += value->cached == 0 ? group.others : 0;
+        gap.surprise = surprise_at(study, group, all);
         consider(best, gap);
     }
-    const bool are_outliers = !gaps->conditions->is_for_lists && once <= all.cached / 30;
+    const bool are_outliers = !study->is_for_lists && once <= all.cached / 30;
     if (all.cached == 0 || unseen == 0 ||
-        !(all_rows || are_outliers || gaps->conditions->is_for_lists))
+        !(study->reads_all_rows || are_outliers || study->is_for_lists))
         return;
     gap.kind = GAP_UNSEEN;
     gap.value = are_outliers;
     /* The half lets a bound or one value win where it explains as much. */
-    gap.surprise = fmin(surprise_at_variety(trait, all),
-                        surprise_at(gaps, (struct row_counts){0, unseen}, all) / 2);
+    gap.surprise = fmin(surprise_at_variety(gap.trait, all),
+                        surprise_at(study, (struct row_counts){0, unseen}, all) / 2);
     consider(best, gap);
 }
 
-static bool is_beyond(const struct gap_value *value, const struct gap_value *bound, bool is_below) {
+static bool is_beyond(const struct trait_value *value, const struct trait_value *bound,
+                      bool is_below) {
     return is_below ? value->number < bound->number : value->number > bound->number;
 }
 
 /* The lowest or highest cached value within `last`, or NULL. The trait has just been counted. */
-static const struct gap_value *next_bound(const struct gap_trait *trait,
-                                          const struct gap_value *last, bool is_below) {
-    const struct gap_value *bound = NULL;
-    FOR_EACH (at, trait->values, trait->count)
+static const struct trait_value *next_bound(const struct trait *trait,
+                                            const struct trait_value *last, bool is_below) {
+    const struct trait_value *bound = NULL;
+    FOR_EACH (at, trait->values, trait->value_count)
         if (at->cached > 0 && isfinite(at->number) &&
             (last == NULL || is_beyond(last, at, is_below)) &&
             (bound == NULL || is_beyond(at, bound, is_below)))
@@ -196,22 +158,21 @@ static const struct gap_value *next_bound(const struct gap_trait *trait,
     return bound;
 }
 
-static void try_bounds(const struct gaps *gaps, struct gap gap, struct gap *best) {
-    const struct row_counts all = count_rows(gaps->traits, gap.trait, &gap.scope);
-    const struct gap_trait *trait = &gaps->traits[gap.trait];
+static void try_bounds(const struct conditions *study, struct gap gap, struct gap *best) {
+    const struct row_counts all = count_rows(study, gap.trait, &gap.scope);
     for (gap.kind = GAP_BELOW; gap.kind <= GAP_ABOVE; gap.kind++) {
         const bool is_below = gap.kind == GAP_BELOW;
-        const struct gap_value *bound = NULL;
-        for (int i = 0; i <= OUTLIERS && (bound = next_bound(trait, bound, is_below)) != NULL;
+        const struct trait_value *bound = NULL;
+        for (int i = 0; i <= OUTLIERS && (bound = next_bound(gap.trait, bound, is_below)) != NULL;
              i++) {
             struct row_counts group = {0};
-            FOR_EACH (value, trait->values, trait->count)
+            FOR_EACH (value, gap.trait->values, gap.trait->value_count)
                 if (is_beyond(value, bound, is_below)) {
-                    group.cached += value->cached;
-                    group.others += value->others;
+                    group.cached += (double)value->cached;
+                    group.others += (double)value->others;
                 }
-            gap.value = (uint32_t)(bound - trait->values);
-            gap.surprise = surprise_at(gaps, group, all);
+            gap.value = (uint32_t)(bound - gap.trait->values);
+            gap.surprise = surprise_at(study, group, all);
             consider(best, gap);
         }
     }
@@ -219,82 +180,75 @@ static void try_bounds(const struct gaps *gaps, struct gap gap, struct gap *best
 
 /* A cache often holds the newest rows, and a list lacks those that were added since. So this keeps
  * the rows that are as old as the cached ones, by their serial ids. Returns how many. */
-static size_t keep_peers(const struct gaps *gaps, struct gap_row *rows, size_t count) {
-    size_t id = 0, kept = 0;
-    while (id < gaps->conditions->trait_count && !gaps->conditions->traits[id].is_serial)
-        id++;
-    if (id == gaps->conditions->trait_count)
+static size_t keep_peers(const struct conditions *study, struct gap_row *rows, size_t count) {
+    struct trait *id = NULL;
+    FOR_EACH (trait, study->traits, study->trait_count)
+        id = id == NULL && trait->is_serial ? trait : id;
+    if (id == NULL)
         return count;
-    const struct gap_trait *trait = &gaps->traits[id];
-    count_rows(gaps->traits, id, &(struct row_scope){.rows = rows, .count = count});
-    const struct gap_value *first = NULL, *last = NULL;
-    for (int i = 0; i <= (gaps->conditions->is_for_lists ? 0 : OUTLIERS); i++) {
-        first = next_bound(trait, first, true);
-        last = next_bound(trait, last, false);
+    count_rows(study, id, &(struct row_scope){.rows = rows, .count = count});
+    const struct trait_value *first = NULL, *last = NULL;
+    for (int i = 0; i <= (study->is_for_lists ? 0 : OUTLIERS); i++) {
+        first = next_bound(id, first, true);
+        last = next_bound(id, last, false);
         if (first == NULL || last == NULL)
             return 0;
     }
+    size_t kept = 0;
     FOR_EACH (row, rows, count) {
-        const struct gap_value *value = &trait->values[row->values[id]];
+        const struct trait_value *value = &id->values[value_in(study, row, id)];
         if (!is_beyond(value, last, false) &&
-            (gaps->conditions->is_for_lists || !is_beyond(value, first, true)))
+            (study->is_for_lists || !is_beyond(value, first, true)))
             rows[kept++] = *row;
     }
     return kept;
 }
 
-static bool is_in_scope(const struct gaps *gaps, const struct row_scope *scope,
+static bool is_in_scope(const struct conditions *study, const struct row_scope *scope,
                         const struct gap_row *row) {
-    return scope->trait == NULL ||
-           row->values[scope->trait - gaps->conditions->traits] == scope->value;
+    return scope->trait == NULL || value_in(study, row, scope->trait) == scope->value;
 }
 
 /* Copies the scope's rows to its `rows`, which has room for all. */
-static void fill_scope(const struct gaps *gaps, struct row_scope *scope) {
+static void fill_scope(const struct conditions *study, struct row_scope *scope) {
     scope->count = 0;
-    for (size_t i = 0; i < gaps->row_count; i++)
-        if (is_in_scope(gaps, scope, &gaps->rows[i]))
-            scope->rows[scope->count++] = gaps->rows[i];
+    FOR_EACH (row, study->rows, study->row_count)
+        if (is_in_scope(study, scope, row))
+            scope->rows[scope->count++] = *row;
 }
 
 /* A list's own key is no reason for the rows that it lacks. */
-static bool can_group(const struct gaps *gaps, size_t index) {
-    const struct trait *trait = &gaps->conditions->traits[index];
-    return gaps->traits[index].count > 1 && !trait->names_list;
+static bool can_group(const struct trait *trait) {
+    return trait->value_count > 1 && !trait->names_list;
 }
 
-static void try_scope(const struct gaps *gaps, struct row_scope scope, bool all_rows,
-                      struct gap *best) {
-    const struct conditions *conditions = gaps->conditions;
-    fill_scope(gaps, &scope);
-    if (scope.trait != NULL && scope.count == gaps->row_count)
+static void try_scope(const struct conditions *study, struct row_scope scope, struct gap *best) {
+    fill_scope(study, &scope);
+    if (scope.trait != NULL && scope.count == study->row_count)
         return;
-    for (size_t i = 0; i < conditions->trait_count; i++)
-        if (can_group(gaps, i))
-            try_values(gaps, (struct gap){scope, .trait = i}, all_rows, best);
-    scope.count = keep_peers(gaps, scope.rows, scope.count);
-    for (size_t i = 0; i < conditions->trait_count; i++)
-        if (conditions->traits[i].is_amount)
-            try_bounds(gaps, (struct gap){scope, .trait = i}, best);
+    FOR_EACH (trait, study->traits, study->trait_count)
+        if (can_group(trait))
+            try_values(study, (struct gap){scope, .trait = trait}, best);
+    scope.count = keep_peers(study, scope.rows, scope.count);
+    FOR_EACH (trait, study->traits, study->trait_count)
+        if (trait->is_amount)
+            try_bounds(study, (struct gap){scope, .trait = trait}, best);
 }
 
-static struct gap find_widest(const struct gaps *gaps, struct gap_row *room, bool all_rows) {
+static struct gap find_widest(const struct conditions *study, struct gap_row *room) {
     struct gap best = {0};
-    try_scope(gaps, (struct row_scope){.rows = room}, all_rows, &best);
+    try_scope(study, (struct row_scope){.rows = room}, &best);
     if (best.surprise > 0) /* one column is the plainer reason */
         return best;
-    for (size_t i = 0; i < gaps->conditions->trait_count; i++) {
-        const struct trait *trait = &gaps->conditions->traits[i];
-        if (!can_group(gaps, i) || gaps->traits[i].count > FEW_VALUES)
-            continue;
-        for (uint32_t value = 0; value < gaps->traits[i].count; value++)
-            try_scope(gaps, (struct row_scope){trait, value, .rows = room}, all_rows, &best);
-    }
+    FOR_EACH (trait, study->traits, study->trait_count)
+        if (can_group(trait) && trait->value_count <= FEW_VALUES)
+            for (uint32_t value = 0; value < trait->value_count; value++)
+                try_scope(study, (struct row_scope){trait, value, .rows = room}, &best);
     return best;
 }
 
-static bool is_in_gap(const struct gaps *gaps, const struct gap *gap, uint32_t index) {
-    const struct gap_value *values = gaps->traits[gap->trait].values;
+static bool is_in_gap(const struct gap *gap, uint32_t index) {
+    const struct trait_value *values = gap->trait->values;
     if (gap->kind == GAP_UNSEEN)
         return values[index].cached <= gap->value;
     return gap->kind == GAP_VALUE
@@ -302,104 +256,71 @@ static bool is_in_gap(const struct gaps *gaps, const struct gap *gap, uint32_t i
                : is_beyond(&values[index], &values[gap->value], gap->kind == GAP_BELOW);
 }
 
-static bool is_secret(const struct trait *trait, struct slice text) {
-    return text.data != NULL && (trait->is_secret || text_is_secret(text));
+/* Each of these is NULL if a plan cannot hold the values. */
+static const char *value_condition(const struct trait *trait, uint32_t index, struct arena *arena) {
+    const char *text = trait->values[index].text.data;
+    if (text == NULL)
+        return arena_printf(arena, "%s IS NULL", trait->scale > 0 ? trait->sql : trait->name);
+    if (trait->if_true != NULL)
+        return strcmp(text, "true") == 0 ? trait->if_true : trait->if_false;
+    return trait->is_secret || text_is_secret(slice_of(text))
+               ? NULL
+               : trait_comparison(trait, &(struct names){&text, 1}, false, arena);
 }
 
-/* Each of these returns false if a plan cannot hold the values. */
-static bool add_value(struct buffer *sql, const struct gaps *gaps, const struct trait *trait,
-                      struct slice text) {
-    if (text.data == NULL && trait->scale > 0) {
-        buffer_printf(sql, "%s IS NULL", trait->sql);
-        return true;
-    }
-    if (text.data != NULL && trait->if_true != NULL) {
-        const bool is_true = slice_equal(text, LITERAL("true"));
-        buffer_add(sql, slice_of(is_true ? trait->if_true : trait->if_false));
-        return true;
-    }
-    trait_add_comparison(sql, gaps->conditions->table, trait, &text, 1);
-    return !is_secret(trait, text);
-}
-
-static bool add_unseen(struct buffer *sql, const struct gaps *gaps, const struct gap *gap) {
-    const struct gap_trait *values = &gaps->traits[gap->trait];
-    const struct trait *trait = &gaps->conditions->traits[gap->trait];
-    struct slice seen[MOST_LISTED];
-    size_t count = 0;
-    for (uint32_t i = 0; i < values->count; i++) {
-        const struct slice text = values->values[i].text;
-        if (is_in_gap(gaps, gap, i))
+static const char *seen_condition(const struct gap *gap, struct arena *arena) {
+    struct names texts = {0}, tests = {0};
+    for (uint32_t i = 0; i < gap->trait->value_count; i++) {
+        if (is_in_gap(gap, i))
             continue;
-        if (count == MOST_LISTED || is_secret(trait, text))
-            return false;
-        seen[count++] = text;
+        const char *test = value_condition(gap->trait, i, arena);
+        if (tests.count == MOST_LISTED || test == NULL)
+            return NULL;
+        names_add(&tests, test, arena);
+        names_add(&texts, gap->trait->values[i].text.data, arena);
     }
-    if (trait->if_true == NULL) {
-        trait_add_comparison(sql, gaps->conditions->table, trait, seen, count);
-        return true;
-    }
-    for (size_t i = 0; i < count; i++) {
-        buffer_add(sql, i > 0 ? LITERAL(" OR ") : LITERAL("("));
-        add_value(sql, gaps, trait, seen[i]);
-    }
-    buffer_add_char(sql, ')');
-    return true;
+    return gap->trait->if_true != NULL
+               ? arena_printf(arena, "(%s)", names_joined(&tests, " OR ", arena))
+               : trait_comparison(gap->trait, &texts, texts.count < tests.count, arena);
 }
 
-static bool add_condition(struct buffer *sql, const struct gaps *gaps, const struct gap *gap) {
-    const struct trait *traits = gaps->conditions->traits, *trait = &traits[gap->trait];
-    const struct row_scope *scope = &gap->scope;
-    if (gap->kind == GAP_UNSEEN && scope->trait == NULL)
-        return add_unseen(sql, gaps, gap);
-    bool ok = true;
-    buffer_add_char(sql, '(');
-    if (scope->trait != NULL) {
-        ok = add_value(sql, gaps, scope->trait,
-                       gaps->traits[scope->trait - traits].values[scope->value].text);
-        buffer_add(sql, gap->kind == GAP_UNSEEN ? LITERAL(") IS NOT TRUE OR ") : LITERAL(" AND "));
-    }
+static const char *gap_condition(const struct gap *gap, struct arena *arena) {
+    const struct trait *trait = gap->trait;
+    const char *scope =
+        gap->scope.trait != NULL ? value_condition(gap->scope.trait, gap->scope.value, arena) : "";
+    const char *own =
+        gap->kind == GAP_UNSEEN ? seen_condition(gap, arena)
+        : gap->kind == GAP_VALUE
+            ? value_condition(trait, gap->value, arena)
+            : arena_printf(
+                  arena, "%s %c %s", trait->name, gap->kind == GAP_BELOW ? '<' : '>',
+                  sql_literal(trait->values[gap->value].text.data, trait->column->type, arena));
+    if (scope == NULL || own == NULL)
+        return NULL;
     if (gap->kind == GAP_UNSEEN)
-        return add_unseen(sql, gaps, gap) && ok;
-    const struct slice text = gaps->traits[gap->trait].values[gap->value].text;
-    if (gap->kind == GAP_VALUE) {
-        ok &= add_value(sql, gaps, trait, text);
-    } else {
-        buffer_printf(sql, "%s %c ", gaps->conditions->table->facts[trait->column].sql_name,
-                      gap->kind == GAP_BELOW ? '<' : '>');
-        sql_add_literal(sql, text, gaps->conditions->table->columns.at[trait->column].type);
-    }
-    buffer_add(sql, LITERAL(") IS NOT TRUE"));
-    return ok;
+        return scope[0] != '\0' ? arena_printf(arena, "((%s) IS NOT TRUE OR %s)", scope, own) : own;
+    return arena_printf(arena, "(%s%s%s) IS NOT TRUE", scope, scope[0] != '\0' ? " AND " : "", own);
 }
 
-static void drop_rows(struct gaps *gaps, const struct gap *gap) {
-    size_t kept = 0;
-    FOR_EACH (row, gaps->rows, gaps->row_count)
-        if (!is_in_scope(gaps, &gap->scope, row) || !is_in_gap(gaps, gap, row->values[gap->trait]))
-            gaps->rows[kept++] = *row;
-    gaps->row_count = kept;
-}
-
-const char *gaps_close(struct gaps *gaps, bool all_rows, struct names *found) {
-    const struct conditions *conditions = gaps->conditions;
-    if (conditions->is_for_lists)
-        gaps->row_count = keep_peers(gaps, gaps->rows, gaps->row_count);
-    struct gap_row *room = arena_allocate(&gaps->arena, gaps->row_count + 1, sizeof *room);
+const char *gaps_close(struct conditions *study) {
+    if (study->is_for_lists)
+        study->row_count = keep_peers(study, study->rows, study->row_count);
+    struct gap_row *room = arena_allocate(&study->arena, study->row_count + 1, sizeof *room);
     for (size_t closed = 0;; closed++) {
-        struct gap gap = find_widest(gaps, room, all_rows);
+        struct gap gap = find_widest(study, room);
         if (gap.surprise <= 0)
             return NULL;
-        fill_scope(gaps, &gap.scope);
-        count_rows(gaps->traits, gap.trait, &gap.scope);
-        SCOPED(buffer) sql = {0};
-        const bool is_closed = closed < MOST_GAPS && add_condition(&sql, gaps, &gap);
-        const bool has_or = gap.kind == GAP_UNSEEN && gap.scope.trait != NULL;
-        if (is_closed)
-            found->at[found->count++] =
-                arena_printf(conditions->arena, has_or ? "(%s)" : "%s", buffer_text(&sql));
-        if (!is_closed)
-            return conditions->table->columns.at[conditions->traits[gap.trait].column].name;
-        drop_rows(gaps, &gap);
+        fill_scope(study, &gap.scope);
+        count_rows(study, gap.trait, &gap.scope);
+        const char *condition = closed < MOST_GAPS ? gap_condition(&gap, &study->arena) : NULL;
+        if (condition == NULL)
+            return gap.trait->column->name;
+        names_add(study->found, arena_printf(study->kept, "%s", condition), study->kept);
+        size_t kept = 0;
+        FOR_EACH (row, study->rows, study->row_count)
+            if (!is_in_scope(study, &gap.scope, row) ||
+                !is_in_gap(&gap, value_in(study, row, gap.trait)))
+                study->rows[kept++] = *row;
+        study->row_count = kept;
     }
 }

@@ -2,8 +2,7 @@
  * plan. */
 #include "base/log.h"
 #include "commands/commands.h"
-#include "commands/learn/plan_text.h"
-#include "commands/learn/seen_keys.h"
+#include "commands/learn/draft.h"
 #include "compare/compare.h"
 #include "session/result.h"
 #include "store/keyspace_scan.h"
@@ -249,23 +248,27 @@ static bool try_text(struct session *session, struct slice text, struct learned_
 static bool compare_tier(struct session *session, struct learned_tier *tier, struct error *err) {
     struct seen_keys sample = tier->seen;
     sample.count = sample.proof_count;
+    sample.is_widened = false;
     SCOPED(buffer) text = {0};
     buffer_add(&text, LITERAL(PLAN_TEXT_START));
-    plan_text_add_tier(&text, &tier->draft, &sample, false, SIZE_MAX);
+    plan_text_add_tier(&text, &tier->draft, &sample, SIZE_MAX);
     return try_text(session, buffer_slice(&text), tier, err);
 }
 
 /* Lists that hold other rows are not among the hot keys, so more of them can be borne there. */
 static void note_other_lists(const struct session *session, struct learned_tier *tier) {
     const struct seen_keys *seen = &tier->seen;
-    struct names *to_mend = &tier->draft.to_mend;
+    struct arena *arena = &session->result->arena;
     if (seen->other_lists * (seen->is_widened ? 10 : 2) > seen->lists)
-        to_mend->at[to_mend->count++] = arena_printf(
-            &session->result->arena,
-            "%s of %s hold other rows than %s has for them; give the query the application's "
-            "condition or limit",
-            show_count(seen->other_lists).text, show_counted(seen->lists, "key").text,
-            tier->draft.table->sql_name);
+        names_add(
+            &tier->draft.to_mend,
+            arena_printf(
+                arena,
+                "%s of %s hold other rows than %s has for them; give the query the application's "
+                "condition or limit",
+                show_count(seen->other_lists).text, show_counted(seen->lists, "key").text,
+                tier->draft.table->sql_name),
+            arena);
 }
 
 static const char *fault_of(const struct learned_tier *tier, struct arena *arena) {
@@ -324,7 +327,7 @@ static bool prove_tier(struct session *session, struct learned_tier *tier, struc
     note_other_lists(session, tier);
     SCOPED(buffer) text = {0};
     buffer_add(&text, LITERAL(PLAN_TEXT_START));
-    plan_text_add_tier(&text, &tier->draft, has_keys ? &tier->seen : NULL, tier->seen.is_widened,
+    plan_text_add_tier(&text, &tier->draft, has_keys ? &tier->seen : NULL,
                        (size_t)(ROOM_FOR_LISTS * share));
     if (ok && tier->draft.to_mend.count == 0 && (!has_keys || tier->seen.count > 0))
         ok = try_text(session, buffer_slice(&text), NULL, &cause) &&
@@ -337,10 +340,7 @@ static bool prove_tier(struct session *session, struct learned_tier *tier, struc
                               show_quoted(slice_of(tier->draft.name)).text, tier->fault);
     else
         log_proof(session, tier);
-    if (tier->fault != NULL && has_keys)
-        plan_text_add_commented(&learned->text, own);
-    else
-        buffer_add(&learned->text, own);
+    plan_text_add_lines(&learned->text, tier->fault != NULL && has_keys ? "# " : "", own);
     return ok || cause.kind == ERROR_PLAN || failure_from(err, &cause);
 }
 

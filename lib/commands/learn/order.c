@@ -1,7 +1,7 @@
-#include "commands/learn/order.h"
-#include "value/difference.h"
+/* Finds the ORDER BY that the cached lists of rows show. */
 
 /* A row may have moved since its list was cached, so one pair in ten may be out of order. */
+#include "commands/learn/origin.h"
 enum { ITEMS_LOOKED_AT = 40, PAIRS_FOR_AN_EXCEPTION = 10 };
 
 /* The ranks of two rows that are neighbours in a cached list. */
@@ -151,10 +151,12 @@ struct row_order row_order_find(const struct key_guess *guess, const struct live
     return order;
 }
 
-void row_order_add(struct buffer *out, const struct row_order *order,
-                   const struct readable_table *table, bool qualifies) {
-    for (size_t i = 0; i < order->count; i++)
-        buffer_printf(out, "%s%s%s%s%s", i > 0 ? ", " : "", qualifies ? table->qualifier : "",
-                      qualifies ? "." : "", table->facts[order->terms[i].column].sql_name,
-                      order->terms[i].is_descending ? " DESC" : "");
+const char *row_order_text(const struct row_order *order, const struct readable_table *table,
+                           bool qualifies, struct arena *arena) {
+    struct buffer text = {0};
+    FOR_EACH (term, order->terms, order->count)
+        buffer_printf(&text, "%s%s%s%s%s", text.length > 0 ? ", " : "",
+                      qualifies ? table->qualifier : "", qualifies ? "." : "",
+                      table->facts[term->column].sql_name, term->is_descending ? " DESC" : "");
+    return buffer_move(&text, arena).data;
 }

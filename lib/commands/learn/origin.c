@@ -10,78 +10,74 @@ struct key_rows {
     struct arena *arena;
     struct key_with_rows samples[LIVE_KEYS_READ]; /* one for each value */
     struct evidence evidence;
-    /* Cells in a row: the columns, their to_json, and perhaps the ranks that order.h asks for. */
+    /* Cells in a row: the columns, their to_json, and perhaps the ranks that row_order_find asks
+     * for. */
     size_t width;
     size_t keys_with_rows, most_rows;
     const char *obstacle; /* why the rows could not be read, or NULL */
+    const char *sql,
+        *unlimited_sql;  /* LIMIT would hide from the planner the cost of a key with no rows */
+    bool is_costly;      /* so some key's rows were not read */
+    struct buffer cells; /* of one key, while they arrive */
+    size_t bytes;
 };
 
 /* In the planner's units, for one key. The first is a table of about 50,000 short rows. */
 static const double MOST_COST_OF_A_WALK = 1000, MOST_COST = 10000;
 enum { MOST_BYTES_A_KEY = 4 << 20, MOST_FIRST_MISSES = 12 };
 
-/* The rows of one key, while they arrive. */
-struct row_reader {
-    struct key_rows *rows;
-    struct buffer cells;
-    size_t bytes;
-};
-
-static bool has_order(enum column_type type) {
-    return type != TYPE_OTHER && type != TYPE_JSON && type != TYPE_BYTES;
-}
-
-static void add_selection(struct buffer *sql, struct key_rows *rows) {
+static void write_queries(struct key_rows *rows, const char *order, bool with_ranks) {
     const struct readable_table *table = rows->guess->table;
-    const size_t count = table->columns.count;
-    size_t *server_json = arena_allocate(rows->arena, count, sizeof *server_json);
-    for (size_t i = 0; i < count; i++)
-        buffer_printf(sql, "%s%s", i > 0 ? ", " : "SELECT ", table->facts[i].sql_name);
-    for (size_t i = 0; i < count; i++) {
-        if (table->columns.at[i].type != TYPE_OTHER)
-            continue;
-        server_json[rows->evidence.server_json_count++] = i;
-        buffer_printf(sql, ", pg_catalog.to_json(%s)", table->facts[i].sql_name);
+    struct arena *arena = rows->arena;
+    size_t *server_json = arena_allocate(arena, table->columns.count, sizeof *server_json);
+    struct names cells = {0};
+    SCOPED(buffer) source = {0};
+    buffer_printf(&source, "FROM %s", table->sql_name);
+    for (size_t i = 0, used = 0; i < rows->guess->parts->count; i++) {
+        if (rows->guess->columns[i] != NO_COLUMN) {
+            used++;
+            buffer_printf(&source, " %s %s = $%zu", used == 1 ? "WHERE" : "AND",
+                          table->facts[rows->guess->columns[i]].sql_name, used);
+        }
+    }
+    FOR_EACH (facts, table->facts, table->columns.count)
+        names_add(&cells, facts->sql_name, arena);
+    for (size_t i = 0; i < table->columns.count; i++) {
+        if (table->columns.at[i].type == TYPE_OTHER) {
+            server_json[rows->evidence.server_json_count++] = i;
+            names_add(&cells, arena_printf(arena, "pg_catalog.to_json(%s)", cells.at[i]), arena);
+        }
     }
     rows->evidence.server_json = server_json;
-    rows->width = count + rows->evidence.server_json_count;
-}
-
-static void add_ranks(struct buffer *sql, struct key_rows *rows) {
-    const struct readable_table *table = rows->guess->table;
-    for (size_t i = 0; i < table->columns.count; i++, rows->width++) {
-        if (has_order(table->columns.at[i].type))
-            buffer_printf(sql, ", rank() OVER (ORDER BY %s)", table->facts[i].sql_name);
-        else
-            buffer_add(sql, LITERAL(", NULL"));
+    rows->unlimited_sql = arena_printf(arena, "SELECT %s %s", names_joined(&cells, ", ", arena),
+                                       buffer_text(&source));
+    for (size_t i = 0; with_ranks && i < table->columns.count; i++) {
+        const enum column_type type = table->columns.at[i].type;
+        const bool has_order = type != TYPE_OTHER && type != TYPE_JSON && type != TYPE_BYTES;
+        names_add(&cells,
+                  has_order ? arena_printf(arena, "rank() OVER (ORDER BY %s)", cells.at[i])
+                            : "NULL",
+                  arena);
     }
-}
-
-static void add_source(struct buffer *sql, const struct key_guess *guess) {
-    buffer_printf(sql, " FROM %s", guess->table->sql_name);
-    for (size_t i = 0, used = 0; i < guess->parts->count; i++) {
-        if (guess->columns[i] == NO_COLUMN)
-            continue;
-        used++;
-        buffer_printf(sql, " %s %s = $%zu", used == 1 ? "WHERE" : "AND",
-                      guess->table->facts[guess->columns[i]].sql_name, used);
-    }
+    rows->width = cells.count;
+    rows->sql = arena_printf(arena, "SELECT %s %s%s%s LIMIT %d", names_joined(&cells, ", ", arena),
+                             buffer_text(&source), *order ? " ORDER BY " : "", order,
+                             LIVE_MOST_MEMBERS + 1);
 }
 
 static void forget_rows(void *context) {
-    struct row_reader *reader = context;
-    reader->cells.length = reader->bytes = 0;
+    struct key_rows *rows = context;
+    rows->cells.length = rows->bytes = 0;
 }
 
 static bool keep_row(void *context, const struct slice *cells, struct error *err) {
     (void)err;
-    struct row_reader *reader = context;
-    FOR_EACH (cell, cells, reader->rows->width) {
-        if ((reader->bytes += cell->length) > MOST_BYTES_A_KEY)
-            break;
+    struct key_rows *rows = context;
+    for (size_t i = 0; i < rows->width && (rows->bytes += cells[i].length) <= MOST_BYTES_A_KEY;
+         i++) {
         const struct slice kept =
-            cell->data != NULL ? arena_slice(reader->rows->arena, *cell) : *cell;
-        buffer_add(&reader->cells, (struct slice){(const char *)&kept, sizeof kept});
+            cells[i].data != NULL ? arena_slice(rows->arena, cells[i]) : cells[i];
+        buffer_add(&rows->cells, (struct slice){(const char *)&kept, sizeof kept});
     }
     return true;
 }
@@ -95,11 +91,10 @@ static bool take_refusal(struct key_rows *rows, const struct pg_query *query, st
     return recovered(err);
 }
 
-/* Asks the planner about `unlimited` first. Sets `is_costly` if that is why nothing is read. */
-static bool read_sample(struct key_rows *rows, size_t index, const char *unlimited, const char *sql,
-                        bool *is_costly, struct error *err) {
+/* It asks the planner first. */
+static bool read_sample(struct key_rows *rows, size_t index, struct error *err) {
     const char *params[KEY_MOST_PARTS];
-    struct pg_query query = {.sql = unlimited, .params = params};
+    struct pg_query query = {.sql = rows->unlimited_sql, .params = params};
     for (size_t i = 0; i < rows->guess->parts->count; i++) {
         const struct slice value = rows->guess->parts->at[i].values[index];
         if (rows->guess->columns[i] == NO_COLUMN)
@@ -112,59 +107,46 @@ static bool read_sample(struct key_rows *rows, size_t index, const char *unlimit
     if (!pg_explain(rows->session->pg, &query, &plan, err))
         return take_refusal(rows, &query, err);
     if (plan.cost > (explanation_has(&plan, "Seq Scan") ? MOST_COST_OF_A_WALK : MOST_COST))
-        return *is_costly = true;
-    struct row_reader reader = {.rows = rows};
-    query = (struct pg_query){.sql = sql,
+        return rows->is_costly = true;
+    query = (struct pg_query){.sql = rows->sql,
                               .params = params,
                               .param_count = query.param_count,
                               .cell_count = rows->width,
                               .on_start = forget_rows,
                               .on_row = keep_row,
-                              .context = &reader};
-    const bool ok = pg_run(rows->session->pg, &query, err);
-    const bool is_kept =
-        ok && query.rows > 0 && query.rows <= LIVE_MOST_MEMBERS && reader.bytes <= MOST_BYTES_A_KEY;
-    if (is_kept) {
-        void *cells = arena_allocate(rows->arena, query.rows * rows->width, sizeof(struct slice));
-        rows->samples[index].cells = memcpy(cells, reader.cells.data, reader.cells.length);
-        rows->samples[index].row_count = query.rows;
-        rows->keys_with_rows++;
-        rows->most_rows = MAX(rows->most_rows, query.rows);
-    }
-    buffer_free(&reader.cells);
-    return ok ? !is_kept || session_pace(rows->session, &rows->session->row_pacer, query.rows, err)
-              : take_refusal(rows, &query, err);
+                              .context = rows};
+    if (!pg_run(rows->session->pg, &query, err))
+        return take_refusal(rows, &query, err);
+    if (query.rows == 0 || query.rows > LIVE_MOST_MEMBERS || rows->bytes > MOST_BYTES_A_KEY)
+        return true;
+    void *cells = arena_allocate(rows->arena, query.rows * rows->width, sizeof(struct slice));
+    rows->samples[index].cells = memcpy(cells, rows->cells.data, rows->cells.length);
+    rows->samples[index].row_count = query.rows;
+    rows->keys_with_rows++;
+    rows->most_rows = MAX(rows->most_rows, query.rows);
+    return session_pace(rows->session, &rows->session->row_pacer, query.rows, err);
 }
 
 /* `order` is what follows ORDER BY, or is empty. Nothing is read that would take a walk through a
  * large table. It fails only if the job must stop. `rows` must not move afterwards. */
 static bool key_rows_read(struct key_rows *rows, const char *order, bool with_ranks,
                           struct error *err) {
-    const struct key_guess *guess = rows->guess;
-    const struct live_values *values = rows->values;
-    *rows = (struct key_rows){rows->session, guess, values, rows->arena,
-                              .evidence = {&guess->table->columns, .samples = rows->samples,
-                                           .sample_count = values->count}};
-    SCOPED(buffer) sql = {0}, unlimited = {0}; /* LIMIT would hide the cost of a key with no rows */
-    add_selection(&sql, rows);
-    buffer_add(&unlimited, buffer_slice(&sql));
-    add_source(&unlimited, guess);
-    if (with_ranks)
-        add_ranks(&sql, rows);
-    add_source(&sql, guess);
-    buffer_printf(&sql, "%s%s LIMIT %d", *order ? " ORDER BY " : "", order, LIVE_MOST_MEMBERS + 1);
-    bool is_costly = false;
-    for (size_t i = 0; i < values->count; i++) {
-        rows->samples[i].stored = values->stored[i];
-        if (rows->obstacle == NULL && (i < MOST_FIRST_MISSES || rows->keys_with_rows > 0) &&
-            !read_sample(rows, i, buffer_text(&unlimited), buffer_text(&sql), &is_costly, err))
-            return false;
+    const struct readable_table *table = rows->guess->table;
+    *rows = (struct key_rows){rows->session, rows->guess, rows->values, rows->arena,
+                              .evidence = {&table->columns, .samples = rows->samples,
+                                           .sample_count = rows->values->count}};
+    write_queries(rows, order, with_ranks);
+    bool ok = true;
+    for (size_t i = 0; ok && i < rows->values->count; i++) {
+        rows->samples[i].stored = rows->values->stored[i];
+        if (rows->obstacle == NULL && (i < MOST_FIRST_MISSES || rows->keys_with_rows > 0))
+            ok = read_sample(rows, i, err);
     }
-    if (is_costly && rows->keys_with_rows == 0)
-        rows->obstacle =
-            arena_printf(rows->arena, "%s is large, and no index finds a key's rows in it",
-                         guess->table->sql_name);
-    return true;
+    buffer_free(&rows->cells);
+    if (rows->is_costly && rows->keys_with_rows == 0)
+        rows->obstacle = arena_printf(
+            rows->arena, "%s is large, and no index finds a key's rows in it", table->sql_name);
+    return ok;
 }
 
 static bool is_list(const struct live_values *values) {
@@ -231,9 +213,8 @@ static bool read_in_order(struct key_rows *rows, struct row_order *order, struct
     if (!key_rows_read(rows, "", true, err))
         return false;
     *order = row_order_find(rows->guess, rows->values, rows->samples, rows->width);
-    SCOPED(buffer) terms = {0};
-    row_order_add(&terms, order, rows->guess->table, true);
-    return key_rows_read(rows, buffer_text(&terms), false, err);
+    return key_rows_read(rows, row_order_text(order, rows->guess->table, true, rows->arena), false,
+                         err);
 }
 
 /* Takes the table out of `origin` unless its rows bear the guess out. */

@@ -1,38 +1,39 @@
-#include "commands/learn/plan_text.h"
+/* Writes drafts as the tiers of a plan. Names and sentences stay text, whatever they hold. */
+#include "commands/learn/draft.h"
 
 enum { IN_TIER = 4, LINE_WIDTH = 100 };
 
 void plan_text_add_comment(struct buffer *out, int indent, const char *format, ...) {
     char text[2048];
+    SCOPED(arena) arena = {0};
     FORMAT_INTO(text, format);
-    buffer_printf(out, "%*s# ", indent, "");
-    settings_add_escaped(out, slice_of(text), "");
-    buffer_add_char(out, '\n');
+    buffer_printf(out, "%*s# %s\n", indent, "", yaml_escaped(slice_of(text), "", &arena));
 }
+
+void plan_text_add_lines(struct buffer *out, const char *before, struct slice text) {
+    while (text.length > 0) {
+        const struct slice line = slice_split(&text, '\n');
+        buffer_printf(out, "%s%.*s\n", before, (int)line.length, line.data);
+    }
+}
+
+struct tier_text {
+    struct buffer *out;
+    const struct draft *draft;
+    const struct seen_keys *seen;
+    bool is_listed; /* it warms only the keys that were seen */
+    size_t room;
+    struct arena *arena;
+};
 
 /* SQL goes into a | block, unless a name in it has a character that only quotes can hold. */
-static void add_query(struct buffer *out, const char *query) {
-    const size_t start = out->length;
-    bool has_escapes = false;
-    buffer_add(out, LITERAL("    query: |\n"));
-    for (struct slice rest = slice_of(query); rest.length > 0;) {
-        buffer_add(out, LITERAL("      "));
-        has_escapes |= settings_add_escaped(out, slice_split(&rest, '\n'), "");
-        buffer_add_char(out, '\n');
-    }
-    if (!has_escapes)
-        return;
-    out->length = start;
-    buffer_add(out, LITERAL("    query: \""));
-    settings_add_escaped(out, slice_of(query), "\"\\");
-    buffer_add(out, LITERAL("\"\n"));
-}
-
-void plan_text_add_commented(struct buffer *out, struct slice text) {
-    while (text.length > 0) {
-        buffer_add(out, LITERAL("# "));
-        buffer_add(out, slice_split(&text, '\n'));
-        buffer_add_char(out, '\n');
+static void add_query(const struct tier_text *tier, struct slice query) {
+    const size_t with_breaks_escaped = query.length + slice_count(query, '\n') * strlen("x0a");
+    if (strlen(yaml_escaped(query, "", tier->arena)) > with_breaks_escaped) {
+        buffer_printf(tier->out, "    query: \"%s\"\n", yaml_escaped(query, "\"\\", tier->arena));
+    } else {
+        buffer_add(tier->out, LITERAL("    query: |\n"));
+        plan_text_add_lines(tier->out, "      ", query);
     }
 }
 
@@ -48,104 +49,80 @@ static void add_ttl(struct buffer *out, uint64_t seen) {
                   seen > 0 ? "" : "   # a guess: no key showed a TTL");
 }
 
-static void add_line(struct buffer *out, const char *before, const char *scalar,
-                     const char *after) {
-    buffer_add(out, slice_of(before));
-    settings_add_scalar(out, scalar);
-    buffer_printf(out, "%s\n", after);
-}
-
 /* Bare text could be taken for a whole key, so it goes into a map. */
-static void add_entry(struct buffer *out, const struct draft *draft, struct slice parts) {
-    struct slice values[TEMPLATE_MAX_NAMES];
-    parts_split(parts, draft->key_column_count, values);
-    const enum column_type type = draft->table->columns.at[draft->key_columns[0]].type;
-    if (draft->key_column_count == 1 && (type_is_integer(type) || type == TYPE_UUID)) {
-        buffer_add(out, values[0]);
-        return;
+static const char *entry_text(const struct draft *draft, struct slice parts, struct arena *arena) {
+    const enum column_type type = draft->key_columns[0].column->type;
+    if (draft->key_column_count == 1 && (type_is_integer(type) || type == TYPE_UUID))
+        return parts.data;
+    struct names pairs = {0};
+    FOR_EACH (key, draft->key_columns, draft->key_column_count) {
+        const char *value = yaml_scalar(slice_split(&parts, '\0').data, arena);
+        names_add(&pairs, arena_printf(arena, "%s: %s", yaml_scalar(key->name, arena), value),
+                  arena);
     }
-    for (size_t i = 0; i < draft->key_column_count; i++) {
-        buffer_add(out, i > 0 ? LITERAL(", ") : LITERAL("{"));
-        settings_add_scalar(out, draft->key_names[i]);
-        buffer_add(out, LITERAL(": "));
-        settings_add_scalar(out, values[i].data);
-    }
-    buffer_add_char(out, '}');
+    return arena_printf(arena, "{%s}", names_joined(&pairs, ", ", arena));
 }
 
-static void add_hot_keys(struct buffer *out, const struct draft *draft,
-                         const struct seen_keys *seen, size_t room) {
-    const size_t start = out->length;
-    SCOPED(buffer) entry = {0};
+static void add_hot_keys(const struct tier_text *tier) {
+    struct buffer *out = tier->out;
+    const size_t start = out->length, count = tier->seen->count;
     size_t added = 0;
     buffer_add(out, LITERAL("    hot_keys: ["));
-    for (size_t line = start; added < seen->count && (added == 0 || out->length - start < room);
+    for (size_t line = start; added < count && (added == 0 || out->length - start < tier->room);
          added++) {
-        entry.length = 0;
-        add_entry(&entry, draft, seen->entries[added]);
-        const bool is_full = added > 0 && out->length - line + entry.length + 3 > LINE_WIDTH;
+        const char *entry = entry_text(tier->draft, tier->seen->entries[added], tier->arena);
+        const bool is_full = added > 0 && out->length - line + strlen(entry) + 3 > LINE_WIDTH;
         line = is_full ? out->length + 2 : line;
-        buffer_add(out, slice_of(is_full ? ",\n      " : added > 0 ? ", " : ""));
-        buffer_add(out, buffer_slice(&entry));
+        buffer_printf(out, "%s%s", is_full ? ",\n      " : added > 0 ? ", " : "", entry);
     }
     buffer_add(out, LITERAL("]\n"));
-    if (added < seen->count)
+    if (added < count)
         plan_text_add_comment(out, IN_TIER, "The plan has no room for %s more.",
-                              show_count(seen->count - added).text);
+                              show_count(count - added).text);
 }
 
-struct tier_text {
-    const struct draft *draft;
-    const struct seen_keys *seen;
-    bool is_listed; /* it warms only the keys that were seen */
-    size_t room;
-};
-
-static void add_head(struct buffer *out, const char *name, const char *key, const char *cache) {
-    add_line(out, "  - name: ", name, "");
-    add_line(out, "    key: ", key, "");
-    if (cache != NULL)
-        buffer_printf(out, "    cache: %s\n", cache);
+static void add_head(const struct tier_text *tier, const char *name, const char *key) {
+    buffer_printf(tier->out, "  - name: %s\n    key: %s\n", yaml_scalar(name, tier->arena),
+                  yaml_scalar(key, tier->arena));
+    if (tier->draft->cache != NULL)
+        buffer_printf(tier->out, "    cache: %s\n", tier->draft->cache);
 }
 
 /* Adds the query, and what says which of its rows are warmed. */
-static void add_rows(struct buffer *out, const struct tier_text *tier, const char *selection,
-                     const char *order) {
+static void add_rows(const struct tier_text *tier, const char *selection, const char *order) {
     const struct draft *draft = tier->draft;
-    SCOPED(buffer) query = {0};
-    buffer_printf(&query, "SELECT %s", selection);
-    draft_add_source(&query, draft, tier->is_listed || draft->parents_query != NULL,
-                     tier->seen != NULL ? &tier->seen->conditions : &draft->conditions);
-    if (order != NULL)
-        buffer_printf(&query, "\nORDER BY %s", order);
-    add_query(out, buffer_text(&query));
+    const char *source = draft_source(
+        draft, tier->is_listed || draft->parents_query != NULL,
+        tier->seen != NULL ? &tier->seen->conditions : &draft->conditions, tier->arena);
+    add_query(tier, slice_of(arena_printf(tier->arena, "SELECT %s%s%s%s", selection, source,
+                                          order[0] != '\0' ? "\nORDER BY " : "", order)));
     if (tier->is_listed && draft->key_column_count > 0)
-        add_hot_keys(out, draft, tier->seen, tier->room);
+        add_hot_keys(tier);
     else if (draft->parents_query != NULL)
-        add_line(out, "    hot_keys: {query: ", draft->parents_query, "}");
+        buffer_printf(tier->out, "    hot_keys: {query: %s}\n",
+                      yaml_scalar(draft->parents_query, tier->arena));
     else if (draft->split_by != NULL)
-        add_line(out, "    split_by: ", draft->split_by, "");
+        buffer_printf(tier->out, "    split_by: %s\n", yaml_scalar(draft->split_by, tier->arena));
 }
 
-static void add_created_tier(struct buffer *out, const struct tier_text *tier) {
+static void add_created_tier(const struct tier_text *tier) {
     const struct draft *draft = tier->draft;
-    SCOPED(buffer) text = {0};
-    buffer_printf(&text, "%s-created", draft->name);
-    add_head(out, buffer_text(&text), draft->created_key, draft->cache);
-    plan_text_add_comment(out, IN_TIER, "Cache::flexible takes a value without this for a miss.");
-    buffer_add(out, LITERAL("    value: {column: flexible_created}\n    write: {compare: off}\n"));
-    add_ttl(out, tier->seen->ttl);
-    buffer_set(&text, LITERAL("DISTINCT "));
-    for (size_t i = 0; i < draft->key_column_count; i++) {
-        const struct column *column = &draft->table->columns.at[draft->key_columns[i]];
-        const char *name = draft->key_names[i];
-        settings_add_selection(
-            &text, &(struct field_source){.column = column,
-                                          .alias = strcmp(name, column->name) != 0 ? name : NULL});
-        buffer_add(&text, LITERAL(", "));
+    add_head(tier, arena_printf(tier->arena, "%s-created", draft->name), draft->created_key);
+    plan_text_add_comment(tier->out, IN_TIER,
+                          "Cache::flexible takes a value without this for a miss.");
+    buffer_add(tier->out,
+               LITERAL("    value: {column: flexible_created}\n    write: {compare: off}\n"));
+    add_ttl(tier->out, tier->seen->ttl);
+    SCOPED(buffer) selection = {0};
+    buffer_add(&selection, LITERAL("DISTINCT "));
+    FOR_EACH (key, draft->key_columns, draft->key_column_count) {
+        const struct field_source field = {
+            .column = key->column,
+            .alias = strcmp(key->name, key->column->name) != 0 ? key->name : NULL};
+        buffer_printf(&selection, "%s, ", settings_selection(&field, tier->arena));
     }
-    buffer_add(&text, LITERAL("extract(epoch FROM now())::bigint AS flexible_created"));
-    add_rows(out, tier, buffer_text(&text), NULL);
+    buffer_add(&selection, LITERAL("extract(epoch FROM now())::bigint AS flexible_created"));
+    add_rows(tier, buffer_text(&selection), "");
 }
 
 static void add_remarks(struct buffer *out, const struct tier_text *tier) {
@@ -173,17 +150,20 @@ static void add_remarks(struct buffer *out, const struct tier_text *tier) {
 }
 
 void plan_text_add_tier(struct buffer *out, const struct draft *draft, const struct seen_keys *seen,
-                        bool all_rows, size_t room) {
-    const struct tier_text tier = {draft, seen, seen != NULL && !all_rows, room};
-    add_head(out, draft->name, draft->key, draft->cache);
+                        size_t room) {
+    SCOPED(arena) arena = {0};
+    const struct tier_text tier = {out,  draft, seen, seen != NULL && !seen->is_widened,
+                                   room, &arena};
+    add_head(&tier, draft->name, draft->key);
     if (draft->value != NULL)
         buffer_printf(out, "    value: %s\n", draft->value);
     add_ttl(out, seen != NULL ? seen->ttl : 0);
     if (seen != NULL && seen->lacks_ttl)
-        buffer_add(out, LITERAL("    write: {existing: keep}   # a key with no TTL may be the only "
-                                "copy\n"));
+        buffer_add(
+            out,
+            LITERAL("    write: {existing: keep}   # a key with no TTL may be the only copy\n"));
     add_remarks(out, &tier);
-    add_rows(out, &tier, draft->selection, draft->order);
+    add_rows(&tier, draft->selection, draft->order);
     if (seen != NULL && draft->created_key != NULL)
-        add_created_tier(out, &tier);
+        add_created_tier(&tier);
 }

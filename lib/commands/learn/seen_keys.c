@@ -1,13 +1,15 @@
-#include "commands/learn/seen_keys.h"
+/* Lays every key that `learn` saw of a tier beside its rows. That gives the query's conditions, the
+ * TTL, and the keys that are safe to warm: those that hold what the query gives them. */
 
 #include "base/key_set.h"
-#include "commands/learn/gaps.h"
+#include "commands/learn/conditions.h"
+#include "commands/learn/draft.h"
 #include "stats/formulas.h"
 
 enum { KEYS_A_LOOKUP = 500 };
 
 struct seen_key {
-    struct slice name, parts;
+    struct slice parts;
     enum { KEY_UNREAD, KEY_HOLDS_ROWS, KEY_HOLDS_OTHER } holds;
     size_t cached_rows;
     size_t rows, uncached_rows; /* that the last lookup gave */
@@ -17,6 +19,9 @@ struct seen_key {
 struct study {
     struct session *session;
     const struct draft *draft;
+    struct seen_keys *out;
+    struct conditions conditions;
+    struct arena arena;
     struct seen_key *keys;
     size_t count;
     struct slice *names;
@@ -24,33 +29,43 @@ struct study {
     struct key_set members;     /* of the lists; the salt is the hash of the key's parts */
     double *ttls;
     size_t ttl_count;
-    bool lacks_ttl;
-    struct conditions conditions;
-    bool notes_rows;
-    struct gaps *gaps; /* takes the noted rows in place of `conditions`, unless it is NULL */
-    size_t gap_step;   /* it takes those of one key in so many */
+    enum lookup_use { FOR_CONDITIONS, FOR_GAPS, FOR_LISTING } use;
     struct seen_key *batch, *batch_end;
     struct buffer text;
 };
 
+static void study_free(struct study *study) {
+    conditions_free(&study->conditions);
+    arena_free(&study->arena);
+    number_map_free(&study->by_parts);
+    key_set_free(&study->members);
+    buffer_free(&study->text);
+}
+
+static struct slice joined(struct study *study, const struct slice *cells, size_t count) {
+    study->text.length = 0;
+    parts_join(cells, count, &study->text);
+    return buffer_slice(&study->text);
+}
+
 /* Takes the keys whose parts a row could have given. */
-static void take_keys(struct study *study, const struct key_group *group, struct arena *arena) {
+static void take_keys(struct study *study, const struct key_group *group) {
     const struct draft *draft = study->draft;
+    study->keys = arena_allocate(&study->arena, group->count, sizeof *study->keys);
+    study->names = arena_allocate(&study->arena, group->count, sizeof *study->names);
+    study->ttls = arena_allocate(&study->arena, group->count, sizeof *study->ttls);
     FOR_EACH (key, group->keys, group->count) {
         struct slice values[TEMPLATE_MAX_NAMES];
         bool fits = draft->whole_key.text != NULL &&
                     template_match(&draft->whole_key, key->name, values) == MATCH_ONE;
-        for (size_t j = 0; fits && j < draft->key_column_count; j++)
-            fits = text_is_valid(values[j]) &&
-                   is_spelled_as_a_row(draft->table->columns.at[draft->key_columns[j]].type,
-                                       values[j], &study->text);
+        for (size_t i = 0; fits && i < draft->key_column_count; i++)
+            fits = is_spelled_as_a_row(draft->key_columns[i].column->type, values[i], &study->text);
         if (!fits)
             continue;
-        study->text.length = 0;
-        parts_join(values, draft->key_column_count, &study->text);
-        const struct slice parts = arena_slice(arena, buffer_slice(&study->text));
+        const struct slice parts =
+            arena_slice(study->conditions.kept, joined(study, values, draft->key_column_count));
         study->names[study->count] = key->name;
-        study->keys[study->count++] = (struct seen_key){key->name, .parts = parts};
+        study->keys[study->count++] = (struct seen_key){.parts = parts};
         *number_map_at(&study->by_parts, slice_hash(parts, 0)) = (uint32_t)study->count;
     }
 }
@@ -93,7 +108,7 @@ static void note_value(void *context, size_t index, const struct live_value *val
     key->holds = has_the_form(&study->draft->form, &value->seen) ? KEY_HOLDS_ROWS : KEY_HOLDS_OTHER;
     if (key->holds != KEY_HOLDS_ROWS)
         return;
-    study->lacks_ttl |= value->ttl < 0;
+    study->out->lacks_ttl |= value->ttl < 0;
     if (value->ttl > 0)
         study->ttls[study->ttl_count++] = value->ttl;
     const struct datum *list = &value->seen.datum;
@@ -152,15 +167,11 @@ static bool take_row(void *context, const struct slice *cells, struct error *err
     struct study *study = context;
     const struct value_form *form = &study->draft->form;
     const struct slice *identity = cells + 1 + study->draft->key_column_count;
-    study->text.length = 0;
-    parts_join(cells + 1, study->draft->key_column_count, &study->text);
-    const uint64_t hash = slice_hash(buffer_slice(&study->text), 0);
+    const uint64_t hash = slice_hash(joined(study, cells + 1, study->draft->key_column_count), 0);
     const uint32_t number = number_map_get(&study->by_parts, hash);
     if (number == 0)
         return true;
     struct seen_key *key = &study->keys[number - 1];
-    study->text.length = 0;
-    parts_join(identity, form->identity_count, &study->text);
     /* Without an id, a row that was edited cannot be found, so a list of full length has all. */
     uint64_t rows = 0;
     decimal_read(cells[0], UINT32_MAX, &rows);
@@ -168,34 +179,18 @@ static bool take_row(void *context, const struct slice *cells, struct error *err
         key->holds == KEY_HOLDS_ROWS &&
         (!form->is_list || (!form->has_unique_identity && rows == key->cached_rows) ||
          (form->identity_count > 0 &&
-          key_set_has(&study->members, buffer_slice(&study->text), hash)));
+          key_set_has(&study->members, joined(study, identity, form->identity_count), hash)));
     key->rows++;
     key->uncached_rows += !is_cached;
-    if (!study->notes_rows || key->is_noted || key->holds != KEY_HOLDS_ROWS)
+    if (key->is_noted || key->holds != KEY_HOLDS_ROWS)
         return true;
-    if (study->gaps == NULL && is_cached)
+    const size_t gap_step = 1 + study->conditions.cached_rows / GAPS_ROWS; /* one key in so many */
+    if (study->use == FOR_CONDITIONS && is_cached)
         conditions_note_cached(&study->conditions, identity + form->identity_count);
-    else if (study->gaps != NULL && hash % study->gap_step == 0 &&
-             study->gaps->row_count < (size_t)5 * GAPS_ROWS)
-        gaps_note(study->gaps, identity + form->identity_count, is_cached);
+    else if (study->use == FOR_GAPS && hash % gap_step == 0 &&
+             study->conditions.row_count < (size_t)5 * GAPS_ROWS)
+        gaps_note(&study->conditions, identity + form->identity_count, is_cached);
     return true;
-}
-
-static void add_lookup(struct buffer *sql, const struct study *study,
-                       const struct names *conditions) {
-    const struct draft *draft = study->draft;
-    SCOPED(buffer) columns = {0};
-    draft_add_key_columns(&columns, draft);
-    if (columns.length > 0)
-        buffer_printf(sql, "SELECT count(*) OVER (PARTITION BY %s), %s", buffer_text(&columns),
-                      buffer_text(&columns));
-    else
-        buffer_add(sql, LITERAL("SELECT count(*) OVER ()"));
-    for (size_t i = 0; i < draft->form.identity_count; i++)
-        buffer_printf(sql, ", %s", draft->table->facts[draft->form.identity[i].column].sql_name);
-    if (study->notes_rows)
-        conditions_add_selection(&study->conditions, sql);
-    draft_add_source(sql, draft, true, conditions);
 }
 
 /* One key may hold what its column cannot, such as a day that is no date. Halving finds it. */
@@ -212,8 +207,9 @@ static bool look_up_batch(struct study *study, const char *sql, struct seen_key 
     struct pg_query query = {.sql = sql,
                              .params = params,
                              .param_count = arrays.count,
-                             .cell_count = 1 + arrays.count + study->draft->form.identity_count +
-                                           (study->notes_rows ? study->conditions.trait_count : 0),
+                             .cell_count =
+                                 1 + arrays.count + study->draft->form.identity_count +
+                                 (study->use != FOR_LISTING ? study->conditions.trait_count : 0),
                              .on_start = forget_rows,
                              .on_row = take_row,
                              .context = study};
@@ -224,12 +220,22 @@ static bool look_up_batch(struct study *study, const char *sql, struct seen_key 
                           look_up_batch(study, sql, keys + count / 2, count - count / 2, err));
 }
 
-static bool look_up_rows(struct study *study, const struct names *conditions, struct error *err) {
+/* Reads the rows that meet the conditions so far. */
+static bool look_up_rows(struct study *study, enum lookup_use use, struct error *err) {
+    const struct draft *draft = study->draft;
     SCOPED(buffer) sql = {0};
-    add_lookup(&sql, study, conditions);
+    if (draft->key_column_count > 0)
+        buffer_printf(&sql, "SELECT count(*) OVER (PARTITION BY %s), %s", draft->key_sql,
+                      draft->key_sql);
+    else
+        buffer_add(&sql, LITERAL("SELECT count(*) OVER ()"));
+    FOR_EACH (identity, draft->form.identity, draft->form.identity_count)
+        buffer_printf(&sql, ", %s", draft->table->facts[identity->column].sql_name);
+    buffer_printf(&sql, "%s%s", use != FOR_LISTING ? study->conditions.selection : "",
+                  draft_source(draft, true, &study->out->conditions, &study->arena));
+    study->use = use;
     FOR_EACH (key, study->keys, study->count)
-        *key =
-            (struct seen_key){key->name, key->parts, key->holds, .cached_rows = key->cached_rows};
+        *key = (struct seen_key){key->parts, key->holds, .cached_rows = key->cached_rows};
     bool ok = true;
     for (size_t first = 0; ok && first < study->count; first += KEYS_A_LOOKUP)
         ok = look_up_batch(study, buffer_text(&sql), study->keys + first,
@@ -252,36 +258,35 @@ static void list_keys(const struct study *study, struct seen_keys *out) {
         if (agrees)
             out->entries[out->count++] = key->parts;
         if (agrees && out->proof_count < KEYS_IN_A_PROOF)
-            out->proof[out->proof_count++] = key->name;
+            out->proof[out->proof_count++] = study->names[key - study->keys];
     }
 }
 
 /* The application has said that it does not serve these rows, for a reason that no column shows. */
-static const char *condition_against_refused(const struct study *study, struct arena *arena) {
-    const struct draft *draft = study->draft;
-    struct buffer sql = {0};
-    buffer_add_char(&sql, '(');
-    draft_add_key_columns(&sql, draft);
-    const char *before = ") NOT IN ((";
+static const char *condition_against_refused(struct study *study) {
+    struct arena *arena = &study->arena;
+    struct names rows = {0};
     FOR_EACH (key, study->keys, study->count) {
-        struct slice values[TEMPLATE_MAX_NAMES];
-        parts_split(key->parts, draft->key_column_count, values);
-        for (size_t i = 0; is_refused(key) && i < draft->key_column_count; i++) {
-            buffer_add(&sql, slice_of(i > 0 ? ", " : before));
-            sql_add_literal(&sql, values[i], draft->table->columns.at[draft->key_columns[i]].type);
-            before = "), (";
+        struct names literals = {0};
+        for (struct slice rest = key->parts; is_refused(key) && rest.length > 0;) {
+            const enum column_type type = study->draft->key_columns[literals.count].column->type;
+            names_add(&literals, sql_literal(slice_split(&rest, '\0').data, type, arena), arena);
         }
+        names_add(&rows, literals.count > 0 ? names_joined(&literals, ", ", arena) : NULL, arena);
     }
-    buffer_add(&sql, LITERAL("))"));
-    return buffer_move(&sql, arena).data;
+    return rows.count == 0
+               ? NULL
+               : arena_printf(study->conditions.kept, "(%s) NOT IN ((%s))", study->draft->key_sql,
+                              names_joined(&rows, "), (", arena));
 }
 
 static bool count_rows(struct study *study, struct seen_keys *out, struct error *err) {
-    SCOPED(buffer) sql = {0}, counts = {0};
-    buffer_printf(&sql, "SELECT (SELECT count(*) FROM %s) || ' ' || count(*)",
-                  study->draft->table->sql_name);
-    draft_add_source(&sql, study->draft, false, &out->conditions);
-    const bool ok = pg_fetch(study->session->pg, buffer_text(&sql), NULL, 1, &counts, err);
+    SCOPED(buffer) counts = {0};
+    const char *sql =
+        arena_printf(&study->arena, "SELECT (SELECT count(*) FROM %s) || ' ' || count(*)%s",
+                     study->draft->table->sql_name,
+                     draft_source(study->draft, false, &out->conditions, &study->arena));
+    const bool ok = pg_fetch(study->session->pg, sql, NULL, 1, &counts, err);
     char *next = buffer_text(&counts);
     out->rows = strtoull(next, &next, 10);
     out->rows_left_out = out->rows - strtoull(next, NULL, 10);
@@ -289,69 +294,42 @@ static bool count_rows(struct study *study, struct seen_keys *out, struct error 
 }
 
 /* A list shows which rows it lacks. Other cached rows are compared with a sample of the table. */
-static bool close_gaps(struct study *study, struct seen_keys *out, struct error *err) {
-    SCOPED(gaps) gaps = gaps_begin(&study->conditions);
-    study->gaps = &gaps;
-    study->gap_step = 1 + study->conditions.cached_rows / GAPS_ROWS;
-    const bool ok =
-        look_up_rows(study, &out->conditions, err) &&
-        (study->draft->form.is_list ||
-         gaps_sample(&gaps, study->session->pg, out->is_widened, &out->conditions, err));
-    const char *open_gap = ok ? gaps_close(&gaps, out->is_widened, &out->conditions) : NULL;
-    out->open_gap = out->is_widened ? open_gap : NULL;
-    study->gaps = NULL;
-    return ok;
-}
-
-static bool find_conditions(struct study *study, struct arena *arena, struct seen_keys *out,
-                            struct error *err) {
+static bool find_conditions(struct study *study, struct seen_keys *out, struct error *err) {
     const struct draft *draft = study->draft;
-    bool *is_in_key = arena_allocate(arena, draft->table->columns.count, sizeof *is_in_key);
-    for (size_t i = 0; i < draft->key_column_count; i++)
-        is_in_key[draft->key_columns[i]] = true;
-    study->conditions = conditions_begin(draft->table, is_in_key, draft->form.is_list,
-                                         out->ttl > 0 ? out->ttl : GUESSED_TTL, arena);
-    study->notes_rows = true;
-    const bool ok = look_up_rows(study, &draft->conditions, err) &&
-                    conditions_find(&study->conditions, study->session->pg, out->is_widened,
-                                    &out->conditions, err) &&
-                    close_gaps(study, out, err);
-    study->notes_rows = false;
-    return ok;
+    bool *is_in_key = arena_allocate(&study->arena, draft->table->columns.count, sizeof *is_in_key);
+    FOR_EACH (key, draft->key_columns, draft->key_column_count)
+        is_in_key[key->facts - draft->table->facts] = true;
+    FOR_EACH (condition, draft->conditions.at, draft->conditions.count)
+        names_add(&out->conditions, *condition, study->conditions.kept);
+    study->conditions.reads_all_rows = out->is_widened;
+    conditions_begin(&study->conditions, is_in_key, out->ttl > 0 ? out->ttl : GUESSED_TTL);
+    if (!look_up_rows(study, FOR_CONDITIONS, err) || !conditions_find(&study->conditions, err) ||
+        !look_up_rows(study, FOR_GAPS, err) ||
+        (!draft->form.is_list && !gaps_sample(&study->conditions, err)))
+        return false;
+    const char *open_gap = gaps_close(&study->conditions);
+    out->open_gap = out->is_widened ? open_gap : NULL;
+    return true;
 }
 
 bool seen_keys_study(struct session *session, const struct draft *draft,
                      const struct key_group *group, struct arena *arena, struct seen_keys *out,
                      struct error *err) {
-    struct study study = {session, draft, allocate(group->count + 1, sizeof *study.keys),
-                          .names = allocate(group->count + 1, sizeof *study.names),
-                          .ttls = allocate(group->count + 1, sizeof *study.ttls)};
-    *out = (struct seen_keys){
-        arena_allocate(arena, group->count + 1, sizeof *out->entries),
-        .conditions = names_with_room(
-            (MOST_TRAITS_A_COLUMN + 1) * draft->table->columns.count + MOST_GAPS + 1, arena)};
-    for (size_t i = 0; i < draft->conditions.count; i++)
-        out->conditions.at[out->conditions.count++] = draft->conditions.at[i];
-    take_keys(&study, group, arena);
-    bool ok = live_keys_read(session, study.names, study.count, NULL, note_value, &study, err);
+    SCOPED(study) study = {session, draft, out,
+                           .conditions = {draft->table, session->pg, draft->form.is_list,
+                                          .found = &out->conditions, .kept = arena}};
+    *out = (struct seen_keys){.entries =
+                                  arena_allocate(arena, group->count + 1, sizeof *out->entries)};
+    take_keys(&study, group);
+    const bool ok =
+        live_keys_read(session, study.names, study.count, NULL, note_value, &study, err);
     out->ttl = choose_ttl(&study);
-    out->lacks_ttl = study.lacks_ttl;
     /* A new key would get a TTL, and what the application then counts in it would expire. */
-    out->is_widened = session->options->all_rows && !study.lacks_ttl;
-    ok = ok && find_conditions(&study, arena, out, err) &&
-         look_up_rows(&study, &out->conditions, err);
-    if (ok)
-        list_keys(&study, out);
-    if (ok && out->is_widened) {
-        if (out->refused > 0 && !draft->form.is_list && draft->key_column_count > 0)
-            out->conditions.at[out->conditions.count++] = condition_against_refused(&study, arena);
-        ok = count_rows(&study, out, err);
-    }
-    free(study.keys);
-    free(study.names);
-    free(study.ttls);
-    number_map_free(&study.by_parts);
-    key_set_free(&study.members);
-    buffer_free(&study.text);
-    return ok;
+    out->is_widened = session->options->all_rows && !out->lacks_ttl;
+    if (!ok || !find_conditions(&study, out, err) || !look_up_rows(&study, FOR_LISTING, err))
+        return false;
+    list_keys(&study, out);
+    if (out->is_widened && !draft->form.is_list)
+        names_add(&out->conditions, condition_against_refused(&study), arena);
+    return !out->is_widened || count_rows(&study, out, err);
 }

@@ -58,7 +58,7 @@ static void keep_fields(const struct tier_progress *progress, struct slice key,
     const enum cells cells = session->options->values ? CELLS_SHOWN : CELLS_HIDDEN;
     struct verify_result *own = session->result->own;
     struct arena *arena = &session->result->arena;
-    struct names lines = names_with_room(FIELDS_PRINTED + 1, arena);
+    struct names lines = {0};
     json_t *fields = json_array();
     FOR_EACH (field, found->fields, found->count) {
         json_array_append_new(
@@ -68,12 +68,12 @@ static void keep_fields(const struct tier_progress *progress, struct slice key,
                         PAIR("redis", difference_show(field->app, cells, arena)),
                         PAIR("plan", difference_show(field->plan, cells, arena))));
         if (lines.count < FIELDS_PRINTED)
-            lines.at[lines.count++] = difference_describe(field, cells, arena);
+            names_add(&lines, difference_describe(field, cells, arena), arena);
     }
     const uint64_t more = found->total - lines.count;
     if (more > 0)
-        lines.at[lines.count++] =
-            arena_printf(arena, "and %s", show_counted(more, "more field").text);
+        names_add(&lines, arena_printf(arena, "and %s", show_counted(more, "more field").text),
+                  arena);
     own->sentences[session->result->findings.count - 1] = lines;
     json_array_append_new(own->differences,
                           JSON_OBJECT(PAIR("tier", progress->result->name),

@@ -1,5 +1,5 @@
-#include "commands/learn/order.h"
 
+#include "commands/learn/origin.h"
 #include "unit.h"
 
 /* The order of a cached list of the ids 1 to 4. `ranks` has each row's rank by price. */

@@ -12,9 +12,9 @@ static struct recognition seen_in(const char *key, struct slice bytes) {
 /* The cache, the value's settings, the application's key, and the datum. */
 static struct shown described(struct recognition seen) {
     struct buffer out = {0};
-    settings_add_cache(&out, &seen.rule.cache);
-    buffer_add_char(&out, '|');
-    settings_add_value(&out, &seen.rule);
+    const char *cache = settings_cache_text(&seen.rule.cache, &arena),
+               *value = settings_value_text(&seen.rule, &arena);
+    buffer_printf(&out, "%s|%s", cache != NULL ? cache : "", value != NULL ? value : "");
     buffer_printf(&out, "|%.*s|", (int)seen.own_key.length, seen.own_key.data);
     datum_show(&out, &seen.datum);
     const struct shown shown = show("%s", buffer_text(&out));

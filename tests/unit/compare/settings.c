@@ -35,22 +35,13 @@ static bool find_for(const char *prefix, size_t rows_each, const char *const *va
 #define FIND(prefix, rows_each, ...)                                                               \
     find_for(prefix, rows_each, (const char *[]){__VA_ARGS__, NULL})
 
-static struct shown taken(struct buffer *text) {
-    const struct shown shown = show("%s", buffer_text(text));
-    buffer_free(text);
-    return shown;
-}
-
 static struct shown hint(const struct value_rule *present) {
-    struct buffer text = {0};
-    settings_add_hint(&text, &found, present);
-    return taken(&text);
+    return show("%s", settings_hint(&found, present, &arena));
 }
 
 static struct shown value(void) {
-    struct buffer text = {0};
-    settings_add_value(&text, &found.rule);
-    return taken(&text);
+    const char *text = settings_value_text(&found.rule, &arena);
+    return show("%s", text != NULL ? text : "");
 }
 
 TEST(names_and_types_are_found_despite_markers_nulls_and_changes) {
