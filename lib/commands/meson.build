@@ -1,8 +1,8 @@
 sources = files(
-  'audit/advice.c',
   'audit/audit.c',
   'audit/health.c',
   'audit/patterns.c',
+  'audit/view.c',
   'check.c',
   'discover.c',
   'drill/client.c',

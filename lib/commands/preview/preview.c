@@ -6,17 +6,15 @@
 #include "write/dry_run.h"
 #include "write/repeatable.h"
 
-#include <math.h>
-
-static bool preview_steps(struct dry_run *dry_run, struct traffic_replay *replay,
+static bool preview_steps(struct dry_run *dry_run, struct traffic_forecast *forecast,
                           struct error *err) {
     const struct plan *plan = dry_run->session->plan;
     struct result *result = dry_run->session->result;
     struct rollout_result *own = result->own;
     own->steps = arena_allocate(&result->arena, plan->rollout.count, sizeof *own->steps);
-    traffic_replay_follow(replay, dry_run);
+    traffic_follow(forecast, dry_run);
     for (size_t i = 0; i < plan->rollout.count; i++) {
-        replay->step = i;
+
         const struct step *step = &plan->rollout.at[i];
         const uint64_t before = result_totals(result).counts[COUNT_WRITTEN];
         const bool ok =
@@ -54,13 +52,12 @@ static bool check_standby(struct session *session, const struct sources *sources
 }
 
 static bool command_preview(struct session *session, struct error *err) {
-    struct rollout_result *own = session->result->own;
     SCOPED(sources) sources = {0};
     SCOPED(bloom_filters) filters = {0};
     SCOPED(observation) observation = {0};
     struct dry_run dry_run = {0};
-    struct traffic_replay replay = {0};
-    bool ok = traffic_replay_open(&replay, session, err) &&
+    struct traffic_forecast *forecast = NULL;
+    bool ok = traffic_open(&forecast, session, err) &&
               session_open_redis(session, REDIS_IF_GIVEN, err) &&
               session_open_postgres(session, err) && sources_open(&sources, session, err) &&
               bloom_filters_open(&filters, session, err) &&
@@ -80,15 +77,14 @@ static bool command_preview(struct session *session, struct error *err) {
              dry_run_before_writing(&dry_run.transfer, &sources, &filters, NULL, STEPS_NEED_NOTHING,
                                     NULL, err) &&
              (!samples_all_shards || transfer_count(&dry_run.transfer, &total, err)) &&
-             preview_steps(&dry_run, &replay, err) &&
-             traffic_replay_finish(&replay, &sources, &own->forecast, err) &&
+             preview_steps(&dry_run, forecast, err) && traffic_finish(forecast, &sources, err) &&
              conclude_preview(&dry_run, &sources, &filters, samples_all_shards, err) &&
              compare_judge(&sources, session, err) &&
              room_check_known(session, &observation, err) &&
              check_standby(session, &sources, &filters, err);
     }
     session_settle(session);
-    traffic_replay_close(&replay);
+    traffic_close(forecast);
     dry_run_close(&dry_run);
     return ok;
 }
@@ -108,16 +104,15 @@ static void add_preview_json(json_t *root, const struct result *result) {
     tiers_add_json(root, result, preview_counts);
     for (size_t i = 0; i < result->tier_count; i++) {
         json_t *samples = json_array();
-        for (size_t j = 0; j < result->tiers[i].example_count; j++) {
-            const struct example *example = &result->tiers[i].examples[j];
+        FOR_EACH (example, result->tiers[i].examples, result->tiers[i].example_count)
             json_array_append_new(
-                samples, json_pack("{so so so sb so}", "key", json_from_bytes(example->key),
-                                   "value", json_from_bytes(example->value), "decoded",
-                                   example->decoded.data != NULL ? json_from_bytes(example->decoded)
-                                                                 : json_null(),
-                                   "value_is_cut", false, "ttl",
-                                   example->ttl > 0 ? json_integer(example->ttl) : json_null()));
-        }
+                samples, JSON_OBJECT(PAIR("key", example->key), PAIR("value", example->value),
+                                     PAIR("decoded", example->decoded.data != NULL
+                                                         ? json_from_bytes(example->decoded)
+                                                         : json_null()),
+                                     PAIR("value_is_cut", json_false()),
+                                     PAIR("ttl", example->ttl > 0 ? json_integer(example->ttl)
+                                                                  : json_null())));
         json_object_set_new(json_array_get(json_object_get(root, "tiers"), i), "samples", samples);
     }
     json_object_set_new(root, "steps", steps_json(result->own, true));
@@ -149,9 +144,8 @@ static void add_example_row(struct table *table, const struct example *example) 
 static void print_examples(FILE *out, const struct result *result) {
     struct table table = {.alignment = "lrl", .is_optional = true};
     TABLE_ROW(&table, "sample key", "TTL", "value");
-    for (size_t i = 0; i < result->tier_count; i++) {
-        for (size_t j = 0; j < result->tiers[i].example_count; j++) {
-            const struct example *example = &result->tiers[i].examples[j];
+    FOR_EACH (tier, result->tiers, result->tier_count) {
+        FOR_EACH (example, tier->examples, tier->example_count) {
             if (example->is_shown_whole)
                 print_whole_example(out, example);
             else

@@ -5,8 +5,15 @@
 
 enum { COLD_PATTERNS_KEPT = 10 };
 
-/* Each figure counts reads. An MGET has one for each of its keys. */
 struct traffic_forecast {
+    struct session *session;
+    const struct sources *sources;
+    struct spool capture;          /* each read as a database's number and a key */
+    struct number_map writers;     /* from a name's hash to the step and tier that write it */
+    struct number_map by_database; /* the reads that fit a template */
+    struct patterns unserved;      /* the payload counts the reads that fit a template */
+
+    /* Each figure counts reads. An MGET has one for each of its keys. */
     uint32_t database;
     uint64_t reads;
     uint64_t plan_reads; /* of keys in `database` that fit a tier's template, listed or not */
@@ -24,15 +31,11 @@ struct traffic_forecast {
 enum { STEP_SHIFT = 16, TIER_SHIFT = 1, TIER_MASK = 0x7fff, IS_MARKER = 1 };
 enum { READS_A_TURN = 4096 };
 
-struct tally_of_reads {
-    const struct traffic_replay *replay;
-    const struct sources *sources;
-    struct traffic_forecast *forecast;
-    struct patterns cold;          /* the payload counts the reads that fit a template */
-    struct number_map by_database; /* the reads that fit a template */
-};
+typedef void read_visitor(struct traffic_forecast *forecast, uint32_t database, struct slice name);
 
-typedef void read_visitor(struct tally_of_reads *tally, uint32_t database, struct slice name);
+static void add_counts(void *into, void *from) {
+    *(uint64_t *)into += *(uint64_t *)from;
+}
 
 static bool keep_read(void *context, uint32_t database, struct slice key, struct error *err) {
     char *record = spool_append(context, sizeof database + key.length, err);
@@ -43,47 +46,45 @@ static bool keep_read(void *context, uint32_t database, struct slice key, struct
     return true;
 }
 
-bool traffic_replay_open(struct traffic_replay *replay, struct session *session,
-                         struct error *err) {
+bool traffic_open(struct traffic_forecast **forecast, struct session *session, struct error *err) {
     const char *path = session->options->from;
     if (path == NULL)
         return true;
-    replay->session = session;
-    if (!capture_read(session, path, keep_read, &replay->reads, err))
+    *forecast = arena_allocate(&session->result->arena, 1, sizeof **forecast);
+    **forecast = (struct traffic_forecast){session, .unserved = {sizeof(uint64_t), add_counts}};
+    if (!capture_read(session, path, keep_read, &(*forecast)->capture, err))
         return false;
-    if (spool_size(&replay->reads) > 0)
+    if (spool_size(&(*forecast)->capture) > 0)
         return true;
     error_set(err, ERROR_PLAN, "the capture %s has no read of a key",
               show_quoted(slice_of(path)).text);
-    return failure_hint(err, "run MONITOR while the application is busy, on the nodes that it "
-                             "reads from");
+    return failure_hint(
+        err, "run MONITOR while the application is busy, on the nodes that it reads from");
 }
 
 static void note_name(void *context, size_t tier_index, const struct write *write) {
-    struct traffic_replay *replay = context;
-    uint32_t *writer = number_map_at(&replay->writers, slice_hash(write->name, 0));
+    struct traffic_forecast *forecast = context;
+    const struct rollout_result *own = forecast->session->result->own;
+    uint32_t *writer = number_map_at(&forecast->writers, slice_hash(write->name, 0));
     if (*writer == 0)
-        *writer = (uint32_t)((replay->step + 1) << STEP_SHIFT | tier_index << TIER_SHIFT) |
+        *writer = (uint32_t)((own->step_count + 1) << STEP_SHIFT | tier_index << TIER_SHIFT) |
                   (write->item->kind == ITEM_MISSING ? IS_MARKER : 0);
 }
 
-void traffic_replay_follow(struct traffic_replay *replay, struct dry_run *dry_run) {
-    if (replay->session == NULL)
-        return;
-    dry_run->on_name = note_name;
-    dry_run->on_name_context = replay;
+void traffic_follow(struct traffic_forecast *forecast, struct dry_run *dry_run) {
+    dry_run->on_name = forecast != NULL ? note_name : NULL;
+    dry_run->on_name_context = forecast;
 }
 
-static bool visit_reads(struct traffic_replay *replay, read_visitor *visit,
-                        struct tally_of_reads *tally, struct error *err) {
-    for (uint64_t offset = 0, count = 1; offset < spool_size(&replay->reads); count++) {
+static bool visit_reads(struct traffic_forecast *forecast, read_visitor *visit, struct error *err) {
+    for (uint64_t offset = 0, count = 1; offset < spool_size(&forecast->capture); count++) {
         struct slice record;
         uint32_t database;
-        if (!spool_read(&replay->reads, &offset, &record, err))
+        if (!spool_read(&forecast->capture, &offset, &record, err))
             return false;
         memcpy(&database, record.data, sizeof database);
-        visit(tally, database, slice_from(record, sizeof database));
-        if (count % READS_A_TURN == 0 && !loop_wait(&replay->session->loop, 0, err))
+        visit(forecast, database, slice_from(record, sizeof database));
+        if (count % READS_A_TURN == 0 && !loop_wait(&forecast->session->loop, 0, err))
             return false;
     }
     return true;
@@ -97,10 +98,11 @@ static const struct tier *tier_of(const struct sources *sources, struct slice na
     return NULL;
 }
 
-static void count_by_database(struct tally_of_reads *tally, uint32_t database, struct slice name) {
-    if (tier_of(tally->sources, name) == NULL)
+static void count_by_database(struct traffic_forecast *forecast, uint32_t database,
+                              struct slice name) {
+    if (tier_of(forecast->sources, name) == NULL)
         return;
-    uint32_t *reads = number_map_at(&tally->by_database, database);
+    uint32_t *reads = number_map_at(&forecast->by_database, database);
     *reads += *reads < UINT32_MAX;
 }
 
@@ -131,91 +133,71 @@ static bool is_filter(const struct session *session, struct slice name) {
     return false;
 }
 
-/* A key's copies all belong to the shard of the key. */
-static bool is_of_other_shard(struct shard shard, const struct tier *tier, struct slice name) {
-    uint64_t copy;
-    return key_copy_split(&name, tier->copies, &copy) && !shard_owns(shard, name);
-}
-
-static void count_unserved(struct tally_of_reads *tally, struct slice name) {
-    const struct session *session = tally->replay->session;
-    struct traffic_forecast *forecast = tally->forecast;
-    if (is_filter(session, name)) {
-        forecast->by_filters++;
-        return;
-    }
-    const struct tier *tier = tier_of(tally->sources, name);
+static void count_unserved(struct traffic_forecast *forecast, struct slice name) {
+    const struct tier *tier = tier_of(forecast->sources, name);
+    struct slice key = name; /* its copies all belong to its shard */
     forecast->plan_reads += tier != NULL;
-    if (tier != NULL && is_of_other_shard(session->options->shard, tier, name))
+    if (tier != NULL && key_copy_split(&key, tier->copies, &(uint64_t){0}) &&
+        !shard_owns(forecast->session->options->shard, key))
         forecast->of_other_shards++;
     else
-        *(uint64_t *)patterns_add(&tally->cold, name) += tier != NULL;
+        *(uint64_t *)patterns_add(&forecast->unserved, name) += tier != NULL;
 }
 
-static void count_read(struct tally_of_reads *tally, uint32_t database, struct slice name) {
-    struct traffic_forecast *forecast = tally->forecast;
-    const uint32_t writer = number_map_get(&tally->replay->writers, slice_hash(name, 0));
+static void count_read(struct traffic_forecast *forecast, uint32_t database, struct slice name) {
+    const uint32_t writer = number_map_get(&forecast->writers, slice_hash(name, 0));
     forecast->reads++;
     if (database != forecast->database) {
         forecast->of_other_databases++;
-    } else if (writer == 0) {
-        count_unserved(tally, name);
-    } else {
+    } else if (writer != 0) {
         forecast->plan_reads++;
         forecast->served++;
         forecast->by_markers += writer & IS_MARKER;
         forecast->served_after_step[(writer >> STEP_SHIFT) - 1]++;
         forecast->served_by_tier[writer >> TIER_SHIFT & TIER_MASK]++;
+    } else if (is_filter(forecast->session, name)) {
+        forecast->by_filters++;
+    } else {
+        count_unserved(forecast, name);
     }
 }
 
-static void add_counts(void *into, void *from) {
-    *(uint64_t *)into += *(uint64_t *)from;
-}
-
-static void conclude(struct session *session, struct tally_of_reads *tally) {
-    struct traffic_forecast *forecast = tally->forecast;
+bool traffic_finish(struct traffic_forecast *forecast, const struct sources *sources,
+                    struct error *err) {
+    if (forecast == NULL)
+        return true;
+    struct session *session = forecast->session;
+    struct arena *arena = &session->result->arena;
+    forecast->sources = sources;
+    forecast->served_after_step =
+        arena_allocate(arena, session->plan->rollout.count, sizeof(uint64_t));
+    forecast->served_by_tier = arena_allocate(arena, sources->count, sizeof(uint64_t));
+    if (!visit_reads(forecast, count_by_database, err))
+        return false;
+    forecast->database = choose_database(session, &forecast->by_database);
+    if (!visit_reads(forecast, count_read, err))
+        return false;
     for (size_t i = 1; i < session->plan->rollout.count; i++)
         forecast->served_after_step[i] += forecast->served_after_step[i - 1];
-    size_t count;
-    const struct pattern *cold = patterns_list(&tally->cold, &session->result->arena, &count);
-    forecast->cold_count = MIN(count, COLD_PATTERNS_KEPT);
+    const struct pattern *cold = patterns_list(&forecast->unserved, arena, &forecast->cold_count);
+    forecast->cold_count = MIN(forecast->cold_count, COLD_PATTERNS_KEPT);
     for (size_t i = 0; i < forecast->cold_count; i++)
         forecast->cold[i] =
             (struct cold_pattern){cold[i].glob, cold[i].count, *(uint64_t *)cold[i].payload};
-    if (tally->by_database.count == 0)
+    if (forecast->by_database.count == 0)
         session_warn(session, "no read in the capture fits a tier's key; compare the plan's keys "
                               "with the patterns that are left cold");
+    ((struct rollout_result *)session->result->own)->forecast = forecast;
+    return true;
 }
 
-bool traffic_replay_finish(struct traffic_replay *replay, const struct sources *sources,
-                           const struct traffic_forecast **forecast, struct error *err) {
-    struct session *session = replay->session;
-    if (session == NULL)
-        return true;
-    struct arena *arena = &session->result->arena;
-    struct traffic_forecast *found = arena_allocate(arena, 1, sizeof *found);
-    found->served_after_step =
-        arena_allocate(arena, session->plan->rollout.count, sizeof(uint64_t));
-    found->served_by_tier = arena_allocate(arena, sources->count, sizeof(uint64_t));
-    struct tally_of_reads tally = {replay, sources, found, .cold = {sizeof(uint64_t), add_counts}};
-    bool ok = visit_reads(replay, count_by_database, &tally, err);
-    if (ok) {
-        found->database = choose_database(session, &tally.by_database);
-        ok = visit_reads(replay, count_read, &tally, err);
-    }
-    if (ok) {
-        conclude(session, &tally);
-        *forecast = found;
-    }
-    patterns_free(&tally.cold, NULL);
-    number_map_free(&tally.by_database);
-    return ok;
-}
-
-void traffic_replay_close(struct traffic_replay *replay) {
-    spool_free(&replay->reads);
-    number_map_free(&replay->writers);
+void traffic_close(struct traffic_forecast *forecast) {
+    if (forecast == NULL)
+        return;
+    spool_free(&forecast->capture);
+    number_map_free(&forecast->writers);
+    number_map_free(&forecast->by_database);
+    patterns_free(&forecast->unserved, NULL);
 }
 
 static double share_of(uint64_t part, uint64_t whole) {
@@ -223,9 +205,9 @@ static double share_of(uint64_t part, uint64_t whole) {
 }
 
 static json_t *served_json(const struct traffic_forecast *forecast, uint64_t served) {
-    return json_pack("{so so so}", "served", json_from_count(served), "share_of_all_reads",
-                     json_from_figure(share_of(served, forecast->reads)), "share_of_plan_reads",
-                     json_from_figure(share_of(served, forecast->plan_reads)));
+    return JSON_OBJECT(PAIR("served", served),
+                       PAIR("share_of_all_reads", share_of(served, forecast->reads)),
+                       PAIR("share_of_plan_reads", share_of(served, forecast->plan_reads)));
 }
 
 static void add_to_each(json_t *list, const struct traffic_forecast *forecast,
@@ -240,27 +222,20 @@ void traffic_add_json(json_t *root, const struct rollout_result *own) {
         return;
     add_to_each(json_object_get(root, "steps"), forecast, forecast->served_after_step);
     add_to_each(json_object_get(root, "tiers"), forecast, forecast->served_by_tier);
-    json_t *whole = served_json(forecast, forecast->served), *patterns = json_array();
-    const struct {
-        const char *name;
-        uint64_t count;
-    } counts[] = {{"database", forecast->database},
-                  {"reads", forecast->reads},
-                  {"plan_reads", forecast->plan_reads},
-                  {"marker_reads", forecast->by_markers},
-                  {"filter_reads", forecast->by_filters},
-                  {"other_database_reads", forecast->of_other_databases},
-                  {"other_shard_reads", forecast->of_other_shards}};
-    for (size_t i = 0; i < LENGTH(counts); i++)
-        json_object_set_new(whole, counts[i].name, json_from_count(counts[i].count));
+    json_t *patterns = json_array();
     FOR_EACH (cold, forecast->cold, forecast->cold_count)
-        json_array_append_new(patterns,
-                              json_pack("{so so so so}", "pattern", json_from_bytes(cold->glob),
-                                        "reads", json_from_count(cold->reads), "share_of_all_reads",
-                                        json_from_figure(share_of(cold->reads, forecast->reads)),
-                                        "plan_reads", json_from_count(cold->plan_reads)));
-    json_object_set_new(whole, "cold_patterns", patterns);
-    json_object_set_new(root, "forecast", whole);
+        json_array_append_new(
+            patterns,
+            JSON_OBJECT(PAIR("pattern", cold->glob), PAIR("reads", cold->reads),
+                        PAIR("share_of_all_reads", share_of(cold->reads, forecast->reads)),
+                        PAIR("plan_reads", cold->plan_reads)));
+    json_t *whole = JSON_ADD(
+        served_json(forecast, forecast->served), PAIR("database", forecast->database),
+        PAIR("reads", forecast->reads), PAIR("plan_reads", forecast->plan_reads),
+        PAIR("marker_reads", forecast->by_markers), PAIR("filter_reads", forecast->by_filters),
+        PAIR("other_database_reads", forecast->of_other_databases),
+        PAIR("other_shard_reads", forecast->of_other_shards), PAIR("cold_patterns", patterns));
+    JSON_ADD(root, PAIR("forecast", whole));
 }
 
 static void add_served_row(struct table *table, const struct traffic_forecast *forecast,

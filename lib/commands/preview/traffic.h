@@ -4,22 +4,17 @@
 
 #include "commands/run/run.h"
 
-struct traffic_replay {
-    struct session *session;
-    struct spool reads;        /* each a database's number and a key */
-    struct number_map writers; /* from a name's hash to the step and tier that write it */
-    size_t step;               /* the one whose keys the dry run is giving */
-};
-
-/* Takes in the whole capture, if there is one. Call it before any slow work: a MONITOR that feeds
- * a pipe which nobody reads piles up its output in Redis's memory. */
-bool traffic_replay_open(struct traffic_replay *replay, struct session *session, struct error *err);
+/* Takes in the whole capture, and leaves `*forecast` NULL if there is none. It lives in the result.
+ * Call this before any slow work: a MONITOR that feeds a pipe which nobody reads piles up its
+ * output in Redis's memory. */
+bool traffic_open(struct traffic_forecast **forecast, struct session *session, struct error *err);
 /* Learns the keys that the dry run gives from here on. */
-void traffic_replay_follow(struct traffic_replay *replay, struct dry_run *dry_run);
-/* Sets `*forecast`, which lives in the result, unless there is no capture. */
-bool traffic_replay_finish(struct traffic_replay *replay, const struct sources *sources,
-                           const struct traffic_forecast **forecast, struct error *err);
-void traffic_replay_close(struct traffic_replay *replay);
+void traffic_follow(struct traffic_forecast *forecast, struct dry_run *dry_run);
+/* Counts the reads, and gives the forecast to the result. */
+bool traffic_finish(struct traffic_forecast *forecast, const struct sources *sources,
+                    struct error *err);
+void traffic_close(struct traffic_forecast *forecast);
+
 /* `root` has its steps and tiers already. */
 void traffic_add_json(json_t *root, const struct rollout_result *own);
 void traffic_print(FILE *out, const struct rollout_result *own, const struct result *result);
