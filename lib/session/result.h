@@ -95,9 +95,11 @@ uint64_t tally_pending(const struct tally *tally);
 
 enum { EXAMPLES_KEPT = 3, NOTES_KEPT = 200 };
 
+enum { TTL_OF_APPLICATION = -1 };
+
 struct example {
     struct slice key, value;
-    int64_t ttl;
+    int64_t ttl;          /* 0 for none, and TTL_OF_APPLICATION for a URL */
     struct slice decoded; /* for people to read; its data is NULL if it was not decoded */
     bool is_encoded;      /* `value` is not for people to read */
     bool is_shown_whole;

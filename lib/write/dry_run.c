@@ -61,7 +61,7 @@ static bool take(void *context, struct tier_progress *progress, const struct ite
         if (result->example_count < EXAMPLES_KEPT && dry_run->keeps_examples)
             result->examples[result->example_count++] =
                 (struct example){arena_slice(&dry_run->session->result->arena, item->key),
-                                 .value = LITERAL("(a GET request)")};
+                                 LITERAL("(a GET request)"), .ttl = TTL_OF_APPLICATION};
         counts[COUNT_WRITTEN]++;
         return true;
     }

@@ -121,6 +121,8 @@ static void add_preview_json(json_t *root, const struct result *result) {
 }
 
 static struct shown show_ttl(const struct example *example) {
+    if (example->ttl == TTL_OF_APPLICATION)
+        return show("set by the application");
     return example->ttl > 0 ? show_duration((double)example->ttl) : show("none");
 }
 

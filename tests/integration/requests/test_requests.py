@@ -48,6 +48,8 @@ def test_check_and_preview_send_no_request(warmer, site):
     assert warmer("check", plan, env={"APP_URL": site.url})["plans"][0]["entries"] == 5
     report = warmer("preview", plan)
     assert report.counts("keys") == (5,) and report["tiers"][0]["samples"][0]["key"] == "/p/0"
+    assert report["tiers"][0]["samples"][0]["ttl"] is None
+    assert '"/p/0"      set by the application  (a GET request)' in warmer("preview", plan, text=True).stdout
     del warmer.env["APP_URL"]
     warmer("check", plan)
     assert "APP_URL is not set" in warmer("run", plan, expect=2)["error"]
