@@ -1,8 +1,7 @@
 /* Turns the arguments into a call of one command, and its result into output and an exit code. */
 #include "base/files.h"
 #include "base/signals.h"
-#include "http/listener.h"
-#include "http/push.h"
+#include "http/prometheus.h"
 #include "options.h"
 
 #include <errno.h>

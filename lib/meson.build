@@ -40,7 +40,7 @@ endforeach
 # Lowest first. A folder includes only from the rows before its own, which .ci/check-structure enforces.
 rows = [
   ['base'],
-  ['key', 'protocol', 'stats'],
+  ['key', 'protocol'],
   ['item', 'ttl', 'value'],
   ['http', 'plan', 'postgres', 'redis'],
   ['list'],

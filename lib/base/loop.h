@@ -11,6 +11,7 @@
 #include "base/error.h"
 
 #include <poll.h>
+#include <pthread.h>
 
 /* Background work on one socket. Its callbacks never wait. */
 struct watcher {
@@ -38,7 +39,7 @@ struct loop {
     struct loop_task *tasks;
     double deadline;
     bool in_task;
-    bool has_turn; /* see side_job.h */
+    bool has_turn; /* see struct side_job; it gives the turn up while it polls */
     bool closing;  /* signals are ignored, so that the job can clean up after one */
     struct pollfd *requests;
     size_t capacity;
@@ -59,6 +60,25 @@ bool loop_await(struct loop *loop, int socket, short events, double until, struc
 /* From now on waits ignore signals and the job's deadline, and fail after `seconds`. */
 void loop_close_within(struct loop *loop, double seconds);
 
-/* For jobs that take turns. A loop that has the turn gives it up while it polls. */
-void loop_take_turn(struct loop *loop);
-void loop_give_turn(struct loop *loop);
+/* A long job beside the main one, each with a loop of its own. It has a thread only for its stack:
+ * the jobs take turns, and one runs only while all the others wait in their loops. So they share
+ * memory with no locks, as long as they leave it in order whenever they wait.
+ * Set the first four; the rest is zero. It must not move while it runs. */
+struct side_job {
+    struct loop *main_loop, *own_loop;
+    bool (*run)(void *context, struct error *err);
+    void *context;
+
+    enum { SIDE_IDLE, SIDE_RUNNING, SIDE_ENDED } state;
+    struct error fault; /* its kind is ERROR_NONE after a success */
+    pthread_t thread;
+    struct bell {
+        int descriptor;
+        struct watcher watcher;
+    } stop, end;
+};
+
+/* Its end ends a wait of the main loop. */
+bool side_job_start(struct side_job *job, struct error *err);
+/* Makes the job idle. One that is still running fails, as if its deadline had passed. */
+void side_job_finish(struct side_job *job);

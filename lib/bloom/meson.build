@@ -1,5 +1,4 @@
 sources = files(
   'build.c',
   'filter.c',
-  'upkeep.c',
 )

@@ -74,7 +74,7 @@ bool check_options(const struct session *session, struct error *err) {
 }
 
 /* One plan's lists, as they are read. */
-struct lists {
+struct plan_lists {
     struct session *session;
     struct problems *problems;
     json_t *finished;
@@ -87,7 +87,7 @@ struct lists {
 static bool count_entry(void *context, const struct slice *values, struct place place,
                         struct error *err) {
     (void)place;
-    struct lists *lists = context;
+    struct plan_lists *lists = context;
     SCOPED(buffer) target = {0}, text = {0};
     if (lists->tier->can.asks_application && !request_target(lists->tier, values, &target, err))
         return false;
@@ -101,13 +101,13 @@ static bool count_entry(void *context, const struct slice *values, struct place 
 
 static bool count_url(void *context, const struct item *url, struct error *err) {
     (void)err;
-    struct lists *lists = context;
+    struct plan_lists *lists = context;
     if (lists->entries++ < ENTRIES_SHOWN)
         json_array_append_new(lists->first, json_from_bytes(url->key));
     return true;
 }
 
-static bool read_sitemap(struct lists *lists, const struct plan *loaded, struct error *err) {
+static bool read_sitemap(struct plan_lists *lists, const struct plan *loaded, struct error *err) {
     struct session *session = lists->session;
     const struct tier *tier = lists->tier;
     struct source source = {session, tier, .kind = &request_source, .form = &(struct key_form){0}};
@@ -127,7 +127,7 @@ static bool read_sitemap(struct lists *lists, const struct plan *loaded, struct 
     return ok || err->kind == ERROR_PLAN;
 }
 
-static bool read_list(struct lists *lists, struct skipped *skipped, struct error *err) {
+static bool read_list(struct plan_lists *lists, struct skipped *skipped, struct error *err) {
     SCOPED(buffer) warnings = {0};
     const struct key_list list = {lists->tier,     count_entry, lists,
                                   lists->problems, skipped,     .warnings = &warnings};
@@ -140,7 +140,7 @@ static bool read_list(struct lists *lists, struct skipped *skipped, struct error
     return true;
 }
 
-static bool check_tier(struct lists *lists, const struct plan *plan, const struct tier *tier,
+static bool check_tier(struct plan_lists *lists, const struct plan *plan, const struct tier *tier,
                        struct error *err) {
     const bool has_sitemap = tier->request.sitemap != NULL && lists->problems->total == 0 &&
                              tier->request.url.text != NULL;
@@ -164,7 +164,7 @@ static bool check_plan(struct session *session, const char *file, struct error *
     struct check_result *own = session->result->own;
     SCOPED(plan) plan = {0};
     SCOPED(problems) problems = {0};
-    struct lists lists = {session, &problems, .finished = json_array()};
+    struct plan_lists lists = {session, &problems, .finished = json_array()};
     bool ok = true;
     if (plan_load(&plan, file, true, &problems))
         check_warnings(session, &plan);

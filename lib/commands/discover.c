@@ -1,9 +1,9 @@
 /* `discover`: the hottest keys of a Redis, or of a MONITOR capture. Its text is a hot-key list. */
 #include "base/log.h"
+#include "base/ranking.h"
 #include "commands/commands.h"
 #include "list/key_list.h"
 #include "session/capture.h"
-#include "stats/ranking.h"
 #include "store/keyspace_scan.h"
 
 #include <fnmatch.h>
@@ -31,32 +31,78 @@ static bool ask_redis(struct session *session, struct error *err) {
     return ok;
 }
 
-struct counter {
-    const char *match;
-    struct discover_result *found;
-    struct frequent frequent;
+/* Counts the most frequent keys of a stream in bounded memory (Misra and Gries). Counts are exact
+ * until `limit` distinct keys were seen; after that each is short by at most 2 / limit of the
+ * stream. Set the first two; the rest is zero. */
+struct frequent {
+    struct session *session;
+    size_t limit;
+    struct key_counter {
+        struct buffer key;
+        uint64_t reads;  /* since the key was last let in */
+        uint64_t height; /* `reads`, less the medians that were subtracted */
+    } * counters;
+    size_t count, capacity;
+    struct number_map numbers;
 };
+
+static int by_height(const void *a, const void *b) {
+    const uint64_t first = ((const struct key_counter *)a)->height,
+                   second = ((const struct key_counter *)b)->height;
+    return (first < second) - (first > second);
+}
+
+/* Lowers every counter by the median, and drops those that reach zero: at least half of them. */
+static void drop_rare_keys(struct frequent *frequent) {
+    qsort(frequent->counters, frequent->count, sizeof *frequent->counters, by_height);
+    const uint64_t median = frequent->counters[frequent->count / 2].height;
+    while (frequent->count > 0 && frequent->counters[frequent->count - 1].height <= median)
+        buffer_free(&frequent->counters[--frequent->count].key);
+    number_map_clear(&frequent->numbers);
+    for (size_t i = 0; i < frequent->count; i++) {
+        frequent->counters[i].height -= median;
+        *number_map_at(&frequent->numbers,
+                       slice_hash(buffer_slice(&frequent->counters[i].key), 0)) = (uint32_t)i + 1;
+    }
+}
+
+static void frequent_count(struct frequent *frequent, struct slice key) {
+    if (frequent->count == frequent->limit)
+        drop_rare_keys(frequent);
+    uint32_t *number = number_map_at(&frequent->numbers, slice_hash(key, 0));
+    if (*number == 0) {
+        APPEND(frequent->counters, frequent->count, frequent->capacity, (struct key_counter){0});
+        buffer_add(&frequent->counters[frequent->count - 1].key, key);
+        *number = (uint32_t)frequent->count;
+    }
+    frequent->counters[*number - 1].reads++;
+    frequent->counters[*number - 1].height++;
+}
 
 static bool count_read(void *context, uint32_t database, struct slice key, struct error *err) {
     (void)database;
     (void)err;
-    struct counter *counter = context;
-    if (counter->match == NULL || fnmatch(counter->match, key.data, 0) == 0) {
-        counter->found->hottest.scanned++;
-        frequent_count(&counter->frequent, key);
+    struct frequent *frequent = context;
+    const char *match = frequent->session->options->match;
+    if (match == NULL || fnmatch(match, key.data, 0) == 0) {
+        ((struct discover_result *)frequent->session->result->own)->hottest.scanned++;
+        frequent_count(frequent, key);
     }
     return true;
 }
 
 static bool read_capture(struct session *session, struct error *err) {
-    struct discover_result *found = session->result->own;
-    struct counter counter = {
-        session->options->match, found,
-        .frequent.limit = MAX(found->hottest.ranking.limit * COUNTERS_A_KEY, LEAST_COUNTERS)};
-    const bool ok = capture_read(session, session->options->from, count_read, &counter, err);
-    found->hottest.hotness = HOT_BY_READS;
-    frequent_rank(&counter.frequent, &found->hottest.ranking);
-    frequent_free(&counter.frequent);
+    struct hottest *found = &((struct discover_result *)session->result->own)->hottest;
+    struct frequent frequent = {
+        session, .limit = MAX(found->ranking.limit * COUNTERS_A_KEY, LEAST_COUNTERS)};
+    const bool ok = capture_read(session, session->options->from, count_read, &frequent, err);
+    found->hotness = HOT_BY_READS;
+    FOR_EACH (counter, frequent.counters, frequent.count) {
+        ranking_offer(&found->ranking, buffer_slice(&counter->key), (double)counter->reads);
+        buffer_free(&counter->key);
+    }
+    free(frequent.counters);
+    number_map_free(&frequent.numbers);
     return ok;
 }
 

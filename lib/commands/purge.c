@@ -7,7 +7,7 @@
 #include "item/item.h"
 #include "key/patterns.h"
 #include "redis/observe.h"
-#include "redis/presence.h"
+#include "redis/redis.h"
 #include "source/request.h"
 #include "store/keyspace_scan.h"
 #include "store/store.h"

@@ -2,9 +2,9 @@
 #include "commands/commands.h"
 #include "commands/live_keys.h"
 #include "expiry.lua.h"
-#include "report/forecast.h"
+#include "report/report.h"
 #include "store/keyspace_scan.h"
-#include "ttl/cliffs.h"
+#include "ttl/expiries.h"
 #include "value/recognition.h"
 
 struct respread_result {

@@ -1,7 +1,7 @@
 /* The record as it lies in Redis, and what a job adds to it while it writes. */
 #include "compare/record.h"
 
-#include "redis/presence.h"
+#include "redis/redis.h"
 #include "value/digest.h"
 
 #include <endian.h>

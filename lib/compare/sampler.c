@@ -1,7 +1,7 @@
 #include "compare/sampler.h"
 
 #include "redis/observe.h"
-#include "redis/presence.h"
+#include "redis/redis.h"
 #include "store/store.h"
 
 enum {

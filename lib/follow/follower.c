@@ -1,7 +1,7 @@
 #include "follow/follower.h"
 
 #include "base/log.h"
-#include "bloom/upkeep.h"
+#include "bloom/build.h"
 #include "compare/compare.h"
 #include "source/query.h"
 

@@ -2,7 +2,7 @@
  * rewrites the keys that are due, or with WRITE_CHANGED all that differ from their rows. */
 #pragma once
 
-#include "base/side_job.h"
+#include "base/loop.h"
 #include "follow/apply.h"
 #include "write/writer.h"
 

@@ -1,7 +1,7 @@
 /* Says which of the application's keys fill a Redis that has no room for the plan. */
 #include "gate/room.h"
 #include "key/patterns.h"
-#include "redis/presence.h"
+#include "redis/redis.h"
 #include "store/keyspace_scan.h"
 
 /* Pages are small, since a reply takes the very memory that is short. */

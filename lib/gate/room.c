@@ -1,6 +1,6 @@
 #include "gate/room.h"
 
-#include "redis/presence.h"
+#include "redis/redis.h"
 
 static const double STANDARD_ERRORS = 3;
 static const double RESERVE_SHARE = 0.02, LEAST_RESERVE = 256 << 10, MOST_RESERVE = 64 << 20;

@@ -1,6 +1,4 @@
 sources = files(
-  'address.c',
-  'listener.c',
-  'push.c',
+  'prometheus.c',
   'site.c',
 )

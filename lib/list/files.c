@@ -1,10 +1,9 @@
-/* key_list_read: finds the files that hot_keys.file stands for, and hands each to the reader of
- * its form. The plainest form is read here: text with an entry a line, or a log for a pattern. */
+/* key_list_read: finds the files that hot_keys.file stands for, and hands each to the reader of its
+ * form. A list that stands in the plan is read here. */
 #include "key/patterns.h"
 #include "list/forms.h"
 #include "plan/reader.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <fnmatch.h>
 #include <glob.h>
@@ -57,158 +56,6 @@ static bool find_files(const char *path, struct names *files, struct arena *aren
     if (status != 0 && status != GLOB_NOMATCH)
         return failure(err, ERROR_PLAN, "cannot list a folder of %s; check its permissions", path);
     return files->count > 0 || failure(err, ERROR_PLAN, "no file matches %s", path);
-}
-
-/* The text form of a hot-key list, an entry a line, and logs, whose lines go to a pattern. */
-
-struct text_reader {
-    const struct list_file *file;
-    struct buffer unquoted;
-    bool has_entry;
-    /* Comments such as #sale, which may have been meant as entries. */
-    uint64_t doubtful_comments;
-    uint32_t first_doubtful_line;
-    struct shown first_doubtful;
-};
-
-static struct slice without_comment(struct slice line) {
-    for (size_t i = 0; i < line.length; i++)
-        if (line.data[i] == '#' && (i == 0 || line.data[i - 1] == ' ' || line.data[i - 1] == '\t'))
-            return slice_trim((struct slice){line.data, i});
-    return line;
-}
-
-static bool holds(struct slice text, const char *part) {
-    return slice_find(text, slice_of(part)) != NULL;
-}
-
-/* {user1}:cart, [draft] and the range [1,5) are entries. */
-static bool opens_json(struct slice line) {
-    if (line.data[0] != '[' && line.data[0] != '{')
-        return false;
-    const struct slice rest = slice_trim(slice_from(line, 1));
-    if (rest.length == 0 || rest.data[0] == '"')
-        return true;
-    const char last = line.data[line.length - 1];
-    return line.data[0] == '[' &&
-           (rest.data[0] == '{' || rest.data[0] == ']' || rest.data[0] == '\'' ||
-            (isdigit((unsigned char)rest.data[0]) && holds(rest, ",") &&
-             (last == ']' || last == ',')));
-}
-
-/* <unk> and <1234@example.com> are entries. */
-static bool is_markup(struct slice line) {
-    return line.data[0] == '<' &&
-           (slice_starts(line, LITERAL("<?xml")) || slice_starts(line, LITERAL("<!")) ||
-            holds(slice_from(line, 1), "</") || holds(line, "\"/>") || holds(line, "\" />"));
-}
-
-/* Whether the line has several cells, of which one is the name of a placeholder. */
-static bool is_header(const struct template *key, struct slice line) {
-    for (const char *delimiter = ",;\t"; *delimiter != '\0'; delimiter++) {
-        if (memchr(line.data, *delimiter, line.length) == NULL)
-            continue;
-        for (struct slice rest = line; rest.length > 0;) {
-            const struct slice cell = slice_trim(slice_split(&rest, *delimiter));
-            for (size_t i = 0; i < key->name_count; i++)
-                if (slice_equal_any_case(cell, key->names[i]))
-                    return true;
-        }
-    }
-    return false;
-}
-
-/* Read by lines, such a file would give its brackets, tags or whole rows as entries. */
-static bool check_form(const struct template *key, struct slice line, bool is_first,
-                       struct place place, struct error *err) {
-    if (is_first && opens_json(line))
-        error_set(err, ERROR_PLAN,
-                  "the file is JSON: name it .json, or .jsonl if each line is one value");
-    else if (is_first && is_header(key, line))
-        error_set(err, ERROR_PLAN, "the file is a table: name it .csv or .tsv, or set columns");
-    else if (is_markup(line))
-        error_set(err, ERROR_PLAN,
-                  "the file is XML or HTML: export it as CSV, or take entries from it by pattern");
-    else
-        return true;
-    error_hint(err, "if %s is an entry, put it in double quotes", show_quoted(line).text);
-    return failure_at(err, place);
-}
-
-static void note_comment(struct text_reader *reader, struct slice line, struct place place) {
-    if (line.length < 2 || line.data[1] == '#' || holds(line, " ") || holds(line, "\t") ||
-        (ispunct((unsigned char)line.data[1]) != 0))
-        return;
-    if (reader->doubtful_comments++ == 0) {
-        reader->first_doubtful_line = place.line;
-        reader->first_doubtful = show_quoted(line);
-    }
-}
-
-static bool is_number(struct slice line) {
-    return slice_take_digits(&line, SIZE_MAX).length > 0 && line.length == 0;
-}
-
-static bool take_line(struct text_reader *reader, struct slice line, struct place place,
-                      struct error *err) {
-    if (reader->has_entry && is_number(line)) /* the usual line, which needs none of the checks */
-        return selection_take_text(reader->file->selection, line, place, err);
-    if (!lines_check_text(&reader->file->lines, line, err))
-        return false;
-    line = slice_trim(line);
-    if (line.length == 0)
-        return true;
-    if (line.data[0] == '#') {
-        note_comment(reader, line, place);
-        return true;
-    }
-    const bool is_first = !reader->has_entry;
-    reader->has_entry = true;
-    if (line.data[0] != '"') {
-        line = without_comment(line);
-        return check_form(&reader->file->list->tier->key, line, is_first, place, err) &&
-               selection_take_text(reader->file->selection, line, place, err);
-    }
-    reader->unquoted.length = 0;
-    if (text_unquote(&line, &reader->unquoted) && without_comment(slice_trim(line)).length == 0)
-        return selection_take_text(reader->file->selection, buffer_slice(&reader->unquoted), place,
-                                   err);
-    error_set(err, ERROR_PLAN, "a line that begins with a quote must be one quoted entry");
-    return key_list_note(reader->file->list, place, err);
-}
-
-static bool read_text(struct list_file *file, struct error *err) {
-    struct text_reader reader = {.file = file};
-    struct lines *lines = &file->lines;
-    struct slice line;
-    bool ok = true;
-    while (ok && (ok = lines_next(lines, &line, err)) && line.data != NULL &&
-           file->list->problems->total < PROBLEMS_KEPT)
-        ok = file->fields->count > 0 ? take_line(&reader, line, lines->place, err)
-             : key_log_has_line(file, line)
-                 ? key_log_take_line(file, line, lines->place, err)
-                 : selection_take_text(file->selection, line, lines->place, err);
-    if (ok && reader.doubtful_comments > 0)
-        key_list_warn(file->list,
-                      "%s:%u: %s is read as a comment (%s like it); if it is an entry, put it in "
-                      "double quotes",
-                      lines->place.file, reader.first_doubtful_line, reader.first_doubtful.text,
-                      show_counted(reader.doubtful_comments, "line").text);
-    buffer_free(&reader.unquoted);
-    return ok;
-}
-
-void key_list_add_line(struct buffer *out, struct slice key) {
-    const size_t start = out->length;
-    text_add_printable(out, key);
-    if (out->length - start != key.length || key.length == 0 || key.data[0] == '"' ||
-        slice_starts(key, LITERAL("\xef\xbb\xbf")) || /* it would pass for a BOM */
-        opens_json(key) || is_markup(key) ||
-        without_comment(slice_trim(key)).length != key.length) {
-        out->length = start;
-        text_add_quoted(out, key);
-    }
-    buffer_add_char(out, '\n');
 }
 
 static bool inline_text(const struct plan_node *node, struct slice *text, struct arena *arena,
@@ -270,13 +117,13 @@ static form_reader *choose_reader(const struct list_file *file) {
          slice_starts(start, LITERAL("<urlset"))))
         return key_xml_read;
     if (file->fields->count == 0) /* but one line of a JSON array may hold many entries */
-        return has_extension(file, "json") && is_array ? key_json_read_array : read_text;
+        return has_extension(file, "json") && is_array ? key_json_read_array : key_text_read;
     if (has_extension(file, "csv|tsv"))
         return has_extension(file, "csv") ? key_table_read_csv : key_table_read_tsv;
     if (has_extension(file, "json|jsonl|ndjson"))
         return has_extension(file, "json") ? key_json_read_array : key_json_read_lines;
     if (rule->from == NULL && rule->columns == NULL && !hot_keys_rank_by_count(rule))
-        return read_text;
+        return key_text_read;
     /* A text file has no fields. Where the plan names some, a name such as access.log or - stands
      * for JSON if the file begins like it, and else for a table. */
     if (slice_starts(start, LITERAL("{")))
@@ -292,7 +139,7 @@ static bool read_file(const struct key_list *list, struct selection *selection, 
         return key_list_note(list, list->tier->list_place, err);
     form_reader *reader = choose_reader(&file);
     /* In a table or a JSON document, a line may be part of a record, and so cannot be left out. */
-    if (rule->pattern != NULL && (reader == read_text || reader == key_json_read_lines))
+    if (rule->pattern != NULL && (reader == key_text_read || reader == key_json_read_lines))
         file.lines.long_lines = LONG_LINES_PASS;
     const bool ok = reader(&file, err);
     if (ok && file.lines.passed > 0)

@@ -1,7 +1,7 @@
 /* A tier's hot keys, from the plan or from files, as values for the key's placeholders. */
 #pragma once
 
-#include "plan/list_rule.h"
+#include "plan/plan.h"
 
 enum { KEY_LIST_LINE_LIMIT = 64 * 1024 };
 

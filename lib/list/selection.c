@@ -1,10 +1,162 @@
-/* A ranked list is summed twice. Each record is summed by its bytes, which is all that a line of a
+/* The last stage of reading a hot-key file: makes entries of a reader's records by the plan's
+ * pattern, from, columns, rank_by and top.
+ *
+ * A ranked list is summed twice. Each record is summed by its bytes, which is all that a line of a
  * long log costs. Each distinct one is then read as an entry, and summed by its values. */
-#include "list/selection.h"
-
-#include "list/heat.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "list/forms.h"
 #include "list/pattern.h"
 #include "protocol/resp.h"
+
+#include <ctype.h>
+#include <math.h>
+
+/* Sums the heat of a list's entries, in memory that follows the number of distinct entries. */
+
+struct heated {
+    double heat;
+    struct place place; /* where it stood first */
+    uint32_t number;    /* how many distinct entries came before it */
+    uint32_t length;
+    char bytes[];
+};
+
+/* Zero is an empty table. */
+struct heat_table {
+    struct heated **entries; /* in order of appearance, until they are ranked */
+    size_t count, capacity;
+    struct heat_slot *slots;
+    size_t slot_count;
+    struct arena arena;
+};
+
+static inline struct slice heated_bytes(const struct heated *entry) {
+    return (struct slice){entry->bytes, entry->length};
+}
+
+/* What a list's counts show about the meaning of a point in them. Zero is before the first. */
+struct count_points {
+    bool has_whole, has_decimal;
+    struct shown doubtful; /* the first count such as 12.345 */
+    struct place place;
+};
+
+enum { FIRST_SLOTS = 1024, LONGEST_COUNT = 40 };
+
+struct heat_slot {
+    uint64_t hash;
+    struct heated *entry; /* NULL in a free slot */
+};
+
+static void enlarge(struct heat_table *table) {
+    const size_t count = MAX(table->slot_count * 2, (size_t)FIRST_SLOTS);
+    struct heat_slot *slots = allocate(count, sizeof *slots);
+    for (size_t i = 0; i < table->slot_count; i++) {
+        if (table->slots[i].entry == NULL)
+            continue;
+        size_t at = table->slots[i].hash & (count - 1);
+        while (slots[at].entry != NULL)
+            at = (at + 1) & (count - 1);
+        slots[at] = table->slots[i];
+    }
+    free(table->slots);
+    table->slots = slots;
+    table->slot_count = count;
+}
+
+static void heat_add(struct heat_table *table, struct slice entry, double heat,
+                     struct place place) {
+    if (table->count >= table->slot_count / 4 * 3)
+        enlarge(table);
+    const uint64_t hash = slice_hash(entry, 0);
+    const size_t mask = table->slot_count - 1;
+    size_t at = hash & mask;
+    for (; table->slots[at].entry != NULL; at = (at + 1) & mask) {
+        struct heated *known = table->slots[at].entry;
+        if (table->slots[at].hash == hash && slice_equal(heated_bytes(known), entry)) {
+            known->heat += heat;
+            return;
+        }
+    }
+    struct heated *added = arena_allocate(&table->arena, 1, sizeof *added + entry.length);
+    *added = (struct heated){heat, place, (uint32_t)table->count, (uint32_t)entry.length};
+    memcpy(added->bytes, entry.data, entry.length);
+    table->slots[at] = (struct heat_slot){hash, added};
+    APPEND(table->entries, table->count, table->capacity, added);
+}
+
+/* Frees the index. Nothing may be added afterwards. */
+static void heat_close(struct heat_table *table) {
+    free(table->slots);
+    table->slots = NULL;
+}
+
+/* Entries of equal heat keep their order. */
+static int hottest_first(const void *left, const void *right) {
+    const struct heated *a = *(struct heated *const *)left, *b = *(struct heated *const *)right;
+    const int order = (a->heat < b->heat) - (a->heat > b->heat);
+    return order != 0 ? order : (a->number > b->number) - (a->number < b->number);
+}
+
+static void heat_free(struct heat_table *table) {
+    free(table->slots);
+    free(table->entries);
+    arena_free(&table->arena);
+    *table = (struct heat_table){0};
+}
+
+/* The length of a mark that stands before a group of three digits, or 0. */
+static size_t group_mark(struct slice text) {
+    static const char *const marks[] = {",", " ", "'", "\u00a0", "\u202f", "\u2019"};
+    for (size_t i = 0; i < LENGTH(marks); i++) {
+        const struct slice mark = slice_of(marks[i]);
+        if (!slice_starts(text, mark))
+            continue;
+        text = slice_from(text, mark.length);
+        return slice_take_digits(&text, SIZE_MAX).length == 3 ? mark.length : 0;
+    }
+    return 0;
+}
+
+bool count_is_absent(struct slice cell) {
+    return cell.length == 0 ||
+           (!isdigit((unsigned char)cell.data[0]) &&
+            slice_is_among(cell,
+                           "- -- \u2013 \u2014 ? n/a na <na> nan null none \\n #n/a #nv #div/0! "
+                           "#value! #ref! #num! #name? #null! #error!"));
+}
+
+/* Reads a count as exports write it: 12345, 12,345, 12 345 or 12.5. */
+static bool heat_parse(struct slice text, double *heat) {
+    if (text.length == 0 || text.length > LONGEST_COUNT || !isdigit((unsigned char)text.data[0]))
+        return false;
+    char plain[LONGEST_COUNT + 1], *end;
+    size_t length = 0;
+    bool is_whole = true;
+    for (size_t at = 0; at < text.length; at++) {
+        if (is_whole && !isdigit((unsigned char)text.data[at]))
+            at += group_mark(slice_from(text, at));
+        is_whole = is_whole && isdigit((unsigned char)text.data[at]);
+        plain[length++] = text.data[at];
+    }
+    plain[length] = '\0';
+    *heat = strtod(plain, &end);
+    return end == plain + length && isfinite(*heat) && strpbrk(plain, "xX") == NULL;
+}
+
+static void count_points_note(struct count_points *points, struct slice count, struct place place) {
+    struct slice fraction = count;
+    const struct slice whole = slice_split(&fraction, '.');
+    if (whole.length == count.length) {
+        points->has_whole = true;
+    } else if (fraction.length != 3 || whole.length > 3 || whole.data[0] == '0') {
+        points->has_decimal = true;
+    } else if (points->doubtful.text[0] == '\0') {
+        points->doubtful = show_quoted(count);
+        points->place = place;
+    }
+}
 
 enum { NOWHERE = -1, SAMPLE_LEAD = 60 };
 
@@ -251,11 +403,13 @@ bool selection_finish(struct selection *selection, struct error *err) {
                    selection->names[0]);
         return key_list_note(list, selection->sample_place, err);
     }
-    if (count_points_are_ambiguous(&selection->points)) {
+    /* Each point may be a thousands mark, as in 12.345 beside 870, so that the order is open. */
+    const struct count_points *points = &selection->points;
+    if (points->has_whole && !points->has_decimal && points->doubtful.text[0] != '\0') {
         error_set(err, ERROR_PLAN, "%s is %s, whose point may mark decimals or thousands",
-                  selection->rule->rank_by, selection->points.doubtful.text);
+                  selection->rule->rank_by, points->doubtful.text);
         error_hint(err, "export the counts with no thousands mark, or with two decimals");
-        return key_list_note(list, selection->points.place, err);
+        return key_list_note(list, points->place, err);
     }
     if (selection->empty_counts > 0)
         key_list_warn(list, "%s:%u: %s is empty, so rank_by counts it as 0 (%s in all)",
@@ -263,8 +417,9 @@ bool selection_finish(struct selection *selection, struct error *err) {
                       selection->rule->rank_by, show_counted(selection->empty_counts, "row").text);
     if (!sum_entries(selection, err))
         return false;
-    heat_rank(&selection->entries);
     size_t count = selection->entries.count;
+    if (count > 0)
+        qsort(selection->entries.entries, count, sizeof(struct heated *), hottest_first);
     if (selection->rule->top > 0 && !list->handler_keeps_top)
         count = MIN(count, selection->rule->top);
     if (list->skipped != NULL)

@@ -1,4 +1,5 @@
-#include "plan/list_rule.h"
+/* The parts of hot_keys that have a syntax of their own: `pattern` and `each`. */
+#include "plan/validate.h"
 
 enum { MOST_COMBINATIONS = 1000 };
 

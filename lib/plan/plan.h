@@ -344,3 +344,27 @@ bool tier_failure(const struct tier *tier, struct place place, struct error *err
 static inline bool tier_needs_postgres(const struct tier *tier) {
     return tier->can.has_rows || tier->hot_keys.query.text != NULL;
 }
+
+/* What a pattern's placeholder takes, as in {id:digits}. */
+enum capture_kind { CAPTURE_WORD, CAPTURE_DIGITS, CAPTURE_REST };
+
+/* The shape's names have no kind; `kinds` gets one for each. Fails with ERROR_PLAN. */
+bool pattern_shape_parse(struct template *shape, enum capture_kind *kinds, const char *text,
+                         const struct tier *tier, struct arena *arena, struct error *err);
+
+/* How many keys one entry of the list stands for. */
+static inline size_t each_combinations(const struct tier *tier) {
+    size_t product = 1;
+    for (size_t i = 0; i < tier->key.name_count; i++)
+        product *= MAX(tier->hot_keys.each_values[i].count, 1);
+    return product;
+}
+
+/* Sets `listed` to the numbers of the placeholders that the list must give, and counts them. */
+static inline size_t listed_names(const struct tier *tier, size_t *listed) {
+    size_t count = 0;
+    for (size_t i = 0; i < tier->key.name_count; i++)
+        if (tier->hot_keys.each_values[i].count == 0)
+            listed[count++] = i;
+    return count;
+}

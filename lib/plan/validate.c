@@ -1,7 +1,6 @@
 #include "plan/validate.h"
 
 #include "base/clock.h"
-#include "plan/list_rule.h"
 #include "protocol/sql_lexer.h"
 #include "protocol/url.h"
 

@@ -18,6 +18,9 @@ void check_stampable(const struct reader *reader, const struct tier *tier,
                      const struct plan_node *logical);
 void check_library_limits(const struct reader *reader, const struct tier *tier);
 
+/* Checks hot_keys.each against the key, and fills each_values. */
+void check_each(const struct reader *reader, struct tier *tier);
+
 /* Checks `request`, and gives the tier its key. */
 void check_request(const struct reader *reader, struct tier *tier);
 

@@ -26,7 +26,11 @@ static inline void resp_add(struct buffer *out, struct slice word) {
     buffer_add(out, LITERAL("\r\n"));
 }
 
-void resp_add_number(struct buffer *out, uint64_t number);
+static inline void resp_add_number(struct buffer *out, uint64_t number) {
+    char room[DIGITS_MAX];
+    resp_add(out, decimal(number, room));
+}
+
 /* A command, as in WORDS(LITERAL("GET"), key). */
 struct words {
     const struct slice *at;
@@ -36,11 +40,23 @@ struct words {
     ((struct words){(const struct slice[]){__VA_ARGS__},                                           \
                     sizeof((const struct slice[]){__VA_ARGS__}) / sizeof(struct slice)})
 
-void resp_add_command(struct buffer *out, const struct slice *words, size_t count);
+static inline void resp_add_command(struct buffer *out, const struct slice *words, size_t count) {
+    resp_begin(out, count);
+    for (size_t i = 0; i < count; i++)
+        resp_add(out, words[i]);
+}
 
 #define RESP(out, ...)                                                                             \
     resp_add_command((out), (const struct slice[]){__VA_ARGS__},                                   \
                      sizeof((const struct slice[]){__VA_ARGS__}) / sizeof(struct slice))
 
 /* Takes the first word from a run that resp_add wrote. */
-struct slice resp_take(struct slice *words);
+static inline struct slice resp_take(struct slice *words) {
+    const char *at = words->data + 1;
+    size_t length = 0;
+    for (; *at != '\r'; at++)
+        length = length * 10 + (size_t)(*at - '0');
+    const struct slice word = {at + 2, length};
+    *words = slice_from(*words, (size_t)(word.data - words->data) + length + 2);
+    return word;
+}

@@ -1,6 +1,6 @@
 #include "redis/key_sample.h"
 
-#include "redis/presence.h"
+#include "redis/redis.h"
 
 static const double THRESHOLD_GROWTH = 1.25;
 

@@ -1,6 +1,7 @@
-#include "redis/presence.h"
-
+/* Asks which keys exist, without moving the hit rate that other processes measure, where Redis
+ * allows: MEMORY USAGE is not counted as a lookup. Where it is denied, PTTL stands in. */
 #include "redis/client.h"
+#include "redis/redis.h"
 
 /* By default Redis samples five members, and so misses the one large field of a row. Asking for all
  * would stall it on a large collection. */

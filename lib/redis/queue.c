@@ -1,4 +1,6 @@
-#include "redis/queue.h"
+/* A node's commands, oldest first. Each stays until its reply has come, so that an error can name
+ * its key and a redirect or a new connection can send it again. */
+#include "redis/client.h"
 
 #define ASKING LITERAL("*1\r\n$6\r\nASKING\r\n")
 

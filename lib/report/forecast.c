@@ -1,6 +1,6 @@
-#include "report/forecast.h"
-
-#include "stats/histogram.h"
+/* When keys expire, which is when the database gets their misses. */
+#include "report/report.h"
+#include "ttl/expiries.h"
 
 #include <math.h>
 #include <time.h>

@@ -4,8 +4,8 @@
 
 #include "base/text.h"
 #include "plan/document.h"
-#include "report/table.h"
 #include "session/result.h"
+#include "ttl/expiries.h"
 
 #include <jansson.h>
 #include <stdio.h>
@@ -48,6 +48,24 @@ bool json_says(const json_t *object, const char *path, const char *text);
 
 /* For XML and HTML, in an element or between double quotes. Takes NULL. */
 void markup_add_text(struct buffer *out, const char *text);
+
+/* Set `alignment`, which has an l or an r for each column, and perhaps `is_optional`. */
+struct table {
+    const char *alignment;
+    bool is_optional; /* it is left out if it has only its heading */
+    const char **cells;
+    size_t count, capacity;
+    struct arena arena;
+};
+
+/* Cells fill the table row by row. */
+void table_add_all(struct table *table, const char *const *texts);
+#define TABLE_ROW(table, ...) table_add_all((table), (const char *const[]){__VA_ARGS__, NULL})
+/* Prints it after a blank line, with its first row as the heading, and frees it. */
+void table_print(struct table *table, FILE *out);
+
+/* One line, made printable. */
+void print_line(FILE *out, const char *format, ...) PRINTF_LIKE(2);
 
 /* Text that is not UTF-8 is escaped. A NULL pointer gives JSON's null. */
 json_t *json_from_bytes(struct slice bytes);
@@ -100,3 +118,10 @@ void tiers_add_json(json_t *root, const struct result *result, const struct coun
 void tiers_print(FILE *out, const struct result *result, const struct count_name *names);
 /* "NAME: STATUS, WHAT in 1.9s" */
 void print_headline(FILE *out, const struct report *report, const char *format, ...) PRINTF_LIKE(3);
+
+/* `seconds` maps Unix seconds to keys. The result gives the time now, and the avoided windows. */
+json_t *forecast_json(const struct number_map *seconds, const struct result *result);
+void forecast_print(FILE *out, const char *title, const struct number_map *seconds,
+                    const struct result *result);
+json_t *cliffs_json(const struct cliff *found, size_t count, const struct result *result);
+void cliffs_print(FILE *out, const struct cliff *found, size_t count, const struct result *result);

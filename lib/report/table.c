@@ -1,6 +1,6 @@
-#include "report/table.h"
-
+/* Aligned columns for a terminal. Cells may hold any bytes; they are made printable. */
 #include "base/log.h"
+#include "report/report.h"
 
 void table_add_all(struct table *table, const char *const *texts) {
     SCOPED(buffer) printable = {0};

@@ -5,7 +5,7 @@
 #include "gate/coverage.h"
 #include "key/patterns.h"
 #include "transfer/transfer.h"
-#include "ttl/spread.h"
+#include "ttl/schedule.h"
 
 /* Set the first four; the rest is zero. It must live until the session has settled. */
 struct filled_keys {

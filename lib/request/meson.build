@@ -2,5 +2,4 @@ sources = files(
   'fill.c',
   'filled_keys.c',
   'sender.c',
-  'width.c',
 )

@@ -1,6 +1,5 @@
 #include "source/request.h"
 
-#include "http/address.h"
 #include "http/site.h"
 #include "key/patterns.h"
 #include "key/purpose.h"

@@ -2,7 +2,6 @@
  * first. Only an address's path and query are used. */
 #include "base/files.h"
 #include "base/key_set.h"
-#include "http/address.h"
 #include "http/site.h"
 #include "list/sitemap.h"
 #include "source/request.h"

@@ -1,6 +1,6 @@
 #include "store/key_read.h"
 
-#include "redis/presence.h"
+#include "redis/redis.h"
 #include "store/deleted_messages.h"
 
 /* Gets a reply that is no error. */

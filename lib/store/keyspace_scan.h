@@ -2,8 +2,8 @@
  * own keys. A walk that a restart or a failover may have left incomplete is made again. */
 #pragma once
 
+#include "base/ranking.h"
 #include "session/session.h"
-#include "stats/ranking.h"
 
 struct keyspace_scan {
     struct session *session;

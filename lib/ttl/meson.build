@@ -1,6 +1,4 @@
 sources = files(
-  'cliffs.c',
+  'expiries.c',
   'schedule.c',
-  'spread.c',
-  'tally.c',
 )

@@ -2,7 +2,6 @@
 
 #include "base/log.h"
 #include "bloom/build.h"
-#include "bloom/upkeep.h"
 #include "compare/record.h"
 
 static void begin_transfer(struct writer *writer) {

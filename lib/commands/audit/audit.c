@@ -3,8 +3,8 @@
 #include "commands/commands.h"
 #include "protocol/info.h"
 #include "redis/dump_server.h"
-#include "stats/histogram.h"
 #include "store/keyspace_scan.h"
+#include "ttl/expiries.h"
 
 /* Warns of the dump's other databases, and returns their keys. A line of `info` is
  * "db3:keys=12,expires=0,avg_ttl=0". */

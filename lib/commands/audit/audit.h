@@ -1,10 +1,10 @@
 /* What `audit` found, and the parts of it that have a file of their own. */
 #pragma once
 
+#include "base/ranking.h"
 #include "commands/audit/patterns.h"
 #include "report/report.h"
 #include "session/session.h"
-#include "stats/ranking.h"
 
 /* For a cliff that is no one pattern's. */
 #define GENERAL_REMEDY "add jitter where the keys are written"

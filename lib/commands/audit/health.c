@@ -1,9 +1,9 @@
 /* Measures a Redis's memory, evictions, hit rate, latency and slow commands, and reads what INFO
  * says of each primary. Each topic adds its figures to the report, and returns its advice. NAN is a
  * figure that the server left out, also where the figure is a yes (1) or a no (0). */
+#include "base/formulas.h"
 #include "commands/audit/audit.h"
 #include "redis/observe.h"
-#include "stats/formulas.h"
 
 enum { WINDOWS = 10, LEAST_LOOKUPS = 20 };
 static const double DEFAULT_WINDOW = 0.25, LOW_HIT_RATE = 0.8, SLOW = 0.01;

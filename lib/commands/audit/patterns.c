@@ -1,8 +1,7 @@
 #include "commands/audit/patterns.h"
 
 #include "key/purpose.h"
-#include "stats/histogram.h"
-#include "ttl/tally.h"
+#include "ttl/expiries.h"
 
 #include <fnmatch.h>
 #include <math.h>

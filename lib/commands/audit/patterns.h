@@ -2,7 +2,7 @@
 #pragma once
 
 #include "key/patterns.h"
-#include "ttl/cliffs.h"
+#include "ttl/expiries.h"
 
 enum { AUDIT_TYPES = 7, PATTERNS_LISTED = 50 };
 /* As TYPE names them. The last stands for the types of modules. */

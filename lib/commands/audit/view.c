@@ -1,6 +1,6 @@
 /* The report of `audit`, with advice on the keys that it scanned. */
 #include "commands/audit/audit.h"
-#include "report/forecast.h"
+#include "report/report.h"
 #include "value/recognition.h"
 
 static const double BIG_KEY = 1 << 20, FULL_MEMORY = 0.7;

@@ -1,6 +1,6 @@
 #include "commands/drill/scenarios.h"
 
-#include "stats/formulas.h"
+#include "base/formulas.h"
 
 static const double READ_INTERVAL = 0.005, MALFORMED_SHARE = 0.3, SETTLE_SECONDS = 0.2;
 

@@ -1,8 +1,8 @@
 /* Finds the groups of rows that the cache lacks, though chance would have put several of them
  * there. These are the rules that do not show in one column of few values. */
+#include "base/formulas.h"
 #include "commands/learn/conditions.h"
 #include "key/purpose.h"
-#include "stats/formulas.h"
 
 enum {
     FEW_VALUES = 16,    /* a trait with no more is paired with the others */

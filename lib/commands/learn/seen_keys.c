@@ -1,10 +1,10 @@
 /* Lays every key that `learn` saw of a tier beside its rows. That gives the query's conditions, the
  * TTL, and the keys that are safe to warm: those that hold what the query gives them. */
 
+#include "base/formulas.h"
 #include "base/key_set.h"
 #include "commands/learn/conditions.h"
 #include "commands/learn/draft.h"
-#include "stats/formulas.h"
 
 enum { KEYS_A_LOOKUP = 500 };
 

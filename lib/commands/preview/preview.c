@@ -1,7 +1,7 @@
 /* `preview`: reads a plan's rows, and says what a run would write. */
 #include "commands/preview/traffic.h"
 #include "compare/compare.h"
-#include "report/forecast.h"
+#include "report/report.h"
 #include "transfer/transfer.h"
 #include "write/dry_run.h"
 #include "write/repeatable.h"

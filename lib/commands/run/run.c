@@ -1,6 +1,6 @@
 #include "commands/run/run.h"
 
-#include "report/forecast.h"
+#include "report/report.h"
 
 static bool command_run(struct session *session, struct error *err) {
     const struct options *options = session->options;

@@ -1,4 +1,4 @@
-#include "redis/queue.h"
+#include "redis/client.h"
 
 #include "unit.h"
 

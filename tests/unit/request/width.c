@@ -1,5 +1,5 @@
 /* The width against a simulated application, whose workers take requests in their order. */
-#include "request/width.h"
+#include "request/sender.h"
 
 #include "base/random.h"
 #include "unit.h"

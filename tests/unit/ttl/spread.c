@@ -1,5 +1,5 @@
 /* Properties of the expiries that are chosen for keys which have one, over fixed seeds. */
-#include "ttl/spread.h"
+#include "ttl/schedule.h"
 
 #include "unit.h"
 #include "wall_clock.h"

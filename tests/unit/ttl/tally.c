@@ -1,4 +1,4 @@
-#include "ttl/tally.h"
+#include "ttl/expiries.h"
 
 #include "unit.h"
 

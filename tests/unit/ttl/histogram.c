@@ -1,4 +1,4 @@
-#include "stats/histogram.h"
+#include "ttl/expiries.h"
 
 #include "unit.h"
 

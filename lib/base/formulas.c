@@ -1,4 +1,4 @@
-#include "stats/formulas.h"
+#include "base/formulas.h"
 
 #include <stdlib.h>
 

@@ -1,5 +1,0 @@
-sources = files(
-  'formulas.c',
-  'histogram.c',
-  'ranking.c',
-)
