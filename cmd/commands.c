@@ -12,15 +12,13 @@ const struct command commands[COMMAND_COUNT] = {
                &check_ops},
     [PREVIEW] = {"preview", ONE_PLAN, "Show what a run would write, and compare it with the cache",
                  "Reads every row, and shows the keys of each tier and step, sample entries, the "
-                 "memory needed and "
-                 "when the keys would expire. It compares the values with those that the "
-                 "application has cached. It writes nothing, and works without a Redis.",
+                 "memory needed and when the keys would expire. It compares the values with those "
+                 "that the application has cached. It writes nothing, and works without a Redis.",
                  &preview_ops},
     [RUN] = {"run", ONE_PLAN, "Warm the cache",
              "Compares the plan with what the application has cached. Then it writes the keys, "
-             "hottest first, in the steps of the rollout. The gate is "
-             "checked before each "
-             "step and after the last.",
+             "hottest first, in the steps of the rollout. The gate is checked before each step and "
+             "after the last.",
              &run_ops},
     [VERIFY] = {"verify", ONE_PLAN, "Compare Redis with PostgreSQL",
                 "Finds keys that are absent, differ from their row, have the wrong type or have no "
@@ -28,8 +26,7 @@ const struct command commands[COMMAND_COUNT] = {
                 &verify_ops},
     [REFRESH] = {"refresh", ONE_PLAN, "Rewrite keys that are absent or soon expire",
                  "Makes one pass, or one for each period of --every. For a hot_keys tier it reads "
-                 "only the rows of keys "
-                 "that are due. It takes no rollout steps and runs no hooks.",
+                 "only the rows of keys that are due. It takes no rollout steps and runs no hooks.",
                  &refresh_ops},
     [FOLLOW] = {"follow", ONE_PLAN, "Warm the cache, and keep it true as rows change",
                 "Reads PostgreSQL's stream of changes until it is stopped, and rewrites or removes "
@@ -48,24 +45,21 @@ const struct command commands[COMMAND_COUNT] = {
                &learn_ops},
     [DISCOVER] = {"discover", OPTIONAL_PLAN, "Print the hottest keys as a hot-key list",
                   "Ranks by OBJECT FREQ under an LFU policy, and by idle time otherwise; or counts "
-                  "the reads in a MONITOR "
-                  "capture. " PLAN_IS_FOR_REDIS,
+                  "the reads in a MONITOR capture. " PLAN_IS_FOR_REDIS,
                   &discover_ops},
     [AUDIT] = {"audit", OPTIONAL_PLAN, "Find expiry cliffs and other risks in any Redis",
                "Shows when keys expire, keys with no TTL, the biggest keys, memory, evictions, the "
                "hit rate, latency, the slow log and each primary's health, with advice. With --rdb "
                "it reads a dump. " PLAN_IS_FOR_REDIS,
                &audit_ops},
-    [RESPREAD] =
-        {"respread", OPTIONAL_PLAN, "Flatten the expiry cliffs of keys that exist",
-         "Shortens the TTL of each key that matches, by a varying part of the jitter. It never "
-         "touches a value, "
-         "or a key that has no TTL. Without --yes it only shows the effect. " PLAN_IS_FOR_REDIS,
-         &respread_ops},
+    [RESPREAD] = {"respread", OPTIONAL_PLAN, "Flatten the expiry cliffs of keys that exist",
+                  "Shortens the TTL of each key that matches, by a varying part of the jitter. It "
+                  "never touches a value, or a key that has no TTL. Without --yes it only shows "
+                  "the effect. " PLAN_IS_FOR_REDIS,
+                  &respread_ops},
     [DRILL] = {"drill", ONE_PLAN, "Rehearse failures, with and without the plan's protection",
                "Plays the application against a test Redis and PostgreSQL, and counts the "
-               "database's queries. It "
-               "writes only under preheat:drill:, and removes its keys.",
+               "database's queries. It writes only under preheat:drill:, and removes its keys.",
                &drill_ops},
 };
 

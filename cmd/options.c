@@ -114,12 +114,6 @@ const size_t option_row_count = LENGTH(option_rows);
 
 enum { FIRST_ROW = 256, OPERAND = 1 }; /* what getopt_long returns */
 
-static void append(struct names *names, const char *text, size_t most, struct arena *arena) {
-    if (names->at == NULL)
-        names->at = arena_allocate(arena, most + 1, sizeof *names->at);
-    names->at[names->count++] = text;
-}
-
 static bool parse_shard(const char *text, struct shard *shard, struct error *err) {
     const char *slash = strchr(text, '/');
     struct shard parsed;
@@ -133,14 +127,14 @@ static bool parse_shard(const char *text, struct shard *shard, struct error *err
     return true;
 }
 
-static bool store(struct call *call, const struct option_row *option, const char *text, size_t argc,
+static bool store(struct call *call, const struct option_row *option, const char *text,
                   struct error *err) {
     void *target = (char *)call + option->offset;
     switch (option->type) {
     case OPTION_FLAG:
         return *(bool *)target = true;
     case OPTION_NAMES:
-        append(target, text, argc, &call->arena);
+        names_add(target, text, &call->arena);
         return true;
     case OPTION_COUNT:
         return parse_count(text, target, err) && (*(uint64_t *)target > 0 || option->allows_zero ||
@@ -192,9 +186,9 @@ static bool refuse_option(const char *argument, bool lacks_value, struct error *
     return false;
 }
 
-static bool take_operand(struct call *call, const char *text, size_t argc, struct error *err) {
+static bool take_operand(struct call *call, const char *text, struct error *err) {
     if (call->command != NULL) {
-        append(&call->options.plans, text, argc, &call->arena);
+        names_add(&call->options.plans, text, &call->arena);
         return true;
     }
     if (strcmp(text, "help") == 0)
@@ -202,17 +196,16 @@ static bool take_operand(struct call *call, const char *text, size_t argc, struc
     return find_command(call, text, err);
 }
 
-static bool take(struct call *call, int code, int argc, char **argv, size_t *given,
-                 struct error *err) {
+static bool take(struct call *call, int code, char **argv, size_t *given, struct error *err) {
     if (code == OPERAND)
-        return take_operand(call, optarg, (size_t)argc, err);
+        return take_operand(call, optarg, err);
     if (code == 'h')
         return call->help = true;
     if (code < FIRST_ROW)
         return refuse_option(argv[optind - 1], code == ':', err);
     const struct option_row *option = &option_rows[code - FIRST_ROW];
     given[code - FIRST_ROW]++;
-    return store(call, option, optarg, (size_t)argc, err) || failure_in(err, "--%s", option->name);
+    return store(call, option, optarg, err) || failure_in(err, "--%s", option->name);
 }
 
 bool call_uses_tiers(const struct call *call) {
@@ -308,9 +301,9 @@ bool call_parse(struct call *call, int argc, char **argv, struct error *err) {
     bool ok = true;
     struct error later;
     for (int code; (code = getopt_long(argc, argv, "-:h", table, NULL)) != -1;)
-        ok &= take(call, code, argc, argv, given, ok ? err : &later);
+        ok &= take(call, code, argv, given, ok ? err : &later);
     for (; optind < argc; optind++) /* after -- */
-        ok &= take_operand(call, argv[optind], (size_t)argc, ok ? err : &later);
+        ok &= take_operand(call, argv[optind], ok ? err : &later);
     if (call->push == NULL && call->command != &commands[FOLLOW] &&
         call->command != &commands[CHECK])
         call->push = from_environment("PREHEAT_PUSH_URL");

@@ -68,7 +68,8 @@ static bool poll_watchers(struct loop *loop, double until, struct error *err) {
     struct watcher *const armed = loop->watchers; /* firing may put new ones in front */
     size_t count = 0;
     for (struct watcher *watcher = armed; watcher != NULL; watcher = watcher->next) {
-        APPEND(loop->requests, count, loop->capacity, (struct pollfd){.fd = -1});
+        APPEND(loop->requests, count, loop->capacity,
+               watcher->request.events != 0 ? watcher->request : (struct pollfd){.fd = -1});
         if (watcher->arm != NULL)
             watcher->due = watcher->arm(watcher->owner, &loop->requests[count - 1]);
         until = fmin(until, watcher->due);
@@ -89,7 +90,9 @@ static bool poll_watchers(struct loop *loop, double until, struct error *err) {
     const double now = clock_now();
     size_t i = 0;
     for (struct watcher *watcher = armed; watcher != NULL; watcher = watcher->next, i++)
-        if (loop->requests[i].revents != 0 || watcher->due <= now)
+        if (watcher->fire == NULL && loop->requests[i].revents != 0)
+            watcher->request.events = 0;
+        else if (watcher->fire != NULL && (loop->requests[i].revents != 0 || watcher->due <= now))
             watcher->fire(watcher->owner, loop->requests[i].revents);
     return true;
 }
@@ -130,27 +133,16 @@ bool loop_sleep(struct loop *loop, double seconds, struct error *err) {
     return true;
 }
 
-static double arm_awaited(void *owner, struct pollfd *request) {
-    const struct pollfd *awaited = owner;
-    if (awaited->revents == 0)
-        *request = *awaited;
-    return NEVER;
-}
-
-static void fire_awaited(void *owner, short events) {
-    ((struct pollfd *)owner)->revents = events;
-}
-
 bool loop_await(struct loop *loop, int socket, short events, double until, struct error *err) {
-    struct pollfd awaited = {.fd = socket, .events = events};
-    struct watcher watcher = {.arm = arm_awaited, .fire = fire_awaited, .owner = &awaited};
+    struct watcher watcher = {.due = NEVER, .request = {socket, .events = events}};
     loop_watch(loop, &watcher);
     bool ok;
     do
         ok = loop_wait(loop, until, err);
-    while (ok && awaited.revents == 0 && clock_now() < until);
+    while (ok && watcher.request.events != 0 && clock_now() < until);
     loop_unwatch(loop, &watcher);
-    return ok && (awaited.revents != 0 || failure(err, ERROR_OUTAGE, "timed out with no answer"));
+    return ok &&
+           (watcher.request.events == 0 || failure(err, ERROR_OUTAGE, "timed out with no answer"));
 }
 
 void loop_close_within(struct loop *loop, double seconds) {
@@ -158,28 +150,18 @@ void loop_close_within(struct loop *loop, double seconds) {
     loop->deadline = clock_now() + seconds;
 }
 
-static double arm_bell(void *owner, struct pollfd *request) {
-    *request = (struct pollfd){((const struct bell *)owner)->descriptor, .events = POLLIN};
-    return NEVER;
+static bool watch_eventfd(struct watcher *watcher, struct loop *loop) {
+    *watcher =
+        (struct watcher){.due = NEVER, .request = {eventfd(0, EFD_CLOEXEC), .events = POLLIN}};
+    loop_watch(loop, watcher);
+    return watcher->request.fd >= 0;
 }
 
-static void hear_bell(void *owner, short events) {
-    (void)events;
-    eventfd_read(((const struct bell *)owner)->descriptor, &(eventfd_t){0});
-}
-
-static bool bell_open(struct bell *bell, struct loop *loop) {
-    *bell =
-        (struct bell){eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), {arm_bell, hear_bell, .owner = bell}};
-    loop_watch(loop, &bell->watcher);
-    return bell->descriptor >= 0;
-}
-
-static void close_bells(struct side_job *job) {
-    loop_unwatch(job->own_loop, &job->stop.watcher);
-    loop_unwatch(job->main_loop, &job->end.watcher);
-    close(job->stop.descriptor);
-    close(job->end.descriptor);
+static void make_idle(struct side_job *job) {
+    loop_unwatch(job->own_loop, &job->stop);
+    loop_unwatch(job->main_loop, &job->end);
+    close(job->stop.request.fd);
+    close(job->end.request.fd);
     job->state = SIDE_IDLE;
 }
 
@@ -189,7 +171,7 @@ static void *work(void *context) {
     if (job->run(job->context, &job->fault))
         job->fault = (struct error){0};
     job->state = SIDE_ENDED;
-    eventfd_write(job->end.descriptor, 1);
+    eventfd_write(job->end.request.fd, 1);
     loop_give_turn(job->own_loop);
     return NULL;
 }
@@ -199,13 +181,13 @@ bool side_job_start(struct side_job *job, struct error *err) {
     job->state = SIDE_RUNNING;
     job->fault = (struct error){0};
     job->own_loop->deadline = NEVER;
-    const bool can_stop = bell_open(&job->stop, job->own_loop);
-    const int fault = bell_open(&job->end, job->main_loop) && can_stop
+    const bool can_stop = watch_eventfd(&job->stop, job->own_loop);
+    const int fault = watch_eventfd(&job->end, job->main_loop) && can_stop
                           ? pthread_create(&job->thread, NULL, work, job)
                           : errno;
     if (fault == 0)
         return true;
-    close_bells(job);
+    make_idle(job);
     return failure(err, ERROR_FAILED, "cannot start a thread: %s", strerror(fault));
 }
 
@@ -214,9 +196,9 @@ void side_job_finish(struct side_job *job) {
         return;
     if (!job->own_loop->closing)
         job->own_loop->deadline = 0;
-    eventfd_write(job->stop.descriptor, 1);
+    eventfd_write(job->stop.request.fd, 1);
     loop_give_turn(job->main_loop);
     pthread_join(job->thread, NULL);
     loop_take_turn(job->main_loop);
-    close_bells(job);
+    make_idle(job);
 }

@@ -15,12 +15,14 @@
 
 /* Background work on one socket. Its callbacks never wait. */
 struct watcher {
-    /* Fills in what to poll for, if anything, and returns when to fire regardless. A plain timer
-     * has none, and sets `due` itself. */
+    /* Fills in what to poll for, if anything, and returns when to fire regardless. Without it, the
+     * owner sets `request` and `due`. */
     double (*arm)(void *owner, struct pollfd *request);
+    /* Without it, the socket only ends one wait, and `request.events` then becomes 0. */
     void (*fire)(void *owner, short events);
     void *owner;
     double due;
+    struct pollfd request;
     struct watcher *next;
 };
 
@@ -72,10 +74,7 @@ struct side_job {
     enum { SIDE_IDLE, SIDE_RUNNING, SIDE_ENDED } state;
     struct error fault; /* its kind is ERROR_NONE after a success */
     pthread_t thread;
-    struct bell {
-        int descriptor;
-        struct watcher watcher;
-    } stop, end;
+    struct watcher stop, end; /* each has an eventfd that wakes the other job */
 };
 
 /* Its end ends a wait of the main loop. */

@@ -51,7 +51,7 @@ struct coverage_reading coverage_from_counts(const struct coverage_counts *tiers
                                              bool evicting) {
     struct coverage_reading worst = {.share = INFINITY};
     size_t held = 0, lost = 0;
-    for (const struct coverage_counts *tier = tiers; tier < tiers + count; tier++) {
+    FOR_EACH (tier, tiers, count) {
         held += tier->held;
         lost += tier->lost;
         const double share = share_held(tier->held, tier->lost);

@@ -129,7 +129,7 @@ static bool read_database(const struct gauge *gauge, struct pg_load *load, struc
 /* False if a restart, a failover or CONFIG RESETSTAT came between the observations. */
 static bool read_rates(const struct observation *before, const struct observation *after,
                        struct gate_reading *reading) {
-    for (const struct observed *now = after->nodes; now < after->nodes + after->count; now++) {
+    FOR_EACH (now, after->nodes, after->count) {
         const struct info *then = observation_of(before, now->node);
         const bool continues = then != NULL && info_continues(then, &now->info);
         struct gate_reading of_node = gate_no_reading();
@@ -165,8 +165,7 @@ static bool wait_sampling(const struct gauge *gauge, double seconds, double *lat
 static void take_sample(const struct gauge *gauge, const struct plan_sample *sample,
                         struct gate_reading *reading) {
     double evictions = 0, server_misses = 0;
-    for (size_t i = 0; i < gauge->after.count; i++) {
-        const struct observed *now = &gauge->after.nodes[i];
+    FOR_EACH (now, gauge->after.nodes, gauge->after.count) {
         const struct info *then = observation_of(&gauge->before, now->node);
         evictions += then != NULL ? now->info.evictions - then->evictions : 0;
         server_misses += then != NULL ? now->info.misses - then->misses : 0;

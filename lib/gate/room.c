@@ -62,9 +62,9 @@ struct node_room {
 
 bool room_check_known(const struct session *session, const struct observation *observation,
                       struct error *err) {
-    for (size_t i = 0; session->plan->write.evict == EVICT_NEVER && i < observation->count; i++) {
-        const struct observed *node = &observation->nodes[i];
-        if (node->is_primary && isnan(node->info.max_memory + node->info.used_memory)) {
+    FOR_EACH (node, observation->nodes, observation->count) {
+        if (session->plan->write.evict == EVICT_NEVER && node->is_primary &&
+            isnan(node->info.max_memory + node->info.used_memory)) {
             error_set(err, ERROR_BLOCKED,
                       "Redis does not tell its memory, so the plan could make it evict other keys");
             return failure_hint(

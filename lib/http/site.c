@@ -69,7 +69,6 @@ struct site {
     struct watcher watcher;
     CURLM *multi;
     int sockets;
-    double timer;
     struct curl_slist **headers, *connect_to;
     char *host;
     struct buffer base, url; /* what comes before a target, and the whole of one */
@@ -91,7 +90,7 @@ static int on_socket(CURL *handle, curl_socket_t socket, int wanted, void *conte
 
 static int on_timer(CURLM *multi, long milliseconds, void *context) {
     (void)multi;
-    ((struct site *)context)->timer =
+    ((struct site *)context)->watcher.due =
         milliseconds < 0 ? NEVER : clock_now() + (double)milliseconds / 1000;
     return 0;
 }
@@ -168,21 +167,6 @@ static void follow_redirect(struct site_call *call, const char *location) {
     send_to(call, buffer_slice(&target), NULL);
 }
 
-static enum call_outcome outcome_of(CURLcode code) {
-    switch (code) {
-    case CURLE_OK:
-        return CALL_ANSWERED;
-    case CURLE_COULDNT_RESOLVE_HOST:
-    case CURLE_COULDNT_CONNECT:
-    case CURLE_SEND_ERROR:
-    case CURLE_RECV_ERROR:
-    case CURLE_GOT_NOTHING:
-        return CALL_UNREACHABLE;
-    default:
-        return CALL_FAILED;
-    }
-}
-
 static void end_call(struct site_call *call, CURLcode code) {
     const char *location = NULL;
     curl_off_t retry_after = 0;
@@ -193,19 +177,18 @@ static void end_call(struct site_call *call, CURLcode code) {
     call->is_running = false;
     call->retry_after = (double)retry_after;
     call->seconds = clock_now() - call->started_at;
-    call->outcome = outcome_of(code);
+    const bool is_unreachable = code == CURLE_COULDNT_RESOLVE_HOST ||
+                                code == CURLE_COULDNT_CONNECT || code == CURLE_SEND_ERROR ||
+                                code == CURLE_RECV_ERROR || code == CURLE_GOT_NOTHING;
+    call->outcome = code == CURLE_OK ? CALL_ANSWERED
+                    : is_unreachable ? CALL_UNREACHABLE
+                                     : CALL_FAILED;
     if (code != CURLE_OK) /* libcurl's longer message may quote the URL */
         call->fault = show("%s", curl_easy_strerror(code));
     else if (location != NULL && call->status / 100 == 3)
         follow_redirect(call, location);
     if (call->outcome != CALL_RUNNING && call->on_end != NULL)
         call->on_end(call);
-}
-
-static double arm(void *owner, struct pollfd *request) {
-    const struct site *site = owner;
-    *request = (struct pollfd){.fd = site->sockets, .events = POLLIN};
-    return site->timer;
 }
 
 static void fire(void *owner, short events) {
@@ -218,8 +201,8 @@ static void fire(void *owner, short events) {
                                  (ready[i].events & EPOLLOUT ? CURL_CSELECT_OUT : 0) |
                                      (ready[i].events & ~(uint32_t)EPOLLOUT ? CURL_CSELECT_IN : 0),
                                  &left);
-    if (site->timer <= clock_now()) {
-        site->timer = NEVER;
+    if (site->watcher.due <= clock_now()) {
+        site->watcher.due = NEVER;
         curl_multi_socket_action(site->multi, CURL_SOCKET_TIMEOUT, 0, &left);
     }
     for (const CURLMsg *ended; (ended = curl_multi_info_read(site->multi, &left)) != NULL;) {
@@ -247,13 +230,13 @@ static void set_base(struct site *site) {
 
 struct site *site_open(const struct site_settings *settings, struct loop *loop) {
     struct site *site = allocate(1, sizeof *site);
-    *site = (struct site){*settings,
-                          loop,
-                          {arm, fire, .owner = site},
-                          must(curl_multi_init()),
-                          epoll_create1(EPOLL_CLOEXEC),
-                          NEVER,
-                          .headers = allocate(settings->variants, sizeof(struct curl_slist *))};
+    const int sockets = epoll_create1(EPOLL_CLOEXEC);
+    const struct watcher watcher = {NULL, fire, site, NEVER,
+                                    .request = {sockets, .events = POLLIN}};
+    *site = (struct site){
+        *settings, loop,
+        watcher,   must(curl_multi_init()),
+        sockets,   .headers = allocate(settings->variants, sizeof(struct curl_slist *))};
     curl_multi_setopt(site->multi, CURLMOPT_SOCKETFUNCTION, on_socket);
     curl_multi_setopt(site->multi, CURLMOPT_SOCKETDATA, site);
     curl_multi_setopt(site->multi, CURLMOPT_TIMERFUNCTION, on_timer);

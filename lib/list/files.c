@@ -38,8 +38,7 @@ static bool find_files(const char *path, struct names *files, struct arena *aren
     /* A file or folder that really has [ or * in its name is taken as it is. */
     const size_t literal = existing_length(path);
     if (strpbrk(path + literal, "*?[") == NULL) {
-        *files = (struct names){arena_allocate(arena, 1, sizeof *files->at), 1};
-        files->at[0] = path;
+        names_add(files, path, arena);
         return true;
     }
     SCOPED(buffer) pattern = {0};
@@ -47,11 +46,12 @@ static bool find_files(const char *path, struct names *files, struct arena *aren
     buffer_add(&pattern, slice_of(path + literal));
     glob_t found = {0};
     const int status = glob(buffer_text(&pattern), GLOB_NOSORT | GLOB_MARK, is_fatal, &found);
-    *files = (struct names){arena_allocate(arena, found.gl_pathc + 1, sizeof *files->at), 0};
+
     for (size_t i = 0; i < found.gl_pathc; i++)
         if (found.gl_pathv[i][strlen(found.gl_pathv[i]) - 1] != '/')
-            files->at[files->count++] = arena_printf(arena, "%s", found.gl_pathv[i]);
-    qsort((void *)files->at, files->count, sizeof *files->at, by_version);
+            names_add(files, arena_printf(arena, "%s", found.gl_pathv[i]), arena);
+    if (files->count > 0)
+        qsort((void *)files->at, files->count, sizeof *files->at, by_version);
     globfree(&found);
     if (status != 0 && status != GLOB_NOMATCH)
         return failure(err, ERROR_PLAN, "cannot list a folder of %s; check its permissions", path);
@@ -158,7 +158,7 @@ bool key_list_read(const struct key_list *list, struct error *err) {
     if (hot_keys->is_faulty)
         return true;
     SCOPED(arena) arena = {0};
-    struct names files;
+    struct names files = {0};
     if (!find_files(hot_keys->file, &files, &arena, err))
         return key_list_note(list, list->tier->list_place, err);
     struct selection *selection = selection_create(list);

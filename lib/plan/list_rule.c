@@ -46,7 +46,7 @@ static bool read_values(const struct plan_node *list, struct names *values, stru
                         struct error *err) {
     if (list->kind != NODE_LIST || list->count == 0)
         return failure(err, ERROR_PLAN, "expected a list of one or more values, as in [en, de]");
-    *values = (struct names){arena_allocate(arena, list->count, sizeof *values->at), 0};
+
     for (size_t i = 0; i < MIN(list->count, MOST_COMBINATIONS + 1); i++) {
         const char *text = list->children[i]->kind == NODE_SCALAR ? list->children[i]->text : "";
         const char *unset;
@@ -54,10 +54,9 @@ static bool read_values(const struct plan_node *list, struct names *values, stru
             return false;
         if (text[0] == '\0')
             return failure(err, ERROR_PLAN, "item %zu is empty, or is no single value", i + 1);
-        for (size_t j = 0; j < i; j++)
-            if (strcmp(values->at[j], text) == 0)
-                return failure(err, ERROR_PLAN, "%s stands twice", in_quotes(text).text);
-        values->at[values->count++] = text;
+        if (names_have(values, text))
+            return failure(err, ERROR_PLAN, "%s stands twice", in_quotes(text).text);
+        names_add(values, text, arena);
     }
     return true;
 }

@@ -343,13 +343,16 @@ static bool reads_stdin(const struct tier *tier) {
     return tier->hot_keys.file != NULL && strcmp(tier->hot_keys.file, "-") == 0;
 }
 
-static void check_stdin(const struct reader *reader, struct tier *tier) {
+static void check_against_earlier(const struct reader *reader, struct tier *tier) {
     for (const struct tier *other = reader->plan->tiers.at; other < tier; other++) {
         if (reads_stdin(tier) && reads_stdin(other)) {
             complain(reader, field_of(tier, "hot_keys"),
                      "two tiers read standard input; save the list to a file, and name it in both");
             tier->hot_keys.file = NULL; /* or `check` would name the fault twice */
         }
+        if (tier->name != NULL && other->name != NULL && strcmp(other->name, tier->name) == 0)
+            complain(reader, field_of(tier, "name"), "two tiers are named %s",
+                     in_quotes(tier->name).text);
     }
 }
 
@@ -388,11 +391,7 @@ static void check_tier(const struct reader *reader, struct tier *tier, bool soun
                                    has_rows && tier_has_list(tier)};
     if (!tier_keeps_ttls(tier))
         check_ttl(reader, tier, sound);
-    check_stdin(reader, tier);
-    for (const struct tier *other = reader->plan->tiers.at; other < tier && tier->name; other++)
-        if (other->name != NULL && strcmp(other->name, tier->name) == 0)
-            complain(reader, field_of(tier, "name"), "two tiers are named %s",
-                     in_quotes(tier->name).text);
+    check_against_earlier(reader, tier);
     if (tier->request.enabled) {
         check_request_tier(reader, tier, sound);
         return;

@@ -3,6 +3,8 @@
 
 #include "key/shard.h"
 
+#include <openssl/ssl.h>
+
 /* Enough to keep Redis busy over a slow link while rows are being encoded. A full queue is left to
  * empty by half, so that both sides work in large pieces. */
 enum {
@@ -143,7 +145,7 @@ void redis_close(struct redis *redis) {
         free(redis->nodes[i]);
     }
     loop_remove_task(redis->loop, &redis->mend);
-    tls_context_free(redis->tls);
+    SSL_CTX_free(redis->tls);
     buffer_free(&redis->command);
     buffer_free(&redis->key);
     free(redis->nodes);

@@ -50,10 +50,6 @@ SSL_CTX *tls_context_create(const struct tls_settings *settings, struct error *e
     return NULL;
 }
 
-void tls_context_free(SSL_CTX *context) {
-    SSL_CTX_free(context);
-}
-
 /* A session that accepts only a certificate for `name`, a host name or an IP address. */
 static SSL *tls_session_create(SSL_CTX *context, int socket, const char *name) {
     SSL *session = must(SSL_new(context));

@@ -13,10 +13,8 @@ struct tls_settings {
     const char *ca_file, *cert_file, *key_file, *server_name;
 };
 
-/* Returns NULL, with ERROR_FAILED, if a file cannot be used. */
+/* Returns NULL, with ERROR_FAILED, if a file cannot be used. SSL_CTX_free frees it. */
 struct ssl_ctx_st *tls_context_create(const struct tls_settings *settings, struct error *err);
-
-void tls_context_free(struct ssl_ctx_st *context);
 
 enum { LINK_READ_SIZE = 16384 }; /* a whole TLS record; more would slow hiredis's parser */
 
@@ -31,6 +29,12 @@ struct link {
 
 static inline bool link_is_open(const struct link *link) {
     return link->reader != NULL;
+}
+
+/* What to poll for. Nothing, if it is closed. */
+static inline struct pollfd link_request(const struct link *link, bool would_write) {
+    return (struct pollfd){link_is_open(link) ? link->socket : -1,
+                           .events = would_write ? POLLIN | POLLOUT : POLLIN};
 }
 
 /* `tls` may be NULL. Tries each of the host's addresses. */

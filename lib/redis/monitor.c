@@ -82,9 +82,7 @@ static bool is_behind(struct monitor *monitor) {
 }
 
 static double arm_feed(void *owner, struct pollfd *request) {
-    const struct monitor *monitor = owner;
-    if (link_is_open(&monitor->feed))
-        *request = (struct pollfd){.fd = monitor->feed.socket, .events = POLLIN};
+    *request = link_request(&((const struct monitor *)owner)->feed, false);
     return NEVER;
 }
 
@@ -115,10 +113,7 @@ void monitor_probe(struct monitor *monitor, struct slice key, uint32_t tag) {
 
 static double arm_prober(void *owner, struct pollfd *request) {
     const struct monitor *monitor = owner;
-    if (link_is_open(&monitor->prober))
-        *request =
-            (struct pollfd){.fd = monitor->prober.socket,
-                            .events = monitor->unsent.length > 0 ? POLLIN | POLLOUT : POLLIN};
+    *request = link_request(&monitor->prober, monitor->unsent.length > 0);
     return NEVER;
 }
 

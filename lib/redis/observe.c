@@ -26,19 +26,19 @@ static const char *find_loss(const struct losses *losses, const struct observed 
 }
 
 bool losses_look(struct losses *losses, struct redis *redis, const char **loss, struct error *err) {
-    if (!redis_observe(redis, OBSERVE_PRIMARIES, &losses->after, err))
+    SCOPED(observation) after = {0};
+    if (!redis_observe(redis, OBSERVE_PRIMARIES, &after, err))
         return false;
     const bool is_first = losses->before.count == 0;
     *loss = !is_first && redis_losses(redis) > losses->counted ? REPLACED : NULL;
-    for (size_t i = 0; i < losses->after.count; i++) {
-        const struct observed *now = &losses->after.nodes[i];
+    FOR_EACH (now, after.nodes, after.count) {
         losses->is_blind |= now->info.run_id[0] == '\0';
         if (!is_first && *loss == NULL)
             *loss = find_loss(losses, now);
     }
     losses->counted = redis_losses(redis);
     losses->servers_met = redis_servers_met(redis);
-    observation_copy(&losses->before, &losses->after);
+    observation_copy(&losses->before, &after);
     return true;
 }
 
@@ -48,7 +48,6 @@ bool losses_need_look(const struct losses *losses, const struct redis *redis) {
 
 void losses_free(struct losses *losses) {
     observation_free(&losses->before);
-    observation_free(&losses->after);
 }
 
 #define KEY LITERAL("preheat:reads")
@@ -234,7 +233,7 @@ bool observation_lookups(const struct observation *before, const struct observat
     double hits = -(double)(after->own_reads.hits - before->own_reads.hits);
     double misses = -(double)(after->own_reads.misses - before->own_reads.misses);
     *lookups = (struct lookups){0};
-    for (const struct observed *now = after->nodes; now < after->nodes + after->count; now++) {
+    FOR_EACH (now, after->nodes, after->count) {
         const struct info *then = observation_of(before, now->node);
         if (then == NULL || !info_continues(then, &now->info) || before->count != after->count)
             return false;

@@ -42,7 +42,7 @@ double redis_evictions(const struct redis *redis);
 /* Notices that Redis may have lost keys or deletes, also while nothing is being written. */
 /* Zero has not looked yet. */
 struct losses {
-    struct observation before, after;
+    struct observation before;
     uint64_t counted, servers_met; /* by the client */
     bool is_blind;                 /* a node gives no INFO */
 };

@@ -237,11 +237,9 @@ static bool transmit(struct redis_node *node, struct error *err) {
 
 static double arm(void *owner, struct pollfd *request) {
     const struct redis_node *node = owner;
-    if (!link_is_open(&node->link))
-        return NEVER;
-    *request = (struct pollfd){.fd = node->link.socket,
-                               .events = may_send(node) ? POLLIN | POLLOUT : POLLIN};
-    return node->queue.count > 0 ? node->heard_at + node->redis->settings->timeout : NEVER;
+    *request = link_request(&node->link, may_send(node));
+    const bool awaits_reply = link_is_open(&node->link) && node->queue.count > 0;
+    return awaits_reply ? node->heard_at + node->redis->settings->timeout : NEVER;
 }
 
 static void fire(void *owner, short events) {

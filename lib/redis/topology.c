@@ -132,10 +132,9 @@ static void add_once(struct members *members, struct member member) {
 /* Whether nodes that announce no host must be reached by IP. They normally share the host that was
  * asked, as behind a load balancer, but not if two IPs have one port or the host is "?". */
 static bool needs_ips(const struct members *members) {
-    const struct member *end = members->at + members->count;
-    for (const struct member *a = members->at; a < end; a++)
-        for (const struct member *b = members->at; b < end && !address_names_host(a->host); b++)
-            if (a->ip.length > 0 && !slice_equal(a->ip, b->ip) &&
+    FOR_EACH (a, members->at, members->count)
+        FOR_EACH (b, members->at, members->count)
+            if (!address_names_host(a->host) && a->ip.length > 0 && !slice_equal(a->ip, b->ip) &&
                 (a->port == b->port || slice_equal(a->host, LITERAL("?"))))
                 return true;
     return false;
@@ -149,11 +148,10 @@ static struct address address_of(struct member member, const struct redis_node *
 /* If two nodes had the same address, every scan would miss the keys of the second. */
 static bool check_addresses_differ(const struct members *members, const struct redis_node *asked,
                                    struct error *err) {
-    const struct member *end = members->at + members->count;
-    for (const struct member *a = members->at; a < end; a++) {
+    FOR_EACH (a, members->at, members->count) {
         const struct address address = address_of(*a, asked);
-        for (const struct member *b = members->at; b < end && !address_names_host(a->host); b++) {
-            if (a == b || a->port != b->port)
+        FOR_EACH (b, members->at, members->count) {
+            if (a == b || a->port != b->port || address_names_host(a->host))
                 continue;
             const struct address other = address_of(*b, asked);
             if (!address_equal(&address, &other))
@@ -173,8 +171,8 @@ static bool choose_addresses(struct redis_node *asked, const reply *slots, struc
     for (size_t i = 0; i < reply_count(slots); i++)
         for (size_t j = 2; j < reply_count(reply_at(slots, i)); j++)
             add_once(&members, member_from(reply_at(reply_at(slots, i), j)));
-    asked->redis->uses_node_ips = members.count > 0 && needs_ips(&members);
-    const bool ok = members.count == 0 || check_addresses_differ(&members, asked, err);
+    asked->redis->uses_node_ips = needs_ips(&members);
+    const bool ok = check_addresses_differ(&members, asked, err);
     free(members.at);
     return ok;
 }

@@ -174,7 +174,7 @@ static void report_patterns(struct filled_keys *filled) {
     SCOPED(arena) arena = {0};
     size_t count;
     struct pattern *list = patterns_list(&filled->patterns, &arena, &count);
-    for (struct pattern *pattern = list; pattern < list + count; pattern++) {
+    FOR_EACH (pattern, list, count) {
         const struct pattern_growth *growth = pattern->payload;
         const uint64_t now = growth->scan == filled->scans ? growth->in_scan : 0;
         pattern->count = growth->matching + now - MIN(now, growth->before);

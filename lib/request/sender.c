@@ -326,7 +326,7 @@ static bool check(struct sender *sender, struct error *err) {
 /* The waiting slot that was tried longest ago. After a refusal, a new URL goes first. */
 static struct url_slot *choose_slot(struct sender *sender, bool has_new_url) {
     struct url_slot *oldest = NULL;
-    for (struct url_slot *slot = sender->slots; slot < sender->slots + sender->slot_count; slot++) {
+    FOR_EACH (slot, sender->slots, sender->slot_count) {
         if (slot->state == SLOT_FREE && has_new_url &&
             (sender->waiting == 0 || sender->outage.attempts > 0))
             return slot;

@@ -10,8 +10,6 @@
 
 #include <math.h>
 
-/* Sets Redis up for one run of a scenario, and clears it again. */
-
 enum { FILTER_TTL = 600 };
 
 /* A plan does not say which tier a filter is for, so see which one holds the tier's ids. */
@@ -49,6 +47,7 @@ static bool build_filter(struct session *session, struct drill_keys *keys, struc
            bloom_build(keys->filter, &(struct standby){.session = session}, err);
 }
 
+/* With the same writer as `run`. */
 static bool warm(struct session *session, const struct drill_keys *keys, struct error *err) {
     struct writer writer;
     const bool ok = writer_open(&writer, session, &keys->sources, (struct bloom_filters){0},
@@ -64,8 +63,8 @@ static bool warm(struct session *session, const struct drill_keys *keys, struct 
 
 /* Fails with ERROR_BLOCKED unless Redis has room for all of the drill's keys and connections. The
  * readers fill keys as an application would, so nothing checks their writes. */
-static bool setup_check_room(struct session *session, const struct drill_keys *keys,
-                             uint64_t clients, struct error *err) {
+static bool check_room(struct session *session, const struct drill_keys *keys, uint64_t clients,
+                       struct error *err) {
     enum { CLIENT_BYTES = 48 << 10, MARKER_BYTES = 256 };
     SCOPED(observation) primaries = {0};
     struct transfer transfer;
@@ -88,39 +87,21 @@ static bool setup_check_room(struct session *session, const struct drill_keys *k
     return ok;
 }
 
-/* Warms the keys with the same writer as `run`, and builds the plan's filter, as `setup`
- * asks. It uses the session's database connections, and closes them. Settles the session if it
- * fails. */
-static bool setup_write_keys(struct session *session, struct drill_keys *keys,
-                             const struct run_setup *setup, struct error *err) {
-    const bool ok = (session->pg != NULL || session_open_postgres(session, err)) &&
-                    (!setup->needs_filter || build_filter(session, keys, err)) &&
-                    (!setup->is_warmed || warm(session, keys, err));
-    if (!ok)
-        session_settle(session);
-    postgres_close(session->pg); /* the readers get the plan's connections */
-    session->pg = NULL;
-    return ok;
-}
-
-static bool remove_key(struct redis *redis, struct slice name, struct error *err) {
-    return redis_send(redis, &(struct request){name, .verb = "DEL"}, err);
-}
-
-/* Removes every key that the run can have written. */
-static bool setup_remove_keys(struct session *session, const struct drill_keys *keys,
-                              struct error *err) {
+/* Removes every key that the run can have written. Only the hottest has a mutex. */
+static bool remove_keys(struct redis *redis, const struct drill_keys *keys, struct error *err) {
     SCOPED(buffer) name = {0};
-    const size_t count = keys->hot_count + keys->malformed_count + keys->absent_count;
-    bool ok = keys->filter == NULL || remove_key(session->redis, keys->filter->key, err);
-    ok = ok && (count == 0 || remove_key(session->redis, mutex_name(keys->entries, &name),
-                                         err)); /* only the hottest has one */
-    for (const struct entry *entry = keys->entries; ok && entry < keys->entries + count; entry++)
-        for (size_t copy = 0; ok && copy < tier_copies(entry->source->tier); copy++)
-            ok = remove_key(session->redis,
-                            key_copy_name(entry->key, entry->source->tier->copies, copy, &name),
-                            err);
-    return ok && redis_drain(session->redis, err);
+    if (keys->filter != NULL)
+        redis_push(redis, &(struct request){keys->filter->key, .verb = "DEL"});
+    redis_push(redis, &(struct request){mutex_name(keys->entries, &name), .verb = "DEL"});
+    FOR_EACH (entry, keys->entries, keys->hot_count + keys->malformed_count + keys->absent_count) {
+        for (size_t copy = 0; copy < tier_copies(entry->source->tier); copy++) {
+            const struct slice key =
+                key_copy_name(entry->key, entry->source->tier->copies, copy, &name);
+            if (!redis_send(redis, &(struct request){key, .verb = "DEL"}, err))
+                return false;
+        }
+    }
+    return redis_drain(redis, err);
 }
 
 struct drill_result {
@@ -179,7 +160,7 @@ static bool play_outage(struct drill *drill, struct application *application, do
         return false;
     application->cache_is_down = true;
     const bool ok =
-        setup_remove_keys(session, &drill->keys, err) &&
+        remove_keys(session->redis, &drill->keys, err) &&
         loop_sleep(&session->loop, application->ends_at - seconds / 3 - clock_now(), err);
     application->cache_is_down = false;
     return ok;
@@ -202,25 +183,28 @@ static bool run_traffic(struct drill *drill, const struct run_setup *setup, stru
     return ok;
 }
 
-static bool run_scenario(struct drill *drill, enum scenario scenario,
-                         struct scenario_result *result, struct error *err) {
+static bool run_once(struct drill *drill, enum scenario scenario, bool is_protected,
+                     struct scenario_result *result, struct error *err) {
     struct session *session = drill->session;
-    const double seconds =
-        session->options->duration > 0 ? session->options->duration : DEFAULT_SECONDS;
-    *result = (struct scenario_result){.name = scenario_name(scenario)};
-    for (int is_protected = 0; is_protected <= 1; is_protected++) {
-        struct run_setup setup = scenario_prepare(scenario, is_protected, &drill->keys, seconds);
-        setup.traffic.seed = random_mix(session->options->seed + scenario);
-        log_line(LOG_INFO, "%s, %s: %s", result->name, is_protected ? "protected" : "unprotected",
-                 show_duration(setup.traffic.seconds).text);
-        if (!setup_write_keys(session, &drill->keys, &setup, err) ||
-            !run_traffic(drill, &setup, is_protected ? &result->protected : &result->unprotected,
-                         err) ||
-            !setup_remove_keys(session, &drill->keys, err))
-            return false;
-    }
-    scenario_describe(scenario, &drill->keys, result);
-    return true;
+    struct drill_keys *keys = &drill->keys;
+    const double duration = session->options->duration;
+    struct run_setup setup =
+        scenario_prepare(scenario, keys, duration > 0 ? duration : DEFAULT_SECONDS);
+    setup.traffic.seed = random_mix(session->options->seed + scenario);
+    log_line(LOG_INFO, "%s, %s: %s", result->name, is_protected ? "protected" : "unprotected",
+             show_duration(setup.traffic.seconds).text);
+    if ((session->pg == NULL && !session_open_postgres(session, err)) ||
+        (is_protected && scenario == PENETRATION && !build_filter(session, keys, err)))
+        return false;
+    if (is_protected)
+        scenario_protect(scenario, keys, &setup, result, &session->result->arena);
+    if (setup.is_warmed && !warm(session, keys, err))
+        return false;
+    postgres_close(session->pg); /* the readers get the plan's connections */
+    session->pg = NULL;
+    return run_traffic(drill, &setup, is_protected ? &result->protected : &result->unprotected,
+                       err) &&
+           remove_keys(session->redis, keys, err);
 }
 
 static bool run_scenarios(struct drill *drill, struct error *err) {
@@ -237,7 +221,10 @@ static bool run_scenarios(struct drill *drill, struct error *err) {
                 "penetration: ids can be invented only for an integer, UUID or text column");
             continue;
         }
-        if (!run_scenario(drill, scenario, &result->scenarios[result->scenario_count], err))
+        struct scenario_result *played = &result->scenarios[result->scenario_count];
+        played->name = scenario_name(scenario);
+        if (!run_once(drill, scenario, false, played, err) ||
+            !run_once(drill, scenario, true, played, err))
             return false;
         result->scenario_count++;
     }
@@ -298,12 +285,12 @@ static bool play(struct session *session, struct error *err) {
     const bool ok =
         session_open_redis(session, REDIS_WRITES, err) && session_open_postgres(session, err) &&
         drill_keys_open(&drill.keys, session, err) &&
-        setup_check_room(session, &drill.keys, clients, err) &&
+        check_room(session, &drill.keys, clients, err) &&
         readers_open(&drill.readers, session, clients, err) && run_scenarios(&drill, err);
     session_settle(session);
     loop_close_within(&session->loop, CLEAR_SECONDS);
     if (!ok && result->scenarios != NULL &&
-        !setup_remove_keys(session, &drill.keys, &(struct error){0}))
+        !remove_keys(session->redis, &drill.keys, &(struct error){0}))
         session_warn(session, "could not remove the keys under %s; they expire within half an hour",
                      drill.keys.prefix.text);
     for (size_t i = 0; i < drill.keys.sources.count; i++)
@@ -379,12 +366,11 @@ static void print_scenario(FILE *out, const struct scenario_result *scenario) {
     if (without->unanswered + with->unanswered > 0)
         add_counts(&table, "unanswered", without->unanswered, with->unanswered);
     table_print(&table, out);
-    fputs(scenario->protections.count > 0 ? "  protected by "
-                                          : "  the plan has no protection for this",
-          out);
-    for (size_t i = 0; i < scenario->protections.count; i++)
-        fprintf(out, "%s%s", i > 0 ? ", " : "", scenario->protections.at[i]);
-    fputc('\n', out);
+    SCOPED(arena) arena = {0};
+    print_line(out, "  %s%s",
+               scenario->protections.count > 0 ? "protected by "
+                                               : "the plan has no protection for this",
+               names_joined(&scenario->protections, ", ", &arena));
     for (size_t i = 0; i < scenario->assumed.count; i++)
         print_line(out, "  assumed of your application: %s", scenario->assumed.at[i]);
     for (size_t i = 0; i < scenario->advice.count; i++)

@@ -163,109 +163,84 @@ static double spread_of(const struct tier *tier) {
     return (double)(range.high - range.low);
 }
 
-/* Real TTLs are too long to wait for, so keys live for 2 seconds plus the plan's jitter, which is
- * capped at 4/3 of --duration. */
-static void prepare_avalanche(struct drill_keys *keys, struct run_setup *setup, bool is_protected) {
-    const double longest_spread = ceil(setup->traffic.seconds * SPREAD_A_RUN);
-    remove_protections(keys, AVALANCHE_TTL);
-    for (size_t i = 0; is_protected && i < keys->sources.count; i++)
-        keys->tiers[i].ttl.jitter.value = fmin(spread_of(&keys->originals[i]), longest_spread);
-    setup->traffic.seconds = AVALANCHE_TTL + longest_spread + 1;
+/* In an avalanche, real TTLs are too long to wait for. So keys live for 2 seconds plus the plan's
+ * jitter, which is capped at 4/3 of --duration. */
+struct run_setup scenario_prepare(enum scenario scenario, struct drill_keys *keys, double seconds) {
+    struct run_setup setup = {{.seconds = seconds},
+                              .is_warmed = scenario != COLD_START,
+                              .loses_cache = scenario == OUTAGE};
+    setup.traffic.bogus_share = scenario == PENETRATION ? BOGUS_SHARE : 0;
+    setup.traffic.hottest_share = scenario == STAMPEDE  ? 1
+                                  : scenario == HOT_KEY ? HOT_KEY_SHARE
+                                                        : 0;
+    if (scenario == STAMPEDE)
+        setup.traffic.seconds = fmax(seconds, STAMPEDE_TTL) + STAMPEDE_TTL / 2.0;
+    if (scenario == AVALANCHE)
+        setup.traffic.seconds = AVALANCHE_TTL + ceil(seconds * SPREAD_A_RUN) + 1;
+    keys->refill_ttl = scenario == STAMPEDE ? STAMPEDE_TTL : DRILL_TTL;
+    remove_protections(keys, scenario == AVALANCHE ? AVALANCHE_TTL : (double)keys->refill_ttl);
+    return setup;
 }
 
-static void protect(enum scenario scenario, struct drill_keys *keys, struct run_setup *setup) {
+/* `advice` is what to say if the plan lacks the protection. Returns `has_it`. */
+static bool note(struct scenario_result *result, struct arena *arena, bool has_it,
+                 const char *protection, const char *advice) {
+    names_add(has_it ? &result->protections : &result->advice, has_it ? protection : advice, arena);
+    return has_it;
+}
+
+void scenario_protect(enum scenario scenario, struct drill_keys *keys, struct run_setup *setup,
+                      struct scenario_result *result, struct arena *arena) {
     struct protections *with = &setup->traffic.protections;
-    const struct source *hottest = keys->entries[0].source;
-    struct tier *tier = &keys->tiers[hottest - keys->sources.at];
+    const struct tier *planned = plan_tier(keys, keys->entries[0].source);
+    struct tier *hottest = &keys->tiers[planned - keys->originals];
+    const bool has_lock = planned->write.rebuild_lock.key.text != NULL;
     switch (scenario) {
     case COLD_START:
-        setup->is_warmed = true;
+        setup->is_warmed = note(result, arena, true, "the warm-up", NULL);
         for (size_t i = 0; i < keys->sources.count; i++)
             use_markers(keys, &keys->sources.at[i]);
         break;
     case STAMPEDE:
         with->mutex = true;
-        tier->logical_expiry.enabled = plan_tier(keys, hottest)->logical_expiry.enabled;
+        names_add(has_lock ? &result->protections : &result->assumed, "a mutex with a second check",
+                  arena);
+        hottest->logical_expiry.enabled =
+            note(result, arena, planned->logical_expiry.enabled, "logical expiry",
+                 "logical_expiry on the tier would spare readers the wait for a rebuild");
+        note(result, arena, has_lock, NULL,
+             "write.rebuild_lock would make preheat take the same mutex");
         break;
     case PENETRATION:
-        with->id_check = with->bloom_filter = setup->needs_filter = true;
+        with->id_check = true;
+        names_add(&result->assumed,
+                  keys->entries[keys->hot_count].has_id_rule ? "an id check" : NULL, arena);
+        with->bloom_filter = note(
+            result, arena, keys->filter != NULL, "the Bloom filter",
+            "blooms, with a filter of this tier's ids, would turn away those that do not exist");
         use_markers(keys, keys->guarded);
-        break;
-    case HOT_KEY:
-        tier->copies = MIN(plan_tier(keys, hottest)->copies, MAX_COPIES);
-        setup->channel = plan_tier(keys, hottest)->write.publish;
-        with->local_cache = setup->channel != NULL;
-        break;
-    default:
-        with->degrades = scenario == OUTAGE;
-    }
-}
-
-struct run_setup scenario_prepare(enum scenario scenario, bool is_protected,
-                                  struct drill_keys *keys, double seconds) {
-    struct run_setup setup = {.traffic = {.seconds = seconds,
-                                          .bogus_share = scenario == PENETRATION ? BOGUS_SHARE : 0,
-                                          .hottest_share = scenario == STAMPEDE  ? 1
-                                                           : scenario == HOT_KEY ? HOT_KEY_SHARE
-                                                                                 : 0},
-                              .is_warmed = scenario != COLD_START,
-                              .loses_cache = scenario == OUTAGE};
-    keys->refill_ttl = scenario == STAMPEDE ? STAMPEDE_TTL : DRILL_TTL;
-    remove_protections(keys, (double)keys->refill_ttl);
-    if (scenario == STAMPEDE)
-        setup.traffic.seconds = fmax(seconds, STAMPEDE_TTL) + STAMPEDE_TTL / 2.0;
-    if (scenario == AVALANCHE)
-        prepare_avalanche(keys, &setup, is_protected);
-    if (is_protected)
-        protect(scenario, keys, &setup);
-    return setup;
-}
-
-/* Adds `text`, unless it is NULL. */
-static void note(struct scenario_notes *notes, const char *text) {
-    if (text != NULL)
-        notes->at[notes->count++] = text;
-}
-
-/* `advice` is what to say if the plan lacks the protection. */
-static void judge(struct scenario_result *result, bool has_it, const char *protection,
-                  const char *advice) {
-    note(has_it ? &result->protections : &result->advice, has_it ? protection : advice);
-}
-
-void scenario_describe(enum scenario scenario, const struct drill_keys *keys,
-                       struct scenario_result *result) {
-    const struct tier *hottest = plan_tier(keys, keys->entries[0].source);
-    const bool has_lock = hottest->write.rebuild_lock.key.text != NULL;
-    switch (scenario) {
-    case COLD_START:
-        note(&result->protections, "the warm-up");
-        break;
-    case STAMPEDE:
-        note(has_lock ? &result->protections : &result->assumed, "a mutex with a second check");
-        judge(result, hottest->logical_expiry.enabled, "logical expiry",
-              "logical_expiry on the tier would spare readers the wait for a rebuild");
-        judge(result, has_lock, NULL, "write.rebuild_lock would make preheat take the same mutex");
-        break;
-    case PENETRATION:
-        note(&result->assumed, keys->entries[keys->hot_count].has_id_rule ? "an id check" : NULL);
-        judge(result, keys->filter != NULL, "the Bloom filter",
-              "blooms, with a filter of this tier's ids, would turn away those that do not exist");
-        judge(result, plan_tier(keys, keys->guarded)->missing.bytes.data != NULL, "markers",
-              "missing on the tier would answer a repeated absent id from the cache");
+        note(result, arena, entry_takes_marker(&keys->entries[keys->hot_count]), "markers",
+             "missing on the tier would answer a repeated absent id from the cache");
         break;
     case AVALANCHE:
-        judge(result, spread_of(hottest) > 0, "jitter",
-              "ttl.jitter above 0 would spread the expiries");
+        for (size_t i = 0; i < keys->sources.count; i++)
+            keys->tiers[i].ttl.jitter.value =
+                fmin(spread_of(&keys->originals[i]), setup->traffic.seconds - AVALANCHE_TTL - 1);
+        note(result, arena, spread_of(planned) > 0, "jitter",
+             "ttl.jitter above 0 would spread the expiries");
         break;
     case HOT_KEY:
-        judge(result, hottest->copies > 1, "copies",
-              "copies on the tier would spread the reads over several keys");
-        judge(result, hottest->write.publish != NULL, "an in-process cache",
-              "write.publish would let readers keep the key in their own process");
+        hottest->copies = MIN(planned->copies, MAX_COPIES);
+        note(result, arena, planned->copies > 1, "copies",
+             "copies on the tier would spread the reads over several keys");
+        setup->channel = planned->write.publish;
+        with->local_cache =
+            note(result, arena, setup->channel != NULL, "an in-process cache",
+                 "write.publish would let readers keep the key in their own process");
         break;
     default:
-        note(&result->assumed, "a cap on concurrent queries");
-        note(&result->assumed, "last known values");
+        with->degrades = true;
+        names_add(&result->assumed, "a cap on concurrent queries", arena);
+        names_add(&result->assumed, "last known values", arena);
     }
 }

@@ -34,26 +34,22 @@ enum scenario { COLD_START, STAMPEDE, PENETRATION, AVALANCHE, HOT_KEY, OUTAGE, S
 struct scenario_result {
     const char *name;
     struct drill_run unprotected, protected;
-    struct scenario_notes {
-        const char *at[3];
-        size_t count;
-    } protections, advice;
-    struct scenario_notes
-        assumed; /* what the protected readers had, though the plan does not show it */
+    struct names protections, advice;
+    struct names assumed; /* what the protected readers had, though the plan does not show it */
     bool failed;
 };
 
 struct run_setup {
     struct traffic traffic;
-    bool is_warmed, needs_filter;
+    bool is_warmed;
     const char *channel; /* on which the hottest key is dropped now and then, or NULL */
     bool loses_cache;    /* for the middle third */
 };
 
 const char *scenario_name(enum scenario scenario);
-/* Sets the tiers of `keys` for one run. `seconds` is how long a run should take. */
-struct run_setup scenario_prepare(enum scenario scenario, bool is_protected,
-                                  struct drill_keys *keys, double seconds);
-/* Names the protections that were in play, and the plan's fields that would add the others. */
-void scenario_describe(enum scenario scenario, const struct drill_keys *keys,
-                       struct scenario_result *result);
+/* Sets the tiers of `keys` for a run with no protection. `seconds` is how long it should take. */
+struct run_setup scenario_prepare(enum scenario scenario, struct drill_keys *keys, double seconds);
+/* Adds the plan's protections to that run and to `result`, with the fields that would add the
+ * others. */
+void scenario_protect(enum scenario scenario, struct drill_keys *keys, struct run_setup *setup,
+                      struct scenario_result *result, struct arena *arena);

@@ -53,7 +53,7 @@ static bool write_step(struct rollout *rollout, size_t index, struct error *err)
 
 /* Rows that were staged may be hours old, and the application's deletes of their keys long past. */
 static bool stage_anew(struct sources *sources, struct error *err) {
-    for (struct source *source = sources->at; source < sources->at + sources->count; source++) {
+    FOR_EACH (source, sources->at, sources->count) {
         if (source_knows_keys(source) || !(source->is_counted || source->row_count.is_taken))
             continue;
         query_rows_stop(source);

@@ -34,7 +34,7 @@ bool other_shards_open(struct other_shards *others, struct session *session,
     *others = (struct other_shards){session, hash_on(0, session->plan->name), shard.count - 1,
                                     LONGEST_TTL};
     /* Progress keys must not outlive the warmed keys, or count for a plan that has changed. */
-    for (struct source *source = sources->at; source < sources->at + sources->count; source++) {
+    FOR_EACH (source, sources->at, sources->count) {
         const struct tier *tier = source->tier;
         others->plan_hash = hash_on(hash_on(others->plan_hash, tier->key.text),
                                     tier->can.has_rows ? tier->query.text : "");
