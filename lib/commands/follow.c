@@ -17,9 +17,6 @@ struct follow_result {
     bool has_dropped;
 };
 
-enum { RELEASE_TRIES = 20 };
-static const double RELEASE_DELAY = 0.1;
-
 static bool print_setup(struct session *session, struct follow_result *result, struct error *err) {
     SCOPED(buffer) script = {0}, watched = {0};
     if (!session_open_postgres(session, err) || !setup_script(session, &script, &watched, err))
@@ -67,20 +64,6 @@ static bool made_slot_in_vain(const struct follower *follower, const struct erro
            (err->kind == ERROR_BLOCKED || err->kind == ERROR_PLAN || err->kind == ERROR_FAILED);
 }
 
-static void give_slot_back(struct session *session, struct follow_result *result) {
-    struct replication_settings settings;
-    struct error fault = {0};
-    bool ok = intake_settings(session, &settings, &fault);
-    /* The walsender that has just lost its reader may keep the slot for a moment. */
-    for (int tries = 0;
-         ok && !replication_drop_slot(&settings, &session->loop, &result->has_dropped, &fault);)
-        ok = fault.kind == ERROR_LOCKED && ++tries < RELEASE_TRIES &&
-             loop_sleep(&session->loop, RELEASE_DELAY, &fault);
-    if (!ok)
-        log_line(LOG_WARNING, "the slot %s holds WAL until --drop-slot removes it: %s",
-                 result->slot, fault.message);
-}
-
 static bool follow(struct session *session, struct follow_result *result, struct error *err) {
     const struct options *options = session->options;
     const double end = options->follow_for > 0 ? clock_now() + options->follow_for : NEVER;
@@ -101,8 +84,13 @@ static bool follow(struct session *session, struct follow_result *result, struct
     session_settle(session);
     const bool drops_slot = !ok && made_slot_in_vain(&follower, err);
     follower_close(&follower);
-    if (drops_slot)
-        give_slot_back(session, result);
+    struct replication_settings settings;
+    struct error fault;
+    if (drops_slot &&
+        !(intake_settings(session, &settings, &fault) &&
+          replication_drop_slot(&settings, &session->loop, &result->has_dropped, &fault)))
+        log_line(LOG_WARNING, "the slot %s holds WAL until --drop-slot removes it: %s",
+                 result->slot, fault.message);
     const enum follow_state state = result->figures.state;
     if (is_clean_stop && (state == FOLLOW_READY || state == FOLLOW_BEHIND))
         return recovered(err);
@@ -140,41 +128,19 @@ static bool command_follow(struct session *session, struct error *err) {
 
 static json_t *tiers_json(const struct result *result, const struct follow_figures *figures) {
     json_t *list = json_array();
-    for (size_t i = 0; i < result->tier_count; i++) {
-        const struct tier_result *tier = &result->tiers[i];
-        const struct apply_counts counts =
-            figures->tiers != NULL ? figures->tiers[i] : (struct apply_counts){0};
-        json_t *object = json_pack(
-            "{so sb so so so so so}", "name", json_from_text(tier->name), "failed", tier->failed,
-            "written", json_from_count(counts.written), "markers", json_from_count(counts.markers),
-            "removed", json_from_count(counts.removed), "bad", json_from_count(counts.bad),
-            "repeated", json_from_count(counts.repeated));
+    FOR_EACH (tier, result->tiers, result->tier_count) {
+        const struct apply_counts counts = figures->tiers != NULL
+                                               ? figures->tiers[tier - result->tiers]
+                                               : (struct apply_counts){0};
+        json_t *object = JSON_OBJECT(
+            PAIR("name", tier->name), PAIR("failed", tier->failed), PAIR("written", counts.written),
+            PAIR("markers", counts.markers), PAIR("removed", counts.removed),
+            PAIR("bad", counts.bad), PAIR("repeated", counts.repeated));
         if (tier->comparison.finding != FINDING_NONE)
-            json_object_set_new(object, "compare", comparison_json(&tier->comparison));
+            JSON_ADD(object, PAIR("compare", comparison_json(&tier->comparison)));
         json_array_append_new(list, object);
     }
     return list;
-}
-
-static json_t *figures_json(const struct follow_figures *figures) {
-    return json_pack("{ss sb so so so so so}", "state", follow_state_names[figures->state], "ready",
-                     figures->state == FOLLOW_READY, "lag_seconds", json_from_figure(figures->lag),
-                     "wal_held_bytes", json_from_whole(figures->held_bytes), "transactions",
-                     json_from_count(figures->transactions), "changes",
-                     json_from_count(figures->changes), "reconnects",
-                     json_from_count(figures->reconnects));
-}
-
-static json_t *repairs_json(const struct repair_counts *counts) {
-    return json_pack("{so so so so so}", "count", json_from_count(counts->repairs), "written",
-                     json_from_count(counts->written), "changed", json_from_count(counts->changed),
-                     "removed", json_from_count(counts->removed), "unjudged",
-                     json_from_count(counts->unjudged));
-}
-
-static const char *target_name(const struct plan *plan, size_t target) {
-    return target < plan->tiers.count ? plan->tiers.at[target].name
-                                      : plan->blooms.at[target - plan->tiers.count].key;
 }
 
 static size_t reread_count(const struct follow_result *own) {
@@ -187,30 +153,38 @@ static json_t *rereads_json(const struct follow_result *own) {
         const struct reread_counts *counts = &own->figures.rereads[i];
         const char *watch = counts->cause.watch.text[0] != '\0' ? counts->cause.watch.text : NULL;
         if (counts->count > 0)
-            json_array_append_new(
-                list, JSON_OBJECT(
-                          PAIR("name", target_name(own->plan, i)), PAIR("count", counts->count),
-                          PAIR("seconds", counts->seconds), PAIR("written", counts->written),
-                          PAIR("removed", counts->removed),
-                          PAIR("cause", slice_of(counts->cause.what.text)), PAIR("watch", watch)));
+            JSON_APPEND(list, PAIR("name", target_name(own->plan, i)), PAIR("count", counts->count),
+                        PAIR("seconds", counts->seconds), PAIR("written", counts->written),
+                        PAIR("removed", counts->removed),
+                        PAIR("cause", slice_of(counts->cause.what.text)), PAIR("watch", watch));
     }
     return list;
 }
 
 static void add_json(json_t *root, const struct result *result) {
     const struct follow_result *own = result->own;
-    json_object_set_new(root, "slot", json_from_text(own->slot));
+    const struct follow_figures *figures = &own->figures;
+    const struct repair_counts *counts = &figures->repairs;
+    JSON_ADD(root, PAIR("slot", own->slot));
     if (own->task == TASK_SETUP)
         JSON_ADD(root, PAIR("sql", own->sql), PAIR("watch", own->watched));
     if (own->task == TASK_DROP_SLOT)
-        json_object_set_new(root, "dropped", json_boolean(own->has_dropped));
+        JSON_ADD(root, PAIR("dropped", own->has_dropped));
     if (own->task != TASK_FOLLOW)
         return;
-    json_object_set_new(root, "stream", figures_json(&own->figures));
-    json_object_set_new(root, "refreshed", json_from_count(own->figures.refreshed));
-    json_object_set_new(root, "repairs", repairs_json(&own->figures.repairs));
-    json_object_set_new(root, "rereads", rereads_json(own));
-    json_object_set_new(root, "tiers", tiers_json(result, &own->figures));
+    json_t *stream = JSON_OBJECT(
+        PAIR("state", follow_state_names[figures->state]),
+        PAIR("ready", (bool)(figures->state == FOLLOW_READY)), PAIR("lag_seconds", figures->lag),
+        PAIR("wal_held_bytes", json_from_whole(figures->held_bytes)),
+        PAIR("transactions", figures->transactions), PAIR("changes", figures->changes),
+        PAIR("reconnects", figures->reconnects));
+    json_t *repairs =
+        JSON_OBJECT(PAIR("count", counts->repairs), PAIR("written", counts->written),
+                    PAIR("changed", counts->changed), PAIR("removed", counts->removed),
+                    PAIR("unjudged", counts->unjudged));
+    JSON_ADD(root, PAIR("stream", stream), PAIR("refreshed", figures->refreshed),
+             PAIR("repairs", repairs), PAIR("rereads", rereads_json(own)),
+             PAIR("tiers", tiers_json(result, figures)));
 }
 
 static void print_following(FILE *out, const struct report *report) {

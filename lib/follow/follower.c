@@ -5,68 +5,6 @@
 #include "compare/compare.h"
 #include "source/query.h"
 
-/* With no new change to go with, a second pass waits this much longer, so that many share a query.
- */
-static const double GATHER_SECONDS = 0.01;
-
-struct pass_header {
-    double due;
-    uint64_t position;
-};
-
-static bool second_passes_add(struct second_passes *queue, struct slice marks, uint64_t position,
-                              double due, struct error *err) {
-    const struct pass_header header = {due, position};
-    char *record = spool_append(&queue->newer, sizeof header + marks.length, err);
-    if (record == NULL)
-        return false;
-    memcpy(record, &header, sizeof header);
-    memcpy(record + sizeof header, marks.data, marks.length);
-    if (queue->count++ == 0)
-        queue->first_due = due;
-    return true;
-}
-
-/* When second_passes_take should be called next, or NEVER. */
-static double second_passes_due(const struct second_passes *queue) {
-    return queue->count > 0 ? queue->first_due + GATHER_SECONDS : NEVER;
-}
-
-static void turn_over(struct second_passes *queue) {
-    spool_clear(&queue->older);
-    const struct spool emptied = queue->older;
-    queue->older = queue->newer;
-    queue->newer = emptied;
-    queue->offset = 0;
-}
-
-/* Moves the keys that are due to `keys`, until that is full, and sets `*position` to what may be
- * confirmed after them. Outdated positions give 0. */
-static bool second_passes_take(struct second_passes *queue, struct pending *keys,
-                               uint64_t *position, struct error *err) {
-    *position = 0;
-    for (const double now = clock_now(); queue->count > 0; queue->count--) {
-        if (queue->offset == spool_size(&queue->older))
-            turn_over(queue);
-        uint64_t next = queue->offset;
-        struct slice record;
-        if (!spool_read(&queue->older, &next, &record, err))
-            return false;
-        struct pass_header header;
-        memcpy(&header, record.data, sizeof header);
-        queue->first_due = header.due;
-        if (header.due > now || pending_is_full(keys))
-            break;
-        queue->offset = next;
-        pending_add_all(keys, slice_from(record, sizeof header));
-        if (queue->outdated > 0)
-            queue->outdated--;
-        else if (header.position > 0)
-            *position = header.position;
-    }
-    return true;
-}
-
 /* During a batch, and for no longer than this, the next changes gather in the socket. */
 static const double REST_SECONDS = 0.02;
 static const double LOOK_SECONDS = 1, REVIEW_SECONDS = 1, UNSENT_SECONDS = 1;
@@ -96,8 +34,8 @@ static bool prepare_apply(struct follower *follower, struct error *err) {
     for (size_t i = 0; ok && i < sources.count; i++)
         query_rows_stop(&sources.at[i]);
     ok = ok && apply_prepare(follower->apply, &sources, err);
-    if (!ok && (!pg_has_refused(err) || !redis_drain(session->redis, &(struct error){0})))
-        session_settle(session);
+    if (!ok)
+        repair_end_requests(session, err);
     return ok;
 }
 
@@ -176,7 +114,7 @@ bool follower_open(struct follower *follower, struct error *err) {
         !visibility_open(&follower->visibility, session, err) ||
         !repair_finds_record(session, &was_followed, err))
         return false;
-    follower->is_first_start = !was_followed;
+
     if (was_followed)
         leave_only_rows(follower);
     if (!prepare_apply(follower, err) || !session_lock(session, err))
@@ -232,8 +170,7 @@ static bool repair(struct follower *follower, enum repair_cause cause, struct er
             return false;
     if (!replication_server_position(stream, &follower->ready_at, err))
         return false;
-    passes_restart(&follower->passes, follower->is_first_start);
-    follower->is_first_start = false;
+    passes_restart(&follower->passes);
     leave_only_rows(follower);
     log_line(LOG_INFO, "compared the whole plan in %s: wrote %s, and removed %s",
              show_duration(clock_now() - started).text,

@@ -9,17 +9,6 @@
 #include "follow/repair.h"
 #include "redis/observe.h"
 
-/* follow.delete_again: batches that wait for their second pass, oldest first. A position waits
- * behind them, since it may be confirmed only when they are done. */
-/* Zero is an empty queue. One spool is read while the other is added to, so neither grows for ever.
- */
-struct second_passes {
-    struct spool older, newer;
-    uint64_t offset;        /* in `older` */
-    size_t count, outdated; /* batches: all, and the first ones whose positions are forgotten */
-    double first_due;       /* by clock_now, while `count` is above 0 */
-};
-
 /* Set `session`; the rest is zero. It must not move once it is open. */
 struct follower {
     struct session *session;
@@ -32,7 +21,6 @@ struct follower {
     struct passes passes;
     struct pending overtaken; /* keys to apply again once the running pass has ended */
     bool *idle_tiers;         /* for the session */
-    bool is_first_start;      /* in this Redis */
     uint64_t *column_hashes;  /* by tier, as they were when it was last compared */
     struct losses losses;
     struct repair_counts repairs;

@@ -113,8 +113,8 @@ static void note_row(void *context, struct slice key, const struct slice *cells)
     tier->ids_have_colons = tier->ids_have_colons || row_has_colon(tier->source, cells);
 }
 
-void found_keys_open(struct found_keys *keys, struct source *source) {
-    *keys = (struct found_keys){.source = source};
+void found_keys_open(struct found_keys *keys, struct source *source, bool takes_doubtful) {
+    *keys = (struct found_keys){source, .takes_doubtful = takes_doubtful};
     source->watch_row = note_row;
     source->watch_context = keys;
 }
@@ -161,6 +161,9 @@ static bool sort_name(void *context, struct slice name, struct error *err) {
         tier->fit = read_name(search, tier, name);
         first = first == NULL && tier->fit > FIT_DOUBTFUL ? tier : first;
     }
+    for (struct found_keys *tier = search->tiers; first == NULL && tier < end; tier++)
+        if (tier->fit == FIT_DOUBTFUL && tier->takes_doubtful && !can_look_up(tier))
+            return file_name(search, tier, name, err);
     bool is_filed = false;
     for (struct found_keys *tier = search->tiers; tier < end; tier++) {
         if (!can_look_up(tier) || (tier->fit == FIT_DOUBTFUL && first != NULL))

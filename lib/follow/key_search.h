@@ -35,6 +35,7 @@ bool key_has_colon_in_id(const struct source *source, struct slice key);
 struct found_keys {
     struct source *source;
     bool ids_have_colons;
+    bool takes_doubtful;  /* its values will show whether such a name is its own */
     enum name_fit fit;    /* of the name that is being sorted */
     struct spool entries; /* keys whose cells are known */
     struct spool opaque;  /* and those whose cells are not */
@@ -42,7 +43,7 @@ struct found_keys {
 
 /* Call it before the source's rows are read, to learn what their ids look like. `keys` must not
  * move. */
-void found_keys_open(struct found_keys *keys, struct source *source);
+void found_keys_open(struct found_keys *keys, struct source *source, bool takes_doubtful);
 void found_keys_free(struct found_keys *keys);
 
 /* Passes over the keys in `named`. */

@@ -361,49 +361,36 @@ static bool link_target(struct target *target, const struct sql_text *sql, struc
     return true;
 }
 
-static bool target_failure(const struct target *target, struct error *err) {
-    if (!pg_has_refused(err))
-        return false;
-    error_prefix(err, "%s", target->owner);
-    return failure_at(err, target->place);
-}
-
 bool links_find(struct watch_links *links, struct session *session, struct error *err) {
     const struct plan *plan = session->plan;
-    const struct options *options = session->options;
+    const size_t count = plan->tiers.count + plan->blooms.count;
     *links = (struct watch_links){0};
-    links->unseen_inputs =
-        arena_allocate(&links->arena, plan->tiers.count + plan->blooms.count, sizeof(const char *));
-    for (size_t i = 0; i < plan->tiers.count; i++) {
-        const struct tier *tier = &plan->tiers.at[i];
-
-        struct target target = {
-            .links = links,
-            .session = session,
-            .number = i,
-            .owner = arena_printf(&links->arena, "tier %s", show_quoted(slice_of(tier->name)).text),
-            .rules = &tier->watch,
-            .names = tier->key.names,
-            .name_count = tier->key.name_count};
-        if (tier->can.has_rows ? !link_target(&target, &tier->query, err)
-                               : !schema_add(&links->schema, session->pg, NULL, "", err))
-            return target_failure(&target, err);
-    }
-    for (size_t i = 0; i < plan->blooms.count; i++) {
-        const struct bloom *bloom = &plan->blooms.at[i];
-        const struct slice key = slice_of(bloom->key);
-        struct target target = {.links = links,
-                                .session = session,
-                                .number = plan->tiers.count + i,
-                                .owner =
-                                    arena_printf(&links->arena, "filter %s", show_quoted(key).text),
-                                .rules = &bloom->watch,
-                                .is_filter = true,
+    links->unseen_inputs = arena_allocate(&links->arena, count, sizeof(const char *));
+    for (size_t i = 0; i < count; i++) {
+        const struct slice name = slice_of(target_name(plan, i));
+        struct target target = {links, session, i, .is_filter = i >= plan->tiers.count,
                                 .name_count = 1};
-        if (shard_owns(options->shard, key)
-                ? !link_target(&target, &bloom->query, err)
-                : !schema_add(&links->schema, session->pg, NULL, "", err))
-            return target_failure(&target, err);
+        const struct sql_text *sql;
+        target.owner = arena_printf(&links->arena, "%s %s", target.is_filter ? "filter" : "tier",
+                                    show_quoted(name).text);
+        if (target.is_filter) {
+            const struct bloom *bloom = &plan->blooms.at[i - plan->tiers.count];
+            sql = shard_owns(session->options->shard, name) ? &bloom->query : NULL;
+            target.rules = &bloom->watch;
+        } else {
+            const struct tier *tier = &plan->tiers.at[i];
+            sql = tier->can.has_rows ? &tier->query : NULL;
+            target.rules = &tier->watch;
+            target.names = tier->key.names;
+            target.name_count = tier->key.name_count;
+        }
+        if (sql != NULL ? link_target(&target, sql, err)
+                        : schema_add(&links->schema, session->pg, NULL, "", err))
+            continue;
+        if (!pg_has_refused(err))
+            return false;
+        error_prefix(err, "%s", target.owner);
+        return failure_at(err, target.place);
     }
     return true;
 }

@@ -160,11 +160,14 @@ void passes_halt(struct passes *passes) {
     end_rows(passes, passes->rows.job.fault.kind == ERROR_NONE);
 }
 
-void passes_restart(struct passes *passes, bool with_requests) {
+void passes_restart(struct passes *passes) {
     const struct plan *plan = passes->session->plan;
     const double now = clock_now(), period = period_of(plan, true);
     passes->due_at = now + period_of(plan, false);
-    passes->requests_at = with_requests || isinf(period) ? now + period : now;
+    passes->requests_at = now + period;
+    for (size_t i = 0; i < plan->tiers.count; i++)
+        if (plan->tiers.at[i].can.asks_application && passes->session->idle_tiers[i])
+            passes->requests_at = now;
     FOR_EACH (reread, passes->rereads, passes->count) {
         reread->owed_since = 0;
         reread->last_start = now;
@@ -174,15 +177,13 @@ void passes_restart(struct passes *passes, bool with_requests) {
 static void explain(struct passes *passes, size_t target) {
     const struct plan *plan = passes->session->plan;
     struct reread *reread = &passes->rereads[target];
-    const bool is_tier = target < plan->tiers.count;
-    const char *name =
-        is_tier ? plan->tiers.at[target].name : plan->blooms.at[target - plan->tiers.count].key;
+
     const struct reread_cause *cause = &reread->counts.cause;
     reread->counts.cause = reread->owed_since > 0 ? reread->cause : reread->periodic_cause;
     log_line(
         key_set_add(&passes->explained, slice_of(cause->what.text), target) ? LOG_INFO : LOG_DEBUG,
-        "reading %s %s again, because of %s%s%s", is_tier ? "tier" : "filter",
-        show_quoted(slice_of(name)).text, cause->what.text,
+        "reading %s %s again, because of %s%s%s", target < plan->tiers.count ? "tier" : "filter",
+        show_quoted(slice_of(target_name(plan, target))).text, cause->what.text,
         cause->watch.text[0] != '\0' ? "; to read only the keys that a change touches, set watch: "
                                      : "",
         cause->watch.text);

@@ -53,7 +53,7 @@ bool passes_tend(struct passes *passes, struct apply *apply, struct error *err);
 double passes_due(const struct passes *passes);
 /* Stops the pass over rows. What it was to do is owed again. */
 void passes_halt(struct passes *passes);
-/* The whole plan has been compared, which did their work; the requests too if `with_requests`. */
-void passes_restart(struct passes *passes, bool with_requests);
+/* The whole plan has been compared, which did their work, but for the session's idle tiers. */
+void passes_restart(struct passes *passes);
 /* By clock_now, the oldest change that waits for a read, or 0. */
 double passes_owed_since(const struct passes *passes);

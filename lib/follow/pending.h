@@ -3,6 +3,8 @@
 #pragma once
 
 #include "base/key_set.h"
+#include "base/spool.h"
+#include "plan/plan.h"
 
 /* A changed key. Targets number the plan's tiers first, and then its Bloom filters. `parts` are as
  * in key/template.h, and empty for a key with no placeholder. */
@@ -16,6 +18,11 @@ struct mark {
                        it */
     } kind;
 };
+
+static inline const char *target_name(const struct plan *plan, size_t target) {
+    return target < plan->tiers.count ? plan->tiers.at[target].name
+                                      : plan->blooms.at[target - plan->tiers.count].key;
+}
 
 #define MIGRATION_CAUSE LITERAL("a migration\0\0")
 
@@ -35,3 +42,23 @@ void pending_free(struct pending *pending);
 
 /* Takes the first mark off the bytes of a set's `marks`. False at their end. */
 bool mark_next(struct slice *marks, struct mark *mark);
+
+/* follow.delete_again: batches that wait for their second pass, oldest first. A position waits
+ * behind them, since it may be confirmed only when they are done. */
+/* Zero is an empty queue. One spool is read while the other is added to, so neither grows for ever.
+ */
+struct second_passes {
+    struct spool older, newer;
+    uint64_t offset;        /* in `older` */
+    size_t count, outdated; /* batches: all, and the first ones whose positions are forgotten */
+    double first_due;       /* by clock_now, while `count` is above 0 */
+};
+
+bool second_passes_add(struct second_passes *queue, struct slice marks, uint64_t position,
+                       double due, struct error *err);
+/* When second_passes_take should be called next, or NEVER. */
+double second_passes_due(const struct second_passes *queue);
+/* Moves the keys that are due to `keys`, until that is full, and sets `*position` to what may be
+ * confirmed after them. Outdated positions give 0. */
+bool second_passes_take(struct second_passes *queue, struct pending *keys, uint64_t *position,
+                        struct error *err);

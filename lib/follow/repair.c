@@ -112,8 +112,7 @@ static bool note_key(void *apply, const struct tier_progress *progress, struct s
     return apply_note_planned(apply, progress->index, key, err);
 }
 
-/* PostgreSQL may have refused only because of a migration, which the job outlasts. */
-static void end_requests(struct session *session, const struct error *err) {
+void repair_end_requests(struct session *session, const struct error *err) {
     if (session->loop.closing || !pg_has_refused(err) ||
         !redis_drain(session->redis, &(struct error){0}))
         session_settle(session);
@@ -142,7 +141,7 @@ static bool attempt(const struct repair *repair, struct repair_counts *counts, s
              unplanned_remove(unplanned, &writer.transfer.named_keys, err);
     }
     if (!ok)
-        end_requests(session, err);
+        repair_end_requests(session, err);
     const struct tally totals = result_totals(session->result);
     counts->written += totals.counts[COUNT_WRITTEN];
     counts->changed += totals.counts[COUNT_CHANGED];
@@ -187,7 +186,7 @@ bool repair_plan(struct session *session, struct apply *apply, enum repair_cause
                     read_records(&repair, cause, err) &&
                     repair_until_it_holds(&repair, counts, err);
     if (!ok)
-        end_requests(session, err);
+        repair_end_requests(session, err);
     counts->repairs += ok;
     observation_free(&repair.primaries);
     return ok;

@@ -125,33 +125,24 @@ static bool keep_well_spelled(const struct source *source, struct spool *entries
 
 /* Of a key that comes from several tables, the first is asked. */
 static bool add_absence(struct cell_check *cell_check, struct error *err) {
-    static const char names_sql[] =
-        "SELECT attrelid::regclass, quote_ident(attname) FROM pg_catalog.pg_attribute "
-        "WHERE attrelid = ($1::oid[])[1] AND attnum = ($1::oid[])[2]::int";
     const struct source *source = cell_check->source;
-    SCOPED(buffer) row = {0};
-    uint32_t table = 0;
-    bool ok = true;
+    struct table_facts table = {0};
     for (size_t i = 0; i < source->tier->key.name_count; i++) {
-        const struct pg_origin *origin =
-            &source->statement.description.origins[source->key_cells[i]];
-        if (origin->table == 0 || origin->column <= 0 || (table != 0 && origin->table != table))
-            continue;
-        ok = pg_fetch(source->session->pg, names_sql,
-                      show("{%u,%d}", origin->table, origin->column).text, 2, &row, err);
-        if (!ok || row.length == 0)
-            break;
-        struct slice names[2];
-        parts_split(buffer_slice(&row), LENGTH(names), names);
-        if (table == 0)
+        const struct pg_origin origin = source->statement.description.origins[source->key_cells[i]];
+        if (table.oid == 0 && origin.column > 0) {
+            if (!table_facts_load(source->session->pg, NULL, origin.table, &table,
+                                  &cell_check->arena, err))
+                return false;
             buffer_printf(&cell_check->sql, "NOT EXISTS (SELECT FROM %s t WHERE true",
-                          names[0].data);
-        table = origin->table;
-        buffer_printf(&cell_check->sql, " AND t.%s = u.c%zu::%s", names[1].data, i,
-                      cell_check->types[i]);
+                          table.oid != 0 ? table.name.sql : "(SELECT)");
+        }
+        FOR_EACH (column, table.columns, table.column_count)
+            if (origin.table == table.oid && origin.column == column->number)
+                buffer_printf(&cell_check->sql, " AND t.%s = u.c%zu::%s", column->sql, i,
+                              cell_check->types[i]);
     }
-    buffer_add(&cell_check->sql, table != 0 ? LITERAL(")") : LITERAL("false"));
-    return ok;
+    buffer_add(&cell_check->sql, table.columns != NULL ? LITERAL(")") : LITERAL("false"));
+    return true;
 }
 
 /* Keeps the entries that have no row in the table that the key comes from, whatever the tier's
@@ -221,7 +212,7 @@ static bool take_compared(void *context, struct tier_progress *progress, const s
         return remove_key(unplanned, progress, item->key, err);
     const enum name_fit fit =
         found_name_read(&unplanned->name, tier->source, item->key, tier->ids_have_colons);
-    if (fit == FIT_DOUBTFUL)
+    if (fit == FIT_DOUBTFUL && !unplanned->is_gap)
         return true;
     unplanned->unjudged[progress->index] += fit != FIT_EXACT && !unplanned->is_gap;
     return (fit != FIT_EXACT && !unplanned->is_gap) ||
@@ -231,8 +222,13 @@ static bool take_compared(void *context, struct tier_progress *progress, const s
 static bool is_foreign(void *context, struct tier_progress *progress, struct slice key,
                        const reply *answer, struct arena *scratch) {
     struct unplanned *unplanned = context;
-    const bool is_alike =
-        looks_like_tier(progress->source, key, answer, &unplanned->lives, scratch);
+    bool is_alike = looks_like_tier(progress->source, key, answer, &unplanned->lives, scratch);
+    /* The only rows whose ids had colons may have gone in a gap. Their values still have those ids.
+     */
+    if (found_name_read(&unplanned->name, progress->source, key,
+                        unplanned->tiers[progress->index].ids_have_colons) == FIT_DOUBTFUL)
+        FOR_EACH (cell, unplanned->name.cells, progress->source->tier->key.name_count)
+            is_alike &= slice_find(reply_text(answer), *cell) != NULL;
     unplanned->foreign += !is_alike;
     return !is_alike;
 }
@@ -358,7 +354,7 @@ struct unplanned *unplanned_create(struct session *session, struct sources *sour
         .removals.rate = REMOVAL_RATE,
         .count = sources->count};
     for (size_t i = 0; i < sources->count; i++)
-        found_keys_open(&unplanned->tiers[i], &sources->at[i]);
+        found_keys_open(&unplanned->tiers[i], &sources->at[i], is_gap);
     return unplanned;
 }
 

@@ -6,6 +6,5 @@ sources = files(
   'pool_slot.c',
   'replication.c',
   'scans.c',
-  'wal_gauge.c',
   'walsender.c',
 )

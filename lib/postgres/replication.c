@@ -2,7 +2,8 @@
 
 #include "base/log.h"
 #include "base/random.h"
-#include "postgres/wal_gauge.h"
+#include "postgres/connect.h"
+#include "postgres/pool_slot.h"
 #include "postgres/walsender.h"
 
 #include <inttypes.h>
@@ -11,7 +12,12 @@ struct replication {
     struct replication_settings settings;
     struct loop *loop;
     struct walsender sender;
-    struct wal_gauge gauge;
+    /* An ordinary connection, which looks each second at where the WAL ends and how much the slot
+     * holds. */
+    struct pg_slot gauge;
+    struct pg_query look;
+    const char *look_params[1];
+    double look_at;
     struct replication_status status;
     struct shown slot_name, history;
     struct watcher watcher;
@@ -28,7 +34,57 @@ struct replication {
 
 enum { READS_A_TURN = 32 };
 static const double STATUS_INTERVAL = 0.5, CONFIRM_INTERVAL = 0.05, GOODBYE_SECONDS = 0.5,
-                    LONG_PAUSE = 2;
+                    LONG_PAUSE = 2, LOOK_INTERVAL = 1;
+
+/* A walsender reads only what is flushed, so the stream can always reach this position. */
+static const char LOOK[] =
+    "SELECT flushed - '0/0', (SELECT greatest(flushed - restart_lsn, 0) FROM "
+    "pg_catalog.pg_replication_slots WHERE slot_name = $1) FROM "
+    "pg_catalog.pg_current_wal_flush_lsn() AS flushed";
+
+static bool take_look(void *context, const struct slice *cells, struct error *err) {
+    (void)err;
+    struct replication_status *status = context;
+    status->server_position = strtoull(cells[0].data, NULL, 10);
+    status->held_bytes = cells[1].data != NULL ? strtoull(cells[1].data, NULL, 10) : 0;
+    return true;
+}
+
+static void start_look(struct replication *stream) {
+    if (stream->gauge.connection == NULL || stream->gauge.query != NULL)
+        return;
+    stream->look_at = clock_now() + LOOK_INTERVAL;
+    stream->look = (struct pg_query){PG_ALONE,
+                                     LOOK,
+                                     stream->look_params,
+                                     .param_count = 1,
+                                     .cell_count = 2,
+                                     .on_row = take_look,
+                                     .context = &stream->status};
+    pg_slot_start(&stream->gauge, &stream->look, NULL, "");
+}
+
+static bool finish_look(const struct replication *stream, struct error *err) {
+    while (stream->gauge.query != NULL)
+        if (!loop_wait(stream->loop, NEVER, err))
+            return false;
+    return true;
+}
+
+static bool connect_gauge(struct replication *stream, struct error *err) {
+    if (stream->gauge.connection == NULL)
+        stream->gauge.connection =
+            pg_connect(&(struct pg_attempt){&stream->settings.server, .loop = stream->loop}, err);
+    return stream->gauge.connection != NULL;
+}
+
+/* A stream works without its gauge, so only the end of the job fails this. */
+static bool mend_gauge(struct replication *stream, struct error *err) {
+    if (clock_now() < stream->look_at || connect_gauge(stream, err))
+        return true;
+    stream->look_at = clock_now() + LONG_PAUSE;
+    return (err->kind == ERROR_OUTAGE || err->kind == ERROR_FAILED) && recovered(err);
+}
 
 static void disconnect(struct replication *stream) {
     /* A cancel request would be wasted on a stream, and would wait on a dead link. */
@@ -192,6 +248,8 @@ static void limit_held_wal(struct replication *stream) {
 
 static void fire(void *owner, short events) {
     struct replication *stream = owner;
+    if (clock_now() >= stream->look_at)
+        start_look(stream);
     limit_held_wal(stream);
     if (!stream->status.is_connected)
         return;
@@ -201,7 +259,7 @@ static void fire(void *owner, short events) {
         /* A server that shuts down waits for a paused reader for ever. It ends ordinary
          * connections first, so the gauge's loss is the sign to let go. */
         if ((events & (POLLHUP | POLLERR)) != 0 ||
-            (stream->gauge.link.connection == NULL && silence > LONG_PAUSE))
+            (stream->gauge.connection == NULL && silence > LONG_PAUSE))
             lose_connection(stream);
     } else if ((events & ~POLLOUT) != 0 || stream->has_unread) {
         read_changes(stream);
@@ -242,6 +300,12 @@ static void say_goodbye(struct replication *stream) {
 /* How long the walsender of a process that has just ended may keep its slot. */
 static const double RELEASE_SECONDS = 2;
 
+/* Takes a failure, and returns whether to try again. */
+static bool awaits_release(struct loop *loop, double give_up_at, struct error *err) {
+    return err->kind == ERROR_LOCKED && clock_now() < give_up_at &&
+           loop_sleep(loop, RELEASE_SECONDS / 20, err) && recovered(err);
+}
+
 /* The slot may be behind us, as the server saves its position only now and then. */
 static bool continues(const struct replication *stream, const struct replication_slot *slot) {
     return !slot->is_new && strcmp(stream->history.text, stream->sender.history.text) == 0 &&
@@ -259,7 +323,7 @@ static bool start_stream(struct replication *stream, bool *has_gap, struct error
     struct replication_slot slot = {.name = stream->slot_name.text,
                                     .is_temporary = settings->slot == NULL};
     if (!walsender_connect(sender, err) || !walsender_check_server(sender, err) ||
-        !wal_gauge_connect(&stream->gauge, err) || !replication_slot_find(sender, &slot, err))
+        !connect_gauge(stream, err) || !replication_slot_find(sender, &slot, err))
         return false;
     const bool is_continued = continues(stream, &slot);
     if (!is_continued)
@@ -299,20 +363,16 @@ struct replication *replication_open(const struct replication_settings *settings
                                    .sender = {.settings = &stream->settings.server, .loop = loop},
                                    .paused = true,
                                    .mend_at = NEVER};
-    stream->gauge =
-        (struct wal_gauge){loop, stream->slot_name.text, &stream->status.server_position,
-                           .held_bytes = &stream->status.held_bytes};
-    wal_gauge_watch(&stream->gauge, &stream->settings.server);
+    stream->look_params[0] = stream->slot_name.text;
+    pg_slot_watch(&stream->gauge, loop, &stream->settings.server);
     stream->watcher = (struct watcher){.arm = arm, .fire = fire, .owner = stream};
     loop_watch(loop, &stream->watcher);
     const double give_up_at = clock_now() + RELEASE_SECONDS;
     while (!connect_once(stream, &(bool){false}, err)) {
-        if (err->kind != ERROR_LOCKED || clock_now() > give_up_at ||
-            !loop_sleep(loop, RELEASE_SECONDS / 10, err)) {
+        if (!awaits_release(loop, give_up_at, err)) {
             replication_close(stream);
             return NULL;
         }
-        *err = (struct error){0};
     }
     return stream;
 }
@@ -329,7 +389,7 @@ static bool back_off(struct replication *stream, struct error *err) {
 
 bool replication_mend(struct replication *stream, bool *has_gap, struct error *err) {
     if (stream->status.is_connected)
-        return wal_gauge_mend(&stream->gauge, err);
+        return mend_gauge(stream, err);
     if (stream->failure.kind != ERROR_NONE) {
         *err = stream->failure;
         stream->failure = (struct error){0};
@@ -338,7 +398,7 @@ bool replication_mend(struct replication *stream, bool *has_gap, struct error *e
     if (clock_now() < stream->mend_at)
         return true;
     /* The gauge's link has most likely gone the same way. */
-    pg_slot_close(&stream->gauge.link, clock_now());
+    pg_slot_close(&stream->gauge, clock_now());
     if (!connect_once(stream, has_gap, err))
         return back_off(stream, err);
     stream->status.reconnects++;
@@ -352,9 +412,13 @@ const struct replication_status *replication_status(const struct replication *st
 
 bool replication_server_position(struct replication *stream, uint64_t *position,
                                  struct error *err) {
-    if (stream->status.is_connected &&
-        !(wal_gauge_mend(&stream->gauge, err) && wal_gauge_look(&stream->gauge, err)))
-        return false;
+    if (stream->status.is_connected) {
+        if (!mend_gauge(stream, err) || !finish_look(stream, err))
+            return false;
+        start_look(stream); /* one that began earlier would not do */
+        if (!finish_look(stream, err))
+            return false;
+    }
     *position = MAX(stream->status.server_position, stream->status.received);
     return true;
 }
@@ -367,16 +431,20 @@ void replication_close(struct replication *stream) {
     disconnect(stream);
     loop_unwatch(stream->loop, &stream->watcher);
     walsender_close(&stream->sender);
-    wal_gauge_close(&stream->gauge);
+    pg_slot_close(&stream->gauge, clock_now());
+    loop_unwatch(stream->loop, &stream->gauge.watcher);
+    free(stream->gauge.cells);
     free(stream);
 }
 
 bool replication_drop_slot(const struct replication_settings *settings, struct loop *loop,
                            bool *existed, struct error *err) {
     struct walsender sender = {.settings = &settings->server, .loop = loop};
+    const double give_up_at = clock_now() + RELEASE_SECONDS;
+    bool ok = walsender_connect(&sender, err);
     *existed = false;
-    const bool ok = walsender_connect(&sender, err) &&
-                    replication_slot_drop(&sender, settings->slot, existed, err);
+    while (ok && !replication_slot_drop(&sender, settings->slot, existed, err))
+        ok = awaits_release(loop, give_up_at, err);
     walsender_close(&sender);
     return ok;
 }

@@ -254,10 +254,7 @@ double session_time(const struct session *session) {
 
 void session_warn(struct session *session, const char *format, ...) {
     char text[1024];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
+    FORMAT_INTO(text, format);
     if (result_note(session->result, &session->result->warnings, text))
         log_line(LOG_WARNING, "%s", text);
 }

@@ -1,4 +1,6 @@
-#include "store/deleted_messages.h"
+/* Keeps a stream's pending entries whose messages were deleted. XCLAIM takes only a message that
+ * exists, so an empty one is added in its place, and deleted at the end. */
+#include "store/key_read.h"
 
 #include "base/memory.h"
 #include "base/text.h"

@@ -1,7 +1,6 @@
 #include "store/key_read.h"
 
 #include "redis/redis.h"
-#include "store/deleted_messages.h"
 
 /* Gets a reply that is no error. */
 typedef void read_step(struct key_read *read, const reply *answer);

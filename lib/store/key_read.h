@@ -51,6 +51,9 @@ void key_read_begin(struct key_read *read);
 void key_read_fetch(struct key_read *read);
 void key_read_free(struct key_read *read);
 
+/* `commands` build a stream, as in store/store.h. Returns how many words were added. */
+size_t deleted_messages_add(struct buffer *commands);
+
 /* key_reader.c reads whole keys of any type, with their expiries, in pipelined batches. No command
  * that it sends writes, or takes long. It holds a few MiB, and one value of up to `most_bytes`. */
 

@@ -152,84 +152,62 @@ enum { STEPS_A_SEARCH = 4 };
 /* Beside the writes, entries are marked only in thousands, since each probe is a transaction. */
 enum { ENTRIES_A_TURN = 100, LEAST_MARKED = 4000 };
 
-struct row_probe {
-    struct page entries;
-    struct arrays keys;
-    const char *params[2];
-    struct buffer untouched;
-    struct pg_query query;
-};
-
 /* Asks for a range of integers instead, if the entries lie close together. */
-static bool ask_for_range(struct row_probe *probe) {
+static bool ask_for_range(struct probing *probing) {
     long long least = LLONG_MAX, most = LLONG_MIN;
-    for (size_t i = 0; i < probe->entries.count; i++) {
-        const long long key = strtoll(page_item(&probe->entries, i).parts.data, NULL, 10);
+    for (size_t i = 0; i < probing->entries.count; i++) {
+        const long long key = strtoll(page_item(&probing->entries, i).parts.data, NULL, 10);
         least = MIN(least, key);
         most = MAX(most, key);
     }
-    if ((uint64_t)most - (uint64_t)least >= probe->entries.count * STEPS_A_SEARCH)
+    if ((uint64_t)most - (uint64_t)least >= probing->entries.count * STEPS_A_SEARCH)
         return false;
-    arrays_add(&probe->keys, slice_of(show("%lld", least).text));
-    arrays_add(&probe->keys, slice_of(show("%lld", most).text));
+    arrays_add(&probing->keys, slice_of(show("%lld", least).text));
+    arrays_add(&probing->keys, slice_of(show("%lld", most).text));
     return true;
 }
 
-static void choose_query(const struct baseline *baseline, struct row_probe *probe) {
-    const bool is_range = baseline->range_probe != NULL && ask_for_range(probe);
-    for (size_t i = 0; !is_range && i < probe->entries.count; i++)
-        arrays_add(&probe->keys, page_item(&probe->entries, i).parts);
-    arrays_close(&probe->keys, probe->params);
-    probe->query.sql = is_range ? baseline->range_probe : baseline->probe;
-}
-
-static void open_probes(struct probing *probing, const struct baseline *baseline,
-                        const struct session *session) {
-    if (probing->probes != NULL)
-        return;
-    probing->probe_count = MAX(session->pg_settings.connections, 1);
-    probing->probes = allocate(probing->probe_count, sizeof *probing->probes);
-    FOR_EACH (probe, probing->probes, probing->probe_count)
-        *probe = (struct row_probe){.keys.count = 1,
-                                    .params[1] = baseline->oldest_running,
-                                    .query = {.params = probe->params,
-                                              .param_count = LENGTH(probe->params),
-                                              .cell_count = 1,
-                                              .into = &probe->untouched}};
-}
-
-static bool start(struct probing *probing, struct row_probe *probe, const struct baseline *baseline,
+static bool start(struct probing *probing, const struct baseline *baseline,
                   const struct source *source, struct spool *journal, struct error *err) {
     struct session *session = source->session;
     const size_t most =
         pacer_portion(&session->row_pacer, source->tier->write.batch * BATCHES_A_PROBE);
-    while (probing->probed < probing->acknowledged && probe->entries.count < most &&
-           probe->entries.bytes.length < PROBE_BYTES) {
+    while (probing->probed < probing->acknowledged && probing->entries.count < most &&
+           probing->entries.bytes.length < PROBE_BYTES) {
         struct item entry;
         if (!item_load(journal, &probing->probed, &entry, err))
             return false;
-        page_add(&probe->entries, &entry);
+        page_add(&probing->entries, &entry);
     }
-    if (probe->entries.count == 0)
+    if (probing->entries.count == 0)
         return true;
-    choose_query(baseline, probe);
-    return session_pace(session, &session->row_pacer, probe->entries.count, err) &&
-           pg_start(session->pg, &probe->query, err);
+    probing->keys.count = 1;
+    const bool is_range = baseline->range_probe != NULL && ask_for_range(probing);
+    for (size_t i = 0; !is_range && i < probing->entries.count; i++)
+        arrays_add(&probing->keys, page_item(&probing->entries, i).parts);
+    arrays_close(&probing->keys, probing->params);
+    probing->params[1] = baseline->oldest_running;
+    probing->query = (struct pg_query){.sql = is_range ? baseline->range_probe : baseline->probe,
+                                       .params = probing->params,
+                                       .param_count = LENGTH(probing->params),
+                                       .cell_count = 1,
+                                       .into = &probing->untouched};
+    return session_pace(session, &session->row_pacer, probing->entries.count, err) &&
+           pg_start(session->pg, &probing->query, err);
 }
 
-static bool finish(struct probing *probing, struct row_probe *probe, struct postgres *pg,
-                   struct error *err) {
-    if (probe->entries.count == 0)
+static bool finish(struct probing *probing, struct postgres *pg, struct error *err) {
+    if (probing->entries.count == 0)
         return true;
-    if (!pg_finish(pg, &probe->query, err))
+    if (!pg_finish(pg, &probing->query, err))
         return false;
     SCOPED(key_set) untouched = {0};
-    key_set_reserve(&untouched, probe->entries.count);
-    for (struct slice lines = slice_of(buffer_text(&probe->untouched)); lines.length > 0;)
+    key_set_reserve(&untouched, probing->entries.count);
+    for (struct slice lines = slice_of(buffer_text(&probing->untouched)); lines.length > 0;)
         key_set_add(&untouched, slice_split(&lines, '\n'), 0);
     bool ok = true;
-    for (size_t i = 0; ok && i < probe->entries.count; i++) {
-        const struct item entry = page_item(&probe->entries, i);
+    for (size_t i = 0; ok && i < probing->entries.count; i++) {
+        const struct item entry = page_item(&probing->entries, i);
         struct slice parts = entry.parts;
         const bool is_clear = entry.fingerprint != DIGEST_OF_NO_ROW &&
                               key_set_has(&untouched, slice_split(&parts, '\0'), 0);
@@ -237,8 +215,8 @@ static bool finish(struct probing *probing, struct row_probe *probe, struct post
         probing->maybe_changed_count += !is_clear;
         ok = is_clear || item_store(&probing->maybe_changed, &entry, err);
     }
-    page_clear(&probe->entries);
-    arrays_clear(&probe->keys);
+    page_clear(&probing->entries);
+    arrays_clear(&probing->keys);
     return ok;
 }
 
@@ -260,34 +238,13 @@ bool untouched_probe_ahead(struct probing *probing, struct baseline *baseline,
             probing->unmarked = 1;
         }
     }
-    open_probes(probing, baseline, session);
-    struct row_probe *probe = &probing->probes[0];
-    if (probe->query.state == PG_RUNNING || !pg_has_idle_connection(session->pg))
+
+    if (probing->query.state == PG_RUNNING || !pg_has_idle_connection(session->pg))
         return true;
     struct error fault;
-    return (finish(probing, probe, session->pg, &fault) &&
-            start(probing, probe, baseline, source, journal, &fault)) ||
+    return (finish(probing, session->pg, &fault) &&
+            start(probing, baseline, source, journal, &fault)) ||
            (baseline_give_up(baseline, &fault, err) && redis_check(session->redis, err));
-}
-
-static bool probe_rest(struct probing *probing, const struct baseline *baseline,
-                       struct source *source, struct spool *journal, struct error *err) {
-    struct postgres *pg = source->session->pg;
-    open_probes(probing, baseline, source->session);
-    struct row_probe *probes = probing->probes;
-    const size_t count = probing->probe_count;
-    probing->acknowledged = spool_size(journal);
-    bool ok = true;
-    size_t turn = 0;
-    for (; ok && probing->probed < probing->acknowledged && !is_futile(probing); turn++)
-        ok = finish(probing, &probes[turn % count], pg, err) &&
-             start(probing, &probes[turn % count], baseline, source, journal, err);
-    const bool has_stopped = is_futile(probing);
-    for (size_t i = 0; ok && i < count; i++)
-        ok = finish(probing, &probes[(turn + i) % count], pg, err);
-    if (has_stopped)
-        probing->cleared = 0;
-    return ok;
 }
 
 bool untouched_probe_all(struct probing *probing, struct baseline *baseline, struct source *source,
@@ -296,12 +253,14 @@ bool untouched_probe_all(struct probing *probing, struct baseline *baseline, str
     if (baseline->probe == NULL)
         return true;
     struct error fault;
-    if (!probe_rest(probing, baseline, source, journal, &fault)) {
-        if (!baseline_give_up(baseline, &fault, err))
-            return false;
-        untouched_reset(probing, source->session->pg);
-        return true;
-    }
+    probing->acknowledged = spool_size(journal);
+    bool ok;
+    while ((ok = finish(probing, source->session->pg, &fault)) && !is_futile(probing) &&
+           probing->probed < probing->acknowledged &&
+           (ok = start(probing, baseline, source, journal, &fault)))
+        continue;
+    if (!ok)
+        return baseline_give_up(baseline, &fault, err);
     if (is_futile(probing))
         baseline->probe = NULL;
     /* The definition is checked last, so that it is known to have held for every probe. */
@@ -324,26 +283,20 @@ bool untouched_visit_rest(struct probing *probing, const struct baseline *baseli
                           struct error *err) {
     if (baseline->probe == NULL)
         return visit_from(journal, 0, handler, context, err);
-    FOR_EACH (probe, probing->probes, probing->probe_count) {
-        for (size_t i = 0; i < probe->entries.count; i++) {
-            const struct item entry = page_item(&probe->entries, i);
-            if (!handler(context, &entry, err))
-                return false;
-        }
+    for (size_t i = 0; i < probing->entries.count; i++) {
+        const struct item entry = page_item(&probing->entries, i);
+        if (!handler(context, &entry, err))
+            return false;
     }
     return visit_from(&probing->maybe_changed, 0, handler, context, err) &&
            visit_from(journal, probing->probed, handler, context, err);
 }
 
 void untouched_reset(struct probing *probing, struct postgres *pg) {
-    for (size_t i = 0; i < probing->probe_count; i++) {
-        struct row_probe *probe = &probing->probes[i];
-        pg_abandon(pg, &probe->query);
-        page_free(&probe->entries);
-        arrays_free(&probe->keys);
-        buffer_free(&probe->untouched);
-    }
-    free(probing->probes);
+    pg_abandon(pg, &probing->query);
+    page_free(&probing->entries);
+    arrays_free(&probing->keys);
+    buffer_free(&probing->untouched);
     spool_free(&probing->maybe_changed);
     *probing = (struct probing){0};
 }

@@ -33,8 +33,12 @@ struct probing {
     /* `acknowledged` may move to `marked` once Redis has answered `mark`. */
     uint64_t marked, mark;
     uint64_t unmarked; /* how many entries have come since `marked` */
-    struct row_probe *probes;
-    size_t probe_count;
+    /* Of the probe that is under way. */
+    struct page entries;
+    struct arrays keys;
+    const char *params[2];
+    struct buffer untouched;
+    struct pg_query query;
 };
 
 /* Keeps one probe running beside the writes, on entries that Redis has acknowledged. Call it

@@ -251,3 +251,16 @@ def test_truncate_removes_keys_whose_ids_have_colons(preheat, db, redis, is_late
     cache(redis, "page:en:theirs", "en:theirs")
     db("TRUNCATE pages")
     wait_for(lambda: not keys(redis))
+
+
+@pytest.mark.parametrize("listed", [False, True], ids=["query", "list"])
+def test_ids_with_colons_that_went_while_follow_was_stopped(preheat, db, redis, listed):
+    db("CREATE TABLE pages (id text PRIMARY KEY, name text); INSERT INTO pages VALUES ('home', 'x'), ('en:a', 'x')")
+    source = {"hot_keys": ["home"], "query": "SELECT * FROM pages WHERE id = ANY($1)"} if listed else {"query": "SELECT * FROM pages"}
+    plan = preheat.plan(tier(key="page:{id}", **source))
+    follow(preheat, plan)
+    cache(redis, "page:en:a", "en:a")
+    redis("SETEX", "page:home:comments", 3000, '[{"text": "Nice"}]')
+    db("TRUNCATE pages; INSERT INTO pages VALUES ('home', 'x')")
+    follow(preheat, plan)
+    assert keys(redis) == named("page", "home", "home:comments")

@@ -199,6 +199,9 @@ def test_the_setup_says_how_each_table_leads_to_keys(preheat, db):
        CREATE MATERIALIZED VIEW frozen AS SELECT * FROM products;
        CREATE FUNCTION step(text, text) RETURNS text LANGUAGE plpgsql STABLE AS 'BEGIN RETURN 1; END';
        CREATE AGGREGATE folded(text) (sfunc = step, stype = text);
+       CREATE OPERATOR ### (LEFTARG = text, RIGHTARG = text, FUNCTION = step);
+       CREATE FUNCTION label(brands) RETURNS money LANGUAGE plpgsql STABLE AS 'BEGIN RETURN 1; END';
+       CREATE CAST (brands AS money) WITH FUNCTION label;
        CREATE FUNCTION best() RETURNS text LANGUAGE plpgsql STABLE AS 'BEGIN RETURN 1; END'""")
     own, whole = "- {table: public.products, columns: {id: id}}", "# a change in public.products has it read again"
     reviews, parts = "- {table: public.reviews, columns: {id: product_id}}", "- {table: public.parts, columns: {id: id}}"
@@ -219,6 +222,9 @@ def test_the_setup_says_how_each_table_leads_to_keys(preheat, db):
         (named("SELECT id, name FROM products UNION ALL SELECT product_id, 'r' FROM reviews"), {own, reviews}),
         (named("SELECT * FROM frozen"), {'# it depends on "public.frozen", so it is read again every 1m'}),
         (named("SELECT id, best() AS name FROM products"), {own, '# it depends on "best()", so it is read again every 1m'}),
+        (named("SELECT id, name ### 'a' AS name FROM products"), {own, '# it depends on "step()", so it is read again every 1m'}),
+        (named("SELECT id, b::money AS name FROM brands b"),
+         {own.replace("products", "brands"), '# it depends on "label()", so it is read again every 1m'}),
         (named("SELECT id, folded(name) AS name FROM products GROUP BY id"), {own, '# it depends on "folded()", so it is read again every 1m'}),
         (named("SELECT id, table_to_xml('brands', true, true, '')::text AS name FROM products"),
          {own, '# it depends on "table_to_xml()", so it is read again every 1m'}),
