@@ -41,9 +41,9 @@ static bool opens_json(struct slice line) {
 
 /* <unk> and <1234@example.com> are entries. */
 static bool is_markup(struct slice line) {
-    return line.data[0] == '<' &&
-           (slice_starts(line, LITERAL("<?xml")) || slice_starts(line, LITERAL("<!")) ||
-            holds(slice_from(line, 1), "</") || holds(line, "\"/>") || holds(line, "\" />"));
+    return slice_accept(&line, '<') &&
+           (slice_starts(line, LITERAL("?xml")) || slice_starts(line, LITERAL("!")) ||
+            holds(line, "</") || holds(line, "\"/>") || holds(line, "\" />"));
 }
 
 /* Whether the line has several cells, of which one is the name of a placeholder. */
