@@ -144,21 +144,20 @@ static void find(struct bloom_filter *filter, const char *words) {
                 arena_printf(&result->arena, "filter %s %s", show_quoted(filter->key).text, words));
 }
 
-/* Leaves in `ids` only those that `bitmap` lacks. */
-static bool keep_lacking_ids(struct bloom_filter *filter, const char *bitmap,
-                             struct bloom_shape shape, struct error *err) {
-    SCOPED(spool) all = filter->ids;
-    filter->ids = (struct spool){0};
-    filter->count = 0;
+/* Gives `lacking` those of the filter's ids that `bitmap` does not have. The caller frees them. */
+static bool find_lacking_ids(struct bloom_filter *filter, const char *bitmap,
+                             struct bloom_shape shape, struct bloom_filter *lacking,
+                             struct error *err) {
+    *lacking = (struct bloom_filter){filter->session, .rule = filter->rule};
     struct slice id;
-    for (uint64_t offset = 0, read = 1; offset < spool_size(&all); read++) {
-        if (!spool_read(&all, &offset, &id, err) ||
+    for (uint64_t offset = 0, read = 1; offset < spool_size(&filter->ids); read++) {
+        if (!spool_read(&filter->ids, &offset, &id, err) ||
             (read % IDS_A_POLL == 0 && !loop_wait(&filter->session->loop, 0, err)))
             return false;
         if (bloom_has(bitmap, shape, id))
             continue;
-        filter->count++;
-        if (!spool_add(&filter->ids, id, err))
+        lacking->count++;
+        if (!spool_add(&lacking->ids, id, err))
             return false;
     }
     return true;
@@ -175,8 +174,10 @@ static bool count_hidden_in_bitmap(struct bloom_filter *filter, struct error *er
         find(filter, reply_is_nil(answer) ? "is absent" : "is not a finished filter");
         return true;
     }
-    const bool ok = keep_lacking_ids(filter, stored.data, shape, err);
-    filter->result->hidden = filter->count;
+    struct bloom_filter hidden;
+    const bool ok = find_lacking_ids(filter, stored.data, shape, &hidden, err);
+    filter->result->hidden = hidden.count;
+    spool_free(&hidden.ids);
     return ok;
 }
 
@@ -249,11 +250,13 @@ static bool build_bitmap(struct build *build, struct error *err) {
     else
         RESP(redis_command(build->redis), LITERAL("SET"), filter->key, buffer_slice(&bitmap));
     redis_push(build->redis, &(struct request){filter->key, .lasting = true});
-    if (!read_again(build, err) || !keep_lacking_ids(filter, bitmap.data, filter->shape, err) ||
-        !bloom_filter_add_ids(filter, filter->key, err))
-        return false;
-    if (!is_intact(build))
-        return true;
+    struct bloom_filter late = {0};
+    const bool ok = read_again(build, err) &&
+                    find_lacking_ids(filter, bitmap.data, filter->shape, &late, err) &&
+                    bloom_filter_add_ids(&late, filter->key, err);
+    spool_free(&late.ids);
+    if (!ok || !is_intact(build))
+        return ok;
     EVAL(build->redis, READY_SCRIPT, filter->key, {bitmap.data + BLOOM_BUILD_AT, sizeof(uint64_t)},
          DECIMAL(BLOOM_READY_BIT), DECIMAL(filter->is_followed ? BLOOM_LEASE_MILLISECONDS : 0));
     const struct request ready = bloom_filter_change(filter, filter->key);
