@@ -56,6 +56,17 @@ static inline bool slice_accept(struct slice *rest, char byte) {
     return is_next;
 }
 
+/* Moves `rest` past the bytes at its start for which `test`, such as isalpha, says `wanted`, and
+ * returns those. */
+static inline struct slice slice_take_run(struct slice *rest, int (*test)(int), bool wanted) {
+    struct slice run = {rest->data, 0};
+    while (run.length < rest->length && (test((unsigned char)run.data[run.length]) != 0) == wanted)
+        run.length++;
+    if (run.length > 0)
+        *rest = slice_from(*rest, run.length);
+    return run;
+}
+
 /* Moves `rest` past the digits at its start, up to `most` of them, and returns those. */
 static inline struct slice slice_take_digits(struct slice *rest, size_t most) {
     struct slice digits = {rest->data, 0};

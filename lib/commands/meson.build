@@ -1,7 +1,7 @@
 sources = files(
   'audit/audit.c',
   'audit/health.c',
-  'audit/patterns.c',
+  'audit/scan.c',
   'audit/view.c',
   'check.c',
   'discover.c',

@@ -20,13 +20,13 @@ enum author record_author(const struct run_record *record, const struct cached_k
                           const struct source *source, uint64_t definition, bool could_be_own,
                           struct arena *arena) {
     const double now = session_time(source->session);
-    const enum print_match print = record_match_print(record, cached, arena);
+    const enum print_match print = record_match_print(record, cached);
     if (print == PRINT_OTHER || record->entry_count == 0)
         return AUTHOR_APPLICATION;
     const bool was_read = cached->state == CACHED_READ;
     const struct value_shape shape =
         was_read ? shape_of(&cached->stored, arena) : (struct value_shape){0};
-    const uint64_t digest = was_read ? stored_digest(&cached->stored, arena) : 0;
+    const uint64_t digest = was_read ? stored_digest(&cached->stored) : 0;
     FOR_EACH (entry, record->entries, record->entry_count) {
         const bool is_present = entry->definition == definition,
                    is_alike = was_read ? entry_has_shape(entry, &shape, &cached->stored) ||
@@ -48,7 +48,7 @@ enum author record_author(const struct run_record *record, const struct cached_k
 
 bool record_has_like(const struct run_record *record, const struct cached_key *cached,
                      struct arena *arena) {
-    const enum print_match print = record_match_print(record, cached, arena);
+    const enum print_match print = record_match_print(record, cached);
     if (print != PRINT_NONE)
         return print == PRINT_SAME;
     const struct value_shape shape = shape_of(&cached->stored, arena);

@@ -3,7 +3,6 @@
 
 #include "compare/compare.h"
 #include "key/patterns.h"
-#include "redis/redis.h"
 #include "store/key_read.h"
 
 enum { COPY_SAMPLE = 1000, LARGEST_COPY = 1 << 20 };

@@ -5,9 +5,10 @@ enum { MOST_RULES = 8, RECORDS_WANTED = 512, FEWEST_OF_A_LIST = 4, MOST_ROWS_SEA
 /* Whether `rule` finds the key, and reads from it what recognition did. */
 static bool agrees(const struct value_rule *rule, const struct read_sample *reading) {
     const struct value_rule *own = &reading->seen.rule;
-    const struct stored_value *stored = &reading->sample->stored;
+
     struct slice own_key;
-    if (own->type != rule->type || !cache_names_key(&rule->cache, stored->key, &own_key))
+    if (own->type != rule->type ||
+        !cache_names_key(&rule->cache, reading->sample->stored.key, &own_key))
         return false;
     if (own->format == rule->format && own->cache.framework == rule->cache.framework)
         return true;
@@ -15,7 +16,7 @@ static bool agrees(const struct value_rule *rule, const struct read_sample *read
         return false;
     SCOPED(arena) scratch = {0};
     struct datum datum;
-    return value_read(rule, stored_bytes(stored), &scratch, &datum) &&
+    return value_read(rule, reading->text.text, &scratch, &datum) &&
            difference_between(&reading->seen.datum, &datum, &scratch).kind == DIFFERENCE_SAME;
 }
 
@@ -92,12 +93,12 @@ struct read_samples readings_of(const struct evidence *evidence, struct arena *a
     struct read_samples all = {
         .at = arena_allocate(arena, evidence->sample_count + 1, sizeof *all.at)};
     for (size_t i = 0; i < evidence->sample_count; i++) {
-        struct read_sample *reading = &all.at[all.count];
-        reading->sample = &evidence->samples[i];
-        if (reading->sample->row_count == 0)
+        const struct key_with_rows *sample = &evidence->samples[i];
+        if (sample->row_count == 0)
             continue;
-        reading->seen = recognised(&reading->sample->stored, arena);
-        all.count += !reading->seen.is_null_marker;
+        all.at[all.count] = (struct read_sample){sample, recognised(&sample->stored, arena),
+                                                 datum_text(stored_bytes(&sample->stored))};
+        all.count += !all.at[all.count].seen.is_null_marker;
     }
     struct read_samples kept = {choose_rule(&all, evidence->present), all.at, 0};
     for (size_t i = 0; i < all.count; i++)
@@ -143,12 +144,6 @@ static void find_row(const struct evidence *evidence, const struct key_with_rows
     record->is_in_place &= best == place || !has_order;
 }
 
-static const struct datum *as_text(const struct read_sample *reading, struct arena *arena) {
-    struct datum *text = arena_allocate(arena, 1, sizeof *text);
-    *text = datum_text(stored_bytes(&reading->sample->stored));
-    return text;
-}
-
 struct records records_of(const struct evidence *evidence, const struct read_samples *readings,
                           enum layout layout, struct arena *arena) {
     const bool is_whole = layout == LAYOUT_ROW || layout == LAYOUT_CELL || layout == LAYOUT_TEXT;
@@ -159,7 +154,7 @@ struct records records_of(const struct evidence *evidence, const struct read_sam
     for (size_t i = 0; i < readings->count; i++) {
         const struct key_with_rows *sample = readings->at[i].sample;
         const struct datum *value =
-            layout == LAYOUT_TEXT ? as_text(&readings->at[i], arena) : &readings->at[i].seen.datum;
+            layout == LAYOUT_TEXT ? &readings->at[i].text : &readings->at[i].seen.datum;
         if (!is_whole && value->kind != (layout == LAYOUT_PAIRS ? DATUM_MAP : DATUM_LIST))
             continue;
         const size_t parts = is_whole ? 1 : value->count / step;
@@ -170,6 +165,7 @@ struct records records_of(const struct evidence *evidence, const struct read_sam
                 continue;
             if (!is_whole)
                 find_row(evidence, sample, place, layout, &record);
+            records.values += records.count == 0 || records.at[records.count - 1].reading != i;
             records.at[records.count++] = record;
         }
     }

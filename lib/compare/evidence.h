@@ -28,6 +28,7 @@ struct evidence {
 struct read_sample {
     const struct key_with_rows *sample;
     struct recognition seen;
+    struct datum text; /* its bytes as they are */
 };
 
 struct read_samples {
@@ -60,7 +61,7 @@ struct record {
 struct records {
     enum layout layout;
     struct record *at;
-    size_t count;
+    size_t count, values; /* the second counts the values that gave any */
 };
 
 static inline bool layout_has_names(enum layout layout) {

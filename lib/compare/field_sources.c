@@ -1,8 +1,7 @@
 /* Which column each field of the application's values comes from, under one driver's types. */
+#include "compare/evidence.h"
 
 #include <ctype.h>
-
-#include "compare/evidence.h"
 
 enum cast { CAST_NONE, CAST_TEXT, CAST_FLOAT8, CAST_BIGINT, CAST_JSON, CAST_COUNT };
 
@@ -159,15 +158,15 @@ static enum difference_kind judge(struct field_search *search, const struct datu
 }
 
 static struct app_field *add_field(struct field_search *search, struct slice name) {
-    search->fields = grow(search->fields, search->count, &search->capacity, sizeof *search->fields);
     const size_t count = search->records->count;
-    struct app_field *field = &search->fields[search->count++];
-    *field = (struct app_field){name, letters_of(name, &search->kept),
-                                arena_allocate(&search->kept, count, sizeof(struct datum *)),
-                                .is_unusual = arena_allocate(&search->kept, count, sizeof(bool))};
-    for (size_t i = 0; i < count; i++)
-        field->values[i] = &null;
-    return field;
+    const struct app_field field = {name, letters_of(name, &search->kept),
+                                    arena_allocate(&search->kept, count, sizeof(struct datum *)),
+                                    .is_unusual =
+                                        arena_allocate(&search->kept, count, sizeof(bool))};
+    FOR_EACH (value, field.values, count)
+        *value = &null;
+    APPEND(search->fields, search->count, search->capacity, field);
+    return &search->fields[search->count - 1];
 }
 
 /* A field that a record lacks counts as null there, as hashes and many encoders leave nulls out. */

@@ -17,9 +17,9 @@ struct judging {
 /* Whether it is what `run` writes for the item, but for a stamp and the order within a hash or a
  * set. Nothing is decoded. */
 static bool is_identical(const struct tier *tier, const struct stored_value *held,
-                         const struct item *item, struct arena *arena) {
+                         const struct item *item) {
     if (!stored_is_bytes(held->type))
-        return stored_digest_words(held, arena) ==
+        return digest_words(held->type, held->words, held->word_count) ==
                digest_value(held->type, item->value, item->words);
     SCOPED(buffer) scratch = {0};
     const struct slice bare = envelope_unwrap(tier, held->bytes, &scratch);
@@ -82,7 +82,7 @@ static uint64_t digest_members(const struct stored_value *stored, struct arena *
     const size_t width = stored->type == STORED_SET ? 1 : 2, count = stored->word_count / width;
     struct slice *members = arena_allocate(arena, count, sizeof *members);
     for (size_t i = 0; i < count; i++)
-        members[i] = stored->words[i * width];
+        members[i] = stored->words[i * width + (stored->type == STORED_ZSET)];
     return digest_words(STORED_SET, members, count);
 }
 
@@ -210,7 +210,7 @@ struct key_verdict judge_key(const struct source *source, struct stored_value he
     if (tier->value.type == STORED_DATA_FIELD && held.type == STORED_HASH &&
         stored_bytes(&held).data != NULL)
         held = (struct stored_value){held.key, STORED_DATA_FIELD, .bytes = stored_bytes(&held)};
-    if (held.type == tier->value.type && is_identical(tier, &held, item, arena))
+    if (held.type == tier->value.type && is_identical(tier, &held, item))
         return (struct key_verdict){AGREES_EXACTLY, .finding = FINDING_SAME};
 
     struct judging key = {source,

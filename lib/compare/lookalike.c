@@ -135,15 +135,14 @@ static struct versions versions_of(const struct template *tpl) {
     struct versions sums = {0};
     for (size_t i = 0; i <= tpl->use_count; i++) {
         const struct slice literal = tpl->literals[i];
-        for (size_t at = 0; at < literal.length; at++) {
-            struct slice rest = slice_from(literal, at);
-            const struct slice digits = slice_take_digits(&rest, MOST_DIGITS);
+        for (struct slice rest = literal; rest.length > 0;) {
+            slice_take_run(&rest, isdigit, false);
+            const size_t at = literal.length - rest.length;
             const bool is_marked = at > 0 && tolower((unsigned char)literal.data[at - 1]) == 'v' &&
                                    (at == 1 || is_separator(literal.data[at - 2]));
             uint64_t number;
-            if (digits.length > 0 && decimal_read(digits, UINT64_C(1) << 50, &number))
+            if (decimal_read(slice_take_digits(&rest, MOST_DIGITS), UINT64_C(1) << 50, &number))
                 *(is_marked ? &sums.marked : &sums.plain) += number;
-            at += digits.length;
         }
     }
     return sums;

@@ -1,7 +1,6 @@
 /* The record as it lies in Redis, and what a job adds to it while it writes. */
 #include "compare/record.h"
 
-#include "redis/redis.h"
 #include "value/digest.h"
 
 #include <endian.h>
@@ -174,7 +173,7 @@ static bool save(struct session *session, const struct run_record *record, struc
         if (record->prints[i] != 0)
             add_word(&bytes, record->prints[i]);
     RESP(redis_command(session->redis), LITERAL("SET"), slice_of(name.text), buffer_slice(&bytes),
-         LITERAL("EX"), decimal(until - now + 1, (char[DIGITS_MAX]){0}));
+         LITERAL("EX"), DECIMAL(until - now + 1));
     return redis_send(session->redis,
                       &(struct request){.key = slice_of(name.text), .expected_error = ""}, err) &&
            redis_drain(session->redis, err);
@@ -333,7 +332,7 @@ bool record_has_keys(const struct run_record *record, uint64_t flags, double now
 }
 
 enum print_match record_match_print(const struct run_record *record,
-                                    const struct cached_key *cached, struct arena *arena) {
+                                    const struct cached_key *cached) {
     const uint64_t of_name = print_of_name(cached->stored.key);
     const size_t at = find_spread(record, of_name);
     const uint64_t print = is_spread_at(record, at, of_name)
@@ -341,6 +340,5 @@ enum print_match record_match_print(const struct run_record *record,
                                : record->prints[find_print(record, of_name)];
     if (print == 0 || cached->state != CACHED_READ)
         return PRINT_NONE;
-    return print == print_of(of_name, stored_digest(&cached->stored, arena)) ? PRINT_SAME
-                                                                             : PRINT_OTHER;
+    return print == print_of(of_name, stored_digest(&cached->stored)) ? PRINT_SAME : PRINT_OTHER;
 }

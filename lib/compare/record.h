@@ -89,7 +89,7 @@ bool record_has_keys(const struct run_record *record, uint64_t flags, double now
  */
 enum print_match { PRINT_NONE, PRINT_SAME, PRINT_OTHER };
 enum print_match record_match_print(const struct run_record *record,
-                                    const struct cached_key *cached, struct arena *arena);
+                                    const struct cached_key *cached);
 
 /* fingerprint.c */
 

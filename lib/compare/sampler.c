@@ -1,7 +1,6 @@
 #include "compare/sampler.h"
 
 #include "redis/observe.h"
-#include "redis/redis.h"
 #include "store/store.h"
 
 enum {
@@ -112,7 +111,7 @@ static size_t largest_page(const struct sampler *sampler) {
 static bool scan_page(struct sampler *sampler, struct name_scan *scan, size_t size,
                       struct error *err) {
     RESP(redis_command(sampler->redis), LITERAL("SCAN"), slice_of(scan->position.text),
-         LITERAL("MATCH"), scan->glob, LITERAL("COUNT"), decimal(size, (char[DIGITS_MAX]){0}));
+         LITERAL("MATCH"), scan->glob, LITERAL("COUNT"), DECIMAL(size));
     redis_push(sampler->redis,
                &(struct request){
                    .node = scan->node, .handler = on_names, .context = scan, .expected_error = ""});

@@ -13,70 +13,49 @@ static bool is_better(const struct field_sources *a, const struct field_sources 
     return a->same_cells != b->same_cells ? a->same_cells > b->same_cells : a->casts < b->casts;
 }
 
-static bool takes_types(struct value_rule rule, enum driver_id types) {
-    const struct framework *framework = frameworks[rule.cache.framework];
-    rule.types = types;
-    if (codecs[rule.format].write == NULL)
-        return types == value_default_types(&rule);
-    return (value_formats_for(&rule, types) & ONE_OF(rule.format)) != 0 &&
-           (framework->check == NULL || framework->check(&rule, &(struct error){0}));
-}
-
 /* The first types to be tried win a tie: the tier's own, and then the default. */
 static void choose_types(const struct evidence *evidence, struct attempt *attempt,
                          struct arena *arena) {
     struct value_rule rule = attempt->rule;
     const struct value_rule *present = evidence->present;
+    const struct framework *framework = frameworks[rule.cache.framework];
     const bool keeps_format = present != NULL && present->format == rule.format &&
                               present->cache.framework == rule.cache.framework;
-    enum driver_id order[DRIVER_COUNT + 2] = {
-        keeps_format ? present->types : value_default_types(&rule), value_default_types(&rule)};
-    for (enum driver_id types = 0; types < DRIVER_COUNT; types++)
-        order[types + 2] = types;
+    const enum driver_id usual = value_default_types(&rule),
+                         first[] = {keeps_format ? present->types : usual, usual};
     unsigned tried = 0;
-    for (size_t i = 0; i < LENGTH(order); i++) {
-        rule.types = order[i];
-        if ((tried & ONE_OF(rule.types)) != 0 || !takes_types(rule, rule.types))
+    for (size_t i = 0; i < LENGTH(first) + DRIVER_COUNT; i++) {
+        rule.types = i < LENGTH(first) ? first[i] : (enum driver_id)(i - LENGTH(first));
+        const bool suits =
+            codecs[rule.format].write == NULL
+                ? rule.types == usual
+                : (value_formats_for(&rule, rule.types) & ONE_OF(rule.format)) != 0 &&
+                      (framework->check == NULL || framework->check(&rule, &(struct error){0}));
+        if (!suits || (tried & ONE_OF(rule.types)) != 0)
             continue;
         const struct field_sources sources =
             field_sources_find(evidence, &attempt->records, &rule, arena);
-        if (tried == 0 || is_better(&sources, &attempt->sources)) {
-            attempt->sources = sources;
-            attempt->rule.types = rule.types;
-        }
+        if (tried == 0 || is_better(&sources, &attempt->sources))
+            *attempt = (struct attempt){rule, attempt->records, sources};
         tried |= ONE_OF(rule.types);
     }
 }
 
 /* The layouts that a format can have: ONE_OF each. */
 static unsigned layouts_of(const struct value_rule *rule) {
-    const unsigned of_datums =
-        ONE_OF(LAYOUT_ROW) | ONE_OF(LAYOUT_ROWS) | ONE_OF(LAYOUT_CELL) | ONE_OF(LAYOUT_CELLS);
+    static const unsigned of_cells[FORMAT_COUNT] = {[FORMAT_COLUMN] = ONE_OF(LAYOUT_CELL),
+                                                    [FORMAT_HASH] =
+                                                        ONE_OF(LAYOUT_ROW) | ONE_OF(LAYOUT_PAIRS),
+                                                    [FORMAT_LIST] = ONE_OF(LAYOUT_CELLS),
+                                                    [FORMAT_SET] = ONE_OF(LAYOUT_CELLS),
+                                                    [FORMAT_ZSET] = ONE_OF(LAYOUT_PAIRS)};
     const bool may_be_text =
-        (frameworks[rule->cache.framework]->other_formats & ONE_OF(FORMAT_COLUMN)) != 0 &&
-        rule->compress == COMPRESS_NONE;
-    switch (rule->format) {
-    case FORMAT_COLUMN:
-        return ONE_OF(LAYOUT_CELL);
-    case FORMAT_HASH:
-        return ONE_OF(LAYOUT_ROW) | ONE_OF(LAYOUT_PAIRS);
-    case FORMAT_LIST:
-    case FORMAT_SET:
-        return ONE_OF(LAYOUT_CELLS);
-    case FORMAT_ZSET:
-        return ONE_OF(LAYOUT_PAIRS);
-    case FORMAT_JSON:
-        return of_datums | (may_be_text ? ONE_OF(LAYOUT_TEXT) : 0);
-    default:
-        return of_datums;
-    }
-}
-
-static size_t count_readings(const struct records *records) {
-    size_t count = 0;
-    for (size_t i = 0; i < records->count; i++)
-        count += i == 0 || records->at[i].reading != records->at[i - 1].reading;
-    return count;
+        rule->format == FORMAT_JSON && rule->compress == COMPRESS_NONE &&
+        (frameworks[rule->cache.framework]->other_formats & ONE_OF(FORMAT_COLUMN)) != 0;
+    if (codecs[rule->format].write == NULL)
+        return of_cells[rule->format];
+    return ONE_OF(LAYOUT_ROW) | ONE_OF(LAYOUT_ROWS) | ONE_OF(LAYOUT_CELL) | ONE_OF(LAYOUT_CELLS) |
+           (may_be_text ? ONE_OF(LAYOUT_TEXT) : 0);
 }
 
 /* Takes the first layout that explains every field, or else the first that most values have. */
@@ -91,7 +70,7 @@ static struct attempt choose_layout(const struct evidence *evidence,
             continue;
         struct attempt attempt = {readings->rule,
                                   .records = records_of(evidence, readings, layout, arena)};
-        if (count_readings(&attempt.records) * 2 <= filled)
+        if (attempt.records.values * 2 <= filled)
             continue;
         if (layout == LAYOUT_TEXT)
             attempt.rule.format = FORMAT_COLUMN;

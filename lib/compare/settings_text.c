@@ -197,7 +197,7 @@ static void advise_on_query(const struct settings *found, struct names *clauses,
     struct names selected = {0}, added = {0}, respelled = {0};
     FOR_EACH (field, found->fields, found->field_count) {
         const char *name = field->namesake != NULL ? field->namesake->name : field->name;
-        const char *quoted = arena_printf(arena, "%s", show_quoted(slice_of(name)).text);
+        const char *quoted = arena_printf(arena, "%s", in_quotes(name).text);
         if (field->cast != NULL || field->alias != NULL)
             names_add(&selected, settings_selection(field, arena), arena);
         else if (field->column == NULL && field->namesake == NULL)

@@ -25,7 +25,7 @@ static const char *what_is_wrong(const struct comparison *found) {
 
 static void tell_contradiction(const struct tier *tier, const struct comparison *found,
                                struct error *out) {
-    const struct shown name = show_quoted(slice_of(tier->name));
+    const struct shown name = in_quotes(tier->name);
     const uint64_t size = comparison_size(found);
     if (found->contradiction == CONTRADICTION_UNREADABLE)
         error_set(out, ERROR_BLOCKED, "tier %s cannot be compared, as %s", name.text,
@@ -56,7 +56,7 @@ static void tell_contradiction(const struct tier *tier, const struct comparison 
 /* Whether the tier stops the job. If so, `out` says why. */
 static bool is_stopped(const struct tier *tier, const struct comparison *found,
                        struct session *session, struct error *out) {
-    const struct shown name = show_quoted(slice_of(tier->name));
+    const struct shown name = in_quotes(tier->name);
     const bool is_contradicted = found->proof == PROOF_CONTRADICTED;
     /* A wrong plan comes first. Other data in a key with no TTL may just be newer than its row. */
     if (found->only_copy != NULL && !(compare_stops(tier) && found->finding >= FINDING_WIDER)) {

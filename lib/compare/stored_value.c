@@ -85,8 +85,9 @@ static struct recognition recognised_collection(const struct stored_value *store
                                 .datum.kind = has_pairs ? DATUM_MAP : DATUM_LIST};
     while (codecs[found.rule.format].type != stored->type)
         found.rule.format++;
-    FOR_EACH (word, stored->words, stored->word_count - (has_pairs ? stored->word_count % 2 : 0))
-        datum_append(&found.datum, datum_text(*word), arena);
+    for (size_t i = 0; i < stored->word_count - (has_pairs ? stored->word_count % 2 : 0); i++)
+        datum_append(&found.datum,
+                     datum_text(stored->words[stored->type == STORED_ZSET ? i ^ 1 : i]), arena);
     return found;
 }
 
@@ -120,8 +121,8 @@ size_t flexible_value_key(struct slice key, struct buffer *out) {
 struct stored_value stored_value_of_item(const struct tier *tier, const struct item *item,
                                          struct arena *arena) {
     struct slice *words = arena_allocate(arena, item->words, sizeof *words), rest = item->value;
-    for (size_t i = 0; i < item->words; i++) /* ZADD takes the score before the member */
-        words[tier->value.type == STORED_ZSET ? i ^ 1 : i] = resp_take(&rest);
+    FOR_EACH (word, words, item->words)
+        *word = resp_take(&rest);
     return (struct stored_value){item->key, tier->value.type,
                                  item->words == 0 ? item->value : LITERAL(""), words, item->words};
 }
@@ -130,19 +131,17 @@ struct stored_value stored_value_of_reply(enum stored_type type, struct slice ke
                                           const reply *answer, struct arena *arena) {
     const size_t count = reply_count(answer);
     struct slice *words = arena_allocate(arena, count, sizeof *words);
-    for (size_t i = 0; i < count; i++)
-        words[i] = reply_text(reply_at(answer, i));
+    for (size_t i = 0; i < count; i++) /* Redis gives a member before its score */
+        words[i] = reply_text(reply_at(answer, type == STORED_ZSET ? i ^ 1 : i));
     return (struct stored_value){key, type, reply_text(answer), words, count};
 }
 
 void stored_value_copy_reply(struct stored_value *stored, const reply *answer,
                              struct arena *arena) {
-    struct slice *words = arena_allocate(arena, reply_count(answer), sizeof *words);
-    for (size_t i = 0; i < reply_count(answer); i++)
-        words[i] = arena_slice(arena, reply_text(reply_at(answer, i)));
-    stored->words = words;
-    stored->word_count = reply_count(answer);
-    stored->bytes = arena_slice(arena, reply_text(answer));
+    *stored = stored_value_of_reply(stored->type, stored->key, answer, arena);
+    stored->bytes = arena_slice(arena, stored->bytes);
+    FOR_EACH (word, stored->words, stored->word_count)
+        *word = arena_slice(arena, *word);
 }
 
 bool stored_is_marker(const struct tier *tier, const struct stored_value *held) {
@@ -187,16 +186,8 @@ bool stored_says_no_row(const struct tier *tier, const struct stored_value *held
     return stored_is_marker(tier, held) || recognised(held, arena).is_null_marker;
 }
 
-uint64_t stored_digest_words(const struct stored_value *stored, struct arena *arena) {
-    struct slice *words = arena_allocate(arena, stored->word_count, sizeof *words);
-    for (size_t i = 0; i < stored->word_count; i++) /* ZADD takes the score before the member */
-        words[i] = stored->words[stored->type == STORED_ZSET ? i ^ 1 : i];
-    return digest_words(stored->type, words, stored->word_count);
-}
-
-uint64_t stored_digest(const struct stored_value *stored, struct arena *arena) {
+uint64_t stored_digest(const struct stored_value *stored) {
     const struct slice bytes = stored_bytes(stored);
-    if (bytes.data != NULL)
-        return digest_value(STORED_STRING, bytes, 0);
-    return stored_digest_words(stored, arena);
+    return bytes.data != NULL ? digest_value(STORED_STRING, bytes, 0)
+                              : digest_words(stored->type, stored->words, stored->word_count);
 }

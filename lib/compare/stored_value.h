@@ -24,8 +24,8 @@ struct stored_value {
     struct slice key;
     enum stored_type type; /* ASP.NET's is a STORED_HASH, or STORED_DATA_FIELD with `bytes` */
     struct slice bytes;
-    /* A hash's fields and values, a list's or set's members, or a zset's members and scores. */
-    const struct slice *words;
+    /* A hash's fields and values, a list's or set's members, or a zset's scores and members. */
+    struct slice *words;
     size_t word_count;
 };
 
@@ -62,6 +62,5 @@ bool stored_says_no_row(const struct tier *tier, const struct stored_value *held
 bool tier_value_read(const struct tier *tier, const struct stored_value *stored, bool is_wrapped,
                      struct arena *arena, struct recognition *out);
 
-/* As digest_value gives for what wrote it. The first takes ASP.NET's hash for its `data`. */
-uint64_t stored_digest(const struct stored_value *stored, struct arena *arena);
-uint64_t stored_digest_words(const struct stored_value *stored, struct arena *arena);
+/* As digest_value gives for what wrote it. */
+uint64_t stored_digest(const struct stored_value *stored);

@@ -71,7 +71,7 @@ struct clash_search {
 };
 
 static uint64_t salt_of(const struct name_origin *origin) {
-    uint64_t salt = slice_hash(decimal(origin->copy, (char[DIGITS_MAX]){0}), 0);
+    uint64_t salt = slice_hash(DECIMAL(origin->copy), 0);
     for (size_t i = 0; i < origin->form->key->placeholder_count; i++)
         salt = slice_hash(origin->pieces[i], salt);
     return salt;

@@ -10,8 +10,7 @@ static bool is_letter(char byte) {
 
 /* A word ends where its letters do, or before the capital of camelCase. */
 static struct slice take_word(struct slice *rest) {
-    while (rest->length > 0 && !is_letter(rest->data[0]))
-        *rest = slice_from(*rest, 1);
+    slice_take_run(rest, isalpha, false);
     struct slice word = {rest->data, MIN(rest->length, 1)};
     while (word.length < rest->length && is_letter(word.data[word.length]) &&
            !(islower((unsigned char)word.data[word.length - 1]) &&

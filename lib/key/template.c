@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 
+#include <ctype.h>
 #include <limits.h>
 #include <openssl/evp.h>
 #include <wchar.h>
@@ -56,16 +57,20 @@ static bool key_filters_parse(struct key_filters *filters, struct slice *text, s
     return true;
 }
 
-static bool is_unreserved(char byte) {
-    return (byte >= 'a' && byte <= 'z') || (byte >= 'A' && byte <= 'Z') ||
-           (byte >= '0' && byte <= '9') || byte == '-' || byte == '.' || byte == '_' || byte == '~';
+static int is_unreserved(int byte) {
+    return (isascii(byte) && isalnum(byte)) || byte == '-' || byte == '.' || byte == '_' ||
+           byte == '~';
+}
+
+static int is_in_escaped_text(int byte) {
+    return is_unreserved(byte) || byte == '%';
 }
 
 static void add_escaped(struct slice text, struct buffer *out) {
     static const char digits[] = "0123456789ABCDEF";
     for (size_t i = 0; i < text.length; i++) {
         const unsigned char byte = (unsigned char)text.data[i];
-        if (is_unreserved(text.data[i]))
+        if (is_unreserved(byte))
             buffer_add_char(out, text.data[i]);
         else
             buffer_add(out, (struct slice){(char[]){'%', digits[byte >> 4], digits[byte & 15]}, 3});
@@ -119,18 +124,11 @@ void key_filters_apply(const struct key_filters *filters, struct slice cell, str
 
 /* How many bytes at the start of `text` could be part of a result. */
 static size_t key_filters_span(const struct key_filters *filters, struct slice text) {
-    size_t length = 0;
-    if (filters->digest_length > 0)
-        while (length < MIN(text.length, filters->digest_length) &&
-               hex_value(text.data[length]) >= 0)
-            length++;
-    else if (filters->escapes)
-        while (length < text.length &&
-               (is_unreserved(text.data[length]) || text.data[length] == '%'))
-            length++;
-    else
-        length = text.length;
-    return length;
+    if (filters->digest_length == 0)
+        return filters->escapes ? slice_take_run(&text, is_in_escaped_text, true).length
+                                : text.length;
+    text.length = MIN(text.length, filters->digest_length);
+    return slice_take_run(&text, isxdigit, true).length;
 }
 
 /* Works in place on what `out` holds from `start`. */
@@ -278,8 +276,7 @@ bool template_parse(struct template *tpl, const char *text, struct arena *arena,
         }
         const struct slice name = {at + 1, strcspn(at + 1, "{}")};
         if (*at == '}' || name.data[name.length] != '}') {
-            error_set(err, ERROR_PLAN, "%s has an unmatched %c", show_quoted(slice_of(text)).text,
-                      *at);
+            error_set(err, ERROR_PLAN, "%s has an unmatched %c", in_quotes(text).text, *at);
             return failure_hint(err,
                                 "write {column} for a value, and {{ or }} for a literal brace");
         }
@@ -348,9 +345,10 @@ void key_name(const struct template *tpl, const struct slice *cells, struct buff
 struct reading_search {
     const struct template *tpl;
     struct slice pieces_tried[TEMPLATE_MAX_NAMES];
-    reading_test *accepts;
+    reading_test *accepts; /* if NULL, it looks for a second reading, and keeps the `first` */
     void *context;
-    size_t steps;
+    struct slice *first;
+    size_t steps, readings;
     bool is_found;
 };
 
@@ -366,8 +364,11 @@ static void search_from(struct reading_search *search, size_t at, struct slice r
         return;
     rest = slice_from(rest, tpl->literals[at].length);
     if (at == tpl->use_count) {
-        search->is_found =
-            rest.length == 0 && search->accepts(search->context, search->pieces_tried);
+        if (rest.length == 0 && search->accepts != NULL)
+            search->is_found = search->accepts(search->context, search->pieces_tried);
+        else if (rest.length == 0 && !(search->is_found = ++search->readings == 2))
+            memcpy(search->first, search->pieces_tried,
+                   tpl->placeholder_count * sizeof *search->first);
         return;
     }
     struct slice *piece = &search->pieces_tried[tpl->uses[at]];
@@ -393,18 +394,6 @@ bool template_find(const struct template *tpl, struct slice key, reading_test *a
     return search.is_found;
 }
 
-struct reading_count {
-    struct slice *first;
-    size_t piece_count, count;
-};
-
-static bool is_second_reading(void *context, const struct slice *pieces) {
-    struct reading_count *readings = context;
-    if (readings->count == 0)
-        memcpy(readings->first, pieces, readings->piece_count * sizeof *pieces);
-    return ++readings->count == 2;
-}
-
 enum template_match template_match(const struct template *tpl, struct slice key,
                                    struct slice *pieces) {
     if (!slice_starts(key, tpl->literals[0]))
@@ -414,11 +403,10 @@ enum template_match template_match(const struct template *tpl, struct slice key,
         pieces[0] = slice_from(key, tpl->literals[0].length);
         return pieces[0].length > 0 ? MATCH_ONE : MATCH_NONE;
     }
-    struct reading_count readings = {pieces, tpl->placeholder_count, 0};
-    struct reading_search search = {.tpl = tpl, .accepts = is_second_reading, .context = &readings};
+    struct reading_search search = {.tpl = tpl, .first = pieces};
     search_from(&search, 0, key);
     /* A search that reaches MATCH_STEPS counts as ambiguous. */
-    return is_over(&search) ? MATCH_SEVERAL : readings.count == 1 ? MATCH_ONE : MATCH_NONE;
+    return is_over(&search) ? MATCH_SEVERAL : search.readings == 1 ? MATCH_ONE : MATCH_NONE;
 }
 
 void parts_join(const struct slice *values, size_t count, struct buffer *out) {

@@ -2,14 +2,34 @@
 #pragma once
 
 #include "base/ranking.h"
-#include "commands/audit/patterns.h"
+#include "key/patterns.h"
 #include "report/report.h"
 #include "session/session.h"
+#include "ttl/expiries.h"
 
 /* For a cliff that is no one pattern's. */
 #define GENERAL_REMEDY "add jitter where the keys are written"
 
-enum { SLOW_ENTRIES = 5 };
+enum { AUDIT_TYPES = 7, PATTERNS_LISTED = 50, SLOW_ENTRIES = 5 };
+/* As TYPE names them. The last stands for the types of modules. */
+extern const char *const audit_type_names[AUDIT_TYPES];
+
+/* With --sample, its counts and sizes are scaled to the whole keyspace. */
+struct audited_pattern {
+    struct slice glob, example;
+    uint64_t scanned, keys, no_ttl;
+    uint64_t lack_ttl; /* `no_ttl` without the queues and streams */
+    struct slice lack_ttl_example;
+    double bytes;                     /* NAN if not measured */
+    double type_shares[AUDIT_TYPES];  /* all 0 if not measured */
+    double shortest_ttl, longest_ttl; /* NAN if no key has one */
+    uint64_t peak;                    /* keys that expire in one second */
+    uint64_t keys_at_peak;            /* in the busiest second of the whole keyspace */
+    struct cliff cliffs[CLIFFS_KEPT];
+    size_t cliff_count;
+    const char *remedy; /* for its cliffs, with the `respread` command quoted for a shell */
+    bool is_over_limit;
+};
 
 struct slow_commands {
     struct slow_command {
@@ -21,10 +41,13 @@ struct slow_commands {
 };
 
 struct audit_result {
-    bool is_done, sizes_are_denied, types_are_denied;
+    bool is_done;
     uint64_t scanned, no_ttl;
     double scale; /* with --sample, how many keys each scanned one stands for */
-    struct audited_patterns by_pattern;
+    struct audited_pattern listed[PATTERNS_LISTED], others; /* the commonest first */
+    size_t listed_count, other_count;
+    bool has_more_than_a_cache; /* Redis may hold keys that must not be evicted */
+    struct histogram histogram;
     struct cliff cliffs[CLIFFS_KEPT];
     size_t cliff_count;
     struct ranking biggest;
@@ -43,6 +66,9 @@ static inline json_t *advice_of(const char *topic, struct shown finding, const c
 
 /* Watches Redis for ten windows. A figure that the server denies is noted as not checked. */
 bool health_measure(struct session *session, struct error *err);
+
+/* Reads the TTL and the size of each key, and the type of some. It settles the session. */
+bool audit_scan(struct session *session, struct error *err);
 
 void audit_add_json(json_t *root, const struct result *result);
 void audit_print(FILE *out, const struct report *report);

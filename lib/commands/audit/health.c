@@ -43,9 +43,8 @@ static void keep_slow(struct slow_commands *kept, struct slice name, double seco
 static json_t *slow_json(const struct slow_commands *commands, const char *time_field) {
     json_t *list = json_array();
     FOR_EACH (command, commands->at, commands->count)
-        json_array_append_new(list, JSON_OBJECT(PAIR("command", command->name),
-                                                PAIR(time_field, command->seconds),
-                                                PAIR("calls", command->calls)));
+        JSON_APPEND(list, PAIR("command", command->name), PAIR(time_field, command->seconds),
+                    PAIR("calls", command->calls));
     return list;
 }
 

@@ -1,6 +1,5 @@
 /* The report of `audit`, with advice on the keys that it scanned. */
 #include "commands/audit/audit.h"
-#include "report/report.h"
 #include "value/recognition.h"
 
 static const double BIG_KEY = 1 << 20, FULL_MEMORY = 0.7;
@@ -20,7 +19,7 @@ static json_t *on_expiries(const struct result *result) {
     const struct audit_result *found = result->own;
     const struct audited_pattern *worst = NULL;
     size_t count = 0;
-    FOR_EACH (row, found->by_pattern.listed, found->by_pattern.listed_count) {
+    FOR_EACH (row, found->listed, found->listed_count) {
         count += row->cliff_count;
         if (row->cliff_count > 0 && (worst == NULL || row->cliffs[0].keys > worst->cliffs[0].keys))
             worst = row;
@@ -54,9 +53,9 @@ static json_t *on_lack_of_ttl(const struct audit_result *found, uint64_t keys,
 static json_t *on_no_ttl(const struct audit_result *found) {
     if (found->no_ttl == 0)
         return advice_of("no TTL", show("every key has one"), NULL);
-    const struct audited_pattern *worst = &found->by_pattern.others;
+    const struct audited_pattern *worst = &found->others;
     uint64_t keys = worst->lack_ttl;
-    FOR_EACH (row, found->by_pattern.listed, found->by_pattern.listed_count) {
+    FOR_EACH (row, found->listed, found->listed_count) {
         keys += row->lack_ttl;
         if (row->lack_ttl > worst->lack_ttl)
             worst = row;
@@ -78,7 +77,7 @@ static json_t *on_biggest(const struct ranking *biggest) {
 }
 
 static json_t *on_memory(const struct audit_result *found) {
-    const bool may_evict = !found->by_pattern.has_more_than_a_cache;
+    const bool may_evict = !found->has_more_than_a_cache;
     if (isnan(found->used_memory))
         return advice_of("memory", show("not measured"), NULL);
     if (!(found->max_memory > 0))
@@ -151,35 +150,31 @@ static json_t *pattern_json(const struct audited_pattern *row, const struct resu
 
 void audit_add_json(json_t *root, const struct result *result) {
     const struct audit_result *found = result->own;
-    const struct audited_patterns *by_pattern = &found->by_pattern;
+
     if (!found->is_done)
         return;
     json_t *patterns = json_array(), *biggest = json_array();
-    json_t *others = add_figures(json_object(), &by_pattern->others);
-    FOR_EACH (row, by_pattern->listed, by_pattern->listed_count)
+    json_t *others = add_figures(json_object(), &found->others);
+    FOR_EACH (row, found->listed, found->listed_count)
         json_array_append_new(patterns, pattern_json(row, result));
     FOR_EACH (big, found->biggest.at, found->biggest.count)
-        json_array_append_new(biggest, JSON_OBJECT(PAIR("key", ranked_key(big)),
-                                                   PAIR("bytes", (uint64_t)big->score)));
+        JSON_APPEND(biggest, PAIR("key", ranked_key(big)), PAIR("bytes", (uint64_t)big->score));
     JSON_ADD(root, PAIR("scanned", found->scanned), PAIR("no_ttl", found->no_ttl),
              PAIR("cliffs", cliffs_json(found->cliffs, found->cliff_count, result)),
              PAIR("scale", found->scale),
              PAIR("expiries", forecast_json(&result->expiries, result)), PAIR("patterns", patterns),
-             PAIR("other_patterns", JSON_ADD(others, PAIR("count", by_pattern->other_count))),
+             PAIR("other_patterns", JSON_ADD(others, PAIR("count", found->other_count))),
              PAIR("biggest_keys", biggest));
     json_object_update(root, found->server);
     JSON_ADD(root, PAIR("advice", all_advice(result)));
 }
 
-static const char *text_in(const json_t *object, const char *name) {
-    return json_string_value(json_object_get(object, name));
-}
-
 /* For a table of two columns. */
 static void add_advice_rows(struct table *table, const char *label, const json_t *advice) {
-    TABLE_ROW(table, label, text_in(advice, "finding"));
-    if (text_in(advice, "advice") != NULL)
-        TABLE_ROW(table, "", arena_printf(&table->arena, "advice: %s", text_in(advice, "advice")));
+    TABLE_ROW(table, label, json_text_at(advice, "finding"));
+    if (json_text_at(advice, "advice") != NULL)
+        TABLE_ROW(table, "",
+                  arena_printf(&table->arena, "advice: %s", json_text_at(advice, "advice")));
 }
 
 /* A table for the whole of Redis, and one for each primary. */
@@ -190,30 +185,26 @@ static void print_advice(FILE *out, const struct result *result) {
     TABLE_ROW(&table, "topic", "finding");
     for (size_t i = 0; i < json_array_size(all); i++) {
         const json_t *advice = json_array_get(all, i);
-        if (!setting_equal(primary, text_in(advice, "primary"))) {
-            primary = text_in(advice, "primary");
+        if (!setting_equal(primary, json_text_at(advice, "primary"))) {
+            primary = json_text_at(advice, "primary");
             table_print(&table, out);
             table = (struct table){.alignment = "ll"};
             TABLE_ROW(&table, "primary", primary);
         }
-        add_advice_rows(&table, text_in(advice, "topic"), advice);
+        add_advice_rows(&table, json_text_at(advice, "topic"), advice);
     }
     table_print(&table, out);
     json_decref(all);
 }
 
 static void print_dump(FILE *out, const json_t *dump) {
-    const json_t *age = json_object_get(dump, "age_seconds"),
-                 *expired = json_object_get(dump, "expired_keys");
-    const struct shown keys = json_is_null(expired)
-                                  ? show("keys")
-                                  : show_counted((uint64_t)json_integer_value(expired), "key");
+    const double age = json_figure_at(dump, "age_seconds"),
+                 expired = json_figure_at(dump, "expired_keys");
+    const struct shown keys =
+        isnan(expired) ? show("keys") : show_counted((uint64_t)expired, "key");
     struct table table = {.alignment = "ll"};
-    TABLE_ROW(&table, "dump", text_in(dump, "file"));
-    TABLE_ROW(&table, "age",
-              !json_is_null(age) && json_number_value(age) >= 0
-                  ? show_duration(json_number_value(age)).text
-                  : "unknown");
+    TABLE_ROW(&table, "dump", json_text_at(dump, "file"));
+    TABLE_ROW(&table, "age", age >= 0 ? show_duration(age).text : "unknown");
     TABLE_ROW(
         &table, "expired",
         show("%s that expired before now, in any database, left out; the other TTLs count from now",
@@ -242,15 +233,15 @@ static void add_row(struct table *table, const char *name, const struct audited_
               cliff);
 }
 
-static void print_patterns(FILE *out, const struct result *result,
-                           const struct audited_patterns *by_pattern) {
-    if (by_pattern->listed_count == 0)
+static void print_patterns(FILE *out, const struct result *result) {
+    const struct audit_result *found = result->own;
+    if (found->listed_count == 0)
         return;
     struct table figures = {.alignment = "lrrlrlr"},
                  advice = {.alignment = "ll", .is_optional = true};
     TABLE_ROW(&figures, "pattern", "keys", "memory", "types", "no TTL", "TTLs", "largest cliff");
     TABLE_ROW(&advice, "pattern", "finding");
-    FOR_EACH (row, by_pattern->listed, by_pattern->listed_count) {
+    FOR_EACH (row, found->listed, found->listed_count) {
         const struct shown name = show_quoted(row->glob);
         add_row(&figures, name.text, row,
                 row->cliff_count > 0 ? show_count(row->cliffs[0].keys).text : "-");
@@ -259,9 +250,8 @@ static void print_patterns(FILE *out, const struct result *result,
             add_advice_rows(&advice, name.text, json_array_get(all, i));
         json_decref(all);
     }
-    if (by_pattern->other_count > 0)
-        add_row(&figures, show_counted(by_pattern->other_count, "other").text, &by_pattern->others,
-                "");
+    if (found->other_count > 0)
+        add_row(&figures, show_counted(found->other_count, "other").text, &found->others, "");
     table_print(&figures, out);
     table_print(&advice, out);
 }
@@ -295,7 +285,7 @@ void audit_print(FILE *out, const struct report *report) {
     print_advice(out, result);
     if (json_object_get(found->server, "dump") != NULL)
         print_dump(out, json_object_get(found->server, "dump"));
-    print_patterns(out, result, &found->by_pattern);
+    print_patterns(out, result);
     forecast_print(out, "expire in", &result->expiries, result);
     cliffs_print(out, found->cliffs, found->cliff_count, result);
     print_details(out, found);

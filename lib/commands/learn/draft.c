@@ -195,7 +195,7 @@ static void note_what_to_mend(struct draft *draft, const struct value_origin *or
             continue;
         const char *sentence = arena_printf(
             arena, "no column of %s gives the field %s%s; compute it in the query",
-            draft->table->sql_name, show_quoted(slice_of(field->name)).text,
+            draft->table->sql_name, in_quotes(field->name).text,
             field->namesake != NULL ? ", as the one of that name has other values" : "");
         names_add(&draft->unexplained, arena_printf(arena, "%s", field->name), arena);
         names_add(&draft->to_mend, sentence, arena);

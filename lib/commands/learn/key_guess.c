@@ -5,45 +5,34 @@
 
 #include <ctype.h>
 
-/* Takes the text up to the next separator, and leaves that in `rest`. */
-static struct slice take_piece(struct slice *rest, enum key_cut cut) {
-    struct slice piece = {rest->data, 0};
-    for (; piece.length < rest->length; piece.length++) {
-        const struct slice next = {piece.data + piece.length, 1};
-        if (cut == CUT_WORDS ? is_word_break(*next.data) : segment_end(next) != 0)
-            break;
-    }
-    *rest = slice_from(*rest, piece.length);
-    return piece;
+static int ends_word(int byte) {
+    return is_word_break((char)byte);
+}
+
+static int ends_segment(int byte) {
+    return segment_end((struct slice){&(char){(char)byte}, 1});
 }
 
 /* How many bytes at the start of every value are the same, and are no part of an id: the words of
  * product.7, product_7 or product7. */
 static size_t stem_length(const struct key_part *part, size_t count) {
     const struct slice first = part->values[0];
-    size_t length = 0;
-    while (length + 1 < first.length && !isdigit((unsigned char)first.data[length]))
-        length++;
-    bool are_numbers = true;
-    for (size_t i = 0; i < count; i++) {
-        const struct slice value = part->values[i];
+    size_t length =
+        MIN(slice_take_run(&(struct slice){first.data, first.length}, isdigit, false).length,
+            first.length - 1);
+    FOR_EACH (value, part->values, count)
         while (length > 0 &&
-               (length >= value.length || !slice_starts(value, (struct slice){first.data, length})))
+               (length >= value->length || memcmp(value->data, first.data, length) != 0))
             length--;
+    bool are_numbers = true;
+    FOR_EACH (value, part->values, count) {
+        struct slice id = slice_from(*value, length);
+        slice_take_digits(&id, SIZE_MAX);
+        are_numbers &= id.length == 0;
     }
-    for (size_t i = 0; i < count; i++)
-        for (size_t j = length; j < part->values[i].length; j++)
-            are_numbers &= isdigit((unsigned char)part->values[i].data[j]) != 0;
     while (!are_numbers && length > 0 && !is_word_break(first.data[length - 1]))
         length--;
     return length;
-}
-
-static bool has_digit(struct slice text) {
-    for (size_t i = 0; i < text.length; i++)
-        if (isdigit((unsigned char)text.data[i]))
-            return true;
-    return false;
 }
 
 /* Adds the part, after moving its stem to the text before it. */
@@ -51,9 +40,8 @@ static void add_part(struct key_parts *parts, struct key_part part, size_t count
                      enum key_cut cut) {
     for (size_t i = 1; i < count; i++)
         part.varies |= !slice_equal(part.values[i], part.values[0]);
-    const size_t stem = cut != CUT_SEGMENTS && (part.varies || has_digit(part.values[0]))
-                            ? stem_length(&part, count)
-                            : 0;
+    const bool may_have_id = part.varies || glob_matches("*[0-9]*", part.values[0]);
+    const size_t stem = cut != CUT_SEGMENTS && may_have_id ? stem_length(&part, count) : 0;
     part.before.length += stem;
     for (size_t i = 0; i < count; i++)
         part.values[i] = slice_from(part.values[i], stem);
@@ -66,30 +54,29 @@ bool key_parts_cut(const struct live_values *values, enum key_cut cut, struct ke
         rests[i] = values->seen[i].own_key;
     parts->count = 0;
     parts->end = (struct slice){rests[0].data, 0};
-    for (bool is_last = false; !is_last;) {
+    for (;;) {
         struct key_part part = {.before = parts->end};
-        struct slice after[LIVE_KEYS_READ] = {0};
         size_t empty = 0;
         for (size_t i = 0; i < values->count; i++) {
-            after[i] = rests[i];
-            part.values[i] = take_piece(&after[i], cut);
+            part.values[i] =
+                slice_take_run(&rests[i], cut == CUT_WORDS ? ends_word : ends_segment, false);
             empty += part.values[i].length == 0;
-            if ((after[i].length == 0) != (after[0].length == 0) ||
-                (after[i].length > 0 && after[i].data[0] != after[0].data[0]))
+            if (!slice_equal((struct slice){rests[i].data, rests[i].length > 0},
+                             (struct slice){rests[0].data, rests[0].length > 0}))
                 return false;
         }
         if (empty < values->count) {
             if (empty > 0 || parts->count == KEY_MOST_PARTS)
                 return false;
             add_part(parts, part, values->count, cut);
-            parts->end = (struct slice){after[0].data, 0};
+            parts->end = (struct slice){rests[0].data, 0};
         }
-        is_last = after[0].length == 0;
-        parts->end.length += !is_last;
-        for (size_t i = 0; i < values->count; i++)
-            rests[i] = slice_from(after[i], !is_last);
+        if (rests[0].length == 0)
+            return true;
+        parts->end.length++;
+        FOR_EACH (rest, rests, values->count)
+            *rest = slice_from(*rest, 1);
     }
-    return true;
 }
 
 bool key_parts_equal(const struct key_parts *a, const struct key_parts *b) {
@@ -121,13 +108,8 @@ static struct slice stem_of(struct slice word) {
 }
 
 static struct slice take_word(struct slice *rest) {
-    while (rest->length > 0 && !isalpha((unsigned char)rest->data[0]))
-        *rest = slice_from(*rest, 1);
-    struct slice word = {rest->data, 0};
-    while (word.length < rest->length && isalpha((unsigned char)word.data[word.length]))
-        word.length++;
-    *rest = slice_from(*rest, word.length);
-    return word;
+    slice_take_run(rest, isalpha, false);
+    return slice_take_run(rest, isalpha, true);
 }
 
 static bool has_word(struct slice text, struct slice wanted) {
@@ -181,10 +163,11 @@ static bool can_hold(enum column_type type, const struct key_part *part, size_t 
     if (type == TYPE_JSON || type == TYPE_BYTES || type == TYPE_BOOLEAN)
         return false;
     SCOPED(buffer) spelled = {0};
-    struct error unfit;
+
     size_t held = 0;
     for (size_t i = 0; i < count; i++)
-        held += !type_is_respellable(type) || respell(type, part->values[i], &spelled, &unfit);
+        held += !type_is_respellable(type) ||
+                respell(type, part->values[i], &spelled, &(struct error){0});
     return 2 * held > count;
 }
 

@@ -4,7 +4,6 @@
 #include "commands/commands.h"
 #include "commands/learn/draft.h"
 #include "compare/compare.h"
-#include "session/result.h"
 #include "store/keyspace_scan.h"
 
 #include <ctype.h>
@@ -22,11 +21,11 @@ struct learn_result {
     } tiers[LEARN_MOST_PATTERNS];
     size_t tier_count;
     struct passed_over {
-        struct slice glob;
-        uint64_t count;
+        const struct key_group *keys;
         const char *reason;
-        bool needs_command; /* only the application's own code can make the values */
     } others[LEARN_MOST_PATTERNS];
+    const struct key_group
+        *models; /* the first whose values only the application's code can make */
     size_t other_count;
     struct buffer text; /* the plan; empty if the command stopped before it had one */
 };
@@ -124,66 +123,43 @@ static bool is_asked_for(const struct draft *draft, const char *match, struct ar
     return true;
 }
 
-static bool has_models(const struct live_values *values) {
-    for (size_t i = 0; i < values->count; i++)
-        if (datum_is_model(&values->seen[i].datum))
-            return true;
-    return false;
-}
-
-static const struct passed_over *find_models(const struct learn_result *learned) {
-    FOR_EACH (other, learned->others, learned->other_count)
-        if (other->needs_command)
-            return other;
-    return NULL;
-}
-
-static void pass_over(struct learn_result *learned, const struct key_group *group,
-                      const char *reason, bool needs_command) {
-    learned->others[learned->other_count++] =
-        (struct passed_over){group->glob, group->count, reason, needs_command};
-}
-
 static bool learn_group(struct session *session, const struct tables *tables,
                         const struct key_group *group, struct error *err) {
     struct learn_result *learned = session->result->own;
-    struct arena *arena = &session->result->arena, scratch = {0};
+    struct arena *arena = &session->result->arena;
+    SCOPED(arena) scratch = {0};
     struct live_values values;
     struct value_origin origin = {0};
-    bool ok = live_values_read(session, group, &scratch, &values, err);
-    const bool are_models = ok && has_models(&values);
-    if (ok && values.count > 0 && !are_models)
-        ok = origin_find(session, tables, session->options->table != NULL, &values, &scratch,
-                         &origin, err);
+    if (!live_values_read(session, group, &scratch, &values, err))
+        return false;
+    FOR_EACH (seen, values.seen, values.count) {
+        if (datum_is_model(&seen->datum)) {
+            origin.obstacle = "they hold an ORM's model instances, which need value.command";
+            learned->models = learned->models != NULL ? learned->models : group;
+        }
+    }
+    const bool ok = values.count == 0 || origin.obstacle != NULL ||
+                    origin_find(session, tables, session->options->table != NULL, &values, &scratch,
+                                &origin, err);
+    const char *reason = values.count == 0 ? values.obstacle : origin.obstacle;
     if (ok && origin.key.table != NULL) {
         const struct draft draft = draft_from_origin(&origin, &values, arena);
         if (draft.secret == NULL || is_asked_for(&draft, session->options->match, &scratch))
             add_tier(learned, &draft, group, arena);
         else
-            pass_over(learned, group,
-                      arena_printf(arena, "%s; to learn them anyway, give their pattern to --match",
-                                   draft.secret),
-                      false);
+            learned->others[learned->other_count++] = (struct passed_over){
+                group,
+                arena_printf(arena, "%s; to learn them anyway, give their pattern to --match",
+                             draft.secret)};
     } else if (ok) {
-        const char *obstacle = are_models
-                                   ? "they hold an ORM's model instances, which need value.command"
-                               : values.count == 0 ? values.obstacle
-                                                   : origin.obstacle;
-        pass_over(learned, group,
-                  obstacle != NULL ? arena_printf(arena, "%s", obstacle)
-                                   : "no table holds their values",
-                  are_models);
-        if (origin.obstacle != NULL || are_models)
-            session_warn(session, "could not learn %s: %s", show_quoted(group->glob).text,
-                         obstacle);
+        learned->others[learned->other_count++] = (struct passed_over){
+            group,
+            arena_printf(arena, "%s", reason != NULL ? reason : "no table holds their values")};
+        if (origin.obstacle != NULL)
+            session_warn(session, "could not learn %s: %s", show_quoted(group->glob).text, reason);
     }
     arena_free(&origin.arena);
-    arena_free(&scratch);
     return ok;
-}
-
-static bool are_created_keys(const struct key_group *group) {
-    return strstr(group->keys[0].name.data, FLEXIBLE_CREATED) != NULL;
 }
 
 static void find_created_key(struct draft *draft, struct slice name, struct arena *arena) {
@@ -212,7 +188,8 @@ static bool learn_keys(struct session *session, const struct tables *tables, str
                      "looked at only the %d commonest of %zu patterns; narrow them with --match",
                      LEARN_MOST_PATTERNS, groups->count);
     for (size_t i = 0; i < MIN(groups->count, LEARN_MOST_PATTERNS); i++)
-        if (!are_created_keys(&groups->at[i]) && !learn_group(session, tables, &groups->at[i], err))
+        if (strstr(groups->at[i].keys[0].name.data, FLEXIBLE_CREATED) == NULL &&
+            !learn_group(session, tables, &groups->at[i], err))
             return false;
     for (size_t i = 0; i < learned->tier_count; i++) {
         name_tier(learned, i, arena);
@@ -294,7 +271,7 @@ static const char *fault_of(const struct learned_tier *tier, struct arena *arena
 
 static void log_proof(struct session *session, const struct learned_tier *tier) {
     const struct seen_keys *seen = &tier->seen;
-    const struct shown name = show_quoted(slice_of(tier->draft.name));
+    const struct shown name = in_quotes(tier->draft.name);
     log_line(LOG_INFO, "tier %s is proved on %s of %s: %s", name.text,
              show_count(comparison_size(&tier->comparison)).text,
              show_counted(seen->count, "key").text, finding_name(tier->comparison.finding));
@@ -337,7 +314,7 @@ static bool prove_tier(struct session *session, struct learned_tier *tier, struc
     const struct slice own = slice_from(buffer_slice(&text), strlen(PLAN_TEXT_START));
     if (tier->fault != NULL)
         plan_text_add_comment(&learned->text, 0, "UNPROVED: tier %s: %s",
-                              show_quoted(slice_of(tier->draft.name)).text, tier->fault);
+                              in_quotes(tier->draft.name).text, tier->fault);
     else
         log_proof(session, tier);
     plan_text_add_lines(&learned->text, tier->fault != NULL && has_keys ? "# " : "", own);
@@ -350,9 +327,8 @@ static bool judge(struct result *result, struct error *err) {
     FOR_EACH (tier, learned->tiers, learned->tier_count) {
         if (tier->fault == NULL)
             continue;
-        const char *finding =
-            arena_printf(&result->arena, "tier %s is unproved: %s",
-                         show_quoted(slice_of(tier->draft.name)).text, tier->fault);
+        const char *finding = arena_printf(&result->arena, "tier %s is unproved: %s",
+                                           in_quotes(tier->draft.name).text, tier->fault);
         result_note(result, &result->findings, finding);
         if (ok) {
             ok = failure(err, ERROR_BLOCKED, "%s", finding);
@@ -364,16 +340,15 @@ static bool judge(struct result *result, struct error *err) {
 }
 
 static bool refuse_empty(const struct learn_result *learned, const char *match, struct error *err) {
-    const struct passed_over *models = find_models(learned);
-    if (models != NULL) {
+    if (learned->models != NULL) {
         error_set(err, ERROR_BLOCKED, "no plan was learned; the keys %s hold model instances",
-                  show_quoted(models->glob).text);
+                  show_quoted(learned->models->glob).text);
         return failure_hint(err, "only the application's code can make them: write a tier with "
                                  "value.command, as docs/encoders.md shows");
     }
     if (learned->other_count > 0) {
         error_set(err, ERROR_BLOCKED, "no plan was learned; the commonest keys are %s, and %s",
-                  show_quoted(learned->others[0].glob).text, learned->others[0].reason);
+                  show_quoted(learned->others[0].keys->glob).text, learned->others[0].reason);
         return failure_hint(err, "choose keys with --match, or name their table with --table");
     }
     error_set(err, ERROR_BLOCKED, "no key was found to learn from");
@@ -395,7 +370,7 @@ static bool learn(struct session *session, struct error *err) {
         (table != NULL && !tables_keep_named(&tables, table, err)) ||
         (session->redis != NULL && !learn_keys(session, &tables, err)))
         return false;
-    if (learned->tier_count == 0 && table != NULL && find_models(learned) == NULL)
+    if (learned->tier_count == 0 && table != NULL && learned->models == NULL)
         learned->tiers[learned->tier_count++].draft =
             draft_from_table(&tables.at[0], session->options->match, arena);
     if (learned->tier_count > 0)
@@ -407,8 +382,8 @@ static bool learn(struct session *session, struct error *err) {
         }
     }
     FOR_EACH (other, learned->others, learned->other_count)
-        plan_text_add_comment(&learned->text, 0, "Left out: %s (%s): %s", other->glob.data,
-                              show_counted(other->count, "key").text, other->reason);
+        plan_text_add_comment(&learned->text, 0, "Left out: %s (%s): %s", other->keys->glob.data,
+                              show_counted(other->keys->count, "key").text, other->reason);
     if (learned->groups.is_sample && !session->options->all_rows)
         plan_text_add_comment(&learned->text, 0,
                               "The scan stopped after %s. A larger --sample lists more.",
@@ -447,9 +422,8 @@ static void add_json(json_t *root, const struct result *result) {
     for (size_t i = 0; learned->text.length > 0 && i < learned->tier_count; i++)
         json_array_append_new(tiers, json_from_tier(&learned->tiers[i]));
     FOR_EACH (other, learned->others, learned->other_count)
-        json_array_append_new(others,
-                              JSON_OBJECT(PAIR("pattern", other->glob), PAIR("keys", other->count),
-                                          PAIR("reason", other->reason)));
+        JSON_APPEND(others, PAIR("pattern", other->keys->glob), PAIR("keys", other->keys->count),
+                    PAIR("reason", other->reason));
     JSON_ADD(root, PAIR("scanned", learned->groups.scanned),
              PAIR("yaml", json_array_size(tiers) > 0 ? json_from_bytes(buffer_slice(&learned->text))
                                                      : json_null()),

@@ -1,18 +1,8 @@
 /* Finds the ORDER BY that the cached lists of rows show. */
+#include "commands/learn/origin.h"
 
 /* A row may have moved since its list was cached, so one pair in ten may be out of order. */
-#include "commands/learn/origin.h"
 enum { ITEMS_LOOKED_AT = 40, PAIRS_FOR_AN_EXCEPTION = 10 };
-
-/* The ranks of two rows that are neighbours in a cached list. */
-struct pair {
-    const struct slice *first, *second;
-};
-
-struct pairs {
-    struct pair at[LIVE_KEYS_READ * ITEMS_LOOKED_AT]; /* those that no term has put in order yet */
-    size_t count;
-};
 
 /* The cached lists, and the rows that the table has for each. */
 struct lists {
@@ -20,6 +10,12 @@ struct lists {
     const struct live_values *values;
     const struct key_with_rows *samples;
     size_t width;
+    /* The ranks of two rows that are neighbours in a list, where no term has put them in order yet.
+     */
+    struct pair {
+        const struct slice *first, *second;
+    } pairs[LIVE_KEYS_READ * ITEMS_LOOKED_AT];
+    size_t pair_count;
 };
 
 static size_t count_agreement(const struct datum *item, const struct readable_table *table,
@@ -74,19 +70,17 @@ static size_t find_member(const struct lists *lists) {
     return best;
 }
 
-static struct pairs find_pairs(const struct lists *lists) {
-    struct pairs pairs = {0};
+static void find_pairs(struct lists *lists) {
     const size_t ranks = lists->width - lists->table->columns.count, member = find_member(lists);
     for (size_t i = 0; i < lists->values->count; i++) {
         const struct slice *previous = NULL;
         for (size_t j = 0; j < items_to_look_at(&lists->values->seen[i].datum); j++) {
             const struct slice *row = find_likest_row(lists, i, j, member);
             if (row != NULL && previous != NULL && row != previous)
-                pairs.at[pairs.count++] = (struct pair){previous + ranks, row + ranks};
+                lists->pairs[lists->pair_count++] = (struct pair){previous + ranks, row + ranks};
             previous = row != NULL ? row : previous;
         }
     }
-    return pairs;
 }
 
 /* Above 0 if the term gives the pair its order, below 0 if it gives the opposite. */
@@ -99,14 +93,14 @@ static long direction_of(const struct pair *pair, struct order_term term) {
 }
 
 /* Of the terms that fit, the one with the smallest share of exceptions, and then the most pairs. */
-static bool choose_term(const struct pairs *pairs, size_t columns, struct order_term *best) {
+static bool choose_term(const struct lists *lists, struct order_term *best) {
     size_t best_right = 0, best_wrong = 0;
-    for (size_t i = 0; i < 2 * columns; i++) {
+    for (size_t i = 0; i < 2 * lists->table->columns.count; i++) {
         const struct order_term term = {i / 2, i % 2 == 1};
         size_t right = 0, wrong = 0;
-        for (size_t j = 0; j < pairs->count; j++) {
-            right += direction_of(&pairs->at[j], term) > 0;
-            wrong += direction_of(&pairs->at[j], term) < 0;
+        FOR_EACH (pair, lists->pairs, lists->pair_count) {
+            right += direction_of(pair, term) > 0;
+            wrong += direction_of(pair, term) < 0;
         }
         if (right == 0 || wrong * PAIRS_FOR_AN_EXCEPTION > right + wrong)
             continue;
@@ -133,17 +127,17 @@ static void break_ties(struct row_order *order, const struct key_guess *guess) {
 
 struct row_order row_order_find(const struct key_guess *guess, const struct live_values *values,
                                 const struct key_with_rows *samples, size_t width) {
-    struct pairs pairs = find_pairs(&(struct lists){guess->table, values, samples, width});
-    const size_t total = pairs.count;
+    struct lists lists = {guess->table, values, samples, .width = width};
+    find_pairs(&lists);
+    const size_t total = lists.pair_count;
     struct row_order order = {0};
-    while (order.count < ORDER_MOST_TERMS &&
-           choose_term(&pairs, guess->table->columns.count, &order.terms[order.count])) {
+    for (; order.count < ORDER_MOST_TERMS && choose_term(&lists, &order.terms[order.count]);
+         order.count++) {
         size_t tied = 0;
-        for (size_t i = 0; i < pairs.count; i++)
-            if (direction_of(&pairs.at[i], order.terms[order.count]) == 0)
-                pairs.at[tied++] = pairs.at[i];
-        pairs.count = tied;
-        order.count++;
+        FOR_EACH (pair, lists.pairs, lists.pair_count)
+            if (direction_of(pair, order.terms[order.count]) == 0)
+                lists.pairs[tied++] = *pair;
+        lists.pair_count = tied;
     }
     /* Rows that tie under the application's own ORDER BY may lie in any order. */
     order.is_explained = total == 0 || order.count > 0;

@@ -1,30 +1,11 @@
 #include "commands/learn/tables.h"
 
-#include "key/template.h"
 #include "value/difference.h"
 
-enum catalog_cell {
-    TABLE_SQL_NAME,
-    TABLE_NAME,
-    TABLE_SCHEMA,
-    TABLE_QUALIFIER,
-    TABLE_IS_VIEW,
-    TABLE_COLUMNS,
-    TABLE_UNIQUE_KEYS, /* such as "1,2 4", in attribute numbers */
-    COLUMN_NUMBER,
-    COLUMN_NAME,
-    COLUMN_SQL_NAME,
-    COLUMN_TYPE,
-    COLUMN_SQL_TYPE,
-    COLUMN_IS_NULLABLE,
-    COLUMN_IS_INDEXED,
-    COLUMN_LEADS_INDEX,
-    COLUMN_IS_REFERENCE,
-    COLUMN_PARENTS_QUERY,
-    CELLS
-};
+enum { CELLS = 17 };
 
-/* A partition is read through its parent, and an extension's tables are not the application's. */
+/* A partition is read through its parent, and an extension's tables are not the application's.
+ * A row is one column. Its table's unique keys are attribute numbers, such as "1,2 4". */
 static const char CATALOG_SQL[] =
     "WITH t AS MATERIALIZED (SELECT c.oid, c.relname, n.nspname, c.relkind,"
     " (SELECT string_agg(array_to_string((i.indkey::int2[])[0:i.indnkeyatts - 1], ','), ' '"
@@ -43,7 +24,7 @@ static const char CATALOG_SQL[] =
     " AND NOT EXISTS (SELECT FROM pg_catalog.pg_depend d WHERE d.objid = c.oid"
     "  AND d.classid = 'pg_catalog.pg_class'::regclass AND d.deptype = 'e'))"
     " SELECT t.oid::regclass, t.relname, t.nspname, quote_ident(t.relname), t.relkind = 'v',"
-    " count(*) OVER (PARTITION BY t.oid), coalesce(t.keys, ''), a.attnum, a.attname,"
+    " coalesce(t.keys, ''), count(*) OVER (PARTITION BY t.oid), a.attnum, a.attname,"
     " quote_ident(a.attname), CASE y.typtype WHEN 'd' THEN y.typbasetype ELSE y.oid END,"
     " format_type(CASE y.typtype WHEN 'd' THEN y.typbasetype ELSE y.oid END, -1),"
     " NOT a.attnotnull, a.attnum = ANY(t.indexed), a.attnum = ANY(t.leaders),"
@@ -61,8 +42,8 @@ static const char CATALOG_SQL[] =
     " AND has_column_privilege(t.oid, a.attnum, 'SELECT')"
     " ORDER BY pg_table_is_visible(t.oid) DESC, t.oid, a.attnum";
 
-static bool is_true(struct slice cell) {
-    return slice_equal(cell, LITERAL("t"));
+static const char *take(struct slice *rows) {
+    return slice_split(rows, '\0').data;
 }
 
 /* A key is left out if it has an expression, or a column that the role cannot read. */
@@ -86,50 +67,54 @@ static void add_unique_keys(struct readable_table *table, struct slice keys,
     }
 }
 
+/* Takes the cells in the order of CATALOG_SQL. */
 static struct readable_table take_table(struct slice *rows, struct arena *arena) {
-    struct slice cells[CELLS];
-    parts_split(*rows, CELLS, cells);
-    const size_t count = strtoul(cells[TABLE_COLUMNS].data, NULL, 10);
-    struct readable_table table = {
-        .name = cells[TABLE_NAME].data,
-        .schema = cells[TABLE_SCHEMA].data,
-        .sql_name = cells[TABLE_SQL_NAME].data,
-        .qualifier = cells[TABLE_QUALIFIER].data,
-        .columns = {arena_allocate(arena, count, sizeof(struct column)), count},
-        .facts = arena_allocate(arena, count, sizeof *table.facts),
-        .is_view = is_true(cells[TABLE_IS_VIEW])};
-    struct slice *numbers = arena_allocate(arena, count, sizeof *numbers);
-    for (size_t i = 0; i < count; i++) {
-        *rows = parts_split(*rows, CELLS, cells);
-        const uint32_t oid = (uint32_t)strtoul(cells[COLUMN_TYPE].data, NULL, 10);
-        numbers[i] = cells[COLUMN_NUMBER];
-        table.columns.at[i] = (struct column){cells[COLUMN_NAME].data, pg_column_type(oid), oid};
-        table.facts[i] = (struct column_facts){
-            cells[COLUMN_SQL_NAME].data,
-            cells[COLUMN_SQL_TYPE].data,
-            cells[COLUMN_PARENTS_QUERY].length > 0 ? cells[COLUMN_PARENTS_QUERY].data : NULL,
-            is_true(cells[COLUMN_IS_NULLABLE]),
-            is_true(cells[COLUMN_IS_INDEXED]),
-            is_true(cells[COLUMN_IS_REFERENCE]),
-            is_true(cells[COLUMN_LEADS_INDEX])};
+    struct readable_table table = {0};
+    struct slice keys = LITERAL(""), *numbers = NULL;
+    for (size_t i = 0; i == 0 || i < table.columns.count; i++) {
+        table.sql_name = take(rows);
+        table.name = take(rows);
+        table.schema = take(rows);
+        table.qualifier = take(rows);
+        table.is_view = *take(rows) == 't';
+        keys = slice_of(take(rows));
+        table.columns.count = strtoul(take(rows), NULL, 10);
+        if (i == 0) {
+            table.columns.at = arena_allocate(arena, table.columns.count, sizeof(struct column));
+            table.facts = arena_allocate(arena, table.columns.count, sizeof *table.facts);
+            numbers = arena_allocate(arena, table.columns.count, sizeof *numbers);
+        }
+        struct column_facts *facts = &table.facts[i];
+        numbers[i] = slice_of(take(rows));
+        const char *name = take(rows);
+        facts->sql_name = take(rows);
+        const uint32_t oid = (uint32_t)strtoul(take(rows), NULL, 10);
+        table.columns.at[i] = (struct column){name, pg_column_type(oid), oid};
+        facts->sql_type = take(rows);
+        facts->is_nullable = *take(rows) == 't';
+        facts->is_indexed = *take(rows) == 't';
+        facts->leads_index = *take(rows) == 't';
+        facts->is_reference = *take(rows) == 't';
+        const char *parents = take(rows);
+        facts->parents_query = parents[0] != '\0' ? parents : NULL;
     }
-    add_unique_keys(&table, cells[TABLE_UNIQUE_KEYS], numbers, arena);
+    add_unique_keys(&table, keys, numbers, arena);
     return table;
 }
 
 bool tables_read(struct postgres *pg, struct arena *arena, struct tables *tables,
                  struct error *err) {
-    struct buffer fetched = {0};
+    struct buffer fetched = {0}, found = {0};
     const bool ok = pg_fetch(pg, CATALOG_SQL, NULL, CELLS, &fetched, err);
-    struct readable_table *found = NULL;
-    size_t count = 0, capacity = 0;
-    for (struct slice rows = buffer_move(&fetched, arena); ok && rows.length > 0;) {
-        APPEND(found, count, capacity, take_table(&rows, arena));
+    size_t count = 0;
+    for (struct slice rows = buffer_move(&fetched, arena); ok && rows.length > 0; count++) {
+        const struct readable_table table = take_table(&rows, arena);
+        buffer_add(&found, (struct slice){(const char *)&table, sizeof table});
     }
-    *tables = (struct tables){arena_allocate(arena, count + 1, sizeof *found), count};
-    for (size_t i = 0; i < count; i++)
-        tables->at[i] = found[i];
-    free(found);
+    *tables = (struct tables){memcpy(arena_allocate(arena, count + 1, sizeof *tables->at),
+                                     buffer_slice(&found).data, found.length),
+                              count};
+    buffer_free(&found);
     return ok;
 }
 
@@ -154,12 +139,11 @@ bool tables_keep_named(struct tables *tables, const char *name, struct error *er
     }
     if (found == NULL) {
         error_set(err, ERROR_PLAN, "--table: this role can read no table or view named %s",
-                  show_quoted(slice_of(name)).text);
+                  in_quotes(name).text);
         return nearest != NULL && failure_hint(err, "did you mean %s?", nearest->sql_name);
     }
     if (other != NULL) {
-        error_set(err, ERROR_PLAN, "--table: several tables are named %s",
-                  show_quoted(slice_of(name)).text);
+        error_set(err, ERROR_PLAN, "--table: several tables are named %s", in_quotes(name).text);
         return failure_hint(err, "say which, such as %s or %s", found->sql_name, other->sql_name);
     }
     *tables = (struct tables){found, 1};

@@ -1,9 +1,6 @@
 /* `preview`: reads a plan's rows, and says what a run would write. */
 #include "commands/preview/traffic.h"
 #include "compare/compare.h"
-#include "report/report.h"
-#include "transfer/transfer.h"
-#include "write/dry_run.h"
 #include "write/repeatable.h"
 
 static bool preview_steps(struct dry_run *dry_run, struct traffic_forecast *forecast,
@@ -105,14 +102,12 @@ static void add_preview_json(json_t *root, const struct result *result) {
     for (size_t i = 0; i < result->tier_count; i++) {
         json_t *samples = json_array();
         FOR_EACH (example, result->tiers[i].examples, result->tiers[i].example_count)
-            json_array_append_new(
-                samples, JSON_OBJECT(PAIR("key", example->key), PAIR("value", example->value),
-                                     PAIR("decoded", example->decoded.data != NULL
-                                                         ? json_from_bytes(example->decoded)
-                                                         : json_null()),
-                                     PAIR("value_is_cut", json_false()),
-                                     PAIR("ttl", example->ttl > 0 ? json_integer(example->ttl)
-                                                                  : json_null())));
+            JSON_APPEND(samples, PAIR("key", example->key), PAIR("value", example->value),
+                        PAIR("decoded", example->decoded.data != NULL
+                                            ? json_from_bytes(example->decoded)
+                                            : json_null()),
+                        PAIR("value_is_cut", json_false()),
+                        PAIR("ttl", example->ttl > 0 ? json_integer(example->ttl) : json_null()));
         json_object_set_new(json_array_get(json_object_get(root, "tiers"), i), "samples", samples);
     }
     json_object_set_new(root, "steps", steps_json(result->own, true));

@@ -1,6 +1,5 @@
 #include "commands/preview/traffic.h"
 
-#include "key/patterns.h"
 #include "session/capture.h"
 
 enum { COLD_PATTERNS_KEPT = 10 };
@@ -56,8 +55,7 @@ bool traffic_open(struct traffic_forecast **forecast, struct session *session, s
         return false;
     if (spool_size(&(*forecast)->capture) > 0)
         return true;
-    error_set(err, ERROR_PLAN, "the capture %s has no read of a key",
-              show_quoted(slice_of(path)).text);
+    error_set(err, ERROR_PLAN, "the capture %s has no read of a key", in_quotes(path).text);
     return failure_hint(
         err, "run MONITOR while the application is busy, on the nodes that it reads from");
 }
@@ -224,11 +222,9 @@ void traffic_add_json(json_t *root, const struct rollout_result *own) {
     add_to_each(json_object_get(root, "tiers"), forecast, forecast->served_by_tier);
     json_t *patterns = json_array();
     FOR_EACH (cold, forecast->cold, forecast->cold_count)
-        json_array_append_new(
-            patterns,
-            JSON_OBJECT(PAIR("pattern", cold->glob), PAIR("reads", cold->reads),
-                        PAIR("share_of_all_reads", share_of(cold->reads, forecast->reads)),
-                        PAIR("plan_reads", cold->plan_reads)));
+        JSON_APPEND(patterns, PAIR("pattern", cold->glob), PAIR("reads", cold->reads),
+                    PAIR("share_of_all_reads", share_of(cold->reads, forecast->reads)),
+                    PAIR("plan_reads", cold->plan_reads));
     json_t *whole = JSON_ADD(
         served_json(forecast, forecast->served), PAIR("database", forecast->database),
         PAIR("reads", forecast->reads), PAIR("plan_reads", forecast->plan_reads),

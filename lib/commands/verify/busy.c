@@ -4,7 +4,6 @@
 
 #include "base/log.h"
 #include "follow/key_search.h"
-#include "redis/observe.h"
 #include "source/keyed.h"
 
 enum { FEW_KEYS = 2 };

@@ -59,7 +59,7 @@ bool request_check_end(struct request_check *check, struct error *err) {
         result_note(result, &result->findings,
                     arena_printf(&result->arena,
                                  "tier %s: requesting %s filled %s that should have been warm",
-                                 show_quoted(slice_of(tier->name)).text,
+                                 in_quotes(tier->name).text,
                                  show_counted(tier->tally.counts[COUNT_WRITTEN], "URL").text,
                                  show_counted(tier->requests.appeared, "key").text));
     }

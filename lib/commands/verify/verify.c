@@ -3,9 +3,6 @@
 #include "bloom/build.h"
 #include "commands/commands.h"
 #include "compare/key.h"
-#include "key/patterns.h"
-#include "store/store.h"
-#include "transfer/transfer.h"
 #include "write/changed.h"
 #include "write/repeatable.h"
 
@@ -61,12 +58,10 @@ static void keep_fields(const struct tier_progress *progress, struct slice key,
     struct names lines = {0};
     json_t *fields = json_array();
     FOR_EACH (field, found->fields, found->count) {
-        json_array_append_new(
-            fields,
-            JSON_OBJECT(PAIR("path", cells == CELLS_SHOWN ? field->path : field->field_path),
-                        PAIR("kind", difference_kind_name(field->kind)),
-                        PAIR("redis", difference_show(field->app, cells, arena)),
-                        PAIR("plan", difference_show(field->plan, cells, arena))));
+        JSON_APPEND(fields, PAIR("path", cells == CELLS_SHOWN ? field->path : field->field_path),
+                    PAIR("kind", difference_kind_name(field->kind)),
+                    PAIR("redis", difference_show(field->app, cells, arena)),
+                    PAIR("plan", difference_show(field->plan, cells, arena)));
         if (lines.count < FIELDS_PRINTED)
             names_add(&lines, difference_describe(field, cells, arena), arena);
     }
@@ -75,10 +70,9 @@ static void keep_fields(const struct tier_progress *progress, struct slice key,
         names_add(&lines, arena_printf(arena, "and %s", show_counted(more, "more field").text),
                   arena);
     own->sentences[session->result->findings.count - 1] = lines;
-    json_array_append_new(own->differences,
-                          JSON_OBJECT(PAIR("tier", progress->result->name),
-                                      PAIR("key", key_masked(key, arena)), PAIR("fields", fields),
-                                      PAIR("field_count", found->total)));
+    JSON_APPEND(own->differences, PAIR("tier", progress->result->name),
+                PAIR("key", key_masked(key, arena)), PAIR("fields", fields),
+                PAIR("field_count", found->total));
 }
 
 /* For a key that exists. A value that does not match its row, or has none, becomes a finding. */

@@ -2,13 +2,12 @@
  *
  * msgpack-c's unpacker will not do here: it allocates for as many items as a header claims before
  * it has seen one, and it stops at 32 levels, which a JSON column can pass. */
+#include "value/codec.h"
 
 #include <errno.h>
 #include <float.h>
 #include <math.h>
 #include <msgpack.h>
-
-#include "value/codec.h"
 
 struct packing {
     struct buffer *out;

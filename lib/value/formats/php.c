@@ -47,7 +47,7 @@ struct datum php_key(struct slice name, bool of_object) {
 struct datum php_array(struct datum map) {
     const size_t count = map.count / 2;
     for (size_t i = 0; i < count; i++)
-        if (!slice_equal(map.items[2 * i].text, decimal(i, (char[DIGITS_MAX]){0})))
+        if (!slice_equal(map.items[2 * i].text, DECIMAL(i)))
             return map;
     for (size_t i = 0; i < count; i++)
         map.items[i] = map.items[2 * i + 1];
@@ -138,7 +138,7 @@ static void write_items(const struct datum *datum, struct buffer *out, struct er
     for (size_t i = 0; i < count; i++) {
         const struct slice name = is_map ? datum->items[2 * i].text : (struct slice){0};
         if (!is_map)
-            add_number(out, 'i', decimal(i, (char[DIGITS_MAX]){0}));
+            add_number(out, 'i', DECIMAL(i));
         else if (!is_object && name.length > 0 && name.data[0] <= '9' && php_is_integer_key(name))
             add_number(out, 'i', name);
         else

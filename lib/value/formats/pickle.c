@@ -135,7 +135,7 @@ bool pickle_check_class(const char *name, struct error *err) {
     return (ok && !begins_word) ||
            failure(err, ERROR_PLAN,
                    "value.class %s must be a module and a class in it, as in shop.types.Product",
-                   show_quoted(slice_of(name)).text);
+                   in_quotes(name).text);
 }
 
 /* cls.__new__(cls), which does not run __init__. */

@@ -22,7 +22,7 @@ static bool add_prefix(const struct cache_rule *rule, struct buffer *out, struct
         buffer_printf(out, "%s:", namespace);
     else if (!is_version(rule, "5") && !is_version(rule, "6"))
         return failure(err, ERROR_PLAN, "cache.version is Keyv's major version: 4, 5 or 6, not %s",
-                       show_quoted(slice_of(rule->version)).text);
+                       in_quotes(rule->version).text);
     else if (namespace[0] != '\0' && is_version(rule, "5"))
         buffer_printf(out, "%s::%s:", namespace, namespace);
     else if (namespace[0] != '\0')

@@ -2,35 +2,41 @@
 #include "value/formats/php.h"
 #include "value/recognition.h"
 
-/* The connection's prefix and the cache's, as a fresh application of each version has them. */
-static const struct {
-    const char *version, *prefix;
-} forms[] = {
-    {"6", "laravel_database_laravel_cache:"},   {"7", "laravel_database_laravel_cache:"},
-    {"8", "laravel_database_laravel_cache:"},   {"9", "laravel_database_laravel_cache_:"},
-    {"10", "laravel_database_laravel_cache_:"}, {"11", "laravel_database_"},
-    {"12", "laravel-database-laravel-cache-"},  {"13", "laravel-database-laravel-cache-"},
-};
+/* A fresh application makes the connection's prefix and the cache's from its name, as in
+ * shop_database_shop_cache_. A form with no versions is never a default. */
+static const struct form {
+    const char *after_name, *after_second_name;
+    const char *versions, *newest;
+} forms[] = {{"_database_", "_cache:", "6 7 8", "8"},
+             {"_database_", "_cache_:", "9 10", "10"},
+             {"_database_", "_cache_", "", NULL},
+             {"-database-", "-cache-", "12 13", "13"},
+             {"_database_", NULL, "11", "11"}};
+#define DEFAULT_NAME "laravel"
+#define NEWEST_VERSION "13"
+
+static void add_form(struct buffer *out, const struct form *form, const char *name) {
+    buffer_printf(out, "%s%s", name, form->after_name);
+    if (form->after_second_name != NULL)
+        buffer_printf(out, "%s%s", name, form->after_second_name);
+}
 
 static bool add_prefix(const struct cache_rule *rule, struct buffer *out, struct error *err) {
     if (rule->prefix != NULL && rule->version != NULL)
         return failure(err, ERROR_PLAN,
                        "laravel takes cache.prefix or cache.version, not both: the prefix is all "
                        "that stands before the key, and the version only chooses a default one");
-    if (rule->prefix != NULL) {
-        buffer_add(out, slice_of(rule->prefix));
-        return true;
-    }
-    const char *newest = forms[LENGTH(forms) - 1].version;
-    const char *version = rule->version != NULL ? rule->version : newest;
+    const char *version = rule->version != NULL ? rule->version : NEWEST_VERSION;
+    const size_t start = out->length;
+    buffer_add(out, slice_of(rule->prefix != NULL ? rule->prefix : ""));
     FOR_EACH (form, forms, LENGTH(forms))
-        if (strcmp(form->version, version) == 0) {
-            buffer_add(out, slice_of(form->prefix));
-            return true;
-        }
+        if (rule->prefix == NULL && slice_is_among(slice_of(version), form->versions))
+            add_form(out, form, DEFAULT_NAME);
+    if (rule->prefix != NULL || out->length > start)
+        return true;
     error_set(err, ERROR_PLAN,
-              "cache.version is %s, but laravel takes a major version from %s to %s",
-              show_quoted(slice_of(version)).text, forms[0].version, newest);
+              "cache.version is %s, but laravel takes a major version from 6 to " NEWEST_VERSION,
+              in_quotes(version).text);
     return failure_hint(err,
                         "for another version, set cache.prefix to all that stands before the key");
 }
@@ -41,7 +47,7 @@ static void add_warnings(const struct cache_rule *rule, const char *key, struct 
         buffer_printf(lines,
                       "Laravel's prefix depends on its version and APP_NAME, so the key %s is a "
                       "guess; set cache.prefix or cache.version\n",
-                      show_quoted(slice_of(key)).text);
+                      in_quotes(key).text);
     if (slice_equal(marker, LITERAL("N;")))
         buffer_printf(lines, "Laravel takes a cached null for a miss, so a null marker does not "
                              "spare the database; give missing.value a text\n");
@@ -65,26 +71,17 @@ static bool read_value(const struct value_rule *rule, struct slice stored, struc
     return php_is_number(slice_trim(stored)) || codec_read(rule, stored, arena, out);
 }
 
-/* Laravel makes its prefixes from the application's name, as in shop_database_shop_cache_. */
 static bool recognise(const struct inquiry *inquiry) {
-    static const struct {
-        const char *after_name, *after_second_name, *version;
-    } shapes[] = {{"_database_", "_cache:", "8"},
-                  {"_database_", "_cache_:", "10"},
-                  {"_database_", "_cache_", NULL},
-                  {"-database-", "-cache-", "13"},
-                  {"_database_", NULL, "11"}};
-    FOR_EACH (shape, shapes, LENGTH(shapes)) {
-        const char *end = slice_find(inquiry->key, slice_of(shape->after_name));
+    FOR_EACH (form, forms, LENGTH(forms)) {
+        const char *end = slice_find(inquiry->key, slice_of(form->after_name));
         if (end == NULL)
             continue;
-        const char *name = inquiry_key_until(inquiry, end), *last = shape->after_second_name;
-        struct cache_rule cache = {0};
-        if (strcmp(name, "laravel") == 0 && shape->version != NULL)
-            cache.version = shape->version;
-        else
-            cache.prefix = arena_printf(inquiry->arena, "%s%s%s%s", name, shape->after_name,
-                                        last != NULL ? name : "", last != NULL ? last : "");
+        const char *name = inquiry_key_until(inquiry, end);
+        struct buffer prefix = {0};
+        add_form(&prefix, form, name);
+        struct cache_rule cache = {.prefix = buffer_move(&prefix, inquiry->arena).data};
+        if (strcmp(name, DEFAULT_NAME) == 0 && form->newest != NULL)
+            cache = (struct cache_rule){.version = form->newest};
         if (inquiry_reads_as(inquiry, cache, FORMAT_PHP))
             return true;
     }

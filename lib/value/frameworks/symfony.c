@@ -19,7 +19,7 @@ static bool add_prefix(const struct cache_rule *rule, struct buffer *out, struct
             return failure(err, ERROR_PLAN,
                            "cache.prefix is %s, but Symfony's namespace has only letters, digits "
                            "and -+_. with no colon at its end",
-                           show_quoted(slice_of(rule->prefix)).text);
+                           in_quotes(rule->prefix).text);
     buffer_printf(out, "%s:", rule->prefix);
     return true;
 }

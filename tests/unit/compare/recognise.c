@@ -70,7 +70,7 @@ TEST(other_frameworks_are_told_by_their_marks) {
 TEST(a_hash_is_aspnets_only_with_its_expiry) {
     struct stored_value hash = {
         LITERAL("p:7"), STORED_HASH,
-        .words = SLICES(LITERAL("data"), LITERAL("[]"), LITERAL("absexp"), LITERAL("-1")),
+        .words = (struct slice[]){LITERAL("data"), LITERAL("[]"), LITERAL("absexp"), LITERAL("-1")},
         .word_count = 4};
     struct recognition seen;
     seen = recognised(&hash, &arena);

@@ -100,7 +100,7 @@ TEST(one_cell_and_collections_name_their_columns) {
     assert_shown(value(), "{format: column, column: title}");
     struct key_with_rows sample = {
         {LITERAL("p"), STORED_ZSET,
-         .words = SLICES(LITERAL("Jam"), LITERAL("12"), LITERAL("Tea"), LITERAL("11")),
+         .words = (struct slice[]){LITERAL("12"), LITERAL("Jam"), LITERAL("11"), LITERAL("Tea")},
          .word_count = 4},
         (const struct slice *)rows,
         2};
@@ -109,7 +109,7 @@ TEST(one_cell_and_collections_name_their_columns) {
     assert_shown(value(), "{format: zset, member: title, score: id}");
     sample.stored.type = STORED_HASH;
     assert_true(settings_find(&evidence, &arena, &found));
-    assert_shown(value(), "{format: hash, field: title, column: id}");
+    assert_shown(value(), "{format: hash, field: id, column: title}");
     assert_int_equal(found.same, 1);
 }
 
