@@ -90,8 +90,8 @@ struct field_sources {
     struct field_source *fields; /* without their aliases */
     size_t count, unexplained, casts;
     size_t same_cells;
-    bool has_symbols;               /* as its names */
-    enum difference_kind *verdicts; /* for each record, by the fields that are explained */
+    bool has_symbols; /* as its names */
+    bool *differs;    /* for each record, by the fields that are explained */
 };
 
 /* `rule` gives the cache, the format and the types. */

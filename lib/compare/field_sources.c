@@ -344,10 +344,8 @@ static void report_field(struct field_search *search, const struct app_field *fi
     sources->casts += source->cast != NULL;
     sources->same_cells += field->match.same;
     const struct datum **cells = cells_of(search, field->match.column, field->match.cast);
-    for (size_t i = 0; i < search->records->count; i++) {
-        const enum difference_kind kind = judge(search, field->values[i], cells[i]);
-        sources->verdicts[i] = MAX(sources->verdicts[i], kind);
-    }
+    for (size_t i = 0; i < search->records->count; i++)
+        sources->differs[i] |= judge(search, field->values[i], cells[i]) != DIFFERENCE_SAME;
 }
 
 struct field_sources field_sources_find(const struct evidence *evidence,
@@ -370,7 +368,7 @@ struct field_sources field_sources_find(const struct evidence *evidence,
         .fields = arena_allocate(arena, search.count, sizeof *sources.fields),
         .has_symbols = layout_has_names(records->layout) && first->count > 0 &&
                        first->items[0].kind == DATUM_SYMBOL,
-        .verdicts = arena_allocate(arena, records->count, sizeof *sources.verdicts)};
+        .differs = arena_allocate(arena, records->count, sizeof(bool))};
     for (size_t i = 0; i < search.count; i++)
         report_field(&search, &search.fields[i], arena, &sources);
     free(search.fields);

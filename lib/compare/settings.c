@@ -157,17 +157,13 @@ static void list_left_out(const struct columns *columns, struct settings *out,
 
 static void count_verdicts(const struct attempt *attempt, struct settings *out) {
     const struct records *records = &attempt->records;
-    enum difference_kind worst = DIFFERENCE_SAME;
-    for (size_t i = 0; i < records->count; i++) {
-        worst = MAX(worst, attempt->sources.verdicts[i]);
-        if (!records->at[i].is_in_place)
-            worst = MAX(worst, DIFFERENCE_CHANGED);
-        if (i + 1 < records->count && records->at[i + 1].reading == records->at[i].reading)
-            continue;
-        out->judged++;
-        out->same += worst == DIFFERENCE_SAME;
-        out->changed += worst == DIFFERENCE_CHANGED;
-        worst = DIFFERENCE_SAME;
+    out->judged = out->same = records->values;
+    for (size_t i = 0, last_wrong = SIZE_MAX; i < records->count; i++) {
+        if ((attempt->sources.differs[i] || !records->at[i].is_in_place) &&
+            records->at[i].reading != last_wrong) {
+            last_wrong = records->at[i].reading;
+            out->same--;
+        }
     }
 }
 

@@ -12,9 +12,9 @@ struct settings {
     bool is_model;         /* an ORM's model instance, which no settings can make */
     struct names left_out; /* the columns that no field uses */
     /* The samples that were judged, which leaves out markers and keys without rows, and how many
-     * of them these settings reproduce, or would but for a changed row. Unexplained fields aside,
-     * and of a long list only the length and the first rows count. */
-    size_t judged, same, changed;
+     * of them these settings reproduce. Unexplained fields aside, and of a long list only the
+     * length and the first rows count. */
+    size_t judged, same;
 };
 
 /* False if no sample can be judged. `out` points into `evidence` and `arena`. */

@@ -190,8 +190,8 @@ static struct datum read_shape(const struct cell *cell) {
 }
 
 static const struct own_type own_types[] = {
-    {26, {.type = CELL_INT8}},                      /* oid */
-    {1028, {CELL_INT8, .is_array = true}},          /* oid[] */
+    {26, {.type = CELL_INT4}},                      /* oid */
+    {1028, {CELL_INT4, .is_array = true}},          /* oid[] */
     {1231, {CELL_NUMERIC, true, read_number}},      /* numeric[] */
     {600, {.read = read_shape}},                    /* point */
     {1017, {.read = read_shape, .is_array = true}}, /* point[] */

@@ -54,7 +54,6 @@ TEST(names_and_types_are_found_despite_markers_nulls_and_changes) {
     assert_shown(hint(&found.rule), "add \"tags\" to the query");
     assert_int_equal(found.judged, 3);
     assert_int_equal(found.same, 2);
-    assert_int_equal(found.changed, 1);
     assert_int_equal(found.unexplained_count, 1);
 }
 
@@ -90,7 +89,7 @@ TEST(lists_are_matched_in_any_order) {
                      "[{'n':'Oil','id':13},{'n':'Rye','id':14}]"));
     assert_shown(value(), "{rows: many, columns: [n, id]}");
     assert_int_equal(found.same, 1);
-    assert_int_equal(found.changed, 1);
+    assert_int_equal(found.judged, 2);
     assert_true(FIND("", 2, "[11,12]", "[13,14]"));
     assert_shown(value(), "{column: id, rows: many}");
 }
