@@ -144,9 +144,9 @@ static struct names columns_after_hint(const struct settings *found,
     for (size_t i = 0; found->fields[0].name[0] != '\0' && i < found->field_count; i++) {
         const struct field_source *field = &found->fields[i];
         const struct column *column = field->column != NULL ? field->column : field->namesake;
-        names_add(&wanted, field->alias != NULL || column == NULL ? field->name : column->name,
-                  arena);
-        is_as_present &= names_have(&present->columns, wanted.at[i]);
+        const char *name = field->alias != NULL || column == NULL ? field->name : column->name;
+        names_add(&wanted, name, arena);
+        is_as_present &= names_have(&present->columns, name);
     }
     FOR_EACH (name, found->left_out.at, found->left_out.count)
         takes_all &= names_have(&wanted, *name);

@@ -347,7 +347,7 @@ struct reading_search {
     struct slice pieces_tried[TEMPLATE_MAX_NAMES];
     reading_test *accepts; /* if NULL, it looks for a second reading, and keeps the `first` */
     void *context;
-    struct slice *first;
+    struct slice first[TEMPLATE_MAX_NAMES];
     size_t steps, readings;
     bool is_found;
 };
@@ -364,11 +364,13 @@ static void search_from(struct reading_search *search, size_t at, struct slice r
         return;
     rest = slice_from(rest, tpl->literals[at].length);
     if (at == tpl->use_count) {
-        if (rest.length == 0 && search->accepts != NULL)
-            search->is_found = search->accepts(search->context, search->pieces_tried);
-        else if (rest.length == 0 && !(search->is_found = ++search->readings == 2))
-            memcpy(search->first, search->pieces_tried,
-                   tpl->placeholder_count * sizeof *search->first);
+        if (rest.length > 0)
+            return;
+        if (search->readings++ == 0)
+            memcpy(search->first, search->pieces_tried, sizeof search->first);
+        search->is_found = search->accepts != NULL
+                               ? search->accepts(search->context, search->pieces_tried)
+                               : search->readings == 2;
         return;
     }
     struct slice *piece = &search->pieces_tried[tpl->uses[at]];
@@ -403,8 +405,10 @@ enum template_match template_match(const struct template *tpl, struct slice key,
         pieces[0] = slice_from(key, tpl->literals[0].length);
         return pieces[0].length > 0 ? MATCH_ONE : MATCH_NONE;
     }
-    struct reading_search search = {.tpl = tpl, .first = pieces};
+    struct reading_search search = {.tpl = tpl};
     search_from(&search, 0, key);
+    if (search.readings > 0)
+        memcpy(pieces, search.first, tpl->placeholder_count * sizeof *pieces);
     /* A search that reaches MATCH_STEPS counts as ambiguous. */
     return is_over(&search) ? MATCH_SEVERAL : search.readings == 1 ? MATCH_ONE : MATCH_NONE;
 }

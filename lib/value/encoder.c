@@ -311,8 +311,10 @@ bool encoder_encode(struct encoder *encoder, const struct slice *cells, struct b
 void encoder_pack_row(const struct encoder *encoder, const struct slice *cells,
                       struct buffer *out) {
     FOR_EACH (field, encoder->fields, encoder->field_count) {
-        buffer_add(out, cells[field->cell].data != NULL ? LITERAL("+") : LITERAL(""));
-        buffer_add(out, cells[field->cell]);
+        if (cells[field->cell].data != NULL) {
+            buffer_add_char(out, '+');
+            buffer_add(out, cells[field->cell]);
+        }
         buffer_add_char(out, '\0');
     }
 }

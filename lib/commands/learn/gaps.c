@@ -308,7 +308,7 @@ const char *gaps_close(struct conditions *study) {
     struct gap_row *room = arena_allocate(&study->arena, study->row_count + 1, sizeof *room);
     for (size_t closed = 0;; closed++) {
         struct gap gap = find_widest(study, room);
-        if (gap.surprise <= 0)
+        if (gap.trait == NULL)
             return NULL;
         fill_scope(study, &gap.scope);
         count_rows(study, gap.trait, &gap.scope);

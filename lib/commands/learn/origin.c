@@ -45,7 +45,8 @@ static void write_queries(struct key_rows *rows, const char *order, bool with_ra
     for (size_t i = 0; i < table->columns.count; i++) {
         if (table->columns.at[i].type == TYPE_OTHER) {
             server_json[rows->evidence.server_json_count++] = i;
-            names_add(&cells, arena_printf(arena, "pg_catalog.to_json(%s)", cells.at[i]), arena);
+            const char *name = table->facts[i].sql_name;
+            names_add(&cells, arena_printf(arena, "pg_catalog.to_json(%s)", name), arena);
         }
     }
     rows->evidence.server_json = server_json;
@@ -54,10 +55,9 @@ static void write_queries(struct key_rows *rows, const char *order, bool with_ra
     for (size_t i = 0; with_ranks && i < table->columns.count; i++) {
         const enum column_type type = table->columns.at[i].type;
         const bool has_order = type != TYPE_OTHER && type != TYPE_JSON && type != TYPE_BYTES;
-        names_add(&cells,
-                  has_order ? arena_printf(arena, "rank() OVER (ORDER BY %s)", cells.at[i])
-                            : "NULL",
-                  arena);
+        const char *rank =
+            arena_printf(arena, "rank() OVER (ORDER BY %s)", table->facts[i].sql_name);
+        names_add(&cells, has_order ? rank : "NULL", arena);
     }
     rows->width = cells.count;
     rows->sql = arena_printf(arena, "SELECT %s %s%s%s LIMIT %d", names_joined(&cells, ", ", arena),
