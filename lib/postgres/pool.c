@@ -40,7 +40,7 @@ static void add_stall_limits(struct postgres *pg, PGconn *connection) {
 static void build_pinning(struct postgres *pg, PGconn *connection) {
     const struct pg_settings *settings = pg->settings;
     const struct shown timeout = show("%.0f", ceil(settings->statement_timeout * 1000));
-    buffer_add(&pg->pinning, LITERAL("SELECT NULL"));
+    buffer_add(&pg->pinning, LITERAL("SELECT pg_catalog.pg_backend_pid()"));
     pg_add_setting(&pg->pinning, connection, "statement_timeout", timeout.text, PG_FOR_TRANSACTION);
     pg_add_text_form(&pg->pinning, connection, settings->timezone, PG_FOR_TRANSACTION);
     pg_add_setting(&pg->pinning, connection, "row_security",
@@ -127,6 +127,9 @@ static bool try_start(struct postgres *pg, struct pg_query *query, struct error 
         const size_t length = pg->pinning.length;
         if (query->avoids_jit)
             pg_add_setting(&pg->pinning, slot->connection, "jit", "off", PG_FOR_TRANSACTION);
+        if (query->kept_as != 0)
+            pg_add_setting(&pg->pinning, slot->connection, "plan_cache_mode", "force_generic_plan",
+                           PG_FOR_TRANSACTION);
         for (const char *const *name = query->switched_off; name != NULL && *name != NULL; name++)
             pg_add_setting(&pg->pinning, slot->connection, *name, "0", PG_FOR_TRANSACTION);
         pg_slot_start(slot, query, buffer_text(&pg->pinning), pg->position.text);

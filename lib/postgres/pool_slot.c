@@ -4,9 +4,11 @@
 #include "postgres/connect.h"
 #include "postgres/decode.h"
 
+#include <inttypes.h>
+
 enum { READS_A_TURN = 32 };
 static const double SILENCE_GRACE = 2, CONTROL_TIMEOUT = 10, CANCEL_SECONDS = 0.2,
-                    REPLAY_POLL = 0.01;
+                    REPLAY_POLL = 0.01, KEEP_SECONDS = 1;
 
 void pg_slot_close(struct pg_slot *slot, double give_up_at) {
     if (slot->connection != NULL)
@@ -18,6 +20,8 @@ void pg_slot_close(struct pg_slot *slot, double give_up_at) {
     }
     slot->connection = NULL;
     slot->query = NULL;
+    slot->is_direct = false;
+    number_map_free(&slot->kept);
 }
 
 static void give_up(struct pg_slot *slot) {
@@ -49,43 +53,70 @@ static const char *described_sql(const struct pg_query *query) {
                                                                  : NULL;
 }
 
+/* A kept plan has the time in it if the query says 'now', so it must not grow old. */
+static void choose_phases(struct pg_slot *slot) {
+    const struct pg_query *query = slot->query;
+    bool *needs = slot->needs;
+    const bool keeps = query->kept_as != 0 && slot->is_direct;
+    needs[PHASE_BEGIN] = needs[PHASE_SETTINGS] = needs[PHASE_COMMIT] = query->mode != PG_ALONE;
+    needs[PHASE_REPLAY] = slot->position.text[0] != '\0';
+    needs[PHASE_PREPARE] = needs[PHASE_DESCRIBE] = described_sql(query) != NULL;
+    needs[PHASE_STATEMENT] = query->mode != PG_DESCRIBE;
+    needs[PHASE_FORGET] = keeps && query->started_at > slot->kept_since + KEEP_SECONDS;
+    if (needs[PHASE_FORGET]) {
+        number_map_clear(&slot->kept);
+        slot->kept_since = query->started_at;
+    }
+    needs[PHASE_KEEP] = keeps && number_map_get(&slot->kept, query->kept_as) == 0;
+    if (keeps)
+        *number_map_at(&slot->kept, query->kept_as) = 1;
+}
+
 /* The first from `phase` on that the query needs. */
 static enum pg_phase needed_from(const struct pg_slot *slot, enum pg_phase phase) {
-    const struct pg_query *query = slot->query;
-    const bool is_needed =
-        phase == PHASE_STATEMENT  ? query->mode != PG_DESCRIBE
-        : query->mode == PG_ALONE ? false
-        : phase == PHASE_REPLAY
-            ? slot->position.text[0] != '\0'
-            : (phase != PHASE_PREPARE && phase != PHASE_DESCRIBE) || described_sql(query) != NULL;
-    return is_needed || phase >= PHASE_DONE ? MIN(phase, PHASE_DONE) : needed_from(slot, phase + 1);
+    while (phase < PHASE_DONE && !slot->needs[phase])
+        phase++;
+    return MIN(phase, PHASE_DONE);
+}
+
+/* The answer to the settings comes at once, and shows that the link is alive. A statement that
+ * comes very often does without, since that answer would wake us once more. */
+static bool checks_link(const struct pg_query *query) {
+    return query->kept_as == 0;
 }
 
 /* The extended protocol takes one statement only, so user SQL cannot leave its transaction. The
- * answer to the settings comes at once, and shows that the link is alive. The question about replay
- * is inside the transaction, so a pooler cannot hand it to another server. */
+ * question about replay is inside that, so a pooler cannot hand it to another server. */
 static bool send_command(struct pg_slot *slot, enum pg_phase phase, const char *settings) {
     PGconn *connection = slot->connection;
     const struct pg_query *query = slot->query;
     const char *const position = slot->position.text;
+    const struct shown name = show("preheat_%" PRIx64, query->kept_as);
     switch (phase) {
     case PHASE_SETTINGS:
         return PQsendQueryParams(connection, settings, 0, NULL, NULL, NULL, NULL, 0) &&
-               PQsendFlushRequest(connection);
+               (!checks_link(query) || PQsendFlushRequest(connection));
     case PHASE_REPLAY:
         return PQsendQueryParams(connection, PG_HAS_REPLAYED, 1, NULL, &position, NULL, NULL, 0);
     case PHASE_PREPARE:
         return PQsendPrepare(connection, "", described_sql(query), 0, NULL);
     case PHASE_DESCRIBE:
         return PQsendDescribePrepared(connection, "");
+    case PHASE_KEEP:
+        return PQsendPrepare(connection, name.text, query->sql, 0, NULL);
     case PHASE_STATEMENT:
+        if (number_map_get(&slot->kept, query->kept_as) > 0)
+            return PQsendQueryPrepared(connection, name.text, (int)query->param_count,
+                                       query->params, NULL, NULL, 0);
         return PQsendQueryParams(connection, query->sql, (int)query->param_count, NULL,
                                  query->params, NULL, NULL, 0);
     default: /* a stricter level would take its snapshot before any wait for replay */
-        return PQsendQueryParams(
-            connection,
-            phase == PHASE_COMMIT ? "COMMIT" : "BEGIN READ ONLY, ISOLATION LEVEL READ COMMITTED", 0,
-            NULL, NULL, NULL, NULL, 0);
+        return PQsendQueryParams(connection,
+                                 phase == PHASE_COMMIT ? "COMMIT"
+                                 : phase == PHASE_FORGET
+                                     ? "DEALLOCATE ALL"
+                                     : "BEGIN READ ONLY, ISOLATION LEVEL READ COMMITTED",
+                                 0, NULL, NULL, NULL, NULL, 0);
     }
 }
 
@@ -135,6 +166,7 @@ void pg_slot_start(struct pg_slot *slot, struct pg_query *query, const char *set
     slot->copying = slot->has_unread = slot->took_large_row = false;
     slot->position = show("%s", query->mode == PG_ALONE ? "" : position);
     slot->cells = must(reallocarray(slot->cells, query->cell_count + 1, sizeof *slot->cells));
+    choose_phases(slot);
     send_from(slot, needed_from(slot, PHASE_BEGIN), settings);
 }
 
@@ -196,6 +228,9 @@ static void take_result(struct pg_slot *slot, const PGresult *result) {
         slot->copying = true;
     else if (status == PGRES_FATAL_ERROR && query->error.kind == ERROR_NONE)
         decode_error(result, query);
+    else if (slot->phase == PHASE_SETTINGS && PQntuples(result) == 1)
+        slot->is_direct =
+            strtol(PQgetvalue(result, 0, 0), NULL, 10) == PQbackendPID(slot->connection);
     else if (slot->phase == PHASE_REPLAY && PQntuples(result) == 1 &&
              *PQgetvalue(result, 0, 0) == '1')
         slot->position.text[0] = '\0';
@@ -250,8 +285,8 @@ double pg_silence_limit(const struct pg_settings *settings) {
 /* The server enforces statement_timeout; this catches a server that is frozen or cut off. */
 static double answer_timeout(const struct pg_slot *slot) {
     const double seconds = pg_silence_limit(slot->settings);
-    return slot->query->mode != PG_ALONE && slot->phase >= PHASE_PREPARE &&
-                   slot->phase <= PHASE_STATEMENT
+    const bool has_begun = slot->phase >= PHASE_PREPARE || !checks_link(slot->query);
+    return slot->query->mode != PG_ALONE && has_begun && slot->phase <= PHASE_STATEMENT
                ? seconds
                : fmin(seconds, CONTROL_TIMEOUT);
 }

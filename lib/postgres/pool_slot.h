@@ -2,6 +2,7 @@
  * go out together, in one round trip, as far as none depends on an earlier one's answer. */
 #pragma once
 
+#include "base/number_map.h"
 #include "base/text.h"
 #include "postgres/postgres.h"
 
@@ -13,6 +14,8 @@ enum pg_phase {
     PHASE_REPLAY,
     PHASE_PREPARE,
     PHASE_DESCRIBE,
+    PHASE_FORGET,
+    PHASE_KEEP,
     PHASE_STATEMENT,
     PHASE_COMMIT,
     PHASE_DONE
@@ -22,6 +25,11 @@ struct pg_slot {
     PGconn *connection;          /* NULL after any failure */
     struct pg_query *query;      /* NULL when idle */
     enum pg_phase phase, unsent; /* the one that is being answered, and the first that waits */
+    bool needs[PHASE_DONE];
+    bool
+        is_direct; /* the server's process is the one that took the connection, as no pooler's is */
+    struct number_map kept; /* the `kept_as` of its named statements */
+    double kept_since;
     bool copying, must_flush;
     bool has_unread;     /* libpq holds rows that a pause left there */
     bool took_large_row; /* libpq keeps the memory for it until the connection ends */
@@ -37,8 +45,8 @@ struct pg_slot {
 double pg_silence_limit(const struct pg_settings *settings);
 
 void pg_slot_watch(struct pg_slot *slot, struct loop *loop, const struct pg_settings *settings);
-/* `settings` is the SELECT that makes them. The statement waits until the server has replayed
- * `position`, unless that is empty. */
+/* `settings` is the SELECT that makes them, after pg_backend_pid(). The statement waits until the
+ * server has replayed `position`, unless that is empty. */
 void pg_slot_start(struct pg_slot *slot, struct pg_query *query, const char *settings,
                    const char *position);
 /* A query that was running ends as PG_FAILED. */

@@ -1,5 +1,5 @@
 /* A small pool that runs statements in the background of the loop. Each statement has a read-only
- * transaction of its own, with local settings and no named statement, which suits PgBouncer. */
+ * transaction of its own, with local settings, which suits PgBouncer. */
 #pragma once
 
 #include "base/retry.h"
@@ -70,6 +70,9 @@ struct pg_query {
     struct pg_description *description;
     /* The planner overrates queries on the catalog, and would spend seconds compiling them. */
     bool avoids_jit;
+    /* Not 0 for a statement that comes very often, with few rows. It gets one plan for all
+     * parameters, which a connection with no pooler keeps under this number for a second. */
+    uint64_t kept_as;
     const char *const *switched_off; /* more settings, up to a NULL; may be NULL */
     /* If set, the query fails unless that statement still has those columns. The look at it takes
      * the locks that keep a migration out until the rows are read. */

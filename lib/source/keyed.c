@@ -131,6 +131,7 @@ static bool bind_keyed(struct source *source, struct tier *tier, bool has_small_
         source->command = value_command_create(source->session->plan, tier);
     if (!row_item_bind(source, err))
         return false;
+    source->kept_as = has_small_batches ? random_entropy() : 0;
     if (tier_has_list(tier))
         return true;
     if (tier->key.name_count > 1)

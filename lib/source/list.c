@@ -184,7 +184,7 @@ bool list_entries_load(struct source *source, struct error *err) {
     return source->is_counted;
 }
 
-enum { BATCH_ENTRY_BYTES = 1 << 20, BATCH_ROW_BYTES = SPOOL_MEMORY * 3 / 4 };
+enum { SMALL_BATCH = 200, BATCH_ENTRY_BYTES = 1 << 20, BATCH_ROW_BYTES = SPOOL_MEMORY * 3 / 4 };
 
 struct lookup_batch {
     struct source *source;
@@ -294,6 +294,7 @@ static bool submit(struct row_lookup *lookup, struct error *err) {
         arrays_close(&batch->arrays, batch->params);
         source->lookups++;
         batch->query.sql = source->sql;
+        batch->query.kept_as = batch->entries.count <= SMALL_BATCH ? source->kept_as : 0;
         batch->query.expected = &source->statement.description;
         if (!session_pace(session, lookup->common.pacers.rows, batch->groups.count, err) ||
             !pg_start(session->pg, &batch->query, err))

@@ -195,10 +195,13 @@ def delays_to_peer(stage: Stage) -> list[float]:
 
 
 def delay(stage: Stage) -> None:
-    for name, measure, most in (("pg_recvlogical", delays_to_peer, None), ("follow", delays_to_redis, 10)):
-        percentiles = statistics.quantiles(measure(stage), n=100)
-        stage.rig.report(f"{name}: median delay, ms", 1000 * percentiles[49])
-        stage.rig.report(f"{name}: 99th percentile, ms", 1000 * percentiles[98], most=most)
+    """The two take turns. Each figure is the median over the rounds."""
+    rounds = [[statistics.quantiles(measure(stage), n=100) for measure in (delays_to_peer, delays_to_redis)]
+              for _ in range(stage.rig.rounds)]
+    for place, (name, most) in enumerate((("pg_recvlogical", None), ("follow", 10))):
+        highs = [1000 * both[place][98] for both in rounds]
+        stage.rig.report(f"{name}: median delay, ms", 1000 * statistics.median(both[place][49] for both in rounds))
+        stage.rig.report(f"{name}: 99th percentile, ms ({min(highs):.1f} to {max(highs):.1f})", statistics.median(highs), most=most)
 
 
 def one_transaction(stage: Stage) -> None:

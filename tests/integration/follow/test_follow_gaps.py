@@ -1,11 +1,13 @@
 """Changes that no column of the key shows: joins, limits, time and migrations, and tiers that are no rows."""
 
 import contextlib
+import itertools
 import json
 
 import pytest
 from support.harness import tier
 from support.servers import Postgres, Redis, wait_for
+from support.topologies import PgBouncer
 from support.site import Site
 
 SHOP = """
@@ -165,3 +167,25 @@ def test_copies_are_made_once_and_requests_never_hold_changes_up(follow, db, red
     db("UPDATE items SET price = 0")
     settle(job, db, redis, "SELECT id, price FROM items")
     assert not redis("EXISTS", "cart:1")
+
+
+@pytest.mark.parametrize("is_pooled", [False, True], ids=["direct", "PgBouncer"])
+def test_a_plan_is_kept_only_on_a_direct_connection_and_not_for_long(follow, preheat, db, redis, postgres, own, is_pooled):
+    """PostgreSQL reads 'now' when it parses a statement."""
+    if is_pooled:
+        preheat.env["PREHEAT_POSTGRES_URL"] = own(PgBouncer(postgres, "server_round_robin = 1")).url_of(db)
+    query = ("SELECT id, price, extract(epoch FROM 'now'::timestamptz) AS parsed, "
+             "(SELECT count(*) FROM pg_prepared_statements) AS named FROM items")
+    job = follow(tier(query=query), postgres={"primary_url": db.url}, write={"recheck": False, "compare": "off"})
+    prices = itertools.count(1000)
+
+    def change():
+        price = next(prices)
+        db("UPDATE items SET price = %s WHERE id = 1", price)
+        until(job, lambda: json.loads(redis("GET", "item:1"))["price"] == price)
+        return json.loads(redis("GET", "item:1"))
+
+    values = [change() for _ in range(4)]
+    assert values[-1]["named"] == (0 if is_pooled else 1)
+    until(job, lambda: change()["parsed"] > values[-1]["parsed"])
+    assert stop(job)["rereads"] == []
