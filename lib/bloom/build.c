@@ -181,11 +181,10 @@ static bool count_hidden_in_bitmap(struct bloom_filter *filter, struct error *er
     return ok;
 }
 
-static void on_answers(void *context, uint64_t tag, struct slice key, const reply *answer) {
-    (void)tag;
-    (void)key;
+static void on_answers(const struct request *request, const reply *answer) {
     for (size_t i = 0; i < reply_count(answer); i++)
-        ((struct bloom_filter *)context)->result->hidden += reply_number(reply_at(answer, i)) == 0;
+        ((struct bloom_filter *)request->context)->result->hidden +=
+            reply_number(reply_at(answer, i)) == 0;
 }
 
 static bool count_hidden_in_module(struct bloom_filter *filter, struct error *err) {

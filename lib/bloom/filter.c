@@ -280,10 +280,8 @@ static bool prepare_lookup(struct bloom_additions *additions, struct error *err)
     return true;
 }
 
-static void on_change(void *context, uint64_t tag, struct slice key, const reply *answer) {
-    (void)tag;
-    (void)key;
-    struct bloom_filter *filter = context;
+static void on_change(const struct request *request, const reply *answer) {
+    struct bloom_filter *filter = request->context;
     const reply *error = reply_find_error(answer);
     const bool is_gone = error != NULL ? strstr(reply_text(error).data, "not found") != NULL
                                        : reply_is_number(answer) && reply_number(answer) == 0;

@@ -24,11 +24,10 @@ static void join(void *into, void *from) {
     buffer_free(from);
 }
 
-static void on_heat(void *context, uint64_t source, struct slice name, const reply *answer) {
-    (void)name;
-    struct live_key *key = context;
+static void on_heat(const struct request *request, const reply *answer) {
+    struct live_key *key = request->context;
     if (reply_is_number(answer))
-        key->heat = (double)reply_number(answer) * (source == BY_FREQUENCY ? 1 : -1);
+        key->heat = (double)reply_number(answer) * (request->tag == BY_FREQUENCY ? 1 : -1);
 }
 
 static bool ask_heat(struct redis *redis, struct live_key *key, enum heat_source source,
@@ -156,10 +155,10 @@ static const char *take_answer(const struct live_batch *reading, struct live_val
     }
 }
 
-static void on_answer(void *context, uint64_t index, struct slice key, const reply *answer) {
-    (void)key;
-    struct live_batch *reading = context;
-    reading->values[index].obstacle = take_answer(reading, &reading->values[index], answer);
+static void on_answer(const struct request *request, const reply *answer) {
+    struct live_batch *reading = request->context;
+    reading->values[request->tag].obstacle =
+        take_answer(reading, &reading->values[request->tag], answer);
 }
 
 static bool ask(struct redis *redis, struct live_batch *reading, size_t index, struct error *err) {

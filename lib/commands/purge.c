@@ -49,27 +49,27 @@ struct purge {
     struct buffer name;
 };
 
-static void on_match_removed(void *context, uint64_t round, struct slice name,
-                             const reply *answer) {
-    (void)name;
-    struct purged_match *found = context;
-    *(round == FIRST_ROUND ? &found->removed : &found->removed_again) += reply_number(answer) > 0;
+static void on_match_removed(const struct request *request, const reply *answer) {
+    struct purged_match *found = request->context;
+    *(request->tag == FIRST_ROUND ? &found->removed : &found->removed_again) +=
+        reply_number(answer) > 0;
     found->removed_at_once += reply_number(answer) == UNLINKED_BY_SCRIPT;
 }
 
-static void on_removed(void *context, uint64_t round, struct slice name, const reply *answer) {
-    const struct tier_progress *progress = context;
+static void on_removed(const struct request *request, const reply *answer) {
+    const struct tier_progress *progress = request->context;
     struct session *session = progress->transfer->session;
     if (reply_number(answer) < 0 && progress->result->tally.counts[COUNT_NO_TTL]++ == 0)
         session_warn(session,
                      "left %s and any other key with no TTL, as it may be the only copy; write: "
                      "{existing: overwrite} removes those too",
-                     show_quoted(name).text);
+                     show_quoted(request->key).text);
     if (reply_number(answer) <= 0)
         return;
-    progress->result->tally.counts[round == FIRST_ROUND ? COUNT_REDIS_KEYS : COUNT_INVALIDATED]++;
+    progress->result->tally
+        .counts[request->tag == FIRST_ROUND ? COUNT_REDIS_KEYS : COUNT_INVALIDATED]++;
     if (session->options->over == 0)
-        store_announce(progress->source->tier, session->redis, name);
+        store_announce(progress->source->tier, session->redis, request->key);
 }
 
 /* Builds the command that removes a key now, or within `seconds` if those are not 0. `tier` is NULL

@@ -27,19 +27,16 @@ static void count_after(struct session *session, double left_ms) {
     ++*number_map_at(&found->after, (uint64_t)(session_time(session) + left_ms / 1000));
 }
 
-static void on_changed(void *context, uint64_t tag, struct slice key, const reply *answer) {
-    (void)tag;
-    (void)key;
-    struct session *session = context;
+static void on_changed(const struct request *request, const reply *answer) {
+    struct session *session = request->context;
     if (reply_number(answer) <= 0)
         return;
     ((struct respread_result *)session->result->own)->changed++;
     count_after(session, (double)reply_number(answer));
 }
 
-static void on_ttl(void *context, uint64_t tag, struct slice key, const reply *answer) {
-    (void)tag;
-    struct session *session = context;
+static void on_ttl(const struct request *request, const reply *answer) {
+    struct session *session = request->context;
     struct respread_result *found = session->result->own;
     const long long left = reply_number(answer);
     found->scanned += left != -2;
@@ -58,11 +55,11 @@ static void on_ttl(void *context, uint64_t tag, struct slice key, const reply *a
         count_after(session, found->lengthens ? (double)left + extra : shorter);
         return;
     }
-    EVAL(session->redis, found->lengthens ? LENGTHEN_SCRIPT : SHORTEN_SCRIPT, key,
+    EVAL(session->redis, found->lengthens ? LENGTHEN_SCRIPT : SHORTEN_SCRIPT, request->key,
          DECIMAL((uint64_t)left), DECIMAL((uint64_t)(found->lengthens ? extra : shorter)),
          DECIMAL((uint64_t)(jitter * 1e6)));
-    redis_push(session->redis,
-               &(struct request){key, .handler = on_changed, .context = session, .lasting = true});
+    redis_push(session->redis, &(struct request){request->key, .handler = on_changed,
+                                                 .context = session, .lasting = true});
 }
 
 static bool visit(void *context, struct slice key, struct error *err) {

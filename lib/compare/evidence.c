@@ -92,8 +92,7 @@ static void choose_class(struct read_samples *readings) {
 struct read_samples readings_of(const struct evidence *evidence, struct arena *arena) {
     struct read_samples all = {
         .at = arena_allocate(arena, evidence->sample_count + 1, sizeof *all.at)};
-    for (size_t i = 0; i < evidence->sample_count; i++) {
-        const struct key_with_rows *sample = &evidence->samples[i];
+    FOR_EACH (sample, evidence->samples, evidence->sample_count) {
         if (sample->row_count == 0)
             continue;
         all.at[all.count] = (struct read_sample){sample, recognised(&sample->stored, arena),

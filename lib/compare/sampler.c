@@ -90,10 +90,8 @@ struct name_scan {
     bool has_long_names;   /* which are left out */
 };
 
-static void on_names(void *context, uint64_t tag, struct slice key, const reply *answer) {
-    (void)tag;
-    (void)key;
-    struct name_scan *scan = context;
+static void on_names(const struct request *request, const reply *answer) {
+    struct name_scan *scan = request->context;
     const reply *names = reply_at(answer, 1);
     for (size_t i = 0; i < reply_count(names); i++) {
         const struct slice name = reply_text(reply_at(names, i));
@@ -160,11 +158,10 @@ struct read_pass {
     uint64_t bytes;
 };
 
-static void on_answer(void *context, uint64_t index, struct slice key, const reply *answer) {
-    (void)key;
-    const struct read_pass *reading = context;
+static void on_answer(const struct request *request, const reply *answer) {
+    const struct read_pass *reading = request->context;
     struct sampler *sampler = reading->sampler;
-    struct cached_key *cached = &reading->keys.at[index];
+    struct cached_key *cached = &reading->keys.at[request->tag];
     if (reply_has_code(answer, "WRONGTYPE")) {
         cached->state = CACHED_OTHER_TYPE;
     } else if (reply_is_error(answer)) {

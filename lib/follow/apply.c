@@ -351,7 +351,7 @@ const struct apply_counts *apply_counts(const struct apply *apply, size_t tier) 
 }
 
 static bool shares_keys_with_other_copies(const struct sources *sources, const struct tier *tier) {
-    for (const struct source *other = sources->at; other < sources->at + sources->count; other++)
+    FOR_EACH (other, sources->at, sources->count)
         if (keyed_has_rows(other) && other->tier->copies != tier->copies &&
             strcmp(other->tier->key.text, tier->key.text) == 0)
             return true;

@@ -207,12 +207,13 @@ bool key_search_run(struct session *session, struct found_keys *tiers, size_t co
     return ok;
 }
 
-static void on_ttl(void *context, uint64_t index, struct slice name, const reply *answer) {
-    struct key_lives *lives = context;
+static void on_ttl(const struct request *request, const reply *answer) {
+    struct slice name = request->key;
+    struct key_lives *lives = request->context;
     const struct source *source = lives->progress->source;
     const struct tier *tier = source->tier;
     const long long ttl = reply_number(answer);
-    enum key_state *state = &lives->page->slots[index].state;
+    enum key_state *state = &lives->page->slots[request->tag].state;
     redis_note_read(source->session->redis, ttl != -2);
     const bool is_lasting = ttl == -1 || ttl > LONGEST_NULL_MARKER_MS;
     if (ttl != -2 && *state != KEY_DUE)

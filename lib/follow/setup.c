@@ -115,8 +115,7 @@ enum table_cell {
 
 static char *describe_links(const char *publication, const struct watch_links *links) {
     json_t *list = must(json_array());
-    for (size_t i = 0; i < links->count; i++) {
-        const struct watch_link *link = &links->at[i];
+    FOR_EACH (link, links->at, links->count) {
         json_t *columns = must(json_array());
         for (size_t j = 0; j < link->column_count; j++)
             json_array_append_new(columns, json_string(link->columns[j]));

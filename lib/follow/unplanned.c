@@ -175,11 +175,12 @@ struct unplanned {
     struct found_keys tiers[];
 };
 
-static void on_removed(void *context, uint64_t index, struct slice name, const reply *answer) {
-    struct unplanned *unplanned = context;
+static void on_removed(const struct request *request, const reply *answer) {
+    const struct slice name = request->key;
+    struct unplanned *unplanned = request->context;
     const bool is_gone =
-        store_take_discard(unplanned->session->redis, unplanned->sources->at[index].tier, name,
-                           answer, &unplanned->counts->removed);
+        store_take_discard(unplanned->session->redis, unplanned->sources->at[request->tag].tier,
+                           name, answer, &unplanned->counts->removed);
     if (is_gone && unplanned->removed++ < KEYS_NAMED)
         log_line(LOG_INFO, "removed %s, which is not in the plan and may be stale",
                  show_quoted(name).text);

@@ -83,9 +83,9 @@ struct intact_keys {
 };
 
 /* A key is still ours only if its expiry is: the application may have refilled it after a flush. */
-static void on_ttl(void *context, uint64_t index, struct slice name, const reply *answer) {
-    (void)name;
-    struct intact_keys *inspection = context;
+static void on_ttl(const struct request *request, const reply *answer) {
+    const uint64_t index = request->tag;
+    struct intact_keys *inspection = request->context;
     const struct coverage *coverage = inspection->coverage;
     const double left = (double)reply_number(answer) / 1000,
                  expected = coverage->earliest.keys[index].figure - session_time(coverage->session);

@@ -17,9 +17,8 @@ static void merge_bytes(void *into, void *from) {
     *(uint64_t *)into += *(const uint64_t *)from;
 }
 
-static void on_size(void *context, uint64_t tag, struct slice key, const reply *answer) {
-    (void)tag;
-    *(uint64_t *)patterns_add(context, key) += (uint64_t)reply_number(answer);
+static void on_size(const struct request *request, const reply *answer) {
+    *(uint64_t *)patterns_add(request->context, request->key) += (uint64_t)reply_number(answer);
 }
 
 static bool visit(void *context, struct slice key, struct error *err) {

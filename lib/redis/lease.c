@@ -23,10 +23,8 @@ static void send_script(struct lock *lock, const char *script, reply_handler *ha
                                  .expected_error = "OOM"});
 }
 
-static void on_answer(void *context, uint64_t tag, struct slice key, const reply *answer) {
-    (void)tag;
-    (void)key;
-    struct lock *lock = context;
+static void on_answer(const struct request *request, const reply *answer) {
+    struct lock *lock = request->context;
     lock->state = reply_is_error(answer)     ? LOCK_NO_ROOM
                   : reply_number(answer) > 0 ? LOCK_HELD
                                              : LOCK_TAKEN;

@@ -144,10 +144,9 @@ struct round {
     bool outdated; /* a primary has lost its role */
 };
 
-static void on_info(void *context, uint64_t index, struct slice key, const reply *answer) {
-    (void)key;
-    struct round *round = context;
-    struct observed *observed = &round->observation->nodes[index];
+static void on_info(const struct request *request, const reply *answer) {
+    struct round *round = request->context;
+    struct observed *observed = &round->observation->nodes[request->tag];
     read_info(observed->node, answer, &observed->info);
     round->outdated |= answer == NULL;
 }

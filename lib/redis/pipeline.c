@@ -85,15 +85,16 @@ static void remove_oldest(struct redis *redis, struct queue *queue) {
 static void finish(struct redis_node *node, struct queue *queue, reply *answer) {
     struct buffer *key = &node->redis->key;
     struct slice command;
-    const struct request request = queue_front(queue, &command).request;
+    struct request request = queue_front(queue, &command).request;
     buffer_set(key, request.key); /* a copy, since the handler may add to the queue */
+    request.key = buffer_slice(key);
     remove_oldest(node->redis, queue);
     if (request.handler == NULL && request.context != NULL) { /* redis_call */
         *(reply **)request.context = answer;
         return;
     }
     if (request.handler != NULL)
-        request.handler(request.context, request.tag, buffer_slice(key), answer);
+        request.handler(&request, answer);
     reply_free(answer);
 }
 

@@ -13,18 +13,16 @@ struct probe {
     uint32_t *sizes;
 };
 
-static void on_usage(void *context, uint64_t index, struct slice key, const reply *answer) {
-    (void)key;
-    const struct probe *probe = context;
-    probe->sizes[index] = (uint32_t)MIN(reply_number(answer), INT32_MAX);
+static void on_usage(const struct request *request, const reply *answer) {
+    const struct probe *probe = request->context;
+    probe->sizes[request->tag] = (uint32_t)MIN(reply_number(answer), INT32_MAX);
     probe->redis->denies_memory |= reply_is_error(answer);
 }
 
-static void on_ttl(void *context, uint64_t index, struct slice key, const reply *answer) {
-    (void)key;
-    const struct probe *probe = context;
-    probe->sizes[index] = reply_number(answer) != -2;
-    redis_note_read(probe->redis, probe->sizes[index] > 0);
+static void on_ttl(const struct request *request, const reply *answer) {
+    const struct probe *probe = request->context;
+    probe->sizes[request->tag] = reply_number(answer) != -2;
+    redis_note_read(probe->redis, probe->sizes[request->tag] > 0);
 }
 
 static void add_question(struct buffer *out, struct slice key, uint64_t samples) {

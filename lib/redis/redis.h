@@ -23,9 +23,10 @@ struct redis_settings {
     bool writes; /* so a replica will not do */
 };
 
-/* Runs inside the loop: it may call redis_push and redis_fail, but not wait. `key` lasts for the
- * call. `answer` is NULL only if the request was for a node that is no longer a primary. */
-typedef void reply_handler(void *context, uint64_t tag, struct slice key, const reply *answer);
+struct request;
+/* Runs inside the loop: it may call redis_push and redis_fail, but not wait. The request lasts for
+ * the call. `answer` is NULL only if the request was for a node that is no longer a primary. */
+typedef void reply_handler(const struct request *request, const reply *answer);
 
 struct request {
     struct slice key;

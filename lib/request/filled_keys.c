@@ -26,10 +26,8 @@ static void merge_growth(void *into, void *from) {
     sum->scan = MAX(sum->scan, part->scan);
 }
 
-static void on_spread(void *context, uint64_t tag, struct slice key, const reply *answer) {
-    (void)tag;
-    (void)key;
-    const struct filled_keys *filled = context;
+static void on_spread(const struct request *request, const reply *answer) {
+    const struct filled_keys *filled = request->context;
     redis_note_read(filled->progress->transfer->session->redis, true);
     filled->progress->result->requests.spread += reply_number(answer) == 1;
 }
@@ -61,19 +59,20 @@ static void spread(struct filled_keys *filled, struct slice key, uint64_t left_m
     redis_push(session->redis, &(struct request){key, .handler = on_spread, .context = filled});
 }
 
-static void on_value(void *context, uint64_t left_ms, struct slice key, const reply *answer) {
-    struct filled_keys *filled = context;
+static void on_value(const struct request *request, const reply *answer) {
+    struct filled_keys *filled = request->context;
     struct session *session = filled->progress->transfer->session;
     const double now = session_time(session);
     redis_note_read(session->redis, !reply_is_nil(answer));
-    spread(filled, key, left_ms,
-           value_has_own_expiry(reply_text(answer), now, now + (double)left_ms / 1000)
+    spread(filled, request->key, request->tag,
+           value_has_own_expiry(reply_text(answer), now, now + (double)request->tag / 1000)
                ? EARLIER
                : EITHER_WAY);
 }
 
-static void on_ttl(void *context, uint64_t is_set, struct slice key, const reply *answer) {
-    struct filled_keys *filled = context;
+static void on_ttl(const struct request *request, const reply *answer) {
+    const struct slice key = request->key;
+    struct filled_keys *filled = request->context;
     struct session *session = filled->progress->transfer->session;
     const long long left = reply_number(answer);
     redis_note_read(session->redis, left != -2);
@@ -83,10 +82,10 @@ static void on_ttl(void *context, uint64_t is_set, struct slice key, const reply
         coverage_note(filled->coverage, filled->progress->index, key, UINT32_MAX);
     if (left <= 0)
         return;
-    if (is_set || filled->is_indexed ||
+    if (request->tag || filled->is_indexed ||
         session_time(session) + (double)left / 1000 >=
             (double)filled->progress->source->tier->ttl.hold_until) {
-        spread(filled, key, (uint64_t)left, is_set ? STAYS : EARLIER);
+        spread(filled, key, (uint64_t)left, request->tag ? STAYS : EARLIER);
         return;
     }
     redis_push(session->redis,
@@ -96,33 +95,31 @@ static void on_ttl(void *context, uint64_t is_set, struct slice key, const reply
 
 /* A set often lists the keys to delete when a row changes, as django-cacheops' do. If it expired
  * before them, they would go stale. So a set is never shortened, and its keys never lengthened. */
-static void on_type(void *context, uint64_t tag, struct slice key, const reply *answer) {
-    (void)tag;
-    const struct filled_keys *filled = context;
+static void on_type(const struct request *request, const reply *answer) {
+    const struct filled_keys *filled = request->context;
     struct redis *redis = filled->progress->transfer->session->redis;
     redis_note_read(redis, !slice_is_among(reply_text(answer), "none"));
-    redis_push(redis, &(struct request){key, .verb = "PTTL", .handler = on_ttl, .context = context,
+    redis_push(redis, &(struct request){request->key, .verb = "PTTL", .handler = on_ttl,
+                                        .context = request->context,
                                         .tag = slice_is_among(reply_text(answer), "set")});
 }
 
-static void on_member(void *context, uint64_t tag, struct slice key, const reply *answer) {
-    (void)tag;
-    (void)key;
-    struct filled_keys *filled = context;
+static void on_member(const struct request *request, const reply *answer) {
+    struct filled_keys *filled = request->context;
     redis_note_read(filled->progress->transfer->session->redis, !reply_is_nil(answer));
     filled->is_indexed |=
         !reply_is_nil(answer) && request_fills(filled->progress->source->tier, reply_text(answer));
 }
 
-static void on_set_ttl(void *context, uint64_t tag, struct slice key, const reply *answer) {
-    (void)tag;
-    const struct filled_keys *filled = context;
+static void on_set_ttl(const struct request *request, const reply *answer) {
+    const struct filled_keys *filled = request->context;
     struct redis *redis = filled->progress->transfer->session->redis;
     redis_note_read(redis, reply_number(answer) != -2);
     if (reply_number(answer) <= 0)
         return;
-    redis_push(redis, &(struct request){key, .verb = "SRANDMEMBER", .handler = on_member,
-                                        .context = context, .expected_error = "WRONGTYPE"});
+    redis_push(redis,
+               &(struct request){request->key, .verb = "SRANDMEMBER", .handler = on_member,
+                                 .context = request->context, .expected_error = "WRONGTYPE"});
 }
 
 static bool visit_set(void *context, struct slice key, struct error *err) {

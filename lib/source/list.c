@@ -229,7 +229,7 @@ static struct lookup *open_lookup(struct lookup common) {
     /* Under a rate limit batches are small, so that rows are read just before they are written. */
     lookup->most = pacer_portion(&(struct pacer){.rate = source_pace(source, common.pacers)},
                                  source->tier->write.batch);
-    for (struct lookup_batch *batch = lookup->batches; batch < lookup->batches + count; batch++)
+    FOR_EACH (batch, lookup->batches, count)
         *batch = (struct lookup_batch){.source = source,
                                        .arrays.count = names,
                                        .query = {.params = batch->params,

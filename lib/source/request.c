@@ -7,8 +7,7 @@
 /* A file's last line break often comes along with a token. */
 static bool add_headers(struct source *source, size_t variant, const struct params *headers,
                         struct error *err) {
-    for (const struct param *header = headers->at; header < headers->at + headers->count;
-         header++) {
+    FOR_EACH (header, headers->at, headers->count) {
         const char *text;
         if (!setting_get(&header->value, &text, err))
             return false;

@@ -9,8 +9,7 @@ enum { RAW_FACTOR = 8, COMPRESSED_RAW_FACTOR = 64, MOST_RAW_BYTES = 1 << 30 };
 /* A column's name may hold a bar, so {a|md5} could mean the column "a|md5". */
 static bool check_filters(const struct template *key, const struct columns *columns,
                           struct error *err) {
-    for (size_t i = 0; i < key->placeholder_count; i++) {
-        const struct placeholder *placeholder = &key->placeholders[i];
+    FOR_EACH (placeholder, key->placeholders, key->placeholder_count) {
         for (size_t j = 0; placeholder->filters.count > 0 && j < columns->count; j++) {
             if (strcmp(columns->at[j].name, placeholder->text) == 0) {
                 error_set(err, ERROR_PLAN, "{%s} ends in a filter, but it is a column's name too",

@@ -32,8 +32,7 @@ bool sources_open(struct sources *sources, struct session *session, struct error
     struct key_form *forms = allocate(plan->tiers.count, sizeof *forms);
     if (result->tiers == NULL)
         result->tiers = arena_allocate(&result->arena, plan->tiers.count, sizeof *result->tiers);
-    for (size_t i = 0; i < plan->tiers.count; i++) {
-        const struct tier *tier = &plan->tiers.at[i];
+    FOR_EACH (tier, plan->tiers.at, plan->tiers.count) {
         if (!names_select(&session->options->tiers, tier->name))
             continue;
         /* The later passes of refresh keep what the first one compared. */

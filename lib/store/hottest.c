@@ -11,13 +11,12 @@ struct finder {
     bool is_decided; /* which of OBJECT FREQ and OBJECT IDLETIME the server answers */
 };
 
-static void on_heat(void *context, uint64_t tag, struct slice key, const reply *answer) {
-    (void)tag;
-    struct finder *finder = context;
+static void on_heat(const struct request *request, const reply *answer) {
+    struct finder *finder = request->context;
     if (reply_is_number(answer)) {
         finder->found->scanned++;
         const double figure = (double)reply_number(answer);
-        ranking_offer(&finder->found->ranking, key,
+        ranking_offer(&finder->found->ranking, request->key,
                       finder->found->hotness == HOT_BY_FREQUENCY ? figure : -figure);
     } else if (reply_denies_command(answer)) {
         struct error err;

@@ -34,9 +34,8 @@ static struct key_read *answered(void *context, bool is_lookup) {
 }
 
 /* A key that changes its type or loses a group while it is read has been replaced. */
-static void on_step(void *context, uint64_t tag, struct slice key, const reply *answer) {
-    (void)tag;
-    struct key_read *read = answered(context, true);
+static void on_step(const struct request *request, const reply *answer) {
+    struct key_read *read = answered(request->context, true);
     if (!reply_is_error(answer)) {
         read->next(read, answer);
     } else if (reply_has_code(answer, "WRONGTYPE") || reply_has_code(answer, "NOGROUP") ||
@@ -46,8 +45,8 @@ static void on_step(void *context, uint64_t tag, struct slice key, const reply *
         struct redis *redis = read->group->reading->redis;
         struct error err;
         error_set(&err, ERROR_FAILED, "Redis at %s refused key %s: %s",
-                  address_show(node_address(redis_owner(redis, key))).text, show_quoted(key).text,
-                  reply_text(answer).data);
+                  address_show(node_address(redis_owner(redis, request->key))).text,
+                  show_quoted(request->key).text, reply_text(answer).data);
         error_hint(&err, "%s", reply_hint(answer, false));
         redis_fail(redis, &err);
     }
@@ -81,11 +80,9 @@ static void key_read_add_word(struct key_read *read, struct slice word) {
 
 /* A TTL counts from before it was asked for, so that a copy never outlives its original. A key
  * is taken to have none only if it had none both before and after its value was read. */
-static void on_ttl(void *context, uint64_t tag, struct slice key, const reply *answer) {
-    (void)tag;
-    (void)key;
+static void on_ttl(const struct request *request, const reply *answer) {
     const long long left = reply_number(answer);
-    struct key_read *read = context;
+    struct key_read *read = request->context;
     if (left == -2)
         read->state = READ_GONE;
     else if (left >= 0)
@@ -105,10 +102,8 @@ static void key_read_end(struct key_read *read) {
         ask_ttl(read);
 }
 
-static void on_size(void *context, uint64_t tag, struct slice key, const reply *answer) {
-    (void)tag;
-    (void)key;
-    answered(context, false)->size =
+static void on_size(const struct request *request, const reply *answer) {
+    answered(request->context, false)->size =
         reply_is_number(answer) ? (uint64_t)reply_number(answer) : UINT64_MAX;
 }
 
@@ -128,17 +123,16 @@ static void take_length(struct key_read *read, const reply *answer) {
     key_read_fits(read);
 }
 
-static void on_beginning(void *context, uint64_t tag, struct slice key, const reply *answer) {
-    (void)tag;
-    struct key_read *read = answered(context, true);
+static void on_beginning(const struct request *request, const reply *answer) {
+    struct key_read *read = answered(request->context, true);
     const struct slice text = reply_text(answer);
     if (read->state == READ_GONE)
         return;
     if (reply_is_error(answer)) {
-        RESP(key_read_command(read), LITERAL("TYPE"), key);
+        RESP(key_read_command(read), LITERAL("TYPE"), request->key);
         key_read_send(read, take_type);
     } else if (text.length > SHORT_STRING) {
-        RESP(key_read_command(read), LITERAL("STRLEN"), key);
+        RESP(key_read_command(read), LITERAL("STRLEN"), request->key);
         key_read_send(read, take_length);
     } else {
         buffer_add(&read->value, text);
@@ -170,10 +164,8 @@ static void take_bytes(struct key_read *read, const reply *answer) {
 }
 
 /* Writing by type cannot give a field its own TTL, so the key goes when its first field would. */
-static void on_field_ttls(void *context, uint64_t tag, struct slice key, const reply *answer) {
-    (void)tag;
-    (void)key;
-    struct key_read *read = answered(context, !reply_is_error(answer));
+static void on_field_ttls(const struct request *request, const reply *answer) {
+    struct key_read *read = answered(request->context, !reply_is_error(answer));
     read->group->lacks_field_ttls |= reply_is_error(answer) && !reply_has_code(answer, "WRONGTYPE");
     for (size_t i = 0; i < reply_count(answer); i++) {
         const long long left = reply_number(reply_at(answer, i));
@@ -238,10 +230,8 @@ static void ask_members(struct key_read *read, struct slice cursor) {
     key_read_send(read, take_members);
 }
 
-static void on_dump(void *context, uint64_t tag, struct slice key, const reply *answer) {
-    (void)tag;
-    (void)key;
-    struct key_read *read = answered(context, !reply_is_error(answer));
+static void on_dump(const struct request *request, const reply *answer) {
+    struct key_read *read = answered(request->context, !reply_is_error(answer));
     if (reply_is_error(answer)) {
         read->group->lacks_dump = true;
         key_read_fetch(read);

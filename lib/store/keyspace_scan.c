@@ -38,16 +38,13 @@ bool keyspace_scan_connect(struct session *session, enum redis_use use, struct e
     return session_open_redis(session, use, err);
 }
 
-static void on_size(void *context, uint64_t tag, struct slice key, const reply *answer) {
-    (void)tag;
-    (void)key;
-    ((struct scan_state *)context)->total += (double)reply_number(answer);
+static void on_size(const struct request *request, const reply *answer) {
+    ((struct scan_state *)request->context)->total += (double)reply_number(answer);
 }
 
-static void on_page(void *context, uint64_t index, struct slice key, const reply *answer) {
-    (void)key;
-    struct scan_state *walk = context;
-    struct node_cursor *cursor = &walk->cursors[index];
+static void on_page(const struct request *request, const reply *answer) {
+    struct scan_state *walk = request->context;
+    struct node_cursor *cursor = &walk->cursors[request->tag];
     const reply *keys = reply_at(answer, 1);
     walk->lost_a_node |= answer == NULL;
     snprintf(cursor->position, sizeof cursor->position, "%s",

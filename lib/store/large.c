@@ -82,8 +82,8 @@ static bool add_step(struct large_collection *aside, const struct write *write, 
     return answer != NULL;
 }
 
-static void on_swap(void *context, uint64_t tag, struct slice key, const reply *answer) {
-    struct large_collection *aside = context;
+static void on_swap(const struct request *request, const reply *answer) {
+    struct large_collection *aside = request->context;
     aside->is_answered = reply_is_number(answer);
     if (!aside->is_answered) {
         store_take_reply(aside->redis, reply_at(answer, 0));
@@ -92,7 +92,7 @@ static void on_swap(void *context, uint64_t tag, struct slice key, const reply *
     }
     if (reply_number(answer) >= 0)
         redis_note_read(aside->redis, true);
-    aside->outcome.handler(aside->outcome.context, tag, key, answer);
+    aside->outcome.handler(&aside->outcome, answer);
 }
 
 static bool swap(struct large_collection *aside, const struct write *write, long long members,

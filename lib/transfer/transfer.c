@@ -115,8 +115,7 @@ static bool pages_fill(struct tier_progress *progress, struct spool *items, uint
 static void show_progress(const struct transfer *transfer) {
     uint64_t planned = 0, pending = 0;
     bool is_known = true;
-    for (size_t i = 0; i < transfer->tier_count; i++) {
-        const struct tier_progress *progress = &transfer->tiers[i];
+    FOR_EACH (progress, transfer->tiers, transfer->tier_count) {
         const struct tally *tally = &progress->result->tally;
         const uint64_t unread = progress_relies_on_row_count(progress)
                                     ? progress_expected_size(progress) - progress->position
@@ -239,8 +238,7 @@ bool progress_count_rows(struct tier_progress *progress, struct error *err) {
 }
 
 void transfer_plan_unread(struct transfer *transfer) {
-    for (size_t i = 0; i < transfer->tier_count; i++) {
-        const struct tier_progress *progress = &transfer->tiers[i];
+    FOR_EACH (progress, transfer->tiers, transfer->tier_count) {
         struct tally *tally = &progress->result->tally;
         if (progress_relies_on_row_count(progress)) {
             tally->planned = MAX(tally->planned, progress_expected_size(progress));
@@ -251,8 +249,7 @@ void transfer_plan_unread(struct transfer *transfer) {
 
 bool transfer_count(struct transfer *transfer, uint64_t *total, struct error *err) {
     *total = 0;
-    for (size_t i = 0; i < transfer->tier_count; i++) {
-        struct tier_progress *progress = &transfer->tiers[i];
+    FOR_EACH (progress, transfer->tiers, transfer->tier_count) {
         if (!progress_relies_on_row_count(progress) && !progress_count_rows(progress, err))
             return false;
         *total += progress_expected_size(progress);

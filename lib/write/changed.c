@@ -22,8 +22,9 @@ static bool agrees(struct changes *changes, const struct item *item, const reply
                DISAGREES;
 }
 
-static void on_value(void *context, uint64_t index, struct slice name, const reply *answer) {
-    struct changes *changes = context;
+static void on_value(const struct request *request, const reply *answer) {
+    const uint64_t index = request->tag;
+    struct changes *changes = request->context;
     const bool is_present = reply_is_error(answer) ||
                             !store_is_absent(changes->progress->source->tier->value.type, answer);
     redis_note_read(changes->session->redis, is_present);
@@ -33,7 +34,7 @@ static void on_value(void *context, uint64_t index, struct slice name, const rep
     enum key_state *state = &changes->page.slots[index].state;
     arena_clear(&changes->decoded);
     if (changes->inspect != NULL)
-        changes->inspect(changes->progress, &item, name, answer);
+        changes->inspect(changes->progress, &item, request->key, answer);
     if (changes->inspect != NULL || *state == KEY_CHANGED)
         return;
     const bool has_no_row = item.kind == ITEM_MISSING || item.row_digest == DIGEST_OF_NO_ROW;

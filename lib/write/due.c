@@ -27,8 +27,8 @@ enum key_state due_merge(enum key_state key, enum key_state copy) {
     return key == KEY_LEFT || copy == KEY_DUE || (copy == KEY_BRIEF && key != KEY_DUE) ? copy : key;
 }
 
-static void on_reply(void *context, uint64_t index, struct slice name, const reply *answer) {
-    struct screening *screening = context;
+static void on_reply(const struct request *request, const reply *answer) {
+    struct screening *screening = request->context;
     const struct tier *tier = screening->progress->source->tier;
     struct session *session = screening->progress->transfer->session;
     const double now = session_time(session),
@@ -36,11 +36,12 @@ static void on_reply(void *context, uint64_t index, struct slice name, const rep
     const enum key_state copy =
         due_state(screening->schedule, at, amount_of(tier->refresh.ahead, tier->ttl.base),
                   screening->longest_marker, now);
-    screening->page->slots[index].state = due_merge(screening->page->slots[index].state, copy);
+    screening->page->slots[request->tag].state =
+        due_merge(screening->page->slots[request->tag].state, copy);
     screening->largest_reply =
         MAX(screening->largest_reply, MAX(reply_text(answer).length, LEAST_REPLY));
     if (copy == KEY_LEFT && !screening->progress->is_marking)
-        coverage_note(screening->coverage, screening->progress->index, name, at);
+        coverage_note(screening->coverage, screening->progress->index, request->key, at);
 }
 
 bool due_screen(const struct tier_progress *progress, struct page *page, struct schedule *schedule,

@@ -6,25 +6,24 @@
 #define RELEASE_SCRIPT                                                                             \
     "if redis.pcall('GET',KEYS[1])==ARGV[1] then return redis.call('DEL',KEYS[1]) end return 0"
 
-static void on_holder(void *context, uint64_t index, struct slice key, const reply *answer) {
-    (void)key;
-    struct rebuild_locks *locks = context;
+static void on_holder(const struct request *request, const reply *answer) {
+    struct rebuild_locks *locks = request->context;
     redis_note_read(locks->session->redis, !reply_is_nil(answer));
     if (!slice_equal(reply_text(answer), slice_of(locks->token.text)))
-        locks->page->slots[index].state = KEY_LEFT;
+        locks->page->slots[request->tag].state = KEY_LEFT;
 }
 
 /* If SET NX was sent twice after a reconnect, the holder may be this run, so ask who it is. */
-static void on_attempt(void *context, uint64_t index, struct slice key, const reply *answer) {
-    struct rebuild_locks *locks = context;
+static void on_attempt(const struct request *request, const reply *answer) {
+    struct rebuild_locks *locks = request->context;
     struct redis *redis = locks->session->redis;
     if (!reply_is_nil(answer))
         return;
-    RESP(redis_command(redis), LITERAL("GET"), key);
-    redis_push(redis, &(struct request){.key = key,
+    RESP(redis_command(redis), LITERAL("GET"), request->key);
+    redis_push(redis, &(struct request){.key = request->key,
                                         .handler = on_holder,
                                         .context = locks,
-                                        .tag = index,
+                                        .tag = request->tag,
                                         .expected_error = "WRONGTYPE"});
 }
 
@@ -62,11 +61,9 @@ void mutex_add_release(struct buffer *out, struct slice name, struct slice token
     RESP(out, LITERAL("EVAL"), LITERAL(RELEASE_SCRIPT), LITERAL("1"), name, token);
 }
 
-static void on_released(void *context, uint64_t tag, struct slice key, const reply *answer) {
-    (void)tag;
-    (void)key;
+static void on_released(const struct request *request, const reply *answer) {
     (void)answer;
-    redis_note_read(context, true);
+    redis_note_read(request->context, true);
 }
 
 bool rebuild_locks_release(struct rebuild_locks *locks, struct error *err) {

@@ -101,7 +101,7 @@ bool repeatable_inspect(struct source *source, bool *has_calls, struct error *er
 }
 
 bool repeatable_inspect_all(const struct sources *sources, struct error *err) {
-    for (struct source *source = sources->at; source < sources->at + sources->count; source++)
+    FOR_EACH (source, sources->at, sources->count)
         if (source->tier->can.has_rows && !repeatable_inspect(source, &(bool){false}, err))
             return false;
     return true;

@@ -42,10 +42,11 @@ static void note_unkept(struct tier_writer *tier, struct slice name, bool wrote)
 }
 
 /* Returns whether this was the last copy of a key that has been written. */
-static bool count_write(struct tier_writer *tier, uint64_t tag, struct slice name,
-                        const reply *answer) {
+static bool count_write(const struct request *request, const reply *answer) {
+    struct tier_writer *tier = request->context;
+    const struct slice name = request->key;
     struct writer *writer = tier->writer;
-    const union receipt receipt = {tag};
+    const union receipt receipt = {request->tag};
     uint64_t *counts = tier->progress->result->tally.counts;
     bool wrote = store_take_put(writer->session->redis, tier->progress->source->tier, name, answer);
     if (wrote) {
@@ -68,14 +69,15 @@ static bool count_write(struct tier_writer *tier, uint64_t tag, struct slice nam
     return wrote;
 }
 
-static void on_written(void *context, uint64_t tag, struct slice name, const reply *answer) {
-    count_write(context, tag, name, answer);
+static void on_written(const struct request *request, const reply *answer) {
+    count_write(request, answer);
 }
 
-static void on_replaced(void *context, uint64_t tag, struct slice name, const reply *answer) {
-    struct tier_writer *tier = context;
-    const enum count count = (union receipt){tag}.is_marker ? COUNT_REMOVED : COUNT_CHANGED;
-    tier->progress->result->tally.counts[count] += count_write(tier, tag, name, answer);
+static void on_replaced(const struct request *request, const reply *answer) {
+    struct tier_writer *tier = request->context;
+    const enum count count =
+        (union receipt){request->tag}.is_marker ? COUNT_REMOVED : COUNT_CHANGED;
+    tier->progress->result->tally.counts[count] += count_write(request, answer);
 }
 
 static struct store_call call_for(struct tier_writer *tier, struct slice key,
@@ -113,9 +115,9 @@ static bool prepare_write(struct write *write, struct request *request, struct e
     return recheck_note(&tier->recheck, tier->progress->source, item, err);
 }
 
-static void on_rewritten(void *context, uint64_t tag, struct slice name, const reply *answer) {
-    (void)tag;
-    const struct tier_writer *tier = context;
+static void on_rewritten(const struct request *request, const reply *answer) {
+    struct slice name = request->key;
+    const struct tier_writer *tier = request->context;
     const struct tier *rule = tier->progress->source->tier;
     uint64_t copy;
     const bool wrote = store_take_put(tier->writer->session->redis, rule, name, answer);
@@ -138,18 +140,18 @@ enum { MOST_BUSY_ROWS = 20 };
 
 static const double STOP_SECONDS = 0.7;
 
-static void on_deleted(void *context, uint64_t count, struct slice name, const reply *answer) {
-    const struct tier_writer *tier = context;
+static void on_deleted(const struct request *request, const reply *answer) {
+    const struct tier_writer *tier = request->context;
     /* After a stop, some of the journal's writes were never sent. */
     if (reply_number(answer) > 0 || !tier->writer->session->loop.closing)
-        store_count_removal(tier->writer->session->redis, tier->progress->source->tier, name,
-                            &tier->progress->result->tally.counts[count]);
+        store_count_removal(tier->writer->session->redis, tier->progress->source->tier,
+                            request->key, &tier->progress->result->tally.counts[request->tag]);
 }
 
-static void on_discarded(void *context, uint64_t count, struct slice name, const reply *answer) {
-    const struct tier_writer *tier = context;
-    store_take_discard(tier->writer->session->redis, tier->progress->source->tier, name, answer,
-                       &tier->progress->result->tally.counts[count]);
+static void on_discarded(const struct request *request, const reply *answer) {
+    const struct tier_writer *tier = request->context;
+    store_take_discard(tier->writer->session->redis, tier->progress->source->tier, request->key,
+                       answer, &tier->progress->result->tally.counts[request->tag]);
 }
 
 static struct store_call removal_of(struct tier_writer *tier, struct slice key,
@@ -334,7 +336,7 @@ static bool pass_over_application(struct tier_writer *tier, struct error *err) {
     return true;
 }
 
-static bool request(struct tier_writer *tier, struct slice target, struct error *err) {
+static bool ask_application(struct tier_writer *tier, struct slice target, struct error *err) {
     struct writer *writer = tier->writer;
     if (tier->fill == NULL) {
         tier->fill = allocate(1, sizeof *tier->fill);
@@ -410,7 +412,7 @@ static bool take_or_compare(void *context, struct tier_progress *progress, const
     struct writer *writer = context;
     const struct tier *tier = progress->source->tier;
     if (tier->can.asks_application)
-        return request(&writer->tiers[progress->index], item->key, err);
+        return ask_application(&writer->tiers[progress->index], item->key, err);
     const struct write_watch *watch = writer->options.watch;
     if (watch != NULL && !watch->note_key(watch->context, progress, item->key, err))
         return false;

@@ -25,8 +25,7 @@ static void begin(struct writer *writer) {
 }
 
 static void end_transfer(struct writer *writer) {
-    for (struct tier_writer *tier = writer->tiers;
-         tier < writer->tiers + writer->transfer.tier_count; tier++) {
+    FOR_EACH (tier, writer->tiers, writer->transfer.tier_count) {
         number_map_free(&tier->copies);
         if (tier->fill != NULL)
             fill_free(tier->fill);

@@ -372,11 +372,10 @@ static bool watch_windows(struct health_watch *watch, struct observation *first,
 }
 
 /* "cmdstat_get:calls=3,usec=12,usec_per_call=4.00" */
-static void take_info(void *context, uint64_t index, struct slice key, const reply *answer) {
-    (void)key;
-    struct health_watch *watch = context;
+static void take_info(const struct request *request, const reply *answer) {
+    struct health_watch *watch = request->context;
     struct result *result = watch->session->result;
-    watch->primaries[index].info = arena_slice(&result->arena, reply_text(answer));
+    watch->primaries[request->tag].info = arena_slice(&result->arena, reply_text(answer));
     for (struct slice rest = reply_text(answer); rest.length > 0;) {
         struct slice figures = slice_split(&rest, '\n');
         const struct slice name = slice_split(&figures, ':');
@@ -389,10 +388,8 @@ static void take_info(void *context, uint64_t index, struct slice key, const rep
 }
 
 /* An entry is [id, time, microseconds, [command, arguments ...], ...]. */
-static void take_slow_log(void *context, uint64_t tag, struct slice key, const reply *answer) {
-    (void)tag;
-    (void)key;
-    struct health_watch *watch = context;
+static void take_slow_log(const struct request *request, const reply *answer) {
+    struct health_watch *watch = request->context;
     if (reply_is_error(answer))
         session_skip_check(watch->session, "the slow log: Redis denies SLOWLOG");
     for (size_t i = 0; i < reply_count(answer); i++) {

@@ -72,9 +72,9 @@ struct audit_scan {
     bool sizes_are_denied, types_are_denied;
 };
 
-static void on_type(void *context, uint64_t has_ttl, struct slice key, const reply *answer) {
-    struct audit_scan *scan = context;
-    struct pattern_figures *figures = patterns_find(&scan->patterns, key);
+static void on_type(const struct request *request, const reply *answer) {
+    struct audit_scan *scan = request->context;
+    struct pattern_figures *figures = patterns_find(&scan->patterns, request->key);
     scan->types_are_denied |= reply_denies_command(answer);
     if (reply_is_error(answer) || figures == NULL ||
         slice_equal(reply_text(answer), LITERAL("none")))
@@ -82,13 +82,15 @@ static void on_type(void *context, uint64_t has_ttl, struct slice key, const rep
     size_t index = 0;
     while (index < AUDIT_TYPES - 1 && strcmp(reply_text(answer).data, audit_type_names[index]) != 0)
         index++;
+    const bool has_ttl = request->tag;
     (has_ttl ? &figures->expiring : &figures->lasting)->types[index]++;
     if (!has_ttl && index >= QUEUE_TYPES)
-        keep_example(figures, key);
+        keep_example(figures, request->key);
 }
 
-static void on_ttl(void *context, uint64_t serial, struct slice key, const reply *answer) {
-    struct audit_scan *scan = context;
+static void on_ttl(const struct request *request, const reply *answer) {
+    const struct slice key = request->key;
+    struct audit_scan *scan = request->context;
     struct session *session = scan->keys.session;
     const long long left = reply_number(answer);
     if (reply_is_error(answer))
@@ -96,7 +98,7 @@ static void on_ttl(void *context, uint64_t serial, struct slice key, const reply
     if (reply_is_error(answer) || left == -2)
         return;
     struct pattern_figures *figures = scan->last = patterns_add(&scan->patterns, key);
-    scan->last_serial = serial;
+    scan->last_serial = request->tag;
     scan->found->scanned++;
     scan->found->no_ttl += left < 0;
     if (left >= 0) {
@@ -112,21 +114,22 @@ static void on_ttl(void *context, uint64_t serial, struct slice key, const reply
     const bool is_first = turn <= FIRST_TYPES &&
                           scan->types_asked < TYPE_ALLOWANCE + scan->found->scanned / FIRST_TYPES;
     scan->types_asked += is_first;
-    const struct request request = {
+    const struct request next = {
         key,           .handler = on_type, .context = scan, .tag = left >= 0, .expected_error = "",
         .verb = "TYPE"};
     if ((is_first || turn % TYPE_STRIDE == 0) && !scan->types_are_denied)
-        redis_push(session->redis, &request);
+        redis_push(session->redis, &next);
 }
 
-static void on_size(void *context, uint64_t serial, struct slice key, const reply *answer) {
-    struct audit_scan *scan = context;
+static void on_size(const struct request *request, const reply *answer) {
+    struct audit_scan *scan = request->context;
     scan->sizes_are_denied |= reply_denies_command(answer);
     if (!reply_is_number(answer))
         return;
-    ranking_offer(&scan->found->biggest, key, (double)reply_number(answer));
-    struct pattern_figures *figures =
-        serial == scan->last_serial ? scan->last : patterns_find(&scan->patterns, key);
+    ranking_offer(&scan->found->biggest, request->key, (double)reply_number(answer));
+    struct pattern_figures *figures = request->tag == scan->last_serial
+                                          ? scan->last
+                                          : patterns_find(&scan->patterns, request->key);
     if (figures != NULL) {
         figures->bytes += (uint64_t)reply_number(answer);
         figures->measured++;

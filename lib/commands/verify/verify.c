@@ -97,12 +97,10 @@ static bool matches_row(const struct tier_progress *progress, struct item item,
     return false;
 }
 
-static void on_value_without_row(void *context, uint64_t tag, struct slice key,
-                                 const reply *answer) {
-    (void)tag;
-    const struct tier_progress *progress = context;
+static void on_value_without_row(const struct request *request, const reply *answer) {
+    const struct tier_progress *progress = request->context;
     if (reply_is_error(answer) || !store_is_absent(progress->source->tier->value.type, answer))
-        matches_row(progress, (struct item){ITEM_MISSING, .key = key}, answer);
+        matches_row(progress, (struct item){ITEM_MISSING, .key = request->key}, answer);
 }
 
 /* A marker may have expired, which is fine. A value in its place belongs to a deleted row. */
@@ -124,22 +122,20 @@ static void inspect(const struct tier_progress *progress, const struct item *pla
         find(progress, COUNT_ABSENT, key, "is past its logical expiry");
 }
 
-static void on_ttl(void *context, uint64_t tag, struct slice key, const reply *answer) {
-    (void)tag;
+static void on_ttl(const struct request *request, const reply *answer) {
     if (reply_number(answer) == -1)
-        find(context, COUNT_NO_TTL, key, "has no TTL");
+        find(request->context, COUNT_NO_TTL, request->key, "has no TTL");
 }
 
-static void on_ttl_without_row(void *context, uint64_t tag, struct slice key, const reply *answer) {
-    (void)tag;
+static void on_ttl_without_row(const struct request *request, const reply *answer) {
     if (reply_number(answer) != -1 && reply_number(answer) <= LONGEST_NULL_MARKER_MS)
         return;
-    const struct tier_progress *progress = context;
+    const struct tier_progress *progress = request->context;
     struct redis *redis = verifier_of(progress)->session->redis;
-    store_add_read(redis_command(redis), progress->source->tier->value.type, key);
-    redis_push(redis, &(struct request){.key = key,
+    store_add_read(redis_command(redis), progress->source->tier->value.type, request->key);
+    redis_push(redis, &(struct request){.key = request->key,
                                         .handler = on_value_without_row,
-                                        .context = context,
+                                        .context = request->context,
                                         .expected_error = "WRONGTYPE"});
 }
 
