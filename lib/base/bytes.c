@@ -38,11 +38,9 @@ struct slice slice_split(struct slice *rest, char separator) {
 }
 
 bool slice_is_among(struct slice word, const char *words) {
-    for (struct slice rest = slice_of(words); rest.length > 0;) {
-        const struct slice known = slice_split(&rest, ' ');
+    FOR_EACH_PART (known, slice_of(words), ' ')
         if (known.length == word.length && strncasecmp(known.data, word.data, word.length) == 0)
             return true;
-    }
     return false;
 }
 

@@ -28,6 +28,11 @@ static inline bool slice_starts(struct slice whole, struct slice prefix) {
            (prefix.length == 0 || memcmp(whole.data, prefix.data, prefix.length) == 0);
 }
 
+static inline bool slice_ends(struct slice whole, struct slice end) {
+    return whole.length >= end.length &&
+           slice_starts(slice_from(whole, whole.length - end.length), end);
+}
+
 static inline bool slice_equal(struct slice a, struct slice b) {
     return a.length == b.length && slice_starts(a, b);
 }
@@ -89,6 +94,10 @@ bool slice_is_among(struct slice word, const char *words);
 struct slice slice_trim(struct slice text);
 /* Returns what precedes the first `separator`, or everything, and moves `rest` past it. */
 struct slice slice_split(struct slice *rest, char separator);
+/* A loop in which `part` is each stretch of `whole` between two separators in turn. */
+#define FOR_EACH_PART(part, whole, separator)                                                      \
+    for (struct slice part##_rest = (whole), (part);                                               \
+         part##_rest.length > 0 && ((part) = slice_split(&part##_rest, separator)).data != NULL;)
 /* `seed` is a constant or another hash. It must not be a small number that varies: XXH3 lets such a
  * seed cancel against short input, so that different pairs of seed and bytes give one hash. */
 uint64_t slice_hash(struct slice bytes, uint64_t seed);

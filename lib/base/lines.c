@@ -6,12 +6,10 @@
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <strings.h>
 #include <unistd.h>
 #include <zlib.h>
 
 /* Names a file that cannot be read as text, so that its refusal can say what to do. */
-
 struct format {
     size_t offset;
     struct slice magic;
@@ -62,7 +60,7 @@ static const char *wide_encoding(struct slice start) {
  * NULL stands for UTF-8, and a wide encoding is one such as UTF-16. */
 static bool file_format_check(struct slice start, const char *encoding, bool is_wide,
                               struct error *err) {
-    for (const struct format *known = FORMATS; known < FORMATS + LENGTH(FORMATS); known++)
+    FOR_EACH (known, FORMATS, LENGTH(FORMATS))
         if (start.length > known->offset &&
             slice_starts(slice_from(start, known->offset), known->magic) &&
             slice_find(start, slice_of(known->inner)) != NULL)
@@ -210,10 +208,9 @@ static int convert(struct lines *lines, struct buffer *out) {
     int fault = 0;
     while (fault == 0 && iconv(lines->converter, &from, &left, &to, &room) == (size_t)-1) {
         /* In a wide encoding, a step of one byte would garble all that follows. */
-        if (errno != EILSEQ || lines->long_lines != LONG_LINES_PASS || lines->is_wide) {
+        if (errno != EILSEQ || lines->long_lines != LONG_LINES_PASS || lines->is_wide ||
+            room == 0) {
             fault = errno;
-        } else if (room == 0) {
-            fault = E2BIG;
         } else {
             *to++ = '\xff';
             room--;
@@ -224,14 +221,6 @@ static int convert(struct lines *lines, struct buffer *out) {
     out->length += INPUT_BLOCK - room;
     buffer_drop_front(&lines->raw, lines->raw.length - left);
     return fault;
-}
-
-/* Some converters hold a letter back, in case an accent follows. */
-static void finish_converting(struct lines *lines, struct buffer *out) {
-    char *to = buffer_reserve(out, INPUT_BLOCK);
-    size_t room = INPUT_BLOCK;
-    iconv(lines->converter, NULL, NULL, &to, &room);
-    out->length += INPUT_BLOCK - room;
 }
 
 /* The text before a fault is handed on first, so that the caller can name the fault's line. */
@@ -252,7 +241,10 @@ static bool read_converted(struct lines *lines, struct buffer *out, struct error
             return false;
         if (lines->raw.length > left)
             continue;
-        finish_converting(lines, out);
+        /* Some converters hold a letter back, in case an accent follows. */
+        char *to = buffer_reserve(out, INPUT_BLOCK);
+        iconv(lines->converter, NULL, NULL, &to, &(size_t){INPUT_BLOCK});
+        out->length = (size_t)(to - out->data);
         return left == 0 ||
                failure(err, ERROR_PLAN,
                        "the file ends in the middle of a character: it is cut off, or is not %s",
@@ -339,14 +331,6 @@ bool lines_next(struct lines *lines, struct slice *line, struct error *err) {
     /* On any line, since lists are often joined with cat. */
     *line = text_without_bom(*line);
     return true;
-}
-
-bool lines_check_text(const struct lines *lines, struct slice line, struct error *err) {
-    if (memchr(line.data, '\0', line.length) == NULL)
-        return true;
-    error_set(err, ERROR_PLAN, "the line holds NUL bytes, so the file is damaged or no text");
-    error_hint(err, "if it is UTF-16, set encoding: UTF-16 in hot_keys");
-    return failure_at(err, lines->place);
 }
 
 void lines_close(struct lines *lines) {

@@ -46,8 +46,6 @@ bool lines_open_text(struct lines *lines, const char *path, const char *encoding
 /* Sets `line` to the next line, valid until the next call, or its data to NULL at the end. Errors
  * name the file and line. */
 bool lines_next(struct lines *lines, struct slice *line, struct error *err);
-/* Fails if the line that was read last holds a NUL. */
-bool lines_check_text(const struct lines *lines, struct slice line, struct error *err);
 
 /* For a file that is not read by lines: adds the next block to `out`, or nothing at the end. The
  * caller gives an error its place. */

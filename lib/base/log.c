@@ -61,26 +61,24 @@ void log_outcome(const char *message, const char *status, int exit_code) {
                json_pack("{ss si}", "status", status, "exit_code", exit_code));
 }
 
-static void write_text(enum log_level level, const char *message, const char *hint) {
-    const char *colour = level == LOG_ERROR ? "\033[31m" : "\033[33m";
-    const bool coloured = settings.colour && level <= LOG_WARNING;
-    fprintf(stderr, "%s%s%s%s\n", coloured ? colour : "", level == LOG_WARNING ? "warning: " : "",
-            message, coloured ? "\033[0m" : "");
-    if (hint != NULL)
-        fprintf(stderr, "  hint: %s\n", hint);
-}
-
 static void write_entry(enum log_level level, const char *message, const char *hint) {
     SCOPED(buffer) safe_message = {0}, safe_hint = {0};
     text_add_printable(&safe_message, slice_of(message));
     text_add_printable(&safe_hint, slice_of(hint));
+    const bool coloured = settings.colour && level <= LOG_WARNING;
     flockfile(stderr);
     erase_bar();
-    const char *shown_hint = *hint != '\0' ? buffer_text(&safe_hint) : NULL;
     if (settings.format == LOG_JSON)
-        write_json(level, buffer_text(&safe_message), json_pack("{ss*}", "hint", shown_hint));
+        write_json(level, buffer_text(&safe_message),
+                   json_pack("{ss*}", "hint", *hint != '\0' ? buffer_text(&safe_hint) : NULL));
     else
-        write_text(level, buffer_text(&safe_message), shown_hint);
+        fprintf(stderr, "%s%s%s%s%s%s\n",
+                !coloured            ? ""
+                : level == LOG_ERROR ? "\033[31m"
+                                     : "\033[33m",
+                level == LOG_WARNING ? "warning: " : "", buffer_text(&safe_message),
+                coloured ? "\033[0m" : "", *hint != '\0' ? "\n  hint: " : "",
+                buffer_text(&safe_hint));
     funlockfile(stderr);
 }
 

@@ -17,36 +17,23 @@ static bool expected(const char *what, const char *text, struct error *err) {
 }
 
 /* Reads a plain decimal and the spaces after it. strtod alone would take "nan", "0x1p3" or "-1". */
+
 /* Programs that write YAML spell a small share as 1.0e-05. */
-static bool is_exponent_sign(const char *at, size_t before) {
-    return before > 0 && (strncasecmp(at, "e-", 2) == 0 || strncasecmp(at - 1, "e-", 2) == 0);
-}
-
 static bool take_number(const char **text, double *number) {
-    char digits[32];
-    size_t length = 0;
-    const char *at = *text;
-    for (; isdigit((unsigned char)*at) || *at == '.' || (*at == '_' && length > 0) ||
-           is_exponent_sign(at, length);
-         at++) {
-        if (length + 1 == sizeof digits)
-            return false;
-        if (*at != '_')
-            digits[length++] = *at;
-    }
-    digits[length] = '\0';
-    char *end;
+    size_t length = **text != '_' ? strspn(*text, "0123456789._") : 0, kept = 0;
+    if (length > 0 && strncasecmp(*text + length, "e-", 2) == 0)
+        length += 2 + strspn(*text + length + 2, "0123456789");
+    char digits[32] = {0}, *end;
+    for (size_t i = 0; i < length && kept + 1 < sizeof digits; i++)
+        if ((*text)[i] != '_')
+            digits[kept++] = (*text)[i];
     *number = strtod(digits, &end);
-    *text = at + strspn(at, " ");
-    return length > 0 && *end == '\0' && *number < LARGEST;
+    *text += length + strspn(*text + length, " ");
+    return kept > 0 && kept + 1 < sizeof digits && *end == '\0' && *number < LARGEST;
 }
 
-static bool is_bare_number(const char *text, double *number) {
-    return take_number(&text, number) && *text == '\0';
-}
-
-static bool is_percentage(const char *text, double *number) {
-    return take_number(&text, number) && strcmp(text, "%") == 0;
+static bool is_number_of(const char *unit, const char *text, double *number) {
+    return take_number(&text, number) && strcmp(text, unit) == 0;
 }
 
 static bool take_unit(const char **text, const struct unit *units, bool any_case, double *factor) {
@@ -66,7 +53,7 @@ static bool take_unit(const char **text, const struct unit *units, bool any_case
 
 bool parse_count(const char *text, uint64_t *count, struct error *err) {
     double number;
-    if (strchr(text, '.') != NULL || !is_bare_number(text, &number))
+    if (strchr(text, '.') != NULL || !is_number_of("", text, &number))
         return expected("a whole number such as 1000", text, err);
     *count = (uint64_t)number;
     return true;
@@ -75,7 +62,7 @@ bool parse_count(const char *text, uint64_t *count, struct error *err) {
 bool parse_duration(const char *text, double *seconds, struct error *err) {
     static const struct unit units[] = {{"ms", 0.001}, {"s", 1},     {"m", 60},
                                         {"h", 3600},   {"d", 86400}, {NULL, 0}};
-    if (!is_bare_number(text, seconds)) {
+    if (!is_number_of("", text, seconds)) {
         *seconds = 0;
         const char *rest = text;
         do {
@@ -89,11 +76,11 @@ bool parse_duration(const char *text, double *seconds, struct error *err) {
 }
 
 bool parse_share(const char *text, double *share, struct error *err) {
-    if (is_percentage(text, share)) {
+    if (is_number_of("%", text, share)) {
         *share /= 100;
         return *share <= 1 || expected("a share of at most 100%", text, err);
     }
-    if (!is_bare_number(text, share))
+    if (!is_number_of("", text, share))
         return expected("a share such as 0.2 or 20%", text, err);
     if (*share <= 1)
         return true;
@@ -118,11 +105,11 @@ bool parse_size(const char *text, uint64_t *bytes, struct error *err) {
 bool parse_share_or_duration(const char *text, struct amount *amount, struct error *err) {
     double *value = &amount->value;
     amount->is_share = true;
-    if (is_percentage(text, value)) {
+    if (is_number_of("%", text, value)) {
         *value /= 100;
         return *value <= 100 || expected("a share of at most 10000%", text, err);
     }
-    if (is_bare_number(text, value)) {
+    if (is_number_of("", text, value)) {
         if (*value <= 1)
             return true;
         error_set(err, ERROR_PLAN, "%s could be a share or a duration", text);
@@ -137,13 +124,13 @@ bool parse_share_or_count(const char *text, struct amount *amount, struct error 
     amount->is_share = strpbrk(text, "%.") != NULL;
     if (amount->is_share)
         return parse_share(text, &amount->value, err);
-    return is_bare_number(text, &amount->value) ||
+    return is_number_of("", text, &amount->value) ||
            expected("a share such as 1% or a count", text, err);
 }
 
 bool parse_percent(const char *text, double *percent, struct error *err) {
-    const bool is_bare = is_bare_number(text, percent);
-    if (!is_bare && !is_percentage(text, percent))
+    const bool is_bare = is_number_of("", text, percent);
+    if (!is_bare && !is_number_of("%", text, percent))
         return expected("a percentage such as 10%", text, err);
     if (is_bare && strchr(text, '.') != NULL) {
         error_set(err, ERROR_PLAN, "%s could be a share or a percentage", text);

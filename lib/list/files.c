@@ -10,15 +10,13 @@
 #include <unistd.h>
 
 /* How much of `path` is the name of something that exists, up to a slash or the end. */
-static size_t existing_length(const char *path) {
-    char *part = must(strdup(path));
+static size_t existing_length(const char *path, struct arena *arena) {
+    char *part = arena_printf(arena, "%s", path);
     while (part[0] != '\0' && access(part, F_OK) != 0) {
         char *slash = strrchr(part, '/');
         *(slash != NULL ? slash : part) = '\0';
     }
-    const size_t length = strlen(part);
-    free(part);
-    return length;
+    return strlen(part);
 }
 
 static int by_version(const void *a, const void *b) {
@@ -36,7 +34,7 @@ static int is_fatal(const char *folder, int cause) {
 static bool find_files(const char *path, struct names *files, struct arena *arena,
                        struct error *err) {
     /* A file or folder that really has [ or * in its name is taken as it is. */
-    const size_t literal = existing_length(path);
+    const size_t literal = existing_length(path, arena);
     if (strpbrk(path + literal, "*?[") == NULL) {
         names_add(files, path, arena);
         return true;
@@ -64,10 +62,9 @@ static bool inline_text(const struct plan_node *node, struct slice *text, struct
         return failure(err, ERROR_PLAN,
                        "an entry is a value, a whole key, or a map from placeholders to values");
     const char *expanded = node->text, *unset;
-    if (!expand_variables(&expanded, &unset, arena, err))
-        return false;
+    const bool ok = expand_variables(&expanded, &unset, arena, err);
     *text = slice_of(expanded);
-    return true;
+    return ok;
 }
 
 static bool inline_values(const struct template *key, const struct plan_node *map,
@@ -102,53 +99,67 @@ static bool read_inline(const struct key_list *list, struct error *err) {
     return ok;
 }
 
-/* Passes over .gz and what rotation adds, as in ids.csv.2.gz. */
-static bool has_extension(const struct list_file *file, const char *extensions) {
-    return fnmatch(show("*.@(%s)*([0-9._-])?(.gz)", extensions).text, file->lines.place.file,
+bool list_has_extension(const struct list_reader *reader, const char *extensions) {
+    return fnmatch(show("*.@(%s)*([0-9._-])?(.gz)", extensions).text, reader->lines.place.file,
                    FNM_EXTMATCH | FNM_CASEFOLD) == 0;
 }
 
-static form_reader *choose_reader(const struct list_file *file) {
-    const struct hot_keys *rule = &file->list->tier->hot_keys;
-    const struct slice start = slice_trim(text_without_bom(buffer_slice(&file->lines.raw)));
-    const bool is_array = slice_starts(start, LITERAL("["));
-    if (file->fields->count == 0 &&
-        (has_extension(file, "xml") || slice_starts(start, LITERAL("<?xml")) ||
+static form_reader *choose_form(const struct list_reader *reader) {
+    const struct hot_keys *rule = &reader->list->tier->hot_keys;
+    const struct slice start = slice_trim(text_without_bom(buffer_slice(&reader->lines.raw)));
+    const bool is_array = slice_starts(start, LITERAL("[")),
+               is_json = list_has_extension(reader, "json");
+    if (reader->field_count == 0 &&
+        (list_has_extension(reader, "xml") || slice_starts(start, LITERAL("<?xml")) ||
          slice_starts(start, LITERAL("<urlset"))))
         return key_xml_read;
-    if (file->fields->count == 0) /* but one line of a JSON array may hold many entries */
-        return has_extension(file, "json") && is_array ? key_json_read_array : key_text_read;
-    if (has_extension(file, "csv|tsv"))
-        return has_extension(file, "csv") ? key_table_read_csv : key_table_read_tsv;
-    if (has_extension(file, "json|jsonl|ndjson"))
-        return has_extension(file, "json") ? key_json_read_array : key_json_read_lines;
+    if (reader->field_count == 0) /* but one line of a JSON array may hold many entries */
+        return is_json && is_array ? key_json_read_array : key_text_read;
+    if (list_has_extension(reader, "csv|tsv"))
+        return key_table_read;
+    if (list_has_extension(reader, "json|jsonl|ndjson"))
+        return is_json ? key_json_read_array : key_json_read_lines;
     if (rule->from == NULL && rule->columns == NULL && !hot_keys_rank_by_count(rule))
         return key_text_read;
     /* A text file has no fields. Where the plan names some, a name such as access.log or - stands
      * for JSON if the file begins like it, and else for a table. */
     if (slice_starts(start, LITERAL("{")))
         return key_json_read_lines;
-    return is_array ? key_json_read_array : key_table_read_csv;
+    return is_array ? key_json_read_array : key_table_read;
 }
 
-static bool read_file(const struct key_list *list, struct selection *selection, const char *path,
-                      struct error *err) {
+void list_doubt(struct list_reader *reader, const char *format, ...) {
+    size_t i = 0;
+    while (i < reader->doubt_count && reader->doubts[i].format != format)
+        i++;
+    if (i == reader->doubt_count) {
+        APPEND(reader->doubts, reader->doubt_count, reader->doubt_capacity,
+               (struct doubt){.format = format});
+        FORMAT_INTO(reader->doubts[i].first.message, format);
+        error_place(&reader->doubts[i].first, reader->place);
+    }
+    reader->doubts[i].rows++;
+}
+
+static bool read_file(struct list_reader *reader, const char *path, struct error *err) {
+    const struct key_list *list = reader->list;
     const struct hot_keys *rule = &list->tier->hot_keys;
-    struct list_file file = {list, selection, .fields = selection_fields(selection)};
-    if (!lines_open_text(&file.lines, path, rule->encoding, KEY_LIST_LINE_LIMIT, err))
+    if (!lines_open_text(&reader->lines, path, rule->encoding, KEY_LIST_LINE_LIMIT, err))
         return key_list_note(list, list->tier->list_place, err);
-    form_reader *reader = choose_reader(&file);
+    reader->place = reader->lines.place;
+    reader->is_w3c_log = false;
+    form_reader *read_form = choose_form(reader);
     /* In a table or a JSON document, a line may be part of a record, and so cannot be left out. */
-    if (rule->pattern != NULL && (reader == key_text_read || reader == key_json_read_lines))
-        file.lines.long_lines = LONG_LINES_PASS;
-    const bool ok = reader(&file, err);
-    if (ok && file.lines.passed > 0)
+    if (rule->pattern != NULL && (read_form == key_text_read || read_form == key_json_read_lines))
+        reader->lines.long_lines = LONG_LINES_PASS;
+    const bool ok = read_form(reader, err);
+    if (ok && reader->lines.passed > 0)
         key_list_warn(list, "%s: passed over %s of more than %s", path,
-                      show_counted(file.lines.passed, "line").text,
+                      show_counted(reader->lines.passed, "line").text,
                       show_size(KEY_LIST_LINE_LIMIT).text);
-    lines_close(&file.lines);
-    buffer_free(&file.scratch);
-    return ok || key_list_note(list, (struct place){0}, err);
+    lines_close(&reader->lines);
+    buffer_free(&reader->scratch);
+    return ok || key_list_note(list, reader->place, err);
 }
 
 bool key_list_read(const struct key_list *list, struct error *err) {
@@ -161,13 +172,18 @@ bool key_list_read(const struct key_list *list, struct error *err) {
     struct names files = {0};
     if (!find_files(hot_keys->file, &files, &arena, err))
         return key_list_note(list, list->tier->list_place, err);
-    struct selection *selection = selection_create(list);
+    struct list_reader reader = {.list = list};
+    selection_create(&reader);
     const size_t known_problems = list->problems->total;
     bool ok = true;
     for (size_t i = 0; ok && i < files.count; i++)
-        ok = read_file(list, selection, files.at[i], err);
+        ok = read_file(&reader, files.at[i], err);
+    FOR_EACH (doubt, reader.doubts, reader.doubt_count)
+        key_list_warn(list, "%s (%s in all)", doubt->first.message,
+                      show_counted(doubt->rows, "row").text);
     /* What was selected from a part of the list would only add misleading problems. */
-    ok = ok && (list->problems->total > known_problems || selection_finish(selection, err));
-    selection_free(selection);
+    ok = ok && (list->problems->total > known_problems || selection_finish(reader.selection, err));
+    selection_free(reader.selection);
+    free(reader.doubts);
     return ok;
 }

@@ -5,7 +5,6 @@
 #include "key/patterns.h"
 
 #include <ctype.h>
-#include <stdarg.h>
 
 /* Spreadsheets and pandas write the id 1001 as 1001.0. Three zeros stay, since 1.000 is a thousand
  * in much of the world. */
@@ -38,15 +37,12 @@ bool key_list_spell(const struct key_list *list, const struct slice *values, str
 bool key_list_check_each(const struct key_list *list, struct error *err) {
     const struct tier *tier = list->tier;
     SCOPED(buffer) spelled = {0};
-    for (size_t i = 0; i < tier->key.name_count; i++) {
-        const struct names *values = &tier->hot_keys.each_values[i];
-        for (size_t j = 0; j < values->count; j++) {
-            if (spell_value(list, list->types[i], slice_of(values->at[j]), &spelled, err))
-                continue;
-            error_prefix(err, "hot_keys.each.%s", tier->key.names[i]);
-            return tier_failure(tier, tier->list_place, err);
-        }
-    }
+    for (size_t i = 0; i < tier->key.name_count; i++)
+        FOR_EACH (value, tier->hot_keys.each_values[i].at, tier->hot_keys.each_values[i].count)
+            if (!spell_value(list, list->types[i], slice_of(*value), &spelled, err)) {
+                error_prefix(err, "hot_keys.each.%s", tier->key.names[i]);
+                return tier_failure(tier, tier->list_place, err);
+            }
     return true;
 }
 
@@ -170,21 +166,6 @@ void key_list_warn(const struct key_list *list, const char *format, ...) {
         buffer_add(list->warnings, (struct slice){text, strlen(text) + 1});
 }
 
-static bool check_values(const struct key_list *list, const struct slice *values,
-                         struct error *err) {
-    for (size_t i = 0; i < list->tier->key.name_count; i++) {
-        if (values[i].length == 0)
-            error_set(err, ERROR_PLAN, "the entry has no value for {%s}", list->tier->key.names[i]);
-        else if (!text_is_valid(values[i]))
-            error_set(err, ERROR_PLAN, "%s is not UTF-8; save the file as UTF-8",
-                      show_quoted(values[i]).text);
-        else
-            continue;
-        return false;
-    }
-    return true;
-}
-
 static bool hand_on(const struct key_list *list, const struct slice *given, struct place place,
                     struct error *err) {
     const struct tier *tier = list->tier;
@@ -197,7 +178,15 @@ static bool hand_on(const struct key_list *list, const struct slice *given, stru
             if (each->count > 0)
                 rest /= each->count;
         }
-        if (!check_values(list, values, err) || !list->handler(list->context, values, place, err))
+        for (size_t i = 0; i < tier->key.name_count; i++) {
+            if (values[i].length == 0)
+                return failure(err, ERROR_PLAN, "the entry has no value for {%s}",
+                               tier->key.names[i]);
+            if (!text_is_valid(values[i]))
+                return failure(err, ERROR_PLAN, "%s is not UTF-8; save the file as UTF-8",
+                               show_quoted(values[i]).text);
+        }
+        if (!list->handler(list->context, values, place, err))
             return false;
     }
     return true;
@@ -226,11 +215,6 @@ static bool refuse_spelling(const struct named_key *entry, struct error *err) {
     return failure_hint(err, "if the application wrote it, the key needs other filters");
 }
 
-/* Where a key is one placeholder and nothing else, it looks like any bare value. */
-static bool is_lone_placeholder(const struct template *key) {
-    return key->use_count == 1 && key->literals[0].length + key->literals[1].length == 0;
-}
-
 static bool hand_on_pieces(const struct key_list *list, const struct named_key *entry,
                            const struct slice *pieces, struct error *err) {
     if (!entry->key->has_filters)
@@ -240,7 +224,10 @@ static bool hand_on_pieces(const struct key_list *list, const struct named_key *
     const enum recovery recovery = key_recover_cells(entry->key, pieces, values, &scratch);
     if (recovery != RECOVERED)
         values[0] = entry->text;
-    if (recovery == RECOVERED || is_lone_placeholder(entry->key))
+    /* Where a key is one placeholder and nothing else, it looks like any bare value. */
+    if (recovery == RECOVERED ||
+        (entry->key->use_count == 1 &&
+         entry->key->literals[0].length + entry->key->literals[1].length == 0))
         return hand_on(list, values, entry->place, err);
     if (recovery == RECOVERY_MISSPELT)
         return refuse_spelling(entry, err);
@@ -301,10 +288,10 @@ static bool may_be_key(const struct tier *tier, struct slice text) {
     const struct slice *literals = tier->key.literals;
     if (first->count == 0 || literals[0].length > 1)
         return true;
-    for (size_t i = 0; i < first->count; i++)
+    FOR_EACH (value, first->at, first->count)
         if (slice_starts(text,
                          slice_of(show("%.*s%s%.*s", (int)literals[0].length, literals[0].data,
-                                       first->at[i], (int)literals[1].length, literals[1].data)
+                                       *value, (int)literals[1].length, literals[1].data)
                                       .text)))
             return true;
     return false;

@@ -3,14 +3,11 @@
  *
  * A ranked list is summed twice. Each record is summed by its bytes, which is all that a line of a
  * long log costs. Each distinct one is then read as an entry, and summed by its values. */
-#include "base/error.h"
-#include "base/text.h"
 #include "list/forms.h"
 #include "list/pattern.h"
 #include "protocol/resp.h"
 
 #include <ctype.h>
-#include <math.h>
 
 /* Sums the heat of a list's entries, in memory that follows the number of distinct entries. */
 
@@ -26,64 +23,50 @@ struct heated {
 struct heat_table {
     struct heated **entries; /* in order of appearance, until they are ranked */
     size_t count, capacity;
-    struct heat_slot *slots;
+    struct heat_slot {
+        uint64_t hash;
+        struct heated *entry; /* NULL in a free slot */
+    } * slots;
     size_t slot_count;
     struct arena arena;
 };
+
+enum { FIRST_SLOTS = 1024, LONGEST_COUNT = 40 };
 
 static inline struct slice heated_bytes(const struct heated *entry) {
     return (struct slice){entry->bytes, entry->length};
 }
 
-/* What a list's counts show about the meaning of a point in them. Zero is before the first. */
-struct count_points {
-    bool has_whole, has_decimal;
-    struct shown doubtful; /* the first count such as 12.345 */
-    struct place place;
-};
-
-enum { FIRST_SLOTS = 1024, LONGEST_COUNT = 40 };
-
-struct heat_slot {
-    uint64_t hash;
-    struct heated *entry; /* NULL in a free slot */
-};
-
-static void enlarge(struct heat_table *table) {
-    const size_t count = MAX(table->slot_count * 2, (size_t)FIRST_SLOTS);
-    struct heat_slot *slots = allocate(count, sizeof *slots);
-    for (size_t i = 0; i < table->slot_count; i++) {
-        if (table->slots[i].entry == NULL)
-            continue;
-        size_t at = table->slots[i].hash & (count - 1);
-        while (slots[at].entry != NULL)
-            at = (at + 1) & (count - 1);
-        slots[at] = table->slots[i];
+/* The slot that holds these bytes, or else the one that is to hold them. */
+static inline struct heat_slot *find_slot(const struct heat_table *table, struct slice bytes) {
+    const uint64_t hash = slice_hash(bytes, 0), mask = table->slot_count - 1;
+    for (size_t at = hash & mask;; at = (at + 1) & mask) {
+        struct heat_slot *slot = &table->slots[at];
+        if (slot->entry == NULL)
+            slot->hash = hash;
+        if (slot->entry == NULL ||
+            (slot->hash == hash && slice_equal(heated_bytes(slot->entry), bytes)))
+            return slot;
     }
-    free(table->slots);
-    table->slots = slots;
-    table->slot_count = count;
 }
 
-static void heat_add(struct heat_table *table, struct slice entry, double heat,
+static void heat_add(struct heat_table *table, struct slice bytes, double heat,
                      struct place place) {
-    if (table->count >= table->slot_count / 4 * 3)
-        enlarge(table);
-    const uint64_t hash = slice_hash(entry, 0);
-    const size_t mask = table->slot_count - 1;
-    size_t at = hash & mask;
-    for (; table->slots[at].entry != NULL; at = (at + 1) & mask) {
-        struct heated *known = table->slots[at].entry;
-        if (table->slots[at].hash == hash && slice_equal(heated_bytes(known), entry)) {
-            known->heat += heat;
-            return;
-        }
+    if (table->count >= table->slot_count / 4 * 3) {
+        free(table->slots);
+        table->slot_count = MAX(table->slot_count * 2, (size_t)FIRST_SLOTS);
+        table->slots = allocate(table->slot_count, sizeof *table->slots);
+        FOR_EACH (known, table->entries, table->count)
+            find_slot(table, heated_bytes(*known))->entry = *known;
     }
-    struct heated *added = arena_allocate(&table->arena, 1, sizeof *added + entry.length);
-    *added = (struct heated){heat, place, (uint32_t)table->count, (uint32_t)entry.length};
-    memcpy(added->bytes, entry.data, entry.length);
-    table->slots[at] = (struct heat_slot){hash, added};
-    APPEND(table->entries, table->count, table->capacity, added);
+    struct heat_slot *slot = find_slot(table, bytes);
+    if (slot->entry == NULL) {
+        slot->entry = arena_allocate(&table->arena, 1, sizeof *slot->entry + bytes.length);
+        *slot->entry = (struct heated){0, place, (uint32_t)table->count, (uint32_t)bytes.length};
+        memcpy(slot->entry->bytes, bytes.data, bytes.length);
+        APPEND(table->entries, table->count, table->capacity, slot->entry);
+    }
+    slot->entry->heat += heat;
 }
 
 /* Frees the index. Nothing may be added afterwards. */
@@ -145,90 +128,56 @@ static bool heat_parse(struct slice text, double *heat) {
     return end == plain + length && isfinite(*heat) && strpbrk(plain, "xX") == NULL;
 }
 
-static void count_points_note(struct count_points *points, struct slice count, struct place place) {
-    struct slice fraction = count;
-    const struct slice whole = slice_split(&fraction, '.');
-    if (whole.length == count.length) {
-        points->has_whole = true;
-    } else if (fraction.length != 3 || whole.length > 3 || whole.data[0] == '0') {
-        points->has_decimal = true;
-    } else if (points->doubtful.text[0] == '\0') {
-        points->doubtful = show_quoted(count);
-        points->place = place;
-    }
-}
-
 enum { NOWHERE = -1, SAMPLE_LEAD = 60 };
 
 static const struct key_filters URL_ENCODING = {.at = {FILTER_URLENCODE}, .count = 1};
 
 struct selection {
-    struct count_points points;
-    const struct key_list *list;
+    struct list_reader *reader;
     const struct hot_keys *rule;
-    const char *names[TEMPLATE_MAX_NAMES]; /* of the placeholders that the list gives */
-    size_t listed[TEMPLATE_MAX_NAMES], listed_count;
-    struct record_fields fields;
+    size_t listed[TEMPLATE_MAX_NAMES], listed_count; /* the placeholders that the list gives */
     struct list_pattern pattern;
-    size_t
-        key_values[TEMPLATE_MAX_NAMES]; /* each placeholder's number among the pattern's values */
-    int count_value, count_cell;        /* where rank_by is found, or NOWHERE */
+    size_t captures[TEMPLATE_MAX_NAMES]; /* each one's number among the pattern's values */
+    int count_capture;                   /* that of rank_by, or NOWHERE */
     bool is_summed, is_refused;
     double record_heat; /* of a record that has no count */
     struct heat_table records, entries;
     double entry_heat; /* of the record that is being read as an entry */
-    /* The first text that the pattern looked at. */
-    struct place sample_place;
-    struct shown sample;
-    uint64_t empty_counts;
-    struct place first_empty_count;
+    /* The first text that the pattern looked at, and the first count such as 12.345. */
+    struct place sample_place, point_place;
+    struct shown sample, point;
+    bool has_whole_count, has_decimal_count;
     struct buffer scratch, spelled;
     struct arena arena;
 };
 
-static void prepare_pattern(struct selection *selection) {
-    const struct hot_keys *rule = selection->rule;
-    const struct template *shape = &selection->pattern.shape;
-    list_pattern_parse(&selection->pattern, selection->list, &selection->arena);
-    for (size_t i = 0; i < selection->listed_count; i++)
-        selection->key_values[i] = template_find_name(shape, slice_of(selection->names[i]));
-    if (rule->rank_by != NULL && template_has_name(shape, rule->rank_by))
-        selection->count_value = (int)template_find_name(shape, slice_of(rule->rank_by));
-}
-
-struct selection *selection_create(const struct key_list *list) {
-    const struct hot_keys *rule = &list->tier->hot_keys;
-    const struct template *key = &list->tier->key;
+void selection_create(struct list_reader *reader) {
+    const struct tier *tier = reader->list->tier;
+    const struct hot_keys *rule = &tier->hot_keys;
     const bool is_ranked = rule->pattern != NULL || rule->rank_by != NULL;
-    struct selection *selection = allocate(1, sizeof *selection);
-    *selection = (struct selection){.list = list,
-                                    .rule = rule,
-                                    .count_value = NOWHERE,
-                                    .count_cell = NOWHERE,
+    struct selection *selection = reader->selection = allocate(1, sizeof *selection);
+    *selection = (struct selection){reader, rule, .count_capture = NOWHERE,
                                     .is_summed = is_ranked || rule->top > 0,
                                     .record_heat = is_ranked ? 1 : 0};
-    struct record_fields *fields = &selection->fields;
-    selection->listed_count = listed_names(list->tier, selection->listed);
-    for (size_t i = 0; i < selection->listed_count; i++)
-        selection->names[i] = key->names[selection->listed[i]];
+    const struct template *shape = &selection->pattern.shape;
     if (rule->pattern != NULL)
-        prepare_pattern(selection);
+        list_pattern_parse(&selection->pattern, reader->list, &selection->arena);
     if (rule->from != NULL)
-        fields->names[fields->count++] = rule->from;
-    for (size_t i = 0; rule->pattern == NULL && i < selection->listed_count; i++) {
-        const struct plan_node *column = node_get(rule->columns, selection->names[i]);
-        fields->names[fields->count++] = column != NULL ? column->text : selection->names[i];
+        reader->fields[reader->field_count++] = rule->from;
+    selection->listed_count = listed_names(tier, selection->listed);
+    for (size_t i = 0; i < selection->listed_count; i++) {
+        const char *name = tier->key.names[selection->listed[i]];
+        const struct plan_node *column = node_get(rule->columns, name);
+        if (rule->pattern != NULL)
+            selection->captures[i] = template_find_name(shape, slice_of(name));
+        else
+            reader->fields[reader->field_count++] = column != NULL ? column->text : name;
     }
-    fields->entry_count = fields->count;
-    if (hot_keys_rank_by_count(rule) && selection->count_value == NOWHERE) {
-        selection->count_cell = (int)fields->count;
-        fields->names[fields->count++] = rule->rank_by;
-    }
-    return selection;
-}
-
-const struct record_fields *selection_fields(const struct selection *selection) {
-    return &selection->fields;
+    reader->entry_fields = reader->field_count;
+    if (rule->rank_by != NULL && template_has_name(shape, rule->rank_by))
+        selection->count_capture = (int)template_find_name(shape, slice_of(rule->rank_by));
+    else if (hot_keys_rank_by_count(rule))
+        reader->fields[reader->field_count++] = rule->rank_by;
 }
 
 /* One text is a bare value or a whole key, unless the pattern found it. */
@@ -241,16 +190,17 @@ static bool read_entry(const struct selection *selection, const struct key_list 
 }
 
 static bool take_values(struct selection *selection, const struct slice *values, size_t count,
-                        double heat, struct place place, struct error *err) {
+                        double heat, struct error *err) {
+    const struct list_reader *reader = selection->reader;
     if (!selection->is_summed)
-        return read_entry(selection, selection->list, values, count, place, err);
+        return read_entry(selection, reader->list, values, count, reader->place, err);
     /* Several values are kept with a length before each, since JSON's text may hold any byte. */
     const bool is_packed = selection->listed_count > 1;
     selection->scratch.length = 0;
     for (size_t i = 0; is_packed && i < count; i++)
         resp_add(&selection->scratch, values[i]);
     heat_add(&selection->records, is_packed ? buffer_slice(&selection->scratch) : values[0], heat,
-             place);
+             reader->place);
     return true;
 }
 
@@ -265,92 +215,104 @@ static struct shown show_sample(const struct list_pattern *pattern, struct slice
 }
 
 /* A line whose count is no number, such as a table's heading, does not match. */
-static bool match(struct selection *selection, struct slice text, struct place place,
-                  struct slice *values, double *heat) {
+static bool match(struct selection *selection, struct slice text, struct slice *values,
+                  double *heat) {
     if (selection->sample_place.file == NULL && slice_trim(text).length > 0 &&
         text.data[0] != '#') {
-        selection->sample_place = place;
+        selection->sample_place = selection->reader->place;
         selection->sample = show_sample(&selection->pattern, text);
     }
     struct slice found[TEMPLATE_MAX_NAMES];
     if (!list_pattern_find(&selection->pattern, text, found))
         return false;
     for (size_t i = 0; i < selection->listed_count; i++)
-        values[i] = found[selection->key_values[i]];
-    return selection->count_value == NOWHERE || heat_parse(found[selection->count_value], heat);
+        values[i] = found[selection->captures[i]];
+    return selection->count_capture == NOWHERE || heat_parse(found[selection->count_capture], heat);
 }
 
 /* Every record would have the same fault, so only the first is noted. */
-static bool note_once(struct selection *selection, struct place place, struct error *err) {
+static bool note_once(struct selection *selection, struct error *err) {
     const bool was_refused = selection->is_refused;
     selection->is_refused = true;
-    return was_refused ? recovered(err) : key_list_note(selection->list, place, err);
+    return was_refused ? recovered(err)
+                       : key_list_note(selection->reader->list, selection->reader->place, err);
 }
 
-bool selection_take_text(struct selection *selection, struct slice text, struct place place,
-                         struct error *err) {
+bool selection_take_text(struct selection *selection, struct slice text, struct error *err) {
     const struct hot_keys *rule = selection->rule;
-    if (rule->from != NULL || rule->columns != NULL || selection->count_cell != NOWHERE) {
+    const bool has_count = selection->reader->field_count > selection->reader->entry_fields;
+    if (rule->from != NULL || rule->columns != NULL || has_count) {
         error_set(err, ERROR_PLAN, "hot_keys.%s names a column, but this entry is a bare value",
                   rule->from != NULL      ? "from"
                   : rule->columns != NULL ? "columns"
                                           : "rank_by");
-        return note_once(selection, place, err);
+        return note_once(selection, err);
     }
     double heat = selection->record_heat;
     if (rule->pattern == NULL)
-        return take_values(selection, &text, 1, heat, place, err);
+        return take_values(selection, &text, 1, heat, err);
     struct slice values[TEMPLATE_MAX_NAMES] = {0};
-    return !match(selection, text, place, values, &heat) ||
-           take_values(selection, values, selection->listed_count, heat, place, err);
+    return !match(selection, text, values, &heat) ||
+           take_values(selection, values, selection->listed_count, heat, err);
 }
 
-static bool are_empty(const struct slice *cells, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        if (cells[i].length > 0)
-            return false;
+/* Also notes what the count shows about the meaning of a point in this list. */
+static bool read_count(struct selection *selection, struct slice cell, double *heat,
+                       struct error *err) {
+    *heat = 0;
+    if (count_is_absent(cell)) {
+        list_doubt(selection->reader, "%s is empty, so rank_by counts it as 0",
+                   selection->rule->rank_by);
+        return true;
+    }
+    if (!heat_parse(cell, heat)) {
+        error_set(err, ERROR_PLAN, "%s is %s, which is not a count", selection->rule->rank_by,
+                  show_quoted(cell).text);
+        return failure_hint(err, "rank_by takes numbers such as 12345, \"12,345\" and 12.5");
+    }
+    struct slice fraction = cell;
+    const struct slice whole = slice_split(&fraction, '.');
+    if (whole.length == cell.length) {
+        selection->has_whole_count = true;
+    } else if (fraction.length != 3 || whole.length > 3 || whole.data[0] == '0') {
+        selection->has_decimal_count = true;
+    } else if (selection->point_place.file == NULL) {
+        selection->point = show_quoted(cell);
+        selection->point_place = selection->reader->place;
+    }
     return true;
 }
 
-bool selection_take_record(struct selection *selection, const struct slice *cells,
-                           struct place place, struct error *err) {
-    if (selection->fields.count == 0) {
+bool selection_take_row(struct selection *selection, const struct slice *cells, struct error *err) {
+    const struct list_reader *reader = selection->reader;
+    if (reader->field_count == 0) {
         error_set(
             err, ERROR_PLAN,
             "the entry is an object, so hot_keys.from must name the field that pattern looks at");
-        return note_once(selection, place, err);
+        return note_once(selection, err);
     }
-    const size_t count = selection->listed_count;
     double heat = selection->record_heat;
     struct slice found[TEMPLATE_MAX_NAMES] = {0};
     const struct slice *values = selection->rule->pattern != NULL ? found : cells;
-    if (selection->rule->pattern != NULL && !match(selection, cells[0], place, found, &heat))
+    if (selection->rule->pattern != NULL && !match(selection, cells[0], found, &heat))
         return true;
-    if (selection->count_cell == NOWHERE)
-        return take_values(selection, values, count, heat, place, err);
-    if (are_empty(values, count)) /* a count that belongs to no entry is a total */
-        return true;
-    const struct slice cell = cells[selection->count_cell];
-    heat = 0;
-    const bool has_count = !count_is_absent(cell);
-    if (has_count && !heat_parse(cell, &heat)) {
-        error_set(err, ERROR_PLAN, "%s is %s, which is not a count", selection->rule->rank_by,
-                  show_quoted(cell).text);
-        error_hint(err, "rank_by takes numbers such as 12345, \"12,345\" and 12.5");
-        return key_list_note(selection->list, place, err);
+    if (reader->field_count > reader->entry_fields) {
+        size_t length = 0;
+        FOR_EACH (value, values, selection->listed_count)
+            length += value->length;
+        if (length == 0) /* a count that belongs to no entry is a total */
+            return true;
+        if (!read_count(selection, cells[reader->entry_fields], &heat, err))
+            return key_list_note(reader->list, reader->place, err);
     }
-    if (has_count)
-        count_points_note(&selection->points, cell, place);
-    else if (selection->empty_counts++ == 0)
-        selection->first_empty_count = place;
-    return take_values(selection, values, count, heat, place, err);
+    return take_values(selection, values, selection->listed_count, heat, err);
 }
 
 static bool sum_entry(void *context, const struct slice *values, struct place place,
                       struct error *err) {
     struct selection *selection = context;
     selection->spelled.length = 0;
-    if (!key_list_spell(selection->list, values, &selection->spelled, err))
+    if (!key_list_spell(selection->reader->list, values, &selection->spelled, err))
         return false;
     heat_add(&selection->entries, buffer_slice(&selection->spelled), selection->entry_heat, place);
     return true;
@@ -363,7 +325,7 @@ static void decode_values(struct selection *selection, struct slice *values, siz
     room->length = 0;
     buffer_reserve(room, size); /* so that it does not move under the values */
     for (size_t i = 0; i < count; i++) {
-        if (selection->pattern.kinds[selection->key_values[i]] == CAPTURE_REST)
+        if (selection->pattern.kinds[selection->captures[i]] == CAPTURE_REST)
             continue;
         const size_t start = room->length;
         key_filters_undo(&URL_ENCODING, values[i], room);
@@ -372,7 +334,7 @@ static void decode_values(struct selection *selection, struct slice *values, siz
 }
 
 static bool sum_entries(struct selection *selection, struct error *err) {
-    struct key_list summing = *selection->list;
+    struct key_list summing = *selection->reader->list;
     summing.handler = sum_entry;
     summing.context = selection;
     summing.is_unexpanded = true;
@@ -395,26 +357,22 @@ static bool sum_entries(struct selection *selection, struct error *err) {
 }
 
 bool selection_finish(struct selection *selection, struct error *err) {
-    const struct key_list *list = selection->list;
+    const struct key_list *list = selection->reader->list;
     if (selection->sample_place.file != NULL && selection->records.count == 0) {
         error_set(err, ERROR_PLAN, "hot_keys.pattern %s matches nothing in the list, which has %s",
                   in_quotes(selection->rule->pattern).text, selection->sample.text);
         error_hint(err, "copy the text around an id from such a line, with {%s} in the id's place",
-                   selection->names[0]);
+                   list->tier->key.names[selection->listed[0]]);
         return key_list_note(list, selection->sample_place, err);
     }
     /* Each point may be a thousands mark, as in 12.345 beside 870, so that the order is open. */
-    const struct count_points *points = &selection->points;
-    if (points->has_whole && !points->has_decimal && points->doubtful.text[0] != '\0') {
+    if (selection->has_whole_count && !selection->has_decimal_count &&
+        selection->point_place.file != NULL) {
         error_set(err, ERROR_PLAN, "%s is %s, whose point may mark decimals or thousands",
-                  selection->rule->rank_by, points->doubtful.text);
+                  selection->rule->rank_by, selection->point.text);
         error_hint(err, "export the counts with no thousands mark, or with two decimals");
-        return key_list_note(list, points->place, err);
+        return key_list_note(list, selection->point_place, err);
     }
-    if (selection->empty_counts > 0)
-        key_list_warn(list, "%s:%u: %s is empty, so rank_by counts it as 0 (%s in all)",
-                      selection->first_empty_count.file, selection->first_empty_count.line,
-                      selection->rule->rank_by, show_counted(selection->empty_counts, "row").text);
     if (!sum_entries(selection, err))
         return false;
     size_t count = selection->entries.count;

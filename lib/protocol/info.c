@@ -12,11 +12,9 @@ static double read_figure(struct slice text) {
 /* The value of `name` in a list of pairs, or "". */
 static struct slice find_value(struct slice list, char between_pairs, char before_value,
                                const char *name) {
-    while (list.length > 0) {
-        struct slice pair = slice_trim(slice_split(&list, between_pairs));
-        if (slice_equal(slice_split(&pair, before_value), slice_of(name)))
-            return pair;
-    }
+    FOR_EACH_PART (pair, list, between_pairs)
+        if (slice_equal(slice_trim(slice_split(&pair, before_value)), slice_of(name)))
+            return slice_trim(pair);
     return LITERAL("");
 }
 
@@ -87,11 +85,9 @@ void info_parse(struct info *info, struct slice text) {
     copy_word(info->valkey_version, sizeof info->valkey_version,
               info_value(text, "valkey_version"));
     double slowest = INFINITY;
-    while (text.length > 0) {
-        struct slice value = slice_trim(slice_split(&text, '\n'));
-        if (slice_starts(slice_split(&value, ':'), LITERAL("slave")))
-            read_replica(info, value, &slowest);
-    }
+    FOR_EACH_PART (line, text, '\n')
+        if (slice_starts(slice_split(&line, ':'), LITERAL("slave")))
+            read_replica(info, line, &slowest);
     info->replica_lag = isnan(info->offset) ? (double)NAN : fmax(info->offset - slowest, 0);
 }
 

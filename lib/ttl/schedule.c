@@ -130,12 +130,7 @@ struct ttl_range ttl_rule_range(const struct ttl_rule *rule) {
 }
 
 static uint64_t common_divisor(uint64_t a, uint64_t b) {
-    while (b != 0) {
-        const uint64_t remainder = a % b;
-        a = b;
-        b = remainder;
-    }
-    return a;
+    return b == 0 ? a : common_divisor(b, a % b);
 }
 
 struct stride stride_create(uint64_t width, struct random *random) {
