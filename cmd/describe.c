@@ -1,11 +1,9 @@
 /* A build tool: prints the manual page, a shell's completions or the plans' JSON Schema from the
  * tables that the program itself runs on, so that they cannot drift. */
-#include "base/text.h"
 #include "options.h"
 #include "plan/fields.h"
 
 #include <ctype.h>
-#include <jansson.h>
 
 #define NUMBER "[0-9][0-9_]*(\\.[0-9]*)?"
 #define DURATION "(" NUMBER " *(ms|s|m|h|d) *)+"
@@ -56,8 +54,8 @@ static json_t *list_of(json_t *element) {
     return json_pack("{ss so}", "type", "array", "items", element);
 }
 
-static json_t *map_of_scalars(void) {
-    return json_pack("{ss so}", "type", "object", "additionalProperties", scalar());
+static json_t *map_of(json_t *value) {
+    return json_pack("{ss so}", "type", "object", "additionalProperties", value);
 }
 
 static json_t *choice_schema(const char *const *choices) {
@@ -78,33 +76,27 @@ static json_t *type_schema(const struct field *field) {
                       string_like("true|false|yes|no|on|off"));
     case FIELD_CHOICE:
         return choice_schema(field->choices);
-    case FIELD_NAMES:
-    case FIELD_SETTINGS:
-        return list_of(scalar());
-    case FIELD_HEADER_SETS:
-        return list_of(map_of_scalars());
     case FIELD_HEADERS:
     case FIELD_PARAMS:
     case FIELD_NAME_MAP:
-        return map_of_scalars();
+        return map_of(scalar());
     case FIELD_LIST_MAP:
-        return json_pack("{ss so}", "type", "object", "additionalProperties", list_of(scalar()));
+        return map_of(list_of(scalar()));
     case FIELD_HOT_KEYS:
-        return either(list_of(either(scalar(), map_of_scalars())), section_schema(field->section));
+        return either(list_of(either(scalar(), map_of(scalar()))), section_schema(field->section));
     case FIELD_SECTION:
         return section_schema(field->section);
-    case FIELD_SECTIONS:
-        return list_of(section_schema(field->section));
     default:
         return field->takes_null ? either(scalar(), json_pack("{ss}", "type", "null")) : scalar();
     }
 }
 
 static json_t *section_schema(const struct section *section) {
-    json_t *properties = json_object(), *required = json_array(), *usual = json_array();
+    json_t *properties = json_object(), *required = json_array();
+    json_auto_t *usual = json_array();
     const char *unless = "";
     FOR_EACH (field, section->fields, section->count) {
-        json_t *schema = type_schema(field);
+        json_t *schema = field->size > 0 ? list_of(type_schema(field)) : type_schema(field);
         json_object_set_new(schema, "description", json_string(field->help));
         if (field->fallback != NULL) {
             json_t *typed = json_loads(field->fallback, JSON_DECODE_ANY, NULL);
@@ -120,27 +112,22 @@ static json_t *section_schema(const struct section *section) {
     }
     json_t *object = json_pack("{ss so so sb}", "type", "object", "properties", properties,
                                "required", required, "additionalProperties", false);
-    json_t *ways = json_pack("[{sO}]", "required", usual);
-    for (struct slice rest = slice_of(unless), name; (name = slice_split(&rest, ' ')).length > 0;)
+    json_auto_t *ways = json_pack("[{sO}]", "required", usual);
+    FOR_EACH_PART (name, slice_of(unless), ' ')
         json_array_append_new(ways, json_pack("{s[s%]}", "required", name.data, name.length));
     if (unless[0] != '\0')
         json_object_set(object, "anyOf", ways);
-    json_decref(ways);
-    json_decref(usual);
     return section->fields[0].is_shorthand ? either(object, type_schema(&section->fields[0]))
                                            : object;
 }
 
-/* Prints the JSON Schema of a plan, made from the table of fields. */
-static void schema_print(void) {
-    json_t *root = json_pack("{ss ss s{sb}}", "$schema", "http://json-schema.org/draft-07/schema#",
-                             "title", "A preheat plan", "patternProperties", "^x-", true);
-    json_t *plan = section_schema(&plan_section);
-    json_object_update(root, plan);
+static void print_schema(void) {
+    json_auto_t *root =
+        json_pack("{ss ss s{sb}}", "$schema", "http://json-schema.org/draft-07/schema#", "title",
+                  "A preheat plan", "patternProperties", "^x-", true);
+    json_object_update_new(root, section_schema(&plan_section));
     json_dumpf(root, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
     putchar('\n');
-    json_decref(plan);
-    json_decref(root);
 }
 
 static void put_escaped(const char *text, const char *special) {
@@ -267,24 +254,22 @@ static void print_zsh(void) {
             if (option_applies(option, command))
                 print_zsh_option(option);
 
-        printf(" \\\n    '%s:plan:_files'", command->operands == MANY_PLANS ? "*" : "");
-        puts(" ;;");
+        printf(" \\\n    '%s:plan:_files' ;;\n", command->operands == MANY_PLANS ? "*" : "");
     }
     puts("esac");
 }
 
 int main(int argc, char **argv) {
-    static const struct {
-        const char *name;
-        void (*print)(void);
-    } forms[] = {
-        {"man", print_man}, {"bash", print_bash}, {"zsh", print_zsh}, {"schema", schema_print}};
-    for (size_t i = 0; argc == 2 && i < LENGTH(forms); i++) {
-        if (strcmp(argv[1], forms[i].name) == 0) {
-            forms[i].print();
-            return fflush(stdout) != 0;
-        }
+    const char *form = argc == 2 ? argv[1] : "";
+    void (*print)(void) = strcmp(form, "man") == 0      ? print_man
+                          : strcmp(form, "bash") == 0   ? print_bash
+                          : strcmp(form, "zsh") == 0    ? print_zsh
+                          : strcmp(form, "schema") == 0 ? print_schema
+                                                        : NULL;
+    if (print == NULL) {
+        fputs("usage: describe man|bash|zsh|schema\n", stderr);
+        return 2;
     }
-    fputs("usage: describe man|bash|zsh|schema\n", stderr);
-    return 2;
+    print();
+    return fflush(stdout) != 0;
 }

@@ -69,24 +69,24 @@ static struct place place_of(const struct builder *builder, yaml_mark_t mark) {
 }
 
 /* Text that is pasted from a page or a chat brings faults that libyaml names badly, or late. */
-static bool hint_at_pasted_text(struct slice text, uint32_t last_line, struct error *err) {
+static void hint_at_syntax(struct slice text, uint32_t last_line, struct error *err) {
+    error_hint(
+        err,
+        "indent with spaces, not tabs; quote values that hold { } or \": \"; write SQL after |");
     for (uint32_t number = 1; number <= last_line && text.length > 0; number++) {
         struct slice line = slice_split(&text, '\n');
-        if (number == last_line && slice_starts(line, LITERAL("```"))) {
+        if (number == last_line && slice_starts(line, LITERAL("```")))
             error_hint(err, "remove the ``` lines, which are Markdown and no part of the plan");
-            return true;
-        }
-        while (line.length > 0 && (line.data[0] == ' ' || line.data[0] == '-'))
-            line = slice_from(line, 1);
+        while (slice_accept(&line, ' ') || slice_accept(&line, '-'))
+            continue;
         if (!slice_starts(line, LITERAL("\xc2\xa0")) && !slice_starts(line, LITERAL("#")))
             slice_split(&line, ':');
         if (slice_starts(line, LITERAL("\xc2\xa0"))) {
             error_hint(err, "line %u has a no-break space (U+00A0); type a plain space there",
                        number);
-            return true;
+            return;
         }
     }
-    return false;
 }
 
 static void report_syntax(const struct builder *builder) {
@@ -102,9 +102,8 @@ static void report_syntax(const struct builder *builder) {
             place.column = builder->text.data[i] == '\n' ? 1 : place.column + 1;
         }
         error_hint(&err, "save the plan as UTF-8");
-    } else if (!hint_at_pasted_text(builder->text, place.line, &err)) {
-        error_hint(&err, "indent with spaces, not tabs; quote values that hold { } or \": \"; "
-                         "write SQL after |");
+    } else {
+        hint_at_syntax(builder->text, place.line, &err);
     }
     problems_add(builder->problems, place, &err);
 }
@@ -184,12 +183,11 @@ struct map_builder {
     struct number_map seen;
 };
 
-static bool add_new_pair(struct map_builder *map, const struct plan_node *key,
-                         const struct plan_node *value) {
-    if ((*number_map_at(&map->seen, slice_hash(slice_of(key->text), 0)))++ > 0)
+static bool add_new_pair(struct map_builder *map, const struct plan_node *const *pair) {
+    if ((*number_map_at(&map->seen, slice_hash(slice_of(pair[0]->text), 0)))++ > 0)
         return false;
-    push(&map->pairs, key);
-    push(&map->pairs, value);
+    push(&map->pairs, pair[0]);
+    push(&map->pairs, pair[1]);
     return true;
 }
 
@@ -200,7 +198,7 @@ static void merge(const struct builder *builder, struct map_builder *map,
             merge(builder, map, source->children[i]);
     else if (source->kind == NODE_MAP)
         for (size_t i = 0; i < source->count; i += 2)
-            add_new_pair(map, source->children[i], source->children[i + 1]);
+            add_new_pair(map, &source->children[i]);
     else
         note_at(builder, source, "<< takes a map, or a list of maps");
 }
@@ -212,7 +210,7 @@ static void resolve_map(const struct builder *builder, struct nodes *children) {
         const struct plan_node *key = children->at[i];
         if (key->kind == NODE_LIST || key->kind == NODE_MAP)
             note_at(builder, key, "a value that begins with { or [ needs quotes");
-        else if (strcmp(key->text, "<<") != 0 && !add_new_pair(&map, key, children->at[i + 1]))
+        else if (strcmp(key->text, "<<") != 0 && !add_new_pair(&map, &children->at[i]))
             note_at(builder, key,
                     show("the key %s is repeated", node_key_name(key, builder->arena)).text);
     }

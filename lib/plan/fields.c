@@ -2,12 +2,13 @@
 
 #include "plan/plan.h"
 
-/* A row for the member `name` of struct OWNER. */
-#define ROW(member, kind, ...)                                                                     \
+/* A row for a member of struct OWNER, which has the field's name unless it is NAMED. */
+#define NAMED(field, member, kind, ...)                                                            \
     {                                                                                              \
-        .name = #member, .type = FIELD_##kind, .offset = offsetof(struct OWNER, member),           \
+        .name = (field), .type = FIELD_##kind, .offset = offsetof(struct OWNER, member),           \
         .help = __VA_ARGS__                                                                        \
     }
+#define ROW(member, ...) NAMED(#member, member, __VA_ARGS__)
 #define CHOICES(...)                                                                               \
     .choices = (const char *const[]) {                                                             \
         __VA_ARGS__, NULL                                                                          \
@@ -17,9 +18,7 @@
     .section = &(const struct section) {                                                           \
         (table), LENGTH(table)                                                                     \
     }
-/* A row for a list of sections. */
-#define LIST(member, ...)                                                                          \
-    ROW(member, SECTIONS, __VA_ARGS__, .size = sizeof *((struct OWNER *)0)->member.at)
+#define LIST(member, ...) ROW(member, __VA_ARGS__, .size = sizeof *((struct OWNER *)0)->member.at)
 
 #define OWNER postgres_rule
 static const struct field postgres_fields[] = {
@@ -49,7 +48,7 @@ static const struct field tls_fields[] = {
 #define OWNER sentinel_rule
 static const struct field sentinel_fields[] = {
     ROW(master, SETTING, "The name that the sentinels know the primary by", .required = true),
-    ROW(nodes, SETTINGS, "Sentinels, as host:port", .required = true, .most = 32),
+    LIST(nodes, ARGUMENT, "Sentinels, as host:port", .required = true, .most = 32),
     ROW(username, SETTING, "The user on the sentinels"),
     ROW(password, SETTING, "The password of the sentinels"),
 };
@@ -90,7 +89,7 @@ static const struct field ttl_fields[] = {
     ROW(min, DURATION, "No TTL is shorter", .fallback = "1s", .least = 1),
     ROW(max, DURATION, "A schedule that needs a longer TTL is refused", .least = 1),
     ROW(hold_until, MOMENT, "No key expires before this time, which has a UTC offset"),
-    LIST(avoid, "Daily windows in which no key expires", OF(window_fields), .most = 48),
+    LIST(avoid, SECTION, "Daily windows in which no key expires", OF(window_fields), .most = 48),
     ROW(timezone, TEXT, "The time zone of avoid"),
     ROW(max_expiries_per_second, COUNT, "A limit over all tiers; the range widens to meet it",
         .least = 1),
@@ -113,7 +112,7 @@ static const struct field write_fields[] = {
         CHOICES("never", "allow")),
     ROW(compare, CHOICE, "What follows if the values are not like those that the application wrote",
         .fallback = "block", CHOICES("warn", "block", "off", "require")),
-    ROW(may_differ, NAMES, "Fields that may differ, be added or be dropped", .most = 1664),
+    LIST(may_differ, TEXT, "Fields that may differ, be added or be dropped", .most = 1664),
     ROW(batch, COUNT, "Entries in one lookup", .fallback = "1000", .least = 1, .most = 100000),
     ROW(max_value_size, SIZE, "A larger value is a bad row", .fallback = "1MiB", .least = 1,
         .most = 0x1p29),
@@ -159,20 +158,14 @@ static const struct field step_fields[] = {
 
 #define OWNER hooks_rule
 static const struct field hooks_fields[] = {
-    ROW(traffic, SETTINGS, "A program and its arguments, run for each traffic step", .most = 256),
-    ROW(abort, SETTINGS, "A program that runs if the job stops after a traffic step began",
-        .most = 256),
-    ROW(check, SETTINGS, "A program that runs at every gate, and fails it unless it exits 0",
-        .most = 256),
+    LIST(traffic, ARGUMENT, "A program and its arguments, run for each traffic step", .most = 256),
+    LIST(abort, ARGUMENT, "A program that runs if the job stops after a traffic step began",
+         .most = 256),
+    LIST(check, ARGUMENT, "A program that runs at every gate, and fails it unless it exits 0",
+         .most = 256),
     ROW(timeout, DURATION, "The longest that a hook may take", .fallback = "5m", .least = 0.001),
 };
 #undef OWNER
-
-#define CEILING(field, kind, health, words)                                                        \
-    {                                                                                              \
-        .name = (field), .type = FIELD_##kind,                                                     \
-        .offset = offsetof(struct gate_rule, ceilings[health]), .help = (words)                    \
-    }
 
 #define OWNER gate_rule
 static const struct field gate_fields[] = {
@@ -188,16 +181,18 @@ static const struct field gate_fields[] = {
     ROW(wait, DURATION, "Keep measuring this long for the limits to be met", .fallback = "0s"),
     ROW(min_hit_rate, SHARE, "The floor for the live hit rate"),
     ROW(max_hit_rate_drop, SHARE, "How many points the hit rate may lie below the baseline"),
-    CEILING("max_memory", SHARE, HEALTH_MEMORY, "A share of maxmemory, on each node"),
-    CEILING("max_evictions_per_second", COUNT_CEILING, HEALTH_EVICTIONS, "On each node"),
-    CEILING("max_clients", COUNT_CEILING, HEALTH_CLIENTS, "Connections to each node"),
-    CEILING("max_cpu", SHARE, HEALTH_CPU, "Of Redis's main thread"),
-    CEILING("max_latency", DURATION, HEALTH_LATENCY, "A PING's round trip; also slows the writes"),
-    CEILING("max_replica_lag", SIZE_CEILING, HEALTH_REPLICA_LAG,
-            "Bytes that a replica is behind; also slows the writes"),
-    CEILING("max_db_active", COUNT_CEILING, HEALTH_DB_ACTIVE,
-            "Other active PostgreSQL connections"),
-    CEILING("max_db_tps", COUNT_CEILING, HEALTH_DB_TPS, "Transactions a second in the database"),
+    NAMED("max_memory", ceilings[HEALTH_MEMORY], SHARE, "A share of maxmemory, on each node"),
+    NAMED("max_evictions_per_second", ceilings[HEALTH_EVICTIONS], COUNT_CEILING, "On each node"),
+    NAMED("max_clients", ceilings[HEALTH_CLIENTS], COUNT_CEILING, "Connections to each node"),
+    NAMED("max_cpu", ceilings[HEALTH_CPU], SHARE, "Of Redis's main thread"),
+    NAMED("max_latency", ceilings[HEALTH_LATENCY], DURATION,
+          "A PING's round trip; also slows the writes"),
+    NAMED("max_replica_lag", ceilings[HEALTH_REPLICA_LAG], SIZE_CEILING,
+          "Bytes that a replica is behind; also slows the writes"),
+    NAMED("max_db_active", ceilings[HEALTH_DB_ACTIVE], COUNT_CEILING,
+          "Other active PostgreSQL connections"),
+    NAMED("max_db_tps", ceilings[HEALTH_DB_TPS], COUNT_CEILING,
+          "Transactions a second in the database"),
 };
 #undef OWNER
 
@@ -210,7 +205,6 @@ static const struct field cache_fields[] = {
 };
 #undef OWNER
 
-/* Fields are read in this order, so tiers come after what they inherit. */
 #define OWNER watch_rule
 static const struct field watch_fields[] = {
     ROW(table, TEXT, "A table, spelled as in SQL", .required = true, .is_shorthand = true),
@@ -253,8 +247,8 @@ static const struct field request_fields[] = {
         .required = true),
     ROW(match, TEXT, "The keys that these requests fill, as in SCAN"),
     ROW(headers, HEADERS, "Sent with each request"),
-    ROW(variants, HEADER_SETS, "Each URL is requested once with each of these sets of headers",
-        .most = 100, .size = sizeof(struct params)),
+    LIST(variants, HEADERS, "Each URL is requested once with each of these sets of headers",
+         .most = 100),
     ROW(concurrency, COUNT, "The most requests that are under way", .fallback = "4", .least = 1,
         .most = 1000),
     ROW(max_per_second, COUNT, "A limit on the requests", .least = 1),
@@ -272,7 +266,7 @@ static const struct field request_fields[] = {
 static const struct field value_fields[] = {
     ROW(format, CHOICE, "What a row becomes; else the framework's own format, or json",
         .choices = format_names, .is_shorthand = true),
-    ROW(columns, NAMES, "The columns that the value has; else all", .most = 1664),
+    LIST(columns, TEXT, "The columns that the value has; else all", .most = 1664),
     ROW(column, TEXT, "The one column that is the value, or each hash field's value"),
     ROW(field, TEXT, "The column that names a hash's field, one a row"),
     ROW(member, TEXT, "The column that holds a list, set or zset member"),
@@ -283,13 +277,10 @@ static const struct field value_fields[] = {
         .choices = driver_names),
     ROW(rows, CHOICE, "Whether the value is one row, or a list of all the key's rows",
         .fallback = "one", CHOICES("one", "many")),
-    {.name = "class",
-     .type = FIELD_TEXT,
-     .offset = offsetof(struct value_rule, class_name),
-     .help = "The class of the object that a row becomes"},
+    NAMED("class", class_name, TEXT, "The class of the object that a row becomes"),
     ROW(compress, CHOICE, "How the value is compressed", .fallback = "none",
         .choices = compression_names),
-    ROW(command, NAMES, "A program and its arguments: the application's own encoder", .most = 256),
+    LIST(command, TEXT, "A program and its arguments: the application's own encoder", .most = 256),
 };
 #undef OWNER
 
@@ -342,7 +333,7 @@ static const struct field tier_fields[] = {
     ROW(missing, SECTION, "Write a marker for each entry that has no row", OF(marker_fields)),
     ROW(copies, COUNT, "Write KEY:1 to KEY:N in place of KEY", .least = 1, .most = 1000),
     ROW(logical_expiry, SECTION, "Wrap the JSON with an expiry stamp", OF(logical_fields)),
-    LIST(watch, "How a changed row leads to its keys, where follow cannot work that out",
+    LIST(watch, SECTION, "How a changed row leads to its keys, where follow cannot work that out",
          OF(watch_fields), .most = 100),
 };
 #undef OWNER
@@ -359,11 +350,12 @@ static const struct field bloom_fields[] = {
         CHOICES("bitmap", "module")),
     ROW(ttl, DURATION, "The filter's TTL; else it has none", .least = 1),
     ROW(allow_empty, FLAG, "A query with no row is no failure", .fallback = "false"),
-    LIST(watch, "How a changed row leads to its ids, where follow cannot work that out",
+    LIST(watch, SECTION, "How a changed row leads to its ids, where follow cannot work that out",
          OF(watch_fields), .most = 100),
 };
 #undef OWNER
 
+/* Fields are read in this order, so tiers come after what they inherit. */
 #define OWNER plan
 static const struct field plan_fields[] = {
     ROW(version, COUNT, "The version of the plan format", .fallback = "1", .least = 1, .most = 1),
@@ -377,12 +369,13 @@ static const struct field plan_fields[] = {
     ROW(write, SECTION, "How keys are written", OF(write_fields)),
     ROW(refresh, SECTION, "When a key is due", OF(refresh_fields)),
     ROW(follow, SECTION, "How follow keeps the keys true", OF(follow_fields)),
-    LIST(rollout, "Key steps, then traffic steps; else [100%]", OF(step_fields), .most = 200),
+    LIST(rollout, SECTION, "Key steps, then traffic steps; else [100%]", OF(step_fields),
+         .most = 200),
     ROW(hooks, SECTION, "Programs for gates and traffic steps", OF(hooks_fields)),
     ROW(gate, SECTION, "What is checked before each step and after the last", OF(gate_fields)),
-    LIST(tiers, "What to warm, hottest first", OF(tier_fields), .most = 1000,
+    LIST(tiers, SECTION, "What to warm, hottest first", OF(tier_fields), .most = 1000,
          .inherit = inherit_from_plan),
-    LIST(blooms, "Bloom filters of the ids that exist", OF(bloom_fields), .most = 100),
+    LIST(blooms, SECTION, "Bloom filters of the ids that exist", OF(bloom_fields), .most = 100),
 };
 const struct section plan_section = {plan_fields, LENGTH(plan_fields)};
 #undef OWNER

@@ -9,6 +9,7 @@ enum field_type {
     FIELD_TEXT,              /* const char *, not empty */
     FIELD_BYTES,             /* const char *, may be empty */
     FIELD_FILE,              /* const char *, relative to the plan */
+    FIELD_ARGUMENT,          /* struct setting, may be empty */
     FIELD_SETTING,           /* struct setting */
     FIELD_SETTING_FILE,      /* struct setting, relative to the plan */
     FIELD_SQL,               /* struct sql_text */
@@ -27,16 +28,12 @@ enum field_type {
     FIELD_PERCENT,
     FIELD_COUNT_CEILING,
     FIELD_SIZE_CEILING, /* ... to here */
-    FIELD_NAMES,        /* struct names */
-    FIELD_SETTINGS,     /* struct setting_list */
-    FIELD_PARAMS,       /* struct params */
+    FIELD_PARAMS,       /* struct params; from here on, none is a single value */
     FIELD_HEADERS,      /* struct params */
-    FIELD_HEADER_SETS,  /* a pointer to some of those, and their count */
     FIELD_NAME_MAP,     /* const struct plan_node *, a map of single values */
     FIELD_LIST_MAP,     /* the same, of lists */
     FIELD_HOT_KEYS,     /* struct hot_keys */
     FIELD_SECTION,      /* the section's struct */
-    FIELD_SECTIONS,     /* a pointer to the section's structs, and their count */
 };
 
 struct field {
@@ -53,7 +50,7 @@ struct field {
     bool is_shorthand; /* for a section's first field: a plain value in the section's place sets it
                         */
     const struct section *section;
-    size_t size; /* of each section in a list */
+    size_t size; /* of each element, if the field is a list of its type: a pointer and a count */
     void (*inherit)(void *element, const void *parent);
 };
 

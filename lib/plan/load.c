@@ -1,12 +1,9 @@
 /* Loads a plan: reads its file, fills in its fields and has them checked. Also the few questions
  * about a loaded plan that plan.h does not answer inline. */
-#include "plan/plan.h"
 
-#include "plan/reader.h"
 #include "plan/validate.h"
 
 #include <errno.h>
-#include <math.h>
 #include <openssl/sha.h>
 
 enum { MAX_PLAN_SIZE = 8 << 20 };
@@ -34,7 +31,7 @@ static bool parse(struct plan *plan, const char *file, struct slice text, bool n
     if (root == NULL)
         return false;
     struct reader reader = {plan, problems, root, needs_tiers};
-    section_read(&reader, &plan_section, root, plan, "");
+    plan_read(&reader);
     plan->gate.allows_deletes = isnan(plan->gate.min_coverage);
     if (plan->gate.allows_deletes)
         plan->gate.min_coverage = DEFAULT_COVERAGE;

@@ -275,7 +275,7 @@ struct plan {
     struct refresh_rule refresh;
     struct follow_rule follow;
     struct {
-        struct step *at;
+        const struct step *at;
         size_t count;
     } rollout;
     struct hooks_rule hooks;

@@ -61,12 +61,6 @@ bool expand_variables(const char **text, const char **unset, struct arena *arena
     return ok;
 }
 
-static bool store_flag(const char *text, bool *flag, struct error *err) {
-    *flag = slice_is_among(slice_of(text), "true yes on");
-    return *flag || slice_is_among(slice_of(text), "false no off") ||
-           failure(err, ERROR_PLAN, "expected true or false, got %s", in_quotes(text).text);
-}
-
 struct shown show_set(const char *const *names, unsigned set) {
     struct shown listed = {0};
     for (unsigned i = 0; names[i] != NULL; i++) {
@@ -120,18 +114,13 @@ static bool store_time_of_day(const char *text, int *minute, struct error *err) 
                    in_quotes(text).text);
 }
 
-static struct shown show_bound(const struct field *field, double bound) {
-    if (field->type == FIELD_DURATION)
-        return show_duration(bound);
-    return field->type == FIELD_SIZE ? show_size(bound) : show("%.10g", bound);
-}
-
 static bool check_bounds(const struct field *field, double value, struct error *err) {
-    if (value < field->least)
-        return failure(err, ERROR_PLAN, "must be at least %s",
-                       show_bound(field, field->least).text);
-    return field->most == 0 || value <= field->most ||
-           failure(err, ERROR_PLAN, "must be at most %s", show_bound(field, field->most).text);
+    const double bound = value < field->least ? field->least : field->most;
+    return (value >= field->least && (field->most == 0 || value <= field->most)) ||
+           failure(err, ERROR_PLAN, "must be at %s %s", value < field->least ? "least" : "most",
+                   field->type == FIELD_DURATION ? show_duration(bound).text
+                   : field->type == FIELD_SIZE   ? show_size(bound).text
+                                                 : show("%.10g", bound).text);
 }
 
 static bool store_whole_number(const struct field *field, const char *text, void *target,
@@ -154,7 +143,9 @@ static bool scalar_store(const struct field *field, const char *text, void *targ
     case FIELD_TEMPLATE:
         return template_parse(target, text, arena, err);
     case FIELD_FLAG:
-        return store_flag(text, target, err);
+        *(bool *)target = slice_is_among(slice_of(text), "true yes on");
+        return *(bool *)target || slice_is_among(slice_of(text), "false no off") ||
+               failure(err, ERROR_PLAN, "expected true or false, got %s", in_quotes(text).text);
     case FIELD_CHOICE:
         return store_choice(field->choices, text, target, err);
     case FIELD_COUNT:
@@ -197,7 +188,7 @@ void section_set_defaults(const struct section *section, void *target, struct ar
     FOR_EACH (field, section->fields, section->count) {
         void *member = (char *)target + field->offset;
         struct error err;
-        if (field->type == FIELD_SECTION)
+        if (field->type == FIELD_SECTION && field->size == 0)
             section_set_defaults(field->section, member, arena);
         else if (field->fallback != NULL)
             scalar_store(field, field->fallback, member, arena, &err);
@@ -215,21 +206,16 @@ void complain_of(const struct reader *reader, const struct plan_node *node, cons
     problems_add(reader->problems, reader_place(reader, node), err);
 }
 
-static bool expect(struct reader *reader, const struct plan_node *node, enum node_kind kind,
-                   const char *path) {
-    static const char *const names[] = {"nothing", "a single value", "a list", "a map"};
+static const char *const KIND_NAMES[] = {"nothing", "a single value", "a list", "a map"};
+
+static bool expect(const struct plan_node *node, enum node_kind kind, struct error *err) {
     if (node->kind == kind)
         return true;
-    struct error err;
-    error_set(&err, ERROR_PLAN, "expected %s, got %s", *path ? names[kind] : "a plan with tiers",
-              names[node->kind]);
+    error_set(err, ERROR_PLAN, "expected %s, got %s", KIND_NAMES[kind], KIND_NAMES[node->kind]);
     if (kind == NODE_SCALAR && node->kind != NODE_NULL)
-        error_hint(&err, "a value that begins with { or [ needs quotes");
+        error_hint(err, "a value that begins with { or [ needs quotes");
     else if (kind == NODE_LIST && node->kind != NODE_NULL)
-        error_hint(&err, "write [a, b], or begin each element with \"- \"");
-    else if (*path == '\0' && node->kind == NODE_LIST)
-        error_hint(&err, "if these are tiers, put the line \"tiers:\" above them");
-    complain_of(reader, node, path, &err);
+        error_hint(err, "write [a, b], or begin each element with \"- \"");
     return false;
 }
 
@@ -238,41 +224,41 @@ static const char *beside_plan(struct plan *plan, const char *path) {
     return as_is ? path : arena_printf(&plan->arena, "%s/%s", plan->directory, path);
 }
 
-static void read_setting(struct reader *reader, const struct plan_node *node,
-                         struct setting *setting, const char *path) {
-    if (!expect(reader, node, NODE_SCALAR, path))
-        return;
-    *setting = (struct setting){.text = node->text, .place = reader_place(reader, node)};
-    struct error err;
-    if (expand_variables(&setting->text, &setting->unset, &reader->plan->arena, &err))
-        return;
-    setting->text = NULL;
-    if (setting->unset == NULL)
-        complain_of(reader, node, path, &err);
+static bool read_setting(struct reader *reader, enum field_type type, const struct plan_node *node,
+                         struct setting *setting, struct error *err) {
+    const char *text = node->text;
+    *setting = (struct setting){.place = reader_place(reader, node)};
+    if (!expand_variables(&text, &setting->unset, &reader->plan->arena, err))
+        return setting->unset != NULL;
+    if (text[0] != '\0' || type == FIELD_ARGUMENT) /* so that ${NAME:-} makes one optional */
+        setting->text = type == FIELD_SETTING_FILE ? beside_plan(reader->plan, text) : text;
+    return true;
 }
 
-static void read_scalar(struct reader *reader, const struct field *field,
-                        const struct plan_node *node, void *member, const char *path) {
-    if (!(field->takes_null && node->kind == NODE_NULL) && !expect(reader, node, NODE_SCALAR, path))
-        return;
+static bool read_scalar(struct reader *reader, const struct field *field,
+                        const struct plan_node *node, void *member, struct error *err) {
+    if (!(field->takes_null && node->kind == NODE_NULL) && !expect(node, NODE_SCALAR, err))
+        return false;
+    if (field->type >= FIELD_ARGUMENT && field->type <= FIELD_SETTING_FILE)
+        return read_setting(reader, field->type, node, member, err);
     if (field->type == FIELD_SQL) {
         *(struct sql_text *)member =
             (struct sql_text){node->text, reader_place(reader, node), node->style == STYLE_LITERAL};
-        return;
+        return true;
     }
-    struct arena *arena = &reader->plan->arena;
     const char *text = node->text, *unset;
-    struct error err;
-    if (!expand_variables(&text, &unset, arena, &err) ||
-        !scalar_store(field, field->type == FIELD_FILE ? beside_plan(reader->plan, text) : text,
-                      member, arena, &err))
-        complain_of(reader, node, path, &err);
+    if (!expand_variables(&text, &unset, &reader->plan->arena, err))
+        return false;
+    if (field->type == FIELD_FILE && strcmp(text, "-") != 0)
+        text = beside_plan(reader->plan, text);
+    return scalar_store(field, text, member, &reader->plan->arena, err);
 }
+
+static void read_field(struct reader *reader, const struct field *field,
+                       const struct plan_node *node, void *owner, const char *path);
 
 static void read_params(struct reader *reader, const struct plan_node *node, struct params *params,
                         bool are_headers, const char *path) {
-    if (!expect(reader, node, NODE_MAP, path))
-        return;
     params->at = arena_allocate(&reader->plan->arena, node->count / 2, sizeof *params->at);
     for (size_t i = 0; i < node->count; i += 2) {
         struct param *param = &params->at[params->count++];
@@ -284,98 +270,25 @@ static void read_params(struct reader *reader, const struct plan_node *node, str
             complain(reader, node->children[i],
                      "%s: a name has letters, digits and %s, and begins with no digit", path,
                      are_headers ? "-" : "_");
-        read_setting(reader, node->children[i + 1], &param->value, path);
+        read_field(reader, &(struct field){.type = FIELD_ARGUMENT}, node->children[i + 1],
+                   &param->value, path);
     }
 }
 
 static void read_list(struct reader *reader, const struct field *field,
                       const struct plan_node *node, void *owner, const char *path) {
-    if (!expect(reader, node, NODE_LIST, path))
-        return;
-    if (node->count > field->most) {
-        complain(reader, node, "%s: has over %.0f elements", path, field->most);
-        return;
-    }
-    const size_t size = field->type == FIELD_NAMES      ? sizeof(const char *)
-                        : field->type == FIELD_SETTINGS ? sizeof(struct setting)
-                                                        : field->size;
-    const struct list list = {arena_allocate(&reader->plan->arena, node->count + 1, size),
-                              node->count};
+    struct arena *arena = &reader->plan->arena;
+    const struct list list = {arena_allocate(arena, node->count + 1, field->size), node->count};
     memcpy((char *)owner + field->offset, &list, sizeof list);
+    const struct field each = {.type = field->type, .section = field->section};
     for (size_t i = 0; i < list.count; i++) {
-        void *element = (char *)list.at + i * size;
-        if (field->type == FIELD_NAMES) {
-            read_scalar(reader, &(struct field){.type = FIELD_TEXT}, node->children[i], element,
-                        path);
-        } else if (field->type == FIELD_HEADER_SETS) {
-            read_params(reader, node->children[i], element, true, path);
-        } else if (field->type == FIELD_SETTINGS) {
-            read_setting(reader, node->children[i], element, path);
-        } else {
-            section_set_defaults(field->section, element, &reader->plan->arena);
-            if (field->inherit != NULL)
-                field->inherit(element, owner);
-            section_read(reader, field->section, node->children[i], element,
-                         arena_printf(&reader->plan->arena, "%s[%zu]", path, i));
-        }
-    }
-}
-
-static void read_hot_keys(struct reader *reader, const struct field *field,
-                          const struct plan_node *node, struct hot_keys *hot_keys,
-                          bool is_of_sitemap, const char *path) {
-    if (node->kind == NODE_LIST) {
-        hot_keys->entries = node;
-        return;
-    }
-    if (node->kind == NODE_MAP)
-        section_read(reader, field->section, node, hot_keys, path);
-    const struct plan_node *file = node_get(node, "file");
-    if (hot_keys->file != NULL && strcmp(hot_keys->file, beside_plan(reader->plan, "-")) == 0 &&
-        strchr(file->text, '/') == NULL)
-        hot_keys->file = "-";
-    if ((file == NULL) == (node_get(node, "query") == NULL) && !is_of_sitemap)
-        complain(reader, node, "%s: expected a list of entries, {file: PATH} or {query: SQL}",
-                 path);
-}
-
-static void read_field(struct reader *reader, const struct field *field,
-                       const struct plan_node *node, void *owner, const char *path) {
-    void *member = (char *)owner + field->offset;
-    struct setting *setting = member;
-    switch (field->type) {
-    case FIELD_SETTING:
-    case FIELD_SETTING_FILE:
-        read_setting(reader, node, setting, path);
-        if (setting->text != NULL && setting->text[0] == '\0')
-            setting->text = NULL; /* so that ${NAME:-} makes it optional */
-        if (setting->text != NULL && field->type == FIELD_SETTING_FILE)
-            setting->text = beside_plan(reader->plan, setting->text);
-        break;
-    case FIELD_NAMES:
-    case FIELD_SETTINGS:
-    case FIELD_HEADER_SETS:
-    case FIELD_SECTIONS:
-        read_list(reader, field, node, owner, path);
-        break;
-    case FIELD_PARAMS:
-    case FIELD_HEADERS:
-        read_params(reader, node, member, field->type == FIELD_HEADERS, path);
-        break;
-    case FIELD_NAME_MAP:
-    case FIELD_LIST_MAP:
-        if (expect(reader, node, NODE_MAP, path))
-            *(const struct plan_node **)member = node;
-        break;
-    case FIELD_HOT_KEYS:
-        read_hot_keys(reader, field, node, member, ((struct tier *)owner)->request.sitemap != NULL,
-                      path);
-        break;
-    case FIELD_SECTION:
-        section_read(reader, field->section, node, member, path);
-        break;
-    default:
-        read_scalar(reader, field, node, member, path);
+        void *element = (char *)list.at + i * field->size;
+        if (field->section != NULL)
+            section_set_defaults(field->section, element, arena);
+        if (field->inherit != NULL)
+            field->inherit(element, owner);
+        read_field(reader, &each, node->children[i], element,
+                   field->section != NULL ? arena_printf(arena, "%s[%zu]", path, i) : path);
     }
 }
 
@@ -413,31 +326,82 @@ static bool is_needless(const struct field *field, const struct plan_node *node)
     return false;
 }
 
-void section_read(struct reader *reader, const struct section *section,
-                  const struct plan_node *node, void *target, const char *path) {
-    if (section->fields[0].is_shorthand && node->kind == NODE_SCALAR) {
-        read_field(reader, &section->fields[0], node, target, path);
-        return;
-    }
-    if (node->kind == NODE_SCALAR && *path != '\0') {
-        struct error err;
-        error_set(&err, ERROR_PLAN, "expected a map, got a single value");
-        error_hint(&err, "name the field that you mean, as in {%s: VALUE}",
-                   section->fields[0].name);
-        complain_of(reader, node, path, &err);
-        return;
-    }
-    if (!expect(reader, node, NODE_MAP, path))
-        return;
-    for (size_t i = 0; i < node->count; i += 2)
-        check_key(reader, section, node->children[i], path);
+static void read_section(struct reader *reader, const struct section *section,
+                         const struct plan_node *map, void *target, const char *path) {
+    for (size_t i = 0; i < map->count; i += 2)
+        check_key(reader, section, map->children[i], path);
     FOR_EACH (field, section->fields, section->count) {
-        const struct plan_node *value = node_get(node, field->name);
+        const struct plan_node *value = node_get(map, field->name);
         if (value != NULL)
             read_field(
                 reader, field, value, target,
                 arena_printf(&reader->plan->arena, "%s%s%s", path, *path ? "." : "", field->name));
-        else if (field->required && !is_needless(field, node))
-            complain(reader, node, "%s: %s is required", path, field->name);
+        else if (field->required && !is_needless(field, map))
+            complain(reader, map, "%s: %s is required", path, field->name);
     }
+}
+
+static bool read_hot_keys(struct reader *reader, const struct section *section,
+                          const struct plan_node *node, struct tier *tier, const char *path,
+                          struct error *err) {
+    if (node->kind == NODE_LIST)
+        tier->hot_keys.entries = node;
+    else if (node->kind == NODE_MAP)
+        read_section(reader, section, node, &tier->hot_keys, path);
+    return node->kind == NODE_LIST || tier->request.sitemap != NULL ||
+           (node_get(node, "file") == NULL) != (node_get(node, "query") == NULL) ||
+           failure(err, ERROR_PLAN, "expected a list of entries, {file: PATH} or {query: SQL}");
+}
+
+/* Fails for a fault of the node itself. Those of its children go to the reader's problems. */
+static bool read_node(struct reader *reader, const struct field *field,
+                      const struct plan_node *node, void *owner, const char *path,
+                      struct error *err) {
+    void *member = (char *)owner + field->offset;
+    if (field->size > 0) {
+        if (!expect(node, NODE_LIST, err))
+            return false;
+        if (node->count > field->most)
+            return failure(err, ERROR_PLAN, "has over %.0f elements", field->most);
+        read_list(reader, field, node, owner, path);
+        return true;
+    }
+    if (field->type < FIELD_PARAMS)
+        return read_scalar(reader, field, node, member, err);
+    if (field->type == FIELD_HOT_KEYS)
+        return read_hot_keys(reader, field->section, node, owner, path, err);
+    const struct field *first =
+        field->section != NULL && node->kind == NODE_SCALAR ? field->section->fields : NULL;
+    if (first != NULL && first->is_shorthand)
+        return read_node(reader, first, node, member, path, err);
+    if (!expect(node, NODE_MAP, err))
+        return first != NULL &&
+               failure_hint(err, "name the field that you mean, as in {%s: VALUE}", first->name);
+    if (field->section != NULL)
+        read_section(reader, field->section, node, member, path);
+    else if (field->type == FIELD_PARAMS || field->type == FIELD_HEADERS)
+        read_params(reader, node, member, field->type == FIELD_HEADERS, path);
+    else
+        *(const struct plan_node **)member = node;
+    return true;
+}
+
+static void read_field(struct reader *reader, const struct field *field,
+                       const struct plan_node *node, void *owner, const char *path) {
+    struct error err;
+    if (!read_node(reader, field, node, owner, path, &err))
+        complain_of(reader, node, path, &err);
+}
+
+void plan_read(struct reader *reader) {
+    if (reader->root->kind == NODE_MAP) {
+        read_section(reader, &plan_section, reader->root, reader->plan, "");
+        return;
+    }
+    struct error err;
+    error_set(&err, ERROR_PLAN, "expected a plan with tiers, got %s",
+              KIND_NAMES[reader->root->kind]);
+    if (reader->root->kind == NODE_LIST)
+        error_hint(&err, "if these are tiers, put the line \"tiers:\" above them");
+    complain_of(reader, reader->root, "", &err);
 }

@@ -33,6 +33,5 @@ void complain_of(const struct reader *reader, const struct plan_node *node, cons
                  struct error *err);
 
 void section_set_defaults(const struct section *section, void *target, struct arena *arena);
-/* `path` names the section in messages: "" or "ttl". Faults go to the reader's problems. */
-void section_read(struct reader *reader, const struct section *section,
-                  const struct plan_node *node, void *target, const char *path);
+/* Faults go to the reader's problems. */
+void plan_read(struct reader *reader);

@@ -65,8 +65,8 @@ static const double NOMINAL_TTL = 3600;
 /* Complains of each of `fields` that `node` has. Its name stands between `before` and `after`. */
 static void refuse_fields(const struct reader *reader, const struct plan_node *node,
                           const char *fields, const char *before, const char *after) {
-    for (struct slice rest = slice_of(fields); rest.length > 0;) {
-        const char *name = arena_slice(&reader->plan->arena, slice_split(&rest, ' ')).data;
+    FOR_EACH_PART (field, slice_of(fields), ' ') {
+        const char *name = arena_slice(&reader->plan->arena, field).data;
         if (node_get(node, name) != NULL)
             complain(reader, node_get(node, name), "%s%s%s", before, name, after);
     }
@@ -86,46 +86,6 @@ static bool check_server(const struct reader *reader, const struct setting *text
     if (node_get(tls, "key_file") != NULL && node_get(tls, "cert_file") == NULL)
         complain(reader, tls, "%s.tls.key_file needs %s.tls.cert_file", name, name);
     return url.tls;
-}
-
-static void keep_ttls(const struct reader *reader, struct tier *tier) {
-    if (field_of(tier, "ttl") != NULL)
-        complain(reader, field_of(tier, "ttl"),
-                 "each key keeps its own TTL, so remove ttl, or set copy.ttl: plan");
-    tier->ttl = (struct ttl_rule){
-        .base = isnan(tier->ttl.base) ? NOMINAL_TTL : tier->ttl.base, .min = 1, .max = NAN};
-    if (tier->write.existing == EXISTING_KEEP) /* the source's TTL is not that of a kept value */
-        tier->refresh.ahead = (struct amount){0};
-}
-
-/* Checks a tier that has `copy`, and fills in what it has in place of a key and a query. */
-static void check_copy(const struct reader *reader, struct tier *tier) {
-    struct arena *arena = &reader->plan->arena;
-    refuse_fields(reader, tier->node,
-                  "key query hot_keys cache value missing copies logical_expiry watch split_by",
-                  "a tier with copy takes its keys and values as they are, so remove ", "");
-    refuse_fields(reader, field_of(tier, "write"), "compare rebuild_lock recheck_delay", "write.",
-                  " does not apply to a tier with copy, so remove it");
-    const struct copy_rule *copy = &tier->copy;
-    const struct plan_node *from = field_of(tier, "copy.from"), *tls = field_of(tier, "copy.tls");
-    if (copy->from.text == NULL && copy->from.unset == NULL && from != NULL)
-        complain(reader, from, "copy.from is empty; give the URL of the Redis to copy from");
-    if (!check_server(reader, &copy->from, tls, "copy", "from") && tls != NULL)
-        complain(reader, tls, "copy.tls is set, but copy.from does not begin with rediss://");
-    if (copy->match != NULL && slice_starts(slice_of(copy->match), LITERAL("preheat:")))
-        complain(reader, field_of(tier, "copy.match"),
-                 "keys that begin with preheat: are the job's own");
-    if (tier_keeps_ttls(tier))
-        keep_ttls(reader, tier);
-    /* A template that no application's key matches. It tells plans apart in the lock's name. */
-    const uint64_t match = slice_hash(slice_of(tier->copy.match ? tier->copy.match : ""), 0);
-    struct error never;
-    template_parse(&tier->key, arena_printf(arena, "preheat:copy:%" PRIx64, match), arena, &never);
-    tier->query = (struct sql_text){.place = tier->place};
-    tier->hot_keys = (struct hot_keys){0};
-    tier->value.type = STORED_HASH; /* any key may be a collection, so it is removed as one */
-    tier->write.compare = COMPARE_OFF;
-    tier->write.rebuild_lock.key = (struct template){0};
 }
 
 enum { LONGEST_NAME = 63 };
@@ -221,10 +181,8 @@ static void check_hot_keys(const struct reader *reader, struct tier *tier) {
 }
 
 static bool lowers_split_column(const struct tier *tier) {
-    const struct template *key = &tier->key;
-    for (size_t i = 0; i < key->placeholder_count; i++)
-        if (key->placeholders[i].filters.lowers &&
-            strcmp(key->names[key->placeholders[i].name], tier->split_by) == 0)
+    FOR_EACH (at, tier->key.placeholders, tier->key.placeholder_count)
+        if (at->filters.lowers && strcmp(tier->key.names[at->name], tier->split_by) == 0)
             return true;
     return false;
 }
@@ -356,6 +314,39 @@ static void check_against_earlier(const struct reader *reader, struct tier *tier
     }
 }
 
+/* Checks a tier that has `copy`, and fills in what it has in place of a key and a query. */
+static void check_copy(const struct reader *reader, struct tier *tier) {
+    struct arena *arena = &reader->plan->arena;
+    refuse_fields(reader, tier->node,
+                  "key query hot_keys cache value missing copies logical_expiry watch split_by",
+                  "a tier with copy takes its keys and values as they are, so remove ", "");
+    refuse_fields(reader, field_of(tier, "write"), "compare rebuild_lock recheck_delay", "write.",
+                  " does not apply to a tier with copy, so remove it");
+    const struct copy_rule *copy = &tier->copy;
+    const struct plan_node *from = field_of(tier, "copy.from"), *tls = field_of(tier, "copy.tls");
+    if (copy->from.text == NULL && copy->from.unset == NULL && from != NULL)
+        complain(reader, from, "copy.from is empty; give the URL of the Redis to copy from");
+    if (!check_server(reader, &copy->from, tls, "copy", "from") && tls != NULL)
+        complain(reader, tls, "copy.tls is set, but copy.from does not begin with rediss://");
+    if (copy->match != NULL && slice_starts(slice_of(copy->match), LITERAL("preheat:")))
+        complain(reader, field_of(tier, "copy.match"),
+                 "keys that begin with preheat: are the job's own");
+    if (tier_keeps_ttls(tier)) {
+        refuse_fields(reader, tier->node, "ttl", "each key keeps its own TTL, so remove ",
+                      ", or set copy.ttl: plan");
+        tier->ttl = (struct ttl_rule){.base = tier->ttl.base, .min = 1, .max = NAN};
+        if (tier->write.existing == EXISTING_KEEP) /* the source's TTL is not a kept value's */
+            tier->refresh.ahead = (struct amount){0};
+    }
+    /* A template that no application's key matches. It tells plans apart in the lock's name. */
+    const uint64_t match = slice_hash(slice_of(tier->copy.match ? tier->copy.match : ""), 0);
+    struct error never;
+    template_parse(&tier->key, arena_printf(arena, "preheat:copy:%" PRIx64, match), arena, &never);
+    tier->query = (struct sql_text){.place = tier->place};
+    tier->hot_keys = (struct hot_keys){0};
+    check_extras(reader, tier);
+}
+
 static void check_request_tier(const struct reader *reader, struct tier *tier, bool sound) {
     const char *because = "in a tier with request, the application writes the keys, so remove ";
     refuse_fields(reader, tier->node,
@@ -364,12 +355,8 @@ static void check_request_tier(const struct reader *reader, struct tier *tier, b
     refuse_fields(reader, field_of(tier, "write"),
                   "compare may_differ recheck recheck_delay rebuild_lock publish", because,
                   " from write");
-    tier->write.compare = COMPARE_OFF;
     tier->write.recheck = false;
     tier->write.publish = NULL;
-    tier->write.rebuild_lock.key = (struct template){0};
-    tier->value.type = STORED_HASH; /* any key may be a collection, so it is removed as one */
-    tier->ttl.base = isnan(tier->ttl.base) ? NOMINAL_TTL : tier->ttl.base;
     tier->ttl.max = NAN;
     if (sound)
         check_avoid(reader, tier);
@@ -377,42 +364,19 @@ static void check_request_tier(const struct reader *reader, struct tier *tier, b
     check_hot_keys(reader, tier);
 }
 
-static void check_tier(const struct reader *reader, struct tier *tier, bool sound) {
-    tier->place = reader_place(reader, tier->node);
-    tier->key_place = reader_place(reader, field_or_tier(tier, "key"));
-    tier->list_place = reader_place(reader, field_or_tier(tier, "hot_keys"));
-    tier->value_place = reader_place(reader, field_or_tier(tier, "value"));
-    if (tier->node->kind != NODE_MAP)
-        return;
-    tier->copy.enabled = field_of(tier, "copy") != NULL;
-    tier->request.enabled = field_of(tier, "request") != NULL;
-    const bool has_rows = !tier->copy.enabled && !tier->request.enabled;
-    tier->can = (struct abilities){has_rows, tier->copy.enabled, tier->request.enabled,
-                                   has_rows && tier_has_list(tier)};
-    if (!tier_keeps_ttls(tier))
-        check_ttl(reader, tier, sound);
-    check_against_earlier(reader, tier);
-    if (tier->request.enabled) {
-        check_request_tier(reader, tier, sound);
-        return;
-    }
-    if (tier->copy.enabled) {
-        check_copy(reader, tier);
-        check_extras(reader, tier);
-        return;
-    }
+static void check_query_tier(const struct reader *reader, struct tier *tier, bool sound) {
     const struct plan_node *hot_keys = field_of(tier, "hot_keys"), *query = field_of(tier, "query");
     const size_t arrays = tier->key.name_count;
+    const struct shown several = show("with hot_keys it gets %zu arrays, one for each placeholder; "
+                                      "join on unnest($1::text[], $2::text[])",
+                                      arrays);
     if (hot_keys == NULL)
         check_sql(reader, query, 0, "a tier without hot_keys has none to give");
     else
         check_sql(reader, query, arrays,
                   arrays == 0   ? NULL
                   : arrays == 1 ? "with hot_keys it gets one array; write WHERE id = ANY($1)"
-                                : show("with hot_keys it gets %zu arrays, one for each "
-                                       "placeholder; join on unnest($1::text[], $2::text[])",
-                                       arrays)
-                                      .text);
+                                : several.text);
     check_hot_keys(reader, tier);
     if (!sound)
         return;
@@ -430,6 +394,36 @@ static void check_tier(const struct reader *reader, struct tier *tier, bool soun
     check_split(reader, tier);
     check_watch(reader, &tier->watch, &tier->key, field_of(tier, "watch"));
     check_library_limits(reader, tier);
+}
+
+static void check_tier(const struct reader *reader, struct tier *tier, bool sound) {
+    tier->place = reader_place(reader, tier->node);
+    tier->key_place = reader_place(reader, field_or_tier(tier, "key"));
+    tier->list_place = reader_place(reader, field_or_tier(tier, "hot_keys"));
+    tier->value_place = reader_place(reader, field_or_tier(tier, "value"));
+    if (tier->node->kind != NODE_MAP)
+        return;
+    tier->copy.enabled = field_of(tier, "copy") != NULL;
+    tier->request.enabled = field_of(tier, "request") != NULL;
+    const bool has_rows = !tier->copy.enabled && !tier->request.enabled;
+    tier->can = (struct abilities){has_rows, tier->copy.enabled, tier->request.enabled,
+                                   has_rows && tier_has_list(tier)};
+    if (!tier_keeps_ttls(tier))
+        check_ttl(reader, tier, sound);
+    else if (isnan(tier->ttl.base))
+        tier->ttl.base = NOMINAL_TTL;
+    check_against_earlier(reader, tier);
+    if (!has_rows) {
+        tier->value.type = STORED_HASH; /* any key may be a collection, so it is removed as one */
+        tier->write.compare = COMPARE_OFF;
+        tier->write.rebuild_lock.key = (struct template){0};
+    }
+    if (tier->request.enabled)
+        check_request_tier(reader, tier, sound);
+    else if (tier->copy.enabled)
+        check_copy(reader, tier);
+    else
+        check_query_tier(reader, tier, sound);
 }
 
 static void check_rollout(const struct reader *reader, const struct plan_node *node) {
@@ -494,8 +488,7 @@ void plan_validate(const struct reader *reader) {
         check_tier(reader, &plan->tiers.at[i], sound);
     }
     if (rollout == NULL) {
-        plan->rollout.at =
-            memcpy(arena_allocate(&plan->arena, 1, sizeof whole), &whole, sizeof whole);
+        plan->rollout.at = &whole;
         plan->rollout.count = 1;
     }
     if (!sound)

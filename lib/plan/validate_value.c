@@ -1,5 +1,4 @@
 /* Checks a tier's key, `value` and `missing` against its format and what its framework declares. */
-#include "base/text.h"
 #include "plan/validate.h"
 #include "value/codec.h"
 #include "value/compress.h"
@@ -108,14 +107,23 @@ static bool check_columns(const struct value_rule *value, struct error *err) {
     return true;
 }
 
-static bool check_ruby_class(const struct value_rule *value, struct error *err) {
+static bool check_class(const struct value_rule *value, struct error *err) {
+    if (!codecs[value->format].carries_class && !frameworks[value->cache.framework]->carries_class)
+        return failure(err, ERROR_PLAN, "value: format %s carries no class",
+                       format_names[value->format]);
+    if (value->format == FORMAT_PHP && !php_is_class_name(slice_of(value->class_name)))
+        return failure(err, ERROR_PLAN,
+                       "value.class is not a PHP class name; write it as in App\\Product, with no "
+                       "backslash in front");
     if (value->names == NAMES_SYMBOLS)
         return failure(err, ERROR_PLAN,
                        "value: only a plain Hash has symbols as names; leave out class or names");
-    return marshal_is_class_name(value->class_name) ||
-           failure(err, ERROR_PLAN,
-                   "value.class must name a Ruby class such as Shop::Product; leave it out for a "
-                   "plain Hash");
+    if (value->format == FORMAT_MARSHAL && !marshal_is_class_name(value->class_name))
+        return failure(
+            err, ERROR_PLAN,
+            "value.class must name a Ruby class such as Shop::Product; leave it out for a "
+            "plain Hash");
+    return value->format != FORMAT_PICKLE || pickle_check_class(value->class_name, err);
 }
 
 static bool check_format(const struct value_rule *value, const struct plan_node *node,
@@ -134,19 +142,7 @@ static bool check_format(const struct value_rule *value, const struct plan_node 
         return failure(err, ERROR_PLAN, "value: names and class need a value that has fields");
     if (value->names == NAMES_SYMBOLS && value->format != FORMAT_MARSHAL)
         return failure(err, ERROR_PLAN, "value: only format marshal has symbols");
-    if (value->class_name != NULL && !codec->carries_class &&
-        !frameworks[value->cache.framework]->carries_class)
-        return failure(err, ERROR_PLAN, "value: format %s carries no class", format);
-    if (value->class_name != NULL && value->format == FORMAT_PHP &&
-        !php_is_class_name(slice_of(value->class_name)))
-        return failure(err, ERROR_PLAN,
-                       "value.class is not a PHP class name; write it as in App\\Product, with no "
-                       "backslash in front");
-    if (value->class_name != NULL && value->format == FORMAT_MARSHAL &&
-        !check_ruby_class(value, err))
-        return false;
-    if (value->class_name != NULL && value->format == FORMAT_PICKLE &&
-        !pickle_check_class(value->class_name, err))
+    if (value->class_name != NULL && !check_class(value, err))
         return false;
     const unsigned formats = value_formats_for(value, value->types);
     return codec->write == NULL || (formats & ONE_OF(value->format)) != 0 ||
@@ -185,8 +181,7 @@ static bool check_command(const struct tier *tier, struct error *err) {
     }
     if (value->command.count == 0)
         return failure(err, ERROR_PLAN, "value.command is empty");
-    if (field_of(tier, "logical_expiry") != NULL)
-        return failure(err, ERROR_PLAN, "logical_expiry cannot wrap what value.command makes");
+
     return check_columns(value, err);
 }
 
