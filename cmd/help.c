@@ -19,8 +19,7 @@ const char *help_heading(const struct command *command) {
 
 static void print_wrapped(FILE *out, const char *text) {
     size_t column = 0;
-    for (struct slice rest = slice_of(text); rest.length > 0;) {
-        const struct slice word = slice_split(&rest, ' ');
+    FOR_EACH_PART (word, slice_of(text), ' ') {
         const bool fits = column + 1 + word.length <= LINE_WIDTH;
         fprintf(out, "%s%.*s", column == 0 ? "" : fits ? " " : "\n", (int)word.length, word.data);
         column = (fits && column > 0 ? column + 1 : 0) + word.length;

@@ -1,7 +1,6 @@
 /* Turns the arguments into a call of one command, and its result into output and an exit code. */
 #include "base/files.h"
 #include "base/signals.h"
-#include "http/prometheus.h"
 #include "options.h"
 
 #include <errno.h>
@@ -9,11 +8,6 @@
 #include <locale.h>
 #include <malloc.h>
 #include <unistd.h>
-
-struct job {
-    struct call call;
-    struct listener listener;
-};
 
 /* A file that cannot be written is refused before the work, and then left alone. */
 static bool check_files(struct call *call, struct error *err) {
@@ -67,8 +61,7 @@ static void push_metrics(const char *url, const json_t *report, struct shard sha
 
 static void report_pass(void *context, const struct result *result, const struct error *err,
                         double seconds) {
-    struct job *job = context;
-    const struct call *call = &job->call;
+    struct call *call = context;
     json_auto_t *json = json_if_needed(
         call, &(struct report){call->command->name, &call->command->ops->view, result,
                                &(struct problems){0}, err, exit_code_for(err), seconds});
@@ -76,9 +69,9 @@ static void report_pass(void *context, const struct result *result, const struct
     if (!write_files(call, json, &unwritten))
         log_error(&unwritten);
     if (call->listen != NULL) {
-        job->listener.is_ready = err == NULL && !json_is_false(json_at(json, "stream.ready"));
-        job->listener.metrics.length = 0;
-        metrics_render(&job->listener.metrics, json);
+        call->listener.is_ready = err == NULL && !json_is_false(json_at(json, "stream.ready"));
+        call->listener.metrics.length = 0;
+        metrics_render(&call->listener.metrics, json);
     }
     if (call->push != NULL)
         push_metrics(call->push, json, result->shard);
@@ -129,39 +122,39 @@ static int report_end(const struct call *call, struct report report) {
     return report.exit_code;
 }
 
-static bool execute(struct job *job, const struct command *command, struct plan *plan,
+static bool execute(struct call *call, const struct command *command, struct plan *plan,
                     struct result *result, struct problems *problems, struct error *err) {
-    struct call *call = &job->call;
+
     if (command->operands == MANY_PLANS || call->options.plans.count == 0)
         plan_default(plan);
     else if (!plan_load(plan, call->options.plans.at[0], call_uses_tiers(call), problems))
         return problems_check(problems, err);
     SCOPED(session) session = session_create(plan, &call->options, result, problems);
     check_warnings(&session, plan);
-    const bool ok =
-        (!call_uses_tiers(call) || check_options(&session, err)) && check_files(call, err) &&
-        (call->listen == NULL || listener_open(&job->listener, call->listen, &session.loop, err)) &&
-        command->ops->perform(&session, err);
-    listener_close(&job->listener);
+    const bool ok = (!call_uses_tiers(call) || check_options(&session, err)) &&
+                    check_files(call, err) &&
+                    (call->listen == NULL ||
+                     listener_open(&call->listener, call->listen, &session.loop, err)) &&
+                    command->ops->perform(&session, err);
+    listener_close(&call->listener);
     return ok;
 }
 
-static int run(struct job *job, bool is_valid, struct error *err) {
+static int run(struct call *call, bool is_valid, struct error *err) {
     const double started = clock_now();
-    const struct command *command =
-        is_valid && job->call.dry_run ? &commands[PREVIEW] : job->call.command;
+    const struct command *command = is_valid && call->dry_run ? &commands[PREVIEW] : call->command;
     SCOPED(plan) plan = {0};
     SCOPED(result) result = {.version = PREHEAT_VERSION, .started_at = clock_unix()};
     if (is_valid)
         result.own = arena_allocate(&result.arena, 1, command->ops->result_size);
     SCOPED(problems) problems = {0};
     const struct error *error =
-        is_valid && execute(job, command, &plan, &result, &problems, err) ? NULL : err;
+        is_valid && execute(call, command, &plan, &result, &problems, err) ? NULL : err;
     signals_check(&(struct error){0}); /* the work is over, so a late signal changes nothing */
-    const int exit_code = report_end(
-        &job->call, (struct report){command != NULL ? command->name : NULL,
-                                    is_valid ? &command->ops->view : NULL, &result, &problems,
-                                    error, exit_code_for(error), clock_now() - started});
+    const int exit_code =
+        report_end(call, (struct report){command != NULL ? command->name : NULL,
+                                         is_valid ? &command->ops->view : NULL, &result, &problems,
+                                         error, exit_code_for(error), clock_now() - started});
     if (is_valid && command->ops->free_result != NULL)
         command->ops->free_result(result.own);
     return exit_code;
@@ -185,8 +178,7 @@ int main(int argc, char **argv) {
     /* Unless it is set, glibc raises this threshold, and then large buffers leave holes in the heap
      * as they grow. */
     mallopt(M_MMAP_THRESHOLD, 128 * 1024);
-    struct job job = {0};
-    struct call *call = &job.call;
+    struct call *call = &(struct call){0};
     struct error err = {0};
     const bool is_valid = call_parse(call, argc, argv, &err);
 
@@ -196,7 +188,7 @@ int main(int argc, char **argv) {
                   call->log_format);
     call->options.reports_json = call->json;
     call->options.after_pass = report_pass;
-    call->options.context = &job;
+    call->options.context = call;
     int exit_code = 0;
     if (argc == 1) {
         help_print(stderr, NULL);
@@ -206,7 +198,7 @@ int main(int argc, char **argv) {
     } else if (is_valid && call->version) {
         puts("preheat " PREHEAT_VERSION);
     } else {
-        exit_code = run(&job, is_valid, &err);
+        exit_code = run(call, is_valid, &err);
     }
     arena_free(&call->arena);
     return exit_code;

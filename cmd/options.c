@@ -292,7 +292,10 @@ bool call_parse(struct call *call, int argc, char **argv, struct error *err) {
                                       .postgres_url = from_environment("PREHEAT_POSTGRES_URL"),
                                       .compare_with = from_environment("PREHEAT_COMPARE_URL"),
                                       .seed = random_entropy(),
-                                      .shard = WHOLE_PLAN}};
+                                      .shard = WHOLE_PLAN,
+                                      .top = 1000,
+                                      .jitter = 0.1,
+                                      .spread = "down"}};
     struct option table[LENGTH(option_rows) + 1] = {0};
     for (size_t i = 0; i < option_row_count; i++)
         table[i] = (struct option){option_rows[i].name, option_rows[i].argument != NULL, NULL,

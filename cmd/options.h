@@ -4,6 +4,7 @@
 #include "commands.h"
 
 #include "base/log.h"
+#include "http/prometheus.h"
 
 /* Each type, and what `struct call` stores it as. */
 enum option_type {
@@ -49,6 +50,7 @@ struct call {
     enum log_format log_format;
     double deadline_seconds;
     const char *files[OUTPUT_FILES], *listen, *push;
+    struct listener listener; /* open while the command runs, if `listen` is set */
     struct arena arena;
 };
 

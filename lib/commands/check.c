@@ -13,17 +13,6 @@ struct check_result {
 
 static const double LONG_MARKER_TTL = 300;
 
-static void warn_of_framework(struct session *session, const struct tier *tier, const char *name) {
-    const struct framework *framework = frameworks[tier->cache.framework];
-    SCOPED(buffer) lines = {0};
-    if (framework->add_warnings != NULL)
-        framework->add_warnings(&tier->cache, tier->key.text, tier->missing.bytes, &lines);
-    for (struct slice rest = buffer_slice(&lines); rest.length > 0;) {
-        const struct slice line = slice_split(&rest, '\n');
-        session_warn(session, "tier %s: %.*s", name, (int)line.length, line.data);
-    }
-}
-
 void check_warnings(struct session *session, const struct plan *plan) {
     FOR_EACH (tier, plan->tiers.at, plan->tiers.count) {
         const struct shown name = in_quotes(tier->name);
@@ -38,7 +27,12 @@ void check_warnings(struct session *session, const struct plan *plan) {
                 session,
                 "tier %s: missing.ttl is over 5 minutes, so a new row may stay hidden for %s",
                 name.text, show_duration(tier->missing.ttl).text);
-        warn_of_framework(session, tier, name.text);
+        const struct framework *framework = frameworks[tier->cache.framework];
+        SCOPED(buffer) lines = {0};
+        if (framework->add_warnings != NULL)
+            framework->add_warnings(&tier->cache, tier->key.text, tier->missing.bytes, &lines);
+        FOR_EACH_PART (line, buffer_slice(&lines), '\n')
+            session_warn(session, "tier %s: %.*s", name.text, (int)line.length, line.data);
         if (tier->logical_expiry.enabled && tier->write.existing == EXISTING_KEEP)
             session_warn(session,
                          "tier %s: existing: keep leaves a value as it is, so it never renews a "
@@ -54,22 +48,18 @@ void check_warnings(struct session *session, const struct plan *plan) {
     }
 }
 
-static bool check_tier_exists(const struct plan *plan, const char *name, struct error *err) {
-    struct shown names = {0};
-    for (size_t i = 0; i < plan->tiers.count; i++) {
-        if (strcmp(plan->tiers.at[i].name, name) == 0)
-            return true;
-        names = show("%s%s%s", names.text, i > 0 ? ", " : "", plan->tiers.at[i].name);
-    }
-    error_set(err, ERROR_PLAN, "--tier: %s has no tier %s", plan->file, in_quotes(name).text);
-    return failure_hint(err, "its tiers are %s", names.text);
-}
-
-bool check_options(const struct session *session, struct error *err) {
-    const struct names *tiers = &session->options->tiers;
-    for (size_t i = 0; i < tiers->count; i++)
-        if (!check_tier_exists(session->plan, tiers->at[i], err))
-            return false;
+bool check_options(struct session *session, struct error *err) {
+    const struct plan *plan = session->plan;
+    struct names known = {0};
+    FOR_EACH (tier, plan->tiers.at, plan->tiers.count)
+        names_add(&known, tier->name, &session->arena);
+    FOR_EACH (name, session->options->tiers.at, session->options->tiers.count)
+        if (!names_have(&known, *name)) {
+            error_set(err, ERROR_PLAN, "--tier: %s has no tier %s", plan->file,
+                      in_quotes(*name).text);
+            return failure_hint(err, "its tiers are %s",
+                                names_joined(&known, ", ", &session->arena));
+        }
     return true;
 }
 

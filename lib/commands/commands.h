@@ -18,6 +18,6 @@ extern const struct command_ops audit_ops, check_ops, discover_ops, drill_ops, f
 /* These two of `check` also come before any other command. */
 
 /* Fails with ERROR_PLAN if the options do not suit the session's plan. */
-bool check_options(const struct session *session, struct error *err);
+bool check_options(struct session *session, struct error *err);
 /* Warns of settings that are valid but probably mistakes. */
 void check_warnings(struct session *session, const struct plan *plan);

@@ -7,14 +7,13 @@
 #include "store/keyspace_scan.h"
 
 #include <fnmatch.h>
-#include <math.h>
 
 struct discover_result {
     bool is_done;
     struct hottest hottest;
 };
 
-enum { DEFAULT_TOP = 1000, COUNTERS_A_KEY = 10, LEAST_COUNTERS = 100000 };
+enum { COUNTERS_A_KEY = 10, LEAST_COUNTERS = 100000 };
 #define CAPTURE_HINT "--from counts the reads in a MONITOR capture instead"
 
 static const char *const HOTNESS_WORDS[] = {"access frequency (OBJECT FREQ)",
@@ -35,8 +34,9 @@ static bool ask_redis(struct session *session, struct error *err) {
  * until `limit` distinct keys were seen; after that each is short by at most 2 / limit of the
  * stream. Set the first two; the rest is zero. */
 struct frequent {
-    struct session *session;
+    const char *match;
     size_t limit;
+    uint64_t reads;
     struct key_counter {
         struct buffer key;
         uint64_t reads;  /* since the key was last let in */
@@ -66,7 +66,13 @@ static void drop_rare_keys(struct frequent *frequent) {
     }
 }
 
-static void frequent_count(struct frequent *frequent, struct slice key) {
+static bool count_read(void *context, uint32_t database, struct slice key, struct error *err) {
+    (void)database;
+    (void)err;
+    struct frequent *frequent = context;
+    if (frequent->match != NULL && fnmatch(frequent->match, key.data, 0) != 0)
+        return true;
+    frequent->reads++;
     if (frequent->count == frequent->limit)
         drop_rare_keys(frequent);
     uint32_t *number = number_map_at(&frequent->numbers, slice_hash(key, 0));
@@ -77,26 +83,17 @@ static void frequent_count(struct frequent *frequent, struct slice key) {
     }
     frequent->counters[*number - 1].reads++;
     frequent->counters[*number - 1].height++;
-}
-
-static bool count_read(void *context, uint32_t database, struct slice key, struct error *err) {
-    (void)database;
-    (void)err;
-    struct frequent *frequent = context;
-    const char *match = frequent->session->options->match;
-    if (match == NULL || fnmatch(match, key.data, 0) == 0) {
-        ((struct discover_result *)frequent->session->result->own)->hottest.scanned++;
-        frequent_count(frequent, key);
-    }
     return true;
 }
 
 static bool read_capture(struct session *session, struct error *err) {
     struct hottest *found = &((struct discover_result *)session->result->own)->hottest;
-    struct frequent frequent = {
-        session, .limit = MAX(found->ranking.limit * COUNTERS_A_KEY, LEAST_COUNTERS)};
+    struct frequent frequent = {session->options->match,
+                                .limit =
+                                    MAX(found->ranking.limit * COUNTERS_A_KEY, LEAST_COUNTERS)};
     const bool ok = capture_read(session, session->options->from, count_read, &frequent, err);
     found->hotness = HOT_BY_READS;
+    found->scanned = frequent.reads;
     FOR_EACH (counter, frequent.counters, frequent.count) {
         ranking_offer(&found->ranking, buffer_slice(&counter->key), (double)counter->reads);
         buffer_free(&counter->key);
@@ -113,7 +110,7 @@ static void discover_result_free(void *own) {
 static bool command_discover(struct session *session, struct error *err) {
     struct discover_result *found = session->result->own;
     session->result->is_data = true;
-    found->hottest.ranking.limit = session->options->top > 0 ? session->options->top : DEFAULT_TOP;
+    found->hottest.ranking.limit = session->options->top;
     found->is_done =
         session->options->from != NULL ? read_capture(session, err) : ask_redis(session, err);
     ranking_finish(&found->hottest.ranking);
@@ -133,9 +130,8 @@ static void add_json(json_t *root, const struct result *result) {
     if (!found->is_done)
         return;
     json_t *keys = json_array();
-    for (size_t i = 0; i < found->hottest.ranking.count; i++)
-        JSON_APPEND(keys, PAIR("key", ranked_key(&found->hottest.ranking.at[i])),
-                    PAIR("score", (uint64_t)fabs(found->hottest.ranking.at[i].score)));
+    FOR_EACH (key, found->hottest.ranking.at, found->hottest.ranking.count)
+        JSON_APPEND(keys, PAIR("key", ranked_key(key)), PAIR("score", (uint64_t)fabs(key->score)));
     JSON_ADD(root, PAIR("ranked_by", methods[found->hottest.hotness]),
              PAIR("scanned", found->hottest.scanned), PAIR("keys", keys));
 }

@@ -1,7 +1,6 @@
 #include "commands/outside.h"
 
 #include "source/keyed.h"
-#include "transfer/transfer.h"
 #include "write/changed.h"
 
 struct visit {

@@ -7,15 +7,12 @@
 #include "item/item.h"
 #include "key/patterns.h"
 #include "redis/observe.h"
-#include "redis/redis.h"
 #include "source/request.h"
 #include "store/keyspace_scan.h"
 #include "store/store.h"
 #include "transfer/transfer.h"
 
-enum { DEFAULT_RATE = 10000, COUNTED_AT_ONCE = 1000 };
-
-enum { UNLINKED_BY_SCRIPT = 2 };
+enum { DEFAULT_RATE = 10000, COUNTED_AT_ONCE = 1000, UNLINKED_BY_SCRIPT = 2, SHOWN_PATTERNS = 20 };
 
 enum purge_round { FIRST_ROUND, SECOND_ROUND };
 
@@ -37,6 +34,7 @@ struct purge {
     struct pacer pacer; /* of the removals; the session's paces a scan */
     double phase;       /* of the expiries, with --over */
     uint64_t turns;
+    enum purge_round round;
     struct spool removed; /* for --again */
 
     struct purged_match *match; /* NULL without --match */
@@ -91,43 +89,35 @@ static void add_removal(struct session *session, const struct tier *tier, struct
         RESP(redis_command(session->redis), LITERAL("UNLINK"), name);
 }
 
-static bool remove_key(struct purge *purge, const struct item *name, enum purge_round round,
-                       struct error *err) {
+static bool remove_key(void *context, const struct item *name, struct error *err) {
+    struct purge *purge = context;
     struct session *session = purge->session;
-    struct request request = {.key = name->key,
-                              .handler = on_match_removed,
-                              .context = purge->match,
-                              .tag = round,
-                              .lasting = true};
+    struct request request = {name->key, .handler = on_match_removed, .context = purge->match,
+                              .tag = purge->round, .lasting = true};
     const struct tier *tier = NULL;
     if (purge->match == NULL) {
-        struct tier_progress *progress = &purge->transfer.tiers[name->tier_index];
-        tier = progress->source->tier;
         request.handler = on_removed;
-        request.context = progress;
+        request.context = &purge->transfer.tiers[name->tier_index];
+        tier = purge->transfer.tiers[name->tier_index].source->tier;
     }
     if (!session_pace(session, &purge->pacer, 1, err))
         return false;
     add_removal(session, tier, name->key,
                 (1 - golden_share(purge->phase, purge->turns++)) * session->options->over);
     return redis_send(session->redis, &request, err) &&
-           (round == SECOND_ROUND || session->options->again == 0 ||
+           (purge->round == SECOND_ROUND || session->options->again == 0 ||
             item_store(&purge->removed, name, err));
 }
 
 /* A reader may have refilled a key from a replica that had yet to see the change. */
 static bool remove_again(struct purge *purge, struct error *err) {
     struct session *session = purge->session;
-    if (spool_size(&purge->removed) == 0)
-        return true;
-    bool ok = redis_drain(session->redis, err) &&
-              loop_sleep(&session->loop, session->options->again, err);
-    for (uint64_t offset = 0; ok && offset < spool_size(&purge->removed);) {
-        struct item name;
-        ok = item_load(&purge->removed, &offset, &name, err) &&
-             remove_key(purge, &name, SECOND_ROUND, err);
-    }
-    return ok && redis_drain(session->redis, err);
+    purge->round = SECOND_ROUND;
+    return spool_size(&purge->removed) == 0 ||
+           (redis_drain(session->redis, err) &&
+            loop_sleep(&session->loop, session->options->again, err) &&
+            items_visit(&purge->removed, &session->loop, remove_key, purge, err) &&
+            redis_drain(session->redis, err));
 }
 
 /* Fails if Redis may have got removed keys back. */
@@ -144,8 +134,7 @@ static bool take_match(void *context, struct slice key, struct error *err) {
     struct purge *purge = context;
     purge->match->matched++;
     patterns_add(&purge->patterns, key);
-    return !purge->session->options->yes ||
-           remove_key(purge, &(struct item){.key = key}, FIRST_ROUND, err);
+    return !purge->session->options->yes || remove_key(purge, &(struct item){.key = key}, err);
 }
 
 static bool purge_match(struct purge *purge, struct purged_match *found, struct error *err) {
@@ -193,7 +182,7 @@ static bool take(void *context, struct tier_progress *progress, const struct ite
             progress->result->tally.counts[COUNT_REDIS_KEYS]++;
         else if (!options->yes)
             page_add(&purge->uncounted, &name);
-        else if (!remove_key(purge, &name, FIRST_ROUND, err))
+        else if (!remove_key(purge, &name, err))
             return false;
         if (purge->uncounted.count == COUNTED_AT_ONCE && !count_present(purge, progress, err))
             return false;
@@ -318,8 +307,6 @@ static bool purge_by_plan(struct purge *purge, struct error *err) {
     buffer_free(&purge->name);
     return ok;
 }
-
-enum { SHOWN_PATTERNS = 20 };
 
 static bool command_purge(struct session *session, struct error *err) {
     const struct options *options = session->options;

@@ -5,7 +5,8 @@
 
 struct refresh_result {
     struct rollout_result last_pass;
-    bool went_well; /* that pass */
+    bool went_well;              /* that pass */
+    uint64_t urls_in_all_passes; /* of those written */
     uint64_t passes, written_in_all_passes, changed_in_all_passes, removed_in_all_passes;
 };
 
@@ -42,6 +43,7 @@ static bool pass(struct session *session, struct error *err) {
     result->passes++;
     const struct tally totals = result_totals(session->result);
     result->written_in_all_passes += totals.counts[COUNT_WRITTEN];
+    result->urls_in_all_passes += urls_requested(session->result);
     result->changed_in_all_passes += totals.counts[COUNT_CHANGED];
     result->removed_in_all_passes += totals.counts[COUNT_REMOVED];
     return ok;
@@ -133,12 +135,13 @@ static void print_refresh(FILE *out, const struct report *report) {
     const struct refresh_result *own = result->own;
     if (result->plan == NULL)
         return;
-    print_headline(
-        out, report, "wrote %s%s%s", show_counted(own->written_in_all_passes, "key").text,
-        own->removed_in_all_passes > 0
-            ? show(" and removed %s", show_count(own->removed_in_all_passes).text).text
-            : "",
-        own->passes > 1 ? show(" over %s passes", show_count(own->passes).text).text : "");
+    print_headline(out, report, "%s%s%s",
+                   show_written(own->written_in_all_passes, own->urls_in_all_passes).text,
+                   own->removed_in_all_passes > 0
+                       ? show(" and removed %s", show_count(own->removed_in_all_passes).text).text
+                       : "",
+                   own->passes > 1 ? show(" over %s passes", show_count(own->passes).text).text
+                                   : "");
     tiers_print(out, result, run_counts);
 }
 

@@ -2,9 +2,7 @@
 #include "commands/commands.h"
 #include "commands/live_keys.h"
 #include "expiry.lua.h"
-#include "report/report.h"
 #include "store/keyspace_scan.h"
-#include "ttl/expiries.h"
 #include "value/recognition.h"
 
 struct respread_result {
@@ -15,12 +13,7 @@ struct respread_result {
     struct number_map after; /* keys by the Unix second of their new expiry */
 };
 
-static const double DEFAULT_JITTER = 0.1;
 enum { MOST_PATTERNS_READ = 100 };
-
-static double jitter_of(const struct session *session) {
-    return session->options->jitter > 0 ? session->options->jitter : DEFAULT_JITTER;
-}
 
 static void count_after(struct session *session, double left_ms) {
     struct respread_result *found = session->result->own;
@@ -46,7 +39,7 @@ static void on_ttl(const struct request *request, const reply *answer) {
     /* Keys that expire in the same second get successive points of an evenly spread sequence. */
     const uint64_t second = (uint64_t)(session_time(session) + (double)left / 1000);
     const uint32_t turn = (*number_map_at(&session->result->expiries, second))++;
-    const double jitter = jitter_of(session);
+    const double jitter = session->options->jitter;
     const double start = random_share(&(struct random){second ^ session->options->seed});
     const double extra = floor(golden_share(start, turn) * jitter * (double)left);
     const double shorter = fmax((double)left - extra, 1);
@@ -97,7 +90,7 @@ static void note_value(void *context, size_t index, const struct live_value *val
     const struct framework *framework = frameworks[value->seen.rule.cache.framework];
     const bool has_expiry = !isnan(stamp) || (framework->has_expiry != NULL &&
                                               framework->has_expiry(value->stored.bytes, &scratch));
-    const bool is_early = stamp + CLOCKS_DIFFER < end - jitter_of(session) * value->ttl / 2;
+    const bool is_early = stamp + CLOCKS_DIFFER < end - session->options->jitter * value->ttl / 2;
     if (((const struct respread_result *)session->result->own)->lengthens ? has_expiry : is_early)
         expiries->unmoved++;
 }
@@ -135,11 +128,11 @@ static bool command_respread(struct session *session, struct error *err) {
         error_set(err, ERROR_PLAN, "respread needs --match");
         return failure_hint(err, "--match '*' takes every key, sessions and locks too");
     }
-    const char *spread = session->options->spread != NULL ? session->options->spread : "down";
-    found->lengthens = strcmp(spread, "up") == 0;
-    if (!found->lengthens && strcmp(spread, "down") != 0)
+
+    found->lengthens = strcmp(session->options->spread, "up") == 0;
+    if (!found->lengthens && strcmp(session->options->spread, "down") != 0)
         return failure(err, ERROR_PLAN, "--spread: expected down or up");
-    if (!found->lengthens && jitter_of(session) >= 1)
+    if (!found->lengthens && session->options->jitter >= 1)
         return failure(err, ERROR_PLAN, "--jitter must be below 100%% to shorten TTLs");
     found->is_applied = session->options->yes;
     struct keyspace_scan scan = {session, visit, session, .scale = 1};

@@ -1,9 +1,7 @@
 /* When keys expire, which is when the database gets their misses. */
 #include "report/report.h"
-#include "ttl/expiries.h"
 
 #include <math.h>
-#include <time.h>
 
 enum { BAR_WIDTH = 32 };
 

@@ -7,41 +7,23 @@ struct suite {
     size_t count, failures, skipped;
 };
 
-static void add_attribute(struct buffer *out, const char *name, const char *prefix,
-                          const char *value) {
-    buffer_printf(out, " %s=\"%s", name, prefix);
-    markup_add_text(out, value);
-    buffer_add_char(out, '"');
-}
-
-static const char *suite_name(const json_t *report) {
-    const char *plan = json_text_at(report, "plan");
-    return plan != NULL ? plan : json_text_at(report, "command");
-}
-
 /* `failure` is NULL for a case that passed or was not reached. */
 static void add_case(struct suite *suite, const char *kind, const char *name, const char *failure,
                      bool is_skipped, const json_t *figures) {
-    struct buffer *out = &suite->cases;
     suite->count++;
-    buffer_add(out, LITERAL("    <testcase"));
-    add_attribute(out, "classname", "preheat.", suite_name(suite->report));
-    add_attribute(out, "name", kind, name);
-    buffer_add(out, LITERAL(">"));
-    if (failure != NULL) {
-        suite->failures++;
-        buffer_add(out, LITERAL("<failure"));
-        add_attribute(out, "message", "", failure);
-        buffer_add(out, LITERAL("/>"));
-    } else if (is_skipped) {
-        suite->skipped++;
-        buffer_add(out, LITERAL("<skipped message=\"the command stopped first\"/>"));
-    }
+    suite->failures += failure != NULL;
+    suite->skipped += failure == NULL && is_skipped;
     char *text = json_dumps(figures, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
-    buffer_add(out, LITERAL("<system-out>"));
-    markup_add_text(out, text);
-    buffer_add(out, LITERAL("</system-out></testcase>\n"));
+    json_auto_t *fields =
+        JSON_OBJECT(PAIR("kind", kind), PAIR("name", name), PAIR("failure", failure),
+                    PAIR("skipped", is_skipped), PAIR("figures", text));
     free(text);
+    markup_add(&suite->cases, suite->report,
+               "    <testcase classname=\"preheat.[{plan}|{command}]\"");
+    markup_add(&suite->cases, fields,
+               " name=\"{kind}[{name}]\">[<failure message=\"{failure}\"/>|"
+               "{skipped?}<skipped message=\"the command stopped first\"/>]"
+               "<system-out>[{figures}]</system-out></testcase>\n");
 }
 
 static void add_parts(struct suite *suite, const char *list_name, const char *kind,
@@ -82,13 +64,13 @@ void junit_render(struct buffer *out, const json_t *report) {
     add_case(&suite, "preheat ", json_text_at(report, "command"), json_text_at(report, "error"),
              false, json_array_size(problems) > 0 ? problems : json_at(report, "findings"));
 
-    buffer_add(out,
-               LITERAL("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n  <testsuite"));
-    add_attribute(out, "name", "preheat ", suite_name(report));
+    markup_add(out, report,
+               "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n"
+               "  <testsuite name=\"preheat [{plan}|{command}]\"");
     buffer_printf(out,
-                  " tests=\"%zu\" failures=\"%zu\" errors=\"0\" skipped=\"%zu\" time=\"%.3f\">\n",
-                  suite.count, suite.failures, suite.skipped, json_figure_at(report, "seconds"));
-    buffer_add(out, buffer_slice(&suite.cases));
-    buffer_add(out, LITERAL("  </testsuite>\n</testsuites>\n"));
+                  " tests=\"%zu\" failures=\"%zu\" errors=\"0\" skipped=\"%zu\" time=\"%.3f\">\n"
+                  "%s  </testsuite>\n</testsuites>\n",
+                  suite.count, suite.failures, suite.skipped, json_figure_at(report, "seconds"),
+                  buffer_text(&suite.cases));
     buffer_free(&suite.cases);
 }

@@ -2,6 +2,7 @@ sources = files(
   'forecast.c',
   'html.c',
   'junit.c',
+  'markup.c',
   'metrics.c',
   'report.c',
   'table.c',

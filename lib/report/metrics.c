@@ -160,8 +160,7 @@ void metrics_render(struct buffer *out, const json_t *report) {
         JSON_ADD(extended, PAIR("succeeded_at", now));
     struct metrics_page page = {.out = out, .report = extended};
     FOR_EACH (metric, metrics, LENGTH(metrics)) {
-        for (struct slice fields = slice_of(metric->field); fields.length > 0;) {
-            const struct slice field = slice_split(&fields, ' ');
+        FOR_EACH_PART (field, slice_of(metric->field), ' ') {
             page.field = show("%.*s", (int)field.length, field.data);
             add_metric(&page, metric);
         }

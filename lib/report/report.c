@@ -66,18 +66,6 @@ bool json_says(const json_t *object, const char *path, const char *text) {
     return json_text_at(object, path) != NULL && strcmp(json_text_at(object, path), text) == 0;
 }
 
-void markup_add_text(struct buffer *out, const char *text) {
-    static const char special[] = "&<>\"";
-    static const char *const entities[] = {"&amp;", "&lt;", "&gt;", "&quot;"};
-    SCOPED(buffer) printable = {0}; /* XML has no way at all to write most control characters */
-    text_add_printable(&printable, slice_of(text != NULL ? text : ""));
-    for (size_t i = 0; i < printable.length; i++) {
-        const char *found = strchr(special, printable.data[i]);
-        buffer_add(out, found != NULL ? slice_of(entities[found - special])
-                                      : (struct slice){&printable.data[i], 1});
-    }
-}
-
 static json_t *hint_of(const struct error *error) {
     return json_from_text(error != NULL && error->hint[0] != '\0' ? error->hint : NULL);
 }
@@ -134,8 +122,15 @@ void outcome_render(struct buffer *out, const json_t *report) {
                   json_figure_at(report, "exit_code"),
                   show_duration(json_figure_at(report, "seconds")).text,
                   unproved_note(error == NULL, json_text_at(report, "proof")));
-    if (!isnan(written))
-        buffer_printf(out, ", %s written", show_counted((uint64_t)written, "key").text);
+    const json_t *tiers = json_at(report, "tiers");
+    double urls = 0;
+    for (size_t i = 0; i < json_array_size(tiers); i++)
+        if (json_at(json_array_get(tiers, i), "requests") != NULL)
+            urls += json_figure_at(json_array_get(tiers, i), "written");
+    if (written > urls || written == 0)
+        buffer_printf(out, ", %s written", show_counted((uint64_t)(written - urls), "key").text);
+    if (urls > 0)
+        buffer_printf(out, ", %s requested", show_counted((uint64_t)urls, "URL").text);
     if (error != NULL) {
         buffer_add(out, LITERAL(": "));
         text_add_printable(out, slice_of(error));
@@ -264,10 +259,6 @@ static void add_tally(json_t *object, const struct tally *tally, const struct co
     JSON_ADD(object, PAIR("pending", tally_pending(tally)));
 }
 
-static json_t *json_from_ttl(const struct tier_result *tier, int64_t seconds) {
-    return tier->ttl_max > 0 ? json_integer(seconds) : json_null();
-}
-
 static const char *state_name(enum bloom_state state) {
     return (const char *[]){"pending", "built", "kept", "checked", "removed"}[state];
 }
@@ -301,10 +292,11 @@ void tiers_add_json(json_t *root, const struct result *result, const struct coun
     FOR_EACH (tier, result->tiers, result->tier_count) {
         json_t *object = JSON_OBJECT(PAIR("name", tier->name), PAIR("failed", tier->failed));
         add_tally(object, &tier->tally, names);
+        const bool has_ttls = tier->ttl_max > 0;
         JSON_ADD(object, PAIR("skipped_entries", tier->skipped_entries),
-                 PAIR("ttl_min", json_from_ttl(tier, tier->ttl_min)),
-                 PAIR("ttl_max", json_from_ttl(tier, tier->ttl_max)),
-                 PAIR("ttl_widened_by", json_from_ttl(tier, tier->widened_by)));
+                 PAIR("ttl_min", has_ttls ? json_integer(tier->ttl_min) : json_null()),
+                 PAIR("ttl_max", has_ttls ? json_integer(tier->ttl_max) : json_null()),
+                 PAIR("ttl_widened_by", has_ttls ? json_integer(tier->widened_by) : json_null()));
         if (tier->comparison.finding != FINDING_NONE)
             JSON_ADD(object, PAIR("compare", comparison_json(&tier->comparison)));
         if (tier->requests.is_set)
@@ -315,11 +307,6 @@ void tiers_add_json(json_t *root, const struct result *result, const struct coun
              PAIR("blooms", filters_json(result)));
 }
 
-static bool is_shown(const struct count_name *name, const struct tally *totals) {
-    return name->shown == SHOW_ALWAYS ||
-           (name->shown == SHOW_UNLESS_ZERO && totals->counts[name->count] > 0);
-}
-
 /* Adds the row of headings if `tally` is NULL. */
 static void add_row(struct table *table, const char *label, const struct tally *tally,
                     const struct tally *totals, const struct count_name *names, const char *last) {
@@ -328,7 +315,8 @@ static void add_row(struct table *table, const char *label, const struct tally *
               : tally->is_known ? show_count(tally->planned).text
                                 : "?");
     for (; names->name != NULL; names++)
-        if (is_shown(names, totals))
+        if (names->shown == SHOW_ALWAYS ||
+            (names->shown == SHOW_UNLESS_ZERO && totals->counts[names->count] > 0))
             TABLE_ROW(table, tally == NULL ? names->name
                              : names->count == COUNT_BYTES
                                  ? show_size((double)tally->counts[COUNT_BYTES]).text
@@ -353,15 +341,14 @@ static void print_tiers(FILE *out, const struct result *result, const struct cou
         return;
     const struct tally totals = result_totals(result);
     bool has_ttls = false;
-    for (size_t i = 0; i < result->tier_count; i++)
-        has_ttls |= result->tiers[i].ttl_max > 0;
+    FOR_EACH (tier, result->tiers, result->tier_count)
+        has_ttls |= tier->ttl_max > 0;
     struct table table = {0};
     add_row(&table, "tier", NULL, &totals, names, has_ttls ? "TTL" : "");
     const struct shown alignment = show("l%.*sl", (int)table.count - 2, "rrrrrrrrrrrrrrrrrrrr");
     table.alignment = alignment.text;
-    for (size_t i = 0; i < result->tier_count; i++)
-        add_row(&table, result->tiers[i].name, &result->tiers[i].tally, &totals, names,
-                show_ttls(&result->tiers[i]).text);
+    FOR_EACH (tier, result->tiers, result->tier_count)
+        add_row(&table, tier->name, &tier->tally, &totals, names, show_ttls(tier).text);
     if (result->tier_count > 1)
         add_row(&table, "total", &totals, &totals, names, "");
     table_print(&table, out);

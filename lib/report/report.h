@@ -46,8 +46,16 @@ const char *json_text_at(const json_t *object, const char *path);
 double json_figure_at(const json_t *object, const char *path);
 bool json_says(const json_t *object, const char *path, const char *text);
 
-/* For XML and HTML, in an element or between double quotes. Takes NULL. */
-void markup_add_text(struct buffer *out, const char *text);
+/* Adds XML or HTML, in which the object's text is escaped and these have a meaning:
+ *
+ *   {totals.written}  a text or a count, or else "unknown"; {} is the object itself
+ *   {seconds:time}    a figure as a time, size, share or percent, or with a noun as in
+ * {sent:request} {failed?}         nothing, but tests that it is there and is not false, 0 or an
+ * empty list {status=ok}       nothing, but tests for that text [a|b]             the first choice
+ * that has all its fields and passes its tests, if any does
+ *   [*tiers a]        the markup once for each element of a list
+ */
+void markup_add(struct buffer *out, const json_t *object, const char *markup);
 
 /* Set `alignment`, which has an l or an r for each column, and perhaps `is_optional`. */
 struct table {

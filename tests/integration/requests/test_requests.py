@@ -285,6 +285,18 @@ def test_verify_refresh_and_purge(warmer, site, redis):
     assert redis.keys() == [b"other", b"page:session:1"] and site.requests == []
 
 
+@pytest.mark.parametrize("command", ["run", "refresh"])
+def test_urls_are_not_counted_as_keys(preheat, db, site, command):
+    make_items(db, 2)
+    pages = {"name": "pages", "request": {"url": site.url + "/p/{id}", "match": "page:*"}, "hot_keys": [1, 2, 3]}
+    items = {"name": "items", "key": "item:{id}", "query": "SELECT * FROM items"}
+    for tiers, headline, outcome in [([items, pages], "wrote 2 keys and requested 3 URLs", "2 keys written, 3 URLs requested"),
+                                     ([{**pages, "hot_keys": [4]}], "requested 1 URL", "1 URL requested")]:
+        text = preheat(command, preheat.plan(*tiers), "--termination-log", "outcome", text=True).stdout
+        assert f": ok, {headline} in " in text
+        assert (preheat.directory / "outcome").read_text().split(", ", 1)[1] == outcome + "\n"
+
+
 def test_a_word_in_a_path_does_not_make_a_page_a_lock(warmer, redis):
     plan = warmer.pages(None, tier={"hot_keys": ["bike-lock", "password-manager"]})
     assert requests_of(warmer("run", plan))["appeared"] == 2
