@@ -117,19 +117,6 @@ static bool read_sitemap(struct plan_lists *lists, const struct plan *loaded, st
     return ok || err->kind == ERROR_PLAN;
 }
 
-static bool read_list(struct plan_lists *lists, struct skipped *skipped, struct error *err) {
-    SCOPED(buffer) warnings = {0};
-    const struct key_list list = {lists->tier,     count_entry, lists,
-                                  lists->problems, skipped,     .warnings = &warnings};
-    if (!key_list_read(&list, err))
-        return false;
-    session_warn_each(lists->session, buffer_slice(&warnings));
-    struct error warning;
-    if (key_list_judge_skipped(&list, lists->entries, &warning))
-        session_warn(lists->session, "%s", warning.message);
-    return true;
-}
-
 static bool check_tier(struct plan_lists *lists, const struct plan *plan, const struct tier *tier,
                        struct error *err) {
     const bool has_sitemap = tier->request.sitemap != NULL && lists->problems->total == 0 &&
@@ -140,7 +127,14 @@ static bool check_tier(struct plan_lists *lists, const struct plan *plan, const 
     lists->tier = tier;
     lists->entries = 0;
     lists->first = json_array();
-    const bool ok = has_sitemap ? read_sitemap(lists, plan, err) : read_list(lists, &skipped, err);
+    SCOPED(buffer) warnings = {0};
+    const struct key_list list = {tier,     count_entry,          lists, lists->problems,
+                                  &skipped, .warnings = &warnings};
+    const bool ok = has_sitemap ? read_sitemap(lists, plan, err) : key_list_read(&list, err);
+    session_warn_each(lists->session, buffer_slice(&warnings));
+    struct error warning;
+    if (ok && key_list_judge_skipped(&list, lists->entries, &warning))
+        session_warn(lists->session, "%s", warning.message);
     lists->all_entries += lists->entries;
     JSON_APPEND(lists->finished, PAIR("tier", tier->name != NULL ? tier->name : ""),
                 PAIR("key", has_sitemap ? "the sitemap" : tier->key.text),

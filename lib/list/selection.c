@@ -37,36 +37,40 @@ static inline struct slice heated_bytes(const struct heated *entry) {
     return (struct slice){entry->bytes, entry->length};
 }
 
-/* The slot that holds these bytes, or else the one that is to hold them. */
-static inline struct heat_slot *find_slot(const struct heat_table *table, struct slice bytes) {
-    const uint64_t hash = slice_hash(bytes, 0), mask = table->slot_count - 1;
-    for (size_t at = hash & mask;; at = (at + 1) & mask) {
-        struct heat_slot *slot = &table->slots[at];
-        if (slot->entry == NULL)
-            slot->hash = hash;
-        if (slot->entry == NULL ||
-            (slot->hash == hash && slice_equal(heated_bytes(slot->entry), bytes)))
-            return slot;
+static void enlarge(struct heat_table *table) {
+    const size_t count = MAX(table->slot_count * 2, (size_t)FIRST_SLOTS);
+    struct heat_slot *slots = allocate(count, sizeof *slots);
+    FOR_EACH (old, table->slots, table->slot_count) {
+        if (old->entry == NULL)
+            continue;
+        size_t at = old->hash & (count - 1);
+        while (slots[at].entry != NULL)
+            at = (at + 1) & (count - 1);
+        slots[at] = *old;
     }
+    free(table->slots);
+    table->slots = slots;
+    table->slot_count = count;
 }
 
-static void heat_add(struct heat_table *table, struct slice bytes, double heat,
+static void heat_add(struct heat_table *table, struct slice entry, double heat,
                      struct place place) {
-    if (table->count >= table->slot_count / 4 * 3) {
-        free(table->slots);
-        table->slot_count = MAX(table->slot_count * 2, (size_t)FIRST_SLOTS);
-        table->slots = allocate(table->slot_count, sizeof *table->slots);
-        FOR_EACH (known, table->entries, table->count)
-            find_slot(table, heated_bytes(*known))->entry = *known;
+    if (table->count >= table->slot_count / 4 * 3)
+        enlarge(table);
+    const uint64_t hash = slice_hash(entry, 0), mask = table->slot_count - 1;
+    size_t at = hash & mask;
+    for (; table->slots[at].entry != NULL; at = (at + 1) & mask) {
+        struct heated *known = table->slots[at].entry;
+        if (table->slots[at].hash == hash && slice_equal(heated_bytes(known), entry)) {
+            known->heat += heat;
+            return;
+        }
     }
-    struct heat_slot *slot = find_slot(table, bytes);
-    if (slot->entry == NULL) {
-        slot->entry = arena_allocate(&table->arena, 1, sizeof *slot->entry + bytes.length);
-        *slot->entry = (struct heated){0, place, (uint32_t)table->count, (uint32_t)bytes.length};
-        memcpy(slot->entry->bytes, bytes.data, bytes.length);
-        APPEND(table->entries, table->count, table->capacity, slot->entry);
-    }
-    slot->entry->heat += heat;
+    struct heated *added = arena_allocate(&table->arena, 1, sizeof *added + entry.length);
+    *added = (struct heated){heat, place, (uint32_t)table->count, (uint32_t)entry.length};
+    memcpy(added->bytes, entry.data, entry.length);
+    table->slots[at] = (struct heat_slot){hash, added};
+    APPEND(table->entries, table->count, table->capacity, added);
 }
 
 /* Frees the index. Nothing may be added afterwards. */
