@@ -16,12 +16,16 @@ uint32_t number_map_get(const struct number_map *map, uint64_t key) {
 
 static void enlarge(struct number_map *map) {
     struct number_map old = *map;
-    const size_t capacity = old.capacity + old.capacity / 2 + 64;
-    *map = (struct number_map){allocate(capacity, sizeof *map->keys),
-                               allocate(capacity, sizeof *map->values), 0, capacity};
-    for (size_t i = 0; i < old.capacity; i++)
-        if (old.values[i] != 0)
-            *number_map_at(map, old.keys[i]) = old.values[i];
+    map->capacity += map->capacity / 2 + 64;
+    map->keys = allocate(map->capacity, sizeof *map->keys);
+    map->values = allocate(map->capacity, sizeof *map->values);
+    for (size_t i = 0; i < old.capacity; i++) {
+        if (old.values[i] == 0)
+            continue;
+        const size_t at = find(map, old.keys[i]);
+        map->keys[at] = old.keys[i];
+        map->values[at] = old.values[i];
+    }
     number_map_free(&old);
 }
 

@@ -101,7 +101,7 @@ static bool check_columns(const struct value_rule *value, struct error *err) {
                        forms->words);
     if (value->columns.at != NULL && value->columns.count == 0)
         return failure(err, ERROR_PLAN, "value.columns is empty");
-    for (size_t i = 0; i < value->columns.count; i++)
+    for (size_t i = 0; value->columns.at != NULL && i < value->columns.count; i++)
         if (names_have(&(struct names){value->columns.at, i}, value->columns.at[i]))
             return failure(err, ERROR_PLAN, "value.columns names %s twice", value->columns.at[i]);
     return true;
