@@ -330,7 +330,7 @@ bool lacks_created_keys(const struct tier_sample *sample) {
         if (flexible_value_key(name, &value_key) != SIZE_MAX &&
             match_tier(tier, buffer_slice(&value_key)) == MATCH_ONE &&
             !name_is_of_other_tier(sample->source, name) && found.keys[FINDING_MISNAMED]++ == 0)
-            found.key = key_masked(arena_slice(sample->kept, name), sample->kept);
+            found.key = key_masked(name, sample->kept);
     }
     /* A few may be of other keys that the template happens to take, such as product:featured. */
     const bool lacks = 2 * found.keys[FINDING_MISNAMED] > values;

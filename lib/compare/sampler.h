@@ -70,7 +70,7 @@ void sampler_free(struct sampler *sampler);
 
 /* Its name for a message, which may go to a log. */
 static inline struct slice cached_key_name(const struct cached_key *cached, struct arena *arena) {
-    return key_masked(arena_slice(arena, cached->stored.key), arena);
+    return key_masked(cached->stored.key, arena);
 }
 
 static inline bool cached_key_exists(const struct cached_key *cached) {

@@ -112,7 +112,7 @@ static void segment_add_masked(struct buffer *out, struct slice segment) {
 
 struct slice key_masked(struct slice key, struct arena *arena) {
     if (key_purpose(key) != PURPOSE_SECRET && !text_has_email(key))
-        return key;
+        return arena_slice(arena, key);
     struct buffer masked = {0};
     for (struct slice rest = key; rest.length > 0;) {
         const struct slice before = {key.data, key.length - rest.length};

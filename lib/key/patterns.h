@@ -23,7 +23,8 @@ void segment_add_shape(struct buffer *out, struct slice segment);
 /* Whether the byte separates the words of a segment, as . _ and - do. */
 bool is_word_break(char byte);
 
-/* The key as a report may show it: a session's, or one with an e-mail address, has those masked. */
+/* A copy of the key as a report may show it: a session's, or one with an e-mail address, has those
+ * masked. */
 struct slice key_masked(struct slice key, struct arena *arena);
 
 /* Set the first two members, or neither; the rest is zero. */
