@@ -220,9 +220,11 @@ static bool link_rule(struct target *target, const struct watch_rule *rule, stru
 }
 
 static bool is_same_link(const struct watch_link *a, const struct watch_link *b) {
-    bool is_same = a->kind == b->kind && strcmp(a->table.sql, b->table.sql) == 0 &&
-                   a->column_count == b->column_count &&
-                   setting_equal(a->query.body, b->query.body);
+    bool is_same =
+        a->kind == b->kind && strcmp(a->table.sql, b->table.sql) == 0 &&
+        a->column_count == b->column_count &&
+        (a->query.body != NULL && b->query.body != NULL ? strcmp(a->query.body, b->query.body) == 0
+                                                        : a->query.body == b->query.body);
     for (size_t i = 0; is_same && i < a->column_count; i++)
         is_same = strcmp(a->columns[i], b->columns[i]) == 0;
     return is_same;

@@ -211,7 +211,7 @@ bool source_judge_empty(const struct source *source, struct error *err) {
 /* The column types of a tier that --tier leaves out are not known. */
 bool sources_may_give(const struct sources *sources, const struct tier *tier, struct slice name) {
     const char *match = tier->copy.enabled ? tier->copy.match : tier->request.match;
-    if (!tier->can.has_rows)
+    if (tier->copy.enabled || tier->request.enabled)
         return (match == NULL || glob_matches(match, name)) &&
                !slice_starts(name, LITERAL("preheat:"));
     for (size_t i = 0; i < sources->count; i++)
