@@ -183,21 +183,17 @@ static bool count_hidden_in_bitmap(struct bloom_filter *filter, struct error *er
 
 static void on_answers(const struct request *request, const reply *answer) {
     for (size_t i = 0; i < reply_count(answer); i++)
-        ((struct bloom_filter *)request->context)->result->hidden +=
-            reply_number(reply_at(answer, i)) == 0;
-}
-
-static bool count_hidden_in_module(struct bloom_filter *filter, struct error *err) {
-    return bloom_filter_send_ids(
-        filter, WORDS(LITERAL("BF.MEXISTS"), filter->key),
-        (struct request){filter->key, .handler = on_answers, .context = filter}, err);
+        ((struct bloom_result *)request->context)->hidden += reply_number(reply_at(answer, i)) == 0;
 }
 
 /* Rows are read before the filter, since an id is added by the time its row shows, or soon
  * after. */
 bool bloom_verify(struct bloom_filter *filter, struct error *err) {
+    const struct request ask = {filter->key, .handler = on_answers, .context = filter->result};
     if (!bloom_filter_read(filter, err) ||
-        !(filter->result->is_module ? count_hidden_in_module : count_hidden_in_bitmap)(filter, err))
+        !(filter->result->is_module
+              ? bloom_filter_send_ids(filter, WORDS(LITERAL("BF.MEXISTS"), filter->key), ask, err)
+              : count_hidden_in_bitmap(filter, err)))
         return bloom_filter_failure(filter, err);
     filter->result->state = BLOOM_CHECKED;
     if (filter->result->hidden > 0)
@@ -207,33 +203,25 @@ bool bloom_verify(struct bloom_filter *filter, struct error *err) {
     return true;
 }
 
-struct build {
-    struct bloom_filter *filter;
-    struct redis *redis;
-    struct standby *standby;
-    uint64_t losses;
-};
-
 /* Whether the build may go on. After a restart from a snapshot, the key may exist but lack ids. */
-static bool is_intact(const struct build *build) {
-    return !build->filter->has_vanished && redis_losses(build->redis) == build->losses;
+static bool is_intact(const struct bloom_filter *filter) {
+    return !filter->has_vanished && redis_losses(filter->session->redis) == filter->losses;
 }
 
 static uint64_t ttl_of(const struct bloom_filter *filter) {
     return isnan(filter->rule->ttl) ? 0 : (uint64_t)ceil(filter->rule->ttl);
 }
 
-static bool read_again(struct build *build, struct error *err) {
-    return redis_drain(build->redis, err) &&
-           standby_await_replay(build->standby, build->filter->session->plan->write.recheck_delay,
-                                err) &&
-           bloom_filter_read(build->filter, err);
+static bool read_again(struct bloom_filter *filter, struct standby *standby, struct error *err) {
+    return redis_drain(filter->session->redis, err) &&
+           standby_await_replay(standby, filter->session->plan->write.recheck_delay, err) &&
+           bloom_filter_read(filter, err);
 }
 
 /* The filter answers "maybe" from the swap until its ready bit is set, so it never hides a row,
  * even if the job dies between the two. */
-static bool build_bitmap(struct build *build, struct error *err) {
-    struct bloom_filter *filter = build->filter;
+static bool build_bitmap(struct bloom_filter *filter, struct standby *standby, struct error *err) {
+    struct redis *redis = filter->session->redis;
     SCOPED(buffer) bitmap = {0};
     bloom_create(&bitmap, filter->shape, random_entropy());
     struct slice id;
@@ -244,32 +232,32 @@ static bool build_bitmap(struct build *build, struct error *err) {
         bloom_add(bitmap.data, filter->shape, id);
     }
     if (ttl_of(filter) > 0 && !filter->is_followed)
-        RESP(redis_command(build->redis), LITERAL("SETEX"), filter->key, DECIMAL(ttl_of(filter)),
+        RESP(redis_command(redis), LITERAL("SETEX"), filter->key, DECIMAL(ttl_of(filter)),
              buffer_slice(&bitmap));
     else
-        RESP(redis_command(build->redis), LITERAL("SET"), filter->key, buffer_slice(&bitmap));
-    redis_push(build->redis, &(struct request){filter->key, .lasting = true});
+        RESP(redis_command(redis), LITERAL("SET"), filter->key, buffer_slice(&bitmap));
+    redis_push(redis, &(struct request){filter->key, .lasting = true});
     struct bloom_filter late = {0};
-    const bool ok = read_again(build, err) &&
+    const bool ok = read_again(filter, standby, err) &&
                     find_lacking_ids(filter, bitmap.data, filter->shape, &late, err) &&
                     bloom_filter_add_ids(&late, filter->key, err);
     spool_free(&late.ids);
-    if (!ok || !is_intact(build))
+    if (!ok || !is_intact(filter))
         return ok;
-    EVAL(build->redis, READY_SCRIPT, filter->key, {bitmap.data + BLOOM_BUILD_AT, sizeof(uint64_t)},
+    EVAL(redis, READY_SCRIPT, filter->key, {bitmap.data + BLOOM_BUILD_AT, sizeof(uint64_t)},
          DECIMAL(BLOOM_READY_BIT), DECIMAL(filter->is_followed ? BLOOM_LEASE_MILLISECONDS : 0));
     const struct request ready = bloom_filter_change(filter, filter->key);
-    redis_push(build->redis, &ready);
-    return redis_drain(build->redis, err);
+    redis_push(redis, &ready);
+    return redis_drain(redis, err);
 }
 
-static bool swap_in(struct build *build, struct slice aside, struct error *err) {
-    struct redis *redis = build->redis;
+static bool swap_in(struct bloom_filter *filter, struct slice aside, struct error *err) {
+    struct redis *redis = filter->session->redis;
     const struct shown name = show("%.*s:swapped", (int)aside.length, aside.data);
     const struct slice record = slice_of(name.text);
     RESP(redis_command(redis), LITERAL("EVAL"), LITERAL(SWAP_SCRIPT), LITERAL("3"), aside,
-         build->filter->key, record, DECIMAL(ttl_of(build->filter)));
-    const struct request swap = bloom_filter_change(build->filter, build->filter->key);
+         filter->key, record, DECIMAL(ttl_of(filter)));
+    const struct request swap = bloom_filter_change(filter, filter->key);
     redis_note_read(redis, true);
     redis_push(redis, &swap);
     if (!redis_drain(redis, err))
@@ -278,9 +266,9 @@ static bool swap_in(struct build *build, struct slice aside, struct error *err) 
     return true;
 }
 
-static bool build_in_module(struct build *build, struct error *err) {
-    struct bloom_filter *filter = build->filter;
-    struct redis *redis = build->redis;
+static bool build_in_module(struct bloom_filter *filter, struct standby *standby,
+                            struct error *err) {
+    struct redis *redis = filter->session->redis;
     SCOPED(buffer) name = {0};
     cluster_key_in_slot(&name, show("preheat:building:%" PRIx64, random_entropy()).text,
                         cluster_slot(filter->key));
@@ -290,18 +278,18 @@ static bool build_in_module(struct build *build, struct error *err) {
     redis_push(redis, &(struct request){aside, .lasting = true});
     if (!redis_drain(redis, err) || !bloom_filter_add_ids(filter, aside, err))
         return false;
-    if (!is_intact(build))
+    if (!is_intact(filter))
         return true;
     /* The note of `follow` is there before its filter, and stays until another has replaced it. */
     if (filter->is_followed)
         bloom_note_builder(filter);
-    if (!swap_in(build, aside, err))
+    if (!swap_in(filter, aside, err))
         return false;
-    if (build->filter->has_vanished)
+    if (filter->has_vanished)
         return true;
     if (!filter->is_followed)
         bloom_note_builder(filter);
-    return read_again(build, err) && bloom_filter_add_ids(filter, filter->key, err);
+    return read_again(filter, standby, err) && bloom_filter_add_ids(filter, filter->key, err);
 }
 
 bool bloom_build(struct bloom_filter *filter, struct standby *standby, struct error *err) {
@@ -309,12 +297,12 @@ bool bloom_build(struct bloom_filter *filter, struct standby *standby, struct er
     if (!bloom_filter_size(filter, err))
         return false;
     filter->has_vanished = false;
-    struct build build = {filter, redis, standby, .losses = redis_losses(redis)};
-    bool ok = filter->rule->backend == BLOOM_BITMAP ? build_bitmap(&build, err)
-                                                    : build_in_module(&build, err);
-    if (ok && filter->has_vanished && redis_losses(redis) == build.losses)
+    filter->losses = redis_losses(redis);
+    bool ok = filter->rule->backend == BLOOM_BITMAP ? build_bitmap(filter, standby, err)
+                                                    : build_in_module(filter, standby, err);
+    if (ok && filter->has_vanished && redis_losses(redis) == filter->losses)
         ok = failure(err, ERROR_BLOCKED,
                      "it was evicted, deleted or replaced while it was being built");
-    filter->result->state = ok && is_intact(&build) ? BLOOM_BUILT : BLOOM_PENDING;
+    filter->result->state = ok && is_intact(filter) ? BLOOM_BUILT : BLOOM_PENDING;
     return ok || bloom_filter_failure(filter, err);
 }

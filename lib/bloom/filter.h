@@ -46,6 +46,7 @@ struct bloom_filter {
     bool is_followed;   /* it is `follow` that adds new ids */
     bool accepts_empty; /* whatever its rule says */
     bool has_vanished;  /* a change found no filter at its key */
+    uint64_t losses;    /* redis_losses when the latest build began */
     struct arena arena;
 };
 

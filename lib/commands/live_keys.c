@@ -1,21 +1,15 @@
 #include "commands/live_keys.h"
 
-#include "key/patterns.h"
+#include "compare/sampler.h"
 #include "store/keyspace_scan.h"
-#include "store/store.h"
 
-enum { DEFAULT_SAMPLE = 50000, LONGEST_KEY = 1024, MOST_BYTES = 1 << 20, KEYS_AT_ONCE = 48 };
-static const char TOO_LARGE[] = "their values are too large to sample";
-
-enum heat_source { BY_IDLE_TIME, BY_FREQUENCY };
+enum { DEFAULT_SAMPLE = 50000, LONGEST_KEY = 1024, KEYS_AT_ONCE = 48 };
 
 struct collector {
-    struct session *session;
     struct patterns patterns;
     struct arena *arena;
-    size_t tries_left; /* to find the source of heat; a key may have gone since the scan */
-    bool is_decided;
-    enum heat_source source;
+    bool asks_heat;
+    struct heat_meter meter;
 };
 
 /* A pattern's payload is a buffer of pointers to its keys. */
@@ -25,22 +19,11 @@ static void join(void *into, void *from) {
 }
 
 static void on_heat(const struct request *request, const reply *answer) {
-    struct live_key *key = request->context;
     if (reply_is_number(answer))
-        key->heat = (double)reply_number(answer) * (request->tag == BY_FREQUENCY ? 1 : -1);
+        ((struct live_key *)request->context)->heat = heat_of(request, answer);
 }
 
-static bool ask_heat(struct redis *redis, struct live_key *key, enum heat_source source,
-                     struct error *err) {
-    RESP(redis_command(redis), LITERAL("OBJECT"),
-         slice_of(source == BY_FREQUENCY ? "FREQ" : "IDLETIME"), key->name);
-    const struct request request = {key->name, .handler = on_heat, .context = key, .tag = source,
-                                    .expected_error = ""};
-    return redis_send(redis, &request, err);
-}
-
-/* A server answers FREQ under an LFU policy and IDLETIME under any other, so its first key is asked
- * both. That is done before any value is read, which would make the key look hot. */
+/* The heat is asked before any value is read, which would make the key look hot. */
 static bool collect(void *context, struct slice name, struct error *err) {
     struct collector *collector = context;
     if (name.length > LONGEST_KEY)
@@ -49,18 +32,14 @@ static bool collect(void *context, struct slice name, struct error *err) {
     *key = (struct live_key){arena_slice(collector->arena, name), -INFINITY};
     buffer_add(patterns_add(&collector->patterns, name),
                (struct slice){(const char *)&key, sizeof(struct live_key *)});
-    struct redis *redis = collector->session->redis;
-    if (collector->is_decided)
-        return ask_heat(redis, key, collector->source, err);
-    if (collector->tries_left == 0)
+    if (!collector->asks_heat)
         return true;
-    collector->tries_left--;
-    for (enum heat_source source = 0; source <= BY_FREQUENCY && !collector->is_decided; source++) {
-        if (!ask_heat(redis, key, source, err) || !redis_drain(redis, err))
-            return false;
-        collector->source = source;
-        collector->is_decided = isfinite(key->heat);
-    }
+    struct heat_meter *meter = &collector->meter;
+    const bool is_first = !meter->is_decided;
+    if (!heat_ask(meter, (struct request){name, .handler = on_heat, .context = key}, err) ||
+        (is_first && !redis_drain(meter->redis, err)))
+        return false;
+    collector->asks_heat = !(is_first && meter->is_decided && isinf(key->heat)); /* it is denied */
     return true;
 }
 
@@ -94,116 +73,59 @@ void key_group_join(struct key_group *into, const struct key_group *more, struct
 
 bool live_keys_scan(struct session *session, bool asks_heat, struct arena *arena,
                     struct key_groups *groups, struct error *err) {
-    const struct options *given = session->options;
-    struct options bounded = *given;
-    bounded.sample = given->sample > 0 ? given->sample : DEFAULT_SAMPLE;
     struct collector collector = {
-        session, {sizeof(struct buffer), .merge = join}, arena, .tries_left = asks_heat ? 10 : 0};
-    struct keyspace_scan scan = {session, collect, .context = &collector};
-    session->options = &bounded;
+        {sizeof(struct buffer), .merge = join}, arena, asks_heat, {.redis = session->redis}};
+    struct keyspace_scan scan = {session, collect, &collector,
+                                 .sample = session->options->sample > 0 ? 0 : DEFAULT_SAMPLE};
     const bool ok = keyspace_scan_run(&scan, err);
-    session->options = given;
     *groups = (struct key_groups){.scanned = scan.visited, .is_sample = scan.scale > 1};
-    if (asks_heat && scan.visited > 0 && !collector.is_decided)
-        session_skip_check(session, "which keys are hottest: Redis denies OBJECT");
     const struct pattern *patterns = patterns_list(&collector.patterns, arena, &groups->count);
     groups->at = arena_allocate(arena, groups->count + 1, sizeof *groups->at);
     for (size_t i = 0; i < groups->count; i++)
         groups->at[i] = group_of(&patterns[i], arena);
+    if (asks_heat && !collector.asks_heat)
+        session_skip_check(session, "which keys are hottest: Redis denies OBJECT");
     patterns_free(&collector.patterns, NULL);
     return ok;
 }
 
-/* The size is asked first, since reading a large value would hold up the application. A few members
- * may be large, so Redis weighs them. Where it denies MEMORY, their number is the only bound. */
-enum question { ASK_TYPE, ASK_TTL, ASK_COUNT, ASK_MEMORY, ASK_VALUE, QUESTIONS };
-
-struct live_batch {
-    struct live_value values[KEYS_AT_ONCE];
-    enum question question;
-    struct arena *arena;
-};
-
-/* Returns the obstacle that the answer shows, or NULL. */
-static const char *take_answer(const struct live_batch *reading, struct live_value *value,
-                               const reply *answer) {
-    struct stored_value *stored = &value->stored;
-    const struct slice text = reply_text(answer);
-    if (reading->question == ASK_MEMORY)
-        return reply_is_number(answer) && reply_number(answer) > MOST_BYTES ? TOO_LARGE : NULL;
-    if (reply_is_error(answer))
-        return arena_printf(reading->arena, "Redis answered %s", text.data);
-    switch (reading->question) {
-    case ASK_TYPE:
-        return stored_type_named(text, &stored->type) ? NULL
-               : slice_equal(text, LITERAL("none"))
-                   ? "they vanish at once"
-                   : arena_printf(reading->arena, "their type is %s", text.data);
-    case ASK_TTL:
-        value->ttl = (double)reply_number(answer) / 1000;
-        return reply_number(answer) == -2 ? "they vanish at once" : NULL;
-    case ASK_COUNT:
-        return reply_number(answer) >
-                       (stored->type == STORED_STRING ? MOST_BYTES : LIVE_MOST_MEMBERS)
-                   ? TOO_LARGE
-                   : NULL;
-    default:
-        if (store_is_absent(stored->type, answer))
-            return "they vanish at once";
-        stored_value_copy_reply(stored, answer, reading->arena);
-        return NULL;
-    }
-}
-
-static void on_answer(const struct request *request, const reply *answer) {
-    struct live_batch *reading = request->context;
-    reading->values[request->tag].obstacle =
-        take_answer(reading, &reading->values[request->tag], answer);
-}
-
-static bool ask(struct redis *redis, struct live_batch *reading, size_t index, struct error *err) {
-    const struct stored_value *stored = &reading->values[index].stored;
-    if (reading->values[index].obstacle != NULL ||
-        (reading->question == ASK_MEMORY && stored->type == STORED_STRING))
-        return true;
-    const char *const commands[] = {"TYPE", "PTTL", stored_count_command(stored->type)};
-    if (reading->question == ASK_VALUE)
-        store_add_read(redis_command(redis), stored->type, stored->key);
-    else if (reading->question == ASK_MEMORY)
-        RESP(redis_command(redis), LITERAL("MEMORY"), LITERAL("USAGE"), stored->key,
-             LITERAL("SAMPLES"), LITERAL("0"));
-    else
-        RESP(redis_command(redis), slice_of(commands[reading->question]), stored->key);
-    const struct request request = {stored->key, .handler = on_answer, .context = reading,
-                                    .tag = index, .expected_error = ""};
-    return redis_send(redis, &request, err);
+static const char *obstacle_of(const struct sampler *sampler, const struct cached_key *key,
+                               struct arena *arena) {
+    const enum stored_type type = key->stored.type;
+    const size_t members =
+        key->stored.word_count / (type == STORED_HASH || type == STORED_ZSET ? 2 : 1);
+    if (key->state == CACHED_DENIED || sampler->denies_ttls)
+        return arena_printf(arena, "Redis answered %s", sampler->denial.text);
+    return key->state == CACHED_ABSENT       ? "they vanish at once"
+           : key->state == CACHED_OTHER_TYPE ? "they are streams, or of a module's type"
+           : key->state != CACHED_READ || members > LIVE_MOST_MEMBERS
+               ? "their values are too large to sample"
+               : NULL;
 }
 
 bool live_keys_read(struct session *session, const struct slice *names, size_t count,
                     struct arena *arena, live_value_handler *handler, void *context,
                     struct error *err) {
-    SCOPED(arena) scratch = {0};
-    bool ok = true;
-    for (size_t first = 0; ok && first < count; first += KEYS_AT_ONCE) {
-        const size_t size = MIN(count - first, KEYS_AT_ONCE);
-        struct live_batch reading = {.arena = arena != NULL ? arena : &scratch};
-        for (size_t i = 0; i < size; i++)
-            reading.values[i].stored.key = names[first + i];
-        ok = session_pace(session, &session->key_pacer, size, err);
-        for (; ok && reading.question < QUESTIONS; reading.question++) {
-            for (size_t i = 0; ok && i < size; i++)
-                ok = ask(session->redis, &reading, i, err);
-            ok = ok && redis_drain(session->redis, err);
+    struct sampler sampler = {session, .redis = session->redis};
+    for (size_t first = 0; first < count; first += KEYS_AT_ONCE) {
+        SCOPED(arena) scratch = {0};
+        struct arena *kept = arena != NULL ? arena : &scratch;
+        const struct cached_keys keys = {arena_allocate(&scratch, KEYS_AT_ONCE, sizeof *keys.at),
+                                         MIN(count - first, KEYS_AT_ONCE)};
+        for (size_t i = 0; i < keys.count; i++)
+            keys.at[i].stored = (struct stored_value){names[first + i], .type = STORED_STRING};
+        if (!session_pace(session, &session->key_pacer, keys.count, err) ||
+            !sampler_read(&sampler, keys, keys.count, READ_EVERY_VALUE, kept, err))
+            return false;
+        FOR_EACH (key, keys.at, keys.count) {
+            struct live_value value = {obstacle_of(&sampler, key, kept), key->stored,
+                                       .ttl = key->ttl};
+            if (value.obstacle == NULL)
+                value.seen = recognised(&value.stored, kept);
+            handler(context, first + (size_t)(key - keys.at), &value);
         }
-        for (size_t i = 0; ok && i < size; i++) {
-            struct live_value *value = &reading.values[i];
-            if (value->obstacle == NULL)
-                value->seen = recognised(&value->stored, reading.arena);
-            handler(context, first + i, value);
-        }
-        arena_clear(&scratch);
     }
-    return ok;
+    return true;
 }
 
 size_t key_group_sample(const struct key_group *group, struct slice names[static LIVE_KEYS_READ]) {

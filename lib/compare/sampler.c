@@ -43,7 +43,8 @@ bool sampler_connect(struct sampler *sampler, struct error *err) {
 
 /* Drops the connections and whatever has no reply yet. The next read connects again. */
 static bool hang_up(struct sampler *sampler) {
-    redis_close(sampler->redis);
+    if (sampler->redis != sampler->session->redis)
+        redis_close(sampler->redis);
     sampler->redis = NULL;
     sampler->has_failed = true;
     return false;
@@ -154,7 +155,7 @@ struct read_pass {
     struct cached_keys keys;
     struct arena *arena;
     enum read_step step;
-    size_t left, taken;
+    size_t left, least_values, taken;
     uint64_t bytes;
 };
 
@@ -166,6 +167,7 @@ static void on_answer(const struct request *request, const reply *answer) {
         cached->state = CACHED_OTHER_TYPE;
     } else if (reply_is_error(answer)) {
         sampler->denied_steps |= ONE_OF(reading->step);
+        sampler->denial = show("%s", reply_text(answer).data);
         return;
     } else if (reading->step == ASK_USAGE) {
         cached->state = reply_is_number(answer) ? CACHED_PRESENT : CACHED_ABSENT;
@@ -179,6 +181,7 @@ static void on_answer(const struct request *request, const reply *answer) {
         cached->state =
             reply_number(answer) == -2 ? CACHED_ABSENT : MAX(cached->state, CACHED_PRESENT);
         cached->lacks_ttl = reply_number(answer) == -1;
+        cached->ttl = (double)reply_number(answer) / 1000;
     } else if (reading->step == ASK_SIZE) {
         cached->bytes = MAX((uint64_t)reply_number(answer), 1) *
                         (cached->stored.type == STORED_STRING ? 1 : GUESSED_MEMBER_BYTES);
@@ -199,7 +202,7 @@ static bool is_due(struct read_pass *reading, const struct cached_key *cached) {
         return false;
     if (reading->step == ASK_VALUE) {
         if (cached->bytes == 0 || cached->bytes > LARGEST_VALUE ||
-            (reading->taken >= LEAST_VALUES && reading->bytes + cached->bytes > BUDGET))
+            (reading->taken >= reading->least_values && reading->bytes + cached->bytes > BUDGET))
             return false;
         reading->bytes += cached->bytes;
     }
@@ -255,7 +258,8 @@ static bool tell_shards(const struct sampler *sampler, struct cached_keys keys, 
 
 bool sampler_read(struct sampler *sampler, struct cached_keys keys, size_t most,
                   enum reading_depth depth, struct arena *arena, struct error *err) {
-    struct read_pass reading = {sampler, keys, arena, .left = most};
+    struct read_pass reading = {sampler, keys, arena, .left = most,
+                                .least_values = depth == READ_VALUES ? LEAST_VALUES : most};
     sampler->denied_steps = sampler->settings.proxy ? ONE_OF(ASK_USAGE) | ONE_OF(ASK_TYPE) : 0;
     for (; keys.count > 0 && reading.step < READ_STEPS; reading.step++) {
         if (depth == READ_TTLS && reading.step != ASK_USAGE && reading.step != ASK_TTL)

@@ -1,5 +1,5 @@
-/* The comparison's bounded reads. They use a client of their own, so that a server which refuses
- * them does not touch the job's client. */
+/* Bounded reads of an application's keys. The comparison gives them a client of their own, so that
+ * a server which refuses them does not touch the job's client. */
 #pragma once
 
 #include "compare/stored_value.h"
@@ -10,13 +10,14 @@
 struct sampler {
     struct session *session;
     struct redis_settings settings;
-    struct redis *redis;
-    struct page names;  /* some of the keyspace, without preheat's own keys */
-    bool has_all_names; /* a key that is not among them does not exist */
+    struct redis *redis; /* may be the session's, which must then be settled after a failure */
+    struct page names;   /* some of the keyspace, without preheat's own keys */
+    bool has_all_names;  /* a key that is not among them does not exist */
     bool was_scanned;
     bool is_job_server;           /* so the gate must not take its reads for traffic */
     bool has_failed, denies_ttls; /* at the last read */
     unsigned denied_steps;
+    struct shown denial; /* Redis's words for the latest */
 };
 
 enum cached_state {
@@ -33,6 +34,7 @@ struct cached_key {
     struct stored_value stored;
     enum cached_state state;
     uint64_t bytes; /* an estimate; 0 until there is one */
+    double ttl;     /* in seconds; negative if it has none */
     bool lacks_ttl;
     bool is_preferred; /* to the others, where only some can be taken */
     struct excerpt_key *planned;
@@ -61,7 +63,8 @@ bool sampler_scan(struct sampler *sampler, struct error *err);
 bool sampler_find_endless(struct sampler *sampler, const struct template *tpl, double seconds,
                           struct page *found, struct error *err);
 
-enum reading_depth { READ_TTLS, READ_VALUES };
+/* READ_VALUES reads about a MiB in all, and READ_EVERY_VALUE up to that much of each key. */
+enum reading_depth { READ_TTLS, READ_VALUES, READ_EVERY_VALUE };
 
 /* Reads the first `most` keys that exist, without the values that are too large. */
 bool sampler_read(struct sampler *sampler, struct cached_keys keys, size_t most,

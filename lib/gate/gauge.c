@@ -64,11 +64,8 @@ bool gauge_open(struct gauge *gauge, struct session *session, const struct sourc
     /* A standalone server's replicas may be unreachable, so ask them only for the hit rate. */
     const bool with_replicas = redis_is_cluster(session->redis) ||
                                session->redis_settings.sentinel.master != NULL || needs_hit_rate;
-    *gauge = (struct gauge){
-        session,           sources,
-        coverage,          rule,
-        needs_hit_rate,    .scope = with_replicas ? OBSERVE_REPLICAS_TOO : OBSERVE_PRIMARIES,
-        .load = {NAN, NAN}};
+    *gauge = (struct gauge){session, sources, coverage, rule, needs_hit_rate, .load = {NAN, NAN}};
+    gauge->scope = with_replicas ? OBSERVE_REPLICAS_TOO : OBSERVE_PRIMARIES;
     if (!redis_observe(session->redis, gauge->scope, &gauge->first, err))
         return false;
     observation_copy(&gauge->after, &gauge->first);
@@ -218,97 +215,74 @@ static bool read_once(struct gauge *gauge, bool over_window, struct gate_reading
     return true;
 }
 
-/* What has happened to Redis since the run began. */
-struct disturbances {
-    bool evicted, flushed;
-    bool replaced; /* by a restart or a failover, for all that the counters can tell */
-    double db_flushes;
-};
+/* Counters that began anew count from zero. */
+static const struct observed *find_first(const struct gauge *gauge, const struct observed *now) {
+    static const struct observed none;
+    FOR_EACH (then, gauge->first.nodes, gauge->first.count)
+        if (then->node == now->node && info_continues(&then->info, &now->info))
+            return then;
+    return &none;
+}
 
-static struct disturbances find_changes(const struct gauge *gauge) {
-    const struct observation *start = &gauge->first;
-    struct disturbances changes = {0};
+/* Measures the coverage, and tells from the counters what has happened to Redis since the run
+ * began. */
+static bool read_coverage(struct gauge *gauge, struct gate_reading *reading, struct error *err) {
+    bool evicted = false, flushed = false, replaced = false;
+    double db_flushes = 0;
     FOR_EACH (now, gauge->after.nodes, gauge->after.count) {
-        const struct observed *then = NULL;
-        for (size_t i = 0; i < start->count; i++)
-            if (start->nodes[i].node == now->node &&
-                info_continues(&start->nodes[i].info, &now->info))
-                then = &start->nodes[i];
-        const struct info *first = then != NULL ? &then->info : &(struct info){0};
-        changes.evicted |= !(now->info.evictions <= first->evictions);
+        const struct observed *then = find_first(gauge, now);
+        evicted |= !(now->info.evictions <= then->info.evictions);
         if (!now->is_primary)
             continue;
-        const double db_flushes = now->info.db_flushes - first->db_flushes;
-        changes.replaced |= then == NULL || !then->is_primary;
-        changes.flushed |= now->info.flushes - first->flushes > db_flushes;
-        changes.db_flushes += db_flushes;
+        const double of_databases = now->info.db_flushes - then->info.db_flushes;
+        replaced |= !then->is_primary;
+        flushed |= now->info.flushes - then->info.flushes > of_databases;
+        db_flushes += of_databases;
     }
-    return changes;
-}
-
-/* INFO counts FLUSHDB but does not say of which database, so the run's own keys have to tell. */
-static bool attribute_db_flushes(struct gauge *gauge, struct disturbances *changes,
-                                 struct error *err) {
-    bool outlasted = false;
-    if (changes->db_flushes > gauge->foreign_flushes) {
-        if (!redis_is_cluster(gauge->session->redis) &&
-            !coverage_outlasted_flush(
-                gauge->coverage, changes->replaced ? 0 : gauge->unflushed_keys, &outlasted, err))
-            return false;
-        changes->flushed |= !outlasted;
-    }
-    if (!changes->flushed) {
-        gauge->foreign_flushes = changes->db_flushes;
+    /* INFO counts FLUSHDB but does not say of which database, so the run's own keys have to tell.
+     */
+    bool outlasted = !(db_flushes > gauge->foreign_flushes);
+    if (!outlasted && !redis_is_cluster(gauge->session->redis) &&
+        !coverage_outlasted_flush(gauge->coverage, replaced ? 0 : gauge->unflushed_keys, &outlasted,
+                                  err))
+        return false;
+    flushed |= !outlasted;
+    if (!flushed) {
+        gauge->foreign_flushes = db_flushes;
         gauge->unflushed_keys = gauge->coverage->earliest.count;
     }
-    return true;
-}
-
-static bool read_coverage(struct gauge *gauge, struct gate_reading *reading, struct error *err) {
-    struct disturbances changes = find_changes(gauge);
     struct coverage_reading coverage;
-    if (!attribute_db_flushes(gauge, &changes, err) ||
-        !coverage_measure(gauge->coverage, changes.evicted, &coverage, err))
+    if (!coverage_measure(gauge->coverage, evicted, &coverage, err))
         return false;
     reading->coverage = coverage.share;
-    reading->is_undisturbed = !changes.evicted && !changes.flushed && !changes.replaced;
+    reading->is_undisturbed = !evicted && !flushed && !replaced;
     reading->worst_tier = coverage.worst_tier;
-    reading->was_flushed = changes.flushed && coverage.lost_any;
+    reading->was_flushed = flushed && coverage.lost_any;
     return true;
-}
-
-/* Another shard's comparison reads keys too. Each shard does that only once, so the windows that
- * are measured again for it come to an end. */
-static bool read_undisturbed(struct gauge *gauge, bool over_window, struct gate_reading *reading,
-                             const char **spoiled_by, struct error *err) {
-    struct redis *redis = gauge->session->redis;
-    const double window = gauge->rule->window;
-    const bool watches = over_window && gauge->needs_hit_rate &&
-                         gauge->rule->scope == SCOPE_SERVER &&
-                         gauge->session->options->shard.count > 1;
-    for (long long before = 0, after = 0;;) {
-        if ((watches && !own_reads_watch(redis, window, &before, err)) ||
-            !read_once(gauge, over_window, reading, spoiled_by, err) ||
-            (watches && !own_reads_watch(redis, window, &after, err)))
-            return false;
-        if (before == after)
-            return true;
-        log_line(LOG_INFO, "another shard read keys during the window; measuring again");
-    }
 }
 
 bool gauge_read_health(struct gauge *gauge, struct gate_reading *reading, struct error *err) {
     return read_once(gauge, false, reading, &(const char *){NULL}, err);
 }
 
+/* Another shard's comparison reads keys too. Each shard does that only once, so the windows that
+ * are measured again for it come to an end, and are not counted as tries. */
 bool gauge_read(struct gauge *gauge, bool over_window, struct gate_reading *reading,
                 struct error *err) {
+    struct session *session = gauge->session;
+    const bool watches = over_window && gauge->needs_hit_rate &&
+                         gauge->rule->scope == SCOPE_SERVER && session->options->shard.count > 1;
     const char *spoiled_by = NULL;
-    for (int tries = 0; tries < MAX_WINDOW_TRIES; tries++) {
-        if (!read_undisturbed(gauge, over_window, reading, &spoiled_by, err))
+    long long before = 0, after = 0;
+    for (int tries = 0; tries < MAX_WINDOW_TRIES; tries += before == after) {
+        if ((watches && !own_reads_watch(session->redis, gauge->rule->window, &before, err)) ||
+            !read_once(gauge, over_window, reading, &spoiled_by, err) ||
+            (watches && !own_reads_watch(session->redis, gauge->rule->window, &after, err)))
             return false;
+        if (before != after)
+            spoiled_by = "another shard read keys";
         if (gauge->after.unreachable_replicas > 0)
-            session_skip_check(gauge->session, "the reads on replicas that cannot be reached");
+            session_skip_check(session, "the reads on replicas that cannot be reached");
         if (spoiled_by == NULL || !over_window)
             return read_coverage(gauge, reading, err);
         log_line(LOG_INFO, "%s during the window; measuring again", spoiled_by);

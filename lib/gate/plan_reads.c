@@ -46,8 +46,8 @@ static void take_write(struct traced_key *key, struct read_counts *counts) {
     *key = (struct traced_key){.is_known = true, .was_probed = true, .lasts_until = NEVER};
 }
 
-struct read_counts key_history_judge(const struct key_history *history, const double *ttls) {
-    struct read_counts counts = {0};
+void key_history_judge(const struct key_history *history, const double *ttls,
+                       struct read_counts *counts) {
     struct traced_key *keys = allocate(history->key_count, sizeof *keys);
     FOR_EACH (event, history->events, history->count)
         keys[event->key].was_probed |= event->action == MONITOR_PTTL && !isnan(ttls[event->probe]);
@@ -56,11 +56,11 @@ struct read_counts key_history_judge(const struct key_history *history, const do
         if (!key->was_probed)
             continue;
         if (event->action == MONITOR_READ)
-            judge_read(key, event->at, &counts);
+            judge_read(key, event->at, counts);
         else if (event->action == MONITOR_PTTL)
-            take_probe(key, event->at, ttls[event->probe], &counts);
+            take_probe(key, event->at, ttls[event->probe], counts);
         else if (event->action == MONITOR_WRITE)
-            take_write(key, &counts);
+            take_write(key, counts);
         else if (event->action == MONITOR_DELETE)
             *key = (struct traced_key){
                 .is_known = true, .was_probed = true, .unjudged = key->unjudged};
@@ -69,7 +69,6 @@ struct read_counts key_history_judge(const struct key_history *history, const do
     }
 
     free(keys);
-    return counts;
 }
 
 void key_history_free(struct key_history *history) {
@@ -83,8 +82,11 @@ static const double PROBE_WAIT = 2;
 /* A replica's stream has the primary's writes too, so each node's keys are judged by themselves. */
 struct watched_node {
     struct plan_reads *reads;
-    struct monitor *monitor;
+    struct monitor monitor;
+    struct key_history history;
     struct number_map keys; /* from the hash of a key that was read to its number, from 1 */
+    uint32_t *coming;       /* for each key, the probe that the stream has yet to show, from 1 */
+    size_t key_count, key_capacity, shown_probes;
 };
 
 struct plan_reads {
@@ -97,16 +99,8 @@ struct plan_reads {
     double began_at, ended_at;
     const char *cut_short_by;
 
-    struct key_history history;
-    uint64_t read_count, wanted_reads, other_reads;
+    uint64_t read_count, change_count, wanted_reads, other_reads;
     struct patterns others;
-
-    uint32_t *coming; /* for each key, the probe that the stream has yet to show, from 1 */
-    size_t key_count, key_capacity;
-    double *ttls;     /* for each probe, its answer */
-    uint32_t *probed; /* and its key */
-    size_t probe_count, ttl_capacity, probed_capacity;
-    size_t awaited; /* answers, and appearances in the stream */
 };
 
 /* A rebuild lock often matches its tier's template too, as product:7:lock does product:{id}. */
@@ -129,29 +123,25 @@ static void stop_counting(struct plan_reads *reads) {
     reads->ended_at = clock_now();
 }
 
-static void probe(struct watched_node *node, uint32_t key, struct slice name) {
-    struct plan_reads *reads = node->reads;
-    if (reads->coming[key] != 0)
-        return;
-    const size_t number = reads->probe_count++;
-    reads->ttls = grow(reads->ttls, number, &reads->ttl_capacity, sizeof *reads->ttls);
-    reads->probed = grow(reads->probed, number, &reads->probed_capacity, sizeof *reads->probed);
-    reads->ttls[number] = NAN;
-    reads->probed[number] = key;
-    reads->coming[key] = (uint32_t)number + 1;
-    reads->awaited += 2;
-    monitor_probe(node->monitor, name, (uint32_t)number);
+/* MONITOR leaves out what Redis refuses. */
+static bool is_coming(const struct watched_node *node, uint32_t key) {
+    const uint32_t probe = node->coming[key];
+    return probe > 0 && (probe > node->monitor.answered || !isnan(node->monitor.ttls[probe - 1]));
 }
 
-static void on_answer(void *context, uint32_t number, double ttl) {
-    struct plan_reads *reads = ((struct watched_node *)context)->reads;
-    uint32_t *coming = &reads->coming[reads->probed[number]];
-    reads->ttls[number] = ttl;
-    reads->awaited--;
-    if (isnan(ttl) && *coming == number + 1) { /* MONITOR leaves out what Redis refuses */
-        *coming = 0;
-        reads->awaited--;
-    }
+static void probe(struct watched_node *node, uint32_t key, struct slice name) {
+    if (is_coming(node, key))
+        return;
+    monitor_probe(&node->monitor, name);
+    node->coming[key] = (uint32_t)node->monitor.asked;
+}
+
+static bool awaits_probes(const struct plan_reads *reads) {
+    FOR_EACH (node, reads->nodes, reads->node_count)
+        if (MIN(node->monitor.answered, node->shown_probes + node->monitor.refused) <
+            node->monitor.asked)
+            return true;
+    return false;
 }
 
 static void take_read(struct watched_node *node, const struct monitor_event *event) {
@@ -165,12 +155,11 @@ static void take_read(struct watched_node *node, const struct monitor_event *eve
     }
     uint32_t *number = number_map_at(&node->keys, slice_hash(event->key, 0));
     if (*number == 0) {
-        APPEND(reads->coming, reads->key_count, reads->key_capacity, 0);
-        *number = (uint32_t)reads->key_count;
+        APPEND(node->coming, node->key_count, node->key_capacity, 0);
+        *number = (uint32_t)node->key_count;
         probe(node, *number - 1, event->key);
     }
-    key_history_add(&reads->history,
-                    (struct key_event){MONITOR_READ, *number - 1, .at = event->at});
+    key_history_add(&node->history, (struct key_event){MONITOR_READ, *number - 1, .at = event->at});
     reads->read_count++;
 }
 
@@ -182,19 +171,20 @@ static void take_change(struct watched_node *node, const struct monitor_event *e
     if (number == 0)
         return;
     struct key_event change = {event->action, number - 1, .at = event->at};
-    uint32_t *coming = &reads->coming[change.key];
+    uint32_t *coming = &node->coming[change.key];
     if (event->action == MONITOR_PTTL) {
         if (*coming == 0)
             return;
         change.probe = *coming - 1;
         *coming = 0;
-        reads->awaited--;
-    } else if (reads->phase != COUNTING && *coming == 0) {
+        node->shown_probes++;
+    } else if (reads->phase != COUNTING && !is_coming(node, change.key)) {
         return;
     } else if (event->action != MONITOR_DELETE) {
         probe(node, change.key, event->key);
     }
-    key_history_add(&reads->history, change);
+    key_history_add(&node->history, change);
+    reads->change_count++;
 }
 
 static void on_event(void *context, const struct monitor_event *event) {
@@ -208,14 +198,13 @@ static void on_event(void *context, const struct monitor_event *event) {
         take_read(node, event);
     else
         take_change(node, event);
-    if (reads->read_count >= reads->wanted_reads ||
-        reads->history.count - reads->read_count >= MAX_EVENTS)
+    if (reads->read_count >= reads->wanted_reads || reads->change_count >= MAX_EVENTS)
         stop_counting(reads);
 }
 
 static const char *find_trouble(const struct plan_reads *reads) {
     for (size_t i = 0; reads->cut_short_by == NULL && i < reads->node_count; i++) {
-        const enum monitor_state state = monitor_state(reads->nodes[i].monitor);
+        const enum monitor_state state = reads->nodes[i].monitor.state;
         if (state != MONITOR_RUNNING)
             return state == MONITOR_BEHIND ? "MONITOR's backlog grew"
                                            : "MONITOR's connection was lost";
@@ -232,7 +221,7 @@ static double when_to_stop(void *owner, struct pollfd *request) {
         return 0;
     if (reads->phase != AWAITING_PROBES)
         return NEVER;
-    return reads->awaited == 0 ? 0 : reads->ended_at + PROBE_WAIT;
+    return awaits_probes(reads) ? reads->ended_at + PROBE_WAIT : 0;
 }
 
 static void stop(void *owner, short events) {
@@ -242,22 +231,21 @@ static void stop(void *owner, short events) {
     stop_counting(reads);
     reads->phase = STOPPED;
     for (size_t i = 0; i < reads->node_count; i++)
-        monitor_stop(reads->nodes[i].monitor);
+        monitor_stop(&reads->nodes[i].monitor);
 }
 
 static bool watch(struct plan_reads *reads, const struct observed *observed, struct error *err) {
     struct session *session = reads->session;
     struct watched_node *node = &reads->nodes[reads->node_count];
-    node->reads = reads;
-    node->monitor =
-        monitor_open(observed->node, (struct monitor_handlers){on_event, on_answer, node}, err);
-    if (node->monitor != NULL) {
+    *node = (struct watched_node){reads, .monitor = {on_event, .context = node}};
+    if (monitor_open(&node->monitor, observed->node, err)) {
         reads->node_count++;
-        if (!monitor_knows_clients(node->monitor) && session->options->shard.count > 1)
+        if (!node->monitor.knows_clients && session->options->shard.count > 1)
             session_skip_check(session,
                                "which reads are the other shards': Redis denies CLIENT LIST");
         return true;
     }
+    monitor_free(&node->monitor);
     if (err->kind == ERROR_FAILED) {
         error_prefix(err, "gate.scope: plan cannot be measured");
         error_hint(
@@ -300,10 +288,11 @@ bool plan_reads_end(struct plan_reads *reads, struct plan_sample *sample, struct
     while (reads->phase != STOPPED)
         if (!loop_wait(&reads->session->loop, NEVER, err))
             return false;
-    *sample = (struct plan_sample){.counts = key_history_judge(&reads->history, reads->ttls),
-                                   .seconds = reads->ended_at - reads->began_at,
+    *sample = (struct plan_sample){.seconds = reads->ended_at - reads->began_at,
                                    .cut_short_by = reads->cut_short_by};
-    if (reads->awaited > 0 && sample->cut_short_by == NULL)
+    FOR_EACH (node, reads->nodes, reads->node_count)
+        key_history_judge(&node->history, node->monitor.ttls, &sample->counts);
+    if (awaits_probes(reads) && sample->cut_short_by == NULL)
         sample->cut_short_by = "Redis was slow to answer the probes";
     if (reads->read_count == 0) {
         sample->other_reads = reads->other_reads;
@@ -316,15 +305,13 @@ void plan_reads_free(struct plan_reads *reads) {
     if (reads == NULL)
         return;
     loop_unwatch(&reads->session->loop, &reads->watcher);
-    for (size_t i = 0; i < reads->node_count; i++) {
-        monitor_free(reads->nodes[i].monitor);
-        number_map_free(&reads->nodes[i].keys);
+    FOR_EACH (node, reads->nodes, reads->node_count) {
+        monitor_free(&node->monitor);
+        number_map_free(&node->keys);
+        key_history_free(&node->history);
+        free(node->coming);
     }
-    key_history_free(&reads->history);
     patterns_free(&reads->others, NULL);
     free(reads->nodes);
-    free(reads->coming);
-    free(reads->ttls);
-    free(reads->probed);
     free(reads);
 }

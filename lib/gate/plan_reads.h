@@ -26,9 +26,11 @@ struct read_counts {
 
 /* A key's events must come in the order in which Redis ran them. */
 void key_history_add(struct key_history *history, struct key_event event);
-/* `ttls` has each probe's answer in seconds: negative for an absent key, and NAN for no answer.
- * A key that no probe reached is left out, since fills alone would show its misses and no hits. */
-struct read_counts key_history_judge(const struct key_history *history, const double *ttls);
+/* Adds to `counts`. `ttls` has each probe's answer in seconds: negative for an absent key, and NAN
+ * for no answer. A key that no probe reached is left out, since fills alone would show its misses
+ * and no hits. */
+void key_history_judge(const struct key_history *history, const double *ttls,
+                       struct read_counts *counts);
 void key_history_free(struct key_history *history);
 
 struct plan_sample {

@@ -382,6 +382,10 @@ static int commonest_first(const void *a, const void *b) {
                                       : slice_compare(one->glob, other->glob);
 }
 
+void patterns_sort(struct pattern *list, size_t count) {
+    qsort(list, count, sizeof *list, commonest_first);
+}
+
 struct pattern *patterns_list(struct patterns *patterns, struct arena *arena, size_t *count) {
     if (patterns->root != NULL)
         tidy(patterns, patterns->root, false);
@@ -390,7 +394,7 @@ struct pattern *patterns_list(struct patterns *patterns, struct arena *arena, si
     if (patterns->root != NULL)
         list_under(&listing, patterns->root);
     buffer_free(&listing.glob);
-    qsort(listing.at, listing.count, sizeof *listing.at, commonest_first);
+    patterns_sort(listing.at, listing.count);
     *count = listing.count;
     return listing.at;
 }

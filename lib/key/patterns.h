@@ -51,7 +51,9 @@ void *patterns_add(struct patterns *patterns, struct slice key);
 void *patterns_find(struct patterns *patterns, struct slice key);
 /* Returns `*count` patterns, the commonest first. Examples and payloads stay in `patterns`. */
 struct pattern *patterns_list(struct patterns *patterns, struct arena *arena, size_t *count);
-/* The first three of those, for a message. */
+/* Restores that order after the caller has changed the counts. */
+void patterns_sort(struct pattern *list, size_t count);
+/* The three commonest, for a message. */
 struct shown patterns_show_commonest(struct patterns *patterns);
 /* `free_payload` may be NULL. */
 void patterns_free(struct patterns *patterns, void (*free_payload)(void *payload));

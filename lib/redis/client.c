@@ -194,15 +194,16 @@ bool redis_send(struct redis *redis, const struct request *request, struct error
     return true;
 }
 
-static bool has_queued(const struct redis *redis) {
+static bool has_queued(const struct redis *redis, uint64_t mark) {
     for (size_t i = 0; i < redis->node_count; i++)
-        if (redis->nodes[i]->queue.count > 0)
-            return true;
+        for (size_t at = 0; at < redis->nodes[i]->queue.count; at++)
+            if (queue_at(&redis->nodes[i]->queue, at)->serial <= mark)
+                return true;
     return false;
 }
 
 bool redis_drain(struct redis *redis, struct error *err) {
-    while (has_queued(redis))
+    while (has_queued(redis, UINT64_MAX))
         if (!loop_wait(redis->loop, NEVER, err))
             return false;
     redis->asked = 0;
@@ -227,11 +228,7 @@ double redis_resent_at(const struct redis *redis) {
 }
 
 bool redis_has_answered(const struct redis *redis, uint64_t mark) {
-    for (size_t i = 0; i < redis->node_count; i++)
-        for (size_t at = 0; at < redis->nodes[i]->queue.count; at++)
-            if (queue_at(&redis->nodes[i]->queue, at)->serial <= mark)
-                return false;
-    return redis->failure.kind == ERROR_NONE && redis->resent_at == 0;
+    return !has_queued(redis, mark) && redis->failure.kind == ERROR_NONE && redis->resent_at == 0;
 }
 
 reply *redis_call(struct redis *redis, struct request request, struct error *err) {
@@ -277,10 +274,6 @@ void redis_settle(struct redis *redis) {
 
 uint64_t redis_losses(const struct redis *redis) {
     return redis->losses;
-}
-
-uint64_t redis_servers_met(const struct redis *redis) {
-    return redis->servers_met;
 }
 
 bool redis_is_away(const struct redis *redis) {

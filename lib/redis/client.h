@@ -90,7 +90,8 @@ struct redis {
     bool settled;
     double resent_at; /* see redis_resent_at */
     double clock_offset;
-    uint64_t losses, servers_met;
+    uint64_t losses;
+    uint64_t servers_met; /* rises whenever a connection may have reached a new server */
     struct lookups own_reads;
 };
 

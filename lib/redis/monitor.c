@@ -1,34 +1,11 @@
 #include "redis/monitor.h"
 
-#include "base/number_map.h"
 #include "redis/client.h"
 
 #include <unistd.h>
 
 enum { READS_PER_ROUND = 16, MAX_BACKLOG = 8 << 20 };
 static const double MAX_LAG = 2;
-
-struct monitor {
-    struct redis_node *node;
-    struct monitor_handlers handlers;
-    enum monitor_state state;
-
-    struct link feed;
-    struct watcher feed_watcher;
-    struct monitor_stream stream;
-    double bytes, began_at;
-    double least_delay; /* from a line's stamp to its arrival, which is mostly the clocks' offset */
-    struct number_map own_clients;
-    bool knows_clients;
-
-    struct link prober;
-    struct watcher prober_watcher;
-    struct shown greeting; /* the prober says it, so that the stream gives away its address */
-    uint64_t prober_address;
-    struct buffer unsent;
-    uint32_t *tags;
-    size_t asked, answered, tag_capacity;
-};
 
 void monitor_stop(struct monitor *monitor) {
     link_close(&monitor->feed);
@@ -67,7 +44,7 @@ static void on_event(void *context, const struct monitor_event *event) {
         is_told |= event->action == MONITOR_FLUSH;
     }
     if (is_told)
-        monitor->handlers.on_event(monitor->handlers.context, event);
+        monitor->on_event(monitor->context, event);
 }
 
 /* Redis still holds what it has sent since the stamp of the line that is being read. */
@@ -106,9 +83,9 @@ static void fire_feed(void *owner, short events) {
     }
 }
 
-void monitor_probe(struct monitor *monitor, struct slice key, uint32_t tag) {
+void monitor_probe(struct monitor *monitor, struct slice key) {
     RESP(&monitor->unsent, LITERAL("PTTL"), key);
-    APPEND(monitor->tags, monitor->asked, monitor->tag_capacity, tag);
+    APPEND(monitor->ttls, monitor->asked, monitor->ttl_capacity, NAN);
 }
 
 static double arm_prober(void *owner, struct pollfd *request) {
@@ -138,8 +115,8 @@ static void fire_prober(void *owner, short events) {
     for (reply *answer; ok && (ok = link_next(link, &answer, &ignored)) && answer != NULL;) {
         ok = monitor->answered < monitor->asked;
         if (ok)
-            monitor->handlers.on_answer(monitor->handlers.context,
-                                        monitor->tags[monitor->answered++], ttl_of(answer));
+            monitor->ttls[monitor->answered++] = ttl_of(answer);
+        monitor->refused += !reply_is_number(answer);
         reply_free(answer);
     }
     if (!ok)
@@ -212,56 +189,34 @@ static bool find_own_clients(struct monitor *monitor, struct error *err) {
 }
 
 /* Clients are listed once the stream has begun, since it shows those that connect later. */
-static bool start(struct monitor *monitor, struct error *err) {
-    const struct redis *redis = monitor->node->redis;
+bool monitor_open(struct monitor *monitor, struct redis_node *node, struct error *err) {
+    const struct redis *redis = node->redis;
     const unsigned database = (unsigned)redis->settings->url.database;
     const double until = clock_now() + redis->settings->timeout;
-    const bool is_cluster_replica = redis_is_cluster(redis) && !monitor->node->is_primary;
-    return node_login(monitor->node, &monitor->prober, until, err) &&
-           open_feed(monitor, until, err) &&
-           (database == 0 || require(monitor, "SELECT", show("%u", database).text, err)) &&
-           (!is_cluster_replica || require(monitor, "READONLY", NULL, err)) &&
-           require(monitor, "PING", monitor->greeting.text, err) &&
-           require(monitor, "PTTL", "preheat:probe", err) && find_own_clients(monitor, err);
-}
-
-struct monitor *monitor_open(struct redis_node *node, struct monitor_handlers handlers,
-                             struct error *err) {
-    struct monitor *monitor = allocate(1, sizeof *monitor);
-    *monitor = (struct monitor){
-        .node = node,
-        .handlers = handlers,
-        .feed_watcher = {.arm = arm_feed, .fire = fire_feed, .owner = monitor},
-        .stream = {.on_event = on_event, .context = monitor},
-        .least_delay = INFINITY,
-        .prober_watcher = {.arm = arm_prober, .fire = fire_prober, .owner = monitor},
-        .greeting = show("preheat:%d:%.9f", getpid(), clock_now())};
-    if (start(monitor, err)) {
-        loop_watch(node->redis->loop, &monitor->prober_watcher);
-        return monitor;
-    }
-    node_failure(node, err);
-    monitor_free(monitor);
-    return NULL;
-}
-
-enum monitor_state monitor_state(const struct monitor *monitor) {
-    return monitor->state;
-}
-
-bool monitor_knows_clients(const struct monitor *monitor) {
-    return monitor->knows_clients;
+    const bool is_cluster_replica = redis_is_cluster(redis) && !node->is_primary;
+    monitor->node = node;
+    monitor->feed_watcher = (struct watcher){arm_feed, fire_feed, .owner = monitor};
+    monitor->prober_watcher = (struct watcher){arm_prober, fire_prober, .owner = monitor};
+    monitor->stream = (struct monitor_stream){on_event, .context = monitor};
+    monitor->least_delay = INFINITY;
+    monitor->greeting = show("preheat:%d:%.9f", getpid(), clock_now());
+    const bool ok =
+        node_login(node, &monitor->prober, until, err) && open_feed(monitor, until, err) &&
+        (database == 0 || require(monitor, "SELECT", show("%u", database).text, err)) &&
+        (!is_cluster_replica || require(monitor, "READONLY", NULL, err)) &&
+        require(monitor, "PING", monitor->greeting.text, err) &&
+        require(monitor, "PTTL", "preheat:probe", err) && find_own_clients(monitor, err);
+    if (ok)
+        loop_watch(redis->loop, &monitor->prober_watcher);
+    return ok || node_failure(node, err);
 }
 
 void monitor_free(struct monitor *monitor) {
-    if (monitor == NULL)
-        return;
     monitor_stop(monitor);
     loop_unwatch(monitor->node->redis->loop, &monitor->feed_watcher);
     loop_unwatch(monitor->node->redis->loop, &monitor->prober_watcher);
     monitor_stream_free(&monitor->stream);
     number_map_free(&monitor->own_clients);
     buffer_free(&monitor->unsent);
-    free(monitor->tags);
-    free(monitor);
+    free(monitor->ttls);
 }

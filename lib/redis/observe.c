@@ -37,13 +37,13 @@ bool losses_look(struct losses *losses, struct redis *redis, const char **loss, 
             *loss = find_loss(losses, now);
     }
     losses->counted = redis_losses(redis);
-    losses->servers_met = redis_servers_met(redis);
+    losses->servers_met = redis->servers_met;
     observation_copy(&losses->before, &after);
     return true;
 }
 
 bool losses_need_look(const struct losses *losses, const struct redis *redis) {
-    return redis_servers_met(redis) != losses->servers_met;
+    return redis->servers_met != losses->servers_met;
 }
 
 void losses_free(struct losses *losses) {
@@ -139,42 +139,34 @@ static struct info *add_node(struct observation *observation, struct redis_node 
     return info;
 }
 
-struct round {
-    struct observation *observation;
-    bool outdated; /* a primary has lost its role */
-};
-
 static void on_info(const struct request *request, const reply *answer) {
-    struct round *round = request->context;
-    struct observed *observed = &round->observation->nodes[request->tag];
+    struct observed *observed = &((struct observation *)request->context)->nodes[request->tag];
     read_info(observed->node, answer, &observed->info);
-    round->outdated |= answer == NULL;
+    observed->is_primary = answer != NULL;
 }
 
-static bool observe_primaries(struct redis *redis, struct round *round, struct error *err) {
-    struct observation *observation = round->observation;
+/* Sets `*is_outdated` if one of them has lost its role. */
+static bool observe_primaries(struct redis *redis, struct observation *observation,
+                              bool *is_outdated, struct error *err) {
     observation->count = observation->unreachable_replicas = 0;
     if (!redis_drain(redis, err) || !redis_confirm_primaries(redis, err))
         return false;
     struct redis_node *node;
     for (size_t cursor = 0; (node = redis_next_primary(redis, &cursor)) != NULL;) {
         add_node(observation, node);
-        if (!redis->has_info)
-            continue;
         RESP(redis_command(redis), LITERAL("INFO"), LITERAL("all"));
-        redis_push(redis, &(struct request){.node = node,
-                                            .handler = on_info,
-                                            .context = round,
-                                            .tag = observation->count - 1,
-                                            .expected_error = ""});
+        if (redis->has_info)
+            redis_push(
+                redis,
+                &(struct request){
+                    {0}, node, on_info, observation, observation->count - 1, .expected_error = ""});
     }
     if (!redis_drain(redis, err))
         return false;
-    for (size_t i = 0; redis->settings->writes && i < observation->count; i++) {
-        if (strcmp(observation->nodes[i].info.role, "slave") == 0) {
-            node_set_primary(observation->nodes[i].node, false);
-            round->outdated = true;
-        }
+    FOR_EACH (observed, observation->nodes, observation->count) {
+        if (redis->settings->writes && strcmp(observed->info.role, "slave") == 0)
+            node_set_primary(observed->node, false);
+        *is_outdated |= !observed->is_primary || !observed->node->is_primary;
     }
     return true;
 }
@@ -205,10 +197,10 @@ bool redis_observe(struct redis *redis, enum observe_scope scope, struct observa
                    struct error *err) {
     struct retry retry = {.timeout = redis->settings->retry_timeout};
     for (;;) {
-        struct round round = {.observation = observation};
-        if (!observe_primaries(redis, &round, err))
+        bool is_outdated = false;
+        if (!observe_primaries(redis, observation, &is_outdated, err))
             return false;
-        if (!round.outdated)
+        if (!is_outdated)
             break;
         error_set(err, ERROR_OUTAGE, "a Redis primary has become a replica");
         if (!retry_again(&retry, redis->loop, err))
@@ -248,8 +240,7 @@ void observation_copy(struct observation *copy, const struct observation *origin
     *copy = *original;
     copy->capacity = original->count;
     copy->nodes = allocate(original->count, sizeof *copy->nodes);
-    for (size_t i = 0; i < original->count; i++)
-        copy->nodes[i] = original->nodes[i];
+    memcpy(copy->nodes, original->nodes, original->count * sizeof *copy->nodes);
 }
 
 void observation_free(struct observation *observation) {

@@ -33,31 +33,21 @@ void redis_add_size_question(struct buffer *out, struct slice key) {
     add_question(out, key, SIZE_SAMPLES);
 }
 
-static bool ask(struct probe *probe, const struct slice *keys, size_t from, size_t to,
-                struct error *err) {
+/* One key goes first, so that a denial costs the server's logs one entry and not a thousand. */
+static bool ask_all(struct probe *probe, const struct slice *keys, size_t count,
+                    struct error *err) {
     struct redis *redis = probe->redis;
     const bool silently = !redis->denies_memory && !redis->settings->proxy;
-    for (size_t i = from; i < to; i++) {
-        if (silently)
-            add_question(redis_command(redis), keys[i], probe->samples);
-        const struct request request = {keys[i],
-                                        NULL,
-                                        silently ? on_usage : on_ttl,
-                                        probe,
-                                        i,
-                                        .expected_error = silently ? "" : NULL,
-                                        .verb = silently ? NULL : "PTTL"};
-        if (!redis_send(redis, &request, err))
+    for (size_t i = 0; i < count && !(silently && redis->denies_memory); i++) {
+        add_question(redis_command(redis), keys[i], probe->samples);
+        const struct request usage = {keys[i], NULL, on_usage, probe, i, .expected_error = ""},
+                             ttl = {keys[i], NULL, on_ttl, probe, i, .verb = "PTTL"};
+        if (!redis_send(redis, silently ? &usage : &ttl, err) ||
+            (i == 0 && !redis_drain(redis, err)))
             return false;
     }
     return redis_drain(redis, err) &&
-           (!silently || !redis->denies_memory || ask(probe, keys, from, to, err));
-}
-
-/* One key first, so that a denial costs the server's logs one entry and not a thousand. */
-static bool ask_all(struct probe *probe, const struct slice *keys, size_t count,
-                    struct error *err) {
-    return ask(probe, keys, 0, MIN(count, 1), err) && ask(probe, keys, 1, count, err);
+           (!silently || !redis->denies_memory || ask_all(probe, keys, count, err));
 }
 
 bool redis_find_sizes(struct redis *redis, const struct slice *keys, size_t count, uint32_t *sizes,

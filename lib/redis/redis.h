@@ -81,8 +81,6 @@ void redis_settle(struct redis *redis);
 bool redis_confirm_primaries(struct redis *redis, struct error *err);
 /* Rises whenever a restart or a failover may have undone acknowledged writes. */
 uint64_t redis_losses(const struct redis *redis);
-/* Rises whenever a connection may have reached a new server, whether or not any was written to. */
-uint64_t redis_servers_met(const struct redis *redis);
 
 /* Whether an outage is being waited out. It stays true until the primaries are confirmed again. */
 bool redis_is_away(const struct redis *redis);

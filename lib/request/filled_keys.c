@@ -26,9 +26,19 @@ static void merge_growth(void *into, void *from) {
     sum->scan = MAX(sum->scan, part->scan);
 }
 
+/* Queues a command whose only argument is the key of `earlier`, for a key that may change its type.
+ */
+static void ask_next(const struct request *earlier, const char *verb, reply_handler *handler,
+                     uint64_t tag) {
+    const struct filled_keys *filled = earlier->context;
+    redis_push(filled->session->redis,
+               &(struct request){earlier->key, NULL, handler, earlier->context, tag,
+                                 .expected_error = "WRONGTYPE", .verb = verb});
+}
+
 static void on_spread(const struct request *request, const reply *answer) {
     const struct filled_keys *filled = request->context;
-    redis_note_read(filled->progress->transfer->session->redis, true);
+    redis_note_read(filled->session->redis, true);
     filled->progress->result->requests.spread += reply_number(answer) == 1;
 }
 
@@ -36,7 +46,7 @@ static void spread(struct filled_keys *filled, struct slice key, uint64_t left_m
                    enum leeway leeway) {
     const bool may_lengthen = leeway == EITHER_WAY;
     struct tier_result *result = filled->progress->result;
-    struct session *session = filled->progress->transfer->session;
+    struct session *session = filled->session;
     const struct ttl_rule *rule = &filled->progress->source->tier->ttl;
     const double now = session_time(session), before = now + (double)left_ms / 1000;
     const int64_t second =
@@ -61,7 +71,7 @@ static void spread(struct filled_keys *filled, struct slice key, uint64_t left_m
 
 static void on_value(const struct request *request, const reply *answer) {
     struct filled_keys *filled = request->context;
-    struct session *session = filled->progress->transfer->session;
+    struct session *session = filled->session;
     const double now = session_time(session);
     redis_note_read(session->redis, !reply_is_nil(answer));
     spread(filled, request->key, request->tag,
@@ -73,7 +83,7 @@ static void on_value(const struct request *request, const reply *answer) {
 static void on_ttl(const struct request *request, const reply *answer) {
     const struct slice key = request->key;
     struct filled_keys *filled = request->context;
-    struct session *session = filled->progress->transfer->session;
+    struct session *session = filled->session;
     const long long left = reply_number(answer);
     redis_note_read(session->redis, left != -2);
     filled->progress->result->requests.no_ttl += left == -1;
@@ -88,43 +98,34 @@ static void on_ttl(const struct request *request, const reply *answer) {
         spread(filled, key, (uint64_t)left, request->tag ? STAYS : EARLIER);
         return;
     }
-    redis_push(session->redis,
-               &(struct request){key, .verb = "GET", .handler = on_value, .context = filled,
-                                 .tag = (uint64_t)left, .expected_error = "WRONGTYPE"});
+    ask_next(request, "GET", on_value, (uint64_t)left);
 }
 
 /* A set often lists the keys to delete when a row changes, as django-cacheops' do. If it expired
  * before them, they would go stale. So a set is never shortened, and its keys never lengthened. */
 static void on_type(const struct request *request, const reply *answer) {
     const struct filled_keys *filled = request->context;
-    struct redis *redis = filled->progress->transfer->session->redis;
-    redis_note_read(redis, !slice_is_among(reply_text(answer), "none"));
-    redis_push(redis, &(struct request){request->key, .verb = "PTTL", .handler = on_ttl,
-                                        .context = request->context,
-                                        .tag = slice_is_among(reply_text(answer), "set")});
+    redis_note_read(filled->session->redis, !slice_is_among(reply_text(answer), "none"));
+    ask_next(request, "PTTL", on_ttl, slice_is_among(reply_text(answer), "set"));
 }
 
 static void on_member(const struct request *request, const reply *answer) {
     struct filled_keys *filled = request->context;
-    redis_note_read(filled->progress->transfer->session->redis, !reply_is_nil(answer));
+    redis_note_read(filled->session->redis, !reply_is_nil(answer));
     filled->is_indexed |=
         !reply_is_nil(answer) && request_fills(filled->progress->source->tier, reply_text(answer));
 }
 
 static void on_set_ttl(const struct request *request, const reply *answer) {
     const struct filled_keys *filled = request->context;
-    struct redis *redis = filled->progress->transfer->session->redis;
-    redis_note_read(redis, reply_number(answer) != -2);
-    if (reply_number(answer) <= 0)
-        return;
-    redis_push(redis,
-               &(struct request){request->key, .verb = "SRANDMEMBER", .handler = on_member,
-                                 .context = request->context, .expected_error = "WRONGTYPE"});
+    redis_note_read(filled->session->redis, reply_number(answer) != -2);
+    if (reply_number(answer) > 0)
+        ask_next(request, "SRANDMEMBER", on_member, 0);
 }
 
 static bool visit_set(void *context, struct slice key, struct error *err) {
     const struct filled_keys *filled = context;
-    struct redis *redis = filled->progress->transfer->session->redis;
+    struct redis *redis = filled->session->redis;
     return redis_send(
         redis, &(struct request){key, .verb = "PTTL", .handler = on_set_ttl, .context = context},
         err);
@@ -134,7 +135,7 @@ static bool visit(void *context, struct slice key, struct error *err) {
     struct filled_keys *filled = context;
     struct tier_result *result = filled->progress->result;
     const struct tier *tier = filled->progress->source->tier;
-    struct session *session = filled->progress->transfer->session;
+    struct session *session = filled->session;
     if (++filled->visited % SCANNED_AT_ONCE == 0 &&
         !session_pace(session, &filled->pacer, SCANNED_AT_ONCE, err))
         return false;
@@ -160,12 +161,6 @@ static bool visit(void *context, struct slice key, struct error *err) {
                       err);
 }
 
-static int by_growth(const void *left, const void *right) {
-    const uint64_t a = ((const struct pattern *)left)->count,
-                   b = ((const struct pattern *)right)->count;
-    return (a < b) - (a > b);
-}
-
 static void report_patterns(struct filled_keys *filled) {
     struct request_result *result = &filled->progress->result->requests;
     SCOPED(arena) arena = {0};
@@ -176,7 +171,7 @@ static void report_patterns(struct filled_keys *filled) {
         const uint64_t now = growth->scan == filled->scans ? growth->in_scan : 0;
         pattern->count = growth->matching + now - MIN(now, growth->before);
     }
-    qsort(list, count, sizeof *list, by_growth);
+    patterns_sort(list, count);
     result->pattern_count = 0;
     for (size_t i = 0; i < MIN(count, GROWN_PATTERNS_KEPT) && list[i].count > 0; i++)
         result->patterns[result->pattern_count++] = (struct grown_pattern){
@@ -185,7 +180,7 @@ static void report_patterns(struct filled_keys *filled) {
 }
 
 bool filled_keys_scan(struct filled_keys *filled, struct error *err) {
-    struct session *session = filled->progress->transfer->session;
+    struct session *session = filled->session = filled->progress->transfer->session;
     const struct tier *tier = filled->progress->source->tier;
     if (session->redis_settings.proxy)
         return true;

@@ -14,6 +14,7 @@ struct filled_keys {
     struct coverage *coverage;
     struct number_map *ledger, *lapses;
 
+    struct session *session;
     uint64_t scans, visited;
     struct pacer pacer;
     struct key_set known;     /* the matching keys that a scan has seen */

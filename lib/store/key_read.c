@@ -4,9 +4,9 @@
 
 /* Gets a reply that is no error. */
 typedef void read_step(struct key_read *read, const reply *answer);
-/* Reads a stream as the commands that build it: its entries, its last ID, its groups, and then
- * their pending entries. */
-static void stream_read_begin(struct key_read *read);
+/* Begins to read a stream as the commands that build it: its entries, its last ID, its groups, and
+ * then their pending entries. */
+static void ask_entries(struct key_read *read, const char *from);
 
 /* A string under SHORT_STRING needs no measuring, and DUMP of a key under SMALL_KEY is quick. */
 enum { SHORT_STRING = 4096, SMALL_KEY = 64 << 10, MOST_MEMBERS = 1000, FIRST_MEMBERS = 8 };
@@ -52,7 +52,8 @@ static void on_step(const struct request *request, const reply *answer) {
     }
 }
 
-static void key_read_send(struct key_read *read, read_step *next) {
+static void ask(struct key_read *read, read_step *next, struct words command) {
+    resp_add_command(key_read_command(read), command.at, command.count);
     read->next = next;
     push(read, on_step, "");
 }
@@ -129,11 +130,9 @@ static void on_beginning(const struct request *request, const reply *answer) {
     if (read->state == READ_GONE)
         return;
     if (reply_is_error(answer)) {
-        RESP(key_read_command(read), LITERAL("TYPE"), request->key);
-        key_read_send(read, take_type);
+        ask(read, take_type, WORDS(LITERAL("TYPE"), request->key));
     } else if (text.length > SHORT_STRING) {
-        RESP(key_read_command(read), LITERAL("STRLEN"), request->key);
-        key_read_send(read, take_length);
+        ask(read, take_length, WORDS(LITERAL("STRLEN"), request->key));
     } else {
         buffer_add(&read->value, text);
         read->bytes = text.length;
@@ -150,7 +149,7 @@ void key_read_begin(struct key_read *read) {
     read->field_expiry = NEVER;
     ask_ttl(read);
     RESP(key_read_command(read), LITERAL("GETRANGE"), buffer_slice(&read->key), LITERAL("0"),
-         decimal(SHORT_STRING, (char[DIGITS_MAX]){0}));
+         DECIMAL(SHORT_STRING));
     push(read, on_beginning, "WRONGTYPE");
 }
 
@@ -217,17 +216,12 @@ static void take_members(struct key_read *read, const reply *answer) {
 static void ask_members(struct key_read *read, struct slice cursor) {
     const enum stored_type type = read->copied.type;
     const struct slice key = buffer_slice(&read->key);
-    if (type == STORED_LIST)
-        RESP(key_read_command(read), LITERAL("LRANGE"), key,
-             decimal(read->words, (char[DIGITS_MAX]){0}),
-             decimal(read->words + read->page - 1, (char[DIGITS_MAX]){0}));
-    else
-        RESP(key_read_command(read),
-             slice_of(type == STORED_HASH  ? "HSCAN"
-                      : type == STORED_SET ? "SSCAN"
-                                           : "ZSCAN"),
-             key, cursor, LITERAL("COUNT"), decimal(read->page, (char[DIGITS_MAX]){0}));
-    key_read_send(read, take_members);
+    const char *scan = type == STORED_HASH ? "HSCAN" : type == STORED_SET ? "SSCAN" : "ZSCAN";
+    ask(read, take_members,
+        type == STORED_LIST
+            ? WORDS(LITERAL("LRANGE"), key, DECIMAL(read->words),
+                    DECIMAL(read->words + read->page - 1))
+            : WORDS(slice_of(scan), key, cursor, LITERAL("COUNT"), DECIMAL(read->page)));
 }
 
 static void on_dump(const struct request *request, const reply *answer) {
@@ -250,16 +244,18 @@ void key_read_fetch(struct key_read *read) {
     read->state = READ_DONE;
     read->page = read->size <= SMALL_KEY ? MOST_MEMBERS : FIRST_MEMBERS;
     if (read->kind == KIND_PLAIN && read->copied.type == STORED_STRING) {
-        RESP(key_read_command(read), LITERAL("GETRANGE"), key, LITERAL("0"),
-             decimal(reading->most_bytes, (char[DIGITS_MAX]){0}));
-        key_read_send(read, take_bytes);
+        ask(read, take_bytes,
+            WORDS(LITERAL("GETRANGE"), key, LITERAL("0"), DECIMAL(reading->most_bytes)));
     } else if (reading->takes_dumps && !read->group->lacks_dump && read->size <= most_dumped) {
         RESP(key_read_command(read), LITERAL("DUMP"), key);
         push(read, on_dump, "");
     } else if (read->kind == KIND_PLAIN) {
         ask_members(read, LITERAL("0"));
     } else if (read->kind == KIND_STREAM) {
-        stream_read_begin(read);
+        read->copied.form = COPIED_STREAM;
+        read->copied.type = STORED_LIST;
+        read->groups.length = read->group_at = 0;
+        ask_entries(read, "-");
     } else {
         buffer_add(spoil(read), LITERAL("it has a module's type, which can only be moved as a "
                                         "dump of up to write.max_value_size"));
@@ -272,11 +268,13 @@ void key_read_free(struct key_read *read) {
     buffer_free(&read->groups);
 }
 
-enum { STREAM_PAGE = 100, CLAIM_WORDS = 9 };
+enum { STREAM_PAGE = 100 };
 
-static void begin_command(struct key_read *read, size_t words, const char *name) {
-    key_read_add_word(read, decimal(words, (char[DIGITS_MAX]){0}));
-    key_read_add_word(read, slice_of(name));
+/* Adds a command that has `more` words to come. */
+static void add_command(struct key_read *read, size_t more, struct words command) {
+    key_read_add_word(read, DECIMAL(command.count + more));
+    FOR_EACH (word, command.at, command.count)
+        key_read_add_word(read, *word);
 }
 
 /* Where the page after this one starts. Each element begins with its ID. */
@@ -291,18 +289,11 @@ static void take_pending(struct key_read *read, const reply *answer) {
     const struct slice group = resp_take(&later);
     for (size_t i = 0; i < reply_count(answer); i++) {
         const reply *entry = reply_at(answer, i);
-        begin_command(read, CLAIM_WORDS, "XCLAIM");
-        char room[DIGITS_MAX];
-        const struct slice words[] = {group,
-                                      reply_text(reply_at(entry, 1)),
-                                      LITERAL("0"),
-                                      reply_text(reply_at(entry, 0)),
-                                      LITERAL("RETRYCOUNT"),
-                                      decimal((uint64_t)reply_number(reply_at(entry, 3)), room),
-                                      LITERAL("FORCE"),
-                                      LITERAL("JUSTID")};
-        for (size_t word = 0; word < LENGTH(words); word++)
-            key_read_add_word(read, words[word]);
+        add_command(read, 0,
+                    WORDS(LITERAL("XCLAIM"), group, reply_text(reply_at(entry, 1)), LITERAL("0"),
+                          reply_text(reply_at(entry, 0)), LITERAL("RETRYCOUNT"),
+                          DECIMAL((uint64_t)reply_number(reply_at(entry, 3))), LITERAL("FORCE"),
+                          LITERAL("JUSTID")));
     }
     if (!key_read_fits(read))
         return;
@@ -321,17 +312,16 @@ static void ask_pending(struct key_read *read, const char *from) {
         key_read_end(read);
         return;
     }
-    RESP(key_read_command(read), LITERAL("XPENDING"), buffer_slice(&read->key), resp_take(&groups),
-         slice_of(from), LITERAL("+"), decimal(STREAM_PAGE, (char[DIGITS_MAX]){0}));
-    key_read_send(read, take_pending);
+    ask(read, take_pending,
+        WORDS(LITERAL("XPENDING"), buffer_slice(&read->key), resp_take(&groups), slice_of(from),
+              LITERAL("+"), DECIMAL(STREAM_PAGE)));
 }
 
 static void take_groups(struct key_read *read, const reply *answer) {
     for (size_t i = 0; i < reply_count(answer); i++) {
         const struct slice name = reply_text(reply_field(reply_at(answer, i), "name"));
-        begin_command(read, 3, "XGROUP");
-        key_read_add_word(read, name);
-        key_read_add_word(read, reply_text(reply_field(reply_at(answer, i), "last-delivered-id")));
+        const struct slice last = reply_text(reply_field(reply_at(answer, i), "last-delivered-id"));
+        add_command(read, 0, WORDS(LITERAL("XGROUP"), name, last));
         resp_add(&read->groups, name);
     }
     read->settled_digest = slice_hash(buffer_slice(&read->value), 0);
@@ -339,19 +329,16 @@ static void take_groups(struct key_read *read, const reply *answer) {
 }
 
 static void take_last_id(struct key_read *read, const reply *answer) {
-    begin_command(read, 2, "XSETID");
-    key_read_add_word(read, reply_text(reply_field(answer, "last-generated-id")));
-    RESP(key_read_command(read), LITERAL("XINFO"), LITERAL("GROUPS"), buffer_slice(&read->key));
-    key_read_send(read, take_groups);
+    const struct slice last = reply_text(reply_field(answer, "last-generated-id"));
+    add_command(read, 0, WORDS(LITERAL("XSETID"), last));
+    ask(read, take_groups, WORDS(LITERAL("XINFO"), LITERAL("GROUPS"), buffer_slice(&read->key)));
 }
-
-static void ask_entries(struct key_read *read, const char *from);
 
 static void take_entries(struct key_read *read, const reply *answer) {
     for (size_t i = 0; i < reply_count(answer); i++) {
         const reply *entry = reply_at(answer, i), *fields = reply_at(entry, 1);
-        begin_command(read, 2 + reply_count(fields), "XADD");
-        key_read_add_word(read, reply_text(reply_at(entry, 0)));
+        add_command(read, reply_count(fields),
+                    WORDS(LITERAL("XADD"), reply_text(reply_at(entry, 0))));
         for (size_t word = 0; word < reply_count(fields); word++)
             key_read_add_word(read, reply_text(reply_at(fields, word)));
     }
@@ -361,19 +348,11 @@ static void take_entries(struct key_read *read, const reply *answer) {
         ask_entries(read, after_last(answer).text);
         return;
     }
-    RESP(key_read_command(read), LITERAL("XINFO"), LITERAL("STREAM"), buffer_slice(&read->key));
-    key_read_send(read, take_last_id);
+    ask(read, take_last_id, WORDS(LITERAL("XINFO"), LITERAL("STREAM"), buffer_slice(&read->key)));
 }
 
 static void ask_entries(struct key_read *read, const char *from) {
-    RESP(key_read_command(read), LITERAL("XRANGE"), buffer_slice(&read->key), slice_of(from),
-         LITERAL("+"), LITERAL("COUNT"), decimal(STREAM_PAGE, (char[DIGITS_MAX]){0}));
-    key_read_send(read, take_entries);
-}
-
-static void stream_read_begin(struct key_read *read) {
-    read->copied.form = COPIED_STREAM;
-    read->copied.type = STORED_LIST;
-    read->groups.length = read->group_at = 0;
-    ask_entries(read, "-");
+    ask(read, take_entries,
+        WORDS(LITERAL("XRANGE"), buffer_slice(&read->key), slice_of(from), LITERAL("+"),
+              LITERAL("COUNT"), DECIMAL(STREAM_PAGE)));
 }

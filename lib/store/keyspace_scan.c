@@ -8,22 +8,19 @@
 enum { SCAN_COUNT = 1000, MAX_WALKS = 3 };
 static const double DEFAULT_RATE = 300000;
 
-struct node_cursor {
-    struct redis_node *node;
-    char position[DIGITS_MAX + 1];
-    struct page keys;
-    enum { CURSOR_WAITING, CURSOR_HAS_KEYS, CURSOR_DONE } state;
-};
-
+/* It goes in rounds, each with a page from every primary that has more. */
 struct scan_state {
     struct keyspace_scan *scan;
     struct redis *redis;
     const char *match;
     uint64_t sample;
     struct pacer *pacer;
-    struct node_cursor *cursors;
-    size_t cursor_count, page_size;
-    struct page taken;
+    size_t page_size, unanswered;
+    struct observation primaries;
+    struct shown *positions; /* of each primary's SCAN; empty once it has ended */
+    struct page coming,
+        taken;          /* the keys of the next round, and of the one that is being visited */
+    size_t coming_cost; /* the keys that Redis has read for the next round */
     struct key_set seen;
     double walked, total; /* keys, matching or not */
     bool is_cut, lost_a_node;
@@ -44,52 +41,43 @@ static void on_size(const struct request *request, const reply *answer) {
 
 static void on_page(const struct request *request, const reply *answer) {
     struct scan_state *walk = request->context;
-    struct node_cursor *cursor = &walk->cursors[request->tag];
     const reply *keys = reply_at(answer, 1);
+    const char *position = reply_text(reply_at(answer, 0)).data;
+    const bool has_more = keys != NULL && strcmp(position, "0") != 0;
+    walk->unanswered--;
     walk->lost_a_node |= answer == NULL;
-    snprintf(cursor->position, sizeof cursor->position, "%s",
-             keys != NULL ? reply_text(reply_at(answer, 0)).data : "0");
+    walk->positions[request->tag] = show("%s", has_more ? position : "");
     for (size_t i = 0; i < reply_count(keys); i++)
-        page_add(&cursor->keys, &(struct item){.key = reply_text(reply_at(keys, i))});
-    cursor->state = CURSOR_HAS_KEYS;
-}
-
-static void ask_for_page(struct scan_state *walk, struct node_cursor *cursor) {
-    const char *match = walk->match;
-    const char *type = walk->scan->type;
-    const struct slice words[] = {LITERAL("SCAN"),  slice_of(cursor->position),
-                                  LITERAL("MATCH"), slice_of(match != NULL ? match : "*"),
-                                  LITERAL("COUNT"), decimal(walk->page_size, (char[DIGITS_MAX]){0}),
-                                  LITERAL("TYPE"),  slice_of(type != NULL ? type : "")};
-    resp_add_command(redis_command(walk->redis), words, LENGTH(words) - (type != NULL ? 0 : 2));
-    redis_push(walk->redis,
-               &(struct request){.node = cursor->node,
-                                 .handler = on_page,
-                                 .context = walk,
-                                 .tag = (uint64_t)(cursor - walk->cursors),
-                                 .expected_error = walk->scan->may_be_denied ? "" : NULL});
-    cursor->state = CURSOR_WAITING;
-}
-
-/* The next page is asked for first, so that Redis walks on while this one is being visited. */
-static bool visit_page(struct scan_state *walk, struct node_cursor *cursor, struct error *err) {
-    struct keyspace_scan *scan = walk->scan;
-    struct session *session = scan->session;
-    const struct page emptied = walk->taken;
-    walk->taken = cursor->keys;
-    cursor->keys = emptied;
-    page_clear(&cursor->keys);
-    const size_t count = walk->taken.count;
-    cursor->state = CURSOR_DONE;
-    if (strcmp(cursor->position, "0") != 0)
-        ask_for_page(walk, cursor);
+        page_add(&walk->coming, &(struct item){.key = reply_text(reply_at(keys, i))});
     /* Redis applies MATCH after it has read a page, so the rate limit counts the whole page. */
-    const size_t walked =
-        walk->match != NULL && cursor->state != CURSOR_DONE ? MAX(walk->page_size, count) : count;
-    if (!session_pace(session, walk->pacer, walked, err))
+    walk->coming_cost +=
+        MAX(reply_count(keys), walk->match != NULL && has_more ? walk->page_size : 0);
+}
+
+static void ask_for_page(struct scan_state *walk, size_t index) {
+    const char *match = walk->match, *type = walk->scan->type;
+    const struct words scan =
+        WORDS(LITERAL("SCAN"), slice_of(walk->positions[index].text), LITERAL("MATCH"),
+              slice_of(match != NULL ? match : "*"), LITERAL("COUNT"), DECIMAL(walk->page_size),
+              LITERAL("TYPE"), slice_of(type != NULL ? type : ""));
+    resp_add_command(redis_command(walk->redis), scan.at, scan.count - (type != NULL ? 0 : 2));
+    redis_push(walk->redis,
+               &(struct request){{0},
+                                 walk->primaries.nodes[index].node,
+                                 on_page,
+                                 walk,
+                                 index,
+                                 .expected_error = walk->scan->may_be_denied ? "" : NULL});
+    walk->unanswered++;
+}
+
+static bool visit_round(struct scan_state *walk, size_t cost, struct error *err) {
+    struct keyspace_scan *scan = walk->scan;
+    if (!session_pace(scan->session, walk->pacer, cost, err))
         return false;
     size_t used = 0;
-    for (; used < count && !(walk->is_cut = scan->visited >= walk->sample && walk->sample > 0);
+    for (; used < walk->taken.count &&
+           !(walk->is_cut = walk->sample > 0 && scan->visited >= walk->sample);
          used++) {
         const struct slice key = page_item(&walk->taken, used).key;
         if (slice_starts(key, LITERAL("preheat:")) ||
@@ -99,49 +87,41 @@ static bool visit_page(struct scan_state *walk, struct node_cursor *cursor, stru
         if (!scan->visit(scan->context, key, err))
             return false;
     }
-    walk->walked += used == count ? (double)walked : (double)walked * (double)used / (double)count;
+    walk->walked += (double)cost * (walk->is_cut ? (double)used / (double)walk->taken.count : 1);
     log_progress("scanning", (uint64_t)walk->walked, (uint64_t)walk->total);
     return true;
 }
 
-static bool walk_cursors(struct scan_state *walk, struct error *err) {
-    struct session *session = walk->scan->session;
-    for (bool is_walking = true; is_walking && !walk->is_cut;) {
-        bool has_visited = is_walking = false;
-        for (struct node_cursor *cursor = walk->cursors;
-             cursor < walk->cursors + walk->cursor_count && !walk->is_cut; cursor++) {
-            has_visited |= cursor->state == CURSOR_HAS_KEYS;
-            if (cursor->state == CURSOR_HAS_KEYS && !visit_page(walk, cursor, err))
+/* The next round is asked for first, so that Redis walks on while this one is being visited. */
+static bool walk_once(struct scan_state *walk, struct error *err) {
+    free(walk->positions);
+    walk->positions = allocate(walk->primaries.count, sizeof *walk->positions);
+    walk->walked = walk->total = 0;
+    walk->lost_a_node = false;
+    for (size_t i = 0; i < walk->primaries.count; i++) {
+        walk->positions[i] = show("0");
+        RESP(redis_command(walk->redis), LITERAL("DBSIZE"));
+        redis_push(walk->redis,
+                   &(struct request){
+                       {0}, walk->primaries.nodes[i].node, on_size, walk, .expected_error = ""});
+    }
+    for (bool has_more = true; has_more && !walk->is_cut;) {
+        while (walk->unanswered > 0)
+            if (!loop_wait(&walk->scan->session->loop, NEVER, err))
                 return false;
-            is_walking |= cursor->state != CURSOR_DONE;
-        }
-        if (is_walking && !has_visited && !loop_wait(&session->loop, NEVER, err))
+        const size_t cost = walk->coming_cost;
+        page_free(&walk->taken);
+        walk->taken = walk->coming;
+        walk->coming = (struct page){0};
+        walk->coming_cost = 0;
+        for (size_t i = 0; i < walk->primaries.count; i++)
+            if (walk->positions[i].text[0] != '\0')
+                ask_for_page(walk, i);
+        has_more = walk->unanswered > 0;
+        if (!visit_round(walk, cost, err))
             return false;
     }
     return redis_drain(walk->redis, err);
-}
-
-static bool walk_once(struct scan_state *walk, const struct observation *primaries,
-                      struct error *err) {
-    struct redis *redis = walk->redis;
-    walk->cursor_count = primaries->count;
-    walk->cursors = allocate(primaries->count, sizeof *walk->cursors);
-    walk->walked = walk->total = 0;
-    walk->lost_a_node = false;
-    for (size_t i = 0; i < primaries->count; i++) {
-        walk->cursors[i] = (struct node_cursor){.node = primaries->nodes[i].node, .position = "0"};
-        RESP(redis_command(redis), LITERAL("DBSIZE"));
-        redis_push(redis, &(struct request){.node = walk->cursors[i].node,
-                                            .handler = on_size,
-                                            .context = walk,
-                                            .expected_error = ""});
-        ask_for_page(walk, &walk->cursors[i]);
-    }
-    const bool ok = walk_cursors(walk, err);
-    for (size_t i = 0; i < walk->cursor_count; i++)
-        page_free(&walk->cursors[i].keys);
-    free(walk->cursors);
-    return ok;
 }
 
 static bool are_same_servers(const struct observation *before, const struct observation *after) {
@@ -156,30 +136,31 @@ static bool are_same_servers(const struct observation *before, const struct obse
 bool keyspace_scan_run(struct keyspace_scan *scan, struct error *err) {
     struct session *session = scan->session;
     struct pacer unlimited = {0};
-    struct scan_state walk =
-        scan->other != NULL
-            ? (struct scan_state){scan, scan->other, scan->match, scan->sample, .pacer = &unlimited}
-            : (struct scan_state){scan, session->redis,
-                                  scan->match != NULL ? scan->match : session->options->match,
-                                  session->options->sample, .pacer = &session->key_pacer};
+    struct scan_state walk = {scan, scan->other, scan->match, scan->sample, .pacer = &unlimited};
+    if (scan->other == NULL)
+        walk = (struct scan_state){scan, session->redis,
+                                   scan->match != NULL ? scan->match : session->options->match,
+                                   scan->sample > 0 ? scan->sample : session->options->sample,
+                                   .pacer = &session->key_pacer};
     walk.page_size = pacer_portion(walk.pacer, scan->page_size > 0 ? scan->page_size : SCAN_COUNT);
-    SCOPED(observation) before = {0}, after = {0};
-    bool ok;
-    for (int walks = 1; (ok = redis_observe(walk.redis, OBSERVE_PRIMARIES, &before, err) &&
-                              walk_once(&walk, &before, err) &&
-                              redis_observe(walk.redis, OBSERVE_PRIMARIES, &after, err));
-         walks++) {
-        if (walk.is_cut || (!walk.lost_a_node && are_same_servers(&before, &after)))
+    SCOPED(observation) after = {0};
+    bool ok = true;
+    for (int walks = 1; ok; walks++) {
+        ok = redis_observe(walk.redis, OBSERVE_PRIMARIES, &walk.primaries, err) &&
+             walk_once(&walk, err) && redis_observe(walk.redis, OBSERVE_PRIMARIES, &after, err);
+        if (!ok || walk.is_cut || (!walk.lost_a_node && are_same_servers(&walk.primaries, &after)))
             break;
-        if (walks == MAX_WALKS) {
+        if (walks == MAX_WALKS)
             ok = failure(err, ERROR_TIMEOUT,
                          "Redis restarted or failed over during each of %d scans", MAX_WALKS);
-            break;
-        }
-        log_line(LOG_INFO, "Redis restarted or failed over during the scan; scanning again");
+        else
+            log_line(LOG_INFO, "Redis restarted or failed over during the scan; scanning again");
     }
     log_progress_end();
     scan->scale = walk.is_cut ? fmax(walk.total / walk.walked, 1) : 1;
+    observation_free(&walk.primaries);
+    free(walk.positions);
+    page_free(&walk.coming);
     page_free(&walk.taken);
     key_set_free(&walk.seen);
     return ok;

@@ -16,7 +16,7 @@ struct keyspace_scan {
     const char *match; /* if set, it takes the place of --match */
     const char *type;  /* if set, only keys of this type are visited */
 
-    uint64_t sample;    /* with `other`: if not 0, the walk ends after so many keys */
+    uint64_t sample;    /* if not 0, it takes the place of --sample */
     size_t page_size;   /* if not 0, the most keys that one SCAN looks at */
     bool may_be_denied; /* a Redis that denies SCAN then seems empty */
 
@@ -31,6 +31,17 @@ bool keyspace_scan_run(struct keyspace_scan *scan, struct error *err);
 
 /* Ranks a Redis's keys by how hot the server says they are. */
 enum hotness { HOT_BY_FREQUENCY, HOT_BY_IDLE_TIME, HOT_BY_READS };
+
+/* Set `redis`; the rest is zero. Its first key shows which measure the server keeps. */
+struct heat_meter {
+    struct redis *redis;
+    bool is_decided;
+    enum hotness hotness;
+};
+
+/* The request's handler takes every error, and gives a number to heat_of, where more is hotter. */
+bool heat_ask(struct heat_meter *meter, struct request request, struct error *err);
+double heat_of(const struct request *request, const reply *answer);
 
 /* Set `ranking.limit`; the rest is zero. */
 struct hottest {

@@ -90,7 +90,7 @@ static uint8_t add_transaction(struct buffer *out, const struct write *write,
     add_contents(out, write);
     const bool expires = lifetime.command.length > 0;
     if (expires)
-        RESP(out, lifetime.command, write->name, decimal(lifetime.amount, (char[DIGITS_MAX]){0}));
+        RESP(out, lifetime.command, write->name, DECIMAL(lifetime.amount));
     buffer_add(out, LITERAL("*1\r\n$4\r\nEXEC\r\n"));
     return 3 + expires;
 }
@@ -132,19 +132,14 @@ static void add_script(struct buffer *out, const struct write *write) {
     add_contents(out, write);
 }
 
-/* To RESTORE, a moment of 0 means no expiry. */
-static void add_restore(struct buffer *out, const struct write *write) {
-    RESP(out, LITERAL("RESTORE"), write->name,
-         decimal((uint64_t)write->expiry.at_ms, (char[DIGITS_MAX]){0}), write->item->value,
-         LITERAL("REPLACE"), LITERAL("ABSTTL"));
-}
-
 uint8_t store_add_write(struct buffer *out, const struct write *write) {
     const struct lifetime lifetime = lifetime_of(write);
     const bool keep = keeps_existing(write),
                is_string = write->item->words == 0 && write_type(write) != STORED_DATA_FIELD;
     if (write_form(write) == COPIED_DUMP)
-        add_restore(out, write);
+        /* to RESTORE, a moment of 0 means no expiry */
+        RESP(out, LITERAL("RESTORE"), write->name, DECIMAL((uint64_t)write->expiry.at_ms),
+             write->item->value, LITERAL("REPLACE"), LITERAL("ABSTTL"));
     else if (is_string && (keep ? write->item->state == KEY_UNKNOWN : !spares_endless(write)))
         add_string(out, write, lifetime, keep);
     else if (!keep && !spares_endless(write) && !write->through_proxy)
@@ -179,19 +174,14 @@ void store_announce(const struct tier *tier, struct redis *redis, struct slice n
     redis_push(redis, &(struct request){.key = name});
 }
 
-static struct request request_for(const struct store_call *call, size_t copy) {
-    struct request request = call->request;
-    request.key = key_copy_name(call->key, call->tier->copies, copy, call->scratch);
-    return request;
-}
-
 enum key_operation { READ, TTL, DELETE, DISCARD };
 
 static bool send_to_copies(const struct store_call *call, enum key_operation operation,
                            struct error *err) {
     const enum stored_type type = call->tier->value.type;
     for (size_t copy = 0; copy < tier_copies(call->tier); copy++) {
-        const struct request request = request_for(call, copy);
+        struct request request = call->request;
+        request.key = key_copy_name(call->key, call->tier->copies, copy, call->scratch);
         struct buffer *out = redis_command(call->redis);
         if (operation == READ)
             store_add_read(out, type, request.key);
@@ -243,7 +233,8 @@ bool store_put(const struct store_call *call, struct write *write, write_prepare
     bool ok = true;
     write->through_proxy = redis_is_proxy(call->redis);
     for (size_t copy = 0; ok && copy < tier_copies(call->tier); copy++) {
-        struct request request = request_for(call, copy);
+        struct request request = call->request;
+        request.key = key_copy_name(call->key, call->tier->copies, copy, call->scratch);
         write->name = request.key;
         if (!prepare(write, &request, err))
             return false;

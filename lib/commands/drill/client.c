@@ -111,15 +111,22 @@ void timings_add(struct timings *timings, double seconds) {
 }
 
 bool application_open(struct application *application, struct session *session,
-                      const struct drill_keys *keys, struct error *err) {
+                      const struct drill_keys *keys, size_t clients, struct error *err) {
     const size_t count = session->pg_settings.connections;
-    *application =
-        (struct application){keys, session, .lock = PTHREAD_MUTEX_INITIALIZER,
-
-                             .connections = allocate(count, sizeof *application->connections),
-                             .memories = allocate(keys->hot_count, sizeof *application->memories)};
+    *application = (struct application){keys, session, .lock = PTHREAD_MUTEX_INITIALIZER,
+                                        .redis_settings = session->redis_settings};
+    application->redis_settings.retry_timeout = 0;
+    application->clients = allocate(clients, sizeof *application->clients);
+    application->connections = allocate(count, sizeof *application->connections);
+    application->memories = allocate(keys->hot_count, sizeof *application->memories);
     sem_init(&application->query_slots, 0, (unsigned)MAX(count / 2, 1));
     sem_init(&application->free_connections, 0, (unsigned)count);
+    while (application->client_count < clients) {
+        struct client *client = &application->clients[application->client_count++];
+        *client = (struct client){application, .loop.deadline = session->options->deadline};
+        if ((client->redis = redis_open(&application->redis_settings, &client->loop, err)) == NULL)
+            return false;
+    }
     while (application->connection_count < count) {
         struct connection *connection = &application->connections[application->connection_count++];
         struct session *own = &connection->session;
@@ -135,6 +142,14 @@ bool application_open(struct application *application, struct session *session,
 }
 
 void application_close(struct application *application) {
+    FOR_EACH (client, application->clients, application->client_count) {
+        redis_close(client->redis);
+        loop_free(&client->loop);
+        buffer_free(&client->value);
+        buffer_free(&client->name);
+        buffer_free(&client->scratch);
+    }
+    free(application->clients);
     for (size_t i = 0; i < application->connection_count; i++)
         session_free(&application->connections[i].session);
     for (size_t i = 0; i < application->keys->hot_count; i++)

@@ -48,6 +48,9 @@ struct application {
     atomic_bool cache_is_down, has_failed;
     atomic_uint_fast64_t redis_reads, answers[ANSWER_NONE + 1];
     sem_t query_slots, free_connections;
+    struct redis_settings redis_settings;
+    struct client *clients;
+    size_t client_count, running;
     pthread_mutex_t lock; /* guards the rest */
 
     struct connection {
@@ -108,7 +111,8 @@ void remember(struct client *client, const struct entry *entry);
 /* Drops a published key from the local cache. */
 void local_drop(struct application *application, struct slice name);
 
-/* Opens as many connections as the plan allows. Call application_close even if it fails. */
+/* Connects each client to Redis, and opens as many connections to PostgreSQL as the plan allows.
+ * Call application_close even if it fails. */
 bool application_open(struct application *application, struct session *session,
-                      const struct drill_keys *keys, struct error *err);
+                      const struct drill_keys *keys, size_t clients, struct error *err);
 void application_close(struct application *application);

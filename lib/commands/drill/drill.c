@@ -117,7 +117,7 @@ static const double DEFAULT_SECONDS = 3, MAX_SECONDS = 300, PUBLISH_SECONDS = 0.
 struct drill {
     struct session *session;
     struct drill_keys keys;
-    struct readers readers;
+    size_t clients;
 };
 
 /* A message is ["message", channel, key]. */
@@ -169,18 +169,15 @@ static bool play_outage(struct drill *drill, struct application *application, do
 static bool run_traffic(struct drill *drill, const struct run_setup *setup, struct drill_run *run,
                         struct error *err) {
     struct application application;
-    bool ok = application_open(&application, drill->session, &drill->keys, err);
-    if (ok) {
-        ok = readers_start(&drill->readers, &application, &setup->traffic, err) &&
-             (setup->channel == NULL || play_publisher(drill, &application, setup->channel, err)) &&
-             (!setup->loses_cache || play_outage(drill, &application, setup->traffic.seconds, err));
-        if (!ok)
-            application.has_failed = true;
-        struct error later;
-        ok = readers_finish(&drill->readers, &application, run, ok ? err : &later) && ok;
-    }
+    const bool ok =
+        application_open(&application, drill->session, &drill->keys, drill->clients, err) &&
+        readers_start(&application, &setup->traffic, err) &&
+        (setup->channel == NULL || play_publisher(drill, &application, setup->channel, err)) &&
+        (!setup->loses_cache || play_outage(drill, &application, setup->traffic.seconds, err));
+    application.has_failed |= !ok;
+    const bool has_read = readers_finish(&application, run, ok ? err : &(struct error){0});
     application_close(&application);
-    return ok;
+    return ok && has_read;
 }
 
 static bool run_once(struct drill *drill, enum scenario scenario, bool is_protected,
@@ -280,13 +277,12 @@ static bool narrow(struct plan *plan, struct session *session, struct error *err
 static bool play(struct session *session, struct error *err) {
     const struct options *options = session->options;
     struct drill_result *result = session->result->own;
-    struct drill drill = {.session = session};
-    const uint64_t clients = options->clients > 0 ? options->clients : DEFAULT_CLIENTS;
+    struct drill drill = {session,
+                          .clients = options->clients > 0 ? options->clients : DEFAULT_CLIENTS};
     const bool ok =
         session_open_redis(session, REDIS_WRITES, err) && session_open_postgres(session, err) &&
         drill_keys_open(&drill.keys, session, err) &&
-        check_room(session, &drill.keys, clients, err) &&
-        readers_open(&drill.readers, session, clients, err) && run_scenarios(&drill, err);
+        check_room(session, &drill.keys, drill.clients, err) && run_scenarios(&drill, err);
     session_settle(session);
     loop_close_within(&session->loop, CLEAR_SECONDS);
     if (!ok && result->scenarios != NULL &&
@@ -295,7 +291,6 @@ static bool play(struct session *session, struct error *err) {
                      drill.keys.prefix.text);
     for (size_t i = 0; i < drill.keys.sources.count; i++)
         result->warm_up_queries += drill.keys.sources.at[i].lookups;
-    readers_free(&drill.readers);
     drill_keys_free(&drill.keys);
     return ok && judge(result, options->max_db_qps, err);
 }

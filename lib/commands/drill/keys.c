@@ -114,10 +114,6 @@ bool drill_keys_open(struct drill_keys *keys, struct session *session, struct er
     bool ok = true;
     for (size_t i = 0; ok && i < keys->sources.count; i++)
         ok = take_hot_entries(keys, i, &seen, err);
-    keys->popularity = arena_allocate(arena, keys->hot_count, sizeof *keys->popularity);
-    for (size_t rank = 0; rank < keys->hot_count; rank++)
-        keys->popularity[rank] =
-            (rank > 0 ? keys->popularity[rank - 1] : 0) + 1 / (double)(rank + 1);
     invent_ids(keys);
     return ok && (keys->hot_count > 0 ||
                   failure(err, ERROR_PLAN,
@@ -130,15 +126,13 @@ void drill_keys_free(struct drill_keys *keys) {
     arena_free(&keys->arena);
 }
 
+/* Zipf's law, by rejection: a draw gives rank k with a chance that follows log(1 + 1/k), which is
+ * thinned out to 1/k. */
 const struct entry *drill_keys_pick_hot(const struct drill_keys *keys, struct random *random) {
-    const double point = random_share(random) * keys->popularity[keys->hot_count - 1];
-    size_t low = 0;
-    for (size_t high = keys->hot_count - 1; low < high;) {
-        const size_t middle = (low + high) / 2;
-        if (keys->popularity[middle] <= point)
-            low = middle + 1;
-        else
-            high = middle;
+    for (;;) {
+        const double rank = floor(pow((double)keys->hot_count + 1, random_share(random)));
+        if (rank <= (double)keys->hot_count &&
+            random_share(random) * rank * log1p(1 / rank) < M_LN2)
+            return &keys->entries[(size_t)rank - 1];
     }
-    return &keys->entries[low];
 }

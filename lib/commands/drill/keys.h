@@ -19,7 +19,6 @@ struct drill_keys {
     struct tier *tiers;    /* copies of `originals`, which each run changes */
     struct entry *entries; /* the hot ones, hottest first; then the malformed; then the absent */
     size_t hot_count, malformed_count, absent_count;
-    double *popularity;           /* cumulative, by Zipf's law */
     const struct source *guarded; /* the tier that ids are invented for, or NULL */
     struct bloom_filter *filter;  /* a filter of that tier's ids, or NULL */
     int64_t refill_ttl;           /* of the keys that readers write */

@@ -4,32 +4,6 @@
 
 static const double READ_INTERVAL = 0.005, MALFORMED_SHARE = 0.3, SETTLE_SECONDS = 0.2;
 
-bool readers_open(struct readers *readers, struct session *session, size_t count,
-                  struct error *err) {
-    *readers =
-        (struct readers){allocate(count, sizeof *readers->at), .settings = session->redis_settings};
-
-    readers->settings.retry_timeout = 0;
-    while (readers->count < count) {
-        struct client *client = &readers->at[readers->count++];
-        client->loop = (struct loop){.deadline = session->options->deadline};
-        if ((client->redis = redis_open(&readers->settings, &client->loop, err)) == NULL)
-            return false;
-    }
-    return true;
-}
-
-void readers_free(struct readers *readers) {
-    FOR_EACH (client, readers->at, readers->count) {
-        redis_close(client->redis);
-        loop_free(&client->loop);
-        buffer_free(&client->value);
-        buffer_free(&client->name);
-        buffer_free(&client->scratch);
-    }
-    free(readers->at);
-}
-
 static const struct entry *choose(const struct application *application, struct random *choices) {
     const struct drill_keys *keys = application->keys;
     const double point = random_share(choices) - application->traffic->hottest_share;
@@ -69,14 +43,13 @@ static void *keep_reading(void *argument) {
     return NULL;
 }
 
-bool readers_start(struct readers *readers, struct application *application,
-                   const struct traffic *traffic, struct error *err) {
+bool readers_start(struct application *application, const struct traffic *traffic,
+                   struct error *err) {
     application->traffic = traffic;
     application->starts_at = clock_now();
     application->ends_at = application->starts_at + traffic->seconds;
-    for (size_t i = 0; i < readers->count; readers->running = ++i) {
-        struct client *client = &readers->at[i];
-        client->application = application;
+    for (size_t i = 0; i < application->client_count; application->running = ++i) {
+        struct client *client = &application->clients[i];
         client->random.state = random_mix(traffic->seed - i - 1);
         client->choices.state = random_mix(traffic->seed + i);
         const int status = pthread_create(&client->thread, NULL, keep_reading, client);
@@ -98,14 +71,12 @@ static uint64_t worst_second(const struct timings *times) {
     return most;
 }
 
-bool readers_finish(struct readers *readers, struct application *application, struct drill_run *run,
-                    struct error *err) {
+bool readers_finish(struct application *application, struct drill_run *run, struct error *err) {
     bool ok = true;
-    FOR_EACH (client, readers->at, readers->running) {
+    FOR_EACH (client, application->clients, application->running) {
         pthread_join(client->thread, NULL);
         ok = ok && (client->error.kind == ERROR_NONE || failure_from(err, &client->error));
     }
-    readers->running = 0;
     const struct timings *latencies = &application->latencies;
     const uint64_t turned_away = application->answers[ANSWER_TURNED_AWAY];
     *run = (struct drill_run){.reads = latencies->count,

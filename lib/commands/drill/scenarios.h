@@ -10,22 +10,11 @@ struct drill_run {
     double hit_rate, p50, p99;
 };
 
-struct readers {
-    struct client *at;
-    size_t count, running;
-    struct redis_settings settings;
-};
-
-/* Connects each client to Redis. Call readers_free even if it fails. */
-bool readers_open(struct readers *readers, struct session *session, size_t count,
-                  struct error *err);
-void readers_free(struct readers *readers);
 /* The clients read on their own threads until readers_finish, which must follow. The same seed
  * gives each the same reads. */
-bool readers_start(struct readers *readers, struct application *application,
-                   const struct traffic *traffic, struct error *err);
-bool readers_finish(struct readers *readers, struct application *application, struct drill_run *run,
-                    struct error *err);
+bool readers_start(struct application *application, const struct traffic *traffic,
+                   struct error *err);
+bool readers_finish(struct application *application, struct drill_run *run, struct error *err);
 
 #define SCENARIO_NAMES "cold-start stampede penetration avalanche hot-key outage"
 

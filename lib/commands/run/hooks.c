@@ -29,9 +29,9 @@ bool hooks_check(const struct plan *plan, struct error *err) {
              check_hook(plan, &plan->hooks.abort, err)));
 }
 
-/* Fails if the hook cannot start, or the job must stop. Any fault of its own is put in `fault`. */
-static bool try_hook(struct child *child, const struct plan *plan, const struct setting_list *hook,
-                     double percent, struct loop *loop, struct error *fault, struct error *err) {
+/* Sets `*is_its_fault` if it fails because the hook hung or did not exit 0. */
+static bool run_hook(struct child *child, const struct plan *plan, const struct setting_list *hook,
+                     double percent, struct loop *loop, bool *is_its_fault, struct error *err) {
     const char **arguments = allocate(hook->count + 1, sizeof *arguments);
     for (size_t i = 0; i < hook->count; i++)
         arguments[i] = hook->at[i].text;
@@ -41,23 +41,15 @@ static bool try_hook(struct child *child, const struct plan *plan, const struct 
          ok && !child_has_ended(child) && clock_now() < end; child_relay_log(child))
         ok = loop_await(loop, child->log, POLLIN, clock_now() + EXIT_POLL, err) ||
              err->kind == ERROR_OUTAGE;
-    fault->kind = ERROR_NONE;
-    if (child->pid != 0)
-        error_set(fault, ERROR_FAILED, "%s did not end within hooks.timeout, %s", child->name,
+    *is_its_fault = ok && (child->pid != 0 || child->status != 0);
+    if (*is_its_fault && child->pid != 0)
+        error_set(err, ERROR_FAILED, "%s did not end within hooks.timeout, %s", child->name,
                   show_duration(plan->hooks.timeout).text);
-    else if (child->status != 0)
-        child_failure(child, fault);
+    else if (*is_its_fault)
+        child_failure(child, err);
     child_close(child, 0);
     free(arguments);
-    return ok;
-}
-
-static bool run_hook(const char *name, const struct plan *plan, const struct setting_list *hook,
-                     double percent, struct loop *loop, struct error *err) {
-    struct child child = {.name = name};
-    struct error fault;
-    return try_hook(&child, plan, hook, percent, loop, &fault, err) &&
-           (fault.kind == ERROR_NONE || failure_from(err, &fault));
+    return ok && !*is_its_fault;
 }
 
 bool hook_judge_gate(struct session *session, size_t before_step, struct gate_check *check,
@@ -74,25 +66,25 @@ bool hook_judge_gate(struct session *session, size_t before_step, struct gate_ch
            before_step < plan->rollout.count ? show("%zu", before_step + 1).text : "final", 1);
     setenv("PREHEAT_KEYS_PERCENT", show("%g", keys).text, 1);
     struct child child = {.name = "hooks.check"};
-    struct error fault;
+    bool objects;
     const bool ok =
-        try_hook(&child, plan, &plan->hooks.check, traffic, &session->loop, &fault, err);
+        run_hook(&child, plan, &plan->hooks.check, traffic, &session->loop, &objects, err);
     unsetenv("PREHEAT_STEP");
     unsetenv("PREHEAT_KEYS_PERCENT");
-    if (!ok || fault.kind == ERROR_NONE)
+    if (!objects)
         return ok;
     /* What a hook printed before it hung or crashed is no verdict. */
     const bool has_said_why =
         child.status != 0 && WIFEXITED(child.status) && child.last_line.text[0] != '\0';
     check->verdict = VERDICT_FAIL;
     check->objection = OBJECTION_HOOK;
-    check->reason = has_said_why ? child.last_line : show("%s", fault.message);
-    return true;
+    check->reason = has_said_why ? child.last_line : show("%s", err->message);
+    return recovered(err);
 }
 
 bool hook_shift_traffic(struct session *session, double percent, struct error *err) {
-    return run_hook("hooks.traffic", session->plan, &session->plan->hooks.traffic, percent,
-                    &session->loop, err);
+    return run_hook(&(struct child){.name = "hooks.traffic"}, session->plan,
+                    &session->plan->hooks.traffic, percent, &session->loop, &(bool){0}, err);
 }
 
 void hook_abort(struct session *session, double percent) {
@@ -104,6 +96,7 @@ void hook_abort(struct session *session, double percent) {
     SCOPED(loop) loop = {.deadline = NEVER, .closing = true};
     struct error err;
     log_line(LOG_INFO, "running hooks.abort");
-    if (!run_hook("hooks.abort", plan, &plan->hooks.abort, percent, &loop, &err))
+    if (!run_hook(&(struct child){.name = "hooks.abort"}, plan, &plan->hooks.abort, percent, &loop,
+                  &(bool){0}, &err))
         session_warn(session, "%s, so traffic may stay at %g%%", err.message, percent);
 }

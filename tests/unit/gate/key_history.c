@@ -17,7 +17,8 @@ static struct shown judged(const char *story) {
             &history,
             (struct key_event){letter != NULL ? actions[letter - letters] : MONITOR_PTTL, 0, i, i});
     }
-    const struct read_counts counts = key_history_judge(&history, ttls);
+    struct read_counts counts = {0};
+    key_history_judge(&history, ttls, &counts);
     key_history_free(&history);
     return show("%d hit, %d missed", (int)counts.hits, (int)counts.misses);
 }
