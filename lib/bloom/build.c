@@ -62,8 +62,9 @@ static bool ends_soon(const struct bloom_filter *filter, long long left) {
 }
 
 static bool count_ids(const struct bloom_filter *filter, double *count, struct error *err) {
-    SCOPED(buffer) cell = {0};
-    struct pg_query query = {.sql = filter->count_sql, .cell_count = 1, .into = &cell};
+    SCOPED(buffer) sql = {0}, cell = {0};
+    buffer_printf(&sql, "SELECT count(c0) FROM (%s) AS q(c0)", filter->query);
+    struct pg_query query = {.sql = buffer_text(&sql), .cell_count = 1, .into = &cell};
     const bool ok = pg_run(filter->session->pg, &query, err);
     *count = strtod(buffer_text(&cell), NULL);
     return ok;

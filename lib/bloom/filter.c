@@ -129,9 +129,8 @@ static bool open_filter(struct bloom_filter *filter, struct error *err) {
         bloom_filter_failure(filter, err);
         return failure_at(err, place);
     }
-    filter->sql = arena_printf(&filter->arena, "COPY (%s) TO STDOUT", statement.body);
-    filter->count_sql =
-        arena_printf(&filter->arena, "SELECT count(c0) FROM (%s) AS q(c0)", statement.body);
+    filter->query = statement.body;
+    filter->id_oid = statement.description.columns.at[0].oid;
     return !filter->result->is_module || filter->session->redis == NULL ||
            check_module(filter, err) || bloom_filter_failure(filter, err);
 }
@@ -187,12 +186,17 @@ static bool keep_id(void *context, const struct slice *cells, struct error *err)
     return spool_add(&filter->ids, cells[0], err);
 }
 
-/* Replaces `ids` with the result of a query that takes one parameter, or of a COPY if that is NULL.
- */
-static bool bloom_filter_look_up(struct bloom_filter *filter, const char *sql,
-                                 const char *parameter, struct error *err) {
+/* Replaces `ids` with those that the query gives: all, or those among an array of `type`. */
+static bool look_up(struct bloom_filter *filter, const char *type, const char *parameter,
+                    struct error *err) {
+    SCOPED(buffer) sql = {0};
+    if (parameter == NULL)
+        buffer_printf(&sql, "COPY (%s) TO STDOUT", filter->query);
+    else
+        buffer_printf(&sql, "SELECT DISTINCT c0 FROM (%s) AS q(c0) WHERE c0 = ANY($1::%s[])",
+                      filter->query, type);
     struct pg_query query = {.mode = parameter != NULL ? PG_ROWS : PG_COPY,
-                             .sql = sql,
+                             .sql = buffer_text(&sql),
                              .params = &parameter,
                              .param_count = parameter != NULL,
                              .cell_count = 1,
@@ -203,7 +207,7 @@ static bool bloom_filter_look_up(struct bloom_filter *filter, const char *sql,
 }
 
 bool bloom_filter_read(struct bloom_filter *filter, struct error *err) {
-    if (!bloom_filter_look_up(filter, filter->sql, NULL, err))
+    if (!look_up(filter, NULL, NULL, err))
         return false;
     filter->result->items = filter->count;
     return spool_park(&filter->ids, err);
@@ -264,22 +268,6 @@ bool bloom_additions_note(struct bloom_additions *additions, struct slice id, st
     return additions->wants_all || spool_add(&additions->candidates, id, err);
 }
 
-static bool prepare_lookup(struct bloom_additions *additions, struct error *err) {
-    struct bloom_filter *filter = additions->filter;
-    struct statement statement;
-    struct pg_type type;
-    if (!statement_prepare(&statement, filter->session, &filter->rule->query, &filter->arena,
-                           &(struct place){0}, err) ||
-        !pg_describe_type(filter->session->pg, statement.description.columns.at[0].oid, false,
-                          &type, &filter->arena, err))
-        return false;
-    additions->type = type.type;
-    additions->lookup = arena_printf(
-        &filter->arena, "SELECT DISTINCT c0 FROM (%s) AS q(c0) WHERE c0 = ANY($1::%s[])",
-        statement.body, type.name);
-    return true;
-}
-
 static void on_change(const struct request *request, const reply *answer) {
     struct bloom_filter *filter = request->context;
     const reply *error = reply_find_error(answer);
@@ -313,14 +301,15 @@ bool bloom_filter_add_ids(struct bloom_filter *filter, struct slice key, struct 
 static bool send_some(struct bloom_additions *additions, uint64_t *offset, struct error *err) {
     SCOPED(arrays) arrays = {.count = 1};
     SCOPED(buffer) spelled = {0};
-    const bool is_checked = type_is_integer(additions->type) || additions->type == TYPE_UUID;
+    const enum column_type type = additions->type.type;
+    const bool is_checked = type_is_integer(type) || type == TYPE_UUID;
     size_t count = 0;
     while (count < IDS_A_LOOKUP && *offset < spool_size(&additions->candidates)) {
         struct slice id;
         if (!spool_read(&additions->candidates, offset, &id, err))
             return false;
         spelled.length = 0;
-        if (is_checked && !respell(additions->type, id, &spelled, &(struct error){0}))
+        if (is_checked && !respell(type, id, &spelled, &(struct error){0}))
             continue;
         arrays_add(&arrays, id);
         count++;
@@ -328,17 +317,19 @@ static bool send_some(struct bloom_additions *additions, uint64_t *offset, struc
     const char *ids;
     arrays_close(&arrays, &ids);
     struct bloom_filter *filter = additions->filter;
-    return count == 0 || (bloom_filter_look_up(filter, additions->lookup, ids, err) &&
+    return count == 0 || (look_up(filter, additions->type.name, ids, err) &&
                           bloom_filter_add_ids(filter, filter->key, err));
 }
 
 bool bloom_additions_send(struct bloom_additions *additions, struct error *err) {
     struct bloom_filter *filter = additions->filter;
-    bool ok = !additions->wants_all || (bloom_filter_look_up(filter, filter->sql, NULL, err) &&
-                                        bloom_filter_add_ids(filter, filter->key, err));
+    bool ok = !additions->wants_all ||
+              (look_up(filter, NULL, NULL, err) && bloom_filter_add_ids(filter, filter->key, err));
     for (uint64_t offset = 0;
          ok && !additions->wants_all && offset < spool_size(&additions->candidates);)
-        ok = (additions->lookup != NULL || prepare_lookup(additions, err)) &&
+        ok = (additions->type.name != NULL ||
+              pg_describe_type(filter->session->pg, filter->id_oid, false, &additions->type,
+                               &filter->arena, err)) &&
              send_some(additions, &offset, err);
     spool_clear(&additions->candidates);
     additions->wants_all = false;

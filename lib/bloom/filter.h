@@ -38,7 +38,8 @@ struct bloom_filter {
     const struct bloom *rule;
     struct bloom_result *result;
     struct slice key;
-    const char *sql, *count_sql;
+    const char *query;
+    uint32_t id_oid;  /* the type of its one column */
     struct spool ids; /* each record is one, as PostgreSQL spells it */
     uint64_t count;
     struct bloom_shape shape;
@@ -87,8 +88,7 @@ struct bloom_additions {
     struct bloom_filter *filter;
     struct spool candidates;
     bool wants_all;
-    const char *lookup; /* the filter's query, for an array of candidates */
-    enum column_type type;
+    struct pg_type type; /* of the ids, once one was looked up */
 };
 
 /* Notes an id that the filter's query may give. One whose data is NULL stands for all ids. */

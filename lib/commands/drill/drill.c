@@ -274,8 +274,16 @@ static bool narrow(struct plan *plan, struct session *session, struct error *err
                              "products WHERE id = ANY($1)");
 }
 
-static bool play(struct session *session, struct error *err) {
-    const struct options *options = session->options;
+/* Fails with ERROR_BLOCKED if a protected run passes --max-db-qps. The drill has a session of its
+ * own, with fewer tiers than the plan and no rate limits. */
+static bool command_drill(struct session *whole, struct error *err) {
+    const struct options *options = whole->options;
+    struct plan plan;
+    if (!check_call(options, err) || !narrow(&plan, whole, err))
+        return false;
+    SCOPED(session) own = session_create(&plan, options, whole->result, whole->problems);
+    struct session *session = &own;
+    own.row_pacer.rate = own.key_pacer.rate = 0;
     struct drill_result *result = session->result->own;
     struct drill drill = {session,
                           .clients = options->clients > 0 ? options->clients : DEFAULT_CLIENTS};
@@ -293,18 +301,6 @@ static bool play(struct session *session, struct error *err) {
         result->warm_up_queries += drill.keys.sources.at[i].lookups;
     drill_keys_free(&drill.keys);
     return ok && judge(result, options->max_db_qps, err);
-}
-
-/* Fails with ERROR_BLOCKED if a protected run passes --max-db-qps. The drill has a session of its
- * own, with fewer tiers than the plan and no rate limits. */
-static bool command_drill(struct session *session, struct error *err) {
-    struct plan plan;
-    if (!check_call(session->options, err) || !narrow(&plan, session, err))
-        return false;
-    SCOPED(session) own =
-        session_create(&plan, session->options, session->result, session->problems);
-    own.row_pacer.rate = own.key_pacer.rate = 0;
-    return play(&own, err);
 }
 
 static json_t *run_json(const struct drill_run *run) {
