@@ -4,6 +4,7 @@
 #include "base/bytes.h"
 #include "base/error.h"
 #include "base/spool.h"
+#include "postgres/catalog.h"
 #include "protocol/resp.h"
 #include "source/statement.h"
 

@@ -94,7 +94,7 @@ static const char *obstacle_of(const struct sampler *sampler, const struct cache
     const enum stored_type type = key->stored.type;
     const size_t members =
         key->stored.word_count / (type == STORED_HASH || type == STORED_ZSET ? 2 : 1);
-    if (key->state == CACHED_DENIED || sampler->denies_ttls)
+    if (key->state == CACHED_DENIED)
         return arena_printf(arena, "Redis answered %s", sampler->denial.text);
     return key->state == CACHED_ABSENT       ? "they vanish at once"
            : key->state == CACHED_OTHER_TYPE ? "they are streams, or of a module's type"

@@ -147,15 +147,17 @@ bool sampler_scan(struct sampler *sampler, struct error *err) {
 }
 
 /* MEMORY USAGE comes first, because Redis counts it as neither a hit nor a miss. The others tell
- * what it cannot, or stand in for it where it is denied. */
+ * what it cannot, or stand in for it where it is denied. READ_EVERY_VALUE asks TYPE first and
+ * weighs only collections, so that its users need no right to MEMORY for strings. */
 enum read_step { ASK_USAGE, ASK_TYPE, ASK_TTL, ASK_SIZE, ASK_VALUE, READ_STEPS };
 
 struct read_pass {
     struct sampler *sampler;
     struct cached_keys keys;
     struct arena *arena;
+    enum reading_depth depth;
     enum read_step step;
-    size_t left, least_values, taken;
+    size_t left, taken;
     uint64_t bytes;
 };
 
@@ -196,13 +198,16 @@ static void on_answer(const struct request *request, const reply *answer) {
 static bool is_due(struct read_pass *reading, const struct cached_key *cached) {
     const bool is_present =
         reading->step == ASK_TTL ? cached_key_exists(cached) : cached->state == CACHED_PRESENT;
+    if (reading->step == ASK_USAGE && reading->depth == READ_EVERY_VALUE)
+        return is_present && cached->stored.type != STORED_STRING;
     if (reading->step == ASK_USAGE || (reading->step <= ASK_TTL && !is_present))
         return cached->state == CACHED_UNASKED;
     if (!is_present || reading->taken == reading->left)
         return false;
     if (reading->step == ASK_VALUE) {
         if (cached->bytes == 0 || cached->bytes > LARGEST_VALUE ||
-            (reading->taken >= reading->least_values && reading->bytes + cached->bytes > BUDGET))
+            (reading->depth == READ_VALUES && reading->taken >= LEAST_VALUES &&
+             reading->bytes + cached->bytes > BUDGET))
             return false;
         reading->bytes += cached->bytes;
     }
@@ -258,10 +263,14 @@ static bool tell_shards(const struct sampler *sampler, struct cached_keys keys, 
 
 bool sampler_read(struct sampler *sampler, struct cached_keys keys, size_t most,
                   enum reading_depth depth, struct arena *arena, struct error *err) {
-    struct read_pass reading = {sampler, keys, arena, .left = most,
-                                .least_values = depth == READ_VALUES ? LEAST_VALUES : most};
+    struct read_pass reading = {sampler, keys, arena, depth, .left = most};
     sampler->denied_steps = sampler->settings.proxy ? ONE_OF(ASK_USAGE) | ONE_OF(ASK_TYPE) : 0;
-    for (; keys.count > 0 && reading.step < READ_STEPS; reading.step++) {
+    const unsigned needed = depth == READ_EVERY_VALUE ? ONE_OF(ASK_TYPE) | ONE_OF(ASK_TTL) : 0;
+    for (enum read_step step = 0;
+         keys.count > 0 && step < READ_STEPS && !(sampler->denied_steps & needed); step++) {
+        reading.step = depth != READ_EVERY_VALUE || step > ASK_TYPE ? step
+                       : step == ASK_USAGE                          ? ASK_TYPE
+                                                                    : ASK_USAGE;
         if (depth == READ_TTLS && reading.step != ASK_USAGE && reading.step != ASK_TTL)
             continue;
         if (!sampler_connect(sampler, err) || !ask_all(&reading, err))
@@ -271,7 +280,7 @@ bool sampler_read(struct sampler *sampler, struct cached_keys keys, size_t most,
     }
     if (!tell_shards(sampler, keys, err))
         return false;
-    const bool is_denied = sampler->denied_steps & (ONE_OF(ASK_SIZE) | ONE_OF(ASK_VALUE));
+    const bool is_denied = sampler->denied_steps & (needed | ONE_OF(ASK_SIZE) | ONE_OF(ASK_VALUE));
     sampler->denies_ttls = sampler->denied_steps & ONE_OF(ASK_TTL);
     FOR_EACH (cached, keys.at, keys.count)
         if (cached->state == CACHED_UNASKED || (is_denied && cached->state == CACHED_PRESENT))

@@ -240,7 +240,8 @@ void observation_copy(struct observation *copy, const struct observation *origin
     *copy = *original;
     copy->capacity = original->count;
     copy->nodes = allocate(original->count, sizeof *copy->nodes);
-    memcpy(copy->nodes, original->nodes, original->count * sizeof *copy->nodes);
+    for (size_t i = 0; i < original->count; i++)
+        copy->nodes[i] = original->nodes[i];
 }
 
 void observation_free(struct observation *observation) {
