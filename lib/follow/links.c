@@ -1,6 +1,7 @@
 #include "follow/links.h"
 
 #include "follow/trace.h"
+#include "value/recognition.h"
 
 #include <jansson.h>
 
