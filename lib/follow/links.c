@@ -1,7 +1,6 @@
 #include "follow/links.h"
 
 #include "follow/trace.h"
-#include "value/recognition.h"
 
 #include <jansson.h>
 
