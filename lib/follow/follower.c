@@ -201,7 +201,9 @@ static bool try_keys(struct follower *follower, struct error *err) {
     if (added > 0 && !apply_run(follower->apply, err))
         return false;
     for (size_t i = 0; follower->passes.rows.was_overtaken && i < LENGTH(sets); i++)
-        pending_add_all(&follower->overtaken, buffer_slice(&sets[i]->marks));
+        for (struct slice marks = buffer_slice(&sets[i]->marks); mark_next(&marks, &mark);)
+            if (mark.kind != MARK_WHOLE)
+                pending_add(&follower->overtaken, mark);
     follower->passes.rows.was_overtaken = false;
     return true;
 }

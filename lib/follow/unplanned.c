@@ -129,7 +129,7 @@ static bool add_absence(struct cell_check *cell_check, struct error *err) {
     struct table_facts table = {0};
     for (size_t i = 0; i < source->tier->key.name_count; i++) {
         const struct pg_origin origin = source->statement.description.origins[source->key_cells[i]];
-        if (table.oid == 0 && origin.column > 0) {
+        if (table.columns == NULL && origin.column > 0) {
             if (!table_facts_load(source->session->pg, NULL, origin.table, &table,
                                   &cell_check->arena, err))
                 return false;

@@ -13,7 +13,8 @@ static const double CANCEL_SECONDS = 0.4;
 struct postgres {
     const struct pg_settings *settings;
     struct loop *loop;
-    struct buffer pinning; /* the SELECT that makes the settings of each transaction */
+    struct buffer pinning,
+        lasting; /* the SELECT that makes the settings of a transaction, and of a session */
     struct shown position; /* empty, or what a standby must have replayed */
     struct pg_slot *slots;
     struct shown address;
@@ -24,33 +25,40 @@ struct postgres {
 /* A server that is blocked in sending rows heeds neither statement_timeout nor a cancel request,
  * and one that has sent them waits for COMMIT. If the link stalls, these settings make it drop the
  * session, with its snapshot and locks. A stricter idle limit of the server's own stays. */
-static void add_stall_limits(struct postgres *pg, PGconn *connection) {
+static void add_stall_limits(const struct postgres *pg, PGconn *connection, enum pg_scope scope,
+                             struct buffer *sql) {
     static const char idle[] = "idle_in_transaction_session_timeout";
     const struct shown limit =
         show("%.0fms", fmin(ceil(pg_silence_limit(pg->settings) * 1000), INT_MAX));
     if (PQserverVersion(connection) >= 120000)
-        pg_add_setting(&pg->pinning, connection, "tcp_user_timeout", limit.text,
-                       PG_FOR_TRANSACTION);
-    buffer_printf(&pg->pinning,
+        pg_add_setting(sql, connection, "tcp_user_timeout", limit.text, scope);
+    buffer_printf(sql,
                   ", CASE WHEN pg_catalog.current_setting('%s')::interval NOT BETWEEN '1ms' AND "
-                  "'%s' THEN pg_catalog.set_config('%s', '%s', true) END",
-                  idle, limit.text, idle, limit.text);
+                  "'%s' THEN pg_catalog.set_config('%s', '%s', %s) END",
+                  idle, limit.text, idle, limit.text,
+                  scope == PG_FOR_TRANSACTION ? "true" : "false");
 }
 
-static void build_pinning(struct postgres *pg, PGconn *connection) {
+static void build_pinning(const struct postgres *pg, PGconn *connection, enum pg_scope scope,
+                          struct buffer *sql) {
     const struct pg_settings *settings = pg->settings;
     const struct shown timeout = show("%.0f", ceil(settings->statement_timeout * 1000));
-    buffer_add(&pg->pinning, LITERAL("SELECT pg_catalog.pg_backend_pid()"));
-    pg_add_setting(&pg->pinning, connection, "statement_timeout", timeout.text, PG_FOR_TRANSACTION);
-    pg_add_text_form(&pg->pinning, connection, settings->timezone, PG_FOR_TRANSACTION);
-    pg_add_setting(&pg->pinning, connection, "row_security",
-                   settings->obeys_policies ? "on" : "off", PG_FOR_TRANSACTION);
-    add_stall_limits(pg, connection);
+    buffer_add(sql, LITERAL("SELECT pg_catalog.pg_backend_pid()"));
+    pg_add_setting(sql, connection, "statement_timeout", timeout.text, scope);
+    pg_add_text_form(sql, connection, settings->timezone, scope);
+    pg_add_setting(sql, connection, "row_security", settings->obeys_policies ? "on" : "off", scope);
+    pg_add_setting(sql, connection, "plan_cache_mode",
+                   scope == PG_FOR_SESSION ? "force_generic_plan" : "auto", scope);
+    if (scope == PG_FOR_SESSION) { /* in place of BEGIN */
+        pg_add_setting(sql, connection, "default_transaction_read_only", "on", scope);
+        pg_add_setting(sql, connection, "default_transaction_isolation", "read committed", scope);
+    }
+    add_stall_limits(pg, connection, scope, sql);
     SCOPED(arena) names = {0};
     for (size_t i = 0; i < settings->param_count; i++)
-        pg_add_setting(&pg->pinning, connection,
+        pg_add_setting(sql, connection,
                        arena_printf(&names, "preheat.%s", settings->params[i].name),
-                       settings->params[i].value, PG_FOR_TRANSACTION);
+                       settings->params[i].value, scope);
 }
 
 struct postgres *postgres_open(const struct pg_settings *settings, struct loop *loop,
@@ -66,7 +74,8 @@ struct postgres *postgres_open(const struct pg_settings *settings, struct loop *
     const char *encoding = PQparameterStatus(first, "server_encoding");
     pg->is_utf8 = encoding != NULL && strcmp(encoding, "UTF8") == 0;
     pg->address = show("%s:%s/%s", PQhost(first), PQport(first), PQdb(first));
-    build_pinning(pg, first);
+    build_pinning(pg, first, PG_FOR_TRANSACTION, &pg->pinning);
+    build_pinning(pg, first, PG_FOR_SESSION, &pg->lasting);
     for (size_t i = 0; i < settings->connections; i++)
         pg_slot_watch(&pg->slots[i], loop, settings);
     pg->slots[0].connection = first;
@@ -83,6 +92,7 @@ void postgres_close(struct postgres *pg) {
         free(pg->slots[i].cells);
     }
     buffer_free(&pg->pinning);
+    buffer_free(&pg->lasting);
     free(pg->slots);
     free(pg);
 }
@@ -127,12 +137,12 @@ static bool try_start(struct postgres *pg, struct pg_query *query, struct error 
         const size_t length = pg->pinning.length;
         if (query->avoids_jit)
             pg_add_setting(&pg->pinning, slot->connection, "jit", "off", PG_FOR_TRANSACTION);
-        if (query->kept_as != 0)
-            pg_add_setting(&pg->pinning, slot->connection, "plan_cache_mode", "force_generic_plan",
-                           PG_FOR_TRANSACTION);
+
         for (const char *const *name = query->switched_off; name != NULL && *name != NULL; name++)
             pg_add_setting(&pg->pinning, slot->connection, *name, "0", PG_FOR_TRANSACTION);
-        pg_slot_start(slot, query, buffer_text(&pg->pinning), pg->position.text);
+        pg_slot_start(slot, query,
+                      buffer_text(pg_slot_keeps(slot, query) ? &pg->lasting : &pg->pinning),
+                      pg->position.text);
         pg->pinning.length = length;
         return true;
     }

@@ -53,16 +53,20 @@ static const char *described_sql(const struct pg_query *query) {
                                                                  : NULL;
 }
 
-/* A kept plan has the time in it if the query says 'now', so it must not grow old. */
+/* Plans are not kept for long, so that none outlives its query or the constants that it has folded.
+ */
 static void choose_phases(struct pg_slot *slot) {
     const struct pg_query *query = slot->query;
     bool *needs = slot->needs;
-    const bool keeps = query->kept_as != 0 && slot->is_direct;
-    needs[PHASE_BEGIN] = needs[PHASE_SETTINGS] = needs[PHASE_COMMIT] = query->mode != PG_ALONE;
+    const bool keeps = pg_slot_keeps(slot, query);
+    needs[PHASE_FORGET] =
+        keeps && (slot->kept.count == 0 || query->started_at > slot->kept_since + KEEP_SECONDS);
+    needs[PHASE_BEGIN] = needs[PHASE_SETTINGS] = needs[PHASE_COMMIT] =
+        keeps ? needs[PHASE_FORGET] : query->mode != PG_ALONE;
     needs[PHASE_REPLAY] = slot->position.text[0] != '\0';
     needs[PHASE_PREPARE] = needs[PHASE_DESCRIBE] = described_sql(query) != NULL;
     needs[PHASE_STATEMENT] = query->mode != PG_DESCRIBE;
-    needs[PHASE_FORGET] = keeps && query->started_at > slot->kept_since + KEEP_SECONDS;
+
     if (needs[PHASE_FORGET]) {
         number_map_clear(&slot->kept);
         slot->kept_since = query->started_at;
@@ -79,14 +83,9 @@ static enum pg_phase needed_from(const struct pg_slot *slot, enum pg_phase phase
     return MIN(phase, PHASE_DONE);
 }
 
-/* The answer to the settings comes at once, and shows that the link is alive. A statement that
- * comes very often does without, since that answer would wake us once more. */
-static bool checks_link(const struct pg_query *query) {
-    return query->kept_as == 0;
-}
-
 /* The extended protocol takes one statement only, so user SQL cannot leave its transaction. The
- * question about replay is inside that, so a pooler cannot hand it to another server. */
+ * answer to the settings comes at once, and shows that the link is alive. The question about replay
+ * is inside the transaction, so a pooler cannot hand it to another server. */
 static bool send_command(struct pg_slot *slot, enum pg_phase phase, const char *settings) {
     PGconn *connection = slot->connection;
     const struct pg_query *query = slot->query;
@@ -95,7 +94,7 @@ static bool send_command(struct pg_slot *slot, enum pg_phase phase, const char *
     switch (phase) {
     case PHASE_SETTINGS:
         return PQsendQueryParams(connection, settings, 0, NULL, NULL, NULL, NULL, 0) &&
-               (!checks_link(query) || PQsendFlushRequest(connection));
+               PQsendFlushRequest(connection);
     case PHASE_REPLAY:
         return PQsendQueryParams(connection, PG_HAS_REPLAYED, 1, NULL, &position, NULL, NULL, 0);
     case PHASE_PREPARE:
@@ -285,8 +284,9 @@ double pg_silence_limit(const struct pg_settings *settings) {
 /* The server enforces statement_timeout; this catches a server that is frozen or cut off. */
 static double answer_timeout(const struct pg_slot *slot) {
     const double seconds = pg_silence_limit(slot->settings);
-    const bool has_begun = slot->phase >= PHASE_PREPARE || !checks_link(slot->query);
-    return slot->query->mode != PG_ALONE && has_begun && slot->phase <= PHASE_STATEMENT
+
+    return slot->query->mode != PG_ALONE && slot->phase >= PHASE_PREPARE &&
+                   slot->phase <= PHASE_STATEMENT
                ? seconds
                : fmin(seconds, CONTROL_TIMEOUT);
 }

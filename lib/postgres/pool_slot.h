@@ -45,6 +45,10 @@ struct pg_slot {
 double pg_silence_limit(const struct pg_settings *settings);
 
 void pg_slot_watch(struct pg_slot *slot, struct loop *loop, const struct pg_settings *settings);
+/* Such a statement needs no transaction around it, so its settings must be the session's. */
+static inline bool pg_slot_keeps(const struct pg_slot *slot, const struct pg_query *query) {
+    return query->kept_as != 0 && slot->is_direct;
+}
 /* `settings` is the SELECT that makes them, after pg_backend_pid(). The statement waits until the
  * server has replayed `position`, unless that is empty. */
 void pg_slot_start(struct pg_slot *slot, struct pg_query *query, const char *settings,

@@ -70,8 +70,8 @@ struct pg_query {
     struct pg_description *description;
     /* The planner overrates queries on the catalog, and would spend seconds compiling them. */
     bool avoids_jit;
-    /* Not 0 for a statement that comes very often, with few rows. It gets one plan for all
-     * parameters, which a connection with no pooler keeps under this number for a second. */
+    /* Not 0 for a statement that comes very often, with few rows. A connection with no pooler keeps
+     * one plan for it under this number, for a second. */
     uint64_t kept_as;
     const char *const *switched_off; /* more settings, up to a NULL; may be NULL */
     /* If set, the query fails unless that statement still has those columns. The look at it takes

@@ -223,7 +223,8 @@ static double arm(void *owner, struct pollfd *request) {
     if (!stream->status.is_connected)
         return stream->mend_at > clock_now() ? stream->mend_at : clock_now() + CONFIRM_INTERVAL;
     request->fd = PQsocket(stream->sender.connection);
-    const bool rests = clock_now() < stream->rests_until;
+    /* One that has been paused for long must be heard first, or it would seem silent. */
+    const bool rests = clock_now() < fmin(stream->rests_until, stream->heard_at + STATUS_INTERVAL);
     request->events =
         (short)((stream->paused || rests ? 0 : POLLIN) | (stream->must_flush ? POLLOUT : 0));
     return stream->has_unread && !stream->paused

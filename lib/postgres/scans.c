@@ -117,6 +117,7 @@ static void add_steps(struct plan_reading *reading, json_t *json, size_t parent)
     }
     scans->only_filters &=
         is_scan(&step) || slice_is_among(slice_of(text_of(&step, "Node Type")), "Sort Result");
+    scans->has_parts |= strstr(text_of(&step, "Node Type"), "Append") != NULL;
     const size_t own = APPEND(reading->steps, reading->count, reading->capacity, step);
     const char *field;
     json_t *value;

@@ -31,6 +31,7 @@ struct scans {
     size_t count, capacity;
     /* What can change the result with no change in a table, such as "now()"; else NULL. */
     const char *unseen_input;
+    bool has_parts;    /* it appends partitions, or the branches of a UNION */
     bool only_filters; /* it scans, filters and sorts, with no join, group or limit */
 };
 

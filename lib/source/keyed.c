@@ -1,5 +1,6 @@
 #include "source/keyed.h"
 
+#include "postgres/scans.h"
 #include "source/rows.h"
 
 /* A query tier is asked for each column's values apart, so an index is searched for every
@@ -131,7 +132,12 @@ static bool bind_keyed(struct source *source, struct tier *tier, bool has_small_
         source->command = value_command_create(source->session->plan, tier);
     if (!row_item_bind(source, err))
         return false;
-    source->kept_as = has_small_batches ? random_entropy() : 0;
+    SCOPED(scans) scans = {.query = &source->statement.description};
+    if (has_small_batches && !scans_find(&scans, source->session->pg, &source->arena, err))
+        return false;
+    /* A kept plan would lock every partition, and stop the clock of a query that says 'now'. */
+    if (has_small_batches && !scans.has_parts && scans.unseen_input == NULL)
+        source->kept_as = random_entropy();
     if (tier_has_list(tier))
         return true;
     if (tier->key.name_count > 1)

@@ -1,12 +1,12 @@
 """Changes that no column of the key shows: joins, limits, time and migrations, and tiers that are no rows."""
 
 import contextlib
-import itertools
+import contextlib
 import json
 
 import pytest
 from support.harness import tier
-from support.servers import Postgres, Redis, wait_for
+from support.servers import Database, Postgres, Redis, wait_for
 from support.topologies import PgBouncer
 from support.site import Site
 
@@ -170,22 +170,40 @@ def test_copies_are_made_once_and_requests_never_hold_changes_up(follow, db, red
 
 
 @pytest.mark.parametrize("is_pooled", [False, True], ids=["direct", "PgBouncer"])
-def test_a_plan_is_kept_only_on_a_direct_connection_and_not_for_long(follow, preheat, db, redis, postgres, own, is_pooled):
-    """PostgreSQL reads 'now' when it parses a statement."""
+def test_a_plan_is_kept_only_on_a_direct_connection_and_only_reads(follow, preheat, db, redis, postgres, own, is_pooled):
     if is_pooled:
         preheat.env["PREHEAT_POSTGRES_URL"] = own(PgBouncer(postgres, "server_round_robin = 1")).url_of(db)
-    query = ("SELECT id, price, extract(epoch FROM 'now'::timestamptz) AS parsed, "
+    query = ("SELECT id, price, current_setting('transaction_read_only') AS reads_only, current_setting('preheat.shop') AS shop, "
              "(SELECT count(*) FROM pg_prepared_statements) AS named FROM items")
-    job = follow(tier(query=query), postgres={"primary_url": db.url}, write={"recheck": False, "compare": "off"})
-    prices = itertools.count(1000)
-
-    def change():
-        price = next(prices)
+    job = follow(tier(query=query), postgres={"primary_url": db.url}, params={"shop": "a"}, write={"recheck": False, "compare": "off"})
+    for price in range(1000, 1004):
         db("UPDATE items SET price = %s WHERE id = 1", price)
         until(job, lambda: json.loads(redis("GET", "item:1"))["price"] == price)
-        return json.loads(redis("GET", "item:1"))
-
-    values = [change() for _ in range(4)]
-    assert values[-1]["named"] == (0 if is_pooled else 1)
-    until(job, lambda: change()["parsed"] > values[-1]["parsed"])
+    assert json.loads(redis("GET", "item:1")) == {"id": 1, "price": 1003, "reads_only": "on", "shop": "a", "named": int(not is_pooled)}
     assert stop(job)["rereads"] == []
+
+
+def test_a_query_that_says_now_takes_each_new_row(follow, db, redis):
+    """PostgreSQL reads 'now' when it parses a statement."""
+    db("CREATE TABLE news (id int PRIMARY KEY, at timestamptz DEFAULT now()); INSERT INTO news VALUES (0)")
+    job = follow(tier(query="SELECT id FROM news WHERE at <= 'now'"), follow={"delete_again": 0, "reread": "1h"})
+    for id in range(1, 6):
+        db("INSERT INTO news VALUES (%s)", id)
+        until(job, lambda: redis("EXISTS", f"item:{id}"))
+
+
+def test_a_lock_on_one_partition_holds_up_no_other(follow, db, redis, own):
+    db("CREATE TABLE parts (id int PRIMARY KEY, name text) PARTITION BY RANGE (id);"
+       "CREATE TABLE new_parts PARTITION OF parts FOR VALUES FROM (0) TO (10);"
+       "CREATE TABLE old_parts PARTITION OF parts FOR VALUES FROM (10) TO (20); INSERT INTO parts VALUES (1, 'a')")
+    job = follow(tier(query="SELECT * FROM parts"))
+
+    def rename(name):
+        db("UPDATE parts SET name = %s WHERE id = 1", name)
+        until(job, lambda: json.loads(redis("GET", "item:1"))["name"] == name)
+
+    rename("b")
+    with contextlib.closing(Database(db.url)) as other:
+        other("BEGIN; LOCK old_parts")
+        rename("c")
+        rename("d")
