@@ -3,6 +3,8 @@
 #include "compare/sampler.h"
 #include "store/keyspace_scan.h"
 
+#include <float.h>
+
 enum { DEFAULT_SAMPLE = 50000, LONGEST_KEY = 1024, KEYS_AT_ONCE = 48 };
 
 struct collector {
@@ -19,8 +21,9 @@ static void join(void *into, void *from) {
 }
 
 static void on_heat(const struct request *request, const reply *answer) {
-    if (reply_is_number(answer))
-        ((struct live_key *)request->context)->heat = heat_of(request, answer);
+    struct live_key *key = request->context;
+    if (!reply_denies_command(answer)) /* the key may have gone since the scan */
+        key->heat = reply_is_number(answer) ? heat_of(request, answer) : -DBL_MAX;
 }
 
 /* The heat is asked before any value is read, which would make the key look hot. */

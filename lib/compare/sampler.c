@@ -146,10 +146,10 @@ bool sampler_scan(struct sampler *sampler, struct error *err) {
     return true;
 }
 
-/* MEMORY USAGE comes first, because Redis counts it as neither a hit nor a miss. The others tell
- * what it cannot, or stand in for it where it is denied. READ_EVERY_VALUE asks TYPE first and
- * weighs only collections, so that its users need no right to MEMORY for strings. */
-enum read_step { ASK_USAGE, ASK_TYPE, ASK_TTL, ASK_SIZE, ASK_VALUE, READ_STEPS };
+/* MEMORY USAGE comes first, because Redis counts it as neither a hit nor a miss. The next three
+ * tell what it cannot, or stand in for it. They only estimate a collection, a few of whose members
+ * may be huge, so one that seems small is weighed in full before it is read. */
+enum read_step { ASK_USAGE, ASK_TYPE, ASK_TTL, ASK_SIZE, ASK_WEIGHT, ASK_VALUE, READ_STEPS };
 
 struct read_pass {
     struct sampler *sampler;
@@ -168,10 +168,14 @@ static void on_answer(const struct request *request, const reply *answer) {
     if (reply_has_code(answer, "WRONGTYPE")) {
         cached->state = CACHED_OTHER_TYPE;
     } else if (reply_is_error(answer)) {
-        sampler->denied_steps |= ONE_OF(reading->step);
+        if (reading->depth == READ_EVERY_VALUE && !reply_denies_command(answer))
+            cached->state = CACHED_DENIED;
+        else
+            sampler->denied_steps |=
+                ONE_OF(reading->step) | (reading->step == ASK_USAGE ? ONE_OF(ASK_WEIGHT) : 0);
         sampler->denial = show("%s", reply_text(answer).data);
         return;
-    } else if (reading->step == ASK_USAGE) {
+    } else if (reading->step == ASK_USAGE || reading->step == ASK_WEIGHT) {
         cached->state = reply_is_number(answer) ? CACHED_PRESENT : CACHED_ABSENT;
         cached->bytes = (uint64_t)reply_number(answer);
         return;
@@ -195,29 +199,35 @@ static void on_answer(const struct request *request, const reply *answer) {
         redis_note_read(sampler->session->redis, cached->state != CACHED_ABSENT);
 }
 
-static bool is_due(struct read_pass *reading, const struct cached_key *cached) {
+static bool choose(struct read_pass *reading, const struct cached_key *cached) {
+    if (reading->taken == reading->left || cached->bytes == 0 || cached->bytes > LARGEST_VALUE ||
+        (reading->depth == READ_VALUES && reading->taken >= LEAST_VALUES &&
+         reading->bytes + cached->bytes > BUDGET))
+        return false;
+    reading->bytes += cached->bytes;
+    reading->taken++;
+    return true;
+}
+
+static bool is_due(struct read_pass *reading, struct cached_key *cached) {
     const bool is_present =
         reading->step == ASK_TTL ? cached_key_exists(cached) : cached->state == CACHED_PRESENT;
-    if (reading->step == ASK_USAGE && reading->depth == READ_EVERY_VALUE)
-        return is_present && cached->stored.type != STORED_STRING;
-    if (reading->step == ASK_USAGE || (reading->step <= ASK_TTL && !is_present))
-        return cached->state == CACHED_UNASKED;
-    if (!is_present || reading->taken == reading->left)
-        return false;
-    if (reading->step == ASK_VALUE) {
-        if (cached->bytes == 0 || cached->bytes > LARGEST_VALUE ||
-            (reading->depth == READ_VALUES && reading->taken >= LEAST_VALUES &&
-             reading->bytes + cached->bytes > BUDGET))
-            return false;
-        reading->bytes += cached->bytes;
+    if (reading->step == ASK_USAGE || !is_present)
+        return reading->step <= ASK_TTL && cached->state == CACHED_UNASKED;
+    if (reading->step == ASK_VALUE)
+        return cached->is_chosen && cached->bytes <= LARGEST_VALUE;
+    if (reading->step == ASK_WEIGHT) {
+        cached->is_chosen = choose(reading, cached);
+        return cached->is_chosen && cached->stored.type != STORED_STRING;
     }
-    reading->taken++;
-    return reading->step != ASK_SIZE || cached->bytes == 0;
+    return reading->taken++ < reading->left && (reading->step != ASK_SIZE || cached->bytes == 0);
 }
 
 static void add_question(struct buffer *out, enum read_step step, const struct stored_value *of) {
     if (step == ASK_USAGE)
         redis_add_size_question(out, of->key);
+    else if (step == ASK_WEIGHT)
+        RESP(out, LITERAL("MEMORY"), LITERAL("USAGE"), of->key, LITERAL("SAMPLES"), LITERAL("0"));
     else if (step == ASK_VALUE)
         store_add_read(out, of->type, of->key);
     else
@@ -233,7 +243,7 @@ static bool ask_all(struct read_pass *reading, struct error *err) {
     bool is_first = true;
     reading->taken = 0;
     FOR_EACH (key, reading->keys.at, reading->keys.count) {
-        if ((sampler->denied_steps & ONE_OF(reading->step)) || !is_due(reading, key))
+        if (!is_due(reading, key) || (sampler->denied_steps & ONE_OF(reading->step)))
             continue;
         add_question(redis_command(sampler->redis), reading->step, &key->stored);
         const struct request request = {.key = key->stored.key,
@@ -264,13 +274,13 @@ static bool tell_shards(const struct sampler *sampler, struct cached_keys keys, 
 bool sampler_read(struct sampler *sampler, struct cached_keys keys, size_t most,
                   enum reading_depth depth, struct arena *arena, struct error *err) {
     struct read_pass reading = {sampler, keys, arena, depth, .left = most};
-    sampler->denied_steps = sampler->settings.proxy ? ONE_OF(ASK_USAGE) | ONE_OF(ASK_TYPE) : 0;
+    sampler->denied_steps =
+        sampler->settings.proxy ? ONE_OF(ASK_USAGE) | ONE_OF(ASK_TYPE) | ONE_OF(ASK_WEIGHT) : 0;
     const unsigned needed = depth == READ_EVERY_VALUE ? ONE_OF(ASK_TYPE) | ONE_OF(ASK_TTL) : 0;
-    for (enum read_step step = 0;
-         keys.count > 0 && step < READ_STEPS && !(sampler->denied_steps & needed); step++) {
-        reading.step = depth != READ_EVERY_VALUE || step > ASK_TYPE ? step
-                       : step == ASK_USAGE                          ? ASK_TYPE
-                                                                    : ASK_USAGE;
+    /* READ_EVERY_VALUE begins with TYPE, so that its users need no right to MEMORY for strings. */
+    for (reading.step = depth == READ_EVERY_VALUE ? ASK_TYPE : ASK_USAGE;
+         keys.count > 0 && reading.step < READ_STEPS && !(sampler->denied_steps & needed);
+         reading.step++) {
         if (depth == READ_TTLS && reading.step != ASK_USAGE && reading.step != ASK_TTL)
             continue;
         if (!sampler_connect(sampler, err) || !ask_all(&reading, err))

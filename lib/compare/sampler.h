@@ -36,6 +36,7 @@ struct cached_key {
     uint64_t bytes; /* an estimate; 0 until there is one */
     double ttl;     /* in seconds; negative if it has none */
     bool lacks_ttl;
+    bool is_chosen;    /* to be read */
     bool is_preferred; /* to the others, where only some can be taken */
     struct excerpt_key *planned;
     uint64_t form; /* of a key with another name: the same for keys with the same literals */

@@ -260,6 +260,13 @@ def test_huge_values_are_not_read(preheat, redis):
     assert "too large" in compare(preheat)["reason"] and redis.calls("get") == 1  # of the record
 
 
+def test_huge_members_behind_many_small_ones_are_not_read(preheat, redis):
+    redis.client.zadd("item:1", {**{f"m{i}": i for i in range(900)}, b"x" * (4 << 20): 1000})
+    redis("EXPIRE", "item:1", 600)
+    ranks = tier(query="SELECT id, name, id AS n FROM items", value={"format": "zset", "member": "name", "score": "n"})
+    assert "too large" in compare(preheat, ranks)["reason"] and redis.calls("zrange") == 0
+
+
 def test_own_reads_are_not_traffic(preheat, redis):
     fill(redis)
     report = preheat("run", preheat.plan())

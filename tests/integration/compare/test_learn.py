@@ -203,3 +203,9 @@ def test_model_instances_get_the_advice_to_use_a_command(preheat, redis, shop, k
 def test_a_few_huge_members_are_not_read(preheat, redis, shop):
     redis.client.rpush("blob:1", *["x"] * 20, b"x" * (2 << 20))
     assert "too large" in preheat("learn", expect=3)["error"] and redis.calls("lrange") == 0
+
+
+def test_huge_members_behind_many_small_ones_are_not_read(preheat, redis, shop):
+    """MEMORY USAGE weighs the first members of a sorted set, unless it is told to weigh all."""
+    redis.client.zadd("rank:1", {**{f"m{i}": i for i in range(900)}, b"x" * (4 << 20): 1000})
+    assert "too large" in preheat("learn", expect=3)["error"] and redis.calls("zrange") == 0

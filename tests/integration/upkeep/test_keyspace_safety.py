@@ -96,6 +96,15 @@ def test_respread_is_refused_where_the_application_would_see_the_same_cliff(preh
         assert (redis.each("PEXPIRETIME", keys) != before) == (way in ways)
 
 
+def test_one_key_that_may_not_be_read_does_not_hide_the_expiry_in_the_others(preheat, redis):
+    fill(redis, [f"product:{i}" for i in range(24)], VALUES["keyv"][0](int(time.time()) + 3600), ttl=3600)
+    redis("ACL", "SETUSER", "most", "on", "nopass", "+@all", "~preheat:*", "~product:[^1]", "~product:??")
+    preheat.env["PREHEAT_REDIS_URL"] = redis.url.replace("//", "//most:x@")
+    before = redis("PEXPIRETIME", "product:2")
+    report = preheat("respread", "--match", "product:*", "--spread", "up", "--yes", expect=3)
+    assert "expir" in report["error"] and redis("PEXPIRETIME", "product:2") == before
+
+
 @pytest.mark.parametrize("options", [["--spread", "both"], ["--jitter", "100%"]])
 def test_respread_refuses_a_wrong_call(preheat, options):
     assert options[0] in preheat("respread", "--match", "*", *options, expect=2)["error"]
