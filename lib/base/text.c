@@ -55,12 +55,11 @@ struct slice text_prefix(struct slice text, size_t limit) {
 static struct {
     const char **at;
     size_t count, capacity;
+    struct arena arena;
 } secrets;
 
-void text_keep_secret(const char *secret) {
-    enum { SHORTEST_SECRET = 8 };
-    if (strlen(secret) >= SHORTEST_SECRET)
-        APPEND(secrets.at, secrets.count, secrets.capacity, secret);
+void text_keep_secret(struct slice secret) {
+    APPEND(secrets.at, secrets.count, secrets.capacity, arena_slice(&secrets.arena, secret).data);
 }
 
 struct slice text_without_secrets(struct slice bytes, struct buffer *scratch) {
@@ -177,8 +176,6 @@ bool text_is_valid(struct slice bytes) {
 static const char escaped_bytes[] = "\n\r\t\a\b", escape_letters[] = "nrtab";
 
 static void add_escaped(struct buffer *out, struct slice bytes, bool is_quoted) {
-    SCOPED(buffer) scratch = {0};
-    bytes = text_without_secrets(bytes, &scratch);
     for (size_t length; bytes.length > 0; bytes = slice_from(bytes, length)) {
         wchar_t character;
         length = decode(bytes, &character);
@@ -199,7 +196,8 @@ static void add_escaped(struct buffer *out, struct slice bytes, bool is_quoted) 
 }
 
 void text_add_printable(struct buffer *out, struct slice bytes) {
-    add_escaped(out, bytes, false);
+    SCOPED(buffer) scratch = {0};
+    add_escaped(out, text_without_secrets(bytes, &scratch), false);
 }
 
 void text_add_quoted(struct buffer *out, struct slice bytes) {

@@ -56,8 +56,8 @@ size_t text_width(const char *text);
 size_t text_distance(const char *a, const char *b);
 /* Overwrites what looks like a password in a URL or a connection string. */
 void text_hide_secrets(char *text);
-/* From now on, `secret` is *** in whatever is made printable or quoted. It must last until the
- * program ends. One of under 8 bytes, such as "en" or "v2", is taken for no secret. */
-void text_keep_secret(const char *secret);
+/* From now on, `secret` is *** in whatever is made printable or shown. text_add_quoted keeps it,
+ * since key lists are written with that. */
+void text_keep_secret(struct slice secret);
 /* The bytes without those secrets, in `scratch` if they had any. */
 struct slice text_without_secrets(struct slice bytes, struct buffer *scratch);

@@ -41,14 +41,23 @@ static bool cut_secret_query(struct request_rule *rule, const char *raw, char *t
     return true;
 }
 
-/* A variable in the path may be a token too. The path is the tier's key, so it is hidden only where
- * it is printed. */
-static void keep_variables_secret(const char *raw) {
+/* A variable in the path may be a token too, unless it is as short as "en" or "v2". The path is the
+ * tier's key, so it is hidden only where it is printed. What goes before it in its segment is
+ * hidden with it, so that the same word stays readable in a name. */
+static void keep_variables_secret(const char *raw, const char *target) {
+    enum { SHORTEST_SECRET = 8 };
     for (const char *at = raw; (at = strstr(at, "${")) != NULL; at++) {
         const char *value = getenv(show("%.*s", (int)strcspn(at + 2, ":}"), at + 2).text);
-        const char *scheme_end = value != NULL ? strstr(value, "://") : NULL;
-        if (value != NULL)
-            text_keep_secret(scheme_end != NULL ? strchrnul(scheme_end + 3, '/') : value);
+        if (value != NULL && strstr(value, "://") != NULL)
+            value = strchrnul(strstr(value, "://") + 3, '/');
+        if (value == NULL || strlen(value) < SHORTEST_SECRET)
+            continue;
+        for (const char *found = target; (found = strstr(found, value)) != NULL; found++) {
+            const char *start = found;
+            while (start > target && *start != '/' && start[-1] != '}')
+                start--;
+            text_keep_secret((struct slice){start, (size_t)(found - start) + strlen(value)});
+        }
     }
 }
 
@@ -89,7 +98,7 @@ static bool split_url(struct tier *tier, const char *raw, struct arena *arena, s
             err, ERROR_PLAN,
             "it must begin with http:// or https:// and a host, with any password percent-encoded");
     text[strcspn(text, "#")] = '\0';
-    keep_variables_secret(raw);
+    keep_variables_secret(raw, text + length);
     if (!cut_secret_query(rule, raw, text + length, err))
         return false;
     SCOPED(buffer) key = {0};

@@ -151,6 +151,16 @@ def test_a_variable_in_the_path_is_sent_but_not_printed(warmer, site, url):
     assert "s3cr3t" not in (warmer.directory / "j.xml").read_text()
 
 
+def test_a_variable_hides_nothing_outside_the_path(warmer, site, redis):
+    redis.client.mset({"localhost:1": "x", "page:/storefront/p/1": "x"})
+    env = {"HOST": "localhost", "AREA": "storefront"}
+    url = site.url.replace("127.0.0.1", "${HOST}") + "/${AREA}/p/{id}"
+    plan = warmer.pages([2], url=url, plan={"name": "localhost-storefront"})
+    assert warmer("run", plan, env=env)["plan"] == "localhost-storefront"
+    listed = warmer("discover", plan, "--match", "*1", env=env, text=True).stdout
+    assert "localhost:1" in listed and "page:/storefront/p/1" in listed
+
+
 def test_a_step_counts_urls(warmer):
     log = warmer("run", warmer.pages(range(4), plan={"rollout": ["25%", "100%"]})).stderr
     assert "step 1 of 2: requested 1 URL," in log and "step 2 of 2: requested 3 URLs," in log
