@@ -13,8 +13,8 @@ static const double CANCEL_SECONDS = 0.4;
 struct postgres {
     const struct pg_settings *settings;
     struct loop *loop;
-    struct buffer pinning,
-        lasting; /* the SELECT that makes the settings of a transaction, and of a session */
+    struct buffer pinning; /* the SELECT that makes the settings of each transaction */
+    struct buffer lasting; /* the same for the session, which kept statements need */
     struct shown position; /* empty, or what a standby must have replayed */
     struct pg_slot *slots;
     struct shown address;
@@ -137,7 +137,6 @@ static bool try_start(struct postgres *pg, struct pg_query *query, struct error 
         const size_t length = pg->pinning.length;
         if (query->avoids_jit)
             pg_add_setting(&pg->pinning, slot->connection, "jit", "off", PG_FOR_TRANSACTION);
-
         for (const char *const *name = query->switched_off; name != NULL && *name != NULL; name++)
             pg_add_setting(&pg->pinning, slot->connection, *name, "0", PG_FOR_TRANSACTION);
         pg_slot_start(slot, query,

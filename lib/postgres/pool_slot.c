@@ -53,8 +53,7 @@ static const char *described_sql(const struct pg_query *query) {
                                                                  : NULL;
 }
 
-/* Plans are not kept for long, so that none outlives its query or the constants that it has folded.
- */
+/* A plan is soon forgotten, so that it outlives neither its query nor the constants it folded. */
 static void choose_phases(struct pg_slot *slot) {
     const struct pg_query *query = slot->query;
     bool *needs = slot->needs;
@@ -66,7 +65,6 @@ static void choose_phases(struct pg_slot *slot) {
     needs[PHASE_REPLAY] = slot->position.text[0] != '\0';
     needs[PHASE_PREPARE] = needs[PHASE_DESCRIBE] = described_sql(query) != NULL;
     needs[PHASE_STATEMENT] = query->mode != PG_DESCRIBE;
-
     if (needs[PHASE_FORGET]) {
         number_map_clear(&slot->kept);
         slot->kept_since = query->started_at;
@@ -284,7 +282,6 @@ double pg_silence_limit(const struct pg_settings *settings) {
 /* The server enforces statement_timeout; this catches a server that is frozen or cut off. */
 static double answer_timeout(const struct pg_slot *slot) {
     const double seconds = pg_silence_limit(slot->settings);
-
     return slot->query->mode != PG_ALONE && slot->phase >= PHASE_PREPARE &&
                    slot->phase <= PHASE_STATEMENT
                ? seconds

@@ -1,7 +1,6 @@
 """Changes that no column of the key shows: joins, limits, time and migrations, and tiers that are no rows."""
 
 import contextlib
-import contextlib
 import json
 
 import pytest
