@@ -6,7 +6,6 @@
 #include <math.h>
 #include <time.h>
 
-/* The system's time zones, by names such as Europe/Berlin. */
 /* Fails with ERROR_PLAN unless the system knows the time zone. */
 bool timezone_check(const char *name, struct error *err);
 /* Seconds east of UTC at a Unix time. Calls change TZ for a moment, so they belong on one thread.

@@ -18,7 +18,7 @@ void outside_open(struct outside *outside, struct transfer *transfer) {
     *outside = (struct outside){transfer, allocate(transfer->tier_count, sizeof *outside->tiers)};
     transfer->keeps_named_keys = true;
     for (size_t i = 0; i < transfer->tier_count; i++)
-        found_keys_open(&outside->tiers[i], transfer->tiers[i].source, false);
+        found_keys_open(&outside->tiers[i], transfer->tiers[i].source);
 }
 
 void outside_close(struct outside *outside) {

@@ -2,6 +2,7 @@
 #include "compare/compare.h"
 
 #include "compare/sample.h"
+#include "redis/observe.h"
 
 static bool judge_sample(struct tier_sample *sample, struct error *err) {
     enum { OUTWEIGHS_ONE = 5 };
@@ -89,16 +90,21 @@ bool compare_keys(struct source *source, const struct slice *names, size_t name_
 /* Keys in the wrong database would be written and verified, and never read. */
 static bool search_databases(const struct tier_sample *task, struct sampler *job,
                              struct error *err) {
-    const struct framework *framework = frameworks[task->source->tier->cache.framework];
-    struct error fault = {0};
-    uint64_t databases;
-    bool ok = sampler_find_databases(job, framework->database, &databases, &fault) ||
-              !must_end_job(job->session, &fault) || failure_from(err, &fault);
-    for (uint64_t i = 0; ok && databases != 0 && task->comparison->finding == FINDING_UNKNOWN;
-         i++, databases >>= 1) {
-        SCOPED(sampler) other = sampler_of_job(job->session);
+    struct session *session = job->session;
+    SCOPED(observation) seen = {0};
+    if (job->settings.proxy || redis_is_cluster(session->redis))
+        return true;
+    bool ok = redis_observe(session->redis, OBSERVE_PRIMARIES, &seen, err);
+    for (uint64_t i = 0; ok && i < INFO_DATABASES && task->comparison->finding == FINDING_UNKNOWN;
+         i++) {
+        const bool may_have_keys =
+            isnan(seen.nodes->info.hits)
+                ? i == frameworks[task->source->tier->cache.framework]->database
+                : seen.nodes->info.databases >> i & 1;
+        SCOPED(sampler) other = sampler_of_job(session);
         other.settings.url.database = i;
-        ok = !(databases & 1) || sample_and_judge(task, &other, FOR_DATABASE, err);
+        ok = !may_have_keys || i == job->settings.url.database ||
+             sample_and_judge(task, &other, FOR_DATABASE, err);
     }
     return ok;
 }

@@ -114,9 +114,8 @@ static void parse(struct run_record *record, struct slice bytes) {
 static bool record_read(struct run_record *record, struct redis *redis, struct redis *counted_by,
                         struct error *err) {
     const struct shown name = name_of(record);
-    RESP(redis_command(redis), LITERAL("GET"), slice_of(name.text));
-    SCOPED_REPLY *answer =
-        redis_call(redis, (struct request){.key = slice_of(name.text), .expected_error = ""}, err);
+    SCOPED_REPLY *answer = redis_call(
+        redis, (struct request){slice_of(name.text), .verb = "GET", .expected_error = ""}, err);
     if (answer == NULL)
         return false;
     if (counted_by != NULL && !reply_is_error(answer))

@@ -1,15 +1,11 @@
 #include "compare/sampler.h"
 
 #include "redis/observe.h"
+#include "store/keyspace_scan.h"
 #include "store/store.h"
 
-enum {
-    SCAN_KEYS = 10000,
-    SCAN_PAGE = 1000,
-    SCAN_LEAST_PAGE = 100,
-    LONGEST_NAME = 1024,
-    NAME_REPLY_BYTES = 128
-};
+/* The scan ends within its tenth page of 1,000. */
+enum { SCAN_KEYS = 9900, MOST_ENDLESS = 1000, LONGEST_NAME = 1024 };
 /* A few values are read even if they use up the budget, so that large ones are compared too. */
 enum { LARGEST_VALUE = 1 << 20, BUDGET = 1 << 20, LEAST_VALUES = 4, GUESSED_MEMBER_BYTES = 1024 };
 
@@ -55,70 +51,12 @@ void sampler_free(struct sampler *sampler) {
     page_free(&sampler->names);
 }
 
-bool sampler_find_databases(struct sampler *sampler, uint64_t guess, uint64_t *databases,
-                            struct error *err) {
-    enum { BITS = 64 };
-    *databases = 0;
-    if (sampler->settings.proxy)
-        return true;
-    if (!sampler_connect(sampler, err))
-        return false;
-    if (redis_is_cluster(sampler->redis))
-        return true;
-    RESP(redis_command(sampler->redis), LITERAL("INFO"), LITERAL("keyspace"));
-    SCOPED_REPLY *answer =
-        redis_call(sampler->redis,
-                   (struct request){.node = redis_next_primary(sampler->redis, &(size_t){0}),
-                                    .expected_error = ""},
-                   err);
-    if (answer == NULL)
-        return hang_up(sampler);
-    for (unsigned i = 0; i < BITS; i++) {
-        const bool has_keys = reply_is_error(answer)
-                                  ? i == guess
-                                  : info_value(reply_text(answer), show("db%u", i).text).length > 0;
-        *databases |= (uint64_t)(has_keys && i != sampler->settings.url.database) << i;
-    }
+static bool keep_name(void *context, struct slice name, struct error *err) {
+    (void)err;
+    struct sampler *sampler = context;
+    if (name.length <= LONGEST_NAME)
+        page_add(&sampler->names, &(struct item){.key = name});
     return true;
-}
-
-/* A SCAN of one primary. */
-struct name_scan {
-    struct redis_node *node;
-    struct slice glob;
-    struct page *names;
-    struct shown position; /* "0" at its start and its end, and empty once it is refused */
-    bool has_long_names;   /* which are left out */
-};
-
-static void on_names(const struct request *request, const reply *answer) {
-    struct name_scan *scan = request->context;
-    const reply *names = reply_at(answer, 1);
-    for (size_t i = 0; i < reply_count(names); i++) {
-        const struct slice name = reply_text(reply_at(names, i));
-        scan->has_long_names |= name.length > LONGEST_NAME;
-        if (name.length <= LONGEST_NAME && !slice_starts(name, LITERAL("preheat:")))
-            page_add(scan->names, &(struct item){.key = name});
-    }
-    scan->position = show("%s", reply_text(reply_at(answer, 0)).data);
-}
-
-static size_t largest_page(const struct sampler *sampler) {
-    return MIN(SCAN_PAGE, redis_reply_budget(sampler->redis) / NAME_REPLY_BYTES);
-}
-
-static bool scan_page(struct sampler *sampler, struct name_scan *scan, size_t size,
-                      struct error *err) {
-    RESP(redis_command(sampler->redis), LITERAL("SCAN"), slice_of(scan->position.text),
-         LITERAL("MATCH"), scan->glob, LITERAL("COUNT"), DECIMAL(size));
-    redis_push(sampler->redis,
-               &(struct request){
-                   .node = scan->node, .handler = on_names, .context = scan, .expected_error = ""});
-    return redis_drain(sampler->redis, err) || hang_up(sampler);
-}
-
-static bool has_more(const struct name_scan *scan) {
-    return scan->position.text[0] != '\0' && strcmp(scan->position.text, "0") != 0;
 }
 
 bool sampler_scan(struct sampler *sampler, struct error *err) {
@@ -126,23 +64,17 @@ bool sampler_scan(struct sampler *sampler, struct error *err) {
         return true;
     if (!sampler_connect(sampler, err))
         return false;
-    size_t count = 0;
-    for (size_t at = 0; redis_next_primary(sampler->redis, &at) != NULL;)
-        count++;
-    const size_t share = MAX(SCAN_KEYS / MAX(count, 1), SCAN_LEAST_PAGE),
-                 size = MIN(share, largest_page(sampler));
-    bool has_all = sampler->was_scanned = true;
-    for (size_t i = 0, at = 0; i < count; i++) {
-        struct name_scan scan = {redis_next_primary(sampler->redis, &at), LITERAL("*"),
-                                 &sampler->names, .position = {"0"}};
-        for (size_t page = 0;
-             scan.node != NULL && page < share / size && (page == 0 || has_more(&scan)); page++)
-            if (!scan_page(sampler, &scan, size, err))
-                return false;
-        has_all &=
-            scan.node != NULL && !scan.has_long_names && strcmp(scan.position.text, "0") == 0;
-    }
-    sampler->has_all_names = has_all;
+    struct keyspace_scan scan = {sampler->session,
+                                 keep_name,
+                                 sampler,
+                                 .tolerates_repeats = true,
+                                 .other = sampler->redis,
+                                 .sample = SCAN_KEYS,
+                                 .may_be_denied = true};
+    sampler->was_scanned = true;
+    if (!keyspace_scan_run(&scan, err))
+        return hang_up(sampler);
+    sampler->has_all_names = scan.is_whole && scan.visited == sampler->names.count;
     return true;
 }
 
@@ -262,13 +194,17 @@ static bool ask_all(struct read_pass *reading, struct error *err) {
 }
 
 /* Shards are told both before and after, so that any gate's window that has the reads sees it. */
-static bool tell_shards(const struct sampler *sampler, struct cached_keys keys, struct error *err) {
+static bool tell_shards(const struct sampler *sampler, bool reads_any, struct error *err) {
     const struct session *session = sampler->session;
-    bool reads_any = false;
-    FOR_EACH (key, keys.at, keys.count)
-        reads_any |= key->state != CACHED_ABSENT;
     return !reads_any || !sampler->is_job_server || session->options->shard.count == 1 ||
            !session->redis_settings.writes || own_reads_announce(session->redis, err);
+}
+
+static bool may_exist(struct cached_keys keys) {
+    FOR_EACH (key, keys.at, keys.count)
+        if (key->state != CACHED_ABSENT)
+            return true;
+    return false;
 }
 
 bool sampler_read(struct sampler *sampler, struct cached_keys keys, size_t most,
@@ -285,10 +221,10 @@ bool sampler_read(struct sampler *sampler, struct cached_keys keys, size_t most,
             continue;
         if (!sampler_connect(sampler, err) || !ask_all(&reading, err))
             return hang_up(sampler);
-        if (reading.step == ASK_USAGE && !tell_shards(sampler, keys, err))
+        if (reading.step == ASK_USAGE && !tell_shards(sampler, may_exist(keys), err))
             return false;
     }
-    if (!tell_shards(sampler, keys, err))
+    if (!tell_shards(sampler, may_exist(keys), err))
         return false;
     const bool is_denied = sampler->denied_steps & (needed | ONE_OF(ASK_SIZE) | ONE_OF(ASK_VALUE));
     sampler->denies_ttls = sampler->denied_steps & ONE_OF(ASK_TTL);
@@ -298,27 +234,31 @@ bool sampler_read(struct sampler *sampler, struct cached_keys keys, size_t most,
     return true;
 }
 
-static bool scan_for_endless(struct sampler *sampler, struct name_scan scan, double until,
-                             struct page *found, struct error *err) {
-    for (bool goes_on = true; goes_on && found->count < SCAN_PAGE && clock_now() < until;) {
-        SCOPED(page) names = {0};
-        SCOPED(arena) arena = {0};
-        scan.names = &names;
-        if (!scan_page(sampler, &scan, largest_page(sampler), err))
-            return false;
-        const struct cached_keys keys = {arena_allocate(&arena, names.count, sizeof *keys.at),
-                                         names.count};
-        for (size_t i = 0; i < keys.count; i++)
-            keys.at[i] = (struct cached_key){.stored.key = page_item(&names, i).key,
-                                             .state = CACHED_PRESENT};
-        if (!sampler_read(sampler, keys, keys.count, READ_TTLS, &arena, err))
-            return false;
-        FOR_EACH (key, keys.at, keys.count)
-            if (key->lacks_ttl)
-                page_add(found, &(struct item){.key = key->stored.key});
-        goes_on = has_more(&scan) && !sampler->denies_ttls;
-    }
-    return true;
+struct endless_search {
+    struct sampler *sampler;
+    struct keyspace_scan scan;
+    struct page *found;
+};
+
+static void on_life(const struct request *request, const reply *answer) {
+    struct endless_search *search = request->context;
+    if (reply_is_number(answer))
+        redis_note_read(search->sampler->session->redis, reply_number(answer) != -2);
+    if (reply_number(answer) == -1 && request->key.length <= LONGEST_NAME)
+        page_add(search->found, &(struct item){.key = request->key});
+    if (reply_denies_command(answer) || search->found->count >= MOST_ENDLESS)
+        search->scan.until = clock_now();
+}
+
+/* One key goes first, so that a denial costs the server's logs one entry. */
+static bool ask_life(void *context, struct slice name, struct error *err) {
+    const struct endless_search *search = context;
+    const struct request request = {name, .verb = "PTTL", .handler = on_life, .context = context,
+                                    .expected_error = ""};
+    const bool is_first = search->scan.visited == 1;
+    return tell_shards(search->sampler, is_first, err) &&
+           redis_send(search->sampler->redis, &request, err) &&
+           (!is_first || redis_drain(search->sampler->redis, err));
 }
 
 bool sampler_find_endless(struct sampler *sampler, const struct template *tpl, double seconds,
@@ -329,14 +269,17 @@ bool sampler_find_endless(struct sampler *sampler, const struct template *tpl, d
         glob_add_literal(&glob, tpl->literals[i]);
         buffer_add_char(&glob, '*'); /* the last one is for a copy's number */
     }
-    bool ok = sampler_connect(sampler, err) &&
-              (redis_observe(sampler->redis, OBSERVE_PRIMARIES, &seen, err) || hang_up(sampler));
-    const double start = clock_now();
-    for (size_t i = 0; ok && i < seen.count; i++)
-        if (seen.nodes[i].info.keys > seen.nodes[i].info.expiring_keys)
-            ok = scan_for_endless(
-                sampler,
-                (struct name_scan){seen.nodes[i].node, buffer_slice(&glob), .position = {"0"}},
-                start + seconds * (double)(i + 1) / (double)seen.count, found, err);
-    return ok;
+    if (!sampler_connect(sampler, err) ||
+        !redis_observe(sampler->redis, OBSERVE_PRIMARIES, &seen, err))
+        return hang_up(sampler);
+    bool has_any = false;
+    FOR_EACH (node, seen.nodes, seen.count)
+        has_any |= node->info.keys > node->info.expiring_keys;
+    struct endless_search search = {sampler,
+                                    {sampler->session, ask_life, &search, .tolerates_repeats = true,
+                                     .other = sampler->redis, .match = buffer_text(&glob),
+                                     .until = clock_now() + seconds, .may_be_denied = true},
+                                    found};
+    return !has_any || ((keyspace_scan_run(&search.scan, err) || hang_up(sampler)) &&
+                        tell_shards(sampler, search.scan.visited > 0, err));
 }

@@ -54,13 +54,10 @@ bool sampler_of_option(struct session *session, struct sampler *sampler, struct 
 
 /* Opens `redis`, unless it is open. */
 bool sampler_connect(struct sampler *sampler, struct error *err);
-/* Sets a bit for each other database below 64 that has keys, or to `guess` if INFO is denied. */
-bool sampler_find_databases(struct sampler *sampler, uint64_t guess, uint64_t *databases,
-                            struct error *err);
 /* Fills `names` with a bounded SCAN of each primary, unless that was done before. */
 bool sampler_scan(struct sampler *sampler, struct error *err);
 /* Adds to `found` some keys that have no TTL and the template's literals, as far as a SCAN gets in
- * `seconds`. It leaves out each primary whose INFO shows no key without a TTL. */
+ * `seconds`. It does nothing unless INFO shows a key without a TTL. */
 bool sampler_find_endless(struct sampler *sampler, const struct template *tpl, double seconds,
                           struct page *found, struct error *err);
 

@@ -165,7 +165,7 @@ bool apply_add(struct apply *apply, struct mark mark, bool is_again, struct erro
         return item_store(&own->doubted, &(struct item){.key = entry.key}, err);
     note_colons(own, entry.key);
     FOR_EACH (other, apply->tiers, apply->keyed.count) {
-        if (!keyed_has_rows(other->source))
+        if (!other->source->tier->can.has_rows)
             continue;
         const bool is_alike = strcmp(other->rule->key.text, own->rule->key.text) == 0;
         if (is_alike ? !add_to_tier(other, &entry, cells, err)
@@ -341,7 +341,7 @@ struct roster *apply_roster(struct apply *apply, size_t tier) {
 
 bool apply_share_keys(const struct apply *apply, size_t tier, size_t other) {
     const struct source *a = &apply->keyed.at[tier], *b = &apply->keyed.at[other];
-    return keyed_has_rows(a) && keyed_has_rows(b) &&
+    return a->tier->can.has_rows && b->tier->can.has_rows &&
            (strcmp(a->tier->key.text, b->tier->key.text) == 0 ||
             (a->form->may_clash && b->form->may_clash));
 }
@@ -352,7 +352,7 @@ const struct apply_counts *apply_counts(const struct apply *apply, size_t tier) 
 
 static bool shares_keys_with_other_copies(const struct sources *sources, const struct tier *tier) {
     FOR_EACH (other, sources->at, sources->count)
-        if (keyed_has_rows(other) && other->tier->copies != tier->copies &&
+        if (other->tier->can.has_rows && other->tier->copies != tier->copies &&
             strcmp(other->tier->key.text, tier->key.text) == 0)
             return true;
     return false;
@@ -410,7 +410,7 @@ bool apply_prepare(struct apply *apply, const struct sources *sources, struct er
         tier->source = &keyed->at[i];
         tier->rule = tier->source->tier;
         tier->removes_first =
-            keyed_has_rows(tier->source) && shares_keys_with_other_copies(keyed, tier->rule);
+            tier->source->tier->can.has_rows && shares_keys_with_other_copies(keyed, tier->rule);
         spool_clear(&tier->unplanned);
         spool_clear(&tier->doubted);
     }

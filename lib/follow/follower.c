@@ -33,10 +33,8 @@ static bool prepare_apply(struct follower *follower, struct error *err) {
     /* The comparison may have left a tier's query running, on a connection that is needed. */
     for (size_t i = 0; ok && i < sources.count; i++)
         query_rows_stop(&sources.at[i]);
-    ok = ok && apply_prepare(follower->apply, &sources, err);
-    if (!ok)
-        repair_end_requests(session, err);
-    return ok;
+    return (ok && apply_prepare(follower->apply, &sources, err)) ||
+           session_end_requests(session, err);
 }
 
 /* Returns whether any tier or filter is ever read again. */

@@ -13,8 +13,7 @@ struct name_reading {
 };
 
 static bool is_text_with_colon(const struct source *source, size_t name, struct slice text) {
-    return source_key_column(source, name)->type == TYPE_TEXT && text.length > 0 &&
-           memchr(text.data, ':', text.length) != NULL;
+    return source_key_column(source, name)->type == TYPE_TEXT && slice_count(text, ':') > 0;
 }
 
 static bool accept_reading(void *context, const struct slice *pieces) {
@@ -55,30 +54,15 @@ void found_name_free(struct found_name *name) {
     buffer_free(&name->spelled);
 }
 
-static size_t count_colons(struct slice text) {
-    size_t count = 0;
-    for (size_t i = 0; i < text.length; i++)
-        count += text.data[i] == ':';
-    return count;
-}
-
 bool key_has_colon_in_id(const struct source *source, struct slice key) {
     const struct template *tpl = &source->tier->key;
     size_t colons = 0;
     for (size_t i = 0; i <= tpl->placeholder_count; i++)
-        colons += count_colons(tpl->literals[i]);
+        colons += slice_count(tpl->literals[i], ':');
     SCOPED(found_name) name = {0};
-    return count_colons(key) > colons &&
+    return slice_count(key, ':') > colons &&
            found_name_read(&name, source, key, false) <= FIT_DOUBTFUL &&
            found_name_read(&name, source, key, true) > FIT_DOUBTFUL;
-}
-
-/* Whether a row's cells put a colon into a text id. */
-static bool row_has_colon(const struct source *source, const struct slice *cells) {
-    for (size_t i = 0; i < source->tier->key.name_count; i++)
-        if (is_text_with_colon(source, i, cells[source->key_cells[i]]))
-            return true;
-    return false;
 }
 
 /* Whether the name is a rebuild lock or a Bloom filter of the plan. */
@@ -108,13 +92,13 @@ struct key_search {
 };
 
 static void note_row(void *context, struct slice key, const struct slice *cells) {
-    (void)key;
+    (void)cells;
     struct found_keys *tier = context;
-    tier->ids_have_colons = tier->ids_have_colons || row_has_colon(tier->source, cells);
+    tier->ids_have_colons = tier->ids_have_colons || key_has_colon_in_id(tier->source, key);
 }
 
-void found_keys_open(struct found_keys *keys, struct source *source, bool takes_doubtful) {
-    *keys = (struct found_keys){source, .takes_doubtful = takes_doubtful};
+void found_keys_open(struct found_keys *keys, struct source *source) {
+    *keys = (struct found_keys){.source = source};
     source->watch_row = note_row;
     source->watch_context = keys;
 }
@@ -127,7 +111,8 @@ void found_keys_free(struct found_keys *keys) {
 static enum name_fit read_name(struct key_search *search, const struct found_keys *tier,
                                struct slice name) {
     uint64_t copy;
-    return keyed_has_rows(tier->source) && key_copy_split(&name, tier->source->tier->copies, &copy)
+    return tier->source->tier->can.has_rows &&
+                   key_copy_split(&name, tier->source->tier->copies, &copy)
                ? found_name_read(&search->name, tier->source, name, tier->ids_have_colons)
                : FIT_NONE;
 }
@@ -181,7 +166,7 @@ bool key_search_run(struct session *session, struct found_keys *tiers, size_t co
     const struct slice *sample = NULL;
     size_t shared = SIZE_MAX;
     for (size_t i = 0; i < count; i++) {
-        if (!keyed_has_rows(tiers[i].source))
+        if (!tiers[i].source->tier->can.has_rows)
             continue;
         const struct slice *start = &tiers[i].source->tier->key.literals[0];
         sample = sample != NULL ? sample : start;

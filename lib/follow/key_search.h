@@ -31,7 +31,7 @@ void found_name_free(struct found_name *name);
 /* Whether a key that the tier has given must have a colon in a text id. */
 bool key_has_colon_in_id(const struct source *source, struct slice key);
 
-/* The keys that a scan found for one tier. */
+/* The keys that a scan found for one tier. Set the first three; the rest is zero. */
 struct found_keys {
     struct source *source;
     bool ids_have_colons;
@@ -39,13 +39,13 @@ struct found_keys {
     enum name_fit fit;    /* of the name that is being sorted */
     struct spool entries; /* keys whose cells are known */
     struct spool opaque;  /* and those whose cells are not */
+    uint64_t unjudged;    /* of those that were looked up */
 };
 
-/* Call it before the source's rows are read, to learn what their ids look like. `keys` must not
- * move. */
-void found_keys_open(struct found_keys *keys, struct source *source, bool takes_doubtful);
+/* Or call this before the source's rows are read, to learn from them what their ids look like.
+ * `keys` must not move. */
+void found_keys_open(struct found_keys *keys, struct source *source);
 void found_keys_free(struct found_keys *keys);
-
 /* Passes over the keys in `named`. */
 bool key_search_run(struct session *session, struct found_keys *tiers, size_t count,
                     const struct key_set *named, struct error *err);

@@ -1,8 +1,7 @@
 #include "follow/links.h"
 
+#include "compare/settings.h"
 #include "follow/trace.h"
-
-#include <jansson.h>
 
 /* A tier or a Bloom filter, while its links are found. */
 struct target {
@@ -33,19 +32,6 @@ static bool check_kind(const struct table_facts *table, struct error *err) {
     return failure_hint(err, "list the ordinary tables behind it under watch, or leave it out");
 }
 
-/* JSON's strings are YAML's too, and keep any text on one line. */
-static const char *as_yaml(const char *text, struct arena *arena) {
-    const char *plain = "abcdefghijklmnopqrstuvwxyz0123456789_.";
-    json_auto_t *string = json_string_nocheck(text);
-    char *quoted = text[strspn(text, plain)] != '\0' ? json_dumps(string, JSON_ENCODE_ANY) : NULL;
-    const char *kept = arena_printf(arena, "%s",
-                                    quoted != NULL                      ? quoted
-                                    : text[strspn(text, plain)] == '\0' ? text
-                                                                        : "?");
-    free(quoted);
-    return kept;
-}
-
 /* An entry of watch. With no `columns`, it has a gap for each. */
 static const char *as_watch(const struct target *target, const char *table,
                             const char *const *columns) {
@@ -53,11 +39,11 @@ static const char *as_watch(const struct target *target, const char *table,
     const char *text = "";
     for (size_t i = 0; i < target->name_count; i++)
         text = arena_printf(arena, "%s%s%s: %s", text, i > 0 ? ", " : "",
-                            as_yaml(target->names[i], arena),
-                            columns != NULL ? as_yaml(columns[i], arena) : "COLUMN");
+                            yaml_scalar(target->names[i], arena),
+                            columns != NULL ? yaml_scalar(columns[i], arena) : "COLUMN");
     return target->name_count == 0
-               ? as_yaml(table, arena)
-               : arena_printf(arena, "{table: %s, columns: {%s}}", as_yaml(table, arena), text);
+               ? yaml_scalar(table, arena)
+               : arena_printf(arena, "{table: %s, columns: {%s}}", yaml_scalar(table, arena), text);
 }
 
 static struct watch_link *add_link(const struct target *target, const struct table_facts *table) {
@@ -308,13 +294,13 @@ static void describe(const struct target *target) {
     struct buffer *out = &links->description;
     buffer_printf(out, "%s:\n", target->owner);
     FOR_EACH (link, links->at + target->first_link, links->count - target->first_link) {
-        const char *table = as_yaml(link->table.sql, &links->arena);
+        const char *table = yaml_scalar(link->table.sql, &links->arena);
         if (link->kind == MARK_WHOLE)
             buffer_printf(out, "  # a change in %s has it read again\n", table);
         else if (link->query.body != NULL)
             buffer_printf(out, "  - {table: %s, query: %s}  # $1 is %s\n", table,
-                          as_yaml(link->query.body, &links->arena),
-                          as_yaml(link->columns[0], &links->arena));
+                          yaml_scalar(link->query.body, &links->arena),
+                          yaml_scalar(link->columns[0], &links->arena));
         else if (link->kind == MARK_KEY)
             buffer_printf(out, "  - %s\n", as_watch(target, link->table.sql, link->columns));
     }

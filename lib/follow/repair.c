@@ -78,8 +78,7 @@ static bool read_records(struct repair *repair, enum repair_cause cause, struct 
     repair->was_followed = repair->is_gap = cause == REPAIR_GAP;
     for (size_t i = 0; i <= record_count(repair->session->plan); i++) {
         const struct slice name = record_name(repair->session->plan, i, &buffer);
-        RESP(redis_command(redis), LITERAL("GET"), name);
-        SCOPED_REPLY *answer = redis_call(redis, (struct request){.key = name}, err);
+        SCOPED_REPLY *answer = redis_call(redis, (struct request){name, .verb = "GET"}, err);
         if (answer == NULL)
             return false;
         const bool exists = !reply_is_nil(answer);
@@ -112,43 +111,28 @@ static bool note_key(void *apply, const struct tier_progress *progress, struct s
     return apply_note_planned(apply, progress->index, key, err);
 }
 
-void repair_end_requests(struct session *session, const struct error *err) {
-    if (session->loop.closing || !pg_has_refused(err) ||
-        !redis_drain(session->redis, &(struct error){0}))
-        session_settle(session);
-}
-
 static bool attempt(const struct repair *repair, struct repair_counts *counts, struct error *err) {
     struct session *session = repair->session;
     SCOPED(sources) sources = {0};
-    struct bloom_filters filters = {0};
+    SCOPED(bloom_filters) filters = {0};
     struct writer writer = {0};
     const struct write_watch watch = {note_key, .context = repair->apply};
-    struct unplanned *unplanned = NULL;
-    bool ok = sources_open(&sources, session, err) &&
-              bloom_filters_open_followed(&filters, session, err) &&
-              writer_open(&writer, session, &sources, filters,
-                          (struct write_options){
-                              WRITE_CHANGED, .ignores_max_bad_rows = repair->was_followed,
-                              .accepts_empty_tiers = repair->was_followed, .watch = &watch},
-                          err);
-    if (ok) {
-        unplanned = unplanned_create(session, &sources, repair->is_gap, counts);
-        for (size_t i = 0; i < sources.count; i++)
-            if (apply_has_seen_colons(repair->apply, i))
-                unplanned_allow_colons(unplanned, i);
-        ok = write_plan(repair, &writer, err) &&
-             unplanned_remove(unplanned, &writer.transfer.named_keys, err);
-    }
+    const bool ok = sources_open(&sources, session, err) &&
+                    bloom_filters_open_followed(&filters, session, err) &&
+                    writer_open(&writer, session, &sources, filters,
+                                (struct write_options){
+                                    WRITE_CHANGED, .ignores_max_bad_rows = repair->was_followed,
+                                    .accepts_empty_tiers = repair->was_followed, .watch = &watch},
+                                err) &&
+                    write_plan(repair, &writer, err) &&
+                    unplanned_remove(&writer, repair->apply, repair->is_gap, counts, err);
     if (!ok)
-        repair_end_requests(session, err);
+        session_end_requests(session, err);
     const struct tally totals = result_totals(session->result);
     counts->written += totals.counts[COUNT_WRITTEN];
     counts->changed += totals.counts[COUNT_CHANGED];
     counts->removed += totals.counts[COUNT_REMOVED];
-    unplanned_free(unplanned);
     writer_close(&writer);
-    bloom_filters_free(&filters);
     return ok;
 }
 
@@ -186,7 +170,7 @@ bool repair_plan(struct session *session, struct apply *apply, enum repair_cause
                     read_records(&repair, cause, err) &&
                     repair_until_it_holds(&repair, counts, err);
     if (!ok)
-        repair_end_requests(session, err);
+        session_end_requests(session, err);
     counts->repairs += ok;
     observation_free(&repair.primaries);
     return ok;

@@ -22,7 +22,3 @@ bool repair_finds_record(struct session *session, bool *was_followed, struct err
 /* Records that a repair is owed, for the next process if this one is killed. A plan that has never
  * been followed in this Redis owes none. */
 bool repair_note_gap(struct session *session, struct error *err);
-
-/* Takes a failure, and settles the session, unless PostgreSQL has refused a query. That may be for
- * a migration, which the job outlasts, so it then only waits for Redis's replies. */
-void repair_end_requests(struct session *session, const struct error *err);

@@ -162,17 +162,14 @@ struct unplanned {
     bool is_gap;
     struct sources keyed;
     struct transfer transfer;
-    struct tier_result *results; /* of that transfer */
-    uint64_t *unjudged;          /* by tier, of the keys that were looked up */
-    uint64_t foreign;            /* keys that only fit a template */
-    uint64_t removed, endless;   /* names, and those that were left for having no TTL */
+    uint64_t foreign;          /* keys that only fit a template */
+    uint64_t removed, endless; /* names, and those that were left for having no TTL */
     struct key_lives lives;
     struct changes changes;
     struct pacer removals;
     struct found_name name;
     struct buffer scratch;
-    size_t count;
-    struct found_keys tiers[];
+    struct found_keys *tiers;
 };
 
 static void on_removed(const struct request *request, const reply *answer) {
@@ -206,7 +203,7 @@ static bool remove_key(struct unplanned *unplanned, const struct tier_progress *
 static bool take_compared(void *context, struct tier_progress *progress, const struct item *item,
                           struct error *err) {
     struct unplanned *unplanned = context;
-    const struct found_keys *tier = &unplanned->tiers[progress->index];
+    struct found_keys *tier = &unplanned->tiers[progress->index];
     if (item->state != KEY_CHANGED && item->state != KEY_DUE)
         return true;
     if (item->kind == ITEM_VALUE && item->row_digest != DIGEST_OF_NO_ROW)
@@ -215,7 +212,7 @@ static bool take_compared(void *context, struct tier_progress *progress, const s
         found_name_read(&unplanned->name, tier->source, item->key, tier->ids_have_colons);
     if (fit == FIT_DOUBTFUL && !unplanned->is_gap)
         return true;
-    unplanned->unjudged[progress->index] += fit != FIT_EXACT && !unplanned->is_gap;
+    tier->unjudged += fit != FIT_EXACT && !unplanned->is_gap;
     return (fit != FIT_EXACT && !unplanned->is_gap) ||
            remove_key(unplanned, progress, item->key, err);
 }
@@ -280,7 +277,7 @@ static bool judge_the_rest(struct unplanned *unplanned, struct tier_progress *pr
                                 keep_gone(tier->source, &tier->entries, err) &&
                                 items_visit(&tier->entries, loop, count_entry, &gone, err)))
         return false;
-    const uint64_t unjudged = unplanned->unjudged[progress->index] + all - gone;
+    const uint64_t unjudged = tier->unjudged + all - gone;
     unplanned->counts->unjudged += unjudged;
     if (unjudged > 0)
         session_warn(unplanned->session,
@@ -300,7 +297,7 @@ static bool add_lookup(void *keyed, const struct item *entry, struct error *err)
 }
 
 static bool prepare_lookups(struct unplanned *unplanned, struct error *err) {
-    for (size_t i = 0; i < unplanned->count; i++) {
+    for (size_t i = 0; i < unplanned->sources->count; i++) {
         struct found_keys *tier = &unplanned->tiers[i];
         if (spool_size(&tier->entries) > 0 && !keep_well_spelled(tier->source, &tier->entries, err))
             return false;
@@ -314,67 +311,58 @@ static bool prepare_lookups(struct unplanned *unplanned, struct error *err) {
     return true;
 }
 
-bool unplanned_remove(struct unplanned *unplanned, const struct key_set *named, struct error *err) {
-    struct session *session = unplanned->session;
-    if (session->redis_settings.proxy) {
-        session_warn(session, "redis.proxy rules out SCAN, so a repair reaches only the keys that "
-                              "the plan's lists and queries name");
-        return true;
-    }
-    if (!key_search_run(session, unplanned->tiers, unplanned->count, named, err) ||
-        !keyed_sources_open(&unplanned->keyed, unplanned->sources, NULL, err) ||
-        !prepare_lookups(unplanned, err))
-        return false;
-    unplanned->unjudged = allocate(unplanned->count, sizeof *unplanned->unjudged);
-    unplanned->results = allocate(unplanned->count, sizeof *unplanned->results);
-    transfer_open(&unplanned->transfer, session, &unplanned->keyed, unplanned->results,
+static bool judge_all(struct unplanned *unplanned, struct tier_result *results, struct error *err) {
+    transfer_open(&unplanned->transfer, unplanned->session, &unplanned->keyed, results,
                   (struct sink){.take = take_row,
                                 .end_tier = end_tier,
                                 .judge_bad_row = take_bad_row,
                                 .context = unplanned,
                                 .takes_missing = true});
     bool ok = transfer_until(&unplanned->transfer, 100, err);
-    for (size_t i = 0; ok && i < unplanned->count; i++)
+    for (size_t i = 0; ok && i < unplanned->sources->count; i++)
         ok = judge_the_rest(unplanned, &unplanned->transfer.tiers[i], err);
     if (ok && unplanned->foreign > 0)
         log_line(LOG_INFO, "left %s whose name fits a tier, but whose value is unlike the tier's",
                  show_counted(unplanned->foreign, "key").text);
-    return ok && redis_drain(session->redis, err);
+    return ok && redis_drain(unplanned->session->redis, err);
 }
 
-struct unplanned *unplanned_create(struct session *session, struct sources *sources, bool is_gap,
-                                   struct repair_counts *counts) {
-    struct unplanned *unplanned =
-        allocate(1, sizeof *unplanned + sources->count * sizeof *unplanned->tiers);
-    *unplanned = (struct unplanned){
-        session,
-        sources,
-        counts,
-        is_gap,
-        .changes = {screen_ttls, take_compared, unplanned, session, .is_foreign = is_foreign},
-        .removals.rate = REMOVAL_RATE,
-        .count = sources->count};
-    for (size_t i = 0; i < sources->count; i++)
-        found_keys_open(&unplanned->tiers[i], &sources->at[i], is_gap);
-    return unplanned;
-}
-
-void unplanned_allow_colons(struct unplanned *unplanned, size_t tier) {
-    unplanned->tiers[tier].ids_have_colons = true;
-}
-
-void unplanned_free(struct unplanned *unplanned) {
-    if (unplanned == NULL)
-        return;
-    for (size_t i = 0; i < unplanned->count; i++)
-        found_keys_free(&unplanned->tiers[i]);
+static void unplanned_free(struct unplanned *unplanned) {
+    FOR_EACH (tier, unplanned->tiers, unplanned->sources->count)
+        found_keys_free(tier);
     transfer_close(&unplanned->transfer);
-    free(unplanned->results);
-    free(unplanned->unjudged);
     sources_free(&unplanned->keyed);
     changes_free(&unplanned->changes);
     key_lives_free(&unplanned->lives);
     found_name_free(&unplanned->name);
     buffer_free(&unplanned->scratch);
-    free(unplanned);
+}
+
+bool unplanned_remove(const struct writer *writer, const struct apply *apply, bool is_gap,
+                      struct repair_counts *counts, struct error *err) {
+    struct session *session = writer->session;
+    const size_t count = writer->sources->count;
+    if (session->redis_settings.proxy) {
+        session_warn(session, "redis.proxy rules out SCAN, so a repair reaches only the keys that "
+                              "the plan's lists and queries name");
+        return true;
+    }
+    SCOPED(arena) arena = {0};
+    SCOPED(unplanned) unplanned = {
+        session,
+        writer->sources,
+        counts,
+        is_gap,
+        .changes = {screen_ttls, take_compared, &unplanned, session, .is_foreign = is_foreign},
+        .removals.rate = REMOVAL_RATE,
+        .tiers = arena_allocate(&arena, count, sizeof(struct found_keys))};
+    for (size_t i = 0; i < count; i++)
+        unplanned.tiers[i] = (struct found_keys){
+            &writer->sources->at[i], apply_has_seen_colons(apply, i), .takes_doubtful = is_gap};
+    return (key_search_run(session, unplanned.tiers, count, &writer->transfer.named_keys, err) &&
+            keyed_sources_open(&unplanned.keyed, writer->sources, NULL, err) &&
+            prepare_lookups(&unplanned, err) &&
+            judge_all(&unplanned, arena_allocate(&arena, count, sizeof(struct tier_result)),
+                      err)) ||
+           session_end_requests(session, err);
 }

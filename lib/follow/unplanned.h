@@ -2,7 +2,8 @@
  * those that may be stale. It writes none, as they are no part of the plan. */
 #pragma once
 
-#include "source/source.h"
+#include "follow/apply.h"
+#include "write/writer.h"
 
 /* Each repair adds to these, even if it fails. */
 struct repair_counts {
@@ -11,14 +12,8 @@ struct repair_counts {
     uint64_t unjudged; /* keys that no query covers, and that a first start has left alone */
 };
 
-/* Call it before the plan's rows are read, to learn what their ids look like. A key that cannot be
- * compared with a row is removed if `is_gap`, and else only counted. */
-struct unplanned *unplanned_create(struct session *session, struct sources *sources, bool is_gap,
-                                   struct repair_counts *counts);
-/* For a tier whose ids have had colons, which the rows that are left may not show. */
-void unplanned_allow_colons(struct unplanned *unplanned, size_t tier);
-/* After a failure, settle the session first. Takes NULL. */
-void unplanned_free(struct unplanned *unplanned);
-
-/* `named` holds the keys that the plan has just put right. */
-bool unplanned_remove(struct unplanned *unplanned, const struct key_set *named, struct error *err);
+/* `writer` has just put the plan's own keys right. A key that cannot be compared with a row is
+ * removed if `is_gap`, and else only counted. After a failure it has called session_end_requests.
+ */
+bool unplanned_remove(const struct writer *writer, const struct apply *apply, bool is_gap,
+                      struct repair_counts *counts, struct error *err);

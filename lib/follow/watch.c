@@ -42,11 +42,6 @@ static void queue_drop(struct parts_queue *queue, size_t count, uint64_t offset)
         spool_clear(&queue->spool);
 }
 
-static bool query_backlog_add(struct query_backlog *backlog, struct slice parts,
-                              struct error *err) {
-    return queue_add(&backlog->rows, parts, err);
-}
-
 static bool keep_key(void *context, const struct slice *cells, struct error *err) {
     struct marking *marking = context;
     const struct watch_link *link = marking->link;
@@ -232,7 +227,7 @@ static enum row_key read_key(const struct binding *binding, const struct pgoutpu
 static bool hand_on(struct watch *watch, const struct watch_link *link, struct slice parts,
                     struct error *err) {
     if (link->query.body != NULL)
-        return query_backlog_add(&watch->backlogs[link - watch->links.at], parts, err);
+        return queue_add(&watch->backlogs[link - watch->links.at].rows, parts, err);
     pending_add(watch->marks, (struct mark){link->target, parts, link->kind});
     return true;
 }

@@ -4,8 +4,7 @@
 #include "redis/redis.h"
 #include "store/keyspace_scan.h"
 
-/* Pages are small, since a reply takes the very memory that is short. */
-enum { PAGE_KEYS = 200, SAMPLE_KEYS = 5000, PATTERNS_SHOWN = 3 };
+enum { SAMPLE_KEYS = 5000, PATTERNS_SHOWN = 3 };
 
 struct other_keys {
     struct redis *redis;
@@ -64,7 +63,6 @@ bool other_keys_explain(struct session *session, const struct sources *sources,
                                  &sample,
                                  .other = session->redis,
                                  .sample = SAMPLE_KEYS,
-                                 .page_size = PAGE_KEYS,
                                  .may_be_denied = true};
     SCOPED(observation) primaries = {0};
     struct error fault;

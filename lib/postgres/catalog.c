@@ -226,9 +226,7 @@ bool table_facts_load(struct postgres *pg, const char *name, uint32_t oid,
     const bool ok =
         name != NULL ? pg_fetch(pg, FACTS_OF("to_regclass($1)"), name, CELLS, &rows, err)
                      : pg_fetch(pg, FACTS_OF("$1::oid"), show("%u", oid).text, CELLS, &rows, err);
-    size_t cell_count = 0;
-    for (size_t i = 0; i < rows.length; i++)
-        cell_count += rows.data[i] == '\0';
+    const size_t cell_count = slice_count(buffer_slice(&rows), '\0');
     *facts = (struct table_facts){
         .columns = arena_allocate(arena, cell_count / CELLS + 1, sizeof *facts->columns)};
     for (struct slice rest = buffer_move(&rows, arena); ok && rest.length > 0;) {

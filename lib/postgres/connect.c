@@ -103,10 +103,7 @@ static struct slice list_item(const char *list, size_t index) {
 }
 
 static size_t list_length(const char *list) {
-    size_t length = 1;
-    for (; *list != '\0'; list++)
-        length += *list == ',';
-    return length;
+    return slice_count(slice_of(list), ',') + 1;
 }
 
 /* A list of one, such as a port that all hosts share, stays as it is. */

@@ -30,8 +30,7 @@ static void add_stall_limits(const struct postgres *pg, PGconn *connection, enum
     static const char idle[] = "idle_in_transaction_session_timeout";
     const struct shown limit =
         show("%.0fms", fmin(ceil(pg_silence_limit(pg->settings) * 1000), INT_MAX));
-    if (PQserverVersion(connection) >= 120000)
-        pg_add_setting(sql, connection, "tcp_user_timeout", limit.text, scope);
+    pg_add_setting(sql, connection, "tcp_user_timeout", limit.text, scope);
     buffer_printf(sql,
                   ", CASE WHEN pg_catalog.current_setting('%s')::interval NOT BETWEEN '1ms' AND "
                   "'%s' THEN pg_catalog.set_config('%s', '%s', %s) END",

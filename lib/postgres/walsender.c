@@ -134,10 +134,9 @@ static bool pin_settings(struct walsender *sender, struct error *err) {
     if (encoding != NULL && strcmp(encoding, "SQL_ASCII") == 0)
         pg_add_setting(&sql, sender->connection, "client_encoding", encoding, PG_FOR_SESSION);
     /* With this the server frees the slot of a dead link about when we notice it. */
-    if (PQserverVersion(sender->connection) >= 120000)
-        pg_add_setting(&sql, sender->connection, "wal_sender_timeout",
-                       show("%.0fms", walsender_silence_limit(sender->settings) * 1000).text,
-                       PG_FOR_SESSION);
+    pg_add_setting(&sql, sender->connection, "wal_sender_timeout",
+                   show("%.0fms", walsender_silence_limit(sender->settings) * 1000).text,
+                   PG_FOR_SESSION);
     return run(sender, buffer_text(&sql), NULL, err);
 }
 

@@ -49,7 +49,8 @@ static double calls_of(struct slice text, const char *command) {
     return fmax(info_attribute(info_value(text, show("cmdstat_%s", command).text), "calls"), 0);
 }
 
-static void copy_word(char *word, size_t size, struct slice value) {
+static void copy_word(char *word, size_t size, struct slice text, const char *name) {
+    const struct slice value = info_value(text, name);
     snprintf(word, size, "%.*s", (int)value.length, value.data);
 }
 
@@ -78,16 +79,22 @@ void info_parse(struct info *info, struct slice text) {
         .length = text.length,
     };
     info->flushes = info->db_flushes + calls_of(text, "flushall");
-    copy_word(info->run_id, sizeof info->run_id, info_value(text, "run_id"));
-    copy_word(info->role, sizeof info->role, info_value(text, "role"));
-    copy_word(info->policy, sizeof info->policy, info_value(text, "maxmemory_policy"));
-    copy_word(info->redis_version, sizeof info->redis_version, info_value(text, "redis_version"));
-    copy_word(info->valkey_version, sizeof info->valkey_version,
-              info_value(text, "valkey_version"));
+    copy_word(info->run_id, sizeof info->run_id, text, "run_id");
+    copy_word(info->replication_id, sizeof info->replication_id, text, "master_replid");
+    copy_word(info->role, sizeof info->role, text, "role");
+    copy_word(info->policy, sizeof info->policy, text, "maxmemory_policy");
+    copy_word(info->redis_version, sizeof info->redis_version, text, "redis_version");
+    copy_word(info->valkey_version, sizeof info->valkey_version, text, "valkey_version");
     double slowest = INFINITY;
-    FOR_EACH_PART (line, text, '\n')
-        if (slice_starts(slice_split(&line, ':'), LITERAL("slave")))
+    FOR_EACH_PART (line, text, '\n') {
+        const struct slice name = slice_split(&line, ':');
+        uint64_t number;
+        if (slice_starts(name, LITERAL("slave")))
             read_replica(info, line, &slowest);
+        else if (slice_starts(name, LITERAL("db")) &&
+                 decimal_read(slice_from(name, 2), INFO_DATABASES - 1, &number))
+            info->databases |= UINT64_C(1) << number;
+    }
     info->replica_lag = isnan(info->offset) ? (double)NAN : fmax(info->offset - slowest, 0);
 }
 

@@ -3,9 +3,10 @@
 
 #include "protocol/url.h"
 
-enum { INFO_MAX_REPLICAS = 8 };
+enum { INFO_MAX_REPLICAS = 8, INFO_DATABASES = 64 };
 
 struct info {
+    char replication_id[48]; /* a replica has that of its primary */
     char run_id[48], role[16], policy[32], redis_version[16], valkey_version[16];
     double cluster_enabled, time_usec;
     double hits, misses, commands, evictions;
@@ -14,6 +15,7 @@ struct info {
     double used_memory, uncounted_memory, max_memory;
     double data_memory; /* without buffers, the replication backlog and the tables of keys */
     double keys, expiring_keys; /* in the job's database; only redis/observe sets them */
+    uint64_t databases;         /* a bit for each one that has keys */
     double bytes_in, bytes_out;
     size_t length; /* of the text */
     double clients, cpu_system, cpu_user, main_cpu_system, main_cpu_user;

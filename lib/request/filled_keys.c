@@ -196,7 +196,6 @@ bool filled_keys_scan(struct filled_keys *filled, struct error *err) {
                                  filled,
                                  .tolerates_repeats = true,
                                  .other = session->redis,
-                                 .page_size = MIN(1000, redis_reply_budget(session->redis) / 128),
                                  .may_be_denied = tier->request.match == NULL};
     struct keyspace_scan sets = scan;
     sets.visit = visit_set;

@@ -238,6 +238,13 @@ void session_settle(struct session *session) {
         log_line(LOG_INFO, "could not release the lock; it lapses within 15s");
 }
 
+bool session_end_requests(struct session *session, const struct error *err) {
+    if (session->loop.closing || !pg_has_refused(err) ||
+        !redis_drain(session->redis, &(struct error){0}))
+        session_settle(session);
+    return false;
+}
+
 void session_limit_keys(struct session *session, double default_rate) {
     if (session->key_pacer.rate == 0)
         session->key_pacer.rate = default_rate / (double)session->options->shard.count;

@@ -84,6 +84,9 @@ bool session_lock(struct session *session, struct error *err);
  * After a failure, call it before any other function that waits. The handlers of requests marked
  * `lasting` still run. The caller then has a moment left to send commands that clean up. */
 void session_settle(struct session *session);
+/* The same for the failure in `err`, unless PostgreSQL has refused a query. That may be for a
+ * migration, which `follow` outlasts, so it then only waits for Redis's replies. Returns false. */
+bool session_end_requests(struct session *session, const struct error *err);
 
 /* Calls the options' `after_pass`. */
 void session_report_pass(const struct session *session, const struct error *err, double seconds);

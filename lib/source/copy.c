@@ -28,41 +28,24 @@ struct copy_lookup {
     struct key_reader *reader; /* NULL until the first entry */
 };
 
-/* What a client's primaries say about themselves. */
-struct identity {
-    struct key_set run_ids, histories; /* a replica has the replication ID of its primary */
-    bool is_unknown;
-};
-
-static void identity_free(struct identity *identity) {
-    key_set_free(&identity->run_ids);
-    key_set_free(&identity->histories);
-}
-
+/* How the primaries of the source and of the target are related. */
 struct kinship {
-    bool shares_server, shares_data;
+    bool shares_server, shares_data, is_unknown;
 };
 
-/* Adds each primary to `own`, and looks for it in `other`. */
-static bool identify(struct redis *redis, struct identity *own, const struct identity *other,
-                     struct kinship *kinship, struct error *err) {
-    struct redis_node *node;
-    for (size_t cursor = 0; (node = redis_next_primary(redis, &cursor)) != NULL;) {
-        RESP(redis_command(redis), LITERAL("INFO"));
-        SCOPED_REPLY *answer =
-            redis_call(redis, (struct request){.node = node, .expected_error = ""}, err);
-        if (answer == NULL)
-            return false;
-        const struct slice run_id = info_value(reply_text(answer), "run_id"),
-                           history = info_value(reply_text(answer), "master_replid");
-        own->is_unknown |= run_id.length == 0;
-        if (run_id.length > 0) {
-            key_set_add(&own->run_ids, run_id, 0);
-            kinship->shares_server |= key_set_has(&other->run_ids, run_id, 0);
-        }
-        if (history.length > 0) {
-            key_set_add(&own->histories, history, 0);
-            kinship->shares_data |= key_set_has(&other->histories, history, 0);
+static bool find_kinship(struct redis *source, struct redis *target, struct kinship *kinship,
+                         struct error *err) {
+    SCOPED(observation) sources = {0}, targets = {0};
+    if (!redis_observe(target, OBSERVE_PRIMARIES, &targets, err) ||
+        !redis_observe(source, OBSERVE_PRIMARIES, &sources, err))
+        return false;
+    FOR_EACH (a, sources.nodes, sources.count) {
+        FOR_EACH (b, targets.nodes, targets.count) {
+            const bool is_known = a->info.run_id[0] != '\0' && b->info.run_id[0] != '\0';
+            kinship->is_unknown |= !is_known;
+            kinship->shares_server |= is_known && strcmp(a->info.run_id, b->info.run_id) == 0;
+            kinship->shares_data |= a->info.replication_id[0] != '\0' &&
+                                    strcmp(a->info.replication_id, b->info.replication_id) == 0;
         }
     }
     return true;
@@ -94,14 +77,12 @@ static bool shows_our_key(struct redis *source, struct redis *target, bool *is_s
 
 static bool refuse_target(struct origin_redis *origin, struct session *session, struct error *err) {
     const struct redis_settings *settings = &session->redis_settings;
-    SCOPED(identity) target = {.is_unknown = settings->proxy}, source = {0};
     struct kinship kinship = {
         .shares_server = address_equal(&origin->settings.url.address, &settings->url.address)};
-    bool ok = (settings->proxy || identify(session->redis, &target, &source, &kinship, err)) &&
-              identify(origin->redis, &source, &target, &kinship, err);
+    bool ok = find_kinship(origin->redis, session->redis, &kinship, err);
     bool is_same = (kinship.shares_server || kinship.shares_data) &&
                    origin->settings.url.database == settings->url.database;
-    if (ok && !is_same && (target.is_unknown || source.is_unknown)) {
+    if (ok && !is_same && kinship.is_unknown) {
         if (settings->writes)
             ok = shows_our_key(origin->redis, session->redis, &is_same, err);
         else

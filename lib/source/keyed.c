@@ -163,7 +163,7 @@ bool keyed_sources_open(struct sources *keyed, const struct sources *sources,
         if (use != NULL)
             use->adapt(tier);
         source->tier = tier;
-        if (keyed_has_rows(source) &&
+        if (source->tier->can.has_rows &&
             !bind_keyed(source, tier, use != NULL && use->has_small_batches, err))
             return false;
     }
@@ -201,10 +201,6 @@ bool keyed_ask(const struct source *source, const struct page *entries, size_t f
     *is_refused = !ok && error_is_about_query(err, &query) &&
                   slice_is_among((struct slice){query.sqlstate, 2}, "22 23");
     return ok || (!*is_refused && source_failure(source, &query, err));
-}
-
-bool keyed_has_rows(const struct source *keyed) {
-    return keyed->tier->query.text != NULL;
 }
 
 bool keyed_can_hold(const struct source *keyed, const struct slice *cells) {

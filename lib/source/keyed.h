@@ -11,8 +11,8 @@ struct keyed_use {
 };
 
 /* Gives `keyed` an empty source for each of `sources`, in the same order. Each has its own copy of
- * the tier. `use` may be NULL. `sources` may be freed afterwards, and
- * `keyed` must not move. Call sources_free even if it fails. */
+ * the tier, and takes entries only if that has rows. `use` may be NULL. `sources` may be freed
+ * afterwards, and `keyed` must not move. Call sources_free even if it fails. */
 bool keyed_sources_open(struct sources *keyed, const struct sources *sources,
                         const struct keyed_use *use, struct error *err);
 /* For a tier with no list: whether the planner finds the row of `entry` for far less than it takes
@@ -25,8 +25,6 @@ bool keyed_is_selective(struct source *keyed, const struct item *entry, bool *is
 bool keyed_ask(const struct source *source, const struct page *entries, size_t from, size_t to,
                struct pg_query query, bool *is_refused, struct error *err);
 
-/* False for a tier whose keys do not come from PostgreSQL. Its keyed source takes no entries. */
-bool keyed_has_rows(const struct source *keyed);
 /* Whether the key's columns can hold these cells. A lookup of other cells would fail. */
 bool keyed_can_hold(const struct source *keyed, const struct slice *cells);
 /* Adds an entry to the source's `items`. */

@@ -195,10 +195,8 @@ static bool add_range(struct split_cursor *cursor, const char *column, uint64_t 
         if (!is_last)
             buffer_printf(sql, " AND %s <= %s", column, cells[PROBE_LAST].data);
     }
-    cursor->before.length = 0;
-    buffer_add(&cursor->before, buffer_slice(&cursor->passed));
-    cursor->passed.length = 0;
-    buffer_add(&cursor->passed, cells[PROBE_LAST]);
+    buffer_set(&cursor->before, buffer_slice(&cursor->passed));
+    buffer_set(&cursor->passed, cells[PROBE_LAST]);
     if (is_last)
         cursor->stage = cursor->shard.index == 0 ? SPLIT_NULLS : SPLIT_ENDED;
     return true;
@@ -236,8 +234,7 @@ bool split_cursor_take_back(struct split_cursor *cursor) {
     if (cursor->has_read_nulls)
         return false;
     cursor->stage = SPLIT_VALUES;
-    cursor->passed.length = 0;
-    buffer_add(&cursor->passed, buffer_slice(&cursor->before));
+    buffer_set(&cursor->passed, buffer_slice(&cursor->before));
     return true;
 }
 

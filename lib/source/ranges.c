@@ -107,18 +107,12 @@ static void range_free(struct range *range) {
     spool_free(&range->items);
 }
 
-static size_t count_colons(const struct template *key) {
-    size_t count = 0;
-    for (const char *at = key->text; *at != '\0'; at++)
-        count += *at == ':';
-    return count;
-}
-
 /* "cart:acme:{id}" overlaps "cart:{tenant}:{id}", but "item:{id}:reviews" leaves "item:{id}" alone.
  */
 static bool overlap(const struct template *a, const struct template *b) {
-    return count_colons(a) == count_colons(b) && (slice_starts(a->literals[0], b->literals[0]) ||
-                                                  slice_starts(b->literals[0], a->literals[0]));
+    return slice_count(slice_of(a->text), ':') == slice_count(slice_of(b->text), ':') &&
+           (slice_starts(a->literals[0], b->literals[0]) ||
+            slice_starts(b->literals[0], a->literals[0]));
 }
 
 /* Two texts can trade a piece, as ("x:y", "z") and ("x", "y:z") do. */
@@ -248,8 +242,7 @@ bool split_advance(struct source *source, uint64_t wanted, double pace, struct e
     const struct spool used = source->items;
     source->items = next->items;
     next->items = used;
-    split->current.length = 0;
-    buffer_add(&split->current, buffer_slice(&next->sql));
+    buffer_set(&split->current, buffer_slice(&next->sql));
     source->sql = buffer_text(&split->current);
 
     const uint64_t before = split->count;

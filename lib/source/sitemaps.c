@@ -120,8 +120,7 @@ static bool read_all(struct sitemaps *sitemaps, struct error *err) {
         struct slice target;
         if (!spool_read(&sitemaps->unread, &offset, &target, err))
             return false;
-        call.target.length = 0;
-        buffer_add(&call.target, target);
+        buffer_set(&call.target, target);
         if (!read_from_server(sitemaps, &call, err))
             return false;
     }

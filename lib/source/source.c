@@ -97,8 +97,7 @@ bool source_find_clash(struct source *source, const struct slice *values, struct
     if (clash == CLASH_POSSIBLE && source->possible_clashes++ < POSSIBLE_CLASHES_NAMED)
         session_warn(source->session, "%s; the earlier tier wins", buffer_text(&reason));
     if (clash == CLASH_CERTAIN) {
-        source->scratch.length = 0;
-        buffer_add(&source->scratch, buffer_slice(&reason));
+        buffer_set(&source->scratch, buffer_slice(&reason));
         *bad = (struct item){
             .kind = ITEM_BAD, .key = LITERAL(""), .value = buffer_slice(&source->scratch)};
     }

@@ -61,7 +61,8 @@ static bool blame(const struct value_command *command, struct error *err) {
 }
 
 bool value_command_check(const struct value_command *command, struct error *err) {
-    if (child_is_runnable(command->tier->value.command.at[0], command->plan->directory))
+    if (command == NULL ||
+        child_is_runnable(command->tier->value.command.at[0], command->plan->directory))
         return true;
     error_set(err, ERROR_PLAN, "the first word of value.command is not an executable program");
     error_hint(err, "it is a list of arguments, such as [./encode.py, shop.Product]; paths are "
@@ -71,6 +72,8 @@ bool value_command_check(const struct value_command *command, struct error *err)
 
 void value_command_begin(struct value_command *command, struct loop *loop, item_handler *handler,
                          void *context) {
+    if (command == NULL)
+        return;
     pthread_mutex_lock(&command->lock);
     command->loop = loop;
     command->handler = handler;
@@ -78,6 +81,8 @@ void value_command_begin(struct value_command *command, struct loop *loop, item_
 }
 
 void value_command_end(struct value_command *command) {
+    if (command == NULL)
+        return;
     if (command->waiting.count > 0) /* or their answers would go to other keys */
         stop(command, 0);
     buffer_reset(&command->value);
@@ -226,6 +231,8 @@ bool value_command_add(struct value_command *command, const struct item *item, s
 }
 
 bool value_command_flush(struct value_command *command, struct error *err) {
+    if (command == NULL)
+        return true;
     if (command->is_started)
         exchange(command);
     for (size_t i = 0; i < command->waiting.count; i++) {

@@ -8,7 +8,9 @@
 
 /* The program starts with the first row, and runs until value_command_free. */
 struct value_command *value_command_create(const struct plan *plan, const struct tier *tier);
-void value_command_free(struct value_command *command); /* takes NULL */
+
+/* Given NULL, all but value_command_add do nothing. */
+void value_command_free(struct value_command *command);
 /* Fails with ERROR_PLAN if there is no such program. */
 bool value_command_check(const struct value_command *command, struct error *err);
 

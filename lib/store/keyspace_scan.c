@@ -5,7 +5,7 @@
 #include "item/item.h"
 #include "redis/observe.h"
 
-enum { SCAN_COUNT = 1000, MAX_WALKS = 3 };
+enum { SCAN_COUNT = 1000, NAME_REPLY_BYTES = 128, MAX_WALKS = 3 };
 static const double DEFAULT_RATE = 300000;
 
 /* It goes in rounds, each with a page from every primary that has more. */
@@ -23,7 +23,7 @@ struct scan_state {
     size_t coming_cost; /* the keys that Redis has read for the next round */
     struct key_set seen;
     double walked, total; /* keys, matching or not */
-    bool is_cut, lost_a_node;
+    bool is_cut, is_denied, lost_a_node;
 };
 
 bool keyspace_scan_connect(struct session *session, enum redis_use use, struct error *err) {
@@ -46,6 +46,7 @@ static void on_page(const struct request *request, const reply *answer) {
     const bool has_more = keys != NULL && strcmp(position, "0") != 0;
     walk->unanswered--;
     walk->lost_a_node |= answer == NULL;
+    walk->is_denied |= reply_is_error(answer);
     walk->positions[request->tag] = show("%s", has_more ? position : "");
     for (size_t i = 0; i < reply_count(keys); i++)
         page_add(&walk->coming, &(struct item){.key = reply_text(reply_at(keys, i))});
@@ -55,6 +56,8 @@ static void on_page(const struct request *request, const reply *answer) {
 }
 
 static void ask_for_page(struct scan_state *walk, size_t index) {
+    if (walk->positions[index].text[0] == '\0')
+        return;
     const char *match = walk->match, *type = walk->scan->type;
     const struct words scan =
         WORDS(LITERAL("SCAN"), slice_of(walk->positions[index].text), LITERAL("MATCH"),
@@ -71,14 +74,17 @@ static void ask_for_page(struct scan_state *walk, size_t index) {
     walk->unanswered++;
 }
 
+static bool must_end(const struct scan_state *walk, size_t used) {
+    return (used < walk->taken.count && walk->sample > 0 && walk->scan->visited >= walk->sample) ||
+           (walk->scan->until > 0 && clock_now() >= walk->scan->until);
+}
+
 static bool visit_round(struct scan_state *walk, size_t cost, struct error *err) {
     struct keyspace_scan *scan = walk->scan;
     if (!session_pace(scan->session, walk->pacer, cost, err))
         return false;
     size_t used = 0;
-    for (; used < walk->taken.count &&
-           !(walk->is_cut = walk->sample > 0 && scan->visited >= walk->sample);
-         used++) {
+    for (; !(walk->is_cut = must_end(walk, used)) && used < walk->taken.count; used++) {
         const struct slice key = page_item(&walk->taken, used).key;
         if (slice_starts(key, LITERAL("preheat:")) ||
             !(scan->tolerates_repeats || key_set_add(&walk->seen, key, 0)))
@@ -87,12 +93,14 @@ static bool visit_round(struct scan_state *walk, size_t cost, struct error *err)
         if (!scan->visit(scan->context, key, err))
             return false;
     }
-    walk->walked += (double)cost * (walk->is_cut ? (double)used / (double)walk->taken.count : 1);
+    walk->walked +=
+        (double)cost * (used < walk->taken.count ? (double)used / (double)walk->taken.count : 1);
     log_progress("scanning", (uint64_t)walk->walked, (uint64_t)walk->total);
     return true;
 }
 
-/* The next round is asked for first, so that Redis walks on while this one is being visited. */
+/* The next round is asked for first, so that Redis walks on while this one is being visited, unless
+ * this one may complete the sample. */
 static bool walk_once(struct scan_state *walk, struct error *err) {
     free(walk->positions);
     walk->positions = allocate(walk->primaries.count, sizeof *walk->positions);
@@ -100,10 +108,13 @@ static bool walk_once(struct scan_state *walk, struct error *err) {
     walk->lost_a_node = false;
     for (size_t i = 0; i < walk->primaries.count; i++) {
         walk->positions[i] = show("0");
+        walk->total += walk->primaries.nodes[i].info.keys;
         RESP(redis_command(walk->redis), LITERAL("DBSIZE"));
-        redis_push(walk->redis,
-                   &(struct request){
-                       {0}, walk->primaries.nodes[i].node, on_size, walk, .expected_error = ""});
+        if (isnan(walk->primaries.nodes[i].info.hits) && walk->scan->other == NULL) /* no INFO */
+            redis_push(
+                walk->redis,
+                &(struct request){
+                    {0}, walk->primaries.nodes[i].node, on_size, walk, .expected_error = ""});
     }
     for (bool has_more = true; has_more && !walk->is_cut;) {
         while (walk->unanswered > 0)
@@ -114,11 +125,14 @@ static bool walk_once(struct scan_state *walk, struct error *err) {
         walk->taken = walk->coming;
         walk->coming = (struct page){0};
         walk->coming_cost = 0;
-        for (size_t i = 0; i < walk->primaries.count; i++)
-            if (walk->positions[i].text[0] != '\0')
-                ask_for_page(walk, i);
+        const bool may_end =
+            walk->sample > 0 && walk->scan->visited + walk->taken.count > walk->sample;
+        if (may_end && !visit_round(walk, cost, err))
+            return false;
+        for (size_t i = 0; !walk->is_cut && i < walk->primaries.count; i++)
+            ask_for_page(walk, i);
         has_more = walk->unanswered > 0;
-        if (!visit_round(walk, cost, err))
+        if (!may_end && !visit_round(walk, cost, err))
             return false;
     }
     return redis_drain(walk->redis, err);
@@ -142,7 +156,9 @@ bool keyspace_scan_run(struct keyspace_scan *scan, struct error *err) {
                                    scan->match != NULL ? scan->match : session->options->match,
                                    scan->sample > 0 ? scan->sample : session->options->sample,
                                    .pacer = &session->key_pacer};
-    walk.page_size = pacer_portion(walk.pacer, scan->page_size > 0 ? scan->page_size : SCAN_COUNT);
+    /* A reply takes Redis's memory, which may be short. */
+    walk.page_size = pacer_portion(
+        walk.pacer, MIN(SCAN_COUNT, redis_reply_budget(walk.redis) / NAME_REPLY_BYTES));
     SCOPED(observation) after = {0};
     bool ok = true;
     for (int walks = 1; ok; walks++) {
@@ -157,6 +173,7 @@ bool keyspace_scan_run(struct keyspace_scan *scan, struct error *err) {
             log_line(LOG_INFO, "Redis restarted or failed over during the scan; scanning again");
     }
     log_progress_end();
+    scan->is_whole = !walk.is_cut && !walk.is_denied;
     scan->scale = walk.is_cut ? fmax(walk.total / walk.walked, 1) : 1;
     observation_free(&walk.primaries);
     free(walk.positions);

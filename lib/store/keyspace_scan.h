@@ -17,11 +17,12 @@ struct keyspace_scan {
     const char *type;  /* if set, only keys of this type are visited */
 
     uint64_t sample;    /* if not 0, it takes the place of --sample */
-    size_t page_size;   /* if not 0, the most keys that one SCAN looks at */
+    double until;       /* if not 0, the walk ends then, by clock_now */
     bool may_be_denied; /* a Redis that denies SCAN then seems empty */
 
     uint64_t visited;
-    double scale; /* how many keys each visited one stands for, if --sample cut the walk short */
+    bool is_whole; /* it was neither cut short nor denied */
+    double scale;  /* how many keys each visited one stands for, if --sample cut the walk short */
 };
 
 /* Connects, with the scan's rate limit. */

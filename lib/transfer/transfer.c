@@ -4,32 +4,14 @@
 #include "source/query.h"
 #include "source/ranges.h"
 
-/* What happens to an item between its source and the counts: an entry with no row may get an
- * empty list, and a row may go through value.command. */
-
-static bool uses_command(const struct tier_progress *progress) {
-    return progress->source->command != NULL && !progress->transfer->sink.needs_only_keys;
-}
-
-/* Fails with ERROR_PLAN if the tier needs a command that cannot be run. */
-static bool delivery_check(const struct tier_progress *progress, struct error *err) {
-    return !uses_command(progress) || value_command_check(progress->source->command, err);
-}
-
-static void delivery_begin(struct tier_progress *progress) {
-    if (uses_command(progress))
-        value_command_begin(progress->source->command, &progress->transfer->session->loop,
-                            counts_deliver, progress);
-}
-
 static bool pass_on(struct tier_progress *progress, const struct item *item, struct error *err) {
-    return uses_command(progress) ? value_command_add(progress->source->command, item, err)
-                                  : counts_deliver(progress, item, err);
+    return progress->command != NULL ? value_command_add(progress->command, item, err)
+                                     : counts_deliver(progress, item, err);
 }
 
-/* `context` is the tier's progress. The item is counted by the time that delivery_flush returns.
+/* `context` is the tier's progress. The item is counted once value.command has been flushed.
  * Empty lists wait for the last pass, as markers do, so that the tier is judged first. */
-static bool delivery_add(void *context, const struct item *item, struct error *err) {
+static bool deliver(void *context, const struct item *item, struct error *err) {
     struct tier_progress *progress = context;
     const struct source *source = progress->source;
     if (!progress->is_marking || item->kind != ITEM_MISSING || !source_fills_empty_lists(source))
@@ -40,17 +22,6 @@ static bool delivery_add(void *context, const struct item *item, struct error *e
     empty.row_digest = DIGEST_OF_NO_ROW;
     return pass_on(progress, &empty, err);
 }
-
-static bool delivery_flush(struct tier_progress *progress, struct error *err) {
-    return !uses_command(progress) || value_command_flush(progress->source->command, err);
-}
-
-static void delivery_end(struct tier_progress *progress) {
-    if (uses_command(progress))
-        value_command_end(progress->source->command);
-}
-
-/* Moves a tier's items to the sink, one page at a time. */
 
 static inline bool progress_relies_on_row_count(const struct tier_progress *progress) {
     return progress->source->row_count.is_taken && !progress->result->tally.is_known;
@@ -137,7 +108,7 @@ static bool move_item(struct tier_progress *progress, const struct item *item,
      * read at once and released at the limit's pace. */
     return (source_knows_keys(progress->source) || item->state == KEY_LEFT ||
             session_pace(transfer->session, transfer->settings.pacers.rows, 1, err)) &&
-           delivery_add(progress, item, err);
+           deliver(progress, item, err);
 }
 
 static bool needs_page_ends(const struct tier_progress *progress) {
@@ -149,7 +120,8 @@ static bool needs_page_ends(const struct tier_progress *progress) {
 static bool end_page(struct tier_progress *progress, struct lookup *lookup, struct error *err) {
     const struct sink *sink = &progress->transfer->sink;
     const bool ok = (lookup == NULL || lookup_flush(lookup, err)) &&
-                    delivery_flush(progress, err) && sink->end_page(sink->context, progress, err);
+                    value_command_flush(progress->command, err) &&
+                    sink->end_page(sink->context, progress, err);
     progress->wants_page_end = false;
     return ok;
 }
@@ -188,13 +160,15 @@ static bool pages_move_stored(struct tier_progress *progress, struct spool *item
     struct lookup *lookup = NULL;
     if (source_knows_keys(progress->source) && !progress->transfer->sink.needs_only_keys)
         lookup = lookup_open((struct lookup){progress->source, progress->transfer->settings.pacers,
-                                             delivery_add, progress});
-    delivery_begin(progress);
+                                             deliver, progress});
+    value_command_begin(progress->command, &progress->source->session->loop, counts_deliver,
+                        progress);
     bool ok = true;
     while (ok && progress->position < end && progress->offset < spool_size(items))
         ok = pages_fill(progress, items, end, err) && pages_move(progress, lookup, err);
-    ok = ok && (lookup == NULL || lookup_flush(lookup, err)) && delivery_flush(progress, err);
-    delivery_end(progress);
+    ok = ok && (lookup == NULL || lookup_flush(lookup, err)) &&
+         value_command_flush(progress->command, err);
+    value_command_end(progress->command);
     if (lookup != NULL)
         lookup_close(lookup);
     return ok && spool_park(items, err);
@@ -211,8 +185,13 @@ void transfer_open(struct transfer *transfer, struct session *session,
         struct source *source = &sources->at[i];
         results[i].tally = (struct tally){.planned = source->is_counted ? source->count : 0,
                                           .is_known = source->is_counted};
-        transfer->tiers[i] = (struct tier_progress){
-            transfer, i, source, &results[i], .sample = UINT64_MAX, .is_done = source->is_idle};
+        transfer->tiers[i] = (struct tier_progress){transfer,
+                                                    i,
+                                                    source,
+                                                    &results[i],
+                                                    sink.needs_only_keys ? NULL : source->command,
+                                                    .sample = UINT64_MAX,
+                                                    .is_done = source->is_idle};
     }
 }
 
@@ -262,10 +241,11 @@ bool transfer_count(struct transfer *transfer, uint64_t *total, struct error *er
 static bool move_stream(struct tier_progress *progress, uint64_t end, struct error *err) {
     struct source *source = progress->source;
     bool ok = true, restarted;
-    delivery_begin(progress);
+    value_command_begin(progress->command, &progress->source->session->loop, counts_deliver,
+                        progress);
     while (ok && progress->position < end &&
            (ok = query_rows_await(source, &progress->offset, &restarted, err))) {
-        if (restarted && (ok = delivery_flush(progress, err))) {
+        if (restarted && (ok = value_command_flush(progress->command, err))) {
             progress->position = 0;
             counts_restart(progress);
         }
@@ -279,8 +259,8 @@ static bool move_stream(struct tier_progress *progress, uint64_t end, struct err
         query_rows_stop(source);
         spool_free(&source->items);
     }
-    ok = ok && delivery_flush(progress, err);
-    delivery_end(progress);
+    ok = ok && value_command_flush(progress->command, err);
+    value_command_end(progress->command);
     return ok;
 }
 
@@ -378,7 +358,7 @@ static bool judge(struct tier_progress *progress, struct error *deferred, struct
 
 bool transfer_until(struct transfer *transfer, double percent, struct error *err) {
     for (size_t i = 0; i < transfer->tier_count; i++)
-        if (!delivery_check(&transfer->tiers[i], err))
+        if (!value_command_check(transfer->tiers[i].command, err))
             return blame(&transfer->tiers[i], err);
     uint64_t left = UINT64_MAX;
     if (percent < 100) {

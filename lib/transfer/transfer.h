@@ -11,10 +11,11 @@ struct tier_progress {
     size_t index;
     struct source *source;
     struct tier_result *result;
-    uint64_t offset, position; /* in the source's items: bytes, and this shard's count */
-    uint64_t sample;           /* how many of the rest to take; UINT64_MAX is all */
-    uint64_t claimed;          /* keys that this tier was first to name */
-    uint64_t replayed;         /* of those, how many a restarted query has yet to name again */
+    struct value_command *command; /* NULL unless its rows go through one */
+    uint64_t offset, position;     /* in the source's items: bytes, and this shard's count */
+    uint64_t sample;               /* how many of the rest to take; UINT64_MAX is all */
+    uint64_t claimed;              /* keys that this tier was first to name */
+    uint64_t replayed;             /* of those, how many a restarted query has yet to name again */
     struct key_set values; /* each key of a query tier, with its value's fingerprint as the salt */
     bool has_restarted;    /* its query broke off, and has begun again */
     bool wants_page_end;   /* the sink may set this, to have `end_page` called early */

@@ -55,7 +55,7 @@ static bool add_suspects(struct sources *keyed, const struct page *suspects, boo
         struct item suspect = page_item(suspects, i);
         struct source *source = &keyed->at[suspect.tier_index];
         key_copy_split(&suspect.key, source->tier->copies, &(uint64_t){0});
-        *has_all = keyed_has_rows(source) && source->tier->key.name_count > 0 &&
+        *has_all = source->tier->can.has_rows && source->tier->key.name_count > 0 &&
                    found_name_read(&name, source, suspect.key, true) == FIT_EXACT;
         if (*has_all) {
             const struct item entry = keyed_entry(source->tier, name.cells, &scratch);

@@ -65,6 +65,12 @@ def test_a_sample_is_scaled_to_the_whole(preheat, cliff, match, total):
     assert report["scanned"] == 1500 and report["scale"] * 1500 == pytest.approx(total, rel=0.15)
 
 
+@pytest.mark.parametrize("denied", ["-dbsize", "-info"])
+def test_a_sample_is_scaled_by_whichever_count_redis_allows(preheat, redis, cliff, denied):
+    redis("ACL", "SETUSER", "default", denied)
+    assert preheat("audit", *QUICK, "--sample", 1500)["scale"] * 1500 == pytest.approx(13002, rel=0.15)
+
+
 def test_audit_says_what_it_could_not_check(preheat, redis, cliff):
     redis("ACL", "SETUSER", "default", "-memory", "-slowlog", "-config", "-client", "-info")
     report = preheat("audit", *QUICK)
