@@ -25,3 +25,16 @@ void ranking_free(struct ranking *ranking);
 static inline struct slice ranked_key(const struct ranked *ranked) {
     return (struct slice){ranked->key, ranked->length};
 }
+
+/* For a few structs: puts `element` in its place in an array of the `most` that have the highest
+ * `member`. Of two equals, the earlier stays first. */
+#define KEEP_HIGHEST(array, count, most, member, element)                                          \
+    do {                                                                                           \
+        size_t slot = (count);                                                                     \
+        for (; slot > 0 && (array)[slot - 1].member < (element).member; slot--)                    \
+            if (slot < (most))                                                                     \
+                (array)[slot] = (array)[slot - 1];                                                 \
+        if (slot < (most))                                                                         \
+            (array)[slot] = (element);                                                             \
+        (count) = MIN((count) + 1, (most));                                                        \
+    } while (0)

@@ -362,8 +362,7 @@ static void print_match(FILE *out, const struct purged_match *match) {
                    in_quotes(match->glob).text);
         return;
     }
-    struct table table = {.alignment = "lr"};
-    TABLE_ROW(&table, "pattern", "keys");
+    struct table table = TABLE("lr", "pattern", "keys");
     uint64_t rest = match->matched;
     for (size_t i = 0; i < MIN(match->pattern_count, SHOWN_PATTERNS); i++) {
         TABLE_ROW(&table, show_quoted(match->patterns[i].glob).text,

@@ -8,8 +8,7 @@
 struct respread_result {
     bool is_done, is_applied, lengthens;
     uint64_t scanned, no_ttl, changed;
-    struct cliff cliffs[CLIFFS_KEPT]; /* before the change */
-    size_t cliff_count;
+    struct cliffs cliffs;    /* before the change */
     struct number_map after; /* keys by the Unix second of their new expiry */
 };
 
@@ -144,16 +143,14 @@ static bool command_respread(struct session *session, struct error *err) {
                  "Redis restarted or failed over, which may have undone some changes; audit it"));
     session_settle(session);
     result->expiries_from = session_time(session);
-    found->cliff_count =
-        cliffs_find(&result->expiries, (int64_t)result->expiries_from, found->cliffs);
+    found->cliffs = cliffs_find(&result->expiries, (int64_t)result->expiries_from);
     return found->is_done;
 }
 
 static void add_json(json_t *root, const struct result *result) {
     const struct respread_result *found = result->own;
     JSON_ADD(root, PAIR("scanned", found->scanned), PAIR("no_ttl", found->no_ttl),
-             PAIR("cliffs", cliffs_json(found->cliffs, found->cliff_count, result)),
-             PAIR("applied", found->is_applied),
+             PAIR("cliffs", cliffs_json(found->cliffs, result)), PAIR("applied", found->is_applied),
              PAIR("shortened", found->lengthens ? 0 : found->changed),
              PAIR("lengthened", found->lengthens ? found->changed : 0),
              PAIR("before", forecast_json(&result->expiries, result)),
@@ -169,7 +166,7 @@ static void print(FILE *out, const struct report *report) {
                    found->is_applied ? "" : "would ", found->lengthens ? "lengthen" : "shorten",
                    found->is_applied ? "ed" : "", show_counted(found->changed, "key").text,
                    show_count(found->no_ttl).text);
-    cliffs_print(out, found->cliffs, found->cliff_count, result);
+    cliffs_print(out, found->cliffs, result);
     forecast_print(out, "before: expire in", &result->expiries, result);
     forecast_print(out, "after: expire in", &found->after, result);
     if (found->changed + found->no_ttl == 0)

@@ -58,8 +58,7 @@ void forecast_print(FILE *out, const char *title, const struct number_map *secon
     uint64_t tallest = 1;
     for (size_t i = 0; i < histogram.count; i++)
         tallest = MAX(tallest, histogram.keys[i]);
-    struct table table = {.alignment = "rlrl"};
-    TABLE_ROW(&table, title, "UTC", "keys", "");
+    struct table table = TABLE("rlrl", title, "UTC", "keys", "");
     for (size_t i = 0; i < histogram.count; i++) {
         const int64_t start = histogram.start + (int64_t)i * histogram.width;
         const struct shown moment = show_moment(start);
@@ -79,9 +78,9 @@ void forecast_print(FILE *out, const char *title, const struct number_map *secon
     print_windows(out, result);
 }
 
-json_t *cliffs_json(const struct cliff *found, size_t count, const struct result *result) {
+json_t *cliffs_json(struct cliffs found, const struct result *result) {
     json_t *cliffs = json_array();
-    FOR_EACH (cliff, found, count)
+    FOR_EACH (cliff, found.at, found.count)
         JSON_APPEND(cliffs, PAIR("at", show_moment(cliff->start).text),
                     PAIR("in_seconds", cliff->start - (int64_t)result->expiries_from),
                     PAIR("seconds", cliff->seconds), PAIR("keys", cliff->keys),
@@ -89,10 +88,9 @@ json_t *cliffs_json(const struct cliff *found, size_t count, const struct result
     return cliffs;
 }
 
-void cliffs_print(FILE *out, const struct cliff *found, size_t count, const struct result *result) {
-    struct table table = {.alignment = "rlrrr", .is_optional = true};
-    TABLE_ROW(&table, "cliff in", "at", "keys", "over", "peak a second");
-    FOR_EACH (cliff, found, count)
+void cliffs_print(FILE *out, struct cliffs found, const struct result *result) {
+    struct table table = TABLE("rlrrr", "cliff in", "at", "keys", "over", "peak a second");
+    FOR_EACH (cliff, found.at, found.count)
         TABLE_ROW(&table,
                   show_duration(fmax((double)cliff->start - floor(result->expiries_from), 0)).text,
                   show_moment(cliff->start).text, show_count(cliff->keys).text,

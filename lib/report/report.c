@@ -275,8 +275,7 @@ static json_t *filters_json(const struct result *result) {
 }
 
 static void print_filters(FILE *out, const struct result *result) {
-    struct table table = {.alignment = "llrrr", .is_optional = true};
-    TABLE_ROW(&table, "Bloom filter", "state", "ids", "capacity", "size");
+    struct table table = TABLE("llrrr", "Bloom filter", "state", "ids", "capacity", "size");
     FOR_EACH (filter, result->filters, result->filter_count)
         TABLE_ROW(&table, filter->key, filter->failed ? "failed" : state_name(filter->state),
                   show_count(filter->items).text,

@@ -57,7 +57,7 @@ bool json_says(const json_t *object, const char *path, const char *text);
  */
 void markup_add(struct buffer *out, const json_t *object, const char *markup);
 
-/* Set `alignment`, which has an l or an r for each column, and perhaps `is_optional`. */
+/* `alignment` has an l or an r for each column. */
 struct table {
     const char *alignment;
     bool is_optional; /* it is left out if it has only its heading */
@@ -66,6 +66,9 @@ struct table {
     struct arena arena;
 };
 
+/* An optional table, with these headings. */
+struct table table_headed(const char *alignment, const char *const *headings);
+#define TABLE(alignment, ...) table_headed((alignment), (const char *const[]){__VA_ARGS__, NULL})
 /* Cells fill the table row by row. */
 void table_add_all(struct table *table, const char *const *texts);
 #define TABLE_ROW(table, ...) table_add_all((table), (const char *const[]){__VA_ARGS__, NULL})
@@ -131,5 +134,5 @@ void print_headline(FILE *out, const struct report *report, const char *format, 
 json_t *forecast_json(const struct number_map *seconds, const struct result *result);
 void forecast_print(FILE *out, const char *title, const struct number_map *seconds,
                     const struct result *result);
-json_t *cliffs_json(const struct cliff *found, size_t count, const struct result *result);
-void cliffs_print(FILE *out, const struct cliff *found, size_t count, const struct result *result);
+json_t *cliffs_json(struct cliffs found, const struct result *result);
+void cliffs_print(FILE *out, struct cliffs found, const struct result *result);

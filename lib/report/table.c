@@ -12,6 +12,12 @@ void table_add_all(struct table *table, const char *const *texts) {
     }
 }
 
+struct table table_headed(const char *alignment, const char *const *headings) {
+    struct table table = {alignment, .is_optional = true};
+    table_add_all(&table, headings);
+    return table;
+}
+
 void table_print(struct table *table, FILE *out) {
     const size_t columns = strlen(table->alignment);
     if (table->is_optional && table->count == columns)

@@ -21,16 +21,18 @@ struct histogram histogram_of(const struct number_map *seconds, int64_t now);
 
 enum { CLIFFS_KEPT = 10 };
 
-/* Moments at which many keys expire together. */
-struct cliff {
-    int64_t start, seconds;
-    uint64_t keys, peak;
+/* Moments at which many keys expire together, the largest first. */
+struct cliffs {
+    struct cliff {
+        int64_t start, seconds;
+        uint64_t keys, peak;
+    } at[CLIFFS_KEPT];
+    size_t count;
 };
 
 /* A second is part of a cliff if at least 20 keys expire in it, and that is over four times what a
- * 10% jitter around it would give. Stores the largest cliffs first, and returns their number. */
-size_t cliffs_find(const struct number_map *seconds, int64_t now,
-                   struct cliff cliffs[static CLIFFS_KEPT]);
+ * 10% jitter around it would give. */
+struct cliffs cliffs_find(const struct number_map *seconds, int64_t now);
 
 /* The expiries of one of many groups of keys, in bounded memory. Set `shared_slots`, which counts
  * the room that all the groups take; the rest is zero. Once that room is used up, a tally forgets

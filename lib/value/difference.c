@@ -1,6 +1,7 @@
 #include "value/difference.h"
 
 #include "base/number_map.h"
+#include "base/ranking.h"
 #include "key/patterns.h"
 
 #include <ctype.h>
@@ -99,23 +100,17 @@ static void note(struct difference_walk *walk, const struct path_step *step,
                                                                  : DIFFERENCE_INCOMPATIBLE;
     found->kind = MAX(found->kind, kind);
     found->total++;
-    size_t place = found->count;
-    while (place > 0 && found->fields[place - 1].kind < kind)
-        place--;
-    if (place == DIFFERENCE_FIELDS_KEPT)
+    if (found->count == DIFFERENCE_FIELDS_KEPT && found->fields[found->count - 1].kind >= kind)
         return;
-    found->count = MIN(found->count + 1, (size_t)DIFFERENCE_FIELDS_KEPT);
-    for (size_t i = found->count - 1; i > place; i--)
-        found->fields[i] = found->fields[i - 1];
     const struct path_step top = {0}, own = {&top, .name = field != NULL ? field->name : NULL};
-    found->fields[place] =
-        (struct field_difference){keep_path(step, walk->arena),
-                                  keep_path(field != NULL ? &own : &top, walk->arena),
-                                  keep_path(field != NULL ? field : step, walk->arena),
-                                  kind,
-                                  cause,
-                                  step->app,
-                                  step->plan};
+    const struct field_difference added = {keep_path(step, walk->arena),
+                                           keep_path(field != NULL ? &own : &top, walk->arena),
+                                           keep_path(field != NULL ? field : step, walk->arena),
+                                           kind,
+                                           cause,
+                                           step->app,
+                                           step->plan};
+    KEEP_HIGHEST(found->fields, found->count, DIFFERENCE_FIELDS_KEPT, kind, added);
 }
 
 static bool is_number(const struct datum *datum) {

@@ -9,8 +9,7 @@
  * "db3:keys=12,expires=0,avg_ttl=0". */
 static uint64_t note_other_databases(struct session *session, struct slice info) {
     uint64_t all = 0;
-    while (info.length > 0) {
-        struct slice figures = slice_split(&info, '\n');
+    FOR_EACH_PART (figures, info, '\n') {
         const struct slice name = slice_split(&figures, ':');
         const double keys = info_attribute(figures, "keys");
         uint64_t database;

@@ -25,15 +25,14 @@ struct audited_pattern {
     double shortest_ttl, longest_ttl; /* NAN if no key has one */
     uint64_t peak;                    /* keys that expire in one second */
     uint64_t keys_at_peak;            /* in the busiest second of the whole keyspace */
-    struct cliff cliffs[CLIFFS_KEPT];
-    size_t cliff_count;
+    struct cliffs cliffs;
     const char *remedy; /* for its cliffs, with the `respread` command quoted for a shell */
     bool is_over_limit;
 };
 
 struct slow_commands {
     struct slow_command {
-        const char *name; /* never its arguments, which may be secret */
+        struct shown name; /* never its arguments, which may be secret */
         double seconds;
         uint64_t calls;
     } at[SLOW_ENTRIES];
@@ -48,8 +47,7 @@ struct audit_result {
     size_t listed_count, other_count;
     bool has_more_than_a_cache; /* Redis may hold keys that must not be evicted */
     struct histogram histogram;
-    struct cliff cliffs[CLIFFS_KEPT];
-    size_t cliff_count;
+    struct cliffs cliffs;
     struct ranking biggest;
 
     /* The report's members on the server's health, with their `advice`; or only `dump`. */

@@ -15,7 +15,6 @@ struct primary {
     double data_bytes; /* at the start of the watch */
     bool is_evicting;
     json_t *json;
-    struct arena *arena;
 };
 
 struct health_watch {
@@ -28,22 +27,16 @@ struct health_watch {
 };
 
 /* Puts the command in its place among the slowest. */
-static void keep_slow(struct slow_commands *kept, struct slice name, double seconds, double calls,
-                      struct arena *arena) {
-    size_t at = kept->count;
-    for (; at > 0 && kept->at[at - 1].seconds < seconds; at--)
-        if (at < SLOW_ENTRIES)
-            kept->at[at] = kept->at[at - 1];
-    if (at < SLOW_ENTRIES)
-        kept->at[at] = (struct slow_command){arena_copy(arena, name.data, MIN(name.length, 40)),
-                                             seconds, (uint64_t)fmax(calls, 0)};
-    kept->count = MIN(kept->count + 1, SLOW_ENTRIES);
+static void keep_slow(struct slow_commands *kept, struct slice name, double seconds, double calls) {
+    const struct slow_command command = {show("%.*s", (int)MIN(name.length, 40), name.data),
+                                         seconds, (uint64_t)fmax(calls, 0)};
+    KEEP_HIGHEST(kept->at, kept->count, SLOW_ENTRIES, seconds, command);
 }
 
 static json_t *slow_json(const struct slow_commands *commands, const char *time_field) {
     json_t *list = json_array();
     FOR_EACH (command, commands->at, commands->count)
-        JSON_APPEND(list, PAIR("command", command->name), PAIR(time_field, command->seconds),
+        JSON_APPEND(list, PAIR("command", command->name.text), PAIR(time_field, command->seconds),
                     PAIR("calls", command->calls));
     return list;
 }
@@ -103,8 +96,7 @@ static json_t *on_replication(const struct primary *primary) {
     const double LONG_LAG = 10, link_is_down = differs(primary->info, "master_link_status", "up"),
                  replicas = info_figure(primary->info, "connected_slaves");
     double online = replicas == 0 ? 0 : (double)NAN, lag = NAN;
-    for (struct slice rest = primary->info; rest.length > 0;) {
-        struct slice line = slice_split(&rest, '\n');
+    FOR_EACH_PART (line, primary->info, '\n') {
         if (!slice_starts(slice_split(&line, ':'), LITERAL("slave")) ||
             isnan(info_attribute(line, "port")))
             continue;
@@ -162,8 +154,7 @@ static json_t *on_tails(const struct primary *primary) {
     enum { LEAST_CALLS = 100 }; /* a percentile of fewer is just the slowest one */
     const struct slice prefix = LITERAL("latency_percentiles_usec_");
     struct slow_commands tails = {0};
-    for (struct slice rest = primary->info; rest.length > 0;) {
-        struct slice figures = slice_split(&rest, '\n');
+    FOR_EACH_PART (figures, primary->info, '\n') {
         const struct slice field = slice_split(&figures, ':');
         if (!slice_starts(field, prefix))
             continue;
@@ -172,12 +163,12 @@ static json_t *on_tails(const struct primary *primary) {
         const double seconds = info_attribute(figures, "p99") / 1e6,
                      calls = info_attribute(info_value(primary->info, stats.text), "calls");
         if (calls >= LEAST_CALLS && !isnan(seconds))
-            keep_slow(&tails, name, seconds, calls, primary->arena);
+            keep_slow(&tails, name, seconds, calls);
     }
     JSON_ADD(primary->json, PAIR("commands", slow_json(&tails, "p99_seconds")));
     struct shown list = show("unknown");
     for (size_t i = 0; i < tails.count; i++)
-        list = show("%s%s%s %s", i > 0 ? list.text : "", i > 0 ? ", " : "", tails.at[i].name,
+        list = show("%s%s%s %s", i > 0 ? list.text : "", i > 0 ? ", " : "", tails.at[i].name.text,
                     show_duration(tails.at[i].seconds).text);
     const char *action =
         "over 10ms: every client waits for such a call; give it less to do at once";
@@ -292,10 +283,11 @@ static json_t *on_slow_log(const struct slow_commands *log, json_t *root) {
     JSON_ADD(root, PAIR("slow_log", slow_json(log, "seconds")));
     if (log->count == 0)
         return advice_of("slow log", show("no entry was seen"), NULL);
-    return advice_of("slow log",
-                     show("%s took %s", log->at[0].name, show_duration(log->at[0].seconds).text),
-                     "every client waits for a slow command; replace KEYS and whole-collection "
-                     "reads with scans");
+    return advice_of(
+        "slow log",
+        show("%s took %s", log->at[0].name.text, show_duration(log->at[0].seconds).text),
+        "every client waits for a slow command; replace KEYS and whole-collection "
+        "reads with scans");
 }
 
 /* Its advice has to wait for the scan, which shows whether Redis holds more than a cache. */
@@ -376,14 +368,13 @@ static void take_info(const struct request *request, const reply *answer) {
     struct health_watch *watch = request->context;
     struct result *result = watch->session->result;
     watch->primaries[request->tag].info = arena_slice(&result->arena, reply_text(answer));
-    for (struct slice rest = reply_text(answer); rest.length > 0;) {
-        struct slice figures = slice_split(&rest, '\n');
+    FOR_EACH_PART (figures, reply_text(answer), '\n') {
         const struct slice name = slice_split(&figures, ':');
         const double seconds = info_attribute(figures, "usec_per_call") / 1e6;
         if (slice_starts(name, LITERAL("cmdstat_")) && seconds > 0)
             keep_slow(&((struct audit_result *)result->own)->slowest,
                       slice_from(name, strlen("cmdstat_")), seconds,
-                      info_attribute(figures, "calls"), &result->arena);
+                      info_attribute(figures, "calls"));
     }
 }
 
@@ -395,8 +386,7 @@ static void take_slow_log(const struct request *request, const reply *answer) {
     for (size_t i = 0; i < reply_count(answer); i++) {
         const reply *entry = reply_at(answer, i);
         keep_slow(&watch->slow_log, reply_text(reply_at(reply_at(entry, 3), 0)),
-                  (double)reply_number(reply_at(entry, 2)) / 1e6, 1,
-                  &watch->session->result->arena);
+                  (double)reply_number(reply_at(entry, 2)) / 1e6, 1);
     }
 }
 
@@ -415,8 +405,7 @@ bool health_measure(struct session *session, struct error *err) {
                                   .context = watch,
                                   .tag = i,
                                   .expected_error = ""};
-        watch->primaries[i] =
-            (struct primary){*node_address(request.node), LITERAL(""), .arena = arena};
+        watch->primaries[i] = (struct primary){*node_address(request.node), .info = LITERAL("")};
         RESP(redis_command(redis), LITERAL("INFO"), LITERAL("all"));
         redis_push(redis, &request);
         request.handler = take_slow_log;

@@ -172,18 +172,16 @@ static void share_types(struct audited_pattern *row, const struct pattern_figure
 
 /* A tally that has dropped its quiet seconds makes any busy one look like a cliff. So its cliffs
  * count only where the whole keyspace has one too. */
-static size_t find_cliffs(const struct expiry_counts *tally, const struct result *result,
-                          struct cliff cliffs[static CLIFFS_KEPT]) {
+static struct cliffs find_cliffs(const struct expiry_counts *tally, const struct result *result) {
     const struct audit_result *whole = result->own;
-    const size_t count = cliffs_find(&tally->seconds, (int64_t)result->expiries_from, cliffs);
-    size_t kept = 0;
-    for (size_t i = 0; i < count; i++) {
+    struct cliffs own = cliffs_find(&tally->seconds, (int64_t)result->expiries_from), kept = {0};
+    FOR_EACH (cliff, own.at, own.count) {
         bool is_real = !tally->has_forgotten;
-        FOR_EACH (cliff, whole->cliffs, whole->cliff_count)
-            is_real |= cliffs[i].start < cliff->start + cliff->seconds &&
-                       cliff->start < cliffs[i].start + cliffs[i].seconds;
+        FOR_EACH (other, whole->cliffs.at, whole->cliffs.count)
+            is_real |= cliff->start < other->start + other->seconds &&
+                       other->start < cliff->start + cliff->seconds;
         if (is_real)
-            cliffs[kept++] = cliffs[i];
+            kept.at[kept.count++] = *cliff;
     }
     return kept;
 }
@@ -221,8 +219,8 @@ static struct audited_pattern row_of(const struct pattern *pattern, struct resul
         .peak = scaled(histogram_of(seconds, (int64_t)result->expiries_from).peak, scale),
         .keys_at_peak = scaled(number_map_get(seconds, (uint64_t)whole->histogram.peak_at), scale)};
     share_types(&row, figures);
-    row.cliff_count = find_cliffs(&figures->expiries, result, row.cliffs);
-    FOR_EACH (cliff, row.cliffs, row.cliff_count) {
+    row.cliffs = find_cliffs(&figures->expiries, result);
+    FOR_EACH (cliff, row.cliffs.at, row.cliffs.count) {
         cliff->keys = scaled(cliff->keys, scale);
         cliff->peak = scaled(cliff->peak, scale);
     }
@@ -301,11 +299,10 @@ static void rank(struct pattern *all, size_t count, const struct result *result)
         bytes += (double)figures_of(pattern)->bytes;
     FOR_EACH (pattern, all, count) {
         struct pattern_figures *figures = pattern->payload;
-        struct cliff cliffs[CLIFFS_KEPT];
+        const struct cliffs cliffs = find_cliffs(&figures->expiries, result);
         const double share =
             fmax((double)pattern->count / (double)whole->scanned, (double)figures->bytes / bytes);
-        figures->weight =
-            find_cliffs(&figures->expiries, result, cliffs) > 0 ? (double)cliffs[0].keys : share;
+        figures->weight = cliffs.count > 0 ? (double)cliffs.at[0].keys : share;
     }
     qsort(all, count, sizeof *all, heaviest_first);
 }
@@ -366,8 +363,7 @@ bool audit_scan(struct session *session, struct error *err) {
     found->scale = scan.keys.scale;
     result->expiries_from = session_time(session);
     found->histogram = histogram_of(&result->expiries, (int64_t)result->expiries_from);
-    found->cliff_count =
-        cliffs_find(&result->expiries, (int64_t)result->expiries_from, found->cliffs);
+    found->cliffs = cliffs_find(&result->expiries, (int64_t)result->expiries_from);
     /* A key with no TTL may be the only copy, and --match hides the other keys. */
     found->has_more_than_a_cache = found->no_ttl > 0 || session->options->match != NULL;
     list_patterns(&scan.patterns, result);

@@ -10,36 +10,31 @@ static struct shown show_keys(const struct audit_result *found, uint64_t keys) {
     return show("%s%s", found->scale > 1 ? "about " : "", show_counted(keys, "key").text);
 }
 
-static struct shown show_cliff(const struct result *result, uint64_t keys, int64_t start) {
-    return show("%s in %s", show_keys(result->own, keys).text,
-                show_duration(fmax((double)start - floor(result->expiries_from), 0)).text);
+static struct shown show_cliffs(const struct result *result, size_t count, struct cliff largest) {
+    return show("%s; the largest is %s in %s", show_counted(count, "cliff").text,
+                show_keys(result->own, largest.keys).text,
+                show_duration(fmax((double)largest.start - floor(result->expiries_from), 0)).text);
 }
 
 static json_t *on_expiries(const struct result *result) {
     const struct audit_result *found = result->own;
-    const struct audited_pattern *worst = NULL;
+    const struct audited_pattern *worst = &(struct audited_pattern){0};
     size_t count = 0;
     FOR_EACH (row, found->listed, found->listed_count) {
-        count += row->cliff_count;
-        if (row->cliff_count > 0 && (worst == NULL || row->cliffs[0].keys > worst->cliffs[0].keys))
-            worst = row;
+        count += row->cliffs.count;
+        worst = row->cliffs.at[0].keys > worst->cliffs.at[0].keys ? row : worst;
     }
-    if (worst == NULL && found->cliff_count == 0)
+    count = MAX(count, found->cliffs.count);
+    if (count == 0)
         return advice_of("expiries", show("no cliff"), NULL);
-    const struct shown cliffs = show_counted(MAX(count, found->cliff_count), "cliff");
-    const uint64_t largest =
-        found->cliff_count > 0 ? (uint64_t)((double)found->cliffs[0].keys * found->scale) : 0;
-    if (worst != NULL && worst->cliffs[0].keys > largest / 2)
-        return advice_of(
-            "expiries",
-            show("%s; the largest is %s, of %s", cliffs.text,
-                 show_cliff(result, worst->cliffs[0].keys, worst->cliffs[0].start).text,
-                 show_quoted(worst->glob).text),
-            worst->remedy);
-    return advice_of("expiries",
-                     show("%s; the largest is %s, of several patterns", cliffs.text,
-                          show_cliff(result, largest, found->cliffs[0].start).text),
-                     GENERAL_REMEDY);
+    struct cliff largest = found->cliffs.at[0];
+    largest.keys = (uint64_t)((double)largest.keys * found->scale);
+    const bool is_of_one = worst->cliffs.at[0].keys > largest.keys / 2;
+    const struct shown cliffs =
+                           show_cliffs(result, count, is_of_one ? worst->cliffs.at[0] : largest),
+                       owner = is_of_one ? show_quoted(worst->glob) : show("several patterns");
+    return advice_of("expiries", show("%s, of %s", cliffs.text, owner.text),
+                     is_of_one ? worst->remedy : GENERAL_REMEDY);
 }
 
 static json_t *on_lack_of_ttl(const struct audit_result *found, uint64_t keys,
@@ -115,10 +110,8 @@ static json_t *all_advice(const struct result *result) {
 
 static json_t *pattern_advice(const struct result *result, const struct audited_pattern *row) {
     json_t *all = json_array();
-    const struct shown cliffs =
-        show("%s; the largest is %s", show_counted(row->cliff_count, "cliff").text,
-             show_cliff(result, row->cliffs[0].keys, row->cliffs[0].start).text);
-    if (row->cliff_count > 0)
+    const struct shown cliffs = show_cliffs(result, row->cliffs.count, row->cliffs.at[0]);
+    if (row->cliffs.count > 0)
         json_array_append_new(all, advice_of("expiries", cliffs, row->remedy));
     if (row->lack_ttl > 0)
         json_array_append_new(all,
@@ -139,11 +132,11 @@ static json_t *add_figures(json_t *object, const struct audited_pattern *row) {
 
 static json_t *pattern_json(const struct audited_pattern *row, const struct result *result) {
     uint64_t cliff_keys = 0;
-    for (size_t i = 0; i < row->cliff_count; i++)
-        cliff_keys += row->cliffs[i].keys;
+    FOR_EACH (cliff, row->cliffs.at, row->cliffs.count)
+        cliff_keys += cliff->keys;
     json_t *object = JSON_OBJECT(PAIR("pattern", row->glob), PAIR("example", row->example));
     return JSON_ADD(add_figures(object, row), PAIR("peak_per_second", row->peak),
-                    PAIR("cliffs", cliffs_json(row->cliffs, row->cliff_count, result)),
+                    PAIR("cliffs", cliffs_json(row->cliffs, result)),
                     PAIR("cliff_keys", cliff_keys), PAIR("advice", pattern_advice(result, row)),
                     PAIR("failed", row->is_over_limit));
 }
@@ -160,8 +153,7 @@ void audit_add_json(json_t *root, const struct result *result) {
     FOR_EACH (big, found->biggest.at, found->biggest.count)
         JSON_APPEND(biggest, PAIR("key", ranked_key(big)), PAIR("bytes", (uint64_t)big->score));
     JSON_ADD(root, PAIR("scanned", found->scanned), PAIR("no_ttl", found->no_ttl),
-             PAIR("cliffs", cliffs_json(found->cliffs, found->cliff_count, result)),
-             PAIR("scale", found->scale),
+             PAIR("cliffs", cliffs_json(found->cliffs, result)), PAIR("scale", found->scale),
              PAIR("expiries", forecast_json(&result->expiries, result)), PAIR("patterns", patterns),
              PAIR("other_patterns", JSON_ADD(others, PAIR("count", found->other_count))),
              PAIR("biggest_keys", biggest));
@@ -179,22 +171,19 @@ static void add_advice_rows(struct table *table, const char *label, const json_t
 
 /* A table for the whole of Redis, and one for each primary. */
 static void print_advice(FILE *out, const struct result *result) {
-    json_t *all = all_advice(result);
+    json_auto_t *all = all_advice(result);
     const char *primary = NULL;
-    struct table table = {.alignment = "ll"};
-    TABLE_ROW(&table, "topic", "finding");
+    struct table table = TABLE("ll", "topic", "finding");
     for (size_t i = 0; i < json_array_size(all); i++) {
         const json_t *advice = json_array_get(all, i);
         if (!setting_equal(primary, json_text_at(advice, "primary"))) {
             primary = json_text_at(advice, "primary");
             table_print(&table, out);
-            table = (struct table){.alignment = "ll"};
-            TABLE_ROW(&table, "primary", primary);
+            table = TABLE("ll", "primary", primary);
         }
         add_advice_rows(&table, json_text_at(advice, "topic"), advice);
     }
     table_print(&table, out);
-    json_decref(all);
 }
 
 static void print_dump(FILE *out, const json_t *dump) {
@@ -202,8 +191,7 @@ static void print_dump(FILE *out, const json_t *dump) {
                  expired = json_figure_at(dump, "expired_keys");
     const struct shown keys =
         isnan(expired) ? show("keys") : show_counted((uint64_t)expired, "key");
-    struct table table = {.alignment = "ll"};
-    TABLE_ROW(&table, "dump", json_text_at(dump, "file"));
+    struct table table = TABLE("ll", "dump", json_text_at(dump, "file"));
     TABLE_ROW(&table, "age", age >= 0 ? show_duration(age).text : "unknown");
     TABLE_ROW(
         &table, "expired",
@@ -237,18 +225,16 @@ static void print_patterns(FILE *out, const struct result *result) {
     const struct audit_result *found = result->own;
     if (found->listed_count == 0)
         return;
-    struct table figures = {.alignment = "lrrlrlr"},
-                 advice = {.alignment = "ll", .is_optional = true};
-    TABLE_ROW(&figures, "pattern", "keys", "memory", "types", "no TTL", "TTLs", "largest cliff");
-    TABLE_ROW(&advice, "pattern", "finding");
+    struct table figures =
+        TABLE("lrrlrlr", "pattern", "keys", "memory", "types", "no TTL", "TTLs", "largest cliff");
+    struct table advice = TABLE("ll", "pattern", "finding");
     FOR_EACH (row, found->listed, found->listed_count) {
         const struct shown name = show_quoted(row->glob);
         add_row(&figures, name.text, row,
-                row->cliff_count > 0 ? show_count(row->cliffs[0].keys).text : "-");
-        json_t *all = pattern_advice(result, row);
+                row->cliffs.count > 0 ? show_count(row->cliffs.at[0].keys).text : "-");
+        json_auto_t *all = pattern_advice(result, row);
         for (size_t i = 0; i < json_array_size(all); i++)
             add_advice_rows(&advice, name.text, json_array_get(all, i));
-        json_decref(all);
     }
     if (found->other_count > 0)
         add_row(&figures, show_counted(found->other_count, "other").text, &found->others, "");
@@ -257,17 +243,14 @@ static void print_patterns(FILE *out, const struct result *result) {
 }
 
 static void print_details(FILE *out, const struct audit_result *found) {
-    struct table biggest = {.alignment = "lr", .is_optional = true};
-    TABLE_ROW(&biggest, "biggest keys", "memory");
-    for (size_t i = 0; i < found->biggest.count; i++)
-        TABLE_ROW(&biggest, show_quoted(ranked_key(&found->biggest.at[i])).text,
-                  show_size(found->biggest.at[i].score).text);
+    struct table biggest = TABLE("lr", "biggest keys", "memory");
+    FOR_EACH (big, found->biggest.at, found->biggest.count)
+        TABLE_ROW(&biggest, show_quoted(ranked_key(big)).text, show_size(big->score).text);
     table_print(&biggest, out);
 
-    struct table slowest = {.alignment = "lrr", .is_optional = true};
-    TABLE_ROW(&slowest, "slowest commands", "a call", "calls");
+    struct table slowest = TABLE("lrr", "slowest commands", "a call", "calls");
     FOR_EACH (command, found->slowest.at, found->slowest.count)
-        TABLE_ROW(&slowest, command->name, show_duration(command->seconds).text,
+        TABLE_ROW(&slowest, command->name.text, show_duration(command->seconds).text,
                   show_count(command->calls).text);
     table_print(&slowest, out);
 }
@@ -287,6 +270,6 @@ void audit_print(FILE *out, const struct report *report) {
         print_dump(out, json_object_get(found->server, "dump"));
     print_patterns(out, result);
     forecast_print(out, "expire in", &result->expiries, result);
-    cliffs_print(out, found->cliffs, found->cliff_count, result);
+    cliffs_print(out, found->cliffs, result);
     print_details(out, found);
 }

@@ -339,8 +339,7 @@ static void add_figures(struct table *table, const char *label, struct shown (*s
 
 static void print_scenario(FILE *out, const struct scenario_result *scenario) {
     const struct drill_run *without = &scenario->unprotected, *with = &scenario->protected;
-    struct table table = {.alignment = "lrr"};
-    TABLE_ROW(&table, scenario->name, "unprotected", "protected");
+    struct table table = TABLE("lrr", scenario->name, "unprotected", "protected");
     add_counts(&table, "reads", without->reads, with->reads);
     add_counts(&table, "database queries", without->db_queries, with->db_queries);
     add_counts(&table, "  in the worst second", without->worst_second, with->worst_second);

@@ -1,5 +1,6 @@
 #include "commands/learn/key_guess.h"
 
+#include "base/ranking.h"
 #include "key/patterns.h"
 #include "value/difference.h"
 
@@ -236,16 +237,6 @@ static bool is_unique_key(const struct key_guess *guess, size_t used) {
     return false;
 }
 
-static void keep(struct key_guesses *guesses, const struct key_guess *guess, size_t most) {
-    size_t at = guesses->count;
-    for (; at > 0 && guesses->at[at - 1].likelihood < guess->likelihood; at--)
-        if (at < most)
-            guesses->at[at] = guesses->at[at - 1];
-    if (at < most)
-        guesses->at[at] = *guess;
-    guesses->count = MIN(guesses->count + 1, most);
-}
-
 static void combine(struct guess_search *search, size_t index, size_t used, int weight) {
     struct key_guess *guess = &search->guess;
     if (used > TEMPLATE_MAX_NAMES || search->combinations++ > MOST_COMBINATIONS)
@@ -253,7 +244,7 @@ static void combine(struct guess_search *search, size_t index, size_t used, int 
     if (index == guess->parts->count) {
         const int unique = is_unique_key(guess, used) ? FOR_UNIQUE_KEY : 0;
         guess->likelihood = weight + (search->wants_many ? -unique : unique);
-        keep(&search->found, guess, GUESSES_A_TABLE);
+        KEEP_HIGHEST(search->found.at, search->found.count, GUESSES_A_TABLE, likelihood, *guess);
         return;
     }
     const bool varies = guess->parts->at[index].varies;
@@ -286,8 +277,8 @@ void key_guesses_add(struct key_guesses *guesses, const struct readable_table *t
         choose_columns(&search, i);
     }
     combine(&search, 0, 0, 0);
-    for (size_t i = 0; i < search.found.count; i++) {
-        search.found.at[i].likelihood += FOR_TABLE_NAME * named + FOR_ALL_FIELDS * fields;
-        keep(guesses, &search.found.at[i], GUESSES_KEPT);
+    FOR_EACH (guess, search.found.at, search.found.count) {
+        guess->likelihood += FOR_TABLE_NAME * named + FOR_ALL_FIELDS * fields;
+        KEEP_HIGHEST(guesses->at, guesses->count, GUESSES_KEPT, likelihood, *guess);
     }
 }

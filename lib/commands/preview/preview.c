@@ -139,8 +139,7 @@ static void add_example_row(struct table *table, const struct example *example) 
 }
 
 static void print_examples(FILE *out, const struct result *result) {
-    struct table table = {.alignment = "lrl", .is_optional = true};
-    TABLE_ROW(&table, "sample key", "TTL", "value");
+    struct table table = TABLE("lrl", "sample key", "TTL", "value");
     FOR_EACH (tier, result->tiers, result->tier_count) {
         FOR_EACH (example, tier->examples, tier->example_count) {
             if (example->is_shown_whole)
@@ -160,8 +159,7 @@ static void print_preview(FILE *out, const struct report *report) {
     print_headline(out, report, "wrote nothing; found %s to write",
                    show_counted(result_totals(result).counts[COUNT_WRITTEN], "key").text);
     tiers_print(out, result, preview_counts);
-    struct table steps = {.alignment = "lr"};
-    TABLE_ROW(&steps, "step", "keys");
+    struct table steps = TABLE("lr", "step", "keys");
     for (size_t i = 0; i < own->step_count; i++)
         TABLE_ROW(&steps, show_step(&own->steps[i], i).text,
                   isnan(own->steps[i].keys) ? "" : show_count(own->steps[i].written).text);

@@ -242,8 +242,7 @@ static void add_served_row(struct table *table, const struct traffic_forecast *f
 }
 
 static void print_cold_patterns(FILE *out, const struct traffic_forecast *forecast) {
-    struct table table = {.alignment = "lrrl", .is_optional = true};
-    TABLE_ROW(&table, "left cold", "reads", "of all reads", "why");
+    struct table table = TABLE("lrrl", "left cold", "reads", "of all reads", "why");
     FOR_EACH (cold, forecast->cold, forecast->cold_count)
         TABLE_ROW(&table, show_quoted(cold->glob).text, show_count(cold->reads).text,
                   show_share(share_of(cold->reads, forecast->reads)).text,
@@ -271,8 +270,7 @@ void traffic_print(FILE *out, const struct rollout_result *own, const struct res
     print_part(out, "of those, left to other shards", forecast->of_other_shards);
     print_part(out, "of the plan's Bloom filters", forecast->by_filters);
     print_part(out, "in other databases", forecast->of_other_databases);
-    struct table table = {.alignment = "lrrr"};
-    TABLE_ROW(&table, "would serve", "reads", "of all reads", "of the plan's");
+    struct table table = TABLE("lrrr", "would serve", "reads", "of all reads", "of the plan's");
     for (size_t i = 0; i < own->step_count && !isnan(own->steps[i].keys); i++)
         add_served_row(&table, forecast,
                        show("after step %zu: %g%% of keys", i + 1, own->steps[i].keys).text,

@@ -125,10 +125,10 @@ static void add_step_row(struct table *table, const char *step, const struct gat
 }
 
 static void print_steps(FILE *out, const struct rollout_result *result) {
-    struct table table = {.alignment = "llrrrr", .is_optional = true};
     const bool is_of_plan =
         result->step_count > 0 && result->steps[0].gate.reading.scope == SCOPE_PLAN;
-    TABLE_ROW(&table, "step", "gate before it", is_of_plan ? "plan's hit rate" : "hit rate",
+    struct table table =
+        TABLE("llrrrr", "step", "gate before it", is_of_plan ? "plan's hit rate" : "hit rate",
               "lookups", "coverage", "written");
     for (size_t i = 0; i < result->step_count; i++) {
         const struct step_result *step = &result->steps[i];
@@ -143,8 +143,8 @@ static void print_steps(FILE *out, const struct rollout_result *result) {
 void print_memory(FILE *out, const struct result *result) {
     if (result->nodes == NULL)
         return;
-    struct table table = {.alignment = "lrrrrl"};
-    TABLE_ROW(&table, "memory on", "plan needs", "in use", "maxmemory", "free", "policy");
+    struct table table =
+        TABLE("lrrrrl", "memory on", "plan needs", "in use", "maxmemory", "free", "policy");
     if (result->node_count == 0)
         TABLE_ROW(&table, "any Redis", show_size(result->memory_estimate).text, "?", "?", "?", "?");
     FOR_EACH (node, result->nodes, result->node_count) {
