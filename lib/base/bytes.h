@@ -170,3 +170,8 @@ struct slice decimal(uint64_t number, char room[static DIGITS_MAX]);
 #define DECIMAL(number) decimal((number), (char[DIGITS_MAX]){0})
 /* False unless `text` is plain digits that give at most `largest`, which is under 10^18. */
 bool decimal_read(struct slice text, uint64_t largest, uint64_t *number);
+
+/* One or more, and nothing else. */
+static inline bool slice_is_digits(struct slice text) {
+    return slice_take_digits(&text, SIZE_MAX).length > 0 && text.length == 0;
+}

@@ -1,11 +1,17 @@
 #include "bloom/filter.h"
 
 #include "filter.lua.h"
-#include "postgres/catalog.h"
 
 #include <openssl/sha.h>
 
-enum { VERSION = 1, VERSION_AT = 4, HASHES_AT = 6, BITS_AT = 8, CAPACITY_AT = 16, HASH_BYTES = 6 };
+enum { VERSION = 1, HASH_BYTES = 6 };
+
+/* Its numbers have their highest byte first. */
+struct header {
+    char mark[4];
+    uint8_t version, flags, hashes, unused;
+    uint64_t bits, capacity, build;
+};
 /* Small filters get more bits than the formula gives, since double hashing is weak in them. */
 static const double LEAST_BITS = 8192, MOST_BITS = 0x1p31, MARGIN = 1.02;
 
@@ -27,27 +33,16 @@ size_t bloom_size(struct bloom_shape shape) {
     return BLOOM_HEADER + shape.bits / 8;
 }
 
-static void put_number(char *at, uint64_t number) {
-    for (size_t i = sizeof number; i-- > 0; number >>= 8)
-        at[i] = (char)(number & 0xff);
-}
-
-static uint64_t get_number(const unsigned char *at, size_t length) {
-    uint64_t number = 0;
-    for (size_t i = 0; i < length; i++)
-        number = number << 8 | at[i];
-    return number;
-}
-
 void bloom_create(struct buffer *out, struct bloom_shape shape, uint64_t build) {
-    buffer_set(out, LITERAL("PHBF"));
-    memset(buffer_reserve(out, bloom_size(shape)), 0, bloom_size(shape));
+    const struct header header = {"PHBF",
+                                  VERSION,
+                                  .hashes = (uint8_t)shape.hashes,
+                                  .bits = htobe64(shape.bits),
+                                  htobe64(shape.capacity),
+                                  htobe64(build)};
+    buffer_set(out, (struct slice){(const char *)&header, sizeof header});
+    memset(buffer_reserve(out, shape.bits / 8), 0, shape.bits / 8);
     out->length = bloom_size(shape);
-    out->data[VERSION_AT] = VERSION;
-    out->data[HASHES_AT] = (char)shape.hashes;
-    put_number(out->data + BITS_AT, shape.bits);
-    put_number(out->data + CAPACITY_AT, shape.capacity);
-    put_number(out->data + BLOOM_BUILD_AT, build);
 }
 
 static bool is_set(const char *filter, uint64_t offset) {
@@ -55,24 +50,24 @@ static bool is_set(const char *filter, uint64_t offset) {
 }
 
 bool bloom_read_header(struct slice stored, struct bloom_shape *shape) {
-    if (stored.length < BLOOM_HEADER || !slice_starts(stored, LITERAL("PHBF")) ||
-        stored.data[VERSION_AT] != VERSION)
+    struct header header;
+    if (stored.length < sizeof header || !slice_starts(stored, LITERAL("PHBF")))
         return false;
-    const unsigned char *header = (const unsigned char *)stored.data;
-    *shape = (struct bloom_shape){get_number(header + BITS_AT, 8),
-                                  get_number(header + CAPACITY_AT, 8), header[HASHES_AT]};
-    return is_set(stored.data, BLOOM_READY_BIT) && shape->bits > 0 && shape->bits % 8 == 0 &&
-           shape->hashes <= BLOOM_MAX_HASHES;
+    memcpy(&header, stored.data, sizeof header);
+    *shape = (struct bloom_shape){be64toh(header.bits), be64toh(header.capacity), header.hashes};
+    return header.version == VERSION && is_set(stored.data, BLOOM_READY_BIT) && shape->bits > 0 &&
+           shape->bits % 8 == 0 && shape->hashes <= BLOOM_MAX_HASHES;
 }
 
 /* SHA-1, since Redis's Lua has no other hash; 48 bits each, since its numbers are doubles.
  * The offsets number the bits of the whole string, as SETBIT does. */
 static void bloom_offsets(struct bloom_shape shape, struct slice id,
                           uint64_t offsets[static BLOOM_MAX_HASHES]) {
-    unsigned char digest[SHA_DIGEST_LENGTH];
-    SHA1((const unsigned char *)id.data, id.length, digest);
-    uint64_t position = get_number(digest, HASH_BYTES) % shape.bits,
-             step = get_number(digest + HASH_BYTES, HASH_BYTES) % shape.bits;
+    char digest[SHA_DIGEST_LENGTH];
+    SHA1((const unsigned char *)id.data, id.length, (unsigned char *)digest);
+    struct decoder in = {.rest = {digest, sizeof digest}};
+    uint64_t position = decoder_big_endian(&in, HASH_BYTES) % shape.bits;
+    uint64_t step = decoder_big_endian(&in, HASH_BYTES) % shape.bits;
     for (unsigned i = 0; i < shape.hashes; i++) {
         offsets[i] = (uint64_t)BLOOM_HEADER * 8 + position;
         position = (position + step) % shape.bits;
@@ -164,9 +159,9 @@ bool bloom_filters_open_followed(struct bloom_filters *filters, struct session *
 }
 
 void bloom_filters_free(struct bloom_filters *filters) {
-    for (size_t i = 0; i < filters->count; i++) {
-        spool_free(&filters->at[i].ids);
-        arena_free(&filters->at[i].arena);
+    FOR_EACH (filter, filters->at, filters->count) {
+        spool_free(&filter->ids);
+        arena_free(&filter->arena);
     }
     free(filters->at);
     *filters = (struct bloom_filters){0};

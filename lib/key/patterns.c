@@ -7,7 +7,7 @@
 #include <ctype.h>
 #include <fnmatch.h>
 
-enum { LONGEST_NAME = 64, UUID_LENGTH = 36, SHORTEST_TOKEN = 6, LONGEST_WORD = 12 };
+enum { LONGEST_NAME = 64, SHORTEST_TOKEN = 6, LONGEST_WORD = 12 };
 
 static bool is_separator(char byte) {
     return byte == ':' || byte == '/' || byte == '|' || byte == '{' || byte == '}';
@@ -30,7 +30,7 @@ char segment_end(struct slice segment) {
     return (char)(is_separator(*last) ? *last : 0);
 }
 
-static bool starts_with_uuid(struct slice text) {
+bool starts_with_uuid(struct slice text) {
     return text.length >= UUID_LENGTH && text.data[8] == '-' && text.data[13] == '-' &&
            text.data[18] == '-' && text.data[23] == '-';
 }

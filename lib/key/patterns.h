@@ -22,6 +22,9 @@ char segment_end(struct slice segment);
 void segment_add_shape(struct buffer *out, struct slice segment);
 /* Whether the byte separates the words of a segment, as . _ and - do. */
 bool is_word_break(char byte);
+enum { UUID_LENGTH = 36 };
+/* It goes by the hyphens alone. */
+bool starts_with_uuid(struct slice text);
 
 /* A copy of the key as a report may show it: a session's, or one with an e-mail address, has those
  * masked. */

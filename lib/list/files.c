@@ -47,7 +47,7 @@ static bool find_files(const char *path, struct names *files, struct arena *aren
 
     for (size_t i = 0; i < found.gl_pathc; i++)
         if (found.gl_pathv[i][strlen(found.gl_pathv[i]) - 1] != '/')
-            names_add(files, arena_printf(arena, "%s", found.gl_pathv[i]), arena);
+            names_printf(files, arena, "%s", found.gl_pathv[i]);
     if (files->count > 0)
         qsort((void *)files->at, files->count, sizeof *files->at, by_version);
     globfree(&found);

@@ -67,13 +67,9 @@ bool check_is_text(struct slice line, struct error *err) {
     return failure_hint(err, "if it is UTF-16, set encoding: UTF-16 in hot_keys");
 }
 
-static bool is_number(struct slice line) {
-    return slice_take_digits(&line, SIZE_MAX).length > 0 && line.length == 0;
-}
-
 static bool take_line(struct list_reader *reader, struct slice line, bool *has_entry,
                       struct error *err) {
-    if (*has_entry && is_number(line)) /* the usual line, which needs none of the checks */
+    if (*has_entry && slice_is_digits(line)) /* the usual line, which needs none of the checks */
         return selection_take_text(reader->selection, line, err);
     if (!check_is_text(line, err))
         return false;

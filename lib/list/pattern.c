@@ -1,11 +1,13 @@
 #include "list/pattern.h"
 
+#include "key/patterns.h"
+
 #include <ctype.h>
 #include <limits.h>
 #include <wchar.h>
 
 /* Anyone can write to a log, so a line gets only so many tries at dividing its words. */
-enum { MOST_TRIES = 200, UUID_LENGTH = 36 };
+enum { MOST_TRIES = 200 };
 
 static bool is_blank(char byte) {
     return byte == ' ' || byte == '\t';
@@ -208,11 +210,7 @@ static const char *take_value(struct line_match *attempt, size_t i, const char *
 }
 
 static bool is_id(struct slice value) {
-    if (value.length == UUID_LENGTH && value.data[8] == '-' && value.data[13] == '-' &&
-        value.data[18] == '-' && value.data[23] == '-')
-        return true;
-    slice_take_digits(&value, SIZE_MAX);
-    return value.length == 0;
+    return slice_is_digits(value) || (value.length == UUID_LENGTH && starts_with_uuid(value));
 }
 
 static bool match_from(struct line_match *attempt, size_t i, const char *at);

@@ -31,8 +31,8 @@ struct own_stamp {
 
 /* Several frameworks may read one value, so those with the stronger evidence are asked first. */
 enum evidence_strength {
-    EVIDENCE_STRONG, /* a mark that only this library puts on a value */
     EVIDENCE_USUAL,  /* the form of the key, together with the format */
+    EVIDENCE_STRONG, /* a mark that only this library puts on a value */
     EVIDENCE_WEAK,   /* it counts only if no format reads the value without a framework */
 };
 

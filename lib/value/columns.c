@@ -21,8 +21,7 @@ bool columns_find(const struct columns *columns, const char *name, const char *u
     for (size_t i = 0; i < columns->count; i++)
         buffer_printf(&names, "%s%s", i > 0 ? ", " : "", columns->at[i].name);
     error_set(err, ERROR_PLAN, "%s, but the query has no such column", user);
-    error_hint(err, "its columns are %s", buffer_text(&names));
-    return false;
+    return failure_hint(err, "its columns are %s", buffer_text(&names));
 }
 
 bool type_is_respellable(enum column_type type) {
@@ -86,21 +85,4 @@ bool is_spelled_as_a_row(enum column_type type, struct slice cell, struct buffer
     return text_is_valid(cell) &&
            (!type_is_respellable(type) ||
             (respell(type, cell, scratch, &ignored) && slice_equal(buffer_slice(scratch), cell)));
-}
-
-enum column_type pg_column_type(uint32_t oid) {
-    static const struct {
-        uint32_t oid;
-        enum column_type type;
-    } known[] = {
-        {16, TYPE_BOOLEAN},  {17, TYPE_BYTES},    {19, TYPE_TEXT},        {20, TYPE_BIGINT},
-        {21, TYPE_SMALLINT}, {23, TYPE_INTEGER},  {25, TYPE_TEXT},        {114, TYPE_JSON},
-        {700, TYPE_NUMBER},  {701, TYPE_NUMBER},  {1042, TYPE_PLAIN},     {1043, TYPE_TEXT},
-        {1082, TYPE_DATE},   {1083, TYPE_PLAIN},  {1114, TYPE_TIMESTAMP}, {1184, TYPE_TIMESTAMP},
-        {1186, TYPE_PLAIN},  {1700, TYPE_NUMBER}, {2950, TYPE_UUID},      {3802, TYPE_JSON},
-    };
-    for (size_t i = 0; i < LENGTH(known); i++)
-        if (known[i].oid == oid)
-            return known[i].type;
-    return TYPE_OTHER;
 }

@@ -135,7 +135,7 @@ struct datum datum_float_of_bits(uint64_t bits, size_t width) {
 bool datum_from_digits(struct slice text, struct datum *integer) {
     *integer = datum_of(DATUM_INTEGER, text);
     slice_accept(&text, '-');
-    return slice_take_digits(&text, SIZE_MAX).length > 0 && text.length == 0;
+    return slice_is_digits(text);
 }
 
 bool datum_as_int64(const struct datum *integer, int64_t *number) {

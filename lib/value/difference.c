@@ -196,7 +196,7 @@ static bool times_differ(const struct written_time *a, const struct written_time
 
 /* Unix seconds or milliseconds, or a year and a clock as in Thu, 01 Jan 2026 00:00:00 GMT. */
 static bool is_other_kind_of_time(struct slice text) {
-    if (slice_take_digits(&(struct slice){text.data, text.length}, SIZE_MAX).length == text.length)
+    if (slice_is_digits(text))
         return text.length == 10 || text.length == 13;
     return text.length <= LONGEST_TIME && glob_matches("*[0-9][0-9][0-9][0-9]*", text) &&
            glob_matches("*[0-9][0-9]:[0-9][0-9]:*", text);

@@ -128,15 +128,36 @@ struct datum cell_as(const struct cell *cell, enum cell_type type) {
 static const struct {
     uint32_t oid, array_oid;
     enum cell_type type;
+    enum column_type column;
 } known_types[] = {
-    {16, 1000, CELL_BOOLEAN},       {17, 1001, CELL_BYTEA},      {19, 1003, CELL_TEXT},
-    {20, 1016, CELL_INT8},          {21, 1005, CELL_INT2},       {23, 1007, CELL_INT4},
-    {25, 1009, CELL_TEXT},          {114, 199, CELL_JSON},       {700, 1021, CELL_FLOAT4},
-    {701, 1022, CELL_FLOAT8},       {1042, 1014, CELL_TEXT},     {1043, 1015, CELL_TEXT},
-    {1082, 1182, CELL_DATE},        {1083, 1183, CELL_TIME},     {1114, 1115, CELL_TIMESTAMP},
-    {1184, 1185, CELL_TIMESTAMPTZ}, {1186, 1187, CELL_INTERVAL}, {1700, 1231, CELL_NUMERIC},
-    {2950, 2951, CELL_UUID},        {3802, 3807, CELL_JSON},
+    {16, 1000, CELL_BOOLEAN, TYPE_BOOLEAN},
+    {17, 1001, CELL_BYTEA, TYPE_BYTES},
+    {19, 1003, CELL_TEXT, TYPE_TEXT},
+    {20, 1016, CELL_INT8, TYPE_BIGINT},
+    {21, 1005, CELL_INT2, TYPE_SMALLINT},
+    {23, 1007, CELL_INT4, TYPE_INTEGER},
+    {25, 1009, CELL_TEXT, TYPE_TEXT},
+    {114, 199, CELL_JSON, TYPE_JSON},
+    {700, 1021, CELL_FLOAT4, TYPE_NUMBER},
+    {701, 1022, CELL_FLOAT8, TYPE_NUMBER},
+    {1042, 1014, CELL_TEXT, TYPE_PLAIN},
+    {1043, 1015, CELL_TEXT, TYPE_TEXT},
+    {1082, 1182, CELL_DATE, TYPE_DATE},
+    {1083, 1183, CELL_TIME, TYPE_PLAIN},
+    {1114, 1115, CELL_TIMESTAMP, TYPE_TIMESTAMP},
+    {1184, 1185, CELL_TIMESTAMPTZ, TYPE_TIMESTAMP},
+    {1186, 1187, CELL_INTERVAL, TYPE_PLAIN},
+    {1700, 1231, CELL_NUMERIC, TYPE_NUMBER},
+    {2950, 2951, CELL_UUID, TYPE_UUID},
+    {3802, 3807, CELL_JSON, TYPE_JSON},
 };
+
+enum column_type pg_column_type(uint32_t oid) {
+    FOR_EACH (known, known_types, LENGTH(known_types))
+        if (known->oid == oid)
+            return known->column;
+    return TYPE_OTHER;
+}
 
 struct cell_rule cell_rule_for(const struct driver *driver, uint32_t oid) {
     for (const struct own_type *own = driver->own_types; own != NULL && own->oid != 0; own++)

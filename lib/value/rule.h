@@ -103,6 +103,8 @@ static inline void names_add(struct names *names, const char *name, struct arena
     names->at[names->count++] = name;
 }
 
+#define names_printf(names, arena, ...) names_add(names, arena_printf(arena, __VA_ARGS__), arena)
+
 /* With `between` them. It is empty if there are none. */
 static inline const char *names_joined(const struct names *names, const char *between,
                                        struct arena *arena) {

@@ -77,8 +77,7 @@ static struct draft finish(struct drafting *drafting) {
     draft.selection = names_joined(&drafting->selections, ", ", arena);
     for (size_t i = 0; i < table->columns.count; i++)
         if (table->facts[i].is_nullable && drafting->is_required[i])
-            names_add(&draft.conditions,
-                      arena_printf(arena, "%s IS NOT NULL", table->facts[i].sql_name), arena);
+            names_printf(&draft.conditions, arena, "%s IS NOT NULL", table->facts[i].sql_name);
     return draft;
 }
 
@@ -86,15 +85,12 @@ const char *draft_source(const struct draft *draft, bool looks_up, const struct 
                          struct arena *arena) {
     struct names tests = {0}, arrays = {0};
     FOR_EACH (key, draft->key_columns, draft->key_column_count)
-        names_add(&arrays,
-                  arena_printf(arena, "$%zu::%s[]", arrays.count + 1, key->facts->sql_type), arena);
+        names_printf(&arrays, arena, "$%zu::%s[]", arrays.count + 1, key->facts->sql_type);
     if (looks_up && arrays.count == 1)
-        names_add(&tests, arena_printf(arena, "%s = ANY($1)", draft->key_sql), arena);
+        names_printf(&tests, arena, "%s = ANY($1)", draft->key_sql);
     else if (looks_up && arrays.count > 1)
-        names_add(&tests,
-                  arena_printf(arena, "(%s) IN (SELECT * FROM unnest(%s))", draft->key_sql,
-                               names_joined(&arrays, ", ", arena)),
-                  arena);
+        names_printf(&tests, arena, "(%s) IN (SELECT * FROM unnest(%s))", draft->key_sql,
+                     names_joined(&arrays, ", ", arena));
     FOR_EACH (condition, conditions->at, conditions->count)
         names_add(&tests, *condition, arena);
     return arena_printf(arena, "\nFROM %s%s%s", draft->table->sql_name,
@@ -197,7 +193,7 @@ static void note_what_to_mend(struct draft *draft, const struct value_origin *or
             arena, "no column of %s gives the field %s%s; compute it in the query",
             draft->table->sql_name, in_quotes(field->name).text,
             field->namesake != NULL ? ", as the one of that name has other values" : "");
-        names_add(&draft->unexplained, arena_printf(arena, "%s", field->name), arena);
+        names_printf(&draft->unexplained, arena, "%s", field->name);
         names_add(&draft->to_mend, sentence, arena);
     }
     if (!origin->order.is_explained)

@@ -315,7 +315,7 @@ const char *gaps_close(struct conditions *study) {
         const char *condition = closed < MOST_GAPS ? gap_condition(&gap, &study->arena) : NULL;
         if (condition == NULL)
             return gap.trait->column->name;
-        names_add(study->found, arena_printf(study->kept, "%s", condition), study->kept);
+        names_printf(study->found, study->kept, "%s", condition);
         size_t kept = 0;
         FOR_EACH (row, study->rows, study->row_count)
             if (!is_in_scope(study, &gap.scope, row) ||

@@ -26,11 +26,8 @@ static size_t stem_length(const struct key_part *part, size_t count) {
                (length >= value->length || memcmp(value->data, first.data, length) != 0))
             length--;
     bool are_numbers = true;
-    FOR_EACH (value, part->values, count) {
-        struct slice id = slice_from(*value, length);
-        slice_take_digits(&id, SIZE_MAX);
-        are_numbers &= id.length == 0;
-    }
+    FOR_EACH (value, part->values, count)
+        are_numbers &= slice_is_digits(slice_from(*value, length));
     while (!are_numbers && length > 0 && !is_word_break(first.data[length - 1]))
         length--;
     return length;

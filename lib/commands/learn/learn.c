@@ -237,15 +237,12 @@ static void note_other_lists(const struct session *session, struct learned_tier 
     const struct seen_keys *seen = &tier->seen;
     struct arena *arena = &session->result->arena;
     if (seen->other_lists * (seen->is_widened ? 10 : 2) > seen->lists)
-        names_add(
-            &tier->draft.to_mend,
-            arena_printf(
-                arena,
-                "%s of %s hold other rows than %s has for them; give the query the application's "
-                "condition or limit",
-                show_count(seen->other_lists).text, show_counted(seen->lists, "key").text,
-                tier->draft.table->sql_name),
-            arena);
+        names_printf(
+            &tier->draft.to_mend, arena,
+            "%s of %s hold other rows than %s has for them; give the query the application's "
+            "condition or limit",
+            show_count(seen->other_lists).text, show_counted(seen->lists, "key").text,
+            tier->draft.table->sql_name);
 }
 
 static const char *fault_of(const struct learned_tier *tier, struct arena *arena) {

@@ -46,7 +46,7 @@ static void write_queries(struct key_rows *rows, const char *order, bool with_ra
         if (table->columns.at[i].type == TYPE_OTHER) {
             server_json[rows->evidence.server_json_count++] = i;
             const char *name = table->facts[i].sql_name;
-            names_add(&cells, arena_printf(arena, "pg_catalog.to_json(%s)", name), arena);
+            names_printf(&cells, arena, "pg_catalog.to_json(%s)", name);
         }
     }
     rows->evidence.server_json = server_json;

@@ -57,8 +57,7 @@ static const char *entry_text(const struct draft *draft, struct slice parts, str
     struct names pairs = {0};
     FOR_EACH (key, draft->key_columns, draft->key_column_count) {
         const char *value = yaml_scalar(slice_split(&parts, '\0').data, arena);
-        names_add(&pairs, arena_printf(arena, "%s: %s", yaml_scalar(key->name, arena), value),
-                  arena);
+        names_printf(&pairs, arena, "%s: %s", yaml_scalar(key->name, arena), value);
     }
     return arena_printf(arena, "{%s}", names_joined(&pairs, ", ", arena));
 }

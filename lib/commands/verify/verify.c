@@ -67,8 +67,7 @@ static void keep_fields(const struct tier_progress *progress, struct slice key,
     }
     const uint64_t more = found->total - lines.count;
     if (more > 0)
-        names_add(&lines, arena_printf(arena, "and %s", show_counted(more, "more field").text),
-                  arena);
+        names_printf(&lines, arena, "and %s", show_counted(more, "more field").text);
     own->sentences[session->result->findings.count - 1] = lines;
     JSON_APPEND(own->differences, PAIR("tier", progress->result->name),
                 PAIR("key", key_masked(key, arena)), PAIR("fields", fields),

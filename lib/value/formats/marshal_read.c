@@ -69,13 +69,10 @@ static struct datum read_time_with_zone(const struct datum *fields) {
     return (struct datum){DATUM_INSTANT, .micros = at[0].micros, .offset = (int32_t)(east % 86400)};
 }
 
-/* The Julian calendar's date for that day. Its years are counted from March of 4801 BC here. */
-static struct civil_time julian_date(int64_t julian_day) {
-    const int days = (int)julian_day + 32082, year = (4 * days + 3) / 1461,
-              of_year = days - 1461 * year / 4, month = (5 * of_year + 2) / 153;
-    return (struct civil_time){.year = year - 4800 + (month >= 10),
-                               .month = (month + 2) % 12 + 1,
-                               .day = of_year - (153 * month + 2) / 5 + 1};
+/* By how many days the Julian calendar is behind on that day. Years count from March of 4801 BC. */
+static int64_t julian_lag(int64_t julian_day) {
+    const int64_t year = (4 * (julian_day + 32082) + 3) / 1461;
+    return year / 100 - year / 400 - 38;
 }
 
 /* The era, the Julian day, seconds and nanoseconds in UTC, the offset, and the day of reform. */
@@ -89,7 +86,7 @@ static struct datum read_date(const struct datum *fields, bool has_time) {
         return (struct datum){0};
     const bool is_julian = day < JULIAN_DAY_OF_REFORM && (double)day < at[5].real;
     const int64_t midnight =
-        is_julian ? civil_to_micros(julian_date(day)) : (day - JULIAN_DAY_OF_1970) * MICROS_A_DAY;
+        (day - JULIAN_DAY_OF_1970 - (is_julian ? julian_lag(day) : 0)) * MICROS_A_DAY;
     if (!has_time)
         return (struct datum){DATUM_DATE, .micros = midnight};
     return (struct datum){DATUM_INSTANT,

@@ -134,5 +134,4 @@ const struct framework django_framework = {
     .write = write_value,
     .read = read_value,
     .recognise = recognise,
-    .evidence = EVIDENCE_USUAL,
 };

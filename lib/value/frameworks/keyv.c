@@ -160,5 +160,4 @@ const struct framework keyv_framework = {
     .stamp = &own_stamp,
     .check_key = check_key,
     .recognise = recognise,
-    .evidence = EVIDENCE_USUAL,
 };

@@ -97,5 +97,4 @@ const struct framework laravel_framework = {
     .read = read_value,
     .add_warnings = add_warnings,
     .recognise = recognise,
-    .evidence = EVIDENCE_USUAL,
 };

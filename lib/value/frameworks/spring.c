@@ -271,5 +271,4 @@ const struct framework spring_framework = {
     .write = write_value,
     .read = read_value,
     .recognise = recognise,
-    .evidence = EVIDENCE_USUAL,
 };

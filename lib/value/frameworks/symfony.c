@@ -93,5 +93,4 @@ const struct framework symfony_framework = {
     .write = write_value,
     .read = read_value,
     .recognise = recognise,
-    .evidence = EVIDENCE_USUAL,
 };
