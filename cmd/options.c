@@ -101,7 +101,7 @@ const struct option_row option_rows[] = {
      .help = "Write the outcome in one line, for Kubernetes"},
     {"log-format", "FORMAT", OPTION_LOG_FORMAT, AT(log_format), ALL, .help = "text or json",
      .choices = "text json"},
-    {"deadline", "DURATION", OPTION_DURATION, AT(deadline_seconds), ALL,
+    {"deadline", "DURATION", OPTION_DURATION, AT(options.deadline), ALL,
      .help = "Stop with exit 4 after this long, such as 10m"},
     {"seed", "N", OPTION_COUNT, AT(options.seed), ALL, .help = "Make TTLs and samples repeatable",
      .allows_zero = true},
@@ -116,14 +116,12 @@ enum { FIRST_ROW = 256, OPERAND = 1 }; /* what getopt_long returns */
 
 static bool parse_shard(const char *text, struct shard *shard, struct error *err) {
     const char *slash = strchr(text, '/');
-    struct shard parsed;
     if (slash == NULL ||
-        !parse_count(show("%.*s", (int)(slash - text), text).text, &parsed.index, err) ||
-        !parse_count(slash + 1, &parsed.count, err) || parsed.index >= parsed.count ||
-        parsed.count > CLUSTER_SLOTS)
+        !parse_count(show("%.*s", (int)(slash - text), text).text, &shard->index, err) ||
+        !parse_count(slash + 1, &shard->count, err) || shard->index >= shard->count ||
+        shard->count > CLUSTER_SLOTS)
         return failure(err, ERROR_PLAN, "expected I/N with I from 0 to N-1, such as 0/4, got %s",
                        in_quotes(text).text);
-    *shard = parsed;
     return true;
 }
 
@@ -286,9 +284,8 @@ static const char *from_environment(const char *name) {
 }
 
 bool call_parse(struct call *call, int argc, char **argv, struct error *err) {
-    *call = (struct call){.deadline_seconds = NEVER,
-
-                          .options = {.redis_url = from_environment("PREHEAT_REDIS_URL"),
+    *call = (struct call){.options = {.deadline = NEVER,
+                                      .redis_url = from_environment("PREHEAT_REDIS_URL"),
                                       .postgres_url = from_environment("PREHEAT_POSTGRES_URL"),
                                       .compare_with = from_environment("PREHEAT_COMPARE_URL"),
                                       .seed = random_entropy(),
@@ -315,6 +312,6 @@ bool call_parse(struct call *call, int argc, char **argv, struct error *err) {
         error_hint(err, "see preheat %s%s--help", call->command ? call->command->name : "",
                    call->command ? " " : "");
     call->options.command = call->command != NULL ? call->command->name : NULL;
-    call->options.deadline = clock_now() + call->deadline_seconds;
+    call->options.deadline += clock_now(); /* it was given as a duration */
     return ok;
 }

@@ -48,7 +48,6 @@ struct call {
     struct options options;
     bool json, quiet, verbose, help, version, dry_run;
     enum log_format log_format;
-    double deadline_seconds;
     const char *files[OUTPUT_FILES], *listen, *push;
     struct listener listener; /* open while the command runs, if `listen` is set */
     struct arena arena;

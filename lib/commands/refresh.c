@@ -4,9 +4,9 @@
 #include "commands/run/run.h"
 
 struct refresh_result {
-    struct rollout_result last_pass;
-    bool went_well;              /* that pass */
-    uint64_t urls_in_all_passes; /* of those written */
+    struct rollout_result last_pass; /* first, for add_rollout_json */
+    bool went_well;                  /* that pass */
+    uint64_t urls_in_all_passes;     /* of those written */
     uint64_t passes, written_in_all_passes, changed_in_all_passes, removed_in_all_passes;
 };
 
@@ -123,7 +123,7 @@ static bool command_refresh(struct session *session, struct error *err) {
 
 static void add_refresh_json(json_t *root, const struct result *result) {
     const struct refresh_result *own = result->own;
-    add_rollout_json(root, result, &own->last_pass);
+    add_rollout_json(root, result);
     JSON_ADD(root, PAIR("passes", own->passes),
              PAIR("written_in_all_passes", own->written_in_all_passes),
              PAIR("changed_in_all_passes", own->changed_in_all_passes),

@@ -1,6 +1,5 @@
 #include "http/prometheus.h"
 
-#include "base/clock.h"
 #include "base/text.h"
 #include "protocol/url.h"
 
@@ -9,7 +8,6 @@
 #include <inttypes.h>
 #include <microhttpd.h>
 #include <netdb.h>
-#include <unistd.h>
 
 /* One address cannot take every connection, and so lock the probes out. */
 enum { MOST_CLIENTS = 256, MOST_OF_ONE_ADDRESS = 128, SILENT_SECONDS = 10 };

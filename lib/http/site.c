@@ -1,6 +1,5 @@
 #include "http/site.h"
 
-#include "base/text.h"
 #include "key/template.h"
 
 #include <curl/curl.h>

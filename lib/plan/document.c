@@ -173,9 +173,8 @@ const struct plan_node *node_get(const struct plan_node *map, const char *key) {
     return NULL;
 }
 
-const char *node_key_name(const struct plan_node *key, struct arena *arena) {
-    const bool is_plain = strpbrk(key->text, "@/=") == NULL;
-    return is_plain ? arena_printf(arena, "%s", in_quotes(key->text).text) : "here";
+struct shown node_key_name(const struct plan_node *key) {
+    return strpbrk(key->text, "@/=") == NULL ? in_quotes(key->text) : show("here");
 }
 
 struct map_builder {
@@ -211,8 +210,7 @@ static void resolve_map(const struct builder *builder, struct nodes *children) {
         if (key->kind == NODE_LIST || key->kind == NODE_MAP)
             note_at(builder, key, "a value that begins with { or [ needs quotes");
         else if (strcmp(key->text, "<<") != 0 && !add_new_pair(&map, &children->at[i]))
-            note_at(builder, key,
-                    show("the key %s is repeated", node_key_name(key, builder->arena)).text);
+            note_at(builder, key, show("the key %s is repeated", node_key_name(key).text).text);
     }
     for (size_t i = 0; i + 1 < children->count; i += 2)
         if (children->at[i]->kind == NODE_SCALAR && strcmp(children->at[i]->text, "<<") == 0)

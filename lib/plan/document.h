@@ -43,4 +43,4 @@ const struct plan_node *document_parse(struct slice text, const char *file, stru
 /* The value of `key`, or NULL, also if `map` is NULL or no map. */
 const struct plan_node *node_get(const struct plan_node *map, const char *key);
 /* A key in quotes for a message, unless it could be a stray piece of a password. */
-const char *node_key_name(const struct plan_node *key, struct arena *arena);
+struct shown node_key_name(const struct plan_node *key);

@@ -16,7 +16,6 @@ void plan_default(struct plan *plan) {
 
 static bool parse(struct plan *plan, const char *file, struct slice text, bool needs_tiers,
                   struct problems *problems) {
-    const size_t known_problems = problems->total;
     plan_default(plan);
     plan->file = arena_printf(&plan->arena, "%s", file);
     const char *base = basename(file), *extension = strrchr(base, '.');
@@ -36,7 +35,7 @@ static bool parse(struct plan *plan, const char *file, struct slice text, bool n
     if (plan->gate.allows_deletes)
         plan->gate.min_coverage = DEFAULT_COVERAGE;
     plan_validate(&reader);
-    return problems->total == known_problems && known_problems == 0;
+    return problems->total == 0;
 }
 
 bool plan_parse(struct plan *plan, const char *file, struct slice text, struct problems *problems) {

@@ -311,7 +311,7 @@ static void check_key(struct reader *reader, const struct section *section,
         }
     }
     struct error err;
-    error_set(&err, ERROR_PLAN, "unknown field %s", node_key_name(key, &reader->plan->arena));
+    error_set(&err, ERROR_PLAN, "unknown field %s", node_key_name(key).text);
     if (nearest != NULL)
         error_hint(&err, "did you mean %s?", nearest);
     else

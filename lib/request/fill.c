@@ -7,10 +7,6 @@
 enum { LEAST_ALIKE = 3, EARLY_ALIKE = 100, LEAST_GROWTH = 4096, FIRST_GROWTH = 1 << 20 };
 static const double LOOK_SECONDS = 0.5, LATE_WRITE_SECONDS = 1;
 
-static struct session *session_of(const struct fill *fill) {
-    return fill->progress->transfer->session;
-}
-
 /* The application does the writing, so a request's size is learned from how Redis has grown. Each
  * claim also covers the requests that are under way. */
 static bool claim_room(struct fill *fill, struct slice target, struct error *err) {
@@ -36,7 +32,7 @@ static bool claim_room(struct fill *fill, struct slice target, struct error *err
 
 /* Memory and evictions have their own guards, which waiting would not satisfy. */
 static bool await_health(struct fill *fill, struct error *err) {
-    struct session *session = session_of(fill);
+    struct session *session = fill->sender.session;
     const struct plan *plan = session->plan;
     struct gate_rule rule = plan->gate;
     rule.ceilings[HEALTH_MEMORY] = rule.ceilings[HEALTH_EVICTIONS] = NAN;
@@ -143,7 +139,7 @@ static bool judge_keys(struct fill *fill, struct error *err) {
     if (tier->request.match == NULL || result->appeared + fill->keys.present > 0)
         return true;
     /* Some applications write their cache after they have answered. */
-    if (!loop_sleep(&session_of(fill)->loop, LATE_WRITE_SECONDS, err) ||
+    if (!loop_sleep(&fill->sender.session->loop, LATE_WRITE_SECONDS, err) ||
         !filled_keys_scan(&fill->keys, err))
         return false;
     if (fill->keys.present > 0)
@@ -161,7 +157,7 @@ static bool judge_keys(struct fill *fill, struct error *err) {
 }
 
 static void warn_of_keys(const struct fill *fill) {
-    struct session *session = session_of(fill);
+    struct session *session = fill->sender.session;
     struct tier_result *tier = fill->progress->result;
     const struct shown name = in_quotes(tier->name);
     const double seconds = clock_now() - fill->began_at;
@@ -198,7 +194,7 @@ static void warn_of_keys(const struct fill *fill) {
 }
 
 static bool repeat_sample(struct fill *fill, struct error *err) {
-    struct session *session = session_of(fill);
+    struct session *session = fill->sender.session;
     struct request_result *result = &fill->progress->result->requests;
     SCOPED(site_call) call = {0};
     for (size_t i = 0; i < MIN(result->timed, TIMES_KEPT) &&

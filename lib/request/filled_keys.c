@@ -1,7 +1,6 @@
 #include "request/filled_keys.h"
 
 #include "expiry.lua.h"
-#include "protocol/resp.h"
 #include "source/request.h"
 #include "store/keyspace_scan.h"
 #include "value/recognition.h"

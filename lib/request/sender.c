@@ -1,12 +1,7 @@
 #include "request/sender.h"
 
 #include "base/log.h"
-#include "http/site.h"
 #include "source/request.h"
-#include "transfer/transfer.h"
-
-#include <math.h>
-#include <sys/param.h>
 
 /* A round goes on until its mean is known to within a tenth, since pages differ. */
 enum { LEAST_ROUND = 8, LONGEST_ROUND = 48 };
@@ -114,8 +109,8 @@ static void on_end(struct site_call *call);
 
 void sender_open(struct sender *sender) {
     const struct request_rule *rule = rule_of(sender);
-    const struct session *session = sender->progress->transfer->session;
-    const uint64_t shards = session->options->shard.count;
+    sender->session = sender->progress->transfer->session;
+    const uint64_t shards = sender->session->options->shard.count;
     sender->progress->result->requests = (struct request_result){.is_set = true};
     sender->width = width_create(MAX(rule->concurrency / shards, 1), rule->max_latency);
     sender->pacer.rate = (double)rule->max_per_second / (double)shards;
@@ -158,8 +153,8 @@ static void count_failure(struct sender *sender, struct url_slot *slot) {
         (double)failed <=
             amount_of(tier->request.max_failed, (double)progress_size(sender->progress)) + 1e-9) {
         if (failed <= BAD_ROWS_NAMED)
-            session_warn(sender->progress->transfer->session, "tier %s: %s failed: %s",
-                         in_quotes(tier->name).text, target.text, cause.text);
+            session_warn(sender->session, "tier %s: %s failed: %s", in_quotes(tier->name).text,
+                         target.text, cause.text);
     } else if (sender->fault.kind == ERROR_NONE) {
         error_set(&sender->fault, ERROR_BLOCKED,
                   "%s of %s failed, which is over request.max_failed; the last was %s: %s",
@@ -170,13 +165,12 @@ static void count_failure(struct sender *sender, struct url_slot *slot) {
 
 /* Pauses every request. A URL is given up only if others succeed between its attempts. */
 static void take_refusal(struct sender *sender, struct url_slot *slot) {
-    struct session *session = sender->progress->transfer->session;
     const struct site_call *call = &slot->call;
     const double now = clock_now();
     struct retry *outage = &sender->outage;
     /* The requests that were under way together are all the first attempt. */
     if (outage->attempts == 0 || (outage->attempts == 1 && now < sender->resumes_at))
-        outage->give_up_at = now + session->plan->retry.timeout;
+        outage->give_up_at = now + sender->session->plan->retry.timeout;
     if (now >= sender->resumes_at || outage->attempts == 0) {
         width_narrow(&sender->width, now);
         outage->attempts++;
@@ -238,7 +232,7 @@ static void warn_of_vary(const struct sender *sender, const struct site_call *ca
         if (!slice_is_among(name, "host origin *") &&
             !site_has_header(call->site, call->variant, name))
             session_warn(
-                sender->progress->transfer->session,
+                sender->session,
                 "tier %s: the answers vary by the header %s, so a browser that sends it may still "
                 "miss; put its usual values in request.headers or request.variants",
                 in_quotes(sender->progress->result->name).text, show_quoted(name).text);
@@ -250,8 +244,7 @@ static void sample_time(struct sender *sender, const struct site_call *call) {
     struct tier_result *result = sender->progress->result;
     const uint64_t seen = result->requests.timed++;
     const uint64_t place =
-        seen < TIMES_KEPT ? seen
-                          : random_below(&sender->progress->transfer->session->random, seen + 1);
+        seen < TIMES_KEPT ? seen : random_below(&sender->session->random, seen + 1);
     if (place < TIMES_KEPT)
         result->requests.times[place] = (struct request_times){
             show("%.*s", (int)call->target.length, call->target.data), call->seconds, NAN};
@@ -339,8 +332,7 @@ static struct url_slot *choose_slot(struct sender *sender, bool has_new_url) {
 /* Waits for its turn, and starts one request: that of `target` if it sets `*is_taken`. */
 static bool start_one(struct sender *sender, struct slice target, bool *is_taken,
                       struct error *err) {
-    struct session *session = sender->progress->transfer->session;
-    if (!session_pace(session, &sender->pacer, 1, err) ||
+    if (!session_pace(sender->session, &sender->pacer, 1, err) ||
         !sender->admit(sender->context, target, err))
         return false;
     for (;;) {
@@ -349,7 +341,7 @@ static bool start_one(struct sender *sender, struct slice target, bool *is_taken
             return false;
         if (has_room && clock_now() >= sender->resumes_at)
             break;
-        if (!loop_wait(&session->loop, has_room ? sender->resumes_at : NEVER, err))
+        if (!loop_wait(&sender->session->loop, has_room ? sender->resumes_at : NEVER, err))
             return false;
     }
     struct url_slot *slot = choose_slot(sender, is_taken != NULL);
@@ -381,7 +373,6 @@ bool sender_add(struct sender *sender, struct slice target, struct error *err) {
 
 /* With no other URL left to try, the last few that are refused to the end count as failed. */
 bool sender_flush(struct sender *sender, struct error *err) {
-    struct loop *loop = &sender->progress->transfer->session->loop;
     while (sender->running + sender->waiting > 0 && sender->fault.kind == ERROR_NONE) {
         const bool may_start = sender->waiting > 0 && sender->running < sender->width.now;
         struct url_slot *slot = choose_slot(sender, false);
@@ -391,7 +382,8 @@ bool sender_flush(struct sender *sender, struct error *err) {
         } else if (may_start && (clock_now() >= sender->resumes_at || has_given_up(sender))) {
             if (!start_one(sender, buffer_slice(&slot->call.target), NULL, err))
                 return false;
-        } else if (!loop_wait(loop, may_start ? sender->resumes_at : NEVER, err)) {
+        } else if (!loop_wait(&sender->session->loop, may_start ? sender->resumes_at : NEVER,
+                              err)) {
             return false;
         }
     }

@@ -47,6 +47,7 @@ struct sender {
     bool (*admit)(void *context, struct slice target, struct error *err);
     void *context;
 
+    struct session *session;
     struct width width;
     struct pacer pacer;
     struct url_slot *slots;

@@ -210,7 +210,7 @@ static bool run_scenarios(struct drill *drill, struct error *err) {
     result->scenarios =
         arena_allocate(&session->result->arena, SCENARIO_COUNT, sizeof *result->scenarios);
     for (enum scenario scenario = 0; scenario < SCENARIO_COUNT; scenario++) {
-        if (!names_select(&session->options->scenarios, scenario_name(scenario)))
+        if (!names_select(&session->options->scenarios, scenario_names.at[scenario]))
             continue;
         if (scenario == PENETRATION && drill->keys.guarded == NULL) {
             session_skip_check(
@@ -219,7 +219,7 @@ static bool run_scenarios(struct drill *drill, struct error *err) {
             continue;
         }
         struct scenario_result *played = &result->scenarios[result->scenario_count];
-        played->name = scenario_name(scenario);
+        played->name = scenario_names.at[scenario];
         if (!run_once(drill, scenario, false, played, err) ||
             !run_once(drill, scenario, true, played, err))
             return false;
@@ -244,16 +244,11 @@ static bool judge(struct drill_result *result, uint64_t limit, struct error *err
 }
 
 static bool check_call(const struct options *options, struct error *err) {
-    for (size_t i = 0; i < options->scenarios.count; i++) {
-        bool is_known = false;
-        for (enum scenario scenario = 0; scenario < SCENARIO_COUNT; scenario++)
-            is_known |= strcmp(scenario_name(scenario), options->scenarios.at[i]) == 0;
-        if (!is_known) {
-            error_set(err, ERROR_PLAN, "unknown scenario %s",
-                      in_quotes(options->scenarios.at[i]).text);
+    FOR_EACH (name, options->scenarios.at, options->scenarios.count)
+        if (!names_have(&scenario_names, *name)) {
+            error_set(err, ERROR_PLAN, "unknown scenario %s", in_quotes(*name).text);
             return failure_hint(err, "the scenarios are " SCENARIO_NAMES);
         }
-    }
     return (options->clients <= MAX_CLIENTS && options->duration <= MAX_SECONDS) ||
            failure(err, ERROR_PLAN,
                    "a drill has at most %d clients, and a --duration of at most 5m", MAX_CLIENTS);

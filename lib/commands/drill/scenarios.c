@@ -98,10 +98,9 @@ bool readers_finish(struct application *application, struct drill_run *run, stru
 enum { DRILL_TTL = 600, STAMPEDE_TTL = 1, AVALANCHE_TTL = 2, MAX_COPIES = 16 };
 static const double HOT_KEY_SHARE = 0.8, BOGUS_SHARE = 0.5, SPREAD_A_RUN = 4.0 / 3;
 
-const char *scenario_name(enum scenario scenario) {
-    return (const char *[]){"cold-start", "stampede", "penetration",
-                            "avalanche",  "hot-key",  "outage"}[scenario];
-}
+const struct names scenario_names = {
+    (const char *[]){"cold-start", "stampede", "penetration", "avalanche", "hot-key", "outage"},
+    SCENARIO_COUNT};
 
 static const struct tier *plan_tier(const struct drill_keys *keys, const struct source *source) {
     return &keys->originals[source - keys->sources.at];

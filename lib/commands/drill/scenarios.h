@@ -35,7 +35,7 @@ struct run_setup {
     bool loses_cache;    /* for the middle third */
 };
 
-const char *scenario_name(enum scenario scenario);
+extern const struct names scenario_names;
 /* Sets the tiers of `keys` for a run with no protection. `seconds` is how long it should take. */
 struct run_setup scenario_prepare(enum scenario scenario, struct drill_keys *keys, double seconds);
 /* Adds the plan's protections to that run and to `result`, with the fields that would add the

@@ -11,10 +11,8 @@ void plan_text_add_comment(struct buffer *out, int indent, const char *format, .
 }
 
 void plan_text_add_lines(struct buffer *out, const char *before, struct slice text) {
-    while (text.length > 0) {
-        const struct slice line = slice_split(&text, '\n');
+    FOR_EACH_PART (line, text, '\n')
         buffer_printf(out, "%s%.*s\n", before, (int)line.length, line.data);
-    }
 }
 
 struct tier_text {

@@ -50,12 +50,10 @@ static const char *take(struct slice *rows) {
 static void add_unique_keys(struct readable_table *table, struct slice keys,
                             const struct slice *numbers, struct arena *arena) {
     table->unique_keys = arena_allocate(arena, keys.length + 1, sizeof *table->unique_keys);
-    while (keys.length > 0) {
-        struct slice rest = slice_split(&keys, ' ');
-        struct unique_key key = {.columns = arena_allocate(arena, rest.length, sizeof(size_t))};
+    FOR_EACH_PART (list, keys, ' ') {
+        struct unique_key key = {.columns = arena_allocate(arena, list.length, sizeof(size_t))};
         bool is_whole = true;
-        while (rest.length > 0) {
-            const struct slice number = slice_split(&rest, ',');
+        FOR_EACH_PART (number, list, ',') {
             size_t column = 0;
             while (column < table->columns.count && !slice_equal(numbers[column], number))
                 column++;
@@ -104,17 +102,13 @@ static struct readable_table take_table(struct slice *rows, struct arena *arena)
 
 bool tables_read(struct postgres *pg, struct arena *arena, struct tables *tables,
                  struct error *err) {
-    struct buffer fetched = {0}, found = {0};
+    struct buffer fetched = {0};
     const bool ok = pg_fetch(pg, CATALOG_SQL, NULL, CELLS, &fetched, err);
-    size_t count = 0;
-    for (struct slice rows = buffer_move(&fetched, arena); ok && rows.length > 0; count++) {
-        const struct readable_table table = take_table(&rows, arena);
-        buffer_add(&found, (struct slice){(const char *)&table, sizeof table});
-    }
-    *tables = (struct tables){memcpy(arena_allocate(arena, count + 1, sizeof *tables->at),
-                                     buffer_slice(&found).data, found.length),
-                              count};
-    buffer_free(&found);
+    struct slice rows = buffer_move(&fetched, arena);
+    const size_t most = slice_count(rows, '\0') / CELLS; /* if each has one column */
+    *tables = (struct tables){.at = arena_allocate(arena, most + 1, sizeof *tables->at)};
+    while (ok && rows.length > 0)
+        tables->at[tables->count++] = take_table(&rows, arena);
     return ok;
 }
 

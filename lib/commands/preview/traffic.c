@@ -7,7 +7,7 @@ enum { COLD_PATTERNS_KEPT = 10 };
 struct traffic_forecast {
     struct session *session;
     const struct sources *sources;
-    struct spool capture;          /* each read as a database's number and a key */
+    struct spool capture;          /* each read as an item, with its database in `any` */
     struct number_map writers;     /* from a name's hash to the step and tier that write it */
     struct number_map by_database; /* the reads that fit a template */
     struct patterns unserved;      /* the payload counts the reads that fit a template */
@@ -28,21 +28,13 @@ struct traffic_forecast {
 
 /* A value of `writers`: the step's number from 1, the tier's index, and a bit for a marker. */
 enum { STEP_SHIFT = 16, TIER_SHIFT = 1, TIER_MASK = 0x7fff, IS_MARKER = 1 };
-enum { READS_A_TURN = 4096 };
-
-typedef void read_visitor(struct traffic_forecast *forecast, uint32_t database, struct slice name);
 
 static void add_counts(void *into, void *from) {
     *(uint64_t *)into += *(uint64_t *)from;
 }
 
 static bool keep_read(void *context, uint32_t database, struct slice key, struct error *err) {
-    char *record = spool_append(context, sizeof database + key.length, err);
-    if (record == NULL)
-        return false;
-    memcpy(record, &database, sizeof database);
-    memcpy(record + sizeof database, key.data, key.length);
-    return true;
+    return item_store(context, &(struct item){.key = key, .any = database}, err);
 }
 
 bool traffic_open(struct traffic_forecast **forecast, struct session *session, struct error *err) {
@@ -74,20 +66,6 @@ void traffic_follow(struct traffic_forecast *forecast, struct dry_run *dry_run) 
     dry_run->on_name_context = forecast;
 }
 
-static bool visit_reads(struct traffic_forecast *forecast, read_visitor *visit, struct error *err) {
-    for (uint64_t offset = 0, count = 1; offset < spool_size(&forecast->capture); count++) {
-        struct slice record;
-        uint32_t database;
-        if (!spool_read(&forecast->capture, &offset, &record, err))
-            return false;
-        memcpy(&database, record.data, sizeof database);
-        visit(forecast, database, slice_from(record, sizeof database));
-        if (count % READS_A_TURN == 0 && !loop_wait(&forecast->session->loop, 0, err))
-            return false;
-    }
-    return true;
-}
-
 /* The first tier whose template the name fits, or NULL. */
 static const struct tier *tier_of(const struct sources *sources, struct slice name) {
     for (size_t i = 0; i < sources->count; i++)
@@ -96,12 +74,14 @@ static const struct tier *tier_of(const struct sources *sources, struct slice na
     return NULL;
 }
 
-static void count_by_database(struct traffic_forecast *forecast, uint32_t database,
-                              struct slice name) {
-    if (tier_of(forecast->sources, name) == NULL)
-        return;
-    uint32_t *reads = number_map_at(&forecast->by_database, database);
-    *reads += *reads < UINT32_MAX;
+static bool count_by_database(void *context, const struct item *read, struct error *err) {
+    (void)err;
+    struct traffic_forecast *forecast = context;
+    if (tier_of(forecast->sources, read->key) != NULL) {
+        uint32_t *reads = number_map_at(&forecast->by_database, read->any);
+        *reads += *reads < UINT32_MAX;
+    }
+    return true;
 }
 
 /* With no Redis URL to name it, the database is the one where the plan's keys are read most. */
@@ -142,10 +122,12 @@ static void count_unserved(struct traffic_forecast *forecast, struct slice name)
         *(uint64_t *)patterns_add(&forecast->unserved, name) += tier != NULL;
 }
 
-static void count_read(struct traffic_forecast *forecast, uint32_t database, struct slice name) {
-    const uint32_t writer = number_map_get(&forecast->writers, slice_hash(name, 0));
+static bool count_read(void *context, const struct item *read, struct error *err) {
+    (void)err;
+    struct traffic_forecast *forecast = context;
+    const uint32_t writer = number_map_get(&forecast->writers, slice_hash(read->key, 0));
     forecast->reads++;
-    if (database != forecast->database) {
+    if (read->any != forecast->database) {
         forecast->of_other_databases++;
     } else if (writer != 0) {
         forecast->plan_reads++;
@@ -153,11 +135,12 @@ static void count_read(struct traffic_forecast *forecast, uint32_t database, str
         forecast->by_markers += writer & IS_MARKER;
         forecast->served_after_step[(writer >> STEP_SHIFT) - 1]++;
         forecast->served_by_tier[writer >> TIER_SHIFT & TIER_MASK]++;
-    } else if (is_filter(forecast->session, name)) {
+    } else if (is_filter(forecast->session, read->key)) {
         forecast->by_filters++;
     } else {
-        count_unserved(forecast, name);
+        count_unserved(forecast, read->key);
     }
+    return true;
 }
 
 bool traffic_finish(struct traffic_forecast *forecast, const struct sources *sources,
@@ -170,10 +153,10 @@ bool traffic_finish(struct traffic_forecast *forecast, const struct sources *sou
     forecast->served_after_step =
         arena_allocate(arena, session->plan->rollout.count, sizeof(uint64_t));
     forecast->served_by_tier = arena_allocate(arena, sources->count, sizeof(uint64_t));
-    if (!visit_reads(forecast, count_by_database, err))
+    if (!items_visit(&forecast->capture, &session->loop, count_by_database, forecast, err))
         return false;
     forecast->database = choose_database(session, &forecast->by_database);
-    if (!visit_reads(forecast, count_read, err))
+    if (!items_visit(&forecast->capture, &session->loop, count_read, forecast, err))
         return false;
     for (size_t i = 1; i < session->plan->rollout.count; i++)
         forecast->served_after_step[i] += forecast->served_after_step[i - 1];

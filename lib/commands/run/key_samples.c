@@ -1,7 +1,6 @@
 /* The samples of keys that explain a hit rate: how many of a step's keys were new to Redis, and
  * which keys the application still misses. */
 #include "commands/run/rollout.h"
-#include "key/patterns.h"
 #include "redis/monitor.h"
 
 struct sampling {

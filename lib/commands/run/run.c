@@ -1,7 +1,5 @@
 #include "commands/run/run.h"
 
-#include "report/report.h"
-
 static bool command_run(struct session *session, struct error *err) {
     const struct options *options = session->options;
     const struct plan *plan = session->plan;
@@ -91,15 +89,12 @@ void add_outlook_json(json_t *root, const struct result *result) {
              PAIR("memory", memory_json(result)));
 }
 
-void add_rollout_json(json_t *root, const struct result *result, const struct rollout_result *own) {
+void add_rollout_json(json_t *root, const struct result *result) {
+    const struct rollout_result *own = result->own;
     tiers_add_json(root, result, run_counts);
     JSON_ADD(root, PAIR("steps", steps_json(own, false)),
              PAIR("final_gate", gate_json(&own->final_gate)));
     add_outlook_json(root, result);
-}
-
-static void add_run_json(json_t *root, const struct result *result) {
-    add_rollout_json(root, result, result->own);
 }
 
 struct shown show_step(const struct step_result *step, size_t index) {
@@ -175,6 +170,6 @@ static void print_run(FILE *out, const struct report *report) {
 
 const struct command_ops run_ops = {
     .perform = command_run,
-    .view = {.add_json = add_run_json, .print = print_run},
+    .view = {.add_json = add_rollout_json, .print = print_run},
     .result_size = sizeof(struct rollout_result),
 };

@@ -6,7 +6,8 @@
 
 extern const struct count_name run_counts[];
 
-void add_rollout_json(json_t *root, const struct result *result, const struct rollout_result *own);
+/* The result's own part is a rollout_result, or begins with one. */
+void add_rollout_json(json_t *root, const struct result *result);
 json_t *steps_json(const struct rollout_result *result, bool is_preview);
 /* Adds `expiries` and `memory`. */
 void add_outlook_json(json_t *root, const struct result *result);

@@ -1,7 +1,5 @@
 /* Lets the shards of a run see which steps the others have finished. */
 #include "commands/run/rollout.h"
-#include "protocol/resp.h"
-#include "redis/redis.h"
 
 #include <inttypes.h>
 
