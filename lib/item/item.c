@@ -2,12 +2,7 @@
 
 #include "protocol/resp.h"
 
-enum {
-
-    ITEMS_A_POLL = 4096,
-    SORT_BITS = 11,
-    SORT_MASK = (1 << SORT_BITS) - 1
-};
+enum { ITEMS_A_POLL = 4096, SORT_BITS = 11, SORT_MASK = (1 << SORT_BITS) - 1 };
 
 struct __attribute__((packed, may_alias)) header {
     uint8_t kind;
@@ -72,27 +67,24 @@ static void pack(const struct item *item, char *room) {
     put(put(put(put(room, item->key), item->parts), item->value), digest_bytes(item));
 }
 
-static struct item unpack(const char *bytes, enum key_state state) {
+/* Field by field: building the struct elsewhere and copying it stalls the processor. */
+static void unpack(const char *bytes, enum key_state state, struct item *item) {
     const struct short_header *entry = (const struct short_header *)bytes;
     const struct header *whole = (const struct header *)bytes;
-    if (entry->mark == SHORT_ENTRY) {
-        const char *key = bytes + sizeof *entry, *parts = key + entry->key;
-        return (struct item){ITEM_ENTRY, state, .key = {key, entry->key},
-                             .parts = {parts, entry->parts}, .value = LITERAL("")};
-    }
-    const char *key = bytes + sizeof *whole, *parts = key + whole->key,
-               *value = parts + whole->parts;
-    uint64_t digest = 0;
-    if ((whole->kind & HAS_DIGEST) != 0)
-        memcpy(&digest, value + whole->value, sizeof digest);
-    return (struct item){whole->kind & (HAS_DIGEST - 1),
-                         state,
-                         whole->words,
-                         {whole->any},
-                         digest,
-                         {key, whole->key},
-                         {parts, whole->parts},
-                         {value, whole->value}};
+    const bool is_short = entry->mark == SHORT_ENTRY;
+    item->kind = is_short ? ITEM_ENTRY : whole->kind & (HAS_DIGEST - 1);
+    item->state = state;
+    item->words = is_short ? 0 : whole->words;
+    item->any = is_short ? 0 : whole->any;
+    item->row_digest = 0;
+    item->key.data = bytes + (is_short ? sizeof *entry : sizeof *whole);
+    item->key.length = is_short ? entry->key : whole->key;
+    item->parts.data = item->key.data + item->key.length;
+    item->parts.length = is_short ? entry->parts : whole->parts;
+    item->value.data = item->parts.data + item->parts.length;
+    item->value.length = is_short ? 0 : whole->value;
+    if (!is_short && (whole->kind & HAS_DIGEST) != 0)
+        memcpy(&item->row_digest, item->value.data + item->value.length, sizeof item->row_digest);
 }
 
 bool item_store(struct spool *spool, const struct item *item, struct error *err) {
@@ -119,7 +111,7 @@ bool item_load(struct spool *spool, uint64_t *offset, struct item *item, struct 
     struct slice record;
     if (!spool_read(spool, offset, &record, err))
         return false;
-    *item = unpack(record.data, KEY_UNKNOWN);
+    unpack(record.data, KEY_UNKNOWN, item);
     return true;
 }
 
@@ -143,7 +135,11 @@ void page_add(struct page *page, const struct item *item) {
 }
 
 struct item page_item(const struct page *page, size_t index) {
-    return unpack(page->bytes.data + page->slots[index].offset, page->slots[index].state);
+    /* A sorted page's items lie all over it, and are read in turn. */
+    __builtin_prefetch(page->bytes.data + page->slots[MIN(index + 8, page->count - 1)].offset);
+    struct item item;
+    unpack(page->bytes.data + page->slots[index].offset, page->slots[index].state, &item);
+    return item;
 }
 
 static uint64_t order_of(struct slice parts, bool numeric) {

@@ -70,7 +70,7 @@ struct pg_query {
     struct pg_description *description;
     /* The planner overrates queries on the catalog, and would spend seconds compiling them. */
     bool avoids_jit;
-    /* Not 0 for a statement that comes very often, with few rows. A connection with no pooler keeps
+    /* Not 0 for a statement that comes very often. A connection with no pooler keeps
      * one plan for it under this number, for a second. */
     uint64_t kept_as;
     const char *const *switched_off; /* more settings, up to a NULL; may be NULL */

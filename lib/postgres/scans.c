@@ -289,20 +289,28 @@ static void read_conditions(struct plan_reading *reading, size_t site) {
                        slice_of(text_of(step, (is_scan(step) ? of_scan : of_join)[i])));
 }
 
-/* Each parameter becomes a subquery. Given a value, the planner would leave out the tables that
- * cannot match it. */
-static bool write_sql(const struct scans *scans, struct postgres *pg, struct buffer *out,
-                      struct arena *arena, struct error *err) {
-    const char *sql = scans->query->sql;
-    struct pg_type type;
+const char *scans_hide_parameters(const char *sql, const uint32_t *types, struct postgres *pg,
+                                  struct arena *arena, struct error *err) {
     for (struct sql_shape shape; (shape = sql_scan(sql)).parameter_uses > 0;) {
         const struct slice use = shape.last_parameter;
-        const size_t index = strtoul(use.data + 1, NULL, 10) - 1;
-        if (!pg_describe_type(pg, scans->query->parameter_types[index], false, &type, arena, err))
-            return false;
+        struct pg_type type;
+        if (!pg_describe_type(pg, types[strtoul(use.data + 1, NULL, 10) - 1], false, &type, arena,
+                              err))
+            return NULL;
         sql = arena_printf(arena, "%.*s(COALESCE((SELECT NULL::%s)))%s", (int)(use.data - sql), sql,
                            type.name, use.data + use.length);
     }
+    return sql;
+}
+
+/* Given a parameter's value, the planner would leave out the tables that cannot match it. */
+static bool write_sql(const struct scans *scans, struct postgres *pg, struct buffer *out,
+                      struct arena *arena, struct error *err) {
+    const char *sql =
+        scans_hide_parameters(scans->query->sql, scans->query->parameter_types, pg, arena, err);
+    if (sql == NULL)
+        return false;
+    struct pg_type type;
     buffer_printf(out, "EXPLAIN (VERBOSE, COSTS OFF, FORMAT JSON) SELECT * FROM (%s) AS preheat(",
                   sql);
     for (size_t i = 0; i < scans->query->columns.count; i++)

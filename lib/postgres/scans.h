@@ -38,3 +38,6 @@ struct scans {
 /* The names lie in `arena`. Call scans_free either way. */
 bool scans_find(struct scans *scans, struct postgres *pg, struct arena *arena, struct error *err);
 void scans_free(struct scans *scans);
+/* `sql` with a subquery in each parameter's place, whose value the planner cannot know; or NULL. */
+const char *scans_hide_parameters(const char *sql, const uint32_t *types, struct postgres *pg,
+                                  struct arena *arena, struct error *err);

@@ -1,6 +1,5 @@
 #include "source/keyed.h"
 
-#include "postgres/scans.h"
 #include "source/rows.h"
 
 /* A query tier is asked for each column's values apart, so an index is searched for every
@@ -126,24 +125,39 @@ static bool narrow_query(struct source *source, bool has_small_batches, struct e
     return true;
 }
 
+bool keyed_keep_plan(struct source *source, const struct scans *scans, struct error *err) {
+    enum { COST_OF_A_SMALL_TABLE = 100 };
+    /* A kept plan would lock every partition, and stop the clock of a query that says 'now'. */
+    if (scans->has_parts || scans->unseen_input != NULL)
+        return true;
+    const struct pg_query query = {
+        .sql = scans_hide_parameters(source->sql, source->statement.description.parameter_types,
+                                     source->session->pg, &source->arena, err)};
+    SCOPED(explanation) plan = {0};
+    if (query.sql == NULL || !source_explain(source, query, &plan, err))
+        return false;
+    /* Where no index takes the keys, it would compare each row with each of them. */
+    FOR_EACH_PART (line, buffer_slice(&plan.lines), '\0')
+        if (plan.cost > COST_OF_A_SMALL_TABLE && slice_find(line, LITERAL("Filter: ")) != NULL &&
+            slice_find(line, LITERAL(" ANY (")) != NULL &&
+            slice_find(line, LITERAL("COALESCE(")) != NULL)
+            return true;
+    source->kept_as = random_entropy();
+    return true;
+}
+
 static bool bind_keyed(struct source *source, struct tier *tier, bool has_small_batches,
                        struct error *err) {
     if (tier->value.command.count > 0)
         source->command = value_command_create(source->session->plan, tier);
-    if (!row_item_bind(source, err))
-        return false;
-    SCOPED(scans) scans = {.query = &source->statement.description};
-    if (has_small_batches && !scans_find(&scans, source->session->pg, &source->arena, err))
-        return false;
-    /* A kept plan would lock every partition, and stop the clock of a query that says 'now'. */
-    if (has_small_batches && !scans.has_parts && scans.unseen_input == NULL)
-        source->kept_as = random_entropy();
-    if (tier_has_list(tier))
-        return true;
-    if (tier->key.name_count > 1)
+    if (!tier_has_list(tier) && tier->key.name_count > 1)
         tier->write.batch = MIN(tier->write.batch,
                                 tier->key.name_count == 2 ? BATCH_OF_PAIRS : BATCH_OF_WIDER_KEYS);
-    return narrow_query(source, has_small_batches, err);
+    SCOPED(scans) scans = {.query = &source->statement.description};
+    return row_item_bind(source, err) &&
+           (!has_small_batches || scans_find(&scans, source->session->pg, &source->arena, err)) &&
+           (tier_has_list(tier) || narrow_query(source, has_small_batches, err)) &&
+           (!has_small_batches || keyed_keep_plan(source, &scans, err));
 }
 
 bool keyed_sources_open(struct sources *keyed, const struct sources *sources,

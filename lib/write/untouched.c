@@ -1,6 +1,6 @@
 #include "write/untouched.h"
 
-#include "postgres/scans.h"
+#include "source/keyed.h"
 
 #include <limits.h>
 
@@ -127,7 +127,7 @@ bool baseline_take(struct baseline *baseline, struct source *source, const struc
     baseline->oldest_running = arena_slice(&source->arena, cells[OLDEST_RUNNING]).data;
     write_probes(baseline, cells, source);
     source->has_unique_keys = true;
-    return true;
+    return !source_knows_keys(source) || keyed_keep_plan(source, &scans, err);
 }
 
 /* Drops the probe if the server or the table's definition has changed since. */

@@ -182,6 +182,17 @@ def test_a_plan_is_kept_only_on_a_direct_connection_and_only_reads(follow, prehe
     assert stop(job)["rereads"] == []
 
 
+def test_no_plan_is_kept_that_would_compare_each_row_with_each_key(follow, db, redis):
+    db("CREATE TABLE codes AS SELECT n AS code, n AS id, 0 AS price FROM generate_series(1, 20000) AS n;"
+       "ALTER TABLE codes ADD PRIMARY KEY (code); ANALYZE codes")
+    query = "SELECT id, price, (SELECT count(*) FROM pg_prepared_statements) AS named FROM codes"
+    job = follow(tier(query=query), write={"recheck": False, "compare": "off"})
+    for price in range(1, 4):
+        db("UPDATE codes SET price = %s WHERE id = 1", price)
+        until(job, lambda: json.loads(redis("GET", "item:1"))["price"] == price)
+    assert json.loads(redis("GET", "item:1"))["named"] == 0
+
+
 def test_a_query_that_says_now_takes_each_new_row(follow, db, redis):
     """PostgreSQL reads 'now' when it parses a statement."""
     db("CREATE TABLE news (id int PRIMARY KEY, at timestamptz DEFAULT now()); INSERT INTO news VALUES (0)")
