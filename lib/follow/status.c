@@ -130,12 +130,15 @@ static void tick(void *owner, short events) {
     struct session *session = status->follower->session;
     const struct follow_figures *figures = status->figures;
     const enum follow_state before = figures->state;
+    const uint64_t repairs_before = figures->repairs.repairs;
     const double now = clock_now();
     status->watcher.due = session->loop.closing ? NEVER : now + TICK_SECONDS;
     if (session->loop.closing)
         return;
     measure(status);
-    const bool has_changed = figures->state != before, is_ready = figures->state == FOLLOW_READY;
+    /* A repair may begin and end between two ticks. */
+    const bool has_changed = figures->state != before || figures->repairs.repairs != repairs_before;
+    const bool is_ready = figures->state == FOLLOW_READY;
     if (has_changed || now >= status->next_export)
         export_figures(status);
     struct error err;
