@@ -9,7 +9,7 @@ hook: true
 follow: false
 # The hook's two tries must fit in Helm's --timeout, which is 5m by default.
 deadlineSeconds: 120
-# A million keys take about 41 MiB, and each further million up to 14 MiB.
+# preheat needs 24 MiB, and up to 30 MiB more for each million keys.
 resources:
   requests: {cpu: 250m, memory: 64Mi}
   limits: {cpu: "1", memory: 128Mi}

@@ -78,7 +78,7 @@ spec:
               valueFrom: {secretKeyRef: {name: preheat, key: push-url, optional: true}}
             - {name: TMPDIR, value: /scratch}
           terminationMessagePolicy: FallbackToLogsOnError
-          # A million keys take about 41 MiB, and each further million up to 14 MiB.
+          # preheat needs 24 MiB, and up to 30 MiB more for each million keys.
           resources:
             requests: {cpu: 250m, memory: 64Mi}
             limits: {cpu: "1", memory: 128Mi}
