@@ -128,18 +128,9 @@ static struct datum read_json(const struct cell *cell) {
     return as_parsed(cell_as(cell, CELL_JSON), cell->arena);
 }
 
-/* Dates and times of all three types become a Date, which drops the microseconds. Nearly every time
- * is in UTC already and has a year of four digits, so its text can be copied. */
+/* Dates and times of all three types become a Date, which drops the microseconds. */
 static struct datum read_date(const struct cell *cell) {
-    static const char pattern[] = "YYYY-MM-DDThh:mm:ss.000Z";
     const struct slice text = cell->text;
-    if (text.length >= strlen("YYYY-MM-DD hh:mm:ss+00") && text.data[strlen("YYYY")] == '-' &&
-        slice_equal(slice_from(text, text.length - strlen("+00")), LITERAL("+00"))) {
-        char *iso = arena_copy(cell->arena, pattern, strlen(pattern));
-        memcpy(iso, text.data, MIN(text.length - strlen("+00"), strlen(pattern) - strlen("Z")));
-        iso[strlen("YYYY-MM-DD")] = 'T';
-        return datum_text((struct slice){iso, strlen(pattern)});
-    }
     struct written_time written;
     if (!civil_read(text, &written) || written.micros > 100000000 * MICROS_A_DAY)
         return datum_refuse(cell->why, "node-pg takes dates from the year 1 to 275760, not %s",
