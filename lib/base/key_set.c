@@ -24,28 +24,21 @@ static uint64_t *find(const struct key_segment *segment, uint64_t bits) {
     return &segment->slots[at];
 }
 
-static void enlarge(struct key_segment *segment, uint32_t capacity) {
+static void enlarge(struct key_segment *segment) {
     const struct key_segment old = *segment;
-    segment->capacity = capacity;
-    segment->slots = allocate(capacity, sizeof *segment->slots);
+    segment->capacity += old.capacity * 2 / 5 + 64;
+    segment->slots = allocate(segment->capacity, sizeof *segment->slots);
     for (size_t i = 0; i < old.capacity; i++)
         if (old.slots[i] != 0)
             *find(segment, old.slots[i]) = old.slots[i];
     free(old.slots);
 }
 
-void key_set_reserve(struct key_set *set, uint64_t count) {
-    const uint32_t wanted = (uint32_t)(count * 5 / 3 / LENGTH(set->segments));
-    FOR_EACH (segment, set->segments, LENGTH(set->segments))
-        if (segment->capacity < wanted)
-            enlarge(segment, wanted);
-}
-
 bool key_set_add(struct key_set *set, struct slice key, uint64_t salt) {
     const struct fingerprint print = fingerprint(key, salt);
     struct key_segment *segment = &set->segments[print.segment];
     if (segment->count >= segment->capacity * (uint64_t)4 / 5)
-        enlarge(segment, segment->capacity + segment->capacity * 2 / 5 + 64);
+        enlarge(segment);
     uint64_t *slot = find(segment, print.bits);
     if (*slot != 0)
         return false;

@@ -9,12 +9,9 @@ struct key_set {
     struct key_segment {
         uint64_t *slots;
         uint32_t count, capacity;
-
     } segments[256];
 };
 
-/* Makes room for `count` keys in all, which spares the cost of growing. */
-void key_set_reserve(struct key_set *set, uint64_t count);
 /* A key is its bytes and a `salt`. Adding returns false if the key was there. */
 bool key_set_add(struct key_set *set, struct slice key, uint64_t salt);
 bool key_set_has(const struct key_set *set, struct slice key, uint64_t salt);

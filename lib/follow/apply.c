@@ -97,8 +97,6 @@ bool apply_take_lists(struct apply *apply, const struct sources *sources, struct
         if (!source->tier->can.finds_any_row || !rewrites(apply))
             continue;
         SCOPED(listed_keys) listed = {.source = source};
-        if (!source->tier->key.lowers)
-            key_set_reserve(&listed.names, source->count);
         if (!items_visit(&source->items, &source->session->loop, take_entry, &listed, err) ||
             !spool_park(&source->items, err))
             return false;

@@ -2,7 +2,7 @@
 
 #include "protocol/resp.h"
 
-enum { ITEMS_A_POLL = 4096, SORT_BITS = 11, SORT_MASK = (1 << SORT_BITS) - 1 };
+enum { ITEMS_A_POLL = 4096 };
 
 struct __attribute__((packed, may_alias)) header {
     uint8_t kind;
@@ -10,14 +10,8 @@ struct __attribute__((packed, may_alias)) header {
     uint32_t words, key, parts, value;
 };
 
-/* A list's entry is often shorter than a whole header. This one halves its spool and its pages. */
-struct __attribute__((packed, may_alias)) short_header {
-    uint8_t mark; /* SHORT_ENTRY, where a whole header has its kind */
-    uint8_t key, parts;
-};
-
 /* HAS_DIGEST is added to the kind of an item whose `row_digest` follows its value. */
-enum { SHORT_ENTRY = UINT8_MAX, HAS_DIGEST = 0x40 };
+enum { HAS_DIGEST = 0x40 };
 
 size_t item_bytes(const struct item *item) {
     size_t bytes = item->words == 0 ? item->value.length : 0;
@@ -27,19 +21,14 @@ size_t item_bytes(const struct item *item) {
     return bytes;
 }
 
-static bool is_short_entry(const struct item *item) {
-    return item->kind == ITEM_ENTRY && (item->any | item->row_digest | item->words) == 0 &&
-           item->value.length == 0 && MAX(item->key.length, item->parts.length) <= UINT8_MAX;
-}
-
 static struct slice digest_bytes(const struct item *item) {
     return (struct slice){(const char *)&item->row_digest,
                           item->row_digest != 0 ? sizeof item->row_digest : 0};
 }
 
 static size_t packed_size(const struct item *item) {
-    return (is_short_entry(item) ? sizeof(struct short_header) : sizeof(struct header)) +
-           item->key.length + item->parts.length + item->value.length + digest_bytes(item).length;
+    return sizeof(struct header) + item->key.length + item->parts.length + item->value.length +
+           digest_bytes(item).length;
 }
 
 static char *put(char *room, struct slice bytes) {
@@ -56,35 +45,24 @@ static struct header header_of(const struct item *item) {
 }
 
 static void pack(const struct item *item, char *room) {
-    if (is_short_entry(item)) {
-        *(struct short_header *)room = (struct short_header){SHORT_ENTRY, (uint8_t)item->key.length,
-                                                             (uint8_t)item->parts.length};
-        room += sizeof(struct short_header);
-    } else {
-        *(struct header *)room = header_of(item);
-        room += sizeof(struct header);
-    }
+    *(struct header *)room = header_of(item);
+    room += sizeof(struct header);
     put(put(put(put(room, item->key), item->parts), item->value), digest_bytes(item));
 }
 
 /* Field by field: building the struct elsewhere and copying it stalls the processor. */
 static void unpack(const char *bytes, enum key_state state, struct item *item) {
-    const struct short_header *entry = (const struct short_header *)bytes;
-    const struct header *whole = (const struct header *)bytes;
-    const bool is_short = entry->mark == SHORT_ENTRY;
-    item->kind = is_short ? ITEM_ENTRY : whole->kind & (HAS_DIGEST - 1);
+    const struct header *header = (const struct header *)bytes;
+    item->kind = header->kind & (HAS_DIGEST - 1);
     item->state = state;
-    item->words = is_short ? 0 : whole->words;
-    item->any = is_short ? 0 : whole->any;
+    item->words = header->words;
+    item->any = header->any;
     item->row_digest = 0;
-    item->key.data = bytes + (is_short ? sizeof *entry : sizeof *whole);
-    item->key.length = is_short ? entry->key : whole->key;
-    item->parts.data = item->key.data + item->key.length;
-    item->parts.length = is_short ? entry->parts : whole->parts;
-    item->value.data = item->parts.data + item->parts.length;
-    item->value.length = is_short ? 0 : whole->value;
-    if (!is_short && (whole->kind & HAS_DIGEST) != 0)
-        memcpy(&item->row_digest, item->value.data + item->value.length, sizeof item->row_digest);
+    item->key = (struct slice){bytes + sizeof *header, header->key};
+    item->parts = (struct slice){item->key.data + header->key, header->parts};
+    item->value = (struct slice){item->parts.data + header->parts, header->value};
+    if ((header->kind & HAS_DIGEST) != 0)
+        memcpy(&item->row_digest, item->value.data + header->value, sizeof item->row_digest);
 }
 
 bool item_store(struct spool *spool, const struct item *item, struct error *err) {
@@ -135,8 +113,6 @@ void page_add(struct page *page, const struct item *item) {
 }
 
 struct item page_item(const struct page *page, size_t index) {
-    /* A sorted page's items lie all over it, and are read in turn. */
-    __builtin_prefetch(page->bytes.data + page->slots[MIN(index + 8, page->count - 1)].offset);
     struct item item;
     unpack(page->bytes.data + page->slots[index].offset, page->slots[index].state, &item);
     return item;
@@ -153,30 +129,18 @@ static uint64_t order_of(struct slice parts, bool numeric) {
     return order;
 }
 
-/* A radix sort: nothing is sent during the sort, and qsort is so slow that Redis would idle. */
+/* Equals keep their order. */
+static int in_order(const void *a, const void *b) {
+    const struct page_slot *one = a, *other = b;
+    return one->order != other->order
+               ? (one->order > other->order ? 1 : -1)
+               : (one->offset > other->offset) - (one->offset < other->offset);
+}
+
 void page_sort(struct page *page, bool numeric) {
-    uint64_t varying = 0;
-    for (size_t i = 0; i < page->count; i++) {
+    for (size_t i = 0; i < page->count; i++)
         page->slots[i].order = order_of(page_item(page, i).parts, numeric);
-        varying |= page->slots[i].order ^ page->slots[0].order;
-    }
-    struct page_slot *spare = allocate(page->count, sizeof *spare);
-    struct page_slot *from = page->slots, *to = spare;
-    for (unsigned shift = 0; shift < 64 && varying >> shift != 0; shift += SORT_BITS) {
-        uint32_t starts[SORT_MASK + 2] = {0};
-        for (size_t i = 0; i < page->count; i++)
-            starts[(from[i].order >> shift & SORT_MASK) + 1]++;
-        for (size_t digit = 1; digit < LENGTH(starts); digit++)
-            starts[digit] += starts[digit - 1];
-        for (size_t i = 0; i < page->count; i++)
-            to[starts[from[i].order >> shift & SORT_MASK]++] = from[i];
-        struct page_slot *const sorted = to;
-        to = from;
-        from = sorted;
-    }
-    if (from == spare)
-        memcpy(page->slots, spare, page->count * sizeof *spare);
-    free(spare);
+    qsort(page->slots, page->count, sizeof *page->slots, in_order);
 }
 
 void page_clear(struct page *page) {

@@ -36,7 +36,6 @@ static inline uint64_t progress_expected_size(const struct tier_progress *progre
  * since sorting a large page makes its lookups much cheaper. */
 enum {
     PAGE_GROWTH = 4,
-
     LIST_PAGE_ITEMS = 256000,
     LIST_PAGE_BYTES = 4 << 20,
     ROW_PAGE_BYTES = SPOOL_MEMORY
@@ -65,14 +64,11 @@ static bool pages_fill(struct tier_progress *progress, struct spool *items, uint
     struct page *page = &progress->transfer->page;
     const size_t size = next_page_size(progress);
     const size_t bytes = source_knows_keys(progress->source) ? LIST_PAGE_BYTES : ROW_PAGE_BYTES;
-
     page_clear(page);
-
     for (size_t seen = 0;
          seen < LIST_PAGE_ITEMS && page->count < size && page->bytes.length < bytes &&
          progress->position < end && progress->offset < spool_size(items);
          seen++) {
-
         struct item item;
         if (!item_load(items, &progress->offset, &item, err))
             return false;
@@ -367,13 +363,6 @@ bool transfer_until(struct transfer *transfer, double percent, struct error *err
         left = (uint64_t)ceil((double)left * percent / 100 - 1e-9);
     }
     struct error deferred = {0};
-    uint64_t known_keys = 0;
-    FOR_EACH (progress, transfer->tiers, transfer->tier_count)
-        known_keys += source_reads_ranges(progress->source) ? 0
-                      : progress_relies_on_row_count(progress) && !progress->is_done
-                          ? progress_expected_size(progress)
-                          : progress->result->tally.planned;
-    key_set_reserve(&transfer->named_keys, known_keys);
     FOR_EACH (progress, transfer->tiers, transfer->tier_count) {
         if (!progress->is_done && !(advance(progress, left, err) &&
                                     (!progress->is_done || judge(progress, &deferred, err))))

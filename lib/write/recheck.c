@@ -102,10 +102,8 @@ static bool compare(void *context, const struct item *entry, struct error *err) 
 static bool find_stale(struct source *source, struct spool *entries, struct second_read *reading,
                        struct rereading *comparison, struct error *err) {
     struct loop *loop = &source->session->loop;
-    if (!read_again(source, entries, reading, err))
-        return false;
-    key_set_reserve(&comparison->seen, reading->rows);
-    return items_visit(&reading->firsts, loop, learn, comparison, err) &&
+    return read_again(source, entries, reading, err) &&
+           items_visit(&reading->firsts, loop, learn, comparison, err) &&
            items_visit(entries, loop, compare, comparison, err);
 }
 

@@ -202,9 +202,8 @@ static bool finish(struct probing *probing, struct postgres *pg, struct error *e
     if (!pg_finish(pg, &probing->query, err))
         return false;
     SCOPED(key_set) untouched = {0};
-    key_set_reserve(&untouched, probing->entries.count);
-    for (struct slice lines = slice_of(buffer_text(&probing->untouched)); lines.length > 0;)
-        key_set_add(&untouched, slice_split(&lines, '\n'), 0);
+    FOR_EACH_PART (key, slice_of(buffer_text(&probing->untouched)), '\n')
+        key_set_add(&untouched, key, 0);
     bool ok = true;
     for (size_t i = 0; ok && i < probing->entries.count; i++) {
         const struct item entry = page_item(&probing->entries, i);

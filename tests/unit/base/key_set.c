@@ -4,7 +4,8 @@
 
 enum { KEYS = 100000 };
 
-static void fill_and_probe(struct key_set *set) {
+TEST(growth_keeps_every_key_in_little_memory) {
+    struct key_set *set = &(struct key_set){0};
     char room[DIGITS_MAX];
     for (uint64_t i = 0; i < KEYS; i++)
         assert_true(key_set_add(set, decimal(i * 2, room), 0));
@@ -14,35 +15,7 @@ static void fill_and_probe(struct key_set *set) {
     for (size_t i = 0; i < LENGTH(set->segments); i++)
         bytes += set->segments[i].capacity * sizeof *set->segments[i].slots;
     assert_in_range(bytes, KEYS * 8, KEYS * 14);
-}
-
-TEST(growth_keeps_every_key_in_little_memory) {
-    struct key_set set = {0};
-    fill_and_probe(&set);
-    key_set_free(&set);
-}
-
-TEST(reserving_keeps_every_key) {
-    struct key_set set = {0};
-    assert_true(key_set_add(&set, LITERAL("early"), 0));
-    key_set_reserve(&set, KEYS);
-    fill_and_probe(&set);
-    assert_true(key_set_has(&set, LITERAL("early"), 0));
-    key_set_free(&set);
-}
-
-TEST(a_large_reserve_can_be_outgrown) {
-    enum { RESERVED = 320000 };
-    struct key_set set = {0};
-    char room[DIGITS_MAX];
-    key_set_reserve(&set, RESERVED);
-    /* This many fill about half of the segments, which then leave the reserved memory. */
-    const uint64_t count = set.segments[0].capacity * LENGTH(set.segments) * 4 / 5;
-    for (uint64_t i = 0; i < count; i++)
-        assert_true(key_set_add(&set, decimal(i, room), 0));
-    for (uint64_t i = 0; i < count + 1000; i++)
-        assert_int_equal(key_set_has(&set, decimal(i, room), 0), i < count);
-    key_set_free(&set);
+    key_set_free(set);
 }
 
 TEST(a_key_is_its_bytes_and_its_salt) {
@@ -74,5 +47,4 @@ TEST(no_salt_cancels_against_a_key_of_any_length) {
 }
 
 RUN_TESTS(CASE(no_salt_cancels_against_a_key_of_any_length),
-          CASE(growth_keeps_every_key_in_little_memory), CASE(reserving_keeps_every_key),
-          CASE(a_large_reserve_can_be_outgrown), CASE(a_key_is_its_bytes_and_its_salt))
+          CASE(growth_keeps_every_key_in_little_memory), CASE(a_key_is_its_bytes_and_its_salt))

@@ -12,7 +12,7 @@ static void assert_same(struct item got, struct item wanted) {
     assert_true(slice_equal(got.value, wanted.value));
 }
 
-TEST(an_item_comes_back_whole_with_either_header) {
+TEST(an_item_comes_back_whole) {
     char text[300];
     for (size_t i = 0; i < sizeof text; i++)
         text[i] = (char)(UINT8_MAX - i % 251);
@@ -72,5 +72,4 @@ TEST(a_page_sorts_numbers_of_any_width) {
     page_free(&page);
 }
 
-RUN_TESTS(CASE(an_item_comes_back_whole_with_either_header),
-          CASE(a_page_sorts_numbers_of_any_width))
+RUN_TESTS(CASE(an_item_comes_back_whole), CASE(a_page_sorts_numbers_of_any_width))
