@@ -7,7 +7,7 @@
 enum { VERSION = 1, HASH_BYTES = 6 };
 
 /* Its numbers have their highest byte first. */
-struct header {
+struct filter_header {
     char mark[4];
     uint8_t version, flags, hashes, unused;
     uint64_t bits, capacity, build;
@@ -34,12 +34,12 @@ size_t bloom_size(struct bloom_shape shape) {
 }
 
 void bloom_create(struct buffer *out, struct bloom_shape shape, uint64_t build) {
-    const struct header header = {"PHBF",
-                                  VERSION,
-                                  .hashes = (uint8_t)shape.hashes,
-                                  .bits = htobe64(shape.bits),
-                                  htobe64(shape.capacity),
-                                  htobe64(build)};
+    const struct filter_header header = {"PHBF",
+                                         VERSION,
+                                         .hashes = (uint8_t)shape.hashes,
+                                         .bits = htobe64(shape.bits),
+                                         htobe64(shape.capacity),
+                                         htobe64(build)};
     buffer_set(out, (struct slice){(const char *)&header, sizeof header});
     memset(buffer_reserve(out, shape.bits / 8), 0, shape.bits / 8);
     out->length = bloom_size(shape);
@@ -50,7 +50,7 @@ static bool is_set(const char *filter, uint64_t offset) {
 }
 
 bool bloom_read_header(struct slice stored, struct bloom_shape *shape) {
-    struct header header;
+    struct filter_header header;
     if (stored.length < sizeof header || !slice_starts(stored, LITERAL("PHBF")))
         return false;
     memcpy(&header, stored.data, sizeof header);
