@@ -69,6 +69,8 @@ static bool prepare_again(struct follower *follower, struct error *err) {
                  give_up_at = clock_now() + MIGRATION_SECONDS;
     follower->untrue_since = untrue_since > 0 ? untrue_since : clock_now();
     passes_halt(&follower->passes);
+    postgres_reconnect(session->pg);
+    postgres_reconnect(follower->passes.rows.session.pg);
     for (;;) {
         *err = (struct error){0};
         problems_free(session->problems);

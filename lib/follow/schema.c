@@ -6,7 +6,8 @@ static const char LOCKED_SQL[] =
     " WHERE pid = pg_catalog.pg_backend_pid() AND locktype = 'relation' AND relation >= 16384";
 
 /* Any change gives a catalog row a new xmin, also one that is undone before the next look. Enums,
- * functions and publications count for all targets, since a plan does not show which it uses. */
+ * functions and publications count for all targets, since a plan does not show which it uses. With
+ * no change in a table, its name may come to mean another, and the role may see other rows. */
 // clang-format off
 #define VERSIONS_IN(catalog, condition) \
     ", ' ', (SELECT count(*) || ':' || sum(xmin::text::int8) FROM pg_catalog." catalog " WHERE " condition ")"
@@ -17,6 +18,12 @@ static const char STAMPS_SQL[] =
     VERSIONS_IN("pg_rewrite", "ev_class = ANY(oids)")
     VERSIONS_IN("pg_inherits", "inhparent = ANY(oids) OR inhrelid = ANY(oids)")
     VERSIONS_IN("pg_policy", "polrelid = ANY(oids)")
+    VERSIONS_IN("pg_db_role_setting", "setrole IN (0, to_regrole(quote_ident(session_user))) AND setdatabase IN"
+        " (0, (SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database()))")
+    ", current_schemas(false), ARRAY(SELECT (to_regclass(quote_ident(relname))::oid, row_security_active(oid))"
+    "  FROM pg_catalog.pg_class WHERE oid = ANY(oids) ORDER BY oid)"
+    ", ARRAY(SELECT granted FROM pg_catalog.pg_policy, unnest(polroles) granted"
+    "  WHERE polrelid = ANY(oids) AND granted <> 0 AND pg_has_role(granted, 'USAGE') ORDER BY granted)"
     VERSIONS_IN("pg_enum", "true")
     VERSIONS_IN("pg_proc", "oid >= 16384")
     VERSIONS_IN("pg_publication", "true")

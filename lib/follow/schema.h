@@ -1,5 +1,5 @@
 /* Notices migrations. Each tier and filter has a stamp, which changes with the tables, views,
- * types, functions and publications that it may depend on. */
+ * types, functions, publications and role that it may depend on. */
 #pragma once
 
 #include "postgres/catalog.h"

@@ -10,11 +10,9 @@ static void note_change(void *context, struct slice key) {
 
 /* The key before this one has been queued by now, so the mark covers all the earlier ones. */
 static bool may_touch(void *context, struct slice key) {
-
     struct side_pass *pass = context;
     if (key_set_has(&pass->changed, key, 0))
         return false;
-
     if (redis_has_answered(pass->session.redis, redis_mark(pass->session.redis)))
         key_set_free(&pass->unanswered);
     key_set_add(&pass->unanswered, key, 0);

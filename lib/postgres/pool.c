@@ -96,6 +96,12 @@ void postgres_close(struct postgres *pg) {
     free(pg);
 }
 
+void postgres_reconnect(struct postgres *pg) {
+    for (size_t i = 0; pg != NULL && i < pg->usable; i++)
+        if (pg->slots[i].query == NULL)
+            pg_slot_close(&pg->slots[i], clock_now());
+}
+
 const char *postgres_address(const struct postgres *pg) {
     return pg->address.text;
 }

@@ -65,7 +65,8 @@ static void choose_phases(struct pg_slot *slot) {
     needs[PHASE_REPLAY] = slot->position.text[0] != '\0';
     needs[PHASE_PREPARE] = needs[PHASE_DESCRIBE] = described_sql(query) != NULL;
     needs[PHASE_STATEMENT] = query->mode != PG_DESCRIBE;
-    if (needs[PHASE_FORGET]) {
+    /* A function in other SQL of the user's may change the session's settings. */
+    if (needs[PHASE_FORGET] || (!keeps && query->on_row != NULL)) {
         number_map_clear(&slot->kept);
         slot->kept_since = query->started_at;
     }

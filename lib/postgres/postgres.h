@@ -70,7 +70,7 @@ struct pg_query {
     struct pg_description *description;
     /* The planner overrates queries on the catalog, and would spend seconds compiling them. */
     bool avoids_jit;
-    /* Not 0 for a statement that comes very often. A connection with no pooler keeps
+    /* Not 0 for a statement that comes very often, with few rows. A connection with no pooler keeps
      * one plan for it under this number, for a second. */
     uint64_t kept_as;
     const char *const *switched_off; /* more settings, up to a NULL; may be NULL */
@@ -105,6 +105,9 @@ struct postgres *postgres_open(const struct pg_settings *settings, struct loop *
                                struct error *err);
 /* Cancels what is still running. Takes NULL. */
 void postgres_close(struct postgres *pg);
+/* Closes the idle connections, so that the next ones get the role's settings as they are now. Takes
+ * NULL. */
+void postgres_reconnect(struct postgres *pg);
 /* HOST:PORT/DATABASE, of the first connection. */
 const char *postgres_address(const struct postgres *pg);
 /* Whether the database is UTF-8. One in another encoding cannot take every character we send. */

@@ -1,5 +1,6 @@
 #include "source/keyed.h"
 
+#include "postgres/scans.h"
 #include "source/rows.h"
 
 /* A query tier is asked for each column's values apart, so an index is searched for every
@@ -125,7 +126,8 @@ static bool narrow_query(struct source *source, bool has_small_batches, struct e
     return true;
 }
 
-bool keyed_keep_plan(struct source *source, const struct scans *scans, struct error *err) {
+/* Has PostgreSQL plan the lookup once for many batches, unless that plan would be wrong or slow. */
+static bool keep_plan(struct source *source, const struct scans *scans, struct error *err) {
     enum { COST_OF_A_SMALL_TABLE = 100 };
     /* A kept plan would lock every partition, and stop the clock of a query that says 'now'. */
     if (scans->has_parts || scans->unseen_input != NULL)
@@ -157,7 +159,7 @@ static bool bind_keyed(struct source *source, struct tier *tier, bool has_small_
     return row_item_bind(source, err) &&
            (!has_small_batches || scans_find(&scans, source->session->pg, &source->arena, err)) &&
            (tier_has_list(tier) || narrow_query(source, has_small_batches, err)) &&
-           (!has_small_batches || keyed_keep_plan(source, &scans, err));
+           (!has_small_batches || keep_plan(source, &scans, err));
 }
 
 bool keyed_sources_open(struct sources *keyed, const struct sources *sources,

@@ -3,7 +3,6 @@
  * kind's `read` and `lookup_open` work as for any list. */
 #pragma once
 
-#include "postgres/scans.h"
 #include "source/source.h"
 
 struct keyed_use {
@@ -36,6 +35,3 @@ void keyed_sources_clear(struct sources *keyed);
 static inline const struct column *source_key_column(const struct source *source, size_t name) {
     return &source->statement.description.columns.at[source->key_cells[name]];
 }
-/* Has PostgreSQL plan the source's lookup once for many batches, unless that plan would be wrong or
- * slow. `scans` are those of its query. */
-bool keyed_keep_plan(struct source *source, const struct scans *scans, struct error *err);

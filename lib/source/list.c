@@ -294,9 +294,7 @@ static bool submit(struct row_lookup *lookup, struct error *err) {
         arrays_close(&batch->arrays, batch->params);
         source->lookups++;
         batch->query.sql = source->sql;
-        /* A join may have a better plan for many keys than for few. */
-        batch->query.kept_as =
-            batch->entries.count <= SMALL_BATCH || source->has_unique_keys ? source->kept_as : 0;
+        batch->query.kept_as = batch->entries.count <= SMALL_BATCH ? source->kept_as : 0;
         batch->query.expected = &source->statement.description;
         if (!session_pace(session, lookup->common.pacers.rows, batch->groups.count, err) ||
             !pg_start(session->pg, &batch->query, err))

@@ -1,10 +1,10 @@
 #include "write/untouched.h"
 
-#include "source/keyed.h"
+#include "postgres/scans.h"
 
 #include <limits.h>
 
-enum { SIGNATURE, OLDEST_RUNNING, NEWEST, TABLE, KEY, KEY_TYPE, CELLS };
+enum { SIGNATURE, OLDEST_RUNNING, NEWEST, TABLE, KEY, KEY_TYPE, INDEX, CELLS };
 /* A row's transaction number has 32 bits, so it can only be compared with a recent one. */
 enum { MOST_TRANSACTIONS = 1000000000 };
 
@@ -17,7 +17,8 @@ static const char INSPECT[] =
     "  i.indexrelid, ARRAY(SELECT version FROM own ORDER BY attnum), ARRAY(SELECT xmin"
     "   FROM pg_enum WHERE enumtypid IN (SELECT atttypid FROM own) ORDER BY oid)),"
     " pg_snapshot_xmin(pg_current_snapshot()), pg_snapshot_xmax(pg_current_snapshot()),"
-    " format('%I.%I', n.nspname, c.relname), quote_ident(k.attname), format_type(k.atttypid, NULL)"
+    " format('%I.%I', n.nspname, c.relname), quote_ident(k.attname), format_type(k.atttypid, NULL),"
+    " i.indexrelid"
     " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
     " JOIN own k ON k.attnum = ($2::int2[])[1]"
     " JOIN pg_index i ON i.indrelid = c.oid AND i.indkey[0] = k.attnum"
@@ -82,7 +83,8 @@ static bool set_params(struct baseline *baseline, struct source *source) {
 }
 
 /* A subtransaction's number is above its parent's, so one that commits late never counts as old.
- * A frozen row keeps its number, and at worst looks young. */
+ * A frozen row keeps its number, and at worst looks young. Without the index, a probe would
+ * compare each row with each key. */
 static void write_probes(struct baseline *baseline, const struct slice *cells,
                          struct source *source) {
     struct arena *arena = &source->arena;
@@ -90,8 +92,9 @@ static void write_probes(struct baseline *baseline, const struct slice *cells,
     const char *untouched =
         arena_printf(arena,
                      "SELECT pg_catalog.string_agg(%s::text, E'\\n') FROM ONLY %s"
-                     " WHERE pg_catalog.age(xmin) > (SELECT pg_catalog.age($2::xid8::xid))",
-                     key, cells[TABLE].data);
+                     " WHERE pg_catalog.age(xmin) > (SELECT pg_catalog.age($2::xid8::xid))"
+                     " AND (SELECT indisvalid FROM pg_catalog.pg_index WHERE indexrelid = %s)",
+                     key, cells[TABLE].data, cells[INDEX].data);
     if (source->form->is_integer[0])
         baseline->range_probe = arena_printf(
             arena, "%s AND %s BETWEEN ($1::bigint[])[1] AND ($1::bigint[])[2]", untouched, key);
@@ -127,7 +130,7 @@ bool baseline_take(struct baseline *baseline, struct source *source, const struc
     baseline->oldest_running = arena_slice(&source->arena, cells[OLDEST_RUNNING]).data;
     write_probes(baseline, cells, source);
     source->has_unique_keys = true;
-    return !source_knows_keys(source) || keyed_keep_plan(source, &scans, err);
+    return true;
 }
 
 /* Drops the probe if the server or the table's definition has changed since. */

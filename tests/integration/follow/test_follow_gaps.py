@@ -80,6 +80,63 @@ def test_a_migration_is_outlasted(follow, db, redis, change):
     settle(job, db, redis, "SELECT * FROM items")
 
 
+@pytest.fixture
+def reader(preheat, db, postgres, follow):
+    """A role of its own for `follow`, and a connection that sees what that role sees at each moment."""
+    name = db.value("SELECT current_database()")
+    db(f"CREATE ROLE {name} LOGIN REPLICATION; CREATE ROLE {name}_staff ROLE {name}; GRANT SELECT ON items TO PUBLIC;"
+       "CREATE PUBLICATION preheat FOR ALL TABLES")
+    preheat.env["PREHEAT_POSTGRES_URL"] = postgres.database(name, name).url
+
+    def ask(sql):
+        with contextlib.closing(postgres.database(name, name)) as fresh:
+            return fresh(sql)
+
+    ask.name = name
+    return ask
+
+
+@pytest.mark.parametrize("change", [
+    "ALTER ROLE {role} SET search_path = other", "ALTER DATABASE {role} SET search_path = other",
+    "ALTER SCHEMA other RENAME TO {role}", "ALTER TABLE other.items SET SCHEMA {role}"])
+@pytest.mark.parametrize("query", ["SELECT id, price FROM items", "SELECT id, price FROM items ORDER BY price LIMIT 3"])
+def test_a_name_that_comes_to_mean_another_table_is_followed_there(follow, reader, db, redis, change, query):
+    db("CREATE SCHEMA other; CREATE TABLE other.items (LIKE items INCLUDING ALL); GRANT SELECT ON other.items TO PUBLIC;"
+       "INSERT INTO other.items SELECT id, brand_id, price + 100 FROM items; GRANT USAGE ON SCHEMA other TO PUBLIC")
+    if "SET SCHEMA" in change:
+        db(f"CREATE SCHEMA AUTHORIZATION {reader.name}")
+    table = db.value("SELECT 'other.items'::regclass::oid")
+    job = follow(tier(query=query))
+    db("UPDATE items SET price = 0 WHERE id = 1")
+    settle(job, reader, redis, query)
+    db(change.format(role=reader.name))
+    until(job, lambda: json.loads(redis("GET", "item:1") or "{}").get("price") == 101)
+    db(f"UPDATE {db.value('SELECT %s::regclass::text', table)} SET price = 7 WHERE id = 2")
+    settle(job, reader, redis, query)
+
+
+@pytest.mark.parametrize("grant, loss", [("", "REVOKE {role}_staff FROM {role}"),
+                                         ("REVOKE {role}_staff FROM {role}; ALTER ROLE {role} BYPASSRLS", "ALTER ROLE {role} NOBYPASSRLS")])
+def test_rows_that_the_role_may_see_no_longer_are_removed(follow, reader, db, redis, grant, loss):
+    db(f"ALTER TABLE items ENABLE ROW LEVEL SECURITY; CREATE POLICY anyone ON items USING (id = 1);"
+       f"CREATE POLICY staff ON items TO {reader.name}_staff USING (true); {grant.format(role=reader.name)}")
+    job = follow(tier(query="SELECT * FROM items"), postgres={"row_security": "on"})
+    assert len(redis.client.keys("item:*")) == 6
+    db(loss.format(role=reader.name))
+    until(job, lambda: redis.client.keys("item:*") == [b"item:1"])
+
+
+def test_a_setting_that_one_tier_makes_reaches_no_other(follow, db, redis):
+    db("ALTER TABLE items ADD at timestamptz DEFAULT '2026-01-01Z'; CREATE FUNCTION travel() RETURNS int LANGUAGE plpgsql AS "
+       "$$ BEGIN SET TIME ZONE 'Asia/Tokyo'; RETURN 1; END $$")
+    job = follow(tier(query="SELECT id, price, at FROM items"), tier(name="other", key="other:{id}", query="SELECT id, travel() FROM items"),
+                 postgres={"connections": 1})
+    for price in range(1000, 1005):
+        db("UPDATE items SET price = %s WHERE id = 1", price)
+        until(job, lambda: json.loads(redis("GET", "item:1"))["price"] == price)
+        assert json.loads(redis("GET", "item:1"))["at"] == "2026-01-01T00:00:00+00:00"
+
+
 def test_a_key_that_its_type_no_longer_has_stops_nothing(follow, db, redis):
     query = "SELECT state, count(*) FROM items GROUP BY 1"
     job = follow(tier(key="item:{state}", query=query))
