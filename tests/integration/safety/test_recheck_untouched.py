@@ -64,6 +64,16 @@ def test_only_touched_rows_are_read_again(preheat, db, redis, own, listed):
     assert_fresh(db, redis, ROWS - 8, query)
 
 
+def test_no_probe_scans_a_table_that_has_lost_its_index(preheat, db, redis):
+    make_items(db, 50_000)
+    db("CREATE EXTENSION pg_stat_statements")
+    race(preheat, redis, lambda: db("ALTER TABLE items DROP CONSTRAINT items_pkey"), listed=True)
+    pages = db.value("SELECT sum(shared_blks_hit + shared_blks_read) FROM pg_stat_statements WHERE query ~ 'string_agg.* FROM ONLY' "
+                     "AND dbid = (SELECT oid FROM pg_database WHERE datname = current_database())")
+    assert pages < db.value("SELECT pg_relation_size('items') / 8192") / 2
+    assert_fresh(db, redis, ROWS)
+
+
 @both_kinds
 def test_changes_that_write_to_no_row(preheat, db, redis, listed):
     for change, left in [
