@@ -228,8 +228,11 @@ bool records_open(struct session *session, const struct sources *sources, struct
         const struct source *source = &sources->at[i];
         struct recorded_tier *tier = &session->records[i];
         struct tier_result *result = &session->result->tiers[i];
-        if (!source->tier->can.has_rows || result->comparison.is_settled)
+        if (!source->tier->can.has_rows ||
+            (result->comparison.is_settled && source->columns_hash == tier->columns_hash))
             continue;
+        result->comparison.is_settled = false;
+        tier->columns_hash = source->columns_hash;
         const uint64_t form = template_form(&source->tier->key);
         FOR_EACH (record, session->records, i)
             if (record->record != NULL && record->record->form == form)
@@ -274,11 +277,14 @@ static void note_print(struct run_record *record, const struct write *write) {
     record->spread[at].print = print;
 }
 
-bool record_note_write(struct session *session, size_t index, const struct write *write,
+bool record_note_write(const struct source *source, size_t index, const struct write *write,
                        struct error *err) {
+    struct session *session = source->session;
     struct recorded_tier *tier = session->records != NULL ? &session->records[index] : NULL;
     if (tier == NULL || tier->record == NULL)
         return true;
+    if (source->columns_hash != tier->columns_hash)
+        return failure(err, ERROR_FAILED, "the query's columns changed while the job ran");
     if (!tier->record->is_open) {
         memset(tier->record->prints, 0, sizeof tier->record->prints);
         tier->record->print_count = tier->record->spread_count = 0;

@@ -60,6 +60,7 @@ struct run_record {
 struct recorded_tier {
     struct run_record *record; /* shared by tiers with one template; NULL for a copy tier */
     struct record_entry entry; /* its own, as far as it is known */
+    uint64_t columns_hash;     /* of the source that was compared */
     bool has_shape, is_unsaved;
     uint64_t saved_until, last_expiry;
 };
@@ -70,13 +71,15 @@ bool record_read_sampled(struct run_record *record, uint64_t form, struct sample
 /* Reads that of `record->form` from the job's own Redis, if it has one. */
 bool record_read_own(struct session *session, struct run_record *record, struct error *err);
 
-/* Fills the session's `records`, one for each source, and each result's `was_edited`. */
+/* Fills the session's `records`, one for each source, and each result's `was_edited`. A tier whose
+ * columns have changed is to be compared again. */
 bool records_open(struct session *session, const struct sources *sources, struct error *err);
 /* Says what the comparison made of a tier. Without this call it keeps the proof that it had. */
 void record_set_proved(struct recorded_tier *tier, bool is_proved);
 /* Comes before each write of the tier with this index. It waits only when the record must be saved
- * first. Like records_close, it does nothing in a session without records. */
-bool record_note_write(struct session *session, size_t index, const struct write *write,
+ * first. It refuses other columns than were compared. Like records_close, it does nothing in a
+ * session without records. */
+bool record_note_write(const struct source *source, size_t index, const struct write *write,
                        struct error *err);
 /* Comes after the whole plan is written and acknowledged. More writes may follow. */
 bool records_close(struct session *session, struct error *err);

@@ -11,25 +11,12 @@ static const double LOOK_SECONDS = 1, REVIEW_SECONDS = 1, UNSENT_SECONDS = 1;
 /* A migration that is not one transaction may break a query for a moment. */
 static const double MIGRATION_SECONDS = 3, MIGRATION_POLL = 0.1;
 
-static void forget_outdated_comparisons(struct follower *follower, const struct sources *sources) {
-    for (size_t i = 0; i < sources->count; i++) {
-        const struct columns *columns = &sources->at[i].statement.description.columns;
-        uint64_t hash = 0;
-        FOR_EACH (column, columns->at, columns->count)
-            hash = slice_hash(slice_of(column->name), hash + column->oid);
-        if (hash != follower->column_hashes[i] && !sources->at[i].is_idle)
-            follower->session->result->tiers[i].comparison = (struct comparison){0};
-        follower->column_hashes[i] = hash;
-    }
-}
-
 static bool prepare_apply(struct follower *follower, struct error *err) {
     struct session *session = follower->session;
     SCOPED(sources) sources = {0};
-    bool ok = sources_open(&sources, session, err);
-    if (ok)
-        forget_outdated_comparisons(follower, &sources);
-    ok = ok && compare_sources(&sources, session, err) && compare_judge(&sources, session, err);
+    const bool ok = sources_open(&sources, session, err) &&
+                    compare_sources(&sources, session, err) &&
+                    compare_judge(&sources, session, err);
     /* The comparison may have left a tier's query running, on a connection that is needed. */
     for (size_t i = 0; ok && i < sources.count; i++)
         query_rows_stop(&sources.at[i]);
@@ -108,7 +95,6 @@ bool follower_open(struct follower *follower, struct error *err) {
     bool was_followed;
     passes_open(&follower->passes, session);
     follower->apply = apply_create(session);
-    follower->column_hashes = allocate(session->plan->tiers.count, sizeof *follower->column_hashes);
     session->idle_tiers = follower->idle_tiers = allocate(session->plan->tiers.count, sizeof(bool));
     if (!intake_open(&follower->intake, session, err) ||
         !visibility_open(&follower->visibility, session, err) ||
@@ -137,7 +123,6 @@ void follower_close(struct follower *follower) {
     pending_free(&follower->overtaken);
     follower->session->idle_tiers = NULL;
     free(follower->idle_tiers);
-    free(follower->column_hashes);
     apply_close(follower->apply);
     portion_free(&follower->portion);
     spool_free(&follower->second_passes.older);

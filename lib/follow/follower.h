@@ -21,7 +21,6 @@ struct follower {
     struct passes passes;
     struct pending overtaken; /* keys to apply again once the running pass has ended */
     bool *idle_tiers;         /* for the session */
-    uint64_t *column_hashes;  /* by tier, as they were when it was last compared */
     struct losses losses;
     struct repair_counts repairs;
     double untrue_since; /* by clock_now, while a repair may be needed; else 0 */

@@ -6,8 +6,9 @@ static const char LOCKED_SQL[] =
     " WHERE pid = pg_catalog.pg_backend_pid() AND locktype = 'relation' AND relation >= 16384";
 
 /* Any change gives a catalog row a new xmin, also one that is undone before the next look. Enums,
- * functions and publications count for all targets, since a plan does not show which it uses. With
- * no change in a table, its name may come to mean another, and the role may see other rows. */
+ * composite types, text search, functions and publications count for all targets, since a plan does
+ * not show which it uses. With no change in a table, its name may come to mean another, and the
+ * role may see other rows. */
 // clang-format off
 #define VERSIONS_IN(catalog, condition) \
     ", ' ', (SELECT count(*) || ':' || sum(xmin::text::int8) FROM pg_catalog." catalog " WHERE " condition ")"
@@ -25,6 +26,9 @@ static const char STAMPS_SQL[] =
     ", ARRAY(SELECT granted FROM pg_catalog.pg_policy, unnest(polroles) granted"
     "  WHERE polrelid = ANY(oids) AND granted <> 0 AND pg_has_role(granted, 'USAGE') ORDER BY granted)"
     VERSIONS_IN("pg_enum", "true")
+    VERSIONS_IN("pg_attribute", "attrelid = ANY(ARRAY(SELECT oid FROM pg_catalog.pg_class WHERE relkind = 'c'))")
+    VERSIONS_IN("pg_ts_config_map", "true")
+    VERSIONS_IN("pg_ts_dict", "true")
     VERSIONS_IN("pg_proc", "oid >= 16384")
     VERSIONS_IN("pg_publication", "true")
     VERSIONS_IN("pg_publication_rel", "true")

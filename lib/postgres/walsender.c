@@ -284,7 +284,8 @@ bool replication_slot_make(struct walsender *sender, struct replication_slot *sl
                      : has_failover     ? "LOGICAL pgoutput (SNAPSHOT 'nothing', FAILOVER)"
                                         : "LOGICAL pgoutput NOEXPORT_SNAPSHOT",
                      "PostgreSQL makes the slot only once its open transactions have ended; they "
-                     "are the rows of pg_stat_activity that have a backend_xid",
+                     "are the rows of pg_stat_activity that have a backend_xid, and those of "
+                     "pg_prepared_xacts",
                      err))
         return failure_in(err, "cannot make the slot \"%s\"", slot->name);
     slot->confirmed = wal_position(cell(sender, 1));

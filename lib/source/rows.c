@@ -100,6 +100,10 @@ bool row_item_bind(struct source *source, struct error *err) {
     if (!bind_columns(source, err))
         return false;
     build_sql(source);
+    const struct columns *columns = &source->statement.description.columns;
+    FOR_EACH (column, columns->at, columns->count)
+        source->columns_hash =
+            slice_hash(slice_of(column->name), random_mix(source->columns_hash + column->oid));
     if (source->tier->value.rows == ROWS_MANY)
         encode_empty_list(source);
     return true;

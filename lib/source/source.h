@@ -91,6 +91,7 @@ struct source {
     struct slice odd_entry; /* the first entry, if it looks like a key with another prefix */
     bool id_is_cast;        /* the first key column is text, but its parameter is not */
     uint64_t kept_as;       /* for its small lookups, as in struct pg_query */
+    uint64_t columns_hash;  /* of the names and types of its query's columns */
     uint64_t lookups;       /* queries so far */
     struct buffer scratch;
     struct arena arena;

@@ -106,7 +106,7 @@ static bool prepare_write(struct write *write, struct request *request, struct e
         .is_marker = item->kind == ITEM_MISSING};
     request->tag = receipt.tag;
     if (!room_claim_for(&writer->room, write, err) ||
-        !record_note_write(writer->session, tier->progress->index, write, err))
+        !record_note_write(tier->progress->source, tier->progress->index, write, err))
         return false;
     if (!tier->rechecks || tier->is_noted)
         return true;

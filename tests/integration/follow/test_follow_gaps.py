@@ -137,6 +137,31 @@ def test_a_setting_that_one_tier_makes_reaches_no_other(follow, db, redis):
         assert json.loads(redis("GET", "item:1"))["at"] == "2026-01-01T00:00:00+00:00"
 
 
+@pytest.mark.parametrize("cell, change", [
+    ("ARRAY[ROW(id)::pair]", "ALTER TYPE pair RENAME ATTRIBUTE x TO y"), ("to_jsonb(ROW(id)::pair)", "ALTER TYPE pair RENAME ATTRIBUTE x TO y"),
+    ("to_tsvector('shop', 'shoes' || ' ' || id)::text", "ALTER TEXT SEARCH CONFIGURATION shop ALTER MAPPING FOR asciiword WITH english_stem")])
+def test_a_change_of_what_only_the_query_names_is_seen(follow, db, redis, cell, change):
+    db("CREATE TYPE pair AS (x int); CREATE TEXT SEARCH CONFIGURATION shop (COPY = simple)")
+    query = f"SELECT id, {cell} AS cell FROM items"
+    job = follow(tier(query=query))
+    db(change)
+    settle(job, db, redis, query)
+
+
+@pytest.mark.parametrize("command", ["follow", "refresh"])
+def test_a_new_column_is_compared_before_any_pass_writes_it(follow, preheat, db, redis, command):
+    items = tier(query="SELECT * FROM items")
+    for id, row in db("SELECT id, row_to_json(items) FROM items"):
+        redis("SETEX", f"item:{id}", 3600, json.dumps(row))
+    job = follow(items) if command == "follow" else preheat.start("refresh", preheat.plan(items), "--changed", "--every", "50ms")
+    db("UPDATE items SET price = 0 WHERE id = 1")
+    until(job, lambda: json.loads(redis("GET", "item:1"))["price"] == 0)
+    db("ALTER TABLE items ADD secret text DEFAULT 's'; SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots "
+       "WHERE database = current_database()")
+    wait_for(lambda: "would not match" in job.log or job.process.poll() is not None or b"secret" in redis("GET", "item:1"))
+    assert not any(b"secret" in value for value in redis.each("GET", redis.client.keys("item:*")))
+
+
 def test_a_key_that_its_type_no_longer_has_stops_nothing(follow, db, redis):
     query = "SELECT state, count(*) FROM items GROUP BY 1"
     job = follow(tier(key="item:{state}", query=query))
