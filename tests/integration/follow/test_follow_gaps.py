@@ -158,7 +158,7 @@ def test_a_new_column_is_compared_before_any_pass_writes_it(follow, preheat, db,
     until(job, lambda: json.loads(redis("GET", "item:1"))["price"] == 0)
     db("ALTER TABLE items ADD secret text DEFAULT 's'; SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots "
        "WHERE database = current_database()")
-    wait_for(lambda: "would not match" in job.log or job.process.poll() is not None or b"secret" in redis("GET", "item:1"))
+    wait_for(lambda: "writes fields that the application does not" in job.log or b"secret" in redis("GET", "item:1"))
     assert not any(b"secret" in value for value in redis.each("GET", redis.client.keys("item:*")))
 
 
