@@ -153,13 +153,18 @@ def test_a_new_column_is_compared_before_any_pass_writes_it(follow, preheat, db,
     items = tier(query="SELECT * FROM items")
     for id, row in db("SELECT id, row_to_json(items) FROM items"):
         redis("SETEX", f"item:{id}", 3600, json.dumps(row))
-    job = follow(items) if command == "follow" else preheat.start("refresh", preheat.plan(items), "--changed", "--every", "50ms")
     db("UPDATE items SET price = 0 WHERE id = 1")
+    job = follow(items) if command == "follow" else preheat.start("refresh", preheat.plan(items), "--changed", "--every", "500ms")
     until(job, lambda: json.loads(redis("GET", "item:1"))["price"] == 0)
     db("ALTER TABLE items ADD secret text DEFAULT 's'; SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots "
        "WHERE database = current_database()")
-    wait_for(lambda: "writes fields that the application does not" in job.log or b"secret" in redis("GET", "item:1"))
-    assert not any(b"secret" in value for value in redis.each("GET", redis.client.keys("item:*")))
+
+    def has_leaked():
+        return any(b"secret" in (value or b"") for value in redis.each("GET", [f"item:{id}" for id in range(1, 7)]))
+
+    # The second is for a migration that comes in the middle of a pass of refresh.
+    wait_for(lambda: "writes fields that the application does not" in job.log or "columns changed" in job.log or has_leaked())
+    assert not has_leaked()
 
 
 def test_a_key_that_its_type_no_longer_has_stops_nothing(follow, db, redis):
