@@ -1,24 +1,34 @@
 #include "value/civil_time.h"
 
-#include <time.h>
+/* timegm and gmtime_r count leap seconds under a zone such as right/UTC, which PostgreSQL does not.
+ * Here years begin in March, so that a leap day is a year's last, and 400 years are always 146,097
+ * days. */
+enum { DAYS_AN_ERA = 146097, DAYS_TO_1970 = 719468 };
 
 int64_t civil_to_micros(struct civil_time time) {
-    struct tm parts = {time.second, time.minute,    time.hour,
-                       time.day,    time.month - 1, .tm_year = time.year - 1900};
-    return timegm(&parts) * MICROS_A_SECOND + time.micro;
+    const int64_t year = (int64_t)time.year - (time.month <= 2), month = (time.month + 9) % 12;
+    const int64_t days = year * 365 + floor_divide(year, 4) - floor_divide(year, 100) +
+                         floor_divide(year, 400) + (153 * month + 2) / 5 + time.day - 1 -
+                         DAYS_TO_1970;
+    return (((days * 24 + time.hour) * 60 + time.minute) * 60 + time.second) * MICROS_A_SECOND +
+           time.micro;
 }
 
 struct civil_time civil_from_micros(int64_t micros) {
-    struct tm parts;
-    gmtime_r(&(time_t){floor_divide(micros, MICROS_A_SECOND)}, &parts);
-    return (struct civil_time){
-        parts.tm_year + 1900,
-        parts.tm_mon + 1,
-        parts.tm_mday,
-        parts.tm_hour,
-        parts.tm_min,
-        parts.tm_sec,
-        (int)((micros % MICROS_A_SECOND + MICROS_A_SECOND) % MICROS_A_SECOND)};
+    const int64_t days = floor_divide(micros, MICROS_A_DAY) + DAYS_TO_1970,
+                  era = floor_divide(days, DAYS_AN_ERA),
+                  clock = (micros % MICROS_A_DAY + MICROS_A_DAY) % MICROS_A_DAY;
+    const int of_era = (int)(days - era * DAYS_AN_ERA),
+              year = (of_era - of_era / 1460 + of_era / 36524 - of_era / 146096) / 365,
+              of_year = of_era - (365 * year + year / 4 - year / 100),
+              month = (5 * of_year + 2) / 153, seconds = (int)(clock / MICROS_A_SECOND);
+    return (struct civil_time){.year = (int)era * 400 + year + (month >= 10),
+                               .month = (month + 2) % 12 + 1,
+                               .day = of_year - (153 * month + 2) / 5 + 1,
+                               .hour = seconds / 3600,
+                               .minute = seconds / 60 % 60,
+                               .second = seconds % 60,
+                               .micro = (int)(clock % MICROS_A_SECOND)};
 }
 
 int64_t civil_julian_lag(int64_t micros) {
