@@ -124,35 +124,6 @@ bool pg_await_replay(struct postgres *standby, struct postgres *primary, struct 
     return ok;
 }
 
-bool pg_explain(struct postgres *pg, struct pg_query *query, struct explanation *found,
-                struct error *err) {
-    SCOPED(buffer) sql = {0};
-    buffer_printf(&sql, "EXPLAIN %s", query->sql);
-    *query = (struct pg_query){.sql = buffer_text(&sql),
-                               .params = query->params,
-                               .param_count = query->param_count,
-                               .cell_count = 1,
-                               .avoids_jit = true,
-                               .into = &found->lines};
-    if (!pg_run(pg, query, err))
-        return false;
-    /* The first line ends as in (cost=0.29..8.31 rows=1 width=4). */
-    const char *costs = strstr(buffer_text(&found->lines), "  (cost="),
-               *total = costs != NULL ? strstr(costs, "..") : NULL;
-    char *rest = NULL;
-    found->cost = total != NULL ? strtod(total + strlen(".."), &rest) : 0;
-    found->rows = total != NULL ? strtod(rest + strlen(" rows="), NULL) : 0;
-    return true;
-}
-
-bool explanation_has(const struct explanation *found, const char *text) {
-    return slice_find(buffer_slice(&found->lines), slice_of(text)) != NULL;
-}
-
-void explanation_free(struct explanation *found) {
-    buffer_free(&found->lines);
-}
-
 enum {
     OID,
     SCHEMA,

@@ -13,18 +13,6 @@ struct pg_type {
 bool pg_describe_type(struct postgres *pg, uint32_t oid, bool element, struct pg_type *type,
                       struct arena *arena, struct error *err);
 
-/* What the planner says of a statement. Zero is ready for use. */
-struct explanation {
-    double cost, rows;   /* of the whole statement */
-    struct buffer lines; /* each followed by a NUL */
-};
-
-/* `query` has the statement, which may begin with EXPLAIN's options, and its parameters. */
-bool pg_explain(struct postgres *pg, struct pg_query *query, struct explanation *found,
-                struct error *err);
-bool explanation_has(const struct explanation *found, const char *text);
-void explanation_free(struct explanation *found);
-
 struct pg_load {
     double active;       /* client connections, ours aside; NAN if the role cannot see them all */
     double transactions; /* a counter, for this database */

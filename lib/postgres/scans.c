@@ -1,10 +1,10 @@
 #include "postgres/scans.h"
 
 #include "base/key_set.h"
+#include "postgres/explain.h"
 #include "protocol/sql_lexer.h"
 
 #include <ctype.h>
-#include <jansson.h>
 
 /* The planner cannot fold this stand-in for a part of the key, and prints it as it is. */
 #define KEY_MARK "'preheat_key."
@@ -54,8 +54,7 @@ struct plan_reading {
 };
 
 static const char *text_of(const struct plan_step *step, const char *field) {
-    const char *text = json_string_value(json_object_get(step->json, field));
-    return text != NULL ? text : "";
+    return step_text(step->json, field);
 }
 
 static bool says(const struct plan_step *step, const char *field, const char *text) {
@@ -95,14 +94,7 @@ static void note_inputs(struct plan_reading *reading, const char *sql, bool note
     }
 }
 
-static void note_expressions(struct plan_reading *reading, const json_t *value) {
-    if (json_is_string(value))
-        note_inputs(reading, json_string_value(value), true);
-    for (size_t i = 0; i < json_array_size(value); i++)
-        note_expressions(reading, json_array_get(value, i));
-}
-
-static void add_steps(struct plan_reading *reading, json_t *json, size_t parent) {
+static void add_steps(struct plan_reading *reading, const json_t *json, size_t parent) {
     struct scans *scans = reading->scans;
     struct plan_step step = {json, parent, .first_scan = scans->count};
     if (says(&step, "Node Type", "Foreign Scan") || says(&step, "Node Type", "Custom Scan")) {
@@ -119,14 +111,8 @@ static void add_steps(struct plan_reading *reading, json_t *json, size_t parent)
         is_scan(&step) || slice_is_among(slice_of(text_of(&step, "Node Type")), "Sort Result");
     scans->has_parts |= strstr(text_of(&step, "Node Type"), "Append") != NULL;
     const size_t own = APPEND(reading->steps, reading->count, reading->capacity, step);
-    const char *field;
-    json_t *value;
-    json_object_foreach(json, field, value) {
-        note_expressions(reading, value);
-    }
-    const json_t *children = json_object_get(json, "Plans");
-    for (size_t i = 0; i < json_array_size(children); i++)
-        add_steps(reading, json_array_get(children, i), own);
+    for (size_t i = 0; step_below(json, i) != NULL; i++)
+        add_steps(reading, step_below(json, i), own);
 }
 
 /* Conditions call a partitioned table p, while its partitions are scanned as p_1, p_2 and so on. */
@@ -311,8 +297,7 @@ static bool write_sql(const struct scans *scans, struct postgres *pg, struct buf
     if (sql == NULL)
         return false;
     struct pg_type type;
-    buffer_printf(out, "EXPLAIN (VERBOSE, COSTS OFF, FORMAT JSON) SELECT * FROM (%s) AS preheat(",
-                  sql);
+    buffer_printf(out, "SELECT * FROM (%s) AS preheat(", sql);
     for (size_t i = 0; i < scans->query->columns.count; i++)
         buffer_printf(out, "%sc%zu", i > 0 ? ", " : "", i);
     buffer_add(out, LITERAL(") WHERE true"));
@@ -347,29 +332,25 @@ static bool judge_functions(struct plan_reading *reading, const char *plan, stru
 }
 
 bool scans_find(struct scans *scans, struct postgres *pg, struct arena *arena, struct error *err) {
-    SCOPED(buffer) sql = {0}, text = {0};
+    SCOPED(buffer) sql = {0};
     if (!write_sql(scans, pg, &sql, arena, err))
         return false;
-    struct pg_query query = {.sql = buffer_text(&sql),
-                             .cell_count = 1,
-                             .avoids_jit = true,
-                             .switched_off = PLANNING_AIDS,
-                             .into = &text};
-    if (!pg_run(pg, &query, err))
+    struct pg_query query = {.sql = buffer_text(&sql), .switched_off = PLANNING_AIDS};
+    SCOPED(explanation) plan = {0};
+    if (!pg_explain(pg, &query, &plan, err))
         return false;
-    json_auto_t *plan = json_loads(buffer_text(&text), 0, NULL);
-    if (plan == NULL)
-        return failure(err, ERROR_FAILED, "the query's EXPLAIN is not readable JSON");
     struct plan_reading reading = {scans, arena, .functions.count = 1};
     scans->only_filters = true;
     note_inputs(&reading, scans->query->sql, false); /* the plan shows 'today' as a date */
-    add_steps(&reading, json_object_get(json_array_get(plan, 0), "Plan"), NO_NODE);
+    add_steps(&reading, plan.top, NO_NODE);
+    FOR_EACH (fact, plan.facts, plan.fact_count)
+        note_inputs(&reading, fact->text, true);
     for (size_t i = 0; i < reading.count; i++)
         if (says(&reading.steps[i], "Node Type", "Append"))
             name_partitioned_table(&reading, i);
     for (size_t i = 0; i < reading.count; i++)
         read_conditions(&reading, i);
-    const bool ok = judge_functions(&reading, text.data, pg, err);
+    const bool ok = judge_functions(&reading, plan.text.data, pg, err);
     arrays_free(&reading.functions);
     free(reading.steps);
     return ok;

@@ -139,10 +139,9 @@ static bool keep_plan(struct source *source, const struct scans *scans, struct e
     if (query.sql == NULL || !source_explain(source, query, &plan, err))
         return false;
     /* Where no index takes the keys, it would compare each row with each of them. */
-    FOR_EACH_PART (line, buffer_slice(&plan.lines), '\0')
-        if (plan.cost > COST_OF_A_SMALL_TABLE && slice_find(line, LITERAL("Filter: ")) != NULL &&
-            slice_find(line, LITERAL(" ANY (")) != NULL &&
-            slice_find(line, LITERAL("COALESCE(")) != NULL)
+    FOR_EACH (fact, plan.facts, plan.fact_count)
+        if (plan.cost > COST_OF_A_SMALL_TABLE && strstr(fact->field, "Filter") != NULL &&
+            strstr(fact->text, " ANY (") != NULL && strstr(fact->text, "COALESCE(") != NULL)
             return true;
     source->kept_as = random_entropy();
     return true;

@@ -95,12 +95,14 @@ bool split_facts(struct split_facts *facts, struct source *source, struct error 
     facts->rows_per_value = fmax(narrow.rows, 1);
     const double row_cost = LOOKUP_COST + whole.cost / fmax(whole.rows, 1);
     const bool is_searched =
-        explanation_has(&narrow, "Index Cond: ") &&
+        explanation_has(&narrow, "Index Cond", NULL) &&
         narrow.cost < fmin(whole.cost, MOST_FIXED_COST + narrow.rows * row_cost);
     /* Each range would choose a LIMIT's rows anew, and might choose others. */
-    const bool is_cheap = whole.cost < CHEAP_COST && slice_find(buffer_slice(&narrow.lines),
-                                                                LITERAL("\0  ->  Limit ")) == NULL;
-    const bool sorts = explanation_has(&walk, "Sort  (");
+    bool is_cheap = whole.cost < CHEAP_COST;
+    for (size_t i = 0; step_below(narrow.top, i) != NULL; i++)
+        is_cheap &= strcmp(step_text(step_below(narrow.top, i), "Node Type"), "Limit") != 0;
+    const bool sorts = explanation_has(&walk, "Node Type", "Sort") ||
+                       explanation_has(&walk, "Node Type", "Incremental Sort");
     facts->is_indexed = (is_searched || is_cheap) && (!sorts || walk.cost < CHEAP_COST);
     return !facts->is_integer || sorts || !is_searched || narrow.rows > 1 ||
            measure_density(facts, source, err);

@@ -4,6 +4,7 @@
 #include "item/item.h"
 #include "key/clashes.h"
 #include "postgres/catalog.h"
+#include "postgres/explain.h"
 #include "source/kind_rows.h"
 #include "source/row_bound.h"
 #include "source/statement.h"

@@ -1,7 +1,5 @@
 #include "write/repeatable.h"
 
-#include <jansson.h>
-
 bool repeatable_note_snapshot(struct source *source, struct buffer *snapshot, struct error *err) {
     return pg_fetch(source->session->pg, "SELECT pg_catalog.pg_current_snapshot()", NULL, 1,
                     snapshot, err);
@@ -13,19 +11,6 @@ static bool is_changing(const char *expression) {
         "random(", "_uuid()",      "uuid_generate_v", "uuidv4(",      "uuidv7("};
     for (size_t i = 0; i < LENGTH(calls); i++)
         if (strstr(expression, calls[i]) != NULL)
-            return true;
-    return false;
-}
-
-/* Only outputs count: now() in a condition chooses rows, and does not change a value. */
-static bool has_changing_output(const json_t *node) {
-    const json_t *outputs = json_object_get(node, "Output"),
-                 *children = json_object_get(node, "Plans");
-    for (size_t i = 0; i < json_array_size(outputs); i++)
-        if (is_changing(json_string_value(json_array_get(outputs, i))))
-            return true;
-    for (size_t i = 0; i < json_array_size(children); i++)
-        if (has_changing_output(json_array_get(children, i)))
             return true;
     return false;
 }
@@ -44,7 +29,7 @@ static bool stands_alone(struct source *source, const char *expression, bool *is
 }
 
 /* EXPLAIN, unlike the query's text, shows what its views and simple functions contain. */
-static bool explain(struct source *source, json_t **plan, struct error *err) {
+static bool explain(struct source *source, struct explanation *plan, struct error *err) {
     const size_t count = source->statement.description.parameter_count;
     const char *params[TEMPLATE_MAX_NAMES] = {0};
     SCOPED(arrays) arrays = {.count = count};
@@ -56,47 +41,43 @@ static bool explain(struct source *source, json_t **plan, struct error *err) {
     if (entry.parts.length > 0) /* with no entry, the planner may leave the query out */
         arrays_add(&arrays, entry.parts);
     arrays_close(&arrays, params);
-    struct pg_query query = {
-        .sql = arena_printf(&source->arena, "(VERBOSE, FORMAT JSON) %s", source->statement.body),
-        .params = params,
-        .param_count = count};
-    SCOPED(explanation) found = {0};
+    struct pg_query query = {.sql = source->statement.body, .params = params, .param_count = count};
     struct error fault;
-    if (pg_explain(source->session->pg, &query, &found, &fault))
-        *plan = json_loads(buffer_text(&found.lines), 0, NULL);
     /* A fault of the query is left to its own read, which names the tier. */
-    return query.state == PG_DONE || pg_has_refused(&fault) || failure_from(err, &fault);
+    return pg_explain(source->session->pg, &query, plan, &fault) || pg_has_refused(&fault) ||
+           failure_from(err, &fault);
 }
 
 /* A node with no outputs of its own, as that of a UNION ALL, hands on those of its children. */
 static bool is_left_out(struct source *source, const json_t *node, size_t column, bool *is_out,
                         struct error *err) {
-    const json_t *outputs = json_object_get(node, "Output"),
-                 *children = json_object_get(node, "Plans");
-    const char *expression = json_string_value(json_array_get(outputs, column));
-    *is_out = expression != NULL ? is_changing(expression) : json_array_size(children) > 0;
+    const char *expression =
+        json_string_value(json_array_get(json_object_get(node, "Output"), column));
+    *is_out = expression != NULL ? is_changing(expression) : step_below(node, 0) != NULL;
     if (expression != NULL)
         return !*is_out || stands_alone(source, expression, is_out, err);
-    for (size_t i = 0; *is_out && i < json_array_size(children); i++)
-        if (!is_left_out(source, json_array_get(children, i), column, is_out, err))
+    for (size_t i = 0; *is_out && step_below(node, i) != NULL; i++)
+        if (!is_left_out(source, step_below(node, i), column, is_out, err))
             return false;
     return true;
 }
 
 bool repeatable_inspect(struct source *source, bool *has_calls, struct error *err) {
-    json_t *plan = NULL;
+    SCOPED(explanation) plan = {0};
     bool ok = explain(source, &plan, err);
-    const json_t *top = json_object_get(json_array_get(plan, 0), "Plan");
+
     const struct columns *columns = &source->statement.description.columns;
     bool *cells = arena_allocate(&source->arena, columns->count, sizeof *cells);
-    *has_calls = has_changing_output(top);
+    /* Only outputs count: now() in a condition chooses rows, and does not change a value. */
+    *has_calls = false;
+    FOR_EACH (fact, plan.facts, plan.fact_count)
+        *has_calls |= strcmp(fact->field, "Output") == 0 && is_changing(fact->text);
     for (size_t i = 0; ok && *has_calls && i < columns->count; i++) {
         cells[i] = names_have(&source->tier->write.may_differ, columns->at[i].name);
-        ok = cells[i] || is_left_out(source, top, i, &cells[i], err);
+        ok = cells[i] || is_left_out(source, plan.top, i, &cells[i], err);
         if (cells[i])
             source->changing_cells = cells;
     }
-    json_decref(plan);
     return ok;
 }
 

@@ -4,47 +4,35 @@
 #include "write/dry_run.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 
 /* In the planner's units. A filter that drops most rows passes it, and so do very wide rows. */
 static const double MOST_COST_OF_A_ROW = 0.25;
 
-static bool is_plain_node(struct slice line) {
-    static const char *const nodes[] = {"Seq Scan ", "Index Scan ", "Index Only Scan ", "Limit ",
-                                        "Append "};
-    if (slice_starts(line, LITERAL("->")))
-        line = slice_trim(slice_from(line, strlen("->")));
-    for (size_t i = 0; i < LENGTH(nodes); i++)
-        if (slice_starts(line, slice_of(nodes[i])))
+/* The planner knows neither what a function costs, nor what else it does. */
+static bool calls_something(const char *expression) {
+    for (const char *at = expression; *at != '\0' && at[1] != '\0'; at++)
+        if (at[1] == '(' && (isalnum((unsigned char)*at) || *at == '_' || *at == '"'))
             return true;
     return false;
 }
 
-/* The planner knows neither what a function costs, nor what else it does. */
-static bool calls_something(struct slice line) {
-    for (size_t i = 1; i < line.length; i++) {
-        const unsigned char before = (unsigned char)line.data[i - 1];
-        if (line.data[i] == '(' && (isalnum(before) || before == '_' || before == '"'))
-            return true;
-    }
-    return slice_starts(line, LITERAL("SubPlan")) || slice_starts(line, LITERAL("InitPlan"));
-}
-
 static bool is_plain_scan(const struct explanation *plan) {
-    for (struct slice lines = buffer_slice(&plan->lines); lines.length > 0;) {
-        const struct slice line = slice_trim(slice_split(&lines, '\0'));
-        if (slice_find(line, LITERAL("  (cost=")) != NULL ? !is_plain_node(line)
-                                                          : calls_something(line))
+    FOR_EACH (fact, plan->facts, plan->fact_count)
+        if (strcmp(fact->field, "Node Type") == 0
+                ? fnmatch("@(@(Seq|Index|Index Only) Scan|Limit|Append)", fact->text,
+                          FNM_EXTMATCH) != 0
+                : calls_something(fact->text))
             return false;
-    }
-    return plan->cost <= plan->rows * MOST_COST_OF_A_ROW;
+    return !explanation_has(plan, "Subplan Name", NULL) &&
+           plan->cost <= plan->rows * MOST_COST_OF_A_ROW;
 }
 
 /* `*rows` is the planner's guess if the query is a plain scan, and else 0. Counting any other query
  * could cost as much as running it again. */
 static bool row_count_guess(struct source *source, double *rows, struct error *err) {
     SCOPED(explanation) plan = {0};
-    struct pg_query query = {
-        .sql = arena_printf(&source->arena, "(VERBOSE) %s", source->statement.body)};
+    struct pg_query query = {.sql = source->statement.body};
     struct error fault;
     const bool explained = pg_explain(source->session->pg, &query, &plan, &fault);
     *rows = explained && is_plain_scan(&plan) ? plan.rows : 0;

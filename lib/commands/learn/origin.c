@@ -1,6 +1,6 @@
 #include "commands/learn/origin.h"
 
-#include "postgres/catalog.h"
+#include "postgres/explain.h"
 
 /* The rows that a guess gives the sampled keys. */
 struct key_rows {
@@ -106,7 +106,8 @@ static bool read_sample(struct key_rows *rows, size_t index, struct error *err) 
     SCOPED(explanation) plan = {0};
     if (!pg_explain(rows->session->pg, &query, &plan, err))
         return take_refusal(rows, &query, err);
-    if (plan.cost > (explanation_has(&plan, "Seq Scan") ? MOST_COST_OF_A_WALK : MOST_COST))
+    if (plan.cost >
+        (explanation_has(&plan, "Node Type", "Seq Scan") ? MOST_COST_OF_A_WALK : MOST_COST))
         return rows->is_costly = true;
     query = (struct pg_query){.sql = rows->sql,
                               .params = params,
