@@ -75,8 +75,8 @@ const struct exit_meaning exit_meanings[EXIT_MEANINGS] = {
 
 int exit_code_for(const struct error *err) {
     static const int codes[] = {
-        [ERROR_NONE] = 1,   [ERROR_FAILED] = 1,  [ERROR_PLAN] = 2,  [ERROR_BLOCKED] = 3,
-        [ERROR_OUTAGE] = 4, [ERROR_TIMEOUT] = 4, [ERROR_LOCKED] = 5};
+        [ERROR_NONE] = 1,    [ERROR_FAILED] = 1, [ERROR_MIGRATED] = 1, [ERROR_PLAN] = 2,
+        [ERROR_BLOCKED] = 3, [ERROR_OUTAGE] = 4, [ERROR_TIMEOUT] = 4,  [ERROR_LOCKED] = 5};
     if (err == NULL)
         return 0;
     return err->kind == ERROR_INTERRUPTED ? 128 + signals_received() : codes[err->kind];

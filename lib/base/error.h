@@ -9,6 +9,7 @@
 enum error_kind {
     ERROR_NONE,
     ERROR_FAILED,      /* a retry will not help */
+    ERROR_MIGRATED,    /* a query's columns changed under the job; preparing it anew may work */
     ERROR_PLAN,        /* the call, the plan, its SQL or a key file is wrong */
     ERROR_BLOCKED,     /* a gate or a check said no */
     ERROR_OUTAGE,      /* a server is away; trying again now may work */

@@ -61,7 +61,7 @@ static bool made_slot_in_vain(const struct follower *follower, const struct erro
     const struct replication *stream = follower->intake.stream;
     return follower->session->plan->follow.slot != NULL && stream != NULL &&
            replication_status(stream)->slot_is_new && follower->repairs.repairs == 0 &&
-           (err->kind == ERROR_BLOCKED || err->kind == ERROR_PLAN || err->kind == ERROR_FAILED);
+           (err->kind == ERROR_BLOCKED || pg_has_refused(err));
 }
 
 static bool follow(struct session *session, struct follow_result *result, struct error *err) {

@@ -77,8 +77,7 @@ static bool tolerant_pass(struct session *session, struct error *err) {
            judge_bad_rows(session, err);
 }
 
-/* A pass that a gate or another run's lock refuses does not end the job, as the next may succeed.
- */
+/* A gate, another run's lock or a migration ends only the pass, as the next may succeed. */
 static bool repeat(struct session *session, struct error *err) {
     const struct options *options = session->options;
     const struct refresh_result *result = session->result->own;

@@ -178,7 +178,7 @@ static bool look_up(struct excerpt *excerpt, bool are_listed, struct error *err)
             key->parts = (struct slice){0}; /* it is asked for once */
         }
     }
-    excerpt->must_stop = !ok && err->kind != ERROR_PLAN && err->kind != ERROR_FAILED;
+    excerpt->must_stop = !ok && !pg_has_refused(err);
     /* A key that Redis holds may be one that the query cannot take. */
     return ok || (!are_listed && !excerpt->must_stop);
 }

@@ -284,7 +284,7 @@ bool record_note_write(const struct source *source, size_t index, const struct w
     if (tier == NULL || tier->record == NULL)
         return true;
     if (source->columns_hash != tier->columns_hash)
-        return failure(err, ERROR_FAILED, "the query's columns changed while the job ran");
+        return pg_refuse_columns(err);
     if (!tier->record->is_open) {
         memset(tier->record->prints, 0, sizeof tier->record->prints);
         tier->record->print_count = tier->record->spread_count = 0;

@@ -65,8 +65,8 @@ static void choose_phases(struct pg_slot *slot) {
     needs[PHASE_REPLAY] = slot->position.text[0] != '\0';
     needs[PHASE_PREPARE] = needs[PHASE_DESCRIBE] = described_sql(query) != NULL;
     needs[PHASE_STATEMENT] = query->mode != PG_DESCRIBE;
-    /* A function in other SQL of the user's may change the session's settings. */
-    if (needs[PHASE_FORGET] || (!keeps && query->on_row != NULL)) {
+    /* A function in any other statement may change the session's settings. */
+    if (needs[PHASE_FORGET] || (!keeps && query->mode != PG_ALONE)) {
         number_map_clear(&slot->kept);
         slot->kept_since = query->started_at;
     }
@@ -195,7 +195,7 @@ static void go_on(struct pg_slot *slot) {
 }
 
 static void refuse_columns(struct pg_slot *slot) {
-    error_set(&slot->query->error, ERROR_FAILED, "the query's columns changed while the job ran");
+    pg_refuse_columns(&slot->query->error);
     give_up(slot);
 }
 

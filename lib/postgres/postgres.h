@@ -97,7 +97,11 @@ struct pg_query {
 
 /* Whether the server refused the statement, as opposed to an outage or the end of the job. */
 static inline bool pg_has_refused(const struct error *err) {
-    return err->kind == ERROR_PLAN || err->kind == ERROR_FAILED;
+    return err->kind == ERROR_PLAN || err->kind == ERROR_FAILED || err->kind == ERROR_MIGRATED;
+}
+
+static inline bool pg_refuse_columns(struct error *err) {
+    return failure(err, ERROR_MIGRATED, "the query's columns changed while the job ran");
 }
 
 /* Connects at once, and does not retry that first connection. `settings` must outlive the pool. */

@@ -269,8 +269,9 @@ bool writer_recheck(struct tier_writer *tier, bool is_last, struct error *err) {
 
 /* It goes on for as long as Redis keeps up, but a signal allows only a moment. */
 static bool invalidate_late(void *context, const struct item *unchecked, struct error *err) {
-    if (signals_received() == 0)
-        loop_close_within(&((struct tier_writer *)context)->writer->session->loop, STOP_SECONDS);
+    struct loop *loop = &((struct tier_writer *)context)->writer->session->loop;
+    if (loop->closing && signals_received() == 0)
+        loop_close_within(loop, STOP_SECONDS);
     return invalidate(context, unchecked, err);
 }
 
@@ -282,7 +283,8 @@ void writer_remove_unchecked(struct writer *writer) {
         /* A copy may be all that is left of a key whose source has failed. */
         if (tier->recheck.count == 0 || !tier->progress->source->tier->can.has_rows)
             continue;
-        loop_close_within(&session->loop, STOP_SECONDS);
+        if (session->loop.closing)
+            loop_close_within(&session->loop, STOP_SECONDS);
         if (recheck_give_up(&tier->recheck, invalidate_late, tier, &err) &&
             redis_drain(session->redis, &err))
             *unchecked = 0;

@@ -122,8 +122,7 @@ void writer_rewind(struct writer *writer) {
 void writer_close(struct writer *writer) {
     struct error ignored; /* after a failure; those that are left lapse by themselves */
     rebuild_locks_release(&writer->locks, &ignored);
-    if (writer->session != NULL && writer->session->loop.closing)
-        writer_remove_unchecked(writer);
+    writer_remove_unchecked(writer);
     rebuild_locks_free(&writer->locks);
     if (!writer->takes_batches)
         tier_ttls_count_expired(&writer->tier_ttls, &writer->transfer);

@@ -86,8 +86,8 @@ bool writer_pass_over(struct writer *writer, struct error *err);
 bool writer_await_requests(struct tier_writer *tier, struct error *err);
 /* Removes the keys whose rows have changed since they were written. */
 bool writer_recheck(struct tier_writer *tier, bool is_last, struct error *err);
-/* For a job that has stopped, and whose session has settled: removes the keys that were written and
- * not rechecked. */
+/* After a failure, once Redis has answered or the session has settled: removes the keys that were
+ * written and not rechecked. */
 void writer_remove_unchecked(struct writer *writer);
 /* Queues the removal of a key that the tier gives no longer. */
 bool writer_remove(struct tier_writer *tier, struct slice key, enum count count, struct error *err);

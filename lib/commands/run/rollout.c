@@ -362,8 +362,9 @@ bool rollout_perform(struct session *session, const struct rollout_rule *rule,
                     open_gate(&rollout, err) && do_steps(&rollout, err) &&
                     writer_judge_shortage(&rollout.writer, err) &&
                     (rollout.outside.tiers == NULL || outside_warn(&rollout.outside, err));
-    const bool is_refused = !ok && session->options->every > 0 &&
-                            err->kind == (is_locked ? ERROR_BLOCKED : ERROR_LOCKED);
+    const bool is_refused =
+        !ok && session->options->every > 0 &&
+        (err->kind == (is_locked ? ERROR_BLOCKED : ERROR_LOCKED) || err->kind == ERROR_MIGRATED);
     if (!ok && !(is_refused && redis_drain(session->redis, err)))
         session_settle(session);
     transfer_plan_unread(&rollout.writer.transfer);

@@ -32,8 +32,8 @@ struct rollout_result {
     const struct traffic_forecast *forecast; /* only of preview --traffic */
 };
 
-/* Takes the plan's lock. If it fails it settles the session, unless a gate or another run's lock
- * has refused a pass of refresh --every. */
+/* Takes the plan's lock. If it fails it settles the session, unless a gate, another run's lock
+ * or a migration has ended a pass of refresh --every. */
 bool rollout_perform(struct session *session, const struct rollout_rule *rule,
                      struct rollout_result *result, struct error *err);
 

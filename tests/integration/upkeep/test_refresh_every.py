@@ -1,5 +1,6 @@
 """refresh --every outlives faults in its lists and rows."""
 
+import json
 import re
 
 import pytest
@@ -66,3 +67,16 @@ def test_the_log_goes_on_after_200_warnings(preheat, redis):
     job.process.terminate()
     report = job.finish(None)
     assert report.stderr.count("bad row for key") == 220 and len(report["warnings"]) == 200
+
+
+def test_a_migration_in_the_middle_of_a_pass_costs_only_that_pass(preheat, db, redis):
+    plan = preheat.plan(tier(hot_keys=preheat.ids(range(1, 301)), query="SELECT * FROM items WHERE id = ANY($1)"),
+                        postgres={"max_rows_per_second": 300}, write={"compare": "off"})
+    job = preheat.start("refresh", plan, "--every", "20ms", "--metrics", "m")
+    wait_for(lambda: (preheat.directory / "m").exists())
+    redis("DEL", *item_keys(range(1, 301)))
+    wait_for(lambda: len(redis.keys()) > 0)
+    db("ALTER TABLE items ADD COLUMN colour text DEFAULT 'red'")
+    job.await_log("the query's columns changed while the job ran; trying again")
+    wait_for(lambda: len(redis.keys()) == 300 and exit_code_of_last_pass(preheat) == 0)
+    assert json.loads(redis("GET", "item:300"))["colour"] == "red"
