@@ -12,6 +12,8 @@ struct filter_header {
     uint8_t version, flags, hashes, unused;
     uint64_t bits, capacity, build;
 };
+_Static_assert(sizeof(struct filter_header) == BLOOM_HEADER, "the header is a stored format");
+
 /* Small filters get more bits than the formula gives, since double hashing is weak in them. */
 static const double LEAST_BITS = 8192, MOST_BITS = 0x1p31, MARGIN = 1.02;
 

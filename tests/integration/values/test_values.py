@@ -1,7 +1,9 @@
 """What a key holds, and for how long; `preview` and `verify`."""
 
+import calendar
 import collections
 import json
+import os
 from decimal import Decimal
 
 import pytest
@@ -160,3 +162,10 @@ def test_a_score_that_redis_would_round_is_a_bad_row(preheat, redis, kind, sign,
     report = preheat("run", plan, expect=int(is_bad))
     assert redis("ZCARD", "item:7") == (0 if is_bad else 9)
     assert not is_bad or all(word in report["error"] for word in ('"item:7"', "2^53"))
+
+
+@pytest.mark.skipif(not os.path.exists("/usr/share/zoneinfo/right/UTC"), reason="needs the zones that count leap seconds")
+def test_leap_seconds_in_the_jobs_time_zone_move_no_time(preheat, redis):
+    timed = tier(query="SELECT 1 AS id, timestamptz '2026-03-01 12:00:00Z' AS at", cache="go-redis-cache")
+    preheat("run", preheat.plan(timed), env={"TZ": "right/UTC"})
+    assert b"\xd6\xff" + calendar.timegm((2026, 3, 1, 12, 0, 0)).to_bytes(4, "big") in redis("GET", "item:1")
