@@ -100,13 +100,10 @@ static bool count_url(void *context, const struct item *url, struct error *err) 
 static bool read_sitemap(struct plan_lists *lists, const struct plan *loaded, struct error *err) {
     struct session *session = lists->session;
     const struct tier *tier = lists->tier;
-    struct source source = {session, tier, .kind = &request_source, .form = &(struct key_form){0}};
     const struct plan *former = session->plan;
     session->plan = loaded;
-    bool ok = sitemaps_load(&source, err) &&
-              items_visit(&source.items, &session->loop, count_url, lists, err);
+    bool ok = sitemaps_visit(session, tier, count_url, lists, err);
     session->plan = former;
-    source_close(&source);
     if (ok && lists->entries == 0 && !tier->allow_empty) {
         error_set(err, ERROR_PLAN, "its sitemap lists no URL");
         error_hint(err, "check request.sitemap; allow_empty: true accepts an empty tier");

@@ -66,7 +66,7 @@ static bool sample_and_judge(const struct tier_sample *task, struct sampler *sam
     sample.purpose = purpose;
     struct error fault = {0};
     bool ok = sample_take(&sample, &fault);
-    if (ok && purpose == FOR_COMPARISON && !lacks_created_keys(&sample))
+    if (ok && purpose == FOR_COMPARISON && !lacks_time_keys(&sample))
         ok = judge_sample(&sample, &fault);
     if (ok && purpose == FOR_DATABASE)
         ok = judge_lookalikes(&sample, sample.own, sample.comparison, &fault);

@@ -169,10 +169,12 @@ static void explain_disagreement(struct judging *key, bool has_plan) {
                *type = stored_type_name(key->rule->type);
 
     if (key->held.type != key->rule->type)
-        verdict->reason = strcmp(held_type, type) == 0
-                              ? "it is a plain hash in Redis, and ASP.NET's in the plan"
-                              : arena_printf(key->arena, "it is a %s in Redis and a %s in the plan",
-                                             held_type, type);
+        verdict->reason =
+            strcmp(held_type, type) == 0
+                ? arena_printf(key->arena, "it is a plain hash in Redis, and one of %s in the plan",
+                               framework_names[key->rule->cache.framework])
+                : arena_printf(key->arena, "it is a %s in Redis and a %s in the plan", held_type,
+                               type);
     else if (is_found_by_bytes(key->held.type) ||
              (key->rule->field != NULL && verdict->app != NULL))
         note_other_members(key);

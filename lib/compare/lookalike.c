@@ -314,23 +314,26 @@ bool judge_lookalikes(struct tier_sample *sample, struct cached_keys keys, struc
     return true;
 }
 
-/* Without the key that holds its time, Cache::flexible takes a value for a miss. */
-bool lacks_created_keys(const struct tier_sample *sample) {
+bool lacks_time_keys(const struct tier_sample *sample) {
     const struct tier *tier = sample->source->tier;
     SCOPED(buffer) value_key = {0};
     struct comparison found = {
         FINDING_MISNAMED, PROOF_CONTRADICTED,
-        .reason = "Cache::flexible needs such a key beside each value, and no tier gives it",
+
         .hint = "add the tier for those keys that preheat learn or docs/frameworks.md shows; or to "
                 "go on all the same, set write: {compare: warn}"};
     uint64_t values = 0;
     for (size_t i = 0; i < sample->sampler->names.count; i++) {
         const struct slice name = page_item(&sample->sampler->names, i).key;
         values += match_tier(tier, name) == MATCH_ONE;
-        if (flexible_value_key(name, &value_key) != SIZE_MAX &&
-            match_tier(tier, buffer_slice(&value_key)) == MATCH_ONE &&
-            !name_is_of_other_tier(sample->source, name) && found.keys[FINDING_MISNAMED]++ == 0)
+        const struct time_keys *rule = time_keys_of(name, &value_key);
+        if (rule != NULL && match_tier(tier, buffer_slice(&value_key)) == MATCH_ONE &&
+            !name_is_of_other_tier(sample->source, name) && found.keys[FINDING_MISNAMED]++ == 0) {
             found.key = key_masked(name, sample->kept);
+            found.reason = arena_printf(
+                sample->kept, "%s needs such a key beside each value, and no tier gives it",
+                rule->call);
+        }
     }
     /* A few may be of other keys that the template happens to take, such as product:featured. */
     const bool lacks = 2 * found.keys[FINDING_MISNAMED] > values;

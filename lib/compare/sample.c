@@ -68,7 +68,7 @@ static bool take_scanned(struct tier_sample *sample, size_t most) {
 }
 
 /* A short SCAN of a large keyspace misses a few keys, so the first are also asked for by name: as
- * they are, without the plan's prefix, and with Django's. */
+ * they are, without the plan's prefix, and with each framework's likely one. */
 static bool take_first(struct tier_sample *sample, struct error *err) {
     const struct tier *tier = sample->source->tier;
     const bool has_all = sample->sampler->has_all_names;
@@ -85,9 +85,11 @@ static bool take_first(struct tier_sample *sample, struct error *err) {
             continue;
         if (!has_all || key_set_has(&existing, name, 0))
             add_key(sample, name, key, 0);
-        for (size_t with_prefix = 0; guessed < GUESSED && with_prefix < 2; with_prefix++) {
+        for (size_t i = 0; guessed < GUESSED && frameworks[i] != NULL; i++) {
+            if (frameworks[i]->likely_prefix == NULL)
+                continue;
             struct slice pieces[TEMPLATE_MAX_NAMES];
-            buffer_set(&guess, with_prefix ? LITERAL(":1:") : LITERAL(""));
+            buffer_set(&guess, slice_of(frameworks[i]->likely_prefix));
             buffer_add(&guess, slice_from(name, tier->key.prefix_length));
             const uint64_t form = lookalike_form(sample->source, buffer_slice(&guess), pieces);
             if (form != 0)

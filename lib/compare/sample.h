@@ -59,6 +59,6 @@ uint64_t lookalike_form(const struct source *source, struct slice name, struct s
 /* If the keys of one form hold the tier's rows, fills `found`. */
 bool judge_lookalikes(struct tier_sample *sample, struct cached_keys keys, struct comparison *found,
                       struct error *err);
-/* If Laravel's Cache::flexible keeps a key beside each value and no tier gives it, fills the
+/* If the application keeps `time_keys` beside the values and no tier gives them, fills the
  * comparison. */
-bool lacks_created_keys(const struct tier_sample *sample);
+bool lacks_time_keys(const struct tier_sample *sample);

@@ -39,15 +39,6 @@ bool datum_is_null_marker(const struct datum *datum) {
     }
 }
 
-bool datum_is_model(const struct datum *datum) {
-    if (datum->kind == DATUM_LIST && datum->count > 0)
-        datum = &datum->items[0];
-    return datum->kind == DATUM_MAP && datum->text.length > 0 &&
-           (datum_get(datum, LITERAL("_state")) != NULL ||
-            datum_get(datum, LITERAL("new_record")) != NULL ||
-            datum_get(datum, LITERAL("@new_record")) != NULL);
-}
-
 bool datum_is_spelled(const struct datum *datum, struct slice text) {
     if (text.data == NULL || datum->kind < DATUM_INTEGER || datum->kind > DATUM_UUID)
         return false;
@@ -106,16 +97,6 @@ struct recognition recognised(const struct stored_value *stored, struct arena *a
     rule->types = value_default_types(rule);
     found.is_null_marker = datum_is_null_marker(&found.datum);
     return found;
-}
-
-size_t flexible_value_key(struct slice key, struct buffer *out) {
-    const char *mark = slice_find(key, LITERAL(FLEXIBLE_CREATED));
-    if (mark == NULL)
-        return SIZE_MAX;
-    const size_t prefix = (size_t)(mark - key.data);
-    buffer_set(out, (struct slice){key.data, prefix});
-    buffer_add(out, slice_from(key, prefix + strlen(FLEXIBLE_CREATED)));
-    return prefix;
 }
 
 struct stored_value stored_value_of_item(const struct tier *tier, const struct item *item,

@@ -12,8 +12,6 @@
  * string, or a sentinel such as __NULL__. */
 bool datum_is_null_marker(const struct datum *datum);
 
-/* Whether it is an instance of a Django or Active Record model, or a list that begins with one. */
-bool datum_is_model(const struct datum *datum);
 /* Whether a key or a cell spells this part of a value in the same way. */
 bool datum_is_spelled(const struct datum *datum, struct slice text);
 /* The value if it is no list, else its first item; NULL for an empty list. */
@@ -34,12 +32,6 @@ struct recognition recognised(const struct stored_value *stored, struct arena *a
 
 /* A string's bytes, or the `data` of ASP.NET's hash. For any other collection its data is NULL. */
 struct slice stored_bytes(const struct stored_value *stored);
-
-/* Laravel's Cache::flexible keeps a value's time under the same key, with this after the prefix. */
-#define FLEXIBLE_CREATED "illuminate:cache:flexible:created:"
-/* For such a key, puts the value's key into `out` and returns the prefix's length; else SIZE_MAX.
- */
-size_t flexible_value_key(struct slice key, struct buffer *out);
 
 /* These two point into their input and `arena`. An item's value has no envelope yet. */
 struct stored_value stored_value_of_item(const struct tier *tier, const struct item *item,

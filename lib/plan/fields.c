@@ -201,7 +201,7 @@ static const struct field cache_fields[] = {
     ROW(framework, CHOICE, "The cache library that reads the keys", .fallback = "none",
         .choices = framework_names, .is_shorthand = true),
     ROW(prefix, BYTES, "The prefix or namespace in the library's own settings"),
-    ROW(version, TEXT, "Django's key version, or the version of Laravel, Keyv or Rails"),
+    ROW(version, TEXT, "The library's key version if it has one, and else its own version"),
 };
 #undef OWNER
 

@@ -17,3 +17,6 @@ bool request_entry_add(struct source *source, const struct slice *values, struct
  * itself says so, since it is no cache, and must last as long as the application says. */
 bool request_fills(const struct tier *tier, struct slice key);
 bool sitemaps_load(struct source *source, struct error *err);
+/* Hands on the URLs of the tier's sitemap, for a command that opens no sources. */
+bool sitemaps_visit(struct session *session, const struct tier *tier, item_handler *handler,
+                    void *context, struct error *err);

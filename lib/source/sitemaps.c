@@ -148,3 +148,12 @@ bool sitemaps_load(struct source *source, struct error *err) {
     buffer_free(&sitemaps.target);
     return ok;
 }
+
+bool sitemaps_visit(struct session *session, const struct tier *tier, item_handler *handler,
+                    void *context, struct error *err) {
+    struct source source = {session, tier, .kind = &request_source, .form = &(struct key_form){0}};
+    const bool ok = sitemaps_load(&source, err) &&
+                    items_visit(&source.items, &session->loop, handler, context, err);
+    source_close(&source);
+    return ok;
+}

@@ -40,7 +40,7 @@ const struct codec codecs[FORMAT_COUNT] = {
 };
 
 static const struct framework no_framework = {
-    .other_formats = ~0U, .compressions = ~0U, .takes_logical_expiry = true};
+    .likely_prefix = "", .other_formats = ~0U, .compressions = ~0U, .takes_logical_expiry = true};
 
 #define DECLARATION(id, object, name) extern const struct framework object;
 #define ADDRESS(id, object, name) &(object),

@@ -29,6 +29,14 @@ struct own_stamp {
     double (*read_ms)(struct slice entry); /* NAN if it has none */
 };
 
+/* A call of the library that keeps each value's Unix time in a second key, and takes a value
+ * without that key for a miss. */
+struct time_keys {
+    const char *call;
+    const char *mark;   /* what the second key has between the prefix and the application's key */
+    const char *column; /* a name for the time, in a plan */
+};
+
 /* Several frameworks may read one value, so those with the stronger evidence are asked first. */
 enum evidence_strength {
     EVIDENCE_USUAL,  /* the form of the key, together with the format */
@@ -56,8 +64,12 @@ struct framework {
     bool in_data_field; /* Redis holds the value as STORED_DATA_FIELD */
     bool takes_logical_expiry;
     bool reads_php_beside_igbinary;
-    bool keys_hide_version;        /* cache.version shows in no key */
-    const struct own_stamp *stamp; /* or NULL */
+    bool keys_hide_version;            /* cache.version shows in no key */
+    const struct own_stamp *stamp;     /* or NULL */
+    const struct time_keys *time_keys; /* or NULL */
+    const char
+        *likely_prefix; /* one that plans often lack, so keys are also sought under it; or NULL */
+    const char *model_fields; /* with spaces between: each marks an instance of its ORM; or NULL */
     /* May be NULL. Whether this library wrote the value; see recognition.h. */
     bool (*recognise)(const struct inquiry *inquiry);
     enum evidence_strength evidence;

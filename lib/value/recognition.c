@@ -110,3 +110,28 @@ bool value_has_own_expiry(struct slice bytes, double now, double end) {
             return true;
     return !isnan(value_stamp(bytes, now, end + CLOCKS_DIFFER, &scratch));
 }
+
+bool datum_is_model(const struct datum *datum) {
+    if (datum->kind == DATUM_LIST && datum->count > 0)
+        datum = &datum->items[0];
+    const bool is_object = datum->kind == DATUM_MAP && datum->text.length > 0;
+    for (size_t i = 0; is_object && frameworks[i] != NULL; i++)
+        if (frameworks[i]->model_fields != NULL)
+            FOR_EACH_PART (field, slice_of(frameworks[i]->model_fields), ' ')
+                if (datum_get(datum, field) != NULL)
+                    return true;
+    return false;
+}
+
+const struct time_keys *time_keys_of(struct slice key, struct buffer *value_key) {
+    for (size_t i = 0; frameworks[i] != NULL; i++) {
+        const struct time_keys *rule = frameworks[i]->time_keys;
+        const char *mark = rule != NULL ? slice_find(key, slice_of(rule->mark)) : NULL;
+        if (mark == NULL)
+            continue;
+        buffer_set(value_key, (struct slice){key.data, (size_t)(mark - key.data)});
+        buffer_add(value_key, slice_from(key, value_key->length + strlen(rule->mark)));
+        return rule;
+    }
+    return NULL;
+}

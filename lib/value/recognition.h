@@ -34,6 +34,12 @@ double value_stamp(struct slice bytes, double now, double end, struct arena *are
 /* Whether it has such a time, or is an entry of a framework that stores one. */
 bool value_has_own_expiry(struct slice bytes, double now, double end);
 
+/* Whether it is an instance of an ORM's model, or a list that begins with one. */
+bool datum_is_model(const struct datum *datum);
+/* If `key` holds the time of a value, gives the framework's rule for that, and puts the value's key
+ * into `value_key`. Else NULL. */
+const struct time_keys *time_keys_of(struct slice key, struct buffer *value_key);
+
 /* What a framework's `recognise` is given. */
 struct inquiry {
     enum framework_id framework; /* the one that is being asked */

@@ -35,9 +35,10 @@ struct draft {
     struct names conditions;       /* against the NULLs that would make bad rows */
     /* For a tier of all rows; either may be NULL. The first is its hot_keys. */
     const char *parents_query, *split_by;
-    const char *cache, *value; /* as YAML, or NULL for the defaults */
-    const char *marker;        /* as YAML, or NULL */
-    const char *created_key;   /* of Laravel's Cache::flexible, or NULL */
+    const char *cache, *value;         /* as YAML, or NULL for the defaults */
+    const char *marker;                /* as YAML, or NULL */
+    const struct time_keys *time_keys; /* NULL unless the application keeps them */
+    const char *time_key;
     struct value_form form;
     const char *secret;          /* what looks secret in its keys or values, or NULL */
     struct names secret_columns; /* that a draft from a table leaves out */

@@ -31,7 +31,7 @@ struct learn_result {
 };
 
 static const double DEFAULT_RATE = 50000;
-/* The lists of keys, which a tier of Cache::flexible has twice, must fit in a plan's 8 MiB. */
+/* The lists of keys, which a tier with time keys has twice, must fit in a plan's 8 MiB. */
 static const double ROOM_FOR_LISTS = 3.5 * (1 << 20);
 
 static bool is_plain_separator(char c) {
@@ -162,18 +162,22 @@ static bool learn_group(struct session *session, const struct tables *tables,
     return ok;
 }
 
-static void find_created_key(struct draft *draft, struct slice name, struct arena *arena) {
+static void find_time_key(struct draft *draft, struct slice name, struct arena *arena) {
     const struct template *key = &draft->whole_key;
     SCOPED(buffer) text = {0};
     struct slice values[TEMPLATE_MAX_NAMES];
-    const size_t prefix = flexible_value_key(name, &text);
-    if (key->text != NULL && prefix >= key->prefix_length && prefix <= key->literals[0].length &&
+    const struct time_keys *rule = time_keys_of(name, &text);
+    const size_t prefix =
+        rule != NULL ? (size_t)(slice_find(name, slice_of(rule->mark)) - name.data) : 0;
+    if (rule != NULL && key->text != NULL && prefix >= key->prefix_length &&
+        prefix <= key->literals[0].length &&
         template_match(key, buffer_slice(&text), values) == MATCH_ONE) {
         text.length = 0;
         template_spell_literal(&text,
                                slice_from((struct slice){name.data, prefix}, key->prefix_length));
-        draft->created_key = arena_printf(arena, "%s" FLEXIBLE_CREATED "%s", buffer_text(&text),
-                                          draft->key + text.length);
+        draft->time_keys = rule;
+        draft->time_key =
+            arena_printf(arena, "%s%s%s", buffer_text(&text), rule->mark, draft->key + text.length);
     }
 }
 
@@ -181,6 +185,7 @@ static bool learn_keys(struct session *session, const struct tables *tables, str
     struct learn_result *learned = session->result->own;
     struct arena *arena = &session->result->arena;
     struct key_groups *groups = &learned->groups;
+    SCOPED(buffer) unused = {0};
     if (!live_keys_scan(session, true, arena, groups, err))
         return false;
     if (groups->count > LEARN_MOST_PATTERNS)
@@ -188,13 +193,13 @@ static bool learn_keys(struct session *session, const struct tables *tables, str
                      "looked at only the %d commonest of %zu patterns; narrow them with --match",
                      LEARN_MOST_PATTERNS, groups->count);
     for (size_t i = 0; i < MIN(groups->count, LEARN_MOST_PATTERNS); i++)
-        if (strstr(groups->at[i].keys[0].name.data, FLEXIBLE_CREATED) == NULL &&
+        if (time_keys_of(groups->at[i].keys[0].name, &unused) == NULL &&
             !learn_group(session, tables, &groups->at[i], err))
             return false;
     for (size_t i = 0; i < learned->tier_count; i++) {
         name_tier(learned, i, arena);
         for (size_t j = 0; j < groups->count; j++)
-            find_created_key(&learned->tiers[i].draft, groups->at[j].keys[0].name, arena);
+            find_time_key(&learned->tiers[i].draft, groups->at[j].keys[0].name, arena);
     }
     return true;
 }

@@ -102,13 +102,13 @@ static void add_rows(const struct tier_text *tier, const char *selection, const 
         buffer_printf(tier->out, "    split_by: %s\n", yaml_scalar(draft->split_by, tier->arena));
 }
 
-static void add_created_tier(const struct tier_text *tier) {
+static void add_time_tier(const struct tier_text *tier) {
     const struct draft *draft = tier->draft;
-    add_head(tier, arena_printf(tier->arena, "%s-created", draft->name), draft->created_key);
-    plan_text_add_comment(tier->out, IN_TIER,
-                          "Cache::flexible takes a value without this for a miss.");
-    buffer_add(tier->out,
-               LITERAL("    value: {column: flexible_created}\n    write: {compare: off}\n"));
+    add_head(tier, arena_printf(tier->arena, "%s-created", draft->name), draft->time_key);
+    plan_text_add_comment(tier->out, IN_TIER, "%s takes a value without this for a miss.",
+                          draft->time_keys->call);
+    buffer_printf(tier->out, "    value: {column: %s}\n    write: {compare: off}\n",
+                  draft->time_keys->column);
     add_ttl(tier->out, tier->seen->ttl);
     SCOPED(buffer) selection = {0};
     buffer_add(&selection, LITERAL("DISTINCT "));
@@ -118,7 +118,7 @@ static void add_created_tier(const struct tier_text *tier) {
             .alias = strcmp(key->name, key->column->name) != 0 ? key->name : NULL};
         buffer_printf(&selection, "%s, ", settings_selection(&field, tier->arena));
     }
-    buffer_add(&selection, LITERAL("extract(epoch FROM now())::bigint AS flexible_created"));
+    buffer_printf(&selection, "extract(epoch FROM now())::bigint AS %s", draft->time_keys->column);
     add_rows(tier, buffer_text(&selection), "");
 }
 
@@ -161,6 +161,6 @@ void plan_text_add_tier(struct buffer *out, const struct draft *draft, const str
             LITERAL("    write: {existing: keep}   # a key with no TTL may be the only copy\n"));
     add_remarks(out, &tier);
     add_rows(&tier, draft->selection, draft->order);
-    if (seen != NULL && draft->created_key != NULL)
-        add_created_tier(&tier);
+    if (seen != NULL && draft->time_key != NULL)
+        add_time_tier(&tier);
 }

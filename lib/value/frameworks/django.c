@@ -122,6 +122,8 @@ static bool recognise(const struct inquiry *inquiry) {
 
 const struct framework django_framework = {
     .add_prefix = add_prefix,
+    .likely_prefix = ":1:",
+    .model_fields = "_state",
     .format = FORMAT_PICKLE,
     .types = DRIVER_PSYCOPG,
     .other_formats = ONE_OF(FORMAT_JSON) | ONE_OF(FORMAT_MSGPACK),

@@ -88,11 +88,15 @@ static bool recognise(const struct inquiry *inquiry) {
     return false;
 }
 
+static const struct time_keys flexible = {"Cache::flexible",
+                                          "illuminate:cache:flexible:created:", "flexible_created"};
+
 const struct framework laravel_framework = {
     .add_prefix = add_prefix,
     .format = FORMAT_PHP,
     .types = DRIVER_PDO,
     .database = 1,
+    .time_keys = &flexible,
     .write = write_value,
     .read = read_value,
     .add_warnings = add_warnings,

@@ -139,6 +139,7 @@ static bool recognise(const struct inquiry *inquiry) {
 
 const struct framework rails_framework = {
     .add_prefix = add_prefix,
+    .model_fields = "new_record @new_record",
     .format = FORMAT_MARSHAL,
     .types = DRIVER_RUBY_PG,
     .compressions = ONE_OF(COMPRESS_ZLIB),
