@@ -209,10 +209,12 @@ static void print_following(FILE *out, const struct report *report) {
                show_count(figures->repairs.removed).text);
     for (size_t i = 0; i < reread_count(own); i++)
         if (figures->rereads[i].count > 0)
-            print_line(out, "Read %s again %s, last because of %s",
+            print_line(out, "Read %s again %s, last because of %s; that wrote %s, and removed %s",
                        show_quoted(slice_of(target_name(own->plan, i))).text,
                        show_counted(figures->rereads[i].count, "time").text,
-                       figures->rereads[i].cause.what.text);
+                       figures->rereads[i].cause.what.text,
+                       show_counted(figures->rereads[i].written, "key").text,
+                       show_count(figures->rereads[i].removed).text);
     if (figures->refreshed > 0)
         print_line(out, "Rewrote %s that were absent or due",
                    show_counted(figures->refreshed, "key").text);

@@ -26,6 +26,7 @@ struct purged_match {
 
 struct purge_result {
     bool is_applied, is_gradual; /* --yes and --over were given */
+    bool spares_endless_keys;    /* some tier does */
     struct purged_match match;
 };
 
@@ -292,6 +293,9 @@ static bool purge_by_plan(struct purge *purge, struct error *err) {
                                   .end_tier = end_tier,
                                   .context = purge,
                                   .label = options->yes ? "removing" : "counting"};
+    FOR_EACH (source, sources.at, sources.count)
+        ((struct purge_result *)session->result->own)->spares_endless_keys |=
+            tier_spares_endless_keys(source->tier);
     if (ok)
         transfer_open(&purge->transfer, session, &sources, session->result->tiers,
                       options->outside ? reading : removing);
@@ -408,7 +412,8 @@ static void print(FILE *out, const struct report *report) {
     else
         tiers_print(out, result, counts_of(own));
     if (!own->is_applied && (match->glob == NULL || keys > 0))
-        fputs("\nAdd --yes to remove them.\n", out);
+        fprintf(out, "\nAdd --yes to remove them.%s\n",
+                own->spares_endless_keys ? " Any that have no TTL will stay." : "");
 }
 
 const struct command_ops purge_ops = {

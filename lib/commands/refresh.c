@@ -13,7 +13,7 @@ struct refresh_result {
 static void check_period(struct session *session) {
     FOR_EACH (tier, session->plan->tiers.at, session->plan->tiers.count) {
         const double ahead = amount_of(tier->refresh.ahead, tier->ttl.base);
-        if (session->options->every >= ahead)
+        if (session->options->every >= ahead && names_select(&session->options->tiers, tier->name))
             session_warn(session,
                          "tier %s: --every is not below refresh.ahead, %s, so keys can expire "
                          "between passes",

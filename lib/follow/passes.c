@@ -184,8 +184,9 @@ static void explain(struct passes *passes, size_t target) {
         key_set_add(&passes->explained, slice_of(cause->what.text), target) ? LOG_INFO : LOG_DEBUG,
         "reading %s %s again, because of %s%s%s", target < plan->tiers.count ? "tier" : "filter",
         show_quoted(slice_of(target_name(plan, target))).text, cause->what.text,
-        cause->watch.text[0] != '\0' ? "; to read only the keys that a change touches, set watch: "
-                                     : "",
+        cause->watch.text[0] != '\0'
+            ? "; if a row of it bears only on the keys that it names, set watch: "
+            : "",
         cause->watch.text);
 }
 

@@ -136,18 +136,19 @@ bool session_open_redis(struct session *session, enum redis_use use, struct erro
     return true;
 }
 
-static bool needs_postgres(const struct plan *plan) {
+static bool needs_postgres(const struct plan *plan, const struct names *selected) {
     for (size_t i = 0; i < plan->tiers.count; i++)
-        if (tier_needs_postgres(&plan->tiers.at[i]))
+        if (names_select(selected, plan->tiers.at[i].name) &&
+            tier_needs_postgres(&plan->tiers.at[i]))
             return true;
-    return plan->tiers.count == 0 || plan->blooms.count > 0 ||
+    return plan->tiers.count == 0 || (plan->blooms.count > 0 && selected->count == 0) ||
            !isnan(plan->gate.ceilings[HEALTH_DB_ACTIVE]) ||
            !isnan(plan->gate.ceilings[HEALTH_DB_TPS]);
 }
 
 bool session_open_postgres(struct session *session, struct error *err) {
     const struct plan *plan = session->plan;
-    if (!needs_postgres(plan))
+    if (!needs_postgres(plan, &session->options->tiers))
         return true;
     struct pg_settings *settings = &session->pg_settings;
     *settings = (struct pg_settings){

@@ -73,7 +73,7 @@ enum redis_use { REDIS_IF_GIVEN, REDIS_READS, REDIS_WRITES };
 bool session_open_redis(struct session *session, enum redis_use use, struct error *err);
 bool session_read_tls(const struct tls_rule *rule, struct redis_settings *settings,
                       struct error *err);
-/* Leaves `pg` NULL if the plan has no use for the database. */
+/* Leaves `pg` NULL if the selected tiers and the gate have no use for the database. */
 bool session_open_postgres(struct session *session, struct error *err);
 /* Connects to the servers of `main`, with one connection to PostgreSQL, unless that is done. A
  * standby must then have replayed as much as for `main`. */

@@ -436,9 +436,12 @@ static bool take_or_compare(void *context, struct tier_progress *progress, const
 static bool judge_bad_row(struct tier_progress *progress, const struct item *item,
                           struct error *err) {
     struct writer *writer = progress->transfer->sink.context;
-    const bool is_followed = writer->options.watch != NULL && item->key.length > 0 &&
-                             !counts_has_key(progress->transfer, item->key);
-    if ((item_is_conflict(item) || is_followed) &&
+    /* Nothing shows that the key's value is still its row's, and these jobs leave no key stale. */
+    const bool repairs = writer->options.watch != NULL || writer->options.scope == WRITE_CHANGED;
+    const bool may_be_stale =
+        repairs && progress->source->tier->can.has_rows && item->key.length > 0 &&
+        !counts_has_key(progress->transfer, item->key) && !shares_keys_with_skipped_tier(progress);
+    if ((item_is_conflict(item) || may_be_stale) &&
         !(changes_flush(&writer->changes, err) &&
           writer_discard(&writer->tiers[progress->index], item->key, COUNT_INVALIDATED, err)))
         return false;

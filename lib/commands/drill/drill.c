@@ -52,9 +52,7 @@ static bool warm(struct session *session, const struct drill_keys *keys, struct 
     struct writer writer;
     const bool ok = writer_open(&writer, session, &keys->sources, (struct bloom_filters){0},
                                 (struct write_options){WRITE_ALL, .skips_recheck = true}, err) &&
-                    writer_write(&writer, 100, &(struct observation){0}, err) &&
-                    (result_totals(session->result).counts[COUNT_WRITTEN] > 0 ||
-                     failure(err, ERROR_BLOCKED, "none of the plan's hottest entries has a row"));
+                    writer_write(&writer, 100, &(struct observation){0}, err);
     if (!ok)
         session_settle(session);
     writer_close(&writer);

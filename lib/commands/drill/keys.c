@@ -99,6 +99,37 @@ static void invent_ids(struct drill_keys *keys) {
         keys->entries[i].has_id_rule = has_id_rule && keys->entries[i].source == source;
 }
 
+struct hottest_search {
+    struct drill_keys *keys;
+    bool is_found;
+};
+
+static bool put_first(void *context, const struct item *item, struct error *err) {
+    (void)err;
+    struct hottest_search *search = context;
+    struct entry *entries = search->keys->entries;
+    for (size_t i = 0; !search->is_found && item->kind == ITEM_VALUE && i < search->keys->hot_count;
+         i++) {
+        const struct entry entry = entries[i];
+        search->is_found = slice_equal(entry.key, item->key);
+        if (search->is_found) {
+            entries[i] = entries[0];
+            entries[0] = entry;
+        }
+    }
+    return true;
+}
+
+/* Some scenarios turn on the hottest key, and one that has no row would never be cached. */
+static bool choose_hottest(struct drill_keys *keys, struct error *err) {
+    struct hottest_search search = {.keys = keys};
+    FOR_EACH (source, keys->sources.at, keys->sources.count)
+        if (!search.is_found && !source_read(source, &source->items, put_first, NULL, &search, err))
+            return false;
+    return search.is_found ||
+           failure(err, ERROR_BLOCKED, "none of the plan's hottest entries has a row");
+}
+
 bool drill_keys_open(struct drill_keys *keys, struct session *session, struct error *err) {
     *keys = (struct drill_keys){
         .prefix = show("preheat:drill:%08" PRIx32 ":", (uint32_t)random_entropy())};
@@ -115,9 +146,11 @@ bool drill_keys_open(struct drill_keys *keys, struct session *session, struct er
     for (size_t i = 0; ok && i < keys->sources.count; i++)
         ok = take_hot_entries(keys, i, &seen, err);
     invent_ids(keys);
-    return ok && (keys->hot_count > 0 ||
-                  failure(err, ERROR_PLAN,
-                          "the drill reads a plan's hot_keys, and these lists are empty"));
+    return ok &&
+           (keys->hot_count > 0 ||
+            failure(err, ERROR_PLAN,
+                    "the drill reads a plan's hot_keys, and these lists are empty")) &&
+           choose_hottest(keys, err);
 }
 
 void drill_keys_free(struct drill_keys *keys) {

@@ -205,15 +205,17 @@ static bool pass_gate(struct rollout *rollout, size_t before_step, struct gate_c
             return false;
         if (redis_losses(session->redis) != rollout->known_losses)
             continue; /* Redis lost its keys while the hook ran */
+        const bool is_new = !check->is_made || check->objection != latest.objection;
         *check = latest;
         if (check->objection == OBJECTION_NONE)
             break;
         if (check->objection == OBJECTION_COVERAGE ||
             clock_now() >= give_up_at) /* lost keys do not come back */
             return block(rollout, check, before_step, err);
-        if (over_window)
+        if (over_window || is_new)
             log_line(LOG_INFO, "gate: %s; waiting", check->reason.text);
-        else if (!loop_sleep(&session->loop, fmin(RECHECK_INTERVAL, give_up_at - clock_now()), err))
+        if (!over_window &&
+            !loop_sleep(&session->loop, fmin(RECHECK_INTERVAL, give_up_at - clock_now()), err))
             return false;
     }
     warn_of_allowances(rollout, check);

@@ -26,18 +26,16 @@ static bool allow_for_traffic(struct fill *fill, double seconds, double *allowed
     const struct request_result ours = result->requests;
     const double started = clock_now();
     bool is_busy;
-    if (!redis_is_in_use(session, &is_busy, err))
-        return false;
-    if (!is_busy)
-        return true;
-    if (!loop_sleep(&session->loop, fmin(seconds, LONGEST_WATCH), err) ||
+    if (!redis_is_in_use(session, &is_busy, err) ||
+        !loop_sleep(&session->loop, fmin(seconds, LONGEST_WATCH), err) ||
         !filled_keys_scan(&fill->keys, err))
         return false;
     const double usual =
         (double)(result->requests.appeared - ours.appeared) * seconds / (clock_now() - started);
-    *allowed = usual * 1.5 + 3 * sqrt(usual) +
-               fmax(FEW_KEYS, (double)result->tally.counts[COUNT_WRITTEN] *
-                                  (1 - session->plan->gate.min_coverage));
+    if (is_busy || usual > 0)
+        *allowed = usual * 1.5 + 3 * sqrt(usual) +
+                   fmax(FEW_KEYS, (double)result->tally.counts[COUNT_WRITTEN] *
+                                      (1 - session->plan->gate.min_coverage));
     result->requests = ours;
     return true;
 }

@@ -187,6 +187,9 @@ static bool judge_bad_row(struct tier_progress *progress, const struct item *ite
                           struct error *err) {
     if (item_is_conflict(item))
         find(progress, COUNT_DIFFERENT, item->key, "has two rows with different values");
+    else
+        session_skip_check(progress->transfer->session,
+                           "the keys of bad rows, which may hold old values");
     return warn_of_bad_row(progress, item, err);
 }
 

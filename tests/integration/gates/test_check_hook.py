@@ -62,7 +62,7 @@ def test_other_ways_to_fail_block_the_first_write(preheat, redis, calls):
 
 
 def test_gate_wait_asks_again(preheat, calls):
-    preheat("run", checked(preheat, "[ $(wc -l < calls) != 4 ]", wait="1m"))
+    assert "; waiting" in preheat("run", checked(preheat, "[ $(wc -l < calls) != 4 ]", wait="1m")).stderr
     assert calls()[3:] == ["final 100 5"] * 2
 
 

@@ -103,3 +103,9 @@ def test_in_a_cluster(preheat, own):
 def test_a_drill_that_cannot_be_played(offline):
     assert "needs a tier with hot_keys" in offline("drill", offline.plan(), expect=2)["error"]
     assert "cold-start" in offline("drill", "plan.yaml", "--scenario", "cold", expect=2)["hint"]
+
+
+def test_the_stampede_is_on_the_hottest_key_that_has_a_row(preheat):
+    _, without, protected = play(preheat, full_plan(preheat, SLOW, [9999, 1, 2]), "stampede")
+    assert protected["db_queries"] * 3 <= without["db_queries"] and protected["hit_rate"] > 0.5
+    assert "none of the plan's hottest entries" in preheat("drill", full_plan(preheat, ids=[9999]), expect=3)["error"]

@@ -2,11 +2,12 @@
 
 import base64
 import contextlib
+import itertools
 import ssl
 
 import pytest
 
-from support.harness import make_items, tier
+from support.harness import Background, make_items, tier
 from support.servers import free_port, wait_for
 from support.site import Answer, Site
 from support.topologies import Certificates
@@ -393,3 +394,19 @@ def test_a_log_gives_each_locale_its_hottest_pages_and_check_sends_nothing(warme
 
 def test_the_headline_counts_urls_and_not_keys(warmer):
     assert "plan: ok, requested 3 URLs in" in warmer("run", warmer.pages([1, 2, 3]), text=True).stdout
+
+
+def test_verify_allows_for_a_client_that_only_writes(warmer, redis):
+    plan = warmer.pages(range(100))
+    warmer("run", plan)
+    numbers = itertools.count()
+    with Background(lambda: redis("SET", f"page:other:{next(numbers)}", 1, "EX", 600), pause=0.05):
+        assert warmer("verify", plan).counts("checked", "absent") == (100, 0)
+
+
+def test_a_tier_that_is_left_out_needs_no_database_and_draws_no_warning(warmer, redis):
+    pages = {"name": "pages", "request": {"url": "${APP_URL}/p/{id}", "match": "page:*"}, "hot_keys": [1, 2]}
+    plan = warmer.plan(tier(ttl={"base": "2s"}), pages, blooms=[{"key": "ids", "query": "SELECT 1"}])
+    job = warmer.start("refresh", plan, "--tier", "pages", "--every", "1m", "--verbose")
+    job.await_log("pass 1: ")
+    assert "warning" not in job.log and redis.keys() == [b"page:/p/1", b"page:/p/2"]

@@ -204,6 +204,7 @@ def test_purge_leaves_a_key_with_no_ttl_unless_the_plan_may_overwrite(preheat, d
     make_items(db, 3)
     preheat("run", preheat.plan())
     redis("PERSIST", "item:1")
+    assert "Any that have no TTL will stay" in preheat("purge", "plan.yaml", *options, text=True).stdout
     report = preheat("purge", "plan.yaml", "--yes", *options)
     assert report.counts("removed") == (2,) and redis("TTL", "item:1") == -1 and '"item:1"' in report["warnings"][0]
     preheat("purge", preheat.plan(write={"existing": "overwrite"}), "--yes", *options)

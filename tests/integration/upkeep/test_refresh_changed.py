@@ -99,3 +99,14 @@ def test_its_own_reads_are_no_traffic(preheat, db, redis):
     preheat("run", plan)
     redis("DEL", "item:1:1")
     assert preheat("refresh", plan, "--changed")["final_gate"]["lookups"] == 0
+
+
+@pytest.mark.parametrize("hot_keys", [{}, {"hot_keys": [1, 2, 3]}])
+def test_the_key_of_a_row_that_has_turned_bad_is_removed(preheat, db, redis, hot_keys):
+    plan = preheat.plan(tier(value={"format": "column", "column": "name"}, **hot_keys),
+                        write={"max_bad_rows": 5, "max_value_size": 100})
+    preheat("run", plan)
+    db("UPDATE items SET name = CASE id WHEN 3 THEN repeat('x', 200) END WHERE id IN (2, 3)")
+    assert "bad rows" in preheat("verify", plan)["not_checked"][0]
+    assert preheat("refresh", plan, "--changed").counts("bad", "invalidated") == (2, 2)
+    assert redis("MGET", "item:1", "item:2", "item:3") == [b"item 1", None, None]
