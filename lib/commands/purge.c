@@ -71,13 +71,19 @@ static void on_removed(const struct request *request, const reply *answer) {
         store_announce(progress->source->tier, session->redis, request->key);
 }
 
+/* A copied key with no TTL may have changed since, and so be the only copy by now. */
+static bool spares_endless_keys(const struct tier *tier) {
+    return tier_spares_endless_keys(tier) ||
+           (tier->can.has_own_types && tier->write.existing != EXISTING_OVERWRITE);
+}
+
 /* Builds the command that removes a key now, or within `seconds` if those are not 0. `tier` is NULL
  * for a key that is no tier's. */
 static void add_removal(struct session *session, const struct tier *tier, struct slice name,
                         double seconds) {
     const char *script =
         session->options->match != NULL ? EXPIRE_OR_UNLINK_SCRIPT : EXPIRE_WITHIN_SCRIPT;
-    const bool spares = tier != NULL && tier_spares_endless_keys(tier);
+    const bool spares = tier != NULL && spares_endless_keys(tier);
     if (spares)
         script = seconds > 0 ? STORE_SPARE_SCRIPT EXPIRE_WITHIN_SCRIPT
                              : STORE_SPARE_SCRIPT "return redis.call('UNLINK',KEYS[1])";
@@ -295,7 +301,7 @@ static bool purge_by_plan(struct purge *purge, struct error *err) {
                                   .label = options->yes ? "removing" : "counting"};
     FOR_EACH (source, sources.at, sources.count)
         ((struct purge_result *)session->result->own)->spares_endless_keys |=
-            tier_spares_endless_keys(source->tier);
+            spares_endless_keys(source->tier);
     if (ok)
         transfer_open(&purge->transfer, session, &sources, session->result->tiers,
                       options->outside ? reading : removing);

@@ -109,6 +109,20 @@ static bool search_databases(const struct tier_sample *task, struct sampler *job
     return ok;
 }
 
+/* An empty Redis has no keys that could show the mistake. */
+static void warn_of_unnamed_database(const struct source *source, const struct comparison *found) {
+    struct session *session = source->session;
+    const enum framework_id framework = source->tier->cache.framework;
+    const unsigned usual = frameworks[framework]->database;
+    if (usual != 0 && found->proof == PROOF_UNPROVED && session->redis != NULL &&
+        !session->redis_settings.url.names_database && !session->redis_settings.proxy &&
+        !redis_is_cluster(session->redis))
+        session_warn(session,
+                     "%s keeps its cache in Redis database %u by default, but the Redis URL names "
+                     "none; end it with /%u, or with /0 if that is right",
+                     framework_names[framework], usual, usual);
+}
+
 /* `option` is that of --compare-with, or NULL. TTLs matter only where the job writes. */
 static bool compare_tier(const struct sources *sources, size_t index, bool is_read_next,
                          struct sampler *job, struct sampler *option, struct error *err) {
@@ -149,6 +163,7 @@ bool compare_sources(struct sources *sources, struct session *session, struct er
         ok = result->comparison.is_settled || sources->at[i].is_idle ||
              compare_tier(sources, i, i == 0, &job, has_option ? &option : NULL, err);
         result->failed = !ok && err->kind != ERROR_INTERRUPTED;
+        warn_of_unnamed_database(&sources->at[i], &result->comparison);
         for (size_t before = 0; before < i && !result->comparison.is_settled && !has_option;
              before++)
             result->comparison.awaits_requests |= sources->at[before].tier->can.asks_application &&

@@ -151,6 +151,22 @@ void key_filters_undo(const struct key_filters *filters, struct slice result, st
             unescape(out, start);
 }
 
+struct slice key_lower_parts(const struct template *tpl, struct slice parts,
+                             struct buffer *scratch) {
+    scratch->length = 0;
+    for (size_t name = 0; name < tpl->name_count; name++) {
+        bool lowers = false;
+        FOR_EACH (at, tpl->placeholders, tpl->placeholder_count)
+            lowers |= at->name == name && at->filters.lowers;
+        if (lowers)
+            add_lowered(slice_split(&parts, '\0'), scratch);
+        else
+            buffer_add(scratch, slice_split(&parts, '\0'));
+        buffer_add_char(scratch, '\0');
+    }
+    return buffer_slice(scratch);
+}
+
 struct slice key_copy_name(struct slice key, uint64_t copies, size_t index,
                            struct buffer *scratch) {
     if (copies == 0)

@@ -105,5 +105,8 @@ enum recovery {
 /* Finds cells that give `pieces`; what `lower` took stays lost. The cells point into `scratch`. */
 enum recovery key_recover_cells(const struct template *tpl, const struct slice *pieces,
                                 struct slice *cells, struct buffer *scratch);
+/* The same parts, with those of the columns that have the filter `lower` in lower case. */
+struct slice key_lower_parts(const struct template *tpl, struct slice parts,
+                             struct buffer *scratch);
 /* Shortens a name to its key, and sets `copy` from 1, or to 0. False if it names no copy. */
 bool key_copy_split(struct slice *name, uint64_t copies, uint64_t *copy);

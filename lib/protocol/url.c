@@ -59,6 +59,7 @@ static bool take_userinfo(struct redis_url *url, struct slice *rest, struct aren
 }
 
 static bool read_database(struct redis_url *url, struct slice text, struct error *err) {
+    url->names_database = true;
     return decimal_read(text, INT32_MAX, &url->database) ||
            failure(err, ERROR_PLAN, "the database is not a number");
 }

@@ -16,6 +16,7 @@ struct redis_url {
     struct slice user, password; /* data is NULL when absent */
     bool lone_userinfo;          /* redis://word@host: `password` could be a user's name */
     uint64_t database;
+    bool names_database;
 };
 
 /* Reads host, host:port or [v6]:port. Both fail with ERROR_PLAN. */

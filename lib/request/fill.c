@@ -230,6 +230,16 @@ bool fill_end_step(struct fill *fill, struct error *err) {
 }
 
 void fill_free(struct fill *fill) {
+    /* A stop leaves no time for a scan, and the next job takes these keys for old ones. */
+    if (fill->keys.ledger != NULL && fill->progress->source->tier->request.match != NULL &&
+        fill->progress->result->requests.sent > fill->judged)
+        session_warn(
+            fill->sender.session,
+            "tier %s: the keys of its last %s were not counted, and may expire together; preheat "
+            "respread spreads them",
+            in_quotes(fill->progress->result->name).text,
+            show_counted(fill->progress->result->requests.sent - fill->judged, "request").text);
+
     sender_close(&fill->sender);
     filled_keys_free(&fill->keys);
     gauge_close(&fill->gauge);

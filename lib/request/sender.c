@@ -113,7 +113,11 @@ void sender_open(struct sender *sender) {
     const uint64_t shards = sender->session->options->shard.count;
     sender->progress->result->requests = (struct request_result){.is_set = true};
     sender->width = width_create(MAX(rule->concurrency / shards, 1), rule->max_latency);
-    sender->pacer.rate = (double)rule->max_per_second / (double)shards;
+    /* The flag is how an operator slows any job down. */
+    const uint64_t by_flag = sender->session->options->max_keys_per_second;
+    const bool is_slowed =
+        by_flag > 0 && (rule->max_per_second == 0 || by_flag < rule->max_per_second);
+    sender->pacer.rate = (double)(is_slowed ? by_flag : rule->max_per_second) / (double)shards;
     sender->slot_count = sender->width.most + SPARE_SLOTS;
     sender->slots = allocate(sender->slot_count, sizeof *sender->slots);
     for (size_t i = 0; i < sender->slot_count; i++)

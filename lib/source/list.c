@@ -261,10 +261,32 @@ static bool emit_row(void *context, const struct item *row, struct error *err) {
     return lookup->common.handler(lookup->common.context, &item, err);
 }
 
+/* "Ann" has no row in WHERE lower(name) = ANY($1), though its key has one. So the batch is run once
+ * more, with such entries in lower case. */
+static bool ask_in_lower_case(struct lookup_batch *batch, struct error *err) {
+    const struct template *key = &batch->source->tier->key;
+    SCOPED(buffer) lowered = {0};
+    bool differs = false;
+    arrays_clear(&batch->arrays);
+    for (size_t i = 0, groups = 0; i < batch->entries.count; i++) {
+        const struct item entry = page_item(&batch->entries, i);
+        if (entry.group < groups)
+            continue;
+        const bool has_rows = groups_has_rows(&batch->groups, groups++);
+        const struct slice parts =
+            has_rows ? entry.parts : key_lower_parts(key, entry.parts, &lowered);
+        differs |= !slice_equal(parts, entry.parts);
+        arrays_add(&batch->arrays, parts);
+    }
+    arrays_close(&batch->arrays, batch->params);
+    return !differs || pg_run(batch->source->session->pg, &batch->query, err);
+}
+
 static bool complete(struct row_lookup *lookup, struct lookup_batch *batch, struct error *err) {
     if (batch->query.state == PG_IDLE)
         return true;
-    if (!pg_finish(lookup->common.source->session->pg, &batch->query, err))
+    if (!pg_finish(batch->source->session->pg, &batch->query, err) ||
+        (batch->source->tier->key.lowers && !ask_in_lower_case(batch, err)))
         return source_failure(lookup->common.source, &batch->query, err);
     for (size_t i = 0; i < batch->entries.count; i++) {
         lookup->entry = page_item(&batch->entries, i);

@@ -114,6 +114,10 @@ static void take_type(struct key_read *read, const reply *answer) {
     read->kind = stored_type_named(name, &read->copied.type) ? KIND_PLAIN
                  : slice_equal(name, LITERAL("stream"))      ? KIND_STREAM
                                                              : KIND_OTHER;
+    read->size = UINT64_MAX;
+    if (redis_is_proxy(
+            read->group->reading->redis)) /* it hangs up at a command that it does not know */
+        return;
     redis_add_size_question(key_read_command(read), buffer_slice(&read->key));
     push(read, on_size, "");
 }
@@ -177,7 +181,7 @@ static void on_field_ttls(const struct request *request, const reply *answer) {
 
 static void ask_field_ttls(struct key_read *read, const reply *pairs) {
     const size_t count = reply_count(pairs) / 2;
-    if (count == 0 || read->group->lacks_field_ttls)
+    if (count == 0 || read->group->lacks_field_ttls || redis_is_proxy(read->group->reading->redis))
         return;
     struct buffer *out = key_read_command(read);
     resp_begin(out, 4 + count);

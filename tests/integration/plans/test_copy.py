@@ -153,7 +153,7 @@ def test_verify_refresh_keep_and_purge(preheat, old, redis):
     assert redis("GET", "a:2") == b"other" and redis("TTL", "a:2") <= 60 and redis("TTL", "a:set") == -1
     redis("SET", "a:own", 1)
     preheat("purge", plan, "--yes")
-    assert redis.keys() == [b"a:own"] and len(old.keys()) == 8
+    assert redis.keys() == [b"a:own", b"a:set"] and len(old.keys()) == 8  # the set has no TTL
 
 
 def test_top_takes_the_hottest_with_the_plans_ttl(preheat, own, redis):
@@ -272,3 +272,14 @@ def test_pending_entries_outlast_their_messages(preheat, old, redis):
     assert redis.calls("restore") == 0 and redis.client.xpending("emptied", "all")["pending"] == 300
     assert_copied(old, [redis])
     preheat("verify", "plan.yaml")
+
+
+def test_purge_leaves_a_copied_key_with_no_ttl_unless_the_plan_may_overwrite(preheat, old, redis):
+    old("SET", "stock", 5)
+    old("SET", "page", 1, "EX", 600)
+    plan = copying(preheat, old.url, {})
+    preheat("run", plan)
+    redis("DECR", "stock")
+    assert preheat("purge", plan, "--yes").counts("removed") == (1,) and redis("GET", "stock") == b"4"
+    preheat("purge", copying(preheat, old.url, {"write": {"existing": "overwrite"}}), "--yes")
+    assert redis.keys() == []

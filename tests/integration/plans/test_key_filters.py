@@ -113,3 +113,10 @@ def test_drill_reads_hashed_keys(preheat, redis):
     (scenario,) = preheat("drill", plan, "--scenario", "cold-start", "--duration", "200ms", "--clients", 2)["scenarios"]
     assert scenario["protected"]["db_queries"] == 0 < scenario["unprotected"]["db_queries"]
     assert redis.keys() == []
+
+
+def test_an_entry_with_capitals_finds_its_row_in_a_query_that_lowers(preheat, redis):
+    users = users_by("u:{email|lower}", FOLDED, hot_keys=[*EMAILS[:2], EMAILS[0], "Nobody"], missing={"value": "-"})
+    assert preheat("run", preheat.plan(users)).counts("written", "missing", "markers", "invalidated") == (2, 1, 1, 0)
+    assert redis("GETDEL", "u:nobody") == b"-"
+    assert ids(redis) == {"u:ann@example.com": 1, "u:bob+1@example.com": 2}

@@ -235,3 +235,12 @@ def test_memory_does_not_grow_with_a_body(warmer, site):
     outcome = warmer("run", warmer.pages([1]), wrapper=["python3", "-c", PEAK])
     assert outcome.counts("bytes") == (80 << 20,)
     assert is_sanitized() or int(outcome.stderr.split()[-1]) < 32 * 1024
+
+
+def test_the_flag_for_keys_slows_requests_and_a_stop_tells_of_keys_that_it_did_not_spread(warmer, site):
+    job = warmer.start("run", warmer.pages(range(1000), max_per_second=5000), "--max-keys-per-second", 20)
+    wait_for(lambda: len(site.requests) >= 10)
+    job.process.terminate()
+    report = job.finish(143)
+    assert len(site.requests) <= 20 * report["seconds"] + 5
+    assert any("may expire together" in warning for warning in report["warnings"])

@@ -58,3 +58,14 @@ def test_a_server_that_restarts_behind_it_never_passes_unnoticed(preheat, db, pr
     job.await_log("retrying")
     proxy.nodes[0].start()
     assert "writing them again" in job.finish().stderr and proxy.keys() == item_keys(range(1, 1001))
+
+
+def test_a_copy_of_collections_can_be_run_again_and_verified(preheat, proxy, redis):
+    redis("HSET", "v:hash", "a", 1)
+    redis("RPUSH", "v:list", 1, 2)
+    redis("SADD", "v:set", 1)
+    redis("ZADD", "v:zset", 1, "a")
+    plan = preheat.plan({"name": "copied", "copy": {"from": redis.url}}, redis=PROXY, write=MAY_EVICT, retry={"timeout": "1s"})
+    for command in ("run", "run", "verify"):
+        assert preheat(command, plan)["totals"]["planned"] == 4
+    assert [member for node in proxy.nodes for member in node("LRANGE", "v:list", 0, -1)] == [b"1", b"2"]

@@ -40,3 +40,11 @@ def test_a_number_that_php_cannot_hold_is_a_bad_row(preheat, redis):
     plan = preheat.plan(tier(query="SELECT 1 AS id, 9223372036854775808 AS total", value={"format": "php", "types": "postgres"}))
     assert "column total: PHP's integers cannot hold" in preheat("run", plan, expect=1).stdout
     assert redis.keys() == []
+
+
+def test_a_url_without_a_database_gets_a_warning_under_laravel(preheat, db, redis):
+    make_items(db, 1)
+    plan = preheat.plan(cache={"framework": "laravel", "version": 8})
+    (warning,) = preheat("run", plan)["warnings"]
+    assert "database 1" in warning
+    assert preheat("run", plan, "--redis", redis.url + "/0")["warnings"] == []
