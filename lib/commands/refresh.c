@@ -41,6 +41,7 @@ static bool pass(struct session *session, struct error *err) {
     const bool ok = rollout_perform(session, &rule, &result->last_pass, err);
     result->went_well = ok;
     result->passes++;
+    session->has_made_pass = true;
     const struct tally totals = result_totals(session->result);
     result->written_in_all_passes += totals.counts[COUNT_WRITTEN];
     result->urls_in_all_passes += urls_requested(session->result);

@@ -12,6 +12,7 @@ enum { LARGEST_VALUE = 1 << 20, BUDGET = 1 << 20, LEAST_VALUES = 4, GUESSED_MEMB
 struct sampler sampler_of_job(struct session *session) {
     struct sampler sampler = {session, session->redis_settings, .is_job_server = true};
     sampler.settings.writes = false;
+    sampler.settings.has_answered = true;
     return sampler;
 }
 
@@ -27,12 +28,8 @@ bool sampler_of_option(struct session *session, struct sampler *sampler, struct 
 }
 
 bool sampler_connect(struct sampler *sampler, struct error *err) {
-    struct loop *loop = &sampler->session->loop;
-    struct retry retry = {.timeout = sampler->settings.retry_timeout};
-    while (sampler->redis == NULL &&
-           (sampler->redis = redis_open(&sampler->settings, loop, err)) == NULL &&
-           sampler->is_job_server && retry_again(&retry, loop, err))
-        continue;
+    if (sampler->redis == NULL)
+        sampler->redis = redis_open(&sampler->settings, &sampler->session->loop, err);
     sampler->has_failed = sampler->redis == NULL;
     return sampler->redis != NULL;
 }

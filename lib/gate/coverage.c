@@ -1,6 +1,6 @@
 #include "gate/coverage.h"
 
-enum { EARLIEST_KEYS = 200, FIRST_KEYS = 10, ORDINARY_DELETIONS = 2 };
+enum { EARLIEST_KEYS = 200, ORDINARY_DELETIONS = 2 };
 static const double EXPIRY_MARGIN = 1; /* a key's expiry is known to the second */
 
 void coverage_open(struct coverage *coverage, struct session *session, size_t tier_count) {
@@ -75,53 +75,4 @@ bool coverage_measure(const struct coverage *coverage, bool evicting,
     reading->lost_any |= earliest.lost > 0;
     free(tiers);
     return ok;
-}
-
-struct intact_keys {
-    const struct coverage *coverage;
-    bool is_intact[EARLIEST_KEYS];
-};
-
-/* A key is still ours only if its expiry is: the application may have refilled it after a flush. */
-static void on_ttl(const struct request *request, const reply *answer) {
-    const uint64_t index = request->tag;
-    struct intact_keys *inspection = request->context;
-    const struct coverage *coverage = inspection->coverage;
-    const double left = (double)reply_number(answer) / 1000,
-                 expected = coverage->earliest.keys[index].figure - session_time(coverage->session);
-    redis_note_read(coverage->session->redis, reply_number(answer) != -2);
-    inspection->is_intact[index] =
-        reply_number(answer) == -1 && coverage->earliest.keys[index].figure >= UINT32_MAX;
-    const struct plan *plan = coverage->session->plan;
-    FOR_EACH (tier, plan->tiers.at, plan->tiers.count) {
-        const double grace = tier->logical_expiry.enabled ? tier->logical_expiry.grace : 0;
-        inspection->is_intact[index] |=
-            left > 0 && fabs(left - grace - expected) <= 2 * EXPIRY_MARGIN;
-    }
-}
-
-bool coverage_outlasted_flush(const struct coverage *coverage, size_t known, bool *outlasted,
-                              struct error *err) {
-    const struct key_sample *earliest = &coverage->earliest;
-    struct redis *redis = coverage->session->redis;
-    struct intact_keys inspection = {.coverage = coverage};
-    for (size_t i = 0; i < earliest->count; i++) {
-        const struct request request = {buffer_slice(&earliest->keys[i].name), .verb = "PTTL",
-                                        .handler = on_ttl, .context = &inspection, .tag = i};
-        if (!redis_send(redis, &request, err))
-            return false;
-    }
-    if (!redis_drain(redis, err))
-        return false;
-    size_t oldest_intact = SIZE_MAX;
-    bool has_later_loss = false;
-    for (size_t i = 0; i < earliest->count; i++)
-        if (inspection.is_intact[i])
-            oldest_intact = MIN(oldest_intact, i);
-        else
-            has_later_loss |= i > oldest_intact && should_be_there(coverage, &earliest->keys[i]);
-    /* A flush removes all keys written before some moment, whereas deletes leave scattered gaps. */
-    *outlasted = earliest->count == 0 || oldest_intact < MAX(known, 1) ||
-                 (oldest_intact < FIRST_KEYS && has_later_loss);
-    return true;
 }

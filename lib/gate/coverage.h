@@ -30,11 +30,6 @@ void coverage_close(struct coverage *coverage);
 void coverage_note(struct coverage *coverage, size_t tier, struct slice key, double expires_at);
 void coverage_leave_out(struct coverage *coverage, struct slice key);
 
-/* Finds whether a FLUSHDB was of another database. The first `known` of the earliest keys were
- * written before it. This relies on the order of writes, so it works only with one primary. */
-bool coverage_outlasted_flush(const struct coverage *coverage, size_t known, bool *outlasted,
-                              struct error *err);
-
 /* Gives the share of the worst tier, so that a large cold tier cannot hide the loss of a small hot
  * one. Unless Redis is `evicting`, one or two lost keys may be the application's own deletes, and
  * count only in the total. Tiers that hold 8 of 10 and 990 of 990 give 99.8%, or 80% if

@@ -65,6 +65,7 @@ bool gauge_open(struct gauge *gauge, struct session *session, const struct sourc
     const bool with_replicas = redis_is_cluster(session->redis) ||
                                session->redis_settings.sentinel.master != NULL || needs_hit_rate;
     *gauge = (struct gauge){session, sources, coverage, rule, needs_hit_rate, .load = {NAN, NAN}};
+    gauge->lapses = session->lease.lapses;
     gauge->scope = with_replicas ? OBSERVE_REPLICAS_TOO : OBSERVE_PRIMARIES;
     if (!redis_observe(session->redis, gauge->scope, &gauge->first, err))
         return false;
@@ -224,40 +225,47 @@ static const struct observed *find_first(const struct gauge *gauge, const struct
     return &none;
 }
 
+/* Finds whether the job's database was flushed since the last reading. INFO counts FLUSHDB but does
+ * not say of which database, so the job's lock has to tell: it goes with the keys. */
+static bool find_flush(struct gauge *gauge, double flushes, double db_flushes, bool *is_flushed,
+                       struct error *err) {
+    struct session *session = gauge->session;
+    const bool has_db_flush = db_flushes > gauge->db_flushes;
+    if (has_db_flush && !lease_renew(&session->lease, err))
+        return false;
+    *is_flushed = flushes - db_flushes > gauge->flushes - gauge->db_flushes ||
+                  (has_db_flush &&
+                   (redis_is_cluster(session->redis) || session->lease.lapses > gauge->lapses));
+    gauge->was_flushed |= *is_flushed;
+    gauge->flushes = flushes;
+    gauge->db_flushes = db_flushes;
+    gauge->lapses = session->lease.lapses;
+    return true;
+}
+
 /* Measures the coverage, and tells from the counters what has happened to Redis since the run
  * began. */
 static bool read_coverage(struct gauge *gauge, struct gate_reading *reading, struct error *err) {
-    bool evicted = false, flushed = false, replaced = false;
-    double db_flushes = 0;
+    bool evicted = false, replaced = false;
+    double flushes = 0, db_flushes = 0;
     FOR_EACH (now, gauge->after.nodes, gauge->after.count) {
         const struct observed *then = find_first(gauge, now);
         evicted |= !(now->info.evictions <= then->info.evictions);
         if (!now->is_primary)
             continue;
-        const double of_databases = now->info.db_flushes - then->info.db_flushes;
         replaced |= !then->is_primary;
-        flushed |= now->info.flushes - then->info.flushes > of_databases;
-        db_flushes += of_databases;
+        flushes += now->info.flushes - then->info.flushes;
+        db_flushes += now->info.db_flushes - then->info.db_flushes;
     }
-    /* INFO counts FLUSHDB but does not say of which database, so the run's own keys have to tell.
-     */
-    bool outlasted = !(db_flushes > gauge->foreign_flushes);
-    if (!outlasted && !redis_is_cluster(gauge->session->redis) &&
-        !coverage_outlasted_flush(gauge->coverage, replaced ? 0 : gauge->unflushed_keys, &outlasted,
-                                  err))
+    if (!find_flush(gauge, flushes, db_flushes, &reading->has_new_flush, err))
         return false;
-    flushed |= !outlasted;
-    if (!flushed) {
-        gauge->foreign_flushes = db_flushes;
-        gauge->unflushed_keys = gauge->coverage->earliest.count;
-    }
     struct coverage_reading coverage;
     if (!coverage_measure(gauge->coverage, evicted, &coverage, err))
         return false;
     reading->coverage = coverage.share;
-    reading->is_undisturbed = !evicted && !flushed && !replaced;
+    reading->is_undisturbed = !evicted && !gauge->was_flushed && !replaced;
     reading->worst_tier = coverage.worst_tier;
-    reading->was_flushed = flushed && coverage.lost_any;
+    reading->was_flushed = gauge->was_flushed && coverage.lost_any;
     return true;
 }
 

@@ -26,6 +26,7 @@ struct gate_reading {
     struct shown other_patterns; /* the commonest among those */
     double coverage;
     const char *worst_tier;      /* whose coverage that is; NULL for all tiers together */
+    bool has_new_flush;          /* since the last reading */
     bool was_flushed;            /* keys are gone, and someone flushed Redis since the run began */
     double used_bytes;           /* of all primaries */
     bool is_undisturbed;         /* no eviction, flush, restart or failover can have taken keys */

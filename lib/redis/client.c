@@ -126,6 +126,8 @@ struct redis *redis_open(const struct redis_settings *settings, struct loop *loo
     struct redis *redis = allocate(1, sizeof *redis);
     redis->settings = settings;
     redis->loop = loop;
+    redis->answered = settings->has_answered;
+
     redis->mend = (struct loop_task){.due = NEVER, .run = mend, .owner = redis};
     loop_add_task(loop, &redis->mend);
     if ((!settings->url.tls || (redis->tls = tls_context_create(&settings->tls, err)) != NULL) &&
@@ -270,6 +272,12 @@ void redis_settle(struct redis *redis) {
     }
     struct error ignored;
     redis_drain(redis, &ignored);
+}
+
+void redis_rely_on_primaries(struct redis *redis) {
+    struct redis_node *node;
+    for (size_t cursor = 0; (node = redis_next_primary(redis, &cursor)) != NULL;)
+        node->holds_writes = true;
 }
 
 uint64_t redis_losses(const struct redis *redis) {

@@ -30,6 +30,8 @@ static void on_answer(const struct request *request, const reply *answer) {
                                              : LOCK_TAKEN;
     if (lock->state == LOCK_HELD && lock->sharers > 0)
         lock->token = (uint64_t)reply_number(answer);
+    if (lock->is_renewing && lock->sharers == 0 && reply_number(answer) != 1)
+        lock->lease->lapses++;
     lock->renewal.due = clock_now() + RENEW_SECONDS;
     if (lock->state == LOCK_TAKEN && lock->is_renewing) {
         struct error err;
@@ -113,6 +115,10 @@ bool lease_acquire(struct lease *lease, uint64_t plan_hash, struct shard shard, 
     if (lease->locks[0].state == LOCK_NO_ROOM || lease->locks[1].state == LOCK_NO_ROOM)
         log_line(LOG_WARNING, "Redis is too full to hold the lock; going on without it");
     return true;
+}
+
+bool lease_renew(struct lease *lease, struct error *err) {
+    return renew(&lease->locks[0], err) && redis_drain(lease->redis, err);
 }
 
 bool lease_release(struct lease *lease, struct error *err) {

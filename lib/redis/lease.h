@@ -23,11 +23,14 @@ struct lease {
     struct shown holder;
     struct lock locks[2];
     size_t lock_count;
+    uint64_t lapses; /* the renewals that did not find the job's own lock in Redis */
 };
 
 /* Set the first three members first. If another run holds the lock, waits 15 seconds in case that
  * run has died, and then fails with ERROR_LOCKED. If the lock is lost later, the same error comes
  * out of a wait on the loop. */
 bool lease_acquire(struct lease *lease, uint64_t plan_hash, struct shard shard, struct error *err);
+/* Renews at once, so that `lapses` is up to date. */
+bool lease_renew(struct lease *lease, struct error *err);
 /* Does not delete a lock that another run has taken over. */
 bool lease_release(struct lease *lease, struct error *err);

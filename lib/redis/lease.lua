@@ -12,11 +12,11 @@ local group = math.floor(-(held or 0) / 65536)
 
 -- script: TAKE_SCRIPT
 -- One script both takes and renews the lock. So an evicted lock is taken again, and an ACL that
--- would deny a renewal fails the job before its first write.
-redis.call('SET', KEYS[1], ARGV[1], 'NX', 'PX', ARGV[2])
+-- would deny a renewal fails the job before its first write. It returns 2 if the lock was free.
+local was_free = redis.call('SET', KEYS[1], ARGV[1], 'NX', 'PX', ARGV[2])
 -- include: READ_TOKEN
 if held ~= token then return 0 end
-return redis.call('PEXPIRE', lock, ARGV[2])
+return redis.call('PEXPIRE', lock, ARGV[2]) + (was_free and 1 or 0)
 
 -- script: RELEASE_SCRIPT
 -- include: READ_TOKEN

@@ -20,7 +20,8 @@ struct redis_settings {
         size_t node_count;
     } sentinel;
     bool proxy;
-    bool writes; /* so a replica will not do */
+    bool has_answered; /* before, so that an outage at the opening is waited out too */
+    bool writes;       /* so a replica will not do */
 };
 
 struct request;
@@ -81,6 +82,8 @@ void redis_settle(struct redis *redis);
 bool redis_confirm_primaries(struct redis *redis, struct error *err);
 /* Rises whenever a restart or a failover may have undone acknowledged writes. */
 uint64_t redis_losses(const struct redis *redis);
+/* From now on, the same for keys that the job only found, or had the application write. */
+void redis_rely_on_primaries(struct redis *redis);
 
 /* Whether an outage is being waited out. It stays true until the primaries are confirmed again. */
 bool redis_is_away(const struct redis *redis);

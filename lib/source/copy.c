@@ -104,7 +104,8 @@ static bool connect_source(struct source *source, struct error *err) {
         return true;
     struct redis_settings *settings = &origin->settings;
     *settings = (struct redis_settings){.timeout = session->plan->redis.timeout,
-                                        .retry_timeout = session->plan->retry.timeout};
+                                        .retry_timeout = session->plan->retry.timeout,
+                                        .has_answered = session->has_made_pass};
     const char *url;
     if (!setting_get(&tier->copy.from, &url, err))
         return false;

@@ -217,6 +217,7 @@ static bool recheck_all(struct writer *writer, bool has_stopped, struct error *e
 bool writer_write(struct writer *writer, double percent, const struct observation *latest,
                   struct error *err) {
     writer_watch(writer, latest);
+    redis_rely_on_primaries(writer->session->redis);
     bool ok = transfer_until(&writer->transfer, percent, err) &&
               changes_flush(&writer->changes, err) && recheck_all(writer, false, err);
     for (size_t i = 0; ok && i < writer->transfer.tier_count; i++)

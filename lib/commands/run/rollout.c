@@ -107,6 +107,8 @@ static bool judge_once(struct rollout *rollout, bool over_window, struct gate_ch
         requests += tier->requests.sent;
     if (!over_window && requests > rollout->known_requests)
         reading.hits = reading.lookups = 0;
+    /* Its keys are found only after a step, so coverage knows none that a flush took before. */
+    reading.was_flushed |= reading.has_new_flush && requests > rollout->known_requests;
     rollout->known_requests = requests;
     *check = gate_judge(&rollout->rule->gate, &rollout->context, &reading);
     return true;

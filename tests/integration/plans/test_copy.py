@@ -283,3 +283,14 @@ def test_purge_leaves_a_copied_key_with_no_ttl_unless_the_plan_may_overwrite(pre
     assert preheat("purge", plan, "--yes").counts("removed") == (1,) and redis("GET", "stock") == b"4"
     preheat("purge", copying(preheat, old.url, {"write": {"existing": "overwrite"}}), "--yes")
     assert redis.keys() == []
+
+
+def test_refresh_every_waits_for_a_source_that_is_away_between_passes(preheat, old, redis):
+    old("SET", "a", 1, "EX", 3000)
+    job = preheat.start("refresh", copying(preheat, old.url), "--every", "2s", "--verbose")
+    job.await_log("pass 1:")
+    old.stop()
+    job.await_log("retrying")
+    old.start()
+    old("SET", "b", 2, "EX", 3000)
+    wait_for(lambda: redis.client.get("b") == b"2")

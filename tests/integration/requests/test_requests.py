@@ -410,3 +410,38 @@ def test_a_tier_that_is_left_out_needs_no_database_and_draws_no_warning(warmer, 
     job = warmer.start("refresh", plan, "--tier", "pages", "--every", "1m", "--verbose")
     job.await_log("pass 1: ")
     assert "warning" not in job.log and redis.keys() == [b"page:/p/1", b"page:/p/2"]
+
+
+@pytest.mark.parametrize("fields", [{"url": "${APP_URL}/p/{id}?key=${TOKEN}"}, {"headers": {"X-Key": "Key ${TOKEN}"}},
+                                    {"variants": [{"X-Key": "Key ${TOKEN}"}]}])
+def test_a_secret_in_the_applications_keys_is_not_printed(warmer, site, redis, fields):
+    site.answer = lambda request: site.page("zq-warm-bypass:" + request.target.split("?")[0])
+    outcome = warmer("run", warmer.pages(range(20), **fields), "--verbose", env={"TOKEN": "zq-warm-bypass"})
+    assert b"page:zq-warm-bypass:/p/1" in redis.keys() and "page:***:/p/" in outcome.stdout
+    assert "zq-warm-bypass" not in outcome.stdout + outcome.stderr
+
+
+def amid_requests(warmer, site, action):
+    """Runs 40 requests, one at a time, and acts before the 31st is answered."""
+    def answer(request):
+        if len(site.requests) == 31:
+            action()
+    site.answer = answer
+    return warmer("run", warmer.pages(range(40), concurrency=1), expect=None)
+
+
+def test_pages_are_requested_again_after_redis_restarts(warmer, site, redis):
+    outcome = amid_requests(warmer, site, lambda: (redis.stop(), redis.start()))
+    assert outcome["exit_code"] == 0 and "writing them again" in outcome.stderr and len(redis.keys()) == 40
+
+
+@pytest.mark.parametrize("command", ["FLUSHDB", "FLUSHALL"])
+def test_a_flush_amid_the_requests_fails(warmer, site, redis, command):
+    outcome = amid_requests(warmer, site, lambda: redis(command))
+    assert outcome["exit_code"] == 3 and "Redis was flushed" in outcome["error"] and len(redis.keys()) < 40
+
+
+def test_a_flush_of_another_database_amid_the_requests_passes(warmer, site, redis):
+    flush = redis.client.pipeline().execute_command("SELECT", 1).flushdb().execute_command("SELECT", 0)
+    assert amid_requests(warmer, site, flush.execute)["exit_code"] == 0
+    assert redis.calls("flushdb") == 1 and len(redis.keys()) == 40

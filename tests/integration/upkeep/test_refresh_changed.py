@@ -110,3 +110,16 @@ def test_the_key_of_a_row_that_has_turned_bad_is_removed(preheat, db, redis, hot
     assert "bad rows" in preheat("verify", plan)["not_checked"][0]
     assert preheat("refresh", plan, "--changed").counts("bad", "invalidated") == (2, 2)
     assert redis("MGET", "item:1", "item:2", "item:3") == [b"item 1", None, None]
+
+
+def test_keys_that_were_found_right_are_read_again_if_redis_comes_back_with_old_ones(preheat, db, redis):
+    preheat("run", preheat.plan(HOT))
+    redis("SAVE")
+    db("UPDATE items SET name = 'new' WHERE id <= 2")
+    preheat("run", preheat.plan(HOT))
+    redis("CONFIG", "RESETSTAT")
+    job = preheat.start("refresh", preheat.plan(HOT, write={"batch": 1, "compare": "off"}, postgres={"max_rows_per_second": 50}), "--changed")
+    wait_for(lambda: redis.calls("get") >= 5)
+    redis.stop()
+    redis.start()
+    assert job.finish().counts("changed") == (2,) and all(b"new" in value for value in redis.client.mget("item:1", "item:2"))
