@@ -56,46 +56,53 @@ struct counted_rows {
 };
 
 struct source {
+    /* Every kind has these. */
     struct session *session;
     const struct tier *tier;
     const struct source_kind *kind;
     void *own; /* the kind's state, which its `load` puts in `arena` */
-    struct statement statement;
-    size_t key_cells[TEMPLATE_MAX_NAMES];
     struct key_form *form;
     struct clashes *clashes; /* shared by all tiers */
     uint64_t possible_clashes;
-    struct encoder encoder;
     struct value_command *command; /* NULL without value.command */
-    struct item empty_list; /* the kind and value of a key with no rows, under `rows: many` */
-    const char *sql;        /* a list's lookup, or the COPY of a query tier */
-    const char *select;     /* what a query tier copies */
-    bool needs_content;     /* a copy tier's items must have a `row_digest`, and be no dumps */
-    struct stream *stream;  /* a query tier's COPY while it runs; else NULL */
-    struct source_sample *sample; /* NULL unless it is too large to be counted */
-    bool has_unique_keys;         /* no two rows can give one key */
-    const bool *changing_cells;   /* by column: it is new on every read, as now() is. May be NULL */
-    bool shards_by_value;         /* it reads only this shard's rows, whatever their keys */
-    /* Optional. Is shown the cells of each row that has a key, and may not wait. */
+    struct spool items;    /* of all shards: a list's entries, or rows once they are counted */
+    uint64_t count, total; /* of the items: this shard's, and all */
+    bool is_counted;       /* `items` is complete */
+    bool is_idle;          /* see session.idle_tiers */
+    struct buffer scratch;
+    struct arena arena;
+
+    /* What a reader may ask for. */
+    bool needs_content; /* items must have a `row_digest`, and be no dumps */
+    /* Is shown the cells of each row that has a key, and may not wait. */
     void (*watch_row)(void *context, struct slice key, const struct slice *cells);
     void *watch_context;
-    size_t cell_count;
-    struct spool
-        items;       /* of all shards: a list's entries, or a query's rows once they are counted */
-    bool is_counted; /* `items` is complete */
-    bool is_idle;    /* see session.idle_tiers */
-    bool can_stream; /* items can be used before the last one is read */
-    struct row_bound row_bound;
-    struct counted_rows row_count;
-    uint64_t count, total;  /* of the items: this shard's, and all */
-    uint64_t skipped;       /* entries of its list that the key's columns cannot hold */
+
+    /* How rows become items, if the tier has rows; see rows.h. */
+    struct statement statement;
+    const char *sql; /* a list's lookup, or the COPY of a query tier */
+    size_t key_cells[TEMPLATE_MAX_NAMES], cell_count;
+    struct encoder encoder;
+    struct item empty_list;     /* the kind and value of a key with no rows, under `rows: many` */
+    uint64_t columns_hash;      /* of the names and types of its query's columns */
+    const bool *changing_cells; /* by column: it is new on every read, as now() is. May be NULL */
+
+    /* Zero unless it has a list. */
+    uint64_t skipped;       /* entries that the key's columns cannot hold */
     struct slice odd_entry; /* the first entry, if it looks like a key with another prefix */
     bool id_is_cast;        /* the first key column is text, but its parameter is not */
     uint64_t kept_as;       /* for its small lookups, as in struct pg_query */
-    uint64_t columns_hash;  /* of the names and types of its query's columns */
     uint64_t lookups;       /* queries so far */
-    struct buffer scratch;
-    struct arena arena;
+
+    /* Zero unless it reads a whole query; see query.h and ranges.h. */
+    const char *select;           /* what it copies */
+    bool can_stream;              /* items can be used before the last one is read */
+    struct stream *stream;        /* the COPY while it runs */
+    struct source_sample *sample; /* NULL unless it is too large to be counted */
+    bool has_unique_keys;         /* no two rows can give one key */
+    bool shards_by_value;         /* it reads only this shard's rows, whatever their keys */
+    struct row_bound row_bound;
+    struct counted_rows row_count;
 };
 
 /* For a job that reads its lists again and again: the last of each tier that had no fault. */
