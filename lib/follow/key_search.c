@@ -180,7 +180,8 @@ bool key_search_run(struct session *session, struct found_keys *tiers, size_t co
     glob_add_literal(&glob, (struct slice){sample->data, shared});
     buffer_add_char(&glob, '*');
     struct key_search search = {session, tiers, count, .named = named};
-    struct keyspace_scan walk = {session, sort_name, &search, .tolerates_repeats = true,
+    struct keyspace_scan walk = {session, sort_name, &search,
+                                 .tolerates_repeats = !redis_is_cluster(session->redis),
                                  .match = buffer_text(&glob)};
     const double rate = session->key_pacer.rate;
     session_limit_keys(session, SCAN_RATE);

@@ -75,6 +75,7 @@ void info_parse(struct info *info, struct slice text) {
         .main_cpu_user = info_figure(text, "used_cpu_user_main_thread"),
         .offset = info_figure(text, "master_repl_offset"),
         .deletes = calls_of(text, "del") + calls_of(text, "unlink"),
+        .arrivals = calls_of(text, "restore-asking"),
         .db_flushes = calls_of(text, "flushdb") + calls_of(text, "swapdb"),
         .length = text.length,
     };

@@ -11,6 +11,7 @@ struct info {
     double cluster_enabled, time_usec;
     double hits, misses, commands, evictions;
     double flushes, db_flushes; /* of every kind, and those that spare other databases */
+    double arrivals;            /* keys that a reshard has moved here */
     double deletes;             /* calls of DEL and UNLINK */
     double used_memory, uncounted_memory, max_memory;
     double data_memory; /* without buffers, the replication backlog and the tables of keys */

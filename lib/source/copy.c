@@ -164,9 +164,12 @@ static bool load(struct source *source, struct error *err) {
     struct origin_redis *origin = source->own = arena_allocate(&source->arena, 1, sizeof *origin);
     source->form->may_clash = false;
     bool ok = connect_source(source, err) && check_intact(source, err);
-    struct keyspace_scan scan = {
-        source->session,        keep_name,           source, .tolerates_repeats = true,
-        .other = origin->redis, .match = rule->match};
+    struct keyspace_scan scan = {source->session,
+                                 keep_name,
+                                 source,
+                                 .tolerates_repeats = ok && !redis_is_cluster(origin->redis),
+                                 .other = origin->redis,
+                                 .match = rule->match};
     if (ok && !(rule->top > 0 ? keep_hottest(source, &scan, err) : keyspace_scan_run(&scan, err))) {
         error_prefix(err, "copy.from");
         ok = tier_failure(source->tier, (struct place){0}, err);

@@ -147,6 +147,13 @@ static bool are_same_servers(const struct observation *before, const struct obse
     return before->count == after->count;
 }
 
+static bool have_keys_moved(const struct observation *before, const struct observation *after) {
+    FOR_EACH (now, after->nodes, after->count)
+        if (now->info.arrivals != observation_of(before, now->node)->arrivals)
+            return true;
+    return false;
+}
+
 bool keyspace_scan_run(struct keyspace_scan *scan, struct error *err) {
     struct session *session = scan->session;
     struct pacer unlimited = {0};
@@ -164,8 +171,15 @@ bool keyspace_scan_run(struct keyspace_scan *scan, struct error *err) {
     for (int walks = 1; ok; walks++) {
         ok = redis_observe(walk.redis, OBSERVE_PRIMARIES, &walk.primaries, err) &&
              walk_once(&walk, err) && redis_observe(walk.redis, OBSERVE_PRIMARIES, &after, err);
-        if (!ok || walk.is_cut || (!walk.lost_a_node && are_same_servers(&walk.primaries, &after)))
+        if (!ok || walk.is_cut)
             break;
+        if (!walk.lost_a_node && are_same_servers(&walk.primaries, &after)) {
+            /* A key that a walk missed by moving is at rest for the next, so one more is enough. */
+            if (walks > 1 || scan->tolerates_repeats || !have_keys_moved(&walk.primaries, &after))
+                break;
+            log_line(LOG_INFO, "a reshard moved keys during the scan; scanning again");
+            continue;
+        }
         if (walks == MAX_WALKS)
             ok = failure(err, ERROR_TIMEOUT,
                          "Redis restarted or failed over during each of %d scans", MAX_WALKS);

@@ -10,7 +10,8 @@ struct keyspace_scan {
     /* May wait, and usually sends a request about the key. */
     bool (*visit)(void *context, struct slice key, struct error *err);
     void *context;
-    bool tolerates_repeats; /* SCAN may give a key twice; hiding the repeats costs memory */
+    /* SCAN may give a key twice, and miss one that a reshard moves. Mending both costs memory. */
+    bool tolerates_repeats;
     /* If set, this Redis is walked in place of the session's: all of it, with no rate limit. */
     struct redis *other;
     const char *match; /* if set, it takes the place of --match */

@@ -204,3 +204,16 @@ def test_nodes_that_cannot_be_told_apart_are_named(preheat, start_cluster):
     first, second = start_cluster(2, 0, "--cluster-preferred-endpoint-type", "unknown-endpoint").nodes
     first.client.config_set("cluster-announce-port", second.port)
     assert Cluster.id_of(second).decode() in preheat("audit", "--window", "1ms", expect=1)["error"]
+
+
+def test_purge_finds_the_keys_that_a_reshard_moves_behind_its_scan(preheat, start_cluster):
+    cluster = start_cluster()
+    slot = cluster.slot_of("a")
+    source, target = cluster.owner(slot), cluster.owner(cluster.slot_of("b"))
+    source.client.mset({f"old:{{a}}:{n}": n for n in range(2000)})
+    job = preheat.start("purge", "--match", "old:*", "--yes", "--max-keys-per-second", 2000)
+    wait_for(lambda: len(source.keys()) < 2000)  # by now the empty target has been scanned to its end
+    cluster.begin_move(slot, source, target)
+    cluster.finish_move(slot, source, target)
+    job.finish()
+    assert target.calls("restore-asking") > 0 and cluster.keys() == []
