@@ -66,15 +66,9 @@ struct slice text_without_secrets(struct slice bytes, struct buffer *scratch) {
     FOR_EACH (secret, secrets.at, secrets.count) {
         if (slice_find(bytes, slice_of(*secret)) == NULL)
             continue;
-        struct buffer hidden = {0};
-        for (const char *at; (at = slice_find(bytes, slice_of(*secret))) != NULL;) {
-            buffer_add(&hidden, (struct slice){bytes.data, (size_t)(at - bytes.data)});
-            buffer_add(&hidden, LITERAL("***"));
-            bytes = slice_from(bytes, (size_t)(at - bytes.data) + strlen(*secret));
-        }
-        buffer_add(&hidden, bytes);
-        buffer_free(scratch);
-        *scratch = hidden;
+        if (bytes.data != scratch->data)
+            buffer_set(scratch, bytes);
+        buffer_replace(scratch, slice_of(*secret), LITERAL("***"));
         bytes = buffer_slice(scratch);
     }
     return bytes;

@@ -70,6 +70,7 @@ bool gauge_open(struct gauge *gauge, struct session *session, const struct sourc
     if (!redis_observe(session->redis, gauge->scope, &gauge->first, err))
         return false;
     observation_copy(&gauge->after, &gauge->first);
+    observation_copy(&gauge->judged, &gauge->first);
     for (size_t i = 0; i < gauge->first.count; i++)
         if (gauge->first.nodes[i].is_primary &&
             !check_measurable(gauge, &gauge->first.nodes[i], err))
@@ -81,6 +82,7 @@ void gauge_close(struct gauge *gauge) {
     observation_free(&gauge->first);
     observation_free(&gauge->before);
     observation_free(&gauge->after);
+    observation_free(&gauge->judged);
 }
 
 /* Waits `seconds`. If there is a limit on latency, it finds the 90th percentile meanwhile. */
@@ -226,20 +228,29 @@ static const struct observed *find_first(const struct gauge *gauge, const struct
 }
 
 /* Finds whether the job's database was flushed since the last reading. INFO counts FLUSHDB but does
- * not say of which database, so the job's lock has to tell: it goes with the keys. */
-static bool find_flush(struct gauge *gauge, double flushes, double db_flushes, bool *is_flushed,
-                       struct error *err) {
+ * not say of which database, so the job's lock has to tell: it goes with the keys. But an evicted
+ * lock tells nothing, and the floor for coverage is high then. */
+static bool find_flush(struct gauge *gauge, bool *is_flushed, struct error *err) {
+    static const struct info anew;
     struct session *session = gauge->session;
-    const bool has_db_flush = db_flushes > gauge->db_flushes;
+    bool has_db_flush = false, has_evicted = false;
+    FOR_EACH (now, gauge->after.nodes, gauge->after.count)
+        FOR_EACH (last, gauge->judged.nodes, gauge->judged.count) {
+            if (last->node != now->node || !last->is_primary || !now->is_primary)
+                continue;
+            const struct info *then = info_continues(&last->info, &now->info) ? &last->info : &anew;
+            const double db_flushes = now->info.db_flushes - then->db_flushes;
+            *is_flushed |= now->info.flushes - then->flushes >
+                           (redis_is_cluster(session->redis) ? 0 : db_flushes);
+            has_db_flush |= db_flushes > 0;
+            has_evicted |= now->info.evictions > then->evictions;
+        }
     if (has_db_flush && !lease_renew(&session->lease, err))
         return false;
-    *is_flushed = flushes - db_flushes > gauge->flushes - gauge->db_flushes ||
-                  (has_db_flush &&
-                   (redis_is_cluster(session->redis) || session->lease.lapses > gauge->lapses));
+    *is_flushed |= has_db_flush && !has_evicted && session->lease.lapses > gauge->lapses;
     gauge->was_flushed |= *is_flushed;
-    gauge->flushes = flushes;
-    gauge->db_flushes = db_flushes;
     gauge->lapses = session->lease.lapses;
+    observation_copy(&gauge->judged, &gauge->after);
     return true;
 }
 
@@ -247,17 +258,12 @@ static bool find_flush(struct gauge *gauge, double flushes, double db_flushes, b
  * began. */
 static bool read_coverage(struct gauge *gauge, struct gate_reading *reading, struct error *err) {
     bool evicted = false, replaced = false;
-    double flushes = 0, db_flushes = 0;
     FOR_EACH (now, gauge->after.nodes, gauge->after.count) {
         const struct observed *then = find_first(gauge, now);
         evicted |= !(now->info.evictions <= then->info.evictions);
-        if (!now->is_primary)
-            continue;
-        replaced |= !then->is_primary;
-        flushes += now->info.flushes - then->info.flushes;
-        db_flushes += now->info.db_flushes - then->info.db_flushes;
+        replaced |= now->is_primary && !then->is_primary;
     }
-    if (!find_flush(gauge, flushes, db_flushes, &reading->has_new_flush, err))
+    if (!find_flush(gauge, &reading->has_new_flush, err))
         return false;
     struct coverage_reading coverage;
     if (!coverage_measure(gauge->coverage, evicted, &coverage, err))

@@ -15,10 +15,10 @@ struct gauge {
     bool needs_hit_rate;
     enum observe_scope scope;
     struct observation first, before, after;
-    struct pg_load load;        /* at the time of `after` */
-    double flushes, db_flushes; /* since `first`, at the last reading */
-    uint64_t lapses;            /* of the job's lock, by then */
-    bool was_flushed;           /* the job's database, at any reading */
+    struct pg_load load;       /* at the time of `after` */
+    struct observation judged; /* at the last reading of the coverage */
+    uint64_t lapses;           /* of the job's lock, by then */
+    bool was_flushed;          /* the job's database, at any reading */
 };
 
 /* Takes the first observation. Fails if the plan has a limit that this server cannot measure. */

@@ -41,11 +41,10 @@ static bool cut_secret_query(struct request_rule *rule, const char *raw, char *t
     return true;
 }
 
-/* A variable may be a token, unless it is as short as "en" or "v2", and the application may put it
- * in the names of keys. A `path` is the tier's key, so it is hidden only where it is printed. What
- * goes before a variable in its segment is hidden with it, so that the same word stays readable in
- * a name. */
-static void keep_variables_secret(const char *raw, const char *path) {
+/* A variable in the path may be a token too, unless it is as short as "en" or "v2". The path is the
+ * tier's key, so it is hidden only where it is printed. What goes before it in its segment is
+ * hidden with it, so that the same word stays readable in a name. */
+static void keep_variables_secret(const char *raw, const char *target) {
     enum { SHORTEST_SECRET = 8 };
     for (const char *at = raw; (at = strstr(at, "${")) != NULL; at++) {
         const char *value = getenv(show("%.*s", (int)strcspn(at + 2, ":}"), at + 2).text);
@@ -53,29 +52,13 @@ static void keep_variables_secret(const char *raw, const char *path) {
             value = strchrnul(strstr(value, "://") + 3, '/');
         if (value == NULL || strlen(value) < SHORTEST_SECRET)
             continue;
-        if (path == NULL)
-            text_keep_secret(slice_of(value));
-        for (const char *found = path; path != NULL && (found = strstr(found, value)) != NULL;
-             found++) {
+        for (const char *found = target; (found = strstr(found, value)) != NULL; found++) {
             const char *start = found;
-            while (start > path && *start != '/' && start[-1] != '}')
+            while (start > target && *start != '/' && start[-1] != '}')
                 start--;
             text_keep_secret((struct slice){start, (size_t)(found - start) + strlen(value)});
         }
     }
-}
-
-/* Takes a set of headers, a list of them, or one value. Host names the site, and many keys. */
-static void keep_headers_secret(const struct plan_node *node) {
-    if (node == NULL)
-        return;
-    if (node->kind == NODE_SCALAR)
-        keep_variables_secret(node->text, NULL);
-    for (size_t i = 0; node->kind == NODE_LIST && i < node->count; i++)
-        keep_headers_secret(node->children[i]);
-    for (size_t i = 0; node->kind == NODE_MAP && i < node->count; i += 2)
-        if (strcasecmp(node->children[i]->text, "Host") != 0)
-            keep_headers_secret(node->children[i + 1]);
 }
 
 /* Spells the path and query as a key, without the kinds in {name:kind}. */
@@ -116,7 +99,6 @@ static bool split_url(struct tier *tier, const char *raw, struct arena *arena, s
             "it must begin with http:// or https:// and a host, with any password percent-encoded");
     text[strcspn(text, "#")] = '\0';
     keep_variables_secret(raw, text + length);
-    keep_variables_secret(strchrnul(raw, '?'), NULL);
     if (!cut_secret_query(rule, raw, text + length, err))
         return false;
     SCOPED(buffer) key = {0};
@@ -151,8 +133,6 @@ void check_request(const struct reader *reader, struct tier *tier) {
                            *tls = field_of(tier, "request.tls");
     struct error err;
     rule->variant_count = MAX(rule->variants.count, 1);
-    keep_headers_secret(field_of(tier, "request.headers"));
-    keep_headers_secret(field_of(tier, "request.variants"));
     if (url == NULL || url->kind != NODE_SCALAR)
         return;
     if (!split_url(tier, rule->url.text != NULL || rule->url.unset != NULL ? url->text : "",

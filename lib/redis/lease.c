@@ -30,7 +30,7 @@ static void on_answer(const struct request *request, const reply *answer) {
                                              : LOCK_TAKEN;
     if (lock->state == LOCK_HELD && lock->sharers > 0)
         lock->token = (uint64_t)reply_number(answer);
-    if (lock->is_renewing && lock->sharers == 0 && reply_number(answer) != 1)
+    if (lock->is_renewing && lock->sharers == 0 && reply_number(answer) == 2)
         lock->lease->lapses++;
     lock->renewal.due = clock_now() + RENEW_SECONDS;
     if (lock->state == LOCK_TAKEN && lock->is_renewing) {

@@ -23,7 +23,7 @@ struct lease {
     struct shown holder;
     struct lock locks[2];
     size_t lock_count;
-    uint64_t lapses; /* the renewals that did not find the job's own lock in Redis */
+    uint64_t lapses; /* the renewals that found the job's own lock gone */
 };
 
 /* Set the first three members first. If another run holds the lock, waits 15 seconds in case that

@@ -130,6 +130,33 @@ static bool visit_set(void *context, struct slice key, struct error *err) {
         err);
 }
 
+/* The application may name its keys after what it was sent. Each long word of that becomes an
+ * e-mail address, which no pattern shows. */
+static void hide_words(struct buffer *key, const char *sent) {
+    enum { SHORTEST_SECRET = 8 };
+    for (size_t length; sent != NULL && *sent != '\0'; sent += MAX(length, 1)) {
+        length = strcspn(sent, " \n=;,&");
+        if (length >= SHORTEST_SECRET)
+            buffer_replace(key, (struct slice){sent, length}, LITERAL("a@example.com"));
+    }
+}
+
+static void hide_headers(struct buffer *key, const struct params *headers) {
+    FOR_EACH (header, headers->at, headers->count)
+        if (strcasecmp(header->name, "Host") != 0)
+            hide_words(key, header->value.text);
+}
+
+static struct pattern_growth *growth_of(struct filled_keys *filled, struct slice key) {
+    const struct request_rule *rule = &filled->progress->source->tier->request;
+    buffer_set(&filled->name, key);
+    hide_words(&filled->name, rule->secret_query);
+    hide_headers(&filled->name, &rule->headers);
+    FOR_EACH (variant, rule->variants.at, rule->variants.count)
+        hide_headers(&filled->name, variant);
+    return patterns_add(&filled->patterns, buffer_slice(&filled->name));
+}
+
 static bool visit(void *context, struct slice key, struct error *err) {
     struct filled_keys *filled = context;
     struct tier_result *result = filled->progress->result;
@@ -138,7 +165,7 @@ static bool visit(void *context, struct slice key, struct error *err) {
     if (++filled->visited % SCANNED_AT_ONCE == 0 &&
         !session_pace(session, &filled->pacer, SCANNED_AT_ONCE, err))
         return false;
-    struct pattern_growth *growth = patterns_add(&filled->patterns, key);
+    struct pattern_growth *growth = growth_of(filled, key);
     if (!request_fills(tier, key)) {
         growth->before += filled->scans == 1;
         growth->in_scan = (growth->scan == filled->scans ? growth->in_scan : 0) + 1;
@@ -211,6 +238,7 @@ bool filled_keys_scan(struct filled_keys *filled, struct error *err) {
 
 void filled_keys_free(struct filled_keys *filled) {
     key_set_free(&filled->known);
+    buffer_free(&filled->name);
     patterns_free(&filled->patterns, NULL);
     spreader_free(&filled->spreader);
 }

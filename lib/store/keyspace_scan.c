@@ -175,7 +175,8 @@ bool keyspace_scan_run(struct keyspace_scan *scan, struct error *err) {
             break;
         if (!walk.lost_a_node && are_same_servers(&walk.primaries, &after)) {
             /* A key that a walk missed by moving is at rest for the next, so one more is enough. */
-            if (walks > 1 || scan->tolerates_repeats || !have_keys_moved(&walk.primaries, &after))
+            if (walks > 1 || scan->tolerates_repeats || walk.sample > 0 ||
+                !have_keys_moved(&walk.primaries, &after))
                 break;
             log_line(LOG_INFO, "a reshard moved keys during the scan; scanning again");
             continue;
@@ -184,7 +185,8 @@ bool keyspace_scan_run(struct keyspace_scan *scan, struct error *err) {
             ok = failure(err, ERROR_TIMEOUT,
                          "Redis restarted or failed over during each of %d scans", MAX_WALKS);
         else
-            log_line(LOG_INFO, "Redis restarted or failed over during the scan; scanning again");
+            log_line(LOG_INFO,
+                     "Redis restarted or changed its primaries during the scan; scanning again");
     }
     log_progress_end();
     scan->is_whole = !walk.is_cut && !walk.is_denied;

@@ -57,10 +57,10 @@ class Cluster(Group):
             for number, node in enumerate(self.nodes[:primaries]):
                 node("CLUSTER", "SET-CONFIG-EPOCH", number + 1)
                 node("CLUSTER", "ADDSLOTS", *range(SLOTS * number // primaries, SLOTS * (number + 1) // primaries))
-            self._introduce(ports)
+            self.introduce(ports)
             for number, node in enumerate(self.nodes[primaries:]):
                 node("CLUSTER", "REPLICATE", self.id_of(self.nodes[number % primaries]))
-            self._introduce(ports)
+            self.introduce(ports)
             for node in self.nodes[primaries:]:
                 await_sync(node)
             wait_for(lambda: all(b"cluster_state:ok" in node("CLUSTER", "INFO") and
@@ -75,7 +75,7 @@ class Cluster(Group):
         self.add("--cluster-enabled", "yes", "--tls-cluster", "yes", *tls.redis_options(port), *options)
         return port
 
-    def _introduce(self, ports: Sequence[int]) -> None:
+    def introduce(self, ports: Sequence[int]) -> None:
         """Has every pair of nodes meet, which spreads news sooner than their gossip does."""
         for number, node in enumerate(self.nodes):
             for port in ports[:number]:

@@ -415,10 +415,10 @@ def test_a_tier_that_is_left_out_needs_no_database_and_draws_no_warning(warmer, 
 @pytest.mark.parametrize("fields", [{"url": "${APP_URL}/p/{id}?key=${TOKEN}"}, {"headers": {"X-Key": "Key ${TOKEN}"}},
                                     {"variants": [{"X-Key": "Key ${TOKEN}"}]}])
 def test_a_secret_in_the_applications_keys_is_not_printed(warmer, site, redis, fields):
-    site.answer = lambda request: site.page("zq-warm-bypass:" + request.target.split("?")[0])
-    outcome = warmer("run", warmer.pages(range(20), **fields), "--verbose", env={"TOKEN": "zq-warm-bypass"})
-    assert b"page:zq-warm-bypass:/p/1" in redis.keys() and "page:***:/p/" in outcome.stdout
-    assert "zq-warm-bypass" not in outcome.stdout + outcome.stderr
+    site.answer = lambda request: site.page("zq?warm-bypass:" + request.target.split("?")[0])
+    outcome = warmer("run", warmer.pages(range(20), **fields), "--verbose", env={"TOKEN": "zq?warm-bypass"})
+    assert b"page:zq?warm-bypass:/p/1" in redis.keys() and requests_of(outcome)["patterns"][0]["pattern"] == "page:*:/p/*"
+    assert "bypass" not in outcome.stdout + outcome.stderr
 
 
 def amid_requests(warmer, site, action):
@@ -445,3 +445,16 @@ def test_a_flush_of_another_database_amid_the_requests_passes(warmer, site, redi
     flush = redis.client.pipeline().execute_command("SELECT", 1).flushdb().execute_command("SELECT", 0)
     assert amid_requests(warmer, site, flush.execute)["exit_code"] == 0
     assert redis.calls("flushdb") == 1 and len(redis.keys()) == 40
+
+
+def test_nor_is_an_evicted_lock_taken_for_a_flush(warmer, site, redis):
+    def evict_and_flush():
+        redis("CONFIG", "SET", "maxmemory-policy", "volatile-ttl")
+        elsewhere = lambda *command: redis.client.pipeline().execute_command("SELECT", 1).execute_command(*command).execute_command("SELECT", 0).execute()
+        elsewhere("SET", "ballast", "x" * 4_000_000, "EX", 100)
+        redis("CONFIG", "SET", "maxmemory", redis.client.info()["used_memory"] - 2_000_000)
+        wait_for(lambda: redis.client.info()["evicted_keys"] > 0)
+        redis("CONFIG", "SET", "maxmemory", 0)
+        redis.client.delete("none", *redis.client.keys("preheat:lock:*"))  # if the ballast's eviction spared it
+        elsewhere("FLUSHDB")
+    assert amid_requests(warmer, site, evict_and_flush)["exit_code"] == 0 and redis.calls("flushdb") == 1

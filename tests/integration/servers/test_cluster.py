@@ -217,3 +217,19 @@ def test_purge_finds_the_keys_that_a_reshard_moves_behind_its_scan(preheat, star
     cluster.finish_move(slot, source, target)
     job.finish()
     assert target.calls("restore-asking") > 0 and cluster.keys() == []
+
+
+def test_a_flush_from_before_a_primary_joined_is_not_the_runs(preheat, db, start_cluster):
+    cluster = start_cluster()
+    make_items(db, 100)
+    new = cluster.add("--cluster-enabled", "yes")
+    new("FLUSHALL")
+    cluster.introduce([node.port for node in cluster.nodes])
+    wait_for(lambda: b"cluster_state:ok" in new("CLUSTER", "INFO"))
+    job = preheat.start("run", preheat.plan(tier(key="{{a}}:{id}"), rollout=[{"keys": 50, "pause": "2s"}, 100]))
+    job.await_log("pausing")
+    slot = cluster.slot_of("b")
+    cluster.begin_move(slot, cluster.owner(slot), new)
+    cluster.finish_move(slot, cluster.owner(slot), new)
+    cluster.owner(cluster.slot_of("a"))("DEL", "{a}:1")  # as the application may
+    assert job.finish().counts("written") == (100,)
