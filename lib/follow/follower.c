@@ -194,7 +194,7 @@ static bool try_keys(struct follower *follower, struct error *err) {
 }
 
 /* A key from before a migration may be one that its query takes no longer, as an enum's old name
- * is. If it is the query itself that fails, reading its whole tier shows that. */
+ *  is. The batch is then a gap. If it is the query itself that fails, the repair shows that. */
 static bool apply_keys(struct follower *follower, struct error *err) {
     do {
         if (try_keys(follower, err))
@@ -202,11 +202,8 @@ static bool apply_keys(struct follower *follower, struct error *err) {
     } while (outlast_migration(follower, err));
     if (err->kind != ERROR_PLAN || follower->session->loop.closing || follower->untrue_since > 0)
         return false;
-    log_line(LOG_WARNING, "%s; reading the changed tiers again", err->message);
-    struct mark mark;
-    pending_add_all(&follower->second_keys, buffer_slice(&follower->portion.keys.marks));
-    for (struct slice marks = buffer_slice(&follower->second_keys.marks); mark_next(&marks, &mark);)
-        passes_owe(&follower->passes, mark.target, MIGRATION_CAUSE);
+    log_line(LOG_WARNING, "%s", err->message);
+    follower->portion.has_gap = true;
     return prepare_again(follower, err);
 }
 
@@ -254,7 +251,8 @@ static bool apply_batch(struct follower *follower, struct error *err) {
     const double due = visible_by + follower->session->plan->follow.delete_again;
     const bool needs_second_pass = portion->keys.count > 0 && due > fmax(started, visible_by);
     if (portion->has_gap &&
-        !repair_after(follower, "a table was truncated, or has changed as a whole", err))
+        !repair_after(follower,
+                      "a table was truncated, or some changes cannot be traced to their keys", err))
         return false;
     portion->oldest = 0;
     if (needs_second_pass)

@@ -362,14 +362,35 @@ static bool find_links(const struct watch *watch, struct watch_links *links, str
     }
 }
 
-static void drop_links(struct watch *watch) {
+static size_t query_backlog_size(const struct query_backlog *backlog) {
+    return backlog->rows.count + backlog->keys.count;
+}
+
+static bool ask_alike(const struct watch_link *link, const struct watch_link *other) {
+    return link->target == other->target && link->oid == other->oid && link->query.body != NULL &&
+           other->query.body != NULL && strcmp(link->query.body, other->query.body) == 0;
+}
+
+/* Each backlog goes on under the new link that has its query. Without one it is a gap, since
+ * reading its tier again would miss the keys that only the application has cached. */
+static void replace_links(struct watch *watch, struct watch_links links) {
+    struct query_backlog *backlogs =
+        links.count > 0 ? allocate(links.count, sizeof *backlogs) : NULL;
     for (size_t i = 0; i < watch->links.count; i++) {
-        if (watch->backlogs[i].rows.count + watch->backlogs[i].keys.count > 0)
-            mark_whole(watch, &watch->links.at[i]);
-        query_backlog_free(&watch->backlogs[i]);
+        struct query_backlog *backlog = &watch->backlogs[i];
+        for (size_t j = 0; query_backlog_size(backlog) > 0 && j < links.count; j++)
+            if (query_backlog_size(&backlogs[j]) == 0 &&
+                ask_alike(&watch->links.at[i], &links.at[j])) {
+                backlogs[j] = *backlog;
+                *backlog = (struct query_backlog){0};
+            }
+        *watch->has_gap |= query_backlog_size(backlog) > 0;
+        query_backlog_free(backlog);
     }
     free(watch->backlogs);
     links_free(&watch->links);
+    watch->links = links;
+    watch->backlogs = backlogs;
 }
 
 static void mark_migrated(struct watch *watch, struct slice before, struct slice after) {
@@ -390,9 +411,8 @@ bool watch_renew(struct watch *watch, struct error *err) {
     }
     mark_migrated(watch, buffer_slice(&watch->links.schema.stamps),
                   buffer_slice(&links.schema.stamps));
-    drop_links(watch);
-    watch->links = links;
-    watch->backlogs = allocate(links.count + 1, sizeof *watch->backlogs);
+    replace_links(watch, links);
+
     take_publication(watch, &publication);
     return true;
 }
@@ -413,7 +433,7 @@ struct watch_limits watch_limits_of(const struct watch *watch, size_t target) {
 size_t watch_backlog(const struct watch *watch) {
     size_t count = watch->needs_review;
     for (size_t i = 0; i < watch->links.count; i++)
-        count += watch->backlogs[i].rows.count + watch->backlogs[i].keys.count;
+        count += query_backlog_size(&watch->backlogs[i]);
     return count;
 }
 
@@ -424,9 +444,9 @@ static bool run_backlog(struct watch *watch, struct query_backlog *backlog,
         return true;
     if (err->kind != ERROR_PLAN)
         return false;
-    log_line(LOG_WARNING, "%s; reading all of it again", err->message);
+    log_line(LOG_WARNING, "%s", err->message);
     queue_drop(&backlog->rows, backlog->rows.count, 0);
-    mark_whole(watch, link);
+    *watch->has_gap = true;
     return recovered(err);
 }
 
@@ -438,7 +458,7 @@ bool watch_resolve(struct watch *watch, size_t room, struct error *err) {
     for (size_t i = 0; i < watch->links.count; i++) {
         struct query_backlog *backlog = &watch->backlogs[i];
         const struct watch_link *link = &watch->links.at[i];
-        while (ok && room > 0 && backlog->keys.count + backlog->rows.count > 0)
+        while (ok && room > 0 && query_backlog_size(backlog) > 0)
             ok = backlog->keys.count > 0
                      ? query_backlog_mark(backlog, link, watch->marks, &room, err)
                      : run_backlog(watch, backlog, link, err);
@@ -467,7 +487,8 @@ void watch_close(struct watch *watch) {
         buffer_free(&watch->relations[i].description);
         free(watch->relations[i].bindings);
     }
-    drop_links(watch);
+    replace_links(watch, (struct watch_links){0});
+
     free(watch->relations);
     free(watch->cells);
     number_map_free(&watch->relation_numbers);

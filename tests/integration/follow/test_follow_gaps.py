@@ -174,6 +174,29 @@ def test_a_key_that_its_type_no_longer_has_stops_nothing(follow, db, redis):
     settle(job, db, redis, query, "state")
 
 
+@pytest.mark.parametrize("migration, is_gap", [("ALTER TABLE items ADD extra int", False), ("ALTER TABLE items ALTER brand_id TYPE bigint", False),
+                                               ("ALTER TABLE brands ALTER id TYPE bigint", True)])
+def test_a_joined_change_that_meets_a_migration_still_removes_the_applications_key(follow, db, redis, migration, is_gap):
+    query = "SELECT i.id, b.name FROM items i JOIN brands b ON b.id = brand_id WHERE i.id = ANY($1)"
+    job = follow(tier(query=query, hot_keys=[2]), follow={"delete_again": 0})
+    redis("SETEX", "item:4", 600, '{"id":4,"name":"acme"}')
+    db("UPDATE items SET price = 0 WHERE id = 4; UPDATE brands SET name = name WHERE id = 2")  # the stream describes both tables
+    until(job, lambda: not redis("EXISTS", "item:4"))
+    redis("SETEX", "item:4", 600, '{"id":4,"name":"acme"}')
+    # The later updates tell of the new columns, so the migration is seen before the brand is traced.
+    db(f"UPDATE brands SET name = 'apex' WHERE id = 1; {migration}; UPDATE items SET price = 0 WHERE id = 1; UPDATE brands SET name = name WHERE id = 2")
+    settle(job, db, redis, "SELECT 2 AS id, 'apex' AS name")
+    assert "preparing the plan anew" in job.log and ("comparing the whole plan" in job.log) == is_gap
+
+
+def test_a_key_that_its_type_no_longer_has_leaves_no_other_of_its_batch_stale(follow, db, redis):
+    job = follow(tier(key="item:{state}", query="SELECT state, count(*) FROM items GROUP BY 1"),
+                 tier(name="prices", key="price:{id}", query="SELECT id, price FROM items WHERE id = ANY($1)", hot_keys=[2]))
+    redis("SETEX", "price:1", 600, '{"id":1,"price":1}')
+    db("UPDATE items SET state = 'old', price = 0 WHERE id = 1; ALTER TYPE state RENAME VALUE 'new' TO 'fresh'")
+    until(job, lambda: not redis("EXISTS", "price:1"))
+
+
 def test_a_view_that_turns_to_an_unpublished_table_is_still_followed(follow, db, redis):
     db("CREATE VIEW offers AS SELECT id, price FROM items; CREATE TABLE sale AS SELECT id, 1 AS price FROM items WHERE id < 3")
     job = follow(tier(query="SELECT * FROM offers"), follow={"reread": "50ms"})
