@@ -56,6 +56,7 @@ struct session {
     struct pg_settings pg_settings;
     struct redis *redis;
     struct postgres *pg;
+    bool has_met_primary;          /* `pg` has led to one */
     bool has_made_pass;            /* of refresh --every */
     struct good_lists *good_lists; /* NULL except in refresh --every */
     struct recorded_tier *records; /* one for each selected tier, once they are compared */

@@ -7,6 +7,7 @@ bool standby_open(struct standby *standby, struct session *session, struct error
     standby->primary_settings.connections = 1;
     if (!pg_is_standby(session->pg, &standby->is_standby, err))
         return false;
+    session->has_met_primary |= !standby->is_standby;
     /* One address may lead to the primary now and a standby later, so always use primary_url. */
     if (!standby->is_standby && session->plan->postgres.primary_url.text == NULL)
         return true;
@@ -18,8 +19,27 @@ bool standby_open(struct standby *standby, struct session *session, struct error
     return standby->primary != NULL && pg_check_primary(session->pg, standby->primary, err);
 }
 
-bool standby_check(const struct standby *standby, struct error *err) {
-    if (!standby->is_standby || standby->primary != NULL)
+/* A job that had the primary meets a standby only in a failover, which ends with a promotion. */
+static bool await_promotion(struct standby *standby, struct error *err) {
+    struct session *session = standby->session;
+    struct retry retry = {.timeout = session->pg_settings.retry_timeout};
+    while (standby->is_standby && session->has_met_primary) {
+        error_set(err, ERROR_OUTAGE, "PostgreSQL is now a standby");
+        if (!retry_again(&retry, &session->loop, err))
+            return err->kind == ERROR_TIMEOUT && recovered(err);
+        postgres_reconnect(session->pg);
+        if (!pg_is_standby(session->pg, &standby->is_standby, err))
+            return false;
+    }
+    return true;
+}
+
+bool standby_check(struct standby *standby, struct error *err) {
+    if (standby->primary != NULL)
+        return true;
+    if (!await_promotion(standby, err))
+        return false;
+    if (!standby->is_standby)
         return true;
     error_set(
         err, ERROR_BLOCKED,

@@ -13,8 +13,8 @@ struct standby {
 };
 
 bool standby_open(struct standby *standby, struct session *session, struct error *err);
-/* Fails with ERROR_BLOCKED on a standby that has no primary to ask. */
-bool standby_check(const struct standby *standby, struct error *err);
+/* Fails with ERROR_BLOCKED on a standby that has no primary to ask. It waits out a failover. */
+bool standby_check(struct standby *standby, struct error *err);
 void standby_close(struct standby *standby);
 /* Waits until the standby has replayed all that the primary has committed by now. Without a
  * primary to ask, a standby is given `delay` seconds. */

@@ -362,3 +362,20 @@ def test_wal_level_is_named_with_its_managed_forms(preheat, postgres):
     database.close()
     words = refusal(preheat, env={"PREHEAT_POSTGRES_URL": database.url}).stderr
     assert all(name in words for name in ("wal_level", "rds.logical_replication", "cloudsql.logical_decoding"))
+
+
+def test_a_repair_that_meets_the_standby_in_a_failover_waits_for_its_promotion(preheat, redis, own):
+    primary = own(Postgres("wal_level=logical"))
+    old = publish(primary.admin)
+    standby = own(Postgres("wal_level=logical", standby_of=primary))
+    both = {"PREHEAT_POSTGRES_URL": f"postgresql://postgres@127.0.0.1:{primary.port},127.0.0.1:{standby.port}/postgres"}
+    job = preheat.start("follow", plan(preheat), env=both)
+    job.await_log("caught up")
+    own(contextlib.closing(primary.database("postgres")))("BEGIN; LOCK TABLE items")  # holds the repair up
+    redis("FLUSHALL")
+    wait_for(lambda: old("SELECT FROM pg_locks WHERE NOT granted"))
+    primary.stop_signal = signal.SIGINT  # the standby then learns that the lock is free
+    primary.stop()
+    job.await_log("PostgreSQL is now a standby")
+    standby.admin("SELECT pg_promote()")
+    rename(standby.admin, redis, "on the new primary")
