@@ -102,18 +102,3 @@ void buffer_free(struct buffer *buffer) {
     free(buffer->data);
     *buffer = (struct buffer){0};
 }
-
-void buffer_replace(struct buffer *buffer, struct slice old, struct slice with) {
-    struct slice rest = buffer_slice(buffer);
-    if (slice_find(rest, old) == NULL)
-        return;
-    struct buffer replaced = {0};
-    for (const char *at; (at = slice_find(rest, old)) != NULL;) {
-        buffer_add(&replaced, (struct slice){rest.data, (size_t)(at - rest.data)});
-        buffer_add(&replaced, with);
-        rest = slice_from(rest, (size_t)(at - rest.data) + old.length);
-    }
-    buffer_add(&replaced, rest);
-    buffer_free(buffer);
-    *buffer = replaced;
-}

@@ -129,9 +129,6 @@ static inline void buffer_add_char(struct buffer *buffer, char byte) {
     buffer->length++;
 }
 
-/* Puts `with` in the place of each `old`, which is not empty. */
-void buffer_replace(struct buffer *buffer, struct slice old, struct slice with);
-
 /* Replaces the contents. `bytes` must not lie in them. */
 static inline void buffer_set(struct buffer *buffer, struct slice bytes) {
     buffer->length = 0;

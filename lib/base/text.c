@@ -52,6 +52,21 @@ struct slice text_prefix(struct slice text, size_t limit) {
     return (struct slice){text.data, kept};
 }
 
+void text_replace(struct buffer *buffer, struct slice old, struct slice with) {
+    struct slice rest = buffer_slice(buffer);
+    if (slice_find(rest, old) == NULL)
+        return;
+    struct buffer replaced = {0};
+    for (const char *at; (at = slice_find(rest, old)) != NULL;) {
+        buffer_add(&replaced, (struct slice){rest.data, (size_t)(at - rest.data)});
+        buffer_add(&replaced, with);
+        rest = slice_from(rest, (size_t)(at - rest.data) + old.length);
+    }
+    buffer_add(&replaced, rest);
+    buffer_free(buffer);
+    *buffer = replaced;
+}
+
 static struct {
     const char **at;
     size_t count, capacity;
@@ -68,7 +83,7 @@ struct slice text_without_secrets(struct slice bytes, struct buffer *scratch) {
             continue;
         if (bytes.data != scratch->data)
             buffer_set(scratch, bytes);
-        buffer_replace(scratch, slice_of(*secret), LITERAL("***"));
+        text_replace(scratch, slice_of(*secret), LITERAL("***"));
         bytes = buffer_slice(scratch);
     }
     return bytes;

@@ -54,6 +54,8 @@ int hex_byte(struct slice text);
 size_t text_width(const char *text);
 /* Edits between two names, for "did you mean". */
 size_t text_distance(const char *a, const char *b);
+/* Puts `with` in the place of each `old`, which is not empty. */
+void text_replace(struct buffer *buffer, struct slice old, struct slice with);
 /* Overwrites what looks like a password in a URL or a connection string. */
 void text_hide_secrets(char *text);
 /* From now on, `secret` is *** in whatever is made printable or shown. text_add_quoted keeps it,

@@ -137,7 +137,7 @@ static void hide_words(struct buffer *key, const char *sent) {
     for (size_t length; sent != NULL && *sent != '\0'; sent += MAX(length, 1)) {
         length = strcspn(sent, " \n=;,&");
         if (length >= SHORTEST_SECRET)
-            buffer_replace(key, (struct slice){sent, length}, LITERAL("a@example.com"));
+            text_replace(key, (struct slice){sent, length}, LITERAL("a@example.com"));
     }
 }
 
