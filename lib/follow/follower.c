@@ -194,7 +194,7 @@ static bool try_keys(struct follower *follower, struct error *err) {
 }
 
 /* A key from before a migration may be one that its query takes no longer, as an enum's old name
- *  is. The batch is then a gap. If it is the query itself that fails, the repair shows that. */
+ * is. The batch is then a gap. If it is the query itself that fails, the repair shows that. */
 static bool apply_keys(struct follower *follower, struct error *err) {
     do {
         if (try_keys(follower, err))

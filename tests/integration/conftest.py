@@ -6,7 +6,7 @@ import pytest
 pytest.register_assert_rewrite("support.harness", "support.random_plans")
 
 from support.harness import Preheat
-from support.servers import Postgres, Redis
+from support.servers import Postgres, Redis, wait_for
 
 _numbers = itertools.count()
 
@@ -24,6 +24,8 @@ def db(postgres):
     database = postgres.database(name)
     yield database
     database.close()
+    # The server takes a moment to free the slot of a follow that was killed.
+    wait_for(lambda: not postgres.admin("SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots WHERE active AND database = %s", name))
     postgres.admin(f"DROP DATABASE {name} WITH (FORCE)")
 
 
