@@ -319,7 +319,6 @@ bool lacks_time_keys(const struct tier_sample *sample) {
     SCOPED(buffer) value_key = {0};
     struct comparison found = {
         FINDING_MISNAMED, PROOF_CONTRADICTED,
-
         .hint = "add the tier for those keys that preheat learn or docs/frameworks.md shows; or to "
                 "go on all the same, set write: {compare: warn}"};
     uint64_t values = 0;

@@ -412,7 +412,6 @@ bool watch_renew(struct watch *watch, struct error *err) {
     mark_migrated(watch, buffer_slice(&watch->links.schema.stamps),
                   buffer_slice(&links.schema.stamps));
     replace_links(watch, links);
-
     take_publication(watch, &publication);
     return true;
 }
@@ -488,7 +487,6 @@ void watch_close(struct watch *watch) {
         free(watch->relations[i].bindings);
     }
     replace_links(watch, (struct watch_links){0});
-
     free(watch->relations);
     free(watch->cells);
     number_map_free(&watch->relation_numbers);

@@ -151,14 +151,18 @@ void key_filters_undo(const struct key_filters *filters, struct slice result, st
             unescape(out, start);
 }
 
+bool template_lowers(const struct template *tpl, size_t name) {
+    FOR_EACH (at, tpl->placeholders, tpl->placeholder_count)
+        if (at->name == name && at->filters.lowers)
+            return true;
+    return false;
+}
+
 struct slice key_lower_parts(const struct template *tpl, struct slice parts,
                              struct buffer *scratch) {
     scratch->length = 0;
     for (size_t name = 0; name < tpl->name_count; name++) {
-        bool lowers = false;
-        FOR_EACH (at, tpl->placeholders, tpl->placeholder_count)
-            lowers |= at->name == name && at->filters.lowers;
-        if (lowers)
+        if (template_lowers(tpl, name))
             add_lowered(slice_split(&parts, '\0'), scratch);
         else
             buffer_add(scratch, slice_split(&parts, '\0'));

@@ -105,6 +105,8 @@ enum recovery {
 /* Finds cells that give `pieces`; what `lower` took stays lost. The cells point into `scratch`. */
 enum recovery key_recover_cells(const struct template *tpl, const struct slice *pieces,
                                 struct slice *cells, struct buffer *scratch);
+/* Whether some placeholder of the name with this index has the filter `lower`. */
+bool template_lowers(const struct template *tpl, size_t name);
 /* The same parts, with those of the columns that have the filter `lower` in lower case. */
 struct slice key_lower_parts(const struct template *tpl, struct slice parts,
                              struct buffer *scratch);

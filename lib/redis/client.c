@@ -127,7 +127,6 @@ struct redis *redis_open(const struct redis_settings *settings, struct loop *loo
     redis->settings = settings;
     redis->loop = loop;
     redis->answered = settings->has_answered;
-
     redis->mend = (struct loop_task){.due = NEVER, .run = mend, .owner = redis};
     loop_add_task(loop, &redis->mend);
     if ((!settings->url.tls || (redis->tls = tls_context_create(&settings->tls, err)) != NULL) &&

@@ -229,8 +229,8 @@ bool fill_end_step(struct fill *fill, struct error *err) {
     return !fill->has_ended || repeat_sample(fill, err);
 }
 
-void fill_free(struct fill *fill) {
-    /* A stop leaves no time for a scan, and the next job takes these keys for old ones. */
+/* A stop leaves no time for a scan, and the next job takes these keys for old ones. */
+static void warn_of_uncounted_keys(const struct fill *fill) {
     if (fill->keys.ledger != NULL && fill->progress->source->tier->request.match != NULL &&
         fill->progress->result->requests.sent > fill->judged)
         session_warn(
@@ -239,7 +239,10 @@ void fill_free(struct fill *fill) {
             "respread spreads them",
             in_quotes(fill->progress->result->name).text,
             show_counted(fill->progress->result->requests.sent - fill->judged, "request").text);
+}
 
+void fill_free(struct fill *fill) {
+    warn_of_uncounted_keys(fill);
     sender_close(&fill->sender);
     filled_keys_free(&fill->keys);
     gauge_close(&fill->gauge);

@@ -130,30 +130,34 @@ static bool visit_set(void *context, struct slice key, struct error *err) {
         err);
 }
 
-/* The application may name its keys after what it was sent. Each long word of that becomes an
- * e-mail address, which no pattern shows. */
-static void hide_words(struct buffer *key, const char *sent) {
+static void note_secret_words(struct buffer *secrets, const char *sent) {
     enum { SHORTEST_SECRET = 8 };
     for (size_t length; sent != NULL && *sent != '\0'; sent += MAX(length, 1)) {
         length = strcspn(sent, " \n=;,&");
         if (length >= SHORTEST_SECRET)
-            text_replace(key, (struct slice){sent, length}, LITERAL("a@example.com"));
+            parts_join(&(struct slice){sent, length}, 1, secrets);
     }
 }
 
-static void hide_headers(struct buffer *key, const struct params *headers) {
+static void note_secret_headers(struct buffer *secrets, const struct params *headers) {
     FOR_EACH (header, headers->at, headers->count)
         if (strcasecmp(header->name, "Host") != 0)
-            hide_words(key, header->value.text);
+            note_secret_words(secrets, header->value.text);
 }
 
-static struct pattern_growth *growth_of(struct filled_keys *filled, struct slice key) {
-    const struct request_rule *rule = &filled->progress->source->tier->request;
-    buffer_set(&filled->name, key);
-    hide_words(&filled->name, rule->secret_query);
-    hide_headers(&filled->name, &rule->headers);
+/* The application may name its keys after what it was sent. */
+static void note_secrets(struct buffer *secrets, const struct request_rule *rule) {
+    note_secret_words(secrets, rule->secret_query);
+    note_secret_headers(secrets, &rule->headers);
     FOR_EACH (variant, rule->variants.at, rule->variants.count)
-        hide_headers(&filled->name, variant);
+        note_secret_headers(secrets, variant);
+}
+
+/* Each secret becomes an e-mail address, which no pattern shows. */
+static struct pattern_growth *growth_of(struct filled_keys *filled, struct slice key) {
+    buffer_set(&filled->name, key);
+    FOR_EACH_PART (secret, buffer_slice(&filled->secrets), '\0')
+        text_replace(&filled->name, secret, LITERAL("a@example.com"));
     return patterns_add(&filled->patterns, buffer_slice(&filled->name));
 }
 
@@ -212,6 +216,7 @@ bool filled_keys_scan(struct filled_keys *filled, struct error *err) {
         return true;
     if (filled->scans++ == 0) {
         filled->pacer.rate = SCANNED_A_SECOND;
+        note_secrets(&filled->secrets, &tier->request);
         filled->patterns = (struct patterns){sizeof(struct pattern_growth), .merge = merge_growth};
         filled->spreader = spreader_create(&tier->ttl, session->options->shard, filled->ledger,
                                            &session->random, session_time(session));
@@ -238,6 +243,7 @@ bool filled_keys_scan(struct filled_keys *filled, struct error *err) {
 
 void filled_keys_free(struct filled_keys *filled) {
     key_set_free(&filled->known);
+    buffer_free(&filled->secrets);
     buffer_free(&filled->name);
     patterns_free(&filled->patterns, NULL);
     spreader_free(&filled->spreader);

@@ -19,6 +19,7 @@ struct filled_keys {
     struct pacer pacer;
     struct key_set known;     /* the matching keys that a scan has seen */
     struct patterns patterns; /* of all keys */
+    struct buffer secrets;    /* words that no pattern may show, each followed by a NUL */
     struct buffer name;
     struct spreader spreader;
     uint64_t present;   /* matching keys at the last scan */

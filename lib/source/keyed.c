@@ -11,10 +11,7 @@ enum { LEAST_SAVING_BY_KEY = 4 };
 
 /* Whether rows that differ in the letter case of this column make up one value. */
 static bool merges_cases(const struct tier *tier, size_t name) {
-    for (size_t i = 0; i < tier->key.placeholder_count; i++)
-        if (tier->key.placeholders[i].name == name && tier->key.placeholders[i].filters.lowers)
-            return value_takes_many_rows(&tier->value);
-    return false;
+    return template_lowers(&tier->key, name) && value_takes_many_rows(&tier->value);
 }
 
 /* With no cell added, the query keeps its columns' names. Its rows then show a migration, which

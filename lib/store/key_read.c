@@ -115,8 +115,8 @@ static void take_type(struct key_read *read, const reply *answer) {
                  : slice_equal(name, LITERAL("stream"))      ? KIND_STREAM
                                                              : KIND_OTHER;
     read->size = UINT64_MAX;
-    if (redis_is_proxy(
-            read->group->reading->redis)) /* it hangs up at a command that it does not know */
+    /* A proxy hangs up at a command that it does not know. */
+    if (redis_is_proxy(read->group->reading->redis))
         return;
     redis_add_size_question(key_read_command(read), buffer_slice(&read->key));
     push(read, on_size, "");

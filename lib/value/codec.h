@@ -67,8 +67,8 @@ struct framework {
     bool keys_hide_version;            /* cache.version shows in no key */
     const struct own_stamp *stamp;     /* or NULL */
     const struct time_keys *time_keys; /* or NULL */
-    const char
-        *likely_prefix; /* one that plans often lack, so keys are also sought under it; or NULL */
+    /* One that plans often lack, so keys are also sought under it; or NULL. */
+    const char *likely_prefix;
     const char *model_fields; /* with spaces between: each marks an instance of its ORM; or NULL */
     /* May be NULL. Whether this library wrote the value; see recognition.h. */
     bool (*recognise)(const struct inquiry *inquiry);

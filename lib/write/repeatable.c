@@ -65,7 +65,6 @@ static bool is_left_out(struct source *source, const json_t *node, size_t column
 bool repeatable_inspect(struct source *source, bool *has_calls, struct error *err) {
     SCOPED(explanation) plan = {0};
     bool ok = explain(source, &plan, err);
-
     const struct columns *columns = &source->statement.description.columns;
     bool *cells = arena_allocate(&source->arena, columns->count, sizeof *cells);
     /* Only outputs count: now() in a condition chooses rows, and does not change a value. */
