@@ -6,5 +6,6 @@ sources = files(
   'reader.c',
   'validate.c',
   'validate_request.c',
+  'validate_tier.c',
   'validate_value.c',
 )

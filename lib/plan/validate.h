@@ -6,6 +6,24 @@
 /* Also fills in what follows from the fields: places, the default rollout, decoded markers. */
 void plan_validate(const struct reader *reader);
 
+/* Unless the plan is `sound`, checks that would only repeat a field's own fault are left out. */
+void check_tier(const struct reader *reader, struct tier *tier, bool sound);
+
+/* Checks that `node`, if there is one, is one statement. `advice` completes the complaint about
+ * another number of parameters; if it is NULL, any number will do. */
+void check_sql(const struct reader *reader, const struct plan_node *node, size_t parameters,
+               const char *advice);
+/* Checks a map from placeholders of `key` to the names of columns. `field` is its name. */
+void check_column_map(const struct reader *reader, const struct plan_node *map,
+                      const struct template *key, const char *field);
+/* Checks a Redis's URL, which is `field` of the section `name`, and that section's `tls`. False if
+ * the URL is known not to ask for TLS. */
+bool check_server(const struct reader *reader, const struct setting *text,
+                  const struct plan_node *tls, const char *name, const char *field);
+/* `key` is NULL for a Bloom filter, whose column only the server knows. */
+void check_watch(const struct reader *reader, struct watch_rules *rules, const struct template *key,
+                 const struct plan_node *node);
+
 /* Checks `value`, `cache` and `missing` together. Also fills in what the framework and the format
  * imply, and the marker's bytes. */
 void check_value(const struct reader *reader, struct tier *tier);
